@@ -1,0 +1,19 @@
+/*
+ * hwc.c
+ *	  The library's entry point.
+ */
+#include "postgres.h"
+
+#include "fmgr.h"
+
+#include "settings.h"
+
+PG_MODULE_MAGIC;
+
+PGDLLEXPORT void _PG_init(void);
+
+void
+_PG_init(void)
+{
+	hwc_settings_init();
+}

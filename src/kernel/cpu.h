@@ -1,0 +1,56 @@
+/*
+ * cpu.h
+ *	  Run-time choice between the portable and the AVX2 form of each kernel.
+ *
+ * The library is compiled for the baseline CPU.  Only functions marked
+ * HWC_TARGET_AVX2 may use more, and only when hwc_simd says so.
+ */
+#ifndef HWC_CPU_H
+#define HWC_CPU_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+typedef enum HwcSimd
+{
+	HWC_SIMD_PORTABLE,
+	HWC_SIMD_AVX2
+} HwcSimd;
+
+/* The path that kernels take.  Every path gives the same results. */
+extern HwcSimd hwc_simd;
+
+extern HwcSimd hwc_simd_best(void);
+extern const char *hwc_simd_name(HwcSimd simd);
+
+#define HWC_INLINE static inline __attribute__((always_inline))
+
+#if defined(__x86_64__)
+#define HWC_HAVE_AVX2 1
+#define HWC_TARGET_AVX2 __attribute__((target("avx2,bmi,bmi2,popcnt")))
+#endif
+
+/*
+ * Defines "type name params" from the inline function name_body, compiled once
+ * for each instruction set.  For loops that the compiler vectorises by itself.
+ */
+#ifdef HWC_HAVE_AVX2
+#define HWC_KERNEL(type, name, params, args)                                                       \
+	static HWC_TARGET_AVX2 type name##_avx2 params                                                 \
+	{                                                                                              \
+		return name##_body args;                                                                   \
+	}                                                                                              \
+	type name params                                                                               \
+	{                                                                                              \
+		return hwc_simd == HWC_SIMD_AVX2 ? name##_avx2 args : name##_body args;                    \
+	}
+#else
+#define HWC_KERNEL(type, name, params, args)                                                       \
+	type name params                                                                               \
+	{                                                                                              \
+		return name##_body args;                                                                   \
+	}
+#endif
+
+#endif

@@ -1,0 +1,20 @@
+/*
+ * cache.h
+ *	  Sizes of this machine's data caches.
+ */
+#ifndef HWC_CACHE_H
+#define HWC_CACHE_H
+
+#define HWC_CACHE_LINE 64
+
+typedef struct HwcCacheSizes
+{
+	Size l1;
+	Size l2;
+	Size last_level;
+	bool detected; /* false: these are the defaults */
+} HwcCacheSizes;
+
+extern const HwcCacheSizes *hwc_cache_sizes(void);
+
+#endif

@@ -1,0 +1,85 @@
+/*
+ * settings.c
+ *	  Defines the hwc.* configuration parameters.
+ */
+#include "postgres.h"
+
+#include "utils/guc.h"
+#include "utils/plancache.h"
+
+#include "kernel/cpu.h"
+#include "settings.h"
+
+#define SIMD_AUTO (-1)
+
+bool hwc_enabled = true;
+bool hwc_scan_enabled = true;
+bool hwc_join_enabled = true;
+bool hwc_sort_enabled = true;
+bool hwc_agg_enabled = true;
+bool hwc_force = false;
+int hwc_join_strategy = HWC_JOIN_AUTO;
+
+static int simd_setting = SIMD_AUTO;
+
+static const struct config_enum_entry simd_options[] = {{"auto", SIMD_AUTO, false},
+														{"portable", HWC_SIMD_PORTABLE, false},
+														{"avx2", HWC_SIMD_AVX2, false},
+														{NULL, 0, false}};
+
+static const struct config_enum_entry strategy_options[] = {{"auto", HWC_JOIN_AUTO, false},
+															{"radix", HWC_JOIN_RADIX, false},
+															{"single", HWC_JOIN_SINGLE, false},
+															{NULL, 0, false}};
+
+/* Core does not plan a prepared statement again when a setting changes. */
+#define DEFINE_SWITCH(name, variable, description)                                                 \
+	DefineCustomBoolVariable(name, description, NULL, &(variable), variable, PGC_USERSET,          \
+							 GUC_EXPLAIN, NULL, assign_##variable, NULL)
+#define REPLAN_ON_CHANGE(variable)                                                                 \
+	static void assign_##variable(bool value, void *extra)                                         \
+	{                                                                                              \
+		if (value != (variable))                                                                   \
+			ResetPlanCache();                                                                      \
+	}
+
+REPLAN_ON_CHANGE(hwc_enabled)
+REPLAN_ON_CHANGE(hwc_scan_enabled)
+REPLAN_ON_CHANGE(hwc_join_enabled)
+REPLAN_ON_CHANGE(hwc_sort_enabled)
+REPLAN_ON_CHANGE(hwc_agg_enabled)
+REPLAN_ON_CHANGE(hwc_force)
+
+static bool
+check_simd(int *value, void **extra, GucSource source)
+{
+	if (*value <= (int) hwc_simd_best())
+		return true;
+	GUC_check_errdetail("This processor does not support %s.", hwc_simd_name(*value));
+	return false;
+}
+
+static void
+assign_simd(int value, void *extra)
+{
+	hwc_simd = value == SIMD_AUTO ? hwc_simd_best() : (HwcSimd) value;
+}
+
+void
+hwc_settings_init(void)
+{
+	DEFINE_SWITCH("hwc.enable", hwc_enabled, "Enables hwc's operators.");
+	DEFINE_SWITCH("hwc.enable_scan", hwc_scan_enabled, "Enables HwcScan.");
+	DEFINE_SWITCH("hwc.enable_join", hwc_join_enabled, "Enables HwcRadixJoin.");
+	DEFINE_SWITCH("hwc.enable_sort", hwc_sort_enabled, "Enables HwcSort.");
+	DEFINE_SWITCH("hwc.enable_agg", hwc_agg_enabled, "Enables HwcAgg.");
+	DEFINE_SWITCH("hwc.force", hwc_force, "Takes every node that hwc can run, however small.");
+
+	DefineCustomEnumVariable("hwc.simd", "Selects the instruction set of hwc's kernels.", NULL,
+							 &simd_setting, SIMD_AUTO, simd_options, PGC_USERSET, GUC_EXPLAIN,
+							 check_simd, assign_simd, NULL);
+	DefineCustomEnumVariable("hwc.join_strategy", "Selects whether HwcRadixJoin partitions.", NULL,
+							 &hwc_join_strategy, HWC_JOIN_AUTO, strategy_options, PGC_USERSET,
+							 GUC_EXPLAIN, NULL, NULL, NULL);
+	MarkGUCPrefixReserved("hwc");
+}

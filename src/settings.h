@@ -1,0 +1,26 @@
+/*
+ * settings.h
+ *	  The hwc.* configuration parameters.
+ */
+#ifndef HWC_SETTINGS_H
+#define HWC_SETTINGS_H
+
+typedef enum HwcJoinStrategy
+{
+	HWC_JOIN_AUTO,
+	HWC_JOIN_RADIX,
+	HWC_JOIN_SINGLE,
+	HWC_JOIN_DIRECT /* only ever chosen by auto */
+} HwcJoinStrategy;
+
+extern bool hwc_enabled;
+extern bool hwc_scan_enabled;
+extern bool hwc_join_enabled;
+extern bool hwc_sort_enabled;
+extern bool hwc_agg_enabled;
+extern bool hwc_force;
+extern int hwc_join_strategy;
+
+extern void hwc_settings_init(void);
+
+#endif
