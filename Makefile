@@ -1,11 +1,23 @@
+# make, make install, make installcheck   the usual PGXS targets, for $(PG_CONFIG)
+# make demo, make test                    on a throw-away server; they install missing packages
+# make lint, make format                  check the sources; rewrite them
+
+# These run scripts, and must work before PostgreSQL and its PGXS are installed.
+SCRIPT_GOALS = demo test lint format
+
+ifneq ($(filter-out $(SCRIPT_GOALS),$(or $(MAKECMDGOALS),all)),)
+
+SOURCE_DIR := $(dir $(firstword $(MAKEFILE_LIST)))
+
 EXTENSION = hwc
 MODULE_big = hwc
 DATA = hwc--1.0.sql
-OBJS = $(patsubst %.c,%.o,$(sort $(wildcard src/*.c src/*/*.c)))
-REGRESS = $(sort $(basename $(notdir $(wildcard sql/*.sql))))
-EXTRA_CLEAN = $(OBJS:.o=.d)
+OBJS = $(patsubst $(SOURCE_DIR)%.c,%.o,$(sort $(wildcard $(SOURCE_DIR)src/*.c $(SOURCE_DIR)src/*/*.c)))
+REGRESS = $(sort $(basename $(notdir $(wildcard $(SOURCE_DIR)sql/*.sql))))
+REGRESS_OPTS = --encoding=UTF8 --no-locale
+EXTRA_CLEAN = $(OBJS:.o=.d) .build-flags
 
-PG_CPPFLAGS = -Isrc
+PG_CPPFLAGS = -I$(SOURCE_DIR)src
 # Fused multiply-add would change the last digits of float results.
 PG_CFLAGS = -std=gnu11 -ffp-contract=off -ftree-vectorize -MMD -MP
 
@@ -13,7 +25,44 @@ PG_CFLAGS = -std=gnu11 -ffp-contract=off -ftree-vectorize -MMD -MP
 override with_llvm = no
 
 PG_CONFIG ?= pg_config
-PGXS := $(shell $(PG_CONFIG) --pgxs)
+PGXS := $(wildcard $(shell $(PG_CONFIG) --pgxs))
+ifeq ($(PGXS),)
+$(error $(PG_CONFIG) found no server headers: run scripts/install-packages, or set PG_CONFIG)
+endif
 include $(PGXS)
 
+ifeq ($(filter 15 16 17 18,$(MAJORVERSION)),)
+$(error hwc needs PostgreSQL 15 to 18, but $(PG_CONFIG) belongs to $(VERSION))
+endif
+
+# A build in another directory must not pick up objects from the source tree.
+VPATH =
+vpath %.c $(SOURCE_DIR)
+vpath %.control $(SOURCE_DIR)
+
+# Objects made for another server, or with other flags, are out of date.
+.build-flags: export BUILD_FLAGS = $(VERSION) $(COMPILE.c)
+.build-flags: FORCE
+	@mkdir -p $(sort $(dir $(OBJS)))
+	@echo "$$BUILD_FLAGS" | cmp -s - $@ || echo "$$BUILD_FLAGS" >$@
+$(OBJS): .build-flags
+
 -include $(OBJS:.o=.d)
+
+endif
+
+.PHONY: $(SCRIPT_GOALS) FORCE
+
+demo:
+	@scripts/install-packages
+	@scripts/with-server scripts/demo
+
+test:
+	@scripts/install-packages --test
+	@scripts/run-tests $(TESTS)
+
+lint:
+	@scripts/lint
+
+format:
+	@scripts/lint --format
