@@ -6,6 +6,7 @@
 
 #include "fmgr.h"
 
+#include "admin/lifecycle.h"
 #include "settings.h"
 
 PG_MODULE_MAGIC;
@@ -16,4 +17,5 @@ void
 _PG_init(void)
 {
 	hwc_settings_init();
+	hwc_lifecycle_init();
 }

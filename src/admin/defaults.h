@@ -1,0 +1,15 @@
+/*
+ * defaults.h
+ *	  The value that a setting will have in a new connection to this database.
+ */
+#ifndef HWC_DEFAULTS_H
+#define HWC_DEFAULTS_H
+
+#include "nodes/pg_list.h"
+
+extern char *hwc_stored_default(const char *name, Oid database, Oid role);
+extern char *hwc_cluster_default(const char *name);
+extern char *hwc_connection_default(const char *name, Oid role);
+extern List *hwc_roles_with_defaults(void);
+
+#endif

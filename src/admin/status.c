@@ -1,0 +1,156 @@
+/*
+ * status.c
+ *	  hwc_status(): one row per check, with its remedy.
+ *
+ * Any user may call it, so it shows nothing from the server's configuration
+ * but what concerns hwc.  Strings live in the caller's memory context.
+ */
+#include "postgres.h"
+
+#include "funcapi.h"
+#include "miscadmin.h"
+#include "utils/builtins.h"
+#include "utils/tuplestore.h"
+
+#include "admin/lifecycle.h"
+#include "admin/preload.h"
+#include "kernel/cpu.h"
+#include "machine/cache.h"
+#include "machine/facilities.h"
+#include "settings.h"
+
+#define OK "ok"
+#define WARN "warning"
+#define UNUSED "unused"
+
+typedef struct Finding
+{
+	const char *status;
+	const char *detail;
+	const char *remedy; /* NULL if there is nothing to do */
+} Finding;
+
+PG_FUNCTION_INFO_V1(hwc_status);
+
+static char *
+format_size(int64 bytes)
+{
+	return TextDatumGetCString(DirectFunctionCall1(pg_size_pretty, Int64GetDatum(bytes)));
+}
+
+static Finding
+check_new_connections(void)
+{
+	List *obstacles = hwc_obstacles();
+	const char *reasons = NULL;
+	const char *remedies = NULL;
+	ListCell *cell;
+
+	if (obstacles == NIL)
+		return (Finding){OK, "yes, for every role"};
+
+	foreach(cell, obstacles)
+	{
+		const HwcObstacle *obstacle = lfirst(cell);
+
+		reasons = reasons ? psprintf("%s; %s", reasons, obstacle->reason) : obstacle->reason;
+		remedies = remedies ? psprintf("%s %s", remedies, obstacle->remedy) : obstacle->remedy;
+	}
+	if (hwc_is_active_for(GetSessionUserId()))
+		return (Finding){WARN, psprintf("yes for your role, but %s", reasons), remedies};
+	return (Finding){WARN, psprintf("no: %s", reasons), remedies};
+}
+
+static Finding
+check_this_connection(void)
+{
+	if (!hwc_enabled)
+		return (Finding){WARN, "loaded, but hwc.enable is off", "SET hwc.enable = on;"};
+	if (hwc_loaded_by_statement)
+		return (Finding){OK, "active, but only since a statement loaded it, perhaps this one"};
+	return (Finding){OK, "active since the connection began"};
+}
+
+static Finding
+check_cpu_path(void)
+{
+	if (hwc_simd == hwc_simd_best())
+		return (Finding){OK, hwc_simd_name(hwc_simd)};
+	return (Finding){WARN,
+					 psprintf("%s, although this processor has %s", hwc_simd_name(hwc_simd),
+							  hwc_simd_name(hwc_simd_best())),
+					 "SET hwc.simd = auto;"};
+}
+
+static Finding
+check_caches(void)
+{
+	const HwcCacheSizes *sizes = hwc_cache_sizes();
+
+	return (Finding){OK, psprintf("%s: L1 %s, L2 %s, last level %s",
+								  sizes->detected ? "detected" : "not detected, so assumed",
+								  format_size((int64) sizes->l1), format_size((int64) sizes->l2),
+								  format_size((int64) sizes->last_level))};
+}
+
+static Finding
+check_huge_pages(const char *mode)
+{
+	if (mode[0] == '\0')
+		return (Finding){WARN, "the kernel shows no transparent huge pages",
+						 "For faster large joins, use a kernel with CONFIG_TRANSPARENT_HUGEPAGE."};
+	if (strcmp(mode, "never") == 0)
+		return (Finding){WARN, "transparent huge pages: never",
+						 "As root: echo madvise > /sys/kernel/mm/transparent_hugepage/enabled"};
+	return (Finding){OK, psprintf("transparent huge pages: %s", mode)};
+}
+
+static Finding
+unused(const char *state, const char *what_hwc_lacks)
+{
+	return (Finding){UNUSED, psprintf("%s; this version %s", state, what_hwc_lacks)};
+}
+
+static char *
+format_count(int count, const char *noun)
+{
+	return psprintf("%d %s%s", count, noun, count == 1 ? "" : "s");
+}
+
+static void
+report(ReturnSetInfo *result, const char *name, Finding finding)
+{
+	Datum values[] = {CStringGetTextDatum(name), CStringGetTextDatum(finding.status),
+					  CStringGetTextDatum(finding.detail),
+					  finding.remedy != NULL ? CStringGetTextDatum(finding.remedy) : (Datum) 0};
+	bool nulls[lengthof(values)] = {false, false, false, finding.remedy == NULL};
+
+	tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
+}
+
+Datum
+hwc_status(PG_FUNCTION_ARGS)
+{
+	ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
+	HwcFacilities machine = hwc_detect_facilities();
+	bool any_memlock = machine.memlock_bytes == HWC_MEMLOCK_UNLIMITED;
+
+	InitMaterializedSRF(fcinfo, 0);
+	report(result, "loaded for new connections", check_new_connections());
+	report(result, "this connection", check_this_connection());
+	report(result, "CPU path", check_cpu_path());
+	report(result, "caches", check_caches());
+	report(result, "huge pages", check_huge_pages(machine.huge_page_mode));
+	report(result, "NUMA",
+		   unused(machine.numa_nodes > 0 ? format_count(machine.numa_nodes, "node") : "unknown",
+				  "does not place memory by node"));
+	report(result, "counters",
+		   unused(machine.has_counters ? "present" : "absent", "does not read hardware counters"));
+	report(result, "RDMA",
+		   unused(format_count(machine.rdma_devices, "device"), "does not use RDMA"));
+	report(result, "memlock",
+		   unused(any_memlock ? "unlimited" : format_size(machine.memlock_bytes),
+				  "does not lock memory"));
+	report(result, "calibration", unused("none", "does not calibrate"));
+	return (Datum) 0;
+}
