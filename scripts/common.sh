@@ -56,6 +56,15 @@ require_pg_config() {
 	export PG_CONFIG=$found
 }
 
+# conda_create DIRECTORY PACKAGE...
+conda_create() {
+	local conda
+
+	conda=$(type -P micromamba mamba conda | sed -n 1p) || true
+	[[ -n $conda ]] || die "micromamba, mamba or conda is needed to install ${*:2} from conda-forge"
+	"$conda" create -y -q -p "$1" --override-channels -c conda-forge "${@:2}" >&2
+}
+
 # check NAME COMMAND...: runs one check and prints its verdict, and its output if it failed.
 # The verdicts are counted in a file, so that checks run by child scripts add to the total.
 check() {

@@ -2,7 +2,8 @@
 # Whether real new connections load hwc, and whether every way of dropping the extension
 # takes its preload entry along.  Run by scripts/run-tests, against a server of its own.
 set -euo pipefail
-: "${HWC_SERVER_LOG:?run this through scripts/with-server}"
+# shellcheck source=test/expect.sh
+source "$(dirname "$0")/expect.sh"
 
 export PGDATABASE=$'odd "db\' \\ é'
 createdb "$PGDATABASE"
@@ -21,13 +22,6 @@ quietly() {
 # A connection that starts without hwc, as one opened before hwc_enable() did.
 unloaded() {
 	PGOPTIONS='-c session_preload_libraries=' "$@"
-}
-
-# expect WHAT PATTERN ACTUAL
-expect() {
-	# shellcheck disable=SC2053 # a pattern is meant
-	[[ $3 == $2 ]] || { echo "$1: expected '$2', got '$3'" && exit 1; }
-	echo "ok: $1"
 }
 
 libraries="SELECT string_agg(name, ' ' ORDER BY name) FROM (VALUES ('auto_explain', 'log_analyze'),
@@ -106,3 +100,12 @@ mv "$library" "$library.away"
 expect 'the extension can be dropped without its library' 'WARNING*library is missing*gone' \
 	"$(unloaded sql 'DROP EXTENSION hwc' '\echo gone' 2>&1)"
 mv "$library.away" "$library"
+
+# Containers usually pass their settings on the server's command line.
+data=$(PGDATABASE=postgres sql 'SHOW data_directory')
+restart=(pg_ctl restart -s -D "$data" -l "$HWC_SERVER_LOG" -o --session-preload-libraries=auto_explain)
+((EUID != 0)) || restart=(setpriv --reuid "$(stat -c %u "$data")" "${restart[@]}")
+(cd / && "${restart[@]}" >/dev/null)
+quietly 'CREATE EXTENSION hwc' 'SELECT hwc_disable()'
+unloaded quietly 'SELECT hwc_enable()'
+expect "the command line's entry is kept" 'auto_explain hwc' "$(sql "$libraries")"
