@@ -1,9 +1,9 @@
 # make, make install, make installcheck   the usual PGXS targets, for $(PG_CONFIG)
-# make demo, make test                    on a throw-away server; they install missing packages
+# make demo, make test, make bench        on a throw-away server; they install missing packages
 # make lint, make format                  check the sources; rewrite them
 
 # These run scripts, and must work before PostgreSQL and its PGXS are installed.
-SCRIPT_GOALS = demo test lint format
+SCRIPT_GOALS = demo test bench lint format
 
 ifneq ($(filter-out $(SCRIPT_GOALS),$(or $(MAKECMDGOALS),all)),)
 
@@ -60,6 +60,12 @@ demo:
 test:
 	@scripts/install-packages --test
 	@scripts/run-tests $(TESTS)
+
+bench:
+	@scripts/install-packages python3-psycopg python3-matplotlib valgrind
+	@scripts/with-server -c shared_buffers=1GB -c max_wal_size=4GB bench/hwc-bench run \
+		--scale 0.03 --workers 0,2 --strategies --repetitions 3 --extra-repetitions 1 \
+		--warehouses 2 --clients 1,2,4,8 --seconds 1 $(BENCH_OPTIONS)
 
 lint:
 	@scripts/lint

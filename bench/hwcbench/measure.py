@@ -1,0 +1,200 @@
+"""Times one query in several ways and checks that they all give stock's answer.
+
+All runs of a query share one connection and one read-only, repeatable-read transaction, which is
+rolled back: they see the same rows whatever else is going on, and change nothing.
+"""
+
+import time
+from dataclasses import dataclass, field
+
+import psycopg
+
+from .answers import Answer, difference
+from .common import Settings
+from .duck import DuckError, DuckSession
+from .results import DUCKDB, HWC, RADIX, SINGLE, STOCK, STOCK_JIT, Case, Timing
+from .server import Server, message_of
+from .sqlfile import Query
+
+_VARIANT_SETTINGS = {
+    STOCK: {"hwc.enable": "off"},
+    HWC: {"hwc.enable": "on"},
+    STOCK_JIT: {"hwc.enable": "off", "jit": "on"},
+    RADIX: {"hwc.enable": "on", "hwc.join_strategy": "radix"},
+    SINGLE: {"hwc.enable": "on", "hwc.join_strategy": "single"},
+}
+
+
+@dataclass(frozen=True)
+class Method:
+    warmup: int
+    repetitions: int
+    extra_repetitions: int
+    noise: float  # the uncertainty of a ratio above which a case is repeated
+    timeout_seconds: float
+    jit: bool
+    strategies: bool
+
+    def describe(self) -> str:
+        text = f"{self.repetitions} interleaved runs after {self.warmup} to warm up"
+        if self.extra_repetitions:
+            text += f"; up to {self.extra_repetitions} more while a ratio is noisy"
+        return text
+
+
+@dataclass(frozen=True)
+class Period:
+    """When a measured run took place, in seconds of the wall clock."""
+
+    variant: str
+    start: float
+    end: float
+
+
+@dataclass
+class Measurement:
+    server: Server
+    method: Method
+    query: Query
+    settings: Settings
+    duck: DuckSession | None = None
+    periods: list[Period] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self._case = Case(self.query.name, self.query.sql, self.query.settings)
+        self._reference: Answer | None = None  # stock's first answer
+        self._stock_varies = False
+
+    def run(self) -> Case:
+        try:
+            self._begin()
+            self._plan()
+            self._repeat()
+            self._judge()
+        except psycopg.Error as error:
+            self._case.failure = message_of(error)
+        if self.server.connection.broken:
+            self._case.failure = f"lost the connection: {self._case.failure}"
+            self.server.reconnect()
+        else:
+            self.server.execute("ROLLBACK")
+        if self.duck:
+            self._time_duckdb(self.duck)
+        return self._case
+
+    def _begin(self) -> None:
+        self.server.execute("BEGIN ISOLATION LEVEL REPEATABLE READ")
+        self.server.set_local(self.settings)
+        for statement in self.query.setup:
+            self._execute_one(statement)
+        self.server.set_local(self.query.settings)
+        self.server.execute("SET TRANSACTION READ ONLY; SAVEPOINT variant")
+
+    def _execute_one(self, statement: str) -> psycopg.Cursor[tuple[str]]:
+        # Binary results imply the extended protocol, which refuses a second statement.
+        return self.server.connection.execute(statement, binary=True)
+
+    def _switch_to(self, variant: str) -> None:
+        self.server.execute("ROLLBACK TO variant")
+        timeout = {"statement_timeout": str(max(1, round(self.method.timeout_seconds * 1000)))}
+        self.server.set_local(_VARIANT_SETTINGS[variant] | timeout)
+
+    def _plan(self) -> None:
+        def add(variant: str) -> None:
+            self._switch_to(variant)
+            lines = self._execute_one(f"EXPLAIN {self.query.sql}")
+            self._case.timings[variant] = Timing(plan="\n".join(line for (line,) in lines))
+
+        add(STOCK)
+        add(HWC)
+        if self.method.jit:
+            add(STOCK_JIT)
+        if self.method.strategies and "HwcRadixJoin" in self._case.timings[HWC].plan:
+            add(RADIX)
+            add(SINGLE)
+
+    def _repeat(self) -> None:
+        variants = list(self._case.timings)
+        rounds = self.method.warmup + self.method.repetitions
+        for number in range(rounds + self.method.extra_repetitions):
+            if number >= rounds and not self._is_noisy():
+                break
+            # Every other round runs backwards, so that drift favours nobody.
+            for variant in variants if number % 2 == 0 else reversed(variants):
+                timing = self._case.timings[variant]
+                if timing.error or timing.timed_out:
+                    continue
+                ms = self._run(variant, timing)
+                if ms is not None and number >= self.method.warmup:
+                    timing.ms.append(ms)
+                    self.periods.append(Period(variant, time.time() - ms / 1000, time.time()))
+            if self._case.timings[STOCK].error:
+                break
+
+    def _is_noisy(self) -> bool:
+        speedup = self._case.speedup()
+        timed_out = any(self._case.timings[variant].timed_out for variant in (STOCK, HWC))
+        return speedup is not None and not timed_out and speedup.uncertainty > self.method.noise
+
+    def _run(self, variant: str, timing: Timing) -> float | None:
+        self._switch_to(variant)
+        start = time.perf_counter()
+        try:
+            cursor = self.server.execute(self.query.sql)  # returns once every row has arrived
+        except psycopg.Error as error:
+            if self.server.connection.broken:
+                raise psycopg.OperationalError(f"{variant}: {message_of(error)}") from error
+            at_limit = time.perf_counter() - start >= self.method.timeout_seconds
+            if isinstance(error, psycopg.errors.QueryCanceled) and at_limit:
+                timing.timed_out, timing.ms = True, [self.method.timeout_seconds * 1000]
+            else:
+                timing.error, timing.ms = message_of(error), []
+            return None
+        ms = (time.perf_counter() - start) * 1000
+        self._check(variant, _answer_of(cursor))
+        return ms
+
+    def _time_duckdb(self, duck: DuckSession) -> None:
+        """Apart from the server's runs: the one that followed DuckDB would find cold caches."""
+        try:
+            for _ in range(max(1, self.method.warmup)):  # it has no pg_prewarm
+                _, rows = duck.run(self.query.sql)
+            if self._case.rows not in (None, rows):
+                raise DuckError(f"{rows} rows, where stock has {self._case.rows}")
+            samples = [duck.run(self.query.sql)[0] for _ in range(self.method.repetitions)]
+            self._case.timings[DUCKDB] = Timing(samples)
+        except DuckError as error:
+            self._case.remarks.append(f"DuckDB: {error}")
+
+    def _check(self, variant: str, answer: Answer) -> None:
+        if self._reference is None:
+            if variant == STOCK:
+                self._reference = answer
+                self._case.rows = len(answer.rows)
+        elif found := difference(self._reference, answer, self.query.sql):
+            if variant == STOCK:
+                self._stock_varies = True
+            elif not self._case.failure:
+                self._case.failure = f"{variant} gave another answer: {found}"
+
+    def _judge(self) -> None:
+        case = self._case
+        if self._stock_varies:
+            case.failure = ""
+            case.remarks.append("not checked: stock's own answer varies")
+        elif case.timings[STOCK].timed_out and self._reference is None:
+            case.remarks.append("not checked: stock timed out")
+        for variant, timing in case.timings.items():
+            if timing.error and not case.failure:
+                case.failure = f"{variant} failed: {timing.error}"
+
+
+def _answer_of(cursor: psycopg.Cursor[object]) -> Answer:
+    result = cursor.pgresult
+    assert result is not None
+    columns = range(result.nfields)
+    return Answer(
+        [(result.fname(i) or b"").decode() for i in columns],
+        [result.ftype(i) for i in columns],
+        [tuple(result.get_value(row, i) for i in columns) for row in range(result.ntuples)],
+    )

@@ -1,0 +1,135 @@
+"""What having hwc loaded costs short statements, in instructions counted by callgrind.
+
+A difference of 2% is lost in the noise of any clock, but instruction counts repeat.  They cover
+all that a backend does for a statement, the protocol included.  The backend belongs to a scratch
+cluster made with the programs of the server in use, which therefore has to be on this machine.
+"""
+
+import contextlib
+import itertools
+import os
+import pwd
+import shutil
+import signal
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import psycopg
+
+from .common import BenchError, progress
+from .results import HWC, STOCK, StatementCost
+from .session import Session
+
+_LOOKUP = "SELECT balance FROM account WHERE id = 4711"
+_JOIN = "SELECT balance, name FROM account JOIN branch USING (branch_id) WHERE id = 4711"
+STATEMENTS = {
+    "short.constant": "SELECT 1",
+    "short.lookup": _LOOKUP,
+    "short.lookup_prepared": _LOOKUP,
+    "short.join": _JOIN,
+    "short.join_prepared": _JOIN,
+    "short.scan": "SELECT name FROM branch WHERE name LIKE '%7'",
+    "short.sort": "SELECT id FROM account WHERE id BETWEEN 100 AND 120 ORDER BY balance LIMIT 5",
+    "short.aggregate": "SELECT branch_id, sum(balance) FROM account WHERE id < 20 GROUP BY 1",
+    "short.insert": "INSERT INTO event VALUES (4711, 1)",
+    "short.update": "UPDATE account SET balance = balance + 1 WHERE id = 42",
+}
+_TABLES = """
+    CREATE TABLE branch (branch_id integer PRIMARY KEY, name text);
+    CREATE TABLE account (id integer PRIMARY KEY, branch_id integer, balance integer);
+    CREATE TABLE event (id integer, amount integer);
+    INSERT INTO branch SELECT i, 'b' || i FROM generate_series(0, 9) i;
+    INSERT INTO account SELECT i, i % 10, hashint4(i) % 1000 FROM generate_series(1, 10000) i;
+    ANALYZE branch, account"""
+_WARM_UP_RUNS, _COUNTED_RUNS = 10, 200
+_STARTUP_SECONDS = 120
+# callgrind writes out its counts, and starts again from zero, on entering this function.
+_MARKER = "pg_backend_pid"
+
+
+def run(session: Session, names: list[str]) -> None:
+    bindir = _server_programs(session)
+    if bindir is None or not shutil.which("valgrind"):
+        session.skip(["overhead"], "it needs valgrind, and a superuser on a server on this machine")
+        return
+
+    progress("counting the instructions of short statements")
+    library_path = session.server.value("SHOW dynamic_library_path")
+    with (
+        tempfile.TemporaryDirectory(prefix="hwc-bench-", dir="/tmp") as scratch,
+        _server_under_callgrind(bindir, library_path, Path(scratch)),
+    ):
+        counts = {side: _count(Path(scratch), side, names) for side in (STOCK, HWC)}
+    for name in names:
+        instructions = {side: counts[side][name] for side in counts}
+        session.run.statement_costs.append(StatementCost(name, STATEMENTS[name], instructions))
+
+
+def _server_programs(session: Session) -> Path | None:
+    if session.server.value("SHOW is_superuser") != "on" or not session.server.is_local:
+        return None
+    bindir = Path(session.server.value("SELECT setting FROM pg_config WHERE name = 'BINDIR'"))
+    return bindir if (bindir / "initdb").exists() else None
+
+
+@contextlib.contextmanager
+def _server_under_callgrind(bindir: Path, library_path: str, scratch: Path) -> Iterator[None]:
+    log = scratch / "log"
+    how: dict[str, Any] = {"cwd": scratch, "env": {"PATH": os.environ["PATH"], "LC_ALL": "C"}}
+    if os.geteuid() == 0:  # PostgreSQL refuses to run as root
+        shutil.chown(scratch, "nobody")
+        how |= {"user": "nobody", "group": pwd.getpwnam("nobody").pw_gid, "extra_groups": []}
+    initdb = [f"{bindir}/initdb", "-N", "-A", "trust", "-U", "bench", "-E", "UTF8", "data"]
+    postgres = [
+        *("valgrind", "--quiet", "--tool=callgrind", f"--dump-before={_MARKER}"),
+        f"--callgrind-out-file={scratch}/counts.%p",
+        *(f"{bindir}/postgres", "-D", "data", "-F", "-h", "", "-k", str(scratch), "-p", "5432"),
+        *("-c", "autovacuum=off", "-c", f"dynamic_library_path={library_path}"),
+    ]
+    with log.open("w") as output:
+        how |= {"stdout": output, "stderr": output}
+        if subprocess.run(initdb, check=False, **how).returncode != 0:
+            raise BenchError(f"initdb failed: {log.read_text()[-500:]}")
+        with subprocess.Popen(postgres, **how) as server:
+            try:
+                deadline = time.monotonic() + _STARTUP_SECONDS
+                while "ready to accept connections" not in log.read_text():
+                    if server.poll() is not None or time.monotonic() > deadline:
+                        raise BenchError(f"no server under valgrind: {log.read_text()[-500:]}")
+                    time.sleep(0.1)
+                yield
+            finally:
+                server.send_signal(signal.SIGQUIT)
+
+
+def _count(scratch: Path, side: str, names: list[str]) -> dict[str, float]:
+    # Empty values keep libpq's environment variables from leading elsewhere.
+    conninfo = f"host={scratch} hostaddr='' port=5432 user=bench dbname=postgres options=''"
+    with psycopg.connect(conninfo, autocommit=True) as connection:
+        pid = connection.info.backend_pid
+        dumps = itertools.count(1)
+
+        def instructions_since_last_call() -> int:
+            connection.execute(f"SELECT {_MARKER}()", prepare=False)
+            dump = (scratch / f"counts.{pid}.{next(dumps)}").read_bytes()
+            return int(dump.rpartition(b"\ntotals:")[2])
+
+        def repeat(name: str, times: int) -> int:
+            for _ in range(times):
+                connection.execute(STATEMENTS[name], prepare=name.endswith("_prepared"))
+            return instructions_since_last_call()
+
+        connection.execute(f"CREATE SCHEMA {side}; SET search_path = {side}; {_TABLES}")
+        connection.execute("VACUUM FREEZE branch, account")
+        if side == HWC:
+            connection.execute("LOAD 'hwc'")
+        counts = {}
+        for name in names:
+            repeat(name, _WARM_UP_RUNS)
+            marker_alone = repeat(name, 0)
+            counts[name] = (repeat(name, _COUNTED_RUNS) - marker_alone) / _COUNTED_RUNS
+        return counts

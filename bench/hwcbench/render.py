@@ -1,0 +1,106 @@
+"""Reports as terminal text and as Markdown."""
+
+import os
+import re
+import textwrap
+import urllib.parse
+from collections.abc import Iterable
+from pathlib import Path
+
+from .common import BenchError, printable
+from .results import Run
+from .tables import DISCLAIMER, Table, tables_by_suite
+
+_TEXT_WIDTH = 100
+_NOT_IN_MARKDOWN = ("stock mean ± sd", "hwc mean ± sd")
+
+
+def _holds_words(table: Table, column: str) -> bool:
+    return column in (table.columns[0], "verdict")
+
+
+def conditions(run: Run) -> str:
+    facts = [f"{name}: {value}" for name, value in run.environment.items()]
+    settings = (f"{name} = {value}" for name, value in run.server_settings.items() if value)
+    return f"Measured {run.started[:10]}. {'. '.join(facts)}. Server: {', '.join(settings)}."
+
+
+def closing_notes(run: Run) -> list[str]:
+    notes = [f"Skipped {what}." for what in run.skipped]
+    suites = {section.suite for section in run.sections}
+    if run.client_sweeps or suites & {"tpch", "mixed"}:
+        notes.append(DISCLAIMER)
+    return notes
+
+
+def terminal_table(table: Table) -> str:
+    columns = table.columns
+    cells = [columns] + [[printable(row.get(c, "")) for c in columns] for row in table.rows]
+    widths = [max(len(row[i]) for row in cells) for i in range(len(columns))]
+    cells.insert(1, ["-" * width for width in widths])
+    justify = [str.ljust if _holds_words(table, c) else str.rjust for c in columns]
+    lines = [
+        "  ".join(pad(text, n) for pad, text, n in zip(justify, row, widths, strict=True)).rstrip()
+        for row in cells
+    ]
+    return "\n".join([printable(table.title), *lines, *map(_wrap, table.notes)]) + "\n"
+
+
+def terminal(run: Run) -> str:
+    tables = [terminal_table(table) for _, table in tables_by_suite(run)]
+    failures = [f"FAILED: {failure}" for failure in run.failures]
+    return "\n".join(["", *tables, *map(_wrap, [conditions(run), *closing_notes(run), *failures])])
+
+
+def _wrap(text: str) -> str:
+    return textwrap.fill(
+        printable(text), _TEXT_WIDTH, break_on_hyphens=False, break_long_words=False
+    )
+
+
+def _escape(text: str) -> str:
+    # An underscore inside a word means nothing to Markdown.
+    return re.sub(r"[\\`*\[\]<>|&$~#]|\b_|_\b", r"\\\g<0>", printable(text))
+
+
+def _markdown_table(table: Table) -> str:
+    columns = [column for column in table.columns if column not in _NOT_IN_MARKDOWN]
+    rules = ["---" if _holds_words(table, column) else "--:" for column in columns]
+    cells = [columns, rules] + [[_escape(row.get(c, "")) for c in columns] for row in table.rows]
+    lines = "\n".join(f"| {' | '.join(row)} |" for row in cells)
+    notes = [_wrap(_escape(note)) for note in table.notes]
+    return "\n\n".join([f"### {_escape(table.title)}", lines, *notes])
+
+
+def _markdown_by_suite(runs: Iterable[Run]) -> dict[str, str]:
+    blocks: dict[str, list[str]] = {}
+    last_conditions: dict[str, str] = {}
+    for run in runs:
+        for suite, table in tables_by_suite(run):
+            if last_conditions.get(suite) != conditions(run):
+                last_conditions[suite] = conditions(run)
+                blocks.setdefault(suite, []).append(_wrap(_escape(conditions(run))))
+            blocks[suite].append(_markdown_table(table))
+    return {suite: "\n\n".join(parts) for suite, parts in blocks.items()}
+
+
+def write_markdown(runs: list[Run], path: Path, chart: Path | None) -> None:
+    """Replaces the marked figures of the suites that the runs hold, and keeps everything else."""
+    page = path.read_text(encoding="utf-8") if path.exists() else ""
+    if page and "<!-- figures: " not in page:
+        raise BenchError(f"{path} has no <!-- figures: SUITE --> marks, so it is left alone")
+    page = page or f"{_wrap(DISCLAIMER)}\n"
+    blocks = _markdown_by_suite(runs)
+    if chart:
+        link = urllib.parse.quote(os.path.relpath(chart, path.parent))
+        blocks = {"chart": f"![Speed-up over stock for each query]({link})"} | blocks
+    for suite, figures in blocks.items():
+        opening, closing = f"<!-- figures: {suite} -->", "<!-- end of figures -->"
+        head, found, rest = page.partition(opening)
+        _, closed, tail = rest.partition(closing)
+        if found and not closed:
+            raise BenchError(f"{path}: {opening} has no {closing}")
+        if not found:
+            head, tail = f"{page}\n", "\n"
+        page = f"{head}{opening}\n\n{figures}\n\n{closing}{tail}"
+    path.write_text(page, encoding="utf-8")

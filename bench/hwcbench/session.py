@@ -1,0 +1,63 @@
+"""What the user asked for, and the state that the suites of one run share."""
+
+import fnmatch
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from . import dataset
+from .common import BenchError, Settings, progress
+from .measure import Method
+from .results import Run
+from .server import Server
+
+
+@dataclass(frozen=True)
+class Options:
+    scale: float
+    seed: int
+    patterns: list[str]  # of query names; empty for all
+    workers: list[int]
+    settings: Settings
+    method: Method
+    reload: bool
+    secondary_indexes: bool
+    tbl_dir: Path | None
+    flights_dir: Path | None
+    duckdb: str | None  # the program
+    warehouses: int
+    clients: list[int]
+    seconds: int
+    latency_limit: float
+
+
+@dataclass
+class Session:
+    server: Server
+    options: Options
+    run: Run
+    _provided: set[str] = field(default_factory=set)
+    _matched: set[str] = field(default_factory=set)
+
+    def selects(self, name: str) -> bool:
+        matching = {
+            pattern
+            for pattern in self.options.patterns
+            if name == pattern or fnmatch.fnmatchcase(name.lower(), pattern.lower())
+        }
+        self._matched |= matching
+        return bool(matching) or not self.options.patterns
+
+    def check_patterns(self) -> None:
+        """Once every name has been offered to selects(), refuses patterns that matched none."""
+        if unmatched := [p for p in self.options.patterns if p not in self._matched]:
+            raise BenchError(f"no query is named {', '.join(map(repr, unmatched))}")
+
+    def provide(self, data: dataset.Dataset) -> None:
+        if data.schema not in self._provided:
+            dataset.provide(self.server, data, self.options.reload)
+            self._provided.add(data.schema)
+
+    def skip(self, names: list[str], reason: str) -> None:
+        if names:
+            self.run.skipped.append(f"{', '.join(names)}: {reason}")
+            progress(f"skipping {self.run.skipped[-1]}")

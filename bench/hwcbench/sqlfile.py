@@ -1,0 +1,163 @@
+"""Reads files of queries: the suites' own and the user's.
+
+A comment of the form "-- NAME [SETTING=VALUE]..." just above a query names it and gives it
+settings.  SET and RESET statements apply to the queries below them.
+"""
+
+import codecs
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from .common import BenchError, Settings
+
+_TOKEN = re.compile(
+    r"""(?P<space>\s+)
+      | (?P<comment>--[^\n]*)
+      | (?P<block>/\*)
+      | (?P<quoted>[eE]'(?:[^'\\]|\\.|'')*' | '(?:[^']|'')*' | "(?:[^"]|"")*")
+      | (?P<dollar>\$(?:[^\W\d]\w*)?\$)
+      | (?P<unclosed>[eE]?'|")
+      | (?P<psql>\\[^\n]*)
+      | (?P<word>\w[\w$]*)
+      | (?P<symbol>.)""",
+    re.VERBOSE | re.DOTALL,
+)
+_NAME_COMMENT = re.compile(r"--\s*(?:name:\s*)?(\S*\w\S*)((?:\s+[\w.]+=\S+)*)\s*")
+_QUERY_STARTS = {"select", "with", "values", "table", "("}
+_PSQL_DISPLAY_COMMAND = re.compile(r"\\(timing|x|a|t|echo|pset|set\s+ON_ERROR_STOP)\b")
+
+
+@dataclass
+class Query:
+    name: str
+    sql: str
+    settings: Settings = field(default_factory=dict)
+    setup: list[str] = field(default_factory=list)  # runs first, and is rolled back afterwards
+
+
+@dataclass(frozen=True)
+class _Token:
+    kind: str
+    text: str
+    line: int
+
+
+def read_queries(path: Path) -> list[Query]:
+    queries = parse_queries(_decode(path), str(path))
+    if not queries:
+        raise BenchError(f"{path}: the file holds no query")
+    return queries
+
+
+def _decode(path: Path) -> str:
+    data = path.read_bytes()
+    utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        text = data.decode("utf-16" if utf16 else "utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise BenchError(f"{path}:{line}: not valid UTF-8; save the file as UTF-8") from None
+    if "\0" in text:
+        raise BenchError(f"{path}: holds zero bytes; save the file as UTF-8")
+    return re.sub(r"\r\n?", "\n", text).rstrip("\x1a")
+
+
+def parse_queries(text: str, source: str) -> list[Query]:
+    queries: list[Query] = []
+    setup: list[str] = []
+    for comment, tokens in _statements(text, source):
+        sql = "".join(token.text for token in tokens).strip()
+        first = tokens[0]
+        if first.text.lower() in ("set", "reset"):
+            setup.append(sql)
+        elif first.text.lower() in _QUERY_STARTS:
+            name, settings = f"{Path(source).name}:{first.line}", {}
+            if named := _NAME_COMMENT.fullmatch(comment):
+                name = named[1]
+                settings = dict(pair.split("=", 1) for pair in named[2].split())
+            queries.append(Query(name, sql, settings, list(setup)))
+        else:
+            raise BenchError(
+                f"{source}:{first.line}: only queries and SET can be timed, not {first.text!r}"
+            )
+    return queries
+
+
+def _statements(text: str, source: str) -> Iterator[tuple[str, list[_Token]]]:
+    """Yields each statement's tokens with the comment line above it."""
+    comment = ""
+    tokens: list[_Token] = []
+    ended_on_line = 0
+    for token in _tokens(text, source):
+        if token.kind == "psql":
+            if not _PSQL_DISPLAY_COMMAND.match(token.text):
+                command = token.text.split()[0]
+                raise BenchError(f"{source}:{token.line}: {command} works only in psql")
+        elif token.text == ";":
+            if tokens:
+                yield comment, tokens
+            comment, tokens, ended_on_line = "", [], token.line
+        elif tokens or token.kind not in ("space", "comment"):
+            tokens.append(token)
+        elif token.kind == "comment" and token.line > ended_on_line:
+            comment = token.text
+    if tokens:
+        yield comment, tokens
+
+
+def _tokens(text: str, source: str) -> Iterator[_Token]:
+    position, line = 0, 1
+    while match := _TOKEN.match(text, position):
+        kind, end = str(match.lastgroup), match.end()
+        if kind == "block":
+            kind, end = "comment", _end_of_block_comment(text, position)
+        elif kind == "dollar":
+            closing = text.find(match[0], end)
+            kind, end = "quoted", closing + len(match[0]) if closing >= 0 else -1
+        if kind == "unclosed" or end < 0:
+            raise BenchError(f"{source}:{line}: this {match[0]} is never closed")
+        yield _Token(kind, text[position:end], line)
+        line += text.count("\n", position, end)
+        position = end
+
+
+def _end_of_block_comment(text: str, start: int) -> int:
+    depth = 0
+    for mark in re.compile(r"/\*|\*/").finditer(text, start):
+        depth += 1 if mark[0] == "/*" else -1
+        if depth == 0:
+            return mark.end()
+    return -1
+
+
+def order_by_keys(sql: str) -> list[str]:
+    """The outermost ORDER BY's expressions, without their directions; empty if there is none."""
+    words = []
+    depth = 0
+    for token in _tokens(sql, "query"):
+        depth += token.text == "("
+        if depth == 0 and token.kind not in ("space", "comment"):
+            words.append(token.text.lower() if token.kind == "word" else token.text)
+        depth -= token.text == ")"
+        if depth == 0 and token.text == ")":
+            words.append("()")
+
+    starts = [i + 2 for i in range(len(words)) if words[i : i + 2] == ["order", "by"]]
+    if not starts:
+        return []
+    keys = [""]
+    for word in words[starts[0] :]:
+        if word in ("limit", "offset", "fetch", "for"):
+            break
+        if word == ",":
+            keys.append("")
+        elif not (keys[-1] and word in ("asc", "desc", "nulls", "first", "last")):
+            keys[-1] += word
+    return keys
+
+
+def fill_in(sql: str, variables: Mapping[str, float]) -> str:
+    """Replaces psql-style :variables, so that the suites' files also run in psql."""
+    return re.sub(r"(?<!:):([a-z_]+)", lambda m: str(variables.get(m[1], m[0])), sql)

@@ -1,0 +1,103 @@
+"""Runs a suite of queries: serial and parallel, beside DuckDB, against their targets."""
+
+import contextlib
+from dataclasses import dataclass, field
+
+from . import dataset, duck
+from .common import Settings, progress
+from .dataset import Dataset
+from .measure import Measurement
+from .results import HWC, STOCK, Case, Section, SweepPoint
+from .session import Session
+from .sqlfile import Query
+
+# The conditions under which the targets are defined.
+STANDARD_SETTINGS = {"work_mem": "256MB", "random_page_cost": "1.1", "jit": "off"}
+WORKERS_SETTING = "max_parallel_workers_per_gather"
+NOT_SLOWER = 0.95
+
+
+@dataclass(frozen=True)
+class Target:
+    """The least speed-up expected of a query at scale 1."""
+
+    serial: float = NOT_SLOWER
+    parallel_share: float = 2 / 3
+
+    def with_workers(self, workers: int) -> float:
+        return max(NOT_SLOWER, self.serial * self.parallel_share) if workers else self.serial
+
+
+@dataclass
+class Job:
+    query: Query
+    data: Dataset | None = None  # None in the user's own database
+    target: Target | None = None
+    point: SweepPoint | None = None
+
+
+@dataclass
+class Suite:
+    name: str
+    title: str
+    jobs: list[Job]
+    settings: Settings = field(default_factory=lambda: dict(STANDARD_SETTINGS))
+    with_duckdb: bool = True
+    notes: list[str] = field(default_factory=list)
+
+
+def load_suite(session: Session, suite: Suite) -> None:
+    for job in suite.jobs:
+        if job.data:
+            session.provide(job.data)
+            if suite.with_duckdb and session.options.duckdb:
+                duck.provide_copy(session.options.duckdb, session.server, job.data)
+
+
+def run_suite(session: Session, suite: Suite) -> None:
+    load_suite(session, suite)
+    options = session.options
+    worker_counts: list[int | None] = [*options.workers] or [None]
+    for workers in worker_counts:
+        settings = suite.settings | options.settings
+        title = suite.title
+        if workers is not None:
+            settings[WORKERS_SETTING] = str(workers)
+            title += f", {workers} worker{'s' * (workers > 1)}" if workers else ", serial"
+        section = Section(suite.name, title, settings, options.method.describe())
+        section.notes += suite.notes
+        session.run.sections.append(section)
+        progress(title)
+        _run_section(session, suite, section, workers or 0)
+
+
+def _run_section(session: Session, suite: Suite, section: Section, workers: int) -> None:
+    server, options = session.server, session.options
+    current: Dataset | None = None
+    peer = None
+    with contextlib.ExitStack() as peers:
+        for number, job in enumerate(suite.jobs, 1):
+            if job.data and (current is None or job.data.schema != current.schema):
+                current = job.data
+                caveats = dataset.warm(server, current.schema)
+                section.notes += [note for note in caveats if note not in section.notes]
+                if suite.with_duckdb and options.duckdb:
+                    peers.close()
+                    copy = duck.provide_copy(options.duckdb, server, current)
+                    peer = duck.DuckSession(options.duckdb, copy, threads=workers + 1)
+                    peers.callback(peer.close)
+
+            settings = section.settings | ({"search_path": current.schema} if current else {})
+            case = Measurement(server, options.method, job.query, settings, peer).run()
+            case.point = job.point
+            case.target = job.target.with_workers(workers) if job.target else None
+            section.cases.append(case)
+            report_progress(case, number, len(suite.jobs))
+
+
+def report_progress(case: Case, number: int, total: int) -> None:
+    outcome = f"FAILED: {case.failure}" if case.failure else "timed out"
+    if speedup := case.speedup():
+        times = f"stock {case.median(STOCK):.1f} ms, hwc {case.median(HWC):.1f} ms"
+        outcome = f"{times}, {speedup.value:.2f}x"
+    progress(f"  {number}/{total} {case.name}: {outcome}")

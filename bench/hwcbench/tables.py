@@ -1,0 +1,345 @@
+"""The tables of a report, as plain text cells that every output format shares."""
+
+import math
+import statistics
+from collections.abc import Iterator
+from dataclasses import astuple, dataclass, field
+
+from . import stats
+from .results import (
+    DUCKDB,
+    HWC,
+    RADIX,
+    SINGLE,
+    STOCK,
+    STOCK_JIT,
+    Case,
+    ClientSweep,
+    Load,
+    MixedLoad,
+    Run,
+    Section,
+    StatementCost,
+    Timing,
+)
+
+DISCLAIMER = (
+    "The TPC-H-style and TPC-C-style workloads are derived from the TPC's specifications but do "
+    "not comply with them. Their results are not comparable to published TPC results."
+)
+_FLAT_LIMIT = 1.5  # cost per row at ten times the size, over that at the usual size
+_AUTO_LIMIT = 1.1  # hwc.join_strategy = auto, over the better of the other two
+_RADIX_GAIN = {"join.large": 2.0}  # single, over radix
+_OVERHEAD_LIMIT_PERCENT = 2
+_LOAD_COLUMNS = ("per second", "new orders/min", "mean ms", "median", "p95", "p99", "max")
+
+
+@dataclass
+class Table:
+    """The first column and "verdict" hold words, the others numbers."""
+
+    title: str
+    rows: list[dict[str, str]]
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def columns(self) -> list[str]:
+        """Those with something in them."""
+        return [c for c in (self.rows or [{}])[0] if any(row.get(c) for row in self.rows)]
+
+
+def number(value: float | None) -> str:
+    """With three significant digits, or all those before the point."""
+    if value is None:
+        return ""
+    decimals = 2 - math.floor(math.log10(value)) if value > 0 else 0
+    return f"{value:,.{min(3, max(0, decimals))}f}"
+
+
+def _times(value: float | None) -> str:
+    return "" if value is None else f"{value:.2f}"
+
+
+def _interval(ratio: stats.Ratio | None) -> str:
+    return "{:.2f}-{:.2f}".format(*ratio.interval) if ratio and ratio.interval else ""
+
+
+def _median(case: Case, variant: str) -> str:
+    timing = case.timings.get(variant, Timing())
+    return ">" * timing.timed_out + number(timing.median)
+
+
+def _mean(case: Case, variant: str) -> str:
+    samples = case.timings.get(variant, Timing()).ms
+    deviation = stats.deviation(samples)
+    return "" if deviation is None else f"{number(statistics.fmean(samples))} ± {number(deviation)}"
+
+
+def _speedup(case: Case, baseline: str = STOCK) -> str:
+    ratio = case.speedup(baseline)
+    if ratio is None:
+        return ""
+    bound = ">" * case.timings[baseline].timed_out + "<" * case.timings[HWC].timed_out
+    return bound + _times(ratio.value)
+
+
+def _verdict(case: Case) -> str:
+    if case.failure:
+        return "FAILED"
+    ratio = case.speedup()
+    if ratio is None:
+        return "timed out"
+    words = []
+    if case.target and ratio.value < case.target:
+        words.append("below target")
+    if ratio.within_noise:
+        words.append("within noise")
+    elif ratio.value < 1:
+        words.append("slower")
+    if "Hwc" not in case.timings[HWC].plan:
+        words.append("left to core")
+    return ", ".join(words)
+
+
+def _ns_per_row(case: Case, variant: str) -> float | None:
+    median = case.median(variant)
+    return median * 1e6 / case.point.input_rows if case.point and median else None
+
+
+def _geometric_mean(cases: list[Case], baseline: str) -> str:
+    ratios = [ratio.value for case in cases if (ratio := case.speedup(baseline))]
+    return _times(statistics.geometric_mean(ratios)) if ratios else ""
+
+
+def section_tables(section: Section) -> Iterator[Table]:
+    yield _speedup_table(section)
+    if rows := [_strategy_row(case) for case in section.cases if RADIX in case.timings]:
+        goals = ", ".join(f"single/radix at least {n:g} on {q}" for q, n in _RADIX_GAIN.items())
+        note = f"Targets: auto/best at most {_AUTO_LIMIT}; {goals}."
+        yield Table(f"hwc.join_strategy: {section.title}", rows, [note])
+
+
+def _speedup_table(section: Section) -> Table:
+    rows = [
+        {
+            "query": case.name,
+            "stock ms": _median(case, STOCK),
+            "stock mean ± sd": _mean(case, STOCK),
+            "hwc ms": _median(case, HWC),
+            "hwc mean ± sd": _mean(case, HWC),
+            "stock/hwc": _speedup(case),
+            "95% CI": _interval(case.speedup()),
+            "target": f"{case.target:.3g}" if case.target else "",
+            "JIT ms": _median(case, STOCK_JIT),
+            "JIT/hwc": _speedup(case, STOCK_JIT),
+            "DuckDB ms": _median(case, DUCKDB),
+            "DuckDB/hwc": _speedup(case, DUCKDB),
+            "stock ns/row": number(_ns_per_row(case, STOCK)),
+            "hwc ns/row": number(_ns_per_row(case, HWC)),
+            "verdict": _verdict(case),
+        }
+        for case in section.cases
+    ]
+    measured = sum(case.speedup() is not None for case in section.cases)
+    if measured > 1:
+        means = {"stock/hwc": STOCK, "JIT/hwc": STOCK_JIT, "DuckDB/hwc": DUCKDB}
+        rows.append(
+            {"query": "geometric mean"}
+            | {column: _geometric_mean(section.cases, way) for column, way in means.items()}
+            | {"verdict": f"of {measured} queries" if measured < len(section.cases) else ""}
+        )
+
+    settings = ", ".join(f"{name} = {value}" for name, value in section.settings.items())
+    notes = [f"Medians of {section.method}. {settings}".strip()]
+    notes += section.notes + list(_flatness(section))
+    for case in section.cases:
+        notes += [f"{case.name}: {remark}" for remark in [case.failure, *case.remarks] if remark]
+    return Table(section.title, rows, notes)
+
+
+def _flatness(section: Section) -> Iterator[str]:
+    costs = {case.name: _ns_per_row(case, HWC) for case in section.cases}
+    for series in ("size.join", "size.sort"):
+        usual, tenfold = costs.get(f"{series}.1"), costs.get(f"{series}.10")
+        if usual and tenfold:
+            verdict = "flat" if tenfold / usual <= _FLAT_LIMIT else "NOT flat"
+            yield (
+                f"{series}: at ten times the size, a row costs hwc {tenfold / usual:.2f} times as "
+                f"much: {verdict} (target: at most {_FLAT_LIMIT})."
+            )
+
+
+def _strategy_row(case: Case) -> dict[str, str]:
+    row = {
+        "query": case.name,
+        "auto ms": _median(case, HWC),
+        "radix ms": _median(case, RADIX),
+        "single ms": _median(case, SINGLE),
+    }
+    auto, radix, single = (case.timings.get(way, Timing()).ms for way in (HWC, RADIX, SINGLE))
+    if case.failure or not (auto and radix and single):
+        return row | {"single/radix": "", "auto/best": "", "95% CI": "", "verdict": _verdict(case)}
+    gain = stats.ratio(single, radix)
+    regret = stats.ratio(auto, min(radix, single, key=statistics.median))
+    words = []
+    if regret.value > _AUTO_LIMIT:
+        words.append("auto is slower" + " (within noise)" * regret.within_noise)
+    if gain.value < _RADIX_GAIN.get(case.name, 0):
+        words.append("radix below target")
+    return row | {
+        "single/radix": _times(gain.value),
+        "auto/best": _times(regret.value),
+        "95% CI": _interval(regret),
+        "verdict": ", ".join(words),
+    }
+
+
+def typical(runs: list[Load]) -> Load:
+    """The median of each figure over the runs, but the longest latency of all."""
+    load = Load(*(statistics.median(values) for values in zip(*map(astuple, runs), strict=True)))
+    load.maximum = max(run.maximum for run in runs)
+    return load
+
+
+def knee_and_capacity(sweep: ClientSweep, side: str) -> tuple[int, int | None]:
+    """The numbers of clients at the knee, and at the highest throughput within the limit."""
+    loads = {step.clients: typical(step.runs[side]) for step in sweep.steps}
+    usable = [clients for clients, load in loads.items() if load.p95 <= sweep.latency_limit]
+    return (
+        stats.knee({clients: load.per_second for clients, load in loads.items()}),
+        max(usable, key=lambda clients: loads[clients].per_second) if usable else None,
+    )
+
+
+def _load_cells(load: Load) -> dict[str, str]:
+    return dict(zip(_LOAD_COLUMNS, map(number, astuple(load)), strict=True))
+
+
+def client_table(sweep: ClientSweep) -> Table:
+    rows = []
+    legend = (
+        f"{sweep.method}. The consistency conditions held after every run. Knee: the fewest "
+        "clients that reach 90% of the peak. Capacity: the highest throughput with p95 latency "
+        f"within {sweep.latency_limit:g} ms."
+    )
+    notes = [legend]
+    for step in sweep.steps:
+        for side in (STOCK, HWC):
+            knee, capacity = knee_and_capacity(sweep, side)
+            words = ["knee"] * (step.clients == knee) + ["capacity"] * (step.clients == capacity)
+            ratio = None
+            if side == HWC:
+                ratio = stats.ratio(*([r.per_second for r in step.runs[s]] for s in (HWC, STOCK)))
+                words += ["within noise"] * ratio.within_noise
+            rows.append(
+                {"side": side, "clients": str(step.clients)}
+                | _load_cells(typical(step.runs[side]))
+                | {"hwc/stock": _times(ratio.value if ratio else None), "95% CI": _interval(ratio)}
+                | {"verdict": ", ".join(words)}
+            )
+            if capacity is None and step is sweep.steps[0]:
+                notes.append(f"No number of clients kept {side} within the latency limit.")
+    return Table(sweep.title, rows, notes)
+
+
+def mixed_table(mixed: MixedLoad) -> Table:
+    rows = [{"beside": what} | _load_cells(load) for what, load in mixed.beside.items()]
+    note = "The transactions that ended while no query, stock's queries or hwc's were running."
+    return Table(mixed.title, rows, [note])
+
+
+def overhead_table(costs: list[StatementCost]) -> Table:
+    rows = []
+    for cost in costs:
+        stock, hwc = cost.instructions[STOCK], cost.instructions[HWC]
+        percent = 100 * (hwc / stock - 1)
+        rows.append(
+            {
+                "statement": cost.name,
+                "not loaded": number(stock),
+                "hwc loaded": number(hwc),
+                "change": f"{percent:+.2f}%",
+                "verdict": "above target" if percent > _OVERHEAD_LIMIT_PERCENT else "",
+            }
+        )
+    note = f"Counted by callgrind. Target: at most {_OVERHEAD_LIMIT_PERCENT}% more."
+    return Table("Instructions per short statement", rows, [note])
+
+
+def tables_by_suite(run: Run) -> Iterator[tuple[str, Table]]:
+    for section in run.sections:
+        for table in section_tables(section):
+            yield section.suite, table
+    for mixed in run.mixed_loads:
+        yield "mixed", mixed_table(mixed)
+    for sweep in run.client_sweeps:
+        yield "tpcc", client_table(sweep)
+    if run.statement_costs:
+        yield "overhead", overhead_table(run.statement_costs)
+
+
+def comparison_tables(old: Run, new: Run) -> Iterator[Table]:
+    """What changed between two runs, for everything that either measured."""
+    before, after = (run.environment | run.server_settings for run in (old, new))
+    changed = [
+        {"condition": name, "old": before.get(name, "-"), "new": after.get(name, "-")}
+        for name in before | after
+        if before.get(name) != after.get(name)
+    ]
+    if changed:
+        yield Table("The conditions differ", changed)
+
+    figures = (_times_of, _throughputs_of, _instructions_of)
+    for old_groups, new_groups in ((of(old), of(new)) for of in figures):
+        for title in old_groups | new_groups:
+            olds, news = old_groups.get(title, {}), new_groups.get(title, {})
+            yield Table(title, [_change(n, olds.get(n), news.get(n)) for n in olds | news])
+
+
+_Samples = dict[str, dict[str, list[float]]]  # by table, then by row
+
+
+def _times_of(run: Run) -> _Samples:
+    return {
+        f"{section.title}: {side}, ms": {
+            case.name: case.timings[side].ms
+            for case in section.cases
+            if side in case.timings and not case.failure and not case.timings[side].timed_out
+        }
+        for section in run.sections
+        for side in (HWC, STOCK)
+    }
+
+
+def _throughputs_of(run: Run) -> _Samples:
+    return {
+        f"{sweep.title}: {side}, transactions per second": {
+            f"{step.clients} clients": [load.per_second for load in step.runs[side]]
+            for step in sweep.steps
+        }
+        for sweep in run.client_sweeps
+        for side in (HWC, STOCK)
+    }
+
+
+def _instructions_of(run: Run) -> _Samples:
+    costs = {cost.name: [cost.instructions[HWC]] for cost in run.statement_costs}
+    return {"Instructions per short statement with hwc loaded": costs} if costs else {}
+
+
+def _change(name: str, old: list[float] | None, new: list[float] | None) -> dict[str, str]:
+    ratio = stats.ratio(new, old) if old and new else None
+    if ratio is None:
+        verdict = f"not measured in the {'new' if old else 'old'} run"
+    elif ratio.interval is None:
+        verdict = ""
+    else:
+        verdict = "within noise" if ratio.within_noise else "higher" if ratio.value > 1 else "lower"
+    return {
+        "name": name,
+        "old": number(statistics.median(old)) if old else "",
+        "new": number(statistics.median(new)) if new else "",
+        "new/old": _times(ratio.value if ratio else None),
+        "95% CI": _interval(ratio),
+        "verdict": verdict,
+    }

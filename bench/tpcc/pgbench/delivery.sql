@@ -1,0 +1,2 @@
+\set w :client_id % :warehouses + 1
+SELECT delivery(:w);

@@ -1,0 +1,3 @@
+\set w :client_id % :warehouses + 1
+\set d random(1, 10)
+SELECT payment(:w, :d);
