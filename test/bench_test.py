@@ -60,9 +60,7 @@ class Statistics(unittest.TestCase):
         self.assertTrue(stats.ratio([9, 10, 11], [9, 10.5, 12]).within_noise)
 
     def test_percentile_and_knee(self):
-        self.assertEqual(
-            [stats.percentile(range(1, 201), p) for p in (95, 100)], [190, 200]
-        )
+        self.assertEqual([stats.percentile(range(1, 201), p) for p in (95, 100)], [190, 200])
         self.assertEqual(stats.percentile([7], 99), 7)
         self.assertEqual(stats.knee({1: 50, 2: 89, 4: 95, 8: 100, 16: 80}), 4)
 
@@ -71,8 +69,7 @@ class Answers(unittest.TestCase):
     def differs(self, stock, other, sql="select", types=(23, 23)):
         def answer(text):
             values = [
-                [None if v == "-" else v.encode() for v in r.split(",")]
-                for r in text.split()
+                [None if v == "-" else v.encode() for v in r.split(",")] for r in text.split()
             ]
             return answers.Answer(["a", "b"], list(types), list(map(tuple, values)))
 
@@ -91,18 +88,14 @@ class Answers(unittest.TestCase):
     def test_order_counts_only_as_far_as_order_by_goes(self):
         tied = "1,1 1,2 2,0", "1,2 1,1 2,0"
         self.assertFalse(self.differs(*tied, "select * from (select order by b) x"))
-        self.assertFalse(
-            self.differs(*tied, "select ORDER BY t.a DESC NULLS LAST LIMIT 3")
-        )
+        self.assertFalse(self.differs(*tied, "select ORDER BY t.a DESC NULLS LAST LIMIT 3"))
         for keys in ("a, b", "1, 2", "b", "a + b", "f(a)", "hidden"):
             self.assertTrue(self.differs(*tied, f"select order by {keys}"), keys)
 
 
 class SqlFiles(unittest.TestCase):
     def test_semicolons_that_end_nothing(self):
-        first = (
-            """select ';', E'\\';', "a;", $x$;$$;$x$, a$b$ /* ; /* ; */ ; */ -- ;\n1"""
-        )
+        first = """select ';', E'\\';', "a;", $x$;$$;$x$, a$b$ /* ; /* ; */ ; */ -- ;\n1"""
         text = f"\\timing on\n-- one work_mem=1MB\n{first}; -- two\nset a = 1;;\n(select 2)"
         self.assertEqual(
             sqlfile.parse_queries(text, "f.sql"),
@@ -148,16 +141,12 @@ class Generator(unittest.TestCase):
             lines[line[0]].append(line)
         date = datetime.date.fromisoformat
         for key, customer, status, total, ordered, *_ in rows("orders", 0.003):
-            self.assertTrue(
-                int(key) % 32 < 8 and int(customer) % 3 and int(customer) <= 450
-            )
+            self.assertTrue(int(key) % 32 < 8 and int(customer) % 3 and int(customer) <= 450)
             self.assertTrue("1992-01-01" <= ordered <= "1998-08-02")
             statuses, charged = set(), 0
             for line in lines.pop(key):
                 quantity, price, discount, tax = map(Decimal, line[4:8])
-                ship, commit, receipt = (
-                    (date(d) - date(ordered)).days for d in line[10:13]
-                )
+                ship, commit, receipt = ((date(d) - date(ordered)).days for d in line[10:13])
                 self.assertIn(tuple(line[1:3]), offers)
                 self.assertEqual(price, quantity * prices[line[1]])
                 self.assertTrue(
@@ -172,9 +161,7 @@ class Generator(unittest.TestCase):
         self.assertFalse(lines)
 
     def test_comments_match_the_queries_patterns(self):
-        self.assertEqual(
-            len(re.findall("Customer.*Complaints", generate("supplier", 1))), 5
-        )
+        self.assertEqual(len(re.findall("Customer.*Complaints", generate("supplier", 1))), 5)
         special = len(re.findall("special.*requests", generate("orders", 0.02)))
         self.assertTrue(0.007 < special / 30000 < 0.016, special)
 
@@ -210,9 +197,7 @@ class InDirectory(unittest.TestCase):
 
     def measure(self, *arguments, status=0):
         """Returns what was printed and what was saved."""
-        text = self.bench(
-            *arguments[:1], *QUICK, *arguments[1:], "--output=run", status=status
-        )
+        text = self.bench(*arguments[:1], *QUICK, *arguments[1:], "--output=run", status=status)
         return text, json.loads(self.read("run.json"))
 
     def read(self, name):
@@ -224,9 +209,7 @@ class TblFiles(InDirectory):
         path = self.directory / "t.tbl"
         path.write_bytes(content)
         with self.server.connection.transaction(force_rollback=True):
-            self.server.execute(
-                "CREATE TABLE t (k int NOT NULL, d date, c varchar(5) NOT NULL)"
-            )
+            self.server.execute("CREATE TABLE t (k int NOT NULL, d date, c varchar(5) NOT NULL)")
             tbl.load_tbl(self.server, "t", path)
             return self.server.execute("SELECT k, c FROM t").fetchall()
 
@@ -237,7 +220,7 @@ class TblFiles(InDirectory):
             plain.replace(b"\n", b"|\n"),
             plain.replace(b"\n", b"|\r\n"),
             b"\xef\xbb\xbf" + plain[:-1],
-            plain + b"\n \n",
+            plain.replace(b"\n", b"\n \n"),
         ):
             self.assertEqual(self.load(content), [(1, "\\N"), (2, '"é ')], content)
 
@@ -251,10 +234,10 @@ class TblFiles(InDirectory):
                 b"|1995-01-02|a|",
             ),
             *(b"2|1995-02-30|a|", b"2|01/02/1995|a|", b"2|1995-01-02|too long|"),
-            *(b"2|1995-01-02|\xe9|", b"2|1995-01-02|\0|", b"", b"\\.", b"9" * 10000),
+            *(b"2|1995-01-02|\xe9|", b"2|1995-01-02|\0|", b"\\.", b"9" * 10000),
         ):
             with self.assertRaisesRegex(BenchError, r"t\.tbl:3: ", msg=bad[:40]):
-                self.load(good * 2 + bad + b"\n" + good)
+                self.load(good + b"\n" + bad + b"\n\n" + good)
         with self.assertRaisesRegex(BenchError, r"t\.tbl:1: .* no rows"):
             self.load(b"")
 
@@ -281,9 +264,7 @@ class Suites(InDirectory):
         for case in section["cases"]:
             self.assertEqual((case["failure"], case["remarks"]), ("", []), case["name"])
             for side in ("stock", "hwc"):
-                self.assertTrue(
-                    case["timings"][side]["ms"] and case["timings"][side]["plan"]
-                )
+                self.assertTrue(case["timings"][side]["ms"] and case["timings"][side]["plan"])
             self.assertNotIn("Hwc", case["timings"]["stock"]["plan"])
 
     def test_tpch(self):
@@ -310,15 +291,11 @@ class Suites(InDirectory):
         self.assertIn("Skipped flights.join", text)
         self.assert_measured(run["sections"][0], 20 - ("no ICU" in text))
 
-        airports = (
-            "iata,name,city,state,country,lat,lon\nA,a,a,X,US,1,2\nB,b,b,Y,US,3,4\n"
-        )
+        airports = "iata,name,city,state,country,lat,lon\nA,a,a,X,US,1,2\nB,b,b,Y,US,3,4\n"
         (self.directory / "airports.csv").write_text(airports)
         flights = "date,delay,distance,from,to\n2001-01-01 08:00,5,90,A,B\n"
         (self.directory / "flights.csv").write_text(flights)
-        _, run = self.measure(
-            "run", "operators", "--flights=.", "--queries=flights.*", *options
-        )
+        _, run = self.measure("run", "operators", "--flights=.", "--queries=flights.*", *options)
         self.assert_measured(run["sections"][0], 4)
 
     def test_sweeps(self):
@@ -349,9 +326,7 @@ class Suites(InDirectory):
             print("skip the overhead suite: valgrind is not installed")
             return
         (cost,) = run["statement_costs"]
-        self.assertTrue(
-            all(1e3 < count < 1e6 for count in cost["instructions"].values()), cost
-        )
+        self.assertTrue(all(1e3 < count < 1e6 for count in cost["instructions"].values()), cost)
 
     def test_leaves_other_databases_alone(self):
         for command in (["run", "tpch"], ["drop"]):
@@ -400,24 +375,18 @@ class UserQueries(InDirectory):
             self.assertEqual(len(case["timings"]["hwc"]["ms"]), samples)
 
     def test_reports_keep_markup_as_text(self):
-        self.run_sql(
-            "-- <script>$\\x$|\nselect '</pre><script>', 100 % 7", "--repetitions=2"
-        )
+        self.run_sql("-- <script>$\\x$|\nselect '</pre><script>', 100 % 7", "--repetitions=2")
         marks = "<!-- figures: sql -->\nold\n<!-- end of figures -->"
         (self.directory / "page.md").write_text(f"before\n{marks}\nafter\n")
         self.bench("report", "run.json", "--markdown=page.md", "--chart=chart.svg")
         self.assertNotIn("<script>", self.read("run.html"))
         self.assertIn("&lt;/pre&gt;&lt;script&gt;", self.read("run.html"))
-        self.assertIn(
-            "<script>$\\x$|", ElementTree.fromstring(self.read("chart.svg")).itertext()
-        )
+        self.assertIn("<script>$\\x$|", ElementTree.fromstring(self.read("chart.svg")).itertext())
         self.assertRegex(
-            self.read("page.md"), r"(?s)^before\n.*\| \\<script\\>.*\nafter\n$"
+            self.read("page.md"), r"(?s)^before\n.*\| \\<script\\>.*\nafter\n.*\(chart\.svg\)"
         )
         self.assertNotIn("old", self.read("page.md"))
-        self.assertRegex(
-            self.bench("compare", "run.json", "run.json"), r" 1\.00 .* within noise"
-        )
+        self.assertRegex(self.bench("compare", "run.json", "run.json"), r" 1\.00 .* within noise")
 
         run = json.loads(self.read("run.json"))
         for damage, message in (

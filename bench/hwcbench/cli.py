@@ -7,6 +7,7 @@ A missed speed target is reported but does not fail a run.
 import collections
 import dataclasses
 import datetime
+import io
 import shutil
 import signal
 import sys
@@ -41,6 +42,8 @@ def main() -> int:
         "compare": _compare,
         "drop": _drop,
     }
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # not every terminal has every character
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         return commands[args.command](args)

@@ -13,7 +13,7 @@ from .server import Server, message_of
 
 _MAX_LINE_LENGTH = 4096
 _KEY_POSITIONS = {"ps_suppkey": 1, "l_linenumber": 3}  # other key columns come first
-_NOT_UTF8 = re.compile("[\0\udc80-\udcff]")
+_NOT_UTF8 = re.compile("[\udc80-\udcff]")
 _ISO_DATE = re.compile(r"\s*\d{4}-\d\d-\d\d\s*")
 
 
@@ -24,13 +24,19 @@ def load_tbl(server: Server, table: str, path: Path) -> None:
         (table,),
     ).fetchall()
     dates = [i for i, (is_date,) in enumerate(columns) if is_date]
+    blank_lines: list[int] = []
     try:
-        copy_in(server, table, "DELIMITER '|', NULL ''", copy_text(path, len(columns), dates))
+        text = _copy_text(path, len(columns), dates, blank_lines)
+        copy_in(server, table, "DELIMITER '|', NULL ''", text)
     except (psycopg.DataError, psycopg.IntegrityError) as error:
         # The context reads "COPY table, line N..." in English, and has N first in any language.
-        line = re.search(r"\d+", error.diag.context or "")
-        place = f"{path}:{line[0]}" if line else path
-        raise BenchError(f"{place}: {message_of(error)}") from None
+        row = re.search(r"\d+", error.diag.context or "")
+        if row is None:
+            raise
+        line = int(row[0])
+        for blank in blank_lines:
+            line += blank <= line
+        raise BenchError(f"{path}:{line}: {message_of(error)}") from None
 
 
 def duplicate_key_error(path: Path, error: psycopg.Error) -> BenchError:
@@ -46,16 +52,16 @@ def duplicate_key_error(path: Path, error: psycopg.Error) -> BenchError:
     return BenchError(f"{path}: {message_of(error)}")
 
 
-def copy_text(path: Path, ncolumns: int, date_columns: list[int]) -> Iterator[bytes]:
-    """The file in COPY's text format, line for line, so that the server's line numbers hold."""
+def _copy_text(
+    path: Path, ncolumns: int, date_columns: list[int], blank_lines: list[int]
+) -> Iterator[bytes]:
+    """The file in COPY's text format.  The numbers of the lines left out go to blank_lines."""
     chunk: list[str] = []
-    size = rows = first_blank = 0
+    size = rows = 0
     for number, line in _lines(path):
         if not line.strip(" \t\x1a"):
-            first_blank = first_blank or number
+            blank_lines.append(number)
             continue
-        if first_blank:
-            raise BenchError(f"{path}:{first_blank}: empty line")
         try:
             chunk.append(_row(line, ncolumns, date_columns))
         except ValueError as problem:
@@ -83,7 +89,9 @@ def _lines(path: Path) -> Iterator[tuple[int, str]]:
 
 
 def _row(line: str, ncolumns: int, date_columns: list[int]) -> str:
-    if "\0" in line or (not line.isascii() and _NOT_UTF8.search(line)):
+    if "\0" in line:
+        raise ValueError("the line holds a zero byte")
+    if not line.isascii() and _NOT_UTF8.search(line):
         raise ValueError("not valid UTF-8")
     fields = line.split("|")
     # Every table ends with a comment, which is never empty: this is the trailing separator.
