@@ -291,7 +291,7 @@ class Suites(InDirectory):
         self.assertIn("Skipped flights.join", text)
         self.assert_measured(run["sections"][0], 20 - ("no ICU" in text))
 
-        airports = "iata,name,city,state,country,lat,lon\nA,a,a,X,US,1,2\nB,b,b,Y,US,3,4\n"
+        airports = 'iata,name,city,state,country,lat,lon\nA,a,a,X,US,1,2\nB,"b""",,Y,US,3,4\n'
         (self.directory / "airports.csv").write_text(airports)
         flights = "date,delay,distance,from,to\n2001-01-01 08:00,5,90,A,B\n"
         (self.directory / "flights.csv").write_text(flights)

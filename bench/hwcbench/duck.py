@@ -12,6 +12,7 @@ from .server import Server
 
 _FLAGS = ["-batch", "-init", "/dev/null", "-csv", "-noheader"]
 _NO_DOWNLOADS = "SET autoinstall_known_extensions = false"
+_POSTGRES_CSV = "FORMAT csv, AUTO_DETECT false, ESCAPE '\"', ALLOW_QUOTED_NULLS false"
 _END_MARK = "-- end of result --"
 _DIALECT = {'collate "en-US-x-icu"': "collate en_us"}
 
@@ -52,7 +53,7 @@ def _copy_table(program: str, path: Path, server: Server, schema: str, table: st
     )
     load = (
         f"{_NO_DOWNLOADS}; CREATE TABLE {table} ({', '.join(map(' '.join, columns))}); "
-        f"COPY {table} FROM '/dev/stdin' (FORMAT csv, HEADER false, AUTO_DETECT false)"
+        f"COPY {table} FROM '/dev/stdin' ({_POSTGRES_CSV})"
     )
     options = "-c hwc.enable=off -c synchronize_seqscans=off -c DateStyle=ISO"
     psql = [find_program("psql", "postgresql-client"), "-X", "-d", server.conninfo(options)]

@@ -22,7 +22,8 @@ def _holds_words(table: Table, column: str) -> bool:
 def conditions(run: Run) -> str:
     facts = [f"{name}: {value}" for name, value in run.environment.items()]
     settings = (f"{name} = {value}" for name, value in run.server_settings.items() if value)
-    return f"Measured {run.started[:10]}. {'. '.join(facts)}. Server: {', '.join(settings)}."
+    defaults = f"Server settings, unless a table says otherwise: {', '.join(settings)}."
+    return ". ".join([f"Measured {run.started[:10]}", *facts, defaults])
 
 
 def closing_notes(run: Run) -> list[str]:

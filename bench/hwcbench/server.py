@@ -23,9 +23,9 @@ _RECORDED_SETTINGS = """
     WHERE name IN ('shared_buffers', 'work_mem', 'hash_mem_multiplier', 'huge_pages', 'jit',
                    'fsync', 'synchronous_commit', 'max_parallel_workers',
                    'max_parallel_workers_per_gather', 'shared_preload_libraries')
-       OR name LIKE 'hwc.%'
-       OR source NOT IN ('default', 'override')
-          AND category ~ '^(Query Tuning|Resource Usage|Write-Ahead Log / (Settings|Checkpoints))'
+       OR source NOT IN ('default', 'override') AND setting <> boot_val
+          AND (name LIKE 'hwc.%' OR category ~ '^(Query Tuning|Resource Usage)'
+               OR category ~ '^Write-Ahead Log / (Settings|Checkpoints)')
     ORDER BY name"""
 
 
