@@ -64,7 +64,7 @@ test:
 bench:
 	@scripts/install-packages python3-psycopg python3-matplotlib valgrind
 	@scripts/with-server -c shared_buffers=1GB -c max_wal_size=4GB bench/hwc-bench run \
-		--scale 0.03 --workers 0,2 --strategies --repetitions 3 --extra-repetitions 1 \
+		--scale 0.02 --workers 0,2 --strategies --repetitions 3 --extra-repetitions 1 \
 		--warehouses 2 --clients 1,2,4,8 --seconds 1 $(BENCH_OPTIONS)
 
 lint:

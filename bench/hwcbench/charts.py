@@ -58,7 +58,7 @@ def _draw_speedups(axes: Axes, section: Section) -> None:
     shown = [0.8, 2.0]
     for y, case in enumerate(section.cases):
         if (ratio := case.speedup()) is None:
-            axes.text(1, y, " failed" if case.failure else " timed out", va="center")
+            axes.text(1.02, y, "failed" if case.failure else "timed out", va="center")
             continue
         loss = ratio.value < 1
         colour, label = (_LOSS_COLOUR, "hwc, slower") if loss else (_COLOURS[HWC], "hwc")

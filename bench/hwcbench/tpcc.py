@@ -15,6 +15,7 @@ from .sqlfile import Query, fill_in, read_queries
 from .suite import STANDARD_SETTINGS, WORKERS_SETTING, report_progress
 
 _RAMP_UP_SECONDS = 1
+_FULL_SIZE_SCALE = 0.1  # below this, warehouses shrink
 
 
 def analytic_queries() -> list[Query]:
@@ -26,17 +27,20 @@ class Tpcc:
         self._session = session
         self._server = session.server
         self._options = options = session.options
-        customers = max(10, round(3000 * options.scale))
+        size = min(1.0, options.scale / _FULL_SIZE_SCALE)
+        customers = round(3000 * size)
         self._variables: dict[str, float] = {
             "warehouses": options.warehouses,
-            "items": max(100, round(100_000 * options.scale)),
+            "items": round(100_000 * size),
             "customers": customers,
             "delivered": customers * 7 // 10,
             "names": min(1000, customers),
             "seed": options.seed,
         }
-        self._size = f"{options.warehouses} warehouses at scale {options.scale:g}"
-        self._schema = schema_name("tpcc", options.warehouses, "at", options.scale)
+        self._size = f"{options.warehouses} warehouse{'s' * (options.warehouses > 1)}"
+        if size < 1:
+            self._size += f" at {size:.0%} of the standard size"
+        self._schema = schema_name("tpcc", options.warehouses, "at", size)
 
     def load(self) -> None:
         files = ("tpcc/load.sql", "tpcc/transactions.sql")
