@@ -7,6 +7,34 @@
 
 #include "utils/guc_tables.h"
 
+#if PG_VERSION_NUM >= 160000
+#include "varatt.h"
+#define hwc_function_aclcheck(function, role)                                                      \
+	object_aclcheck(ProcedureRelationId, function, role, ACL_EXECUTE)
+#define HWC_TUPLES_RETURNED(relation) ((relation)->pgstat_info->counts.tuples_returned)
+#define HWC_IS_RIGHT_ANTI(jointype) ((jointype) == JOIN_RIGHT_ANTI)
+#else
+#define hwc_function_aclcheck(function, role) pg_proc_aclcheck(function, role, ACL_EXECUTE)
+#define HWC_TUPLES_RETURNED(relation) ((relation)->pgstat_info->t_counts.t_tuples_returned)
+#define HWC_IS_RIGHT_ANTI(jointype) false
+#endif
+
+#if PG_VERSION_NUM >= 180000
+#include "commands/explain_format.h"
+#include "commands/explain_state.h"
+#define HWC_EXECUTOR_RUN_PARAMS QueryDesc *query, ScanDirection direction, uint64 count
+#define HWC_EXECUTOR_RUN_ARGS query, direction, count
+#define HWC_EXPLAIN_RELATIONS(es) ((es)->rtable_size)
+#define HWC_DISABLED_NODES(plan) ((plan)->disabled_nodes)
+#define HWC_IS_RIGHT_SEMI(jointype) ((jointype) == JOIN_RIGHT_SEMI)
+#else
+#define HWC_EXECUTOR_RUN_PARAMS QueryDesc *query, ScanDirection direction, uint64 count, bool once
+#define HWC_EXECUTOR_RUN_ARGS query, direction, count, once
+#define HWC_EXPLAIN_RELATIONS(es) list_length((es)->rtable)
+#define HWC_DISABLED_NODES(plan) 0
+#define HWC_IS_RIGHT_SEMI(jointype) false
+#endif
+
 /* Where a setting's current value came from.  15 does not export find_option(). */
 static inline GucSource
 hwc_setting_source(const char *name)

@@ -7,6 +7,8 @@
 #include "fmgr.h"
 
 #include "admin/lifecycle.h"
+#include "exec/node.h"
+#include "plan/planner.h"
 #include "settings.h"
 
 PG_MODULE_MAGIC;
@@ -17,5 +19,7 @@ void
 _PG_init(void)
 {
 	hwc_settings_init();
+	hwc_node_init();
+	hwc_planner_init();
 	hwc_lifecycle_init();
 }

@@ -1,0 +1,106 @@
+/*
+ * batch.c
+ *	  Types, values and columns of a batch.  Results live in the caller's scratch.
+ */
+#include "postgres.h"
+
+#include "access/detoast.h"
+#include "catalog/pg_type.h"
+#include "utils/lsyscache.h"
+
+#include "batch/batch.h"
+
+#define COUNT4(n) (n), (n) + 1, (n) + 2, (n) + 3
+#define COUNT16(n) COUNT4(n), COUNT4((n) + 4), COUNT4((n) + 8), COUNT4((n) + 12)
+#define COUNT64(n) COUNT16(n), COUNT16((n) + 16), COUNT16((n) + 32), COUNT16((n) + 48)
+#define COUNT256(n) COUNT64(n), COUNT64((n) + 64), COUNT64((n) + 128), COUNT64((n) + 192)
+
+const HwcRowNumber hwc_all_rows[] = {COUNT256(0), COUNT256(256), COUNT256(512), COUNT256(768)};
+
+int
+hwc_alignment(char typalign)
+{
+	switch (typalign)
+	{
+		case TYPALIGN_DOUBLE:
+			return ALIGNOF_DOUBLE;
+		case TYPALIGN_INT:
+			return ALIGNOF_INT;
+		case TYPALIGN_SHORT:
+			return ALIGNOF_SHORT;
+		default:
+			return 1;
+	}
+}
+
+HwcType
+hwc_type(Oid type)
+{
+	HwcType result;
+	char align;
+
+	get_typlenbyvalalign(type, &result.length, &result.by_value, &align);
+	result.align = hwc_alignment(align);
+	return result;
+}
+
+Datum
+hwc_value_import(Datum value, HwcType type, HwcScratch *scratch)
+{
+	Size size;
+
+	if (type.by_value)
+		return hwc_sign_extend(value, type.length);
+
+	if (type.length == -1 && unlikely(VARATT_IS_EXTERNAL(DatumGetPointer(value))) &&
+		!VARATT_IS_EXTERNAL_ONDISK(DatumGetPointer(value)))
+	{
+		MemoryContext caller = MemoryContextSwitchTo(scratch->context);
+		struct varlena *flat = detoast_external_attr((struct varlena *) DatumGetPointer(value));
+
+		MemoryContextSwitchTo(caller);
+		scratch->used += TYPEALIGN(HWC_SCRATCH_ALIGN, VARSIZE_ANY(flat));
+		return PointerGetDatum(flat);
+	}
+
+	size = hwc_value_size(value, type);
+	return PointerGetDatum(memcpy(hwc_scratch_alloc(scratch, size), DatumGetPointer(value), size));
+}
+
+HwcColumn
+hwc_column_gather(const HwcColumn *column, const HwcRowNumber *rows, int n, HwcScratch *scratch)
+{
+	const Datum *source = column->values;
+	Datum *values;
+	bool *nulls = NULL;
+
+	if (hwc_rows_are_range(rows))
+		return (HwcColumn){column->values + rows[0],
+						   column->nulls ? column->nulls + rows[0] : NULL};
+
+	values = hwc_scratch_array(scratch, Datum, n);
+	for (int i = 0; i < n; i++)
+		values[i] = source[rows[i]];
+
+	if (column->nulls)
+	{
+		bool any = false;
+
+		nulls = hwc_scratch_array(scratch, bool, n);
+		for (int i = 0; i < n; i++)
+			any |= nulls[i] = column->nulls[rows[i]];
+		if (!any)
+			nulls = NULL;
+	}
+	return (HwcColumn){values, nulls};
+}
+
+HwcColumn
+hwc_column_repeat(Datum value, bool isnull, int n, HwcScratch *scratch)
+{
+	Datum *values = hwc_scratch_array(scratch, Datum, n);
+
+	for (int i = 0; i < n; i++)
+		values[i] = value;
+	return (HwcColumn){values, isnull ? memset(hwc_scratch_alloc(scratch, n), true, n) : NULL};
+}

@@ -1,0 +1,81 @@
+/*
+ * functions.c
+ *	  What hwc knows about a function: its kernel, and whether it is safe to call early.
+ */
+#include "postgres.h"
+
+#include "access/transam.h"
+#include "catalog/objectaccess.h"
+#include "catalog/pg_proc.h"
+#include "nodes/nodeFuncs.h"
+#include "utils/acl.h"
+#include "utils/lsyscache.h"
+
+#include "batch/decimal.h"
+#include "batch/functions.h"
+
+const HwcFunction *
+hwc_function_lookup(Oid function, Oid collation)
+{
+	static const HwcFunction *const tables[] = {hwc_integer_functions, hwc_numeric_functions,
+												hwc_text_functions, hwc_datetime_functions,
+												hwc_float_functions};
+
+	for (Size t = 0; t < lengthof(tables); t++)
+		for (const HwcFunction *entry = tables[t]; OidIsValid(entry->oid); entry++)
+		{
+			if (entry->oid != function)
+				continue;
+			if ((entry->flags & HWC_BYTEWISE) &&
+				!(OidIsValid(collation) && get_collation_isdeterministic(collation)))
+				return NULL;
+			return entry;
+		}
+	return NULL;
+}
+
+bool
+hwc_function_is_harmless(Oid function, Oid collation, List *args)
+{
+	const HwcFunction *entry = hwc_function_lookup(function, collation);
+	ListCell *cell;
+
+	if (entry && (entry->flags & HWC_NEVER_RAISES))
+		return true;
+
+	/* Leakproof means that no error depends on the arguments.  Only core's word is taken. */
+	if (function >= FirstGenbkiObjectId || !get_func_leakproof(function) ||
+		func_volatile(function) != PROVOLATILE_IMMUTABLE)
+		return false;
+	foreach(cell, args)
+		if (!OidIsValid(collation) && type_is_collatable(exprType(lfirst(cell))))
+			return false;
+	return true;
+}
+
+void
+hwc_function_check_rights(Oid function, Oid role)
+{
+	AclResult result = hwc_function_aclcheck(function, role);
+
+	if (result != ACLCHECK_OK)
+		aclcheck_error(result,
+					   get_func_prokind(function) == PROKIND_AGGREGATE ? OBJECT_AGGREGATE
+																	   : OBJECT_FUNCTION,
+					   get_func_name(function));
+	InvokeFunctionExecuteHook(function);
+}
+
+void
+hwc_result_is_decimal(HwcCall *call, int scale)
+{
+	HwcColumn *result = call->result;
+	int64 *narrow = hwc_result_ints(call);
+
+	if (result->nulls)
+		for (int i = 0; i < call->n; i++)
+			narrow[i] = result->nulls[i] ? 0 : narrow[i];
+	result->decimals = hwc_scratch_array(call->scratch, HwcDecimals, 1);
+	*result->decimals = (HwcDecimals){.narrow = narrow, .scale = scale};
+	result->values = NULL;
+}

@@ -1,0 +1,50 @@
+/*
+ * key_filter.c
+ *	  Applies a join's range or Bloom filter.
+ *
+ * What happens to a row with a NULL key does not matter: the join drops it too.
+ */
+#include "postgres.h"
+
+#include "batch/key_filter.h"
+#include "kernel/hash.h"
+
+/* Rows over which the filter has to prove itself, and the share it must drop. */
+#define WINDOW_ROWS 16384
+#define MIN_REMOVED_SHARE 0.3
+
+int
+hwc_key_filter_apply(HwcKeyFilter *filter, const HwcColumn *columns, const HwcRowNumber *rows,
+					 int n, HwcRowNumber *kept, HwcScratch *scratch)
+{
+	int count = 0;
+
+	if (filter->bloom)
+	{
+		uint32 *hashes = hwc_scratch_array(scratch, uint32, n);
+
+		hwc_join_keys_hash(&filter->keys, columns, n, hashes, scratch);
+		count = hwc_bloom_select(filter->bloom, filter->bloom_words, hashes, rows, n, kept);
+	}
+	else
+	{
+		uint64 min = filter->min;
+		uint64 span = (uint64) filter->max - min;
+
+		for (int i = 0; i < n; i++)
+		{
+			kept[count] = rows[i];
+			count += columns[0].values[i] - min <= span;
+		}
+	}
+
+	filter->removed += n - count;
+	filter->window_removed += n - count;
+	filter->window_seen += n;
+	if (filter->window_seen >= WINDOW_ROWS)
+	{
+		filter->active = filter->window_removed >= filter->window_seen * MIN_REMOVED_SHARE;
+		filter->window_seen = filter->window_removed = 0;
+	}
+	return count;
+}

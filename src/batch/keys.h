@@ -1,0 +1,63 @@
+/*
+ * keys.h
+ *	  Equality keys: of joins, groups and IN lists.
+ *
+ * Each value is reduced to a 64-bit code, and equal values have equal codes.
+ * Integers, floats, short strings and short numerics have "exact" codes, which
+ * no other value shares.  The rest get a hash, and need their values compared.
+ */
+#ifndef HWC_KEYS_H
+#define HWC_KEYS_H
+
+#include "fmgr.h"
+
+#include "batch/batch.h"
+
+typedef enum HwcKeyKind
+{
+	HWC_KEY_INTEGER, /* also dates, timestamps, booleans and enums */
+	HWC_KEY_FLOAT,
+	HWC_KEY_UUID,
+	HWC_KEY_NUMERIC,
+	HWC_KEY_BYTES,	/* text under a deterministic collation, and bytea */
+	HWC_KEY_PADDED, /* the same for char(n), whose trailing spaces do not count */
+	HWC_KEY_OTHER	/* through the operator's own functions */
+} HwcKeyKind;
+
+/* One side of an equality operator. */
+typedef struct HwcKey
+{
+	HwcKeyKind kind;
+	int16 length; /* of this side's type */
+	Oid collation;
+	FmgrInfo hash;
+	FmgrInfo equal;
+	MemoryContext call_context; /* for HWC_KEY_OTHER; reset after each call */
+} HwcKey;
+
+extern HwcKeyKind hwc_key_kind(Oid equal_function, Oid collation);
+extern void hwc_key_init(HwcKey *key, Oid equal_operator, Oid collation, Oid type, bool right_side);
+
+/*
+ * The codes of a column, which may be the column's own values.  NULLs get 0.
+ * Sets *exact to false if any code is not exact.
+ */
+extern const uint64 *hwc_key_codes(HwcKey *key, const HwcColumn *column, int n, bool *exact,
+								   HwcScratch *scratch);
+
+/* Compares two values that are not NULL.  "key" is the left side's. */
+extern bool hwc_key_equal(HwcKey *key, Datum left, Datum right);
+
+/* The keys of one side of a join. */
+typedef struct HwcJoinKeys
+{
+	int nkeys;
+	HwcKey *keys;
+	int *columns;	/* where in a batch each is */
+	bool bijective; /* one integer of at most 32 bits on both sides: the hash is the key */
+} HwcJoinKeys;
+
+extern void hwc_join_keys_hash(const HwcJoinKeys *keys, const HwcColumn *columns, int n,
+							   uint32 *hashes, HwcScratch *scratch);
+
+#endif

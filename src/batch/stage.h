@@ -1,0 +1,65 @@
+/*
+ * stage.h
+ *	  Filters and projects batches, no further ahead than the consumer allows.
+ *
+ * Every operator evaluates its expressions through a stage.  The consumer says
+ * with each request whether it is "eager": whether stock PostgreSQL would go on
+ * to read every remaining row.  If so, anything may be evaluated ahead.  If not,
+ * only speculation may, and what it cannot do is done one row per request.
+ */
+#ifndef HWC_STAGE_H
+#define HWC_STAGE_H
+
+#include "batch/expr.h"
+
+/* Expressions that are evaluated on the same rows. */
+typedef struct HwcStep
+{
+	int nexprs;
+	HwcExpr **exprs; /* NULL for an output that nobody reads */
+	Bitmapset *columns;
+	bool can_speculate;
+} HwcStep;
+
+typedef struct HwcStage
+{
+	HwcProgram *program;
+	int nconditions;
+	HwcStep *conditions;
+	HwcStep outputs;
+	bool keep_decimals; /* the consumer materialises numeric outputs itself */
+
+	/* A join's filter on some outputs.  It runs after the conditions. */
+	struct HwcKeyFilter *key_filter;
+	HwcStep key_filter_inputs;
+
+	int64 removed; /* by the conditions; the owner collects and clears this */
+
+	/* The source batch, and its rows that are still to be returned */
+	HwcBatch *source;
+	const HwcRowNumber *pending;
+	int npending;
+	int next_condition; /* the first that the pending rows have not passed */
+	bool speculated;	/* has speculation had its turn? */
+	int slice_rows;		/* how many rows to evaluate at once otherwise */
+	Bitmapset *varlena_columns;
+
+	HwcScratch source_scratch;
+	HwcScratch scratch;
+	HwcBatch result;
+} HwcStage;
+
+/* An output may be NULL, which yields a column of NULLs. */
+extern void hwc_stage_init(HwcStage *stage, HwcProgram *program, List *conditions, List *outputs);
+
+/* The source must stay valid until hwc_stage_next() has returned NULL. */
+extern void hwc_stage_feed(HwcStage *stage, HwcBatch *source);
+extern HwcBatch *hwc_stage_next(HwcStage *stage, bool eager);
+
+/* Drops the pending rows, the memory, and the values of parameters. */
+extern void hwc_stage_reset(HwcStage *stage);
+
+/* Makes a join's filter apply.  Its keys are among the outputs, and are plain Vars. */
+extern void hwc_stage_add_key_filter(HwcStage *stage, struct HwcKeyFilter *filter, List *exprs);
+
+#endif

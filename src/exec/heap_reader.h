@@ -1,0 +1,40 @@
+/*
+ * heap_reader.h
+ *	  The visible tuples of a heap scan, several pages at a time.
+ */
+#ifndef HWC_HEAP_READER_H
+#define HWC_HEAP_READER_H
+
+#include "access/relscan.h"
+#include "nodes/execnodes.h"
+
+#include "batch/deform.h"
+
+#define HWC_MAX_PINNED_PAGES 16
+
+typedef struct HwcHeapReader
+{
+	TableScanDesc scan; /* the owner begins, restarts and ends it */
+	TupleTableSlot *slot;
+	int max_pages;
+	int reach; /* bytes of each tuple that are likely to be read */
+	bool finished;
+	int next_tuple; /* on the scan's current page */
+	int page_tuples;
+	int npinned;
+	Buffer pinned[HWC_MAX_PINNED_PAGES];
+} HwcHeapReader;
+
+/* Can hwc read this table's pages? */
+extern bool hwc_heap_reader_supports(Relation relation);
+
+extern void hwc_heap_reader_init(HwcHeapReader *reader, Relation relation, EState *estate,
+								 const HwcHeapBatch *heap);
+
+/* Refills the batch from at most "pages" pages.  False at the end of the scan. */
+extern bool hwc_heap_reader_next(HwcHeapReader *reader, HwcHeapBatch *heap, int pages);
+
+/* Drops the pins and the position. */
+extern void hwc_heap_reader_reset(HwcHeapReader *reader);
+
+#endif

@@ -1,0 +1,140 @@
+/*
+ * input.c
+ *	  Reads batches from a child node.
+ *
+ * A row of one of core's nodes is valid only until the next is fetched, so its
+ * by-reference values are copied into the input's scratch memory.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "executor/executor.h"
+
+#include "exec/input.h"
+
+/* A batch of wide rows ends early. */
+#define MAX_COPIED_BYTES ((Size) 256 << 10)
+
+PlanState *
+hwc_input_init_child(HwcNode *parent, Plan *plan, int eflags)
+{
+	return ExecInitNode(plan, parent->css.ss.ps.state,
+						eflags & ~(EXEC_FLAG_REWIND | EXEC_FLAG_BACKWARD | EXEC_FLAG_MARK));
+}
+
+void
+hwc_input_init(HwcInput *input, HwcNode *parent, PlanState *child, List *conditions, List *outputs)
+{
+	TupleDesc desc = ExecGetResultType(child);
+	bool inner = child == innerPlanState(parent);
+	HwcProgram *program = hwc_node_program(parent, inner ? NULL : desc, inner ? desc : NULL);
+	Bitmapset *columns;
+
+	*input = (HwcInput){.child = child, .node = hwc_node_of(child), .lazy_rows = 1};
+	hwc_stage_init(&input->stage, program, conditions, outputs);
+	if (input->node)
+		return;
+
+	columns = hwc_program_columns(program, (Node *) list_make2(conditions, outputs));
+	input->columns = palloc(sizeof(int) * bms_num_members(columns));
+	input->types = palloc(sizeof(HwcType) * bms_num_members(columns));
+	for (int c = -1; (c = bms_next_member(columns, c)) >= 0; input->ncolumns++)
+	{
+		input->columns[input->ncolumns] = c;
+		input->types[input->ncolumns] = hwc_type(TupleDescAttr(desc, c)->atttypid);
+	}
+	input->batch.columns = palloc0(sizeof(HwcColumn) * desc->natts);
+	hwc_scratch_init(&input->scratch);
+}
+
+static void
+append_row(HwcInput *input, TupleTableSlot *slot, int capacity)
+{
+	int row = input->batch.nrows++;
+
+	if (input->ncolumns > 0)
+		slot_getsomeattrs(slot, input->columns[input->ncolumns - 1] + 1);
+	for (int i = 0; i < input->ncolumns; i++)
+	{
+		int c = input->columns[i];
+		HwcColumn *column = &input->batch.columns[c];
+		HwcType type = input->types[i];
+
+		if (unlikely(slot->tts_isnull[c]))
+		{
+			if (column->nulls == NULL)
+				column->nulls = memset(hwc_scratch_alloc(&input->scratch, capacity), 0, capacity);
+			column->nulls[row] = true;
+			column->values[row] = (Datum) 0;
+		}
+		else if (type.by_value)
+			column->values[row] = hwc_sign_extend(slot->tts_values[c], type.length);
+		else
+			column->values[row] = hwc_value_import(slot->tts_values[c], type, &input->scratch);
+	}
+}
+
+static HwcBatch *
+collect_rows(HwcInput *input, bool eager)
+{
+	int capacity = eager ? HWC_BATCH_ROWS : input->lazy_rows;
+	Size byte_limit;
+
+	/* Under SERIALIZABLE, merely reading a row can cause an error. */
+	if (input->harmless && !IsolationIsSerializable())
+		input->lazy_rows = Min(2 * input->lazy_rows, HWC_BATCH_ROWS);
+
+	hwc_scratch_reset(&input->scratch);
+	for (int i = 0; i < input->ncolumns; i++)
+		input->batch.columns[input->columns[i]] =
+			(HwcColumn){hwc_scratch_array(&input->scratch, Datum, capacity)};
+	byte_limit = input->scratch.used + MAX_COPIED_BYTES;
+
+	input->batch.nrows = 0;
+	while (input->batch.nrows < capacity && input->scratch.used < byte_limit)
+	{
+		TupleTableSlot *slot = ExecProcNode(input->child);
+
+		if (TupIsNull(slot))
+		{
+			input->finished = true;
+			break;
+		}
+		append_row(input, slot, capacity);
+	}
+	return input->batch.nrows > 0 ? &input->batch : NULL;
+}
+
+HwcBatch *
+hwc_input_next(HwcInput *input, bool eager)
+{
+	HwcBatch *batch;
+
+	while ((batch = hwc_stage_next(&input->stage, eager)) == NULL && !input->finished)
+	{
+		batch = input->node ? hwc_node_next_batch(input->node, eager) : collect_rows(input, eager);
+		if (batch)
+			hwc_stage_feed(&input->stage, batch);
+		else
+			input->finished = true;
+	}
+	if (batch == NULL)
+	{
+		hwc_stage_reset(&input->stage);
+		if (input->node == NULL)
+			hwc_scratch_release(&input->scratch);
+	}
+	return batch;
+}
+
+void
+hwc_input_rescan(HwcInput *input)
+{
+	input->finished = false;
+	input->lazy_rows = 1;
+	hwc_stage_reset(&input->stage);
+
+	/* A child whose parameters changed rescans itself when it is next read. */
+	if (input->child->chgParam == NULL)
+		ExecReScan(input->child);
+}

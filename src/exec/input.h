@@ -1,0 +1,44 @@
+/*
+ * input.h
+ *	  Reads batches from a child node, whether it is hwc's or core's.
+ */
+#ifndef HWC_INPUT_H
+#define HWC_INPUT_H
+
+#include "exec/node.h"
+
+typedef struct HwcInput
+{
+	PlanState *child;
+	HwcNode *node; /* the child, if it is hwc's */
+	HwcStage stage;
+	bool finished;
+
+	/* For one of core's nodes, whose rows are collected into batches */
+	bool harmless;	/* may rows be read that stock would not have asked for? */
+	int lazy_rows;	/* how many to read ahead; doubles with each batch */
+	int ncolumns;	/* that the stage reads */
+	int *columns;	/* their numbers, ascending */
+	HwcType *types; /* and types */
+	HwcScratch scratch;
+	HwcBatch batch;
+} HwcInput;
+
+/* Initialises a child plan, without the flags that only the parent has to honour. */
+extern PlanState *hwc_input_init_child(HwcNode *parent, Plan *plan, int eflags);
+
+/*
+ * The batches will hold the values of "outputs" for the child's rows that pass
+ * "conditions".  Both refer to the child with OUTER_VAR, or with INNER_VAR if it
+ * is the parent's inner child.
+ */
+extern void hwc_input_init(HwcInput *input, HwcNode *parent, PlanState *child, List *conditions,
+						   List *outputs);
+
+/* The next batch, or NULL at the end.  See stage.h for "eager". */
+extern HwcBatch *hwc_input_next(HwcInput *input, bool eager);
+
+/* Starts again, rescanning the child. */
+extern void hwc_input_rescan(HwcInput *input);
+
+#endif

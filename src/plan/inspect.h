@@ -1,0 +1,31 @@
+/*
+ * inspect.h
+ *	  Questions about a finished plan, before any of it has been replaced.
+ */
+#ifndef HWC_INSPECT_H
+#define HWC_INSPECT_H
+
+#include "nodes/plannodes.h"
+
+/* The addresses of a node's children, as a list of Plan **.  Subplans are not included. */
+extern List *hwc_plan_children(Plan *plan);
+
+/* Every expression that the node itself evaluates for its rows. */
+extern List *hwc_plan_expressions(Plan *plan);
+
+/* How many places in the tree call a volatile function.  A subplan counts as "per_subplan". */
+extern int hwc_plan_volatile_calls(Plan *plan, int per_subplan);
+
+/* Can an expression, or a list of them, neither raise an error nor have an effect? */
+extern bool hwc_expr_is_harmless(Node *node);
+
+/* Once the plan has returned a row, is fetching more of them harmless too? */
+extern bool hwc_plan_is_harmless(Plan *plan);
+
+/* Does the expression use a whole-row or system column? */
+extern bool hwc_uses_special_columns(Node *node);
+
+/* The attribute numbers of the Vars with this varno. */
+extern Bitmapset *hwc_attributes_of(Node *node, int varno);
+
+#endif

@@ -1,0 +1,233 @@
+/*
+ * planner.c
+ *	  Replaces nodes of the finished plan with hwc's.
+ *
+ * Join order, parallelism and parameters stay as core planned them, and a node
+ * that hwc refuses costs nothing.  The walk goes from the top down, since what a
+ * node may do, and whether it pays, depends on who reads its rows and how many
+ * of them.  An HwcPlace carries that from each node to its children.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "optimizer/planner.h"
+
+#include "exec/scan.h"
+#include "plan/inspect.h"
+#include "plan/planner.h"
+#include "plan/replace.h"
+#include "settings.h"
+
+/* Below this cost, about a millisecond, starting hwc's nodes would eat their gain. */
+#define MIN_STATEMENT_COST 200
+
+static planner_hook_type previous_planner_hook;
+
+/* Will the join fetch one outer row to see if there is any, and perhaps no more? */
+static bool
+may_abandon_outer(const Join *join)
+{
+	return join->jointype != JOIN_LEFT && join->jointype != JOIN_FULL &&
+		   join->jointype != JOIN_ANTI;
+}
+
+/* How many of this child's rows one of core's nodes reads, given the demand on its own. */
+static HwcDemand
+demand_on_child(const Plan *parent, const Plan *child, HwcDemand demand)
+{
+	switch (nodeTag(parent))
+	{
+		case T_Sort:
+		case T_Hash:
+		case T_ModifyTable:
+			return HWC_DEMAND_ALL;
+		case T_Agg:
+		{
+			AggStrategy strategy = ((const Agg *) parent)->aggstrategy;
+
+			return strategy == AGG_PLAIN || strategy == AGG_HASHED ? HWC_DEMAND_ALL : demand;
+		}
+		case T_HashJoin:
+			if (child == parent->righttree)
+				return HWC_DEMAND_ALL;
+			return may_abandon_outer((const Join *) parent) ? HWC_DEMAND_SOME : demand;
+		case T_NestLoop:
+			return child == parent->lefttree ? demand : HWC_DEMAND_SOME;
+		case T_Limit:
+			return ((const Limit *) parent)->limitCount ? HWC_DEMAND_SOME : demand;
+		case T_WindowAgg:
+			return ((const WindowAgg *) parent)->runCondition ? HWC_DEMAND_SOME : demand;
+		case T_Append:
+		case T_Gather:
+		case T_GatherMerge:
+		case T_Group:
+		case T_IncrementalSort:
+		case T_Material:
+		case T_MergeAppend:
+		case T_ProjectSet:
+		case T_Result:
+		case T_SubqueryScan:
+		case T_Unique:
+			return demand;
+		default:
+			return HWC_DEMAND_SOME;
+	}
+}
+
+/* Only joins and aggregates are handed columns that they do not need. */
+static void
+find_used_columns(Plan *parent, const Plan *child, HwcPlace *place)
+{
+	bool outer = child == parent->lefttree;
+	ListCell *cell;
+
+	place->all_used = !(IsA(parent, NestLoop) || IsA(parent, MergeJoin) || IsA(parent, HashJoin) ||
+						(IsA(parent, Agg) && ((Agg *) parent)->groupingSets == NIL));
+	if (place->all_used)
+		return;
+
+	place->used =
+		hwc_attributes_of((Node *) hwc_plan_expressions(parent), outer ? OUTER_VAR : INNER_VAR);
+	if (IsA(parent, Agg))
+		for (int i = 0; i < ((Agg *) parent)->numCols; i++)
+			place->used = bms_add_member(place->used, ((Agg *) parent)->grpColIdx[i]);
+	else if (IsA(parent, NestLoop) && outer)
+		foreach(cell, ((NestLoop *) parent)->nestParams)
+			place->used =
+				bms_add_member(place->used, ((NestLoopParam *) lfirst(cell))->paramval->varattno);
+	place->all_used = bms_is_member(0, place->used);
+}
+
+/* "parent" is the node as core planned it, even if it has been replaced. */
+static HwcPlace
+place_of_child(Plan *parent, bool replaced, const Plan *child, const HwcPlace *above)
+{
+	HwcPlace place = *above;
+
+	place.demand = demand_on_child(parent, child, above->demand);
+	place.feeds_batches = replaced;
+	place.under_gather |= IsA(parent, Gather) || IsA(parent, GatherMerge);
+	place.cursor_reaches &= IsA(parent, Append) || IsA(parent, Result) || IsA(parent, Limit) ||
+							IsA(parent, SubqueryScan);
+	find_used_columns(parent, child, &place);
+
+	/* An hwc parent passes on each request, so it knows more at run time than we do now. */
+	place.lazy = replaced ? above->lazy && place.demand != HWC_DEMAND_ALL
+						  : place.demand == HWC_DEMAND_SOME;
+	return place;
+}
+
+/*
+ * Batches evaluate one expression for many rows before the next.  With a single
+ * volatile call in the statement nobody can tell, but two would notice that they
+ * no longer take turns.
+ */
+static bool
+reorders_volatile_calls(Plan *plan, const HwcPlace *place)
+{
+	return place->volatile_calls > 1 && hwc_plan_volatile_calls(plan, 1) > 0;
+}
+
+static Plan *
+replacement_for(Plan *plan, const HwcPlace *place)
+{
+	/* PostgreSQL 18 would blame a disabled child on our node. */
+	if (HWC_DISABLED_NODES(plan) > 0 && !hwc_force)
+		return NULL;
+
+	switch (nodeTag(plan))
+	{
+		case T_SeqScan:
+			return hwc_replace_scan((SeqScan *) plan, place);
+		default:
+			return NULL;
+	}
+}
+
+static Plan *
+rewrite(Plan *plan, const HwcPlace *place)
+{
+	Plan *replacement;
+	ListCell *cell;
+
+	check_stack_depth();
+
+	/* What another extension's node does with its children is its own business. */
+	if (IsA(plan, CustomScan) || IsA(plan, ForeignScan))
+		return plan;
+
+	replacement = reorders_volatile_calls(plan, place) ? NULL : replacement_for(plan, place);
+	foreach(cell, hwc_plan_children(replacement ? replacement : plan))
+	{
+		Plan **child = lfirst(cell);
+		HwcPlace below = place_of_child(plan, replacement != NULL, *child, place);
+
+		*child = rewrite(*child, &below);
+	}
+	return replacement ? replacement : plan;
+}
+
+static int
+count_volatile_calls(const PlannedStmt *statement)
+{
+	int calls = hwc_plan_volatile_calls(statement->planTree, 0);
+	ListCell *cell;
+
+	foreach(cell, statement->subplans)
+		if (lfirst(cell))
+			calls += hwc_plan_volatile_calls(lfirst(cell), 0);
+
+	/* A volatile function sees the rows that the statement has inserted so far. */
+	return calls > 0 && statement->commandType == CMD_INSERT ? calls + 1 : calls;
+}
+
+/* Plans that may be rechecked row by row after a concurrent update stay with core. */
+static bool
+may_rewrite(const PlannedStmt *statement)
+{
+	return (statement->commandType == CMD_SELECT || statement->commandType == CMD_INSERT) &&
+		   statement->rowMarks == NIL && !statement->hasModifyingCTE;
+}
+
+static void
+rewrite_statement(PlannedStmt *statement, int options)
+{
+	HwcPlace root = {.statement = statement,
+					 .volatile_calls = count_volatile_calls(statement),
+					 .demand = HWC_DEMAND_CLIENT,
+					 .all_used = true};
+	HwcPlace subplan = root;
+	ListCell *cell;
+
+	root.cursor_reaches = (options & (CURSOR_OPT_FAST_PLAN | CURSOR_OPT_SCROLL)) != 0;
+	root.may_scroll = root.cursor_reaches && !(options & CURSOR_OPT_NO_SCROLL);
+	root.lazy = root.cursor_reaches;
+	statement->planTree = rewrite(statement->planTree, &root);
+
+	subplan.demand = HWC_DEMAND_SOME;
+	subplan.lazy = true;
+	foreach(cell, statement->subplans)
+		if (lfirst(cell))
+			lfirst(cell) = rewrite(lfirst(cell), &subplan);
+}
+
+static PlannedStmt *
+plan_query(Query *query, const char *text, int options, ParamListInfo parameters)
+{
+	PlannedStmt *statement = (previous_planner_hook ? previous_planner_hook : standard_planner)(
+		query, text, options, parameters);
+
+	if (hwc_enabled && (hwc_force || statement->planTree->total_cost >= MIN_STATEMENT_COST) &&
+		may_rewrite(statement))
+		rewrite_statement(statement, options);
+	return statement;
+}
+
+void
+hwc_planner_init(void)
+{
+	RegisterCustomScanMethods(&hwc_scan_methods.plan);
+
+	previous_planner_hook = planner_hook;
+	planner_hook = plan_query;
+}

@@ -1,0 +1,48 @@
+/*
+ * replace.c
+ *	  Builds the part of a replacement node that all operators share.
+ */
+#include "postgres.h"
+
+#include "nodes/makefuncs.h"
+
+#include "plan/replace.h"
+
+CustomScan *
+hwc_make_node(Plan *plan, const HwcNodeMethods *methods, const HwcPlace *place)
+{
+	CustomScan *node = makeNode(CustomScan);
+	Plan *copy = &node->scan.plan;
+	List *unused = NIL;
+	ListCell *cell;
+
+	/* Nothing recomputes the node's id, costs, initplans and parameter sets. */
+	*copy = *plan;
+	NodeSetTag(copy, T_CustomScan);
+	copy->qual = NIL;
+	copy->targetlist = NIL;
+
+	/* Only a parallel-aware node gets shared memory, which carries the workers' statistics. */
+	copy->parallel_aware |= place->under_gather;
+
+	foreach(cell, plan->targetlist)
+	{
+		TargetEntry *entry = lfirst(cell);
+		TargetEntry *reference = flatCopyTargetEntry(entry);
+
+		reference->expr = (Expr *) makeVarFromTargetEntry(INDEX_VAR, entry);
+		copy->targetlist = lappend(copy->targetlist, reference);
+
+		/* A scan may list every column of its table.  Core still evaluates all else. */
+		if (!place->all_used && !bms_is_member(entry->resno, place->used) &&
+			(IsA(entry->expr, Var) || IsA(entry->expr, Const)))
+			unused = lappend_int(unused, entry->resno);
+	}
+
+	node->methods = &methods->plan;
+	node->custom_scan_tlist = plan->targetlist;
+	node->custom_exprs = list_make1(plan->qual);
+	node->custom_private =
+		list_make3(makeInteger(place->demand), makeBoolean(place->volatile_calls == 0), unused);
+	return node;
+}

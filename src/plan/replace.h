@@ -1,0 +1,38 @@
+/*
+ * replace.h
+ *	  What the planner's walk tells each operator about a node, and what they share.
+ */
+#ifndef HWC_REPLACE_H
+#define HWC_REPLACE_H
+
+#include "exec/node.h"
+
+/* Where a node stands in its plan. */
+typedef struct HwcPlace
+{
+	PlannedStmt *statement;
+	int volatile_calls; /* in the whole statement */
+
+	HwcDemand demand;	 /* what a parent that reads rows guarantees */
+	bool lazy;			 /* will most requests be lazy?  Only for judging speed. */
+	bool feeds_batches;	 /* is the parent one of hwc's? */
+	bool under_gather;	 /* may the node run in a worker? */
+	bool cursor_reaches; /* may WHERE CURRENT OF or a backward fetch get here? */
+	bool may_scroll;	 /* is it a cursor without NO SCROLL? */
+	bool all_used;		 /* does the parent read every column? */
+	Bitmapset *used;	 /* if not, the ones it does */
+} HwcPlace;
+
+/*
+ * A CustomScan with the children, costs, target list and filter of "plan".  The
+ * caller appends the operator's own items to custom_private and custom_exprs.
+ */
+extern CustomScan *hwc_make_node(Plan *plan, const HwcNodeMethods *methods, const HwcPlace *place);
+
+/*
+ * Each returns the replacement, whose children are still core's, or NULL if hwc
+ * cannot run the node or would not speed it up.
+ */
+extern Plan *hwc_replace_scan(SeqScan *scan, const HwcPlace *place);
+
+#endif
