@@ -126,7 +126,8 @@ hwc_decimal_divide(int128 *value, int *scale, int128 divisor, int divisor_scale)
 						leading_digit(divisor, divisor_scale, &divisor_weight);
 
 	/* Core guesses the quotient's weight, and aims at 16 significant digits. */
-	int result_scale = NUMERIC_MIN_SIG_DIGITS - BASE_DIGITS * (weight - divisor_weight - smaller_lead);
+	int result_scale =
+		NUMERIC_MIN_SIG_DIGITS - BASE_DIGITS * (weight - divisor_weight - smaller_lead);
 
 	result_scale = Max(result_scale, Max(*scale, divisor_scale));
 	if (divisor == 0 || result_scale > HWC_MAX_SCALE ||

@@ -165,8 +165,8 @@ walk_optional(HwcHeapBatch *heap, int attribute, const HwcRowNumber *rows, int n
 			isnull = missing_is_null;
 			value = missing;
 		}
-		else if (!(isnull = (tuple->t_infomask & HEAP_HASNULL) &&
-							att_isnull(attribute, tuple->t_bits)))
+		else if (!(isnull =
+					   (tuple->t_infomask & HEAP_HASNULL) && att_isnull(attribute, tuple->t_bits)))
 		{
 			char *at = heap->cursors[row];
 

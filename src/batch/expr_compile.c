@@ -87,8 +87,9 @@ searched_condition(CaseExpr *expr, CaseWhen *when)
 	if (list_length(test->args) != 2 || !IsA(strip_relabel(linitial(test->args)), CaseTestExpr) ||
 		!IsA(lsecond(test->args), Const))
 		return NULL;
-	linitial(test->args) = makeRelabelType(expr->arg, exprType(linitial(test->args)), -1,
-										   exprCollation(linitial(test->args)), COERCE_IMPLICIT_CAST);
+	linitial(test->args) =
+		makeRelabelType(expr->arg, exprType(linitial(test->args)), -1,
+						exprCollation(linitial(test->args)), COERCE_IMPLICIT_CAST);
 	return (Expr *) test;
 }
 
@@ -340,8 +341,8 @@ prepare_in_list(HwcExpr *expr, const Shape *shape)
 
 	hwc_function_check_rights(((ScalarArrayOpExpr *) expr->source)->opfuncid, GetUserId());
 	expr->keys = palloc(sizeof(HwcKey) * 2);
-	hwc_key_init(&expr->keys[0], shape->function, shape->collation,
-				 exprType(linitial(shape->args)), false);
+	hwc_key_init(&expr->keys[0], shape->function, shape->collation, exprType(linitial(shape->args)),
+				 false);
 	hwc_key_init(&expr->keys[1], shape->function, shape->collation, element_type, true);
 	expr->memory = create_memory();
 }

@@ -14,15 +14,15 @@ typedef enum HwcExprKind
 	HWC_EXPR_COLUMN,
 	HWC_EXPR_CONSTANT, /* the same in every row of a scan: also parameters and stable calls */
 	HWC_EXPR_CALL,
-	HWC_EXPR_IN,	   /* value, array */
+	HWC_EXPR_IN, /* value, array */
 	HWC_EXPR_AND,
 	HWC_EXPR_OR,
 	HWC_EXPR_NOT,
 	HWC_EXPR_IS_NULL,
-	HWC_EXPR_CASE,	   /* condition, result, ..., default */
+	HWC_EXPR_CASE, /* condition, result, ..., default */
 	HWC_EXPR_COALESCE,
-	HWC_EXPR_NULLIF,   /* value, its comparison with the other argument */
-	HWC_EXPR_CORE	   /* row by row, in core's evaluator */
+	HWC_EXPR_NULLIF, /* value, its comparison with the other argument */
+	HWC_EXPR_CORE	 /* row by row, in core's evaluator */
 } HwcExprKind;
 
 /* The elements of an IN list, ordered by code. */

@@ -46,7 +46,9 @@ typedef struct HwcFunction
 		{prefix##LT##suffix, kernel, (variant) | HWC_LT, flags},                                   \
 		{prefix##LE##suffix, kernel, (variant) | HWC_LE, flags},                                   \
 		{prefix##GT##suffix, kernel, (variant) | HWC_GT, flags},                                   \
-		{prefix##GE##suffix, kernel, (variant) | HWC_GE, flags}
+	{                                                                                              \
+		prefix##GE##suffix, kernel, (variant) | HWC_GE, flags                                      \
+	}
 
 /* Each ends with an entry whose oid is invalid. */
 extern const HwcFunction hwc_integer_functions[];

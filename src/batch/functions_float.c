@@ -157,7 +157,9 @@ to_integer(HwcCall *call)
 #define OPERATORS(prefix)                                                                          \
 	HWC_COMPARISONS(prefix, , compare, 0, 0), {prefix##PL, arithmetic, HWC_ADD},                   \
 		{prefix##MI, arithmetic, HWC_SUBTRACT}, {prefix##MUL, arithmetic, HWC_MULTIPLY},           \
-		{prefix##DIV, arithmetic, HWC_DIVIDE}
+	{                                                                                              \
+		prefix##DIV, arithmetic, HWC_DIVIDE                                                        \
+	}
 
 const HwcFunction hwc_float_functions[] = {
 	OPERATORS(F_FLOAT8),

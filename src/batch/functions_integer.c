@@ -97,12 +97,17 @@ bitwise(HwcCall *call)
 #define OPERATORS(prefix)                                                                          \
 	HWC_COMPARISONS(prefix, , compare, 0, 0), {prefix##PL, arithmetic, HWC_ADD},                   \
 		{prefix##MI, arithmetic, HWC_SUBTRACT}, {prefix##MUL, arithmetic, HWC_MULTIPLY},           \
-		{prefix##DIV, divide, HWC_DIVIDE}
+	{                                                                                              \
+		prefix##DIV, divide, HWC_DIVIDE                                                            \
+	}
 
 #define SAME_WIDTH_OPERATORS(prefix)                                                               \
 	OPERATORS(prefix), {prefix##MOD, divide, HWC_MODULO}, {prefix##UM, negate, false},             \
 		{prefix##ABS, negate, true}, {prefix##AND, bitwise, '&', HWC_NEVER_RAISES},                \
-		{prefix##OR, bitwise, '|', HWC_NEVER_RAISES}, {prefix##XOR, bitwise, '#', HWC_NEVER_RAISES}
+		{prefix##OR, bitwise, '|', HWC_NEVER_RAISES},                                              \
+	{                                                                                              \
+		prefix##XOR, bitwise, '#', HWC_NEVER_RAISES                                                \
+	}
 
 const HwcFunction hwc_integer_functions[] = {
 	SAME_WIDTH_OPERATORS(F_INT4),

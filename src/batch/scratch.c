@@ -16,8 +16,8 @@ void
 hwc_scratch_init(HwcScratch *scratch)
 {
 	*scratch = (HwcScratch){.owner = CurrentMemoryContext};
-	scratch->context = AllocSetContextCreate(CurrentMemoryContext, "hwc batch",
-											 ALLOCSET_START_SMALL_SIZES);
+	scratch->context =
+		AllocSetContextCreate(CurrentMemoryContext, "hwc batch", ALLOCSET_START_SMALL_SIZES);
 }
 
 void

@@ -41,6 +41,7 @@ hwc_scratch_alloc(HwcScratch *scratch, Size size)
 	return start + (-(uintptr_t) start & (HWC_SCRATCH_ALIGN - 1));
 }
 
-#define hwc_scratch_array(scratch, type, n) ((type *) hwc_scratch_alloc(scratch, sizeof(type) * (n)))
+#define hwc_scratch_array(scratch, type, n)                                                        \
+	((type *) hwc_scratch_alloc(scratch, sizeof(type) * (n)))
 
 #endif

@@ -12,6 +12,7 @@
 
 #include "access/detoast.h"
 #include "miscadmin.h"
+#include "utils/memutils.h"
 
 #include "batch/decimal.h"
 #include "batch/key_filter.h"

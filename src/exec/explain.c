@@ -25,8 +25,8 @@ hwc_explain_conditions(HwcNode *node, const char *label, List *conditions, List 
 {
 	if (conditions != NIL)
 		ExplainPropertyText(
-			label, hwc_explain_deparse(node, (Node *) make_ands_explicit(conditions), ancestors, es),
-			es);
+			label,
+			hwc_explain_deparse(node, (Node *) make_ands_explicit(conditions), ancestors, es), es);
 }
 
 void

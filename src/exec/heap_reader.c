@@ -34,8 +34,8 @@ hwc_heap_reader_init(HwcHeapReader *reader, Relation relation, EState *estate,
 					 const HwcHeapBatch *heap)
 {
 	/* Leave enough buffers unpinned for every backend to run a few scans. */
-	int share = RelationUsesLocalBuffers(relation) ? num_temp_buffers / 128
-												   : NBuffers / (8 * MaxBackends);
+	int share =
+		RelationUsesLocalBuffers(relation) ? num_temp_buffers / 128 : NBuffers / (8 * MaxBackends);
 
 	*reader = (HwcHeapReader){.max_pages = Max(1, Min(share, HWC_MAX_PINNED_PAGES))};
 	reader->slot = table_slot_create(relation, &estate->es_tupleTable);
@@ -68,8 +68,8 @@ next_page(HwcHeapReader *reader)
 	Relation relation = reader->scan->rs_rd;
 
 	/* Asked again after the end, core's scan would start over. */
-	reader->finished =
-		reader->finished || !table_scan_getnextslot(reader->scan, ForwardScanDirection, reader->slot);
+	reader->finished = reader->finished ||
+					   !table_scan_getnextslot(reader->scan, ForwardScanDirection, reader->slot);
 	if (reader->finished)
 		return false;
 	if (!(reader->scan->rs_flags & SO_ALLOW_PAGEMODE))

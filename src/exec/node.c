@@ -72,7 +72,7 @@ hwc_node_output_exprs(HwcNode *node)
 }
 
 void
-hwc_node_init_output(HwcNode *node, HwcProgram *program, Node *(*rewrite)(Node *, HwcNode *))
+hwc_node_init_output(HwcNode *node, HwcProgram *program, Node *(*rewrite)(Node *, HwcNode *) )
 {
 	List *filter = plan_filter(node);
 

@@ -6,7 +6,8 @@
  */
 #include "kernel/arith.h"
 
-#define BINARY_PARAMS const int64_t *restrict a, const int64_t *restrict b, int n, int64_t *restrict result
+#define BINARY_PARAMS                                                                              \
+	const int64_t *restrict a, const int64_t *restrict b, int n, int64_t *restrict result
 
 HWC_INLINE void
 hwc_compare_body(HwcComparison how, BINARY_PARAMS)

@@ -239,7 +239,8 @@ is_harmless(Plan *plan, bool started, Bitmapset *ready)
 		case T_SubqueryScan:
 		case T_Gather:
 			foreach(cell, hwc_plan_children(plan))
-				if (!is_harmless(*(Plan **) lfirst(cell), started && IsA(plan, SubqueryScan), ready))
+				if (!is_harmless(*(Plan **) lfirst(cell), started && IsA(plan, SubqueryScan),
+								 ready))
 					return false;
 			return true;
 		default:

@@ -112,8 +112,8 @@ place_of_child(Plan *parent, bool replaced, const Plan *child, const HwcPlace *a
 	find_used_columns(parent, child, &place);
 
 	/* An hwc parent passes on each request, so it knows more at run time than we do now. */
-	place.lazy = replaced ? above->lazy && place.demand != HWC_DEMAND_ALL
-						  : place.demand == HWC_DEMAND_SOME;
+	place.lazy =
+		replaced ? above->lazy && place.demand != HWC_DEMAND_ALL : place.demand == HWC_DEMAND_SOME;
 	return place;
 }
 
