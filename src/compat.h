@@ -6,6 +6,7 @@
 #define HWC_COMPAT_H
 
 #include "utils/guc_tables.h"
+#include "utils/pg_locale.h"
 
 #if PG_VERSION_NUM >= 160000
 #include "varatt.h"
@@ -26,12 +27,14 @@
 #define HWC_EXECUTOR_RUN_ARGS query, direction, count
 #define HWC_EXPLAIN_RELATIONS(es) ((es)->rtable_size)
 #define HWC_DISABLED_NODES(plan) ((plan)->disabled_nodes)
+#define hwc_collation_is_c(collation) (pg_newlocale_from_collation(collation)->collate_is_c)
 #define HWC_IS_RIGHT_SEMI(jointype) ((jointype) == JOIN_RIGHT_SEMI)
 #else
 #define HWC_EXECUTOR_RUN_PARAMS QueryDesc *query, ScanDirection direction, uint64 count, bool once
 #define HWC_EXECUTOR_RUN_ARGS query, direction, count, once
 #define HWC_EXPLAIN_RELATIONS(es) list_length((es)->rtable)
 #define HWC_DISABLED_NODES(plan) 0
+#define hwc_collation_is_c(collation) lc_collate_is_c(collation)
 #define HWC_IS_RIGHT_SEMI(jointype) false
 #endif
 

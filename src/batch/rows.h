@@ -17,6 +17,7 @@
 #define HWC_ROWS_H
 
 #include "batch/batch.h"
+#include "kernel/bytes.h"
 
 typedef struct HwcField
 {
@@ -50,6 +51,19 @@ static inline uint32
 hwc_row_size(const HwcRowLayout *layout, const char *row)
 {
 	return layout->variable ? *(const uint32 *) (row + layout->size_offset) : layout->fixed_size;
+}
+
+/* One field of one row.  A by-reference value points into the row. */
+static inline Datum
+hwc_row_value(const HwcRowLayout *layout, int field, const char *row, bool *isnull)
+{
+	HwcType type = layout->fields[field].type;
+	const char *place = row + layout->fields[field].offset;
+
+	*isnull = (row[layout->nulls_offset + field / 8] >> (field % 8)) & 1;
+	if (type.by_value)
+		return (Datum) hwc_load_int(place, type.length);
+	return PointerGetDatum(type.length > 0 ? place : row + HWC_LOAD_AS(uint32, place));
 }
 
 /* sizes[i] becomes the packed size of row selection[i] of the columns. */

@@ -144,6 +144,7 @@ next_row(PlanState *state)
 					 (node->demand == HWC_DEMAND_CLIENT && running_to_end == state->state);
 
 		node->next_row = 0;
+		node->batch_number++;
 		node->batch = next_batch(node, eager);
 		if (node->batch == NULL)
 			return ExecClearTuple(slot);
@@ -201,15 +202,47 @@ begin_node(CustomScanState *css, EState *estate, int eflags)
 }
 
 static void
-rescan_node(CustomScanState *css)
+drop_pending_rows(HwcNode *node)
 {
-	HwcNode *node = (HwcNode *) css;
-
 	ExecClearTuple(node->slot);
 	node->batch = NULL;
 	node->finished = false;
 	hwc_stage_reset(&node->output);
+}
+
+static void
+rescan_node(CustomScanState *css)
+{
+	HwcNode *node = (HwcNode *) css;
+
+	drop_pending_rows(node);
 	node->methods->rescan(node);
+}
+
+static void
+mark_node(CustomScanState *css)
+{
+	HwcNode *node = (HwcNode *) css;
+
+	node->marked_batch = node->batch_number;
+	node->marked_row = node->batch ? node->next_row : 0;
+	node->methods->mark(node, node->marked_row);
+}
+
+static void
+restore_node(CustomScanState *css)
+{
+	HwcNode *node = (HwcNode *) css;
+
+	if (node->batch != NULL && node->marked_batch == node->batch_number)
+	{
+		node->next_row = node->marked_row;
+		return;
+	}
+	drop_pending_rows(node);
+	node->methods->restore(node);
+	node->marked_batch = node->batch_number + 1;
+	node->marked_row = 0;
 }
 
 static void
@@ -332,6 +365,8 @@ static const CustomExecMethods exec_methods = {
 	.ExecCustomScan = exec_node,
 	.EndCustomScan = end_node,
 	.ReScanCustomScan = rescan_node,
+	.MarkPosCustomScan = mark_node,
+	.RestrPosCustomScan = restore_node,
 	.EstimateDSMCustomScan = estimate_shared,
 	.InitializeDSMCustomScan = init_shared,
 	.ReInitializeDSMCustomScan = reset_shared,

@@ -75,6 +75,13 @@ typedef struct HwcNodeMethods
 	void (*rescan)(HwcNode *node);
 	void (*end)(HwcNode *node);
 
+	/*
+	 * For Merge Join, from an operator whose batches reach its parent unfiltered.
+	 * The mark is a row of the last batch; after restoring, it starts the next.
+	 */
+	void (*mark)(HwcNode *node, int row);
+	void (*restore)(HwcNode *node);
+
 	/* EXPLAIN lines before the filter, and after it under ANALYZE.  Optional. */
 	void (*explain_plan)(HwcNode *node, List *ancestors, struct ExplainState *es);
 	void (*explain_run)(HwcNode *node, const HwcNodeStats *stats, struct ExplainState *es);
@@ -100,6 +107,9 @@ struct HwcNode
 	TupleTableSlot *slot;
 	HwcBatch *batch;
 	int next_row;
+	uint64 batch_number; /* counts the batches fetched */
+	uint64 marked_batch;
+	int marked_row;
 
 	HwcNodeStats stats;	  /* of this process */
 	HwcNodeStats workers; /* of the workers that have finished */
