@@ -7,6 +7,11 @@ AS 'MODULE_PATHNAME' LANGUAGE C VOLATILE PARALLEL RESTRICTED;
 
 COMMENT ON FUNCTION hwc_stats() IS 'what hwc''s operators have done in this connection';
 
+CREATE FUNCTION hwc_sort(anyarray, descending boolean DEFAULT false) RETURNS anyarray
+AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE STRICT PARALLEL SAFE;
+
+COMMENT ON FUNCTION hwc_sort(anyarray, boolean) IS 'the array''s elements as ORDER BY would sort them';
+
 CREATE FUNCTION hwc_status(OUT name text, OUT status text, OUT detail text, OUT remedy text)
 RETURNS SETOF record
 AS 'MODULE_PATHNAME' LANGUAGE C VOLATILE PARALLEL RESTRICTED;

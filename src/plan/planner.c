@@ -13,6 +13,7 @@
 #include "optimizer/planner.h"
 
 #include "exec/scan.h"
+#include "exec/sort.h"
 #include "plan/inspect.h"
 #include "plan/planner.h"
 #include "plan/replace.h"
@@ -105,6 +106,7 @@ place_of_child(Plan *parent, bool replaced, const Plan *child, const HwcPlace *a
 	HwcPlace place = *above;
 
 	place.demand = demand_on_child(parent, child, above->demand);
+	place.limit = hwc_limit_below(parent, above->limit);
 	place.feeds_batches = replaced;
 	place.under_gather |= IsA(parent, Gather) || IsA(parent, GatherMerge);
 	place.cursor_reaches &= IsA(parent, Append) || IsA(parent, Result) || IsA(parent, Limit) ||
@@ -139,6 +141,9 @@ replacement_for(Plan *plan, const HwcPlace *place)
 	{
 		case T_SeqScan:
 			return hwc_replace_scan((SeqScan *) plan, place);
+		case T_Sort:
+		case T_IncrementalSort:
+			return hwc_replace_sort((Sort *) plan, place);
 		default:
 			return NULL;
 	}
@@ -227,6 +232,7 @@ void
 hwc_planner_init(void)
 {
 	RegisterCustomScanMethods(&hwc_scan_methods.plan);
+	RegisterCustomScanMethods(&hwc_sort_methods.plan);
 
 	previous_planner_hook = planner_hook;
 	planner_hook = plan_query;

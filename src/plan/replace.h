@@ -13,6 +13,7 @@ typedef struct HwcPlace
 	PlannedStmt *statement;
 	int volatile_calls; /* in the whole statement */
 
+	const Limit *limit;	 /* the one that bounds how many rows are read, if any */
 	HwcDemand demand;	 /* what a parent that reads rows guarantees */
 	bool lazy;			 /* will most requests be lazy?  Only for judging speed. */
 	bool feeds_batches;	 /* is the parent one of hwc's? */
@@ -34,5 +35,9 @@ extern CustomScan *hwc_make_node(Plan *plan, const HwcNodeMethods *methods, cons
  * cannot run the node or would not speed it up.
  */
 extern Plan *hwc_replace_scan(SeqScan *scan, const HwcPlace *place);
+extern Plan *hwc_replace_sort(Sort *sort, const HwcPlace *place);
+
+/* The Limit that bounds a node's children, given the one that bounds the node. */
+extern const Limit *hwc_limit_below(const Plan *parent, const Limit *above);
 
 #endif

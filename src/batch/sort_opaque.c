@@ -1,0 +1,198 @@
+/*
+ * sort_opaque.c
+ *	  A merge sort, and the ranks of a column's distinct values.
+ *
+ * Comparisons are what costs here, so this is about making few.  Values are
+ * distinct if their bytes are; those that then compare equal share a rank.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+
+#include "batch/sort_opaque.h"
+#include "kernel/hash.h"
+
+#define FIRST_SLOTS 1024
+
+/* Below this, looking for a sorted or reversed input would waste comparisons. */
+#define MIN_ADAPTIVE_ITEMS 32
+
+typedef struct HwcRankEntry
+{
+	Datum value;
+	uint32 hash; /* zero in an empty slot */
+	uint32 rank;
+} HwcRankEntry;
+
+static void
+merge_halves(uint64 *items, Size n, uint64 *spare, HwcItemComparator compare, void *context)
+{
+	Size half = n / 2;
+	Size left = 0;
+	Size right = half;
+
+	if (n < 2)
+		return;
+	merge_halves(items, half, spare, compare, context);
+	merge_halves(items + half, n - half, spare, compare, context);
+	if (n >= MIN_ADAPTIVE_ITEMS && compare(items[half - 1], items[half], context) <= 0)
+		return;
+
+	memcpy(spare, items, half * sizeof(uint64));
+	while (left < half && right < n)
+	{
+		bool take_right = compare(spare[left], items[right], context) > 0;
+
+		CHECK_FOR_INTERRUPTS();
+		items[left + right - half] = take_right ? items[right] : spare[left];
+		right += take_right;
+		left += !take_right;
+	}
+	memcpy(items + left + right - half, spare + left, (half - left) * sizeof(uint64));
+}
+
+void
+hwc_merge_sort(uint64 *items, Size n, uint64 *spare, HwcItemComparator compare, void *context)
+{
+	bool falling = n > 1 && compare(items[0], items[1], context) > 0;
+	Size run = 2;
+
+	for (; run < n && (compare(items[run - 1], items[run], context) > 0) == falling; run++)
+		CHECK_FOR_INTERRUPTS();
+	if (run < n)
+		merge_halves(items, n, spare, compare, context);
+	else if (falling)
+		for (Size i = 0; i < n / 2; i++)
+		{
+			uint64 item = items[i];
+
+			items[i] = items[n - 1 - i];
+			items[n - 1 - i] = item;
+		}
+}
+
+static inline uint32
+hash_image(HwcType type, Datum value)
+{
+	uint64 bits = value;
+
+	if (!type.by_value)
+	{
+		const char *bytes = DatumGetPointer(value);
+		Size size = hwc_value_size(value, type);
+
+		bits = size < 8 ? hwc_pack_bytes(bytes, size) : hwc_hash_bytes(bytes, size);
+	}
+	return (uint32) (hwc_hash_mix(0, bits) >> 32) | 0x80000000;
+}
+
+/* The value's entry, or the empty slot where it belongs. */
+static inline HwcRankEntry *
+find_entry(const HwcSortRanks *ranks, Datum value, uint32 hash)
+{
+	for (Size slot = hash;; slot++)
+	{
+		HwcRankEntry *entry = &ranks->entries[slot & (ranks->slots - 1)];
+
+		if (entry->hash == 0 ||
+			(entry->hash == hash && hwc_sort_same_image(ranks->key->type, entry->value, value)))
+			return entry;
+	}
+}
+
+static void
+resize(HwcSortRanks *ranks, Size slots)
+{
+	HwcSortRanks old = *ranks;
+
+	ranks->entries =
+		palloc_extended(slots * sizeof(HwcRankEntry), MCXT_ALLOC_HUGE | MCXT_ALLOC_ZERO);
+	ranks->slots = slots;
+	for (HwcRankEntry *entry = old.entries; old.slots-- > 0; entry++)
+	{
+		CHECK_FOR_INTERRUPTS();
+		if (entry->hash != 0)
+			*find_entry(ranks, entry->value, entry->hash) = *entry;
+	}
+	hwc_sort_ranks_release(&old);
+}
+
+void
+hwc_sort_ranks_init(HwcSortRanks *ranks, HwcSortKey *key, Size max_slots)
+{
+	Assert(max_slots > 1 && (max_slots & (max_slots - 1)) == 0);
+	*ranks = (HwcSortRanks){.key = key, .max_slots = max_slots};
+	resize(ranks, Min(FIRST_SLOTS, max_slots));
+}
+
+bool
+hwc_sort_ranks_add(HwcSortRanks *ranks, HwcColumn column, int n)
+{
+	for (int i = 0; i < n; i++)
+	{
+		HwcRankEntry *entry;
+		uint32 hash;
+
+		if (hwc_is_null(&column, i))
+			continue;
+		hash = hash_image(ranks->key->type, column.values[i]);
+		entry = find_entry(ranks, column.values[i], hash);
+		if (entry->hash != 0)
+			continue;
+		*entry = (HwcRankEntry){column.values[i], hash};
+		if (++ranks->count <= ranks->slots / 2)
+			continue;
+		if (ranks->slots == ranks->max_slots)
+			return false;
+		resize(ranks, Min(4 * ranks->slots, ranks->max_slots));
+	}
+	return true;
+}
+
+static int
+compare_entries(uint64 a, uint64 b, void *context)
+{
+	HwcSortRanks *ranks = context;
+
+	return ApplySortComparator(ranks->entries[a].value, false, ranks->entries[b].value, false,
+							   &ranks->key->comparator);
+}
+
+void
+hwc_sort_ranks_finish(HwcSortRanks *ranks, uint64 *spare)
+{
+	uint32 rank = 0;
+	Size n = 0;
+
+	for (Size slot = 0; slot < ranks->slots; slot++)
+		if (ranks->entries[slot].hash != 0)
+			spare[n++] = slot;
+	hwc_merge_sort(spare, n, spare + n, compare_entries, ranks);
+	for (Size i = 0; i < n; i++)
+	{
+		CHECK_FOR_INTERRUPTS();
+		rank += i > 0 && compare_entries(spare[i - 1], spare[i], ranks) != 0;
+		ranks->entries[spare[i]].rank = rank;
+	}
+}
+
+void
+hwc_sort_ranks_words(const HwcSortRanks *ranks, HwcColumn column, int n, uint64 *words)
+{
+	for (int i = 0; i < n; i++)
+	{
+		Datum value = column.values[i];
+
+		words[i] = hwc_is_null(&column, i)
+					   ? 0
+					   : find_entry(ranks, value, hash_image(ranks->key->type, value))->rank;
+	}
+}
+
+void
+hwc_sort_ranks_release(HwcSortRanks *ranks)
+{
+	if (ranks->entries)
+		pfree(ranks->entries);
+	ranks->entries = NULL;
+}

@@ -1,0 +1,17 @@
+/*
+ * sort_top.h
+ *	  The filter of a top-N sort.
+ */
+#ifndef HWC_SORT_TOP_H
+#define HWC_SORT_TOP_H
+
+#include "batch/sort_key.h"
+
+/*
+ * Selects those of n rows that come strictly before the packed row "cutoff", and
+ * returns how many.  The rows must have been admitted by all keys.
+ */
+extern int hwc_sort_select_before(HwcSortKeys *keys, const HwcColumn *fields, int n, char *cutoff,
+								  HwcRowNumber *selection, HwcScratch *scratch);
+
+#endif

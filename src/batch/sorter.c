@@ -1,0 +1,373 @@
+/*
+ * sorter.c
+ *	  Collects rows, and decides when they are sorted, discarded or spilled.
+ *
+ * Rows are packed once, into one buffer, and are read from there in order.  When
+ * they and all that ordering them will take reach the memory limit, they become a
+ * run on disk.  With a bound, the surplus is discarded from time to time instead,
+ * and the last row kept becomes the cutoff that later batches are filtered by.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "utils/memutils.h"
+
+#include "batch/sort_runs.h"
+#include "batch/sort_top.h"
+#include "batch/sorter.h"
+
+/* Rows beyond a small bound that are collected before the surplus is discarded. */
+#define MIN_SURPLUS 256
+
+/* Buffers up to this size are kept for the next start. */
+#define MAX_KEPT_BYTES ((Size) 256 << 10)
+
+struct HwcSorter
+{
+	MemoryContext context;
+	HwcSortKeys keys;
+	int ncolumns;
+	HwcSortOptions options;
+	HwcSortReport report;
+	HwcSortOrder order;
+	HwcSortRuns *runs; /* NULL until the first spill */
+	HwcScratch scratch;
+
+	/* While adding */
+	Size count;
+	Size bytes;
+	HwcColumn *fields;
+	char *cutoff; /* "bound" rows are known that come no later than this one */
+
+	/* While reading */
+	Size next_row;
+	HwcBatch batch;
+	char *rows[HWC_BATCH_ROWS];
+};
+
+HwcSorter *
+hwc_sorter_create(const HwcSortClause *clauses, int nclauses, const HwcType *types, int ncolumns)
+{
+	HwcSorter *sorter = palloc0(sizeof(HwcSorter));
+
+	sorter->context = CurrentMemoryContext;
+	sorter->ncolumns = ncolumns;
+	hwc_sort_keys_init(&sorter->keys, clauses, nclauses, types, ncolumns);
+	hwc_sort_order_init(&sorter->order, &sorter->keys);
+	hwc_scratch_init(&sorter->scratch);
+	sorter->fields = palloc(sizeof(HwcColumn) * sorter->keys.layout.nfields);
+	sorter->batch.columns = palloc(sizeof(HwcColumn) * ncolumns);
+	return sorter;
+}
+
+HwcSortKeys *
+hwc_sorter_keys(HwcSorter *sorter)
+{
+	return &sorter->keys;
+}
+
+static void
+set_cutoff(HwcSorter *sorter, const char *row)
+{
+	if (sorter->cutoff)
+		pfree(sorter->cutoff);
+	sorter->cutoff = NULL;
+	if (row)
+	{
+		Size size = hwc_row_size(&sorter->keys.layout, row);
+
+		sorter->cutoff = memcpy(MemoryContextAllocHuge(sorter->context, size), row, size);
+	}
+}
+
+void
+hwc_sorter_release(HwcSorter *sorter)
+{
+	if (sorter->runs)
+		hwc_sort_runs_destroy(sorter->runs);
+	sorter->runs = NULL;
+	hwc_sort_order_release(&sorter->order);
+	hwc_scratch_release(&sorter->scratch);
+}
+
+void
+hwc_sorter_start(HwcSorter *sorter, HwcSortOptions options)
+{
+	if (sorter->runs || sorter->order.rows->size > Min(MAX_KEPT_BYTES, options.memory / 4))
+		hwc_sorter_release(sorter);
+	hwc_sort_keys_reset(&sorter->keys);
+	set_cutoff(sorter, NULL);
+	sorter->options = options;
+	sorter->report = (HwcSortReport){0};
+	sorter->order.ranked_values = sorter->order.compared_rows = 0;
+	sorter->count = sorter->bytes = 0;
+
+	/* The cutoff is one of the rows kept. */
+	if (options.bound == 0)
+		sorter->options.bound = 1;
+}
+
+static Size
+memory_for(const HwcSorter *sorter, Size count, Size bytes)
+{
+	return bytes + hwc_sort_order_overhead(&sorter->keys, count);
+}
+
+static bool
+fits(const HwcSorter *sorter, Size count, Size bytes)
+{
+	return memory_for(sorter, count, bytes) + HWC_SORT_SPILL_BYTES <= sorter->options.memory;
+}
+
+static void
+begin_order(HwcSorter *sorter)
+{
+	Size memory = memory_for(sorter, sorter->count, sorter->bytes);
+
+	sorter->report.peak_memory = Max(sorter->report.peak_memory, memory);
+	hwc_sort_order_begin(&sorter->order, sorter->count, sorter->bytes, sorter->bytes,
+						 sorter->options.presorted);
+}
+
+/* The rows in memory that can still be part of the result. */
+static Size
+useful_rows(const HwcSorter *sorter)
+{
+	int64 bound = sorter->options.bound;
+
+	return bound == HWC_SORT_UNBOUNDED ? sorter->count : Min(sorter->count, (Size) bound);
+}
+
+static void
+order_and_find_cutoff(HwcSorter *sorter)
+{
+	Size useful = useful_rows(sorter);
+	char *row;
+
+	begin_order(sorter);
+	if ((int64) useful == sorter->options.bound)
+	{
+		hwc_sort_order_read(&sorter->order, useful - 1, 1, &row);
+		set_cutoff(sorter, row);
+		sorter->report.discarded = true;
+	}
+}
+
+/* Keeps the first "bound" rows, moved down in the order in which they arrived. */
+static void
+discard_surplus(HwcSorter *sorter)
+{
+	HwcSortOrder *order = &sorter->order;
+	uint64 *items = hwc_sort_items(order);
+	char *base = order->rows->data;
+
+	order_and_find_cutoff(sorter);
+	sorter->count = useful_rows(sorter);
+	for (Size i = 0; i < sorter->count; i++)
+		items[i] = hwc_sort_item_row(order, items[i]) - base;
+	hwc_sort_order_radix(order, items, sorter->count);
+
+	sorter->bytes = 0;
+	for (Size i = 0; i < sorter->count; i++)
+	{
+		Size size = hwc_row_size(&sorter->keys.layout, base + items[i]);
+
+		CHECK_FOR_INTERRUPTS();
+		memmove(base + sorter->bytes, base + items[i], size);
+		items[i] = sorter->bytes / HWC_SORT_ROW_UNIT;
+		sorter->bytes += size;
+	}
+}
+
+static void
+spill(HwcSorter *sorter)
+{
+	if (sorter->runs == NULL)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(sorter->context);
+
+		sorter->runs = hwc_sort_runs_create(&sorter->order, sorter->options.memory);
+		MemoryContextSwitchTo(caller);
+	}
+	order_and_find_cutoff(sorter);
+	hwc_sort_runs_add(sorter->runs, useful_rows(sorter));
+	sorter->count = sorter->bytes = 0;
+}
+
+static void
+make_room(HwcSorter *sorter)
+{
+	/* Discarding has to free enough to be worth the sort. */
+	if (useful_rows(sorter) < sorter->count - sorter->count / 8)
+		discard_surplus(sorter);
+	else
+		spill(sorter);
+}
+
+/* Doubles a buffer, but not beyond the share of the limit that it is heading for. */
+static void
+grow(HwcSorter *sorter, HwcBuffer *buffer, Size needed, Size total_needed)
+{
+	if (needed > buffer->size)
+	{
+		double growth = Min(2.0, (double) sorter->options.memory / (double) total_needed);
+
+		hwc_buffer_reserve(buffer, Max(needed, (Size) ((double) needed * growth)));
+	}
+}
+
+/* Packs as many of the selected rows as fit, but at least one if there are none yet. */
+static int
+append(HwcSorter *sorter, const HwcRowNumber *selection, const uint32 *sizes, int n)
+{
+	HwcSortOrder *order = &sorter->order;
+	Size offset = sorter->bytes;
+	Size bytes = offset;
+	uint64 *items;
+	char *base;
+	Size total;
+
+	for (int i = 0; i < n; i++)
+		bytes += sizes[i];
+	while (n > (sorter->count == 0) && !fits(sorter, sorter->count + n, bytes))
+		bytes -= sizes[--n];
+	if (n == 0)
+		return 0;
+
+	total = memory_for(sorter, sorter->count + n, bytes);
+	grow(sorter, order->rows, bytes, total);
+	grow(sorter, order->items, (sorter->count + n) * sizeof(uint64), total);
+	base = order->rows->data;
+	items = hwc_sort_items(order) + sorter->count;
+	for (int i = 0; i < n; offset += sizes[i++])
+	{
+		sorter->rows[i] = base + offset;
+		items[i] = offset / HWC_SORT_ROW_UNIT;
+	}
+	hwc_rows_encode(&sorter->keys.layout, sorter->fields, selection, n, sorter->rows);
+	sorter->count += n;
+	sorter->bytes = bytes;
+	return n;
+}
+
+/* An opaque key takes more memory, which the rows that are here already may not have. */
+static void
+make_opaque(HwcSorter *sorter, HwcSortKey *key)
+{
+	HwcSortKind kind = key->kind;
+
+	key->kind = HWC_SORT_OPAQUE;
+	if (sorter->count == 0 || fits(sorter, sorter->count, sorter->bytes))
+		return;
+	key->kind = kind;
+	spill(sorter);
+	hwc_sort_order_release(&sorter->order);
+	key->kind = HWC_SORT_OPAQUE;
+}
+
+void
+hwc_sorter_add(HwcSorter *sorter, const HwcColumn *columns, int first, int end)
+{
+	HwcSortKeys *keys = &sorter->keys;
+	HwcRowNumber survivors[HWC_BATCH_ROWS];
+	const HwcRowNumber *selection = hwc_all_rows;
+	uint32 sizes[HWC_BATCH_ROWS];
+	int n = end - first;
+
+	hwc_scratch_reset(&sorter->scratch);
+	for (int c = 0; c < sorter->ncolumns; c++)
+		sorter->fields[c] = hwc_column_from(columns[c], first);
+	for (int k = 0; k < keys->count; k++)
+		if (!hwc_sort_key_admit(&keys->keys[k], sorter->fields, n, &sorter->scratch))
+			make_opaque(sorter, &keys->keys[k]);
+
+	if (sorter->cutoff)
+	{
+		n = hwc_sort_select_before(keys, sorter->fields, n, sorter->cutoff, survivors,
+								   &sorter->scratch);
+		selection = survivors;
+	}
+	hwc_rows_measure(&keys->layout, sorter->fields, selection, n, sizes);
+	for (int done = 0; done < n;)
+	{
+		done += append(sorter, selection + done, sizes + done, n - done);
+		if (done < n)
+			make_room(sorter);
+	}
+	if (sorter->count - useful_rows(sorter) >= Max(useful_rows(sorter), MIN_SURPLUS))
+		discard_surplus(sorter);
+}
+
+void
+hwc_sorter_finish(HwcSorter *sorter)
+{
+	sorter->next_row = 0;
+	sorter->batch.nrows = 0;
+	if (sorter->runs == NULL)
+	{
+		begin_order(sorter);
+		return;
+	}
+	if (sorter->count > 0)
+		spill(sorter);
+	hwc_sort_runs_finish(sorter->runs, sorter->options.replayable);
+	sorter->report.runs = hwc_sort_runs_written(sorter->runs);
+	sorter->report.disk_bytes = hwc_sort_runs_disk_bytes(sorter->runs);
+}
+
+HwcBatch *
+hwc_sorter_next(HwcSorter *sorter)
+{
+	HwcBatch *batch = &sorter->batch;
+
+	if (sorter->runs)
+		batch->nrows = hwc_sort_runs_read(sorter->runs, sorter->rows);
+	else
+		batch->nrows = hwc_sort_order_read(
+			&sorter->order, sorter->next_row,
+			(int) Min(useful_rows(sorter) - sorter->next_row, HWC_BATCH_ROWS), sorter->rows);
+	if (batch->nrows == 0)
+		return NULL;
+	sorter->next_row += batch->nrows;
+
+	hwc_scratch_reset(&sorter->scratch);
+	for (int c = 0; c < sorter->ncolumns; c++)
+		batch->columns[c] =
+			hwc_rows_decode(&sorter->keys.layout, c, sorter->rows, batch->nrows, &sorter->scratch);
+	return batch;
+}
+
+uint64
+hwc_sorter_tell(const HwcSorter *sorter, int row)
+{
+	if (sorter->runs)
+		return hwc_sort_runs_tell(sorter->runs,
+								  row < sorter->batch.nrows ? sorter->rows[row] : NULL);
+	return sorter->next_row - sorter->batch.nrows + row;
+}
+
+bool
+hwc_sorter_can_seek(const HwcSorter *sorter)
+{
+	return sorter->runs == NULL || sorter->options.replayable;
+}
+
+void
+hwc_sorter_seek(HwcSorter *sorter, uint64 position)
+{
+	Assert(hwc_sorter_can_seek(sorter));
+	if (sorter->runs)
+		hwc_sort_runs_seek(sorter->runs, position);
+	sorter->next_row = position;
+	sorter->batch.nrows = 0;
+}
+
+HwcSortReport
+hwc_sorter_report(const HwcSorter *sorter)
+{
+	HwcSortReport report = sorter->report;
+
+	report.ranked_values = sorter->order.ranked_values;
+	report.compared_rows = sorter->order.compared_rows;
+	return report;
+}

@@ -1,0 +1,46 @@
+/*
+ * sort.h
+ *	  HwcSort: what the planner and the executor agree on.
+ */
+#ifndef HWC_EXEC_SORT_H
+#define HWC_EXEC_SORT_H
+
+#include "exec/node.h"
+
+/* The operator's items in custom_private.  The lists have an element per key. */
+typedef enum HwcSortPrivateItem
+{
+	HWC_SORT_COLUMNS,	  /* IntList: resnos in the child's target list */
+	HWC_SORT_OPERATORS,	  /* OidList */
+	HWC_SORT_COLLATIONS,  /* OidList */
+	HWC_SORT_NULLS_FIRST, /* IntList */
+	HWC_SORT_PRESORTED	  /* Integer: how many keys the child is sorted on */
+} HwcSortPrivateItem;
+
+/* The operator's items in custom_exprs. */
+typedef enum HwcSortExprsItem
+{
+	HWC_SORT_BOUND /* List: the LIMIT above and then its OFFSET, if any; NIL without a LIMIT */
+} HwcSortExprsItem;
+
+/* Positions in HwcNodeStats.sums */
+typedef enum HwcSortStatistic
+{
+	HWC_SORT_INPUT_ROWS,
+	HWC_SORT_IN_MEMORY, /* this and the next two count sorts by their method */
+	HWC_SORT_TOP_N,
+	HWC_SORT_EXTERNAL,
+	HWC_SORT_RUNS,
+	HWC_SORT_RANKED_VALUES,
+	HWC_SORT_COMPARED_ROWS
+} HwcSortStatistic;
+
+extern const HwcNodeMethods hwc_sort_methods;
+
+/* Key k of the node's plan; its column counts the child's from 0. */
+extern struct HwcSortClause hwc_sort_node_clause(HwcNode *node, int k);
+
+extern void hwc_sort_explain_plan(HwcNode *node, List *ancestors, struct ExplainState *es);
+extern void hwc_sort_explain_run(HwcNode *node, const HwcNodeStats *stats, struct ExplainState *es);
+
+#endif

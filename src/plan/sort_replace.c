@@ -1,0 +1,150 @@
+/*
+ * sort_replace.c
+ *	  Decides whether a Sort or an Incremental Sort becomes an HwcSort.
+ */
+#include "postgres.h"
+
+#include <math.h>
+
+#include "nodes/nodeFuncs.h"
+#include "optimizer/clauses.h"
+#include "optimizer/optimizer.h"
+
+#include "batch/sort_key.h"
+#include "exec/sort.h"
+#include "plan/replace.h"
+#include "settings.h"
+
+/* Fewer rows than this do not repay the start of a node. */
+#define MIN_ROWS 500
+
+/* Rough nanoseconds per row.  Core moves a row whole, and HwcSort a column at a time. */
+#define CORE_ROW_NS 60
+#define CORE_COMPARISON_NS 10
+#define KEPT_COLUMN_NS 5
+#define FILTERED_COLUMN_NS 2
+
+const Limit *
+hwc_limit_below(const Plan *parent, const Limit *above)
+{
+	switch (nodeTag(parent))
+	{
+		case T_Limit:
+		{
+			const Limit *limit = (const Limit *) parent;
+
+			return limit->limitCount && limit->limitOption != LIMIT_OPTION_WITH_TIES ? limit : NULL;
+		}
+		case T_Append:
+		case T_Gather:
+		case T_GatherMerge:
+		case T_MergeAppend:
+		case T_Result:
+		case T_SubqueryScan:
+			return parent->qual == NIL ? above : NULL;
+		default:
+			return NULL;
+	}
+}
+
+static List *
+bound_expressions(const Limit *limit)
+{
+	if (limit == NULL)
+		return NIL;
+	if (limit->limitOffset == NULL)
+		return list_make1(limit->limitCount);
+	return list_make2(limit->limitCount, limit->limitOffset);
+}
+
+static bool
+uses_executor_parameter(Node *node, void *context)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, Param))
+		return ((Param *) node)->paramkind != PARAM_EXTERN;
+	return expression_tree_walker(node, uses_executor_parameter, context);
+}
+
+/* Will the sort get the same values from these as the Limit did?  A worker may lack parameters. */
+static bool
+can_evaluate_again(Node *bound, const HwcPlace *place)
+{
+	return !contain_mutable_functions(bound) && !contain_subplans(bound) &&
+		   !(place->under_gather && uses_executor_parameter(bound, NULL));
+}
+
+/* The rows that the Limit lets through or skips.  Its own estimate covers a parameter. */
+static double
+estimate_bound(const Limit *limit)
+{
+	const Const *offset = (const Const *) limit->limitOffset;
+
+	if (offset != NULL && IsA(offset, Const) && !offset->constisnull)
+		return limit->plan.plan_rows + Max((double) DatumGetInt64(offset->constvalue), 0);
+	return limit->plan.plan_rows;
+}
+
+static bool
+pays(const Sort *sort, int presorted, const HwcPlace *place)
+{
+	double rows = sort->plan.lefttree->plan_rows;
+	double kept = place->limit ? Min(estimate_bound(place->limit), rows) : rows;
+	double columns = list_length(sort->plan.targetlist);
+	double core_ns;
+	double hwc_ns;
+
+	if (rows < MIN_ROWS)
+		return false;
+
+	/* Core's incremental sort reads no further than it must, and its groups are small. */
+	if (presorted > 0)
+		return !place->lazy && columns * KEPT_COLUMN_NS < CORE_ROW_NS;
+
+	/* Where comparing is all the work, core's heap does less of it than batches do. */
+	if (kept < rows / 2 &&
+		hwc_sort_kind(sort->sortOperators[0], sort->collations[0]) == HWC_SORT_OPAQUE)
+		return false;
+
+	core_ns = rows * CORE_ROW_NS + kept * log2(Max(kept, 2)) * CORE_COMPARISON_NS;
+	hwc_ns = columns * (kept * KEPT_COLUMN_NS + (rows - kept) * FILTERED_COLUMN_NS);
+	return hwc_ns < core_ns;
+}
+
+static List *
+describe_keys(const Sort *sort, int presorted)
+{
+	List *columns = NIL;
+	List *operators = NIL;
+	List *collations = NIL;
+	List *nulls_first = NIL;
+
+	for (int k = 0; k < sort->numCols; k++)
+	{
+		columns = lappend_int(columns, sort->sortColIdx[k]);
+		operators = lappend_oid(operators, sort->sortOperators[k]);
+		collations = lappend_oid(collations, sort->collations[k]);
+		nulls_first = lappend_int(nulls_first, sort->nullsFirst[k]);
+	}
+	return list_make5(columns, operators, collations, nulls_first, makeInteger(presorted));
+}
+
+Plan *
+hwc_replace_sort(Sort *sort, const HwcPlace *place)
+{
+	int presorted = IsA(sort, IncrementalSort) ? ((IncrementalSort *) sort)->nPresortedCols : 0;
+	List *bound = bound_expressions(place->limit);
+	CustomScan *node;
+
+	/* Core's Sort lets a cursor move backwards, even without SCROLL. */
+	if (!hwc_sort_enabled || (place->cursor_reaches && place->may_scroll) ||
+		!(hwc_force || pays(sort, presorted, place)) || !can_evaluate_again((Node *) bound, place))
+		return NULL;
+
+	node = hwc_make_node(&sort->plan, &hwc_sort_methods, place);
+	node->flags = presorted == 0 ? CUSTOMPATH_SUPPORT_MARK_RESTORE : 0;
+	node->custom_private = list_concat(node->custom_private, describe_keys(sort, presorted));
+	node->custom_exprs = lappend(node->custom_exprs, copyObject(bound));
+	return &node->scan.plan;
+}
