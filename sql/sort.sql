@@ -60,10 +60,10 @@ SELECT id FROM t ORDER BY k DESC, few NULLS FIRST, name COLLATE "POSIX" DESC NUL
 EXPLAIN (COSTS OFF) SELECT few, k FROM (SELECT * FROM t ORDER BY few OFFSET 0) s ORDER BY few, k;
 RESET hwc.enable_scan;
 
--- Few distinct collated values are sorted once.  Many are abbreviated, and few of those tie.
+-- Few distinct collated values are sorted once.  With many, every row is compared.
 SELECT node->'Ranked Values' AS ranked, node->'Compared Rows' AS compared
 FROM sort_nodes('SELECT id FROM t ORDER BY fruit, k') node;
-SELECT node->'Ranked Values' AS ranked, (node->'Compared Rows')::int < 1000 AS few_compared
+SELECT node->'Ranked Values' AS ranked, node->'Compared Rows' AS compared
 FROM sort_nodes('SELECT id FROM t ORDER BY name COLLATE "en-US-x-icu"') node;
 
 CREATE TABLE queries (name text, query text);

@@ -55,31 +55,33 @@ static const Ordering orderings[] = {
 	{F_BPCHARLT, F_BPCHARGT, HWC_SORT_PADDED_BYTES, .collates = true},
 };
 
-static HwcSortKind
-classify(Oid ordering_op, Oid collation, bool *descending)
+/* Sets the key's natural kind, and what else follows from its operator and collation. */
+static void
+classify(HwcSortKey *key)
 {
-	Oid function = get_opcode(ordering_op);
+	Oid function = get_opcode(key->clause.ordering_op);
+	Oid collation = key->clause.collation;
 
-	for (const Ordering *ordering = orderings; ordering < orderings + lengthof(orderings);
-		 ordering++)
+	key->natural_kind = HWC_SORT_OPAQUE;
+	for (const Ordering *known = orderings; known < orderings + lengthof(orderings); known++)
 	{
-		if (function != ordering->less && function != ordering->greater)
+		if (function != known->less && function != known->greater)
 			continue;
-		if (ordering->collates && !(OidIsValid(collation) && hwc_collation_is_c(collation)))
-			break;
-		*descending = function == ordering->greater;
-		return ordering->kind;
+		key->flip = function == known->greater ? PG_UINT64_MAX : 0;
+		key->collated =
+			known->collates && !(OidIsValid(collation) && hwc_collation_is_c(collation));
+		if (!key->collated)
+			key->natural_kind = known->kind;
 	}
-	*descending = false;
-	return HWC_SORT_OPAQUE;
 }
 
 HwcSortKind
 hwc_sort_kind(Oid ordering_op, Oid collation)
 {
-	bool descending;
+	HwcSortKey key = {.clause = {.ordering_op = ordering_op, .collation = collation}};
 
-	return classify(ordering_op, collation, &descending);
+	classify(&key);
+	return key.natural_kind;
 }
 
 static void
@@ -126,12 +128,10 @@ hwc_sort_keys_init(HwcSortKeys *keys, const HwcSortClause *clauses, int nclauses
 	for (int k = 0; k < nclauses; k++)
 	{
 		HwcSortKey *key = &keys->keys[k];
-		bool descending;
 
 		key->clause = clauses[k];
 		key->type = types[key->clause.column];
-		key->natural_kind = classify(key->clause.ordering_op, key->clause.collation, &descending);
-		key->flip = descending ? PG_UINT64_MAX : 0;
+		classify(key);
 		key->word_field = key->clause.column;
 		if (key->natural_kind == HWC_SORT_DECIMAL)
 		{

@@ -47,6 +47,7 @@ typedef struct HwcSortKey
 	int word_field;	  /* the field that words are made from */
 	int scale;		  /* of a decimal's integers; -1 before the first value */
 	uint64 flip;	  /* all ones if descending */
+	bool collated;	  /* text under a collation other than C */
 	SortSupportData comparator;
 
 	/* Core's abbreviated keys, where it has some that it trusts */

@@ -26,6 +26,7 @@
 /* A key that may not be needed at all is ranked only if that takes hardly any comparisons. */
 #define ROWS_PER_CHEAP_RANK 256
 
+#define MIN_ROWS_TO_GUESS 8
 #define MAX_RANK_SLOTS ((Size) 1 << 22)
 #define MAX_PREFETCH ((Size) 2 * HWC_CACHE_LINE)
 
@@ -99,6 +100,8 @@ forget_rankings(HwcSortOrder *order)
 	for (int k = 0; k < order->keys->count; k++)
 	{
 		hwc_sort_ranks_release(&order->rankings[k].ranks);
+		if (order->rankings[k].alphabet)
+			pfree(order->rankings[k].alphabet);
 		order->rankings[k] = (HwcSortRanking){0};
 	}
 }
@@ -220,12 +223,21 @@ compare_items(uint64 a, uint64 b, void *context)
 								 hwc_sort_item_row(order, a), hwc_sort_item_row(order, b));
 }
 
+static void
+prefetch_item(uint64 item, void *context)
+{
+	hwc_sort_prefetch_item(((Comparison *) context)->order, item);
+}
+
 void
 hwc_sort_order_compare(HwcSortOrder *order, uint64 *items, Size n, int key)
 {
 	order->rankings[key].compared += n;
 	order->compared_rows += (int64) n;
-	hwc_merge_sort(items, n, spare_words(order, n / 2), compare_items, &(Comparison){order, key});
+	if (n >= MIN_ROWS_TO_GUESS && hwc_sort_can_guess(order, key))
+		hwc_sort_guess(order, key, items, n);
+	hwc_merge_sort(items, n, spare_words(order, n),
+				   &(HwcItemOrder){compare_items, &(Comparison){order, key}, prefetch_item});
 }
 
 /* Moves past the bytes that all of a round's strings share, or past the key if that is all. */
@@ -410,7 +422,7 @@ run_round(HwcSortOrder *order, uint64 *items, Size count, HwcSortPlace place)
 	if (!hwc_sort_order_has_words(order, place.key) &&
 		!hwc_sort_order_rank(order, place.key, HWC_SORT_ROWS_PER_RANK))
 	{
-		abbreviated = order->keys->keys[place.key].abbreviates && place.offset == 0;
+		abbreviated = hwc_sort_should_abbreviate(order, place);
 		if (!abbreviated)
 		{
 			hwc_sort_order_compare(order, items, count, place.key);

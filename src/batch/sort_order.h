@@ -10,7 +10,8 @@
 #ifndef HWC_SORT_ORDER_H
 #define HWC_SORT_ORDER_H
 
-#include "batch/sort_opaque.h"
+#include "batch/sort_merge.h"
+#include "batch/sort_ranks.h"
 #include "machine/buffer.h"
 
 /* An item's low bits are its row's offset in the buffer, in these units. */
@@ -33,9 +34,11 @@ typedef struct HwcSortRange
 /* What is known about ranking one opaque key. */
 typedef struct HwcSortRanking
 {
-	HwcSortRanks ranks; /* complete, if it has entries */
-	Size failed_slots;	/* a table of this size was too small */
-	Size compared;		/* rows that went through the comparator instead */
+	HwcSortRanks ranks;			  /* complete, if it has entries */
+	Size failed_slots;			  /* a table of this size was too small */
+	Size compared;				  /* rows that went through the comparator instead */
+	struct HwcAlphabet *alphabet; /* of collated text, once it has been sampled */
+	bool can_guess;
 } HwcSortRanking;
 
 typedef struct HwcSortOrder
@@ -92,7 +95,7 @@ extern void hwc_sort_poll(void);
 /* Gives back all memory, that of the rows included. */
 extern void hwc_sort_order_release(HwcSortOrder *order);
 
-/* The rest is shared by sort_order.c and sort_ties.c. */
+/* The rest is shared by sort_order.c, sort_ties.c and sort_guess.c. */
 
 static inline uint64 *
 hwc_sort_items(const HwcSortOrder *order)
@@ -118,6 +121,13 @@ hwc_sort_items_tie(const HwcSortOrder *order, uint64 a, uint64 b)
 	return (a ^ b) >> order->row_bits == 0;
 }
 
+static inline void
+hwc_sort_prefetch_item(const HwcSortOrder *order, uint64 item)
+{
+	__builtin_prefetch(hwc_sort_item_row(order, item));
+	__builtin_prefetch(hwc_sort_item_row(order, item) + order->row_span - 1);
+}
+
 /* Finds the rows of n items, and starts to fetch them. */
 extern void hwc_sort_order_locate(const HwcSortOrder *order, const uint64 *items, int n,
 								  char **rows);
@@ -136,6 +146,17 @@ hwc_sort_order_has_words(const HwcSortOrder *order, int key)
 /* hwc_sort_key_words(), for ranked keys too. */
 extern bool hwc_sort_order_words(const HwcSortOrder *order, int key, HwcColumn column, int n,
 								 Size offset, uint64 *words);
+
+/* Is this collated text whose order can be guessed?  Such a key needs no abbreviations. */
+extern bool hwc_sort_can_guess(HwcSortOrder *order, int key);
+extern void hwc_sort_guess(HwcSortOrder *order, int key, uint64 *items, Size n);
+
+static inline bool
+hwc_sort_should_abbreviate(HwcSortOrder *order, HwcSortPlace place)
+{
+	return order->keys->keys[place.key].abbreviates && place.offset == 0 &&
+		   !hwc_sort_can_guess(order, place.key);
+}
 
 /* Sorts items with core's comparators, on the given key and all after it. */
 extern void hwc_sort_order_compare(HwcSortOrder *order, uint64 *items, Size n, int key);

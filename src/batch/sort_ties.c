@@ -98,7 +98,8 @@ split_opaque(Ties *ties, TiedGroup group, HwcColumn column)
 		same++;
 	if (same == group.count)
 		add_group(ties->next_key, group.first, group.count, 0);
-	else if (key->abbreviates && group.offset == 0 && group.count >= MIN_ROWS_TO_ABBREVIATE)
+	else if (group.count >= MIN_ROWS_TO_ABBREVIATE &&
+			 hwc_sort_should_abbreviate(ties->order, (HwcSortPlace){ties->key, group.offset}))
 	{
 		ties->order->rankings[ties->key].compared += group.count;
 		hwc_sort_key_abbreviate(key, column, group.count, ties->words);

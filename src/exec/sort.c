@@ -33,8 +33,9 @@ typedef struct SortNode
 	HwcNode node;
 	HwcInput input;
 	int ncolumns; /* that are kept */
-	int *columns; /* their numbers in the child's output */
 	HwcType *types;
+	int noutputs;
+	int *sources; /* for each of the child's columns, the kept one with its values, or -1 */
 	int nclauses;
 	HwcSortClause *clauses;
 	List *bound_exprs; /* of ExprState */
@@ -64,11 +65,13 @@ hwc_sort_node_clause(HwcNode *node, int k)
 						   list_nth_int(hwc_node_private(node, HWC_SORT_NULLS_FIRST), k)};
 }
 
-/* Chooses the columns to keep, and returns a Var for each. */
+/* Chooses the columns to keep for the keys and those "read", and returns a Var for each. */
 static List *
-choose_columns(SortNode *sort, Bitmapset *wanted)
+choose_columns(SortNode *sort, Bitmapset *read)
 {
 	List *child_outputs = outerPlan(hwc_node_plan(&sort->node))->targetlist;
+	List *originals = hwc_node_private(&sort->node, HWC_SORT_ORIGINALS);
+	Bitmapset *kept = NULL;
 	List *vars = NIL;
 
 	sort->nclauses = list_length(hwc_node_private(&sort->node, HWC_SORT_COLUMNS));
@@ -76,19 +79,24 @@ choose_columns(SortNode *sort, Bitmapset *wanted)
 	for (int k = 0; k < sort->nclauses; k++)
 	{
 		sort->clauses[k] = hwc_sort_node_clause(&sort->node, k);
-		wanted = bms_add_member(wanted, sort->clauses[k].column);
+		read = bms_add_member(read, sort->clauses[k].column);
 	}
-	for (int k = 0; k < sort->nclauses; k++)
-		sort->clauses[k].column = bms_member_index(wanted, sort->clauses[k].column);
+	for (int c = -1; (c = bms_next_member(read, c)) >= 0;)
+		kept = bms_add_member(kept, list_nth_int(originals, c));
 
-	sort->columns = palloc(sizeof(int) * bms_num_members(wanted));
-	sort->types = palloc(sizeof(HwcType) * bms_num_members(wanted));
-	for (int c = -1; (c = bms_next_member(wanted, c)) >= 0; sort->ncolumns++)
+	sort->noutputs = list_length(child_outputs);
+	sort->sources = palloc(sizeof(int) * sort->noutputs);
+	for (int c = 0; c < sort->noutputs; c++)
+		sort->sources[c] = bms_member_index(kept, list_nth_int(originals, c));
+	for (int k = 0; k < sort->nclauses; k++)
+		sort->clauses[k].column = sort->sources[sort->clauses[k].column];
+
+	sort->types = palloc(sizeof(HwcType) * bms_num_members(kept));
+	for (int c = -1; (c = bms_next_member(kept, c)) >= 0;)
 	{
 		Var *var = makeVarFromTargetEntry(OUTER_VAR, list_nth(child_outputs, c));
 
-		sort->columns[sort->ncolumns] = c;
-		sort->types[sort->ncolumns] = hwc_type(var->vartype);
+		sort->types[sort->ncolumns++] = hwc_type(var->vartype);
 		vars = lappend(vars, var);
 	}
 	return vars;
@@ -318,8 +326,9 @@ produce_sorted(HwcNode *node, bool eager)
 	count_comparisons(sort);
 
 	sort->output.nrows = batch->nrows;
-	for (int c = 0; c < sort->ncolumns; c++)
-		sort->output.columns[sort->columns[c]] = batch->columns[c];
+	for (int c = 0; c < sort->noutputs; c++)
+		if (sort->sources[c] >= 0)
+			sort->output.columns[c] = batch->columns[sort->sources[c]];
 	return &sort->output;
 }
 

@@ -7,14 +7,16 @@
 
 #include "exec/node.h"
 
-/* The operator's items in custom_private.  The lists have an element per key. */
+/* The operator's items in custom_private.  The first four have an element per key. */
 typedef enum HwcSortPrivateItem
 {
 	HWC_SORT_COLUMNS,	  /* IntList: resnos in the child's target list */
 	HWC_SORT_OPERATORS,	  /* OidList */
 	HWC_SORT_COLLATIONS,  /* OidList */
 	HWC_SORT_NULLS_FIRST, /* IntList */
-	HWC_SORT_PRESORTED	  /* Integer: how many keys the child is sorted on */
+	HWC_SORT_PRESORTED,	  /* Integer: how many keys the child is sorted on */
+	HWC_SORT_ORIGINALS /* IntList: for each column of the child, from 0, the first with its values
+						*/
 } HwcSortPrivateItem;
 
 /* The operator's items in custom_exprs. */

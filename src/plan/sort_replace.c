@@ -130,6 +130,35 @@ describe_keys(const Sort *sort, int presorted)
 	return list_make5(columns, operators, collations, nulls_first, makeInteger(presorted));
 }
 
+static const Node *
+without_relabeling(const Node *expr)
+{
+	while (IsA(expr, RelabelType))
+		expr = (const Node *) ((const RelabelType *) expr)->arg;
+	return expr;
+}
+
+/* ORDER BY name COLLATE "C" has the child return the name twice.  It need be kept only once. */
+static List *
+find_originals(const List *targetlist)
+{
+	List *originals = NIL;
+	const ListCell *cell;
+
+	foreach(cell, targetlist)
+	{
+		const Node *expr = (const Node *) lfirst_node(TargetEntry, cell)->expr;
+		const Node *source = without_relabeling(expr);
+		int original = source != expr && IsA(source, Var) ? 0 : foreach_current_index(cell);
+
+		while (original < foreach_current_index(cell) &&
+			   !equal(list_nth_node(TargetEntry, targetlist, original)->expr, source))
+			original++;
+		originals = lappend_int(originals, original);
+	}
+	return originals;
+}
+
 Plan *
 hwc_replace_sort(Sort *sort, const HwcPlace *place)
 {
@@ -145,6 +174,8 @@ hwc_replace_sort(Sort *sort, const HwcPlace *place)
 	node = hwc_make_node(&sort->plan, &hwc_sort_methods, place);
 	node->flags = presorted == 0 ? CUSTOMPATH_SUPPORT_MARK_RESTORE : 0;
 	node->custom_private = list_concat(node->custom_private, describe_keys(sort, presorted));
+	node->custom_private =
+		lappend(node->custom_private, find_originals(sort->plan.lefttree->targetlist));
 	node->custom_exprs = lappend(node->custom_exprs, copyObject(bound));
 	return &node->scan.plan;
 }

@@ -1,17 +1,11 @@
 /*
- * sort_opaque.h
- *	  Sorting values that only a comparator can order: collated text above all.
+ * sort_ranks.h
+ *	  Words for an opaque key with few distinct values: collated text above all.
  */
-#ifndef HWC_SORT_OPAQUE_H
-#define HWC_SORT_OPAQUE_H
+#ifndef HWC_SORT_RANKS_H
+#define HWC_SORT_RANKS_H
 
 #include "batch/sort_key.h"
-
-typedef int (*HwcItemComparator)(uint64 a, uint64 b, void *context);
-
-/* A stable sort with few comparisons.  "spare" has room for n / 2 items. */
-extern void hwc_merge_sort(uint64 *items, Size n, uint64 *spare, HwcItemComparator compare,
-						   void *context);
 
 /*
  * The distinct values of one key.  Once they are all known they are sorted, and

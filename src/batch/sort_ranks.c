@@ -1,21 +1,19 @@
 /*
- * sort_opaque.c
- *	  A merge sort, and the ranks of a column's distinct values.
+ * sort_ranks.c
+ *	  The ranks of a column's distinct values.
  *
- * Comparisons are what costs here, so this is about making few.  Values are
- * distinct if their bytes are; those that then compare equal share a rank.
+ * Values are distinct if their bytes are; those that then compare equal share a
+ * rank.  The table uses linear probing and is at most half full.
  */
 #include "postgres.h"
 
 #include "miscadmin.h"
 
-#include "batch/sort_opaque.h"
+#include "batch/sort_merge.h"
+#include "batch/sort_ranks.h"
 #include "kernel/hash.h"
 
 #define FIRST_SLOTS 1024
-
-/* Below this, looking for a sorted or reversed input would waste comparisons. */
-#define MIN_ADAPTIVE_ITEMS 32
 
 typedef struct HwcRankEntry
 {
@@ -23,53 +21,6 @@ typedef struct HwcRankEntry
 	uint32 hash; /* zero in an empty slot */
 	uint32 rank;
 } HwcRankEntry;
-
-static void
-merge_halves(uint64 *items, Size n, uint64 *spare, HwcItemComparator compare, void *context)
-{
-	Size half = n / 2;
-	Size left = 0;
-	Size right = half;
-
-	if (n < 2)
-		return;
-	merge_halves(items, half, spare, compare, context);
-	merge_halves(items + half, n - half, spare, compare, context);
-	if (n >= MIN_ADAPTIVE_ITEMS && compare(items[half - 1], items[half], context) <= 0)
-		return;
-
-	memcpy(spare, items, half * sizeof(uint64));
-	while (left < half && right < n)
-	{
-		bool take_right = compare(spare[left], items[right], context) > 0;
-
-		CHECK_FOR_INTERRUPTS();
-		items[left + right - half] = take_right ? items[right] : spare[left];
-		right += take_right;
-		left += !take_right;
-	}
-	memcpy(items + left + right - half, spare + left, (half - left) * sizeof(uint64));
-}
-
-void
-hwc_merge_sort(uint64 *items, Size n, uint64 *spare, HwcItemComparator compare, void *context)
-{
-	bool falling = n > 1 && compare(items[0], items[1], context) > 0;
-	Size run = 2;
-
-	for (; run < n && (compare(items[run - 1], items[run], context) > 0) == falling; run++)
-		CHECK_FOR_INTERRUPTS();
-	if (run < n)
-		merge_halves(items, n, spare, compare, context);
-	else if (falling)
-		for (Size i = 0; i < n / 2; i++)
-		{
-			uint64 item = items[i];
-
-			items[i] = items[n - 1 - i];
-			items[n - 1 - i] = item;
-		}
-}
 
 static inline uint32
 hash_image(HwcType type, Datum value)
@@ -167,7 +118,7 @@ hwc_sort_ranks_finish(HwcSortRanks *ranks, uint64 *spare)
 	for (Size slot = 0; slot < ranks->slots; slot++)
 		if (ranks->entries[slot].hash != 0)
 			spare[n++] = slot;
-	hwc_merge_sort(spare, n, spare + n, compare_entries, ranks);
+	hwc_merge_sort(spare, n, spare + n, &(HwcItemOrder){compare_entries, ranks});
 	for (Size i = 0; i < n; i++)
 	{
 		CHECK_FOR_INTERRUPTS();

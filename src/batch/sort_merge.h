@@ -1,0 +1,18 @@
+/*
+ * sort_merge.h
+ *	  A sort for when comparisons are what costs.
+ */
+#ifndef HWC_SORT_MERGE_H
+#define HWC_SORT_MERGE_H
+
+typedef struct HwcItemOrder
+{
+	int (*compare)(uint64 a, uint64 b, void *context);
+	void *context;
+	void (*prefetch)(uint64 item, void *context); /* optional */
+} HwcItemOrder;
+
+/* Takes n - 1 comparisons if the items are sorted or reversed.  "spare" has room for n. */
+extern void hwc_merge_sort(uint64 *items, Size n, uint64 *spare, const HwcItemOrder *order);
+
+#endif
