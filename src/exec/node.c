@@ -128,16 +128,37 @@ hwc_node_next_batch(HwcNode *node, bool eager)
 	return batch;
 }
 
-static TupleTableSlot *
-next_row(PlanState *state)
+static inline TupleTableSlot *
+store_next_row(HwcNode *node)
 {
-	HwcNode *node = (HwcNode *) state;
 	TupleTableSlot *slot = node->slot;
-	int natts = slot->tts_tupleDescriptor->natts;
-	const HwcColumn *columns;
-	int row;
+	const HwcColumn *column = node->batch->columns;
+	Size natts = slot->tts_tupleDescriptor->natts;
+	Datum *values = slot->tts_values;
+	bool *nulls = slot->tts_isnull;
+	Size row = node->next_row++;
+
+	node->stats.rows++;
+	slot->tts_flags &= ~TTS_FLAG_EMPTY;
+	slot->tts_nvalid = (AttrNumber) natts;
+	for (Size c = 0; c < natts; c++, column++)
+	{
+		values[c] = column->values[row];
+		nulls[c] = column->nulls ? column->nulls[row] : false;
+	}
+	return slot;
+}
+
+/* All that is rare, kept apart so that next_row() need save no registers. */
+static pg_noinline TupleTableSlot *
+prepare_next_row(HwcNode *node)
+{
+	PlanState *state = &node->css.ss.ps;
 
 	CHECK_FOR_INTERRUPTS();
+
+	/* The parent may have materialised the previous row. */
+	ExecClearTuple(node->slot);
 	if (node->batch == NULL || node->next_row == node->batch->nrows)
 	{
 		bool eager = node->demand == HWC_DEMAND_ALL ||
@@ -147,23 +168,20 @@ next_row(PlanState *state)
 		node->batch_number++;
 		node->batch = next_batch(node, eager);
 		if (node->batch == NULL)
-			return ExecClearTuple(slot);
+			return node->slot;
 	}
+	return store_next_row(node);
+}
 
-	/* The parent may have materialised the previous row. */
-	if (unlikely(TTS_SHOULDFREE(slot)))
-		ExecClearTuple(slot);
-	columns = node->batch->columns;
-	row = node->next_row++;
-	for (int c = 0; c < natts; c++)
-	{
-		slot->tts_values[c] = columns[c].values[row];
-		slot->tts_isnull[c] = hwc_is_null(&columns[c], row);
-	}
-	slot->tts_flags &= ~TTS_FLAG_EMPTY;
-	slot->tts_nvalid = natts;
-	node->stats.rows++;
-	return slot;
+static TupleTableSlot *
+next_row(PlanState *state)
+{
+	HwcNode *node = (HwcNode *) state;
+
+	if (unlikely(node->batch == NULL || node->next_row == node->batch->nrows ||
+				 TTS_SHOULDFREE(node->slot) || INTERRUPTS_PENDING_CONDITION()))
+		return prepare_next_row(node);
+	return store_next_row(node);
 }
 
 static TupleTableSlot *
