@@ -243,10 +243,12 @@ timetz_word(const TimeTzADT *time, bool first)
 	return (uint64) (first ? time->time + time->zone * USECS_PER_SEC : time->zone) ^ SIGN_BIT;
 }
 
+/* Of a string that is not toasted. */
 HWC_INLINE Size
 string_length(const char *string, bool padded)
 {
-	Size length = VARSIZE_ANY_EXHDR(string);
+	Size length = likely(VARATT_IS_1B(string)) ? VARSIZE_1B(string) - VARHDRSZ_SHORT
+											   : VARSIZE_4B(string) - VARHDRSZ;
 
 	while (padded && length > 0 && VARDATA_ANY(string)[length - 1] == ' ')
 		length--;
@@ -255,29 +257,27 @@ string_length(const char *string, bool padded)
 
 /* Seven bytes padded with zeros, then how many bytes were left, up to eight. */
 HWC_INLINE uint64
-string_word(const char *string, Size offset, bool padded)
+string_word(const char *string, Size offset, bool padded, bool has_slack)
 {
+#define LEADING_BYTES(n) (~(PG_UINT64_MAX >> 8 * (n)))
+	static const uint64 masks[] = {LEADING_BYTES(0), LEADING_BYTES(1), LEADING_BYTES(2),
+								   LEADING_BYTES(3), LEADING_BYTES(4), LEADING_BYTES(5),
+								   LEADING_BYTES(6), LEADING_BYTES(7), LEADING_BYTES(7)};
 	Size length = string_length(string, padded);
-	const uint8 *bytes;
-	uint64 word;
-	Size taken;
+	Size start = Min(offset, length);
+	Size left = Min(length - start, sizeof(uint64));
+	uint64 bytes = 0;
 
-	if (length <= offset)
-		return 0;
-	bytes = (const uint8 *) VARDATA_ANY(string) + offset;
-	taken = Min(length - offset, HWC_SORT_WORD_STEP);
-	if (taken >= 4)
-		word = (uint64) pg_ntoh32(HWC_LOAD_AS(uint32, bytes)) << 32 |
-			   (uint64) pg_ntoh32(HWC_LOAD_AS(uint32, bytes + taken - 4)) << (64 - 8 * taken);
+	if (has_slack)
+		bytes = HWC_LOAD_AS(uint64, VARDATA_ANY(string) + start);
 	else
-		word = (uint64) bytes[0] << 56 | (uint64) bytes[taken / 2] << (56 - 8 * (taken / 2)) |
-			   (uint64) bytes[taken - 1] << (64 - 8 * taken);
-	return word | Min(length - offset, HWC_SORT_WORD_STEP + 1);
+		hwc_copy_bytes((char *) &bytes, VARDATA_ANY(string) + start, left);
+	return (pg_ntoh64(bytes) & masks[left]) | left;
 }
 
 HWC_INLINE bool
 make_words(HwcSortKind kind, const HwcSortKey *key, HwcColumn column, int n, Size offset,
-		   uint64 *restrict words)
+		   bool has_slack, uint64 *restrict words)
 {
 	bool by_value = kind <= HWC_SORT_DECIMAL;
 	uint64 flip = key->flip;
@@ -308,7 +308,7 @@ make_words(HwcSortKind kind, const HwcSortKey *key, HwcColumn column, int n, Siz
 		else if (kind == HWC_SORT_TIMETZ)
 			word = timetz_word(pointer, offset == 0);
 		else
-			word = string_word(pointer, offset, kind == HWC_SORT_PADDED_BYTES);
+			word = string_word(pointer, offset, kind == HWC_SORT_PADDED_BYTES, has_slack);
 		seen |= word;
 		words[i] = word ^ flip;
 	}
@@ -322,29 +322,33 @@ make_words(HwcSortKind kind, const HwcSortKey *key, HwcColumn column, int n, Siz
 }
 
 bool
-hwc_sort_key_words(const HwcSortKey *key, HwcColumn column, int n, Size offset, uint64 *words)
+hwc_sort_key_words(const HwcSortKey *key, HwcColumn column, int n, Size offset, bool has_slack,
+				   uint64 *words)
 {
 	switch (key->kind)
 	{
 		case HWC_SORT_SIGNED:
 		case HWC_SORT_DECIMAL:
-			return make_words(HWC_SORT_SIGNED, key, column, n, offset, words);
+			return make_words(HWC_SORT_SIGNED, key, column, n, offset, has_slack, words);
 		case HWC_SORT_UNSIGNED:
-			return make_words(HWC_SORT_UNSIGNED, key, column, n, offset, words);
+			return make_words(HWC_SORT_UNSIGNED, key, column, n, offset, has_slack, words);
 		case HWC_SORT_FLOAT4:
-			return make_words(HWC_SORT_FLOAT4, key, column, n, offset, words);
+			return make_words(HWC_SORT_FLOAT4, key, column, n, offset, has_slack, words);
 		case HWC_SORT_FLOAT8:
-			return make_words(HWC_SORT_FLOAT8, key, column, n, offset, words);
+			return make_words(HWC_SORT_FLOAT8, key, column, n, offset, has_slack, words);
 		case HWC_SORT_UUID:
-			return make_words(HWC_SORT_UUID, key, column, n, offset, words);
+			return make_words(HWC_SORT_UUID, key, column, n, offset, has_slack, words);
 		case HWC_SORT_INTERVAL:
-			return make_words(HWC_SORT_INTERVAL, key, column, n, offset, words);
+			return make_words(HWC_SORT_INTERVAL, key, column, n, offset, has_slack, words);
 		case HWC_SORT_TIMETZ:
-			return make_words(HWC_SORT_TIMETZ, key, column, n, offset, words);
+			return make_words(HWC_SORT_TIMETZ, key, column, n, offset, has_slack, words);
 		case HWC_SORT_BYTES:
-			return make_words(HWC_SORT_BYTES, key, column, n, offset, words);
+			if (has_slack && column.nulls == NULL)
+				return make_words(HWC_SORT_BYTES, key, (HwcColumn){column.values}, n, offset, true,
+								  words);
+			return make_words(HWC_SORT_BYTES, key, column, n, offset, has_slack, words);
 		case HWC_SORT_PADDED_BYTES:
-			return make_words(HWC_SORT_PADDED_BYTES, key, column, n, offset, words);
+			return make_words(HWC_SORT_PADDED_BYTES, key, column, n, offset, has_slack, words);
 		case HWC_SORT_OPAQUE:
 			break;
 	}

@@ -25,14 +25,19 @@ typedef struct HwcSortClause
 
 typedef enum HwcSortKind
 {
+	/* One word */
 	HWC_SORT_SIGNED,
 	HWC_SORT_UNSIGNED,
 	HWC_SORT_FLOAT4,
 	HWC_SORT_FLOAT8,
 	HWC_SORT_DECIMAL, /* a numeric, kept as a scaled integer in an extra field */
+
+	/* Two words */
 	HWC_SORT_UUID,
 	HWC_SORT_INTERVAL,
 	HWC_SORT_TIMETZ,
+
+	/* Any number */
 	HWC_SORT_BYTES,
 	HWC_SORT_PADDED_BYTES, /* trailing blanks do not count */
 	HWC_SORT_OPAQUE
@@ -91,12 +96,24 @@ hwc_sort_key_is_string(const HwcSortKey *key)
 	return key->kind == HWC_SORT_BYTES || key->kind == HWC_SORT_PADDED_BYTES;
 }
 
+static inline bool
+hwc_sort_key_is_one_word(const HwcSortKey *key)
+{
+	return key->kind <= HWC_SORT_DECIMAL;
+}
+
 /* Offsets count bytes.  This is the distance from one word to the next. */
 #define HWC_SORT_WORD_STEP 7
 
-/* The word at "offset" of each value; NULLs get zero.  Do any values go on after it? */
+/* A buffer of rows has this many bytes after its last, so that strings can be loaded as words. */
+#define HWC_SORT_SLACK 8
+
+/*
+ * The word at "offset" of each value; NULLs get zero.  Do any values go on after it?
+ * "has_slack" says that the values are in such a buffer.
+ */
 extern bool hwc_sort_key_words(const HwcSortKey *key, HwcColumn column, int n, Size offset,
-							   uint64 *words);
+							   bool has_slack, uint64 *words);
 
 /* The word that places NULLs. */
 extern void hwc_sort_key_null_words(const HwcSortKey *key, HwcColumn column, int n, uint64 *words);

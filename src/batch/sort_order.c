@@ -28,7 +28,7 @@
 
 #define MIN_ROWS_TO_GUESS 8
 #define MAX_RANK_SLOTS ((Size) 1 << 22)
-#define MAX_PREFETCH ((Size) 2 * HWC_CACHE_LINE)
+#define MAX_PREFETCH ((Size) HWC_CACHE_LINE)
 
 /* One word of one key, and the word that places its NULLs. */
 typedef struct Part
@@ -202,7 +202,7 @@ hwc_sort_order_words(const HwcSortOrder *order, int key, HwcColumn column, int n
 					 uint64 *words)
 {
 	if (order->keys->keys[key].kind != HWC_SORT_OPAQUE)
-		return hwc_sort_key_words(&order->keys->keys[key], column, n, offset, words);
+		return hwc_sort_key_words(&order->keys->keys[key], column, n, offset, true, words);
 	hwc_sort_ranks_words(&order->rankings[key].ranks, column, n, words);
 	return false;
 }
@@ -501,13 +501,29 @@ settle_more(HwcSortOrder *order)
 	}
 }
 
-/* Uses the number of each row's group of equal presorted keys as its high bits. */
-static void
-number_groups(HwcSortOrder *order, int presorted)
+void
+hwc_sort_order_begin(HwcSortOrder *order, Size count, Size bytes, Size extent)
+{
+	forget_rankings(order);
+	order->count = count;
+	order->row_bits = hwc_bit_width(extent / HWC_SORT_ROW_UNIT);
+	order->row_span = order->keys->layout.fixed_size;
+	if (order->keys->layout.variable && count > 0)
+		order->row_span = Min(bytes / count * 5 / 4, MAX_PREFETCH);
+	order->settled = 0;
+	order->depth = 0;
+	push_range(order, count, (HwcSortPlace){0});
+}
+
+/* The high bits become the number of each row's group. */
+void
+hwc_sort_order_presorted(HwcSortOrder *order, int presorted)
 {
 	uint64 *items = hwc_sort_items(order);
 	uint64 group = 0;
 
+	if (order->row_bits + hwc_bit_width(order->count) > 64)
+		return;
 	for (Size i = 1; i < order->count; i++)
 	{
 		CHECK_FOR_INTERRUPTS();
@@ -516,23 +532,14 @@ number_groups(HwcSortOrder *order, int presorted)
 								  hwc_sort_item_row(order, items[i])) != 0;
 		items[i] |= group << order->row_bits;
 	}
+	push_range(order, order->count, (HwcSortPlace){presorted});
 }
 
 void
-hwc_sort_order_begin(HwcSortOrder *order, Size count, Size bytes, Size extent, int presorted)
+hwc_sort_order_first_key(HwcSortOrder *order)
 {
-	forget_rankings(order);
-	order->count = count;
-	order->row_bits = hwc_bit_width(extent / HWC_SORT_ROW_UNIT);
-	order->row_span = Max(Min(bytes / Max(count, 1), MAX_PREFETCH), 1);
-	order->settled = 0;
-	order->depth = 0;
-
-	if (order->row_bits + hwc_bit_width(count) > 64)
-		presorted = 0;
-	if (presorted > 0)
-		number_groups(order, presorted);
-	push_range(order, count, (HwcSortPlace){presorted});
+	hwc_sort_order_radix(order, hwc_sort_items(order), order->count);
+	push_range(order, order->count, (HwcSortPlace){1});
 }
 
 int

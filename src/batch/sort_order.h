@@ -77,11 +77,15 @@ extern Size hwc_sort_order_overhead(const HwcSortKeys *keys, Size count);
 
 /*
  * Starts on "count" items without high bits, for rows of "bytes" in all that lie
- * within "extent" bytes of the buffer's start.  They are already in order on the
- * first "presorted" keys.
+ * within "extent" bytes of the buffer's start.
  */
-extern void hwc_sort_order_begin(HwcSortOrder *order, Size count, Size bytes, Size extent,
-								 int presorted);
+extern void hwc_sort_order_begin(HwcSortOrder *order, Size count, Size bytes, Size extent);
+
+/* May follow at once: the rows are in order on this many keys already. */
+extern void hwc_sort_order_presorted(HwcSortOrder *order, int presorted);
+
+/* Or this: the items' high bits now hold the whole first key. */
+extern void hwc_sort_order_first_key(HwcSortOrder *order);
 
 /* The addresses of up to "limit" rows, from the first-th in order.  Returns how many. */
 extern int hwc_sort_order_read(HwcSortOrder *order, Size first, int limit, char **rows);
@@ -121,7 +125,8 @@ hwc_sort_items_tie(const HwcSortOrder *order, uint64 a, uint64 b)
 	return (a ^ b) >> order->row_bits == 0;
 }
 
-static inline void
+/* Unless it is inlined first, GCC drops a function that only prefetches. */
+HWC_INLINE void
 hwc_sort_prefetch_item(const HwcSortOrder *order, uint64 item)
 {
 	__builtin_prefetch(hwc_sort_item_row(order, item));

@@ -220,7 +220,7 @@ begin_merge(HwcSortRuns *runs, int count)
 	runs->rows_read = 0;
 
 	hwc_sort_order_release(runs->order);
-	hwc_buffer_reserve(runs->order->rows, count * runs->window_size);
+	hwc_buffer_reserve(runs->order->rows, count * runs->window_size + HWC_SORT_SLACK);
 	if (count > 1)
 		hwc_buffer_reserve(runs->order->items,
 						   count * (runs->window_size / runs->layout->fixed_size) * sizeof(uint64));
@@ -304,7 +304,7 @@ advance_merge(HwcSortRuns *runs)
 		count += take_rows(runs, run, boundary, hwc_sort_items(order) + count);
 		taken_bytes += run->next - first;
 	}
-	hwc_sort_order_begin(order, count, taken_bytes, order->rows->size, 0);
+	hwc_sort_order_begin(order, count, taken_bytes, order->rows->size);
 	runs->rows_read = 0;
 }
 

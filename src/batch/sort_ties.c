@@ -58,7 +58,10 @@ add_runs(TiedGroups *list, const uint64 *words, int n, int ignored, int first, S
 	int count = list->count;
 	int start = 0;
 
-	for (int i = 1; i < n; i++)
+	/* Often there are no ties at all. */
+	while (start + 1 < n && (words[start] ^ words[start + 1]) >> ignored != 0)
+		start++;
+	for (int i = start + 1; i < n; i++)
 	{
 		bool ends = (words[i] ^ words[i - 1]) >> ignored != 0;
 

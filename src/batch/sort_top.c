@@ -80,8 +80,8 @@ judge_words(Contest *contest, HwcSortKey *key, const HwcColumn *column, HwcColum
 	{
 		if (gathered != contest->ntied)
 			tied = hwc_column_gather(column, contest->tied, gathered = contest->ntied, scratch);
-		hwc_sort_key_words(key, tied, contest->ntied, offset, contest->words);
-		more = hwc_sort_key_words(key, cutoff, 1, offset, &word);
+		hwc_sort_key_words(key, tied, contest->ntied, offset, false, contest->words);
+		more = hwc_sort_key_words(key, cutoff, 1, offset, false, &word);
 		judge(contest, word);
 	}
 }

@@ -10,9 +10,11 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
+#include "port/pg_bitutils.h"
 #include "utils/memutils.h"
 
 #include "batch/sort_runs.h"
+#include "batch/sort_stamps.h"
 #include "batch/sort_top.h"
 #include "batch/sorter.h"
 
@@ -37,6 +39,8 @@ struct HwcSorter
 	Size count;
 	Size bytes;
 	HwcColumn *fields;
+	bool stamped; /* do the items have stamps? */
+	HwcSortStamps stamps;
 	char *cutoff; /* "bound" rows are known that come no later than this one */
 
 	/* While reading */
@@ -101,6 +105,9 @@ hwc_sorter_start(HwcSorter *sorter, HwcSortOptions options)
 	sorter->report = (HwcSortReport){0};
 	sorter->order.ranked_values = sorter->order.compared_rows = 0;
 	sorter->count = sorter->bytes = 0;
+	sorter->stamps.valid = false;
+	sorter->stamped = options.bound == HWC_SORT_UNBOUNDED && options.presorted == 0 &&
+					  hwc_sort_key_is_one_word(&sorter->keys.keys[0]);
 
 	/* The cutoff is one of the rows kept. */
 	if (options.bound == 0)
@@ -125,8 +132,11 @@ begin_order(HwcSorter *sorter)
 	Size memory = memory_for(sorter, sorter->count, sorter->bytes);
 
 	sorter->report.peak_memory = Max(sorter->report.peak_memory, memory);
-	hwc_sort_order_begin(&sorter->order, sorter->count, sorter->bytes, sorter->bytes,
-						 sorter->options.presorted);
+	hwc_sort_order_begin(&sorter->order, sorter->count, sorter->bytes, sorter->bytes);
+	if (sorter->options.presorted > 0)
+		hwc_sort_order_presorted(&sorter->order, sorter->options.presorted);
+	else if (sorter->stamped)
+		hwc_sort_stamps_use(&sorter->stamps, &sorter->order);
 }
 
 /* The rows in memory that can still be part of the result. */
@@ -212,7 +222,10 @@ grow(HwcSorter *sorter, HwcBuffer *buffer, Size needed, Size total_needed)
 	{
 		double growth = Min(2.0, (double) sorter->options.memory / (double) total_needed);
 
-		hwc_buffer_reserve(buffer, Max(needed, (Size) ((double) needed * growth)));
+		Size size = (Size) ((double) needed * growth);
+
+		/* A partial huge page at the end would stay as small pages. */
+		hwc_buffer_reserve(buffer, Max(needed, growth < 2.0 ? size : pg_prevpower2_size_t(size)));
 	}
 }
 
@@ -221,6 +234,7 @@ static int
 append(HwcSorter *sorter, const HwcRowNumber *selection, const uint32 *sizes, int n)
 {
 	HwcSortOrder *order = &sorter->order;
+	const HwcSortKey *first_key = &sorter->keys.keys[0];
 	Size offset = sorter->bytes;
 	Size bytes = offset;
 	uint64 *items;
@@ -235,7 +249,7 @@ append(HwcSorter *sorter, const HwcRowNumber *selection, const uint32 *sizes, in
 		return 0;
 
 	total = memory_for(sorter, sorter->count + n, bytes);
-	grow(sorter, order->rows, bytes, total);
+	grow(sorter, order->rows, bytes + HWC_SORT_SLACK, total);
 	grow(sorter, order->items, (sorter->count + n) * sizeof(uint64), total);
 	base = order->rows->data;
 	items = hwc_sort_items(order) + sorter->count;
@@ -245,6 +259,13 @@ append(HwcSorter *sorter, const HwcRowNumber *selection, const uint32 *sizes, in
 		items[i] = offset / HWC_SORT_ROW_UNIT;
 	}
 	hwc_rows_encode(&sorter->keys.layout, sorter->fields, selection, n, sorter->rows);
+	if (sorter->stamped && sorter->count == 0)
+		hwc_sort_stamps_start(&sorter->stamps, sorter->options.memory);
+	if (sorter->stamped)
+		hwc_sort_stamps_add(&sorter->stamps, first_key,
+							hwc_column_gather(&sorter->fields[first_key->word_field], selection, n,
+											  &sorter->scratch),
+							n, items);
 	sorter->count += n;
 	sorter->bytes = bytes;
 	return n;
