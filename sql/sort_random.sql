@@ -11,6 +11,7 @@ SET jit = off;
 
 CREATE COLLATION icu_order (provider = icu, locale = 'en-US');
 CREATE COLLATION icu_no_case (provider = icu, locale = 'und-u-ks-level2', deterministic = false);
+CREATE COLLATION icu_numbers (provider = icu, locale = 'cs-u-kn-ka-shifted');
 CREATE COLLATION libc_order (provider = libc, locale = 'C.utf8');
 CREATE TYPE size AS ENUM ('small', 'large');
 ALTER TYPE size ADD VALUE 'medium' BEFORE 'large';
@@ -45,6 +46,7 @@ INSERT INTO recipes VALUES
     ('(enum_range(NULL::size))[1 + s % 3]'), ('ARRAY[h % 3, s]'), ($$inet '0.0.0.0' + (h & 2147483647)$$),
     ('to_jsonb(h)'), ('h::text::name');
 INSERT INTO recipes SELECT unnest(ARRAY[
+    $$chr(19968 + (h & 4095)) || s$$, $$translate(md5(s::text), 'abcdef12', 'ÁbçDé ß-')$$,
     'left(md5(s::text), h & 31)', 'h::varchar', $$repeat('a', s % 40)$$,
     $$'https://example.org/a/long/shared/prefix/' || h$$,
     $$(h % 10) || repeat('-', 70) || s$$,
@@ -97,7 +99,7 @@ BEGIN
         columns := columns || format('%s AS c%s', c.expression, k);
         keys := keys || concat_ws(' ', 'c' || k,
             CASE WHEN c.collatable THEN 'COLLATE ' ||
-                pick(ARRAY['"C"', '"C"', 'icu_order', 'icu_no_case', 'libc_order']) END,
+                pick(ARRAY['"C"', '"C"', 'icu_order', 'icu_no_case', 'icu_numbers', 'libc_order']) END,
             pick(ARRAY['ASC', 'DESC']), pick(ARRAY['NULLS FIRST', 'NULLS LAST']));
     END LOOP;
     keys := keys[:nkeys];

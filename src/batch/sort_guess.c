@@ -20,9 +20,9 @@
 #include "kernel/hash.h"
 #include "kernel/sort.h"
 
-#define MIN_SAMPLE 128
+#define MIN_SAMPLE 64
 #define MAX_SAMPLE 1024
-#define ROWS_PER_SAMPLE 8
+#define ROWS_PER_SAMPLE 4
 
 #define MAX_CHARACTERS 255
 #define TABLE_SLOTS 512
@@ -249,6 +249,7 @@ hwc_sort_can_guess(HwcSortOrder *order, int key)
 		return ranking->can_guess;
 
 	ranking->alphabet = MemoryContextAllocZero(order->scratch.owner, sizeof(HwcAlphabet));
+	ranking->sampled_from = order->count;
 	ranking->alphabet->encoding = GetDatabaseEncoding();
 	ranking->alphabet->support = &sort_key->comparator;
 	for (Size i = 0; i < n; i++)

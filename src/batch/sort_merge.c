@@ -83,17 +83,18 @@ make_run(uint64 *items, Size n, const HwcItemOrder *order)
 	return length;
 }
 
-/* Merges the runs before and from "middle". */
-static void
-merge(uint64 *items, Size middle, Size n, uint64 *spare, const HwcItemOrder *order)
+void
+hwc_merge_pair(uint64 *items, Size middle, Size n, uint64 *spare, const HwcItemOrder *order)
 {
-	Size settled = search(items, 0, middle, items[middle], order);
+	Size settled = middle == n ? n : search(items, 0, middle, items[middle], order);
 	uint64 *next[2] = {spare, items + middle};
 	uint64 *end[2] = {spare + (middle - settled), items + n};
 	uint64 *output = items + settled;
 	int winner = 1;
 	int wins = 0;
 
+	if (settled == middle)
+		return;
 	memcpy(spare, output, (middle - settled) * sizeof(uint64));
 	while (next[0] < end[0] && next[1] < end[1])
 	{
@@ -132,7 +133,7 @@ hwc_merge_sort(uint64 *items, Size n, uint64 *spare, const HwcItemOrder *order)
 			Size middle = starts[--depth];
 			Size start = starts[depth - 1];
 
-			merge(items + start, middle - start, end - start, spare, order);
+			hwc_merge_pair(items + start, middle - start, end - start, spare, order);
 		}
 	}
 }

@@ -15,4 +15,8 @@ typedef struct HwcItemOrder
 /* Takes n - 1 comparisons if the items are sorted or reversed.  "spare" has room for n. */
 extern void hwc_merge_sort(uint64 *items, Size n, uint64 *spare, const HwcItemOrder *order);
 
+/* Merges the sorted runs before and from "middle".  "spare" has room for the first. */
+extern void hwc_merge_pair(uint64 *items, Size middle, Size n, uint64 *spare,
+						   const HwcItemOrder *order);
+
 #endif

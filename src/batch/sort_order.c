@@ -26,7 +26,9 @@
 /* A key that may not be needed at all is ranked only if that takes hardly any comparisons. */
 #define ROWS_PER_CHEAP_RANK 256
 
+#define FEW_RUNS 8
 #define MIN_ROWS_TO_GUESS 8
+#define MIN_ROWS_TO_RESAMPLE 8192
 #define MAX_RANK_SLOTS ((Size) 1 << 22)
 #define MAX_PREFETCH ((Size) HWC_CACHE_LINE)
 
@@ -94,22 +96,28 @@ hwc_sort_order_overhead(const HwcSortKeys *keys, Size count)
 	return count * hwc_sort_order_row_overhead(keys) + hwc_sort_scratch_size(count, sizeof(uint64));
 }
 
+/* Forgets what was learnt from the previous rows, before "count" others. */
 static void
-forget_rankings(HwcSortOrder *order)
+forget_rankings(HwcSortOrder *order, Size count)
 {
 	for (int k = 0; k < order->keys->count; k++)
 	{
-		hwc_sort_ranks_release(&order->rankings[k].ranks);
-		if (order->rankings[k].alphabet)
-			pfree(order->rankings[k].alphabet);
-		order->rankings[k] = (HwcSortRanking){0};
+		HwcSortRanking *ranking = &order->rankings[k];
+
+		hwc_sort_ranks_release(&ranking->ranks);
+		ranking->failed_slots = ranking->compared = 0;
+		if (ranking->alphabet && count >= Min(4 * ranking->sampled_from, MIN_ROWS_TO_RESAMPLE))
+		{
+			pfree(ranking->alphabet);
+			*ranking = (HwcSortRanking){0};
+		}
 	}
 }
 
 void
 hwc_sort_order_release(HwcSortOrder *order)
 {
-	forget_rankings(order);
+	forget_rankings(order, 0);
 	hwc_buffer_release(order->rows);
 	hwc_buffer_release(order->items);
 	hwc_buffer_release(order->spare);
@@ -482,6 +490,7 @@ settle_more(HwcSortOrder *order)
 		HwcSortRange range = order->ranges[order->depth - 1];
 		Size end = Min(first + HWC_BATCH_ROWS, range.end);
 
+		CHECK_FOR_INTERRUPTS();
 		if (range.end == first)
 			order->depth--;
 		else if (range.next.key == order->keys->count)
@@ -504,7 +513,7 @@ settle_more(HwcSortOrder *order)
 void
 hwc_sort_order_begin(HwcSortOrder *order, Size count, Size bytes, Size extent)
 {
-	forget_rankings(order);
+	forget_rankings(order, count);
 	order->count = count;
 	order->row_bits = hwc_bit_width(extent / HWC_SORT_ROW_UNIT);
 	order->row_span = order->keys->layout.fixed_size;
@@ -540,6 +549,25 @@ hwc_sort_order_first_key(HwcSortOrder *order)
 {
 	hwc_sort_order_radix(order, hwc_sort_items(order), order->count);
 	push_range(order, order->count, (HwcSortPlace){1});
+}
+
+/* Knowing the runs only helps where comparators would do the work anyway, or little of it. */
+void
+hwc_sort_order_runs(HwcSortOrder *order, const Size *starts, int nruns)
+{
+	const HwcSortKey *key = &order->keys->keys[0];
+	HwcItemOrder comparator = {compare_items, &(Comparison){order, 0}};
+
+	if (key->kind != HWC_SORT_OPAQUE || (key->collated ? nruns > FEW_RUNS : key->abbreviates) ||
+		hwc_sort_order_rank(order, 0, HWC_SORT_ROWS_PER_RANK))
+		return;
+	for (int width = 1; width < nruns; width *= 2)
+		for (int r = 0; r + width < nruns; r += 2 * width)
+			hwc_merge_pair(hwc_sort_items(order) + starts[r], starts[r + width] - starts[r],
+						   starts[Min(r + 2 * width, nruns)] - starts[r],
+						   spare_words(order, order->count), &comparator);
+	order->compared_rows += (int64) order->count;
+	order->settled = order->count;
 }
 
 int

@@ -34,10 +34,13 @@ typedef struct HwcSortRange
 /* What is known about ranking one opaque key. */
 typedef struct HwcSortRanking
 {
-	HwcSortRanks ranks;			  /* complete, if it has entries */
-	Size failed_slots;			  /* a table of this size was too small */
-	Size compared;				  /* rows that went through the comparator instead */
-	struct HwcAlphabet *alphabet; /* of collated text, once it has been sampled */
+	HwcSortRanks ranks; /* complete, if it has entries */
+	Size failed_slots;	/* a table of this size was too small */
+	Size compared;		/* rows that went through the comparator instead */
+
+	/* Of collated text.  It outlives the rows if they were too few to sample each time. */
+	struct HwcAlphabet *alphabet;
+	Size sampled_from; /* this many rows */
 	bool can_guess;
 } HwcSortRanking;
 
@@ -86,6 +89,9 @@ extern void hwc_sort_order_presorted(HwcSortOrder *order, int presorted);
 
 /* Or this: the items' high bits now hold the whole first key. */
 extern void hwc_sort_order_first_key(HwcSortOrder *order);
+
+/* Or this: the items from starts[r] to starts[r + 1] - 1 are in order, for each run r. */
+extern void hwc_sort_order_runs(HwcSortOrder *order, const Size *starts, int nruns);
 
 /* The addresses of up to "limit" rows, from the first-th in order.  Returns how many. */
 extern int hwc_sort_order_read(HwcSortOrder *order, Size first, int limit, char **rows);

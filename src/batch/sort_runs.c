@@ -283,6 +283,7 @@ advance_merge(HwcSortRuns *runs)
 {
 	HwcSortOrder *order = runs->order;
 	const char *boundary = NULL;
+	Size starts[MAX_FAN_IN + 1] = {0};
 	Size count = 0;
 	Size taken_bytes = 0;
 	ListCell *cell;
@@ -302,32 +303,33 @@ advance_merge(HwcSortRuns *runs)
 		char *first = run->next;
 
 		count += take_rows(runs, run, boundary, hwc_sort_items(order) + count);
+		starts[foreach_current_index(cell) + 1] = count;
 		taken_bytes += run->next - first;
 	}
 	hwc_sort_order_begin(order, count, taken_bytes, order->rows->size);
+	hwc_sort_order_runs(order, starts, list_length(runs->inputs));
 	runs->rows_read = 0;
 }
 
 static int
-read_merged(HwcSortRuns *runs, char **rows)
+read_merged(HwcSortRuns *runs, int limit, char **rows)
 {
 	int n;
 
 	if (list_length(runs->inputs) == 1)
 	{
 		Run *run = linitial(runs->inputs);
-		HwcRun whole_rows;
 
 		if (run->next == run->end)
 			refill(runs, run);
-		whole_rows = (HwcRun){run->next, run->end};
-		n = hwc_run_take(runs->layout, &whole_rows, rows);
-		run->next = whole_rows.start;
+		for (n = 0; n < limit && run->next < run->end;
+			 run->next += hwc_row_size(runs->layout, run->next))
+			rows[n++] = run->next;
 		return n;
 	}
 	if (runs->rows_read == runs->order->count)
 		advance_merge(runs);
-	n = hwc_sort_order_read(runs->order, runs->rows_read, HWC_BATCH_ROWS, rows);
+	n = hwc_sort_order_read(runs->order, runs->rows_read, limit, rows);
 	runs->rows_read += n;
 	return n;
 }
@@ -343,7 +345,7 @@ merge_runs(HwcSortRuns *runs, int count)
 
 	begin_merge(runs, count);
 	output = create_run(runs, ((Run *) linitial(runs->inputs))->level + 1);
-	while ((n = read_merged(runs, rows)) > 0)
+	while ((n = read_merged(runs, HWC_BATCH_ROWS, rows)) > 0)
 		write_rows(runs, output, rows, n);
 
 	foreach(cell, runs->inputs)
@@ -444,10 +446,10 @@ hwc_sort_runs_finish(HwcSortRuns *runs, bool replayable)
 }
 
 int
-hwc_sort_runs_read(HwcSortRuns *runs, char **rows)
+hwc_sort_runs_read(HwcSortRuns *runs, int limit, char **rows)
 {
 	MemoryContext caller = MemoryContextSwitchTo(runs->context);
-	int n = read_merged(runs, rows);
+	int n = read_merged(runs, limit, rows);
 
 	MemoryContextSwitchTo(caller);
 	return n;

@@ -26,7 +26,7 @@ extern void hwc_sort_runs_add(HwcSortRuns *runs, Size count);
 extern void hwc_sort_runs_finish(HwcSortRuns *runs, bool replayable);
 
 /* The next rows in order, valid until the next call; returns how many. */
-extern int hwc_sort_runs_read(HwcSortRuns *runs, char **rows);
+extern int hwc_sort_runs_read(HwcSortRuns *runs, int limit, char **rows);
 
 /* The position of a row from the last read, or with NULL of the row after them. */
 extern uint64 hwc_sort_runs_tell(const HwcSortRuns *runs, const char *row);

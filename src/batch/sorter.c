@@ -17,6 +17,10 @@
 #include "batch/sort_stamps.h"
 #include "batch/sort_top.h"
 #include "batch/sorter.h"
+#include "machine/cache.h"
+
+#define SLICE_BYTES (16 << 10)
+#define MIN_SLICE_ROWS 64
 
 /* Rows beyond a small bound that are collected before the surplus is discarded. */
 #define MIN_SURPLUS 256
@@ -34,10 +38,13 @@ struct HwcSorter
 	HwcSortOrder order;
 	HwcSortRuns *runs; /* NULL until the first spill */
 	HwcScratch scratch;
+	int slice_rows; /* how many are packed or unpacked at once */
 
 	/* While adding */
 	Size count;
 	Size bytes;
+	Size most_rows; /* since the buffers were last released */
+	Size most_bytes;
 	HwcColumn *fields;
 	bool stamped; /* do the items have stamps? */
 	HwcSortStamps stamps;
@@ -49,6 +56,21 @@ struct HwcSorter
 	char *rows[HWC_BATCH_ROWS];
 };
 
+/*
+ * Rows are visited once for each field, so a slice of them should stay in the
+ * first-level cache.  An odd number of cache lines per column keeps the columns
+ * out of each other's sets.
+ */
+static int
+choose_slice_rows(const HwcRowLayout *layout)
+{
+	int per_line = HWC_CACHE_LINE / sizeof(Datum);
+	Size row_bytes = layout->fixed_size + (layout->variable ? HWC_CACHE_LINE / 2 : 0);
+	Size rows = Min(Max(SLICE_BYTES / row_bytes, MIN_SLICE_ROWS), HWC_BATCH_ROWS - 1);
+
+	return (int) (rows / per_line | 1) * per_line;
+}
+
 HwcSorter *
 hwc_sorter_create(const HwcSortClause *clauses, int nclauses, const HwcType *types, int ncolumns)
 {
@@ -59,6 +81,7 @@ hwc_sorter_create(const HwcSortClause *clauses, int nclauses, const HwcType *typ
 	hwc_sort_keys_init(&sorter->keys, clauses, nclauses, types, ncolumns);
 	hwc_sort_order_init(&sorter->order, &sorter->keys);
 	hwc_scratch_init(&sorter->scratch);
+	sorter->slice_rows = choose_slice_rows(&sorter->keys.layout);
 	sorter->fields = palloc(sizeof(HwcColumn) * sorter->keys.layout.nfields);
 	sorter->batch.columns = palloc(sizeof(HwcColumn) * ncolumns);
 	return sorter;
@@ -84,20 +107,27 @@ set_cutoff(HwcSorter *sorter, const char *row)
 	}
 }
 
+static void
+release_buffers(HwcSorter *sorter)
+{
+	hwc_sort_order_release(&sorter->order);
+	sorter->most_rows = sorter->most_bytes = 0;
+}
+
 void
 hwc_sorter_release(HwcSorter *sorter)
 {
 	if (sorter->runs)
 		hwc_sort_runs_destroy(sorter->runs);
 	sorter->runs = NULL;
-	hwc_sort_order_release(&sorter->order);
+	release_buffers(sorter);
 	hwc_scratch_release(&sorter->scratch);
 }
 
 void
 hwc_sorter_start(HwcSorter *sorter, HwcSortOptions options)
 {
-	if (sorter->runs || sorter->order.rows->size > Min(MAX_KEPT_BYTES, options.memory / 4))
+	if (sorter->runs || memory_for(sorter, 0, 0) > Min(MAX_KEPT_BYTES, options.memory / 4))
 		hwc_sorter_release(sorter);
 	hwc_sort_keys_reset(&sorter->keys);
 	set_cutoff(sorter, NULL);
@@ -114,10 +144,12 @@ hwc_sorter_start(HwcSorter *sorter, HwcSortOptions options)
 		sorter->options.bound = 1;
 }
 
+/* A buffer stays as large as earlier rows made it. */
 static Size
 memory_for(const HwcSorter *sorter, Size count, Size bytes)
 {
-	return bytes + hwc_sort_order_overhead(&sorter->keys, count);
+	return Max(bytes, sorter->most_bytes) +
+		   hwc_sort_order_overhead(&sorter->keys, Max(count, sorter->most_rows));
 }
 
 static bool
@@ -131,6 +163,8 @@ begin_order(HwcSorter *sorter)
 {
 	Size memory = memory_for(sorter, sorter->count, sorter->bytes);
 
+	sorter->most_rows = Max(sorter->most_rows, sorter->count);
+	sorter->most_bytes = Max(sorter->most_bytes, sorter->bytes);
 	sorter->report.peak_memory = Max(sorter->report.peak_memory, memory);
 	hwc_sort_order_begin(&sorter->order, sorter->count, sorter->bytes, sorter->bytes);
 	if (sorter->options.presorted > 0)
@@ -201,6 +235,10 @@ spill(HwcSorter *sorter)
 	}
 	order_and_find_cutoff(sorter);
 	hwc_sort_runs_add(sorter->runs, useful_rows(sorter));
+
+	/* Rows of another width need the memory divided differently. */
+	if (sorter->count < sorter->most_rows / 8 * 7 || sorter->bytes < sorter->most_bytes / 8 * 7)
+		release_buffers(sorter);
 	sorter->count = sorter->bytes = 0;
 }
 
@@ -282,7 +320,7 @@ make_opaque(HwcSorter *sorter, HwcSortKey *key)
 		return;
 	key->kind = kind;
 	spill(sorter);
-	hwc_sort_order_release(&sorter->order);
+	release_buffers(sorter);
 	key->kind = HWC_SORT_OPAQUE;
 }
 
@@ -311,9 +349,12 @@ hwc_sorter_add(HwcSorter *sorter, const HwcColumn *columns, int first, int end)
 	hwc_rows_measure(&keys->layout, sorter->fields, selection, n, sizes);
 	for (int done = 0; done < n;)
 	{
-		done += append(sorter, selection + done, sizes + done, n - done);
-		if (done < n)
+		int wanted = Min(n - done, sorter->slice_rows);
+		int taken = append(sorter, selection + done, sizes + done, wanted);
+
+		if (taken < wanted)
 			make_room(sorter);
+		done += taken;
 	}
 	if (sorter->count - useful_rows(sorter) >= Max(useful_rows(sorter), MIN_SURPLUS))
 		discard_surplus(sorter);
@@ -340,13 +381,14 @@ HwcBatch *
 hwc_sorter_next(HwcSorter *sorter)
 {
 	HwcBatch *batch = &sorter->batch;
+	int limit = sorter->slice_rows;
 
 	if (sorter->runs)
-		batch->nrows = hwc_sort_runs_read(sorter->runs, sorter->rows);
+		batch->nrows = hwc_sort_runs_read(sorter->runs, limit, sorter->rows);
 	else
 		batch->nrows = hwc_sort_order_read(
 			&sorter->order, sorter->next_row,
-			(int) Min(useful_rows(sorter) - sorter->next_row, HWC_BATCH_ROWS), sorter->rows);
+			(int) Min(useful_rows(sorter) - sorter->next_row, (Size) limit), sorter->rows);
 	if (batch->nrows == 0)
 		return NULL;
 	sorter->next_row += batch->nrows;

@@ -6,6 +6,7 @@
 
 #include <math.h>
 
+#include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/clauses.h"
 #include "optimizer/optimizer.h"
@@ -18,11 +19,18 @@
 /* Fewer rows than this do not repay the start of a node. */
 #define MIN_ROWS 500
 
+/* With less work_mem than this, a merge takes few runs and few rows at a time. */
+#define MIN_AMPLE_KB 256
+
 /* Rough nanoseconds per row.  Core moves a row whole, and HwcSort a column at a time. */
 #define CORE_ROW_NS 60
 #define CORE_COMPARISON_NS 10
 #define KEPT_COLUMN_NS 5
-#define FILTERED_COLUMN_NS 2
+#define SCANNED_COLUMN_NS 0.5 /* one that a bound discards, from HwcScan */
+#define FETCHED_COLUMN_NS 2	  /* the same from one of core's nodes */
+
+/* With little sorting to save, copying a wider row once more than core does is a loss. */
+#define MAX_INCREMENTAL_WIDTH 128
 
 const Limit *
 hwc_limit_below(const Plan *parent, const Limit *above)
@@ -92,6 +100,9 @@ pays(const Sort *sort, int presorted, const HwcPlace *place)
 	double rows = sort->plan.lefttree->plan_rows;
 	double kept = place->limit ? Min(estimate_bound(place->limit), rows) : rows;
 	double columns = list_length(sort->plan.targetlist);
+	double discard_ns = IsA(sort->plan.lefttree, SeqScan) && hwc_scan_enabled ? SCANNED_COLUMN_NS
+																			  : FETCHED_COLUMN_NS;
+	bool cramped = work_mem < MIN_AMPLE_KB && kept * sort->plan.plan_width > work_mem * 1024.0;
 	double core_ns;
 	double hwc_ns;
 
@@ -100,15 +111,16 @@ pays(const Sort *sort, int presorted, const HwcPlace *place)
 
 	/* Core's incremental sort reads no further than it must, and its groups are small. */
 	if (presorted > 0)
-		return !place->lazy && columns * KEPT_COLUMN_NS < CORE_ROW_NS;
+		return !place->lazy && columns * KEPT_COLUMN_NS < CORE_ROW_NS &&
+			   sort->plan.plan_width <= MAX_INCREMENTAL_WIDTH;
 
-	/* Where comparing is all the work, core's heap does less of it than batches do. */
-	if (kept < rows / 2 &&
+	/* Where comparing is all the work, core's heaps do less of it than small batches do. */
+	if ((kept < rows / 2 || cramped) &&
 		hwc_sort_kind(sort->sortOperators[0], sort->collations[0]) == HWC_SORT_OPAQUE)
 		return false;
 
 	core_ns = rows * CORE_ROW_NS + kept * log2(Max(kept, 2)) * CORE_COMPARISON_NS;
-	hwc_ns = columns * (kept * KEPT_COLUMN_NS + (rows - kept) * FILTERED_COLUMN_NS);
+	hwc_ns = columns * (kept * KEPT_COLUMN_NS * (cramped ? 2 : 1) + (rows - kept) * discard_ns);
 	return hwc_ns < core_ns;
 }
 
