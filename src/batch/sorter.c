@@ -107,6 +107,14 @@ set_cutoff(HwcSorter *sorter, const char *row)
 	}
 }
 
+/* A buffer stays as large as earlier rows made it. */
+static Size
+memory_for(const HwcSorter *sorter, Size count, Size bytes)
+{
+	return Max(bytes, sorter->most_bytes) +
+		   hwc_sort_order_overhead(&sorter->keys, Max(count, sorter->most_rows));
+}
+
 static void
 release_buffers(HwcSorter *sorter)
 {
@@ -142,14 +150,6 @@ hwc_sorter_start(HwcSorter *sorter, HwcSortOptions options)
 	/* The cutoff is one of the rows kept. */
 	if (options.bound == 0)
 		sorter->options.bound = 1;
-}
-
-/* A buffer stays as large as earlier rows made it. */
-static Size
-memory_for(const HwcSorter *sorter, Size count, Size bytes)
-{
-	return Max(bytes, sorter->most_bytes) +
-		   hwc_sort_order_overhead(&sorter->keys, Max(count, sorter->most_rows));
 }
 
 static bool
@@ -316,10 +316,11 @@ make_opaque(HwcSorter *sorter, HwcSortKey *key)
 	HwcSortKind kind = key->kind;
 
 	key->kind = HWC_SORT_OPAQUE;
-	if (sorter->count == 0 || fits(sorter, sorter->count, sorter->bytes))
+	if (fits(sorter, sorter->count, sorter->bytes))
 		return;
 	key->kind = kind;
-	spill(sorter);
+	if (sorter->count > 0)
+		spill(sorter);
 	release_buffers(sorter);
 	key->kind = HWC_SORT_OPAQUE;
 }
