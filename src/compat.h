@@ -13,10 +13,12 @@
 #define hwc_function_aclcheck(function, role)                                                      \
 	object_aclcheck(ProcedureRelationId, function, role, ACL_EXECUTE)
 #define HWC_TUPLES_RETURNED(relation) ((relation)->pgstat_info->counts.tuples_returned)
+#define HWC_IS_PRESORTED(aggref) ((aggref)->aggpresorted)
 #define HWC_IS_RIGHT_ANTI(jointype) ((jointype) == JOIN_RIGHT_ANTI)
 #else
 #define hwc_function_aclcheck(function, role) pg_proc_aclcheck(function, role, ACL_EXECUTE)
 #define HWC_TUPLES_RETURNED(relation) ((relation)->pgstat_info->t_counts.t_tuples_returned)
+#define HWC_IS_PRESORTED(aggref) false
 #define HWC_IS_RIGHT_ANTI(jointype) false
 #endif
 

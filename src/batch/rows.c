@@ -10,7 +10,6 @@
 #include "utils/memutils.h"
 
 #include "batch/rows.h"
-#include "kernel/bytes.h"
 
 #define NULL_BYTES(nfields) (((nfields) + 7) / 8)
 

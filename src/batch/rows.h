@@ -18,6 +18,7 @@
 
 #include "batch/batch.h"
 #include "kernel/bytes.h"
+#include "kernel/bytes.h"
 
 typedef struct HwcField
 {

@@ -168,6 +168,7 @@ project(HwcStage *stage, const HwcEval *eval)
 	for (int i = 0; i < step->nexprs; i++)
 		stage->result.columns[i] = *columns[i];
 	stage->result.nrows = eval->n;
+	stage->result_rows = eval->rows;
 	return &stage->result;
 }
 
@@ -265,26 +266,54 @@ next_slice(HwcStage *stage, bool eager)
 	return result;
 }
 
+static HwcBatch *
+start_source(HwcStage *stage)
+{
+	HwcBatch *result = speculate(stage);
+
+	stage->speculated = true;
+	if (stage->npending > 0)
+	{
+		for (int i = stage->next_condition; i < stage->nconditions; i++)
+			load_pending(stage, stage->conditions[i].columns);
+		load_pending(stage, stage->outputs.columns);
+	}
+	return result;
+}
+
 HwcBatch *
 hwc_stage_next(HwcStage *stage, bool eager)
 {
-	HwcBatch *result = NULL;
+	HwcBatch *result = stage->npending > 0 && !stage->speculated ? start_source(stage) : NULL;
 
-	if (stage->npending > 0 && !stage->speculated)
-	{
-		stage->speculated = true;
-		result = speculate(stage);
-		if (stage->npending > 0)
-		{
-			for (int i = stage->next_condition; i < stage->nconditions; i++)
-				load_pending(stage, stage->conditions[i].columns);
-			load_pending(stage, stage->outputs.columns);
-		}
-	}
 	while (result == NULL && stage->npending > 0)
 	{
 		CHECK_FOR_INTERRUPTS();
 		result = next_slice(stage, eager);
 	}
 	return result;
+}
+
+int
+hwc_stage_select(HwcStage *stage, HwcBatch *source, bool speculative, HwcRowNumber *passed)
+{
+	int64 removed = stage->removed;
+	HwcBatch *result;
+	int n = 0;
+
+	hwc_stage_feed(stage, source);
+	result = start_source(stage);
+	if (speculative && stage->npending > 0)
+	{
+		stage->removed = removed;
+		stage->npending = 0;
+		return -1;
+	}
+	for (result = result ? result : hwc_stage_next(stage, true); result;
+		 result = hwc_stage_next(stage, true))
+	{
+		memcpy(passed + n, stage->result_rows, sizeof(HwcRowNumber) * result->nrows);
+		n += result->nrows;
+	}
+	return n;
 }

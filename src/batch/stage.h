@@ -47,6 +47,7 @@ typedef struct HwcStage
 	HwcScratch source_scratch;
 	HwcScratch scratch;
 	HwcBatch result;
+	const HwcRowNumber *result_rows; /* in the source */
 } HwcStage;
 
 /* An output may be NULL, which yields a column of NULLs. */
@@ -55,6 +56,13 @@ extern void hwc_stage_init(HwcStage *stage, HwcProgram *program, List *condition
 /* The source must stay valid until hwc_stage_next() has returned NULL. */
 extern void hwc_stage_feed(HwcStage *stage, HwcBatch *source);
 extern HwcBatch *hwc_stage_next(HwcStage *stage, bool eager);
+
+/*
+ * For a stage without outputs: lists all rows of a batch that pass, and returns
+ * how many.  If "speculative", returns -1 unless speculation is enough for that.
+ */
+extern int hwc_stage_select(HwcStage *stage, HwcBatch *source, bool speculative,
+							HwcRowNumber *passed);
 
 /* Drops the pending rows, the memory, and the values of parameters. */
 extern void hwc_stage_reset(HwcStage *stage);

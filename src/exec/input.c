@@ -105,19 +105,32 @@ collect_rows(HwcInput *input, bool eager)
 	return input->batch.nrows > 0 ? &input->batch : NULL;
 }
 
+static bool
+fetch_from_child(HwcInput *input, bool eager)
+{
+	HwcBatch *batch =
+		input->node ? hwc_node_next_batch(input->node, eager) : collect_rows(input, eager);
+
+	if (batch)
+		hwc_stage_feed(&input->stage, batch);
+	else
+		input->finished = true;
+	return batch != NULL;
+}
+
+bool
+hwc_input_has_rows(HwcInput *input)
+{
+	return fetch_from_child(input, false);
+}
+
 HwcBatch *
 hwc_input_next(HwcInput *input, bool eager)
 {
 	HwcBatch *batch;
 
 	while ((batch = hwc_stage_next(&input->stage, eager)) == NULL && !input->finished)
-	{
-		batch = input->node ? hwc_node_next_batch(input->node, eager) : collect_rows(input, eager);
-		if (batch)
-			hwc_stage_feed(&input->stage, batch);
-		else
-			input->finished = true;
-	}
+		fetch_from_child(input, eager);
 	if (batch == NULL)
 	{
 		hwc_stage_reset(&input->stage);

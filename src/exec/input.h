@@ -38,6 +38,9 @@ extern void hwc_input_init(HwcInput *input, HwcNode *parent, PlanState *child, L
 /* The next batch, or NULL at the end.  See stage.h for "eager". */
 extern HwcBatch *hwc_input_next(HwcInput *input, bool eager);
 
+/* Does the child have any row?  Fetches at most one lazily, and evaluates nothing on it. */
+extern bool hwc_input_has_rows(HwcInput *input);
+
 /* Starts again, rescanning the child. */
 extern void hwc_input_rescan(HwcInput *input);
 

@@ -9,7 +9,7 @@ typedef struct HwcBuffer
 {
 	char *data; /* MAXALIGNed; NULL while size is 0 */
 	Size size;
-	bool mapped;
+	bool mapped; /* if so, what has not been written is zero */
 	MemoryContext context;
 	MemoryContextCallback callback;
 } HwcBuffer;

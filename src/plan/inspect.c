@@ -10,7 +10,9 @@
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 
+#include "batch/decimal.h"
 #include "batch/functions.h"
+#include "exec/agg_state.h"
 #include "plan/inspect.h"
 
 List *
@@ -137,6 +139,31 @@ is_harmless_like(const OpExpr *op)
 	return memchr(VARDATA_ANY(text), '\\', VARSIZE_ANY_EXHDR(text)) == NULL;
 }
 
+/* Is this a sum or product of numerics that are far too short to overflow? */
+static bool
+is_bounded_numeric(const Node *node, int depth)
+{
+	const OpExpr *op = (const OpExpr *) node;
+	int128 value;
+	int scale;
+
+	if (IsA(node, Var))
+		return ((const Var *) node)->vartypmod >= 0;
+	if (IsA(node, Const))
+		return ((const Const *) node)->constisnull ||
+			   hwc_decimal_from_numeric(((const Const *) node)->constvalue, &value, &scale);
+	if (IsA(node, FuncExpr))
+		return ((const FuncExpr *) node)->funcid == F_NUMERIC_INT4 ||
+			   ((const FuncExpr *) node)->funcid == F_NUMERIC_INT8;
+
+	/* A declared column has at most 2000 digits before the point, and numeric holds 131072. */
+	return IsA(node, OpExpr) && depth < 5 &&
+		   (op->opfuncid == F_NUMERIC_ADD || op->opfuncid == F_NUMERIC_SUB ||
+			op->opfuncid == F_NUMERIC_MUL) &&
+		   is_bounded_numeric(linitial(op->args), depth + 1) &&
+		   is_bounded_numeric(lsecond(op->args), depth + 1);
+}
+
 static bool
 may_do_harm(Node *node, void *context)
 {
@@ -151,7 +178,7 @@ may_do_harm(Node *node, void *context)
 			OpExpr *op = (OpExpr *) node;
 
 			if (!hwc_function_is_harmless(op->opfuncid, op->inputcollid, op->args) &&
-				!is_harmless_like(op))
+				!is_harmless_like(op) && !is_bounded_numeric(node, 0))
 				return true;
 			break;
 		}
@@ -171,12 +198,18 @@ may_do_harm(Node *node, void *context)
 				return true;
 			break;
 		}
+		case T_Aggref:
+			/* Counts, extremes and exact sums.  A float sum can overflow. */
+			if (hwc_agg_order_matters((Aggref *) node))
+				return true;
+			break;
 		case T_Param:
 			/* It may be an initplan that has not run yet. */
 			return ((Param *) node)->paramkind != PARAM_EXTERN &&
 				   !bms_is_member(((Param *) node)->paramid, context);
 		case T_List:
 		case T_TargetEntry:
+		case T_SortGroupClause:
 		case T_Var:
 		case T_Const:
 		case T_RelabelType:

@@ -12,6 +12,8 @@
 #include "miscadmin.h"
 #include "optimizer/planner.h"
 
+#include "exec/agg.h"
+#include "exec/join.h"
 #include "exec/scan.h"
 #include "exec/sort.h"
 #include "plan/inspect.h"
@@ -49,7 +51,7 @@ demand_on_child(const Plan *parent, const Plan *child, HwcDemand demand)
 			return strategy == AGG_PLAIN || strategy == AGG_HASHED ? HWC_DEMAND_ALL : demand;
 		}
 		case T_HashJoin:
-			if (child == parent->righttree)
+			if (child != parent->lefttree)
 				return HWC_DEMAND_ALL;
 			return may_abandon_outer((const Join *) parent) ? HWC_DEMAND_SOME : demand;
 		case T_NestLoop:
@@ -133,10 +135,6 @@ reorders_volatile_calls(Plan *plan, const HwcPlace *place)
 static Plan *
 replacement_for(Plan *plan, const HwcPlace *place)
 {
-	/* PostgreSQL 18 would blame a disabled child on our node. */
-	if (HWC_DISABLED_NODES(plan) > 0 && !hwc_force)
-		return NULL;
-
 	switch (nodeTag(plan))
 	{
 		case T_SeqScan:
@@ -144,6 +142,10 @@ replacement_for(Plan *plan, const HwcPlace *place)
 		case T_Sort:
 		case T_IncrementalSort:
 			return hwc_replace_sort((Sort *) plan, place);
+		case T_HashJoin:
+			return hwc_replace_join((HashJoin *) plan, place);
+		case T_Agg:
+			return hwc_replace_agg((Agg *) plan, place);
 		default:
 			return NULL;
 	}
@@ -152,7 +154,7 @@ replacement_for(Plan *plan, const HwcPlace *place)
 static Plan *
 rewrite(Plan *plan, const HwcPlace *place)
 {
-	Plan *replacement;
+	Plan *replacement = NULL;
 	ListCell *cell;
 
 	check_stack_depth();
@@ -161,7 +163,12 @@ rewrite(Plan *plan, const HwcPlace *place)
 	if (IsA(plan, CustomScan) || IsA(plan, ForeignScan))
 		return plan;
 
-	replacement = reorders_volatile_calls(plan, place) ? NULL : replacement_for(plan, place);
+	/* PostgreSQL 18 would blame a disabled child on our node. */
+	if ((HWC_DISABLED_NODES(plan) == 0 || hwc_force) && !reorders_volatile_calls(plan, place))
+	{
+		plan = hwc_group_without_sort(plan, place);
+		replacement = replacement_for(plan, place);
+	}
 	foreach(cell, hwc_plan_children(replacement ? replacement : plan))
 	{
 		Plan **child = lfirst(cell);
@@ -233,6 +240,8 @@ hwc_planner_init(void)
 {
 	RegisterCustomScanMethods(&hwc_scan_methods.plan);
 	RegisterCustomScanMethods(&hwc_sort_methods.plan);
+	RegisterCustomScanMethods(&hwc_join_methods.plan);
+	RegisterCustomScanMethods(&hwc_agg_methods.plan);
 
 	previous_planner_hook = planner_hook;
 	planner_hook = plan_query;

@@ -8,6 +8,39 @@
 
 #include "plan/replace.h"
 
+List *
+hwc_references_to(List *targetlist, int varno)
+{
+	List *references = NIL;
+	ListCell *cell;
+
+	foreach(cell, targetlist)
+	{
+		TargetEntry *reference = flatCopyTargetEntry(lfirst(cell));
+
+		reference->expr = (Expr *) makeVarFromTargetEntry(varno, lfirst(cell));
+		references = lappend(references, reference);
+	}
+	return references;
+}
+
+List *
+hwc_parameter_list(const Bitmapset *parameters)
+{
+	List *list = NIL;
+
+	for (int p = -1; (p = bms_next_member(parameters, p)) >= 0;)
+		list = lappend_int(list, p);
+	return list;
+}
+
+Float *
+hwc_make_estimate(double estimate)
+{
+	/* With an exponent, so that a worker does not read it back as an Integer. */
+	return makeFloat(psprintf("%.17e", estimate));
+}
+
 CustomScan *
 hwc_make_node(Plan *plan, const HwcNodeMethods *methods, const HwcPlace *place)
 {
@@ -20,7 +53,7 @@ hwc_make_node(Plan *plan, const HwcNodeMethods *methods, const HwcPlace *place)
 	*copy = *plan;
 	NodeSetTag(copy, T_CustomScan);
 	copy->qual = NIL;
-	copy->targetlist = NIL;
+	copy->targetlist = hwc_references_to(plan->targetlist, INDEX_VAR);
 
 	/* Only a parallel-aware node gets shared memory, which carries the workers' statistics. */
 	copy->parallel_aware |= place->under_gather;
@@ -28,10 +61,6 @@ hwc_make_node(Plan *plan, const HwcNodeMethods *methods, const HwcPlace *place)
 	foreach(cell, plan->targetlist)
 	{
 		TargetEntry *entry = lfirst(cell);
-		TargetEntry *reference = flatCopyTargetEntry(entry);
-
-		reference->expr = (Expr *) makeVarFromTargetEntry(INDEX_VAR, entry);
-		copy->targetlist = lappend(copy->targetlist, reference);
 
 		/* A scan may list every column of its table.  Core still evaluates all else. */
 		if (!place->all_used && !bms_is_member(entry->resno, place->used) &&

@@ -30,12 +30,30 @@ typedef struct HwcPlace
  */
 extern CustomScan *hwc_make_node(Plan *plan, const HwcNodeMethods *methods, const HwcPlace *place);
 
+/* A target list that passes on these entries as Vars of the given varno. */
+extern List *hwc_references_to(List *targetlist, int varno);
+
+/* A parameter set as an IntList, and an estimate as a Float, for custom_private. */
+extern List *hwc_parameter_list(const Bitmapset *parameters);
+extern Float *hwc_make_estimate(double estimate);
+
 /*
  * Each returns the replacement, whose children are still core's, or NULL if hwc
  * cannot run the node or would not speed it up.
  */
 extern Plan *hwc_replace_scan(SeqScan *scan, const HwcPlace *place);
+extern Plan *hwc_replace_join(HashJoin *join, const HwcPlace *place);
 extern Plan *hwc_replace_sort(Sort *sort, const HwcPlace *place);
+extern Plan *hwc_replace_agg(Agg *agg, const HwcPlace *place);
+
+/* Could an HwcAgg run this node, if it were plain or hashed? */
+extern bool hwc_agg_is_supported(const Agg *agg);
+
+/*
+ * Where a Sort only feeds a grouping: an equivalent plan that groups by hashing, and
+ * that hwc_replace_agg() will take.  Otherwise the plan itself.
+ */
+extern Plan *hwc_group_without_sort(Plan *plan, const HwcPlace *place);
 
 /* The Limit that bounds a node's children, given the one that bounds the node. */
 extern const Limit *hwc_limit_below(const Plan *parent, const Limit *above);

@@ -1,0 +1,296 @@
+/*
+ * agg.c
+ *	  HwcAgg: plain and hashed aggregation over batches.
+ *
+ * The input stage evaluates keys and arguments, the grouper numbers the groups, and
+ * each transition then updates its states for a whole batch.  A DISTINCT aggregate
+ * has a grouper of its own, and sees a value only when that finds it to be new.
+ * Groups are returned after each of the grouper's passes.
+ */
+#include "postgres.h"
+
+#include "executor/executor.h"
+#include "miscadmin.h"
+
+#include "batch/decimal.h"
+#include "exec/agg_node.h"
+#include "exec/explain.h"
+
+/* Indexes into HwcNodeStats.maxima */
+enum
+{
+	STAT_RADIX_BITS
+};
+
+static uint32
+count_groups(const HwcAgg *agg)
+{
+	return agg->nkeys > 0 ? agg->grouper.table.ngroups : 1;
+}
+
+static HwcAggRows
+rows_with_states(HwcAgg *agg, HwcColumn *columns, int n, const uint32 *groups, HwcScratch *scratch)
+{
+	const HwcGroupTable *table = &agg->grouper.table;
+	HwcAggRows rows = {columns, n, groups, count_groups(agg), agg->only_state, .scratch = scratch};
+	int32 partial[2][HWC_FEW_GROUPS] = {0};
+	int32 *counts;
+
+	if (agg->nkeys > 0)
+	{
+		rows.states = table->records->data + table->state_offset;
+		rows.stride = table->record_size;
+	}
+	if (rows.ngroups > HWC_FEW_GROUPS)
+		return rows;
+
+	rows.counts = counts = hwc_scratch_array(scratch, int32, rows.ngroups);
+	if (groups == NULL)
+		partial[0][0] = n;
+	else
+		for (int i = 0; i < n; i++)
+			partial[i & 1][groups[i]]++;
+	for (uint32 g = 0; g < rows.ngroups; g++)
+		counts[g] = partial[0][g] + partial[1][g];
+	return rows;
+}
+
+void
+hwc_agg_consume_distinct(void *arg, HwcGroupedRows *rows)
+{
+	HwcDistinct *distinct = arg;
+	HwcAgg *agg = distinct->agg;
+	HwcScratch *scratch = &distinct->grouper.table.scratch;
+	uint32 groups[HWC_BATCH_ROWS];
+	HwcColumn values;
+	HwcAggRows fresh;
+
+	if (rows->nnew == 0)
+		return;
+	values = hwc_column_gather(&rows->columns[0], rows->new_rows, rows->nnew, scratch);
+	for (int i = 0; agg->nkeys > 0 && i < rows->nnew; i++)
+		groups[i] = rows->columns[1].values[rows->new_rows[i]];
+	fresh = rows_with_states(agg, &values, rows->nnew, agg->nkeys > 0 ? groups : NULL, scratch);
+	distinct->transition->kernel->update(distinct->transition, &fresh);
+}
+
+void
+hwc_agg_consume(void *arg, HwcGroupedRows *grouped)
+{
+	HwcAgg *agg = arg;
+	HwcColumn *columns;
+	HwcAggRows rows;
+	ListCell *cell;
+	Size size = sizeof(HwcColumn) * list_length(agg->input_exprs);
+
+	/* Kernels note other forms of a column in it, which last only as long as this scratch. */
+	hwc_scratch_reset(&agg->scratch);
+	columns = memcpy(hwc_scratch_alloc(&agg->scratch, size), grouped->columns, size);
+	rows = rows_with_states(agg, columns, grouped->n, grouped->groups, &agg->scratch);
+	foreach(cell, agg->transitions)
+	{
+		HwcTransition *transition = lfirst(cell);
+
+		transition->kernel->update(transition, &rows);
+	}
+
+	foreach(cell, agg->distincts)
+	{
+		HwcDistinct *distinct = lfirst(cell);
+		HwcColumn pair[] = {columns[distinct->column],
+							{hwc_scratch_array(&agg->scratch, Datum, rows.n)}};
+
+		for (int i = 0; rows.groups && i < rows.n; i++)
+			pair[1].values[i] = rows.groups[i];
+		hwc_grouper_add(&distinct->grouper, pair, rows.n);
+	}
+}
+
+/* The groups of a pass have seen all their rows: let them see all their distinct values. */
+static void
+end_pass(HwcAgg *agg)
+{
+	int64 *radix_bits = &agg->node.stats.maxima[STAT_RADIX_BITS];
+	Size memory = agg->grouper.peak_memory;
+	ListCell *cell;
+
+	*radix_bits = Max(*radix_bits, agg->grouper.radix_bits);
+	foreach(cell, agg->distincts)
+	{
+		HwcGrouper *grouper = &((HwcDistinct *) lfirst(cell))->grouper;
+
+		hwc_grouper_finish(grouper);
+		while (hwc_grouper_next_pass(grouper))
+			continue;
+		hwc_grouper_reset(grouper);
+		memory += grouper->peak_memory;
+		*radix_bits = Max(*radix_bits, grouper->radix_bits);
+	}
+	hwc_node_note_memory(&agg->node, memory);
+	agg->next_group = 0;
+}
+
+static void
+fill(HwcAgg *agg)
+{
+	HwcBatch *batch;
+
+	if (agg->nkeys == 0)
+		memset(agg->only_state, 0, agg->state_size);
+	while ((batch = hwc_input_next(&agg->input, true)) != NULL)
+	{
+		CHECK_FOR_INTERRUPTS();
+		if (agg->nkeys > 0)
+			hwc_grouper_add(&agg->grouper, batch->columns, batch->nrows);
+		else
+			hwc_agg_consume(agg, &(HwcGroupedRows){batch->columns, batch->nrows});
+	}
+	if (agg->nkeys > 0)
+		hwc_grouper_finish(&agg->grouper);
+	end_pass(agg);
+	agg->filled = true;
+	agg->reusable = agg->nkeys > 0 && agg->grouper.pending == NIL;
+}
+
+static bool
+next_pass(HwcAgg *agg)
+{
+	if (agg->grouper.pending == NIL)
+		return false;
+	ReScanExprContext(agg->context->curaggcontext);
+	if (!hwc_grouper_next_pass(&agg->grouper))
+		return false;
+	end_pass(agg);
+	return true;
+}
+
+void
+hwc_agg_load_column(HwcBatch *batch, int column, const HwcRowNumber *rows, int n)
+{
+	HwcGroupBatch *groups = (HwcGroupBatch *) batch;
+	HwcAgg *agg = groups->agg;
+	const HwcGroupTable *table = &agg->grouper.table;
+	char *states = agg->only_state;
+
+	if (batch->columns[column].values)
+		return;
+	if (agg->nkeys > 0)
+		states = table->records->data + groups->first * table->record_size + table->state_offset;
+	batch->columns[column] =
+		column < agg->child_columns
+			? hwc_groups_column(table, agg->input_of[column], groups->first, batch->nrows,
+								&groups->scratch)
+			: hwc_agg_results(&agg->results[column - agg->child_columns], states,
+							  table->record_size, batch->nrows, &groups->scratch);
+}
+
+static HwcBatch *
+next_groups(HwcAgg *agg, bool eager)
+{
+	HwcGroupBatch *output = &agg->output;
+	int ncolumns = agg->child_columns + list_length(agg->aggrefs);
+	uint32 most = eager || agg->finals_are_harmless ? HWC_BATCH_ROWS : 1;
+
+	hwc_scratch_reset(&output->scratch);
+	memset(output->batch.columns, 0, sizeof(HwcColumn) * ncolumns);
+	output->first = agg->next_group;
+	output->batch.nrows = (int) Min(most, count_groups(agg) - agg->next_group);
+	agg->next_group += output->batch.nrows;
+
+	/* Core calls every final function before it looks at HAVING. */
+	for (int c = agg->child_columns; !agg->finals_are_harmless && c < ncolumns; c++)
+		hwc_agg_load_column(&output->batch, c, NULL, 0);
+	return &output->batch;
+}
+
+static HwcBatch *
+produce(HwcNode *node, bool eager)
+{
+	HwcAgg *agg = (HwcAgg *) node;
+	MemoryContext caller = MemoryContextSwitchTo(node->css.ss.ps.state->es_query_cxt);
+	HwcBatch *batch = NULL;
+
+	if (!agg->filled)
+		fill(agg);
+	if (agg->next_group < count_groups(agg) || next_pass(agg))
+		batch = next_groups(agg, eager);
+	else
+		hwc_scratch_release(&agg->output.scratch);
+	MemoryContextSwitchTo(caller);
+	return batch;
+}
+
+static void
+forget_groups(HwcAgg *agg)
+{
+	if (agg->nkeys > 0)
+		hwc_grouper_reset(&agg->grouper);
+
+	/* This also runs the callbacks that aggregate functions have registered. */
+	ReScanExprContext(agg->context->curaggcontext);
+	agg->filled = false;
+}
+
+static void
+rescan(HwcNode *node)
+{
+	HwcAgg *agg = (HwcAgg *) node;
+	PlanState *state = &node->css.ss.ps;
+
+	agg->next_group = 0;
+	if (!agg->filled ||
+		(agg->reusable && outerPlanState(state)->chgParam == NULL &&
+		 !bms_overlap_list(state->chgParam, hwc_node_private(node, HWC_AGG_PARAMS))))
+		return;
+	forget_groups(agg);
+	hwc_input_rescan(&agg->input);
+}
+
+static void
+end(HwcNode *node)
+{
+	forget_groups((HwcAgg *) node);
+}
+
+static void
+explain_plan(HwcNode *node, List *ancestors, ExplainState *es)
+{
+	AggSplit split = intVal(hwc_node_private(node, HWC_AGG_SPLIT));
+	List *keys = NIL;
+	ListCell *cell;
+
+	if (split != AGGSPLIT_SIMPLE || es->format != EXPLAIN_FORMAT_TEXT)
+		ExplainPropertyText("Partial Mode",
+							DO_AGGSPLIT_SKIPFINAL(split)
+								? "Partial"
+								: (DO_AGGSPLIT_COMBINE(split) ? "Finalize" : "Simple"),
+							es);
+	foreach(cell, (List *) hwc_node_exprs(node, HWC_AGG_KEYS))
+		keys = lappend(keys, hwc_explain_deparse(node, lfirst(cell), ancestors, es));
+	if (keys != NIL)
+		ExplainPropertyList("Group Key", keys, es);
+}
+
+static void
+explain_run(HwcNode *node, const HwcNodeStats *stats, ExplainState *es)
+{
+	HwcAgg *agg = (HwcAgg *) node;
+
+	if (agg->nkeys == 0 && agg->distincts == NIL)
+		return;
+	if (stats->maxima[STAT_RADIX_BITS] > 0 || es->format != EXPLAIN_FORMAT_TEXT)
+		ExplainPropertyInteger("Radix Bits", NULL, stats->maxima[STAT_RADIX_BITS], es);
+	hwc_explain_resources(stats, es);
+}
+
+const HwcNodeMethods hwc_agg_methods = {
+	.plan = {"HwcAgg", hwc_node_create},
+	.operator_id = HWC_OP_AGG,
+	.size = sizeof(HwcAgg),
+	.begin = hwc_agg_begin,
+	.produce = produce,
+	.rescan = rescan,
+	.end = end,
+	.explain_plan = explain_plan,
+	.explain_run = explain_run,
+};

@@ -1,0 +1,31 @@
+/*
+ * agg.h
+ *	  HwcAgg, which replaces plain and hashed aggregation.
+ */
+#ifndef HWC_AGG_H
+#define HWC_AGG_H
+
+#include "exec/node.h"
+
+/* The operator's items in custom_private */
+typedef enum HwcAggPrivate
+{
+	HWC_AGG_SPLIT,		/* Integer: an AggSplit */
+	HWC_AGG_OPERATORS,	/* OidList: the keys' equality operators */
+	HWC_AGG_COLLATIONS, /* OidList */
+	HWC_AGG_GROUPS,		/* Float: estimated */
+	HWC_AGG_PARAMS		/* IntList: the parameters that the states depend on */
+} HwcAggPrivate;
+
+/* And in custom_exprs */
+typedef enum HwcAggExprs
+{
+	HWC_AGG_KEYS /* List of Var */
+} HwcAggExprs;
+
+extern const HwcNodeMethods hwc_agg_methods;
+
+/* The Aggrefs in an expression or a list of them, in order and with repeats. */
+extern List *hwc_find_aggrefs(Node *node);
+
+#endif

@@ -1,0 +1,66 @@
+/*
+ * agg_node.h
+ *	  The state of an HwcAgg, shared by the files that set it up and run it.
+ */
+#ifndef HWC_AGG_NODE_H
+#define HWC_AGG_NODE_H
+
+#include "exec/agg.h"
+#include "exec/agg_state.h"
+#include "exec/grouper.h"
+#include "exec/input.h"
+
+/* An aggregate with DISTINCT, which sees each pair of group and value once. */
+typedef struct HwcDistinct
+{
+	struct HwcAgg *agg;
+	HwcTransition *transition; /* reads column 0 */
+	int column;				   /* of the node's input */
+	HwcGrouper grouper;		   /* on the value, and the group if there are several */
+} HwcDistinct;
+
+/* Some groups as a batch: the child's columns, then the aggregates' results. */
+typedef struct HwcGroupBatch
+{
+	HwcBatch batch;
+	struct HwcAgg *agg;
+	uint32 first;
+	HwcScratch scratch;
+} HwcGroupBatch;
+
+typedef struct HwcAgg
+{
+	HwcNode node;
+	HwcInput input; /* keys, carried columns, arguments */
+	List *input_exprs;
+	int child_columns;
+	int *input_of; /* for each of those that is a key or is carried */
+	int nkeys;
+
+	List *aggrefs; /* one per result */
+	HwcAggResult *results;
+	List *transitions; /* those without DISTINCT */
+	List *distincts;
+	Size state_size;
+	AggState *context;
+	bool finals_are_harmless;
+
+	HwcGrouper grouper; /* if there are keys */
+	char *only_state;	/* if there are none */
+	HwcScratch scratch;
+
+	bool filled;
+	bool reusable;
+	uint32 next_group;
+	HwcGroupBatch output;
+} HwcAgg;
+
+/* agg_setup.c */
+extern void hwc_agg_begin(HwcNode *node, int eflags);
+
+/* agg.c; these are HwcGroupConsumers and a batch's "load" */
+extern void hwc_agg_consume(void *arg, HwcGroupedRows *rows);
+extern void hwc_agg_consume_distinct(void *arg, HwcGroupedRows *rows);
+extern void hwc_agg_load_column(HwcBatch *batch, int column, const HwcRowNumber *rows, int n);
+
+#endif

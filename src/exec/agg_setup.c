@@ -1,0 +1,298 @@
+/*
+ * agg_setup.c
+ *	  Works out, at executor start, what an HwcAgg reads, keeps and returns.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_operator.h"
+#include "catalog/pg_type.h"
+#include "executor/executor.h"
+#include "executor/nodeHash.h"
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/clauses.h"
+#include "optimizer/optimizer.h"
+#include "utils/lsyscache.h"
+
+#include "batch/functions.h"
+#include "exec/agg_node.h"
+
+static bool
+collect_aggrefs(Node *node, List **aggrefs)
+{
+	if (node == NULL)
+		return false;
+	if (!IsA(node, Aggref))
+		return expression_tree_walker(node, collect_aggrefs, aggrefs);
+	*aggrefs = lappend(*aggrefs, node);
+	return false;
+}
+
+List *
+hwc_find_aggrefs(Node *node)
+{
+	List *aggrefs = NIL;
+
+	collect_aggrefs(node, &aggrefs);
+	return aggrefs;
+}
+
+/* The planner gives equal aggregates the same number. */
+static int
+result_of(const HwcAgg *agg, const Aggref *aggref)
+{
+	ListCell *cell;
+
+	foreach(cell, agg->aggrefs)
+		if (lfirst_node(Aggref, cell)->aggno == aggref->aggno)
+			return foreach_current_index(cell);
+	return -1;
+}
+
+static Node *
+refer_to_results(Node *node, HwcNode *agg)
+{
+	const Aggref *aggref = (const Aggref *) node;
+
+	if (node == NULL)
+		return NULL;
+	if (!IsA(node, Aggref))
+		return expression_tree_mutator(node, refer_to_results, agg);
+	return (Node *) makeVar(OUTER_VAR,
+							((HwcAgg *) agg)->child_columns + result_of((HwcAgg *) agg, aggref) + 1,
+							aggref->aggtype, -1, aggref->aggcollid, 0);
+}
+
+static int
+add_input(HwcAgg *agg, Expr *expr)
+{
+	ListCell *cell;
+
+	if (!contain_volatile_functions((Node *) expr) && !contain_subplans((Node *) expr))
+		foreach(cell, agg->input_exprs)
+			if (equal(lfirst(cell), expr))
+				return foreach_current_index(cell);
+	agg->input_exprs = lappend(agg->input_exprs, expr);
+	return list_length(agg->input_exprs) - 1;
+}
+
+/* CASE WHEN filter THEN expr END: the argument is not evaluated for a row that is filtered out. */
+static Expr *
+filtered(Expr *expr, Expr *filter)
+{
+	CaseExpr *result = makeNode(CaseExpr);
+	CaseWhen *when = makeNode(CaseWhen);
+
+	if (filter == NULL)
+		return expr;
+	when->expr = filter;
+	when->result = expr;
+	result->casetype = exprType((Node *) expr);
+	result->casecollid = exprCollation((Node *) expr);
+	result->args = list_make1(when);
+	result->defresult = (Expr *) makeNullConst(result->casetype, -1, result->casecollid);
+	return (Expr *) result;
+}
+
+static void
+add_arguments(HwcAgg *agg, HwcTransition *transition)
+{
+	Aggref *aggref = transition->aggref;
+	Expr *filter = transition->combining ? NULL : aggref->aggfilter;
+	List *args = aggref->args;
+	ListCell *cell;
+
+	/* Kernels pass over NULLs, so they need no other sign of the filter. */
+	if (filter && transition->kernel == &hwc_core_kernel)
+		transition->filter = add_input(agg, filter);
+	else if (filter && args == NIL)
+		args = list_make1(makeTargetEntry((Expr *) makeBoolConst(true, false), 1, NULL, false));
+
+	transition->args = palloc(sizeof(int) * list_length(args));
+	foreach(cell, args)
+		transition->args[transition->nargs++] =
+			add_input(agg, filtered(lfirst_node(TargetEntry, cell)->expr, filter));
+}
+
+static void
+init_grouper(HwcAgg *agg, HwcGrouper *grouper, Size limit)
+{
+	grouper->limit = limit;
+	grouper->expected_rows = outerPlan(hwc_node_plan(&agg->node))->plan_rows;
+	grouper->stats = &agg->node.stats;
+}
+
+static void
+init_distinct(HwcAgg *agg, HwcDistinct *distinct, Size limit)
+{
+	Aggref *aggref = distinct->transition->aggref;
+	Node *value = (Node *) linitial_node(TargetEntry, aggref->args)->expr;
+	HwcType types[] = {hwc_type(exprType(value)), hwc_type(INT4OID)};
+	HwcKey *keys = palloc(sizeof(HwcKey) * lengthof(types));
+	int nkeys = agg->nkeys > 0 ? 2 : 1;
+
+	hwc_key_init(&keys[0], linitial_node(SortGroupClause, aggref->aggdistinct)->eqop,
+				 exprCollation(value), exprType(value), false);
+	hwc_key_init(&keys[1], Int4EqualOperator, InvalidOid, INT4OID, false);
+	hwc_grouper_init(&distinct->grouper, keys, nkeys, nkeys, types, nkeys, 0,
+					 hwc_agg_consume_distinct, distinct);
+	init_grouper(agg, &distinct->grouper, limit);
+}
+
+static HwcTransition *
+add_transition(HwcAgg *agg, Aggref *aggref)
+{
+	HwcTransition *transition = palloc(sizeof(HwcTransition));
+	HwcDistinct *distinct;
+
+	hwc_transition_init(transition, aggref, agg->context);
+	transition->offset = agg->state_size;
+	agg->state_size += MAXALIGN(transition->kernel->state_size);
+	add_arguments(agg, transition);
+	if (aggref->aggdistinct == NIL)
+	{
+		agg->transitions = lappend(agg->transitions, transition);
+		return transition;
+	}
+
+	distinct = palloc(sizeof(HwcDistinct));
+	distinct->agg = agg;
+	distinct->transition = transition;
+	distinct->column = transition->args[0];
+	transition->args[0] = 0;
+	agg->distincts = lappend(agg->distincts, distinct);
+	return transition;
+}
+
+static void
+init_aggregates(HwcAgg *agg)
+{
+	ListCell *cell;
+
+	agg->results = palloc(sizeof(HwcAggResult) * list_length(agg->aggrefs));
+	agg->finals_are_harmless = true;
+	foreach(cell, agg->aggrefs)
+	{
+		Aggref *aggref = lfirst(cell);
+		HwcAggResult *result = &agg->results[foreach_current_index(cell)];
+		HwcTransition *transition = NULL;
+
+		for (HwcAggResult *earlier = agg->results; earlier < result; earlier++)
+			if (earlier->transition->aggref->aggtransno == aggref->aggtransno)
+				transition = earlier->transition;
+		hwc_agg_result_init(result, aggref, transition ? transition : add_transition(agg, aggref));
+		agg->finals_are_harmless &= result->function == NULL || hwc_agg_has_kernel(aggref);
+	}
+}
+
+/* Keys first, then the child's other columns that the output needs. */
+static void
+add_kept_columns(HwcAgg *agg, const HwcProgram *program, TupleDesc child)
+{
+	Node *output = refer_to_results((Node *) hwc_node_output_exprs(&agg->node), &agg->node);
+	Bitmapset *columns = hwc_program_columns(program, output);
+	ListCell *cell;
+
+	agg->input_of = palloc(sizeof(int) * child->natts);
+	agg->input_exprs = list_copy(hwc_node_exprs(&agg->node, HWC_AGG_KEYS));
+	agg->nkeys = list_length(agg->input_exprs);
+	foreach(cell, agg->input_exprs)
+	{
+		int column = lfirst_node(Var, cell)->varattno - 1;
+
+		agg->input_of[column] = foreach_current_index(cell);
+		columns = bms_del_member(columns, column);
+	}
+	for (int c = -1; (c = bms_next_member(columns, c)) >= 0 && c < child->natts;)
+	{
+		Form_pg_attribute attribute = TupleDescAttr(child, c);
+
+		agg->input_of[c] =
+			add_input(agg, (Expr *) makeVar(OUTER_VAR, c + 1, attribute->atttypid,
+											attribute->atttypmod, attribute->attcollation, 0));
+	}
+}
+
+static void
+init_groups(HwcAgg *agg, int nkept, Size limit)
+{
+	HwcNode *node = &agg->node;
+	HwcType *types = palloc(sizeof(HwcType) * list_length(agg->input_exprs));
+	HwcKey *keys = palloc(sizeof(HwcKey) * agg->nkeys);
+	ListCell *cell;
+
+	foreach(cell, agg->input_exprs)
+		types[foreach_current_index(cell)] = hwc_type(exprType(lfirst(cell)));
+	for (int k = 0; k < agg->nkeys; k++)
+	{
+		Oid equality = list_nth_oid(hwc_node_private(node, HWC_AGG_OPERATORS), k);
+
+		hwc_function_check_rights(get_opcode(equality), GetUserId());
+		hwc_key_init(&keys[k], equality,
+					 list_nth_oid(hwc_node_private(node, HWC_AGG_COLLATIONS), k),
+					 exprType(list_nth(agg->input_exprs, k)), false);
+	}
+	hwc_grouper_init(&agg->grouper, keys, agg->nkeys, nkept, types, list_length(agg->input_exprs),
+					 agg->state_size, hwc_agg_consume, agg);
+	init_grouper(agg, &agg->grouper, limit);
+	agg->grouper.expected_groups = floatVal(hwc_node_private(node, HWC_AGG_GROUPS));
+	agg->grouper.state_memory = agg->context->curaggcontext->ecxt_per_tuple_memory;
+}
+
+static TupleDesc
+describe_groups(const HwcAgg *agg, TupleDesc child)
+{
+	TupleDesc desc = CreateTemplateTupleDesc(child->natts + list_length(agg->aggrefs));
+	ListCell *cell;
+
+	for (int a = 1; a <= child->natts; a++)
+		TupleDescCopyEntry(desc, a, child, a);
+	foreach(cell, agg->aggrefs)
+		TupleDescInitEntry(desc, child->natts + foreach_current_index(cell) + 1, NULL,
+						   lfirst_node(Aggref, cell)->aggtype, -1, 0);
+	return desc;
+}
+
+void
+hwc_agg_begin(HwcNode *node, int eflags)
+{
+	HwcAgg *agg = (HwcAgg *) node;
+	PlanState *child = hwc_input_init_child(node, outerPlan(hwc_node_plan(node)), eflags);
+	TupleDesc desc = ExecGetResultType(child);
+	HwcProgram *program;
+	ListCell *cell;
+	Size limit;
+	int nkept;
+
+	outerPlanState(node) = child;
+	agg->child_columns = desc->natts;
+	agg->context = hwc_agg_context_create(node->css.ss.ps.state);
+	foreach(cell, hwc_find_aggrefs((Node *) hwc_node_output_exprs(node)))
+		if (result_of(agg, lfirst(cell)) < 0)
+			agg->aggrefs = lappend(agg->aggrefs, lfirst(cell));
+
+	program = hwc_node_program(node, describe_groups(agg, desc), NULL);
+	add_kept_columns(agg, program, desc);
+	nkept = list_length(agg->input_exprs);
+	init_aggregates(agg);
+
+	/* The groups and each set of distinct values get an equal share. */
+	limit = get_hash_memory_limit() / Max((agg->nkeys > 0) + list_length(agg->distincts), 1);
+	if (agg->nkeys > 0)
+		init_groups(agg, nkept, limit);
+	else
+		agg->only_state = palloc(agg->state_size);
+	foreach(cell, agg->distincts)
+		init_distinct(agg, lfirst(cell), limit);
+
+	hwc_input_init(&agg->input, node, child, NIL, agg->input_exprs);
+	agg->input.stage.keep_decimals = true;
+	hwc_node_init_output(node, program, refer_to_results);
+
+	agg->output.agg = agg;
+	agg->output.batch.load = hwc_agg_load_column;
+	agg->output.batch.columns = palloc(sizeof(HwcColumn) * program->first_columns);
+	hwc_scratch_init(&agg->output.scratch);
+	hwc_scratch_init(&agg->scratch);
+}

@@ -1,0 +1,28 @@
+/*
+ * partition.h
+ *	  Radix partitioning of packed rows that start with a 32-bit hash.
+ */
+#ifndef HWC_KERNEL_PARTITION_H
+#define HWC_KERNEL_PARTITION_H
+
+#include "kernel/cpu.h"
+
+typedef struct HwcRadix
+{
+	int shift; /* (hash >> shift) & mask is the partition; below 32 */
+	uint32_t mask;
+	uint32_t row_size;	  /* 0 if it varies */
+	uint32_t size_offset; /* where a row then holds its size */
+} HwcRadix;
+
+typedef struct HwcPartitionSize
+{
+	uint64_t rows;
+	uint64_t bytes;
+} HwcPartitionSize;
+
+/* Both take the rows that start before "end", and return where the next one starts. */
+extern char *hwc_histogram(HwcRadix radix, char *start, const char *end, HwcPartitionSize *sizes);
+extern char *hwc_scatter(HwcRadix radix, char *start, const char *end, char **cursors);
+
+#endif

@@ -1,0 +1,150 @@
+/*
+ * replace_agg.c
+ *	  Decides whether a plain or hashed Agg becomes an HwcAgg.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_aggregate.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/clauses.h"
+#include "optimizer/optimizer.h"
+#include "utils/lsyscache.h"
+
+#include "batch/group_table.h"
+#include "exec/agg.h"
+#include "exec/agg_state.h"
+#include "plan/inspect.h"
+#include "plan/replace.h"
+#include "settings.h"
+
+/* Fewer input rows do not repay setting up the batches. */
+#define MIN_ROWS 1000
+
+static bool
+supports_aggregate(const Aggref *aggref)
+{
+	const SortGroupClause *distinct;
+	Node *filter = (Node *) aggref->aggfilter;
+
+	if (aggref->aggkind != AGGKIND_NORMAL || aggref->aggorder != NIL)
+		return false;
+
+	/* Only a kernel evaluates the filter in just one place. */
+	if (filter && (!hwc_agg_has_kernel(aggref) || aggref->aggdistinct) &&
+		(contain_volatile_functions(filter) || contain_subplans(filter)))
+		return false;
+	if (aggref->aggdistinct == NIL)
+		return true;
+
+	/* Core feeds distinct values in sorted order, and hashing does not. */
+	distinct = linitial(aggref->aggdistinct);
+	return list_length(aggref->args) == 1 && distinct->hashable && hwc_agg_has_kernel(aggref) &&
+		   !hwc_agg_order_matters(aggref);
+}
+
+/* GROUPING() needs core's node, and so does EXPLAIN for a subplan that is passed an aggregate. */
+static bool
+needs_core_node(Node *node, void *context)
+{
+	if (node == NULL || IsA(node, Aggref))
+		return false;
+	if (IsA(node, GroupingFunc) ||
+		(IsA(node, SubPlan) && hwc_find_aggrefs((Node *) ((SubPlan *) node)->args) != NIL))
+		return true;
+	return expression_tree_walker(node, needs_core_node, context);
+}
+
+static Var *
+key_of(const Agg *agg, int k)
+{
+	return makeVarFromTargetEntry(OUTER_VAR,
+								  list_nth(outerPlan(agg)->targetlist, agg->grpColIdx[k] - 1));
+}
+
+bool
+hwc_agg_is_supported(const Agg *agg)
+{
+	Node *exprs = (Node *) hwc_plan_expressions((Plan *) &agg->plan);
+	ListCell *cell;
+
+	if (!hwc_agg_enabled || agg->groupingSets != NIL || agg->numCols > HWC_MAX_GROUP_KEYS ||
+		needs_core_node(exprs, NULL) || hwc_uses_special_columns(exprs))
+		return false;
+	for (int k = 0; k < agg->numCols; k++)
+		if (!op_hashjoinable(agg->grpOperators[k], key_of(agg, k)->vartype))
+			return false;
+	foreach(cell, hwc_find_aggrefs(exprs))
+		if (!supports_aggregate(lfirst(cell)))
+			return false;
+	return true;
+}
+
+static bool
+pays(Agg *agg, List *aggrefs)
+{
+	Plan *child = outerPlan(agg);
+	bool any_kernel = false;
+	ListCell *cell;
+
+	foreach(cell, aggrefs)
+	{
+		const Aggref *aggref = lfirst(cell);
+
+		/* Core only has to compare neighbours. */
+		if (aggref->aggdistinct != NIL && HWC_IS_PRESORTED(aggref))
+			return false;
+		any_kernel |= hwc_agg_has_kernel(aggref) && !DO_AGGSPLIT_COMBINE(agg->aggsplit);
+	}
+
+	/* The rows of a join are often underestimated, so a costly child counts as large. */
+	if (child->plan_rows < MIN_ROWS && child->total_cost < MIN_ROWS)
+		return false;
+
+	/* Collecting core's rows into batches gains nothing if each then goes to core's functions. */
+	return agg->numCols > 0 || any_kernel || IsA(child, SeqScan) || IsA(child, HashJoin);
+}
+
+/* Core never hashes an aggregate with DISTINCT.  Such a node is ours, and core cannot run it. */
+static bool
+is_ours(const Agg *agg, List *aggrefs)
+{
+	ListCell *cell;
+
+	foreach(cell, aggrefs)
+		if (lfirst_node(Aggref, cell)->aggdistinct != NIL && agg->aggstrategy == AGG_HASHED)
+			return true;
+	return false;
+}
+
+Plan *
+hwc_replace_agg(Agg *agg, const HwcPlace *place)
+{
+	List *aggrefs = hwc_find_aggrefs((Node *) hwc_plan_expressions(&agg->plan));
+	List *keys = NIL;
+	List *operators = NIL;
+	List *collations = NIL;
+	CustomScan *node;
+
+	if ((agg->aggstrategy != AGG_PLAIN && agg->aggstrategy != AGG_HASHED) ||
+		!hwc_agg_is_supported(agg) || !(hwc_force || is_ours(agg, aggrefs) || pays(agg, aggrefs)))
+		return NULL;
+
+	/* Hashing by no column gives no row for no input, unlike a plain aggregate. */
+	if (agg->aggstrategy == AGG_HASHED && agg->numCols == 0 && !is_ours(agg, aggrefs))
+		return NULL;
+
+	for (int k = 0; k < agg->numCols; k++)
+	{
+		keys = lappend(keys, key_of(agg, k));
+		operators = lappend_oid(operators, agg->grpOperators[k]);
+		collations = lappend_oid(collations, agg->grpCollations[k]);
+	}
+	node = hwc_make_node(&agg->plan, &hwc_agg_methods, place);
+	node->custom_exprs = lappend(node->custom_exprs, keys);
+	node->custom_private = list_concat(node->custom_private,
+									   list_make5(makeInteger(agg->aggsplit), operators, collations,
+												  hwc_make_estimate((double) agg->numGroups),
+												  hwc_parameter_list(agg->aggParams)));
+	return &node->scan.plan;
+}

@@ -1,0 +1,89 @@
+/*
+ * replace_join.c
+ *	  Decides whether a Hash Join, with its Hash node, becomes an HwcRadixJoin.
+ */
+#include "postgres.h"
+
+#include "utils/lsyscache.h"
+
+#include "exec/join.h"
+#include "plan/inspect.h"
+#include "plan/replace.h"
+#include "settings.h"
+
+/* On both sides together.  Fewer do not repay setting up the batches. */
+#define MIN_ROWS 2000
+
+static bool
+can_run(HashJoin *join)
+{
+	ListCell *cell;
+
+	/* An operator that is not strict could match NULLs. */
+	foreach(cell, join->hashclauses)
+		if (!func_strict(((OpExpr *) lfirst(cell))->opfuncid))
+			return false;
+	return innerPlan(join)->initPlan == NIL &&
+		   !hwc_uses_special_columns((Node *) hwc_plan_expressions(&join->join.plan));
+}
+
+/* Will a lazy consumer get whole batches from this plan, and not single rows? */
+static bool
+streams_batches(Plan *plan)
+{
+	if (hwc_plan_is_harmless(plan))
+		return true;
+	if (!hwc_runs_in_batches((Node *) hwc_plan_expressions(plan)))
+		return false;
+	return IsA(plan, SeqScan) || (IsA(plan, HashJoin) && streams_batches(outerPlan(plan)));
+}
+
+static bool
+pays(HashJoin *join, const HwcPlace *place)
+{
+	Plan *plan = &join->join.plan;
+	double outer_rows = outerPlan(plan)->plan_rows;
+	double inner_rows = innerPlan(plan)->plan_rows;
+
+	/* Estimates above joins are often far too low, so a costly input counts as large. */
+	if (outer_rows + inner_rows < MIN_ROWS &&
+		!(place->feeds_batches && plan->total_cost > MIN_ROWS))
+		return false;
+
+	/* Where pairs go through the conditions one at a time, core does that faster. */
+	if (HWC_IS_RIGHT_SEMI(join->join.jointype) &&
+		!hwc_runs_in_batches((Node *) join->join.joinqual))
+		return false;
+	return !place->lazy || (streams_batches(outerPlan(plan)) &&
+							hwc_runs_in_batches((Node *) list_make3(
+								join->hashclauses, join->join.joinqual, plan->qual)));
+}
+
+Plan *
+hwc_replace_join(HashJoin *join, const HwcPlace *place)
+{
+	Plan *plan = &join->join.plan;
+	Hash *hash = castNode(Hash, innerPlan(plan));
+	double inner_rows = plan->parallel_aware ? hash->rows_total : hash->plan.plan_rows;
+	CustomScan *node;
+
+	if (!hwc_join_enabled || !can_run(join) || !(hwc_force || pays(join, place)))
+		return NULL;
+
+	/* The Hash node passes on its child's columns unchanged. */
+	node = hwc_make_node(plan, &hwc_join_methods, place);
+	innerPlan(node) = outerPlan(hash);
+
+	node->custom_exprs =
+		list_concat(node->custom_exprs, list_make2(join->hashclauses, join->join.joinqual));
+	node->custom_private = list_concat(
+		node->custom_private,
+		list_make5(makeInteger(join->join.jointype), makeBoolean(join->join.inner_unique),
+				   makeBoolean(plan->parallel_aware),
+				   makeBoolean(outerPlan(plan)->startup_cost < hash->plan.total_cost),
+				   makeBoolean(hwc_plan_is_harmless(outerPlan(plan)))));
+	node->custom_private =
+		list_concat(node->custom_private, list_make2(hwc_make_estimate(inner_rows),
+													 hwc_parameter_list(hash->plan.allParam)));
+	return &node->scan.plan;
+}
