@@ -45,6 +45,8 @@ END $$;
 
 -- Without hwc.force: only where it pays.
 SELECT * FROM try('SELECT id FROM t ORDER BY k, id');
+SELECT * FROM try('SELECT id FROM t ORDER BY k, id LIMIT 1 OFFSET 10');
+SELECT * FROM try('SELECT * FROM (SELECT few, k FROM t ORDER BY few OFFSET 0) s ORDER BY few, k');
 SELECT * FROM try('SELECT id FROM small ORDER BY k, id');
 SELECT * FROM try('SELECT id FROM t ORDER BY name COLLATE "en-US-x-icu" LIMIT 5');
 SET hwc.enable_sort = off;
@@ -74,6 +76,15 @@ INSERT INTO queries VALUES
     ('window', 'SELECT id, row_number() OVER (PARTITION BY few ORDER BY k, id) FROM t'),
     ('merge join', 'SELECT count(*), sum(a.k::int8 # b.k) FROM t a JOIN t b ON a.id / 7 = b.k & 2047'),
     ('long duplicates', 'SELECT count(*), sum(a.k::int8 # b.k) FROM small a JOIN t b ON a.id % 4 = b.k & 3'),
+    ('sorted inner', 'SELECT count(*), sum(a.k::int8 # b.k) FROM small a JOIN t b ON a.id % 4 = b.id / 5000'),
+    ('equal strings', 'SELECT md5((id % 3)::text) FROM t ORDER BY 1'),
+    ('nested prefixes', $$SELECT repeat('a', least(id, 200)) || 'z' FROM t WHERE id < 1500 ORDER BY 1$$),
+    ('widening rows', $$SELECT id, repeat('a', id / 2000 * 50) FROM t ORDER BY k, id$$),
+    ('late NaN', $$SELECT n, ARRAY(SELECT id FROM t WHERE id <= n
+                                  ORDER BY CASE id WHEN n THEN 'NaN' ELSE k::numeric END, id)
+                   FROM generate_series(1100, 4000, 150) n$$),
+    ('growing input', 'SELECT n, ARRAY(SELECT id FROM t WHERE id < n ORDER BY name COLLATE "en-US-x-icu")
+                       FROM unnest(ARRAY[300, 400, 9000]) n'),
     ('limit', 'SELECT * FROM t ORDER BY few, k LIMIT 10 OFFSET 5'),
     ('falling limit', 'SELECT * FROM t ORDER BY id DESC LIMIT 3'),
     ('large limit', 'SELECT * FROM t ORDER BY name LIMIT 5000'),
@@ -148,6 +159,10 @@ SET min_parallel_table_scan_size = 0;
 SET parallel_leader_participation = off;
 SELECT * FROM try('SELECT id, name FROM t ORDER BY few, k, id');
 SELECT * FROM try('SELECT id, name FROM t ORDER BY few, k, id LIMIT 5');
+SET plan_cache_mode = force_generic_plan;
+PREPARE first_in_parallel(int) AS SELECT id FROM t ORDER BY k LIMIT $1;
+SELECT node->>'Sort Method' AS method FROM sort_nodes('EXECUTE first_in_parallel(2)') node;
+EXECUTE first_in_parallel(2);
 SELECT node->'Plans'->0->'Parallel Aware' AS divided_input
 FROM sort_nodes('SELECT id FROM t ORDER BY k') node;
 

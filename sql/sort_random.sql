@@ -11,7 +11,7 @@ SET jit = off;
 
 CREATE COLLATION icu_order (provider = icu, locale = 'en-US');
 CREATE COLLATION icu_no_case (provider = icu, locale = 'und-u-ks-level2', deterministic = false);
-CREATE COLLATION icu_numbers (provider = icu, locale = 'cs-u-kn-ka-shifted');
+CREATE COLLATION icu_numbers (provider = icu, locale = 'cs-u-ka-shifted-kn');
 CREATE COLLATION libc_order (provider = libc, locale = 'C.utf8');
 CREATE TYPE size AS ENUM ('small', 'large');
 ALTER TYPE size ADD VALUE 'medium' BEFORE 'large';
