@@ -259,18 +259,20 @@ class TblFiles(InDirectory):
 
 
 class Suites(InDirectory):
-    def assert_measured(self, section, count):
+    def assert_measured(self, section, count, forced=True):
         self.assertEqual(len(section["cases"]), count)
         for case in section["cases"]:
             self.assertEqual((case["failure"], case["remarks"]), ("", []), case["name"])
             for side in ("stock", "hwc"):
                 self.assertTrue(case["timings"][side]["ms"] and case["timings"][side]["plan"])
             self.assertNotIn("Hwc", case["timings"]["stock"]["plan"])
+            if forced:
+                self.assertIn("Hwc", case["timings"]["hwc"]["plan"], case["name"])
 
     def test_tpch(self):
         _, run = self.measure("run", "tpch", "--scale=0.01", "--workers=0,2")
         for section in run["sections"]:
-            self.assert_measured(section, 22)
+            self.assert_measured(section, 22, forced=False)
         cases = run["sections"][0]["cases"]
         self.assertIn("lineitem_part_supplier", cases[19]["timings"]["stock"]["plan"])
         if shutil.which("duckdb"):
@@ -290,6 +292,7 @@ class Suites(InDirectory):
         text, run = self.measure("run", "operators", *options)
         self.assertIn("Skipped flights.join", text)
         self.assert_measured(run["sections"][0], 20 - ("no ICU" in text))
+        self.assertRegex(text, r"(?s)single/radix.*\njoin\.large( +[\d.,]+){5}")
 
         airports = 'iata,name,city,state,country,lat,lon\nA,a,a,X,US,1,2\nB,"b""",,Y,US,3,4\n'
         (self.directory / "airports.csv").write_text(airports)
@@ -299,7 +302,7 @@ class Suites(InDirectory):
         self.assert_measured(run["sections"][0], 4)
 
     def test_sweeps(self):
-        text, run = self.measure("run", "sweeps", "--scale=0.001")
+        text, run = self.measure("run", "sweeps", "--scale=0.001", "--set=hwc.force=on")
         self.assert_measured(run["sections"][0], 29 if "Skipped bits" in text else 35)
         self.assertIn("size.join: at ten times the size", text)
 
