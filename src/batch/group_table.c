@@ -15,6 +15,7 @@
 #include "batch/group_table.h"
 #include "kernel/arith.h"
 #include "kernel/hash.h"
+#include "machine/phase.h"
 
 #define MIN_SLOT_BITS 6
 #define MAX_GROUPS ((uint32) 1 << 30)
@@ -390,6 +391,7 @@ hwc_groups_find(HwcGroupTable *table, const HwcGroupKeys *keys, uint32 room, boo
 	uint32 first_new = table->ngroups;
 	int missed;
 
+	hwc_mark_phase(HWC_PHASE_BUILD);
 	room = Min(room, (uint32) keys->n);
 	make_room(table, room);
 	if (prefetch)

@@ -13,6 +13,7 @@
 
 #include "batch/partitioner.h"
 #include "machine/cache.h"
+#include "machine/phase.h"
 
 #define BYTES_BETWEEN_CHECKS ((Size) 1 << 20)
 
@@ -87,6 +88,7 @@ next_check(HwcRun run)
 void
 hwc_run_histogram(HwcRadix radix, HwcRun run, HwcPartitionSize *sizes)
 {
+	hwc_mark_phase(HWC_PHASE_HISTOGRAM);
 	while (run.start < run.end)
 		run.start = hwc_histogram(radix, run.start, next_check(run), sizes);
 }
@@ -94,6 +96,7 @@ hwc_run_histogram(HwcRadix radix, HwcRun run, HwcPartitionSize *sizes)
 void
 hwc_run_scatter(HwcRadix radix, HwcRun run, char **cursors)
 {
+	hwc_mark_phase(HWC_PHASE_PARTITION);
 	while (run.start < run.end)
 		run.start = hwc_scatter(radix, run.start, next_check(run), cursors);
 }
@@ -157,6 +160,7 @@ void
 hwc_partitioner_feed(HwcPartitioner *partitioner, const HwcHashedBatch *batch,
 					 const HwcRowNumber *selection, int n)
 {
+	hwc_mark_phase(HWC_PHASE_PARTITION);
 	partitioner->batch = batch;
 	partitioner->selection = selection;
 	partitioner->count = n;

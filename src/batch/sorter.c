@@ -18,6 +18,7 @@
 #include "batch/sort_top.h"
 #include "batch/sorter.h"
 #include "machine/cache.h"
+#include "machine/phase.h"
 
 #define SLICE_BYTES (16 << 10)
 #define MIN_SLICE_ROWS 64
@@ -163,6 +164,7 @@ begin_order(HwcSorter *sorter)
 {
 	Size memory = memory_for(sorter, sorter->count, sorter->bytes);
 
+	hwc_mark_phase(HWC_PHASE_SORT);
 	sorter->most_rows = Max(sorter->most_rows, sorter->count);
 	sorter->most_bytes = Max(sorter->most_bytes, sorter->bytes);
 	sorter->report.peak_memory = Max(sorter->report.peak_memory, memory);
@@ -279,6 +281,7 @@ append(HwcSorter *sorter, const HwcRowNumber *selection, const uint32 *sizes, in
 	char *base;
 	Size total;
 
+	hwc_mark_phase(HWC_PHASE_BUILD);
 	for (int i = 0; i < n; i++)
 		bytes += sizes[i];
 	while (n > (sorter->count == 0) && !fits(sorter, sorter->count + n, bytes))
@@ -373,6 +376,7 @@ hwc_sorter_finish(HwcSorter *sorter)
 	}
 	if (sorter->count > 0)
 		spill(sorter);
+	hwc_mark_phase(HWC_PHASE_MERGE);
 	hwc_sort_runs_finish(sorter->runs, sorter->options.replayable);
 	sorter->report.runs = hwc_sort_runs_written(sorter->runs);
 	sorter->report.disk_bytes = hwc_sort_runs_disk_bytes(sorter->runs);
@@ -384,6 +388,7 @@ hwc_sorter_next(HwcSorter *sorter)
 	HwcBatch *batch = &sorter->batch;
 	int limit = sorter->slice_rows;
 
+	hwc_mark_phase(sorter->runs ? HWC_PHASE_MERGE : HWC_PHASE_SORT);
 	if (sorter->runs)
 		batch->nrows = hwc_sort_runs_read(sorter->runs, limit, sorter->rows);
 	else

@@ -15,6 +15,7 @@
 #include "batch/decimal.h"
 #include "exec/agg_node.h"
 #include "exec/explain.h"
+#include "machine/phase.h"
 
 /* Indexes into HwcNodeStats.maxima */
 enum
@@ -191,6 +192,7 @@ next_groups(HwcAgg *agg, bool eager)
 	int ncolumns = agg->child_columns + list_length(agg->aggrefs);
 	uint32 most = eager || agg->finals_are_harmless ? HWC_BATCH_ROWS : 1;
 
+	hwc_mark_phase(HWC_PHASE_OUTPUT);
 	hwc_scratch_reset(&output->scratch);
 	memset(output->batch.columns, 0, sizeof(HwcColumn) * ncolumns);
 	output->first = agg->next_group;

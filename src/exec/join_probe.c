@@ -17,6 +17,7 @@
 #include "miscadmin.h"
 
 #include "exec/join_probe.h"
+#include "machine/phase.h"
 
 #define NO_MATCH PG_UINT32_MAX
 
@@ -102,6 +103,7 @@ hwc_probe_start(HwcProbe *probe, const HwcHashedBatch *input, const bool *earlie
 	int n = input->nrows;
 	int located = 0;
 
+	hwc_mark_phase(HWC_PHASE_PROBE);
 	probe->input = input;
 	probe->prefetch = prefetch;
 	probe->last_chance = last_chance;

@@ -16,6 +16,7 @@
 #include "kernel/arith.h"
 #include "kernel/hash.h"
 #include "machine/cache.h"
+#include "machine/phase.h"
 
 /* A hash, a reference, at most one bucket, and a match flag */
 #define INDEX_BYTES_PER_ROW (3 * sizeof(uint32) + 1)
@@ -99,6 +100,7 @@ hwc_table_add(HwcJoinTable *table, const HwcHashedBatch *batch, int first, Size 
 	char *next;
 	int n;
 
+	hwc_mark_phase(HWC_PHASE_BUILD);
 	hwc_rows_measure(layout, batch->columns, hwc_all_rows + first, available, sizes);
 	for (n = 0; n < available; n++)
 	{
@@ -274,6 +276,7 @@ visit_rows(HwcJoinTable *table, HwcRun run, IndexPass pass)
 	const char *base = table->rows;
 	int n;
 
+	hwc_mark_phase(HWC_PHASE_BUILD);
 	ranks.unique = true;
 	while ((n = hwc_run_take(&table->side->layout, &run, rows)) > 0)
 	{

@@ -89,13 +89,18 @@ next_batch(HwcNode *node, bool eager)
 {
 	HwcBatch *batch;
 
+	if (unlikely(node->observer != NULL))
+		node->observer(node, true);
 	node->stats.executions = 1;
 	while ((batch = hwc_stage_next(&node->output, eager)) == NULL && !node->finished)
 	{
 		CHECK_FOR_INTERRUPTS();
 		batch = node->methods->produce(node, eager);
 		if (batch)
+		{
+			node->stats.produced += batch->nrows;
 			hwc_stage_feed(&node->output, batch);
+		}
 		else
 		{
 			hwc_stage_reset(&node->output);
@@ -104,6 +109,8 @@ next_batch(HwcNode *node, bool eager)
 	}
 	InstrCountFiltered1(node, node->output.removed);
 	node->output.removed = 0;
+	if (unlikely(node->observer != NULL))
+		node->observer(node, false);
 	return batch;
 }
 
@@ -268,6 +275,7 @@ merge_stats(HwcNodeStats *into, const HwcNodeStats *from)
 {
 	into->executions = Max(into->executions, from->executions);
 	into->rows += from->rows;
+	into->produced += from->produced;
 	into->spills += from->spills;
 	into->peak_memory = Max(into->peak_memory, from->peak_memory);
 	into->disk_bytes += from->disk_bytes;
@@ -278,8 +286,8 @@ merge_stats(HwcNodeStats *into, const HwcNodeStats *from)
 	}
 }
 
-static HwcNodeStats
-total_stats(const HwcNode *node)
+HwcNodeStats
+hwc_node_total_stats(const HwcNode *node)
 {
 	HwcNodeStats total = node->stats;
 
@@ -292,7 +300,7 @@ end_node(CustomScanState *css)
 {
 	HwcNode *node = (HwcNode *) css;
 	HwcTotals *totals = &hwc_totals[node->methods->operator_id];
-	HwcNodeStats stats = total_stats(node);
+	HwcNodeStats stats = hwc_node_total_stats(node);
 
 	totals->executions += stats.executions;
 	totals->rows += stats.rows;
@@ -366,7 +374,7 @@ static void
 explain_node(CustomScanState *css, List *ancestors, ExplainState *es)
 {
 	HwcNode *node = (HwcNode *) css;
-	HwcNodeStats stats = total_stats(node);
+	HwcNodeStats stats = hwc_node_total_stats(node);
 
 	if (node->methods->explain_plan)
 		node->methods->explain_plan(node, ancestors, es);

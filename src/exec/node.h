@@ -52,6 +52,7 @@ typedef struct HwcNodeStats
 {
 	int64 executions; /* 0 or 1 */
 	int64 rows;
+	int64 produced; /* rows before any filter */
 	int64 spills;
 	int64 peak_memory; /* bytes, in one process */
 	int64 disk_bytes;
@@ -114,6 +115,9 @@ struct HwcNode
 	HwcNodeStats stats;	  /* of this process */
 	HwcNodeStats workers; /* of the workers that have finished */
 	struct HwcNodeShared *shared;
+
+	/* Set while a report is being made: told when work on a batch begins and ends. */
+	void (*observer)(HwcNode *node, bool begins);
 };
 
 extern Node *hwc_node_create(CustomScan *plan);
@@ -142,6 +146,9 @@ extern List *hwc_node_output_exprs(HwcNode *node);
 /* Compiles them.  "rewrite", if given, is applied to each first. */
 extern void hwc_node_init_output(HwcNode *node, HwcProgram *program,
 								 Node *(*rewrite)(Node *expr, HwcNode *node));
+
+/* The record of this process and of the workers that have finished. */
+extern HwcNodeStats hwc_node_total_stats(const HwcNode *node);
 
 /* ExecProcNode for batches. */
 extern HwcBatch *hwc_node_next_batch(HwcNode *node, bool eager);

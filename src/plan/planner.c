@@ -161,10 +161,17 @@ rewrite(Plan *plan, const HwcPlace *place)
 
 	/* What another extension's node does with its children is its own business. */
 	if (IsA(plan, CustomScan) || IsA(plan, ForeignScan))
+	{
+		hwc_refuse_tree(plan, "another extension runs this part of the plan");
 		return plan;
+	}
 
 	/* PostgreSQL 18 would blame a disabled child on our node. */
-	if ((HWC_DISABLED_NODES(plan) == 0 || hwc_force) && !reorders_volatile_calls(plan, place))
+	if (HWC_DISABLED_NODES(plan) > 0 && !hwc_force)
+		hwc_refuse(plan, "an enable_* setting disables it or a node below it");
+	else if (reorders_volatile_calls(plan, place))
+		hwc_refuse(plan, "batches would change the order of volatile calls");
+	else
 	{
 		plan = hwc_group_without_sort(plan, place);
 		replacement = replacement_for(plan, place);
@@ -229,8 +236,13 @@ plan_query(Query *query, const char *text, int options, ParamListInfo parameters
 	PlannedStmt *statement = (previous_planner_hook ? previous_planner_hook : standard_planner)(
 		query, text, options, parameters);
 
-	if (hwc_enabled && (hwc_force || statement->planTree->total_cost >= MIN_STATEMENT_COST) &&
-		may_rewrite(statement))
+	if (!hwc_enabled)
+		hwc_refuse_tree(statement->planTree, "hwc.enable is off");
+	else if (!hwc_force && statement->planTree->total_cost < MIN_STATEMENT_COST)
+		hwc_refuse_tree(statement->planTree, "the statement is too cheap to gain");
+	else if (!may_rewrite(statement))
+		hwc_refuse_tree(statement->planTree, "the statement updates, deletes or locks rows");
+	else
 		rewrite_statement(statement, options);
 	return statement;
 }

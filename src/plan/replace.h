@@ -6,6 +6,7 @@
 #define HWC_REPLACE_H
 
 #include "exec/node.h"
+#include "plan/refusal.h"
 
 /* Where a node stands in its plan. */
 typedef struct HwcPlace
@@ -39,7 +40,7 @@ extern Float *hwc_make_estimate(double estimate);
 
 /*
  * Each returns the replacement, whose children are still core's, or NULL if hwc
- * cannot run the node or would not speed it up.
+ * cannot run the node or would not speed it up; hwc_refuse() notes which.
  */
 extern Plan *hwc_replace_scan(SeqScan *scan, const HwcPlace *place);
 extern Plan *hwc_replace_join(HashJoin *join, const HwcPlace *place);

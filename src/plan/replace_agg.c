@@ -126,13 +126,18 @@ hwc_replace_agg(Agg *agg, const HwcPlace *place)
 	List *collations = NIL;
 	CustomScan *node;
 
-	if ((agg->aggstrategy != AGG_PLAIN && agg->aggstrategy != AGG_HASHED) ||
-		!hwc_agg_is_supported(agg) || !(hwc_force || is_ours(agg, aggrefs) || pays(agg, aggrefs)))
-		return NULL;
+	if (!hwc_agg_enabled)
+		return hwc_refuse(&agg->plan, "hwc.enable_agg is off");
+	if (!hwc_agg_is_supported(agg))
+		return hwc_refuse(&agg->plan, "grouping sets, or a key or aggregate that hwc cannot hash");
+	if (agg->aggstrategy != AGG_PLAIN && agg->aggstrategy != AGG_HASHED)
+		return hwc_refuse(&agg->plan, "it groups sorted rows, and hashing would not do instead");
+	if (!hwc_force && !is_ours(agg, aggrefs) && !pays(agg, aggrefs))
+		return hwc_refuse(&agg->plan, "too few rows, or no aggregate that gains from batches");
 
 	/* Hashing by no column gives no row for no input, unlike a plain aggregate. */
 	if (agg->aggstrategy == AGG_HASHED && agg->numCols == 0 && !is_ours(agg, aggrefs))
-		return NULL;
+		return hwc_refuse(&agg->plan, "it groups by no column");
 
 	for (int k = 0; k < agg->numCols; k++)
 	{

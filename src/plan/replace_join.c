@@ -67,8 +67,12 @@ hwc_replace_join(HashJoin *join, const HwcPlace *place)
 	double inner_rows = plan->parallel_aware ? hash->rows_total : hash->plan.plan_rows;
 	CustomScan *node;
 
-	if (!hwc_join_enabled || !can_run(join) || !(hwc_force || pays(join, place)))
-		return NULL;
+	if (!hwc_join_enabled)
+		return hwc_refuse(plan, "hwc.enable_join is off");
+	if (!can_run(join))
+		return hwc_refuse(plan, "it has a non-strict operator, an initplan or a system column");
+	if (!hwc_force && !pays(join, place))
+		return hwc_refuse(plan, "too few rows, or conditions that must run a row at a time");
 
 	/* The Hash node passes on its child's columns unchanged. */
 	node = hwc_make_node(plan, &hwc_join_methods, place);

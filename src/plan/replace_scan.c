@@ -48,9 +48,19 @@ hwc_replace_scan(SeqScan *scan, const HwcPlace *place)
 	Plan *plan = &scan->scan.plan;
 	CustomScan *node;
 
-	if (!hwc_scan_enabled || place->cursor_reaches || !(hwc_force || pays(plan, place)) ||
-		hwc_uses_special_columns((Node *) hwc_plan_expressions(plan)) || !is_readable(scan, place))
-		return NULL;
+	if (!hwc_scan_enabled)
+		return hwc_refuse(plan, "hwc.enable_scan is off");
+	if (place->cursor_reaches)
+		return hwc_refuse(plan, "a cursor may scroll it or ask for its current row");
+	if (!hwc_force && !pays(plan, place))
+		return hwc_refuse(plan,
+						  place->feeds_batches
+							  ? "the table is too small"
+							  : "its parent reads rows, and no filter would gain from batches");
+	if (hwc_uses_special_columns((Node *) hwc_plan_expressions(plan)))
+		return hwc_refuse(plan, "it reads a system column or the whole row");
+	if (!is_readable(scan, place))
+		return hwc_refuse(plan, "hwc does not read this kind of table");
 
 	node = hwc_make_node(plan, &hwc_scan_methods, place);
 	node->scan.scanrelid = scan->scan.scanrelid;

@@ -178,10 +178,16 @@ hwc_replace_sort(Sort *sort, const HwcPlace *place)
 	List *bound = bound_expressions(place->limit);
 	CustomScan *node;
 
+	if (!hwc_sort_enabled)
+		return hwc_refuse(&sort->plan, "hwc.enable_sort is off");
+
 	/* Core's Sort lets a cursor move backwards, even without SCROLL. */
-	if (!hwc_sort_enabled || (place->cursor_reaches && place->may_scroll) ||
-		!(hwc_force || pays(sort, presorted, place)) || !can_evaluate_again((Node *) bound, place))
-		return NULL;
+	if (place->cursor_reaches && place->may_scroll)
+		return hwc_refuse(&sort->plan, "a cursor may scroll it");
+	if (!hwc_force && !pays(sort, presorted, place))
+		return hwc_refuse(&sort->plan, "too few rows, or rows or keys that core sorts as fast");
+	if (!can_evaluate_again((Node *) bound, place))
+		return hwc_refuse(&sort->plan, "its LIMIT cannot be evaluated twice");
 
 	node = hwc_make_node(&sort->plan, &hwc_sort_methods, place);
 	node->flags = presorted == 0 ? CUSTOMPATH_SUPPORT_MARK_RESTORE : 0;
