@@ -307,7 +307,7 @@ class Suites(InDirectory):
         self.assertIn("size.join: at ten times the size", text)
 
     def test_tpcc_and_mixed(self):
-        options = ["--scale=0.001", "--warehouses=2", "--seconds=1", "--clients=3"]
+        options = ["--scale=0.001", "--warehouses=2", "--seconds=1", "--clients=2,3"]
         text, run = self.measure("run", "mixed", "tpcc", *options, "--set=hwc.force=on")
         self.assert_measured(run["sections"][0], 5)
         self.assertIn("nothing", run["mixed_loads"][0]["beside"])

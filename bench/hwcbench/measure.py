@@ -4,6 +4,7 @@ All runs of a query share one connection and one read-only, repeatable-read tran
 rolled back: they see the same rows whatever else is going on, and change nothing.
 """
 
+import collections
 import time
 from dataclasses import dataclass, field
 
@@ -114,13 +115,13 @@ class Measurement:
             add(SINGLE)
 
     def _repeat(self) -> None:
-        variants = list(self._case.timings)
+        others = collections.deque(variant for variant in self._case.timings if variant != STOCK)
         rounds = self.method.warmup + self.method.repetitions
         for number in range(rounds + self.method.extra_repetitions):
             if number >= rounds and not self._is_noisy():
                 break
-            # Every other round runs backwards, so that drift favours nobody.
-            for variant in variants if number % 2 == 0 else reversed(variants):
+            # Neither drift nor what a predecessor leaves in the caches may favour one variant.
+            for variant in [STOCK, *others] if number % 2 == 0 else [*others, STOCK]:
                 timing = self._case.timings[variant]
                 if timing.error or timing.timed_out:
                     continue
@@ -128,6 +129,7 @@ class Measurement:
                 if ms is not None and number >= self.method.warmup:
                     timing.ms.append(ms)
                     self.periods.append(Period(variant, time.time() - ms / 1000, time.time()))
+            others.rotate()
             if self._case.timings[STOCK].error:
                 break
 

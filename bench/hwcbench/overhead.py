@@ -1,8 +1,8 @@
 """What having hwc loaded costs short statements, in instructions counted by callgrind.
 
-A difference of 2% is lost in the noise of any clock, but instruction counts repeat.  They cover
-all that a backend does for a statement, the protocol included.  The backend belongs to a scratch
-cluster made with the programs of the server in use, which therefore has to be on this machine.
+A difference of 2% is lost in the noise of any clock, but instruction counts repeat to about 200
+a statement.  They cover all that a backend does, the protocol included.  The backend belongs to a
+scratch cluster made with the programs of the server in use, which has to be on this machine.
 """
 
 import contextlib

@@ -217,16 +217,17 @@ def _load_cells(load: Load) -> dict[str, str]:
 
 def client_table(sweep: ClientSweep) -> Table:
     rows = []
-    legend = (
-        f"{sweep.method}. The consistency conditions held after every run. Knee: the fewest "
-        "clients that reach 90% of the peak. Capacity: the highest throughput with p95 latency "
-        f"within {sweep.latency_limit:g} ms."
-    )
-    notes = [legend]
+    notes = [f"{sweep.method}. The consistency conditions held after every run."]
+    if len(sweep.steps) > 1:
+        notes.append(
+            "Knee: the fewest clients that reach 90% of the peak. Capacity: the highest "
+            f"throughput with p95 latency within {sweep.latency_limit:g} ms."
+        )
     for step in sweep.steps:
         for side in (STOCK, HWC):
             knee, capacity = knee_and_capacity(sweep, side)
-            words = ["knee"] * (step.clients == knee) + ["capacity"] * (step.clients == capacity)
+            marks = {"knee": knee, "capacity": capacity} if len(sweep.steps) > 1 else {}
+            words = [mark for mark, clients in marks.items() if clients == step.clients]
             ratio = None
             if side == HWC:
                 ratio = stats.ratio(*([r.per_second for r in step.runs[s]] for s in (HWC, STOCK)))
