@@ -46,7 +46,7 @@ END $$;
 -- Without hwc.force: only where it pays.
 SELECT * FROM try('SELECT id FROM t ORDER BY k, id');
 SELECT * FROM try('SELECT id FROM t ORDER BY k, id LIMIT 1 OFFSET 10');
-SELECT * FROM try('SELECT * FROM (SELECT few, k FROM t ORDER BY few OFFSET 0) s ORDER BY few, k');
+SELECT * FROM try('SELECT * FROM (SELECT id / 9 AS g, k FROM t ORDER BY 1 OFFSET 0) s ORDER BY g, k');
 SELECT * FROM try('SELECT id FROM small ORDER BY k, id');
 SELECT * FROM try('SELECT id FROM t ORDER BY name COLLATE "en-US-x-icu" LIMIT 5');
 SET hwc.enable_sort = off;
@@ -59,7 +59,7 @@ SET hwc.enable_scan = off;
 EXPLAIN (COSTS OFF)
 SELECT id FROM t ORDER BY k DESC, few NULLS FIRST, name COLLATE "POSIX" DESC NULLS LAST,
                           name USING ~>~, id + 1;
-EXPLAIN (COSTS OFF) SELECT few, k FROM (SELECT * FROM t ORDER BY few OFFSET 0) s ORDER BY few, k;
+EXPLAIN (COSTS OFF) SELECT * FROM (SELECT k, id FROM t ORDER BY k OFFSET 0) s ORDER BY k, id;
 RESET hwc.enable_scan;
 
 -- Few distinct collated values are sorted once.  With many, every row is compared.
@@ -95,7 +95,8 @@ INSERT INTO queries VALUES
     ('limit over union', '(SELECT k FROM t ORDER BY k) UNION ALL (SELECT id FROM t ORDER BY id DESC) LIMIT 7'),
     ('changing input', 'SELECT n, ARRAY(SELECT id FROM t WHERE few < n ORDER BY k, id) FROM generate_series(1, 3) n'),
     ('incremental', 'SELECT * FROM (SELECT id / 9 AS g, * FROM t ORDER BY 1 OFFSET 0) s ORDER BY g, k, id'),
-    ('large groups', 'SELECT * FROM (SELECT * FROM t ORDER BY fruit OFFSET 0) s ORDER BY fruit, k, id'),
+    ('large groups', 'SELECT * FROM (SELECT (id / 7000)::text COLLATE "en-US-x-icu" AS g, * FROM t
+                                     ORDER BY 1 OFFSET 0) s ORDER BY g, k, id'),
     ('wide rows', 'SELECT id, repeat(name, id % 50 * 20) AS wide FROM t WHERE id < 400 ORDER BY 2, 1');
 SET enable_hashagg = off;
 SET enable_hashjoin = off;
