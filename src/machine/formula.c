@@ -1,0 +1,237 @@
+/*
+ * formula.c
+ *	  The cost of loads, copies and branches, from the machine's figures.
+ *
+ * A cache of size C holds C / W of a working set of size W that is accessed at
+ * random, and the TLB likewise.  Nothing here but the text allocates memory.
+ */
+#include "postgres.h"
+
+#include <math.h>
+
+#include "lib/stringinfo.h"
+
+#include "machine/cache.h"
+#include "machine/formula.h"
+
+#define SMALL_PAGE 4096.0
+#define TLB_REACH (2048 * SMALL_PAGE)
+
+/* The allocator recycles pieces up to about this size without asking the kernel. */
+#define RECYCLED_BYTES (1024.0 * 1024)
+
+/* What fits on an envelope: the terms that make up this share, and no more than so many. */
+#define SHOWN_SHARE 0.95
+#define SHOWN_TERMS 5
+
+/* Keeps the sums finite whatever the planner estimates. */
+#define MAX_COUNT 1e100
+
+void
+hwc_formula_init(HwcFormula *formula, const HwcFigures *figures)
+{
+	memset(formula, 0, offsetof(HwcFormula, terms));
+	formula->figures = figures->values;
+}
+
+static void
+add_term(HwcFormula *formula, HwcTerm term)
+{
+	if (!(term.count > 0 && term.each_ns > 0))
+		return;
+	term.count = Min(term.count, MAX_COUNT);
+	formula->ns[term.cause] += term.count * term.each_ns;
+
+	for (int t = 0; t < formula->nterms; t++)
+		if (formula->terms[t].each_ns == term.each_ns &&
+			strcmp(formula->terms[t].noun, term.noun) == 0)
+		{
+			formula->terms[t].count += term.count;
+			return;
+		}
+	if (formula->nterms < HWC_MAX_TERMS)
+		formula->terms[formula->nterms++] = term;
+}
+
+static void
+add_transfer(HwcFormula *formula, double bytes, const char *noun, HwcFigure rate, HwcCause cause)
+{
+	add_term(formula, (HwcTerm){noun, bytes, 1 / formula->figures[rate], true, cause});
+}
+
+void
+hwc_formula_add(HwcFormula *formula, double count, const char *noun, double each_ns, HwcCause cause)
+{
+	add_term(formula, (HwcTerm){noun, count, each_ns, false, cause});
+}
+
+void
+hwc_formula_execute(HwcFormula *formula, double count, const char *noun, HwcFigure figure)
+{
+	hwc_formula_add(formula, count, noun, formula->figures[figure], HWC_CAUSE_EXECUTING);
+}
+
+void
+hwc_formula_mispredict(HwcFormula *formula, double branches)
+{
+	hwc_formula_add(formula, branches, "mispredictions", formula->figures[HWC_FIG_MISPREDICTION],
+					HWC_CAUSE_MISPREDICTION);
+}
+
+static double
+share_beyond(double capacity, double working_set)
+{
+	return working_set > capacity ? 1 - capacity / working_set : 0;
+}
+
+void
+hwc_formula_random(HwcFormula *formula, double loads, double working_set, HwcAccess access)
+{
+	const double *figures = formula->figures;
+	double past_l1 = loads * share_beyond(figures[HWC_FIG_L1_SIZE], working_set);
+	double past_l2 = loads * share_beyond(figures[HWC_FIG_L2_SIZE], working_set);
+	double past_llc = loads * share_beyond(figures[HWC_FIG_LLC_SIZE], working_set);
+	double overlap = 1;
+
+	if (!(loads > 0))
+		return;
+	if (access == HWC_ACCESS_PREFETCHED)
+		overlap = figures[HWC_FIG_MEMORY_LATENCY] * figures[HWC_FIG_RANDOM] / HWC_CACHE_LINE;
+	else
+		hwc_formula_add(formula, loads * share_beyond(TLB_REACH, working_set), "TLB misses",
+						figures[HWC_FIG_TLB_MISS], HWC_CAUSE_TLB);
+
+	hwc_formula_add(formula, past_l1 - past_l2, "L2 hits", figures[HWC_FIG_L2_LATENCY] / overlap,
+					HWC_CAUSE_L2);
+	hwc_formula_add(formula, past_l2 - past_llc, "LLC hits", figures[HWC_FIG_LLC_LATENCY] / overlap,
+					HWC_CAUSE_LLC);
+	hwc_formula_add(formula, past_llc, "cache misses", figures[HWC_FIG_MEMORY_LATENCY] / overlap,
+					HWC_CAUSE_MEMORY);
+	formula->memory_bytes += Min(past_llc, MAX_COUNT) * HWC_CACHE_LINE;
+}
+
+void
+hwc_formula_stream(HwcFormula *formula, double bytes, double working_set)
+{
+	if (!(bytes > 0) || working_set <= formula->figures[HWC_FIG_LLC_SIZE])
+		return;
+	add_transfer(formula, bytes, "streamed", HWC_FIG_SEQUENTIAL, HWC_CAUSE_MEMORY);
+	formula->memory_bytes += Min(bytes, MAX_COUNT);
+}
+
+void
+hwc_formula_allocate(HwcFormula *formula, double bytes, HwcAccess access)
+{
+	bytes -= RECYCLED_BYTES;
+	if (access == HWC_ACCESS_PREFETCHED)
+		add_transfer(formula, bytes, "fresh", HWC_FIG_FIRST_TOUCH, HWC_CAUSE_PAGE_FAULTS);
+	else
+		hwc_formula_add(formula, bytes / SMALL_PAGE, "page faults",
+						formula->figures[HWC_FIG_PAGE_FAULT], HWC_CAUSE_PAGE_FAULTS);
+}
+
+void
+hwc_formula_read(HwcFormula *formula, double bytes)
+{
+	add_transfer(formula, bytes, "read", HWC_FIG_FILE_READ, HWC_CAUSE_IO);
+}
+
+void
+hwc_formula_spill(HwcFormula *formula, double bytes)
+{
+	if (!(bytes > 0))
+		return;
+	add_transfer(formula, bytes, "written", HWC_FIG_FILE_WRITE, HWC_CAUSE_IO);
+	hwc_formula_read(formula, bytes);
+	formula->spilled_bytes += Min(bytes, MAX_COUNT);
+}
+
+double
+hwc_formula_ns(const HwcFormula *formula)
+{
+	double ns = 0;
+
+	for (int cause = 0; cause < HWC_NUM_CAUSES; cause++)
+		ns += formula->ns[cause];
+	return ns;
+}
+
+char *
+hwc_format_count(double count)
+{
+	int exponent;
+
+	if (count < 0.095)
+		return psprintf("%.1g", count);
+	if (count < 9.95)
+		return psprintf("%.2g", count);
+	if (count < 99999.5)
+		return psprintf("%.0f", count);
+	exponent = (int) floor(log10(count / 0.995));
+	return psprintf("%.2ge%d", Max(count / pow(10, exponent), 1), exponent);
+}
+
+static char *
+format_scaled(double value, const char *const *units)
+{
+	for (; value >= 999.5 && units[1] != NULL; units++)
+		value /= 1000;
+	return psprintf("%s %s", hwc_format_count(value), *units);
+}
+
+char *
+hwc_format_bytes(double bytes)
+{
+	static const char *const units[] = {"B", "kB", "MB", "GB", "TB", NULL};
+
+	return format_scaled(bytes, units);
+}
+
+char *
+hwc_format_duration(double ns)
+{
+	static const char *const units[] = {"ns", "us", "ms", "s", NULL};
+
+	return format_scaled(ns, units);
+}
+
+static int
+larger_term_first(const void *a, const void *b)
+{
+	double first = ((const HwcTerm *) a)->count * ((const HwcTerm *) a)->each_ns;
+	double second = ((const HwcTerm *) b)->count * ((const HwcTerm *) b)->each_ns;
+
+	return (first < second) - (first > second);
+}
+
+char *
+hwc_formula_text(const HwcFormula *formula)
+{
+	HwcTerm terms[HWC_MAX_TERMS];
+	double total = hwc_formula_ns(formula);
+	double shown = 0;
+	StringInfoData text;
+
+	if (formula->nterms == 0)
+		return pstrdup("no work");
+	memcpy(terms, formula->terms, sizeof(HwcTerm) * formula->nterms);
+	qsort(terms, formula->nterms, sizeof(HwcTerm), larger_term_first);
+
+	initStringInfo(&text);
+	for (int t = 0; t < Min(formula->nterms, SHOWN_TERMS) && shown < total * SHOWN_SHARE; t++)
+	{
+		const HwcTerm *term = &terms[t];
+
+		appendStringInfoString(&text, t > 0 ? " + " : "");
+		if (term->is_bytes)
+			appendStringInfo(&text, "%s %s / %s GB/s", hwc_format_bytes(term->count), term->noun,
+							 hwc_format_count(1 / term->each_ns));
+		else
+			appendStringInfo(&text, "%s %s x %s", hwc_format_count(term->count), term->noun,
+							 hwc_format_duration(term->each_ns));
+		shown += term->count * term->each_ns;
+	}
+	if (shown < total * 0.995)
+		appendStringInfo(&text, " + %s other", hwc_format_duration(total - shown));
+	return text.data;
+}

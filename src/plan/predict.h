@@ -1,0 +1,48 @@
+/*
+ * predict.h
+ *	  How long a finished plan should take on this machine.
+ *
+ * The model covers core's nodes and hwc's alike.  It reads the catalog caches,
+ * raises no error of its own, and takes about a microsecond per node.
+ */
+#ifndef HWC_PREDICT_H
+#define HWC_PREDICT_H
+
+#include "nodes/plannodes.h"
+
+#include "machine/formula.h"
+
+/* Elapsed seconds, from estimated rows, if the client reads every row. */
+extern double hwc_predict_statement(PlannedStmt *statement);
+
+/* What a node did in a run, added up over its loops and processes. */
+typedef struct HwcActual
+{
+	double loops;
+	double rows;
+	double examined;	 /* rows before any filter */
+	double heap_fetches; /* of an index-only scan */
+	double pages_read;	 /* that were not in shared buffers, by a scan */
+	int workers;		 /* that a Gather got */
+} HwcActual;
+
+typedef struct HwcNodePrediction
+{
+	HwcFormula formula; /* without the children, and added up over loops and processes */
+	double rows;		/* likewise added up */
+	double elapsed_ns;	/* the formula's time, divided among the cores that share it */
+} HwcNodePrediction;
+
+typedef struct HwcPrediction
+{
+	/* Given by the caller.  Both arrays are indexed by plan_node_id, and optional. */
+	const HwcFigures *figures;
+	int nnodes;
+	const HwcActual *actuals; /* to use instead of estimates */
+	HwcNodePrediction *nodes; /* to fill; zeroed by the caller */
+} HwcPrediction;
+
+/* The same as hwc_predict_statement(), with the details. */
+extern double hwc_predict(PlannedStmt *statement, const HwcPrediction *prediction);
+
+#endif

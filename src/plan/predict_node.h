@@ -1,0 +1,141 @@
+/*
+ * predict_node.h
+ *	  What the formulas for the kinds of node share.
+ *
+ * The walk goes from the top down.  A node's function asks its children for
+ * rows, with hwc_predict_child(), and adds its own terms to work->formula.  All
+ * counts are totals over loops and processes.  After a run, actual counts take
+ * the place of whatever was asked for, so one function serves both predictions.
+ */
+#ifndef HWC_PREDICT_NODE_H
+#define HWC_PREDICT_NODE_H
+
+#include "exec/node.h"
+#include "plan/predict.h"
+
+/* What a tuple in one of core's tables in memory takes, beyond its values. */
+#define HWC_TUPLE_OVERHEAD 40
+
+/* What a parent asks of a node. */
+typedef struct HwcRequest
+{
+	double loops;
+	double fraction;	  /* of the node's rows, in each loop */
+	double kept;		  /* the share of them that a join's key filter lets through */
+	bool bounded;		  /* does a sort know that fraction beforehand? */
+	double keys_in_order; /* 0 to 1: how closely each loop's parameters follow the last's */
+	double processes;	  /* that run the node; the leader counts for less in estimates */
+	double cores;		  /* that they have */
+} HwcRequest;
+
+typedef struct HwcPredictor
+{
+	PlannedStmt *statement;
+	const HwcPrediction *prediction;
+	HwcRequest *subplans; /* by plan_id - 1 */
+	double *changes;	  /* by paramid: how often an executor parameter is set */
+	double elapsed_ns;
+} HwcPredictor;
+
+typedef struct HwcWork
+{
+	HwcPredictor *predictor;
+	Plan *plan;
+	HwcRequest request;
+	const HwcActual *actual; /* NULL when estimating */
+	double rows;			 /* returned */
+	bool batched;			 /* is it one of hwc's nodes? */
+	HwcFormula *formula;
+} HwcWork;
+
+/* A table or an index */
+typedef struct HwcRelationSize
+{
+	Oid id;
+	double tuples;
+	double pages;
+	double all_visible; /* share of the pages */
+	int columns;
+} HwcRelationSize;
+
+/* Items of an hwc node's custom_private and custom_exprs, counted from the operator's first. */
+#define hwc_work_private(work, item)                                                               \
+	list_nth(((CustomScan *) (work)->plan)->custom_private, HWC_PRIVATE_OPERATOR_FIRST + (item))
+#define hwc_work_exprs(work, item)                                                                 \
+	list_nth(((CustomScan *) (work)->plan)->custom_exprs, HWC_EXPRS_OPERATOR_FIRST + (item))
+
+static inline double
+hwc_share(double part, double whole)
+{
+	return part < whole ? part / whole : 1;
+}
+
+/* predict.c.  A request that runs a child where its parent runs. */
+extern HwcRequest hwc_request(const HwcWork *work, double loops, double fraction);
+
+/* Predicts the child, and returns its rows. */
+extern double hwc_predict_child(HwcWork *work, Plan *child, HwcRequest request);
+
+/* The same for an outer child that runs in step with the node. */
+extern double hwc_predict_streaming_child(HwcWork *work);
+
+/* How often a node that keeps its child's rows has to read them anew. */
+extern double hwc_predict_rebuilds(const HwcWork *work, const Plan *child);
+
+/* The rows that the node's filter sees, where the plan does not say. */
+extern double hwc_predict_examined(const HwcWork *work);
+
+/* predict_expr.c.  Each adds the terms for so many evaluations. */
+extern void hwc_predict_expression(HwcWork *work, Node *expr, double rows);
+extern void hwc_predict_conditions(HwcWork *work, List *conditions, double rows, double passed);
+extern void hwc_predict_key(HwcWork *work, Oid type, double rows);
+extern void hwc_predict_aggregates(HwcWork *work, double rows, double groups);
+
+/* The node's filter on the examined rows, and its target list on those that pass. */
+extern void hwc_predict_output(HwcWork *work, double examined);
+
+/* The node's filter and the used entries of its target list, for core's nodes and hwc's. */
+extern List *hwc_work_filter(const HwcWork *work);
+extern List *hwc_work_outputs(const HwcWork *work);
+
+/* predict_catalog.c */
+extern HwcRelationSize hwc_table_size(const HwcPredictor *predictor, Index scanrelid);
+extern HwcRelationSize hwc_index_size(Oid index, const HwcRelationSize *table);
+
+/* 0 to 1: how closely the order of an index, or of a node's column, follows the table's. */
+extern double hwc_index_order(Oid index, const HwcRelationSize *table);
+extern double hwc_column_order(const HwcPredictor *predictor, const Plan *plan, const Expr *expr);
+
+/* The entries that match conditions which are all equalities; -1 if that is not known. */
+extern double hwc_index_matches(Oid index, const HwcRelationSize *table, List *conditions);
+
+/* predict_scan.c.  The parts of an index scan, for every node that makes one. */
+extern void hwc_predict_index_access(HwcWork *work, const HwcRelationSize *index, double searches,
+									 double entries, double keys_in_order);
+extern void hwc_predict_heap_access(HwcWork *work, const HwcRelationSize *table, double pages,
+									double tuples, HwcAccess access);
+
+/* One function for each kind of node */
+extern void hwc_predict_seq_scan(HwcWork *work);
+extern void hwc_predict_batch_scan(HwcWork *work);
+extern void hwc_predict_index_scan(HwcWork *work);
+extern void hwc_predict_index_only_scan(HwcWork *work);
+extern void hwc_predict_bitmap_index_scan(HwcWork *work);
+extern void hwc_predict_bitmap_heap_scan(HwcWork *work);
+extern void hwc_predict_function_scan(HwcWork *work);
+
+extern void hwc_predict_nested_loop(HwcWork *work);
+extern void hwc_predict_merge_join(HwcWork *work);
+extern void hwc_predict_hash(HwcWork *work);
+extern void hwc_predict_hash_join(HwcWork *work);
+extern void hwc_predict_batch_join(HwcWork *work);
+extern void hwc_predict_memoize(HwcWork *work);
+
+extern void hwc_predict_material(HwcWork *work);
+extern void hwc_predict_sort(HwcWork *work);
+extern void hwc_predict_batch_sort(HwcWork *work);
+extern void hwc_predict_agg(HwcWork *work);
+extern void hwc_predict_batch_agg(HwcWork *work);
+extern void hwc_predict_window(HwcWork *work);
+
+#endif
