@@ -16,6 +16,7 @@
 #define HWC_IS_PRESORTED(aggref) ((aggref)->aggpresorted)
 #define HWC_IS_RIGHT_ANTI(jointype) ((jointype) == JOIN_RIGHT_ANTI)
 #else
+PGDLLEXPORT void _PG_init(void);
 #define hwc_function_aclcheck(function, role) pg_proc_aclcheck(function, role, ACL_EXECUTE)
 #define HWC_TUPLES_RETURNED(relation) ((relation)->pgstat_info->t_counts.t_tuples_returned)
 #define HWC_IS_PRESORTED(aggref) false

@@ -6,14 +6,13 @@
 
 #include "fmgr.h"
 
+#include "compat.h"
 #include "admin/lifecycle.h"
 #include "exec/node.h"
 #include "plan/planner.h"
 #include "settings.h"
 
 PG_MODULE_MAGIC;
-
-PGDLLEXPORT void _PG_init(void);
 
 void
 _PG_init(void)

@@ -194,6 +194,7 @@ walk_attribute(HwcHeapBatch *heap, int attribute, const HwcRowNumber *rows, int 
 #define WALK(length) walk_present(cursors, type, rows, n, values, length)
 	if (!always_present(heap, attribute))
 		walk_optional(heap, attribute, rows, n, column);
+	/* NOLINTNEXTLINE(bugprone-branch-clone): each copy is compiled for what its test knows */
 	else if (type.length == -1 && values == NULL)
 		WALK(0);
 	else if (type.length == -1)

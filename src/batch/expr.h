@@ -59,7 +59,7 @@ extern void hwc_program_rescan(HwcProgram *program);
 /* The batch columns that an expression, or a list of them, reads. */
 extern Bitmapset *hwc_program_columns(const HwcProgram *program, Node *node);
 
-extern HwcExpr *hwc_expr_compile(HwcProgram *program, Expr *expr);
+extern HwcExpr *hwc_expr_compile(HwcProgram *program, Expr *source);
 
 /* Could speculation succeed? */
 extern bool hwc_expr_can_speculate(const HwcExpr *expr);

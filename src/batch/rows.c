@@ -128,6 +128,7 @@ encode_variable(HwcField field, HwcColumn column, const HwcRowNumber *selection,
 		{
 			Size size = hwc_value_size(value, field.type);
 
+			/* NOLINTNEXTLINE(clang-analyzer-core.CallAndMessage): the caller set n ends */
 			start = value_start(ends[i], value, field.type);
 			hwc_copy_bytes(rows[i] + start, DatumGetPointer(value), size);
 			ends[i] = start + size;

@@ -18,7 +18,6 @@
 
 #include "batch/batch.h"
 #include "kernel/bytes.h"
-#include "kernel/bytes.h"
 
 typedef struct HwcField
 {

@@ -259,7 +259,7 @@ next_slice(HwcStage *stage, bool eager)
 	if (eager)
 	{
 		Size used = stage->scratch.used + MemoryContextMemAllocated(stage->scratch.context, true);
-		Size affordable = Max(1, SLICE_BYTES / (used / n + 1));
+		Size affordable = Max(1, SLICE_BYTES / (used / Max(n, 1) + 1));
 
 		stage->slice_rows = Min(Min(affordable, HWC_BATCH_ROWS), (Size) 4 * stage->slice_rows);
 	}

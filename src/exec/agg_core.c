@@ -251,7 +251,8 @@ static void
 update(HwcTransition *transition, HwcAggRows *rows)
 {
 	MemoryContext per_row = transition->context->tmpcontext->ecxt_per_tuple_memory;
-	const HwcColumn *filter = transition->filter >= 0 ? &rows->columns[transition->filter] : NULL;
+	bool filtered = transition->filter >= 0;
+	HwcColumn filter = filtered ? rows->columns[transition->filter] : (HwcColumn){0};
 	NullableDatum *args = transition->advance->args + 1;
 	MemoryContext caller;
 
@@ -261,7 +262,7 @@ update(HwcTransition *transition, HwcAggRows *rows)
 	caller = MemoryContextSwitchTo(per_row);
 	for (int i = 0; i < rows->n; i++)
 	{
-		if (filter && (hwc_is_null(filter, i) || !DatumGetBool(filter->values[i])))
+		if (filtered && (hwc_is_null(&filter, i) || !DatumGetBool(filter.values[i])))
 			continue;
 		CHECK_FOR_INTERRUPTS();
 		for (int a = 0; a < transition->nargs; a++)

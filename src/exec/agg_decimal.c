@@ -137,6 +137,7 @@ update(HwcTransition *transition, HwcAggRows *rows, bool squares)
 			int128 decoded;
 			int decoded_scale;
 
+			/* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): one form is always there */
 			if (!hwc_decimal_from_numeric(column->values[i], &decoded, &decoded_scale))
 			{
 				add_through_core(transition, rows, i);

@@ -59,7 +59,7 @@ typedef struct HwcAgg
 extern void hwc_agg_begin(HwcNode *node, int eflags);
 
 /* agg.c; these are HwcGroupConsumers and a batch's "load" */
-extern void hwc_agg_consume(void *arg, HwcGroupedRows *rows);
+extern void hwc_agg_consume(void *arg, HwcGroupedRows *grouped);
 extern void hwc_agg_consume_distinct(void *arg, HwcGroupedRows *rows);
 extern void hwc_agg_load_column(HwcBatch *batch, int column, const HwcRowNumber *rows, int n);
 

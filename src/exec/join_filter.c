@@ -61,8 +61,8 @@ hwc_join_filter_push(HwcJoin *join)
 static void
 begin_bloom(HwcJoin *join, double keys)
 {
-	double most = (double) HWC_KEY_FILTER_MEMORY(join->memory_limit) / sizeof(uint64);
-	uint32 nwords = (uint32) Min(keys * BLOOM_BITS_PER_KEY / WORD_BITS + 1, most);
+	Size most = HWC_KEY_FILTER_MEMORY(join->memory_limit) / sizeof(uint64);
+	uint32 nwords = (uint32) Min(keys * BLOOM_BITS_PER_KEY / WORD_BITS + 1, (double) most);
 
 	hwc_buffer_reserve(join->filter_memory, nwords * sizeof(uint64));
 	join->filter.bloom = memset(join->filter_memory->data, 0, nwords * sizeof(uint64));

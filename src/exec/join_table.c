@@ -397,13 +397,14 @@ hwc_table_build(HwcJoinTable *table)
 	HwcBuffer *rows = shape->move_rows ? table->partitioned : table->collected;
 
 	hwc_buffer_reserve(rows, Max(table->contents.size.bytes, 1));
-	sizes[0] = table->contents.size;
-	if (shape->move_rows)
+	memset(sizes, 0, sizeof(HwcPartitionSize) * (radix.mask + 1));
+	if (!shape->move_rows)
+		sizes[0] = table->contents.size;
+	else
 	{
 		char *cursors[lengthof(sizes)];
 		char *next = rows->data;
 
-		memset(sizes, 0, sizeof(HwcPartitionSize) * (radix.mask + 1));
 		hwc_run_histogram(radix, hwc_table_collected(table), sizes);
 		for (uint32 p = 0; p <= radix.mask; next += sizes[p++].bytes)
 			cursors[p] = next;

@@ -94,7 +94,7 @@ extern void hwc_table_plan(HwcJoinTable *table, Size limit, double probes, bool 
 extern void hwc_table_build(HwcJoinTable *table);
 
 /* The steps of that, for a shared table: use this memory, then index each first-pass partition. */
-extern void hwc_table_attach(HwcJoinTable *table, char *rows, char *index);
+extern void hwc_table_attach(HwcJoinTable *table, char *rows, char *memory);
 extern void hwc_table_index(HwcJoinTable *table, int partition, HwcPartitionSize before,
 							HwcPartitionSize size);
 
