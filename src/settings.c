@@ -19,6 +19,7 @@ bool hwc_sort_enabled = true;
 bool hwc_agg_enabled = true;
 bool hwc_force = false;
 int hwc_join_strategy = HWC_JOIN_AUTO;
+int hwc_join_radix_bits = 0;
 
 static int simd_setting = SIMD_AUTO;
 
@@ -81,5 +82,9 @@ hwc_settings_init(void)
 	DefineCustomEnumVariable("hwc.join_strategy", "Selects whether HwcRadixJoin partitions.", NULL,
 							 &hwc_join_strategy, HWC_JOIN_AUTO, strategy_options, PGC_USERSET,
 							 GUC_EXPLAIN, NULL, NULL, NULL);
+	DefineCustomIntVariable("hwc.join_radix_bits",
+							"Sets the bits by which HwcRadixJoin partitions.",
+							"0 derives them from the cache sizes.", &hwc_join_radix_bits, 0, 0,
+							HWC_MAX_RADIX_BITS, PGC_USERSET, GUC_EXPLAIN, NULL, NULL, NULL);
 	MarkGUCPrefixReserved("hwc");
 }

@@ -13,6 +13,8 @@ typedef enum HwcJoinStrategy
 	HWC_JOIN_DIRECT /* only ever chosen by auto */
 } HwcJoinStrategy;
 
+#define HWC_MAX_RADIX_BITS 20
+
 extern bool hwc_enabled;
 extern bool hwc_scan_enabled;
 extern bool hwc_join_enabled;
@@ -20,6 +22,7 @@ extern bool hwc_sort_enabled;
 extern bool hwc_agg_enabled;
 extern bool hwc_force;
 extern int hwc_join_strategy;
+extern int hwc_join_radix_bits;
 
 extern void hwc_settings_init(void);
 

@@ -16,7 +16,6 @@ _ZIPF_EXPONENTS = (0, 0.5, 1, 1.5)
 _PAYLOAD_BYTES = (8, 32, 128, 512)
 _WIDE_ROWS_AT_SCALE_1 = 1_000_000
 _RADIX_BITS = (2, 4, 6, 8, 10, 12)
-_RADIX_BITS_SETTING = "hwc.join_radix_bits"
 
 _JOIN = "select sum(r.v::int8 + s.v) from r join s using (k)"
 _WIDE_JOIN = "select count(*) from wide a join wide b on a.k = b.k and a.payload <= b.payload"
@@ -25,11 +24,7 @@ _WIDE_JOIN = "select count(*) from wide a join wide b on a.k = b.k and a.payload
 def suite(session: Session) -> Suite:
     scale = session.options.scale
     jobs = [*_size(scale), *_selectivity(scale), *_skew(scale), *_width(scale)]
-    bits = list(_radix_bits(scale))
-    if session.server.has_setting(_RADIX_BITS_SETTING):
-        jobs += bits
-    elif any(session.selects(job.query.name) for job in bits):
-        session.skip(["bits.*"], f"this hwc has no setting {_RADIX_BITS_SETTING}")
+    jobs += _radix_bits(scale)
     return Suite("sweeps", f"Sweeps, scale {scale:g}", jobs, with_duckdb=False)
 
 
@@ -91,5 +86,5 @@ def _radix_bits(scale: float) -> Iterator[Job]:
     data, rows = _join_tables(scale)
     for bits in _RADIX_BITS:
         job = _job("bits.join", "radix bits", bits, rows, _JOIN, data)
-        job.query.settings = {"hwc.join_strategy": "radix", _RADIX_BITS_SETTING: str(bits)}
+        job.query.settings = {"hwc.join_strategy": "radix", "hwc.join_radix_bits": str(bits)}
         yield job

@@ -208,7 +208,9 @@ hwc_table_plan(HwcJoinTable *table, Size limit, double probes, bool shared)
 		return;
 
 	/* A partition takes half of L2.  A pass writes to few enough lines to keep them there. */
-	bits = Max(1, Min((int) pg_ceil_log2_64(bytes / (caches->l2 / 2)), shape->bucket_bits));
+	bits = hwc_join_radix_bits > 0 ? hwc_join_radix_bits
+								   : (int) pg_ceil_log2_64(bytes / (caches->l2 / 2));
+	bits = Max(1, Min(bits, shape->bucket_bits));
 	pass_bits = Min(pg_leftmost_one_pos64(caches->l2 / HWC_CACHE_LINE / 8), HWC_MAX_PASS_BITS);
 	shape->strategy = HWC_JOIN_RADIX;
 	shape->first_bits = Min(bits, pass_bits);

@@ -8,7 +8,7 @@ SELECT plan(6);
 SELECT set_has($$SELECT name, boot_val FROM pg_settings WHERE context = 'user'$$,
     $$VALUES ('hwc.enable', 'on'), ('hwc.enable_scan', 'on'), ('hwc.enable_join', 'on'),
              ('hwc.enable_sort', 'on'), ('hwc.enable_agg', 'on'), ('hwc.force', 'off'),
-             ('hwc.simd', 'auto'), ('hwc.join_strategy', 'auto')$$,
+             ('hwc.simd', 'auto'), ('hwc.join_strategy', 'auto'), ('hwc.join_radix_bits', '0')$$,
     'any user may change the settings, and these are their defaults');
 SELECT throws_ok('SET hwc.simd = fastest', '22023');
 SELECT throws_ok('SET hwc.join_strategy = direct', '22023');

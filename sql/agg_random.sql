@@ -1,0 +1,75 @@
+-- HwcAgg against stock for random keys, aggregates, filters, numbers of groups, memory and
+-- parallelism.
+SET client_min_messages = warning;
+CREATE EXTENSION IF NOT EXISTS hwc;
+LOAD 'hwc';
+RESET client_min_messages;
+CREATE SCHEMA agg_random;
+SET search_path = agg_random, public;
+\set ECHO none
+\getenv tests PG_ABS_SRCDIR
+\i :tests/sql/include/random.sql
+\set ECHO all
+SET hwc.enable = off;
+SET hwc.force = on;
+
+CREATE FUNCTION random_aggregate() RETURNS text
+    RETURN format(pick(ARRAY[
+        'count(*) %s', 'count(k2) %s', 'count(DISTINCT k2) %s', 'bool_and(i > 0) %s',
+        'bool_or(i %% 50 = 0) %s', 'bit_xor(i) %s', 'min(i::text COLLATE icu_order) %s',
+        'cardinality(array_agg(i) %s)', 'max(i::float8) %s', 'sum((i %% 1000)::float8) %s',
+        $$min(date '2000-01-01' + i %% 999) %s$$, 'trim_scale(max(n) %s)', 'count(DISTINCT n) %s',
+        'sum(DISTINCT i %% 7) %s', 'avg(DISTINCT b) %s'] ||
+        ARRAY(SELECT format('%s(%s) %%s', aggregate, pick(ARRAY['i', 'b', '(i >> 16)::int2']))
+              FROM unnest('{min, max, sum, avg, var_pop, stddev_samp}'::text[]) aggregate) ||
+        ARRAY(SELECT format('%s(%s) %%s', aggregate, pick(ARRAY['n', 'n', 'n * i', 'n + b']))
+              FROM unnest('{sum, sum, sum, avg, avg, var_samp, stddev_pop}'::text[]) aggregate)),
+        pick(ARRAY['', '', '', 'FILTER (WHERE i % 3 = 0)', 'FILTER (WHERE id < 0)']));
+
+CREATE FUNCTION random_numeric() RETURNS text
+    RETURN pick(ARRAY['(h / 100.0)::numeric(12, 2)', 'round(h / 7.0, s % 4)',
+                      'round(h / 7.0, s / 400)', 'w::numeric * w', 'w * 1e30', 'w * 1e-30',
+                      $$CASE s WHEN 90 THEN 'NaN' WHEN 91 THEN 'Infinity' ELSE h * 0.1 END$$]);
+
+-- "failure" describes the case if hwc gets it wrong.  Some sorted groupings stay with core.
+CREATE FUNCTION try_case(n int, OUT taken bool, OUT failure text) LANGUAGE plpgsql AS $$
+DECLARE
+    key recipes := random_recipe();
+    columns text := format('%s AS k1, %s AS k2, %s AS i, %s AS b, %s AS n',
+        value_of(key.recipe, pick(ARRAY['id', 'id / 3', '(hashint4(id) & 2147483647)']) || ' % ' ||
+                             pick(ARRAY[1, 3, 300, 1 + n / 2, 1000000])),
+        value_of((random_recipe()).recipe, 'id % 5'), value_of('h', 'id'),
+        value_of(pick(ARRAY['w', 'h::int8', '9223372036854775807 - s']), 'id'),
+        value_of(random_numeric(), 'id'));
+    keys text := pick(ARRAY['', 'k1', 'k1', 'k1', 'k1, k2', 'i % 4, k2, k1',
+                            CASE WHEN key.collatable THEN 'k1 COLLATE icu_no_case' ELSE 'i' END]);
+    -- Equal keys may print differently, so a group is known by its first id.
+    query text := format('SELECT min(id), %s, %s, %s FROM input %s %s %s',
+                         random_aggregate(), random_aggregate(), random_aggregate(),
+                         pick(ARRAY['', '', 'WHERE i > 0']), 'GROUP BY ' || nullif(keys, ''),
+                         pick(ARRAY['', '', 'HAVING count(*) % 2 = 1']));
+    settings text;
+    before bigint := executions('agg');
+BEGIN
+    EXECUTE format('CREATE TABLE input AS SELECT id, %s FROM generate_series(1, %s) id', columns, n);
+    IF draw(2) = 0 THEN
+        ANALYZE input;
+    END IF;
+    settings := random_settings();
+    IF outcome(query, false) <> outcome(query, true) THEN
+        failure := format('%s rows of %s; %s; %s', n, columns, settings, query);
+    END IF;
+    -- The checksum is one aggregate.
+    taken := executions('agg') > before + 1;
+    SET LOCAL work_mem = '64MB';
+    DROP TABLE input;
+END $$;
+
+SELECT count(*) AS cases, avg(taken::int) > 0.8 AS most_taken, string_agg(failure, E'\n') AS failures
+FROM unnest('{0, 1, 100, 1024, 1025, 4000, 15000}'::int[]) AS n, generate_series(1, 35) AS round,
+     try_case(n + 0 * round);
+
+SELECT spills > 0 AS some_spilled FROM hwc_stats() WHERE operator = 'agg';
+
+SET client_min_messages = warning;
+DROP SCHEMA agg_random CASCADE;
