@@ -7,6 +7,9 @@
  * are in a packed row, which the record names by offset.  Slots are chosen by the
  * top bits of the hash, so partitioned input stays within a slice of them, and
  * growing the table reads and writes them in order.
+ *
+ * Input in hash order, from our own partitions or from a node below, fills one
+ * slice long before the others.  So long probes make the table grow too.
  */
 #include "postgres.h"
 
@@ -20,6 +23,7 @@
 #define MIN_SLOT_BITS 6
 #define MAX_GROUPS ((uint32) 1 << 30)
 #define DIRECT_ENTRIES 8192
+#define CROWDED_STEPS 6 /* per row; half-full slots take 1.5 */
 
 /* After the codes */
 typedef struct RecordHeader
@@ -63,6 +67,7 @@ hwc_groups_clear(HwcGroupTable *table)
 {
 	table->ngroups = 0;
 	table->slot_bits = 0;
+	table->wanted_slot_bits = MIN_SLOT_BITS;
 	table->row_bytes = 0;
 	table->direct_min = PG_INT64_MAX;
 	table->direct_max = PG_INT64_MIN;
@@ -83,10 +88,10 @@ uint32
 hwc_groups_room(const HwcGroupTable *table, Size limit)
 {
 	Size per_group = table->record_size + table->row_bytes / Max(table->ngroups, 1);
-	Size most = 0;
+	Size most = table->ngroups;
 
 	/* Slots are at most half full, and while they double the old ones are still there. */
-	for (int bits = Max(table->slot_bits, MIN_SLOT_BITS); most < MAX_GROUPS; bits++)
+	for (int bits = table->wanted_slot_bits; most < MAX_GROUPS; bits++)
 	{
 		Size slots = (Size) 1 << bits;
 		Size slot_bytes = slots * sizeof(HwcGroupSlot);
@@ -130,14 +135,14 @@ grow_slots(HwcGroupTable *table, int bits)
 	hwc_buffer_release(table->slots);
 	table->spare_slots = table->slots;
 	table->slots = buffer;
-	table->slot_bits = bits;
+	table->slot_bits = table->wanted_slot_bits = bits;
 }
 
 static void
 make_room(HwcGroupTable *table, uint32 groups)
 {
 	Size wanted = (Size) table->ngroups + groups;
-	int bits = Max(table->slot_bits, MIN_SLOT_BITS);
+	int bits = groups > 0 ? table->wanted_slot_bits : Max(table->slot_bits, MIN_SLOT_BITS);
 
 	while (((Size) 1 << bits) < 2 * wanted)
 		bits++;
@@ -310,6 +315,7 @@ find_groups(HwcGroupTable *table, const HwcGroupKeys *keys, int nkeys, bool exac
 	Size mask = ((Size) 1 << table->slot_bits) - 1;
 	uint32 first_new = table->ngroups;
 	uint32 next = first_new;
+	Size steps = 0;
 	int missed = 0;
 
 	for (int i = 0, n = keys->n; i < n; i++)
@@ -325,7 +331,10 @@ find_groups(HwcGroupTable *table, const HwcGroupKeys *keys, int nkeys, bool exac
 			uint64 difference;
 
 			if (slots[s].hash != hashes[i])
+			{
+				steps++;
 				continue;
+			}
 			difference = header_of(record, nkeys)->null_mask ^ null_mask;
 			for (int k = 0; k < nkeys; k++)
 				difference |= ((uint64 *) record)[k] ^ keys->codes[k][i];
@@ -349,6 +358,9 @@ find_groups(HwcGroupTable *table, const HwcGroupKeys *keys, int nkeys, bool exac
 		missed += group == HWC_NO_GROUP;
 		groups[i] = group;
 	}
+	if (next > first_new && steps > (Size) CROWDED_STEPS * Max(keys->n, HWC_BATCH_ROWS / 4) &&
+		((Size) 1 << table->slot_bits) < (Size) 2 * MAX_GROUPS)
+		table->wanted_slot_bits = table->slot_bits + 1;
 	table->ngroups = next;
 	return missed;
 }

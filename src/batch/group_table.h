@@ -32,6 +32,7 @@ typedef struct HwcGroupTable
 
 	uint32 ngroups;
 	int slot_bits;
+	int wanted_slot_bits; /* no group is added with fewer */
 	Size row_bytes;
 	HwcBuffer *slots;
 	HwcBuffer *spare_slots; /* empty, except while the slots double */
