@@ -71,6 +71,13 @@ hwc_is_null(const HwcColumn *column, int row)
 	return column->nulls != NULL && column->nulls[row];
 }
 
+/* Does this varlena have a one-byte header, with its data right behind it? */
+static inline bool
+hwc_is_short(const char *varlena)
+{
+	return VARATT_IS_1B(varlena) && !VARATT_IS_1B_E(varlena);
+}
+
 /* Is this varlena compressed or out of line? */
 static inline bool
 hwc_is_toasted(Datum value)

@@ -217,94 +217,125 @@ hwc_decimal_to_numeric(int128 value, int scale, HwcScratch *scratch)
 }
 
 /*
- * Multiplies by 10^e, for e from -3 to 6.  Where e is negative the division is
- * exact, so it is a shift and a multiplication by the inverse of 5^-e mod 2^64.
+ * How to read the short numerics that have one header.  Their digits, padded to
+ * three, are multiplied by 10^e.  Where e is negative the division is exact, so it
+ * is a multiplication by the inverse of 5^-e mod 2^64, and a shift.
  */
+typedef struct Scaling
+{
+	uint64 factor; /* includes the sign */
+	int32 header;  /* -1 if the result might overflow */
+	int32 shift;
+} Scaling;
+
+#define SMALL_DIGITS 3
 #define INVERSE_OF_5 UINT64CONST(0xCCCCCCCCCCCCCCCD)
-static const uint64 scaling_factors[] = {INVERSE_OF_5 * INVERSE_OF_5 * INVERSE_OF_5,
-										 INVERSE_OF_5 *INVERSE_OF_5,
-										 INVERSE_OF_5,
-										 1,
-										 10,
-										 100,
-										 1000,
-										 10000,
-										 100000,
-										 1000000};
-static const uint8 scaling_shifts[lengthof(scaling_factors)] = {3, 2, 1};
+#define NSCALINGS 16
+#define SCALING_OF(header) ((header) % 8 | ((header) &SHORT_NEGATIVE) / (SHORT_NEGATIVE / 8))
+
+/* For both signs, and the weights from -4 to 3. */
+static const Scaling *
+scalings_for(int scale)
+{
+	static Scaling cache[HWC_MAX_SCALE + 1][NSCALINGS];
+	Scaling *scalings = cache[scale];
+
+	if (scalings[0].factor != 0)
+		return scalings;
+	for (int i = 0; i < NSCALINGS; i++)
+	{
+		int weight = i / 2 - 4;
+		bool negative = i % 2;
+		int header = FORM_SHORT | (negative ? SHORT_NEGATIVE : 0) | scale << SHORT_SCALE_SHIFT |
+					 (weight & SHORT_WEIGHT_MASK);
+		int exponent = scale + BASE_DIGITS * (weight + 1 - SMALL_DIGITS);
+		uint64 factor = negative ? -1 : 1;
+
+		for (int e = 0; e < abs(exponent); e++)
+			factor *= exponent < 0 ? INVERSE_OF_5 : 10;
+		scalings[SCALING_OF(header)] = (Scaling){
+			factor, exponent + BASE_DIGITS * SMALL_DIGITS <= 18 ? header : -1, Max(-exponent, 0)};
+	}
+	return scalings;
+}
 
 /*
  * The common case, with no branch on the number of digits: a short numeric
  * with a short varlena header, the expected scale and at most three digits.
  */
 HWC_INLINE bool
-decode_small(const char *numeric, int scale, int64 *value)
+decode_small(const char *numeric, const Scaling *scalings, int64 *value)
 {
-	uint32 ndigits = (VARSIZE_1B(numeric) - VARHDRSZ_SHORT) / sizeof(int16) - 1;
+	/* For a digit that is absent, read the header and multiply it by zero. */
+	static const struct
+	{
+		uint64 unit[SMALL_DIGITS];
+		uint8 at[SMALL_DIGITS];
+	} shapes[] = {{{0, 0, 0}, {0, 0, 0}},
+				  {{100000000, 0, 0}, {2, 0, 0}},
+				  {{100000000, BASE, 0}, {2, 4, 0}},
+				  {{100000000, BASE, 1}, {2, 4, 6}}};
+	Size ndigits = (Size) VARSIZE_1B(numeric) / sizeof(int16) - 1;
 	const char *header_at = numeric + VARHDRSZ_SHORT;
-	uint16 header;
-	uint32 step;
-	uint64 digits;
-	int64 sign;
+	const Scaling *scaling;
+	uint32 header;
+	uint64 digits = 0;
 
-	if (unlikely(!VARATT_IS_1B(numeric) || ndigits > 3))
+	if (unlikely(!VARATT_IS_1B(numeric) || ndigits > SMALL_DIGITS))
 		return false;
 	header = HWC_LOAD_AS(uint16, header_at);
-	step = scale + BASE_DIGITS * (SHORT_WEIGHT(header) - (int) ndigits + 1) + 3;
-	step = ndigits == 0 ? 0 : step;
-	if (unlikely((header & ~(SHORT_NEGATIVE | SHORT_WEIGHT_MASK)) !=
-					 (FORM_SHORT | scale << SHORT_SCALE_SHIFT) ||
-				 step >= lengthof(scaling_factors)))
+	scaling = &scalings[SCALING_OF(header)];
+	if (unlikely(scaling->header != (int32) header))
 		return false;
 
-	/* For a digit that is absent, read the header and multiply it by zero. */
-	{
-		static const struct
-		{
-			uint8 at[3];
-			uint32 unit[3];
-		} shapes[4] = {{{0, 0, 0}, {0, 0, 0}},
-					   {{2, 0, 0}, {1, 0, 0}},
-					   {{4, 2, 0}, {1, BASE, 0}},
-					   {{6, 4, 2}, {1, BASE, BASE * BASE}}};
-
-		digits = 0;
 #pragma GCC unroll 3
-		for (int d = 0; d < 3; d++)
-			digits += (uint64) HWC_LOAD_AS(uint16, header_at + shapes[ndigits].at[d]) *
-					  shapes[ndigits].unit[d];
-	}
-	sign = -(int64) ((header & SHORT_NEGATIVE) != 0);
-	*value = ((int64) ((digits >> scaling_shifts[step]) * scaling_factors[step]) ^ sign) - sign;
+	for (int d = 0; d < SMALL_DIGITS; d++)
+		digits += HWC_LOAD_AS(uint16, header_at + shapes[ndigits].at[d]) * shapes[ndigits].unit[d];
+	*value = (int64) (digits * scaling->factor) >> scaling->shift;
 	return true;
 }
 
-static bool
-decode_narrow(HwcColumn column, int n, int64 *narrow, int *common_scale)
+static pg_noinline bool
+decode_any(Datum numeric, int expected_scale, int64 *narrow)
 {
-	int first = 0;
-	int scale = 0;
 	int128 value;
+	int scale;
 
-	while (first < n && hwc_is_null(&column, first))
-		first++;
-	if (first < n && !hwc_decimal_from_numeric(column.values[first], &value, &scale))
+	if (!hwc_decimal_from_numeric(numeric, &value, &scale))
 		return false;
-	*common_scale = scale;
+	*narrow = (int64) value;
+	return scale == expected_scale && value == *narrow;
+}
 
-	for (int i = 0, expected = scale; i < n; i++)
+HWC_INLINE bool
+decode_at_scale(const Datum *values, const bool *nulls, int n, int scale, int64 *narrow)
+{
+	const Scaling *scalings = scalings_for(scale);
+
+	for (int i = 0; i < n; i++)
 	{
-		if (hwc_is_null(&column, i))
+		if (nulls && nulls[i])
 			narrow[i] = 0;
-		else if (!decode_small(DatumGetPointer(column.values[i]), expected, &narrow[i]))
-		{
-			if (!hwc_decimal_from_numeric(column.values[i], &value, &scale) || scale != expected ||
-				value != (int64) value)
-				return false;
-			narrow[i] = (int64) value;
-		}
+		else if (unlikely(!decode_small(DatumGetPointer(values[i]), scalings, &narrow[i])) &&
+				 !decode_any(values[i], scale, &narrow[i]))
+			return false;
 	}
 	return true;
+}
+
+static pg_noinline bool
+decode_narrow(HwcColumn column, int n, int64 *narrow, int *scale)
+{
+	int first = 0;
+	int128 value;
+
+	*scale = 0;
+	while (first < n && hwc_is_null(&column, first))
+		first++;
+	if (first < n && !hwc_decimal_from_numeric(column.values[first], &value, scale))
+		return false;
+	return column.nulls ? decode_at_scale(column.values, column.nulls, n, *scale, narrow)
+						: decode_at_scale(column.values, NULL, n, *scale, narrow);
 }
 
 static bool

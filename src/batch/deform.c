@@ -16,6 +16,8 @@
 #include "kernel/bytes.h"
 
 #define TRACKED_ATTRIBUTES 64
+#define LANES 4
+#define MAX_RUN 16
 
 static bool
 always_present(const HwcHeapBatch *heap, int attribute)
@@ -110,17 +112,21 @@ align_up(char *at, uintptr_t align)
 
 /* Moves *at to the start of a value, and returns its end. */
 HWC_INLINE char *
+locate_varlena(char **at, const HwcType *type)
+{
+	if (likely(hwc_is_short(*at)))
+		return *at + VARSIZE_1B(*at);
+	/* Padding is zero, so anything else is a header, which may be unaligned. */
+	if (**at == 0)
+		*at = align_up(*at, type->align);
+	return *at + VARSIZE_ANY(*at);
+}
+
+HWC_INLINE char *
 locate(char **at, HwcType type)
 {
 	if (type.length == -1)
-	{
-		/* Padding is zero, so anything else is a header, which may be unaligned. */
-		if (likely(VARATT_IS_1B(*at) && !VARATT_IS_1B_E(*at)))
-			return *at + VARSIZE_1B(*at);
-		if (**at == 0)
-			*at = align_up(*at, type.align);
-		return *at + VARSIZE_ANY(*at);
-	}
+		return locate_varlena(at, &type);
 	*at = align_up(*at, type.align);
 	return *at + (type.length > 0 ? (Size) type.length : strlen(*at) + 1);
 }
@@ -194,16 +200,72 @@ walk_attribute(HwcHeapBatch *heap, int attribute, const HwcRowNumber *rows, int 
 #define WALK(length) walk_present(cursors, type, rows, n, values, length)
 	if (!always_present(heap, attribute))
 		walk_optional(heap, attribute, rows, n, column);
-	/* NOLINTNEXTLINE(bugprone-branch-clone): each copy is compiled for what its test knows */
-	else if (type.length == -1 && values == NULL)
-		WALK(0);
-	else if (type.length == -1)
-		WALK(0);
 	else if (values == NULL)
 		WALK(0);
 	else
 		FOR_LENGTH(type, WALK);
 #undef WALK
+}
+
+/* Steps over "count" varlenas in a few rows, whose chains of loads then overlap. */
+HWC_INLINE void
+walk_lanes(char **cursors, const HwcAttribute *attributes, Datum *const *values, int count,
+		   const HwcRowNumber *rows, int lanes)
+{
+	char *at[LANES];
+	Size row[LANES];
+
+#pragma GCC unroll 4
+	for (int l = 0; l < lanes; l++)
+		at[l] = cursors[row[l] = rows[l]];
+	for (int a = 0; a < count; a++)
+	{
+		Datum *column = values[a];
+
+#pragma GCC unroll 4
+		for (int l = 0; l < lanes; l++)
+		{
+			char *start = at[l];
+
+			at[l] = locate_varlena(&start, &attributes[a].type);
+			column[row[l]] = PointerGetDatum(start);
+		}
+	}
+#pragma GCC unroll 4
+	for (int l = 0; l < lanes; l++)
+		cursors[row[l]] = at[l];
+}
+
+/*
+ * Steps over the next varlenas that every row has, up to attribute "last", and says whether there
+ * were any.  A batch's tuples exceed L1, so each is visited once for the whole run.
+ */
+static pg_noinline bool
+walk_varlenas(HwcHeapBatch *heap, int last, const HwcRowNumber *rows, int n)
+{
+	const HwcAttribute *attributes = &heap->attributes[heap->walked];
+	char **cursors = heap->cursors;
+	Datum unwanted[HWC_BATCH_ROWS];
+	Datum *values[MAX_RUN];
+	int count = 0;
+	int i = 0;
+
+	for (; count < MAX_RUN && heap->walked <= last && attributes[count].type.length == -1 &&
+		   always_present(heap, heap->walked);
+		 count++, heap->walked++)
+	{
+		values[count] = unwanted;
+		if (attributes[count].wanted)
+			values[count] = heap->batch.columns[heap->walked].values =
+				hwc_scratch_array(&heap->scratch, Datum, heap->batch.nrows);
+	}
+	if (count == 0)
+		return false;
+	for (; i + LANES <= n; i += LANES)
+		walk_lanes(cursors, attributes, values, count, rows + i, LANES);
+	for (; i < n; i++)
+		walk_lanes(cursors, attributes, values, count, rows + i, 1);
+	return true;
 }
 
 static void
@@ -245,7 +307,8 @@ load_column(HwcBatch *batch, int attribute, const HwcRowNumber *rows, int n)
 	if (heap->walked == 0)
 		start_walk(heap, rows, n);
 	while (heap->walked <= attribute)
-		walk_attribute(heap, heap->walked++, rows, n);
+		if (!walk_varlenas(heap, attribute, rows, n))
+			walk_attribute(heap, heap->walked++, rows, n);
 }
 
 void

@@ -116,12 +116,33 @@ to_instants(int64 *times, int n)
 	}
 }
 
+/* Compares dates with a constant midnight as dates; "date - interval" makes such constants. */
+static bool
+compare_with_midnight(HwcCall *call)
+{
+	Timestamp midnight = hwc_arg_ints(call, 1)[0];
+	HwcColumn day;
+
+	if (call->variant & (FIRST_ZONED | SECOND_ZONED) || !call->constant[1] ||
+		call->arg_lengths[0] != sizeof(DateADT) || call->arg_lengths[1] != sizeof(Timestamp) ||
+		midnight % USECS_PER_DAY != 0)
+		return false;
+	day = hwc_column_repeat(Int64GetDatum(midnight / USECS_PER_DAY), false, call->n, call->scratch);
+	hwc_compare(call->variant & COMPARISON_MASK, hwc_arg_ints(call, 0), (const int64 *) day.values,
+				call->n, hwc_result_ints(call));
+	return true;
+}
+
 static bool
 compare(HwcCall *call)
 {
-	int64 *a = arg_timestamps(call, 0);
-	int64 *b = arg_timestamps(call, 1);
+	int64 *a;
+	int64 *b;
 
+	if (compare_with_midnight(call))
+		return true;
+	a = arg_timestamps(call, 0);
+	b = arg_timestamps(call, 1);
 	if (a == NULL || b == NULL)
 		return false;
 	if (call->variant & (FIRST_ZONED | SECOND_ZONED))

@@ -136,12 +136,13 @@ varlena_code(Datum value, HwcKeyKind kind)
 }
 
 static pg_noinline uint64
-toasted_code(Datum value, HwcKeyKind kind)
+long_varlena_code(Datum value, HwcKeyKind kind)
 {
 	struct varlena *plain = PG_DETOAST_DATUM_PACKED(value);
 	uint64 code = varlena_code(PointerGetDatum(plain), kind);
 
-	pfree(plain);
+	if (PointerGetDatum(plain) != value)
+		pfree(plain);
 	CHECK_FOR_INTERRUPTS();
 	return code;
 }
@@ -155,14 +156,15 @@ varlena_codes(HwcColumn column, int n, HwcKeyKind kind, uint64 *codes)
 	for (int i = 0; i < n; i++)
 	{
 		Datum value = column.values[i];
+		uint64 code;
 
-		if (hwc_is_null(&column, i))
-			codes[i] = 0;
-		else if (unlikely(hwc_is_toasted(value)))
-			codes[i] = toasted_code(value, kind);
+		if (unlikely(hwc_is_null(&column, i)))
+			code = 0;
+		else if (likely(hwc_is_short(DatumGetPointer(value))))
+			code = varlena_code(value, kind);
 		else
-			codes[i] = varlena_code(value, kind);
-		all |= codes[i];
+			code = long_varlena_code(value, kind);
+		all |= codes[i] = code;
 	}
 	return !IS_INEXACT(all);
 }
@@ -227,7 +229,7 @@ toasted_equal(HwcKey *key, Datum left, Datum right)
 {
 	struct varlena *a = PG_DETOAST_DATUM_PACKED(left);
 	struct varlena *b = PG_DETOAST_DATUM_PACKED(right);
-	bool equal = hwc_key_equal(key, PointerGetDatum(a), PointerGetDatum(b));
+	bool equal = hwc_key_equal_slowly(key, PointerGetDatum(a), PointerGetDatum(b));
 
 	if (PointerGetDatum(a) != left)
 		pfree(a);
@@ -255,7 +257,7 @@ operator_equal(HwcKey *key, Datum left, Datum right)
 }
 
 bool
-hwc_key_equal(HwcKey *key, Datum left, Datum right)
+hwc_key_equal_slowly(HwcKey *key, Datum left, Datum right)
 {
 	Size size;
 

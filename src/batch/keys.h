@@ -12,6 +12,7 @@
 #include "fmgr.h"
 
 #include "batch/batch.h"
+#include "kernel/bytes.h"
 
 typedef enum HwcKeyKind
 {
@@ -45,8 +46,22 @@ extern void hwc_key_init(HwcKey *key, Oid equal_operator, Oid collation, Oid typ
 extern const uint64 *hwc_key_codes(HwcKey *key, const HwcColumn *column, int n, bool *exact,
 								   HwcScratch *scratch);
 
+extern bool hwc_key_equal_slowly(HwcKey *key, Datum left, Datum right);
+
 /* Compares two values that are not NULL.  "key" is the left side's. */
-extern bool hwc_key_equal(HwcKey *key, Datum left, Datum right);
+HWC_INLINE bool
+hwc_key_equal(HwcKey *key, Datum left, Datum right)
+{
+	const char *a = DatumGetPointer(left);
+	const char *b = DatumGetPointer(right);
+
+	/* Their hashes were equal, so most values are identical, header and all. */
+	if ((key->kind == HWC_KEY_BYTES || key->kind == HWC_KEY_PADDED ||
+		 key->kind == HWC_KEY_NUMERIC) &&
+		likely(hwc_is_short(a) && *a == *b && hwc_bytes_equal(a, b, VARSIZE_1B(a))))
+		return true;
+	return hwc_key_equal_slowly(key, left, right);
+}
 
 /* The keys of one side of a join. */
 typedef struct HwcJoinKeys

@@ -130,7 +130,7 @@ extern void hwc_join_filter_drop(HwcJoin *join);
 
 /* join_parallel.c */
 extern Size hwc_join_shared_size(HwcNode *node, int nworkers);
-extern void hwc_join_shared_init(HwcNode *node, void *shared, dsm_segment *segment, int nworkers);
+extern void hwc_join_shared_init(HwcNode *node, void *memory, dsm_segment *segment, int nworkers);
 extern void hwc_join_shared_reset(HwcNode *node, void *memory);
 extern void hwc_join_shared_attach(HwcNode *node, void *memory);
 extern void hwc_join_shared_detach(HwcNode *node);
