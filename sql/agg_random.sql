@@ -42,6 +42,9 @@ DECLARE
         value_of(pick(ARRAY['w', 'h::int8', '9223372036854775807 - s']), 'id'),
         value_of(random_numeric(), 'id'));
     keys text := pick(ARRAY['', 'k1', 'k1', 'k1', 'k1, k2', 'i % 4, k2, k1',
+                            -- Keys that ascend to the end, or for a while.
+                            pick(ARRAY['id / 3', 'id * 9 % 22500', 'nullif(id / 2 * 7, 10500)',
+                                       '-9223372036854775808 + id / 2 * 7']),
                             CASE WHEN key.collatable THEN 'k1 COLLATE icu_no_case' ELSE 'i' END]);
     -- Equal keys may print differently, so a group is known by its first id.
     query text := format('SELECT min(id), %s, %s, %s FROM input %s %s %s',

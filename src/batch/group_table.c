@@ -10,10 +10,14 @@
  *
  * Input in hash order, from our own partitions or from a node below, fills one
  * slice long before the others.  So long probes make the table grow too.
+ *
+ * Tables are often stored in the order of an integer key.  While it ascends, a row
+ * belongs to the last group or to a new one, so the slots are not built until it falls.
  */
 #include "postgres.h"
 
 #include "miscadmin.h"
+#include "port/pg_bitutils.h"
 
 #include "batch/group_table.h"
 #include "kernel/arith.h"
@@ -66,6 +70,7 @@ void
 hwc_groups_clear(HwcGroupTable *table)
 {
 	table->ngroups = 0;
+	table->ascending = table->nkeys == 1 && table->keys[0].kind == HWC_KEY_INTEGER;
 	table->slot_bits = 0;
 	table->wanted_slot_bits = MIN_SLOT_BITS;
 	table->row_bytes = 0;
@@ -84,14 +89,21 @@ hwc_groups_memory(const HwcGroupTable *table)
 	return table->slots->size + table->ngroups * table->record_size + table->row_bytes;
 }
 
+/* Slots are at most half full. */
+static int
+bits_for(Size groups)
+{
+	return Max((int) pg_ceil_log2_64(2 * groups), MIN_SLOT_BITS);
+}
+
 uint32
 hwc_groups_room(const HwcGroupTable *table, Size limit)
 {
 	Size per_group = table->record_size + table->row_bytes / Max(table->ngroups, 1);
 	Size most = table->ngroups;
 
-	/* Slots are at most half full, and while they double the old ones are still there. */
-	for (int bits = table->wanted_slot_bits; most < MAX_GROUPS; bits++)
+	/* While the slots double, the old ones are still there. */
+	for (int bits = Max(table->wanted_slot_bits, bits_for(most)); most < MAX_GROUPS; bits++)
 	{
 		Size slots = (Size) 1 << bits;
 		Size slot_bytes = slots * sizeof(HwcGroupSlot);
@@ -105,6 +117,17 @@ hwc_groups_room(const HwcGroupTable *table, Size limit)
 	if (table->row_bytes > MAX_ROW_BYTES)
 		return 0;
 	return most > table->ngroups ? most - table->ngroups : 0;
+}
+
+/* For a key that is known to be absent. */
+static inline void
+insert_slot(HwcGroupSlot *slots, int bits, HwcGroupSlot slot)
+{
+	Size s = slot.hash >> (32 - bits);
+
+	while (slots[s].group != 0)
+		s = (s + 1) & (((Size) 1 << bits) - 1);
+	slots[s] = slot;
 }
 
 static void
@@ -122,15 +145,10 @@ grow_slots(HwcGroupTable *table, int bits)
 		memset(slots, 0, count * sizeof(HwcGroupSlot));
 	for (Size i = 0; i < old_count; i++)
 	{
-		Size s = old[i].hash >> (32 - bits);
-
 		if (i % 65536 == 0)
 			CHECK_FOR_INTERRUPTS();
-		if (old[i].group == 0)
-			continue;
-		while (slots[s].group != 0)
-			s = (s + 1) & (count - 1);
-		slots[s] = old[i];
+		if (old[i].group != 0)
+			insert_slot(slots, bits, old[i]);
 	}
 	hwc_buffer_release(table->slots);
 	table->spare_slots = table->slots;
@@ -139,17 +157,23 @@ grow_slots(HwcGroupTable *table, int bits)
 }
 
 static void
-make_room(HwcGroupTable *table, uint32 groups)
+reserve_slots(HwcGroupTable *table, uint32 groups)
 {
-	Size wanted = (Size) table->ngroups + groups;
-	int bits = groups > 0 ? table->wanted_slot_bits : Max(table->slot_bits, MIN_SLOT_BITS);
+	int bits = bits_for((Size) table->ngroups + groups);
 
-	while (((Size) 1 << bits) < 2 * wanted)
-		bits++;
+	if (groups > 0)
+		bits = Max(bits, table->wanted_slot_bits);
 	if (bits > table->slot_bits)
 		grow_slots(table, bits);
-	if (wanted * table->record_size > table->records->size)
-		hwc_buffer_reserve(table->records, 2 * wanted * table->record_size);
+}
+
+static void
+reserve_records(HwcGroupTable *table, uint32 groups)
+{
+	Size wanted = ((Size) table->ngroups + groups) * table->record_size;
+
+	if (wanted > table->records->size)
+		hwc_buffer_reserve(table->records, 2 * wanted);
 }
 
 /* Does the direct array cover these keys?  Moves its window if it has to. */
@@ -365,6 +389,87 @@ find_groups(HwcGroupTable *table, const HwcGroupKeys *keys, int nkeys, bool exac
 	return missed;
 }
 
+static inline int64 *
+integer_key_of(const HwcGroupTable *table, uint32 group)
+{
+	return (int64 *) (table->records->data + group * table->record_size);
+}
+
+/* False, with no group added, if the key falls or there is too little room. */
+static bool
+find_ascending(HwcGroupTable *table, const HwcGroupKeys *keys, uint32 room, uint32 *groups,
+			   HwcRowNumber *new_rows)
+{
+	const int64 *values = (const int64 *) keys->codes[0];
+	uint32 first_new = table->ngroups;
+	int64 last = first_new > 0 ? *integer_key_of(table, first_new - 1) : PG_INT64_MIN;
+	bool fell = false;
+	uint32 nnew = 0;
+
+	if (keys->null_masks || (first_new == 0 && keys->n > 0 && values[0] == last))
+		return false;
+	for (int i = 0, n = keys->n; i < n; last = values[i++])
+	{
+		fell |= values[i] < last;
+		new_rows[nnew] = i;
+		nnew += values[i] != last;
+		groups[i] = first_new + nnew - 1;
+	}
+	if (fell || nnew > room)
+		return false;
+
+	for (uint32 i = 0; i < nnew; i++)
+	{
+		int64 *record = integer_key_of(table, first_new + i);
+
+		*record = values[new_rows[i]];
+		*header_of((char *) record, 1) = (RecordHeader){0};
+	}
+	table->ngroups += nnew;
+	return true;
+}
+
+/* hwc_groups_room() has kept memory for the slots all along. */
+static void
+stop_ascending(HwcGroupTable *table, uint32 room)
+{
+	HwcGroupSlot *slots;
+
+	table->ascending = false;
+	reserve_slots(table, room);
+	slots = (HwcGroupSlot *) table->slots->data;
+	for (uint32 first = 0; first < table->ngroups; first += HWC_BATCH_ROWS)
+	{
+		int n = (int) Min(table->ngroups - first, HWC_BATCH_ROWS);
+		uint64 codes[HWC_BATCH_ROWS];
+		uint32 hashes[HWC_BATCH_ROWS];
+
+		CHECK_FOR_INTERRUPTS();
+		for (int i = 0; i < n; i++)
+			codes[i] = *integer_key_of(table, first + i);
+		hwc_hash_column(codes, n, true, hashes);
+		for (int i = 0; i < n; i++)
+			insert_slot(slots, table->slot_bits, (HwcGroupSlot){hashes[i], first + i + 1});
+	}
+}
+
+static int
+find_hashed(HwcGroupTable *table, const HwcGroupKeys *keys, uint32 room, bool prefetch,
+			uint32 *groups, HwcRowNumber *new_rows)
+{
+	if (table->ascending)
+		stop_ascending(table, room);
+	reserve_slots(table, room);
+	if (prefetch)
+		prefetch_groups(table, keys, groups);
+
+	if (keys->exact && table->nkeys == 1)
+		return find_groups(table, keys, 1, true, room, groups, new_rows);
+	if (keys->exact && table->nkeys == 2)
+		return find_groups(table, keys, 2, true, room, groups, new_rows);
+	return find_groups(table, keys, table->nkeys, keys->exact, room, groups, new_rows);
+}
+
 static void
 keep_values(HwcGroupTable *table, const HwcColumn *columns, uint32 first,
 			const HwcRowNumber *new_rows, int n)
@@ -401,20 +506,13 @@ hwc_groups_find(HwcGroupTable *table, const HwcGroupKeys *keys, uint32 room, boo
 				uint32 *groups, HwcRowNumber *new_rows)
 {
 	uint32 first_new = table->ngroups;
-	int missed;
+	int missed = 0;
 
 	hwc_mark_phase(HWC_PHASE_BUILD);
 	room = Min(room, (uint32) keys->n);
-	make_room(table, room);
-	if (prefetch)
-		prefetch_groups(table, keys, groups);
-
-	if (keys->exact && table->nkeys == 1)
-		missed = find_groups(table, keys, 1, true, room, groups, new_rows);
-	else if (keys->exact && table->nkeys == 2)
-		missed = find_groups(table, keys, 2, true, room, groups, new_rows);
-	else
-		missed = find_groups(table, keys, table->nkeys, keys->exact, room, groups, new_rows);
+	reserve_records(table, room);
+	if (!table->ascending || !find_ascending(table, keys, room, groups, new_rows))
+		missed = find_hashed(table, keys, room, prefetch, groups, new_rows);
 
 	for (Size word = table->state_offset; word < table->record_size; word += sizeof(uint64))
 		for (Size g = first_new; g < table->ngroups; g++)

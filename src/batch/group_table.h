@@ -31,6 +31,7 @@ typedef struct HwcGroupTable
 	Size state_offset; /* in a record */
 
 	uint32 ngroups;
+	bool ascending; /* a lone integer key that has never gone down; there are no slots yet */
 	int slot_bits;
 	int wanted_slot_bits; /* no group is added with fewer */
 	Size row_bytes;

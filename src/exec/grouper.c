@@ -215,7 +215,7 @@ add_rows(HwcGrouper *grouper, const HwcColumn *input, int n, uint32 *hashes)
 	}
 
 	hwc_groups_prepare(table, columns, n, hashes, &keys);
-	if (!grouper->considered_partitioning && grouper->spill == NULL &&
+	if (!grouper->considered_partitioning && grouper->spill == NULL && !table->ascending &&
 		memory > Max(caches->last_level / 2, 8 * caches->l2))
 		consider_partitioning(grouper, &keys);
 	if (grouper->partitioner)
