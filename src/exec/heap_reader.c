@@ -61,6 +61,25 @@ hwc_heap_reader_reset(HwcHeapReader *reader)
 	reader->next_tuple = reader->page_tuples = 0;
 }
 
+/*
+ * Pages that were read in order mostly lie in neighbouring buffers.  If ours do, core will
+ * soon want the header and the line pointers of the next one.  A wrong guess does no harm.
+ */
+static void
+prefetch_next_page(HwcHeapReader *reader, Buffer buffer)
+{
+	if (buffer == reader->last_buffer + 1 && buffer > 0 && buffer < NBuffers)
+	{
+		const char *page = BufferGetPage(buffer + 1);
+		Size size = SizeOfPageHeaderData + reader->page_tuples * sizeof(ItemIdData);
+
+		for (Size at = 0; at < size; at += HWC_CACHE_LINE)
+			__builtin_prefetch(page + at);
+		__builtin_prefetch(page + BLCKSZ - 1);
+	}
+	reader->last_buffer = buffer;
+}
+
 static bool
 next_page(HwcHeapReader *reader)
 {
@@ -78,6 +97,7 @@ next_page(HwcHeapReader *reader)
 	reader->next_tuple = 0;
 	reader->page_tuples = (int) scan->rs_ntuples;
 	scan->rs_cindex = scan->rs_ntuples - 1;
+	prefetch_next_page(reader, scan->rs_cbuf);
 
 	/* Core has counted the first. */
 	if (pgstat_should_count_relation(relation))

@@ -22,6 +22,7 @@ typedef struct HwcHeapReader
 	int next_tuple; /* on the scan's current page */
 	int page_tuples;
 	int npinned;
+	Buffer last_buffer;
 	Buffer pinned[HWC_MAX_PINNED_PAGES];
 } HwcHeapReader;
 
