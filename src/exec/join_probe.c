@@ -331,6 +331,8 @@ find_first_matches(HwcProbe *probe, int stop)
 	const uint32 *hashes = probe->input->hashes;
 	uint32 *begin = probe->begin;
 	uint32 *end = probe->end;
+	HwcRowNumber *pair_outer = probe->pair_outer;
+	uint32 *pair_entries = probe->pair_entries;
 	HwcRowNumber open[HWC_BATCH_ROWS];
 	int nopen = 0;
 
@@ -347,17 +349,29 @@ find_first_matches(HwcProbe *probe, int stop)
 		for (int i = 0; i < nopen; i++)
 		{
 			int row = open[i];
-			uint32 last = begin[row] + Min(stride, end[row] - begin[row]);
+			uint32 e = begin[row];
+			uint32 last = e + Min(stride, end[row] - e);
 
-			for (uint32 e = begin[row]; e < last; e++)
+			do
 			{
-				probe->pair_outer[n] = row;
-				probe->pair_entries[n] = e;
+				pair_outer[n] = row;
+				pair_entries[n] = e;
 				n += stored == NULL || stored[e] == hashes[row];
-			}
+			} while (unlikely(++e < last));
 		}
 		if ((n = find_matches(probe, n, !probe->cautious)) < 0)
 			return false;
+
+		/* Along a foreign key, every first candidate is a match. */
+		if (stride == 1 && n == nopen)
+		{
+			for (int i = 0; i < n; i++)
+			{
+				probe->first_match[open[i]] = pair_entries[i];
+				begin[open[i]] = end[open[i]];
+			}
+			break;
+		}
 
 		/* Backwards, so that a row's first match is the one that stays. */
 		while (n-- > 0)
