@@ -37,7 +37,7 @@ add(DecimalSum *state, int128 value, int scale, int count, bool squares)
 	int128 sum_of_squares = squares ? state->squares : 0;
 	int128 square;
 
-	/* An empty sum suits any scale.  One test, since the first row of a group is hard to predict. */
+	/* An empty sum suits any scale.  One test, as a first row is hard to predict. */
 	if (unlikely((scale ^ (int) state->scale) & -(int) (squares | (state->count > 0))))
 	{
 		int digits = scale - (int) state->scale;
