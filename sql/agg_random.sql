@@ -1,11 +1,6 @@
 -- HwcAgg against stock for random keys, aggregates, filters, numbers of groups, memory and
 -- parallelism.
-SET client_min_messages = warning;
-CREATE EXTENSION IF NOT EXISTS hwc;
-LOAD 'hwc';
-RESET client_min_messages;
-CREATE SCHEMA agg_random;
-SET search_path = agg_random, public;
+\set schema agg_random
 \set ECHO none
 \getenv tests PG_ABS_SRCDIR
 \i :tests/sql/include/random.sql

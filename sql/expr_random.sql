@@ -1,10 +1,5 @@
 -- Random expressions over ordinary and boundary values give stock's values, digits and errors.
-SET client_min_messages = warning;
-CREATE EXTENSION IF NOT EXISTS hwc;
-LOAD 'hwc';
-RESET client_min_messages;
-CREATE SCHEMA expr_random;
-SET search_path = expr_random, public;
+\set schema expr_random
 \set ECHO none
 \getenv tests PG_ABS_SRCDIR
 \i :tests/sql/include/random.sql

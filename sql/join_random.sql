@@ -1,11 +1,6 @@
 -- HwcRadixJoin against stock for random join types, keys, payloads, skew, conditions, memory,
 -- strategies and parallelism.
-SET client_min_messages = warning;
-CREATE EXTENSION IF NOT EXISTS hwc;
-LOAD 'hwc';
-RESET client_min_messages;
-CREATE SCHEMA join_random;
-SET search_path = join_random, public;
+\set schema join_random
 \set ECHO none
 \getenv tests PG_ABS_SRCDIR
 \i :tests/sql/include/random.sql

@@ -1,11 +1,6 @@
 -- HwcSort against stock for random columns, directions, collations, sizes, limits, memory and
 -- CPU paths.  Stock says which rank each row has, so ties may come in any order.
-SET client_min_messages = warning;
-CREATE EXTENSION IF NOT EXISTS hwc;
-LOAD 'hwc';
-RESET client_min_messages;
-CREATE SCHEMA sort_random;
-SET search_path = sort_random, public;
+\set schema sort_random
 \set ECHO none
 \getenv tests PG_ABS_SRCDIR
 \i :tests/sql/include/random.sql

@@ -1,4 +1,10 @@
--- Seeded draws and recipes for values of many types, created in the current schema.
+-- Loads hwc, and makes the schema :schema with seeded draws and recipes for values of many types.
+SET client_min_messages = warning;
+CREATE EXTENSION IF NOT EXISTS hwc;
+LOAD 'hwc';
+RESET client_min_messages;
+CREATE SCHEMA :schema;
+SET search_path = :schema, public;
 SET max_parallel_workers_per_gather = 0;
 SET jit = off;
 
