@@ -173,6 +173,13 @@ hwc_decimal_from_numeric(Datum numeric, int128 *value, int *scale)
 	return true;
 }
 
+static inline int
+short_header(bool negative, int scale, int weight)
+{
+	return FORM_SHORT | (negative ? SHORT_NEGATIVE : 0) | scale << SHORT_SCALE_SHIFT |
+		   (weight & SHORT_WEIGHT_MASK);
+}
+
 Datum
 hwc_decimal_to_numeric(int128 value, int scale, HwcScratch *scratch)
 {
@@ -209,8 +216,7 @@ hwc_decimal_to_numeric(int128 value, int scale, HwcScratch *scratch)
 	result = hwc_scratch_alloc(scratch, size);
 	SET_VARSIZE(result, size);
 	data = (uint16 *) VARDATA(result);
-	*data++ = FORM_SHORT | (value < 0 ? SHORT_NEGATIVE : 0) | scale << SHORT_SCALE_SHIFT |
-			  (weight & SHORT_WEIGHT_MASK);
+	*data++ = short_header(value < 0, scale, weight);
 	while (ndigits > first)
 		*data++ = digits[--ndigits];
 	return PointerGetDatum(result);
@@ -246,8 +252,7 @@ scalings_for(int scale)
 	{
 		int weight = i / 2 - 4;
 		bool negative = i % 2;
-		int header = FORM_SHORT | (negative ? SHORT_NEGATIVE : 0) | scale << SHORT_SCALE_SHIFT |
-					 (weight & SHORT_WEIGHT_MASK);
+		int header = short_header(negative, scale, weight);
 		int exponent = scale + BASE_DIGITS * (weight + 1 - SMALL_DIGITS);
 		uint64 factor = negative ? -1 : 1;
 

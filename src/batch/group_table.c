@@ -429,15 +429,13 @@ find_ascending(HwcGroupTable *table, const HwcGroupKeys *keys, uint32 room, uint
 	return true;
 }
 
-/* hwc_groups_room() has kept memory for the slots all along. */
+/* Fills the new slots, for which hwc_groups_room() has kept memory all along. */
 static void
-stop_ascending(HwcGroupTable *table, uint32 room)
+stop_ascending(HwcGroupTable *table)
 {
-	HwcGroupSlot *slots;
+	HwcGroupSlot *slots = (HwcGroupSlot *) table->slots->data;
 
 	table->ascending = false;
-	reserve_slots(table, room);
-	slots = (HwcGroupSlot *) table->slots->data;
 	for (uint32 first = 0; first < table->ngroups; first += HWC_BATCH_ROWS)
 	{
 		int n = (int) Min(table->ngroups - first, HWC_BATCH_ROWS);
@@ -457,9 +455,9 @@ static int
 find_hashed(HwcGroupTable *table, const HwcGroupKeys *keys, uint32 room, bool prefetch,
 			uint32 *groups, HwcRowNumber *new_rows)
 {
-	if (table->ascending)
-		stop_ascending(table, room);
 	reserve_slots(table, room);
+	if (table->ascending)
+		stop_ascending(table);
 	if (prefetch)
 		prefetch_groups(table, keys, groups);
 
