@@ -47,6 +47,11 @@ vpath %.control $(SOURCE_DIR)
 	@echo "$$BUILD_FLAGS" | cmp -s - $@ || echo "$$BUILD_FLAGS" >$@
 $(OBJS): .build-flags
 
+# The assembler includes the page, wherever the build runs.
+src/perf/format_html.o: $(SOURCE_DIR)src/perf/page.html
+src/perf/format_html.o: private override CPPFLAGS += \
+	-DHWC_PAGE_FILE='"$(abspath $(SOURCE_DIR)src/perf/page.html)"'
+
 -include $(OBJS:.o=.d)
 
 endif
@@ -64,7 +69,8 @@ test:
 bench:
 	@scripts/install-packages python3-psycopg python3-matplotlib valgrind
 	@scripts/with-server -c shared_buffers=1GB -c max_wal_size=4GB bench/hwc-bench run \
-		--scale 0.02 --workers 0,2 --strategies --repetitions 3 --extra-repetitions 1 \
+		--scale 0.02 --workers 0,2 --strategies --calibrate --predictions \
+		--repetitions 3 --extra-repetitions 1 \
 		--warehouses 2 --clients 1,2,4,8 --seconds 1 $(BENCH_OPTIONS)
 
 lint:

@@ -18,6 +18,57 @@ AS 'MODULE_PATHNAME' LANGUAGE C VOLATILE PARALLEL RESTRICTED;
 
 COMMENT ON FUNCTION hwc_status() IS 'whether hwc is active, and what this machine offers it';
 
+CREATE FUNCTION hwc_calibrate() RETURNS void
+AS 'MODULE_PATHNAME' LANGUAGE C VOLATILE;
+
+COMMENT ON FUNCTION hwc_calibrate() IS 'measure this machine, for predictions and plans';
+REVOKE ALL ON FUNCTION hwc_calibrate() FROM PUBLIC;
+
+CREATE FUNCTION hwc_machine_figures(OUT name text, OUT value float8, OUT unit text,
+                                    OUT origin text, OUT description text)
+RETURNS SETOF record
+AS 'MODULE_PATHNAME' LANGUAGE C VOLATILE PARALLEL RESTRICTED;
+
+COMMENT ON FUNCTION hwc_machine_figures() IS 'internal: the rows of hwc_machine';
+
+CREATE VIEW hwc_machine AS SELECT * FROM hwc_machine_figures();
+
+COMMENT ON VIEW hwc_machine IS 'the figures that predictions are made from';
+GRANT SELECT ON hwc_machine TO PUBLIC;
+
+CREATE FUNCTION hwc_explain_perf(query text, runs integer DEFAULT 1, compare boolean DEFAULT false,
+                                 format text DEFAULT 'text')
+RETURNS SETOF text
+AS 'MODULE_PATHNAME' LANGUAGE C VOLATILE ROWS 50;
+
+COMMENT ON FUNCTION hwc_explain_perf(text, integer, boolean, text)
+IS 'run a query, and report where its time went and how long it should have taken';
+
+CREATE FUNCTION hwc_perf(query text, runs integer DEFAULT 1)
+RETURNS TABLE (
+    node_id integer, parent_id integer, depth integer, node text, node_type text, relation text,
+    estimated_rows float8, rows float8, loops float8,
+    self_ms float8, total_ms float8, first_ms float8, min_ms float8, max_ms float8,
+    predicted_ms float8, formula text, estimated_ms float8, estimated_formula text,
+    cpu_ms float8, cycles bigint, instructions bigint, branch_misses bigint, l1_misses bigint,
+    l2_misses bigint, llc_misses bigint, tlb_misses bigint, slots bigint, retiring_slots bigint,
+    frontend_slots bigint, backend_slots bigint, page_faults bigint, waits bigint, samples bigint,
+    breakdown text, executing_ms float8, misprediction_ms float8, l2_ms float8, llc_ms float8,
+    memory_ms float8, tlb_ms float8, page_fault_ms float8, io_ms float8, waiting_ms float8,
+    bound_by text, operations_per_byte float8, balance float8, share_of_roof float8,
+    spilled boolean, critical boolean, left_to_core text, phases jsonb, processes jsonb)
+AS 'MODULE_PATHNAME' LANGUAGE C VOLATILE ROWS 10;
+
+COMMENT ON FUNCTION hwc_perf(text, integer) IS 'run a query, and return a row for each plan node';
+
+CREATE FUNCTION hwc_perf_timeline(query text)
+RETURNS TABLE (slice integer, start_ms float8, end_ms float8, process text, node_id integer,
+               node text, phase text, measure text, value float8, source text)
+AS 'MODULE_PATHNAME' LANGUAGE C VOLATILE;
+
+COMMENT ON FUNCTION hwc_perf_timeline(text)
+IS 'run a query, and return a row for each time slice, process, node, phase and measure';
+
 CREATE FUNCTION hwc_enable() RETURNS void
 AS 'MODULE_PATHNAME' LANGUAGE C VOLATILE;
 

@@ -15,12 +15,14 @@
 #define HWC_TUPLES_RETURNED(relation) ((relation)->pgstat_info->counts.tuples_returned)
 #define HWC_IS_PRESORTED(aggref) ((aggref)->aggpresorted)
 #define HWC_IS_RIGHT_ANTI(jointype) ((jointype) == JOIN_RIGHT_ANTI)
+#define HWC_FORCE_PARALLEL_SETTING "debug_parallel_query"
 #else
 PGDLLEXPORT void _PG_init(void);
 #define hwc_function_aclcheck(function, role) pg_proc_aclcheck(function, role, ACL_EXECUTE)
 #define HWC_TUPLES_RETURNED(relation) ((relation)->pgstat_info->t_counts.t_tuples_returned)
 #define HWC_IS_PRESORTED(aggref) false
 #define HWC_IS_RIGHT_ANTI(jointype) false
+#define HWC_FORCE_PARALLEL_SETTING "force_parallel_mode"
 #endif
 
 #if PG_VERSION_NUM >= 180000
@@ -28,6 +30,8 @@ PGDLLEXPORT void _PG_init(void);
 #include "commands/explain_state.h"
 #define HWC_EXECUTOR_RUN_PARAMS QueryDesc *query, ScanDirection direction, uint64 count
 #define HWC_EXECUTOR_RUN_ARGS query, direction, count
+#define hwc_executor_run(query) ExecutorRun(query, ForwardScanDirection, 0)
+#define HWC_HAS_EXPLAIN_OPTIONS
 #define HWC_EXPLAIN_RELATIONS(es) ((es)->rtable_size)
 #define HWC_DISABLED_NODES(plan) ((plan)->disabled_nodes)
 #define hwc_collation_is_c(collation) (pg_newlocale_from_collation(collation)->collate_is_c)
@@ -35,6 +39,7 @@ PGDLLEXPORT void _PG_init(void);
 #else
 #define HWC_EXECUTOR_RUN_PARAMS QueryDesc *query, ScanDirection direction, uint64 count, bool once
 #define HWC_EXECUTOR_RUN_ARGS query, direction, count, once
+#define hwc_executor_run(query) ExecutorRun(query, ForwardScanDirection, 0, true)
 #define HWC_EXPLAIN_RELATIONS(es) list_length((es)->rtable)
 #define HWC_DISABLED_NODES(plan) 0
 #define hwc_collation_is_c(collation) lc_collate_is_c(collation)

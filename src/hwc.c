@@ -9,6 +9,9 @@
 #include "compat.h"
 #include "admin/lifecycle.h"
 #include "exec/node.h"
+#include "machine/counters.h"
+#include "perf/explain_option.h"
+#include "perf/measure.h"
 #include "plan/planner.h"
 #include "settings.h"
 
@@ -17,8 +20,12 @@ PG_MODULE_MAGIC;
 void
 _PG_init(void)
 {
+	/* These define settings too, which must precede the reserving of their prefix. */
+	hwc_events_init();
+	hwc_measure_init();
 	hwc_settings_init();
 	hwc_node_init();
 	hwc_planner_init();
+	hwc_explain_option_init();
 	hwc_lifecycle_init();
 }

@@ -65,6 +65,8 @@ _METHOD = {
     "--workers": (_list_of(_bounded(int, 0, 1024)), [], "LIST", "parallel workers, such as 0,2"),
     "--jit": ("store_true", False, None, "also time stock with jit = on"),
     "--strategies": ("store_true", False, None, "also time hwc.join_strategy = radix and single"),
+    "--predictions": ("store_true", False, None, "also hold hwc_explain_perf() to the times"),
+    "--calibrate": ("store_true", False, None, "call hwc_calibrate() first; the server keeps that"),
     "--output": (Path, None, "NAME", "write NAME.json and NAME.html (default: in build/bench/)"),
 }
 _WORKLOAD = {

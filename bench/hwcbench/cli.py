@@ -78,6 +78,7 @@ def _options(args: Namespace, default_workers: list[int]) -> Options:
             timeout_seconds=args.timeout,
             jit=args.jit,
             strategies=args.strategies,
+            predictions=args.predictions,
         ),
         reload=args.reload,
         secondary_indexes=not args.no_secondary_indexes,
@@ -91,8 +92,12 @@ def _options(args: Namespace, default_workers: list[int]) -> Options:
     )
 
 
-def _open_session(server: Server, options: Options) -> Session:
+def _open_session(server: Server, options: Options, args: Namespace) -> Session:
     server.load_hwc()
+    if args.calibrate or args.predictions:
+        server.find_functions(may_create=args.command != "sql")
+    if args.calibrate:
+        server.execute(f"SELECT {server.function('hwc_calibrate')}()", ())
     with server.connection.transaction(force_rollback=True):
         server.set_local(options.settings)  # refuses a bad one before anything is loaded
     started = datetime.datetime.now().astimezone().isoformat(timespec="seconds")
@@ -111,7 +116,7 @@ def _open_session(server: Server, options: Options) -> Session:
 
 def _run(args: Namespace) -> int:
     options = _options(args, default_workers=[0])
-    session = _open_session(open_own_database(args.database), options)
+    session = _open_session(open_own_database(args.database), options, args)
     only_load = args.command == "load"
     builders = {"tpch": tpch.suite, "operators": operators.suite, "sweeps": sweeps.suite}
     steps: list[Step] = []
@@ -149,7 +154,7 @@ def _sql(args: Namespace) -> int:
         if seen[query.name] > 1:
             query.name += f" ({seen[query.name]})"
 
-    session = _open_session(Server(), _options(args, default_workers=[]))
+    session = _open_session(Server(), _options(args, default_workers=[]), args)
     jobs = [Job(query) for query in queries if session.selects(query.name)]
     session.check_patterns()
     suite = Suite("sql", f"Queries in {session.server.database}", jobs, settings={})

@@ -35,6 +35,7 @@ class Method:
     timeout_seconds: float
     jit: bool
     strategies: bool
+    predictions: bool
 
     def describe(self) -> str:
         text = f"{self.repetitions} interleaved runs after {self.warmup} to warm up"
@@ -128,6 +129,15 @@ class Measurement:
                 ms = self._run(variant, timing)
                 if ms is not None and number >= self.method.warmup:
                     timing.ms.append(ms)
+                    if self.method.predictions and variant in (STOCK, HWC):
+                        self._observe(variant, timing)
+
+    def _observe(self, variant: str, timing: Timing) -> None:
+        self._switch_to(variant)
+        call = f"SELECT {self.server.function('hwc_explain_perf')}(%s, format => 'json')::json"
+        (report,) = self.server.value(call, (self.query.sql,))
+        timing.observed_ms.append(report["Planning Time"] + report["Execution Time"])
+        timing.predicted_ms = report["Perf Predicted ms"]
                     self.periods.append(Period(variant, time.time() - ms / 1000, time.time()))
             others.rotate()
             if self._case.timings[STOCK].error:

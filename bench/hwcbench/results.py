@@ -29,6 +29,10 @@ class Timing:
     timed_out: bool = False  # then ms holds only the limit
     error: str = ""
 
+    # With --predictions: what hwc_explain_perf() measured, and predicted from actual rows
+    observed_ms: list[float] = field(default_factory=list)
+    predicted_ms: float | None = None
+
     @property
     def median(self) -> float | None:
         return statistics.median(self.ms) if self.ms else None
@@ -156,7 +160,7 @@ def load(path: Path) -> Run:
             )
         run: Run = _build(Run, document)
         timings = (t for s in run.sections for case in s.cases for t in case.timings.values())
-        if any(ms <= 0 for timing in timings for ms in timing.ms):
+        if any(ms <= 0 for t in timings for ms in [*t.ms, *t.observed_ms, t.predicted_ms or 1]):
             raise ValueError("a time is not positive")
     except (ValueError, TypeError) as error:
         raise BenchError(f"{path}: not a run saved by hwc-bench: {error}") from None

@@ -35,6 +35,7 @@ class Server:
     def __init__(self, database: str | None = None) -> None:
         self.connection = _connect(database)
         self.database = self.connection.info.dbname
+        self._schema: str | None = None
 
     def execute(self, statement: Any, parameters: Any = None) -> psycopg.Cursor[Any]:
         return self.connection.execute(statement, parameters)
@@ -64,6 +65,19 @@ class Server:
                 f"could not load hwc ({message_of(error)}); install it on the server, and connect "
                 f'as a superuser or have one run CREATE EXTENSION hwc in "{self.database}"'
             ) from None
+
+    def find_functions(self, may_create: bool) -> None:
+        """Lets function() name the extension's functions, whatever the search path."""
+        if may_create:
+            self.execute("CREATE EXTENSION IF NOT EXISTS hwc")
+        self._schema = self.value(
+            "SELECT extnamespace::regnamespace::text FROM pg_extension WHERE extname = 'hwc'"
+        )
+        if self._schema is None:
+            raise BenchError(f'this option needs CREATE EXTENSION hwc in "{self.database}"')
+
+    def function(self, name: str) -> str:
+        return f"{self._schema}.{name}".replace("%", "%%")
 
     def reconnect(self) -> None:
         """After a crash, waits for the server to come back."""
@@ -97,12 +111,16 @@ class Server:
         machine = "Machine" if self.is_local else "Client machine (not the server)"
         hwc = "SELECT default_version FROM pg_available_extensions WHERE name = 'hwc'"
         collation = "SELECT datcollate FROM pg_database WHERE datname = current_database()"
-        return {
+        facts = {
             machine: _describe_machine(),
             "PostgreSQL": self.value("SHOW server_version"),
             "hwc": self.value(hwc) or "unknown",
             "Collation": self.value(collation),
         }
+        if self._schema:
+            status = f"SELECT detail FROM {self.function('hwc_status')}() WHERE name = %s"
+            facts["Calibration"] = self.value(status, ("calibration",))
+        return facts
 
 
 def _connect(database: str | None) -> psycopg.Connection[Any]:

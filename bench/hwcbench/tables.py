@@ -31,6 +31,7 @@ _FLAT_LIMIT = 1.5  # cost per row at ten times the size, over that at the usual 
 _AUTO_LIMIT = 1.1  # hwc.join_strategy = auto, over the better of the other two
 _RADIX_GAIN = {"join.large": 2.0}  # single, over radix
 _OVERHEAD_LIMIT_PERCENT = 2
+_LONG_QUERY_MS = 1000
 _LOAD_COLUMNS = ("per second", "new orders/min", "mean ms", "median", "p95", "p99", "max")
 
 
@@ -267,6 +268,40 @@ def overhead_table(costs: list[StatementCost]) -> Table:
     return Table("Instructions per short statement", rows, [note])
 
 
+def prediction_table(run: Run) -> Table:
+    table = Table("Predictions from actual rows, against times without any measuring", [])
+    errors, slowdowns = [], []
+    for section in run.sections:
+        workers = section.settings.get("max_parallel_workers_per_gather", "0")
+        for case in section.cases:
+            row = {"query": case.name + (f", {workers} workers" if workers != "0" else "")}
+            for side in (STOCK, HWC):
+                timing = case.timings.get(side, Timing())
+                ratio = None
+                if timing.median and timing.predicted_ms and timing.observed_ms:
+                    ratio = timing.predicted_ms / timing.median
+                    errors.append(max(ratio, 1 / ratio))
+                    if timing.median >= _LONG_QUERY_MS:
+                        slowdowns.append(statistics.median(timing.observed_ms) / timing.median)
+                row[f"{side} ms"] = number(timing.median if ratio else None)
+                row[f"{side} predicted"] = number(timing.predicted_ms)
+                row[f"{side} ratio"] = _times(ratio)
+            if row["stock ratio"] or row["hwc ratio"]:
+                table.rows.append(row)
+    if errors:
+        close = sum(error <= 2 for error in errors)
+        table.notes.append(
+            f"{close} of {len(errors)} predictions ({close / len(errors):.0%}) are within a factor "
+            f"of 2 (target 80%). The worst is off by a factor of {max(errors):.1f} (target 10)."
+        )
+    if slowdowns:
+        table.notes.append(
+            f"Measuring changed the time of the {len(slowdowns)} that take a second or more by "
+            f"{statistics.geometric_mean(slowdowns) - 1:+.1%} in the geometric mean (target 5%)."
+        )
+    return table
+
+
 def tables_by_suite(run: Run) -> Iterator[tuple[str, Table]]:
     for section in run.sections:
         for table in section_tables(section):
@@ -277,6 +312,8 @@ def tables_by_suite(run: Run) -> Iterator[tuple[str, Table]]:
         yield "tpcc", client_table(sweep)
     if run.statement_costs:
         yield "overhead", overhead_table(run.statement_costs)
+    if (predictions := prediction_table(run)).rows:
+        yield "predictions", predictions
 
 
 def comparison_tables(old: Run, new: Run) -> Iterator[Table]:

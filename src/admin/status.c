@@ -16,7 +16,9 @@
 #include "admin/preload.h"
 #include "kernel/cpu.h"
 #include "machine/cache.h"
+#include "machine/counters.h"
 #include "machine/facilities.h"
+#include "machine/figures.h"
 #include "settings.h"
 
 #define OK "ok"
@@ -106,6 +108,33 @@ check_huge_pages(const char *mode)
 }
 
 static Finding
+check_counters(void)
+{
+	HwcEvent events[HWC_NUM_COUNTERS];
+	HwcCounterProblem problem = hwc_usable_events(events);
+
+	if (problem.reason)
+		return (Finding){WARN, psprintf("reports use a model, since %s", problem.reason),
+						 problem.remedy};
+	return (Finding){OK, events[HWC_L2_MISSES].known
+							 ? "present, with this processor's own events"
+							 : "present; libpfm4 is missing, or has no further events for them"};
+}
+
+static Finding
+check_calibration(void)
+{
+	const HwcFigures *figures = hwc_reload_figures();
+
+	if (figures->calibrated)
+		return (Finding){OK, "measured on this machine"};
+	return (Finding){WARN,
+					 psprintf("default figures apply, since %s",
+							  figures->problem[0] ? figures->problem : "none were measured"),
+					 "SELECT hwc_calibrate();"};
+}
+
+static Finding
 unused(const char *state, const char *what_hwc_lacks)
 {
 	return (Finding){UNUSED, psprintf("%s; this version %s", state, what_hwc_lacks)};
@@ -144,13 +173,12 @@ hwc_status(PG_FUNCTION_ARGS)
 	report(result, "NUMA",
 		   unused(machine.numa_nodes > 0 ? format_count(machine.numa_nodes, "node") : "unknown",
 				  "does not place memory by node"));
-	report(result, "counters",
-		   unused(machine.has_counters ? "present" : "absent", "does not read hardware counters"));
+	report(result, "counters", check_counters());
 	report(result, "RDMA",
 		   unused(format_count(machine.rdma_devices, "device"), "does not use RDMA"));
 	report(result, "memlock",
 		   unused(any_memlock ? "unlimited" : format_size(machine.memlock_bytes),
 				  "does not lock memory"));
-	report(result, "calibration", unused("none", "does not calibrate"));
+	report(result, "calibration", check_calibration());
 	return (Datum) 0;
 }

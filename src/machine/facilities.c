@@ -1,15 +1,17 @@
 /*
  * facilities.c
- *	  Looks up huge pages, NUMA nodes, counters and RDMA devices in Linux's /sys.
+ *	  Looks up huge pages, NUMA nodes and RDMA devices in Linux's /sys.
  *
- * Nothing is opened or tried out: a system call filter may answer
- * perf_event_open() by killing the process, and that would restart the server.
  * Whatever cannot be read counts as absent.  No memory outlives a call.
  */
 #include "postgres.h"
 
 #include <glob.h>
+#include <signal.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include "storage/fd.h"
 
@@ -41,19 +43,65 @@ read_huge_page_mode(HwcFacilities *facilities)
 	FreeFile(file);
 }
 
+static void
+read_numa_distances(HwcFacilities *facilities)
+{
+	FILE *file = AllocateFile("/sys/devices/system/node/node0/distance", "r");
+	char distance[8];
+
+	if (file == NULL)
+		return;
+	while (fscanf(file, "%7s", distance) == 1)
+	{
+		int value = (int) strtol(distance, NULL, 10);
+
+		facilities->numa_local = facilities->numa_local ? facilities->numa_local : value;
+		facilities->numa_remote = Max(facilities->numa_remote, value);
+	}
+	FreeFile(file);
+}
+
 HwcFacilities
 hwc_detect_facilities(void)
 {
 	struct rlimit memlock;
 	HwcFacilities facilities = {.numa_nodes = count_paths("/sys/devices/system/node/node[0-9]*"),
-								/* The event is "instructions" on x86 and "inst_retired" on Arm. */
-								.has_counters =
-									count_paths("/sys/bus/event_source/devices/*/events/inst*") > 0,
 								.rdma_devices = count_paths("/sys/class/infiniband/*"),
 								.memlock_bytes = HWC_MEMLOCK_UNLIMITED};
 
 	read_huge_page_mode(&facilities);
+	read_numa_distances(&facilities);
 	if (getrlimit(RLIMIT_MEMLOCK, &memlock) == 0 && memlock.rlim_cur != RLIM_INFINITY)
 		facilities.memlock_bytes = (int64) memlock.rlim_cur;
 	return facilities;
+}
+
+/*
+ * A system call filter may answer by killing the process, which would restart the server.
+ * So where there is a filter, a child that touches nothing of PostgreSQL's tries first.
+ */
+bool
+hwc_survives_system_call(void (*attempt)(void))
+{
+	sigset_t all;
+	sigset_t previous;
+	int status = -1;
+	pid_t child;
+
+	if (prctl(PR_GET_SECCOMP) == 0)
+		return true;
+
+	sigfillset(&all);
+	sigprocmask(SIG_SETMASK, &all, &previous);
+	child = fork();
+	if (child == 0)
+	{
+		(void) prctl(PR_SET_DUMPABLE, 0);
+		attempt();
+		_exit(0);
+	}
+	if (child > 0)
+		(void) waitpid(child, &status, 0);
+	sigprocmask(SIG_SETMASK, &previous, NULL);
+	return status == 0;
 }

@@ -11,11 +11,15 @@ typedef struct HwcFacilities
 {
 	char huge_page_mode[16]; /* "always", "madvise" or "never"; empty if the kernel has none */
 	int numa_nodes;			 /* 0 if the kernel does not say */
-	bool has_counters;		 /* the kernel exposes the processor's performance counters */
+	int numa_local;			 /* the firmware's distance from the first node to itself */
+	int numa_remote;		 /* and to the farthest one */
 	int rdma_devices;
 	int64 memlock_bytes;
 } HwcFacilities;
 
 extern HwcFacilities hwc_detect_facilities(void);
+
+/* Whether the process outlives "attempt", which makes a system call that has no effect. */
+extern bool hwc_survives_system_call(void (*attempt)(void));
 
 #endif

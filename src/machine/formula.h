@@ -5,22 +5,8 @@
 #ifndef HWC_FORMULA_H
 #define HWC_FORMULA_H
 
+#include "kernel/envelope.h"
 #include "machine/figures.h"
-
-/* Where time goes. */
-typedef enum HwcCause
-{
-	HWC_CAUSE_EXECUTING,
-	HWC_CAUSE_MISPREDICTION,
-	HWC_CAUSE_L2, /* this and the next two: loads that were served from there */
-	HWC_CAUSE_LLC,
-	HWC_CAUSE_MEMORY,
-	HWC_CAUSE_TLB,
-	HWC_CAUSE_PAGE_FAULTS,
-	HWC_CAUSE_IO,
-	HWC_CAUSE_WAITING,
-	HWC_NUM_CAUSES
-} HwcCause;
 
 /* How the loads of hwc_formula_random() are made. */
 typedef enum HwcAccess

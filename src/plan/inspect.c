@@ -33,6 +33,10 @@ hwc_plan_children(Plan *plan)
 		members = ((Append *) plan)->appendplans;
 	else if (IsA(plan, MergeAppend))
 		members = ((MergeAppend *) plan)->mergeplans;
+	else if (IsA(plan, BitmapAnd))
+		members = ((BitmapAnd *) plan)->bitmapplans;
+	else if (IsA(plan, BitmapOr))
+		members = ((BitmapOr *) plan)->bitmapplans;
 	else if (IsA(plan, CustomScan))
 		members = ((CustomScan *) plan)->custom_plans;
 	foreach(cell, members)

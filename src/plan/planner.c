@@ -146,8 +146,10 @@ replacement_for(Plan *plan, const HwcPlace *place)
 			return hwc_replace_join((HashJoin *) plan, place);
 		case T_Agg:
 			return hwc_replace_agg((Agg *) plan, place);
+		case T_Hash:
+			return hwc_refuse(plan, "it is part of the Hash Join");
 		default:
-			return NULL;
+			return hwc_refuse(plan, "hwc has no operator for this kind of node");
 	}
 }
 

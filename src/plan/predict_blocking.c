@@ -28,12 +28,6 @@ typedef struct Sorting
 	double size; /* of one sorted set */
 } Sorting;
 
-static double
-work_mem_bytes(void)
-{
-	return work_mem * 1024.0;
-}
-
 /* Reads the child to its end as often as needed, and returns its rows. */
 static double
 read_whole_child(HwcWork *work, double *passes)
@@ -62,7 +56,7 @@ hwc_predict_material(HwcWork *work)
 
 	hwc_formula_execute(work->formula, rows, "rows stored", HWC_FIG_STORE_ROW);
 	hwc_formula_execute(work->formula, work->rows, "rows read", HWC_FIG_ROW);
-	if (bytes > Max(passes, 1) * work_mem_bytes() && work->rows > 2 * rows)
+	if (bytes > Max(passes, 1) * HWC_WORK_MEM_BYTES && work->rows > 2 * rows)
 		hwc_formula_read(work->formula, work->rows * (work->plan->plan_width + sizeof(Datum)));
 }
 
@@ -113,7 +107,7 @@ hwc_predict_sort(HwcWork *work)
 	double levels = sorted ? 0 : log2(sorting.size);
 	double comparisons = sorting.rows + sorting.kept * levels;
 	double row_bytes = MAXALIGN(sort->plan.plan_width) + HWC_TUPLE_OVERHEAD;
-	double bytes = Min(sorting.size * (row_bytes + SORT_ENTRY_BYTES), work_mem_bytes());
+	double bytes = Min(sorting.size * (row_bytes + SORT_ENTRY_BYTES), HWC_WORK_MEM_BYTES);
 	double ties = 0;
 
 	hwc_formula_execute(work->formula, sorting.rows, "rows stored", HWC_FIG_STORE_ROW);
@@ -133,7 +127,7 @@ hwc_predict_sort(HwcWork *work)
 	hwc_formula_random(work->formula, sorted ? 0 : Min(work->rows, sorting.kept), bytes,
 					   HWC_ACCESS_DEPENDENT);
 	hwc_formula_allocate(work->formula, bytes, HWC_ACCESS_DEPENDENT);
-	if (bytes >= work_mem_bytes())
+	if (bytes >= HWC_WORK_MEM_BYTES)
 	{
 		hwc_formula_execute(work->formula, sorting.rows, "rows stored", HWC_FIG_STORE_ROW);
 		hwc_formula_spill(work->formula,
@@ -150,7 +144,7 @@ hwc_predict_batch_sort(HwcWork *work)
 	bool sorted = list_length(keys) == 1 && arrives_sorted(work, linitial_int(keys));
 	double columns = list_length(work->plan->targetlist);
 	double row_bytes = work->plan->plan_width + 2 * sizeof(Datum);
-	double bytes = Min(sorting.size * row_bytes, work_mem_bytes());
+	double bytes = Min(sorting.size * row_bytes, HWC_WORK_MEM_BYTES);
 	ListCell *cell;
 
 	foreach(cell, keys)
@@ -173,7 +167,7 @@ hwc_predict_batch_sort(HwcWork *work)
 		hwc_formula_execute(work->formula, 4 * sorting.kept, "collated comparisons",
 							HWC_FIG_COLLATION);
 	hwc_formula_allocate(work->formula, bytes, HWC_ACCESS_PREFETCHED);
-	if (bytes >= work_mem_bytes())
+	if (bytes >= HWC_WORK_MEM_BYTES)
 	{
 		hwc_formula_execute(work->formula, sorting.rows, "rows merged", HWC_FIG_BATCH_SORT_ROW);
 		hwc_formula_spill(work->formula, sorting.rows * work->plan->plan_width);

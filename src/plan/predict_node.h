@@ -16,6 +16,8 @@
 /* What a tuple in one of core's tables in memory takes, beyond its values. */
 #define HWC_TUPLE_OVERHEAD 40
 
+#define HWC_WORK_MEM_BYTES (work_mem * 1024.0)
+
 /* What a parent asks of a node. */
 typedef struct HwcRequest
 {

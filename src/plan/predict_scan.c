@@ -277,7 +277,7 @@ hwc_predict_function_scan(HwcWork *work)
 	hwc_predict_expression(work, (Node *) ((FunctionScan *) work->plan)->functions,
 						   work->request.loops);
 	hwc_formula_execute(work->formula, stored + examined, "rows stored or read", HWC_FIG_STORE_ROW);
-	if (bytes > work->request.loops * work_mem * 1024.0)
+	if (bytes > work->request.loops * HWC_WORK_MEM_BYTES)
 		hwc_formula_spill(work->formula, stored * (work->plan->plan_width + sizeof(Datum)));
 	else
 		hwc_formula_allocate(work->formula, bytes / Max(work->request.loops, 1),

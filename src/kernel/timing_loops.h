@@ -1,0 +1,34 @@
+/*
+ * timing_loops.h
+ *	  Loops that each depend on one property of the hardware, for calibration to time.
+ *
+ * Memory is given in cache lines, whose number must be a power of two.
+ */
+#ifndef HWC_TIMING_LOOPS_H
+#define HWC_TIMING_LOOPS_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#define HWC_LINE_BYTES 64
+
+/* Each makes about "count" operations. */
+extern void hwc_loop_dependent_additions(size_t count);
+extern void hwc_loop_independent_additions(size_t count);
+
+/* One conditional branch for each flag. */
+extern void hwc_loop_branches(const uint8_t *flags, size_t count);
+
+/*
+ * Links "count" lines into one cycle in scrambled order, and returns where it starts.  They are
+ * "stride" bytes apart, each at another offset within its stride.
+ */
+extern void *hwc_link_lines(char *memory, size_t count, size_t stride);
+
+/* Follows the links, and returns where it got to. */
+extern void *hwc_loop_dependent_loads(void *start, size_t steps);
+
+extern void hwc_loop_sequential_loads(const char *memory, size_t lines);
+extern void hwc_loop_random_loads(const char *memory, size_t lines, size_t count);
+
+#endif

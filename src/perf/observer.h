@@ -1,0 +1,21 @@
+/*
+ * observer.h
+ *	  Records one process's run of a plan, node by node.
+ */
+#ifndef HWC_OBSERVER_H
+#define HWC_OBSERVER_H
+
+#include "executor/execdesc.h"
+
+#include "perf/recorder.h"
+
+/* One more than the highest plan_node_id of the statement. */
+extern int hwc_count_node_ids(const QueryDesc *query);
+
+/*
+ * Starts the recorder on an executor that counts rows and has not run yet.
+ * hwc_recorder_finish() or hwc_recorder_abandon() ends the observation.
+ */
+extern void hwc_observe(PlanState *root, const HwcRecorderSetup *setup);
+
+#endif

@@ -1,0 +1,224 @@
+/*
+ * run.c
+ *	  Runs the user's statement with the user's rights, and takes its changes back.
+ *
+ * Each run parses and plans anew, in a subtransaction and a memory context of its
+ * own.  Only the report is allocated in the caller's context.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "catalog/pg_proc.h"
+#include "executor/executor.h"
+#include "miscadmin.h"
+#include "optimizer/clauses.h"
+#include "tcop/tcopprot.h"
+#include "tcop/utility.h"
+#include "utils/guc.h"
+#include "utils/memutils.h"
+#include "utils/resowner.h"
+#include "utils/snapmgr.h"
+
+#include "compat.h"
+#include "machine/clock.h"
+#include "perf/run.h"
+#include "settings.h"
+
+typedef struct Run
+{
+	const char *text;
+	bool executes;
+	bool with_hwc;
+	MemoryContext report_context;
+	HwcReport *report;
+} Run;
+
+void
+hwc_roll_back_after(void (*work)(void *arg), void *arg)
+{
+	MemoryContext caller = CurrentMemoryContext;
+	ResourceOwner owner = CurrentResourceOwner;
+
+	BeginInternalSubTransaction(NULL);
+	PG_TRY();
+	{
+		MemoryContextSwitchTo(CurTransactionContext);
+		work(arg);
+	}
+	PG_CATCH();
+	{
+		ErrorData *error;
+
+		MemoryContextSwitchTo(caller);
+		error = CopyErrorData();
+		FlushErrorState();
+		RollbackAndReleaseCurrentSubTransaction();
+		MemoryContextSwitchTo(caller);
+		CurrentResourceOwner = owner;
+		ReThrowError(error);
+	}
+	PG_END_TRY();
+	RollbackAndReleaseCurrentSubTransaction();
+	MemoryContextSwitchTo(caller);
+	CurrentResourceOwner = owner;
+}
+
+void
+hwc_set_locally(const char *name, const char *value)
+{
+	set_config_option(name, value, PGC_SUSET, PGC_S_SESSION, GUC_ACTION_LOCAL, true, 0, false);
+}
+
+static void
+refuse_utility(Node *statement)
+{
+	ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+					errmsg("cannot measure %s", GetCommandTagName(CreateCommandTag(statement))),
+					errhint("Give a SELECT, INSERT, UPDATE, DELETE or MERGE statement.")));
+}
+
+Query *
+hwc_parse_one_query(const char *text)
+{
+	List *statements = pg_parse_query(text);
+	RawStmt *raw;
+	List *queries;
+
+	if (list_length(statements) != 1)
+		ereport(ERROR,
+				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				 errmsg("query must be exactly one statement, not %d", list_length(statements))));
+	raw = linitial(statements);
+	if (!IsA(raw->stmt, SelectStmt) && !IsA(raw->stmt, InsertStmt) && !IsA(raw->stmt, UpdateStmt) &&
+		!IsA(raw->stmt, DeleteStmt) && !IsA(raw->stmt, MergeStmt))
+		refuse_utility(raw->stmt);
+
+	queries = pg_analyze_and_rewrite_fixedparams(raw, text, NULL, 0, NULL);
+	if (list_length(queries) != 1)
+		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+						errmsg("cannot measure a statement that rules rewrite into %d statements",
+							   list_length(queries))));
+	if (linitial_node(Query, queries)->commandType == CMD_UTILITY)
+		refuse_utility(linitial(queries));
+	return linitial(queries);
+}
+
+QueryDesc *
+hwc_start_query(PlannedStmt *statement, const char *text, int instrument, int eflags)
+{
+	QueryDesc *query;
+
+	PushCopiedSnapshot(GetActiveSnapshot());
+	UpdateActiveSnapshotCommandId();
+	query = CreateQueryDesc(statement, text, GetActiveSnapshot(), InvalidSnapshot, None_Receiver,
+							NULL, NULL, instrument);
+	ExecutorStart(query, eflags);
+	return query;
+}
+
+void
+hwc_run_to_end(QueryDesc *query)
+{
+	hwc_executor_run(query);
+	ExecutorFinish(query);
+}
+
+void
+hwc_end_query(QueryDesc *query)
+{
+	ExecutorEnd(query);
+	FreeQueryDesc(query);
+	PopActiveSnapshot();
+}
+
+/* An error's position is in the user's statement, not in the call that holds it. */
+static void
+point_into_statement(void *text)
+{
+	int position = geterrposition();
+
+	if (position > 0)
+	{
+		errposition(0);
+		internalerrposition(position);
+		internalerrquery(text);
+	}
+}
+
+static void
+run_once(void *arg)
+{
+	Run *run = arg;
+	ErrorContextCallback on_error = {error_context_stack, point_into_statement, (void *) run->text};
+	HwcMeasurement *measurement = NULL;
+	HwcRefusals *refusals;
+	Query *parsed;
+	PlannedStmt *statement;
+	QueryDesc *query;
+	bool may_be_parallel;
+	int64 planning_ns;
+	int64 starting_ns;
+
+	error_context_stack = &on_error;
+	if (run->with_hwc != hwc_enabled)
+		hwc_set_locally("hwc.enable", run->with_hwc ? "on" : "off");
+	CommandCounterIncrement();
+	parsed = hwc_parse_one_query(run->text);
+	may_be_parallel = parsed->commandType == CMD_SELECT && !parsed->hasModifyingCTE &&
+					  max_parallel_hazard(parsed) != PROPARALLEL_UNSAFE;
+
+	refusals = hwc_refusals_listen();
+	planning_ns = hwc_now();
+	statement = pg_plan_query(parsed, run->text, CURSOR_OPT_PARALLEL_OK, NULL);
+	planning_ns = hwc_now() - planning_ns;
+	hwc_refusals_stop(refusals);
+
+	starting_ns = hwc_now();
+	query = hwc_start_query(statement, run->text, run->executes ? INSTRUMENT_ROWS : 0,
+							run->executes ? 0 : EXEC_FLAG_EXPLAIN_ONLY);
+	starting_ns = hwc_now() - starting_ns;
+	if (run->executes)
+	{
+		measurement = hwc_measure(query, hwc_run_to_end);
+		measurement->elapsed_ns += (double) starting_ns;
+	}
+
+	MemoryContextSwitchTo(run->report_context);
+	run->report = hwc_make_report(query, measurement, refusals, may_be_parallel);
+	run->report->planning_ns = (double) planning_ns;
+	hwc_end_query(query);
+	error_context_stack = on_error.previous;
+}
+
+static HwcReport *
+report_on(const char *text, bool executes, bool with_hwc)
+{
+	Run run = {text, executes, with_hwc, CurrentMemoryContext};
+
+	CHECK_FOR_INTERRUPTS();
+	hwc_roll_back_after(run_once, &run);
+	return run.report;
+}
+
+List *
+hwc_run_for_reports(const char *text, int runs, bool compare)
+{
+	bool with_hwc = compare || hwc_enabled;
+	List *reports = NIL;
+	List *stock_reports = NIL;
+	List *sides;
+
+	if (runs < 0 || runs > HWC_MAX_RUNS)
+		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+						errmsg("runs must be between 0 and %d", HWC_MAX_RUNS)));
+
+	/* In turns, so that a change in the machine's load meets both sides. */
+	for (int r = 0; r < Max(runs, 1); r++)
+	{
+		reports = lappend(reports, report_on(text, runs > 0, with_hwc));
+		if (compare)
+			stock_reports = lappend(stock_reports, report_on(text, runs > 0, false));
+	}
+	sides = list_make1(hwc_make_series(with_hwc ? "hwc" : "stock", reports));
+	return compare ? lappend(sides, hwc_make_series("stock", stock_reports)) : sides;
+}
