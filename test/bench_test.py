@@ -301,6 +301,12 @@ class Suites(InDirectory):
         _, run = self.measure("run", "operators", "--flights=.", "--queries=flights.*", *options)
         self.assert_measured(run["sections"][0], 4)
 
+    def test_predictions(self):
+        options = ["--scale=0.001", "--predictions", "--queries=agg.few,sort.int"]
+        text, run = self.measure("run", "operators", *options)
+        self.assertRegex(text, r"\d of 4 predictions \(\d+%\) are within a factor of 2")
+        self.assertIn("default figures", run["environment"]["Calibration"])
+
     def test_sweeps(self):
         text, run = self.measure("run", "sweeps", "--scale=0.001", "--set=hwc.force=on")
         self.assert_measured(run["sections"][0], 29 if "Skipped bits" in text else 35)

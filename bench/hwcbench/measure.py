@@ -129,6 +129,7 @@ class Measurement:
                 ms = self._run(variant, timing)
                 if ms is not None and number >= self.method.warmup:
                     timing.ms.append(ms)
+                    self.periods.append(Period(variant, time.time() - ms / 1000, time.time()))
                     if self.method.predictions and variant in (STOCK, HWC):
                         self._observe(variant, timing)
 
@@ -138,7 +139,6 @@ class Measurement:
         (report,) = self.server.value(call, (self.query.sql,))
         timing.observed_ms.append(report["Planning Time"] + report["Execution Time"])
         timing.predicted_ms = report["Perf Predicted ms"]
-                    self.periods.append(Period(variant, time.time() - ms / 1000, time.time()))
             others.rotate()
             if self._case.timings[STOCK].error:
                 break
