@@ -132,6 +132,9 @@ class Measurement:
                     self.periods.append(Period(variant, time.time() - ms / 1000, time.time()))
                     if self.method.predictions and variant in (STOCK, HWC):
                         self._observe(variant, timing)
+            others.rotate()
+            if self._case.timings[STOCK].error:
+                break
 
     def _observe(self, variant: str, timing: Timing) -> None:
         self._switch_to(variant)
@@ -139,9 +142,6 @@ class Measurement:
         (report,) = self.server.value(call, (self.query.sql,))
         timing.observed_ms.append(report["Planning Time"] + report["Execution Time"])
         timing.predicted_ms = report["Perf Predicted ms"]
-            others.rotate()
-            if self._case.timings[STOCK].error:
-                break
 
     def _is_noisy(self) -> bool:
         speedup = self._case.speedup()
