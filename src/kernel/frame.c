@@ -1,0 +1,256 @@
+/*
+ * frame.c
+ *	  Writes and reads frames.  All memory is the caller's.
+ */
+#include "kernel/frame.h"
+#include "kernel/bytes.h"
+
+#define BITMAP_BYTES(nrows) (((size_t) (nrows) + 7) / 8)
+
+/* Compiles a loop for each width. */
+#define FOR_WIDTH(width, LOOP)                                                                     \
+	do                                                                                             \
+	{                                                                                              \
+		if ((width) == 1)                                                                          \
+			LOOP(uint8_t);                                                                         \
+		else if ((width) == 2)                                                                     \
+			LOOP(uint16_t);                                                                        \
+		else if ((width) == 4)                                                                     \
+			LOOP(uint32_t);                                                                        \
+		else if ((width) == 8)                                                                     \
+			LOOP(uint64_t);                                                                        \
+	} while (0)
+
+static void pack(char *to, const int64_t *values, int n, HwcColumnHeader *header);
+static void unpack(int64_t *values, const char *from, int n, int width, uint64_t base);
+
+HWC_INLINE void
+pack_body(char *restrict to, const int64_t *restrict values, int n, HwcColumnHeader *header)
+{
+	int64_t min = INT64_MAX;
+	int64_t max = INT64_MIN;
+	uint64_t span;
+	int width;
+
+	for (int i = 0; i < n; i++)
+	{
+		min = values[i] < min ? values[i] : min;
+		max = values[i] > max ? values[i] : max;
+	}
+	span = (uint64_t) max - (uint64_t) min;
+	width = span > UINT32_MAX ? 8 : span > UINT16_MAX ? 4 : span > UINT8_MAX ? 2 : span > 0;
+
+#define PACK(type)                                                                                 \
+	for (int i = 0; i < n; i++)                                                                    \
+	HWC_STORE_AS(type, to + i * sizeof(type), (type) ((uint64_t) values[i] - (uint64_t) min))
+	FOR_WIDTH(width, PACK);
+#undef PACK
+	header->base = min;
+	header->width = width;
+}
+
+HWC_KERNEL(void, pack, (char *to, const int64_t *values, int n, HwcColumnHeader *header),
+		   (to, values, n, header))
+
+HWC_INLINE void
+unpack_body(int64_t *restrict values, const char *restrict from, int n, int width, uint64_t base)
+{
+#define UNPACK(type)                                                                               \
+	for (int i = 0; i < n; i++)                                                                    \
+	values[i] = (int64_t) (base + HWC_LOAD_AS(type, from + i * sizeof(type)))
+	FOR_WIDTH(width, UNPACK);
+#undef UNPACK
+	for (int i = 0; width == 0 && i < n; i++)
+		values[i] = (int64_t) base;
+}
+
+HWC_KERNEL(void, unpack, (int64_t * values, const char *from, int n, int width, uint64_t base),
+		   (values, from, n, width, base))
+
+size_t
+hwc_frame_bound(const HwcFrameColumn *columns, int ncolumns, int nrows)
+{
+	size_t size = sizeof(HwcFrameHeader);
+
+	for (int c = 0; c < ncolumns; c++)
+		size += sizeof(HwcColumnHeader) + BITMAP_BYTES(nrows) + nrows * sizeof(int64_t) +
+				columns[c].string_bytes;
+	return size;
+}
+
+/* What a NULL holds is arbitrary.  It must neither be sent nor widen the column. */
+static void
+replace_nulls(const HwcFrameColumn *column, int n, int64_t *values)
+{
+	int first = 0;
+	int64_t filler;
+
+	while (first < n && column->nulls[first])
+		first++;
+	filler = first < n ? column->integers[first] : 0;
+	for (int i = 0; i < n; i++)
+		values[i] = column->nulls[i] ? filler : column->integers[i];
+}
+
+static char *
+write_column(char *start, const HwcFrameColumn *column, int n)
+{
+	HwcColumnHeader header = {column->form, column->scale, .has_nulls = column->nulls != NULL,
+							  .string_bytes = column->string_bytes};
+	const int64_t *integers = column->integers;
+	char *at = start + sizeof(header);
+	int64_t filled[HWC_FRAME_ROWS];
+
+	if (column->nulls)
+	{
+		memset(at, 0, BITMAP_BYTES(n));
+		for (int i = 0; i < n; i++)
+			at[i / 8] |= column->nulls[i] << i % 8;
+		at += BITMAP_BYTES(n);
+		if (!HWC_FORM_HAS_STRINGS(column->form))
+		{
+			replace_nulls(column, n, filled);
+			integers = filled;
+		}
+	}
+	pack(at, integers, n, &header);
+	at += (size_t) header.width * n;
+	memcpy(start, &header, sizeof(header));
+
+	if (HWC_FORM_HAS_STRINGS(column->form))
+	{
+		const char **strings = column->strings;
+
+		for (int i = 0; i < n; i++)
+		{
+			size_t length = integers[i];
+
+			if (length > 0)
+				hwc_copy_bytes(at, strings[i], length);
+			at += length;
+		}
+	}
+	return at;
+}
+
+size_t
+hwc_frame_write(char *to, uint64_t first_row, const HwcFrameColumn *columns, int ncolumns,
+				int nrows)
+{
+	HwcFrameHeader header = {HWC_FRAME_MAGIC, HWC_FRAME_VERSION, ncolumns, nrows, 0, first_row};
+	char *at = to + sizeof(header);
+
+	for (int c = 0; c < ncolumns; c++)
+		at = write_column(at, &columns[c], nrows);
+	header.size = at - to;
+	memcpy(to, &header, sizeof(header));
+	return header.size;
+}
+
+static const char *
+check_end(const HwcFrameReader *reader)
+{
+	return reader->columns_left == 0 && reader->at != reader->end ? "bytes follow the last column"
+																  : NULL;
+}
+
+const char *
+hwc_frame_open(HwcFrameReader *reader, const char *data, size_t size)
+{
+	HwcFrameHeader *header = &reader->header;
+
+	if (size < sizeof(*header))
+		return "the header is cut short";
+	memcpy(header, data, sizeof(*header));
+	if (header->magic != HWC_FRAME_MAGIC)
+		return "the magic number is wrong, or in another byte order";
+	if (header->version != HWC_FRAME_VERSION)
+		return "the version is unknown";
+	if (header->size < sizeof(*header) || header->size > size)
+		return "the size is out of range";
+	if (header->nrows > HWC_FRAME_ROWS || (header->nrows == 0 && header->ncolumns > 0))
+		return "the number of rows is out of range";
+
+	reader->at = data + sizeof(*header);
+	reader->end = data + header->size;
+	reader->columns_left = header->ncolumns;
+	return check_end(reader);
+}
+
+/* The next "size" bytes, or NULL if the frame has fewer. */
+static const char *
+take(HwcFrameReader *reader, size_t size)
+{
+	const char *start = reader->at;
+
+	if (size > (size_t) (reader->end - start))
+		return NULL;
+	reader->at += size;
+	return start;
+}
+
+static bool
+lengths_add_up(const int64_t *lengths, int n, uint64_t total)
+{
+	uint64_t sum = 0;
+	uint64_t bits = 0;
+
+	for (int i = 0; i < n; i++)
+	{
+		sum += (uint64_t) lengths[i];
+		bits |= (uint64_t) lengths[i];
+	}
+	/* Lengths this small cannot have wrapped the sum. */
+	return bits <= UINT32_MAX && sum == total;
+}
+
+const char *
+hwc_frame_read_column(HwcFrameReader *reader, HwcFrameColumn *column)
+{
+	int n = (int) reader->header.nrows;
+	HwcColumnHeader header;
+	const char *part;
+
+	if (reader->columns_left == 0 || (part = take(reader, sizeof(header))) == NULL)
+		return "a column is missing";
+	reader->columns_left--;
+	memcpy(&header, part, sizeof(header));
+	if (header.form >= HWC_NUM_FORMS || header.has_nulls > 1 || header.width > 8 ||
+		(header.width & (header.width - 1)) != 0)
+		return "a column's header is invalid";
+	column->form = header.form;
+	column->scale = header.scale;
+	column->string_bytes = header.string_bytes;
+
+	if (!header.has_nulls)
+		column->nulls = NULL;
+	else if ((part = take(reader, BITMAP_BYTES(n))) == NULL)
+		return "a column's NULL flags are cut short";
+	for (int i = 0; header.has_nulls && i < n; i++)
+		column->nulls[i] = part[i / 8] >> i % 8 & 1;
+
+	if ((part = take(reader, (size_t) header.width * n)) == NULL)
+		return "a column's integers are cut short";
+	unpack(column->integers, part, n, header.width, header.base);
+
+	if ((column->bytes = take(reader, header.string_bytes)) == NULL)
+		return "a column's strings are cut short";
+	if (HWC_FORM_HAS_STRINGS(header.form)
+			? !lengths_add_up(column->integers, n, header.string_bytes)
+			: header.string_bytes > 0)
+		return "a column's lengths do not add up";
+	return check_end(reader);
+}
+
+HWC_INLINE bool
+hwc_is_plain_ascii_body(const char *bytes, size_t size)
+{
+	uint8_t bits = 0;
+
+	/* Zero wraps around to a byte with the high bit. */
+	for (size_t i = 0; i < size; i++)
+		bits |= (uint8_t) bytes[i] | (uint8_t) ((uint8_t) bytes[i] - 1);
+	return bits < 0x80;
+}
+
+HWC_KERNEL(bool, hwc_is_plain_ascii, (const char *bytes, size_t size), (bytes, size))

@@ -1,0 +1,13 @@
+/*
+ * frame_fuzzer.c
+ *	  libFuzzer's entry point to the frame reader.  scripts/fuzz builds and runs it.
+ */
+#include "frame_reading.h"
+
+int
+LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	hwc_simd = size % 2 ? hwc_simd_best() : HWC_SIMD_PORTABLE;
+	read_frames((const char *) data, size);
+	return 0;
+}
