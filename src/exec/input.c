@@ -15,6 +15,8 @@
 /* A batch of wide rows ends early. */
 #define MAX_COPIED_BYTES ((Size) 256 << 10)
 
+HwcSource *(*hwc_source_hook)(PlanState *child);
+
 PlanState *
 hwc_input_init_child(HwcNode *parent, Plan *plan, int eflags)
 {
@@ -32,7 +34,7 @@ hwc_input_init(HwcInput *input, HwcNode *parent, PlanState *child, List *conditi
 
 	*input = (HwcInput){.child = child, .node = hwc_node_of(child), .lazy_rows = 1};
 	hwc_stage_init(&input->stage, program, conditions, outputs);
-	if (input->node)
+	if (input->node || (hwc_source_hook && (input->source = hwc_source_hook(child))))
 		return;
 
 	columns = hwc_program_columns(program, (Node *) list_make2(conditions, outputs));
@@ -45,6 +47,29 @@ hwc_input_init(HwcInput *input, HwcNode *parent, PlanState *child, List *conditi
 	}
 	input->batch.columns = palloc0(sizeof(HwcColumn) * desc->natts);
 	hwc_scratch_init(&input->scratch);
+}
+
+bool
+hwc_input_push_filter(HwcInput *input, struct HwcKeyFilter *filter, List *keys)
+{
+	HwcNode *child = input->node;
+	List *exprs = NIL;
+	ListCell *cell;
+
+	if (input->source)
+		return input->source->accept_filter(input->source, filter, keys);
+
+	/* Dropping a row skips the child's target list, where a volatile call could be. */
+	if (child == NULL || !child->output.program->hoist_stable)
+		return false;
+	foreach(cell, keys)
+	{
+		exprs = lappend(exprs, list_nth(child->outputs, lfirst_node(Var, cell)->varattno - 1));
+		if (!IsA(llast(exprs), Var))
+			return false;
+	}
+	hwc_stage_add_key_filter(&child->output, filter, exprs);
+	return true;
 }
 
 static void
@@ -108,8 +133,9 @@ collect_rows(HwcInput *input, bool eager)
 static bool
 fetch_from_child(HwcInput *input, bool eager)
 {
-	HwcBatch *batch =
-		input->node ? hwc_node_next_batch(input->node, eager) : collect_rows(input, eager);
+	HwcBatch *batch = input->node	  ? hwc_node_next_batch(input->node, eager)
+					  : input->source ? input->source->next(input->source, eager)
+									  : collect_rows(input, eager);
 
 	if (batch)
 		hwc_stage_feed(&input->stage, batch);
@@ -134,7 +160,7 @@ hwc_input_next(HwcInput *input, bool eager)
 	if (batch == NULL)
 	{
 		hwc_stage_reset(&input->stage);
-		if (input->node == NULL)
+		if (input->node == NULL && input->source == NULL)
 			hwc_scratch_release(&input->scratch);
 	}
 	return batch;

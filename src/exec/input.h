@@ -7,10 +7,21 @@
 
 #include "exec/node.h"
 
+/* A node that is not an HwcNode, but can hand over its result as batches. */
+typedef struct HwcSource
+{
+	HwcBatch *(*next)(struct HwcSource *source, bool eager);
+	bool (*accept_filter)(struct HwcSource *source, struct HwcKeyFilter *filter, List *keys);
+} HwcSource;
+
+/* Returns NULL if the child is no such node. */
+extern HwcSource *(*hwc_source_hook)(PlanState *child);
+
 typedef struct HwcInput
 {
 	PlanState *child;
 	HwcNode *node; /* the child, if it is hwc's */
+	HwcSource *source;
 	HwcStage stage;
 	bool finished;
 
@@ -34,6 +45,9 @@ extern PlanState *hwc_input_init_child(HwcNode *parent, Plan *plan, int eflags);
  */
 extern void hwc_input_init(HwcInput *input, HwcNode *parent, PlanState *child, List *conditions,
 						   List *outputs);
+
+/* Asks the child to apply a join's filter to these Vars of its result.  Will it? */
+extern bool hwc_input_push_filter(HwcInput *input, struct HwcKeyFilter *filter, List *keys);
 
 /* The next batch, or NULL at the end.  See stage.h for "eager". */
 extern HwcBatch *hwc_input_next(HwcInput *input, bool eager);

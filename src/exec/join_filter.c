@@ -29,15 +29,11 @@ enum
 void
 hwc_join_filter_push(HwcJoin *join)
 {
-	HwcNode *child = join->outer.input.node;
 	HwcJoinKeys *keys = &join->filter.keys;
-	List *exprs = NIL;
 	ListCell *cell;
 
 	join->filter_memory = hwc_buffer_create();
-
-	/* Dropping a row skips the child's target list, where a volatile call could be. */
-	if (child == NULL || join->rules.fill_outer || !child->output.program->hoist_stable)
+	if (join->rules.fill_outer)
 		return;
 
 	*keys = join->outer.keys;
@@ -49,13 +45,10 @@ hwc_join_filter_push(HwcJoin *join)
 
 		if (!IsA(key, Var) || keys->keys[k].kind == HWC_KEY_OTHER)
 			return;
-		exprs = lappend(exprs, list_nth(child->outputs, key->varattno - 1));
-		if (!IsA(llast(exprs), Var))
-			return;
 		keys->columns[k] = k;
 	}
-	hwc_stage_add_key_filter(&child->output, &join->filter, exprs);
-	join->filter_pushed = true;
+	join->filter_pushed =
+		hwc_input_push_filter(&join->outer.input, &join->filter, join->outer.key_exprs);
 }
 
 static void
