@@ -1,9 +1,10 @@
 # make, make install, make installcheck   the usual PGXS targets, for $(PG_CONFIG)
 # make demo, make test, make bench        on a throw-away server; they install missing packages
+# make test-rdma, make fuzz               hwc_fdw over RDMA; its frame reader under libFuzzer
 # make lint, make format                  check the sources; rewrite them
 
 # These run scripts, and must work before PostgreSQL and its PGXS are installed.
-SCRIPT_GOALS = demo test bench lint format
+SCRIPT_GOALS = demo test test-rdma fuzz bench lint format
 
 ifneq ($(filter-out $(SCRIPT_GOALS),$(or $(MAKECMDGOALS),all)),)
 
@@ -20,6 +21,17 @@ EXTRA_CLEAN = $(OBJS:.o=.d) .build-flags
 PG_CPPFLAGS = -I$(SOURCE_DIR)src
 # Fused multiply-add would change the last digits of float results.
 PG_CFLAGS = -std=gnu11 -ffp-contract=off -ftree-vectorize -MMD -MP
+
+PG_CPPFLAGS += -I$(libpq_srcdir)
+SHLIB_LINK_INTERNAL = $(libpq)
+
+# RDMA is built in where rdma-core's headers are found.  WITH_RDMA=yes or no decides instead.
+WITH_RDMA ?= $(shell $(CC) -E -include infiniband/verbs.h \
+	-include rdma/rdma_cma.h -x c /dev/null >/dev/null 2>&1 && echo yes)
+ifeq ($(WITH_RDMA),yes)
+PG_CPPFLAGS += -DHWC_WITH_RDMA
+SHLIB_LINK = -lrdmacm -libverbs
+endif
 
 # The JIT never inlines hwc's functions, so bitcode would only add a need for clang.
 override with_llvm = no
@@ -65,6 +77,12 @@ demo:
 test:
 	@scripts/install-packages --test
 	@scripts/run-tests $(TESTS)
+
+test-rdma:
+	@scripts/test-rdma $(TESTS)
+
+fuzz:
+	@scripts/fuzz
 
 bench:
 	@scripts/install-packages python3-psycopg python3-matplotlib valgrind

@@ -79,6 +79,35 @@ AS 'MODULE_PATHNAME' LANGUAGE C VOLATILE;
 
 COMMENT ON FUNCTION hwc_disable() IS 'stop loading hwc in new connections to this database';
 
+CREATE FUNCTION hwc_fdw_handler() RETURNS fdw_handler
+AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
+CREATE FUNCTION hwc_fdw_validator(text[], oid) RETURNS void
+AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
+CREATE FOREIGN DATA WRAPPER hwc_fdw HANDLER hwc_fdw_handler VALIDATOR hwc_fdw_validator;
+
+COMMENT ON FOREIGN DATA WRAPPER hwc_fdw IS 'reads tables on another server that has hwc';
+
+-- What another server's hwc_fdw calls.  They run with the caller's rights.
+CREATE FUNCTION hwc_remote_version() RETURNS integer
+AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
+CREATE FUNCTION hwc_remote_locale() RETURNS text
+AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
+CREATE FUNCTION hwc_remote_is_stopped(pid integer) RETURNS boolean
+AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
+CREATE FUNCTION hwc_remote_listen(ring_size integer) RETURNS bytea
+AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
+CREATE FUNCTION hwc_remote_accept(queue_pairs integer) RETURNS void
+AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
+CREATE FUNCTION hwc_remote_open(cursor integer, query text, types bytea) RETURNS void
+AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
+CREATE FUNCTION hwc_remote_filter(cursor integer, filter bytea) RETURNS void
+AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
+CREATE FUNCTION hwc_remote_fetch(cursor integer, rows integer, bytes integer, request bigint)
+RETURNS bytea
+AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
+CREATE FUNCTION hwc_remote_close(cursor integer) RETURNS void
+AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
+
 -- The library removes its preload entry when the extension is dropped, so it has to be loaded
 -- by then.  Not in C, which would load it where it is disabled, and fail where it is missing.
 CREATE FUNCTION hwc_before_drop() RETURNS event_trigger

@@ -46,6 +46,35 @@ PGDLLEXPORT void _PG_init(void);
 #define HWC_IS_RIGHT_SEMI(jointype) false
 #endif
 
+/* The first member of Port.  Its header needs Kerberos's, which few have installed. */
+#define HWC_CLIENT_SOCKET (MyProcPort ? *(pgsocket *) MyProcPort : PGINVALID_SOCKET)
+
+/* Whose user mapping a foreign scan uses; InvalidOid for the current user's. */
+#if PG_VERSION_NUM >= 160000
+#define HWC_FOREIGN_SCAN_USER(plan, range_table) ((plan)->checkAsUser)
+#else
+#define HWC_FOREIGN_SCAN_USER(plan, range_table)                                                   \
+	(rt_fetch((plan)->scan.scanrelid, range_table)->checkAsUser)
+#endif
+
+/* A wait event set that outlives transactions, and an unordered path for a whole foreign table */
+#if PG_VERSION_NUM >= 180000
+#define hwc_create_lasting_wait_set(n) CreateWaitEventSet(NULL, n)
+#define hwc_foreign_path(root, rel, startup, total)                                                \
+	create_foreignscan_path(root, rel, NULL, (rel)->rows, 0, startup, total, NIL,                  \
+							(rel)->lateral_relids, NULL, NIL, NIL)
+#elif PG_VERSION_NUM >= 170000
+#define hwc_create_lasting_wait_set(n) CreateWaitEventSet(NULL, n)
+#define hwc_foreign_path(root, rel, startup, total)                                                \
+	create_foreignscan_path(root, rel, NULL, (rel)->rows, startup, total, NIL,                     \
+							(rel)->lateral_relids, NULL, NIL, NIL)
+#else
+#define hwc_create_lasting_wait_set(n) CreateWaitEventSet(TopMemoryContext, n)
+#define hwc_foreign_path(root, rel, startup, total)                                                \
+	create_foreignscan_path(root, rel, NULL, (rel)->rows, startup, total, NIL,                     \
+							(rel)->lateral_relids, NULL, NIL)
+#endif
+
 /* Where a setting's current value came from.  15 does not export find_option(). */
 static inline GucSource
 hwc_setting_source(const char *name)

@@ -13,6 +13,7 @@
 #include "perf/explain_option.h"
 #include "perf/measure.h"
 #include "plan/planner.h"
+#include "remote/wrapper.h"
 #include "settings.h"
 
 PG_MODULE_MAGIC;
@@ -25,6 +26,7 @@ _PG_init(void)
 	hwc_measure_init();
 	hwc_settings_init();
 	hwc_node_init();
+	hwc_foreign_scan_init();
 	hwc_planner_init();
 	hwc_explain_option_init();
 	hwc_lifecycle_init();

@@ -18,6 +18,7 @@ bool hwc_join_enabled = true;
 bool hwc_sort_enabled = true;
 bool hwc_agg_enabled = true;
 bool hwc_force = false;
+bool hwc_allow_rdma = false;
 int hwc_join_strategy = HWC_JOIN_AUTO;
 int hwc_join_radix_bits = 0;
 
@@ -76,6 +77,9 @@ hwc_settings_init(void)
 	DEFINE_SWITCH("hwc.enable_agg", hwc_agg_enabled, "Enables HwcAgg.");
 	DEFINE_SWITCH("hwc.force", hwc_force, "Takes every node that hwc can run, however small.");
 
+	DefineCustomBoolVariable("hwc.allow_rdma", "Lets hwc_fdw read from this server over RDMA.",
+							 "RDMA traffic is not encrypted.", &hwc_allow_rdma, false, PGC_SUSET, 0,
+							 NULL, NULL, NULL);
 	DefineCustomEnumVariable("hwc.simd", "Selects the instruction set of hwc's kernels.", NULL,
 							 &simd_setting, SIMD_AUTO, simd_options, PGC_USERSET, GUC_EXPLAIN,
 							 check_simd, assign_simd, NULL);

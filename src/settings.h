@@ -21,6 +21,7 @@ extern bool hwc_join_enabled;
 extern bool hwc_sort_enabled;
 extern bool hwc_agg_enabled;
 extern bool hwc_force;
+extern bool hwc_allow_rdma;
 extern int hwc_join_strategy;
 extern int hwc_join_radix_bits;
 

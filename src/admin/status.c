@@ -19,6 +19,7 @@
 #include "machine/counters.h"
 #include "machine/facilities.h"
 #include "machine/figures.h"
+#include "remote/rdma.h"
 #include "settings.h"
 
 #define OK "ok"
@@ -146,6 +147,35 @@ format_count(int count, const char *noun)
 	return psprintf("%d %s%s", count, noun, count == 1 ? "" : "s");
 }
 
+static Finding
+check_rdma(int devices)
+{
+	const char *count = format_count(devices, "device");
+
+	if (devices == 0)
+		return (Finding){UNUSED, "no device, so hwc_fdw does not use RDMA"};
+	if (!hwc_rdma_is_built)
+		return (Finding){WARN, psprintf("%s, but hwc was built without rdma-core", count),
+						 "Install the headers of libibverbs and librdmacm, and build hwc again."};
+	return (Finding){OK, psprintf("%s; hwc_fdw can read over RDMA, and hwc.allow_rdma %s", count,
+								  hwc_allow_rdma ? "lets this server serve over it"
+												 : "keeps this server from serving over it")};
+}
+
+static Finding
+check_memlock(HwcFacilities machine)
+{
+	bool unlimited = machine.memlock_bytes == HWC_MEMLOCK_UNLIMITED;
+	const char *limit = unlimited ? "unlimited" : format_size(machine.memlock_bytes);
+
+	if (machine.rdma_devices == 0)
+		return (Finding){UNUSED, psprintf("%s; without RDMA, hwc does not lock memory", limit)};
+	if (!unlimited && machine.memlock_bytes < HWC_RDMA_AMPLE_MEMLOCK)
+		return (Finding){WARN, psprintf("%s, which leaves RDMA small buffers or none", limit),
+						 "Raise the server's limit: ulimit -l, or LimitMEMLOCK= in its unit."};
+	return (Finding){OK, limit};
+}
+
 static void
 report(ReturnSetInfo *result, const char *name, Finding finding)
 {
@@ -162,7 +192,6 @@ hwc_status(PG_FUNCTION_ARGS)
 {
 	ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
 	HwcFacilities machine = hwc_detect_facilities();
-	bool any_memlock = machine.memlock_bytes == HWC_MEMLOCK_UNLIMITED;
 
 	InitMaterializedSRF(fcinfo, 0);
 	report(result, "loaded for new connections", check_new_connections());
@@ -174,11 +203,8 @@ hwc_status(PG_FUNCTION_ARGS)
 		   unused(machine.numa_nodes > 0 ? format_count(machine.numa_nodes, "node") : "unknown",
 				  "does not place memory by node"));
 	report(result, "counters", check_counters());
-	report(result, "RDMA",
-		   unused(format_count(machine.rdma_devices, "device"), "does not use RDMA"));
-	report(result, "memlock",
-		   unused(any_memlock ? "unlimited" : format_size(machine.memlock_bytes),
-				  "does not lock memory"));
+	report(result, "RDMA", check_rdma(machine.rdma_devices));
+	report(result, "memlock", check_memlock(machine));
 	report(result, "calibration", check_calibration());
 	return (Datum) 0;
 }

@@ -20,7 +20,8 @@ SELECT set_eq('SELECT name FROM hwc_status()',
 SELECT is_empty($$SELECT * FROM hwc_status() WHERE (status = 'warning') <> (remedy IS NOT NULL)$$,
     'warnings, and only they, have a remedy');
 SELECT set_eq($$SELECT name FROM hwc_status() WHERE status = 'unused' AND detail ~ 'does not'$$,
-    ARRAY['NUMA', 'RDMA', 'memlock'], 'unused facilities say so');
+    ARRAY['NUMA'] || CASE WHEN NOT EXISTS (SELECT pg_ls_dir('/sys/class/infiniband', true, false))
+                          THEN ARRAY['RDMA', 'memlock'] END, 'unused facilities say so');
 SELECT is(substring(detail FROM 'pages: (.*)'),
           substring(pg_read_file('/sys/kernel/mm/transparent_hugepage/enabled', 0, 99, true)
                     FROM '\[(.*)\]'), 'the huge page mode is the kernel''s')

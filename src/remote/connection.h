@@ -1,0 +1,113 @@
+/*
+ * connection.h
+ *	  A cached connection to a remote server, and the readers that share it.
+ *
+ *	 connection.c  the cache, and the remote transaction that follows the local one
+ *	 handshake.c   logs in, looks for hwc, and chooses the transport
+ *	 exchange.c	   lets readers take turns, waits for replies, and reports faults
+ *
+ * A connection stays valid until the local transaction ends.
+ */
+#ifndef HWC_CONNECTION_H
+#define HWC_CONNECTION_H
+
+#include "foreign/foreign.h"
+
+#include "remote/options.h"
+#include "remote/pipe.h"
+
+/* Someone who sends requests, such as a scan.  It starts as zeros. */
+typedef struct HwcReader
+{
+	dlist_node node;
+	struct HwcConnection *connection; /* NULL once it has left, or the transaction has ended */
+	int number;						  /* among the connection's readers */
+	dlist_head replies;
+	HwcReply *current; /* the one last returned */
+	bool protected;	   /* its remote cursor is older than the latest savepoint */
+	double wait_ns;
+} HwcReader;
+
+typedef struct HwcConnection
+{
+	dlist_node node;
+	MemoryContext context;
+	Oid mapping;
+	uint32 server_hash;
+	uint32 mapping_hash;
+	char *server_name;
+	HwcRemoteOptions options;
+	HwcPipe pipe;
+	bool identified; /* the handshake has found the backend, and hwc */
+	bool ready;		 /* the handshake is over */
+	bool stale;		 /* to be closed after this transaction */
+	bool in_transaction;
+
+	/* What the handshake found */
+	char *schema;	/* hwc's, quoted */
+	char *identity; /* a condition that finds the backend in pg_stat_activity */
+	int encoding;
+	bool same_locale;
+	bool same_major;
+	bool used_password;
+	char *transport_reason;
+	int queue_depth;
+
+	double round_trip_ns;	 /* the shortest seen */
+	double bytes_per_second; /* 0 until someone has asked */
+
+	/* The pipe holds commands, and after them the requests of one reader. */
+	dlist_head readers;
+	int ncommands;
+	HwcReader *turn; /* NULL if that reader has left */
+	bool failed;	 /* one of its requests has aborted the remote savepoint */
+	HwcReader own;	 /* for hwc_connection_ask() */
+} HwcConnection;
+
+/* With a remote transaction open. */
+extern HwcConnection *hwc_connection_get(Oid server, Oid user);
+
+/* handshake.c */
+extern void hwc_connection_open(HwcConnection *connection, bool needs_password);
+extern void hwc_connection_check_password(const HwcConnection *connection);
+extern void hwc_connection_lose_rdma(HwcConnection *connection);
+
+/* exchange.c */
+extern void hwc_reader_join(HwcReader *reader, HwcConnection *connection);
+
+/* Neither waits nor raises an error. */
+extern void hwc_reader_leave(HwcReader *reader);
+
+/* Could it take its turn without waiting for another reader's replies? */
+extern bool hwc_reader_may_send(const HwcReader *reader);
+extern void hwc_reader_take_turn(HwcReader *reader);
+
+/* Takes the turn first. */
+extern void hwc_reader_send(HwcReader *reader, const char *sql, const HwcArgument *arguments,
+							int narguments, bool for_packet);
+
+/* The next reply, which may be an error.  It is valid until the next call. */
+extern HwcReply *hwc_reader_receive(HwcReader *reader);
+
+/* Raises the error in a reply, if there is one. */
+extern void hwc_reply_check(const HwcReply *reply, const char *server, const char *sql);
+
+/* One request and its reply. */
+extern HwcReply *hwc_connection_ask(HwcConnection *connection, const char *sql);
+
+/* Sends a statement that has no reason to fail.  If it does, the connection is lost. */
+extern void hwc_connection_command(HwcConnection *connection, const char *sql);
+
+/* Waits for all replies.  Returns false if the connection is lost. */
+extern bool hwc_connection_drain(HwcConnection *connection);
+
+/* The same, but gives up once that takes longer than a new connection would. */
+extern bool hwc_connection_drain_briefly(HwcConnection *connection);
+
+/* Raises an error if the connection is lost. */
+extern void hwc_connection_check(HwcConnection *connection);
+
+/* Drains it, and times a command. */
+extern bool hwc_connection_ping(HwcConnection *connection, const char *sql);
+
+#endif

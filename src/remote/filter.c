@@ -1,0 +1,94 @@
+/*
+ * filter.c
+ *	  Writes and reads a join's key filter.  Any user can supply the bytes.
+ */
+#include "postgres.h"
+
+#include "libpq/pqformat.h"
+
+#include "remote/filter.h"
+
+void
+hwc_filter_write(StringInfo out, const HwcKeyFilter *filter, List *columns)
+{
+	pq_sendint16(out, filter->keys.nkeys);
+	pq_sendbyte(out, filter->keys.bijective);
+	for (int k = 0; k < filter->keys.nkeys; k++)
+	{
+		pq_sendint16(out, list_nth_int(columns, k));
+		pq_sendbyte(out, filter->keys.keys[k].kind);
+	}
+	pq_sendint64(out, filter->min);
+	pq_sendint64(out, filter->max);
+	if (filter->bloom)
+		pq_sendbytes(out, (char *) filter->bloom, (int) (filter->bloom_words * sizeof(uint64)));
+}
+
+/* A column that goes as text may be of any type, and becomes another value on arrival. */
+static bool
+suits(HwcKeyKind kind, const HwcEncoderColumn *column)
+{
+	switch (kind)
+	{
+		case HWC_KEY_INTEGER:
+		case HWC_KEY_FLOAT:
+			return column->form == HWC_FORM_INTEGER;
+		case HWC_KEY_UUID:
+			return column->form == HWC_FORM_BYTES && column->type.length > 0;
+		case HWC_KEY_NUMERIC:
+			return column->form == HWC_FORM_DECIMAL;
+		case HWC_KEY_BYTES:
+		case HWC_KEY_PADDED:
+			return column->form == HWC_FORM_BYTES && column->type.length == -1;
+		default:
+			return false;
+	}
+}
+
+static void
+require(bool valid)
+{
+	if (!valid)
+		ereport(ERROR, errcode(ERRCODE_PROTOCOL_VIOLATION), errmsg("invalid key filter"));
+}
+
+HwcKeyFilter *
+hwc_filter_read(StringInfo in, const HwcEncoder *encoder, List **columns)
+{
+	HwcKeyFilter *filter = palloc0(sizeof(HwcKeyFilter));
+	HwcJoinKeys *keys = &filter->keys;
+	int bloom_bytes;
+
+	keys->nkeys = (int) pq_getmsgint(in, sizeof(int16));
+	keys->bijective = pq_getmsgbyte(in) != 0;
+	keys->keys = palloc(sizeof(HwcKey) * keys->nkeys);
+	keys->columns = palloc(sizeof(int) * keys->nkeys);
+	require(keys->nkeys > 0);
+
+	*columns = NIL;
+	for (int k = 0; k < keys->nkeys; k++)
+	{
+		int column = (int) pq_getmsgint(in, sizeof(int16));
+		HwcKeyKind kind = pq_getmsgbyte(in);
+
+		require(column < encoder->ncolumns);
+		if (!suits(kind, &encoder->columns[column]))
+			return NULL;
+		keys->keys[k] = (HwcKey){kind, encoder->columns[column].type.length};
+		keys->columns[k] = k;
+		*columns = lappend_int(*columns, column);
+	}
+
+	filter->min = pq_getmsgint64(in);
+	filter->max = pq_getmsgint64(in);
+	bloom_bytes = in->len - in->cursor;
+	require(bloom_bytes % sizeof(uint64) == 0);
+	if (bloom_bytes > 0)
+	{
+		filter->bloom = palloc(bloom_bytes);
+		filter->bloom_words = bloom_bytes / sizeof(uint64);
+		pq_copymsgbytes(in, (char *) filter->bloom, bloom_bytes);
+	}
+	filter->active = true;
+	return filter;
+}

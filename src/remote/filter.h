@@ -1,0 +1,20 @@
+/*
+ * filter.h
+ *	  A join's key filter as bytes, on its way to the server that has the rows.
+ */
+#ifndef HWC_FILTER_H
+#define HWC_FILTER_H
+
+#include "batch/key_filter.h"
+#include "remote/encoder.h"
+
+/* Key k is column columns[k] of the remote query, counted from 0. */
+extern void hwc_filter_write(StringInfo out, const HwcKeyFilter *filter, List *columns);
+
+/*
+ * A copy in the current memory context, and in *columns its keys' columns.  NULL if
+ * those columns would not hash here as they do for the reader.
+ */
+extern HwcKeyFilter *hwc_filter_read(StringInfo in, const HwcEncoder *encoder, List **columns);
+
+#endif

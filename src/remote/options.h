@@ -1,0 +1,43 @@
+/*
+ * options.h
+ *	  The options of hwc_fdw's servers, user mappings, tables and columns.
+ */
+#ifndef HWC_OPTIONS_H
+#define HWC_OPTIONS_H
+
+#include "nodes/pg_list.h"
+
+#define HWC_MAX_MESSAGE_SIZE (16 << 20)
+#define HWC_MAX_QUEUE_PAIRS 8
+
+typedef enum HwcTransport
+{
+	HWC_TRANSPORT_AUTO,
+	HWC_TRANSPORT_RDMA,
+	HWC_TRANSPORT_TCP
+} HwcTransport;
+
+typedef struct HwcRemoteOptions
+{
+	List *libpq; /* DefElems */
+	HwcTransport transport;
+	int message_size;
+	int queue_depth; /* 0 leaves it to the transport */
+	int queue_pairs;
+	int probe_timeout; /* ms; 0 for none */
+	int fetch_size;
+	double startup_cost;
+	double tuple_cost;
+	bool keep_connections;
+	bool password_required;
+} HwcRemoteOptions;
+
+/* Of two options with the same name, the later counts. */
+extern HwcRemoteOptions hwc_remote_options(List *options);
+
+/* Those of a foreign table and its server. */
+extern HwcRemoteOptions hwc_table_options(Oid table);
+
+extern const char *hwc_option_value(List *options, const char *name, const char *otherwise);
+
+#endif

@@ -1,0 +1,78 @@
+/*
+ * rdma_absent.c
+ *	  The link of a build without rdma-core.  It cannot be opened, so the rest is never called.
+ */
+#include "postgres.h"
+
+#include "remote/rdma.h"
+
+#ifndef HWC_WITH_RDMA
+
+const bool hwc_rdma_is_built = false;
+
+HwcRdma *
+hwc_rdma_create(void)
+{
+	return NULL;
+}
+
+void
+hwc_rdma_close(HwcRdma *link)
+{
+}
+
+const char *
+hwc_rdma_problem(const HwcRdma *link)
+{
+	return "hwc was built without rdma-core";
+}
+
+bool
+hwc_rdma_open(HwcRdma *link, int socket, HwcRdmaRole role, Size wanted)
+{
+	return false;
+}
+
+Size
+hwc_rdma_ring_size(const HwcRdma *link)
+{
+	return 0;
+}
+
+bool
+hwc_rdma_listen(HwcRdma *link, HwcRdmaInvitation *invitation)
+{
+	return false;
+}
+
+bool
+hwc_rdma_accept(HwcRdma *link, int queue_pairs)
+{
+	return false;
+}
+
+bool
+hwc_rdma_connect(HwcRdma *link, int socket, const HwcRdmaInvitation *invitation, int queue_pairs)
+{
+	return false;
+}
+
+bool
+hwc_rdma_send(HwcRdma *link, uint64 request, const char *packet, Size size)
+{
+	return false;
+}
+
+bool
+hwc_rdma_receive(HwcRdma *link, uint64 request, StringInfo packet)
+{
+	return false;
+}
+
+int
+hwc_rdma_descriptor(const HwcRdma *link)
+{
+	return -1;
+}
+
+#endif

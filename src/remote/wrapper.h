@@ -1,0 +1,46 @@
+/*
+ * wrapper.h
+ *	  hwc_fdw: tables on another server that has hwc.
+ *
+ * The reading server, from the top down:
+ *
+ *	 wrapper.c	   the callbacks; with plan.c, scan.c, analyze.c and import.c
+ *	 deparse.c	   the remote SQL, with the conditions that shipping.c allows
+ *	 cursor.c	   asks for packets ahead of need, which decoder.c turns into batches
+ *	 connection.c  connections and transactions; with handshake.c and exchange.c
+ *	 pipe.c		   libpq and RDMA side by side
+ *
+ * The serving one:
+ *
+ *	 serve.c	   the functions that cursor.c calls
+ *	 sender.c	   the plan node that feeds encoder.c
+ *	 listener.c	   its end of an RDMA link
+ */
+#ifndef HWC_WRAPPER_H
+#define HWC_WRAPPER_H
+
+#include "foreign/fdwapi.h"
+
+/* Positions in a ForeignScan's fdw_private.  Its fdw_exprs are the conditions to send. */
+typedef enum HwcForeignItem
+{
+	HWC_FOREIGN_ATTRIBUTES, /* IntList: those to fetch */
+	HWC_FOREIGN_SHIPPING,	/* IntList: an HwcShipping for each condition */
+	HWC_FOREIGN_LIMIT		/* Integer: 0 for none */
+} HwcForeignItem;
+
+/* Each fills in its callbacks. */
+extern void hwc_foreign_planning(FdwRoutine *routine);
+extern void hwc_foreign_scanning(FdwRoutine *routine);
+extern void hwc_foreign_analyzing(FdwRoutine *routine);
+extern void hwc_foreign_importing(FdwRoutine *routine);
+
+extern bool hwc_is_our_wrapper(const FdwRoutine *routine);
+
+/* All that are not dropped */
+extern List *hwc_table_attributes(Relation table);
+
+/* Lets hwc's operators read batches from the wrapper's scans. */
+extern void hwc_foreign_scan_init(void);
+
+#endif

@@ -1,0 +1,234 @@
+"""Each fault gives an error, never a short result, and leaves nothing behind."""
+
+import os
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+import psycopg
+from clusters import Case, rows, run, status_kilobytes, value
+
+
+@contextmanager
+def frozen(*pids: int) -> Iterator[None]:
+    try:
+        for pid in pids:
+            os.kill(pid, signal.SIGSTOP)
+        yield
+    finally:
+        for pid in pids:
+            os.kill(pid, signal.SIGCONT)
+
+
+class Faults(Case):
+    def setUp(self) -> None:
+        super().setUp()
+        self.use_server()
+        self.assertEqual(value(self.db, "SELECT count(*) FROM other.facts"), 60000)
+        self.before = self.resources()
+
+    def use_server(self, **options: object) -> None:
+        self.add_server("reader", **options)
+        for table, columns in (
+            ("endless", "id int, pad text"),
+            ("stalls", "id int"),
+            ("backend", "pid int"),
+        ):
+            self.add_table(table, columns)
+
+    def resources(self) -> tuple[int, int]:
+        """The reading backend's descriptors, other than of files, and its registered memory."""
+        pid = self.db.info.backend_pid
+        descriptors = run("find", f"/proc/{pid}/fd", "-not", "-lname", f"{self.local.data}/*")
+        return len(descriptors.split()), status_kilobytes(pid, "VmPin")
+
+    def tearDown(self) -> None:
+        self.db.rollback()
+        self.db.execute("RESET statement_timeout")
+        self.use_server()
+        self.assertEqual(value(self.db, "SELECT count(*) FROM other.facts"), 60000)
+        self.assertEqual(self.resources(), self.before)
+        self.eventually(
+            lambda: self.remote_backends() == self.remote_backends("state = 'idle'") == 1
+        )
+
+    def start_endless_scan(self) -> int:
+        self.db.execute("BEGIN; DECLARE c CURSOR FOR SELECT * FROM other.endless")
+        pid = value(self.db, "SELECT pid FROM other.backend")
+        self.db.execute("MOVE 5000 IN c")
+        return int(pid)
+
+    def test_peer_ends_during_a_scan(self) -> None:
+        self.admin.execute("SELECT pg_terminate_backend(%s)", (self.start_endless_scan(),))
+        self.db.execute("SAVEPOINT s")
+        self.fails("MOVE ALL IN c", "08006", 'lost the connection to server "other"')
+        self.db.execute("ROLLBACK TO s")
+        self.fails("SELECT * FROM other.facts", "08006", "start a new transaction")
+
+    def test_peer_is_killed(self) -> None:
+        os.kill(self.start_endless_scan(), signal.SIGKILL)
+        self.fails("MOVE ALL IN c", "08006")
+
+        def is_back() -> bool:
+            with suppress(psycopg.OperationalError):
+                if "reinitializing" in (self.remote.data / "log").read_text(errors="replace"):
+                    self.admin = self.enterContext(self.remote.connect())
+                    return True
+            return False
+
+        self.eventually(is_back)
+        log = self.remote.data / "log"
+        log.write_bytes(log.read_bytes().replace(b"terminated by signal 9", b"killed by the test"))
+
+    def test_peer_ends_between_transactions(self) -> None:
+        pid = value(self.db, "SELECT pid FROM other.backend")
+        self.admin.execute("SELECT pg_terminate_backend(%s, 60000)", (pid,))
+        self.assertNotEqual(value(self.db, "SELECT pid FROM other.backend"), pid)
+
+    def test_frozen_backend(self) -> None:
+        self.use_server(probe_timeout="2s")
+        with frozen(self.start_endless_scan()):
+            self.fails("MOVE ALL IN c", "08006", "backend is stopped|did not arrive")
+
+    def test_frozen_server(self) -> None:
+        self.use_server(probe_timeout="2s")
+        with frozen(self.start_endless_scan(), self.remote.postmaster):
+            self.fails("MOVE ALL IN c", "08006", "did not answer a second|did not arrive")
+            self.db.rollback()
+            self.db.execute("ALTER SERVER other OPTIONS (connect_timeout '1')")
+            self.fails("SELECT * FROM other.facts", "08001", "did not answer in time")
+
+    def test_timeout_with_a_frozen_server(self) -> None:
+        with frozen(self.start_endless_scan(), self.remote.postmaster):
+            self.db.execute("SET statement_timeout = 200")
+            self.fails("MOVE ALL IN c", "57014")
+
+    def test_slow_server_is_not_taken_for_frozen(self) -> None:
+        self.use_server(probe_timeout="2s")
+        self.db.execute("SET statement_timeout = 3500")
+        self.fails("SELECT * FROM other.stalls", "57014", "statement timeout")
+
+    def test_cancel(self) -> None:
+        def cancel() -> None:
+            self.eventually(lambda: self.remote_backends("wait_event = 'PgSleep'"))
+            self.db.cancel()
+
+        thread = threading.Thread(target=cancel)
+        thread.start()
+        self.fails("SELECT * FROM other.stalls", "57014", "user request")
+        thread.join()
+
+    def test_remote_timeout(self) -> None:
+        self.use_server(options="-c statement_timeout=1500")
+        self.fails("SELECT * FROM other.stalls", "57014", "remote SQL")
+
+    def test_rollback_to_savepoint(self) -> None:
+        pid = self.start_endless_scan()
+        for table in ("stalls", "endless"):
+            self.db.execute("SAVEPOINT s; MOVE 1000 IN c; SET statement_timeout = 300")
+            self.fails(f"SELECT count(id) FROM other.{table}", "57014")
+            self.db.execute("ROLLBACK TO s")
+            self.assertEqual(value(self.db, "SELECT pid FROM other.backend"), pid)
+        self.db.execute("MOVE 40000 IN c")
+        self.assertEqual(value(self.db, "FETCH c"), 47001)
+
+    def test_cursor_closed_early(self) -> None:
+        self.add_table("pg_cursors", "name text", schema="pg_catalog")
+        self.start_endless_scan()
+        self.db.execute("CLOSE c; DECLARE c CURSOR FOR SELECT * FROM other.stalls; MOVE 200 IN c")
+        self.eventually(lambda: self.remote_backends("wait_event = 'PgSleep'"))
+        self.db.execute("CLOSE c")
+        self.assertEqual(
+            value(self.db, "SELECT count(*) FROM other.pg_cursors WHERE name <> ''"), 1
+        )
+        self.db.execute("DECLARE c CURSOR FOR SELECT * FROM other.stalls; MOVE 200 IN c; COMMIT")
+
+    def test_reader_goes_away(self) -> None:
+        with self.local.connect() as other:
+            other.pgconn.send_query(b"SELECT * FROM other.stalls")
+            self.eventually(lambda: self.remote_backends("wait_event = 'PgSleep'"))
+            self.db.execute("SELECT pg_terminate_backend(%s)", (other.info.backend_pid,))
+            other.close()
+
+    def test_memory_does_not_grow(self) -> None:
+        pids = self.start_endless_scan(), self.db.info.backend_pid
+        self.db.execute("MOVE 60000 IN c")
+        before = [status_kilobytes(pid, "RssAnon") for pid in pids]
+        self.db.execute("MOVE 300000 IN c")  # 60 MB
+        if "libasan" in value(self.db, "SELECT pg_read_file('/proc/self/maps')"):
+            self.skipTest("AddressSanitizer holds on to freed memory")
+        for pid, size in zip(pids, before, strict=True):
+            self.assertLess(status_kilobytes(pid, "RssAnon") - size, 10000)
+
+    def test_remote_table_changes(self) -> None:
+        self.remotely(
+            "CREATE TABLE data.moving AS SELECT 1 a, 2 b", "DROP TABLE IF EXISTS data.moving"
+        )
+        self.add_table("moving", "a int, b int")
+        self.db.execute("PREPARE q AS SELECT a + b FROM other.moving")
+        self.assertEqual(value(self.db, "EXECUTE q"), 3)
+        self.admin.execute("ALTER TABLE data.moving ALTER a TYPE float8 USING 40")
+        self.assertEqual(value(self.db, "EXECUTE q"), 42)
+        for change, sqlstate in (
+            ("ALTER TABLE data.moving ALTER a TYPE text USING 'x'", "22P02"),
+            ("ALTER TABLE data.moving DROP b", "42703"),
+            ("DROP TABLE data.moving", "42P01"),
+        ):
+            self.admin.execute(change)
+            self.fails("EXECUTE q", sqlstate)
+
+    def test_missing_extension(self) -> None:
+        self.use_server(dbname="template1")
+        self.fails("SELECT * FROM other.facts", "HV00N", "not installed.*CREATE EXTENSION hwc")
+
+    def replace_remote_function(self, signature: str, definition: str) -> None:
+        name = signature.split("(")[0]
+        self.remotely(
+            f"ALTER FUNCTION {name} RENAME TO original; CREATE FUNCTION {signature} {definition}",
+            f"DROP FUNCTION {name}; ALTER FUNCTION original RENAME TO {name}",
+        )
+
+    def test_mismatched_extension(self) -> None:
+        self.replace_remote_function("hwc_remote_version()", "RETURNS int RETURN 0")
+        self.use_server()
+        self.fails("SELECT * FROM other.facts", "HV00N", "format has version 0")
+        self.doCleanups()
+        self.setUp()
+
+    def test_damaged_packets(self) -> None:
+        """The server changes one byte, cuts a packet short or drops it, as a table tells it to."""
+        self.remotely("CREATE TABLE damage AS SELECT 0 seed", "DROP TABLE damage")
+        self.replace_remote_function(
+            "hwc_remote_fetch(c int, r int, b int, q int8)",
+            """RETURNS bytea LANGUAGE plpgsql AS $$
+            DECLARE p bytea := public.original(c, r, b, 0);
+                    s int := seed FROM public.damage;
+                    at int := (hashint4(s) & 65535) % length(p);
+            BEGIN
+                RETURN CASE WHEN s = 0 OR s < 0 AND r > 100 THEN p
+                            WHEN s = -1 THEN '' WHEN s = -2 THEN NULL
+                            WHEN s % 9 = 0 THEN substr(p, 1, at)
+                            ELSE set_byte(p, at, get_byte(p, at) # (1 << s % 8)) END;
+            END $$""",
+        )
+        self.use_server(transport="tcp")
+        self.db.execute("IMPORT FOREIGN SCHEMA data LIMIT TO (kinds) FROM SERVER other INTO other")
+        for seed, sqlstate in ((-1, "08P01"), (-2, "24000")):
+            self.admin.execute("UPDATE damage SET seed = %s", (seed,))
+            self.fails("SELECT * FROM other.facts", sqlstate)
+
+        refused = 0
+        for seed in range(1, 150):
+            self.admin.execute("UPDATE damage SET seed = %s", (seed,))
+            try:
+                self.assertEqual(
+                    rows(self.db, "SELECT * FROM other.kinds WHERE id % 1000 = 270").total(), 4
+                )
+            except psycopg.Error as error:
+                self.assertNotIn(error.sqlstate, (None, "XX000"), str(error))
+                refused += 1
+        self.assertGreater(refused, 50)
+        self.admin.execute("UPDATE damage SET seed = 0")
+        self.doCleanups()
+        self.setUp()
