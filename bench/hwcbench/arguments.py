@@ -75,6 +75,15 @@ _WORKLOAD = {
     "--seconds": (_bounded(int, 1, 86400), 10, "N", "tpcc: the length of one run"),
     "--latency-limit": (_bounded(float, 0.001, 10**6), 20, "MS", "tpcc: on the 95th percentile"),
 }
+_REMOTE = {
+    flag: (_DATA | _METHOD)[flag] for flag in ("--scale", "--seed", "--flights", "--repetitions")
+} | {
+    "--reader": (str, None, "CONNINFO", "the server that reads (default: the same one)"),
+    "--address": (str, None, "HOST", "where it finds the other (default: PGHOST, or loopback)"),
+    "--message-sizes": (_list_of(str), ["64kB", "256kB", "1MB"], "LIST", "the sweep's rows"),
+    "--queue-depths": (_list_of(_bounded(int, 1, 64)), [1, 2, 8], "LIST", "and its columns"),
+    "--queue-pairs": (_bounded(int, 1, 8), 1, "N", "for RDMA"),
+}
 _REPORT = {
     "--html": (Path, None, "FILE", "write the page"),
     "--markdown": (Path, None, "FILE", "write the tables, or update those in the file"),
@@ -115,6 +124,7 @@ def parse(argv: list[str]) -> argparse.Namespace:
     sql = command("sql", "time your own queries, read-only, in PGDATABASE", _SELECTION | _METHOD)
     report = command("report", "show saved runs again, in any format", _REPORT)
     compare = command("compare", "show what changed between two saved runs", {})
+    command("remote", "time hwc_fdw against postgres_fdw", _DATABASE | _SELECTION | _REMOTE)
     command("drop", "remove the benchmark's database", _DATABASE)
 
     for subparser in (run, load):

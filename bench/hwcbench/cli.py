@@ -18,7 +18,19 @@ from pathlib import Path
 
 import psycopg
 
-from . import arguments, charts, duck, operators, overhead, page, render, results, sweeps, tpch
+from . import (
+    arguments,
+    charts,
+    duck,
+    operators,
+    overhead,
+    page,
+    remote,
+    render,
+    results,
+    sweeps,
+    tpch,
+)
 from .common import BUILD_DIR, BenchError, progress
 from .measure import Method
 from .results import Run
@@ -40,6 +52,7 @@ def main() -> int:
         "sql": _sql,
         "report": _report,
         "compare": _compare,
+        "remote": _remote,
         "drop": _drop,
     }
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -185,6 +198,13 @@ def _measure(session: Session, steps: list[Step], output: Path | None) -> int:
     print(render.terminal(run), flush=True)
     progress(f"wrote {json_path} and {html_path}")
     return 1 if run.failures else 0
+
+
+def _remote(args: Namespace) -> int:
+    session = _open_session(
+        open_own_database(args.database), _options(args, default_workers=[0]), args
+    )
+    return remote.run(session, args)
 
 
 def _report(args: Namespace) -> int:

@@ -42,11 +42,15 @@ def row_counts(scale: float) -> dict[str, float]:
     return {name: max(1, round(rows * scale)) for name, rows in ROWS_AT_SCALE_1.items()}
 
 
+def generated_tables(scale: float) -> Dataset:
+    return sql_dataset(schema_name("operators", scale), "operators/load.sql", row_counts(scale))
+
+
 def suite(session: Session) -> Suite:
     options = session.options
     rows = row_counts(options.scale)
-    tables = sql_dataset(schema_name("operators", options.scale), "operators/load.sql", rows)
-    flights = _flights(options.flights_dir) if options.flights_dir else None
+    tables = generated_tables(options.scale)
+    flights = real_flights(options.flights_dir) if options.flights_dir else None
     has_icu = session.server.value("SELECT to_regcollation('\"en-US-x-icu\"') IS NOT NULL")
 
     jobs = []
@@ -64,7 +68,7 @@ def suite(session: Session) -> Suite:
     return Suite("operators", f"Operators, scale {options.scale:g}", jobs)
 
 
-def _flights(directory: Path) -> Dataset:
+def real_flights(directory: Path) -> Dataset:
     paths = {table: _find_csv(directory, table) for table in ("flights", "airports")}
     definitions = read_sql("operators/flights.sql")
 

@@ -28,7 +28,7 @@ def suite(session: Session) -> Suite:
         title, data = "TPC-H-style, .tbl files", _from_files(options.tbl_dir)
     else:
         title = f"TPC-H-style, scale {options.scale:g}"
-        data = _generated(options.scale, options.seed)
+        data = generated(options.scale, options.seed)
 
     queries = read_queries(BENCH_DIR / "tpch/queries.sql")
     if not options.secondary_indexes:
@@ -48,7 +48,7 @@ def build_generator() -> Path:
     return program
 
 
-def _generated(scale: float, seed: int) -> Dataset:
+def generated(scale: float, seed: int) -> Dataset:
     def load_table(server: Server, table: str) -> None:
         rows = output_of([build_generator(), table, repr(scale), str(seed)])
         copy_in(server, table, "DELIMITER '|'", rows)
