@@ -5,6 +5,7 @@
 #ifndef HWC_COMPAT_H
 #define HWC_COMPAT_H
 
+#include "nodes/tidbitmap.h"
 #include "utils/guc_tables.h"
 #include "utils/pg_locale.h"
 
@@ -13,6 +14,11 @@
 #define hwc_function_aclcheck(function, role)                                                      \
 	object_aclcheck(ProcedureRelationId, function, role, ACL_EXECUTE)
 #define HWC_TUPLES_RETURNED(relation) ((relation)->pgstat_info->counts.tuples_returned)
+#define HWC_TUPLES_FETCHED(relation) ((relation)->pgstat_info->counts.tuples_fetched)
+#define HWC_RELATION_FILE(relation) ((relation)->rd_locator)
+#define hwc_init_buffer_tag(tag, relation, block)                                                  \
+	InitBufferTag(tag, &(relation)->rd_locator, MAIN_FORKNUM, block)
+#define hwc_btree_root(index, table) _bt_getroot(index, table, BT_READ)
 #define HWC_IS_PRESORTED(aggref) ((aggref)->aggpresorted)
 #define HWC_IS_RIGHT_ANTI(jointype) ((jointype) == JOIN_RIGHT_ANTI)
 #define HWC_FORCE_PARALLEL_SETTING "debug_parallel_query"
@@ -20,6 +26,11 @@
 PGDLLEXPORT void _PG_init(void);
 #define hwc_function_aclcheck(function, role) pg_proc_aclcheck(function, role, ACL_EXECUTE)
 #define HWC_TUPLES_RETURNED(relation) ((relation)->pgstat_info->t_counts.t_tuples_returned)
+#define HWC_TUPLES_FETCHED(relation) ((relation)->pgstat_info->t_counts.t_tuples_fetched)
+#define HWC_RELATION_FILE(relation) ((relation)->rd_node)
+#define hwc_init_buffer_tag(tag, relation, block)                                                  \
+	INIT_BUFFERTAG(*(tag), (relation)->rd_node, MAIN_FORKNUM, block)
+#define hwc_btree_root(index, table) _bt_getroot(index, BT_READ)
 #define HWC_IS_PRESORTED(aggref) false
 #define HWC_IS_RIGHT_ANTI(jointype) false
 #define HWC_FORCE_PARALLEL_SETTING "force_parallel_mode"
@@ -32,6 +43,11 @@ PGDLLEXPORT void _PG_init(void);
 #define HWC_EXECUTOR_RUN_ARGS query, direction, count
 #define hwc_executor_run(query) ExecutorRun(query, ForwardScanDirection, 0)
 #define HWC_HAS_EXPLAIN_OPTIONS
+#define hwc_index_beginscan(table, index, snapshot, nkeys)                                         \
+	index_beginscan(table, index, snapshot, NULL, nkeys, 0)
+#define HwcBitmapIterator TBMPrivateIterator
+#define hwc_bitmap_begin tbm_begin_private_iterate
+#define hwc_bitmap_end tbm_end_private_iterate
 #define HWC_EXPLAIN_RELATIONS(es) ((es)->rtable_size)
 #define HWC_DISABLED_NODES(plan) ((plan)->disabled_nodes)
 #define hwc_collation_is_c(collation) (pg_newlocale_from_collation(collation)->collate_is_c)
@@ -40,6 +56,11 @@ PGDLLEXPORT void _PG_init(void);
 #define HWC_EXECUTOR_RUN_PARAMS QueryDesc *query, ScanDirection direction, uint64 count, bool once
 #define HWC_EXECUTOR_RUN_ARGS query, direction, count, once
 #define hwc_executor_run(query) ExecutorRun(query, ForwardScanDirection, 0, true)
+#define hwc_index_beginscan(table, index, snapshot, nkeys)                                         \
+	index_beginscan(table, index, snapshot, nkeys, 0)
+#define HwcBitmapIterator TBMIterator
+#define hwc_bitmap_begin tbm_begin_iterate
+#define hwc_bitmap_end tbm_end_iterate
 #define HWC_EXPLAIN_RELATIONS(es) list_length((es)->rtable)
 #define HWC_DISABLED_NODES(plan) 0
 #define hwc_collation_is_c(collation) lc_collate_is_c(collation)
@@ -74,6 +95,34 @@ PGDLLEXPORT void _PG_init(void);
 	create_foreignscan_path(root, rel, NULL, (rel)->rows, startup, total, NIL,                     \
 							(rel)->lateral_relids, NULL, NIL)
 #endif
+
+#if PG_VERSION_NUM >= 170000
+#define HWC_SNAPSHOTS_EXPIRE false
+#else
+#define HWC_SNAPSHOTS_EXPIRE (old_snapshot_threshold >= 0)
+#endif
+
+/* A bitmap's next block, invalid at the end.  Returns how many offsets it has, or -1 if lossy. */
+static inline int
+hwc_bitmap_next(HwcBitmapIterator *iterator, BlockNumber *block, OffsetNumber *offsets)
+{
+#if PG_VERSION_NUM >= 180000
+	TBMIterateResult page;
+
+	*block = tbm_private_iterate(iterator, &page) ? page.blockno : InvalidBlockNumber;
+	if (*block == InvalidBlockNumber || page.lossy)
+		return -1;
+	return tbm_extract_page_tuple(&page, offsets, TBM_MAX_TUPLES_PER_PAGE);
+#else
+	TBMIterateResult *page = tbm_iterate(iterator);
+
+	*block = page ? page->blockno : InvalidBlockNumber;
+	if (page == NULL || page->ntuples < 0)
+		return -1;
+	memcpy(offsets, page->offsets, sizeof(OffsetNumber) * page->ntuples);
+	return page->ntuples;
+#endif
+}
 
 /* Where a setting's current value came from.  15 does not export find_option(). */
 static inline GucSource

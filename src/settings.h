@@ -20,6 +20,8 @@ extern bool hwc_scan_enabled;
 extern bool hwc_join_enabled;
 extern bool hwc_sort_enabled;
 extern bool hwc_agg_enabled;
+extern bool hwc_index_enabled;
+extern bool hwc_replan_enabled;
 extern bool hwc_force;
 extern bool hwc_allow_rdma;
 extern int hwc_join_strategy;

@@ -60,6 +60,21 @@ run_core(HwcExpr *expr, const HwcEval *eval, bool *isnull)
 	return ExecEvalExprSwitchContext(expr->state, econtext, isnull);
 }
 
+/* Equal values at different addresses count as different. */
+static bool
+has_same_inputs(const HwcExpr *expr, const HwcBatch *batch, int row, int other)
+{
+	for (int c = -1; (c = bms_next_member(expr->columns, c)) >= 0;)
+	{
+		const HwcColumn *column = &batch->columns[c];
+
+		if (hwc_is_null(column, row) || hwc_is_null(column, other) ||
+			column->values[row] != column->values[other])
+			return false;
+	}
+	return true;
+}
+
 static void
 eval_core(HwcExpr *expr, const HwcEval *eval, HwcColumn *result)
 {
@@ -72,6 +87,16 @@ eval_core(HwcExpr *expr, const HwcEval *eval, HwcColumn *result)
 		Datum value;
 
 		CHECK_FOR_INTERRUPTS();
+
+		/* A join repeats a row for each of its matches, and a subquery on it is dear. */
+		if (i > 0 && program->hoist_stable && IsA(expr->source, SubPlan) &&
+			has_same_inputs(expr, eval->batch, eval->rows[i], eval->rows[i - 1]))
+		{
+			result->values[i] = result->values[i - 1];
+			if (result->nulls)
+				result->nulls[i] = result->nulls[i - 1];
+			continue;
+		}
 		for (int c = -1; (c = bms_next_member(expr->columns, c)) >= 0;)
 		{
 			const HwcColumn *column = &eval->batch->columns[c];

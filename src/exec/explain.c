@@ -47,3 +47,31 @@ hwc_explain_resources(const HwcNodeStats *stats, ExplainState *es)
 	if (stats->spills > 0 || es->format != EXPLAIN_FORMAT_TEXT)
 		ExplainPropertyInteger("Disk Usage", "kB", (stats->disk_bytes + 1023) / 1024, es);
 }
+
+static const char *
+join_type_name(JoinType type)
+{
+	switch (type)
+	{
+		case JOIN_INNER:
+			return "Inner";
+		case JOIN_LEFT:
+			return "Left";
+		case JOIN_RIGHT:
+			return "Right";
+		case JOIN_FULL:
+			return "Full";
+		case JOIN_SEMI:
+			return "Semi";
+		case JOIN_ANTI:
+			return "Anti";
+		default:
+			return HWC_IS_RIGHT_SEMI(type) ? "Right Semi" : "Right Anti";
+	}
+}
+
+void
+hwc_explain_join_type(JoinType type, ExplainState *es)
+{
+	ExplainPropertyText("Join Type", join_type_name(type), es);
+}

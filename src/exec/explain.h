@@ -19,6 +19,8 @@ extern void hwc_explain_conditions(HwcNode *node, const char *label, List *condi
 /* A count over all loops, shown per loop as core does. */
 extern void hwc_explain_removed(HwcNode *node, const char *label, double rows, ExplainState *es);
 
+extern void hwc_explain_join_type(JoinType type, ExplainState *es);
+
 /* Peak memory, spills and disk usage. */
 extern void hwc_explain_resources(const HwcNodeStats *stats, ExplainState *es);
 

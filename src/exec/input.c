@@ -4,11 +4,15 @@
  *
  * A row of one of core's nodes is valid only until the next is fetched, so its
  * by-reference values are copied into the input's scratch memory.
+ *
+ * An Append stays core's, with its pruning and its division among workers.  When it
+ * hands up a row from one of hwc's nodes, we take that row's whole batch from there.
  */
 #include "postgres.h"
 
 #include "access/xact.h"
 #include "executor/executor.h"
+#include "nodes/makefuncs.h"
 
 #include "exec/input.h"
 
@@ -22,6 +26,53 @@ hwc_input_init_child(HwcNode *parent, Plan *plan, int eflags)
 {
 	return ExecInitNode(plan, parent->css.ss.ps.state,
 						eflags & ~(EXEC_FLAG_REWIND | EXEC_FLAG_BACKWARD | EXEC_FLAG_MARK));
+}
+
+static List *
+batched_members(PlanState *state)
+{
+	AppendState *append = (AppendState *) state;
+	List *members = NIL;
+
+	if (hwc_node_of(state))
+		return list_make1(state);
+	for (int m = 0; IsA(state, AppendState) && m < append->as_nplans; m++)
+		members = list_concat(members, batched_members(append->appendplans[m]));
+	return members;
+}
+
+/* The Append cannot pass on what kind of request this is. */
+static void
+tell_members(HwcInput *input, bool eager)
+{
+	ListCell *cell;
+
+	foreach(cell, input->members)
+		((HwcNode *) lfirst(cell))->demand = eager ? HWC_DEMAND_ALL : HWC_DEMAND_SOME;
+	input->members_eager = eager;
+}
+
+bool
+hwc_input_push_filter(HwcInput *input, struct HwcKeyFilter *filter, List *keys)
+{
+	HwcNode *child = input->node;
+	List *exprs = NIL;
+	ListCell *cell;
+
+	if (input->source)
+		return input->source->accept_filter(input->source, filter, keys);
+
+	/* Dropping a row skips the child's target list, where a volatile call could be. */
+	if (child == NULL || !child->output.program->hoist_stable)
+		return false;
+	foreach(cell, keys)
+	{
+		exprs = lappend(exprs, list_nth(child->outputs, lfirst_node(Var, cell)->varattno - 1));
+		if (!IsA(llast(exprs), Var))
+			return false;
+	}
+	hwc_stage_add_key_filter(&child->output, filter, exprs);
+	return true;
 }
 
 void
@@ -47,29 +98,44 @@ hwc_input_init(HwcInput *input, HwcNode *parent, PlanState *child, List *conditi
 	}
 	input->batch.columns = palloc0(sizeof(HwcColumn) * desc->natts);
 	hwc_scratch_init(&input->scratch);
+	input->members = batched_members(child);
+	tell_members(input, false);
 }
 
-bool
-hwc_input_push_filter(HwcInput *input, struct HwcKeyFilter *filter, List *keys)
+void
+hwc_input_init_columns(HwcInput *input, HwcNode *parent, const Bitmapset *used)
 {
-	HwcNode *child = input->node;
-	List *exprs = NIL;
+	List *outputs = NIL;
 	ListCell *cell;
 
-	if (input->source)
-		return input->source->accept_filter(input->source, filter, keys);
+	foreach(cell, outerPlan(hwc_node_plan(parent))->targetlist)
+		outputs = lappend(outputs, bms_is_member(foreach_current_index(cell), used)
+									   ? makeVarFromTargetEntry(OUTER_VAR, lfirst(cell))
+									   : NULL);
+	hwc_input_init(input, parent, outerPlanState(parent), NIL, outputs);
+}
 
-	/* Dropping a row skips the child's target list, where a volatile call could be. */
-	if (child == NULL || !child->output.program->hoist_stable)
-		return false;
-	foreach(cell, keys)
-	{
-		exprs = lappend(exprs, list_nth(child->outputs, lfirst_node(Var, cell)->varattno - 1));
-		if (!IsA(llast(exprs), Var))
-			return false;
-	}
-	hwc_stage_add_key_filter(&child->output, filter, exprs);
-	return true;
+/* The node of hwc's that the row has come from, if any. */
+static HwcNode *
+member_behind(PlanState *state, const TupleTableSlot *slot)
+{
+	HwcNode *node;
+
+	while (IsA(state, AppendState) && ((AppendState *) state)->as_whichplan >= 0)
+		state = ((AppendState *) state)->appendplans[((AppendState *) state)->as_whichplan];
+	node = hwc_node_of(state);
+	return node && node->slot == slot ? node : NULL;
+}
+
+static HwcBatch *
+take_member_batch(HwcInput *input)
+{
+	hwc_node_take_batch(input->waiting, &input->batch);
+	input->waiting = NULL;
+	for (PlanState *state = input->child; IsA(state, AppendState) && state->instrument;
+		 state = ((AppendState *) state)->appendplans[((AppendState *) state)->as_whichplan])
+		InstrUpdateTupleCount(state->instrument, input->batch.nrows - 1);
+	return &input->batch;
 }
 
 static void
@@ -105,6 +171,11 @@ collect_rows(HwcInput *input, bool eager)
 	int capacity = eager ? HWC_BATCH_ROWS : input->lazy_rows;
 	Size byte_limit;
 
+	if (input->waiting)
+		return take_member_batch(input);
+	if (eager != input->members_eager)
+		tell_members(input, eager);
+
 	/* Under SERIALIZABLE, merely reading a row can cause an error. */
 	if (input->harmless && !IsolationIsSerializable())
 		input->lazy_rows = Min(2 * input->lazy_rows, HWC_BATCH_ROWS);
@@ -125,6 +196,8 @@ collect_rows(HwcInput *input, bool eager)
 			input->finished = true;
 			break;
 		}
+		if (input->members && (input->waiting = member_behind(input->child, slot)) != NULL)
+			return input->batch.nrows > 0 ? &input->batch : take_member_batch(input);
 		append_row(input, slot, capacity);
 	}
 	return input->batch.nrows > 0 ? &input->batch : NULL;
@@ -171,6 +244,7 @@ hwc_input_rescan(HwcInput *input)
 {
 	input->finished = false;
 	input->lazy_rows = 1;
+	input->waiting = NULL;
 	hwc_stage_reset(&input->stage);
 
 	/* A child whose parameters changed rescans itself when it is next read. */

@@ -33,6 +33,11 @@ typedef struct HwcInput
 	HwcType *types; /* and types */
 	HwcScratch scratch;
 	HwcBatch batch;
+
+	/* For an Append, some of whose members are hwc's */
+	List *members;
+	bool members_eager;
+	HwcNode *waiting; /* the member whose row ended the last batch of core's rows */
 } HwcInput;
 
 /* Initialises a child plan, without the flags that only the parent has to honour. */
@@ -48,6 +53,9 @@ extern void hwc_input_init(HwcInput *input, HwcNode *parent, PlanState *child, L
 
 /* Asks the child to apply a join's filter to these Vars of its result.  Will it? */
 extern bool hwc_input_push_filter(HwcInput *input, struct HwcKeyFilter *filter, List *keys);
+
+/* The same for the outer child's columns as they are.  Only the used ones have values. */
+extern void hwc_input_init_columns(HwcInput *input, HwcNode *parent, const Bitmapset *used);
 
 /* The next batch, or NULL at the end.  See stage.h for "eager". */
 extern HwcBatch *hwc_input_next(HwcInput *input, bool eager);

@@ -7,28 +7,6 @@
 #include "exec/explain.h"
 #include "exec/join_state.h"
 
-static const char *
-type_name(JoinType type)
-{
-	switch (type)
-	{
-		case JOIN_INNER:
-			return "Inner";
-		case JOIN_LEFT:
-			return "Left";
-		case JOIN_RIGHT:
-			return "Right";
-		case JOIN_FULL:
-			return "Full";
-		case JOIN_SEMI:
-			return "Semi";
-		case JOIN_ANTI:
-			return "Anti";
-		default:
-			return HWC_IS_RIGHT_SEMI(type) ? "Right Semi" : "Right Anti";
-	}
-}
-
 void
 hwc_join_explain_plan(HwcNode *node, List *ancestors, ExplainState *es)
 {
@@ -36,7 +14,7 @@ hwc_join_explain_plan(HwcNode *node, List *ancestors, ExplainState *es)
 	bool unique = boolVal(hwc_node_private(node, HWC_JOIN_INNER_UNIQUE));
 	bool text = es->format == EXPLAIN_FORMAT_TEXT;
 
-	ExplainPropertyText("Join Type", type_name(intVal(hwc_node_private(node, HWC_JOIN_TYPE))), es);
+	hwc_explain_join_type(intVal(hwc_node_private(node, HWC_JOIN_TYPE)), es);
 	if (!text || (es->verbose && unique))
 		ExplainPropertyBool("Inner Unique", unique, es);
 	if (!text || shared)

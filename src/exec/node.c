@@ -101,6 +101,8 @@ next_batch(HwcNode *node, bool eager)
 			node->stats.produced += batch->nrows;
 			hwc_stage_feed(&node->output, batch);
 		}
+		else if (node->resumes)
+			break;
 		else
 		{
 			hwc_stage_reset(&node->output);
@@ -189,6 +191,26 @@ next_row(PlanState *state)
 				 TTS_SHOULDFREE(node->slot) || INTERRUPTS_PENDING_CONDITION()))
 		return prepare_next_row(node);
 	return store_next_row(node);
+}
+
+void
+hwc_node_take_batch(HwcNode *node, HwcBatch *rest)
+{
+	int first = node->next_row - 1;
+
+	rest->nrows = node->batch->nrows - first;
+	for (int c = 0; c < list_length(node->outputs); c++)
+	{
+		const HwcColumn *column = &node->batch->columns[c];
+
+		rest->columns[c] =
+			first == 0 ? *column
+					   : (HwcColumn){column->values + first, column->nulls ? column->nulls + first : NULL};
+	}
+	node->next_row = node->batch->nrows;
+	node->stats.rows += rest->nrows - 1;
+	if (node->css.ss.ps.instrument)
+		InstrUpdateTupleCount(node->css.ss.ps.instrument, rest->nrows - 1);
 }
 
 static TupleTableSlot *
@@ -306,7 +328,8 @@ end_node(CustomScanState *css)
 	totals->rows += stats.rows;
 	totals->spills += stats.spills;
 
-	node->methods->end(node);
+	if (node->methods->end)
+		node->methods->end(node);
 	ExecEndNode(outerPlanState(css));
 	ExecEndNode(innerPlanState(css));
 }

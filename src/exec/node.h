@@ -74,7 +74,7 @@ typedef struct HwcNodeMethods
 	/* The next batch, or NULL at the end.  See stage.h for "eager". */
 	HwcBatch *(*produce)(HwcNode *node, bool eager);
 	void (*rescan)(HwcNode *node);
-	void (*end)(HwcNode *node);
+	void (*end)(HwcNode *node); /* optional */
 
 	/*
 	 * For Merge Join, from an operator whose batches reach its parent unfiltered.
@@ -103,6 +103,7 @@ struct HwcNode
 	HwcStage output;
 	List *outputs; /* the stage's expressions; NULL where unused */
 	bool finished;
+	bool resumes; /* may it produce more after a NULL, without a rescan? */
 
 	/* For a parent that reads rows */
 	TupleTableSlot *slot;
@@ -152,6 +153,9 @@ extern HwcNodeStats hwc_node_total_stats(const HwcNode *node);
 
 /* ExecProcNode for batches. */
 extern HwcBatch *hwc_node_next_batch(HwcNode *node, bool eager);
+
+/* After a parent has been given one row: that row and the rest of its batch, which it then skips. */
+extern void hwc_node_take_batch(HwcNode *node, HwcBatch *rest);
 
 static inline void
 hwc_node_note_memory(HwcNode *node, Size bytes)

@@ -37,6 +37,9 @@ typedef enum HwcSortStatistic
 	HWC_SORT_COMPARED_ROWS
 } HwcSortStatistic;
 
+/* With less work_mem than this, a merge takes few runs and few rows at a time. */
+#define HWC_SORT_MIN_AMPLE_KB 256
+
 extern const HwcNodeMethods hwc_sort_methods;
 
 /* Key k of the node's plan; its column counts the child's from 0. */

@@ -85,6 +85,13 @@ share_beyond(double capacity, double working_set)
 }
 
 void
+hwc_formula_translate(HwcFormula *formula, double loads, double working_set)
+{
+	hwc_formula_add(formula, loads * share_beyond(TLB_REACH, working_set), "TLB misses",
+					formula->figures[HWC_FIG_TLB_MISS], HWC_CAUSE_TLB);
+}
+
+void
 hwc_formula_random(HwcFormula *formula, double loads, double working_set, HwcAccess access)
 {
 	const double *figures = formula->figures;
@@ -98,8 +105,7 @@ hwc_formula_random(HwcFormula *formula, double loads, double working_set, HwcAcc
 	if (access == HWC_ACCESS_PREFETCHED)
 		overlap = figures[HWC_FIG_MEMORY_LATENCY] * figures[HWC_FIG_RANDOM] / HWC_CACHE_LINE;
 	else
-		hwc_formula_add(formula, loads * share_beyond(TLB_REACH, working_set), "TLB misses",
-						figures[HWC_FIG_TLB_MISS], HWC_CAUSE_TLB);
+		hwc_formula_translate(formula, loads, working_set);
 
 	hwc_formula_add(formula, past_l1 - past_l2, "L2 hits", figures[HWC_FIG_L2_LATENCY] / overlap,
 					HWC_CAUSE_L2);

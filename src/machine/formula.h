@@ -50,6 +50,9 @@ extern void hwc_formula_random(HwcFormula *formula, double loads, double working
 							   HwcAccess access);
 extern void hwc_formula_stream(HwcFormula *formula, double bytes, double working_set);
 
+/* The TLB's part of such loads, on small pages. */
+extern void hwc_formula_translate(HwcFormula *formula, double loads, double working_set);
+
 /* First touch of memory from the kernel. */
 extern void hwc_formula_allocate(HwcFormula *formula, double bytes, HwcAccess access);
 

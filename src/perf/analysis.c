@@ -6,8 +6,10 @@
 
 #include "nodes/nodeFuncs.h"
 
+#include "exec/node.h"
 #include "machine/cache.h"
 #include "perf/report.h"
+#include "plan/inspect.h"
 
 /* Where instructions are not counted: what a database's code gets through when it never stalls. */
 #define OPERATIONS_PER_CYCLE 2
@@ -119,11 +121,12 @@ is_repeated(const HwcNodeReport *node)
 {
 	const HwcNodeReport *parent = node->parent;
 
-	if (node->state != innerPlanState(parent->state) || parent->tag == T_NestLoop)
+	if (node->state != innerPlanState(parent->state) || parent->tag == T_NestLoop ||
+		(node->batched && hwc_node_of(node->state)->resumes))
 		return false;
 	for (; node != NULL; node = driving_child(node))
 		if (node->relation)
-			return !node->state->plan->parallel_aware;
+			return !hwc_scan_is_divided(node->state->plan);
 	return true;
 }
 

@@ -37,7 +37,8 @@ typedef enum Engine
 	CORE,
 	CORE_BY_INDEX,
 	CORE_IN_WORKER,
-	BATCHES
+	BATCHES,
+	BATCHES_BY_INDEX
 } Engine;
 
 typedef struct Probe
@@ -115,7 +116,9 @@ static const Probe probes[] = {
 	 "SELECT count(*) FROM hwc_ints i JOIN hwc_ints j ON i.b = j.z",
 	 "SELECT count(*) FROM hwc_ints i JOIN hwc_few f ON i.g = f.a"},
 	{HWC_FIG_BATCH_SORT_ROW, BATCHES, "SELECT b FROM hwc_ints ORDER BY b",
-	 "SELECT b FROM hwc_ints"}};
+	 "SELECT b FROM hwc_ints"},
+	{HWC_FIG_BATCH_INDEX_ROW, BATCHES_BY_INDEX, "SELECT count(b) FROM hwc_ints WHERE a > 0", "SELECT"},
+	{HWC_FIG_BATCH_INDEX_SEARCH, BATCHES_BY_INDEX, "SELECT count(j.z) FROM hwc_ints i JOIN hwc_ints j ON j.a = i.b WHERE i.a > 0", "SELECT count(b) FROM hwc_ints WHERE a > 0"}};
 
 typedef struct Trial
 {
@@ -135,19 +138,19 @@ set_switch(const char *name, bool on)
 static void
 choose_engine(Engine engine)
 {
-	static const char *const always_on[] = {"enable_hashagg",  "enable_hashjoin", "enable_sort",
-											"hwc.force",	   "hwc.enable_scan", "hwc.enable_join",
-											"hwc.enable_sort", "hwc.enable_agg"};
-	static const char *const always_off[] = {"jit", "enable_mergejoin", "enable_nestloop",
-											 "enable_bitmapscan"};
+	static const char *const always_on[] = {"enable_hashagg", "enable_sort", "hwc.force", "hwc.enable_scan", "hwc.enable_join", "hwc.enable_sort", "hwc.enable_agg", "hwc.enable_index"};
+	static const char *const always_off[] = {"jit", "enable_mergejoin", "enable_memoize", "enable_bitmapscan", "hwc.enable_replan"};
+	bool by_index = engine == CORE_BY_INDEX || engine == BATCHES_BY_INDEX;
 
 	for (int s = 0; s < (int) lengthof(always_on); s++)
 		set_switch(always_on[s], true);
 	for (int s = 0; s < (int) lengthof(always_off); s++)
 		set_switch(always_off[s], false);
-	set_switch("hwc.enable", engine == BATCHES);
-	set_switch("enable_indexscan", engine == CORE_BY_INDEX);
-	set_switch("enable_seqscan", engine != CORE_BY_INDEX);
+	set_switch("hwc.enable", engine >= BATCHES);
+	set_switch("enable_indexscan", by_index);
+	set_switch("enable_nestloop", by_index);
+	set_switch("enable_seqscan", !by_index);
+	set_switch("enable_hashjoin", !by_index);
 	set_switch(HWC_FORCE_PARALLEL_SETTING, engine == CORE_IN_WORKER);
 	hwc_set_locally("max_parallel_workers_per_gather", engine == CORE_IN_WORKER ? "1" : "0");
 }

@@ -93,6 +93,18 @@ hwc_say_prediction(const HwcReport *report)
 					hwc_say_time(report->prediction_ns), hwc_say_time(report->estimate_ns), basis);
 }
 
+char *
+hwc_say_plan_choice(const HwcReport *report)
+{
+	const HwcPrices *prices = &report->prices;
+
+	if (prices->other == NULL)
+		return NULL;
+	return psprintf("PostgreSQL's plan was priced at %s, and one made %s at %s; %s",
+					hwc_say_time(prices->first_ns), prices->other, hwc_say_time(prices->other_ns),
+					prices->other_chosen ? "this is the second" : "this is the first");
+}
+
 static char *
 list_causes(unsigned causes)
 {

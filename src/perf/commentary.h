@@ -25,6 +25,7 @@ extern char *hwc_say_comparison(const HwcSeries *hwc, const HwcSeries *stock);
 
 /* Of one report */
 extern char *hwc_say_prediction(const HwcReport *report);
+extern char *hwc_say_plan_choice(const HwcReport *report);
 extern char *hwc_say_breakdown_source(const HwcReport *report);
 extern char *hwc_say_counters(const HwcReport *report);
 extern char *hwc_say_method(const HwcReport *report);

@@ -152,7 +152,7 @@ summarize_plan(const HwcReport *report)
 {
 	List *lines = hwc_add_text(NIL, "prediction", hwc_say_prediction(report));
 
-	lines = hwc_add_text(lines, "plan_choice", report->plan_choice);
+	lines = hwc_add_text(lines, "plan_choice", hwc_say_plan_choice(report));
 	lines = hwc_add_text(lines, "breakdown", hwc_say_breakdown_source(report));
 	lines = hwc_add_text(lines, "counters", hwc_say_counters(report));
 	lines = hwc_add_text(lines, "method", hwc_say_method(report));

@@ -214,7 +214,7 @@ add_side(List *lines, const HwcSeries *series)
 	lines = add_plan(lines, report);
 	lines = add_topic(lines, "Time", hwc_say_runs(series));
 	lines = add_topic(lines, "Prediction", hwc_say_prediction(report));
-	lines = add_topic(lines, "Plan choice", report->plan_choice);
+	lines = add_topic(lines, "Plan choice", hwc_say_plan_choice(report));
 	lines = add_topic(
 		lines, "Breakdown",
 		psprintf("%s (%s)", hwc_say_causes(report->causes), hwc_say_breakdown_source(report)));

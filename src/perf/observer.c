@@ -207,17 +207,6 @@ attach(PlanState *state, Observed *parent)
 	return planstate_tree_walker(state, attach, node);
 }
 
-static void
-count_planned_ids(Plan *plan, int *count)
-{
-	ListCell *cell;
-
-	check_stack_depth();
-	*count = Max(*count, plan->plan_node_id + 1);
-	foreach(cell, hwc_plan_children(plan))
-		count_planned_ids(*(Plan **) lfirst(cell), count);
-}
-
 static bool
 count_initialized_ids(PlanState *state, int *count)
 {
@@ -229,13 +218,8 @@ count_initialized_ids(PlanState *state, int *count)
 int
 hwc_count_node_ids(const QueryDesc *query)
 {
-	int count = 0;
-	ListCell *cell;
+	int count = hwc_count_planned_ids(query->plannedstmt);
 
-	count_planned_ids(query->plannedstmt->planTree, &count);
-	foreach(cell, query->plannedstmt->subplans)
-		if (lfirst(cell))
-			count_planned_ids(lfirst(cell), &count);
 	count_initialized_ids(query->planstate, &count);
 	return count;
 }

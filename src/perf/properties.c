@@ -242,7 +242,7 @@ hwc_series_properties(const HwcSeries *series)
 	properties = add_time(properties, "predicted", report->prediction_ns);
 	properties = add_time(properties, "estimated", report->estimate_ns);
 	properties = add_boolean(properties, "calibrated", report->figures.calibrated);
-	properties = hwc_add_text(properties, "plan_choice", report->plan_choice);
+	properties = hwc_add_text(properties, "plan_choice", hwc_say_plan_choice(report));
 	properties = add_causes(properties, report, report->causes);
 	properties = hwc_add_text(properties, "breakdown", hwc_say_breakdown_source(report));
 	properties = hwc_add_number(properties, "peak_rate", figures[HWC_FIG_PEAK_RATE]);

@@ -11,7 +11,7 @@
 #include "jit/jit.h"
 #include "nodes/nodeFuncs.h"
 
-#include "exec/node.h"
+#include "exec/index_scan.h"
 #include "machine/clock.h"
 #include "perf/observer.h"
 #include "perf/report.h"
@@ -32,7 +32,13 @@ collect_actuals(PlanState *state, HwcActual *actuals)
 	actual->rows = counts->ntuples;
 	actual->examined = counts->ntuples + counts->nfiltered1 + counts->nfiltered2;
 	if (batched)
-		actual->examined = Max(actual->examined, (double) hwc_node_total_stats(batched).produced);
+	{
+		HwcNodeStats stats = hwc_node_total_stats(batched);
+
+		actual->examined = Max(actual->examined, (double) stats.produced);
+		if (batched->methods == &hwc_index_scan_methods)
+			actual->heap_fetches = (double) stats.sums[HWC_INDEX_STAT_HEAP_FETCHES];
+	}
 	else if (IsA(state, IndexOnlyScanState))
 		actual->heap_fetches = counts->ntuples2;
 	else if (IsA(state, GatherState))
@@ -260,6 +266,7 @@ hwc_make_report(QueryDesc *query, const HwcMeasurement *measurement, const HwcRe
 	report->hwc_enabled = hwc_enabled;
 	report->may_be_parallel = may_be_parallel;
 	report->ran = measurement != NULL;
+	report->prices = hwc_prices_of(refusals, query->plannedstmt);
 	hwc_describe_plan(report, query, refusals);
 	if (report->ran)
 		actuals = add_measurement(report, query, measurement, nnodes);

@@ -67,7 +67,7 @@ typedef struct HwcReport
 	int workers_planned;
 	double estimate_ns;
 	double prediction_ns;
-	const char *plan_choice; /* the prices of the plans that were compared, if any were */
+	HwcPrices prices;
 
 	double serial_fraction;
 	double critical_ns;

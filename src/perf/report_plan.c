@@ -16,6 +16,7 @@
 
 #include "exec/node.h"
 #include "perf/report.h"
+#include "plan/inspect.h"
 
 typedef struct Walk
 {
@@ -80,7 +81,7 @@ label_of(const HwcNodeReport *node, JsonbContainer *json)
 	initStringInfo(&label);
 	if (node->subplan)
 		appendStringInfo(&label, "%s: ", text_field(json, "Subplan Name"));
-	if (node->state->plan->parallel_aware && (!node->batched || node->relation))
+	if (hwc_scan_is_divided(node->state->plan) && (!node->batched || node->relation))
 		appendStringInfoString(&label, "Parallel ");
 	if (mode[0] && strcmp(mode, "Simple") != 0)
 		appendStringInfo(&label, "%s ", mode);

@@ -7,12 +7,9 @@
 #include "catalog/pg_proc.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
-#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 
-#include "batch/decimal.h"
-#include "batch/functions.h"
-#include "exec/agg_state.h"
+#include "exec/index_scan.h"
 #include "plan/inspect.h"
 
 List *
@@ -42,6 +39,64 @@ hwc_plan_children(Plan *plan)
 	foreach(cell, members)
 		children = lappend(children, &lfirst(cell));
 	return children;
+}
+
+static void
+count_ids(Plan *plan, int *count)
+{
+	ListCell *cell;
+
+	check_stack_depth();
+	*count = Max(*count, plan->plan_node_id + 1);
+	foreach(cell, hwc_plan_children(plan))
+		count_ids(*(Plan **) lfirst(cell), count);
+}
+
+int
+hwc_count_planned_ids(const PlannedStmt *statement)
+{
+	int count = 0;
+	ListCell *cell;
+
+	count_ids(statement->planTree, &count);
+	foreach(cell, statement->subplans)
+		if (lfirst(cell))
+			count_ids(lfirst(cell), &count);
+	return count;
+}
+
+bool
+hwc_scan_is_divided(const Plan *scan)
+{
+	const CustomScanMethods *methods = IsA(scan, CustomScan) ? ((const CustomScan *) scan)->methods : NULL;
+
+	return scan->parallel_aware && methods != &hwc_index_scan_methods.plan && methods != &hwc_bitmap_scan_methods.plan;
+}
+
+bool
+hwc_may_give_batches(const Plan *plan)
+{
+	switch (nodeTag(plan))
+	{
+		case T_Agg:
+		case T_Append:
+		case T_HashJoin:
+		case T_SeqScan:
+		case T_Sort:
+			return true;
+		case T_BitmapHeapScan:
+		case T_IndexOnlyScan:
+		case T_IndexScan:
+			return !plan->parallel_aware;
+		case T_NestLoop:
+			return ((const NestLoop *) plan)->nestParams != NIL;
+		case T_Result:
+			return outerPlan(plan) && hwc_may_give_batches(outerPlan(plan));
+		case T_SubqueryScan:
+			return hwc_may_give_batches(((const SubqueryScan *) plan)->subplan);
+		default:
+			return false;
+	}
 }
 
 static List *
@@ -125,170 +180,6 @@ hwc_plan_volatile_calls(Plan *plan, int per_subplan)
 	foreach(cell, hwc_plan_children(plan))
 		count.calls += hwc_plan_volatile_calls(*(Plan **) lfirst(cell), per_subplan);
 	return count.calls;
-}
-
-/* LIKE raises an error only for a pattern that ends in its escape character. */
-static bool
-is_harmless_like(const OpExpr *op)
-{
-	const Const *pattern = llast(op->args);
-	const char *text;
-
-	if ((op->opfuncid != F_TEXTLIKE && op->opfuncid != F_TEXTNLIKE &&
-		 op->opfuncid != F_BPCHARLIKE && op->opfuncid != F_BPCHARNLIKE) ||
-		!IsA(pattern, Const) || pattern->constisnull ||
-		hwc_function_lookup(op->opfuncid, op->inputcollid) == NULL)
-		return false;
-	text = DatumGetPointer(pattern->constvalue);
-	return memchr(VARDATA_ANY(text), '\\', VARSIZE_ANY_EXHDR(text)) == NULL;
-}
-
-/* Is this a sum or product of numerics that are far too short to overflow? */
-static bool
-is_bounded_numeric(const Node *node, int depth)
-{
-	const OpExpr *op = (const OpExpr *) node;
-	int128 value;
-	int scale;
-
-	if (IsA(node, Var))
-		return ((const Var *) node)->vartypmod >= 0;
-	if (IsA(node, Const))
-		return ((const Const *) node)->constisnull ||
-			   hwc_decimal_from_numeric(((const Const *) node)->constvalue, &value, &scale);
-	if (IsA(node, FuncExpr))
-		return ((const FuncExpr *) node)->funcid == F_NUMERIC_INT4 ||
-			   ((const FuncExpr *) node)->funcid == F_NUMERIC_INT8;
-
-	/* A declared column has at most 2000 digits before the point, and numeric holds 131072. */
-	return IsA(node, OpExpr) && depth < 5 &&
-		   (op->opfuncid == F_NUMERIC_ADD || op->opfuncid == F_NUMERIC_SUB ||
-			op->opfuncid == F_NUMERIC_MUL) &&
-		   is_bounded_numeric(linitial(op->args), depth + 1) &&
-		   is_bounded_numeric(lsecond(op->args), depth + 1);
-}
-
-static bool
-may_do_harm(Node *node, void *context)
-{
-	if (node == NULL)
-		return false;
-	switch (nodeTag(node))
-	{
-		case T_OpExpr:
-		case T_DistinctExpr:
-		case T_NullIfExpr:
-		{
-			OpExpr *op = (OpExpr *) node;
-
-			if (!hwc_function_is_harmless(op->opfuncid, op->inputcollid, op->args) &&
-				!is_harmless_like(op) && !is_bounded_numeric(node, 0))
-				return true;
-			break;
-		}
-		case T_FuncExpr:
-		{
-			FuncExpr *call = (FuncExpr *) node;
-
-			if (!hwc_function_is_harmless(call->funcid, call->inputcollid, call->args))
-				return true;
-			break;
-		}
-		case T_ScalarArrayOpExpr:
-		{
-			ScalarArrayOpExpr *op = (ScalarArrayOpExpr *) node;
-
-			if (!hwc_function_is_harmless(op->opfuncid, op->inputcollid, op->args))
-				return true;
-			break;
-		}
-		case T_Aggref:
-			/* Counts, extremes and exact sums.  A float sum can overflow. */
-			if (hwc_agg_order_matters((Aggref *) node))
-				return true;
-			break;
-		case T_Param:
-			/* It may be an initplan that has not run yet. */
-			return ((Param *) node)->paramkind != PARAM_EXTERN &&
-				   !bms_is_member(((Param *) node)->paramid, context);
-		case T_List:
-		case T_TargetEntry:
-		case T_SortGroupClause:
-		case T_Var:
-		case T_Const:
-		case T_RelabelType:
-		case T_BoolExpr:
-		case T_NullTest:
-		case T_BooleanTest:
-		case T_CaseExpr:
-		case T_CaseTestExpr:
-		case T_CoalesceExpr:
-			break;
-		default:
-			return true;
-	}
-	return expression_tree_walker(node, may_do_harm, context);
-}
-
-bool
-hwc_expr_is_harmless(Node *node)
-{
-	return !may_do_harm(node, NULL);
-}
-
-/*
- * "started" says that the node has returned a row and will not be rescanned, so
- * whatever it reads in advance has been read.  "ready" are the parameters that
- * nested loops set.
- */
-static bool
-is_harmless(Plan *plan, bool started, Bitmapset *ready)
-{
-	ListCell *cell;
-
-	check_stack_depth();
-	if (started && IsA(plan, Sort))
-		return true;
-	if (may_do_harm((Node *) hwc_plan_expressions(plan), ready))
-		return false;
-
-	switch (nodeTag(plan))
-	{
-		case T_SeqScan:
-		case T_IndexScan:
-		case T_IndexOnlyScan:
-		case T_BitmapHeapScan:
-			return true;
-		case T_HashJoin:
-			return is_harmless(plan->lefttree, started, ready) &&
-				   (started || is_harmless(plan->righttree, false, ready));
-		case T_NestLoop:
-			foreach(cell, ((NestLoop *) plan)->nestParams)
-				ready = bms_add_member(bms_copy(ready), ((NestLoopParam *) lfirst(cell))->paramno);
-			return is_harmless(plan->lefttree, started, ready) &&
-				   is_harmless(plan->righttree, false, ready);
-		case T_Append:
-		case T_Hash:
-		case T_Material:
-		case T_Memoize:
-		case T_MergeJoin:
-		case T_Result:
-		case T_SubqueryScan:
-		case T_Gather:
-			foreach(cell, hwc_plan_children(plan))
-				if (!is_harmless(*(Plan **) lfirst(cell), started && IsA(plan, SubqueryScan),
-								 ready))
-					return false;
-			return true;
-		default:
-			return false;
-	}
-}
-
-bool
-hwc_plan_is_harmless(Plan *plan)
-{
-	return is_harmless(plan, true, NULL);
 }
 
 static bool

@@ -10,17 +10,20 @@
 /* The addresses of a node's children, as a list of Plan **.  Subplans are not included. */
 extern List *hwc_plan_children(Plan *plan);
 
+/* One more than the highest plan_node_id. */
+extern int hwc_count_planned_ids(const PlannedStmt *statement);
+
+/* Is this a scan of which each process reads a part?  hwc sets parallel_aware on others too. */
+extern bool hwc_scan_is_divided(const Plan *scan);
+
+/* Is it of a kind that hwc replaces? */
+extern bool hwc_may_give_batches(const Plan *plan);
+
 /* Every expression that the node itself evaluates for its rows. */
 extern List *hwc_plan_expressions(Plan *plan);
 
 /* How many places in the tree call a volatile function.  A subplan counts as "per_subplan". */
 extern int hwc_plan_volatile_calls(Plan *plan, int per_subplan);
-
-/* Can an expression, or a list of them, neither raise an error nor have an effect? */
-extern bool hwc_expr_is_harmless(Node *node);
-
-/* Once the plan has returned a row, is fetching more of them harmless too? */
-extern bool hwc_plan_is_harmless(Plan *plan);
 
 /* Does the expression use a whole-row or system column? */
 extern bool hwc_uses_special_columns(Node *node);

@@ -2,7 +2,7 @@
  * planner.c
  *	  Replaces nodes of the finished plan with hwc's.
  *
- * Join order, parallelism and parameters stay as core planned them, and a node
+ * Within a plan, join order, parallelism and parameters stay core's, and a node
  * that hwc refuses costs nothing.  The walk goes from the top down, since what a
  * node may do, and whether it pays, depends on who reads its rows and how many
  * of them.  An HwcPlace carries that from each node to its children.
@@ -13,15 +13,20 @@
 #include "optimizer/planner.h"
 
 #include "exec/agg.h"
+#include "exec/index_join.h"
+#include "exec/index_scan.h"
 #include "exec/join.h"
+#include "exec/project.h"
 #include "exec/scan.h"
 #include "exec/sort.h"
+#include "machine/clock.h"
+#include "plan/choose.h"
 #include "plan/inspect.h"
 #include "plan/planner.h"
 #include "plan/replace.h"
 #include "settings.h"
 
-/* Below this cost, about a millisecond, starting hwc's nodes would eat their gain. */
+/* Below this cost, about a millisecond, asking the model would eat what there is to gain. */
 #define MIN_STATEMENT_COST 200
 
 static planner_hook_type previous_planner_hook;
@@ -109,7 +114,7 @@ place_of_child(Plan *parent, bool replaced, const Plan *child, const HwcPlace *a
 
 	place.demand = demand_on_child(parent, child, above->demand);
 	place.limit = hwc_limit_below(parent, above->limit);
-	place.feeds_batches = replaced;
+	place.feeds_batches = replaced || (IsA(parent, Append) && above->feeds_batches);
 	place.under_gather |= IsA(parent, Gather) || IsA(parent, GatherMerge);
 	place.cursor_reaches &= IsA(parent, Append) || IsA(parent, Result) || IsA(parent, Limit) ||
 							IsA(parent, SubqueryScan);
@@ -117,7 +122,7 @@ place_of_child(Plan *parent, bool replaced, const Plan *child, const HwcPlace *a
 
 	/* An hwc parent passes on each request, so it knows more at run time than we do now. */
 	place.lazy =
-		replaced ? above->lazy && place.demand != HWC_DEMAND_ALL : place.demand == HWC_DEMAND_SOME;
+		place.feeds_batches ? above->lazy && place.demand != HWC_DEMAND_ALL : place.demand == HWC_DEMAND_SOME;
 	return place;
 }
 
@@ -146,6 +151,18 @@ replacement_for(Plan *plan, const HwcPlace *place)
 			return hwc_replace_join((HashJoin *) plan, place);
 		case T_Agg:
 			return hwc_replace_agg((Agg *) plan, place);
+		case T_IndexScan:
+		case T_IndexOnlyScan:
+			return hwc_replace_index_scan(plan, place);
+		case T_BitmapHeapScan:
+			return hwc_replace_bitmap_scan((BitmapHeapScan *) plan, place);
+		case T_NestLoop:
+			return hwc_replace_index_join((NestLoop *) plan, place);
+		case T_Result:
+		case T_SubqueryScan:
+			return hwc_replace_projection(plan, place);
+		case T_Append:
+			return hwc_refuse(plan, "there is no need: batches pass through it");
 		case T_Hash:
 			return hwc_refuse(plan, "it is part of the Hash Join");
 		default:
@@ -178,7 +195,7 @@ rewrite(Plan *plan, const HwcPlace *place)
 		plan = hwc_group_without_sort(plan, place);
 		replacement = replacement_for(plan, place);
 	}
-	foreach(cell, hwc_plan_children(replacement ? replacement : plan))
+	foreach(cell, replacement ? hwc_inputs_of(replacement) : hwc_plan_children(plan))
 	{
 		Plan **child = lfirst(cell);
 		HwcPlace below = place_of_child(plan, replacement != NULL, *child, place);
@@ -214,6 +231,7 @@ static void
 rewrite_statement(PlannedStmt *statement, int options)
 {
 	HwcPlace root = {.statement = statement,
+					 .survey = hwc_survey_plan(statement),
 					 .volatile_calls = count_volatile_calls(statement),
 					 .demand = HWC_DEMAND_CLIENT,
 					 .all_used = true};
@@ -232,10 +250,27 @@ rewrite_statement(PlannedStmt *statement, int options)
 			lfirst(cell) = rewrite(lfirst(cell), &subplan);
 }
 
+static double
+rewrite_and_price(PlannedStmt *statement, int options)
+{
+	rewrite_statement(statement, options);
+	return HWC_NS_PER_SECOND * hwc_predict(statement, &(HwcPrediction){hwc_figures()});
+}
+
 static PlannedStmt *
 plan_query(Query *query, const char *text, int options, ParamListInfo parameters)
 {
-	PlannedStmt *statement = (previous_planner_hook ? previous_planner_hook : standard_planner)(
+	bool alone = previous_planner_hook == NULL && planner_hook == plan_query;
+	HwcPlanning again = {NULL, text, options, parameters, .rewrite = rewrite_and_price};
+	PlannedStmt *statement;
+
+	/* The planner scribbles on its query. */
+	if (hwc_enabled && hwc_may_plan_again(query, options, alone))
+	{
+		again.query = copyObject(query);
+		again.first_ns = hwc_now();
+	}
+	statement = (previous_planner_hook ? previous_planner_hook : standard_planner)(
 		query, text, options, parameters);
 
 	if (!hwc_enabled)
@@ -244,8 +279,13 @@ plan_query(Query *query, const char *text, int options, ParamListInfo parameters
 		hwc_refuse_tree(statement->planTree, "the statement is too cheap to gain");
 	else if (!may_rewrite(statement))
 		hwc_refuse_tree(statement->planTree, "the statement updates, deletes or locks rows");
-	else
+	else if (again.query == NULL)
 		rewrite_statement(statement, options);
+	else
+	{
+		again.first_ns = hwc_now() - again.first_ns;
+		statement = hwc_choose_plan(&again, statement);
+	}
 	return statement;
 }
 
@@ -256,6 +296,10 @@ hwc_planner_init(void)
 	RegisterCustomScanMethods(&hwc_sort_methods.plan);
 	RegisterCustomScanMethods(&hwc_join_methods.plan);
 	RegisterCustomScanMethods(&hwc_agg_methods.plan);
+	RegisterCustomScanMethods(&hwc_index_scan_methods.plan);
+	RegisterCustomScanMethods(&hwc_bitmap_scan_methods.plan);
+	RegisterCustomScanMethods(&hwc_index_join_methods.plan);
+	RegisterCustomScanMethods(&hwc_project_methods.plan);
 
 	previous_planner_hook = planner_hook;
 	planner_hook = plan_query;

@@ -13,15 +13,21 @@
 #include "optimizer/optimizer.h"
 
 #include "exec/agg.h"
+#include "exec/index_join.h"
+#include "exec/index_scan.h"
 #include "exec/join.h"
 #include "exec/scan.h"
 #include "exec/sort.h"
+#include "machine/clock.h"
 #include "plan/inspect.h"
 #include "plan/predict_node.h"
 
 /* Setting a node up and ending it take about as long as this many rows. */
 #define CORE_SETUP_ROWS 200
 #define BATCH_SETUP_ROWS 1000
+
+/* And starting one of hwc's nodes over, this many. */
+#define BATCH_RESTART_ROWS 60
 
 /* The planner's guess for a condition that it knows nothing about. */
 #define FILTER_SELECTIVITY (1.0 / 3)
@@ -40,6 +46,15 @@ is_batched(const Plan *plan)
 		   ((const CustomScan *) plan)->methods->CreateCustomScanState == hwc_node_create;
 }
 
+static bool
+gives_batches(const Plan *plan)
+{
+	if (IsA(plan, Append) && ((const Append *) plan)->appendplans != NIL)
+		return gives_batches(llast(((const Append *) plan)->appendplans));
+	return is_batched(plan) || IsA(plan, BitmapIndexScan) || IsA(plan, BitmapAnd) ||
+		   IsA(plan, BitmapOr);
+}
+
 HwcRequest
 hwc_request(const HwcWork *work, double loops, double fraction)
 {
@@ -55,8 +70,12 @@ double
 hwc_predict_child(HwcWork *work, Plan *child, HwcRequest request)
 {
 	double rows = predict_node(work->predictor, child, request);
+	bool undecided = work->predictor->in_place && list_member_ptr(work->predictor->inputs, child);
 
-	if (work->batched && !is_batched(child))
+	/* An input that is still to be decided on gains from a parent that takes batches. */
+	if (undecided && hwc_may_give_batches(child))
+		hwc_formula_execute(work->formula, work->batched ? 0 : rows, "rows", HWC_FIG_ROW);
+	else if (work->batched && !gives_batches(child))
 		hwc_formula_execute(work->formula, rows, "rows into batches", HWC_FIG_ROW);
 	return rows;
 }
@@ -162,7 +181,8 @@ predict_append(HwcWork *work)
 		request.bounded = work->request.bounded;
 		hwc_predict_child(work, lfirst(cell), request);
 	}
-	hwc_formula_execute(work->formula, work->rows, "rows passed on", HWC_FIG_OPERATOR);
+	if (!gives_batches(work->plan))
+		hwc_formula_execute(work->formula, work->rows, "rows passed on", HWC_FIG_OPERATOR);
 	if (merges)
 		compare_rows(work, work->rows, list_length(members));
 }
@@ -223,7 +243,7 @@ predict_other(HwcWork *work)
 		hwc_formula_execute(work->formula, rows, "rows locked", HWC_FIG_WRITE_ROW);
 	else if (children != NIL)
 	{
-		hwc_formula_execute(work->formula, rows, "rows read", HWC_FIG_ROW);
+		hwc_formula_execute(work->formula, work->batched ? 0 : rows, "rows read", HWC_FIG_ROW);
 		hwc_predict_output(work, rows);
 	}
 	else if (IsA(plan, ForeignScan) || IsA(plan, CustomScan))
@@ -254,6 +274,12 @@ formula_for_custom_scan(const CustomScan *scan)
 		return hwc_predict_batch_sort;
 	if (scan->methods == &hwc_agg_methods.plan)
 		return hwc_predict_batch_agg;
+	if (scan->methods == &hwc_index_scan_methods.plan)
+		return hwc_predict_batch_index_scan;
+	if (scan->methods == &hwc_bitmap_scan_methods.plan)
+		return hwc_predict_bitmap_heap_scan;
+	if (scan->methods == &hwc_index_join_methods.plan)
+		return hwc_predict_index_join;
 	return predict_other;
 }
 
@@ -344,6 +370,7 @@ predict_node(HwcPredictor *predictor, Plan *plan, HwcRequest request)
 		prediction->nodes && id < prediction->nnodes ? &prediction->nodes[id] : NULL;
 	HwcFormula formula;
 	HwcWork work = {predictor, plan, request, .formula = details ? &details->formula : &formula};
+	double before_ns = predictor->elapsed_ns;
 	double elapsed_ns;
 
 	work.rows = Min(request.loops * request.fraction * request.kept * plan->plan_rows, MAX_ROWS);
@@ -353,7 +380,7 @@ predict_node(HwcPredictor *predictor, Plan *plan, HwcRequest request)
 		work.rows = work.actual->rows;
 		work.request.loops = work.actual->loops;
 	}
-	if (stack_is_too_deep())
+	if (stack_is_too_deep() || list_member_ptr(predictor->inputs, plan))
 		return work.rows;
 	work.batched = is_batched(plan);
 
@@ -362,11 +389,16 @@ predict_node(HwcPredictor *predictor, Plan *plan, HwcRequest request)
 					work.formula->figures[HWC_FIG_ROW] *
 						(work.batched ? BATCH_SETUP_ROWS : CORE_SETUP_ROWS),
 					HWC_CAUSE_EXECUTING);
+	if (work.batched && !request.looks_up)
+		hwc_formula_add(work.formula, work.request.loops - request.processes, "restarts",
+						work.formula->figures[HWC_FIG_ROW] * BATCH_RESTART_ROWS, HWC_CAUSE_EXECUTING);
 	request_initplans(&work);
 	formula_for(plan)(&work);
 
 	elapsed_ns = hwc_formula_ns(work.formula) / request.cores;
 	predictor->elapsed_ns += elapsed_ns;
+	if (id < predictor->nsurveyed && !predictor->in_place)
+		predictor->surveyed[id] = (HwcSurveyed){request, predictor->elapsed_ns - before_ns};
 	if (details)
 	{
 		details->rows = work.rows;
@@ -375,32 +407,71 @@ predict_node(HwcPredictor *predictor, Plan *plan, HwcRequest request)
 	return work.rows;
 }
 
-double
-hwc_predict(PlannedStmt *statement, const HwcPrediction *prediction)
+static void
+predict_statement(HwcPredictor *predictor)
 {
+	PlannedStmt *statement = predictor->statement;
 	int nsubplans = list_length(statement->subplans);
 	HwcRequest once = {.loops = 1, .fraction = 1, .kept = 1, .processes = 1, .cores = 1};
-	HwcPredictor predictor = {statement, prediction, palloc(sizeof(HwcRequest) * nsubplans),
-							  palloc0(sizeof(double) * list_length(statement->paramExecTypes))};
 
+	predictor->subplans = palloc(sizeof(HwcRequest) * nsubplans);
+	predictor->changes = palloc0(sizeof(double) * list_length(statement->paramExecTypes));
 	for (int s = 0; s < nsubplans; s++)
 	{
-		predictor.subplans[s] = once;
-		predictor.subplans[s].loops = 0;
+		predictor->subplans[s] = once;
+		predictor->subplans[s].loops = 0;
 	}
-	if (statement->planTree != NULL)
-		predict_node(&predictor, statement->planTree, once);
+	predict_node(predictor, statement->planTree, once);
 	for (int s = nsubplans - 1; s >= 0; s--)
 		if (list_nth(statement->subplans, s) != NULL)
-			predict_node(&predictor, list_nth(statement->subplans, s), predictor.subplans[s]);
-
-	pfree(predictor.subplans);
-	pfree(predictor.changes);
-	return predictor.elapsed_ns / 1e9;
+			predict_node(predictor, list_nth(statement->subplans, s), predictor->subplans[s]);
 }
 
 double
-hwc_predict_statement(PlannedStmt *statement)
+hwc_predict(PlannedStmt *statement, const HwcPrediction *prediction)
 {
-	return hwc_predict(statement, &(HwcPrediction){hwc_figures()});
+	HwcPredictor predictor = {statement, prediction};
+
+	predict_statement(&predictor);
+	return predictor.elapsed_ns / HWC_NS_PER_SECOND;
+}
+
+HwcPredictor *
+hwc_survey_plan(PlannedStmt *statement)
+{
+	HwcPredictor *survey = palloc(sizeof(HwcPredictor));
+	HwcPrediction *prediction = palloc(sizeof(HwcPrediction));
+
+	*prediction = (HwcPrediction){hwc_figures()};
+	*survey = (HwcPredictor){statement, prediction, .nsurveyed = hwc_count_planned_ids(statement)};
+	survey->surveyed = palloc0(sizeof(HwcSurveyed) * survey->nsurveyed);
+	predict_statement(survey);
+	survey->in_place = true;
+	return survey;
+}
+
+double
+hwc_surveyed_ns(const HwcPredictor *survey, const Plan *plan)
+{
+	return survey->surveyed[plan->plan_node_id].total_ns;
+}
+
+double
+hwc_predict_in_place(HwcPredictor *survey, Plan *plan, List *inputs, bool feeds_batches)
+{
+	HwcRequest request = survey->surveyed[plan->plan_node_id].request;
+	double row_ns = survey->prediction->figures->values[HWC_FIG_ROW];
+	double rows;
+
+	/* The survey did not get this deep. */
+	if (request.cores == 0)
+		return 0;
+	survey->inputs = inputs;
+	survey->elapsed_ns = 0;
+	rows = predict_node(survey, plan, request);
+
+	/* Taking a row from a batch is less work than putting one in. */
+	if (is_batched(plan) != feeds_batches)
+		survey->elapsed_ns += rows * (feeds_batches ? row_ns : row_ns / 2) / request.cores;
+	return survey->elapsed_ns;
 }

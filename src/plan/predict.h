@@ -12,9 +12,6 @@
 
 #include "machine/formula.h"
 
-/* Elapsed seconds, from estimated rows, if the client reads every row. */
-extern double hwc_predict_statement(PlannedStmt *statement);
-
 /* What a node did in a run, added up over its loops and processes. */
 typedef struct HwcActual
 {
@@ -40,9 +37,21 @@ typedef struct HwcPrediction
 	int nnodes;
 	const HwcActual *actuals; /* to use instead of estimates */
 	HwcNodePrediction *nodes; /* to fill; zeroed by the caller */
+	double doubt; /* if set, nested loops get so many times their estimated outer rows */
 } HwcPrediction;
 
-/* The same as hwc_predict_statement(), with the details. */
+/* Elapsed seconds, if the client reads every row. */
 extern double hwc_predict(PlannedStmt *statement, const HwcPrediction *prediction);
+
+/* What the walk over a plan found each node to be asked for, so that nodes can be judged alone. */
+typedef struct HwcPredictor HwcPredictor;
+
+extern HwcPredictor *hwc_survey_plan(PlannedStmt *statement);
+
+/* The nanoseconds of a surveyed node, with all below it. */
+extern double hwc_surveyed_ns(const HwcPredictor *survey, const Plan *plan);
+
+/* The nanoseconds that a node would take in a surveyed one's place, down to the given inputs. */
+extern double hwc_predict_in_place(HwcPredictor *survey, Plan *plan, List *inputs, bool feeds_batches);
 
 #endif

@@ -145,13 +145,18 @@ hwc_predict_batch_sort(HwcWork *work)
 	double columns = list_length(work->plan->targetlist);
 	double row_bytes = work->plan->plan_width + 2 * sizeof(Datum);
 	double bytes = Min(sorting.size * row_bytes, HWC_WORK_MEM_BYTES);
+	bool cramped = work_mem < HWC_SORT_MIN_AMPLE_KB && bytes >= HWC_WORK_MEM_BYTES;
 	ListCell *cell;
 
 	foreach(cell, keys)
 		hwc_predict_key(work, type_of_column(outerPlan(work->plan), lfirst_int(cell)),
 						sorting.rows + sorting.kept);
-	hwc_formula_execute(work->formula, (sorting.kept + work->rows) * columns, "values",
-						HWC_FIG_BATCH_COLUMN);
+
+	/* Core moves a row whole.  Here each value is measured and copied in, then found and read. */
+	hwc_formula_execute(work->formula,
+						(sorting.rows + (cramped ? 6 : 2) * sorting.kept + 2 * work->rows) * columns,
+						"values", HWC_FIG_BATCH_COLUMN);
+	hwc_formula_stream(work->formula, 2 * sorting.kept * work->plan->plan_width, bytes);
 	if (!sorted)
 	{
 		/* Each further key adds about half as many passes as the first. */

@@ -84,37 +84,51 @@ outer_key_order(const HwcWork *work, List *clauses)
 }
 
 void
-hwc_predict_nested_loop(HwcWork *work)
+hwc_predict_loop(HwcWork *work, JoinType type, bool inner_unique, List *keys, List *conditions)
 {
-	const NestLoop *loop = (const NestLoop *) work->plan;
-	JoinType type = loop->join.jointype;
-	Plan *inner = innerPlan(loop);
+	Plan *inner = innerPlan(work->plan);
 	double outer_rows = hwc_predict_streaming_child(work);
-	HwcRequest request = hwc_request(work, outer_rows, 1);
+	HwcRequest request =
+		hwc_request(work, outer_rows * Max(work->predictor->prediction->doubt, 1), 1);
 	ListCell *cell;
 
 	/* The search ends at the first match: soon with an index, and half way without. */
-	if (type == JOIN_SEMI || type == JOIN_ANTI || loop->join.inner_unique)
+	if (type == JOIN_SEMI || type == JOIN_ANTI || inner_unique)
 	{
 		double returned = hwc_share(work->rows, outer_rows);
 		double matched = type == JOIN_ANTI ? 1 - returned : returned;
-		double searched = loop->nestParams ? hwc_share(2, inner->plan_rows + 1) : 0.5;
+		double searched = keys ? hwc_share(2, inner->plan_rows + 1) : 0.5;
 
 		request.fraction = matched * searched + (1 - matched);
 	}
 
+	request.looks_up = work->batched;
 	request.keys_in_order = 0;
-	foreach(cell, loop->nestParams)
+	foreach(cell, keys)
 	{
-		const NestLoopParam *parameter = lfirst(cell);
-		double order = hwc_column_order(work->predictor, work->plan, (Expr *) parameter->paramval);
+		double order = hwc_column_order(work->predictor, work->plan, lfirst(cell));
 
-		work->predictor->changes[parameter->paramno] = outer_rows;
 		request.keys_in_order = Max(request.keys_in_order, order);
 	}
+	if (!work->batched)
+		foreach(cell, ((NestLoop *) work->plan)->nestParams)
+			work->predictor->changes[lfirst_node(NestLoopParam, cell)->paramno] = request.loops;
 
-	hwc_formula_execute(work->formula, outer_rows, "loops", HWC_FIG_PROBE_ROW);
-	return_pairs(work, loop->join.joinqual, hwc_predict_child(work, inner, request));
+	hwc_formula_execute(work->formula, outer_rows, "loops",
+						work->batched ? HWC_FIG_BATCH_PROBE_ROW : HWC_FIG_STORE_ROW);
+	return_pairs(work, conditions, hwc_predict_child(work, inner, request));
+}
+
+void
+hwc_predict_nested_loop(HwcWork *work)
+{
+	const NestLoop *loop = (const NestLoop *) work->plan;
+	List *keys = NIL;
+	ListCell *cell;
+
+	foreach(cell, loop->nestParams)
+		keys = lappend(keys, lfirst_node(NestLoopParam, cell)->paramval);
+	hwc_predict_loop(work, loop->join.jointype, loop->join.inner_unique, keys, loop->join.joinqual);
 }
 
 void

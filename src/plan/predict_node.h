@@ -25,19 +25,31 @@ typedef struct HwcRequest
 	double fraction;	  /* of the node's rows, in each loop */
 	double kept;		  /* the share of them that a join's key filter lets through */
 	bool bounded;		  /* does a sort know that fraction beforehand? */
+	bool looks_up; /* are the loops an index join's keys, which come in batches? */
 	double keys_in_order; /* 0 to 1: how closely each loop's parameters follow the last's */
 	double processes;	  /* that run the node; the leader counts for less in estimates */
 	double cores;		  /* that they have */
 } HwcRequest;
 
-typedef struct HwcPredictor
+typedef struct HwcSurveyed
+{
+	HwcRequest request;
+	double total_ns;
+} HwcSurveyed;
+
+struct HwcPredictor
 {
 	PlannedStmt *statement;
 	const HwcPrediction *prediction;
 	HwcRequest *subplans; /* by plan_id - 1 */
 	double *changes;	  /* by paramid: how often an executor parameter is set */
 	double elapsed_ns;
-} HwcPredictor;
+
+	int nsurveyed;
+	HwcSurveyed *surveyed; /* by plan_node_id; optional */
+	bool in_place;		   /* if so, the walk stops at "inputs" */
+	List *inputs;
+};
 
 typedef struct HwcWork
 {
@@ -111,11 +123,13 @@ extern double hwc_column_order(const HwcPredictor *predictor, const Plan *plan, 
 /* The entries that match conditions which are all equalities; -1 if that is not known. */
 extern double hwc_index_matches(Oid index, const HwcRelationSize *table, List *conditions);
 
-/* predict_scan.c.  The parts of an index scan, for every node that makes one. */
-extern void hwc_predict_index_access(HwcWork *work, const HwcRelationSize *index, double searches,
-									 double entries, double keys_in_order);
-extern void hwc_predict_heap_access(HwcWork *work, const HwcRelationSize *table, double pages,
-									double tuples, HwcAccess access);
+/* predict_scan.c.  "access" is how the index's own pages are reached. */
+extern void hwc_predict_index_visits(HwcWork *work, Oid index, List *conditions, bool index_only,
+									 HwcAccess access);
+
+/* predict_join.c.  "keys" are the outer columns that the inner side depends on. */
+extern void hwc_predict_loop(HwcWork *work, JoinType type, bool inner_unique, List *keys,
+							 List *conditions);
 
 /* One function for each kind of node */
 extern void hwc_predict_seq_scan(HwcWork *work);
@@ -125,12 +139,14 @@ extern void hwc_predict_index_only_scan(HwcWork *work);
 extern void hwc_predict_bitmap_index_scan(HwcWork *work);
 extern void hwc_predict_bitmap_heap_scan(HwcWork *work);
 extern void hwc_predict_function_scan(HwcWork *work);
+extern void hwc_predict_batch_index_scan(HwcWork *work);
 
 extern void hwc_predict_nested_loop(HwcWork *work);
 extern void hwc_predict_merge_join(HwcWork *work);
 extern void hwc_predict_hash(HwcWork *work);
 extern void hwc_predict_hash_join(HwcWork *work);
 extern void hwc_predict_batch_join(HwcWork *work);
+extern void hwc_predict_index_join(HwcWork *work);
 extern void hwc_predict_memoize(HwcWork *work);
 
 extern void hwc_predict_material(HwcWork *work);

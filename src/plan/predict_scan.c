@@ -12,7 +12,9 @@
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
+#include "utils/guc.h"
 
+#include "plan/inspect.h"
 #include "plan/predict_node.h"
 
 /* The buffer table's entry and the descriptor together, for each page. */
@@ -20,6 +22,12 @@
 
 /* Of a binary search in a leaf page: a few in the line pointers, the rest in entries. */
 #define LEAF_SEARCH_MISSES 6
+
+/* The same where the search starts near the key. */
+#define GUESSED_SEARCH_MISSES 5
+
+/* The kernel maps this many buffers into a process at a time. */
+#define PAGES_PER_FAULT 8
 
 typedef struct Columns
 {
@@ -71,6 +79,20 @@ extract_columns(HwcWork *work, double examined)
 	hwc_predict_output(work, examined);
 }
 
+/* A worker is a new process, and has to fault in the shared buffers that it touches. */
+static void
+map_pages(HwcWork *work, const HwcRelationSize *relation, double faults)
+{
+	double processes = work->request.processes;
+	double mappings = Min(relation->pages, NBuffers) / PAGES_PER_FAULT;
+	const char *huge_pages = processes > 1 ? GetConfigOption("huge_pages_status", true, false) : "on";
+
+	if (huge_pages == NULL || strcmp(huge_pages, "on") != 0)
+		hwc_formula_add(work->formula, (1 - processes) * mappings * expm1(-faults / processes / mappings),
+						"page faults", work->formula->figures[HWC_FIG_PAGE_FAULT],
+						HWC_CAUSE_PAGE_FAULTS);
+}
+
 /* What does not fit in shared buffers is taken to come from the kernel's cache. */
 static void
 visit_pages(HwcWork *work, const HwcRelationSize *relation, double pages)
@@ -92,7 +114,7 @@ count_actual_reads(HwcWork *work)
 static double
 passes(const HwcWork *work)
 {
-	return work->request.loops / (work->plan->parallel_aware ? work->request.processes : 1);
+	return work->request.loops / (hwc_scan_is_divided(work->plan) ? work->request.processes : 1);
 }
 
 static void
@@ -105,6 +127,7 @@ scan_table(HwcWork *work, HwcFigure per_tuple)
 
 	hwc_formula_execute(work->formula, tuples, "tuples", per_tuple);
 	visit_pages(work, &table, pages);
+	map_pages(work, &table, pages / PAGES_PER_FAULT);
 	count_actual_reads(work);
 	hwc_formula_stream(work->formula, pages * BLCKSZ, table.pages * BLCKSZ);
 	hwc_formula_random(work->formula, 2 * pages, table.pages * BLCKSZ, HWC_ACCESS_DEPENDENT);
@@ -130,42 +153,52 @@ cold_visits(double visits, double pages, double in_order)
 	return in_order * Min(visits, pages) + (1 - in_order) * visits;
 }
 
-void
-hwc_predict_index_access(HwcWork *work, const HwcRelationSize *index, double searches,
-						 double entries, double keys_in_order)
+static void
+search_index(HwcWork *work, const HwcRelationSize *index, double entries, HwcAccess access)
 {
+	double searches = work->request.loops;
+	double in_order = work->request.keys_in_order;
 	double per_page = Max(index->tuples / index->pages, 2);
 	double levels = 1 + ceil(log(index->pages) / log(Max(per_page, 100)));
 	double leaves = entries / per_page;
-	double cold = cold_visits(searches, index->pages, keys_in_order);
+	double cold = cold_visits(searches, index->pages, in_order);
+
+	map_pages(work, index, cold + leaves / PAGES_PER_FAULT);
+	hwc_formula_stream(work->formula, leaves * BLCKSZ, index->pages * BLCKSZ);
+	if (access == HWC_ACCESS_PREFETCHED)
+	{
+		hwc_formula_execute(work->formula, searches, "index searches", HWC_FIG_BATCH_INDEX_SEARCH);
+		visit_pages(work, index, cold + leaves);
+		hwc_formula_random(work->formula, 2 * cold * GUESSED_SEARCH_MISSES, index->pages * BLCKSZ, access);
+		return;
+	}
 
 	hwc_formula_execute(work->formula, searches, "index searches", HWC_FIG_INDEX_SEARCH);
 	hwc_formula_execute(work->formula, searches * (levels - 1), "pages", HWC_FIG_BUFFER);
 	visit_pages(work, index, searches + leaves);
-	hwc_formula_mispredict(work->formula,
-						   searches * (1 - keys_in_order) * log2(Max(index->tuples, 2)) / 2);
-
-	hwc_formula_random(work->formula, cold * LEAF_SEARCH_MISSES, index->pages * BLCKSZ,
-					   HWC_ACCESS_DEPENDENT);
+	hwc_formula_mispredict(work->formula, searches * (1 - in_order) * log2(Max(index->tuples, 2)) / 2);
+	hwc_formula_random(work->formula, cold * LEAF_SEARCH_MISSES, index->pages * BLCKSZ, access);
 	hwc_formula_random(work->formula, cold * LEAF_SEARCH_MISSES,
-					   index->pages * (BLCKSZ / per_page + BUFFER_HEADER_BYTES),
-					   HWC_ACCESS_DEPENDENT);
-	hwc_formula_stream(work->formula, leaves * BLCKSZ, index->pages * BLCKSZ);
+					   index->pages * (BLCKSZ / per_page + BUFFER_HEADER_BYTES), access);
 }
 
-void
-hwc_predict_heap_access(HwcWork *work, const HwcRelationSize *table, double pages, double tuples,
-						HwcAccess access)
+static void
+fetch_tuples(HwcWork *work, const HwcRelationSize *table, double pages, double tuples)
 {
+	HwcAccess access = work->batched ? HWC_ACCESS_PREFETCHED : HWC_ACCESS_DEPENDENT;
 	double bytes = table->pages * BLCKSZ;
 
 	visit_pages(work, table, pages);
-	hwc_formula_random(work->formula, 2 * pages, table->pages * BUFFER_HEADER_BYTES,
-					   HWC_ACCESS_DEPENDENT);
+	map_pages(work, table, pages);
+	hwc_formula_random(work->formula, 2 * pages, table->pages * BUFFER_HEADER_BYTES, access);
 
 	/* The page's header, a line pointer and the first tuple; further tuples are near by. */
 	hwc_formula_random(work->formula, 3 * pages, bytes, access);
 	hwc_formula_stream(work->formula, tuples * bytes / table->tuples, bytes);
+
+	/* A prefetch still has to wait for the page tables. */
+	if (work->batched)
+		hwc_formula_translate(work->formula, 2 * pages, bytes);
 }
 
 /* The entries that the index conditions select, which the plan gives only after the filter. */
@@ -176,7 +209,7 @@ index_entries(const HwcWork *work, Oid index, const HwcRelationSize *table, List
 	double matches;
 	double affordable;
 
-	if (work->actual || plan->qual == NIL)
+	if (work->actual || hwc_work_filter(work) == NIL)
 		return hwc_predict_examined(work);
 	matches = hwc_index_matches(index, table, conditions);
 	if (matches >= 0)
@@ -187,8 +220,8 @@ index_entries(const HwcWork *work, Oid index, const HwcRelationSize *table, List
 							   work->request.loops * work->request.fraction * affordable));
 }
 
-static void
-scan_index(HwcWork *work, Oid index_id, List *conditions, bool index_only)
+void
+hwc_predict_index_visits(HwcWork *work, Oid index_id, List *conditions, bool index_only, HwcAccess access)
 {
 	HwcRelationSize table = hwc_table_size(work->predictor, ((Scan *) work->plan)->scanrelid);
 	HwcRelationSize index = hwc_index_size(index_id, &table);
@@ -203,12 +236,12 @@ scan_index(HwcWork *work, Oid index_id, List *conditions, bool index_only)
 		fetches = work->actual ? work->actual->heap_fetches : entries * (1 - table.all_visible);
 	runs = cold_visits(Min(searches, fetches), table.pages, in_order);
 
-	hwc_predict_index_access(work, &index, searches, entries, in_order);
-	hwc_formula_execute(work->formula, (entries + fetches) / 2, "index entries", HWC_FIG_INDEX_ROW);
-	hwc_predict_heap_access(work, &table,
-							clustered * Max(runs, fetches / table.tuples * table.pages) +
-								(1 - clustered) * fetches,
-							fetches, HWC_ACCESS_DEPENDENT);
+	search_index(work, &index, entries, access);
+	hwc_formula_execute(work->formula, (entries + fetches) / 2, "index entries",
+						work->batched ? HWC_FIG_BATCH_INDEX_ROW : HWC_FIG_INDEX_ROW);
+	fetch_tuples(work, &table,
+				 clustered * Max(runs, fetches / table.tuples * table.pages) + (1 - clustered) * fetches,
+				 fetches);
 	count_actual_reads(work);
 	hwc_predict_expression(work, (Node *) conditions, searches);
 	extract_columns(work, entries);
@@ -219,7 +252,7 @@ hwc_predict_index_scan(HwcWork *work)
 {
 	const IndexScan *scan = (const IndexScan *) work->plan;
 
-	scan_index(work, scan->indexid, scan->indexqual, false);
+	hwc_predict_index_visits(work, scan->indexid, scan->indexqual, false, HWC_ACCESS_DEPENDENT);
 }
 
 void
@@ -227,7 +260,7 @@ hwc_predict_index_only_scan(HwcWork *work)
 {
 	const IndexOnlyScan *scan = (const IndexOnlyScan *) work->plan;
 
-	scan_index(work, scan->indexid, scan->indexqual, true);
+	hwc_predict_index_visits(work, scan->indexid, scan->indexqual, true, HWC_ACCESS_DEPENDENT);
 }
 
 void
@@ -237,8 +270,7 @@ hwc_predict_bitmap_index_scan(HwcWork *work)
 	HwcRelationSize table = hwc_table_size(work->predictor, scan->scan.scanrelid);
 	HwcRelationSize index = hwc_index_size(scan->indexid, &table);
 
-	hwc_predict_index_access(work, &index, work->request.loops, work->rows,
-							 work->request.keys_in_order);
+	search_index(work, &index, work->rows, HWC_ACCESS_DEPENDENT);
 	hwc_formula_execute(work->formula, work->rows, "bitmap entries", HWC_FIG_GROUP_ROW);
 	count_actual_reads(work);
 }
@@ -258,10 +290,9 @@ hwc_predict_bitmap_heap_scan(HwcWork *work)
 	double dense_pages = Max(Min(bitmaps, tuples), tuples / table.tuples * table.pages);
 
 	hwc_formula_execute(work->formula, bitmaps, "bitmaps", HWC_FIG_INDEX_SEARCH);
-	hwc_formula_execute(work->formula, tuples, "tuples", HWC_FIG_INDEX_ROW);
-	hwc_predict_heap_access(work, &table,
-							clustered * dense_pages + (1 - clustered) * scattered_pages, tuples,
-							HWC_ACCESS_DEPENDENT);
+	hwc_formula_execute(work->formula, tuples, "tuples",
+						work->batched ? HWC_FIG_BATCH_INDEX_ROW : HWC_FIG_INDEX_ROW);
+	fetch_tuples(work, &table, clustered * dense_pages + (1 - clustered) * scattered_pages, tuples);
 	count_actual_reads(work);
 	extract_columns(work, tuples);
 }

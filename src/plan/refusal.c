@@ -21,6 +21,8 @@ struct HwcRefusals
 	MemoryContext context;
 	MemoryContextCallback on_reset;
 	List *notes;
+	const PlannedStmt *priced;
+	HwcPrices prices;
 };
 
 static HwcRefusals *listener;
@@ -51,6 +53,21 @@ void
 hwc_refuse_tree(const Plan *plan, const char *reason)
 {
 	note(plan, true, reason);
+}
+
+void
+hwc_note_prices(const PlannedStmt *statement, HwcPrices prices)
+{
+	if (listener == NULL)
+		return;
+	listener->priced = statement;
+	listener->prices = prices;
+}
+
+HwcPrices
+hwc_prices_of(const HwcRefusals *refusals, const PlannedStmt *statement)
+{
+	return refusals->priced == statement ? refusals->prices : (HwcPrices){0};
 }
 
 static void

@@ -1,6 +1,6 @@
 /*
  * refusal.h
- *	  Why the planner left a node to core, noted only while a report listens.
+ *	  Why the planner left a node to core, and why it chose the plan, noted only while a report listens.
  */
 #ifndef HWC_REFUSAL_H
 #define HWC_REFUSAL_H
@@ -14,6 +14,18 @@ extern Plan *hwc_refuse(const Plan *plan, const char *reason);
 
 /* The same for a node and all below it; for a statement's top node, its subplans too. */
 extern void hwc_refuse_tree(const Plan *plan, const char *reason);
+
+/* The predicted times of core's plan and of the best other one, both with hwc's nodes. */
+typedef struct HwcPrices
+{
+	double first_ns;
+	const char *other; /* what it was made for, as a string constant; NULL if there was none */
+	double other_ns;
+	bool other_chosen;
+} HwcPrices;
+
+extern void hwc_note_prices(const PlannedStmt *statement, HwcPrices prices);
+extern HwcPrices hwc_prices_of(const HwcRefusals *refusals, const PlannedStmt *statement);
 
 /* Listens until told to stop, or until the current memory context, which holds the notes, goes. */
 extern HwcRefusals *hwc_refusals_listen(void);

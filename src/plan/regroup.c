@@ -13,17 +13,18 @@
 
 #include "exec/agg.h"
 #include "exec/agg_state.h"
+#include "plan/harm.h"
 #include "plan/inspect.h"
 #include "plan/replace.h"
 #include "settings.h"
 
-#define MIN_ROWS 1000
+#define FEW_ROWS 1000
 #define MIN_ROWS_PER_GROUP 2
 
 static bool
 is_removable_sort(const Plan *plan)
 {
-	return IsA(plan, Sort) && plan->initPlan == NIL && (hwc_force || plan->plan_rows >= MIN_ROWS);
+	return IsA(plan, Sort) && plan->initPlan == NIL;
 }
 
 /*
@@ -183,6 +184,10 @@ hwc_group_without_sort(Plan *plan, const HwcPlace *place)
 	agg->plan.lefttree = input;
 	agg->aggstrategy = AGG_HASHED;
 	agg->aggParams = plan->allParam;
+
+	/* Few rows leave nothing to gain, but above a costly input the estimate may be far too low. */
+	if (!hwc_force && input->plan_rows < FEW_ROWS && !hwc_dwarfs_setup(input, place))
+		return plan;
 	if (agg->numCols == 0)
 		return &agg->plan;
 
@@ -192,7 +197,7 @@ hwc_group_without_sort(Plan *plan, const HwcPlace *place)
 	if (place->demand != HWC_DEMAND_ALL &&
 		!hwc_expr_is_harmless((Node *) hwc_plan_expressions(plan)))
 		return plan;
-	if (!hwc_force && (double) agg->numGroups * MIN_ROWS_PER_GROUP > input->plan_rows)
+	if (!hwc_force && input->plan_rows >= FEW_ROWS && (double) agg->numGroups * MIN_ROWS_PER_GROUP > input->plan_rows)
 		return plan;
 	sort = sort_groups(sort_under(plan), agg);
 	return sort ? &sort->plan : plan;

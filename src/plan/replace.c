@@ -1,12 +1,24 @@
 /*
  * replace.c
- *	  Builds the part of a replacement node that all operators share.
+ *	  Builds the part of a replacement node that all operators share, and judges whether it pays.
  */
 #include "postgres.h"
 
 #include "nodes/makefuncs.h"
 
+#include "exec/index_join.h"
+#include "plan/inspect.h"
 #include "plan/replace.h"
+#include "settings.h"
+
+/*
+ * A node is taken even at a predicted loss of this share of the time below it.  Estimates
+ * are often far too low, and leaving a large node to core costs more than taking a small one.
+ */
+#define INSURANCE 0.005
+
+/* From here on, that share exceeds the set-up of a node or two. */
+#define DWARFING_NS 1e7
 
 List *
 hwc_references_to(List *targetlist, int varno)
@@ -74,4 +86,46 @@ hwc_make_node(Plan *plan, const HwcNodeMethods *methods, const HwcPlace *place)
 	node->custom_private =
 		list_make3(makeInteger(place->demand), makeBoolean(place->volatile_calls == 0), unused);
 	return node;
+}
+
+CustomScan *
+hwc_make_scan(Scan *scan, const HwcNodeMethods *methods, const HwcPlace *place)
+{
+	CustomScan *node = hwc_make_node(&scan->plan, methods, place);
+
+	node->scan.scanrelid = scan->scanrelid;
+	node->custom_relids = bms_make_singleton((int) scan->scanrelid);
+	return node;
+}
+
+List *
+hwc_inputs_of(Plan *replacement)
+{
+	if (((CustomScan *) replacement)->methods == &hwc_index_join_methods.plan)
+		return list_make1(&replacement->lefttree);
+	return hwc_plan_children(replacement);
+}
+
+bool
+hwc_dwarfs_setup(const Plan *plan, const HwcPlace *place)
+{
+	return hwc_surveyed_ns(place->survey, plan) > DWARFING_NS;
+}
+
+Plan *
+hwc_if_faster(Plan *plan, CustomScan *replacement, const HwcPlace *place)
+{
+	Plan *node = &replacement->scan.plan;
+	List *inputs = NIL;
+	ListCell *cell;
+
+	if (hwc_force)
+		return node;
+	foreach(cell, hwc_inputs_of(node))
+		inputs = lappend(inputs, *(Plan **) lfirst(cell));
+	if (hwc_predict_in_place(place->survey, node, inputs, place->feeds_batches) <
+		hwc_predict_in_place(place->survey, plan, inputs, place->feeds_batches) +
+			INSURANCE * hwc_surveyed_ns(place->survey, plan))
+		return node;
+	return hwc_refuse(plan, "for the estimated rows, core should be as fast");
 }

@@ -6,12 +6,14 @@
 #define HWC_REPLACE_H
 
 #include "exec/node.h"
+#include "plan/predict.h"
 #include "plan/refusal.h"
 
 /* Where a node stands in its plan. */
 typedef struct HwcPlace
 {
 	PlannedStmt *statement;
+	HwcPredictor *survey; /* of the plan as core made it */
 	int volatile_calls; /* in the whole statement */
 
 	const Limit *limit;	 /* the one that bounds how many rows are read, if any */
@@ -31,6 +33,28 @@ typedef struct HwcPlace
  */
 extern CustomScan *hwc_make_node(Plan *plan, const HwcNodeMethods *methods, const HwcPlace *place);
 
+/* The same for a scan of a table. */
+extern CustomScan *hwc_make_scan(Scan *scan, const HwcNodeMethods *methods, const HwcPlace *place);
+
+/* The replacement if the model expects it to be faster than "plan", or else NULL. */
+extern Plan *hwc_if_faster(Plan *plan, CustomScan *replacement, const HwcPlace *place);
+
+/* Would starting one of hwc's nodes go unnoticed beside the time that this part of the plan takes? */
+extern bool hwc_dwarfs_setup(const Plan *plan, const HwcPlace *place);
+
+/* The addresses of a replacement's children that are still core's, as a list of Plan **. */
+extern List *hwc_inputs_of(Plan *replacement);
+
+/* Why hwc cannot scan this table here, or NULL. */
+extern const char *hwc_table_refusal(const Scan *scan, const HwcPlace *place);
+
+/* Rows for core are no cheaper from batches: there the gain is in those that are filtered out. */
+extern bool hwc_scan_suits_batches(Plan *scan, const HwcPlace *place);
+#define HWC_SCAN_DOES_NOT_SUIT "its parent reads rows, and no filter would gain from batches"
+
+/* Will a lazy consumer get whole batches from this plan, and not single rows? */
+extern bool hwc_streams_batches(Plan *plan);
+
 /* A target list that passes on these entries as Vars of the given varno. */
 extern List *hwc_references_to(List *targetlist, int varno);
 
@@ -44,6 +68,10 @@ extern Float *hwc_make_estimate(double estimate);
  */
 extern Plan *hwc_replace_scan(SeqScan *scan, const HwcPlace *place);
 extern Plan *hwc_replace_join(HashJoin *join, const HwcPlace *place);
+extern Plan *hwc_replace_index_scan(Plan *scan, const HwcPlace *place);
+extern Plan *hwc_replace_bitmap_scan(BitmapHeapScan *bitmap, const HwcPlace *place);
+extern Plan *hwc_replace_index_join(NestLoop *loop, const HwcPlace *place);
+extern Plan *hwc_replace_projection(Plan *plan, const HwcPlace *place);
 extern Plan *hwc_replace_sort(Sort *sort, const HwcPlace *place);
 extern Plan *hwc_replace_agg(Agg *agg, const HwcPlace *place);
 

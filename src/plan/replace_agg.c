@@ -18,9 +18,6 @@
 #include "plan/replace.h"
 #include "settings.h"
 
-/* Fewer input rows do not repay setting up the batches. */
-#define MIN_ROWS 1000
-
 static bool
 supports_aggregate(const Aggref *aggref)
 {
@@ -81,7 +78,7 @@ hwc_agg_is_supported(const Agg *agg)
 }
 
 static bool
-pays(Agg *agg, List *aggrefs)
+suits_batches(Agg *agg, List *aggrefs)
 {
 	Plan *child = outerPlan(agg);
 	bool any_kernel = false;
@@ -96,10 +93,6 @@ pays(Agg *agg, List *aggrefs)
 			return false;
 		any_kernel |= hwc_agg_has_kernel(aggref) && !DO_AGGSPLIT_COMBINE(agg->aggsplit);
 	}
-
-	/* The rows of a join are often underestimated, so a costly child counts as large. */
-	if (child->plan_rows < MIN_ROWS && child->total_cost < MIN_ROWS)
-		return false;
 
 	/* Collecting core's rows into batches gains nothing if each then goes to core's functions. */
 	return agg->numCols > 0 || any_kernel || IsA(child, SeqScan) || IsA(child, HashJoin);
@@ -132,8 +125,8 @@ hwc_replace_agg(Agg *agg, const HwcPlace *place)
 		return hwc_refuse(&agg->plan, "grouping sets, or a key or aggregate that hwc cannot hash");
 	if (agg->aggstrategy != AGG_PLAIN && agg->aggstrategy != AGG_HASHED)
 		return hwc_refuse(&agg->plan, "it groups sorted rows, and hashing would not do instead");
-	if (!hwc_force && !is_ours(agg, aggrefs) && !pays(agg, aggrefs))
-		return hwc_refuse(&agg->plan, "too few rows, or no aggregate that gains from batches");
+	if (!hwc_force && !is_ours(agg, aggrefs) && !suits_batches(agg, aggrefs))
+		return hwc_refuse(&agg->plan, "none of its aggregates gains from batches");
 
 	/* Hashing by no column gives no row for no input, unlike a plain aggregate. */
 	if (agg->aggstrategy == AGG_HASHED && agg->numCols == 0 && !is_ours(agg, aggrefs))
@@ -151,5 +144,5 @@ hwc_replace_agg(Agg *agg, const HwcPlace *place)
 									   list_make5(makeInteger(agg->aggsplit), operators, collations,
 												  hwc_make_estimate((double) agg->numGroups),
 												  hwc_parameter_list(agg->aggParams)));
-	return &node->scan.plan;
+	return is_ours(agg, aggrefs) ? &node->scan.plan : hwc_if_faster(&agg->plan, node, place);
 }

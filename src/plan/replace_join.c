@@ -7,12 +7,10 @@
 #include "utils/lsyscache.h"
 
 #include "exec/join.h"
+#include "plan/harm.h"
 #include "plan/inspect.h"
 #include "plan/replace.h"
 #include "settings.h"
-
-/* On both sides together.  Fewer do not repay setting up the batches. */
-#define MIN_ROWS 2000
 
 static bool
 can_run(HashJoin *join)
@@ -27,34 +25,26 @@ can_run(HashJoin *join)
 		   !hwc_uses_special_columns((Node *) hwc_plan_expressions(&join->join.plan));
 }
 
-/* Will a lazy consumer get whole batches from this plan, and not single rows? */
-static bool
-streams_batches(Plan *plan)
+bool
+hwc_streams_batches(Plan *plan)
 {
 	if (hwc_plan_is_harmless(plan))
 		return true;
 	if (!hwc_runs_in_batches((Node *) hwc_plan_expressions(plan)))
 		return false;
-	return IsA(plan, SeqScan) || (IsA(plan, HashJoin) && streams_batches(outerPlan(plan)));
+	return IsA(plan, SeqScan) || (IsA(plan, HashJoin) && hwc_streams_batches(outerPlan(plan)));
 }
 
 static bool
-pays(HashJoin *join, const HwcPlace *place)
+suits_batches(HashJoin *join, const HwcPlace *place)
 {
 	Plan *plan = &join->join.plan;
-	double outer_rows = outerPlan(plan)->plan_rows;
-	double inner_rows = innerPlan(plan)->plan_rows;
-
-	/* Estimates above joins are often far too low, so a costly input counts as large. */
-	if (outer_rows + inner_rows < MIN_ROWS &&
-		!(place->feeds_batches && plan->total_cost > MIN_ROWS))
-		return false;
 
 	/* Where pairs go through the conditions one at a time, core does that faster. */
 	if (HWC_IS_RIGHT_SEMI(join->join.jointype) &&
 		!hwc_runs_in_batches((Node *) join->join.joinqual))
 		return false;
-	return !place->lazy || (streams_batches(outerPlan(plan)) &&
+	return !place->lazy || (hwc_streams_batches(outerPlan(plan)) &&
 							hwc_runs_in_batches((Node *) list_make3(
 								join->hashclauses, join->join.joinqual, plan->qual)));
 }
@@ -71,8 +61,8 @@ hwc_replace_join(HashJoin *join, const HwcPlace *place)
 		return hwc_refuse(plan, "hwc.enable_join is off");
 	if (!can_run(join))
 		return hwc_refuse(plan, "it has a non-strict operator, an initplan or a system column");
-	if (!hwc_force && !pays(join, place))
-		return hwc_refuse(plan, "too few rows, or conditions that must run a row at a time");
+	if (!hwc_force && !suits_batches(join, place))
+		return hwc_refuse(plan, "its conditions would run a row at a time");
 
 	/* The Hash node passes on its child's columns unchanged. */
 	node = hwc_make_node(plan, &hwc_join_methods, place);
@@ -89,5 +79,5 @@ hwc_replace_join(HashJoin *join, const HwcPlace *place)
 	node->custom_private =
 		list_concat(node->custom_private, list_make2(hwc_make_estimate(inner_rows),
 													 hwc_parameter_list(hash->plan.allParam)));
-	return &node->scan.plan;
+	return hwc_if_faster(plan, node, place);
 }

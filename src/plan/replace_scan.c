@@ -13,60 +13,47 @@
 #include "plan/replace.h"
 #include "settings.h"
 
-/* In the planner's units, where a thousand narrow rows cost about 15. */
-#define MIN_COST_UNDER_HWC 10
-#define MIN_COST_UNDER_CORE 100
-
-static bool
-is_readable(const SeqScan *scan, const HwcPlace *place)
+const char *
+hwc_table_refusal(const Scan *scan, const HwcPlace *place)
 {
-	RangeTblEntry *entry = rt_fetch(scan->scan.scanrelid, place->statement->rtable);
-	Relation relation = table_open(entry->relid, NoLock);
-	bool readable = hwc_heap_reader_supports(relation);
+	Relation relation;
+	bool readable;
 
+	if (!hwc_scan_enabled)
+		return "hwc.enable_scan is off";
+	if (place->cursor_reaches)
+		return "a cursor may scroll it or ask for its current row";
+	if (hwc_uses_special_columns((Node *) hwc_plan_expressions((Plan *) &scan->plan)))
+		return "it reads a system column or the whole row";
+
+	relation = table_open(rt_fetch(scan->scanrelid, place->statement->rtable)->relid, NoLock);
+	readable = hwc_heap_reader_supports(relation);
 	table_close(relation, NoLock);
-	return readable;
+	return readable ? NULL : "hwc does not read this kind of table";
 }
 
-static bool
-pays(const Plan *plan, const HwcPlace *place)
+bool
+hwc_scan_suits_batches(Plan *scan, const HwcPlace *place)
 {
-	double cost = plan->total_cost - plan->startup_cost;
-
-	if (place->feeds_batches)
-		return cost >= MIN_COST_UNDER_HWC;
-
-	/* Rows for core are no cheaper from batches: the gain is in those that are filtered out. */
-	return cost >= MIN_COST_UNDER_CORE && plan->qual != NIL &&
-		   hwc_runs_in_batches(linitial(plan->qual)) &&
-		   (!place->lazy || hwc_runs_in_batches((Node *) hwc_plan_expressions((Plan *) plan)));
+	return place->feeds_batches ||
+		   (scan->qual != NIL && hwc_runs_in_batches(linitial(scan->qual)) &&
+			(!place->lazy || hwc_runs_in_batches((Node *) list_make2(scan->qual, scan->targetlist))));
 }
 
 Plan *
 hwc_replace_scan(SeqScan *scan, const HwcPlace *place)
 {
 	Plan *plan = &scan->scan.plan;
+	const char *refusal = hwc_table_refusal(&scan->scan, place);
 	CustomScan *node;
 
-	if (!hwc_scan_enabled)
-		return hwc_refuse(plan, "hwc.enable_scan is off");
-	if (place->cursor_reaches)
-		return hwc_refuse(plan, "a cursor may scroll it or ask for its current row");
-	if (!hwc_force && !pays(plan, place))
-		return hwc_refuse(plan,
-						  place->feeds_batches
-							  ? "the table is too small"
-							  : "its parent reads rows, and no filter would gain from batches");
-	if (hwc_uses_special_columns((Node *) hwc_plan_expressions(plan)))
-		return hwc_refuse(plan, "it reads a system column or the whole row");
-	if (!is_readable(scan, place))
-		return hwc_refuse(plan, "hwc does not read this kind of table");
+	if (refusal)
+		return hwc_refuse(plan, refusal);
+	if (!hwc_force && !hwc_scan_suits_batches(plan, place))
+		return hwc_refuse(plan, HWC_SCAN_DOES_NOT_SUIT);
 
-	node = hwc_make_node(plan, &hwc_scan_methods, place);
-	node->scan.scanrelid = scan->scan.scanrelid;
-	node->custom_relids = bms_make_singleton((int) scan->scan.scanrelid);
-
-	/* For a scan the flag means that the processes divide the table. */
+	/* For this node the flag means that the processes divide the table. */
+	node = hwc_make_scan(&scan->scan, &hwc_scan_methods, place);
 	node->scan.plan.parallel_aware = plan->parallel_aware;
-	return &node->scan.plan;
+	return hwc_if_faster(plan, node, place);
 }

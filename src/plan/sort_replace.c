@@ -4,8 +4,6 @@
  */
 #include "postgres.h"
 
-#include <math.h>
-
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/clauses.h"
@@ -16,20 +14,8 @@
 #include "plan/replace.h"
 #include "settings.h"
 
-/* Fewer rows than this do not repay the start of a node. */
-#define MIN_ROWS 500
-
-/* With less work_mem than this, a merge takes few runs and few rows at a time. */
-#define MIN_AMPLE_KB 256
-
-/* Rough nanoseconds per row.  Core moves a row whole, and HwcSort a column at a time. */
-#define CORE_ROW_NS 60
-#define CORE_COMPARISON_NS 10
-#define KEPT_COLUMN_NS 5
-#define SCANNED_COLUMN_NS 0.5 /* one that a bound discards, from HwcScan */
-#define FETCHED_COLUMN_NS 2	  /* the same from one of core's nodes */
-
 /* With little sorting to save, copying a wider row once more than core does is a loss. */
+#define MAX_INCREMENTAL_COLUMNS 11
 #define MAX_INCREMENTAL_WIDTH 128
 
 const Limit *
@@ -95,33 +81,21 @@ estimate_bound(const Limit *limit)
 }
 
 static bool
-pays(const Sort *sort, int presorted, const HwcPlace *place)
+suits_batches(const Sort *sort, int presorted, const HwcPlace *place)
 {
 	double rows = sort->plan.lefttree->plan_rows;
 	double kept = place->limit ? Min(estimate_bound(place->limit), rows) : rows;
-	double columns = list_length(sort->plan.targetlist);
-	double discard_ns = IsA(sort->plan.lefttree, SeqScan) && hwc_scan_enabled ? SCANNED_COLUMN_NS
-																			  : FETCHED_COLUMN_NS;
-	bool cramped = work_mem < MIN_AMPLE_KB && kept * sort->plan.plan_width > work_mem * 1024.0;
-	double core_ns;
-	double hwc_ns;
-
-	if (rows < MIN_ROWS)
-		return false;
+	bool cramped =
+		work_mem < HWC_SORT_MIN_AMPLE_KB && kept * sort->plan.plan_width > work_mem * 1024.0;
 
 	/* Core's incremental sort reads no further than it must, and its groups are small. */
 	if (presorted > 0)
-		return !place->lazy && columns * KEPT_COLUMN_NS < CORE_ROW_NS &&
+		return !place->lazy && list_length(sort->plan.targetlist) <= MAX_INCREMENTAL_COLUMNS &&
 			   sort->plan.plan_width <= MAX_INCREMENTAL_WIDTH;
 
 	/* Where comparing is all the work, core's heaps do less of it than small batches do. */
-	if ((kept < rows / 2 || cramped) &&
-		hwc_sort_kind(sort->sortOperators[0], sort->collations[0]) == HWC_SORT_OPAQUE)
-		return false;
-
-	core_ns = rows * CORE_ROW_NS + kept * log2(Max(kept, 2)) * CORE_COMPARISON_NS;
-	hwc_ns = columns * (kept * KEPT_COLUMN_NS * (cramped ? 2 : 1) + (rows - kept) * discard_ns);
-	return hwc_ns < core_ns;
+	return !(kept < rows / 2 || cramped) ||
+		   hwc_sort_kind(sort->sortOperators[0], sort->collations[0]) != HWC_SORT_OPAQUE;
 }
 
 static List *
@@ -184,8 +158,8 @@ hwc_replace_sort(Sort *sort, const HwcPlace *place)
 	/* Core's Sort lets a cursor move backwards, even without SCROLL. */
 	if (place->cursor_reaches && place->may_scroll)
 		return hwc_refuse(&sort->plan, "a cursor may scroll it");
-	if (!hwc_force && !pays(sort, presorted, place))
-		return hwc_refuse(&sort->plan, "too few rows, or rows or keys that core sorts as fast");
+	if (!hwc_force && !suits_batches(sort, presorted, place))
+		return hwc_refuse(&sort->plan, "core sorts such rows or keys as fast");
 	if (!can_evaluate_again((Node *) bound, place))
 		return hwc_refuse(&sort->plan, "its LIMIT cannot be evaluated twice");
 
@@ -195,5 +169,5 @@ hwc_replace_sort(Sort *sort, const HwcPlace *place)
 	node->custom_private =
 		lappend(node->custom_private, find_originals(sort->plan.lefttree->targetlist));
 	node->custom_exprs = lappend(node->custom_exprs, copyObject(bound));
-	return &node->scan.plan;
+	return hwc_if_faster(&sort->plan, node, place);
 }

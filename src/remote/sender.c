@@ -14,6 +14,7 @@
 #include "utils/timestamp.h"
 
 #include "exec/input.h"
+#include "plan/harm.h"
 #include "plan/inspect.h"
 #include "plan/replace.h"
 #include "remote/filter.h"

@@ -1,0 +1,381 @@
+/*
+ * index_scan.c
+ *	  HwcIndexScan: reads a run of index entries, and then fetches their tuples together.
+ *
+ * On its own it makes one search.  Under HwcIndexJoin it makes one for each outer
+ * row: with hwc's own reader if the keys are integers, and otherwise with core's
+ * access method, setting the parameters as a nested loop would.
+ *
+ * Its expressions name the table's columns, in an index-only scan too.
+ */
+#include "postgres.h"
+
+#include "access/genam.h"
+#include "access/relscan.h"
+#include "executor/executor.h"
+#include "executor/nodeIndexscan.h"
+#include "miscadmin.h"
+#include "nodes/nodeFuncs.h"
+#include "pgstat.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+
+#include "exec/btree_reader.h"
+#include "exec/explain.h"
+#include "exec/index_scan.h"
+#include "exec/tuple_scan.h"
+
+/* If one match is enough, core's method is asked for so many entries of a key at a time. */
+#define ENTRIES_PER_TRY 16
+
+/* The tuples of an index, under the numbers of the table's columns. */
+typedef struct IndexedBatch
+{
+	HwcBatch batch;
+	HwcBatch *source;
+	int *positions;
+} IndexedBatch;
+
+typedef struct IndexNode
+{
+	HwcTupleScan tuples;
+	Relation index;
+	IndexedBatch indexed; /* unused unless the scan is index-only */
+
+	ScanKey keys;
+	int nkeys;
+	IndexRuntimeKeyInfo *runtime_keys;
+	int nruntime_keys;
+	ExprContext *key_context;
+	HwcBtreeReader *reader;
+	IndexScanDesc scan; /* where there is no reader */
+
+	/* The searches: one for each of these outer rows, or without "outer" just one */
+	const HwcBatch *outer;
+	int row;
+	int end;
+	bool searching; /* has the one for "row" begun? */
+} IndexNode;
+
+static Oid
+index_of(HwcNode *node)
+{
+	return linitial_oid(hwc_node_private(node, HWC_INDEX_ID));
+}
+
+static void
+load_indexed(HwcBatch *batch, int column, const HwcRowNumber *rows, int n)
+{
+	IndexedBatch *indexed = (IndexedBatch *) batch;
+
+	indexed->source->load(indexed->source, indexed->positions[column], rows, n);
+	batch->columns[column] = indexed->source->columns[indexed->positions[column]];
+}
+
+static void
+init_index_only(IndexNode *scan, int table_columns, const Bitmapset *used)
+{
+	Bitmapset *wanted = NULL;
+	ListCell *cell;
+
+	scan->indexed = (IndexedBatch){{0, palloc0(sizeof(HwcColumn) * table_columns), load_indexed},
+								   &scan->tuples.heap.batch,
+								   palloc0(sizeof(int) * table_columns)};
+	foreach(cell, hwc_node_private(&scan->tuples.node, HWC_INDEX_COLUMNS))
+		if (lfirst_int(cell) > 0)
+			scan->indexed.positions[lfirst_int(cell) - 1] = foreach_current_index(cell);
+	for (int c = -1; (c = bms_next_member(used, c)) >= 0;)
+		wanted = bms_add_member(wanted, scan->indexed.positions[c]);
+	hwc_heap_batch_init(&scan->tuples.heap, RelationGetDescr(scan->index), wanted);
+}
+
+static void
+evaluate_keys(IndexNode *scan)
+{
+	HwcNode *node = &scan->tuples.node;
+	ListCell *parameter;
+	ListCell *source;
+
+	forboth(parameter, hwc_node_private(node, HWC_INDEX_PARAMS), source,
+			hwc_node_private(node, HWC_INDEX_SOURCES))
+	{
+		const HwcColumn *column = &scan->outer->columns[lfirst_int(source)];
+		ParamExecData *value = &scan->key_context->ecxt_param_exec_vals[lfirst_int(parameter)];
+
+		value->value = column->values[scan->row];
+		value->isnull = hwc_is_null(column, scan->row);
+	}
+	ResetExprContext(scan->key_context);
+	ExecIndexEvalRuntimeKeys(scan->key_context, scan->runtime_keys, scan->nruntime_keys);
+}
+
+static void
+begin_search(IndexNode *scan)
+{
+	ScanState *state = &scan->tuples.node.css.ss;
+
+	evaluate_keys(scan);
+	if (scan->scan == NULL)
+	{
+		scan->scan = hwc_index_beginscan(state->ss_currentRelation, scan->index,
+										 state->ps.state->es_snapshot, scan->nkeys);
+
+		/* That also keeps the index's page pinned, as the visibility map requires. */
+		scan->scan->xs_want_itup = scan->indexed.source != NULL;
+	}
+	index_rescan(scan->scan, scan->keys, scan->nkeys, NULL, 0);
+	scan->searching = true;
+}
+
+static bool
+read_through_core(HwcTupleScan *tuples, int wanted)
+{
+	IndexNode *scan = (IndexNode *) tuples;
+	ScanDirection direction = intVal(hwc_node_private(&tuples->node, HWC_INDEX_DIRECTION));
+	HwcEntries *entries = tuples->entries;
+	int of_this_key = 0;
+
+	while (scan->row < scan->end && !hwc_entries_suffice(entries, wanted) &&
+		   (tuples->done == NULL || of_this_key < ENTRIES_PER_TRY))
+	{
+		ItemPointer tid = NULL;
+
+		if (!scan->searching)
+			begin_search(scan);
+		if (tuples->done == NULL || !tuples->done[scan->row])
+			tid = index_getnext_tid(scan->scan, direction);
+		if (tid)
+			hwc_entries_add(entries, scan->row, scan->scan->xs_itup, tid, 1);
+		of_this_key = tid ? of_this_key + 1 : 0;
+		scan->searching = tid != NULL;
+		scan->row += tid == NULL;
+	}
+	return entries->count > 0;
+}
+
+static bool
+read_directly(HwcTupleScan *tuples, int wanted)
+{
+	return hwc_btree_read(((IndexNode *) tuples)->reader, tuples->entries, wanted, tuples->done);
+}
+
+/* The outer column that an operand is, or -1. */
+static int
+source_of(HwcNode *node, const Node *operand)
+{
+	ListCell *parameter;
+	ListCell *source;
+
+	if (!IsA(operand, Param) || ((const Param *) operand)->paramkind != PARAM_EXEC)
+		return -1;
+	forboth(parameter, hwc_node_private(node, HWC_INDEX_PARAMS), source,
+			hwc_node_private(node, HWC_INDEX_SOURCES))
+		if (lfirst_int(parameter) == ((const Param *) operand)->paramid)
+			return lfirst_int(source);
+	return -1;
+}
+
+static const Node *
+operand_of(HwcNode *node, int key)
+{
+	return lsecond(list_nth_node(OpExpr, hwc_node_exprs(node, HWC_INDEX_KEYS), key)->args);
+}
+
+/* Is each key an outer column, or the same for all rows? */
+static bool
+has_plain_keys(IndexNode *scan)
+{
+	HwcNode *node = &scan->tuples.node;
+
+	if (hwc_node_private(node, HWC_INDEX_PARAMS) == NIL ||
+		ScanDirectionIsBackward(intVal(hwc_node_private(node, HWC_INDEX_DIRECTION))) ||
+		!hwc_btree_can_read(scan->index, hwc_node_exprs(node, HWC_INDEX_KEYS)))
+		return false;
+	for (int k = 0; k < scan->nkeys; k++)
+		if (!IsA(operand_of(node, k), Param) && !IsA(operand_of(node, k), Const))
+			return false;
+	return true;
+}
+
+static void
+begin(HwcNode *node, int eflags)
+{
+	IndexNode *scan = (IndexNode *) node;
+	ScanState *state = &node->css.ss;
+	TupleDesc desc = RelationGetDescr(state->ss_currentRelation);
+	HwcProgram *program = hwc_node_program(node, desc, NULL);
+	Bitmapset *used = hwc_program_columns(program, (Node *) hwc_node_output_exprs(node));
+	bool index_only = hwc_node_private(node, HWC_INDEX_COLUMNS) != NIL;
+
+	hwc_node_init_output(node, program, NULL);
+	if (eflags & EXEC_FLAG_EXPLAIN_ONLY)
+		return;
+
+	scan->index = index_open(
+		index_of(node), exec_rt_fetch(hwc_node_plan(node)->scan.scanrelid, state->ps.state)->rellockmode);
+	if (index_only)
+		init_index_only(scan, desc->natts, used);
+	else
+		hwc_heap_batch_init(&scan->tuples.heap, desc, used);
+	hwc_tuple_scan_init(&scan->tuples, index_only);
+
+	ExecIndexBuildScanKeys(&state->ps, scan->index, hwc_node_exprs(node, HWC_INDEX_KEYS), false,
+						   &scan->keys, &scan->nkeys, &scan->runtime_keys, &scan->nruntime_keys, NULL,
+						   NULL);
+	scan->key_context = CreateExprContext(state->ps.state);
+	if (has_plain_keys(scan))
+		scan->reader = hwc_btree_reader_create(scan->index, state->ss_currentRelation, scan->nkeys);
+	scan->tuples.read = scan->reader ? read_directly : read_through_core;
+	node->resumes = hwc_node_private(node, HWC_INDEX_PARAMS) != NIL;
+	scan->end = !node->resumes;
+}
+
+static void
+give_keys_to_reader(IndexNode *scan)
+{
+	HwcNode *node = &scan->tuples.node;
+	const HwcColumn *columns[HWC_MAX_BTREE_KEYS];
+	int64 values[HWC_MAX_BTREE_KEYS];
+
+	hwc_btree_reader_reset(scan->reader);
+	evaluate_keys(scan);
+	for (int k = 0; k < scan->nkeys; k++)
+	{
+		int source = source_of(node, operand_of(node, k));
+
+		columns[k] = source < 0 ? NULL : &scan->outer->columns[source];
+		if (columns[k])
+			continue;
+		if (scan->keys[k].sk_flags & SK_ISNULL)
+			return;
+		values[k] = (int64) hwc_sign_extend(scan->keys[k].sk_argument,
+											get_typlen(exprType(operand_of(node, k))));
+	}
+
+	for (int row = scan->row; row < scan->end; row++)
+	{
+		bool any_null = false;
+
+		for (int k = 0; k < scan->nkeys; k++)
+			if (columns[k])
+			{
+				values[k] = (int64) columns[k]->values[row];
+				any_null |= hwc_is_null(columns[k], row);
+			}
+		if (!any_null)
+			hwc_btree_reader_add(scan->reader, row, values);
+	}
+}
+
+void
+hwc_index_scan_look_up(HwcNode *node, const HwcBatch *outer, int first, int end, const bool *done)
+{
+	IndexNode *scan = (IndexNode *) node;
+
+	hwc_tuple_scan_restart(&scan->tuples);
+	scan->tuples.done = done;
+	scan->outer = outer;
+	scan->row = first;
+	scan->end = end;
+	scan->searching = false;
+	if (scan->reader)
+		give_keys_to_reader(scan);
+
+	/* EXPLAIN shows a loop for each outer row, as under a nested loop. */
+	if (node->css.ss.ps.instrument)
+	{
+		InstrEndLoop(node->css.ss.ps.instrument);
+		node->css.ss.ps.instrument->nloops += end - first - 1;
+	}
+}
+
+void
+hwc_index_scan_owners(const HwcNode *node, HwcRowNumber *owners)
+{
+	const HwcTupleScan *tuples = (const HwcTupleScan *) node;
+
+	for (int i = 0; i < node->output.result.nrows; i++)
+		owners[i] = tuples->owners[node->output.result_rows[i]];
+}
+
+static HwcBatch *
+produce(HwcNode *node, bool eager)
+{
+	IndexNode *scan = (IndexNode *) node;
+	HwcHeapFetcher *fetcher = &scan->tuples.fetcher;
+	MemoryContext caller = MemoryContextSwitchTo(node->css.ss.ps.state->es_query_cxt);
+	bool found = hwc_tuple_scan_next(&scan->tuples, eager);
+
+	MemoryContextSwitchTo(caller);
+	node->stats.sums[HWC_INDEX_STAT_HEAP_FETCHES] = fetcher->visits;
+	if (pgstat_should_count_relation(scan->index))
+		HWC_TUPLES_FETCHED(scan->index) += fetcher->fetched;
+	fetcher->fetched = 0;
+
+	if (!found)
+		return NULL;
+	if (scan->indexed.source == NULL)
+		return &scan->tuples.heap.batch;
+	scan->indexed.batch.nrows = scan->tuples.heap.batch.nrows;
+	return &scan->indexed.batch;
+}
+
+static void
+rescan(HwcNode *node)
+{
+	IndexNode *scan = (IndexNode *) node;
+
+	hwc_tuple_scan_restart(&scan->tuples);
+	scan->tuples.lazy_rows = 1;
+	scan->row = 0;
+	scan->end = !node->resumes;
+	scan->searching = false;
+}
+
+static void
+end(HwcNode *node)
+{
+	IndexNode *scan = (IndexNode *) node;
+
+	if (scan->index == NULL)
+		return;
+	hwc_tuple_scan_end(&scan->tuples);
+	if (scan->scan)
+		index_endscan(scan->scan);
+	index_close(scan->index, NoLock);
+}
+
+static void
+explain_plan(HwcNode *node, List *ancestors, ExplainState *es)
+{
+	const char *name = get_rel_name(index_of(node));
+	bool text = es->format == EXPLAIN_FORMAT_TEXT;
+	bool index_only = hwc_node_private(node, HWC_INDEX_COLUMNS) != NIL;
+	bool backward = ScanDirectionIsBackward(intVal(hwc_node_private(node, HWC_INDEX_DIRECTION)));
+
+	ExplainPropertyText("Index Name", text ? quote_identifier(name) : name, es);
+	if (index_only || !text)
+		ExplainPropertyBool("Index Only", index_only, es);
+	if (backward || !text)
+		ExplainPropertyText("Scan Direction", backward ? "Backward" : "Forward", es);
+	hwc_explain_conditions(node, "Index Cond", hwc_node_exprs(node, HWC_INDEX_SHOWN), ancestors, es);
+}
+
+static void
+explain_run(HwcNode *node, const HwcNodeStats *stats, ExplainState *es)
+{
+	if (hwc_node_private(node, HWC_INDEX_COLUMNS) != NIL)
+		ExplainPropertyInteger("Heap Fetches", NULL, stats->sums[HWC_INDEX_STAT_HEAP_FETCHES], es);
+}
+
+const HwcNodeMethods hwc_index_scan_methods = {
+	.plan = {"HwcIndexScan", hwc_node_create},
+	.operator_id = HWC_OP_SCAN,
+	.size = sizeof(IndexNode),
+	.begin = begin,
+	.produce = produce,
+	.rescan = rescan,
+	.end = end,
+	.explain_plan = explain_plan,
+	.explain_run = explain_run,
+};

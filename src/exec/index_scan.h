@@ -1,0 +1,46 @@
+/*
+ * index_scan.h
+ *	  HwcIndexScan, which replaces Index Scan and Index Only Scan on a B-tree.
+ */
+#ifndef HWC_INDEX_SCAN_H
+#define HWC_INDEX_SCAN_H
+
+#include "exec/node.h"
+
+/* The operator's items in custom_private */
+typedef enum HwcIndexPrivate
+{
+	HWC_INDEX_ID,		 /* OidList of one */
+	HWC_INDEX_DIRECTION, /* Integer */
+	HWC_INDEX_COLUMNS,	 /* IntList: for an index-only scan, the table's column for each of its */
+	HWC_INDEX_PARAMS,	 /* IntList: under HwcIndexJoin, the parameters that a row sets */
+	HWC_INDEX_SOURCES	 /* IntList: and the outer column for each */
+} HwcIndexPrivate;
+
+/* And in custom_exprs */
+typedef enum HwcIndexExprs
+{
+	HWC_INDEX_KEYS, /* List: the conditions on the index's columns */
+	HWC_INDEX_SHOWN /* List: the same for EXPLAIN, on the table's */
+} HwcIndexExprs;
+
+/* The operator's sums in HwcNodeStats */
+enum
+{
+	HWC_INDEX_STAT_HEAP_FETCHES
+};
+
+extern const HwcNodeMethods hwc_index_scan_methods;
+extern const HwcNodeMethods hwc_bitmap_scan_methods;
+
+/*
+ * Makes the node return the matches of some rows of "outer", in their order, and then NULL.
+ * If "done" is given, it may leave out those of rows that are marked there meanwhile.
+ */
+extern void hwc_index_scan_look_up(HwcNode *node, const HwcBatch *outer, int first, int end,
+								   const bool *done);
+
+/* The outer row that each row of the node's last batch matches. */
+extern void hwc_index_scan_owners(const HwcNode *node, HwcRowNumber *owners);
+
+#endif
