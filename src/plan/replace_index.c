@@ -182,7 +182,7 @@ hwc_replace_bitmap_scan(BitmapHeapScan *bitmap, const HwcPlace *place)
 	const char *refusal = refusal_at(place);
 	Scan scan = bitmap->scan;
 
-	if (refusal || (refusal = hwc_table_refusal(&scan, place)) != NULL)
+	if (refusal || (refusal = hwc_table_refusal(&bitmap->scan, place)) != NULL)
 		return hwc_refuse(plan, refusal);
 	if (plan->parallel_aware)
 		return hwc_refuse(plan, "workers divide the bitmap among them");
