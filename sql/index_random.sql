@@ -1,5 +1,5 @@
 -- HwcIndexJoin, HwcIndexScan and HwcBitmapScan against stock, for random keys, indexes, dead rows,
--- join types, conditions and consumers.  In a serial plan the order of the rows must agree too.
+-- join types, conditions and consumers.  Without workers or bitmaps, the order must agree too.
 \set schema index_random
 \set ECHO none
 \getenv tests PG_ABS_SRCDIR
@@ -56,7 +56,8 @@ FROM pairs ORDER BY n \gexec
 \set ECHO all
 
 CREATE FUNCTION ordered_outcome(query text, with_hwc bool) RETURNS text
-    RETURN outcome(CASE WHEN current_setting('max_parallel_workers_per_gather') <> '0' THEN query
+    RETURN outcome(CASE WHEN current_setting('max_parallel_workers_per_gather') <> '0'
+                          OR current_setting('enable_bitmapscan')::bool THEN query
                    ELSE format('SELECT q.*, row_number() OVER () FROM (%s OFFSET 0) q', query) END,
                    with_hwc);
 
