@@ -10,6 +10,7 @@
 
 #include "access/xact.h"
 #include "miscadmin.h"
+#include "storage/ipc.h"
 #include "utils/inval.h"
 #include "utils/memutils.h"
 #include "utils/syscache.h"
@@ -100,6 +101,14 @@ on_catalog_change(Datum argument, int cache, uint32 hash)
 	}
 }
 
+/* Spares the remote servers' logs a broken connection. */
+static void
+on_exit_of_process(int status, Datum argument)
+{
+	while (!dlist_is_empty(&connections))
+		discard(dlist_head_element(HwcConnection, node, &connections));
+}
+
 static HwcConnection *
 create(const UserMapping *mapping)
 {
@@ -115,6 +124,7 @@ create(const UserMapping *mapping)
 		RegisterXactCallback(on_transaction_event, NULL);
 		CacheRegisterSyscacheCallback(FOREIGNSERVEROID, on_catalog_change, 0);
 		CacheRegisterSyscacheCallback(USERMAPPINGOID, on_catalog_change, 0);
+		on_proc_exit(on_exit_of_process, 0);
 		registered = true;
 	}
 	connection->context = context;

@@ -77,6 +77,23 @@ localize(const HwcDecoder *decoder, const char *string, int *length)
 	return local;
 }
 
+/* Are they all valid text here as they are? */
+static bool
+need_no_conversion(const HwcDecoder *decoder, const HwcFrameColumn *from, int n)
+{
+	const char *string = from->bytes;
+
+	if (hwc_is_plain_ascii(string, from->string_bytes))
+		return true;
+	if (decoder->encoding != GetDatabaseEncoding())
+		return false;
+	for (int i = 0; i < n; string += from->integers[i++])
+		if (pg_encoding_verifymbstr(decoder->encoding, string, (int) from->integers[i]) !=
+			from->integers[i])
+			return false;
+	return true;
+}
+
 static void
 copy_varlenas(const HwcFrameColumn *from, int n, Datum *values, HwcScratch *scratch)
 {
@@ -189,7 +206,7 @@ decode_column(HwcDecoder *decoder, HwcDecoderColumn *column, HwcFrameReader *rea
 	{
 		result.values = hwc_scratch_array(scratch, Datum, n);
 		if (from.form == HWC_FORM_BYTES && type != UUIDOID &&
-			(type == BYTEAOID || hwc_is_plain_ascii(from.bytes, from.string_bytes)))
+			(type == BYTEAOID || need_no_conversion(decoder, &from, n)))
 			copy_varlenas(&from, n, result.values, scratch);
 		else
 			convert_strings(decoder, column, &from, n, result.values);

@@ -38,6 +38,16 @@ patience(const HwcConnection *connection)
 	return PATIENCE_MS + (int64) (PATIENCE_ROUND_TRIPS * connection->round_trip_ns / 1e6);
 }
 
+static int
+sqlstate_of(const HwcReply *reply)
+{
+	const char *state = PQresultErrorField(reply->result, PG_DIAG_SQLSTATE);
+
+	if (state == NULL || strlen(state) != 5)
+		return ERRCODE_CONNECTION_FAILURE;
+	return MAKE_SQLSTATE(state[0], state[1], state[2], state[3], state[4]);
+}
+
 /* Passes one reply to whom it is for.  False at the deadline, or if the pipe broke. */
 static bool
 collect(HwcConnection *connection, TimestampTz deadline)
@@ -47,13 +57,19 @@ collect(HwcConnection *connection, TimestampTz deadline)
 
 	if (reply == NULL)
 		return false;
-	if (connection->ncommands == 0)
-		connection->failed |= connection->in_transaction && hwc_reply_is_error(reply);
-	else
+	if (connection->ncommands > 0)
 	{
 		connection->ncommands--;
 		if (hwc_reply_is_error(reply))
 			hwc_pipe_fail(&connection->pipe, PQresultErrorMessage(reply->result));
+	}
+	else if (connection->in_transaction && hwc_reply_is_error(reply))
+	{
+		connection->failed = true;
+
+		/* The extension may have been dropped or moved, which a new handshake would find. */
+		connection->stale |= sqlstate_of(reply) == ERRCODE_UNDEFINED_FUNCTION ||
+							 sqlstate_of(reply) == ERRCODE_UNDEFINED_SCHEMA;
 	}
 
 	if (reader)
@@ -302,17 +318,13 @@ hwc_connection_ask(HwcConnection *connection, const char *sql)
 void
 hwc_reply_check(const HwcReply *reply, const char *server, const char *sql)
 {
-	const char *state = PQresultErrorField(reply->result, PG_DIAG_SQLSTATE);
 	const char *message = PQresultErrorField(reply->result, PG_DIAG_MESSAGE_PRIMARY);
 	const char *detail = PQresultErrorField(reply->result, PG_DIAG_MESSAGE_DETAIL);
 	const char *hint = PQresultErrorField(reply->result, PG_DIAG_MESSAGE_HINT);
 	const char *context = PQresultErrorField(reply->result, PG_DIAG_CONTEXT);
 
 	if (hwc_reply_is_error(reply))
-		ereport(ERROR,
-				errcode(state && strlen(state) == 5
-							? MAKE_SQLSTATE(state[0], state[1], state[2], state[3], state[4])
-							: ERRCODE_CONNECTION_FAILURE),
+		ereport(ERROR, errcode(sqlstate_of(reply)),
 				errmsg_internal("%s", message ? message : PQresultErrorMessage(reply->result)),
 				detail ? errdetail_internal("%s", detail) : 0, hint ? errhint("%s", hint) : 0,
 				context ? errcontext("%s", context) : 0,

@@ -6,6 +6,7 @@
 
 #include "access/htup_details.h"
 #include "access/table.h"
+#include "optimizer/clauses.h"
 #include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
 #include "optimizer/pathnode.h"
@@ -15,6 +16,7 @@
 #include "utils/lsyscache.h"
 
 #include "compat.h"
+#include "plan/inspect.h"
 #include "remote/options.h"
 #include "remote/shipping.h"
 #include "remote/wrapper.h"
@@ -116,6 +118,12 @@ limit_of(const PlannerInfo *root)
 	return (int) root->limit_tuples;
 }
 
+static bool
+may_raise(Expr *condition)
+{
+	return contain_leaked_vars((Node *) condition) && !hwc_expr_is_harmless((Node *) condition);
+}
+
 static ForeignScan *
 make_plan(PlannerInfo *root, RelOptInfo *rel, Oid table, ForeignPath *path, List *targetlist,
 		  List *conditions, Plan *outer)
@@ -124,6 +132,7 @@ make_plan(PlannerInfo *root, RelOptInfo *rel, Oid table, ForeignPath *path, List
 	List *shipping = NIL;
 	List *local = NIL;
 	List *rechecked = NIL;
+	HwcShipping earlier = HWC_SHIP_ALWAYS;
 	List *private;
 	ListCell *cell;
 
@@ -134,6 +143,12 @@ make_plan(PlannerInfo *root, RelOptInfo *rel, Oid table, ForeignPath *path, List
 
 		if (condition->pseudoconstant)
 			continue;
+
+		/* They come in core's order, in which one may keep the next from raising an error. */
+		if (may_raise(condition->clause))
+			when = Max(when, earlier);
+		earlier = Max(earlier, when);
+
 		if (when != HWC_SHIP_NEVER)
 		{
 			remote = lappend(remote, condition->clause);

@@ -31,7 +31,7 @@
 
 #define MIN_RING ((Size) 64 << 10)
 #define DEFAULT_MAX_RING ((Size) 16 << 20)
-#define MAX_RING ((Size) 256 << 20)
+#define MAX_RING ((Size) 64 << 20)
 
 /* The limit on locked memory is per process, which may have several links. */
 #define MEMLOCK_SHARE 4

@@ -15,6 +15,7 @@
 #include "optimizer/clauses.h"
 #include "optimizer/optimizer.h"
 #include "parser/parsetree.h"
+#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
 
@@ -26,6 +27,14 @@
 #include "remote/measure.h"
 #include "remote/shipping.h"
 #include "remote/wrapper.h"
+
+/* A fetched column of the current batch, and its place in a row */
+typedef struct Field
+{
+	const Datum *values;
+	const bool *nulls;
+	int position;
+} Field;
 
 typedef struct RemoteScan
 {
@@ -44,7 +53,9 @@ typedef struct RemoteScan
 	int64 rows;
 
 	/* For a parent that reads rows */
-	HwcBatch *batch;
+	Field *fields;
+	Field *fields_end;
+	int nrows;
 	int next_row;
 
 	/* For one that reads batches */
@@ -52,6 +63,7 @@ typedef struct RemoteScan
 	HwcStage stage;
 	HwcKeyFilter *filter;
 	List *filter_columns;
+	bool filter_has_strings;
 	bool filter_sent;
 	const char *filter_kind; /* of the last that was */
 } RemoteScan;
@@ -106,6 +118,9 @@ send_filter_if_it_pays(RemoteScan *scan)
 	MemoryContext caller;
 	StringInfoData bytes;
 
+	/* Equal strings hash differently in another encoding. */
+	if (scan->filter_has_strings && scan->met < HWC_SHIP_IF_SAME_ENCODING)
+		return;
 	if (size > Max(plan->plan_rows * plan->plan_width, (double) scan->cursor->bytes) ||
 		size > (double) MaxAllocSize / 4)
 		return;
@@ -154,32 +169,57 @@ begin(ForeignScanState *state, int eflags)
 	scan->cursor = hwc_cursor_create(RelationGetDescr(table), scan->attributes);
 	scan->work =
 		AllocSetContextCreate(CurrentMemoryContext, "hwc remote request", ALLOCSET_DEFAULT_SIZES);
+	scan->fields = palloc(sizeof(Field) * list_length(scan->attributes));
+	scan->fields_end = scan->fields + list_length(scan->attributes);
 	memset(slot->tts_isnull, true, slot->tts_tupleDescriptor->natts);
+}
+
+/* All that is rare, kept apart so that next_row() stays small. */
+static pg_noinline bool
+prepare_rows(RemoteScan *scan)
+{
+	const HwcDecoder *decoder = scan->cursor->decoder;
+	const HwcBatch *batch = next_remote_batch(scan);
+
+	scan->next_row = 0;
+	scan->nrows = batch ? batch->nrows : 0;
+	for (int i = 0; batch && i < decoder->ncolumns; i++)
+	{
+		static const bool no_nulls[HWC_BATCH_ROWS] = {false};
+		int c = decoder->columns[i].position;
+		const HwcColumn *column = &batch->columns[c];
+
+		scan->fields[i] = (Field){column->values, column->nulls ? column->nulls : no_nulls, c};
+	}
+	return batch != NULL;
 }
 
 static TupleTableSlot *
 next_row(ForeignScanState *state)
 {
 	RemoteScan *scan = state->fdw_state;
-	TupleTableSlot *slot = ExecClearTuple(state->ss.ss_ScanTupleSlot);
-	const HwcDecoder *decoder = scan->cursor->decoder;
-	int row;
+	TupleTableSlot *slot = state->ss.ss_ScanTupleSlot;
+	Datum *values = slot->tts_values;
+	bool *nulls = slot->tts_isnull;
+	Size row;
 
-	if (unlikely(scan->batch == NULL || scan->next_row == scan->batch->nrows))
-	{
-		scan->next_row = 0;
-		if ((scan->batch = next_remote_batch(scan)) == NULL)
-			return slot;
-	}
+	/* Someone may have materialised the previous row. */
+	if (unlikely(TTS_SHOULDFREE(slot)))
+		ExecClearTuple(slot);
+	if (unlikely(scan->next_row == scan->nrows) && !prepare_rows(scan))
+		return ExecClearTuple(slot);
+
 	row = scan->next_row++;
-	for (int i = 0; i < decoder->ncolumns; i++)
+	for (const Field *field = scan->fields, *end = scan->fields_end; field < end; field++)
 	{
-		int c = decoder->columns[i].position;
+		Size position = field->position;
 
-		slot->tts_values[c] = decoder->batch.columns[c].values[row];
-		slot->tts_isnull[c] = hwc_is_null(&decoder->batch.columns[c], row);
+		values[position] = field->values[row];
+		nulls[position] = field->nulls[row];
 	}
-	return ExecStoreVirtualTuple(slot);
+	slot->tts_flags &= ~TTS_FLAG_EMPTY;
+	slot->tts_nvalid = (AttrNumber) slot->tts_tupleDescriptor->natts;
+	return slot;
 }
 
 static void
@@ -187,7 +227,7 @@ rescan(ForeignScanState *state)
 {
 	RemoteScan *scan = state->fdw_state;
 
-	scan->batch = NULL;
+	scan->nrows = scan->next_row = 0;
 	if (scan->has_stage)
 		hwc_stage_reset(&scan->stage);
 
@@ -277,6 +317,7 @@ accept_filter(HwcSource *source, HwcKeyFilter *filter, List *keys)
 
 		if (column < 0 || scan->cursor->decoder->columns[column].form > HWC_FORM_BYTES)
 			return false;
+		scan->filter_has_strings |= type_is_collatable(lfirst_node(Var, cell)->vartype);
 		scan->filter_columns = lappend_int(scan->filter_columns, column);
 	}
 	scan->filter = filter;

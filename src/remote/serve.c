@@ -184,6 +184,20 @@ run_deferring_error(Cursor *cursor, int rows, int bytes)
 	return ended;
 }
 
+/*
+ * Core copies each result twice.  Left alone, glibc would return all three buffers to the kernel
+ * after each request, and faulting them in again takes as long as the scan.  But it keeps twice
+ * as much as the largest block that it has had to map and unmap; see mallopt(3).
+ */
+static void
+keep_freed_memory(Size size)
+{
+	static Size kept = 0;
+
+	if (size > kept)
+		pfree(palloc(kept = size));
+}
+
 /* NULL if it has ended: a reader that asks ahead cannot know that yet. */
 static Cursor *
 find_idle_cursor(int number)
@@ -214,6 +228,7 @@ hwc_remote_fetch(PG_FUNCTION_ARGS)
 	if (cursor->error)
 		ReThrowError(cursor->error);
 
+	keep_freed_memory((Size) 3 * packet.maxlen);
 	packet.data = palloc(packet.maxlen);
 	cursor->encoder->packet = &packet;
 	if (run_deferring_error(cursor, PG_GETARG_INT32(1), bytes))

@@ -182,6 +182,13 @@ class Faults(Case):
         self.use_server(dbname="template1")
         self.fails("SELECT * FROM other.facts", "HV00N", "not installed.*CREATE EXTENSION hwc")
 
+    def test_extension_moves(self) -> None:
+        self.remotely(
+            "ALTER EXTENSION hwc SET SCHEMA data", "ALTER EXTENSION hwc SET SCHEMA public"
+        )
+        self.fails("SELECT * FROM other.facts", "42883", "hwc_remote_open")
+        self.assertEqual(value(self.db, "SELECT count(*) FROM other.facts"), 60000)
+
     def replace_remote_function(self, signature: str, definition: str) -> None:
         name = signature.split("(")[0]
         self.remotely(

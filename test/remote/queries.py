@@ -32,6 +32,11 @@ class Pushdown(Case):
             self.same(query)
             self.assertNotIn("WHERE", self.scan(query)["Remote SQL"])
 
+    def test_local_condition_guards_a_later_one(self) -> None:
+        query = "SELECT id FROM kinds WHERE c_enum = 'fine' AND 10 / (c_int8 & 1) > 1 AND id + 0 > 0 AND id < 900"
+        self.same(query)
+        self.assertRegex(self.scan(query)["Remote SQL"], r"WHERE \(id < 900\)$")
+
     def test_remote_column_has_another_collation(self) -> None:
         if not value(self.admin, "SELECT to_regcollation('\"und-x-icu\"') IS NOT NULL"):
             self.skipTest("the server has no ICU collations")

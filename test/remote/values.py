@@ -61,6 +61,18 @@ class Values(Case):
             self.assertNotIn("length", self.scan(query)["Remote SQL"])
         self.fails("SELECT raw FROM other.words", "22021")
 
+    def test_join_on_strings_of_another_encoding(self) -> None:
+        self.add_server(dbname="latin1")
+        self.add_table("keys", "k text", schema="public")
+        with self.remote.connect("latin1") as other:
+            other.execute("CREATE TABLE keys AS SELECT 'é' || i k FROM generate_series(1, 20000) i")
+        self.db.execute(
+            "ANALYZE other.keys; SET hwc.force = on; SET enable_mergejoin = off; SET enable_nestloop = off"
+        )
+        query = "SELECT count(*) FROM other.keys JOIN data.dims ON k = 'é' || id * 100 WHERE id = ANY (ARRAY[1, 90, 150, 199])"
+        self.assertEqual(value(self.db, query), 4)
+        self.assertIn("bloom", [node.get("Key Filter") for node in self.plan(query)])
+
     def test_local_encoding(self) -> None:
         self.remotely("CREATE TABLE words AS SELECT 'Grüße' w, '€' e", "DROP TABLE words")
         self.db = self.enterContext(self.local.connect("latin1"))
