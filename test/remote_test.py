@@ -19,7 +19,10 @@ if sys.argv[1:2] == ["--prepare"]:
     clusters.prepare(Path(sys.argv[2]))
     sys.exit()
 
-names = sys.argv[1:] or ["values", "queries", "access", "faults", "transports"]
+# In the emulated guest the benchmark takes long, and runs only if it is named.
+names = sys.argv[1:] or ["values", "queries", "access", "faults", "transports"] + (
+    [] if clusters.IN_GUEST else ["benchmark"]
+)
 with clusters.running_clusters():
     result = unittest.TextTestRunner().run(unittest.defaultTestLoader.loadTestsFromNames(names))
 for reason in sorted({reason for _, reason in result.skipped}):

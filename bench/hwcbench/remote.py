@@ -121,7 +121,8 @@ def _usable_transports(session: Session, reader: _Reader, pairs: int) -> dict[st
         with reader.servers({"rdma": rdma}):
             transports["rdma"] = rdma
     except psycopg.errors.FdwUnableToEstablishConnection as error:
-        session.skip(["RDMA"], (error.diag.message_detail or message_of(error)).rstrip("."))
+        reason = error.diag.message_detail or message_of(error)
+        session.skip(["RDMA"], reason.removeprefix("The reason is that ").rstrip("."))
     return transports
 
 

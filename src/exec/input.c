@@ -19,7 +19,7 @@
 /* A batch of wide rows ends early. */
 #define MAX_COPIED_BYTES ((Size) 256 << 10)
 
-HwcSource *(*hwc_source_hook)(PlanState *child);
+HwcSource *(*hwc_source_hook)(PlanState *child, bool hoist_stable);
 
 PlanState *
 hwc_input_init_child(HwcNode *parent, Plan *plan, int eflags)
@@ -85,7 +85,9 @@ hwc_input_init(HwcInput *input, HwcNode *parent, PlanState *child, List *conditi
 
 	*input = (HwcInput){.child = child, .node = hwc_node_of(child), .lazy_rows = 1};
 	hwc_stage_init(&input->stage, program, conditions, outputs);
-	if (input->node || (hwc_source_hook && (input->source = hwc_source_hook(child))))
+	if (input->node == NULL && hwc_source_hook)
+		input->source = hwc_source_hook(child, program->hoist_stable);
+	if (input->node || input->source)
 		return;
 
 	columns = hwc_program_columns(program, (Node *) list_make2(conditions, outputs));

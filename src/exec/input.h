@@ -15,7 +15,7 @@ typedef struct HwcSource
 } HwcSource;
 
 /* Returns NULL if the child is no such node. */
-extern HwcSource *(*hwc_source_hook)(PlanState *child);
+extern HwcSource *(*hwc_source_hook)(PlanState *child, bool hoist_stable);
 
 typedef struct HwcInput
 {

@@ -240,7 +240,8 @@ rewrite_statement(PlannedStmt *statement, int options)
 
 	root.cursor_reaches = (options & (CURSOR_OPT_FAST_PLAN | CURSOR_OPT_SCROLL)) != 0;
 	root.may_scroll = root.cursor_reaches && !(options & CURSOR_OPT_NO_SCROLL);
-	root.lazy = root.cursor_reaches;
+	root.feeds_batches = (options & HWC_CURSOR_OPT_BATCHES) != 0;
+	root.lazy = root.cursor_reaches || root.feeds_batches;
 	statement->planTree = rewrite(statement->planTree, &root);
 
 	subplan.demand = HWC_DEMAND_SOME;

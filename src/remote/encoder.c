@@ -217,11 +217,11 @@ limit_by_toast(const HwcEncoder *encoder, const HwcBatch *batch, int first, int 
 }
 
 int
-hwc_encoder_add(HwcEncoder *encoder, const HwcBatch *batch, int first, int n)
+hwc_encoder_add(HwcEncoder *encoder, const HwcBatch *batch, int first)
 {
 	bool toasted = false;
+	int n = limit_by_toast(encoder, batch, first, batch->nrows - first, &toasted);
 
-	n = limit_by_toast(encoder, batch, first, n, &toasted);
 	if (n < MIN_UNCOPIED_ROWS && !toasted)
 		hold(encoder, batch, first, n);
 	else

@@ -36,8 +36,8 @@ typedef struct HwcEncoder
 extern HwcEncoder *hwc_encoder_create(const HwcColumnType *sender, const HwcColumnType *reader,
 									  int ncolumns);
 
-/* Takes at least one of the n rows from "first" on, and returns how many. */
-extern int hwc_encoder_add(HwcEncoder *encoder, const HwcBatch *batch, int first, int n);
+/* Takes at least one of the rows from "first" on, and returns how many. */
+extern int hwc_encoder_add(HwcEncoder *encoder, const HwcBatch *batch, int first);
 
 /* Writes the rows that are held back. */
 extern void hwc_encoder_flush(HwcEncoder *encoder);

@@ -16,7 +16,7 @@
 #include "utils/lsyscache.h"
 
 #include "compat.h"
-#include "plan/inspect.h"
+#include "plan/harm.h"
 #include "remote/options.h"
 #include "remote/shipping.h"
 #include "remote/wrapper.h"
@@ -109,7 +109,7 @@ limit_of(const PlannerInfo *root)
 	const Query *query = root->parse;
 
 	/* Core's figure is only an estimate unless both are constants. */
-	if (root->limit_tuples < 0 || root->limit_tuples > PG_INT32_MAX ||
+	if (root->limit_tuples < 0 || root->limit_tuples >= PG_INT32_MAX ||
 		!IsA(query->limitCount, Const) || (query->limitOffset && !IsA(query->limitOffset, Const)))
 		return 0;
 	if (query->sortClause != NIL || root->rowMarks != NIL ||

@@ -98,8 +98,10 @@ start_query(RemoteScan *scan)
 		scan->met = HWC_SHIP_IF_SAME_ENCODING;
 	else
 		scan->met = HWC_SHIP_ALWAYS;
+
+	/* With one row more than the limit, the end comes in the same packet. */
 	hwc_cursor_open(scan->cursor, connection, remote_sql(scan, state->ps_ExprContext),
-					scan->limit > 0 ? scan->limit : scan->fetch_size);
+					scan->limit > 0 ? scan->limit + 1 : scan->fetch_size);
 	MemoryContextSwitchTo(caller);
 	MemoryContextReset(scan->work);
 
@@ -307,8 +309,6 @@ accept_filter(HwcSource *source, HwcKeyFilter *filter, List *keys)
 	RemoteScan *scan = (RemoteScan *) source;
 	ListCell *cell;
 
-	if (scan->limit > 0)
-		return false;
 	foreach(cell, keys)
 	{
 		const TargetEntry *output =
@@ -325,7 +325,7 @@ accept_filter(HwcSource *source, HwcKeyFilter *filter, List *keys)
 }
 
 static HwcSource *
-as_source(PlanState *state)
+as_source(PlanState *state, bool hoist_stable)
 {
 	Node *exprs = (Node *) list_make2(state->plan->targetlist, state->plan->qual);
 	List *outputs = NIL;
@@ -348,10 +348,10 @@ as_source(PlanState *state)
 		outputs = lappend(outputs,
 						  IsA(output, Var) && remote_column_of(scan, output) < 0 ? NULL : output);
 	}
-	hwc_stage_init(
-		&scan->stage,
-		hwc_program_create(state, RelationGetDescr(scan->state->ss.ss_currentRelation), NULL, true),
-		state->plan->qual, outputs);
+	hwc_stage_init(&scan->stage,
+				   hwc_program_create(state, RelationGetDescr(scan->state->ss.ss_currentRelation),
+									  NULL, hoist_stable),
+				   state->plan->qual, outputs);
 	scan->has_stage = true;
 	scan->source = (HwcSource){next_batch, accept_filter};
 	return &scan->source;

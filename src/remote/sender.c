@@ -15,28 +15,18 @@
 
 #include "exec/input.h"
 #include "plan/harm.h"
-#include "plan/inspect.h"
 #include "plan/replace.h"
 #include "remote/filter.h"
 #include "remote/sender.h"
-#include "settings.h"
 
 /* Rows that come slowly are sent after this long, however few. */
 #define MAX_DELAY_MS 50
-
-#define NO_LIMIT (-1)
-
-enum
-{
-	SENDER_LIMIT /* Integer */
-};
 
 typedef struct Sender
 {
 	HwcNode node;
 	HwcInput input;
 	List *columns; /* Vars of the child */
-	int limit;
 	HwcBatch *batch;
 	int next_row;
 	HwcBatch one_row;
@@ -59,12 +49,11 @@ begin(HwcNode *node, int eflags)
 		if (!lfirst_node(TargetEntry, cell)->resjunk)
 			sender->columns =
 				lappend(sender->columns, makeVarFromTargetEntry(OUTER_VAR, lfirst(cell)));
-	sender->limit = intVal(hwc_node_private(node, SENDER_LIMIT));
 	sender->one_row.nrows = 1;
 
 	outerPlanState(node) = hwc_input_init_child(node, child, eflags);
 	hwc_input_init(&sender->input, node, outerPlanState(node), NIL, sender->columns);
-	sender->input.harmless = hwc_plan_is_harmless(child);
+	sender->input.harmless = hwc_plan_is_harmless(IsA(child, Limit) ? outerPlan(child) : child);
 	hwc_node_init_output(node, hwc_node_program(node, NULL, NULL), NULL);
 }
 
@@ -72,19 +61,14 @@ begin(HwcNode *node, int eflags)
 static bool
 encode_rows(Sender *sender)
 {
-	int most =
-		sender->limit == NO_LIMIT ? HWC_BATCH_ROWS : sender->limit - (int) sender->encoder->rows;
-
-	if (most > 0 && (sender->batch == NULL || sender->next_row == sender->batch->nrows))
+	if (sender->batch == NULL || sender->next_row == sender->batch->nrows)
 	{
-		sender->batch = hwc_input_next(&sender->input, false);
 		sender->next_row = 0;
+		if ((sender->batch = hwc_input_next(&sender->input, false)) == NULL)
+			return false;
 	}
-	if (most == 0 || sender->batch == NULL)
-		return false;
-	sender->next_row += hwc_encoder_add(sender->encoder, sender->batch, sender->next_row,
-										Min(most, sender->batch->nrows - sender->next_row));
-	return sender->encoder->rows != (uint64) sender->limit;
+	sender->next_row += hwc_encoder_add(sender->encoder, sender->batch, sender->next_row);
+	return true;
 }
 
 static HwcBatch *
@@ -114,11 +98,6 @@ rescan(HwcNode *node)
 	elog(ERROR, "HwcSend cannot be rescanned");
 }
 
-static void
-end(HwcNode *node)
-{
-}
-
 static const HwcNodeMethods methods = {
 	.plan = {"HwcSend", hwc_node_create},
 	.operator_id = HWC_OP_REMOTE,
@@ -126,47 +105,15 @@ static const HwcNodeMethods methods = {
 	.begin = begin,
 	.produce = produce,
 	.rescan = rescan,
-	.end = end,
 };
-
-/* The count of a Limit that does nothing else. */
-static int
-plain_limit(const Plan *plan)
-{
-	const Limit *limit = (const Limit *) plan;
-	const Const *count;
-
-	if (!IsA(plan, Limit) || plan->initPlan != NIL || limit->limitOffset != NULL ||
-		limit->limitOption != LIMIT_OPTION_COUNT || !IsA(outerPlan(plan), SeqScan))
-		return NO_LIMIT;
-	count = (const Const *) limit->limitCount;
-	if (count == NULL || !IsA(count, Const) || count->constisnull ||
-		(uint64) DatumGetInt64(count->constvalue) > PG_INT32_MAX)
-		return NO_LIMIT;
-	return (int) DatumGetInt64(count->constvalue);
-}
 
 void
 hwc_sender_plan(PlannedStmt *statement)
 {
-	int limit = plain_limit(statement->planTree);
-	Plan *child = limit == NO_LIMIT ? statement->planTree : outerPlan(statement->planTree);
-	HwcPlace place = {.statement = statement,
-					  .demand = HWC_DEMAND_SOME,
-					  .lazy = true,
-					  .feeds_batches = true,
-					  .all_used = true};
-	Plan *scan = NULL;
-	CustomScan *node;
+	HwcPlace place = {.statement = statement, .demand = HWC_DEMAND_SOME, .all_used = true};
 
-	/* The planner hook took the scan's parent for a reader of rows. */
-	if (hwc_enabled && IsA(child, SeqScan) &&
-		hwc_runs_in_batches((Node *) hwc_plan_expressions(child)))
-		scan = hwc_replace_scan((SeqScan *) child, &place);
-
-	node = hwc_make_node(&(Plan){.lefttree = scan ? scan : child}, &methods, &place);
-	node->custom_private = lappend(node->custom_private, makeInteger(limit));
-	statement->planTree = &node->scan.plan;
+	statement->planTree =
+		&hwc_make_node(&(Plan){.lefttree = statement->planTree}, &methods, &place)->scan.plan;
 }
 
 bool
@@ -194,9 +141,7 @@ hwc_sender_filter(Portal portal, const HwcEncoder *encoder, StringInfo bytes)
 	List *keys = NIL;
 	ListCell *cell;
 
-	/* A limit counts the rows before the filter. */
-	if (sender->filtered || sender->limit != NO_LIMIT ||
-		(Size) bytes->len > get_hash_memory_limit())
+	if (sender->filtered || (Size) bytes->len > get_hash_memory_limit())
 		return;
 	sender->filtered = true;
 

@@ -10,7 +10,7 @@
 
 #include "remote/encoder.h"
 
-/* Puts the node on top of a planned SELECT. */
+/* Puts the node on top of a SELECT that was planned with HWC_CURSOR_OPT_BATCHES. */
 extern void hwc_sender_plan(PlannedStmt *statement);
 
 /*

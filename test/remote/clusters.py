@@ -27,6 +27,7 @@ from psycopg import sql as pgsql
 RDMA_ADDRESS = os.environ.get("HWC_TEST_RDMA_ADDRESS")
 ADDRESS = RDMA_ADDRESS or "127.0.0.1"
 TRANSPORT = "rdma" if RDMA_ADDRESS else "tcp"
+IN_GUEST = "HWC_TEST_CLUSTERS" in os.environ
 PASSWORD = secrets.token_hex(16)
 ENCODINGS = ("LATIN1", "SQL_ASCII")
 

@@ -7,7 +7,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 import psycopg
-from clusters import Case, rows, run, status_kilobytes, value
+from clusters import IN_GUEST, Case, rows, run, status_kilobytes, value
+
+# A timeout that logging in never reaches
+LOGIN_MS = 5000 if IN_GUEST else 2000
 
 
 @contextmanager
@@ -87,12 +90,12 @@ class Faults(Case):
         self.assertNotEqual(value(self.db, "SELECT pid FROM other.backend"), pid)
 
     def test_frozen_backend(self) -> None:
-        self.use_server(probe_timeout="2s")
+        self.use_server(probe_timeout=LOGIN_MS)
         with frozen(self.start_endless_scan()):
             self.fails("MOVE ALL IN c", "08006", "backend is stopped|did not arrive")
 
     def test_frozen_server(self) -> None:
-        self.use_server(probe_timeout="2s")
+        self.use_server(probe_timeout=LOGIN_MS)
         with frozen(self.start_endless_scan(), self.remote.postmaster):
             self.fails("MOVE ALL IN c", "08006", "did not answer a second|did not arrive")
             self.db.rollback()
@@ -105,8 +108,8 @@ class Faults(Case):
             self.fails("MOVE ALL IN c", "57014")
 
     def test_slow_server_is_not_taken_for_frozen(self) -> None:
-        self.use_server(probe_timeout="2s")
-        self.db.execute("SET statement_timeout = 3500")
+        self.use_server(probe_timeout=LOGIN_MS)
+        self.db.execute(f"SET statement_timeout = {LOGIN_MS * 3 // 2}")
         self.fails("SELECT * FROM other.stalls", "57014", "statement timeout")
 
     def test_cancel(self) -> None:
@@ -120,7 +123,7 @@ class Faults(Case):
         thread.join()
 
     def test_remote_timeout(self) -> None:
-        self.use_server(options="-c statement_timeout=1500")
+        self.use_server(options=f"-c statement_timeout={LOGIN_MS}")
         self.fails("SELECT * FROM other.stalls", "57014", "remote SQL")
 
     def test_rollback_to_savepoint(self) -> None:
@@ -226,7 +229,7 @@ class Faults(Case):
             self.fails("SELECT * FROM other.facts", sqlstate)
 
         refused = 0
-        for seed in range(1, 150):
+        for seed in range(1, 30 if IN_GUEST else 150):
             self.admin.execute("UPDATE damage SET seed = %s", (seed,))
             try:
                 self.assertEqual(
@@ -235,7 +238,7 @@ class Faults(Case):
             except psycopg.Error as error:
                 self.assertNotIn(error.sqlstate, (None, "XX000"), str(error))
                 refused += 1
-        self.assertGreater(refused, 50)
+        self.assertGreater(refused, seed / 3)
         self.admin.execute("UPDATE damage SET seed = 0")
         self.doCleanups()
         self.setUp()

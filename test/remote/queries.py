@@ -109,6 +109,9 @@ class Pushdown(Case):
 
         self.db.execute("SET hwc.force = on")
         self.same("SELECT f.* FROM top_facts f JOIN data.dims d ON f.dim = d.id WHERE d.id < 5")
+        self.same(
+            "SELECT f.* FROM (TABLE facts LIMIT 30000) f JOIN data.dims d ON dim = d.id AND d.id < 5"
+        )
         self.same("SELECT f.id FROM facts f LEFT JOIN data.dims d ON f.dim = d.id AND d.id < 5")
         self.same(
             "SELECT (SELECT count(*) FROM facts f JOIN data.dims d ON f.dim = d.id "
