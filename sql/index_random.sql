@@ -55,12 +55,6 @@ SELECT format('CREATE TABLE a%s AS SELECT id, %s AS k1, %s AS k2 FROM generate_s
 FROM pairs ORDER BY n \gexec
 \set ECHO all
 
-CREATE FUNCTION ordered_outcome(query text, with_hwc bool) RETURNS text
-    RETURN outcome(CASE WHEN current_setting('max_parallel_workers_per_gather') <> '0'
-                          OR current_setting('enable_bitmapscan')::bool THEN query
-                   ELSE format('SELECT q.*, row_number() OVER () FROM (%s OFFSET 0) q', query) END,
-                   with_hwc);
-
 -- The nodes that a query's plan has, and whether hwc gets it right.
 CREATE FUNCTION try_query(query text, OUT nodes text[], OUT failure text) LANGUAGE plpgsql AS $$
 DECLARE
@@ -72,13 +66,17 @@ BEGIN
     IF query ~ 'LIMIT' THEN
         SET LOCAL max_parallel_workers_per_gather = 0;
     END IF;
-    IF ordered_outcome(query, false) <> ordered_outcome(query, true) THEN
-        failure := format('%s; %s', settings, query);
-    END IF;
     SET LOCAL hwc.enable = on;
     EXECUTE 'EXPLAIN (VERBOSE, FORMAT JSON) ' || query INTO plan;
     SET LOCAL hwc.enable = off;
     nodes := ARRAY(SELECT jsonb_path_query(plan, 'strict $.**."Custom Plan Provider"') #>> '{}');
+
+    IF plan::text !~ 'Gather|Bitmap' THEN
+        query := format('SELECT q.*, row_number() OVER () FROM (%s OFFSET 0) q', query);
+    END IF;
+    IF outcome(query, false) <> outcome(query, true) THEN
+        failure := format('%s; %s', settings, query);
+    END IF;
 END $$;
 
 CREATE FUNCTION random_join(n bigint) RETURNS text

@@ -22,6 +22,7 @@ from . import (
     arguments,
     charts,
     duck,
+    edges,
     operators,
     overhead,
     page,
@@ -131,7 +132,12 @@ def _run(args: Namespace) -> int:
     options = _options(args, default_workers=[0])
     session = _open_session(open_own_database(args.database), options, args)
     only_load = args.command == "load"
-    builders = {"tpch": tpch.suite, "operators": operators.suite, "sweeps": sweeps.suite}
+    builders = {
+        "tpch": tpch.suite,
+        "operators": operators.suite,
+        "sweeps": sweeps.suite,
+        "edges": edges.suite,
+    }
     steps: list[Step] = []
     for name in dict.fromkeys(args.suites or arguments.SUITES):
         if name in builders:
@@ -212,7 +218,12 @@ def _report(args: Namespace) -> int:
     if args.html:
         args.html.write_text(page.html(runs), encoding="utf-8")
     if args.chart:
-        sections = [s for run in runs for s in run.sections if s.cases and s.suite != "sweeps"]
+        sections = [
+            s
+            for run in runs
+            for s in run.sections
+            if s.cases and s.suite not in ("sweeps", "edges")
+        ]
         if not sections:
             raise BenchError("these runs hold no speed-ups to chart")
         args.chart.write_text(charts.speedups(sections), encoding="utf-8")

@@ -19,6 +19,7 @@
 #include "machine/counters.h"
 #include "machine/facilities.h"
 #include "machine/figures.h"
+#include "machine/numa.h"
 #include "remote/rdma.h"
 #include "settings.h"
 
@@ -136,9 +137,12 @@ check_calibration(void)
 }
 
 static Finding
-unused(const char *state, const char *what_hwc_lacks)
+check_numa(void)
 {
-	return (Finding){UNUSED, psprintf("%s; this version %s", state, what_hwc_lacks)};
+	if (hwc_numa_obstacle())
+		return (Finding){UNUSED,
+						 psprintf("hwc does not place memory, since %s", hwc_numa_obstacle())};
+	return (Finding){OK, psprintf("memory is placed on %d nodes", hwc_numa_nodes())};
 }
 
 static char *
@@ -199,9 +203,7 @@ hwc_status(PG_FUNCTION_ARGS)
 	report(result, "CPU path", check_cpu_path());
 	report(result, "caches", check_caches());
 	report(result, "huge pages", check_huge_pages(machine.huge_page_mode));
-	report(result, "NUMA",
-		   unused(machine.numa_nodes > 0 ? format_count(machine.numa_nodes, "node") : "unknown",
-				  "does not place memory by node"));
+	report(result, "NUMA", check_numa());
 	report(result, "counters", check_counters());
 	report(result, "RDMA", check_rdma(machine.rdma_devices));
 	report(result, "memlock", check_memlock(machine));

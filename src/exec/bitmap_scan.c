@@ -72,7 +72,8 @@ begin(HwcNode *node, int eflags)
 						hwc_program_columns(program, (Node *) hwc_node_output_exprs(node)));
 	hwc_tuple_scan_init(&scan->tuples, false);
 	scan->tuples.read = read_pages;
-	scan->tuples.fetcher.reads_ahead = get_tablespace_io_concurrency(table->rd_rel->reltablespace) > 0;
+	scan->tuples.fetcher.reads_ahead =
+		get_tablespace_io_concurrency(table->rd_rel->reltablespace) > 0;
 	hwc_node_init_output(node, program, NULL);
 }
 

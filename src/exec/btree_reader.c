@@ -222,8 +222,9 @@ key_at(const HwcBtreeReader *reader, Page page, int offset)
 static inline int
 columns_of_pivot(const HwcBtreeReader *reader, IndexTuple pivot)
 {
-	return BTreeTupleIsPivot(pivot) ? ItemPointerGetOffsetNumberNoCheck(&pivot->t_tid) & BT_OFFSET_MASK
-									: reader->index_columns;
+	return BTreeTupleIsPivot(pivot)
+			   ? ItemPointerGetOffsetNumberNoCheck(&pivot->t_tid) & BT_OFFSET_MASK
+			   : reader->index_columns;
 }
 
 /* The least key with no entry left of this pivot. */
@@ -385,7 +386,8 @@ locate_group(HwcBtreeReader *reader)
 		page = (PageHeader) BufferGetPage(place->buffer);
 		items = (*(volatile uint16 *) &page->pd_lower - SizeOfPageHeaderData) / sizeof(ItemIdData);
 		items = Min(items, MaxIndexTuplesPerPage);
-		place->offset = P_FIRSTKEY + (int) ((float) items * (place->depth < 0 ? 0.5F : place->depth));
+		place->offset =
+			P_FIRSTKEY + (int) ((float) items * (place->depth < 0 ? 0.5F : place->depth));
 		__builtin_prefetch(PageGetItemId((Page) page, place->offset));
 		__builtin_prefetch((char *) page + BLCKSZ - 1);
 		__builtin_prefetch(hwc_peek_item(place->buffer, P_HIKEY));

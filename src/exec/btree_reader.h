@@ -28,6 +28,7 @@ extern void hwc_btree_reader_add(HwcBtreeReader *reader, int owner, const int64 
  * With "done", it passes over those owners, and stops where a key goes on to another page.
  * Returns false if the keys are used up.
  */
-extern bool hwc_btree_read(HwcBtreeReader *reader, HwcEntries *entries, int wanted, const bool *done);
+extern bool hwc_btree_read(HwcBtreeReader *reader, HwcEntries *entries, int wanted,
+						   const bool *done);
 
 #endif

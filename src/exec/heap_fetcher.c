@@ -188,7 +188,8 @@ fetch_group(HwcHeapFetcher *fetcher, const HwcEntries *entries, const uint16 *se
 			fetcher->fetched++;
 		}
 		else if (IsolationIsSerializable())
-			PredicateLockPage(entries->table, ItemPointerGetBlockNumberNoCheck(&entries->tids[entry]),
+			PredicateLockPage(entries->table,
+							  ItemPointerGetBlockNumberNoCheck(&entries->tids[entry]),
 							  fetcher->snapshot);
 
 		owners[heap->batch.nrows] = entries->owners[entry];

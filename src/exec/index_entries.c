@@ -33,7 +33,8 @@ static HeapTupleHeader
 image_of(HwcEntries *entries, IndexTuple tuple)
 {
 	Size start = IndexInfoFindDataOffset(tuple->t_info);
-	Size end = BTreeTupleIsPosting(tuple) ? BTreeTupleGetPostingOffset(tuple) : IndexTupleSize(tuple);
+	Size end =
+		BTreeTupleIsPosting(tuple) ? BTreeTupleGetPostingOffset(tuple) : IndexTupleSize(tuple);
 	Size header = MAXALIGN(SizeofHeapTupleHeader + sizeof(IndexAttributeBitMapData));
 	HeapTupleHeader image = hwc_scratch_alloc(&entries->scratch, header + end - start);
 
@@ -47,8 +48,7 @@ image_of(HwcEntries *entries, IndexTuple tuple)
 }
 
 void
-hwc_entries_add_indexed(HwcEntries *entries, IndexTuple tuple,
-						const ItemPointerData *tids, int n)
+hwc_entries_add_indexed(HwcEntries *entries, IndexTuple tuple, const ItemPointerData *tids, int n)
 {
 	HeapTupleHeader image = entries->wants_images ? image_of(entries, tuple) : NULL;
 

@@ -39,7 +39,8 @@ extern void hwc_entries_add_indexed(HwcEntries *entries, IndexTuple tuple,
 									const ItemPointerData *tids, int n);
 
 static inline void
-hwc_entries_add(HwcEntries *entries, int owner, IndexTuple tuple, const ItemPointerData *tids, int n)
+hwc_entries_add(HwcEntries *entries, int owner, IndexTuple tuple, const ItemPointerData *tids,
+				int n)
 {
 	if (entries->table)
 		hwc_entries_add_indexed(entries, tuple, tids, n);

@@ -138,7 +138,8 @@ begin(HwcNode *node, int eflags)
 	program = hwc_node_program(node, ExecGetResultType(outerPlanState(node)),
 							   ExecGetResultType(innerPlanState(node)));
 
-	used = hwc_program_columns(program, (Node *) list_make2(hwc_node_output_exprs(node), conditions));
+	used =
+		hwc_program_columns(program, (Node *) list_make2(hwc_node_output_exprs(node), conditions));
 	foreach(cell, hwc_node_private(join->scan, HWC_INDEX_SOURCES))
 		used = bms_add_member(used, lfirst_int(cell));
 	hwc_input_init_columns(&join->input, node, used);
@@ -224,8 +225,8 @@ find_matches(IndexJoin *join, bool eager)
 		if (join->condition.nconditions == 0)
 			accept_matches(join, hwc_all_rows, join->inner->nrows);
 		else
-			hwc_stage_feed(&join->condition, set_pairs(&join->candidates, join->owners, hwc_all_rows,
-													   join->inner->nrows));
+			hwc_stage_feed(&join->condition, set_pairs(&join->candidates, join->owners,
+													   hwc_all_rows, join->inner->nrows));
 	}
 	else
 	{
@@ -277,8 +278,8 @@ static void
 explain_plan(HwcNode *node, List *ancestors, ExplainState *es)
 {
 	hwc_explain_join_type(((IndexJoin *) node)->type, es);
-	hwc_explain_conditions(node, "Index Cond", hwc_node_exprs(node, HWC_INDEX_JOIN_SHOWN), ancestors,
-						   es);
+	hwc_explain_conditions(node, "Index Cond", hwc_node_exprs(node, HWC_INDEX_JOIN_SHOWN),
+						   ancestors, es);
 	hwc_explain_conditions(node, "Join Filter", hwc_node_exprs(node, HWC_INDEX_JOIN_CONDITIONS),
 						   ancestors, es);
 }

@@ -212,7 +212,8 @@ begin(HwcNode *node, int eflags)
 		return;
 
 	scan->index = index_open(
-		index_of(node), exec_rt_fetch(hwc_node_plan(node)->scan.scanrelid, state->ps.state)->rellockmode);
+		index_of(node),
+		exec_rt_fetch(hwc_node_plan(node)->scan.scanrelid, state->ps.state)->rellockmode);
 	if (index_only)
 		init_index_only(scan, desc->natts, used);
 	else
@@ -220,8 +221,8 @@ begin(HwcNode *node, int eflags)
 	hwc_tuple_scan_init(&scan->tuples, index_only);
 
 	ExecIndexBuildScanKeys(&state->ps, scan->index, hwc_node_exprs(node, HWC_INDEX_KEYS), false,
-						   &scan->keys, &scan->nkeys, &scan->runtime_keys, &scan->nruntime_keys, NULL,
-						   NULL);
+						   &scan->keys, &scan->nkeys, &scan->runtime_keys, &scan->nruntime_keys,
+						   NULL, NULL);
 	scan->key_context = CreateExprContext(state->ps.state);
 	if (has_plain_keys(scan))
 		scan->reader = hwc_btree_reader_create(scan->index, state->ss_currentRelation, scan->nkeys);
@@ -358,7 +359,8 @@ explain_plan(HwcNode *node, List *ancestors, ExplainState *es)
 		ExplainPropertyBool("Index Only", index_only, es);
 	if (backward || !text)
 		ExplainPropertyText("Scan Direction", backward ? "Backward" : "Forward", es);
-	hwc_explain_conditions(node, "Index Cond", hwc_node_exprs(node, HWC_INDEX_SHOWN), ancestors, es);
+	hwc_explain_conditions(node, "Index Cond", hwc_node_exprs(node, HWC_INDEX_SHOWN), ancestors,
+						   es);
 }
 
 static void

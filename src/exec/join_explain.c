@@ -45,6 +45,9 @@ hwc_join_explain_run(HwcNode *node, const HwcNodeStats *stats, ExplainState *es)
 	ExplainPropertyInteger("Radix Bits", NULL, maxima[HWC_JOIN_STAT_BITS], es);
 	if (all || maxima[HWC_JOIN_STAT_BITS] > 0)
 		ExplainPropertyInteger("Radix Passes", NULL, maxima[HWC_JOIN_STAT_PASSES], es);
+	if (stats->sums[HWC_JOIN_STAT_LOCAL_PARTITIONS] > 0)
+		ExplainPropertyInteger("Local Partitions", NULL,
+							   stats->sums[HWC_JOIN_STAT_LOCAL_PARTITIONS], es);
 	if (all || es->verbose)
 	{
 		ExplainPropertyInteger("Build Rows", NULL, stats->sums[HWC_JOIN_STAT_BUILD_ROWS], es);

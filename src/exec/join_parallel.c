@@ -20,6 +20,10 @@
  * a process that is blocked on returning a row could otherwise deadlock the rest.
  * The last to finish probing frees the table.  As in core, the memory limit is
  * that of all the planned processes together.
+ *
+ * Every process probes all of the table, so on a NUMA machine it is spread over the
+ * nodes.  The partitions are cut into a slice for each node, and a process that runs
+ * there moves that slice to it in COUNT, and starts on it in INDEX.
  */
 #include "postgres.h"
 
@@ -33,6 +37,7 @@
 #include "utils/wait_event.h"
 
 #include "exec/join_state.h"
+#include "machine/numa.h"
 
 typedef enum Phase
 {
@@ -57,8 +62,11 @@ typedef enum Side
 typedef struct Progress
 {
 	Size cost;
-	int fanout; /* not 0 once anybody has had to spill */
-	int next_partition;
+	int fanout;			/* not 0 once anybody has had to spill */
+	int next_partition; /* of those that spilled */
+	int nslices;
+	bool slice_moved[HWC_MAX_NUMA_NODES];
+	int slice_claims[HWC_MAX_NUMA_NODES];
 	HwcTableContents contents;
 	HwcTableShape shape;
 	dsa_pointer memory; /* the table, or the chains by process, side and partition */
@@ -317,6 +325,24 @@ collect(HwcJoin *join)
 	SpinLockRelease(&parallel->shared->mutex);
 }
 
+static dsa_pointer
+allocate_interleaved(dsa_area *area, Size size)
+{
+	dsa_pointer memory;
+
+	hwc_numa_interleave(true);
+	PG_TRY();
+	{
+		memory = dsa_allocate_extended(area, size, DSA_ALLOC_HUGE);
+	}
+	PG_FINALLY();
+	{
+		hwc_numa_interleave(false);
+	}
+	PG_END_TRY();
+	return memory;
+}
+
 static void
 plan(HwcJoin *join)
 {
@@ -336,9 +362,43 @@ plan(HwcJoin *join)
 				   combined_limit(join) - Min(whole.contents.size.bytes, combined_limit(join)),
 				   outerPlan(hwc_node_plan(&join->node))->plan_rows * shared->nprocesses, true);
 	progress->shape = whole.shape;
-	progress->memory = dsa_allocate_extended(
-		join->parallel->area, MAXALIGN(whole.contents.size.bytes) + whole.shape.index_bytes,
-		DSA_ALLOC_HUGE);
+	progress->memory = allocate_interleaved(
+		join->parallel->area, MAXALIGN(whole.contents.size.bytes) + whole.shape.index_bytes);
+
+	/* Only POSIX segments of their own can be given new pages. */
+	progress->nslices = 1;
+	if (dynamic_shared_memory_type == DSM_IMPL_POSIX && min_dynamic_shared_memory == 0 &&
+		1 << whole.shape.first_bits >= hwc_numa_nodes())
+		progress->nslices = hwc_numa_nodes();
+}
+
+/* The slice of this process's node, or -1. */
+static int
+own_slice(const Progress *progress)
+{
+	int position = progress->nslices > 1 ? hwc_numa_position() : -1;
+
+	return position < progress->nslices ? position : -1;
+}
+
+/* Hashing makes the partitions about equal, so a slice has about its share of the bytes. */
+static void
+move_own_slice(HwcJoinParallel *parallel)
+{
+	Progress *progress = &parallel->shared->progress;
+	Size bytes = progress->contents.size.bytes / progress->nslices;
+	int slice = own_slice(progress);
+	bool moved;
+
+	if (slice < 0)
+		return;
+	SpinLockAcquire(&parallel->shared->mutex);
+	moved = progress->slice_moved[slice];
+	progress->slice_moved[slice] = true;
+	SpinLockRelease(&parallel->shared->mutex);
+	if (!moved)
+		hwc_numa_take_over(
+			(char *) dsa_get_address(parallel->area, progress->memory) + slice * bytes, bytes);
 }
 
 static HwcRadix
@@ -354,6 +414,7 @@ count(HwcJoin *join)
 	HwcRadix radix = first_pass(join);
 	HwcPartitionSize sizes[MAX_PARTITIONS] = {0};
 
+	move_own_slice(join->parallel);
 	hwc_run_histogram(radix, hwc_table_collected(&join->table), sizes);
 	for (uint32 p = 0; p <= radix.mask; p++)
 	{
@@ -395,26 +456,31 @@ attach_table(HwcJoin *join)
 }
 
 static int
-claim_partition(SharedJoin *shared)
+claim(SharedJoin *shared, int *claims)
 {
-	int partition;
+	int number;
 
 	SpinLockAcquire(&shared->mutex);
-	partition = shared->progress.next_partition++;
+	number = (*claims)++;
 	SpinLockRelease(&shared->mutex);
-	return partition;
+	return number;
 }
 
-static void
-index_partitions(HwcJoin *join)
+/* Returns how many of its partitions this process got. */
+static int
+index_slice(HwcJoin *join, int slice)
 {
-	Progress *progress = &join->parallel->shared->progress;
+	SharedJoin *shared = join->parallel->shared;
+	Progress *progress = &shared->progress;
+	int npartitions = (int) first_pass(join).mask + 1;
+	int first = slice * npartitions / progress->nslices;
+	int end = (slice + 1) * npartitions / progress->nslices;
 	HwcPartitionSize before = {0};
 	int counted = 0;
-	int partition;
+	int indexed = 0;
 
-	attach_table(join);
-	while ((partition = claim_partition(join->parallel->shared)) <= (int) first_pass(join).mask)
+	for (int partition; (partition = first + claim(shared, &progress->slice_claims[slice])) < end;
+		 indexed++)
 	{
 		for (; counted < partition; counted++)
 		{
@@ -425,6 +491,20 @@ index_partitions(HwcJoin *join)
 		if (partition == 0)
 			progress->shape.unique = join->table.shape.unique;
 	}
+	return indexed;
+}
+
+static void
+index_partitions(HwcJoin *join)
+{
+	const Progress *progress = &join->parallel->shared->progress;
+	int own = own_slice(progress);
+
+	attach_table(join);
+	if (own >= 0 && progress->slice_moved[own])
+		join->node.stats.sums[HWC_JOIN_STAT_LOCAL_PARTITIONS] += index_slice(join, own);
+	for (int slice = 0; slice < progress->nslices; slice++)
+		index_slice(join, slice);
 }
 
 static void
@@ -517,7 +597,7 @@ hwc_join_parallel_claim(HwcJoin *join)
 	int partition;
 
 	if (!join->parallel->attached ||
-		(partition = claim_partition(shared)) >= shared->progress.fanout)
+		(partition = claim(shared, &shared->progress.next_partition)) >= shared->progress.fanout)
 		return false;
 	for (int process = 0; process < shared->nprocesses; process++)
 	{

@@ -203,9 +203,9 @@ hwc_node_take_batch(HwcNode *node, HwcBatch *rest)
 	{
 		const HwcColumn *column = &node->batch->columns[c];
 
-		rest->columns[c] =
-			first == 0 ? *column
-					   : (HwcColumn){column->values + first, column->nulls ? column->nulls + first : NULL};
+		rest->columns[c] = first == 0 ? *column
+									  : (HwcColumn){column->values + first,
+													column->nulls ? column->nulls + first : NULL};
 	}
 	node->next_row = node->batch->nrows;
 	node->stats.rows += rest->nrows - 1;

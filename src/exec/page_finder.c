@@ -71,7 +71,8 @@ hwc_page_confirm(HwcPageFinder *finder, BlockNumber block, Buffer guess)
 	if (!finder->shared)
 		return InvalidBuffer;
 	hwc_init_buffer_tag(&tag, finder->relation, block);
-	if (guess != InvalidBuffer && memcmp(&GetBufferDescriptor(guess - 1)->tag, &tag, sizeof(tag)) == 0)
+	if (guess != InvalidBuffer &&
+		memcmp(&GetBufferDescriptor(guess - 1)->tag, &tag, sizeof(tag)) == 0)
 		return guess;
 
 	hash = BufTableHashCode(&tag);

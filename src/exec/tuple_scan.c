@@ -72,10 +72,9 @@ hwc_tuple_scan_next(HwcTupleScan *scan, bool eager)
 		{
 			if (!IsolationIsSerializable())
 				scan->lazy_rows = Min(2 * scan->lazy_rows, HWC_BATCH_ROWS);
-			scan->position +=
-				hwc_heap_fetch(&scan->fetcher, scan->entries, scan->selected + scan->position,
-							   Min(scan->nselected - scan->position, wanted), &scan->heap,
-							   scan->owners);
+			scan->position += hwc_heap_fetch(
+				&scan->fetcher, scan->entries, scan->selected + scan->position,
+				Min(scan->nselected - scan->position, wanted), &scan->heap, scan->owners);
 			if (scan->heap.batch.nrows > 0)
 				return true;
 			continue;

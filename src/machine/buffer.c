@@ -15,6 +15,7 @@
 #include "utils/memutils.h"
 
 #include "machine/buffer.h"
+#include "machine/numa.h"
 
 #define HUGE_PAGE ((Size) 2 << 20)
 
@@ -88,6 +89,7 @@ hwc_buffer_reserve(HwcBuffer *buffer, Size size)
 	}
 	/* Only advice: without huge pages everything still works. */
 	(void) madvise(data, size, MADV_HUGEPAGE);
+	hwc_numa_keep_local(data, size);
 	if (!buffer->mapped && buffer->data)
 	{
 		memcpy(data, buffer->data, buffer->size);

@@ -27,6 +27,12 @@ count_paths(const char *pattern)
 	return count;
 }
 
+int
+hwc_count_numa_nodes(void)
+{
+	return count_paths("/sys/devices/system/node/node[0-9]*");
+}
+
 /* The file lists every mode, with brackets around the current one. */
 static void
 read_huge_page_mode(HwcFacilities *facilities)
@@ -65,7 +71,7 @@ HwcFacilities
 hwc_detect_facilities(void)
 {
 	struct rlimit memlock;
-	HwcFacilities facilities = {.numa_nodes = count_paths("/sys/devices/system/node/node[0-9]*"),
+	HwcFacilities facilities = {.numa_nodes = hwc_count_numa_nodes(),
 								.rdma_devices = count_paths("/sys/class/infiniband/*"),
 								.memlock_bytes = HWC_MEMLOCK_UNLIMITED};
 

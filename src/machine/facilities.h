@@ -18,6 +18,7 @@ typedef struct HwcFacilities
 } HwcFacilities;
 
 extern HwcFacilities hwc_detect_facilities(void);
+extern int hwc_count_numa_nodes(void);
 
 /* Whether the process outlives "attempt", which makes a system call that has no effect. */
 extern bool hwc_survives_system_call(void (*attempt)(void));

@@ -74,7 +74,8 @@ const HwcFigureInfo hwc_figure_info[HWC_NUM_FIGURES] = {
 	[HWC_FIG_BATCH_PROBE_ROW] = {"batch_probe_row", "ns", 5, "HwcRadixJoin: an outer row"},
 	[HWC_FIG_BATCH_BUILD_ROW] = {"batch_build_row", "ns", 10, "HwcRadixJoin: an inner row"},
 	[HWC_FIG_BATCH_SORT_ROW] = {"batch_sort_row", "ns", 15, "HwcSort: a row with a short key"},
-	[HWC_FIG_BATCH_INDEX_ROW] = {"batch_index_row", "ns", 25, "HwcIndexScan: an entry and its tuple"},
+	[HWC_FIG_BATCH_INDEX_ROW] = {"batch_index_row", "ns", 25,
+								 "HwcIndexScan: an entry and its tuple"},
 	[HWC_FIG_BATCH_INDEX_SEARCH] = {"batch_index_search", "ns", 80, "HwcIndexJoin: an integer key"},
 };
 

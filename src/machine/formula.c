@@ -152,6 +152,12 @@ hwc_formula_spill(HwcFormula *formula, double bytes)
 	formula->spilled_bytes += Min(bytes, MAX_COUNT);
 }
 
+void
+hwc_formula_receive(HwcFormula *formula, double bytes, double bandwidth)
+{
+	add_term(formula, (HwcTerm){"received", bytes, 1 / bandwidth, true, HWC_CAUSE_WAITING});
+}
+
 double
 hwc_formula_ns(const HwcFormula *formula)
 {

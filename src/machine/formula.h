@@ -60,6 +60,9 @@ extern void hwc_formula_allocate(HwcFormula *formula, double bytes, HwcAccess ac
 extern void hwc_formula_read(HwcFormula *formula, double bytes);
 extern void hwc_formula_spill(HwcFormula *formula, double bytes);
 
+/* Bytes that come from another server, at so many GB/s. */
+extern void hwc_formula_receive(HwcFormula *formula, double bytes, double bandwidth);
+
 extern double hwc_formula_ns(const HwcFormula *formula);
 
 /* The largest terms with their numbers, such as "6e6 tuples x 25 ns + 880 MB / 12 GB/s". */

@@ -117,8 +117,11 @@ static const Probe probes[] = {
 	 "SELECT count(*) FROM hwc_ints i JOIN hwc_few f ON i.g = f.a"},
 	{HWC_FIG_BATCH_SORT_ROW, BATCHES, "SELECT b FROM hwc_ints ORDER BY b",
 	 "SELECT b FROM hwc_ints"},
-	{HWC_FIG_BATCH_INDEX_ROW, BATCHES_BY_INDEX, "SELECT count(b) FROM hwc_ints WHERE a > 0", "SELECT"},
-	{HWC_FIG_BATCH_INDEX_SEARCH, BATCHES_BY_INDEX, "SELECT count(j.z) FROM hwc_ints i JOIN hwc_ints j ON j.a = i.b WHERE i.a > 0", "SELECT count(b) FROM hwc_ints WHERE a > 0"}};
+	{HWC_FIG_BATCH_INDEX_ROW, BATCHES_BY_INDEX, "SELECT count(b) FROM hwc_ints WHERE a > 0",
+	 "SELECT"},
+	{HWC_FIG_BATCH_INDEX_SEARCH, BATCHES_BY_INDEX,
+	 "SELECT count(j.z) FROM hwc_ints i JOIN hwc_ints j ON j.a = i.b WHERE i.a > 0",
+	 "SELECT count(b) FROM hwc_ints WHERE a > 0"}};
 
 typedef struct Trial
 {
@@ -138,8 +141,11 @@ set_switch(const char *name, bool on)
 static void
 choose_engine(Engine engine)
 {
-	static const char *const always_on[] = {"enable_hashagg", "enable_sort", "hwc.force", "hwc.enable_scan", "hwc.enable_join", "hwc.enable_sort", "hwc.enable_agg", "hwc.enable_index"};
-	static const char *const always_off[] = {"jit", "enable_mergejoin", "enable_memoize", "enable_bitmapscan", "hwc.enable_replan"};
+	static const char *const always_on[] = {"enable_hashagg",  "enable_sort",	  "hwc.force",
+											"hwc.enable_scan", "hwc.enable_join", "hwc.enable_sort",
+											"hwc.enable_agg",  "hwc.enable_index"};
+	static const char *const always_off[] = {"jit", "enable_mergejoin", "enable_memoize",
+											 "enable_bitmapscan", "hwc.enable_replan"};
 	bool by_index = engine == CORE_BY_INDEX || engine == BATCHES_BY_INDEX;
 
 	for (int s = 0; s < (int) lengthof(always_on); s++)

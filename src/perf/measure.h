@@ -2,8 +2,8 @@
  * measure.h
  *	  Records a run of a query in the leader and in its parallel workers.
  */
-#ifndef HWC_MEASURE_H
-#define HWC_MEASURE_H
+#ifndef HWC_PERF_MEASURE_H
+#define HWC_PERF_MEASURE_H
 
 #include "executor/execdesc.h"
 

@@ -15,6 +15,7 @@
 #include "machine/clock.h"
 #include "perf/observer.h"
 #include "perf/report.h"
+#include "remote/measure.h"
 #include "settings.h"
 
 /* The observer's work for each row: a call, and some ten instructions. */
@@ -26,6 +27,7 @@ collect_actuals(PlanState *state, HwcActual *actuals)
 	HwcActual *actual = &actuals[state->plan->plan_node_id];
 	Instrumentation *counts = state->instrument;
 	HwcNode *batched = hwc_node_of(state);
+	HwcRemoteUsage usage;
 
 	InstrEndLoop(counts);
 	actual->loops = counts->nloops;
@@ -39,6 +41,8 @@ collect_actuals(PlanState *state, HwcActual *actuals)
 		if (batched->methods == &hwc_index_scan_methods)
 			actual->heap_fetches = (double) stats.sums[HWC_INDEX_STAT_HEAP_FETCHES];
 	}
+	else if (hwc_remote_usage_of(state, &usage))
+		actual->bytes_received = (double) usage.bytes;
 	else if (IsA(state, IndexOnlyScanState))
 		actual->heap_fetches = counts->ntuples2;
 	else if (IsA(state, GatherState))
@@ -241,13 +245,29 @@ add_measurement(HwcReport *report, QueryDesc *query, const HwcMeasurement *measu
 	return actuals;
 }
 
-static HwcNodePrediction *
-predict(HwcReport *report, QueryDesc *query, int nnodes, const HwcActual *actuals, double *ns)
+static HwcLink *
+measure_links(const HwcReport *report, const PlannedStmt *statement, int nnodes)
 {
-	HwcPrediction prediction = {&report->figures, nnodes, actuals,
-								palloc0(sizeof(HwcNodePrediction) * nnodes)};
+	HwcLink *links = palloc0(sizeof(HwcLink) * nnodes);
+	ListCell *cell;
 
-	*ns = hwc_predict(query->plannedstmt, &prediction) * HWC_NS_PER_SECOND;
+	foreach(cell, report->nodes)
+	{
+		const Plan *plan = ((HwcNodeReport *) lfirst(cell))->state->plan;
+		HwcRemoteLink link;
+
+		if (hwc_remote_link_of(plan, statement->rtable, &link))
+			links[plan->plan_node_id] =
+				(HwcLink){link.round_trip_ns, link.bytes_per_second / HWC_NS_PER_SECOND};
+	}
+	return links;
+}
+
+static HwcNodePrediction *
+predict(PlannedStmt *statement, HwcPrediction prediction, double *ns)
+{
+	prediction.nodes = palloc0(sizeof(HwcNodePrediction) * prediction.nnodes);
+	*ns = hwc_predict(statement, &prediction) * HWC_NS_PER_SECOND;
 	return prediction.nodes;
 }
 
@@ -257,7 +277,7 @@ hwc_make_report(QueryDesc *query, const HwcMeasurement *measurement, const HwcRe
 {
 	HwcReport *report = palloc0(sizeof(HwcReport));
 	int nnodes = hwc_count_node_ids(query);
-	HwcActual *actuals = NULL;
+	HwcPrediction given = {&report->figures, nnodes};
 	HwcNodePrediction *estimates;
 	HwcNodePrediction *predictions;
 	ListCell *cell;
@@ -268,11 +288,11 @@ hwc_make_report(QueryDesc *query, const HwcMeasurement *measurement, const HwcRe
 	report->ran = measurement != NULL;
 	report->prices = hwc_prices_of(refusals, query->plannedstmt);
 	hwc_describe_plan(report, query, refusals);
+	given.links = measure_links(report, query->plannedstmt, nnodes);
+	estimates = predict(query->plannedstmt, given, &report->estimate_ns);
 	if (report->ran)
-		actuals = add_measurement(report, query, measurement, nnodes);
-
-	estimates = predict(report, query, nnodes, NULL, &report->estimate_ns);
-	predictions = predict(report, query, nnodes, actuals, &report->prediction_ns);
+		given.actuals = add_measurement(report, query, measurement, nnodes);
+	predictions = predict(query->plannedstmt, given, &report->prediction_ns);
 	foreach(cell, report->nodes)
 	{
 		HwcNodeReport *node = lfirst(cell);

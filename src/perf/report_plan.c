@@ -17,6 +17,7 @@
 #include "exec/node.h"
 #include "perf/report.h"
 #include "plan/inspect.h"
+#include "remote/measure.h"
 
 typedef struct Walk
 {
@@ -165,7 +166,7 @@ add_node(PlanState *state, JsonbContainer *json, Walk walk)
 
 	if (walk.tree_refusal == NULL)
 		walk.tree_refusal = hwc_refusal_of(walk.refusals, state->plan, true);
-	if (!node->batched)
+	if (!node->batched && !hwc_remote_usage_of(state, &(HwcRemoteUsage){0}))
 		node->refusal = refusal_of(&walk, state->plan);
 
 	walk.parent = node;

@@ -76,7 +76,8 @@ could_be_noticed(Node *node, void *context)
 	if (node == NULL)
 		return false;
 	if (IsA(node, Query))
-		return query_tree_walker((Query *) node, could_be_noticed, context, QTW_EXAMINE_RTES_BEFORE);
+		return query_tree_walker((Query *) node, could_be_noticed, context,
+								 QTW_EXAMINE_RTES_BEFORE);
 	if (IsA(node, RangeTblEntry))
 		return ((RangeTblEntry *) node)->relkind == RELKIND_FOREIGN_TABLE;
 	return check_functions_in_node(node, is_users_function, NULL) ||
@@ -141,7 +142,8 @@ hwc_may_plan_again(Query *query, int options, bool alone)
 		(query->commandType != CMD_SELECT && query->commandType != CMD_INSERT))
 		return false;
 	if (list_length(query->rtable) < 2 && !query->hasSubLinks &&
-		(query->rtable == NIL || linitial_node(RangeTblEntry, query->rtable)->rtekind == RTE_RELATION))
+		(query->rtable == NIL ||
+		 linitial_node(RangeTblEntry, query->rtable)->rtekind == RTE_RELATION))
 		return false;
 	survey_tables((Node *) query, &survey);
 	return survey.tables > 1 && survey.any_large && (alone || other_hooks_only_observe());
@@ -256,7 +258,8 @@ hwc_choose_plan(const HwcPlanning *planning, PlannedStmt *first)
 		if (price * MARGIN < first_price && (best == first || price < prices.other_ns) &&
 			price_in_doubt(statement) <= price_in_doubt(first))
 			best = statement;
-		if (best == statement || (best == first && (prices.other == NULL || price < prices.other_ns)))
+		if (best == statement ||
+			(best == first && (prices.other == NULL || price < prices.other_ns)))
 			prices = (HwcPrices){first_price, leaning->name, price, best == statement};
 	}
 	hwc_note_prices(best, prices);

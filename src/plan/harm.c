@@ -53,8 +53,10 @@ is_bounded_numeric(const Node *node, int depth)
 	{
 		const Aggref *total = (const Aggref *) node;
 
-		return (total->aggfnoid == F_SUM_NUMERIC || total->aggfnoid == F_AVG_NUMERIC) && depth < 5 &&
-			   is_bounded_numeric((Node *) linitial_node(TargetEntry, total->args)->expr, depth + 1);
+		return (total->aggfnoid == F_SUM_NUMERIC || total->aggfnoid == F_AVG_NUMERIC) &&
+			   depth < 5 &&
+			   is_bounded_numeric((Node *) linitial_node(TargetEntry, total->args)->expr,
+								  depth + 1);
 	}
 	if (IsA(node, FuncExpr))
 		return ((const FuncExpr *) node)->funcid == F_NUMERIC_INT4 ||

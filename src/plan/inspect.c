@@ -68,9 +68,11 @@ hwc_count_planned_ids(const PlannedStmt *statement)
 bool
 hwc_scan_is_divided(const Plan *scan)
 {
-	const CustomScanMethods *methods = IsA(scan, CustomScan) ? ((const CustomScan *) scan)->methods : NULL;
+	const CustomScanMethods *methods =
+		IsA(scan, CustomScan) ? ((const CustomScan *) scan)->methods : NULL;
 
-	return scan->parallel_aware && methods != &hwc_index_scan_methods.plan && methods != &hwc_bitmap_scan_methods.plan;
+	return scan->parallel_aware && methods != &hwc_index_scan_methods.plan &&
+		   methods != &hwc_bitmap_scan_methods.plan;
 }
 
 bool

@@ -121,8 +121,8 @@ place_of_child(Plan *parent, bool replaced, const Plan *child, const HwcPlace *a
 	find_used_columns(parent, child, &place);
 
 	/* An hwc parent passes on each request, so it knows more at run time than we do now. */
-	place.lazy =
-		place.feeds_batches ? above->lazy && place.demand != HWC_DEMAND_ALL : place.demand == HWC_DEMAND_SOME;
+	place.lazy = place.feeds_batches ? above->lazy && place.demand != HWC_DEMAND_ALL
+									 : place.demand == HWC_DEMAND_SOME;
 	return place;
 }
 
@@ -271,8 +271,8 @@ plan_query(Query *query, const char *text, int options, ParamListInfo parameters
 		again.query = copyObject(query);
 		again.first_ns = hwc_now();
 	}
-	statement = (previous_planner_hook ? previous_planner_hook : standard_planner)(
-		query, text, options, parameters);
+	statement = (previous_planner_hook ? previous_planner_hook
+									   : standard_planner)(query, text, options, parameters);
 
 	if (!hwc_enabled)
 		hwc_refuse_tree(statement->planTree, "hwc.enable is off");

@@ -221,6 +221,37 @@ predict_write(HwcWork *work)
 						HWC_FIG_WRITE_ROW);
 }
 
+static const HwcLink *
+link_of(const HwcWork *work)
+{
+	const HwcPrediction *prediction = work->predictor->prediction;
+	int id = work->plan->plan_node_id;
+
+	return prediction->links && id < prediction->nnodes && prediction->links[id].bandwidth > 0
+			   ? &prediction->links[id]
+			   : NULL;
+}
+
+/* The server scans while we receive, so only the slower of the two counts. */
+static void
+predict_remote_scan(HwcWork *work)
+{
+	const HwcLink *link = link_of(work);
+	const double *figures = work->formula->figures;
+	double rows = hwc_predict_examined(work);
+	double bytes = work->actual ? work->actual->bytes_received : rows * work->plan->plan_width;
+	double row_ns = figures[HWC_FIG_BATCH_SCAN_ROW] +
+					list_length(work->plan->targetlist) * figures[HWC_FIG_BATCH_COLUMN];
+
+	hwc_formula_add(work->formula, work->request.loops, "round trips", link->round_trip_ns,
+					HWC_CAUSE_WAITING);
+	if (bytes / link->bandwidth > rows * row_ns)
+		hwc_formula_receive(work->formula, bytes, link->bandwidth);
+	else
+		hwc_formula_add(work->formula, rows, "remote rows", row_ns, HWC_CAUSE_WAITING);
+	hwc_predict_output(work, rows);
+}
+
 /* Result, Unique, Subquery Scan and any node that has no formula of its own. */
 static void
 predict_other(HwcWork *work)
@@ -391,9 +422,10 @@ predict_node(HwcPredictor *predictor, Plan *plan, HwcRequest request)
 					HWC_CAUSE_EXECUTING);
 	if (work.batched && !request.looks_up)
 		hwc_formula_add(work.formula, work.request.loops - request.processes, "restarts",
-						work.formula->figures[HWC_FIG_ROW] * BATCH_RESTART_ROWS, HWC_CAUSE_EXECUTING);
+						work.formula->figures[HWC_FIG_ROW] * BATCH_RESTART_ROWS,
+						HWC_CAUSE_EXECUTING);
 	request_initplans(&work);
-	formula_for(plan)(&work);
+	(link_of(&work) ? predict_remote_scan : formula_for(plan))(&work);
 
 	elapsed_ns = hwc_formula_ns(work.formula) / request.cores;
 	predictor->elapsed_ns += elapsed_ns;

@@ -17,10 +17,11 @@ typedef struct HwcActual
 {
 	double loops;
 	double rows;
-	double examined;	 /* rows before any filter */
-	double heap_fetches; /* of an index-only scan */
-	double pages_read;	 /* that were not in shared buffers, by a scan */
-	int workers;		 /* that a Gather got */
+	double examined;	   /* rows before any filter */
+	double heap_fetches;   /* of an index-only scan */
+	double pages_read;	   /* that were not in shared buffers, by a scan */
+	double bytes_received; /* from another server */
+	int workers;		   /* that a Gather got */
 } HwcActual;
 
 typedef struct HwcNodePrediction
@@ -30,13 +31,21 @@ typedef struct HwcNodePrediction
 	double elapsed_ns;	/* the formula's time, divided among the cores that share it */
 } HwcNodePrediction;
 
+/* How fast a foreign scan's server answers. */
+typedef struct HwcLink
+{
+	double round_trip_ns;
+	double bandwidth; /* GB/s; 0 if the node is no such scan */
+} HwcLink;
+
 typedef struct HwcPrediction
 {
-	/* Given by the caller.  Both arrays are indexed by plan_node_id, and optional. */
+	/* Given by the caller.  The arrays are indexed by plan_node_id, and optional. */
 	const HwcFigures *figures;
 	int nnodes;
 	const HwcActual *actuals; /* to use instead of estimates */
 	HwcNodePrediction *nodes; /* to fill; zeroed by the caller */
+	const HwcLink *links;
 	double doubt; /* if set, nested loops get so many times their estimated outer rows */
 } HwcPrediction;
 
@@ -52,6 +61,7 @@ extern HwcPredictor *hwc_survey_plan(PlannedStmt *statement);
 extern double hwc_surveyed_ns(const HwcPredictor *survey, const Plan *plan);
 
 /* The nanoseconds that a node would take in a surveyed one's place, down to the given inputs. */
-extern double hwc_predict_in_place(HwcPredictor *survey, Plan *plan, List *inputs, bool feeds_batches);
+extern double hwc_predict_in_place(HwcPredictor *survey, Plan *plan, List *inputs,
+								   bool feeds_batches);
 
 #endif

@@ -153,9 +153,9 @@ hwc_predict_batch_sort(HwcWork *work)
 						sorting.rows + sorting.kept);
 
 	/* Core moves a row whole.  Here each value is measured and copied in, then found and read. */
-	hwc_formula_execute(work->formula,
-						(sorting.rows + (cramped ? 6 : 2) * sorting.kept + 2 * work->rows) * columns,
-						"values", HWC_FIG_BATCH_COLUMN);
+	hwc_formula_execute(
+		work->formula, (sorting.rows + (cramped ? 6 : 2) * sorting.kept + 2 * work->rows) * columns,
+		"values", HWC_FIG_BATCH_COLUMN);
 	hwc_formula_stream(work->formula, 2 * sorting.kept * work->plan->plan_width, bytes);
 	if (!sorted)
 	{

@@ -20,7 +20,8 @@ has_integer_keys(const HwcWork *work)
 	ListCell *cell;
 
 	foreach(cell, hwc_work_exprs(work, HWC_INDEX_KEYS))
-		if (!IsA(lfirst(cell), OpExpr) || !hwc_is_integer_equality(((OpExpr *) lfirst(cell))->opfuncid))
+		if (!IsA(lfirst(cell), OpExpr) ||
+			!hwc_is_integer_equality(((OpExpr *) lfirst(cell))->opfuncid))
 			return false;
 	return hwc_work_private(work, HWC_INDEX_PARAMS) != NIL;
 }
@@ -44,8 +45,8 @@ hwc_predict_index_join(HwcWork *work)
 	ListCell *cell;
 
 	foreach(cell, sources)
-		keys = lappend(keys, makeVarFromTargetEntry(OUTER_VAR,
-													list_nth(outer->targetlist, lfirst_int(cell))));
+		keys = lappend(
+			keys, makeVarFromTargetEntry(OUTER_VAR, list_nth(outer->targetlist, lfirst_int(cell))));
 	hwc_predict_loop(work, intVal(hwc_work_private(work, HWC_INDEX_JOIN_TYPE)), false, keys,
 					 hwc_work_exprs(work, HWC_INDEX_JOIN_CONDITIONS));
 }

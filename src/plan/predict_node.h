@@ -25,7 +25,7 @@ typedef struct HwcRequest
 	double fraction;	  /* of the node's rows, in each loop */
 	double kept;		  /* the share of them that a join's key filter lets through */
 	bool bounded;		  /* does a sort know that fraction beforehand? */
-	bool looks_up; /* are the loops an index join's keys, which come in batches? */
+	bool looks_up;		  /* are the loops an index join's keys, which come in batches? */
 	double keys_in_order; /* 0 to 1: how closely each loop's parameters follow the last's */
 	double processes;	  /* that run the node; the leader counts for less in estimates */
 	double cores;		  /* that they have */

@@ -85,12 +85,13 @@ map_pages(HwcWork *work, const HwcRelationSize *relation, double faults)
 {
 	double processes = work->request.processes;
 	double mappings = Min(relation->pages, NBuffers) / PAGES_PER_FAULT;
-	const char *huge_pages = processes > 1 ? GetConfigOption("huge_pages_status", true, false) : "on";
+	const char *huge_pages =
+		processes > 1 ? GetConfigOption("huge_pages_status", true, false) : "on";
 
 	if (huge_pages == NULL || strcmp(huge_pages, "on") != 0)
-		hwc_formula_add(work->formula, (1 - processes) * mappings * expm1(-faults / processes / mappings),
-						"page faults", work->formula->figures[HWC_FIG_PAGE_FAULT],
-						HWC_CAUSE_PAGE_FAULTS);
+		hwc_formula_add(
+			work->formula, (1 - processes) * mappings * expm1(-faults / processes / mappings),
+			"page faults", work->formula->figures[HWC_FIG_PAGE_FAULT], HWC_CAUSE_PAGE_FAULTS);
 }
 
 /* What does not fit in shared buffers is taken to come from the kernel's cache. */
@@ -169,14 +170,16 @@ search_index(HwcWork *work, const HwcRelationSize *index, double entries, HwcAcc
 	{
 		hwc_formula_execute(work->formula, searches, "index searches", HWC_FIG_BATCH_INDEX_SEARCH);
 		visit_pages(work, index, cold + leaves);
-		hwc_formula_random(work->formula, 2 * cold * GUESSED_SEARCH_MISSES, index->pages * BLCKSZ, access);
+		hwc_formula_random(work->formula, 2 * cold * GUESSED_SEARCH_MISSES, index->pages * BLCKSZ,
+						   access);
 		return;
 	}
 
 	hwc_formula_execute(work->formula, searches, "index searches", HWC_FIG_INDEX_SEARCH);
 	hwc_formula_execute(work->formula, searches * (levels - 1), "pages", HWC_FIG_BUFFER);
 	visit_pages(work, index, searches + leaves);
-	hwc_formula_mispredict(work->formula, searches * (1 - in_order) * log2(Max(index->tuples, 2)) / 2);
+	hwc_formula_mispredict(work->formula,
+						   searches * (1 - in_order) * log2(Max(index->tuples, 2)) / 2);
 	hwc_formula_random(work->formula, cold * LEAF_SEARCH_MISSES, index->pages * BLCKSZ, access);
 	hwc_formula_random(work->formula, cold * LEAF_SEARCH_MISSES,
 					   index->pages * (BLCKSZ / per_page + BUFFER_HEADER_BYTES), access);
@@ -221,7 +224,8 @@ index_entries(const HwcWork *work, Oid index, const HwcRelationSize *table, List
 }
 
 void
-hwc_predict_index_visits(HwcWork *work, Oid index_id, List *conditions, bool index_only, HwcAccess access)
+hwc_predict_index_visits(HwcWork *work, Oid index_id, List *conditions, bool index_only,
+						 HwcAccess access)
 {
 	HwcRelationSize table = hwc_table_size(work->predictor, ((Scan *) work->plan)->scanrelid);
 	HwcRelationSize index = hwc_index_size(index_id, &table);
@@ -240,7 +244,8 @@ hwc_predict_index_visits(HwcWork *work, Oid index_id, List *conditions, bool ind
 	hwc_formula_execute(work->formula, (entries + fetches) / 2, "index entries",
 						work->batched ? HWC_FIG_BATCH_INDEX_ROW : HWC_FIG_INDEX_ROW);
 	fetch_tuples(work, &table,
-				 clustered * Max(runs, fetches / table.tuples * table.pages) + (1 - clustered) * fetches,
+				 clustered * Max(runs, fetches / table.tuples * table.pages) +
+					 (1 - clustered) * fetches,
 				 fetches);
 	count_actual_reads(work);
 	hwc_predict_expression(work, (Node *) conditions, searches);

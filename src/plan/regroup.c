@@ -197,7 +197,8 @@ hwc_group_without_sort(Plan *plan, const HwcPlace *place)
 	if (place->demand != HWC_DEMAND_ALL &&
 		!hwc_expr_is_harmless((Node *) hwc_plan_expressions(plan)))
 		return plan;
-	if (!hwc_force && input->plan_rows >= FEW_ROWS && (double) agg->numGroups * MIN_ROWS_PER_GROUP > input->plan_rows)
+	if (!hwc_force && input->plan_rows >= FEW_ROWS &&
+		(double) agg->numGroups * MIN_ROWS_PER_GROUP > input->plan_rows)
 		return plan;
 	sort = sort_groups(sort_under(plan), agg);
 	return sort ? &sort->plan : plan;

@@ -27,7 +27,7 @@ typedef struct IndexAccess
 	ScanDirection direction;
 	List *keys;
 	List *shown;
-	List *columns;	 /* see HWC_INDEX_COLUMNS */
+	List *columns;	/* see HWC_INDEX_COLUMNS */
 	bool finds_one; /* do the keys fix all columns of a unique index? */
 } IndexAccess;
 
@@ -44,7 +44,8 @@ name_table_columns(Node *node, List *index_targetlist)
 	if (node == NULL)
 		return NULL;
 	if (IsA(node, Var) && ((Var *) node)->varno == INDEX_VAR)
-		return (Node *) list_nth_node(TargetEntry, index_targetlist, ((Var *) node)->varattno - 1)->expr;
+		return (Node *) list_nth_node(TargetEntry, index_targetlist, ((Var *) node)->varattno - 1)
+			->expr;
 	return expression_tree_mutator(node, name_table_columns, index_targetlist);
 }
 
@@ -66,7 +67,8 @@ describe_index_only(IndexOnlyScan *scan, Relation index, IndexAccess *access)
 	}
 	access->scan.plan.targetlist =
 		(List *) name_table_columns((Node *) scan->scan.plan.targetlist, scan->indextlist);
-	access->scan.plan.qual = (List *) name_table_columns((Node *) scan->scan.plan.qual, scan->indextlist);
+	access->scan.plan.qual =
+		(List *) name_table_columns((Node *) scan->scan.plan.qual, scan->indextlist);
 	access->shown = (List *) name_table_columns((Node *) scan->indexqual, scan->indextlist);
 	return true;
 }
@@ -233,9 +235,9 @@ lift(Node *node, Lifting *lifting)
 	foreach(cell, *targetlist)
 		if (equal(lfirst_node(TargetEntry, cell)->expr, node))
 			return (Node *) makeVarFromTargetEntry(INNER_VAR, lfirst(cell));
-	*targetlist = lappend(*targetlist, makeTargetEntry((Expr *) node,
-													   (AttrNumber) (list_length(*targetlist) + 1),
-													   NULL, false));
+	*targetlist = lappend(
+		*targetlist,
+		makeTargetEntry((Expr *) node, (AttrNumber) (list_length(*targetlist) + 1), NULL, false));
 	return (Node *) makeVarFromTargetEntry(INNER_VAR, llast(*targetlist));
 }
 
@@ -279,9 +281,11 @@ join_refusal(NestLoop *loop, const IndexAccess *access, const HwcPlace *place)
 	if (hwc_uses_special_columns((Node *) hwc_plan_expressions(&loop->join.plan)) ||
 		(type == JOIN_SEMI && hwc_attributes_of(outputs, INNER_VAR) != NULL))
 		return "it reads a system column, the whole row, or a semi join's match";
-	if (!hwc_expr_is_harmless_given((Node *) list_make2(access->shown, inner->targetlist), parameters) ||
+	if (!hwc_expr_is_harmless_given((Node *) list_make2(access->shown, inner->targetlist),
+									parameters) ||
 		(!reads_all_pairs &&
-		 !hwc_expr_is_harmless_given((Node *) list_make2(inner->qual, loop->join.joinqual), parameters)))
+		 !hwc_expr_is_harmless_given((Node *) list_make2(inner->qual, loop->join.joinqual),
+									 parameters)))
 		return "working ahead could raise an error that core would not";
 
 	/* A cache saves more than batches do, unless there is little to look up. */
@@ -335,8 +339,8 @@ hwc_replace_index_join(NestLoop *loop, const HwcPlace *place)
 	node = hwc_make_node(plan, &hwc_index_join_methods, place);
 	innerPlan(node) = &make_index_scan(&access, &below, loop->nestParams)->scan.plan;
 	node->custom_exprs = list_concat(node->custom_exprs, list_make2(shown, conditions));
-	node->custom_private = list_concat(node->custom_private,
-									   list_make2(makeInteger(loop->join.jointype),
-												  makeBoolean(hwc_plan_is_harmless(outerPlan(plan)))));
+	node->custom_private = list_concat(
+		node->custom_private, list_make2(makeInteger(loop->join.jointype),
+										 makeBoolean(hwc_plan_is_harmless(outerPlan(plan)))));
 	return hwc_if_faster(plan, node, place);
 }

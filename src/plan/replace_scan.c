@@ -37,7 +37,8 @@ hwc_scan_suits_batches(Plan *scan, const HwcPlace *place)
 {
 	return place->feeds_batches ||
 		   (scan->qual != NIL && hwc_runs_in_batches(linitial(scan->qual)) &&
-			(!place->lazy || hwc_runs_in_batches((Node *) list_make2(scan->qual, scan->targetlist))));
+			(!place->lazy ||
+			 hwc_runs_in_batches((Node *) list_make2(scan->qual, scan->targetlist))));
 }
 
 Plan *
