@@ -21,6 +21,9 @@
 /* A slice should expand to about this much, counting detoasted inputs and results. */
 #define SLICE_BYTES ((Size) 512 << 10)
 
+/* A key filter is judged against the conditions after so many rows have reached it. */
+#define OBSERVED_ROWS 2048
+
 static void
 init_step(HwcStep *step, HwcProgram *program, List *exprs)
 {
@@ -75,9 +78,10 @@ hwc_stage_init(HwcStage *stage, HwcProgram *program, List *conditions, List *out
 }
 
 void
-hwc_stage_add_key_filter(HwcStage *stage, HwcKeyFilter *filter, List *exprs)
+hwc_stage_add_key_filter(HwcStage *stage, HwcKeyFilter *filter, List *exprs, bool harmless)
 {
 	stage->key_filter = filter;
+	stage->key_filter_may_lead = harmless && stage->nconditions > 0;
 	init_step(&stage->key_filter_inputs, stage->program, exprs);
 }
 
@@ -172,9 +176,33 @@ project(HwcStage *stage, const HwcEval *eval)
 	return &stage->result;
 }
 
+/* Returns false if no row is left. */
+static bool
+filter_pending_keys(HwcStage *stage, HwcEval *eval, HwcRowNumber *kept)
+{
+	load_pending(stage, stage->key_filter_inputs.columns);
+	apply_key_filter(stage, eval, kept);
+	stage->pending = eval->rows;
+	return (stage->npending = eval->n) > 0;
+}
+
+/* Whichever drops more rows should go first. */
+static void
+judge_key_filter(HwcStage *stage, int passed, int kept)
+{
+	stage->seen.rows += stage->source->nrows;
+	stage->seen.passed += passed;
+	stage->seen.kept += kept;
+	stage->key_filter_leads =
+		stage->key_filter_may_lead && stage->seen.passed >= OBSERVED_ROWS &&
+		stage->seen.kept / stage->seen.passed < stage->seen.passed / stage->seen.rows;
+}
+
 static HwcBatch *
 speculate(HwcStage *stage)
 {
+	bool has_filter = stage->key_filter && stage->key_filter->active;
+	bool filter_leads = has_filter && stage->key_filter_leads;
 	HwcRowNumber *kept;
 	HwcEval eval;
 
@@ -183,6 +211,8 @@ speculate(HwcStage *stage)
 	eval = hwc_eval(stage->program, stage->source, stage->pending, stage->npending, true,
 					&stage->source_scratch);
 
+	if (filter_leads && !filter_pending_keys(stage, &eval, kept))
+		return NULL;
 	for (; stage->next_condition < stage->nconditions; stage->next_condition++)
 	{
 		const HwcStep *step = &stage->conditions[stage->next_condition];
@@ -192,15 +222,19 @@ speculate(HwcStage *stage)
 			return NULL;
 		stage->pending = eval.rows;
 		if ((stage->npending = eval.n) == 0)
+		{
+			stage->seen.rows += has_filter ? stage->source->nrows : 0;
 			return NULL;
+		}
 	}
 
-	if (stage->key_filter && stage->key_filter->active)
+	if (has_filter && !filter_leads)
 	{
-		load_pending(stage, stage->key_filter_inputs.columns);
-		apply_key_filter(stage, &eval, kept);
-		stage->pending = eval.rows;
-		if ((stage->npending = eval.n) == 0)
+		int passed = eval.n;
+
+		filter_pending_keys(stage, &eval, kept);
+		judge_key_filter(stage, passed, eval.n);
+		if (eval.n == 0)
 			return NULL;
 	}
 

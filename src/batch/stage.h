@@ -29,9 +29,17 @@ typedef struct HwcStage
 	HwcStep outputs;
 	bool keep_decimals; /* the consumer materialises numeric outputs itself */
 
-	/* A join's filter on some outputs.  It runs after the conditions. */
+	/* A join's filter on some outputs.  It runs after the conditions, unless they are harmless. */
 	struct HwcKeyFilter *key_filter;
 	HwcStep key_filter_inputs;
+	bool key_filter_may_lead;
+	bool key_filter_leads;
+	struct
+	{
+		double rows;
+		double passed; /* the conditions */
+		double kept;   /* by the filter too */
+	} seen;
 
 	int64 removed; /* by the conditions; the owner collects and clears this */
 
@@ -68,6 +76,7 @@ extern int hwc_stage_select(HwcStage *stage, HwcBatch *source, bool speculative,
 extern void hwc_stage_reset(HwcStage *stage);
 
 /* Makes a join's filter apply.  Its keys are among the outputs, and are plain Vars. */
-extern void hwc_stage_add_key_filter(HwcStage *stage, struct HwcKeyFilter *filter, List *exprs);
+extern void hwc_stage_add_key_filter(HwcStage *stage, struct HwcKeyFilter *filter, List *exprs,
+									 bool harmless);
 
 #endif

@@ -71,7 +71,7 @@ hwc_input_push_filter(HwcInput *input, struct HwcKeyFilter *filter, List *keys)
 		if (!IsA(llast(exprs), Var))
 			return false;
 	}
-	hwc_stage_add_key_filter(&child->output, filter, exprs);
+	hwc_stage_add_key_filter(&child->output, filter, exprs, input->harmless);
 	return true;
 }
 

@@ -2,8 +2,8 @@
  * join_filter.c
  *	  Builds the filter that a join pushes into its outer child.
  *
- * The child applies it after its own conditions, so those see the same rows as
- * ever.  For a table in memory the filter is built only once the probes are seen
+ * The child applies it after its own conditions, unless nobody could tell the
+ * difference.  For a table in memory the filter is built only once the probes are seen
  * to miss.  If the join spills, there is no second look at the inner rows, so the
  * filter is built from all of them on their way to disk.
  */

@@ -430,7 +430,8 @@ predict_node(HwcPredictor *predictor, Plan *plan, HwcRequest request)
 	elapsed_ns = hwc_formula_ns(work.formula) / request.cores;
 	predictor->elapsed_ns += elapsed_ns;
 	if (id < predictor->nsurveyed && !predictor->in_place)
-		predictor->surveyed[id] = (HwcSurveyed){request, predictor->elapsed_ns - before_ns};
+		predictor->surveyed[id] =
+			(HwcSurveyed){plan, request, work.rows, predictor->elapsed_ns - before_ns};
 	if (details)
 	{
 		details->rows = work.rows;
@@ -491,7 +492,8 @@ hwc_surveyed_ns(const HwcPredictor *survey, const Plan *plan)
 double
 hwc_predict_in_place(HwcPredictor *survey, Plan *plan, List *inputs, bool feeds_batches)
 {
-	HwcRequest request = survey->surveyed[plan->plan_node_id].request;
+	const HwcSurveyed *surveyed = &survey->surveyed[plan->plan_node_id];
+	HwcRequest request = surveyed->request;
 	double row_ns = survey->prediction->figures->values[HWC_FIG_ROW];
 	double rows;
 
@@ -500,7 +502,13 @@ hwc_predict_in_place(HwcPredictor *survey, Plan *plan, List *inputs, bool feeds_
 		return 0;
 	survey->inputs = inputs;
 	survey->elapsed_ns = 0;
-	rows = predict_node(survey, plan, request);
+	if (plan == surveyed->plan && inputs == NIL)
+	{
+		survey->elapsed_ns = surveyed->total_ns;
+		rows = surveyed->rows;
+	}
+	else
+		rows = predict_node(survey, plan, request);
 
 	/* Taking a row from a batch is less work than putting one in. */
 	if (is_batched(plan) != feeds_batches)

@@ -11,6 +11,7 @@
 #include "catalog/pg_statistic.h"
 #include "optimizer/plancat.h"
 #include "parser/parsetree.h"
+#include "storage/smgr.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
@@ -21,6 +22,20 @@
 
 #define INDEX_ENTRIES_PER_PAGE 300
 
+/* The planner has just measured the table.  Doing so again takes a system call, or three. */
+static bool
+recall_size(Relation relation, BlockNumber *pages, HwcRelationSize *size)
+{
+	Form_pg_class class = relation->rd_rel;
+
+	if (relation->rd_smgr == NULL || class->reltuples < 0 || class->relpages == 0)
+		return false;
+	*pages = relation->rd_smgr->smgr_cached_nblocks[MAIN_FORKNUM];
+	size->tuples = (double) class->reltuples / class->relpages * *pages;
+	size->all_visible = hwc_share(class->relallvisible, *pages);
+	return *pages != InvalidBlockNumber;
+}
+
 HwcRelationSize
 hwc_table_size(const HwcPredictor *predictor, Index scanrelid)
 {
@@ -30,7 +45,8 @@ hwc_table_size(const HwcPredictor *predictor, Index scanrelid)
 
 	if (relation != NULL)
 	{
-		estimate_rel_size(relation, NULL, &pages, &size.tuples, &size.all_visible);
+		if (!recall_size(relation, &pages, &size))
+			estimate_rel_size(relation, NULL, &pages, &size.tuples, &size.all_visible);
 		size.columns = RelationGetNumberOfAttributes(relation);
 		RelationClose(relation);
 	}

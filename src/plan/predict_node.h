@@ -33,7 +33,9 @@ typedef struct HwcRequest
 
 typedef struct HwcSurveyed
 {
+	const Plan *plan;
 	HwcRequest request;
+	double rows;
 	double total_ns;
 } HwcSurveyed;
 

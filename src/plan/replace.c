@@ -5,8 +5,10 @@
 #include "postgres.h"
 
 #include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
 
 #include "exec/index_join.h"
+#include "plan/harm.h"
 #include "plan/inspect.h"
 #include "plan/replace.h"
 #include "settings.h"
@@ -88,11 +90,42 @@ hwc_make_node(Plan *plan, const HwcNodeMethods *methods, const HwcPlace *place)
 	return node;
 }
 
+static bool
+reads_strings(Node *node, void *context)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, Var))
+		return OidIsValid(((Var *) node)->varcollid);
+	return expression_tree_walker(node, reads_strings, context);
+}
+
+/* To the planner all operators cost the same, but in batches those on strings cost far more. */
+static List *
+strings_last(List *conditions)
+{
+	List *first = NIL;
+	List *last = NIL;
+	ListCell *cell;
+
+	if (list_length(conditions) < 2 || !hwc_expr_is_harmless((Node *) conditions))
+		return conditions;
+	foreach(cell, conditions)
+	{
+		if (reads_strings(lfirst(cell), NULL) || !hwc_runs_in_batches(lfirst(cell)))
+			last = lappend(last, lfirst(cell));
+		else
+			first = lappend(first, lfirst(cell));
+	}
+	return list_concat(first, last);
+}
+
 CustomScan *
 hwc_make_scan(Scan *scan, const HwcNodeMethods *methods, const HwcPlace *place)
 {
 	CustomScan *node = hwc_make_node(&scan->plan, methods, place);
 
+	lfirst(list_nth_cell(node->custom_exprs, HWC_EXPRS_FILTER)) = strings_last(scan->plan.qual);
 	node->scan.scanrelid = scan->scanrelid;
 	node->custom_relids = bms_make_singleton((int) scan->scanrelid);
 	return node;

@@ -152,7 +152,7 @@ hwc_sender_filter(Portal portal, const HwcEncoder *encoder, StringInfo bytes)
 		foreach(cell, columns)
 			keys = lappend(keys, list_nth(sender->columns, lfirst_int(cell)));
 		if (!hwc_input_push_filter(&sender->input, filter, keys))
-			hwc_stage_add_key_filter(&sender->input.stage, filter, keys);
+			hwc_stage_add_key_filter(&sender->input.stage, filter, keys, false);
 	}
 	MemoryContextSwitchTo(caller);
 }
