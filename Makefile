@@ -1,10 +1,11 @@
 # make, make install, make installcheck   the usual PGXS targets, for $(PG_CONFIG)
 # make demo, make test, make bench        on a throw-away server; they install missing packages
 # make test-rdma, make fuzz               hwc_fdw over RDMA; its frame reader under libFuzzer
+# make test-numa                          memory placement, in a guest with two nodes
 # make lint, make format                  check the sources; rewrite them
 
 # These run scripts, and must work before PostgreSQL and its PGXS are installed.
-SCRIPT_GOALS = demo test test-rdma fuzz bench lint format
+SCRIPT_GOALS = demo test test-rdma test-numa fuzz bench lint format
 
 ifneq ($(filter-out $(SCRIPT_GOALS),$(or $(MAKECMDGOALS),all)),)
 
@@ -80,6 +81,9 @@ test:
 
 test-rdma:
 	@scripts/test-rdma $(TESTS)
+
+test-numa:
+	@scripts/test-numa
 
 fuzz:
 	@scripts/fuzz

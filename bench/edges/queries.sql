@@ -57,3 +57,16 @@ select sum(g.amount) from fact f join fact g on g.label = f.label where f.a = 1 
 select g.kind, count(*) from fact f join fact g on g.parent = f.parent where f.a > f.b group by 1;
 -- estimate.sort
 select * from fact where a = 1 and b = 1 and c = 1 order by amount, id offset :rows / 32 - 1;
+
+-- index.ordered
+select * from fact where id >= 0 and id < :rows / 4 order by id offset :rows / 4 - 1;
+-- index.scattered
+select * from fact where label < '1' order by label offset :rows / 16;
+-- index.only
+select id from fact order by id offset :rows - 1;
+-- index.one_each
+select sum((select amount from fact f where f.id = p.id * 7)) from parent p;
+-- index.one_sum_each
+select sum((select sum(amount) from fact f where f.label = m.label)) from medium m;
+-- index.cached
+select sum((select sum(region) from parent p where p.id = f.kind)) from fact f where id < :rows / 10;

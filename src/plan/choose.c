@@ -183,8 +183,9 @@ plan_with(const HwcPlanning *planning, const Leaning *leaning)
 	int options = planning->options & ~(leaning->serial ? CURSOR_OPT_PARALLEL_OK : 0);
 	PlannedStmt *statement;
 
+	if (leaning->indexes > 1)
+		random_page_cost = Max(random_page_cost, seq_page_cost) * leaning->indexes;
 	seq_page_cost *= leaning->scans;
-	random_page_cost *= leaning->indexes;
 	cpu_index_tuple_cost *= leaning->indexes;
 	PG_TRY();
 	{

@@ -27,7 +27,7 @@
 #define BATCH_SETUP_ROWS 1000
 
 /* And starting one of hwc's nodes over, this many. */
-#define BATCH_RESTART_ROWS 60
+#define BATCH_RESTART_ROWS 20
 
 /* The planner's guess for a condition that it knows nothing about. */
 #define FILTER_SELECTIVITY (1.0 / 3)

@@ -188,19 +188,21 @@ search_index(HwcWork *work, const HwcRelationSize *index, double entries, HwcAcc
 static void
 fetch_tuples(HwcWork *work, const HwcRelationSize *table, double pages, double tuples)
 {
-	HwcAccess access = work->batched ? HWC_ACCESS_PREFETCHED : HWC_ACCESS_DEPENDENT;
+	bool overlaps = work->batched && (work->request.looks_up || pages >= 2 * work->request.loops);
+	HwcAccess access = overlaps ? HWC_ACCESS_PREFETCHED : HWC_ACCESS_DEPENDENT;
 	double bytes = table->pages * BLCKSZ;
 
 	visit_pages(work, table, pages);
 	map_pages(work, table, pages);
-	hwc_formula_random(work->formula, 2 * pages, table->pages * BUFFER_HEADER_BYTES, access);
+	hwc_formula_random(work->formula, (work->batched ? 1 : 3) * pages,
+					   table->pages * BUFFER_HEADER_BYTES, access);
 
 	/* The page's header, a line pointer and the first tuple; further tuples are near by. */
 	hwc_formula_random(work->formula, 3 * pages, bytes, access);
 	hwc_formula_stream(work->formula, tuples * bytes / table->tuples, bytes);
 
 	/* A prefetch still has to wait for the page tables. */
-	if (work->batched)
+	if (overlaps)
 		hwc_formula_translate(work->formula, 2 * pages, bytes);
 }
 

@@ -49,10 +49,6 @@ extern List *hwc_inputs_of(Plan *replacement);
 /* Why hwc cannot scan this table here, or NULL. */
 extern const char *hwc_table_refusal(const Scan *scan, const HwcPlace *place);
 
-/* Rows for core are no cheaper from batches: there the gain is in those that are filtered out. */
-extern bool hwc_scan_suits_batches(Plan *scan, const HwcPlace *place);
-#define HWC_SCAN_DOES_NOT_SUIT "its parent reads rows, and no filter would gain from batches"
-
 /* Will a lazy consumer get whole batches from this plan, and not single rows? */
 extern bool hwc_streams_batches(Plan *plan);
 

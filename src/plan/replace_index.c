@@ -172,8 +172,6 @@ hwc_replace_index_scan(Plan *plan, const HwcPlace *place)
 
 	if (refusal || (refusal = describe_access(plan, place, &access)) != NULL)
 		return hwc_refuse(plan, refusal);
-	if (!hwc_force && !hwc_scan_suits_batches(&access.scan.plan, place))
-		return hwc_refuse(plan, HWC_SCAN_DOES_NOT_SUIT);
 	return hwc_if_faster(plan, make_index_scan(&access, place, NIL), place);
 }
 
@@ -191,8 +189,6 @@ hwc_replace_bitmap_scan(BitmapHeapScan *bitmap, const HwcPlace *place)
 	if (!hwc_expr_is_harmless((Node *) bitmap->bitmapqualorig) ||
 		!hwc_runs_in_batches((Node *) bitmap->bitmapqualorig))
 		return hwc_refuse(plan, "its index conditions cannot be checked in batches");
-	if (!hwc_force && !hwc_scan_suits_batches(plan, place))
-		return hwc_refuse(plan, HWC_SCAN_DOES_NOT_SUIT);
 
 	scan.plan.qual = list_concat_copy(bitmap->bitmapqualorig, plan->qual);
 	return hwc_if_faster(plan, hwc_make_scan(&scan, &hwc_bitmap_scan_methods, place), place);

@@ -32,8 +32,9 @@ hwc_table_refusal(const Scan *scan, const HwcPlace *place)
 	return readable ? NULL : "hwc does not read this kind of table";
 }
 
-bool
-hwc_scan_suits_batches(Plan *scan, const HwcPlace *place)
+/* Rows for core are no cheaper from batches: there the gain is in those that are filtered out. */
+static bool
+suits_batches(Plan *scan, const HwcPlace *place)
 {
 	return place->feeds_batches ||
 		   (scan->qual != NIL && hwc_runs_in_batches(linitial(scan->qual)) &&
@@ -50,8 +51,8 @@ hwc_replace_scan(SeqScan *scan, const HwcPlace *place)
 
 	if (refusal)
 		return hwc_refuse(plan, refusal);
-	if (!hwc_force && !hwc_scan_suits_batches(plan, place))
-		return hwc_refuse(plan, HWC_SCAN_DOES_NOT_SUIT);
+	if (!hwc_force && !suits_batches(plan, place))
+		return hwc_refuse(plan, "its parent reads rows, and no filter would gain from batches");
 
 	/* For this node the flag means that the processes divide the table. */
 	node = hwc_make_scan(&scan->scan, &hwc_scan_methods, place);

@@ -1,0 +1,126 @@
+#!/usr/bin/python3
+"""Reads the kernel's account of where a join's memory is.  scripts/test-numa runs this."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+import unittest
+from contextlib import contextmanager
+from pathlib import Path
+
+import psycopg
+
+AS_SERVER_USER = ["setpriv", "--reuid=nobody", "--regid=nogroup", "--clear-groups"]
+PREFIX = AS_SERVER_USER if os.geteuid() == 0 else []
+CLUSTER = Path(sys.argv[-1])
+
+# A row that the join returns shows the mappings of the process that holds the table.
+JOIN = """SELECT count(*), max(CASE WHEN a.id % 50000 = 0 THEN mappings(b.id) END)
+          FROM t a JOIN t b ON a.k = b.k"""
+PARALLEL = """SET max_parallel_workers_per_gather = 1; SET parallel_setup_cost = 0;
+              SET hwc.join_strategy = radix"""
+
+
+def run(*command):
+    subprocess.run([*PREFIX, *command], cwd="/", check=True, stdout=subprocess.DEVNULL)
+
+
+@contextmanager
+def server(*wrapper):
+    options = f"-h '' -k {CLUSTER} -c session_preload_libraries=hwc"
+    run(*wrapper, "pg_ctl", "-D", CLUSTER, "-l", CLUSTER / "log", "-o", options, "-wt300", "start")
+    try:
+        with psycopg.connect(
+            host=str(CLUSTER), port=5432, user="postgres", dbname="postgres", autocommit=True
+        ) as connection:
+            connection.execute("SET work_mem = '64MB'; SET max_parallel_workers_per_gather = 0")
+            yield connection
+    finally:
+        run("pg_ctl", "-D", CLUSTER, "-mfast", "-wt300", "stop")
+
+
+def prepare():
+    CLUSTER.mkdir()
+    if PREFIX:
+        shutil.chown(CLUSTER, "nobody")
+    run("initdb", "-D", CLUSTER, "-Upostgres", "-Atrust", "-EUTF8", "--locale=C", "-N")
+    with (CLUSTER / "postgresql.conf").open("a") as settings:
+        print("fsync = off\nautovacuum = off\njit = off", file=settings)
+    with server() as connection:
+        connection.execute(
+            """CREATE EXTENSION hwc;
+            CREATE TABLE t AS SELECT i AS id, hashint4extended(i, 1) AS k
+                FROM generate_series(1, 600000) i;
+            CREATE FUNCTION mappings(int) RETURNS text LANGUAGE plpgsql STABLE PARALLEL SAFE AS
+                $$ BEGIN RETURN pg_read_file('/proc/self/numa_maps', 0, 1000000); END $$"""
+        )
+        connection.execute("VACUUM ANALYZE")
+
+
+def pages_by_node(line):
+    return {int(node): int(pages) for node, pages in re.findall(r" N(\d+)=(\d+)", line)}
+
+
+class Placement(unittest.TestCase):
+    def mappings(self, connection):
+        rows, mappings = connection.execute(JOIN).fetchone()
+        self.assertEqual(rows, 600000)
+        return mappings.splitlines()
+
+    def status(self, connection):
+        return connection.execute("SELECT detail FROM hwc_status() WHERE name = 'NUMA'").fetchone()[
+            0
+        ]
+
+    def test_a_table_is_on_its_process_s_node(self):
+        with server() as connection:
+            self.assertIn("placed on 2 nodes", self.status(connection))
+            for node in (0, 1):
+                os.sched_setaffinity(connection.info.backend_pid, {node})
+                placed = [line for line in self.mappings(connection) if " prefer:" in line]
+                self.assertGreater(sum(sum(pages_by_node(line).values()) for line in placed), 2000)
+                for line in placed:
+                    self.assertIn(f" prefer:{node}", line)
+                    self.assertLessEqual(set(pages_by_node(line)), {node})
+
+    def test_a_shared_table_is_on_both_nodes(self):
+        with server("taskset", "-c", "1") as connection:
+            os.sched_setaffinity(connection.info.backend_pid, {0})
+            connection.execute(PARALLEL)
+
+            # With the leader alone, half of the rows move to its node and the rest alternate.
+            for workers, most in ((0, 0.85), (8, 0.65)):
+                connection.execute(f"SET max_parallel_workers = {workers}")
+                shared = [line for line in self.mappings(connection) if "/PostgreSQL." in line]
+                table = max(map(pages_by_node, shared), key=lambda pages: sum(pages.values()))
+                self.assertTrue(0.35 < table[0] / (table[0] + table[1]) < most, table)
+
+            plan = "\n".join(line for (line,) in connection.execute(f"EXPLAIN ANALYZE {JOIN}"))
+            self.assertRegex(plan, r"Local Partitions: [1-9]")
+            self.assertIn(" default ", self.mappings(connection)[0])
+
+    def test_an_existing_policy_is_respected(self):
+        with server("numactl", "--membind=1") as connection:
+            self.assertIn("a memory policy of its own", self.status(connection))
+            connection.execute(PARALLEL)
+            self.assertEqual({line.split()[1] for line in self.mappings(connection)}, {"bind:1"})
+
+    def test_a_cpuset_is_respected(self):
+        groups = Path("/sys/fs/cgroup")
+        subprocess.run(["mount", "-t", "cgroup2", "none", groups], check=True)
+        (groups / "cgroup.subtree_control").write_text("+cpuset")
+        (groups / "one").mkdir()
+        (groups / "one/cpuset.mems").write_text("1")
+        with server() as connection:
+            (groups / "one/cgroup.procs").write_text(str(connection.info.backend_pid))
+            self.assertIn("cpuset has only one node", self.status(connection))
+            self.assertNotIn(" prefer:", "".join(self.mappings(connection)))
+
+
+if __name__ == "__main__":
+    if sys.argv[1] == "--prepare":
+        prepare()
+    else:
+        unittest.main(argv=sys.argv[:1])

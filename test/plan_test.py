@@ -1,0 +1,182 @@
+#!/usr/bin/python3
+"""Tests the choice of plans, and index look-ups while other connections change the index."""
+
+import os
+import random
+import subprocess
+import sys
+import tempfile
+import threading
+import unittest
+from pathlib import Path
+
+import psycopg
+
+ROOT = Path(__file__).resolve().parent.parent
+
+# With these costs core looks every fact's parent up, where hashing would be far faster.
+TABLES = """CREATE EXTENSION hwc;
+    CREATE TABLE fact AS SELECT i AS id, i * 7919::int8 % 300000 AS parent, i % 100 AS v
+        FROM generate_series(1, 900000) i;
+    CREATE TABLE parent AS SELECT i::int8 AS id, i % 50 AS region FROM generate_series(0, 299999) i;
+    CREATE UNIQUE INDEX ON parent (id);
+    ANALYZE"""
+SETTINGS = """SET max_parallel_workers_per_gather = 0; SET jit = off; SET work_mem = '64MB';
+    SET enable_memoize = off; SET enable_mergejoin = off; SET hwc.enable_index = off;
+    SET random_page_cost = 0; SET cpu_operator_cost = 0.00001; SET cpu_tuple_cost = 0.03"""
+JOIN = "SELECT sum(region + v + 4242) FROM fact f JOIN parent p ON p.id = f.parent WHERE v < 10"
+
+
+def connect(*libraries):
+    connection = psycopg.connect(autocommit=True, prepare_threshold=None)
+    for library in libraries or ["hwc"]:
+        connection.execute(f"LOAD '{library}'")
+    return connection
+
+
+def setUpModule():
+    with connect() as connection:
+        connection.execute(TABLES)
+
+
+class Choice(unittest.TestCase):
+    def setUp(self, *libraries):
+        self.connection = connect(*libraries)
+        self.addCleanup(self.connection.close)
+        self.sql = self.connection.execute
+        self.sql(SETTINGS)
+
+    def plan(self, query):
+        return "\n".join(line for (line,) in self.sql(f"EXPLAIN {query}"))
+
+    def answer(self, query, enable):
+        with self.connection.transaction(force_rollback=True):
+            self.sql(f"SET LOCAL hwc.enable = {enable}")
+            return self.sql(query).fetchall()
+
+    def assert_replanned(self, query, expected=True):
+        with self.connection.transaction(force_rollback=True):
+            self.sql("SET LOCAL hwc.enable = off")
+            self.assertIn("Nested Loop", self.plan(query))
+        self.assertEqual("HwcRadixJoin" in self.plan(query), expected, self.plan(query))
+        if query.startswith("SELECT"):
+            self.assertEqual(self.answer(query, "on"), self.answer(query, "off"))
+
+    def test_the_cheaper_plan_is_kept(self):
+        costs = "SELECT array_agg(setting) FROM pg_settings WHERE name LIKE '%cost'"
+        before = self.sql(costs).fetchone()
+        self.assert_replanned(JOIN)
+        self.assertEqual(self.sql(costs).fetchone(), before)
+        report = self.sql("SELECT hwc_explain_perf(%s, 0, format => 'json')::json", (JOIN,))
+        self.assertRegex(
+            report.fetchone()[0][0]["Perf Plan Choice"],
+            r"priced at .* made for hash joins at .*; this is the second",
+        )
+
+    def test_settings_are_respected(self):
+        for setting in ("enable_hashjoin", "hwc.enable_replan"):
+            self.sql(f"SET {setting} = off")
+            self.assert_replanned(JOIN, False)
+            self.sql(f"RESET {setting}")
+
+    def test_a_reader_that_may_stop(self):
+        rows = JOIN.replace("sum(region + v + 4242)", "region")
+        self.assert_replanned(f"DECLARE c CURSOR FOR {JOIN}", False)
+        self.assert_replanned(f"SELECT count(*) FROM ({rows} LIMIT 80000) t", False)
+        self.assert_replanned(rows, False)
+        self.assert_replanned(f"{rows} ORDER BY f.id LIMIT 5")
+
+    def test_what_could_raise_or_be_noticed_stays_where_it_is(self):
+        self.sql("CREATE FUNCTION pg_temp.one() RETURNS int IMMUTABLE RETURN 1")
+
+        # No fact with v < 10 has parent 12, so only a scan of all parents divides by zero.
+        self.assertFalse(self.sql("SELECT FROM fact WHERE v < 10 AND parent = 12").fetchall())
+        for condition in ("1 / (p.id - 12) < 9", "p.region + random() >= 0", "pg_temp.one() = 1"):
+            self.assert_replanned(f"{JOIN} AND ({condition} OR region >= 0)", False)
+        self.assert_replanned(JOIN.replace("v + 4242", "100 / (v + 1)"))
+
+    def test_a_hook_that_rewrites_queries(self):
+        unchanged = self.answer(JOIN, "on")
+        with tempfile.TemporaryDirectory() as folder:
+            os.chmod(folder, 0o755)
+            hook = f"{folder}/rewriting_hook.so"
+            headers = subprocess.check_output(
+                [os.environ["PG_CONFIG"], "--includedir-server", "--includedir"], text=True
+            )
+            includes = [f"-I{path}" for path in headers.splitlines()]
+            source = ROOT / "test/rewriting_hook.c"
+            subprocess.run(["gcc", "-shared", "-fPIC", *includes, "-o", hook, source], check=True)
+            for order in ((hook, "hwc"), ("hwc", hook)):
+                self.setUp(*order)
+                self.assert_replanned(JOIN, False)
+                self.assertIn("HwcAgg", self.plan(JOIN))
+                self.assertNotEqual(self.answer(JOIN, "on"), unchanged)
+
+    def test_beside_pg_stat_statements(self):
+        statements = [f"-c{text}" for text in (TABLES, SETTINGS, f"EXPLAIN {JOIN}")]
+        for order in ("pg_stat_statements,hwc", "hwc,pg_stat_statements"):
+            server = [ROOT / "scripts/with-server", "-c", f"shared_preload_libraries={order}"]
+            done = subprocess.run(
+                [*server, "psql", "-X", *statements], capture_output=True, check=True
+            )
+            self.assertIn(b"HwcRadixJoin", done.stdout)
+
+
+class ChangingIndex(unittest.TestCase):
+    """Pages split, empty and are deleted under a look-up that keeps copies of inner pages."""
+
+    def churn(self, stop, seed):
+        generator = random.Random(seed)
+        with connect() as writer:
+            while not stop.is_set():
+                low = generator.randrange(20000)
+                writer.execute(
+                    "INSERT INTO live SELECT i, 1 FROM generate_series(%s::int, %s::int) i,"
+                    " generate_series(1, 8)",
+                    (low, low + 150),
+                )
+                low = generator.randrange(20000)
+                writer.execute("UPDATE live SET v = v + 1 WHERE k = %s", (low,))
+                writer.execute("DELETE FROM live WHERE k BETWEEN %s AND %s", (low, low + 900))
+                writer.execute("VACUUM (INDEX_CLEANUP on) live")
+
+    def test_one_snapshot_gives_one_answer(self):
+        with connect() as reader:
+            reader.execute(
+                """CREATE TABLE live (k int, v int, padding text DEFAULT repeat('x', 100));
+                INSERT INTO live SELECT i / 2, i FROM generate_series(1, 40000) i;
+                CREATE INDEX ON live (k) INCLUDE (padding);
+                CREATE TABLE wanted AS SELECT i * 7919 % 20000 AS o FROM generate_series(1, 30000) i;
+                ANALYZE;
+                SET hwc.force = on; SET enable_hashjoin = off; SET enable_mergejoin = off;
+                SET enable_bitmapscan = off; SET enable_memoize = off; SET jit = off;
+                SET max_parallel_workers_per_gather = 0"""
+            )
+            stop = threading.Event()
+            writer = threading.Thread(target=self.churn, args=(stop, 1))
+            writer.start()
+            try:
+                for number in range(12):
+                    column = ("v", "k")[number % 2]
+                    self.compare(reader, f"SELECT o, {column} FROM wanted JOIN live ON k = o")
+                self.assertTrue(writer.is_alive())
+            finally:
+                stop.set()
+                writer.join()
+
+    def compare(self, reader, join):
+        with reader.transaction():
+            reader.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+            self.assertIn("HwcIndexJoin", str(reader.execute(f"EXPLAIN {join}").fetchall()))
+            reader.execute(f"DECLARE slow NO SCROLL CURSOR FOR {join}")
+            rows = []
+            while part := reader.execute("FETCH 3000 FROM slow; SELECT pg_sleep(0.01)").fetchall():
+                rows += part
+            reader.execute("SET LOCAL hwc.enable = off")
+            self.assertEqual(sorted(rows), sorted(reader.execute(join).fetchall()))
+
+
+if __name__ == "__main__":
+    if "HWC_SERVER_LOG" not in os.environ:
+        sys.exit("run this under scripts/with-server")
+    unittest.main()
