@@ -29,6 +29,11 @@
 	"tcp_user_timeout "
 #define LIBPQ_MAPPING_OPTIONS " password sslcert sslkey sslpassword user "
 
+/* Those of postgres_fdw that change no result, so that its definitions can be reused */
+#define IDLE_OPTIONS                                                                               \
+	" analyze_sampling async_capable batch_size extensions parallel_abort parallel_commit "        \
+	"truncatable updatable use_remote_estimate "
+
 PG_FUNCTION_INFO_V1(hwc_fdw_validator);
 
 static const char *
@@ -187,7 +192,10 @@ hwc_fdw_validator(PG_FUNCTION_ARGS)
 	{
 		DefElem *option = lfirst(cell);
 
-		if (!is_among(option, valid))
+		if ((catalog == ForeignServerRelationId || catalog == ForeignTableRelationId) &&
+			is_among(option, IDLE_OPTIONS))
+			ereport(NOTICE, errmsg("option \"%s\" has no effect in hwc_fdw", option->defname));
+		else if (!is_among(option, valid))
 			ereport(ERROR, errcode(ERRCODE_FDW_INVALID_OPTION_NAME),
 					errmsg("invalid option \"%s\"", option->defname),
 					valid[1]

@@ -1,6 +1,7 @@
 """Each fault gives an error, never a short result, and leaves nothing behind."""
 
 import os
+import random
 import signal
 import threading
 from collections.abc import Iterator
@@ -135,6 +136,31 @@ class Faults(Case):
             self.assertEqual(value(self.db, "SELECT pid FROM other.backend"), pid)
         self.db.execute("MOVE 40000 IN c")
         self.assertEqual(value(self.db, "FETCH c"), 47001)
+
+    def test_random_interruptions(self) -> None:
+        """Whatever happens to other scans on their connection, two cursors miss no row."""
+        generator = random.Random(8)
+        self.use_server(message_size="8kB", queue_depth=4, queue_pairs=2)
+        self.add_table("fails_late", "id int, ratio int")
+        positions = {"a": 0, "b": 0}
+        self.db.execute("BEGIN")
+        for name in positions:
+            self.db.execute(f"DECLARE {name} CURSOR FOR SELECT id FROM other.endless")
+        self.db.execute("SELECT FROM other.backend")
+        for _ in range(20 if IN_GUEST else 100):
+            name, step = generator.choice("ab"), generator.randrange(3000)
+            self.db.execute(f"SAVEPOINT s; MOVE {step + 1} IN {name}")
+            positions[name] += step + 2
+            table = generator.choice(["endless", "fails_late", "stalls", "facts"])
+            limit = generator.choice(["1", "150", "699", "NULL::int"])
+            with suppress(psycopg.errors.QueryCanceled, psycopg.errors.DivisionByZero):
+                self.db.execute(
+                    f"SET LOCAL statement_timeout = {generator.randrange(1, 12)};"
+                    f"SELECT count(t) FROM (TABLE other.{table} LIMIT (SELECT {limit})) t;"
+                    "RESET statement_timeout"
+                )
+            self.db.execute("ROLLBACK TO s")
+            self.assertEqual(value(self.db, f"FETCH {name}"), positions[name])
 
     def test_cursor_closed_early(self) -> None:
         self.add_table("pg_cursors", "name text", schema="pg_catalog")

@@ -258,6 +258,12 @@ class Definitions(Case):
         for option in ("password 'x'", "\"host hostaddr\" 'x'", "replication 'on'"):
             self.fails(f"ALTER SERVER far OPTIONS ({option})", "HV00D", "Valid options.*transport")
 
+    def test_idle_options(self) -> None:
+        notices = []
+        self.db.add_notice_handler(lambda notice: notices.append(notice.message_primary))
+        self.add_server(use_remote_estimate="on")
+        self.assertIn('option "use_remote_estimate" has no effect in hwc_fdw', notices)
+
     def test_connections_are_cached(self) -> None:
         self.add_server()
         self.add_table("backend", "pid int")
