@@ -5,7 +5,10 @@ HWC_TEST_CLUSTERS        a directory that remote_test.py --prepare has filled
 HWC_TEST_REMOTE_BINDIR   the programs of the serving side, for another version of PostgreSQL
 """
 
+import base64
 import collections
+import hashlib
+import hmac
 import os
 import pwd
 import re
@@ -126,14 +129,26 @@ def value(connection: Connection, sql: str, *parameters: object) -> Any:
     return row[0]
 
 
-def rows(connection: Connection, sql: str) -> collections.Counter[tuple[bytes | None, ...]]:
-    """As the server printed them, in any order."""
-    result = connection.execute(sql).pgresult
-    assert result is not None
-    return collections.Counter(
-        tuple(result.get_value(row, column) for column in range(result.nfields))
-        for row in range(result.ntuples)
-    )
+def rows(connection: Connection, sql: str) -> collections.Counter[bytes]:
+    """As the server prints them, in any order.  COPY spares Python a call for each field."""
+    if sql.startswith("EXECUTE"):
+        return collections.Counter(repr(row).encode() for row in connection.execute(sql))
+    with connection.cursor().copy(f"COPY ({sql}) TO STDOUT") as copy:
+        return collections.Counter(map(bytes, copy))
+
+
+def digest(sql: str) -> str:
+    """For results that would take Python long to compare."""
+    return f"SELECT count(*), sum(hashtext(q::text)) FROM ({sql}) q"
+
+
+def quick_verifier() -> str:
+    """PASSWORD for SCRAM with one iteration.  The usual 4096 are slow in an emulated guest."""
+    salt = secrets.token_bytes(16)
+    key = hashlib.pbkdf2_hmac("sha256", PASSWORD.encode(), salt, 1)
+    stored = hashlib.sha256(hmac.digest(key, b"Client Key", "sha256")).digest()
+    parts = (salt, stored, hmac.digest(key, b"Server Key", "sha256"))
+    return "SCRAM-SHA-256$1:{}${}:{}".format(*(base64.b64encode(part).decode() for part in parts))
 
 
 def nodes_of(plan: dict[str, Any]) -> Iterator[dict[str, Any]]:
@@ -243,7 +258,7 @@ def running_clusters() -> Iterator[None]:
             Case.remote.start(ADDRESS)
             with Case.remote.connect() as admin, Case.local.connect() as db:
                 for role in ("reader", "guest"):
-                    admin.execute(f"ALTER ROLE {role} PASSWORD '{PASSWORD}'")
+                    admin.execute(f"ALTER ROLE {role} PASSWORD '{quick_verifier()}'")
                 admin.execute("ALTER ROLE reader SET hwc.allow_rdma = on")
                 admin.execute("ALTER ROLE trusted SET hwc.allow_rdma = on")
                 db.execute(Case.server_sql("far"))

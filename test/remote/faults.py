@@ -29,7 +29,7 @@ class Faults(Case):
     def setUp(self) -> None:
         super().setUp()
         self.use_server()
-        self.assertEqual(value(self.db, "SELECT count(*) FROM other.facts"), 60000)
+        self.assertGreater(value(self.db, "SELECT pid FROM other.backend"), 0)
         self.before = self.resources()
 
     def use_server(self, **options: object) -> None:

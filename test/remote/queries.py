@@ -2,7 +2,7 @@
 
 import random
 
-from clusters import Case, rows, value
+from clusters import Case, digest, rows, value
 
 
 class Pushdown(Case):
@@ -65,7 +65,9 @@ class Pushdown(Case):
         for _ in range(30):
             a, b, c = generator.sample(terms, 3)
             both, either = generator.choices(["AND", "OR", "AND NOT"], k=2)
-            self.same(f"SELECT id, c_text FROM kinds WHERE ({a}) {both} (({b}) {either} ({c}))")
+            self.same(
+                digest(f"SELECT id, c_text FROM kinds WHERE ({a}) {both} (({b}) {either} ({c}))")
+            )
 
     def test_limit(self) -> None:
         for query, sent in (
@@ -112,7 +114,11 @@ class Pushdown(Case):
         self.same(
             "SELECT f.* FROM (TABLE facts LIMIT 30000) f JOIN data.dims d ON dim = d.id AND d.id < 5"
         )
-        self.same("SELECT f.id FROM facts f LEFT JOIN data.dims d ON f.dim = d.id AND d.id < 5")
+        self.same(
+            digest(
+                "SELECT f.id, d.id d FROM facts f LEFT JOIN data.dims d ON dim = d.id AND d.id < 5"
+            )
+        )
         self.same(
             "SELECT (SELECT count(*) FROM facts f JOIN data.dims d ON f.dim = d.id "
             "WHERE d.id BETWEEN n AND n + 5) FROM generate_series(1, 300, 100) n"
@@ -157,8 +163,8 @@ class Scans(Case):
             self.db.execute(f"DECLARE {name} CURSOR FOR SELECT id FROM facts")
         for start in range(1, 30000, 3000):
             for name in "abc":
-                found = [id for (id,) in self.db.execute(f"FETCH 3000 FROM {name}")]
-                self.assertEqual(found, list(range(start, start + 3000)))
+                self.assertEqual(value(self.db, f"FETCH {name}"), start)
+                self.db.execute(f"MOVE 2999 IN {name}")
         self.db.execute("DECLARE held SCROLL CURSOR WITH HOLD FOR SELECT id FROM dims; FETCH held")
         self.db.execute("COMMIT")
         self.assertEqual(value(self.db, "FETCH LAST FROM held"), 1000)

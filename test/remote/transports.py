@@ -5,7 +5,7 @@ import resource
 import subprocess
 import unittest
 
-from clusters import ADDRESS, RDMA_ADDRESS, TRANSPORT, Case, rows, status_kilobytes, value
+from clusters import ADDRESS, RDMA_ADDRESS, TRANSPORT, Case, digest, rows, status_kilobytes, value
 
 QUERY = "SELECT * FROM other.facts"
 needs_rdma = unittest.skipUnless(RDMA_ADDRESS, "the tests that need RDMA; see make test-rdma")
@@ -37,8 +37,14 @@ class Transports(Case):
         self.assertTrue(text < scan["Bytes Received"] < text + 2 * 60000)
         self.assertIn("Wait Time", scan)
 
+    def test_report_measures_the_link(self) -> None:
+        for runs in (0, 1):
+            call = f"SELECT * FROM hwc_explain_perf('TABLE facts', runs => {runs})"
+            report = " ".join(line for (line,) in self.db.execute(call))
+            self.assertRegex(report, r"B received / [\d.]+ .B/s")
+
     def test_message_sizes_and_depths(self) -> None:
-        query = "SELECT id, md5(s) FROM {}.wide UNION ALL SELECT id, name FROM {}.facts"
+        query = digest("SELECT id, s FROM {}.wide UNION ALL SELECT id, name FROM {}.facts")
         expected = rows(self.db, query.format("data", "data"))
         for size, depth, pairs in (
             ("4kB", 1, 1),
