@@ -70,3 +70,8 @@ select sum((select amount from fact f where f.id = p.id * 7)) from parent p;
 select sum((select sum(amount) from fact f where f.label = m.label)) from medium m;
 -- index.cached
 select sum((select sum(region) from parent p where p.id = f.kind)) from fact f where id < :rows / 10;
+
+-- with.twice
+with t as (select parent, kind, amount from fact where a < 16) select (select sum(amount) from t), count(*) from t where kind = 3;
+-- with.limit
+with t as materialized (select id from fact where amount = 1000) select * from t limit 20;

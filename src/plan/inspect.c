@@ -82,6 +82,7 @@ hwc_may_give_batches(const Plan *plan)
 	{
 		case T_Agg:
 		case T_Append:
+		case T_CteScan:
 		case T_HashJoin:
 		case T_SeqScan:
 		case T_Sort:

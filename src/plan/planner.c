@@ -13,6 +13,7 @@
 #include "optimizer/planner.h"
 
 #include "exec/agg.h"
+#include "exec/cte_scan.h"
 #include "exec/index_join.h"
 #include "exec/index_scan.h"
 #include "exec/join.h"
@@ -185,6 +186,12 @@ rewrite(Plan *plan, const HwcPlace *place)
 		return plan;
 	}
 
+	if (IsA(plan, CteScan))
+	{
+		replacement = hwc_replace_cte_scan((CteScan *) plan, place);
+		return replacement ? replacement : plan;
+	}
+
 	/* PostgreSQL 18 would blame a disabled child on our node. */
 	if (HWC_DISABLED_NODES(plan) > 0 && !hwc_force)
 		hwc_refuse(plan, "an enable_* setting disables it or a node below it");
@@ -242,13 +249,17 @@ rewrite_statement(PlannedStmt *statement, int options)
 	root.may_scroll = root.cursor_reaches && !(options & CURSOR_OPT_NO_SCROLL);
 	root.feeds_batches = (options & HWC_CURSOR_OPT_BATCHES) != 0;
 	root.lazy = root.cursor_reaches || root.feeds_batches;
+	root.batched_ctes = subplan.batched_ctes = hwc_find_batched_ctes(&root);
 	statement->planTree = rewrite(statement->planTree, &root);
 
 	subplan.demand = HWC_DEMAND_SOME;
 	subplan.lazy = true;
 	foreach(cell, statement->subplans)
+	{
+		subplan.feeds_batches = bms_is_member(foreach_current_index(cell) + 1, root.batched_ctes);
 		if (lfirst(cell))
 			lfirst(cell) = rewrite(lfirst(cell), &subplan);
+	}
 }
 
 static double
@@ -300,6 +311,7 @@ hwc_planner_init(void)
 	RegisterCustomScanMethods(&hwc_index_scan_methods.plan);
 	RegisterCustomScanMethods(&hwc_bitmap_scan_methods.plan);
 	RegisterCustomScanMethods(&hwc_index_join_methods.plan);
+	RegisterCustomScanMethods(&hwc_cte_scan_methods.plan);
 	RegisterCustomScanMethods(&hwc_project_methods.plan);
 
 	previous_planner_hook = planner_hook;

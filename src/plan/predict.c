@@ -277,7 +277,7 @@ predict_other(HwcWork *work)
 		hwc_formula_execute(work->formula, work->batched ? 0 : rows, "rows read", HWC_FIG_ROW);
 		hwc_predict_output(work, rows);
 	}
-	else if (IsA(plan, ForeignScan) || IsA(plan, CustomScan))
+	else if (IsA(plan, ForeignScan) || (IsA(plan, CustomScan) && !work->batched))
 		/* All we have is the owner's estimate, in units that price a row at cpu_tuple_cost. */
 		hwc_formula_execute(work->formula,
 							work->request.loops * plan->total_cost / Max(cpu_tuple_cost, 1e-6) *
@@ -286,7 +286,8 @@ predict_other(HwcWork *work)
 	else
 	{
 		rows = hwc_predict_examined(work);
-		hwc_formula_execute(work->formula, rows, "rows read", HWC_FIG_STORE_ROW);
+		hwc_formula_execute(work->formula, rows, "rows read",
+							work->batched ? HWC_FIG_BATCH_BUILD_ROW : HWC_FIG_STORE_ROW);
 		hwc_predict_output(work, rows);
 	}
 	list_free(children);
@@ -487,6 +488,20 @@ double
 hwc_surveyed_ns(const HwcPredictor *survey, const Plan *plan)
 {
 	return survey->surveyed[plan->plan_node_id].total_ns;
+}
+
+double
+hwc_surveyed_loops(const HwcPredictor *survey, const Plan *plan)
+{
+	return survey->surveyed[plan->plan_node_id].request.loops;
+}
+
+bool
+hwc_rows_repay_setup(double rows)
+{
+	const double *figures = hwc_figures()->values;
+
+	return rows * figures[HWC_FIG_STORE_ROW] > 3 * BATCH_SETUP_ROWS * figures[HWC_FIG_ROW];
 }
 
 double

@@ -18,7 +18,6 @@
 #include "plan/replace.h"
 #include "settings.h"
 
-#define FEW_ROWS 1000
 #define MIN_ROWS_PER_GROUP 2
 
 static bool
@@ -186,7 +185,7 @@ hwc_group_without_sort(Plan *plan, const HwcPlace *place)
 	agg->aggParams = plan->allParam;
 
 	/* Few rows leave nothing to gain, but above a costly input the estimate may be far too low. */
-	if (!hwc_force && input->plan_rows < FEW_ROWS && !hwc_dwarfs_setup(input, place))
+	if (!hwc_force && !hwc_rows_repay_setup(input->plan_rows) && !hwc_dwarfs_setup(input, place))
 		return plan;
 	if (agg->numCols == 0)
 		return &agg->plan;
@@ -197,7 +196,7 @@ hwc_group_without_sort(Plan *plan, const HwcPlace *place)
 	if (place->demand != HWC_DEMAND_ALL &&
 		!hwc_expr_is_harmless((Node *) hwc_plan_expressions(plan)))
 		return plan;
-	if (!hwc_force && input->plan_rows >= FEW_ROWS &&
+	if (!hwc_force && hwc_rows_repay_setup(input->plan_rows) &&
 		(double) agg->numGroups * MIN_ROWS_PER_GROUP > input->plan_rows)
 		return plan;
 	sort = sort_groups(sort_under(plan), agg);

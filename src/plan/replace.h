@@ -13,8 +13,9 @@
 typedef struct HwcPlace
 {
 	PlannedStmt *statement;
-	HwcPredictor *survey; /* of the plan as core made it */
-	int volatile_calls;	  /* in the whole statement */
+	HwcPredictor *survey;	 /* of the plan as core made it */
+	Bitmapset *batched_ctes; /* by plan_id */
+	int volatile_calls;		 /* in the whole statement */
 
 	const Limit *limit;	 /* the one that bounds how many rows are read, if any */
 	HwcDemand demand;	 /* what a parent that reads rows guarantees */
@@ -69,8 +70,12 @@ extern Plan *hwc_replace_index_scan(Plan *scan, const HwcPlace *place);
 extern Plan *hwc_replace_bitmap_scan(BitmapHeapScan *bitmap, const HwcPlace *place);
 extern Plan *hwc_replace_index_join(NestLoop *loop, const HwcPlace *place);
 extern Plan *hwc_replace_projection(Plan *plan, const HwcPlace *place);
+extern Plan *hwc_replace_cte_scan(CteScan *scan, const HwcPlace *place);
 extern Plan *hwc_replace_sort(Sort *sort, const HwcPlace *place);
 extern Plan *hwc_replace_agg(Agg *agg, const HwcPlace *place);
+
+/* The WITH queries whose scans hwc_replace_cte_scan() will take, and must be given. */
+extern Bitmapset *hwc_find_batched_ctes(const HwcPlace *root);
 
 /* Could an HwcAgg run this node, if it were plain or hashed? */
 extern bool hwc_agg_is_supported(const Agg *agg);
