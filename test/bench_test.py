@@ -306,6 +306,13 @@ class Suites(InDirectory):
         text, run = self.measure("run", "operators", *options)
         self.assertRegex(text, r"\d of 4 predictions \(\d+%\) are within a factor of 2")
         self.assertIn("default figures", run["environment"]["Calibration"])
+        free = ["--set=parallel_setup_cost=0", "--set=min_parallel_table_scan_size=0"]
+        text, _ = self.measure("run", "operators", *options, *free, "--workers=0,1")
+        self.assertRegex(text, r"(?s)Parallel efficiency.*\nagg\.few( +[\d.]+){2}( +\d+%){2}")
+
+    def test_edges(self):
+        _, run = self.measure("run", "edges", "--scale=0.002", "--set=hwc.force=on")
+        self.assertEqual([case["failure"] for case in run["sections"][0]["cases"]], [""] * 34)
 
     def test_sweeps(self):
         text, run = self.measure("run", "sweeps", "--scale=0.001", "--set=hwc.force=on")

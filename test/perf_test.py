@@ -412,8 +412,8 @@ const click = value => document.querySelector(`input[value="${value}"]`).click()
 const look = () => ({
   executing: number("[data-cause=executing]"), leader: number("[data-process=leader]"),
   workers: number("[data-process^=worker]"), phases: number("[data-phase]"),
-  points: number("#roofline circle"), bars: number("#runs text") / 2, images: number("img"),
-  broken: /NaN|undefined|Infinity/.test([...document.querySelectorAll("div")].map(d => d.innerHTML)),
+  points: number("#roofline circle"), bars: number("#runs [data-cause=executing]"), images: number("img"),
+  broken: /NaN|undefined|Infinity|object /.test([...document.querySelectorAll("div")].map(d => d.innerHTML)),
   plan: document.getElementById("plan").textContent, query: document.getElementById("query").textContent,
 });
 const seen = [look()];

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from html import escape
 
 from . import charts, tables
+from .cells import Table
 from .render import closing_notes, conditions
 from .results import Case, Run
-from .tables import Table
 
 _HEAD = """<!DOCTYPE html>
 <html lang="en">

@@ -16,11 +16,11 @@ import psycopg
 from psycopg import sql as pgsql
 
 from . import dataset, operators, render, stats, tpch
+from .cells import Table
 from .common import progress
 from .server import message_of
 from .session import Session
 from .suite import STANDARD_SETTINGS, WORKERS_SETTING
-from .tables import Table
 
 _TARGETS = {"t": 10, "flights": 10, "people": 6, "lineitem": 8}
 _SWEPT = "people"

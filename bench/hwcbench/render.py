@@ -7,9 +7,10 @@ import urllib.parse
 from collections.abc import Iterable
 from pathlib import Path
 
+from .cells import Table
 from .common import BenchError, printable
 from .results import Run
-from .tables import DISCLAIMER, Table, tables_by_suite
+from .tables import DISCLAIMER, tables_by_suite
 
 _TEXT_WIDTH = 100
 _NOT_IN_MARKDOWN = ("stock mean ± sd", "hwc mean ± sd")

@@ -1,11 +1,12 @@
-"""The tables of a report, as plain text cells that every output format shares."""
+"""The tables of a report."""
 
-import math
 import statistics
 from collections.abc import Iterator
-from dataclasses import astuple, dataclass, field
+from dataclasses import astuple
 
 from . import stats
+from .cells import Table, number, times
+from .predictions import prediction_tables
 from .results import (
     DUCKDB,
     HWC,
@@ -31,34 +32,7 @@ _FLAT_LIMIT = 1.5  # cost per row at ten times the size, over that at the usual 
 _AUTO_LIMIT = 1.1  # hwc.join_strategy = auto, over the better of the other two
 _RADIX_GAIN = {"join.large": 2.0}  # single, over radix
 _OVERHEAD_LIMIT_PERCENT = 2
-_LONG_QUERY_MS = 1000
 _LOAD_COLUMNS = ("per second", "new orders/min", "mean ms", "median", "p95", "p99", "max")
-
-
-@dataclass
-class Table:
-    """The first column and "verdict" hold words, the others numbers."""
-
-    title: str
-    rows: list[dict[str, str]]
-    notes: list[str] = field(default_factory=list)
-
-    @property
-    def columns(self) -> list[str]:
-        """Those with something in them."""
-        return [c for c in (self.rows or [{}])[0] if any(row.get(c) for row in self.rows)]
-
-
-def number(value: float | None) -> str:
-    """With three significant digits, or all those before the point."""
-    if value is None:
-        return ""
-    decimals = 2 - math.floor(math.log10(value)) if value > 0 else 0
-    return f"{value:,.{min(3, max(0, decimals))}f}"
-
-
-def _times(value: float | None) -> str:
-    return "" if value is None else f"{value:.2f}"
 
 
 def _interval(ratio: stats.Ratio | None) -> str:
@@ -81,7 +55,7 @@ def _speedup(case: Case, baseline: str = STOCK) -> str:
     if ratio is None:
         return ""
     bound = ">" * case.timings[baseline].timed_out + "<" * case.timings[HWC].timed_out
-    return bound + _times(ratio.value)
+    return bound + times(ratio.value)
 
 
 def _verdict(case: Case) -> str:
@@ -109,7 +83,7 @@ def _ns_per_row(case: Case, variant: str) -> float | None:
 
 def _geometric_mean(cases: list[Case], baseline: str) -> str:
     ratios = [ratio.value for case in cases if (ratio := case.speedup(baseline))]
-    return _times(statistics.geometric_mean(ratios)) if ratios else ""
+    return times(statistics.geometric_mean(ratios)) if ratios else ""
 
 
 def section_tables(section: Section) -> Iterator[Table]:
@@ -188,8 +162,8 @@ def _strategy_row(case: Case) -> dict[str, str]:
     if gain.value < _RADIX_GAIN.get(case.name, 0):
         words.append("radix below target")
     return row | {
-        "single/radix": _times(gain.value),
-        "auto/best": _times(regret.value),
+        "single/radix": times(gain.value),
+        "auto/best": times(regret.value),
         "95% CI": _interval(regret),
         "verdict": ", ".join(words),
     }
@@ -236,7 +210,7 @@ def client_table(sweep: ClientSweep) -> Table:
             rows.append(
                 {"side": side, "clients": str(step.clients)}
                 | _load_cells(typical(step.runs[side]))
-                | {"hwc/stock": _times(ratio.value if ratio else None), "95% CI": _interval(ratio)}
+                | {"hwc/stock": times(ratio.value if ratio else None), "95% CI": _interval(ratio)}
                 | {"verdict": ", ".join(words)}
             )
             if capacity is None and step is sweep.steps[0]:
@@ -268,40 +242,6 @@ def overhead_table(costs: list[StatementCost]) -> Table:
     return Table("Instructions per short statement", rows, [note])
 
 
-def prediction_table(run: Run) -> Table:
-    table = Table("Predictions from actual rows, against times without any measuring", [])
-    errors, slowdowns = [], []
-    for section in run.sections:
-        workers = section.settings.get("max_parallel_workers_per_gather", "0")
-        for case in section.cases:
-            row = {"query": case.name + (f", {workers} workers" if workers != "0" else "")}
-            for side in (STOCK, HWC):
-                timing = case.timings.get(side, Timing())
-                ratio = None
-                if timing.median and timing.predicted_ms and timing.observed_ms:
-                    ratio = timing.predicted_ms / timing.median
-                    errors.append(max(ratio, 1 / ratio))
-                    if timing.median >= _LONG_QUERY_MS:
-                        slowdowns.append(statistics.median(timing.observed_ms) / timing.median)
-                row[f"{side} ms"] = number(timing.median if ratio else None)
-                row[f"{side} predicted"] = number(timing.predicted_ms)
-                row[f"{side} ratio"] = _times(ratio)
-            if row["stock ratio"] or row["hwc ratio"]:
-                table.rows.append(row)
-    if errors:
-        close = sum(error <= 2 for error in errors)
-        table.notes.append(
-            f"{close} of {len(errors)} predictions ({close / len(errors):.0%}) are within a factor "
-            f"of 2 (target 80%). The worst is off by a factor of {max(errors):.1f} (target 10)."
-        )
-    if slowdowns:
-        table.notes.append(
-            f"Measuring changed the time of the {len(slowdowns)} that take a second or more by "
-            f"{statistics.geometric_mean(slowdowns) - 1:+.1%} in the geometric mean (target 5%)."
-        )
-    return table
-
-
 def tables_by_suite(run: Run) -> Iterator[tuple[str, Table]]:
     for section in run.sections:
         for table in section_tables(section):
@@ -312,8 +252,7 @@ def tables_by_suite(run: Run) -> Iterator[tuple[str, Table]]:
         yield "tpcc", client_table(sweep)
     if run.statement_costs:
         yield "overhead", overhead_table(run.statement_costs)
-    if (predictions := prediction_table(run)).rows:
-        yield "predictions", predictions
+    yield from prediction_tables(run)
 
 
 def comparison_tables(old: Run, new: Run) -> Iterator[Table]:
@@ -377,7 +316,7 @@ def _change(name: str, old: list[float] | None, new: list[float] | None) -> dict
         "name": name,
         "old": number(statistics.median(old)) if old else "",
         "new": number(statistics.median(new)) if new else "",
-        "new/old": _times(ratio.value if ratio else None),
+        "new/old": times(ratio.value if ratio else None),
         "95% CI": _interval(ratio),
         "verdict": verdict,
     }

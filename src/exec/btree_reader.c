@@ -79,6 +79,7 @@ struct HwcBtreeReader
 	BlockNumber locked_block;
 };
 
+/* Fewer than a hash join takes for integers, since these must also sort as signed numbers. */
 bool
 hwc_is_integer_equality(Oid function)
 {

@@ -16,6 +16,7 @@
 
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
+#include "utils/wait_event.h"
 
 #include "exec/node.h"
 #include "perf/observer.h"
@@ -37,6 +38,7 @@ typedef struct Observed
 static Observed *observed; /* by plan_node_id */
 static int nobserved;
 static List *parallel_hash_joins;
+static Observed *gather;
 static PlanState *volatile position;
 static Observed *region;
 
@@ -70,6 +72,9 @@ running_within(const Observed *node)
 static int
 locate(void)
 {
+	/* The executor waits for workers to end after the top node has returned. */
+	if (gather && *my_wait_event_info == WAIT_EVENT_BGWORKER_SHUTDOWN)
+		return site_of(gather);
 	return site_of(running_within(observed_of(position)));
 }
 
@@ -132,6 +137,8 @@ run_first_call(PlanState *state)
 	foreach(cell, parallel_hash_joins)
 		wrap(lfirst(cell));
 	wrap(state);
+	if (IsA(state, GatherState) || IsA(state, GatherMergeState))
+		gather = observed_of(state);
 
 	enter_region(observed_of(state), true);
 	slot = state->ExecProcNode(state);
@@ -232,6 +239,7 @@ hwc_observe(PlanState *root, const HwcRecorderSetup *setup)
 	nobserved = HWC_SITE_NODE(setup->nsites);
 	observed = palloc0(sizeof(Observed) * nobserved);
 	parallel_hash_joins = NIL;
+	gather = NULL;
 	attach(root, NULL);
 	position = root;
 	region = observed_of(root);

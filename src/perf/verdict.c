@@ -11,6 +11,7 @@
 
 #include "lib/stringinfo.h"
 #include "miscadmin.h"
+#include "optimizer/cost.h"
 
 #include "machine/clock.h"
 #include "perf/commentary.h"
@@ -200,6 +201,8 @@ more_workers(const HwcReport *report)
 	double gain =
 		hwc_amdahl(report->serial_fraction, cores) / hwc_amdahl(report->serial_fraction, now);
 
+	if (now > report->workers_planned && max_parallel_workers_per_gather >= cores - 1)
+		return NULL;
 	if (gain < 1 + MATTERS || total_ns(report) < WORTH_WORKERS_NS)
 		return NULL;
 	return psprintf("Allow more workers, with %s = %.0f: that should be %.1f times as fast.",
