@@ -317,6 +317,12 @@ class Text(Case):
             self.assertRegex(text, r"(?s)Perf Own Time.*Perf Processes: .*worker.*Perf Remedy")
         (report,) = self.value(f"EXPLAIN (PERF, FORMAT JSON) {JOIN}")
         self.assertTrue("Perf Formula" in report["Plan"] and "Perf Self ms" not in report["Plan"])
+        nested = f"INSERT INTO copy SELECT count(*) FROM hwc_perf($${JOIN}$$)"
+        plain = "INSERT INTO copy SELECT count(*) FROM big"
+        self.sql(
+            f"EXPLAIN (ANALYZE, PERF) WITH a AS ({plain}), b AS ({nested}), c AS ({plain}) SELECT"
+        )
+        self.assertEqual(self.value("SELECT count(*) FROM copy"), 4)
         self.assert_error("22012", "EXPLAIN (ANALYZE, PERF) SELECT 1 / (k - 9) FROM big")
         self.assertNotIn("Perf", str(self.sql(f"EXPLAIN (ANALYZE, PERF off) {JOIN}").fetchall()))
 

@@ -9,9 +9,9 @@
 #include "nodes/nodeFuncs.h"
 #include "optimizer/planner.h"
 
-PG_MODULE_MAGIC;
+#include "../src/compat.h"
 
-PGDLLEXPORT void _PG_init(void);
+PG_MODULE_MAGIC;
 
 static planner_hook_type previous_hook;
 

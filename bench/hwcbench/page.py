@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from html import escape
 
 from . import charts, tables
-from .cells import Table
+from .cells import Table, number
 from .render import closing_notes, conditions
 from .results import Case, Run
 
@@ -88,7 +88,7 @@ def _case(case: Case) -> str:
     settings = "".join(f"SET {name} = '{value}';\n" for name, value in case.settings.items())
     parts = [f"<summary>{escape(case.name)}</summary><pre>{escape(settings + case.sql)}</pre>"]
     for variant, timing in case.timings.items():
-        samples = "; ".join(map(tables.number, timing.ms))
+        samples = "; ".join(map(number, timing.ms))
         parts.append(f"<p><b>{escape(variant)}</b>, ms: {escape(timing.error or samples)}</p>")
         if timing.plan:
             parts.append(f"<pre>{escape(timing.plan)}</pre>")

@@ -20,6 +20,7 @@
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
+#include "batch/functions.h"
 #include "exec/btree_reader.h"
 #include "exec/explain.h"
 #include "exec/index_scan.h"
@@ -197,6 +198,23 @@ has_plain_keys(IndexNode *scan)
 	return true;
 }
 
+static bool
+check_function(Oid function, void *context)
+{
+	hwc_function_check_rights(function, GetUserId());
+	return false;
+}
+
+/* The index stands in for these calls, but core asks for the right to make them all the same. */
+static bool
+check_rights(Node *node, void *context)
+{
+	if (node == NULL)
+		return false;
+	return check_functions_in_node(node, check_function, NULL) ||
+		   expression_tree_walker(node, check_rights, context);
+}
+
 static void
 begin(HwcNode *node, int eflags)
 {
@@ -208,6 +226,7 @@ begin(HwcNode *node, int eflags)
 	bool index_only = hwc_node_private(node, HWC_INDEX_COLUMNS) != NIL;
 
 	hwc_node_init_output(node, program, NULL);
+	check_rights(hwc_node_exprs(node, HWC_INDEX_SHOWN), NULL);
 	if (eflags & EXEC_FLAG_EXPLAIN_ONLY)
 		return;
 
@@ -359,8 +378,9 @@ explain_plan(HwcNode *node, List *ancestors, ExplainState *es)
 		ExplainPropertyBool("Index Only", index_only, es);
 	if (backward || !text)
 		ExplainPropertyText("Scan Direction", backward ? "Backward" : "Forward", es);
-	hwc_explain_conditions(node, "Index Cond", hwc_node_exprs(node, HWC_INDEX_SHOWN), ancestors,
-						   es);
+	if (hwc_node_private(node, HWC_INDEX_PARAMS) == NIL)
+		hwc_explain_conditions(node, "Index Cond", hwc_node_exprs(node, HWC_INDEX_SHOWN), ancestors,
+							   es);
 }
 
 static void

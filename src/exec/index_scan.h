@@ -21,7 +21,7 @@ typedef enum HwcIndexPrivate
 typedef enum HwcIndexExprs
 {
 	HWC_INDEX_KEYS, /* List: the conditions on the index's columns */
-	HWC_INDEX_SHOWN /* List: the same for EXPLAIN, on the table's */
+	HWC_INDEX_SHOWN /* List: the same on the table's */
 } HwcIndexExprs;
 
 /* The operator's sums in HwcNodeStats */

@@ -145,6 +145,7 @@ record(QueryDesc *query, void (*run)(QueryDesc *), HwcRecorderSetup *setup, doub
 		PG_RE_THROW();
 	}
 	PG_END_TRY();
+	hwc_stop_observing(query->planstate);
 	return hwc_recorder_finish();
 }
 

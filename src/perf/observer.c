@@ -14,6 +14,7 @@
  */
 #include "postgres.h"
 
+#include "executor/executor.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "utils/wait_event.h"
@@ -246,4 +247,19 @@ hwc_observe(PlanState *root, const HwcRecorderSetup *setup)
 	hwc_phase_hook = note_phase;
 	hwc_recorder_start(setup, site_of(region), locate);
 	MemoryContextSwitchTo(caller);
+}
+
+static bool
+detach(PlanState *state, void *context)
+{
+	ExecSetExecProcNode(state, state->ExecProcNodeReal);
+	if (hwc_node_of(state))
+		hwc_node_of(state)->observer = NULL;
+	return planstate_tree_walker(state, detach, context);
+}
+
+void
+hwc_stop_observing(PlanState *root)
+{
+	detach(root, NULL);
 }

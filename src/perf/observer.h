@@ -18,4 +18,7 @@ extern int hwc_count_node_ids(const QueryDesc *query);
  */
 extern void hwc_observe(PlanState *root, const HwcRecorderSetup *setup);
 
+/* Gives the nodes their own functions back, since the executor may yet have work to finish. */
+extern void hwc_stop_observing(PlanState *root);
+
 #endif

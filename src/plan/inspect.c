@@ -117,6 +117,14 @@ own_expressions(Plan *plan)
 							  ((IndexOnlyScan *) plan)->indexorderby);
 		case T_BitmapHeapScan:
 			return ((BitmapHeapScan *) plan)->bitmapqualorig;
+		case T_SampleScan:
+			return list_make1(((SampleScan *) plan)->tablesample);
+		case T_TidScan:
+			return ((TidScan *) plan)->tidquals;
+		case T_TidRangeScan:
+			return ((TidRangeScan *) plan)->tidrangequals;
+		case T_WindowAgg:
+			return list_make2(((WindowAgg *) plan)->startOffset, ((WindowAgg *) plan)->endOffset);
 		case T_FunctionScan:
 			return ((FunctionScan *) plan)->functions;
 		case T_TableFuncScan:
@@ -180,9 +188,25 @@ hwc_plan_volatile_calls(Plan *plan, int per_subplan)
 	count_volatile((Node *) hwc_plan_expressions(plan), &count);
 	if (IsA(plan, CteScan))
 		count.calls += per_subplan;
+
+	/* It draws other rows each time. */
+	if (IsA(plan, SampleScan) && ((SampleScan *) plan)->tablesample->repeatable == NULL)
+		count.calls++;
 	foreach(cell, hwc_plan_children(plan))
 		count.calls += hwc_plan_volatile_calls(*(Plan **) lfirst(cell), per_subplan);
 	return count.calls;
+}
+
+bool
+hwc_plan_reads_foreign_table(Plan *plan)
+{
+	ListCell *cell;
+
+	check_stack_depth();
+	foreach(cell, hwc_plan_children(plan))
+		if (hwc_plan_reads_foreign_table(*(Plan **) lfirst(cell)))
+			return true;
+	return IsA(plan, ForeignScan);
 }
 
 static bool

@@ -25,6 +25,9 @@ extern List *hwc_plan_expressions(Plan *plan);
 /* How many places in the tree call a volatile function.  A subplan counts as "per_subplan". */
 extern int hwc_plan_volatile_calls(Plan *plan, int per_subplan);
 
+/* Does the tree scan a foreign table? */
+extern bool hwc_plan_reads_foreign_table(Plan *plan);
+
 /* Does the expression use a whole-row or system column? */
 extern bool hwc_uses_special_columns(Node *node);
 

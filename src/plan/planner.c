@@ -218,9 +218,11 @@ count_volatile_calls(const PlannedStmt *statement)
 	int calls = hwc_plan_volatile_calls(statement->planTree, 0);
 	ListCell *cell;
 
+	/* A foreign table may answer differently each time that a subquery reads it. */
 	foreach(cell, statement->subplans)
 		if (lfirst(cell))
-			calls += hwc_plan_volatile_calls(lfirst(cell), 0);
+			calls += hwc_plan_volatile_calls(lfirst(cell), 0) +
+					 hwc_plan_reads_foreign_table(lfirst(cell));
 
 	/* A volatile function sees the rows that the statement has inserted so far. */
 	return calls > 0 && statement->commandType == CMD_INSERT ? calls + 1 : calls;

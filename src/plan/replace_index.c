@@ -148,8 +148,7 @@ make_index_scan(IndexAccess *access, const HwcPlace *place, List *parameters)
 		list_concat(node->custom_private,
 					list_make5(list_make1_oid(access->index), makeInteger(access->direction),
 							   access->columns, ids, sources));
-	node->custom_exprs =
-		list_concat(node->custom_exprs, list_make2(access->keys, parameters ? NIL : access->shown));
+	node->custom_exprs = list_concat(node->custom_exprs, list_make2(access->keys, access->shown));
 	return node;
 }
 

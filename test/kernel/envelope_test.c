@@ -8,7 +8,11 @@
 #include "kernel/timing_loops.h"
 #include "testing.h"
 
-#define NEAR(value, expected) (fabs((value) - (expected)) <= 1e-9 * (1 + fabs(expected)))
+static bool
+near(double value, double expected)
+{
+	return fabs(value - expected) <= 1e-9 * (1 + fabs(expected));
+}
 
 /* An instruction, a misprediction, L2, the last level, memory, the TLB and a page fault */
 static const double each_ns[HWC_NUM_CPU_CAUSES] = {0.1, 5, 4, 15, 100, 30, 1000};
@@ -22,18 +26,18 @@ test_counted_events(void)
 
 	/* The stalls come to 5000 + 1600 + 3000 + 10000 + 1500 + 2000 = 23100. */
 	CHECK(hwc_divide_time(50000, &counts, each_ns, no_model, ns) == (1U << HWC_NUM_CPU_CAUSES) - 1);
-	CHECK(NEAR(ns[HWC_CAUSE_MISPREDICTION], 5000));
-	CHECK(NEAR(ns[HWC_CAUSE_L2], 1600));
-	CHECK(NEAR(ns[HWC_CAUSE_LLC], 3000));
-	CHECK(NEAR(ns[HWC_CAUSE_MEMORY], 10000));
-	CHECK(NEAR(ns[HWC_CAUSE_TLB], 1500));
-	CHECK(NEAR(ns[HWC_CAUSE_PAGE_FAULTS], 2000));
-	CHECK(NEAR(ns[HWC_CAUSE_EXECUTING], 26900));
+	CHECK(near(ns[HWC_CAUSE_MISPREDICTION], 5000));
+	CHECK(near(ns[HWC_CAUSE_L2], 1600));
+	CHECK(near(ns[HWC_CAUSE_LLC], 3000));
+	CHECK(near(ns[HWC_CAUSE_MEMORY], 10000));
+	CHECK(near(ns[HWC_CAUSE_TLB], 1500));
+	CHECK(near(ns[HWC_CAUSE_PAGE_FAULTS], 2000));
+	CHECK(near(ns[HWC_CAUSE_EXECUTING], 26900));
 
 	/* With room for half of them, they must have overlapped. */
 	hwc_divide_time(10000 + 11550, &counts, each_ns, no_model, ns);
-	CHECK(NEAR(ns[HWC_CAUSE_EXECUTING], 10000));
-	CHECK(NEAR(ns[HWC_CAUSE_MEMORY], 5000));
+	CHECK(near(ns[HWC_CAUSE_EXECUTING], 10000));
+	CHECK(near(ns[HWC_CAUSE_MEMORY], 5000));
 }
 
 static void
@@ -45,8 +49,8 @@ test_modelled_causes(void)
 	double ns[HWC_NUM_CPU_CAUSES];
 
 	CHECK(hwc_divide_time(1000, &counts, each_ns, model, ns) == 1U << HWC_CAUSE_PAGE_FAULTS);
-	CHECK(NEAR(ns[HWC_CAUSE_EXECUTING], 750));
-	CHECK(NEAR(ns[HWC_CAUSE_MEMORY], 250));
+	CHECK(near(ns[HWC_CAUSE_EXECUTING], 750));
+	CHECK(near(ns[HWC_CAUSE_MEMORY], 250));
 	CHECK(ns[HWC_CAUSE_PAGE_FAULTS] == 0);
 }
 
@@ -77,7 +81,7 @@ test_shares_add_up(void)
 			CHECK(ns[cause] >= 0);
 			sum += ns[cause];
 		}
-		CHECK(NEAR(sum, cpu_ns));
+		CHECK(near(sum, cpu_ns));
 	}
 }
 
@@ -87,13 +91,13 @@ test_roofline_and_scaling(void)
 	HwcRoofline streaming = hwc_roofline(100, 400, 80, 12, 10);
 	HwcRoofline cached = hwc_roofline(600, 0, 200, 12, 10);
 
-	CHECK(streaming.memory_bound && NEAR(streaming.intensity, 0.25));
-	CHECK(NEAR(streaming.balance, 1.2) && NEAR(streaming.attained, 0.5));
-	CHECK(!cached.memory_bound && isinf(cached.intensity) && NEAR(cached.attained, 0.25));
+	CHECK(streaming.memory_bound && near(streaming.intensity, 0.25));
+	CHECK(near(streaming.balance, 1.2) && near(streaming.attained, 0.5));
+	CHECK(!cached.memory_bound && isinf(cached.intensity) && near(cached.attained, 0.25));
 
-	CHECK(NEAR(hwc_amdahl(0.1, 9), 5));
-	CHECK(NEAR(hwc_gustafson(0.1, 9), 8.2));
-	CHECK(NEAR(hwc_amdahl(1, 9), 1) && NEAR(hwc_gustafson(0, 9), 9));
+	CHECK(near(hwc_amdahl(0.1, 9), 5));
+	CHECK(near(hwc_gustafson(0.1, 9), 8.2));
+	CHECK(near(hwc_amdahl(1, 9), 1) && near(hwc_gustafson(0, 9), 9));
 }
 
 /* A shorter cycle would stay in the cache, and make memory look fast. */
