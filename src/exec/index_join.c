@@ -76,13 +76,18 @@ load_pair_column(HwcBatch *batch, int c, const HwcRowNumber *rows, int n)
 	bool outer = c < join->outer_columns;
 	const HwcRowNumber *sources = outer ? pairs->outer_rows : pairs->inner_rows;
 	bool may_be_absent = !outer && join->type != JOIN_INNER && pairs == &join->result;
+	const HwcBatch *side = outer ? join->outer : join->inner;
 	HwcColumn *column = &batch->columns[c];
-	HwcColumn source = {0};
+	HwcColumn source;
 
 	if (column->values)
 		return;
-	if (outer || join->inner)
-		source = outer ? join->outer->columns[c] : join->inner->columns[c - join->outer_columns];
+	if (side == NULL)
+	{
+		*column = hwc_column_repeat((Datum) 0, true, batch->nrows, &pairs->scratch);
+		return;
+	}
+	source = side->columns[outer ? c : c - join->outer_columns];
 	column->values = hwc_scratch_array(&pairs->scratch, Datum, batch->nrows);
 
 	if (!may_be_absent && source.nulls == NULL)

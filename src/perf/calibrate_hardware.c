@@ -196,7 +196,7 @@ static double
 bandwidth_of(const char *memory, bool sequential)
 {
 	int64 started = hwc_now();
-	double lines = 0;
+	double bytes = 0;
 
 	do
 	{
@@ -204,10 +204,10 @@ bandwidth_of(const char *memory, bool sequential)
 			hwc_loop_sequential_loads(memory, MEMORY_LINES);
 		else
 			hwc_loop_random_loads(memory, MEMORY_LINES, MEMORY_LINES);
-		lines += (double) MEMORY_LINES;
+		bytes += MEMORY_BYTES;
 		CHECK_FOR_INTERRUPTS();
 	} while (hwc_now() - started < BANDWIDTH_NS);
-	return lines * HWC_LINE_BYTES / (double) (hwc_now() - started);
+	return bytes / (double) (hwc_now() - started);
 }
 
 static void

@@ -290,7 +290,7 @@ hwc_make_report(QueryDesc *query, const HwcMeasurement *measurement, const HwcRe
 	hwc_describe_plan(report, query, refusals);
 	given.links = measure_links(report, query->plannedstmt, nnodes);
 	estimates = predict(query->plannedstmt, given, &report->estimate_ns);
-	if (report->ran)
+	if (measurement)
 		given.actuals = add_measurement(report, query, measurement, nnodes);
 	predictions = predict(query->plannedstmt, given, &report->prediction_ns);
 	foreach(cell, report->nodes)

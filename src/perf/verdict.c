@@ -89,7 +89,8 @@ more_work_mem(const HwcReport *report)
 		return NULL;
 
 	/* Rows take more room in memory than in a file. */
-	bytes = report->ran ? report->temporary_bytes : worst->prediction.formula.spilled_bytes;
+	bytes =
+		worst && !report->ran ? worst->prediction.formula.spilled_bytes : report->temporary_bytes;
 	return psprintf("Raise work_mem, to about %.0fMB: %s %s %s to temporary files.",
 					exp2(ceil(log2(Max(2 * (bytes + work_mem * 1024.0) / (1 << 20), 1)))),
 					worst ? psprintf("node %d spills, and the query", worst->number) : "the query",

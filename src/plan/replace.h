@@ -66,7 +66,7 @@ extern Float *hwc_make_estimate(double estimate);
  */
 extern Plan *hwc_replace_scan(SeqScan *scan, const HwcPlace *place);
 extern Plan *hwc_replace_join(HashJoin *join, const HwcPlace *place);
-extern Plan *hwc_replace_index_scan(Plan *scan, const HwcPlace *place);
+extern Plan *hwc_replace_index_scan(Plan *plan, const HwcPlace *place);
 extern Plan *hwc_replace_bitmap_scan(BitmapHeapScan *bitmap, const HwcPlace *place);
 extern Plan *hwc_replace_index_join(NestLoop *loop, const HwcPlace *place);
 extern Plan *hwc_replace_projection(Plan *plan, const HwcPlace *place);
