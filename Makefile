@@ -23,15 +23,14 @@ PG_CPPFLAGS = -I$(SOURCE_DIR)src
 # Fused multiply-add would change the last digits of float results.
 PG_CFLAGS = -std=gnu11 -ffp-contract=off -ftree-vectorize -MMD -MP
 
+# libpq and rdma-core are not linked: see src/remote/library.h.
 PG_CPPFLAGS += -I$(libpq_srcdir)
-SHLIB_LINK_INTERNAL = $(libpq)
 
 # RDMA is built in where rdma-core's headers are found.  WITH_RDMA=yes or no decides instead.
 WITH_RDMA ?= $(shell $(CC) -E -include infiniband/verbs.h \
 	-include rdma/rdma_cma.h -x c /dev/null >/dev/null 2>&1 && echo yes)
 ifeq ($(WITH_RDMA),yes)
 PG_CPPFLAGS += -DHWC_WITH_RDMA
-SHLIB_LINK = -lrdmacm -libverbs
 endif
 
 # The JIT never inlines hwc's functions, so bitcode would only add a need for clang.

@@ -306,8 +306,9 @@ class Suites(InDirectory):
         text, run = self.measure("run", "operators", *options)
         self.assertRegex(text, r"\d of 4 predictions \(\d+%\) are within a factor of 2")
         self.assertIn("default figures", run["environment"]["Calibration"])
-        free = ["--set=parallel_setup_cost=0", "--set=min_parallel_table_scan_size=0"]
-        text, _ = self.measure("run", "operators", *options, *free, "--workers=0,1")
+        costs = ("parallel_setup_cost", "parallel_tuple_cost", "min_parallel_table_scan_size")
+        free = [f"--set={name}=0" for name in costs]
+        text, _ = self.measure("run", "operators", *options, *free, "--workers=0,1", "--scale=0.01")
         self.assertRegex(text, r"(?s)Parallel efficiency.*\nagg\.few( +[\d.]+){2}( +\d+%){2}")
 
     def test_edges(self):

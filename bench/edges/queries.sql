@@ -1,4 +1,4 @@
--- A large OFFSET makes the server produce every row while sending only the last.
+-- A large OFFSET makes the server produce every row while sending only the last, or none.
 
 -- small.filter
 select count(*) from small where amount > 700 and label like 'a%';
@@ -32,11 +32,11 @@ select sum(t.id) from parent p, lateral (select id from fact f where f.parent = 
 select sum((select max(q.region) from fact f join parent q on q.id = f.kind where f.parent = p.id)) from parent p where region < 5;
 
 -- wide.sort
-select * from many_columns order by parent offset :rows / 20 - 1;
+select * from many_columns order by parent, id offset :rows / 20 - 1;
 -- wide.top
 select * from many_columns order by parent, id limit 10;
 -- wide.join
-select * from many_columns a join many_columns b on b.id = a.parent offset :rows / 40 - 1 limit 1;
+select * from many_columns a join many_columns b on b.id = a.parent offset :rows;
 -- wide.values
 select max(length(body)) from (select * from long_values order by parent offset 0) t;
 -- wide.lookup

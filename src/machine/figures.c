@@ -52,6 +52,7 @@ const HwcFigureInfo hwc_figure_info[HWC_NUM_FIGURES] = {
 	[HWC_FIG_NUMERIC] = {"numeric_operator", "ns", 50, "an operator on numerics"},
 	[HWC_FIG_TEXT] = {"text_operator", "ns", 15, "comparing or hashing a string"},
 	[HWC_FIG_PATTERN] = {"pattern", "ns", 80, "a LIKE on about 32 bytes"},
+	[HWC_FIG_CALENDAR] = {"calendar", "ns", 150, "a function that takes a timestamp apart"},
 	[HWC_FIG_AGGREGATE] = {"aggregate", "ns", 6, "advancing a simple aggregate"},
 	[HWC_FIG_STORE_ROW] = {"store_row", "ns", 40, "keeping a row in memory and reading it back"},
 	[HWC_FIG_GROUP_ROW] = {"group_row", "ns", 40, "HashAggregate: finding a row's group"},

@@ -54,7 +54,8 @@ static const char *const create_tables =
 	"CREATE TEMP TABLE hwc_ints AS SELECT i AS a, i * 7919 % 40000 + 1 AS b, i % 16 AS g,"
 	"  i AS c1, i AS c2, i AS c3, i AS c4, i AS c5, i AS z FROM generate_series(1, 40000) i;"
 	"CREATE TEMP TABLE hwc_values AS SELECT (i * 1.07)::numeric(12, 2) AS n,"
-	"  s COLLATE \"C\" AS s, left(s, 8) COLLATE \"C\" AS k, left(s, 9) COLLATE \"C\" AS l"
+	"  s COLLATE \"C\" AS s, left(s, 8) COLLATE \"C\" AS k, left(s, 9) COLLATE \"C\" AS l,"
+	"  to_timestamp(1e9 + i * 9973) AS t"
 	"  FROM generate_series(1, 20000) i, concat(hashint4(i), ' ', i, ' ', hashint4(-i), 'xyz') s;"
 	"CREATE TEMP TABLE hwc_few AS SELECT i AS a FROM generate_series(0, 15) i;"
 	"CREATE UNIQUE INDEX ON hwc_ints (a);"
@@ -74,6 +75,8 @@ static const Probe probes[] = {
 	{HWC_FIG_TEXT, CORE, "SELECT k = l, k < l, s > l, s = k FROM hwc_values",
 	 "SELECT l FROM hwc_values"},
 	{HWC_FIG_PATTERN, CORE, "SELECT s LIKE '%12%98%' FROM hwc_values", "SELECT s FROM hwc_values"},
+	{HWC_FIG_CALENDAR, CORE, "SELECT date_trunc('month', t AT TIME ZONE 'UTC+1') FROM hwc_values",
+	 "SELECT t FROM hwc_values"},
 	{HWC_FIG_STORE_ROW, CORE, "SELECT FROM generate_series(1, 20000)", "SELECT"},
 	{HWC_FIG_GROUP_ROW, CORE, "SELECT g FROM hwc_ints GROUP BY g", "SELECT g FROM hwc_ints"},
 	{HWC_FIG_PROBE_ROW, CORE, "SELECT FROM hwc_ints i JOIN hwc_few f ON i.g = f.a",

@@ -26,8 +26,9 @@
 #define CORE_SETUP_ROWS 200
 #define BATCH_SETUP_ROWS 1000
 
-/* And starting one of hwc's nodes over, this many. */
-#define BATCH_RESTART_ROWS 20
+/* And starting one of hwc's nodes over, this many: a scan, or a node with an input. */
+#define SCAN_RESTART_ROWS 20
+#define BATCH_RESTART_ROWS 60
 
 /* The planner's guess for a condition that it knows nothing about. */
 #define FILTER_SELECTIVITY (1.0 / 3)
@@ -423,7 +424,8 @@ predict_node(HwcPredictor *predictor, Plan *plan, HwcRequest request)
 					HWC_CAUSE_EXECUTING);
 	if (work.batched && !request.looks_up)
 		hwc_formula_add(work.formula, work.request.loops - request.processes, "restarts",
-						work.formula->figures[HWC_FIG_ROW] * BATCH_RESTART_ROWS,
+						work.formula->figures[HWC_FIG_ROW] *
+							(outerPlan(plan) ? BATCH_RESTART_ROWS : SCAN_RESTART_ROWS),
 						HWC_CAUSE_EXECUTING);
 	request_initplans(&work);
 	(link_of(&work) ? predict_remote_scan : formula_for(plan))(&work);

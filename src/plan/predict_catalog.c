@@ -6,6 +6,8 @@
  */
 #include "postgres.h"
 
+#include <math.h>
+
 #include "access/htup_details.h"
 #include "catalog/pg_index.h"
 #include "catalog/pg_statistic.h"
@@ -132,6 +134,22 @@ indexed_column(Oid index, int position)
 	return column;
 }
 
+static bool
+is_unique_on(Oid index, int columns)
+{
+	HeapTuple tuple = SearchSysCache1(INDEXRELID, ObjectIdGetDatum(index));
+	bool unique = false;
+
+	if (tuple != NULL)
+	{
+		Form_pg_index form = (Form_pg_index) GETSTRUCT(tuple);
+
+		unique = form->indisunique && form->indnkeyatts <= columns;
+		ReleaseSysCache(tuple);
+	}
+	return unique;
+}
+
 double
 hwc_index_order(Oid index, const HwcRelationSize *table)
 {
@@ -141,7 +159,8 @@ hwc_index_order(Oid index, const HwcRelationSize *table)
 double
 hwc_index_matches(Oid index, const HwcRelationSize *table, List *conditions)
 {
-	double matches = table->tuples;
+	double independent = table->tuples;
+	double dependent = table->tuples;
 	ListCell *cell;
 
 	foreach(cell, conditions)
@@ -155,9 +174,14 @@ hwc_index_matches(Oid index, const HwcRelationSize *table, List *conditions)
 		distinct = distinct_values(table, indexed_column(index, key->varattno));
 		if (distinct < 1)
 			return -1;
-		matches /= distinct;
+		independent /= distinct;
+		dependent = Min(dependent, table->tuples / distinct);
 	}
-	return Max(matches, 1);
+
+	/* Columns that share an index are often related, so take a value between the two extremes. */
+	return is_unique_on(index, list_length(conditions))
+			   ? 1
+			   : sqrt(Max(independent, 1) * Max(dependent, 1));
 }
 
 static double

@@ -30,7 +30,8 @@ typedef enum Kind
 	SIMPLE,
 	NUMERIC,
 	STRING,
-	PATTERN
+	PATTERN,
+	CALENDAR
 } Kind;
 
 static const struct
@@ -41,7 +42,8 @@ static const struct
 } kinds[] = {[SIMPLE] = {"operators", HWC_FIG_OPERATOR, HWC_FIG_BATCH_OPERATOR},
 			 [NUMERIC] = {"numeric operators", HWC_FIG_NUMERIC, HWC_FIG_BATCH_NUMERIC},
 			 [STRING] = {"string operators", HWC_FIG_TEXT, HWC_FIG_BATCH_TEXT},
-			 [PATTERN] = {"patterns", HWC_FIG_PATTERN, HWC_FIG_BATCH_PATTERN}};
+			 [PATTERN] = {"patterns", HWC_FIG_PATTERN, HWC_FIG_BATCH_PATTERN},
+			 [CALENDAR] = {"calendar functions", HWC_FIG_CALENDAR, HWC_FIG_BATCH_TEXT}};
 
 typedef struct Evaluation
 {
@@ -89,6 +91,18 @@ declared_cost(Oid function)
 	return cost;
 }
 
+/* Comparisons need no calendar. */
+static bool
+uses_calendar(List *args, Oid result)
+{
+	ListCell *cell;
+
+	foreach(cell, args)
+		if (exprType(lfirst(cell)) == TIMESTAMPOID || exprType(lfirst(cell)) == TIMESTAMPTZOID)
+			return result != BOOLOID && result != INTERVALOID;
+	return false;
+}
+
 static void
 add_calls(HwcWork *work, Oid function, List *args, Oid result, double calls)
 {
@@ -114,7 +128,9 @@ add_calls(HwcWork *work, Oid function, List *args, Oid result, double calls)
 			break;
 		default:
 			/* Making a value takes an allocation; comparing two numerics takes none. */
-			if (kind_of_type(result) != SIMPLE)
+			if (uses_calendar(args, result))
+				kind = CALENDAR;
+			else if (kind_of_type(result) != SIMPLE)
 				kind = has_kernel ? Max(kind, kind_of_type(result)) : NUMERIC;
 			else if (kind == NUMERIC && !has_kernel)
 				calls /= 2;

@@ -243,7 +243,12 @@ hwc_predict_index_visits(HwcWork *work, Oid index_id, List *conditions, bool ind
 	runs = cold_visits(Min(searches, fetches), table.pages, in_order);
 
 	search_index(work, &index, entries, access);
-	hwc_formula_execute(work->formula, (entries + fetches) / 2, "index entries",
+
+	/* Half of either figure is for the entry, and half for its tuple. */
+	hwc_formula_execute(work->formula, entries / 2, "index entries",
+						access == HWC_ACCESS_PREFETCHED ? HWC_FIG_BATCH_INDEX_ROW
+														: HWC_FIG_INDEX_ROW);
+	hwc_formula_execute(work->formula, fetches / 2, "index entries",
 						work->batched ? HWC_FIG_BATCH_INDEX_ROW : HWC_FIG_INDEX_ROW);
 	fetch_tuples(work, &table,
 				 clustered * Max(runs, fetches / table.tuples * table.pages) +

@@ -26,6 +26,7 @@
 #include "utils/memutils.h"
 
 #include "machine/facilities.h"
+#include "remote/library.h"
 #include "remote/rdma_state.h"
 #include "remote/wait.h"
 
@@ -254,6 +255,10 @@ register_buffers(HwcRdma *link, HwcRdmaRole role, Size wanted)
 bool
 hwc_rdma_open(HwcRdma *link, int socket, HwcRdmaRole role, Size wanted)
 {
+	const char *problem = hwc_rdma_core_problem();
+
+	if (problem)
+		return hwc_rdma_fail(link, "rdma-core cannot be loaded: %s", problem);
 	return find_device(link, socket) && create_queues(link) && register_buffers(link, role, wanted);
 }
 
