@@ -196,7 +196,11 @@ class Measuring(Case):
         process = Path(f"/proc/{self.connection.info.backend_pid}")
 
         def resources():
-            held = self.value("SELECT count(*) FROM pg_ls_dir(%s)", str(process / "fd"))
+            # Tables' files come and go.
+            self.sql(f"TRUNCATE files; COPY files FROM PROGRAM 'ls -l {process}/fd'")
+            held = self.value(
+                "SELECT count(*) FROM files WHERE line !~ '/(base|global|pg_wal)/|pipe:'"
+            )
             maps, timers = (
                 self.value("SELECT pg_read_file(%s, 0, 1000000, true)", str(process / name)) or ""
                 for name in ("maps", "timers")
@@ -204,6 +208,7 @@ class Measuring(Case):
             return held, maps.count("/PostgreSQL."), timers.count("ID:")
 
         self.sql(PARALLEL)
+        self.sql("CREATE TEMP TABLE files (line text)")
         endless = "hwc_perf('SELECT count(*) FROM big, big b')"
         before = None
         for _ in range(3):

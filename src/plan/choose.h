@@ -15,7 +15,7 @@ typedef struct HwcPlanning
 	const char *text;
 	int options;
 	ParamListInfo parameters;
-	int64 first_ns; /* how long the first planning took */
+	int64 first_ns; /* the CPU time of the first planning */
 
 	/* Replaces the nodes of a plan, and returns its predicted nanoseconds. */
 	double (*rewrite)(PlannedStmt *statement, int options);

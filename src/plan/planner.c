@@ -282,7 +282,7 @@ plan_query(Query *query, const char *text, int options, ParamListInfo parameters
 	if (hwc_enabled && hwc_may_plan_again(query, options, alone))
 	{
 		again.query = copyObject(query);
-		again.first_ns = hwc_now();
+		again.first_ns = hwc_read_clock(CLOCK_THREAD_CPUTIME_ID);
 	}
 	statement = (previous_planner_hook ? previous_planner_hook
 									   : standard_planner)(query, text, options, parameters);
@@ -297,7 +297,7 @@ plan_query(Query *query, const char *text, int options, ParamListInfo parameters
 		rewrite_statement(statement, options);
 	else
 	{
-		again.first_ns = hwc_now() - again.first_ns;
+		again.first_ns = hwc_read_clock(CLOCK_THREAD_CPUTIME_ID) - again.first_ns;
 		statement = hwc_choose_plan(&again, statement);
 	}
 	return statement;

@@ -12,7 +12,9 @@
 #include "lib/stringinfo.h"
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
+#include "utils/array.h"
 #include "utils/builtins.h"
+#include "utils/guc.h"
 #include "utils/lsyscache.h"
 #include "utils/uuid.h"
 
@@ -123,6 +125,22 @@ copy_varlenas(const HwcFrameColumn *from, int n, Datum *values, HwcScratch *scra
 	}
 }
 
+/* An array's text says NULL for a null element, whatever array_nulls is here. */
+static Datum
+parse_text(HwcDecoderColumn *column, char *text)
+{
+	int level = Array_nulls ? 0 : NewGUCNestLevel();
+	Datum value;
+
+	if (level > 0)
+		set_config_option("array_nulls", "on", PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, 0,
+						  false);
+	value = InputFunctionCall(&column->input, text, column->io_parameter, column->type.typmod);
+	if (level > 0)
+		AtEOXact_GUC(true, level);
+	return value;
+}
+
 /* Any form of string, one value at a time.  Allocates in the current context. */
 static Datum
 value_of(const HwcDecoder *decoder, HwcDecoderColumn *column, HwcForm form, const char *string,
@@ -141,8 +159,7 @@ value_of(const HwcDecoder *decoder, HwcDecoderColumn *column, HwcForm form, cons
 	if (form == HWC_FORM_BYTES)
 		return PointerGetDatum(cstring_to_text_with_len(string, length));
 	if (form == HWC_FORM_TEXT)
-		return InputFunctionCall(&column->input, pnstrdup(string, length), column->io_parameter,
-								 column->type.typmod);
+		return parse_text(column, pnstrdup(string, length));
 
 	binary.data = memcpy(palloc0(binary.maxlen), string, length);
 	value =

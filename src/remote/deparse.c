@@ -77,6 +77,8 @@ translate_parameter(Param *param, ExprContext *econtext)
 static Node *
 translate_node(Node *node, Translation *translation)
 {
+	Node *original = node;
+
 	if (node == NULL)
 		return NULL;
 	if (IsA(node, Var))
@@ -91,7 +93,7 @@ translate_node(Node *node, Translation *translation)
 	/* The deparser expects certain arguments in SQL's special forms, such as EXTRACT. */
 	if (IsA(node, FuncExpr) && ((FuncExpr *) node)->funcformat == COERCE_SQL_SYNTAX)
 		((FuncExpr *) node)->funcformat = COERCE_EXPLICIT_CALL;
-	hwc_pin_collation(node);
+	hwc_pin_collation(node, original);
 	return node;
 }
 

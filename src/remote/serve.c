@@ -144,7 +144,10 @@ hwc_remote_open(PG_FUNCTION_ARGS)
 	PortalDefineQuery(portal, NULL, pstrdup(sql), CMDTAG_SELECT, list_make1(statement), NULL);
 	MemoryContextSwitchTo(caller);
 
+	/* Pruning can call a function, and that could close the portal. */
+	PinPortal(portal);
 	PortalStart(portal, NULL, 0, GetActiveSnapshot());
+	UnpinPortal(portal);
 	dlist_push_head(&cursors, &cursor->node);
 	MemoryContextRegisterResetCallback(portal->portalContext, &cursor->on_drop);
 	PG_RETURN_VOID();

@@ -14,9 +14,11 @@
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 
+#include "batch/functions.h"
 #include "remote/forms.h"
 #include "remote/shipping.h"
 
@@ -192,6 +194,10 @@ find_obstacle(Node *node, Verdict *verdict)
 	{
 		HwcShipping shipping = shipping_of_call(node, &call, &pins);
 
+		/* The remote planner would evaluate this at once, whether or not any row needs it. */
+		if (!contain_var_clause(node) &&
+			!hwc_function_is_harmless(call.function, call.collation, call.arguments))
+			return true;
 		verdict->shipping = Max(verdict->shipping, shipping);
 		if (pins && OidIsValid(verdict->pinned) && verdict->pinned != call.collation)
 			return true;
@@ -210,15 +216,15 @@ hwc_shipping_of(Expr *condition, Index table)
 }
 
 void
-hwc_pin_collation(Node *node)
+hwc_pin_collation(Node *node, Node *original)
 {
 	Call call;
 	bool pins = false;
 	ListCell *cell;
 
-	if (as_call(node, &call))
-		shipping_of_call(node, &call, &pins);
-	if (!pins)
+	if (as_call(original, &call))
+		shipping_of_call(original, &call, &pins);
+	if (!pins || !as_call(node, &call))
 		return;
 	foreach(cell, call.arguments)
 	{

@@ -20,8 +20,9 @@ extern HwcShipping hwc_shipping_of(Expr *condition, Index table);
 
 /*
  * If this node is a call whose result depends on a collation, makes its arguments name that
- * collation.  The remote columns may have another.
+ * collation.  The remote columns may have another.  "original" is the same call while it
+ * still has its parameters.
  */
-extern void hwc_pin_collation(Node *node);
+extern void hwc_pin_collation(Node *node, Node *original);
 
 #endif

@@ -91,11 +91,12 @@ class Placement(unittest.TestCase):
             connection.execute(PARALLEL)
 
             # With the leader alone, half of the rows move to its node and the rest alternate.
-            for workers, most in ((0, 0.85), (8, 0.65)):
+            # A worker moves the other half to its own, if it starts in time.
+            for workers, least in ((0, 0.55), (8, 0.15)):
                 connection.execute(f"SET max_parallel_workers = {workers}")
                 shared = [line for line in self.mappings(connection) if "/PostgreSQL." in line]
                 table = max(map(pages_by_node, shared), key=lambda pages: sum(pages.values()))
-                self.assertTrue(0.35 < table[0] / (table[0] + table[1]) < most, table)
+                self.assertTrue(least < table[0] / (table[0] + table[1]) < 0.85, table)
 
             plan = "\n".join(line for (line,) in connection.execute(f"EXPLAIN ANALYZE {JOIN}"))
             self.assertRegex(plan, r"Local Partitions: [1-9]")

@@ -50,6 +50,34 @@ class Pushdown(Case):
         self.assertEqual(value(self.db, query), "BD")
         self.assertIn("COLLATE", self.scan(query)["Remote SQL"])
 
+    def test_a_parameter_keeps_its_guard(self) -> None:
+        self.same(
+            "SELECT (SELECT count(*) FROM kinds WHERE CASE WHEN id > 99999999 THEN 10 / z ELSE 1 END = 1)"
+            " FROM generate_series(0, 1) z"
+        )
+
+    def test_a_parameter_keeps_its_collation(self) -> None:
+        if not value(self.admin, "SELECT to_regcollation('\"und-x-icu\"') IS NOT NULL"):
+            self.skipTest("the server has no ICU collations")
+        self.remotely(
+            "CREATE DATABASE icu TEMPLATE template0 LOCALE_PROVIDER icu ICU_LOCALE 'und'",
+            "DROP DATABASE icu (FORCE)",
+        )
+        with self.remote.connect("icu") as other:
+            other.execute("CREATE EXTENSION hwc; CREATE TABLE t AS SELECT generate_series(1, 5) a")
+        self.add_server(dbname="icu")
+        self.add_table("t", "a int", schema="public")
+        count = "SELECT count(*) FROM other.t WHERE a = 1 OR x < ('a' COLLATE \"C\")"
+        self.assertEqual(value(self.db, f"SELECT ({count}) FROM unnest('{{B}}'::text[]) x"), 5)
+
+    def test_null_elements_without_array_nulls(self) -> None:
+        self.remotely("CREATE VIEW data.holes AS SELECT ARRAY['a', NULL] a", "DROP VIEW data.holes")
+        self.add_server()
+        self.add_table("holes", "a text[]")
+        with self.db.transaction():
+            self.db.execute("SET LOCAL array_nulls = off")
+            self.assertTrue(value(self.db, "SELECT a[2] IS NULL FROM other.holes"))
+
     def test_random_conditions(self) -> None:
         generator = random.Random(8)
         terms = [
