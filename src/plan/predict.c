@@ -233,7 +233,7 @@ link_of(const HwcWork *work)
 			   : NULL;
 }
 
-/* The server scans while we receive, so only the slower of the two counts. */
+/* The server scans while we receive, so its rows count only as far as they take longer. */
 static void
 predict_remote_scan(HwcWork *work)
 {
@@ -246,10 +246,9 @@ predict_remote_scan(HwcWork *work)
 
 	hwc_formula_add(work->formula, work->request.loops, "round trips", link->round_trip_ns,
 					HWC_CAUSE_WAITING);
-	if (bytes / link->bandwidth > rows * row_ns)
-		hwc_formula_receive(work->formula, bytes, link->bandwidth);
-	else
-		hwc_formula_add(work->formula, rows, "remote rows", row_ns, HWC_CAUSE_WAITING);
+	hwc_formula_receive(work->formula, bytes, link->bandwidth);
+	hwc_formula_add(work->formula, rows - bytes / link->bandwidth / row_ns, "rows awaited", row_ns,
+					HWC_CAUSE_WAITING);
 	hwc_predict_output(work, rows);
 }
 
