@@ -47,7 +47,7 @@ options_of(Oid catalog)
 		case UserMappingRelationId:
 			return " password_required" LIBPQ_MAPPING_OPTIONS;
 		case ForeignTableRelationId:
-			return " schema_name table_name fetch_size ";
+			return " schema_name table_name fetch_size published ";
 		case AttributeRelationId:
 			return " column_name ";
 		default:
@@ -145,6 +145,8 @@ hwc_remote_options(List *options)
 			result.keep_connections = defGetBoolean(option);
 		else if (strcmp(name, "password_required") == 0)
 			result.password_required = defGetBoolean(option);
+		else if (strcmp(name, "published") == 0)
+			result.published = defGetBoolean(option);
 		else if (is_among(option, LIBPQ_SERVER_OPTIONS LIBPQ_MAPPING_OPTIONS))
 			result.libpq = lappend(result.libpq, option);
 	}

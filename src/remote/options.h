@@ -30,6 +30,7 @@ typedef struct HwcRemoteOptions
 	double tuple_cost;
 	bool keep_connections;
 	bool password_required;
+	bool published; /* read the image that hwc_publish() made, not the table */
 } HwcRemoteOptions;
 
 /* Of two options with the same name, the later counts. */
