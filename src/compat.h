@@ -6,6 +6,7 @@
 #define HWC_COMPAT_H
 
 #include "nodes/tidbitmap.h"
+#include "utils/datetime.h"
 #include "utils/guc_tables.h"
 #include "utils/pg_locale.h"
 
@@ -121,6 +122,20 @@ hwc_bitmap_next(HwcBitmapIterator *iterator, BlockNumber *block, OffsetNumber *o
 		return -1;
 	memcpy(offsets, page->offsets, sizeof(OffsetNumber) * page->ntuples);
 	return page->ntuples;
+#endif
+}
+
+/* TZ, DTZ, DYNTZ or UNKNOWN_FIELD; -1 on an error. */
+static inline int
+hwc_decode_zone_abbreviation(char *name, int *offset, pg_tz **zone)
+{
+#if PG_VERSION_NUM >= 160000
+	DateTimeErrorExtra extra;
+	int kind;
+
+	return DecodeTimezoneAbbrev(0, name, &kind, offset, zone, &extra) == 0 ? kind : -1;
+#else
+	return DecodeTimezoneAbbrev(0, name, offset, zone);
 #endif
 }
 

@@ -3,9 +3,9 @@
  *	  Expressions over batches.
  *
  * Any expression that core can evaluate compiles.  Functions with a kernel run
- * on whole columns, other functions are called once per row, and the remaining
- * node types go through core's evaluator.  A kernel never raises an error: it
- * declines the batch, and core's function then gets each row, which makes the
+ * on whole columns, other functions are called once per row or per distinct input,
+ * and the remaining node types go through core's evaluator.  A kernel never raises
+ * an error: it declines rows, and core's function then gets them, which makes the
  * results and the errors core's own.
  *
  * Core evaluates a row only when it is asked for.  To work ahead of that, a

@@ -7,6 +7,7 @@
  */
 #include "postgres.h"
 
+#include "access/transam.h"
 #include "catalog/pg_type.h"
 #include "executor/executor.h"
 #include "miscadmin.h"
@@ -14,6 +15,7 @@
 #include "nodes/nodeFuncs.h"
 #include "optimizer/clauses.h"
 #include "optimizer/optimizer.h"
+#include "pgstat.h"
 #include "utils/lsyscache.h"
 
 #include "batch/expr_tree.h"
@@ -173,6 +175,8 @@ shape_of(Expr *expr, bool hoist_stable)
 			return (Shape){HWC_EXPR_COALESCE, ((CoalesceExpr *) expr)->args};
 		case T_NullIfExpr:
 			return nullif_shape((NullIfExpr *) expr);
+		case T_CoerceViaIO:
+			return (Shape){HWC_EXPR_CONVERT, list_make1(((CoerceViaIO *) expr)->arg)};
 		default:
 			return (Shape){HWC_EXPR_CORE};
 	}
@@ -181,10 +185,13 @@ shape_of(Expr *expr, bool hoist_stable)
 static bool
 shape_can_speculate(const Shape *shape)
 {
-	if (shape->kind == HWC_EXPR_CALL)
-		return hwc_function_lookup(shape->function, shape->collation) != NULL ||
-			   hwc_function_is_harmless(shape->function, shape->collation, shape->args);
-	return shape->kind != HWC_EXPR_CORE;
+	const HwcFunction *known;
+
+	if (shape->kind != HWC_EXPR_CALL)
+		return shape->kind != HWC_EXPR_CORE && shape->kind != HWC_EXPR_CONVERT;
+	known = hwc_function_lookup(shape->function, shape->collation);
+	return (known && known->kernel) ||
+		   hwc_function_is_harmless(shape->function, shape->collation, shape->args);
 }
 
 bool
@@ -234,6 +241,8 @@ hwc_program_rescan(HwcProgram *program)
 		if (!IsA(expr->source, Const) &&
 			!(expr->kind == HWC_EXPR_IN && IsA(expr->args[1]->source, Const)))
 			expr->known = false;
+		if (expr->memo)
+			hwc_memo_reset(expr->memo);
 	}
 }
 
@@ -248,25 +257,38 @@ typedef struct ColumnSearch
 {
 	const HwcProgram *program;
 	Bitmapset *columns;
+	List *vars; /* one for each */
 } ColumnSearch;
 
 static bool
 collect_columns(Node *node, ColumnSearch *search)
 {
+	int column;
+
 	if (node == NULL)
 		return false;
-	if (IsA(node, Var))
-		search->columns = bms_add_member(search->columns, column_of(search->program, (Var *) node));
-	return expression_tree_walker(node, collect_columns, search);
+	if (!IsA(node, Var))
+		return expression_tree_walker(node, collect_columns, search);
+	column = column_of(search->program, (Var *) node);
+	if (!bms_is_member(column, search->columns))
+		search->vars = lappend(search->vars, node);
+	search->columns = bms_add_member(search->columns, column);
+	return false;
+}
+
+static ColumnSearch
+search_columns(const HwcProgram *program, Node *node)
+{
+	ColumnSearch search = {program};
+
+	collect_columns(node, &search);
+	return search;
 }
 
 Bitmapset *
 hwc_program_columns(const HwcProgram *program, Node *node)
 {
-	ColumnSearch search = {program};
-
-	collect_columns(node, &search);
-	return search.columns;
+	return search_columns(program, node).columns;
 }
 
 static TupleTableSlot *
@@ -289,7 +311,6 @@ prepare_for_core(HwcProgram *program, HwcExpr *expr)
 		econtext->ecxt_innertuple = null_slot(program, program->inner);
 	}
 	expr->state = ExecInitExpr(expr->source, program->parent);
-	expr->columns = hwc_program_columns(program, (Node *) expr->source);
 }
 
 static HwcScratch *
@@ -332,6 +353,60 @@ prepare_call(HwcExpr *expr, const Shape *shape)
 	InitFunctionCallInfoData(*expr->fcinfo, function, expr->nargs, shape->collation, NULL, NULL);
 	expr->kernel = hwc_function_lookup(shape->function, shape->collation);
 	expr->harmless = hwc_function_is_harmless(shape->function, shape->collation, shape->args);
+}
+
+static void
+prepare_conversion(HwcExpr *expr, const Shape *shape)
+{
+	Oid function;
+	bool is_varlena;
+
+	getTypeOutputInfo(exprType(linitial(shape->args)), &function, &is_varlena);
+	fmgr_info(function, &expr->output);
+	fmgr_info_set_expr((Node *) expr->source, &expr->output);
+	getTypeInputInfo(exprType((Node *) expr->source), &function, &expr->input_parameter);
+	fmgr_info(function, &expr->input);
+	fmgr_info_set_expr((Node *) expr->source, &expr->input);
+}
+
+/* A look-up takes about as long as a function that allocates or compares a short value. */
+static bool
+is_cheaper_than_memo(const HwcExpr *expr)
+{
+	if (expr->kind == HWC_EXPR_CONVERT)
+		return false;
+	if (expr->kind == HWC_EXPR_CORE)
+		return IsA(expr->source, MinMaxExpr) || IsA(expr->source, BooleanTest) ||
+			   IsA(expr->source, DistinctExpr) || IsA(expr->source, RowCompareExpr);
+	if (expr->fcinfo->flinfo->fn_oid >= FirstGenbkiObjectId)
+		return false;
+	for (int a = 0; a < expr->nargs; a++)
+		if (!expr->args[a]->type.by_value)
+			return false;
+	return expr->type.by_value && !contain_mutable_functions((Node *) expr->source);
+}
+
+static void
+prepare_memo(const HwcProgram *program, HwcExpr *expr)
+{
+	Node *source = (Node *) expr->source;
+	const FmgrInfo *function = expr->fcinfo ? expr->fcinfo->flinfo : NULL;
+	bool is_dear = function ? function->fn_oid >= FirstGenbkiObjectId : contain_subplans(source);
+	HwcType *inputs;
+
+	/* Most kernels decline only rare values.  Counted calls must all be made. */
+	if (is_cheaper_than_memo(expr) || (function && pgstat_track_functions > function->fn_stats) ||
+		(expr->kernel && expr->kernel->kernel && !(expr->kernel->flags & HWC_OFTEN_DECLINES)))
+		return;
+	if (contain_volatile_functions(source) ||
+		(!program->hoist_stable && (contain_mutable_functions(source) || contain_subplans(source))))
+		return;
+
+	inputs = palloc0(sizeof(HwcType) * expr->nargs);
+	for (int a = 0; a < expr->nargs; a++)
+		if (expr->args[a]->kind != HWC_EXPR_CONSTANT)
+			inputs[a] = expr->args[a]->type;
+	expr->memo = hwc_memo_create(inputs, expr->nargs, expr->type, is_dear ? 32 : 3);
 }
 
 static void
@@ -381,6 +456,8 @@ hwc_expr_compile(HwcProgram *program, Expr *source)
 		return expr;
 
 	shape = shape_of(source, program->hoist_stable);
+	if (shape.kind == HWC_EXPR_CORE)
+		shape.args = search_columns(program, (Node *) source).vars;
 	expr = palloc0(sizeof(HwcExpr));
 	expr->kind = shape.kind;
 	expr->source = source;
@@ -406,6 +483,11 @@ hwc_expr_compile(HwcProgram *program, Expr *source)
 		prepare_in_list(expr, &shape);
 	else if (shape.kind == HWC_EXPR_CORE)
 		prepare_for_core(program, expr);
+	else if (shape.kind == HWC_EXPR_CONVERT)
+		prepare_conversion(expr, &shape);
+	if (shape.kind == HWC_EXPR_CALL || shape.kind == HWC_EXPR_CORE ||
+		shape.kind == HWC_EXPR_CONVERT)
+		prepare_memo(program, expr);
 
 	program->expressions = lappend(program->expressions, expr);
 	return expr;

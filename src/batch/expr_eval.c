@@ -9,9 +9,7 @@
  */
 #include "postgres.h"
 
-#include "executor/executor.h"
 #include "miscadmin.h"
-#include "pgstat.h"
 
 #include "batch/decimal.h"
 #include "batch/expr_tree.h"
@@ -50,72 +48,6 @@ eval_datums(HwcExpr *expr, const HwcEval *eval)
 	return column;
 }
 
-/* The result is valid until the next call. */
-static Datum
-run_core(HwcExpr *expr, const HwcEval *eval, bool *isnull)
-{
-	ExprContext *econtext = eval->program->econtext;
-
-	ResetExprContext(econtext);
-	return ExecEvalExprSwitchContext(expr->state, econtext, isnull);
-}
-
-/* Equal values at different addresses count as different. */
-static bool
-has_same_inputs(const HwcExpr *expr, const HwcBatch *batch, int row, int other)
-{
-	for (int c = -1; (c = bms_next_member(expr->columns, c)) >= 0;)
-	{
-		const HwcColumn *column = &batch->columns[c];
-
-		if (hwc_is_null(column, row) || hwc_is_null(column, other) ||
-			column->values[row] != column->values[other])
-			return false;
-	}
-	return true;
-}
-
-static void
-eval_core(HwcExpr *expr, const HwcEval *eval, HwcColumn *result)
-{
-	const HwcProgram *program = eval->program;
-
-	*result = empty_result(eval);
-	for (int i = 0; i < eval->n; i++)
-	{
-		bool isnull;
-		Datum value;
-
-		CHECK_FOR_INTERRUPTS();
-
-		/* A join repeats a row for each of its matches, and a subquery on it is dear. */
-		if (i > 0 && program->hoist_stable && IsA(expr->source, SubPlan) &&
-			has_same_inputs(expr, eval->batch, eval->rows[i], eval->rows[i - 1]))
-		{
-			result->values[i] = result->values[i - 1];
-			if (result->nulls)
-				result->nulls[i] = result->nulls[i - 1];
-			continue;
-		}
-		for (int c = -1; (c = bms_next_member(expr->columns, c)) >= 0;)
-		{
-			const HwcColumn *column = &eval->batch->columns[c];
-			bool inner = c >= program->first_columns;
-			TupleTableSlot *slot =
-				inner ? program->econtext->ecxt_innertuple : program->econtext->ecxt_outertuple;
-			int attribute = inner ? c - program->first_columns : c;
-
-			slot->tts_values[attribute] = column->values[eval->rows[i]];
-			slot->tts_isnull[attribute] = hwc_is_null(column, eval->rows[i]);
-		}
-		value = run_core(expr, eval, &isnull);
-		if (isnull)
-			set_null(result, i, eval);
-		else
-			result->values[i] = hwc_value_import(value, expr->type, eval->scratch);
-	}
-}
-
 /* Is this a parameter whose value is there to be read? */
 static bool
 is_ready_parameter(const HwcExpr *expr, const HwcEval *eval)
@@ -140,7 +72,7 @@ eval_constant(HwcExpr *expr, const HwcEval *eval, HwcColumn *result)
 		if (eval->speculative && !is_ready_parameter(expr, eval))
 			return false;
 		hwc_scratch_reset(expr->memory);
-		constant->value = run_core(expr, eval, &constant->isnull);
+		constant->value = hwc_expr_run_core(expr, eval, &constant->isnull);
 		if (!constant->isnull)
 			constant->value = hwc_value_import(constant->value, expr->type, expr->memory);
 		expr->known = true;
@@ -157,116 +89,6 @@ eval_constant(HwcExpr *expr, const HwcEval *eval, HwcColumn *result)
 		*result->decimals = (HwcDecimals){.narrow = (int64 *) narrow.values, .scale = scale};
 	}
 	return true;
-}
-
-static bool *
-union_of_nulls(HwcColumn *const *args, int nargs, const HwcEval *eval)
-{
-	bool *nulls = NULL;
-
-	for (int a = 0; a < nargs; a++)
-	{
-		const bool *previous = nulls;
-		const bool *next = args[a]->nulls;
-
-		if (previous == NULL || next == NULL)
-		{
-			nulls = previous ? nulls : args[a]->nulls;
-			continue;
-		}
-		nulls = hwc_scratch_array(eval->scratch, bool, eval->n);
-		for (int i = 0, n = eval->n; i < n; i++)
-			nulls[i] = previous[i] | next[i];
-	}
-	return nulls;
-}
-
-static bool
-run_kernel(HwcExpr *expr, const HwcEval *eval, HwcColumn **args, HwcColumn *result)
-{
-	HwcCall call = {.n = eval->n,
-					.variant = expr->kernel->variant,
-					.result_length = expr->type.length,
-					.scratch = eval->scratch,
-					.result = result};
-
-	for (int a = 0; a < expr->nargs; a++)
-	{
-		call.args[a] = args[a];
-		call.constant[a] = expr->args[a]->kind == HWC_EXPR_CONSTANT;
-		call.arg_lengths[a] = expr->args[a]->type.length;
-	}
-	*result = empty_result(eval);
-	result->nulls = union_of_nulls(args, expr->nargs, eval);
-	return expr->kernel->kernel(&call);
-}
-
-static bool
-call_function(HwcExpr *expr, const HwcEval *eval, HwcColumn **args, HwcColumn *result)
-{
-	FunctionCallInfo fcinfo = expr->fcinfo;
-	bool tracked = pgstat_track_functions > fcinfo->flinfo->fn_stats;
-	MemoryContext caller = MemoryContextSwitchTo(eval->scratch->context);
-	int i;
-
-	*result = empty_result(eval);
-	for (i = 0; i < eval->n; i++)
-	{
-		PgStat_FunctionCallUsage usage;
-		bool any_null = false;
-		bool any_toasted = false;
-		Datum value;
-
-		CHECK_FOR_INTERRUPTS();
-		for (int a = 0; a < expr->nargs; a++)
-		{
-			NullableDatum arg = {args[a]->values[i], hwc_is_null(args[a], i)};
-
-			fcinfo->args[a] = arg;
-			any_null |= arg.isnull;
-			any_toasted |= eval->speculative && !arg.isnull && expr->args[a]->type.length == -1 &&
-						   hwc_is_toasted(arg.value);
-		}
-		if (any_null && fcinfo->flinfo->fn_strict)
-		{
-			set_null(result, i, eval);
-			continue;
-		}
-		if (any_toasted)
-			break;
-
-		fcinfo->isnull = false;
-		if (tracked)
-			pgstat_init_function_usage(fcinfo, &usage);
-		value = FunctionCallInvoke(fcinfo);
-		if (tracked)
-			pgstat_end_function_usage(&usage, true);
-
-		/* Copied, since a function may reuse the memory of its previous result. */
-		if (fcinfo->isnull)
-			set_null(result, i, eval);
-		else
-			result->values[i] = hwc_value_import(value, expr->type, eval->scratch);
-	}
-	MemoryContextSwitchTo(caller);
-	return i == eval->n;
-}
-
-static bool
-eval_call(HwcExpr *expr, const HwcEval *eval, HwcColumn *result)
-{
-	HwcColumn **args = hwc_scratch_array(eval->scratch, HwcColumn *, expr->nargs);
-
-	for (int a = 0; a < expr->nargs; a++)
-		if ((args[a] = hwc_expr_eval(expr->args[a], eval)) == NULL)
-			return false;
-	if (expr->kernel && run_kernel(expr, eval, args, result))
-		return true;
-	if (eval->speculative && !expr->harmless)
-		return false;
-	for (int a = 0; a < expr->nargs; a++)
-		hwc_column_materialize(args[a], eval->n, eval->scratch);
-	return call_function(expr, eval, args, result);
 }
 
 static OpenRows
@@ -461,7 +283,9 @@ eval_node(HwcExpr *expr, const HwcEval *eval, HwcColumn *result)
 		case HWC_EXPR_CONSTANT:
 			return eval_constant(expr, eval, result);
 		case HWC_EXPR_CALL:
-			return eval_call(expr, eval, result);
+		case HWC_EXPR_CONVERT:
+		case HWC_EXPR_CORE:
+			return hwc_expr_call(expr, eval, result);
 		case HWC_EXPR_AND:
 		case HWC_EXPR_OR:
 			return eval_and_or(expr, eval, result);
@@ -474,10 +298,6 @@ eval_node(HwcExpr *expr, const HwcEval *eval, HwcColumn *result)
 		case HWC_EXPR_IS_NULL:
 		case HWC_EXPR_NULLIF:
 			return eval_simple(expr, eval, result);
-		case HWC_EXPR_CORE:
-			if (!eval->speculative)
-				eval_core(expr, eval, result);
-			return !eval->speculative;
 	}
 	pg_unreachable();
 }

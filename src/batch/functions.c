@@ -17,9 +17,9 @@
 const HwcFunction *
 hwc_function_lookup(Oid function, Oid collation)
 {
-	static const HwcFunction *const tables[] = {hwc_integer_functions, hwc_numeric_functions,
-												hwc_text_functions, hwc_datetime_functions,
-												hwc_float_functions};
+	static const HwcFunction *const tables[] = {
+		hwc_integer_functions, hwc_numeric_functions, hwc_text_functions, hwc_datetime_functions,
+		hwc_float_functions,   hwc_case_functions,	  hwc_jsonb_functions};
 
 	for (Size t = 0; t < lengthof(tables); t++)
 		for (const HwcFunction *entry = tables[t]; OidIsValid(entry->oid); entry++)
@@ -64,6 +64,23 @@ hwc_function_check_rights(Oid function, Oid role)
 																	   : OBJECT_FUNCTION,
 					   get_func_name(function));
 	InvokeFunctionExecuteHook(function);
+}
+
+void
+hwc_result_set_null(HwcCall *call, int row)
+{
+	HwcColumn *result = call->result;
+
+	if (!call->owns_nulls)
+	{
+		bool *nulls = hwc_scratch_array(call->scratch, bool, call->n);
+
+		result->nulls =
+			result->nulls ? memcpy(nulls, result->nulls, call->n) : memset(nulls, false, call->n);
+		call->owns_nulls = true;
+	}
+	result->nulls[row] = true;
+	result->values[row] = (Datum) 0;
 }
 
 void

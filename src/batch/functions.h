@@ -5,6 +5,8 @@
 #ifndef HWC_FUNCTIONS_H
 #define HWC_FUNCTIONS_H
 
+#include "fmgr.h"
+
 #include "batch/batch.h"
 
 #define HWC_MAX_KERNEL_ARGS 3
@@ -21,6 +23,14 @@ typedef struct HwcCall
 
 	/* Comes with room for the values, and with the NULLs of all arguments. */
 	HwcColumn *result;
+	bool owns_nulls;
+
+	FunctionCallInfo function; /* core's, with the collation */
+	void **state;			   /* the kernel's own; NULL at first, and kept for the query */
+
+	/* See hwc_leave_to_core() */
+	HwcRowNumber *left;
+	int nleft;
 } HwcCall;
 
 /*
@@ -29,15 +39,19 @@ typedef struct HwcCall
  */
 typedef bool (*HwcKernel)(HwcCall *call);
 
-#define HWC_NEVER_RAISES 0x01 /* true of core's function, although it is not leakproof */
-#define HWC_BYTEWISE 0x02	  /* the kernel needs a deterministic collation */
+#define HWC_NEVER_RAISES 0x01	/* true of core's function, although it is not leakproof */
+#define HWC_BYTEWISE 0x02		/* the kernel needs a deterministic collation */
+#define HWC_OFTEN_DECLINES 0x04 /* so core's results are worth remembering */
 
 typedef struct HwcFunction
 {
 	Oid oid;
-	HwcKernel kernel;
+	HwcKernel kernel; /* may be NULL if there is a "coarsen" */
 	int variant;
 	int flags;
+
+	/* Optional: the first argument without what the result cannot show, or NULL if unknown. */
+	HwcColumn *(*coarsen)(HwcCall *call);
 } HwcFunction;
 
 #define HWC_COMPARISONS(prefix, suffix, kernel, variant, flags)                                    \
@@ -56,6 +70,8 @@ extern const HwcFunction hwc_float_functions[];
 extern const HwcFunction hwc_numeric_functions[];
 extern const HwcFunction hwc_datetime_functions[];
 extern const HwcFunction hwc_text_functions[];
+extern const HwcFunction hwc_case_functions[];
+extern const HwcFunction hwc_jsonb_functions[];
 
 static inline int64 *
 hwc_arg_ints(const HwcCall *call, int arg)
@@ -68,6 +84,17 @@ hwc_result_ints(const HwcCall *call)
 {
 	return (int64 *) call->result->values;
 }
+
+/* Declines one row, which then goes to core's function. */
+static inline void
+hwc_leave_to_core(HwcCall *call, int row)
+{
+	if (call->left == NULL)
+		call->left = hwc_scratch_array(call->scratch, HwcRowNumber, call->n);
+	call->left[call->nleft++] = (HwcRowNumber) row;
+}
+
+extern void hwc_result_set_null(HwcCall *call, int row);
 
 /* Turns the result into a narrow decimal column with the integers that it holds. */
 extern void hwc_result_is_decimal(HwcCall *call, int scale);

@@ -1,10 +1,8 @@
 /*
  * functions_datetime.c
- *	  Kernels for dates and timestamps: mixed comparisons, extract and date_trunc.
+ *	  Kernels for dates and timestamps: mixed comparisons, zones, extract and date_trunc.
  *
  * They cover the years 1 to 9999 and decline the rest, infinities included.
- * Time zone rules always come from core; a kernel only reuses core's answer for
- * as long as it is known to hold.
  */
 #include "postgres.h"
 
@@ -12,28 +10,23 @@
 #include "utils/datetime.h"
 #include "utils/fmgroids.h"
 
-#include "batch/functions.h"
+#include "batch/text.h"
+#include "batch/zone.h"
 #include "kernel/arith.h"
 
 /* 0001-01-03 and 9999-12-29, which leaves room for any zone's offset */
 #define FIRST_DAY (-730117)
 #define LAST_DAY 2921937
 
-#define UNIX_EPOCH_SECONDS ((int64) (POSTGRES_EPOCH_JDATE - UNIX_EPOCH_JDATE) * SECS_PER_DAY)
-
 /* Flags in a variant, whose low bits may hold an HwcComparison */
 #define COMPARISON_MASK 0x07
 #define FIRST_ZONED 0x10  /* the first of the dates or timestamps is a timestamptz */
 #define SECOND_ZONED 0x20 /* the second is */
 #define AS_FLOAT 0x40	  /* date_part instead of extract */
+#define NAMED_ZONE 0x80	  /* the last argument names the zone, instead of the session */
 
-static inline int64
-floor_divide(int64 value, int64 unit)
-{
-	return value / unit - (value % unit < 0);
-}
-
-/* An argument in microseconds, with 0 in rows whose result is NULL.  NULL if out of range. */
+/* An argument in microseconds, with a valid time where the result is NULL.  NULL if out of range.
+ */
 static int64 *
 arg_timestamps(const HwcCall *call, int arg)
 {
@@ -42,9 +35,12 @@ arg_timestamps(const HwcCall *call, int arg)
 	int64 *result = hwc_scratch_array(call->scratch, int64, call->n);
 	int64 min = 0;
 	int64 max = 0;
+	int first = 0;
 
+	while (first < call->n && hwc_is_null(call->result, first))
+		first++;
 	for (int i = 0; i < call->n; i++)
-		result[i] = hwc_is_null(call->result, i) ? 0 : values[i];
+		result[i] = first == call->n ? 0 : values[hwc_is_null(call->result, i) ? first : i];
 	hwc_extend_range(result, call->n, &min, &max);
 	if (min < FIRST_DAY * (USECS_PER_DAY / unit) || max > LAST_DAY * (USECS_PER_DAY / unit))
 		return NULL;
@@ -53,67 +49,22 @@ arg_timestamps(const HwcCall *call, int arg)
 	return result;
 }
 
-/* Converts instants to the session's wall clock, in place. */
-static bool
-to_local_time(int64 *times, int n)
+static pg_tz *
+arg_zone(const HwcCall *call, int arg)
 {
-	/* The offset holds from "since" up to "until", in Unix seconds. */
-	pg_time_t since = 0;
-	pg_time_t until = 0;
-	long offset = 0;
+	HwcText name;
 
-	for (int i = 0; i < n; i++)
-	{
-		pg_time_t second = floor_divide(times[i], USECS_PER_SEC) + UNIX_EPOCH_SECONDS;
-
-		if (second < since || second >= until)
-		{
-			struct pg_tm *local = pg_localtime(&second, session_timezone);
-			long before;
-			long after;
-			int before_dst;
-			int after_dst;
-			int found;
-
-			if (local == NULL)
-				return false;
-			offset = local->tm_gmtoff;
-			found = pg_next_dst_boundary(&second, &before, &before_dst, &until, &after, &after_dst,
-										 session_timezone);
-			since = second;
-			if (found < 0 || before != offset)
-				until = second;
-			else if (found == 0)
-				until = PG_INT64_MAX;
-		}
-		times[i] += offset * USECS_PER_SEC;
-	}
-	return true;
+	return hwc_constant_text(call, arg, &name) ? hwc_zone_named(name.data, name.size) : NULL;
 }
 
 static int64 *
-arg_local_times(const HwcCall *call, int arg)
+arg_local_times(const HwcCall *call, int arg, pg_tz *zone)
 {
-	int64 *times = arg_timestamps(call, arg);
+	int64 *times = zone ? arg_timestamps(call, arg) : NULL;
 
-	if (times && (call->variant & FIRST_ZONED) && !to_local_time(times, call->n))
+	if (times && (call->variant & FIRST_ZONED) && !hwc_zone_to_local(zone, times, call->n))
 		return NULL;
 	return times;
-}
-
-/* Converts wall clock times to instants, in place.  Equal neighbours are converted once. */
-static void
-to_instants(int64 *times, int n)
-{
-	int64 previous = PG_INT64_MIN;
-	int64 instant = 0;
-
-	for (int i = 0; i < n; i++)
-	{
-		if (times[i] != previous)
-			instant = timestamp2timestamptz_opt_overflow(previous = times[i], NULL);
-		times[i] = instant;
-	}
 }
 
 /* Compares dates with a constant midnight as dates; "date - interval" makes such constants. */
@@ -145,8 +96,9 @@ compare(HwcCall *call)
 	b = arg_timestamps(call, 1);
 	if (a == NULL || b == NULL)
 		return false;
-	if (call->variant & (FIRST_ZONED | SECOND_ZONED))
-		to_instants(call->variant & FIRST_ZONED ? b : a, call->n);
+	if ((call->variant & (FIRST_ZONED | SECOND_ZONED)) &&
+		!hwc_zone_to_instants(session_timezone, call->variant & FIRST_ZONED ? b : a, call->n))
+		return false;
 	hwc_compare(call->variant & COMPARISON_MASK, a, b, call->n, hwc_result_ints(call));
 	return true;
 }
@@ -155,17 +107,15 @@ compare(HwcCall *call)
 static int
 arg_unit(const HwcCall *call)
 {
-	const char *name = DatumGetPointer(call->args[0]->values[0]);
 	char lower[NAMEDATALEN];
-	Size size;
+	HwcText name;
 	int unit;
 
-	if (!call->constant[0] || hwc_is_null(call->args[0], 0) ||
-		hwc_is_toasted(PointerGetDatum(name)) || (size = VARSIZE_ANY_EXHDR(name)) >= NAMEDATALEN)
+	if (!hwc_constant_text(call, 0, &name) || name.size >= NAMEDATALEN)
 		return -1;
-	for (Size i = 0; i < size; i++)
-		lower[i] = (char) pg_ascii_tolower(VARDATA_ANY(name)[i]);
-	lower[size] = '\0';
+	for (Size i = 0; i < name.size; i++)
+		lower[i] = (char) pg_ascii_tolower(name.data[i]);
+	lower[name.size] = '\0';
 	if (DecodeUnits(0, lower, &unit) == UNITS)
 		return unit;
 	return DecodeSpecial(0, lower, &unit) == UNITS ? unit : -1;
@@ -182,7 +132,7 @@ typedef struct Day
 static inline void
 set_day(Day *day, int64 time)
 {
-	int64 number = floor_divide(time, USECS_PER_DAY);
+	int64 number = hwc_floor_divide(time, USECS_PER_DAY);
 
 	if (number != day->number)
 		j2date((int) number + POSTGRES_EPOCH_JDATE, &day->year, &day->month, &day->day);
@@ -200,7 +150,7 @@ extract(HwcCall *call)
 {
 	int unit = arg_unit(call);
 	bool has_time = call->arg_lengths[1] != sizeof(DateADT);
-	int64 *times = unit < 0 ? NULL : arg_local_times(call, 1);
+	int64 *times = unit < 0 ? NULL : arg_local_times(call, 1, session_timezone);
 	int64 *result = hwc_result_ints(call);
 	Day day = {PG_INT64_MIN};
 
@@ -266,7 +216,8 @@ static bool
 truncate_time(HwcCall *call)
 {
 	int unit = arg_unit(call);
-	int64 *times = unit < 0 ? NULL : arg_local_times(call, 1);
+	pg_tz *zone = call->variant & NAMED_ZONE ? arg_zone(call, 2) : session_timezone;
+	int64 *times = unit < 0 ? NULL : arg_local_times(call, 1, zone);
 
 	if (times == NULL)
 		return false;
@@ -277,12 +228,12 @@ truncate_time(HwcCall *call)
 
 		/* Below a day core keeps the zone's offset, even across a change of it. */
 		for (int i = 0; i < call->n; i++)
-			times[i] = hwc_arg_ints(call, 1)[i] - (times[i] - floor_divide(times[i], size) * size);
+			times[i] =
+				hwc_arg_ints(call, 1)[i] - (times[i] - hwc_floor_divide(times[i], size) * size);
 	}
-	else if (!truncate_to_days(times, call->n, unit))
+	else if (!truncate_to_days(times, call->n, unit) ||
+			 ((call->variant & FIRST_ZONED) && !hwc_zone_to_instants(zone, times, call->n)))
 		return false;
-	else if (call->variant & FIRST_ZONED)
-		to_instants(times, call->n);
 	call->result->values = (Datum *) times;
 	return true;
 }
@@ -290,15 +241,70 @@ truncate_time(HwcCall *call)
 static bool
 cast(HwcCall *call)
 {
-	int64 *times = arg_local_times(call, 0);
+	int64 *times = arg_local_times(call, 0, session_timezone);
 
 	if (times == NULL)
 		return false;
 	if (call->result_length == sizeof(DateADT))
 		for (int i = 0; i < call->n; i++)
-			times[i] = floor_divide(times[i], USECS_PER_DAY);
+			times[i] = hwc_floor_divide(times[i], USECS_PER_DAY);
 	call->result->values = (Datum *) times;
 	return true;
+}
+
+static bool
+cast_to_instants(HwcCall *call)
+{
+	int64 *times = arg_timestamps(call, 0);
+
+	call->result->values = (Datum *) times;
+	return times && hwc_zone_to_instants(session_timezone, times, call->n);
+}
+
+static bool
+at_time_zone(HwcCall *call)
+{
+	pg_tz *zone = arg_zone(call, 0);
+	int64 *times = arg_local_times(call, 1, zone);
+
+	call->result->values = (Datum *) times;
+	return times && ((call->variant & FIRST_ZONED) || hwc_zone_to_instants(zone, times, call->n));
+}
+
+/* Does the format have one of these patterns, in either case?  Quoted text counts too. */
+static bool
+mentions(HwcText format, const char *const *patterns)
+{
+	for (; *patterns; patterns++)
+		for (Size at = 0; at + strlen(*patterns) <= format.size; at++)
+			if (pg_strncasecmp(format.data + at, *patterns, strlen(*patterns)) == 0)
+				return true;
+	return false;
+}
+
+/* For to_char(): the day, hour or minute, if that is all that the format shows. */
+static HwcColumn *
+coarsen_time(HwcCall *call)
+{
+	static const char *const finer[] = {"SS", "MS", "US", "FF", "TZ", "OF", NULL};
+	static const char *const minutes[] = {"MI", NULL};
+	static const char *const hours[] = {"HH", "AM", "PM", "A.M", "P.M", NULL};
+	HwcColumn *result;
+	HwcText format;
+	int64 *times;
+	int64 unit;
+
+	if (!hwc_constant_text(call, 1, &format) || mentions(format, finer))
+		return call->args[0];
+	if ((times = arg_local_times(call, 0, session_timezone)) == NULL)
+		return NULL;
+	unit = mentions(format, minutes) ? USECS_PER_MINUTE
+									 : (mentions(format, hours) ? USECS_PER_HOUR : USECS_PER_DAY);
+	for (int i = 0; i < call->n; i++)
+		times[i] = hwc_floor_divide(times[i], unit);
+	result = hwc_scratch_array(call->scratch, HwcColumn, 1);
+	*result = (HwcColumn){(Datum *) times, call->args[0]->nulls};
+	return result;
 }
 
 /* date + integer, date - integer and date - date */
@@ -328,9 +334,17 @@ const HwcFunction hwc_datetime_functions[] = {
 	{F_DATE_PART_TEXT_TIMESTAMPTZ, extract, AS_FLOAT | FIRST_ZONED},
 	{F_DATE_TRUNC_TEXT_TIMESTAMP, truncate_time},
 	{F_DATE_TRUNC_TEXT_TIMESTAMPTZ, truncate_time, FIRST_ZONED},
+	{F_DATE_TRUNC_TEXT_TIMESTAMPTZ_TEXT, truncate_time, FIRST_ZONED | NAMED_ZONE,
+	 HWC_OFTEN_DECLINES},
+	{F_TIMEZONE_TEXT_TIMESTAMP, at_time_zone, 0, HWC_OFTEN_DECLINES},
+	{F_TIMEZONE_TEXT_TIMESTAMPTZ, at_time_zone, FIRST_ZONED, HWC_OFTEN_DECLINES},
+	{F_TO_CHAR_TIMESTAMP_TEXT, .coarsen = coarsen_time},
+	{F_TO_CHAR_TIMESTAMPTZ_TEXT, .variant = FIRST_ZONED, .coarsen = coarsen_time},
 	{F_TIMESTAMP_DATE, cast},
 	{F_TIMESTAMP_TIMESTAMPTZ, cast, FIRST_ZONED},
 	{F_DATE_TIMESTAMP, cast},
+	{F_TIMESTAMPTZ_DATE, cast_to_instants},
+	{F_TIMESTAMPTZ_TIMESTAMP, cast_to_instants},
 	{F_DATE_TIMESTAMPTZ, cast, FIRST_ZONED},
 	{F_DATE_PLI, date_arithmetic, HWC_ADD},
 	{F_DATE_MII, date_arithmetic, HWC_SUBTRACT},

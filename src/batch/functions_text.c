@@ -7,44 +7,16 @@
 #include "mb/pg_wchar.h"
 #include "utils/fmgroids.h"
 
-#include "batch/functions.h"
-#include "kernel/bytes.h"
+#include "batch/text.h"
 
-typedef struct Text
-{
-	const char *data;
-	Size size;
-} Text;
-
-static inline bool
-read_text(const HwcCall *call, int arg, int row, Text *text)
-{
-	const char *value = DatumGetPointer(call->args[arg]->values[row]);
-
-	if (unlikely(hwc_is_toasted(PointerGetDatum(value))))
-		return false;
-	*text = (Text){VARDATA_ANY(value), VARSIZE_ANY_EXHDR(value)};
-	return true;
-}
-
-static inline Text
-without_padding(Text text)
+static inline HwcText
+without_padding(HwcText text)
 {
 	while (text.size >= 8 && memcmp(text.data + text.size - 8, "        ", 8) == 0)
 		text.size -= 8;
 	while (text.size > 0 && text.data[text.size - 1] == ' ')
 		text.size--;
 	return text;
-}
-
-static Datum
-make_text(const HwcCall *call, Text text)
-{
-	char *result = hwc_scratch_alloc(call->scratch, VARHDRSZ + text.size);
-
-	SET_VARSIZE(result, VARHDRSZ + text.size);
-	hwc_copy_bytes(VARDATA(result), text.data, text.size);
-	return PointerGetDatum(result);
 }
 
 #define NEGATED 0x01
@@ -55,8 +27,8 @@ strings_equal(HwcCall *call)
 {
 	bool padded = call->variant & PADDED;
 	bool need_right = true;
-	Text a;
-	Text b = {0};
+	HwcText a;
+	HwcText b = {0};
 
 	for (int i = 0; i < call->n; i++)
 	{
@@ -64,7 +36,7 @@ strings_equal(HwcCall *call)
 
 		if (hwc_is_null(call->result, i))
 			continue;
-		if (!read_text(call, 0, i, &a) || (need_right && !read_text(call, 1, i, &b)))
+		if (!hwc_arg_text(call, 0, i, &a) || (need_right && !hwc_arg_text(call, 1, i, &b)))
 			return false;
 		if (padded && need_right)
 			b = without_padding(b);
@@ -79,27 +51,20 @@ strings_equal(HwcCall *call)
 	return true;
 }
 
-/* A LIKE pattern: the literals between its percent signs. */
-typedef struct Pattern
-{
-	int nliterals;
-	Text *literals;
-} Pattern;
-
-static bool
-parse_pattern(Text source, Pattern *pattern, HwcScratch *scratch)
+bool
+hwc_pattern_parse(HwcText source, HwcPattern *pattern, HwcScratch *scratch)
 {
 	char *next = hwc_scratch_alloc(scratch, source.size);
-	Text *literal = pattern->literals = hwc_scratch_array(scratch, Text, source.size + 1);
+	HwcText *literal = pattern->literals = hwc_scratch_array(scratch, HwcText, source.size + 1);
 
-	*literal = (Text){next, 0};
+	*literal = (HwcText){next, 0};
 	for (Size i = 0; i < source.size; i++)
 	{
 		if (source.data[i] == '_')
 			return false;
 		if (source.data[i] == '%')
 		{
-			*++literal = (Text){next, 0};
+			*++literal = (HwcText){next, 0};
 			continue;
 		}
 		if (source.data[i] == '\\' && ++i == source.size)
@@ -108,35 +73,6 @@ parse_pattern(Text source, Pattern *pattern, HwcScratch *scratch)
 		literal->size++;
 	}
 	pattern->nliterals = literal - pattern->literals + 1;
-	return true;
-}
-
-static inline bool
-matches(Text text, const Pattern *pattern)
-{
-	Text first = pattern->literals[0];
-	Text last = pattern->literals[pattern->nliterals - 1];
-	const char *at = text.data + first.size;
-	const char *end;
-
-	if (pattern->nliterals == 1)
-		return text.size == first.size && hwc_bytes_equal(text.data, first.data, first.size);
-	if (text.size < first.size + last.size)
-		return false;
-	end = text.data + text.size - last.size;
-	if (!hwc_bytes_equal(text.data, first.data, first.size) ||
-		!hwc_bytes_equal(end, last.data, last.size))
-		return false;
-
-	for (int l = 1; l < pattern->nliterals - 1; l++)
-	{
-		Text literal = pattern->literals[l];
-
-		at = hwc_find_bytes(at, end - at, literal.data, literal.size);
-		if (at == NULL)
-			return false;
-		at += literal.size;
-	}
 	return true;
 }
 
@@ -152,47 +88,43 @@ bytes_match_characters(void)
 static bool
 like(HwcCall *call)
 {
-	Pattern pattern;
-	Text text;
+	HwcPattern pattern;
+	HwcText text;
 
-	if (!call->constant[1] || hwc_is_null(call->args[1], 0) || !bytes_match_characters() ||
-		!read_text(call, 1, 0, &text) || text.size > MAX_PATTERN_BYTES ||
-		!parse_pattern(text, &pattern, call->scratch))
+	if (!bytes_match_characters() || !hwc_constant_text(call, 1, &text) ||
+		text.size > MAX_PATTERN_BYTES || !hwc_pattern_parse(text, &pattern, call->scratch))
 		return false;
 
 	for (int i = 0; i < call->n; i++)
 	{
 		if (hwc_is_null(call->result, i))
 			continue;
-		if (!read_text(call, 0, i, &text))
+		if (!hwc_arg_text(call, 0, i, &text))
 			return false;
-		call->result->values[i] = matches(text, &pattern) ^ (call->variant & NEGATED);
+		call->result->values[i] = hwc_pattern_matches(&pattern, text) ^ (call->variant & NEGATED);
 	}
 	return true;
 }
 
-/* Longer strings are left to core, where the stage keeps count of their memory. */
-#define MAX_COPIED_BYTES 1024
-
 static bool
 char_to_text(HwcCall *call)
 {
-	Text text;
+	HwcText text;
 
 	for (int i = 0; i < call->n; i++)
 	{
 		if (hwc_is_null(call->result, i))
 			continue;
-		if (!read_text(call, 0, i, &text) || text.size > MAX_COPIED_BYTES)
+		if (!hwc_arg_text(call, 0, i, &text) || text.size > HWC_MAX_COPIED_BYTES)
 			return false;
-		call->result->values[i] = make_text(call, without_padding(text));
+		call->result->values[i] = hwc_make_text(call, without_padding(text));
 	}
 	return true;
 }
 
 /* Where the character after the first n starts. */
 static inline Size
-skip_characters(Text text, int64 n, bool utf8)
+skip_characters(HwcText text, int64 n, bool utf8)
 {
 	Size at = 0;
 
@@ -209,7 +141,7 @@ static bool
 substring(HwcCall *call)
 {
 	bool utf8 = GetDatabaseEncoding() == PG_UTF8;
-	Text text;
+	HwcText text;
 
 	if (!bytes_match_characters())
 		return false;
@@ -221,14 +153,14 @@ substring(HwcCall *call)
 
 		if (hwc_is_null(call->result, i))
 			continue;
-		if (!read_text(call, 0, i, &text) || start < 1 || length < 0)
+		if (!hwc_arg_text(call, 0, i, &text) || start < 1 || length < 0)
 			return false;
 		skipped = skip_characters(text, start - 1, utf8);
-		text = (Text){text.data + skipped, text.size - skipped};
+		text = (HwcText){text.data + skipped, text.size - skipped};
 		text.size = skip_characters(text, length, utf8);
-		if (text.size > MAX_COPIED_BYTES)
+		if (text.size > HWC_MAX_COPIED_BYTES)
 			return false;
-		call->result->values[i] = make_text(call, text);
+		call->result->values[i] = hwc_make_text(call, text);
 	}
 	return true;
 }

@@ -1,0 +1,30 @@
+/*
+ * memo.h
+ *	  Remembers an expression's result for each input that it has seen lately.
+ *
+ * Inputs count as equal only if their bytes are.  A memo starts small, is emptied
+ * whenever it is full, and pauses where inputs seldom repeat.
+ */
+#ifndef HWC_MEMO_H
+#define HWC_MEMO_H
+
+#include "batch/batch.h"
+
+typedef struct HwcMemo HwcMemo;
+
+/*
+ * In the current memory context.  An input whose type has length 0 is the same in
+ * every row.  The memo is worth keeping if one look-up in "break_even" succeeds.
+ */
+extern HwcMemo *hwc_memo_create(const HwcType *inputs, int ninputs, HwcType result, int break_even);
+
+/* A by-reference result is valid until the next call of hwc_memo_add(). */
+extern bool hwc_memo_find(HwcMemo *memo, HwcColumn *const *inputs, int row, NullableDatum *result);
+
+/* Gives the result for the inputs that have just not been found. */
+extern void hwc_memo_add(HwcMemo *memo, NullableDatum result);
+
+/* Forgets everything, and gives the memory back. */
+extern void hwc_memo_reset(HwcMemo *memo);
+
+#endif
