@@ -17,6 +17,7 @@ bool hwc_scan_enabled = true;
 bool hwc_join_enabled = true;
 bool hwc_sort_enabled = true;
 bool hwc_agg_enabled = true;
+bool hwc_window_enabled = true;
 bool hwc_index_enabled = true;
 bool hwc_replan_enabled = true;
 bool hwc_force = false;
@@ -52,6 +53,7 @@ REPLAN_ON_CHANGE(hwc_scan_enabled)
 REPLAN_ON_CHANGE(hwc_join_enabled)
 REPLAN_ON_CHANGE(hwc_sort_enabled)
 REPLAN_ON_CHANGE(hwc_agg_enabled)
+REPLAN_ON_CHANGE(hwc_window_enabled)
 REPLAN_ON_CHANGE(hwc_index_enabled)
 REPLAN_ON_CHANGE(hwc_replan_enabled)
 REPLAN_ON_CHANGE(hwc_force)
@@ -79,6 +81,7 @@ hwc_settings_init(void)
 	DEFINE_SWITCH("hwc.enable_join", hwc_join_enabled, "Enables HwcRadixJoin.");
 	DEFINE_SWITCH("hwc.enable_sort", hwc_sort_enabled, "Enables HwcSort.");
 	DEFINE_SWITCH("hwc.enable_agg", hwc_agg_enabled, "Enables HwcAgg.");
+	DEFINE_SWITCH("hwc.enable_window", hwc_window_enabled, "Enables HwcWindow.");
 	DEFINE_SWITCH("hwc.enable_index", hwc_index_enabled, "Enables hwc's operators on indexes.");
 	DEFINE_SWITCH("hwc.enable_replan", hwc_replan_enabled, "Lets hwc choose among several plans.");
 	DEFINE_SWITCH("hwc.force", hwc_force, "Takes every node that hwc can run, however small.");

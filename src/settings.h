@@ -20,6 +20,7 @@ extern bool hwc_scan_enabled;
 extern bool hwc_join_enabled;
 extern bool hwc_sort_enabled;
 extern bool hwc_agg_enabled;
+extern bool hwc_window_enabled;
 extern bool hwc_index_enabled;
 extern bool hwc_replan_enabled;
 extern bool hwc_force;

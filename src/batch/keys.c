@@ -67,22 +67,30 @@ hwc_key_kind(Oid equal_function, Oid collation)
 }
 
 void
-hwc_key_init(HwcKey *key, Oid equal_operator, Oid collation, Oid type, bool right_side)
+hwc_key_init_unhashed(HwcKey *key, Oid equal_operator, Oid collation, Oid type)
 {
 	Oid function = get_opcode(equal_operator);
-	Oid left_hash;
-	Oid right_hash;
 
 	*key = (HwcKey){hwc_key_kind(function, collation), get_typlen(type), collation};
 	if (key->kind != HWC_KEY_OTHER)
 		return;
-
-	if (!get_op_hash_functions(equal_operator, &left_hash, &right_hash))
-		elog(ERROR, "could not find hash function for hash operator %u", equal_operator);
-	fmgr_info(right_side ? right_hash : left_hash, &key->hash);
 	fmgr_info(function, &key->equal);
 	key->call_context =
 		AllocSetContextCreate(CurrentMemoryContext, "hwc key", ALLOCSET_START_SMALL_SIZES);
+}
+
+void
+hwc_key_init(HwcKey *key, Oid equal_operator, Oid collation, Oid type, bool right_side)
+{
+	Oid left_hash;
+	Oid right_hash;
+
+	hwc_key_init_unhashed(key, equal_operator, collation, type);
+	if (key->kind != HWC_KEY_OTHER)
+		return;
+	if (!get_op_hash_functions(equal_operator, &left_hash, &right_hash))
+		elog(ERROR, "could not find hash function for hash operator %u", equal_operator);
+	fmgr_info(right_side ? right_hash : left_hash, &key->hash);
 }
 
 static inline double

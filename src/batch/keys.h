@@ -37,6 +37,9 @@ typedef struct HwcKey
 } HwcKey;
 
 extern HwcKeyKind hwc_key_kind(Oid equal_function, Oid collation);
+
+/* For comparing alone: codes can be had only of integers and floats. */
+extern void hwc_key_init_unhashed(HwcKey *key, Oid equal_operator, Oid collation, Oid type);
 extern void hwc_key_init(HwcKey *key, Oid equal_operator, Oid collation, Oid type, bool right_side);
 
 /*

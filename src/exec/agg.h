@@ -5,7 +5,7 @@
 #ifndef HWC_AGG_H
 #define HWC_AGG_H
 
-#include "exec/node.h"
+#include "exec/aggrefs.h"
 
 /* The operator's items in custom_private */
 typedef enum HwcAggPrivate
@@ -24,8 +24,5 @@ typedef enum HwcAggExprs
 } HwcAggExprs;
 
 extern const HwcNodeMethods hwc_agg_methods;
-
-/* The Aggrefs in an expression or a list of them, in order and with repeats. */
-extern List *hwc_find_aggrefs(Node *node);
 
 #endif

@@ -66,27 +66,26 @@ prepare(HwcTransition *transition, Oid aggregate, Oid function, Expr *expr, int 
 }
 
 static FunctionCallInfo
-prepare_advance(HwcTransition *transition, Oid function, bool combining)
+prepare_advance(HwcTransition *transition, Oid function, Oid state_type, bool combining)
 {
 	Aggref *aggref = transition->aggref;
-	Oid types[FUNC_MAX_ARGS] = {aggref->aggtranstype};
+	Oid types[FUNC_MAX_ARGS] = {state_type};
 	int nargs = combining ? 1 : get_aggregate_argtypes(aggref, types);
 	Expr *expr;
 
-	build_aggregate_transfn_expr(types, nargs, 0, aggref->aggvariadic, aggref->aggtranstype,
+	build_aggregate_transfn_expr(types, nargs, 0, aggref->aggvariadic, state_type,
 								 aggref->inputcollid, function, InvalidOid, &expr, NULL);
 	return prepare(transition, aggref->aggfnoid, function, expr, nargs + 1);
 }
 
 static NullableDatum
-initial_value(HeapTuple aggregate, Oid type)
+initial_value(HeapTuple aggregate, AttrNumber attribute, Oid type)
 {
 	NullableDatum initial;
 	Oid input;
 	Oid parameter;
 
-	initial.value =
-		SysCacheGetAttr(AGGFNOID, aggregate, Anum_pg_aggregate_agginitval, &initial.isnull);
+	initial.value = SysCacheGetAttr(AGGFNOID, aggregate, attribute, &initial.isnull);
 	if (initial.isnull)
 		return initial;
 	getTypeInputInfo(type, &input, &parameter);
@@ -108,12 +107,12 @@ hwc_transition_init(HwcTransition *transition, Aggref *aggref, AggState *context
 	transition->combining = DO_AGGSPLIT_COMBINE(aggref->aggsplit);
 	transition->serial_function = form->aggserialfn;
 	transition->type = hwc_type(aggref->aggtranstype);
-	transition->initial = initial_value(tuple, aggref->aggtranstype);
+	transition->initial = initial_value(tuple, Anum_pg_aggregate_agginitval, aggref->aggtranstype);
 	transition->description = palloc0(sizeof(AggStatePerTransData));
 	transition->description->aggref = aggref;
 	transition->advance =
 		prepare_advance(transition, transition->combining ? form->aggcombinefn : form->aggtransfn,
-						transition->combining);
+						aggref->aggtranstype, transition->combining);
 
 	/* A kernel hands its state to core in serialised form. */
 	if (OidIsValid(form->aggdeserialfn) &&
@@ -123,9 +122,27 @@ hwc_transition_init(HwcTransition *transition, Aggref *aggref, AggState *context
 		transition->deserialize =
 			prepare(transition, aggref->aggfnoid, form->aggdeserialfn, expr, 2);
 		if (has_kernel)
-			transition->combine = prepare_advance(transition, form->aggcombinefn, true);
+			transition->combine =
+				prepare_advance(transition, form->aggcombinefn, aggref->aggtranstype, true);
 	}
 	ReleaseSysCache(tuple);
+}
+
+static FunctionCallInfo
+prepare_final(HwcTransition *transition, Aggref *aggref, Oid function, Oid state_type, bool extra)
+{
+	Oid types[FUNC_MAX_ARGS];
+	int ninputs = get_aggregate_argtypes(aggref, types);
+	int nargs = extra ? ninputs + 1 : 1;
+	FunctionCallInfo call;
+	Expr *expr;
+
+	build_aggregate_finalfn_expr(types, nargs, state_type, aggref->aggtype, aggref->inputcollid,
+								 function, &expr);
+	call = prepare(transition, aggref->aggfnoid, function, expr, nargs);
+	for (int a = 1; a < nargs; a++)
+		call->args[a].isnull = true;
+	return call;
 }
 
 void
@@ -140,21 +157,37 @@ hwc_agg_result_init(HwcAggResult *result, Aggref *aggref, HwcTransition *transit
 	transition->description->aggshared |= aggref != transition->aggref;
 
 	if (!DO_AGGSPLIT_SKIPFINAL(aggref->aggsplit) && OidIsValid(form->aggfinalfn))
-	{
-		Oid types[FUNC_MAX_ARGS];
-		int ninputs = get_aggregate_argtypes(aggref, types);
-		int nargs = form->aggfinalextra ? ninputs + 1 : 1;
-
-		build_aggregate_finalfn_expr(types, nargs, aggref->aggtranstype, aggref->aggtype,
-									 aggref->inputcollid, form->aggfinalfn, &expr);
-		result->function = prepare(transition, aggref->aggfnoid, form->aggfinalfn, expr, nargs);
-		for (int a = 1; a < nargs; a++)
-			result->function->args[a].isnull = true;
-	}
+		result->function = prepare_final(transition, aggref, form->aggfinalfn, aggref->aggtranstype,
+										 form->aggfinalextra);
 	else if (DO_AGGSPLIT_SERIALIZE(aggref->aggsplit) && aggref->aggtranstype == INTERNALOID)
 	{
 		build_aggregate_serialfn_expr(form->aggserialfn, &expr);
 		result->function = prepare(transition, aggref->aggfnoid, form->aggserialfn, expr, 1);
+	}
+	ReleaseSysCache(tuple);
+}
+
+void
+hwc_agg_use_moving_functions(HwcAggResult *result, HwcTransition *inverse)
+{
+	HwcTransition *transition = result->transition;
+	HeapTuple tuple = look_up(AGGFNOID, transition->aggref->aggfnoid);
+	Form_pg_aggregate form = (Form_pg_aggregate) GETSTRUCT(tuple);
+	Oid type = form->aggmtranstype;
+
+	if (OidIsValid(form->aggminvtransfn))
+	{
+		transition->kernel = &hwc_core_kernel;
+		transition->type = hwc_type(type);
+		transition->initial = initial_value(tuple, Anum_pg_aggregate_aggminitval, type);
+		transition->advance = prepare_advance(transition, form->aggmtransfn, type, false);
+		transition->deserialize = NULL;
+		*inverse = *transition;
+		inverse->advance = prepare_advance(transition, form->aggminvtransfn, type, false);
+		result->function = OidIsValid(form->aggmfinalfn)
+							   ? prepare_final(transition, transition->aggref, form->aggmfinalfn,
+											   type, form->aggmfinalextra)
+							   : NULL;
 	}
 	ReleaseSysCache(tuple);
 }

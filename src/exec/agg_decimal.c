@@ -219,7 +219,9 @@ static NullableDatum export(HwcTransition *transition, void *memory, HwcScratch 
 		state->rest->value =
 			hwc_core_call(transition, transition->combine, (NullableDatum){state->rest->value})
 				.value;
-		state->count = 0;
+		state->sum = state->count = state->scale = 0;
+		if (transition->variant & HWC_DECIMAL_SQUARES)
+			state->squares = 0;
 	}
 	return (NullableDatum){state->rest->value};
 }

@@ -11,108 +11,27 @@
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
-#include "optimizer/clauses.h"
-#include "optimizer/optimizer.h"
 #include "utils/lsyscache.h"
 
 #include "batch/functions.h"
 #include "exec/agg_node.h"
 
-static bool
-collect_aggrefs(Node *node, List **aggrefs)
-{
-	if (node == NULL)
-		return false;
-	if (!IsA(node, Aggref))
-		return expression_tree_walker(node, collect_aggrefs, aggrefs);
-	*aggrefs = lappend(*aggrefs, node);
-	return false;
-}
-
-List *
-hwc_find_aggrefs(Node *node)
-{
-	List *aggrefs = NIL;
-
-	collect_aggrefs(node, &aggrefs);
-	return aggrefs;
-}
-
-/* The planner gives equal aggregates the same number. */
-static int
-result_of(const HwcAgg *agg, const Aggref *aggref)
-{
-	ListCell *cell;
-
-	foreach(cell, agg->aggrefs)
-		if (lfirst_node(Aggref, cell)->aggno == aggref->aggno)
-			return foreach_current_index(cell);
-	return -1;
-}
-
-static Node *
-refer_to_results(Node *node, HwcNode *agg)
-{
-	const Aggref *aggref = (const Aggref *) node;
-
-	if (node == NULL)
-		return NULL;
-	if (!IsA(node, Aggref))
-		return expression_tree_mutator(node, refer_to_results, agg);
-	return (Node *) makeVar(OUTER_VAR,
-							((HwcAgg *) agg)->child_columns + result_of((HwcAgg *) agg, aggref) + 1,
-							aggref->aggtype, -1, aggref->aggcollid, 0);
-}
-
-static int
-add_input(HwcAgg *agg, Expr *expr)
-{
-	ListCell *cell;
-
-	if (!contain_volatile_functions((Node *) expr) && !contain_subplans((Node *) expr))
-		foreach(cell, agg->input_exprs)
-			if (equal(lfirst(cell), expr))
-				return foreach_current_index(cell);
-	agg->input_exprs = lappend(agg->input_exprs, expr);
-	return list_length(agg->input_exprs) - 1;
-}
-
-/* CASE WHEN filter THEN expr END: the argument is not evaluated for a row that is filtered out. */
-static Expr *
-filtered(Expr *expr, Expr *filter)
-{
-	CaseExpr *result = makeNode(CaseExpr);
-	CaseWhen *when = makeNode(CaseWhen);
-
-	if (filter == NULL)
-		return expr;
-	when->expr = filter;
-	when->result = expr;
-	result->casetype = exprType((Node *) expr);
-	result->casecollid = exprCollation((Node *) expr);
-	result->args = list_make1(when);
-	result->defresult = (Expr *) makeNullConst(result->casetype, -1, result->casecollid);
-	return (Expr *) result;
-}
-
 static void
 add_arguments(HwcAgg *agg, HwcTransition *transition)
 {
 	Aggref *aggref = transition->aggref;
-	Expr *filter = transition->combining ? NULL : aggref->aggfilter;
-	List *args = aggref->args;
+	List *args = hwc_filtered_arguments(aggref);
 	ListCell *cell;
 
 	/* Kernels pass over NULLs, so they need no other sign of the filter. */
-	if (filter && transition->kernel == &hwc_core_kernel)
-		transition->filter = add_input(agg, filter);
-	else if (filter && args == NIL)
-		args = list_make1(makeTargetEntry((Expr *) makeBoolConst(true, false), 1, NULL, false));
-
+	if (aggref->aggfilter && !transition->combining && transition->kernel == &hwc_core_kernel)
+	{
+		transition->filter = hwc_add_input(&agg->input_exprs, aggref->aggfilter);
+		args = list_truncate(args, list_length(aggref->args));
+	}
 	transition->args = palloc(sizeof(int) * list_length(args));
 	foreach(cell, args)
-		transition->args[transition->nargs++] =
-			add_input(agg, filtered(lfirst_node(TargetEntry, cell)->expr, filter));
+		transition->args[transition->nargs++] = hwc_add_input(&agg->input_exprs, lfirst(cell));
 }
 
 static void
@@ -190,8 +109,7 @@ init_aggregates(HwcAgg *agg)
 static void
 add_kept_columns(HwcAgg *agg, const HwcProgram *program, TupleDesc child)
 {
-	Node *output = refer_to_results((Node *) hwc_node_output_exprs(&agg->node), &agg->node);
-	Bitmapset *columns = hwc_program_columns(program, output);
+	Bitmapset *columns = hwc_carried_columns(&agg->node, program);
 	ListCell *cell;
 
 	agg->input_of = palloc(sizeof(int) * child->natts);
@@ -204,13 +122,13 @@ add_kept_columns(HwcAgg *agg, const HwcProgram *program, TupleDesc child)
 		agg->input_of[column] = foreach_current_index(cell);
 		columns = bms_del_member(columns, column);
 	}
-	for (int c = -1; (c = bms_next_member(columns, c)) >= 0 && c < child->natts;)
+	for (int c = -1; (c = bms_next_member(columns, c)) >= 0;)
 	{
 		Form_pg_attribute attribute = TupleDescAttr(child, c);
 
-		agg->input_of[c] =
-			add_input(agg, (Expr *) makeVar(OUTER_VAR, c + 1, attribute->atttypid,
-											attribute->atttypmod, attribute->attcollation, 0));
+		agg->input_of[c] = hwc_add_input(
+			&agg->input_exprs, (Expr *) makeVar(OUTER_VAR, c + 1, attribute->atttypid,
+												attribute->atttypmod, attribute->attcollation, 0));
 	}
 }
 
@@ -240,20 +158,6 @@ init_groups(HwcAgg *agg, int nkept, Size limit)
 	agg->grouper.state_memory = agg->context->curaggcontext->ecxt_per_tuple_memory;
 }
 
-static TupleDesc
-describe_groups(const HwcAgg *agg, TupleDesc child)
-{
-	TupleDesc desc = CreateTemplateTupleDesc(child->natts + list_length(agg->aggrefs));
-	ListCell *cell;
-
-	for (int a = 1; a <= child->natts; a++)
-		TupleDescCopyEntry(desc, a, child, a);
-	foreach(cell, agg->aggrefs)
-		TupleDescInitEntry(desc, child->natts + foreach_current_index(cell) + 1, NULL,
-						   lfirst_node(Aggref, cell)->aggtype, -1, 0);
-	return desc;
-}
-
 void
 hwc_agg_begin(HwcNode *node, int eflags)
 {
@@ -268,11 +172,9 @@ hwc_agg_begin(HwcNode *node, int eflags)
 	outerPlanState(node) = child;
 	agg->child_columns = desc->natts;
 	agg->context = hwc_agg_context_create(node->css.ss.ps.state);
-	foreach(cell, hwc_find_aggrefs((Node *) hwc_node_output_exprs(node)))
-		if (result_of(agg, lfirst(cell)) < 0)
-			agg->aggrefs = lappend(agg->aggrefs, lfirst(cell));
+	agg->aggrefs = hwc_node_aggrefs(node);
 
-	program = hwc_node_program(node, describe_groups(agg, desc), NULL);
+	program = hwc_results_program(node);
 	add_kept_columns(agg, program, desc);
 	nkept = list_length(agg->input_exprs);
 	init_aggregates(agg);
@@ -288,7 +190,7 @@ hwc_agg_begin(HwcNode *node, int eflags)
 
 	hwc_input_init(&agg->input, node, child, NIL, agg->input_exprs);
 	agg->input.stage.keep_decimals = true;
-	hwc_node_init_output(node, program, refer_to_results);
+	hwc_node_init_output(node, program, hwc_refer_to_results);
 
 	agg->output.agg = agg;
 	agg->output.batch.load = hwc_agg_load_column;

@@ -127,6 +127,12 @@ extern AggState *hwc_agg_context_create(EState *estate);
 extern void hwc_transition_init(HwcTransition *transition, Aggref *aggref, AggState *context);
 extern void hwc_agg_result_init(HwcAggResult *result, Aggref *aggref, HwcTransition *transition);
 
+/*
+ * If the aggregate has moving functions, makes the result and its transition use them.
+ * "inverse" then takes rows out of the same state.
+ */
+extern void hwc_agg_use_moving_functions(HwcAggResult *result, HwcTransition *inverse);
+
 /* Calls the transition function on the arguments that are in transition->advance. */
 extern void hwc_core_advance(HwcTransition *transition, HwcCoreState *state);
 

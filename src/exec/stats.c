@@ -17,7 +17,8 @@ PG_FUNCTION_INFO_V1(hwc_stats);
 Datum
 hwc_stats(PG_FUNCTION_ARGS)
 {
-	static const char *const names[HWC_NUM_OPERATORS] = {"scan", "join", "sort", "agg", "remote"};
+	static const char *const names[HWC_NUM_OPERATORS] = {"scan", "join",   "sort",
+														 "agg",	 "remote", "window"};
 	ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
 
 	InitMaterializedSRF(fcinfo, 0);

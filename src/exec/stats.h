@@ -12,6 +12,7 @@ typedef enum HwcOperator
 	HWC_OP_SORT,
 	HWC_OP_AGG,
 	HWC_OP_REMOTE,
+	HWC_OP_WINDOW,
 	HWC_NUM_OPERATORS
 } HwcOperator;
 

@@ -11,6 +11,7 @@
 #include "batch/decimal.h"
 #include "batch/functions.h"
 #include "exec/agg_state.h"
+#include "exec/window.h"
 #include "plan/harm.h"
 #include "plan/inspect.h"
 
@@ -28,7 +29,8 @@ is_harmless_like(const OpExpr *op)
 	const char *text;
 
 	if ((op->opfuncid != F_TEXTLIKE && op->opfuncid != F_TEXTNLIKE &&
-		 op->opfuncid != F_BPCHARLIKE && op->opfuncid != F_BPCHARNLIKE) ||
+		 op->opfuncid != F_BPCHARLIKE && op->opfuncid != F_BPCHARNLIKE &&
+		 op->opfuncid != F_TEXTICLIKE && op->opfuncid != F_TEXTICNLIKE) ||
 		!IsA(pattern, Const) || pattern->constisnull ||
 		hwc_function_lookup(op->opfuncid, op->inputcollid) == NULL)
 		return false;
@@ -126,6 +128,15 @@ may_do_harm(Node *node, Trust *trust)
 			if (hwc_agg_order_matters((Aggref *) node))
 				return true;
 			break;
+		case T_WindowFunc:
+		{
+			WindowFunc *call = (WindowFunc *) node;
+
+			if (call->winagg ? hwc_agg_order_matters(&(Aggref){.aggfnoid = call->winfnoid})
+							 : !hwc_window_function_is_supported(call->winfnoid, call->args))
+				return true;
+			break;
+		}
 		case T_Param:
 			/* It may be an initplan that has not run yet. */
 			return ((Param *) node)->paramkind != PARAM_EXTERN && trust->statement == NULL &&
@@ -165,6 +176,24 @@ hwc_expr_is_harmless_given(Node *node, const Bitmapset *ready)
 	return !may_do_harm(node, &(Trust){ready});
 }
 
+static bool
+has_harmful_call(Node *node, void *context)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, WindowFunc))
+		return !hwc_expr_is_harmless(node);
+	return expression_tree_walker(node, has_harmful_call, context);
+}
+
+/* Adding an offset to a value can overflow. */
+bool
+hwc_window_is_harmless(const WindowAgg *window)
+{
+	return !OidIsValid(window->startInRangeFunc) && !OidIsValid(window->endInRangeFunc) &&
+		   !has_harmful_call((Node *) list_make2(window->plan.targetlist, window->plan.qual), NULL);
+}
+
 /*
  * "started" says that the node has returned a row and will not be rescanned, so
  * whatever it reads in advance has been read.  "ready" are the parameters that
@@ -196,6 +225,11 @@ is_harmless(Plan *plan, bool started, Bitmapset *ready)
 				ready = bms_add_member(bms_copy(ready), ((NestLoopParam *) lfirst(cell))->paramno);
 			return is_harmless(plan->lefttree, started, ready) &&
 				   is_harmless(plan->righttree, false, ready);
+		case T_WindowAgg:
+			return hwc_window_is_harmless((WindowAgg *) plan) &&
+				   is_harmless(plan->lefttree, started, ready);
+		case T_IncrementalSort:
+			return is_harmless(plan->lefttree, started, ready);
 		case T_Append:
 		case T_Hash:
 		case T_Material:

@@ -13,6 +13,9 @@ extern bool hwc_expr_is_harmless(Node *node);
 /* The same where these executor parameters have been set. */
 extern bool hwc_expr_is_harmless_given(Node *node, const Bitmapset *ready);
 
+/* Can the node's frames and functions be worked out ahead? */
+extern bool hwc_window_is_harmless(const WindowAgg *window);
+
 /* Once the plan has returned a row, is fetching more of them harmless too? */
 extern bool hwc_plan_is_harmless(Plan *plan);
 

@@ -86,6 +86,7 @@ hwc_may_give_batches(const Plan *plan)
 		case T_HashJoin:
 		case T_SeqScan:
 		case T_Sort:
+		case T_WindowAgg:
 			return true;
 		case T_BitmapHeapScan:
 		case T_IndexOnlyScan:

@@ -20,6 +20,7 @@
 #include "exec/project.h"
 #include "exec/scan.h"
 #include "exec/sort.h"
+#include "exec/window.h"
 #include "machine/clock.h"
 #include "plan/choose.h"
 #include "plan/inspect.h"
@@ -65,7 +66,13 @@ demand_on_child(const Plan *parent, const Plan *child, HwcDemand demand)
 		case T_Limit:
 			return ((const Limit *) parent)->limitCount ? HWC_DEMAND_SOME : demand;
 		case T_WindowAgg:
-			return ((const WindowAgg *) parent)->runCondition ? HWC_DEMAND_SOME : demand;
+		{
+			const WindowAgg *window = (const WindowAgg *) parent;
+
+			return window->runCondition && window->topWindow && window->partNumCols == 0
+					   ? HWC_DEMAND_SOME
+					   : demand;
+		}
 		case T_Append:
 		case T_Gather:
 		case T_GatherMerge:
@@ -152,6 +159,8 @@ replacement_for(Plan *plan, const HwcPlace *place)
 			return hwc_replace_join((HashJoin *) plan, place);
 		case T_Agg:
 			return hwc_replace_agg((Agg *) plan, place);
+		case T_WindowAgg:
+			return hwc_replace_window((WindowAgg *) plan, place);
 		case T_IndexScan:
 		case T_IndexOnlyScan:
 			return hwc_replace_index_scan(plan, place);
@@ -310,6 +319,7 @@ hwc_planner_init(void)
 	RegisterCustomScanMethods(&hwc_sort_methods.plan);
 	RegisterCustomScanMethods(&hwc_join_methods.plan);
 	RegisterCustomScanMethods(&hwc_agg_methods.plan);
+	RegisterCustomScanMethods(&hwc_window_methods.plan);
 	RegisterCustomScanMethods(&hwc_index_scan_methods.plan);
 	RegisterCustomScanMethods(&hwc_bitmap_scan_methods.plan);
 	RegisterCustomScanMethods(&hwc_index_join_methods.plan);

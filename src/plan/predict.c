@@ -18,6 +18,7 @@
 #include "exec/join.h"
 #include "exec/scan.h"
 #include "exec/sort.h"
+#include "exec/window.h"
 #include "machine/clock.h"
 #include "plan/inspect.h"
 #include "plan/predict_node.h"
@@ -306,6 +307,8 @@ formula_for_custom_scan(const CustomScan *scan)
 		return hwc_predict_batch_sort;
 	if (scan->methods == &hwc_agg_methods.plan)
 		return hwc_predict_batch_agg;
+	if (scan->methods == &hwc_window_methods.plan)
+		return hwc_predict_batch_window;
 	if (scan->methods == &hwc_index_scan_methods.plan)
 		return hwc_predict_batch_index_scan;
 	if (scan->methods == &hwc_bitmap_scan_methods.plan)

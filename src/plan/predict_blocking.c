@@ -1,6 +1,6 @@
 /*
  * predict_blocking.c
- *	  Formulas for nodes that keep rows: Materialize, sorts, aggregates and windows.
+ *	  Formulas for nodes that keep rows: Materialize, sorts and aggregates.
  */
 #include "postgres.h"
 
@@ -264,27 +264,4 @@ hwc_predict_batch_agg(HwcWork *work)
 	}
 	hwc_predict_aggregates(work, rows, groups);
 	hwc_predict_output(work, groups);
-}
-
-static bool
-evaluate_windows(Node *node, HwcWork *work)
-{
-	if (node == NULL)
-		return false;
-	if (!IsA(node, WindowFunc))
-		return expression_tree_walker(node, evaluate_windows, work);
-	hwc_formula_execute(work->formula, work->rows, "window steps", HWC_FIG_STORE_ROW);
-	hwc_predict_key(work, ((WindowFunc *) node)->wintype, work->rows);
-	hwc_predict_expression(work, (Node *) ((WindowFunc *) node)->args, work->rows);
-	return false;
-}
-
-void
-hwc_predict_window(HwcWork *work)
-{
-	double rows = hwc_predict_streaming_child(work);
-
-	hwc_formula_execute(work->formula, 2 * rows, "rows stored or read", HWC_FIG_STORE_ROW);
-	evaluate_windows((Node *) work->plan->targetlist, work);
-	hwc_predict_output(work, rows);
 }

@@ -157,5 +157,6 @@ extern void hwc_predict_batch_sort(HwcWork *work);
 extern void hwc_predict_agg(HwcWork *work);
 extern void hwc_predict_batch_agg(HwcWork *work);
 extern void hwc_predict_window(HwcWork *work);
+extern void hwc_predict_batch_window(HwcWork *work);
 
 #endif

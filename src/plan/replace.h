@@ -73,6 +73,10 @@ extern Plan *hwc_replace_projection(Plan *plan, const HwcPlace *place);
 extern Plan *hwc_replace_cte_scan(CteScan *scan, const HwcPlace *place);
 extern Plan *hwc_replace_sort(Sort *sort, const HwcPlace *place);
 extern Plan *hwc_replace_agg(Agg *agg, const HwcPlace *place);
+extern Plan *hwc_replace_window(WindowAgg *window, const HwcPlace *place);
+
+/* A window's run condition in terms of its functions; NIL if it keeps the rows that fail. */
+extern List *hwc_run_condition(const WindowAgg *window);
 
 /* The WITH queries whose scans hwc_replace_cte_scan() will take, and must be given. */
 extern Bitmapset *hwc_find_batched_ctes(const HwcPlace *root);

@@ -1,0 +1,167 @@
+/*
+ * aggrefs.c
+ *	  Gives the results of a node's Aggrefs columns of their own.
+ */
+#include "postgres.h"
+
+#include "executor/executor.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/clauses.h"
+#include "optimizer/optimizer.h"
+
+#include "exec/aggrefs.h"
+
+typedef struct Results
+{
+	int child_columns;
+	List *aggrefs;
+} Results;
+
+static bool
+collect_aggrefs(Node *node, List **aggrefs)
+{
+	if (node == NULL)
+		return false;
+	if (!IsA(node, Aggref))
+		return expression_tree_walker(node, collect_aggrefs, aggrefs);
+	*aggrefs = lappend(*aggrefs, node);
+	return false;
+}
+
+List *
+hwc_find_aggrefs(Node *node)
+{
+	List *aggrefs = NIL;
+
+	collect_aggrefs(node, &aggrefs);
+	return aggrefs;
+}
+
+/* The planner gives equal aggregates the same number. */
+static int
+position_of(const List *aggrefs, const Aggref *aggref)
+{
+	const ListCell *cell;
+
+	foreach(cell, aggrefs)
+		if (lfirst_node(Aggref, cell)->aggno == aggref->aggno)
+			return foreach_current_index(cell);
+	return -1;
+}
+
+List *
+hwc_node_aggrefs(HwcNode *node)
+{
+	const CustomScan *plan = hwc_node_plan(node);
+	List *aggrefs = NIL;
+	ListCell *cell;
+
+	foreach(cell, hwc_find_aggrefs((Node *) list_make2(
+					  list_nth(plan->custom_exprs, HWC_EXPRS_FILTER), plan->custom_scan_tlist)))
+		if (position_of(aggrefs, lfirst(cell)) < 0)
+			aggrefs = lappend(aggrefs, lfirst(cell));
+	return aggrefs;
+}
+
+HwcProgram *
+hwc_results_program(HwcNode *node)
+{
+	TupleDesc child = ExecGetResultType(outerPlanState(node));
+	List *aggrefs = hwc_node_aggrefs(node);
+	TupleDesc desc = CreateTemplateTupleDesc(child->natts + list_length(aggrefs));
+	ListCell *cell;
+
+	for (int a = 1; a <= child->natts; a++)
+		TupleDescCopyEntry(desc, a, child, a);
+	foreach(cell, aggrefs)
+		TupleDescInitEntry(desc, child->natts + foreach_current_index(cell) + 1, NULL,
+						   lfirst_node(Aggref, cell)->aggtype, -1, 0);
+	return hwc_node_program(node, desc, NULL);
+}
+
+static Node *
+refer_to_results(Node *node, Results *results)
+{
+	const Aggref *aggref = (const Aggref *) node;
+
+	if (node == NULL)
+		return NULL;
+	if (!IsA(node, Aggref))
+		return expression_tree_mutator(node, refer_to_results, results);
+	return (Node *) makeVar(OUTER_VAR,
+							results->child_columns + position_of(results->aggrefs, aggref) + 1,
+							aggref->aggtype, -1, aggref->aggcollid, 0);
+}
+
+static int
+count_child_columns(HwcNode *node)
+{
+	return list_length(outerPlan(hwc_node_plan(node))->targetlist);
+}
+
+Node *
+hwc_refer_to_results(Node *expr, HwcNode *node)
+{
+	Results results = {count_child_columns(node), hwc_node_aggrefs(node)};
+
+	return refer_to_results(expr, &results);
+}
+
+Bitmapset *
+hwc_carried_columns(HwcNode *node, const HwcProgram *program)
+{
+	Bitmapset *columns = hwc_program_columns(
+		program, hwc_refer_to_results((Node *) hwc_node_output_exprs(node), node));
+
+	for (int c = count_child_columns(node); c < program->first_columns; c++)
+		columns = bms_del_member(columns, c);
+	return columns;
+}
+
+int
+hwc_add_input(List **inputs, Expr *expr)
+{
+	ListCell *cell;
+
+	if (!contain_volatile_functions((Node *) expr) && !contain_subplans((Node *) expr))
+		foreach(cell, *inputs)
+			if (equal(lfirst(cell), expr))
+				return foreach_current_index(cell);
+	*inputs = lappend(*inputs, expr);
+	return list_length(*inputs) - 1;
+}
+
+/* CASE WHEN filter THEN expr END: the argument is not evaluated for a row that is filtered out. */
+static Expr *
+filtered(Expr *expr, Expr *filter)
+{
+	CaseExpr *result = makeNode(CaseExpr);
+	CaseWhen *when = makeNode(CaseWhen);
+
+	when->expr = filter;
+	when->result = expr;
+	result->casetype = exprType((Node *) expr);
+	result->casecollid = exprCollation((Node *) expr);
+	result->args = list_make1(when);
+	result->defresult = (Expr *) makeNullConst(result->casetype, -1, result->casecollid);
+	return (Expr *) result;
+}
+
+List *
+hwc_filtered_arguments(const Aggref *aggref)
+{
+	Expr *filter = DO_AGGSPLIT_COMBINE(aggref->aggsplit) ? NULL : aggref->aggfilter;
+	List *arguments = NIL;
+	ListCell *cell;
+
+	if (filter && aggref->args == NIL)
+		return list_make1(filtered((Expr *) makeBoolConst(true, false), filter));
+	foreach(cell, aggref->args)
+	{
+		Expr *argument = lfirst_node(TargetEntry, cell)->expr;
+
+		arguments = lappend(arguments, filter ? filtered(argument, filter) : argument);
+	}
+	return arguments;
+}

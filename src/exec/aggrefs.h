@@ -1,0 +1,31 @@
+/*
+ * aggrefs.h
+ *	  For nodes whose batches have the child's columns followed by the results of Aggrefs.
+ */
+#ifndef HWC_AGGREFS_H
+#define HWC_AGGREFS_H
+
+#include "exec/node.h"
+
+/* The Aggrefs in an expression or a list of them, in order and with repeats. */
+extern List *hwc_find_aggrefs(Node *node);
+
+/* Those of a node, one for each result. */
+extern List *hwc_node_aggrefs(HwcNode *node);
+
+/* A program over the node's batches.  The child must have been initialised. */
+extern HwcProgram *hwc_results_program(HwcNode *node);
+
+/* For hwc_node_init_output(): turns each Aggref into a Var. */
+extern Node *hwc_refer_to_results(Node *expr, HwcNode *node);
+
+/* The child's columns that the filter and the outputs read outside the Aggrefs. */
+extern Bitmapset *hwc_carried_columns(HwcNode *node, const HwcProgram *program);
+
+/* Appends an expression to a list, unless an equal one there will do.  Returns its position. */
+extern int hwc_add_input(List **inputs, Expr *expr);
+
+/* The arguments, which are NULL in rows that the FILTER rejects.  count(*) may gain one. */
+extern List *hwc_filtered_arguments(const Aggref *aggref);
+
+#endif

@@ -1,0 +1,40 @@
+/*
+ * window.h
+ *	  HwcWindow, which replaces WindowAgg.
+ *
+ * Its window functions stand in the plan as Aggrefs, since EXPLAIN can show a
+ * WindowFunc only below core's node.
+ */
+#ifndef HWC_WINDOW_H
+#define HWC_WINDOW_H
+
+#include "exec/node.h"
+
+/* The operator's items in custom_private */
+typedef enum HwcWindowPrivate
+{
+	HWC_WINDOW_OPERATORS,	   /* OidList: the keys' equality operators */
+	HWC_WINDOW_COLLATIONS,	   /* OidList */
+	HWC_WINDOW_PARTITION_KEYS, /* Integer: how many of the keys are not ORDER BY's */
+	HWC_WINDOW_FRAME,		   /* Integer: FRAMEOPTION_ flags */
+	HWC_WINDOW_HARMLESS,	   /* Boolean: may it work ahead of a lazy parent? */
+	HWC_WINDOW_IN_RANGE,   /* OidList: for RANGE offsets, the start's function, the end's, and their
+							  collation */
+	HWC_WINDOW_ASCENDING,  /* Boolean: and their key's order */
+	HWC_WINDOW_NULLS_FIRST /* Boolean */
+} HwcWindowPrivate;
+
+/* And in custom_exprs */
+typedef enum HwcWindowExprs
+{
+	HWC_WINDOW_KEYS,		 /* List of Var */
+	HWC_WINDOW_START_OFFSET, /* Const, or NULL */
+	HWC_WINDOW_END_OFFSET
+} HwcWindowExprs;
+
+extern const HwcNodeMethods hwc_window_methods;
+
+/* Is this one of core's own window functions, with constants where HwcWindow needs them? */
+extern bool hwc_window_function_is_supported(Oid function, List *args);
+
+#endif
