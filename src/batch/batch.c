@@ -8,7 +8,7 @@
 #include "catalog/pg_type.h"
 #include "utils/lsyscache.h"
 
-#include "batch/batch.h"
+#include "batch/decimal.h"
 
 #define COUNT4(n) (n), (n) + 1, (n) + 2, (n) + 3
 #define COUNT16(n) COUNT4(n), COUNT4((n) + 4), COUNT4((n) + 8), COUNT4((n) + 12)
@@ -67,6 +67,32 @@ hwc_value_import(Datum value, HwcType type, HwcScratch *scratch)
 	return PointerGetDatum(memcpy(hwc_scratch_alloc(scratch, size), DatumGetPointer(value), size));
 }
 
+/* For a column that has no other form */
+static HwcColumn
+gather_decimals(const HwcColumn *column, const HwcRowNumber *rows, int n, HwcScratch *scratch)
+{
+	HwcDecimals *decimals = hwc_scratch_array(scratch, HwcDecimals, 1);
+	HwcColumn integers = {(Datum *) column->decimals->narrow, column->nulls};
+
+	if (integers.values == NULL)
+	{
+		*decimals = (HwcDecimals){.wide = hwc_scratch_array(scratch, int128, n),
+								  .scales = hwc_scratch_array(scratch, uint8, n)};
+		integers.nulls = column->nulls ? hwc_scratch_array(scratch, bool, n) : NULL;
+		for (int i = 0; i < n; i++)
+		{
+			decimals->wide[i] = column->decimals->wide[rows[i]];
+			decimals->scales[i] = column->decimals->scales[rows[i]];
+			if (integers.nulls)
+				integers.nulls[i] = column->nulls[rows[i]];
+		}
+		return (HwcColumn){NULL, integers.nulls, decimals};
+	}
+	integers = hwc_column_gather(&integers, rows, n, scratch);
+	*decimals = (HwcDecimals){(int64 *) integers.values, column->decimals->scale};
+	return (HwcColumn){NULL, integers.nulls, decimals};
+}
+
 HwcColumn
 hwc_column_gather(const HwcColumn *column, const HwcRowNumber *rows, int n, HwcScratch *scratch)
 {
@@ -74,6 +100,8 @@ hwc_column_gather(const HwcColumn *column, const HwcRowNumber *rows, int n, HwcS
 	Datum *values;
 	bool *nulls = NULL;
 
+	if (unlikely(source == NULL && column->decimals))
+		return gather_decimals(column, rows, n, scratch);
 	if (hwc_rows_are_range(rows))
 		return (HwcColumn){column->values + rows[0],
 						   column->nulls ? column->nulls + rows[0] : NULL};

@@ -28,7 +28,10 @@ typedef struct HwcColumn
 	Datum *values; /* the value of a NULL is unspecified */
 	bool *nulls;   /* NULL if there are none */
 
-	/* A numeric column as integers, once someone has asked; see decimal.h. */
+	/*
+	 * A numeric column as integers, once someone has asked; see decimal.h.  A batch
+	 * that goes to an HwcStage may have this form alone.
+	 */
 	struct HwcDecimals *decimals;
 } HwcColumn;
 

@@ -140,7 +140,10 @@ apply_key_filter(HwcStage *stage, HwcEval *eval, HwcRowNumber *kept)
 	HwcColumn *keys = hwc_scratch_array(eval->scratch, HwcColumn, step->nexprs);
 
 	for (int k = 0; k < step->nexprs; k++)
+	{
 		keys[k] = *hwc_expr_eval(step->exprs[k], eval);
+		hwc_column_materialize(&keys[k], eval->n, eval->scratch);
+	}
 	narrow(eval, kept,
 		   hwc_key_filter_apply(stage->key_filter, keys, eval->rows, eval->n, kept, eval->scratch));
 }
@@ -254,7 +257,7 @@ limit_by_toast(const HwcStage *stage, int n)
 		const HwcColumn *column = &stage->source->columns[c];
 		Size bytes = 0;
 
-		for (int i = 0; i < n; i++)
+		for (int i = 0; column->values && i < n; i++)
 		{
 			int row = stage->pending[i];
 
