@@ -87,6 +87,31 @@ CREATE FOREIGN DATA WRAPPER hwc_fdw HANDLER hwc_fdw_handler VALIDATOR hwc_fdw_va
 
 COMMENT ON FOREIGN DATA WRAPPER hwc_fdw IS 'reads tables on another server that has hwc';
 
+CREATE FUNCTION hwc_publish(regclass) RETURNS void
+AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
+
+COMMENT ON FUNCTION hwc_publish(regclass)
+IS 'keep a snapshot of the table in shared memory, for hwc_fdw to read';
+REVOKE ALL ON FUNCTION hwc_publish(regclass) FROM PUBLIC;
+
+CREATE FUNCTION hwc_unpublish(regclass) RETURNS boolean
+AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
+
+COMMENT ON FUNCTION hwc_unpublish(regclass) IS 'remove the table''s snapshot; did it have one?';
+
+CREATE FUNCTION hwc_published_images(OUT relation regclass, OUT size bigint, OUT rows bigint,
+                                     OUT snapshot_time timestamptz)
+RETURNS SETOF record
+AS 'MODULE_PATHNAME' LANGUAGE C VOLATILE ROWS 10;
+
+COMMENT ON FUNCTION hwc_published_images() IS 'internal: the rows of hwc_published';
+
+CREATE VIEW hwc_published AS
+SELECT *, clock_timestamp() - snapshot_time AS age FROM hwc_published_images();
+
+COMMENT ON VIEW hwc_published IS 'this database''s published tables';
+GRANT SELECT ON hwc_published TO PUBLIC;
+
 -- What another server's hwc_fdw calls.  They run with the caller's rights.
 CREATE FUNCTION hwc_remote_version() RETURNS integer
 AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
@@ -106,6 +131,14 @@ CREATE FUNCTION hwc_remote_fetch(cursor integer, rows integer, bytes integer, re
 RETURNS bytea
 AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
 CREATE FUNCTION hwc_remote_close(cursor integer) RETURNS void
+AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
+CREATE FUNCTION hwc_remote_image_open(scan integer, version integer, relation text, columns text[],
+                                      image bigint, keys boolean)
+RETURNS bytea
+AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
+CREATE FUNCTION hwc_remote_image_read(scan integer, extents bytea, request bigint) RETURNS bytea
+AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
+CREATE FUNCTION hwc_remote_image_close(scan integer) RETURNS void
 AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
 
 -- The library removes its preload entry when the extension is dropped, so it has to be loaded

@@ -14,6 +14,7 @@
 #include "varatt.h"
 #define hwc_function_aclcheck(function, role)                                                      \
 	object_aclcheck(ProcedureRelationId, function, role, ACL_EXECUTE)
+#define hwc_owns_relation(relation, role) object_ownercheck(RelationRelationId, relation, role)
 #define HWC_TUPLES_RETURNED(relation) ((relation)->pgstat_info->counts.tuples_returned)
 #define HWC_TUPLES_FETCHED(relation) ((relation)->pgstat_info->counts.tuples_fetched)
 #define HWC_RELATION_FILE(relation) ((relation)->rd_locator)
@@ -26,6 +27,7 @@
 #else
 PGDLLEXPORT void _PG_init(void);
 #define hwc_function_aclcheck(function, role) pg_proc_aclcheck(function, role, ACL_EXECUTE)
+#define hwc_owns_relation(relation, role) pg_class_ownercheck(relation, role)
 #define HWC_TUPLES_RETURNED(relation) ((relation)->pgstat_info->t_counts.t_tuples_returned)
 #define HWC_TUPLES_FETCHED(relation) ((relation)->pgstat_info->t_counts.t_tuples_fetched)
 #define HWC_RELATION_FILE(relation) ((relation)->rd_node)

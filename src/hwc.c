@@ -9,10 +9,12 @@
 #include "compat.h"
 #include "admin/lifecycle.h"
 #include "exec/node.h"
+#include "image/catalog.h"
 #include "machine/counters.h"
 #include "perf/explain_option.h"
 #include "perf/measure.h"
 #include "plan/planner.h"
+#include "remote/published.h"
 #include "remote/wrapper.h"
 #include "settings.h"
 
@@ -26,7 +28,9 @@ _PG_init(void)
 	hwc_measure_init();
 	hwc_settings_init();
 	hwc_node_init();
+	hwc_image_init();
 	hwc_foreign_scan_init();
+	hwc_published_scan_init();
 	hwc_planner_init();
 	hwc_explain_option_init();
 	hwc_lifecycle_init();

@@ -24,6 +24,7 @@ bool hwc_force = false;
 bool hwc_allow_rdma = false;
 int hwc_join_strategy = HWC_JOIN_AUTO;
 int hwc_join_radix_bits = 0;
+int hwc_max_published_memory = 1024 * 1024;
 
 static int simd_setting = SIMD_AUTO;
 
@@ -99,5 +100,9 @@ hwc_settings_init(void)
 							"Sets the bits by which HwcRadixJoin partitions.",
 							"0 derives them from the cache sizes.", &hwc_join_radix_bits, 0, 0,
 							HWC_MAX_RADIX_BITS, PGC_USERSET, GUC_EXPLAIN, NULL, NULL, NULL);
+	DefineCustomIntVariable("hwc.max_published_memory",
+							"Sets the memory that the images of all published tables may take.",
+							NULL, &hwc_max_published_memory, hwc_max_published_memory, 0,
+							PG_INT32_MAX, PGC_SUSET, GUC_UNIT_KB, NULL, NULL, NULL);
 	MarkGUCPrefixReserved("hwc");
 }

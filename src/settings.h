@@ -27,6 +27,7 @@ extern bool hwc_force;
 extern bool hwc_allow_rdma;
 extern int hwc_join_strategy;
 extern int hwc_join_radix_bits;
+extern int hwc_max_published_memory; /* kB */
 
 extern void hwc_settings_init(void);
 

@@ -20,7 +20,7 @@ if sys.argv[1:2] == ["--prepare"]:
     sys.exit()
 
 # In the emulated guest the benchmark takes long, and runs only if it is named.
-names = sys.argv[1:] or ["values", "queries", "access", "faults", "transports"] + (
+names = sys.argv[1:] or ["values", "queries", "access", "faults", "transports", "published"] + (
     [] if clusters.IN_GUEST else ["benchmark"]
 )
 with clusters.running_clusters():

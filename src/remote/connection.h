@@ -82,12 +82,17 @@ extern void hwc_reader_leave(HwcReader *reader);
 extern bool hwc_reader_may_send(const HwcReader *reader);
 extern void hwc_reader_take_turn(HwcReader *reader);
 
+/* The number under which the server may send the next packet over RDMA, or 0.  Takes the turn. */
+extern uint64 hwc_reader_next_request(HwcReader *reader);
+
 /* Takes the turn first. */
 extern void hwc_reader_send(HwcReader *reader, const char *sql, const HwcArgument *arguments,
 							int narguments, bool for_packet);
 
 /* The next reply, which may be an error.  It is valid until the next call. */
 extern HwcReply *hwc_reader_receive(HwcReader *reader);
+
+extern int hwc_reply_sqlstate(const HwcReply *reply);
 
 /* Raises the error in a reply, if there is one. */
 extern void hwc_reply_check(const HwcReply *reply, const char *server, const char *sql);

@@ -38,8 +38,8 @@ patience(const HwcConnection *connection)
 	return PATIENCE_MS + (int64) (PATIENCE_ROUND_TRIPS * connection->round_trip_ns / 1e6);
 }
 
-static int
-sqlstate_of(const HwcReply *reply)
+int
+hwc_reply_sqlstate(const HwcReply *reply)
 {
 	const char *state = PQresultErrorField(reply->result, PG_DIAG_SQLSTATE);
 
@@ -68,8 +68,8 @@ collect(HwcConnection *connection, TimestampTz deadline)
 		connection->failed = true;
 
 		/* The extension may have been dropped or moved, which a new handshake would find. */
-		connection->stale |= sqlstate_of(reply) == ERRCODE_UNDEFINED_FUNCTION ||
-							 sqlstate_of(reply) == ERRCODE_UNDEFINED_SCHEMA;
+		connection->stale |= hwc_reply_sqlstate(reply) == ERRCODE_UNDEFINED_FUNCTION ||
+							 hwc_reply_sqlstate(reply) == ERRCODE_UNDEFINED_SCHEMA;
 	}
 
 	if (reader)
@@ -280,6 +280,16 @@ hwc_reader_take_turn(HwcReader *reader)
 	connection->turn = reader;
 }
 
+uint64
+hwc_reader_next_request(HwcReader *reader)
+{
+	const HwcPipe *pipe = &reader->connection->pipe;
+
+	/* Taking the turn may send commands. */
+	hwc_reader_take_turn(reader);
+	return pipe->rdma_ready ? pipe->sent + 1 : 0;
+}
+
 void
 hwc_reader_send(HwcReader *reader, const char *sql, const HwcArgument *arguments, int narguments,
 				bool for_packet)
@@ -324,7 +334,7 @@ hwc_reply_check(const HwcReply *reply, const char *server, const char *sql)
 	const char *context = PQresultErrorField(reply->result, PG_DIAG_CONTEXT);
 
 	if (hwc_reply_is_error(reply))
-		ereport(ERROR, errcode(sqlstate_of(reply)),
+		ereport(ERROR, errcode(hwc_reply_sqlstate(reply)),
 				errmsg_internal("%s", message ? message : PQresultErrorMessage(reply->result)),
 				detail ? errdetail_internal("%s", detail) : 0, hint ? errhint("%s", hint) : 0,
 				context ? errcontext("%s", context) : 0,

@@ -101,3 +101,20 @@ hwc_listener_send(uint64 request, const char *packet, Size size)
 	require(hwc_rdma_send(client_link, request, packet, size));
 	return true;
 }
+
+const char *
+hwc_listener_grant(const void *owner, const char *memory, Size size, HwcRdmaKey *key)
+{
+	if (!hwc_allow_rdma)
+		return "hwc.allow_rdma is off";
+	if (state != CONNECTED)
+		return "there is no RDMA link";
+	return hwc_rdma_grant(client_link, owner, memory, size, key);
+}
+
+void
+hwc_listener_revoke(const void *owner)
+{
+	if (client_link)
+		hwc_rdma_revoke(client_link, owner);
+}

@@ -64,7 +64,7 @@ hwc_remote_link_of(const Plan *plan, List *range_table, HwcRemoteLink *link)
 	HwcConnection *connection;
 	Oid user;
 
-	if (!IsA(plan, ForeignScan) || !hwc_is_our_wrapper(GetFdwRoutineByServerId(scan->fs_server)))
+	if (!IsA(plan, ForeignScan) || !hwc_is_our_server(scan->fs_server))
 		return false;
 	user = HWC_FOREIGN_SCAN_USER(scan, range_table);
 	connection = hwc_connection_get(scan->fs_server, OidIsValid(user) ? user : GetUserId());

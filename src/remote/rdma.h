@@ -4,7 +4,8 @@
  *
  *	 rdma_link.c	 finds the device, registers memory, connects and closes
  *	 rdma_ring.c	 moves the data
- *	 rdma_absent.c	 stands in for both in a build without rdma-core
+ *	 rdma_read.c	 lets the reader fetch memory without the sender
+ *	 rdma_absent.c	 stands in for them in a build without rdma-core
  *
  * A function that returns false has left a reason for hwc_rdma_problem().  Those that wait
  * can also be cancelled, so a link needs an owner who closes it in any case.
@@ -36,6 +37,24 @@ typedef struct HwcRdmaInvitation
 	uint32 ring_size;
 	uint32 port;
 } HwcRdmaInvitation;
+
+/* Lets the reader read one area of the sender's memory. */
+typedef struct HwcRdmaKey
+{
+	uint64 address;
+	uint64 key;
+} HwcRdmaKey;
+
+/* A part of one of several areas.  Without keys, the reader sends these as they are. */
+typedef struct HwcExtent
+{
+	uint32 area;
+	uint32 size;
+	uint64 offset;
+} HwcExtent;
+
+/* Of all that are read at once */
+#define HWC_MAX_EXTENT_BYTES ((Size) 768 << 20)
 
 extern const bool hwc_rdma_is_built;
 
@@ -69,5 +88,19 @@ extern bool hwc_rdma_receive(HwcRdma *link, uint64 request, StringInfo packet);
 
 /* Becomes readable when hwc_rdma_receive() may have more to do. */
 extern int hwc_rdma_descriptor(const HwcRdma *link);
+
+/*
+ * The sender grants memory and revokes it by owner, or all of it for NULL.  The reader prepares
+ * before it reads.  Granting and preparing return NULL or a problem, after which the link is
+ * still of use.
+ */
+extern const char *hwc_rdma_grant(HwcRdma *link, const void *owner, const char *memory, Size size,
+								  HwcRdmaKey *key);
+extern void hwc_rdma_revoke(HwcRdma *link, const void *owner);
+extern const char *hwc_rdma_prepare_reads(HwcRdma *link);
+
+/* Puts the extents one after the other.  "keys" is by area, and the timeout is for each chain. */
+extern bool hwc_rdma_read(HwcRdma *link, const HwcRdmaKey *keys, const HwcExtent *extents, int n,
+						  char *to, int timeout);
 
 #endif

@@ -75,4 +75,28 @@ hwc_rdma_descriptor(const HwcRdma *link)
 	return -1;
 }
 
+const char *
+hwc_rdma_grant(HwcRdma *link, const void *owner, const char *memory, Size size, HwcRdmaKey *key)
+{
+	return hwc_rdma_problem(link);
+}
+
+void
+hwc_rdma_revoke(HwcRdma *link, const void *owner)
+{
+}
+
+const char *
+hwc_rdma_prepare_reads(HwcRdma *link)
+{
+	return hwc_rdma_problem(link);
+}
+
+bool
+hwc_rdma_read(HwcRdma *link, const HwcRdmaKey *keys, const HwcExtent *extents, int n, char *to,
+			  int timeout)
+{
+	return false;
+}
+
 #endif

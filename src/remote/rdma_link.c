@@ -110,6 +110,8 @@ hwc_rdma_close(HwcRdma *link)
 		}
 		rdma_destroy_id(id);
 	}
+	hwc_rdma_revoke(link, NULL);
+	release_region(link->landing_region);
 	release_region(link->ring_region);
 	release_region(link->notes_region);
 	if (link->completions)
@@ -209,8 +211,8 @@ place_near_device(const HwcRdma *link, void *memory, Size size)
 	syscall(SYS_mbind, memory, size, MPOL_PREFERRED, &nodes, sizeof(nodes) * BITS_PER_BYTE + 1, 0);
 }
 
-static struct ibv_mr *
-register_region(HwcRdma *link, Size size, int access)
+struct ibv_mr *
+hwc_rdma_register_buffer(HwcRdma *link, Size size, int access)
 {
 	void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	struct ibv_mr *region;
@@ -236,9 +238,10 @@ register_buffers(HwcRdma *link, HwcRdmaRole role, Size wanted)
 	Size share = memlock == HWC_MEMLOCK_UNLIMITED ? MAX_RING : (Size) memlock / MEMLOCK_SHARE;
 	Size size = Max(MIN_RING, Min(wanted > 0 ? wanted : DEFAULT_MAX_RING, Min(share, MAX_RING)));
 
-	link->notes_region = register_region(link, sizeof(HwcRdmaNotes), IBV_ACCESS_LOCAL_WRITE);
+	link->notes_region =
+		hwc_rdma_register_buffer(link, sizeof(HwcRdmaNotes), IBV_ACCESS_LOCAL_WRITE);
 	for (; link->notes_region && link->ring_region == NULL && size >= MIN_RING; size /= 2)
-		link->ring_region = register_region(link, size, access);
+		link->ring_region = hwc_rdma_register_buffer(link, size, access);
 	if (link->ring_region == NULL && memlock != HWC_MEMLOCK_UNLIMITED)
 		return hwc_rdma_fail(link,
 							 "memory could not be registered within the memlock limit of "
@@ -304,11 +307,17 @@ proves(const Proof *proof, const uint8 *secret)
 	return difference == 0;
 }
 
+/* READs go one way only, with as many under way as both devices allow. */
 static struct rdma_conn_param
-parameters_with(const uint8 *secret)
+parameters_of(const HwcRdma *link, HwcRdmaRole role)
 {
-	return (struct rdma_conn_param){.private_data = secret,
+	bool reads = role == HWC_RDMA_READER;
+
+	return (struct rdma_conn_param){.private_data = reads ? link->invitation.reader_secret
+														  : link->invitation.sender_secret,
 									.private_data_len = sizeof(Proof),
+									.responder_resources = reads ? 0 : RDMA_MAX_RESP_RES,
+									.initiator_depth = reads ? RDMA_MAX_INIT_DEPTH : 0,
 									.retry_count = RETRIES,
 									.rnr_retry_count = RETRIES};
 }
@@ -353,7 +362,7 @@ hwc_rdma_listen(HwcRdma *link, HwcRdmaInvitation *invitation)
 bool
 hwc_rdma_accept(HwcRdma *link, int queue_pairs)
 {
-	struct rdma_conn_param parameters = parameters_with(link->invitation.sender_secret);
+	struct rdma_conn_param parameters = parameters_of(link, HWC_RDMA_SENDER);
 	TimestampTz deadline = hwc_deadline_in(SET_UP_MS);
 	struct rdma_cm_event event = {0};
 	Proof proof;
@@ -390,7 +399,7 @@ hwc_rdma_accept(HwcRdma *link, int queue_pairs)
 static bool
 connect_lane(HwcRdma *link, struct sockaddr *from, struct sockaddr *to, TimestampTz deadline)
 {
-	struct rdma_conn_param parameters = parameters_with(link->invitation.reader_secret);
+	struct rdma_conn_param parameters = parameters_of(link, HWC_RDMA_READER);
 	struct rdma_cm_id *id;
 	Proof proof = {{0}};
 

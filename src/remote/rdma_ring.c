@@ -92,9 +92,9 @@ drop_note(HwcRdma *link, int lane)
 	return post_receive(link, lane, link->lanes[lane].taken++);
 }
 
-/* Counts all completions.  The channel is armed first, so that none can go unannounced. */
-static bool
-poll_completions(HwcRdma *link)
+/* The channel is armed first, so that none can go unannounced. */
+bool
+hwc_rdma_poll(HwcRdma *link)
 {
 	struct ibv_wc done[16];
 	struct ibv_cq *queue;
@@ -117,6 +117,8 @@ poll_completions(HwcRdma *link)
 									 ibv_wc_status_str(done[i].status));
 			if (done[i].opcode == IBV_WC_SEND)
 				link->lanes[done[i].wr_id].completed++;
+			else if (done[i].opcode == IBV_WC_RDMA_READ)
+				link->chains_completed++;
 			else if (done[i].opcode == IBV_WC_RECV && done[i].byte_len == sizeof(HwcRdmaNote))
 				link->lanes[done[i].wr_id].received++;
 			else
@@ -149,7 +151,7 @@ hwc_rdma_take_key(HwcRdma *link, TimestampTz deadline)
 	{
 		const HwcRdmaNote *note = NULL;
 
-		while (poll_completions(link) && (note = next_note(link, lane)) == NULL)
+		while (hwc_rdma_poll(link) && (note = next_note(link, lane)) == NULL)
 			if (!hwc_wait_for(link->channel->fd, WL_SOCKET_READABLE, deadline))
 				return hwc_rdma_fail(link, "nothing arrived over the new RDMA connection");
 		if (note == NULL)
@@ -166,7 +168,7 @@ hwc_rdma_take_key(HwcRdma *link, TimestampTz deadline)
 static bool
 take_credits(HwcRdma *link)
 {
-	if (!poll_completions(link))
+	if (!hwc_rdma_poll(link))
 		return false;
 	while (link->freed_messages < link->messages)
 	{
@@ -250,7 +252,7 @@ copy_message(const HwcRdma *link, Size size, StringInfo packet)
 bool
 hwc_rdma_receive(HwcRdma *link, uint64 request, StringInfo packet)
 {
-	if (!poll_completions(link))
+	if (!hwc_rdma_poll(link))
 		return false;
 	for (;;)
 	{

@@ -1,12 +1,14 @@
 /*
  * rdma_state.h
- *	  The state of an RDMA link, which rdma_link.c and rdma_ring.c share.
+ *	  The state of an RDMA link, which the rdma_*.c files share.
  */
 #ifndef HWC_RDMA_STATE_H
 #define HWC_RDMA_STATE_H
 
 #include <infiniband/verbs.h>
 #include <rdma/rdma_cma.h>
+
+#include "lib/ilist.h"
 
 #include "remote/options.h"
 #include "remote/rdma.h"
@@ -57,7 +59,7 @@ struct HwcRdma
 	int nlanes;
 	HwcRdmaLane lanes[HWC_MAX_QUEUE_PAIRS];
 
-	/* Only the reader's ring can be reached from outside, and only for writing. */
+	/* Of these, only the reader's ring can be reached from outside, and only for writing. */
 	struct ibv_mr *notes_region;
 	struct ibv_mr *ring_region;
 	HwcRdmaNotes *notes;
@@ -73,11 +75,22 @@ struct HwcRdma
 	uint64 freed_messages; /* the sender's: those that the reader has taken */
 	uint64 freed_bytes;
 
+	dlist_head grants;			   /* the sender's */
+	struct ibv_mr *landing_region; /* the reader's, once it has prepared for READs */
+	uint64 chains_posted;
+	uint64 chains_completed;
+
 	char problem[256];
 };
 
 /* Notes the first problem, and returns false. */
 extern bool hwc_rdma_fail(HwcRdma *link, const char *format, ...) pg_attribute_printf(2, 3);
+
+/* Fresh memory near the device, or NULL with errno set. */
+extern struct ibv_mr *hwc_rdma_register_buffer(HwcRdma *link, Size size, int access);
+
+/* Counts all completions. */
+extern bool hwc_rdma_poll(HwcRdma *link);
 
 /* Before a lane connects: gives it somewhere to receive. */
 extern bool hwc_rdma_post_receives(HwcRdma *link, int lane);

@@ -24,9 +24,13 @@
 #include "remote/listener.h"
 #include "remote/options.h"
 #include "remote/sender.h"
+#include "remote/serve.h"
 
 /* Room for the frame that takes a packet over its size */
 #define PACKET_SLACK (192 << 10)
+
+/* glibc learns nothing from a larger block. */
+#define MAX_KEPT_BYTES ((Size) 31 << 20)
 
 typedef struct Cursor
 {
@@ -203,6 +207,28 @@ keep_freed_memory(Size size)
 		pfree(palloc(kept = size));
 }
 
+StringInfoData
+hwc_packet_create(int size)
+{
+	int room = VARHDRSZ + Max(size, (int) sizeof(int64)) + 1;
+
+	keep_freed_memory(Min((Size) 3 * room, MAX_KEPT_BYTES));
+	return (StringInfoData){.data = palloc(room), .len = VARHDRSZ, .maxlen = room};
+}
+
+bytea *
+hwc_packet_send(StringInfo packet, uint64 request)
+{
+	int size = packet->len - VARHDRSZ;
+
+	if (request != 0 && size > 0 && hwc_listener_send(request, packet->data + VARHDRSZ, size))
+	{
+		packet->len = VARHDRSZ;
+		pq_sendint64(packet, size);
+	}
+	return pq_endtypsend(packet);
+}
+
 /* NULL if it has ended: a reader that asks ahead cannot know that yet. */
 static Cursor *
 find_idle_cursor(int number)
@@ -215,26 +241,20 @@ find_idle_cursor(int number)
 	return cursor;
 }
 
-/*
- * hwc_remote_fetch(cursor, rows, bytes, request) returns the next packet.  With a request
- * number other than 0 it may send the packet over RDMA, and then returns its size.
- */
+/* hwc_remote_fetch(cursor, rows, bytes, request) returns the next packet; see serve.h. */
 Datum
 hwc_remote_fetch(PG_FUNCTION_ARGS)
 {
 	Cursor *cursor = find_idle_cursor(PG_GETARG_INT32(0));
 	int bytes = Max(1, Min(PG_GETARG_INT32(2), HWC_MAX_MESSAGE_SIZE));
-	uint64 request = (uint64) PG_GETARG_INT64(3);
-	StringInfoData packet = {.len = VARHDRSZ, .maxlen = bytes + PACKET_SLACK};
-	int size;
+	StringInfoData packet;
 
 	if (cursor == NULL)
 		PG_RETURN_NULL();
 	if (cursor->error)
 		ReThrowError(cursor->error);
 
-	keep_freed_memory((Size) 3 * packet.maxlen);
-	packet.data = palloc(packet.maxlen);
+	packet = hwc_packet_create(bytes + PACKET_SLACK);
 	cursor->encoder->packet = &packet;
 	if (run_deferring_error(cursor, PG_GETARG_INT32(1), bytes))
 	{
@@ -243,15 +263,7 @@ hwc_remote_fetch(PG_FUNCTION_ARGS)
 	}
 	else
 		hwc_encoder_flush(cursor->encoder);
-
-	size = packet.len - VARHDRSZ;
-	if (request != 0 && size > 0 && hwc_listener_send(request, packet.data + VARHDRSZ, size))
-	{
-		packet.len = VARHDRSZ;
-		pq_sendint64(&packet, size);
-	}
-	SET_VARSIZE(packet.data, packet.len);
-	PG_RETURN_BYTEA_P(packet.data);
+	PG_RETURN_BYTEA_P(hwc_packet_send(&packet, (uint64) PG_GETARG_INT64(3)));
 }
 
 Datum

@@ -6,6 +6,7 @@
  *
  *	 wrapper.c	   the callbacks; with plan.c, scan.c, analyze.c and import.c
  *	 deparse.c	   the remote SQL, with the conditions that shipping.c allows
+ *	 published.h   stands in for all of that for a table with an image
  *	 cursor.c	   asks for packets ahead of need, which decoder.c turns into batches
  *	 connection.c  connections and transactions; with handshake.c and exchange.c
  *	 pipe.c		   libpq and RDMA side by side
@@ -39,6 +40,13 @@ extern bool hwc_is_our_wrapper(const FdwRoutine *routine);
 
 /* All that are not dropped */
 extern List *hwc_table_attributes(Relation table);
+
+/* Those that the target list and these conditions use.  Refuses row locks and system columns. */
+extern List *hwc_attributes_to_fetch(PlannerInfo *root, RelOptInfo *rel, Oid table,
+									 List *conditions);
+
+/* Is it a server of hwc_fdw's?  hwc_is_our_wrapper() tells of a scan that sends a query. */
+extern bool hwc_is_our_server(Oid server);
 
 /* Lets hwc's operators read batches from the wrapper's scans. */
 extern void hwc_foreign_scan_init(void);

@@ -92,6 +92,9 @@ class Cluster:
         options = f"-p {self.port} -h '{address}' -k '{self.data}'"
         run(self.bindir / "pg_ctl", "-D", self.data, "-l", self.data / "log", "-o", options, "-wt300", "start")  # fmt: skip
 
+    def restart(self) -> None:
+        run(self.bindir / "pg_ctl", "-D", self.data, "-l", self.data / "log", "-wt300", "restart")
+
     def stop(self) -> None:
         if (self.data / "postmaster.pid").exists():
             run(self.bindir / "pg_ctl", "-D", self.data, "-mfast", "-wt300", "stop")

@@ -1,0 +1,172 @@
+/*
+ * chunk.c
+ *	  Writes and reads chunks.  All memory is the caller's.
+ */
+#include "kernel/chunk.h"
+#include "kernel/bytes.h"
+#include "kernel/hash.h"
+
+#define SLOT_BITS 10
+
+typedef struct Dictionary
+{
+	int nentries;
+	size_t string_bytes;
+	int64_t integers[HWC_DICTIONARY_ENTRIES];
+	const char *strings[HWC_DICTIONARY_ENTRIES];
+	uint16_t slots[1 << SLOT_BITS]; /* an entry plus one; 0 if the slot is free */
+} Dictionary;
+
+/* The value's entry, which is added if need be, or -1 if there is no room. */
+static int
+enter(Dictionary *dictionary, int64_t integer, const char *string, size_t length)
+{
+	uint64_t hash = length < 8 ? hwc_hash_mix(integer, hwc_pack_bytes(string, length))
+							   : hwc_hash_bytes(string, length);
+	size_t slot = hash >> (64 - SLOT_BITS);
+	int entry;
+
+	for (; (entry = dictionary->slots[slot] - 1) >= 0; slot = (slot + 1) % (1 << SLOT_BITS))
+		if (dictionary->integers[entry] == integer &&
+			(length == 0 || hwc_bytes_equal(dictionary->strings[entry], string, length)))
+			return entry;
+	if (dictionary->nentries == HWC_DICTIONARY_ENTRIES)
+		return -1;
+
+	entry = dictionary->nentries++;
+	dictionary->slots[slot] = entry + 1;
+	dictionary->integers[entry] = integer;
+	dictionary->strings[entry] = string;
+	dictionary->string_bytes += length;
+	return entry;
+}
+
+/* Returns 0 if there are too many distinct values, or none. */
+static size_t
+write_with_dictionary(char *to, uint64_t block, const HwcFrameColumn *column, int nrows)
+{
+	bool has_strings = HWC_FORM_HAS_STRINGS(column->form);
+	Dictionary dictionary = {0};
+	int64_t codes[HWC_FRAME_ROWS];
+	HwcFrameColumn entries = {column->form, column->scale, .integers = dictionary.integers,
+							  .strings = dictionary.strings};
+	HwcFrameColumn rows = {HWC_FORM_INTEGER, .nulls = column->nulls, .integers = codes};
+	size_t size;
+
+	for (int i = 0; i < nrows; i++)
+	{
+		int64_t integer = column->integers[i];
+
+		if (column->nulls && column->nulls[i])
+			codes[i] = 0;
+		else if (has_strings)
+			codes[i] = enter(&dictionary, integer, column->strings[i], integer);
+		else
+			codes[i] = enter(&dictionary, integer, NULL, 0);
+		if (codes[i] < 0)
+			return 0;
+	}
+	if (dictionary.nentries == 0)
+		return 0;
+	entries.string_bytes = dictionary.string_bytes;
+	size = hwc_frame_write(to, block, &entries, 1, dictionary.nentries);
+	return size + hwc_frame_write(to + size, block, &rows, 1, nrows);
+}
+
+size_t
+hwc_chunk_bound(const HwcFrameColumn *column, int nrows)
+{
+	return hwc_frame_bound(column, 1, nrows) + hwc_frame_bound(&(HwcFrameColumn){0}, 1, nrows);
+}
+
+size_t
+hwc_chunk_write(char *to, uint64_t block, const HwcFrameColumn *column, int nrows)
+{
+	size_t coded = write_with_dictionary(to, block, column, nrows);
+	size_t plain = hwc_frame_write(to, block, column, 1, nrows);
+
+	/* Codes cost the reader of integers a step, and save it the building of most strings. */
+	size_t limit = HWC_FORM_HAS_STRINGS(column->form) ? plain + plain / 8 : plain - plain / 4;
+
+	if (coded == 0 || coded > limit)
+		return plain;
+	return write_with_dictionary(to, block, column, nrows);
+}
+
+static const char *
+open_frame(HwcFrameReader *frame, const char *data, const char *end, uint64_t block)
+{
+	const char *problem = hwc_frame_open(frame, data, end - data);
+
+	if (problem == NULL && (frame->header.first_row != block || frame->header.ncolumns != 1))
+		return "it is not the one that the directory names";
+	return problem;
+}
+
+static const char *
+read_rows(HwcFrameReader *frame, HwcFrameColumn *column, const char *end, int nrows)
+{
+	if (frame->header.nrows != (uint32_t) nrows || frame->end != end)
+		return "it has other rows than its block";
+	return hwc_frame_read_column(frame, column);
+}
+
+static bool all_below(const int64_t *codes, int n, int limit);
+
+HWC_INLINE bool
+all_below_body(const int64_t *codes, int n, int limit)
+{
+	uint64_t signs = 0;
+
+	for (int i = 0; i < n; i++)
+		signs |= (uint64_t) codes[i] | ((uint64_t) limit - 1 - (uint64_t) codes[i]);
+	return signs >> 63 == 0;
+}
+
+HWC_KERNEL(bool, all_below, (const int64_t *codes, int n, int limit), (codes, n, limit))
+
+static const char *
+read_with_dictionary(HwcChunk *chunk, HwcFrameReader *frame, const char *end, uint64_t block,
+					 int nrows)
+{
+	HwcFrameColumn *values = &chunk->values;
+	HwcFrameColumn rows = {.nulls = values->nulls, .integers = chunk->codes};
+	int64_t *codes = chunk->codes;
+	const char *problem;
+
+	chunk->nvalues = (int) frame->header.nrows;
+	if (chunk->nvalues > nrows)
+		return "its dictionary has more entries than it has rows";
+	if ((problem = hwc_frame_read_column(frame, values)) != NULL ||
+		(problem = open_frame(frame, frame->end, end, block)) != NULL ||
+		(problem = read_rows(frame, &rows, end, nrows)) != NULL)
+		return problem;
+	if (values->nulls || rows.form != HWC_FORM_INTEGER || !all_below(codes, nrows, chunk->nvalues))
+		return "its dictionary does not suit its codes";
+	values->nulls = rows.nulls;
+	if (HWC_FORM_HAS_STRINGS(values->form))
+		return NULL;
+
+#pragma GCC unroll 4
+	for (int i = 0; i < nrows; i++)
+		codes[i] = values->integers[codes[i]];
+	*chunk = (HwcChunk){*values, nrows};
+	values->integers = codes;
+	return NULL;
+}
+
+const char *
+hwc_chunk_read(HwcChunk *chunk, const char *data, size_t size, uint64_t block, int nrows)
+{
+	const char *end = data + size;
+	HwcFrameReader frame;
+	const char *problem = open_frame(&frame, data, end, block);
+
+	if (problem)
+		return problem;
+	if (frame.end != end)
+		return read_with_dictionary(chunk, &frame, end, block, nrows);
+	chunk->nvalues = nrows;
+	chunk->codes = NULL;
+	return read_rows(&frame, &chunk->values, end, nrows);
+}

@@ -1,0 +1,50 @@
+/*
+ * image_cursor.h
+ *	  The blocks of a remote image that a scan's conditions need, as batches.
+ */
+#ifndef HWC_IMAGE_CURSOR_H
+#define HWC_IMAGE_CURSOR_H
+
+#include "port/atomics.h"
+
+#include "image/prune.h"
+#include "image/reader.h"
+#include "remote/image_link.h"
+
+typedef struct HwcImageCursor
+{
+	HwcImageLink link;
+	TupleDesc desc;
+	List *attributes;
+	HwcPruner pruner;
+
+	/* The directory, once it has been fetched */
+	HwcImageReader *decoder;
+	uint64 **offsets;		  /* by column of the link */
+	const HwcBounds **bounds; /* by attribute number */
+	bool *wanted;
+
+	pg_atomic_uint32 *next_block; /* the first that no process has taken */
+	int packet_size;			  /* that the next may have */
+	int window;					  /* how many may be asked for ahead */
+	List *packets;				  /* asked for; the first is being read */
+	uint32 block;				  /* the next to look at in that one */
+	HwcChunkBytes *chunks;		  /* of the last that was returned */
+
+	int64 blocks_read; /* over all starts */
+} HwcImageCursor;
+
+/* For the listed attributes of a foreign table.  See prune.h for the conditions. */
+extern void hwc_image_cursor_init(HwcImageCursor *cursor, Relation table, List *attributes,
+								  List *conditions, PlanState *parent);
+
+/* Chooses the blocks, and shares them with all who have the same counter.  The link is open. */
+extern void hwc_image_cursor_start(HwcImageCursor *cursor, pg_atomic_uint32 *next_block);
+
+/* NULL at the end. */
+extern HwcBatch *hwc_image_cursor_next(HwcImageCursor *cursor);
+
+/* The bytes of a block's chunks. */
+extern uint64 hwc_image_cursor_block_size(const HwcImageCursor *cursor, uint32 block);
+
+#endif
