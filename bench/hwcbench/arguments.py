@@ -84,6 +84,9 @@ _REMOTE = {
     "--queue-depths": (_list_of(_bounded(int, 1, 64)), [1, 2, 8], "LIST", "and its columns"),
     "--queue-pairs": (_bounded(int, 1, 8), 1, "N", "for RDMA"),
 }
+_PUBLISHED = {
+    flag: _REMOTE[flag] for flag in ("--scale", "--seed", "--repetitions", "--reader", "--address")
+} | {"--workers": _METHOD["--workers"]}
 _REPORT = {
     "--html": (Path, None, "FILE", "write the page"),
     "--markdown": (Path, None, "FILE", "write the tables, or update those in the file"),
@@ -125,6 +128,7 @@ def parse(argv: list[str]) -> argparse.Namespace:
     report = command("report", "show saved runs again, in any format", _REPORT)
     compare = command("compare", "show what changed between two saved runs", {})
     command("remote", "time hwc_fdw against postgres_fdw", _DATABASE | _SELECTION | _REMOTE)
+    command("published", "time a published table against the heap", _DATABASE | _PUBLISHED)
     command("drop", "remove the benchmark's database", _DATABASE)
 
     for subparser in (run, load):

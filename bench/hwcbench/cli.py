@@ -26,6 +26,7 @@ from . import (
     operators,
     overhead,
     page,
+    published,
     remote,
     render,
     results,
@@ -54,6 +55,7 @@ def main() -> int:
         "report": _report,
         "compare": _compare,
         "remote": _remote,
+        "published": _remote,
         "drop": _drop,
     }
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -210,7 +212,7 @@ def _remote(args: Namespace) -> int:
     session = _open_session(
         open_own_database(args.database), _options(args, default_workers=[0]), args
     )
-    return remote.run(session, args)
+    return (published if args.command == "published" else remote).run(session, args)
 
 
 def _report(args: Namespace) -> int:

@@ -29,7 +29,7 @@ _CHECKSUM = "SELECT count(*), sum(hashtext(r::text)) FROM {} r"
 
 
 @dataclass
-class _Reader:
+class Reader:
     connection: psycopg.Connection[Any]
     serving: psycopg.ConnectionInfo
     address: str
@@ -114,7 +114,7 @@ def _provide_tables(session: Session) -> dict[str, str]:
     return schemas
 
 
-def _usable_transports(session: Session, reader: _Reader, pairs: int) -> dict[str, Any]:
+def usable_transports(session: Session, reader: Reader, pairs: int) -> dict[str, Any]:
     transports: dict[str, Any] = {"tcp": {"transport": "tcp"}}
     rdma = {"transport": "rdma", "queue_pairs": pairs}
     try:
@@ -126,7 +126,7 @@ def _usable_transports(session: Session, reader: _Reader, pairs: int) -> dict[st
     return transports
 
 
-def _compare(session: Session, reader: _Reader, transports: dict[str, Any]) -> Table:
+def _compare(session: Session, reader: Reader, transports: dict[str, Any]) -> Table:
     result = Table("SELECT * through a foreign table", [])
     servers: dict[str, Any] = {_BASELINE: {"fetch_size": 10000}} | transports
     for table, schema in reader.schemas.items():
@@ -153,7 +153,7 @@ def _compare(session: Session, reader: _Reader, transports: dict[str, Any]) -> T
     return result
 
 
-def _sweep(reader: _Reader, name: str, options: dict[str, object], args: Namespace) -> Table:
+def _sweep(reader: Reader, name: str, options: dict[str, object], args: Namespace) -> Table:
     table = _SWEPT if _SWEPT in reader.schemas else next(iter(reader.schemas))
     result = Table(f"MB/s of {table} over {name}", [])
     progress(f"  sweep over {name}")
@@ -168,24 +168,31 @@ def _sweep(reader: _Reader, name: str, options: dict[str, object], args: Namespa
     return result
 
 
-def run(session: Session, args: Namespace) -> int:
+@contextlib.contextmanager
+def open_reader(session: Session, args: Namespace, schemas: dict[str, str]) -> Iterator[Reader]:
     server = session.server
     server.execute("CREATE EXTENSION IF NOT EXISTS hwc SCHEMA public")
     info = server.connection.info
     address = args.address or ("127.0.0.1" if info.host.startswith(("/", "@")) else info.host)
-    schemas = _provide_tables(session)
-
-    tables = []
     with psycopg.connect(args.reader or server.conninfo(), autocommit=True) as connection:
-        reader = _Reader(connection, info, address, args.repetitions, schemas)
         # The checksums are of text.
         for side in (connection, server.connection):
             side.execute("SET datestyle = ISO")
-        if schemas:
-            transports = _usable_transports(session, reader, args.queue_pairs)
-            tables.append(_compare(session, reader, transports))
-            tables += [_sweep(reader, name, options, args) for name, options in transports.items()]
+        yield Reader(connection, info, address, args.repetitions, schemas)
 
+
+def report(session: Session, tables: list[Table]) -> int:
+    """Prints the tables, and returns the exit status."""
     print(render.conditions(session.run), *map(render.terminal_table, tables), sep="\n")
     print(*render.closing_notes(session.run), *session.run.errors, sep="\n")
     return 1 if session.run.errors else 0
+
+
+def run(session: Session, args: Namespace) -> int:
+    tables = []
+    with open_reader(session, args, _provide_tables(session)) as reader:
+        if reader.schemas:
+            transports = usable_transports(session, reader, args.queue_pairs)
+            tables.append(_compare(session, reader, transports))
+            tables += [_sweep(reader, name, options, args) for name, options in transports.items()]
+    return report(session, tables)
