@@ -214,25 +214,44 @@ is_known_to_be_stale(const HwcImageLabel *label)
 	return stale;
 }
 
+static bool
+is_among(const HwcImageLabel *label, List *labels)
+{
+	ListCell *cell;
+
+	foreach(cell, labels)
+		if (((const HwcImageLabel *) lfirst(cell))->id == label->id)
+			return true;
+	return false;
+}
+
 List *
 hwc_image_sweep(void)
 {
 	List *labels = hwc_registry_list();
+	List *stale = NIL;
 	ListCell *cell;
 
 	AcceptInvalidationMessages();
 	foreach(cell, labels)
 	{
-		const HwcImageLabel *label = lfirst(cell);
-		bool ours = label->database == MyDatabaseId;
-		bool stale = ours ? is_known_to_be_stale(label)
-						  : !SearchSysCacheExists1(DATABASEOID, ObjectIdGetDatum(label->database));
+		HwcImageLabel *label = lfirst(cell);
 
-		if (stale)
+		if (label->database == MyDatabaseId
+				? is_known_to_be_stale(label)
+				: !SearchSysCacheExists1(DATABASEOID, ObjectIdGetDatum(label->database)))
+		{
 			discard(label);
-		if (stale || !ours)
-			labels = foreach_delete_current(labels, cell);
+			stale = lappend(stale, label);
+		}
 	}
+
+	/* What made an image stale may have brought its successor. */
+	labels = hwc_registry_list();
+	foreach(cell, labels)
+		if (((HwcImageLabel *) lfirst(cell))->database != MyDatabaseId ||
+			is_among(lfirst(cell), stale))
+			labels = foreach_delete_current(labels, cell);
 	return labels;
 }
 
