@@ -1,5 +1,6 @@
 """Published tables: their answers, their lifetime, who may read them, and their transport."""
 
+import itertools
 import os
 import random
 import re
@@ -145,6 +146,32 @@ class Answers(Published):
             ]
             parts = (f"SELECT {n}, count(*), sum(id) FROM kinds WHERE {c}" for n, c in enumerate(conditions))  # fmt: skip
             self.same(" UNION ALL ".join(parts))
+
+    @only_once
+    def test_values_that_bounds_confuse(self) -> None:
+        """Each block has one value in a column, and is compared with every other's."""
+        self.remotely(
+            """CREATE TABLE own AS SELECT b, 'abcdefgh' || b AS t, chr(97 + b)::char(3) AS p,
+                      1 + b * 1e-17 AS n, date '2020-01-01' + b AS d, m, m::timestamptz AS z
+               FROM generate_series(0, 4095) i, div(i, 1024) q, int4(q) b,
+                    timestamp_pl_interval('2020-01-01 14:00', b * interval '10 h') m""",
+            "DROP TABLE own",
+        )
+        self.publish()
+        self.add_server()
+        columns = "b int, t text, p char(3), n numeric, d date, m timestamp, z timestamptz"
+        self.add_table("own", columns, schema="public")
+        pairs = [("t", "t"), ("p", "rtrim(p)::bpchar"), ("n", "n")]
+        query = " UNION ALL ".join(
+            f"SELECT '{column} {operator}', $${other}$$, b, (SELECT count(*) FROM {{0}} "
+            f"WHERE {column} {operator} v) FROM (SELECT DISTINCT b, {other} v FROM {{0}}) s"
+            for column, other in pairs + list(itertools.product("dmz", "dmz"))
+            for operator in ("<", "<=", "=", ">=", ">")
+        )
+        for zone in ("Pacific/Kiritimati", "Pacific/Pago_Pago"):
+            for side in (self.db, self.admin):
+                side.execute(f"SET timezone = '{zone}'")
+            self.assertEqual(rows(self.db, query.format("other.own")), rows(self.admin, query.format("own")))  # fmt: skip
 
     def test_blocks_are_skipped(self) -> None:
         for condition, blocks in (
