@@ -8,6 +8,7 @@ SET hwc.enable = off;
 SET hwc.force = on;
 
 SET timezone = 'America/Sao_Paulo';
+CREATE COLLATION icu_turkish (provider = icu, locale = 'tr');
 CREATE FUNCTION users_own(x int) RETURNS int LANGUAGE plpgsql IMMUTABLE AS 'BEGIN RETURN x / 2; END';
 
 -- Per type: an ordinary value from the random int4 h, and the values at its limits.
@@ -27,7 +28,13 @@ INSERT INTO types VALUES
      '{infinity, "0001-01-01 BC", 294276-12-31, "2018-11-04 00:30", "1999-12-31 23:59:59.999999"}'),
     ('timestamptz', $$timestamptz '2018-02-18' + h * interval '9 ms'$$,
      '{-infinity, 1900-01-01, "2018-02-17 23:30-02", "2018-02-17 23:30-03", 20000-01-01}'),
-    ('text', $$translate(to_hex(h % 999), 'abc1', 'é%_ ')$$, ARRAY['', ' ', '\', repeat('é2', 3000)]),
+    ('text', $$translate(to_hex(h % 999), 'abc1', 'é%_ ')$$, ARRAY['', ' ', '\', repeat('é2', 3000), 'ΟΔΟΣ', 'İIıiß', 'ǅŉЁж', U&'I\0307', '12']),
+    ('jsonb', $$jsonb_build_object('a', h % 3, 'bb', to_hex(h % 2), 'c', jsonb_build_array(h % 2, 'x'),
+                                   'd', jsonb_build_object('a', (h % 4) / 2.0, 'bb', h > 0))$$,
+     ARRAY['null', '1', '"x"', '[]', '{}', '[1, ["x"], {"a": 1}]', '{"a": null}', '{"a": 1.0}',
+           '{"c": ["x"]}', '{"c": "x"}', '{"d": {"bb": true}}', '{"a": 1e40, "": 0}', '[1]', '{"a": 1}',
+           (SELECT jsonb_object_agg('k' || n, n) || '{"bb": "1"}' FROM generate_series(1, 40) n)::text,
+           (SELECT jsonb_object_agg('k' || n, n) || '{"a": 1}' FROM generate_series(1, 900) n)::text]),
     ('bpchar', 'to_hex(h % 99)::char(10)', '{"", " ", "2 ", "2", "eight  8 "}'),
     ('size', '(enum_range(NULL::size))[1 + (h & 1)]', '{large}'),
     ('bool', 'h > 0', '{true}');
@@ -43,6 +50,29 @@ UNION ALL
 SELECT 'bool', replace(form, 'T', type) FROM types, unnest(ARRAY[
     '{T} = {T}', '{T} <> {=T}', '{T} < {T}', '{T} >= {=T}', '{T} between {T} and {T}', '{T} is null',
     '{T} in ({=T}, {=T}, {=T})', '{T} not in ({=T}, {=T})']) form
+UNION ALL
+SELECT t.type, format(t.form, zone)
+FROM unnest('{America/New_York, Australia/Lord_Howe, Pacific/Apia, utc, PST, MSK, UTC+3, Nowhere}'::text[]) zone,
+     (VALUES ('timestamp', '{timestamptz} at time zone %L'), ('timestamptz', '{timestamp} at time zone %L'),
+             ('timestamptz', $$date_trunc('day', {timestamptz}, %L)$$),
+             ('timestamptz', $$date_trunc('hour', {timestamptz}, %L)$$),
+             ('timestamptz', $$date_trunc('month', {timestamptz}, %L)$$)) t (type, form)
+UNION ALL
+SELECT 'text', format('to_char({%s}, %L)', source, pattern)
+FROM unnest('{timestamp, timestamptz}'::text[]) source,
+     unnest(ARRAY['YYYY-MM', 'Dy IW', 'hh12 am', 'DD HH24:MI', 'SS', 'Mon OF']) pattern
+UNION ALL
+SELECT t.type, format(t.form, name)
+FROM unnest('{C, icu_order, icu_turkish, libc_order}'::text[]) name,
+     (VALUES ('text', 'lower({text} collate %I) collate "default"'),
+             ('text', 'upper({text} collate %I) collate "default"'),
+             ('bool', $${text} collate %I ilike '%%É%%'$$), ('bool', '{text} collate %I not ilike {=text}'),
+             ('bool', $${bpchar} collate %I ilike 'A%%'$$)) t (type, form)
+UNION ALL
+SELECT t.type, format(t.form, key)
+FROM unnest('{a, bb, c, d, k39, ""}'::text[]) key,
+     (VALUES ('jsonb', '{jsonb} -> %L'), ('text', '{jsonb} ->> %L'), ('int4', '{jsonb} ->> %L'),
+             ('bool', '{jsonb} @> {=jsonb}'), ('bool', '{jsonb} -> %L @> {=jsonb}')) t (type, form)
 UNION ALL
 SELECT a, replace(replace(form, 'A', a), 'B', b)
 FROM unnest('{int2, int4, int8, float4, float8, numeric}'::text[]) a,
@@ -76,7 +106,7 @@ UNION ALL VALUES
     ('numeric', 'extract(year from {date})'), ('int4', '{date} - {date}'), ('date', '{date} + {int4}'),
     ('int4', 'users_own({int4})'), ('int4', '(select {int4})'), ('int8', '{int8} & {int8}'),
     ('text', 'substring({text} from {int2} for {int2})'), ('text', 'substring({text} from 2 for 2)'),
-    ('text', 'substr({text}, 2)'), ('text', '{bpchar}'), ('text', '{text} || {text}'),
+    ('text', 'substr({text}, 2)'), ('text', '{bpchar}'), ('text', '{size}'), ('text', '{text} || {text}'),
     ('timestamptz', $$now() - interval '1 day'$$);
 
 -- Each table has two columns per type.  One value in "rarity" is NULL, and one is at a limit.
@@ -139,7 +169,32 @@ END $$;
 
 SELECT count(*) AS cases, avg((c).taken::int) FILTER (WHERE NOT (c).raised) > 0.85 AS most_taken,
        avg((c).raised::int) BETWEEN 0.02 AND 0.3 AS some_raised, string_agg((c).failure, E'\n') AS failures
-FROM (SELECT try_case() AS c FROM generate_series(1, 3000) OFFSET 0) cases;
+FROM (SELECT try_case() AS c FROM generate_series(1, 3500) OFFSET 0) cases;
+
+-- Times around these zones' changes, in and out of order.
+CREATE TABLE moments AS
+SELECT timestamptz '1890-01-01 UTC' + (hashint4(n) & 65535) * interval '24 h' + n * interval '1 min' AS at
+FROM generate_series(1, 3000) n
+UNION ALL
+SELECT generate_series(timestamptz '2011-01-01 UTC', '2012-01-02 UTC', '45 min');
+SELECT count(*) AS cases, string_agg(query, E'\n') FILTER (WHERE differs) AS failures
+FROM unnest('{America/Sao_Paulo, Australia/Lord_Howe, Pacific/Apia, Africa/Casablanca, Europe/Moscow,
+              EST5EDT, UTC-30, CEST}'::text[]) zone,
+     format($$SELECT at AT TIME ZONE %1$L, at AT TIME ZONE 'UTC' AT TIME ZONE %1$L,
+                     date_trunc('day', at, %1$L), date_trunc('week', at, %1$L),
+                     to_char(at, 'DDD'), to_char(at, 'HH24') FROM moments$$, zone) query,
+     LATERAL (SELECT outcome(query, false) <> outcome(query, true) AS differs) o;
+
+-- A function is called once for each distinct input, unless it is volatile.
+CREATE SEQUENCE calls;
+CREATE FUNCTION counted(x int) RETURNS int LANGUAGE plpgsql IMMUTABLE
+    AS $$BEGIN PERFORM nextval('calls'); RETURN x * 2; END$$;
+SET hwc.enable = on;
+SELECT sum(counted(id % 7)) FROM rare;
+SELECT last_value < 50 AS remembered, setval('calls', 1, false) FROM calls;
+ALTER FUNCTION counted VOLATILE;
+SELECT sum(counted(id % 7)) FROM rare;
+SELECT last_value FROM calls;
 
 SET client_min_messages = warning;
 DROP SCHEMA expr_random CASCADE;

@@ -21,6 +21,7 @@
 #define hwc_init_buffer_tag(tag, relation, block)                                                  \
 	InitBufferTag(tag, &(relation)->rd_locator, MAIN_FORKNUM, block)
 #define hwc_btree_root(index, table) _bt_getroot(index, table, BT_READ)
+#define hwc_mark_nullable(var, join) ((var)->varnullingrels = bms_make_singleton(join))
 #define HWC_IS_PRESORTED(aggref) ((aggref)->aggpresorted)
 #define HWC_IS_RIGHT_ANTI(jointype) ((jointype) == JOIN_RIGHT_ANTI)
 #define HWC_FORCE_PARALLEL_SETTING "debug_parallel_query"
@@ -34,6 +35,7 @@ PGDLLEXPORT void _PG_init(void);
 #define hwc_init_buffer_tag(tag, relation, block)                                                  \
 	INIT_BUFFERTAG(*(tag), (relation)->rd_node, MAIN_FORKNUM, block)
 #define hwc_btree_root(index, table) _bt_getroot(index, BT_READ)
+#define hwc_mark_nullable(var, join) ((void) 0)
 #define HWC_IS_PRESORTED(aggref) false
 #define HWC_IS_RIGHT_ANTI(jointype) false
 #define HWC_FORCE_PARALLEL_SETTING "force_parallel_mode"

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-SUITES = ("tpch", "operators", "sweeps", "edges", "mixed", "tpcc", "overhead")
+SUITES = ("tpch", "operators", "analyst", "sweeps", "edges", "mixed", "tpcc", "overhead")
 
 
 def _bounded(kind: Callable[[str], float], low: float, high: float) -> Callable[[str], Any]:

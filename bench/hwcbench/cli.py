@@ -19,6 +19,7 @@ from pathlib import Path
 import psycopg
 
 from . import (
+    analyst,
     arguments,
     charts,
     duck,
@@ -138,6 +139,7 @@ def _run(args: Namespace) -> int:
         "tpch": tpch.suite,
         "operators": operators.suite,
         "sweeps": sweeps.suite,
+        "analyst": analyst.suite,
         "edges": edges.suite,
     }
     steps: list[Step] = []

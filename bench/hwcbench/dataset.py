@@ -28,10 +28,11 @@ class Dataset:
     schema: str
     recipe: Sequence[object]  # everything that decides the content
     fill: Callable[[Server], None]  # creates the tables, inside a transaction
+    changes: str = ""  # SQL to run after the vacuum
 
     @property
     def fingerprint(self) -> str:
-        return hashlib.sha256(repr(self.recipe).encode()).hexdigest()[:16]
+        return hashlib.sha256((repr(self.recipe) + self.changes).encode()).hexdigest()[:16]
 
 
 def schema_name(*parts: object) -> str:
@@ -75,6 +76,10 @@ def provide(server: Server, dataset: Dataset, reload: bool) -> None:
     for table in tables_of(server, dataset.schema):
         name = pgsql.Identifier(dataset.schema, table)
         server.execute(pgsql.SQL("VACUUM (FREEZE, ANALYZE) {}").format(name))
+    if dataset.changes:
+        with server.connection.transaction():
+            server.set_local({"search_path": dataset.schema})
+            server.execute(dataset.changes)
     server.execute(pgsql.SQL("COMMENT ON SCHEMA {} IS {}").format(schema, comment))
     _try(server, "CHECKPOINT")  # or the load's writes would compete with the first queries
 

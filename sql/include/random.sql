@@ -67,7 +67,7 @@ BEGIN
                     FROM (%s OFFSET 0) q', ' rows, ', query) INTO result;
     SET LOCAL hwc.enable = off;
     RETURN result;
-EXCEPTION WHEN data_exception OR feature_not_supported THEN
+EXCEPTION WHEN data_exception OR cardinality_violation OR feature_not_supported THEN
     RETURN 'error ' || SQLSTATE;
 END $$;
 

@@ -1,11 +1,12 @@
 /*
  * agg.c
- *	  HwcAgg: plain and hashed aggregation over batches.
+ *	  HwcAgg: aggregation over batches.
  *
  * The input stage evaluates keys and arguments, the grouper numbers the groups, and
  * each transition then updates its states for a whole batch.  A DISTINCT aggregate
  * has a grouper of its own, and sees a value only when that finds it to be new.
- * Groups are returned after each of the grouper's passes.
+ * Groups are returned after each of the grouper's passes.  Sorted input is cut into
+ * short passes of whole groups instead, which keeps their order.
  */
 #include "postgres.h"
 
@@ -30,18 +31,25 @@ count_groups(const HwcAgg *agg)
 }
 
 static HwcAggRows
-rows_with_states(HwcAgg *agg, HwcColumn *columns, int n, const uint32 *groups, HwcScratch *scratch)
+all_states(const HwcAgg *agg)
 {
 	const HwcGroupTable *table = &agg->grouper.table;
-	HwcAggRows rows = {columns, n, groups, count_groups(agg), agg->only_state, .scratch = scratch};
+
+	if (agg->nkeys == 0 || table->ngroups == 0)
+		return (HwcAggRows){.ngroups = count_groups(agg), .states = agg->only_state};
+	return (HwcAggRows){.ngroups = table->ngroups,
+						.states = table->records->data + table->state_offset,
+						.stride = table->record_size};
+}
+
+static HwcAggRows
+rows_with_states(HwcAgg *agg, HwcColumn *columns, int n, const uint32 *groups, HwcScratch *scratch)
+{
+	HwcAggRows all = all_states(agg);
+	HwcAggRows rows = {columns, n, groups, all.ngroups, all.states, all.stride, .scratch = scratch};
 	int32 partial[2][HWC_FEW_GROUPS] = {0};
 	int32 *counts;
 
-	if (agg->nkeys > 0)
-	{
-		rows.states = table->records->data + table->state_offset;
-		rows.stride = table->record_size;
-	}
 	if (rows.ngroups > HWC_FEW_GROUPS)
 		return rows;
 
@@ -105,6 +113,8 @@ hwc_agg_consume(void *arg, HwcGroupedRows *grouped)
 			pair[1].values[i] = rows.groups[i];
 		hwc_grouper_add(&distinct->grouper, pair, rows.n);
 	}
+	foreach(cell, agg->ordereds)
+		hwc_ordered_add(lfirst(cell), &rows);
 }
 
 /* The groups of a pass have seen all their rows: let them see all their distinct values. */
@@ -113,6 +123,7 @@ end_pass(HwcAgg *agg)
 {
 	int64 *radix_bits = &agg->node.stats.maxima[STAT_RADIX_BITS];
 	Size memory = agg->grouper.peak_memory;
+	HwcAggRows groups = all_states(agg);
 	ListCell *cell;
 
 	*radix_bits = Max(*radix_bits, agg->grouper.radix_bits);
@@ -126,6 +137,11 @@ end_pass(HwcAgg *agg)
 		hwc_grouper_reset(grouper);
 		memory += grouper->peak_memory;
 		*radix_bits = Max(*radix_bits, grouper->radix_bits);
+	}
+	foreach(cell, agg->ordereds)
+	{
+		hwc_ordered_finish(lfirst(cell), &groups);
+		memory += ((HwcOrdered *) lfirst(cell))->peak_memory;
 	}
 	hwc_node_note_memory(&agg->node, memory);
 	agg->next_group = 0;
@@ -150,15 +166,75 @@ fill(HwcAgg *agg)
 		hwc_grouper_finish(&agg->grouper);
 	end_pass(agg);
 	agg->filled = true;
-	agg->reusable = agg->nkeys > 0 && agg->grouper.pending == NIL;
+	agg->reusable = agg->nkeys > 0 && agg->grouper.pending == NIL && agg->ordereds == NIL;
+}
+
+static void
+forget_states(HwcAgg *agg)
+{
+	ListCell *cell;
+
+	foreach(cell, agg->ordereds)
+		hwc_ordered_reset(lfirst(cell));
+
+	/* This also runs the callbacks that aggregate functions have registered. */
+	ReScanExprContext(agg->context->curaggcontext);
+}
+
+static void
+add_held_rows(HwcAgg *agg, int end)
+{
+	for (int c = 0; c < list_length(agg->input_exprs); c++)
+		agg->slice[c] = hwc_column_from(agg->held->columns[c], agg->first_held);
+	hwc_grouper_add(&agg->grouper, agg->slice, end - agg->first_held);
+	agg->first_held = end;
+}
+
+/* Where the last group that starts in the held batch does, or -1. */
+static int
+last_group_start(HwcAgg *agg)
+{
+	bool changed[HWC_BATCH_ROWS] = {false};
+	int row = agg->held->nrows;
+
+	for (int k = 0; k < agg->nkeys; k++)
+		hwc_changes_find(&agg->key_changes[k], &agg->held->columns[k], row, changed);
+	while (--row >= 0 && !changed[row])
+		continue;
+	return row;
 }
 
 static bool
-next_pass(HwcAgg *agg)
+next_sorted_pass(HwcAgg *agg, bool eager)
 {
+	int cut = -1;
+
+	forget_states(agg);
+	hwc_groups_clear(&agg->grouper.table);
+	while (cut < 0 || count_groups(agg) == 0)
+	{
+		CHECK_FOR_INTERRUPTS();
+		if (agg->held)
+			add_held_rows(agg, agg->held->nrows);
+		agg->first_held = 0;
+		if ((agg->held = hwc_input_next(&agg->input, eager)) == NULL)
+			break;
+		if ((cut = last_group_start(agg)) > 0)
+			add_held_rows(agg, cut);
+	}
+	end_pass(agg);
+	agg->filled = true;
+	return count_groups(agg) > 0;
+}
+
+static bool
+next_pass(HwcAgg *agg, bool eager)
+{
+	if (agg->key_changes)
+		return next_sorted_pass(agg, eager);
 	if (agg->grouper.pending == NIL)
 		return false;
-	ReScanExprContext(agg->context->curaggcontext);
+	forget_states(agg);
 	if (!hwc_grouper_next_pass(&agg->grouper))
 		return false;
 	end_pass(agg);
@@ -191,13 +267,21 @@ next_groups(HwcAgg *agg, bool eager)
 	HwcGroupBatch *output = &agg->output;
 	int ncolumns = agg->child_columns + list_length(agg->aggrefs);
 	uint32 most = eager || agg->finals_are_harmless ? HWC_BATCH_ROWS : 1;
+	HwcAggRows groups = all_states(agg);
+	ListCell *cell;
 
 	hwc_mark_phase(HWC_PHASE_OUTPUT);
 	hwc_scratch_reset(&output->scratch);
 	memset(output->batch.columns, 0, sizeof(HwcColumn) * ncolumns);
 	output->first = agg->next_group;
 	output->batch.nrows = (int) Min(most, count_groups(agg) - agg->next_group);
+	foreach(cell, agg->ordereds)
+		output->batch.nrows =
+			hwc_ordered_batch_size(lfirst(cell), &groups, output->first, output->batch.nrows);
 	agg->next_group += output->batch.nrows;
+	foreach(cell, agg->ordereds)
+		hwc_ordered_results(lfirst(cell), &groups, output->first, output->batch.nrows,
+							output->batch.columns + agg->child_columns, &output->scratch);
 
 	/* Core calls every final function before it looks at HAVING. */
 	for (int c = agg->child_columns; !agg->finals_are_harmless && c < ncolumns; c++)
@@ -212,9 +296,9 @@ produce(HwcNode *node, bool eager)
 	MemoryContext caller = MemoryContextSwitchTo(node->css.ss.ps.state->es_query_cxt);
 	HwcBatch *batch = NULL;
 
-	if (!agg->filled)
+	if (!agg->filled && agg->key_changes == NULL)
 		fill(agg);
-	if (agg->next_group < count_groups(agg) || next_pass(agg))
+	if (agg->next_group < count_groups(agg) || next_pass(agg, eager))
 		batch = next_groups(agg, eager);
 	else
 		hwc_scratch_release(&agg->output.scratch);
@@ -227,9 +311,8 @@ forget_groups(HwcAgg *agg)
 {
 	if (agg->nkeys > 0)
 		hwc_grouper_reset(&agg->grouper);
-
-	/* This also runs the callbacks that aggregate functions have registered. */
-	ReScanExprContext(agg->context->curaggcontext);
+	forget_states(agg);
+	agg->held = NULL;
 	agg->filled = false;
 }
 
@@ -271,6 +354,8 @@ explain_plan(HwcNode *node, List *ancestors, ExplainState *es)
 		keys = lappend(keys, hwc_explain_deparse(node, lfirst(cell), ancestors, es));
 	if (keys != NIL)
 		ExplainPropertyList("Group Key", keys, es);
+	if (((HwcAgg *) node)->key_changes)
+		ExplainPropertyBool("Sorted Input", true, es);
 }
 
 static void
@@ -278,7 +363,7 @@ explain_run(HwcNode *node, const HwcNodeStats *stats, ExplainState *es)
 {
 	HwcAgg *agg = (HwcAgg *) node;
 
-	if (agg->nkeys == 0 && agg->distincts == NIL)
+	if (agg->nkeys == 0 && agg->distincts == NIL && agg->ordereds == NIL)
 		return;
 	if (stats->maxima[STAT_RADIX_BITS] > 0 || es->format != EXPLAIN_FORMAT_TEXT)
 		ExplainPropertyInteger("Radix Bits", NULL, stats->maxima[STAT_RADIX_BITS], es);

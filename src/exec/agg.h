@@ -1,6 +1,6 @@
 /*
  * agg.h
- *	  HwcAgg, which replaces plain and hashed aggregation.
+ *	  HwcAgg, which replaces Agg.
  */
 #ifndef HWC_AGG_H
 #define HWC_AGG_H
@@ -14,7 +14,9 @@ typedef enum HwcAggPrivate
 	HWC_AGG_OPERATORS,	/* OidList: the keys' equality operators */
 	HWC_AGG_COLLATIONS, /* OidList */
 	HWC_AGG_GROUPS,		/* Float: estimated */
-	HWC_AGG_PARAMS		/* IntList: the parameters that the states depend on */
+	HWC_AGG_PARAMS,		/* IntList: the parameters that the states depend on */
+	HWC_AGG_STRATEGY,	/* Integer: plain, sorted or hashed */
+	HWC_AGG_HARMLESS	/* Boolean: see HwcInput */
 } HwcAggPrivate;
 
 /* And in custom_exprs */
@@ -24,5 +26,8 @@ typedef enum HwcAggExprs
 } HwcAggExprs;
 
 extern const HwcNodeMethods hwc_agg_methods;
+
+/* Does the node put this aggregate's values in order? */
+extern bool hwc_agg_sorts_values(const Aggref *aggref, AggStrategy strategy);
 
 #endif

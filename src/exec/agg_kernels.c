@@ -300,13 +300,6 @@ moments_export(HwcTransition *transition, void *memory, HwcScratch *scratch)
 
 static const HwcAggKernel moments_kernel = {sizeof(Moments), true, moments_update, moments_export};
 
-/* Where the baseline CPU fuses multiply and add, core's compiler may have done so. */
-#ifdef __FP_FAST_FMA
-#define MOMENTS_ARE_EXACT false
-#else
-#define MOMENTS_ARE_EXACT true
-#endif
-
 #define EXTREMES(smaller, larger)                                                                  \
 	{smaller, &extreme_kernel, false},                                                             \
 	{                                                                                              \
@@ -333,8 +326,8 @@ static const struct
 	{F_NUMERIC_ACCUM, &hwc_decimal_squares_kernel, HWC_DECIMAL_SQUARES},
 	{F_FLOAT4PL, &float_sum_kernel, true},
 	{F_FLOAT8PL, &float_sum_kernel, false},
-	{F_FLOAT4_ACCUM, MOMENTS_ARE_EXACT ? &moments_kernel : &hwc_core_kernel, true},
-	{F_FLOAT8_ACCUM, MOMENTS_ARE_EXACT ? &moments_kernel : &hwc_core_kernel, false},
+	{F_FLOAT4_ACCUM, HWC_CORE_MAY_FUSE ? &hwc_core_kernel : &moments_kernel, true},
+	{F_FLOAT8_ACCUM, HWC_CORE_MAY_FUSE ? &hwc_core_kernel : &moments_kernel, false},
 	EXTREMES(F_INT2SMALLER, F_INT2LARGER),
 	EXTREMES(F_INT4SMALLER, F_INT4LARGER),
 	EXTREMES(F_INT8SMALLER, F_INT8LARGER),

@@ -6,7 +6,7 @@
 #define HWC_AGG_NODE_H
 
 #include "exec/agg.h"
-#include "exec/agg_state.h"
+#include "exec/agg_ordered.h"
 #include "exec/grouper.h"
 #include "exec/input.h"
 
@@ -37,10 +37,11 @@ typedef struct HwcAgg
 	int *input_of; /* for each of those that is a key or is carried */
 	int nkeys;
 
-	List *aggrefs; /* one per result */
-	HwcAggResult *results;
-	List *transitions; /* those without DISTINCT */
+	List *aggrefs;		   /* one per result */
+	HwcAggResult *results; /* without a transition for an ordered aggregate */
+	List *transitions;	   /* those that take rows as they come */
 	List *distincts;
+	List *ordereds;
 	Size state_size;
 	AggState *context;
 	bool finals_are_harmless;
@@ -48,6 +49,12 @@ typedef struct HwcAgg
 	HwcGrouper grouper; /* if there are keys */
 	char *only_state;	/* if there are none */
 	HwcScratch scratch;
+
+	/* For sorted input, where a pass ends with the last group that starts in a batch */
+	HwcChanges *key_changes; /* NULL for other input */
+	HwcBatch *held;			 /* its rows from "first_held" on start the next pass */
+	int first_held;
+	HwcColumn *slice;
 
 	bool filled;
 	bool reusable;

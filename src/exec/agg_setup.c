@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_aggregate.h"
 #include "catalog/pg_operator.h"
 #include "catalog/pg_type.h"
 #include "executor/executor.h"
@@ -12,9 +13,24 @@
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "utils/lsyscache.h"
+#include "utils/memutils.h"
 
 #include "batch/functions.h"
 #include "exec/agg_node.h"
+
+/* The least work_mem, which is what a sorter is made to work in */
+#define MIN_SORT_BYTES ((Size) 64 << 10)
+
+bool
+hwc_agg_sorts_values(const Aggref *aggref, AggStrategy strategy)
+{
+	if (aggref->aggkind != AGGKIND_NORMAL)
+		return true;
+	if (aggref->aggdistinct != NIL)
+		return !linitial_node(SortGroupClause, aggref->aggdistinct)->hashable ||
+			   !hwc_agg_has_kernel(aggref) || hwc_agg_order_matters(aggref);
+	return aggref->aggorder != NIL && (strategy == AGG_HASHED || !HWC_IS_PRESORTED(aggref));
+}
 
 static void
 add_arguments(HwcAgg *agg, HwcTransition *transition)
@@ -32,6 +48,10 @@ add_arguments(HwcAgg *agg, HwcTransition *transition)
 	transition->args = palloc(sizeof(int) * list_length(args));
 	foreach(cell, args)
 		transition->args[transition->nargs++] = hwc_add_input(&agg->input_exprs, lfirst(cell));
+
+	/* What is only sorted by is evaluated too, since it may raise an error. */
+	if (aggref->aggorder != NIL)
+		transition->nargs = list_length(aggref->aggargtypes);
 }
 
 static void
@@ -84,12 +104,40 @@ add_transition(HwcAgg *agg, Aggref *aggref)
 	return transition;
 }
 
+static AggStrategy
+strategy_of(HwcAgg *agg)
+{
+	return intVal(hwc_node_private(&agg->node, HWC_AGG_STRATEGY));
+}
+
+static HwcOrdered *
+ordered_input_for(HwcAgg *agg, Aggref *aggref)
+{
+	HwcOrdered *ordered;
+	ListCell *cell;
+
+	foreach(cell, agg->ordereds)
+		if (((HwcOrdered *) lfirst(cell))->aggref->aggtransno == aggref->aggtransno)
+			return lfirst(cell);
+
+	ordered = hwc_ordered_create(aggref, agg->node.css.ss.ps.state);
+	ordered->offset = agg->state_size;
+	agg->state_size += sizeof(int64);
+	ordered->stats = &agg->node.stats;
+	if (aggref->aggfilter)
+		ordered->filter = hwc_add_input(&agg->input_exprs, aggref->aggfilter);
+	foreach(cell, hwc_filtered_arguments(aggref))
+		ordered->args[foreach_current_index(cell)] = hwc_add_input(&agg->input_exprs, lfirst(cell));
+	agg->ordereds = lappend(agg->ordereds, ordered);
+	return ordered;
+}
+
 static void
 init_aggregates(HwcAgg *agg)
 {
 	ListCell *cell;
 
-	agg->results = palloc(sizeof(HwcAggResult) * list_length(agg->aggrefs));
+	agg->results = palloc0(sizeof(HwcAggResult) * list_length(agg->aggrefs));
 	agg->finals_are_harmless = true;
 	foreach(cell, agg->aggrefs)
 	{
@@ -97,8 +145,16 @@ init_aggregates(HwcAgg *agg)
 		HwcAggResult *result = &agg->results[foreach_current_index(cell)];
 		HwcTransition *transition = NULL;
 
+		if (hwc_agg_sorts_values(aggref, strategy_of(agg)))
+		{
+			hwc_ordered_add_result(ordered_input_for(agg, aggref), aggref,
+								   foreach_current_index(cell));
+			agg->finals_are_harmless &= aggref->aggkind != AGGKIND_NORMAL;
+			continue;
+		}
 		for (HwcAggResult *earlier = agg->results; earlier < result; earlier++)
-			if (earlier->transition->aggref->aggtransno == aggref->aggtransno)
+			if (earlier->transition &&
+				earlier->transition->aggref->aggtransno == aggref->aggtransno)
 				transition = earlier->transition;
 		hwc_agg_result_init(result, aggref, transition ? transition : add_transition(agg, aggref));
 		agg->finals_are_harmless &= result->function == NULL || hwc_agg_has_kernel(aggref);
@@ -156,6 +212,17 @@ init_groups(HwcAgg *agg, int nkept, Size limit)
 	init_grouper(agg, &agg->grouper, limit);
 	agg->grouper.expected_groups = floatVal(hwc_node_private(node, HWC_AGG_GROUPS));
 	agg->grouper.state_memory = agg->context->curaggcontext->ecxt_per_tuple_memory;
+	if (strategy_of(agg) != AGG_SORTED)
+		return;
+
+	/* A pass has no more groups than a batch has rows, and they must stay in order. */
+	agg->grouper.limit = MaxAllocHugeSize;
+	agg->slice = palloc(sizeof(HwcColumn) * list_length(agg->input_exprs));
+	agg->key_changes = palloc(sizeof(HwcChanges) * agg->nkeys);
+	for (int k = 0; k < agg->nkeys; k++)
+		hwc_changes_init(&agg->key_changes[k],
+						 list_nth_oid(hwc_node_private(node, HWC_AGG_OPERATORS), k),
+						 keys[k].collation, exprType(list_nth(agg->input_exprs, k)));
 }
 
 void
@@ -179,17 +246,23 @@ hwc_agg_begin(HwcNode *node, int eflags)
 	nkept = list_length(agg->input_exprs);
 	init_aggregates(agg);
 
-	/* The groups and each set of distinct values get an equal share. */
-	limit = get_hash_memory_limit() / Max((agg->nkeys > 0) + list_length(agg->distincts), 1);
+	/* The groups and each set of distinct or sorted values get an equal share. */
+	limit =
+		get_hash_memory_limit() / Max((agg->nkeys > 0 && strategy_of(agg) != AGG_SORTED) +
+										  list_length(agg->distincts) + list_length(agg->ordereds),
+									  1);
 	if (agg->nkeys > 0)
 		init_groups(agg, nkept, limit);
 	else
 		agg->only_state = palloc(agg->state_size);
 	foreach(cell, agg->distincts)
 		init_distinct(agg, lfirst(cell), limit);
+	foreach(cell, agg->ordereds)
+		((HwcOrdered *) lfirst(cell))->limit = Max(limit, MIN_SORT_BYTES);
 
 	hwc_input_init(&agg->input, node, child, NIL, agg->input_exprs);
-	agg->input.stage.keep_decimals = true;
+	agg->input.harmless = boolVal(hwc_node_private(node, HWC_AGG_HARMLESS));
+	agg->input.stage.keep_decimals = agg->key_changes == NULL;
 	hwc_node_init_output(node, program, hwc_refer_to_results);
 
 	agg->output.agg = agg;

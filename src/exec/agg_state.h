@@ -18,6 +18,13 @@
 /* With so few groups, a batch is first summed per group. */
 #define HWC_FEW_GROUPS 64
 
+/* Where the baseline CPU fuses multiply and add, core's compiler may have done so. */
+#ifdef __FP_FAST_FMA
+#define HWC_CORE_MAY_FUSE true
+#else
+#define HWC_CORE_MAY_FUSE false
+#endif
+
 /* A batch of rows with their states. */
 typedef struct HwcAggRows
 {

@@ -17,9 +17,10 @@
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 
-#include "batch/sorter.h"
+#include "batch/keys.h"
 #include "exec/input.h"
 #include "exec/sort.h"
+#include "exec/sort_groups.h"
 
 typedef enum Phase
 {
@@ -43,6 +44,7 @@ typedef struct SortNode
 
 	Phase phase;
 	HwcSorter *sorter; /* made on first use: a sort that never runs raises no error */
+	HwcSieve *sieve;   /* optional, before it */
 	HwcSortReport reported;
 	HwcBatch output;
 	uint64 mark;
@@ -72,8 +74,12 @@ choose_columns(SortNode *sort, Bitmapset *read)
 	List *child_outputs = outerPlan(hwc_node_plan(&sort->node))->targetlist;
 	List *originals = hwc_node_private(&sort->node, HWC_SORT_ORIGINALS);
 	Bitmapset *kept = NULL;
+	List *first_rows = hwc_node_private(&sort->node, HWC_SORT_FIRST_ROWS);
 	List *vars = NIL;
+	ListCell *cell;
 
+	foreach(cell, first_rows ? (List *) list_nth(first_rows, HWC_FIRST_ROWS_COLUMNS) : NIL)
+		read = bms_add_member(read, lfirst_int(cell) - 1);
 	sort->nclauses = list_length(hwc_node_private(&sort->node, HWC_SORT_COLUMNS));
 	sort->clauses = palloc(sizeof(HwcSortClause) * sort->nclauses);
 	for (int k = 0; k < sort->nclauses; k++)
@@ -156,7 +162,10 @@ evaluate_bound(SortNode *sort)
 static void
 add_rows(SortNode *sort, const HwcBatch *batch, int first, int end)
 {
-	hwc_sorter_add(sort->sorter, batch->columns, first, end);
+	if (sort->sieve)
+		hwc_sieve_add(sort->sieve, batch);
+	else
+		hwc_sorter_add(sort->sorter, batch->columns, first, end);
 	sort->node.stats.sums[HWC_SORT_INPUT_ROWS] += end - first;
 }
 
@@ -254,6 +263,8 @@ sort_segment(SortNode *sort, bool eager)
 	else
 		while ((batch = hwc_input_next(&sort->input, true)) != NULL)
 			add_rows(sort, batch, 0, batch->nrows);
+	if (sort->sieve)
+		stats->sums[HWC_SORT_SIFTED_OUT] += hwc_sieve_finish(sort->sieve);
 	hwc_sorter_finish(sort->sorter);
 
 	report = hwc_sorter_report(sort->sorter);
@@ -266,6 +277,30 @@ sort_segment(SortNode *sort, bool eager)
 	stats->disk_bytes = Max(stats->disk_bytes, report.disk_bytes);
 	hwc_node_note_memory(&sort->node, report.peak_memory);
 	sort->reported = (HwcSortReport){0};
+}
+
+static HwcSieve *
+create_sieve(SortNode *sort, List *first_rows)
+{
+	Plan *child = outerPlan(hwc_node_plan(&sort->node));
+	List *columns = list_nth(first_rows, HWC_FIRST_ROWS_COLUMNS);
+	HwcGroupBound bound = {intVal(list_nth(first_rows, HWC_FIRST_ROWS_COUNT)),
+						   boolVal(list_nth(first_rows, HWC_FIRST_ROWS_WITH_TIES)),
+						   list_length(columns), palloc(sizeof(int) * list_length(columns)),
+						   palloc(sizeof(HwcKey) * list_length(columns))};
+
+	for (int k = 0; k < bound.nkeys; k++)
+	{
+		int column = list_nth_int(columns, k) - 1;
+
+		bound.columns[k] = sort->sources[column];
+		hwc_key_init(
+			&bound.keys[k], list_nth_oid(list_nth(first_rows, HWC_FIRST_ROWS_OPERATORS), k),
+			list_nth_oid(list_nth(first_rows, HWC_FIRST_ROWS_COLLATIONS), k),
+			exprType((Node *) list_nth_node(TargetEntry, child->targetlist, column)->expr), false);
+	}
+	return hwc_sieve_create(sort->sorter, sort->types, sort->ncolumns, bound, child->plan_rows,
+							&sort->node.stats);
 }
 
 static void
@@ -282,11 +317,10 @@ start_reading(SortNode *sort, bool eager)
 		hwc_input_rescan(&sort->input);
 	if (sort->sorter == NULL)
 	{
-		MemoryContext caller = MemoryContextSwitchTo(sort->node.css.ss.ps.state->es_query_cxt);
-
 		sort->sorter =
 			hwc_sorter_create(sort->clauses, sort->nclauses, sort->types, sort->ncolumns);
-		MemoryContextSwitchTo(caller);
+		if (hwc_node_private(&sort->node, HWC_SORT_FIRST_ROWS) != NIL)
+			sort->sieve = create_sieve(sort, hwc_node_private(&sort->node, HWC_SORT_FIRST_ROWS));
 	}
 	sort->options.bound = bound;
 	sort->options.memory = (Size) work_mem * 1024;
@@ -314,7 +348,12 @@ produce_sorted(HwcNode *node, bool eager)
 	HwcBatch *batch;
 
 	if (sort->phase != READING)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(node->css.ss.ps.state->es_query_cxt);
+
 		start_reading(sort, eager);
+		MemoryContextSwitchTo(caller);
+	}
 	sort->phase = READING;
 
 	while ((batch = hwc_sorter_next(sort->sorter)) == NULL)

@@ -15,9 +15,20 @@ typedef enum HwcSortPrivateItem
 	HWC_SORT_COLLATIONS,  /* OidList */
 	HWC_SORT_NULLS_FIRST, /* IntList */
 	HWC_SORT_PRESORTED,	  /* Integer: how many keys the child is sorted on */
-	HWC_SORT_ORIGINALS /* IntList: for each column of the child, from 0, the first with its values
-						*/
+	HWC_SORT_ORIGINALS,	  /* IntList: for each column of the child, the first with its values */
+	HWC_SORT_FIRST_ROWS	  /* List, or NIL if all rows of a group are used */
 } HwcSortPrivateItem;
+
+/* Positions in HWC_SORT_FIRST_ROWS */
+typedef enum HwcFirstRowsItem
+{
+	HWC_FIRST_ROWS_COUNT,	   /* Integer */
+	HWC_FIRST_ROWS_WITH_TIES,  /* Boolean */
+	HWC_FIRST_ROWS_COLUMNS,	   /* IntList: the group's keys, as resnos in the child's target list */
+	HWC_FIRST_ROWS_OPERATORS,  /* OidList */
+	HWC_FIRST_ROWS_COLLATIONS, /* OidList */
+	HWC_FIRST_ROWS_GROUPS	   /* Float: estimated; 0 if unknown */
+} HwcFirstRowsItem;
 
 /* The operator's items in custom_exprs. */
 typedef enum HwcSortExprsItem
@@ -34,7 +45,8 @@ typedef enum HwcSortStatistic
 	HWC_SORT_EXTERNAL,
 	HWC_SORT_RUNS,
 	HWC_SORT_RANKED_VALUES,
-	HWC_SORT_COMPARED_ROWS
+	HWC_SORT_COMPARED_ROWS,
+	HWC_SORT_SIFTED_OUT
 } HwcSortStatistic;
 
 /* With less work_mem than this, a merge takes few runs and few rows at a time. */

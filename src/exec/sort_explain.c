@@ -43,6 +43,7 @@ hwc_sort_explain_plan(HwcNode *node, List *ancestors, ExplainState *es)
 {
 	List *child_outputs = outerPlan(hwc_node_plan(node))->targetlist;
 	int npresorted = intVal(hwc_node_private(node, HWC_SORT_PRESORTED));
+	List *first_rows = hwc_node_private(node, HWC_SORT_FIRST_ROWS);
 	List *keys = NIL;
 	List *presorted = NIL;
 
@@ -59,6 +60,8 @@ hwc_sort_explain_plan(HwcNode *node, List *ancestors, ExplainState *es)
 	ExplainPropertyList("Sort Key", keys, es);
 	if (presorted != NIL)
 		ExplainPropertyList("Presorted Key", presorted, es);
+	if (first_rows != NIL)
+		ExplainPropertyInteger("Rows per Group", NULL, intVal(linitial(first_rows)), es);
 }
 
 static void
@@ -75,6 +78,7 @@ hwc_sort_explain_run(HwcNode *node, const HwcNodeStats *stats, ExplainState *es)
 	const char *method = sums[HWC_SORT_TOP_N] > 0 ? "top-N radix" : "radix";
 
 	ExplainPropertyText("Sort Method", sums[HWC_SORT_EXTERNAL] > 0 ? "external merge" : method, es);
+	explain_count("Rows Removed by Group", sums[HWC_SORT_SIFTED_OUT], es);
 	explain_count("Sorted Runs", sums[HWC_SORT_RUNS], es);
 	explain_count("Ranked Values", sums[HWC_SORT_RANKED_VALUES], es);
 	explain_count("Compared Rows", sums[HWC_SORT_COMPARED_ROWS], es);

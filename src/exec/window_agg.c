@@ -160,10 +160,10 @@ move_totals(Aggregate *aggregate, HwcSpool *spool, int64 start, int64 end, HwcSc
 /* Gives the transition the rows from *next to "end", and returns how many have a value. */
 static int64
 feed(Aggregate *aggregate, HwcTransition *transition, HwcSpool *spool, HwcSpoolCursor *cursor,
-	 int64 *next, int64 end, int most)
+	 int64 *next, int64 end)
 {
 	int position = hwc_spool_seek(spool, cursor, *next);
-	int32 n = (int32) Min(Min(end, cursor->end) - *next, most);
+	int32 n = (int32) (Min(end, cursor->end) - *next);
 	int64 count = n;
 
 	hwc_scratch_reset(&aggregate->scratch);
@@ -187,9 +187,16 @@ take_rows_out(Aggregate *aggregate, HwcSpool *spool, int64 start)
 
 	while (aggregate->start < start)
 	{
+		int position = hwc_spool_seek(spool, &aggregate->leaving, aggregate->start);
+
+		if (hwc_is_null(&aggregate->leaving.columns[aggregate->columns[0]], position))
+		{
+			aggregate->start++;
+			continue;
+		}
 		aggregate->count -= feed(aggregate, &aggregate->inverse, spool, &aggregate->leaving,
-								 &aggregate->start, start, 1);
-		if (state->isnull && aggregate->count > 0)
+								 &aggregate->start, aggregate->start + 1);
+		if (state->isnull)
 			return false;
 	}
 	return true;
@@ -220,7 +227,7 @@ move_state(Aggregate *aggregate, HwcSpool *spool, int64 start, int64 end, HwcScr
 	}
 	while (aggregate->end < end)
 		aggregate->count += feed(aggregate, &aggregate->transition, spool, &aggregate->entering,
-								 &aggregate->end, end, HWC_BATCH_ROWS);
+								 &aggregate->end, end);
 	CHECK_FOR_INTERRUPTS();
 	result = hwc_agg_results(&aggregate->result, aggregate->state, 0, 1, scratch);
 	return (NullableDatum){result.values[0], result.nulls != NULL};

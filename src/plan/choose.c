@@ -4,7 +4,8 @@
  *
  * Replacing nodes cannot turn a nested loop into a hash join, or the reverse.  So
  * core is asked for further plans, with its costs leaning one way or the other.
- * Only costs are changed, so the user's enable_* settings hold as they are.
+ * Only costs are changed, so the user's enable_* settings hold as they are.  Before
+ * that, it is asked to plan the query with each of its subqueries as a join.
  *
  * A different plan evaluates conditions on different rows.  It is considered only
  * if neither plan evaluates anything that could raise an error or have an effect,
@@ -26,6 +27,7 @@
 #include "plan/inspect.h"
 #include "plan/predict.h"
 #include "plan/refusal.h"
+#include "plan/subquery.h"
 #include "settings.h"
 
 /* With no table of this size, no plan takes long enough to repay planning again. */
@@ -42,6 +44,11 @@
 #define MARGIN 1.25
 #define DOUBT 8
 
+/* A plan with joins for subqueries may return its first row later if it is this much faster. */
+#define LATE_START_MARGIN 4
+
+#define MAX_PLANNINGS 12
+
 /* By how much a leaning raises the cost of what it leans away from. */
 #define LEANING 6
 
@@ -57,10 +64,30 @@ static const Leaning leanings[] = {{"for hash joins", 1, LEANING, false},
 								   {"for index joins", LEANING, 1, false},
 								   {"without workers", 1, 1, true}};
 
+#define JOINS "with joins for subqueries"
+
+typedef struct Candidate
+{
+	PlannedStmt *statement;
+	double price;
+} Candidate;
+
+typedef struct Choice
+{
+	const HwcPlanning *planning;
+	const Query *query; /* as the best plan has it */
+	Candidate first;
+	Candidate best;
+	double first_in_doubt; /* 0 until it is needed */
+	int budget;			   /* further plannings */
+	HwcPrices prices;
+} Choice;
+
 typedef struct Survey
 {
 	int tables;
 	bool any_large;
+	bool any_ordered; /* might an index be read whole, just for its order? */
 } Survey;
 
 static bool
@@ -85,13 +112,22 @@ could_be_noticed(Node *node, void *context)
 }
 
 static bool
+needs_order(const Query *query)
+{
+	return query->hasWindowFuncs || query->hasDistinctOn;
+}
+
+static bool
 survey_tables(Node *node, Survey *survey)
 {
 	if (node == NULL)
 		return false;
 	if (IsA(node, Query))
+	{
+		survey->any_ordered |= needs_order((Query *) node);
 		return query_tree_walker((Query *) node, survey_tables, survey,
 								 QTW_EXAMINE_RTES_BEFORE | QTW_IGNORE_JOINALIASES);
+	}
 	if (!IsA(node, RangeTblEntry))
 		return expression_tree_walker(node, survey_tables, survey);
 
@@ -102,7 +138,8 @@ survey_tables(Node *node, Survey *survey)
 		if (table == NULL)
 			return false;
 		survey->tables++;
-		survey->any_large |= table->rd_rel->relpages >= MIN_PAGES || table->rd_rel->relhassubclass;
+		survey->any_large |=
+			hwc_force || table->rd_rel->relpages >= MIN_PAGES || table->rd_rel->relhassubclass;
 		RelationClose(table);
 	}
 	return false;
@@ -141,12 +178,13 @@ hwc_may_plan_again(Query *query, int options, bool alone)
 	if (!hwc_replan_enabled || (options & (CURSOR_OPT_FAST_PLAN | CURSOR_OPT_SCROLL)) ||
 		(query->commandType != CMD_SELECT && query->commandType != CMD_INSERT))
 		return false;
-	if (list_length(query->rtable) < 2 && !query->hasSubLinks &&
+	if (list_length(query->rtable) < 2 && !query->hasSubLinks && !needs_order(query) &&
 		(query->rtable == NIL ||
 		 linitial_node(RangeTblEntry, query->rtable)->rtekind == RTE_RELATION))
 		return false;
 	survey_tables((Node *) query, &survey);
-	return survey.tables > 1 && survey.any_large && (alone || other_hooks_only_observe());
+	return (survey.tables > 1 || survey.any_ordered) && survey.any_large &&
+		   (alone || other_hooks_only_observe());
 }
 
 static void
@@ -176,7 +214,7 @@ adopt_cost(PlannedStmt *statement, const PlannedStmt *first)
 }
 
 static PlannedStmt *
-plan_with(const HwcPlanning *planning, const Leaning *leaning)
+plan_with(const HwcPlanning *planning, const Query *query, const Leaning *leaning)
 {
 	double *const costs[] = {&seq_page_cost, &random_page_cost, &cpu_index_tuple_cost};
 	const double saved[] = {seq_page_cost, random_page_cost, cpu_index_tuple_cost};
@@ -189,7 +227,7 @@ plan_with(const HwcPlanning *planning, const Leaning *leaning)
 	cpu_index_tuple_cost *= leaning->indexes;
 	PG_TRY();
 	{
-		statement = standard_planner(copyObject(planning->query), planning->text, options,
+		statement = standard_planner((Query *) copyObject(query), planning->text, options,
 									 planning->parameters);
 	}
 	PG_FINALLY();
@@ -218,7 +256,7 @@ affordable_plannings(const HwcPlanning *planning, const PlannedStmt *first, doub
 		tables += lfirst_node(RangeTblEntry, cell)->rtekind == RTE_RELATION;
 	return (int) Min(Min(price * PLANNING_SHARE / (PLANNING_NS * tables * tables),
 						 price * MAX_PLANNING_SHARE / (double) planning->first_ns),
-					 lengthof(leanings));
+					 MAX_PLANNINGS);
 }
 
 /* A client that stops after the first rows of a streaming plan must not wait longer for them. */
@@ -229,40 +267,104 @@ starts_late(const PlannedStmt *statement, const PlannedStmt *first)
 		   statement->planTree->startup_cost > 2 * first->planTree->startup_cost;
 }
 
-PlannedStmt *
-hwc_choose_plan(const HwcPlanning *planning, PlannedStmt *first)
+/* Makes the candidate the best if it is, by a safe margin.  Returns whether it did. */
+static bool
+consider(Choice *choice, Candidate candidate, const char *name)
 {
-	bool movable = hwc_statement_is_movable(first);
-	double first_price = planning->rewrite(first, planning->options);
-	int budget = affordable_plannings(planning, first, first_price);
-	HwcPrices prices = {first_price};
-	PlannedStmt *best = first;
+	bool wins =
+		candidate.price * MARGIN < choice->first.price && candidate.price < choice->best.price;
 
-	if (!movable || budget < 1 || could_be_noticed((Node *) planning->query, NULL))
-		return first;
-	for (const Leaning *leaning = leanings; leaning < leanings + lengthof(leanings); leaning++)
+	if (wins && choice->first_in_doubt == 0)
+		choice->first_in_doubt = price_in_doubt(choice->first.statement);
+	if (wins && price_in_doubt(candidate.statement) <= choice->first_in_doubt)
+		choice->best = candidate;
+
+	wins = choice->best.statement == candidate.statement;
+	if (wins || (!choice->prices.other_chosen &&
+				 (choice->prices.other == NULL || candidate.price < choice->prices.other_ns)))
+		choice->prices = (HwcPrices){choice->first.price, name, candidate.price, wins};
+	return wins;
+}
+
+/* Of the subqueries, each in turn becomes a join if the plan is then faster. */
+static void
+try_joins(Choice *choice)
+{
+	const HwcPlanning *planning = choice->planning;
+	int count = hwc_rewrite_subqueries(copyObject(planning->query), NULL);
+	Bitmapset *joined = NULL;
+	Candidate fastest = choice->first;
+	Query *fastest_query = NULL;
+
+	for (int s = 0; s < count && choice->budget > 0; s++, choice->budget--)
 	{
+		Bitmapset *chosen = bms_add_member(bms_copy(joined), s);
+		Query *query = copyObject(planning->query);
 		PlannedStmt *statement;
 		double price;
 
-		/* Whoever makes workers free wants them. */
-		if (leaning->serial && (!first->parallelModeNeeded || parallel_setup_cost == 0))
+		hwc_rewrite_subqueries(query, chosen);
+		statement = standard_planner(copyObject(query), planning->text, planning->options,
+									 planning->parameters);
+		if (!hwc_statement_is_movable(statement, true))
 			continue;
-		if (budget-- == 0)
-			break;
-		statement = plan_with(planning, leaning);
-		adopt_cost(statement, first);
-		if (starts_late(statement, first) || !hwc_statement_is_movable(statement))
-			continue;
-
 		price = planning->rewrite(statement, planning->options);
-		if (price * MARGIN < first_price && (best == first || price < prices.other_ns) &&
-			price_in_doubt(statement) <= price_in_doubt(first))
-			best = statement;
-		if (best == statement ||
-			(best == first && (prices.other == NULL || price < prices.other_ns)))
-			prices = (HwcPrices){first_price, leaning->name, price, best == statement};
+		if (price < fastest.price || hwc_force)
+		{
+			fastest = (Candidate){statement, price};
+			fastest_query = query;
+			joined = chosen;
+		}
 	}
-	hwc_note_prices(best, prices);
-	return best;
+	if (joined == NULL || (!hwc_force && starts_late(fastest.statement, choice->first.statement) &&
+						   fastest.price * LATE_START_MARGIN > choice->first.price))
+		return;
+
+	if (hwc_force)
+		choice->best = fastest;
+	if (consider(choice, fastest, JOINS))
+		choice->query = fastest_query;
+}
+
+static void
+try_leanings(Choice *choice)
+{
+	const HwcPlanning *planning = choice->planning;
+	const PlannedStmt *base = choice->best.statement;
+
+	for (const Leaning *leaning = leanings; leaning < leanings + lengthof(leanings); leaning++)
+	{
+		PlannedStmt *statement;
+
+		/* Whoever makes workers free wants them. */
+		if (leaning->serial && (!base->parallelModeNeeded || parallel_setup_cost == 0))
+			continue;
+		if (choice->budget-- <= 0)
+			break;
+		statement = plan_with(planning, choice->query, leaning);
+		adopt_cost(statement, base);
+		if (!starts_late(statement, base) && hwc_statement_is_movable(statement, false))
+			consider(choice,
+					 (Candidate){statement, planning->rewrite(statement, planning->options)},
+					 choice->query == planning->query ? leaning->name : JOINS);
+	}
+}
+
+PlannedStmt *
+hwc_choose_plan(const HwcPlanning *planning, PlannedStmt *first)
+{
+	bool may_join = hwc_statement_is_movable(first, true);
+	bool may_lean = may_join && hwc_statement_is_movable(first, false);
+	Candidate core = {first, planning->rewrite(first, planning->options)};
+	Choice choice = {planning, planning->query, core, core, .prices = {core.price}};
+
+	choice.budget = hwc_force ? MAX_PLANNINGS : affordable_plannings(planning, first, core.price);
+	if (!may_join || choice.budget < 1 || could_be_noticed((Node *) planning->query, NULL))
+		return first;
+	try_joins(&choice);
+	choice.budget = Min(choice.budget, affordable_plannings(planning, first, choice.best.price));
+	if (may_lean || choice.query != planning->query)
+		try_leanings(&choice);
+	hwc_note_prices(choice.best.statement, choice.prices);
+	return choice.best.statement;
 }

@@ -1,7 +1,6 @@
 /*
  * choose.h
- *	  Plans an expensive query again, for hwc's operators, and keeps the plan that should be
- *fastest.
+ *	  Plans an expensive query again, and keeps the plan that should be fastest.
  */
 #ifndef HWC_CHOOSE_H
 #define HWC_CHOOSE_H

@@ -10,7 +10,7 @@
 
 #include "batch/decimal.h"
 #include "batch/functions.h"
-#include "exec/agg_state.h"
+#include "exec/agg_ordered.h"
 #include "exec/window.h"
 #include "plan/harm.h"
 #include "plan/inspect.h"
@@ -19,6 +19,7 @@ typedef struct Trust
 {
 	const Bitmapset *ready;		  /* parameters that are known to have a value */
 	const PlannedStmt *statement; /* if set, its subplans are being checked separately */
+	bool limits;				  /* do LIMITs in subqueries pick the same rows? */
 } Trust;
 
 /* LIKE raises an error only for a pattern that ends in its escape character. */
@@ -38,6 +39,8 @@ is_harmless_like(const OpExpr *op)
 	return memchr(VARDATA_ANY(text), '\\', VARSIZE_ANY_EXHDR(text)) == NULL;
 }
 
+#define MAX_NUMERIC_DEPTH 5
+
 /* Is this a sum or product of numerics that are far too short to overflow? */
 static bool
 is_bounded_numeric(const Node *node, int depth)
@@ -51,21 +54,29 @@ is_bounded_numeric(const Node *node, int depth)
 	if (IsA(node, Const))
 		return ((const Const *) node)->constisnull ||
 			   hwc_decimal_from_numeric(((const Const *) node)->constvalue, &value, &scale);
+	if (depth == MAX_NUMERIC_DEPTH)
+		return false;
 	if (IsA(node, Aggref))
 	{
 		const Aggref *total = (const Aggref *) node;
 
-		return (total->aggfnoid == F_SUM_NUMERIC || total->aggfnoid == F_AVG_NUMERIC) &&
-			   depth < 5 &&
-			   is_bounded_numeric((Node *) linitial_node(TargetEntry, total->args)->expr,
-								  depth + 1);
+		if (total->aggfnoid == F_SUM_NUMERIC || total->aggfnoid == F_AVG_NUMERIC)
+			return is_bounded_numeric((Node *) linitial_node(TargetEntry, total->args)->expr,
+									  depth + 1);
+		return total->aggfnoid == F_SUM_INT8 || total->aggfnoid == F_AVG_INT2 ||
+			   total->aggfnoid == F_AVG_INT4 || total->aggfnoid == F_AVG_INT8;
 	}
 	if (IsA(node, FuncExpr))
-		return ((const FuncExpr *) node)->funcid == F_NUMERIC_INT4 ||
-			   ((const FuncExpr *) node)->funcid == F_NUMERIC_INT8;
+	{
+		const FuncExpr *call = (const FuncExpr *) node;
+
+		if (call->funcid == F_ROUND_NUMERIC_INT4)
+			return is_bounded_numeric(linitial(call->args), depth + 1);
+		return call->funcid == F_NUMERIC_INT4 || call->funcid == F_NUMERIC_INT8;
+	}
 
 	/* A declared column has at most 2000 digits before the point, and numeric holds 131072. */
-	return IsA(node, OpExpr) && depth < 5 &&
+	return IsA(node, OpExpr) &&
 		   (op->opfuncid == F_NUMERIC_ADD || op->opfuncid == F_NUMERIC_SUB ||
 			op->opfuncid == F_NUMERIC_MUL) &&
 		   is_bounded_numeric(linitial(op->args), depth + 1) &&
@@ -75,6 +86,13 @@ is_bounded_numeric(const Node *node, int depth)
 static bool
 returns_one_row(const Plan *plan)
 {
+	if (plan && IsA(plan, Limit))
+	{
+		const Const *count = (const Const *) ((const Limit *) plan)->limitCount;
+
+		return count && IsA(count, Const) && !count->constisnull && count->constvalue == 1 &&
+			   ((const Limit *) plan)->limitOption != LIMIT_OPTION_WITH_TIES;
+	}
 	return plan && IsA(plan, Agg) && ((const Agg *) plan)->aggstrategy == AGG_PLAIN &&
 		   ((const Agg *) plan)->groupingSets == NIL;
 }
@@ -111,7 +129,8 @@ may_do_harm(Node *node, Trust *trust)
 		{
 			FuncExpr *call = (FuncExpr *) node;
 
-			if (!hwc_function_is_harmless(call->funcid, call->inputcollid, call->args))
+			if (!hwc_function_is_harmless(call->funcid, call->inputcollid, call->args) &&
+				!is_bounded_numeric(node, 0))
 				return true;
 			break;
 		}
@@ -124,8 +143,9 @@ may_do_harm(Node *node, Trust *trust)
 			break;
 		}
 		case T_Aggref:
-			/* Counts, extremes and exact sums.  A float sum can overflow. */
-			if (hwc_agg_order_matters((Aggref *) node))
+			/* Counts, extremes, percentiles and exact sums.  A float sum can overflow. */
+			if (hwc_agg_order_matters((Aggref *) node) &&
+				!hwc_percentile_is_supported((Aggref *) node))
 				return true;
 			break;
 		case T_WindowFunc:
@@ -135,7 +155,7 @@ may_do_harm(Node *node, Trust *trust)
 			if (call->winagg ? hwc_agg_order_matters(&(Aggref){.aggfnoid = call->winfnoid})
 							 : !hwc_window_function_is_supported(call->winfnoid, call->args))
 				return true;
-			break;
+			return may_do_harm((Node *) list_make2(call->args, call->aggfilter), trust);
 		}
 		case T_Param:
 			/* It may be an initplan that has not run yet. */
@@ -274,7 +294,7 @@ is_movable(Plan *plan, Trust *trust, bool on_trunk, bool all_read)
 
 	check_stack_depth();
 	if (IsA(plan, ForeignScan) || IsA(plan, CustomScan) || IsA(plan, SampleScan) ||
-		IsA(plan, RecursiveUnion) || (IsA(plan, Limit) && !on_trunk))
+		IsA(plan, RecursiveUnion) || (IsA(plan, Limit) && !on_trunk && !trust->limits))
 		return false;
 
 	/* How soon such a plan finds enough rows is more than estimates can tell. */
@@ -286,7 +306,7 @@ is_movable(Plan *plan, Trust *trust, bool on_trunk, bool all_read)
 		return false;
 
 	all_read = reads_all_input(plan) ||
-			   (all_read && !IsA(plan, Limit) && !IsA(plan, WindowAgg) && !IsA(plan, SetOp));
+			   (all_read && !IsA(plan, Limit) && !IsA(plan, SetOp) && !hwc_window_may_stop(plan));
 	foreach(cell, hwc_plan_children(plan))
 		if (!is_movable(*(Plan **) lfirst(cell), trust, on_trunk && !joins, all_read))
 			return false;
@@ -294,9 +314,9 @@ is_movable(Plan *plan, Trust *trust, bool on_trunk, bool all_read)
 }
 
 bool
-hwc_statement_is_movable(const PlannedStmt *statement)
+hwc_statement_is_movable(const PlannedStmt *statement, bool same_costs)
 {
-	Trust trust = {NULL, statement};
+	Trust trust = {NULL, statement, same_costs};
 	ListCell *cell;
 
 	foreach(cell, statement->subplans)

@@ -19,7 +19,10 @@ extern bool hwc_window_is_harmless(const WindowAgg *window);
 /* Once the plan has returned a row, is fetching more of them harmless too? */
 extern bool hwc_plan_is_harmless(Plan *plan);
 
-/* Does core's plan evaluate only what is harmless on rows that another plan might not have? */
-extern bool hwc_statement_is_movable(const PlannedStmt *statement);
+/*
+ * Does core's plan evaluate only what is harmless on rows that another plan might not have?
+ * "same_costs" says that the other will plan each subquery with a LIMIT as this one did.
+ */
+extern bool hwc_statement_is_movable(const PlannedStmt *statement, bool same_costs);
 
 #endif

@@ -103,6 +103,15 @@ hwc_may_give_batches(const Plan *plan)
 	}
 }
 
+bool
+hwc_window_may_stop(const Plan *plan)
+{
+	const WindowAgg *window = (const WindowAgg *) plan;
+
+	return IsA(plan, WindowAgg) && window->runCondition != NIL && window->topWindow &&
+		   window->partNumCols == 0;
+}
+
 static List *
 own_expressions(Plan *plan)
 {

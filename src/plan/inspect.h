@@ -19,6 +19,9 @@ extern bool hwc_scan_is_divided(const Plan *scan);
 /* Is it of a kind that hwc replaces? */
 extern bool hwc_may_give_batches(const Plan *plan);
 
+/* Is it a WindowAgg whose run condition ends the whole scan? */
+extern bool hwc_window_may_stop(const Plan *plan);
+
 /* Every expression that the node itself evaluates for its rows. */
 extern List *hwc_plan_expressions(Plan *plan);
 

@@ -66,13 +66,7 @@ demand_on_child(const Plan *parent, const Plan *child, HwcDemand demand)
 		case T_Limit:
 			return ((const Limit *) parent)->limitCount ? HWC_DEMAND_SOME : demand;
 		case T_WindowAgg:
-		{
-			const WindowAgg *window = (const WindowAgg *) parent;
-
-			return window->runCondition && window->topWindow && window->partNumCols == 0
-					   ? HWC_DEMAND_SOME
-					   : demand;
-		}
+			return hwc_window_may_stop(parent) ? HWC_DEMAND_SOME : demand;
 		case T_Append:
 		case T_Gather:
 		case T_GatherMerge:
@@ -122,6 +116,7 @@ place_of_child(Plan *parent, bool replaced, const Plan *child, const HwcPlace *a
 
 	place.demand = demand_on_child(parent, child, above->demand);
 	place.limit = hwc_limit_below(parent, above->limit);
+	place.first_rows = hwc_first_rows_below(parent, above->first_rows);
 	place.feeds_batches = replaced || (IsA(parent, Append) && above->feeds_batches);
 	place.under_gather |= IsA(parent, Gather) || IsA(parent, GatherMerge);
 	place.cursor_reaches &= IsA(parent, Append) || IsA(parent, Result) || IsA(parent, Limit) ||
@@ -208,6 +203,8 @@ rewrite(Plan *plan, const HwcPlace *place)
 		hwc_refuse(plan, "batches would change the order of volatile calls");
 	else
 	{
+		if (IsA(plan, Agg) && ((Agg *) plan)->groupingSets != NIL)
+			hwc_aggregate_before_sets((Agg *) plan, place);
 		plan = hwc_group_without_sort(plan, place);
 		replacement = replacement_for(plan, place);
 	}

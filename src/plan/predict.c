@@ -488,6 +488,14 @@ hwc_survey_plan(PlannedStmt *statement)
 	return survey;
 }
 
+void
+hwc_survey_insert(HwcPredictor *survey, Plan *plan, const Plan *child)
+{
+	plan->plan_node_id = survey->nsurveyed++;
+	survey->surveyed = repalloc(survey->surveyed, sizeof(HwcSurveyed) * survey->nsurveyed);
+	survey->surveyed[plan->plan_node_id] = survey->surveyed[child->plan_node_id];
+}
+
 double
 hwc_surveyed_ns(const HwcPredictor *survey, const Plan *plan)
 {

@@ -57,6 +57,9 @@ typedef struct HwcPredictor HwcPredictor;
 
 extern HwcPredictor *hwc_survey_plan(PlannedStmt *statement);
 
+/* Numbers a new node that reads all rows of a surveyed one, as often as its parent did. */
+extern void hwc_survey_insert(HwcPredictor *survey, Plan *plan, const Plan *child);
+
 /* The nanoseconds of a surveyed node, with all below it. */
 extern double hwc_surveyed_ns(const HwcPredictor *survey, const Plan *plan);
 

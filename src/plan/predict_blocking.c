@@ -20,6 +20,9 @@
 /* The planner's guess at the size of an Incremental Sort's groups is not in the plan. */
 #define INCREMENTAL_GROUP_ROWS 32
 
+/* Nor is the number of a window's partitions: the share of rows that are among their first. */
+#define SIFTED_SHARE 0.25
+
 /* What a sort has to do, in one process and one pass over its input. */
 typedef struct Sorting
 {
@@ -135,19 +138,62 @@ hwc_predict_sort(HwcWork *work)
 	}
 }
 
+/* The table of a hashed aggregate.  Returns the rows that go to disk first. */
+static double
+hash_groups(HwcWork *work, double rows, double table_bytes, const Expr *key, HwcAccess access)
+{
+	double limit = (double) get_hash_memory_limit();
+	double spilled = rows * (1 - hwc_share(limit, table_bytes));
+	double in_order = key ? hwc_column_order(work->predictor, work->plan, key) : 0;
+
+	/* The bucket and the group. */
+	hwc_formula_random(work->formula, 2 * rows * (1 - in_order * 0.75), Min(table_bytes, limit),
+					   access);
+	hwc_formula_allocate(work->formula, Min(table_bytes, limit), access);
+	hwc_formula_spill(work->formula, spilled * outerPlan(work->plan)->plan_width);
+	return spilled;
+}
+
+/* Leaves in "sorting" the rows that reach the sorter. */
+static void
+sift_groups(HwcWork *work, List *first_rows, Sorting *sorting)
+{
+	double groups = floatVal(list_nth(first_rows, HWC_FIRST_ROWS_GROUPS));
+	double expected = groups > 0 ? groups * intVal(list_nth(first_rows, HWC_FIRST_ROWS_COUNT))
+								 : sorting->size * SIFTED_SHARE;
+	double share =
+		work->actual ? hwc_share(work->rows, sorting->rows) : hwc_share(expected, sorting->size);
+	double row_bytes = work->plan->plan_width + HWC_TUPLE_OVERHEAD;
+	double spilled = hash_groups(work, sorting->rows, share * sorting->size * row_bytes, NULL,
+								 HWC_ACCESS_PREFETCHED);
+
+	hwc_formula_execute(work->formula, sorting->rows + spilled, "rows grouped",
+						HWC_FIG_BATCH_GROUP_ROW);
+	hwc_formula_execute(work->formula, sqrt(share) * sorting->rows, "rows stored",
+						HWC_FIG_STORE_ROW);
+	*sorting =
+		(Sorting){share * sorting->rows, share * sorting->kept, Max(share * sorting->size, 2)};
+	work->rows = Min(work->rows, sorting->rows);
+}
+
 void
 hwc_predict_batch_sort(HwcWork *work)
 {
 	List *keys = hwc_work_private(work, HWC_SORT_COLUMNS);
 	Oid collation = linitial_oid(hwc_work_private(work, HWC_SORT_COLLATIONS));
 	Sorting sorting = read_sort_input(work, intVal(hwc_work_private(work, HWC_SORT_PRESORTED)) > 0);
+	List *first_rows = hwc_work_private(work, HWC_SORT_FIRST_ROWS);
 	bool sorted = list_length(keys) == 1 && arrives_sorted(work, linitial_int(keys));
 	double columns = list_length(work->plan->targetlist);
 	double row_bytes = work->plan->plan_width + 2 * sizeof(Datum);
-	double bytes = Min(sorting.size * row_bytes, HWC_WORK_MEM_BYTES);
-	bool cramped = work_mem < HWC_SORT_MIN_AMPLE_KB && bytes >= HWC_WORK_MEM_BYTES;
+	double bytes;
+	bool cramped;
 	ListCell *cell;
 
+	if (first_rows != NIL)
+		sift_groups(work, first_rows, &sorting);
+	bytes = Min(sorting.size * row_bytes, HWC_WORK_MEM_BYTES);
+	cramped = work_mem < HWC_SORT_MIN_AMPLE_KB && bytes >= HWC_WORK_MEM_BYTES;
 	foreach(cell, keys)
 		hwc_predict_key(work, type_of_column(outerPlan(work->plan), lfirst_int(cell)),
 						sorting.rows + sorting.kept);
@@ -185,22 +231,6 @@ count_groups(const HwcWork *work, double estimate, double passes, double rows)
 	double groups = work->actual ? work->actual->examined : passes * estimate;
 
 	return Min(groups, Max(rows, passes));
-}
-
-/* The table of a hashed aggregate.  Returns the rows that go to disk first. */
-static double
-hash_groups(HwcWork *work, double rows, double table_bytes, const Expr *key, HwcAccess access)
-{
-	double limit = (double) get_hash_memory_limit();
-	double spilled = rows * (1 - hwc_share(limit, table_bytes));
-	double in_order = key ? hwc_column_order(work->predictor, work->plan, key) : 0;
-
-	/* The bucket and the group. */
-	hwc_formula_random(work->formula, 2 * rows * (1 - in_order * 0.75), Min(table_bytes, limit),
-					   access);
-	hwc_formula_allocate(work->formula, Min(table_bytes, limit), access);
-	hwc_formula_spill(work->formula, spilled * outerPlan(work->plan)->plan_width);
-	return spilled;
 }
 
 void
@@ -244,19 +274,21 @@ void
 hwc_predict_batch_agg(HwcWork *work)
 {
 	List *keys = hwc_work_exprs(work, HWC_AGG_KEYS);
-	double passes;
-	double rows = read_whole_child(work, &passes);
+	bool is_sorted = intVal(hwc_work_private(work, HWC_AGG_STRATEGY)) == AGG_SORTED;
+	double passes = Max(work->request.loops, 1) * work->request.fraction;
+	double rows = is_sorted ? hwc_predict_streaming_child(work) : read_whole_child(work, &passes);
 	double groups =
 		count_groups(work, Max(floatVal(hwc_work_private(work, HWC_AGG_GROUPS)), 1), passes, rows);
 	ListCell *cell;
 
 	foreach(cell, keys)
-		hwc_predict_key(work, exprType(lfirst(cell)), rows);
+		hwc_predict_key(work, exprType(lfirst(cell)), is_sorted ? 2 * rows : rows);
 	if (keys != NIL)
 	{
 		double group_bytes = work->plan->plan_width + 2 * sizeof(Datum);
-		double spilled = hash_groups(work, rows, groups / passes * group_bytes, linitial(keys),
-									 HWC_ACCESS_PREFETCHED);
+		double spilled = is_sorted ? 0
+								   : hash_groups(work, rows, groups / passes * group_bytes,
+												 linitial(keys), HWC_ACCESS_PREFETCHED);
 
 		hwc_formula_execute(work->formula, rows + spilled, "rows grouped", HWC_FIG_BATCH_GROUP_ROW);
 		hwc_formula_execute(work->formula, groups + spilled, "rows inserted",

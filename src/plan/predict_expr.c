@@ -12,9 +12,11 @@
 
 #include "access/htup_details.h"
 #include "access/transam.h"
+#include "catalog/pg_aggregate.h"
 #include "catalog/pg_collation.h"
 #include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
+#include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "utils/array.h"
 #include "utils/fmgroids.h"
@@ -107,7 +109,9 @@ static void
 add_calls(HwcWork *work, Oid function, List *args, Oid result, double calls)
 {
 	Kind kind = kind_of_type(args ? exprType(linitial(args)) : result);
-	bool has_kernel = work->batched && hwc_function_lookup(function, C_COLLATION_OID) != NULL;
+	const HwcFunction *known =
+		work->batched ? hwc_function_lookup(function, C_COLLATION_OID) : NULL;
+	bool has_kernel = known != NULL && known->kernel != NULL;
 
 	switch (function)
 	{
@@ -117,6 +121,15 @@ add_calls(HwcWork *work, Oid function, List *args, Oid result, double calls)
 		case F_TEXTNLIKE:
 			kind = PATTERN;
 			break;
+		case F_JSONB_CONTAINS:
+		case F_JSONB_OBJECT_FIELD:
+		case F_JSONB_OBJECT_FIELD_TEXT:
+			/* A search among the keys, and in core a copy or two. */
+			kind = PATTERN;
+			calls *= has_kernel ? 1 : 2;
+			break;
+		case F_LOWER_TEXT:
+		case F_UPPER_TEXT:
 		case F_TEXTICLIKE:
 		case F_TEXTICNLIKE:
 		case F_TEXTICREGEXEQ:
@@ -124,7 +137,7 @@ add_calls(HwcWork *work, Oid function, List *args, Oid result, double calls)
 		case F_TEXTREGEXNE:
 			/* These convert the string before they match it. */
 			kind = PATTERN;
-			calls *= 4;
+			calls *= has_kernel ? 2 : 4;
 			break;
 		default:
 			/* Making a value takes an allocation; comparing two numerics takes none. */
@@ -323,7 +336,7 @@ advance_aggregate(HwcWork *work, const Aggref *aggref, double rows, double group
 
 	hwc_predict_expression(work, (Node *) aggref->aggfilter, rows);
 	hwc_predict_expression(work, (Node *) aggref->args, rows);
-	if (!has_kernel)
+	if (!has_kernel && !(work->batched && aggref->aggkind != AGGKIND_NORMAL))
 		hwc_formula_execute(work->formula, rows, "aggregate steps", HWC_FIG_AGGREGATE);
 	if (has_kernel || kind_of_type(type) != SIMPLE)
 		add_operations(work, kind_of_type(type), has_kernel ? rows : rows / 2, has_kernel);
@@ -334,7 +347,17 @@ advance_aggregate(HwcWork *work, const Aggref *aggref, double rows, double group
 
 	if (aggref->aggdistinct == NIL && aggref->aggorder == NIL)
 		return;
-	if (work->batched)
+	if (work->batched &&
+		hwc_agg_sorts_values(aggref, intVal(hwc_work_private(work, HWC_AGG_STRATEGY))))
+	{
+		double bytes = rows * (1 + list_length(aggref->args)) * sizeof(Datum);
+		bool spills = 2 * bytes > (double) get_hash_memory_limit();
+
+		hwc_formula_execute(work->formula, rows * (spills ? 3 : 1.5), "rows sorted",
+							HWC_FIG_BATCH_SORT_ROW);
+		hwc_formula_spill(work->formula, spills ? bytes : 0);
+	}
+	else if (work->batched && aggref->aggdistinct != NIL)
 	{
 		hwc_formula_execute(work->formula, rows, "distinct values", HWC_FIG_BATCH_BUILD_ROW);
 		hwc_formula_random(work->formula, 2 * rows, rows * sizeof(Datum), HWC_ACCESS_PREFETCHED);

@@ -2,7 +2,7 @@
  * regroup.c
  *	  Removes a Sort that only feeds a grouping.
  *
- * Core sorts for GROUP BY, DISTINCT and count(DISTINCT) where it expects hashing to
+ * Core sorts for GROUP BY, DISTINCT and ordered aggregates where it expects hashing to
  * be slow, or cannot hash at all.  HwcAgg can, so where there are far fewer groups
  * than rows it hashes the rows and sorts the groups.  The result is made of core's
  * nodes, which the planner's walk then replaces like any others.
@@ -98,6 +98,7 @@ depends_on_order(const Plan *plan, const Agg *agg, List *aggrefs)
 		return sort_under(plan)->numCols != agg->numCols;
 	foreach(cell, aggrefs)
 		if (hwc_agg_order_matters(lfirst(cell)) &&
+			!hwc_agg_sorts_values(lfirst(cell), AGG_HASHED) &&
 			(sort_under(plan)->numCols != agg->numCols || !hwc_agg_has_kernel(lfirst(cell))))
 			return true;
 	return false;
@@ -159,6 +160,21 @@ sort_groups(const Sort *old, Agg *agg)
 	return sort;
 }
 
+/* The planner takes date_trunc('day', t) to have as many values as t. */
+static bool
+has_computed_key(const Agg *agg)
+{
+	for (int k = 0; k < agg->numCols; k++)
+	{
+		const Plan *plan = outerPlan(agg);
+		const Expr *key = list_nth_node(TargetEntry, plan->targetlist, agg->grpColIdx[k] - 1)->expr;
+
+		if (IsA(key, FuncExpr) || IsA(key, OpExpr) || IsA(key, CaseExpr) || IsA(key, CoerceViaIO))
+			return true;
+	}
+	return false;
+}
+
 Plan *
 hwc_group_without_sort(Plan *plan, const HwcPlace *place)
 {
@@ -193,11 +209,11 @@ hwc_group_without_sort(Plan *plan, const HwcPlace *place)
 	/* A sorted grouping evaluates a group only when it is asked for, and cannot scroll. */
 	if (place->may_scroll && place->cursor_reaches)
 		return plan;
-	if (place->demand != HWC_DEMAND_ALL &&
+	if ((place->demand == HWC_DEMAND_SOME || place->lazy) &&
 		!hwc_expr_is_harmless((Node *) hwc_plan_expressions(plan)))
 		return plan;
 	if (!hwc_force && hwc_rows_repay_setup(input->plan_rows) &&
-		(double) agg->numGroups * MIN_ROWS_PER_GROUP > input->plan_rows)
+		(double) agg->numGroups * MIN_ROWS_PER_GROUP > input->plan_rows && !has_computed_key(agg))
 		return plan;
 	sort = sort_groups(sort_under(plan), agg);
 	return sort ? &sort->plan : plan;

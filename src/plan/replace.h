@@ -9,6 +9,20 @@
 #include "plan/predict.h"
 #include "plan/refusal.h"
 
+/* That only the first rows of each group of a sorted input are used. */
+typedef struct HwcFirstRows
+{
+	int64 rows;
+	bool with_ties;
+	int nkeys;
+	const AttrNumber *columns;
+	const Oid *operators;
+	const Oid *collations;
+	int norder; /* the columns on which rows tie */
+	const AttrNumber *order;
+	double groups; /* estimated; 0 if unknown */
+} HwcFirstRows;
+
 /* Where a node stands in its plan. */
 typedef struct HwcPlace
 {
@@ -17,15 +31,16 @@ typedef struct HwcPlace
 	Bitmapset *batched_ctes; /* by plan_id */
 	int volatile_calls;		 /* in the whole statement */
 
-	const Limit *limit;	 /* the one that bounds how many rows are read, if any */
-	HwcDemand demand;	 /* what a parent that reads rows guarantees */
-	bool lazy;			 /* will most requests be lazy?  Only for judging speed. */
-	bool feeds_batches;	 /* is the parent one of hwc's? */
-	bool under_gather;	 /* may the node run in a worker? */
-	bool cursor_reaches; /* may WHERE CURRENT OF or a backward fetch get here? */
-	bool may_scroll;	 /* is it a cursor without NO SCROLL? */
-	bool all_used;		 /* does the parent read every column? */
-	Bitmapset *used;	 /* if not, the ones it does */
+	const Limit *limit;				/* the one that bounds how many rows are read, if any */
+	const HwcFirstRows *first_rows; /* optional */
+	HwcDemand demand;				/* what a parent that reads rows guarantees */
+	bool lazy;						/* will most requests be lazy?  Only for judging speed. */
+	bool feeds_batches;				/* is the parent one of hwc's? */
+	bool under_gather;				/* may the node run in a worker? */
+	bool cursor_reaches;			/* may WHERE CURRENT OF or a backward fetch get here? */
+	bool may_scroll;				/* is it a cursor without NO SCROLL? */
+	bool all_used;					/* does the parent read every column? */
+	Bitmapset *used;				/* if not, the ones it does */
 } HwcPlace;
 
 /*
@@ -81,7 +96,7 @@ extern List *hwc_run_condition(const WindowAgg *window);
 /* The WITH queries whose scans hwc_replace_cte_scan() will take, and must be given. */
 extern Bitmapset *hwc_find_batched_ctes(const HwcPlace *root);
 
-/* Could an HwcAgg run this node, if it were plain or hashed? */
+/* Could an HwcAgg run this node, by hashing? */
 extern bool hwc_agg_is_supported(const Agg *agg);
 
 /*
@@ -89,6 +104,15 @@ extern bool hwc_agg_is_supported(const Agg *agg);
  * that hwc_replace_agg() will take.  Otherwise the plan itself.
  */
 extern Plan *hwc_group_without_sort(Plan *plan, const HwcPlace *place);
+
+/* Puts a partial aggregation below a node with grouping sets, if that is exact and pays. */
+extern void hwc_aggregate_before_sets(Agg *agg, const HwcPlace *place);
+
+/* What a node uses of its child's groups, given what is used of its own. */
+extern const HwcFirstRows *hwc_first_rows_below(const Plan *parent, const HwcFirstRows *above);
+
+/* A sort's HWC_SORT_FIRST_ROWS. */
+extern List *hwc_describe_first_rows(const Sort *sort, const HwcFirstRows *first);
 
 /* The Limit that bounds a node's children, given the one that bounds the node. */
 extern const Limit *hwc_limit_below(const Plan *parent, const Limit *above);

@@ -1,6 +1,6 @@
 /*
  * replace_agg.c
- *	  Decides whether a plain or hashed Agg becomes an HwcAgg.
+ *	  Decides whether an Agg becomes an HwcAgg.
  */
 #include "postgres.h"
 
@@ -13,7 +13,8 @@
 
 #include "batch/group_table.h"
 #include "exec/agg.h"
-#include "exec/agg_state.h"
+#include "exec/agg_ordered.h"
+#include "plan/harm.h"
 #include "plan/inspect.h"
 #include "plan/replace.h"
 #include "settings.h"
@@ -21,23 +22,15 @@
 static bool
 supports_aggregate(const Aggref *aggref)
 {
-	const SortGroupClause *distinct;
 	Node *filter = (Node *) aggref->aggfilter;
 
-	if (aggref->aggkind != AGGKIND_NORMAL || aggref->aggorder != NIL)
+	if (aggref->aggkind != AGGKIND_NORMAL && !hwc_percentile_is_supported(aggref))
 		return false;
 
 	/* Only a kernel evaluates the filter in just one place. */
-	if (filter && (!hwc_agg_has_kernel(aggref) || aggref->aggdistinct) &&
-		(contain_volatile_functions(filter) || contain_subplans(filter)))
-		return false;
-	if (aggref->aggdistinct == NIL)
-		return true;
-
-	/* Core feeds distinct values in sorted order, and hashing does not. */
-	distinct = linitial(aggref->aggdistinct);
-	return list_length(aggref->args) == 1 && distinct->hashable && hwc_agg_has_kernel(aggref) &&
-		   !hwc_agg_order_matters(aggref);
+	return filter == NULL ||
+		   (hwc_agg_has_kernel(aggref) && aggref->aggdistinct == NIL && aggref->aggorder == NIL) ||
+		   (!contain_volatile_functions(filter) && !contain_subplans(filter));
 }
 
 /* GROUPING() needs core's node, and so does EXPLAIN for a subplan that is passed an aggregate. */
@@ -91,21 +84,27 @@ suits_batches(Agg *agg, List *aggrefs)
 		/* Core only has to compare neighbours. */
 		if (aggref->aggdistinct != NIL && HWC_IS_PRESORTED(aggref))
 			return false;
-		any_kernel |= hwc_agg_has_kernel(aggref) && !DO_AGGSPLIT_COMBINE(agg->aggsplit);
+		any_kernel |= (hwc_agg_has_kernel(aggref) && !DO_AGGSPLIT_COMBINE(agg->aggsplit)) ||
+					  hwc_agg_sorts_values(aggref, agg->aggstrategy);
 	}
+
+	if (agg->aggstrategy == AGG_SORTED)
+		return any_kernel && hwc_may_give_batches(child);
 
 	/* Collecting core's rows into batches gains nothing if each then goes to core's functions. */
 	return agg->numCols > 0 || any_kernel || IsA(child, SeqScan) || IsA(child, HashJoin);
 }
 
-/* Core never hashes an aggregate with DISTINCT.  Such a node is ours, and core cannot run it. */
+/* Core never hashes an aggregate with DISTINCT or an order.  Such a node is ours, and core cannot
+ * run it. */
 static bool
 is_ours(const Agg *agg, List *aggrefs)
 {
 	ListCell *cell;
 
 	foreach(cell, aggrefs)
-		if (lfirst_node(Aggref, cell)->aggdistinct != NIL && agg->aggstrategy == AGG_HASHED)
+		if (agg->aggstrategy == AGG_HASHED && (lfirst_node(Aggref, cell)->aggdistinct != NIL ||
+											   lfirst_node(Aggref, cell)->aggorder != NIL))
 			return true;
 	return false;
 }
@@ -117,19 +116,25 @@ hwc_replace_agg(Agg *agg, const HwcPlace *place)
 	List *keys = NIL;
 	List *operators = NIL;
 	List *collations = NIL;
+	bool harmless = agg->aggstrategy == AGG_SORTED && hwc_plan_is_harmless(outerPlan(agg));
 	CustomScan *node;
 
 	if (!hwc_agg_enabled)
 		return hwc_refuse(&agg->plan, "hwc.enable_agg is off");
+	if (agg->groupingSets != NIL)
+		return hwc_refuse(&agg->plan, DO_AGGSPLIT_COMBINE(agg->aggsplit)
+										  ? "it only combines the groups of the node below"
+										  : "its grouping sets cannot gain from sharing states");
 	if (!hwc_agg_is_supported(agg))
-		return hwc_refuse(&agg->plan, "grouping sets, or a key or aggregate that hwc cannot hash");
-	if (agg->aggstrategy != AGG_PLAIN && agg->aggstrategy != AGG_HASHED)
-		return hwc_refuse(&agg->plan, "it groups sorted rows, and hashing would not do instead");
+		return hwc_refuse(&agg->plan, "it has a key or an aggregate that hwc cannot run");
+	if (agg->aggstrategy == AGG_SORTED && (place->lazy || place->demand == HWC_DEMAND_SOME) &&
+		!(harmless && hwc_expr_is_harmless((Node *) aggrefs)))
+		return hwc_refuse(&agg->plan, "working ahead could raise an error that core would not");
 	if (!hwc_force && !is_ours(agg, aggrefs) && !suits_batches(agg, aggrefs))
 		return hwc_refuse(&agg->plan, "none of its aggregates gains from batches");
 
-	/* Hashing by no column gives no row for no input, unlike a plain aggregate. */
-	if (agg->aggstrategy == AGG_HASHED && agg->numCols == 0 && !is_ours(agg, aggrefs))
+	/* Grouping by no column gives no row for no input, unlike a plain aggregate. */
+	if (agg->aggstrategy != AGG_PLAIN && agg->numCols == 0 && !is_ours(agg, aggrefs))
 		return hwc_refuse(&agg->plan, "it groups by no column");
 
 	for (int k = 0; k < agg->numCols; k++)
@@ -144,5 +149,7 @@ hwc_replace_agg(Agg *agg, const HwcPlace *place)
 									   list_make5(makeInteger(agg->aggsplit), operators, collations,
 												  hwc_make_estimate((double) agg->numGroups),
 												  hwc_parameter_list(agg->aggParams)));
+	node->custom_private = list_concat(
+		node->custom_private, list_make2(makeInteger(agg->aggstrategy), makeBoolean(harmless)));
 	return is_ours(agg, aggrefs) ? &node->scan.plan : hwc_if_faster(&agg->plan, node, place);
 }

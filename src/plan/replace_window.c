@@ -173,7 +173,7 @@ window_refusal(WindowAgg *window)
 		!is_valid_offset(window->startOffset, window->frameOptions) ||
 		!is_valid_offset(window->endOffset, window->frameOptions))
 		return "its frame has EXCLUDE, or an offset that is no constant";
-	if (window->topWindow && window->runCondition != NIL && window->partNumCols == 0)
+	if (hwc_window_may_stop(&window->plan))
 		return "it stops after the first rows";
 	if (contain_volatile_functions(expressions) || hwc_uses_special_columns(expressions))
 		return "it calls a volatile function or reads a whole row";

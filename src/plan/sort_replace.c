@@ -4,7 +4,9 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_type.h"
 #include "miscadmin.h"
+#include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/clauses.h"
 #include "optimizer/optimizer.h"
@@ -42,8 +44,15 @@ hwc_limit_below(const Plan *parent, const Limit *above)
 }
 
 static List *
-bound_expressions(const Limit *limit)
+bound_expressions(const HwcPlace *place)
 {
+	const HwcFirstRows *first = place->first_rows;
+	const Limit *limit = place->limit;
+
+	/* A window that stops evaluates its target list for one more row. */
+	if (first && first->nkeys == 0 && !first->with_ties && first->rows < PG_INT64_MAX)
+		return list_make1(makeConst(INT8OID, -1, InvalidOid, sizeof(int64),
+									Int64GetDatum(first->rows + 1), false, true));
 	if (limit == NULL)
 		return NIL;
 	if (limit->limitOffset == NULL)
@@ -149,7 +158,7 @@ Plan *
 hwc_replace_sort(Sort *sort, const HwcPlace *place)
 {
 	int presorted = IsA(sort, IncrementalSort) ? ((IncrementalSort *) sort)->nPresortedCols : 0;
-	List *bound = bound_expressions(place->limit);
+	List *bound = bound_expressions(place);
 	CustomScan *node;
 
 	if (!hwc_sort_enabled)
@@ -168,6 +177,8 @@ hwc_replace_sort(Sort *sort, const HwcPlace *place)
 	node->custom_private = list_concat(node->custom_private, describe_keys(sort, presorted));
 	node->custom_private =
 		lappend(node->custom_private, find_originals(sort->plan.lefttree->targetlist));
+	node->custom_private =
+		lappend(node->custom_private, hwc_describe_first_rows(sort, place->first_rows));
 	node->custom_exprs = lappend(node->custom_exprs, copyObject(bound));
 	return hwc_if_faster(&sort->plan, node, place);
 }

@@ -1,0 +1,17 @@
+/*
+ * select.h
+ *	  Finds the value of a given rank without sorting.
+ */
+#ifndef HWC_SELECT_H
+#define HWC_SELECT_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+/*
+ * Moves the values so that values[rank] is where sorting would put it, with none
+ * greater before it and none less after it.  Takes linear time, whatever the input.
+ */
+extern void hwc_select_rank(int64_t *values, size_t n, size_t rank);
+
+#endif

@@ -1,0 +1,45 @@
+/*
+ * subquery.h
+ *	  Rewrites a query's subqueries as joins, before it is planned.
+ *
+ * Each rewrite returns the same rows, but evaluates expressions on other ones, and may
+ * be slower.  So it only makes a candidate for choose.c, which checks for both.
+ */
+#ifndef HWC_SUBQUERY_H
+#define HWC_SUBQUERY_H
+
+#include "nodes/parsenodes.h"
+
+/*
+ * Numbers the subqueries that can be rewritten from 0, and rewrites the chosen ones in
+ * place.  Returns how many there are.
+ */
+extern int hwc_rewrite_subqueries(Query *query, const Bitmapset *chosen);
+
+/* What the files subquery*.c share.  Each returns NULL or false if it does not apply. */
+
+/* subquery.c.  Adds a subquery to the range table, and returns a reference for the FROM list. */
+extern RangeTblRef *hwc_add_subquery(Query *query, Query *subquery, const char *name);
+
+/* "SELECT FROM (subquery) name".  The subquery moves one level down. */
+extern Query *hwc_select_from(Query *subquery, const char *name);
+
+/* The parts of a condition between its ANDs. */
+extern List *hwc_conjuncts(Node *condition);
+
+/* subquery_not_in.c.  The same condition in terms of NOT EXISTS. */
+extern Node *hwc_not_in_as_anti_join(Node *condition);
+
+/* subquery_join.c.  A correlated subquery that has been made to answer for all keys at once. */
+typedef struct HwcUncorrelated
+{
+	Query *query;
+	List *conditions; /* that pick one outer row's part: on its columns, as relation 1 of level 0 */
+	Expr *if_empty;	  /* the value of a scalar subquery where there is none */
+} HwcUncorrelated;
+
+/* For a subquery with one aggregated row, and one with ORDER BY and a LIMIT of at most "most". */
+extern bool hwc_uncorrelate_aggregate(const Query *subquery, HwcUncorrelated *result);
+extern bool hwc_uncorrelate_limit(const Query *subquery, int64 most, HwcUncorrelated *result);
+
+#endif
