@@ -16,6 +16,7 @@
 #include "perf/observer.h"
 #include "perf/report.h"
 #include "remote/measure.h"
+#include "remote/published.h"
 #include "settings.h"
 
 /* The observer's work for each row: a call, and some ten instructions. */
@@ -43,6 +44,8 @@ collect_actuals(PlanState *state, HwcActual *actuals)
 	}
 	else if (hwc_remote_usage_of(state, &usage))
 		actual->bytes_received = (double) usage.bytes;
+	else if (hwc_is_published_scan(state))
+		actual->bytes_received = (double) hwc_published_usage_of(state).bytes;
 	else if (IsA(state, IndexOnlyScanState))
 		actual->heap_fetches = counts->ntuples2;
 	else if (IsA(state, GatherState))
@@ -245,6 +248,18 @@ add_measurement(HwcReport *report, QueryDesc *query, const HwcMeasurement *measu
 	return actuals;
 }
 
+static void
+describe_image(const PlanState *state, HwcLink *link)
+{
+	if ((link->is_published = hwc_is_published_scan(state)))
+	{
+		HwcPublishedUsage usage = hwc_published_usage_of(state);
+
+		link->image_rows = usage.wanted_rows;
+		link->image_bytes = usage.wanted_bytes;
+	}
+}
+
 static HwcLink *
 measure_links(const HwcReport *report, const PlannedStmt *statement, int nnodes)
 {
@@ -259,6 +274,7 @@ measure_links(const HwcReport *report, const PlannedStmt *statement, int nnodes)
 		if (hwc_remote_link_of(plan, statement->rtable, &link))
 			links[plan->plan_node_id] =
 				(HwcLink){link.round_trip_ns, link.bytes_per_second / HWC_NS_PER_SECOND};
+		describe_image(((HwcNodeReport *) lfirst(cell))->state, &links[plan->plan_node_id]);
 	}
 	return links;
 }

@@ -18,6 +18,7 @@
 #include "perf/report.h"
 #include "plan/inspect.h"
 #include "remote/measure.h"
+#include "remote/published.h"
 
 typedef struct Walk
 {
@@ -166,7 +167,8 @@ add_node(PlanState *state, JsonbContainer *json, Walk walk)
 
 	if (walk.tree_refusal == NULL)
 		walk.tree_refusal = hwc_refusal_of(walk.refusals, state->plan, true);
-	if (!node->batched && !hwc_remote_usage_of(state, &(HwcRemoteUsage){0}))
+	if (!node->batched && !hwc_is_published_scan(state) &&
+		!hwc_remote_usage_of(state, &(HwcRemoteUsage){0}))
 		node->refusal = refusal_of(&walk, state->plan);
 
 	walk.parent = node;

@@ -430,7 +430,10 @@ predict_node(HwcPredictor *predictor, Plan *plan, HwcRequest request)
 							(outerPlan(plan) ? BATCH_RESTART_ROWS : SCAN_RESTART_ROWS),
 						HWC_CAUSE_EXECUTING);
 	request_initplans(&work);
-	(link_of(&work) ? predict_remote_scan : formula_for(plan))(&work);
+	if (link_of(&work) && link_of(&work)->is_published)
+		hwc_predict_published_scan(&work, link_of(&work));
+	else
+		(link_of(&work) ? predict_remote_scan : formula_for(plan))(&work);
 
 	elapsed_ns = hwc_formula_ns(work.formula) / request.cores;
 	predictor->elapsed_ns += elapsed_ns;

@@ -36,6 +36,11 @@ typedef struct HwcLink
 {
 	double round_trip_ns;
 	double bandwidth; /* GB/s; 0 if the node is no such scan */
+
+	/* For a published table: what the blocks hold that one loop needs */
+	bool is_published;
+	double image_rows;
+	double image_bytes;
 } HwcLink;
 
 typedef struct HwcPrediction

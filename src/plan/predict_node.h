@@ -141,6 +141,7 @@ extern void hwc_predict_index_only_scan(HwcWork *work);
 extern void hwc_predict_bitmap_index_scan(HwcWork *work);
 extern void hwc_predict_bitmap_heap_scan(HwcWork *work);
 extern void hwc_predict_function_scan(HwcWork *work);
+extern void hwc_predict_published_scan(HwcWork *work, const HwcLink *link);
 extern void hwc_predict_batch_index_scan(HwcWork *work);
 
 extern void hwc_predict_nested_loop(HwcWork *work);

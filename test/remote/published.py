@@ -240,6 +240,12 @@ class Answers(Published):
             self.assertFalse(self.scan("SELECT * FROM facts WHERE id = 7")["Parallel Aware"])
         self.same(digest("SELECT a.id, b.name FROM facts a JOIN facts b USING (k)"))
 
+    def test_report(self) -> None:
+        for runs in (0, 1):
+            call = f"SELECT * FROM hwc_explain_perf('SELECT k FROM facts WHERE id > 9', {runs})"
+            report = " ".join(line for (line,) in self.db.execute(call))
+            self.assertRegex(report, r"3\d\d kB received / [\d.]+ .B/s")
+
 
 class Lifetime(Published):
     def test_it_is_a_snapshot(self) -> None:
