@@ -214,7 +214,7 @@ def _remote(args: Namespace) -> int:
     session = _open_session(
         open_own_database(args.database), _options(args, default_workers=[0]), args
     )
-    return (published if args.command == "published" else remote).run(session, args)
+    return (published.run if args.command == "published" else remote.run)(session, args)
 
 
 def _report(args: Namespace) -> int:

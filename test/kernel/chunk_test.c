@@ -83,6 +83,7 @@ check_random_chunk(void)
 	char *data = test_alloc(hwc_chunk_bound(&column, n), 1);
 	size_t size = hwc_chunk_write(data, BLOCK, &column, n);
 
+	CHECK(size >= sizeof(HwcFrameHeader));
 	read_chunk(data, size, BLOCK, n, &column);
 	CHECK(!read_chunk(data, size, BLOCK + 1, n, NULL));
 	CHECK(!read_chunk(data, size, BLOCK, n % HWC_FRAME_ROWS + 1, NULL));
