@@ -311,6 +311,10 @@ class Suites(InDirectory):
         text, _ = self.measure("run", "operators", *options, *free, "--workers=0,1", "--scale=0.01")
         self.assertRegex(text, r"(?s)Parallel efficiency.*\nagg\.few( +[\d.]+){2}( +\d+%){2}")
 
+    def test_analyst(self):
+        _, run = self.measure("run", "analyst", "--scale=0.003", "--set=hwc.force=on")
+        self.assertEqual([case["failure"] for case in run["sections"][0]["cases"]], [""] * 18)
+
     def test_edges(self):
         _, run = self.measure("run", "edges", "--scale=0.002", "--set=hwc.force=on")
         self.assertEqual([case["failure"] for case in run["sections"][0]["cases"]], [""] * 34)

@@ -286,6 +286,18 @@ class Text(Case):
                 self.prose(JOIN), r"Verdict: .* Remedy: Raise work_mem, to about \d+MB"
             )
 
+    def test_rewrites_for_slow_subqueries(self):
+        outer = "(SELECT k FROM big LIMIT 30) o"
+        inner = "FROM big b WHERE b.k / 2 = o.k"
+        self.sql("SET work_mem = '64kB'")
+        for query, advice in (
+            (f"SELECT (SELECT count(*) {inner}) FROM {outer}", "LEFT JOIN that: node"),
+            (f"SELECT FROM {outer}, LATERAL (SELECT {inner} ORDER BY k LIMIT 2) l", "row_number"),
+            (f"SELECT FROM {outer} WHERE -1 - k NOT IN (SELECT k / 2 FROM big)", "NOT EXISTS"),
+        ):
+            self.assertIn(advice, self.prose(query))
+        self.assertNotIn("for each row", self.prose(JOIN))
+
     def test_reasons_for_leaving_nodes_to_core(self):
         self.assertIn("too cheap", self.nodes("SELECT * FROM small")[0].left_to_core)
         self.assertIn("locks rows", self.nodes("SELECT * FROM big FOR UPDATE", 0)[1].left_to_core)

@@ -12,6 +12,15 @@
 #include "plan/predict.h"
 #include "plan/refusal.h"
 
+/* Why a node is run again for each row of another. */
+typedef enum HwcRepetition
+{
+	HWC_NOT_REPEATED,
+	HWC_REPEATED_SCALAR,
+	HWC_REPEATED_LIST, /* IN, NOT IN, ANY or ALL */
+	HWC_REPEATED_LIMIT /* a LATERAL subquery */
+} HwcRepetition;
+
 typedef struct HwcNodeReport
 {
 	int number; /* from 1, in EXPLAIN's order */
@@ -30,6 +39,7 @@ typedef struct HwcNodeReport
 	bool batched;
 	bool joins;
 	bool subplan;
+	HwcRepetition repetition;
 	bool spilled;
 	bool divisible; /* do workers share its work, or could they? */
 	bool critical;

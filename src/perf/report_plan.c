@@ -137,6 +137,34 @@ refusal_of(const Walk *walk, const Plan *plan)
 	return reason ? reason : "the plan was made earlier, and the reason was not kept";
 }
 
+static HwcRepetition
+repetition_of(const HwcNodeReport *node)
+{
+	const PlanState *parent = node->parent ? node->parent->state : NULL;
+	ListCell *cell;
+
+	if (parent && IsA(parent, NestLoopState) && innerPlanState(parent) == node->state &&
+		((const NestLoop *) parent->plan)->nestParams != NIL)
+		for (const Plan *plan = node->state->plan; plan;
+			 plan = IsA(plan, SubqueryScan) ? ((const SubqueryScan *) plan)->subplan
+											: outerPlan(plan))
+			if (IsA(plan, Limit))
+				return HWC_REPEATED_LIMIT;
+
+	foreach(cell, parent ? parent->subPlan : NIL)
+	{
+		const SubPlanState *call = lfirst(cell);
+		SubLinkType type = call->subplan->subLinkType;
+
+		if (call->planstate == node->state && !call->subplan->useHashTable && type == EXPR_SUBLINK)
+			return HWC_REPEATED_SCALAR;
+		if (call->planstate == node->state && !call->subplan->useHashTable &&
+			(type == ANY_SUBLINK || type == ALL_SUBLINK))
+			return HWC_REPEATED_LIST;
+	}
+	return HWC_NOT_REPEATED;
+}
+
 static bool visit_child(PlanState *state, Walk *walk);
 
 static void
@@ -160,6 +188,7 @@ add_node(PlanState *state, JsonbContainer *json, Walk walk)
 	node->batched = batched != NULL;
 	node->joins = field(json, "Join Type") != NULL;
 	node->subplan = field(json, "Subplan Name") != NULL;
+	node->repetition = repetition_of(node);
 	node->spilled = batched ? hwc_node_total_stats(batched).spills > 0 : has_spilled(json);
 	node->relation = relation_of(state, json);
 	node->type = type_of(state->plan, json);

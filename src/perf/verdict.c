@@ -21,6 +21,10 @@
 /* What takes less than this share of the time is not worth advice. */
 #define MATTERS 0.2
 
+/* Rewriting a query takes a better reason. */
+#define MOSTLY 0.5
+#define MANY_LOOPS 10
+
 #define WRONG_ESTIMATE_FACTOR 10
 #define WRONG_ESTIMATE_ROWS 1000
 #define SELECTIVE_FILTER 0.001
@@ -68,6 +72,44 @@ hwc_say_bottleneck(const HwcReport *report)
 					ratio > 3 && hwc_self_ns(report, node) > HWC_NS_PER_MS
 						? psprintf(", %s times its prediction", hwc_format_count(ratio))
 						: "");
+}
+
+static double
+blame_tree(const HwcReport *report, const HwcNodeReport *node)
+{
+	double ns = blame(report, node);
+	ListCell *cell;
+
+	foreach(cell, node->children)
+		ns += blame_tree(report, lfirst(cell));
+	return ns;
+}
+
+static char *
+a_join(const HwcReport *report)
+{
+	static const char *const rewrites[] = {
+		[HWC_REPEATED_SCALAR] =
+			"Compute it for all keys at once, with GROUP BY or DISTINCT ON, and LEFT JOIN that",
+		[HWC_REPEATED_LIST] =
+			"Write NOT IN as NOT EXISTS, which means the same if neither side has "
+			"NULLs, and IN as EXISTS",
+		[HWC_REPEATED_LIMIT] =
+			"Number the rows once, with row_number() OVER (PARTITION BY the key), "
+			"and join those within the LIMIT"};
+	ListCell *cell;
+
+	foreach(cell, report->nodes)
+	{
+		const HwcNodeReport *node = lfirst(cell);
+
+		if (node->repetition != HWC_NOT_REPEATED &&
+			blame_tree(report, node) > total_ns(report) * MOSTLY &&
+			(!report->ran || node->actual.loops >= MANY_LOOPS))
+			return psprintf("%s: node %d is a subquery that runs for each row.",
+							rewrites[node->repetition], node->number);
+	}
+	return NULL;
 }
 
 static char *
@@ -216,8 +258,8 @@ char *
 hwc_say_remedy(const HwcReport *report)
 {
 	static char *(*const remedies[])(const HwcReport *) = {
-		more_work_mem, better_statistics, no_jit,	  more_buffers,
-		less_waiting,  an_index,		  hwc_itself, more_workers};
+		a_join,		  more_work_mem, better_statistics, no_jit,		 more_buffers,
+		less_waiting, an_index,		 hwc_itself,		more_workers};
 	StringInfoData text;
 	int count = 0;
 

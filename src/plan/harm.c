@@ -4,9 +4,13 @@
  */
 #include "postgres.h"
 
+#include "access/transam.h"
+#include "catalog/pg_proc.h"
+#include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
 
 #include "batch/decimal.h"
 #include "batch/functions.h"
@@ -108,9 +112,38 @@ is_harmless_link(const SubPlan *link, const PlannedStmt *statement)
 }
 
 static bool
+is_users_or_volatile(Oid function, void *context)
+{
+	return function >= FirstGenbkiObjectId || func_volatile(function) == PROVOLATILE_VOLATILE;
+}
+
+static bool
+varies(Node *node, void *context)
+{
+	if (node == NULL || IsA(node, Const) || IsA(node, SQLValueFunction))
+		return false;
+	return !(IsA(node, OpExpr) || IsA(node, FuncExpr) || IsA(node, List)) ||
+		   check_functions_in_node(node, is_users_or_volatile, NULL) ||
+		   expression_tree_walker(node, varies, context);
+}
+
+/* Such as now() - interval '1 day'.  The planner has worked it out already, for its estimates. */
+static bool
+is_fixed_moment(Node *node)
+{
+	Oid type;
+
+	if (!IsA(node, OpExpr) && !IsA(node, FuncExpr) && !IsA(node, SQLValueFunction))
+		return false;
+	type = exprType(node);
+	return (type == TIMESTAMPTZOID || type == TIMESTAMPOID || type == DATEOID) &&
+		   !varies(node, NULL);
+}
+
+static bool
 may_do_harm(Node *node, Trust *trust)
 {
-	if (node == NULL)
+	if (node == NULL || (trust->statement && is_fixed_moment(node)))
 		return false;
 	switch (nodeTag(node))
 	{

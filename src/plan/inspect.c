@@ -112,6 +112,20 @@ hwc_window_may_stop(const Plan *plan)
 		   window->partNumCols == 0;
 }
 
+bool
+hwc_has_computed_key(const Agg *agg)
+{
+	for (int k = 0; k < agg->numCols; k++)
+	{
+		const Plan *plan = outerPlan(agg);
+		const Expr *key = list_nth_node(TargetEntry, plan->targetlist, agg->grpColIdx[k] - 1)->expr;
+
+		if (IsA(key, FuncExpr) || IsA(key, OpExpr) || IsA(key, CaseExpr) || IsA(key, CoerceViaIO))
+			return true;
+	}
+	return false;
+}
+
 static List *
 own_expressions(Plan *plan)
 {

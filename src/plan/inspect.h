@@ -22,6 +22,9 @@ extern bool hwc_may_give_batches(const Plan *plan);
 /* Is it a WindowAgg whose run condition ends the whole scan? */
 extern bool hwc_window_may_stop(const Plan *plan);
 
+/* If so, its groups may be far fewer than estimated: date_trunc('day', t) counts as t does. */
+extern bool hwc_has_computed_key(const Agg *agg);
+
 /* Every expression that the node itself evaluates for its rows. */
 extern List *hwc_plan_expressions(Plan *plan);
 

@@ -160,21 +160,6 @@ sort_groups(const Sort *old, Agg *agg)
 	return sort;
 }
 
-/* The planner takes date_trunc('day', t) to have as many values as t. */
-static bool
-has_computed_key(const Agg *agg)
-{
-	for (int k = 0; k < agg->numCols; k++)
-	{
-		const Plan *plan = outerPlan(agg);
-		const Expr *key = list_nth_node(TargetEntry, plan->targetlist, agg->grpColIdx[k] - 1)->expr;
-
-		if (IsA(key, FuncExpr) || IsA(key, OpExpr) || IsA(key, CaseExpr) || IsA(key, CoerceViaIO))
-			return true;
-	}
-	return false;
-}
-
 Plan *
 hwc_group_without_sort(Plan *plan, const HwcPlace *place)
 {
@@ -213,7 +198,8 @@ hwc_group_without_sort(Plan *plan, const HwcPlace *place)
 		!hwc_expr_is_harmless((Node *) hwc_plan_expressions(plan)))
 		return plan;
 	if (!hwc_force && hwc_rows_repay_setup(input->plan_rows) &&
-		(double) agg->numGroups * MIN_ROWS_PER_GROUP > input->plan_rows && !has_computed_key(agg))
+		(double) agg->numGroups * MIN_ROWS_PER_GROUP > input->plan_rows &&
+		!hwc_has_computed_key(agg))
 		return plan;
 	sort = sort_groups(sort_under(plan), agg);
 	return sort ? &sort->plan : plan;

@@ -186,13 +186,16 @@ hwc_aggregate_before_sets(Agg *agg, const HwcPlace *place)
 	Agg final = *agg;
 	double groups = collect_keys(partial, agg);
 
-	if (partial->numCols == 0 || !can_split(agg, place) || (sort && sort->initPlan != NIL) ||
-		(!hwc_force && (!hwc_rows_repay_setup(input->plan_rows) ||
-						groups * MIN_ROWS_PER_GROUP > input->plan_rows)))
+	if (partial->numCols == 0 || !can_split(agg, place) || (sort && sort->initPlan != NIL))
 		return;
 
 	partial->plan = agg->plan;
 	partial->plan.lefttree = input;
+	if (!hwc_force &&
+		(!hwc_rows_repay_setup(input->plan_rows) ||
+		 (groups * MIN_ROWS_PER_GROUP > input->plan_rows && !hwc_has_computed_key(partial))))
+		return;
+
 	partial->plan.qual = partial->plan.initPlan = NIL;
 	partial->plan.startup_cost = partial->plan.total_cost = input->total_cost;
 	partial->plan.plan_rows = groups;
