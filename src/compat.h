@@ -83,23 +83,32 @@ PGDLLEXPORT void _PG_init(void);
 	(rt_fetch((plan)->scan.scanrelid, range_table)->checkAsUser)
 #endif
 
-/* A wait event set that outlives transactions, and an unordered path for a whole foreign table */
+/* A wait event set that outlives transactions, and how ForeignPaths are made */
 #if PG_VERSION_NUM >= 180000
 #define hwc_create_lasting_wait_set(n) CreateWaitEventSet(NULL, n)
-#define hwc_foreign_path(root, rel, startup, total)                                                \
-	create_foreignscan_path(root, rel, NULL, (rel)->rows, 0, startup, total, NIL,                  \
-							(rel)->lateral_relids, NULL, NIL, NIL)
+#define HWC_FOREIGN_PATH_COSTS(startup, total) 0, startup, total
+#define HWC_FOREIGN_PATH_REST NULL, NIL, NIL
+#define HWC_PATHKEY_DESCENDS(pathkey) ((pathkey)->pk_cmptype == COMPARE_GT)
 #elif PG_VERSION_NUM >= 170000
 #define hwc_create_lasting_wait_set(n) CreateWaitEventSet(NULL, n)
-#define hwc_foreign_path(root, rel, startup, total)                                                \
-	create_foreignscan_path(root, rel, NULL, (rel)->rows, startup, total, NIL,                     \
-							(rel)->lateral_relids, NULL, NIL, NIL)
+#define HWC_FOREIGN_PATH_COSTS(startup, total) startup, total
+#define HWC_FOREIGN_PATH_REST NULL, NIL, NIL
+#define HWC_PATHKEY_DESCENDS(pathkey) ((pathkey)->pk_strategy == BTGreaterStrategyNumber)
 #else
 #define hwc_create_lasting_wait_set(n) CreateWaitEventSet(TopMemoryContext, n)
-#define hwc_foreign_path(root, rel, startup, total)                                                \
-	create_foreignscan_path(root, rel, NULL, (rel)->rows, startup, total, NIL,                     \
-							(rel)->lateral_relids, NULL, NIL)
+#define HWC_FOREIGN_PATH_COSTS(startup, total) startup, total
+#define HWC_FOREIGN_PATH_REST NULL, NIL
+#define HWC_PATHKEY_DESCENDS(pathkey) ((pathkey)->pk_strategy == BTGreaterStrategyNumber)
 #endif
+
+/* An unordered path for all of a foreign table, join or grouping */
+#define hwc_foreign_path(root, rel, startup, total)                                                \
+	(IS_UPPER_REL(rel) ? create_foreign_upper_path(root, rel, NULL, (rel)->rows,                   \
+												   HWC_FOREIGN_PATH_COSTS(startup, total), NIL,    \
+												   HWC_FOREIGN_PATH_REST)                          \
+					   : (IS_JOIN_REL(rel) ? create_foreign_join_path : create_foreignscan_path)(  \
+							 root, rel, NULL, (rel)->rows, HWC_FOREIGN_PATH_COSTS(startup, total), \
+							 NIL, (rel)->lateral_relids, HWC_FOREIGN_PATH_REST))
 
 #if PG_VERSION_NUM >= 170000
 #define HWC_SNAPSHOTS_EXPIRE false

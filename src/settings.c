@@ -20,6 +20,7 @@ bool hwc_agg_enabled = true;
 bool hwc_window_enabled = true;
 bool hwc_index_enabled = true;
 bool hwc_replan_enabled = true;
+bool hwc_pushdown_enabled = true;
 bool hwc_force = false;
 bool hwc_allow_rdma = false;
 int hwc_join_strategy = HWC_JOIN_AUTO;
@@ -57,6 +58,7 @@ REPLAN_ON_CHANGE(hwc_agg_enabled)
 REPLAN_ON_CHANGE(hwc_window_enabled)
 REPLAN_ON_CHANGE(hwc_index_enabled)
 REPLAN_ON_CHANGE(hwc_replan_enabled)
+REPLAN_ON_CHANGE(hwc_pushdown_enabled)
 REPLAN_ON_CHANGE(hwc_force)
 
 static bool
@@ -85,6 +87,8 @@ hwc_settings_init(void)
 	DEFINE_SWITCH("hwc.enable_window", hwc_window_enabled, "Enables HwcWindow.");
 	DEFINE_SWITCH("hwc.enable_index", hwc_index_enabled, "Enables hwc's operators on indexes.");
 	DEFINE_SWITCH("hwc.enable_replan", hwc_replan_enabled, "Lets hwc choose among several plans.");
+	DEFINE_SWITCH("hwc.enable_pushdown", hwc_pushdown_enabled,
+				  "Lets hwc_fdw send conditions, joins, aggregates and ORDER BY.");
 	DEFINE_SWITCH("hwc.force", hwc_force, "Takes every node that hwc can run, however small.");
 
 	DefineCustomBoolVariable("hwc.allow_rdma", "Lets hwc_fdw read from this server over RDMA.",

@@ -23,6 +23,7 @@ extern bool hwc_agg_enabled;
 extern bool hwc_window_enabled;
 extern bool hwc_index_enabled;
 extern bool hwc_replan_enabled;
+extern bool hwc_pushdown_enabled;
 extern bool hwc_force;
 extern bool hwc_allow_rdma;
 extern int hwc_join_strategy;

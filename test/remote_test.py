@@ -20,9 +20,15 @@ if sys.argv[1:2] == ["--prepare"]:
     sys.exit()
 
 # In the emulated guest the benchmark takes long, and runs only if it is named.
-names = sys.argv[1:] or ["values", "queries", "access", "faults", "transports", "published"] + (
-    [] if clusters.IN_GUEST else ["benchmark"]
-)
+names = sys.argv[1:] or [
+    "values",
+    "queries",
+    "shards",
+    "access",
+    "faults",
+    "transports",
+    "published",
+] + ([] if clusters.IN_GUEST else ["benchmark"])
 with clusters.running_clusters():
     result = unittest.TextTestRunner().run(unittest.defaultTestLoader.loadTestsFromNames(names))
 for reason in sorted({reason for _, reason in result.skipped}):

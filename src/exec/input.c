@@ -7,6 +7,7 @@
  *
  * An Append stays core's, with its pruning and its division among workers.  When it
  * hands up a row from one of hwc's nodes, we take that row's whole batch from there.
+ * A source hands up a whole batch in a parcel, which to core looks like a row.
  */
 #include "postgres.h"
 
@@ -19,7 +20,16 @@
 /* A batch of wide rows ends early. */
 #define MAX_COPIED_BYTES ((Size) 256 << 10)
 
+typedef struct HwcParcel
+{
+	TupleTableSlot slot; /* never empty, and alone in having no descriptor */
+	HwcBatch *batch;
+	const HwcInput *input;
+	List *carriers; /* the nodes that count it as one row */
+} HwcParcel;
+
 HwcSource *(*hwc_source_hook)(PlanState *child, bool hoist_stable);
+bool (*hwc_plan_is_source)(const Plan *plan);
 
 PlanState *
 hwc_input_init_child(HwcNode *parent, Plan *plan, int eflags)
@@ -28,17 +38,43 @@ hwc_input_init_child(HwcNode *parent, Plan *plan, int eflags)
 						eflags & ~(EXEC_FLAG_REWIND | EXEC_FLAG_BACKWARD | EXEC_FLAG_MARK));
 }
 
-static List *
-batched_members(PlanState *state)
+static TupleTableSlot *
+next_parcel(PlanState *state)
+{
+	HwcSource *source = ((ForeignScanState *) state)->fdw_state;
+	HwcParcel *parcel = source->parcel;
+	ListCell *cell;
+
+	parcel->batch = source->produce(source, parcel->input->members_eager);
+	if (parcel->batch == NULL)
+		return NULL;
+	foreach(cell, parcel->carriers)
+		if (((PlanState *) lfirst(cell))->instrument)
+			InstrUpdateTupleCount(((PlanState *) lfirst(cell))->instrument,
+								  parcel->batch->nrows - 1);
+	return &parcel->slot;
+}
+
+static void
+find_members(HwcInput *input, PlanState *state, List *above, bool hoist_stable)
 {
 	AppendState *append = (AppendState *) state;
-	List *members = NIL;
+	List *carriers = lappend(list_copy(above), state);
+	HwcSource *source = hwc_source_hook(state, hoist_stable);
 
-	if (hwc_node_of(state))
-		return list_make1(state);
+	if (source)
+	{
+		source->parcel = palloc0(sizeof(HwcParcel));
+		NodeSetTag(&source->parcel->slot, T_TupleTableSlot);
+		source->parcel->input = input;
+		source->parcel->carriers = carriers;
+		ExecSetExecProcNode(state, next_parcel);
+		input->sources = lappend(input->sources, source);
+	}
+	else if (hwc_node_of(state))
+		input->members = lappend(input->members, state);
 	for (int m = 0; IsA(state, AppendState) && m < append->as_nplans; m++)
-		members = list_concat(members, batched_members(append->appendplans[m]));
-	return members;
+		find_members(input, append->appendplans[m], carriers, hoist_stable);
 }
 
 /* The Append cannot pass on what kind of request this is. */
@@ -52,18 +88,14 @@ tell_members(HwcInput *input, bool eager)
 	input->members_eager = eager;
 }
 
-bool
-hwc_input_push_filter(HwcInput *input, struct HwcKeyFilter *filter, List *keys)
+static bool
+push_filter_into(HwcNode *child, struct HwcKeyFilter *filter, List *keys, bool harmless)
 {
-	HwcNode *child = input->node;
 	List *exprs = NIL;
 	ListCell *cell;
 
-	if (input->source)
-		return input->source->accept_filter(input->source, filter, keys);
-
 	/* Dropping a row skips the child's target list, where a volatile call could be. */
-	if (child == NULL || !child->output.program->hoist_stable)
+	if (!child->output.program->hoist_stable)
 		return false;
 	foreach(cell, keys)
 	{
@@ -71,8 +103,23 @@ hwc_input_push_filter(HwcInput *input, struct HwcKeyFilter *filter, List *keys)
 		if (!IsA(llast(exprs), Var))
 			return false;
 	}
-	hwc_stage_add_key_filter(&child->output, filter, exprs, input->harmless);
+	hwc_stage_add_key_filter(&child->output, filter, exprs, harmless);
 	return true;
+}
+
+bool
+hwc_input_push_filter(HwcInput *input, struct HwcKeyFilter *filter, List *keys)
+{
+	bool taken = false;
+	ListCell *cell;
+
+	if (input->node)
+		return push_filter_into(input->node, filter, keys, input->harmless);
+	foreach(cell, input->members)
+		taken |= push_filter_into(lfirst(cell), filter, keys, input->harmless);
+	foreach(cell, input->sources)
+		taken |= ((HwcSource *) lfirst(cell))->accept_filter(lfirst(cell), filter, keys);
+	return taken;
 }
 
 void
@@ -85,9 +132,7 @@ hwc_input_init(HwcInput *input, HwcNode *parent, PlanState *child, List *conditi
 
 	*input = (HwcInput){.child = child, .node = hwc_node_of(child), .lazy_rows = 1};
 	hwc_stage_init(&input->stage, program, conditions, outputs);
-	if (input->node == NULL && hwc_source_hook)
-		input->source = hwc_source_hook(child, program->hoist_stable);
-	if (input->node || input->source)
+	if (input->node)
 		return;
 
 	columns = hwc_program_columns(program, (Node *) list_make2(conditions, outputs));
@@ -100,7 +145,7 @@ hwc_input_init(HwcInput *input, HwcNode *parent, PlanState *child, List *conditi
 	}
 	input->batch.columns = palloc0(sizeof(HwcColumn) * desc->natts);
 	hwc_scratch_init(&input->scratch);
-	input->members = batched_members(child);
+	find_members(input, child, NIL, program->hoist_stable);
 	tell_members(input, false);
 }
 
@@ -132,6 +177,11 @@ member_behind(PlanState *state, const TupleTableSlot *slot)
 static HwcBatch *
 take_member_batch(HwcInput *input)
 {
+	HwcBatch *delivered = input->delivered;
+
+	input->delivered = NULL;
+	if (delivered)
+		return delivered;
 	hwc_node_take_batch(input->waiting, &input->batch);
 	input->waiting = NULL;
 	for (PlanState *state = input->child; IsA(state, AppendState) && state->instrument;
@@ -173,7 +223,7 @@ collect_rows(HwcInput *input, bool eager)
 	int capacity = eager ? HWC_BATCH_ROWS : input->lazy_rows;
 	Size byte_limit;
 
-	if (input->waiting)
+	if (input->waiting || input->delivered)
 		return take_member_batch(input);
 	if (eager != input->members_eager)
 		tell_members(input, eager);
@@ -198,7 +248,11 @@ collect_rows(HwcInput *input, bool eager)
 			input->finished = true;
 			break;
 		}
-		if (input->members && (input->waiting = member_behind(input->child, slot)) != NULL)
+		if (slot->tts_tupleDescriptor == NULL)
+			input->delivered = ((HwcParcel *) slot)->batch;
+		else if (input->members)
+			input->waiting = member_behind(input->child, slot);
+		if (input->waiting || input->delivered)
 			return input->batch.nrows > 0 ? &input->batch : take_member_batch(input);
 		append_row(input, slot, capacity);
 	}
@@ -208,9 +262,8 @@ collect_rows(HwcInput *input, bool eager)
 static bool
 fetch_from_child(HwcInput *input, bool eager)
 {
-	HwcBatch *batch = input->node	  ? hwc_node_next_batch(input->node, eager)
-					  : input->source ? input->source->next(input->source, eager)
-									  : collect_rows(input, eager);
+	HwcBatch *batch =
+		input->node ? hwc_node_next_batch(input->node, eager) : collect_rows(input, eager);
 
 	if (batch)
 		hwc_stage_feed(&input->stage, batch);
@@ -235,7 +288,7 @@ hwc_input_next(HwcInput *input, bool eager)
 	if (batch == NULL)
 	{
 		hwc_stage_reset(&input->stage);
-		if (input->node == NULL && input->source == NULL)
+		if (input->node == NULL)
 			hwc_scratch_release(&input->scratch);
 	}
 	return batch;
@@ -247,6 +300,7 @@ hwc_input_rescan(HwcInput *input)
 	input->finished = false;
 	input->lazy_rows = 1;
 	input->waiting = NULL;
+	input->delivered = NULL;
 	hwc_stage_reset(&input->stage);
 
 	/* A child whose parameters changed rescans itself when it is next read. */

@@ -7,21 +7,27 @@
 
 #include "exec/node.h"
 
-/* A node that is not an HwcNode, but can hand over its result as batches. */
+/*
+ * A ForeignScan that can hand over its result as batches.  This starts its fdw_state.
+ * The input calls produce() from within ExecProcNode(), which rescans and instruments.
+ */
 typedef struct HwcSource
 {
-	HwcBatch *(*next)(struct HwcSource *source, bool eager);
 	bool (*accept_filter)(struct HwcSource *source, struct HwcKeyFilter *filter, List *keys);
+	HwcBatch *(*produce)(struct HwcSource *source, bool eager);
+	struct HwcParcel *parcel; /* the input's */
 } HwcSource;
 
 /* Returns NULL if the child is no such node. */
 extern HwcSource *(*hwc_source_hook)(PlanState *child, bool hoist_stable);
 
+/* For the planner: is this the kind of node that can be one? */
+extern bool (*hwc_plan_is_source)(const Plan *plan);
+
 typedef struct HwcInput
 {
 	PlanState *child;
 	HwcNode *node; /* the child, if it is hwc's */
-	HwcSource *source;
 	HwcStage stage;
 	bool finished;
 
@@ -34,10 +40,14 @@ typedef struct HwcInput
 	HwcScratch scratch;
 	HwcBatch batch;
 
-	/* For an Append, some of whose members are hwc's */
-	List *members;
+	/* The child, or an Append's members, where they have batches */
+	List *members; /* HwcNodes */
+	List *sources;
 	bool members_eager;
-	HwcNode *waiting; /* the member whose row ended the last batch of core's rows */
+
+	/* What ended the last batch of core's rows: a member's row, or a source's batch */
+	HwcNode *waiting;
+	HwcBatch *delivered;
 } HwcInput;
 
 /* Initialises a child plan, without the flags that only the parent has to honour. */

@@ -6,9 +6,9 @@
  * recorder's samples, and counts the row.  A batch, a phase and the first call of
  * any node are also regions that the recorder measures exactly.
  *
- * Some nodes are hidden from that: core calls Hash and the bitmap nodes directly,
- * and resets a Parallel Hash Join when it starts workers.  Those get core's own
- * timer, whose start time tells a sample that they are running.
+ * Some nodes are hidden from that: core calls Hash, the bitmap nodes and asynchronous
+ * scans directly, and resets a Parallel Hash Join when it starts workers.  Those get
+ * core's own timer, whose start time tells a sample that they are running.
  *
  * All memory is the executor's.
  */
@@ -183,7 +183,7 @@ static bool
 is_hidden(const PlanState *state)
 {
 	return IsA(state, HashState) || IsA(state, BitmapIndexScanState) ||
-		   IsA(state, BitmapAndState) || IsA(state, BitmapOrState) ||
+		   IsA(state, BitmapAndState) || IsA(state, BitmapOrState) || state->async_capable ||
 		   (IsA(state, HashJoinState) && state->plan->parallel_aware);
 }
 

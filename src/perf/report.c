@@ -269,11 +269,8 @@ measure_links(const HwcReport *report, const PlannedStmt *statement, int nnodes)
 	foreach(cell, report->nodes)
 	{
 		const Plan *plan = ((HwcNodeReport *) lfirst(cell))->state->plan;
-		HwcRemoteLink link;
 
-		if (hwc_remote_link_of(plan, statement->rtable, &link))
-			links[plan->plan_node_id] =
-				(HwcLink){link.round_trip_ns, link.bytes_per_second / HWC_NS_PER_SECOND};
+		hwc_remote_link_of(plan, statement->rtable, &links[plan->plan_node_id]);
 		describe_image(((HwcNodeReport *) lfirst(cell))->state, &links[plan->plan_node_id]);
 	}
 	return links;

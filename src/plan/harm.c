@@ -326,6 +326,8 @@ is_movable(Plan *plan, Trust *trust, bool on_trunk, bool all_read)
 	ListCell *cell;
 
 	check_stack_depth();
+
+	/* Even one of hwc_fdw's tables may be a view that raises errors, or answers differently. */
 	if (IsA(plan, ForeignScan) || IsA(plan, CustomScan) || IsA(plan, SampleScan) ||
 		IsA(plan, RecursiveUnion) || (IsA(plan, Limit) && !on_trunk && !trust->limits))
 		return false;

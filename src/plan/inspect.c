@@ -10,6 +10,7 @@
 #include "utils/lsyscache.h"
 
 #include "exec/index_scan.h"
+#include "exec/input.h"
 #include "plan/inspect.h"
 
 List *
@@ -92,6 +93,8 @@ hwc_may_give_batches(const Plan *plan)
 		case T_IndexOnlyScan:
 		case T_IndexScan:
 			return !plan->parallel_aware;
+		case T_ForeignScan:
+			return hwc_plan_is_source(plan);
 		case T_NestLoop:
 			return ((const NestLoop *) plan)->nestParams != NIL;
 		case T_Result:

@@ -16,6 +16,7 @@
 #include "exec/cte_scan.h"
 #include "exec/index_join.h"
 #include "exec/index_scan.h"
+#include "exec/input.h"
 #include "exec/join.h"
 #include "exec/project.h"
 #include "exec/scan.h"
@@ -182,6 +183,9 @@ rewrite(Plan *plan, const HwcPlace *place)
 	ListCell *cell;
 
 	check_stack_depth();
+
+	if (hwc_plan_is_source(plan))
+		return plan;
 
 	/* What another extension's node does with its children is its own business. */
 	if (IsA(plan, CustomScan) || IsA(plan, ForeignScan))

@@ -15,6 +15,7 @@
 #include "exec/agg.h"
 #include "exec/index_join.h"
 #include "exec/index_scan.h"
+#include "exec/input.h"
 #include "exec/join.h"
 #include "exec/scan.h"
 #include "exec/sort.h"
@@ -53,8 +54,18 @@ gives_batches(const Plan *plan)
 {
 	if (IsA(plan, Append) && ((const Append *) plan)->appendplans != NIL)
 		return gives_batches(llast(((const Append *) plan)->appendplans));
-	return is_batched(plan) || IsA(plan, BitmapIndexScan) || IsA(plan, BitmapAnd) ||
-		   IsA(plan, BitmapOr);
+	return is_batched(plan) || hwc_plan_is_source(plan) || IsA(plan, BitmapIndexScan) ||
+		   IsA(plan, BitmapAnd) || IsA(plan, BitmapOr);
+}
+
+bool
+hwc_takes_key_filter(const Plan *plan)
+{
+	if (IsA(plan, Append) && ((const Append *) plan)->appendplans != NIL)
+		return hwc_takes_key_filter(llast(((const Append *) plan)->appendplans));
+	return hwc_plan_is_source(plan) ||
+		   (IsA(plan, CustomScan) &&
+			((const CustomScan *) plan)->methods == &hwc_scan_methods.plan);
 }
 
 HwcRequest
@@ -170,6 +181,7 @@ predict_append(HwcWork *work)
 	bool merges = IsA(work->plan, MergeAppend);
 	List *members =
 		merges ? ((MergeAppend *) work->plan)->mergeplans : ((Append *) work->plan)->appendplans;
+	double servers = hwc_predict_servers(work, members);
 	ListCell *cell;
 
 	foreach(cell, members)
@@ -181,6 +193,8 @@ predict_append(HwcWork *work)
 			foreach_current_index(cell) < ((Append *) work->plan)->first_partial_plan)
 			request.loops /= request.processes;
 		request.bounded = work->request.bounded;
+		request.kept = work->request.kept;
+		request.servers = servers;
 		hwc_predict_child(work, lfirst(cell), request);
 	}
 	if (!gives_batches(work->plan))
@@ -234,22 +248,24 @@ link_of(const HwcWork *work)
 			   : NULL;
 }
 
-/* The server scans while we receive, so its rows count only as far as they take longer. */
+/* The server works while we receive, and while other shards do, so its rows count only as far as
+ * they take longer. */
 static void
 predict_remote_scan(HwcWork *work)
 {
 	const HwcLink *link = link_of(work);
-	const double *figures = work->formula->figures;
 	double rows = hwc_predict_examined(work);
 	double bytes = work->actual ? work->actual->bytes_received : rows * work->plan->plan_width;
-	double row_ns = figures[HWC_FIG_BATCH_SCAN_ROW] +
-					list_length(work->plan->targetlist) * figures[HWC_FIG_BATCH_COLUMN];
+	double scanned = Max(link->work.scanned, 1);
+	double row_ns = hwc_predict_server_ns(work, link) / scanned;
+	double awaited =
+		scanned * work->request.loops * work->request.fraction / Max(work->request.servers, 1);
 
 	hwc_formula_add(work->formula, work->request.loops, "round trips", link->round_trip_ns,
 					HWC_CAUSE_WAITING);
 	hwc_formula_receive(work->formula, bytes, link->bandwidth);
-	hwc_formula_add(work->formula, rows - bytes / link->bandwidth / row_ns, "rows awaited", row_ns,
-					HWC_CAUSE_WAITING);
+	hwc_formula_add(work->formula, awaited - bytes / link->bandwidth / row_ns, "rows awaited",
+					row_ns, HWC_CAUSE_WAITING);
 	hwc_predict_output(work, rows);
 }
 

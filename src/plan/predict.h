@@ -31,11 +31,30 @@ typedef struct HwcNodePrediction
 	double elapsed_ns;	/* the formula's time, divided among the cores that share it */
 } HwcNodePrediction;
 
-/* How fast a foreign scan's server answers. */
+/* The estimated pages and rows that go into each kind of operator on a remote server */
+typedef struct HwcServerWork
+{
+	double pages;
+	double scanned;
+	double joined;
+	double grouped;
+	double sorted;
+} HwcServerWork;
+
+/* How fast a foreign scan's server answers, and what it is asked to do. */
 typedef struct HwcLink
 {
 	double round_trip_ns;
 	double bandwidth; /* GB/s; 0 if the node is no such scan */
+	bool is_here;	  /* does it run on this machine? */
+
+	/* For a query: what the server has to do */
+	HwcServerWork work;
+	int tables;
+	int columns;
+	List *conditions;
+	List *outputs;
+	bool has_keys;
 
 	/* For a published table: what the blocks hold that one loop needs */
 	bool is_published;

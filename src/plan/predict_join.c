@@ -202,8 +202,7 @@ predict_probe_side(HwcWork *work, JoinType type, double *filtered)
 	HwcRequest request = hwc_request(work, work->request.loops, work->request.fraction);
 	double rows;
 
-	if (IsA(outer, CustomScan) && ((CustomScan *) outer)->methods == &hwc_scan_methods.plan &&
-		type != JOIN_LEFT && type != JOIN_FULL && type != JOIN_ANTI)
+	if (hwc_takes_key_filter(outer) && type != JOIN_LEFT && type != JOIN_FULL && type != JOIN_ANTI)
 		request.kept = Min(hwc_share(work->plan->plan_rows, outer->plan_rows) + FALSE_POSITIVES, 1);
 	rows = hwc_predict_child(work, outer, request);
 

@@ -29,6 +29,7 @@ typedef struct HwcRequest
 	double keys_in_order; /* 0 to 1: how closely each loop's parameters follow the last's */
 	double processes;	  /* that run the node; the leader counts for less in estimates */
 	double cores;		  /* that they have */
+	double servers;		  /* that are waited for together with a remote scan's, or 0 */
 } HwcRequest;
 
 typedef struct HwcSurveyed
@@ -98,6 +99,9 @@ extern double hwc_predict_streaming_child(HwcWork *work);
 /* How often a node that keeps its child's rows has to read them anew. */
 extern double hwc_predict_rebuilds(const HwcWork *work, const Plan *child);
 
+/* Would the node drop the rows that a join's key filter rejects? */
+extern bool hwc_takes_key_filter(const Plan *plan);
+
 /* The rows that the node's filter sees, where the plan does not say. */
 extern double hwc_predict_examined(const HwcWork *work);
 
@@ -132,6 +136,10 @@ extern void hwc_predict_index_visits(HwcWork *work, Oid index, List *conditions,
 /* predict_join.c.  "keys" are the outer columns that the inner side depends on. */
 extern void hwc_predict_loop(HwcWork *work, JoinType type, bool inner_unique, List *keys,
 							 List *conditions);
+
+/* predict_server.c.  How many of an Append's servers work at once; one's time for one loop. */
+extern double hwc_predict_servers(const HwcWork *work, List *members);
+extern double hwc_predict_server_ns(const HwcWork *reader, const HwcLink *link);
 
 /* One function for each kind of node */
 extern void hwc_predict_seq_scan(HwcWork *work);

@@ -1,7 +1,6 @@
 /*
  * refusal.h
- *	  Why the planner left a node to core, and why it chose the plan, noted only while a report
- *listens.
+ *	  Why the planner left a node to core or chose a plan, noted only while a report listens.
  */
 #ifndef HWC_REFUSAL_H
 #define HWC_REFUSAL_H

@@ -6,6 +6,7 @@
 
 #include "utils/lsyscache.h"
 
+#include "exec/input.h"
 #include "exec/join.h"
 #include "plan/harm.h"
 #include "plan/inspect.h"
@@ -32,7 +33,10 @@ hwc_streams_batches(Plan *plan)
 		return true;
 	if (!hwc_runs_in_batches((Node *) hwc_plan_expressions(plan)))
 		return false;
-	return IsA(plan, SeqScan) || (IsA(plan, HashJoin) && hwc_streams_batches(outerPlan(plan)));
+	if (IsA(plan, Append) && ((Append *) plan)->appendplans != NIL)
+		return hwc_streams_batches(llast(((Append *) plan)->appendplans));
+	return IsA(plan, SeqScan) || hwc_plan_is_source(plan) ||
+		   (IsA(plan, HashJoin) && hwc_streams_batches(outerPlan(plan)));
 }
 
 static bool

@@ -55,7 +55,8 @@ acquire_sample(Relation table, int elevel, HeapTuple *sample, int wanted, double
 	TupleDesc desc = RelationGetDescr(table);
 	List *attributes = hwc_table_attributes(table);
 	double share = (double) wanted * OVERSAMPLING / Max(remote_figure(table, "reltuples"), 1);
-	char *sql = hwc_deparse_select(table, attributes, NIL, 0, NULL);
+	HwcRemoteQuery query = hwc_query_of_table(RelationGetRelid(table), 1, attributes);
+	char *sql = hwc_deparse_query(&query, NIL, NULL);
 	HwcCursor *cursor = hwc_cursor_create(desc, attributes);
 	Datum *values = palloc(sizeof(Datum) * desc->natts);
 	bool *nulls = palloc(sizeof(bool) * desc->natts);

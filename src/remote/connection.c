@@ -202,3 +202,12 @@ hwc_connection_get(Oid server, Oid user)
 		hwc_connection_check_password(connection);
 	return connection;
 }
+
+const HwcConnection *
+hwc_connection_peek(Oid server, Oid user)
+{
+	const HwcConnection *connection = find(GetUserMapping(user, server)->umid);
+
+	return connection && connection->ready && !connection->stale ? connection
+																 : hwc_connection_get(server, user);
+}

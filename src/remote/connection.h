@@ -67,6 +67,16 @@ typedef struct HwcConnection
 /* With a remote transaction open. */
 extern HwcConnection *hwc_connection_get(Oid server, Oid user);
 
+/* For what the handshake found.  It starts no transaction if there is a connection already. */
+extern const HwcConnection *hwc_connection_peek(Oid server, Oid user);
+
+/* Could a new reader send without waiting for another's replies? */
+static inline bool
+hwc_connection_is_idle(const HwcConnection *connection)
+{
+	return hwc_pipe_pending(&connection->pipe) == connection->ncommands;
+}
+
 /* handshake.c */
 extern void hwc_connection_open(HwcConnection *connection, bool needs_password);
 extern void hwc_connection_check_password(const HwcConnection *connection);

@@ -70,6 +70,13 @@ request_packet(HwcCursor *cursor)
 void
 hwc_cursor_open(HwcCursor *cursor, HwcConnection *connection, const char *sql, int first_rows)
 {
+	hwc_cursor_ask_and_open(cursor, connection, NULL, sql, first_rows);
+}
+
+void
+hwc_cursor_ask_and_open(HwcCursor *cursor, HwcConnection *connection, const char *question,
+						const char *sql, int first_rows)
+{
 	const HwcDecoder *decoder = cursor->decoder;
 	StringInfoData types;
 
@@ -96,6 +103,8 @@ hwc_cursor_open(HwcCursor *cursor, HwcConnection *connection, const char *sql, i
 	}
 
 	hwc_reader_join(&cursor->reader, connection);
+	if (question)
+		hwc_reader_send(&cursor->reader, question, NULL, 0, false);
 	call(cursor, "open", ", $1, $2", (HwcArgument[]){{sql}, {types.data, types.len}}, 2);
 	request_packet(cursor);
 	pfree(types.data);
@@ -136,6 +145,35 @@ take_packet(HwcCursor *cursor)
 	cursor->window = Min(cursor->window + 1, connection->queue_depth);
 }
 
+static void
+require_open(const HwcCursor *cursor)
+{
+	if (!hwc_cursor_is_open(cursor))
+		ereport(ERROR, errcode(ERRCODE_INVALID_CURSOR_STATE),
+				errmsg("a remote scan cannot go on after its transaction has ended"));
+}
+
+const HwcReply *
+hwc_cursor_answer(HwcCursor *cursor)
+{
+	const HwcReply *reply;
+
+	require_open(cursor);
+	reply = hwc_reader_receive(&cursor->reader);
+	hwc_reply_check(reply, cursor->reader.connection->server_name, cursor->sql);
+	return reply;
+}
+
+void
+hwc_cursor_await(HwcCursor *cursor)
+{
+	if (cursor->ended)
+		return;
+	require_open(cursor);
+	while (cursor->at == cursor->end)
+		take_packet(cursor);
+}
+
 HwcBatch *
 hwc_cursor_next(HwcCursor *cursor)
 {
@@ -144,12 +182,7 @@ hwc_cursor_next(HwcCursor *cursor)
 	CHECK_FOR_INTERRUPTS();
 	if (cursor->ended)
 		return NULL;
-	if (!hwc_cursor_is_open(cursor))
-		ereport(ERROR, errcode(ERRCODE_INVALID_CURSOR_STATE),
-				errmsg("a remote scan cannot go on after its transaction has ended"));
-
-	while (cursor->at == cursor->end)
-		take_packet(cursor);
+	hwc_cursor_await(cursor);
 	batch = hwc_decoder_next(cursor->decoder, &cursor->at, cursor->end);
 	if (batch == NULL)
 	{

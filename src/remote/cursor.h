@@ -39,6 +39,21 @@ extern HwcCursor *hwc_cursor_create(TupleDesc desc, List *attributes);
 extern void hwc_cursor_open(HwcCursor *cursor, HwcConnection *connection, const char *sql,
 							int first_rows);
 
+/* The same, behind another statement in the same round trip.  Its answer has to be taken first. */
+extern void hwc_cursor_ask_and_open(HwcCursor *cursor, HwcConnection *connection,
+									const char *question, const char *sql, int first_rows);
+extern const HwcReply *hwc_cursor_answer(HwcCursor *cursor);
+
+/* Would hwc_cursor_next() have to turn to the connection? */
+static inline bool
+hwc_cursor_would_wait(const HwcCursor *cursor)
+{
+	return cursor->at == cursor->end && !cursor->ended;
+}
+
+/* Returns once it would not. */
+extern void hwc_cursor_await(HwcCursor *cursor);
+
 /* NULL at the end, which also closes the cursor.  The last batch stays valid then. */
 extern HwcBatch *hwc_cursor_next(HwcCursor *cursor);
 

@@ -1,92 +1,125 @@
 /*
  * deparse.c
- *	  Writes a remote query.  Core's own deparser does the conditions, and all quoting.
+ *	  Writes a remote query.  Core's own deparser does the expressions, and all quoting.
  */
 #include "postgres.h"
 
 #include "executor/executor.h"
 #include "foreign/foreign.h"
+#include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
 #include "utils/builtins.h"
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
-#include "utils/rel.h"
 #include "utils/ruleutils.h"
 
+#include "remote/declared.h"
 #include "remote/deparse.h"
 #include "remote/options.h"
-#include "remote/shipping.h"
 
-typedef struct Translation
+typedef struct Table
 {
-	Relation table;
+	Oid id;
+	Alias *alias;  /* with the names of the columns that the query uses, each once */
+	List *columns; /* a Var for each of those */
+	bool converts; /* is it read through a subquery, whose columns are c1, c2, ...? */
+} Table;
+
+typedef struct Deparser
+{
+	const HwcRemoteQuery *query;
+	List *converted;
 	ExprContext *econtext;
-	List *names; /* of the remote columns that the conditions use, each once */
-} Translation;
+	Table *tables;
+	bool qualifies; /* do columns name their table? */
+	List *context;	/* for core's deparser */
+	StringInfoData sql;
+} Deparser;
+
+static void write_conditions(Deparser *deparser, const char *keyword, List *conditions);
 
 char *
-hwc_remote_table_name(Relation table)
+hwc_remote_name_of(Oid table)
 {
-	List *options = GetForeignTable(RelationGetRelid(table))->options;
+	List *options = GetForeignTable(table)->options;
 
 	return quote_qualified_identifier(
-		hwc_option_value(options, "schema_name", get_namespace_name(RelationGetNamespace(table))),
-		hwc_option_value(options, "table_name", RelationGetRelationName(table)));
+		hwc_option_value(options, "schema_name", get_namespace_name(get_rel_namespace(table))),
+		hwc_option_value(options, "table_name", get_rel_name(table)));
 }
 
-static const char *
-remote_column_name(Relation table, AttrNumber attribute)
+const char *
+hwc_remote_column_name(Oid table, AttrNumber attribute)
 {
-	return hwc_option_value(
-		GetForeignColumnOptions(RelationGetRelid(table), attribute), "column_name",
-		NameStr(TupleDescAttr(RelationGetDescr(table), attribute - 1)->attname));
+	return hwc_option_value(GetForeignColumnOptions(table, attribute), "column_name",
+							get_attname(table, attribute, false));
 }
 
+static Table *
+table_of(const Deparser *deparser, int varno)
+{
+	return &deparser->tables[hwc_query_position(deparser->query, varno)];
+}
+
+/* Also adds the column to its table's, if it is new. */
 static Var *
-translate_column(const Var *var, Translation *translation)
+translate_column(Var *var, Deparser *deparser)
 {
-	String *name = makeString(pstrdup(remote_column_name(translation->table, var->varattno)));
+	Table *table = table_of(deparser, var->varno);
+	char *name = table->converts ? psprintf("c%d", var->varattno)
+								 : pstrdup(hwc_remote_column_name(table->id, var->varattno));
+	List **names = &table->alias->colnames;
 	int position = 0;
 
-	translation->names = list_append_unique(translation->names, name);
-	while (!equal(list_nth(translation->names, position), name))
+	while (position < list_length(*names) && strcmp(strVal(list_nth(*names, position)), name) != 0)
 		position++;
-	return makeVar(1, (AttrNumber) (position + 1), var->vartype, var->vartypmod, var->varcollid, 0);
+	if (position == list_length(*names))
+	{
+		*names = lappend(*names, makeString(name));
+		table->columns = lappend(table->columns, var);
+	}
+	return makeVar((int) (table - deparser->tables) + 1, (AttrNumber) (position + 1), var->vartype,
+				   var->vartypmod, var->varcollid, 0);
 }
 
 static Node *
-translate_parameter(Param *param, ExprContext *econtext)
+value_of(Node *expr, ExprContext *econtext)
 {
-	Const *value;
+	Const *value = makeNullConst(exprType(expr), -1, get_typcollation(exprType(expr)));
 
-	/* Any other kind would make the deparser look for the plan node that sets it. */
-	if (econtext == NULL)
-	{
-		param = copyObject(param);
-		param->paramkind = PARAM_EXTERN;
-		return (Node *) param;
-	}
-	value = makeNullConst(param->paramtype, -1, get_typcollation(param->paramtype));
 	value->constvalue =
-		ExecEvalExpr(ExecInitExprWithParams((Expr *) param, econtext->ecxt_param_list_info),
+		ExecEvalExpr(ExecInitExprWithParams((Expr *) expr, econtext->ecxt_param_list_info),
 					 econtext, &value->constisnull);
 	return (Node *) value;
 }
 
+/* Any other kind would make core's deparser look for the plan node that sets it. */
 static Node *
-translate_node(Node *node, Translation *translation)
+as_external(const Param *original)
+{
+	Param *param = copyObject((Param *) original);
+
+	param->paramkind = PARAM_EXTERN;
+	return (Node *) param;
+}
+
+static Node *
+translate_node(Node *node, Deparser *deparser)
 {
 	Node *original = node;
 
 	if (node == NULL)
 		return NULL;
 	if (IsA(node, Var))
-		return (Node *) translate_column((Var *) node, translation);
+		return (Node *) translate_column((Var *) node, deparser);
+	if (deparser->econtext && (IsA(node, Param) || hwc_is_local_time(node)))
+		return value_of(node, deparser->econtext);
 	if (IsA(node, Param))
-		return translate_parameter((Param *) node, translation->econtext);
+		return as_external((Param *) node);
 
-	node = expression_tree_mutator(node, translate_node, translation);
+	node = expression_tree_mutator(node, translate_node, deparser);
 	if (IsA(node, Const))
 		((Const *) node)->constcollid = get_typcollation(((Const *) node)->consttype);
 
@@ -114,43 +147,162 @@ pin_settings(void)
 	return level;
 }
 
-static char *
-deparse_conditions(Relation table, List *conditions, ExprContext *econtext)
+/* Core's deparser has to be told all names beforehand. */
+static void
+name_columns(Deparser *deparser)
 {
-	Translation translation = {table, econtext};
-	Node *condition = translate_node((Node *) make_ands_explicit(conditions), &translation);
-	RangeTblEntry *entry = makeNode(RangeTblEntry);
+	const HwcRemoteQuery *query = deparser->query;
 	PlannedStmt *statement = makeNode(PlannedStmt);
-	int level = pin_settings();
-	char *sql;
+	List *aliases = NIL;
+	ListCell *cell;
 
-	/* Of a table of this kind, the deparser needs only the names. */
-	entry->rtekind = RTE_NAMEDTUPLESTORE;
-	entry->eref = makeAlias("remote", translation.names);
-	statement->rtable = list_make1(entry);
-	sql = deparse_expression(
-		condition, deparse_context_for_plan_tree(statement, list_make1(entry->eref->aliasname)),
-		false, true);
-	AtEOXact_GUC(true, level);
-	return sql;
+	deparser->tables = palloc(sizeof(Table) * list_length(query->tables));
+	foreach(cell, query->tables)
+	{
+		int t = foreach_current_index(cell);
+		RangeTblEntry *entry = makeNode(RangeTblEntry);
+
+		/* Of a table of this kind, it needs nothing else. */
+		entry->rtekind = RTE_NAMEDTUPLESTORE;
+		entry->eref = makeAlias(psprintf("r%d", t + 1), NIL);
+		statement->rtable = lappend(statement->rtable, entry);
+		aliases = lappend(aliases, entry->eref->aliasname);
+		deparser->tables[t] = (Table){lfirst_oid(cell), entry->eref};
+	}
+	foreach(cell, deparser->converted)
+		table_of(deparser, lfirst_node(Var, cell)->varno)->converts = true;
+	foreach(cell, pull_var_clause((Node *) hwc_query_expressions(query), PVC_RECURSE_AGGREGATES))
+		translate_column(lfirst(cell), deparser);
+	deparser->context = deparse_context_for_plan_tree(statement, aliases);
+}
+
+static void
+write_expression(Deparser *deparser, const char *before, Node *expr)
+{
+	appendStringInfoString(&deparser->sql, before);
+	appendStringInfoString(&deparser->sql,
+						   deparse_expression(translate_node(expr, deparser), deparser->context,
+											  deparser->qualifies, true));
+}
+
+static void
+write_table(Deparser *deparser, const Table *table)
+{
+	StringInfo sql = &deparser->sql;
+	ListCell *cell;
+
+	if (table->converts)
+	{
+		foreach(cell, table->columns)
+		{
+			const Var *column = lfirst(cell);
+			const char *value =
+				quote_identifier(hwc_remote_column_name(table->id, column->varattno));
+
+			if (hwc_columns_include(deparser->converted, column))
+				value = hwc_conversion_sql(value, column);
+			appendStringInfo(sql, "%s%s AS c%d",
+							 foreach_current_index(cell) > 0 ? ", " : "(SELECT ", value,
+							 column->varattno);
+		}
+		appendStringInfo(sql, " FROM %s)", hwc_remote_name_of(table->id));
+	}
+	else
+		appendStringInfoString(sql, hwc_remote_name_of(table->id));
+	if (deparser->qualifies)
+		appendStringInfo(sql, " %s", table->alias->aliasname);
+}
+
+static void
+write_from(Deparser *deparser, Node *from)
+{
+	const JoinExpr *join = (const JoinExpr *) from;
+
+	check_stack_depth();
+	if (IsA(from, RangeTblRef))
+	{
+		write_table(deparser, table_of(deparser, ((RangeTblRef *) from)->rtindex));
+		return;
+	}
+	appendStringInfoChar(&deparser->sql, '(');
+	write_from(deparser, join->larg);
+	appendStringInfoString(&deparser->sql, join->jointype == JOIN_INNER	 ? " JOIN "
+										   : join->jointype == JOIN_LEFT ? " LEFT JOIN "
+																		 : " FULL JOIN ");
+	write_from(deparser, join->rarg);
+	write_conditions(deparser, " ON ", (List *) join->quals);
+	appendStringInfoString(&deparser->sql, join->quals ? ")" : " ON true)");
+}
+
+static void
+write_conditions(Deparser *deparser, const char *keyword, List *conditions)
+{
+	ListCell *cell;
+
+	foreach(cell, conditions)
+	{
+		const char *before = foreach_current_index(cell) > 0 ? " AND " : keyword;
+		const JoinExpr *exists = lfirst(cell);
+
+		if (!IsA(exists, JoinExpr))
+		{
+			write_expression(deparser, before, lfirst(cell));
+			continue;
+		}
+		appendStringInfo(&deparser->sql, "%s%sEXISTS (SELECT FROM ", before,
+						 exists->jointype == JOIN_ANTI ? "NOT " : "");
+		write_from(deparser, exists->rarg);
+		write_conditions(deparser, " WHERE ", (List *) exists->quals);
+		appendStringInfoChar(&deparser->sql, ')');
+	}
+}
+
+static void
+write_order(Deparser *deparser, List *order)
+{
+	ListCell *cell;
+
+	foreach(cell, order)
+	{
+		const SortBy *key = lfirst(cell);
+		bool descends = key->sortby_dir == SORTBY_DESC;
+		bool nulls_first = key->sortby_nulls == SORTBY_NULLS_FIRST;
+
+		write_expression(deparser, foreach_current_index(cell) > 0 ? ", " : " ORDER BY ",
+						 key->node);
+		if (descends)
+			appendStringInfoString(&deparser->sql, " DESC");
+		if (nulls_first != descends)
+			appendStringInfoString(&deparser->sql, nulls_first ? " NULLS FIRST" : " NULLS LAST");
+	}
 }
 
 char *
-hwc_deparse_select(Relation table, List *attributes, List *conditions, int limit,
-				   ExprContext *econtext)
+hwc_deparse_query(const HwcRemoteQuery *query, List *converted, ExprContext *econtext)
 {
-	StringInfoData sql;
+	Deparser deparser = {query, converted, econtext};
+	StringInfo sql = &deparser.sql;
+	int level = pin_settings();
 	ListCell *cell;
 
-	initStringInfo(&sql);
-	appendStringInfoString(&sql, "SELECT");
-	foreach(cell, attributes)
-		appendStringInfo(&sql, "%s %s", foreach_current_index(cell) > 0 ? "," : "",
-						 quote_identifier(remote_column_name(table, lfirst_int(cell))));
-	appendStringInfo(&sql, " FROM %s", hwc_remote_table_name(table));
-	if (conditions != NIL)
-		appendStringInfo(&sql, " WHERE %s", deparse_conditions(table, conditions, econtext));
-	if (limit > 0)
-		appendStringInfo(&sql, " LIMIT %d", limit);
-	return sql.data;
+	/* A bare name in ORDER BY could be taken for an output's. */
+	deparser.qualifies = list_length(query->tables) > 1 || query->order != NIL || converted != NIL;
+	name_columns(&deparser);
+
+	initStringInfo(sql);
+	appendStringInfoString(sql, "SELECT");
+	foreach(cell, query->outputs)
+		write_expression(&deparser, foreach_current_index(cell) > 0 ? ", " : " ", lfirst(cell));
+	appendStringInfoString(sql, " FROM ");
+	write_from(&deparser, query->from);
+	write_conditions(&deparser, " WHERE ", query->conditions);
+	for (int k = 1; k <= query->ngroup_keys; k++)
+		appendStringInfo(sql, "%s%d", k > 1 ? ", " : " GROUP BY ", k);
+	write_conditions(&deparser, " HAVING ", query->having);
+	write_order(&deparser, query->order);
+	if (query->limit > 0)
+		appendStringInfo(sql, " LIMIT %d", query->limit);
+
+	AtEOXact_GUC(true, level);
+	return sql->data;
 }

@@ -1,20 +1,26 @@
 /*
  * deparse.h
- *	  The SQL that reads a foreign table on its own server.
+ *	  The SQL of a remote query.
  */
 #ifndef HWC_DEPARSE_H
 #define HWC_DEPARSE_H
 
 #include "nodes/execnodes.h"
 
+#include "remote/query.h"
+
 /* Qualified and quoted. */
-extern char *hwc_remote_table_name(Relation table);
+extern char *hwc_remote_name_of(Oid table);
+#define hwc_remote_table_name(relation) hwc_remote_name_of(RelationGetRelid(relation))
+
+/* Not quoted. */
+extern const char *hwc_remote_column_name(Oid table, AttrNumber attribute);
 
 /*
- * The conditions must be shippable.  Their parameters are replaced by the values that they
- * have in "econtext", or without one are shown as $n.  A limit of 0 stands for none.
+ * The server first converts the columns in "converted" to their local types; see declared.h.
+ * Parameters are replaced by the values that they have in "econtext", or without one are
+ * shown as $n.
  */
-extern char *hwc_deparse_select(Relation table, List *attributes, List *conditions, int limit,
-								ExprContext *econtext);
+extern char *hwc_deparse_query(const HwcRemoteQuery *query, List *converted, ExprContext *econtext);
 
 #endif

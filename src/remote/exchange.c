@@ -250,8 +250,7 @@ hwc_reader_may_send(const HwcReader *reader)
 	const HwcConnection *connection = reader->connection;
 
 	return !hwc_pipe_is_broken(&connection->pipe) &&
-		   (connection->turn == reader ||
-			hwc_pipe_pending(&connection->pipe) == connection->ncommands);
+		   (connection->turn == reader || hwc_connection_is_idle(connection));
 }
 
 void

@@ -54,6 +54,12 @@ is_string(Oid type)
 	return type == TEXTOID || type == VARCHAROID || type == BPCHAROID;
 }
 
+bool
+hwc_is_calendar_type(Oid type)
+{
+	return type == DATEOID || type == TIMESTAMPOID || type == TIMESTAMPTZOID;
+}
+
 HwcForm
 hwc_form_of(Oid type)
 {
@@ -97,10 +103,14 @@ hwc_form_of(Oid type)
 	}
 }
 
-/* Is each value of the first type, bit for bit, the same value of the second? */
-static bool
-fits_in(Oid from, Oid to)
+bool
+hwc_type_fits_in(HwcColumnType sender, HwcColumnType reader)
 {
+	Oid from = sender.type;
+	Oid to = reader.type;
+
+	if (reader.typmod >= 0 && reader.typmod != sender.typmod)
+		return false;
 	return from == to || (from == INT2OID && to == INT4OID) ||
 		   ((from == INT2OID || from == INT4OID) && to == INT8OID) ||
 		   (from == VARCHAROID && to == TEXTOID) || (from == TEXTOID && to == VARCHAROID);
@@ -110,9 +120,7 @@ HwcForm
 hwc_form_between(HwcColumnType sender, HwcColumnType reader)
 {
 	sender.type = getBaseTypeAndTypmod(sender.type, &sender.typmod);
-	if (fits_in(sender.type, reader.type) && (reader.typmod < 0 || reader.typmod == sender.typmod))
-		return hwc_form_of(reader.type);
-	return HWC_FORM_TEXT;
+	return hwc_type_fits_in(sender, reader) ? hwc_form_of(reader.type) : HWC_FORM_TEXT;
 }
 
 bool

@@ -13,8 +13,13 @@ typedef struct HwcColumnType
 	int32 typmod;
 } HwcColumnType;
 
+extern bool hwc_is_calendar_type(Oid type);
+
 /* The best form between two columns of this type.  Text works for any two types. */
 extern HwcForm hwc_form_of(Oid type);
+
+/* Is each value of the first type, bit for bit, the same value of the second? */
+extern bool hwc_type_fits_in(HwcColumnType sender, HwcColumnType reader);
 
 /* The best form that gives the reader the value that text would. */
 extern HwcForm hwc_form_between(HwcColumnType sender, HwcColumnType reader);

@@ -23,6 +23,8 @@ HWC_FORWARD(LIBPQ, char *, PQerrorMessage, (const PGconn *conn), (conn))
 HWC_FORWARD(LIBPQ, int, PQfformat, (const PGresult *res, int field_num), (res, field_num))
 HWC_FORWARD(LIBPQ, void, PQfinish, (PGconn *conn), (conn))
 HWC_FORWARD(LIBPQ, int, PQflush, (PGconn *conn), (conn))
+HWC_FORWARD(LIBPQ, int, PQfmod, (const PGresult *res, int field_num), (res, field_num))
+HWC_FORWARD(LIBPQ, Oid, PQftype, (const PGresult *res, int field_num), (res, field_num))
 HWC_FORWARD(LIBPQ, PGresult *, PQgetResult, (PGconn *conn), (conn))
 HWC_FORWARD(LIBPQ, int, PQgetisnull, (const PGresult *res, int tup_num, int field_num),
 			(res, tup_num, field_num))

@@ -5,11 +5,13 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
+#include "optimizer/optimizer.h"
 #include "parser/parsetree.h"
-#include "portability/instr_time.h"
 
+#include "machine/clock.h"
 #include "remote/cursor.h"
 #include "remote/measure.h"
+#include "remote/query.h"
 #include "remote/wrapper.h"
 
 #define PINGS 5
@@ -24,18 +26,13 @@ static double
 seconds_to_move(HwcConnection *connection, int kilobytes, int64 *bytes)
 {
 	char *sql = psprintf("SELECT repeat('x', 8192) FROM generate_series(1, %d)", kilobytes / 8);
-	instr_time start;
-	instr_time end;
-	HwcCursor *cursor;
+	int64 start = hwc_now();
+	HwcCursor *cursor = hwc_cursor_for_text(connection, sql, 1);
 
-	INSTR_TIME_SET_CURRENT(start);
-	cursor = hwc_cursor_for_text(connection, sql, 1);
 	while (hwc_cursor_next(cursor))
 		;
-	INSTR_TIME_SET_CURRENT(end);
-	INSTR_TIME_SUBTRACT(end, start);
 	*bytes = cursor->bytes;
-	return INSTR_TIME_GET_DOUBLE(end);
+	return (double) (hwc_now() - start) / HWC_NS_PER_SECOND;
 }
 
 static void
@@ -57,20 +54,48 @@ measure(HwcConnection *connection)
 	connection->bytes_per_second = (double) bytes / seconds;
 }
 
+static bool
+is_on_this_machine(const HwcConnection *connection)
+{
+	const char *address = PQhostaddr(connection->pipe.pg);
+
+	/* A Unix socket has no address. */
+	return address[0] == '\0' || strncmp(address, "127.", 4) == 0 || strcmp(address, "::1") == 0;
+}
+
+static void
+describe_query(const HwcRemoteQuery *query, HwcLink *link)
+{
+	List *columns = pull_var_clause((Node *) hwc_query_expressions(query), PVC_RECURSE_AGGREGATES);
+
+	link->work = query->work;
+	link->tables = list_length(query->tables);
+	link->columns = list_length(list_union(NIL, columns));
+	link->conditions = query->conditions;
+	link->outputs = query->outputs;
+	link->has_keys = query->ngroup_keys > 0;
+}
+
 bool
-hwc_remote_link_of(const Plan *plan, List *range_table, HwcRemoteLink *link)
+hwc_remote_link_of(const Plan *plan, List *range_table, HwcLink *link)
 {
 	const ForeignScan *scan = (const ForeignScan *) plan;
 	HwcConnection *connection;
-	Oid user;
+	HwcRemoteQuery query = {NIL};
 
 	if (!IsA(plan, ForeignScan) || !hwc_is_our_server(scan->fs_server))
 		return false;
-	user = HWC_FOREIGN_SCAN_USER(scan, range_table);
-	connection = hwc_connection_get(scan->fs_server, OidIsValid(user) ? user : GetUserId());
+	if (scan->scan.scanrelid > 0 &&
+		hwc_table_options(rt_fetch(scan->scan.scanrelid, range_table)->relid).published)
+		query.user = HWC_FOREIGN_SCAN_USER(scan, range_table);
+	else
+		query = hwc_query_unpack(scan->fdw_private);
+	connection =
+		hwc_connection_get(scan->fs_server, OidIsValid(query.user) ? query.user : GetUserId());
 	if (connection->bytes_per_second == 0)
 		measure(connection);
-	*link = (HwcRemoteLink){connection->round_trip_ns, connection->bytes_per_second,
-							connection->pipe.rdma_ready};
+	*link = (HwcLink){connection->round_trip_ns, connection->bytes_per_second / HWC_NS_PER_SECOND,
+					  is_on_this_machine(connection)};
+	describe_query(&query, link);
 	return true;
 }

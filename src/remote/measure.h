@@ -7,12 +7,7 @@
 
 #include "nodes/execnodes.h"
 
-typedef struct HwcRemoteLink
-{
-	double round_trip_ns;
-	double bytes_per_second; /* of frames, from the remote encoder through the local decoder */
-	bool over_rdma;
-} HwcRemoteLink;
+#include "plan/predict.h"
 
 typedef struct HwcRemoteUsage
 {
@@ -22,9 +17,10 @@ typedef struct HwcRemoteUsage
 
 /*
  * Both return false for any node but a scan of hwc_fdw's.  The first connects if need be,
- * and measures each connection once, by moving a few megabytes.
+ * and measures each connection once, by moving a few megabytes.  The bandwidth is that of
+ * frames, from the remote encoder through the local decoder.
  */
-extern bool hwc_remote_link_of(const Plan *plan, List *range_table, HwcRemoteLink *link);
+extern bool hwc_remote_link_of(const Plan *plan, List *range_table, HwcLink *link);
 extern bool hwc_remote_usage_of(const PlanState *state, HwcRemoteUsage *usage);
 
 #endif

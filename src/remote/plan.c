@@ -1,36 +1,79 @@
 /*
  * plan.c
- *	  Plans the scan of a foreign table, from local statistics and without a connection.
+ *	  Plans the scan of a foreign table, and turns any of our paths into a plan.
+ *
+ * Estimates come from local statistics.  A connection is made only to learn whether a server
+ * compares strings as this one does, when more than a condition of a scan depends on that.
  */
 #include "postgres.h"
 
 #include "access/htup_details.h"
-#include "access/table.h"
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
 #include "optimizer/clauses.h"
 #include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
-#include "optimizer/pathnode.h"
 #include "optimizer/planmain.h"
-#include "optimizer/prep.h"
 #include "optimizer/restrictinfo.h"
-#include "utils/lsyscache.h"
 
-#include "compat.h"
 #include "plan/harm.h"
-#include "remote/options.h"
-#include "remote/shipping.h"
+#include "remote/connection.h"
+#include "remote/plan.h"
 #include "remote/wrapper.h"
+#include "settings.h"
 
 /* What core assumes of a heap table that has never been analysed */
 #define UNKNOWN_PAGES 10
+
+/* For predictions: a server finds fewer of its rows than this through an index. */
+#define INDEXED_SHARE 0.001
+
+/* A row that is rechecked after a concurrent update has to come from a single table. */
+bool
+hwc_may_push_down(PlannerInfo *root)
+{
+	for (; root != NULL; root = root->parent_root)
+		if ((root->parse->commandType != CMD_SELECT && root->parse->commandType != CMD_INSERT) ||
+			root->parse->rowMarks != NIL)
+			return false;
+	return hwc_pushdown_enabled;
+}
+
+bool
+hwc_may_raise(Expr *expr)
+{
+	return contain_leaked_vars((Node *) expr) && !hwc_expr_is_harmless((Node *) expr);
+}
+
+bool
+hwc_rel_is_whole(PlannerInfo *root, const RelOptInfo *rel)
+{
+	return bms_is_subset(root->all_baserels,
+						 IS_OTHER_REL(rel) ? rel->top_parent_relids : rel->relids);
+}
+
+bool
+hwc_server_meets(const RelOptInfo *rel, HwcRemoteQuery *query, HwcShipping needs)
+{
+	Oid user = OidIsValid(rel->userid) ? rel->userid : GetUserId();
+
+	needs = Max(needs, query->needs);
+	if (needs == HWC_SHIP_NEVER ||
+		(needs > HWC_SHIP_ALWAYS &&
+		 needs > hwc_shipping_met(hwc_connection_peek(rel->serverid, user))))
+		return false;
+	query->needs = needs;
+	return true;
+}
 
 /* A condition must not see rows that one of a lower security level would hide. */
 static HwcShipping
 shipping_of(RestrictInfo *condition, RelOptInfo *rel)
 {
-	if (!restriction_is_securely_promotable(condition, rel))
+	if (!hwc_pushdown_enabled || !restriction_is_securely_promotable(condition, rel))
 		return HWC_SHIP_NEVER;
-	return hwc_shipping_of(condition->clause, rel->relid);
+	return hwc_shipping_of(condition->clause, rel->relids);
 }
 
 static void
@@ -45,95 +88,57 @@ estimate_size(PlannerInfo *root, RelOptInfo *rel, Oid table)
 	set_baserel_size_estimates(root, rel);
 }
 
+/* The scan's own conditions are divided for good in plan_table(), once core has ordered them. */
 static void
 add_paths(PlannerInfo *root, RelOptInfo *rel, Oid table)
 {
-	HwcRemoteOptions options = hwc_table_options(table);
+	HwcRemoteRel scan = {hwc_query_of_table(table, rel->relid, NIL), rel->relids,
+						 .is_whole = hwc_rel_is_whole(root, rel)};
+	HwcShipping needs = HWC_SHIP_ALWAYS;
 	List *shipped = NIL;
-	double sent_rows;
-	Cost startup = options.startup_cost + rel->baserestrictcost.startup;
-	Cost run;
+	QualCost cost;
 	ListCell *cell;
 
 	foreach(cell, rel->baserestrictinfo)
-		if (shipping_of(lfirst(cell), rel) != HWC_SHIP_NEVER)
-			shipped = lappend(shipped, lfirst(cell));
-	sent_rows =
-		rel->tuples * clauselist_selectivity(root, shipped, (int) rel->relid, JOIN_INNER, NULL);
-	run = seq_page_cost * rel->pages +
-		  (cpu_tuple_cost + rel->baserestrictcost.per_tuple) * rel->tuples +
-		  options.tuple_cost * sent_rows + rel->reltarget->cost.per_tuple * rel->rows;
-	add_path(rel, (Path *) hwc_foreign_path(root, rel, startup, startup + run));
+	{
+		RestrictInfo *condition = lfirst(cell);
+		HwcShipping when = shipping_of(condition, rel);
+
+		needs = condition->pseudoconstant ? HWC_SHIP_NEVER : Max(needs, when);
+		if (when != HWC_SHIP_NEVER)
+			shipped = lappend(shipped, condition);
+		if (when != HWC_SHIP_ALWAYS && !condition->pseudoconstant)
+			scan.local_conditions = lappend(scan.local_conditions, condition->clause);
+	}
+	cost_qual_eval(&cost, shipped, root);
+	scan.rows = clamp_row_est(
+		rel->tuples * clauselist_selectivity(root, shipped, (int) rel->relid, JOIN_INNER, NULL));
+	scan.query.work = scan.rows < INDEXED_SHARE * rel->tuples
+						  ? (HwcServerWork){scan.rows, scan.rows}
+						  : (HwcServerWork){rel->pages, rel->tuples};
+	scan.startup = cost.startup;
+	scan.total =
+		cost.startup + seq_page_cost * rel->pages + (cpu_tuple_cost + cost.per_tuple) * rel->tuples;
+
+	/* Checking conditions again here would keep the server from stopping at its first rows. */
+	if (scan.is_whole && root->sort_pathkeys != NIL && hwc_server_meets(rel, &scan.query, needs))
+		scan.local_conditions = NIL;
+	hwc_add_remote_paths(root, rel, &scan);
+
+	if (needs == HWC_SHIP_NEVER || !hwc_may_push_down(root) || !bms_is_empty(rel->lateral_relids))
+		return;
+	scan.query.conditions = extract_actual_clauses(shipped, false);
+	scan.query.needs = needs;
+	rel->fdw_private = memcpy(palloc(sizeof(scan)), &scan, sizeof(scan));
 }
 
-static void
-refuse(Oid table, const char *what, const char *detail)
-{
-	ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-			errmsg("cannot %s foreign table \"%s\"", what, get_rel_name(table)),
-			errdetail_internal("%s", detail));
-}
-
+/* Returns the conditions that are checked locally. */
 static List *
-attributes_to_fetch(PlannerInfo *root, RelOptInfo *rel, Oid table, List *local_conditions)
+plan_table(PlannerInfo *root, RelOptInfo *rel, Oid table, List *conditions, HwcRemoteQuery *query,
+		   List **rechecked)
 {
-	const PlanRowMark *mark = get_plan_rowmark(root->rowMarks, rel->relid);
-	Relation relation = table_open(table, NoLock);
-	List *attributes = hwc_table_attributes(relation);
-	Bitmapset *used = NULL;
-	ListCell *cell;
-
-	table_close(relation, NoLock);
-	pull_varattnos((Node *) list_make2(rel->reltarget->exprs, local_conditions), rel->relid, &used);
-#define IS_USED(attribute) bms_is_member((attribute) -FirstLowInvalidHeapAttributeNumber, used)
-	if (mark && mark->strength != LCS_NONE)
-		refuse(table, "lock rows in", "hwc_fdw is read-only.");
-
-	/* Core asks every member of an inheritance tree for its ctid, but never looks at ours. */
-	if (mark == NULL && !bms_is_member((int) rel->relid, root->all_result_relids))
-		for (int a = SelfItemPointerAttributeNumber; a > TableOidAttributeNumber; a--)
-			if (IS_USED(a))
-				refuse(table, "read this system column of", "hwc_fdw provides only tableoid.");
-
-	foreach(cell, attributes)
-		if (!IS_USED(lfirst_int(cell)) && !IS_USED(InvalidAttrNumber))
-			attributes = foreach_delete_current(attributes, cell);
-#undef IS_USED
-	return attributes;
-}
-
-/* The rows that a LIMIT directly above the scan can take, or 0.  The Limit node stays. */
-static int
-limit_of(const PlannerInfo *root)
-{
-	const Query *query = root->parse;
-
-	/* Core's figure is only an estimate unless both are constants. */
-	if (root->limit_tuples < 0 || root->limit_tuples >= PG_INT32_MAX ||
-		!IsA(query->limitCount, Const) || (query->limitOffset && !IsA(query->limitOffset, Const)))
-		return 0;
-	if (query->sortClause != NIL || root->rowMarks != NIL ||
-		bms_membership(root->all_baserels) != BMS_SINGLETON)
-		return 0;
-	return (int) root->limit_tuples;
-}
-
-static bool
-may_raise(Expr *condition)
-{
-	return contain_leaked_vars((Node *) condition) && !hwc_expr_is_harmless((Node *) condition);
-}
-
-static ForeignScan *
-make_plan(PlannerInfo *root, RelOptInfo *rel, Oid table, ForeignPath *path, List *targetlist,
-		  List *conditions, Plan *outer)
-{
-	List *remote = NIL;
-	List *shipping = NIL;
 	List *local = NIL;
-	List *rechecked = NIL;
 	HwcShipping earlier = HWC_SHIP_ALWAYS;
-	List *private;
 	ListCell *cell;
 
 	foreach(cell, conditions)
@@ -145,23 +150,58 @@ make_plan(PlannerInfo *root, RelOptInfo *rel, Oid table, ForeignPath *path, List
 			continue;
 
 		/* They come in core's order, in which one may keep the next from raising an error. */
-		if (may_raise(condition->clause))
+		if (hwc_may_raise(condition->clause))
 			when = Max(when, earlier);
 		earlier = Max(earlier, when);
 
-		if (when != HWC_SHIP_NEVER)
-		{
-			remote = lappend(remote, condition->clause);
-			shipping = lappend_int(shipping, when);
-		}
-		if (when == HWC_SHIP_ALWAYS)
-			rechecked = lappend(rechecked, condition->clause);
+		if (when <= query->needs)
+			*rechecked = lappend(*rechecked, condition->clause);
 		else
 			local = lappend(local, condition->clause);
+		if (when != HWC_SHIP_NEVER)
+		{
+			query->conditions = lappend(query->conditions, condition->clause);
+			query->optional = lappend_int(query->optional, when);
+		}
 	}
-	private = list_make3(attributes_to_fetch(root, rel, table, local), shipping,
-						 makeInteger(local == NIL ? limit_of(root) : 0));
-	return make_foreignscan(targetlist, local, rel->relid, remote, private, NIL, rechecked, outer);
+	query->outputs =
+		hwc_query_of_table(table, rel->relid, hwc_attributes_to_fetch(root, rel, table, local))
+			.outputs;
+	if (local != NIL)
+		query->limit = 0;
+	return local;
+}
+
+static bool
+find_parameters(Node *node, List **parameters)
+{
+	if (node && IsA(node, Param))
+		*parameters = list_append_unique(*parameters, node);
+	return expression_tree_walker(node, find_parameters, parameters);
+}
+
+static ForeignScan *
+make_plan(PlannerInfo *root, RelOptInfo *rel, Oid table, ForeignPath *path, List *targetlist,
+		  List *conditions, Plan *outer)
+{
+	HwcRemoteQuery query = hwc_query_unpack(list_nth(path->fdw_private, HWC_PATH_QUERY));
+	List *local = list_nth(path->fdw_private, HWC_PATH_LOCAL_CONDITIONS);
+	List *rechecked = NIL;
+	List *columns = NIL;
+	List *parameters = NIL;
+	ListCell *cell;
+
+	if (IS_SIMPLE_REL(rel))
+		local = plan_table(root, rel, table, conditions, &query, &rechecked);
+	foreach(cell, (List *) list_nth(path->fdw_private, HWC_PATH_COLUMNS))
+		columns =
+			lappend(columns, makeTargetEntry(lfirst(cell), list_length(columns) + 1, NULL, false));
+	query.user = rel->userid;
+
+	/* Core looks in fdw_exprs for what a scan depends on, and changes some expressions in place. */
+	find_parameters((Node *) hwc_query_expressions(&query), &parameters);
+	return make_foreignscan(targetlist, local, IS_SIMPLE_REL(rel) ? rel->relid : 0, parameters,
+							copyObject(hwc_query_pack(&query)), columns, rechecked, outer);
 }
 
 void
@@ -169,5 +209,7 @@ hwc_foreign_planning(FdwRoutine *routine)
 {
 	routine->GetForeignRelSize = estimate_size;
 	routine->GetForeignPaths = add_paths;
+	routine->GetForeignJoinPaths = hwc_plan_remote_join;
+	routine->GetForeignUpperPaths = hwc_plan_remote_grouping;
 	routine->GetForeignPlan = make_plan;
 }

@@ -337,25 +337,17 @@ explain(ForeignScanState *state, ExplainState *es)
 		ExplainPropertyFloat("Wait Time", "ms", link->reader.wait_ns / 1e6, 3, es);
 }
 
-/* ExecProcNode for batches */
 static HwcBatch *
-next_batch(HwcSource *source, bool eager)
+produce(HwcSource *source, bool eager)
 {
 	PublishedScan *scan = (PublishedScan *) source;
-	PlanState *state = &scan->state->ss.ps;
 	HwcBatch *batch;
 
-	if (state->chgParam != NULL)
-		ExecReScan(state);
-	if (state->instrument)
-		InstrStartNode(state->instrument);
 	while ((batch = hwc_stage_next(&scan->output, eager)) == NULL &&
 		   (batch = next_filtered(scan, eager)) != NULL)
 		hwc_stage_feed(&scan->output, batch);
-	InstrCountFiltered1(state, scan->output.removed);
+	InstrCountFiltered1(scan->state, scan->output.removed);
 	scan->output.removed = 0;
-	if (state->instrument)
-		InstrStopNode(state->instrument, batch ? batch->nrows : 0);
 	return batch;
 }
 
@@ -408,7 +400,7 @@ as_source(PlanState *state, bool hoist_stable)
 	/* The parent passes each batch through a stage of its own. */
 	scan->output.keep_decimals = true;
 	scan->has_output = true;
-	scan->source = (HwcSource){next_batch, accept_filter};
+	scan->source = (HwcSource){accept_filter, produce};
 	return &scan->source;
 }
 

@@ -1,6 +1,6 @@
 /*
  * scan.c
- *	  Runs the scan of a foreign table.
+ *	  Runs a remote query: the scan of a foreign table, or a join or grouping that was sent.
  *
  * To core it is a ForeignScan that returns rows.  An hwc parent takes its batches
  * instead, and the plan's filter and target list are then applied here.  The remote
@@ -10,22 +10,22 @@
 
 #include "commands/explain.h"
 #include "executor/executor.h"
-#include "mb/pg_wchar.h"
 #include "miscadmin.h"
+#include "nodes/nodeFuncs.h"
 #include "optimizer/clauses.h"
 #include "optimizer/optimizer.h"
-#include "parser/parsetree.h"
+#include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
-#include "utils/rel.h"
+#include "utils/plancache.h"
 
-#include "exec/input.h"
 #include "plan/inspect.h"
-#include "remote/cursor.h"
+#include "remote/declared.h"
 #include "remote/deparse.h"
 #include "remote/filter.h"
 #include "remote/measure.h"
-#include "remote/shipping.h"
+#include "remote/partial.h"
+#include "remote/scan.h"
 #include "remote/wrapper.h"
 
 /* A fetched column of the current batch, and its place in a row */
@@ -36,72 +36,62 @@ typedef struct Field
 	int position;
 } Field;
 
-typedef struct RemoteScan
+/* Without the conditions that the server does not suit */
+static HwcRemoteQuery
+query_to_send(const HwcRemoteScan *scan)
 {
-	HwcSource source;
-	ForeignScanState *state;
-	ForeignScan *plan;
-	List *attributes;
-	int limit;
-	int fetch_size;
-	HwcCursor *cursor;
-	MemoryContext work; /* for making one request */
-	bool started;
-	int64 batches;	 /* since the query was opened */
-	bool replaying;	 /* its only batch is to be returned again */
-	HwcShipping met; /* what the two databases have in common */
-	int64 rows;
-
-	/* For a parent that reads rows */
-	Field *fields;
-	Field *fields_end;
-	int nrows;
-	int next_row;
-
-	/* For one that reads batches */
-	bool has_stage;
-	HwcStage stage;
-	HwcKeyFilter *filter;
-	List *filter_columns;
-	bool filter_has_strings;
-	bool filter_sent;
-	const char *filter_kind; /* of the last that was */
-} RemoteScan;
-
-static char *
-remote_sql(const RemoteScan *scan, ExprContext *econtext)
-{
-	List *conditions = NIL;
+	HwcRemoteQuery query = scan->query;
 	ListCell *condition;
-	ListCell *shipping;
+	ListCell *needs;
 
-	forboth(condition, scan->plan->fdw_exprs, shipping,
-			list_nth(scan->plan->fdw_private, HWC_FOREIGN_SHIPPING))
-		if (lfirst_int(shipping) <= (int) scan->met)
-			conditions = lappend(conditions, lfirst(condition));
-	return hwc_deparse_select(scan->state->ss.ss_currentRelation, scan->attributes, conditions,
-							  scan->limit, econtext);
+	if (query.optional == NIL)
+		return query;
+	query.conditions = NIL;
+	forboth(condition, scan->query.conditions, needs, query.optional)
+		if (lfirst_int(needs) <= (int) scan->met)
+			query.conditions = lappend(query.conditions, lfirst(condition));
+	return query;
+}
+
+HwcConnection *
+hwc_remote_scan_connection(const HwcRemoteScan *scan)
+{
+	return hwc_connection_get(scan->plan->fs_server,
+							  OidIsValid(scan->query.user) ? scan->query.user : GetUserId());
 }
 
 static void
-start_query(RemoteScan *scan)
+require_needs_met(const HwcRemoteScan *scan, const HwcConnection *connection)
 {
-	PlanState *state = &scan->state->ss.ps;
-	MemoryContext caller = MemoryContextSwitchTo(scan->work);
-	Oid user = HWC_FOREIGN_SCAN_USER(scan->plan, state->state->es_range_table);
-	HwcConnection *connection =
-		hwc_connection_get(scan->plan->fs_server, OidIsValid(user) ? user : GetUserId());
+	if (scan->met >= scan->query.needs)
+		return;
+	ResetPlanCache();
+	ereport(
+		ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+		errmsg("the encoding or locale of server \"%s\" has changed since the query was planned",
+			   connection->server_name),
+		errhint("Run the query again."));
+}
 
-	if (connection->same_locale)
-		scan->met = HWC_SHIP_IF_SAME_LOCALE;
-	else if (connection->encoding == GetDatabaseEncoding())
-		scan->met = HWC_SHIP_IF_SAME_ENCODING;
-	else
-		scan->met = HWC_SHIP_ALWAYS;
+void
+hwc_remote_scan_start(HwcRemoteScan *scan)
+{
+	MemoryContext caller = MemoryContextSwitchTo(scan->work);
+	HwcConnection *connection = hwc_remote_scan_connection(scan);
+	HwcRemoteQuery query;
+	char *question;
+
+	scan->met = hwc_shipping_met(connection);
+	require_needs_met(scan, connection);
+	query = query_to_send(scan);
+	question = scan->types_known ? NULL : hwc_declared_question(&query);
+	scan->types_known = question == NULL;
 
 	/* With one row more than the limit, the end comes in the same packet. */
-	hwc_cursor_open(scan->cursor, connection, remote_sql(scan, state->ps_ExprContext),
-					scan->limit > 0 ? scan->limit + 1 : scan->fetch_size);
+	hwc_cursor_ask_and_open(
+		scan->cursor, connection, question,
+		hwc_deparse_query(&query, scan->converted, scan->state->ss.ps.ps_ExprContext),
+		query.limit > 0 ? query.limit + 1 : scan->fetch_size);
 	MemoryContextSwitchTo(caller);
 	MemoryContextReset(scan->work);
 
@@ -110,9 +100,23 @@ start_query(RemoteScan *scan)
 	scan->filter_sent = false;
 }
 
+/* The query went out in the hope that all types are as declared. */
+static void
+learn_types(HwcRemoteScan *scan)
+{
+	MemoryContext caller = MemoryContextSwitchTo(scan->state->ss.ps.state->es_query_cxt);
+	HwcRemoteQuery query = query_to_send(scan);
+
+	scan->converted = hwc_declared_otherwise(&query, hwc_cursor_answer(scan->cursor));
+	scan->types_known = true;
+	MemoryContextSwitchTo(caller);
+	if (scan->converted != NIL)
+		hwc_remote_scan_start(scan);
+}
+
 /* A Bloom filter has to be smaller than the rows, expected or seen, of which it saves some. */
 static void
-send_filter_if_it_pays(RemoteScan *scan)
+send_filter_if_it_pays(HwcRemoteScan *scan)
 {
 	const HwcKeyFilter *filter = scan->filter;
 	const Plan *plan = &scan->plan->scan.plan;
@@ -137,55 +141,105 @@ send_filter_if_it_pays(RemoteScan *scan)
 	scan->filter_kind = filter->bloom ? "bloom" : "range";
 }
 
-static HwcBatch *
-next_remote_batch(RemoteScan *scan)
+void
+hwc_remote_scan_await(HwcRemoteScan *scan)
 {
-	HwcBatch *batch = &scan->cursor->decoder->batch;
-
-	if (!scan->started)
-		start_query(scan);
+	if (!scan->types_known)
+		learn_types(scan);
 	if (scan->filter && scan->filter->active && !scan->filter_sent &&
 		hwc_cursor_is_open(scan->cursor))
 		send_filter_if_it_pays(scan);
+	hwc_cursor_await(scan->cursor);
+}
+
+static HwcBatch *
+next_remote_batch(HwcRemoteScan *scan)
+{
+	HwcDecoder *decoder = scan->cursor->decoder;
+	HwcBatch *batch = &decoder->batch;
+
+	if (!scan->started)
+	{
+		hwc_remote_scan_start(scan);
+		if (scan->merge)
+			hwc_shards_start_merged(scan->merge);
+	}
+	if (scan->yields && hwc_cursor_would_wait(scan->cursor))
+		return NULL;
+	hwc_remote_scan_await(scan);
 
 	if (!scan->replaying && (batch = hwc_cursor_next(scan->cursor)) != NULL)
+	{
+		hwc_partial_build_states(scan->query.states, batch, &decoder->scratch);
 		scan->batches++;
+	}
 	scan->replaying = false;
+	scan->exhausted = batch == NULL;
 	scan->rows += batch ? batch->nrows : 0;
 	return batch;
+}
+
+/* The columns of a join or grouping as they are sent */
+static TupleDesc
+describe_outputs(const HwcRemoteQuery *query)
+{
+	TupleDesc desc = ExecTypeFromExprList(query->outputs);
+	ListCell *cell;
+
+	foreach(cell, query->outputs)
+	{
+		const Var *var = lfirst(cell);
+
+		namestrcpy(&TupleDescAttr(desc, foreach_current_index(cell))->attname,
+				   IsA(var, Var)
+					   ? get_attname(hwc_query_table(query, var->varno), var->varattno, false)
+					   : "?column?");
+	}
+	return desc;
 }
 
 static void
 begin(ForeignScanState *state, int eflags)
 {
-	RemoteScan *scan = state->fdw_state = palloc0(sizeof(RemoteScan));
-	Relation table = state->ss.ss_currentRelation;
+	HwcRemoteScan *scan = state->fdw_state = palloc0(sizeof(HwcRemoteScan));
 	TupleTableSlot *slot = state->ss.ss_ScanTupleSlot;
+	bool of_table = state->ss.ss_currentRelation != NULL;
+	int nfields;
+	ListCell *cell;
 
 	scan->state = state;
 	scan->plan = (ForeignScan *) state->ss.ps.plan;
-	scan->attributes = list_nth(scan->plan->fdw_private, HWC_FOREIGN_ATTRIBUTES);
-	scan->limit = intVal(list_nth(scan->plan->fdw_private, HWC_FOREIGN_LIMIT));
-	scan->fetch_size = hwc_table_options(RelationGetRelid(table)).fetch_size;
+	scan->query = hwc_query_unpack(scan->plan->fdw_private);
+	foreach(cell, scan->query.outputs)
+		scan->attributes =
+			lappend_int(scan->attributes, of_table ? lfirst_node(Var, cell)->varattno
+												   : foreach_current_index(cell) + 1);
+	scan->fetch_size = hwc_table_options(linitial_oid(scan->query.tables)).fetch_size;
 	scan->met = HWC_SHIP_IF_SAME_LOCALE;
-	scan->cursor = hwc_cursor_create(RelationGetDescr(table), scan->attributes);
+	scan->cursor = hwc_cursor_create(
+		of_table ? slot->tts_tupleDescriptor : describe_outputs(&scan->query), scan->attributes);
 	scan->work =
 		AllocSetContextCreate(CurrentMemoryContext, "hwc remote request", ALLOCSET_DEFAULT_SIZES);
-	scan->fields = palloc(sizeof(Field) * list_length(scan->attributes));
-	scan->fields_end = scan->fields + list_length(scan->attributes);
+
+	/* The last outputs only go into the states of partial aggregates. */
+	nfields = list_length(scan->attributes) - list_length(scan->query.states);
+	scan->fields = palloc(sizeof(Field) * nfields);
+	scan->fields_end = scan->fields + nfields;
 	memset(slot->tts_isnull, true, slot->tts_tupleDescriptor->natts);
+	if (scan->query.order != NIL)
+		hwc_shards_note_sorted_scan();
 }
 
 /* All that is rare, kept apart so that next_row() stays small. */
 static pg_noinline bool
-prepare_rows(RemoteScan *scan)
+prepare_rows(HwcRemoteScan *scan)
 {
 	const HwcDecoder *decoder = scan->cursor->decoder;
 	const HwcBatch *batch = next_remote_batch(scan);
 
 	scan->next_row = 0;
 	scan->nrows = batch ? batch->nrows : 0;
-	for (int i = 0; batch && i < decoder->ncolumns; i++)
+	for (int i = 0; batch && i < scan->fields_end - scan->fields; i++)
 	{
 		static const bool no_nulls[HWC_BATCH_ROWS] = {false};
 		int c = decoder->columns[i].position;
@@ -199,7 +253,7 @@ prepare_rows(RemoteScan *scan)
 static TupleTableSlot *
 next_row(ForeignScanState *state)
 {
-	RemoteScan *scan = state->fdw_state;
+	HwcRemoteScan *scan = state->fdw_state;
 	TupleTableSlot *slot = state->ss.ss_ScanTupleSlot;
 	Datum *values = slot->tts_values;
 	bool *nulls = slot->tts_isnull;
@@ -227,9 +281,10 @@ next_row(ForeignScanState *state)
 static void
 rescan(ForeignScanState *state)
 {
-	RemoteScan *scan = state->fdw_state;
+	HwcRemoteScan *scan = state->fdw_state;
 
 	scan->nrows = scan->next_row = 0;
+	scan->exhausted = false;
 	if (scan->has_stage)
 		hwc_stage_reset(&scan->stage);
 
@@ -243,7 +298,7 @@ rescan(ForeignScanState *state)
 static void
 end(ForeignScanState *state)
 {
-	RemoteScan *scan = state->fdw_state;
+	HwcRemoteScan *scan = state->fdw_state;
 
 	hwc_cursor_close(scan->cursor);
 	hwc_totals[HWC_OP_REMOTE].executions += scan->cursor->sql != NULL;
@@ -253,11 +308,16 @@ end(ForeignScanState *state)
 static void
 explain(ForeignScanState *state, ExplainState *es)
 {
-	RemoteScan *scan = state->fdw_state;
+	HwcRemoteScan *scan = state->fdw_state;
 	const HwcCursor *cursor = scan->cursor;
+	HwcRemoteQuery query = query_to_send(scan);
+	bool of_table = state->ss.ss_currentRelation != NULL;
 
-	if (es->verbose || es->analyze)
-		ExplainPropertyText("Remote SQL", remote_sql(scan, NULL), es);
+	/* Core names no table for a join or grouping. */
+	if (!of_table)
+		ExplainPropertyText("Server", GetForeignServer(scan->plan->fs_server)->servername, es);
+	if (es->verbose || es->analyze || !of_table || query.order != NIL)
+		ExplainPropertyText("Remote SQL", hwc_deparse_query(&query, scan->converted, NULL), es);
 	if (!es->analyze || cursor->sql == NULL)
 		return;
 	ExplainPropertyText("Transport", cursor->rdma_bytes > 0 ? "rdma" : "tcp", es);
@@ -269,31 +329,23 @@ explain(ForeignScanState *state, ExplainState *es)
 		ExplainPropertyFloat("Wait Time", "ms", cursor->reader.wait_ns / 1e6, 3, es);
 }
 
-/* ExecProcNode for batches */
 static HwcBatch *
-next_batch(HwcSource *source, bool eager)
+produce(HwcSource *source, bool eager)
 {
-	RemoteScan *scan = (RemoteScan *) source;
-	PlanState *state = &scan->state->ss.ps;
+	HwcRemoteScan *scan = (HwcRemoteScan *) source;
 	HwcBatch *batch;
 
-	if (state->chgParam != NULL)
-		ExecReScan(state);
-	if (state->instrument)
-		InstrStartNode(state->instrument);
 	while ((batch = hwc_stage_next(&scan->stage, eager)) == NULL &&
 		   (batch = next_remote_batch(scan)) != NULL)
 		hwc_stage_feed(&scan->stage, batch);
-	InstrCountFiltered1(state, scan->stage.removed);
+	InstrCountFiltered1(scan->state, scan->stage.removed);
 	scan->stage.removed = 0;
-	if (state->instrument)
-		InstrStopNode(state->instrument, batch ? batch->nrows : 0);
 	return batch;
 }
 
 /* Where an output of the scan is among the remote query's columns, or -1. */
 static int
-remote_column_of(const RemoteScan *scan, const Expr *output)
+remote_column_of(const HwcRemoteScan *scan, const Expr *output)
 {
 	ListCell *cell;
 
@@ -306,7 +358,7 @@ remote_column_of(const RemoteScan *scan, const Expr *output)
 static bool
 accept_filter(HwcSource *source, HwcKeyFilter *filter, List *keys)
 {
-	RemoteScan *scan = (RemoteScan *) source;
+	HwcRemoteScan *scan = (HwcRemoteScan *) source;
 	ListCell *cell;
 
 	foreach(cell, keys)
@@ -329,16 +381,13 @@ as_source(PlanState *state, bool hoist_stable)
 {
 	Node *exprs = (Node *) list_make2(state->plan->targetlist, state->plan->qual);
 	List *outputs = NIL;
-	RemoteScan *scan;
+	HwcRemoteScan *scan = hwc_remote_scan_of(state);
 	ListCell *cell;
 
 	/* Core has already set up any subplan, and would run volatile calls in another order. */
-	if (!IsA(state, ForeignScanState) ||
-		!hwc_is_our_wrapper(((ForeignScanState *) state)->fdwroutine) ||
-		hwc_uses_special_columns(exprs) || contain_subplans(exprs) ||
+	if (scan == NULL || hwc_uses_special_columns(exprs) || contain_subplans(exprs) ||
 		contain_volatile_functions(exprs))
 		return NULL;
-	scan = ((ForeignScanState *) state)->fdw_state;
 
 	/* The target list may name every column of the table, fetched or not. */
 	foreach(cell, state->plan->targetlist)
@@ -349,31 +398,38 @@ as_source(PlanState *state, bool hoist_stable)
 						  IsA(output, Var) && remote_column_of(scan, output) < 0 ? NULL : output);
 	}
 	hwc_stage_init(&scan->stage,
-				   hwc_program_create(state, RelationGetDescr(scan->state->ss.ss_currentRelation),
+				   hwc_program_create(state, scan->state->ss.ss_ScanTupleSlot->tts_tupleDescriptor,
 									  NULL, hoist_stable),
 				   state->plan->qual, outputs);
 	scan->has_stage = true;
-	scan->source = (HwcSource){next_batch, accept_filter};
+	scan->source = (HwcSource){accept_filter, produce};
 	return &scan->source;
 }
 
-bool
-hwc_is_our_wrapper(const FdwRoutine *routine)
+static bool
+is_our_scan(const Plan *plan)
 {
-	return routine->BeginForeignScan == begin;
+	return IsA(plan, ForeignScan) && hwc_is_our_server(((const ForeignScan *) plan)->fs_server);
+}
+
+HwcRemoteScan *
+hwc_remote_scan_of(const PlanState *state)
+{
+	const ForeignScanState *foreign = (const ForeignScanState *) state;
+
+	return IsA(state, ForeignScanState) && foreign->fdwroutine->BeginForeignScan == begin
+			   ? foreign->fdw_state
+			   : NULL;
 }
 
 bool
 hwc_remote_usage_of(const PlanState *state, HwcRemoteUsage *usage)
 {
-	const ForeignScanState *foreign = (const ForeignScanState *) state;
-	const HwcCursor *cursor;
+	const HwcRemoteScan *scan = hwc_remote_scan_of(state);
 
-	if (!IsA(state, ForeignScanState) || !hwc_is_our_wrapper(foreign->fdwroutine))
-		return false;
-	cursor = ((const RemoteScan *) foreign->fdw_state)->cursor;
-	*usage = (HwcRemoteUsage){cursor->bytes, cursor->reader.wait_ns};
-	return true;
+	if (scan)
+		*usage = (HwcRemoteUsage){scan->cursor->bytes, scan->cursor->reader.wait_ns};
+	return scan != NULL;
 }
 
 void
@@ -390,4 +446,6 @@ void
 hwc_foreign_scan_init(void)
 {
 	hwc_source_hook = as_source;
+	hwc_plan_is_source = is_our_scan;
+	hwc_shards_init();
 }

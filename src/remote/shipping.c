@@ -1,6 +1,6 @@
 /*
  * shipping.c
- *	  Decides whether a condition can be sent.
+ *	  Decides whether an expression can be sent.
  *
  * Only immutable built-in functions of built-in types can.  Where they work on strings,
  * the answer may also depend on the database's encoding and locale, which are not known
@@ -9,16 +9,22 @@
 #include "postgres.h"
 
 #include "access/transam.h"
+#include "catalog/pg_aggregate.h"
 #include "catalog/pg_collation.h"
 #include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
+#include "mb/pg_wchar.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
+#include "optimizer/clauses.h"
 #include "optimizer/optimizer.h"
+#include "optimizer/tlist.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
+#include "utils/typcache.h"
 
 #include "batch/functions.h"
+#include "remote/connection.h"
 #include "remote/forms.h"
 #include "remote/shipping.h"
 
@@ -31,7 +37,7 @@ typedef struct Call
 
 typedef struct Verdict
 {
-	Index table;
+	const Bitmapset *tables;
 	HwcShipping shipping;
 	Oid pinned; /* SQL allows only one explicit collation in an expression */
 } Verdict;
@@ -68,6 +74,7 @@ as_call(Node *node, Call *call)
 	OpExpr *op = (OpExpr *) node;
 	ScalarArrayOpExpr *any = (ScalarArrayOpExpr *) node;
 	FuncExpr *function = (FuncExpr *) node;
+	Aggref *aggregate = (Aggref *) node;
 
 	if (IsA(node, OpExpr) || IsA(node, DistinctExpr) || IsA(node, NullIfExpr))
 		*call = (Call){get_opcode(op->opno), op->inputcollid, op->args};
@@ -75,6 +82,9 @@ as_call(Node *node, Call *call)
 		*call = (Call){get_opcode(any->opno), any->inputcollid, any->args};
 	else if (IsA(node, FuncExpr))
 		*call = (Call){function->funcid, function->inputcollid, function->args};
+	else if (IsA(node, Aggref))
+		*call = (Call){aggregate->aggfnoid, aggregate->inputcollid,
+					   get_tlist_exprs(aggregate->args, true)};
 	else
 		return false;
 	return true;
@@ -100,12 +110,39 @@ works_on_strings(Node *node, const Call *call)
 	return may_hold_strings(node);
 }
 
+/*
+ * These are labelled immutable.  But the first reads the session's time zone, and the others
+ * look a name up in the server's zone files, or among the session's abbreviations.
+ */
+static bool
+depends_on_time_zones(const Call *call)
+{
+	if (call->function == F_AGE_TIMESTAMPTZ_TIMESTAMPTZ ||
+		call->function == F_TIMEZONE_TEXT_TIMESTAMP ||
+		call->function == F_TIMEZONE_TEXT_TIMESTAMPTZ)
+		return true;
+
+	/* date_trunc(), date_add() and date_subtract() in a named zone */
+	return list_length(call->arguments) == 3 && exprType(lthird(call->arguments)) == TEXTOID &&
+		   get_func_rettype(call->function) == TIMESTAMPTZOID;
+}
+
+static HwcShipping
+shipping_of_collation(Oid collation)
+{
+	if (collation == C_COLLATION_OID)
+		return HWC_SHIP_IF_SAME_ENCODING;
+	return !OidIsValid(collation) || collation == DEFAULT_COLLATION_OID ? HWC_SHIP_IF_SAME_LOCALE
+																		: HWC_SHIP_NEVER;
+}
+
 /* Sets *pins if the call's collation matters. */
 static HwcShipping
 shipping_of_call(Node *node, const Call *call, bool *pins)
 {
 	*pins = false;
 	if (!is_built_in(call->function) || func_volatile(call->function) != PROVOLATILE_IMMUTABLE ||
+		depends_on_time_zones(call) ||
 		(OidIsValid(call->collation) && !get_collation_isdeterministic(call->collation)))
 		return HWC_SHIP_NEVER;
 	if (!works_on_strings(node, call))
@@ -113,6 +150,7 @@ shipping_of_call(Node *node, const Call *call, bool *pins)
 
 	switch (call->function)
 	{
+		case F_COUNT_ANY:
 		case F_TEXTEQ:
 		case F_TEXTNE:
 		case F_BPCHAREQ:
@@ -138,21 +176,76 @@ shipping_of_call(Node *node, const Call *call, bool *pins)
 			return HWC_SHIP_IF_SAME_ENCODING;
 		default:
 			*pins = OidIsValid(call->collation);
-			if (call->collation == C_COLLATION_OID)
-				return HWC_SHIP_IF_SAME_ENCODING;
-			return !*pins || call->collation == DEFAULT_COLLATION_OID ? HWC_SHIP_IF_SAME_LOCALE
-																	  : HWC_SHIP_NEVER;
+			return shipping_of_collation(call->collation);
 	}
 }
 
+/* Does DISTINCT or GROUP BY on this expression use its type's own, built-in equality? */
 static bool
-is_portable_node(Node *node, Index table)
+has_usual_equality(Node *expr, Oid equality)
+{
+	Oid collation = exprCollation(expr);
+
+	return OidIsValid(equality) && is_built_in(equality) &&
+		   equality == lookup_type_cache(exprType(expr), TYPECACHE_EQ_OPR)->eq_opr &&
+		   (!OidIsValid(collation) || get_collation_isdeterministic(collation));
+}
+
+/* Those whose result is small, and does not depend on the order of the rows */
+static bool
+is_portable_aggregate(const Aggref *aggregate)
+{
+	static const char *const names[] = {
+		"avg",		   "bit_and", "bit_or",	 "bit_xor",	 "bool_and", "bool_or",
+		"count",	   "every",	  "max",	 "min",		 "stddev",	 "stddev_pop",
+		"stddev_samp", "sum",	  "var_pop", "var_samp", "variance"};
+	const char *name = get_func_name(aggregate->aggfnoid);
+
+	/* Only PostgreSQL 18 has the extremes of bytea. */
+	if (aggregate->aggkind != AGGKIND_NORMAL || aggregate->aggorder != NIL ||
+		aggregate->agglevelsup > 0 || aggregate->aggtype == BYTEAOID)
+		return false;
+	if (aggregate->aggdistinct != NIL &&
+		!has_usual_equality((Node *) linitial_node(TargetEntry, aggregate->args)->expr,
+							linitial_node(SortGroupClause, aggregate->aggdistinct)->eqop))
+		return false;
+	for (int n = 0; n < (int) lengthof(names); n++)
+		if (strcmp(name, names[n]) == 0)
+			return true;
+	return false;
+}
+
+static bool
+is_not_of_the_clock(Node *node, void *context)
+{
+	Call call;
+
+	if (node == NULL || IsA(node, Const))
+		return false;
+	if (!IsA(node, SQLValueFunction) &&
+		!((IsA(node, FuncExpr) || IsA(node, OpExpr)) && as_call(node, &call) &&
+		  is_built_in(call.function) && func_volatile(call.function) != PROVOLATILE_VOLATILE))
+		return true;
+	return !hwc_is_calendar_type(exprType(node)) ||
+		   expression_tree_walker(node, is_not_of_the_clock, context);
+}
+
+bool
+hwc_is_local_time(Node *node)
+{
+	return !IsA(node, Const) && !is_not_of_the_clock(node, NULL);
+}
+
+static bool
+is_portable_node(Node *node, const Bitmapset *tables)
 {
 	switch (nodeTag(node))
 	{
 		case T_Var:
-			return ((Var *) node)->varno == (int) table && ((Var *) node)->varlevelsup == 0 &&
-				   ((Var *) node)->varattno > 0;
+			return bms_is_member(((Var *) node)->varno, tables) &&
+				   ((Var *) node)->varlevelsup == 0 && ((Var *) node)->varattno > 0;
+		case T_Aggref:
+			return is_portable_aggregate((Aggref *) node);
 		case T_Param:
 			return ((Param *) node)->paramkind == PARAM_EXTERN ||
 				   ((Param *) node)->paramkind == PARAM_EXEC;
@@ -185,17 +278,17 @@ find_obstacle(Node *node, Verdict *verdict)
 	bool pins;
 
 	check_stack_depth();
-	if (node == NULL)
+	if (node == NULL || IsA(node, SortGroupClause) || hwc_is_local_time(node))
 		return false;
-	if (!IsA(node, List) &&
-		!(is_portable_node(node, verdict->table) && is_portable_type(exprType(node))))
+	if (!IsA(node, List) && !IsA(node, TargetEntry) &&
+		!(is_portable_node(node, verdict->tables) && is_portable_type(exprType(node))))
 		return true;
 	if (as_call(node, &call))
 	{
 		HwcShipping shipping = shipping_of_call(node, &call, &pins);
 
 		/* The remote planner would evaluate this at once, whether or not any row needs it. */
-		if (!contain_var_clause(node) &&
+		if (!contain_var_clause(node) && !contain_agg_clause(node) &&
 			!hwc_function_is_harmless(call.function, call.collation, call.arguments))
 			return true;
 		verdict->shipping = Max(verdict->shipping, shipping);
@@ -208,11 +301,55 @@ find_obstacle(Node *node, Verdict *verdict)
 }
 
 HwcShipping
-hwc_shipping_of(Expr *condition, Index table)
+hwc_shipping_met(const HwcConnection *connection)
 {
-	Verdict verdict = {table};
+	if (connection->same_locale)
+		return HWC_SHIP_IF_SAME_LOCALE;
+	return connection->encoding == GetDatabaseEncoding() ? HWC_SHIP_IF_SAME_ENCODING
+														 : HWC_SHIP_ALWAYS;
+}
 
-	return find_obstacle((Node *) condition, &verdict) ? HWC_SHIP_NEVER : verdict.shipping;
+HwcShipping
+hwc_shipping_of(Expr *expr, const Bitmapset *tables)
+{
+	Verdict verdict = {tables};
+
+	return find_obstacle((Node *) expr, &verdict) ? HWC_SHIP_NEVER : verdict.shipping;
+}
+
+HwcShipping
+hwc_shipping_of_group_key(Expr *key, Oid equality, const Bitmapset *tables)
+{
+	/* A lone parameter among the outputs would hide from core that the scan depends on it. */
+	if (!contain_var_clause((Node *) key) || !has_usual_equality((Node *) key, equality))
+		return HWC_SHIP_NEVER;
+	return hwc_shipping_of(key, tables);
+}
+
+HwcShipping
+hwc_shipping_of_sort_key(Expr *key, Oid family, Oid collation, const Bitmapset *tables)
+{
+	HwcShipping shipping = hwc_shipping_of(key, tables);
+
+	if (shipping == HWC_SHIP_NEVER || !is_built_in(family) ||
+		family != lookup_type_cache(exprType((Node *) key), TYPECACHE_BTREE_OPFAMILY)->btree_opf)
+		return HWC_SHIP_NEVER;
+	return may_hold_strings((Node *) key) ? Max(shipping, shipping_of_collation(collation))
+										  : shipping;
+}
+
+Expr *
+hwc_with_collation(Expr *expr, Oid collation)
+{
+	CollateExpr *pin;
+
+	if (!OidIsValid(collation) || !type_is_collatable(exprType((Node *) expr)))
+		return expr;
+	pin = makeNode(CollateExpr);
+	pin->arg = expr;
+	pin->collOid = collation;
+	pin->location = -1;
+	return (Expr *) pin;
 }
 
 void
@@ -226,16 +363,11 @@ hwc_pin_collation(Node *node, Node *original)
 		shipping_of_call(original, &call, &pins);
 	if (!pins || !as_call(node, &call))
 		return;
-	foreach(cell, call.arguments)
-	{
-		CollateExpr *pin;
-
-		if (!type_is_collatable(exprType(lfirst(cell))))
-			continue;
-		pin = makeNode(CollateExpr);
-		pin->arg = lfirst(cell);
-		pin->collOid = call.collation;
-		pin->location = -1;
-		lfirst(cell) = pin;
-	}
+	if (IsA(node, Aggref))
+		foreach(cell, ((Aggref *) node)->args)
+			lfirst_node(TargetEntry, cell)->expr =
+				hwc_with_collation(lfirst_node(TargetEntry, cell)->expr, call.collation);
+	else
+		foreach(cell, call.arguments)
+			lfirst(cell) = hwc_with_collation(lfirst(cell), call.collation);
 }

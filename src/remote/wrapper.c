@@ -36,6 +36,7 @@ query_routine(void)
 
 	hwc_foreign_planning(routine);
 	hwc_foreign_scanning(routine);
+	hwc_foreign_sharding(routine);
 	hwc_foreign_analyzing(routine);
 	hwc_foreign_importing(routine);
 	routine->PlanForeignModify = refuse_to_modify;

@@ -5,7 +5,9 @@
  * The reading server, from the top down:
  *
  *	 wrapper.c	   the callbacks; with plan.c, scan.c, analyze.c and import.c
- *	 deparse.c	   the remote SQL, with the conditions that shipping.c allows
+ *	 plan_*.c	   joins, groupings and order that a server can take over, as a query.c
+ *	 shards.c	   scans of several servers at once; partial.c merges their aggregates
+ *	 deparse.c	   the remote SQL, with what shipping.c allows and declared.c checks
  *	 published.h   stands in for all of that for a table with an image
  *	 cursor.c	   asks for packets ahead of need, which decoder.c turns into batches
  *	 connection.c  connections and transactions; with handshake.c and exchange.c
@@ -22,21 +24,12 @@
 
 #include "foreign/fdwapi.h"
 
-/* Positions in a ForeignScan's fdw_private.  Its fdw_exprs are the conditions to send. */
-typedef enum HwcForeignItem
-{
-	HWC_FOREIGN_ATTRIBUTES, /* IntList: those to fetch */
-	HWC_FOREIGN_SHIPPING,	/* IntList: an HwcShipping for each condition */
-	HWC_FOREIGN_LIMIT		/* Integer: 0 for none */
-} HwcForeignItem;
-
 /* Each fills in its callbacks. */
 extern void hwc_foreign_planning(FdwRoutine *routine);
 extern void hwc_foreign_scanning(FdwRoutine *routine);
+extern void hwc_foreign_sharding(FdwRoutine *routine);
 extern void hwc_foreign_analyzing(FdwRoutine *routine);
 extern void hwc_foreign_importing(FdwRoutine *routine);
-
-extern bool hwc_is_our_wrapper(const FdwRoutine *routine);
 
 /* All that are not dropped */
 extern List *hwc_table_attributes(Relation table);
@@ -45,7 +38,7 @@ extern List *hwc_table_attributes(Relation table);
 extern List *hwc_attributes_to_fetch(PlannerInfo *root, RelOptInfo *rel, Oid table,
 									 List *conditions);
 
-/* Is it a server of hwc_fdw's?  hwc_is_our_wrapper() tells of a scan that sends a query. */
+/* Is it a server of hwc_fdw's? */
 extern bool hwc_is_our_server(Oid server);
 
 /* Lets hwc's operators read batches from the wrapper's scans. */

@@ -225,8 +225,8 @@ class Case(unittest.TestCase):
             self.assertEqual(list(found - expected)[:3], list(expected - found)[:3])
             self.assertGreater(self.remote_scans(), before)
 
-    def plan(self, sql: str) -> list[dict[str, Any]]:
-        return list(nodes_of(value(self.db, f"EXPLAIN (ANALYZE, FORMAT JSON) {sql}")[0]["Plan"]))
+    def plan(self, sql: str, options: str = "ANALYZE") -> list[dict[str, Any]]:
+        return list(nodes_of(value(self.db, f"EXPLAIN ({options}, FORMAT JSON) {sql}")[0]["Plan"]))
 
     def scan(self, sql: str) -> dict[str, Any]:
         return next(node for node in self.plan(sql) if node["Node Type"] == "Foreign Scan")

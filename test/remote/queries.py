@@ -11,12 +11,11 @@ class Pushdown(Case):
         self.same(query)
         self.assertEqual(
             self.scan(query)["Remote SQL"],
-            "SELECT name, day FROM data.facts WHERE ((id < 9) AND (name ~~ 'c%'::text))",
+            "SELECT name, day FROM data.facts WHERE (id < 9) AND (name ~~ 'c%'::text)",
         )
-        self.assertEqual(
-            self.scan("SELECT count(*) FROM facts")["Remote SQL"], "SELECT FROM data.facts"
-        )
-        self.same("SELECT count(*) FROM facts")
+        rows_only = "SELECT count(*) FROM (SELECT FROM facts OFFSET 0) f"
+        self.assertEqual(self.scan(rows_only)["Remote SQL"], "SELECT FROM data.facts")
+        self.same(rows_only)
 
     def test_what_stays_local(self) -> None:
         for condition in (
@@ -101,8 +100,8 @@ class Pushdown(Case):
         for query, sent in (
             ("SELECT id FROM facts WHERE dim = 3 LIMIT 5 OFFSET 2", "LIMIT 7"),
             ("SELECT id FROM facts LIMIT 2500", "LIMIT 2500"),
-            ("SELECT id FROM facts ORDER BY k LIMIT 5", "facts"),
-            ("SELECT count(*) FROM facts LIMIT 5", "facts"),
+            ("SELECT id FROM facts ORDER BY k LIMIT 5", "ORDER BY r1.k LIMIT 5"),
+            ("SELECT string_agg(name, name) FROM facts LIMIT 5", "facts"),
             ("SELECT id FROM facts WHERE dim = 3 + random()::int * 0 LIMIT 5", "facts"),
             ("SELECT id FROM facts LIMIT length(current_user)", "facts"),
         ):
