@@ -87,6 +87,12 @@ _REMOTE = {
 _PUBLISHED = {
     flag: _REMOTE[flag] for flag in ("--scale", "--seed", "--repetitions", "--reader", "--address")
 } | {"--workers": _METHOD["--workers"]}
+_SHARDS = {
+    flag: (_DATA | _METHOD)[flag] for flag in ("--scale", "--seed", "--repetitions", "--calibrate")
+} | {
+    "--servers": (_list_of(_bounded(int, 1, 64)), [1, 2, 4], "LIST", "the numbers of shards"),
+    "--directory": (Path, None, "DIR", "keep the shards' data here, for later runs"),
+}
 _REPORT = {
     "--html": (Path, None, "FILE", "write the page"),
     "--markdown": (Path, None, "FILE", "write the tables, or update those in the file"),
@@ -129,6 +135,7 @@ def parse(argv: list[str]) -> argparse.Namespace:
     compare = command("compare", "show what changed between two saved runs", {})
     command("remote", "time hwc_fdw against postgres_fdw", _DATABASE | _SELECTION | _REMOTE)
     command("published", "time a published table against the heap", _DATABASE | _PUBLISHED)
+    command("shards", "time queries over several servers", _DATABASE | _SELECTION | _SHARDS)
     command("drop", "remove the benchmark's database", _DATABASE)
 
     for subparser in (run, load):

@@ -31,6 +31,7 @@ from . import (
     remote,
     render,
     results,
+    shards,
     sweeps,
     tpch,
 )
@@ -57,6 +58,7 @@ def main() -> int:
         "compare": _compare,
         "remote": _remote,
         "published": _remote,
+        "shards": _remote,
         "drop": _drop,
     }
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -214,7 +216,8 @@ def _remote(args: Namespace) -> int:
     session = _open_session(
         open_own_database(args.database), _options(args, default_workers=[0]), args
     )
-    return (published.run if args.command == "published" else remote.run)(session, args)
+    runners = {"remote": remote.run, "published": published.run, "shards": shards.run}
+    return runners[args.command](session, args)
 
 
 def _report(args: Namespace) -> int:
