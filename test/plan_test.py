@@ -95,22 +95,34 @@ class Choice(unittest.TestCase):
             self.assert_replanned(f"{JOIN} AND ({condition} OR region >= 0)", False)
         self.assert_replanned(JOIN.replace("v + 4242", "100 / (v + 1)"))
 
+    def build_hook(self, name: str) -> str:
+        folder = self.enterContext(tempfile.TemporaryDirectory())
+        os.chmod(folder, 0o755)
+        hook = f"{folder}/{name}.so"
+        headers = subprocess.check_output(
+            [os.environ["PG_CONFIG"], "--includedir-server", "--includedir"], text=True
+        )
+        includes = [f"-I{path}" for path in headers.splitlines()]
+        source = ROOT / f"test/{name}.c"
+        subprocess.run(["gcc", "-shared", "-fPIC", *includes, "-o", hook, source], check=True)
+        return hook
+
     def test_a_hook_that_rewrites_queries(self):
         unchanged = self.answer(JOIN, "on")
-        with tempfile.TemporaryDirectory() as folder:
-            os.chmod(folder, 0o755)
-            hook = f"{folder}/rewriting_hook.so"
-            headers = subprocess.check_output(
-                [os.environ["PG_CONFIG"], "--includedir-server", "--includedir"], text=True
-            )
-            includes = [f"-I{path}" for path in headers.splitlines()]
-            source = ROOT / "test/rewriting_hook.c"
-            subprocess.run(["gcc", "-shared", "-fPIC", *includes, "-o", hook, source], check=True)
-            for order in ((hook, "hwc"), ("hwc", hook)):
-                self.setUp(*order)
-                self.assert_replanned(JOIN, False)
-                self.assertIn("HwcAgg", self.plan(JOIN))
-                self.assertNotEqual(self.answer(JOIN, "on"), unchanged)
+        hook = self.build_hook("rewriting_hook")
+        for order in ((hook, "hwc"), ("hwc", hook)):
+            self.setUp(*order)
+            self.assert_replanned(JOIN, False)
+            self.assertIn("HwcAgg", self.plan(JOIN))
+            self.assertNotEqual(self.answer(JOIN, "on"), unchanged)
+
+    def test_hooks_like_those_of_citus(self) -> None:
+        self.setUp(self.build_hook("distributing_hook"), "hwc")
+        notices = []
+        self.connection.add_notice_handler(lambda notice: notices.append(notice.message_primary))
+        self.assert_replanned(JOIN, False)
+        self.assertRegex(self.plan(JOIN), r"^Custom Scan \(HwcAgg\)")
+        self.assertIn("executor started", notices)
 
     def test_beside_pg_stat_statements(self):
         statements = [f"-c{text}" for text in (TABLES, SETTINGS, f"EXPLAIN {JOIN}")]

@@ -10,12 +10,14 @@
 #include "commands/explain.h"
 #include "nodes/nodeFuncs.h"
 #include "utils/builtins.h"
+#include "utils/guc.h"
 #include "utils/jsonb.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
 #include "exec/node.h"
 #include "perf/report.h"
+#include "plan/citus.h"
 #include "plan/inspect.h"
 #include "remote/measure.h"
 #include "remote/published.h"
@@ -226,14 +228,17 @@ static char *
 explain_as_json(QueryDesc *query, bool analyze)
 {
 	ExplainState *es = NewExplainState();
+	int level = NewGUCNestLevel();
 	int start;
 
+	hwc_citus_hide_tasks();
 	es->format = EXPLAIN_FORMAT_JSON;
 	es->analyze = analyze;
 	ExplainBeginOutput(es);
 	ExplainOpenGroup("Query", NULL, true, es);
 	start = es->str->len;
 	ExplainPrintPlan(es, query);
+	AtEOXact_GUC(true, level);
 	return es->str->data + start;
 }
 

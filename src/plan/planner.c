@@ -24,6 +24,7 @@
 #include "exec/window.h"
 #include "machine/clock.h"
 #include "plan/choose.h"
+#include "plan/citus.h"
 #include "plan/inspect.h"
 #include "plan/planner.h"
 #include "plan/replace.h"
@@ -301,6 +302,8 @@ plan_query(Query *query, const char *text, int options, ParamListInfo parameters
 		hwc_refuse_tree(statement->planTree, "hwc.enable is off");
 	else if (!hwc_force && statement->planTree->total_cost < MIN_STATEMENT_COST)
 		hwc_refuse_tree(statement->planTree, "the statement is too cheap to gain");
+	else if (hwc_citus_owns_statement())
+		hwc_refuse_tree(statement->planTree, "it is part of a plan that Citus is making");
 	else if (!may_rewrite(statement))
 		hwc_refuse_tree(statement->planTree, "the statement updates, deletes or locks rows");
 	else if (again.query == NULL)
@@ -327,6 +330,7 @@ hwc_planner_init(void)
 	RegisterCustomScanMethods(&hwc_cte_scan_methods.plan);
 	RegisterCustomScanMethods(&hwc_project_methods.plan);
 
+	hwc_citus_init();
 	previous_planner_hook = planner_hook;
 	planner_hook = plan_query;
 }
