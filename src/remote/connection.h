@@ -119,6 +119,9 @@ extern bool hwc_connection_drain(HwcConnection *connection);
 /* The same, but gives up once that takes longer than a new connection would. */
 extern bool hwc_connection_drain_briefly(HwcConnection *connection);
 
+/* The same, but takes only those that have arrived. */
+extern bool hwc_connection_poll(HwcConnection *connection);
+
 /* Raises an error if the connection is lost. */
 extern void hwc_connection_check(HwcConnection *connection);
 

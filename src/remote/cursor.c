@@ -164,6 +164,27 @@ hwc_cursor_answer(HwcCursor *cursor)
 	return reply;
 }
 
+bool
+hwc_cursor_poll(HwcCursor *cursor)
+{
+	dlist_iter iter;
+	int size;
+
+	require_open(cursor);
+	if (cursor->requested == 0 && hwc_reader_may_send(&cursor->reader))
+		request_packet(cursor);
+	if (!hwc_connection_poll(cursor->reader.connection))
+		return true;
+	dlist_foreach(iter, &cursor->reader.replies)
+	{
+		const HwcReply *reply = dlist_container(HwcReply, node, iter.cur);
+
+		if (hwc_reply_is_error(reply) || hwc_reply_packet(reply, &size))
+			return true;
+	}
+	return false;
+}
+
 void
 hwc_cursor_await(HwcCursor *cursor)
 {

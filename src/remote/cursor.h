@@ -51,7 +51,10 @@ hwc_cursor_would_wait(const HwcCursor *cursor)
 	return cursor->at == cursor->end && !cursor->ended;
 }
 
-/* Returns once it would not. */
+/* Has the next packet, or an error, arrived?  Asks for it if need be, and never waits. */
+extern bool hwc_cursor_poll(HwcCursor *cursor);
+
+/* Returns once a batch or the end is at hand. */
 extern void hwc_cursor_await(HwcCursor *cursor);
 
 /* NULL at the end, which also closes the cursor.  The last batch stays valid then. */

@@ -83,7 +83,7 @@ uses_in(const HwcRemoteQuery *query)
 
 /*
  * The answer has one row.  Each column gives it a NULL of its type, and a string column then
- * one more field: whether its collation tells all different strings apart.
+ * one more field: the name of its collation.
  */
 char *
 hwc_declared_question(const HwcRemoteQuery *query)
@@ -104,10 +104,7 @@ hwc_declared_question(const HwcRemoteQuery *query)
 
 		appendStringInfo(&sql, "%s%s", sql.len > 0 ? ", " : "SELECT ", value);
 		if (OidIsValid(column->varcollid))
-			appendStringInfo(&sql,
-							 ", (SELECT collisdeterministic FROM pg_collation "
-							 "WHERE oid = pg_collation_for(%s::text)::regcollation)",
-							 value);
+			appendStringInfo(&sql, ", pg_collation_for(%s::text)", value);
 	}
 	appendStringInfoString(&sql, " FROM (SELECT) one");
 	foreach(cell, query->varnos)
@@ -115,6 +112,24 @@ hwc_declared_question(const HwcRemoteQuery *query)
 						 hwc_remote_name_of(hwc_query_table(query, lfirst_int(cell))),
 						 lfirst_int(cell));
 	return sql.data;
+}
+
+/* Does the remote collation tell all different strings apart?  The usual ones spare a question. */
+static bool
+is_deterministic(const char *collation, HwcConnection *connection)
+{
+	const HwcReply *reply;
+	const char *answer;
+	char *sql;
+
+	if (collation == NULL || strcmp(collation, "\"default\"") == 0 ||
+		strcmp(collation, "\"C\"") == 0)
+		return collation != NULL;
+	sql = psprintf("SELECT collisdeterministic FROM pg_collation WHERE oid = to_regcollation(%s)",
+				   quote_literal_cstr(collation));
+	reply = hwc_connection_ask(connection, sql);
+	answer = hwc_reply_is_error(reply) ? NULL : hwc_reply_value(reply, 0);
+	return answer && answer[0] == 't';
 }
 
 /* A narrower integer compares the same, and keeps its indexes, but overflows sooner. */
@@ -155,7 +170,8 @@ refuse_conversion(Oid table, const Var *column)
 }
 
 List *
-hwc_declared_otherwise(const HwcRemoteQuery *query, const HwcReply *answer)
+hwc_declared_otherwise(const HwcRemoteQuery *query, const HwcReply *answer,
+					   HwcConnection *connection)
 {
 	Uses uses = uses_in(query);
 	List *converted = NIL;
@@ -166,11 +182,11 @@ hwc_declared_otherwise(const HwcRemoteQuery *query, const HwcReply *answer)
 	{
 		Var *column = lfirst(cell);
 		HwcColumnType remote = {PQftype(answer->result, field), PQfmod(answer->result, field)};
-		const char *deterministic =
-			OidIsValid(column->varcollid) ? hwc_reply_value(answer, ++field) : "t";
+		bool deterministic = !OidIsValid(column->varcollid) ||
+							 is_deterministic(hwc_reply_value(answer, ++field), connection);
 
 		field++;
-		if (deterministic && deterministic[0] == 't' &&
+		if (deterministic &&
 			behaves_as_declared(remote, column, !hwc_columns_include(uses.operands, column)))
 			continue;
 		if (!converts_alike(remote.type, column->vartype))

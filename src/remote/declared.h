@@ -9,14 +9,15 @@
 #ifndef HWC_DECLARED_H
 #define HWC_DECLARED_H
 
-#include "remote/pipe.h"
+#include "remote/connection.h"
 #include "remote/query.h"
 
 /* A statement that finds out about the remote columns, or NULL if there is no need. */
 extern char *hwc_declared_question(const HwcRemoteQuery *query);
 
 /* The Vars of the columns to be converted.  Raises an error if the server cannot do that. */
-extern List *hwc_declared_otherwise(const HwcRemoteQuery *query, const HwcReply *answer);
+extern List *hwc_declared_otherwise(const HwcRemoteQuery *query, const HwcReply *answer,
+									HwcConnection *connection);
 
 /* SQL that converts a remote value as its arrival in this column would. */
 extern char *hwc_conversion_sql(const char *value, const Var *column);

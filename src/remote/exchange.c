@@ -170,6 +170,14 @@ hwc_connection_drain_briefly(HwcConnection *connection)
 	return !hwc_pipe_is_broken(&connection->pipe);
 }
 
+bool
+hwc_connection_poll(HwcConnection *connection)
+{
+	while (hwc_pipe_pending(&connection->pipe) > 0 && collect(connection, GetCurrentTimestamp()))
+		;
+	return !hwc_pipe_is_broken(&connection->pipe);
+}
+
 void
 hwc_connection_check(HwcConnection *connection)
 {

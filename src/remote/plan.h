@@ -57,7 +57,8 @@ typedef enum HwcPathItem
 {
 	HWC_PATH_QUERY,
 	HWC_PATH_COLUMNS,
-	HWC_PATH_LOCAL_CONDITIONS
+	HWC_PATH_LOCAL_CONDITIONS,
+	HWC_PATH_IS_ASYNC /* Boolean: should it run alongside the other members of an Append? */
 } HwcPathItem;
 
 #endif

@@ -8,14 +8,19 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_type.h"
 #include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
+#include "utils/lsyscache.h"
 
 #include "remote/plan.h"
 
-/* No whole rows, system columns or placeholders, which the server does not have. */
+/*
+ * The server has no whole rows, system columns or placeholders.  And on arrival, a domain
+ * might refuse the NULL with which an outer join has filled a row.
+ */
 static bool
-are_columns_of(List *exprs, Relids tables)
+can_fetch(List *exprs, Relids tables, JoinType type)
 {
 	ListCell *cell;
 
@@ -23,7 +28,9 @@ are_columns_of(List *exprs, Relids tables)
 	{
 		const Var *var = lfirst(cell);
 
-		if (!IsA(var, Var) || var->varattno <= 0 || !bms_is_member(var->varno, tables))
+		if (!IsA(var, Var) || var->varattno <= 0 || !bms_is_member(var->varno, tables) ||
+			((type == JOIN_LEFT || type == JOIN_FULL) &&
+			 get_typtype(var->vartype) == TYPTYPE_DOMAIN))
 			return false;
 	}
 	return true;
@@ -144,7 +151,7 @@ hwc_plan_remote_join(PlannerInfo *root, RelOptInfo *rel, RelOptInfo *outer_rel,
 	both = bms_union(outer->visible, inner->visible);
 	visible = type == JOIN_SEMI || type == JOIN_ANTI ? outer->visible : both;
 	conditions = divide_conditions(rel, extra->restrictlist, type, both, visible);
-	if (!are_columns_of(rel->reltarget->exprs, visible))
+	if (!can_fetch(rel->reltarget->exprs, visible, type))
 		return;
 
 	join = palloc(sizeof(HwcRemoteRel));

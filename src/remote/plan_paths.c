@@ -18,14 +18,26 @@
 #include "remote/options.h"
 #include "remote/plan.h"
 
+static bool
+has_grouping(const Query *parse)
+{
+	return parse->hasAggs || parse->groupClause || parse->groupingSets || parse->havingQual;
+}
+
 /* Do this relation's rows go to ORDER BY and LIMIT as they are? */
 static bool
 is_last_step(const Query *parse, const RelOptInfo *rel, const HwcRemoteRel *remote)
 {
-	bool groups = parse->hasAggs || parse->groupClause || parse->groupingSets || parse->havingQual;
-
-	return remote->is_whole && groups == IS_UPPER_REL(rel) && !parse->hasWindowFuncs &&
+	return remote->is_whole && has_grouping(parse) == IS_UPPER_REL(rel) && !parse->hasWindowFuncs &&
 		   parse->distinctClause == NIL && !parse->hasTargetSRFs;
+}
+
+/* Under a bare LIMIT or EXISTS, the first shard may well be the only one that is needed. */
+static bool
+may_stop_early(const PlannerInfo *root)
+{
+	return (root->parse->limitCount || root->tuple_fraction >= 1) && !has_grouping(root->parse) &&
+		   root->query_pathkeys == NIL;
 }
 
 /* The value of LIMIT or OFFSET, or -1 if it is not known or too large to be of use */
@@ -77,8 +89,8 @@ add_remote_path(PlannerInfo *root, RelOptInfo *rel, const HwcRemoteRel *remote, 
 	path = hwc_foreign_path(root, rel, startup, startup + run);
 	path->path.rows = rows;
 	path->path.pathkeys = pathkeys;
-	path->fdw_private =
-		list_make3(hwc_query_pack(&remote->query), remote->columns, remote->local_conditions);
+	path->fdw_private = list_make4(hwc_query_pack(&remote->query), remote->columns,
+								   remote->local_conditions, makeBoolean(!may_stop_early(root)));
 	add_path(rel, &path->path);
 }
 

@@ -106,8 +106,9 @@ learn_types(HwcRemoteScan *scan)
 {
 	MemoryContext caller = MemoryContextSwitchTo(scan->state->ss.ps.state->es_query_cxt);
 	HwcRemoteQuery query = query_to_send(scan);
+	const HwcReply *answer = hwc_cursor_answer(scan->cursor);
 
-	scan->converted = hwc_declared_otherwise(&query, hwc_cursor_answer(scan->cursor));
+	scan->converted = hwc_declared_otherwise(&query, answer, scan->cursor->reader.connection);
 	scan->types_known = true;
 	MemoryContextSwitchTo(caller);
 	if (scan->converted != NIL)

@@ -17,6 +17,7 @@
 #include "executor/executor.h"
 #include "nodes/nodeFuncs.h"
 
+#include "remote/plan.h"
 #include "remote/scan.h"
 #include "remote/wrapper.h"
 
@@ -26,7 +27,7 @@ static uint64 sorted_scans;
 static bool
 is_async_capable(ForeignPath *path)
 {
-	return true;
+	return boolVal(list_nth(path->fdw_private, HWC_PATH_IS_ASYNC));
 }
 
 static HwcRemoteScan *
@@ -81,6 +82,7 @@ static void
 take_turn(AsyncRequest *request)
 {
 	HwcRemoteScan *scan = ((ForeignScanState *) request->requestee)->fdw_state;
+	const AppendState *append = castNode(AppendState, request->requestor);
 
 	if (!scan->started)
 	{
@@ -89,8 +91,8 @@ take_turn(AsyncRequest *request)
 		return;
 	}
 
-	/* Local partitions are still to be read. */
-	if (!castNode(AppendState, request->requestor)->as_syncdone)
+	/* Wait only if there is nothing else to do: no local partition, and no other shard's rows. */
+	if ((!append->as_syncdone || append->as_nasyncresults > 0) && !hwc_cursor_poll(scan->cursor))
 		return;
 
 	hwc_remote_scan_await(scan);

@@ -255,6 +255,8 @@ is_portable_node(Node *node, const Bitmapset *tables)
 			return is_built_in(((OpExpr *) node)->opno);
 		case T_ScalarArrayOpExpr:
 			return is_built_in(((ScalarArrayOpExpr *) node)->opno);
+		case T_FuncExpr:
+			return !((FuncExpr *) node)->funcretset;
 		case T_CaseExpr:
 			return ((CaseExpr *) node)->arg == NULL;
 		case T_ArrayExpr:
@@ -262,7 +264,6 @@ is_portable_node(Node *node, const Bitmapset *tables)
 		case T_BooleanTest:
 		case T_CoalesceExpr:
 		case T_Const:
-		case T_FuncExpr:
 		case T_NullTest:
 		case T_RelabelType:
 			return true;

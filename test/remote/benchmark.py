@@ -10,6 +10,23 @@ BENCH = Path(__file__).resolve().parents[2] / "bench" / "hwc-bench"
 
 
 class Benchmark(Case):
+    def test_shards(self) -> None:
+        done = subprocess.run(
+            [
+                BENCH,
+                "shards",
+                "--scale=0.001",
+                "--servers=2",
+                "--queries=filtered,q4",
+                "--repetitions=1",
+            ],
+            capture_output=True,
+            text=True,
+            check=False,
+        )
+        self.assertEqual(done.returncode, 0, done.stdout + done.stderr)
+        self.assertRegex(done.stdout, r"(?s)\nfiltered +2 .*64 machines.*\nq4 +\d")
+
     def bench(self, command: str, *options: str) -> str:
         self.remotely(
             f"CREATE ROLE owner SUPERUSER LOGIN PASSWORD '{PASSWORD}';"

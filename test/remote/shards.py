@@ -140,6 +140,7 @@ class Aggregates(Sharded):
         self.sends("SELECT FROM items GROUP BY part HAVING count(*) > 1", "HAVING")
         self.keeps("SELECT part FROM items GROUP BY 1 HAVING sum(line)::text LIKE '1%'", "HAVING")
         self.answers("SELECT FROM items HAVING count(*) > 1")
+        self.keeps("SELECT generate_series(1, part % 3), count(*) FROM items GROUP BY 1", "GROUP")
         self.answers("SELECT flag AND line > 5 AND part > 2 FROM items GROUP BY flag AND line > 5, flag, line, part")  # fmt: skip
         self.sends(
             "SELECT (SELECT sum(price * n) FROM items WHERE part = n) FROM generate_series(1, 3) n",
@@ -165,6 +166,15 @@ class Joins(Sharded):
         self.keeps("SELECT count(*) FROM orders o JOIN items i ON i.id = o.id AND 9 / (i.line + o.id) = 0", "JOIN")  # fmt: skip
         self.keeps("SELECT o FROM orders o JOIN items i USING (id) WHERE i.part = 3", "JOIN")
         self.answers("SELECT o.id, i.line FROM orders o LEFT JOIN items i ON i.id = o.id AND i.flag WHERE i.id IS NULL")  # fmt: skip
+
+    def test_outer_join_fills_a_domain_with_null(self) -> None:
+        self.add_server()
+        self.db.execute("CREATE DOMAIN other.present AS text NOT NULL")
+        self.add_table("dims", "id int, name other.present")
+        query = (
+            "SELECT d.name FROM other.facts f LEFT JOIN other.dims d USING (id) WHERE f.id > 59998"
+        )
+        self.assertEqual(self.db.execute(query).fetchall(), [(None,), (None,)])
 
     def test_shards_run_radix_joins(self) -> None:
         self.remotely(
@@ -246,6 +256,17 @@ class Together(Sharded):
                 self.eventually(lambda: value(self.admin, waiting) == len(SERVERS))
             while result := self.db.pgconn.get_result():
                 self.assertGreater(result.ntuples, 0)
+
+    def test_a_slow_shard_holds_up_no_other(self) -> None:
+        self.addCleanup(self.db.rollback)
+        self.db.execute("SET statement_timeout = '120s'")  # only so that a failure does not hang
+        with self.remote.connect() as locker, locker.transaction():
+            locker.execute("LOCK spread.items_1")
+            used = ["Transport" in scan for scan in self.scans("SELECT * FROM items LIMIT 5")]
+            self.assertEqual(used, [True, False, False, False])
+            self.db.execute("BEGIN; DECLARE c CURSOR FOR SELECT * FROM items")
+            self.assertEqual(self.db.execute("FETCH 3500 FROM c").rowcount, 3500)
+        self.assertEqual(self.db.execute("FETCH ALL FROM c").rowcount, 8500)
 
     def test_pruning(self) -> None:
         self.assertEqual(len(self.scans("SELECT * FROM items WHERE id = 14")), 1)
@@ -353,21 +374,39 @@ class Meaning(Sharded):
             other.execute(
                 "CREATE EXTENSION hwc;"
                 "CREATE COLLATION blind (provider = icu, locale = 'und-u-ks-level1', deterministic = false);"
-                "CREATE TABLE t AS SELECT l, l COLLATE blind AS b FROM unnest('{a,B,A,c}'::text[]) l"
+                "CREATE TABLE t AS SELECT l, l COLLATE blind b, l COLLATE \"en-x-icu\" e FROM unnest('{a,B,A,c}'::text[]) l"
             )
         self.add_server(dbname="icu")
-        self.add_table("t", "l text, b text", schema="public")
+        self.add_table("t", "l text, b text, e text", schema="public")
         for query, expected, sent in (
             ("SELECT l FROM other.t ORDER BY l OFFSET 1 LIMIT 1", "B", "t$"),
             ('SELECT l FROM other.t ORDER BY l COLLATE "C" OFFSET 1 LIMIT 1', "B", "LIMIT 2"),
             ("SELECT min(l) FROM other.t", "A", "^SELECT l FROM"),
             ("SELECT count(*) FROM other.t WHERE l < 'a'", 2, "^SELECT l FROM"),
             ("SELECT count(*) FROM other.t WHERE b = 'a'", 1, "count"),
+            ("SELECT count(*) FROM other.t WHERE e = 'a'", 1, "FROM public.t WHERE"),
             ("SELECT count(DISTINCT b) FROM other.t", 4, "DISTINCT"),
             ("SELECT count(*) FROM other.t x JOIN other.t y USING (b)", 4, "JOIN"),
         ):
             self.assertEqual(value(self.db, query), expected, query)
             self.assertRegex(self.scan(query)["Remote SQL"], sent)
+
+    def test_a_server_changes_its_encoding(self) -> None:
+        create = "CREATE DATABASE moved TEMPLATE template0 ENCODING {}"
+        self.addCleanup(self.admin.execute, "DROP DATABASE moved (FORCE)")
+        self.add_server(dbname="moved")
+        self.add_table("t", "l text", schema="public")
+        self.db.execute("PREPARE least AS SELECT min(l) FROM other.t")
+        for encoding in ("UTF8", "WIN1252"):
+            self.admin.execute("DROP DATABASE IF EXISTS moved (FORCE)")
+            self.admin.execute(create.format(encoding))
+            with self.remote.connect("moved") as other:
+                other.execute(
+                    "CREATE EXTENSION hwc; CREATE TABLE t AS SELECT unnest('{é,€}'::text[]) l"
+                )
+            if encoding != "UTF8":
+                self.fails("EXECUTE least", "55000", 'server "other" has changed')
+            self.assertEqual(value(self.db, "EXECUTE least"), "é")
 
     def test_columns_that_are_declared_otherwise(self) -> None:
         self.remotely(
