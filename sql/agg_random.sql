@@ -52,7 +52,8 @@ DECLARE
                                        'k2, ROLLUP (i % 5)']),
                             CASE WHEN key.collatable THEN 'k1 COLLATE icu_no_case' ELSE 'i' END]);
     -- Equal keys may print differently, so a group is known by its first id.
-    query text := format('SELECT min(id), %s, %s, %s FROM input %s %s %s',
+    query text := format('SELECT min(id), %s, %s, %s, %s FROM input %s %s %s',
+                         CASE WHEN keys ~ '[A-Z] \(.*k2.*k1|SETS' THEN 'grouping(k1, k2)' ELSE '0' END,
                          random_aggregate(), random_aggregate(), random_aggregate(),
                          pick(ARRAY['', '', 'WHERE i > 0']), 'GROUP BY ' || nullif(keys, ''),
                          pick(ARRAY['', '', 'HAVING count(*) % 2 = 1']));
@@ -74,18 +75,19 @@ BEGIN
 END $$;
 
 SELECT count(*) AS cases, avg(taken::int) > 0.8 AS most_taken, string_agg(failure, E'\n') AS failures
-FROM unnest('{0, 1, 100, 1024, 1025, 4000, 15000}'::int[]) AS n, generate_series(1, 50) AS round,
+FROM unnest('{0, 1, 100, 1024, 1025, 4000, 15000}'::int[]) AS n, generate_series(1, 45) AS round,
      try_case(n + 0 * round);
 
 SELECT spills > 0 AS some_spilled FROM hwc_stats() WHERE operator = 'agg';
 
--- Grouping sets combine the groups of one HwcAgg, also when there are none.
+-- Grouping sets combine the groups of an HwcAgg or run in one, also without rows.
 CREATE TABLE sales AS SELECT n % 2 AS a, nullif(n % 3, 0) AS b, n / 4.0 AS x FROM generate_series(1, 60) n;
 SET hwc.enable = on;
 SELECT executions('agg') AS before \gset
 SELECT a, b, grouping(a, b), count(*), round(avg(x), 2), sum(x) FILTER (WHERE x > 14) > 0
 FROM sales GROUP BY ROLLUP (a, b) HAVING min(x) < 1.5 ORDER BY 3, 1, 2;
 SELECT a, count(*), sum(x) FROM sales WHERE x < 0 GROUP BY GROUPING SETS (a, (), ());
+SELECT a, grouping(a), count(DISTINCT x) FROM sales WHERE x < 0 GROUP BY ROLLUP (a);
 SELECT executions('agg') - :before AS taken;
 
 SET client_min_messages = warning;

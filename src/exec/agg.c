@@ -92,6 +92,9 @@ hwc_agg_consume(void *arg, HwcGroupedRows *grouped)
 	ListCell *cell;
 	Size size = sizeof(HwcColumn) * list_length(agg->input_exprs);
 
+	if (agg->only_adds_groups)
+		return;
+
 	/* Kernels note other forms of a column in it, which last only as long as this scratch. */
 	hwc_scratch_reset(&agg->scratch);
 	columns = memcpy(hwc_scratch_alloc(&agg->scratch, size), grouped->columns, size);
@@ -157,11 +160,15 @@ fill(HwcAgg *agg)
 	while ((batch = hwc_input_next(&agg->input, true)) != NULL)
 	{
 		CHECK_FOR_INTERRUPTS();
-		if (agg->nkeys > 0)
+		if (agg->sets)
+			hwc_agg_add_to_sets(agg, batch);
+		else if (agg->nkeys > 0)
 			hwc_grouper_add(&agg->grouper, batch->columns, batch->nrows);
 		else
 			hwc_agg_consume(agg, &(HwcGroupedRows){batch->columns, batch->nrows});
 	}
+	if (count_groups(agg) == 0)
+		hwc_agg_add_empty_sets(agg);
 	if (agg->nkeys > 0)
 		hwc_grouper_finish(&agg->grouper);
 	end_pass(agg);
@@ -246,26 +253,28 @@ hwc_agg_load_column(HwcBatch *batch, int column, const HwcRowNumber *rows, int n
 {
 	HwcGroupBatch *groups = (HwcGroupBatch *) batch;
 	HwcAgg *agg = groups->agg;
-	const HwcGroupTable *table = &agg->grouper.table;
-	char *states = agg->only_state;
+	HwcAggRows all = all_states(agg);
+	int result = column - agg->child_columns;
 
 	if (batch->columns[column].values)
 		return;
-	if (agg->nkeys > 0)
-		states = table->records->data + groups->first * table->record_size + table->state_offset;
-	batch->columns[column] =
-		column < agg->child_columns
-			? hwc_groups_column(table, agg->input_of[column], groups->first, batch->nrows,
-								&groups->scratch)
-			: hwc_agg_results(&agg->results[column - agg->child_columns], states,
-							  table->record_size, batch->nrows, &groups->scratch);
+	if (result < 0)
+		batch->columns[column] = hwc_groups_column(&agg->grouper.table, agg->input_of[column],
+												   groups->first, batch->nrows, &groups->scratch);
+	else if (result < list_length(agg->aggrefs))
+		batch->columns[column] =
+			hwc_agg_results(&agg->results[result], all.states + groups->first * all.stride,
+							all.stride, batch->nrows, &groups->scratch);
+	else
+		batch->columns[column] = hwc_agg_grouping(
+			agg, list_nth(agg->groupings, result - list_length(agg->aggrefs)), groups);
 }
 
 static HwcBatch *
 next_groups(HwcAgg *agg, bool eager)
 {
 	HwcGroupBatch *output = &agg->output;
-	int ncolumns = agg->child_columns + list_length(agg->aggrefs);
+	int ncolumns = agg->node.output.program->first_columns;
 	uint32 most = eager || agg->finals_are_harmless ? HWC_BATCH_ROWS : 1;
 	HwcAggRows groups = all_states(agg);
 	ListCell *cell;
@@ -354,6 +363,8 @@ explain_plan(HwcNode *node, List *ancestors, ExplainState *es)
 		keys = lappend(keys, hwc_explain_deparse(node, lfirst(cell), ancestors, es));
 	if (keys != NIL)
 		ExplainPropertyList("Group Key", keys, es);
+	if (((HwcAgg *) node)->sets)
+		ExplainPropertyInteger("Grouping Sets", NULL, list_length(((HwcAgg *) node)->sets), es);
 	if (((HwcAgg *) node)->key_changes)
 		ExplainPropertyBool("Sorted Input", true, es);
 }

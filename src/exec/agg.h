@@ -16,6 +16,7 @@ typedef enum HwcAggPrivate
 	HWC_AGG_GROUPS,		/* Float: estimated */
 	HWC_AGG_PARAMS,		/* IntList: the parameters that the states depend on */
 	HWC_AGG_STRATEGY,	/* Integer: plain, sorted or hashed */
+	HWC_AGG_SETS,		/* List: for each grouping set, an IntList of its keys; NIL without */
 	HWC_AGG_HARMLESS	/* Boolean: see HwcInput */
 } HwcAggPrivate;
 

@@ -35,7 +35,10 @@ typedef struct HwcAgg
 	List *input_exprs;
 	int child_columns;
 	int *input_of; /* for each of those that is a key or is carried */
-	int nkeys;
+	int nkeys;	   /* with grouping sets, the last is the set's number */
+	List *sets;
+	List *groupings;
+	bool only_adds_groups; /* the rows are not the input's */
 
 	List *aggrefs;		   /* one per result */
 	HwcAggResult *results; /* without a transition for an ordered aggregate */
@@ -48,13 +51,13 @@ typedef struct HwcAgg
 
 	HwcGrouper grouper; /* if there are keys */
 	char *only_state;	/* if there are none */
+	HwcColumn *slice;	/* room for the input's columns */
 	HwcScratch scratch;
 
 	/* For sorted input, where a pass ends with the last group that starts in a batch */
 	HwcChanges *key_changes; /* NULL for other input */
 	HwcBatch *held;			 /* its rows from "first_held" on start the next pass */
 	int first_held;
-	HwcColumn *slice;
 
 	bool filled;
 	bool reusable;
@@ -64,6 +67,14 @@ typedef struct HwcAgg
 
 /* agg_setup.c */
 extern void hwc_agg_begin(HwcNode *node, int eflags);
+
+/* agg_sets.c.  Adds each row once for every set, with the other keys NULL. */
+extern void hwc_agg_add_to_sets(HwcAgg *agg, const HwcBatch *batch);
+
+/* The empty set has a group even if there is no row. */
+extern void hwc_agg_add_empty_sets(HwcAgg *agg);
+extern HwcColumn hwc_agg_grouping(const HwcAgg *agg, const GroupingFunc *call,
+								  HwcGroupBatch *groups);
 
 /* agg.c; these are HwcGroupConsumers and a batch's "load" */
 extern void hwc_agg_consume(void *arg, HwcGroupedRows *grouped);

@@ -32,6 +32,20 @@ hwc_agg_sorts_values(const Aggref *aggref, AggStrategy strategy)
 	return aggref->aggorder != NIL && (strategy == AGG_HASHED || !HWC_IS_PRESORTED(aggref));
 }
 
+/* A key's column can serve again, unless grouping sets make it NULL. */
+static int
+add_input(HwcAgg *agg, Expr *expr)
+{
+	int first = agg->sets ? agg->nkeys : 0;
+	List *shared = list_copy_tail(agg->input_exprs, first);
+	int position = first + hwc_add_input(&shared, expr);
+
+	if (position == list_length(agg->input_exprs))
+		agg->input_exprs = lappend(agg->input_exprs, expr);
+	list_free(shared);
+	return position;
+}
+
 static void
 add_arguments(HwcAgg *agg, HwcTransition *transition)
 {
@@ -42,12 +56,12 @@ add_arguments(HwcAgg *agg, HwcTransition *transition)
 	/* Kernels pass over NULLs, so they need no other sign of the filter. */
 	if (aggref->aggfilter && !transition->combining && transition->kernel == &hwc_core_kernel)
 	{
-		transition->filter = hwc_add_input(&agg->input_exprs, aggref->aggfilter);
+		transition->filter = add_input(agg, aggref->aggfilter);
 		args = list_truncate(args, list_length(aggref->args));
 	}
 	transition->args = palloc(sizeof(int) * list_length(args));
 	foreach(cell, args)
-		transition->args[transition->nargs++] = hwc_add_input(&agg->input_exprs, lfirst(cell));
+		transition->args[transition->nargs++] = add_input(agg, lfirst(cell));
 
 	/* What is only sorted by is evaluated too, since it may raise an error. */
 	if (aggref->aggorder != NIL)
@@ -125,9 +139,9 @@ ordered_input_for(HwcAgg *agg, Aggref *aggref)
 	agg->state_size += sizeof(int64);
 	ordered->stats = &agg->node.stats;
 	if (aggref->aggfilter)
-		ordered->filter = hwc_add_input(&agg->input_exprs, aggref->aggfilter);
+		ordered->filter = add_input(agg, aggref->aggfilter);
 	foreach(cell, hwc_filtered_arguments(aggref))
-		ordered->args[foreach_current_index(cell)] = hwc_add_input(&agg->input_exprs, lfirst(cell));
+		ordered->args[foreach_current_index(cell)] = add_input(agg, lfirst(cell));
 	agg->ordereds = lappend(agg->ordereds, ordered);
 	return ordered;
 }
@@ -170,7 +184,6 @@ add_kept_columns(HwcAgg *agg, const HwcProgram *program, TupleDesc child)
 
 	agg->input_of = palloc(sizeof(int) * child->natts);
 	agg->input_exprs = list_copy(hwc_node_exprs(&agg->node, HWC_AGG_KEYS));
-	agg->nkeys = list_length(agg->input_exprs);
 	foreach(cell, agg->input_exprs)
 	{
 		int column = lfirst_node(Var, cell)->varattno - 1;
@@ -178,6 +191,9 @@ add_kept_columns(HwcAgg *agg, const HwcProgram *program, TupleDesc child)
 		agg->input_of[column] = foreach_current_index(cell);
 		columns = bms_del_member(columns, column);
 	}
+	if (agg->sets)
+		agg->input_exprs = lappend(agg->input_exprs, makeNullConst(INT4OID, -1, InvalidOid));
+	agg->nkeys = list_length(agg->input_exprs);
 	for (int c = -1; (c = bms_next_member(columns, c)) >= 0;)
 	{
 		Form_pg_attribute attribute = TupleDescAttr(child, c);
@@ -198,7 +214,9 @@ init_groups(HwcAgg *agg, int nkept, Size limit)
 
 	foreach(cell, agg->input_exprs)
 		types[foreach_current_index(cell)] = hwc_type(exprType(lfirst(cell)));
-	for (int k = 0; k < agg->nkeys; k++)
+	if (agg->sets)
+		hwc_key_init(&keys[agg->nkeys - 1], Int4EqualOperator, InvalidOid, INT4OID, false);
+	for (int k = 0; k < agg->nkeys - (agg->sets != NIL); k++)
 	{
 		Oid equality = list_nth_oid(hwc_node_private(node, HWC_AGG_OPERATORS), k);
 
@@ -217,7 +235,6 @@ init_groups(HwcAgg *agg, int nkept, Size limit)
 
 	/* A pass has no more groups than a batch has rows, and they must stay in order. */
 	agg->grouper.limit = MaxAllocHugeSize;
-	agg->slice = palloc(sizeof(HwcColumn) * list_length(agg->input_exprs));
 	agg->key_changes = palloc(sizeof(HwcChanges) * agg->nkeys);
 	for (int k = 0; k < agg->nkeys; k++)
 		hwc_changes_init(&agg->key_changes[k],
@@ -240,6 +257,8 @@ hwc_agg_begin(HwcNode *node, int eflags)
 	agg->child_columns = desc->natts;
 	agg->context = hwc_agg_context_create(node->css.ss.ps.state);
 	agg->aggrefs = hwc_node_aggrefs(node);
+	agg->groupings = hwc_node_groupings(node);
+	agg->sets = hwc_node_private(node, HWC_AGG_SETS);
 
 	program = hwc_results_program(node);
 	add_kept_columns(agg, program, desc);
@@ -260,6 +279,7 @@ hwc_agg_begin(HwcNode *node, int eflags)
 	foreach(cell, agg->ordereds)
 		((HwcOrdered *) lfirst(cell))->limit = Max(limit, MIN_SORT_BYTES);
 
+	agg->slice = palloc(sizeof(HwcColumn) * list_length(agg->input_exprs));
 	hwc_input_init(&agg->input, node, child, NIL, agg->input_exprs);
 	agg->input.harmless = boolVal(hwc_node_private(node, HWC_AGG_HARMLESS));
 	agg->input.stage.keep_decimals = agg->key_changes == NULL;

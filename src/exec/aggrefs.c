@@ -16,6 +16,7 @@ typedef struct Results
 {
 	int child_columns;
 	List *aggrefs;
+	List *groupings;
 } Results;
 
 static bool
@@ -50,48 +51,82 @@ position_of(const List *aggrefs, const Aggref *aggref)
 	return -1;
 }
 
+static Node *
+all_outputs(HwcNode *node)
+{
+	const CustomScan *plan = hwc_node_plan(node);
+
+	return (Node *) list_make2(list_nth(plan->custom_exprs, HWC_EXPRS_FILTER),
+							   plan->custom_scan_tlist);
+}
+
 List *
 hwc_node_aggrefs(HwcNode *node)
 {
-	const CustomScan *plan = hwc_node_plan(node);
 	List *aggrefs = NIL;
 	ListCell *cell;
 
-	foreach(cell, hwc_find_aggrefs((Node *) list_make2(
-					  list_nth(plan->custom_exprs, HWC_EXPRS_FILTER), plan->custom_scan_tlist)))
+	foreach(cell, hwc_find_aggrefs(all_outputs(node)))
 		if (position_of(aggrefs, lfirst(cell)) < 0)
 			aggrefs = lappend(aggrefs, lfirst(cell));
 	return aggrefs;
+}
+
+static bool
+collect_groupings(Node *node, List **groupings)
+{
+	if (node == NULL)
+		return false;
+	if (!IsA(node, GroupingFunc))
+		return expression_tree_walker(node, collect_groupings, groupings);
+	*groupings = list_append_unique(*groupings, node);
+	return false;
+}
+
+List *
+hwc_node_groupings(HwcNode *node)
+{
+	List *groupings = NIL;
+
+	collect_groupings(all_outputs(node), &groupings);
+	return groupings;
 }
 
 HwcProgram *
 hwc_results_program(HwcNode *node)
 {
 	TupleDesc child = ExecGetResultType(outerPlanState(node));
-	List *aggrefs = hwc_node_aggrefs(node);
-	TupleDesc desc = CreateTemplateTupleDesc(child->natts + list_length(aggrefs));
+	List *results = list_concat(hwc_node_aggrefs(node), hwc_node_groupings(node));
+	TupleDesc desc = CreateTemplateTupleDesc(child->natts + list_length(results));
 	ListCell *cell;
 
 	for (int a = 1; a <= child->natts; a++)
 		TupleDescCopyEntry(desc, a, child, a);
-	foreach(cell, aggrefs)
+	foreach(cell, results)
 		TupleDescInitEntry(desc, child->natts + foreach_current_index(cell) + 1, NULL,
-						   lfirst_node(Aggref, cell)->aggtype, -1, 0);
+						   exprType(lfirst(cell)), -1, 0);
 	return hwc_node_program(node, desc, NULL);
 }
 
 static Node *
 refer_to_results(Node *node, Results *results)
 {
-	const Aggref *aggref = (const Aggref *) node;
+	int position = 0;
 
 	if (node == NULL)
 		return NULL;
-	if (!IsA(node, Aggref))
+	if (IsA(node, Aggref))
+		position = position_of(results->aggrefs, (const Aggref *) node);
+	else if (IsA(node, GroupingFunc))
+	{
+		while (!equal(list_nth(results->groupings, position), node))
+			position++;
+		position += list_length(results->aggrefs);
+	}
+	else
 		return expression_tree_mutator(node, refer_to_results, results);
-	return (Node *) makeVar(OUTER_VAR,
-							results->child_columns + position_of(results->aggrefs, aggref) + 1,
-							aggref->aggtype, -1, aggref->aggcollid, 0);
+	return (Node *) makeVar(OUTER_VAR, results->child_columns + position + 1, exprType(node), -1,
+							exprCollation(node), 0);
 }
 
 static int
@@ -103,7 +138,7 @@ count_child_columns(HwcNode *node)
 Node *
 hwc_refer_to_results(Node *expr, HwcNode *node)
 {
-	Results results = {count_child_columns(node), hwc_node_aggrefs(node)};
+	Results results = {count_child_columns(node), hwc_node_aggrefs(node), hwc_node_groupings(node)};
 
 	return refer_to_results(expr, &results);
 }

@@ -1,6 +1,7 @@
 /*
  * aggrefs.h
- *	  For nodes whose batches have the child's columns followed by the results of Aggrefs.
+ *	  For nodes whose batches have the child's columns followed by the results of Aggrefs,
+ *	  and then by those of GROUPING().
  */
 #ifndef HWC_AGGREFS_H
 #define HWC_AGGREFS_H
@@ -13,10 +14,13 @@ extern List *hwc_find_aggrefs(Node *node);
 /* Those of a node, one for each result. */
 extern List *hwc_node_aggrefs(HwcNode *node);
 
+/* Likewise its GroupingFuncs. */
+extern List *hwc_node_groupings(HwcNode *node);
+
 /* A program over the node's batches.  The child must have been initialised. */
 extern HwcProgram *hwc_results_program(HwcNode *node);
 
-/* For hwc_node_init_output(): turns each Aggref into a Var. */
+/* For hwc_node_init_output(): turns each of them into a Var. */
 extern Node *hwc_refer_to_results(Node *expr, HwcNode *node);
 
 /* The child's columns that the filter and the outputs read outside the Aggrefs. */

@@ -25,6 +25,7 @@
 #include "machine/clock.h"
 #include "plan/choose.h"
 #include "plan/citus.h"
+#include "plan/grouping_sets.h"
 #include "plan/inspect.h"
 #include "plan/planner.h"
 #include "plan/replace.h"
@@ -90,19 +91,23 @@ demand_on_child(const Plan *parent, const Plan *child, HwcDemand demand)
 static void
 find_used_columns(Plan *parent, const Plan *child, HwcPlace *place)
 {
-	bool outer = child == parent->lefttree;
+	bool outer = child == parent->lefttree || IsA(parent, Agg);
 	ListCell *cell;
 
 	place->all_used = !(IsA(parent, NestLoop) || IsA(parent, MergeJoin) || IsA(parent, HashJoin) ||
-						(IsA(parent, Agg) && ((Agg *) parent)->groupingSets == NIL));
+						IsA(parent, Agg));
 	if (place->all_used)
 		return;
 
 	place->used =
 		hwc_attributes_of((Node *) hwc_plan_expressions(parent), outer ? OUTER_VAR : INNER_VAR);
 	if (IsA(parent, Agg))
-		for (int i = 0; i < ((Agg *) parent)->numCols; i++)
-			place->used = bms_add_member(place->used, ((Agg *) parent)->grpColIdx[i]);
+	{
+		const Agg *keys = hwc_grouping_sets((Agg *) parent).keys;
+
+		for (int i = 0; i < keys->numCols; i++)
+			place->used = bms_add_member(place->used, keys->grpColIdx[i]);
+	}
 	else if (IsA(parent, NestLoop) && outer)
 		foreach(cell, ((NestLoop *) parent)->nestParams)
 			place->used =

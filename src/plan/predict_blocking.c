@@ -12,6 +12,7 @@
 
 #include "exec/agg.h"
 #include "exec/sort.h"
+#include "plan/grouping_sets.h"
 #include "plan/predict_node.h"
 
 /* Core's array of keys and pointers, for each row. */
@@ -233,15 +234,32 @@ count_groups(const HwcWork *work, double estimate, double passes, double rows)
 	return Min(groups, Max(rows, passes));
 }
 
+/* Grouping sets may sort the rows again for each member of their chain. */
+static void
+sort_for_chain(HwcWork *work, double rows, double passes)
+{
+	double comparisons = rows * log2(Max(rows / passes, 2));
+	ListCell *cell;
+
+	foreach(cell, ((const Agg *) work->plan)->chain)
+		if (outerPlan(lfirst(cell)) != NULL)
+		{
+			hwc_formula_execute(work->formula, 2 * rows, "rows stored or read", HWC_FIG_STORE_ROW);
+			hwc_formula_execute(work->formula, comparisons, "comparisons", HWC_FIG_COMPARISON);
+			hwc_formula_mispredict(work->formula, comparisons / 2);
+		}
+}
+
 void
 hwc_predict_agg(HwcWork *work)
 {
 	const Agg *agg = (const Agg *) work->plan;
-	double sets = 1 + list_length(agg->chain);
+	HwcGroupingSets all = hwc_grouping_sets(agg);
+	double sets = Max(list_length(all.sets), 1);
 	double passes = Max(work->request.loops, 1) * work->request.fraction;
 	double rows = agg->aggstrategy == AGG_SORTED ? hwc_predict_streaming_child(work)
 												 : read_whole_child(work, &passes);
-	double groups = count_groups(work, (double) Max(agg->numGroups, 1), passes, rows);
+	double groups = count_groups(work, Max(all.groups, 1), passes, rows);
 
 	for (int k = 0; k < agg->numCols; k++)
 		hwc_predict_key(work, type_of_column(outerPlan(agg), agg->grpColIdx[k]),
@@ -266,6 +284,7 @@ hwc_predict_agg(HwcWork *work)
 		hwc_formula_execute(work->formula, rows, "rows", HWC_FIG_ROW);
 		hwc_formula_execute(work->formula, groups, "groups", HWC_FIG_STORE_ROW);
 	}
+	sort_for_chain(work, rows, passes);
 	hwc_predict_aggregates(work, rows * sets, groups);
 	hwc_predict_output(work, groups);
 }
@@ -277,10 +296,12 @@ hwc_predict_batch_agg(HwcWork *work)
 	bool is_sorted = intVal(hwc_work_private(work, HWC_AGG_STRATEGY)) == AGG_SORTED;
 	double passes = Max(work->request.loops, 1) * work->request.fraction;
 	double rows = is_sorted ? hwc_predict_streaming_child(work) : read_whole_child(work, &passes);
-	double groups =
-		count_groups(work, Max(floatVal(hwc_work_private(work, HWC_AGG_GROUPS)), 1), passes, rows);
+	double groups;
 	ListCell *cell;
 
+	rows *= Max(list_length(hwc_work_private(work, HWC_AGG_SETS)), 1);
+	groups =
+		count_groups(work, Max(floatVal(hwc_work_private(work, HWC_AGG_GROUPS)), 1), passes, rows);
 	foreach(cell, keys)
 		hwc_predict_key(work, exprType(lfirst(cell)), is_sorted ? 2 * rows : rows);
 	if (keys != NIL)

@@ -82,6 +82,8 @@ as_agg(Plan *plan)
 #undef COPY_GROUPING
 
 	NodeSetTag(agg, T_Agg);
+	if (agg->chain != NIL)
+		return NULL;
 	if (agg->aggstrategy == AGG_PLAIN || (agg->aggstrategy == AGG_SORTED && agg->numCols > 0))
 		return agg;
 	return NULL;

@@ -19,6 +19,7 @@
 
 #include "exec/agg_state.h"
 #include "exec/aggrefs.h"
+#include "plan/grouping_sets.h"
 #include "plan/harm.h"
 #include "plan/inspect.h"
 #include "plan/replace.h"
@@ -42,45 +43,6 @@ can_combine(const Aggref *aggref)
 	ReleaseSysCache(tuple);
 	return has_functions && aggref->aggdistinct == NIL && aggref->aggorder == NIL &&
 		   !hwc_agg_order_matters(aggref);
-}
-
-static void
-add_key(Agg *partial, const Agg *set, int k)
-{
-	for (int known = 0; known < partial->numCols; known++)
-		if (partial->grpColIdx[known] == set->grpColIdx[k] &&
-			partial->grpOperators[known] == set->grpOperators[k])
-			return;
-	partial->grpColIdx[partial->numCols] = set->grpColIdx[k];
-	partial->grpOperators[partial->numCols] = set->grpOperators[k];
-	partial->grpCollations[partial->numCols++] = set->grpCollations[k];
-}
-
-/* Returns the estimated number of groups. */
-static double
-collect_keys(Agg *partial, Agg *agg)
-{
-	List *sets = lcons(agg, list_copy(agg->chain));
-	double groups = 1;
-	int most = 0;
-	ListCell *cell;
-
-	foreach(cell, sets)
-		most += lfirst_node(Agg, cell)->numCols;
-	partial->grpColIdx = palloc(sizeof(AttrNumber) * most);
-	partial->grpOperators = palloc(sizeof(Oid) * most);
-	partial->grpCollations = palloc(sizeof(Oid) * most);
-	foreach(cell, sets)
-	{
-		const Agg *set = lfirst(cell);
-		int before = partial->numCols;
-
-		for (int k = 0; k < set->numCols; k++)
-			add_key(partial, set, k);
-		if (partial->numCols > before)
-			groups = (double) set->numGroups * (partial->numCols == set->numCols ? 1 : groups);
-	}
-	return Min(groups, outerPlan(agg)->plan_rows);
 }
 
 static TargetEntry *
@@ -147,26 +109,14 @@ fill_target_list(Agg *partial, Agg *final)
 	}
 }
 
-/* A member of the chain that sorts for itself has a Sort as its child. */
 static bool
-needs_sorted_input(const Agg *agg)
-{
-	ListCell *cell;
-
-	foreach(cell, agg->chain)
-		if (lfirst_node(Agg, cell)->aggstrategy == AGG_SORTED && outerPlan(lfirst(cell)) == NULL)
-			return true;
-	return agg->aggstrategy == AGG_SORTED && agg->numCols > 0;
-}
-
-static bool
-can_split(Agg *agg, const HwcPlace *place)
+can_split(Agg *agg, const HwcGroupingSets *sets, const HwcPlace *place)
 {
 	List *aggrefs = hwc_find_aggrefs((Node *) hwc_plan_expressions(&agg->plan));
 	ListCell *cell;
 
 	/* The rows may be in order without a Sort, and under a LIMIT not all of them are evaluated. */
-	if (needs_sorted_input(agg) &&
+	if (sets->need_order &&
 		(!IsA(outerPlan(agg), Sort) ||
 		 (place->demand == HWC_DEMAND_SOME && !hwc_expr_is_harmless((Node *) aggrefs))))
 		return false;
@@ -182,11 +132,12 @@ hwc_aggregate_before_sets(Agg *agg, const HwcPlace *place)
 {
 	Plan *sort = IsA(outerPlan(agg), Sort) ? outerPlan(agg) : NULL;
 	Plan *input = outerPlan(sort ? sort : &agg->plan);
-	Agg *partial = makeNode(Agg);
+	HwcGroupingSets sets = hwc_grouping_sets(agg);
+	Agg *partial = sets.keys;
 	Agg final = *agg;
-	double groups = collect_keys(partial, agg);
+	double groups = Min(sets.finest_groups, input->plan_rows);
 
-	if (partial->numCols == 0 || !can_split(agg, place) || (sort && sort->initPlan != NIL))
+	if (partial->numCols == 0 || !can_split(agg, &sets, place) || (sort && sort->initPlan != NIL))
 		return;
 
 	partial->plan = agg->plan;

@@ -14,6 +14,7 @@
 #include "batch/group_table.h"
 #include "exec/agg.h"
 #include "exec/agg_ordered.h"
+#include "plan/grouping_sets.h"
 #include "plan/harm.h"
 #include "plan/inspect.h"
 #include "plan/replace.h"
@@ -33,16 +34,25 @@ supports_aggregate(const Aggref *aggref)
 		   (!contain_volatile_functions(filter) && !contain_subplans(filter));
 }
 
-/* GROUPING() needs core's node, and so does EXPLAIN for a subplan that is passed an aggregate. */
 static bool
-needs_core_node(Node *node, void *context)
+has_result(Node *node, void *context)
+{
+	if (node == NULL)
+		return false;
+	return IsA(node, Aggref) || IsA(node, GroupingFunc) ||
+		   expression_tree_walker(node, has_result, context);
+}
+
+/* EXPLAIN needs core's node for a subplan that is passed an aggregate. */
+static bool
+needs_core_node(Node *node, Agg *agg)
 {
 	if (node == NULL || IsA(node, Aggref))
 		return false;
-	if (IsA(node, GroupingFunc) ||
-		(IsA(node, SubPlan) && hwc_find_aggrefs((Node *) ((SubPlan *) node)->args) != NIL))
+	if ((IsA(node, GroupingFunc) && agg->groupingSets == NIL) ||
+		(IsA(node, SubPlan) && has_result((Node *) ((SubPlan *) node)->args, NULL)))
 		return true;
-	return expression_tree_walker(node, needs_core_node, context);
+	return expression_tree_walker(node, needs_core_node, agg);
 }
 
 static Var *
@@ -56,14 +66,22 @@ bool
 hwc_agg_is_supported(const Agg *agg)
 {
 	Node *exprs = (Node *) hwc_plan_expressions((Plan *) &agg->plan);
+	const Agg *keys = hwc_grouping_sets(agg).keys;
+	bool has_sets = agg->groupingSets != NIL;
+	Bitmapset *columns = NULL;
 	ListCell *cell;
 
-	if (!hwc_agg_enabled || agg->groupingSets != NIL || agg->numCols > HWC_MAX_GROUP_KEYS ||
-		needs_core_node(exprs, NULL) || hwc_uses_special_columns(exprs))
+	if (!hwc_agg_enabled || keys->numCols + has_sets > HWC_MAX_GROUP_KEYS ||
+		needs_core_node(exprs, (Agg *) agg) || hwc_uses_special_columns(exprs))
 		return false;
-	for (int k = 0; k < agg->numCols; k++)
-		if (!op_hashjoinable(agg->grpOperators[k], key_of(agg, k)->vartype))
+	for (int k = 0; k < keys->numCols; k++)
+	{
+		if (!op_hashjoinable(keys->grpOperators[k], key_of(keys, k)->vartype))
 			return false;
+		columns = bms_add_member(columns, keys->grpColIdx[k]);
+	}
+	if (has_sets && (agg->aggsplit != AGGSPLIT_SIMPLE || bms_num_members(columns) < keys->numCols))
+		return false;
 	foreach(cell, hwc_find_aggrefs(exprs))
 		if (!supports_aggregate(lfirst(cell)))
 			return false;
@@ -95,61 +113,90 @@ suits_batches(Agg *agg, List *aggrefs)
 	return agg->numCols > 0 || any_kernel || IsA(child, SeqScan) || IsA(child, HashJoin);
 }
 
-/* Core never hashes an aggregate with DISTINCT or an order.  Such a node is ours, and core cannot
- * run it. */
+/* Core hashes neither these aggregates nor a rollup.  Such a node is ours, and core cannot run it.
+ */
 static bool
 is_ours(const Agg *agg, List *aggrefs)
 {
 	ListCell *cell;
 
 	foreach(cell, aggrefs)
-		if (agg->aggstrategy == AGG_HASHED && (lfirst_node(Aggref, cell)->aggdistinct != NIL ||
-											   lfirst_node(Aggref, cell)->aggorder != NIL))
-			return true;
-	return false;
+		if (lfirst_node(Aggref, cell)->aggdistinct != NIL ||
+			lfirst_node(Aggref, cell)->aggorder != NIL)
+			return agg->aggstrategy == AGG_HASHED;
+	return agg->aggstrategy == AGG_HASHED && list_length(agg->groupingSets) > 1;
+}
+
+/* All sets are hashed.  A lone rollup promises an order, which is for regroup.c to restore. */
+static const char *
+sets_refusal(const Agg *agg, const HwcGroupingSets *sets, List *aggrefs)
+{
+	ListCell *cell;
+
+	if (sets->need_order && agg->chain == NIL)
+		return "its groups have to stay in order";
+	foreach(cell, aggrefs)
+		if (agg->aggstrategy != AGG_HASHED && hwc_agg_order_matters(lfirst(cell)) &&
+			!hwc_agg_has_kernel(lfirst(cell)) && !hwc_agg_sorts_values(lfirst(cell), AGG_HASHED))
+			return "an aggregate depends on the order of its rows";
+	return NULL;
+}
+
+static const char *
+refusal_of(Agg *agg, const HwcGroupingSets *sets, List *aggrefs, const HwcPlace *place)
+{
+	if (!hwc_agg_enabled)
+		return "hwc.enable_agg is off";
+	if (sets->sets && DO_AGGSPLIT_COMBINE(agg->aggsplit))
+		return "it only combines the groups of the node below";
+	if (!hwc_agg_is_supported(agg))
+		return "it has a key or an aggregate that hwc cannot run";
+	if (sets->need_order && (place->lazy || place->demand == HWC_DEMAND_SOME) &&
+		!(hwc_plan_is_harmless(outerPlan(agg)) && hwc_expr_is_harmless((Node *) aggrefs)))
+		return "working ahead could raise an error that core would not";
+	if (sets->sets)
+		return sets_refusal(agg, sets, aggrefs);
+	if (!hwc_force && !suits_batches(agg, aggrefs))
+		return "none of its aggregates gains from batches";
+
+	/* Grouping by no column gives no row for no input, unlike a plain aggregate. */
+	return agg->aggstrategy != AGG_PLAIN && agg->numCols == 0 ? "it groups by no column" : NULL;
 }
 
 Plan *
 hwc_replace_agg(Agg *agg, const HwcPlace *place)
 {
 	List *aggrefs = hwc_find_aggrefs((Node *) hwc_plan_expressions(&agg->plan));
+	HwcGroupingSets sets = hwc_grouping_sets(agg);
+	AggStrategy strategy = sets.sets ? AGG_HASHED : agg->aggstrategy;
+	const char *refusal = is_ours(agg, aggrefs) ? NULL : refusal_of(agg, &sets, aggrefs, place);
+	Plan *child = outerPlan(agg);
 	List *keys = NIL;
 	List *operators = NIL;
 	List *collations = NIL;
-	bool harmless = agg->aggstrategy == AGG_SORTED && hwc_plan_is_harmless(outerPlan(agg));
 	CustomScan *node;
 
-	if (!hwc_agg_enabled)
-		return hwc_refuse(&agg->plan, "hwc.enable_agg is off");
-	if (agg->groupingSets != NIL)
-		return hwc_refuse(&agg->plan, DO_AGGSPLIT_COMBINE(agg->aggsplit)
-										  ? "it only combines the groups of the node below"
-										  : "its grouping sets cannot gain from sharing states");
-	if (!hwc_agg_is_supported(agg))
-		return hwc_refuse(&agg->plan, "it has a key or an aggregate that hwc cannot run");
-	if (agg->aggstrategy == AGG_SORTED && (place->lazy || place->demand == HWC_DEMAND_SOME) &&
-		!(harmless && hwc_expr_is_harmless((Node *) aggrefs)))
-		return hwc_refuse(&agg->plan, "working ahead could raise an error that core would not");
-	if (!hwc_force && !is_ours(agg, aggrefs) && !suits_batches(agg, aggrefs))
-		return hwc_refuse(&agg->plan, "none of its aggregates gains from batches");
-
-	/* Grouping by no column gives no row for no input, unlike a plain aggregate. */
-	if (agg->aggstrategy != AGG_PLAIN && agg->numCols == 0 && !is_ours(agg, aggrefs))
-		return hwc_refuse(&agg->plan, "it groups by no column");
-
-	for (int k = 0; k < agg->numCols; k++)
+	if (refusal)
+		return hwc_refuse(&agg->plan, refusal);
+	for (int k = 0; k < sets.keys->numCols; k++)
 	{
-		keys = lappend(keys, key_of(agg, k));
-		operators = lappend_oid(operators, agg->grpOperators[k]);
-		collations = lappend_oid(collations, agg->grpCollations[k]);
+		keys = lappend(keys, key_of(sets.keys, k));
+		operators = lappend_oid(operators, sets.keys->grpOperators[k]);
+		collations = lappend_oid(collations, sets.keys->grpCollations[k]);
 	}
 	node = hwc_make_node(&agg->plan, &hwc_agg_methods, place);
+	if (sets.sets && sets.need_order && IsA(child, Sort) && child->initPlan == NIL)
+		outerPlan(node) = outerPlan(child);
+
 	node->custom_exprs = lappend(node->custom_exprs, keys);
-	node->custom_private = list_concat(node->custom_private,
-									   list_make5(makeInteger(agg->aggsplit), operators, collations,
-												  hwc_make_estimate((double) agg->numGroups),
-												  hwc_parameter_list(agg->aggParams)));
 	node->custom_private = list_concat(
-		node->custom_private, list_make2(makeInteger(agg->aggstrategy), makeBoolean(harmless)));
+		node->custom_private,
+		list_make5(makeInteger(agg->aggsplit), operators, collations,
+				   hwc_make_estimate(sets.groups),
+				   hwc_parameter_list(sets.sets ? agg->plan.allParam : agg->aggParams)));
+	node->custom_private =
+		list_concat(node->custom_private,
+					list_make3(makeInteger(strategy), sets.sets,
+							   makeBoolean(strategy == AGG_SORTED && hwc_plan_is_harmless(child))));
 	return is_ours(agg, aggrefs) ? &node->scan.plan : hwc_if_faster(&agg->plan, node, place);
 }
