@@ -3,11 +3,11 @@
 
 Runs SQLsmith's statements with hwc forced on, and fails on a crash or on an internal error that
 stock does not have.  Deterministic ones must also give stock's rows.  Most of SQLsmith's end in a
-LIMIT without an order, so two statements in three have theirs removed.
+LIMIT without an order, so four statements in five have theirs removed, and their samples too.
 """
 
 import collections
-import os
+import itertools
 import re
 import subprocess
 import sys
@@ -16,18 +16,30 @@ from pathlib import Path
 import psycopg
 
 SETTINGS = """LOAD 'hwc'; SET hwc.force = on; SET jit = off; SET statement_timeout = '200ms';
-    SET max_parallel_workers_per_gather = 0; SET client_min_messages = error; SET ROLE smith"""
+    SET max_parallel_workers_per_gather = 0; SET client_min_messages = error;
+    SET extra_float_digits = -3; SET ROLE smith"""
 
 # Their results depend on the moment, or on the order of the rows that they aggregate.
-UNSTEADY = """SELECT DISTINCT proname::text FROM pg_proc
-    WHERE provolatile = 'v' OR proname ~ '^pg_|^hwc|^txid_'
-       OR (prokind = 'a' AND proname !~ '^(count|min|max|sum|avg|bool_|every|bit_|var|stddev)')"""
-ARBITRARY = r"tablesample|limit \d+(?!\d| offset)|\bcurrent_|nextval"
+UNSTEADY = """provolatile = 'v' OR proname ~ '^pg_|^hwc|^txid_|^now$|_timestamp$'
+    OR (prokind = 'a' AND proname !~ '^(count|min|max|sum|avg|bool_|every|bit_|var|stddev)')"""
+ARBITRARY = r"tablesample \w+ \([\d.]+\)|limit \d+(?!\d| offset)"
+
+# Half of what SQLsmith makes from the whole catalog is invalid.  So most statements come from a
+# copy of the database that shows only steady functions on the tables' types; it skips "ri_fkey_".
+NARROW_CATALOG = f"""CREATE TEMP TABLE used AS SELECT array_agg(DISTINCT atttypid) AS types
+        FROM pg_attribute JOIN pg_class c ON c.oid = attrelid
+        WHERE relnamespace = 'public'::regnamespace AND attnum > 0;
+    UPDATE pg_proc SET proname = 'ri_fkey_' || oid FROM used
+        WHERE ({UNSTEADY} OR NOT proargtypes::oid[] || prorettype <@ types)
+          AND proname NOT IN ('format', 'unnest');
+    UPDATE pg_operator SET oprresult = 0 FROM used
+        WHERE NOT ARRAY[oprleft, oprright] <@ (types || '{{oid, name, 18}}'::regtype[]::oid[])"""
+WHOLE_CATALOG_SHARE = 0.1
 TIMED_OUT = "57014"
 
 
-def statements(count, seed):
-    target = "--target=" + " ".join(f"{k}={os.environ['PG' + k.upper()]}" for k in ("host", "user"))
+def statements(database, count, seed):
+    target = f"--target=dbname={database}"
     options = ["--dry-run", "--exclude-catalog", f"--max-queries={count}", f"--seed={seed}"]
     with subprocess.Popen(
         ["sqlsmith", target, *options], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True
@@ -57,7 +69,9 @@ def outcome(connection, statement, with_hwc):
 
 
 def executions(connection):
-    return connection.execute("SELECT sum(executions) FROM hwc_stats()").fetchone()[0]
+    return connection.execute(
+        "SELECT sum(executions) FROM information_schema.hwc_stats()"
+    ).fetchone()[0]
 
 
 def judge(connection, statement, unsteady):
@@ -71,9 +85,8 @@ def judge(connection, statement, unsteady):
         return "invalid"
     if isinstance(ours, list) and executions(connection) == before:
         return "left to core"
-    if not is_internal and (
-        re.search(ARBITRARY, statement) or unsteady & set(re.findall(r"(\w+)\(", statement))
-    ):
+    functions = set(re.findall(r"(\w+)\(", statement))
+    if not is_internal and (re.search(ARBITRARY, statement) or unsteady & functions):
         return "not deterministic"
 
     stock = outcome(connection, statement, False)
@@ -90,12 +103,19 @@ def judge(connection, statement, unsteady):
 def main(count=100_000, seed=1):
     with psycopg.connect(autocommit=True, prepare_threshold=None) as connection:
         connection.execute(Path(__file__).with_suffix(".sql").read_text())
-        unsteady = {name for (name,) in connection.execute(UNSTEADY)}
+        connection.execute("CREATE DATABASE narrow TEMPLATE postgres")
+        with psycopg.connect(dbname="narrow") as narrow:
+            narrow.execute(NARROW_CATALOG)
+        names = connection.execute(f"SELECT proname::text FROM pg_proc WHERE {UNSTEADY}")
+        unsteady = {name for (name,) in names}
+        whole = round(count * WHOLE_CATALOG_SHARE)
+        both = statements("narrow", count - whole, seed), statements("postgres", whole, seed)
         connection.execute(f"{SETTINGS}; SET hwc.enable = off")
         counts = collections.Counter()
-        for number, statement in enumerate(statements(count, seed), 1):
-            if number % 3:
-                statement = re.sub(r"limit \d+(?!\d| offset)", "", statement)
+        for number, statement in enumerate(itertools.chain(*both), 1):
+            if number % 5:
+                statement = re.sub(ARBITRARY, "", statement)
+            statement = statement.replace("limit 1 offset", "order by 1 limit 1 offset")
             counts[judge(connection, statement, unsteady)] += 1
             if number % 10_000 == 0 or number == count:
                 print(

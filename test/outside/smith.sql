@@ -1,5 +1,5 @@
 -- Small tables of many types, with NULLs, repeats, indexes and partitions, for random queries.
-CREATE EXTENSION hwc;
+CREATE EXTENSION hwc SCHEMA information_schema; -- where SQLsmith does not look
 CREATE ROLE smith;
 GRANT CREATE ON SCHEMA public TO smith;
 SET ROLE smith;
@@ -7,7 +7,7 @@ SET ROLE smith;
 CREATE TABLE wide AS
 SELECT n AS id, nullif(n % 7, 3)::int2 AS small, nullif(h % 50, 0) AS whole, h::int8 * n AS big,
        nullif(h % 99, 1) / 4.0::float8 AS double, (h % 9 / 2.0)::float4 AS single,
-       nullif(h % 9999 / 100.0, 0)::numeric(8, 2) AS price, round(h % 30 / 4.0, n % 3) AS any_scale,
+       nullif(h % 9999 / 100.0, 0)::numeric(8, 2) AS price, trim_scale(h % 30 / 4.0) AS any_scale,
        nullif(n % 3, 0) = 1 AS flag, nullif(translate(to_hex(h % 300), 'abf', 'éB%'), '1') AS label,
        to_hex(n % 11)::char(4) AS code, date '2020-03-01' + h % 40 AS day,
        timestamp '2020-03-08' + h % 99 * interval '37 min' AS local,
