@@ -19,16 +19,11 @@ if sys.argv[1:2] == ["--prepare"]:
     clusters.prepare(Path(sys.argv[2]))
     sys.exit()
 
-# In the emulated guest the benchmark takes long, and runs only if it is named.
-names = sys.argv[1:] or [
-    "values",
-    "queries",
-    "shards",
-    "access",
-    "faults",
-    "transports",
-    "published",
-] + ([] if clusters.IN_GUEST else ["benchmark"])
+# In the emulated guest most of these take too long, and run only if they are named.
+slow = ["shards", "benchmark"]
+if clusters.IN_GUEST:
+    slow = ["shards.Together.test_a_slow_shard_holds_up_no_other"]
+names = sys.argv[1:] or ["values", "queries", "access", "faults", "transports", "published", *slow]
 with clusters.running_clusters():
     result = unittest.TextTestRunner().run(unittest.defaultTestLoader.loadTestsFromNames(names))
 for reason in sorted({reason for _, reason in result.skipped}):

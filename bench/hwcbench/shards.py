@@ -26,7 +26,7 @@ from .sqlfile import Query, read_queries
 from .suite import STANDARD_SETTINGS, WORKERS_SETTING
 
 _KEYS = {"orders": ["o_orderkey"], "lineitem": ["l_orderkey", "l_linenumber"]}
-_USUAL_QUERIES = ("filtered", "q1", "q3", "q4", "q6", "q12", "q14")
+_USUAL_QUERIES = ("filtered", "q1", "q3", "q6", "q12")
 _TARGETS = {"filtered": 8}
 _WRAPPERS = {"postgres_fdw": ", fetch_size '10000', async_capable 'true'", "hwc_fdw": ""}
 _SETTINGS = STANDARD_SETTINGS | {WORKERS_SETTING: "0"}

@@ -211,6 +211,18 @@ class Case(unittest.TestCase):
         self.addCleanup(self.db.rollback)
         self.admin.execute(sql)
 
+    def add_icu_server(self, tables: str) -> None:
+        """Server "other" is then a database with ICU's root locale, and these tables."""
+        if not value(self.admin, "SELECT to_regcollation('\"und-x-icu\"') IS NOT NULL"):
+            self.skipTest("the server has no ICU collations")
+        self.remotely(
+            "CREATE DATABASE icu TEMPLATE template0 LOCALE_PROVIDER icu ICU_LOCALE 'und'",
+            "DROP DATABASE icu (FORCE)",
+        )
+        with self.remote.connect("icu") as other:
+            other.execute(f"CREATE EXTENSION hwc; {tables}")
+        self.add_server(dbname="icu")
+
     def remote_scans(self) -> int:
         return int(value(self.db, "SELECT executions FROM hwc_stats() WHERE operator = 'remote'"))
 

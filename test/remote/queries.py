@@ -56,15 +56,7 @@ class Pushdown(Case):
         )
 
     def test_a_parameter_keeps_its_collation(self) -> None:
-        if not value(self.admin, "SELECT to_regcollation('\"und-x-icu\"') IS NOT NULL"):
-            self.skipTest("the server has no ICU collations")
-        self.remotely(
-            "CREATE DATABASE icu TEMPLATE template0 LOCALE_PROVIDER icu ICU_LOCALE 'und'",
-            "DROP DATABASE icu (FORCE)",
-        )
-        with self.remote.connect("icu") as other:
-            other.execute("CREATE EXTENSION hwc; CREATE TABLE t AS SELECT generate_series(1, 5) a")
-        self.add_server(dbname="icu")
+        self.add_icu_server("CREATE TABLE t AS SELECT generate_series(1, 5) a")
         self.add_table("t", "a int", schema="public")
         count = "SELECT count(*) FROM other.t WHERE a = 1 OR x < ('a' COLLATE \"C\")"
         self.assertEqual(value(self.db, f"SELECT ({count}) FROM unnest('{{B}}'::text[]) x"), 5)

@@ -364,19 +364,10 @@ class Meaning(Sharded):
             self.sends(f"SELECT count(*) FROM orders WHERE placed > {time}", "count.*WHERE")
 
     def test_other_locale_and_collations(self) -> None:
-        if not value(self.admin, "SELECT to_regcollation('\"und-x-icu\"') IS NOT NULL"):
-            self.skipTest("the server has no ICU collations")
-        self.remotely(
-            "CREATE DATABASE icu TEMPLATE template0 LOCALE_PROVIDER icu ICU_LOCALE 'und'",
-            "DROP DATABASE icu (FORCE)",
+        self.add_icu_server(
+            "CREATE COLLATION blind (provider = icu, locale = 'und-u-ks-level1', deterministic = false);"
+            "CREATE TABLE t AS SELECT l, l COLLATE blind b, l COLLATE \"en-x-icu\" e FROM unnest('{a,B,A,c}'::text[]) l"
         )
-        with self.remote.connect("icu") as other:
-            other.execute(
-                "CREATE EXTENSION hwc;"
-                "CREATE COLLATION blind (provider = icu, locale = 'und-u-ks-level1', deterministic = false);"
-                "CREATE TABLE t AS SELECT l, l COLLATE blind b, l COLLATE \"en-x-icu\" e FROM unnest('{a,B,A,c}'::text[]) l"
-            )
-        self.add_server(dbname="icu")
         self.add_table("t", "l text, b text, e text", schema="public")
         for query, expected, sent in (
             ("SELECT l FROM other.t ORDER BY l OFFSET 1 LIMIT 1", "B", "t$"),
