@@ -11,7 +11,7 @@ SET hwc.force = on;
 CREATE FUNCTION random_aggregate() RETURNS text
     RETURN format(pick(ARRAY[
         'count(*) %s', 'count(k2) %s', 'count(DISTINCT k2) %s', 'bool_and(i > 0) %s',
-        'bool_or(i %% 50 = 0) %s', 'bit_xor(i) %s', 'min(i::text COLLATE icu_order) %s',
+        'bool_or(i %% 50 = 0) %s', 'bit_xor(i) %s', 'max(i::money) %s', 'min(i::text COLLATE icu_order) %s',
         'cardinality(array_agg(i) %s)', 'max(i::float8) %s', 'sum((i %% 1000)::float8) %s',
         $$min(date '2000-01-01' + i %% 999) %s$$, 'trim_scale(max(n) %s)', 'count(DISTINCT n) %s',
         'sum(DISTINCT i %% 7) %s', 'avg(DISTINCT b) %s',

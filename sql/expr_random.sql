@@ -36,6 +36,7 @@ INSERT INTO types VALUES
            (SELECT jsonb_object_agg('k' || n, n) || '{"bb": "1"}' FROM generate_series(1, 40) n)::text,
            (SELECT jsonb_object_agg('k' || n, n) || '{"a": 1}' FROM generate_series(1, 900) n)::text]),
     ('bpchar', 'to_hex(h % 99)::char(10)', '{"", " ", "2 ", "2", "eight  8 "}'),
+    ('money', 'h % 999', '{0, -0.01, 92233720368547758.07}'),
     ('size', '(enum_range(NULL::size))[1 + (h & 1)]', '{large}'),
     ('bool', 'h > 0', '{true}');
 
@@ -106,7 +107,7 @@ UNION ALL VALUES
     ('numeric', 'extract(year from {date})'), ('int4', '{date} - {date}'), ('date', '{date} + {int4}'),
     ('int4', 'users_own({int4})'), ('int4', '(select {int4})'), ('int8', '{int8} & {int8}'),
     ('text', 'substring({text} from {int2} for {int2})'), ('text', 'substring({text} from 2 for 2)'),
-    ('text', 'substr({text}, 2)'), ('text', '{bpchar}'), ('text', '{size}'), ('text', '{text} || {text}'),
+    ('text', 'substr({text}, 2)'), ('text', '{bpchar}'), ('text', '{size}'), ('int4', 'length({text})'), ('text', '{text} || {text}'),
     ('timestamptz', $$now() - interval '1 day'$$);
 
 -- Each table has two columns per type.  One value in "rarity" is NULL, and one is at a limit.

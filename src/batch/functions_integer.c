@@ -132,6 +132,7 @@ const HwcFunction hwc_integer_functions[] = {
 	{F_INT8_INT4, cast},
 	{F_INT4_BOOL, cast},
 	HWC_COMPARISONS(F_BOOL, , compare, 0, 0),
+	HWC_COMPARISONS(F_CASH_, , compare, 0, 0),
 	HWC_COMPARISONS(F_DATE_, , compare, 0, 0),
 	HWC_COMPARISONS(F_TIME_, , compare, 0, 0),
 	HWC_COMPARISONS(F_TIMESTAMP_, , compare, 0, 0),

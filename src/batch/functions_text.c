@@ -165,6 +165,28 @@ substring(HwcCall *call)
 	return true;
 }
 
+static bool
+count_characters(HwcCall *call)
+{
+	HwcText text;
+
+	if (GetDatabaseEncoding() != PG_UTF8)
+		return false;
+	for (int i = 0; i < call->n; i++)
+	{
+		int64 count = 0;
+
+		if (hwc_is_null(call->result, i))
+			continue;
+		if (!hwc_arg_text(call, 0, i, &text))
+			return false;
+		for (Size at = 0; at < text.size; at++)
+			count += (text.data[at] & 0xC0) != 0x80;
+		hwc_result_ints(call)[i] = count;
+	}
+	return true;
+}
+
 const HwcFunction hwc_text_functions[] = {
 	{F_TEXTEQ, strings_equal, 0, HWC_BYTEWISE},
 	{F_TEXTNE, strings_equal, NEGATED, HWC_BYTEWISE},
@@ -175,6 +197,7 @@ const HwcFunction hwc_text_functions[] = {
 	{F_BPCHARLIKE, like, 0, HWC_BYTEWISE},
 	{F_BPCHARNLIKE, like, NEGATED, HWC_BYTEWISE},
 	{F_TEXT_BPCHAR, char_to_text, 0, HWC_NEVER_RAISES},
+	{F_LENGTH_TEXT, count_characters, 0, HWC_NEVER_RAISES},
 	{F_SUBSTRING_TEXT_INT4_INT4, substring, true},
 	{F_SUBSTRING_TEXT_INT4, substring, false},
 	{F_SUBSTR_TEXT_INT4_INT4, substring, true},
