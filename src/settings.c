@@ -32,6 +32,7 @@ static int simd_setting = SIMD_AUTO;
 static const struct config_enum_entry simd_options[] = {{"auto", SIMD_AUTO, false},
 														{"portable", HWC_SIMD_PORTABLE, false},
 														{"avx2", HWC_SIMD_AVX2, false},
+														{"neon", HWC_SIMD_NEON, false},
 														{NULL, 0, false}};
 
 static const struct config_enum_entry strategy_options[] = {{"auto", HWC_JOIN_AUTO, false},
@@ -64,7 +65,7 @@ REPLAN_ON_CHANGE(hwc_force)
 static bool
 check_simd(int *value, void **extra, GucSource source)
 {
-	if (*value <= (int) hwc_simd_best())
+	if (*value == SIMD_AUTO || *value == HWC_SIMD_PORTABLE || *value == (int) hwc_simd_best())
 		return true;
 	GUC_check_errdetail("This processor does not support %s.", hwc_simd_name(*value));
 	return false;

@@ -15,11 +15,15 @@ hwc_simd_best(void)
 		__builtin_cpu_supports("bmi2") && __builtin_cpu_supports("popcnt"))
 		return HWC_SIMD_AVX2;
 #endif
+#ifdef HWC_HAVE_NEON
+	return HWC_SIMD_NEON;
+#else
 	return HWC_SIMD_PORTABLE;
+#endif
 }
 
 const char *
 hwc_simd_name(HwcSimd simd)
 {
-	return simd == HWC_SIMD_AVX2 ? "avx2" : "portable";
+	return simd == HWC_SIMD_AVX2 ? "avx2" : (simd == HWC_SIMD_NEON ? "neon" : "portable");
 }

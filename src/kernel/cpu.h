@@ -1,9 +1,10 @@
 /*
  * cpu.h
- *	  Run-time choice between the portable and the AVX2 form of each kernel.
+ *	  Run-time choice between the portable form of each kernel and the AVX2 or NEON one.
  *
  * The library is compiled for the baseline CPU.  Only functions marked
- * HWC_TARGET_AVX2 may use more, and only when hwc_simd says so.
+ * HWC_TARGET_AVX2 may use more, and only when hwc_simd says so.  NEON is
+ * part of Arm's baseline, so there the compiler vectorises the portable form too.
  */
 #ifndef HWC_CPU_H
 #define HWC_CPU_H
@@ -15,12 +16,14 @@
 typedef enum HwcSimd
 {
 	HWC_SIMD_PORTABLE,
-	HWC_SIMD_AVX2
+	HWC_SIMD_AVX2,
+	HWC_SIMD_NEON
 } HwcSimd;
 
 /* The path that kernels take.  Every path gives the same results. */
 extern HwcSimd hwc_simd;
 
+/* A processor has the portable path and this one, which may be the same. */
 extern HwcSimd hwc_simd_best(void);
 extern const char *hwc_simd_name(HwcSimd simd);
 
@@ -29,6 +32,8 @@ extern const char *hwc_simd_name(HwcSimd simd);
 #if defined(__x86_64__)
 #define HWC_HAVE_AVX2 1
 #define HWC_TARGET_AVX2 __attribute__((target("avx2,bmi,bmi2,popcnt")))
+#elif defined(__aarch64__) && defined(__ARM_NEON) && defined(__AARCH64EL__)
+#define HWC_HAVE_NEON 1
 #endif
 
 /*

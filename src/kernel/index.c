@@ -4,12 +4,15 @@
  *
  * A probe runs in stages over the whole batch, so that the cache misses of
  * different rows overlap.  Buckets hold one or two entries on average.  The AVX2
- * probe compares eight at once and so has no branch that depends on the data.
+ * and NEON probes compare eight at once and so have no branch that depends on the data.
  */
 #include "kernel/index.h"
 
 #ifdef HWC_HAVE_AVX2
 #include <immintrin.h>
+#endif
+#ifdef HWC_HAVE_NEON
+#include <arm_neon.h>
 #endif
 
 #define WORD_BITS 32
@@ -108,6 +111,42 @@ narrow_avx2(const uint32_t *stored, const uint32_t *hashes, int n, uint32_t *beg
 }
 #endif
 
+#ifdef HWC_HAVE_NEON
+/* A bit for each of eight entries.  NEON has no instruction for that, so it adds them up. */
+HWC_INLINE uint32_t
+find_matches(const uint32_t *stored, uint32_t hash)
+{
+	const uint16x8_t bits = {1, 2, 4, 8, 16, 32, 64, 128};
+	uint32x4_t low = vceqq_u32(vld1q_u32(stored), vdupq_n_u32(hash));
+	uint32x4_t high = vceqq_u32(vld1q_u32(stored + 4), vdupq_n_u32(hash));
+	uint16x8_t equal = vuzp1q_u16(vreinterpretq_u16_u32(low), vreinterpretq_u16_u32(high));
+
+	return vaddvq_u16(vandq_u16(equal, bits));
+}
+
+static void
+narrow_neon(const uint32_t *stored, const uint32_t *hashes, int n, uint32_t *begin, uint32_t *end)
+{
+	for (int i = 0; i < n; i++)
+	{
+		uint32_t first = begin[i];
+		uint32_t size = end[i] - first;
+		uint32_t matches;
+
+		if (__builtin_expect(size > HWC_INDEX_PADDING, 0))
+		{
+			narrow_portable(stored, hashes + i, 1, begin + i, end + i);
+			continue;
+		}
+		matches = find_matches(stored + first, hashes[i]) & ((1U << size) - 1);
+
+		/* Without a match both come to "first". */
+		begin[i] = first + (matches ? __builtin_ctz(matches) : 0);
+		end[i] = first + (WORD_BITS - 1 - __builtin_clz(matches << 1 | 1));
+	}
+}
+#endif
+
 void
 hwc_index_locate(const HwcIndex *index, const uint32_t *hashes, int n, bool prefetch,
 				 uint32_t *begin, uint32_t *end)
@@ -133,6 +172,13 @@ hwc_index_locate(const HwcIndex *index, const uint32_t *hashes, int n, bool pref
 	if (hwc_simd == HWC_SIMD_AVX2)
 	{
 		narrow_avx2(x.hashes, hashes, n, begin, end);
+		return;
+	}
+#endif
+#ifdef HWC_HAVE_NEON
+	if (hwc_simd == HWC_SIMD_NEON)
+	{
+		narrow_neon(x.hashes, hashes, n, begin, end);
 		return;
 	}
 #endif

@@ -37,7 +37,7 @@ main(void)
 			CHECK(sum_words(words, count) == expected);
 			paths++;
 		}
-		CHECK(paths == (int) hwc_simd_best() + 1);
+		CHECK(paths == (hwc_simd_best() == HWC_SIMD_PORTABLE ? 1 : 2));
 		free(words);
 	}
 	return 0;

@@ -19,7 +19,7 @@
 /* Runs the statement that follows once for each path that this processor has. */
 #define FOR_EACH_SIMD                                                                              \
 	for (hwc_simd = HWC_SIMD_PORTABLE; hwc_simd <= hwc_simd_best();                                \
-		 hwc_simd = (HwcSimd) (hwc_simd + 1))
+		 hwc_simd = hwc_simd < hwc_simd_best() ? hwc_simd_best() : (HwcSimd) (hwc_simd + 1))
 
 /* Fixed, unless HWC_TEST_SEED names another. */
 static inline uint64_t

@@ -3,7 +3,7 @@
 BEGIN;
 CREATE EXTENSION pgtap;
 CREATE EXTENSION hwc;
-SELECT plan(6);
+SELECT plan(7);
 
 SELECT set_has($$SELECT name, boot_val FROM pg_settings WHERE context = 'user'$$,
     $$VALUES ('hwc.enable', 'on'), ('hwc.enable_scan', 'on'), ('hwc.enable_join', 'on'),
@@ -11,6 +11,7 @@ SELECT set_has($$SELECT name, boot_val FROM pg_settings WHERE context = 'user'$$
              ('hwc.simd', 'auto'), ('hwc.join_strategy', 'auto'), ('hwc.join_radix_bits', '0')$$,
     'any user may change the settings, and these are their defaults');
 SELECT throws_ok('SET hwc.simd = fastest', '22023');
+SELECT throws_ok('SET hwc.simd = avx2; SET hwc.simd = neon', '22023', NULL, 'no processor has both');
 SELECT throws_ok('SET hwc.join_strategy = direct', '22023');
 SELECT throws_ok('SET hwc.enabel = off', '42602', NULL, 'a misspelt name is refused');
 SELECT lives_ok('SET hwc.simd = portable; SET hwc.join_strategy = radix');
