@@ -2,10 +2,14 @@
 # make demo, make test, make bench        on a throw-away server; they install missing packages
 # make test-rdma, make fuzz               hwc_fdw over RDMA; its frame reader under libFuzzer
 # make test-numa                          memory placement, in a guest with two nodes
+# make test-sanitizers, make test-cpus    under ASan and UBSan; on emulated processors
+# make test-libraries                     without the optional libraries
+# make dist, make deb, make test-packages a tarball; a Debian package; installing from them
 # make lint, make format                  check the sources; rewrite them
 
 # These run scripts, and must work before PostgreSQL and its PGXS are installed.
 SCRIPT_GOALS = demo test test-rdma test-numa fuzz bench lint format
+SCRIPT_GOALS += test-sanitizers test-cpus test-libraries test-packages dist deb
 
 ifneq ($(filter-out $(SCRIPT_GOALS),$(or $(MAKECMDGOALS),all)),)
 
@@ -23,20 +27,23 @@ PG_CPPFLAGS = -I$(SOURCE_DIR)src
 # Fused multiply-add would change the last digits of float results.
 PG_CFLAGS = -std=gnu11 -ffp-contract=off -ftree-vectorize -MMD -MP
 
-# libpq and rdma-core are not linked: see src/remote/library.h.
+PG_CONFIG ?= pg_config
+
+# The optional libraries are not linked: see src/remote/library.h.
 PG_CPPFLAGS += -I$(libpq_srcdir)
 
-# RDMA is built in where rdma-core's headers are found.  WITH_RDMA=yes or no decides instead.
-WITH_RDMA ?= $(shell $(CC) -E -include infiniband/verbs.h \
-	-include rdma/rdma_cma.h -x c /dev/null >/dev/null 2>&1 && echo yes)
-ifeq ($(WITH_RDMA),yes)
-PG_CPPFLAGS += -DHWC_WITH_RDMA
-endif
+# Each is built in where its headers are found.  WITH_RDMA=yes or no, and so on, decides instead.
+have_headers = $(shell $(CC) -E $(addprefix -include ,$1) $2 -x c /dev/null >/dev/null 2>&1 && echo yes)
+WITH_LIBPQ ?= $(call have_headers,libpq-fe.h,-I"`$(PG_CONFIG) --includedir`")
+WITH_RDMA ?= $(call have_headers,infiniband/verbs.h rdma/rdma_cma.h)
+WITH_NUMA ?= $(call have_headers,numaif.h)
+WITH_PFM ?= $(call have_headers,perfmon/pfmlib_perf_event.h)
+FEATURES := $(foreach name,LIBPQ RDMA NUMA PFM,$(if $(filter yes,$(WITH_$(name))),$(name)))
+PG_CPPFLAGS += $(addprefix -DHWC_WITH_,$(FEATURES))
 
 # The JIT never inlines hwc's functions, so bitcode would only add a need for clang.
 override with_llvm = no
 
-PG_CONFIG ?= pg_config
 PGXS := $(wildcard $(shell $(PG_CONFIG) --pgxs))
 ifeq ($(PGXS),)
 $(error $(PG_CONFIG) found no server headers: run scripts/install-packages, or set PG_CONFIG)
@@ -83,6 +90,15 @@ test-rdma:
 
 test-numa:
 	@scripts/test-numa
+
+test-sanitizers:
+	@scripts/test-sanitizers $(TESTS)
+
+test-cpus test-libraries test-packages:
+	@scripts/$@
+
+dist deb:
+	@scripts/make-$@
 
 fuzz:
 	@scripts/fuzz

@@ -56,6 +56,16 @@ require_pg_config() {
 	export PG_CONFIG=$found
 }
 
+# Where $PG_CONFIG's objects go.  A build with other flags names an HWC_VARIANT to keep its own.
+build_directory() {
+	echo "$root/build/$(major_of "$PG_CONFIG")${HWC_VARIANT:+-$HWC_VARIANT}"
+}
+
+# The release, as META.json gives it.
+release_version() {
+	sed -n 's/^  "version": "\(.*\)",$/\1/p' "$root/META.json"
+}
+
 # conda_create DIRECTORY PACKAGE...
 conda_create() {
 	local conda

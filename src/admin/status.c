@@ -20,6 +20,7 @@
 #include "machine/facilities.h"
 #include "machine/figures.h"
 #include "machine/numa.h"
+#include "remote/library.h"
 #include "remote/rdma.h"
 #include "settings.h"
 
@@ -120,7 +121,7 @@ check_counters(void)
 						 problem.remedy};
 	return (Finding){OK, events[HWC_L2_MISSES].known
 							 ? "present, with this processor's own events"
-							 : "present; libpfm4 is missing, or has no further events for them"};
+							 : "present, with the events that all processors share"};
 }
 
 static Finding
@@ -158,9 +159,9 @@ check_rdma(int devices)
 
 	if (devices == 0)
 		return (Finding){UNUSED, "no device, so hwc_fdw does not use RDMA"};
-	if (!hwc_rdma_is_built)
-		return (Finding){WARN, psprintf("%s, but hwc was built without rdma-core", count),
-						 "Install the headers of libibverbs and librdmacm, and build hwc again."};
+	if (hwc_rdma_core_problem())
+		return (Finding){UNUSED,
+						 psprintf("%s, which hwc_fdw does not use without rdma-core", count)};
 	return (Finding){OK, psprintf("%s; hwc_fdw can read over RDMA, and hwc.allow_rdma %s", count,
 								  hwc_allow_rdma ? "lets this server serve over it"
 												 : "keeps this server from serving over it")};
@@ -180,6 +181,23 @@ check_memlock(HwcFacilities machine)
 	return (Finding){OK, limit};
 }
 
+/* Its absence is a warning only if this machine would have a use for it. */
+static Finding
+check_library(const char *problem, const char *feature, bool wanted, const char *packages)
+{
+	const char *detail;
+
+	if (problem == NULL)
+		return (Finding){OK, psprintf("present, for %s", feature)};
+	detail = psprintf("no %s, since %s", feature, problem);
+	if (!wanted)
+		return (Finding){UNUSED, detail};
+	return (Finding){WARN, detail,
+					 psprintf("Install %s or your system's equivalent, and build hwc again if it "
+							  "was built without.",
+							  packages)};
+}
+
 static void
 report(ReturnSetInfo *result, const char *name, Finding finding)
 {
@@ -191,11 +209,28 @@ report(ReturnSetInfo *result, const char *name, Finding finding)
 	tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
 }
 
+static void
+report_libraries(ReturnSetInfo *result, HwcFacilities machine, bool has_counters)
+{
+	report(result, "libpq",
+		   check_library(hwc_libpq_problem(), "reading of remote tables", true, "libpq-dev"));
+	report(
+		result, "rdma-core",
+		check_library(hwc_rdma_core_problem(), "RDMA", machine.rdma_devices > 0, "librdmacm-dev"));
+	report(result, "libnuma",
+		   check_library(hwc_libnuma_problem(), "placement of memory", machine.numa_nodes > 1,
+						 "libnuma-dev"));
+	report(result, "libpfm4",
+		   check_library(hwc_libpfm_problem(), "L2 and top-down counters", has_counters,
+						 "libpfm4-dev"));
+}
+
 Datum
 hwc_status(PG_FUNCTION_ARGS)
 {
 	ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
 	HwcFacilities machine = hwc_detect_facilities();
+	Finding counters = check_counters();
 
 	InitMaterializedSRF(fcinfo, 0);
 	report(result, "loaded for new connections", check_new_connections());
@@ -204,9 +239,10 @@ hwc_status(PG_FUNCTION_ARGS)
 	report(result, "caches", check_caches());
 	report(result, "huge pages", check_huge_pages(machine.huge_page_mode));
 	report(result, "NUMA", check_numa());
-	report(result, "counters", check_counters());
+	report(result, "counters", counters);
 	report(result, "RDMA", check_rdma(machine.rdma_devices));
 	report(result, "memlock", check_memlock(machine));
 	report(result, "calibration", check_calibration());
+	report_libraries(result, machine, counters.remedy == NULL);
 	return (Datum) 0;
 }

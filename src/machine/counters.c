@@ -76,6 +76,9 @@ explain_errno(int error)
 		case ENFILE:
 			return (HwcCounterProblem){"no file descriptor is left",
 									   "Raise the server's limit on open files."};
+		case EBUSY:
+			return (HwcCounterProblem){"another program has the counters to itself",
+									   "Try again once that profiler has ended."};
 		default:
 			return (HwcCounterProblem){
 				"the machine shows no hardware counters, as is usual for a virtual one",

@@ -50,6 +50,9 @@ typedef struct HwcCounters
 extern const char *const hwc_counter_names[HWC_NUM_COUNTERS];
 extern void hwc_events_init(void);
 
+/* Why that library cannot be used, as a string constant; NULL if it can. */
+extern const char *hwc_libpfm_problem(void);
+
 /* Fills in an event for each counter, by hwc.perf_events.  Returns false if that is off. */
 extern bool hwc_find_events(HwcEvent *events);
 

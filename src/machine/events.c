@@ -9,9 +9,8 @@
 #include "postgres.h"
 
 #include <dlfcn.h>
-#if __has_include(<perfmon/pfmlib_perf_event.h>)
+#ifdef HWC_WITH_PFM
 #include <perfmon/pfmlib_perf_event.h>
-#define HAVE_LIBPFM
 #else
 #include <linux/perf_event.h>
 #endif
@@ -67,32 +66,52 @@ static const struct
 
 static char *setting;
 
-#ifdef HAVE_LIBPFM
+#ifdef HWC_WITH_PFM
+
+static typeof(pfm_get_os_event_encoding) *encode;
+
+static const char *
+load_library(void)
+{
+	void *library = dlopen("libpfm.so.4", RTLD_NOW | RTLD_LOCAL);
+	typeof(pfm_initialize) *initialize = library ? dlsym(library, "pfm_initialize") : NULL;
+
+	if (initialize == NULL || (encode = dlsym(library, "pfm_get_os_event_encoding")) == NULL)
+		return "libpfm4 is not installed";
+	return initialize() == PFM_SUCCESS ? NULL : "libpfm4 does not support this machine";
+}
+
+const char *
+hwc_libpfm_problem(void)
+{
+	static bool tried;
+	static const char *problem;
+
+	if (!tried)
+		problem = load_library();
+	tried = true;
+	return problem;
+}
 
 static bool
 look_up(const char *name, HwcEvent *event)
 {
-	static bool tried;
-	static typeof(pfm_get_os_event_encoding) *encode;
 	struct perf_event_attr attributes = {.size = sizeof(attributes)};
 	pfm_perf_encode_arg_t request = {.attr = &attributes, .size = sizeof(request)};
 
-	if (!tried)
-	{
-		void *library = dlopen("libpfm.so.4", RTLD_NOW | RTLD_LOCAL);
-		typeof(pfm_initialize) *initialize = library ? dlsym(library, "pfm_initialize") : NULL;
-
-		tried = true;
-		if (initialize && initialize() == PFM_SUCCESS)
-			encode = dlsym(library, "pfm_get_os_event_encoding");
-	}
-	if (encode == NULL || encode(name, PFM_PLM3, PFM_OS_PERF_EVENT, &request) != PFM_SUCCESS)
+	if (hwc_libpfm_problem() || encode(name, PFM_PLM3, PFM_OS_PERF_EVENT, &request) != PFM_SUCCESS)
 		return false;
 	*event = (HwcEvent){true, attributes.type, attributes.config, attributes.config1};
 	return true;
 }
 
 #else
+
+const char *
+hwc_libpfm_problem(void)
+{
+	return "hwc was built without libpfm4";
+}
 
 static bool
 look_up(const char *name, HwcEvent *event)

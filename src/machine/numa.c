@@ -2,7 +2,7 @@
  * numa.c
  *	  Memory placement through libnuma.
  *
- * The library is optional, and is opened only on a machine with several nodes.
+ * The library is optional, and placement opens it only on a machine with several nodes.
  * What it finds holds for the life of the process.  A placement that the kernel
  * refuses is not an error: the memory works wherever it is.
  */
@@ -10,11 +10,10 @@
 
 #include "machine/numa.h"
 
-#if __has_include(<numaif.h>)
+#ifdef HWC_WITH_NUMA
 
 #include <dlfcn.h>
 #include <numaif.h>
-#include <sched.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -25,6 +24,9 @@
 
 /* The kernel takes one less than it is told. */
 #define MASK_BITS (HWC_MAX_NUMA_NODES + 1)
+
+/* Linux's limit.  It fills in no mask that lacks a bit for a node that could ever be added. */
+#define POSSIBLE_NODES 1024
 
 /* From Linux 5.14 on */
 #ifndef MADV_POPULATE_WRITE
@@ -37,6 +39,7 @@ static struct
 	const char *obstacle;
 	unsigned long allowed; /* nodes, as bits */
 	typeof(mbind) *bind;
+	typeof(get_mempolicy) *get_policy;
 	typeof(set_mempolicy) *set_policy;
 } numa;
 
@@ -48,27 +51,47 @@ call_to_no_effect(void)
 	(void) syscall(SYS_mbind, NULL, 0, -1, NULL, 0, 0);
 }
 
+/* The library makes those calls as it is loaded. */
+static bool
+is_permitted(void)
+{
+	static int survives = -1;
+
+	if (survives < 0)
+		survives = hwc_survives_system_call(call_to_no_effect);
+	return survives;
+}
+
+const char *
+hwc_libnuma_problem(void)
+{
+	void *library;
+
+	if (!is_permitted())
+		return "a system call filter forbids what libnuma does";
+	if ((library = dlopen("libnuma.so.1", RTLD_NOW | RTLD_LOCAL)) == NULL ||
+		(numa.get_policy = dlsym(library, "get_mempolicy")) == NULL ||
+		(numa.set_policy = dlsym(library, "set_mempolicy")) == NULL ||
+		(numa.bind = dlsym(library, "mbind")) == NULL)
+		return "libnuma is not installed";
+	return NULL;
+}
+
 static const char *
 find_obstacle(void)
 {
-	typeof(get_mempolicy) *get_policy;
-	void *library;
+	unsigned long allowed[POSSIBLE_NODES / HWC_MAX_NUMA_NODES] = {0};
+	const char *problem;
 	int policy;
 
 	if (hwc_count_numa_nodes() < 2)
 		return "there is only one node";
-	if (!hwc_survives_system_call(call_to_no_effect))
-		return "a system call filter forbids it";
-	if ((library = dlopen("libnuma.so.1", RTLD_NOW | RTLD_LOCAL)) == NULL)
-		return "libnuma is not installed";
-
-	get_policy = dlsym(library, "get_mempolicy");
-	numa.set_policy = dlsym(library, "set_mempolicy");
-	numa.bind = dlsym(library, "mbind");
-	if (!get_policy || !numa.set_policy || !numa.bind ||
-		get_policy(&policy, NULL, 0, NULL, 0) != 0 ||
-		get_policy(NULL, &numa.allowed, MASK_BITS, NULL, MPOL_F_MEMS_ALLOWED) != 0)
+	if ((problem = hwc_libnuma_problem()) != NULL)
+		return problem;
+	if (numa.get_policy(&policy, NULL, 0, NULL, 0) != 0 ||
+		numa.get_policy(NULL, allowed, POSSIBLE_NODES, NULL, MPOL_F_MEMS_ALLOWED) != 0)
 		return "the kernel does not tell which nodes may be used";
+	numa.allowed = allowed[0];
 	if (policy != MPOL_DEFAULT)
 		return "the server runs under a memory policy of its own";
 	return pg_popcount64(numa.allowed) < 2 ? "the server's cpuset has only one node" : NULL;
@@ -89,32 +112,45 @@ hwc_numa_nodes(void)
 	return hwc_numa_obstacle() ? 1 : pg_popcount64(numa.allowed);
 }
 
-/* As a bit, or 0. */
+/* 0 for a node on which hwc places nothing. */
 static unsigned long
+node_bit(int node)
+{
+	if (hwc_numa_obstacle() || node < 0 || node >= HWC_MAX_NUMA_NODES)
+		return 0;
+	return numa.allowed & 1UL << node;
+}
+
+/* glibc has getcpu() only from 2.29 on. */
+static int
 own_node(void)
 {
 	unsigned int node;
 
-	if (hwc_numa_obstacle() || getcpu(NULL, &node) != 0 || node >= HWC_MAX_NUMA_NODES)
-		return 0;
-	return numa.allowed & 1UL << node;
+	return hwc_numa_obstacle() || syscall(SYS_getcpu, NULL, &node, NULL) != 0 ? -1 : (int) node;
 }
 
 int
 hwc_numa_position(void)
 {
-	unsigned long node = own_node();
+	unsigned long bit = node_bit(own_node());
 
-	return node ? pg_popcount64(numa.allowed & (node - 1)) : -1;
+	return bit ? pg_popcount64(numa.allowed & (bit - 1)) : -1;
+}
+
+void
+hwc_numa_prefer(void *start, Size size, int node)
+{
+	unsigned long bit = node_bit(node);
+
+	if (bit)
+		(void) numa.bind(start, size, MPOL_PREFERRED, &bit, MASK_BITS, 0);
 }
 
 void
 hwc_numa_keep_local(void *start, Size size)
 {
-	unsigned long node = own_node();
-
-	if (node)
-		(void) numa.bind(start, size, MPOL_PREFERRED, &node, MASK_BITS, 0);
+	hwc_numa_prefer(start, size, own_node());
 }
 
 void
@@ -148,9 +184,15 @@ hwc_numa_take_over(char *start, Size size)
 #else
 
 const char *
-hwc_numa_obstacle(void)
+hwc_libnuma_problem(void)
 {
 	return "hwc was built without libnuma";
+}
+
+const char *
+hwc_numa_obstacle(void)
+{
+	return hwc_libnuma_problem();
 }
 
 int
@@ -163,6 +205,11 @@ int
 hwc_numa_position(void)
 {
 	return -1;
+}
+
+void
+hwc_numa_prefer(void *start, Size size, int node)
+{
 }
 
 void

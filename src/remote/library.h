@@ -23,7 +23,8 @@ extern void *hwc_library_function(const char *library, const char *name);
 		return function arguments;                                                                 \
 	}
 
-/* library_rdma.c.  NULL if rdma-core can be loaded, or else why not. */
+/* NULL if the library can be used, or else why not. */
+extern const char *hwc_libpq_problem(void);
 extern const char *hwc_rdma_core_problem(void);
 
 #endif

@@ -19,7 +19,9 @@
 const char *
 hwc_rdma_core_problem(void)
 {
-	return dlopen(MANAGER, RTLD_NOW | RTLD_LOCAL) ? NULL : dlerror();
+	if (dlopen(MANAGER, RTLD_NOW | RTLD_LOCAL) == NULL)
+		return psprintf("rdma-core cannot be loaded: %s", dlerror());
+	return NULL;
 }
 
 /* clang-format off */

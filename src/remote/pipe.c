@@ -19,6 +19,7 @@
 
 #include "compat.h"
 #include "kernel/bytes.h"
+#include "remote/library.h"
 #include "remote/pipe.h"
 #include "remote/wait.h"
 
@@ -42,6 +43,7 @@ start_login(HwcPipe *pipe, List *options)
 {
 	const char **keywords = palloc0(sizeof(char *) * (list_length(options) + 4));
 	const char **values = palloc0(sizeof(char *) * (list_length(options) + 4));
+	const char *problem = hwc_libpq_problem();
 	int n = 0;
 	ListCell *cell;
 
@@ -58,7 +60,9 @@ start_login(HwcPipe *pipe, List *options)
 	keywords[n] = "client_encoding";
 	values[n] = GetDatabaseEncodingName();
 
-	if (!AcquireExternalFD())
+	if (problem)
+		hwc_pipe_fail(pipe, problem);
+	else if (!AcquireExternalFD())
 		hwc_pipe_fail(pipe, "too many files are open on this server");
 	else if ((pipe->pg = PQconnectStartParams(keywords, values, false)) == NULL)
 	{

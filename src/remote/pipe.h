@@ -9,9 +9,9 @@
 #define HWC_PIPE_H
 
 #include "lib/ilist.h"
-#include "libpq-fe.h"
 #include "nodes/pg_list.h"
 
+#include "remote/library_pq.h"
 #include "remote/rdma.h"
 
 /* Freed by hwc_reply_free(), and by nothing else. */

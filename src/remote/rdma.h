@@ -56,8 +56,6 @@ typedef struct HwcExtent
 /* Of all that are read at once */
 #define HWC_MAX_EXTENT_BYTES ((Size) 768 << 20)
 
-extern const bool hwc_rdma_is_built;
-
 extern HwcRdma *hwc_rdma_create(void);
 
 /* Takes NULL too. */

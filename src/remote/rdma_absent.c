@@ -4,11 +4,16 @@
  */
 #include "postgres.h"
 
+#include "remote/library.h"
 #include "remote/rdma.h"
 
 #ifndef HWC_WITH_RDMA
 
-const bool hwc_rdma_is_built = false;
+const char *
+hwc_rdma_core_problem(void)
+{
+	return "hwc was built without rdma-core";
+}
 
 HwcRdma *
 hwc_rdma_create(void)
@@ -24,7 +29,7 @@ hwc_rdma_close(HwcRdma *link)
 const char *
 hwc_rdma_problem(const HwcRdma *link)
 {
-	return "hwc was built without rdma-core";
+	return hwc_rdma_core_problem();
 }
 
 bool

@@ -52,8 +52,6 @@ typedef struct Proof
 	uint8 secret[HWC_RDMA_SECRET_BYTES];
 } Proof;
 
-const bool hwc_rdma_is_built = true;
-
 HwcRdma *
 hwc_rdma_create(void)
 {
@@ -261,7 +259,7 @@ hwc_rdma_open(HwcRdma *link, int socket, HwcRdmaRole role, Size wanted)
 	const char *problem = hwc_rdma_core_problem();
 
 	if (problem)
-		return hwc_rdma_fail(link, "rdma-core cannot be loaded: %s", problem);
+		return hwc_rdma_fail(link, "%s", problem);
 	return find_device(link, socket) && create_queues(link) && register_buffers(link, role, wanted);
 }
 
