@@ -102,6 +102,24 @@ class Answers(Published):
         self.same("SELECT id FROM facts WHERE 1 / (id - 700) < 1 LIMIT 699")
         self.same(digest("SELECT a.id, b.name FROM facts a JOIN facts b USING (k)"))
 
+    def test_beside_tables_that_are_not_published(self) -> None:
+        self.add_server()
+        self.add_table("image", "id int, amount numeric(12, 2)", "facts")
+        Case.add_table(self, "live", "id int, amount numeric(12, 2)", "facts")
+        self.db.execute("ANALYZE other.image, other.live; SET hwc.force = on")
+        tables = ("{0}", "{1}", "data.facts", "{0}")
+        members = " UNION ALL ".join(f"SELECT id, amount FROM {table}" for table in tables)
+        for query in (
+            f"SELECT id % 7, sum(amount), max(amount::text) FROM ({members}) u GROUP BY 1",
+            "SELECT sum(a.amount * b.amount) FROM {0} a JOIN {1} b USING (id)",
+            "SELECT sum(a.amount * b.amount) FROM {1} a LEFT JOIN {0} b USING (id)",
+            "SELECT amount FROM {0} ORDER BY id DESC LIMIT 5",
+        ):
+            mixed = query.format("other.image", "other.live")
+            expected = rows(self.admin, query.format("data.facts", "data.facts"))
+            self.assertEqual(rows(self.db, mixed), expected)
+            self.assertTrue(any(node.get("Blocks Read") for node in self.plan(mixed)), mixed)
+
     def test_read_only(self) -> None:
         self.fails("DELETE FROM facts", "0A000", "read-only")
         self.fails("SELECT FROM facts FOR UPDATE", "0A000", "read-only")
