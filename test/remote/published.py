@@ -83,6 +83,7 @@ class Answers(Published):
         self.same("SELECT * FROM parts WHERE id % 9 = 0")
         self.same('SELECT * FROM "odd ""name" WHERE "it\'s" = 1')
 
+    @only_once
     def test_operators_take_batches(self) -> None:
         self.db.execute("SET hwc.force = on")
         for node, query in (
@@ -120,6 +121,7 @@ class Answers(Published):
             self.assertEqual(rows(self.db, mixed), expected)
             self.assertTrue(any(node.get("Blocks Read") for node in self.plan(mixed)), mixed)
 
+    @only_once
     def test_read_only(self) -> None:
         self.fails("DELETE FROM facts", "0A000", "read-only")
         self.fails("SELECT FROM facts FOR UPDATE", "0A000", "read-only")
@@ -234,6 +236,7 @@ class Answers(Published):
         self.fails("SELECT c_int4 FROM other.narrow", "23514")
         self.fails("SELECT missing FROM other.narrow", "42703", "HINT")
 
+    @only_once
     def test_other_encoding(self) -> None:
         self.add_server(dbname="latin1")
         self.add_table("sayings", '"wö" text, a text[]', schema="public")
@@ -258,6 +261,7 @@ class Answers(Published):
             self.assertFalse(self.scan("SELECT * FROM facts WHERE id = 7")["Parallel Aware"])
         self.same(digest("SELECT a.id, b.name FROM facts a JOIN facts b USING (k)"))
 
+    @only_once
     def test_report(self) -> None:
         for runs in (0, 1):
             call = f"SELECT * FROM hwc_explain_perf('SELECT k FROM facts WHERE id > 9', {runs})"
@@ -266,6 +270,7 @@ class Answers(Published):
 
 
 class Lifetime(Published):
+    @only_once
     def test_it_is_a_snapshot(self) -> None:
         before = value(self.admin, "SELECT clock_timestamp()")
         self.add_own_table()
@@ -379,6 +384,7 @@ class Restart(Case):
 
 
 class Rights(Published):
+    @only_once
     def test_who_may_publish_what(self) -> None:
         self.add_own_table()
         publish = "SELECT hwc_publish('own')"
@@ -407,6 +413,7 @@ class Rights(Published):
         self.admin.execute("REVOKE ALL ON own FROM guest")
         self.fails("SELECT id FROM other.own", "42501")
 
+    @only_once
     def test_row_security(self) -> None:
         self.add_own_table()
         self.admin.execute("ALTER TABLE own ENABLE ROW LEVEL SECURITY")
@@ -414,6 +421,7 @@ class Rights(Published):
         self.refuses(self.admin, "0A000", "SELECT hwc_publish('own')")
         self.assertFalse(self.is_listed())
 
+    @only_once
     def test_requests_stay_within_the_open_columns(self) -> None:
         self.refuses(self.admin, "34000", READ, b"")
         self.refuses(self.admin, "HV00N", OPEN.replace("0, 1,", "0, 2,"), "data.facts", [])
