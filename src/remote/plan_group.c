@@ -154,5 +154,9 @@ hwc_plan_remote_grouping(PlannerInfo *root, UpperRelationKind stage, RelOptInfo 
 						  shipping_of_each(query->outputs, query->ngroup_keys, grouped.visible)))
 		return;
 	estimate(root, &grouped, input);
+
+	/* Grouping each shard here would read them one after the other, which costs do not show. */
+	if (IS_OTHER_REL(rel))
+		rel->pathlist = NIL;
 	hwc_add_remote_paths(root, rel, &grouped);
 }
