@@ -201,8 +201,7 @@ predict(const Trial *trial, const HwcFigures *figures)
 {
 	if (trial->text == NULL)
 		return 0;
-	return HWC_NS_PER_SECOND *
-		   hwc_predict(trial->statement, &(HwcPrediction){figures, trial->nnodes, trial->actuals});
+	return hwc_predict(trial->statement, &(HwcPrediction){figures, trial->nnodes, trial->actuals});
 }
 
 static void

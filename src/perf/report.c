@@ -280,7 +280,7 @@ static HwcNodePrediction *
 predict(PlannedStmt *statement, HwcPrediction prediction, double *ns)
 {
 	prediction.nodes = palloc0(sizeof(HwcNodePrediction) * prediction.nnodes);
-	*ns = hwc_predict(statement, &prediction) * HWC_NS_PER_SECOND;
+	*ns = hwc_predict(statement, &prediction);
 	return prediction.nodes;
 }
 

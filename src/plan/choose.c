@@ -21,7 +21,6 @@
 #include "optimizer/optimizer.h"
 #include "utils/rel.h"
 
-#include "machine/clock.h"
 #include "plan/choose.h"
 #include "plan/harm.h"
 #include "plan/inspect.h"
@@ -242,8 +241,7 @@ plan_with(const HwcPlanning *planning, const Query *query, const Leaning *leanin
 static double
 price_in_doubt(PlannedStmt *statement)
 {
-	return HWC_NS_PER_SECOND *
-		   hwc_predict(statement, &(HwcPrediction){hwc_figures(), .doubt = DOUBT});
+	return hwc_predict(statement, &(HwcPrediction){hwc_figures(), .doubt = DOUBT});
 }
 
 static int

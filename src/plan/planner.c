@@ -284,7 +284,7 @@ static double
 rewrite_and_price(PlannedStmt *statement, int options)
 {
 	rewrite_statement(statement, options);
-	return HWC_NS_PER_SECOND * hwc_predict(statement, &(HwcPrediction){hwc_figures()});
+	return hwc_predict(statement, &(HwcPrediction){hwc_figures()});
 }
 
 static PlannedStmt *

@@ -20,7 +20,6 @@
 #include "exec/scan.h"
 #include "exec/sort.h"
 #include "exec/window.h"
-#include "machine/clock.h"
 #include "plan/inspect.h"
 #include "plan/predict_node.h"
 
@@ -490,7 +489,7 @@ hwc_predict(PlannedStmt *statement, const HwcPrediction *prediction)
 	HwcPredictor predictor = {statement, prediction};
 
 	predict_statement(&predictor);
-	return predictor.elapsed_ns / HWC_NS_PER_SECOND;
+	return predictor.elapsed_ns;
 }
 
 HwcPredictor *

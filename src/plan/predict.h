@@ -73,7 +73,7 @@ typedef struct HwcPrediction
 	double doubt; /* if set, nested loops get so many times their estimated outer rows */
 } HwcPrediction;
 
-/* Elapsed seconds, if the client reads every row. */
+/* Elapsed nanoseconds, if the client reads every row. */
 extern double hwc_predict(PlannedStmt *statement, const HwcPrediction *prediction);
 
 /* What the walk over a plan found each node to be asked for, so that nodes can be judged alone. */
