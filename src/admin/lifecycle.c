@@ -13,7 +13,6 @@
 #include "catalog/objectaccess.h"
 #include "catalog/pg_extension.h"
 #include "commands/extension.h"
-#include "miscadmin.h"
 #include "tcop/tcopprot.h"
 
 #include "admin/lifecycle.h"

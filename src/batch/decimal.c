@@ -237,7 +237,7 @@ typedef struct Scaling
 #define SMALL_DIGITS 3
 #define INVERSE_OF_5 UINT64CONST(0xCCCCCCCCCCCCCCCD)
 #define NSCALINGS 16
-#define SCALING_OF(header) ((header) % 8 | ((header) &SHORT_NEGATIVE) / (SHORT_NEGATIVE / 8))
+#define SCALING_OF(header) ((header) % 8 | (SHORT_NEGATIVE & (header)) / (SHORT_NEGATIVE / 8))
 
 /* For both signs, and the weights from -4 to 3. */
 static const Scaling *

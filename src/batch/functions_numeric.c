@@ -9,7 +9,6 @@
 #include "postgres.h"
 
 #include "utils/fmgroids.h"
-#include "utils/numeric.h"
 
 #include "batch/decimal.h"
 #include "batch/functions.h"

@@ -12,7 +12,7 @@
 #include "utils/memutils.h"
 
 #include "batch/partitioner.h"
-#include "machine/cache.h"
+#include "kernel/cpu.h"
 #include "machine/phase.h"
 
 #define BYTES_BETWEEN_CHECKS ((Size) 1 << 20)

@@ -54,7 +54,7 @@ next_character(const HwcAlphabet *alphabet, const char **next, const char *end, 
 	int length;
 
 	if (likely(!IS_HIGHBIT_SET(**next)))
-		return (int) (*character = (uint8) * (*next)++);
+		return (int) (*character = *(const uint8 *) (*next)++);
 
 	length = pg_encoding_mblen(alphabet->encoding, *next);
 	length = (int) Min(Min(length, end - *next), MAX_MULTIBYTE_CHAR_LEN);

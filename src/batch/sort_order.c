@@ -17,9 +17,9 @@
 #include "port/pg_bitutils.h"
 
 #include "batch/sort_order.h"
+#include "kernel/cpu.h"
 #include "kernel/sort.h"
 #include "kernel/sort_field.h"
-#include "machine/cache.h"
 
 #define MAX_PARTS 16
 

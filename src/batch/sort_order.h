@@ -105,7 +105,7 @@ extern void hwc_sort_poll(void);
 /* Gives back all memory, that of the rows included. */
 extern void hwc_sort_order_release(HwcSortOrder *order);
 
-/* The rest is shared by sort_order.c, sort_ties.c and sort_guess.c. */
+/* The rest is for sorter.c and the other sort_*.c. */
 
 static inline uint64 *
 hwc_sort_items(const HwcSortOrder *order)

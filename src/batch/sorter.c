@@ -11,13 +11,12 @@
 
 #include "miscadmin.h"
 #include "port/pg_bitutils.h"
-#include "utils/memutils.h"
 
 #include "batch/sort_runs.h"
 #include "batch/sort_stamps.h"
 #include "batch/sort_top.h"
 #include "batch/sorter.h"
-#include "machine/cache.h"
+#include "kernel/cpu.h"
 #include "machine/phase.h"
 
 #define SLICE_BYTES (16 << 10)

@@ -24,7 +24,7 @@
 
 #include "exec/btree_reader.h"
 #include "exec/page_finder.h"
-#include "machine/cache.h"
+#include "kernel/cpu.h"
 
 #define GROUP 32
 

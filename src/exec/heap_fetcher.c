@@ -16,7 +16,7 @@
 #include "storage/predicate.h"
 
 #include "exec/heap_fetcher.h"
-#include "machine/cache.h"
+#include "kernel/cpu.h"
 
 #define GROUP 32
 #define MAX_REACH (4 * HWC_CACHE_LINE)

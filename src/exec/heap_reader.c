@@ -12,13 +12,12 @@
 
 #include "access/heapam.h"
 #include "access/tableam.h"
-#include "executor/executor.h"
 #include "miscadmin.h"
 #include "pgstat.h"
 #include "storage/bufmgr.h"
 
 #include "exec/heap_reader.h"
-#include "machine/cache.h"
+#include "kernel/cpu.h"
 
 /* A guess, for prefetching only. */
 #define TYPICAL_VARLENA_BYTES 8

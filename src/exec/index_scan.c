@@ -64,6 +64,18 @@ index_of(HwcNode *node)
 	return linitial_oid(hwc_node_private(node, HWC_INDEX_ID));
 }
 
+static ScanDirection
+direction_of(HwcNode *node)
+{
+	return intVal(hwc_node_private(node, HWC_INDEX_DIRECTION));
+}
+
+static bool
+is_index_only(HwcNode *node)
+{
+	return hwc_node_private(node, HWC_INDEX_COLUMNS) != NIL;
+}
+
 static void
 load_indexed(HwcBatch *batch, int column, const HwcRowNumber *rows, int n)
 {
@@ -132,7 +144,7 @@ static bool
 read_through_core(HwcTupleScan *tuples, int wanted)
 {
 	IndexNode *scan = (IndexNode *) tuples;
-	ScanDirection direction = intVal(hwc_node_private(&tuples->node, HWC_INDEX_DIRECTION));
+	ScanDirection direction = direction_of(&tuples->node);
 	HwcEntries *entries = tuples->entries;
 	int of_this_key = 0;
 
@@ -189,7 +201,7 @@ has_plain_keys(IndexNode *scan)
 	HwcNode *node = &scan->tuples.node;
 
 	if (hwc_node_private(node, HWC_INDEX_PARAMS) == NIL ||
-		ScanDirectionIsBackward(intVal(hwc_node_private(node, HWC_INDEX_DIRECTION))) ||
+		ScanDirectionIsBackward(direction_of(node)) ||
 		!hwc_btree_can_read(scan->index, hwc_node_exprs(node, HWC_INDEX_KEYS)))
 		return false;
 	for (int k = 0; k < scan->nkeys; k++)
@@ -223,7 +235,7 @@ begin(HwcNode *node, int eflags)
 	TupleDesc desc = RelationGetDescr(state->ss_currentRelation);
 	HwcProgram *program = hwc_node_program(node, desc, NULL);
 	Bitmapset *used = hwc_program_columns(program, (Node *) hwc_node_output_exprs(node));
-	bool index_only = hwc_node_private(node, HWC_INDEX_COLUMNS) != NIL;
+	bool index_only = is_index_only(node);
 
 	hwc_node_init_output(node, program, NULL);
 	check_rights(hwc_node_exprs(node, HWC_INDEX_SHOWN), NULL);
@@ -370,8 +382,8 @@ explain_plan(HwcNode *node, List *ancestors, ExplainState *es)
 {
 	const char *name = get_rel_name(index_of(node));
 	bool text = es->format == EXPLAIN_FORMAT_TEXT;
-	bool index_only = hwc_node_private(node, HWC_INDEX_COLUMNS) != NIL;
-	bool backward = ScanDirectionIsBackward(intVal(hwc_node_private(node, HWC_INDEX_DIRECTION)));
+	bool index_only = is_index_only(node);
+	bool backward = ScanDirectionIsBackward(direction_of(node));
 
 	ExplainPropertyText("Index Name", text ? quote_identifier(name) : name, es);
 	if (index_only || !text)
@@ -386,7 +398,7 @@ explain_plan(HwcNode *node, List *ancestors, ExplainState *es)
 static void
 explain_run(HwcNode *node, const HwcNodeStats *stats, ExplainState *es)
 {
-	if (hwc_node_private(node, HWC_INDEX_COLUMNS) != NIL)
+	if (is_index_only(node))
 		ExplainPropertyInteger("Heap Fetches", NULL, stats->sums[HWC_INDEX_STAT_HEAP_FETCHES], es);
 }
 

@@ -1,6 +1,6 @@
 /*
  * index_scan.h
- *	  HwcIndexScan, which replaces Index Scan and Index Only Scan on a B-tree.
+ *	  HwcIndexScan, for Index Scan and Index Only Scan on a B-tree, and HwcBitmapScan.
  */
 #ifndef HWC_INDEX_SCAN_H
 #define HWC_INDEX_SCAN_H

@@ -12,6 +12,7 @@
  *	 join_pass.c	  spills what does not fit, and schedules the further passes
  *	 join_filter.c	  lets the outer child drop rows that cannot match
  *	 join_parallel.c  shares the table, or the spill, among a query's processes
+ *	 join_explain.c	  shows the plan and what happened
  *
  * Against a partitioned table the outer rows are partitioned too, here.  They
  * collect in one buffer per partition, and a buffer is probed when it is full,
@@ -24,7 +25,6 @@
 #include "postgres.h"
 
 #include "executor/executor.h"
-#include "executor/nodeHash.h"
 #include "miscadmin.h"
 
 #include "batch/functions.h"
@@ -156,7 +156,7 @@ begin_partitioning(HwcJoin *join)
 {
 	HwcJoinTable *table = &join->table;
 	int npartitions = 1 << table->shape.first_bits;
-	Size table_bytes = table->contents.size.bytes + table->shape.index_bytes;
+	Size table_bytes = hwc_table_bytes(table);
 	Size used = join->parallel && join->depth == 0 ? hwc_join_parallel_share(join) : table_bytes;
 	Size bytes = Min(table_bytes, join->table_limit - Min(used + used / 32, join->table_limit));
 	HwcBuffer *memory = join->partition_memory;
@@ -251,9 +251,7 @@ feed_probe(HwcJoin *join, bool eager)
 		batch = hwc_join_read_outer(join, eager);
 		if (batch && !partition_batch(join, batch, eager))
 		{
-			hwc_join_start_probe(join, batch,
-								 table->contents.size.bytes + table->shape.index_bytes >
-									 2 * hwc_cache_sizes()->l2);
+			hwc_join_start_probe(join, batch, hwc_table_bytes(table) > 2 * hwc_cache_sizes()->l2);
 			return true;
 		}
 	}

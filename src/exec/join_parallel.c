@@ -206,8 +206,7 @@ hwc_join_parallel_share(const HwcJoin *join)
 
 	if (table->rows == NULL)
 		return 0;
-	return (table->contents.size.bytes + table->shape.index_bytes) /
-		   join->parallel->shared->nprocesses;
+	return hwc_table_bytes(table) / join->parallel->shared->nprocesses;
 }
 
 static Size

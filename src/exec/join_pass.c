@@ -227,8 +227,7 @@ hwc_join_begin_pass(HwcJoin *join, bool may_split)
 	build_table(join);
 }
 
-/* The next outer rows that belong to the table; the others are spilled.  NULL may mean "none yet".
- */
+/* The next outer rows for this table; the others are spilled.  NULL may mean "none yet". */
 HwcHashedBatch *
 hwc_join_read_outer(HwcJoin *join, bool eager)
 {

@@ -139,9 +139,8 @@ find_rows(HwcProbe *probe, int n)
 	const uint32 *entries = probe->pair_entries;
 	char *base = probe->table->rows;
 	char **rows = probe->pair_inner;
-	Size reach = Min(probe->table->contents.size.bytes / Max(probe->table->contents.size.rows, 1),
-					 (Size) 64) -
-				 1;
+	HwcPartitionSize size = probe->table->contents.size;
+	Size reach = Min(size.bytes / Max(size.rows, 1), (Size) HWC_CACHE_LINE) - 1;
 
 	for (int i = 0; i < n; i++)
 		rows[i] = base + (Size) refs[entries[i]] * sizeof(uint32);
@@ -202,12 +201,19 @@ compare_key(HwcProbe *probe, int k, int n, bool proved)
 	return keep_pairs(probe, n, kept, nkept);
 }
 
+/* Does every candidate have the key that was looked up, unless it is NULL? */
+static inline bool
+index_proves_keys(const HwcProbe *probe)
+{
+	return probe->outer->keys.bijective || probe->table->shape.strategy == HWC_JOIN_DIRECT;
+}
+
 /* Reduces n candidates to the matches and returns their number, or -1 if speculation fails. */
 static int
 find_matches(HwcProbe *probe, int n, bool speculative)
 {
 	const HwcJoinTable *table = probe->table;
-	bool proved = probe->outer->keys.bijective || table->shape.strategy == HWC_JOIN_DIRECT;
+	bool proved = index_proves_keys(probe);
 	HwcRowNumber kept[HWC_BATCH_ROWS];
 	int nkept = 0;
 
@@ -403,8 +409,7 @@ join_first_matches(HwcProbe *probe, bool eager)
 	int first = probe->position;
 	int stop = probe->cautious && !eager ? first + 1 : probe->input->nrows;
 	bool any_candidate_matches =
-		(probe->outer->keys.bijective || table->shape.strategy == HWC_JOIN_DIRECT) &&
-		!table->contents.null_keys && probe->condition.nconditions == 0;
+		index_proves_keys(probe) && !table->contents.null_keys && probe->condition.nconditions == 0;
 	int n = 0;
 
 	if (!any_candidate_matches && !find_first_matches(probe, stop))

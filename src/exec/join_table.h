@@ -77,6 +77,13 @@ extern Size hwc_table_memory(const HwcJoinTable *table);
  */
 extern int hwc_table_add(HwcJoinTable *table, const HwcHashedBatch *batch, int first, Size limit);
 
+/* The rows and the index, once the shape is chosen. */
+static inline Size
+hwc_table_bytes(const HwcJoinTable *table)
+{
+	return table->contents.size.bytes + table->shape.index_bytes;
+}
+
 static inline HwcRun
 hwc_table_collected(const HwcJoinTable *table)
 {
@@ -97,11 +104,5 @@ extern void hwc_table_build(HwcJoinTable *table);
 extern void hwc_table_attach(HwcJoinTable *table, char *rows, char *memory);
 extern void hwc_table_index(HwcJoinTable *table, int partition, HwcPartitionSize before,
 							HwcPartitionSize size);
-
-static inline char *
-hwc_table_row(const HwcJoinTable *table, uint32 entry)
-{
-	return table->rows + (Size) table->index.refs[entry] * sizeof(uint32);
-}
 
 #endif

@@ -2,8 +2,8 @@
  * chunk.c
  *	  Writes and reads chunks.  All memory is the caller's.
  */
-#include "kernel/chunk.h"
 #include "kernel/bytes.h"
+#include "kernel/chunk.h"
 #include "kernel/hash.h"
 
 #define SLOT_BITS 10

@@ -13,6 +13,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#define HWC_CACHE_LINE 64
+
 typedef enum HwcSimd
 {
 	HWC_SIMD_PORTABLE,

@@ -2,8 +2,8 @@
  * frame.c
  *	  Writes and reads frames.  All memory is the caller's.
  */
-#include "kernel/frame.h"
 #include "kernel/bytes.h"
+#include "kernel/frame.h"
 
 #define BITMAP_BYTES(nrows) (((size_t) (nrows) + 7) / 8)
 

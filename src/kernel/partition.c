@@ -8,8 +8,6 @@
 #include "kernel/bytes.h"
 #include "kernel/partition.h"
 
-#define CACHE_LINE 64
-
 HWC_INLINE uint32_t
 partition_of(HwcRadix radix, const char *row)
 {
@@ -47,7 +45,7 @@ hwc_scatter(HwcRadix radix, char *start, const char *end, char **cursors)
 		uint32_t size = size_of(radix, start);
 
 		*cursor = to + size;
-		__builtin_prefetch(to + size + CACHE_LINE, 1);
+		__builtin_prefetch(to + size + HWC_CACHE_LINE, 1);
 		hwc_copy_bytes(to, start, size);
 		start += size;
 	}

@@ -5,8 +5,8 @@
  * Pivots are medians of three.  If those keep failing, the middle of the values' range
  * takes over, which can be halved only 64 times.
  */
-#include "kernel/select.h"
 #include "kernel/hash.h"
+#include "kernel/select.h"
 
 #define MAX_POOR_PIVOTS 8
 

@@ -2,7 +2,6 @@
  * sort_field.c
  *	  Finds the bits of a column that vary, and packs them into sort keys.
  */
-#include "kernel/sort.h"
 #include "kernel/sort_field.h"
 
 HWC_INLINE void

@@ -147,7 +147,7 @@ NAME(permute_blocks)(KEY *keys, size_t full, KEY min, const Buckets *buckets, Wo
 			}
 			/* Start to fetch the block that this one will displace in turn. */
 			target = next[(KEY) (block[0] - min) >> buckets->shift];
-			for (size_t line = 0; line < BLOCK_BYTES; line += 64)
+			for (size_t line = 0; line < BLOCK_BYTES; line += HWC_CACHE_LINE)
 				__builtin_prefetch((char *) (keys + target * BLOCK_KEYS) + line);
 			memmove(spare, block, BLOCK_BYTES);
 			memmove(block, held, BLOCK_BYTES);

@@ -63,7 +63,7 @@ next_line(size_t line, size_t count)
 static inline void **
 address_of(char *memory, size_t line, size_t stride)
 {
-	return (void **) (memory + line * stride + (line ^ line >> 6) * HWC_LINE_BYTES % stride);
+	return (void **) (memory + line * stride + (line ^ line >> 6) * HWC_CACHE_LINE % stride);
 }
 
 void *
@@ -86,12 +86,12 @@ void
 hwc_loop_sequential_loads(const char *memory, size_t lines)
 {
 	for (size_t line = 0; line < lines; line++)
-		(void) *(const volatile char *) (memory + line * HWC_LINE_BYTES);
+		(void) *(const volatile char *) (memory + line * HWC_CACHE_LINE);
 }
 
 void
 hwc_loop_random_loads(const char *memory, size_t lines, size_t count)
 {
 	for (size_t line = 0; count > 0; count--, line = next_line(line, lines))
-		(void) *(const volatile char *) (memory + line * HWC_LINE_BYTES);
+		(void) *(const volatile char *) (memory + line * HWC_CACHE_LINE);
 }

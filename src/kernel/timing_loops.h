@@ -7,10 +7,7 @@
 #ifndef HWC_TIMING_LOOPS_H
 #define HWC_TIMING_LOOPS_H
 
-#include <stddef.h>
-#include <stdint.h>
-
-#define HWC_LINE_BYTES 64
+#include "kernel/cpu.h"
 
 /* Each makes about "count" operations. */
 extern void hwc_loop_dependent_additions(size_t count);

@@ -12,8 +12,6 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "utils/memutils.h"
-
 #include "machine/buffer.h"
 #include "machine/numa.h"
 

@@ -5,7 +5,7 @@
 #ifndef HWC_CACHE_H
 #define HWC_CACHE_H
 
-#define HWC_CACHE_LINE 64
+#include "kernel/cpu.h"
 
 typedef struct HwcCacheSizes
 {

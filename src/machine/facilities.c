@@ -1,6 +1,6 @@
 /*
  * facilities.c
- *	  Looks up huge pages, NUMA nodes and RDMA devices in Linux's /sys.
+ *	  Finds huge pages, NUMA nodes and RDMA devices in /sys, and the process's limits.
  *
  * Whatever cannot be read counts as absent.  No memory outlives a call.
  */

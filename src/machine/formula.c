@@ -3,15 +3,11 @@
  *	  The cost of loads, copies and branches, from the machine's figures.
  *
  * A cache of size C holds C / W of a working set of size W that is accessed at
- * random, and the TLB likewise.  Nothing here but the text allocates memory.
+ * random, and the TLB likewise.  Nothing here allocates memory.
  */
 #include "postgres.h"
 
-#include <math.h>
-
-#include "lib/stringinfo.h"
-
-#include "machine/cache.h"
+#include "kernel/cpu.h"
 #include "machine/formula.h"
 
 #define SMALL_PAGE 4096.0
@@ -19,10 +15,6 @@
 
 /* The allocator recycles pieces up to about this size without asking the kernel. */
 #define RECYCLED_BYTES (1024.0 * 1024)
-
-/* What fits on an envelope: the terms that make up this share, and no more than so many. */
-#define SHOWN_SHARE 0.95
-#define SHOWN_TERMS 5
 
 /* Keeps the sums finite whatever the planner estimates. */
 #define MAX_COUNT 1e100
@@ -166,84 +158,4 @@ hwc_formula_ns(const HwcFormula *formula)
 	for (int cause = 0; cause < HWC_NUM_CAUSES; cause++)
 		ns += formula->ns[cause];
 	return ns;
-}
-
-char *
-hwc_format_count(double count)
-{
-	int exponent;
-
-	if (count < 0.095)
-		return psprintf("%.1g", count);
-	if (count < 9.95)
-		return psprintf("%.2g", count);
-	if (count < 99999.5)
-		return psprintf("%.0f", count);
-	exponent = (int) floor(log10(count / 0.995));
-	return psprintf("%.2ge%d", Max(count / pow(10, exponent), 1), exponent);
-}
-
-static char *
-format_scaled(double value, const char *const *units)
-{
-	for (; value >= 999.5 && units[1] != NULL; units++)
-		value /= 1000;
-	return psprintf("%s %s", hwc_format_count(value), *units);
-}
-
-char *
-hwc_format_bytes(double bytes)
-{
-	static const char *const units[] = {"B", "kB", "MB", "GB", "TB", NULL};
-
-	return format_scaled(bytes, units);
-}
-
-char *
-hwc_format_duration(double ns)
-{
-	static const char *const units[] = {"ns", "us", "ms", "s", NULL};
-
-	return format_scaled(ns, units);
-}
-
-static int
-larger_term_first(const void *a, const void *b)
-{
-	double first = ((const HwcTerm *) a)->count * ((const HwcTerm *) a)->each_ns;
-	double second = ((const HwcTerm *) b)->count * ((const HwcTerm *) b)->each_ns;
-
-	return (first < second) - (first > second);
-}
-
-char *
-hwc_formula_text(const HwcFormula *formula)
-{
-	HwcTerm terms[HWC_MAX_TERMS];
-	double total = hwc_formula_ns(formula);
-	double shown = 0;
-	StringInfoData text;
-
-	if (formula->nterms == 0)
-		return pstrdup("no work");
-	memcpy(terms, formula->terms, sizeof(HwcTerm) * formula->nterms);
-	qsort(terms, formula->nterms, sizeof(HwcTerm), larger_term_first);
-
-	initStringInfo(&text);
-	for (int t = 0; t < Min(formula->nterms, SHOWN_TERMS) && shown < total * SHOWN_SHARE; t++)
-	{
-		const HwcTerm *term = &terms[t];
-
-		appendStringInfoString(&text, t > 0 ? " + " : "");
-		if (term->is_bytes)
-			appendStringInfo(&text, "%s %s / %s GB/s", hwc_format_bytes(term->count), term->noun,
-							 hwc_format_count(1 / term->each_ns));
-		else
-			appendStringInfo(&text, "%s %s x %s", hwc_format_count(term->count), term->noun,
-							 hwc_format_duration(term->each_ns));
-		shown += term->count * term->each_ns;
-	}
-	if (shown < total * 0.995)
-		appendStringInfo(&text, " + %s other", hwc_format_duration(total - shown));
-	return text.data;
 }

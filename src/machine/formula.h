@@ -65,12 +65,11 @@ extern void hwc_formula_receive(HwcFormula *formula, double bytes, double bandwi
 
 extern double hwc_formula_ns(const HwcFormula *formula);
 
-/* The largest terms with their numbers, such as "6e6 tuples x 25 ns + 880 MB / 12 GB/s". */
+/* formula_text.c.  The largest terms, such as "6e6 tuples x 25 ns + 880 MB / 12 GB/s". */
 extern char *hwc_formula_text(const HwcFormula *formula);
 
 /* A count in at most five characters or so: 7, 0.5, 2500, 2.3e8. */
 extern char *hwc_format_count(double count);
 extern char *hwc_format_bytes(double bytes);
-extern char *hwc_format_duration(double ns);
 
 #endif

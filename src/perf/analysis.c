@@ -4,10 +4,8 @@
  */
 #include "postgres.h"
 
-#include "nodes/nodeFuncs.h"
-
 #include "exec/node.h"
-#include "machine/cache.h"
+#include "kernel/cpu.h"
 #include "perf/report.h"
 #include "plan/inspect.h"
 

@@ -10,7 +10,7 @@
 
 #include "machine/clock.h"
 #include "perf/calibrate.h"
-#include "perf/run.h"
+#include "perf/statement.h"
 
 /* No measurement starts later than this, so that a slow machine is done in ten seconds too. */
 #define TIME_LIMIT (8 * HWC_NS_PER_SECOND)

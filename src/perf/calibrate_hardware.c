@@ -8,7 +8,6 @@
  */
 #include "postgres.h"
 
-#include <math.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -30,7 +29,7 @@
 
 /* Well beyond what one core gets of any cache. */
 #define MEMORY_BYTES (256 * MEGABYTE)
-#define MEMORY_LINES (MEMORY_BYTES / HWC_LINE_BYTES)
+#define MEMORY_LINES (MEMORY_BYTES / HWC_CACHE_LINE)
 #define PIECE_BYTES (8 * MEGABYTE)
 
 #define ADDITIONS 20000000
@@ -136,9 +135,9 @@ time_cycle(char *memory, Size lines, Size stride, bool warm)
 static double
 latency_within(char *memory, double bytes)
 {
-	Size lines = pg_prevpower2_size_t((Size) Max(Min(bytes, MEMORY_BYTES) / HWC_LINE_BYTES, 1));
+	Size lines = pg_prevpower2_size_t((Size) Max(Min(bytes, MEMORY_BYTES) / HWC_CACHE_LINE, 1));
 
-	return time_cycle(memory, lines, HWC_LINE_BYTES, lines < MEMORY_LINES);
+	return time_cycle(memory, lines, HWC_CACHE_LINE, lines < MEMORY_LINES);
 }
 
 static void
@@ -188,7 +187,7 @@ measure_small_pages(HwcFigures *figures)
 			 time_first_touch(buffer, SMALL_PAGES_BYTES, MADV_NOHUGEPAGE) * (double) page);
 	measured(figures, HWC_FIG_TLB_MISS,
 			 time_cycle(buffer->data, pages, page, true) -
-				 time_cycle(buffer->data, pages, HWC_LINE_BYTES, true));
+				 time_cycle(buffer->data, pages, HWC_CACHE_LINE, true));
 	hwc_buffer_release(buffer);
 }
 

@@ -24,7 +24,8 @@
 #include "machine/clock.h"
 #include "perf/calibrate.h"
 #include "perf/observer.h"
-#include "perf/run.h"
+#include "perf/report.h"
+#include "perf/statement.h"
 
 #define ROUNDS 9
 #define BUFFER_ACCESSES 100000

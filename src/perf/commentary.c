@@ -8,7 +8,6 @@
 
 #include "lib/stringinfo.h"
 
-#include "machine/clock.h"
 #include "perf/commentary.h"
 #include "perf/properties.h"
 
@@ -274,8 +273,7 @@ hwc_say_counts(const HwcReport *report, const HwcAmounts *spent)
 	if (!report->ran)
 		return NULL;
 	initStringInfo(&text);
-	appendStringInfo(&text, "CPU %s",
-					 hwc_say_time(Max(spent->of[HWC_WALL] - spent->of[HWC_OFF_CPU], 0)));
+	appendStringInfo(&text, "CPU %s", hwc_say_time(hwc_cpu_ns(spent)));
 	for (int c = 0; c < HWC_NUM_COUNTERS; c++)
 		if (hwc_is_measured(report, c))
 			appendStringInfo(&text, ", %s %s", hwc_counter_names[c],

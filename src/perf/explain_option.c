@@ -18,7 +18,6 @@
 
 #ifdef HWC_HAS_EXPLAIN_OPTIONS
 
-#include "machine/clock.h"
 #include "perf/commentary.h"
 #include "perf/properties.h"
 

@@ -6,9 +6,7 @@
  */
 #include "postgres.h"
 
-#include "utils/json.h"
-
-#include "machine/cache.h"
+#include "kernel/cpu.h"
 #include "machine/clock.h"
 #include "perf/commentary.h"
 #include "perf/formats.h"

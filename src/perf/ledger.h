@@ -20,7 +20,7 @@ typedef enum HwcMeasure
 	HWC_NUM_MEASURES
 } HwcMeasure;
 
-#define HWC_SITE(node_id, phase) ((node_id) *HWC_PHASES + (int) (phase))
+#define HWC_SITE(node_id, phase) ((int) (phase) + HWC_PHASES * (node_id))
 #define HWC_SITE_NODE(site) ((site) / HWC_PHASES)
 #define HWC_SITE_PHASE(site) ((HwcPhase) ((site) % HWC_PHASES))
 
@@ -56,6 +56,12 @@ hwc_add_amounts(HwcAmounts *sum, const HwcAmounts *amounts)
 {
 	for (int m = 0; m < HWC_NUM_MEASURES; m++)
 		sum->of[m] += amounts->of[m];
+}
+
+static inline double
+hwc_cpu_ns(const HwcAmounts *spent)
+{
+	return Max(spent->of[HWC_WALL] - spent->of[HWC_OFF_CPU], 0);
 }
 
 #endif

@@ -13,7 +13,6 @@
 
 #include "access/parallel.h"
 #include "executor/executor.h"
-#include "miscadmin.h"
 #include "storage/spin.h"
 #include "utils/dsa.h"
 #include "utils/guc.h"

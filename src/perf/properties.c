@@ -66,7 +66,7 @@ add_causes(List *properties, const HwcReport *report, const double *causes)
 static List *
 add_counts(List *properties, const HwcReport *report, const HwcAmounts *spent)
 {
-	properties = add_time(properties, "cpu", Max(spent->of[HWC_WALL] - spent->of[HWC_OFF_CPU], 0));
+	properties = add_time(properties, "cpu", hwc_cpu_ns(spent));
 	for (int c = 0; c < HWC_NUM_COUNTERS; c++)
 		if (hwc_is_measured(report, c))
 			properties = hwc_add_count(properties, hwc_counter_names[c], spent->of[c]);

@@ -20,7 +20,6 @@
 #include <sys/resource.h>
 
 #include "common/pg_prng.h"
-#include "executor/instrument.h"
 #include "port/atomics.h"
 #include "utils/wait_event.h"
 

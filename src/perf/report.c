@@ -6,8 +6,6 @@
  */
 #include "postgres.h"
 
-#include <math.h>
-
 #include "jit/jit.h"
 #include "nodes/nodeFuncs.h"
 
@@ -146,7 +144,6 @@ add_up_timeline(HwcReport *report)
 {
 	ListCell *cell;
 
-	report->by_process = palloc0(sizeof(HwcAmounts) * report->nprocesses);
 	foreach(cell, report->nodes)
 		((HwcNodeReport *) lfirst(cell))->by_process =
 			palloc0(sizeof(HwcAmounts) * report->nprocesses);
@@ -159,7 +156,6 @@ add_up_timeline(HwcReport *report)
 		hwc_add_amounts(&node->spent, &entry->amounts);
 		hwc_add_amounts(&node->by_phase[entry->phase], &entry->amounts);
 		hwc_add_amounts(&node->by_process[entry->process], &entry->amounts);
-		hwc_add_amounts(&report->by_process[entry->process], &entry->amounts);
 		hwc_add_amounts(&report->spent, &entry->amounts);
 	}
 }

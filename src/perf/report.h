@@ -99,7 +99,6 @@ typedef struct HwcReport
 
 	/* Process 0 is the leader, and n + 1 stands for all that ran as worker n. */
 	int nprocesses;
-	HwcAmounts *by_process;
 	double slice_ns;
 	int ntimeline;
 	HwcTimelineEntry *timeline; /* by slice, process, node and phase */

@@ -13,16 +13,14 @@
 #include "miscadmin.h"
 #include "optimizer/clauses.h"
 #include "tcop/tcopprot.h"
-#include "tcop/utility.h"
-#include "utils/guc.h"
-#include "utils/memutils.h"
-#include "utils/resowner.h"
-#include "utils/snapmgr.h"
 
-#include "compat.h"
 #include "machine/clock.h"
+#include "perf/report.h"
 #include "perf/run.h"
+#include "perf/statement.h"
 #include "settings.h"
+
+#define MAX_RUNS 100
 
 typedef struct Run
 {
@@ -32,104 +30,6 @@ typedef struct Run
 	MemoryContext report_context;
 	HwcReport *report;
 } Run;
-
-void
-hwc_roll_back_after(void (*work)(void *arg), void *arg)
-{
-	MemoryContext caller = CurrentMemoryContext;
-	ResourceOwner owner = CurrentResourceOwner;
-
-	BeginInternalSubTransaction(NULL);
-	PG_TRY();
-	{
-		MemoryContextSwitchTo(CurTransactionContext);
-		work(arg);
-	}
-	PG_CATCH();
-	{
-		ErrorData *error;
-
-		MemoryContextSwitchTo(caller);
-		error = CopyErrorData();
-		FlushErrorState();
-		RollbackAndReleaseCurrentSubTransaction();
-		MemoryContextSwitchTo(caller);
-		CurrentResourceOwner = owner;
-		ReThrowError(error);
-	}
-	PG_END_TRY();
-	RollbackAndReleaseCurrentSubTransaction();
-	MemoryContextSwitchTo(caller);
-	CurrentResourceOwner = owner;
-}
-
-void
-hwc_set_locally(const char *name, const char *value)
-{
-	set_config_option(name, value, PGC_SUSET, PGC_S_SESSION, GUC_ACTION_LOCAL, true, 0, false);
-}
-
-static void
-refuse_utility(Node *statement)
-{
-	ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-					errmsg("cannot measure %s", GetCommandTagName(CreateCommandTag(statement))),
-					errhint("Give a SELECT, INSERT, UPDATE, DELETE or MERGE statement.")));
-}
-
-Query *
-hwc_parse_one_query(const char *text)
-{
-	List *statements = pg_parse_query(text);
-	RawStmt *raw;
-	List *queries;
-
-	if (list_length(statements) != 1)
-		ereport(ERROR,
-				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				 errmsg("query must be exactly one statement, not %d", list_length(statements))));
-	raw = linitial(statements);
-	if (!IsA(raw->stmt, SelectStmt) && !IsA(raw->stmt, InsertStmt) && !IsA(raw->stmt, UpdateStmt) &&
-		!IsA(raw->stmt, DeleteStmt) && !IsA(raw->stmt, MergeStmt))
-		refuse_utility(raw->stmt);
-
-	queries = pg_analyze_and_rewrite_fixedparams(raw, text, NULL, 0, NULL);
-	if (list_length(queries) != 1)
-		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-						errmsg("cannot measure a statement that rules rewrite into %d statements",
-							   list_length(queries))));
-	if (linitial_node(Query, queries)->commandType == CMD_UTILITY)
-		refuse_utility(linitial(queries));
-	return linitial(queries);
-}
-
-QueryDesc *
-hwc_start_query(PlannedStmt *statement, const char *text, int instrument, int eflags)
-{
-	QueryDesc *query;
-
-	PushCopiedSnapshot(GetActiveSnapshot());
-	UpdateActiveSnapshotCommandId();
-	query = CreateQueryDesc(statement, text, GetActiveSnapshot(), InvalidSnapshot, None_Receiver,
-							NULL, NULL, instrument);
-	ExecutorStart(query, eflags);
-	return query;
-}
-
-void
-hwc_run_to_end(QueryDesc *query)
-{
-	hwc_executor_run(query);
-	ExecutorFinish(query);
-}
-
-void
-hwc_end_query(QueryDesc *query)
-{
-	ExecutorEnd(query);
-	FreeQueryDesc(query);
-	PopActiveSnapshot();
-}
 
 /* An error's position is in the user's statement, not in the call that holds it. */
 static void
@@ -208,9 +108,9 @@ hwc_run_for_reports(const char *text, int runs, bool compare)
 	List *stock_reports = NIL;
 	List *sides;
 
-	if (runs < 0 || runs > HWC_MAX_RUNS)
+	if (runs < 0 || runs > MAX_RUNS)
 		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-						errmsg("runs must be between 0 and %d", HWC_MAX_RUNS)));
+						errmsg("runs must be between 0 and %d", MAX_RUNS)));
 
 	/* In turns, so that a change in the machine's load meets both sides. */
 	for (int r = 0; r < Max(runs, 1); r++)

@@ -28,6 +28,7 @@
 #include "plan/grouping_sets.h"
 #include "plan/inspect.h"
 #include "plan/planner.h"
+#include "plan/predict.h"
 #include "plan/replace.h"
 #include "settings.h"
 

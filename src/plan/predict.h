@@ -73,27 +73,10 @@ typedef struct HwcPrediction
 	double doubt; /* if set, nested loops get so many times their estimated outer rows */
 } HwcPrediction;
 
-/* Elapsed nanoseconds, if the client reads every row. */
-extern double hwc_predict(PlannedStmt *statement, const HwcPrediction *prediction);
-
-/* What the walk over a plan found each node to be asked for, so that nodes can be judged alone. */
+/* The state of a walk over a plan; see predict_node.h. */
 typedef struct HwcPredictor HwcPredictor;
 
-extern HwcPredictor *hwc_survey_plan(PlannedStmt *statement);
-
-/* Numbers a new node that reads all rows of a surveyed one, as often as its parent did. */
-extern void hwc_survey_insert(HwcPredictor *survey, Plan *plan, const Plan *child);
-
-/* The nanoseconds of a surveyed node, with all below it. */
-extern double hwc_surveyed_ns(const HwcPredictor *survey, const Plan *plan);
-
-extern double hwc_surveyed_loops(const HwcPredictor *survey, const Plan *plan);
-
-/* Does storing so many rows in core take longer than setting up a few of hwc's nodes? */
-extern bool hwc_rows_repay_setup(double rows);
-
-/* The nanoseconds that a node would take in a surveyed one's place, down to the given inputs. */
-extern double hwc_predict_in_place(HwcPredictor *survey, Plan *plan, List *inputs,
-								   bool feeds_batches);
+/* Elapsed nanoseconds, if the client reads every row. */
+extern double hwc_predict(PlannedStmt *statement, const HwcPrediction *prediction);
 
 #endif

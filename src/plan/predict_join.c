@@ -7,6 +7,7 @@
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 
+#include "exec/input.h"
 #include "exec/join.h"
 #include "exec/scan.h"
 #include "plan/predict_node.h"
@@ -194,6 +195,17 @@ hwc_predict_hash_join(HwcWork *work)
 	return_pairs(work, join->join.joinqual, pairs);
 }
 
+/* Would the node drop the rows that a join's key filter rejects? */
+static bool
+takes_key_filter(const Plan *plan)
+{
+	if (IsA(plan, Append) && ((const Append *) plan)->appendplans != NIL)
+		return takes_key_filter(llast(((const Append *) plan)->appendplans));
+	return hwc_plan_is_source(plan) ||
+		   (IsA(plan, CustomScan) &&
+			((const CustomScan *) plan)->methods == &hwc_scan_methods.plan);
+}
+
 /* A scan below the join drops most rows without a match before it takes them apart. */
 static double
 predict_probe_side(HwcWork *work, JoinType type, double *filtered)
@@ -202,7 +214,7 @@ predict_probe_side(HwcWork *work, JoinType type, double *filtered)
 	HwcRequest request = hwc_request(work, work->request.loops, work->request.fraction);
 	double rows;
 
-	if (hwc_takes_key_filter(outer) && type != JOIN_LEFT && type != JOIN_FULL && type != JOIN_ANTI)
+	if (takes_key_filter(outer) && type != JOIN_LEFT && type != JOIN_FULL && type != JOIN_ANTI)
 		request.kept = Min(hwc_share(work->plan->plan_rows, outer->plan_rows) + FALSE_POSITIVES, 1);
 	rows = hwc_predict_child(work, outer, request);
 

@@ -16,6 +16,10 @@
 /* What a tuple in one of core's tables in memory takes, beyond its values. */
 #define HWC_TUPLE_OVERHEAD 40
 
+/* Setting a node up and ending it take about as long as this many rows. */
+#define HWC_CORE_SETUP_ROWS 200
+#define HWC_BATCH_SETUP_ROWS 1000
+
 #define HWC_WORK_MEM_BYTES (work_mem * 1024.0)
 
 /* What a parent asks of a node. */
@@ -87,7 +91,15 @@ hwc_share(double part, double whole)
 	return part < whole ? part / whole : 1;
 }
 
-/* predict.c.  A request that runs a child where its parent runs. */
+/* predict.c.  The whole walk, and the part from one node down, which returns the node's rows. */
+extern void hwc_predict_statement(HwcPredictor *predictor);
+extern double hwc_predict_node(HwcPredictor *predictor, Plan *plan, HwcRequest request);
+
+/* Is it one of hwc's nodes?  Can one of those read it without putting rows into batches? */
+extern bool hwc_is_batched(const Plan *plan);
+extern bool hwc_gives_batches(const Plan *plan);
+
+/* A request that runs a child where its parent runs. */
 extern HwcRequest hwc_request(const HwcWork *work, double loops, double fraction);
 
 /* Predicts the child, and returns its rows. */
@@ -98,9 +110,6 @@ extern double hwc_predict_streaming_child(HwcWork *work);
 
 /* How often a node that keeps its child's rows has to read them anew. */
 extern double hwc_predict_rebuilds(const HwcWork *work, const Plan *child);
-
-/* Would the node drop the rows that a join's key filter rejects? */
-extern bool hwc_takes_key_filter(const Plan *plan);
 
 /* The rows that the node's filter sees, where the plan does not say. */
 extern double hwc_predict_examined(const HwcWork *work);
@@ -137,9 +146,8 @@ extern void hwc_predict_index_visits(HwcWork *work, Oid index, List *conditions,
 extern void hwc_predict_loop(HwcWork *work, JoinType type, bool inner_unique, List *keys,
 							 List *conditions);
 
-/* predict_server.c.  How many of an Append's servers work at once; one's time for one loop. */
+/* predict_remote.c.  How many of an Append's servers work at once. */
 extern double hwc_predict_servers(const HwcWork *work, List *members);
-extern double hwc_predict_server_ns(const HwcWork *reader, const HwcLink *link);
 
 /* One function for each kind of node */
 extern void hwc_predict_seq_scan(HwcWork *work);
@@ -149,6 +157,7 @@ extern void hwc_predict_index_only_scan(HwcWork *work);
 extern void hwc_predict_bitmap_index_scan(HwcWork *work);
 extern void hwc_predict_bitmap_heap_scan(HwcWork *work);
 extern void hwc_predict_function_scan(HwcWork *work);
+extern void hwc_predict_remote_scan(HwcWork *work, const HwcLink *link);
 extern void hwc_predict_published_scan(HwcWork *work, const HwcLink *link);
 extern void hwc_predict_batch_index_scan(HwcWork *work);
 
@@ -167,5 +176,13 @@ extern void hwc_predict_agg(HwcWork *work);
 extern void hwc_predict_batch_agg(HwcWork *work);
 extern void hwc_predict_window(HwcWork *work);
 extern void hwc_predict_batch_window(HwcWork *work);
+
+extern void hwc_predict_limit(HwcWork *work);
+extern void hwc_predict_gather(HwcWork *work);
+extern void hwc_predict_append(HwcWork *work);
+extern void hwc_predict_recursive_union(HwcWork *work);
+extern void hwc_predict_bitmap_combination(HwcWork *work);
+extern void hwc_predict_write(HwcWork *work);
+extern void hwc_predict_other(HwcWork *work);
 
 #endif

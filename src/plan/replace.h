@@ -6,8 +6,8 @@
 #define HWC_REPLACE_H
 
 #include "exec/node.h"
-#include "plan/predict.h"
 #include "plan/refusal.h"
+#include "plan/survey.h"
 
 /* That only the first rows of each group of a sorted input are used. */
 typedef struct HwcFirstRows

@@ -105,7 +105,7 @@ static void
 test_lines_form_one_cycle(void)
 {
 	for (size_t count = 1; count <= 4096; count *= 2)
-		for (size_t stride = HWC_LINE_BYTES; stride <= 4096; stride *= 8)
+		for (size_t stride = HWC_CACHE_LINE; stride <= 4096; stride *= 8)
 		{
 			char *memory = test_alloc(count, stride);
 			void *start = hwc_link_lines(memory, count, stride);

@@ -1,8 +1,8 @@
 /*
- * predict_server.c
- *	  What a remote query costs the server that runs it.
+ * predict_remote.c
+ *	  The formula for hwc_fdw's scan of a remote query, with what that costs the server.
  *
- * Its plan is not known here.  The server is taken to be a machine like this one, which
+ * The server's plan is not known here.  It is taken to be a machine like this one, which
  * scans, joins, groups and sorts with hwc's operators.
  */
 #include "postgres.h"
@@ -35,8 +35,9 @@ hwc_predict_servers(const HwcWork *work, List *members)
 	return Max(list_length(servers), 1);
 }
 
-double
-hwc_predict_server_ns(const HwcWork *reader, const HwcLink *link)
+/* The server's time for one loop. */
+static double
+server_ns(const HwcWork *reader, const HwcLink *link)
 {
 	const HwcServerWork *rows = &link->work;
 	double scanned = rows->scanned / Max(link->tables, 1);
@@ -70,4 +71,26 @@ hwc_predict_server_ns(const HwcWork *reader, const HwcLink *link)
 							   rows->grouped);
 	}
 	return hwc_formula_ns(&formula);
+}
+
+/*
+ * The server works while we receive, and while other shards do, so its rows count only as
+ * far as they take longer.
+ */
+void
+hwc_predict_remote_scan(HwcWork *work, const HwcLink *link)
+{
+	double rows = hwc_predict_examined(work);
+	double bytes = work->actual ? work->actual->bytes_received : rows * work->plan->plan_width;
+	double scanned = Max(link->work.scanned, 1);
+	double row_ns = server_ns(work, link) / scanned;
+	double awaited =
+		scanned * work->request.loops * work->request.fraction / Max(work->request.servers, 1);
+
+	hwc_formula_add(work->formula, work->request.loops, "round trips", link->round_trip_ns,
+					HWC_CAUSE_WAITING);
+	hwc_formula_receive(work->formula, bytes, link->bandwidth);
+	hwc_formula_add(work->formula, awaited - bytes / link->bandwidth / row_ns, "rows awaited",
+					row_ns, HWC_CAUSE_WAITING);
+	hwc_predict_output(work, rows);
 }
