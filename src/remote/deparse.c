@@ -95,6 +95,16 @@ value_of(Node *expr, ExprContext *econtext)
 	return (Node *) value;
 }
 
+/* A subquery runs when its result is first asked for, which must be under the session's settings.
+ */
+static bool
+run_subqueries(Node *node, ExprContext *econtext)
+{
+	if (node && IsA(node, Param) && ((Param *) node)->paramkind == PARAM_EXEC)
+		value_of(node, econtext);
+	return expression_tree_walker(node, run_subqueries, econtext);
+}
+
 /* Any other kind would make core's deparser look for the plan node that sets it. */
 static Node *
 as_external(const Param *original)
@@ -282,8 +292,12 @@ hwc_deparse_query(const HwcRemoteQuery *query, List *converted, ExprContext *eco
 {
 	Deparser deparser = {query, converted, econtext};
 	StringInfo sql = &deparser.sql;
-	int level = pin_settings();
+	int level;
 	ListCell *cell;
+
+	if (econtext)
+		run_subqueries((Node *) hwc_query_expressions(query), econtext);
+	level = pin_settings();
 
 	/* A bare name in ORDER BY could be taken for an output's. */
 	deparser.qualifies = list_length(query->tables) > 1 || query->order != NIL || converted != NIL;
