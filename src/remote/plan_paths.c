@@ -9,6 +9,7 @@
 #include <math.h>
 
 #include "access/stratnum.h"
+#include "optimizer/clauses.h"
 #include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
 #include "optimizer/pathnode.h"
@@ -114,7 +115,11 @@ add_sort_key(PlannerInfo *root, RelOptInfo *rel, HwcRemoteRel *remote, PathKey *
 	key->node = (Node *) hwc_with_collation(member->em_expr, collation);
 	key->sortby_dir = HWC_PATHKEY_DESCENDS(pathkey) ? SORTBY_DESC : SORTBY_ASC;
 	key->sortby_nulls = pathkey->pk_nulls_first ? SORTBY_NULLS_FIRST : SORTBY_NULLS_LAST;
-	remote->query.order = lappend(remote->query.order, key);
+
+	/* A member of a UNION ALL may have a constant here, which SQL would take for a position. */
+	if (contain_var_clause((Node *) member->em_expr) ||
+		contain_agg_clause((Node *) member->em_expr))
+		remote->query.order = lappend(remote->query.order, key);
 	return hwc_server_meets(rel, &remote->query,
 							hwc_shipping_of_sort_key(member->em_expr, pathkey->pk_opfamily,
 													 collation, remote->visible));
