@@ -6,6 +6,7 @@
 
 #include "catalog/pg_type.h"
 #include "nodes/nodeFuncs.h"
+#include "parser/parse_coerce.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
@@ -50,6 +51,15 @@ find_compared(Node *node, Uses *uses)
 	return false;
 }
 
+/* Those have a negator.  "<@" has none, and takes no other type than its range's. */
+static bool
+is_comparison(const Node *node)
+{
+	if (IsA(node, ScalarArrayOpExpr))
+		return OidIsValid(get_negator(((const ScalarArrayOpExpr *) node)->opno));
+	return IsA(node, OpExpr) && OidIsValid(get_negator(((const OpExpr *) node)->opno));
+}
+
 static bool
 find_uses(Node *node, Uses *uses)
 {
@@ -60,8 +70,7 @@ find_uses(Node *node, Uses *uses)
 		uses->operands = add_column(uses->operands, (Var *) node);
 		return find_compared(node, uses);
 	}
-	if (IsA(node, NullTest) || IsA(node, ScalarArrayOpExpr) ||
-		(IsA(node, OpExpr) && exprType(node) == BOOLOID))
+	if (IsA(node, NullTest) || is_comparison(node))
 		return expression_tree_walker(node, find_compared, uses);
 	return expression_tree_walker(node, find_uses, uses);
 }
@@ -196,10 +205,22 @@ hwc_declared_otherwise(const HwcRemoteQuery *query, const HwcReply *answer,
 	return converted;
 }
 
-/* Unlike a cast, concat() always calls the type's output function. */
+/*
+ * Unlike a cast, concat() always calls the type's output function.  The default collation
+ * is deterministic, and conflicts with no other column's.
+ */
 char *
 hwc_conversion_sql(const char *value, const Var *column)
 {
-	return psprintf("(CASE WHEN num_nulls(%s) = 0 THEN concat(%s) END COLLATE \"C\")::%s", value,
-					value, format_type_with_typemod(column->vartype, column->vartypmod));
+	char *text = psprintf("(CASE WHEN num_nulls(%s) = 0 THEN concat(%s) END COLLATE \"default\")",
+						  value, value);
+	Oid coercion;
+
+	/* A cast would cut a string that is too long.  The third argument says that this is none. */
+	if (column->vartypmod >= 0 &&
+		find_typmod_coercion_function(column->vartype, &coercion) == COERCION_PATH_FUNC &&
+		get_func_nargs(coercion) == 3)
+		return psprintf("%s(%s::%s, %d, false)", quote_identifier(get_func_name(coercion)), text,
+						format_type_with_typemod(column->vartype, -1), column->vartypmod);
+	return psprintf("%s::%s", text, format_type_with_typemod(column->vartype, column->vartypmod));
 }

@@ -241,6 +241,12 @@ class Order(Sharded):
         self.use("spread")
         self.keeps("/* in order */ SELECT part, sum(price) FROM items GROUP BY 1 ORDER BY 2 DESC LIMIT 3", "LIMIT")  # fmt: skip
 
+    def test_a_constant_key_is_no_position(self) -> None:
+        self.use("single")
+        for constant in ("1", "7", "(SELECT 1)"):
+            members = f"SELECT {constant} k, part, line FROM items UNION ALL SELECT id + 9, id, id FROM orders"
+            self.sends(f"/* in order */ SELECT * FROM ({members}) s ORDER BY k, -line LIMIT 3", "items.*LIMIT")  # fmt: skip
+
 
 class Together(Sharded):
     def test_all_servers_work_at_once(self) -> None:
@@ -365,6 +371,11 @@ class Meaning(Sharded):
         for time in ("'02/03/2020'", "date '2020-03-02'::timestamptz", since):
             self.sends(f"SELECT count(*) FROM orders WHERE placed > {time}", "count.*WHERE")
 
+    def test_a_subquery_runs_under_the_local_settings(self) -> None:
+        self.db.execute("SET datestyle = 'German'")
+        for subquery in ("left(max(placed)::text, 2)::int FROM whole.orders", "cardinality(current_schemas(false)) / 2"):  # fmt: skip
+            self.sends(f"SELECT count(*) FROM items WHERE line < (SELECT {subquery})", "WHERE")
+
     def test_other_locale_and_collations(self) -> None:
         self.add_icu_server(
             "CREATE COLLATION blind (provider = icu, locale = 'und-u-ks-level1', deterministic = false);"
@@ -380,6 +391,7 @@ class Meaning(Sharded):
             ("SELECT count(*) FROM other.t WHERE e = 'a'", 1, "FROM public.t WHERE"),
             ("SELECT count(DISTINCT b) FROM other.t", 4, "DISTINCT"),
             ("SELECT count(*) FROM other.t x JOIN other.t y USING (b)", 4, "JOIN"),
+            ("SELECT count(*) FROM other.t WHERE b = e", 4, "count"),
         ):
             self.assertEqual(value(self.db, query), expected, query)
             self.assertRegex(self.scan(query)["Remote SQL"], sent)
@@ -410,7 +422,7 @@ class Meaning(Sharded):
         self.add_server()
         self.add_table("loose", "f float8, n numeric(4, 1), i int8, m text, t timestamptz, d timestamp")  # fmt: skip
         count = "SELECT count(*) FROM other.loose WHERE "
-        for condition in ("f = 0.1", "n = 1.3", "i + i > 0", "m = 'sad'", "d + '1 h' > '2020-01-01'"):  # fmt: skip
+        for condition in ("f = 0.1", "n = 1.3", "i + i > 0", "i <@ '{[0,)}'::int8multirange", "m = 'sad'", "d + '1 h' > '2020-01-01'"):  # fmt: skip
             self.assertEqual(value(self.db, count + condition), 1, condition)
             self.assertIn("concat", self.scan(count + condition)["Remote SQL"])
         self.assertNotIn("concat", self.scan(count + "i > 5")["Remote SQL"])
@@ -420,3 +432,12 @@ class Meaning(Sharded):
         self.fails(count + "t = '2020-01-01'", "HV004", '"t" .* another type.*enable_pushdown')
         self.db.execute("SET hwc.enable_pushdown = off")
         self.assertEqual(value(self.db, count + "t = '2020-01-01'"), 1)
+
+    def test_a_string_that_is_too_long_is_not_cut(self) -> None:
+        self.add_server()
+        for n, type in enumerate(("varchar({})", "char({})")):
+            self.add_table(f"short{n}", f"name {type.format(3)}", "dims")
+            self.fails(f"SELECT name, count(*) FROM other.short{n} GROUP BY 1", "22001")
+            self.add_table(f"long{n}", f"name {type.format(30)}", "dims")
+            count = f"SELECT count(*) FROM other.long{n} WHERE name = 'c'"
+            self.assertEqual(value(self.db, count), value(self.db, count.replace(f"other.long{n}", "data.dims")))  # fmt: skip
