@@ -171,7 +171,10 @@ hwc_image_open(const RangeVar *name, uint64 id, List *columns, int *positions)
 				errmsg("table \"%s\" is not published", name->relname),
 				errdetail("An image lasts until the server restarts or the table is altered."),
 				hint_to_publish(name));
-	if (label.fingerprint != hwc_table_fingerprint(table))
+
+	/* An owner could make fingerprints collide, and so get positions beyond the image's columns. */
+	if (label.fingerprint != hwc_table_fingerprint(table) ||
+		image->ncolumns != class_of(table).relnatts)
 	{
 		if (mode != NoLock)
 			discard(&label);
