@@ -28,7 +28,7 @@ static double
 remote_figure(Relation table, const char *expression)
 {
 	char *sql = psprintf("SELECT %s FROM pg_class WHERE oid = %s::regclass", expression,
-						 quote_literal_cstr(hwc_remote_table_name(table)));
+						 quote_literal_cstr(hwc_remote_name_of(RelationGetRelid(table))));
 	HwcCursor *cursor = hwc_cursor_for_text(connection_of(table), sql, 1);
 	const HwcBatch *batch = hwc_cursor_next(cursor);
 	const char *text = batch ? hwc_batch_text(batch, 0, 0) : NULL;

@@ -90,7 +90,6 @@ extern void hwc_reader_leave(HwcReader *reader);
 
 /* Could it take its turn without waiting for another reader's replies? */
 extern bool hwc_reader_may_send(const HwcReader *reader);
-extern void hwc_reader_take_turn(HwcReader *reader);
 
 /* The number under which the server may send the next packet over RDMA, or 0.  Takes the turn. */
 extern uint64 hwc_reader_next_request(HwcReader *reader);

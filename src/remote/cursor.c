@@ -56,12 +56,9 @@ request_packet(HwcCursor *cursor)
 	HwcConnection *connection = cursor->reader.connection;
 	char sql[2 * NAMEDATALEN + 128];
 
-	/* Taking the turn may send commands, which would change the request's number. */
-	hwc_reader_take_turn(&cursor->reader);
 	snprintf(sql, sizeof(sql), "SELECT %s.hwc_remote_fetch(%d, %d, %d, " UINT64_FORMAT ")",
 			 connection->schema, cursor->reader.number, cursor->rows,
-			 connection->options.message_size,
-			 connection->pipe.rdma_ready ? connection->pipe.sent + 1 : 0);
+			 connection->options.message_size, hwc_reader_next_request(&cursor->reader));
 	hwc_reader_send(&cursor->reader, sql, NULL, 0, true);
 	cursor->requested++;
 	cursor->rows = Min(cursor->rows * ROWS_GROWTH, MAX_PACKET_ROWS);

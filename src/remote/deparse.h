@@ -11,7 +11,6 @@
 
 /* Qualified and quoted. */
 extern char *hwc_remote_name_of(Oid table);
-#define hwc_remote_table_name(relation) hwc_remote_name_of(RelationGetRelid(relation))
 
 /* Not quoted. */
 extern const char *hwc_remote_column_name(Oid table, AttrNumber attribute);

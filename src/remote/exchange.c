@@ -261,8 +261,8 @@ hwc_reader_may_send(const HwcReader *reader)
 		   (connection->turn == reader || hwc_connection_is_idle(connection));
 }
 
-void
-hwc_reader_take_turn(HwcReader *reader)
+static void
+take_turn(HwcReader *reader)
 {
 	HwcConnection *connection = reader->connection;
 	instr_time start;
@@ -293,7 +293,7 @@ hwc_reader_next_request(HwcReader *reader)
 	const HwcPipe *pipe = &reader->connection->pipe;
 
 	/* Taking the turn may send commands. */
-	hwc_reader_take_turn(reader);
+	take_turn(reader);
 	return pipe->rdma_ready ? pipe->sent + 1 : 0;
 }
 
@@ -301,7 +301,7 @@ void
 hwc_reader_send(HwcReader *reader, const char *sql, const HwcArgument *arguments, int narguments,
 				bool for_packet)
 {
-	hwc_reader_take_turn(reader);
+	take_turn(reader);
 	hwc_pipe_send(&reader->connection->pipe, sql, arguments, narguments, for_packet);
 }
 

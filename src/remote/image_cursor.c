@@ -34,24 +34,19 @@ void
 hwc_image_cursor_init(HwcImageCursor *cursor, Relation table, List *attributes, List *conditions,
 					  PlanState *parent)
 {
+	Oid id = RelationGetRelid(table);
 	TupleDesc desc = RelationGetDescr(table);
 	List *names = NIL;
 	ListCell *cell;
 
 	foreach(cell, attributes)
-		names = lappend(
-			names,
-			unconstify(
-				char *,
-				hwc_option_value(
-					GetForeignColumnOptions(RelationGetRelid(table), (AttrNumber) lfirst_int(cell)),
-					"column_name", NameStr(TupleDescAttr(desc, lfirst_int(cell) - 1)->attname))));
+		names = lappend(names, pstrdup(hwc_remote_column_name(id, (AttrNumber) lfirst_int(cell))));
 	*cursor = (HwcImageCursor){.desc = desc,
 							   .attributes = attributes,
 							   .offsets = palloc(sizeof(uint64 *) * list_length(attributes)),
 							   .bounds = palloc0(sizeof(HwcBounds *) * (desc->natts + 1)),
 							   .chunks = palloc(sizeof(HwcChunkBytes) * list_length(attributes))};
-	hwc_image_link_init(&cursor->link, hwc_remote_table_name(table), names);
+	hwc_image_link_init(&cursor->link, hwc_remote_name_of(id), names);
 	hwc_pruner_init(&cursor->pruner, conditions, parent);
 }
 
