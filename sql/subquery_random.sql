@@ -101,7 +101,11 @@ FROM unnest(ARRAY[
     'SELECT (SELECT id FROM child WHERE k = p.id) FROM parent p',
     'SELECT (SELECT id FROM child WHERE k = p.id LIMIT 1) FROM parent p',
     'SELECT id NOT IN (SELECT nullif(k, 3) FROM child) FROM parent',
-    'SELECT array_agg(l.id) FROM parent p, LATERAL (SELECT id FROM child WHERE k = p.id ORDER BY id DESC LIMIT 2) l'
+    'SELECT array_agg(l.id) FROM parent p, LATERAL (SELECT id FROM child WHERE k = p.id ORDER BY id DESC LIMIT 2) l',
+    'SELECT n FROM (SELECT (SELECT count(*) FROM child WHERE k = p.id) AS n,
+                           (SELECT 9 / count(*) FROM child WHERE k = p.id) AS unused FROM parent p) s',
+    'SELECT array_agg((SELECT sum(id) FROM child WHERE k = p.id)) FROM (TABLE parent ORDER BY id DESC) p',
+    'WITH c AS (SELECT k FROM child ORDER BY id LIMIT 3) SELECT * FROM parent WHERE id NOT IN (TABLE c)'
     ]) query;
 
 SET client_min_messages = warning;

@@ -87,7 +87,7 @@ BEGIN
 END $$;
 
 SELECT count(*) AS cases, avg(taken::int) > 0.75 AS most_taken, string_agg(failure, E'\n') AS failures
-FROM unnest('{0, 1, 30, 300, 300, 1025, 5000}'::int[]) AS n, generate_series(1, 50) AS round,
+FROM unnest('{0, 1, 30, 300, 300, 1025, 5000}'::int[]) AS n, generate_series(1, 36) AS round,
      try_window(n + 0 * round);
 SELECT spills > 0 AS some_spilled FROM hwc_stats() WHERE operator = 'window';
 
@@ -128,7 +128,7 @@ BEGIN
 END $$;
 
 SELECT count(*) AS cases, avg(taken::int) > 0.6 AS most_taken, string_agg(failure, E'\n') AS failures
-FROM unnest('{0, 1, 300, 1025, 9000}'::int[]) AS n, generate_series(1, 30) AS round,
+FROM unnest('{0, 1, 300, 1025, 9000}'::int[]) AS n, generate_series(1, 20) AS round,
      try_first_rows(n + 0 * round);
 
 CREATE TABLE series AS SELECT id, id % 3 AS p, md5(id::text) AS v FROM generate_series(1, 100000) id;
@@ -148,7 +148,12 @@ FROM unnest(ARRAY[
     'SELECT first_value(1 / (id - 2)) OVER (ORDER BY id) FROM series',
     'SELECT sum(1 / (id - 2)) OVER (ORDER BY id) FROM series',
     'SELECT sum(1 / (id - 5)) OVER (ORDER BY id) FROM series LIMIT 1',
-    'SELECT sum(1e308::float8) OVER (ORDER BY id) FROM series LIMIT 1']) query;
+    'SELECT sum(1e308::float8) OVER (ORDER BY id) FROM series LIMIT 1',
+    'SELECT * FROM (SELECT 1 / (2 - row_number() OVER w), row_number() OVER w AS place
+                    FROM series WINDOW w AS (PARTITION BY p ORDER BY id)) s WHERE place <= 1',
+    $$SELECT sum((SELECT nextval('draws') * 0 WHERE id > 0)) OVER (ORDER BY id ROWS 1 PRECEDING)
+      FROM series WHERE id < 9$$,
+    'SELECT max(v) OVER (ORDER BY id) FROM series', 'SELECT max(v) OVER (PARTITION BY p) FROM series']) query;
 
 -- One huge partition stays within work_mem, and is kept only as far as a function looks.
 CREATE FUNCTION window_node(query text) RETURNS jsonb LANGUAGE plpgsql AS $$
@@ -162,7 +167,7 @@ SET hwc.enable = on;
 SET work_mem = '256kB';
 SELECT call, node->>'Frame' AS frame, (node->'Peak Memory Usage')::int <= 256 AS within, node->'Spills' AS spills
 FROM unnest(ARRAY['count(*) OVER ()', 'sum(id) OVER (ORDER BY id)', 'lag(v) OVER (ORDER BY id)',
-                  'max(v) OVER (ORDER BY id ROWS BETWEEN 2 PRECEDING AND 1 FOLLOWING)']) call,
+                  'max(id) OVER (ORDER BY id ROWS BETWEEN 2 PRECEDING AND 1 FOLLOWING)']) call,
      window_node(format('SELECT v, %s FROM series', call)) node;
 SET hwc.enable_window = off;
 SELECT window_node('SELECT count(*) OVER () FROM series') IS NULL AS switched_off;

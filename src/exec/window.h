@@ -34,6 +34,14 @@ typedef enum HwcWindowExprs
 
 extern const HwcNodeMethods hwc_window_methods;
 
+static inline bool
+hwc_frame_is_partition(int frame, bool is_ordered)
+{
+	return (frame & FRAMEOPTION_START_UNBOUNDED_PRECEDING) &&
+		   ((frame & FRAMEOPTION_END_UNBOUNDED_FOLLOWING) ||
+			(!is_ordered && !(frame & FRAMEOPTION_ROWS) && (frame & FRAMEOPTION_END_CURRENT_ROW)));
+}
+
 /* Is this one of core's own window functions, with constants where HwcWindow needs them? */
 extern bool hwc_window_function_is_supported(Oid function, List *args);
 

@@ -10,6 +10,7 @@
 
 #include "batch/group_table.h"
 #include "exec/sort_groups.h"
+#include "plan/harm.h"
 #include "plan/replace.h"
 
 static bool
@@ -73,9 +74,19 @@ first_rows_of_window(const WindowAgg *window)
 							  .norder = window->ordNumCols,
 							  .order = window->ordColIdx};
 
-		if (IsA(lfirst(cell), OpExpr) &&
-			(first.rows = last_rank(lfirst(cell), &first.with_ties)) > 0)
-			return memcpy(palloc(sizeof(first)), &first, sizeof(first));
+		if (!IsA(lfirst(cell), OpExpr) ||
+			(first.rows = last_rank(lfirst(cell), &first.with_ties)) <= 0 ||
+			first.rows == PG_INT64_MAX)
+			continue;
+
+		/* Core evaluates the target list for the first row that fails, too. */
+		if (!hwc_expr_is_harmless((Node *) window->plan.targetlist))
+		{
+			if (first.with_ties)
+				continue;
+			first.rows++;
+		}
+		return memcpy(palloc(sizeof(first)), &first, sizeof(first));
 	}
 	return NULL;
 }

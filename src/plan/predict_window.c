@@ -17,11 +17,7 @@
 static double
 count_results(double rows, int frame, bool is_ordered)
 {
-	bool is_whole = (frame & FRAMEOPTION_START_UNBOUNDED_PRECEDING) &&
-					((frame & FRAMEOPTION_END_UNBOUNDED_FOLLOWING) ||
-					 (!is_ordered && !(frame & FRAMEOPTION_ROWS)));
-
-	return is_whole ? 0 : rows;
+	return hwc_frame_is_partition(frame, is_ordered) ? 0 : rows;
 }
 
 typedef struct Calls

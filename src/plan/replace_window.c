@@ -13,16 +13,18 @@
 #include "optimizer/clauses.h"
 #include "optimizer/optimizer.h"
 #include "parser/parse_agg.h"
+#include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
 #include "exec/agg_state.h"
-#include "exec/aggrefs.h"
 #include "exec/window.h"
 #include "plan/harm.h"
 #include "plan/inspect.h"
 #include "plan/replace.h"
 #include "settings.h"
+
+#define MAX_RESULT_BYTES 2048
 
 typedef struct Translation
 {
@@ -32,9 +34,24 @@ typedef struct Translation
 	const char *refusal;
 } Translation;
 
-/* Sets the transition type.  Results that grow with the frame would fill a batch's memory. */
+/* A batch holds a copy of the result for each of its frames. */
 static bool
-resolve_aggregate(Aggref *aggref)
+has_small_results(const Aggref *aggref, bool is_extreme, const WindowAgg *window)
+{
+	Node *value;
+
+	if (get_typlen(aggref->aggtype) > 0 || aggref->aggtype == NUMERICOID)
+		return true;
+	if (!is_extreme)
+		return false;
+	value = strip_implicit_coercions((Node *) linitial_node(TargetEntry, aggref->args)->expr);
+	return hwc_frame_is_partition(window->frameOptions, window->ordNumCols > 0) ||
+		   (uint32) type_maximum_size(exprType(value), exprTypmod(value)) <= MAX_RESULT_BYTES;
+}
+
+/* Sets the transition type. */
+static bool
+resolve_aggregate(Aggref *aggref, const WindowAgg *window)
 {
 	HeapTuple tuple = SearchSysCache1(AGGFNOID, ObjectIdGetDatum(aggref->aggfnoid));
 	FormData_pg_aggregate form;
@@ -49,8 +66,7 @@ resolve_aggregate(Aggref *aggref)
 	aggref->aggtranstype =
 		resolve_aggregate_transtype(aggref->aggfnoid, form.aggtranstype, types, nargs);
 	return aggref->aggfnoid < FirstGenbkiObjectId && form.aggfinalmodify == AGGMODIFY_READ_ONLY &&
-		   (get_typlen(aggref->aggtype) > 0 || aggref->aggtype == NUMERICOID ||
-			OidIsValid(form.aggsortop));
+		   has_small_results(aggref, OidIsValid(form.aggsortop), window);
 }
 
 static Aggref *
@@ -96,9 +112,9 @@ call_refusal(const WindowFunc *call, Aggref *aggref, const Translation *translat
 {
 	const WindowAgg *window = translation->window;
 
-	if (!(call->winagg ? resolve_aggregate(aggref)
+	if (!(call->winagg ? resolve_aggregate(aggref, window)
 					   : hwc_window_function_is_supported(call->winfnoid, call->args)))
-		return "it has a user's function, a growing result or an offset that is no constant";
+		return "it has a user's function, a long result or an offset that is no constant";
 	if (!core_evaluates_all_rows(call, translation) &&
 		!hwc_expr_is_harmless((Node *) list_make2(call->args, call->aggfilter)))
 		return "an argument could raise an error in a row that core does not reach";
@@ -112,7 +128,7 @@ call_refusal(const WindowFunc *call, Aggref *aggref, const Translation *translat
 }
 
 static Node *
-translate(Node *node, Translation *translation)
+replace_calls(Node *node, Translation *translation)
 {
 	Aggref *aggref;
 	int number = 0;
@@ -122,7 +138,7 @@ translate(Node *node, Translation *translation)
 	if (IsA(node, SubPlan) && contain_window_function(node))
 		translation->refusal = "a subquery is passed a window function";
 	if (!IsA(node, WindowFunc))
-		return expression_tree_mutator(node, translate, translation);
+		return expression_tree_mutator(node, replace_calls, translation);
 
 	translation->calls = list_append_unique(translation->calls, node);
 	while (!equal(list_nth(translation->calls, number), node))
@@ -163,7 +179,7 @@ is_valid_offset(const Node *offset, int frame)
 }
 
 static const char *
-window_refusal(WindowAgg *window)
+window_refusal(WindowAgg *window, const HwcPlace *place)
 {
 	Node *expressions = (Node *) hwc_plan_expressions(&window->plan);
 
@@ -175,7 +191,12 @@ window_refusal(WindowAgg *window)
 		return "its frame has EXCLUDE, or an offset that is no constant";
 	if (hwc_window_may_stop(&window->plan))
 		return "it stops after the first rows";
-	if (contain_volatile_functions(expressions) || hwc_uses_special_columns(expressions))
+	if ((window->plan.qual || hwc_run_condition(window)) &&
+		!hwc_expr_is_harmless((Node *) window->plan.targetlist))
+		return "core evaluates its target list also for rows that it then drops";
+	if (contain_volatile_functions(expressions) ||
+		(place->volatile_calls > 0 && contain_subplans(expressions)) ||
+		hwc_uses_special_columns(expressions))
 		return "it calls a volatile function or reads a whole row";
 	return NULL;
 }
@@ -215,15 +236,15 @@ Plan *
 hwc_replace_window(WindowAgg *window, const HwcPlace *place)
 {
 	Translation translation = {window, place->demand != HWC_DEMAND_SOME && !place->lazy,
-							   .refusal = window_refusal(window)};
+							   .refusal = window_refusal(window, place)};
 	Plan plan = window->plan;
 	bool harmless;
 	CustomScan *node;
 
 	/* Once false, a run condition stays so in its partition, which makes it a filter. */
-	plan.targetlist = (List *) translate((Node *) plan.targetlist, &translation);
-	plan.qual = (List *) translate((Node *) list_concat(hwc_run_condition(window), plan.qual),
-								   &translation);
+	plan.targetlist = (List *) replace_calls((Node *) plan.targetlist, &translation);
+	plan.qual = (List *) replace_calls((Node *) list_concat(hwc_run_condition(window), plan.qual),
+									   &translation);
 	if (translation.refusal)
 		return hwc_refuse(&window->plan, translation.refusal);
 

@@ -49,10 +49,9 @@ bound_expressions(const HwcPlace *place)
 	const HwcFirstRows *first = place->first_rows;
 	const Limit *limit = place->limit;
 
-	/* A window that stops evaluates its target list for one more row. */
-	if (first && first->nkeys == 0 && !first->with_ties && first->rows < PG_INT64_MAX)
+	if (first && first->nkeys == 0 && !first->with_ties)
 		return list_make1(makeConst(INT8OID, -1, InvalidOid, sizeof(int64),
-									Int64GetDatum(first->rows + 1), false, true));
+									Int64GetDatum(first->rows), false, true));
 	if (limit == NULL)
 		return NIL;
 	if (limit->limitOffset == NULL)

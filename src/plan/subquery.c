@@ -21,6 +21,7 @@ typedef struct Rewriting
 {
 	const Bitmapset *chosen;
 	int count;
+	List *ctes; /* of all levels so far */
 	Query *query;
 	bool sees_rows; /* is the expression evaluated for each row of the FROM clause? */
 } Rewriting;
@@ -150,7 +151,7 @@ rewrite_expressions(Query *query, Rewriting *rewriting)
 	rewriting->sees_rows = true;
 	foreach(cell, conditions)
 	{
-		Node *anti_join = hwc_not_in_as_anti_join(lfirst(cell));
+		Node *anti_join = hwc_not_in_as_anti_join(lfirst(cell), rewriting->ctes);
 
 		if (anti_join == NULL)
 			lfirst(cell) = rewrite_scalars(lfirst(cell), rewriting);
@@ -165,13 +166,40 @@ rewrite_expressions(Query *query, Rewriting *rewriting)
 }
 
 /*
- * SQL does not promise that a LATERAL subquery's rows stay in its order, but in a nested loop
- * they do, and people rely on it.  So the query must order them itself, or not care.
+ * SQL does not promise that the rows of a sorted subquery or of a function stay in their order,
+ * but in a nested loop they do, and people rely on it.  "skipped" is an entry not to look at.
  */
+static bool
+reads_ordered_rows(const Query *query, const RangeTblEntry *skipped, List *ctes)
+{
+	ListCell *cell;
+
+	check_stack_depth();
+	foreach(cell, query->rtable)
+	{
+		const RangeTblEntry *entry = lfirst(cell);
+
+		if (entry->rtekind == RTE_FUNCTION || entry->rtekind == RTE_VALUES ||
+			(entry->rtekind == RTE_SUBQUERY && entry != skipped &&
+			 (entry->subquery->sortClause || reads_ordered_rows(entry->subquery, NULL, ctes))))
+			return true;
+		for (int c = 0; entry->rtekind == RTE_CTE && c < list_length(ctes); c++)
+		{
+			const Query *cte = (const Query *) list_nth_node(CommonTableExpr, ctes, c)->ctequery;
+
+			if (cte->sortClause || reads_ordered_rows(cte, NULL, NIL))
+				return true;
+		}
+	}
+	return false;
+}
+
+/* Does the query aggregate regardless of order, or sort its rows: by that relation, unless 0? */
 static bool
 ignores_order_of(Query *query, int relation)
 {
 	List *aggrefs = hwc_find_aggrefs((Node *) list_make2(query->targetList, query->havingQual));
+	List *keys = get_sortgrouplist_exprs(query->sortClause, query->targetList);
 	ListCell *cell;
 
 	foreach(cell, aggrefs)
@@ -179,9 +207,15 @@ ignores_order_of(Query *query, int relation)
 			return false;
 	if (query->hasAggs)
 		return true;
-	return !query->hasWindowFuncs &&
-		   rangeTableEntry_used(
-			   (Node *) get_sortgrouplist_exprs(query->sortClause, query->targetList), relation, 0);
+	return !query->hasWindowFuncs && keys != NIL &&
+		   (relation == 0 || rangeTableEntry_used((Node *) keys, relation, 0));
+}
+
+static bool
+may_reorder(Query *query, const RangeTblEntry *skipped, const Rewriting *rewriting)
+{
+	return query->commandType == CMD_SELECT && query->rowMarks == NIL &&
+		   (!reads_ordered_rows(query, skipped, rewriting->ctes) || ignores_order_of(query, 0));
 }
 
 /* The result is still LATERAL, but so simple that the planner merges it into the query. */
@@ -219,6 +253,7 @@ rewrite_query(Query *query, Rewriting *rewriting)
 	if ((query->limitCount || query->limitOffset) && query->sortClause == NIL)
 		return;
 
+	rewriting->ctes = list_concat(rewriting->ctes, query->cteList);
 	foreach(cell, query->cteList)
 		if (!lfirst_node(CommonTableExpr, cell)->cterecursive)
 			rewrite_query((Query *) lfirst_node(CommonTableExpr, cell)->ctequery, rewriting);
@@ -228,12 +263,13 @@ rewrite_query(Query *query, Rewriting *rewriting)
 
 		if (entry->rtekind == RTE_SUBQUERY)
 			rewrite_query(entry->subquery, rewriting);
-		if (entry->rtekind == RTE_SUBQUERY && entry->lateral && query->commandType == CMD_SELECT)
+		if (entry->rtekind == RTE_SUBQUERY && entry->lateral &&
+			may_reorder(query, entry, rewriting))
 			rewrite_lateral(entry, ignores_order_of(query, foreach_current_index(cell) + 1),
 							rewriting);
 	}
-	if (query->hasSubLinks && query->commandType == CMD_SELECT && query->rowMarks == NIL &&
-		query->jointree->fromlist != NIL)
+	if (query->hasSubLinks && query->jointree->fromlist != NIL &&
+		may_reorder(query, NULL, rewriting))
 		rewrite_expressions(query, rewriting);
 }
 

@@ -27,8 +27,8 @@ extern Query *hwc_select_from(Query *subquery, const char *name);
 /* The parts of a condition between its ANDs. */
 extern List *hwc_conjuncts(Node *condition);
 
-/* subquery_not_in.c.  The same condition in terms of NOT EXISTS. */
-extern Node *hwc_not_in_as_anti_join(Node *condition);
+/* subquery_not_in.c.  The same condition in terms of NOT EXISTS, which may read these CTEs. */
+extern Node *hwc_not_in_as_anti_join(Node *condition, List *ctes);
 
 /* subquery_join.c.  A correlated subquery that has been made to answer for all keys at once. */
 typedef struct HwcUncorrelated

@@ -21,6 +21,7 @@
 
 #include "exec/agg_state.h"
 #include "exec/aggrefs.h"
+#include "plan/harm.h"
 #include "plan/subquery.h"
 
 static bool
@@ -147,7 +148,10 @@ hwc_uncorrelate_aggregate(const Query *subquery, HwcUncorrelated *result)
 	foreach(cell, hwc_find_aggrefs(value))
 		if (lfirst_node(Aggref, cell)->agglevelsup > 0 || hwc_agg_order_matters(lfirst(cell)))
 			return false;
-	if ((keys = extract_keys(subquery, result)) == NIL)
+
+	/* The value for no rows is worked out now, even if nothing will read it. */
+	fix_opfuncids(value);
+	if (!hwc_expr_is_harmless(value) || (keys = extract_keys(subquery, result)) == NIL)
 		return false;
 	result->query->groupClause = keys;
 

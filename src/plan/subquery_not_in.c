@@ -18,16 +18,19 @@
 
 /* Could two evaluations pick different rows among ties? */
 static bool
-picks_rows(Node *node, void *context)
+picks_rows(Node *node, List *ctes)
 {
 	const Query *query = (const Query *) node;
 
 	if (node == NULL)
 		return false;
+	if (IsA(node, RangeTblEntry))
+		return ((RangeTblEntry *) node)->rtekind == RTE_CTE && picks_rows((Node *) ctes, NIL);
 	if (!IsA(node, Query))
-		return expression_tree_walker(node, picks_rows, context);
+		return expression_tree_walker(node, picks_rows, ctes);
 	return query->limitCount || query->limitOffset || query->hasDistinctOn ||
-		   query->hasWindowFuncs || query_tree_walker((Query *) node, picks_rows, context, 0);
+		   query->hasWindowFuncs ||
+		   query_tree_walker((Query *) node, picks_rows, ctes, QTW_EXAMINE_RTES_BEFORE);
 }
 
 static Node *
@@ -82,7 +85,7 @@ equality_of(const SubLink *link)
 }
 
 Node *
-hwc_not_in_as_anti_join(Node *condition)
+hwc_not_in_as_anti_join(Node *condition, List *ctes)
 {
 	bool negated = is_notclause(condition);
 	SubLink *link = (SubLink *) (negated ? (Node *) get_notclausearg(condition) : condition);
@@ -90,7 +93,7 @@ hwc_not_in_as_anti_join(Node *condition)
 	Expr *has_value;
 
 	if (!IsA(link, SubLink) || link->subLinkType != (negated ? ANY_SUBLINK : ALL_SUBLINK) ||
-		(equality = equality_of(link)) == NULL || picks_rows(link->subselect, NULL))
+		(equality = equality_of(link)) == NULL || picks_rows(link->subselect, ctes))
 		return NULL;
 
 	has_value = null_test(linitial(equality->args), IS_NOT_NULL);

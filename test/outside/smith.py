@@ -19,8 +19,8 @@ SETTINGS = """LOAD 'hwc'; SET hwc.force = on; SET jit = off; SET statement_timeo
     SET max_parallel_workers_per_gather = 0; SET client_min_messages = error;
     SET extra_float_digits = -3; SET ROLE smith"""
 
-# Their results depend on the moment, or on the order of the rows that they aggregate.
-UNSTEADY = """provolatile = 'v' OR proname ~ '^pg_|^hwc|^txid_|^now$|_timestamp$'
+# Their results depend on the moment, on the order of rows, or on the size of memcmp()'s result.
+UNSTEADY = """provolatile = 'v' OR proname ~ '^pg_|^hwc|^txid_|^now$|_timestamp$|cmp$'
     OR (prokind = 'a' AND proname !~ '^(count|min|max|sum|avg|bool_|every|bit_|var|stddev)')"""
 ARBITRARY = r"tablesample \w+ \([\d.]+\)|limit \d+(?!\d| offset)"
 
