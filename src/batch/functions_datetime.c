@@ -25,8 +25,7 @@
 #define AS_FLOAT 0x40	  /* date_part instead of extract */
 #define NAMED_ZONE 0x80	  /* the last argument names the zone, instead of the session */
 
-/* An argument in microseconds, with a valid time where the result is NULL.  NULL if out of range.
- */
+/* An argument in microseconds, valid also where the result is NULL.  NULL if out of range. */
 static int64 *
 arg_timestamps(const HwcCall *call, int arg)
 {

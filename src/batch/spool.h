@@ -35,8 +35,7 @@ typedef struct HwcSpool
 	List *cursors;
 	int64 nrows;
 
-	/* A chunk's offset is the size of all before it.  Those before "oldest" are on disk, or gone.
-	 */
+	/* A chunk's offset is the size of all earlier ones.  Before "oldest" they are on disk. */
 	HwcSpoolChunk *oldest;
 	HwcSpoolChunk *newest;
 	int64 memory_offset;

@@ -337,8 +337,7 @@ make_result(const HwcPercentile *percentile, HwcType type, int64 count, const Da
 				: values[0];
 	}
 	if (array == NULL)
-		return elements[0]; /* NOLINT(clang-analyzer-core.uninitialized.UndefReturn): there is one
-							 */
+		return elements[0]; /* NOLINT(clang-analyzer-core.uninitialized.*): there is one */
 	return PointerGetDatum(construct_md_array(elements, NULL, ARR_NDIM(array), ARR_DIMS(array),
 											  ARR_LBOUND(array), percentile->type, type.length,
 											  type.by_value, percentile->align));

@@ -154,8 +154,7 @@ extern HwcNodeStats hwc_node_total_stats(const HwcNode *node);
 /* ExecProcNode for batches. */
 extern HwcBatch *hwc_node_next_batch(HwcNode *node, bool eager);
 
-/* After a parent has been given one row: that row and the rest of its batch, which it then skips.
- */
+/* For a parent that has just had one row: that row and the rest of its batch, now skipped. */
 extern void hwc_node_take_batch(HwcNode *node, HwcBatch *rest);
 
 static inline void

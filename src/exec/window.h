@@ -18,10 +18,9 @@ typedef enum HwcWindowPrivate
 	HWC_WINDOW_PARTITION_KEYS, /* Integer: how many of the keys are not ORDER BY's */
 	HWC_WINDOW_FRAME,		   /* Integer: FRAMEOPTION_ flags */
 	HWC_WINDOW_HARMLESS,	   /* Boolean: may it work ahead of a lazy parent? */
-	HWC_WINDOW_IN_RANGE,   /* OidList: for RANGE offsets, the start's function, the end's, and their
-							  collation */
-	HWC_WINDOW_ASCENDING,  /* Boolean: and their key's order */
-	HWC_WINDOW_NULLS_FIRST /* Boolean */
+	HWC_WINDOW_IN_RANGE,	   /* OidList: for RANGE offsets, two functions and their collation */
+	HWC_WINDOW_ASCENDING,	   /* Boolean: and their key's order */
+	HWC_WINDOW_NULLS_FIRST	   /* Boolean */
 } HwcWindowPrivate;
 
 /* And in custom_exprs */

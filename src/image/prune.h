@@ -16,8 +16,7 @@ typedef struct HwcPruner
 	ExprContext *econtext;
 } HwcPruner;
 
-/* Could it rule out blocks?  Here and below, conditions have neither volatile calls nor subplans.
- */
+/* Could it rule out blocks?  Here and below, conditions have no volatile call or subplan. */
 extern bool hwc_condition_may_prune(Node *condition);
 
 extern void hwc_pruner_init(HwcPruner *pruner, List *conditions, PlanState *parent);

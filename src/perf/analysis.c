@@ -108,6 +108,8 @@ could_be_divided(const HwcNodeReport *node)
 {
 	const HwcNodeReport *child = driving_child(node);
 
+	if (node->batched && hwc_node_of(node->state)->methods->operator_id == HWC_OP_WINDOW)
+		return false;
 	if (node->tag == T_Sort || node->tag == T_Agg || (node->batched && child && !node->joins))
 		return could_be_partial(child) || (node->tag == T_Agg && could_be_divided(child));
 	return could_be_partial(node);

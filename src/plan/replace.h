@@ -55,8 +55,7 @@ extern CustomScan *hwc_make_scan(Scan *scan, const HwcNodeMethods *methods, cons
 /* The replacement if the model expects it to be faster than "plan", or else NULL. */
 extern Plan *hwc_if_faster(Plan *plan, CustomScan *replacement, const HwcPlace *place);
 
-/* Would starting one of hwc's nodes go unnoticed beside the time that this part of the plan takes?
- */
+/* Would starting one of hwc's nodes go unnoticed beside this part of the plan? */
 extern bool hwc_dwarfs_setup(const Plan *plan, const HwcPlace *place);
 
 /* The addresses of a replacement's children that are still core's, as a list of Plan **. */

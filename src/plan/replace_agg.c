@@ -113,8 +113,7 @@ suits_batches(Agg *agg, List *aggrefs)
 	return agg->numCols > 0 || any_kernel || IsA(child, SeqScan) || IsA(child, HashJoin);
 }
 
-/* Core hashes neither these aggregates nor a rollup.  Such a node is ours, and core cannot run it.
- */
+/* Core hashes neither these aggregates nor a rollup, and cannot run a node of ours that does. */
 static bool
 is_ours(const Agg *agg, List *aggrefs)
 {

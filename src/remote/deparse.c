@@ -95,8 +95,7 @@ value_of(Node *expr, ExprContext *econtext)
 	return (Node *) value;
 }
 
-/* A subquery runs when its result is first asked for, which must be under the session's settings.
- */
+/* A subquery runs when first asked for its result, which must be under the session's settings. */
 static bool
 run_subqueries(Node *node, ExprContext *econtext)
 {
