@@ -5,13 +5,14 @@
 #include "postgres.h"
 
 #include "common/int.h"
+#include "miscadmin.h"
 #include "utils/array.h"
 #include "utils/lsyscache.h"
 
 #include "batch/expr_tree.h"
 
 static int
-compare_codes(const void *a, const void *b)
+compare_codes(const void *a, const void *b, void *unused)
 {
 	uint64 left = ((const HwcInElement *) a)->code;
 	uint64 right = ((const HwcInElement *) b)->code;
@@ -45,6 +46,7 @@ load_elements(HwcExpr *expr, Datum array_datum)
 		Datum value = by_value ? hwc_sign_extend(values[i], length) : values[i];
 		bool exact = true;
 
+		CHECK_FOR_INTERRUPTS();
 		if (nulls[i])
 			expr->has_null_element = true;
 		else
@@ -52,7 +54,7 @@ load_elements(HwcExpr *expr, Datum array_datum)
 				*hwc_key_codes(&expr->keys[1], &(HwcColumn){&value}, 1, &exact, expr->memory),
 				value};
 	}
-	qsort(expr->elements, expr->nelements, sizeof(HwcInElement), compare_codes);
+	qsort_interruptible(expr->elements, expr->nelements, sizeof(HwcInElement), compare_codes, NULL);
 	expr->known = true;
 	MemoryContextSwitchTo(caller);
 }

@@ -140,6 +140,7 @@ grow_slots(HwcGroupTable *table, int bits)
 	HwcGroupSlot *slots;
 
 	hwc_buffer_reserve(buffer, count * sizeof(HwcGroupSlot));
+	hwc_buffer_touch(buffer, count * sizeof(HwcGroupSlot), 0);
 	slots = (HwcGroupSlot *) buffer->data;
 	if (!buffer->mapped)
 		memset(slots, 0, count * sizeof(HwcGroupSlot));
@@ -247,7 +248,7 @@ hwc_groups_prepare(HwcGroupTable *table, const HwcColumn *columns, int n, uint32
 
 		keys->codes[k] = hwc_key_codes(&table->keys[k], &columns[k], n, &keys->exact, scratch);
 		if (hashes == NULL)
-			hwc_hash_column(keys->codes[k], n, k == 0, keys->hashes);
+			hwc_hash_column(keys->codes[k], n, table->keys[k].seed, k == 0, keys->hashes);
 		if (nulls && keys->null_masks == NULL)
 			keys->null_masks = memset(hwc_scratch_array(scratch, uint32, n), 0, sizeof(uint32) * n);
 		for (int i = 0; nulls && i < n; i++)
@@ -445,7 +446,7 @@ stop_ascending(HwcGroupTable *table)
 		CHECK_FOR_INTERRUPTS();
 		for (int i = 0; i < n; i++)
 			codes[i] = *integer_key_of(table, first + i);
-		hwc_hash_column(codes, n, true, hashes);
+		hwc_hash_column(codes, n, table->keys[0].seed, true, hashes);
 		for (int i = 0; i < n; i++)
 			insert_slot(slots, table->slot_bits, (HwcGroupSlot){hashes[i], first + i + 1});
 	}

@@ -7,6 +7,9 @@
  */
 #include "postgres.h"
 
+#include "access/xlog.h"
+#include "catalog/pg_control.h"
+#include "common/hashfn.h"
 #include "miscadmin.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
@@ -21,6 +24,14 @@
 /* No exact code of a string or numeric has this top byte. */
 #define INEXACT(hash) ((hash) >> 8 | UINT64CONST(0xFF) << 56)
 #define IS_INEXACT(code) ((code) >> 63)
+
+/* initdb draws the nonce and no role can read it.  A seed tells only 64 of its 256 bits. */
+uint64
+hwc_hash_seed(void)
+{
+	return hash_bytes_extended((const unsigned char *) GetMockAuthenticationNonce(),
+							   MOCK_AUTH_NONCE_LEN, 0);
+}
 
 HwcKeyKind
 hwc_key_kind(Oid equal_function, Oid collation)
@@ -71,7 +82,8 @@ hwc_key_init_unhashed(HwcKey *key, Oid equal_operator, Oid collation, Oid type)
 {
 	Oid function = get_opcode(equal_operator);
 
-	*key = (HwcKey){hwc_key_kind(function, collation), get_typlen(type), collation};
+	*key =
+		(HwcKey){hwc_key_kind(function, collation), get_typlen(type), collation, hwc_hash_seed()};
 	if (key->kind != HWC_KEY_OTHER)
 		return;
 	fmgr_info(function, &key->equal);
@@ -111,7 +123,7 @@ string_size(Datum string, bool padded)
 }
 
 static uint64
-numeric_code(Datum value)
+numeric_code(Datum value, uint64 seed)
 {
 	HwcNumericParts parts = hwc_numeric_parts(value);
 	Size size = parts.ndigits * sizeof(int16);
@@ -120,34 +132,34 @@ numeric_code(Datum value)
 	if (parts.special)
 		return (uint64) parts.special << 57;
 	if (parts.ndigits > 3)
-		return INEXACT(
-			hwc_hash_mix(hwc_hash_bytes(parts.digits, size), parts.weight * 2 + parts.negative));
+		return INEXACT(hwc_hash_mix(hwc_hash_bytes_seeded(parts.digits, size, seed),
+									parts.weight * 2 + parts.negative));
 
 	for (int d = 0; d < parts.ndigits; d++)
 		digits = digits << 14 | HWC_LOAD_AS(uint16, parts.digits + d * sizeof(int16));
 	if (parts.weight != (int8) parts.weight)
-		return INEXACT(hwc_hash_mix(digits, parts.weight * 2 + parts.negative));
+		return INEXACT(hwc_hash_mix(digits ^ seed, parts.weight * 2 + parts.negative));
 	return digits | (uint64) (uint8) parts.weight << 48 | (uint64) parts.negative << 56;
 }
 
 HWC_INLINE uint64
-varlena_code(Datum value, HwcKeyKind kind)
+varlena_code(Datum value, HwcKeyKind kind, uint64 seed)
 {
 	const char *data = VARDATA_ANY(DatumGetPointer(value));
 	Size size;
 
 	if (kind == HWC_KEY_NUMERIC)
-		return numeric_code(value);
+		return numeric_code(value, seed);
 	size = string_size(value, kind == HWC_KEY_PADDED);
 	return size < 8 ? hwc_pack_bytes(data, size) | (uint64) size << 56
-					: INEXACT(hwc_hash_bytes(data, size));
+					: INEXACT(hwc_hash_bytes_seeded(data, size, seed));
 }
 
 static pg_noinline uint64
-long_varlena_code(Datum value, HwcKeyKind kind)
+long_varlena_code(Datum value, HwcKeyKind kind, uint64 seed)
 {
 	struct varlena *plain = PG_DETOAST_DATUM_PACKED(value);
-	uint64 code = varlena_code(PointerGetDatum(plain), kind);
+	uint64 code = varlena_code(PointerGetDatum(plain), kind, seed);
 
 	if (PointerGetDatum(plain) != value)
 		pfree(plain);
@@ -157,7 +169,7 @@ long_varlena_code(Datum value, HwcKeyKind kind)
 
 /* Returns whether all codes are exact. */
 HWC_INLINE bool
-varlena_codes(HwcColumn column, int n, HwcKeyKind kind, uint64 *codes)
+varlena_codes(HwcColumn column, int n, HwcKeyKind kind, uint64 seed, uint64 *codes)
 {
 	uint64 all = 0;
 
@@ -169,9 +181,9 @@ varlena_codes(HwcColumn column, int n, HwcKeyKind kind, uint64 *codes)
 		if (unlikely(hwc_is_null(&column, i)))
 			code = 0;
 		else if (likely(hwc_is_short(DatumGetPointer(value))))
-			code = varlena_code(value, kind);
+			code = varlena_code(value, kind, seed);
 		else
-			code = long_varlena_code(value, kind);
+			code = long_varlena_code(value, kind, seed);
 		all |= codes[i] = code;
 	}
 	return !IS_INEXACT(all);
@@ -188,7 +200,7 @@ fixed_code(HwcKey *key, Datum value)
 	if (key->kind == HWC_KEY_FLOAT)
 		return hwc_float_order(float_value(value, key->length));
 	if (key->kind == HWC_KEY_UUID)
-		return hwc_hash_bytes(DatumGetPointer(value), UUID_LEN);
+		return hwc_hash_bytes_seeded(DatumGetPointer(value), UUID_LEN, key->seed);
 
 	CHECK_FOR_INTERRUPTS();
 	caller = MemoryContextSwitchTo(key->call_context);
@@ -208,11 +220,11 @@ hwc_key_codes(HwcKey *key, const HwcColumn *column, int n, bool *exact, HwcScrat
 
 	codes = hwc_scratch_array(scratch, uint64, n);
 	if (key->kind == HWC_KEY_BYTES)
-		*exact &= varlena_codes(*column, n, HWC_KEY_BYTES, codes);
+		*exact &= varlena_codes(*column, n, HWC_KEY_BYTES, key->seed, codes);
 	else if (key->kind == HWC_KEY_PADDED)
-		*exact &= varlena_codes(*column, n, HWC_KEY_PADDED, codes);
+		*exact &= varlena_codes(*column, n, HWC_KEY_PADDED, key->seed, codes);
 	else if (key->kind == HWC_KEY_NUMERIC)
-		*exact &= varlena_codes(*column, n, HWC_KEY_NUMERIC, codes);
+		*exact &= varlena_codes(*column, n, HWC_KEY_NUMERIC, key->seed, codes);
 	else
 	{
 		for (int i = 0; i < n; i++)
@@ -286,19 +298,34 @@ hwc_key_equal_slowly(HwcKey *key, Datum left, Datum right)
 						   size);
 }
 
+HwcJoinKeys
+hwc_join_keys_unseeded(const HwcJoinKeys *keys)
+{
+	HwcJoinKeys copy = *keys;
+
+	copy.keys = palloc(sizeof(HwcKey) * keys->nkeys);
+	for (int k = 0; k < keys->nkeys; k++)
+	{
+		copy.keys[k] = keys->keys[k];
+		copy.keys[k].seed = 0;
+	}
+	return copy;
+}
+
 void
 hwc_join_keys_hash(const HwcJoinKeys *keys, const HwcColumn *columns, int n, uint32 *hashes,
 				   HwcScratch *scratch)
 {
+	uint64 seed = keys->keys[0].seed;
 	bool exact = true;
 
 	if (keys->bijective)
 	{
-		hwc_hash_narrow((const uint64 *) columns[keys->columns[0]].values, n, hashes);
+		hwc_hash_narrow((const uint64 *) columns[keys->columns[0]].values, n, seed, hashes);
 		return;
 	}
 	for (int k = 0; k < keys->nkeys; k++)
 		hwc_hash_column(
-			hwc_key_codes(&keys->keys[k], &columns[keys->columns[k]], n, &exact, scratch), n,
+			hwc_key_codes(&keys->keys[k], &columns[keys->columns[k]], n, &exact, scratch), n, seed,
 			k == 0, hashes);
 }

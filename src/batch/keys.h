@@ -31,10 +31,14 @@ typedef struct HwcKey
 	HwcKeyKind kind;
 	int16 length; /* of this side's type */
 	Oid collation;
+	uint64 seed; /* of its hash values */
 	FmgrInfo hash;
 	FmgrInfo equal;
 	MemoryContext call_context; /* for HWC_KEY_OTHER; reset after each call */
 } HwcKey;
+
+/* A secret that all processes of a server share, so that nobody can choose keys that collide. */
+extern uint64 hwc_hash_seed(void);
 
 extern HwcKeyKind hwc_key_kind(Oid equal_function, Oid collation);
 
@@ -74,6 +78,9 @@ typedef struct HwcJoinKeys
 	int *columns;	/* where in a batch each is */
 	bool bijective; /* one integer of at most 32 bits on both sides: the hash is the key */
 } HwcJoinKeys;
+
+/* A copy that hashes alike on every server. */
+extern HwcJoinKeys hwc_join_keys_unseeded(const HwcJoinKeys *keys);
 
 extern void hwc_join_keys_hash(const HwcJoinKeys *keys, const HwcColumn *columns, int n,
 							   uint32 *hashes, HwcScratch *scratch);

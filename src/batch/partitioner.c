@@ -136,6 +136,7 @@ hwc_partitioner_create(const HwcRowLayout *layout, int npartitions, HwcBuffer *m
 	partitioner->used = palloc0(sizeof(uint32) * npartitions);
 	partitioner->context = CurrentMemoryContext;
 	hwc_buffer_reserve(memory, partitioner->stride * npartitions);
+	hwc_buffer_touch(memory, partitioner->stride * npartitions, partitioner->stride);
 	partitioner->base = memory->data + HWC_RUN_LEAD;
 	return partitioner;
 }

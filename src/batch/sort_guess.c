@@ -61,7 +61,7 @@ next_character(const HwcAlphabet *alphabet, const char **next, const char *end, 
 	*character = 0;
 	memcpy(character, *next, length);
 	*next += length;
-	for (uint32 probe = hwc_hash_int32(*character) >> 16;; probe++)
+	for (uint32 probe = hwc_hash_int32(*character, 0) >> 16;; probe++)
 	{
 		int slot = ASCII + (int) (probe % TABLE_SLOTS);
 

@@ -9,6 +9,7 @@
 
 #include "miscadmin.h"
 
+#include "batch/keys.h"
 #include "batch/sort_merge.h"
 #include "batch/sort_ranks.h"
 #include "kernel/hash.h"
@@ -23,8 +24,9 @@ typedef struct HwcRankEntry
 } HwcRankEntry;
 
 static inline uint32
-hash_image(HwcType type, Datum value)
+hash_image(const HwcSortRanks *ranks, Datum value)
 {
+	HwcType type = ranks->key->type;
 	uint64 bits = value;
 
 	if (!type.by_value)
@@ -32,9 +34,10 @@ hash_image(HwcType type, Datum value)
 		const char *bytes = DatumGetPointer(value);
 		Size size = hwc_value_size(value, type);
 
-		bits = size < 8 ? hwc_pack_bytes(bytes, size) : hwc_hash_bytes(bytes, size);
+		bits = size < 8 ? hwc_pack_bytes(bytes, size)
+						: hwc_hash_bytes_seeded(bytes, size, ranks->seed);
 	}
-	return (uint32) (hwc_hash_mix(0, bits) >> 32) | 0x80000000;
+	return (uint32) (hwc_hash_mix(ranks->seed, bits) >> 32) | 0x80000000;
 }
 
 /* The value's entry, or the empty slot where it belongs. */
@@ -72,7 +75,7 @@ void
 hwc_sort_ranks_init(HwcSortRanks *ranks, HwcSortKey *key, Size max_slots)
 {
 	Assert(max_slots > 1 && (max_slots & (max_slots - 1)) == 0);
-	*ranks = (HwcSortRanks){.key = key, .max_slots = max_slots};
+	*ranks = (HwcSortRanks){.key = key, .seed = hwc_hash_seed(), .max_slots = max_slots};
 	resize(ranks, Min(FIRST_SLOTS, max_slots));
 }
 
@@ -86,7 +89,7 @@ hwc_sort_ranks_add(HwcSortRanks *ranks, HwcColumn column, int n)
 
 		if (hwc_is_null(&column, i))
 			continue;
-		hash = hash_image(ranks->key->type, column.values[i]);
+		hash = hash_image(ranks, column.values[i]);
 		entry = find_entry(ranks, column.values[i], hash);
 		if (entry->hash != 0)
 			continue;
@@ -134,9 +137,8 @@ hwc_sort_ranks_words(const HwcSortRanks *ranks, HwcColumn column, int n, uint64 
 	{
 		Datum value = column.values[i];
 
-		words[i] = hwc_is_null(&column, i)
-					   ? 0
-					   : find_entry(ranks, value, hash_image(ranks->key->type, value))->rank;
+		words[i] =
+			hwc_is_null(&column, i) ? 0 : find_entry(ranks, value, hash_image(ranks, value))->rank;
 	}
 }
 

@@ -14,6 +14,7 @@
 typedef struct HwcSortRanks
 {
 	HwcSortKey *key;
+	uint64 seed;
 	struct HwcRankEntry *entries; /* a hash table, in the current memory context */
 	Size slots;
 	Size max_slots;

@@ -19,6 +19,7 @@
 #include "utils/lsyscache.h"
 
 #include "batch/functions.h"
+#include "batch/sort_order.h"
 #include "exec/agg_ordered.h"
 #include "kernel/select.h"
 #include "machine/buffer.h"
@@ -212,6 +213,7 @@ hwc_selection_finish(HwcOrdered *ordered, const HwcAggRows *groups)
 	int64 start = 0;
 
 	hwc_buffer_reserve(selection->words, selection->count * sizeof(int64));
+	hwc_buffer_touch(selection->words, selection->count * sizeof(int64), 0);
 	words = (int64 *) selection->words->data;
 
 	/* For the while, each group's count is the place of its next word. */
@@ -283,7 +285,8 @@ pick_by_selection(HwcSelection *selection, int64 count, const Pick *picks, int n
 	{
 		CHECK_FOR_INTERRUPTS();
 		if (picks[p].rank >= settled)
-			hwc_select_rank(words + settled, count - settled, picks[p].rank - settled);
+			hwc_select_rank(words + settled, count - settled, picks[p].rank - settled,
+							hwc_sort_poll);
 		settled = picks[p].rank + 1;
 		*picks[p].value = value_of(selection, words[picks[p].rank]);
 	}

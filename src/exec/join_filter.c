@@ -6,6 +6,9 @@
  * difference.  For a table in memory the filter is built only once the probes are seen
  * to miss.  If the join spills, there is no second look at the inner rows, so the
  * filter is built from all of them on their way to disk.
+ *
+ * The child may send the filter to another server, which does not know our seed.  So
+ * the keys are hashed again for it, without one.
  */
 #include "postgres.h"
 
@@ -36,7 +39,8 @@ hwc_join_filter_push(HwcJoin *join)
 	if (join->rules.fill_outer)
 		return;
 
-	*keys = join->outer.keys;
+	join->filter_inner_keys = hwc_join_keys_unseeded(&join->inner.keys);
+	*keys = hwc_join_keys_unseeded(&join->outer.keys);
 	keys->columns = palloc(sizeof(int) * keys->nkeys);
 	foreach(cell, join->outer.key_exprs)
 	{
@@ -78,6 +82,43 @@ activate(HwcJoin *join)
 	hwc_join_note_memory(join);
 }
 
+/* Of the batch's columns, only the keys are needed. */
+static void
+add_keys(HwcJoin *join, const HwcHashedBatch *batch)
+{
+	const HwcJoinKeys *keys = &join->filter_inner_keys;
+	uint32 hashes[HWC_BATCH_ROWS];
+	int64 room[HWC_BATCH_ROWS];
+
+	if (keys->bijective)
+		hwc_hash_narrow((const uint64 *) hwc_join_side_integers(&join->inner, batch, room),
+						batch->nrows, 0, hashes);
+	else
+		hwc_join_keys_hash(keys, batch->columns, batch->nrows, hashes, &join->table.scratch);
+	hwc_bloom_add(join->filter.bloom, join->filter.bloom_words, hashes, batch->nrows);
+	hwc_scratch_reset(&join->table.scratch);
+}
+
+static void
+add_rows(HwcJoin *join, char **rows, int n)
+{
+	const HwcJoinSide *inner = &join->inner;
+	HwcScratch *scratch = &join->table.scratch;
+	HwcColumn *columns = hwc_scratch_array(scratch, HwcColumn, inner->layout.nfields);
+	uint32 hashes[HWC_BATCH_ROWS];
+
+	for (int i = 0; i < n; i++)
+		hashes[i] = *(uint32 *) rows[i];
+	for (int k = 0; k < inner->keys.nkeys; k++)
+	{
+		int field = inner->keys.columns[k];
+
+		if (field < inner->layout.nfields)
+			columns[field] = hwc_rows_decode(&inner->layout, field, rows, n, scratch);
+	}
+	add_keys(join, &(HwcHashedBatch){n, columns, hashes});
+}
+
 static void
 build_from_table(HwcJoin *join)
 {
@@ -85,7 +126,6 @@ build_from_table(HwcJoin *join)
 	const HwcTableContents *contents = &table->contents;
 	HwcRun run = {table->rows, table->rows + contents->size.bytes};
 	char *rows[HWC_BATCH_ROWS];
-	uint32 hashes[HWC_BATCH_ROWS];
 	int n;
 
 	if (table->shape.strategy == HWC_JOIN_DIRECT && table->index.span < contents->size.rows * 5 / 4)
@@ -102,9 +142,7 @@ build_from_table(HwcJoin *join)
 	while ((n = hwc_run_take(&join->inner.layout, &run, rows)) > 0)
 	{
 		CHECK_FOR_INTERRUPTS();
-		for (int i = 0; i < n; i++)
-			hashes[i] = *(uint32 *) rows[i];
-		hwc_bloom_add(join->filter.bloom, join->filter.bloom_words, hashes, n);
+		add_rows(join, rows, n);
 	}
 	activate(join);
 }
@@ -145,7 +183,7 @@ void
 hwc_join_filter_add(HwcJoin *join, const HwcHashedBatch *batch)
 {
 	if (join->filter.bloom)
-		hwc_bloom_add(join->filter.bloom, join->filter.bloom_words, batch->hashes, batch->nrows);
+		add_keys(join, batch);
 }
 
 void

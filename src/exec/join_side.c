@@ -135,9 +135,11 @@ hwc_join_side_next(HwcJoinSide *side, bool eager)
 const int64 *
 hwc_join_side_integers(const HwcJoinSide *side, const HwcHashedBatch *batch, int64 *room)
 {
+	uint64 seed = side->keys.keys[0].seed;
+
 	if (side->keys.columns[0] < side->layout.nfields || batch == &side->batch)
 		return (const int64 *) batch->columns[side->keys.columns[0]].values;
 	for (int i = 0, n = batch->nrows; i < n; i++)
-		room[i] = hwc_unhash_int32(batch->hashes[i]);
+		room[i] = hwc_unhash_int32(batch->hashes[i], seed);
 	return room;
 }

@@ -100,6 +100,7 @@ typedef struct HwcJoin
 	uint64 pass_probes;
 
 	HwcKeyFilter filter;
+	HwcJoinKeys filter_inner_keys;
 	bool filter_pushed; /* has the outer child taken it? */
 	bool filter_built;
 	HwcBuffer *filter_memory;

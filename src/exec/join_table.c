@@ -254,11 +254,12 @@ static const int64 *
 integer_keys(HwcJoinTable *table, char **rows, uint32 *hashes, int n, int64 *room)
 {
 	const HwcJoinSide *side = table->side;
+	uint64 seed = side->keys.keys[0].seed;
 
 	if (side->keys.bijective)
 	{
 		for (int i = 0; i < n; i++)
-			room[i] = hwc_unhash_int32(hashes[i]);
+			room[i] = hwc_unhash_int32(hashes[i], seed);
 		return room;
 	}
 	hwc_scratch_reset(&table->scratch);
@@ -408,6 +409,8 @@ hwc_table_build(HwcJoinTable *table)
 		char *next = rows->data;
 
 		hwc_run_histogram(radix, hwc_table_collected(table), sizes);
+		hwc_mark_phase(HWC_PHASE_PARTITION);
+		hwc_buffer_touch(rows, table->contents.size.bytes, 0);
 		for (uint32 p = 0; p <= radix.mask; next += sizes[p++].bytes)
 			cursors[p] = next;
 		hwc_run_scatter(radix, hwc_table_collected(table), cursors);

@@ -5,21 +5,21 @@
 #include "kernel/hash.h"
 
 HWC_INLINE void
-hwc_hash_narrow_body(const uint64_t *restrict keys, int n, uint32_t *restrict hashes)
+hwc_hash_narrow_body(const uint64_t *restrict keys, int n, uint64_t seed, uint32_t *restrict hashes)
 {
 	for (int i = 0; i < n; i++)
-		hashes[i] = hwc_hash_int32((uint32_t) keys[i]);
+		hashes[i] = hwc_hash_int32((uint32_t) keys[i], seed);
 }
 
-HWC_KERNEL(void, hwc_hash_narrow, (const uint64_t *keys, int n, uint32_t *hashes),
-		   (keys, n, hashes))
+HWC_KERNEL(void, hwc_hash_narrow, (const uint64_t *keys, int n, uint64_t seed, uint32_t *hashes),
+		   (keys, n, seed, hashes))
 
 void
-hwc_hash_column(const uint64_t *keys, int n, bool first, uint32_t *hashes)
+hwc_hash_column(const uint64_t *keys, int n, uint64_t seed, bool first, uint32_t *hashes)
 {
 	if (first)
 		for (int i = 0; i < n; i++)
-			hashes[i] = hwc_hash_mix(0, keys[i]) >> 32;
+			hashes[i] = hwc_hash_mix(seed, keys[i]) >> 32;
 	else
 		for (int i = 0; i < n; i++)
 			hashes[i] = hwc_hash_mix(hashes[i] * HWC_MIX_B, keys[i]) >> 32;

@@ -5,6 +5,9 @@
  * Hash values have 32 bits, of which the highest are the best mixed.  Tables and
  * cache partitions use those.  Everything else mixes the value again, so that
  * its choice is independent of theirs.
+ *
+ * Every step can be undone, so anyone who knows the seed can make keys that collide.
+ * Seed 0 is part of hwc_fdw's wire format, and is for uses that collisions cannot hurt.
  */
 #ifndef HWC_HASH_H
 #define HWC_HASH_H
@@ -16,17 +19,17 @@
 
 /* One-to-one, so that equal hash values prove equal keys. */
 HWC_INLINE uint32_t
-hwc_hash_int32(uint32_t key)
+hwc_hash_int32(uint32_t key, uint64_t seed)
 {
-	key *= 0x9E3779B1;
+	key = (key ^ (uint32_t) seed) * 0x9E3779B1;
 	return (key ^ key >> 16) * 0x85EBCA6B;
 }
 
 HWC_INLINE int32_t
-hwc_unhash_int32(uint32_t hash)
+hwc_unhash_int32(uint32_t hash, uint64_t seed)
 {
 	hash *= 0xA5CB9243;
-	return (int32_t) ((hash ^ hash >> 16) * 0x0E8B2F51);
+	return (int32_t) ((hash ^ hash >> 16) * 0x0E8B2F51 ^ (uint32_t) seed);
 }
 
 HWC_INLINE uint64_t
@@ -38,9 +41,9 @@ hwc_hash_mix(uint64_t state, uint64_t word)
 
 /* For 8 bytes or more. */
 HWC_INLINE uint64_t
-hwc_hash_bytes(const char *bytes, size_t size)
+hwc_hash_bytes_seeded(const char *bytes, size_t size, uint64_t seed)
 {
-	uint64_t state = size;
+	uint64_t state = size ^ seed;
 	size_t second;
 
 	for (; size > 24; bytes += 8, size -= 8)
@@ -51,6 +54,12 @@ hwc_hash_bytes(const char *bytes, size_t size)
 	return hwc_hash_mix(state, HWC_LOAD_AS(uint64_t, bytes + size - 8));
 }
 
+HWC_INLINE uint64_t
+hwc_hash_bytes(const char *bytes, size_t size)
+{
+	return hwc_hash_bytes_seeded(bytes, size, 0);
+}
+
 /* One of n spill partitions.  Each depth splits the one before evenly. */
 HWC_INLINE uint32_t
 hwc_hash_to_spill(uint32_t hash, int depth, uint32_t n)
@@ -59,10 +68,11 @@ hwc_hash_to_spill(uint32_t hash, int depth, uint32_t n)
 }
 
 /* Hashes the low 32 bits of each key with hwc_hash_int32(). */
-extern void hwc_hash_narrow(const uint64_t *keys, int n, uint32_t *hashes);
+extern void hwc_hash_narrow(const uint64_t *keys, int n, uint64_t seed, uint32_t *hashes);
 
 /* Hashes one more key column into "hashes", or starts them if "first". */
-extern void hwc_hash_column(const uint64_t *keys, int n, bool first, uint32_t *hashes);
+extern void hwc_hash_column(const uint64_t *keys, int n, uint64_t seed, bool first,
+							uint32_t *hashes);
 
 /* A Bloom filter that keeps the bits of each hash value in one word. */
 extern void hwc_bloom_add(uint64_t *words, uint32_t nwords, const uint32_t *hashes, int n);

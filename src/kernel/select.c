@@ -9,20 +9,28 @@
 #include "kernel/select.h"
 
 #define MAX_POOR_PIVOTS 8
+#define VALUES_BETWEEN_POLLS ((size_t) 1 << 20)
 
 /* Moves the values up to "most" to the front, and returns how many there are. */
 static size_t
-partition(int64_t *values, size_t n, int64_t most)
+partition(int64_t *values, size_t n, int64_t most, void (*poll)(void))
 {
 	size_t low = 0;
 
-	for (size_t i = 0; i < n; i++)
+	for (size_t i = 0; i < n;)
 	{
-		int64_t value = values[i];
+		size_t stop = n - i > VALUES_BETWEEN_POLLS ? i + VALUES_BETWEEN_POLLS : n;
 
-		values[i] = values[low];
-		values[low] = value;
-		low += value <= most;
+		if (i > 0)
+			poll();
+		for (; i < stop; i++)
+		{
+			int64_t value = values[i];
+
+			values[i] = values[low];
+			values[low] = value;
+			low += value <= most;
+		}
 	}
 	return low;
 }
@@ -54,19 +62,19 @@ middle_of_range(const int64_t *values, size_t n)
 }
 
 void
-hwc_select_rank(int64_t *values, size_t n, size_t rank)
+hwc_select_rank(int64_t *values, size_t n, size_t rank, void (*poll)(void))
 {
 	for (int poor = 0; n > 1;)
 	{
 		int64_t pivot =
 			poor < MAX_POOR_PIVOTS ? median_of_three(values, n) : middle_of_range(values, n);
-		size_t low = partition(values, n, pivot);
+		size_t low = partition(values, n, pivot, poll);
 		size_t before = n;
 
 		if (low == n)
 		{
 			/* The pivot is the maximum, so set its copies apart. */
-			low = pivot == INT64_MIN ? 0 : partition(values, n, pivot - 1);
+			low = pivot == INT64_MIN ? 0 : partition(values, n, pivot - 1, poll);
 			if (rank >= low)
 				return;
 		}

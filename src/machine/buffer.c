@@ -12,6 +12,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "miscadmin.h"
+
 #include "machine/buffer.h"
 #include "machine/numa.h"
 
@@ -96,6 +98,16 @@ hwc_buffer_reserve(HwcBuffer *buffer, Size size)
 	buffer->data = data;
 	buffer->size = size;
 	buffer->mapped = true;
+}
+
+void
+hwc_buffer_touch(HwcBuffer *buffer, Size size, Size stride)
+{
+	for (Size at = 0; buffer->mapped && at < size; at += Max(stride, HUGE_PAGE))
+	{
+		CHECK_FOR_INTERRUPTS();
+		buffer->data[at] = 0;
+	}
 }
 
 void

@@ -20,6 +20,13 @@ extern HwcBuffer *hwc_buffer_create(void);
 /* Grows it to size bytes, if it is smaller.  The contents are kept but may move. */
 extern void hwc_buffer_reserve(HwcBuffer *buffer, Size size);
 
+/*
+ * The kernel clears a huge page when it is first written, so one batch of scattered writes can
+ * outlast a cancel.  This takes those faults beforehand: it zeroes a byte of every huge page up
+ * to "size", or of every "stride" bytes if those are further apart.
+ */
+extern void hwc_buffer_touch(HwcBuffer *buffer, Size size, Size stride);
+
 /* Gives the memory back.  The buffer can be used again. */
 extern void hwc_buffer_release(HwcBuffer *buffer);
 

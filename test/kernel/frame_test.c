@@ -124,15 +124,15 @@ check_version_1(void)
 	HwcFrameColumn column = {HWC_FORM_DECIMAL, 2, (bool[]){false, true, false},
 							 (int64_t[]){1005, -1, 1000}};
 	uint64_t codes[] = {hwc_hash_bytes("a string of some length", 23), hwc_pack_bytes("short", 5)};
-	uint32_t hashes[] = {0, 0, hwc_hash_int32(7)};
+	uint32_t hashes[] = {0, 0, hwc_hash_int32(7, 0)};
 	uint64_t bloom[2] = {0};
 	char frame[128];
 
 	CHECK(hwc_frame_write(frame, 7, &column, 1, 3) == sizeof(expected) - 1);
 	CHECK(memcmp(frame, expected, sizeof(expected) - 1) == 0);
 
-	hwc_hash_column(codes, 2, true, hashes);
-	hwc_hash_column(codes, 2, false, hashes);
+	hwc_hash_column(codes, 2, 0, true, hashes);
+	hwc_hash_column(codes, 2, 0, false, hashes);
 	hwc_bloom_add(bloom, 2, hashes, 3);
 	CHECK(bloom[0] == 0x240124000 && bloom[1] == 0x1008400);
 }

@@ -27,21 +27,30 @@ check_spread(void)
 }
 
 static void
-check_hashes(int shift)
+check_hashes(int shift, uint64_t seed)
 {
 	for (int i = 0; i < KEYS; i++)
 		keys[i] = (uint64_t) i << shift;
 
-	hwc_hash_column(keys, KEYS, true, hashes);
+	hwc_hash_column(keys, KEYS, seed, true, hashes);
 	check_spread();
-	hwc_hash_column(keys, KEYS, false, hashes);
+	hwc_hash_column(keys, KEYS, seed, false, hashes);
 	check_spread();
 
-	hwc_hash_narrow(keys, KEYS, hashes);
+	hwc_hash_narrow(keys, KEYS, seed, hashes);
 	for (int i = 0; i < KEYS; i++)
-		CHECK(hwc_unhash_int32(hashes[i]) == (int32_t) keys[i]);
+		CHECK(hwc_unhash_int32(hashes[i], seed) == (int32_t) keys[i]);
 	if (shift <= 17)
 		check_spread();
+}
+
+static void
+check_keys_made_to_collide(void)
+{
+	for (int i = 0; i < KEYS; i++)
+		keys[i] = hwc_unhash_int32(i, 0);
+	hwc_hash_narrow(keys, KEYS, test_random(), hashes);
+	check_spread();
 }
 
 /* Adds the first half of the hashes at 16 bits each. */
@@ -87,7 +96,11 @@ main(void)
 	FOR_EACH_SIMD
 	{
 		for (int shift = 0; shift <= 49; shift++)
-			check_hashes(shift);
+		{
+			check_hashes(shift, 0);
+			check_hashes(shift, test_random());
+		}
+		check_keys_made_to_collide();
 		check_bloom();
 	}
 	for (size_t size = 8; size < 100; size++)

@@ -25,7 +25,7 @@ random_side(int64_t min, uint64_t span)
 	for (int i = 0; i < side.n; i++)
 	{
 		side.keys[i] = (int64_t) ((uint64_t) min + test_random_below(span + 1));
-		side.hashes[i] = hwc_hash_int32((uint32_t) side.keys[i]);
+		side.hashes[i] = hwc_hash_int32((uint32_t) side.keys[i], 0);
 	}
 	return side;
 }

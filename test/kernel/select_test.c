@@ -36,6 +36,27 @@ make_value(int shape, size_t i, size_t n)
 	}
 }
 
+static int polls;
+
+static void
+count_poll(void)
+{
+	polls++;
+}
+
+static void
+check_long_input(void)
+{
+	size_t n = 3 << 20;
+	int64_t *values = test_alloc(n, sizeof(int64_t));
+
+	for (size_t i = 0; i < n; i++)
+		values[i] = (int64_t) (i * 7919 % n);
+	hwc_select_rank(values, n, n / 2, count_poll);
+	CHECK(values[n / 2] == (int64_t) n / 2 && polls >= 2);
+	free(values);
+}
+
 int
 main(void)
 {
@@ -50,7 +71,7 @@ main(void)
 			sorted[i] = values[i] = make_value(round % 6, i, n);
 		qsort(sorted, n, sizeof(int64_t), compare);
 
-		hwc_select_rank(values, n, rank);
+		hwc_select_rank(values, n, rank, count_poll);
 		CHECK(values[rank] == sorted[rank]);
 		qsort(values, rank, sizeof(int64_t), compare);
 		qsort(values + rank, n - rank, sizeof(int64_t), compare);
@@ -58,5 +79,6 @@ main(void)
 		free(values);
 		free(sorted);
 	}
+	check_long_input();
 	return 0;
 }
