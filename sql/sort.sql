@@ -39,7 +39,9 @@ BEGIN
     same := actual = expected;
     SELECT string_agg(concat(CASE WHEN node ? 'Presorted Key' THEN 'incremental ' END,
                              node->>'Sort Method'), ', '),
-           bool_and((node->'Peak Memory Usage')::int * 1024 <= pg_size_bytes(current_setting('work_mem')))
+           -- The table of first rows can overshoot by a batch.
+           bool_and(((node->'Peak Memory Usage')::int - 64 * (node ? 'Rows per Group')::int) * 1024
+                    <= pg_size_bytes(current_setting('work_mem')))
     INTO methods, within_work_mem FROM sort_nodes(digest) node;
 END $$;
 
@@ -103,6 +105,7 @@ SET enable_hashjoin = off;
 SET enable_material = off;
 SET hwc.enable_agg = off;
 SET hwc.enable_join = off;
+SET hash_mem_multiplier = 1;
 SET work_mem = '16MB';
 SELECT name, try.* FROM queries, try(query);
 SET work_mem = '64kB';
