@@ -4,12 +4,13 @@
 # make test-numa                          memory placement, in a guest with two nodes
 # make test-sanitizers, make test-cpus    under ASan and UBSan; on emulated processors
 # make test-libraries                     without the optional libraries
+# make test-load                          every fault, peak memory, very large inputs; slow
 # make dist, make deb, make test-packages a tarball; a Debian package; installing from them
 # make lint, make format                  check the sources; rewrite them
 
 # These run scripts, and must work before PostgreSQL and its PGXS are installed.
 SCRIPT_GOALS = demo test test-rdma test-numa fuzz bench lint format
-SCRIPT_GOALS += test-sanitizers test-cpus test-libraries test-packages dist deb
+SCRIPT_GOALS += test-sanitizers test-cpus test-libraries test-packages test-load dist deb
 
 ifneq ($(filter-out $(SCRIPT_GOALS),$(or $(MAKECMDGOALS),all)),)
 
@@ -94,7 +95,7 @@ test-numa:
 test-sanitizers:
 	@scripts/test-sanitizers $(TESTS)
 
-test-cpus test-libraries test-packages:
+test-cpus test-libraries test-packages test-load:
 	@scripts/$@
 
 dist deb:
