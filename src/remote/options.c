@@ -92,6 +92,18 @@ cost_value(DefElem *option)
 	return value;
 }
 
+/* libpq checks this only when it does the waiting itself.  "1min" would mean a second here. */
+static void
+check_connect_timeout(DefElem *option)
+{
+	const char *value = defGetString(option);
+	char *end;
+
+	(void) strtol(value, &end, 10);
+	if (end == value || end[strspn(end, " ")] != '\0')
+		refuse_value(option, "It must be a whole number of seconds, without a unit.");
+}
+
 static HwcTransport
 transport_value(DefElem *option)
 {
@@ -203,6 +215,8 @@ hwc_fdw_validator(PG_FUNCTION_ARGS)
 					valid[1]
 						? errhint("Valid options here are:%.*s.", (int) strlen(valid) - 1, valid)
 						: errhint("There are no options here."));
+		if (is_among(option, " connect_timeout "))
+			check_connect_timeout(option);
 		if (needs_superuser(option, catalog) && !superuser())
 			ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 					errmsg("only a superuser may create or change a user mapping with this \"%s\"",

@@ -15,9 +15,7 @@
 #ifdef HWC_WITH_RDMA
 
 #include <fcntl.h>
-#include <linux/mempolicy.h>
 #include <sys/mman.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "port/pg_bswap.h"
@@ -26,6 +24,7 @@
 #include "utils/memutils.h"
 
 #include "machine/facilities.h"
+#include "machine/numa.h"
 #include "remote/library.h"
 #include "remote/rdma_state.h"
 #include "remote/wait.h"
@@ -43,8 +42,8 @@
 /* With 7, some devices never give up on a dead peer. */
 #define RETRIES 6
 
-/* The event channel, the completion channel, and the device */
-#define DESCRIPTORS 3
+/* The event channel, the completion channel, the device and its own events */
+#define DESCRIPTORS 4
 
 /* What each end puts into its request or its reply */
 typedef struct Proof
@@ -98,16 +97,11 @@ hwc_rdma_close(HwcRdma *link)
 	if (link == NULL)
 		return;
 	for (int lane = 0; lane < link->nlanes; lane++)
-	{
-		struct rdma_cm_id *id = link->lanes[lane].id;
-
-		if (id->qp)
+		if (link->lanes[lane].id->qp)
 		{
-			rdma_disconnect(id);
-			rdma_destroy_qp(id);
+			rdma_disconnect(link->lanes[lane].id);
+			rdma_destroy_qp(link->lanes[lane].id);
 		}
-		rdma_destroy_id(id);
-	}
 	hwc_rdma_revoke(link, NULL);
 	release_region(link->landing_region);
 	release_region(link->ring_region);
@@ -118,6 +112,10 @@ hwc_rdma_close(HwcRdma *link)
 		ibv_destroy_comp_channel(link->channel);
 	if (link->domain)
 		ibv_dealloc_pd(link->domain);
+
+	/* These go last: librdmacm frees a device that has been removed along with its last id. */
+	for (int lane = 0; lane < link->nlanes; lane++)
+		rdma_destroy_id(link->lanes[lane].id);
 	if (link->anchor)
 		rdma_destroy_id(link->anchor);
 	if (link->events)
@@ -193,20 +191,14 @@ place_near_device(const HwcRdma *link, void *memory, Size size)
 {
 	char path[MAXPGPATH];
 	char line[16];
-	unsigned long nodes;
-	long node = -1;
 	FILE *file;
 
 	snprintf(path, sizeof(path), "%s/device/numa_node", link->anchor->verbs->device->ibdev_path);
 	if ((file = fopen(path, "r")) == NULL)
 		return;
 	if (fgets(line, sizeof(line), file))
-		node = strtol(line, NULL, 10);
+		hwc_numa_prefer(memory, size, (int) strtol(line, NULL, 10));
 	fclose(file);
-	if (node < 0 || node >= (long) (sizeof(nodes) * BITS_PER_BYTE))
-		return;
-	nodes = 1UL << node;
-	syscall(SYS_mbind, memory, size, MPOL_PREFERRED, &nodes, sizeof(nodes) * BITS_PER_BYTE + 1, 0);
 }
 
 struct ibv_mr *
@@ -290,8 +282,9 @@ expect_event(HwcRdma *link, enum rdma_cm_event_type type, TimestampTz deadline, 
 	struct rdma_cm_event event = {0};
 
 	return next_event(link, deadline, &event, proof) &&
-		   (event.event == type || hwc_rdma_fail(link, "the RDMA connection could not be made: %s",
-												 rdma_event_str(event.event)));
+		   (event.event == type ||
+			hwc_rdma_fail(link, "the RDMA connection could not be made: %s, status %d",
+						  rdma_event_str(event.event), event.status));
 }
 
 /* In a time that does not depend on where they differ */
@@ -373,8 +366,8 @@ hwc_rdma_accept(HwcRdma *link, int queue_pairs)
 		if (event.event == RDMA_CM_EVENT_ESTABLISHED)
 			established++;
 		else if (event.event != RDMA_CM_EVENT_CONNECT_REQUEST)
-			return hwc_rdma_fail(link, "the RDMA connection could not be made: %s",
-								 rdma_event_str(event.event));
+			return hwc_rdma_fail(link, "the RDMA connection could not be made: %s, status %d",
+								 rdma_event_str(event.event), event.status);
 		else if (link->nlanes == queue_pairs || !proves(&proof, link->invitation.reader_secret))
 		{
 			rdma_reject(event.id, NULL, 0);

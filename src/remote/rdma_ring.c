@@ -109,6 +109,9 @@ hwc_rdma_poll(HwcRdma *link)
 		if ((errno = ibv_req_notify_cq(queue, false)) != 0)
 			return hwc_rdma_fail(link, "the RDMA completion channel could not be armed: %m");
 	}
+	else if (errno != EAGAIN)
+		/* As when the device is removed.  The channel stays readable, so waiting would spin. */
+		return hwc_rdma_fail(link, "the RDMA completion channel failed: %m");
 	while ((n = ibv_poll_cq(link->completions, lengthof(done), done)) > 0)
 		for (int i = 0; i < n; i++)
 		{

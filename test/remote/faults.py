@@ -103,6 +103,10 @@ class Faults(Case):
             self.db.execute("ALTER SERVER other OPTIONS (connect_timeout '1')")
             self.fails("SELECT * FROM other.facts", "08001", "did not answer in time")
 
+    def test_connect_timeout_has_no_unit(self) -> None:
+        for timeout in "1min", "soon", "":
+            self.fails(f"ALTER SERVER other OPTIONS (connect_timeout '{timeout}')", "22023")
+
     def test_timeout_with_a_frozen_server(self) -> None:
         with frozen(self.start_endless_scan(), self.remote.postmaster):
             self.db.execute("SET statement_timeout = 200")
