@@ -8,7 +8,6 @@ SET hwc.enable = off;
 SET hwc.force = on;
 
 SET timezone = 'America/Sao_Paulo';
-CREATE COLLATION icu_turkish (provider = icu, locale = 'tr');
 CREATE FUNCTION users_own(x int) RETURNS int LANGUAGE plpgsql IMMUTABLE AS 'BEGIN RETURN x / 2; END';
 
 -- Per type: an ordinary value from the random int4 h, and the values at its limits.

@@ -7,10 +7,14 @@ CREATE SCHEMA sort_plans;
 SET search_path = sort_plans, public;
 SET max_parallel_workers_per_gather = 0;
 SET jit = off;
+\set ECHO none
+\getenv tests PG_ABS_SRCDIR
+\i :tests/sql/include/collations.sql
+\set ECHO all
 
 CREATE TABLE t AS
 SELECT i AS id, hashint4(i) AS k, nullif(hashint4(-i) % 20, 0) AS few, md5(i::text) AS name,
-       (ARRAY['pear', 'Apple', 'fig'])[1 + i % 3] COLLATE "en-US-x-icu" AS fruit
+       (ARRAY['pear', 'Apple', 'fig'])[1 + i % 3] COLLATE icu_order AS fruit
 FROM generate_series(1, 20000) i;
 CREATE TABLE small AS SELECT * FROM t WHERE id <= 20;
 ANALYZE t, small;
@@ -50,7 +54,7 @@ SELECT * FROM try('SELECT id FROM t ORDER BY k, id');
 SELECT * FROM try('SELECT id FROM t ORDER BY k, id LIMIT 1 OFFSET 10');
 SELECT * FROM try('SELECT * FROM (SELECT id / 9 AS g, k FROM t ORDER BY 1 OFFSET 0) s ORDER BY g, k');
 SELECT * FROM try('SELECT id FROM small ORDER BY k, id');
-SELECT * FROM try('SELECT id FROM t ORDER BY name COLLATE "en-US-x-icu" LIMIT 5');
+SELECT * FROM try('SELECT id FROM t ORDER BY name COLLATE icu_order LIMIT 5');
 SET hwc.enable_sort = off;
 SELECT * FROM try('SELECT id FROM t ORDER BY k, id');
 RESET hwc.enable_sort;
@@ -68,7 +72,7 @@ RESET hwc.enable_scan;
 SELECT node->'Ranked Values' AS ranked, node->'Compared Rows' AS compared
 FROM sort_nodes('SELECT id FROM t ORDER BY fruit, k') node;
 SELECT node->'Ranked Values' AS ranked, node->'Compared Rows' AS compared
-FROM sort_nodes('SELECT id FROM t ORDER BY name COLLATE "en-US-x-icu"') node;
+FROM sort_nodes('SELECT id FROM t ORDER BY name COLLATE icu_order') node;
 
 CREATE TABLE queries (name text, query text);
 INSERT INTO queries VALUES
@@ -85,7 +89,7 @@ INSERT INTO queries VALUES
     ('late NaN', $$SELECT n, ARRAY(SELECT id FROM t WHERE id <= n
                                   ORDER BY CASE id WHEN n THEN 'NaN' ELSE k::numeric END, id)
                    FROM generate_series(1100, 4000, 150) n$$),
-    ('growing input', 'SELECT n, ARRAY(SELECT id FROM t WHERE id < n ORDER BY name COLLATE "en-US-x-icu")
+    ('growing input', 'SELECT n, ARRAY(SELECT id FROM t WHERE id < n ORDER BY name COLLATE icu_order)
                        FROM unnest(ARRAY[300, 400, 9000]) n'),
     ('limit', 'SELECT * FROM t ORDER BY few, k LIMIT 10 OFFSET 5'),
     ('falling limit', 'SELECT * FROM t ORDER BY id DESC LIMIT 3'),
@@ -97,7 +101,7 @@ INSERT INTO queries VALUES
     ('limit over union', '(SELECT k FROM t ORDER BY k) UNION ALL (SELECT id FROM t ORDER BY id DESC) LIMIT 7'),
     ('changing input', 'SELECT n, ARRAY(SELECT id FROM t WHERE few < n ORDER BY k, id) FROM generate_series(1, 3) n'),
     ('incremental', 'SELECT * FROM (SELECT id / 9 AS g, * FROM t ORDER BY 1 OFFSET 0) s ORDER BY g, k, id'),
-    ('large groups', 'SELECT * FROM (SELECT (id / 7000)::text COLLATE "en-US-x-icu" AS g, * FROM t
+    ('large groups', 'SELECT * FROM (SELECT (id / 7000)::text COLLATE icu_order AS g, * FROM t
                                      ORDER BY 1 OFFSET 0) s ORDER BY g, k, id'),
     ('wide rows', 'SELECT id, repeat(name, id % 50 * 20) AS wide FROM t WHERE id < 400 ORDER BY 2, 1');
 SET enable_hashagg = off;

@@ -2,6 +2,10 @@
 SET client_min_messages = warning;
 CREATE EXTENSION IF NOT EXISTS hwc;
 RESET client_min_messages;
+\set ECHO none
+\getenv tests PG_ABS_SRCDIR
+\i :tests/sql/include/collations.sql
+\set ECHO all
 
 SELECT hwc_sort(ARRAY[3, -1, 2147483647, -2147483648, 3]),
        hwc_sort(ARRAY[3, -1, 9223372036854775807, -9223372036854775808], descending => true);
@@ -17,7 +21,8 @@ SELECT hwc_sort('[5:7]={3,1,2}'::int[]), hwc_sort('[-1:0]={b,a}'::text[]),
        hwc_sort('3 1 2'::int2vector);
 SELECT hwc_sort('{NaN,-0,1,-Infinity}'::float8[]), hwc_sort('{1.50,NaN,-2,1.2}'::numeric[]);
 SELECT hwc_sort(ARRAY['b', 'A', 'a', 'B'] COLLATE "C") AS c,
-       hwc_sort(ARRAY['b', 'A', 'a', 'B'] COLLATE "en-US-x-icu") AS icu,
+       hwc_sort(ARRAY['b', 'A', 'a', 'B'] COLLATE icu_order) =
+           CASE WHEN :'has_icu' THEN '{a,A,b,B}'::text[] ELSE '{A,B,a,b}' END AS icu,
        hwc_sort(ARRAY[(2, 'a'::text), (1, 'b'::text)]) AS records;
 
 -- The argument is left alone, and one call site can take both directions.

@@ -8,10 +8,7 @@ SET search_path = :schema, public;
 SET max_parallel_workers_per_gather = 0;
 SET jit = off;
 
-CREATE COLLATION icu_order (provider = icu, locale = 'en-US');
-CREATE COLLATION icu_no_case (provider = icu, locale = 'und-u-ks-level2', deterministic = false);
-CREATE COLLATION icu_numbers (provider = icu, locale = 'cs-u-ka-shifted-kn');
-CREATE COLLATION libc_order (provider = libc, locale = 'C.utf8');
+\ir collations.sql
 CREATE TYPE size AS ENUM ('small', 'large');
 ALTER TYPE size ADD VALUE 'medium' BEFORE 'large';
 
