@@ -38,6 +38,7 @@ def run_suite(suite, side, settings):
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,
+            check=False,
         ).stdout
         if "crashed" in log or not re.search(r"\d+ tests (passed|failed)", log):
             sys.exit(log)
@@ -53,8 +54,8 @@ def answers(path):
 
 
 def last_statement(answer):
-    before_table = re.split(r"\n[^\n]*\n-[-+]*\n(?!.*;\n)", answer, flags=re.S)[0]
-    return re.split(r";\n(?=.)", before_table.strip(), flags=re.S)[-1]
+    before_table = re.split(r"\n[^\n]*\n-[-+]*\n(?!.*;\n)", answer, flags=re.DOTALL)[0]
+    return re.split(r";\n(?=.)", before_table.strip(), flags=re.DOTALL)[-1]
 
 
 def is_ordered(statement):
