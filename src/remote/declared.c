@@ -167,6 +167,16 @@ converts_alike(Oid remote, Oid declared)
 			category != TYPCATEGORY_RANGE);
 }
 
+/* A cast cuts the elements that are too long, and no function does it otherwise. */
+static bool
+would_cut_elements(const Var *column)
+{
+	Oid element = get_element_type(column->vartype);
+
+	return column->vartypmod >= 0 && (element == VARCHAROID || element == BPCHAROID ||
+									  element == VARBITOID || element == BITOID);
+}
+
 static void
 refuse_conversion(Oid table, const Var *column)
 {
@@ -198,7 +208,7 @@ hwc_declared_otherwise(const HwcRemoteQuery *query, const HwcReply *answer,
 		if (deterministic &&
 			behaves_as_declared(remote, column, !hwc_columns_include(uses.operands, column)))
 			continue;
-		if (!converts_alike(remote.type, column->vartype))
+		if (!converts_alike(remote.type, column->vartype) || would_cut_elements(column))
 			refuse_conversion(hwc_query_table(query, column->varno), column);
 		converted = lappend(converted, column);
 	}

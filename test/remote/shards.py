@@ -416,11 +416,11 @@ class Meaning(Sharded):
     def test_columns_that_are_declared_otherwise(self) -> None:
         self.remotely(
             "CREATE TABLE data.loose AS SELECT 0.1::float4 f, 1.26 n, 2000000000 i, 'sad'::mood m,"
-            "  timestamp '2020-01-01' t, date '2020-01-01' d",
+            "  timestamp '2020-01-01' t, date '2020-01-01' d, ARRAY['abcd'] a",
             "DROP TABLE data.loose",
         )
         self.add_server()
-        self.add_table("loose", "f float8, n numeric(4, 1), i int8, m text, t timestamptz, d timestamp")  # fmt: skip
+        self.add_table("loose", "f float8, n numeric(4, 1), i int8, m text, t timestamptz, d timestamp, a varchar(3)[]")  # fmt: skip
         count = "SELECT count(*) FROM other.loose WHERE "
         for condition in ("f = 0.1", "n = 1.3", "i + i > 0", "i <@ '{[0,)}'::int8multirange", "m = 'sad'", "d + '1 h' > '2020-01-01'"):  # fmt: skip
             self.assertEqual(value(self.db, count + condition), 1, condition)
@@ -430,6 +430,7 @@ class Meaning(Sharded):
 
         self.db.execute("SET timezone = 'Asia/Tokyo'")
         self.fails(count + "t = '2020-01-01'", "HV004", '"t" .* another type.*enable_pushdown')
+        self.fails(count + "cardinality(a) = 1", "HV004")
         self.db.execute("SET hwc.enable_pushdown = off")
         self.assertEqual(value(self.db, count + "t = '2020-01-01'"), 1)
 
