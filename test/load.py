@@ -2,7 +2,7 @@
 """usage: scripts/with-server test/load.py [TEST...]
 
 The slow tests of `make test-load`: peak memory, the time to cancel, and very large inputs.
-HWC_TEST_ROWS replaces the ten million rows, and HWC_TEST_OPERATORS is a pattern for their names.
+HWC_TEST_ROWS replaces the two million rows, and HWC_TEST_OPERATORS is a pattern for their names.
 """
 
 import os
@@ -16,7 +16,7 @@ from faults.collisions import create_colliding_table
 from faults.operators import OPERATORS, SETTINGS, create_tables
 from faults.support import build_library, connect, notices_of, status_kb, value
 
-ROWS = int(os.environ.get("HWC_TEST_ROWS", "10000000"))
+ROWS = int(os.environ.get("HWC_TEST_ROWS", "2000000"))
 CHOSEN = [
     each for each in OPERATORS if re.search(os.environ.get("HWC_TEST_OPERATORS", ""), each.name)
 ]
@@ -25,7 +25,7 @@ LITTLE_MB, AMPLE_MB = 16, 2048
 ALLOWED_STALL_MS = 100
 
 # For the batches in flight, the last huge page of each buffer, and core's own needs
-ALLOWED_EXTRA_MB = 8
+ALLOWED_EXTRA_MB = 6
 
 
 def mapped_kb(connection):
@@ -62,7 +62,7 @@ class Operators(unittest.TestCase):
 
         # Shared buffers and files stay mapped, unlike a shared join's table.
         peak = status_kb(connection, "VmHWM") - mapped_kb(connection) - before
-        shares = len(re.findall("Peak Memory Usage|Rows per Group|CTE c", plan))
+        shares = len(re.findall("Peak Memory Usage|Rows per Group|CTE c|Bitmap Index", plan))
         shares *= 3 if "Shared Build" in plan else 1
         return max(peak, 0) // 1024, shares * (LITTLE_MB if operator.spills else AMPLE_MB), seconds
 

@@ -157,7 +157,7 @@ value_of(const HwcSelection *selection, int64 word)
 	return (Datum) reorder(selection, word ^ selection->flip);
 }
 
-/* The samples take up to 60% of the limit, so for this while the sorter can exceed it. */
+/* The samples take up to 60% of the limit, so they give way as the sorter fills. */
 static void
 hand_to_sorter(HwcOrdered *ordered)
 {
@@ -177,6 +177,8 @@ hand_to_sorter(HwcOrdered *ordered)
 			groups[i] = samples[first + i].group;
 			values[i] = value_of(selection, samples[first + i].word);
 		}
+		if (first % 65536 == 0)
+			hwc_buffer_discard(selection->samples, first * sizeof(Sample));
 		hwc_ordered_sort(ordered, columns, n);
 	}
 	hwc_selection_reset(selection);

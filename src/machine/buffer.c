@@ -111,6 +111,13 @@ hwc_buffer_touch(HwcBuffer *buffer, Size size, Size stride)
 }
 
 void
+hwc_buffer_discard(HwcBuffer *buffer, Size size)
+{
+	if (buffer->mapped)
+		(void) madvise(buffer->data, TYPEALIGN_DOWN(HUGE_PAGE, size), MADV_DONTNEED);
+}
+
+void
 hwc_buffer_release(HwcBuffer *buffer)
 {
 	if (buffer->mapped)

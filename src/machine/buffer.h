@@ -27,6 +27,10 @@ extern void hwc_buffer_reserve(HwcBuffer *buffer, Size size);
  */
 extern void hwc_buffer_touch(HwcBuffer *buffer, Size size, Size stride);
 
+/* Lets the system have the whole huge pages among the first "size" bytes, whose contents are lost.
+ */
+extern void hwc_buffer_discard(HwcBuffer *buffer, Size size);
+
 /* Gives the memory back.  The buffer can be used again. */
 extern void hwc_buffer_release(HwcBuffer *buffer);
 

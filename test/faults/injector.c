@@ -158,6 +158,8 @@ redirect(const struct link_map *object, int table_tag, int size_tag)
 	const Elf64_Rela *imports = (Elf64_Rela *) dynamic_entry(object, table_tag);
 	Size page = sysconf(_SC_PAGESIZE);
 
+	if (symbols == NULL || names == NULL || imports == NULL)
+		return;
 	for (Size i = 0; i < dynamic_entry(object, size_tag) / sizeof(Elf64_Rela); i++)
 	{
 		const char *name = names + symbols[ELF64_R_SYM(imports[i].r_info)].st_name;
