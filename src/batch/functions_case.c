@@ -76,9 +76,9 @@ convert(const HwcCall *call, Mapping *mappings, HwcText *text, char *buffer)
 		int length = 1;
 		Mapping mapping;
 
-		if (code >= 0x80)
+		if (code == 0 || code >= 0x80)
 		{
-			if ((code & 0xE0) != 0xC0 || next + 1 == end)
+			if (code < 0xC2 || code >= 0xE0 || next + 1 == end || (next[1] & 0xC0) != 0x80)
 				return false;
 			code = (code & 0x1F) << 6 | (next[length++] & 0x3F);
 			if (code >= END_OF_CYRILLIC || (code >= END_OF_LATIN && code < START_OF_CYRILLIC))

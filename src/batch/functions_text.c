@@ -122,6 +122,19 @@ char_to_text(HwcCall *call)
 	return true;
 }
 
+/* A damaged string can be stored, and what core makes of one is for core to say. */
+static inline bool
+is_sound_utf8(HwcText text)
+{
+	uint8 bits = 0;
+
+	/* Zero wraps around to a byte with the high bit. */
+	for (Size at = 0; at < text.size; at++)
+		bits |= (uint8) text.data[at] | (uint8) (text.data[at] - 1);
+	return bits < 0x80 ||
+		   pg_encoding_verifymbstr(PG_UTF8, text.data, (int) text.size) == (int) text.size;
+}
+
 /* Where the character after the first n starts. */
 static inline Size
 skip_characters(HwcText text, int64 n, bool utf8)
@@ -153,7 +166,8 @@ substring(HwcCall *call)
 
 		if (hwc_is_null(call->result, i))
 			continue;
-		if (!hwc_arg_text(call, 0, i, &text) || start < 1 || length < 0)
+		if (!hwc_arg_text(call, 0, i, &text) || start < 1 || length < 0 ||
+			(utf8 && !is_sound_utf8(text)))
 			return false;
 		skipped = skip_characters(text, start - 1, utf8);
 		text = (HwcText){text.data + skipped, text.size - skipped};
@@ -178,7 +192,7 @@ count_characters(HwcCall *call)
 
 		if (hwc_is_null(call->result, i))
 			continue;
-		if (!hwc_arg_text(call, 0, i, &text))
+		if (!hwc_arg_text(call, 0, i, &text) || !is_sound_utf8(text))
 			return false;
 		for (Size at = 0; at < text.size; at++)
 			count += (text.data[at] & 0xC0) != 0x80;
@@ -197,7 +211,7 @@ const HwcFunction hwc_text_functions[] = {
 	{F_BPCHARLIKE, like, 0, HWC_BYTEWISE},
 	{F_BPCHARNLIKE, like, NEGATED, HWC_BYTEWISE},
 	{F_TEXT_BPCHAR, char_to_text, 0, HWC_NEVER_RAISES},
-	{F_LENGTH_TEXT, count_characters, 0, HWC_NEVER_RAISES},
+	{F_LENGTH_TEXT, count_characters},
 	{F_SUBSTRING_TEXT_INT4_INT4, substring, true},
 	{F_SUBSTRING_TEXT_INT4, substring, false},
 	{F_SUBSTR_TEXT_INT4_INT4, substring, true},

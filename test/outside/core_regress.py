@@ -26,7 +26,7 @@ FORCED = ["shared_preload_libraries=hwc", "hwc.force=on"]
 
 def run_suite(suite, side, settings):
     # The server reads and writes in this directory too, as another user.
-    with tempfile.TemporaryDirectory() as output:
+    with tempfile.TemporaryDirectory(prefix="hwc-regress") as output:
         os.makedirs(f"{output}/results")
         for directory in (output, f"{output}/results"):
             os.chmod(directory, 0o777)
@@ -49,7 +49,7 @@ def run_suite(suite, side, settings):
 
 def answers(path):
     """Cuts psql's output after each table and each error."""
-    text = path.read_text(errors="replace")
+    text = re.sub(r"\S*/hwc-regress\w+", "OUTPUT", path.read_text(errors="replace"))
     return re.findall(r"(?s).*?(?:\n\(\d+ rows?\)\n|\nERROR: [^\n]*\n|\Z)", text)
 
 

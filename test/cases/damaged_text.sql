@@ -1,0 +1,13 @@
+-- Strings that are not valid UTF8, which a cast or an old bug can leave in a table.
+CREATE CAST (bytea AS text) WITHOUT FUNCTION;
+CREATE TABLE damaged AS
+SELECT n, bytes::text AS t
+FROM unnest(ARRAY['caf\303\251', 'caf\303', 'ca\000fe', 'caf\303\000de', '\251x', '\303A', '\300\201']::bytea[])
+     WITH ORDINALITY s (bytes, n);
+CREATE COLLATION unicode_case (provider = libc, locale = 'C.utf8');
+
+SELECT format('SELECT %s, %s FROM damaged WHERE n = %1$s', n, call)
+FROM generate_series(1, 7) n,
+     unnest(ARRAY['length(t)', 'textsend(substring(t, 1, 3))', 'textsend(substring(t, 4))',
+                  'textsend(upper(t COLLATE unicode_case))', $$t COLLATE unicode_case ILIKE '%E'$$]) call
+ORDER BY 1 \gexec
