@@ -103,8 +103,11 @@ a_join(const HwcReport *report)
 	{
 		const HwcNodeReport *node = lfirst(cell);
 
+		/* A list is searched by the node that it belongs to. */
+		double search_ns = node->repetition == HWC_REPEATED_LIST ? blame(report, node->parent) : 0;
+
 		if (node->repetition != HWC_NOT_REPEATED &&
-			blame_tree(report, node) > total_ns(report) * MOSTLY &&
+			blame_tree(report, node) + search_ns > total_ns(report) * MOSTLY &&
 			(!report->ran || node->actual.loops >= MANY_LOOPS))
 			return psprintf("%s: node %d is a subquery that runs for each row.",
 							rewrites[node->repetition], node->number);
