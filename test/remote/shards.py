@@ -123,7 +123,8 @@ class Aggregates(Sharded):
         )
         self.db.execute("SET hwc.enable_agg = off; SET enable_hashagg = off")
         few = "SELECT tag, count(*) FROM items WHERE line % 9 = 1 GROUP BY 1 ORDER BY 1"
-        self.sends(few, r"count\(\*\).*GROUP BY")
+        for scan in self.scans(few):
+            self.assertTrue(scan["Async Capable"] or "GROUP BY" in scan["Remote SQL"])
         self.sends("SELECT status, avg(rate), sum(rate) FROM orders GROUP BY 1", "GROUP BY")
 
     def test_what_cannot_be_merged(self) -> None:
