@@ -395,8 +395,8 @@ prepare_memo(const HwcProgram *program, HwcExpr *expr)
 	HwcType *inputs;
 
 	/* Most kernels decline only rare values.  Counted calls must all be made. */
-	if (is_cheaper_than_memo(expr) || (function && pgstat_track_functions > function->fn_stats) ||
-		(expr->kernel && expr->kernel->kernel && !(expr->kernel->flags & HWC_OFTEN_DECLINES)))
+	if ((expr->kernel && expr->kernel->kernel && !(expr->kernel->flags & HWC_OFTEN_DECLINES)) ||
+		(function && pgstat_track_functions > function->fn_stats) || is_cheaper_than_memo(expr))
 		return;
 	if (contain_volatile_functions(source) ||
 		(!program->hoist_stable && (contain_mutable_functions(source) || contain_subplans(source))))
