@@ -74,6 +74,13 @@ hwc_is_null(const HwcColumn *column, int row)
 	return column->nulls != NULL && column->nulls[row];
 }
 
+/* The column without its first rows, and without any decimal form. */
+static inline HwcColumn
+hwc_column_from(HwcColumn column, int first)
+{
+	return (HwcColumn){column.values + first, column.nulls ? column.nulls + first : NULL};
+}
+
 /* Does this varlena have a one-byte header, with its data right behind it? */
 static inline bool
 hwc_is_short(const char *varlena)

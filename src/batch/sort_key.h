@@ -137,10 +137,4 @@ extern bool hwc_sort_same_image(HwcType type, Datum a, Datum b);
 extern int hwc_sort_compare_rows(HwcSortKeys *keys, int first, int end, const char *a,
 								 const char *b);
 
-static inline HwcColumn
-hwc_column_from(HwcColumn column, int first)
-{
-	return (HwcColumn){column.values + first, column.nulls ? column.nulls + first : NULL};
-}
-
 #endif

@@ -77,10 +77,8 @@ extern bool hwc_window_read(HwcWindow *window);
 static inline HwcColumn
 hwc_window_column(const HwcWindow *window, int c)
 {
-	const HwcColumn *column = &window->current.columns[c];
-	int64 skipped = window->first - window->current.first;
-
-	return (HwcColumn){column->values + skipped, column->nulls ? column->nulls + skipped : NULL};
+	return hwc_column_from(window->current.columns[c],
+						   (int) (window->first - window->current.first));
 }
 
 static inline const int64 *

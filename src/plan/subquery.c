@@ -32,8 +32,9 @@ is_chosen(Rewriting *rewriting)
 	return bms_is_member(rewriting->count++, rewriting->chosen);
 }
 
-RangeTblRef *
-hwc_add_subquery(Query *query, Query *subquery, const char *name)
+/* Adds it to the range table, and returns a reference for the FROM list. */
+static RangeTblRef *
+add_subquery(Query *query, Query *subquery, const char *name)
 {
 	RangeTblRef *reference = makeNode(RangeTblRef);
 	ParseNamespaceItem *item = addRangeTableEntryForSubquery(make_parsestate(NULL), subquery,
@@ -52,7 +53,7 @@ hwc_select_from(Query *subquery, const char *name)
 	IncrementVarSublevelsUp((Node *) subquery, 1, 1);
 	query->commandType = CMD_SELECT;
 	query->canSetTag = true;
-	query->jointree = makeFromExpr(list_make1(hwc_add_subquery(query, subquery, name)), NULL);
+	query->jointree = makeFromExpr(list_make1(add_subquery(query, subquery, name)), NULL);
 	return query;
 }
 
@@ -85,7 +86,7 @@ static Node *
 join_scalar(Query *query, const HwcUncorrelated *scalar)
 {
 	Node *conditions = (Node *) make_ands_explicit(scalar->conditions);
-	RangeTblRef *right = hwc_add_subquery(query, scalar->query, "subquery");
+	RangeTblRef *right = add_subquery(query, scalar->query, "subquery");
 	RangeTblEntry *entry = makeNode(RangeTblEntry);
 	JoinExpr *join = makeNode(JoinExpr);
 	NullTest *missing = makeNode(NullTest);

@@ -18,10 +18,7 @@ extern int hwc_rewrite_subqueries(Query *query, const Bitmapset *chosen);
 
 /* What the files subquery*.c share.  Each returns NULL or false if it does not apply. */
 
-/* subquery.c.  Adds a subquery to the range table, and returns a reference for the FROM list. */
-extern RangeTblRef *hwc_add_subquery(Query *query, Query *subquery, const char *name);
-
-/* "SELECT FROM (subquery) name".  The subquery moves one level down. */
+/* subquery.c.  "SELECT FROM (subquery) name".  The subquery moves one level down. */
 extern Query *hwc_select_from(Query *subquery, const char *name);
 
 /* The parts of a condition between its ANDs. */
