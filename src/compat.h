@@ -168,4 +168,24 @@ hwc_setting_source(const char *name)
 #endif
 }
 
+/* Core's check, with its hook, that the current user may read these columns of an RTE's table */
+#if PG_VERSION_NUM >= 160000
+#define hwc_check_select(entry, columns)                                                           \
+	((entry)->perminfoindex = 1,                                                                   \
+	 ExecCheckPermissions(list_make1(entry),                                                       \
+						  list_make1((&(RTEPermissionInfo){.type = T_RTEPermissionInfo,            \
+														   .relid = (entry)->relid,                \
+														   .inh = (entry)->inh,                    \
+														   .requiredPerms = ACL_SELECT,            \
+														   .selectedCols = (columns)})),           \
+						  true))
+#define hwc_schema_aclcheck(schema, role)                                                          \
+	object_aclcheck(NamespaceRelationId, schema, role, ACL_USAGE)
+#else
+#define hwc_check_select(entry, columns)                                                           \
+	((entry)->requiredPerms = ACL_SELECT, (entry)->selectedCols = (columns),                       \
+	 ExecCheckRTPerms(list_make1(entry), true))
+#define hwc_schema_aclcheck(schema, role) pg_namespace_aclcheck(schema, role, ACL_USAGE)
+#endif
+
 #endif
