@@ -18,7 +18,7 @@ SOURCE_DIR := $(dir $(firstword $(MAKEFILE_LIST)))
 
 EXTENSION = hwc
 MODULE_big = hwc
-DATA = hwc--1.0.sql
+DATA = $(notdir $(wildcard $(SOURCE_DIR)hwc--*.sql))
 OBJS = $(patsubst $(SOURCE_DIR)%.c,%.o,$(sort $(wildcard $(SOURCE_DIR)src/*.c $(SOURCE_DIR)src/*/*.c)))
 REGRESS = $(sort $(basename $(notdir $(wildcard $(SOURCE_DIR)sql/*.sql))))
 REGRESS_OPTS = --encoding=UTF8 --no-locale
