@@ -11,6 +11,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import time
 import unittest
 from decimal import Decimal
 from pathlib import Path
@@ -19,7 +20,7 @@ from xml.etree import ElementTree
 BENCH = Path(__file__).resolve().parent.parent / "bench"
 sys.path.insert(0, str(BENCH))
 
-from hwcbench import answers, sqlfile, stats, tbl, tpch
+from hwcbench import answers, eviction, sqlfile, stats, tbl, tpch
 from hwcbench.common import BenchError
 from hwcbench.server import Server
 
@@ -317,7 +318,43 @@ class Suites(InDirectory):
 
     def test_edges(self):
         _, run = self.measure("run", "edges", "--scale=0.002", "--set=hwc.force=on")
-        self.assertEqual([case["failure"] for case in run["sections"][0]["cases"]], [""] * 34)
+        cases = run["sections"][0]["cases"]
+        cold_skipped = any(line.startswith("cold.scan") for line in run["skipped"])
+        self.assertEqual([case["failure"] for case in cases], [""] * (62 if cold_skipped else 67))
+
+    def growth_during(self, counter, table, *arguments):
+        """How far a counter of this table grows, by schema, in a run of the edges suite."""
+
+        def counts():
+            with Server("hwc_bench").connection as connection:
+                others = "FROM pg_stat_activity WHERE datname = 'hwc_bench' AND leader_pid IS NULL"
+                while connection.execute(f"SELECT count(*) > 1 {others}").fetchone()[0]:
+                    time.sleep(0.02)  # A backend reports its counts as it exits.
+                query = f"SELECT schemaname, {counter}(relid) FROM pg_stat_user_tables"
+                return dict(connection.execute(f"{query} WHERE relname = %s", (table,)).fetchall())
+
+        self.bench("load", "edges", "--scale=0.02", arguments[0])
+        before = counts()
+        self.measure("run", "edges", "--scale=0.02", *arguments)
+        return {name: n - before[name] for name, n in counts().items() if n > before[name]}
+
+    def test_edges_give_each_side_its_own_twin(self):
+        options = ["--queries=dead.index", "--repetitions=3", "--set=enable_indexscan=off"]
+        options += ["--set=enable_bitmapscan=off"]
+        scans = self.growth_during("pg_stat_get_numscans", "queue", *options)
+        self.assertEqual(scans, {"edges_twin_stock_0_02": 3, "edges_twin_hwc_0_02": 3})
+
+    def test_edges_evict_before_every_cold_run(self):
+        server = Server()
+        self.addCleanup(server.connection.close)
+        if reason := eviction.obstacle(server):
+            print(f"skip: cold runs, since {reason}")
+            return
+        misses = "-pg_stat_get_blocks_hit(relid) + pg_stat_get_blocks_fetched"
+        options = ["--queries=cold.scan", "--repetitions=3"]
+        reads = self.growth_during(misses, "history", *options)
+        least_pages = 20000 * 140 // 8192
+        self.assertGreater(reads["edges_cold_0_02"], 6 * least_pages)
 
     def test_sweeps(self):
         text, run = self.measure("run", "sweeps", "--scale=0.001", "--set=hwc.force=on")

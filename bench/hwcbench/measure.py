@@ -1,17 +1,20 @@
 """Times one query in several ways and checks that they all give stock's answer.
 
 All runs of a query share one connection and one read-only, repeatable-read transaction, which is
-rolled back: they see the same rows whatever else is going on, and change nothing.
+rolled back: they see the same rows whatever else is going on, and change nothing.  Only a suite's
+own statement may write, and each of its runs is rolled back.
 """
 
 import collections
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import psycopg
 
 from .answers import Answer, difference
 from .common import Settings
+from .dataset import Dataset
 from .duck import DuckError, DuckSession
 from .results import DUCKDB, HWC, RADIX, SINGLE, STOCK, STOCK_JIT, Case, Timing
 from .server import Server, message_of
@@ -45,6 +48,22 @@ class Method:
 
 
 @dataclass(frozen=True)
+class Staging:
+    """What a query needs beyond being sent again and again."""
+
+    # A copy of the data for stock alone, where one side's runs would help the other's
+    stock_twin: Dataset | None = None
+
+    # It is not timed, and returns a remark for the report or an empty string.
+    before_each_run: Callable[[Server], str] | None = None
+
+    # The statement whose plan is kept, if the query only calls a function
+    explained: str = ""
+
+    writes: bool = False
+
+
+@dataclass(frozen=True)
 class Period:
     """When a measured run took place, in seconds of the wall clock."""
 
@@ -60,6 +79,7 @@ class Measurement:
     query: Query
     settings: Settings
     duck: DuckSession | None = None
+    staging: Staging = field(default_factory=Staging)
     periods: list[Period] = field(default_factory=list)
 
     def __post_init__(self) -> None:
@@ -90,7 +110,9 @@ class Measurement:
         for statement in self.query.setup:
             self._execute_one(statement)
         self.server.set_local(self.query.settings)
-        self.server.execute("SET TRANSACTION READ ONLY; SAVEPOINT variant")
+        if not self.staging.writes:
+            self.server.execute("SET TRANSACTION READ ONLY")
+        self.server.execute("SAVEPOINT variant")
 
     def _execute_one(self, statement: str) -> psycopg.Cursor[tuple[str]]:
         # Binary results imply the extended protocol, which refuses a second statement.
@@ -98,13 +120,19 @@ class Measurement:
 
     def _switch_to(self, variant: str) -> None:
         self.server.execute("ROLLBACK TO variant")
+        if self.staging.stock_twin and variant in (STOCK, STOCK_JIT):
+            self.server.set_local({"search_path": self.staging.stock_twin.schema})
+        if self.staging.before_each_run:
+            remark = self.staging.before_each_run(self.server)
+            if remark and remark not in self._case.remarks:
+                self._case.remarks.append(remark)
         timeout = {"statement_timeout": str(max(1, round(self.method.timeout_seconds * 1000)))}
         self.server.set_local(_VARIANT_SETTINGS[variant] | timeout)
 
     def _plan(self) -> None:
         def add(variant: str) -> None:
             self._switch_to(variant)
-            lines = self._execute_one(f"EXPLAIN {self.query.sql}")
+            lines = self._execute_one(f"EXPLAIN {self.staging.explained or self.query.sql}")
             self._case.timings[variant] = Timing(plan="\n".join(line for (line,) in lines))
 
         add(STOCK)
@@ -130,11 +158,16 @@ class Measurement:
                 if ms is not None and number >= self.method.warmup:
                     timing.ms.append(ms)
                     self.periods.append(Period(variant, time.time() - ms / 1000, time.time()))
-                    if self.method.predictions and variant in (STOCK, HWC):
+                    if self._is_predicted() and variant in (STOCK, HWC):
                         self._observe(variant, timing)
             others.rotate()
             if self._case.timings[STOCK].error:
                 break
+
+    def _is_predicted(self) -> bool:
+        """The model prices warm, single queries."""
+        staging = self.staging
+        return self.method.predictions and not (staging.before_each_run or staging.explained)
 
     def _observe(self, variant: str, timing: Timing) -> None:
         self._switch_to(variant)

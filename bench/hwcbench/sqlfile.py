@@ -158,6 +158,6 @@ def order_by_keys(sql: str) -> list[str]:
     return keys
 
 
-def fill_in(sql: str, variables: Mapping[str, float]) -> str:
+def fill_in(sql: str, variables: Mapping[str, float | str]) -> str:
     """Replaces psql-style :variables, so that the suites' files also run in psql."""
     return re.sub(r"(?<!:):([a-z_]+)", lambda m: str(variables.get(m[1], m[0])), sql)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from . import dataset, duck
 from .common import Settings, progress
 from .dataset import Dataset
-from .measure import Measurement
+from .measure import Measurement, Staging
 from .results import HWC, STOCK, Case, Section, SweepPoint
 from .session import Session
 from .sqlfile import Query
@@ -34,6 +34,7 @@ class Job:
     data: Dataset | None = None  # None in the user's own database
     target: Target | None = None
     point: SweepPoint | None = None
+    staging: Staging = field(default_factory=Staging)
 
 
 @dataclass
@@ -48,6 +49,8 @@ class Suite:
 
 def load_suite(session: Session, suite: Suite) -> None:
     for job in suite.jobs:
+        if job.staging.stock_twin:
+            session.provide(job.staging.stock_twin)
         if job.data:
             session.provide(job.data)
             if suite.with_duckdb and session.options.duckdb:
@@ -80,6 +83,8 @@ def _run_section(session: Session, suite: Suite, section: Section, workers: int)
             if job.data and (current is None or job.data.schema != current.schema):
                 current = job.data
                 caveats = dataset.warm(server, current.schema)
+                if job.staging.stock_twin:
+                    caveats = dataset.warm(server, job.staging.stock_twin.schema) or caveats
                 section.notes += [note for note in caveats if note not in section.notes]
                 if suite.with_duckdb and options.duckdb:
                     peers.close()
@@ -88,7 +93,7 @@ def _run_section(session: Session, suite: Suite, section: Section, workers: int)
                     peers.callback(peer.close)
 
             settings = section.settings | ({"search_path": current.schema} if current else {})
-            case = Measurement(server, options.method, job.query, settings, peer).run()
+            case = Measurement(server, options.method, job.query, settings, peer, job.staging).run()
             case.point = job.point
             case.target = job.target.with_workers(workers) if job.target else None
             section.cases.append(case)
