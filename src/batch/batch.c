@@ -52,8 +52,7 @@ hwc_value_import(Datum value, HwcType type, HwcScratch *scratch)
 	if (type.by_value)
 		return hwc_sign_extend(value, type.length);
 
-	if (type.length == -1 && unlikely(VARATT_IS_EXTERNAL(DatumGetPointer(value))) &&
-		!VARATT_IS_EXTERNAL_ONDISK(DatumGetPointer(value)))
+	if (hwc_points_into_memory(value, type))
 	{
 		MemoryContext caller = MemoryContextSwitchTo(scratch->context);
 		struct varlena *flat = detoast_external_attr((struct varlena *) DatumGetPointer(value));

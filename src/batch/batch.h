@@ -96,6 +96,14 @@ hwc_is_toasted(Datum value)
 		   VARATT_IS_COMPRESSED(DatumGetPointer(value));
 }
 
+/* Is this by-reference value an expanded object, or another kind that batches do not hold? */
+static inline bool
+hwc_points_into_memory(Datum value, HwcType type)
+{
+	return type.length == -1 && unlikely(VARATT_IS_EXTERNAL(DatumGetPointer(value))) &&
+		   !VARATT_IS_EXTERNAL_ONDISK(DatumGetPointer(value));
+}
+
 static inline Datum
 hwc_sign_extend(Datum value, int length)
 {

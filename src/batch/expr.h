@@ -10,7 +10,11 @@
  *
  * Core evaluates a row only when it is asked for.  To work ahead of that, a
  * caller evaluates speculatively.  Speculation has no effects, raises no error
- * and takes little memory; it fails where it cannot promise this.
+ * and detoasts nothing; it fails where it cannot promise this.
+ *
+ * Only calling a function shows how long its results are.  When they outgrow their
+ * room, the evaluation is "cut": it finishes the rows so far and abandons the rest,
+ * whose results mean nothing.  The caller evaluates those again later.
  */
 #ifndef HWC_EXPR_H
 #define HWC_EXPR_H
@@ -20,6 +24,16 @@
 #include "batch/batch.h"
 
 typedef struct HwcExpr HwcExpr;
+
+/* Evaluations on one batch whose results share their memory, and can stand in for each other. */
+typedef struct HwcPass
+{
+	uint64 number;
+	bool single_row;   /* so results can stay where the functions left them */
+	int cut;		   /* the first abandoned row of the batch, or HWC_BATCH_ROWS */
+	bool may_cut;	   /* false once a call has been made that must not be repeated */
+	Size result_bytes; /* of the values that were computed a row at a time */
+} HwcPass;
 
 /*
  * The expressions of a plan node that read one kind of batch.  The batch has the
@@ -33,9 +47,16 @@ typedef struct HwcProgram
 	TupleDesc inner;
 	int first_columns;
 	bool hoist_stable; /* evaluate stable expressions without Vars once per scan? */
-	List *expressions;
-	ExprContext *econtext; /* for core's evaluator; made on demand */
+
+	struct expr_set_hash *shareable; /* the compiled expressions, to find equal ones */
+	List *stateful;					 /* those that have something to forget at a rescan */
+	int ncomputed;					 /* nodes that allocate a column when evaluated */
+	int nvariable;					 /* calls among them whose results vary in length */
+
+	ExprContext *econtext; /* for core's evaluator and functions; made on demand */
+	uint64 constants_found;
 	uint64 epoch;
+	HwcPass pass;
 } HwcProgram;
 
 /* One evaluation: some rows of a batch, whose columns must have been loaded. */
@@ -47,8 +68,11 @@ typedef struct HwcEval
 	int n; /* at least 1 */
 	bool speculative;
 	HwcScratch *scratch;
-	uint64 epoch; /* equal subexpressions are evaluated once per epoch */
+	uint64 epoch; /* evaluations of one epoch have the same rows */
 } HwcEval;
+
+/* What the results of a pass should take.  It is cut at twice this. */
+#define HWC_PASS_BYTES ((Size) 512 << 10)
 
 extern HwcProgram *hwc_program_create(PlanState *parent, TupleDesc first, TupleDesc inner,
 									  bool hoist_stable);
@@ -67,11 +91,34 @@ extern bool hwc_expr_can_speculate(const HwcExpr *expr);
 /* The same question at plan time, about an expression or a list of them. */
 extern bool hwc_runs_in_batches(Node *node);
 
+/* Would evaluating it twice for a row show?  A pass is not cut after such an expression. */
+extern bool hwc_expr_has_effects(const HwcExpr *expr);
+
+/* Starts a pass with this evaluation.  That resets "scratch", and frees all earlier results. */
+extern HwcEval hwc_eval_begin(HwcProgram *program, const HwcBatch *batch, const HwcRowNumber *rows,
+							  int n, bool speculative, HwcScratch *scratch);
+
+/* An evaluation of other rows in the same pass. */
 static inline HwcEval
-hwc_eval(HwcProgram *program, const HwcBatch *batch, const HwcRowNumber *rows, int n,
-		 bool speculative, HwcScratch *scratch)
+hwc_eval_select(const HwcEval *eval, const HwcRowNumber *rows, int n)
 {
-	return (HwcEval){program, batch, rows, n, speculative, scratch, ++program->epoch};
+	HwcEval other = *eval;
+
+	other.rows = rows;
+	other.n = n;
+	other.epoch = ++eval->program->epoch;
+	return other;
+}
+
+/* How many of the evaluation's rows lie before the cut. */
+static inline int
+hwc_eval_rows_done(const HwcEval *eval)
+{
+	int n = eval->n;
+
+	while (n > 0 && eval->rows[n - 1] >= eval->program->pass.cut)
+		n--;
+	return n;
 }
 
 /*
@@ -79,11 +126,5 @@ hwc_eval(HwcProgram *program, const HwcBatch *batch, const HwcRowNumber *rows, i
  * may need hwc_column_materialize().
  */
 extern HwcColumn *hwc_expr_eval(HwcExpr *expr, const HwcEval *eval);
-
-/*
- * Writes the selected rows for which the condition is true to "passed", which
- * may be the selection itself.  Returns their number, or -1 if speculation failed.
- */
-extern int hwc_expr_filter(HwcExpr *condition, const HwcEval *eval, HwcRowNumber *passed);
 
 #endif

@@ -3,7 +3,8 @@
  *	  Evaluates calls: by a kernel where there is one, and otherwise a row at a time.
  *
  * A row goes to a function, to a pair of I/O functions or to core's evaluator, unless
- * the expression's memo has seen its inputs before.
+ * the expression's memo has seen its inputs before.  As in core, whatever a call allocates
+ * is freed before the next row's, so a batch of toasted values takes the memory of one.
  */
 #include "postgres.h"
 
@@ -14,14 +15,8 @@
 #include "batch/decimal.h"
 #include "batch/expr_tree.h"
 
-Datum
-hwc_expr_run_core(HwcExpr *expr, const HwcEval *eval, bool *isnull)
-{
-	ExprContext *econtext = eval->program->econtext;
-
-	ResetExprContext(econtext);
-	return ExecEvalExprSwitchContext(expr->state, econtext, isnull);
-}
+/* However many calls share a pass, each may hold this much. */
+#define MIN_CALL_BYTES ((Size) 8 << 10)
 
 static NullableDatum
 row_by_core(HwcExpr *expr, const HwcEval *eval, HwcColumn **args, int i)
@@ -40,7 +35,7 @@ row_by_core(HwcExpr *expr, const HwcEval *eval, HwcColumn **args, int i)
 		slot->tts_values[attribute] = args[a]->values[i];
 		slot->tts_isnull[attribute] = hwc_is_null(args[a], i);
 	}
-	result.value = hwc_expr_run_core(expr, eval, &result.isnull);
+	result.value = ExecEvalExpr(expr->state, program->econtext, &result.isnull);
 	return result;
 }
 
@@ -48,10 +43,9 @@ static NullableDatum
 row_by_conversion(HwcExpr *expr, const HwcColumn *arg, int i)
 {
 	bool isnull = hwc_is_null(arg, i);
-	char *text = isnull ? NULL : OutputFunctionCall(&expr->output, arg->values[i]);
+	char *text = isnull ? NULL : OutputFunctionCall(expr->output, arg->values[i]);
 
-	return (NullableDatum){InputFunctionCall(&expr->input, text, expr->input_parameter, -1),
-						   isnull};
+	return (NullableDatum){InputFunctionCall(expr->input, text, expr->input_parameter, -1), isnull};
 }
 
 static inline NullableDatum
@@ -104,35 +98,81 @@ memo_keys(const HwcExpr *expr, HwcCall *call, HwcColumn **args)
 	return (keys[0] = expr->kernel->coarsen(call)) != NULL ? keys : NULL;
 }
 
+/*
+ * How many bytes the results of a call may take.  Once the pass is full, each call still gets a
+ * share, or the later ones would cut it down to a single row.
+ */
+static Size
+room_for_results(const HwcEval *eval)
+{
+	const HwcProgram *program = eval->program;
+	Size share = Max(HWC_PASS_BYTES / Max(program->nvariable, 1), MIN_CALL_BYTES);
+
+	if (!program->pass.may_cut)
+		return SIZE_MAX;
+	return Max(share, 2 * HWC_PASS_BYTES - Min(eval->scratch->used, 2 * HWC_PASS_BYTES));
+}
+
+static void
+cut_after(const HwcEval *eval, int position)
+{
+	HwcPass *pass = &eval->program->pass;
+
+	pass->cut = Min(pass->cut, eval->rows[position] + 1);
+}
+
 static void
 eval_rows(HwcExpr *expr, const HwcEval *eval, HwcCall *call, HwcColumn **args,
 		  const HwcRowNumber *positions, int n)
 {
+	HwcPass *pass = &eval->program->pass;
 	HwcColumn **keys = memo_keys(expr, call, args);
-	MemoryContext caller = MemoryContextSwitchTo(eval->scratch->context);
+	MemoryContext row_memory = hwc_program_econtext(eval->program)->ecxt_per_tuple_memory;
+	MemoryContext caller = MemoryContextSwitchTo(row_memory);
+	Size room = expr->type.length < 0 ? room_for_results(eval) : SIZE_MAX;
+	Size bytes = 0;
 
 	for (int p = 0; p < n; p++)
 	{
 		int i = positions[p];
 		NullableDatum result;
-		bool known = keys && hwc_memo_find(expr->memo, keys, i, &result);
+		bool known;
+
+		if (unlikely(eval->rows[i] >= pass->cut))
+		{
+			hwc_result_set_null(call, i);
+			continue;
+		}
 
 		CHECK_FOR_INTERRUPTS();
+		known = keys && hwc_memo_find(expr->memo, keys, i, &result);
 		if (!known)
 			result = expr->kind == HWC_EXPR_CALL   ? row_by_function(expr, args, i)
 					 : expr->kind == HWC_EXPR_CORE ? row_by_core(expr, eval, args, i)
 												   : row_by_conversion(expr, args[0], i);
 
-		/* Copied, since a function may reuse the memory of its previous result. */
 		if (result.isnull)
 			hwc_result_set_null(call, i);
-		else
+		else if (expr->type.by_value)
 			call->result->values[i] = result.value =
-				hwc_value_import(result.value, expr->type, eval->scratch);
+				hwc_sign_extend(result.value, expr->type.length);
+		else
+		{
+			if (!pass->single_row || hwc_points_into_memory(result.value, expr->type))
+				result.value = hwc_value_import(result.value, expr->type, eval->scratch);
+			call->result->values[i] = result.value;
+			bytes += hwc_value_size(result.value, expr->type);
+			if (unlikely(bytes > room))
+				cut_after(eval, i);
+		}
 		if (keys && !known)
 			hwc_memo_add(expr->memo, result);
+		if (!row_memory->isReset && !pass->single_row)
+			MemoryContextReset(row_memory);
 	}
 	MemoryContextSwitchTo(caller);
+	pass->result_bytes += bytes;
+	pass->may_cut &= !expr->has_effects;
 }
 
 static bool *
@@ -164,6 +204,28 @@ clear_result(HwcCall *call, bool *nulls)
 	call->owns_nulls = false;
 }
 
+/*
+ * A kernel's strings are short enough for one batch of them, but not for those of many calls.
+ * If they exceed their room, the pass is cut in proportion so that later calls make fewer.
+ */
+static bool
+run_copying_kernel(HwcExpr *expr, const HwcEval *eval, HwcCall *call)
+{
+	int wanted = hwc_eval_rows_done(eval);
+	Size room = room_for_results(eval);
+	Size before = eval->scratch->used;
+	Size bytes;
+
+	for (int i = wanted; i < eval->n; i++)
+		hwc_result_set_null(call, i);
+	if (!expr->kernel->kernel(call))
+		return false;
+	bytes = eval->scratch->used - before;
+	if (bytes > room)
+		cut_after(eval, (int) (wanted * room / bytes));
+	return true;
+}
+
 static bool
 run_kernel(HwcExpr *expr, const HwcEval *eval, HwcCall *call, HwcColumn **args)
 {
@@ -178,7 +240,10 @@ run_kernel(HwcExpr *expr, const HwcEval *eval, HwcCall *call, HwcColumn **args)
 	}
 	call->state = &expr->kernel_state;
 	clear_result(call, union_of_nulls(args, expr->nargs, eval));
-	return expr->kernel->kernel != NULL && expr->kernel->kernel(call);
+	if (expr->kernel->kernel == NULL)
+		return false;
+	return expr->type.length < 0 && !expr->is_numeric ? run_copying_kernel(expr, eval, call)
+													  : expr->kernel->kernel(call);
 }
 
 bool

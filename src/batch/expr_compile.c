@@ -4,217 +4,49 @@
  *
  * The tree lives in the current memory context.  Vars keep their numbers, so that
  * subplans, and EXPLAIN's account of them, see the expression that was planned.
+ * Equal subexpressions become one node, which is evaluated once.
  */
 #include "postgres.h"
 
 #include "access/transam.h"
 #include "catalog/pg_type.h"
+#include "common/hashfn.h"
 #include "executor/executor.h"
 #include "miscadmin.h"
-#include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/clauses.h"
 #include "optimizer/optimizer.h"
 #include "pgstat.h"
+#include "utils/datum.h"
 #include "utils/lsyscache.h"
 
 #include "batch/expr_tree.h"
 
-/* How an expression is evaluated, apart from its arguments. */
-typedef struct Shape
+typedef struct SetEntry
 {
-	HwcExprKind kind;
-	List *args;
-	Oid function; /* HWC_EXPR_CALL; for HWC_EXPR_IN, the equality operator */
-	Oid collation;
-	bool negated;
-} Shape;
+	HwcExpr *expr;
+	char status;
+} SetEntry;
 
+/* The arguments are compared too, since a CaseTestExpr does not say what it stands for. */
 static bool
-contains_var(Node *node, void *context)
+same_expression(const HwcExpr *a, const HwcExpr *b)
 {
-	if (node == NULL)
-		return false;
-	return IsA(node, Var) || expression_tree_walker(node, contains_var, context);
+	return a->hash == b->hash && a->nargs == b->nargs &&
+		   memcmp(a->args, b->args, sizeof(HwcExpr *) * a->nargs) == 0 &&
+		   equal(a->source, b->source);
 }
 
-/* May one evaluation stand for several? */
-static bool
-is_repeatable(Node *node)
-{
-	return !contain_volatile_functions(node) && !contain_subplans(node);
-}
-
-static bool
-is_constant(Expr *expr, bool hoist_stable)
-{
-	if (IsA(expr, Const) || IsA(expr, Param))
-		return true;
-	return !contains_var((Node *) expr, NULL) && is_repeatable((Node *) expr) &&
-		   (hoist_stable || !contain_mutable_functions((Node *) expr));
-}
-
-static Expr *
-strip_relabel(Expr *expr)
-{
-	while (IsA(expr, RelabelType))
-		expr = ((RelabelType *) expr)->arg;
-	return expr;
-}
-
-static Shape
-in_list_shape(ScalarArrayOpExpr *in, bool hoist_stable)
-{
-	Oid equality = in->useOr ? in->opno : get_negator(in->opno);
-
-	/* The check on the operator's own function keeps out user-defined negators. */
-	if (!OidIsValid(equality) || !is_constant(strip_relabel(lsecond(in->args)), hoist_stable) ||
-		hwc_key_kind(get_opcode(equality), in->inputcollid) == HWC_KEY_OTHER ||
-		!hwc_function_is_harmless(in->opfuncid, in->inputcollid, in->args))
-		return (Shape){HWC_EXPR_CORE};
-	return (Shape){HWC_EXPR_IN, in->args, equality, in->inputcollid, !in->useOr};
-}
-
-/* "CASE x WHEN c" becomes "CASE WHEN x = c".  NULL if it has any other form. */
-static Expr *
-searched_condition(CaseExpr *expr, CaseWhen *when)
-{
-	OpExpr *test;
-
-	if (expr->arg == NULL)
-		return when->expr;
-	if (!IsA(when->expr, OpExpr) || !is_repeatable((Node *) expr->arg))
-		return NULL;
-	test = (OpExpr *) copyObject(when->expr);
-	if (list_length(test->args) != 2 || !IsA(strip_relabel(linitial(test->args)), CaseTestExpr) ||
-		!IsA(lsecond(test->args), Const))
-		return NULL;
-	linitial(test->args) =
-		makeRelabelType(expr->arg, exprType(linitial(test->args)), -1,
-						exprCollation(linitial(test->args)), COERCE_IMPLICIT_CAST);
-	return (Expr *) test;
-}
-
-static Shape
-case_shape(CaseExpr *expr)
-{
-	List *args = NIL;
-	ListCell *cell;
-
-	foreach(cell, expr->args)
-	{
-		CaseWhen *when = lfirst(cell);
-		Expr *condition = searched_condition(expr, when);
-
-		if (condition == NULL)
-			return (Shape){HWC_EXPR_CORE};
-		args = lappend(lappend(args, condition), when->result);
-	}
-	return (Shape){HWC_EXPR_CASE, lappend(args, expr->defresult)};
-}
-
-static Shape
-nullif_shape(NullIfExpr *expr)
-{
-	OpExpr *test;
-
-	/* The first argument is named twice.  The epoch's results make that one evaluation. */
-	if (!is_repeatable((Node *) expr) || !func_strict(expr->opfuncid))
-		return (Shape){HWC_EXPR_CORE};
-	test = copyObject(expr);
-	NodeSetTag(test, T_OpExpr);
-	test->opresulttype = BOOLOID;
-	test->opcollid = InvalidOid;
-	return (Shape){HWC_EXPR_NULLIF, list_make2(linitial(expr->args), test)};
-}
-
-static Shape
-shape_of(Expr *expr, bool hoist_stable)
-{
-	if (is_constant(expr, hoist_stable))
-		return (Shape){HWC_EXPR_CONSTANT};
-
-	switch (nodeTag(expr))
-	{
-		case T_Var:
-			return (Shape){HWC_EXPR_COLUMN};
-		case T_OpExpr:
-		{
-			OpExpr *op = (OpExpr *) expr;
-
-			return (Shape){HWC_EXPR_CALL, op->args, op->opfuncid, op->inputcollid};
-		}
-		case T_FuncExpr:
-		{
-			FuncExpr *call = (FuncExpr *) expr;
-
-			return (Shape){HWC_EXPR_CALL, call->args, call->funcid, call->inputcollid};
-		}
-		case T_BoolExpr:
-		{
-			BoolExprType op = ((BoolExpr *) expr)->boolop;
-
-			return (Shape){op == AND_EXPR ? HWC_EXPR_AND
-										  : (op == OR_EXPR ? HWC_EXPR_OR : HWC_EXPR_NOT),
-						   ((BoolExpr *) expr)->args};
-		}
-		case T_NullTest:
-		{
-			NullTest *test = (NullTest *) expr;
-
-			if (test->argisrow)
-				return (Shape){HWC_EXPR_CORE};
-			return (Shape){HWC_EXPR_IS_NULL, list_make1(test->arg),
-						   .negated = test->nulltesttype == IS_NOT_NULL};
-		}
-		case T_ScalarArrayOpExpr:
-			return in_list_shape((ScalarArrayOpExpr *) expr, hoist_stable);
-		case T_CaseExpr:
-			return case_shape((CaseExpr *) expr);
-		case T_CoalesceExpr:
-			return (Shape){HWC_EXPR_COALESCE, ((CoalesceExpr *) expr)->args};
-		case T_NullIfExpr:
-			return nullif_shape((NullIfExpr *) expr);
-		case T_CoerceViaIO:
-			return (Shape){HWC_EXPR_CONVERT, list_make1(((CoerceViaIO *) expr)->arg)};
-		default:
-			return (Shape){HWC_EXPR_CORE};
-	}
-}
-
-static bool
-shape_can_speculate(const Shape *shape)
-{
-	const HwcFunction *known;
-
-	if (shape->kind != HWC_EXPR_CALL)
-		return shape->kind != HWC_EXPR_CORE && shape->kind != HWC_EXPR_CONVERT;
-	known = hwc_function_lookup(shape->function, shape->collation);
-	return (known && known->kernel) ||
-		   hwc_function_is_harmless(shape->function, shape->collation, shape->args);
-}
-
-bool
-hwc_runs_in_batches(Node *node)
-{
-	ListCell *cell;
-	Shape shape;
-
-	check_stack_depth();
-	if (node == NULL)
-		return true;
-	if (IsA(node, List))
-	{
-		foreach(cell, (List *) node)
-			if (!hwc_runs_in_batches(lfirst(cell)))
-				return false;
-		return true;
-	}
-	if (IsA(node, TargetEntry))
-		return hwc_runs_in_batches((Node *) ((TargetEntry *) node)->expr);
-	shape = shape_of(strip_relabel((Expr *) node), true);
-	return shape_can_speculate(&shape) && hwc_runs_in_batches((Node *) shape.args);
-}
+#define SH_PREFIX expr_set
+#define SH_ELEMENT_TYPE SetEntry
+#define SH_KEY_TYPE HwcExpr *
+#define SH_KEY expr
+#define SH_HASH_KEY(table, key) ((key)->hash)
+#define SH_EQUAL(table, a, b) same_expression(a, b)
+#define SH_SCOPE static inline
+#define SH_DECLARE
+#define SH_DEFINE
+#include "lib/simplehash.h"
 
 HwcProgram *
 hwc_program_create(PlanState *parent, TupleDesc first, TupleDesc inner, bool hoist_stable)
@@ -226,6 +58,7 @@ hwc_program_create(PlanState *parent, TupleDesc first, TupleDesc inner, bool hoi
 	program->inner = inner;
 	program->first_columns = first ? first->natts : 0;
 	program->hoist_stable = hoist_stable;
+	program->shareable = expr_set_create(CurrentMemoryContext, 8, NULL);
 	return program;
 }
 
@@ -234,16 +67,16 @@ hwc_program_rescan(HwcProgram *program)
 {
 	ListCell *cell;
 
-	foreach(cell, program->expressions)
+	foreach(cell, program->stateful)
 	{
 		HwcExpr *expr = lfirst(cell);
 
-		if (!IsA(expr->source, Const) &&
-			!(expr->kind == HWC_EXPR_IN && IsA(expr->args[1]->source, Const)))
-			expr->known = false;
+		expr->known = false;
 		if (expr->memo)
 			hwc_memo_reset(expr->memo);
 	}
+	if (program->econtext)
+		ResetExprContext(program->econtext);
 }
 
 static int
@@ -300,13 +133,21 @@ null_slot(HwcProgram *program, TupleDesc desc)
 		ExecInitExtraTupleSlot(program->parent->state, desc, &TTSOpsVirtual));
 }
 
+ExprContext *
+hwc_program_econtext(HwcProgram *program)
+{
+	if (program->econtext == NULL)
+		program->econtext = CreateExprContext(program->parent->state);
+	return program->econtext;
+}
+
 static void
 prepare_for_core(HwcProgram *program, HwcExpr *expr)
 {
-	if (program->econtext == NULL)
-	{
-		ExprContext *econtext = program->econtext = CreateExprContext(program->parent->state);
+	ExprContext *econtext = hwc_program_econtext(program);
 
+	if (expr->nargs > 0 && econtext->ecxt_outertuple == NULL && econtext->ecxt_innertuple == NULL)
+	{
 		econtext->ecxt_scantuple = econtext->ecxt_outertuple = null_slot(program, program->first);
 		econtext->ecxt_innertuple = null_slot(program, program->inner);
 	}
@@ -322,33 +163,47 @@ create_memory(void)
 	return memory;
 }
 
+static NullableDatum
+value_of(const Const *constant)
+{
+	/* The planner has detoasted it. */
+	return (NullableDatum){.value = constant->constbyval
+										? hwc_sign_extend(constant->constvalue, constant->constlen)
+										: constant->constvalue,
+						   .isnull = constant->constisnull};
+}
+
 static void
 prepare_constant(HwcProgram *program, HwcExpr *expr)
 {
 	if (IsA(expr->source, Const))
 	{
-		/* The planner has detoasted it. */
-		Const *constant = (Const *) expr->source;
-
 		expr->known = true;
-		expr->constant.isnull = constant->constisnull;
-		expr->constant.value = constant->constbyval
-								   ? hwc_sign_extend(constant->constvalue, constant->constlen)
-								   : constant->constvalue;
+		expr->constant = value_of((Const *) expr->source);
 		return;
 	}
 	prepare_for_core(program, expr);
-	expr->memory = create_memory();
+	if (!expr->type.by_value)
+		expr->memory = create_memory();
+	program->stateful = lappend(program->stateful, expr);
+}
+
+static FmgrInfo *
+look_up_function(Oid function, Expr *call)
+{
+	FmgrInfo *info = palloc(sizeof(FmgrInfo));
+
+	fmgr_info(function, info);
+	fmgr_info_set_expr((Node *) call, info);
+	return info;
 }
 
 static void
-prepare_call(HwcExpr *expr, const Shape *shape)
+prepare_call(HwcExpr *expr, const HwcShape *shape)
 {
-	FmgrInfo *function = palloc(sizeof(FmgrInfo));
+	FmgrInfo *function = look_up_function(shape->function, expr->source);
 
 	hwc_function_check_rights(shape->function, GetUserId());
-	fmgr_info(shape->function, function);
-	fmgr_info_set_expr((Node *) expr->source, function);
 	expr->fcinfo = palloc0(SizeForFunctionCallInfo(expr->nargs));
 	InitFunctionCallInfoData(*expr->fcinfo, function, expr->nargs, shape->collation, NULL, NULL);
 	expr->kernel = hwc_function_lookup(shape->function, shape->collation);
@@ -356,17 +211,25 @@ prepare_call(HwcExpr *expr, const Shape *shape)
 }
 
 static void
-prepare_conversion(HwcExpr *expr, const Shape *shape)
+prepare_conversion(HwcExpr *expr, const HwcShape *shape)
 {
 	Oid function;
 	bool is_varlena;
 
 	getTypeOutputInfo(exprType(linitial(shape->args)), &function, &is_varlena);
-	fmgr_info(function, &expr->output);
-	fmgr_info_set_expr((Node *) expr->source, &expr->output);
+	expr->output = look_up_function(function, expr->source);
 	getTypeInputInfo(exprType((Node *) expr->source), &function, &expr->input_parameter);
-	fmgr_info(function, &expr->input);
-	fmgr_info_set_expr((Node *) expr->source, &expr->input);
+	expr->input = look_up_function(function, expr->source);
+}
+
+/* A subquery that is run again for each row, as opposed to one whose result core has hashed. */
+static bool
+reruns_subplan(Node *node, void *context)
+{
+	if (node == NULL)
+		return false;
+	return (IsA(node, SubPlan) && !((SubPlan *) node)->useHashTable) ||
+		   expression_tree_walker(node, reruns_subplan, context);
 }
 
 /* A look-up takes about as long as a function that allocates or compares a short value. */
@@ -387,114 +250,214 @@ is_cheaper_than_memo(const HwcExpr *expr)
 }
 
 static void
-prepare_memo(const HwcProgram *program, HwcExpr *expr)
+prepare_memo(HwcProgram *program, HwcExpr *expr)
 {
 	Node *source = (Node *) expr->source;
 	const FmgrInfo *function = expr->fcinfo ? expr->fcinfo->flinfo : NULL;
-	bool is_dear = function ? function->fn_oid >= FirstGenbkiObjectId : contain_subplans(source);
+	bool is_dear;
 	HwcType *inputs;
 
 	/* Most kernels decline only rare values.  Counted calls must all be made. */
 	if ((expr->kernel && expr->kernel->kernel && !(expr->kernel->flags & HWC_OFTEN_DECLINES)) ||
 		(function && pgstat_track_functions > function->fn_stats) || is_cheaper_than_memo(expr))
 		return;
-	if (contain_volatile_functions(source) ||
-		(!program->hoist_stable && (contain_mutable_functions(source) || contain_subplans(source))))
+	if (expr->has_effects || (!program->hoist_stable && contain_mutable_functions(source)))
 		return;
 
+	is_dear = function ? function->fn_oid >= FirstGenbkiObjectId : reruns_subplan(source, NULL);
 	inputs = palloc0(sizeof(HwcType) * expr->nargs);
 	for (int a = 0; a < expr->nargs; a++)
 		if (expr->args[a]->kind != HWC_EXPR_CONSTANT)
 			inputs[a] = expr->args[a]->type;
 	expr->memo = hwc_memo_create(inputs, expr->nargs, expr->type, is_dear ? 32 : 3);
+	program->stateful = lappend(program->stateful, expr);
 }
 
 static void
-prepare_in_list(HwcExpr *expr, const Shape *shape)
+prepare_in_list(HwcProgram *program, HwcExpr *expr, const HwcShape *shape)
 {
-	Oid element_type = get_base_element_type(exprType(lsecond(shape->args)));
-
 	hwc_function_check_rights(((ScalarArrayOpExpr *) expr->source)->opfuncid, GetUserId());
-	expr->keys = palloc(sizeof(HwcKey) * 2);
-	hwc_key_init(&expr->keys[0], shape->function, shape->collation, exprType(linitial(shape->args)),
-				 false);
-	hwc_key_init(&expr->keys[1], shape->function, shape->collation, element_type, true);
+	expr->list =
+		hwc_value_list_create(shape->function, shape->collation, exprType(linitial(shape->args)),
+							  get_base_element_type(exprType(lsecond(shape->args))));
 	expr->memory = create_memory();
+	if (!IsA(expr->args[1]->source, Const))
+		program->stateful = lappend(program->stateful, expr);
 }
 
-/* Beyond this, searching for equal subexpressions would take quadratic time. */
-#define MAX_SHARED_EXPRESSIONS 256
-
-static HwcExpr *
-find_equal(const HwcProgram *program, Expr *source)
+static void
+prepare_switch(HwcExpr *expr, const HwcShape *shape)
 {
-	int n = Min(list_length(program->expressions), MAX_SHARED_EXPRESSIONS);
+	int n = list_length(shape->labels);
+	Datum *values = palloc(sizeof(Datum) * n);
+	bool *nulls = palloc(sizeof(bool) * n);
 
 	for (int i = 0; i < n; i++)
 	{
-		HwcExpr *expr = list_nth(program->expressions, i);
+		NullableDatum label = value_of(list_nth_node(Const, shape->labels, i));
 
-		if (equal(expr->source, source))
-			return is_repeatable((Node *) source) &&
-						   (program->hoist_stable || !contain_mutable_functions((Node *) source))
-					   ? expr
-					   : NULL;
+		values[i] = label.value;
+		nulls[i] = label.isnull;
 	}
-	return NULL;
+	hwc_function_check_rights(get_opcode(shape->function), GetUserId());
+	expr->list =
+		hwc_value_list_create(shape->function, shape->collation, exprType(linitial(shape->args)),
+							  exprType(linitial(shape->labels)));
+	hwc_value_list_fill(expr->list, values, nulls, n, create_memory());
 }
 
-HwcExpr *
-hwc_expr_compile(HwcProgram *program, Expr *source)
+static void
+prepare(HwcProgram *program, HwcExpr *expr, const HwcShape *shape)
+{
+	expr->type = hwc_type(exprType((Node *) expr->source));
+	expr->is_numeric = exprType((Node *) expr->source) == NUMERICOID;
+	expr->negated = shape->negated;
+	expr->can_speculate = hwc_shape_can_speculate(shape);
+	for (int a = 0; a < expr->nargs; a++)
+		expr->can_speculate &= expr->args[a]->can_speculate;
+
+	if (shape->kind == HWC_EXPR_COLUMN)
+		expr->column = column_of(program, (Var *) expr->source);
+	else if (shape->kind == HWC_EXPR_CONSTANT)
+		prepare_constant(program, expr);
+	else if (shape->kind == HWC_EXPR_CALL)
+		prepare_call(expr, shape);
+	else if (shape->kind == HWC_EXPR_IN)
+		prepare_in_list(program, expr, shape);
+	else if (shape->kind == HWC_EXPR_SWITCH)
+		prepare_switch(expr, shape);
+	else if (shape->kind == HWC_EXPR_CORE)
+		prepare_for_core(program, expr);
+	else if (shape->kind == HWC_EXPR_CONVERT)
+		prepare_conversion(expr, shape);
+
+	program->ncomputed += expr->nargs > 0;
+	if (shape->kind == HWC_EXPR_CALL || shape->kind == HWC_EXPR_CORE ||
+		shape->kind == HWC_EXPR_CONVERT)
+	{
+		prepare_memo(program, expr);
+		program->nvariable += expr->type.length < 0;
+	}
+}
+
+/* Mixes in what most often tells two expressions apart. */
+static bool
+hash_source(Node *node, uint32 *hash)
+{
+	uint32 detail = 0;
+
+	if (node == NULL)
+		return false;
+	if (IsA(node, Var))
+		detail = ((Var *) node)->varattno;
+	else if (IsA(node, Param))
+		detail = ((Param *) node)->paramid;
+	else if (IsA(node, FuncExpr))
+		detail = ((FuncExpr *) node)->funcid;
+	else if (IsA(node, Const) && !((Const *) node)->constisnull)
+		detail = datum_image_hash(((Const *) node)->constvalue, ((Const *) node)->constbyval,
+								  ((Const *) node)->constlen);
+	*hash = murmurhash32(hash_combine(*hash, detail + nodeTag(node)));
+	return expression_tree_walker(node, hash_source, hash);
+}
+
+static uint32
+hash_expression(const HwcExpr *expr, const HwcShape *shape)
+{
+	uint32 hash = hash_combine(expr->kind, shape->function);
+
+	if (expr->nargs == 0 || expr->kind == HWC_EXPR_CORE)
+		hash_source((Node *) expr->source, &hash);
+	for (int a = 0; a < expr->nargs; a++)
+		hash = hash_combine(hash, expr->args[a]->hash);
+	return murmurhash32(hash);
+}
+
+/* Volatile functions need no check here: see hwc_expr_compile(). */
+static bool
+is_repeatable(const HwcProgram *program, const HwcExpr *expr)
+{
+	if (expr->has_effects ||
+		(expr->kind == HWC_EXPR_CORE && contain_subplans((Node *) expr->source)))
+		return false;
+	for (int a = 0; a < expr->nargs; a++)
+		if (!expr->args[a]->repeatable)
+			return false;
+	return program->hoist_stable || !contain_mutable_functions((Node *) expr->source);
+}
+
+/* "tested" is what a CaseTestExpr stands for. */
+static HwcExpr *
+compile(HwcProgram *program, Expr *source, HwcExpr *tested, bool has_effects)
 {
 	HwcExpr *expr;
-	Shape shape;
+	HwcShape shape;
 	ListCell *cell;
 
 	check_stack_depth();
-	source = strip_relabel(source);
-	if ((expr = find_equal(program, source)) != NULL)
-		return expr;
+	CHECK_FOR_INTERRUPTS();
+	source = hwc_strip_relabel(source);
+	if (IsA(source, CaseTestExpr))
+		return tested;
 
-	shape = shape_of(source, program->hoist_stable);
+	shape = has_effects ? (HwcShape){.kind = HWC_EXPR_CORE}
+						: hwc_expr_shape(source, program->hoist_stable);
 	if (shape.kind == HWC_EXPR_CORE)
 		shape.args = search_columns(program, (Node *) source).vars;
-	expr = palloc0(sizeof(HwcExpr));
-	expr->kind = shape.kind;
-	expr->source = source;
-	expr->type = hwc_type(exprType((Node *) source));
-	expr->is_numeric = exprType((Node *) source) == NUMERICOID;
-	expr->negated = shape.negated;
-	expr->can_speculate = shape_can_speculate(&shape);
-	expr->args = palloc(sizeof(HwcExpr *) * list_length(shape.args));
-	foreach(cell, shape.args)
+	if (shape.tested)
 	{
-		HwcExpr *arg = expr->args[expr->nargs++] = hwc_expr_compile(program, lfirst(cell));
-
-		expr->can_speculate &= arg->can_speculate;
+		tested = compile(program, shape.tested, NULL, false);
+		tested->shared = true;
 	}
 
-	if (shape.kind == HWC_EXPR_COLUMN)
-		expr->column = column_of(program, (Var *) source);
-	else if (shape.kind == HWC_EXPR_CONSTANT)
-		prepare_constant(program, expr);
-	else if (shape.kind == HWC_EXPR_CALL)
-		prepare_call(expr, &shape);
-	else if (shape.kind == HWC_EXPR_IN)
-		prepare_in_list(expr, &shape);
-	else if (shape.kind == HWC_EXPR_CORE)
-		prepare_for_core(program, expr);
-	else if (shape.kind == HWC_EXPR_CONVERT)
-		prepare_conversion(expr, &shape);
-	if (shape.kind == HWC_EXPR_CALL || shape.kind == HWC_EXPR_CORE ||
-		shape.kind == HWC_EXPR_CONVERT)
-		prepare_memo(program, expr);
+	expr = palloc0(sizeof(HwcExpr) + sizeof(HwcExpr *) * list_length(shape.args));
+	expr->kind = shape.kind;
+	expr->source = source;
+	expr->has_effects = has_effects;
+	expr->args = (HwcExpr **) (expr + 1);
+	foreach(cell, shape.args)
+		expr->args[expr->nargs++] = compile(program, lfirst(cell), tested, false);
 
-	program->expressions = lappend(program->expressions, expr);
+	expr->hash = hash_expression(expr, &shape);
+	expr->repeatable = is_repeatable(program, expr);
+	if (expr->repeatable)
+	{
+		bool found;
+		HwcExpr *earlier = expr_set_insert(program->shareable, expr, &found)->expr;
+
+		if (found)
+		{
+			pfree(expr);
+			earlier->shared = true;
+			return earlier;
+		}
+	}
+	prepare(program, expr, &shape);
 	return expr;
+}
+
+/*
+ * An expression with a volatile call goes to core's evaluator as a whole.  Each row is then
+ * finished before the next begins, so a cut never abandons a row whose call has been made.
+ * Where the statement has volatile calls, any subplan may be one of them.
+ */
+HwcExpr *
+hwc_expr_compile(HwcProgram *program, Expr *source)
+{
+	bool has_effects = contain_volatile_functions((Node *) source) ||
+					   (!program->hoist_stable && contain_subplans((Node *) source));
+
+	return compile(program, source, NULL, has_effects);
 }
 
 bool
 hwc_expr_can_speculate(const HwcExpr *expr)
 {
 	return expr->can_speculate;
+}
+
+bool
+hwc_expr_has_effects(const HwcExpr *expr)
+{
+	return expr->has_effects;
 }

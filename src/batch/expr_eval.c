@@ -3,43 +3,39 @@
  *	  Evaluates a compiled expression on the selected rows of a batch.
  *
  * Results are dense: position i belongs to the i'th selected row.  Only a column
- * reference looks at the selection, so kernels are plain loops.  AND, OR, CASE and
- * COALESCE evaluate each later argument on just the rows that are still open, as
- * core does.  Results live in the evaluation's scratch memory.
+ * reference looks at the selection, so kernels are plain loops.  Results live in the
+ * evaluation's scratch memory until the next pass begins.
  */
 #include "postgres.h"
 
+#include "executor/executor.h"
 #include "miscadmin.h"
+#include "utils/array.h"
+#include "utils/lsyscache.h"
 
 #include "batch/decimal.h"
 #include "batch/expr_tree.h"
-#include "kernel/arith.h"
 
-/* The rows of an evaluation that a conditional expression has not yet decided. */
-typedef struct OpenRows
+HwcEval
+hwc_eval_begin(HwcProgram *program, const HwcBatch *batch, const HwcRowNumber *rows, int n,
+			   bool speculative, HwcScratch *scratch)
 {
-	HwcEval eval;
-	HwcRowNumber *rows;		 /* in the batch */
-	HwcRowNumber *positions; /* in the enclosing result */
-} OpenRows;
-
-static HwcColumn
-empty_result(const HwcEval *eval)
-{
-	return (HwcColumn){hwc_scratch_array(eval->scratch, Datum, eval->n)};
+	hwc_scratch_reset(scratch);
+	if (program->econtext)
+		ResetExprContext(program->econtext);
+	program->pass = (HwcPass){
+		.number = ++program->epoch, .single_row = n == 1, .cut = HWC_BATCH_ROWS, .may_cut = true};
+	return (HwcEval){.program = program,
+					 .batch = batch,
+					 .rows = rows,
+					 .n = n,
+					 .speculative = speculative,
+					 .scratch = scratch,
+					 .epoch = program->epoch};
 }
 
-static void
-set_null(HwcColumn *column, int position, const HwcEval *eval)
-{
-	if (column->nulls == NULL)
-		column->nulls = memset(hwc_scratch_alloc(eval->scratch, eval->n), 0, eval->n);
-	column->nulls[position] = true;
-	column->values[position] = (Datum) 0;
-}
-
-static HwcColumn *
-eval_datums(HwcExpr *expr, const HwcEval *eval)
+HwcColumn *
+hwc_expr_eval_datums(HwcExpr *expr, const HwcEval *eval)
 {
 	HwcColumn *column = hwc_expr_eval(expr, eval);
 
@@ -59,6 +55,20 @@ is_ready_parameter(const HwcExpr *expr, const HwcEval *eval)
 			eval->program->econtext->ecxt_param_exec_vals[param->paramid].execPlan == NULL);
 }
 
+static void
+find_constant(HwcExpr *expr, HwcProgram *program)
+{
+	NullableDatum *constant = &expr->constant;
+
+	if (expr->memory)
+		hwc_scratch_reset(expr->memory);
+	constant->value = ExecEvalExprSwitchContext(expr->state, program->econtext, &constant->isnull);
+	if (!constant->isnull)
+		constant->value = hwc_value_import(constant->value, expr->type, expr->memory);
+	expr->known = true;
+	program->constants_found++;
+}
+
 static bool
 eval_constant(HwcExpr *expr, const HwcEval *eval, HwcColumn *result)
 {
@@ -66,16 +76,15 @@ eval_constant(HwcExpr *expr, const HwcEval *eval, HwcColumn *result)
 	int128 value;
 	int scale;
 
+	/* A stable function or an initplan runs when the first row needs it, not before. */
 	if (!expr->known)
 	{
-		/* A stable function or an initplan runs when the first row needs it, not before. */
-		if (eval->speculative && !is_ready_parameter(expr, eval))
+		if (eval->rows[0] >= eval->program->pass.cut)
+			*constant = (NullableDatum){.isnull = true};
+		else if (eval->speculative && !is_ready_parameter(expr, eval))
 			return false;
-		hwc_scratch_reset(expr->memory);
-		constant->value = hwc_expr_run_core(expr, eval, &constant->isnull);
-		if (!constant->isnull)
-			constant->value = hwc_value_import(constant->value, expr->type, expr->memory);
-		expr->known = true;
+		else
+			find_constant(expr, eval->program);
 	}
 	*result = hwc_column_repeat(constant->isnull ? 0 : constant->value, constant->isnull, eval->n,
 								eval->scratch);
@@ -91,145 +100,65 @@ eval_constant(HwcExpr *expr, const HwcEval *eval, HwcColumn *result)
 	return true;
 }
 
-static OpenRows
-open_all_rows(const HwcEval *eval)
+static void
+load_in_list(HwcExpr *expr, Datum array_datum)
 {
-	OpenRows open = {*eval, hwc_scratch_array(eval->scratch, HwcRowNumber, eval->n),
-					 hwc_scratch_array(eval->scratch, HwcRowNumber, eval->n)};
+	MemoryContext caller;
+	ArrayType *array;
+	Datum *values;
+	bool *nulls;
+	int count;
+	int16 length;
+	bool by_value;
+	char align;
 
-	memcpy(open.positions, hwc_all_rows, sizeof(HwcRowNumber) * eval->n);
-	return open;
+	hwc_scratch_reset(expr->memory);
+	caller = MemoryContextSwitchTo(expr->memory->context);
+	array = DatumGetArrayTypeP(array_datum);
+	get_typlenbyvalalign(ARR_ELEMTYPE(array), &length, &by_value, &align);
+	deconstruct_array(array, ARR_ELEMTYPE(array), length, by_value, align, &values, &nulls, &count);
+	MemoryContextSwitchTo(caller);
+
+	for (int i = 0; by_value && i < count; i++)
+		values[i] = hwc_sign_extend(values[i], length);
+	hwc_value_list_fill(expr->list, values, nulls, count, expr->memory);
+	expr->known = true;
 }
 
-/* Makes "to" the rows of "from" whose flag equals "wanted".  They may be the same. */
-static void
-keep_rows(OpenRows *to, const OpenRows *from, const bool *flags, bool wanted)
+static bool
+eval_in_list(HwcExpr *expr, const HwcEval *eval, HwcColumn *result)
 {
-	HwcEval eval = from->eval;
-	int n = 0;
+	HwcColumn *values = hwc_expr_eval_datums(expr->args[0], eval);
+	HwcExpr *array = expr->args[1];
+	int n = eval->n;
+	int *positions;
 
-	for (int i = 0; i < eval.n; i++)
+	if (values == NULL || (!array->known && hwc_expr_eval(array, eval) == NULL))
+		return false;
+	if (array->constant.isnull)
 	{
-		to->rows[n] = eval.rows[i];
-		to->positions[n] = from->positions[i];
-		n += flags[i] == wanted;
+		*result = hwc_column_repeat((Datum) 0, true, n, eval->scratch);
+		return true;
 	}
-	to->eval = n == eval.n ? eval
-						   : hwc_eval(eval.program, eval.batch, to->rows, n, eval.speculative,
-									  eval.scratch);
-}
+	if (!expr->known)
+		load_in_list(expr, array->constant.value);
 
-/* flags[i] becomes whether the boolean is not NULL and equals "wanted". */
-static void
-test_boolean(const HwcColumn *column, int n, bool wanted, bool *flags)
-{
-	const Datum *values = column->values;
-
+	positions = hwc_value_list_find(expr->list, values, n, !eval->speculative, eval->scratch);
+	if (positions == NULL)
+		return false;
+	*result = (HwcColumn){.values = hwc_scratch_array(eval->scratch, Datum, n)};
 	for (int i = 0; i < n; i++)
-		flags[i] = values[i] == wanted;
-	if (column->nulls)
+		result->values[i] = (positions[i] != HWC_NOT_LISTED) ^ expr->negated;
+
+	/* A NULL in the list might be any value.  Nothing is in an empty list, not even NULL. */
+	if (expr->list->has_null)
+	{
+		result->nulls = hwc_scratch_array(eval->scratch, bool, n);
 		for (int i = 0; i < n; i++)
-			flags[i] &= !column->nulls[i];
-}
-
-static bool
-eval_and_or(HwcExpr *expr, const HwcEval *eval, HwcColumn *result)
-{
-	bool decisive = expr->kind == HWC_EXPR_OR;
-	bool *decided = hwc_scratch_array(eval->scratch, bool, eval->n);
-	OpenRows open = open_all_rows(eval);
-	bool *saw_null = NULL;
-
-	for (int a = 0; a < expr->nargs && open.eval.n > 0; a++)
-	{
-		HwcColumn *arg = hwc_expr_eval(expr->args[a], &open.eval);
-
-		if (arg == NULL)
-			return false;
-		if (arg->nulls && saw_null == NULL)
-			saw_null = memset(hwc_scratch_alloc(eval->scratch, eval->n), 0, eval->n);
-		for (int i = 0; arg->nulls && i < open.eval.n; i++)
-			saw_null[open.positions[i]] |= arg->nulls[i];
-		test_boolean(arg, open.eval.n, decisive, decided);
-		keep_rows(&open, &open, decided, false);
+			result->nulls[i] = positions[i] == HWC_NOT_LISTED;
 	}
-
-	*result = hwc_column_repeat(decisive, false, eval->n, eval->scratch);
-	for (int i = 0; i < open.eval.n; i++)
-	{
-		result->values[open.positions[i]] = !decisive;
-		if (saw_null && saw_null[open.positions[i]])
-			set_null(result, open.positions[i], eval);
-	}
-	return true;
-}
-
-/* Evaluates a branch on some rows, into their positions in the result. */
-static HwcColumn *
-eval_branch(HwcExpr *branch, const OpenRows *rows, HwcColumn *result)
-{
-	HwcColumn *column = eval_datums(branch, &rows->eval);
-
-	for (int i = 0; column && i < rows->eval.n; i++)
-		result->values[rows->positions[i]] = column->values[i];
-	return column;
-}
-
-static void
-copy_nulls(const HwcColumn *column, const OpenRows *rows, HwcColumn *result, const HwcEval *eval)
-{
-	for (int i = 0; column->nulls && i < rows->eval.n; i++)
-		if (column->nulls[i])
-			set_null(result, rows->positions[i], eval);
-}
-
-static bool
-eval_case(HwcExpr *expr, const HwcEval *eval, HwcColumn *result)
-{
-	bool *holds = hwc_scratch_array(eval->scratch, bool, eval->n);
-	OpenRows open = open_all_rows(eval);
-	OpenRows taken = open_all_rows(eval);
-
-	*result = empty_result(eval);
-	for (int a = 0; open.eval.n > 0; a++)
-	{
-		HwcColumn *column;
-
-		if (a == expr->nargs - 1)
-			memset(holds, true, open.eval.n);
-		else if ((column = hwc_expr_eval(expr->args[a++], &open.eval)) != NULL)
-			test_boolean(column, open.eval.n, true, holds);
-		else
-			return false;
-
-		keep_rows(&taken, &open, holds, true);
-		if (taken.eval.n > 0)
-		{
-			if ((column = eval_branch(expr->args[a], &taken, result)) == NULL)
-				return false;
-			copy_nulls(column, &taken, result, eval);
-		}
-		keep_rows(&open, &open, holds, false);
-	}
-	return true;
-}
-
-static bool
-eval_coalesce(HwcExpr *expr, const HwcEval *eval, HwcColumn *result)
-{
-	OpenRows open = open_all_rows(eval);
-
-	*result = empty_result(eval);
-	for (int a = 0; a < expr->nargs && open.eval.n > 0; a++)
-	{
-		HwcColumn *column = eval_branch(expr->args[a], &open, result);
-
-		if (column == NULL || column->nulls == NULL)
-			return column != NULL;
-		keep_rows(&open, &open, column->nulls, true);
-	}
-	for (int i = 0; i < open.eval.n; i++)
-		set_null(result, open.positions[i], eval);
+	else if (expr->list->nentries > 0)
+		result->nulls = values->nulls;
 	return true;
 }
 
@@ -238,10 +167,10 @@ static bool
 eval_simple(HwcExpr *expr, const HwcEval *eval, HwcColumn *result)
 {
 	HwcColumn *arg = hwc_expr_eval(expr->args[0], eval);
-	HwcColumn *second = arg && expr->nargs > 1 ? hwc_expr_eval(expr->args[1], eval) : arg;
+	HwcColumn *equal = arg && expr->nargs > 1 ? hwc_expr_eval(expr->args[1], eval) : arg;
 	int n = eval->n;
 
-	if (second == NULL)
+	if (equal == NULL)
 		return false;
 
 	if (expr->kind == HWC_EXPR_IS_NULL)
@@ -249,24 +178,19 @@ eval_simple(HwcExpr *expr, const HwcEval *eval, HwcColumn *result)
 		*result = hwc_column_repeat(expr->negated, false, n, eval->scratch);
 		for (int i = 0; arg->nulls && i < n; i++)
 			result->values[i] ^= arg->nulls[i];
-		return true;
 	}
-
-	hwc_column_materialize(arg, n, eval->scratch);
-	if (expr->kind == HWC_EXPR_IN)
-		*result = hwc_expr_in_list(expr, arg, n, eval->scratch);
 	else if (expr->kind == HWC_EXPR_NOT)
 	{
-		*result = (HwcColumn){empty_result(eval).values, arg->nulls};
+		*result = (HwcColumn){hwc_scratch_array(eval->scratch, Datum, n), arg->nulls};
 		for (int i = 0; i < n; i++)
 			result->values[i] = !arg->values[i];
 	}
 	else
 	{
+		hwc_column_materialize(arg, n, eval->scratch);
 		*result = (HwcColumn){arg->values, hwc_scratch_array(eval->scratch, bool, n)};
-		test_boolean(second, n, true, result->nulls);
-		for (int i = 0; arg->nulls && i < n; i++)
-			result->nulls[i] |= arg->nulls[i];
+		for (int i = 0; i < n; i++)
+			result->nulls[i] = hwc_is_null(arg, i) || (!hwc_is_null(equal, i) && equal->values[i]);
 	}
 	return true;
 }
@@ -288,12 +212,15 @@ eval_node(HwcExpr *expr, const HwcEval *eval, HwcColumn *result)
 			return hwc_expr_call(expr, eval, result);
 		case HWC_EXPR_AND:
 		case HWC_EXPR_OR:
-			return eval_and_or(expr, eval, result);
+			return hwc_expr_and_or(expr, eval, result);
 		case HWC_EXPR_CASE:
-			return eval_case(expr, eval, result);
+			return hwc_expr_case(expr, eval, result);
+		case HWC_EXPR_SWITCH:
+			return hwc_expr_switch(expr, eval, result);
 		case HWC_EXPR_COALESCE:
-			return eval_coalesce(expr, eval, result);
+			return hwc_expr_coalesce(expr, eval, result);
 		case HWC_EXPR_IN:
+			return eval_in_list(expr, eval, result);
 		case HWC_EXPR_NOT:
 		case HWC_EXPR_IS_NULL:
 		case HWC_EXPR_NULLIF:
@@ -302,28 +229,55 @@ eval_node(HwcExpr *expr, const HwcEval *eval, HwcColumn *result)
 	pg_unreachable();
 }
 
+/* Takes the rows from an earlier result of this pass, if that has them all. */
+static bool
+reuse_result(const HwcExpr *expr, const HwcEval *eval, HwcColumn *result)
+{
+	HwcRowNumber positions[HWC_BATCH_ROWS];
+	int n = 0;
+
+	if (expr->pass != eval->program->pass.number || expr->nrows < eval->n)
+		return false;
+	for (int i = 0; i < expr->nrows && n < eval->n && expr->rows[i] <= eval->rows[n]; i++)
+	{
+		positions[n] = i;
+		n += expr->rows[i] == eval->rows[n];
+	}
+	if (n < eval->n)
+		return false;
+	*result = hwc_column_gather(expr->result, positions, n, eval->scratch);
+	return true;
+}
+
+static void
+remember_rows(HwcExpr *expr, const HwcEval *eval)
+{
+	expr->pass = eval->program->pass.number;
+	expr->nrows = eval->n;
+	expr->rows = memcpy(hwc_scratch_array(eval->scratch, HwcRowNumber, eval->n), eval->rows,
+						sizeof(HwcRowNumber) * eval->n);
+}
+
 HwcColumn *
 hwc_expr_eval(HwcExpr *expr, const HwcEval *eval)
 {
+	bool is_leaf = expr->kind == HWC_EXPR_COLUMN || expr->kind == HWC_EXPR_CONSTANT;
 	HwcColumn *result;
 
 	if (expr->epoch == eval->epoch)
 		return expr->result;
-	if (expr->nargs > 0)
-		check_stack_depth();
 	result = hwc_scratch_array(eval->scratch, HwcColumn, 1);
+	if (!is_leaf)
+	{
+		check_stack_depth();
+		CHECK_FOR_INTERRUPTS();
+		if (expr->shared && reuse_result(expr, eval, result))
+			return result;
+	}
 	if (!eval_node(expr, eval, result))
 		return NULL;
+	if (expr->shared && !is_leaf)
+		remember_rows(expr, eval);
 	expr->epoch = eval->epoch;
 	return expr->result = result;
-}
-
-int
-hwc_expr_filter(HwcExpr *condition, const HwcEval *eval, HwcRowNumber *passed)
-{
-	HwcColumn *truth = hwc_expr_eval(condition, eval);
-
-	if (truth == NULL)
-		return -1;
-	return hwc_select_true((int64 *) truth->values, truth->nulls, eval->rows, eval->n, passed);
 }

@@ -6,48 +6,34 @@
 #define HWC_EXPR_TREE_H
 
 #include "batch/expr.h"
+#include "batch/expr_shape.h"
 #include "batch/functions.h"
-#include "batch/keys.h"
 #include "batch/memo.h"
-
-typedef enum HwcExprKind
-{
-	HWC_EXPR_COLUMN,
-	HWC_EXPR_CONSTANT, /* the same in every row of a scan: also parameters and stable calls */
-	HWC_EXPR_CALL,
-	HWC_EXPR_CONVERT, /* a cast through text */
-	HWC_EXPR_IN,	  /* value, array */
-	HWC_EXPR_AND,
-	HWC_EXPR_OR,
-	HWC_EXPR_NOT,
-	HWC_EXPR_IS_NULL,
-	HWC_EXPR_CASE, /* condition, result, ..., default */
-	HWC_EXPR_COALESCE,
-	HWC_EXPR_NULLIF, /* value, its comparison with the other argument */
-	HWC_EXPR_CORE	 /* in core's evaluator; its arguments are the columns that it reads */
-} HwcExprKind;
-
-/* The elements of an IN list, ordered by code. */
-typedef struct HwcInElement
-{
-	uint64 code;
-	Datum value;
-} HwcInElement;
+#include "batch/value_list.h"
 
 struct HwcExpr
 {
 	HwcExprKind kind;
 	Expr *source;
+	uint32 hash; /* equal expressions have equal ones */
 	HwcType type;
 	bool is_numeric;
 	bool can_speculate;
-	bool negated; /* NOT IN, IS NOT NULL */
+	bool negated;	  /* NOT IN, IS NOT NULL */
+	bool repeatable;  /* may one evaluation stand for several in different places? */
+	bool shared;	  /* is it used in several places? */
+	bool has_effects; /* see hwc_expr_has_effects() */
 	int nargs;
 	HwcExpr **args;
 
 	/* The latest result, which stands for as long as the epoch lasts */
 	uint64 epoch;
 	HwcColumn *result;
+
+	/* If "shared": the rows of that result, from which any subset can be taken during the pass */
+	uint64 pass;
+	HwcRowNumber *rows;
+	int nrows;
 
 	int column; /* HWC_EXPR_COLUMN */
 
@@ -58,8 +44,8 @@ struct HwcExpr
 	bool harmless;
 
 	/* HWC_EXPR_CONVERT */
-	FmgrInfo output;
-	FmgrInfo input;
+	FmgrInfo *output;
+	FmgrInfo *input;
 	Oid input_parameter;
 
 	HwcMemo *memo; /* optional, for those two and HWC_EXPR_CORE */
@@ -72,21 +58,20 @@ struct HwcExpr
 	NullableDatum constant;
 	HwcScratch *memory;
 
-	/* HWC_EXPR_IN */
-	HwcKey *keys; /* of the value and of the elements */
-	int nelements;
-	HwcInElement *elements;
-	bool has_null_element;
+	HwcValueList *list; /* HWC_EXPR_IN and HWC_EXPR_SWITCH */
 };
 
-/* Evaluates one of the kinds that can have a memo.  False if speculation failed. */
+/* The context in which core's evaluator and functions run. */
+extern ExprContext *hwc_program_econtext(HwcProgram *program);
+
+/* These evaluate the kinds that they name.  False if speculation failed. */
 extern bool hwc_expr_call(HwcExpr *expr, const HwcEval *eval, HwcColumn *result);
+extern bool hwc_expr_and_or(HwcExpr *expr, const HwcEval *eval, HwcColumn *result);
+extern bool hwc_expr_case(HwcExpr *expr, const HwcEval *eval, HwcColumn *result);
+extern bool hwc_expr_switch(HwcExpr *expr, const HwcEval *eval, HwcColumn *result);
+extern bool hwc_expr_coalesce(HwcExpr *expr, const HwcEval *eval, HwcColumn *result);
 
-/* Runs the expression's ExprState.  The result is valid until the next call. */
-extern Datum hwc_expr_run_core(HwcExpr *expr, const HwcEval *eval, bool *isnull);
-
-/* Evaluates an HWC_EXPR_IN whose arguments have been evaluated. */
-extern HwcColumn hwc_expr_in_list(HwcExpr *expr, const HwcColumn *values, int n,
-								  HwcScratch *scratch);
+/* hwc_expr_eval(), with numerics in core's form. */
+extern HwcColumn *hwc_expr_eval_datums(HwcExpr *expr, const HwcEval *eval);
 
 #endif

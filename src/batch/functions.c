@@ -7,6 +7,7 @@
 #include "access/transam.h"
 #include "catalog/objectaccess.h"
 #include "catalog/pg_proc.h"
+#include "common/hashfn.h"
 #include "nodes/nodeFuncs.h"
 #include "utils/acl.h"
 #include "utils/lsyscache.h"
@@ -14,8 +15,23 @@
 #include "batch/decimal.h"
 #include "batch/functions.h"
 
-const HwcFunction *
-hwc_function_lookup(Oid function, Oid collation)
+/* A power of two, and at least twice the number of kernels. */
+#define NSLOTS 1024
+
+/* The slot that holds the function's entry, or else the free one where it belongs. */
+static const HwcFunction **
+find_slot(Oid function)
+{
+	static const HwcFunction *slots[NSLOTS];
+	uint32 s = murmurhash32(function) % NSLOTS;
+
+	while (slots[s] != NULL && slots[s]->oid != function)
+		s = (s + 1) % NSLOTS;
+	return &slots[s];
+}
+
+static void
+index_kernels(void)
 {
 	static const HwcFunction *const tables[] = {
 		hwc_integer_functions, hwc_numeric_functions, hwc_text_functions, hwc_datetime_functions,
@@ -23,15 +39,25 @@ hwc_function_lookup(Oid function, Oid collation)
 
 	for (Size t = 0; t < lengthof(tables); t++)
 		for (const HwcFunction *entry = tables[t]; OidIsValid(entry->oid); entry++)
-		{
-			if (entry->oid != function)
-				continue;
-			if ((entry->flags & HWC_BYTEWISE) &&
-				!(OidIsValid(collation) && get_collation_isdeterministic(collation)))
-				return NULL;
-			return entry;
-		}
-	return NULL;
+			*find_slot(entry->oid) = entry;
+}
+
+const HwcFunction *
+hwc_function_lookup(Oid function, Oid collation)
+{
+	static bool indexed;
+	const HwcFunction *entry;
+
+	if (unlikely(!indexed))
+	{
+		index_kernels();
+		indexed = true;
+	}
+	entry = *find_slot(function);
+	if (entry && (entry->flags & HWC_BYTEWISE) &&
+		!(OidIsValid(collation) && get_collation_isdeterministic(collation)))
+		return NULL;
+	return entry;
 }
 
 bool

@@ -1,9 +1,10 @@
 /*
  * functions_text.c
- *	  Kernels for text, varchar and char(n).  They decline toasted values.
+ *	  Kernels for text, varchar and char(n).  They leave toasted values to core.
  */
 #include "postgres.h"
 
+#include "access/detoast.h"
 #include "mb/pg_wchar.h"
 #include "utils/fmgroids.h"
 
@@ -22,6 +23,17 @@ without_padding(HwcText text)
 #define NEGATED 0x01
 #define PADDED 0x02
 
+/* Like core, this tells strings of different lengths apart without detoasting them. */
+static pg_noinline void
+toasted_strings_equal(HwcCall *call, int row)
+{
+	if ((call->variant & PADDED) || toast_raw_datum_size(call->args[0]->values[row]) ==
+										toast_raw_datum_size(call->args[1]->values[row]))
+		hwc_leave_to_core(call, row);
+	else
+		call->result->values[row] = call->variant & NEGATED;
+}
+
 static bool
 strings_equal(HwcCall *call)
 {
@@ -37,7 +49,10 @@ strings_equal(HwcCall *call)
 		if (hwc_is_null(call->result, i))
 			continue;
 		if (!hwc_arg_text(call, 0, i, &a) || (need_right && !hwc_arg_text(call, 1, i, &b)))
-			return false;
+		{
+			toasted_strings_equal(call, i);
+			continue;
+		}
 		if (padded && need_right)
 			b = without_padding(b);
 		need_right = !call->constant[1];
@@ -99,9 +114,11 @@ like(HwcCall *call)
 	{
 		if (hwc_is_null(call->result, i))
 			continue;
-		if (!hwc_arg_text(call, 0, i, &text))
-			return false;
-		call->result->values[i] = hwc_pattern_matches(&pattern, text) ^ (call->variant & NEGATED);
+		if (hwc_arg_text(call, 0, i, &text))
+			call->result->values[i] =
+				hwc_pattern_matches(&pattern, text) ^ (call->variant & NEGATED);
+		else
+			hwc_leave_to_core(call, i);
 	}
 	return true;
 }
@@ -115,9 +132,10 @@ char_to_text(HwcCall *call)
 	{
 		if (hwc_is_null(call->result, i))
 			continue;
-		if (!hwc_arg_text(call, 0, i, &text) || text.size > HWC_MAX_COPIED_BYTES)
-			return false;
-		call->result->values[i] = hwc_make_text(call, without_padding(text));
+		if (hwc_arg_text(call, 0, i, &text) && text.size <= HWC_MAX_COPIED_BYTES)
+			call->result->values[i] = hwc_make_text(call, without_padding(text));
+		else
+			hwc_leave_to_core(call, i);
 	}
 	return true;
 }
@@ -168,13 +186,17 @@ substring(HwcCall *call)
 			continue;
 		if (!hwc_arg_text(call, 0, i, &text) || start < 1 || length < 0 ||
 			(utf8 && !is_sound_utf8(text)))
-			return false;
+		{
+			hwc_leave_to_core(call, i);
+			continue;
+		}
 		skipped = skip_characters(text, start - 1, utf8);
 		text = (HwcText){text.data + skipped, text.size - skipped};
 		text.size = skip_characters(text, length, utf8);
-		if (text.size > HWC_MAX_COPIED_BYTES)
-			return false;
-		call->result->values[i] = hwc_make_text(call, text);
+		if (text.size <= HWC_MAX_COPIED_BYTES)
+			call->result->values[i] = hwc_make_text(call, text);
+		else
+			hwc_leave_to_core(call, i);
 	}
 	return true;
 }
@@ -193,7 +215,10 @@ count_characters(HwcCall *call)
 		if (hwc_is_null(call->result, i))
 			continue;
 		if (!hwc_arg_text(call, 0, i, &text) || !is_sound_utf8(text))
-			return false;
+		{
+			hwc_leave_to_core(call, i);
+			continue;
+		}
 		for (Size at = 0; at < text.size; at++)
 			count += (text.data[at] & 0xC0) != 0x80;
 		hwc_result_ints(call)[i] = count;

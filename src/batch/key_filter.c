@@ -13,13 +13,27 @@
 #define WINDOW_ROWS 16384
 #define MIN_REMOVED_SHARE 0.3
 
+static bool
+has_toasted_key(const HwcKeyFilter *filter, const HwcColumn *columns, int n)
+{
+	for (int k = 0; k < filter->keys.nkeys; k++)
+		for (int i = 0; filter->keys.keys[k].length == -1 && i < n; i++)
+			if (!hwc_is_null(&columns[k], i) && unlikely(hwc_is_toasted(columns[k].values[i])))
+				return true;
+	return false;
+}
+
 int
 hwc_key_filter_apply(HwcKeyFilter *filter, const HwcColumn *columns, const HwcRowNumber *rows,
 					 int n, HwcRowNumber *kept, HwcScratch *scratch)
 {
 	int count = 0;
 
-	if (filter->bloom)
+	/* The join will detoast the keys anyway, and doing it twice costs more than the filter saves.
+	 */
+	if (filter->bloom && has_toasted_key(filter, columns, n))
+		memmove(kept, rows, sizeof(HwcRowNumber) * (count = n));
+	else if (filter->bloom)
 	{
 		uint32 *hashes = hwc_scratch_array(scratch, uint32, n);
 

@@ -10,6 +10,7 @@
 #ifndef HWC_STAGE_H
 #define HWC_STAGE_H
 
+#include "batch/condition_order.h"
 #include "batch/expr.h"
 
 /* Expressions that are evaluated on the same rows. */
@@ -19,6 +20,9 @@ typedef struct HwcStep
 	HwcExpr **exprs; /* NULL for an output that nobody reads */
 	Bitmapset *columns;
 	bool can_speculate;
+	bool has_effects;
+	int slice_rows; /* how many rows to evaluate at once */
+	bool applied;	/* a condition: have all pending rows passed it? */
 } HwcStep;
 
 typedef struct HwcStage
@@ -26,6 +30,7 @@ typedef struct HwcStage
 	HwcProgram *program;
 	int nconditions;
 	HwcStep *conditions;
+	HwcConditionOrder *order; /* or NULL to keep core's */
 	HwcStep outputs;
 	bool keep_decimals; /* the consumer materialises numeric outputs itself */
 
@@ -47,12 +52,13 @@ typedef struct HwcStage
 	HwcBatch *source;
 	const HwcRowNumber *pending;
 	int npending;
-	int next_condition; /* the first that the pending rows have not passed */
-	bool speculated;	/* has speculation had its turn? */
-	int slice_rows;		/* how many rows to evaluate at once otherwise */
-	Bitmapset *varlena_columns;
+	HwcRowNumber *kept; /* holds the pending rows once some have been dropped */
+	bool started;
+	bool timed;	   /* for the order of the conditions */
+	bool filtered; /* have the pending rows passed all conditions and the key filter? */
+	bool stalled;  /* has speculation failed on them? */
 
-	HwcScratch source_scratch;
+	HwcEval eval; /* the latest, while its pass can go on */
 	HwcScratch scratch;
 	HwcBatch result;
 	const HwcRowNumber *result_rows; /* in the source */

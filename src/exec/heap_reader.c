@@ -105,13 +105,13 @@ next_page(HwcHeapReader *reader)
 }
 
 static void
-take_tuples(HwcHeapReader *reader, HwcHeapBatch *heap)
+take_tuples(HwcHeapReader *reader, HwcHeapBatch *heap, int capacity)
 {
 	HeapScanDesc scan = (HeapScanDesc) reader->scan;
 	Page page = BufferGetPage(scan->rs_cbuf);
 	const OffsetNumber *visible = scan->rs_vistuples + reader->next_tuple;
 	HeapTupleHeader *tuples = heap->tuples + heap->batch.nrows;
-	int n = Min(reader->page_tuples - reader->next_tuple, HWC_BATCH_ROWS - heap->batch.nrows);
+	int n = Min(reader->page_tuples - reader->next_tuple, capacity - heap->batch.nrows);
 	int reach = reader->reach;
 
 	for (int i = 0; i < n; i++)
@@ -129,20 +129,20 @@ take_tuples(HwcHeapReader *reader, HwcHeapBatch *heap)
 }
 
 bool
-hwc_heap_reader_next(HwcHeapReader *reader, HwcHeapBatch *heap, int pages)
+hwc_heap_reader_next(HwcHeapReader *reader, HwcHeapBatch *heap, int rows, int pages)
 {
 	HeapScanDesc scan = (HeapScanDesc) reader->scan;
 
 	release_pins(reader);
-	hwc_heap_batch_start(heap, HWC_BATCH_ROWS);
+	hwc_heap_batch_start(heap, rows);
 	pages = Min(pages, reader->max_pages);
 
 	while (reader->next_tuple < reader->page_tuples || next_page(reader))
 	{
-		take_tuples(reader, heap);
+		take_tuples(reader, heap, rows);
 
 		/* Stop where another page like this one would not fit. */
-		if (--pages == 0 || heap->batch.nrows + reader->page_tuples > HWC_BATCH_ROWS)
+		if (--pages == 0 || heap->batch.nrows + reader->page_tuples > rows)
 			break;
 		IncrBufferRefCount(scan->rs_cbuf);
 		reader->pinned[reader->npinned++] = scan->rs_cbuf;

@@ -32,8 +32,8 @@ extern bool hwc_heap_reader_supports(Relation relation);
 extern void hwc_heap_reader_init(HwcHeapReader *reader, Relation relation, EState *estate,
 								 const HwcHeapBatch *heap);
 
-/* Refills the batch from at most "pages" pages.  False at the end of the scan. */
-extern bool hwc_heap_reader_next(HwcHeapReader *reader, HwcHeapBatch *heap, int pages);
+/* Refills the batch with at most "rows" tuples from at most "pages" pages.  False at the end. */
+extern bool hwc_heap_reader_next(HwcHeapReader *reader, HwcHeapBatch *heap, int rows, int pages);
 
 /* Drops the pins and the position. */
 extern void hwc_heap_reader_reset(HwcHeapReader *reader);

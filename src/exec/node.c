@@ -75,6 +75,7 @@ void
 hwc_node_init_output(HwcNode *node, HwcProgram *program, Node *(*rewrite)(Node *, HwcNode *) )
 {
 	List *filter = plan_filter(node);
+	List *harmless = list_nth(hwc_node_plan(node)->custom_private, HWC_PRIVATE_OVERTAKABLE);
 
 	if (rewrite)
 	{
@@ -82,6 +83,8 @@ hwc_node_init_output(HwcNode *node, HwcProgram *program, Node *(*rewrite)(Node *
 		node->outputs = (List *) rewrite((Node *) node->outputs, node);
 	}
 	hwc_stage_init(&node->output, program, filter, node->outputs);
+	if (harmless != NIL)
+		node->output.order = hwc_order_create(filter, harmless, node->css.ss.ps.state);
 }
 
 static HwcBatch *

@@ -35,6 +35,7 @@ typedef enum HwcPrivateItem
 	HWC_PRIVATE_DEMAND,		   /* Integer: an HwcDemand */
 	HWC_PRIVATE_HOIST_STABLE,  /* Boolean: see HwcProgram */
 	HWC_PRIVATE_UNUSED,		   /* IntList: resnos of Vars that the parent never reads */
+	HWC_PRIVATE_OVERTAKABLE,   /* IntList: the harmless conditions; see condition_order.h */
 	HWC_PRIVATE_OPERATOR_FIRST /* this and what follows is the operator's */
 } HwcPrivateItem;
 

@@ -13,12 +13,17 @@
 #include "exec/heap_reader.h"
 #include "exec/scan.h"
 
+#define FIRST_LAZY_ROWS 16
+
 typedef struct ScanNode
 {
 	HwcNode node;
 	HwcHeapReader reader;
 	HwcHeapBatch heap;
-	int lazy_pages; /* how far to read ahead of a consumer that may stop */
+
+	/* How far to read ahead of a consumer that may stop.  Both grow with each batch. */
+	int lazy_rows;
+	int lazy_pages;
 } ScanNode;
 
 static Relation
@@ -44,6 +49,7 @@ begin(HwcNode *node, int eflags)
 						hwc_program_columns(program, (Node *) hwc_node_output_exprs(node)));
 	hwc_heap_reader_init(&scan->reader, relation_of(node), node->css.ss.ps.state, &scan->heap);
 	hwc_node_init_output(node, program, NULL);
+	scan->lazy_rows = FIRST_LAZY_ROWS;
 	scan->lazy_pages = 1;
 }
 
@@ -51,16 +57,19 @@ static HwcBatch *
 produce(HwcNode *node, bool eager)
 {
 	ScanNode *scan = (ScanNode *) node;
+	int rows = eager ? HWC_BATCH_ROWS : scan->lazy_rows;
 	int pages = eager ? HWC_MAX_PINNED_PAGES : scan->lazy_pages;
 
 	if (scan->reader.scan == NULL)
 		scan->reader.scan = table_beginscan(relation_of(node), snapshot_of(node), 0, NULL);
 
+	scan->lazy_rows = Min(4 * scan->lazy_rows, HWC_BATCH_ROWS);
+
 	/* Under SERIALIZABLE, merely reading a page can cause an error. */
 	if (!IsolationIsSerializable())
 		scan->lazy_pages = Min(scan->lazy_pages + 1, HWC_MAX_PINNED_PAGES);
 
-	if (hwc_heap_reader_next(&scan->reader, &scan->heap, pages))
+	if (hwc_heap_reader_next(&scan->reader, &scan->heap, rows, pages))
 		return &scan->heap.batch;
 	hwc_scratch_release(&scan->heap.scratch);
 	return NULL;
@@ -72,6 +81,7 @@ rescan(HwcNode *node)
 	ScanNode *scan = (ScanNode *) node;
 
 	hwc_heap_reader_reset(&scan->reader);
+	scan->lazy_rows = FIRST_LAZY_ROWS;
 	scan->lazy_pages = 1;
 	if (scan->reader.scan)
 		table_rescan(scan->reader.scan, NULL);

@@ -55,6 +55,18 @@ hwc_make_estimate(double estimate)
 	return makeFloat(psprintf("%.17e", estimate));
 }
 
+/* The positions of the conditions that later ones may overtake at run time. */
+static List *
+harmless_conditions(List *conditions)
+{
+	List *positions = NIL;
+
+	for (int c = 0; c < list_length(conditions) - 1; c++)
+		if (hwc_expr_is_harmless(list_nth(conditions, c)))
+			positions = lappend_int(positions, c);
+	return positions;
+}
+
 CustomScan *
 hwc_make_node(Plan *plan, const HwcNodeMethods *methods, const HwcPlace *place)
 {
@@ -87,37 +99,8 @@ hwc_make_node(Plan *plan, const HwcNodeMethods *methods, const HwcPlace *place)
 	node->custom_exprs = list_make1(plan->qual);
 	node->custom_private =
 		list_make3(makeInteger(place->demand), makeBoolean(place->volatile_calls == 0), unused);
+	node->custom_private = lappend(node->custom_private, harmless_conditions(plan->qual));
 	return node;
-}
-
-static bool
-reads_strings(Node *node, void *context)
-{
-	if (node == NULL)
-		return false;
-	if (IsA(node, Var))
-		return OidIsValid(((Var *) node)->varcollid);
-	return expression_tree_walker(node, reads_strings, context);
-}
-
-/* To the planner all operators cost the same, but in batches those on strings cost far more. */
-static List *
-strings_last(List *conditions)
-{
-	List *first = NIL;
-	List *last = NIL;
-	ListCell *cell;
-
-	if (list_length(conditions) < 2 || !hwc_expr_is_harmless((Node *) conditions))
-		return conditions;
-	foreach(cell, conditions)
-	{
-		if (reads_strings(lfirst(cell), NULL) || !hwc_runs_in_batches(lfirst(cell)))
-			last = lappend(last, lfirst(cell));
-		else
-			first = lappend(first, lfirst(cell));
-	}
-	return list_concat(first, last);
 }
 
 CustomScan *
@@ -125,7 +108,6 @@ hwc_make_scan(Scan *scan, const HwcNodeMethods *methods, const HwcPlace *place)
 {
 	CustomScan *node = hwc_make_node(&scan->plan, methods, place);
 
-	lfirst(list_nth_cell(node->custom_exprs, HWC_EXPRS_FILTER)) = strings_last(scan->plan.qual);
 	node->scan.scanrelid = scan->scanrelid;
 	node->custom_relids = bms_make_singleton((int) scan->scanrelid);
 	return node;
