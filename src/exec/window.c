@@ -89,6 +89,7 @@ start_over(HwcWindow *window)
 
 	window->first = window->n = 0;
 	window->lazy_rows = 1;
+	window->failed_partition = -1;
 	foreach(cell, window->functions)
 		if (((HwcWindowFunction *) lfirst(cell))->restart)
 			((HwcWindowFunction *) lfirst(cell))->restart(lfirst(cell));
@@ -123,6 +124,9 @@ begin(HwcNode *node, int eflags)
 				   list_concat_copy(window->spooled, init_keys(window)));
 	window->input.harmless = boolVal(hwc_node_private(node, HWC_WINDOW_HARMLESS));
 	hwc_node_init_output(node, program, hwc_refer_to_results);
+	hwc_stage_init(
+		&window->run_condition, program,
+		(List *) hwc_refer_to_results(hwc_node_exprs(node, HWC_WINDOW_RUN_CONDITION), node), NIL);
 	window->output.columns = palloc0(sizeof(HwcColumn) * program->first_columns);
 	hwc_scratch_init(&window->scratch);
 	start_over(window);
@@ -178,6 +182,39 @@ hwc_window_read(HwcWindow *window)
 	return true;
 }
 
+/*
+ * A window below another must pass on the rows that fail its run condition.  Core gives
+ * the first such row of a partition its results, and the later ones NULLs.  The top
+ * window drops them all, but it evaluates its target list first, so this decides
+ * whether an expression there raises an error.
+ */
+static void
+hide_results_past_run_condition(HwcWindow *window)
+{
+	const int64 *partitions = hwc_window_marks(window, HWC_PARTITION_START);
+	HwcColumn *results = window->output.columns + window->child_columns;
+	bool *hidden = hwc_scratch_array(&window->scratch, bool, window->n);
+	HwcRowNumber passed[HWC_BATCH_ROWS];
+	int npassed = hwc_stage_select(&window->run_condition, &window->output, false, passed);
+
+	for (int i = 0, next = 0; i < window->n; i++)
+	{
+		hidden[i] = partitions[i] == window->failed_partition;
+		if (next < npassed && passed[next] == i)
+			next++;
+		else
+			window->failed_partition = partitions[i];
+	}
+	for (int f = 0; f < list_length(window->functions); f++)
+	{
+		bool *nulls = results[f].nulls;
+
+		for (int i = 0; nulls && i < window->n; i++)
+			nulls[i] |= hidden[i];
+		results[f] = (HwcColumn){results[f].values, nulls ? nulls : hidden};
+	}
+}
+
 static HwcBatch *
 next_rows(HwcWindow *window)
 {
@@ -205,14 +242,19 @@ next_rows(HwcWindow *window)
 		columns[window->child_columns + foreach_current_index(cell)] =
 			((HwcWindowFunction *) lfirst(cell))->evaluate(lfirst(cell), window);
 	window->output.nrows = window->n;
+	if (window->run_condition.nconditions > 0)
+		hide_results_past_run_condition(window);
 	return &window->output;
 }
 
 static void
 release_rows(HwcNode *node)
 {
-	hwc_spool_clear(&((HwcWindow *) node)->spool);
-	hwc_scratch_release(&((HwcWindow *) node)->scratch);
+	HwcWindow *window = (HwcWindow *) node;
+
+	hwc_spool_clear(&window->spool);
+	hwc_scratch_release(&window->scratch);
+	hwc_stage_reset(&window->run_condition);
 }
 
 static HwcBatch *

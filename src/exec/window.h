@@ -28,7 +28,8 @@ typedef enum HwcWindowExprs
 {
 	HWC_WINDOW_KEYS,		 /* List of Var */
 	HWC_WINDOW_START_OFFSET, /* Const, or NULL */
-	HWC_WINDOW_END_OFFSET
+	HWC_WINDOW_END_OFFSET,
+	HWC_WINDOW_RUN_CONDITION /* List; NIL in the top window, where it is part of the filter */
 } HwcWindowExprs;
 
 extern const HwcNodeMethods hwc_window_methods;

@@ -50,6 +50,10 @@ typedef struct HwcWindow
 	int child_columns;
 	int *spool_column_of; /* for each of those, or -1 */
 
+	/* Only a window below another has conditions here. */
+	HwcStage run_condition;
+	int64 failed_partition; /* the first row of the last one in which they failed, or -1 */
+
 	/* The rows being returned */
 	HwcSpoolCursor current;
 	int64 first;

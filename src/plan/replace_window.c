@@ -159,12 +159,16 @@ expand_outputs(Node *node, List *targetlist)
 	return expression_tree_mutator(node, expand_outputs, targetlist);
 }
 
+static List *
+expanded_run_condition(const WindowAgg *window)
+{
+	return (List *) expand_outputs((Node *) window->runCondition, window->plan.targetlist);
+}
+
 List *
 hwc_run_condition(const WindowAgg *window)
 {
-	if (!window->topWindow)
-		return NIL;
-	return (List *) expand_outputs((Node *) window->runCondition, window->plan.targetlist);
+	return window->topWindow ? expanded_run_condition(window) : NIL;
 }
 
 /* Core raises its errors for the others. */
@@ -202,7 +206,7 @@ window_refusal(WindowAgg *window, const HwcPlace *place)
 }
 
 static void
-describe_window(CustomScan *node, const WindowAgg *window, bool harmless)
+describe_window(CustomScan *node, const WindowAgg *window, List *run_condition, bool harmless)
 {
 	List *keys = NIL;
 	List *operators = NIL;
@@ -221,7 +225,8 @@ describe_window(CustomScan *node, const WindowAgg *window, bool harmless)
 			lappend_oid(collations, o < 0 ? window->partCollations[k] : window->ordCollations[o]);
 	}
 	node->custom_exprs =
-		list_concat(node->custom_exprs, list_make3(keys, window->startOffset, window->endOffset));
+		list_concat(node->custom_exprs,
+					list_make4(keys, window->startOffset, window->endOffset, run_condition));
 	node->custom_private = list_concat(
 		node->custom_private, list_make5(operators, collations, makeInteger(window->partNumCols),
 										 makeInteger(window->frameOptions), makeBoolean(harmless)));
@@ -238,6 +243,7 @@ hwc_replace_window(WindowAgg *window, const HwcPlace *place)
 	Translation translation = {window, place->demand != HWC_DEMAND_SOME && !place->lazy,
 							   .refusal = window_refusal(window, place)};
 	Plan plan = window->plan;
+	List *run_condition = NIL;
 	bool harmless;
 	CustomScan *node;
 
@@ -245,6 +251,9 @@ hwc_replace_window(WindowAgg *window, const HwcPlace *place)
 	plan.targetlist = (List *) replace_calls((Node *) plan.targetlist, &translation);
 	plan.qual = (List *) replace_calls((Node *) list_concat(hwc_run_condition(window), plan.qual),
 									   &translation);
+	if (!window->topWindow)
+		run_condition =
+			(List *) replace_calls((Node *) expanded_run_condition(window), &translation);
 	if (translation.refusal)
 		return hwc_refuse(&window->plan, translation.refusal);
 
@@ -252,6 +261,6 @@ hwc_replace_window(WindowAgg *window, const HwcPlace *place)
 	if (!hwc_force && place->lazy && !harmless)
 		return hwc_refuse(&window->plan, "its rows would come one at a time");
 	node = hwc_make_node(&plan, &hwc_window_methods, place);
-	describe_window(node, window, harmless);
+	describe_window(node, window, run_condition, harmless);
 	return hwc_if_faster(&window->plan, node, place);
 }
