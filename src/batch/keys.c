@@ -7,6 +7,7 @@
  */
 #include "postgres.h"
 
+#include "access/detoast.h"
 #include "access/xlog.h"
 #include "catalog/pg_control.h"
 #include "common/hashfn.h"
@@ -234,6 +235,16 @@ hwc_key_codes(HwcKey *key, const HwcColumn *column, int n, bool *exact, HwcScrat
 	return codes;
 }
 
+bool
+hwc_key_is_toasted(const HwcKey *key, const HwcColumn *column, int n)
+{
+	bool toasted = false;
+
+	for (int i = 0; key->length == -1 && i < n; i++)
+		toasted |= !hwc_is_null(column, i) && hwc_is_toasted(column->values[i]);
+	return toasted;
+}
+
 static bool
 numerics_equal(Datum left, Datum right)
 {
@@ -244,13 +255,22 @@ numerics_equal(Datum left, Datum right)
 		   a.ndigits == b.ndigits && hwc_bytes_equal(a.digits, b.digits, a.ndigits * sizeof(int16));
 }
 
+/* Expands the values only if neither their stored forms nor their lengths decide. */
 static pg_noinline bool
 toasted_equal(HwcKey *key, Datum left, Datum right)
 {
-	struct varlena *a = PG_DETOAST_DATUM_PACKED(left);
-	struct varlena *b = PG_DETOAST_DATUM_PACKED(right);
-	bool equal = hwc_key_equal_slowly(key, PointerGetDatum(a), PointerGetDatum(b));
+	struct varlena *a = (struct varlena *) DatumGetPointer(left);
+	struct varlena *b = (struct varlena *) DatumGetPointer(right);
+	bool equal;
 
+	if (VARSIZE_ANY(a) == VARSIZE_ANY(b) && memcmp(a, b, VARSIZE_ANY(a)) == 0)
+		return true;
+	if (key->kind == HWC_KEY_BYTES && toast_raw_datum_size(left) != toast_raw_datum_size(right))
+		return false;
+
+	a = PG_DETOAST_DATUM_PACKED(left);
+	b = PG_DETOAST_DATUM_PACKED(right);
+	equal = hwc_key_equal_slowly(key, PointerGetDatum(a), PointerGetDatum(b));
 	if (PointerGetDatum(a) != left)
 		pfree(a);
 	if (PointerGetDatum(b) != right)

@@ -53,6 +53,9 @@ extern void hwc_key_init(HwcKey *key, Oid equal_operator, Oid collation, Oid typ
 extern const uint64 *hwc_key_codes(HwcKey *key, const HwcColumn *column, int n, bool *exact,
 								   HwcScratch *scratch);
 
+/* Would hashing any of these values have to expand it first? */
+extern bool hwc_key_is_toasted(const HwcKey *key, const HwcColumn *column, int n);
+
 extern bool hwc_key_equal_slowly(HwcKey *key, Datum left, Datum right);
 
 /* Compares two values that are not NULL.  "key" is the left side's. */

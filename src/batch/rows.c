@@ -13,6 +13,9 @@
 
 #define NULL_BYTES(nfields) (((nfields) + 7) / 8)
 
+#define MAX_NARROW_FIELDS 16
+#define WIDE_BLOCK_ROWS 32
+
 void
 hwc_layout_init(HwcRowLayout *layout, const HwcType *types, int nfields, int header_size)
 {
@@ -53,9 +56,16 @@ value_start(Size end, Datum value, HwcType type)
 	return TYPEALIGN(type.align, end);
 }
 
-void
-hwc_rows_measure(const HwcRowLayout *layout, const HwcColumn *columns,
-				 const HwcRowNumber *selection, int n, uint32 *sizes)
+/* Rows are visited once for each field, so wide ones are taken in blocks that stay in the cache. */
+static inline int
+block_rows(const HwcRowLayout *layout)
+{
+	return layout->nfields > MAX_NARROW_FIELDS ? WIDE_BLOCK_ROWS : HWC_BATCH_ROWS;
+}
+
+static void
+measure_block(const HwcRowLayout *layout, const HwcColumn *columns, const HwcRowNumber *selection,
+			  int n, uint32 *sizes)
 {
 	for (int i = 0; i < n; i++)
 		sizes[i] = layout->fixed_size;
@@ -86,6 +96,14 @@ hwc_rows_measure(const HwcRowLayout *layout, const HwcColumn *columns,
 	}
 	for (int i = 0; i < n; i++)
 		sizes[i] = TYPEALIGN(layout->align, sizes[i]);
+}
+
+void
+hwc_rows_measure(const HwcRowLayout *layout, const HwcColumn *columns,
+				 const HwcRowNumber *selection, int n, uint32 *sizes)
+{
+	for (int done = 0, step = block_rows(layout); done < n; done += step)
+		measure_block(layout, columns, selection + done, Min(step, n - done), sizes + done);
 }
 
 HWC_INLINE void
@@ -137,9 +155,9 @@ encode_variable(HwcField field, HwcColumn column, const HwcRowNumber *selection,
 	}
 }
 
-void
-hwc_rows_encode(const HwcRowLayout *layout, const HwcColumn *columns, const HwcRowNumber *selection,
-				int n, char *const *rows)
+static void
+encode_block(const HwcRowLayout *layout, const HwcColumn *columns, const HwcRowNumber *selection,
+			 int n, char *const *rows)
 {
 	uint32 ends[HWC_BATCH_ROWS];
 
@@ -174,6 +192,14 @@ hwc_rows_encode(const HwcRowLayout *layout, const HwcColumn *columns, const HwcR
 		for (int i = 0; i < n; i++)
 			*(uint32 *) (rows[i] + offset) = TYPEALIGN(align, ends[i]);
 	}
+}
+
+void
+hwc_rows_encode(const HwcRowLayout *layout, const HwcColumn *columns, const HwcRowNumber *selection,
+				int n, char *const *rows)
+{
+	for (int done = 0, step = block_rows(layout); done < n; done += step)
+		encode_block(layout, columns, selection + done, Min(step, n - done), rows + done);
 }
 
 typedef enum FieldForm

@@ -399,6 +399,9 @@ hwc_sort_key_mismatch(const HwcSortKey *key, Datum model, const Datum *values, i
 			limit = length == model_length ? limit : end;
 			continue;
 		}
+		while (at + sizeof(uint64) <= end &&
+			   HWC_LOAD_AS(uint64, a + at) == HWC_LOAD_AS(uint64, b + at))
+			at += sizeof(uint64);
 		while (a[at] == b[at])
 			at++;
 		limit = at;

@@ -26,6 +26,7 @@
 /* A key that may not be needed at all is ranked only if that takes hardly any comparisons. */
 #define ROWS_PER_CHEAP_RANK 256
 
+#define MIN_ROUND_ROWS 32
 #define FEW_RUNS 8
 #define MIN_ROWS_TO_GUESS 8
 #define MIN_ROWS_TO_RESAMPLE 8192
@@ -485,10 +486,13 @@ settle_more(HwcSortOrder *order)
 	uint64 *items = hwc_sort_items(order);
 	Size first = order->settled;
 
+	/* Ties among the rows that a LIMIT drops could be costly to settle. */
+	Size reach = Min(first + HWC_BATCH_ROWS, Max(order->needed, first) + MIN_ROUND_ROWS);
+
 	while (order->settled == first)
 	{
 		HwcSortRange range = order->ranges[order->depth - 1];
-		Size end = Min(first + HWC_BATCH_ROWS, range.end);
+		Size end = Min(reach, range.end);
 
 		CHECK_FOR_INTERRUPTS();
 		if (range.end == first)
@@ -514,7 +518,7 @@ void
 hwc_sort_order_begin(HwcSortOrder *order, Size count, Size bytes, Size extent)
 {
 	forget_rankings(order, count);
-	order->count = count;
+	order->count = order->needed = count;
 	order->row_bits = hwc_bit_width(extent / HWC_SORT_ROW_UNIT);
 	order->row_span = order->keys->layout.fixed_size;
 	if (order->keys->layout.variable && count > 0)

@@ -53,6 +53,7 @@ typedef struct HwcSortOrder
 	HwcBuffer *items;
 
 	Size count;
+	Size needed;   /* how many will be read: all, unless the owner lowers this */
 	int row_bits;  /* the low bits of an item */
 	Size row_span; /* bytes to prefetch for each row */
 	Size settled;  /* items before this are in their final order */

@@ -28,6 +28,9 @@
 #define MIN_WINDOW_BYTES ((Size) 4 << 10)
 #define MIN_WINDOW_ROWS 32
 
+/* Wide rows get this much instead, since further merge passes would cost far more. */
+#define WIDE_WINDOW_BYTES ((Size) 64 << 10)
+
 /* Larger windows would only push each other out of the cache. */
 #define MAX_WINDOW_BYTES ((Size) 256 << 10)
 
@@ -167,7 +170,8 @@ merge_memory(const HwcSortRuns *runs)
 static int
 fan_in(const HwcSortRuns *runs)
 {
-	Size window = Max(MIN_WINDOW_ROWS * runs->total_bytes / runs->total_rows, runs->widest_row);
+	Size usual = Min(MIN_WINDOW_ROWS * runs->total_bytes / runs->total_rows, WIDE_WINDOW_BYTES);
+	Size window = Max(usual, runs->widest_row);
 	Size per_run =
 		BLCKSZ + Max(window / runs->layout->fixed_size * cost_of_row(runs), MIN_WINDOW_BYTES);
 

@@ -80,6 +80,13 @@ judge_words(Contest *contest, HwcSortKey *key, const HwcColumn *column, HwcColum
 	{
 		if (gathered != contest->ntied)
 			tied = hwc_column_gather(column, contest->tied, gathered = contest->ntied, scratch);
+
+		/* Strings that tie on one word may well share hundreds of bytes. */
+		if (offset > 0 && hwc_sort_key_is_string(key))
+			offset = hwc_sort_key_mismatch(key, cutoff.values[0], tied.values, contest->ntied,
+										   offset, HWC_SORT_ALL_EQUAL);
+		if (offset == HWC_SORT_ALL_EQUAL)
+			return;
 		hwc_sort_key_words(key, tied, contest->ntied, offset, false, contest->words);
 		more = hwc_sort_key_words(key, cutoff, 1, offset, false, &word);
 		judge(contest, word);

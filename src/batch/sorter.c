@@ -158,6 +158,15 @@ fits(const HwcSorter *sorter, Size count, Size bytes)
 	return memory_for(sorter, count, bytes) + HWC_SORT_SPILL_BYTES <= sorter->options.memory;
 }
 
+/* The rows in memory that can still be part of the result. */
+static Size
+useful_rows(const HwcSorter *sorter)
+{
+	int64 bound = sorter->options.bound;
+
+	return bound == HWC_SORT_UNBOUNDED ? sorter->count : Min(sorter->count, (Size) bound);
+}
+
 static void
 begin_order(HwcSorter *sorter)
 {
@@ -168,19 +177,11 @@ begin_order(HwcSorter *sorter)
 	sorter->most_bytes = Max(sorter->most_bytes, sorter->bytes);
 	sorter->report.peak_memory = Max(sorter->report.peak_memory, memory);
 	hwc_sort_order_begin(&sorter->order, sorter->count, sorter->bytes, sorter->bytes);
+	sorter->order.needed = useful_rows(sorter);
 	if (sorter->options.presorted > 0)
 		hwc_sort_order_presorted(&sorter->order, sorter->options.presorted);
 	else if (sorter->stamped)
 		hwc_sort_stamps_use(&sorter->stamps, &sorter->order);
-}
-
-/* The rows in memory that can still be part of the result. */
-static Size
-useful_rows(const HwcSorter *sorter)
-{
-	int64 bound = sorter->options.bound;
-
-	return bound == HWC_SORT_UNBOUNDED ? sorter->count : Min(sorter->count, (Size) bound);
 }
 
 static void

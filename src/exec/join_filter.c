@@ -8,7 +8,8 @@
  * filter is built from all of them on their way to disk.
  *
  * The child may send the filter to another server, which does not know our seed.  So
- * the keys are hashed again for it, without one.
+ * the keys are hashed again for it, without one.  Toasted keys would also be expanded
+ * again, which costs more than the filter saves, so it is given up when one is seen.
  */
 #include "postgres.h"
 
@@ -53,6 +54,12 @@ hwc_join_filter_push(HwcJoin *join)
 	}
 	join->filter_pushed =
 		hwc_input_push_filter(&join->outer.input, &join->filter, join->outer.key_exprs);
+}
+
+static bool
+is_wanted(const HwcJoin *join)
+{
+	return join->filter_pushed && !join->inner.has_toasted_keys && !join->outer.has_toasted_keys;
 }
 
 static void
@@ -154,7 +161,7 @@ hwc_join_filter_observe(HwcJoin *join, int probes, int located)
 	double expected = outerPlan(hwc_node_plan(&join->node))->plan_rows;
 	double seen = (double) join->node.stats.sums[HWC_JOIN_STAT_PROBE_ROWS];
 
-	if (!join->filter_pushed || join->filter_built)
+	if (!is_wanted(join) || join->filter_built)
 		return;
 	join->window_probes += probes;
 	join->window_located += located;
@@ -174,7 +181,7 @@ hwc_join_filter_begin_spill(HwcJoin *join)
 {
 	HwcPartitionSize seen = join->table.contents.size;
 
-	if (join->filter_pushed)
+	if (is_wanted(join))
 		begin_bloom(join, hwc_join_expected_cost(join) / (double) hwc_table_cost(seen) *
 							  (double) seen.rows);
 }
@@ -182,14 +189,14 @@ hwc_join_filter_begin_spill(HwcJoin *join)
 void
 hwc_join_filter_add(HwcJoin *join, const HwcHashedBatch *batch)
 {
-	if (join->filter.bloom)
+	if (join->filter.bloom && is_wanted(join))
 		add_keys(join, batch);
 }
 
 void
 hwc_join_filter_end_spill(HwcJoin *join, uint64 rows)
 {
-	if (join->filter.bloom && bloom_has_room(join, rows))
+	if (join->filter.bloom && is_wanted(join) && bloom_has_room(join, rows))
 		activate(join);
 }
 

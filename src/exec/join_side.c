@@ -119,6 +119,10 @@ hwc_join_side_next(HwcJoinSide *side, bool eager)
 	hwc_scratch_reset(&side->scratch);
 	hwc_join_keys_hash(&side->keys, batch->columns, batch->nrows, side->hashes, &side->scratch);
 
+	for (int k = 0; k < side->keys.nkeys && !side->has_toasted_keys; k++)
+		side->has_toasted_keys = hwc_key_is_toasted(
+			&side->keys.keys[k], &batch->columns[side->keys.columns[k]], batch->nrows);
+
 	/* Rows with a NULL key match nothing, so spread them over buckets and partitions. */
 	for (int k = 0; side->keeps_null_keys && k < side->keys.nkeys; k++)
 	{

@@ -14,7 +14,8 @@ typedef struct HwcJoinSide
 	HwcInput input;
 	HwcJoinKeys keys;
 	List *key_exprs;
-	bool keeps_null_keys; /* are rows returned even if they match nothing? */
+	bool has_toasted_keys; /* among the rows so far */
+	bool keeps_null_keys;  /* are rows returned even if they match nothing? */
 
 	/*
 	 * The columns of a batch are the layout's fields.  A batch straight from the

@@ -291,6 +291,12 @@ hwc_sieve_add(HwcSieve *sieve, const HwcBatch *batch)
 		sieve->is_judged = true;
 		sieve->is_open = (double) sieve->dropped < LEAST_YIELD * (double) sieve->seen;
 	}
+
+	/* Sorting expands a toasted key only where the keys before it tie, and hashing always does. */
+	for (int k = 0; k < sieve->bound.nkeys && !sieve->is_open; k++)
+		if (hwc_key_is_toasted(&sieve->bound.keys[k], &batch->columns[sieve->bound.columns[k]],
+							   batch->nrows))
+			sieve->is_judged = sieve->is_open = true;
 	if (sieve->is_open)
 	{
 		hwc_sorter_add(sieve->sorter, batch->columns, 0, batch->nrows);
