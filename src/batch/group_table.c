@@ -21,13 +21,15 @@
 
 #include "batch/group_table.h"
 #include "kernel/arith.h"
+#include "kernel/cpu.h"
 #include "kernel/hash.h"
 #include "machine/phase.h"
 
 #define MIN_SLOT_BITS 6
 #define MAX_GROUPS ((uint32) 1 << 30)
 #define DIRECT_ENTRIES 8192
-#define CROWDED_STEPS 6 /* per row; half-full slots take 1.5 */
+#define MIN_DIRECT_ROWS 32 /* fewer do not repay clearing the entries */
+#define CROWDED_STEPS 6	   /* per row; half-full slots take 1.5 */
 
 /* After the codes */
 typedef struct RecordHeader
@@ -183,6 +185,8 @@ direct_covers(HwcGroupTable *table, const HwcColumn *columns, int n)
 {
 	uint64 span;
 
+	if (table->direct->data == NULL && n < MIN_DIRECT_ROWS)
+		return false;
 	if (table->nkeys > 1 || table->keys[0].kind != HWC_KEY_INTEGER || columns[0].nulls ||
 		(table->direct_min <= table->direct_max &&
 		 (uint64) table->direct_max - (uint64) table->direct_min >= DIRECT_ENTRIES))
@@ -500,6 +504,25 @@ keep_values(HwcGroupTable *table, const HwcColumn *columns, uint32 first,
 	hwc_rows_encode(&table->layout, fields, new_rows, n, rows);
 }
 
+/* Gives the groups from "first" on their empty states and their kept values. */
+static void
+complete_new_groups(HwcGroupTable *table, const HwcColumn *columns, uint32 first,
+					const HwcRowNumber *new_rows)
+{
+	char *states = table->records->data + table->state_offset;
+	Size state_size = table->record_size - table->state_offset;
+
+	if (state_size > HWC_CACHE_LINE)
+		for (Size g = first; g < table->ngroups; g++)
+			memset(states + g * table->record_size, 0, state_size);
+	else
+		for (Size word = 0; word < state_size; word += sizeof(uint64))
+			for (Size g = first; g < table->ngroups; g++)
+				*(uint64 *) (states + g * table->record_size + word) = 0;
+	if (table->layout.nfields > 0)
+		keep_values(table, columns, first, new_rows, (int) (table->ngroups - first));
+}
+
 int
 hwc_groups_find(HwcGroupTable *table, const HwcGroupKeys *keys, uint32 room, bool prefetch,
 				uint32 *groups, HwcRowNumber *new_rows)
@@ -513,13 +536,47 @@ hwc_groups_find(HwcGroupTable *table, const HwcGroupKeys *keys, uint32 room, boo
 	if (!table->ascending || !find_ascending(table, keys, room, groups, new_rows))
 		missed = find_hashed(table, keys, room, prefetch, groups, new_rows);
 
-	for (Size word = table->state_offset; word < table->record_size; word += sizeof(uint64))
-		for (Size g = first_new; g < table->ngroups; g++)
-			*(uint64 *) (table->records->data + g * table->record_size + word) = 0;
-	if (table->layout.nfields > 0 && table->ngroups > first_new)
-		keep_values(table, keys->columns, first_new, new_rows, (int) (table->ngroups - first_new));
+	if (table->ngroups > first_new)
+		complete_new_groups(table, keys->columns, first_new, new_rows);
 	remember_direct(table, keys, groups);
 	return missed;
+}
+
+void
+hwc_groups_append(HwcGroupTable *table, const HwcColumn *columns, int n, const bool *starts,
+				  uint32 *groups)
+{
+	HwcRowNumber new_rows[HWC_BATCH_ROWS];
+	uint32 first_new = table->ngroups;
+	uint32 nnew = 0;
+
+	hwc_mark_phase(HWC_PHASE_BUILD);
+	for (int i = 0; i < n; i++)
+	{
+		new_rows[nnew] = i;
+		nnew += starts[i] | (first_new + i == 0);
+		groups[i] = first_new + nnew - 1;
+	}
+	if (nnew == 0)
+		return;
+
+	reserve_records(table, nnew);
+	for (uint32 i = 0; i < nnew; i++)
+	{
+		char *record = table->records->data + (first_new + i) * table->record_size;
+		uint32 null_mask = 0;
+
+		/* Only the codes of integers are read again, and those are their values. */
+		for (int k = 0; k < table->nkeys; k++)
+		{
+			((uint64 *) record)[k] = columns[k].values[new_rows[i]];
+			null_mask |= (uint32) hwc_is_null(&columns[k], new_rows[i]) << k;
+		}
+		*header_of(record, table->nkeys) = (RecordHeader){null_mask};
+	}
+	table->ngroups += nnew;
+	hwc_scratch_reset(&table->scratch);
+	complete_new_groups(table, columns, first_new, new_rows);
 }
 
 HwcColumn

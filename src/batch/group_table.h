@@ -84,6 +84,13 @@ extern void hwc_groups_prepare(HwcGroupTable *table, const HwcColumn *columns, i
 extern int hwc_groups_find(HwcGroupTable *table, const HwcGroupKeys *keys, uint32 room,
 						   bool prefetch, uint32 *groups, HwcRowNumber *new_rows);
 
+/*
+ * For a table that is never searched, because its rows come group by group.  Adds a
+ * group for each row that "starts" one, and for the table's first row.
+ */
+extern void hwc_groups_append(HwcGroupTable *table, const HwcColumn *columns, int n,
+							  const bool *starts, uint32 *groups);
+
 /* A key or a carried column of n groups. */
 extern HwcColumn hwc_groups_column(const HwcGroupTable *table, int column, uint32 first, int n,
 								   HwcScratch *scratch);

@@ -30,6 +30,13 @@ count_groups(const HwcAgg *agg)
 	return agg->nkeys > 0 ? agg->grouper.table.ngroups : 1;
 }
 
+/* This counts twice what has overflowed the scratch's block. */
+static Size
+scratch_bytes(const HwcScratch *scratch)
+{
+	return scratch->used + MemoryContextMemAllocated(scratch->context, true);
+}
+
 static HwcAggRows
 all_states(const HwcAgg *agg)
 {
@@ -120,12 +127,24 @@ hwc_agg_consume(void *arg, HwcGroupedRows *grouped)
 		hwc_ordered_add(lfirst(cell), &rows);
 }
 
+static void
+note_memory(HwcAgg *agg, Size result_bytes)
+{
+	Size memory = agg->nkeys > 0 ? agg->grouper.peak_memory : hwc_agg_state_bytes(agg->context);
+	ListCell *cell;
+
+	foreach(cell, agg->distincts)
+		memory += ((HwcDistinct *) lfirst(cell))->grouper.peak_memory;
+	foreach(cell, agg->ordereds)
+		memory += hwc_ordered_memory(lfirst(cell));
+	hwc_node_note_memory(&agg->node, memory + result_bytes);
+}
+
 /* The groups of a pass have seen all their rows: let them see all their distinct values. */
 static void
 end_pass(HwcAgg *agg)
 {
 	int64 *radix_bits = &agg->node.stats.maxima[STAT_RADIX_BITS];
-	Size memory = agg->grouper.peak_memory;
 	HwcAggRows groups = all_states(agg);
 	ListCell *cell;
 
@@ -138,15 +157,11 @@ end_pass(HwcAgg *agg)
 		while (hwc_grouper_next_pass(grouper))
 			continue;
 		hwc_grouper_reset(grouper);
-		memory += grouper->peak_memory;
 		*radix_bits = Max(*radix_bits, grouper->radix_bits);
 	}
 	foreach(cell, agg->ordereds)
-	{
 		hwc_ordered_finish(lfirst(cell), &groups);
-		memory += ((HwcOrdered *) lfirst(cell))->peak_memory;
-	}
-	hwc_node_note_memory(&agg->node, memory);
+	note_memory(agg, 0);
 	agg->next_group = 0;
 }
 
@@ -188,27 +203,39 @@ forget_states(HwcAgg *agg)
 	ReScanExprContext(agg->context->curaggcontext);
 }
 
+static bool
+hold_next_batch(HwcAgg *agg, bool eager)
+{
+	agg->first_held = 0;
+	if ((agg->held = hwc_input_next(&agg->input, eager)) == NULL)
+		return false;
+	memset(agg->group_starts, false, agg->held->nrows);
+	for (int k = 0; k < agg->nkeys; k++)
+		hwc_changes_find(&agg->key_changes[k], &agg->held->columns[k], agg->held->nrows,
+						 agg->group_starts);
+	return true;
+}
+
 static void
 add_held_rows(HwcAgg *agg, int end)
 {
+	if (end == agg->first_held)
+		return;
 	for (int c = 0; c < list_length(agg->input_exprs); c++)
 		agg->slice[c] = hwc_column_from(agg->held->columns[c], agg->first_held);
-	hwc_grouper_add(&agg->grouper, agg->slice, end - agg->first_held);
+	hwc_grouper_append(&agg->grouper, agg->slice, end - agg->first_held,
+					   agg->group_starts + agg->first_held);
 	agg->first_held = end;
 }
 
-/* Where the last group that starts in the held batch does, or -1. */
+/* The last held row up to "last" before which a pass can end, or -1.  A pass needs a group. */
 static int
-last_group_start(HwcAgg *agg)
+last_group_start(const HwcAgg *agg, int last)
 {
-	bool changed[HWC_BATCH_ROWS] = {false};
-	int row = agg->held->nrows;
-
-	for (int k = 0; k < agg->nkeys; k++)
-		hwc_changes_find(&agg->key_changes[k], &agg->held->columns[k], row, changed);
-	while (--row >= 0 && !changed[row])
-		continue;
-	return row;
+	for (int row = last; row >= agg->first_held + (count_groups(agg) == 0); row--)
+		if (agg->group_starts[row])
+			return row;
+	return -1;
 }
 
 static bool
@@ -218,16 +245,14 @@ next_sorted_pass(HwcAgg *agg, bool eager)
 
 	forget_states(agg);
 	hwc_groups_clear(&agg->grouper.table);
-	while (cut < 0 || count_groups(agg) == 0)
+	while (cut < 0 &&
+		   ((agg->held && agg->first_held < agg->held->nrows) || hold_next_batch(agg, eager)))
 	{
+		int end = Min(agg->first_held + agg->grouper.slice_rows, agg->held->nrows);
+
 		CHECK_FOR_INTERRUPTS();
-		if (agg->held)
-			add_held_rows(agg, agg->held->nrows);
-		agg->first_held = 0;
-		if ((agg->held = hwc_input_next(&agg->input, eager)) == NULL)
-			break;
-		if ((cut = last_group_start(agg)) > 0)
-			add_held_rows(agg, cut);
+		cut = last_group_start(agg, Min(end, agg->held->nrows - 1));
+		add_held_rows(agg, cut < 0 ? end : cut);
 	}
 	end_pass(agg);
 	agg->filled = true;
@@ -270,12 +295,50 @@ hwc_agg_load_column(HwcBatch *batch, int column, const HwcRowNumber *rows, int n
 			agg, list_nth(agg->groupings, result - list_length(agg->aggrefs)), groups);
 }
 
+/*
+ * Computes the results that can be of any size, a group at a time, and ends the batch
+ * once they fill a portion.  They cannot be computed ahead and dropped, since a final
+ * function may destroy its state.
+ */
+static void
+compute_unsized_results(HwcAgg *agg, const HwcAggRows *groups)
+{
+	HwcGroupBatch *output = &agg->output;
+	HwcColumn *columns = output->batch.columns + agg->child_columns;
+	HwcScratch *scratch = &output->scratch;
+	int most = output->batch.nrows;
+	ListCell *cell;
+	Size limit;
+	int n = 0;
+
+	foreach(cell, agg->unsized)
+		columns[lfirst_int(cell)] = (HwcColumn){hwc_scratch_array(scratch, Datum, most)};
+	limit = scratch_bytes(scratch) + HWC_AGG_PORTION_BYTES;
+	do
+	{
+		char *states = groups->states + (output->first + n) * groups->stride;
+
+		foreach(cell, agg->unsized)
+		{
+			HwcColumn *column = &columns[lfirst_int(cell)];
+			NullableDatum value = hwc_agg_result(&agg->results[lfirst_int(cell)], states, scratch);
+
+			if (value.isnull && column->nulls == NULL)
+				column->nulls = memset(hwc_scratch_array(scratch, bool, most), false, most);
+			if (value.isnull)
+				column->nulls[n] = true;
+			column->values[n] = value.value;
+		}
+	} while (++n < most && scratch_bytes(scratch) < limit);
+	output->batch.nrows = n;
+}
+
 static HwcBatch *
 next_groups(HwcAgg *agg, bool eager)
 {
 	HwcGroupBatch *output = &agg->output;
 	int ncolumns = agg->node.output.program->first_columns;
-	uint32 most = eager || agg->finals_are_harmless ? HWC_BATCH_ROWS : 1;
+	uint32 most = eager || agg->finals_are_harmless ? agg->batch_groups : 1;
 	HwcAggRows groups = all_states(agg);
 	ListCell *cell;
 
@@ -287,6 +350,8 @@ next_groups(HwcAgg *agg, bool eager)
 	foreach(cell, agg->ordereds)
 		output->batch.nrows =
 			hwc_ordered_batch_size(lfirst(cell), &groups, output->first, output->batch.nrows);
+	if (agg->unsized != NIL)
+		compute_unsized_results(agg, &groups);
 	agg->next_group += output->batch.nrows;
 	foreach(cell, agg->ordereds)
 		hwc_ordered_results(lfirst(cell), &groups, output->first, output->batch.nrows,
@@ -295,6 +360,8 @@ next_groups(HwcAgg *agg, bool eager)
 	/* Core calls every final function before it looks at HAVING. */
 	for (int c = agg->child_columns; !agg->finals_are_harmless && c < ncolumns; c++)
 		hwc_agg_load_column(&output->batch, c, NULL, 0);
+	if (agg->unsized != NIL || agg->ordereds != NIL)
+		note_memory(agg, MemoryContextMemAllocated(output->scratch.context, true));
 	return &output->batch;
 }
 
@@ -374,7 +441,7 @@ explain_run(HwcNode *node, const HwcNodeStats *stats, ExplainState *es)
 {
 	HwcAgg *agg = (HwcAgg *) node;
 
-	if (agg->nkeys == 0 && agg->distincts == NIL && agg->ordereds == NIL)
+	if (agg->nkeys == 0 && agg->distincts == NIL && agg->ordereds == NIL && agg->unsized == NIL)
 		return;
 	if (stats->maxima[STAT_RADIX_BITS] > 0 || es->format != EXPLAIN_FORMAT_TEXT)
 		ExplainPropertyInteger("Radix Bits", NULL, stats->maxima[STAT_RADIX_BITS], es);

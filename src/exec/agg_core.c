@@ -9,6 +9,7 @@
 #include "postgres.h"
 
 #include "access/htup_details.h"
+#include "access/transam.h"
 #include "catalog/pg_aggregate.h"
 #include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
@@ -25,6 +26,7 @@
 #include "batch/decimal.h"
 #include "batch/functions.h"
 #include "exec/agg_state.h"
+#include "kernel/bytes.h"
 
 AggState *
 hwc_agg_context_create(EState *estate)
@@ -325,11 +327,57 @@ static NullableDatum export(HwcTransition *transition, void *memory, HwcScratch 
 
 const HwcAggKernel hwc_core_kernel = {sizeof(HwcCoreState), true, update, export};
 
-HwcColumn
-hwc_agg_results(const HwcAggResult *result, char *states, Size stride, int n, HwcScratch *scratch)
+/*
+ * Core's final functions return new memory or the state.  Other people's may return
+ * memory that their next call overwrites, and an expanded object has to be flattened.
+ */
+static bool
+can_stay_in_place(const HwcAggResult *result, Datum value)
+{
+	return result->states_outlast && !result->type.by_value &&
+		   (result->function == NULL || result->function->flinfo->fn_oid < FirstGenbkiObjectId) &&
+		   !(result->type.length == -1 && VARATT_IS_EXTERNAL(DatumGetPointer(value)));
+}
+
+/* The scratch's context must be current. */
+HWC_INLINE NullableDatum
+result_of(const HwcAggResult *result, char *states, HwcScratch *scratch)
 {
 	HwcTransition *transition = result->transition;
 	const HwcAggKernel *kernel = transition->kernel;
+	void *state = states + transition->offset;
+	NullableDatum value;
+
+	if (result->function && kernel->finish &&
+		kernel->finish(transition, state, result->function->flinfo->fn_oid, scratch, &value))
+		return value;
+
+	value = kernel->export(transition, state, scratch);
+	if (result->function)
+	{
+		CHECK_FOR_INTERRUPTS();
+		value = hwc_core_call(transition, result->function, value);
+	}
+	if (value.isnull)
+		value.value = (Datum) 0;
+	else if (!can_stay_in_place(result, value.value))
+		value.value = hwc_value_import(value.value, result->type, scratch);
+	return value;
+}
+
+NullableDatum
+hwc_agg_result(const HwcAggResult *result, char *states, HwcScratch *scratch)
+{
+	MemoryContext caller = MemoryContextSwitchTo(scratch->context);
+	NullableDatum value = result_of(result, states, scratch);
+
+	MemoryContextSwitchTo(caller);
+	return value;
+}
+
+HwcColumn
+hwc_agg_results(const HwcAggResult *result, char *states, Size stride, int n, HwcScratch *scratch)
+{
 	MemoryContext caller = MemoryContextSwitchTo(scratch->context);
 	Datum *values = hwc_scratch_array(scratch, Datum, n);
 	bool *nulls = hwc_scratch_array(scratch, bool, n);
@@ -337,22 +385,9 @@ hwc_agg_results(const HwcAggResult *result, char *states, Size stride, int n, Hw
 
 	for (int i = 0; i < n; i++)
 	{
-		void *state = states + i * stride + transition->offset;
-		NullableDatum value;
+		NullableDatum value = result_of(result, states + i * stride, scratch);
 
-		if (result->function == NULL || kernel->finish == NULL ||
-			!kernel->finish(transition, state, result->function->flinfo->fn_oid, scratch, &value))
-		{
-			value = kernel->export(transition, state, scratch);
-			if (result->function)
-			{
-				CHECK_FOR_INTERRUPTS();
-				value = hwc_core_call(transition, result->function, value);
-			}
-			if (!value.isnull)
-				value.value = hwc_value_import(value.value, result->type, scratch);
-		}
-		values[i] = value.isnull ? (Datum) 0 : value.value;
+		values[i] = value.value;
 		any_null |= nulls[i] = value.isnull;
 	}
 	MemoryContextSwitchTo(caller);

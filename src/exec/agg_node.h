@@ -48,16 +48,19 @@ typedef struct HwcAgg
 	Size state_size;
 	AggState *context;
 	bool finals_are_harmless;
+	List *unsized;	  /* IntList: the results that can be of any size, apart from ordered ones */
+	int batch_groups; /* the most that are returned at once */
 
 	HwcGrouper grouper; /* if there are keys */
 	char *only_state;	/* if there are none */
 	HwcColumn *slice;	/* room for the input's columns */
 	HwcScratch scratch;
 
-	/* For sorted input, where a pass ends with the last group that starts in a batch */
+	/* For sorted input, where a pass ends before the last group that starts in a slice */
 	HwcChanges *key_changes; /* NULL for other input */
 	HwcBatch *held;			 /* its rows from "first_held" on start the next pass */
 	int first_held;
+	bool *group_starts; /* for each of its rows */
 
 	bool filled;
 	bool reusable;

@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "access/detoast.h"
 #include "catalog/pg_aggregate.h"
 #include "catalog/pg_operator.h"
 #include "catalog/pg_type.h"
@@ -16,8 +17,8 @@
 #include "batch/functions.h"
 #include "exec/agg_ordered.h"
 
-/* A batch of groups ends with so many values, since a result may hold them all. */
-#define BATCH_VALUES 4096
+/* What an aggregate is taken to keep for each row, besides the bytes of its varlenas */
+#define ROW_BYTES 16
 
 static bool
 is_percentile(const HwcOrdered *ordered)
@@ -104,7 +105,10 @@ hwc_ordered_add_result(HwcOrdered *ordered, Aggref *aggref, int position)
 	if (is_percentile(ordered))
 		result = hwc_percentile_create(aggref);
 	else
+	{
 		hwc_agg_result_init(result = palloc(sizeof(HwcAggResult)), aggref, &ordered->transition);
+		((HwcAggResult *) result)->states_outlast = true;
+	}
 	ordered->results = lappend(ordered->results, result);
 	ordered->positions = lappend_int(ordered->positions, position);
 }
@@ -136,6 +140,26 @@ select_rows(const HwcOrdered *ordered, const HwcAggRows *rows, HwcRowNumber *sel
 	return n;
 }
 
+/* Adds the expanded sizes of the aggregate's arguments to their groups' counts. */
+static void
+count_varlena_bytes(HwcOrdered *ordered, const HwcAggRows *rows, int n)
+{
+	const HwcField *fields = hwc_sorter_keys(ordered->sorter)->layout.fields;
+	const Datum *groups = ordered->columns[0].values;
+
+	for (int c = 1; c <= ordered->transition.nargs; c++)
+	{
+		const HwcColumn *column = &ordered->columns[c];
+
+		for (int i = 0; fields[c].type.length == -1 && i < n; i++)
+			if (!hwc_is_null(column, i))
+				*hwc_ordered_count(ordered, rows, groups[i]) +=
+					(int64) (hwc_is_toasted(column->values[i])
+								 ? toast_raw_datum_size(column->values[i])
+								 : VARSIZE_ANY(DatumGetPointer(column->values[i])));
+	}
+}
+
 void
 hwc_ordered_add(HwcOrdered *ordered, const HwcAggRows *rows)
 {
@@ -143,13 +167,14 @@ hwc_ordered_add(HwcOrdered *ordered, const HwcAggRows *rows)
 	int n = select_rows(ordered, rows, selected);
 	const HwcRowNumber *selection = n < rows->n ? selected : hwc_all_rows;
 	Datum *groups = hwc_scratch_array(rows->scratch, Datum, n);
+	int weight = is_percentile(ordered) ? 1 : ROW_BYTES;
 
 	if (n == 0)
 		return;
 	for (int i = 0; i < n; i++)
 	{
 		groups[i] = rows->groups ? rows->groups[selection[i]] : 0;
-		++*hwc_ordered_count(ordered, rows, groups[i]);
+		*hwc_ordered_count(ordered, rows, groups[i]) += weight;
 	}
 	ordered->columns[0] = (HwcColumn){groups};
 	for (int a = 0; a < ordered->nargs; a++)
@@ -159,6 +184,7 @@ hwc_ordered_add(HwcOrdered *ordered, const HwcAggRows *rows)
 		hwc_column_materialize(column, rows->n, rows->scratch);
 		ordered->columns[1 + a] = hwc_column_gather(column, selection, n, rows->scratch);
 	}
+	count_varlena_bytes(ordered, rows, n);
 	if (ordered->sorting || ordered->selection == NULL ||
 		!hwc_selection_add(ordered, ordered->columns, n))
 		hwc_ordered_sort(ordered, ordered->columns, n);
@@ -180,6 +206,14 @@ hwc_ordered_finish(HwcOrdered *ordered, const HwcAggRows *groups)
 	ordered->peak_memory = Max(ordered->peak_memory, report.peak_memory);
 	ordered->stats->spills += report.runs > 0;
 	ordered->stats->disk_bytes += report.disk_bytes;
+}
+
+Size
+hwc_ordered_memory(const HwcOrdered *ordered)
+{
+	const AggState *context = ordered->transition.context;
+
+	return ordered->peak_memory + (context ? hwc_agg_state_bytes(context) : 0);
 }
 
 void
@@ -240,11 +274,12 @@ hwc_ordered_hold(HwcOrdered *ordered)
 int
 hwc_ordered_batch_size(const HwcOrdered *ordered, const HwcAggRows *groups, uint32 first, int most)
 {
-	int64 values = 0;
+	Size bytes = 0;
 	int n = 0;
 
-	while (n < most && (values < BATCH_VALUES || is_percentile(ordered)))
-		values += *hwc_ordered_count(ordered, groups, first + n++);
+	/* A state or a result may hold all of its group's values. */
+	while (n < most && (bytes < HWC_AGG_PORTION_BYTES || is_percentile(ordered)))
+		bytes += *hwc_ordered_count(ordered, groups, first + n++);
 	return n;
 }
 

@@ -24,7 +24,7 @@ typedef struct HwcOrdered
 	/* Set by the owner */
 	int *args;	 /* input columns, with those that are only sorted by */
 	int filter;	 /* input column, or -1 */
-	Size offset; /* in a group's state, of an int64 that counts its rows here */
+	Size offset; /* in a group's state, of an int64: its rows for a percentile, else their bytes */
 	Size limit;
 	HwcNodeStats *stats;
 
@@ -52,6 +52,9 @@ extern void hwc_ordered_add_result(HwcOrdered *ordered, Aggref *aggref, int posi
 extern void hwc_ordered_add(HwcOrdered *ordered, const HwcAggRows *rows);
 extern void hwc_ordered_finish(HwcOrdered *ordered, const HwcAggRows *groups);
 extern void hwc_ordered_reset(HwcOrdered *ordered);
+
+/* The most that sorting has taken, and what the current states take. */
+extern Size hwc_ordered_memory(const HwcOrdered *ordered);
 
 /* "groups" has the states of all groups.  Returns how many from "first" on fit in one batch. */
 extern int hwc_ordered_batch_size(const HwcOrdered *ordered, const HwcAggRows *groups, uint32 first,

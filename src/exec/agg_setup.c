@@ -21,6 +21,9 @@
 /* The least work_mem, which is what a sorter is made to work in */
 #define MIN_SORT_BYTES ((Size) 64 << 10)
 
+/* A node with many aggregates returns fewer groups at once, to stay below this many results. */
+#define BATCH_RESULTS 16384
+
 bool
 hwc_agg_sorts_values(const Aggref *aggref, AggStrategy strategy)
 {
@@ -36,14 +39,7 @@ hwc_agg_sorts_values(const Aggref *aggref, AggStrategy strategy)
 static int
 add_input(HwcAgg *agg, Expr *expr)
 {
-	int first = agg->sets ? agg->nkeys : 0;
-	List *shared = list_copy_tail(agg->input_exprs, first);
-	int position = first + hwc_add_input(&shared, expr);
-
-	if (position == list_length(agg->input_exprs))
-		agg->input_exprs = lappend(agg->input_exprs, expr);
-	list_free(shared);
-	return position;
+	return hwc_add_input(&agg->input_exprs, agg->sets ? agg->nkeys : 0, expr);
 }
 
 static void
@@ -171,7 +167,12 @@ init_aggregates(HwcAgg *agg)
 				earlier->transition->aggref->aggtransno == aggref->aggtransno)
 				transition = earlier->transition;
 		hwc_agg_result_init(result, aggref, transition ? transition : add_transition(agg, aggref));
-		agg->finals_are_harmless &= result->function == NULL || hwc_agg_has_kernel(aggref);
+		result->states_outlast = true;
+		if (hwc_agg_has_kernel(aggref))
+			continue;
+		agg->finals_are_harmless &= result->function == NULL;
+		if (result->function || !result->type.by_value)
+			agg->unsized = lappend_int(agg->unsized, foreach_current_index(cell));
 	}
 }
 
@@ -198,9 +199,10 @@ add_kept_columns(HwcAgg *agg, const HwcProgram *program, TupleDesc child)
 	{
 		Form_pg_attribute attribute = TupleDescAttr(child, c);
 
-		agg->input_of[c] = hwc_add_input(
-			&agg->input_exprs, (Expr *) makeVar(OUTER_VAR, c + 1, attribute->atttypid,
-												attribute->atttypmod, attribute->attcollation, 0));
+		agg->input_of[c] =
+			hwc_add_input(&agg->input_exprs, 0,
+						  (Expr *) makeVar(OUTER_VAR, c + 1, attribute->atttypid,
+										   attribute->atttypmod, attribute->attcollation, 0));
 	}
 }
 
@@ -230,11 +232,13 @@ init_groups(HwcAgg *agg, int nkept, Size limit)
 	init_grouper(agg, &agg->grouper, limit);
 	agg->grouper.expected_groups = floatVal(hwc_node_private(node, HWC_AGG_GROUPS));
 	agg->grouper.state_memory = agg->context->curaggcontext->ecxt_per_tuple_memory;
+	if (agg->unsized != NIL)
+		agg->grouper.slice_rows = 1;
 	if (strategy_of(agg) != AGG_SORTED)
 		return;
 
-	/* A pass has no more groups than a batch has rows, and they must stay in order. */
-	agg->grouper.limit = MaxAllocHugeSize;
+	agg->grouper.limit = HWC_AGG_PORTION_BYTES;
+	agg->group_starts = palloc(sizeof(bool) * HWC_BATCH_ROWS);
 	agg->key_changes = palloc(sizeof(HwcChanges) * agg->nkeys);
 	for (int k = 0; k < agg->nkeys; k++)
 		hwc_changes_init(&agg->key_changes[k],
@@ -285,6 +289,8 @@ hwc_agg_begin(HwcNode *node, int eflags)
 	agg->input.stage.keep_decimals = agg->key_changes == NULL;
 	hwc_node_init_output(node, program, hwc_refer_to_results);
 
+	agg->batch_groups = Min(BATCH_RESULTS / Max(list_length(agg->aggrefs), 1), HWC_BATCH_ROWS);
+	agg->batch_groups = Max(agg->batch_groups, 1);
 	agg->output.agg = agg;
 	agg->output.batch.load = hwc_agg_load_column;
 	agg->output.batch.columns = palloc(sizeof(HwcColumn) * program->first_columns);

@@ -12,11 +12,18 @@
 #define HWC_AGG_STATE_H
 
 #include "nodes/execnodes.h"
+#include "utils/memutils.h"
 
 #include "batch/batch.h"
 
 /* With so few groups, a batch is first summed per group. */
 #define HWC_FEW_GROUPS 64
+
+/*
+ * Results and states of unknown size are made in portions of about this much.  With
+ * larger ones, malloc would return the memory to the system after each.
+ */
+#define HWC_AGG_PORTION_BYTES ((Size) 64 << 10)
 
 /* Where the baseline CPU fuses multiply and add, core's compiler may have done so. */
 #ifdef __FP_FAST_FMA
@@ -91,6 +98,7 @@ typedef struct HwcAggResult
 	HwcTransition *transition;
 	FunctionCallInfo function; /* final or serial; NULL if the state is the result */
 	HwcType type;
+	bool states_outlast; /* set by the owner: do states stay unchanged while results are used? */
 } HwcAggResult;
 
 static inline void *
@@ -103,6 +111,12 @@ static inline void *
 hwc_agg_row_state(const HwcTransition *transition, const HwcAggRows *rows, int row)
 {
 	return hwc_agg_state(transition, rows, rows->groups ? rows->groups[row] : 0);
+}
+
+static inline Size
+hwc_agg_state_bytes(const AggState *context)
+{
+	return MemoryContextMemAllocated(context->curaggcontext->ecxt_per_tuple_memory, true);
 }
 
 /* agg_kernels.c */
@@ -146,6 +160,9 @@ extern void hwc_core_advance(HwcTransition *transition, HwcCoreState *state);
 /* Calls one of the aggregate's functions on a first argument. */
 extern NullableDatum hwc_core_call(HwcTransition *transition, FunctionCallInfo function,
 								   NullableDatum argument);
+
+/* The result of one group, given the start of its states. */
+extern NullableDatum hwc_agg_result(const HwcAggResult *result, char *states, HwcScratch *scratch);
 
 /* The results of n groups, whose states are "stride" apart. */
 extern HwcColumn hwc_agg_results(const HwcAggResult *result, char *states, Size stride, int n,

@@ -12,6 +12,8 @@
 
 #include "exec/aggrefs.h"
 
+#define MAX_COMPARED_INPUTS 64
+
 typedef struct Results
 {
 	int child_columns;
@@ -154,17 +156,28 @@ hwc_carried_columns(HwcNode *node, const HwcProgram *program)
 	return columns;
 }
 
-int
-hwc_add_input(List **inputs, Expr *expr)
+static bool
+is_same_input(const Expr *a, const Expr *b)
 {
-	ListCell *cell;
+	if (IsA(a, Var) && IsA(b, Var) && ((const Var *) a)->varattno != ((const Var *) b)->varattno)
+		return false;
+	return nodeTag(a) == nodeTag(b) && equal(a, b);
+}
 
+int
+hwc_add_input(List **inputs, int first, Expr *expr)
+{
+	int count = list_length(*inputs);
+
+	/* Comparing expressions is slow enough that all pairs of a wide node would show. */
+	if (!IsA(expr, Var))
+		first = Max(first, count - MAX_COMPARED_INPUTS);
 	if (!contain_volatile_functions((Node *) expr) && !contain_subplans((Node *) expr))
-		foreach(cell, *inputs)
-			if (equal(lfirst(cell), expr))
-				return foreach_current_index(cell);
+		for (int i = first; i < count; i++)
+			if (is_same_input(list_nth(*inputs, i), expr))
+				return i;
 	*inputs = lappend(*inputs, expr);
-	return list_length(*inputs) - 1;
+	return count;
 }
 
 /* CASE WHEN filter THEN expr END: the argument is not evaluated for a row that is filtered out. */

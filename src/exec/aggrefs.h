@@ -26,8 +26,8 @@ extern Node *hwc_refer_to_results(Node *expr, HwcNode *node);
 /* The child's columns that the filter and the outputs read outside the Aggrefs. */
 extern Bitmapset *hwc_carried_columns(HwcNode *node, const HwcProgram *program);
 
-/* Appends an expression to a list, unless an equal one there will do.  Returns its position. */
-extern int hwc_add_input(List **inputs, Expr *expr);
+/* Appends an expression, unless an equal one from "first" on will do.  Returns its position. */
+extern int hwc_add_input(List **inputs, int first, Expr *expr);
 
 /* The arguments, which are NULL in rows that the FILTER rejects.  count(*) may gain one. */
 extern List *hwc_filtered_arguments(const Aggref *aggref);

@@ -20,6 +20,7 @@
 #include "machine/cache.h"
 
 #define MAX_RADIX_BITS 9
+#define MIN_SLICE_BYTES ((Size) 64 << 10)
 #define MIN_PARTITION_BUFFER ((Size) 64 << 10)
 
 typedef struct PendingSpill
@@ -32,7 +33,7 @@ void
 hwc_grouper_init(HwcGrouper *grouper, HwcKey *keys, int nkeys, int nkept, const HwcType *types,
 				 int ncolumns, Size state_size, HwcGroupConsumer consumer, void *arg)
 {
-	*grouper = (HwcGrouper){.consumer = consumer, .arg = arg};
+	*grouper = (HwcGrouper){.consumer = consumer, .arg = arg, .slice_rows = HWC_BATCH_ROWS};
 	hwc_groups_init(&grouper->table, keys, nkeys, types, nkept, state_size);
 	hwc_layout_init(&grouper->layout, types, ncolumns, HWC_HASH_HEADER);
 	hwc_spill_reader_init(&grouper->reader, &grouper->layout);
@@ -42,12 +43,38 @@ hwc_grouper_init(HwcGrouper *grouper, HwcKey *keys, int nkeys, int nkept, const 
 	hwc_scratch_init(&grouper->run_scratch);
 }
 
+static Size
+state_bytes(const HwcGrouper *grouper)
+{
+	return grouper->state_memory ? MemoryContextMemAllocated(grouper->state_memory, true) : 0;
+}
+
 /* Everything but the table. */
 static Size
 other_memory(const HwcGrouper *grouper)
 {
-	return grouper->partition_memory->size +
-		   (grouper->state_memory ? MemoryContextMemAllocated(grouper->state_memory, true) : 0);
+	return grouper->partition_memory->size + state_bytes(grouper);
+}
+
+static void
+note_memory(HwcGrouper *grouper)
+{
+	grouper->peak_memory =
+		Max(grouper->peak_memory, hwc_groups_memory(&grouper->table) + other_memory(grouper) +
+									  grouper->spill_memory->size);
+}
+
+/*
+ * Only running an aggregate shows how much it allocates.  So rows are taken in slices,
+ * each of which should add about "budget" bytes, judging by the last one's n rows.
+ */
+static void
+adapt_slice(HwcGrouper *grouper, int n, Size bytes_before, Size budget)
+{
+	Size growth = Max(state_bytes(grouper), bytes_before) - bytes_before;
+	Size affordable = growth > 0 ? Max(budget * n / growth, 1) : HWC_BATCH_ROWS;
+
+	grouper->slice_rows = (int) Min(affordable, Min(4 * grouper->slice_rows, HWC_BATCH_ROWS));
 }
 
 static uint32
@@ -130,9 +157,7 @@ group_rows(HwcGrouper *grouper, HwcColumn *columns, const HwcGroupKeys *keys, bo
 					 new_rows);
 	if (rows.n > 0)
 		grouper->consumer(grouper->arg, &rows);
-	grouper->peak_memory =
-		Max(grouper->peak_memory,
-			hwc_groups_memory(table) + other_memory(grouper) + grouper->spill_memory->size);
+	note_memory(grouper);
 }
 
 static void
@@ -193,18 +218,14 @@ partition_rows(HwcGrouper *grouper, HwcColumn *columns, const HwcGroupKeys *keys
 }
 
 static void
-add_rows(HwcGrouper *grouper, const HwcColumn *input, int n, uint32 *hashes)
+add_slice(HwcGrouper *grouper, HwcColumn *columns, int n, uint32 *hashes)
 {
 	HwcGroupTable *table = &grouper->table;
 	const HwcCacheSizes *caches = hwc_cache_sizes();
-	Size size = sizeof(HwcColumn) * grouper->layout.nfields;
 	Size memory = hwc_groups_memory(table);
 	uint32 groups[HWC_BATCH_ROWS];
-	HwcColumn *columns;
 	HwcGroupKeys keys;
 
-	hwc_scratch_reset(&grouper->scratch);
-	columns = memcpy(hwc_scratch_alloc(&grouper->scratch, size), input, size);
 	materialize(grouper, columns, table->nkept, n);
 	grouper->rows_seen += n;
 
@@ -224,10 +245,44 @@ add_rows(HwcGrouper *grouper, const HwcColumn *input, int n, uint32 *hashes)
 		group_rows(grouper, columns, &keys, memory > caches->l2);
 }
 
+static void
+add_rows(HwcGrouper *grouper, const HwcColumn *input, int nrows, uint32 *hashes)
+{
+	for (int first = 0, n; first < nrows; first += n)
+	{
+		Size bytes_before = state_bytes(grouper);
+		HwcColumn *columns;
+
+		/* Once rows are spilled, no more states are made. */
+		n = grouper->spill ? nrows - first : Min(nrows - first, grouper->slice_rows);
+		hwc_scratch_reset(&grouper->scratch);
+		columns = hwc_scratch_array(&grouper->scratch, HwcColumn, grouper->layout.nfields);
+		for (int c = 0; c < grouper->layout.nfields; c++)
+			columns[c] = n == nrows ? input[c]
+									: hwc_column_gather(&input[c], hwc_all_rows + first, n,
+														&grouper->scratch);
+		add_slice(grouper, columns, n, hashes ? hashes + first : NULL);
+		if (grouper->spill == NULL)
+			adapt_slice(grouper, n, bytes_before, Max(grouper->limit / 8, MIN_SLICE_BYTES));
+	}
+}
+
 void
 hwc_grouper_add(HwcGrouper *grouper, const HwcColumn *columns, int n)
 {
 	add_rows(grouper, columns, n, NULL);
+}
+
+void
+hwc_grouper_append(HwcGrouper *grouper, HwcColumn *columns, int n, const bool *starts)
+{
+	Size bytes_before = state_bytes(grouper);
+	uint32 groups[HWC_BATCH_ROWS];
+
+	hwc_groups_append(&grouper->table, columns, n, starts, groups);
+	grouper->consumer(grouper->arg, &(HwcGroupedRows){columns, n, groups, grouper->table.ngroups});
+	adapt_slice(grouper, n, bytes_before, grouper->limit);
+	note_memory(grouper);
 }
 
 static void
@@ -247,6 +302,7 @@ hwc_grouper_finish(HwcGrouper *grouper)
 
 	while (grouper->partitioner && hwc_partitioner_drain(grouper->partitioner, &run) >= 0)
 		group_run(grouper, run);
+	note_memory(grouper);
 	end_partitioning(grouper);
 
 	if (grouper->spill)

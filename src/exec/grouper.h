@@ -33,10 +33,11 @@ typedef struct HwcGrouper
 	void *arg;
 
 	/* Set by the owner */
-	Size limit;
+	Size limit; /* for sorted input, on what one slice adds to the states */
 	double expected_rows;
 	double expected_groups;
 	MemoryContext state_memory; /* counts against the limit; may be NULL */
+	int slice_rows;				/* a batch, or 1 if states in that memory could be large */
 	HwcNodeStats *stats;
 
 	/* The current pass */
@@ -62,6 +63,12 @@ extern void hwc_grouper_init(HwcGrouper *grouper, HwcKey *keys, int nkeys, int n
 							 HwcGroupConsumer consumer, void *arg);
 
 extern void hwc_grouper_add(HwcGrouper *grouper, const HwcColumn *columns, int n);
+
+/*
+ * For input that comes group by group, instead of the above and of passes: see
+ * hwc_groups_append().  Takes up to slice_rows rows.  Nothing is hashed or spilled.
+ */
+extern void hwc_grouper_append(HwcGrouper *grouper, HwcColumn *columns, int n, const bool *starts);
 
 /* Ends the first pass. */
 extern void hwc_grouper_finish(HwcGrouper *grouper);

@@ -31,7 +31,7 @@ count_partition_keys(HwcNode *node)
 int
 hwc_window_spool(HwcWindow *window, Expr *expr)
 {
-	return HWC_WINDOW_MARKS + hwc_add_input(&window->spooled, expr);
+	return HWC_WINDOW_MARKS + hwc_add_input(&window->spooled, 0, expr);
 }
 
 static void

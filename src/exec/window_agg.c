@@ -205,8 +205,6 @@ take_rows_out(Aggregate *aggregate, HwcSpool *spool, int64 start)
 static NullableDatum
 move_state(Aggregate *aggregate, HwcSpool *spool, int64 start, int64 end, HwcScratch *scratch)
 {
-	HwcColumn result;
-
 	if (start != aggregate->start &&
 		(start >= aggregate->end || aggregate->inverse.advance == NULL ||
 		 !take_rows_out(aggregate, spool, start)))
@@ -229,8 +227,7 @@ move_state(Aggregate *aggregate, HwcSpool *spool, int64 start, int64 end, HwcScr
 		aggregate->count += feed(aggregate, &aggregate->transition, spool, &aggregate->entering,
 								 &aggregate->end, end);
 	CHECK_FOR_INTERRUPTS();
-	result = hwc_agg_results(&aggregate->result, aggregate->state, 0, 1, scratch);
-	return (NullableDatum){result.values[0], result.nulls != NULL};
+	return hwc_agg_result(&aggregate->result, aggregate->state, scratch);
 }
 
 static HwcColumn

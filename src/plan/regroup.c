@@ -9,7 +9,10 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_aggregate.h"
+#include "nodes/nodeFuncs.h"
 #include "optimizer/cost.h"
+#include "utils/lsyscache.h"
 
 #include "exec/agg.h"
 #include "exec/agg_state.h"
@@ -19,6 +22,7 @@
 #include "settings.h"
 
 #define MIN_ROWS_PER_GROUP 2
+#define MAX_NARROW_ROW_BYTES 128
 
 static bool
 is_removable_sort(const Plan *plan)
@@ -130,6 +134,44 @@ output_of(const Agg *agg, AttrNumber column)
 	return InvalidAttrNumber;
 }
 
+/* Does the aggregate's result contain its input values, and can those be long? */
+static bool
+collects_long_values(const Aggref *aggref, const Plan *input)
+{
+	ListCell *cell;
+
+	if (aggref->aggkind != AGGKIND_NORMAL || get_typlen(aggref->aggtype) != -1 ||
+		hwc_agg_has_kernel(aggref) || !hwc_agg_order_matters(aggref))
+		return false;
+
+	/* Distinct values are usually few.  The width of a toasted one says little about its length. */
+	if (aggref->aggdistinct != NIL)
+		return input->plan_width > MAX_NARROW_ROW_BYTES;
+	foreach(cell, aggref->aggargtypes)
+		if (get_typlen(lfirst_oid(cell)) == -1)
+			return true;
+	return input->plan_width > MAX_NARROW_ROW_BYTES;
+}
+
+/* Would sorting the groups move all of the input's bytes again, and expanded at that? */
+static bool
+has_long_results(const Agg *agg)
+{
+	ListCell *entry;
+	ListCell *cell;
+
+	foreach(entry, agg->plan.targetlist)
+	{
+		Node *output = (Node *) lfirst_node(TargetEntry, entry)->expr;
+
+		foreach(cell, hwc_find_aggrefs(output))
+			if (get_typlen(exprType(output)) == -1 &&
+				collects_long_values(lfirst(cell), outerPlan(agg)))
+				return true;
+	}
+	return false;
+}
+
 /* A Sort that gives the groups the order that they had, or NULL if the keys are not output. */
 static Sort *
 sort_groups(const Sort *old, Agg *agg)
@@ -202,6 +244,8 @@ hwc_group_without_sort(Plan *plan, const HwcPlace *place)
 	if (!hwc_force && hwc_rows_repay_setup(input->plan_rows) &&
 		(double) agg->numGroups * MIN_ROWS_PER_GROUP > input->plan_rows &&
 		!hwc_has_computed_key(agg))
+		return plan;
+	if (!hwc_force && has_long_results(agg))
 		return plan;
 	sort = sort_groups(sort_under(plan), agg);
 	return sort ? &sort->plan : plan;
