@@ -15,6 +15,9 @@ ROOT = Path(__file__).resolve().parents[2]
 if "HWC_SERVER_LOG" not in os.environ:
     sys.exit("run this under scripts/with-server")
 
+# The options of a foreign server that leads back to the throw-away one
+THIS_SERVER = f"host '{os.environ['PGHOST']}', port '{os.environ['PGPORT']}'"
+
 
 def connect(*libraries, **options):
     connection = psycopg.connect(autocommit=True, prepare_threshold=None, **options)
