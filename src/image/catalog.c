@@ -18,7 +18,6 @@
 #include "common/hashfn.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
-#include "utils/acl.h"
 #include "utils/builtins.h"
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
@@ -26,6 +25,7 @@
 
 #include "image/catalog.h"
 #include "image/registry.h"
+#include "image/rights.h"
 
 static object_access_hook_type previous_object_access_hook;
 
@@ -89,16 +89,6 @@ hwc_table_fingerprint(Oid table)
 	return hash;
 }
 
-void
-hwc_refuse_row_security(Oid table)
-{
-	if (class_of(table).relrowsecurity)
-		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				errmsg("table \"%s\" has row security, which an image cannot enforce",
-					   get_rel_name(table)),
-				errhint("Read it through a foreign table without the option \"published\"."));
-}
-
 static void
 discard(const HwcImageLabel *label)
 {
@@ -106,14 +96,10 @@ discard(const HwcImageLabel *label)
 	hwc_registry_discard(label, TransactionIdIsValid(GetTopTransactionIdIfAny()));
 }
 
-/* The rules are those of SELECT. */
 static void
 find_readable_columns(Oid table, List *columns, int *positions)
 {
-	Oid user = GetUserId();
-	bool may_read_all = pg_class_aclcheck(table, user, ACL_SELECT) == ACLCHECK_OK;
-	bool allowed = may_read_all ||
-				   pg_attribute_aclcheck_all(table, user, ACL_SELECT, ACLMASK_ANY) == ACLCHECK_OK;
+	Bitmapset *numbers = NULL;
 	ListCell *cell;
 
 	foreach(cell, columns)
@@ -125,12 +111,10 @@ find_readable_columns(Oid table, List *columns, int *positions)
 					errmsg("column \"%s\" of table \"%s\" does not exist",
 						   (const char *) lfirst(cell), get_rel_name(table)),
 					errhint("Make the foreign table's columns match the published table's."));
-		allowed &=
-			may_read_all || pg_attribute_aclcheck(table, number, user, ACL_SELECT) == ACLCHECK_OK;
+		numbers = bms_add_member(numbers, number);
 		positions[foreach_current_index(cell)] = number - 1;
 	}
-	if (!allowed)
-		aclcheck_error(ACLCHECK_NO_PRIV, OBJECT_TABLE, get_rel_name(table));
+	hwc_check_may_read(table, numbers);
 }
 
 static int
@@ -163,8 +147,12 @@ hwc_image_open(const RangeVar *name, uint64 id, List *columns, int *positions)
 						"with hwc_publish()."));
 	}
 	find_all_inheritors(table, mode, NULL);
+
+	/* Core's permission check expects a lock, so take one if that needs no waiting. */
+	if (mode == NoLock)
+		(void) ConditionalLockRelationOid(table, AccessShareLock);
 	find_readable_columns(table, columns, positions);
-	hwc_refuse_row_security(table);
+	hwc_refuse_protected(table);
 
 	if ((image = hwc_registry_attach(table, id, &label)) == NULL)
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
@@ -209,7 +197,7 @@ is_known_to_be_stale(const HwcImageLabel *label)
 	List *locked = NIL;
 	bool stale = try_to_lock_with_children(label->table, &locked) &&
 				 (label->fingerprint != hwc_table_fingerprint(label->table) ||
-				  class_of(label->table).relrowsecurity);
+				  hwc_table_is_protected(label->table));
 	ListCell *cell;
 
 	foreach(cell, locked)

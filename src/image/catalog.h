@@ -15,8 +15,6 @@
  */
 extern uint64 hwc_table_fingerprint(Oid table);
 
-extern void hwc_refuse_row_security(Oid table);
-
 /*
  * The table's image, once it is known that the current user may read the named columns of it
  * and that it is not stale.  Fills in their positions.  For the id, see hwc_registry_attach().

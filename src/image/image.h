@@ -14,6 +14,7 @@
  *	 build.c	 makes an image
  *	 registry.c	 keeps images in shared memory, and swaps them at commit
  *	 catalog.c	 tells whether an image still stands for its table
+ *	 rights.c	 tells who may read it
  *	 publish.c	 the SQL functions
  *	 prune.c	 finds the blocks that conditions need
  *	 reader.c	 turns a block into a batch

@@ -20,6 +20,7 @@
 #include "image/build.h"
 #include "image/catalog.h"
 #include "image/registry.h"
+#include "image/rights.h"
 
 PG_FUNCTION_INFO_V1(hwc_publish);
 PG_FUNCTION_INFO_V1(hwc_unpublish);
@@ -66,7 +67,7 @@ hwc_publish(PG_FUNCTION_ARGS)
 
 	foreach(cell, find_all_inheritors(RelationGetRelid(table), AccessShareLock, NULL))
 		check_member(table, lfirst_oid(cell));
-	hwc_refuse_row_security(RelationGetRelid(table));
+	hwc_refuse_protected(RelationGetRelid(table));
 	hwc_image_sweep();
 	hwc_image_build(table);
 	relation_close(table, NoLock);
@@ -95,7 +96,8 @@ hwc_published_images(PG_FUNCTION_ARGS)
 						  UInt64GetDatum(label->nrows), TimestampTzGetDatum(label->snapshot_time)};
 		bool nulls[lengthof(values)] = {false};
 
-		tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
+		if (hwc_may_know_of_image(label->table))
+			tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
 	}
 	PG_RETURN_NULL();
 }
