@@ -45,6 +45,7 @@ typedef struct HwcBlockTest
 	/* TEST_VALUE and TEST_ELEMENTS */
 	HwcOrder order; /* the column's */
 	int strategy;
+	HwcOperand *operand;
 	ExprState *value;
 	const HwcStoredType *value_type;
 } HwcBlockTest;
@@ -101,7 +102,7 @@ depends_on_row_or_run(Node *node, PlanState *parent)
 
 static HwcBlockTest *
 compile_comparison(HwcPruner *pruner, TestKind kind, Oid operator_id, Oid collation, Node *left,
-				   Node *right, PlanState *parent)
+				   Node *right, List *guard, PlanState *parent)
 {
 	const Var *column = column_of(left);
 	const HwcStoredType *type = hwc_stored_type(exprType(left));
@@ -121,33 +122,56 @@ compile_comparison(HwcPruner *pruner, TestKind kind, Oid operator_id, Oid collat
 		!(test.value_type->order == type->order ||
 		  (is_moment(test.value_type->order) && is_moment(type->order))))
 		return NULL;
+	test.operand = palloc(sizeof(HwcOperand));
+	*test.operand =
+		(HwcOperand){.expr = right, .guard = IsA(right, Const) ? NIL : list_copy(guard)};
+	pruner->operands = lappend(pruner->operands, test.operand);
 	test.value = parent ? ExecInitExpr((Expr *) right, parent) : NULL;
 	return make_test(pruner, test);
 }
 
-static HwcBlockTest *compile(HwcPruner *pruner, Node *condition, PlanState *parent);
+static HwcBlockTest *compile(HwcPruner *pruner, Node *condition, List *guard, PlanState *parent);
+
+static Node *
+is_not_true(Node *condition)
+{
+	BooleanTest *test = makeNode(BooleanTest);
+
+	test->arg = (Expr *) condition;
+	test->booltesttype = IS_NOT_TRUE;
+	test->location = -1;
+	return (Node *) test;
+}
 
 static HwcBlockTest *
-compile_list(HwcPruner *pruner, TestKind kind, List *conditions, PlanState *parent)
+compile_list(HwcPruner *pruner, TestKind kind, List *conditions, List *guard, PlanState *parent)
 {
+	int earlier_operands = list_length(pruner->operands);
 	List *parts = NIL;
 	ListCell *cell;
 
+	guard = list_copy(guard);
 	foreach(cell, conditions)
 	{
-		HwcBlockTest *part = compile(pruner, lfirst(cell), parent);
+		HwcBlockTest *part = compile(pruner, lfirst(cell), guard, parent);
 
 		if (part)
 			parts = lappend(parts, part);
 		else if (kind == TEST_ANY)
+		{
+			pruner->operands = list_truncate(pruner->operands, earlier_operands);
 			return NULL;
+		}
+
+		/* Core goes on to the next part unless this one decides. */
+		guard = lappend(guard, kind == TEST_ALL ? lfirst(cell) : is_not_true(lfirst(cell)));
 	}
 	return parts == NIL ? NULL : make_test(pruner, (HwcBlockTest){kind, parts});
 }
 
 /* NULL if the condition could hold in any block.  Without a parent, the test cannot be run. */
 static HwcBlockTest *
-compile(HwcPruner *pruner, Node *condition, PlanState *parent)
+compile(HwcPruner *pruner, Node *condition, List *guard, PlanState *parent)
 {
 	const BoolExpr *logic = (BoolExpr *) condition;
 	const NullTest *null_test = (NullTest *) condition;
@@ -157,34 +181,34 @@ compile(HwcPruner *pruner, Node *condition, PlanState *parent)
 	check_stack_depth();
 	if (is_andclause(condition) || is_orclause(condition))
 		return compile_list(pruner, is_andclause(condition) ? TEST_ALL : TEST_ANY, logic->args,
-							parent);
+							guard, parent);
 	if (IsA(condition, NullTest) && !null_test->argisrow && IsA(null_test->arg, Var))
 		return make_test(
 			pruner, (HwcBlockTest){null_test->nulltesttype == IS_NULL ? TEST_NULL : TEST_NOT_NULL,
 								   .attribute = ((Var *) null_test->arg)->varattno});
 	if (IsA(condition, ScalarArrayOpExpr) && in->useOr)
 		return compile_comparison(pruner, TEST_ELEMENTS, in->opno, in->inputcollid,
-								  linitial(in->args), lsecond(in->args), parent);
+								  linitial(in->args), lsecond(in->args), guard, parent);
 	if (!IsA(condition, OpExpr) || list_length(op->args) != 2)
 		return NULL;
 	if (column_of(linitial(op->args)))
 		return compile_comparison(pruner, TEST_VALUE, op->opno, op->inputcollid, linitial(op->args),
-								  lsecond(op->args), parent);
+								  lsecond(op->args), guard, parent);
 	return compile_comparison(pruner, TEST_VALUE, get_commutator(op->opno), op->inputcollid,
-							  lsecond(op->args), linitial(op->args), parent);
+							  lsecond(op->args), linitial(op->args), guard, parent);
 }
 
 bool
 hwc_condition_may_prune(Node *condition)
 {
-	return compile(&(HwcPruner){0}, condition, NULL) != NULL;
+	return compile(&(HwcPruner){0}, condition, NIL, NULL) != NULL;
 }
 
 void
 hwc_pruner_init(HwcPruner *pruner, List *conditions, PlanState *parent)
 {
 	*pruner = (HwcPruner){.econtext = CreateExprContext(parent->state)};
-	pruner->test = compile_list(pruner, TEST_ALL, conditions, parent);
+	pruner->test = compile_list(pruner, TEST_ALL, conditions, NIL, parent);
 }
 
 /* For a date or a timestamp of another type than the column: the keys that could equal it. */
@@ -345,7 +369,7 @@ narrow(const HwcBlockTest *test, ExprContext *econtext, const HwcBounds *const *
 		pfree(undecided);
 		pfree(passed);
 	}
-	else if (bounds[test->attribute])
+	else if (bounds[test->attribute] && !(test->operand && test->operand->held_back))
 		test_column(test, econtext, bounds[test->attribute], nblocks, wanted);
 }
 

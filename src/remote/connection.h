@@ -16,6 +16,15 @@
 #include "remote/options.h"
 #include "remote/pipe.h"
 
+/*
+ * SQL for the row of pg_stat_activity with some pid.  The login may have taken on another role,
+ * through ALTER ROLE ... SET role, which could neither see that row's details nor cancel its
+ * query.  So this returns to the login's own role, until the end of the transaction.
+ */
+#define HWC_ACTIVITY_OF(pid)                                                                       \
+	"pg_catalog.pg_stat_get_activity(CASE WHEN pg_catalog.set_config('role', 'none', true) "       \
+	"IS NOT NULL THEN " pid " END)"
+
 /* Someone who sends requests, such as a scan.  It starts as zeros. */
 typedef struct HwcReader
 {
@@ -45,7 +54,7 @@ typedef struct HwcConnection
 
 	/* What the handshake found */
 	char *schema;	/* hwc's, quoted */
-	char *identity; /* a condition that finds the backend in pg_stat_activity */
+	char *identity; /* the FROM and WHERE clauses that find the backend */
 	int encoding;
 	bool same_locale;
 	bool same_major;
@@ -103,7 +112,7 @@ extern HwcReply *hwc_reader_receive(HwcReader *reader);
 
 extern int hwc_reply_sqlstate(const HwcReply *reply);
 
-/* Raises the error in a reply, if there is one. */
+/* Raises the error in a reply, if there is one.  Without "sql", it does not name the server. */
 extern void hwc_reply_check(const HwcReply *reply, const char *server, const char *sql);
 
 /* One request and its reply. */

@@ -107,6 +107,14 @@ hwc_cursor_ask_and_open(HwcCursor *cursor, HwcConnection *connection, const char
 	pfree(types.data);
 }
 
+/* An overflow or a division by zero in the user's own expression reads the same wherever it ran. */
+static bool
+is_local_error(const HwcCursor *cursor, const HwcReply *reply)
+{
+	return cursor->computes && hwc_reply_is_error(reply) &&
+		   ERRCODE_TO_CATEGORY(hwc_reply_sqlstate(reply)) == ERRCODE_DATA_EXCEPTION;
+}
+
 static void
 take_packet(HwcCursor *cursor)
 {
@@ -119,7 +127,8 @@ take_packet(HwcCursor *cursor)
 	do
 	{
 		reply = hwc_reader_receive(&cursor->reader);
-		hwc_reply_check(reply, connection->server_name, cursor->sql);
+		hwc_reply_check(reply, connection->server_name,
+						is_local_error(cursor, reply) ? NULL : cursor->sql);
 	} while ((cursor->at = hwc_reply_packet(reply, &size)) == NULL);
 	if (size < 0)
 		ereport(ERROR, errcode(ERRCODE_INVALID_CURSOR_STATE),
@@ -167,6 +176,8 @@ hwc_cursor_poll(HwcCursor *cursor)
 	dlist_iter iter;
 	int size;
 
+	if (cursor->ended)
+		return true;
 	require_open(cursor);
 	if (cursor->requested == 0 && hwc_reader_may_send(&cursor->reader))
 		request_packet(cursor);

@@ -15,6 +15,7 @@ typedef struct HwcCursor
 	MemoryContext context;
 	MemoryContextCallback on_reset;
 	char *sql;
+	bool computes; /* does it evaluate parts of the local query that can raise an error? */
 	bool ended;
 
 	const char *at; /* the frames that are left of the current packet */

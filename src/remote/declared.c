@@ -20,14 +20,19 @@ typedef struct Uses
 	List *operands; /* of those, the ones that it does more with than compare them */
 } Uses;
 
+static bool
+is_same_column(const Var *a, const Var *b)
+{
+	return a->varno == b->varno && a->varattno == b->varattno;
+}
+
 bool
 hwc_columns_include(List *columns, const Var *column)
 {
 	ListCell *cell;
 
 	foreach(cell, columns)
-		if (lfirst_node(Var, cell)->varno == column->varno &&
-			lfirst_node(Var, cell)->varattno == column->varattno)
+		if (is_same_column(lfirst(cell), column))
 			return true;
 	return false;
 }
@@ -169,10 +174,12 @@ converts_alike(Oid remote, Oid declared)
 
 /* A cast cuts the elements that are too long, and no function does it otherwise. */
 static bool
-would_cut_elements(const Var *column)
+would_cut_elements(HwcColumnType remote, const Var *column)
 {
 	Oid element = get_element_type(column->vartype);
 
+	if (remote.type == column->vartype && remote.typmod == column->vartypmod)
+		return false;
 	return column->vartypmod >= 0 && (element == VARCHAROID || element == BPCHAROID ||
 									  element == VARBITOID || element == BITOID);
 }
@@ -188,11 +195,101 @@ refuse_conversion(Oid table, const Var *column)
 			errhint("Declare the column with its remote type, or set hwc.enable_pushdown to off."));
 }
 
+/* The remote columns whose collation is not the default, and so could conflict with another's */
+typedef struct Collations
+{
+	List *columns;
+	List *names;
+	List *conflicting; /* of the columns */
+} Collations;
+
+/* What the collation of a node's result, or of a call's comparisons, is derived from */
+static bool
+find_collation_sources(Node *node, List **sources)
+{
+	if (node == NULL || IsA(node, SortGroupClause))
+		return false;
+	if (!IsA(node, List) && !IsA(node, TargetEntry) && !IsA(node, CaseWhen))
+	{
+		if (!type_is_collatable(exprType(node)))
+			return false;
+		if (IsA(node, Var) || exprType(node) == NAMEOID)
+			*sources = lappend(*sources, node);
+	}
+	return expression_tree_walker(node, find_collation_sources, sources);
+}
+
+/* NULL for the default, which gives way to any other.  A name has "C" of itself. */
+static const char *
+remote_collation_of(Node *source, const Collations *collations)
+{
+	ListCell *column;
+	ListCell *name;
+
+	if (!IsA(source, Var))
+		return "\"C\"";
+	forboth(column, collations->columns, name, collations->names)
+		if (is_same_column(lfirst(column), (Var *) source))
+			return lfirst(name);
+	return NULL;
+}
+
+/* The server sees the columns' own collations, not those that are declared or reconciled here. */
+static bool
+find_conflicts(Node *node, Collations *collations)
+{
+	List *sources = NIL;
+	const char *first = NULL;
+	bool conflict = false;
+	ListCell *cell;
+
+	if (node == NULL)
+		return false;
+	if (!IsA(node, List) && !IsA(node, JoinExpr))
+		expression_tree_walker(node, find_collation_sources, &sources);
+	foreach(cell, sources)
+	{
+		const char *name = remote_collation_of(lfirst(cell), collations);
+
+		first = first ? first : name;
+		conflict |= name && strcmp(name, first) != 0;
+	}
+	foreach(cell, sources)
+		if (conflict && IsA(lfirst(cell), Var))
+			collations->conflicting = add_column(collations->conflicting, lfirst(cell));
+	return expression_tree_walker(node, find_conflicts, collations);
+}
+
+static List *
+columns_in_conflict(const HwcRemoteQuery *query, List *columns, const HwcReply *answer)
+{
+	Collations collations = {NIL};
+	int field = 0;
+	ListCell *cell;
+
+	foreach(cell, columns)
+	{
+		bool is_string = OidIsValid(lfirst_node(Var, cell)->varcollid);
+		const char *name = is_string ? hwc_reply_value(answer, field + 1) : NULL;
+
+		field += is_string ? 2 : 1;
+		if (name && strcmp(name, "\"default\"") != 0)
+		{
+			collations.columns = lappend(collations.columns, lfirst(cell));
+			collations.names = lappend(collations.names, pstrdup(name));
+		}
+	}
+	if (collations.columns != NIL)
+		find_conflicts((Node *) hwc_query_expressions(query), &collations);
+	return collations.conflicting;
+}
+
 List *
 hwc_declared_otherwise(const HwcRemoteQuery *query, const HwcReply *answer,
 					   HwcConnection *connection)
 {
 	Uses uses = uses_in(query);
+	List *conflicting = columns_in_conflict(query, uses.columns, answer);
 	List *converted = NIL;
 	int field = 0;
 	ListCell *cell;
@@ -205,10 +302,10 @@ hwc_declared_otherwise(const HwcRemoteQuery *query, const HwcReply *answer,
 							 is_deterministic(hwc_reply_value(answer, ++field), connection);
 
 		field++;
-		if (deterministic &&
+		if (deterministic && !hwc_columns_include(conflicting, column) &&
 			behaves_as_declared(remote, column, !hwc_columns_include(uses.operands, column)))
 			continue;
-		if (!converts_alike(remote.type, column->vartype) || would_cut_elements(column))
+		if (!converts_alike(remote.type, column->vartype) || would_cut_elements(remote, column))
 			refuse_conversion(hwc_query_table(query, column->varno), column);
 		converted = lappend(converted, column);
 	}

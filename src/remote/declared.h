@@ -5,6 +5,7 @@
  * A foreign table may declare another type or collation than its remote column has.
  * That is no matter for a column that is only fetched, since it is converted on arrival.
  * About the others a scan asks the server, and has those that differ converted there.
+ * Conversion also gives the default collation to columns whose own would conflict.
  */
 #ifndef HWC_DECLARED_H
 #define HWC_DECLARED_H

@@ -15,9 +15,11 @@
 #include "utils/lsyscache.h"
 #include "utils/ruleutils.h"
 
+#include "plan/harm.h"
 #include "remote/declared.h"
 #include "remote/deparse.h"
 #include "remote/options.h"
+#include "remote/subqueries.h"
 
 typedef struct Table
 {
@@ -32,6 +34,7 @@ typedef struct Deparser
 	const HwcRemoteQuery *query;
 	List *converted;
 	ExprContext *econtext;
+	List *opaque; /* Params whose values the remote planner must not see */
 	Table *tables;
 	bool qualifies; /* do columns name their table? */
 	List *context;	/* for core's deparser */
@@ -95,13 +98,47 @@ value_of(Node *expr, ExprContext *econtext)
 	return (Node *) value;
 }
 
-/* A subquery runs when first asked for its result, which must be under the session's settings. */
-static bool
-run_subqueries(Node *node, ExprContext *econtext)
+static Node *
+insert_values(Node *node, ExprContext *econtext)
 {
-	if (node && IsA(node, Param) && ((Param *) node)->paramkind == PARAM_EXEC)
-		value_of(node, econtext);
-	return expression_tree_walker(node, run_subqueries, econtext);
+	if (node && IsA(node, Param))
+		return value_of(node, econtext);
+	return expression_tree_mutator(node, insert_values, econtext);
+}
+
+/*
+ * Given constants, the remote planner would fold 10 / coalesce($1, a), or try the pattern of
+ * a ~ $1 on its statistics, and so raise an error that no row does.  This finds such parameters.
+ */
+static bool
+find_opaque(Node *node, Deparser *deparser)
+{
+	List *parameters;
+
+	if (node == NULL)
+		return false;
+	if (IsA(node, List) || IsA(node, JoinExpr) || IsA(node, RangeTblRef) || IsA(node, BoolExpr))
+		return expression_tree_walker(node, find_opaque, deparser);
+	parameters = hwc_parameters_in(node);
+	if (parameters != NIL && !hwc_expr_is_harmless(insert_values(node, deparser->econtext)))
+		deparser->opaque = list_concat(deparser->opaque, parameters);
+	return false;
+}
+
+/* (SELECT value), which is not evaluated until the query runs */
+static Node *
+as_subquery(Node *value)
+{
+	SubLink *link = makeNode(SubLink);
+	Query *query = makeNode(Query);
+
+	query->commandType = CMD_SELECT;
+	query->jointree = makeFromExpr(NIL, NULL);
+	query->targetList = list_make1(makeTargetEntry((Expr *) value, 1, "value", false));
+	link->subLinkType = EXPR_SUBLINK;
+	link->subselect = (Node *) query;
+	link->location = -1;
+	return (Node *) link;
 }
 
 /* Any other kind would make core's deparser look for the plan node that sets it. */
@@ -123,6 +160,8 @@ translate_node(Node *node, Deparser *deparser)
 		return NULL;
 	if (IsA(node, Var))
 		return (Node *) translate_column((Var *) node, deparser);
+	if (IsA(node, Param) && list_member(deparser->opaque, node))
+		return as_subquery(value_of(node, deparser->econtext));
 	if (deparser->econtext && (IsA(node, Param) || hwc_is_local_time(node)))
 		return value_of(node, deparser->econtext);
 	if (IsA(node, Param))
@@ -295,7 +334,7 @@ hwc_deparse_query(const HwcRemoteQuery *query, List *converted, ExprContext *eco
 	ListCell *cell;
 
 	if (econtext)
-		run_subqueries((Node *) hwc_query_expressions(query), econtext);
+		find_opaque((Node *) hwc_query_expressions(query), &deparser);
 	level = pin_settings();
 
 	/* A bare name in ORDER BY could be taken for an output's. */

@@ -96,10 +96,9 @@ probe(HwcConnection *connection, bool cancel)
 	PGconn *pg = connection->pipe.pg;
 	TimestampTz deadline = hwc_deadline_in(connection->options.probe_timeout);
 	List *options = list_copy(connection->options.libpq);
-	char *sql = psprintf("SELECT %s.hwc_remote_is_stopped(pid), %s "
-						 "FROM pg_catalog.pg_stat_activity WHERE %s",
-						 connection->schema, cancel ? "pg_catalog.pg_cancel_backend(pid)" : "NULL",
-						 connection->identity);
+	char *sql =
+		psprintf("SELECT %s.hwc_remote_is_stopped(pid), %s %s", connection->schema,
+				 cancel ? "pg_catalog.pg_cancel_backend(pid)" : "NULL", connection->identity);
 	HwcPipe *side = palloc0(sizeof(HwcPipe));
 
 	options = append_option(options, "host", PQhost(pg));
@@ -345,5 +344,5 @@ hwc_reply_check(const HwcReply *reply, const char *server, const char *sql)
 				errmsg_internal("%s", message ? message : PQresultErrorMessage(reply->result)),
 				detail ? errdetail_internal("%s", detail) : 0, hint ? errhint("%s", hint) : 0,
 				context ? errcontext("%s", context) : 0,
-				errcontext("remote SQL on server \"%s\": %s", server, sql));
+				sql ? errcontext("remote SQL on server \"%s\": %s", server, sql) : 0);
 }

@@ -28,7 +28,7 @@ static const char *const greeting =
 	"  pg_catalog.set_config('standard_conforming_strings', 'on', false), "
 	"  pg_catalog.set_config('array_nulls', 'on', false), "
 	"  pg_catalog.set_config('client_connection_check_interval', '100', false) "
-	"FROM pg_catalog.pg_stat_get_activity(pg_catalog.pg_backend_pid())";
+	"FROM " HWC_ACTIVITY_OF("pg_catalog.pg_backend_pid()");
 
 static void
 require_password(bool given, const char *detail)
@@ -97,10 +97,11 @@ find_extension(HwcConnection *connection)
 
 	hwc_reply_check(reply, connection->server_name, "the set-up of the session");
 	connection->schema = value_or_empty(reply, 0);
-	connection->identity = psprintf("pid OPERATOR(pg_catalog.=) %s AND "
-									"EXTRACT(epoch FROM backend_start) OPERATOR(pg_catalog.=) %s",
-									quote_literal_cstr(value_or_empty(reply, 1)),
-									quote_literal_cstr(value_or_empty(reply, 2)));
+	connection->identity = psprintf(
+		"FROM " HWC_ACTIVITY_OF(
+			"%s::pg_catalog.int4") " WHERE "
+								   "EXTRACT(epoch FROM backend_start) OPERATOR(pg_catalog.=) %s",
+		quote_literal_cstr(value_or_empty(reply, 1)), quote_literal_cstr(value_or_empty(reply, 2)));
 	if (connection->schema[0] == '\0')
 		ereport(
 			ERROR, errcode(ERRCODE_FDW_UNABLE_TO_ESTABLISH_CONNECTION),

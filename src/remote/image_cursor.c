@@ -14,6 +14,7 @@
 #include "remote/deparse.h"
 #include "remote/forms.h"
 #include "remote/image_cursor.h"
+#include "remote/operands.h"
 
 #define FIRST_PACKET_SIZE (8 << 10)
 #define PACKET_GROWTH 4
@@ -48,6 +49,7 @@ hwc_image_cursor_init(HwcImageCursor *cursor, Relation table, List *attributes, 
 							   .chunks = palloc(sizeof(HwcChunkBytes) * list_length(attributes))};
 	hwc_image_link_init(&cursor->link, hwc_remote_name_of(id), names);
 	hwc_pruner_init(&cursor->pruner, conditions, parent);
+	cursor->watches = hwc_operands_watch(&cursor->pruner, desc, parent);
 }
 
 static void
@@ -114,6 +116,7 @@ hwc_image_cursor_start(HwcImageCursor *cursor, pg_atomic_uint32 *next_block)
 		fetch_directory(cursor);
 	MemoryContextSwitchTo(caller);
 
+	hwc_operands_hold_back(cursor->watches);
 	hwc_prune(&cursor->pruner, cursor->bounds, cursor->link.image->nblocks, cursor->wanted);
 	cursor->next_block = next_block;
 	cursor->packet_size = Min(FIRST_PACKET_SIZE, cursor->link.message_size);
@@ -234,10 +237,28 @@ read_block(HwcImageCursor *cursor, uint32 block)
 	return hwc_image_read_block(cursor->decoder, block, cursor->chunks);
 }
 
+/* The layout of a packet follows from the flags, so those of requested blocks must stay. */
+static void
+prune_remaining_blocks(HwcImageCursor *cursor)
+{
+	uint32 nblocks = cursor->link.image->nblocks;
+	uint32 first = ((const Packet *) llast(cursor->packets))->end;
+	bool *wanted = palloc(nblocks);
+
+	hwc_prune(&cursor->pruner, cursor->bounds, nblocks, wanted);
+	memcpy(cursor->wanted + first, wanted + first, nblocks - first);
+	pfree(wanted);
+}
+
 HwcBatch *
 hwc_image_cursor_next(HwcImageCursor *cursor)
 {
 	CHECK_FOR_INTERRUPTS();
+
+	/* Between calls, there is a packet only if a block of it was returned last. */
+	if (cursor->packets != NIL &&
+		hwc_operands_release(cursor->watches, cursor->decoder, cursor->block - 1, cursor->chunks))
+		prune_remaining_blocks(cursor);
 	while (cursor->packets != NIL || request_packet(cursor))
 	{
 		Packet *packet = linitial(cursor->packets);

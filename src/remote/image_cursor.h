@@ -17,6 +17,7 @@ typedef struct HwcImageCursor
 	TupleDesc desc;
 	List *attributes;
 	HwcPruner pruner;
+	List *watches; /* see operands.h */
 
 	/* The directory, once it has been fetched */
 	HwcImageReader *decoder;
@@ -41,7 +42,7 @@ extern void hwc_image_cursor_init(HwcImageCursor *cursor, Relation table, List *
 /* Chooses the blocks, and shares them with all who have the same counter.  The link is open. */
 extern void hwc_image_cursor_start(HwcImageCursor *cursor, pg_atomic_uint32 *next_block);
 
-/* NULL at the end. */
+/* NULL at the end.  The conditions must have been applied to all of the previous batch. */
 extern HwcBatch *hwc_image_cursor_next(HwcImageCursor *cursor);
 
 /* The bytes of a block's chunks. */

@@ -106,6 +106,11 @@ hwc_partial_plan(HwcRemoteQuery *query)
 		query->states =
 			lappend(query->states, list_make3_int(transition, o, list_length(query->outputs)));
 		query->outputs = lappend(query->outputs, aggregate_like(sent, F_COUNT_ANY, INT8OID));
+
+		/* Core also sums the squared deviations, and fails if they overflow.  A float4's cannot. */
+		if (transition == F_FLOAT8_ACCUM)
+			query->outputs =
+				lappend(query->outputs, aggregate_like(sent, F_VAR_POP_FLOAT8, FLOAT8OID));
 	}
 	return true;
 }
@@ -119,12 +124,13 @@ integer_state(int64 count, Datum sum)
 		construct_array(fields, 2, INT8OID, sizeof(int64), true, TYPALIGN_DOUBLE));
 }
 
-/* The third field serves only variances.  Core's sum starts from zero, so it is never -0. */
+/* Core's sum starts from zero, so it is never -0. */
 static Datum
-float_state(int64 count, Datum sum)
+float_state(int64 count, Datum sum, Datum variance)
 {
 	Datum fields[] = {Float8GetDatum((double) count),
-					  Float8GetDatum(count > 0 ? DatumGetFloat8(sum) + 0.0 : 0), Float8GetDatum(0)};
+					  Float8GetDatum(count > 0 ? DatumGetFloat8(sum) + 0.0 : 0),
+					  Float8GetDatum(count > 0 ? DatumGetFloat8(variance) * (double) count : 0)};
 
 	return PointerGetDatum(
 		construct_array(fields, 3, FLOAT8OID, sizeof(float8), true, TYPALIGN_DOUBLE));
@@ -184,8 +190,10 @@ hwc_partial_build_states(List *states, HwcBatch *batch, HwcScratch *scratch)
 				values[row] = hwc_is_null(sums, row)
 								  ? (Datum) 0
 								  : decimal_state(count, sum, transition == F_NUMERIC_AVG_ACCUM);
-			else if (transition == F_FLOAT4_ACCUM || transition == F_FLOAT8_ACCUM)
-				values[row] = float_state(count, sum);
+			else if (transition == F_FLOAT8_ACCUM)
+				values[row] = float_state(count, sum, counts[1].values[row]);
+			else if (transition == F_FLOAT4_ACCUM)
+				values[row] = float_state(count, sum, Float8GetDatum(0));
 			else
 				values[row] = integer_state(count, sum);
 		}

@@ -5,6 +5,7 @@
  * The state of count(), min() or an integer sum() is the aggregate's own result.  That of
  * an average is built here from a sum and a count.  A query's "states" lists the latter,
  * each as an IntList: the transition function, and the outputs with the sum and the count.
+ * For a float8, the output after the count is the variance.
  */
 #ifndef HWC_PARTIAL_H
 #define HWC_PARTIAL_H

@@ -10,7 +10,6 @@
 #include "access/htup_details.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
-#include "nodes/nodeFuncs.h"
 #include "optimizer/clauses.h"
 #include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
@@ -20,6 +19,7 @@
 #include "plan/harm.h"
 #include "remote/connection.h"
 #include "remote/plan.h"
+#include "remote/subqueries.h"
 #include "remote/wrapper.h"
 #include "settings.h"
 
@@ -104,9 +104,13 @@ add_paths(PlannerInfo *root, RelOptInfo *rel, Oid table)
 		RestrictInfo *condition = lfirst(cell);
 		HwcShipping when = shipping_of(condition, rel);
 
-		needs = condition->pseudoconstant ? HWC_SHIP_NEVER : Max(needs, when);
 		if (when != HWC_SHIP_NEVER)
 			shipped = lappend(shipped, condition);
+
+		/* Only a plain scan can put off sending a condition until its subquery has run. */
+		if (hwc_uses_subquery(root, (Node *) condition->clause))
+			when = HWC_SHIP_NEVER;
+		needs = condition->pseudoconstant ? HWC_SHIP_NEVER : Max(needs, when);
 		if (when != HWC_SHIP_ALWAYS && !condition->pseudoconstant)
 			scan.local_conditions = lappend(scan.local_conditions, condition->clause);
 	}
@@ -121,7 +125,10 @@ add_paths(PlannerInfo *root, RelOptInfo *rel, Oid table)
 		cost.startup + seq_page_cost * rel->pages + (cpu_tuple_cost + cost.per_tuple) * rel->tuples;
 
 	/* Checking conditions again here would keep the server from stopping at its first rows. */
-	if (scan.is_whole && root->sort_pathkeys != NIL && hwc_server_meets(rel, &scan.query, needs))
+	if (scan.is_whole &&
+		(root->sort_pathkeys != NIL ||
+		 (root->parse->limitCount && needs == HWC_SHIP_IF_ENCODABLE)) &&
+		hwc_server_meets(rel, &scan.query, needs))
 		scan.local_conditions = NIL;
 	hwc_add_remote_paths(root, rel, &scan);
 
@@ -139,29 +146,35 @@ plan_table(PlannerInfo *root, RelOptInfo *rel, Oid table, List *conditions, HwcR
 {
 	List *local = NIL;
 	HwcShipping earlier = HWC_SHIP_ALWAYS;
+	bool earlier_waits = false;
 	ListCell *cell;
 
 	foreach(cell, conditions)
 	{
 		RestrictInfo *condition = lfirst(cell);
 		HwcShipping when = shipping_of(condition, rel);
+		bool waits = hwc_uses_subquery(root, (Node *) condition->clause);
 
 		if (condition->pseudoconstant)
 			continue;
 
 		/* They come in core's order, in which one may keep the next from raising an error. */
 		if (hwc_may_raise(condition->clause))
+		{
 			when = Max(when, earlier);
+			waits |= earlier_waits;
+		}
 		earlier = Max(earlier, when);
+		earlier_waits |= waits;
 
-		if (when <= query->needs)
+		if (when <= query->needs && !waits)
 			*rechecked = lappend(*rechecked, condition->clause);
 		else
 			local = lappend(local, condition->clause);
 		if (when != HWC_SHIP_NEVER)
 		{
 			query->conditions = lappend(query->conditions, condition->clause);
-			query->optional = lappend_int(query->optional, when);
+			query->optional = lappend(query->optional, list_make2_int(when, waits));
 		}
 	}
 	query->outputs =
@@ -172,14 +185,6 @@ plan_table(PlannerInfo *root, RelOptInfo *rel, Oid table, List *conditions, HwcR
 	return local;
 }
 
-static bool
-find_parameters(Node *node, List **parameters)
-{
-	if (node && IsA(node, Param))
-		*parameters = list_append_unique(*parameters, node);
-	return expression_tree_walker(node, find_parameters, parameters);
-}
-
 static ForeignScan *
 make_plan(PlannerInfo *root, RelOptInfo *rel, Oid table, ForeignPath *path, List *targetlist,
 		  List *conditions, Plan *outer)
@@ -188,7 +193,7 @@ make_plan(PlannerInfo *root, RelOptInfo *rel, Oid table, ForeignPath *path, List
 	List *local = list_nth(path->fdw_private, HWC_PATH_LOCAL_CONDITIONS);
 	List *rechecked = NIL;
 	List *columns = NIL;
-	List *parameters = NIL;
+	List *parameters;
 	ListCell *cell;
 
 	if (IS_SIMPLE_REL(rel))
@@ -199,7 +204,7 @@ make_plan(PlannerInfo *root, RelOptInfo *rel, Oid table, ForeignPath *path, List
 	query.user = rel->userid;
 
 	/* Core looks in fdw_exprs for what a scan depends on, and changes some expressions in place. */
-	find_parameters((Node *) hwc_query_expressions(&query), &parameters);
+	parameters = hwc_parameters_in((Node *) hwc_query_expressions(&query));
 	return make_foreignscan(targetlist, local, IS_SIMPLE_REL(rel) ? rel->relid : 0, parameters,
 							copyObject(hwc_query_pack(&query)), columns, rechecked, outer);
 }

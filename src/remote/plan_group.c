@@ -16,6 +16,7 @@
 
 #include "remote/partial.h"
 #include "remote/plan.h"
+#include "remote/subqueries.h"
 
 /*
  * Core expects an expression to have as many values as its columns.  But people group by the
@@ -141,7 +142,8 @@ hwc_plan_remote_grouping(PlannerInfo *root, UpperRelationKind stage, RelOptInfo 
 		return;
 
 	/* All of HAVING or none, since one part may guard another. */
-	if (hwc_server_meets(rel, query, shipping_of_each(having, 0, grouped.visible)))
+	if (!hwc_uses_subquery(root, (Node *) having) &&
+		hwc_server_meets(rel, query, shipping_of_each(having, 0, grouped.visible)))
 		query->having = having;
 	else
 		grouped.local_conditions = having;
@@ -149,7 +151,8 @@ hwc_plan_remote_grouping(PlannerInfo *root, UpperRelationKind stage, RelOptInfo 
 	grouped.columns = query->outputs;
 
 	/* With neither a key nor an aggregate, the query would not be one of groups. */
-	if (grouped.columns == NIL || (partial && !hwc_partial_plan(query)) ||
+	if (grouped.columns == NIL || hwc_uses_subquery(root, (Node *) grouped.columns) ||
+		(partial && !hwc_partial_plan(query)) ||
 		!hwc_server_meets(rel, query,
 						  shipping_of_each(query->outputs, query->ngroup_keys, grouped.visible)))
 		return;

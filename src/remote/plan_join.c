@@ -11,9 +11,11 @@
 #include "catalog/pg_type.h"
 #include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
+#include "optimizer/restrictinfo.h"
 #include "utils/lsyscache.h"
 
 #include "remote/plan.h"
+#include "remote/subqueries.h"
 
 /*
  * The server has no whole rows, system columns or placeholders.  And on arrival, a domain
@@ -146,6 +148,9 @@ hwc_plan_remote_join(PlannerInfo *root, RelOptInfo *rel, RelOptInfo *outer_rel,
 
 	/* It would not know to keep a condition away from rows that a policy or a view hides. */
 	if (root->qual_security_level > 0 || !bms_is_empty(rel->lateral_relids))
+		return;
+
+	if (hwc_uses_subquery(root, (Node *) extract_actual_clauses(extra->restrictlist, false)))
 		return;
 
 	both = bms_union(outer->visible, inner->visible);

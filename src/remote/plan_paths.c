@@ -18,6 +18,7 @@
 #include "compat.h"
 #include "remote/options.h"
 #include "remote/plan.h"
+#include "remote/subqueries.h"
 
 static bool
 has_grouping(const Query *parse)
@@ -119,7 +120,11 @@ add_sort_key(PlannerInfo *root, RelOptInfo *rel, HwcRemoteRel *remote, PathKey *
 	/* A member of a UNION ALL may have a constant here, which SQL would take for a position. */
 	if (contain_var_clause((Node *) member->em_expr) ||
 		contain_agg_clause((Node *) member->em_expr))
+	{
+		if (hwc_uses_subquery(root, (Node *) member->em_expr))
+			return false;
 		remote->query.order = lappend(remote->query.order, key);
+	}
 	return hwc_server_meets(rel, &remote->query,
 							hwc_shipping_of_sort_key(member->em_expr, pathkey->pk_opfamily,
 													 collation, remote->visible));

@@ -5,6 +5,7 @@
  *	 published_plan.c  paths, also parallel ones
  *	 published_scan.c  the executor's callbacks
  *	 image_cursor.c	   chooses blocks, and asks for them ahead of need
+ *	 operands.c	   tells it which operands it may evaluate for that
  *	 image_link.c	   moves bytes, with rdma_read.c or from serve_image.c
  *
  * Nothing is pushed down.  The plan's fdw_exprs are the leading conditions, which choose the

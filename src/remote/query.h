@@ -24,8 +24,8 @@ typedef struct HwcRemoteQuery
 	List *conditions;
 
 	/*
-	 * IntList, for the scan of one table: what each condition needs.  One that the server
-	 * turns out not to suit is left out, since it is also checked locally.
+	 * For the scan of one table, an IntList for each condition: what it needs, and whether it has
+	 * to wait for a subquery.  One that may have to be left out is also checked locally.
 	 */
 	List *optional;
 	HwcShipping needs; /* what all the rest does */

@@ -5,6 +5,10 @@
  * To core it is a ForeignScan that returns rows.  An hwc parent takes its batches
  * instead, and the plan's filter and target list are then applied here.  The remote
  * query starts when the first row is asked for, since only then are parameters known.
+ *
+ * A subquery in a condition must not run before a row needs it.  So the scan first reads rows
+ * without sending that condition, and only checks them.  As soon as that has run the subquery,
+ * or a row has passed without it, the scan starts again with all that can be sent by then.
  */
 #include "postgres.h"
 
@@ -25,7 +29,9 @@
 #include "remote/filter.h"
 #include "remote/measure.h"
 #include "remote/partial.h"
+#include "remote/plan.h"
 #include "remote/scan.h"
+#include "remote/subqueries.h"
 #include "remote/wrapper.h"
 
 /* A fetched column of the current batch, and its place in a row */
@@ -36,21 +42,76 @@ typedef struct Field
 	int position;
 } Field;
 
-/* Without the conditions that the server does not suit */
+static TupleTableSlot *next_row(ForeignScanState *state);
+
 static HwcRemoteQuery
 query_to_send(const HwcRemoteScan *scan)
 {
 	HwcRemoteQuery query = scan->query;
-	ListCell *condition;
-	ListCell *needs;
+	ListCell *cell;
 
-	if (query.optional == NIL)
-		return query;
+	if (scan->probing)
+		query.order = NIL;
 	query.conditions = NIL;
-	forboth(condition, scan->query.conditions, needs, query.optional)
-		if (lfirst_int(needs) <= (int) scan->met)
-			query.conditions = lappend(query.conditions, lfirst(condition));
+	foreach(cell, scan->query.conditions)
+		if (!bms_is_member(foreach_current_index(cell), scan->omitted))
+			query.conditions = lappend(query.conditions, lfirst(cell));
 	return query;
+}
+
+/* Only now are the values of its parameters known. */
+static bool
+is_encodable(const HwcRemoteScan *scan, Node *condition, const HwcConnection *connection)
+{
+	HwcRemoteQuery query = {
+		.tables = scan->query.tables, .varnos = scan->query.varnos, .from = scan->query.from};
+
+	query.conditions = list_make1(condition);
+	return hwc_is_encodable(hwc_deparse_query(&query, NIL, scan->state->ss.ps.ps_ExprContext),
+							connection);
+}
+
+/* Chooses the conditions to leave out.  Returns the parameters of those that wait for subqueries.
+ */
+static Bitmapset *
+omit_conditions(HwcRemoteScan *scan, const HwcConnection *connection)
+{
+	EState *estate = scan->state->ss.ps.state;
+	Bitmapset *omitted = NULL;
+	Bitmapset *awaited = NULL;
+	ListCell *cell;
+
+	foreach(cell, scan->query.optional)
+	{
+		Node *condition = list_nth(scan->query.conditions, foreach_current_index(cell));
+		HwcShipping needs = linitial_int((List *) lfirst(cell));
+		bool may_wait = lsecond_int((List *) lfirst(cell));
+		Bitmapset *parameters = may_wait ? hwc_executor_parameters(condition) : NULL;
+		bool suits = needs <= Max(scan->met, HWC_SHIP_IF_ENCODABLE);
+		bool waits = suits && hwc_subquery_is_pending(parameters, estate);
+
+		if (waits)
+			awaited = bms_join(awaited, parameters);
+
+		/* One that is left out may be what keeps a later one from raising an error. */
+		if (!suits || waits || (omitted && hwc_may_raise((Expr *) condition)) ||
+			(needs > scan->met && !is_encodable(scan, condition, connection)))
+			omitted = bms_add_member(omitted, foreach_current_index(cell));
+	}
+
+	/* Other conditions use other columns, whose types are not known yet. */
+	if (!bms_equal(omitted, scan->omitted))
+	{
+		MemoryContext caller = MemoryContextSwitchTo(estate->es_query_cxt);
+
+		bms_free(scan->omitted);
+		scan->omitted = bms_copy(omitted);
+		list_free(scan->converted);
+		scan->converted = NIL;
+		scan->types_known = false;
+		MemoryContextSwitchTo(caller);
+	}
+	return awaited;
 }
 
 HwcConnection *
@@ -73,25 +134,22 @@ require_needs_met(const HwcRemoteScan *scan, const HwcConnection *connection)
 		errhint("Run the query again."));
 }
 
-void
-hwc_remote_scan_start(HwcRemoteScan *scan)
+static void
+send_query(HwcRemoteScan *scan)
 {
 	MemoryContext caller = MemoryContextSwitchTo(scan->work);
-	HwcConnection *connection = hwc_remote_scan_connection(scan);
-	HwcRemoteQuery query;
+	HwcRemoteQuery query = query_to_send(scan);
+	int first_rows = scan->probing ? 1 : scan->fetch_size;
 	char *question;
 
-	scan->met = hwc_shipping_met(connection);
-	require_needs_met(scan, connection);
-	query = query_to_send(scan);
+	/* With one row more than the limit, the end comes in the same packet. */
+	if (query.limit > 0)
+		first_rows = query.limit + 1;
 	question = scan->types_known ? NULL : hwc_declared_question(&query);
 	scan->types_known = question == NULL;
-
-	/* With one row more than the limit, the end comes in the same packet. */
 	hwc_cursor_ask_and_open(
-		scan->cursor, connection, question,
-		hwc_deparse_query(&query, scan->converted, scan->state->ss.ps.ps_ExprContext),
-		query.limit > 0 ? query.limit + 1 : scan->fetch_size);
+		scan->cursor, hwc_remote_scan_connection(scan), question,
+		hwc_deparse_query(&query, scan->converted, scan->state->ss.ps.ps_ExprContext), first_rows);
 	MemoryContextSwitchTo(caller);
 	MemoryContextReset(scan->work);
 
@@ -100,19 +158,71 @@ hwc_remote_scan_start(HwcRemoteScan *scan)
 	scan->filter_sent = false;
 }
 
+/* Checks rows until the subqueries have run or a row passes.  False if the rows ran out first. */
+static bool
+probe(HwcRemoteScan *scan, const Bitmapset *awaited)
+{
+	ExprContext *econtext = scan->state->ss.ps.ps_ExprContext;
+	bool yields = scan->yields;
+	int64 rows = scan->rows;
+
+	scan->probing = true;
+	scan->yields = false;
+	send_query(scan);
+	do
+	{
+		ResetExprContext(econtext);
+		econtext->ecxt_scantuple = next_row(scan->state);
+	} while (!scan->exhausted && !ExecQual(scan->repeatable, econtext) &&
+			 hwc_subquery_is_pending(awaited, econtext->ecxt_estate));
+
+	ExecClearTuple(econtext->ecxt_scantuple);
+	scan->probing = false;
+	scan->yields = yields;
+	scan->rows = rows;
+	scan->nrows = scan->next_row = 0;
+	scan->types_known = false;
+	return !scan->exhausted;
+}
+
+void
+hwc_remote_scan_start(HwcRemoteScan *scan)
+{
+	MemoryContext caller = MemoryContextSwitchTo(scan->choice);
+	HwcConnection *connection = hwc_remote_scan_connection(scan);
+	Bitmapset *awaited;
+
+	scan->met = hwc_shipping_met(connection);
+	require_needs_met(scan, connection);
+	awaited = omit_conditions(scan, connection);
+	if (awaited == NULL || scan->repeatable == NULL)
+		send_query(scan);
+	else if (probe(scan, awaited))
+	{
+		omit_conditions(scan, connection);
+		send_query(scan);
+	}
+	MemoryContextSwitchTo(caller);
+	MemoryContextReset(scan->choice);
+}
+
 /* The query went out in the hope that all types are as declared. */
 static void
 learn_types(HwcRemoteScan *scan)
 {
-	MemoryContext caller = MemoryContextSwitchTo(scan->state->ss.ps.state->es_query_cxt);
+	MemoryContext caller = MemoryContextSwitchTo(scan->work);
 	HwcRemoteQuery query = query_to_send(scan);
 	const HwcReply *answer = hwc_cursor_answer(scan->cursor);
+	List *converted = hwc_declared_otherwise(&query, answer, scan->cursor->reader.connection);
 
-	scan->converted = hwc_declared_otherwise(&query, answer, scan->cursor->reader.connection);
+	MemoryContextSwitchTo(scan->state->ss.ps.state->es_query_cxt);
+	list_free(scan->converted);
+	scan->converted = list_copy(converted);
 	scan->types_known = true;
 	MemoryContextSwitchTo(caller);
+	MemoryContextReset(scan->work);
 	if (scan->converted != NIL)
-		hwc_remote_scan_start(scan);
+		send_query(scan);
 }
 
 /* A Bloom filter has to be smaller than the rows, expected or seen, of which it saves some. */
@@ -145,7 +255,7 @@ send_filter_if_it_pays(HwcRemoteScan *scan)
 void
 hwc_remote_scan_await(HwcRemoteScan *scan)
 {
-	if (!scan->types_known)
+	if (!scan->types_known && !scan->cursor->ended)
 		learn_types(scan);
 	if (scan->filter && scan->filter->active && !scan->filter_sent &&
 		hwc_cursor_is_open(scan->cursor))
@@ -199,6 +309,32 @@ describe_outputs(const HwcRemoteQuery *query)
 	return desc;
 }
 
+/* The leading local conditions that have no effect, if a subquery's result is among them */
+static ExprState *
+init_repeatable_conditions(ForeignScanState *state)
+{
+	List *conditions = NIL;
+	ListCell *cell;
+
+	foreach(cell, state->ss.ps.plan->qual)
+	{
+		if (contain_volatile_functions(lfirst(cell)) || contain_subplans(lfirst(cell)))
+			break;
+		conditions = lappend(conditions, lfirst(cell));
+	}
+	if (hwc_executor_parameters((Node *) conditions) == NULL)
+		return NULL;
+	return ExecInitQual(conditions, &state->ss.ps);
+}
+
+/* Nothing in FROM can raise an error; see plan_join.c. */
+static bool
+computes(HwcRemoteQuery query)
+{
+	query.from = NULL;
+	return contain_leaked_vars((Node *) hwc_query_expressions(&query));
+}
+
 static void
 begin(ForeignScanState *state, int eflags)
 {
@@ -216,14 +352,17 @@ begin(ForeignScanState *state, int eflags)
 			lappend_int(scan->attributes, of_table ? lfirst_node(Var, cell)->varattno
 												   : foreach_current_index(cell) + 1);
 	scan->fetch_size = hwc_table_options(linitial_oid(scan->query.tables)).fetch_size;
-	scan->met = HWC_SHIP_IF_SAME_LOCALE;
+	scan->repeatable = init_repeatable_conditions(state);
 	scan->cursor = hwc_cursor_create(
 		of_table ? slot->tts_tupleDescriptor : describe_outputs(&scan->query), scan->attributes);
+	scan->cursor->computes = computes(scan->query);
 	scan->work =
 		AllocSetContextCreate(CurrentMemoryContext, "hwc remote request", ALLOCSET_DEFAULT_SIZES);
+	scan->choice =
+		AllocSetContextCreate(CurrentMemoryContext, "hwc remote start", ALLOCSET_SMALL_SIZES);
 
 	/* The last outputs only go into the states of partial aggregates. */
-	nfields = list_length(scan->attributes) - list_length(scan->query.states);
+	nfields = list_length(of_table ? scan->attributes : scan->plan->fdw_scan_tlist);
 	scan->fields = palloc(sizeof(Field) * nfields);
 	scan->fields_end = scan->fields + nfields;
 	memset(slot->tts_isnull, true, slot->tts_tupleDescriptor->natts);

@@ -18,8 +18,11 @@ typedef struct HwcRemoteScan
 	List *attributes; /* of the scan's tuples: where each of the query's outputs goes */
 	int fetch_size;
 	HwcCursor *cursor;
-	MemoryContext work; /* for making one request */
-	HwcShipping met;	/* what the two databases have in common */
+	MemoryContext choice;  /* for choosing the conditions to send */
+	MemoryContext work;	   /* for making one request */
+	HwcShipping met;	   /* what the two databases have in common */
+	Bitmapset *omitted;	   /* the positions of the conditions that were not sent */
+	ExprState *repeatable; /* the local conditions that a row may be put to twice */
 	int64 rows;
 
 	/* See declared.h */
@@ -28,6 +31,7 @@ typedef struct HwcRemoteScan
 
 	/* Since the last rescan */
 	bool started;
+	bool probing; /* rows are read only to see whether they need a subquery */
 	bool exhausted;
 	int64 batches;
 	bool replaying; /* its only batch is to be returned again */
@@ -58,7 +62,7 @@ extern HwcRemoteScan *hwc_remote_scan_of(const PlanState *state);
 
 extern HwcConnection *hwc_remote_scan_connection(const HwcRemoteScan *scan);
 
-/* Sends the query, without waiting for its result. */
+/* Sends the query, without waiting for its result unless a condition has a subquery. */
 extern void hwc_remote_scan_start(HwcRemoteScan *scan);
 
 /* Waits until a started scan has a batch, or its end, at hand. */

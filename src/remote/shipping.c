@@ -9,10 +9,13 @@
 #include "postgres.h"
 
 #include "access/transam.h"
+#include "access/xact.h"
+#include "catalog/namespace.h"
 #include "catalog/pg_aggregate.h"
 #include "catalog/pg_collation.h"
 #include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
+#include "common/string.h"
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
@@ -21,6 +24,8 @@
 #include "optimizer/tlist.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
+#include "utils/memutils.h"
+#include "utils/resowner.h"
 #include "utils/typcache.h"
 
 #include "batch/functions.h"
@@ -136,13 +141,25 @@ shipping_of_collation(Oid collation)
 																		: HWC_SHIP_NEVER;
 }
 
+/* The columns' collations conflict here, which may be an error, but perhaps not on the server. */
+static bool
+lacks_collation(const Call *call)
+{
+	ListCell *cell;
+
+	foreach(cell, call->arguments)
+		if (!OidIsValid(call->collation) && type_is_collatable(exprType(lfirst(cell))))
+			return true;
+	return false;
+}
+
 /* Sets *pins if the call's collation matters. */
 static HwcShipping
 shipping_of_call(Node *node, const Call *call, bool *pins)
 {
 	*pins = false;
 	if (!is_built_in(call->function) || func_volatile(call->function) != PROVOLATILE_IMMUTABLE ||
-		depends_on_time_zones(call) ||
+		depends_on_time_zones(call) || lacks_collation(call) ||
 		(OidIsValid(call->collation) && !get_collation_isdeterministic(call->collation)))
 		return HWC_SHIP_NEVER;
 	if (!works_on_strings(node, call))
@@ -236,6 +253,58 @@ hwc_is_local_time(Node *node)
 	return !IsA(node, Const) && !is_not_of_the_clock(node, NULL);
 }
 
+/* A local time is worked out whether or not a row needs it, so it must not be out of range. */
+static bool
+can_work_out(Node *time)
+{
+	MemoryContext caller = CurrentMemoryContext;
+	ResourceOwner owner = CurrentResourceOwner;
+	ErrorData *volatile error = NULL;
+
+	/* Before PostgreSQL 17, a parallel operation can have no subtransaction. */
+	if (IsInParallelMode())
+		return false;
+	BeginInternalSubTransaction(NULL);
+	MemoryContextSwitchTo(caller);
+	PG_TRY();
+	{
+		evaluate_expr((Expr *) time, exprType(time), -1, InvalidOid);
+		ReleaseCurrentSubTransaction();
+	}
+	PG_CATCH();
+	{
+		MemoryContextSwitchTo(caller);
+		error = CopyErrorData();
+		FlushErrorState();
+		RollbackAndReleaseCurrentSubTransaction();
+	}
+	PG_END_TRY();
+	MemoryContextSwitchTo(caller);
+	CurrentResourceOwner = owner;
+
+	if (error && ERRCODE_TO_CATEGORY(error->sqlerrcode) != ERRCODE_DATA_EXCEPTION &&
+		error->sqlerrcode != ERRCODE_FEATURE_NOT_SUPPORTED)
+		ReThrowError(error);
+	return error == NULL;
+}
+
+/* Every encoding has ASCII.  A parameter could be anything. */
+static bool
+may_go_beyond_ascii(Node *node)
+{
+	const Const *constant = (const Const *) node;
+	Oid output;
+	bool is_varlena;
+
+	if (!(IsA(node, Param) || (IsA(node, Const) && !constant->constisnull)) ||
+		!may_hold_strings(node))
+		return false;
+	if (IsA(node, Param))
+		return true;
+	getTypeOutputInfo(constant->consttype, &output, &is_varlena);
+	return !pg_is_ascii(OidOutputFunctionCall(output, constant->constvalue));
+}
+
 static bool
 is_portable_node(Node *node, const Bitmapset *tables)
 {
@@ -279,11 +348,15 @@ find_obstacle(Node *node, Verdict *verdict)
 	bool pins;
 
 	check_stack_depth();
-	if (node == NULL || IsA(node, SortGroupClause) || hwc_is_local_time(node))
+	if (node == NULL || IsA(node, SortGroupClause))
 		return false;
+	if (hwc_is_local_time(node))
+		return !can_work_out(node);
 	if (!IsA(node, List) && !IsA(node, TargetEntry) &&
 		!(is_portable_node(node, verdict->tables) && is_portable_type(exprType(node))))
 		return true;
+	if (may_go_beyond_ascii(node))
+		verdict->shipping = Max(verdict->shipping, HWC_SHIP_IF_ENCODABLE);
 	if (as_call(node, &call))
 	{
 		HwcShipping shipping = shipping_of_call(node, &call, &pins);
@@ -306,8 +379,32 @@ hwc_shipping_met(const HwcConnection *connection)
 {
 	if (connection->same_locale)
 		return HWC_SHIP_IF_SAME_LOCALE;
-	return connection->encoding == GetDatabaseEncoding() ? HWC_SHIP_IF_SAME_ENCODING
-														 : HWC_SHIP_ALWAYS;
+	if (connection->encoding == GetDatabaseEncoding())
+		return HWC_SHIP_IF_SAME_ENCODING;
+
+	/* SQL_ASCII takes any bytes.  Some other encodings have codes that Unicode lacks. */
+	if (connection->encoding == PG_SQL_ASCII ||
+		(connection->encoding == PG_UTF8 && GetDatabaseEncoding() == PG_LATIN1))
+		return HWC_SHIP_IF_ENCODABLE;
+	return HWC_SHIP_ALWAYS;
+}
+
+bool
+hwc_is_encodable(const char *text, const HwcConnection *connection)
+{
+	int length = (int) strlen(text);
+	Size room = (Size) length * MAX_CONVERSION_GROWTH + 1;
+	Oid conversion;
+
+	if (hwc_shipping_met(connection) >= HWC_SHIP_IF_ENCODABLE || pg_is_ascii(text))
+		return true;
+	if (GetDatabaseEncoding() == PG_SQL_ASCII)
+		return pg_verify_mbstr(connection->encoding, text, length, true);
+	conversion = FindDefaultConversionProc(GetDatabaseEncoding(), connection->encoding);
+	return OidIsValid(conversion) && AllocSizeIsValid(room) &&
+		   pg_do_encoding_conversion_buf(conversion, GetDatabaseEncoding(), connection->encoding,
+										 (unsigned char *) unconstify(char *, text), length,
+										 palloc(room), (int) room, true) == length;
 }
 
 HwcShipping

@@ -11,6 +11,7 @@
 typedef enum HwcShipping
 {
 	HWC_SHIP_ALWAYS,
+	HWC_SHIP_IF_ENCODABLE, /* the remote encoding has the characters of its values */
 	HWC_SHIP_IF_SAME_ENCODING,
 	HWC_SHIP_IF_SAME_LOCALE,
 	HWC_SHIP_NEVER
@@ -20,6 +21,9 @@ struct HwcConnection;
 
 /* The most that this connection's database has in common with ours */
 extern HwcShipping hwc_shipping_met(const struct HwcConnection *connection);
+
+/* Does the connection's database have all characters of this text? */
+extern bool hwc_is_encodable(const char *text, const struct HwcConnection *connection);
 
 /* "tables" are those whose columns the server has. */
 extern HwcShipping hwc_shipping_of(Expr *expr, const Bitmapset *tables);

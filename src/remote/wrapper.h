@@ -8,6 +8,7 @@
  *	 plan_*.c	   joins, groupings and order that a server can take over, as a query.c
  *	 shards.c	   scans of several servers at once; partial.c merges their aggregates
  *	 deparse.c	   the remote SQL, with what shipping.c allows and declared.c checks
+ *	 subqueries.c  which parameters cannot be sent until a row has needed them
  *	 published.h   stands in for all of that for a table with an image
  *	 cursor.c	   asks for packets ahead of need, which decoder.c turns into batches
  *	 connection.c  connections and transactions; with handshake.c and exchange.c

@@ -141,6 +141,19 @@ class Faults(Case):
         self.db.execute("MOVE 40000 IN c")
         self.assertEqual(value(self.db, "FETCH c"), 47001)
 
+    def test_login_that_takes_on_another_role(self) -> None:
+        self.remotely(
+            "CREATE ROLE team IN ROLE pg_read_all_data ROLE reader; ALTER ROLE reader SET role = team",
+            "ALTER ROLE reader RESET role; DROP ROLE team",
+        )
+        self.remotely("CREATE VIEW data.who AS SELECT current_user::text", "DROP VIEW data.who")
+        self.use_server()
+        self.add_table("who", '"current_user" text')
+        self.db.execute("BEGIN; TABLE other.who; SAVEPOINT s; SET statement_timeout = 300")
+        self.fails("SELECT count(id) FROM other.stalls", "57014")
+        self.db.execute(f"ROLLBACK TO s; SET LOCAL statement_timeout = {LOGIN_MS * 10}")
+        self.assertEqual(value(self.db, "TABLE other.who"), "team")
+
     def test_random_interruptions(self) -> None:
         """Whatever happens to other scans on their connection, two cursors miss no row."""
         generator = random.Random(8)

@@ -1,0 +1,15 @@
+-- Guards a published table's block skipping: an operand that no row reaches raises no error. Needs password-free login to this same server.
+SET client_min_messages = warning;
+CREATE EXTENSION IF NOT EXISTS hwc;
+CREATE TABLE near AS SELECT i AS a, i AS b FROM generate_series(2, 20000, 2) i;
+SELECT hwc_publish('near');
+DO $$ BEGIN
+  EXECUTE format('CREATE SERVER self FOREIGN DATA WRAPPER hwc_fdw OPTIONS (host %L, port %L, dbname %L)', current_setting('unix_socket_directories'), current_setting('port'), current_database());
+END $$;
+CREATE USER MAPPING FOR CURRENT_USER SERVER self;
+CREATE FOREIGN TABLE far (a int, b int) SERVER self OPTIONS (table_name 'near', published 'true');
+SELECT CASE current_setting('hwc.enable') WHEN 'on' THEN 'far' ELSE 'near' END AS t \gset
+SET plan_cache_mode = force_generic_plan;
+PREPARE guarded(int) AS SELECT count(*) FROM :t WHERE a = 5 AND b = 100 / $1;
+EXECUTE guarded(0);
+SELECT hwc_unpublish('near');
