@@ -188,4 +188,27 @@ hwc_setting_source(const char *name)
 #define hwc_schema_aclcheck(schema, role) pg_namespace_aclcheck(schema, role, ACL_USAGE)
 #endif
 
+/* The built-in functions that draw random values */
+#if PG_VERSION_NUM >= 180000
+#define HWC_RANDOM_FUNCTIONS                                                                       \
+	F_RANDOM_, F_RANDOM_INT4_INT4, F_RANDOM_INT8_INT8, F_RANDOM_NUMERIC_NUMERIC, F_RANDOM_NORMAL,  \
+		F_UUIDV4, F_UUIDV7_
+#elif PG_VERSION_NUM >= 170000
+#define HWC_RANDOM_FUNCTIONS                                                                       \
+	F_RANDOM_, F_RANDOM_INT4_INT4, F_RANDOM_INT8_INT8, F_RANDOM_NUMERIC_NUMERIC, F_RANDOM_NORMAL
+#elif PG_VERSION_NUM >= 160000
+#define HWC_RANDOM_FUNCTIONS F_RANDOM, F_RANDOM_NORMAL
+#else
+#define HWC_RANDOM_FUNCTIONS F_RANDOM
+#endif
+
+/* An SQL/JSON expression, which may depend on settings without naming a function */
+#if PG_VERSION_NUM >= 170000
+#define HWC_IS_SQL_JSON(node) (IsA(node, JsonConstructorExpr) || IsA(node, JsonExpr))
+#elif PG_VERSION_NUM >= 160000
+#define HWC_IS_SQL_JSON(node) IsA(node, JsonConstructorExpr)
+#else
+#define HWC_IS_SQL_JSON(node) false
+#endif
+
 #endif

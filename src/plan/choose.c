@@ -75,6 +75,7 @@ typedef struct Choice
 {
 	const HwcPlanning *planning;
 	const Query *query; /* as the best plan has it */
+	Bitmapset *scanned; /* the tables that the first plan reads */
 	Candidate first;
 	Candidate best;
 	double first_in_doubt; /* 0 until it is needed */
@@ -289,7 +290,7 @@ static void
 try_joins(Choice *choice)
 {
 	const HwcPlanning *planning = choice->planning;
-	int count = hwc_rewrite_subqueries(copyObject(planning->query), NULL);
+	int count = hwc_rewrite_subqueries(copyObject(planning->query), choice->scanned, NULL);
 	Bitmapset *joined = NULL;
 	Candidate fastest = choice->first;
 	Query *fastest_query = NULL;
@@ -301,7 +302,7 @@ try_joins(Choice *choice)
 		PlannedStmt *statement;
 		double price;
 
-		hwc_rewrite_subqueries(query, chosen);
+		hwc_rewrite_subqueries(query, choice->scanned, chosen);
 		statement = standard_planner(copyObject(query), planning->text, planning->options,
 									 planning->parameters);
 		if (!hwc_statement_is_movable(statement, true))
@@ -353,8 +354,9 @@ hwc_choose_plan(const HwcPlanning *planning, PlannedStmt *first)
 {
 	bool may_join = hwc_statement_is_movable(first, true);
 	bool may_lean = may_join && hwc_statement_is_movable(first, false);
+	Bitmapset *scanned = hwc_scanned_tables(first);
 	Candidate core = {first, planning->rewrite(first, planning->options)};
-	Choice choice = {planning, planning->query, core, core, .prices = {core.price}};
+	Choice choice = {planning, planning->query, scanned, core, core, .prices = {core.price}};
 
 	choice.budget = hwc_force ? MAX_PLANNINGS : affordable_plannings(planning, first, core.price);
 	if (!may_join || choice.budget < 1 || could_be_noticed((Node *) planning->query, NULL))

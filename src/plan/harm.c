@@ -1,29 +1,34 @@
 /*
  * harm.c
- *	  Finds what could raise an error or have an effect.  What is not known here could.
+ *	  Lists the expressions, aggregates, window frames and plan nodes that are known to
+ *	  raise no error and to have no effect.  Anything that is not listed counts as harmful.
  */
 #include "postgres.h"
 
+#include "access/htup_details.h"
 #include "access/transam.h"
-#include "catalog/pg_proc.h"
-#include "catalog/pg_type.h"
+#include "catalog/pg_aggregate.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
+#include "utils/syscache.h"
+#include "utils/typcache.h"
 
-#include "batch/decimal.h"
 #include "batch/functions.h"
 #include "exec/agg_ordered.h"
 #include "exec/window.h"
 #include "plan/harm.h"
 #include "plan/inspect.h"
+#include "plan/overflow.h"
 
 typedef struct Trust
 {
 	const Bitmapset *ready;		  /* parameters that are known to have a value */
 	const PlannedStmt *statement; /* if set, its subplans are being checked separately */
 	bool limits;				  /* do LIMITs in subqueries pick the same rows? */
+	Plan *plan;					  /* the node that the expression belongs to, if known */
 } Trust;
 
 /* LIKE raises an error only for a pattern that ends in its escape character. */
@@ -43,48 +48,89 @@ is_harmless_like(const OpExpr *op)
 	return memchr(VARDATA_ANY(text), '\\', VARSIZE_ANY_EXHDR(text)) == NULL;
 }
 
-#define MAX_NUMERIC_DEPTH 5
-
-/* Is this a sum or product of numerics that are far too short to overflow? */
+/* Can values of "key" be sorted, grouped or hashed by this operator without an error? */
 static bool
-is_bounded_numeric(const Node *node, int depth)
+is_harmless_comparison(Oid operator, Oid collation, Expr *key)
 {
-	const OpExpr *op = (const OpExpr *) node;
-	int128 value;
-	int scale;
+	Oid function = get_opcode(operator);
 
-	if (IsA(node, Var))
-		return ((const Var *) node)->vartypmod >= 0;
-	if (IsA(node, Const))
-		return ((const Const *) node)->constisnull ||
-			   hwc_decimal_from_numeric(((const Const *) node)->constvalue, &value, &scale);
-	if (depth == MAX_NUMERIC_DEPTH)
+	switch (function)
+	{
+		case F_ENUM_LT:
+		case F_ENUM_GT:
+		case F_JSONB_EQ:
+			return true;
+		default:
+			return hwc_function_is_harmless(function, collation, list_make1(key));
+	}
+}
+
+/* Float, money and interval sums can overflow, and a collected array or string can grow too long.
+ */
+static bool
+is_harmless_aggregate(Oid function, Oid collation, Expr *argument, const Trust *trust)
+{
+	HeapTuple tuple;
+	Oid transition;
+	Oid order;
+
+	if (function >= FirstGenbkiObjectId)
 		return false;
-	if (IsA(node, Aggref))
+	tuple = SearchSysCache1(AGGFNOID, ObjectIdGetDatum(function));
+	if (!HeapTupleIsValid(tuple))
+		elog(ERROR, "cache lookup failed for aggregate %u", function);
+	transition = ((Form_pg_aggregate) GETSTRUCT(tuple))->aggtransfn;
+	order = ((Form_pg_aggregate) GETSTRUCT(tuple))->aggsortop;
+	ReleaseSysCache(tuple);
+
+	switch (transition)
 	{
-		const Aggref *total = (const Aggref *) node;
-
-		if (total->aggfnoid == F_SUM_NUMERIC || total->aggfnoid == F_AVG_NUMERIC)
-			return is_bounded_numeric((Node *) linitial_node(TargetEntry, total->args)->expr,
-									  depth + 1);
-		return total->aggfnoid == F_SUM_INT8 || total->aggfnoid == F_AVG_INT2 ||
-			   total->aggfnoid == F_AVG_INT4 || total->aggfnoid == F_AVG_INT8;
+		case F_INT8INC:
+		case F_INT8INC_ANY:
+		case F_INT2_SUM:
+		case F_INT4_SUM:
+		case F_INT2_AVG_ACCUM:
+		case F_INT4_AVG_ACCUM:
+		case F_INT8_AVG_ACCUM:
+		case F_INT2_ACCUM:
+		case F_INT4_ACCUM:
+		case F_INT8_ACCUM:
+			return true;
+		case F_NUMERIC_AVG_ACCUM:
+		case F_NUMERIC_ACCUM:
+			return hwc_numeric_is_short((Node *) argument, trust->plan, trust->statement);
+		default:
+			/* An aggregate with a sort operator is a minimum or a maximum. */
+			return OidIsValid(order) && is_harmless_comparison(order, collation, argument);
 	}
-	if (IsA(node, FuncExpr))
+}
+
+static bool
+is_harmless_aggref(Aggref *aggref, const Trust *trust)
+{
+	Expr *argument = aggref->args ? linitial_node(TargetEntry, aggref->args)->expr : NULL;
+	ListCell *cell;
+
+	foreach(cell, list_concat_copy(aggref->aggorder, aggref->aggdistinct))
 	{
-		const FuncExpr *call = (const FuncExpr *) node;
+		SortGroupClause *clause = lfirst(cell);
+		Node *key = get_sortgroupclause_expr(clause, aggref->args);
 
-		if (call->funcid == F_ROUND_NUMERIC_INT4)
-			return is_bounded_numeric(linitial(call->args), depth + 1);
-		return call->funcid == F_NUMERIC_INT4 || call->funcid == F_NUMERIC_INT8;
+		if (!is_harmless_comparison(clause->sortop, exprCollation(key), (Expr *) key))
+			return false;
 	}
+	if (aggref->aggkind != AGGKIND_NORMAL)
+		return hwc_percentile_is_supported(aggref);
+	return is_harmless_aggregate(aggref->aggfnoid, aggref->inputcollid, argument, trust);
+}
 
-	/* A declared column has at most 2000 digits before the point, and numeric holds 131072. */
-	return IsA(node, OpExpr) &&
-		   (op->opfuncid == F_NUMERIC_ADD || op->opfuncid == F_NUMERIC_SUB ||
-			op->opfuncid == F_NUMERIC_MUL) &&
-		   is_bounded_numeric(linitial(op->args), depth + 1) &&
-		   is_bounded_numeric(lsecond(op->args), depth + 1);
+static bool
+is_harmless_window_call(const WindowFunc *call, const Trust *trust)
+{
+	if (!call->winagg)
+		return hwc_window_function_is_supported(call->winfnoid, call->args);
+	return is_harmless_aggregate(call->winfnoid, call->inputcollid,
+								 call->args ? linitial(call->args) : NULL, trust);
 }
 
 static bool
@@ -111,40 +157,10 @@ is_harmless_link(const SubPlan *link, const PlannedStmt *statement)
 		   link->subLinkType == ALL_SUBLINK || link->subLinkType == CTE_SUBLINK;
 }
 
+/* Judges the top of an expression, without its arguments. */
 static bool
-is_users_or_volatile(Oid function, void *context)
+is_harmless_step(Node *node, const Trust *trust)
 {
-	return function >= FirstGenbkiObjectId || func_volatile(function) == PROVOLATILE_VOLATILE;
-}
-
-static bool
-varies(Node *node, void *context)
-{
-	if (node == NULL || IsA(node, Const) || IsA(node, SQLValueFunction))
-		return false;
-	return !(IsA(node, OpExpr) || IsA(node, FuncExpr) || IsA(node, List)) ||
-		   check_functions_in_node(node, is_users_or_volatile, NULL) ||
-		   expression_tree_walker(node, varies, context);
-}
-
-/* Such as now() - interval '1 day'.  The planner has worked it out already, for its estimates. */
-static bool
-is_fixed_moment(Node *node)
-{
-	Oid type;
-
-	if (!IsA(node, OpExpr) && !IsA(node, FuncExpr) && !IsA(node, SQLValueFunction))
-		return false;
-	type = exprType(node);
-	return (type == TIMESTAMPTZOID || type == TIMESTAMPOID || type == DATEOID) &&
-		   !varies(node, NULL);
-}
-
-static bool
-may_do_harm(Node *node, Trust *trust)
-{
-	if (node == NULL || (trust->statement && is_fixed_moment(node)))
-		return false;
 	switch (nodeTag(node))
 	{
 		case T_OpExpr:
@@ -153,51 +169,33 @@ may_do_harm(Node *node, Trust *trust)
 		{
 			OpExpr *op = (OpExpr *) node;
 
-			if (!hwc_function_is_harmless(op->opfuncid, op->inputcollid, op->args) &&
-				!is_harmless_like(op) && !is_bounded_numeric(node, 0))
-				return true;
-			break;
+			return hwc_function_is_harmless(op->opfuncid, op->inputcollid, op->args) ||
+				   is_harmless_like(op) ||
+				   hwc_numeric_is_short(node, trust->plan, trust->statement);
 		}
 		case T_FuncExpr:
 		{
 			FuncExpr *call = (FuncExpr *) node;
 
-			if (!hwc_function_is_harmless(call->funcid, call->inputcollid, call->args) &&
-				!is_bounded_numeric(node, 0))
-				return true;
-			break;
+			return hwc_function_is_harmless(call->funcid, call->inputcollid, call->args) ||
+				   hwc_numeric_is_short(node, trust->plan, trust->statement);
 		}
 		case T_ScalarArrayOpExpr:
 		{
 			ScalarArrayOpExpr *op = (ScalarArrayOpExpr *) node;
 
-			if (!hwc_function_is_harmless(op->opfuncid, op->inputcollid, op->args))
-				return true;
-			break;
+			return hwc_function_is_harmless(op->opfuncid, op->inputcollid, op->args);
 		}
 		case T_Aggref:
-			/* Counts, extremes, percentiles and exact sums.  A float sum can overflow. */
-			if (hwc_agg_order_matters((Aggref *) node) &&
-				!hwc_percentile_is_supported((Aggref *) node))
-				return true;
-			break;
+			return is_harmless_aggref((Aggref *) node, trust);
 		case T_WindowFunc:
-		{
-			WindowFunc *call = (WindowFunc *) node;
-
-			if (call->winagg ? hwc_agg_order_matters(&(Aggref){.aggfnoid = call->winfnoid})
-							 : !hwc_window_function_is_supported(call->winfnoid, call->args))
-				return true;
-			return may_do_harm((Node *) list_make2(call->args, call->aggfilter), trust);
-		}
+			return is_harmless_window_call((WindowFunc *) node, trust);
 		case T_Param:
 			/* It may be an initplan that has not run yet. */
-			return ((Param *) node)->paramkind != PARAM_EXTERN && trust->statement == NULL &&
-				   !bms_is_member(((Param *) node)->paramid, trust->ready);
+			return ((Param *) node)->paramkind == PARAM_EXTERN || trust->statement != NULL ||
+				   bms_is_member(((Param *) node)->paramid, trust->ready);
 		case T_SubPlan:
-			if (trust->statement == NULL || !is_harmless_link((SubPlan *) node, trust->statement))
-				return true;
-			break;
+			return trust->statement && is_harmless_link((SubPlan *) node, trust->statement);
 		case T_List:
 		case T_TargetEntry:
 		case T_SortGroupClause:
@@ -210,10 +208,23 @@ may_do_harm(Node *node, Trust *trust)
 		case T_CaseExpr:
 		case T_CaseTestExpr:
 		case T_CoalesceExpr:
-			break;
-		default:
 			return true;
+		default:
+			return false;
 	}
+}
+
+static bool
+may_do_harm(Node *node, Trust *trust)
+{
+	if (node == NULL || hwc_moment_is_near(node))
+		return false;
+	if (!is_harmless_step(node, trust))
+		return true;
+
+	/* The copy of a run condition that a WindowFunc may carry is never evaluated. */
+	if (IsA(node, WindowFunc))
+		node = (Node *) list_make2(((WindowFunc *) node)->args, ((WindowFunc *) node)->aggfilter);
 	return expression_tree_walker(node, may_do_harm, trust);
 }
 
@@ -226,25 +237,170 @@ hwc_expr_is_harmless(Node *node)
 bool
 hwc_expr_is_harmless_given(Node *node, const Bitmapset *ready)
 {
-	return !may_do_harm(node, &(Trust){ready});
+	return !may_do_harm(node, &(Trust){.ready = ready});
+}
+
+/* The columns are those of "input". */
+static bool
+are_harmless_keys(const Plan *input, int count, const AttrNumber *columns, const Oid *operators,
+				  const Oid *collations)
+{
+	for (int k = 0; k < count; k++)
+		if (!is_harmless_comparison(
+				operators[k], collations[k],
+				list_nth_node(TargetEntry, input->targetlist, columns[k] - 1)->expr))
+			return false;
+	return true;
+}
+
+#define SORTS_HARMLESSLY(node)                                                                     \
+	are_harmless_keys(&(node)->plan, (node)->numCols, (node)->sortColIdx, (node)->sortOperators,   \
+					  (node)->collations)
+#define GROUPS_HARMLESSLY(node, input)                                                             \
+	are_harmless_keys(input, (node)->numCols, (node)->grpColIdx, (node)->grpOperators,             \
+					  (node)->grpCollations)
+
+/* A negative LIMIT, OFFSET or frame offset raises an error, and so does a NULL frame offset. */
+static bool
+is_valid_count(const Node *count, bool may_be_null)
+{
+	const Const *constant = (const Const *) count;
+
+	if (count == NULL || !IsA(count, Const))
+		return count == NULL;
+	return constant->constisnull ? may_be_null : DatumGetInt64(constant->constvalue) >= 0;
 }
 
 static bool
-has_harmful_call(Node *node, void *context)
+has_harmless_frames(const WindowAgg *window)
+{
+	const Plan *input = outerPlan(window);
+
+	/* RANGE adds its offset to a value, which can overflow. */
+	return !OidIsValid(window->startInRangeFunc) && !OidIsValid(window->endInRangeFunc) &&
+		   is_valid_count(window->startOffset, false) && is_valid_count(window->endOffset, false) &&
+		   are_harmless_keys(input, window->partNumCols, window->partColIdx, window->partOperators,
+							 window->partCollations) &&
+		   are_harmless_keys(input, window->ordNumCols, window->ordColIdx, window->ordOperators,
+							 window->ordCollations);
+}
+
+static bool
+has_harmless_groups(const Agg *agg)
+{
+	ListCell *cell;
+
+	foreach(cell, agg->chain)
+		if (!GROUPS_HARMLESSLY(lfirst_node(Agg, cell), outerPlan(agg)))
+			return false;
+	return GROUPS_HARMLESSLY(agg, outerPlan(agg));
+}
+
+/* A set operation compares whole rows. */
+static bool
+has_harmless_columns(const Plan *plan)
+{
+	ListCell *cell;
+
+	foreach(cell, plan->targetlist)
+	{
+		Node *column = (Node *) lfirst_node(TargetEntry, cell)->expr;
+		Oid order = lookup_type_cache(exprType(column), TYPECACHE_LT_OPR)->lt_opr;
+
+		if (!is_harmless_comparison(order, exprCollation(column), (Expr *) column))
+			return false;
+	}
+	return true;
+}
+
+/* Judges what a node does by itself, apart from evaluating its expressions and its children. */
+static bool
+is_harmless_node(const Plan *plan)
+{
+	switch (nodeTag(plan))
+	{
+		case T_Sort:
+		case T_IncrementalSort:
+			return SORTS_HARMLESSLY((const Sort *) plan);
+		case T_MergeAppend:
+			return SORTS_HARMLESSLY((const MergeAppend *) plan);
+		case T_GatherMerge:
+			return SORTS_HARMLESSLY((const GatherMerge *) plan);
+		case T_Agg:
+			return has_harmless_groups((const Agg *) plan);
+		case T_Group:
+			return GROUPS_HARMLESSLY((const Group *) plan, outerPlan(plan));
+		case T_Unique:
+		{
+			const Unique *unique = (const Unique *) plan;
+
+			return are_harmless_keys(plan, unique->numCols, unique->uniqColIdx,
+									 unique->uniqOperators, unique->uniqCollations);
+		}
+		case T_Memoize:
+		{
+			const Memoize *memoize = (const Memoize *) plan;
+
+			for (int k = 0; k < memoize->numKeys; k++)
+				if (!is_harmless_comparison(memoize->hashOperators[k], memoize->collations[k],
+											list_nth(memoize->param_exprs, k)))
+					return false;
+			return true;
+		}
+		case T_SetOp:
+			return has_harmless_columns(plan);
+		case T_WindowAgg:
+			return has_harmless_frames((const WindowAgg *) plan);
+		case T_Limit:
+		{
+			const Limit *limit = (const Limit *) plan;
+
+			return is_valid_count(limit->limitCount, true) &&
+				   is_valid_count(limit->limitOffset, true) &&
+				   are_harmless_keys(plan, limit->uniqNumCols, limit->uniqColIdx,
+									 limit->uniqOperators, limit->uniqCollations);
+		}
+		case T_SeqScan:
+		case T_IndexScan:
+		case T_IndexOnlyScan:
+		case T_BitmapHeapScan:
+		case T_BitmapIndexScan:
+		case T_BitmapAnd:
+		case T_BitmapOr:
+		case T_CteScan:
+		case T_NamedTuplestoreScan:
+		case T_SubqueryScan:
+		case T_ValuesScan:
+		case T_NestLoop:
+		case T_MergeJoin:
+		case T_HashJoin:
+		case T_Hash:
+		case T_Append:
+		case T_Gather:
+		case T_Material:
+		case T_Result:
+			return true;
+		default:
+			return false;
+	}
+}
+
+static bool
+has_harmful_call(Node *node, Trust *trust)
 {
 	if (node == NULL)
 		return false;
 	if (IsA(node, WindowFunc))
-		return !hwc_expr_is_harmless(node);
-	return expression_tree_walker(node, has_harmful_call, context);
+		return may_do_harm(node, trust);
+	return expression_tree_walker(node, has_harmful_call, trust);
 }
 
-/* Adding an offset to a value can overflow. */
 bool
 hwc_window_is_harmless(const WindowAgg *window)
 {
-	return !OidIsValid(window->startInRangeFunc) && !OidIsValid(window->endInRangeFunc) &&
-		   !has_harmful_call((Node *) list_make2(window->plan.targetlist, window->plan.qual), NULL);
+	return has_harmless_frames(window) &&
+		   !has_harmful_call((Node *) list_make2(window->plan.targetlist, window->plan.qual),
+							 &(Trust){.plan = (Plan *) &window->plan});
 }
 
 /*
@@ -260,7 +416,8 @@ is_harmless(Plan *plan, bool started, Bitmapset *ready)
 	check_stack_depth();
 	if (started && IsA(plan, Sort))
 		return true;
-	if (!hwc_expr_is_harmless_given((Node *) hwc_plan_expressions(plan), ready))
+	if (!is_harmless_node(plan) ||
+		may_do_harm((Node *) hwc_plan_expressions(plan), &(Trust){.ready = ready, .plan = plan}))
 		return false;
 
 	switch (nodeTag(plan))
@@ -279,8 +436,6 @@ is_harmless(Plan *plan, bool started, Bitmapset *ready)
 			return is_harmless(plan->lefttree, started, ready) &&
 				   is_harmless(plan->righttree, false, ready);
 		case T_WindowAgg:
-			return hwc_window_is_harmless((WindowAgg *) plan) &&
-				   is_harmless(plan->lefttree, started, ready);
 		case T_IncrementalSort:
 			return is_harmless(plan->lefttree, started, ready);
 		case T_Append:
@@ -307,11 +462,28 @@ hwc_plan_is_harmless(Plan *plan)
 	return is_harmless(plan, true, NULL);
 }
 
+/* Nodes that may raise an error, but do the same for the same rows in any plan. */
 static bool
-reads_all_input(const Plan *plan)
+may_be_on_trunk(const Plan *plan)
 {
-	return IsA(plan, Sort) || (IsA(plan, Agg) && (((const Agg *) plan)->aggstrategy == AGG_PLAIN ||
-												  ((const Agg *) plan)->aggstrategy == AGG_HASHED));
+	switch (nodeTag(plan))
+	{
+		case T_Agg:
+		case T_GatherMerge:
+		case T_Group:
+		case T_IncrementalSort:
+		case T_Limit:
+		case T_MergeAppend:
+		case T_ModifyTable:
+		case T_ProjectSet:
+		case T_SetOp:
+		case T_Sort:
+		case T_Unique:
+		case T_WindowAgg:
+			return true;
+		default:
+			return false;
+	}
 }
 
 /*
@@ -327,9 +499,9 @@ is_movable(Plan *plan, Trust *trust, bool on_trunk, bool all_read)
 
 	check_stack_depth();
 
-	/* Even one of hwc_fdw's tables may be a view that raises errors, or answers differently. */
-	if (IsA(plan, ForeignScan) || IsA(plan, CustomScan) || IsA(plan, SampleScan) ||
-		IsA(plan, RecursiveUnion) || (IsA(plan, Limit) && !on_trunk && !trust->limits))
+	if (!(on_trunk && all_read && may_be_on_trunk(plan)) && !is_harmless_node(plan))
+		return false;
+	if (IsA(plan, Limit) && !on_trunk && !trust->limits)
 		return false;
 
 	/* How soon such a plan finds enough rows is more than estimates can tell. */
@@ -337,10 +509,11 @@ is_movable(Plan *plan, Trust *trust, bool on_trunk, bool all_read)
 		return false;
 	if (on_trunk && all_read)
 		expressions = list_delete_first(expressions);
+	trust->plan = plan;
 	if (may_do_harm((Node *) list_make2(expressions, plan->initPlan), trust))
 		return false;
 
-	all_read = reads_all_input(plan) ||
+	all_read = hwc_reads_all_input(plan) ||
 			   (all_read && !IsA(plan, Limit) && !IsA(plan, SetOp) && !hwc_window_may_stop(plan));
 	foreach(cell, hwc_plan_children(plan))
 		if (!is_movable(*(Plan **) lfirst(cell), trust, on_trunk && !joins, all_read))
@@ -351,7 +524,7 @@ is_movable(Plan *plan, Trust *trust, bool on_trunk, bool all_read)
 bool
 hwc_statement_is_movable(const PlannedStmt *statement, bool same_costs)
 {
-	Trust trust = {NULL, statement, same_costs};
+	Trust trust = {.statement = statement, .limits = same_costs};
 	ListCell *cell;
 
 	foreach(cell, statement->subplans)

@@ -4,10 +4,8 @@
  */
 #include "postgres.h"
 
-#include "catalog/pg_proc.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
-#include "utils/lsyscache.h"
 
 #include "exec/index_scan.h"
 #include "exec/input.h"
@@ -107,6 +105,13 @@ hwc_may_give_batches(const Plan *plan)
 }
 
 bool
+hwc_reads_all_input(const Plan *plan)
+{
+	return IsA(plan, Sort) || (IsA(plan, Agg) && (((const Agg *) plan)->aggstrategy == AGG_PLAIN ||
+												  ((const Agg *) plan)->aggstrategy == AGG_HASHED));
+}
+
+bool
 hwc_window_may_stop(const Plan *plan)
 {
 	const WindowAgg *window = (const WindowAgg *) plan;
@@ -179,49 +184,6 @@ List *
 hwc_plan_expressions(Plan *plan)
 {
 	return list_make3(plan->targetlist, plan->qual, own_expressions(plan));
-}
-
-typedef struct VolatileCount
-{
-	int calls;
-	int per_subplan;
-} VolatileCount;
-
-static bool
-is_volatile(Oid function, void *context)
-{
-	return func_volatile(function) == PROVOLATILE_VOLATILE;
-}
-
-static bool
-count_volatile(Node *node, VolatileCount *count)
-{
-	if (node == NULL)
-		return false;
-	if (IsA(node, NextValueExpr) || check_functions_in_node(node, is_volatile, NULL))
-		count->calls++;
-	else if (IsA(node, SubPlan))
-		count->calls += count->per_subplan;
-	return expression_tree_walker(node, count_volatile, count);
-}
-
-int
-hwc_plan_volatile_calls(Plan *plan, int per_subplan)
-{
-	VolatileCount count = {0, per_subplan};
-	ListCell *cell;
-
-	check_stack_depth();
-	count_volatile((Node *) hwc_plan_expressions(plan), &count);
-	if (IsA(plan, CteScan))
-		count.calls += per_subplan;
-
-	/* It draws other rows each time. */
-	if (IsA(plan, SampleScan) && ((SampleScan *) plan)->tablesample->repeatable == NULL)
-		count.calls++;
-	foreach(cell, hwc_plan_children(plan))
-		count.calls += hwc_plan_volatile_calls(*(Plan **) lfirst(cell), per_subplan);
-	return count.calls;
 }
 
 bool

@@ -19,6 +19,9 @@ extern bool hwc_scan_is_divided(const Plan *scan);
 /* Is it of a kind that hwc replaces? */
 extern bool hwc_may_give_batches(const Plan *plan);
 
+/* Does the node read all of its input before it returns a row? */
+extern bool hwc_reads_all_input(const Plan *plan);
+
 /* Is it a WindowAgg whose run condition ends the whole scan? */
 extern bool hwc_window_may_stop(const Plan *plan);
 
@@ -27,9 +30,6 @@ extern bool hwc_has_computed_key(const Agg *agg);
 
 /* Every expression that the node itself evaluates for its rows. */
 extern List *hwc_plan_expressions(Plan *plan);
-
-/* How many places in the tree call a volatile function.  A subplan counts as "per_subplan". */
-extern int hwc_plan_volatile_calls(Plan *plan, int per_subplan);
 
 /* Does the tree scan a foreign table? */
 extern bool hwc_plan_reads_foreign_table(Plan *plan);

@@ -30,6 +30,7 @@
 #include "plan/planner.h"
 #include "plan/predict.h"
 #include "plan/replace.h"
+#include "plan/subquery.h"
 #include "settings.h"
 
 /* Below this cost, about a millisecond, asking the model would eat what there is to gain. */
@@ -123,6 +124,7 @@ place_of_child(Plan *parent, bool replaced, const Plan *child, const HwcPlace *a
 	HwcPlace place = *above;
 
 	place.demand = demand_on_child(parent, child, above->demand);
+	place.effects = hwc_effects_below(parent, child, above->effects);
 	place.limit = hwc_limit_below(parent, above->limit);
 	place.first_rows = hwc_first_rows_below(parent, above->first_rows);
 	place.feeds_batches = replaced || (IsA(parent, Append) && above->feeds_batches);
@@ -137,15 +139,35 @@ place_of_child(Plan *parent, bool replaced, const Plan *child, const HwcPlace *a
 	return place;
 }
 
-/*
- * Batches evaluate one expression for many rows before the next.  With a single
- * volatile call in the statement nobody can tell, but two would notice that they
- * no longer take turns.
- */
+/* Do the node's rows come from another extension's scan, with no join or grouping in between? */
 static bool
-reorders_volatile_calls(Plan *plan, const HwcPlace *place)
+reads_other_extension(Plan *plan)
 {
-	return place->volatile_calls > 1 && hwc_plan_volatile_calls(plan, 1) > 0;
+	ListCell *cell;
+
+	check_stack_depth();
+	if (IsA(plan, CustomScan) || IsA(plan, ForeignScan))
+		return !hwc_plan_is_source(plan);
+	if (IsA(plan, Agg) || innerPlan(plan) != NULL)
+		return false;
+	foreach(cell, hwc_plan_children(plan))
+		if (reads_other_extension(*(Plan **) lfirst(cell)))
+			return true;
+	return false;
+}
+
+/* Why the node stays with core whichever operator might run it, or NULL. */
+static const char *
+general_refusal(Plan *plan, const HwcPlace *place)
+{
+	/* PostgreSQL 18 would blame a disabled child on our node. */
+	if (HWC_DISABLED_NODES(plan) > 0 && !hwc_force)
+		return "an enable_* setting disables it or a node below it";
+
+	/* TimescaleDB's planner hook, which may run after ours, looks for such an Agg. */
+	if (IsA(plan, Agg) && !hwc_force && reads_other_extension(outerPlan(plan)))
+		return "the extension that scans its input may aggregate it faster";
+	return hwc_effects_refusal(plan, place->effects);
 }
 
 static Plan *
@@ -187,6 +209,7 @@ static Plan *
 rewrite(Plan *plan, const HwcPlace *place)
 {
 	Plan *replacement = NULL;
+	const char *refusal;
 	ListCell *cell;
 
 	check_stack_depth();
@@ -207,11 +230,9 @@ rewrite(Plan *plan, const HwcPlace *place)
 		return replacement ? replacement : plan;
 	}
 
-	/* PostgreSQL 18 would blame a disabled child on our node. */
-	if (HWC_DISABLED_NODES(plan) > 0 && !hwc_force)
-		hwc_refuse(plan, "an enable_* setting disables it or a node below it");
-	else if (reorders_volatile_calls(plan, place))
-		hwc_refuse(plan, "batches would change the order of volatile calls");
+	refusal = general_refusal(plan, place);
+	if (refusal)
+		hwc_refuse(plan, refusal);
 	else
 	{
 		if (IsA(plan, Agg) && ((Agg *) plan)->groupingSets != NIL)
@@ -229,22 +250,6 @@ rewrite(Plan *plan, const HwcPlace *place)
 	return replacement ? replacement : plan;
 }
 
-static int
-count_volatile_calls(const PlannedStmt *statement)
-{
-	int calls = hwc_plan_volatile_calls(statement->planTree, 0);
-	ListCell *cell;
-
-	/* A foreign table may answer differently each time that a subquery reads it. */
-	foreach(cell, statement->subplans)
-		if (lfirst(cell))
-			calls += hwc_plan_volatile_calls(lfirst(cell), 0) +
-					 hwc_plan_reads_foreign_table(lfirst(cell));
-
-	/* A volatile function sees the rows that the statement has inserted so far. */
-	return calls > 0 && statement->commandType == CMD_INSERT ? calls + 1 : calls;
-}
-
 /* Plans that may be rechecked row by row after a concurrent update stay with core. */
 static bool
 may_rewrite(const PlannedStmt *statement)
@@ -256,15 +261,16 @@ may_rewrite(const PlannedStmt *statement)
 static void
 rewrite_statement(PlannedStmt *statement, int options)
 {
+	bool is_cursor = (options & (CURSOR_OPT_FAST_PLAN | CURSOR_OPT_SCROLL)) != 0;
 	HwcPlace root = {.statement = statement,
 					 .survey = hwc_survey_plan(statement),
-					 .volatile_calls = count_volatile_calls(statement),
+					 .effects = hwc_statement_effects(statement, is_cursor),
 					 .demand = HWC_DEMAND_CLIENT,
 					 .all_used = true};
 	HwcPlace subplan = root;
 	ListCell *cell;
 
-	root.cursor_reaches = (options & (CURSOR_OPT_FAST_PLAN | CURSOR_OPT_SCROLL)) != 0;
+	root.cursor_reaches = is_cursor;
 	root.may_scroll = root.cursor_reaches && !(options & CURSOR_OPT_NO_SCROLL);
 	root.feeds_batches = (options & HWC_CURSOR_OPT_BATCHES) != 0;
 	root.lazy = root.cursor_reaches || root.feeds_batches;
@@ -273,6 +279,7 @@ rewrite_statement(PlannedStmt *statement, int options)
 
 	subplan.demand = HWC_DEMAND_SOME;
 	subplan.lazy = true;
+	subplan.effects.repeated = true;
 	foreach(cell, statement->subplans)
 	{
 		subplan.feeds_batches = bms_is_member(foreach_current_index(cell) + 1, root.batched_ctes);
@@ -298,6 +305,7 @@ plan_query(Query *query, const char *text, int options, ParamListInfo parameters
 	/* The planner scribbles on its query. */
 	if (hwc_enabled && hwc_may_plan_again(query, options, alone))
 	{
+		hwc_number_tables(query);
 		again.query = copyObject(query);
 		again.first_ns = hwc_read_clock(CLOCK_THREAD_CPUTIME_ID);
 	}

@@ -98,7 +98,7 @@ hwc_make_node(Plan *plan, const HwcNodeMethods *methods, const HwcPlace *place)
 	node->custom_scan_tlist = plan->targetlist;
 	node->custom_exprs = list_make1(plan->qual);
 	node->custom_private =
-		list_make3(makeInteger(place->demand), makeBoolean(place->volatile_calls == 0), unused);
+		list_make3(makeInteger(place->demand), makeBoolean(place->effects.calls == 0), unused);
 	node->custom_private = lappend(node->custom_private, harmless_conditions(plan->qual));
 	return node;
 }

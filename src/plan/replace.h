@@ -6,6 +6,7 @@
 #define HWC_REPLACE_H
 
 #include "exec/node.h"
+#include "plan/effects.h"
 #include "plan/refusal.h"
 #include "plan/survey.h"
 
@@ -29,7 +30,7 @@ typedef struct HwcPlace
 	PlannedStmt *statement;
 	HwcPredictor *survey;	 /* of the plan as core made it */
 	Bitmapset *batched_ctes; /* by plan_id */
-	int volatile_calls;		 /* in the whole statement */
+	HwcEffects effects;
 
 	const Limit *limit;				/* the one that bounds how many rows are read, if any */
 	const HwcFirstRows *first_rows; /* optional */

@@ -86,7 +86,7 @@ hwc_find_batched_ctes(const HwcPlace *root)
 	ListCell *cell;
 
 	if (root->statement->subplans == NIL || !hwc_scan_enabled || root->cursor_reaches ||
-		root->volatile_calls > 0)
+		root->effects.calls > 0 || root->effects.visible)
 		return NULL;
 	find_readers(root->statement->planTree, false, &readers);
 	foreach(cell, root->statement->subplans)

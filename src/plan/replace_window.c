@@ -199,7 +199,7 @@ window_refusal(WindowAgg *window, const HwcPlace *place)
 		!hwc_expr_is_harmless((Node *) window->plan.targetlist))
 		return "core evaluates its target list also for rows that it then drops";
 	if (contain_volatile_functions(expressions) ||
-		(place->volatile_calls > 0 && contain_subplans(expressions)) ||
+		(place->effects.calls > 0 && contain_subplans(expressions)) ||
 		hwc_uses_special_columns(expressions))
 		return "it calls a volatile function or reads a whole row";
 	return NULL;

@@ -19,6 +19,7 @@
 
 typedef struct Rewriting
 {
+	const Bitmapset *scanned;
 	const Bitmapset *chosen;
 	int count;
 	List *ctes; /* of all levels so far */
@@ -26,10 +27,12 @@ typedef struct Rewriting
 	bool sees_rows; /* is the expression evaluated for each row of the FROM clause? */
 } Rewriting;
 
+/* "original" is the subquery as the user wrote it. */
 static bool
-is_chosen(Rewriting *rewriting)
+is_chosen(Rewriting *rewriting, Node *original)
 {
-	return bms_is_member(rewriting->count++, rewriting->chosen);
+	return hwc_was_planned(original, rewriting->scanned, rewriting->ctes) &&
+		   bms_is_member(rewriting->count++, rewriting->chosen);
 }
 
 /* Adds it to the range table, and returns a reference for the FROM list. */
@@ -132,7 +135,7 @@ rewrite_scalars(Node *node, Rewriting *rewriting)
 	if (IsA(node, SubLink) && link->subLinkType == EXPR_SUBLINK && rewriting->sees_rows &&
 		(hwc_uncorrelate_aggregate((Query *) link->subselect, &scalar) ||
 		 hwc_uncorrelate_limit((Query *) link->subselect, 1, &scalar)))
-		return is_chosen(rewriting) ? join_scalar(rewriting->query, &scalar) : node;
+		return is_chosen(rewriting, node) ? join_scalar(rewriting->query, &scalar) : node;
 
 	if (IsA(node, Aggref))
 		rewriting->sees_rows =
@@ -156,7 +159,7 @@ rewrite_expressions(Query *query, Rewriting *rewriting)
 
 		if (anti_join == NULL)
 			lfirst(cell) = rewrite_scalars(lfirst(cell), rewriting);
-		else if (is_chosen(rewriting))
+		else if (is_chosen(rewriting, lfirst(cell)))
 			lfirst(cell) = anti_join;
 	}
 	query->jointree->quals = conditions ? (Node *) make_ands_explicit(conditions) : NULL;
@@ -228,7 +231,7 @@ rewrite_lateral(RangeTblEntry *entry, bool order_is_free, Rewriting *rewriting)
 	ListCell *cell;
 
 	if (!hwc_uncorrelate_limit(entry->subquery, order_is_free ? PG_INT32_MAX : 1, &ranked) ||
-		!is_chosen(rewriting))
+		!is_chosen(rewriting, (Node *) entry->subquery))
 		return;
 	picking = hwc_select_from(ranked.query, entry->eref->aliasname);
 	picking->jointree->quals = (Node *) make_ands_explicit(ranked.conditions);
@@ -275,9 +278,9 @@ rewrite_query(Query *query, Rewriting *rewriting)
 }
 
 int
-hwc_rewrite_subqueries(Query *query, const Bitmapset *chosen)
+hwc_rewrite_subqueries(Query *query, const Bitmapset *scanned, const Bitmapset *chosen)
 {
-	Rewriting rewriting = {chosen};
+	Rewriting rewriting = {.scanned = scanned, .chosen = chosen};
 
 	rewrite_query(query, &rewriting);
 	return rewriting.count;

@@ -9,12 +9,17 @@
 #define HWC_SUBQUERY_H
 
 #include "nodes/parsenodes.h"
+#include "nodes/plannodes.h"
+
+/* subquery_live.c.  Numbers the query's tables before core plans it, and finds those it scans. */
+extern void hwc_number_tables(Query *query);
+extern Bitmapset *hwc_scanned_tables(const PlannedStmt *statement);
 
 /*
  * Numbers the subqueries that can be rewritten from 0, and rewrites the chosen ones in
- * place.  Returns how many there are.
+ * place.  Returns how many there are.  "scanned" are the tables in core's own plan.
  */
-extern int hwc_rewrite_subqueries(Query *query, const Bitmapset *chosen);
+extern int hwc_rewrite_subqueries(Query *query, const Bitmapset *scanned, const Bitmapset *chosen);
 
 /* What the files subquery*.c share.  Each returns NULL or false if it does not apply. */
 
@@ -23,6 +28,9 @@ extern Query *hwc_select_from(Query *subquery, const char *name);
 
 /* The parts of a condition between its ANDs. */
 extern List *hwc_conjuncts(Node *condition);
+
+/* subquery_live.c.  Has core planned all subqueries in this expression or query in full? */
+extern bool hwc_was_planned(Node *node, const Bitmapset *scanned, List *ctes);
 
 /* subquery_not_in.c.  The same condition in terms of NOT EXISTS, which may read these CTEs. */
 extern Node *hwc_not_in_as_anti_join(Node *condition, List *ctes);
