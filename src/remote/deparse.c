@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_type.h"
 #include "executor/executor.h"
 #include "foreign/foreign.h"
 #include "miscadmin.h"
@@ -19,6 +20,7 @@
 #include "remote/declared.h"
 #include "remote/deparse.h"
 #include "remote/options.h"
+#include "remote/plan.h"
 #include "remote/subqueries.h"
 
 typedef struct Table
@@ -282,6 +284,63 @@ write_from(Deparser *deparser, Node *from)
 	appendStringInfoString(&deparser->sql, join->quals ? ")" : " ON true)");
 }
 
+/* The remote planner prices a conversion and an array's elements, which the local one did not. */
+static bool
+is_dearer_on_server(Node *node, List *converted)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, Var))
+		return hwc_columns_include(converted, (Var *) node);
+	if (IsA(node, ScalarArrayOpExpr) &&
+		hwc_parameters_in(lsecond(((ScalarArrayOpExpr *) node)->args)) != NIL)
+		return true;
+	return expression_tree_walker(node, is_dearer_on_server, converted);
+}
+
+static Bitmapset *
+tables_of(Node *expr)
+{
+	Bitmapset *tables = NULL;
+	ListCell *cell;
+
+	foreach(cell, pull_var_clause(expr, PVC_RECURSE_AGGREGATES))
+		tables = bms_add_member(tables, lfirst_node(Var, cell)->varno);
+	return tables;
+}
+
+/*
+ * Conditions are evaluated in the order of their prices.  If that could put one that may raise an
+ * error before an earlier one of the same table, a CASE keeps it behind.
+ */
+static Node *
+keep_in_order(const Deparser *deparser, List *conditions, int position)
+{
+	Node *condition = list_nth(conditions, position);
+	List *guards = NIL;
+	CaseExpr *guarded;
+	CaseWhen *arm;
+
+	for (int c = 0; c < position; c++)
+	{
+		Node *earlier = list_nth(conditions, c);
+
+		if (!IsA(earlier, JoinExpr) && is_dearer_on_server(earlier, deparser->converted) &&
+			bms_is_subset(tables_of(earlier), tables_of(condition)))
+			guards = lappend(guards, earlier);
+	}
+	if (guards == NIL || !hwc_may_raise((Expr *) condition))
+		return condition;
+	arm = makeNode(CaseWhen);
+	arm->expr = make_ands_explicit(guards);
+	arm->result = (Expr *) condition;
+	guarded = makeNode(CaseExpr);
+	guarded->casetype = BOOLOID;
+	guarded->args = list_make1(arm);
+	guarded->defresult = (Expr *) makeBoolConst(false, false);
+	return (Node *) guarded;
+}
+
 static void
 write_conditions(Deparser *deparser, const char *keyword, List *conditions)
 {
@@ -294,7 +353,8 @@ write_conditions(Deparser *deparser, const char *keyword, List *conditions)
 
 		if (!IsA(exists, JoinExpr))
 		{
-			write_expression(deparser, before, lfirst(cell));
+			write_expression(deparser, before,
+							 keep_in_order(deparser, conditions, foreach_current_index(cell)));
 			continue;
 		}
 		appendStringInfo(&deparser->sql, "%s%sEXISTS (SELECT FROM ", before,

@@ -124,10 +124,12 @@ add_paths(PlannerInfo *root, RelOptInfo *rel, Oid table)
 	scan.total =
 		cost.startup + seq_page_cost * rel->pages + (cpu_tuple_cost + cost.per_tuple) * rel->tuples;
 
-	/* Checking conditions again here would keep the server from stopping at its first rows. */
-	if (scan.is_whole &&
-		(root->sort_pathkeys != NIL ||
-		 (root->parse->limitCount && needs == HWC_SHIP_IF_ENCODABLE)) &&
+	/*
+	 * Checking conditions again here would keep the server from stopping at its first rows.  But
+	 * a mere string parameter is no reason to connect, perhaps to a shard that will be pruned.
+	 */
+	scan.only_rechecks = needs == HWC_SHIP_IF_ENCODABLE;
+	if (scan.is_whole && root->sort_pathkeys != NIL && !scan.only_rechecks &&
 		hwc_server_meets(rel, &scan.query, needs))
 		scan.local_conditions = NIL;
 	hwc_add_remote_paths(root, rel, &scan);
@@ -180,7 +182,7 @@ plan_table(PlannerInfo *root, RelOptInfo *rel, Oid table, List *conditions, HwcR
 	query->outputs =
 		hwc_query_of_table(table, rel->relid, hwc_attributes_to_fetch(root, rel, table, local))
 			.outputs;
-	if (local != NIL)
+	if (local != NIL && (earlier > HWC_SHIP_IF_ENCODABLE || earlier_waits))
 		query->limit = 0;
 	return local;
 }

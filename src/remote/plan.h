@@ -28,6 +28,7 @@ typedef struct HwcRemoteRel
 	/* For a join or grouping: what the query's first outputs are to the rest of the plan */
 	List *columns;
 	List *local_conditions;
+	bool only_rechecks; /* are those all sent too, unless the remote encoding lacks a character? */
 } HwcRemoteRel;
 
 /* plan.c */

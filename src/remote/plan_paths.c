@@ -110,7 +110,8 @@ add_sort_key(PlannerInfo *root, RelOptInfo *rel, HwcRemoteRel *remote, PathKey *
 		return false;
 
 	/* A local condition may be what keeps the key from raising an error. */
-	if (remote->local_conditions != NIL && hwc_may_raise(member->em_expr))
+	if (remote->local_conditions != NIL && hwc_may_raise(member->em_expr) &&
+		!(remote->only_rechecks && hwc_server_meets(rel, &remote->query, HWC_SHIP_IF_ENCODABLE)))
 		return false;
 
 	key->node = (Node *) hwc_with_collation(member->em_expr, collation);
@@ -155,7 +156,7 @@ hwc_add_remote_paths(PlannerInfo *root, RelOptInfo *rel, const HwcRemoteRel *rem
 	HwcRemoteRel limited = *remote;
 	bool last = is_last_step(root->parse, rel, remote);
 
-	if (last && remote->local_conditions == NIL)
+	if (last && (remote->local_conditions == NIL || remote->only_rechecks))
 		limited.query.limit = limit_of(root);
 	add_remote_path(root, rel, root->sort_pathkeys == NIL ? &limited : remote, NIL);
 	if (last && root->sort_pathkeys != NIL && hwc_may_push_down(root))

@@ -52,6 +52,8 @@ query_to_send(const HwcRemoteScan *scan)
 
 	if (scan->probing)
 		query.order = NIL;
+	if (scan->omitted != NULL)
+		query.limit = 0;
 	query.conditions = NIL;
 	foreach(cell, scan->query.conditions)
 		if (!bms_is_member(foreach_current_index(cell), scan->omitted))

@@ -82,6 +82,22 @@ class Queries(Unreached, Case):
         self.assertIn("id = $", scan["Remote SQL"])
         self.assertLess(scan["Bytes Received"], 5000)
 
+    def test_the_server_keeps_a_guard_in_front(self) -> None:
+        odd = "'{" + ",".join(map(str, range(1, 200, 2))) + "}'"
+        query = "SELECT id FROM dims WHERE id > ALL ($1) AND 9 / (id - 8 + 0 + 0 + 0 + 0) < 1"
+        self.same(self.prepared(query, "int[]", odd))
+
+        self.add_server()
+        self.add_table("facts_", "id int, dim numeric", "facts")
+        guarded = "SELECT count(*) FROM other.facts_ WHERE dim <> 8 AND 9 / (id - 8) > 1"
+        self.assertEqual(value(self.db, guarded), 4)
+
+    def test_a_string_parameter_needs_no_connection_to_plan(self) -> None:
+        self.add_server(dbname="missing")
+        query = "SELECT id FROM other.facts WHERE name = $1 ORDER BY id LIMIT 3"
+        (*_, scan) = self.plan(self.prepared(query, "text", "'c'"), "VERBOSE")
+        self.assertRegex(scan["Remote SQL"], "LIMIT 3$")
+
 
 class Images(Unreached, Published):
     def test_blocks_are_skipped_once_a_row_has_reached_the_operand(self) -> None:
@@ -144,6 +160,7 @@ class Strings(Case):
         self.compare(
             (
                 "SELECT s FROM @ WHERE s <> '€' LIMIT 5",
+                "SELECT s FROM @ WHERE s IN ('€', 'a') LIMIT 1",
                 "SELECT s FROM @ WHERE s IN ('€', 'é')",
                 "SELECT s FROM @ WHERE j ? '€' OR jsonb_contains(j, '{\"€\": 1}') OR s = 'a'",
                 "SELECT s FROM @ WHERE s = (SELECT '€')",
