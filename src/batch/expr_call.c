@@ -87,12 +87,14 @@ any_toasted(const HwcExpr *expr, HwcColumn **args, const HwcRowNumber *positions
 
 /* What tells the rows apart for the memo, or NULL if it cannot be used on them. */
 static HwcColumn **
-memo_keys(const HwcExpr *expr, HwcCall *call, HwcColumn **args)
+memo_keys(const HwcExpr *expr, HwcCall *call, HwcColumn **args, int n)
 {
 	HwcColumn **keys;
 
-	if (expr->memo == NULL || expr->kernel == NULL || expr->kernel->coarsen == NULL)
-		return expr->memo ? args : NULL;
+	if (expr->memo == NULL || hwc_memo_sits_out(expr->memo, n))
+		return NULL;
+	if (expr->kernel == NULL || expr->kernel->coarsen == NULL)
+		return args;
 	keys = memcpy(hwc_scratch_alloc(call->scratch, sizeof(call->args)), call->args,
 				  sizeof(call->args));
 	return (keys[0] = expr->kernel->coarsen(call)) != NULL ? keys : NULL;
@@ -126,7 +128,7 @@ eval_rows(HwcExpr *expr, const HwcEval *eval, HwcCall *call, HwcColumn **args,
 		  const HwcRowNumber *positions, int n)
 {
 	HwcPass *pass = &eval->program->pass;
-	HwcColumn **keys = memo_keys(expr, call, args);
+	HwcColumn **keys = memo_keys(expr, call, args, n);
 	MemoryContext row_memory = hwc_program_econtext(eval->program)->ecxt_per_tuple_memory;
 	MemoryContext caller = MemoryContextSwitchTo(row_memory);
 	Size room = expr->type.length < 0 ? room_for_results(eval) : SIZE_MAX;

@@ -27,23 +27,29 @@
 static const HwcShape by_core = {.kind = HWC_EXPR_CORE};
 
 static bool
+is_binary_operator(const Expr *expr)
+{
+	return IsA(expr, OpExpr) && list_length(((const OpExpr *) expr)->args) == 2;
+}
+
+static bool
 contains_node(Node *node, NodeTag *tag)
 {
-	if (node == NULL)
-		return false;
-	return nodeTag(node) == *tag || expression_tree_walker(node, contains_node, tag);
+	if (node == NULL || nodeTag(node) == *tag)
+		return node != NULL;
+
+	/* a + b + c nests to the left, so starting there would take quadratic time over the chain. */
+	check_stack_depth();
+	if (is_binary_operator((Expr *) node))
+		return contains_node(lsecond(((OpExpr *) node)->args), tag) ||
+			   contains_node(linitial(((OpExpr *) node)->args), tag);
+	return expression_tree_walker(node, contains_node, tag);
 }
 
 static bool
 contains(void *node, NodeTag tag)
 {
 	return contains_node(node, &tag);
-}
-
-static bool
-is_binary_operator(const Expr *expr)
-{
-	return IsA(expr, OpExpr) && list_length(((const OpExpr *) expr)->args) == 2;
 }
 
 static Expr *

@@ -24,6 +24,9 @@
 /* Each pause lasts this many times as long as the trial before it. */
 #define PAUSE_FACTOR 30
 
+/* A table that misses its break-even by this factor pauses even before it is fully grown. */
+#define HOPELESS_FACTOR 40
+
 #define MAX_PROBES 16
 
 typedef struct Entry
@@ -113,6 +116,8 @@ end_table(HwcMemo *memo)
 {
 	if (memo->size >= full_size() && memo->hits * memo->break_even < memo->lookups)
 		memo->pause = PAUSE_FACTOR * memo->lookups;
+	else if (memo->hits * memo->break_even * HOPELESS_FACTOR < memo->lookups)
+		memo->pause = PAUSE_FACTOR * memo->lookups / memo->break_even;
 	release_table(memo);
 }
 
@@ -144,6 +149,15 @@ make_key(HwcMemo *memo, HwcColumn *const *inputs, int row)
 	memo->hash = (size < sizeof(uint64) ? hwc_hash_mix(size, hwc_pack_bytes(memo->key, size))
 										: hwc_hash_bytes(memo->key, size)) >>
 				 32;
+	return true;
+}
+
+bool
+hwc_memo_sits_out(HwcMemo *memo, int n)
+{
+	if (memo->pause < n)
+		return false;
+	memo->pause -= n;
 	return true;
 }
 

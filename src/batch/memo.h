@@ -18,6 +18,9 @@ typedef struct HwcMemo HwcMemo;
  */
 extern HwcMemo *hwc_memo_create(const HwcType *inputs, int ninputs, HwcType result, int break_even);
 
+/* Would the next n look-ups all be skipped?  If so, they count as made. */
+extern bool hwc_memo_sits_out(HwcMemo *memo, int n);
+
 /* A by-reference result is valid until the next call of hwc_memo_add(). */
 extern bool hwc_memo_find(HwcMemo *memo, HwcColumn *const *inputs, int row, NullableDatum *result);
 
