@@ -29,8 +29,7 @@ hwc_heap_reader_supports(Relation relation)
 }
 
 void
-hwc_heap_reader_init(HwcHeapReader *reader, Relation relation, EState *estate,
-					 const HwcHeapBatch *heap)
+hwc_heap_reader_init(HwcHeapReader *reader, Relation relation, EState *estate)
 {
 	/* Leave enough buffers unpinned for every backend to run a few scans. */
 	int share =
@@ -38,6 +37,11 @@ hwc_heap_reader_init(HwcHeapReader *reader, Relation relation, EState *estate,
 
 	*reader = (HwcHeapReader){.max_pages = Max(1, Min(share, HWC_MAX_PINNED_PAGES))};
 	reader->slot = table_slot_create(relation, &estate->es_tupleTable);
+}
+
+void
+hwc_heap_reader_aim(HwcHeapReader *reader, const HwcHeapBatch *heap)
+{
 	reader->reach = heap->nattributes > 0 ? MAXALIGN(SizeofHeapTupleHeader) : 0;
 	for (int a = 0; a < heap->nattributes; a++)
 		reader->reach += heap->attributes[a].type.length > 0 ? heap->attributes[a].type.length
@@ -56,7 +60,7 @@ hwc_heap_reader_reset(HwcHeapReader *reader)
 {
 	release_pins(reader);
 	ExecClearTuple(reader->slot);
-	reader->finished = false;
+	reader->finished = reader->within_page = false;
 	reader->next_tuple = reader->page_tuples = 0;
 }
 
@@ -79,28 +83,44 @@ prefetch_next_page(HwcHeapReader *reader, Buffer buffer)
 	reader->last_buffer = buffer;
 }
 
-static bool
-next_page(HwcHeapReader *reader)
+TupleTableSlot *
+hwc_heap_reader_next_tuple(HwcHeapReader *reader)
+{
+	/* Asked again after the end, core's scan would start over. */
+	reader->finished = reader->finished ||
+					   !table_scan_getnextslot(reader->scan, ForwardScanDirection, reader->slot);
+	reader->within_page = !reader->finished;
+	return reader->finished ? NULL : reader->slot;
+}
+
+/* Takes over the tuples that core's scan has yet to return from its page. */
+static void
+claim_rest_of_page(HwcHeapReader *reader)
 {
 	HeapScanDesc scan = (HeapScanDesc) reader->scan;
 	Relation relation = reader->scan->rs_rd;
 
-	/* Asked again after the end, core's scan would start over. */
-	reader->finished = reader->finished ||
-					   !table_scan_getnextslot(reader->scan, ForwardScanDirection, reader->slot);
-	if (reader->finished)
-		return false;
 	if (!(reader->scan->rs_flags & SO_ALLOW_PAGEMODE))
 		elog(ERROR, "HwcScan needs an MVCC snapshot");
 
-	reader->next_tuple = 0;
+	reader->within_page = false;
+	reader->next_tuple = (int) scan->rs_cindex + 1;
 	reader->page_tuples = (int) scan->rs_ntuples;
 	scan->rs_cindex = scan->rs_ntuples - 1;
 	prefetch_next_page(reader, scan->rs_cbuf);
-
-	/* Core has counted the first. */
 	if (pgstat_should_count_relation(relation))
-		HWC_TUPLES_RETURNED(relation) += reader->page_tuples - 1;
+		HWC_TUPLES_RETURNED(relation) += reader->page_tuples - reader->next_tuple;
+}
+
+static bool
+next_page(HwcHeapReader *reader)
+{
+	if (hwc_heap_reader_next_tuple(reader) == NULL)
+		return false;
+	claim_rest_of_page(reader);
+
+	/* The tuple that core has just returned belongs to the batch too. */
+	reader->next_tuple = 0;
 	return true;
 }
 
@@ -136,6 +156,8 @@ hwc_heap_reader_next(HwcHeapReader *reader, HwcHeapBatch *heap, int rows, int pa
 	release_pins(reader);
 	hwc_heap_batch_start(heap, rows);
 	pages = Min(pages, reader->max_pages);
+	if (reader->within_page)
+		claim_rest_of_page(reader);
 
 	while (reader->next_tuple < reader->page_tuples || next_page(reader))
 	{

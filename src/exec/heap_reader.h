@@ -19,7 +19,8 @@ typedef struct HwcHeapReader
 	int max_pages;
 	int reach; /* bytes of each tuple that are likely to be read */
 	bool finished;
-	int next_tuple; /* on the scan's current page */
+	bool within_page; /* has a single tuple been returned from the current page? */
+	int next_tuple;	  /* on the scan's current page */
 	int page_tuples;
 	int npinned;
 	Buffer last_buffer;
@@ -29,8 +30,13 @@ typedef struct HwcHeapReader
 /* Can hwc read this table's pages? */
 extern bool hwc_heap_reader_supports(Relation relation);
 
-extern void hwc_heap_reader_init(HwcHeapReader *reader, Relation relation, EState *estate,
-								 const HwcHeapBatch *heap);
+extern void hwc_heap_reader_init(HwcHeapReader *reader, Relation relation, EState *estate);
+
+/* Says which batch is going to be filled, so that the columns it wants can be prefetched. */
+extern void hwc_heap_reader_aim(HwcHeapReader *reader, const HwcHeapBatch *heap);
+
+/* One tuple, or NULL at the end.  Batches may follow single tuples, but not the other way round. */
+extern TupleTableSlot *hwc_heap_reader_next_tuple(HwcHeapReader *reader);
 
 /* Refills the batch with at most "rows" tuples from at most "pages" pages.  False at the end. */
 extern bool hwc_heap_reader_next(HwcHeapReader *reader, HwcHeapBatch *heap, int rows, int pages);

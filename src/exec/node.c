@@ -59,22 +59,16 @@ hwc_node_program(HwcNode *node, TupleDesc first, TupleDesc inner)
 							  boolVal(list_nth(private, HWC_PRIVATE_HOIST_STABLE)));
 }
 
-static List *
-plan_filter(HwcNode *node)
-{
-	return list_nth(hwc_node_plan(node)->custom_exprs, HWC_EXPRS_FILTER);
-}
-
 List *
 hwc_node_output_exprs(HwcNode *node)
 {
-	return list_concat_copy(plan_filter(node), node->outputs);
+	return list_concat_copy(hwc_node_filter(node), node->outputs);
 }
 
 void
 hwc_node_init_output(HwcNode *node, HwcProgram *program, Node *(*rewrite)(Node *, HwcNode *) )
 {
-	List *filter = plan_filter(node);
+	List *filter = hwc_node_filter(node);
 	List *harmless = list_nth(hwc_node_plan(node)->custom_private, HWC_PRIVATE_OVERTAKABLE);
 
 	if (rewrite)
@@ -85,6 +79,13 @@ hwc_node_init_output(HwcNode *node, HwcProgram *program, Node *(*rewrite)(Node *
 	hwc_stage_init(&node->output, program, filter, node->outputs);
 	if (harmless != NIL)
 		node->output.order = hwc_order_create(filter, harmless, node->css.ss.ps.state);
+}
+
+static void
+reset_output(HwcNode *node)
+{
+	if (node->output.program != NULL)
+		hwc_stage_reset(&node->output);
 }
 
 static HwcBatch *
@@ -108,7 +109,7 @@ next_batch(HwcNode *node, bool eager)
 			break;
 		else
 		{
-			hwc_stage_reset(&node->output);
+			reset_output(node);
 			node->finished = true;
 		}
 	}
@@ -161,6 +162,21 @@ store_next_row(HwcNode *node)
 	return slot;
 }
 
+static bool
+row_before_batches(HwcNode *node)
+{
+	bool found;
+
+	if (unlikely(node->observer != NULL))
+		node->observer(node, true);
+	node->stats.executions = 1;
+	found = node->methods->produce_row(node);
+	node->stats.rows += found;
+	if (unlikely(node->observer != NULL))
+		node->observer(node, false);
+	return found;
+}
+
 /* All that is rare, kept apart so that next_row() need save no registers. */
 static pg_noinline TupleTableSlot *
 prepare_next_row(HwcNode *node)
@@ -176,6 +192,9 @@ prepare_next_row(HwcNode *node)
 		bool eager = node->demand == HWC_DEMAND_ALL ||
 					 (node->demand == HWC_DEMAND_CLIENT && running_to_end == state->state);
 
+		if (node->before_batches && !eager && row_before_batches(node))
+			return node->slot;
+		node->before_batches = false;
 		node->next_row = 0;
 		node->batch_number++;
 		node->batch = next_batch(node, eager);
@@ -257,7 +276,7 @@ drop_pending_rows(HwcNode *node)
 	ExecClearTuple(node->slot);
 	node->batch = NULL;
 	node->finished = false;
-	hwc_stage_reset(&node->output);
+	reset_output(node);
 }
 
 static void
@@ -404,8 +423,8 @@ explain_node(CustomScanState *css, List *ancestors, ExplainState *es)
 
 	if (node->methods->explain_plan)
 		node->methods->explain_plan(node, ancestors, es);
-	hwc_explain_conditions(node, "Filter", plan_filter(node), ancestors, es);
-	if (plan_filter(node) != NIL && css->ss.ps.instrument)
+	hwc_explain_conditions(node, "Filter", hwc_node_filter(node), ancestors, es);
+	if (hwc_node_filter(node) != NIL && css->ss.ps.instrument)
 		hwc_explain_removed(node, "Rows Removed by Filter", css->ss.ps.instrument->nfiltered1, es);
 	if (es->analyze && stats.executions > 0 && node->methods->explain_run)
 		node->methods->explain_run(node, &stats, es);

@@ -74,6 +74,14 @@ typedef struct HwcNodeMethods
 
 	/* The next batch, or NULL at the end.  See stage.h for "eager". */
 	HwcBatch *(*produce)(HwcNode *node, bool eager);
+
+	/*
+	 * Optional.  While "before_batches" is set, a parent that reads rows and may stop gets them
+	 * from here, filtered and projected in the node's slot.  After false, batches take over.
+	 * The operator may put off hwc_node_init_output() until then.
+	 */
+	bool (*produce_row)(HwcNode *node);
+
 	void (*rescan)(HwcNode *node);
 	void (*end)(HwcNode *node); /* optional */
 
@@ -108,6 +116,7 @@ struct HwcNode
 
 	/* For a parent that reads rows */
 	TupleTableSlot *slot;
+	bool before_batches;
 	HwcBatch *batch;
 	int next_row;
 	uint64 batch_number; /* counts the batches fetched */
@@ -138,6 +147,12 @@ hwc_node_plan(const HwcNode *node)
 	list_nth(hwc_node_plan(node)->custom_private, HWC_PRIVATE_OPERATOR_FIRST + (item))
 #define hwc_node_exprs(node, item)                                                                 \
 	list_nth(hwc_node_plan(node)->custom_exprs, HWC_EXPRS_OPERATOR_FIRST + (item))
+
+static inline List *
+hwc_node_filter(const HwcNode *node)
+{
+	return list_nth(hwc_node_plan(node)->custom_exprs, HWC_EXPRS_FILTER);
+}
 
 /* A program for this node's expressions over the given columns. */
 extern HwcProgram *hwc_node_program(HwcNode *node, TupleDesc first, TupleDesc inner);

@@ -7,6 +7,12 @@
 
 #include "exec/node.h"
 
+/* Positions in custom_private */
+enum
+{
+	HWC_SCAN_STARTS_WITH_TUPLES /* Boolean; the expressions then have no subplans */
+};
+
 extern const HwcNodeMethods hwc_scan_methods;
 
 #endif

@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "access/table.h"
+#include "optimizer/clauses.h"
 #include "parser/parsetree.h"
 
 #include "exec/heap_reader.h"
@@ -42,6 +43,14 @@ suits_batches(Plan *scan, const HwcPlace *place)
 			 hwc_runs_in_batches((Node *) list_make2(scan->qual, scan->targetlist))));
 }
 
+/* A subplan can be set up only once, and batches may need it later. */
+static bool
+starts_with_tuples(Plan *scan, const HwcPlace *place)
+{
+	return !place->feeds_batches && place->demand != HWC_DEMAND_ALL && !hwc_force &&
+		   !contain_subplans((Node *) hwc_plan_expressions(scan));
+}
+
 Plan *
 hwc_replace_scan(SeqScan *scan, const HwcPlace *place)
 {
@@ -57,5 +66,7 @@ hwc_replace_scan(SeqScan *scan, const HwcPlace *place)
 	/* For this node the flag means that the processes divide the table. */
 	node = hwc_make_scan(&scan->scan, &hwc_scan_methods, place);
 	node->scan.plan.parallel_aware = plan->parallel_aware;
+	node->custom_private =
+		lappend(node->custom_private, makeBoolean(starts_with_tuples(plan, place)));
 	return hwc_if_faster(plan, node, place);
 }
