@@ -45,6 +45,10 @@ INSERT INTO forms
 SELECT type, replace(form, 'T', type) FROM types, unnest(ARRAY[
     'case when {bool} then {T} else {T} end', 'case when {bool} then {T} when {bool} then {T} end',
     'case {int2} when 1 then {T} when 0 then {T} end', 'coalesce({T}, {T})', 'nullif({T}, {T})',
+    'case {T} when {=T} then {=T} when {=T} then {T} when {=T} then {T} when {=T} then {=T} end',
+    'case {T} when {T} then {T} when {=T} then {=T} else {=T} end',
+    'case when T_1 = {=T} then {=T} when T_1 = {=T} then {T} when T_1 = {=T} then {T} else {T} end',
+    'case when T_1 < T_2 then greatest(T_1, T_2) else coalesce(greatest(T_1, T_2), {T}) end',
     'greatest({T}, {T})']) form
 UNION ALL
 SELECT 'bool', replace(form, 'T', type) FROM types, unnest(ARRAY[
