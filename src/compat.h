@@ -116,23 +116,49 @@ PGDLLEXPORT void _PG_init(void);
 #define HWC_SNAPSHOTS_EXPIRE (old_snapshot_threshold >= 0)
 #endif
 
-/* A bitmap's next block, invalid at the end.  Returns how many offsets it has, or -1 if lossy. */
+/* Do core's bitmap scans read through a read stream? */
+#if PG_VERSION_NUM >= 180000
+#include "storage/read_stream.h"
+#define HWC_STREAMS_BITMAPS
+#endif
+
+/* A bitmap's next block, invalid at the end. */
+static inline BlockNumber
+hwc_bitmap_next_block(HwcBitmapIterator *iterator)
+{
+#if PG_VERSION_NUM >= 180000
+	TBMIterateResult page;
+
+	return tbm_private_iterate(iterator, &page) ? page.blockno : InvalidBlockNumber;
+#else
+	TBMIterateResult *page = tbm_iterate(iterator);
+
+	return page ? page->blockno : InvalidBlockNumber;
+#endif
+}
+
+/* The same with the block's offsets.  Returns how many it has, or -1 if it is lossy. */
 static inline int
-hwc_bitmap_next(HwcBitmapIterator *iterator, BlockNumber *block, OffsetNumber *offsets)
+hwc_bitmap_next(HwcBitmapIterator *iterator, BlockNumber *block, OffsetNumber *offsets,
+				bool *recheck)
 {
 #if PG_VERSION_NUM >= 180000
 	TBMIterateResult page;
 
 	*block = tbm_private_iterate(iterator, &page) ? page.blockno : InvalidBlockNumber;
+	*recheck = true;
 	if (*block == InvalidBlockNumber || page.lossy)
 		return -1;
+	*recheck = page.recheck;
 	return tbm_extract_page_tuple(&page, offsets, TBM_MAX_TUPLES_PER_PAGE);
 #else
 	TBMIterateResult *page = tbm_iterate(iterator);
 
 	*block = page ? page->blockno : InvalidBlockNumber;
+	*recheck = true;
 	if (page == NULL || page->ntuples < 0)
 		return -1;
+	*recheck = page->recheck;
 	memcpy(offsets, page->offsets, sizeof(OffsetNumber) * page->ntuples);
 	return page->ntuples;
 #endif

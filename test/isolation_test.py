@@ -5,6 +5,7 @@ A spec in isolation/ must print the same with hwc as without, and that must matc
 its "expect" line.
 """
 
+import itertools
 import os
 import re
 import subprocess
@@ -40,6 +41,7 @@ WAYS = [
     (r"HwcIndexJoin(?!.*Only)", "joined", "hashjoin mergejoin material memoize bitmapscan indexonlyscan"),
     (r"HwcIndexJoin.*Only", "joined", "hashjoin mergejoin material memoize bitmapscan"),
 ]  # fmt: skip
+INDEX_WAYS = [way for way in WAYS if way[0].startswith("HwcIndex")]
 
 
 def options_for(way, enable=True):
@@ -67,6 +69,13 @@ class Case(unittest.TestCase):
         reader = self.enterContext(connect(options=options_for(way), **options))
         self.assertRegex(str(reader.execute(f"EXPLAIN {TOTAL}").fetchall()), way[0])
         return reader
+
+    def declare(self, reader, query, enable=True):
+        """A set-returning function on top, since hwc leaves an updatable cursor's scan to core."""
+        cursor = f"DECLARE c NO SCROLL CURSOR FOR SELECT *, generate_series(1, 1) FROM ({query}) q"
+        plan = str(reader.execute(f"EXPLAIN {cursor}").fetchall())
+        self.assertEqual(bool(re.search(r"Scan\) on account", plan)), enable, plan)
+        reader.execute(cursor)
 
 
 class Primary(Case):
@@ -105,7 +114,7 @@ class Primary(Case):
             self.write("DELETE FROM account WHERE id % 3 = 0")
             reader = self.reader(way)
             with self.subTest(way[0]), ThreadPoolExecutor() as pool, reader.transaction():
-                reader.execute("DECLARE c NO SCROLL CURSOR FOR TABLE seen")
+                self.declare(reader, "TABLE seen")
                 rows = reader.execute("FETCH 5 FROM c").fetchall()
                 vacuum = pool.submit(self.write, "VACUUM (INDEX_CLEANUP on) account")
                 wait_until(lambda vacuum=vacuum: vacuum.done() or value(watcher, waits))
@@ -113,7 +122,85 @@ class Primary(Case):
                 # These take the places of the deleted rows.
                 watcher.execute("INSERT INTO account SELECT w, 99 FROM wanted")
                 rows += reader.execute("FETCH ALL FROM c").fetchall()
-                self.assertEqual(sorted(rows), [(i, 10) for i in range(3000) if i % 3])
+                self.assertEqual(sorted(rows), [(i, 10, 1) for i in range(3000) if i % 3])
+
+    def test_a_row_that_takes_a_dead_row_s_place_is_not_marked(self):
+        """The cursor has found rows dead, and marks their entries only after VACUUM."""
+        watcher = self.enterContext(connect())
+        waits = f"""SELECT wait_event = 'BufferPin' FROM pg_stat_activity
+            WHERE pid = {self.writer.info.backend_pid}"""
+        self.addCleanup(self.write, "ALTER TABLE account SET LOGGED")
+        for persistence, way in itertools.product(("LOGGED", "UNLOGGED"), INDEX_WAYS):
+            self.write(f"ALTER TABLE account SET {persistence}")
+            self.write("CALL reset_accounts()", "VACUUM account")
+            self.write("DELETE FROM account WHERE id % 3 = 0")
+            reader = self.reader(way)
+            with self.subTest(way[0], persistence=persistence):
+                with ThreadPoolExecutor() as pool, reader.transaction():
+                    self.declare(reader, "TABLE seen")
+                    reader.execute("FETCH 1000 FROM c")
+                    vacuum = pool.submit(self.write, "VACUUM (INDEX_CLEANUP on) account")
+                    wait_until(lambda vacuum=vacuum: vacuum.done() or value(watcher, waits))
+                    with connect() as inserter:
+                        inserter.execute(
+                            "INSERT INTO account SELECT w, 10 FROM wanted WHERE w % 3 = 0"
+                        )
+                    reader.execute("FETCH ALL FROM c")
+                self.assertEqual(reader.execute(TOTAL).fetchone(), (3000, 30000))
+
+    def test_an_old_snapshot_keeps_entries_unmarked(self):
+        for way in INDEX_WAYS:
+            self.write("CALL reset_accounts()", "VACUUM account")
+            old, new = self.reader(way), self.reader(way)
+            with self.subTest(way[0]), old.transaction():
+                old.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; SELECT 1")
+                self.write("DELETE FROM account WHERE id % 3 = 0")
+                self.assertEqual(new.execute(TOTAL).fetchone(), (2000, 20000))
+                self.assertEqual(old.execute(TOTAL).fetchone(), (3000, 30000))
+
+    def test_predicate_locks_are_core_s(self):
+        self.write("CALL reset_accounts()", "VACUUM account")
+        locks = """SELECT relation::regclass::text, page, tuple FROM pg_locks
+            WHERE mode = 'SIReadLock' AND pid = pg_backend_pid() ORDER BY 1, 2, 3"""
+
+        # A page holds 185 accounts, so the entries after each match point to the next page.
+        for query, way in itertools.product(
+            (
+                "SELECT * FROM seen WHERE id > 180",
+                "SELECT sum(balance) FROM seen WHERE id BETWEEN 180 AND 190",
+                """SELECT count(*) FROM wanted
+                    WHERE w = 184 + 0 * w AND EXISTS (SELECT FROM account WHERE id > w)""",
+            ),
+            INDEX_WAYS,
+        ):
+            taken = []
+            for enable in (False, True):
+                with connect(options=options_for(way, enable)) as reader:
+                    reader.execute("BEGIN ISOLATION LEVEL SERIALIZABLE")
+                    self.declare(reader, query, enable)
+                    reader.execute("FETCH 5 FROM c")
+                    taken.append(reader.execute(locks).fetchall())
+                    reader.execute("ROLLBACK")
+            self.assertEqual(taken[1], taken[0], (way[0], query))
+
+    def test_a_unique_key_that_a_snapshot_sees_twice_is_joined_once(self):
+        self.write("CREATE TABLE code AS SELECT w AS id, 1 AS version FROM wanted")
+        self.write("CREATE UNIQUE INDEX ON code (id)", "ANALYZE code")
+        self.addCleanup(self.write, "DROP TABLE code")
+        reader = self.reader(WAYS[4])
+        reader.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1")
+        self.write("DELETE FROM code WHERE id = 7")
+        reader.execute("INSERT INTO code VALUES (7, 2)")
+        for condition in ("true", "version > 0", "version > 1"):
+            query = (
+                f"SELECT version FROM wanted LEFT JOIN code ON id = w AND {condition} WHERE w < 9"
+            )
+            reader.execute("SET hwc.enable = off")
+            expected = reader.execute(query).fetchall()
+            reader.execute("SET hwc.enable = on")
+            self.assertIn("HwcIndexJoin", str(reader.execute(f"EXPLAIN {query}").fetchall()))
+            self.assertEqual(reader.execute(query).fetchall(), expected)
+        reader.execute("ROLLBACK")
 
 
 class Standby(Case):

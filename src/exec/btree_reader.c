@@ -5,12 +5,15 @@
  * Inner pages that are visited often are copied, as arrays of numbers.  A copy goes
  * stale, which a reader of a Lehman and Yao tree must expect of any page that it has
  * let go: keys only ever move right, and a deleted page is not reused while our
- * snapshot lives.  So a stale link lands at or left of the place, and we move right.
+ * snapshot lives.  So a stale link lands at or left of the place.  That may be far left
+ * if the index is growing, so the search then starts again from the current root.  When
+ * such detours have cost as much as making the copies did, the copies are dropped.
  *
  * The bounds of a leaf say roughly where in it a key lies.  Keys go in groups through
  * the steps that prefetch that place, and the search starts there.  One page is
  * locked at a time.  As in core, all of a key's entries on a page are taken at once,
  * together with the link to the right, so that a split neither hides nor repeats any.
+ * Only a join that needs a single match, and does not mind repeats, takes fewer.
  */
 #include "postgres.h"
 
@@ -57,6 +60,23 @@ typedef struct Place
 	OffsetNumber offset;
 } Place;
 
+#define MAX_BOOKMARK_BYTES 48
+
+/*
+ * The next entry of a key that has been put off.  An entry's values and TID fix its position
+ * in the index, so if both are found again, no entry before them is new to our snapshot.
+ */
+typedef struct Bookmark
+{
+	BlockNumber block;
+	OffsetNumber offset; /* invalid for the key's first entry on that page */
+	uint16 posting;
+	ItemPointerData tid;
+	bool has_nulls;
+	uint8 nbytes;
+	char bytes[MAX_BOOKMARK_BYTES];
+} Bookmark;
+
 struct HwcBtreeReader
 {
 	Relation index;
@@ -64,9 +84,15 @@ struct HwcBtreeReader
 	int index_columns;
 	HwcBtreeLayout layout;
 	HwcPageFinder pages;
-	MemoryContext context;
-	int64 spare_bytes; /* for more copies */
 	Link root;
+	MemoryContext copies;
+	int ncopies;
+	int detours; /* since the copies were last dropped */
+
+	/* Keys that are put off move to the front, for the next pass. */
+	Bookmark *bookmarks;
+	int nput_off;
+	int pass;
 
 	int nkeys;
 	HwcBtreeKey keys[HWC_BATCH_ROWS];
@@ -74,6 +100,7 @@ struct HwcBtreeReader
 	int next;	 /* the key being read */
 	int located; /* keys before this have a place */
 	Place places[GROUP];
+	bool continues; /* has the key being read moved on from its first leaf? */
 
 	Buffer locked; /* only within a call */
 	BlockNumber locked_block;
@@ -104,13 +131,13 @@ hwc_is_integer_equality(Oid function)
 }
 
 bool
-hwc_btree_can_read(Relation index, List *conditions)
+hwc_btree_can_read(Relation index, List *conditions, ScanDirection direction)
 {
 	int bits = 0;
 	ListCell *cell;
 
 	if (index->rd_rel->relam != BTREE_AM_OID || conditions == NIL ||
-		list_length(conditions) > HWC_MAX_BTREE_KEYS)
+		ScanDirectionIsBackward(direction) || list_length(conditions) > HWC_MAX_BTREE_KEYS)
 		return false;
 	foreach(cell, conditions)
 	{
@@ -120,6 +147,7 @@ hwc_btree_can_read(Relation index, List *conditions)
 		/* Only core's own operator families are known to put these types in numeric order. */
 		if (!IsA(condition, OpExpr) || !hwc_is_integer_equality(condition->opfuncid) ||
 			!IsA(linitial(condition->args), Var) ||
+			!(IsA(lsecond(condition->args), Param) || IsA(lsecond(condition->args), Const)) ||
 			((const Var *) linitial(condition->args))->varattno != c + 1 ||
 			index->rd_indoption[c] != 0 || index->rd_opfamily[c] >= FirstNormalObjectId ||
 			TupleDescAttr(RelationGetDescr(index), c)->attlen !=
@@ -153,8 +181,8 @@ hwc_btree_reader_create(Relation index, Relation table, int ncolumns)
 	for (int c = 0; c < ncolumns; c++)
 		reader->layout.lengths[c] = TupleDescAttr(RelationGetDescr(index), c)->attlen;
 	hwc_page_finder_init(&reader->pages, index);
-	reader->context = CurrentMemoryContext;
-	reader->spare_bytes = work_mem * INT64CONST(1024);
+	reader->copies =
+		AllocSetContextCreate(CurrentMemoryContext, "hwc inner pages", ALLOCSET_START_SMALL_SIZES);
 	reader->root.block = P_NONE;
 	reader->locked = InvalidBuffer;
 	hwc_btree_reader_reset(reader);
@@ -164,7 +192,8 @@ hwc_btree_reader_create(Relation index, Relation table, int ncolumns)
 void
 hwc_btree_reader_reset(HwcBtreeReader *reader)
 {
-	reader->nkeys = reader->next = reader->located = 0;
+	reader->nkeys = reader->next = reader->located = reader->nput_off = reader->pass = 0;
+	reader->continues = false;
 }
 
 void
@@ -245,6 +274,12 @@ upper_bound_of(const HwcBtreeReader *reader, Page page)
 											  : bound_of(reader, tuple_at(page, P_HIKEY));
 }
 
+static inline bool
+reaches(const HwcBtreeReader *reader, Page page, HwcBtreeKey key)
+{
+	return !P_IGNORE(BTPageGetOpaque(page)) && key < upper_bound_of(reader, page);
+}
+
 /* Locks the page of this level on which the key's entries start. */
 static Page
 move_right(HwcBtreeReader *reader, BlockNumber block, Buffer found, HwcBtreeKey key)
@@ -254,7 +289,7 @@ move_right(HwcBtreeReader *reader, BlockNumber block, Buffer found, HwcBtreeKey 
 		Page page = lock(reader, block, found);
 		BTPageOpaque opaque = BTPageGetOpaque(page);
 
-		if (!P_IGNORE(opaque) && key < upper_bound_of(reader, page))
+		if (reaches(reader, page, key))
 			return page;
 		if (P_RIGHTMOST(opaque))
 			ereport(ERROR, (errcode(ERRCODE_INDEX_CORRUPTED),
@@ -279,8 +314,8 @@ copy_page(HwcBtreeReader *reader, Link *link, HwcBtreeKey lower_bound)
 		return;
 	n = (int) PageGetMaxOffsetNumber(page) - first + 1;
 	size = offsetof(Copy, bounds) + (n + 1) * sizeof(HwcBtreeKey);
-	copy = MemoryContextAlloc(reader->context, size + n * sizeof(Link));
-	reader->spare_bytes -= (int64) GetMemoryChunkSpace(copy);
+	copy = MemoryContextAlloc(reader->copies, size + n * sizeof(Link));
+	reader->ncopies++;
 
 	copy->level = (int) opaque->btpo_level;
 	copy->nlinks = n;
@@ -292,6 +327,25 @@ copy_page(HwcBtreeReader *reader, Link *link, HwcBtreeKey lower_bound)
 	}
 	copy->bounds[n] = upper_bound_of(reader, page);
 	link->copy = copy;
+}
+
+/* P_NONE for an index without a root, which has no entry that our snapshot could see. */
+static BlockNumber
+current_root(HwcBtreeReader *reader)
+{
+	unlock(reader);
+	reader->locked = hwc_btree_root(reader->index, reader->table);
+	if (reader->locked == InvalidBuffer)
+		return P_NONE;
+	return reader->locked_block = BufferGetBlockNumber(reader->locked);
+}
+
+/* For a search that has followed a stale link.  Returns where to start again. */
+static BlockNumber
+take_detour(HwcBtreeReader *reader)
+{
+	reader->detours++;
+	return current_root(reader);
 }
 
 static Place
@@ -340,11 +394,16 @@ descend(HwcBtreeReader *reader, HwcBtreeKey key)
 		const Copy *copy;
 
 		if (link->copy == NULL && link->visits < VISITS_BEFORE_COPY &&
-			++link->visits == VISITS_BEFORE_COPY && reader->spare_bytes > 0)
+			++link->visits == VISITS_BEFORE_COPY &&
+			MemoryContextMemAllocated(reader->copies, false) < work_mem * (Size) 1024)
 			copy_page(reader, link, lower_bound);
 		copy = link->copy;
 		if (copy == NULL || key >= copy->bounds[copy->nlinks])
-			return descend_in_place(reader, link->block, key);
+		{
+			bool stale = !reaches(reader, lock(reader, link->block, InvalidBuffer), key);
+
+			return descend_in_place(reader, stale ? take_detour(reader) : link->block, key);
+		}
 
 		bound = copy->bounds;
 		for (int n = copy->nlinks; n > 1; n -= n / 2)
@@ -366,6 +425,12 @@ locate_group(HwcBtreeReader *reader)
 	int n = Min(reader->nkeys - reader->located, GROUP);
 	Place *places = reader->places;
 
+	if (reader->detours > reader->ncopies * (VISITS_BEFORE_COPY / 4))
+	{
+		MemoryContextReset(reader->copies);
+		reader->ncopies = reader->detours = 0;
+		reader->root = (Link){current_root(reader)};
+	}
 	for (int i = 0; i < n; i++)
 	{
 		places[i] = descend(reader, reader->keys[reader->located + i]);
@@ -429,77 +494,185 @@ search_leaf(const HwcBtreeReader *reader, Page page, HwcBtreeKey key, const Plac
 	return low;
 }
 
-/* Takes the key's entries on one leaf.  Returns the next leaf that may have some, or P_NONE. */
-static BlockNumber
-read_leaf(HwcBtreeReader *reader, const Place *place, HwcEntries *entries)
+/* Locks the first leaf that may have entries of the key. */
+static Page
+find_leaf(HwcBtreeReader *reader, Place *place, HwcBtreeKey key)
+{
+	Page page = lock(reader, place->block, place->buffer);
+
+	if (reaches(reader, page, key))
+		return page;
+	*place = descend_in_place(reader, take_detour(reader), key);
+	return move_right(reader, place->block, InvalidBuffer, key);
+}
+
+/* Fails for a tuple that is too wide.  A leaf has few of those. */
+static bool
+set_bookmark(Bookmark *bookmark, BlockNumber block, Page page, int offset, int posting)
+{
+	IndexTuple tuple = tuple_at(page, offset);
+	Size nbytes = hwc_end_of_values(tuple) - sizeof(IndexTupleData);
+	int ntids;
+
+	if (nbytes > MAX_BOOKMARK_BYTES)
+		return false;
+	*bookmark = (Bookmark){.block = block,
+						   .offset = offset,
+						   .posting = posting,
+						   .tid = hwc_tids_of(tuple, &ntids)[posting],
+						   .has_nulls = IndexTupleHasNulls(tuple),
+						   .nbytes = nbytes};
+	memcpy(bookmark->bytes, tuple + 1, nbytes);
+	return true;
+}
+
+static bool
+bookmark_holds(const Bookmark *bookmark, Page page)
+{
+	IndexTuple tuple;
+	const ItemPointerData *tids;
+	int ntids;
+
+	if (bookmark->offset < P_FIRSTDATAKEY(BTPageGetOpaque(page)) ||
+		bookmark->offset > PageGetMaxOffsetNumber(page))
+		return false;
+	tuple = tuple_at(page, bookmark->offset);
+	tids = hwc_tids_of(tuple, &ntids);
+	return bookmark->posting < ntids &&
+		   memcmp(&tids[bookmark->posting], &bookmark->tid, sizeof(ItemPointerData)) == 0 &&
+		   (bool) IndexTupleHasNulls(tuple) == bookmark->has_nulls &&
+		   hwc_end_of_values(tuple) - sizeof(IndexTupleData) == bookmark->nbytes &&
+		   memcmp(tuple + 1, bookmark->bytes, bookmark->nbytes) == 0;
+}
+
+/*
+ * Takes about "limit" of the key's entries on the locked leaf, from the given TID of the given
+ * tuple on.  Returns whether there may be more, and then says in "rest" where.
+ */
+static bool
+read_leaf(HwcBtreeReader *reader, int offset, int posting, int limit, HwcEntries *entries,
+		  Bookmark *rest)
 {
 	HwcBtreeKey key = reader->keys[reader->next];
 	int owner = reader->owners[reader->next];
-	Page page = move_right(reader, place->block, place->buffer, key);
+	Page page = BufferGetPage(reader->locked);
 	BTPageOpaque opaque = BTPageGetOpaque(page);
 	int last = (int) PageGetMaxOffsetNumber(page);
+	XLogRecPtr lsn = BufferGetLSNAtomic(reader->locked);
 	IndexTuple high_key;
 
-	for (int offset = search_leaf(reader, page, key, place); offset <= last; offset++)
+	for (; offset <= last; offset++, posting = 0)
 	{
 		IndexTuple tuple = tuple_at(page, offset);
+		const ItemPointerData *tids;
+		int n;
 
 		if (key_at(reader, page, offset) != key)
-			return P_NONE;
+			return false;
 
 		/* The primary's idea of a dead entry does not hold on a standby. */
 		if (ItemIdIsDead(PageGetItemId(page, offset)) && !TransactionStartedDuringRecovery())
 			continue;
-		if (BTreeTupleIsPosting(tuple))
-			hwc_entries_add(entries, owner, tuple, BTreeTupleGetPosting(tuple),
-							BTreeTupleGetNPosting(tuple));
-		else
-			hwc_entries_add(entries, owner, tuple, &tuple->t_tid, 1);
+		tids = hwc_tids_of(tuple, &n) + posting;
+		n -= posting;
+		if (n > limit && set_bookmark(rest, reader->locked_block, page, offset, posting + limit))
+		{
+			if (limit > 0)
+				hwc_entries_add(entries, owner, tuple, tids, limit);
+			return true;
+		}
+		hwc_entries_add(entries, owner, tuple, tids, n);
+		hwc_entries_note_origin(entries, n, reader->locked_block, offset, lsn);
+		limit = Max(limit - n, 0);
 	}
 	if (P_RIGHTMOST(opaque))
-		return P_NONE;
+		return false;
 	high_key = tuple_at(page, P_HIKEY);
-	return hwc_btree_pack(&reader->layout, high_key, columns_of_pivot(reader, high_key)) <= key
-			   ? opaque->btpo_next
-			   : P_NONE;
+	rest->block = opaque->btpo_next;
+	rest->offset = InvalidOffsetNumber;
+	return hwc_btree_pack(&reader->layout, high_key, columns_of_pivot(reader, high_key)) <= key;
 }
 
-/* An index without a root has no entry that our snapshot could see. */
 static bool
-find_root(HwcBtreeReader *reader)
+read_from_place(HwcBtreeReader *reader, int limit, HwcEntries *entries, Bookmark *rest)
 {
-	Buffer buffer = hwc_btree_root(reader->index, reader->table);
+	HwcBtreeKey key = reader->keys[reader->next];
+	Place *place = &reader->places[reader->next % GROUP];
+	Page page = reader->continues ? move_right(reader, place->block, InvalidBuffer, key)
+								  : find_leaf(reader, place, key);
 
-	if (buffer == InvalidBuffer)
-		return false;
-	reader->root.block = BufferGetBlockNumber(buffer);
-	_bt_relbuf(reader->index, buffer);
-	return true;
+	return read_leaf(reader, search_leaf(reader, page, key, place), 0, limit, entries, rest);
+}
+
+static bool
+read_from_bookmark(HwcBtreeReader *reader, int limit, HwcEntries *entries, Bookmark *rest)
+{
+	HwcBtreeKey key = reader->keys[reader->next];
+	const Bookmark *bookmark = &reader->bookmarks[reader->next];
+	Page page = move_right(reader, bookmark->block, InvalidBuffer, key);
+
+	if (bookmark_holds(bookmark, page))
+		return read_leaf(reader, bookmark->offset, bookmark->posting, limit, entries, rest);
+
+	/* If the page has changed, all of it is read, so that a busy page cannot hold us up. */
+	if (bookmark->offset != InvalidOffsetNumber)
+		limit = HWC_MAX_ENTRIES;
+	return read_leaf(reader, search_leaf(reader, page, key, &(Place){.offset = P_FIRSTKEY}), 0,
+					 limit, entries, rest);
+}
+
+static void
+put_off(HwcBtreeReader *reader, const Bookmark *rest)
+{
+	if (reader->bookmarks == NULL)
+		reader->bookmarks =
+			MemoryContextAlloc(GetMemoryChunkContext(reader), sizeof(Bookmark) * HWC_BATCH_ROWS);
+	reader->keys[reader->nput_off] = reader->keys[reader->next];
+	reader->owners[reader->nput_off] = reader->owners[reader->next];
+	reader->bookmarks[reader->nput_off++] = *rest;
 }
 
 bool
-hwc_btree_read(HwcBtreeReader *reader, HwcEntries *entries, int wanted, const bool *done)
+hwc_btree_read(HwcBtreeReader *reader, HwcEntries *entries, const HwcEntryRequest *request)
 {
-	if (reader->next == reader->nkeys || (reader->root.block == P_NONE && !find_root(reader)))
+	int limit = HWC_MAX_ENTRIES;
+
+	if (reader->next == reader->nkeys && reader->nput_off > 0)
+	{
+		reader->nkeys = reader->located = reader->nput_off;
+		reader->next = reader->nput_off = 0;
+		reader->pass++;
+	}
+	if (reader->next == reader->nkeys ||
+		(reader->root.block == P_NONE && (reader->root.block = current_root(reader)) == P_NONE))
 		return false;
 
-	while (reader->next < reader->nkeys && !hwc_entries_suffice(entries, wanted))
+	/* A key that keeps coming back takes twice as many entries each time. */
+	if (request->matches == HWC_MATCH_ANY)
+		limit = request->per_key << Min(reader->pass, 10);
+
+	while (reader->next < reader->nkeys && !hwc_entries_suffice(entries, request->wanted))
 	{
-		Place *place = &reader->places[reader->next % GROUP];
-		BlockNumber more = P_NONE;
+		Bookmark rest;
+		bool more = false;
 
 		if (reader->next == reader->located)
 			locate_group(reader);
-		if (done == NULL || !done[reader->owners[reader->next]])
-			more = read_leaf(reader, place, entries);
-		if (more == P_NONE)
-			reader->next++;
-		else
+		if (request->done == NULL || !request->done[reader->owners[reader->next]])
+			more = reader->pass == 0 ? read_from_place(reader, limit, entries, &rest)
+									 : read_from_bookmark(reader, limit, entries, &rest);
+
+		reader->continues = more && request->matches != HWC_MATCH_ANY;
+		if (reader->continues)
 		{
-			*place = (Place){more, InvalidBuffer, 0, P_FIRSTKEY};
-			if (done)
+			reader->places[reader->next % GROUP] = (Place){rest.block, .offset = P_FIRSTKEY};
+			if (request->matches == HWC_MATCH_FIRST)
 				break;
+			continue;
 		}
+		if (more)
+			put_off(reader, &rest);
+		reader->next++;
 	}
 	unlock(reader);
 	pgstat_count_index_tuples(reader->index, entries->count);

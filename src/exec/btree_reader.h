@@ -14,7 +14,7 @@ typedef struct HwcBtreeReader HwcBtreeReader;
 extern bool hwc_is_integer_equality(Oid function);
 
 /* Whether the conditions of an index scan are equalities that a reader can look up. */
-extern bool hwc_btree_can_read(Relation index, List *conditions);
+extern bool hwc_btree_can_read(Relation index, List *conditions, ScanDirection direction);
 
 /* For so many leading columns.  NULL if this transaction has to use core's access method. */
 extern HwcBtreeReader *hwc_btree_reader_create(Relation index, Relation table, int ncolumns);
@@ -24,11 +24,11 @@ extern void hwc_btree_reader_reset(HwcBtreeReader *reader);
 extern void hwc_btree_reader_add(HwcBtreeReader *reader, int owner, const int64 *values);
 
 /*
- * Adds entries, in the order of the keys and then of the index, until about "wanted" are there.
- * With "done", it passes over those owners, and stops where a key goes on to another page.
+ * Adds entries, in the order of the keys and then of the index.  For HWC_MATCH_ANY, a key with
+ * many entries is put off until the others have had their turn, and an entry may come twice.
  * Returns false if the keys are used up.
  */
-extern bool hwc_btree_read(HwcBtreeReader *reader, HwcEntries *entries, int wanted,
-						   const bool *done);
+extern bool hwc_btree_read(HwcBtreeReader *reader, HwcEntries *entries,
+						   const HwcEntryRequest *request);
 
 #endif

@@ -13,22 +13,46 @@ typedef struct HwcHeapFetcher
 {
 	HwcPageFinder pages;
 	Snapshot snapshot;
-	int prefix;		  /* bytes of a tuple's data that hold all wanted columns; -1 if that varies */
-	int reach;		  /* bytes of a tuple that are worth prefetching */
-	bool reads_ahead; /* ask the kernel for pages that are not in shared buffers? */
-	int64 visits;	  /* entries for which the table was consulted */
-	int64 fetched;	  /* those of them that were visible */
+	const HwcHeapBatch *columns; /* says which are wanted */
+	int prefix; /* bytes of a tuple's data that hold all wanted columns; -1 if that varies */
+	int reach;	/* bytes of a tuple that are worth prefetching */
+
+	/* The page that was visited last.  It is locked only within a call. */
+	Buffer buffer;
+	BlockNumber block;
+	bool locked;
+	bool all_visible;
+
+	bool one_per_owner; /* skip an owner's entries after its first visible one? */
+	int last_owner;		/* of a visible entry; -1 if there was none */
+
+	int64 visits;  /* entries for which the table was consulted */
+	int64 fetched; /* those of them that were visible */
 } HwcHeapFetcher;
 
-/* "heap" says which columns are wanted.  NULL means none. */
-extern void hwc_heap_fetcher_init(HwcHeapFetcher *fetcher, Relation table, Snapshot snapshot,
-								  const HwcHeapBatch *heap);
+/* At first no columns are wanted. */
+extern void hwc_heap_fetcher_init(HwcHeapFetcher *fetcher, Relation table, Snapshot snapshot);
+extern void hwc_heap_fetcher_set_columns(HwcHeapFetcher *fetcher, const HwcHeapBatch *columns);
+
+/* Drops the pin, and forgets the owners. */
+extern void hwc_heap_fetcher_reset(HwcHeapFetcher *fetcher);
+
+/* Moves to a page, taking over the pin if one is given.  Returns the page's last offset. */
+extern OffsetNumber hwc_heap_fetcher_open(HwcHeapFetcher *fetcher, BlockNumber block,
+										  Buffer pinned);
 
 /*
- * Refills the batch from the selected entries, in their order, with the owner of each tuple.
- * Returns how many entries that took, which is fewer than n if the tuples are large.
+ * Appends the visible tuples of the selected entries to the batch, in their order and with the
+ * owner of each, and notes which entries are dead.  Returns how many entries it has dealt with,
+ * which is fewer than n if the batch gets full.
  */
-extern int hwc_heap_fetch(HwcHeapFetcher *fetcher, const HwcEntries *entries,
-						  const uint16 *selected, int n, HwcHeapBatch *heap, HwcRowNumber *owners);
+extern int hwc_heap_fetch(HwcHeapFetcher *fetcher, HwcEntries *entries, const uint16 *selected,
+						  int n, HwcHeapBatch *heap, HwcRowNumber *owners);
+
+/* A batch of wide tuples ends early. */
+extern bool hwc_heap_batch_is_full(const HwcHeapBatch *heap);
+
+/* Is every version of the row that an index entry points to dead to all transactions? */
+extern bool hwc_heap_row_is_dead(HwcHeapFetcher *fetcher, ItemPointerData tid);
 
 #endif

@@ -1,31 +1,52 @@
 /*
  * index_entries.c
- *	  What an index-only scan keeps of an entry.
+ *	  What a scan keeps of an index entry until it fetches the row.
  *
- * The visibility map must be consulted while the index page is pinned: VACUUM
- * waits for that pin before it removes the entry and marks the table's page.
+ * An index-only scan must consult the visibility map while the index page is pinned: VACUUM
+ * waits for that pin before it removes the entry and marks the table's page.  Fetching the row
+ * can wait, since one that takes over the TID meanwhile is too new for our snapshot.
  */
 #include "postgres.h"
 
 #include "access/htup_details.h"
 #include "access/visibilitymap.h"
+#include "access/xact.h"
+#include "storage/predicate.h"
 
 #include "exec/index_entries.h"
 
-#define MAX_IMAGE_BYTES ((Size) 256 << 10)
+HwcEntries *
+hwc_entries_create(void)
+{
+	return memset(palloc(sizeof(HwcEntries)), 0, offsetof(HwcEntries, tids));
+}
+
+void
+hwc_entries_serve_index_only(HwcEntries *entries, Relation table, Snapshot snapshot,
+							 int image_attributes)
+{
+	entries->table = table;
+	entries->snapshot = snapshot;
+	entries->image_attributes = image_attributes;
+	if (image_attributes > 0)
+		hwc_scratch_init(&entries->scratch);
+}
 
 void
 hwc_entries_clear(HwcEntries *entries)
 {
-	entries->count = 0;
-	if (entries->wants_images)
+	if (entries->image_attributes > 0 && entries->count > 0)
 		hwc_scratch_reset(&entries->scratch);
+	entries->count = entries->norigins = 0;
+	entries->any_dead = false;
 }
 
-bool
-hwc_entries_suffice(const HwcEntries *entries, int wanted)
+void
+hwc_entries_note_dead(HwcEntries *entries, int entry)
 {
-	return entries->count >= wanted || entries->scratch.used >= MAX_IMAGE_BYTES;
+	if (!entries->any_dead)
+		memset(entries->dead, 0, entries->count);
+	entries->any_dead = entries->dead[entry] = true;
 }
 
 /* Both kinds of tuple lay out their values and their bitmap of NULLs alike. */
@@ -33,8 +54,7 @@ static HeapTupleHeader
 image_of(HwcEntries *entries, IndexTuple tuple)
 {
 	Size start = IndexInfoFindDataOffset(tuple->t_info);
-	Size end =
-		BTreeTupleIsPosting(tuple) ? BTreeTupleGetPostingOffset(tuple) : IndexTupleSize(tuple);
+	Size end = hwc_end_of_values(tuple);
 	Size header = MAXALIGN(SizeofHeapTupleHeader + sizeof(IndexAttributeBitMapData));
 	HeapTupleHeader image = hwc_scratch_alloc(&entries->scratch, header + end - start);
 
@@ -50,12 +70,22 @@ image_of(HwcEntries *entries, IndexTuple tuple)
 void
 hwc_entries_add_indexed(HwcEntries *entries, IndexTuple tuple, const ItemPointerData *tids, int n)
 {
-	HeapTupleHeader image = entries->wants_images ? image_of(entries, tuple) : NULL;
+	HeapTupleHeader image = entries->image_attributes > 0 ? image_of(entries, tuple) : NULL;
+	BlockNumber block = InvalidBlockNumber;
+	bool visible = false;
 
 	for (int i = 0; i < n; i++)
 	{
+		if (ItemPointerGetBlockNumberNoCheck(&tids[i]) != block)
+		{
+			block = ItemPointerGetBlockNumberNoCheck(&tids[i]);
+			visible = VM_ALL_VISIBLE(entries->table, block, &entries->map_buffer);
+
+			/* Nobody will look at the row, so only this lock can tell of a later write to it. */
+			if (visible && IsolationIsSerializable())
+				PredicateLockPage(entries->table, block, entries->snapshot);
+		}
 		entries->images[entries->count + i] = image;
-		entries->visible[entries->count + i] = VM_ALL_VISIBLE(
-			entries->table, ItemPointerGetBlockNumberNoCheck(&tids[i]), &entries->map_buffer);
+		entries->visible[entries->count + i] = visible;
 	}
 }

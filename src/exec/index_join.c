@@ -16,6 +16,7 @@
 #include "exec/index_join.h"
 #include "exec/index_scan.h"
 #include "exec/input.h"
+#include "exec/pace.h"
 
 #define NO_ROW PG_UINT16_MAX
 
@@ -41,6 +42,7 @@ typedef struct IndexJoin
 {
 	HwcNode node;
 	JoinType type;
+	HwcMatches matches;
 	HwcInput input;
 	HwcNode *scan;
 	int outer_columns;
@@ -50,7 +52,7 @@ typedef struct IndexJoin
 	/* The outer batch, of which the rows up to "end" have been given to the scan */
 	const HwcBatch *outer;
 	int end;
-	int lazy_rows;
+	HwcPace pace;
 	bool looking_up;
 	int unsettled; /* rows before this have been returned, or never will be */
 	bool matched[HWC_BATCH_ROWS];
@@ -153,18 +155,33 @@ begin(HwcNode *node, int eflags)
 	hwc_node_init_output(node, program, NULL);
 	init_pairs(&join->candidates, join);
 	init_pairs(&join->result, join);
-	join->lazy_rows = 1;
+
+	if (join->type == JOIN_SEMI || join->type == JOIN_ANTI)
+		join->matches = HWC_MATCH_ANY;
+	else if (boolVal(hwc_node_private(node, HWC_INDEX_JOIN_INNER_UNIQUE)))
+		join->matches = HWC_MATCH_FIRST;
+	else
+		join->matches = HWC_MATCH_ALL;
+	hwc_index_scan_serve(join->scan, join->matches, join->matched);
 }
 
+/*
+ * Without conditions, the first visible row is the match.  With them, the planner has seen that
+ * the keys fix a unique index.  That shows a snapshot one row, unless this transaction has put
+ * another beside one whose deletion the snapshot does not see.
+ */
 static bool
-wants_one_match(const IndexJoin *join)
+needs_one_visible_row(const IndexJoin *join)
 {
-	return join->type == JOIN_SEMI || join->type == JOIN_ANTI;
+	return join->matches == HWC_MATCH_FIRST &&
+		   (join->condition.nconditions + join->scan->output.nconditions == 0 ||
+			GetTopTransactionIdIfAny() == InvalidTransactionId);
 }
 
 static bool
 start_look_up(IndexJoin *join, bool eager)
 {
+	int step = hwc_pace_next(&join->pace, eager);
 	int first;
 
 	if (join->outer == NULL || join->end == join->outer->nrows)
@@ -175,13 +192,9 @@ start_look_up(IndexJoin *join, bool eager)
 		join->end = join->unsettled = 0;
 	}
 	first = join->end;
-	join->end = Min(join->outer->nrows, first + (eager ? HWC_BATCH_ROWS : join->lazy_rows));
-
-	/* Under SERIALIZABLE, merely reading a row can cause an error. */
-	if (!IsolationIsSerializable())
-		join->lazy_rows = Min(2 * join->lazy_rows, HWC_BATCH_ROWS);
-	hwc_index_scan_look_up(join->scan, join->outer, first, join->end,
-						   wants_one_match(join) ? join->matched : NULL);
+	join->end = Min(join->outer->nrows, first + step);
+	join->pace.last_step = join->end - first;
+	hwc_index_scan_look_up(join->scan, join->outer, first, join->end, needs_one_visible_row(join));
 	return join->looking_up = true;
 }
 
@@ -208,10 +221,12 @@ accept_matches(IndexJoin *join, const HwcRowNumber *inner_rows, int n)
 	{
 		int owner = join->owners[inner_rows[i]];
 
+		if (join->matches != HWC_MATCH_ALL && join->matched[owner])
+			continue;
 		join->matched[owner] = true;
 		if (join->type == JOIN_LEFT)
 			settle_outer_rows(join, owner);
-		if (!wants_one_match(join))
+		if (join->matches != HWC_MATCH_ANY)
 			add_ready(join, owner, inner_rows[i]);
 	}
 }
@@ -219,8 +234,8 @@ accept_matches(IndexJoin *join, const HwcRowNumber *inner_rows, int n)
 static void
 find_matches(IndexJoin *join, bool eager)
 {
-	/* Such a join's conditions are harmless, and it needs their results before it goes on. */
-	eager |= wants_one_match(join);
+	/* A semi or anti join's conditions are harmless, and it needs their results to go on. */
+	eager |= join->matches == HWC_MATCH_ANY;
 
 	if (hwc_stage_next(&join->condition, eager))
 		accept_matches(join, join->condition.result_rows, join->condition.result.nrows);
@@ -271,7 +286,7 @@ rescan(HwcNode *node)
 	join->outer = join->inner = NULL;
 	join->looking_up = false;
 	join->returned = join->nready = 0;
-	join->lazy_rows = 1;
+	hwc_pace_stop(&join->pace);
 	hwc_stage_reset(&join->condition);
 	hwc_input_rescan(&join->input);
 

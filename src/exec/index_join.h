@@ -13,6 +13,7 @@
 typedef enum HwcIndexJoinPrivate
 {
 	HWC_INDEX_JOIN_TYPE,		  /* Integer: inner, left, semi or anti */
+	HWC_INDEX_JOIN_INNER_UNIQUE,  /* Boolean: does an outer row stop at its first match? */
 	HWC_INDEX_JOIN_OUTER_HARMLESS /* Boolean: see HwcInput */
 } HwcIndexJoinPrivate;
 

@@ -11,7 +11,6 @@
 #include "postgres.h"
 
 #include "access/genam.h"
-#include "access/relscan.h"
 #include "executor/executor.h"
 #include "executor/nodeIndexscan.h"
 #include "miscadmin.h"
@@ -22,12 +21,10 @@
 
 #include "batch/functions.h"
 #include "exec/btree_reader.h"
+#include "exec/btree_search.h"
 #include "exec/explain.h"
 #include "exec/index_scan.h"
 #include "exec/tuple_scan.h"
-
-/* If one match is enough, core's method is asked for so many entries of a key at a time. */
-#define ENTRIES_PER_TRY 16
 
 /* The tuples of an index, under the numbers of the table's columns. */
 typedef struct IndexedBatch
@@ -47,15 +44,11 @@ typedef struct IndexNode
 	int nkeys;
 	IndexRuntimeKeyInfo *runtime_keys;
 	int nruntime_keys;
-	ExprContext *key_context;
-	HwcBtreeReader *reader;
-	IndexScanDesc scan; /* where there is no reader */
+	const HwcBatch *outer; /* under a join */
 
-	/* The searches: one for each of these outer rows, or without "outer" just one */
-	const HwcBatch *outer;
-	int row;
-	int end;
-	bool searching; /* has the one for "row" begun? */
+	/* One of these makes the searches. */
+	HwcBtreeReader *reader;
+	HwcBtreeSearcher *searcher;
 } IndexNode;
 
 static Oid
@@ -103,8 +96,9 @@ init_index_only(IndexNode *scan, int table_columns, const Bitmapset *used)
 }
 
 static void
-evaluate_keys(IndexNode *scan)
+set_keys(ScanState *state, int row, ExprContext *context)
 {
+	IndexNode *scan = (IndexNode *) state;
 	HwcNode *node = &scan->tuples.node;
 	ListCell *parameter;
 	ListCell *source;
@@ -113,63 +107,25 @@ evaluate_keys(IndexNode *scan)
 			hwc_node_private(node, HWC_INDEX_SOURCES))
 	{
 		const HwcColumn *column = &scan->outer->columns[lfirst_int(source)];
-		ParamExecData *value = &scan->key_context->ecxt_param_exec_vals[lfirst_int(parameter)];
+		ParamExecData *value = &context->ecxt_param_exec_vals[lfirst_int(parameter)];
 
-		value->value = column->values[scan->row];
-		value->isnull = hwc_is_null(column, scan->row);
+		value->value = column->values[row];
+		value->isnull = hwc_is_null(column, row);
 	}
-	ResetExprContext(scan->key_context);
-	ExecIndexEvalRuntimeKeys(scan->key_context, scan->runtime_keys, scan->nruntime_keys);
-}
-
-static void
-begin_search(IndexNode *scan)
-{
-	ScanState *state = &scan->tuples.node.css.ss;
-
-	evaluate_keys(scan);
-	if (scan->scan == NULL)
-	{
-		scan->scan = hwc_index_beginscan(state->ss_currentRelation, scan->index,
-										 state->ps.state->es_snapshot, scan->nkeys);
-
-		/* That also keeps the index's page pinned, as the visibility map requires. */
-		scan->scan->xs_want_itup = scan->indexed.source != NULL;
-	}
-	index_rescan(scan->scan, scan->keys, scan->nkeys, NULL, 0);
-	scan->searching = true;
+	ResetExprContext(context);
+	ExecIndexEvalRuntimeKeys(context, scan->runtime_keys, scan->nruntime_keys);
 }
 
 static bool
-read_through_core(HwcTupleScan *tuples, int wanted)
+read_through_core(HwcTupleScan *tuples, const HwcEntryRequest *request)
 {
-	IndexNode *scan = (IndexNode *) tuples;
-	ScanDirection direction = direction_of(&tuples->node);
-	HwcEntries *entries = tuples->entries;
-	int of_this_key = 0;
-
-	while (scan->row < scan->end && !hwc_entries_suffice(entries, wanted) &&
-		   (tuples->done == NULL || of_this_key < ENTRIES_PER_TRY))
-	{
-		ItemPointer tid = NULL;
-
-		if (!scan->searching)
-			begin_search(scan);
-		if (tuples->done == NULL || !tuples->done[scan->row])
-			tid = index_getnext_tid(scan->scan, direction);
-		if (tid)
-			hwc_entries_add(entries, scan->row, scan->scan->xs_itup, tid, 1);
-		of_this_key = tid ? of_this_key + 1 : 0;
-		scan->searching = tid != NULL;
-		scan->row += tid == NULL;
-	}
-	return entries->count > 0;
+	return hwc_btree_search(((IndexNode *) tuples)->searcher, tuples->entries, request);
 }
 
 static bool
-read_directly(HwcTupleScan *tuples, int wanted)
+read_directly(HwcTupleScan *tuples, const HwcEntryRequest *request)
 {
-	return hwc_btree_read(((IndexNode *) tuples)->reader, tuples->entries, wanted, tuples->done);
+	return hwc_btree_read(((IndexNode *) tuples)->reader, tuples->entries, request);
 }
 
 /* The outer column that an operand is, or -1. */
@@ -192,22 +148,6 @@ static const Node *
 operand_of(HwcNode *node, int key)
 {
 	return lsecond(list_nth_node(OpExpr, hwc_node_exprs(node, HWC_INDEX_KEYS), key)->args);
-}
-
-/* Is each key an outer column, or the same for all rows? */
-static bool
-has_plain_keys(IndexNode *scan)
-{
-	HwcNode *node = &scan->tuples.node;
-
-	if (hwc_node_private(node, HWC_INDEX_PARAMS) == NIL ||
-		ScanDirectionIsBackward(direction_of(node)) ||
-		!hwc_btree_can_read(scan->index, hwc_node_exprs(node, HWC_INDEX_KEYS)))
-		return false;
-	for (int k = 0; k < scan->nkeys; k++)
-		if (!IsA(operand_of(node, k), Param) && !IsA(operand_of(node, k), Const))
-			return false;
-	return true;
 }
 
 static bool
@@ -249,28 +189,38 @@ begin(HwcNode *node, int eflags)
 		init_index_only(scan, desc->natts, used);
 	else
 		hwc_heap_batch_init(&scan->tuples.heap, desc, used);
-	hwc_tuple_scan_init(&scan->tuples, index_only);
+	hwc_tuple_scan_init(&scan->tuples, scan->index, index_only);
 
 	ExecIndexBuildScanKeys(&state->ps, scan->index, hwc_node_exprs(node, HWC_INDEX_KEYS), false,
 						   &scan->keys, &scan->nkeys, &scan->runtime_keys, &scan->nruntime_keys,
 						   NULL, NULL);
-	scan->key_context = CreateExprContext(state->ps.state);
-	if (has_plain_keys(scan))
+	node->resumes = hwc_node_private(node, HWC_INDEX_PARAMS) != NIL;
+	if (node->resumes &&
+		hwc_btree_can_read(scan->index, hwc_node_exprs(node, HWC_INDEX_KEYS), direction_of(node)))
 		scan->reader = hwc_btree_reader_create(scan->index, state->ss_currentRelation, scan->nkeys);
 	scan->tuples.read = scan->reader ? read_directly : read_through_core;
-	node->resumes = hwc_node_private(node, HWC_INDEX_PARAMS) != NIL;
-	scan->end = !node->resumes;
+	if (scan->reader)
+		return;
+
+	scan->searcher = hwc_btree_searcher_create(&(HwcSearchSpec){.state = state,
+																.index = scan->index,
+																.direction = direction_of(node),
+																.index_only = index_only,
+																.keys = scan->keys,
+																.nkeys = scan->nkeys,
+																.set_keys = set_keys});
+	hwc_btree_searcher_reset(scan->searcher, 0, node->resumes ? 0 : 1);
 }
 
 static void
-give_keys_to_reader(IndexNode *scan)
+give_keys_to_reader(IndexNode *scan, int first, int end)
 {
 	HwcNode *node = &scan->tuples.node;
 	const HwcColumn *columns[HWC_MAX_BTREE_KEYS];
 	int64 values[HWC_MAX_BTREE_KEYS];
 
 	hwc_btree_reader_reset(scan->reader);
-	evaluate_keys(scan);
+	set_keys(&node->css.ss, first, node->css.ss.ps.ps_ExprContext);
 	for (int k = 0; k < scan->nkeys; k++)
 	{
 		int source = source_of(node, operand_of(node, k));
@@ -284,7 +234,7 @@ give_keys_to_reader(IndexNode *scan)
 											get_typlen(exprType(operand_of(node, k))));
 	}
 
-	for (int row = scan->row; row < scan->end; row++)
+	for (int row = first; row < end; row++)
 	{
 		bool any_null = false;
 
@@ -300,18 +250,26 @@ give_keys_to_reader(IndexNode *scan)
 }
 
 void
-hwc_index_scan_look_up(HwcNode *node, const HwcBatch *outer, int first, int end, const bool *done)
+hwc_index_scan_serve(HwcNode *node, HwcMatches matches, const bool *done)
+{
+	HwcTupleScan *tuples = (HwcTupleScan *) node;
+
+	tuples->matches = matches;
+	tuples->done = matches == HWC_MATCH_ALL ? NULL : done;
+}
+
+void
+hwc_index_scan_look_up(HwcNode *node, const HwcBatch *outer, int first, int end, bool one_visible)
 {
 	IndexNode *scan = (IndexNode *) node;
 
 	hwc_tuple_scan_restart(&scan->tuples);
-	scan->tuples.done = done;
+	scan->tuples.fetcher.one_per_owner = one_visible;
 	scan->outer = outer;
-	scan->row = first;
-	scan->end = end;
-	scan->searching = false;
 	if (scan->reader)
-		give_keys_to_reader(scan);
+		give_keys_to_reader(scan, first, end);
+	else
+		hwc_btree_searcher_reset(scan->searcher, first, end);
 
 	/* EXPLAIN shows a loop for each outer row, as under a nested loop. */
 	if (node->css.ss.ps.instrument)
@@ -358,10 +316,8 @@ rescan(HwcNode *node)
 	IndexNode *scan = (IndexNode *) node;
 
 	hwc_tuple_scan_restart(&scan->tuples);
-	scan->tuples.lazy_rows = 1;
-	scan->row = 0;
-	scan->end = !node->resumes;
-	scan->searching = false;
+	if (scan->searcher)
+		hwc_btree_searcher_reset(scan->searcher, 0, node->resumes ? 0 : 1);
 }
 
 static void
@@ -372,8 +328,8 @@ end(HwcNode *node)
 	if (scan->index == NULL)
 		return;
 	hwc_tuple_scan_end(&scan->tuples);
-	if (scan->scan)
-		index_endscan(scan->scan);
+	if (scan->searcher)
+		hwc_btree_searcher_end(scan->searcher);
 	index_close(scan->index, NoLock);
 }
 

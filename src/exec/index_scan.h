@@ -5,6 +5,7 @@
 #ifndef HWC_INDEX_SCAN_H
 #define HWC_INDEX_SCAN_H
 
+#include "exec/index_entries.h"
 #include "exec/node.h"
 
 /* The operator's items in custom_private */
@@ -24,6 +25,12 @@ typedef enum HwcIndexExprs
 	HWC_INDEX_SHOWN /* List: the same on the table's */
 } HwcIndexExprs;
 
+/* HwcBitmapScan's item in custom_exprs */
+typedef enum HwcBitmapExprs
+{
+	HWC_BITMAP_RECHECK /* List: the index conditions on the table's columns */
+} HwcBitmapExprs;
+
 /* The operator's sums in HwcNodeStats */
 enum
 {
@@ -34,11 +41,17 @@ extern const HwcNodeMethods hwc_index_scan_methods;
 extern const HwcNodeMethods hwc_bitmap_scan_methods;
 
 /*
- * Makes the node return the matches of some rows of "outer", in their order, and then NULL.
- * If "done" is given, it may leave out those of rows that are marked there meanwhile.
+ * Says which matches the join needs.  Unless that is all of them, the node may leave out those
+ * of the outer rows that are marked in "done" by then.
+ */
+extern void hwc_index_scan_serve(HwcNode *node, HwcMatches matches, const bool *done);
+
+/*
+ * Makes the node return the matches of some rows of "outer", and then NULL.  With "one_visible",
+ * a row's entries after its first visible one are of no interest.
  */
 extern void hwc_index_scan_look_up(HwcNode *node, const HwcBatch *outer, int first, int end,
-								   const bool *done);
+								   bool one_visible);
 
 /* The outer row that each row of the node's last batch matches. */
 extern void hwc_index_scan_owners(const HwcNode *node, HwcRowNumber *owners);

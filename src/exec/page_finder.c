@@ -93,7 +93,7 @@ hwc_page_pin(const HwcPageFinder *finder, BlockNumber block, Buffer found)
 {
 	Relation relation = finder->relation;
 
-	if (found == InvalidBuffer ||
+	if (found == InvalidBuffer || !finder->shared ||
 		BUF_STATE_GET_USAGECOUNT(pg_atomic_read_u32(&GetBufferDescriptor(found - 1)->state)) <
 			MIN_USAGE_COUNT ||
 		!ReadRecentBuffer(HWC_RELATION_FILE(relation), MAIN_FORKNUM, block, found))

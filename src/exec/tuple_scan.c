@@ -2,104 +2,200 @@
  * tuple_scan.c
  *	  Chooses which entries to fetch next.
  *
- * Usually that is all of them, in order.  A semi or anti join needs only one match
- * for each outer row, so it takes them in rounds: the first few of each owner, then
- * more of those owners that still have no match.
+ * Usually that is all of them, in order.  A semi or anti join needs only one match for
+ * each outer row, so it takes them in rounds: one entry of each owner, then the next of
+ * those owners that still have no match.  The more tries fail, the more a round takes.
  */
 #include "postgres.h"
 
-#include "access/xact.h"
 #include "miscadmin.h"
 
+#include "exec/dead_entries.h"
 #include "exec/tuple_scan.h"
 
+/* Reading so many entries of a key costs less than coming back for a second one. */
+#define MIN_ENTRIES_PER_KEY 8
+
 void
-hwc_tuple_scan_init(HwcTupleScan *scan, bool index_only)
+hwc_tuple_scan_init(HwcTupleScan *scan, Relation index, bool index_only)
 {
 	ScanState *state = &scan->node.css.ss;
-	HwcEntries *entries = scan->entries = palloc(sizeof(HwcEntries));
+	Snapshot snapshot = state->ps.state->es_snapshot;
 
-	entries->count = 0;
-	entries->table = index_only ? state->ss_currentRelation : NULL;
-	entries->map_buffer = InvalidBuffer;
-	entries->wants_images = index_only && scan->heap.nattributes > 0;
-	entries->image_attributes = scan->heap.desc->natts;
-	hwc_scratch_init(&entries->scratch);
-
+	scan->index = index;
+	scan->entries = hwc_entries_create();
 	scan->selected = palloc(sizeof(uint16) * HWC_MAX_ENTRIES);
-	scan->lazy_rows = 1;
-	hwc_heap_fetcher_init(&scan->fetcher, state->ss_currentRelation, state->ps.state->es_snapshot,
-						  index_only ? NULL : &scan->heap);
+	hwc_heap_fetcher_init(&scan->fetcher, state->ss_currentRelation, snapshot);
+	if (index_only)
+		hwc_entries_serve_index_only(scan->entries, state->ss_currentRelation, snapshot,
+									 scan->heap.nattributes > 0 ? scan->heap.desc->natts : 0);
+	else
+		hwc_heap_fetcher_set_columns(&scan->fetcher, &scan->heap);
+}
+
+static void
+list_candidates(HwcTupleScan *scan)
+{
+	const HwcEntries *entries = scan->entries;
+
+	if (scan->candidates == NULL)
+		scan->candidates = palloc(sizeof(HwcCandidates) * HWC_BATCH_ROWS);
+	for (int first = 0, end = 0; first < entries->count; first = end)
+	{
+		while (end < entries->count && entries->owners[end] == entries->owners[first])
+			end++;
+		scan->candidates[scan->ncandidates++] = (HwcCandidates){.next = first, .end = end};
+	}
+}
+
+/* Keeps the owners that have found no match and have entries left.  Returns whether any has. */
+static bool
+finish_round(HwcTupleScan *scan)
+{
+	int kept = 0;
+	int needed = 0;
+	int wasted = 0;
+
+	for (int c = 0; c < scan->ncandidates; c++)
+	{
+		HwcCandidates owner = scan->candidates[c];
+		bool done = scan->done[scan->entries->owners[owner.end - 1]];
+
+		needed += done ? 0 : owner.last_round;
+		wasted += done ? owner.last_round - 1 : 0;
+		scan->candidates[kept] = owner;
+		kept += !done && owner.next < owner.end;
+	}
+	hwc_pace_account(&scan->pace, needed, wasted);
+	scan->ncandidates = kept;
+	return kept > 0;
 }
 
 static void
 select_round(HwcTupleScan *scan)
 {
-	const HwcRowNumber *owners = scan->entries->owners;
-	int count = scan->entries->count;
-	int first = scan->next_rank;
+	int tries = 1 + hwc_pace_spare(&scan->pace) / Max(scan->ncandidates, 1);
 	int n = 0;
 
-	/* Under SERIALIZABLE, merely reading a tuple can cause an error. */
-	scan->next_rank = IsolationIsSerializable() ? first + 1 : 4 * first + 2;
-	scan->has_later_ranks = false;
-	if (scan->done == NULL)
-		for (; n < count; n++)
-			scan->selected[n] = (uint16) n;
-	else
-		for (int e = 0, rank = 0; e < count; e++)
-		{
-			bool open = !scan->done[owners[e]];
+	for (int c = 0; c < scan->ncandidates; c++)
+	{
+		HwcCandidates *owner = &scan->candidates[c];
 
-			rank = e > 0 && owners[e] == owners[e - 1] ? rank + 1 : 0;
-			scan->selected[n] = (uint16) e;
-			n += open & (rank >= first) & (rank < scan->next_rank);
-			scan->has_later_ranks |= open & (rank >= scan->next_rank);
-		}
+		owner->last_round = Min(tries, owner->end - owner->next);
+		for (int i = 0; i < owner->last_round; i++)
+			scan->selected[n++] = owner->next++;
+	}
 	scan->nselected = n;
 	scan->position = 0;
+}
+
+static void
+drop_entries(HwcTupleScan *scan)
+{
+	if (scan->entries->any_dead && scan->index)
+		hwc_mark_dead_entries(scan->index, scan->entries, &scan->fetcher);
+	hwc_entries_clear(scan->entries);
+	scan->nselected = scan->position = scan->ncandidates = 0;
+}
+
+static int
+entries_per_key(const HwcTupleScan *scan)
+{
+	/* Reading an entry of an index-only scan takes a predicate lock. */
+	if (scan->matches != HWC_MATCH_ALL && IsolationIsSerializable())
+		return 1;
+	if (scan->matches == HWC_MATCH_ANY)
+		return MIN_ENTRIES_PER_KEY + hwc_pace_spare(&scan->pace);
+	return PG_INT32_MAX;
+}
+
+/* Selects the next entries to fetch, which may be none.  False at the end. */
+static bool
+select_entries(HwcTupleScan *scan, int wanted, bool eager)
+{
+	if (scan->ncandidates > 0 && finish_round(scan))
+	{
+		select_round(scan);
+		return true;
+	}
+	drop_entries(scan);
+	if (!scan->read(scan, &(HwcEntryRequest){.wanted = wanted,
+											 .per_key = entries_per_key(scan),
+											 .eager = eager,
+											 .matches = scan->matches,
+											 .done = scan->done}))
+		return false;
+
+	if (scan->matches == HWC_MATCH_ANY)
+	{
+		list_candidates(scan);
+		select_round(scan);
+	}
+	else
+		for (; scan->nselected < scan->entries->count; scan->nselected++)
+			scan->selected[scan->nselected] = (uint16) scan->nselected;
+	return true;
+}
+
+/*
+ * A bitmap scan may read a page at a time, and goes on until the batch is worth passing on.
+ * An index scan's entries can only be replaced once their tuples have been used.
+ */
+static bool
+fill_batch(HwcTupleScan *scan, int wanted, bool eager)
+{
+	int tried = 0;
+	bool more = true;
+
+	hwc_heap_batch_start(&scan->heap, wanted);
+	while (more && tried < wanted && !hwc_heap_batch_is_full(&scan->heap))
+	{
+		int n = Min(scan->nselected - scan->position, wanted - tried);
+
+		CHECK_FOR_INTERRUPTS();
+		if (n > 0)
+		{
+			n = hwc_heap_fetch(&scan->fetcher, scan->entries, scan->selected + scan->position, n,
+							   &scan->heap, scan->owners);
+			scan->position += n;
+			tried += n;
+		}
+		else if (tried > 0 && scan->index)
+			break;
+		else
+			more = select_entries(scan, wanted - tried, eager);
+	}
+	if (scan->matches != HWC_MATCH_ANY)
+		scan->pace.last_step = tried;
+	return more;
 }
 
 bool
 hwc_tuple_scan_next(HwcTupleScan *scan, bool eager)
 {
-	for (;;)
-	{
-		int wanted = eager ? HWC_BATCH_ROWS : scan->lazy_rows;
+	bool more;
 
-		CHECK_FOR_INTERRUPTS();
-		if (scan->position < scan->nselected)
-		{
-			if (!IsolationIsSerializable())
-				scan->lazy_rows = Min(2 * scan->lazy_rows, HWC_BATCH_ROWS);
-			scan->position += hwc_heap_fetch(
-				&scan->fetcher, scan->entries, scan->selected + scan->position,
-				Min(scan->nselected - scan->position, wanted), &scan->heap, scan->owners);
-			if (scan->heap.batch.nrows > 0)
-				return true;
-			continue;
-		}
-		if (!scan->has_later_ranks)
-		{
-			hwc_entries_clear(scan->entries);
-			scan->next_rank = 0;
-			if (!scan->read(scan, wanted))
-				return false;
-		}
-		select_round(scan);
-	}
+	do
+		more = fill_batch(scan, hwc_pace_next(&scan->pace, eager), eager);
+	while (more && scan->heap.batch.nrows == 0);
+
+	if (!more)
+		hwc_heap_fetcher_reset(&scan->fetcher);
+	return scan->heap.batch.nrows > 0;
 }
 
 void
 hwc_tuple_scan_restart(HwcTupleScan *scan)
 {
-	scan->nselected = scan->position = 0;
-	scan->has_later_ranks = false;
+	drop_entries(scan);
+	hwc_heap_fetcher_reset(&scan->fetcher);
+	hwc_pace_stop(&scan->pace);
 }
 
 void
 hwc_tuple_scan_end(HwcTupleScan *scan)
 {
+	hwc_tuple_scan_restart(scan);
 	if (scan->entries->map_buffer != InvalidBuffer)
 		ReleaseBuffer(scan->entries->map_buffer);
 }

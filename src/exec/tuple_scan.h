@@ -7,38 +7,49 @@
 
 #include "exec/heap_fetcher.h"
 #include "exec/node.h"
+#include "exec/pace.h"
+
+/* The entries of one owner that are still to be tried. */
+typedef struct HwcCandidates
+{
+	uint16 next;
+	uint16 end;
+	uint16 last_round; /* how many the last round tried */
+} HwcCandidates;
 
 typedef struct HwcTupleScan
 {
 	HwcNode node;
+	Relation index; /* in which to mark dead entries; NULL for a bitmap scan */
 
-	/* Adds about "wanted" entries, or perhaps none.  False at the end. */
-	bool (*read)(struct HwcTupleScan *scan, int wanted);
-
-	/* If set, an owner's later entries wait to see whether it is done after its earlier ones. */
-	const bool *done;
+	/* Adds about as many entries as the request wants, or perhaps none.  False at the end. */
+	bool (*read)(struct HwcTupleScan *scan, const HwcEntryRequest *request);
+	HwcMatches matches;
+	const bool *done; /* see HwcEntryRequest */
 
 	HwcHeapFetcher fetcher;
 	HwcHeapBatch heap;
 	HwcRowNumber owners[HWC_BATCH_ROWS]; /* of the tuples in "heap" */
-	int lazy_rows;						 /* how far to read ahead of a consumer that may stop */
+	HwcPace pace;
 
-	/* The entries that the current round fetches, by their rank among their owner's */
+	/* The entries, and those of them that the current round fetches */
 	HwcEntries *entries;
-	int next_rank;
-	bool has_later_ranks;
 	uint16 *selected;
 	int nselected;
 	int position;
+
+	/* For HWC_MATCH_ANY: the owners in the current round */
+	HwcCandidates *candidates;
+	int ncandidates;
 } HwcTupleScan;
 
 /* The caller has initialised "heap".  For an index-only scan, that is over the index's columns. */
-extern void hwc_tuple_scan_init(HwcTupleScan *scan, bool index_only);
+extern void hwc_tuple_scan_init(HwcTupleScan *scan, Relation index, bool index_only);
 
 /* Refills "heap".  False at the end. */
 extern bool hwc_tuple_scan_next(HwcTupleScan *scan, bool eager);
 
-/* Drops the entries that are waiting. */
+/* Drops the entries that are waiting, and the pin on the table. */
 extern void hwc_tuple_scan_restart(HwcTupleScan *scan);
 extern void hwc_tuple_scan_end(HwcTupleScan *scan);
 

@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "access/genam.h"
+#include "access/xact.h"
 #include "catalog/pg_am.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
@@ -12,6 +13,7 @@
 #include "utils/rel.h"
 #include "utils/syscache.h"
 
+#include "exec/btree_reader.h"
 #include "exec/index_join.h"
 #include "exec/index_scan.h"
 #include "plan/harm.h"
@@ -29,6 +31,7 @@ typedef struct IndexAccess
 	List *shown;
 	List *columns;	/* see HWC_INDEX_COLUMNS */
 	bool finds_one; /* do the keys fix all columns of a unique index? */
+	bool direct;	/* can hwc's own reader look them up? */
 } IndexAccess;
 
 /* Rewrites the inner scan's conditions for the join. */
@@ -122,7 +125,11 @@ describe_access(Plan *plan, const HwcPlace *place, IndexAccess *access)
 	else if (plain == NULL && !describe_index_only(only, index, access))
 		refusal = "the index holds something other than the table's columns";
 	else
+	{
 		access->finds_one = finds_one(index, access->keys);
+		access->direct = hwc_btree_can_read(index, access->keys, access->direction) &&
+						 !IsolationIsSerializable();
+	}
 	index_close(index, NoLock);
 
 	/* The order of a scan that needs none is the index's too. */
@@ -179,7 +186,7 @@ hwc_replace_bitmap_scan(BitmapHeapScan *bitmap, const HwcPlace *place)
 {
 	Plan *plan = &bitmap->scan.plan;
 	const char *refusal = refusal_at(place);
-	Scan scan = bitmap->scan;
+	CustomScan *node;
 
 	if (refusal || (refusal = hwc_table_refusal(&bitmap->scan, place)) != NULL)
 		return hwc_refuse(plan, refusal);
@@ -189,8 +196,9 @@ hwc_replace_bitmap_scan(BitmapHeapScan *bitmap, const HwcPlace *place)
 		!hwc_runs_in_batches((Node *) bitmap->bitmapqualorig))
 		return hwc_refuse(plan, "its index conditions cannot be checked in batches");
 
-	scan.plan.qual = list_concat_copy(bitmap->bitmapqualorig, plan->qual);
-	return hwc_if_faster(plan, hwc_make_scan(&scan, &hwc_bitmap_scan_methods, place), place);
+	node = hwc_make_scan(&bitmap->scan, &hwc_bitmap_scan_methods, place);
+	node->custom_exprs = lappend(node->custom_exprs, bitmap->bitmapqualorig);
+	return hwc_if_faster(plan, node, place);
 }
 
 static const NestLoopParam *
@@ -259,6 +267,27 @@ is_read_by_subplan(const Bitmapset *parameters, const PlannedStmt *statement)
 	return false;
 }
 
+static bool
+reads_variable_length(Node *node, void *context)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, Var))
+		return get_typlen(((Var *) node)->vartype) < 0;
+	return expression_tree_walker(node, reads_variable_length, context);
+}
+
+/* Does finding and filtering a key's row again cost no more than a hit in core's Memoize? */
+static bool
+is_as_cheap_as_cache(const IndexAccess *access, const Bitmapset *parameters)
+{
+	Node *filter = (Node *) access->scan.plan.qual;
+
+	return access->finds_one && hwc_expr_is_harmless_given(filter, parameters) &&
+		   (hwc_force || (access->direct && hwc_runs_in_batches(filter) &&
+						  !reads_variable_length(filter, NULL)));
+}
+
 static const char *
 join_refusal(NestLoop *loop, const IndexAccess *access, const HwcPlace *place)
 {
@@ -283,9 +312,11 @@ join_refusal(NestLoop *loop, const IndexAccess *access, const HwcPlace *place)
 									 parameters)))
 		return "working ahead could raise an error that core would not";
 
-	/* A cache saves more than batches do, unless there is little to look up. */
-	if (IsA(innerPlan(loop), Memoize) &&
-		!(access->finds_one && hwc_expr_is_harmless_given((Node *) inner->qual, parameters)))
+	/* To keep the outer rows' order, the join would have to try one entry at a time. */
+	if (loop->join.inner_unique && (type == JOIN_INNER || type == JOIN_LEFT) &&
+		!access->finds_one && (inner->qual != NIL || loop->join.joinqual != NIL))
+		return "it stops at a key's only match, which the index alone does not find";
+	if (IsA(innerPlan(loop), Memoize) && !is_as_cheap_as_cache(access, parameters))
 		return "its inner side is cached";
 	if (!hwc_force && place->lazy &&
 		!(hwc_streams_batches(outerPlan(loop)) &&
@@ -335,7 +366,8 @@ hwc_replace_index_join(NestLoop *loop, const HwcPlace *place)
 	innerPlan(node) = &make_index_scan(&access, &below, loop->nestParams)->scan.plan;
 	node->custom_exprs = list_concat(node->custom_exprs, list_make2(shown, conditions));
 	node->custom_private = list_concat(
-		node->custom_private, list_make2(makeInteger(loop->join.jointype),
-										 makeBoolean(hwc_plan_is_harmless(outerPlan(plan)))));
+		node->custom_private,
+		list_make3(makeInteger(loop->join.jointype), makeBoolean(loop->join.inner_unique),
+				   makeBoolean(hwc_plan_is_harmless(outerPlan(plan)))));
 	return hwc_if_faster(plan, node, place);
 }
