@@ -8,6 +8,7 @@
  */
 #include "postgres.h"
 
+#include "access/transam.h"
 #include "executor/executor.h"
 #include "miscadmin.h"
 #include "pgstat.h"
@@ -17,6 +18,12 @@
 
 /* However many calls share a pass, each may hold this much. */
 #define MIN_CALL_BYTES ((Size) 8 << 10)
+
+/* For a result of this size, taking over the memory that it lies in is faster than copying it. */
+#define MIN_ADOPTED_BYTES ((Size) 64 << 10)
+
+/* Computed arguments of this size are better used at once, as core does, than kept in a column. */
+#define FUSED_BYTES 1024
 
 static NullableDatum
 row_by_core(HwcExpr *expr, const HwcEval *eval, HwcColumn **args, int i)
@@ -109,10 +116,11 @@ room_for_results(const HwcEval *eval)
 {
 	const HwcProgram *program = eval->program;
 	Size share = Max(HWC_PASS_BYTES / Max(program->nvariable, 1), MIN_CALL_BYTES);
+	Size used = Max(eval->scratch->used, program->pass.result_bytes);
 
 	if (!program->pass.may_cut)
 		return SIZE_MAX;
-	return Max(share, 2 * HWC_PASS_BYTES - Min(eval->scratch->used, 2 * HWC_PASS_BYTES));
+	return Max(share, 2 * HWC_PASS_BYTES - Min(used, 2 * HWC_PASS_BYTES));
 }
 
 static void
@@ -123,14 +131,37 @@ cut_after(const HwcEval *eval, int position)
 	pass->cut = Min(pass->cut, eval->rows[position] + 1);
 }
 
+/* Makes a by-reference result last for the pass, although its row's memory is about to be reset. */
+static inline Datum
+preserve(const HwcExpr *expr, const HwcEval *eval, Datum value)
+{
+	ExprContext *econtext = eval->program->econtext;
+
+	if (hwc_points_into_memory(value, expr->type))
+		return hwc_value_import(value, expr->type, eval->scratch);
+	if (eval->program->pass.single_row)
+		return value;
+
+	/* Other people's functions may overwrite a result when they are next called. */
+	if (likely(hwc_value_size(value, expr->type) < MIN_ADOPTED_BYTES) || expr->fcinfo == NULL ||
+		expr->fcinfo->flinfo->fn_oid >= FirstGenbkiObjectId)
+		return hwc_value_import(value, expr->type, eval->scratch);
+
+	MemoryContextSetParent(econtext->ecxt_per_tuple_memory, eval->scratch->context);
+	econtext->ecxt_per_tuple_memory = AllocSetContextCreate(econtext->ecxt_per_query_memory,
+															"ExprContext", ALLOCSET_DEFAULT_SIZES);
+	MemoryContextSwitchTo(econtext->ecxt_per_tuple_memory);
+	return value;
+}
+
 static void
 eval_rows(HwcExpr *expr, const HwcEval *eval, HwcCall *call, HwcColumn **args,
 		  const HwcRowNumber *positions, int n)
 {
 	HwcPass *pass = &eval->program->pass;
 	HwcColumn **keys = memo_keys(expr, call, args, n);
-	MemoryContext row_memory = hwc_program_econtext(eval->program)->ecxt_per_tuple_memory;
-	MemoryContext caller = MemoryContextSwitchTo(row_memory);
+	ExprContext *econtext = hwc_program_econtext(eval->program);
+	MemoryContext caller = MemoryContextSwitchTo(econtext->ecxt_per_tuple_memory);
 	Size room = expr->type.length < 0 ? room_for_results(eval) : SIZE_MAX;
 	Size bytes = 0;
 
@@ -160,17 +191,15 @@ eval_rows(HwcExpr *expr, const HwcEval *eval, HwcCall *call, HwcColumn **args,
 				hwc_sign_extend(result.value, expr->type.length);
 		else
 		{
-			if (!pass->single_row || hwc_points_into_memory(result.value, expr->type))
-				result.value = hwc_value_import(result.value, expr->type, eval->scratch);
-			call->result->values[i] = result.value;
+			call->result->values[i] = result.value = preserve(expr, eval, result.value);
 			bytes += hwc_value_size(result.value, expr->type);
 			if (unlikely(bytes > room))
 				cut_after(eval, i);
 		}
 		if (keys && !known)
 			hwc_memo_add(expr->memo, result);
-		if (!row_memory->isReset && !pass->single_row)
-			MemoryContextReset(row_memory);
+		if (!econtext->ecxt_per_tuple_memory->isReset && !pass->single_row)
+			ResetExprContext(econtext);
 	}
 	MemoryContextSwitchTo(caller);
 	pass->result_bytes += bytes;
@@ -248,17 +277,12 @@ run_kernel(HwcExpr *expr, const HwcEval *eval, HwcCall *call, HwcColumn **args)
 													  : expr->kernel->kernel(call);
 }
 
-bool
-hwc_expr_call(HwcExpr *expr, const HwcEval *eval, HwcColumn *result)
+static bool
+apply(HwcExpr *expr, const HwcEval *eval, HwcColumn **args, HwcColumn *result)
 {
-	HwcColumn **args = hwc_scratch_array(eval->scratch, HwcColumn *, expr->nargs);
 	HwcCall call = {.n = eval->n, .scratch = eval->scratch, .result = result};
 	const HwcRowNumber *left = hwc_all_rows;
 	int nleft = eval->n;
-
-	for (int a = 0; a < expr->nargs; a++)
-		if ((args[a] = hwc_expr_eval(expr->args[a], eval)) == NULL)
-			return false;
 
 	if (expr->kernel && run_kernel(expr, eval, &call, args))
 	{
@@ -277,5 +301,24 @@ hwc_expr_call(HwcExpr *expr, const HwcEval *eval, HwcColumn *result)
 	if (eval->speculative && any_toasted(expr, args, left, nleft))
 		return false;
 	eval_rows(expr, eval, &call, args, left, nleft);
+	return true;
+}
+
+bool
+hwc_expr_call(HwcExpr *expr, const HwcEval *eval, HwcColumn *result)
+{
+	HwcColumn **args = hwc_scratch_array(eval->scratch, HwcColumn *, expr->nargs);
+	Size before = eval->program->pass.result_bytes;
+	Size argument_bytes;
+
+	for (int a = 0; a < expr->nargs; a++)
+		if ((args[a] = hwc_expr_eval(expr->args[a], eval)) == NULL)
+			return false;
+	argument_bytes = eval->program->pass.result_bytes - before;
+	if (!apply(expr, eval, args, result))
+		return false;
+
+	if (expr->fusible && argument_bytes > (Size) FUSED_BYTES * hwc_eval_rows_done(eval))
+		hwc_expr_fuse(eval->program, expr);
 	return true;
 }

@@ -142,7 +142,7 @@ hwc_program_econtext(HwcProgram *program)
 }
 
 static void
-prepare_for_core(HwcProgram *program, HwcExpr *expr)
+prepare_for_core(HwcProgram *program, HwcExpr *expr, PlanState *parent)
 {
 	ExprContext *econtext = hwc_program_econtext(program);
 
@@ -151,7 +151,7 @@ prepare_for_core(HwcProgram *program, HwcExpr *expr)
 		econtext->ecxt_scantuple = econtext->ecxt_outertuple = null_slot(program, program->first);
 		econtext->ecxt_innertuple = null_slot(program, program->inner);
 	}
-	expr->state = ExecInitExpr(expr->source, program->parent);
+	expr->state = ExecInitExpr(expr->source, parent);
 }
 
 static HwcScratch *
@@ -182,7 +182,7 @@ prepare_constant(HwcProgram *program, HwcExpr *expr)
 		expr->constant = value_of((Const *) expr->source);
 		return;
 	}
-	prepare_for_core(program, expr);
+	prepare_for_core(program, expr, program->parent);
 	if (!expr->type.by_value)
 		expr->memory = create_memory();
 	program->stateful = lappend(program->stateful, expr);
@@ -208,6 +208,8 @@ prepare_call(HwcExpr *expr, const HwcShape *shape)
 	InitFunctionCallInfoData(*expr->fcinfo, function, expr->nargs, shape->collation, NULL, NULL);
 	expr->kernel = hwc_function_lookup(shape->function, shape->collation);
 	expr->harmless = hwc_function_is_harmless(shape->function, shape->collation, shape->args);
+	expr->fusible =
+		expr->repeatable && !expr->can_speculate && !hwc_compares_tested_value(expr->source);
 }
 
 static void
@@ -327,7 +329,7 @@ prepare(HwcProgram *program, HwcExpr *expr, const HwcShape *shape)
 	else if (shape->kind == HWC_EXPR_SWITCH)
 		prepare_switch(expr, shape);
 	else if (shape->kind == HWC_EXPR_CORE)
-		prepare_for_core(program, expr);
+		prepare_for_core(program, expr, program->parent);
 	else if (shape->kind == HWC_EXPR_CONVERT)
 		prepare_conversion(expr, shape);
 
@@ -448,6 +450,29 @@ hwc_expr_compile(HwcProgram *program, Expr *source)
 					   (!program->hoist_stable && contain_subplans((Node *) source));
 
 	return compile(program, source, NULL, has_effects);
+}
+
+void
+hwc_expr_fuse(HwcProgram *program, HwcExpr *expr)
+{
+	MemoryContext caller = MemoryContextSwitchTo(GetMemoryChunkContext(expr));
+	List *vars = search_columns(program, (Node *) expr->source).vars;
+	ListCell *cell;
+
+	expr->kind = HWC_EXPR_CORE;
+	expr->fusible = false;
+	expr->kernel = NULL;
+	expr->fcinfo = NULL;
+	expr->memo = NULL;
+	expr->harmless = false;
+	expr->args = palloc(sizeof(HwcExpr *) * list_length(vars));
+	expr->nargs = 0;
+	foreach(cell, vars)
+		expr->args[expr->nargs++] = compile(program, lfirst(cell), NULL, false);
+
+	/* It has no subplans, and without a parent node it is spared the JIT. */
+	prepare_for_core(program, expr, NULL);
+	MemoryContextSwitchTo(caller);
 }
 
 bool

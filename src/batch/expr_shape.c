@@ -58,9 +58,8 @@ left_operand(const Expr *comparison)
 	return hwc_strip_relabel(linitial(((const OpExpr *) comparison)->args));
 }
 
-/* Is this the "x = a" that stands for "CASE x WHEN a"? */
-static bool
-compares_tested_value(const Expr *expr)
+bool
+hwc_compares_tested_value(const Expr *expr)
 {
 	return is_binary_operator(expr) && IsA(left_operand(expr), CaseTestExpr);
 }
@@ -72,7 +71,7 @@ is_constant(Expr *expr, bool hoist_stable)
 
 	if (IsA(expr, Const) || IsA(expr, Param))
 		return true;
-	return !compares_tested_value(expr) && !contains(node, T_Var) && !contain_subplans(node) &&
+	return !hwc_compares_tested_value(expr) && !contains(node, T_Var) && !contain_subplans(node) &&
 		   !(hoist_stable ? contain_volatile_functions(node) : contain_mutable_functions(node));
 }
 
@@ -151,7 +150,7 @@ case_shape(CaseExpr *expr)
 		CaseWhen *when = lfirst(cell);
 
 		/* The tested value must not end up inside something that core evaluates. */
-		if (expr->arg && (!compares_tested_value(when->expr) ||
+		if (expr->arg && (!hwc_compares_tested_value(when->expr) ||
 						  contains(lsecond(((OpExpr *) when->expr)->args), T_CaseTestExpr)))
 			return by_core;
 		shape.args = lappend(lappend(shape.args, when->expr), when->result);

@@ -45,6 +45,9 @@ extern HwcShape hwc_expr_shape(Expr *expr, bool hoist_stable);
 /* Could speculation succeed on such a node, if it does on its arguments? */
 extern bool hwc_shape_can_speculate(const HwcShape *shape);
 
+/* Is this the "x = a" that stands for "CASE x WHEN a"? */
+extern bool hwc_compares_tested_value(const Expr *expr);
+
 static inline Expr *
 hwc_strip_relabel(Expr *expr)
 {

@@ -42,6 +42,7 @@ struct HwcExpr
 	void *kernel_state;
 	FunctionCallInfo fcinfo;
 	bool harmless;
+	bool fusible; /* see hwc_expr_fuse() */
 
 	/* HWC_EXPR_CONVERT */
 	FmgrInfo *output;
@@ -63,6 +64,9 @@ struct HwcExpr
 
 /* The context in which core's evaluator and functions run. */
 extern ExprContext *hwc_program_econtext(HwcProgram *program);
+
+/* Hands a call to core's evaluator from now on, together with its arguments. */
+extern void hwc_expr_fuse(HwcProgram *program, HwcExpr *expr);
 
 /* These evaluate the kinds that they name.  False if speculation failed. */
 extern bool hwc_expr_call(HwcExpr *expr, const HwcEval *eval, HwcColumn *result);

@@ -159,12 +159,29 @@ skip_characters(HwcText text, int64 n, bool utf8)
 {
 	Size at = 0;
 
-	if (!utf8)
+	if (!utf8 || (Size) n >= text.size)
 		return Min((Size) n, text.size);
 	for (; n > 0 && at < text.size; n--)
 		for (at++; at < text.size && (text.data[at] & 0xC0) == 0x80;)
 			at++;
 	return at;
+}
+
+/* Narrows the text to a substring, and like core reads nothing beyond it.  False if it is unusual.
+ */
+static inline bool
+take_characters(HwcText *text, int64 start, int64 length, bool utf8)
+{
+	Size skipped;
+
+	if (start < 1 || length < 0)
+		return false;
+	text->size = skip_characters(*text, start - 1 + length, utf8);
+	if (utf8 && !is_sound_utf8(*text))
+		return false;
+	skipped = skip_characters(*text, start - 1, utf8);
+	*text = (HwcText){text->data + skipped, text->size - skipped};
+	return text->size <= HWC_MAX_COPIED_BYTES;
 }
 
 /* The variant is true if there is a length argument. */
@@ -180,20 +197,10 @@ substring(HwcCall *call)
 	{
 		int64 start = hwc_arg_ints(call, 1)[i];
 		int64 length = call->variant ? hwc_arg_ints(call, 2)[i] : PG_INT32_MAX;
-		Size skipped;
 
 		if (hwc_is_null(call->result, i))
 			continue;
-		if (!hwc_arg_text(call, 0, i, &text) || start < 1 || length < 0 ||
-			(utf8 && !is_sound_utf8(text)))
-		{
-			hwc_leave_to_core(call, i);
-			continue;
-		}
-		skipped = skip_characters(text, start - 1, utf8);
-		text = (HwcText){text.data + skipped, text.size - skipped};
-		text.size = skip_characters(text, length, utf8);
-		if (text.size <= HWC_MAX_COPIED_BYTES)
+		if (hwc_arg_text(call, 0, i, &text) && take_characters(&text, start, length, utf8))
 			call->result->values[i] = hwc_make_text(call, text);
 		else
 			hwc_leave_to_core(call, i);

@@ -11,6 +11,7 @@ SELECT sum(loud(repeat(s, n))), sum(length(coalesce(repeat(s, n), never()))), su
 SELECT sum(CASE WHEN repeat(s, n) IS NULL THEN (SELECT 1 / (min(id) - 1) FROM t) ELSE id END) FROM t;
 SELECT count(*), sum(a.id) FROM t a JOIN t b ON a.id = b.id + 1 AND hashtext(repeat(a.s, b.n)) > 0;
 SELECT id % 3, sum(cardinality(array_fill(id, ARRAY[10 * n]))), max(length(ARRAY[repeat(s, n), s]::text)) FROM t GROUP BY 1 ORDER BY 1;
+SELECT sum(hashtext(line || s || line)), count(nullif(line || line, s)), sum(CASE line || line || s WHEN s THEN 1 WHEN line THEN 2 ELSE length(line || line || s) END) FROM t;
 -- Many kernels that each copy a string.
 SELECT sum(hashtext(a) # hashtext(b) # hashtext(c) # hashtext(d)) FROM (SELECT upper(line) AS a, substr(line, 2) AS b, lower(substr(line, 3)) AS c, substr(line, 4) AS d FROM t OFFSET 0) q;
 SELECT count(*) FROM t WHERE upper(line) > substr(line, 2) AND lower(substr(line, 3)) <> upper(substr(line, 3));
