@@ -116,6 +116,20 @@ class Choice(unittest.TestCase):
             self.assertIn("HwcAgg", self.plan(JOIN))
             self.assertNotEqual(self.answer(JOIN, "on"), unchanged)
 
+    def test_an_aggregate_that_another_extension_wants(self):
+        hook = self.build_hook("scanning_hook")
+        for order in ((hook, "hwc"), ("hwc", hook)):
+            self.setUp(*order)
+            notices = []
+            self.connection.add_notice_handler(lambda n, to=notices: to.append(n.message_primary))
+            self.assertIn("HwcSort", self.plan("SELECT id, count(*) FROM fact GROUP BY 1 ORDER BY 2"))
+            self.assertEqual(notices, ["found an Agg over our scan"])
+
+    def test_random_numbers_keep_batches(self):
+        self.assertIn("HwcAgg", self.plan("SELECT sum(v) FROM fact WHERE random() < 0.5"))
+        after_grouping = "SELECT v, set_config('a.b', count(*)::text, true) FROM fact"
+        self.assertIn("HwcScan", self.plan(f"{after_grouping} WHERE v < 9 GROUP BY v"))
+
     def test_hooks_like_those_of_citus(self) -> None:
         self.setUp(self.build_hook("distributing_hook"), "hwc")
         notices = []
@@ -132,6 +146,102 @@ class Choice(unittest.TestCase):
                 [*server, "psql", "-X", *statements], capture_output=True, check=True
             )
             self.assertIn(b"HwcRadixJoin", done.stdout)
+
+
+def buffers_of(connection, query, enable):
+    connection.execute(f"SET hwc.enable = {enable}")
+    explained = connection.execute(f"EXPLAIN (ANALYZE, BUFFERS, TIMING OFF, FORMAT JSON) {query}")
+    top = explained.fetchone()[0][0]["Plan"]
+    return top["Shared Hit Blocks"] + top["Shared Read Blocks"]
+
+
+class FewRows(unittest.TestCase):
+    """Far fewer rows reach a subquery or a join than the planner expects."""
+
+    TOTAL = "(SELECT sum(cost) FROM step WHERE job_id = job.id)"
+
+    @classmethod
+    def setUpClass(cls):
+        cls.connection = connect()
+        cls.addClassCleanup(cls.connection.close)
+        cls.connection.execute(
+            """CREATE TABLE job AS SELECT i AS id, i AS began, i % 2 AS odd, 1 - i % 2 AS even,
+                    CASE WHEN i % 5000 = 0 THEN 0 ELSE i END AS ended FROM generate_series(1, 15000) i;
+            CREATE TABLE step AS SELECT i AS id, 1 + i * 7919::int8 % 15000 AS job_id, i % 100 AS cost
+                FROM generate_series(1, 300000) i;
+            CREATE INDEX ON step (job_id);
+            ANALYZE job, step;
+            SET max_parallel_workers_per_gather = 0; SET jit = off; SET work_mem = '64MB'"""
+        )
+
+    def keeps_subplan(self, query):
+        self.connection.execute("SET hwc.enable = on")
+        return "SubPlan" in str(self.connection.execute(f"EXPLAIN {query}").fetchall())
+
+    def test_the_inner_table_is_not_read_whole(self):
+        latest = "SELECT cost FROM step WHERE job_id = job.id ORDER BY id DESC LIMIT 1"
+        for query in (
+            f"SELECT {self.TOTAL} FROM job WHERE ended < began",
+            f"SELECT {self.TOTAL} FROM job WHERE odd = 1 AND even = 1",
+            f"SELECT {self.TOTAL} FROM job WHERE nullif(ended, 0) IS NOT NULL AND ended < began",
+            f"SELECT ({latest}) FROM job WHERE ended < began",
+            f"SELECT sum(l.cost) FROM job, LATERAL ({latest}) l WHERE ended < began",
+            f"SELECT sum(CASE WHEN id < 9 THEN {self.TOTAL} END) FROM job",
+            f"SELECT sum(CASE WHEN id < 9 THEN n END) FROM (SELECT id, {self.TOTAL} n FROM job) v",
+            f"SELECT sum(coalesce(id, {self.TOTAL})) FROM job",
+            f"SELECT sum({self.TOTAL}) FILTER (WHERE id < 9) FROM job",
+            f"SELECT count(*) FROM job WHERE id > 9 OR {self.TOTAL} > 0",
+            f"SELECT count(*) FROM job WHERE ended < began AND {self.TOTAL} > 0",
+            f"SELECT {self.TOTAL} FROM job ORDER BY ended LIMIT 9",
+        ):
+            with self.subTest(query):
+                stock = buffers_of(self.connection, query, "off")
+                self.assertLess(buffers_of(self.connection, query, "on"), 1.2 * stock + 20)
+
+    def test_a_join_that_cannot_lose_is_taken(self):
+        self.assertFalse(self.keeps_subplan(f"SELECT sum({self.TOTAL}) FROM job"))
+        self.assertFalse(self.keeps_subplan(f"SELECT sum({self.TOTAL}) FROM job WHERE odd = 1"))
+        unindexed = self.TOTAL.replace("job_id", "cost")
+        self.assertFalse(self.keeps_subplan(f"SELECT {unindexed} FROM job WHERE ended < began"))
+
+
+class BriefExecutions(unittest.TestCase):
+    """hwc's nodes are not set up again and again for a few rows."""
+
+    def setUp(self):
+        self.connection = connect()
+        self.addCleanup(self.connection.close)
+        self.sql = self.connection.execute
+        self.sql("SET max_parallel_workers_per_gather = 0; SET jit = off")
+
+    def nodes_run(self, statement, times):
+        count = "SELECT sum(executions) FROM hwc_stats()"
+        before = self.sql(count).fetchone()[0]
+        self.sql(f"DO $$DECLARE x int; BEGIN FOR i IN 1..{times} LOOP {statement}; END LOOP; END$$")
+        return self.sql(count).fetchone()[0] - before
+
+    def test_a_new_table_counts_as_small_as_it_is(self):
+        self.sql("CREATE TEMP TABLE tiny AS SELECT i AS id, i AS g FROM generate_series(1, 5) i")
+        query = "PERFORM a.g, count(*) FROM tiny a JOIN tiny b USING (id) GROUP BY 1 ORDER BY 2"
+        self.assertEqual(self.nodes_run(query, 1), 0)
+        self.sql("INSERT INTO tiny SELECT i, i % 9 FROM generate_series(6, 20000) i")
+        self.assertGreater(self.nodes_run(query, 1), 0)
+
+    def test_a_reader_that_stops_at_its_first_row(self):
+        for condition in ("v = 3", "v = i % 5"):
+            runs = self.nodes_run(f"SELECT id INTO x FROM fact WHERE {condition}", 2000)
+            self.assertTrue(0 < runs < 500, runs)
+
+    def test_long_executions_get_batches_back(self):
+        for mode in ("force_generic_plan", "force_custom_plan"):
+            self.sql(
+                f"""CREATE FUNCTION pg_temp.{mode}(wanted int) RETURNS int LANGUAGE plpgsql
+                SET plan_cache_mode = {mode} AS $$
+                DECLARE x int;
+                BEGIN SELECT id AS {mode} INTO x FROM fact WHERE v + 0 = wanted; RETURN x; END$$"""
+            )
+            self.assertLess(self.nodes_run(f"ASSERT pg_temp.{mode}(7) = 7", 2000), 500)
+            self.assertIn(self.nodes_run(f"ASSERT pg_temp.{mode}(-1) IS NULL", 3), (2, 3))
 
 
 class ChangingIndex(unittest.TestCase):

@@ -10,6 +10,9 @@
  * A different plan evaluates conditions on different rows.  It is considered only
  * if neither plan evaluates anything that could raise an error or have an effect,
  * except on rows that every plan must produce.
+ *
+ * Estimates are wrong in both directions.  So another plan must also hold its own if nested
+ * loops get far more rows than expected, and if every guessed estimate is far too high.
  */
 #include "postgres.h"
 
@@ -26,6 +29,7 @@
 #include "plan/inspect.h"
 #include "plan/predict.h"
 #include "plan/refusal.h"
+#include "plan/scarcity.h"
 #include "plan/subquery.h"
 #include "settings.h"
 
@@ -45,6 +49,9 @@
 
 /* A plan with joins for subqueries may return its first row later if it is this much faster. */
 #define LATE_START_MARGIN 4
+
+/* With few rows it must be no slower than the first plan, or else this much faster than stock. */
+#define SCARCE_MARGIN 2
 
 #define MAX_PLANNINGS 12
 
@@ -69,6 +76,7 @@ typedef struct Candidate
 {
 	PlannedStmt *statement;
 	double price;
+	const HwcScarcity *scarcity;
 } Candidate;
 
 typedef struct Choice
@@ -79,6 +87,7 @@ typedef struct Choice
 	Candidate first;
 	Candidate best;
 	double first_in_doubt; /* 0 until it is needed */
+	double scarce_limit;   /* what another plan may take if rows are scarce */
 	int budget;			   /* further plannings */
 	HwcPrices prices;
 } Choice;
@@ -146,8 +155,8 @@ survey_tables(Node *node, Survey *survey)
 }
 
 /* A hook hides those that were installed before it, so every loaded library has to be known. */
-static bool
-other_hooks_only_observe(void)
+bool
+hwc_other_hooks_only_observe(void)
 {
 	static const char *const known[] = {"hwc",		  "auto_explain",		"pg_buffercache",
 										"pg_prewarm", "pg_stat_statements", "plpgsql",
@@ -171,7 +180,7 @@ other_hooks_only_observe(void)
 }
 
 bool
-hwc_may_plan_again(Query *query, int options, bool alone)
+hwc_may_plan_again(Query *query, int options)
 {
 	Survey survey = {0};
 
@@ -183,8 +192,7 @@ hwc_may_plan_again(Query *query, int options, bool alone)
 		 linitial_node(RangeTblEntry, query->rtable)->rtekind == RTE_RELATION))
 		return false;
 	survey_tables((Node *) query, &survey);
-	return (survey.tables > 1 || survey.any_ordered) && survey.any_large &&
-		   (alone || other_hooks_only_observe());
+	return (survey.tables > 1 || survey.any_ordered) && survey.any_large;
 }
 
 static void
@@ -245,6 +253,23 @@ price_in_doubt(PlannedStmt *statement)
 	return hwc_predict(statement, &(HwcPrediction){hwc_figures(), .doubt = DOUBT});
 }
 
+/* Replaces the nodes of one of core's plans, and prices it. */
+static Candidate
+make_candidate(const HwcPlanning *planning, PlannedStmt *statement)
+{
+	Candidate candidate = {.statement = statement, .scarcity = hwc_find_scarcity(statement)};
+
+	planning->rewrite(statement, planning->options);
+	candidate.price = hwc_predict(statement, &(HwcPrediction){hwc_figures()});
+	return candidate;
+}
+
+static bool
+copes_with_few_rows(const Choice *choice, Candidate candidate)
+{
+	return hwc_predict_scarce(candidate.statement, candidate.scarcity) <= choice->scarce_limit;
+}
+
 static int
 affordable_plannings(const HwcPlanning *planning, const PlannedStmt *first, double price)
 {
@@ -275,7 +300,8 @@ consider(Choice *choice, Candidate candidate, const char *name)
 
 	if (wins && choice->first_in_doubt == 0)
 		choice->first_in_doubt = price_in_doubt(choice->first.statement);
-	if (wins && price_in_doubt(candidate.statement) <= choice->first_in_doubt)
+	if (wins && price_in_doubt(candidate.statement) <= choice->first_in_doubt &&
+		copes_with_few_rows(choice, candidate))
 		choice->best = candidate;
 
 	wins = choice->best.statement == candidate.statement;
@@ -300,17 +326,18 @@ try_joins(Choice *choice)
 		Bitmapset *chosen = bms_add_member(bms_copy(joined), s);
 		Query *query = copyObject(planning->query);
 		PlannedStmt *statement;
-		double price;
+		Candidate candidate;
 
 		hwc_rewrite_subqueries(query, choice->scanned, chosen);
 		statement = standard_planner(copyObject(query), planning->text, planning->options,
 									 planning->parameters);
 		if (!hwc_statement_is_movable(statement, true))
 			continue;
-		price = planning->rewrite(statement, planning->options);
-		if (price < fastest.price || hwc_force)
+		candidate = make_candidate(planning, statement);
+		if (hwc_force ||
+			(candidate.price < fastest.price && copes_with_few_rows(choice, candidate)))
 		{
-			fastest = (Candidate){statement, price};
+			fastest = candidate;
 			fastest_query = query;
 			joined = chosen;
 		}
@@ -343,27 +370,46 @@ try_leanings(Choice *choice)
 		statement = plan_with(planning, choice->query, leaning);
 		adopt_cost(statement, base);
 		if (!starts_late(statement, base) && hwc_statement_is_movable(statement, false))
-			consider(choice,
-					 (Candidate){statement, planning->rewrite(statement, planning->options)},
+			consider(choice, make_candidate(planning, statement),
 					 choice->query == planning->query ? leaning->name : JOINS);
 	}
 }
 
-PlannedStmt *
-hwc_choose_plan(const HwcPlanning *planning, PlannedStmt *first)
+/* Sets the limits that keep the statement from losing to stock if rows turn out to be scarce. */
+static void
+limit_risk(Choice *choice, PlannedStmt *stock)
 {
-	bool may_join = hwc_statement_is_movable(first, true);
-	bool may_lean = may_join && hwc_statement_is_movable(first, false);
-	Bitmapset *scanned = hwc_scanned_tables(first);
-	Candidate core = {first, planning->rewrite(first, planning->options)};
-	Choice choice = {planning, planning->query, scanned, core, core, .prices = {core.price}};
+	double stock_ns = hwc_predict_scarce(stock, choice->first.scarcity);
+	double first_ns = hwc_predict_scarce(choice->first.statement, choice->first.scarcity);
+	double spare_ns = stock_ns * PLANNING_SHARE + Max(stock_ns - first_ns, 0) / 2;
 
-	choice.budget = hwc_force ? MAX_PLANNINGS : affordable_plannings(planning, first, core.price);
-	if (!may_join || choice.budget < 1 || could_be_noticed((Node *) planning->query, NULL))
+	choice->scarce_limit = Max(first_ns, stock_ns / SCARCE_MARGIN);
+	if (!hwc_force)
+		choice->budget = (int) Min(choice->budget, spare_ns / (double) choice->planning->first_ns);
+}
+
+PlannedStmt *
+hwc_choose_plan(const HwcPlanning *planning, PlannedStmt *first, PlannedStmt *stock)
+{
+	Choice choice = {.planning = planning, .query = planning->query};
+
+	choice.first = choice.best = make_candidate(planning, first);
+	choice.prices.first_ns = choice.first.price;
+	choice.budget =
+		hwc_force ? MAX_PLANNINGS : affordable_plannings(planning, first, choice.first.price);
+
+	/* A join with an empty input ends at once, and any further planning would show. */
+	if (choice.budget < 1 || (choice.first.scarcity->may_be_empty && !hwc_force) ||
+		!hwc_statement_is_movable(stock, true) || could_be_noticed((Node *) planning->query, NULL))
 		return first;
+	limit_risk(&choice, stock);
+	if (choice.budget < 1)
+		return first;
+
+	choice.scanned = hwc_scanned_tables(stock);
 	try_joins(&choice);
 	choice.budget = Min(choice.budget, affordable_plannings(planning, first, choice.best.price));
-	if (may_lean || choice.query != planning->query)
+	if (choice.query != planning->query || hwc_statement_is_movable(stock, false))
 		try_leanings(&choice);
 	hwc_note_prices(choice.best.statement, choice.prices);
 	return choice.best.statement;

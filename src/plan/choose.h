@@ -16,14 +16,18 @@ typedef struct HwcPlanning
 	ParamListInfo parameters;
 	int64 first_ns; /* the CPU time of the first planning */
 
-	/* Replaces the nodes of a plan, and returns its predicted nanoseconds. */
-	double (*rewrite)(PlannedStmt *statement, int options);
+	/* Replaces the nodes of a plan. */
+	void (*rewrite)(PlannedStmt *statement, int options);
 } HwcPlanning;
 
-/* Quick, since every statement comes by.  "alone" says that hwc's is the only planner hook. */
-extern bool hwc_may_plan_again(Query *query, int options, bool alone);
+/* Is it certain that no other planner hook changes queries or plans? */
+extern bool hwc_other_hooks_only_observe(void);
 
-/* "first" is core's plan.  The result has had its nodes replaced. */
-extern PlannedStmt *hwc_choose_plan(const HwcPlanning *planning, PlannedStmt *first);
+/* Might other plans of the query be worth a look?  Quick, since every statement comes by. */
+extern bool hwc_may_plan_again(Query *query, int options);
+
+/* "first" is core's plan, and "stock" a copy.  The result has had its nodes replaced. */
+extern PlannedStmt *hwc_choose_plan(const HwcPlanning *planning, PlannedStmt *first,
+									PlannedStmt *stock);
 
 #endif

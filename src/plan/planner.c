@@ -9,8 +9,11 @@
  */
 #include "postgres.h"
 
+#include "access/table.h"
 #include "miscadmin.h"
 #include "optimizer/planner.h"
+#include "storage/bufmgr.h"
+#include "utils/rel.h"
 
 #include "exec/agg.h"
 #include "exec/cte_scan.h"
@@ -25,16 +28,16 @@
 #include "machine/clock.h"
 #include "plan/choose.h"
 #include "plan/citus.h"
+#include "plan/fallback.h"
 #include "plan/grouping_sets.h"
 #include "plan/inspect.h"
 #include "plan/planner.h"
-#include "plan/predict.h"
 #include "plan/replace.h"
 #include "plan/subquery.h"
 #include "settings.h"
 
-/* Below this cost, about a millisecond, asking the model would eat what there is to gain. */
-#define MIN_STATEMENT_COST 200
+/* The planner takes a table that has never been vacuumed or analysed to have at least so many. */
+#define ASSUMED_PAGES 10
 
 static planner_hook_type previous_planner_hook;
 
@@ -288,44 +291,117 @@ rewrite_statement(PlannedStmt *statement, int options)
 	}
 }
 
+/* By how much the assumed size of new tables inflates the cost, if all tables together are small.
+ */
 static double
-rewrite_and_price(PlannedStmt *statement, int options)
+cost_inflation(const PlannedStmt *statement)
 {
-	rewrite_statement(statement, options);
-	return hwc_predict(statement, &(HwcPrediction){hwc_figures()});
+	double inflation = 1;
+	double all_pages = 0;
+	ListCell *cell;
+
+	foreach(cell, statement->rtable)
+	{
+		const RangeTblEntry *entry = lfirst(cell);
+		Relation table;
+		BlockNumber pages;
+
+		if (entry->rtekind == RTE_FUNCTION || entry->rtekind == RTE_TABLEFUNC ||
+			entry->rtekind == RTE_VALUES || entry->rtekind == RTE_NAMEDTUPLESTORE ||
+			entry->self_reference || entry->relkind == RELKIND_FOREIGN_TABLE)
+			return 1;
+		if (entry->rtekind != RTE_RELATION || entry->relkind != RELKIND_RELATION)
+			continue;
+
+		table = table_open(entry->relid, NoLock);
+		pages = table->rd_rel->relpages;
+		if (table->rd_rel->reltuples < 0)
+		{
+			pages = RelationGetNumberOfBlocks(table);
+			inflation *= (double) ASSUMED_PAGES / Max(pages, 1);
+		}
+		table_close(table, NoLock);
+		all_pages += pages;
+		if (all_pages >= ASSUMED_PAGES)
+			return 1;
+	}
+	return inflation;
+}
+
+static bool
+is_too_cheap(const PlannedStmt *statement)
+{
+	double cost = statement->planTree->total_cost;
+
+	return cost < HWC_MIN_STATEMENT_COST ||
+		   cost / cost_inflation(statement) < HWC_MIN_STATEMENT_COST;
+}
+
+static PlannedStmt *plan_query(Query *query, const char *text, int options,
+							   ParamListInfo parameters);
+
+/* A second planning, and a plan kept aside, would both bypass what another hook does. */
+static bool
+hooks_leave_plans_alone(void)
+{
+	return (previous_planner_hook == NULL && planner_hook == plan_query) ||
+		   hwc_other_hooks_only_observe();
+}
+
+/* Replaces the nodes of core's plan, or of a better one. */
+static PlannedStmt *
+accelerate(const HwcPlanning *planning, PlannedStmt *first)
+{
+	/* A report is about hwc's nodes, and hwc_fdw's server puts one of its own on top. */
+	bool may_fall_back = !hwc_force && planning->text != NULL && !hwc_refusals_are_heard() &&
+						 !(planning->options & HWC_CURSOR_OPT_BATCHES);
+	PlannedStmt *chosen = first;
+	PlannedStmt *stock;
+
+	/* Only a plan that is used once is given the values of its parameters. */
+	if (may_fall_back && planning->parameters && hwc_expect_brief(first, planning->text))
+		return first;
+
+	may_fall_back = may_fall_back && hooks_leave_plans_alone();
+	stock = may_fall_back || planning->query ? hwc_copy_nodes(first) : NULL;
+	if (planning->query)
+		chosen = hwc_choose_plan(planning, first, stock);
+	else
+		rewrite_statement(first, planning->options);
+	if (may_fall_back && chosen == first)
+		hwc_keep_fallback(first, stock, planning->text);
+	return chosen;
 }
 
 static PlannedStmt *
 plan_query(Query *query, const char *text, int options, ParamListInfo parameters)
 {
-	bool alone = previous_planner_hook == NULL && planner_hook == plan_query;
-	HwcPlanning again = {NULL, text, options, parameters, .rewrite = rewrite_and_price};
+	HwcPlanning planning = {NULL, text, options, parameters, .rewrite = rewrite_statement};
 	PlannedStmt *statement;
 
 	/* The planner scribbles on its query. */
-	if (hwc_enabled && hwc_may_plan_again(query, options, alone))
+	if (hwc_enabled && hwc_may_plan_again(query, options) && hooks_leave_plans_alone())
 	{
 		hwc_number_tables(query);
-		again.query = copyObject(query);
-		again.first_ns = hwc_read_clock(CLOCK_THREAD_CPUTIME_ID);
+		planning.query = copyObject(query);
+		planning.first_ns = hwc_read_clock(CLOCK_THREAD_CPUTIME_ID);
 	}
 	statement = (previous_planner_hook ? previous_planner_hook
 									   : standard_planner)(query, text, options, parameters);
 
 	if (!hwc_enabled)
 		hwc_refuse_tree(statement->planTree, "hwc.enable is off");
-	else if (!hwc_force && statement->planTree->total_cost < MIN_STATEMENT_COST)
+	else if (!hwc_force && is_too_cheap(statement))
 		hwc_refuse_tree(statement->planTree, "the statement is too cheap to gain");
 	else if (hwc_citus_owns_statement())
 		hwc_refuse_tree(statement->planTree, "it is part of a plan that Citus is making");
 	else if (!may_rewrite(statement))
 		hwc_refuse_tree(statement->planTree, "the statement updates, deletes or locks rows");
-	else if (again.query == NULL)
-		rewrite_statement(statement, options);
 	else
 	{
-		again.first_ns = hwc_read_clock(CLOCK_THREAD_CPUTIME_ID) - again.first_ns;
-		statement = hwc_choose_plan(&again, statement);
+		if (planning.query)
+			planning.first_ns = hwc_read_clock(CLOCK_THREAD_CPUTIME_ID) - planning.first_ns;
+		statement = accelerate(&planning, statement);
 	}
 	return statement;
 }
@@ -344,6 +420,7 @@ hwc_planner_init(void)
 	RegisterCustomScanMethods(&hwc_cte_scan_methods.plan);
 	RegisterCustomScanMethods(&hwc_project_methods.plan);
 
+	hwc_fallback_init();
 	hwc_citus_init();
 	previous_planner_hook = planner_hook;
 	planner_hook = plan_query;

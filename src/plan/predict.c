@@ -282,8 +282,14 @@ hwc_predict_statement(HwcPredictor *predictor)
 	}
 	hwc_predict_node(predictor, statement->planTree, once);
 	for (int s = nsubplans - 1; s >= 0; s--)
+	{
+		HwcRequest request = predictor->subplans[s];
+
+		if (predictor->prediction->most_calls)
+			request.loops = Min(request.loops, predictor->prediction->most_calls[s]);
 		if (list_nth(statement->subplans, s) != NULL)
-			hwc_predict_node(predictor, list_nth(statement->subplans, s), predictor->subplans[s]);
+			hwc_predict_node(predictor, list_nth(statement->subplans, s), request);
+	}
 }
 
 double

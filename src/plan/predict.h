@@ -71,6 +71,7 @@ typedef struct HwcPrediction
 	HwcNodePrediction *nodes; /* to fill; zeroed by the caller */
 	const HwcLink *links;
 	double doubt; /* if set, nested loops get so many times their estimated outer rows */
+	const double *most_calls; /* if set, limits how often each subplan runs; by plan_id - 1 */
 } HwcPrediction;
 
 /* The state of a walk over a plan; see predict_node.h. */

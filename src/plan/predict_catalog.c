@@ -102,17 +102,25 @@ order_of(Oid table, AttrNumber column)
 	return Min(order, 1);
 }
 
-/* 0 if unknown */
-static double
-distinct_values(const HwcRelationSize *table, AttrNumber column)
+double
+hwc_stated_distinct(Oid table, AttrNumber column)
 {
-	HeapTuple statistics = statistics_of(table->id, column);
+	HeapTuple statistics = statistics_of(table, column);
 	double distinct;
 
 	if (statistics == NULL)
 		return 0;
 	distinct = ((Form_pg_statistic) GETSTRUCT(statistics))->stadistinct;
 	ReleaseSysCache(statistics);
+	return distinct;
+}
+
+/* 0 if unknown */
+static double
+distinct_values(const HwcRelationSize *table, AttrNumber column)
+{
+	double distinct = hwc_stated_distinct(table->id, column);
+
 	return distinct < 0 ? -distinct * table->tuples : distinct;
 }
 

@@ -93,6 +93,12 @@ hwc_refusals_stop(HwcRefusals *refusals)
 		listener = NULL;
 }
 
+bool
+hwc_refusals_are_heard(void)
+{
+	return listener != NULL;
+}
+
 const char *
 hwc_refusal_of(const HwcRefusals *refusals, const Plan *plan, bool tree)
 {

@@ -30,6 +30,7 @@ extern HwcPrices hwc_prices_of(const HwcRefusals *refusals, const PlannedStmt *s
 /* Listens until told to stop, or until the current memory context, which holds the notes, goes. */
 extern HwcRefusals *hwc_refusals_listen(void);
 extern void hwc_refusals_stop(HwcRefusals *refusals);
+extern bool hwc_refusals_are_heard(void);
 
 /* What was noted for this node alone, or for its whole tree.  NULL if nothing. */
 extern const char *hwc_refusal_of(const HwcRefusals *refusals, const Plan *plan, bool tree);

@@ -1,0 +1,27 @@
+/*
+ * fallback.h
+ *	  Runs core's own nodes for a statement whose executions keep turning out brief.
+ */
+#ifndef HWC_FALLBACK_H
+#define HWC_FALLBACK_H
+
+#include "nodes/plannodes.h"
+
+/* Below this cost, about a millisecond, asking the model would eat what there is to gain. */
+#define HWC_MIN_STATEMENT_COST 200
+
+/* A copy of the statement's nodes, which shares everything else with it. */
+extern PlannedStmt *hwc_copy_nodes(const PlannedStmt *statement);
+
+/* Stores in a statement the copy that was made before its nodes were replaced. */
+extern void hwc_keep_fallback(PlannedStmt *statement, PlannedStmt *core, const char *text);
+
+/*
+ * For a plan that is made for one execution: have the statement's last ones been brief?  If so,
+ * the caller must leave it to core, and this one will be watched as well.
+ */
+extern bool hwc_expect_brief(const PlannedStmt *statement, const char *text);
+
+extern void hwc_fallback_init(void);
+
+#endif
