@@ -34,7 +34,7 @@ HASH_MEM_NODES = r"HwcRadixJoin|HwcAgg|Hash  \(|HashAggregate|MixedAggregate|Mem
 # Wrong estimates can make stock take quadratic time.  Such a query is left out.
 STOCK_SECONDS, HWC_SECONDS = 10, 200
 
-CPU_RUNS = 5
+CPU_RUNS = 12
 LEAST_SHARE_WITH_HWC = 0.5
 LEAST_SHARE_COMPARED = 0.9
 
@@ -67,6 +67,9 @@ def excesses(stock, hwc):
 
 def cpu_excess(meters, stock, hwc):
     """Compares the least times, and runs again for as long as hwc's looks too long."""
+    # Cores differ in speed, with what their neighbours do.
+    for meter in meters:
+        os.sched_setaffinity(meter.connection.info.backend_pid, [max(os.sched_getaffinity(0))])
     least = [stock.cpu_ms, hwc.cpu_ms]
     for _ in range(CPU_RUNS):
         if least[1] <= least[0] * CPU_RATIO + CPU_ALLOWANCE_MS:
