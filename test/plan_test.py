@@ -227,6 +227,13 @@ class BriefExecutions(unittest.TestCase):
         self.sql("INSERT INTO tiny SELECT i, i % 9 FROM generate_series(6, 20000) i")
         self.assertGreater(self.nodes_run(query, 1), 0)
 
+    def test_a_join_that_the_statistics_show_to_be_empty(self):
+        self.sql("CREATE TEMP TABLE shop AS SELECT i AS id, i % 2 AS zone FROM generate_series(1, 12) i")
+        self.sql("ANALYZE shop; SET enable_nestloop = off")
+        query = "PERFORM sum(parent) FROM fact JOIN shop ON shop.id = v WHERE zone = "
+        self.assertEqual(self.nodes_run(query + "7", 1), 0)
+        self.assertGreater(self.nodes_run(query + "1", 1), 0)
+
     def test_a_reader_that_stops_at_its_first_row(self):
         for condition in ("v = 3", "v = i % 5"):
             runs = self.nodes_run(f"SELECT id INTO x FROM fact WHERE {condition}", 2000)

@@ -17,6 +17,7 @@
 #include "postgres.h"
 
 #include "access/transam.h"
+#include "common/hashfn.h"
 #include "fmgr.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
@@ -54,6 +55,8 @@
 #define SCARCE_MARGIN 2
 
 #define MAX_PLANNINGS 12
+
+#define NUM_SHAPES 512
 
 /* By how much a leaning raises the cost of what it leans away from. */
 #define LEANING 6
@@ -97,6 +100,7 @@ typedef struct Survey
 	int tables;
 	bool any_large;
 	bool any_ordered; /* might an index be read whole, just for its order? */
+	uint32 hash;
 } Survey;
 
 static bool
@@ -131,6 +135,9 @@ survey_tables(Node *node, Survey *survey)
 {
 	if (node == NULL)
 		return false;
+	survey->hash = hash_combine(survey->hash, IsA(node, Var)	  ? ((Var *) node)->varattno
+											  : IsA(node, OpExpr) ? ((OpExpr *) node)->opno
+																  : nodeTag(node));
 	if (IsA(node, Query))
 	{
 		survey->any_ordered |= needs_order((Query *) node);
@@ -147,6 +154,7 @@ survey_tables(Node *node, Survey *survey)
 		if (table == NULL)
 			return false;
 		survey->tables++;
+		survey->hash = hash_combine(survey->hash, RelationGetRelid(table));
 		survey->any_large |=
 			hwc_force || table->rd_rel->relpages >= MIN_PAGES || table->rd_rel->relhassubclass;
 		RelationClose(table);
@@ -179,20 +187,28 @@ hwc_other_hooks_only_observe(void)
 	return true;
 }
 
-bool
-hwc_may_plan_again(Query *query, int options)
+HwcShape *
+hwc_shape_to_plan_again(Query *query, int options)
 {
+	static HwcShape shapes[NUM_SHAPES];
 	Survey survey = {0};
+	HwcShape *shape;
 
 	if (!hwc_replan_enabled || (options & (CURSOR_OPT_FAST_PLAN | CURSOR_OPT_SCROLL)) ||
 		(query->commandType != CMD_SELECT && query->commandType != CMD_INSERT))
-		return false;
+		return NULL;
 	if (list_length(query->rtable) < 2 && !query->hasSubLinks && !needs_order(query) &&
 		(query->rtable == NIL ||
 		 linitial_node(RangeTblEntry, query->rtable)->rtekind == RTE_RELATION))
-		return false;
+		return NULL;
 	survey_tables((Node *) query, &survey);
-	return (survey.tables > 1 || survey.any_ordered) && survey.any_large;
+	if (!survey.any_large || (survey.tables < 2 && !survey.any_ordered))
+		return NULL;
+
+	shape = &shapes[murmurhash32(survey.hash) % NUM_SHAPES];
+	if (shape->hash != survey.hash)
+		*shape = (HwcShape){.hash = survey.hash};
+	return shape;
 }
 
 static void

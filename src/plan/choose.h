@@ -23,8 +23,15 @@ typedef struct HwcPlanning
 /* Is it certain that no other planner hook changes queries or plans? */
 extern bool hwc_other_hooks_only_observe(void);
 
-/* Might other plans of the query be worth a look?  Quick, since every statement comes by. */
-extern bool hwc_may_plan_again(Query *query, int options);
+/* What a backend remembers of the queries that differ only in their constants. */
+typedef struct HwcShape
+{
+	uint32 hash;
+	int cheap_plans; /* in a row, up to the last */
+} HwcShape;
+
+/* NULL unless other plans of the query might be worth a look.  Every statement comes by here. */
+extern HwcShape *hwc_shape_to_plan_again(Query *query, int options);
 
 /* "first" is core's plan, and "stock" a copy.  The result has had its nodes replaced. */
 extern PlannedStmt *hwc_choose_plan(const HwcPlanning *planning, PlannedStmt *first,

@@ -23,6 +23,7 @@
 #include "miscadmin.h"
 
 #include "machine/clock.h"
+#include "plan/cheap.h"
 #include "plan/fallback.h"
 #include "plan/inspect.h"
 #include "plan/predict_node.h"

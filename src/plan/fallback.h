@@ -7,9 +7,6 @@
 
 #include "nodes/plannodes.h"
 
-/* Below this cost, about a millisecond, asking the model would eat what there is to gain. */
-#define HWC_MIN_STATEMENT_COST 200
-
 /* A copy of the statement's nodes, which shares everything else with it. */
 extern PlannedStmt *hwc_copy_nodes(const PlannedStmt *statement);
 

@@ -9,11 +9,8 @@
  */
 #include "postgres.h"
 
-#include "access/table.h"
 #include "miscadmin.h"
 #include "optimizer/planner.h"
-#include "storage/bufmgr.h"
-#include "utils/rel.h"
 
 #include "exec/agg.h"
 #include "exec/cte_scan.h"
@@ -26,6 +23,7 @@
 #include "exec/sort.h"
 #include "exec/window.h"
 #include "machine/clock.h"
+#include "plan/cheap.h"
 #include "plan/choose.h"
 #include "plan/citus.h"
 #include "plan/fallback.h"
@@ -36,8 +34,11 @@
 #include "plan/subquery.h"
 #include "settings.h"
 
-/* The planner takes a table that has never been vacuumed or analysed to have at least so many. */
-#define ASSUMED_PAGES 10
+/*
+ * Copying a query for a second planning adds several percent to a short join.  After so many cheap
+ * plans in a row for one shape of query, the next is expected to be cheap too.
+ */
+#define CHEAP_PLANS_TO_SKIP_COPY 8
 
 static planner_hook_type previous_planner_hook;
 
@@ -291,52 +292,6 @@ rewrite_statement(PlannedStmt *statement, int options)
 	}
 }
 
-/* By how much the assumed size of new tables inflates the cost, if all tables together are small.
- */
-static double
-cost_inflation(const PlannedStmt *statement)
-{
-	double inflation = 1;
-	double all_pages = 0;
-	ListCell *cell;
-
-	foreach(cell, statement->rtable)
-	{
-		const RangeTblEntry *entry = lfirst(cell);
-		Relation table;
-		BlockNumber pages;
-
-		if (entry->rtekind == RTE_FUNCTION || entry->rtekind == RTE_TABLEFUNC ||
-			entry->rtekind == RTE_VALUES || entry->rtekind == RTE_NAMEDTUPLESTORE ||
-			entry->self_reference || entry->relkind == RELKIND_FOREIGN_TABLE)
-			return 1;
-		if (entry->rtekind != RTE_RELATION || entry->relkind != RELKIND_RELATION)
-			continue;
-
-		table = table_open(entry->relid, NoLock);
-		pages = table->rd_rel->relpages;
-		if (table->rd_rel->reltuples < 0)
-		{
-			pages = RelationGetNumberOfBlocks(table);
-			inflation *= (double) ASSUMED_PAGES / Max(pages, 1);
-		}
-		table_close(table, NoLock);
-		all_pages += pages;
-		if (all_pages >= ASSUMED_PAGES)
-			return 1;
-	}
-	return inflation;
-}
-
-static bool
-is_too_cheap(const PlannedStmt *statement)
-{
-	double cost = statement->planTree->total_cost;
-
-	return cost < HWC_MIN_STATEMENT_COST ||
-		   cost / cost_inflation(statement) < HWC_MIN_STATEMENT_COST;
-}
-
 static PlannedStmt *plan_query(Query *query, const char *text, int options,
 							   ParamListInfo parameters);
 
@@ -377,10 +332,13 @@ static PlannedStmt *
 plan_query(Query *query, const char *text, int options, ParamListInfo parameters)
 {
 	HwcPlanning planning = {NULL, text, options, parameters, .rewrite = rewrite_statement};
+	HwcShape *shape = hwc_enabled ? hwc_shape_to_plan_again(query, options) : NULL;
 	PlannedStmt *statement;
+	bool is_cheap;
 
 	/* The planner scribbles on its query. */
-	if (hwc_enabled && hwc_may_plan_again(query, options) && hooks_leave_plans_alone())
+	if (shape && (shape->cheap_plans < CHEAP_PLANS_TO_SKIP_COPY || hwc_force) &&
+		hooks_leave_plans_alone())
 	{
 		hwc_number_tables(query);
 		planning.query = copyObject(query);
@@ -389,9 +347,13 @@ plan_query(Query *query, const char *text, int options, ParamListInfo parameters
 	statement = (previous_planner_hook ? previous_planner_hook
 									   : standard_planner)(query, text, options, parameters);
 
+	is_cheap = hwc_enabled && !hwc_force && hwc_is_too_cheap(statement);
+	if (shape)
+		shape->cheap_plans = is_cheap ? Min(shape->cheap_plans + 1, CHEAP_PLANS_TO_SKIP_COPY) : 0;
+
 	if (!hwc_enabled)
 		hwc_refuse_tree(statement->planTree, "hwc.enable is off");
-	else if (!hwc_force && is_too_cheap(statement))
+	else if (is_cheap)
 		hwc_refuse_tree(statement->planTree, "the statement is too cheap to gain");
 	else if (hwc_citus_owns_statement())
 		hwc_refuse_tree(statement->planTree, "it is part of a plan that Citus is making");
