@@ -17,12 +17,36 @@
 
 #define BYTES_BETWEEN_CHECKS ((Size) 1 << 20)
 
+/* A row of so few fixed-length fields is packed as fast as it is copied. */
+#define FEW_FIELDS 4
+
+void
+hwc_hashed_measure(const HwcRowLayout *layout, const HwcHashedBatch *batch,
+				   const HwcRowNumber *selection, int n, uint32 *sizes)
+{
+	if (batch->packed == NULL)
+		hwc_rows_measure(layout, batch->columns, selection, n, sizes);
+	else
+		for (int i = 0; i < n; i++)
+			sizes[i] = hwc_row_size(layout, batch->packed[selection[i]]);
+}
+
 void
 hwc_hashed_encode(const HwcRowLayout *layout, const HwcHashedBatch *batch,
 				  const HwcRowNumber *selection, int n, char *const *rows)
 {
 	const uint32 *hashes = batch->hashes;
 
+	if (batch->packed)
+	{
+		for (int i = 0; i < n; i++)
+		{
+			const char *row = batch->packed[selection[i]];
+
+			hwc_copy_bytes(rows[i], row, hwc_row_size(layout, row));
+		}
+		return;
+	}
 	for (int i = 0; i < n; i++)
 		*(uint32 *) rows[i] = hashes[selection[i]];
 	hwc_rows_encode(layout, batch->columns, selection, n, rows);
@@ -55,6 +79,8 @@ hwc_hashed_decode(const HwcRowLayout *layout, HwcRun *run, HwcScratch *scratch)
 		hashes[i] = *(uint32 *) rows[i];
 	for (int f = 0; f < layout->nfields; f++)
 		batch->columns[f] = hwc_rows_decode(layout, f, rows, n, scratch);
+	if (layout->variable || layout->nfields > FEW_FIELDS)
+		batch->packed = memcpy(hwc_scratch_array(scratch, char *, n), rows, sizeof(char *) * n);
 	return batch;
 }
 
@@ -166,7 +192,7 @@ hwc_partitioner_feed(HwcPartitioner *partitioner, const HwcHashedBatch *batch,
 	partitioner->selection = selection;
 	partitioner->count = n;
 	partitioner->position = 0;
-	hwc_rows_measure(partitioner->layout, batch->columns, selection, n, partitioner->sizes);
+	hwc_hashed_measure(partitioner->layout, batch, selection, n, partitioner->sizes);
 }
 
 static HwcRun

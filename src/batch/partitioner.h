@@ -20,12 +20,17 @@ typedef struct HwcHashedBatch
 	int nrows;
 	HwcColumn *columns;
 	uint32 *hashes;
+	char **packed; /* the rows that it was decoded from, if copying those beats packing anew */
 } HwcHashedBatch;
 
 #define HWC_HASH_HEADER sizeof(uint32)
 
 /* The caller may overwrite this many bytes before the start of a run. */
 #define HWC_RUN_LEAD 16
+
+/* hwc_rows_measure() for such a batch. */
+extern void hwc_hashed_measure(const HwcRowLayout *layout, const HwcHashedBatch *batch,
+							   const HwcRowNumber *selection, int n, uint32 *sizes);
 
 /* Packs the selected rows, with their hashes, at the given addresses. */
 extern void hwc_hashed_encode(const HwcRowLayout *layout, const HwcHashedBatch *batch,

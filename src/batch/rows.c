@@ -10,11 +10,26 @@
 #include "utils/memutils.h"
 
 #include "batch/rows.h"
+#include "kernel/cpu.h"
 
 #define NULL_BYTES(nfields) (((nfields) + 7) / 8)
 
+#define BATCH_VALUES 32768
+
 #define MAX_NARROW_FIELDS 16
 #define WIDE_BLOCK_ROWS 32
+
+int
+hwc_rows_per_batch(int ncolumns)
+{
+	int per_line = HWC_CACHE_LINE / sizeof(Datum);
+
+	if (ncolumns <= BATCH_VALUES / HWC_BATCH_ROWS)
+		return HWC_BATCH_ROWS;
+
+	/* An odd number of lines keeps the columns out of each other's cache sets. */
+	return ((Max(BATCH_VALUES / ncolumns / per_line, 2) - 1) | 1) * per_line;
+}
 
 void
 hwc_layout_init(HwcRowLayout *layout, const HwcType *types, int nfields, int header_size)
@@ -277,19 +292,20 @@ hwc_run_take(const HwcRowLayout *layout, HwcRun *run, char **rows)
 {
 	char *row = run->start;
 	char *end = run->end;
+	int most = hwc_rows_per_batch(layout->nfields);
 	int n = 0;
 
 	if (layout->variable)
 	{
 		uint32 offset = layout->size_offset;
 
-		for (; n < HWC_BATCH_ROWS && row < end; n++, row += *(uint32 *) (row + offset))
+		for (; n < most && row < end; n++, row += *(uint32 *) (row + offset))
 			rows[n] = row;
 	}
 	else
 	{
 		Size size = layout->fixed_size;
-		int count = Min(HWC_BATCH_ROWS, (end - row) / size);
+		int count = Min(most, (end - row) / size);
 
 		for (; n < count; n++, row += size)
 			rows[n] = row;

@@ -43,6 +43,9 @@ typedef struct HwcRun
 	char *end;
 } HwcRun;
 
+/* How many rows of so many columns to unpack at once, so that their arrays stay in the cache. */
+extern int hwc_rows_per_batch(int ncolumns);
+
 /* header_size is a multiple of 4. */
 extern void hwc_layout_init(HwcRowLayout *layout, const HwcType *types, int nfields,
 							int header_size);
@@ -81,7 +84,7 @@ extern HwcColumn hwc_rows_decode(const HwcRowLayout *layout, int field, char *co
 /* A row whose fields are all NULL, in the current memory context. */
 extern char *hwc_row_of_nulls(const HwcRowLayout *layout);
 
-/* Takes up to HWC_BATCH_ROWS rows off the front of a run; returns how many. */
+/* Takes a batch's worth of rows off the front of a run; returns how many. */
 extern int hwc_run_take(const HwcRowLayout *layout, HwcRun *run, char **rows);
 
 #endif

@@ -159,6 +159,8 @@ hwc_spill_reader_rewind(HwcSpillReader *reader)
 void
 hwc_spill_reader_clear(HwcSpillReader *reader)
 {
+	if (reader->chains == NIL)
+		return;
 	list_free_deep(reader->chains);
 	reader->chains = NIL;
 	reader->size = (HwcPartitionSize){0};

@@ -21,7 +21,7 @@
 
 #define RUN_OFFSET MAXALIGN(SizeofMinimalTupleHeader)
 
-/* A run ends once it has this size. */
+/* A run is read back as one batch.  It ends early once it has this size. */
 #define RUN_BYTES ((Size) 64 << 10)
 
 typedef struct Store
@@ -100,6 +100,7 @@ store_batch(Store *store, const HwcBatch *batch)
 {
 	uint32 sizes[HWC_BATCH_ROWS];
 	char *rows[HWC_BATCH_ROWS];
+	int most = hwc_rows_per_batch(store->layout.nfields);
 
 	hwc_rows_measure(&store->layout, batch->columns, hwc_all_rows, batch->nrows, sizes);
 	for (int first = 0, end = 0; first < batch->nrows; first = end)
@@ -107,7 +108,8 @@ store_batch(Store *store, const HwcBatch *batch)
 		Size size = RUN_OFFSET;
 		MinimalTuple run;
 
-		while (end < batch->nrows && (end == first || size + sizes[end] <= RUN_BYTES))
+		while (end < Min(batch->nrows, first + most) &&
+			   (end == first || size + sizes[end] <= RUN_BYTES))
 			size += sizes[end++];
 		run = palloc0(size);
 		run->t_len = (uint32) size;

@@ -68,6 +68,7 @@ hwc_probe_init(HwcProbe *probe, HwcJoinRules rules, HwcJoinSide *outer, HwcJoinT
 	probe->table = table;
 	probe->outer_columns = program->first_columns;
 	probe->ncolumns = program->first_columns + program->inner->natts;
+	probe->batch_rows = hwc_rows_per_batch(outer->layout.nfields + table->side->layout.nfields);
 	probe->null_row = hwc_row_of_nulls(&table->side->layout);
 	hwc_stage_init(&probe->condition, program, conditions, NIL);
 
@@ -452,7 +453,7 @@ hwc_probe_next(HwcProbe *probe, bool eager)
 			join_all_matches(probe, eager);
 	}
 
-	n = Min(probe->nready, HWC_BATCH_ROWS);
+	n = Min(probe->nready, probe->batch_rows);
 	batch = make_pairs(probe, probe->ready_outer, probe->ready_inner, n);
 	probe->ready_outer += n;
 	probe->ready_inner += n;
@@ -473,7 +474,7 @@ hwc_probe_unmatched(HwcProbe *probe, uint64 *entry)
 		uint64 stop = Min(nentries, e + 16 * HWC_BATCH_ROWS);
 
 		CHECK_FOR_INTERRUPTS();
-		for (; e < stop && n < HWC_BATCH_ROWS; e++)
+		for (; e < stop && n < probe->batch_rows; e++)
 		{
 			probe->pair_entries[n] = e;
 			n += !matched[e];

@@ -36,6 +36,7 @@ typedef struct HwcProbe
 	HwcJoinSide *outer;
 	HwcJoinTable *table;
 	int outer_columns;
+	int batch_rows; /* the most that are returned at once */
 	int ncolumns;
 	HwcStage condition; /* the join's conditions other than its keys */
 	char *null_row;

@@ -101,7 +101,7 @@ hwc_table_add(HwcJoinTable *table, const HwcHashedBatch *batch, int first, Size 
 	int n;
 
 	hwc_mark_phase(HWC_PHASE_BUILD);
-	hwc_rows_measure(layout, batch->columns, hwc_all_rows + first, available, sizes);
+	hwc_hashed_measure(layout, batch, hwc_all_rows + first, available, sizes);
 	for (n = 0; n < available; n++)
 	{
 		cost += sizes[n] + INDEX_BYTES_PER_ROW;

@@ -17,6 +17,9 @@
 #include "plan/replace.h"
 #include "settings.h"
 
+#define MAX_COPIED_COLUMNS 32
+#define MAX_COPIED_WIDTH 512
+
 typedef struct Readers
 {
 	const HwcPlace *place;
@@ -51,6 +54,11 @@ suits_batches(CteScan *scan, const HwcPlace *place)
 {
 	Plan *plan = &scan->scan.plan;
 	Plan *query = list_nth(place->statement->subplans, scan->ctePlanId - 1);
+
+	/* Core stores a table's row with one copy, where batches take it apart and pack it again. */
+	if (IsA(query, SeqScan) && (list_length(query->targetlist) > MAX_COPIED_COLUMNS ||
+								query->plan_width > MAX_COPIED_WIDTH))
+		return false;
 
 	/* A scan that starts over again and again, to stop after a row or two, is cheaper in core. */
 	return gives_whole_batches(query) && hwc_surveyed_loops(place->survey, plan) <= 1 &&
