@@ -53,6 +53,17 @@ class Operators(unittest.TestCase):
                 self.assertLessEqual(peak, limit + ALLOWED_EXTRA_MB)
                 self.assertLessEqual(stall, ALLOWED_STALL_MS, stack)
 
+    def test_costly_functions_do_not_stall(self):
+        digits = "SELECT i, (i || repeat('7', 20000))::numeric AS n FROM generate_series(1, 2000) i"
+        with connect("hwc", self.meter) as connection:
+            connection.execute(f"CREATE TEMP TABLE digits AS {digits}")
+            connection.execute("SET hwc.force = on")
+            notices = notices_of(connection)
+            plan = connection.execute("EXPLAIN ANALYZE SELECT var_pop(n) FROM digits").fetchall()
+            self.assertIn("HwcAgg", str(plan))
+            stall, stack = max((int(text.split()[0]), stack) for _, text, stack in notices)
+            self.assertLessEqual(stall, ALLOWED_STALL_MS, stack)
+
     def measure_memory(self, connection, operator):
         connection.execute(f"EXPLAIN {operator.rows}")
         before, start = status_kb(connection, "RssAnon"), time.monotonic()

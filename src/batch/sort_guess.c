@@ -228,12 +228,9 @@ guesses_well(HwcSortOrder *order, int key, uint64 *sample, Size n)
 
 	sort_on_guesses(order, key, sample, n, 0);
 	for (Size i = 1; i < n; i++)
-	{
-		CHECK_FOR_INTERRUPTS();
 		mistakes += hwc_sort_compare_rows(order->keys, key, key + 1,
 										  hwc_sort_item_row(order, sample[i - 1]),
 										  hwc_sort_item_row(order, sample[i])) > 0;
-	}
 	return mistakes <= n / ROWS_PER_MISTAKE;
 }
 

@@ -426,6 +426,8 @@ hwc_sort_compare_rows(HwcSortKeys *keys, int first, int end, const char *a, cons
 {
 	int order = 0;
 
+	/* A comparator may take long, and need not check. */
+	CHECK_FOR_INTERRUPTS();
 	for (int k = first; k < end && order == 0; k++)
 	{
 		HwcSortKey *key = &keys->keys[k];

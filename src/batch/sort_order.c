@@ -238,15 +238,32 @@ prefetch_item(uint64 item, void *context)
 	hwc_sort_prefetch_item(((Comparison *) context)->order, item);
 }
 
+static bool
+are_in_order(const uint64 *items, Size n, Comparison *comparison)
+{
+	for (Size i = 1; i < n; i++)
+		if (compare_items(items[i - 1], items[i], comparison) > 0)
+			return false;
+	return true;
+}
+
 void
 hwc_sort_order_compare(HwcSortOrder *order, uint64 *items, Size n, int key)
 {
+	Comparison comparison = {order, key};
+
 	order->rankings[key].compared += n;
 	order->compared_rows += (int64) n;
-	if (n >= MIN_ROWS_TO_GUESS && hwc_sort_can_guess(order, key))
-		hwc_sort_guess(order, key, items, n);
+	if (n >= MIN_ROWS_TO_GUESS && order->keys->keys[key].collated)
+	{
+		/* Guessing is wasted on sorted input.  Other input usually fails this test at once. */
+		if (are_in_order(items, n, &comparison))
+			return;
+		if (hwc_sort_can_guess(order, key))
+			hwc_sort_guess(order, key, items, n);
+	}
 	hwc_merge_sort(items, n, spare_words(order, n),
-				   &(HwcItemOrder){compare_items, &(Comparison){order, key}, prefetch_item});
+				   &(HwcItemOrder){compare_items, &comparison, prefetch_item});
 }
 
 /* Moves past the bytes that all of a round's strings share, or past the key if that is all. */
@@ -539,7 +556,6 @@ hwc_sort_order_presorted(HwcSortOrder *order, int presorted)
 		return;
 	for (Size i = 1; i < order->count; i++)
 	{
-		CHECK_FOR_INTERRUPTS();
 		group +=
 			hwc_sort_compare_rows(order->keys, 0, presorted, hwc_sort_item_row(order, items[i - 1]),
 								  hwc_sort_item_row(order, items[i])) != 0;

@@ -54,13 +54,15 @@ rows_with_states(HwcAgg *agg, HwcColumn *columns, int n, const uint32 *groups, H
 {
 	HwcAggRows all = all_states(agg);
 	HwcAggRows rows = {columns, n, groups, all.ngroups, all.states, all.stride, .scratch = scratch};
-	int32 partial[2][HWC_FEW_GROUPS] = {0};
+	int32 partial[2][HWC_FEW_GROUPS];
 	int32 *counts;
 
 	if (rows.ngroups > HWC_FEW_GROUPS)
 		return rows;
 
 	rows.counts = counts = hwc_scratch_array(scratch, int32, rows.ngroups);
+	for (uint32 g = 0; g < rows.ngroups; g++)
+		partial[0][g] = partial[1][g] = 0;
 	if (groups == NULL)
 		partial[0][0] = n;
 	else
@@ -90,17 +92,13 @@ hwc_agg_consume_distinct(void *arg, HwcGroupedRows *rows)
 	distinct->transition->kernel->update(distinct->transition, &fresh);
 }
 
-void
-hwc_agg_consume(void *arg, HwcGroupedRows *grouped)
+static void
+update_states(HwcAgg *agg, const HwcGroupedRows *grouped)
 {
-	HwcAgg *agg = arg;
 	HwcColumn *columns;
 	HwcAggRows rows;
 	ListCell *cell;
-	Size size = sizeof(HwcColumn) * list_length(agg->input_exprs);
-
-	if (agg->only_adds_groups)
-		return;
+	Size size = sizeof(HwcColumn) * agg->ncolumns;
 
 	/* Kernels note other forms of a column in it, which last only as long as this scratch. */
 	hwc_scratch_reset(&agg->scratch);
@@ -110,6 +108,7 @@ hwc_agg_consume(void *arg, HwcGroupedRows *grouped)
 	{
 		HwcTransition *transition = lfirst(cell);
 
+		CHECK_FOR_INTERRUPTS();
 		transition->kernel->update(transition, &rows);
 	}
 
@@ -125,6 +124,34 @@ hwc_agg_consume(void *arg, HwcGroupedRows *grouped)
 	}
 	foreach(cell, agg->ordereds)
 		hwc_ordered_add(lfirst(cell), &rows);
+}
+
+static void
+evaluate_and_update_states(HwcAgg *agg, const HwcGroupedRows *grouped)
+{
+	HwcDeferredArguments *deferred = agg->deferred;
+	const uint32 *groups = grouped->groups;
+	const HwcBatch *batch;
+	ListCell *cell;
+
+	foreach(cell, agg->input_exprs)
+		deferred->source.columns[lfirst_node(Var, cell)->varattno - 1] =
+			grouped->columns[foreach_current_index(cell)];
+	deferred->source.nrows = grouped->n;
+	hwc_stage_feed(&deferred->stage, &deferred->source);
+	for (; (batch = hwc_stage_next(&deferred->stage, true)) != NULL; groups += batch->nrows)
+		update_states(agg, &(HwcGroupedRows){batch->columns, batch->nrows, groups});
+}
+
+void
+hwc_agg_consume(void *arg, HwcGroupedRows *grouped)
+{
+	HwcAgg *agg = arg;
+
+	if (agg->deferred)
+		evaluate_and_update_states(agg, grouped);
+	else if (!agg->only_adds_groups)
+		update_states(agg, grouped);
 }
 
 static void
@@ -388,6 +415,8 @@ forget_groups(HwcAgg *agg)
 	if (agg->nkeys > 0)
 		hwc_grouper_reset(&agg->grouper);
 	forget_states(agg);
+	if (agg->deferred)
+		hwc_stage_reset(&agg->deferred->stage);
 	agg->held = NULL;
 	agg->filled = false;
 }

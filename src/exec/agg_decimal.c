@@ -13,6 +13,7 @@
 #include "postgres.h"
 
 #include "libpq/pqformat.h"
+#include "miscadmin.h"
 #include "utils/fmgroids.h"
 #include "utils/memutils.h"
 
@@ -71,6 +72,8 @@ add_through_core(HwcTransition *transition, HwcAggRows *rows, int row)
 	MemoryContext per_row = transition->context->tmpcontext->ecxt_per_tuple_memory;
 	MemoryContext caller;
 
+	/* Squaring a numeric of many digits takes long. */
+	CHECK_FOR_INTERRUPTS();
 	hwc_column_materialize(column, rows->n, rows->scratch);
 	if (state->rest == NULL)
 		state->rest = MemoryContextAllocZero(

@@ -28,11 +28,20 @@ typedef struct HwcGroupBatch
 	HwcScratch scratch;
 } HwcGroupBatch;
 
+/* For a node whose input has the columns that the arguments are computed from, all as Vars. */
+typedef struct HwcDeferredArguments
+{
+	HwcBatch source; /* those columns, numbered as the child's */
+	HwcStage stage;	 /* yields what the input otherwise would */
+} HwcDeferredArguments;
+
 typedef struct HwcAgg
 {
 	HwcNode node;
 	HwcInput input; /* keys, carried columns, arguments */
 	List *input_exprs;
+	HwcDeferredArguments *deferred; /* optional */
+	int ncolumns;					/* that the aggregates choose from */
 	int child_columns;
 	int *input_of; /* for each of those that is a key or is carried */
 	int nkeys;	   /* with grouping sets, the last is the set's number */

@@ -12,6 +12,8 @@
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
+#include "optimizer/clauses.h"
+#include "optimizer/optimizer.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
@@ -21,8 +23,10 @@
 /* The least work_mem, which is what a sorter is made to work in */
 #define MIN_SORT_BYTES ((Size) 64 << 10)
 
-/* A node with many aggregates returns fewer groups at once, to stay below this many results. */
-#define BATCH_RESULTS 16384
+/* With less than this each, many DISTINCT or ordered aggregates spend their time spilling. */
+#define AMPLE_SHARE_BYTES ((Size) 4 << 20)
+
+#define FEW_ARGUMENTS 8
 
 bool
 hwc_agg_sorts_values(const Aggref *aggref, AggStrategy strategy)
@@ -69,6 +73,7 @@ init_grouper(HwcAgg *agg, HwcGrouper *grouper, Size limit)
 {
 	grouper->limit = limit;
 	grouper->expected_rows = outerPlan(hwc_node_plan(&agg->node))->plan_rows;
+	grouper->neighbours = list_length(agg->distincts) - (agg->nkeys == 0);
 	grouper->stats = &agg->node.stats;
 }
 
@@ -206,6 +211,55 @@ add_kept_columns(HwcAgg *agg, const HwcProgram *program, TupleDesc child)
 	}
 }
 
+/* Could a row's evaluated arguments take far more room than the columns that they come from? */
+static bool
+arguments_expand(List *arguments)
+{
+	int computed = 0;
+	ListCell *cell;
+
+	foreach(cell, arguments)
+	{
+		Oid type = exprType(lfirst(cell));
+
+		if (IsA(lfirst(cell), Var))
+			continue;
+		if (++computed > FEW_ARGUMENTS || (type != NUMERICOID && get_typlen(type) < 0))
+			return true;
+	}
+	return false;
+}
+
+/*
+ * Rows that find no room for their group are spilled as they reach the grouper.  Core
+ * spills the child's columns.  Where the arguments could be much larger, we do the same,
+ * and evaluate them only once the rows have their groups.
+ */
+static void
+defer_arguments(HwcAgg *agg, int nkept, TupleDesc child)
+{
+	List *arguments = list_copy_tail(agg->input_exprs, nkept);
+	List *child_outputs = outerPlan(hwc_node_plan(&agg->node))->targetlist;
+	HwcProgram *program;
+	Bitmapset *columns;
+
+	if (!arguments_expand(arguments) || contain_volatile_functions((Node *) arguments) ||
+		contain_subplans((Node *) arguments))
+		return;
+
+	program = hwc_node_program(&agg->node, child, NULL);
+	columns = hwc_program_columns(program, (Node *) arguments);
+	agg->deferred = palloc0(sizeof(HwcDeferredArguments));
+	hwc_stage_init(&agg->deferred->stage, program, NIL, agg->input_exprs);
+	agg->deferred->stage.keep_decimals = true;
+	agg->deferred->source.columns = palloc0(sizeof(HwcColumn) * child->natts);
+
+	agg->input_exprs = list_truncate(list_copy(agg->input_exprs), nkept);
+	for (int c = -1; (c = bms_next_member(columns, c)) >= 0;)
+		hwc_add_input(&agg->input_exprs, 0,
+					  (Expr *) makeVarFromTargetEntry(OUTER_VAR, list_nth(child_outputs, c)));
+}
+
 static void
 init_groups(HwcAgg *agg, int nkept, Size limit)
 {
@@ -268,12 +322,19 @@ hwc_agg_begin(HwcNode *node, int eflags)
 	add_kept_columns(agg, program, desc);
 	nkept = list_length(agg->input_exprs);
 	init_aggregates(agg);
+	agg->ncolumns = list_length(agg->input_exprs);
+	if (strategy_of(agg) == AGG_HASHED && agg->nkeys > 0 && agg->sets == NIL)
+		defer_arguments(agg, nkept, desc);
 
 	/* The groups and each set of distinct or sorted values get an equal share. */
 	limit =
 		get_hash_memory_limit() / Max((agg->nkeys > 0 && strategy_of(agg) != AGG_SORTED) +
 										  list_length(agg->distincts) + list_length(agg->ordereds),
 									  1);
+
+	/* Core gives each all of work_mem, and without groups it needs all of them at once too. */
+	if (agg->nkeys == 0 && list_length(agg->distincts) + list_length(agg->ordereds) > FEW_ARGUMENTS)
+		limit = Max(limit, Min((Size) work_mem * 1024, AMPLE_SHARE_BYTES));
 	if (agg->nkeys > 0)
 		init_groups(agg, nkept, limit);
 	else
@@ -289,8 +350,7 @@ hwc_agg_begin(HwcNode *node, int eflags)
 	agg->input.stage.keep_decimals = agg->key_changes == NULL;
 	hwc_node_init_output(node, program, hwc_refer_to_results);
 
-	agg->batch_groups = Min(BATCH_RESULTS / Max(list_length(agg->aggrefs), 1), HWC_BATCH_ROWS);
-	agg->batch_groups = Max(agg->batch_groups, 1);
+	agg->batch_groups = hwc_rows_per_batch(nkept + list_length(agg->aggrefs));
 	agg->output.agg = agg;
 	agg->output.batch.load = hwc_agg_load_column;
 	agg->output.batch.columns = palloc(sizeof(HwcColumn) * program->first_columns);

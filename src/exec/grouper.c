@@ -242,7 +242,7 @@ add_slice(HwcGrouper *grouper, HwcColumn *columns, int n, uint32 *hashes)
 	if (grouper->partitioner)
 		partition_rows(grouper, columns, &keys);
 	else
-		group_rows(grouper, columns, &keys, memory > caches->l2);
+		group_rows(grouper, columns, &keys, memory * (1 + grouper->neighbours) > caches->l2);
 }
 
 static void
@@ -252,6 +252,8 @@ add_rows(HwcGrouper *grouper, const HwcColumn *input, int nrows, uint32 *hashes)
 	{
 		Size bytes_before = state_bytes(grouper);
 		HwcColumn *columns;
+
+		CHECK_FOR_INTERRUPTS();
 
 		/* Once rows are spilled, no more states are made. */
 		n = grouper->spill ? nrows - first : Min(nrows - first, grouper->slice_rows);

@@ -174,6 +174,7 @@ same_group(SortNode *sort, const HwcColumn *a, int a_row, const HwcColumn *b, in
 {
 	HwcSortKey *keys = hwc_sorter_keys(sort->sorter)->keys;
 
+	CHECK_FOR_INTERRUPTS();
 	for (int k = sort->options.presorted - 1; k >= 0; k--)
 	{
 		int c = keys[k].clause.column;

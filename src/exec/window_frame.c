@@ -8,6 +8,7 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
+#include "miscadmin.h"
 #include "utils/memutils.h"
 
 #include "exec/window_state.h"
@@ -133,6 +134,7 @@ value_reaches(HwcEdge *edge, int position, const HwcColumn *current, int i)
 	if (isnull)
 		return !edge->is_end;
 
+	CHECK_FOR_INTERRUPTS();
 	edge->in_range->args[0].value = column->values[position];
 	edge->in_range->args[1].value = current->values[i];
 	caller = MemoryContextSwitchTo(edge->call_context);

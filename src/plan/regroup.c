@@ -10,6 +10,7 @@
 #include "postgres.h"
 
 #include "catalog/pg_aggregate.h"
+#include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/cost.h"
 #include "utils/lsyscache.h"
@@ -23,6 +24,8 @@
 
 #define MIN_ROWS_PER_GROUP 2
 #define MAX_NARROW_ROW_BYTES 128
+#define MIN_SHARE_BYTES ((Size) 256 << 10)
+#define BYTES_PER_VALUE 32
 
 static bool
 is_removable_sort(const Plan *plan)
@@ -172,6 +175,29 @@ has_long_results(const Agg *agg)
 	return false;
 }
 
+/*
+ * Hashing keeps the DISTINCT and ordered values of all groups at once, and sorting those
+ * of one.  Would so many aggregates share the memory that each spills in tiny pieces?
+ */
+static bool
+crowds_memory(List *aggrefs, double rows)
+{
+	Bitmapset *inputs = NULL;
+	ListCell *cell;
+	Size share;
+
+	foreach(cell, aggrefs)
+	{
+		const Aggref *aggref = lfirst(cell);
+
+		if (aggref->aggdistinct != NIL || aggref->aggorder != NIL)
+			inputs = bms_add_member(inputs, aggref->aggtransno);
+	}
+	share = get_hash_memory_limit() / (bms_num_members(inputs) + 1);
+	return bms_num_members(inputs) > 1 && share < MIN_SHARE_BYTES &&
+		   rows * BYTES_PER_VALUE > (double) share;
+}
+
 /* A Sort that gives the groups the order that they had, or NULL if the keys are not output. */
 static Sort *
 sort_groups(const Sort *old, Agg *agg)
@@ -245,7 +271,7 @@ hwc_group_without_sort(Plan *plan, const HwcPlace *place)
 		(double) agg->numGroups * MIN_ROWS_PER_GROUP > input->plan_rows &&
 		!hwc_has_computed_key(agg))
 		return plan;
-	if (!hwc_force && has_long_results(agg))
+	if (!hwc_force && (has_long_results(agg) || crowds_memory(aggrefs, input->plan_rows)))
 		return plan;
 	sort = sort_groups(sort_under(plan), agg);
 	return sort ? &sort->plan : plan;
