@@ -8,6 +8,7 @@
 #include "access/htup_details.h"
 #include "access/transam.h"
 #include "catalog/pg_aggregate.h"
+#include "catalog/pg_proc.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
@@ -111,6 +112,9 @@ is_harmless_aggref(Aggref *aggref, const Trust *trust)
 	Expr *argument = aggref->args ? linitial_node(TargetEntry, aggref->args)->expr : NULL;
 	ListCell *cell;
 
+	/* HwcWindow's functions stand in its expressions as Aggrefs, and none of them raises. */
+	if (get_func_prokind(aggref->aggfnoid) == PROKIND_WINDOW)
+		return true;
 	foreach(cell, list_concat_copy(aggref->aggorder, aggref->aggdistinct))
 	{
 		SortGroupClause *clause = lfirst(cell);
@@ -325,7 +329,13 @@ is_harmless_node(const Plan *plan)
 		case T_MergeAppend:
 			return SORTS_HARMLESSLY((const MergeAppend *) plan);
 		case T_GatherMerge:
-			return SORTS_HARMLESSLY((const GatherMerge *) plan);
+		{
+			const GatherMerge *merge = (const GatherMerge *) plan;
+
+			/* It may project, so its keys are numbered as its child's columns. */
+			return are_harmless_keys(outerPlan(plan), merge->numCols, merge->sortColIdx,
+									 merge->sortOperators, merge->collations);
+		}
 		case T_Agg:
 			return has_harmless_groups((const Agg *) plan);
 		case T_Group:
