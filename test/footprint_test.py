@@ -69,7 +69,9 @@ def measure(enabled, settings, query):
         )
         connection.execute(f"EXPLAIN {query}")
         before = status_kb(connection, "RssAnon")
-        explained = value(connection, f"EXPLAIN (ANALYZE, BUFFERS, TIMING off, FORMAT json) {query}")
+        explained = value(
+            connection, f"EXPLAIN (ANALYZE, BUFFERS, TIMING off, FORMAT json) {query}"
+        )
         mapped = status_kb(connection, "RssFile") + status_kb(connection, "RssShmem")
         plan = explained[0]["Plan"]
         return Usage(
