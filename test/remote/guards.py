@@ -45,7 +45,9 @@ class Unreached:
     def test_a_subquery_has_its_effect_once_or_never(self) -> None:
         self.db.execute("CREATE TEMPORARY SEQUENCE calls")
         for guard in ("id < 0", "id > 500"):
-            self.db.execute(f"SELECT FROM dims WHERE {guard} AND id + 0 > (SELECT nextval('calls'))")
+            self.db.execute(
+                f"SELECT FROM dims WHERE {guard} AND id + 0 > (SELECT nextval('calls'))"
+            )
         self.assertEqual(value(self.db, "SELECT nextval('calls')"), 2)
 
     def test_parameters_that_a_planner_would_try(self) -> None:
@@ -55,7 +57,9 @@ class Unreached:
             ("id < 0 AND name LIKE $1", "text", r"'%\'"),
         ):
             self.same(self.prepared(f"SELECT id FROM dims WHERE {condition}", types, arguments))
-        grouped = "SELECT id / $1, count(*) FROM dims GROUP BY 1 HAVING id / $1 < count(*) ORDER BY 1"
+        grouped = (
+            "SELECT id / $1, count(*) FROM dims GROUP BY 1 HAVING id / $1 < count(*) ORDER BY 1"
+        )
         self.same(self.prepared(grouped, "int", "9"))
 
     def test_times_out_of_range(self) -> None:
@@ -76,7 +80,9 @@ class Unreached:
 
 class Queries(Unreached, Case):
     def test_a_condition_is_sent_once_its_subquery_has_run(self) -> None:
-        query = "SELECT name FROM facts WHERE dim > 3 AND id = (SELECT id FROM data.dims WHERE id = 77)"
+        query = (
+            "SELECT name FROM facts WHERE dim > 3 AND id = (SELECT id FROM data.dims WHERE id = 77)"
+        )
         self.same(query)
         scan = self.scan(query)
         self.assertIn("id = $", scan["Remote SQL"])

@@ -128,15 +128,19 @@ class Aggregates(Sharded):
         self.sends("SELECT status, avg(rate), sum(rate) FROM orders GROUP BY 1", "GROUP BY")
 
     def test_average_of_floats_overflows_as_in_core(self) -> None:
-        for values in ("line * 1e200::float8", "(id = 7)::int * 1e200::float8"):
-            self.fails(f"SELECT avg({values}) FROM items WHERE id IN (7, 9, 11)", "22003")
-            self.fails(f"SELECT avg({values}) FROM whole.items WHERE id IN (7, 9, 11)", "22003")
+        """All rows of one id are on one shard, so merging the shards would not notice."""
+        for table in ("whole.items", "items"):
+            for key in range(7, 12):
+                average = f"avg(line * 1e200::float8) FILTER (WHERE id = {key})"
+                self.fails(f"SELECT {average} FROM {table}", "22003")
         self.sends("SELECT avg(2 ^ 900 + 0 * weight) FROM items", r"sum\(")
 
     def test_subquery_in_a_condition(self) -> None:
         for order in ("", "ORDER BY line"):
             self.answers(f"SELECT line FROM items WHERE part < 0 AND line = (SELECT id FROM orders) {order}")  # fmt: skip
-            self.sends(f"SELECT line FROM items WHERE id < 30 AND part > (SELECT 9) {order}", "part >")
+            self.sends(
+                f"SELECT line FROM items WHERE id < 30 AND part > (SELECT 9) {order}", "part >"
+            )
 
     def test_what_cannot_be_merged(self) -> None:
         for select in ("count(DISTINCT part)", "sum(price), stddev(price)", "count(*), length(string_agg(tag, ''))"):  # fmt: skip
