@@ -198,6 +198,15 @@ class FewRows(unittest.TestCase):
                 stock = buffers_of(self.connection, query, "off")
                 self.assertLess(buffers_of(self.connection, query, "on"), 1.2 * stock + 20)
 
+    def test_select_into_reads_one_row(self):
+        query = f"SELECT {self.TOTAL} FROM job"
+        self.assertFalse(self.keeps_subplan(query))
+        self.connection.execute(
+            f"""CREATE FUNCTION pg_temp.first_total(OUT x int8) LANGUAGE plpgsql AS $$
+            BEGIN {query} INTO x; END $$"""
+        )
+        self.assertLess(buffers_of(self.connection, "SELECT pg_temp.first_total()", "on"), 500)
+
     def test_a_join_that_cannot_lose_is_taken(self):
         self.assertFalse(self.keeps_subplan(f"SELECT sum({self.TOTAL}) FROM job"))
         self.assertFalse(self.keeps_subplan(f"SELECT sum({self.TOTAL}) FROM job WHERE odd = 1"))

@@ -127,9 +127,13 @@ shortcut_of(Plan *plan, const PlannedStmt *statement)
 	check_stack_depth();
 	if (IsA(plan, SeqScan))
 		return (Shortcut){.is_empty = scan_is_empty((Scan *) plan, statement)};
-	if (outerPlan(plan) == NULL || IsA(plan, Limit))
+	if (outerPlan(plan) == NULL)
 		return (Shortcut){0};
 	outer = shortcut_of(outerPlan(plan), statement);
+
+	/* A Limit is charged only a part of its child's cost. */
+	if (IsA(plan, Limit))
+		outer.saved *= Min(plan->total_cost / Max(outerPlan(plan)->total_cost, 1), 1);
 	if (innerPlan(plan) != NULL)
 		inner = shortcut_of(innerPlan(plan), statement);
 	if (!IsA(plan, NestLoop) && !IsA(plan, HashJoin))

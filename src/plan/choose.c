@@ -307,6 +307,19 @@ starts_late(const PlannedStmt *statement, const PlannedStmt *first)
 		   statement->planTree->startup_cost > 2 * first->planTree->startup_cost;
 }
 
+/*
+ * A statement that a function runs may be a SELECT INTO, which stops after one row, and the planner
+ * is not told.  SPI and SQL functions both set an error context while they plan.
+ */
+static bool
+may_start_late(Candidate candidate, Candidate first)
+{
+	bool in_function = error_context_stack != NULL && !hwc_refusals_are_heard();
+
+	return hwc_force || !starts_late(candidate.statement, first.statement) ||
+		   (!in_function && candidate.price * LATE_START_MARGIN <= first.price);
+}
+
 /* Makes the candidate the best if it is, by a safe margin.  Returns whether it did. */
 static bool
 consider(Choice *choice, Candidate candidate, const char *name)
@@ -358,8 +371,7 @@ try_joins(Choice *choice)
 			joined = chosen;
 		}
 	}
-	if (joined == NULL || (!hwc_force && starts_late(fastest.statement, choice->first.statement) &&
-						   fastest.price * LATE_START_MARGIN > choice->first.price))
+	if (joined == NULL || !may_start_late(fastest, choice->first))
 		return;
 
 	if (hwc_force)
