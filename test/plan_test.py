@@ -122,7 +122,9 @@ class Choice(unittest.TestCase):
             self.setUp(*order)
             notices = []
             self.connection.add_notice_handler(lambda n, to=notices: to.append(n.message_primary))
-            self.assertIn("HwcSort", self.plan("SELECT id, count(*) FROM fact GROUP BY 1 ORDER BY 2"))
+            self.assertIn(
+                "HwcSort", self.plan("SELECT id, count(*) FROM fact GROUP BY 1 ORDER BY 2")
+            )
             self.assertEqual(notices, ["found an Agg over our scan"])
 
     def test_random_numbers_keep_batches(self):
@@ -237,7 +239,9 @@ class BriefExecutions(unittest.TestCase):
         self.assertGreater(self.nodes_run(query, 1), 0)
 
     def test_a_join_that_the_statistics_show_to_be_empty(self):
-        self.sql("CREATE TEMP TABLE shop AS SELECT i AS id, i % 2 AS zone FROM generate_series(1, 12) i")
+        self.sql(
+            "CREATE TEMP TABLE shop AS SELECT i AS id, i % 2 AS zone FROM generate_series(1, 12) i"
+        )
         self.sql("ANALYZE shop; SET enable_nestloop = off")
         query = "PERFORM sum(parent) FROM fact JOIN shop ON shop.id = v WHERE zone = "
         self.assertEqual(self.nodes_run(query + "7", 1), 0)

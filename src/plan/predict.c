@@ -27,6 +27,9 @@
 /* The planner's guess for a condition that it knows nothing about. */
 #define FILTER_SELECTIVITY (1.0 / 3)
 
+/* A value from core is found in its tuple, copied to a batch, and measured there. */
+#define UNPACKING_STEPS 3
+
 #define MAX_ROWS 1e100
 
 bool
@@ -66,7 +69,15 @@ hwc_predict_child(HwcWork *work, Plan *child, HwcRequest request)
 	if (undecided && hwc_may_give_batches(child))
 		hwc_formula_execute(work->formula, work->batched ? 0 : rows, "rows", HWC_FIG_ROW);
 	else if (work->batched && !hwc_gives_batches(child))
+	{
 		hwc_formula_execute(work->formula, rows, "rows into batches", HWC_FIG_ROW);
+
+		/* Core's sort would copy such a row whole, without looking at its columns. */
+		if (((CustomScan *) work->plan)->methods == &hwc_sort_methods.plan)
+			hwc_formula_execute(work->formula,
+								rows * list_length(child->targetlist) * UNPACKING_STEPS, "columns",
+								HWC_FIG_COLUMN);
+	}
 	return rows;
 }
 
