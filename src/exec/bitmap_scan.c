@@ -88,12 +88,12 @@ add_page(BitmapNode *scan)
 	int n = page->noffsets;
 
 	scan->page_waits = false;
-	if (is_fetched_alone(page))
+	if (page->buffer != InvalidBuffer)
+		hwc_heap_fetcher_adopt(&scan->tuples.fetcher, page->block, page->buffer);
+	if (n < 0)
 	{
-		OffsetNumber last = hwc_heap_fetcher_open(&scan->tuples.fetcher, page->block, page->buffer);
-
-		if (n < 0)
-			n = Min(last, MaxHeapTuplesPerPage);
+		n = hwc_heap_last_offset(&scan->tuples.fetcher, page->block);
+		n = Min(n, MaxHeapTuplesPerPage);
 	}
 	for (int i = 0; i < n; i++)
 	{

@@ -466,7 +466,7 @@ locate_group(HwcBtreeReader *reader)
 }
 
 /* The first offset whose key is not less.  Steps away from the guess double, then halve. */
-static int
+HWC_INLINE int
 search_leaf(const HwcBtreeReader *reader, Page page, HwcBtreeKey key, const Place *place)
 {
 	int low = P_FIRSTDATAKEY(BTPageGetOpaque(page));
@@ -549,7 +549,7 @@ bookmark_holds(const Bookmark *bookmark, Page page)
  * Takes about "limit" of the key's entries on the locked leaf, from the given TID of the given
  * tuple on.  Returns whether there may be more, and then says in "rest" where.
  */
-static bool
+HWC_INLINE bool
 read_leaf(HwcBtreeReader *reader, int offset, int posting, int limit, HwcEntries *entries,
 		  Bookmark *rest)
 {
@@ -558,8 +558,10 @@ read_leaf(HwcBtreeReader *reader, int offset, int posting, int limit, HwcEntries
 	Page page = BufferGetPage(reader->locked);
 	BTPageOpaque opaque = BTPageGetOpaque(page);
 	int last = (int) PageGetMaxOffsetNumber(page);
-	XLogRecPtr lsn = BufferGetLSNAtomic(reader->locked);
 	IndexTuple high_key;
+
+	/* Reading the LSN takes a spinlock, and only spares dead rows a second visit. */
+	XLogRecPtr lsn = entries->ever_dead ? BufferGetLSNAtomic(reader->locked) : InvalidXLogRecPtr;
 
 	for (; offset <= last; offset++, posting = 0)
 	{

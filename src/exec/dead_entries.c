@@ -33,14 +33,14 @@ all_found_dead(const HwcEntries *entries, const HwcEntryOrigin *origin)
 
 /* The item whose last TID is the given one, or NULL.  Insertions move items to the right. */
 static ItemId
-find_item(Page page, OffsetNumber offset, ItemPointerData last_tid)
+find_item(Page page, int first, ItemPointerData last_tid)
 {
 	BTPageOpaque opaque = BTPageGetOpaque(page);
+	int last = (int) PageGetMaxOffsetNumber(page);
 
 	if (!P_ISLEAF(opaque) || P_IGNORE(opaque))
 		return NULL;
-	for (offset = Max(offset, P_FIRSTDATAKEY(opaque)); offset <= PageGetMaxOffsetNumber(page);
-		 offset++)
+	for (int offset = Max(first, P_FIRSTDATAKEY(opaque)); offset <= last; offset++)
 	{
 		ItemId item = PageGetItemId(page, offset);
 

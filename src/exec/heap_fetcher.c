@@ -44,6 +44,8 @@ hwc_heap_fetcher_set_columns(HwcHeapFetcher *fetcher, const HwcHeapBatch *column
 	Form_pg_class table = fetcher->pages.relation->rd_rel;
 	double reach = MAX_REACH;
 
+	if (columns == fetcher->columns)
+		return;
 	fetcher->columns = columns;
 	fetcher->prefix = 0;
 	if (columns->nattributes > 0)
@@ -146,9 +148,10 @@ hwc_heap_fetcher_reset(HwcHeapFetcher *fetcher)
 	fetcher->last_owner = -1;
 }
 
-static void
-arrive(HwcHeapFetcher *fetcher, BlockNumber block, Buffer pinned)
+void
+hwc_heap_fetcher_adopt(HwcHeapFetcher *fetcher, BlockNumber block, Buffer pinned)
 {
+	leave(fetcher);
 	fetcher->block = block;
 	fetcher->buffer = pinned;
 	if (!PageIsAllVisible(BufferGetPage(pinned)))
@@ -159,10 +162,7 @@ static void
 lock(HwcHeapFetcher *fetcher, BlockNumber block, Buffer found)
 {
 	if (block != fetcher->block)
-	{
-		leave(fetcher);
-		arrive(fetcher, block, hwc_page_pin(&fetcher->pages, block, found));
-	}
+		hwc_heap_fetcher_adopt(fetcher, block, hwc_page_pin(&fetcher->pages, block, found));
 	LockBuffer(fetcher->buffer, BUFFER_LOCK_SHARE);
 	fetcher->locked = true;
 
@@ -172,15 +172,10 @@ lock(HwcHeapFetcher *fetcher, BlockNumber block, Buffer found)
 }
 
 OffsetNumber
-hwc_heap_fetcher_open(HwcHeapFetcher *fetcher, BlockNumber block, Buffer pinned)
+hwc_heap_last_offset(HwcHeapFetcher *fetcher, BlockNumber block)
 {
 	OffsetNumber last;
 
-	if (pinned != InvalidBuffer)
-	{
-		leave(fetcher);
-		arrive(fetcher, block, pinned);
-	}
 	lock(fetcher, block, InvalidBuffer);
 	last = PageGetMaxOffsetNumber(BufferGetPage(fetcher->buffer));
 	unlock(fetcher);

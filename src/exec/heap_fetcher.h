@@ -37,9 +37,11 @@ extern void hwc_heap_fetcher_set_columns(HwcHeapFetcher *fetcher, const HwcHeapB
 /* Drops the pin, and forgets the owners. */
 extern void hwc_heap_fetcher_reset(HwcHeapFetcher *fetcher);
 
-/* Moves to a page, taking over the pin if one is given.  Returns the page's last offset. */
-extern OffsetNumber hwc_heap_fetcher_open(HwcHeapFetcher *fetcher, BlockNumber block,
-										  Buffer pinned);
+/* Moves to a page that the caller has pinned, and takes over the pin. */
+extern void hwc_heap_fetcher_adopt(HwcHeapFetcher *fetcher, BlockNumber block, Buffer pinned);
+
+/* Moves to a page, and returns its last offset. */
+extern OffsetNumber hwc_heap_last_offset(HwcHeapFetcher *fetcher, BlockNumber block);
 
 /*
  * Appends the visible tuples of the selected entries to the batch, in their order and with the

@@ -46,7 +46,7 @@ hwc_entries_note_dead(HwcEntries *entries, int entry)
 {
 	if (!entries->any_dead)
 		memset(entries->dead, 0, entries->count);
-	entries->any_dead = entries->dead[entry] = true;
+	entries->ever_dead = entries->any_dead = entries->dead[entry] = true;
 }
 
 /* Both kinds of tuple lay out their values and their bitmap of NULLs alike. */

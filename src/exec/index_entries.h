@@ -35,7 +35,7 @@ typedef struct HwcEntryRequest
 /* The index tuple from which some entries came, the last of which was the tuple's last. */
 typedef struct HwcEntryOrigin
 {
-	XLogRecPtr lsn; /* of the leaf, from before the entries' rows were fetched */
+	XLogRecPtr lsn; /* of the leaf, from before the entries' rows were fetched; optional */
 	BlockNumber leaf;
 	OffsetNumber offset;
 	uint16 first;
@@ -47,6 +47,7 @@ typedef struct HwcEntries
 	int count;
 	int norigins;
 	bool any_dead;
+	bool ever_dead; /* also among earlier entries */
 
 	/* For an index-only scan; "table" is NULL otherwise */
 	Relation table;

@@ -26,6 +26,9 @@
 #include "exec/index_scan.h"
 #include "exec/tuple_scan.h"
 
+/* Reading so many entries in vain costs more than hwc's reader saves on a search. */
+#define MANY_ENTRIES 64
+
 /* The tuples of an index, under the numbers of the table's columns. */
 typedef struct IndexedBatch
 {
@@ -46,9 +49,9 @@ typedef struct IndexNode
 	int nruntime_keys;
 	const HwcBatch *outer; /* under a join */
 
-	/* One of these makes the searches. */
-	HwcBtreeReader *reader;
 	HwcBtreeSearcher *searcher;
+	HwcBtreeReader *reader; /* if it can stand in for the searcher */
+	bool abandons_keys;		/* has a consumer stopped early in a key with many entries? */
 } IndexNode;
 
 static Oid
@@ -198,10 +201,7 @@ begin(HwcNode *node, int eflags)
 	if (node->resumes &&
 		hwc_btree_can_read(scan->index, hwc_node_exprs(node, HWC_INDEX_KEYS), direction_of(node)))
 		scan->reader = hwc_btree_reader_create(scan->index, state->ss_currentRelation, scan->nkeys);
-	scan->tuples.read = scan->reader ? read_directly : read_through_core;
-	if (scan->reader)
-		return;
-
+	scan->tuples.read = read_through_core;
 	scan->searcher = hwc_btree_searcher_create(&(HwcSearchSpec){.state = state,
 																.index = scan->index,
 																.direction = direction_of(node),
@@ -266,10 +266,18 @@ hwc_index_scan_look_up(HwcNode *node, const HwcBatch *outer, int first, int end,
 	hwc_tuple_scan_restart(&scan->tuples);
 	scan->tuples.fetcher.one_per_owner = one_visible;
 	scan->outer = outer;
-	if (scan->reader)
+
+	/* The reader takes all of a key's entries on a leaf, even for a consumer that wants one. */
+	if (scan->reader && !(scan->abandons_keys && end - first == 1))
+	{
+		scan->tuples.read = read_directly;
 		give_keys_to_reader(scan, first, end);
+	}
 	else
+	{
+		scan->tuples.read = read_through_core;
 		hwc_btree_searcher_reset(scan->searcher, first, end);
+	}
 
 	/* EXPLAIN shows a loop for each outer row, as under a nested loop. */
 	if (node->css.ss.ps.instrument)
@@ -315,9 +323,9 @@ rescan(HwcNode *node)
 {
 	IndexNode *scan = (IndexNode *) node;
 
+	scan->abandons_keys |= scan->tuples.nselected - scan->tuples.position >= MANY_ENTRIES;
 	hwc_tuple_scan_restart(&scan->tuples);
-	if (scan->searcher)
-		hwc_btree_searcher_reset(scan->searcher, 0, node->resumes ? 0 : 1);
+	hwc_btree_searcher_reset(scan->searcher, 0, node->resumes ? 0 : 1);
 }
 
 static void
@@ -328,8 +336,7 @@ end(HwcNode *node)
 	if (scan->index == NULL)
 		return;
 	hwc_tuple_scan_end(&scan->tuples);
-	if (scan->searcher)
-		hwc_btree_searcher_end(scan->searcher);
+	hwc_btree_searcher_end(scan->searcher);
 	index_close(scan->index, NoLock);
 }
 
