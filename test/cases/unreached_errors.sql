@@ -16,8 +16,8 @@ SELECT k, (SELECT (SELECT max(w) FROM (SELECT count(*) OVER (ORDER BY z.late RAN
            FROM b WHERE b.k = a.k ORDER BY 1 LIMIT 1) FROM a ORDER BY 1;
 SELECT k, (SELECT sum(huge) FROM b WHERE b.k = a.k) FROM a ORDER BY 1;
 SELECT k, (SELECT avg(huge) FROM b WHERE b.k = a.k), (SELECT var_pop(huge) FROM b WHERE b.k = a.k) FROM a ORDER BY 1;
-SELECT k, (SELECT max(CASE WHEN n < 0 THEN now() + interval '300000 years' END) FROM b WHERE b.k = a.k) FROM a ORDER BY 1;
-SELECT k, (SELECT max(CASE WHEN n < 0 THEN to_date('soon', 'YYYY') END) FROM b WHERE b.k = a.k) FROM a ORDER BY 1;
-SELECT k, (SELECT max(CASE WHEN n < 0 THEN date_trunc('eon', now()) END) FROM b WHERE b.k = a.k) FROM a ORDER BY 1;
+SELECT k, (SELECT CASE WHEN n < 0 THEN now() + interval '300000 years' END FROM b WHERE b.k = a.k ORDER BY 1 LIMIT 1) FROM a ORDER BY 1;
+SELECT k, (SELECT CASE WHEN n < 0 THEN to_date('soon', 'YYYY') END FROM b WHERE b.k = a.k ORDER BY 1 LIMIT 1) FROM a ORDER BY 1;
+SELECT k, (SELECT CASE WHEN n < 0 THEN date_trunc('eon', now()) END FROM b WHERE b.k = a.k ORDER BY 1 LIMIT 1) FROM a ORDER BY 1;
 SELECT k, (SELECT max(documents) FROM b WHERE b.k = a.k) FROM a ORDER BY 1;
 SELECT k, (SELECT max(CASE WHEN n < 0 THEN coalesce(c, posix) END) FROM b WHERE b.k = a.k) FROM a ORDER BY 1;
