@@ -112,6 +112,15 @@ def test_scans_go_on_in_batches():
     expect(query, counter(TUPLES), lambda stock, hwc: hwc == stock)
 
 
+def test_key_filter_resumes_after_a_stretch_of_matches():
+    query = """EXPLAIN (ANALYZE, FORMAT JSON)
+        SELECT count(a.s) FROM plain a JOIN plain b USING (id) WHERE b.id BETWEEN 2001 AND 15000"""
+    with connect("hwc") as connection:
+        connection.execute("SET max_parallel_workers_per_gather = 0; SET hwc.force = on")
+        join = value(connection, query)[0]["Plan"]["Plans"][0]
+    assert join["Rows Removed by Key Filter"] > 10000, join
+
+
 def test_memory_is_bounded():
     grown = "CASE WHEN id BETWEEN 3001 AND 3300 THEN 30000 ELSE 1 END"
     sums = ", ".join(f"sum(id * {n}.5)" for n in range(300))

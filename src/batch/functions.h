@@ -39,7 +39,11 @@ typedef struct HwcCall
  */
 typedef bool (*HwcKernel)(HwcCall *call);
 
-#define HWC_NEVER_RAISES 0x01	/* true of core's function, although it is not leakproof */
+/*
+ * HWC_NEVER_RAISES is a promise about core's function, although that is not leakproof.  It leaves
+ * aside damaged data, and running out of memory or stack.
+ */
+#define HWC_NEVER_RAISES 0x01
 #define HWC_BYTEWISE 0x02		/* the kernel needs a deterministic collation */
 #define HWC_OFTEN_DECLINES 0x04 /* so core's results are worth remembering */
 

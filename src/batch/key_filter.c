@@ -10,8 +10,20 @@
 #include "kernel/hash.h"
 
 /* Rows over which the filter has to prove itself, and the share it must drop. */
-#define WINDOW_ROWS 16384
+#define WINDOW_ROWS 8192
 #define MIN_REMOVED_SHARE 0.3
+
+/* A table in key order has one stretch in which all rows match, so a failing filter only pauses. */
+#define LONGEST_PAUSE ((int64) 16 * WINDOW_ROWS)
+
+bool
+hwc_key_filter_wants(HwcKeyFilter *filter, int nrows)
+{
+	if (filter->pause <= 0)
+		return filter->active;
+	filter->pause -= nrows;
+	return false;
+}
 
 static bool
 has_toasted_key(const HwcKeyFilter *filter, const HwcColumn *columns, int n)
@@ -29,8 +41,7 @@ hwc_key_filter_apply(HwcKeyFilter *filter, const HwcColumn *columns, const HwcRo
 {
 	int count = 0;
 
-	/* The join will detoast the keys anyway, and doing it twice costs more than the filter saves.
-	 */
+	/* The join detoasts the keys anyway, and a second time costs more than the filter saves. */
 	if (filter->bloom && has_toasted_key(filter, columns, n))
 		memmove(kept, rows, sizeof(HwcRowNumber) * (count = n));
 	else if (filter->bloom)
@@ -57,7 +68,11 @@ hwc_key_filter_apply(HwcKeyFilter *filter, const HwcColumn *columns, const HwcRo
 	filter->window_seen += n;
 	if (filter->window_seen >= WINDOW_ROWS)
 	{
-		filter->active = filter->window_removed >= filter->window_seen * MIN_REMOVED_SHARE;
+		bool pays = filter->window_removed >= filter->window_seen * MIN_REMOVED_SHARE;
+
+		filter->pause_length =
+			pays ? 0 : Min(2 * filter->pause_length + WINDOW_ROWS, LONGEST_PAUSE);
+		filter->pause = filter->pause_length;
 		filter->window_seen = filter->window_removed = 0;
 	}
 	return count;

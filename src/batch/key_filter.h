@@ -11,7 +11,7 @@
 typedef struct HwcKeyFilter
 {
 	HwcJoinKeys keys; /* over a batch of just the key columns */
-	bool active;	  /* set by the join; cleared here when too few rows are dropped */
+	bool active;	  /* set by the join */
 
 	/* A Bloom filter, whose memory is the join's, or else the range of a lone integer key */
 	int64 min;
@@ -22,7 +22,12 @@ typedef struct HwcKeyFilter
 	int64 removed; /* the join collects and clears this */
 	int64 window_seen;
 	int64 window_removed;
+	int64 pause; /* rows that are still to be skipped, since too few were dropped */
+	int64 pause_length;
 } HwcKeyFilter;
+
+/* Should the filter be applied to the next batch, which has so many rows? */
+extern bool hwc_key_filter_wants(HwcKeyFilter *filter, int nrows);
 
 /* columns[k] holds key k of the selected rows.  Returns how many rows are kept. */
 extern int hwc_key_filter_apply(HwcKeyFilter *filter, const HwcColumn *columns,

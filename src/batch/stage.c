@@ -244,7 +244,7 @@ apply_key_filter(HwcStage *stage, const HwcEval *eval, HwcRowNumber *kept)
 static bool
 key_filter_is_due(const HwcStage *stage)
 {
-	return stage->key_filter && stage->key_filter->active && !stage->key_filter_inputs.applied;
+	return !stage->key_filter_inputs.applied && stage->key_filter->active;
 }
 
 static void
@@ -285,7 +285,8 @@ start_source(HwcStage *stage)
 	stage->timed = stage->order && hwc_order_begin_batch(stage->order, stage->npending);
 	for (int c = 0; c < stage->nconditions; c++)
 		stage->conditions[c].applied = false;
-	stage->key_filter_inputs.applied = false;
+	stage->key_filter_inputs.applied =
+		stage->key_filter == NULL || !hwc_key_filter_wants(stage->key_filter, stage->npending);
 	if (stage->key_filter_leads && key_filter_is_due(stage))
 		filter_pending_keys(stage);
 }

@@ -88,6 +88,29 @@ hwc_published_suits_batches(Node *exprs)
 		   !hwc_uses_special_columns(exprs);
 }
 
+static bool
+statement_makes_volatile_calls(const PlannerInfo *root)
+{
+	ListCell *cell;
+
+	foreach(cell, root->glob->subroots)
+		if (lfirst(cell) &&
+			contain_volatile_functions((Node *) ((PlannerInfo *) lfirst(cell))->parse))
+			return true;
+	for (; root != NULL; root = root->parent_root)
+		if (contain_volatile_functions((Node *) root->parse))
+			return true;
+	return false;
+}
+
+/* Batches evaluate a stable function ahead, so it would miss what a volatile call does later. */
+static bool
+may_run_ahead(const PlannerInfo *root, Node *condition)
+{
+	return hwc_published_suits_batches(condition) &&
+		   !(contain_mutable_functions(condition) && statement_makes_volatile_calls(root));
+}
+
 static ForeignScan *
 make_plan(PlannerInfo *root, RelOptInfo *rel, Oid table, ForeignPath *path, List *targetlist,
 		  List *restrictions, Plan *outer)
@@ -96,7 +119,7 @@ make_plan(PlannerInfo *root, RelOptInfo *rel, Oid table, ForeignPath *path, List
 	List *leading = NIL;
 
 	/* They come in core's order, in which one may hide rows from the next. */
-	for (; conditions != NIL && hwc_published_suits_batches(linitial(conditions));
+	for (; conditions != NIL && may_run_ahead(root, linitial(conditions));
 		 conditions = list_delete_first(conditions))
 		leading = lappend(leading, linitial(conditions));
 	return make_foreignscan(targetlist, conditions, rel->relid, leading,

@@ -12,4 +12,6 @@ SELECT CASE current_setting('hwc.enable') WHEN 'on' THEN 'far' ELSE 'near' END A
 SET plan_cache_mode = force_generic_plan;
 PREPARE guarded(int) AS SELECT count(*) FROM :t WHERE a = 5 AND b = 100 / $1;
 EXECUTE guarded(0);
+SET guard.last = 0;
+SELECT set_config('guard.last', (a + 5000)::text, false) FROM :t WHERE a > current_setting('guard.last')::int;
 SELECT hwc_unpublish('near');
