@@ -199,7 +199,7 @@ look_up_function(Oid function, Expr *call)
 }
 
 static void
-prepare_call(HwcExpr *expr, const HwcShape *shape)
+prepare_call(HwcExpr *expr, const HwcExprShape *shape)
 {
 	FmgrInfo *function = look_up_function(shape->function, expr->source);
 
@@ -213,7 +213,7 @@ prepare_call(HwcExpr *expr, const HwcShape *shape)
 }
 
 static void
-prepare_conversion(HwcExpr *expr, const HwcShape *shape)
+prepare_conversion(HwcExpr *expr, const HwcExprShape *shape)
 {
 	Oid function;
 	bool is_varlena;
@@ -276,7 +276,7 @@ prepare_memo(HwcProgram *program, HwcExpr *expr)
 }
 
 static void
-prepare_in_list(HwcProgram *program, HwcExpr *expr, const HwcShape *shape)
+prepare_in_list(HwcProgram *program, HwcExpr *expr, const HwcExprShape *shape)
 {
 	hwc_function_check_rights(((ScalarArrayOpExpr *) expr->source)->opfuncid, GetUserId());
 	expr->list =
@@ -288,7 +288,7 @@ prepare_in_list(HwcProgram *program, HwcExpr *expr, const HwcShape *shape)
 }
 
 static void
-prepare_switch(HwcExpr *expr, const HwcShape *shape)
+prepare_switch(HwcExpr *expr, const HwcExprShape *shape)
 {
 	int n = list_length(shape->labels);
 	Datum *values = palloc(sizeof(Datum) * n);
@@ -309,7 +309,7 @@ prepare_switch(HwcExpr *expr, const HwcShape *shape)
 }
 
 static void
-prepare(HwcProgram *program, HwcExpr *expr, const HwcShape *shape)
+prepare(HwcProgram *program, HwcExpr *expr, const HwcExprShape *shape)
 {
 	expr->type = hwc_type(exprType((Node *) expr->source));
 	expr->is_numeric = exprType((Node *) expr->source) == NUMERICOID;
@@ -364,7 +364,7 @@ hash_source(Node *node, uint32 *hash)
 }
 
 static uint32
-hash_expression(const HwcExpr *expr, const HwcShape *shape)
+hash_expression(const HwcExpr *expr, const HwcExprShape *shape)
 {
 	uint32 hash = hash_combine(expr->kind, shape->function);
 
@@ -393,7 +393,7 @@ static HwcExpr *
 compile(HwcProgram *program, Expr *source, HwcExpr *tested, bool has_effects)
 {
 	HwcExpr *expr;
-	HwcShape shape;
+	HwcExprShape shape;
 	ListCell *cell;
 
 	check_stack_depth();
@@ -402,7 +402,7 @@ compile(HwcProgram *program, Expr *source, HwcExpr *tested, bool has_effects)
 	if (IsA(source, CaseTestExpr))
 		return tested;
 
-	shape = has_effects ? (HwcShape){.kind = HWC_EXPR_CORE}
+	shape = has_effects ? (HwcExprShape){.kind = HWC_EXPR_CORE}
 						: hwc_expr_shape(source, program->hoist_stable);
 	if (shape.kind == HWC_EXPR_CORE)
 		shape.args = search_columns(program, (Node *) source).vars;

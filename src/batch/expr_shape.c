@@ -21,10 +21,13 @@
 /* With fewer branches, comparing with each constant is as fast as searching for it. */
 #define MIN_SWITCH_BRANCHES 3
 
-/* With more, setting each condition up for a batch would cost more than batches gain. */
-#define MAX_CASE_BRANCHES 200
+/*
+ * A CASE, AND or OR with more conditions stays with core.  If few rows reach it, setting each
+ * condition up for them takes longer than the rest of the node can make up for.
+ */
+#define MAX_BRANCHES 200
 
-static const HwcShape by_core = {.kind = HWC_EXPR_CORE};
+static const HwcExprShape by_core = {.kind = HWC_EXPR_CORE};
 
 static bool
 is_binary_operator(const Expr *expr)
@@ -83,7 +86,7 @@ can_look_up(Oid equality, Oid function, Oid collation, List *args)
 		   hwc_function_is_harmless(function, collation, args);
 }
 
-static HwcShape
+static HwcExprShape
 in_list_shape(ScalarArrayOpExpr *in, bool hoist_stable)
 {
 	Oid equality = in->useOr ? in->opno : get_negator(in->opno);
@@ -91,16 +94,16 @@ in_list_shape(ScalarArrayOpExpr *in, bool hoist_stable)
 	if (!is_constant(hwc_strip_relabel(lsecond(in->args)), hoist_stable) ||
 		!can_look_up(equality, in->opfuncid, in->inputcollid, in->args))
 		return by_core;
-	return (HwcShape){.kind = HWC_EXPR_IN,
-					  .args = in->args,
-					  .function = equality,
-					  .collation = in->inputcollid,
-					  .negated = !in->useOr};
+	return (HwcExprShape){.kind = HWC_EXPR_IN,
+						  .args = in->args,
+						  .function = equality,
+						  .collation = in->inputcollid,
+						  .negated = !in->useOr};
 }
 
 /* Is each WHEN the same equality between one value and a constant?  If so, fills in the shape. */
 static bool
-is_switch(CaseExpr *expr, HwcShape *shape)
+is_switch(CaseExpr *expr, HwcExprShape *shape)
 {
 	OpExpr *first = (OpExpr *) linitial_node(CaseWhen, expr->args)->expr;
 	Expr *value;
@@ -113,10 +116,10 @@ is_switch(CaseExpr *expr, HwcShape *shape)
 		!can_look_up(first->opno, first->opfuncid, first->inputcollid, first->args))
 		return false;
 
-	*shape = (HwcShape){.kind = HWC_EXPR_SWITCH,
-						.args = list_make1(expr->arg ? expr->arg : value),
-						.function = first->opno,
-						.collation = first->inputcollid};
+	*shape = (HwcExprShape){.kind = HWC_EXPR_SWITCH,
+							.args = list_make1(expr->arg ? expr->arg : value),
+							.function = first->opno,
+							.collation = first->inputcollid};
 	foreach(cell, expr->args)
 	{
 		CaseWhen *when = lfirst(cell);
@@ -133,18 +136,18 @@ is_switch(CaseExpr *expr, HwcShape *shape)
 	return true;
 }
 
-static HwcShape
+static HwcExprShape
 case_shape(CaseExpr *expr)
 {
-	HwcShape shape;
+	HwcExprShape shape;
 	ListCell *cell;
 
 	if (is_switch(expr, &shape))
 		return shape;
-	if (list_length(expr->args) > MAX_CASE_BRANCHES)
+	if (list_length(expr->args) > MAX_BRANCHES)
 		return by_core;
 
-	shape = (HwcShape){.kind = HWC_EXPR_CASE, .tested = expr->arg};
+	shape = (HwcExprShape){.kind = HWC_EXPR_CASE, .tested = expr->arg};
 	foreach(cell, expr->args)
 	{
 		CaseWhen *when = lfirst(cell);
@@ -159,7 +162,7 @@ case_shape(CaseExpr *expr)
 	return shape;
 }
 
-static HwcShape
+static HwcExprShape
 nullif_shape(NullIfExpr *expr)
 {
 	CaseTestExpr *value = makeNode(CaseTestExpr);
@@ -175,33 +178,35 @@ nullif_shape(NullIfExpr *expr)
 	test->opresulttype = BOOLOID;
 	test->opcollid = InvalidOid;
 	test->args = list_make2(value, lsecond(expr->args));
-	return (HwcShape){
+	return (HwcExprShape){
 		.kind = HWC_EXPR_NULLIF, .args = list_make2(value, test), .tested = linitial(expr->args)};
 }
 
-static HwcShape
+static HwcExprShape
 call_shape(Oid function, Oid collation, List *args)
 {
-	return (HwcShape){
+	return (HwcExprShape){
 		.kind = HWC_EXPR_CALL, .args = args, .function = function, .collation = collation};
 }
 
-static HwcShape
+static HwcExprShape
 boolean_shape(BoolExpr *expr)
 {
 	static const HwcExprKind kinds[] = {
 		[AND_EXPR] = HWC_EXPR_AND, [OR_EXPR] = HWC_EXPR_OR, [NOT_EXPR] = HWC_EXPR_NOT};
 
-	return (HwcShape){.kind = kinds[expr->boolop], .args = expr->args};
+	if (list_length(expr->args) > MAX_BRANCHES)
+		return by_core;
+	return (HwcExprShape){.kind = kinds[expr->boolop], .args = expr->args};
 }
 
-HwcShape
+HwcExprShape
 hwc_expr_shape(Expr *expr, bool hoist_stable)
 {
 	if (IsA(expr, Var))
-		return (HwcShape){.kind = HWC_EXPR_COLUMN};
+		return (HwcExprShape){.kind = HWC_EXPR_COLUMN};
 	if (is_constant(expr, hoist_stable))
-		return (HwcShape){.kind = HWC_EXPR_CONSTANT};
+		return (HwcExprShape){.kind = HWC_EXPR_CONSTANT};
 
 	switch (nodeTag(expr))
 	{
@@ -225,28 +230,28 @@ hwc_expr_shape(Expr *expr, bool hoist_stable)
 
 			if (test->argisrow)
 				return by_core;
-			return (HwcShape){.kind = HWC_EXPR_IS_NULL,
-							  .args = list_make1(test->arg),
-							  .negated = test->nulltesttype == IS_NOT_NULL};
+			return (HwcExprShape){.kind = HWC_EXPR_IS_NULL,
+								  .args = list_make1(test->arg),
+								  .negated = test->nulltesttype == IS_NOT_NULL};
 		}
 		case T_ScalarArrayOpExpr:
 			return in_list_shape((ScalarArrayOpExpr *) expr, hoist_stable);
 		case T_CaseExpr:
 			return case_shape((CaseExpr *) expr);
 		case T_CoalesceExpr:
-			return (HwcShape){.kind = HWC_EXPR_COALESCE, .args = ((CoalesceExpr *) expr)->args};
+			return (HwcExprShape){.kind = HWC_EXPR_COALESCE, .args = ((CoalesceExpr *) expr)->args};
 		case T_NullIfExpr:
 			return nullif_shape((NullIfExpr *) expr);
 		case T_CoerceViaIO:
-			return (HwcShape){.kind = HWC_EXPR_CONVERT,
-							  .args = list_make1(((CoerceViaIO *) expr)->arg)};
+			return (HwcExprShape){.kind = HWC_EXPR_CONVERT,
+								  .args = list_make1(((CoerceViaIO *) expr)->arg)};
 		default:
 			return by_core;
 	}
 }
 
 bool
-hwc_shape_can_speculate(const HwcShape *shape)
+hwc_shape_can_speculate(const HwcExprShape *shape)
 {
 	const HwcFunction *known;
 
@@ -261,7 +266,7 @@ bool
 hwc_runs_in_batches(Node *node)
 {
 	ListCell *cell;
-	HwcShape shape;
+	HwcExprShape shape;
 
 	check_stack_depth();
 	if (node == NULL)

@@ -26,7 +26,7 @@ typedef enum HwcExprKind
 	HWC_EXPR_CORE	 /* in core's evaluator: the columns that it reads */
 } HwcExprKind;
 
-typedef struct HwcShape
+typedef struct HwcExprShape
 {
 	HwcExprKind kind;
 	List *args;
@@ -38,12 +38,12 @@ typedef struct HwcShape
 	Expr *tested;
 
 	List *labels; /* HWC_EXPR_SWITCH: the Const that each result belongs to */
-} HwcShape;
+} HwcExprShape;
 
-extern HwcShape hwc_expr_shape(Expr *expr, bool hoist_stable);
+extern HwcExprShape hwc_expr_shape(Expr *expr, bool hoist_stable);
 
 /* Could speculation succeed on such a node, if it does on its arguments? */
-extern bool hwc_shape_can_speculate(const HwcShape *shape);
+extern bool hwc_shape_can_speculate(const HwcExprShape *shape);
 
 /* Is this the "x = a" that stands for "CASE x WHEN a"? */
 extern bool hwc_compares_tested_value(const Expr *expr);
