@@ -62,6 +62,12 @@ hwc_layout_init(HwcRowLayout *layout, const HwcType *types, int nfields, int hea
 	layout->fixed_size = layout->variable ? offset : TYPEALIGN(layout->align, Max(offset, 1));
 }
 
+static inline bool
+is_short_varlena(Datum value, HwcType type)
+{
+	return type.length == -1 && hwc_is_short(DatumGetPointer(value));
+}
+
 /* Where a variable-length value starts if the row so far takes "end" bytes. */
 static inline Size
 value_start(Size end, Datum value, HwcType type)
@@ -101,6 +107,13 @@ measure_block(const HwcRowLayout *layout, const HwcColumn *columns, const HwcRow
 
 			if (hwc_is_null(&column, selection[i]))
 				continue;
+
+			/* Short values need no alignment, and add too little to overflow the size. */
+			if (likely(is_short_varlena(value, type)))
+			{
+				sizes[i] += VARSIZE_1B(DatumGetPointer(value));
+				continue;
+			}
 			size = value_start(sizes[i], value, type) + hwc_value_size(value, type);
 			if (unlikely(size > MaxAllocSize))
 				ereport(ERROR, (errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
@@ -159,10 +172,12 @@ encode_variable(HwcField field, HwcColumn column, const HwcRowNumber *selection,
 
 		if (!hwc_is_null(&column, selection[i]))
 		{
-			Size size = hwc_value_size(value, field.type);
+			bool is_short = likely(is_short_varlena(value, field.type));
+			Size size =
+				is_short ? VARSIZE_1B(DatumGetPointer(value)) : hwc_value_size(value, field.type);
 
-			/* NOLINTNEXTLINE(clang-analyzer-core.CallAndMessage): the caller set n ends */
-			start = value_start(ends[i], value, field.type);
+			/* NOLINTNEXTLINE(clang-analyzer-core.*): the caller set n ends */
+			start = is_short ? ends[i] : value_start(ends[i], value, field.type);
 			hwc_copy_bytes(rows[i] + start, DatumGetPointer(value), size);
 			ends[i] = start + size;
 		}
