@@ -553,8 +553,8 @@ hwc_groups_append(HwcGroupTable *table, const HwcColumn *columns, int n, const b
 	hwc_mark_phase(HWC_PHASE_BUILD);
 	for (int i = 0; i < n; i++)
 	{
-		new_rows[nnew] = i;
-		nnew += starts[i] | (first_new + i == 0);
+		if (starts[i] || first_new + i == 0)
+			new_rows[nnew++] = i;
 		groups[i] = first_new + nnew - 1;
 	}
 	if (nnew == 0)

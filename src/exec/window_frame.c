@@ -8,7 +8,6 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
-#include "miscadmin.h"
 #include "utils/memutils.h"
 
 #include "exec/window_state.h"
