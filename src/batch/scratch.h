@@ -16,12 +16,14 @@ typedef struct HwcScratch
 	char *block;		   /* in owner; kept across resets */
 	Size block_size;
 	Size used; /* may exceed block_size: the excess is in context */
+	int64 releases;
 } HwcScratch;
 
 extern void hwc_scratch_init(HwcScratch *scratch);
 extern void hwc_scratch_reset(HwcScratch *scratch);
 
-/* Resets, and frees the block too.  For operators that have finished. */
+/* Resets, and frees the block unless it is small and often needed.  For operators that have
+ * finished. */
 extern void hwc_scratch_release(HwcScratch *scratch);
 
 /* Aligned for int128. */
