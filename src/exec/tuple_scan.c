@@ -16,6 +16,18 @@
 /* Reading so many entries of a key costs less than coming back for a second one. */
 #define MIN_ENTRIES_PER_KEY 8
 
+/* Trying so many more rows of a page costs less than pinning it again. */
+#define FREE_TRIES 2
+
+static bool
+wants_variable_length(const HwcHeapBatch *heap)
+{
+	for (int a = 0; a < heap->nattributes; a++)
+		if (heap->attributes[a].wanted && heap->attributes[a].type.length < 0)
+			return true;
+	return false;
+}
+
 void
 hwc_tuple_scan_init(HwcTupleScan *scan, Relation index, bool index_only)
 {
@@ -23,6 +35,9 @@ hwc_tuple_scan_init(HwcTupleScan *scan, Relation index, bool index_only)
 	Snapshot snapshot = state->ps.state->es_snapshot;
 
 	scan->index = index;
+
+	/* A condition on a long value is never cheap. */
+	scan->free_tries = index_only || wants_variable_length(&scan->heap) ? 0 : FREE_TRIES;
 	scan->entries = hwc_entries_create();
 	scan->selected = palloc(sizeof(uint16) * HWC_MAX_ENTRIES);
 	hwc_heap_fetcher_init(&scan->fetcher, state->ss_currentRelation, snapshot);
@@ -71,6 +86,13 @@ finish_round(HwcTupleScan *scan)
 	return kept > 0;
 }
 
+static inline bool
+shares_page_with_previous(const HwcEntries *entries, int entry)
+{
+	return ItemPointerGetBlockNumberNoCheck(&entries->tids[entry]) ==
+		   ItemPointerGetBlockNumberNoCheck(&entries->tids[entry - 1]);
+}
+
 static void
 select_round(HwcTupleScan *scan)
 {
@@ -83,6 +105,10 @@ select_round(HwcTupleScan *scan)
 
 		owner->last_round = Min(tries, owner->end - owner->next);
 		for (int i = 0; i < owner->last_round; i++)
+			scan->selected[n++] = owner->next++;
+		for (int i = 0; i < scan->free_tries && owner->next < owner->end &&
+						shares_page_with_previous(scan->entries, owner->next);
+			 i++)
 			scan->selected[n++] = owner->next++;
 	}
 	scan->nselected = n;

@@ -14,7 +14,7 @@ typedef struct HwcCandidates
 {
 	uint16 next;
 	uint16 end;
-	uint16 last_round; /* how many the last round tried */
+	uint16 last_round; /* how many the last round tried, apart from free ones */
 } HwcCandidates;
 
 typedef struct HwcTupleScan
@@ -41,6 +41,7 @@ typedef struct HwcTupleScan
 	/* For HWC_MATCH_ANY: the owners in the current round */
 	HwcCandidates *candidates;
 	int ncandidates;
+	int free_tries; /* further entries that a round takes if they are on the same page */
 } HwcTupleScan;
 
 /* The caller has initialised "heap".  For an index-only scan, that is over the index's columns. */
