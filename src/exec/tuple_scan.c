@@ -17,7 +17,7 @@
 #define MIN_ENTRIES_PER_KEY 8
 
 /* Trying so many more rows of a page costs less than pinning it again. */
-#define FREE_TRIES 2
+#define FREE_TRIES 1
 
 static bool
 wants_variable_length(const HwcHeapBatch *heap)
