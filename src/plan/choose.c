@@ -411,7 +411,10 @@ limit_risk(Choice *choice, PlannedStmt *stock)
 	double first_ns = hwc_predict_scarce(choice->first.statement, choice->first.scarcity);
 	double spare_ns = stock_ns * PLANNING_SHARE + Max(stock_ns - first_ns, 0) / 2;
 
-	choice->scarce_limit = Max(first_ns, stock_ns / SCARCE_MARGIN);
+	/* A guarded subquery may never run, and then a join would read its table for nothing. */
+	choice->scarce_limit = choice->first.scarcity->has_guarded_subplan
+							   ? first_ns
+							   : Max(first_ns, stock_ns / SCARCE_MARGIN);
 	if (!hwc_force)
 		choice->budget = (int) Min(choice->budget, spare_ns / (double) choice->planning->first_ns);
 }

@@ -240,6 +240,7 @@ limit_calls(Node *node, Reach *reach)
 		case T_SubPlan:
 			reach->scarcity->most_calls[((SubPlan *) node)->plan_id - 1] = Max(
 				reach->scarcity->most_calls[((SubPlan *) node)->plan_id - 1], reach->most_calls);
+			reach->scarcity->has_guarded_subplan |= reach->most_calls == 0;
 			return expression_tree_walker(node, limit_calls, reach);
 		case T_BoolExpr:
 			arms = ((BoolExpr *) node)->args;
