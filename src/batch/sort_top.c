@@ -122,3 +122,32 @@ hwc_sort_select_before(HwcSortKeys *keys, const HwcColumn *fields, int n, char *
 	}
 	return selected;
 }
+
+/*
+ * In "ORDER BY id DESC LIMIT 10" over ascending ids, every row beats the cutoff.  The batch's own
+ * last rows then make a better one, which saves packing all the others.
+ */
+int
+hwc_sort_drop_overtaken(const HwcSortKey *key, const HwcColumn *fields,
+						const HwcRowNumber *selection, int n, int bound, HwcRowNumber *kept,
+						HwcScratch *scratch)
+{
+	HwcColumn column = hwc_column_gather(&fields[hwc_sort_key_field(key)], selection, n, scratch);
+	uint64 words[HWC_BATCH_ROWS];
+	uint64 worst = 0;
+	int nkept = 0;
+
+	Assert(key->kind != HWC_SORT_OPAQUE && bound > 0 && bound <= n);
+	hwc_sort_key_words(key, column, n, 0, false, words);
+	for (int i = 0; column.nulls && i < n; i++)
+		if (column.nulls[i])
+			words[i] = key->clause.nulls_first ? 0 : PG_UINT64_MAX;
+	for (int i = n - bound; i < n; i++)
+		worst = Max(worst, words[i]);
+	for (int i = 0; i < n; i++)
+	{
+		kept[nkept] = selection[i];
+		nkept += words[i] <= worst;
+	}
+	return nkept;
+}

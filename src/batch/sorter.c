@@ -350,6 +350,16 @@ hwc_sorter_add(HwcSorter *sorter, const HwcColumn *columns, int first, int end)
 								   &sorter->scratch);
 		selection = survivors;
 	}
+	if (sorter->options.bound != HWC_SORT_UNBOUNDED && sorter->options.bound < n / 2 &&
+		keys->keys[0].kind != HWC_SORT_OPAQUE)
+	{
+		int contenders = n;
+
+		n = hwc_sort_drop_overtaken(&keys->keys[0], sorter->fields, selection, n,
+									(int) sorter->options.bound, survivors, &sorter->scratch);
+		selection = survivors;
+		sorter->report.discarded |= n < contenders;
+	}
 	hwc_rows_measure(&keys->layout, sorter->fields, selection, n, sizes);
 	for (int done = 0; done < n;)
 	{
