@@ -29,6 +29,9 @@ FORCED = "SET hwc.force = on"
 HASHED = f"{FORCED}; SET enable_sort = off"
 SORTED = f"{FORCED}; SET enable_hashagg = off"
 SUMS = ", ".join(f"sum(n * {factor})" for factor in range(500))
+WIDENING = (
+    "SELECT repeat('x', CASE WHEN id BETWEEN 4097 AND 5120 THEN 40000 ELSE 1 END) AS t FROM events"
+)
 
 # The node that must run, the settings, and the query
 CASES = [
@@ -45,6 +48,7 @@ CASES = [
     ("HwcSort", FORCED, "SELECT DISTINCT ON (id, t) g FROM outside ORDER BY id, t, g"),
     ("HwcSort", FORCED, "SELECT id FROM outside ORDER BY g, t LIMIT 5"),
     ("HwcSort", FORCED, "SELECT id, t || t FROM packed WHERE id <= 500 ORDER BY 2"),
+    ("HwcWindow", FORCED, f"SELECT lead(t, 2048) OVER () FROM ({WIDENING} OFFSET 0) w"),
     ("HwcRadixJoin", f"{FORCED}; SET enable_mergejoin = off", "SELECT a.id FROM outside a JOIN outside b ON a.id = b.g AND a.t = b.t"),
 ]  # fmt: skip
 

@@ -22,6 +22,10 @@
 #include "exec/window_state.h"
 #include "machine/phase.h"
 
+/* A batch's copies of other rows' values stay near this size, down to so few rows. */
+#define MAX_COPIED_BYTES ((Size) 1 << 20)
+#define MIN_BATCH_ROWS 16
+
 static int
 count_partition_keys(HwcNode *node)
 {
@@ -90,6 +94,7 @@ start_over(HwcWindow *window)
 	window->first = window->n = 0;
 	window->lazy_rows = 1;
 	window->failed_partition = -1;
+	window->widest_row = 1;
 	foreach(cell, window->functions)
 		if (((HwcWindowFunction *) lfirst(cell))->restart)
 			((HwcWindowFunction *) lfirst(cell))->restart(lfirst(cell));
@@ -164,6 +169,7 @@ hwc_window_read(HwcWindow *window)
 	HwcBatch *batch = hwc_input_next(&window->input, window->eager);
 	int nspooled = list_length(window->spooled);
 	bool had_spilled = spool->file >= 0;
+	int64 old_end = spool->end_offset;
 	Datum marks[HWC_WINDOW_MARKS][HWC_BATCH_ROWS];
 
 	if (batch == NULL)
@@ -174,6 +180,8 @@ hwc_window_read(HwcWindow *window)
 	memcpy(window->incoming + HWC_WINDOW_MARKS, batch->columns, sizeof(HwcColumn) * nspooled);
 	number_rows(window, batch->columns + nspooled, batch->nrows, window->incoming);
 	hwc_spool_append(spool, window->incoming, batch->nrows);
+	window->widest_row =
+		Max(window->widest_row, (Size) (spool->end_offset - old_end) / batch->nrows);
 
 	stats->spills += !had_spilled && spool->file >= 0;
 	stats->disk_bytes = Max(stats->disk_bytes, spool->disk_bytes);
@@ -215,6 +223,19 @@ hide_results_past_run_condition(HwcWindow *window)
 	}
 }
 
+/* A batch of narrow rows may take its results from wide ones, and has to be as short as theirs. */
+static void
+shorten_for_wide_values(HwcWindow *window)
+{
+	int64 end = window->first + window->n;
+
+	/* lead() is about to read these rows anyway. */
+	while (window->spool.nrows < end + window->lead_rows && window->partition_start < end &&
+		   hwc_window_read(window))
+		continue;
+	window->n = Min(window->n, (int) Max(MAX_COPIED_BYTES / window->widest_row, MIN_BATCH_ROWS));
+}
+
 static HwcBatch *
 next_rows(HwcWindow *window)
 {
@@ -224,6 +245,8 @@ next_rows(HwcWindow *window)
 	hwc_spool_seek(&window->spool, &window->current, window->first);
 	window->n = (int) Min(window->current.end - window->first,
 						  window->eager ? HWC_BATCH_ROWS : window->lazy_rows);
+	if (window->copies_values && window->n > MIN_BATCH_ROWS)
+		shorten_for_wide_values(window);
 
 	/* Under SERIALIZABLE, merely reading a row can cause an error. */
 	if (window->input.harmless && !IsolationIsSerializable())

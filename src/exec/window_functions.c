@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
+#include "nodes/nodeFuncs.h"
 #include "utils/fmgroids.h"
 
 #include "batch/functions.h"
@@ -228,6 +229,12 @@ init_value(Function *function, HwcWindow *window, List *args)
 		function->partition_end = hwc_edge_of_rows(window, function->count + 1);
 	else
 		hwc_window_use_frame(window);
+
+	if (hwc_type(exprType((Node *) linitial_node(TargetEntry, args)->expr)).by_value)
+		return;
+	window->copies_values = true;
+	if (function->partition_end)
+		window->lead_rows = Max(window->lead_rows, function->count);
 }
 
 HwcWindowFunction *

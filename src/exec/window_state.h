@@ -45,6 +45,9 @@ typedef struct HwcWindow
 	HwcSpool spool;
 
 	List *functions;
+	bool copies_values;	  /* does any of them copy other rows' values of a by-reference type? */
+	int64 lead_rows;	  /* how far ahead of the current row lead() takes those */
+	Size widest_row;	  /* the largest average of any batch so far */
 	HwcEdge *frame_start; /* NULL if no function has a frame */
 	HwcEdge *frame_end;
 	int child_columns;
