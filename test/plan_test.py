@@ -216,6 +216,50 @@ class FewRows(unittest.TestCase):
         self.assertFalse(self.keeps_subplan(f"SELECT {unindexed} FROM job WHERE ended < began"))
 
 
+class WorkThatCoreAvoids(unittest.TestCase):
+    """Each node is taken for the first query of a pair, and left to core for the second."""
+
+    @classmethod
+    def setUpClass(cls):
+        cls.connection = connect()
+        cls.addClassCleanup(cls.connection.close)
+        columns = ", ".join(f"i + {c} AS c{c}" for c in range(200))
+        cls.connection.execute(
+            f"""CREATE TABLE wide AS SELECT i AS id, {columns} FROM generate_series(1, 5000) i;
+            CREATE TABLE slim AS SELECT i AS id, i % 100 AS g, i::text AS t
+                FROM generate_series(1, 20000) i;
+            CREATE INDEX ON slim (id);
+            ANALYZE wide, slim;
+            SET max_parallel_workers_per_gather = 0; SET jit = off; SET enable_mergejoin = off"""
+        )
+
+    def assert_pair(self, node, taken, left):
+        for query in (taken, left):
+            plan = str(self.connection.execute(f"EXPLAIN {query}").fetchall())
+            self.assertEqual(node in plan, query == taken, plan)
+
+    def test_whole_tuples_that_a_parent_only_copies(self):
+        for query in ("SELECT * FROM wide WHERE {}", "SELECT * FROM wide WHERE {} ORDER BY c1"):
+            self.assert_pair("HwcScan", query.format("c0 = 7"), query.format("c0 > 7"))
+
+    def test_wide_rows_that_a_join_drops(self):
+        for query in (
+            "SELECT w.{} FROM wide w WHERE NOT EXISTS (SELECT FROM slim WHERE g = w.id)",
+            "SELECT w.{} FROM wide w JOIN slim s ON s.id = w.id AND s.g > w.c1 WHERE s.g < 9",
+        ):
+            self.assert_pair("HwcRadixJoin", query.format("c2"), query.format("*"))
+
+    def test_loops_that_may_have_few_rows(self):
+        query = "SELECT (SELECT sum(g) FROM slim WHERE {} > w.id + 19990) FROM wide w"
+        self.assert_pair("HwcAgg", query.format("g"), query.format("id"))
+        query = "SELECT (SELECT sum(i) FROM generate_series(1, g % 3) i) FROM slim"
+        self.assert_pair("HwcAgg", "SELECT sum(i) FROM generate_series(1, 90000) i", query)
+
+    def test_a_window_argument_that_may_be_long(self):
+        query = "SELECT max({}) OVER (PARTITION BY g) FROM slim"
+        self.assert_pair("HwcWindow", query.format("t"), query.format("repeat(t, 9000)"))
+
+
 class BriefExecutions(unittest.TestCase):
     """hwc's nodes are not set up again and again for a few rows."""
 

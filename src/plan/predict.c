@@ -20,10 +20,6 @@
 #include "plan/inspect.h"
 #include "plan/predict_node.h"
 
-/* Starting one of hwc's nodes over takes as long as so many rows: a scan, or any other. */
-#define SCAN_RESTART_ROWS 20
-#define BATCH_RESTART_ROWS 60
-
 /* The planner's guess for a condition that it knows nothing about. */
 #define FILTER_SELECTIVITY (1.0 / 3)
 
@@ -59,11 +55,57 @@ hwc_request(const HwcWork *work, double loops, double fraction)
 						.cores = work->request.cores};
 }
 
+/* Does the node copy or drop its children's rows without taking them apart? */
+static bool
+leaves_rows_packed(const HwcWork *work)
+{
+	switch (nodeTag(work->plan))
+	{
+		case T_Gather:
+		case T_GatherMerge:
+		case T_Hash:
+		case T_IncrementalSort:
+		case T_Material:
+		case T_Memoize:
+		case T_ModifyTable:
+		case T_Sort:
+		case T_WindowAgg:
+			return true;
+		case T_Append:
+		case T_Limit:
+			return work->request.packed;
+		case T_HashJoin:
+		case T_MergeJoin:
+		case T_NestLoop:
+			return hwc_join_returns_wide_rows(work->plan);
+		default:
+			return false;
+	}
+}
+
+/* Would one of hwc's nodes need the columns of tuples that core's node only copies? */
+static bool
+unpacks_for_itself(const HwcWork *work, const Plan *input)
+{
+	const HwcPredictor *predictor = work->predictor;
+	bool is_joined = innerPlan(work->plan) != NULL && input == outerPlan(work->plan);
+
+	return work->batched && !is_joined && input->plan_node_id < predictor->nsurveyed &&
+		   predictor->surveyed[input->plan_node_id].request.packed &&
+		   hwc_returns_whole_tuples(predictor, input);
+}
+
 double
 hwc_predict_child(HwcWork *work, Plan *child, HwcRequest request)
 {
-	double rows = hwc_predict_node(work->predictor, child, request);
 	bool undecided = work->predictor->in_place && list_member_ptr(work->predictor->inputs, child);
+	double rows;
+
+	request.packed = leaves_rows_packed(work);
+	rows = hwc_predict_node(work->predictor, child, request);
+	if (undecided && unpacks_for_itself(work, child))
+		hwc_formula_execute(work->formula, rows * list_length(child->targetlist), "values",
+							HWC_FIG_BATCH_COLUMN);
 
 	/* An input that is still to be decided on gains from a parent that takes batches. */
 	if (undecided && hwc_may_give_batches(child))
@@ -254,7 +296,7 @@ hwc_predict_node(HwcPredictor *predictor, Plan *plan, HwcRequest request)
 	if (work.batched && !request.looks_up)
 		hwc_formula_add(work.formula, work.request.loops - request.processes, "restarts",
 						work.formula->figures[HWC_FIG_ROW] *
-							(outerPlan(plan) ? BATCH_RESTART_ROWS : SCAN_RESTART_ROWS),
+							(outerPlan(plan) ? HWC_BATCH_RESTART_ROWS : HWC_SCAN_RESTART_ROWS),
 						HWC_CAUSE_EXECUTING);
 	request_initplans(&work);
 	if (link == NULL)
@@ -282,7 +324,8 @@ hwc_predict_statement(HwcPredictor *predictor)
 {
 	PlannedStmt *statement = predictor->statement;
 	int nsubplans = list_length(statement->subplans);
-	HwcRequest once = {.loops = 1, .fraction = 1, .kept = 1, .processes = 1, .cores = 1};
+	HwcRequest once = {
+		.loops = 1, .fraction = 1, .kept = 1, .packed = true, .processes = 1, .cores = 1};
 
 	predictor->subplans = palloc(sizeof(HwcRequest) * nsubplans);
 	predictor->changes = palloc0(sizeof(double) * list_length(statement->paramExecTypes));

@@ -10,6 +10,7 @@
 #include "exec/input.h"
 #include "exec/join.h"
 #include "exec/scan.h"
+#include "plan/inspect.h"
 #include "plan/predict_node.h"
 
 /* The share of rows without a match that a key filter lets through. */
@@ -17,6 +18,9 @@
 
 /* What a row takes in HwcRadixJoin's table, beyond its values. */
 #define BATCH_ENTRY_OVERHEAD 12
+
+/* Extracting so many columns of an outer row takes the time that HwcRadixJoin saves on it. */
+#define WIDE_COLUMNS 64
 
 /* A hash table, as one process sees it. */
 typedef struct Table
@@ -33,6 +37,19 @@ table_of(const HwcWork *work, double rows, double builds, double row_bytes, bool
 	double limit = (double) get_hash_memory_limit() * sharers;
 
 	return (Table){Min(bytes, limit), hwc_share(limit, bytes)};
+}
+
+bool
+hwc_join_returns_wide_rows(const Plan *join)
+{
+	Bitmapset *used;
+
+	if (list_length(outerPlan(join)->targetlist) <= WIDE_COLUMNS)
+		return false;
+
+	/* Stepping over a column is about half the work of extracting it. */
+	used = hwc_attributes_of((Node *) join->targetlist, OUTER_VAR);
+	return (bms_num_members(used) + bms_prev_member(used, -1)) / 2 > WIDE_COLUMNS;
 }
 
 /* The pairs that reach the join's own conditions. */
@@ -254,6 +271,11 @@ hwc_predict_batch_join(HwcWork *work)
 	hwc_formula_random(work->formula,
 					   inner_rows + (probes + pairs) * (1 - outer_key_order(work, clauses)),
 					   table.bytes, HWC_ACCESS_PREFETCHED);
+
+	/* Core spills an outer row whole.  Here each value is packed, and read back. */
+	hwc_formula_execute(work->formula,
+						2 * spilled * probes * list_length(outerPlan(work->plan)->targetlist),
+						"values", HWC_FIG_BATCH_COLUMN);
 	hwc_formula_spill(work->formula, spilled * (inner_rows * inner->plan_width +
 												probes * outerPlan(work->plan)->plan_width));
 	return_pairs(work, conditions, pairs);

@@ -20,6 +20,10 @@
 #define HWC_CORE_SETUP_ROWS 200
 #define HWC_BATCH_SETUP_ROWS 1000
 
+/* The same for starting one of hwc's nodes over: a scan, or any other. */
+#define HWC_SCAN_RESTART_ROWS 20
+#define HWC_BATCH_RESTART_ROWS 60
+
 #define HWC_WORK_MEM_BYTES (work_mem * 1024.0)
 
 /* What a parent asks of a node. */
@@ -29,6 +33,7 @@ typedef struct HwcRequest
 	double fraction;	  /* of the node's rows, in each loop */
 	double kept;		  /* the share of them that a join's key filter lets through */
 	bool bounded;		  /* does a sort know that fraction beforehand? */
+	bool packed;		  /* does the parent leave the rows' columns unread? */
 	bool looks_up;		  /* are the loops an index join's keys, which come in batches? */
 	double keys_in_order; /* 0 to 1: how closely each loop's parameters follow the last's */
 	double processes;	  /* that run the node; the leader counts for less in estimates */
@@ -42,6 +47,7 @@ typedef struct HwcSurveyed
 	HwcRequest request;
 	double rows;
 	double total_ns;
+	double scarce_loop_ns; /* one loop if guessed estimates are far too high; 0 if none is */
 } HwcSurveyed;
 
 struct HwcPredictor
@@ -145,7 +151,13 @@ extern double hwc_index_matches(Oid index, const HwcRelationSize *table, List *c
 extern void hwc_predict_index_visits(HwcWork *work, Oid index, List *conditions, bool index_only,
 									 HwcAccess access);
 
-/* predict_join.c.  "keys" are the outer columns that the inner side depends on. */
+/* Does the scan return all of its table's columns in order?  Core's then extracts none. */
+extern bool hwc_returns_whole_tuples(const HwcPredictor *predictor, const Plan *plan);
+
+/* predict_join.c.  Does it take longer to extract the outer row's columns than to join it? */
+extern bool hwc_join_returns_wide_rows(const Plan *join);
+
+/* "keys" are the outer columns that the inner side depends on. */
 extern void hwc_predict_loop(HwcWork *work, JoinType type, bool inner_unique, List *keys,
 							 List *conditions);
 

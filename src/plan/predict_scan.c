@@ -50,10 +50,35 @@ find_columns(Node *node, Columns *columns)
 	return false;
 }
 
+bool
+hwc_returns_whole_tuples(const HwcPredictor *predictor, const Plan *plan)
+{
+	List *outputs = plan->targetlist;
+	ListCell *cell;
+
+	if (IsA(plan, Append) && ((const Append *) plan)->appendplans != NIL)
+		return hwc_returns_whole_tuples(predictor, llast(((const Append *) plan)->appendplans));
+	if (hwc_is_batched(plan) && ((const Scan *) plan)->scanrelid > 0)
+		outputs = ((const CustomScan *) plan)->custom_scan_tlist;
+	else if (!IsA(plan, SeqScan) && !IsA(plan, IndexScan) && !IsA(plan, BitmapHeapScan))
+		return false;
+	foreach(cell, outputs)
+	{
+		const Var *column = (const Var *) lfirst_node(TargetEntry, cell)->expr;
+
+		if (!IsA(column, Var) || column->varattno != foreach_current_index(cell) + 1)
+			return false;
+	}
+	return list_length(outputs) ==
+		   hwc_table_size(predictor, ((const Scan *) plan)->scanrelid).columns;
+}
+
 /* Takes tuples apart for the filter, and those that pass for the target list. */
 static void
 extract_columns(HwcWork *work, double examined)
 {
+	bool stays_whole =
+		work->request.packed && hwc_returns_whole_tuples(work->predictor, work->plan);
 	Columns filter = {0};
 	Columns all;
 	double values;
@@ -70,10 +95,15 @@ extract_columns(HwcWork *work, double examined)
 		values =
 			examined * first + work->rows * ((bms_num_members(all.used) + all.last) / 2.0 - first);
 		hwc_formula_execute(work->formula, values, "values", HWC_FIG_BATCH_COLUMN);
+
+		/* The parent has to measure the values and make a tuple of them again. */
+		if (stays_whole)
+			hwc_formula_execute(work->formula, 2 * work->rows * bms_num_members(all.used),
+								"columns", HWC_FIG_COLUMN);
 	}
 	else
 	{
-		values = examined * filter.last + work->rows * (all.last - filter.last);
+		values = examined * filter.last + (stays_whole ? 0 : work->rows * (all.last - filter.last));
 		hwc_formula_execute(work->formula, values, "columns", HWC_FIG_COLUMN);
 	}
 	hwc_predict_output(work, examined);

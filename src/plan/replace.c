@@ -136,6 +136,8 @@ hwc_if_faster(Plan *plan, CustomScan *replacement, const HwcPlace *place)
 
 	if (hwc_force)
 		return node;
+	if (hwc_loops_may_be_brief(place->survey, plan))
+		return hwc_refuse(plan, "it runs repeatedly, perhaps on far fewer rows than estimated");
 	foreach(cell, hwc_inputs_of(node))
 		inputs = lappend(inputs, *(Plan **) lfirst(cell));
 	if (hwc_predict_in_place(place->survey, node, inputs, place->feeds_batches) <

@@ -10,6 +10,7 @@
 #include "exec/join.h"
 #include "plan/harm.h"
 #include "plan/inspect.h"
+#include "plan/predict_node.h"
 #include "plan/replace.h"
 #include "settings.h"
 
@@ -53,6 +54,28 @@ suits_batches(HashJoin *join, const HwcPlace *place)
 								join->hashclauses, join->join.joinqual, plan->qual)));
 }
 
+/* Could many outer rows pass the key filter, if there is one, and still not be returned? */
+static bool
+may_drop_extracted_rows(const HashJoin *join)
+{
+	JoinType type = join->join.jointype;
+	ListCell *cell;
+
+	if (type == JOIN_ANTI || join->join.plan.qual != NIL)
+		return true;
+	if (type == JOIN_LEFT || type == JOIN_FULL)
+		return false;
+	foreach(cell, join->hashkeys)
+	{
+		const Node *key = lfirst(cell);
+
+		if (!IsA(IsA(key, RelabelType) ? (const Node *) ((const RelabelType *) key)->arg : key,
+				 Var))
+			return true;
+	}
+	return join->join.joinqual != NIL;
+}
+
 Plan *
 hwc_replace_join(HashJoin *join, const HwcPlace *place)
 {
@@ -67,6 +90,11 @@ hwc_replace_join(HashJoin *join, const HwcPlace *place)
 		return hwc_refuse(plan, "it has a non-strict operator, an initplan or a system column");
 	if (!hwc_force && !suits_batches(join, place))
 		return hwc_refuse(plan, "its conditions would run a row at a time");
+
+	/* No estimate of such a join's rows is good enough to rule the loss out. */
+	if (!hwc_force && hwc_join_returns_wide_rows(plan) && may_drop_extracted_rows(join) &&
+		hwc_returns_whole_tuples(place->survey, outerPlan(plan)))
+		return hwc_refuse(plan, "core reads only the keys of the wide rows that it drops");
 
 	/* The Hash node passes on its child's columns unchanged. */
 	node = hwc_make_node(plan, &hwc_join_methods, place);

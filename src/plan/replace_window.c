@@ -107,6 +107,24 @@ core_evaluates_all_rows(const WindowFunc *call, const Translation *translation)
 			 (FRAMEOPTION_START_OFFSET_FOLLOWING | FRAMEOPTION_END_OFFSET_PRECEDING));
 }
 
+/* Core stores the input's columns.  HwcWindow stores the arguments, which may be far longer. */
+static bool
+computes_long_argument(const WindowFunc *call)
+{
+	ListCell *cell;
+
+	foreach(cell, call->args)
+	{
+		Node *value = strip_implicit_coercions(lfirst(cell));
+		Oid type = exprType(value);
+
+		if (!IsA(value, Var) && !IsA(value, Const) && get_typlen(type) < 0 && type != NUMERICOID &&
+			(uint32) type_maximum_size(type, exprTypmod(value)) > MAX_RESULT_BYTES)
+			return true;
+	}
+	return false;
+}
+
 static const char *
 call_refusal(const WindowFunc *call, Aggref *aggref, const Translation *translation)
 {
@@ -118,6 +136,8 @@ call_refusal(const WindowFunc *call, Aggref *aggref, const Translation *translat
 	if (!core_evaluates_all_rows(call, translation) &&
 		!hwc_expr_is_harmless((Node *) list_make2(call->args, call->aggfilter)))
 		return "an argument could raise an error in a row that core does not reach";
+	if (!hwc_force && call->winagg && computes_long_argument(call))
+		return "it would have to store a computed argument of any length";
 
 	/* Core skips the rest of a partition, and believes that rows without an order are peers. */
 	if (call->winagg && window->runCondition != NIL &&

@@ -332,6 +332,8 @@ share_of_node(Plan *plan, double input, double scarce_input, bool under_join, Hw
 			if (((Limit *) plan)->limitCount && !IsA(((Limit *) plan)->limitCount, Const))
 				return GUESS;
 			return hwc_share(scarce_input, plan->plan_rows);
+		case T_FunctionScan:
+			return bms_is_empty(plan->extParam) ? filter : GUESS;
 		case T_SetOp:
 			return GUESS;
 		case T_WindowAgg:
@@ -423,19 +425,27 @@ lower_estimates(Plan *plan, const HwcScarcity *scarcity, List *lowered)
 	return lowered;
 }
 
-double
-hwc_predict_scarce(PlannedStmt *statement, const HwcScarcity *scarcity)
+void
+hwc_walk_scarce(HwcPredictor *predictor, const HwcScarcity *scarcity)
 {
+	PlannedStmt *statement = predictor->statement;
 	List *lowered = lower_estimates(statement->planTree, scarcity, NIL);
-	double price;
 	ListCell *cell;
 
 	foreach(cell, statement->subplans)
 		if (lfirst(cell))
 			lowered = lower_estimates(lfirst(cell), scarcity, lowered);
-	price =
-		hwc_predict(statement, &(HwcPrediction){hwc_figures(), .most_calls = scarcity->most_calls});
+	hwc_predict_statement(predictor);
 	foreach(cell, lowered)
 		((Estimate *) lfirst(cell))->plan->plan_rows = ((Estimate *) lfirst(cell))->rows;
-	return price;
+}
+
+double
+hwc_predict_scarce(PlannedStmt *statement, const HwcScarcity *scarcity)
+{
+	HwcPrediction prediction = {hwc_figures(), .most_calls = scarcity->most_calls};
+	HwcPredictor predictor = {statement, &prediction};
+
+	hwc_walk_scarce(&predictor, scarcity);
+	return predictor.elapsed_ns;
 }

@@ -5,7 +5,7 @@
 #ifndef HWC_SCARCITY_H
 #define HWC_SCARCITY_H
 
-#include "nodes/plannodes.h"
+#include "plan/predict.h"
 
 typedef struct HwcScarcity
 {
@@ -23,5 +23,8 @@ extern HwcScarcity *hwc_find_scarcity(const PlannedStmt *statement);
 
 /* The nanoseconds of that plan with so few rows, whether its nodes have been replaced or not. */
 extern double hwc_predict_scarce(PlannedStmt *statement, const HwcScarcity *scarcity);
+
+/* Runs the predictor over its statement with so few rows. */
+extern void hwc_walk_scarce(HwcPredictor *predictor, const HwcScarcity *scarcity);
 
 #endif

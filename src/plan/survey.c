@@ -8,7 +8,52 @@
 
 #include "plan/inspect.h"
 #include "plan/predict_node.h"
+#include "plan/scarcity.h"
 #include "plan/survey.h"
+
+/* A restart goes unnoticed in a loop that takes this many times as long. */
+#define RESTARTS_IN_LONG_LOOP 10
+
+/* Does the node run repeatedly, and would hwc's take longer to start over than core's? */
+static bool
+restarts_slowly(const HwcSurveyed *surveyed)
+{
+	const Plan *plan = surveyed->plan;
+
+	if (plan == NULL || surveyed->request.loops <= surveyed->request.processes)
+		return false;
+
+	/* Core takes longer to empty an aggregate's hash table than hwc does. */
+	if (IsA(plan, Agg))
+		return ((const Agg *) plan)->aggstrategy != AGG_HASHED;
+	return IsA(plan, HashJoin) || IsA(plan, Sort) || IsA(plan, IncrementalSort) ||
+		   IsA(plan, WindowAgg);
+}
+
+/* Finds how short the loops of such nodes are if guessed estimates are far too high. */
+static void
+survey_scarce_loops(HwcPredictor *survey)
+{
+	HwcPredictor scarce = {survey->statement, survey->prediction, .nsurveyed = survey->nsurveyed};
+
+	for (int id = 0; id < survey->nsurveyed; id++)
+	{
+		HwcSurveyed *expected = &survey->surveyed[id];
+		double loop_ns;
+
+		if (!restarts_slowly(expected))
+			continue;
+		if (scarce.surveyed == NULL)
+		{
+			scarce.surveyed = palloc0(sizeof(HwcSurveyed) * scarce.nsurveyed);
+			hwc_walk_scarce(&scarce, hwc_find_scarcity(survey->statement));
+		}
+
+		loop_ns = scarce.surveyed[id].total_ns / Max(scarce.surveyed[id].request.loops, 1);
+		if (loop_ns < expected->total_ns / expected->request.loops / 2)
+			expected->scarce_loop_ns = loop_ns;
+	}
+}
 
 HwcPredictor *
 hwc_survey_plan(PlannedStmt *statement)
@@ -20,6 +65,7 @@ hwc_survey_plan(PlannedStmt *statement)
 	*survey = (HwcPredictor){statement, prediction, .nsurveyed = hwc_count_planned_ids(statement)};
 	survey->surveyed = palloc0(sizeof(HwcSurveyed) * survey->nsurveyed);
 	hwc_predict_statement(survey);
+	survey_scarce_loops(survey);
 	survey->in_place = true;
 	return survey;
 }
@@ -45,6 +91,16 @@ hwc_surveyed_loops(const HwcPredictor *survey, const Plan *plan)
 }
 
 bool
+hwc_loops_may_be_brief(const HwcPredictor *survey, const Plan *plan)
+{
+	const HwcSurveyed *surveyed = &survey->surveyed[plan->plan_node_id];
+	double restart_ns = HWC_BATCH_RESTART_ROWS * survey->prediction->figures->values[HWC_FIG_ROW];
+
+	return surveyed->scarce_loop_ns > 0 &&
+		   surveyed->scarce_loop_ns * surveyed->request.cores < RESTARTS_IN_LONG_LOOP * restart_ns;
+}
+
+bool
 hwc_rows_repay_setup(double rows)
 {
 	const double *figures = hwc_figures()->values;
@@ -65,7 +121,8 @@ hwc_predict_in_place(HwcPredictor *survey, Plan *plan, List *inputs, bool feeds_
 		return 0;
 	survey->inputs = inputs;
 	survey->elapsed_ns = 0;
-	if (plan == surveyed->plan && inputs == NIL)
+	request.packed &= !feeds_batches;
+	if (plan == surveyed->plan && inputs == NIL && request.packed == surveyed->request.packed)
 	{
 		survey->elapsed_ns = surveyed->total_ns;
 		rows = surveyed->rows;

@@ -17,6 +17,9 @@ extern double hwc_surveyed_ns(const HwcPredictor *survey, const Plan *plan);
 
 extern double hwc_surveyed_loops(const HwcPredictor *survey, const Plan *plan);
 
+/* Does the node run repeatedly, on rows that may be too few to repay a restart of hwc's? */
+extern bool hwc_loops_may_be_brief(const HwcPredictor *survey, const Plan *plan);
+
 /* Does storing so many rows in core take longer than setting up a few of hwc's nodes? */
 extern bool hwc_rows_repay_setup(double rows);
 
