@@ -54,6 +54,10 @@
 /* With few rows it must be no slower than the first plan, or else this much faster than stock. */
 #define SCARCE_MARGIN 2
 
+/* Pages beyond so many times the first plan's are priced as reads from a fast disk. */
+#define PAGES_MARGIN 1.5
+#define COLD_PAGE_NS 20000
+
 #define MAX_PLANNINGS 12
 
 #define NUM_SHAPES 512
@@ -79,6 +83,7 @@ typedef struct Candidate
 {
 	PlannedStmt *statement;
 	double price;
+	double pages;
 	const HwcScarcity *scarcity;
 } Candidate;
 
@@ -276,7 +281,8 @@ make_candidate(const HwcPlanning *planning, PlannedStmt *statement)
 	Candidate candidate = {.statement = statement, .scarcity = hwc_find_scarcity(statement)};
 
 	planning->rewrite(statement, planning->options);
-	candidate.price = hwc_predict(statement, &(HwcPrediction){hwc_figures()});
+	candidate.price =
+		hwc_predict(statement, &(HwcPrediction){hwc_figures(), .pages = &candidate.pages});
 	return candidate;
 }
 
@@ -284,6 +290,15 @@ static bool
 copes_with_few_rows(const Choice *choice, Candidate candidate)
 {
 	return hwc_predict_scarce(candidate.statement, candidate.scarcity) <= choice->scarce_limit;
+}
+
+/* The model takes pages to be in memory, but the further ones that a plan needs may not be. */
+static bool
+copes_with_cold_pages(Candidate candidate, Candidate first)
+{
+	double further = candidate.pages - PAGES_MARGIN * first.pages;
+
+	return candidate.price + further * COLD_PAGE_NS <= first.price;
 }
 
 static int
@@ -324,8 +339,9 @@ may_start_late(Candidate candidate, Candidate first)
 static bool
 consider(Choice *choice, Candidate candidate, const char *name)
 {
-	bool wins =
-		candidate.price * MARGIN < choice->first.price && candidate.price < choice->best.price;
+	bool wins = candidate.price * MARGIN < choice->first.price &&
+				candidate.price < choice->best.price &&
+				copes_with_cold_pages(candidate, choice->first);
 
 	if (wins && choice->first_in_doubt == 0)
 		choice->first_in_doubt = price_in_doubt(choice->first.statement);

@@ -72,6 +72,7 @@ typedef struct HwcPrediction
 	const HwcLink *links;
 	double doubt; /* if set, nested loops get so many times their estimated outer rows */
 	const double *most_calls; /* if set, limits how often each subplan runs; by plan_id - 1 */
+	double *pages;			  /* if set, the pages that each scan needs are added here */
 } HwcPrediction;
 
 /* The state of a walk over a plan; see predict_node.h. */

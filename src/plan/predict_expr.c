@@ -176,12 +176,16 @@ call_subplan(HwcWork *work, const SubPlan *subplan, double calls)
 	HwcPredictor *predictor = work->predictor;
 	const Plan *plan = list_nth(predictor->statement->subplans, subplan->plan_id - 1);
 	HwcRequest *request = &predictor->subplans[subplan->plan_id - 1];
-	double loops = Max(request->loops, calls); /* a plan may mention one call twice */
+	const double *most_calls = predictor->prediction->most_calls;
+	double loops;
 	double fraction = 1;
 	ListCell *cell;
 
 	if (plan == NULL)
 		return;
+	if (most_calls)
+		calls = Min(calls, most_calls[subplan->plan_id - 1]);
+	loops = Max(request->loops, calls); /* a plan may mention one call twice */
 	if (subplan->useHashTable)
 	{
 		loops = hwc_predict_rebuilds(work, plan);
