@@ -241,13 +241,23 @@ class WorkThatCoreAvoids(unittest.TestCase):
     def test_whole_tuples_that_a_parent_only_copies(self):
         for query in ("SELECT * FROM wide WHERE {}", "SELECT * FROM wide WHERE {} ORDER BY c1"):
             self.assert_pair("HwcScan", query.format("c0 = 7"), query.format("c0 > 7"))
+        query = "WITH c AS MATERIALIZED (SELECT * FROM wide WHERE {}) TABLE c"
+        self.assert_pair("HwcScan", query.format("c0 = 7"), query.format("c0 > 7"))
+        query = "SELECT * FROM wide WHERE {} ORDER BY c1"
+        self.assert_pair("HwcScan", query.format("c0 = 7"), query.format("c0 - id = 0"))
 
     def test_wide_rows_that_a_join_drops(self):
         for query in (
             "SELECT w.{} FROM wide w WHERE NOT EXISTS (SELECT FROM slim WHERE g = w.id)",
             "SELECT w.{} FROM wide w JOIN slim s ON s.id = w.id AND s.g > w.c1 WHERE s.g < 9",
+            "SELECT w.{} FROM slim s LEFT JOIN wide w ON w.id = s.id + 9000",
         ):
             self.assert_pair("HwcRadixJoin", query.format("c2"), query.format("*"))
+
+    def test_a_join_that_returns_hundreds_of_columns(self):
+        query = "SELECT w.*{} FROM wide w LEFT JOIN slim s ON s.id = w.id AND s.g < 9"
+        more = "".join(f", w.c{c} + s.g" for c in range(99))
+        self.assert_pair("HwcRadixJoin", query.format(""), query.format(more))
 
     def test_loops_that_may_have_few_rows(self):
         query = "SELECT (SELECT sum(g) FROM slim WHERE {} > w.id + 19990) FROM wide w"

@@ -261,6 +261,7 @@ request_initplans(HwcWork *work)
 		fraction = initplan->subLinkType == EXISTS_SUBLINK ? hwc_share(1, plan->plan_rows) : 1;
 		predictor->subplans[initplan->plan_id - 1] =
 			hwc_request(work, hwc_predict_rebuilds(work, plan), fraction);
+		predictor->subplans[initplan->plan_id - 1].packed = initplan->subLinkType == CTE_SUBLINK;
 	}
 }
 

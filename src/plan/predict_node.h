@@ -47,7 +47,8 @@ typedef struct HwcSurveyed
 	HwcRequest request;
 	double rows;
 	double total_ns;
-	double scarce_loop_ns; /* one loop if guessed estimates are far too high; 0 if none is */
+	bool guesses_whole_tuples; /* is it a guess how many tuples its parent copies whole? */
+	double scarce_loop_ns;	   /* one loop if guessed estimates are far too high; 0 if none is */
 } HwcSurveyed;
 
 struct HwcPredictor

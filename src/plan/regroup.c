@@ -260,6 +260,8 @@ hwc_group_without_sort(Plan *plan, const HwcPlace *place)
 		return plan;
 	if (agg->numCols == 0)
 		return &agg->plan;
+	if (!hwc_force && any_distinct && hwc_loops_may_be_brief(place->survey, plan))
+		return plan;
 
 	/* A sorted grouping evaluates a group only when it is asked for, and cannot scroll. */
 	if (place->may_scroll && place->cursor_reaches)

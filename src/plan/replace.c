@@ -138,6 +138,11 @@ hwc_if_faster(Plan *plan, CustomScan *replacement, const HwcPlace *place)
 		return node;
 	if (hwc_loops_may_be_brief(place->survey, plan))
 		return hwc_refuse(plan, "it runs repeatedly, perhaps on far fewer rows than estimated");
+
+	/* Rows for the client are taken apart in any case. */
+	if (!place->feeds_batches && place->demand == HWC_DEMAND_ALL &&
+		hwc_guesses_whole_tuples(place->survey, plan))
+		return hwc_refuse(plan, "its parent copies whole tuples, perhaps far more than estimated");
 	foreach(cell, hwc_inputs_of(node))
 		inputs = lappend(inputs, *(Plan **) lfirst(cell));
 	if (hwc_predict_in_place(place->survey, node, inputs, place->feeds_batches) <

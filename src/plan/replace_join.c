@@ -14,6 +14,13 @@
 #include "plan/replace.h"
 #include "settings.h"
 
+/* Packing so many inner values takes the time that HwcRadixJoin saves on one row of either side. */
+#define VALUES_PER_PROBE 20
+#define VALUES_PER_INSERTION 8
+
+/* Batches of wider rows are so short that the work for each column outweighs all gain. */
+#define MAX_COLUMNS 256
+
 static bool
 can_run(HashJoin *join)
 {
@@ -76,6 +83,23 @@ may_drop_extracted_rows(const HashJoin *join)
 	return join->join.joinqual != NIL;
 }
 
+/* Core takes a whole tuple apart only once it has a match, and no estimate makes that certain. */
+static bool
+may_unpack_in_vain(const HashJoin *join, const HwcPredictor *survey)
+{
+	const Plan *outer = outerPlan(join);
+	const Plan *inner = outerPlan(innerPlan(join));
+	int inner_columns = list_length(inner->targetlist);
+
+	if (hwc_join_returns_wide_rows(&join->join.plan) && may_drop_extracted_rows(join) &&
+		hwc_returns_whole_tuples(survey, outer))
+		return true;
+	return join->join.jointype != JOIN_RIGHT && join->join.jointype != JOIN_FULL &&
+		   inner_columns > VALUES_PER_INSERTION &&
+		   inner->plan_rows * inner_columns > VALUES_PER_PROBE * outer->plan_rows &&
+		   hwc_returns_whole_tuples(survey, inner);
+}
+
 Plan *
 hwc_replace_join(HashJoin *join, const HwcPlace *place)
 {
@@ -90,10 +114,9 @@ hwc_replace_join(HashJoin *join, const HwcPlace *place)
 		return hwc_refuse(plan, "it has a non-strict operator, an initplan or a system column");
 	if (!hwc_force && !suits_batches(join, place))
 		return hwc_refuse(plan, "its conditions would run a row at a time");
-
-	/* No estimate of such a join's rows is good enough to rule the loss out. */
-	if (!hwc_force && hwc_join_returns_wide_rows(plan) && may_drop_extracted_rows(join) &&
-		hwc_returns_whole_tuples(place->survey, outerPlan(plan)))
+	if (!hwc_force && list_length(plan->targetlist) > MAX_COLUMNS)
+		return hwc_refuse(plan, "its rows have too many columns to gain from batches");
+	if (!hwc_force && may_unpack_in_vain(join, place->survey))
 		return hwc_refuse(plan, "core reads only the keys of the wide rows that it drops");
 
 	/* The Hash node passes on its child's columns unchanged. */

@@ -14,6 +14,9 @@
 /* A restart goes unnoticed in a loop that takes this many times as long. */
 #define RESTARTS_IN_LONG_LOOP 10
 
+/* Taking a row of so many columns apart and forming it again costs what HwcScan saves on it. */
+#define FEW_COLUMNS 4
+
 /* Does the node run repeatedly, and would hwc's take longer to start over than core's? */
 static bool
 restarts_slowly(const HwcSurveyed *surveyed)
@@ -30,25 +33,42 @@ restarts_slowly(const HwcSurveyed *surveyed)
 		   IsA(plan, WindowAgg);
 }
 
-/* Finds how short the loops of such nodes are if guessed estimates are far too high. */
+static bool
+has_tuples_copied(const HwcPredictor *survey, const HwcSurveyed *surveyed)
+{
+	return surveyed->plan != NULL && surveyed->request.packed && surveyed->plan->qual != NIL &&
+		   list_length(surveyed->plan->targetlist) > FEW_COLUMNS &&
+		   hwc_returns_whole_tuples(survey, surveyed->plan);
+}
+
+/* Finds the nodes at which hwc would lose if a guessed estimate were wrong.  Most plans have none.
+ */
 static void
-survey_scarce_loops(HwcPredictor *survey)
+survey_guesses(HwcPredictor *survey)
 {
 	HwcPredictor scarce = {survey->statement, survey->prediction, .nsurveyed = survey->nsurveyed};
+	const HwcScarcity *scarcity = NULL;
 
 	for (int id = 0; id < survey->nsurveyed; id++)
 	{
 		HwcSurveyed *expected = &survey->surveyed[id];
+		bool copied = has_tuples_copied(survey, expected);
 		double loop_ns;
 
-		if (!restarts_slowly(expected))
+		if (!copied && !restarts_slowly(expected))
 			continue;
+		if (scarcity == NULL)
+			scarcity = hwc_find_scarcity(survey->statement);
+		if (copied)
+		{
+			expected->guesses_whole_tuples = scarcity->shares[id] < 1;
+			continue;
+		}
 		if (scarce.surveyed == NULL)
 		{
 			scarce.surveyed = palloc0(sizeof(HwcSurveyed) * scarce.nsurveyed);
-			hwc_walk_scarce(&scarce, hwc_find_scarcity(survey->statement));
+			hwc_walk_scarce(&scarce, scarcity);
 		}
-
 		loop_ns = scarce.surveyed[id].total_ns / Max(scarce.surveyed[id].request.loops, 1);
 		if (loop_ns < expected->total_ns / expected->request.loops / 2)
 			expected->scarce_loop_ns = loop_ns;
@@ -65,7 +85,7 @@ hwc_survey_plan(PlannedStmt *statement)
 	*survey = (HwcPredictor){statement, prediction, .nsurveyed = hwc_count_planned_ids(statement)};
 	survey->surveyed = palloc0(sizeof(HwcSurveyed) * survey->nsurveyed);
 	hwc_predict_statement(survey);
-	survey_scarce_loops(survey);
+	survey_guesses(survey);
 	survey->in_place = true;
 	return survey;
 }
@@ -76,6 +96,7 @@ hwc_survey_insert(HwcPredictor *survey, Plan *plan, const Plan *child)
 	plan->plan_node_id = survey->nsurveyed++;
 	survey->surveyed = repalloc(survey->surveyed, sizeof(HwcSurveyed) * survey->nsurveyed);
 	survey->surveyed[plan->plan_node_id] = survey->surveyed[child->plan_node_id];
+	survey->surveyed[plan->plan_node_id].guesses_whole_tuples = false;
 }
 
 double
@@ -98,6 +119,12 @@ hwc_loops_may_be_brief(const HwcPredictor *survey, const Plan *plan)
 
 	return surveyed->scarce_loop_ns > 0 &&
 		   surveyed->scarce_loop_ns * surveyed->request.cores < RESTARTS_IN_LONG_LOOP * restart_ns;
+}
+
+bool
+hwc_guesses_whole_tuples(const HwcPredictor *survey, const Plan *plan)
+{
+	return survey->surveyed[plan->plan_node_id].guesses_whole_tuples;
 }
 
 bool
