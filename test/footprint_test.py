@@ -29,9 +29,8 @@ FORCED = "SET hwc.force = on"
 HASHED = f"{FORCED}; SET enable_sort = off"
 SORTED = f"{FORCED}; SET enable_hashagg = off"
 SUMS = ", ".join(f"sum(n * {factor})" for factor in range(500))
-WIDENING = (
-    "SELECT repeat('x', CASE WHEN id BETWEEN 4097 AND 5120 THEN 40000 ELSE 1 END) AS t FROM events"
-)
+WIDENING = """SELECT repeat('x', CASE WHEN id BETWEEN 4097 AND 5120 THEN 40000 ELSE 1 END) AS t
+    FROM generate_series(1, 6000) id"""
 
 # The node that must run, the settings, and the query
 CASES = [
