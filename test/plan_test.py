@@ -200,6 +200,19 @@ class FewRows(unittest.TestCase):
                 stock = buffers_of(self.connection, query, "off")
                 self.assertLess(buffers_of(self.connection, query, "on"), 1.2 * stock + 20)
 
+    def test_outer_rows_with_only_the_rare_keys(self):
+        self.connection.execute(
+            """CREATE TABLE skewed AS SELECT CASE WHEN i > 15000 THEN -(i % 20) ELSE i END AS job_id,
+                    i % 1000 AS cost FROM generate_series(1, 300000) i;
+            CREATE INDEX ON skewed (job_id);
+            ANALYZE skewed"""
+        )
+        total = "(SELECT count(DISTINCT cost) FROM {} WHERE job_id = job.id)"
+        self.assertFalse(self.keeps_subplan(f"SELECT {total.format('step')} FROM job"))
+        self.assertTrue(
+            self.keeps_subplan(f"SELECT {total.format('skewed')} FROM job WHERE id < 2000")
+        )
+
     def test_select_into_reads_one_row(self):
         query = f"SELECT {self.TOTAL} FROM job"
         self.assertFalse(self.keeps_subplan(query))

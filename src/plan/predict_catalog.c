@@ -244,3 +244,28 @@ hwc_column_order(const HwcPredictor *predictor, const Plan *plan, const Expr *ex
 	}
 	return 0;
 }
+
+double
+hwc_share_of_rare_values(Oid table, AttrNumber column)
+{
+	HeapTuple statistics = statistics_of(table, column);
+	AttStatsSlot common;
+	double share = 1;
+
+	if (statistics == NULL)
+		return share;
+	if (get_attstatsslot(&common, statistics, STATISTIC_KIND_MCV, InvalidOid, ATTSTATSSLOT_NUMBERS))
+	{
+		double distinct = ((Form_pg_statistic) GETSTRUCT(statistics))->stadistinct;
+
+		for (int v = 0; v < common.nnumbers; v++)
+			share -= common.numbers[v];
+		if (distinct > common.nnumbers)
+			share *= distinct / (distinct - common.nnumbers);
+		else if (distinct > 0)
+			share = distinct * common.numbers[common.nnumbers - 1];
+		free_attstatsslot(&common);
+	}
+	ReleaseSysCache(statistics);
+	return share;
+}

@@ -141,6 +141,9 @@ extern HwcRelationSize hwc_index_size(Oid index, const HwcRelationSize *table);
 /* pg_statistic's stadistinct: negative for a share of the rows, and 0 if unknown. */
 extern double hwc_stated_distinct(Oid table, AttrNumber column);
 
+/* How many rows one of the column's rare values has, as a share of the average value's. */
+extern double hwc_share_of_rare_values(Oid table, AttrNumber column);
+
 /* 0 to 1: how closely the order of an index, or of a node's column, follows the table's. */
 extern double hwc_index_order(Oid index, const HwcRelationSize *table);
 extern double hwc_column_order(const HwcPredictor *predictor, const Plan *plan, const Expr *expr);

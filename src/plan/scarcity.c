@@ -26,6 +26,9 @@
 /* The share of its estimated rows that a guess leaves. */
 #define GUESS 1e-4
 
+/* A column is skewed if its rare values have less than this share of the average value's rows. */
+#define SKEWED 0.25
+
 /* So many are always left.  If each of them costs core a whole scan, a join is worth the risk. */
 #define FEW_ROWS 10
 
@@ -35,7 +38,7 @@ typedef struct Tested
 	const HwcScarcity *scarcity;
 	const Plan *scan;
 	const Var *column; /* compared with constants */
-	bool joined;	   /* is a column compared with an outer row's? */
+	const Var *joined; /* compared with an outer row's */
 } Tested;
 
 static const Node *
@@ -92,8 +95,8 @@ is_solid_comparison(Oid operator, List * args, Tested *tested)
 	if (IsA(value, Param) && ((const Param *) value)->paramkind == PARAM_EXEC &&
 		!bms_is_member(((const Param *) value)->paramid, tested->scarcity->initplan_params))
 	{
-		tested->joined = true;
-		return get_oprrest(operator) == F_EQSEL && column_of(list_nth(args, side), tested->scan);
+		tested->joined = column_of(list_nth(args, side), tested->scan);
+		return get_oprrest(operator) == F_EQSEL && tested->joined != NULL;
 	}
 	switch (get_oprrest(operator))
 	{
@@ -157,6 +160,17 @@ share_of_scan(Plan *scan, List *conditions, bool under_join, HwcScarcity *scarci
 	if (under_join && scan->plan_rows <= 1 && !tested.joined && tested.column != NULL &&
 		distinct_of(tested.column, scarcity) > -0.5 && !IsA(scan, BitmapIndexScan))
 		scarcity->may_be_empty = true;
+
+	/* A look-up is expected to find the average, but the outer rows may have only rare keys. */
+	if (solid && tested.joined != NULL && distinct_of(tested.joined, scarcity) != 0)
+	{
+		double rare = hwc_share_of_rare_values(
+			rt_fetch(tested.joined->varno, scarcity->statement->rtable)->relid,
+			tested.joined->varattno);
+
+		if (rare < SKEWED)
+			return Max(rare, GUESS);
+	}
 	return solid ? 1 : GUESS;
 }
 
