@@ -29,26 +29,85 @@ is_table(const RangeTblEntry *entry)
 	return entry->rtekind == RTE_RELATION || entry->rtekind == RTE_CTE;
 }
 
+typedef struct Numbering
+{
+	int count;
+	List *repeated; /* subqueries that get no numbers */
+} Numbering;
+
 static bool
-number_tables(Node *node, int *count)
+collect_subqueries(Node *node, List **subqueries)
+{
+	if (node == NULL || IsA(node, Query))
+		return false;
+	if (IsA(node, SubLink))
+		*subqueries = lappend(*subqueries, ((SubLink *) node)->subselect);
+	return expression_tree_walker(node, collect_subqueries, subqueries);
+}
+
+/*
+ * Core turns "(a AND b) OR (a AND c)" into "a AND (b OR c)" if the two a's are equal(), which
+ * numbers would prevent.  So a subquery that a condition repeats gets none, and is not rewritten.
+ */
+static void
+note_repeated_subqueries(Node *condition, Numbering *numbering)
+{
+	List *subqueries = NIL;
+
+	collect_subqueries(condition, &subqueries);
+	for (int a = 0; a < list_length(subqueries); a++)
+	{
+		CHECK_FOR_INTERRUPTS();
+		for (int b = 0; b < list_length(subqueries); b++)
+			if (a != b && equal(list_nth(subqueries, a), list_nth(subqueries, b)))
+			{
+				numbering->repeated = lappend(numbering->repeated, list_nth(subqueries, a));
+				break;
+			}
+	}
+}
+
+static bool
+find_disjunctions(Node *node, Numbering *numbering)
+{
+	if (node == NULL || IsA(node, Query))
+		return false;
+
+	/* NOT turns the ANDs below it into ORs. */
+	if (!is_orclause(node) && !is_notclause(node))
+		return expression_tree_walker(node, find_disjunctions, numbering);
+	note_repeated_subqueries(node, numbering);
+	return false;
+}
+
+static bool
+number_tables(Node *node, Numbering *numbering)
 {
 	if (node == NULL)
 		return false;
 	if (IsA(node, Query))
-		return query_tree_walker((Query *) node, number_tables, count, WALK_TABLES);
+	{
+		Query *query = (Query *) node;
+
+		if (list_member_ptr(numbering->repeated, query))
+			return false;
+		if (query->hasSubLinks)
+			query_tree_walker(query, find_disjunctions, numbering, QTW_IGNORE_JOINALIASES);
+		return query_tree_walker(query, number_tables, numbering, WALK_TABLES);
+	}
 	if (!IsA(node, RangeTblEntry))
-		return expression_tree_walker(node, number_tables, count);
+		return expression_tree_walker(node, number_tables, numbering);
 
 	/* PostgreSQL 15 adds entries for each view, which no FROM clause names and no node scans. */
 	if (is_table((RangeTblEntry *) node) && ((RangeTblEntry *) node)->relkind != RELKIND_VIEW)
-		((RangeTblEntry *) node)->enrtuples = ++*count;
+		((RangeTblEntry *) node)->enrtuples = ++numbering->count;
 	return false;
 }
 
 void
 hwc_number_tables(Query *query)
 {
-	number_tables((Node *) query, &(int){0});
+	number_tables((Node *) query, &(Numbering){0});
 }
 
 static Bitmapset *
