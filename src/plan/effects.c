@@ -13,15 +13,25 @@
  */
 #include "postgres.h"
 
+#include "access/genam.h"
+#include "access/htup_details.h"
+#include "access/table.h"
+#include "access/transam.h"
+#include "catalog/pg_aggregate.h"
 #include "catalog/pg_class.h"
+#include "catalog/pg_constraint.h"
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_proc.h"
 #include "miscadmin.h"
+#include "nodes/execnodes.h"
 #include "nodes/nodeFuncs.h"
 #include "parser/parsetree.h"
+#include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
+#include "utils/rel.h"
 #include "utils/syscache.h"
+#include "utils/typcache.h"
 
 #include "compat.h"
 #include "plan/effects.h"
@@ -47,12 +57,51 @@ is_self_contained(Oid function)
 	return false;
 }
 
+/* The catalog calls every aggregate immutable, whatever the functions that it is made of do. */
+static char
+volatility_of(Oid function)
+{
+	char volatility = func_volatile(function);
+	HeapTuple tuple = function < FirstGenbkiObjectId
+						  ? NULL
+						  : SearchSysCache1(AGGFNOID, ObjectIdGetDatum(function));
+
+	if (HeapTupleIsValid(tuple))
+	{
+		Form_pg_aggregate aggregate = (Form_pg_aggregate) GETSTRUCT(tuple);
+		const Oid parts[] = {aggregate->aggtransfn,		aggregate->aggfinalfn,
+							 aggregate->aggcombinefn,	aggregate->aggserialfn,
+							 aggregate->aggdeserialfn,	aggregate->aggmtransfn,
+							 aggregate->aggminvtransfn, aggregate->aggmfinalfn};
+
+		for (Size p = 0; p < lengthof(parts); p++)
+			if (OidIsValid(parts[p]) && volatility != PROVOLATILE_VOLATILE &&
+				func_volatile(parts[p]) != PROVOLATILE_IMMUTABLE)
+				volatility = func_volatile(parts[p]);
+		ReleaseSysCache(tuple);
+	}
+	return volatility;
+}
+
+static List *
+checks_of_domain(Oid domain)
+{
+	DomainConstraintRef *reference = palloc(sizeof(DomainConstraintRef));
+	List *checks = NIL;
+	ListCell *cell;
+
+	InitDomainConstraintRef(domain, reference, CurrentMemoryContext, false);
+	foreach(cell, reference->constraints)
+		checks = lappend(checks, lfirst_node(DomainConstraintState, cell)->check_expr);
+	return checks;
+}
+
 static bool
 count_function(Oid function, void *context)
 {
 	Calls *calls = context;
 
-	if (func_volatile(function) == PROVOLATILE_VOLATILE)
+	if (volatility_of(function) == PROVOLATILE_VOLATILE)
 	{
 		calls->count++;
 		calls->visible |= !is_self_contained(function);
@@ -70,6 +119,9 @@ count_in_expression(Node *node, Calls *calls)
 		calls->count++;
 		calls->visible = true;
 	}
+	if (IsA(node, CoerceToDomain))
+		count_in_expression((Node *) checks_of_domain(((CoerceToDomain *) node)->resulttype),
+							calls);
 	calls->uses_subplan |= IsA(node, SubPlan);
 	check_functions_in_node(node, count_function, calls);
 	return expression_tree_walker(node, count_in_expression, calls);
@@ -100,14 +152,40 @@ calls_in(Plan *plan)
 	return calls;
 }
 
-/* The partitions are not locked, so only the catalog is asked about them. */
-static bool
-may_run_triggers(Oid table)
+static void
+count_in_checks(Oid table, Calls *calls)
+{
+	Relation catalog = table_open(ConstraintRelationId, AccessShareLock);
+	ScanKeyData key;
+	SysScanDesc scan;
+	HeapTuple tuple;
+
+	ScanKeyInit(&key, Anum_pg_constraint_conrelid, BTEqualStrategyNumber, F_OIDEQ,
+				ObjectIdGetDatum(table));
+	scan = systable_beginscan(catalog, ConstraintRelidTypidNameIndexId, true, NULL, 1, &key);
+	while (HeapTupleIsValid(tuple = systable_getnext(scan)))
+	{
+		bool isnull;
+		Datum check =
+			heap_getattr(tuple, Anum_pg_constraint_conbin, RelationGetDescr(catalog), &isnull);
+
+		if (!isnull)
+			count_in_expression(stringToNode(TextDatumGetCString(check)), calls);
+	}
+	systable_endscan(scan);
+	table_close(catalog, AccessShareLock);
+}
+
+/*
+ * What storing a row sets off: triggers and CHECK constraints.  The partitions are not locked, so
+ * only the catalog is asked about them.
+ */
+static void
+count_in_target(Oid table, Calls *calls)
 {
 	List *tables = get_rel_relkind(table) == RELKIND_PARTITIONED_TABLE
 					   ? find_all_inheritors(table, NoLock, NULL)
 					   : list_make1_oid(table);
-	bool found = false;
 	ListCell *cell;
 
 	foreach(cell, tables)
@@ -116,11 +194,12 @@ may_run_triggers(Oid table)
 
 		if (HeapTupleIsValid(tuple))
 		{
-			found |= ((Form_pg_class) GETSTRUCT(tuple))->relhastriggers;
+			calls->visible |= ((Form_pg_class) GETSTRUCT(tuple))->relhastriggers;
+			if (((Form_pg_class) GETSTRUCT(tuple))->relchecks > 0)
+				count_in_checks(lfirst_oid(cell), calls);
 			ReleaseSysCache(tuple);
 		}
 	}
-	return found;
 }
 
 HwcEffects
@@ -148,8 +227,7 @@ hwc_statement_effects(const PlannedStmt *statement, bool is_cursor)
 												insert->onConflictWhere,
 												insert->withCheckOptionLists),
 							&calls);
-		calls.visible |=
-			may_run_triggers(rt_fetch(insert->nominalRelation, statement->rtable)->relid);
+		count_in_target(rt_fetch(insert->nominalRelation, statement->rtable)->relid, &calls);
 	}
 	effects.calls = calls.count;
 	effects.visible = calls.visible;
@@ -187,7 +265,7 @@ hwc_effects_below(Plan *parent, const Plan *child, HwcEffects above)
 static bool
 is_mutable(Oid function, void *context)
 {
-	return func_volatile(function) != PROVOLATILE_IMMUTABLE;
+	return volatility_of(function) != PROVOLATILE_IMMUTABLE;
 }
 
 typedef struct Watch
