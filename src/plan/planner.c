@@ -266,9 +266,14 @@ static void
 rewrite_statement(PlannedStmt *statement, int options)
 {
 	bool is_cursor = (options & (CURSOR_OPT_FAST_PLAN | CURSOR_OPT_SCROLL)) != 0;
+
+	/* PL/pgSQL's FOR loop asks for just this, and runs its body between fetches. */
+	bool is_loop =
+		(options & (CURSOR_OPT_NO_SCROLL | CURSOR_OPT_PARALLEL_OK | HWC_CURSOR_OPT_BATCHES)) ==
+		CURSOR_OPT_NO_SCROLL;
 	HwcPlace root = {.statement = statement,
 					 .survey = hwc_survey_plan(statement),
-					 .effects = hwc_statement_effects(statement, is_cursor),
+					 .effects = hwc_statement_effects(statement, is_cursor || is_loop),
 					 .demand = HWC_DEMAND_CLIENT,
 					 .all_used = true};
 	HwcPlace subplan = root;
