@@ -46,6 +46,7 @@ typedef struct HwcProgram
 	TupleDesc first;
 	TupleDesc inner;
 	int first_columns;
+	Oid role;		   /* whose rights to call functions count */
 	bool hoist_stable; /* evaluate stable expressions without Vars once per scan? */
 
 	struct expr_set_hash *shareable; /* the compiled expressions, to find equal ones */
@@ -76,6 +77,12 @@ typedef struct HwcEval
 
 extern HwcProgram *hwc_program_create(PlanState *parent, TupleDesc first, TupleDesc inner,
 									  bool hoist_stable);
+
+/*
+ * Core checks the rights to call functions when the executor starts, and another role may then
+ * fetch from the cursor.  So whatever is compiled later is compiled as the role that started it.
+ */
+extern void hwc_compile_as(Oid role, void (*compile)(void *argument), void *argument);
 
 /* Forgets the values of parameters and stable expressions. */
 extern void hwc_program_rescan(HwcProgram *program);

@@ -54,12 +54,26 @@ hwc_program_create(PlanState *parent, TupleDesc first, TupleDesc inner, bool hoi
 	HwcProgram *program = palloc0(sizeof(HwcProgram));
 
 	program->parent = parent;
+	program->role = GetUserId();
 	program->first = first;
 	program->inner = inner;
 	program->first_columns = first ? first->natts : 0;
 	program->hoist_stable = hoist_stable;
 	program->shareable = expr_set_create(CurrentMemoryContext, 8, NULL);
 	return program;
+}
+
+/* After an error, the transaction's abort restores the role. */
+void
+hwc_compile_as(Oid role, void (*compile)(void *argument), void *argument)
+{
+	Oid current;
+	int flags;
+
+	GetUserIdAndSecContext(&current, &flags);
+	SetUserIdAndSecContext(role, flags | SECURITY_LOCAL_USERID_CHANGE);
+	compile(argument);
+	SetUserIdAndSecContext(current, flags);
 }
 
 void
@@ -142,7 +156,7 @@ hwc_program_econtext(HwcProgram *program)
 }
 
 static void
-prepare_for_core(HwcProgram *program, HwcExpr *expr, PlanState *parent)
+prepare_slots(HwcProgram *program, const HwcExpr *expr)
 {
 	ExprContext *econtext = hwc_program_econtext(program);
 
@@ -151,7 +165,13 @@ prepare_for_core(HwcProgram *program, HwcExpr *expr, PlanState *parent)
 		econtext->ecxt_scantuple = econtext->ecxt_outertuple = null_slot(program, program->first);
 		econtext->ecxt_innertuple = null_slot(program, program->inner);
 	}
-	expr->state = ExecInitExpr(expr->source, parent);
+}
+
+static void
+prepare_for_core(HwcProgram *program, HwcExpr *expr)
+{
+	prepare_slots(program, expr);
+	expr->state = ExecInitExpr(expr->source, program->parent);
 }
 
 static HwcScratch *
@@ -182,7 +202,7 @@ prepare_constant(HwcProgram *program, HwcExpr *expr)
 		expr->constant = value_of((Const *) expr->source);
 		return;
 	}
-	prepare_for_core(program, expr, program->parent);
+	prepare_for_core(program, expr);
 	if (!expr->type.by_value)
 		expr->memory = create_memory();
 	program->stateful = lappend(program->stateful, expr);
@@ -329,7 +349,7 @@ prepare(HwcProgram *program, HwcExpr *expr, const HwcExprShape *shape)
 	else if (shape->kind == HWC_EXPR_SWITCH)
 		prepare_switch(expr, shape);
 	else if (shape->kind == HWC_EXPR_CORE)
-		prepare_for_core(program, expr, program->parent);
+		prepare_for_core(program, expr);
 	else if (shape->kind == HWC_EXPR_CONVERT)
 		prepare_conversion(expr, shape);
 
@@ -452,6 +472,15 @@ hwc_expr_compile(HwcProgram *program, Expr *source)
 	return compile(program, source, NULL, has_effects);
 }
 
+/* It has no subplans, and without a parent node it is spared the JIT. */
+static void
+compile_fused(void *argument)
+{
+	HwcExpr *expr = argument;
+
+	expr->state = ExecInitExpr(expr->source, NULL);
+}
+
 void
 hwc_expr_fuse(HwcProgram *program, HwcExpr *expr)
 {
@@ -469,9 +498,8 @@ hwc_expr_fuse(HwcProgram *program, HwcExpr *expr)
 	expr->nargs = 0;
 	foreach(cell, vars)
 		expr->args[expr->nargs++] = compile(program, lfirst(cell), NULL, false);
-
-	/* It has no subplans, and without a parent node it is spared the JIT. */
-	prepare_for_core(program, expr, NULL);
+	prepare_slots(program, expr);
+	hwc_compile_as(program->role, compile_fused, expr);
 	MemoryContextSwitchTo(caller);
 }
 

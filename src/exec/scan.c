@@ -30,6 +30,7 @@ typedef struct ScanNode
 	HwcNode node;
 	HwcHeapReader reader;
 	HwcHeapBatch heap;
+	Oid role; /* that started the executor */
 
 	/* How far to read ahead of a consumer that may stop.  Both grow with each batch. */
 	int lazy_rows;
@@ -54,8 +55,9 @@ snapshot_of(HwcNode *node)
 }
 
 static void
-prepare_batches(ScanNode *scan)
+prepare_batches(void *argument)
 {
+	ScanNode *scan = argument;
 	HwcNode *node = &scan->node;
 	MemoryContext caller = MemoryContextSwitchTo(node->css.ss.ps.state->es_query_cxt);
 	TupleDesc desc = RelationGetDescr(relation_of(node));
@@ -95,6 +97,7 @@ begin(HwcNode *node, int eflags)
 {
 	ScanNode *scan = (ScanNode *) node;
 
+	scan->role = GetUserId();
 	hwc_heap_reader_init(&scan->reader, relation_of(node), node->css.ss.ps.state);
 	if (boolVal(hwc_node_private(node, HWC_SCAN_STARTS_WITH_TUPLES)))
 		prepare_single_tuples(scan);
@@ -151,7 +154,7 @@ produce(HwcNode *node, bool eager)
 	{
 		if (scan->reader.finished)
 			return NULL;
-		prepare_batches(scan);
+		hwc_compile_as(scan->role, prepare_batches, scan);
 	}
 	start_reading(scan);
 
