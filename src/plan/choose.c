@@ -322,17 +322,11 @@ starts_late(const PlannedStmt *statement, const PlannedStmt *first)
 		   statement->planTree->startup_cost > 2 * first->planTree->startup_cost;
 }
 
-/*
- * A statement that a function runs may be a SELECT INTO, which stops after one row, and the planner
- * is not told.  SPI and SQL functions both set an error context while they plan.
- */
 static bool
 may_start_late(Candidate candidate, Candidate first)
 {
-	bool in_function = error_context_stack != NULL && !hwc_refusals_are_heard();
-
 	return hwc_force || !starts_late(candidate.statement, first.statement) ||
-		   (!in_function && candidate.price * LATE_START_MARGIN <= first.price);
+		   (!hwc_reader_may_stop() && candidate.price * LATE_START_MARGIN <= first.price);
 }
 
 /* Makes the candidate the best if it is, by a safe margin.  Returns whether it did. */

@@ -499,17 +499,19 @@ may_be_on_trunk(const Plan *plan)
 /*
  * The trunk runs from the top to the first join or scan.  Its rows are the query's own, and the
  * same in every plan, so where all of them are read its nodes may compute what they like.
+ * "may_stop" says that no LIMIT is in sight, but that the reader may take just the first rows.
  */
 static bool
-is_movable(Plan *plan, Trust *trust, bool on_trunk, bool all_read)
+is_movable(Plan *plan, Trust *trust, bool on_trunk, bool all_read, bool may_stop)
 {
 	bool joins = IsA(plan, NestLoop) || IsA(plan, MergeJoin) || IsA(plan, HashJoin);
+	bool is_free = on_trunk && all_read && (!may_stop || returns_one_row(plan));
 	List *expressions = hwc_plan_expressions(plan);
 	ListCell *cell;
 
 	check_stack_depth();
 
-	if (!(on_trunk && all_read && may_be_on_trunk(plan)) && !is_harmless_node(plan))
+	if (!(is_free && may_be_on_trunk(plan)) && !is_harmless_node(plan))
 		return false;
 	if (IsA(plan, Limit) && !on_trunk && !trust->limits)
 		return false;
@@ -517,7 +519,7 @@ is_movable(Plan *plan, Trust *trust, bool on_trunk, bool all_read)
 	/* How soon such a plan finds enough rows is more than estimates can tell. */
 	if (on_trunk && joins && !all_read)
 		return false;
-	if (on_trunk && all_read)
+	if (is_free)
 		expressions = list_delete_first(expressions);
 	trust->plan = plan;
 	if (may_do_harm((Node *) list_make2(expressions, plan->initPlan), trust))
@@ -526,7 +528,8 @@ is_movable(Plan *plan, Trust *trust, bool on_trunk, bool all_read)
 	all_read = hwc_reads_all_input(plan) ||
 			   (all_read && !IsA(plan, Limit) && !IsA(plan, SetOp) && !hwc_window_may_stop(plan));
 	foreach(cell, hwc_plan_children(plan))
-		if (!is_movable(*(Plan **) lfirst(cell), trust, on_trunk && !joins, all_read))
+		if (!is_movable(*(Plan **) lfirst(cell), trust, on_trunk && !joins, all_read,
+						may_stop && !hwc_reads_all_input(plan)))
 			return false;
 	return true;
 }
@@ -538,7 +541,8 @@ hwc_statement_is_movable(const PlannedStmt *statement, bool same_costs)
 	ListCell *cell;
 
 	foreach(cell, statement->subplans)
-		if (lfirst(cell) && !is_movable(lfirst(cell), &trust, false, false))
+		if (lfirst(cell) && !is_movable(lfirst(cell), &trust, false, false, false))
 			return false;
-	return is_movable(statement->planTree, &trust, true, true);
+	return is_movable(statement->planTree, &trust, true, true,
+					  statement->commandType == CMD_SELECT && hwc_reader_may_stop());
 }

@@ -10,6 +10,7 @@
 #include "exec/index_scan.h"
 #include "exec/input.h"
 #include "plan/inspect.h"
+#include "plan/refusal.h"
 
 List *
 hwc_plan_children(Plan *plan)
@@ -109,6 +110,13 @@ hwc_reads_all_input(const Plan *plan)
 {
 	return IsA(plan, Sort) || (IsA(plan, Agg) && (((const Agg *) plan)->aggstrategy == AGG_PLAIN ||
 												  ((const Agg *) plan)->aggstrategy == AGG_HASHED));
+}
+
+/* SPI, SQL functions and the protocol's Bind all set an error context while they plan. */
+bool
+hwc_reader_may_stop(void)
+{
+	return error_context_stack != NULL && !hwc_refusals_are_heard();
 }
 
 bool

@@ -40,4 +40,7 @@ extern bool hwc_uses_special_columns(Node *node);
 /* The attribute numbers of the Vars with this varno. */
 extern Bitmapset *hwc_attributes_of(Node *node, int varno);
 
+/* Might SELECT INTO or a client's row limit stop the statement early?  The planner is not told. */
+extern bool hwc_reader_may_stop(void);
+
 #endif

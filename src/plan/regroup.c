@@ -266,7 +266,7 @@ hwc_group_without_sort(Plan *plan, const HwcPlace *place)
 	/* A sorted grouping evaluates a group only when it is asked for, and cannot scroll. */
 	if (place->may_scroll && place->cursor_reaches)
 		return plan;
-	if ((place->demand == HWC_DEMAND_SOME || place->lazy) &&
+	if ((hwc_may_be_stopped(place) || place->lazy) &&
 		!hwc_expr_is_harmless((Node *) hwc_plan_expressions(plan)))
 		return plan;
 	if (!hwc_force && hwc_rows_repay_setup(input->plan_rows) &&

@@ -118,7 +118,7 @@ can_split(Agg *agg, const HwcGroupingSets *sets, const HwcPlace *place)
 	/* The rows may be in order without a Sort, and under a LIMIT not all of them are evaluated. */
 	if (sets->need_order &&
 		(!IsA(outerPlan(agg), Sort) ||
-		 (place->demand == HWC_DEMAND_SOME && !hwc_expr_is_harmless((Node *) aggrefs))))
+		 (hwc_may_be_stopped(place) && !hwc_expr_is_harmless((Node *) aggrefs))))
 		return false;
 	foreach(cell, aggrefs)
 		if (!can_combine(lfirst(cell)))

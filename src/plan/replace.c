@@ -122,6 +122,13 @@ hwc_inputs_of(Plan *replacement)
 }
 
 bool
+hwc_may_be_stopped(const HwcPlace *place)
+{
+	return place->demand == HWC_DEMAND_SOME ||
+		   (place->demand == HWC_DEMAND_CLIENT && hwc_reader_may_stop());
+}
+
+bool
 hwc_dwarfs_setup(const Plan *plan, const HwcPlace *place)
 {
 	return hwc_surveyed_ns(place->survey, plan) > DWARFING_NS;

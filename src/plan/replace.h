@@ -56,6 +56,9 @@ extern CustomScan *hwc_make_scan(Scan *scan, const HwcNodeMethods *methods, cons
 /* The replacement if the model expects it to be faster than "plan", or else NULL. */
 extern Plan *hwc_if_faster(Plan *plan, CustomScan *replacement, const HwcPlace *place);
 
+/* Might the node's parent, or the statement's reader, take only some of its rows? */
+extern bool hwc_may_be_stopped(const HwcPlace *place);
+
 /* Would starting one of hwc's nodes go unnoticed beside this part of the plan? */
 extern bool hwc_dwarfs_setup(const Plan *plan, const HwcPlace *place);
 

@@ -150,7 +150,7 @@ refusal_of(Agg *agg, const HwcGroupingSets *sets, List *aggrefs, const HwcPlace 
 		return "it only combines the groups of the node below";
 	if (!hwc_agg_is_supported(agg))
 		return "it has a key or an aggregate that hwc cannot run";
-	if (sets->need_order && (place->lazy || place->demand == HWC_DEMAND_SOME) &&
+	if (sets->need_order && (place->lazy || hwc_may_be_stopped(place)) &&
 		!(hwc_plan_is_harmless(outerPlan(agg)) && hwc_expr_is_harmless((Node *) aggrefs)))
 		return "working ahead could raise an error that core would not";
 	if (sets->sets)
