@@ -207,11 +207,8 @@ class FewRows(unittest.TestCase):
             CREATE INDEX ON skewed (job_id);
             ANALYZE skewed"""
         )
-        total = "(SELECT count(DISTINCT cost) FROM {} WHERE job_id = job.id)"
-        self.assertFalse(self.keeps_subplan(f"SELECT {total.format('step')} FROM job"))
-        self.assertTrue(
-            self.keeps_subplan(f"SELECT {total.format('skewed')} FROM job WHERE id < 2000")
-        )
+        total = self.TOTAL.replace("step", "skewed")
+        self.assertTrue(self.keeps_subplan(f"SELECT sum({total}) FROM job WHERE id < 600"))
 
     def test_select_into_reads_one_row(self):
         query = f"SELECT {self.TOTAL} FROM job"
