@@ -84,6 +84,7 @@ typedef struct HwcRelationSize
 	double pages;
 	double all_visible; /* share of the pages */
 	int columns;
+	double unvisited; /* the share of its pages that a scan is sure not to need */
 } HwcRelationSize;
 
 /* Items of an hwc node's custom_private and custom_exprs, counted from the operator's first. */

@@ -130,7 +130,8 @@ visit_pages(HwcWork *work, const HwcRelationSize *relation, double pages)
 {
 	hwc_formula_execute(work->formula, pages, "pages", HWC_FIG_BUFFER);
 	if (work->predictor->prediction->pages)
-		*work->predictor->prediction->pages += Min(pages, relation->pages);
+		*work->predictor->prediction->pages +=
+			Min(pages, relation->pages * (1 - relation->unvisited));
 	if (work->actual == NULL)
 		hwc_formula_read(work->formula,
 						 pages * (1 - hwc_share(NBuffers, relation->pages)) * BLCKSZ);
@@ -270,14 +271,10 @@ hwc_predict_index_visits(HwcWork *work, Oid index_id, List *conditions, bool ind
 	double fetches = entries;
 	double runs;
 
-	if (index_only && work->actual)
-		fetches = work->actual->heap_fetches;
-	else if (index_only)
+	if (index_only)
 	{
-		/* Only the pages that are not all-visible count as the table. */
-		fetches = entries * (1 - table.all_visible);
-		table.pages = Max(table.pages * (1 - table.all_visible), 1);
-		table.tuples = Max(table.tuples * (1 - table.all_visible), 1);
+		fetches = work->actual ? work->actual->heap_fetches : entries * (1 - table.all_visible);
+		table.unvisited = table.all_visible;
 	}
 	runs = cold_visits(Min(searches, fetches), table.pages, in_order);
 
