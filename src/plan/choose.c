@@ -92,6 +92,7 @@ typedef struct Choice
 	const HwcPlanning *planning;
 	const Query *query; /* as the best plan has it */
 	Bitmapset *scanned; /* the tables that the first plan reads */
+	PlannedStmt *stock; /* the first plan with core's nodes */
 	Candidate first;
 	Candidate best;
 	double first_in_doubt; /* 0 until it is needed */
@@ -294,11 +295,12 @@ copes_with_few_rows(const Choice *choice, Candidate candidate)
 
 /* The model takes pages to be in memory, but the further ones that a plan needs may not be. */
 static bool
-copes_with_cold_pages(Candidate candidate, Candidate first)
+copes_with_cold_pages(const Choice *choice, Candidate candidate)
 {
-	double further = candidate.pages - PAGES_MARGIN * first.pages;
+	double further = candidate.pages - PAGES_MARGIN * choice->first.pages;
 
-	return candidate.price + further * COLD_PAGE_NS <= first.price;
+	return further <= 0 || candidate.price + further * COLD_PAGE_NS <=
+							   hwc_predict(choice->stock, &(HwcPrediction){hwc_figures()});
 }
 
 static int
@@ -334,8 +336,7 @@ static bool
 consider(Choice *choice, Candidate candidate, const char *name)
 {
 	bool wins = candidate.price * MARGIN < choice->first.price &&
-				candidate.price < choice->best.price &&
-				copes_with_cold_pages(candidate, choice->first);
+				candidate.price < choice->best.price && copes_with_cold_pages(choice, candidate);
 
 	if (wins && choice->first_in_doubt == 0)
 		choice->first_in_doubt = price_in_doubt(choice->first.statement);
@@ -415,9 +416,9 @@ try_leanings(Choice *choice)
 
 /* Sets the limits that keep the statement from losing to stock if rows turn out to be scarce. */
 static void
-limit_risk(Choice *choice, PlannedStmt *stock)
+limit_risk(Choice *choice)
 {
-	double stock_ns = hwc_predict_scarce(stock, choice->first.scarcity);
+	double stock_ns = hwc_predict_scarce(choice->stock, choice->first.scarcity);
 	double first_ns = hwc_predict_scarce(choice->first.statement, choice->first.scarcity);
 	double spare_ns = stock_ns * PLANNING_SHARE + Max(stock_ns - first_ns, 0) / 2;
 
@@ -432,7 +433,7 @@ limit_risk(Choice *choice, PlannedStmt *stock)
 PlannedStmt *
 hwc_choose_plan(const HwcPlanning *planning, PlannedStmt *first, PlannedStmt *stock)
 {
-	Choice choice = {.planning = planning, .query = planning->query};
+	Choice choice = {.planning = planning, .query = planning->query, .stock = stock};
 
 	choice.first = choice.best = make_candidate(planning, first);
 	choice.prices.first_ns = choice.first.price;
@@ -443,7 +444,7 @@ hwc_choose_plan(const HwcPlanning *planning, PlannedStmt *first, PlannedStmt *st
 	if (choice.budget < 1 || (choice.first.scarcity->may_be_empty && !hwc_force) ||
 		!hwc_statement_is_movable(stock, true) || could_be_noticed((Node *) planning->query, NULL))
 		return first;
-	limit_risk(&choice, stock);
+	limit_risk(&choice);
 	if (choice.budget < 1)
 		return first;
 
