@@ -56,7 +56,7 @@
 
 /* Pages beyond so many times the first plan's are priced as reads from a fast disk. */
 #define PAGES_MARGIN 1.5
-#define COLD_PAGE_NS 20000
+#define COLD_PAGE_NS 7000
 
 #define MAX_PLANNINGS 12
 
