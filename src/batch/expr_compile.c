@@ -261,8 +261,9 @@ is_cheaper_than_memo(const HwcExpr *expr)
 	if (expr->kind == HWC_EXPR_CONVERT)
 		return false;
 	if (expr->kind == HWC_EXPR_CORE)
-		return IsA(expr->source, MinMaxExpr) || IsA(expr->source, BooleanTest) ||
-			   IsA(expr->source, DistinctExpr) || IsA(expr->source, RowCompareExpr);
+		return expr->subplan != NULL || IsA(expr->source, MinMaxExpr) ||
+			   IsA(expr->source, BooleanTest) || IsA(expr->source, DistinctExpr) ||
+			   IsA(expr->source, RowCompareExpr);
 	if (expr->fcinfo->flinfo->fn_oid >= FirstGenbkiObjectId)
 		return false;
 	for (int a = 0; a < expr->nargs; a++)
@@ -352,6 +353,8 @@ prepare(HwcProgram *program, HwcExpr *expr, const HwcExprShape *shape)
 		prepare_for_core(program, expr);
 	else if (shape->kind == HWC_EXPR_CONVERT)
 		prepare_conversion(expr, shape);
+	if (IsA(expr->source, SubPlan))
+		hwc_subplan_prepare(program, expr);
 
 	program->ncomputed += expr->nargs > 0;
 	if (shape->kind == HWC_EXPR_CALL || shape->kind == HWC_EXPR_CORE ||

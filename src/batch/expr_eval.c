@@ -126,23 +126,14 @@ load_in_list(HwcExpr *expr, Datum array_datum)
 }
 
 static bool
-eval_in_list(HwcExpr *expr, const HwcEval *eval, HwcColumn *result)
+search_list(HwcExpr *expr, HwcExpr *sought, const HwcEval *eval, HwcColumn *result)
 {
-	HwcColumn *values = hwc_expr_eval_datums(expr->args[0], eval);
-	HwcExpr *array = expr->args[1];
+	HwcColumn *values = hwc_expr_eval_datums(sought, eval);
 	int n = eval->n;
 	int *positions;
 
-	if (values == NULL || (!array->known && hwc_expr_eval(array, eval) == NULL))
+	if (values == NULL)
 		return false;
-	if (array->constant.isnull)
-	{
-		*result = hwc_column_repeat((Datum) 0, true, n, eval->scratch);
-		return true;
-	}
-	if (!expr->known)
-		load_in_list(expr, array->constant.value);
-
 	positions = hwc_value_list_find(expr->list, values, n, !eval->speculative, eval->scratch);
 	if (positions == NULL)
 		return false;
@@ -160,6 +151,24 @@ eval_in_list(HwcExpr *expr, const HwcEval *eval, HwcColumn *result)
 	else if (expr->list->nentries > 0)
 		result->nulls = values->nulls;
 	return true;
+}
+
+static bool
+eval_in_list(HwcExpr *expr, const HwcEval *eval, HwcColumn *result)
+{
+	HwcExpr *array = expr->args[1];
+
+	if (hwc_expr_eval(expr->args[0], eval) == NULL ||
+		(!array->known && hwc_expr_eval(array, eval) == NULL))
+		return false;
+	if (array->constant.isnull)
+	{
+		*result = hwc_column_repeat((Datum) 0, true, eval->n, eval->scratch);
+		return true;
+	}
+	if (!expr->known)
+		load_in_list(expr, array->constant.value);
+	return search_list(expr, expr->args[0], eval, result);
 }
 
 /* Expressions that evaluate all their arguments and then need no function. */
@@ -208,7 +217,10 @@ eval_node(HwcExpr *expr, const HwcEval *eval, HwcColumn *result)
 			return eval_constant(expr, eval, result);
 		case HWC_EXPR_CALL:
 		case HWC_EXPR_CONVERT:
+			return hwc_expr_call(expr, eval, result);
 		case HWC_EXPR_CORE:
+			if (expr->subplan && hwc_subplan_is_listed(expr, eval->n))
+				return search_list(expr, expr->sought, eval, result);
 			return hwc_expr_call(expr, eval, result);
 		case HWC_EXPR_AND:
 		case HWC_EXPR_OR:

@@ -60,6 +60,11 @@ struct HwcExpr
 	HwcScratch *memory;
 
 	HwcValueList *list; /* HWC_EXPR_IN and HWC_EXPR_SWITCH */
+
+	/* HWC_EXPR_CORE: a hashed subquery whose values are in "list" while they are "known" */
+	SubPlanState *subplan;
+	HwcExpr *sought;
+	int64 rows_seen;
 };
 
 /* The context in which core's evaluator and functions run. */
@@ -67,6 +72,12 @@ extern ExprContext *hwc_program_econtext(HwcProgram *program);
 
 /* Hands a call to core's evaluator from now on, together with its arguments. */
 extern void hwc_expr_fuse(HwcProgram *program, HwcExpr *expr);
+
+/* For a SubPlan that core has just compiled.  Sets "subplan" if its values can be listed. */
+extern void hwc_subplan_prepare(HwcProgram *program, HwcExpr *expr);
+
+/* Can the next rows be looked up in the list? */
+extern bool hwc_subplan_is_listed(HwcExpr *expr, int nrows);
 
 /* These evaluate the kinds that they name.  False if speculation failed. */
 extern bool hwc_expr_call(HwcExpr *expr, const HwcEval *eval, HwcColumn *result);

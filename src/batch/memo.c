@@ -117,7 +117,7 @@ end_table(HwcMemo *memo)
 	if (memo->size >= full_size() && memo->hits * memo->break_even < memo->lookups)
 		memo->pause = PAUSE_FACTOR * memo->lookups;
 	else if (memo->hits * memo->break_even * HOPELESS_FACTOR < memo->lookups)
-		memo->pause = PAUSE_FACTOR * memo->lookups / memo->break_even;
+		memo->pause = PAUSE_FACTOR * memo->lookups * 2 / memo->break_even;
 	release_table(memo);
 }
 

@@ -32,6 +32,9 @@
 #define BRIEF_PAGES 32
 #define BRIEF_NS 1000000
 
+/* One this quick is brief whatever it touches, such as the leaves of an index with dead entries. */
+#define INSTANT_NS 100000
+
 /*
  * Each brief execution scores 1.  One that is slow but touches few pages may only have waited for
  * the processor, so it takes two of those to leave core's plan.  Any other loses a point for each
@@ -65,8 +68,10 @@ static ExecutorEnd_hook_type previous_end_hook;
 
 static Score scores[NUM_SCORES];
 
-/* The plan that hwc_expect_brief() left to core.  It is copied before it runs, so its cost tells
- * it. */
+/*
+ * The plan that hwc_expect_brief() has left to core.  It is copied before it runs, so it is
+ * recognised by its cost.
+ */
 static struct
 {
 	Cost cost;
@@ -231,10 +236,11 @@ end_executor(QueryDesc *query)
 	if (query == watched.query)
 	{
 		int64 pages = pages_touched() - watched.pages;
+		int64 ns = hwc_now() - watched.began;
 
-		if (pages > BRIEF_PAGES)
+		if (pages > BRIEF_PAGES && ns >= INSTANT_NS)
 			watched.score->points = (int) Max(Min(watched.points_before, 0) - pages, MIN_SCORE);
-		else if (hwc_now() - watched.began < BRIEF_NS)
+		else if (ns < BRIEF_NS)
 			watched.score->points = Min(watched.points_before + 1, MAX_SCORE);
 		watched.query = NULL;
 	}
