@@ -4,7 +4,7 @@
  *
  * A row goes to a function, to a pair of I/O functions or to core's evaluator, unless
  * the expression's memo has seen its inputs before.  As in core, whatever a call allocates
- * is freed before the next row's, so a batch of toasted values takes the memory of one.
+ * is soon freed, so a batch of toasted values takes the memory of one.
  */
 #include "postgres.h"
 
@@ -15,6 +15,7 @@
 
 #include "batch/decimal.h"
 #include "batch/expr_tree.h"
+#include "kernel/bytes.h"
 
 /* However many calls share a pass, each may hold this much. */
 #define MIN_CALL_BYTES ((Size) 8 << 10)
@@ -131,27 +132,50 @@ cut_after(const HwcEval *eval, int position)
 	pass->cut = Min(pass->cut, eval->rows[position] + 1);
 }
 
-/* Makes a by-reference result last for the pass, although its row's memory is about to be reset. */
-static inline Datum
-preserve(const HwcExpr *expr, const HwcEval *eval, Datum value)
+/* Lets the pass keep the memory of the current row, and gives the next row new memory. */
+static pg_noinline void
+adopt_row_memory(const HwcEval *eval)
 {
 	ExprContext *econtext = eval->program->econtext;
-
-	if (hwc_points_into_memory(value, expr->type))
-		return hwc_value_import(value, expr->type, eval->scratch);
-	if (eval->program->pass.single_row)
-		return value;
-
-	/* Other people's functions may overwrite a result when they are next called. */
-	if (likely(hwc_value_size(value, expr->type) < MIN_ADOPTED_BYTES) || expr->fcinfo == NULL ||
-		expr->fcinfo->flinfo->fn_oid >= FirstGenbkiObjectId)
-		return hwc_value_import(value, expr->type, eval->scratch);
 
 	MemoryContextSetParent(econtext->ecxt_per_tuple_memory, eval->scratch->context);
 	econtext->ecxt_per_tuple_memory = AllocSetContextCreate(econtext->ecxt_per_query_memory,
 															"ExprContext", ALLOCSET_DEFAULT_SIZES);
 	MemoryContextSwitchTo(econtext->ecxt_per_tuple_memory);
-	return value;
+}
+
+/* Makes a by-reference result outlast its row's memory, and returns its size. */
+static inline Size
+preserve(const HwcExpr *expr, const HwcEval *eval, Datum *value)
+{
+	Size size;
+	char *copy;
+
+	if (hwc_points_into_memory(*value, expr->type))
+		return hwc_value_size(*value = hwc_value_import(*value, expr->type, eval->scratch),
+							  expr->type);
+	size = hwc_value_size(*value, expr->type);
+	if (eval->program->pass.single_row)
+		return size;
+
+	/* Other people's functions may overwrite a result when they are next called. */
+	if (unlikely(size >= MIN_ADOPTED_BYTES) && expr->fcinfo != NULL &&
+		expr->fcinfo->flinfo->fn_oid < FirstGenbkiObjectId)
+	{
+		adopt_row_memory(eval);
+		return size;
+	}
+	copy = hwc_scratch_alloc(eval->scratch, size);
+	hwc_copy_bytes(copy, DatumGetPointer(*value), size);
+	*value = PointerGetDatum(copy);
+	return size;
+}
+
+/* A reset takes as long as a cheap function, so it waits until the first block has overflowed. */
+static inline bool
+holds_garbage(MemoryContext context)
+{
+	return context->mem_allocated > ALLOCSET_DEFAULT_INITSIZE || context->firstchild != NULL;
 }
 
 static void
@@ -191,14 +215,14 @@ eval_rows(HwcExpr *expr, const HwcEval *eval, HwcCall *call, HwcColumn **args,
 				hwc_sign_extend(result.value, expr->type.length);
 		else
 		{
-			call->result->values[i] = result.value = preserve(expr, eval, result.value);
-			bytes += hwc_value_size(result.value, expr->type);
+			bytes += preserve(expr, eval, &result.value);
+			call->result->values[i] = result.value;
 			if (unlikely(bytes > room))
 				cut_after(eval, i);
 		}
 		if (keys && !known)
 			hwc_memo_add(expr->memo, result);
-		if (!econtext->ecxt_per_tuple_memory->isReset && !pass->single_row)
+		if (unlikely(holds_garbage(econtext->ecxt_per_tuple_memory)) && !pass->single_row)
 			ResetExprContext(econtext);
 	}
 	MemoryContextSwitchTo(caller);

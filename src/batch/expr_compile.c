@@ -228,8 +228,7 @@ prepare_call(HwcExpr *expr, const HwcExprShape *shape)
 	InitFunctionCallInfoData(*expr->fcinfo, function, expr->nargs, shape->collation, NULL, NULL);
 	expr->kernel = hwc_function_lookup(shape->function, shape->collation);
 	expr->harmless = hwc_function_is_harmless(shape->function, shape->collation, shape->args);
-	expr->fusible =
-		expr->repeatable && !expr->can_speculate && !hwc_compares_tested_value(expr->source);
+	expr->fusible = expr->repeatable && !hwc_compares_tested_value(expr->source);
 }
 
 static void
@@ -292,7 +291,8 @@ prepare_memo(HwcProgram *program, HwcExpr *expr)
 	for (int a = 0; a < expr->nargs; a++)
 		if (expr->args[a]->kind != HWC_EXPR_CONSTANT)
 			inputs[a] = expr->args[a]->type;
-	expr->memo = hwc_memo_create(inputs, expr->nargs, expr->type, is_dear ? 32 : 3);
+	expr->memo =
+		hwc_memo_create(inputs, expr->nargs, expr->type, is_dear ? HWC_MEMO_DEAR : HWC_MEMO_CHEAP);
 	program->stateful = lappend(program->stateful, expr);
 }
 
@@ -497,6 +497,7 @@ hwc_expr_fuse(HwcProgram *program, HwcExpr *expr)
 	expr->fcinfo = NULL;
 	expr->memo = NULL;
 	expr->harmless = false;
+	expr->can_speculate = false;
 	expr->args = palloc(sizeof(HwcExpr *) * list_length(vars));
 	expr->nargs = 0;
 	foreach(cell, vars)

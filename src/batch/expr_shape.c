@@ -6,6 +6,7 @@
  */
 #include "postgres.h"
 
+#include "access/transam.h"
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
@@ -200,8 +201,8 @@ boolean_shape(BoolExpr *expr)
 	return (HwcExprShape){.kind = kinds[expr->boolop], .args = expr->args};
 }
 
-HwcExprShape
-hwc_expr_shape(Expr *expr, bool hoist_stable)
+static HwcExprShape
+own_shape(Expr *expr, bool hoist_stable)
 {
 	if (IsA(expr, Var))
 		return (HwcExprShape){.kind = HWC_EXPR_COLUMN};
@@ -260,6 +261,51 @@ hwc_shape_can_speculate(const HwcExprShape *shape)
 	known = hwc_function_lookup(shape->function, shape->collation);
 	return (known && known->kernel) ||
 		   hwc_function_is_harmless(shape->function, shape->collation, shape->args);
+}
+
+/* Is it one of core's functions or casts that hwc can only call a row at a time? */
+static bool
+is_plain_call(const HwcExprShape *shape)
+{
+	return shape->kind == HWC_EXPR_CONVERT ||
+		   (shape->kind == HWC_EXPR_CALL && shape->function < FirstGenbkiObjectId &&
+			hwc_function_lookup(shape->function, shape->collation) == NULL &&
+			!hwc_shape_can_speculate(shape));
+}
+
+/* How many such calls the expression has, or -1 if it has anything else but their inputs. */
+static int
+count_plain_calls(const HwcExprShape *shape, bool hoist_stable)
+{
+	int count = 1;
+	ListCell *cell;
+
+	check_stack_depth();
+	if (!is_plain_call(shape))
+		return -1;
+	foreach(cell, shape->args)
+	{
+		Expr *arg = hwc_strip_relabel(lfirst(cell));
+		HwcExprShape below;
+		int calls;
+
+		if (IsA(arg, Var) || IsA(arg, Const) || IsA(arg, Param))
+			continue;
+		below = own_shape(arg, hoist_stable);
+		if ((calls = count_plain_calls(&below, hoist_stable)) < 0)
+			return -1;
+		count += calls;
+	}
+	return count;
+}
+
+/* Where no kernel takes part, core's evaluator passes values from call to call more cheaply. */
+HwcExprShape
+hwc_expr_shape(Expr *expr, bool hoist_stable)
+{
+	HwcExprShape shape = own_shape(expr, hoist_stable);
+
+	return count_plain_calls(&shape, hoist_stable) > 1 ? by_core : shape;
 }
 
 bool

@@ -140,6 +140,33 @@ char_to_text(HwcCall *call)
 	return true;
 }
 
+static bool
+concatenate(HwcCall *call)
+{
+	HwcText a;
+	HwcText b;
+
+	for (int i = 0; i < call->n; i++)
+	{
+		char *result;
+
+		if (hwc_is_null(call->result, i))
+			continue;
+		if (!hwc_arg_text(call, 0, i, &a) || !hwc_arg_text(call, 1, i, &b) ||
+			a.size + b.size > HWC_MAX_COPIED_BYTES)
+		{
+			hwc_leave_to_core(call, i);
+			continue;
+		}
+		result = hwc_scratch_alloc(call->scratch, VARHDRSZ + a.size + b.size);
+		SET_VARSIZE(result, VARHDRSZ + a.size + b.size);
+		hwc_copy_bytes(VARDATA(result), a.data, a.size);
+		hwc_copy_bytes(VARDATA(result) + a.size, b.data, b.size);
+		call->result->values[i] = PointerGetDatum(result);
+	}
+	return true;
+}
+
 /* A damaged string can be stored, and what core makes of one is for core to say. */
 static inline bool
 is_sound_utf8(HwcText text)
@@ -167,8 +194,7 @@ skip_characters(HwcText text, int64 n, bool utf8)
 	return at;
 }
 
-/* Narrows the text to a substring, and like core reads nothing beyond it.  False if it is unusual.
- */
+/* Narrows the text to a substring, and like core reads no further.  False if it is unusual. */
 static inline bool
 take_characters(HwcText *text, int64 start, int64 length, bool utf8)
 {
@@ -243,6 +269,7 @@ const HwcFunction hwc_text_functions[] = {
 	{F_BPCHARLIKE, like, 0, HWC_BYTEWISE},
 	{F_BPCHARNLIKE, like, NEGATED, HWC_BYTEWISE},
 	{F_TEXT_BPCHAR, char_to_text, 0, HWC_NEVER_RAISES},
+	{F_TEXTCAT, concatenate},
 	{F_LENGTH_TEXT, count_characters},
 	{F_SUBSTRING_TEXT_INT4_INT4, substring, true},
 	{F_SUBSTRING_TEXT_INT4, substring, false},

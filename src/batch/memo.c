@@ -26,6 +26,7 @@
 
 /* A table that misses its break-even by this factor pauses even before it is fully grown. */
 #define HOPELESS_FACTOR 40
+#define HOPELESS_BYTES ((Size) 64 << 10)
 
 #define MAX_PROBES 16
 
@@ -117,7 +118,13 @@ end_table(HwcMemo *memo)
 	if (memo->size >= full_size() && memo->hits * memo->break_even < memo->lookups)
 		memo->pause = PAUSE_FACTOR * memo->lookups;
 	else if (memo->hits * memo->break_even * HOPELESS_FACTOR < memo->lookups)
+	{
 		memo->pause = PAUSE_FACTOR * memo->lookups * 2 / memo->break_even;
+
+		/* Only a dear expression is worth further trials with ever larger tables. */
+		if (memo->size >= HOPELESS_BYTES && memo->break_even < HWC_MEMO_DEAR)
+			memo->size /= 4;
+	}
 	release_table(memo);
 }
 

@@ -12,6 +12,10 @@
 
 typedef struct HwcMemo HwcMemo;
 
+/* Values of "break_even": for core's functions, and for users' functions and subqueries. */
+#define HWC_MEMO_CHEAP 3
+#define HWC_MEMO_DEAR 32
+
 /*
  * In the current memory context.  An input whose type has length 0 is the same in
  * every row.  The memo is worth keeping if one look-up in "break_even" succeeds.

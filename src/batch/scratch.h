@@ -22,8 +22,10 @@ typedef struct HwcScratch
 extern void hwc_scratch_init(HwcScratch *scratch);
 extern void hwc_scratch_reset(HwcScratch *scratch);
 
-/* Resets, and frees the block unless it is small and often needed.  For operators that have
- * finished. */
+/*
+ * Resets, and frees the block unless it is small and often needed.  For operators that have
+ * finished.
+ */
 extern void hwc_scratch_release(HwcScratch *scratch);
 
 /* Aligned for int128. */

@@ -27,7 +27,8 @@ extern void hwc_buffer_reserve(HwcBuffer *buffer, Size size);
  */
 extern void hwc_buffer_touch(HwcBuffer *buffer, Size size, Size stride);
 
-/* Lets the system have the whole huge pages among the first "size" bytes, whose contents are lost.
+/*
+ * Lets the system have the whole huge pages among the first "size" bytes, whose contents are lost.
  */
 extern void hwc_buffer_discard(HwcBuffer *buffer, Size size);
 

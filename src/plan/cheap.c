@@ -26,7 +26,8 @@
 /* ANALYZE reads every row of a table this small, at the default statistics target. */
 #define FULLY_SAMPLED_ROWS 30000
 
-/* By how much the assumed size of new tables inflates the cost, if all tables together are small.
+/*
+ * By how much the assumed size of new tables inflates the cost, if all tables together are small.
  */
 static double
 cost_inflation(const PlannedStmt *statement)

@@ -66,7 +66,8 @@ is_harmless_comparison(Oid operator, Oid collation, Expr *key)
 	}
 }
 
-/* Float, money and interval sums can overflow, and a collected array or string can grow too long.
+/*
+ * Float, money and interval sums can overflow, and a collected array or string can grow too long.
  */
 static bool
 is_harmless_aggregate(Oid function, Oid collation, Expr *argument, const Trust *trust)

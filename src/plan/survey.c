@@ -41,7 +41,8 @@ has_tuples_copied(const HwcPredictor *survey, const HwcSurveyed *surveyed)
 		   hwc_returns_whole_tuples(survey, surveyed->plan);
 }
 
-/* Finds the nodes at which hwc would lose if a guessed estimate were wrong.  Most plans have none.
+/*
+ * Finds the nodes at which hwc would lose if a guessed estimate were wrong.  Most plans have none.
  */
 static void
 survey_guesses(HwcPredictor *survey)

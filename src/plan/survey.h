@@ -20,7 +20,8 @@ extern double hwc_surveyed_loops(const HwcPredictor *survey, const Plan *plan);
 /* Does the node run repeatedly, on rows that may be too few to repay a restart of hwc's? */
 extern bool hwc_loops_may_be_brief(const HwcPredictor *survey, const Plan *plan);
 
-/* Is it a scan whose parent copies tuples whole, and whose filter may pass far more than estimated?
+/*
+ * Is it a scan whose parent copies tuples whole, and whose filter may pass far more than estimated?
  */
 extern bool hwc_guesses_whole_tuples(const HwcPredictor *survey, const Plan *plan);
 

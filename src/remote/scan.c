@@ -73,7 +73,8 @@ is_encodable(const HwcRemoteScan *scan, Node *condition, const HwcConnection *co
 							connection);
 }
 
-/* Chooses the conditions to leave out.  Returns the parameters of those that wait for subqueries.
+/*
+ * Chooses the conditions to leave out.  Returns the parameters of those that wait for subqueries.
  */
 static Bitmapset *
 omit_conditions(HwcRemoteScan *scan, const HwcConnection *connection)
