@@ -19,7 +19,8 @@ SOURCE_DIR := $(dir $(firstword $(MAKEFILE_LIST)))
 EXTENSION = hwc
 MODULE_big = hwc
 DATA = $(notdir $(wildcard $(SOURCE_DIR)hwc--*.sql))
-OBJS = $(patsubst $(SOURCE_DIR)%.c,%.o,$(sort $(wildcard $(SOURCE_DIR)src/*.c $(SOURCE_DIR)src/*/*.c)))
+SOURCES = $(sort $(wildcard $(addprefix $(SOURCE_DIR)src/,*.c */*.c */*/*.c)))
+OBJS = $(patsubst $(SOURCE_DIR)%.c,%.o,$(SOURCES))
 REGRESS = $(sort $(basename $(notdir $(wildcard $(SOURCE_DIR)sql/*.sql))))
 REGRESS_OPTS = --encoding=UTF8 --no-locale
 EXTRA_CLEAN = $(OBJS:.o=.d) .build-flags
@@ -30,7 +31,7 @@ PG_CFLAGS = -std=gnu11 -ffp-contract=off -ftree-vectorize -MMD -MP
 
 PG_CONFIG ?= pg_config
 
-# The optional libraries are not linked: see src/remote/library.h.
+# The optional libraries are not linked: see src/remote/transport/library.h.
 PG_CPPFLAGS += -I$(libpq_srcdir)
 
 # Each is built in where its headers are found.  WITH_RDMA=yes or no, and so on, decides instead.
@@ -68,9 +69,9 @@ vpath %.control $(SOURCE_DIR)
 $(OBJS): .build-flags
 
 # The assembler includes the page, wherever the build runs.
-src/perf/format_html.o: $(SOURCE_DIR)src/perf/page.html
-src/perf/format_html.o: private override CPPFLAGS += \
-	-DHWC_PAGE_FILE='"$(abspath $(SOURCE_DIR)src/perf/page.html)"'
+src/perf/format/html.o: $(SOURCE_DIR)src/perf/format/page.html
+src/perf/format/html.o: private override CPPFLAGS += \
+	-DHWC_PAGE_FILE='"$(abspath $(SOURCE_DIR)src/perf/format/page.html)"'
 
 -include $(OBJS:.o=.d)
 

@@ -8,14 +8,14 @@
 
 #include "compat.h"
 #include "admin/lifecycle.h"
-#include "exec/node.h"
-#include "image/catalog.h"
 #include "machine/counters.h"
+#include "node/node.h"
 #include "perf/explain_option.h"
-#include "perf/measure.h"
+#include "perf/record/measure.h"
 #include "plan/planner.h"
-#include "remote/published.h"
-#include "remote/wrapper.h"
+#include "remote/fdw/wrapper.h"
+#include "remote/published/catalog.h"
+#include "remote/published/published.h"
 #include "settings.h"
 
 PG_MODULE_MAGIC;

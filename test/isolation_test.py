@@ -41,7 +41,7 @@ WAYS = [
     (r"HwcIndexJoin(?!.*Only)", "joined", "hashjoin mergejoin material memoize bitmapscan indexonlyscan"),
     (r"HwcIndexJoin.*Only", "joined", "hashjoin mergejoin material memoize bitmapscan"),
 ]  # fmt: skip
-INDEX_WAYS = [way for way in WAYS if way[0].startswith("HwcIndex")]
+INDEX_WAYS = [way for way in WAYS if way[0].startswith("HwcHashIndex")]
 
 
 def options_for(way, enable=True):

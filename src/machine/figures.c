@@ -10,7 +10,7 @@
 
 #include "access/xact.h"
 
-#include "machine/cache.h"
+#include "machine/cpu_caches.h"
 #include "machine/figures.h"
 
 #define RELOAD_MICROSECONDS (5 * USECS_PER_SEC)

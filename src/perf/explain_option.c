@@ -18,8 +18,8 @@
 
 #ifdef HWC_HAS_EXPLAIN_OPTIONS
 
-#include "perf/commentary.h"
-#include "perf/properties.h"
+#include "perf/report/commentary.h"
+#include "perf/report/properties.h"
 
 typedef struct Request
 {

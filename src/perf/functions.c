@@ -10,8 +10,8 @@
 #include "utils/tuplestore.h"
 
 #include "machine/clock.h"
-#include "perf/formats.h"
-#include "perf/properties.h"
+#include "perf/format/formats.h"
+#include "perf/report/properties.h"
 #include "perf/run.h"
 
 PG_FUNCTION_INFO_V1(hwc_explain_perf);

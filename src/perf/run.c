@@ -15,7 +15,7 @@
 #include "tcop/tcopprot.h"
 
 #include "machine/clock.h"
-#include "perf/report.h"
+#include "perf/report/report.h"
 #include "perf/run.h"
 #include "perf/statement.h"
 #include "settings.h"

@@ -17,8 +17,8 @@
 #include "utils/rel.h"
 #include "utils/syscache.h"
 
+#include "inspect/inspect.h"
 #include "plan/cheap.h"
-#include "plan/inspect.h"
 
 /* The planner takes a table that has never been vacuumed or analysed to have at least so many. */
 #define ASSUMED_PAGES 10

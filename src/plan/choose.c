@@ -25,13 +25,13 @@
 #include "optimizer/optimizer.h"
 #include "utils/rel.h"
 
+#include "inspect/harm.h"
+#include "inspect/inspect.h"
+#include "inspect/refusal.h"
+#include "model/predict.h"
+#include "model/scarcity.h"
 #include "plan/choose.h"
-#include "plan/harm.h"
-#include "plan/inspect.h"
-#include "plan/predict.h"
-#include "plan/refusal.h"
-#include "plan/scarcity.h"
-#include "plan/subquery.h"
+#include "plan/subquery/subquery.h"
 #include "settings.h"
 
 /* With no table of this size, no plan takes long enough to repay planning again. */

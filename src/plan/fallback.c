@@ -22,11 +22,11 @@
 #include "executor/executor.h"
 #include "miscadmin.h"
 
+#include "inspect/inspect.h"
 #include "machine/clock.h"
+#include "model/walk.h"
 #include "plan/cheap.h"
 #include "plan/fallback.h"
-#include "plan/inspect.h"
-#include "plan/predict_node.h"
 
 /* A brief execution stays under both.  The planner leaves alone what it expects to do so. */
 #define BRIEF_PAGES 32

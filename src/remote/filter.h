@@ -5,8 +5,8 @@
 #ifndef HWC_FILTER_H
 #define HWC_FILTER_H
 
-#include "batch/key_filter.h"
-#include "remote/encoder.h"
+#include "codec/encoder.h"
+#include "vector/key_filter.h"
 
 /* Key k is column columns[k] of the remote query, counted from 0. */
 extern void hwc_filter_write(StringInfo out, const HwcKeyFilter *filter, List *columns);

@@ -1,0 +1,45 @@
+/*
+ * deform.h
+ *	  Heap tuples as a batch whose columns are extracted on demand.
+ */
+#ifndef HWC_ACCESS_HEAP_DEFORM_H
+#define HWC_ACCESS_HEAP_DEFORM_H
+
+#include "access/htup.h"
+#include "access/tupdesc.h"
+#include "nodes/bitmapset.h"
+
+#include "vector/batch.h"
+
+typedef struct HwcAttribute
+{
+	HwcStorage type;
+	bool wanted;
+	int offset; /* if no earlier attribute is NULL; -1 after one of variable length */
+} HwcAttribute;
+
+typedef struct HwcHeapBatch
+{
+	HwcBatch batch;
+	HeapTupleHeader *tuples; /* the caller fills these in, and batch.nrows */
+
+	TupleDesc desc;
+	int nattributes; /* up to the last that is wanted */
+	HwcAttribute *attributes;
+	HwcScratch scratch;
+
+	/* What is known about the current tuples */
+	char **data;	/* where each one's attributes start; NULL until inspected */
+	uint64 present; /* bit a: attribute a is in all of them and never NULL */
+	bool complete;	/* the same holds for all attributes */
+	int nfixed;		/* attributes whose offset is the same in all */
+	char **cursors; /* the end of attribute "walked - 1" in each */
+	int walked;
+} HwcHeapBatch;
+
+extern void hwc_heap_batch_init(HwcHeapBatch *heap, TupleDesc desc, const Bitmapset *wanted);
+
+/* Forgets the previous tuples and makes room for "capacity" new ones. */
+extern void hwc_heap_batch_start(HwcHeapBatch *heap, int capacity);
+
+#endif

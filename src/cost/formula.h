@@ -1,0 +1,75 @@
+/*
+ * formula.h
+ *	  A back-of-the-envelope sum: counts, times what each costs on this machine.
+ */
+#ifndef HWC_COST_FORMULA_H
+#define HWC_COST_FORMULA_H
+
+#include "kernel/envelope.h"
+#include "machine/figures.h"
+
+/* How the loads of hwc_formula_random() are made. */
+typedef enum HwcAccess
+{
+	HWC_ACCESS_DEPENDENT, /* one at a time, on small pages */
+	HWC_ACCESS_PREFETCHED /* many at a time, on huge pages */
+} HwcAccess;
+
+typedef struct HwcTerm
+{
+	const char *noun; /* a string constant */
+	double count;
+	double each_ns;
+	bool is_bytes; /* if so, it is shown as a size over a bandwidth */
+	HwcCause cause;
+} HwcTerm;
+
+#define HWC_MAX_TERMS 32
+
+typedef struct HwcFormula
+{
+	const double *figures;
+	double ns[HWC_NUM_CAUSES];
+	double memory_bytes; /* moved between memory and the caches */
+	double spilled_bytes;
+	int nterms;
+	HwcTerm terms[HWC_MAX_TERMS];
+} HwcFormula;
+
+extern void hwc_formula_init(HwcFormula *formula, const HwcFigures *figures);
+
+/* Each of these adds terms.  A count that is not positive adds none. */
+extern void hwc_formula_add(HwcFormula *formula, double count, const char *noun, double each_ns,
+							HwcCause cause);
+extern void hwc_formula_execute(HwcFormula *formula, double count, const char *noun,
+								HwcFigure figure);
+extern void hwc_formula_mispredict(HwcFormula *formula, double branches);
+
+/* Loads spread evenly over, or bytes read or written in order within, so much memory. */
+extern void hwc_formula_random(HwcFormula *formula, double loads, double working_set,
+							   HwcAccess access);
+extern void hwc_formula_stream(HwcFormula *formula, double bytes, double working_set);
+
+/* The TLB's part of such loads, on small pages. */
+extern void hwc_formula_translate(HwcFormula *formula, double loads, double working_set);
+
+/* First touch of memory from the kernel. */
+extern void hwc_formula_allocate(HwcFormula *formula, double bytes, HwcAccess access);
+
+/* Bytes that come from the kernel's cache; bytes that go to a temporary file and back. */
+extern void hwc_formula_read(HwcFormula *formula, double bytes);
+extern void hwc_formula_spill(HwcFormula *formula, double bytes);
+
+/* Bytes that come from another server, at so many GB/s. */
+extern void hwc_formula_receive(HwcFormula *formula, double bytes, double bandwidth);
+
+extern double hwc_formula_ns(const HwcFormula *formula);
+
+/* formula_text.c.  The largest terms, such as "6e6 tuples x 25 ns + 880 MB / 12 GB/s". */
+extern char *hwc_formula_text(const HwcFormula *formula);
+
+/* A count in at most five characters or so: 7, 0.5, 2500, 2.3e8. */
+extern char *hwc_format_count(double count);
+extern char *hwc_format_bytes(double bytes);
+
+#endif

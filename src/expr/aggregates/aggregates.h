@@ -1,0 +1,171 @@
+/*
+ * aggregates.h
+ *	  Aggregate functions over batches.
+ *
+ * A "transition" is one running state per group, which several aggregates may
+ * share, as sum(x) and avg(x) do.  Common ones have a kernel that keeps a state of
+ * its own and updates it a batch at a time.  The rest call the aggregate's own
+ * functions.  Either way the state can be exported as core's transition value, so
+ * that core's final, serial and combine functions all apply.
+ */
+#ifndef HWC_EXPR_AGGREGATES_AGGREGATES_H
+#define HWC_EXPR_AGGREGATES_AGGREGATES_H
+
+#include "nodes/execnodes.h"
+#include "utils/memutils.h"
+
+#include "vector/batch.h"
+
+/* With so few groups, a batch is first summed per group. */
+#define HWC_FEW_GROUPS 64
+
+/*
+ * Results and states of unknown size are made in portions of about this much.  With
+ * larger ones, malloc would return the memory to the system after each.
+ */
+#define HWC_AGG_PORTION_BYTES ((Size) 64 << 10)
+
+/* Where the baseline CPU fuses multiply and add, core's compiler may have done so. */
+#ifdef __FP_FAST_FMA
+#define HWC_CORE_MAY_FUSE true
+#else
+#define HWC_CORE_MAY_FUSE false
+#endif
+
+/* A batch of rows with their states. */
+typedef struct HwcAggRows
+{
+	HwcColumn *columns;
+	int n;
+	const uint32 *groups; /* NULL if there is just one */
+	uint32 ngroups;
+	char *states; /* of group 0 */
+	Size stride;
+	const int32 *counts; /* rows per group, if the groups are few */
+	HwcScratch *scratch;
+} HwcAggRows;
+
+typedef struct HwcTransition HwcTransition;
+
+typedef struct HwcAggKernel
+{
+	Size state_size; /* a state starts as zeros */
+	bool order_matters;
+	void (*update)(HwcTransition *transition, HwcAggRows *rows);
+
+	/* Core's transition value, in the current memory context. */
+	NullableDatum (*export)(HwcTransition *transition, void *state, HwcScratch *scratch);
+
+	/* Optional: what a final or serial function would make of that.  False to leave it to them. */
+	bool (*finish)(HwcTransition *transition, void *state, Oid function, HwcScratch *scratch,
+				   NullableDatum *result);
+} HwcAggKernel;
+
+struct HwcTransition
+{
+	Aggref *aggref;
+	const HwcAggKernel *kernel;
+	int variant;
+	Size offset; /* of the state within a group's */
+	int nargs;
+	int *args;	/* input columns */
+	int filter; /* input column, or -1 */
+
+	/* The aggregate's own functions.  Those that it lacks, or that are not needed, are NULL. */
+	FunctionCallInfo advance; /* the combine function in a final stage */
+	FunctionCallInfo deserialize;
+	FunctionCallInfo combine;
+	Oid serial_function;
+	bool combining;
+	HwcStorage type;
+	NullableDatum initial;
+	struct AggStatePerTransData *description; /* for functions that ask about their aggregate */
+	AggState *context;
+};
+
+/* The state of a transition without a kernel. */
+typedef struct HwcCoreState
+{
+	Datum value;
+	bool isnull;
+	bool started;	/* has it been given its initial value? */
+	bool has_value; /* a strict function without one adopts the first input */
+} HwcCoreState;
+
+/* How an aggregate's result comes from its transition. */
+typedef struct HwcAggResult
+{
+	HwcTransition *transition;
+	FunctionCallInfo function; /* final or serial; NULL if the state is the result */
+	HwcStorage type;
+	bool states_outlast; /* set by the owner: do states stay unchanged while results are used? */
+} HwcAggResult;
+
+static inline void *
+hwc_agg_state(const HwcTransition *transition, const HwcAggRows *rows, uint32 group)
+{
+	return rows->states + group * rows->stride + transition->offset;
+}
+
+static inline void *
+hwc_agg_row_state(const HwcTransition *transition, const HwcAggRows *rows, int row)
+{
+	return hwc_agg_state(transition, rows, rows->groups ? rows->groups[row] : 0);
+}
+
+static inline Size
+hwc_agg_state_bytes(const AggState *context)
+{
+	return MemoryContextMemAllocated(context->curaggcontext->ecxt_per_tuple_memory, true);
+}
+
+/* kernels.c */
+extern const HwcAggKernel *hwc_agg_kernel_for(const Aggref *aggref, int *variant);
+
+/* Whether it has one in some stage: in the final stage kernels are not used. */
+extern bool hwc_agg_has_kernel(const Aggref *aggref);
+
+/* Might the result depend on the order of the rows? */
+extern bool hwc_agg_order_matters(const Aggref *aggref);
+
+/* For few groups and small values: each group's sum and count.  False otherwise. */
+extern bool hwc_agg_sum_few(const HwcAggRows *rows, const int64 *values, const bool *nulls,
+							int64 *sums, int32 *counts);
+
+/* decimal.c */
+#define HWC_DECIMAL_INTEGER_INPUT 0x01
+#define HWC_DECIMAL_SQUARES 0x02
+extern const HwcAggKernel hwc_decimal_sum_kernel;
+extern const HwcAggKernel hwc_decimal_squares_kernel;
+extern bool hwc_decimal_average(int128 sum, int scale, int64 count, HwcScratch *scratch,
+								NullableDatum *result);
+
+/* core.c */
+extern const HwcAggKernel hwc_core_kernel;
+
+/* What aggregate functions expect to be called from.  It owns the states' memory. */
+extern AggState *hwc_agg_context_create(EState *estate);
+extern void hwc_transition_init(HwcTransition *transition, Aggref *aggref, AggState *context);
+extern void hwc_agg_result_init(HwcAggResult *result, Aggref *aggref, HwcTransition *transition);
+
+/*
+ * If the aggregate has moving functions, makes the result and its transition use them.
+ * "inverse" then takes rows out of the same state.
+ */
+extern void hwc_agg_use_moving_functions(HwcAggResult *result, HwcTransition *inverse);
+
+/* Calls the transition function on the arguments that are in transition->advance. */
+extern void hwc_core_advance(HwcTransition *transition, HwcCoreState *state);
+
+/* Calls one of the aggregate's functions on a first argument. */
+extern NullableDatum hwc_core_call(HwcTransition *transition, FunctionCallInfo function,
+								   NullableDatum argument);
+
+/* The result of one group, given the start of its states. */
+extern NullableDatum hwc_agg_result(const HwcAggResult *result, char *states, HwcScratch *scratch);
+
+/* The results of n groups, whose states are "stride" apart. */
+extern HwcColumn hwc_agg_results(const HwcAggResult *result, char *states, Size stride, int n,
+								 HwcScratch *scratch);
+
+#endif

@@ -1,0 +1,393 @@
+/*
+ * kernels.c
+ *	  Aggregate kernels for counts, small integers, extremes and floats.
+ *
+ * A kernel is chosen by the transition function, and only for core's own
+ * aggregates, whose initial values are known.  Floats are added in row order, one
+ * at a time, because any other order would change the last digits.
+ */
+#include "postgres.h"
+
+#include <math.h>
+
+#include "access/htup_details.h"
+#include "access/transam.h"
+#include "catalog/pg_aggregate.h"
+#include "catalog/pg_type.h"
+#include "utils/array.h"
+#include "utils/float.h"
+#include "utils/fmgroids.h"
+#include "utils/syscache.h"
+
+#include "expr/aggregates/aggregates.h"
+#include "kernel/arith.h"
+
+/* Runs the statement for each row i whose argument is not NULL, with its state. */
+#define FOR_EACH_VALUE(Type, transition, batch, ...)                                               \
+	do                                                                                             \
+	{                                                                                              \
+		const HwcAggRows local = *(batch);                                                         \
+		const HwcColumn column = local.columns[(transition)->args[0]];                             \
+		char *first = local.states + (transition)->offset;                                         \
+                                                                                                   \
+		for (int i = 0; i < local.n; i++)                                                          \
+		{                                                                                          \
+			Type *state = (Type *) (first + (local.groups ? local.groups[i] * local.stride : 0));  \
+                                                                                                   \
+			if (!hwc_is_null(&column, i))                                                          \
+				__VA_ARGS__;                                                                       \
+		}                                                                                          \
+	} while (0)
+
+static const NullableDatum null_result = {.isnull = true};
+
+bool
+hwc_agg_sum_few(const HwcAggRows *rows, const int64 *values, const bool *nulls, int64 *sums,
+				int32 *counts)
+{
+	const uint32 *groups = rows->groups;
+	int n = rows->n;
+
+	/* Alternate rows use different sums, so that a run of one group need not wait for itself. */
+	int64 partial[4][HWC_FEW_GROUPS];
+
+	if (rows->counts == NULL || !hwc_all_fit(values, n, 48))
+		return false;
+	memcpy(counts, rows->counts, sizeof(int32) * rows->ngroups);
+
+	if (groups == NULL)
+		sums[0] = hwc_sum(values, n);
+	else
+	{
+		for (uint32 g = 0; g < rows->ngroups; g++)
+			partial[0][g] = partial[1][g] = partial[2][g] = partial[3][g] = 0;
+#pragma GCC unroll 4
+		for (int i = 0; i < n; i++)
+			partial[i & 3][groups[i]] += values[i];
+		for (uint32 g = 0; g < rows->ngroups; g++)
+			sums[g] = partial[0][g] + partial[1][g] + partial[2][g] + partial[3][g];
+	}
+
+	for (int i = 0; nulls && i < n; i++)
+	{
+		sums[groups ? groups[i] : 0] -= nulls[i] ? values[i] : 0;
+		counts[groups ? groups[i] : 0] -= nulls[i];
+	}
+	return true;
+}
+
+static void
+count_update(HwcTransition *transition, HwcAggRows *rows)
+{
+	const bool *nulls = transition->nargs > 0 ? rows->columns[transition->args[0]].nulls : NULL;
+	const HwcAggRows local = *rows;
+	char *first = local.states + transition->offset;
+
+	if (local.counts && nulls == NULL)
+		for (uint32 g = 0; g < local.ngroups; g++)
+			*(int64 *) (first + g * local.stride) += local.counts[g];
+	else
+		for (int i = 0; i < local.n; i++)
+			*(int64 *) (first + (local.groups ? local.groups[i] * local.stride : 0)) +=
+				nulls == NULL || !nulls[i];
+}
+
+static NullableDatum
+count_export(HwcTransition *transition, void *state, HwcScratch *scratch)
+{
+	return (NullableDatum){Int64GetDatum(*(int64 *) state)};
+}
+
+static const HwcAggKernel count_kernel = {sizeof(int64), false, count_update, count_export};
+
+/* For smallint and integer.  Like core's, the sum is not checked for overflow. */
+typedef struct IntegerSum
+{
+	int64 count;
+	int64 sum;
+} IntegerSum;
+
+static void
+integer_sum_update(HwcTransition *transition, HwcAggRows *rows)
+{
+	const HwcColumn *input = &rows->columns[transition->args[0]];
+	int64 sums[HWC_FEW_GROUPS];
+	int32 counts[HWC_FEW_GROUPS];
+
+	if (!hwc_agg_sum_few(rows, (const int64 *) input->values, input->nulls, sums, counts))
+	{
+		FOR_EACH_VALUE(IntegerSum, transition, rows,
+					   *state = (IntegerSum){state->count + 1, state->sum + column.values[i]});
+		return;
+	}
+	for (uint32 g = 0; g < rows->ngroups; g++)
+	{
+		IntegerSum *state = hwc_agg_state(transition, rows, g);
+
+		state->count += counts[g];
+		state->sum += sums[g];
+	}
+}
+
+/* The variant is true for avg(), whose state is an array. */
+static NullableDatum
+integer_sum_export(HwcTransition *transition, void *memory, HwcScratch *scratch)
+{
+	const IntegerSum *state = memory;
+	Datum elements[] = {Int64GetDatum(state->count), Int64GetDatum(state->sum)};
+
+	if (!transition->variant)
+		return (NullableDatum){elements[1], state->count == 0};
+	return (NullableDatum){PointerGetDatum(construct_array(elements, lengthof(elements), INT8OID,
+														   sizeof(int64), true, TYPALIGN_DOUBLE))};
+}
+
+static bool
+integer_sum_finish(HwcTransition *transition, void *memory, Oid function, HwcScratch *scratch,
+				   NullableDatum *result)
+{
+	const IntegerSum *state = memory;
+
+	return function == F_INT8_AVG &&
+		   hwc_decimal_average(state->sum, 0, state->count, scratch, result);
+}
+
+static const HwcAggKernel integer_sum_kernel = {sizeof(IntegerSum), false, integer_sum_update,
+												integer_sum_export, integer_sum_finish};
+
+/* min() and max() of what compares as an integer; also bool_and() and bool_or(). */
+typedef struct Extreme
+{
+	int64 value;
+	bool found;
+} Extreme;
+
+/* The variant is true for the maximum. */
+static inline void
+keep_extreme(Extreme *state, int64 value, bool maximum)
+{
+	bool better = (!state->found) | (maximum ? value > state->value : value < state->value);
+
+	state->value = better ? value : state->value;
+	state->found = true;
+}
+
+static void
+extreme_update(HwcTransition *transition, HwcAggRows *rows)
+{
+	const HwcColumn *input = &rows->columns[transition->args[0]];
+	bool maximum = transition->variant;
+	int64 min = PG_INT64_MAX;
+	int64 max = PG_INT64_MIN;
+
+	if (rows->groups || input->nulls)
+	{
+		FOR_EACH_VALUE(Extreme, transition, rows,
+					   keep_extreme(state, (int64) column.values[i], maximum));
+		return;
+	}
+	hwc_extend_range((const int64 *) input->values, rows->n, &min, &max);
+	keep_extreme(hwc_agg_state(transition, rows, 0), maximum ? max : min, maximum);
+}
+
+static NullableDatum
+extreme_export(HwcTransition *transition, void *memory, HwcScratch *scratch)
+{
+	const Extreme *state = memory;
+
+	return (NullableDatum){(Datum) state->value, !state->found};
+}
+
+static const HwcAggKernel extreme_kernel = {sizeof(Extreme), false, extreme_update, extreme_export};
+
+typedef struct FloatSum
+{
+	double sum;
+	bool found;
+} FloatSum;
+
+/* For the float kernels, the variant is true if the input is a real. */
+static inline double
+float_input(Datum value, bool real)
+{
+	return real ? DatumGetFloat4(value) : DatumGetFloat8(value);
+}
+
+static inline void
+add_float(FloatSum *state, double value, bool real)
+{
+	if (!state->found)
+		state->sum = value;
+	else
+		state->sum =
+			real ? float4_pl((float4) state->sum, (float4) value) : float8_pl(state->sum, value);
+	state->found = true;
+}
+
+static void
+float_sum_update(HwcTransition *transition, HwcAggRows *rows)
+{
+	bool real = transition->variant;
+
+	FOR_EACH_VALUE(FloatSum, transition, rows,
+				   add_float(state, float_input(column.values[i], real), real));
+}
+
+static NullableDatum
+float_sum_export(HwcTransition *transition, void *memory, HwcScratch *scratch)
+{
+	const FloatSum *state = memory;
+
+	if (!state->found)
+		return null_result;
+	return (NullableDatum){transition->variant ? Float4GetDatum((float4) state->sum)
+											   : Float8GetDatum(state->sum)};
+}
+
+static const HwcAggKernel float_sum_kernel = {sizeof(FloatSum), true, float_sum_update,
+											  float_sum_export};
+
+/* For avg(), variance() and stddev(): the Youngs-Cramer update, as core does it. */
+typedef struct Moments
+{
+	double count;
+	double sum;
+	double deviations; /* the sum of their squares */
+} Moments;
+
+static inline void
+add_moments(Moments *state, double value)
+{
+	Moments old = *state;
+	double distance;
+
+	state->count = old.count + 1;
+	state->sum = old.sum + value;
+	if (old.count == 0)
+	{
+		state->deviations = isfinite(value) ? 0 : get_float8_nan();
+		return;
+	}
+	distance = value * state->count - state->sum;
+	state->deviations = old.deviations + distance * distance / (state->count * old.count);
+	if (unlikely(isinf(state->sum) || isinf(state->deviations)))
+	{
+		if (!isinf(old.sum) && !isinf(value))
+			float_overflow_error();
+		state->deviations = get_float8_nan();
+	}
+}
+
+static void
+moments_update(HwcTransition *transition, HwcAggRows *rows)
+{
+	bool real = transition->variant;
+
+	FOR_EACH_VALUE(Moments, transition, rows,
+				   add_moments(state, float_input(column.values[i], real)));
+}
+
+static NullableDatum
+moments_export(HwcTransition *transition, void *memory, HwcScratch *scratch)
+{
+	const Moments *state = memory;
+	Datum elements[] = {Float8GetDatum(state->count), Float8GetDatum(state->sum),
+						Float8GetDatum(state->deviations)};
+
+	return (NullableDatum){PointerGetDatum(construct_array(elements, lengthof(elements), FLOAT8OID,
+														   sizeof(float8), true, TYPALIGN_DOUBLE))};
+}
+
+static const HwcAggKernel moments_kernel = {sizeof(Moments), true, moments_update, moments_export};
+
+#define EXTREMES(smaller, larger)                                                                  \
+	{smaller, &extreme_kernel, false},                                                             \
+	{                                                                                              \
+		larger, &extreme_kernel, true                                                              \
+	}
+
+static const struct
+{
+	Oid transition_function;
+	const HwcAggKernel *kernel;
+	int variant;
+} kernels[] = {
+	{F_INT8INC, &count_kernel},
+	{F_INT8INC_ANY, &count_kernel},
+	{F_INT2_SUM, &integer_sum_kernel, false},
+	{F_INT4_SUM, &integer_sum_kernel, false},
+	{F_INT2_AVG_ACCUM, &integer_sum_kernel, true},
+	{F_INT4_AVG_ACCUM, &integer_sum_kernel, true},
+	{F_INT8_AVG_ACCUM, &hwc_decimal_sum_kernel, HWC_DECIMAL_INTEGER_INPUT},
+	{F_NUMERIC_AVG_ACCUM, &hwc_decimal_sum_kernel},
+	{F_INT2_ACCUM, &hwc_decimal_squares_kernel, HWC_DECIMAL_INTEGER_INPUT | HWC_DECIMAL_SQUARES},
+	{F_INT4_ACCUM, &hwc_decimal_squares_kernel, HWC_DECIMAL_INTEGER_INPUT | HWC_DECIMAL_SQUARES},
+	{F_INT8_ACCUM, &hwc_decimal_squares_kernel, HWC_DECIMAL_INTEGER_INPUT | HWC_DECIMAL_SQUARES},
+	{F_NUMERIC_ACCUM, &hwc_decimal_squares_kernel, HWC_DECIMAL_SQUARES},
+	{F_FLOAT4PL, &float_sum_kernel, true},
+	{F_FLOAT8PL, &float_sum_kernel, false},
+	{F_FLOAT4_ACCUM, HWC_CORE_MAY_FUSE ? &hwc_core_kernel : &moments_kernel, true},
+	{F_FLOAT8_ACCUM, HWC_CORE_MAY_FUSE ? &hwc_core_kernel : &moments_kernel, false},
+	EXTREMES(F_INT2SMALLER, F_INT2LARGER),
+	EXTREMES(F_INT4SMALLER, F_INT4LARGER),
+	EXTREMES(F_INT8SMALLER, F_INT8LARGER),
+	EXTREMES(F_CASHSMALLER, F_CASHLARGER),
+	EXTREMES(F_DATE_SMALLER, F_DATE_LARGER),
+	EXTREMES(F_TIME_SMALLER, F_TIME_LARGER),
+	EXTREMES(F_TIMESTAMP_SMALLER, F_TIMESTAMP_LARGER),
+	EXTREMES(F_TIMESTAMPTZ_SMALLER, F_TIMESTAMPTZ_LARGER),
+	EXTREMES(F_BOOLAND_STATEFUNC, F_BOOLOR_STATEFUNC),
+};
+
+const HwcAggKernel *
+hwc_agg_kernel_for(const Aggref *aggref, int *variant)
+{
+	HeapTuple tuple;
+	Oid function;
+
+	if (aggref->aggfnoid >= FirstGenbkiObjectId || DO_AGGSPLIT_COMBINE(aggref->aggsplit))
+		return &hwc_core_kernel;
+
+	tuple = SearchSysCache1(AGGFNOID, ObjectIdGetDatum(aggref->aggfnoid));
+	if (!HeapTupleIsValid(tuple))
+		elog(ERROR, "cache lookup failed for aggregate %u", aggref->aggfnoid);
+	function = ((Form_pg_aggregate) GETSTRUCT(tuple))->aggtransfn;
+	ReleaseSysCache(tuple);
+
+	for (Size k = 0; k < lengthof(kernels); k++)
+		if (kernels[k].transition_function == function)
+		{
+			*variant = kernels[k].variant;
+			return kernels[k].kernel;
+		}
+	return &hwc_core_kernel;
+}
+
+static const HwcAggKernel *
+unsplit_kernel(const Aggref *aggref)
+{
+	Aggref unsplit = *aggref;
+	int variant;
+
+	unsplit.aggsplit = AGGSPLIT_SIMPLE;
+	return hwc_agg_kernel_for(&unsplit, &variant);
+}
+
+bool
+hwc_agg_has_kernel(const Aggref *aggref)
+{
+	return unsplit_kernel(aggref) != &hwc_core_kernel;
+}
+
+bool
+hwc_agg_order_matters(const Aggref *aggref)
+{
+	/* An aggregate with a sort operator is a minimum or a maximum. */
+	HeapTuple tuple = SearchSysCache1(AGGFNOID, ObjectIdGetDatum(aggref->aggfnoid));
+	bool extreme = HeapTupleIsValid(tuple) && aggref->aggfnoid < FirstGenbkiObjectId &&
+				   OidIsValid(((Form_pg_aggregate) GETSTRUCT(tuple))->aggsortop);
+
+	if (HeapTupleIsValid(tuple))
+		ReleaseSysCache(tuple);
+	return !extreme && unsplit_kernel(aggref)->order_matters;
+}

@@ -1,0 +1,221 @@
+/*
+ * branch.c
+ *	  Evaluates AND, OR, CASE and COALESCE.
+ *
+ * As in core, each later argument is evaluated on just the rows that are still open.
+ */
+#include "postgres.h"
+
+#include "expr/tree.h"
+
+/* Some of the rows of a conditional expression's evaluation. */
+typedef struct Subset
+{
+	HwcEval eval;
+	const HwcRowNumber *positions; /* of eval.rows in the expression's result */
+	HwcRowNumber *storage;		   /* for the rows and the positions; made on demand */
+	int capacity;
+} Subset;
+
+static Subset
+all_rows(const HwcEval *eval)
+{
+	return (Subset){.eval = *eval, .positions = hwc_all_rows, .capacity = eval->n};
+}
+
+/* Makes "to" the rows of "from" whose flag equals "wanted".  They may be the same. */
+static void
+keep_rows(Subset *to, const Subset *from, const bool *flags, bool wanted)
+{
+	HwcEval eval = from->eval;
+	const HwcRowNumber *from_positions = from->positions;
+	HwcRowNumber *rows;
+	HwcRowNumber *positions;
+	int n = 0;
+
+	if (to->storage == NULL)
+		to->storage = hwc_scratch_array(eval.scratch, HwcRowNumber, (Size) 2 * to->capacity);
+	rows = to->storage;
+	positions = rows + to->capacity;
+	for (int i = 0; i < eval.n; i++)
+	{
+		rows[n] = eval.rows[i];
+		positions[n] = from_positions[i];
+		n += flags[i] == wanted;
+	}
+	to->positions = positions;
+	to->eval = n == eval.n ? eval : hwc_eval_select(&eval, rows, n);
+}
+
+/* flags[i] becomes whether the boolean is not NULL and equals "wanted".  Is any flag set? */
+static bool
+test_boolean(const HwcColumn *column, int n, bool wanted, bool *flags)
+{
+	const Datum *values = column->values;
+
+	for (int i = 0; i < n; i++)
+		flags[i] = values[i] == wanted;
+	if (column->nulls)
+		for (int i = 0; i < n; i++)
+			flags[i] &= !column->nulls[i];
+	return memchr(flags, true, n) != NULL;
+}
+
+static void
+set_null(HwcColumn *column, int position, const HwcEval *eval)
+{
+	if (column->nulls == NULL)
+		column->nulls = memset(hwc_scratch_alloc(eval->scratch, eval->n), 0, eval->n);
+	column->nulls[position] = true;
+	column->values[position] = (Datum) 0;
+}
+
+bool
+hwc_expr_and_or(HwcExpr *expr, const HwcEval *eval, HwcColumn *result)
+{
+	bool decisive = expr->kind == HWC_EXPR_OR;
+	bool *decided = hwc_scratch_array(eval->scratch, bool, eval->n);
+	Subset open = all_rows(eval);
+	bool *saw_null = NULL;
+
+	for (int a = 0; a < expr->nargs && open.eval.n > 0; a++)
+	{
+		HwcColumn *arg = hwc_expr_eval(expr->args[a], &open.eval);
+
+		if (arg == NULL)
+			return false;
+		if (arg->nulls && saw_null == NULL)
+			saw_null = memset(hwc_scratch_alloc(eval->scratch, eval->n), 0, eval->n);
+		for (int i = 0; arg->nulls && i < open.eval.n; i++)
+			saw_null[open.positions[i]] |= arg->nulls[i];
+		if (test_boolean(arg, open.eval.n, decisive, decided))
+			keep_rows(&open, &open, decided, false);
+	}
+
+	*result = hwc_column_repeat(decisive, false, eval->n, eval->scratch);
+	for (int i = 0; i < open.eval.n; i++)
+	{
+		result->values[open.positions[i]] = !decisive;
+		if (saw_null && saw_null[open.positions[i]])
+			set_null(result, open.positions[i], eval);
+	}
+	return true;
+}
+
+/* Evaluates a branch on some rows, into their positions in the result.  NULLs are the caller's. */
+static HwcColumn *
+eval_values(HwcExpr *branch, const Subset *rows, HwcColumn *result)
+{
+	HwcColumn *column = hwc_expr_eval_datums(branch, &rows->eval);
+
+	for (int i = 0; column && i < rows->eval.n; i++)
+		result->values[rows->positions[i]] = column->values[i];
+	return column;
+}
+
+static bool
+eval_branch(HwcExpr *branch, const Subset *rows, HwcColumn *result, const HwcEval *eval)
+{
+	HwcColumn *column = eval_values(branch, rows, result);
+
+	for (int i = 0; column && column->nulls && i < rows->eval.n; i++)
+		if (column->nulls[i])
+			set_null(result, rows->positions[i], eval);
+	return column != NULL;
+}
+
+/* Is it a constant whose value is at hand, and not NULL? */
+static bool
+has_fixed_value(const HwcExpr *expr)
+{
+	return expr->kind == HWC_EXPR_CONSTANT && expr->known && !expr->constant.isnull;
+}
+
+bool
+hwc_expr_case(HwcExpr *expr, const HwcEval *eval, HwcColumn *result)
+{
+	HwcExpr *fallback = expr->args[expr->nargs - 1];
+	bool prefilled = has_fixed_value(fallback);
+	bool *holds = hwc_scratch_array(eval->scratch, bool, eval->n);
+	Subset open = all_rows(eval);
+	Subset taken = open;
+
+	*result = hwc_column_repeat(prefilled ? fallback->constant.value : (Datum) 0, false, eval->n,
+								eval->scratch);
+	for (int a = 0; a < expr->nargs - 1 && open.eval.n > 0; a += 2)
+	{
+		HwcColumn *condition = hwc_expr_eval(expr->args[a], &open.eval);
+
+		if (condition == NULL)
+			return false;
+		if (!test_boolean(condition, open.eval.n, true, holds))
+			continue;
+		keep_rows(&taken, &open, holds, true);
+		if (!eval_branch(expr->args[a + 1], &taken, result, eval))
+			return false;
+		if (prefilled && a + 2 == expr->nargs - 1)
+			break;
+		keep_rows(&open, &open, holds, false);
+	}
+	return prefilled || open.eval.n == 0 || eval_branch(fallback, &open, result, eval);
+}
+
+bool
+hwc_expr_switch(HwcExpr *expr, const HwcEval *eval, HwcColumn *result)
+{
+	HwcColumn *values = hwc_expr_eval_datums(expr->args[0], eval);
+	HwcExpr **branches = expr->args + 1;
+	bool *flags = hwc_scratch_array(eval->scratch, bool, eval->n);
+	Subset open = all_rows(eval);
+	Subset taken = open;
+	int *choices;
+
+	if (values == NULL)
+		return false;
+	choices = hwc_value_list_find(expr->list, values, eval->n, !eval->speculative, eval->scratch);
+	if (choices == NULL)
+		return false;
+
+	/* Most branches are constants, which need no evaluation. */
+	*result = (HwcColumn){.values = hwc_scratch_array(eval->scratch, Datum, eval->n)};
+	for (int i = 0; i < eval->n; i++)
+	{
+		if (choices[i] == HWC_NOT_LISTED)
+			choices[i] = expr->nargs - 2;
+		flags[i] = has_fixed_value(branches[choices[i]]);
+		result->values[i] = branches[choices[i]]->constant.value;
+	}
+	keep_rows(&open, &open, flags, false);
+
+	while (open.eval.n > 0)
+	{
+		int choice = choices[open.positions[0]];
+
+		for (int i = 0; i < open.eval.n; i++)
+			flags[i] = choices[open.positions[i]] == choice;
+		keep_rows(&taken, &open, flags, true);
+		if (!eval_branch(branches[choice], &taken, result, eval))
+			return false;
+		keep_rows(&open, &open, flags, false);
+	}
+	return true;
+}
+
+bool
+hwc_expr_coalesce(HwcExpr *expr, const HwcEval *eval, HwcColumn *result)
+{
+	Subset open = all_rows(eval);
+
+	*result = (HwcColumn){.values = hwc_scratch_array(eval->scratch, Datum, eval->n)};
+	for (int a = 0; a < expr->nargs && open.eval.n > 0; a++)
+	{
+		HwcColumn *column = eval_values(expr->args[a], &open, result);
+
+		if (column == NULL || column->nulls == NULL)
+			return column != NULL;
+		keep_rows(&open, &open, column->nulls, true);
+	}
+	for (int i = 0; i < open.eval.n; i++)
+		set_null(result, open.positions[i], eval);
+	return true;
+}

@@ -1,0 +1,124 @@
+/*
+ * functions.c
+ *	  What hwc knows about a function: its kernel, and whether it is safe to call early.
+ */
+#include "postgres.h"
+
+#include "access/transam.h"
+#include "catalog/objectaccess.h"
+#include "catalog/pg_proc.h"
+#include "common/hashfn.h"
+#include "nodes/nodeFuncs.h"
+#include "utils/acl.h"
+#include "utils/lsyscache.h"
+
+#include "expr/functions/functions.h"
+#include "vector/decimal.h"
+
+/* A power of two, and at least twice the number of kernels. */
+#define NSLOTS 1024
+
+/* The slot that holds the function's entry, or else the free one where it belongs. */
+static const HwcFunction **
+find_slot(Oid function)
+{
+	static const HwcFunction *slots[NSLOTS];
+	uint32 s = murmurhash32(function) % NSLOTS;
+
+	while (slots[s] != NULL && slots[s]->oid != function)
+		s = (s + 1) % NSLOTS;
+	return &slots[s];
+}
+
+static void
+index_kernels(void)
+{
+	static const HwcFunction *const tables[] = {
+		hwc_integer_functions, hwc_numeric_functions, hwc_text_functions, hwc_datetime_functions,
+		hwc_float_functions,   hwc_case_functions,	  hwc_jsonb_functions};
+
+	for (Size t = 0; t < lengthof(tables); t++)
+		for (const HwcFunction *entry = tables[t]; OidIsValid(entry->oid); entry++)
+			*find_slot(entry->oid) = entry;
+}
+
+const HwcFunction *
+hwc_function_lookup(Oid function, Oid collation)
+{
+	static bool indexed;
+	const HwcFunction *entry;
+
+	if (unlikely(!indexed))
+	{
+		index_kernels();
+		indexed = true;
+	}
+	entry = *find_slot(function);
+	if (entry && (entry->flags & HWC_BYTEWISE) &&
+		!(OidIsValid(collation) && get_collation_isdeterministic(collation)))
+		return NULL;
+	return entry;
+}
+
+bool
+hwc_function_is_harmless(Oid function, Oid collation, List *args)
+{
+	const HwcFunction *entry = hwc_function_lookup(function, collation);
+	ListCell *cell;
+
+	if (entry && (entry->flags & HWC_NEVER_RAISES))
+		return true;
+
+	/* Leakproof means that no error depends on the arguments.  Only core's word is taken. */
+	if (function >= FirstGenbkiObjectId || !get_func_leakproof(function) ||
+		func_volatile(function) != PROVOLATILE_IMMUTABLE)
+		return false;
+	foreach(cell, args)
+		if (!OidIsValid(collation) && type_is_collatable(exprType(lfirst(cell))))
+			return false;
+	return true;
+}
+
+void
+hwc_function_check_rights(Oid function, Oid role)
+{
+	AclResult result = hwc_function_aclcheck(function, role);
+
+	if (result != ACLCHECK_OK)
+		aclcheck_error(result,
+					   get_func_prokind(function) == PROKIND_AGGREGATE ? OBJECT_AGGREGATE
+																	   : OBJECT_FUNCTION,
+					   get_func_name(function));
+	InvokeFunctionExecuteHook(function);
+}
+
+void
+hwc_result_set_null(HwcCall *call, int row)
+{
+	HwcColumn *result = call->result;
+
+	if (!call->owns_nulls)
+	{
+		bool *nulls = hwc_scratch_array(call->scratch, bool, call->n);
+
+		result->nulls =
+			result->nulls ? memcpy(nulls, result->nulls, call->n) : memset(nulls, false, call->n);
+		call->owns_nulls = true;
+	}
+	result->nulls[row] = true;
+	result->values[row] = (Datum) 0;
+}
+
+void
+hwc_result_is_decimal(HwcCall *call, int scale)
+{
+	HwcColumn *result = call->result;
+	int64 *narrow = hwc_result_ints(call);
+
+	if (result->nulls)
+		for (int i = 0; i < call->n; i++)
+			narrow[i] = result->nulls[i] ? 0 : narrow[i];
+	result->decimals = hwc_scratch_array(call->scratch, HwcDecimals, 1);
+	*result->decimals = (HwcDecimals){.narrow = narrow, .scale = scale};
+	result->values = NULL;
+}

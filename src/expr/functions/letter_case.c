@@ -1,0 +1,156 @@
+/*
+ * letter_case.c
+ *	  Kernels for lower(), upper() and ILIKE in UTF8 databases.
+ *
+ * They know no case rules.  Core converts each character when it is first met, and
+ * the answer is kept.  That is exact only for characters whose mapping never depends
+ * on their neighbours, as it does around combining marks and in Greek.  So
+ * strings of Latin and Cyrillic letters are converted here, and core gets the others.
+ */
+#include "postgres.h"
+
+#include "mb/pg_wchar.h"
+#include "utils/builtins.h"
+#include "utils/fmgroids.h"
+
+#include "expr/functions/text.h"
+
+#define END_OF_LATIN 0x300
+#define START_OF_CYRILLIC 0x400
+#define END_OF_CYRILLIC 0x480
+
+/* Flags in a variant */
+#define UPPER 0x01
+#define NEGATED 0x02
+
+/* Bytes; and 0 as the size until core has been asked, or TOO_LONG */
+typedef struct Mapping
+{
+	char bytes[3];
+	uint8 size;
+} Mapping;
+
+#define TOO_LONG PG_UINT8_MAX
+
+/* A whole Mapping is stored for each character. */
+#define BUFFER_BYTES (3 * HWC_MAX_COPIED_BYTES + sizeof(Mapping))
+
+static pg_noinline Mapping
+ask_core(const HwcCall *call, const char *character, int size)
+{
+	MemoryContext caller = MemoryContextSwitchTo(call->scratch->context);
+	text *result = DatumGetTextPP(
+		DirectFunctionCall1Coll(call->variant & UPPER ? upper : lower, call->function->fncollation,
+								hwc_make_text(call, (HwcText){character, size})));
+	Mapping mapping = {.size = TOO_LONG};
+
+	MemoryContextSwitchTo(caller);
+	if (VARSIZE_ANY_EXHDR(result) - 1 < sizeof(mapping.bytes))
+		memcpy(mapping.bytes, VARDATA_ANY(result), mapping.size = VARSIZE_ANY_EXHDR(result));
+	return mapping;
+}
+
+/* NULL if the kernels cannot run. */
+static Mapping *
+mappings_of(const HwcCall *call)
+{
+	if (*call->state == NULL && GetDatabaseEncoding() == PG_UTF8)
+		*call->state = MemoryContextAllocZero(call->function->flinfo->fn_mcxt,
+											  sizeof(Mapping) * END_OF_CYRILLIC);
+	return *call->state;
+}
+
+/* Makes the text refer to its converted form in the buffer.  False if it is one for core. */
+static inline bool
+convert(const HwcCall *call, Mapping *mappings, HwcText *text, char *buffer)
+{
+	const uint8 *next = (const uint8 *) text->data;
+	const uint8 *end = next + text->size;
+	Size size = 0;
+
+	if (text->size > HWC_MAX_COPIED_BYTES)
+		return false;
+	while (next < end)
+	{
+		unsigned code = *next;
+		int length = 1;
+		Mapping mapping;
+
+		if (code == 0 || code >= 0x80)
+		{
+			if (code < 0xC2 || code >= 0xE0 || next + 1 == end || (next[1] & 0xC0) != 0x80)
+				return false;
+			code = (code & 0x1F) << 6 | (next[length++] & 0x3F);
+			if (code >= END_OF_CYRILLIC || (code >= END_OF_LATIN && code < START_OF_CYRILLIC))
+				return false;
+		}
+		if (unlikely((mapping = mappings[code]).size == 0))
+			mapping = mappings[code] = ask_core(call, (const char *) next, length);
+		if (unlikely(mapping.size == TOO_LONG))
+			return false;
+		memcpy(buffer + size, &mapping, sizeof(Mapping));
+		size += mapping.size;
+		next += length;
+	}
+	*text = (HwcText){buffer, size};
+	return true;
+}
+
+static bool
+change_case(HwcCall *call)
+{
+	Mapping *mappings = mappings_of(call);
+	char buffer[BUFFER_BYTES];
+	HwcText text;
+
+	if (mappings == NULL)
+		return false;
+	for (int i = 0; i < call->n; i++)
+	{
+		if (hwc_is_null(call->result, i))
+			continue;
+		if (hwc_arg_text(call, 0, i, &text) && convert(call, mappings, &text, buffer))
+			call->result->values[i] = hwc_make_text(call, text);
+		else
+			hwc_leave_to_core(call, i);
+	}
+	return true;
+}
+
+/* In UTF8, core's ILIKE is LIKE on the lower case of both sides. */
+static bool
+like_in_any_case(HwcCall *call)
+{
+	Mapping *mappings = mappings_of(call);
+	char buffer[BUFFER_BYTES];
+	HwcPattern pattern;
+	HwcText text;
+
+	if (mappings == NULL || !hwc_constant_text(call, 1, &text) ||
+		!convert(call, mappings, &text, buffer) ||
+		!hwc_pattern_parse(text, &pattern, call->scratch))
+		return false;
+	for (int i = 0; i < call->n; i++)
+	{
+		if (hwc_is_null(call->result, i))
+			continue;
+		if (hwc_arg_text(call, 0, i, &text) && convert(call, mappings, &text, buffer))
+			call->result->values[i] =
+				hwc_pattern_matches(&pattern, text) != ((call->variant & NEGATED) != 0);
+		else
+			hwc_leave_to_core(call, i);
+	}
+	return true;
+}
+
+#define FLAGS (HWC_BYTEWISE | HWC_OFTEN_DECLINES)
+
+const HwcFunction hwc_case_functions[] = {
+	{F_LOWER_TEXT, change_case, 0, FLAGS | HWC_NEVER_RAISES},
+	{F_UPPER_TEXT, change_case, UPPER, FLAGS | HWC_NEVER_RAISES},
+	{F_TEXTICLIKE, like_in_any_case, 0, FLAGS},
+	{F_TEXTICNLIKE, like_in_any_case, NEGATED, FLAGS},
+	{F_BPCHARICLIKE, like_in_any_case, 0, FLAGS},
+	{F_BPCHARICNLIKE, like_in_any_case, NEGATED, FLAGS},
+	{InvalidOid},
+};

@@ -1,0 +1,324 @@
+/*
+ * numeric.c
+ *	  Kernels for numeric, on scaled integers.
+ *
+ * Each tries the narrow form where that is worth a loop of its own, then the
+ * wide form, and declines what fits neither.  Display scales follow core: a sum
+ * has the larger of the two, and a product has their sum.
+ */
+#include "postgres.h"
+
+#include "utils/fmgroids.h"
+
+#include "expr/functions/functions.h"
+#include "kernel/arith.h"
+#include "vector/decimal.h"
+
+/* One row in wide form. */
+typedef struct Decimal
+{
+	int128 value;
+	int scale;
+} Decimal;
+
+static HwcDecimals *
+arg_decimals(HwcCall *call, int arg)
+{
+	return hwc_column_decimals(call->args[arg], call->n, call->scratch);
+}
+
+static inline Decimal
+row_of(const HwcDecimals *decimals, int row)
+{
+	if (decimals->narrow)
+		return (Decimal){decimals->narrow[row], decimals->scale};
+	return (Decimal){decimals->wide[row], decimals->scales[row]};
+}
+
+/* Makes the result a wide column of zeros. */
+static HwcDecimals *
+wide_result(HwcCall *call)
+{
+	HwcDecimals *result = hwc_scratch_array(call->scratch, HwcDecimals, 1);
+	int n = call->n;
+
+	*result = (HwcDecimals){0};
+	result->wide = memset(hwc_scratch_array(call->scratch, int128, n), 0, sizeof(int128) * n);
+	result->scales = memset(hwc_scratch_array(call->scratch, uint8, n), 0, n);
+	call->result->decimals = result;
+	call->result->values = NULL;
+	return result;
+}
+
+/* Also keeps values far enough from the limits of int128 to be negated or doubled. */
+static inline bool
+store(HwcDecimals *result, int row, Decimal decimal)
+{
+	result->wide[row] = decimal.value;
+	result->scales[row] = decimal.scale;
+	return decimal.scale <= HWC_MAX_SCALE && hwc_decimal_in_range(decimal.value);
+}
+
+/* A narrow column at a scale no smaller than its own, or NULL on overflow. */
+static const int64 *
+narrow_at_scale(HwcCall *call, const HwcDecimals *decimals, int scale)
+{
+	int digits = scale - decimals->scale;
+	HwcColumn factor;
+	int64 *result;
+
+	if (digits == 0)
+		return decimals->narrow;
+	if (digits >= (int) lengthof(hwc_powers_of_ten))
+		return NULL;
+	factor = hwc_column_repeat(hwc_powers_of_ten[digits], false, call->n, call->scratch);
+	result = hwc_scratch_array(call->scratch, int64, call->n);
+	return hwc_multiply(decimals->narrow, (int64 *) factor.values, call->n, result) ? result : NULL;
+}
+
+/* Brings both to their larger scale, if they are narrow and stay so. */
+static bool
+align_narrow(HwcCall *call, const HwcDecimals *a, const HwcDecimals *b, const int64 *aligned[2])
+{
+	int scale = Max(a->scale, b->scale);
+
+	return a->narrow && b->narrow && (aligned[0] = narrow_at_scale(call, a, scale)) != NULL &&
+		   (aligned[1] = narrow_at_scale(call, b, scale)) != NULL;
+}
+
+static inline bool
+align(Decimal *a, Decimal *b)
+{
+	Decimal *coarse = a->scale < b->scale ? a : b;
+	int digits = abs(a->scale - b->scale);
+
+	coarse->scale += digits;
+	return digits == 0 || hwc_decimal_rescale(&coarse->value, digits);
+}
+
+static bool
+compare(HwcCall *call)
+{
+	HwcDecimals *a = arg_decimals(call, 0);
+	HwcDecimals *b = arg_decimals(call, 1);
+	const int64 *aligned[2];
+
+	if (a == NULL || b == NULL)
+		return false;
+	if (!align_narrow(call, a, b, aligned))
+	{
+		int64 *above = hwc_scratch_array(call->scratch, int64, call->n);
+		int64 *below = hwc_scratch_array(call->scratch, int64, call->n);
+
+		for (int i = 0; i < call->n; i++)
+		{
+			Decimal x = row_of(a, i);
+			Decimal y = row_of(b, i);
+
+			if (!align(&x, &y))
+				return false;
+			above[i] = x.value > y.value;
+			below[i] = x.value < y.value;
+		}
+		aligned[0] = above;
+		aligned[1] = below;
+	}
+	hwc_compare(call->variant, aligned[0], aligned[1], call->n, hwc_result_ints(call));
+	return true;
+}
+
+static bool
+narrow_arithmetic(HwcCall *call, const HwcDecimals *a, const HwcDecimals *b)
+{
+	int64 *result = hwc_result_ints(call);
+	const int64 *aligned[2];
+
+	if (call->variant == HWC_MULTIPLY)
+	{
+		if (!a->narrow || !b->narrow || a->scale + b->scale > HWC_MAX_SCALE ||
+			!hwc_multiply(a->narrow, b->narrow, call->n, result))
+			return false;
+		hwc_result_is_decimal(call, a->scale + b->scale);
+		return true;
+	}
+	if (call->variant == HWC_DIVIDE || !align_narrow(call, a, b, aligned) ||
+		!(call->variant == HWC_ADD ? hwc_add : hwc_subtract)(aligned[0], aligned[1], call->n,
+															 result))
+		return false;
+	hwc_result_is_decimal(call, Max(a->scale, b->scale));
+	return true;
+}
+
+static bool
+arithmetic(HwcCall *call)
+{
+	HwcDecimals *a = arg_decimals(call, 0);
+	HwcDecimals *b = arg_decimals(call, 1);
+	HwcDecimals *result;
+
+	if (a == NULL || b == NULL)
+		return false;
+	if (narrow_arithmetic(call, a, b))
+		return true;
+
+	result = wide_result(call);
+	for (int i = 0; i < call->n; i++)
+	{
+		Decimal x = row_of(a, i);
+		Decimal y = row_of(b, i);
+		bool fits;
+
+		if (hwc_is_null(call->result, i))
+			continue;
+		if (call->variant == HWC_DIVIDE)
+			fits = hwc_decimal_divide(&x.value, &x.scale, y.value, y.scale);
+		else if (call->variant == HWC_MULTIPLY)
+		{
+			fits = !__builtin_mul_overflow(x.value, y.value, &x.value);
+			x.scale += y.scale;
+		}
+		else
+			fits = align(&x, &y) &&
+				   !__builtin_add_overflow(x.value, call->variant == HWC_ADD ? y.value : -y.value,
+										   &x.value);
+		if (!fits || !store(result, i, x))
+			return false;
+	}
+	return true;
+}
+
+/* The variant is true for abs(), and false for unary minus. */
+static bool
+negate(HwcCall *call)
+{
+	HwcDecimals *a = arg_decimals(call, 0);
+	HwcDecimals *result;
+
+	if (a == NULL)
+		return false;
+	result = wide_result(call);
+	for (int i = 0; i < call->n; i++)
+	{
+		Decimal x = row_of(a, i);
+
+		x.value = call->variant && x.value > 0 ? x.value : -x.value;
+		store(result, i, x);
+	}
+	return true;
+}
+
+/* Rounds every row to one scale, into the result's integers. */
+static bool
+round_rows(HwcCall *call, int scale)
+{
+	HwcDecimals *a = arg_decimals(call, 0);
+
+	if (a == NULL || scale < 0 || scale > HWC_MAX_SCALE)
+		return false;
+	for (int i = 0; i < call->n; i++)
+	{
+		Decimal x = row_of(a, i);
+
+		if (x.scale > scale)
+		{
+			int128 unit = 1;
+
+			if (!hwc_decimal_rescale(&unit, x.scale - scale))
+				return false;
+			x.value = hwc_divide_rounded(x.value, unit);
+		}
+		else if (!hwc_decimal_rescale(&x.value, scale - x.scale))
+			return false;
+		if (x.value != (int64) x.value)
+			return false;
+		hwc_result_ints(call)[i] = (int64) x.value;
+	}
+	return true;
+}
+
+static bool
+round_to_scale(HwcCall *call)
+{
+	int scale = (int) hwc_arg_ints(call, 1)[0];
+
+	if (!call->constant[1] || !round_rows(call, scale))
+		return false;
+	hwc_result_is_decimal(call, scale);
+	return true;
+}
+
+/* The cast to numeric(precision, scale). */
+static bool
+apply_typmod(HwcCall *call)
+{
+	int32 typmod = (int32) hwc_arg_ints(call, 1)[0] - VARHDRSZ;
+	int precision = typmod >> 16;
+	int scale = typmod & 0xffff; /* a negative scale is large here, and is declined */
+	int64 min = 0;
+	int64 max = 0;
+
+	if (!call->constant[1] || typmod < 0 || !round_rows(call, scale))
+		return false;
+	hwc_extend_range(hwc_result_ints(call), call->n, &min, &max);
+	if (precision < (int) lengthof(hwc_powers_of_ten) &&
+		(max >= hwc_powers_of_ten[precision] || min <= -hwc_powers_of_ten[precision]))
+		return false;
+	hwc_result_is_decimal(call, scale);
+	return true;
+}
+
+static bool
+to_integer(HwcCall *call)
+{
+	return round_rows(call, 0) &&
+		   hwc_all_fit(hwc_result_ints(call), call->n, BITS_PER_BYTE * call->result_length);
+}
+
+static bool
+from_integer(HwcCall *call)
+{
+	memcpy(hwc_result_ints(call), hwc_arg_ints(call, 0), sizeof(int64) * call->n);
+	hwc_result_is_decimal(call, 0);
+	return true;
+}
+
+/* Core parses the digits.  A quotient of two exact doubles is rounded just as well. */
+static bool
+to_double(HwcCall *call)
+{
+	HwcDecimals *a = arg_decimals(call, 0);
+
+	if (a == NULL)
+		return false;
+	for (int i = 0; i < call->n; i++)
+	{
+		Decimal x = row_of(a, i);
+
+		if (x.scale >= (int) lengthof(hwc_powers_of_ten) || x.value > INT64CONST(1) << 53 ||
+			x.value < -(INT64CONST(1) << 53))
+			return false;
+		call->result->values[i] =
+			Float8GetDatum((double) (int64) x.value / (double) hwc_powers_of_ten[x.scale]);
+	}
+	return true;
+}
+
+const HwcFunction hwc_numeric_functions[] = {
+	HWC_COMPARISONS(F_NUMERIC_, , compare, 0, HWC_NEVER_RAISES),
+	{F_NUMERIC_ADD, arithmetic, HWC_ADD},
+	{F_NUMERIC_SUB, arithmetic, HWC_SUBTRACT},
+	{F_NUMERIC_MUL, arithmetic, HWC_MULTIPLY},
+	{F_NUMERIC_DIV, arithmetic, HWC_DIVIDE},
+	{F_NUMERIC_UMINUS, negate, false, HWC_NEVER_RAISES},
+	{F_ABS_NUMERIC, negate, true, HWC_NEVER_RAISES},
+	{F_ROUND_NUMERIC_INT4, round_to_scale},
+	{F_NUMERIC_NUMERIC_INT4, apply_typmod},
+	{F_INT2_NUMERIC, to_integer},
+	{F_INT4_NUMERIC, to_integer},
+	{F_INT8_NUMERIC, to_integer},
+	{F_NUMERIC_INT2, from_integer},
+	{F_NUMERIC_INT4, from_integer},
+	{F_NUMERIC_INT8, from_integer},
+	{F_FLOAT8_NUMERIC, to_double},
+	{InvalidOid},
+};

@@ -1,0 +1,481 @@
+/*
+ * stage.c
+ *	  Filters and projects batches.
+ *
+ * The rows of a source batch start out "pending".  Each condition in turn drops some of
+ * them, and then the outputs are computed for those that are left.  Usually speculation does
+ * all of that in one go.  Where it fails, the remaining conditions are evaluated for real and in
+ * core's order, which row security and guards such as "b <> 0 AND a / b > 1" depend on: on all
+ * pending rows for an eager consumer, and otherwise on one row after the other until one passes.
+ *
+ * To bound memory, a condition or the outputs take the pending rows in slices.  A slice is the
+ * whole batch unless there are very many expressions, or their results are long.
+ */
+#include "postgres.h"
+
+#include "executor/executor.h"
+#include "miscadmin.h"
+
+#include "expr/stage.h"
+#include "kernel/arith.h"
+#include "machine/clock.h"
+#include "vector/decimal.h"
+#include "vector/key_filter.h"
+
+/* What a computed column and its temporaries take for each row, as a first guess. */
+#define GUESSED_BYTES 16
+
+/* Smaller slices are slower than core, so only long results lead to them. */
+#define MIN_SLICE_ROWS 32
+
+/* Results of this size are computed one row at a time, which saves copying them. */
+#define LONG_RESULT_BYTES 4096
+
+/* A key filter is judged against the conditions after so many rows have reached it. */
+#define OBSERVED_ROWS 2048
+
+static void
+init_step(HwcStep *step, HwcProgram *program, List *exprs)
+{
+	int earlier = program->ncomputed;
+	Size row_bytes;
+	ListCell *cell;
+
+	*step = (HwcStep){.can_speculate = true};
+	step->exprs = palloc(sizeof(HwcExpr *) * list_length(exprs));
+	step->columns = hwc_program_columns(program, (Node *) exprs);
+	foreach(cell, exprs)
+	{
+		HwcExpr *expr = lfirst(cell) ? hwc_expr_compile(program, lfirst(cell)) : NULL;
+
+		step->exprs[step->nexprs++] = expr;
+		step->can_speculate &= expr == NULL || hwc_expr_can_speculate(expr);
+		step->has_effects |= expr != NULL && hwc_expr_has_effects(expr);
+	}
+	row_bytes = (Size) GUESSED_BYTES * Max(program->ncomputed - earlier, 1);
+	step->slice_rows = Max(Min(HWC_PASS_BYTES / row_bytes, HWC_BATCH_ROWS), MIN_SLICE_ROWS);
+}
+
+void
+hwc_stage_init(HwcStage *stage, HwcProgram *program, List *conditions, List *outputs)
+{
+	ListCell *cell;
+
+	*stage = (HwcStage){.program = program};
+	stage->conditions = palloc(sizeof(HwcStep) * list_length(conditions));
+	foreach(cell, conditions)
+		init_step(&stage->conditions[stage->nconditions++], program, list_make1(lfirst(cell)));
+	init_step(&stage->outputs, program, outputs);
+	stage->result.columns = palloc0(sizeof(HwcColumn) * list_length(outputs));
+	hwc_scratch_init(&stage->scratch);
+}
+
+void
+hwc_stage_add_key_filter(HwcStage *stage, HwcKeyFilter *filter, List *exprs, bool harmless)
+{
+	stage->key_filter = filter;
+	stage->key_filter_may_lead = harmless && stage->nconditions > 0;
+	init_step(&stage->key_filter_inputs, stage->program, exprs);
+}
+
+void
+hwc_stage_feed(HwcStage *stage, HwcBatch *source)
+{
+	stage->source = source;
+	stage->pending = hwc_all_rows;
+	stage->npending = source->nrows;
+	stage->started = stage->filtered = stage->stalled = false;
+}
+
+void
+hwc_stage_reset(HwcStage *stage)
+{
+	stage->npending = 0;
+	hwc_scratch_release(&stage->scratch);
+	hwc_program_rescan(stage->program);
+}
+
+static void
+load_pending(HwcStage *stage, const HwcStep *step)
+{
+	if (stage->source->load && stage->npending > 0)
+		for (int c = -1; (c = bms_next_member(step->columns, c)) >= 0;)
+			stage->source->load(stage->source, c, stage->pending, stage->npending);
+}
+
+static void
+end_pass(HwcStage *stage)
+{
+	stage->eval.program = NULL;
+}
+
+/* An evaluation of these rows.  Its pass goes on if it can, so that earlier results are reused. */
+static HwcEval *
+select_rows(HwcStage *stage, const HwcRowNumber *rows, int n, bool speculative)
+{
+	const HwcPass *pass = &stage->program->pass;
+	HwcEval *eval = &stage->eval;
+	bool same_rows;
+
+	/* One row is a range, and columns need no gathering for those. */
+	if (n == 1)
+		rows = hwc_all_rows + rows[0];
+	same_rows = eval->rows == rows && eval->n == n;
+
+	if (eval->program == NULL || pass->cut < HWC_BATCH_ROWS ||
+		(pass->single_row ? !same_rows
+						  : !pass->may_cut || stage->scratch.used > HWC_PASS_BYTES / 2))
+		*eval =
+			hwc_eval_begin(stage->program, stage->source, rows, n, speculative, &stage->scratch);
+	else if (!same_rows)
+		*eval = hwc_eval_select(eval, rows, n);
+	eval->speculative = speculative;
+	return eval;
+}
+
+/* Sizes the step's next slice by the one that has just taken "bytes" of scratch memory. */
+static void
+adapt_slice(HwcStep *step, const HwcEval *eval, int done, Size bytes)
+{
+	if (eval->program->pass.result_bytes > (Size) done * LONG_RESULT_BYTES)
+		step->slice_rows = 1;
+	else if (done < eval->n)
+		step->slice_rows = done;
+	else if (bytes > HWC_PASS_BYTES && done > MIN_SLICE_ROWS)
+		step->slice_rows = Max(done * HWC_PASS_BYTES / bytes, MIN_SLICE_ROWS);
+	else if (done == step->slice_rows && (done < MIN_SLICE_ROWS || bytes < HWC_PASS_BYTES / 2))
+		step->slice_rows = Min(2 * done, HWC_BATCH_ROWS);
+}
+
+static HwcRowNumber *
+kept_rows(HwcStage *stage)
+{
+	if (stage->kept == NULL)
+		stage->kept =
+			MemoryContextAlloc(stage->scratch.owner, sizeof(HwcRowNumber) * HWC_BATCH_ROWS);
+	return stage->kept;
+}
+
+/* The first n of the kept rows become the pending ones. */
+static void
+keep_pending(HwcStage *stage, int n)
+{
+	if (n == stage->npending &&
+		(stage->pending == stage->kept || hwc_rows_are_range(stage->pending)))
+		return;
+	stage->pending = stage->kept;
+	stage->npending = n;
+
+	/* The rows of the latest evaluation may have been overwritten. */
+	stage->eval.rows = NULL;
+}
+
+/* Returns false if speculation failed, which may leave some failing rows pending. */
+static bool
+filter_pending(HwcStage *stage, HwcStep *step, bool speculative)
+{
+	HwcRowNumber *kept = kept_rows(stage);
+	int nkept = 0;
+	int next = 0;
+
+	while (next < stage->npending)
+	{
+		HwcEval *eval = select_rows(stage, stage->pending + next,
+									Min(step->slice_rows, stage->npending - next), speculative);
+		Size before = stage->scratch.used;
+		HwcColumn *truth = hwc_expr_eval(step->exprs[0], eval);
+		int done;
+
+		if (truth == NULL)
+			break;
+		done = hwc_eval_rows_done(eval);
+		adapt_slice(step, eval, done, stage->scratch.used - before);
+		nkept +=
+			hwc_select_true((int64 *) truth->values, truth->nulls, eval->rows, done, kept + nkept);
+		next += done;
+	}
+
+	step->applied = next == stage->npending;
+	if (next > 0)
+	{
+		memmove(kept + nkept, stage->pending + next,
+				sizeof(HwcRowNumber) * (stage->npending - next));
+		stage->removed += next - nkept;
+		keep_pending(stage, stage->npending - (next - nkept));
+	}
+	return step->applied;
+}
+
+/* The first to read a batch waits for memory whichever it is, so that is not held against it. */
+static bool
+apply_condition(HwcStage *stage, int condition, bool speculative, bool is_first)
+{
+	HwcStep *step = &stage->conditions[condition];
+	int rows = stage->npending;
+	int64 start;
+
+	if (is_first)
+		load_pending(stage, step);
+	start = stage->timed ? hwc_now() : 0;
+	if (!is_first)
+		load_pending(stage, step);
+	if (!filter_pending(stage, step, speculative))
+		return false;
+	if (stage->timed)
+		hwc_order_observe(stage->order, condition, rows, stage->npending, hwc_now() - start);
+	return true;
+}
+
+/* Lists the rows that may have a match, and returns how many. */
+static int
+apply_key_filter(HwcStage *stage, const HwcEval *eval, HwcRowNumber *kept)
+{
+	const HwcStep *step = &stage->key_filter_inputs;
+	HwcColumn *keys = hwc_scratch_array(eval->scratch, HwcColumn, step->nexprs);
+
+	for (int k = 0; k < step->nexprs; k++)
+	{
+		keys[k] = *hwc_expr_eval(step->exprs[k], eval);
+		hwc_column_materialize(&keys[k], eval->n, eval->scratch);
+	}
+	return hwc_key_filter_apply(stage->key_filter, keys, eval->rows, eval->n, kept, eval->scratch);
+}
+
+static bool
+key_filter_is_due(const HwcStage *stage)
+{
+	return !stage->key_filter_inputs.applied && stage->key_filter->active;
+}
+
+static void
+filter_pending_keys(HwcStage *stage)
+{
+	stage->key_filter_inputs.applied = true;
+	if (stage->npending == 0)
+		return;
+	load_pending(stage, &stage->key_filter_inputs);
+	keep_pending(stage,
+				 apply_key_filter(stage, select_rows(stage, stage->pending, stage->npending, true),
+								  kept_rows(stage)));
+}
+
+/* Applies the key filter after the conditions, and sees whether it drops more and should lead. */
+static void
+finish_filtering(HwcStage *stage)
+{
+	if (key_filter_is_due(stage))
+	{
+		stage->seen.rows += stage->source->nrows;
+		stage->seen.passed += stage->npending;
+		filter_pending_keys(stage);
+		stage->seen.kept += stage->npending;
+		stage->key_filter_leads =
+			stage->key_filter_may_lead && stage->seen.passed >= OBSERVED_ROWS &&
+			stage->seen.kept / stage->seen.passed < stage->seen.passed / stage->seen.rows;
+	}
+	stage->filtered = true;
+	stage->stalled = false;
+	load_pending(stage, &stage->outputs);
+}
+
+static void
+start_source(HwcStage *stage)
+{
+	stage->started = true;
+	stage->timed = stage->order && hwc_order_begin_batch(stage->order, stage->npending);
+	for (int c = 0; c < stage->nconditions; c++)
+		stage->conditions[c].applied = false;
+	stage->key_filter_inputs.applied =
+		stage->key_filter == NULL || !hwc_key_filter_wants(stage->key_filter, stage->npending);
+	if (stage->key_filter_leads && key_filter_is_due(stage))
+		filter_pending_keys(stage);
+}
+
+static void
+speculate_on_conditions(HwcStage *stage)
+{
+	for (int i = 0; i < stage->nconditions && stage->npending > 0; i++)
+	{
+		int c = stage->order ? hwc_order_condition(stage->order, i) : i;
+		const HwcStep *step = &stage->conditions[c];
+
+		if (!step->applied && !(step->can_speculate && apply_condition(stage, c, true, i == 0)))
+		{
+			stage->stalled = true;
+			return;
+		}
+	}
+	finish_filtering(stage);
+}
+
+static void
+apply_remaining_conditions(HwcStage *stage)
+{
+	for (int c = 0; c < stage->nconditions && stage->npending > 0; c++)
+		if (!stage->conditions[c].applied)
+			apply_condition(stage, c, false, false);
+	finish_filtering(stage);
+}
+
+/* Evaluates the outputs that have effects, or the others.  False if speculation failed. */
+static bool
+eval_outputs(HwcStage *stage, const HwcEval *eval, HwcColumn **columns, bool with_effects)
+{
+	const HwcStep *step = &stage->outputs;
+
+	for (int i = 0; i < step->nexprs; i++)
+	{
+		HwcExpr *expr = step->exprs[i];
+
+		if (expr == NULL || (step->has_effects && hwc_expr_has_effects(expr) != with_effects))
+			continue;
+		if ((columns[i] = hwc_expr_eval(expr, eval)) == NULL)
+			return false;
+		if (columns[i]->values == NULL && !stage->keep_decimals)
+			hwc_column_materialize(columns[i], eval->n, eval->scratch);
+	}
+	return true;
+}
+
+/* NULL if speculation failed. */
+static HwcBatch *
+project(HwcStage *stage, const HwcEval *eval)
+{
+	const HwcStep *step = &stage->outputs;
+	HwcColumn **columns = hwc_scratch_array(eval->scratch, HwcColumn *, step->nexprs);
+	HwcColumn nulls = {0};
+
+	/* Those with effects come last, when it is settled which rows the others have cut. */
+	if (!eval_outputs(stage, eval, columns, false) ||
+		(step->has_effects && !eval_outputs(stage, eval, columns, true)))
+		return NULL;
+
+	/* Copied last, since a later output may have decoded an earlier one's decimals. */
+	for (int i = 0; i < step->nexprs; i++)
+	{
+		if (step->exprs[i] == NULL && nulls.values == NULL)
+			nulls = hwc_column_repeat((Datum) 0, true, eval->n, eval->scratch);
+		stage->result.columns[i] = step->exprs[i] ? *columns[i] : nulls;
+	}
+	stage->result.nrows = hwc_eval_rows_done(eval);
+	stage->result_rows = eval->rows;
+	return &stage->result;
+}
+
+static void
+consume_pending(HwcStage *stage, int n)
+{
+	stage->pending += n;
+	stage->npending -= n;
+}
+
+static HwcBatch *
+project_slice(HwcStage *stage, bool speculative)
+{
+	HwcStep *step = &stage->outputs;
+	HwcEval *eval =
+		select_rows(stage, stage->pending, Min(step->slice_rows, stage->npending), speculative);
+	Size before = stage->scratch.used;
+	HwcBatch *result = project(stage, eval);
+
+	stage->stalled = result == NULL;
+	if (result)
+	{
+		adapt_slice(step, eval, result->nrows, stage->scratch.used - before);
+		consume_pending(stage, result->nrows);
+	}
+	return result;
+}
+
+static bool
+row_passes(HwcStage *stage, const HwcEval *eval)
+{
+	HwcRowNumber kept;
+
+	for (int c = 0; c < stage->nconditions; c++)
+	{
+		const HwcStep *step = &stage->conditions[c];
+		const HwcColumn *truth = step->applied ? NULL : hwc_expr_eval(step->exprs[0], eval);
+
+		if (truth && (hwc_is_null(truth, 0) || !truth->values[0]))
+		{
+			stage->removed++;
+			return false;
+		}
+	}
+	return !key_filter_is_due(stage) || apply_key_filter(stage, eval, &kept) > 0;
+}
+
+/* Takes the rows one by one, as core does.  May stop without a result, to speculate again. */
+static HwcBatch *
+next_single_row(HwcStage *stage)
+{
+	uint64 constants = stage->program->constants_found;
+	HwcBatch *result = NULL;
+
+	if (!stage->filtered)
+	{
+		for (int c = 0; c < stage->nconditions; c++)
+			load_pending(stage, &stage->conditions[c]);
+		load_pending(stage, &stage->outputs);
+	}
+	while (result == NULL && stage->npending > 0 && stage->program->constants_found == constants)
+	{
+		HwcEval eval = hwc_eval_begin(stage->program, stage->source, hwc_all_rows + *stage->pending,
+									  1, false, &stage->scratch);
+
+		CHECK_FOR_INTERRUPTS();
+		consume_pending(stage, 1);
+		if (stage->filtered || row_passes(stage, &eval))
+			result = project(stage, &eval);
+	}
+
+	/* Speculation may have failed only for want of a constant that no row had needed yet. */
+	stage->stalled = stage->program->constants_found == constants;
+	end_pass(stage);
+	return result;
+}
+
+HwcBatch *
+hwc_stage_next(HwcStage *stage, bool eager)
+{
+	HwcBatch *result = NULL;
+
+	end_pass(stage);
+	if (stage->npending > 0 && !stage->started)
+		start_source(stage);
+	while (result == NULL && stage->npending > 0)
+	{
+		if (!stage->filtered && !stage->stalled)
+			speculate_on_conditions(stage);
+		else if (!stage->filtered && eager)
+			apply_remaining_conditions(stage);
+		else if (eager || (!stage->stalled && stage->outputs.can_speculate))
+			result = project_slice(stage, !eager);
+		else
+			result = next_single_row(stage);
+	}
+	return result;
+}
+
+int
+hwc_stage_select(HwcStage *stage, HwcBatch *source, bool speculative, HwcRowNumber *passed)
+{
+	int64 removed = stage->removed;
+	int n;
+
+	hwc_stage_feed(stage, source);
+	end_pass(stage);
+	start_source(stage);
+	speculate_on_conditions(stage);
+	if (!stage->filtered && !speculative)
+		apply_remaining_conditions(stage);
+
+	n = stage->filtered ? stage->npending : -1;
+	if (stage->filtered)
+		memcpy(passed, stage->pending, sizeof(HwcRowNumber) * n);
+	else
+		stage->removed = removed;
+	stage->npending = 0;
+	return n;
+}

@@ -1,0 +1,88 @@
+/*
+ * stage.h
+ *	  Filters and projects batches, no further ahead than the consumer allows.
+ *
+ * Every operator evaluates its expressions through a stage.  The consumer says
+ * with each request whether it is "eager": whether stock PostgreSQL would go on
+ * to read every remaining row.  If so, anything may be evaluated ahead.  If not,
+ * only speculation may, and what it cannot do is done one row per request.
+ */
+#ifndef HWC_EXPR_STAGE_H
+#define HWC_EXPR_STAGE_H
+
+#include "expr/condition_order.h"
+#include "expr/expr.h"
+
+/* Expressions that are evaluated on the same rows. */
+typedef struct HwcStep
+{
+	int nexprs;
+	HwcExpr **exprs; /* NULL for an output that nobody reads */
+	Bitmapset *columns;
+	bool can_speculate;
+	bool has_effects;
+	int slice_rows; /* how many rows to evaluate at once */
+	bool applied;	/* a condition: have all pending rows passed it? */
+} HwcStep;
+
+typedef struct HwcStage
+{
+	HwcProgram *program;
+	int nconditions;
+	HwcStep *conditions;
+	HwcConditionOrder *order; /* or NULL to keep core's */
+	HwcStep outputs;
+	bool keep_decimals; /* the consumer materialises numeric outputs itself */
+
+	/* A join's filter on some outputs.  It runs after the conditions, unless they are harmless. */
+	struct HwcKeyFilter *key_filter;
+	HwcStep key_filter_inputs;
+	bool key_filter_may_lead;
+	bool key_filter_leads;
+	struct
+	{
+		double rows;
+		double passed; /* the conditions */
+		double kept;   /* by the filter too */
+	} seen;
+
+	int64 removed; /* by the conditions; the owner collects and clears this */
+
+	/* The source batch, and its rows that are still to be returned */
+	HwcBatch *source;
+	const HwcRowNumber *pending;
+	int npending;
+	HwcRowNumber *kept; /* holds the pending rows once some have been dropped */
+	bool started;
+	bool timed;	   /* for the order of the conditions */
+	bool filtered; /* have the pending rows passed all conditions and the key filter? */
+	bool stalled;  /* has speculation failed on them? */
+
+	HwcEval eval; /* the latest, while its pass can go on */
+	HwcScratch scratch;
+	HwcBatch result;
+	const HwcRowNumber *result_rows; /* in the source */
+} HwcStage;
+
+/* An output may be NULL, which yields a column of NULLs. */
+extern void hwc_stage_init(HwcStage *stage, HwcProgram *program, List *conditions, List *outputs);
+
+/* The source must stay valid until hwc_stage_next() has returned NULL. */
+extern void hwc_stage_feed(HwcStage *stage, HwcBatch *source);
+extern HwcBatch *hwc_stage_next(HwcStage *stage, bool eager);
+
+/*
+ * For a stage without outputs: lists all rows of a batch that pass, and returns
+ * how many.  If "speculative", returns -1 unless speculation is enough for that.
+ */
+extern int hwc_stage_select(HwcStage *stage, HwcBatch *source, bool speculative,
+							HwcRowNumber *passed);
+
+/* Drops the pending rows, the memory, and the values of parameters. */
+extern void hwc_stage_reset(HwcStage *stage);
+
+/* Makes a join's filter apply.  Its keys are among the outputs, and are plain Vars. */
+extern void hwc_stage_add_key_filter(HwcStage *stage, struct HwcKeyFilter *filter, List *exprs,
+									 bool harmless);
+
+#endif

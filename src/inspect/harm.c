@@ -1,0 +1,549 @@
+/*
+ * harm.c
+ *	  Lists the expressions, aggregates, window frames and plan nodes that are known to
+ *	  raise no error and to have no effect.  Anything that is not listed counts as harmful.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "access/transam.h"
+#include "catalog/pg_aggregate.h"
+#include "catalog/pg_proc.h"
+#include "miscadmin.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
+#include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
+#include "utils/syscache.h"
+#include "utils/typcache.h"
+
+#include "expr/functions/functions.h"
+#include "inspect/harm.h"
+#include "inspect/inspect.h"
+#include "inspect/overflow.h"
+#include "ops/agg/ordered.h"
+#include "ops/window/window.h"
+
+typedef struct Trust
+{
+	const Bitmapset *ready;		  /* parameters that are known to have a value */
+	const PlannedStmt *statement; /* if set, its subplans are being checked separately */
+	bool limits;				  /* do LIMITs in subqueries pick the same rows? */
+	Plan *plan;					  /* the node that the expression belongs to, if known */
+} Trust;
+
+/* LIKE raises an error only for a pattern that ends in its escape character. */
+static bool
+is_harmless_like(const OpExpr *op)
+{
+	const Const *pattern = llast(op->args);
+	const char *text;
+
+	if ((op->opfuncid != F_TEXTLIKE && op->opfuncid != F_TEXTNLIKE &&
+		 op->opfuncid != F_BPCHARLIKE && op->opfuncid != F_BPCHARNLIKE &&
+		 op->opfuncid != F_TEXTICLIKE && op->opfuncid != F_TEXTICNLIKE) ||
+		!IsA(pattern, Const) || pattern->constisnull ||
+		hwc_function_lookup(op->opfuncid, op->inputcollid) == NULL)
+		return false;
+	text = DatumGetPointer(pattern->constvalue);
+	return memchr(VARDATA_ANY(text), '\\', VARSIZE_ANY_EXHDR(text)) == NULL;
+}
+
+/* Can values of "key" be sorted, grouped or hashed by this operator without an error? */
+static bool
+is_harmless_comparison(Oid operator, Oid collation, Expr *key)
+{
+	Oid function = get_opcode(operator);
+
+	switch (function)
+	{
+		case F_ENUM_LT:
+		case F_ENUM_GT:
+		case F_JSONB_EQ:
+			return true;
+		default:
+			return hwc_function_is_harmless(function, collation, list_make1(key));
+	}
+}
+
+/*
+ * Float, money and interval sums can overflow, and a collected array or string can grow too long.
+ */
+static bool
+is_harmless_aggregate(Oid function, Oid collation, Expr *argument, const Trust *trust)
+{
+	HeapTuple tuple;
+	Oid transition;
+	Oid order;
+
+	if (function >= FirstGenbkiObjectId)
+		return false;
+	tuple = SearchSysCache1(AGGFNOID, ObjectIdGetDatum(function));
+	if (!HeapTupleIsValid(tuple))
+		elog(ERROR, "cache lookup failed for aggregate %u", function);
+	transition = ((Form_pg_aggregate) GETSTRUCT(tuple))->aggtransfn;
+	order = ((Form_pg_aggregate) GETSTRUCT(tuple))->aggsortop;
+	ReleaseSysCache(tuple);
+
+	switch (transition)
+	{
+		case F_INT8INC:
+		case F_INT8INC_ANY:
+		case F_INT2_SUM:
+		case F_INT4_SUM:
+		case F_INT2_AVG_ACCUM:
+		case F_INT4_AVG_ACCUM:
+		case F_INT8_AVG_ACCUM:
+		case F_INT2_ACCUM:
+		case F_INT4_ACCUM:
+		case F_INT8_ACCUM:
+			return true;
+		case F_NUMERIC_AVG_ACCUM:
+		case F_NUMERIC_ACCUM:
+			return hwc_numeric_is_short((Node *) argument, trust->plan, trust->statement);
+		default:
+			/* An aggregate with a sort operator is a minimum or a maximum. */
+			return OidIsValid(order) && is_harmless_comparison(order, collation, argument);
+	}
+}
+
+static bool
+is_harmless_aggref(Aggref *aggref, const Trust *trust)
+{
+	Expr *argument = aggref->args ? linitial_node(TargetEntry, aggref->args)->expr : NULL;
+	ListCell *cell;
+
+	/* HwcWindow's functions stand in its expressions as Aggrefs, and none of them raises. */
+	if (get_func_prokind(aggref->aggfnoid) == PROKIND_WINDOW)
+		return true;
+	foreach(cell, list_concat_copy(aggref->aggorder, aggref->aggdistinct))
+	{
+		SortGroupClause *clause = lfirst(cell);
+		Node *key = get_sortgroupclause_expr(clause, aggref->args);
+
+		if (!is_harmless_comparison(clause->sortop, exprCollation(key), (Expr *) key))
+			return false;
+	}
+	if (aggref->aggkind != AGGKIND_NORMAL)
+		return hwc_percentile_is_supported(aggref);
+	return is_harmless_aggregate(aggref->aggfnoid, aggref->inputcollid, argument, trust);
+}
+
+static bool
+is_harmless_window_call(const WindowFunc *call, const Trust *trust)
+{
+	if (!call->winagg)
+		return hwc_window_function_is_supported(call->winfnoid, call->args);
+	return is_harmless_aggregate(call->winfnoid, call->inputcollid,
+								 call->args ? linitial(call->args) : NULL, trust);
+}
+
+static bool
+returns_one_row(const Plan *plan)
+{
+	if (plan && IsA(plan, Limit))
+	{
+		const Const *count = (const Const *) ((const Limit *) plan)->limitCount;
+
+		return count && IsA(count, Const) && !count->constisnull && count->constvalue == 1 &&
+			   ((const Limit *) plan)->limitOption != LIMIT_OPTION_WITH_TIES;
+	}
+	return plan && IsA(plan, Agg) && ((const Agg *) plan)->aggstrategy == AGG_PLAIN &&
+		   ((const Agg *) plan)->groupingSets == NIL;
+}
+
+/* A scalar subquery raises an error if it finds a second row. */
+static bool
+is_harmless_link(const SubPlan *link, const PlannedStmt *statement)
+{
+	if (link->subLinkType == EXPR_SUBLINK)
+		return returns_one_row(list_nth(statement->subplans, link->plan_id - 1));
+	return link->subLinkType == EXISTS_SUBLINK || link->subLinkType == ANY_SUBLINK ||
+		   link->subLinkType == ALL_SUBLINK || link->subLinkType == CTE_SUBLINK;
+}
+
+/* Judges the top of an expression, without its arguments. */
+static bool
+is_harmless_step(Node *node, const Trust *trust)
+{
+	switch (nodeTag(node))
+	{
+		case T_OpExpr:
+		case T_DistinctExpr:
+		case T_NullIfExpr:
+		{
+			OpExpr *op = (OpExpr *) node;
+
+			return hwc_function_is_harmless(op->opfuncid, op->inputcollid, op->args) ||
+				   is_harmless_like(op) ||
+				   hwc_numeric_is_short(node, trust->plan, trust->statement);
+		}
+		case T_FuncExpr:
+		{
+			FuncExpr *call = (FuncExpr *) node;
+
+			return hwc_function_is_harmless(call->funcid, call->inputcollid, call->args) ||
+				   hwc_numeric_is_short(node, trust->plan, trust->statement);
+		}
+		case T_ScalarArrayOpExpr:
+		{
+			ScalarArrayOpExpr *op = (ScalarArrayOpExpr *) node;
+
+			return hwc_function_is_harmless(op->opfuncid, op->inputcollid, op->args);
+		}
+		case T_Aggref:
+			return is_harmless_aggref((Aggref *) node, trust);
+		case T_WindowFunc:
+			return is_harmless_window_call((WindowFunc *) node, trust);
+		case T_Param:
+			/* It may be an initplan that has not run yet. */
+			return ((Param *) node)->paramkind == PARAM_EXTERN || trust->statement != NULL ||
+				   bms_is_member(((Param *) node)->paramid, trust->ready);
+		case T_SubPlan:
+			return trust->statement && is_harmless_link((SubPlan *) node, trust->statement);
+		case T_List:
+		case T_TargetEntry:
+		case T_SortGroupClause:
+		case T_Var:
+		case T_Const:
+		case T_RelabelType:
+		case T_BoolExpr:
+		case T_NullTest:
+		case T_BooleanTest:
+		case T_CaseExpr:
+		case T_CaseTestExpr:
+		case T_CoalesceExpr:
+			return true;
+		default:
+			return false;
+	}
+}
+
+static bool
+may_do_harm(Node *node, Trust *trust)
+{
+	if (node == NULL || hwc_moment_is_near(node))
+		return false;
+	if (!is_harmless_step(node, trust))
+		return true;
+
+	/* The copy of a run condition that a WindowFunc may carry is never evaluated. */
+	if (IsA(node, WindowFunc))
+		node = (Node *) list_make2(((WindowFunc *) node)->args, ((WindowFunc *) node)->aggfilter);
+	return expression_tree_walker(node, may_do_harm, trust);
+}
+
+bool
+hwc_expr_is_harmless(Node *node)
+{
+	return hwc_expr_is_harmless_given(node, NULL);
+}
+
+bool
+hwc_expr_is_harmless_given(Node *node, const Bitmapset *ready)
+{
+	return !may_do_harm(node, &(Trust){.ready = ready});
+}
+
+/* The columns are those of "input". */
+static bool
+are_harmless_keys(const Plan *input, int count, const AttrNumber *columns, const Oid *operators,
+				  const Oid *collations)
+{
+	for (int k = 0; k < count; k++)
+		if (!is_harmless_comparison(
+				operators[k], collations[k],
+				list_nth_node(TargetEntry, input->targetlist, columns[k] - 1)->expr))
+			return false;
+	return true;
+}
+
+#define SORTS_HARMLESSLY(node)                                                                     \
+	are_harmless_keys(&(node)->plan, (node)->numCols, (node)->sortColIdx, (node)->sortOperators,   \
+					  (node)->collations)
+#define GROUPS_HARMLESSLY(node, input)                                                             \
+	are_harmless_keys(input, (node)->numCols, (node)->grpColIdx, (node)->grpOperators,             \
+					  (node)->grpCollations)
+
+/* A negative LIMIT, OFFSET or frame offset raises an error, and so does a NULL frame offset. */
+static bool
+is_valid_count(const Node *count, bool may_be_null)
+{
+	const Const *constant = (const Const *) count;
+
+	if (count == NULL || !IsA(count, Const))
+		return count == NULL;
+	return constant->constisnull ? may_be_null : DatumGetInt64(constant->constvalue) >= 0;
+}
+
+static bool
+has_harmless_frames(const WindowAgg *window)
+{
+	const Plan *input = outerPlan(window);
+
+	/* RANGE adds its offset to a value, which can overflow. */
+	return !OidIsValid(window->startInRangeFunc) && !OidIsValid(window->endInRangeFunc) &&
+		   is_valid_count(window->startOffset, false) && is_valid_count(window->endOffset, false) &&
+		   are_harmless_keys(input, window->partNumCols, window->partColIdx, window->partOperators,
+							 window->partCollations) &&
+		   are_harmless_keys(input, window->ordNumCols, window->ordColIdx, window->ordOperators,
+							 window->ordCollations);
+}
+
+static bool
+has_harmless_groups(const Agg *agg)
+{
+	ListCell *cell;
+
+	foreach(cell, agg->chain)
+		if (!GROUPS_HARMLESSLY(lfirst_node(Agg, cell), outerPlan(agg)))
+			return false;
+	return GROUPS_HARMLESSLY(agg, outerPlan(agg));
+}
+
+/* A set operation compares whole rows. */
+static bool
+has_harmless_columns(const Plan *plan)
+{
+	ListCell *cell;
+
+	foreach(cell, plan->targetlist)
+	{
+		Node *column = (Node *) lfirst_node(TargetEntry, cell)->expr;
+		Oid order = lookup_type_cache(exprType(column), TYPECACHE_LT_OPR)->lt_opr;
+
+		if (!is_harmless_comparison(order, exprCollation(column), (Expr *) column))
+			return false;
+	}
+	return true;
+}
+
+/* Judges what a node does by itself, apart from evaluating its expressions and its children. */
+static bool
+is_harmless_node(const Plan *plan)
+{
+	switch (nodeTag(plan))
+	{
+		case T_Sort:
+		case T_IncrementalSort:
+			return SORTS_HARMLESSLY((const Sort *) plan);
+		case T_MergeAppend:
+			return SORTS_HARMLESSLY((const MergeAppend *) plan);
+		case T_GatherMerge:
+		{
+			const GatherMerge *merge = (const GatherMerge *) plan;
+
+			/* It may project, so its keys are numbered as its child's columns. */
+			return are_harmless_keys(outerPlan(plan), merge->numCols, merge->sortColIdx,
+									 merge->sortOperators, merge->collations);
+		}
+		case T_Agg:
+			return has_harmless_groups((const Agg *) plan);
+		case T_Group:
+			return GROUPS_HARMLESSLY((const Group *) plan, outerPlan(plan));
+		case T_Unique:
+		{
+			const Unique *unique = (const Unique *) plan;
+
+			return are_harmless_keys(plan, unique->numCols, unique->uniqColIdx,
+									 unique->uniqOperators, unique->uniqCollations);
+		}
+		case T_Memoize:
+		{
+			const Memoize *memoize = (const Memoize *) plan;
+
+			for (int k = 0; k < memoize->numKeys; k++)
+				if (!is_harmless_comparison(memoize->hashOperators[k], memoize->collations[k],
+											list_nth(memoize->param_exprs, k)))
+					return false;
+			return true;
+		}
+		case T_SetOp:
+			return has_harmless_columns(plan);
+		case T_WindowAgg:
+			return has_harmless_frames((const WindowAgg *) plan);
+		case T_Limit:
+		{
+			const Limit *limit = (const Limit *) plan;
+
+			return is_valid_count(limit->limitCount, true) &&
+				   is_valid_count(limit->limitOffset, true) &&
+				   are_harmless_keys(plan, limit->uniqNumCols, limit->uniqColIdx,
+									 limit->uniqOperators, limit->uniqCollations);
+		}
+		case T_SeqScan:
+		case T_IndexScan:
+		case T_IndexOnlyScan:
+		case T_BitmapHeapScan:
+		case T_BitmapIndexScan:
+		case T_BitmapAnd:
+		case T_BitmapOr:
+		case T_CteScan:
+		case T_NamedTuplestoreScan:
+		case T_SubqueryScan:
+		case T_ValuesScan:
+		case T_NestLoop:
+		case T_MergeJoin:
+		case T_HashJoin:
+		case T_Hash:
+		case T_Append:
+		case T_Gather:
+		case T_Material:
+		case T_Result:
+			return true;
+		default:
+			return false;
+	}
+}
+
+static bool
+has_harmful_call(Node *node, Trust *trust)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, WindowFunc))
+		return may_do_harm(node, trust);
+	return expression_tree_walker(node, has_harmful_call, trust);
+}
+
+bool
+hwc_window_is_harmless(const WindowAgg *window)
+{
+	return has_harmless_frames(window) &&
+		   !has_harmful_call((Node *) list_make2(window->plan.targetlist, window->plan.qual),
+							 &(Trust){.plan = (Plan *) &window->plan});
+}
+
+/*
+ * "started" says that the node has returned a row and will not be rescanned, so
+ * whatever it reads in advance has been read.  "ready" are the parameters that
+ * nested loops set.
+ */
+static bool
+is_harmless(Plan *plan, bool started, Bitmapset *ready)
+{
+	ListCell *cell;
+
+	check_stack_depth();
+	if (started && IsA(plan, Sort))
+		return true;
+	if (!is_harmless_node(plan) ||
+		may_do_harm((Node *) hwc_plan_expressions(plan), &(Trust){.ready = ready, .plan = plan}))
+		return false;
+
+	switch (nodeTag(plan))
+	{
+		case T_SeqScan:
+		case T_IndexScan:
+		case T_IndexOnlyScan:
+		case T_BitmapHeapScan:
+			return true;
+		case T_HashJoin:
+			return is_harmless(plan->lefttree, started, ready) &&
+				   (started || is_harmless(plan->righttree, false, ready));
+		case T_NestLoop:
+			foreach(cell, ((NestLoop *) plan)->nestParams)
+				ready = bms_add_member(bms_copy(ready), ((NestLoopParam *) lfirst(cell))->paramno);
+			return is_harmless(plan->lefttree, started, ready) &&
+				   is_harmless(plan->righttree, false, ready);
+		case T_WindowAgg:
+		case T_IncrementalSort:
+			return is_harmless(plan->lefttree, started, ready);
+		case T_Append:
+		case T_Hash:
+		case T_Material:
+		case T_Memoize:
+		case T_MergeJoin:
+		case T_Result:
+		case T_SubqueryScan:
+		case T_Gather:
+			foreach(cell, hwc_plan_children(plan))
+				if (!is_harmless(*(Plan **) lfirst(cell), started && IsA(plan, SubqueryScan),
+								 ready))
+					return false;
+			return true;
+		default:
+			return false;
+	}
+}
+
+bool
+hwc_plan_is_harmless(Plan *plan)
+{
+	return is_harmless(plan, true, NULL);
+}
+
+/* Nodes that may raise an error, but do the same for the same rows in any plan. */
+static bool
+may_be_on_trunk(const Plan *plan)
+{
+	switch (nodeTag(plan))
+	{
+		case T_Agg:
+		case T_GatherMerge:
+		case T_Group:
+		case T_IncrementalSort:
+		case T_Limit:
+		case T_MergeAppend:
+		case T_ModifyTable:
+		case T_ProjectSet:
+		case T_SetOp:
+		case T_Sort:
+		case T_Unique:
+		case T_WindowAgg:
+			return true;
+		default:
+			return false;
+	}
+}
+
+/*
+ * The trunk runs from the top to the first join or scan.  Its rows are the query's own, and the
+ * same in every plan, so where all of them are read its nodes may compute what they like.
+ * "may_stop" says that no LIMIT is in sight, but that the reader may take just the first rows.
+ */
+static bool
+is_movable(Plan *plan, Trust *trust, bool on_trunk, bool all_read, bool may_stop)
+{
+	bool joins = IsA(plan, NestLoop) || IsA(plan, MergeJoin) || IsA(plan, HashJoin);
+	bool is_free = on_trunk && all_read && (!may_stop || returns_one_row(plan));
+	List *expressions = hwc_plan_expressions(plan);
+	ListCell *cell;
+
+	check_stack_depth();
+
+	if (!(is_free && may_be_on_trunk(plan)) && !is_harmless_node(plan))
+		return false;
+	if (IsA(plan, Limit) && !on_trunk && !trust->limits)
+		return false;
+
+	/* How soon such a plan finds enough rows is more than estimates can tell. */
+	if (on_trunk && joins && !all_read)
+		return false;
+	if (is_free)
+		expressions = list_delete_first(expressions);
+	trust->plan = plan;
+	if (may_do_harm((Node *) list_make2(expressions, plan->initPlan), trust))
+		return false;
+
+	all_read = hwc_reads_all_input(plan) ||
+			   (all_read && !IsA(plan, Limit) && !IsA(plan, SetOp) && !hwc_window_may_stop(plan));
+	foreach(cell, hwc_plan_children(plan))
+		if (!is_movable(*(Plan **) lfirst(cell), trust, on_trunk && !joins, all_read,
+						may_stop && !hwc_reads_all_input(plan)))
+			return false;
+	return true;
+}
+
+bool
+hwc_statement_is_movable(const PlannedStmt *statement, bool same_costs)
+{
+	Trust trust = {.statement = statement, .limits = same_costs};
+	ListCell *cell;
+
+	foreach(cell, statement->subplans)
+		if (lfirst(cell) && !is_movable(lfirst(cell), &trust, false, false, false))
+			return false;
+	return is_movable(statement->planTree, &trust, true, true,
+					  statement->commandType == CMD_SELECT && hwc_reader_may_stop());
+}

@@ -1,0 +1,28 @@
+/*
+ * harm.h
+ *	  Whether evaluating something for rows that stock would not reach could show.
+ */
+#ifndef HWC_INSPECT_HARM_H
+#define HWC_INSPECT_HARM_H
+
+#include "nodes/plannodes.h"
+
+/* Can an expression, or a list of them, neither raise an error nor have an effect? */
+extern bool hwc_expr_is_harmless(Node *node);
+
+/* The same where these executor parameters have been set. */
+extern bool hwc_expr_is_harmless_given(Node *node, const Bitmapset *ready);
+
+/* Can the node's frames and functions be worked out ahead? */
+extern bool hwc_window_is_harmless(const WindowAgg *window);
+
+/* Once the plan has returned a row, is fetching more of them harmless too? */
+extern bool hwc_plan_is_harmless(Plan *plan);
+
+/*
+ * Does core's plan evaluate only what is harmless on rows that another plan might not have?
+ * "same_costs" says that the other will plan each subquery with a LIMIT as this one did.
+ */
+extern bool hwc_statement_is_movable(const PlannedStmt *statement, bool same_costs);
+
+#endif

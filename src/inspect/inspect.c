@@ -1,0 +1,248 @@
+/*
+ * inspect.c
+ *	  Questions about a finished plan.  An unknown kind of node gets the cautious answer.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "nodes/nodeFuncs.h"
+
+#include "inspect/inspect.h"
+#include "inspect/refusal.h"
+#include "node/input.h"
+#include "ops/index/index_scan.h"
+
+List *
+hwc_plan_children(Plan *plan)
+{
+	List *children = NIL;
+	List *members = NIL;
+	ListCell *cell;
+
+	if (plan->lefttree)
+		children = lappend(children, &plan->lefttree);
+	if (plan->righttree)
+		children = lappend(children, &plan->righttree);
+
+	if (IsA(plan, SubqueryScan))
+		children = lappend(children, &((SubqueryScan *) plan)->subplan);
+	else if (IsA(plan, Append))
+		members = ((Append *) plan)->appendplans;
+	else if (IsA(plan, MergeAppend))
+		members = ((MergeAppend *) plan)->mergeplans;
+	else if (IsA(plan, BitmapAnd))
+		members = ((BitmapAnd *) plan)->bitmapplans;
+	else if (IsA(plan, BitmapOr))
+		members = ((BitmapOr *) plan)->bitmapplans;
+	else if (IsA(plan, CustomScan))
+		members = ((CustomScan *) plan)->custom_plans;
+	foreach(cell, members)
+		children = lappend(children, &lfirst(cell));
+	return children;
+}
+
+static void
+count_ids(Plan *plan, int *count)
+{
+	ListCell *cell;
+
+	check_stack_depth();
+	*count = Max(*count, plan->plan_node_id + 1);
+	foreach(cell, hwc_plan_children(plan))
+		count_ids(*(Plan **) lfirst(cell), count);
+}
+
+int
+hwc_count_planned_ids(const PlannedStmt *statement)
+{
+	int count = 0;
+	ListCell *cell;
+
+	count_ids(statement->planTree, &count);
+	foreach(cell, statement->subplans)
+		if (lfirst(cell))
+			count_ids(lfirst(cell), &count);
+	return count;
+}
+
+bool
+hwc_scan_is_divided(const Plan *scan)
+{
+	const CustomScanMethods *methods =
+		IsA(scan, CustomScan) ? ((const CustomScan *) scan)->methods : NULL;
+
+	return scan->parallel_aware && methods != &hwc_index_scan_methods.plan &&
+		   methods != &hwc_bitmap_scan_methods.plan;
+}
+
+bool
+hwc_may_give_batches(const Plan *plan)
+{
+	switch (nodeTag(plan))
+	{
+		case T_Agg:
+		case T_Append:
+		case T_CteScan:
+		case T_HashJoin:
+		case T_SeqScan:
+		case T_Sort:
+		case T_WindowAgg:
+			return true;
+		case T_BitmapHeapScan:
+		case T_IndexOnlyScan:
+		case T_IndexScan:
+			return !plan->parallel_aware;
+		case T_ForeignScan:
+			return hwc_plan_is_source(plan);
+		case T_NestLoop:
+			return ((const NestLoop *) plan)->nestParams != NIL;
+		case T_Result:
+			return outerPlan(plan) && hwc_may_give_batches(outerPlan(plan));
+		case T_SubqueryScan:
+			return hwc_may_give_batches(((const SubqueryScan *) plan)->subplan);
+		default:
+			return false;
+	}
+}
+
+bool
+hwc_reads_all_input(const Plan *plan)
+{
+	return IsA(plan, Sort) || (IsA(plan, Agg) && (((const Agg *) plan)->aggstrategy == AGG_PLAIN ||
+												  ((const Agg *) plan)->aggstrategy == AGG_HASHED));
+}
+
+/* SPI, SQL functions and the protocol's Bind all set an error context while they plan. */
+bool
+hwc_reader_may_stop(void)
+{
+	return error_context_stack != NULL && !hwc_refusals_are_heard();
+}
+
+bool
+hwc_window_may_stop(const Plan *plan)
+{
+	const WindowAgg *window = (const WindowAgg *) plan;
+
+	return IsA(plan, WindowAgg) && window->runCondition != NIL && window->topWindow &&
+		   window->partNumCols == 0;
+}
+
+bool
+hwc_has_computed_key(const Agg *agg)
+{
+	for (int k = 0; k < agg->numCols; k++)
+	{
+		const Plan *plan = outerPlan(agg);
+		const Expr *key = list_nth_node(TargetEntry, plan->targetlist, agg->grpColIdx[k] - 1)->expr;
+
+		if (IsA(key, FuncExpr) || IsA(key, OpExpr) || IsA(key, CaseExpr) || IsA(key, CoerceViaIO))
+			return true;
+	}
+	return false;
+}
+
+static List *
+own_expressions(Plan *plan)
+{
+	switch (nodeTag(plan))
+	{
+		case T_Result:
+			return list_make1(((Result *) plan)->resconstantqual);
+		case T_IndexScan:
+			return list_make2(((IndexScan *) plan)->indexqualorig,
+							  ((IndexScan *) plan)->indexorderbyorig);
+		case T_IndexOnlyScan:
+			return list_make2(((IndexOnlyScan *) plan)->indexqual,
+							  ((IndexOnlyScan *) plan)->indexorderby);
+		case T_BitmapHeapScan:
+			return ((BitmapHeapScan *) plan)->bitmapqualorig;
+		case T_SampleScan:
+			return list_make1(((SampleScan *) plan)->tablesample);
+		case T_TidScan:
+			return ((TidScan *) plan)->tidquals;
+		case T_TidRangeScan:
+			return ((TidRangeScan *) plan)->tidrangequals;
+		case T_WindowAgg:
+			return list_make2(((WindowAgg *) plan)->startOffset, ((WindowAgg *) plan)->endOffset);
+		case T_FunctionScan:
+			return ((FunctionScan *) plan)->functions;
+		case T_TableFuncScan:
+			return list_make1(((TableFuncScan *) plan)->tablefunc);
+		case T_ValuesScan:
+			return ((ValuesScan *) plan)->values_lists;
+		case T_ForeignScan:
+			return ((ForeignScan *) plan)->fdw_exprs;
+		case T_CustomScan:
+			return ((CustomScan *) plan)->custom_exprs;
+		case T_NestLoop:
+			return ((Join *) plan)->joinqual;
+		case T_MergeJoin:
+			return list_make2(((Join *) plan)->joinqual, ((MergeJoin *) plan)->mergeclauses);
+		case T_HashJoin:
+			return list_make2(((Join *) plan)->joinqual, ((HashJoin *) plan)->hashclauses);
+		case T_Limit:
+			return list_make2(((Limit *) plan)->limitOffset, ((Limit *) plan)->limitCount);
+		default:
+			return NIL;
+	}
+}
+
+List *
+hwc_plan_expressions(Plan *plan)
+{
+	return list_make3(plan->targetlist, plan->qual, own_expressions(plan));
+}
+
+bool
+hwc_plan_reads_foreign_table(Plan *plan)
+{
+	ListCell *cell;
+
+	check_stack_depth();
+	foreach(cell, hwc_plan_children(plan))
+		if (hwc_plan_reads_foreign_table(*(Plan **) lfirst(cell)))
+			return true;
+	return IsA(plan, ForeignScan);
+}
+
+static bool
+find_special_column(Node *node, void *context)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, Var))
+		return ((Var *) node)->varattno <= 0;
+	return expression_tree_walker(node, find_special_column, context);
+}
+
+bool
+hwc_uses_special_columns(Node *node)
+{
+	return find_special_column(node, NULL);
+}
+
+typedef struct AttributeSearch
+{
+	int varno;
+	Bitmapset *attributes;
+} AttributeSearch;
+
+static bool
+collect_attributes(Node *node, AttributeSearch *search)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, Var) && ((Var *) node)->varno == search->varno)
+		search->attributes = bms_add_member(search->attributes, Max(((Var *) node)->varattno, 0));
+	return expression_tree_walker(node, collect_attributes, search);
+}
+
+Bitmapset *
+hwc_attributes_of(Node *node, int varno)
+{
+	AttributeSearch search = {varno};
+
+	collect_attributes(node, &search);
+	return search.attributes;
+}

@@ -1,0 +1,46 @@
+/*
+ * inspect.h
+ *	  Questions about a finished plan, before any of it has been replaced.
+ */
+#ifndef HWC_INSPECT_INSPECT_H
+#define HWC_INSPECT_INSPECT_H
+
+#include "nodes/plannodes.h"
+
+/* The addresses of a node's children, as a list of Plan **.  Subplans are not included. */
+extern List *hwc_plan_children(Plan *plan);
+
+/* One more than the highest plan_node_id. */
+extern int hwc_count_planned_ids(const PlannedStmt *statement);
+
+/* Is this a scan of which each process reads a part?  hwc sets parallel_aware on others too. */
+extern bool hwc_scan_is_divided(const Plan *scan);
+
+/* Is it of a kind that hwc replaces? */
+extern bool hwc_may_give_batches(const Plan *plan);
+
+/* Does the node read all of its input before it returns a row? */
+extern bool hwc_reads_all_input(const Plan *plan);
+
+/* Is it a WindowAgg whose run condition ends the whole scan? */
+extern bool hwc_window_may_stop(const Plan *plan);
+
+/* If so, its groups may be far fewer than estimated: date_trunc('day', t) counts as t does. */
+extern bool hwc_has_computed_key(const Agg *agg);
+
+/* Every expression that the node itself evaluates for its rows. */
+extern List *hwc_plan_expressions(Plan *plan);
+
+/* Does the tree scan a foreign table? */
+extern bool hwc_plan_reads_foreign_table(Plan *plan);
+
+/* Does the expression use a whole-row or system column? */
+extern bool hwc_uses_special_columns(Node *node);
+
+/* The attribute numbers of the Vars with this varno. */
+extern Bitmapset *hwc_attributes_of(Node *node, int varno);
+
+/* Might SELECT INTO or a client's row limit stop the statement early?  The planner is not told. */
+extern bool hwc_reader_may_stop(void);
+
+#endif

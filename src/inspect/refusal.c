@@ -1,0 +1,115 @@
+/*
+ * refusal.c
+ *	  Keeps the planner's reasons for leaving nodes to core.
+ *
+ * Nodes are known by their address, since a query may be planned more than once
+ * and may plan others on the way.  The addresses are compared, never followed.
+ */
+#include "postgres.h"
+
+#include "inspect/refusal.h"
+
+typedef struct Refusal
+{
+	const Plan *plan;
+	bool tree;
+	const char *reason;
+} Refusal;
+
+struct HwcRefusals
+{
+	MemoryContext context;
+	MemoryContextCallback on_reset;
+	List *notes;
+	const PlannedStmt *priced;
+	HwcPrices prices;
+};
+
+static HwcRefusals *listener;
+
+static void
+note(const Plan *plan, bool tree, const char *reason)
+{
+	MemoryContext caller;
+	Refusal *refusal;
+
+	if (likely(listener == NULL))
+		return;
+	caller = MemoryContextSwitchTo(listener->context);
+	refusal = palloc(sizeof(Refusal));
+	*refusal = (Refusal){plan, tree, reason};
+	listener->notes = lappend(listener->notes, refusal);
+	MemoryContextSwitchTo(caller);
+}
+
+Plan *
+hwc_refuse(const Plan *plan, const char *reason)
+{
+	note(plan, false, reason);
+	return NULL;
+}
+
+void
+hwc_refuse_tree(const Plan *plan, const char *reason)
+{
+	note(plan, true, reason);
+}
+
+void
+hwc_note_prices(const PlannedStmt *statement, HwcPrices prices)
+{
+	if (listener == NULL)
+		return;
+	listener->priced = statement;
+	listener->prices = prices;
+}
+
+HwcPrices
+hwc_prices_of(const HwcRefusals *refusals, const PlannedStmt *statement)
+{
+	return refusals->priced == statement ? refusals->prices : (HwcPrices){0};
+}
+
+static void
+stop_on_reset(void *refusals)
+{
+	hwc_refusals_stop(refusals);
+}
+
+HwcRefusals *
+hwc_refusals_listen(void)
+{
+	listener = palloc0(sizeof(HwcRefusals));
+	listener->context = CurrentMemoryContext;
+	listener->on_reset = (MemoryContextCallback){.func = stop_on_reset, .arg = listener};
+	MemoryContextRegisterResetCallback(CurrentMemoryContext, &listener->on_reset);
+	return listener;
+}
+
+void
+hwc_refusals_stop(HwcRefusals *refusals)
+{
+	if (listener == refusals)
+		listener = NULL;
+}
+
+bool
+hwc_refusals_are_heard(void)
+{
+	return listener != NULL;
+}
+
+const char *
+hwc_refusal_of(const HwcRefusals *refusals, const Plan *plan, bool tree)
+{
+	ListCell *cell;
+
+	foreach(cell, refusals->notes)
+	{
+		const Refusal *refusal = lfirst(cell);
+
+		if (refusal->plan == plan && refusal->tree == tree)
+			return refusal->reason;
+	}
+	return NULL;
+}

@@ -1,0 +1,38 @@
+/*
+ * refusal.h
+ *	  Why the planner left a node to core or chose a plan, noted only while a report listens.
+ */
+#ifndef HWC_INSPECT_REFUSAL_H
+#define HWC_INSPECT_REFUSAL_H
+
+#include "nodes/plannodes.h"
+
+typedef struct HwcRefusals HwcRefusals;
+
+/* Notes the reason, a string constant, and returns NULL.  A node's first reason counts. */
+extern Plan *hwc_refuse(const Plan *plan, const char *reason);
+
+/* The same for a node and all below it; for a statement's top node, its subplans too. */
+extern void hwc_refuse_tree(const Plan *plan, const char *reason);
+
+/* The predicted times of core's plan and of the best other one, both with hwc's nodes. */
+typedef struct HwcPrices
+{
+	double first_ns;
+	const char *other; /* what it was made for, as a string constant; NULL if there was none */
+	double other_ns;
+	bool other_chosen;
+} HwcPrices;
+
+extern void hwc_note_prices(const PlannedStmt *statement, HwcPrices prices);
+extern HwcPrices hwc_prices_of(const HwcRefusals *refusals, const PlannedStmt *statement);
+
+/* Listens until told to stop, or until the current memory context, which holds the notes, goes. */
+extern HwcRefusals *hwc_refusals_listen(void);
+extern void hwc_refusals_stop(HwcRefusals *refusals);
+extern bool hwc_refusals_are_heard(void);
+
+/* What was noted for this node alone, or for its whole tree.  NULL if nothing. */
+extern const char *hwc_refusal_of(const HwcRefusals *refusals, const Plan *plan, bool tree);
+
+#endif

@@ -1,0 +1,397 @@
+/*
+ * expressions.c
+ *	  What expressions cost, row by row and in batches.
+ *
+ * A function is priced by the type that it works on, or by its declared cost if
+ * it is not built in.  A subplan is not priced here: its calls are counted, and
+ * predict.c takes it up later.
+ */
+#include "postgres.h"
+
+#include <math.h>
+
+#include "access/htup_details.h"
+#include "access/transam.h"
+#include "catalog/pg_aggregate.h"
+#include "catalog/pg_collation.h"
+#include "catalog/pg_proc.h"
+#include "catalog/pg_type.h"
+#include "miscadmin.h"
+#include "nodes/nodeFuncs.h"
+#include "utils/array.h"
+#include "utils/fmgroids.h"
+#include "utils/syscache.h"
+
+#include "expr/aggregates/aggregates.h"
+#include "expr/functions/functions.h"
+#include "model/walk.h"
+#include "ops/agg/agg.h"
+
+typedef enum Kind
+{
+	SIMPLE,
+	NUMERIC,
+	STRING,
+	PATTERN,
+	CALENDAR
+} Kind;
+
+static const struct
+{
+	const char *noun;
+	HwcFigure by_row;
+	HwcFigure by_batch;
+} kinds[] = {[SIMPLE] = {"operators", HWC_FIG_OPERATOR, HWC_FIG_BATCH_OPERATOR},
+			 [NUMERIC] = {"numeric operators", HWC_FIG_NUMERIC, HWC_FIG_BATCH_NUMERIC},
+			 [STRING] = {"string operators", HWC_FIG_TEXT, HWC_FIG_BATCH_TEXT},
+			 [PATTERN] = {"patterns", HWC_FIG_PATTERN, HWC_FIG_BATCH_PATTERN},
+			 [CALENDAR] = {"calendar functions", HWC_FIG_CALENDAR, HWC_FIG_BATCH_TEXT}};
+
+typedef struct Evaluation
+{
+	HwcWork *work;
+	double rows;
+} Evaluation;
+
+static Kind
+kind_of_type(Oid type)
+{
+	switch (type)
+	{
+		case NUMERICOID:
+			return NUMERIC;
+		case BPCHAROID:
+		case BYTEAOID:
+		case JSONBOID:
+		case NAMEOID:
+		case TEXTOID:
+		case VARCHAROID:
+			return STRING;
+		default:
+			return SIMPLE;
+	}
+}
+
+static void
+add_operations(HwcWork *work, Kind kind, double count, bool has_kernel)
+{
+	hwc_formula_execute(work->formula, count, kinds[kind].noun,
+						has_kernel ? kinds[kind].by_batch : kinds[kind].by_row);
+}
+
+static double
+declared_cost(Oid function)
+{
+	HeapTuple tuple = SearchSysCache1(PROCOID, ObjectIdGetDatum(function));
+	double cost = 1;
+
+	if (tuple != NULL)
+	{
+		cost = ((Form_pg_proc) GETSTRUCT(tuple))->procost;
+		ReleaseSysCache(tuple);
+	}
+	return cost;
+}
+
+/* Comparisons need no calendar. */
+static bool
+uses_calendar(List *args, Oid result)
+{
+	ListCell *cell;
+
+	foreach(cell, args)
+		if (exprType(lfirst(cell)) == TIMESTAMPOID || exprType(lfirst(cell)) == TIMESTAMPTZOID)
+			return result != BOOLOID && result != INTERVALOID;
+	return false;
+}
+
+static void
+add_calls(HwcWork *work, Oid function, List *args, Oid result, double calls)
+{
+	Kind kind = kind_of_type(args ? exprType(linitial(args)) : result);
+	const HwcFunction *known =
+		work->batched ? hwc_function_lookup(function, C_COLLATION_OID) : NULL;
+	bool has_kernel = known != NULL && known->kernel != NULL;
+
+	switch (function)
+	{
+		case F_BPCHARLIKE:
+		case F_BPCHARNLIKE:
+		case F_TEXTLIKE:
+		case F_TEXTNLIKE:
+			kind = PATTERN;
+			break;
+		case F_JSONB_CONTAINS:
+		case F_JSONB_OBJECT_FIELD:
+		case F_JSONB_OBJECT_FIELD_TEXT:
+			/* A search among the keys, and in core a copy or two. */
+			kind = PATTERN;
+			calls *= has_kernel ? 1 : 2;
+			break;
+		case F_LOWER_TEXT:
+		case F_UPPER_TEXT:
+		case F_TEXTICLIKE:
+		case F_TEXTICNLIKE:
+		case F_TEXTICREGEXEQ:
+		case F_TEXTREGEXEQ:
+		case F_TEXTREGEXNE:
+			/* These convert the string before they match it. */
+			kind = PATTERN;
+			calls *= has_kernel ? 2 : 4;
+			break;
+		default:
+			/* Making a value takes an allocation; comparing two numerics takes none. */
+			if (uses_calendar(args, result))
+				kind = CALENDAR;
+			else if (kind_of_type(result) != SIMPLE)
+				kind = has_kernel ? Max(kind, kind_of_type(result)) : NUMERIC;
+			else if (kind == NUMERIC && !has_kernel)
+				calls /= 2;
+			if (function >= FirstGenbkiObjectId)
+				calls *= declared_cost(function);
+	}
+	add_operations(work, kind, calls, has_kernel);
+}
+
+/* A search of a list ends half way on average, and a long one is hashed. */
+static double
+comparisons_per_search(const ScalarArrayOpExpr *search)
+{
+	const Const *array = lsecond(search->args);
+
+	if (OidIsValid(search->hashfuncid))
+		return 3;
+	if (IsA(array, Const) && !array->constisnull && !VARATT_IS_EXTENDED(array->constvalue))
+	{
+		ArrayType *values = (ArrayType *) DatumGetPointer(array->constvalue);
+
+		return ARR_NDIM(values) == 1 ? (ARR_DIMS(values)[0] + 1) / 2.0 : 1;
+	}
+	return 5;
+}
+
+static void
+call_subplan(HwcWork *work, const SubPlan *subplan, double calls)
+{
+	HwcPredictor *predictor = work->predictor;
+	const Plan *plan = list_nth(predictor->statement->subplans, subplan->plan_id - 1);
+	HwcRequest *request = &predictor->subplans[subplan->plan_id - 1];
+	const double *most_calls = predictor->prediction->most_calls;
+	double loops;
+	double fraction = 1;
+	ListCell *cell;
+
+	if (plan == NULL)
+		return;
+	if (most_calls)
+		calls = Min(calls, most_calls[subplan->plan_id - 1]);
+	loops = Max(request->loops, calls); /* a plan may mention one call twice */
+	if (subplan->useHashTable)
+	{
+		loops = hwc_predict_rebuilds(work, plan);
+		hwc_formula_execute(work->formula, calls + loops * plan->plan_rows, "subplan lookups",
+							HWC_FIG_GROUP_ROW);
+		hwc_formula_random(work->formula, 2 * (calls + loops * plan->plan_rows),
+						   plan->plan_rows * (plan->plan_width + HWC_TUPLE_OVERHEAD),
+						   HWC_ACCESS_DEPENDENT);
+	}
+	else
+	{
+		if (subplan->subLinkType == EXISTS_SUBLINK)
+			fraction = hwc_share(1, plan->plan_rows);
+		else if (subplan->testexpr != NULL)
+			fraction = 0.5;
+		hwc_formula_execute(work->formula, calls, "subplan calls", HWC_FIG_STORE_ROW);
+		hwc_predict_expression(work, subplan->testexpr, calls * fraction * plan->plan_rows);
+	}
+
+	*request = hwc_request(work, loops, fraction);
+	request->keys_in_order =
+		subplan->args ? hwc_column_order(predictor, work->plan, linitial(subplan->args)) : 0;
+	foreach(cell, subplan->parParam)
+		predictor->changes[lfirst_int(cell)] = loops;
+}
+
+static bool
+evaluate(Node *node, Evaluation *evaluation)
+{
+	HwcWork *work = evaluation->work;
+	double rows = evaluation->rows;
+	ListCell *cell;
+
+	if (node == NULL)
+		return false;
+	switch (nodeTag(node))
+	{
+		case T_Aggref:
+		case T_WindowFunc:
+			return false;
+		case T_DistinctExpr:
+		case T_NullIfExpr:
+		case T_OpExpr:
+			add_calls(work, ((OpExpr *) node)->opfuncid, ((OpExpr *) node)->args,
+					  ((OpExpr *) node)->opresulttype, rows);
+			break;
+		case T_FuncExpr:
+			add_calls(work, ((FuncExpr *) node)->funcid, ((FuncExpr *) node)->args,
+					  ((FuncExpr *) node)->funcresulttype, rows);
+			break;
+		case T_ScalarArrayOpExpr:
+		{
+			ScalarArrayOpExpr *search = (ScalarArrayOpExpr *) node;
+
+			add_calls(work, search->opfuncid, search->args, BOOLOID,
+					  rows * comparisons_per_search(search));
+			break;
+		}
+		case T_CoerceViaIO:
+			add_operations(work, NUMERIC, 2 * rows, false);
+			break;
+		case T_BoolExpr:
+			/* An AND stops early about half of the time, and an OR seldom. */
+			foreach(cell, ((BoolExpr *) node)->args)
+			{
+				hwc_predict_expression(work, lfirst(cell), rows);
+				rows /= is_andclause(node) ? 2 : 1;
+			}
+			return false;
+		case T_CaseWhen:
+			hwc_predict_expression(work, (Node *) ((CaseWhen *) node)->expr, rows);
+			hwc_predict_expression(work, (Node *) ((CaseWhen *) node)->result, rows / 2);
+			return false;
+		case T_SubPlan:
+			call_subplan(work, (SubPlan *) node, rows);
+			hwc_predict_expression(work, (Node *) ((SubPlan *) node)->args, rows);
+			return false;
+		default:
+			break;
+	}
+	return expression_tree_walker(node, evaluate, evaluation);
+}
+
+void
+hwc_predict_expression(HwcWork *work, Node *expr, double rows)
+{
+	evaluate(expr, &(Evaluation){work, rows});
+}
+
+void
+hwc_predict_conditions(HwcWork *work, List *conditions, double rows, double passed)
+{
+	double each;
+	ListCell *cell;
+
+	if (conditions == NIL)
+		return;
+
+	/* We know only what all of them let through, so each gets an equal part. */
+	each = pow(hwc_share(Max(passed, rows / 1000), rows), 1.0 / list_length(conditions));
+	foreach(cell, conditions)
+	{
+		hwc_predict_expression(work, lfirst(cell), rows);
+		if (!work->batched)
+			hwc_formula_mispredict(work->formula, rows * Min(each, 1 - each));
+		rows *= each;
+	}
+}
+
+void
+hwc_predict_key(HwcWork *work, Oid type, double rows)
+{
+	add_operations(work, kind_of_type(type), rows, work->batched);
+}
+
+List *
+hwc_work_filter(const HwcWork *work)
+{
+	return work->batched ? list_nth(((CustomScan *) work->plan)->custom_exprs, HWC_EXPRS_FILTER)
+						 : work->plan->qual;
+}
+
+List *
+hwc_work_outputs(const HwcWork *work)
+{
+	const CustomScan *scan = (const CustomScan *) work->plan;
+	List *outputs = NIL;
+	ListCell *cell;
+
+	if (!work->batched)
+		return work->plan->targetlist;
+	foreach(cell, scan->custom_scan_tlist)
+		if (!list_member_int(list_nth(scan->custom_private, HWC_PRIVATE_UNUSED),
+							 lfirst_node(TargetEntry, cell)->resno))
+			outputs = lappend(outputs, lfirst(cell));
+	return outputs;
+}
+
+void
+hwc_predict_output(HwcWork *work, double examined)
+{
+	hwc_predict_conditions(work, hwc_work_filter(work), examined,
+						   work->actual ? work->rows : work->rows / work->request.kept);
+	hwc_predict_expression(work, (Node *) hwc_work_outputs(work), work->rows);
+}
+
+static void
+advance_aggregate(HwcWork *work, const Aggref *aggref, double rows, double groups)
+{
+	bool has_kernel = work->batched && hwc_agg_has_kernel(aggref);
+	Oid type = aggref->aggargtypes ? linitial_oid(aggref->aggargtypes) : INT8OID;
+
+	hwc_predict_expression(work, (Node *) aggref->aggfilter, rows);
+	hwc_predict_expression(work, (Node *) aggref->args, rows);
+	if (!has_kernel && !(work->batched && aggref->aggkind != AGGKIND_NORMAL))
+		hwc_formula_execute(work->formula, rows, "aggregate steps", HWC_FIG_AGGREGATE);
+	if (has_kernel || kind_of_type(type) != SIMPLE)
+		add_operations(work, kind_of_type(type), has_kernel ? rows : rows / 2, has_kernel);
+
+	/* Such a state is allocated for each group, and turned into a value at its end. */
+	if (aggref->aggtranstype == INTERNALOID)
+		add_operations(work, NUMERIC, groups * (has_kernel ? 1 : 4), false);
+
+	if (aggref->aggdistinct == NIL && aggref->aggorder == NIL)
+		return;
+	if (work->batched &&
+		hwc_agg_sorts_values(aggref, intVal(hwc_work_private(work, HWC_AGG_STRATEGY))))
+	{
+		double bytes = rows * (1 + list_length(aggref->args)) * sizeof(Datum);
+		bool spills = 2 * bytes > (double) get_hash_memory_limit();
+
+		hwc_formula_execute(work->formula, rows * (spills ? 3 : 1.5), "rows sorted",
+							HWC_FIG_BATCH_SORT_ROW);
+		hwc_formula_spill(work->formula, spills ? bytes : 0);
+	}
+	else if (work->batched && aggref->aggdistinct != NIL)
+	{
+		hwc_formula_execute(work->formula, rows, "distinct values", HWC_FIG_BATCH_BUILD_ROW);
+		hwc_formula_random(work->formula, 2 * rows, rows * sizeof(Datum), HWC_ACCESS_PREFETCHED);
+	}
+	else if (!HWC_IS_PRESORTED(aggref))
+	{
+		double comparisons = rows * log2(Max(rows / Max(groups, 1), 2));
+
+		hwc_formula_execute(work->formula, rows, "rows stored", HWC_FIG_STORE_ROW);
+		hwc_formula_execute(work->formula, comparisons, "comparisons", HWC_FIG_COMPARISON);
+		hwc_formula_mispredict(work->formula, comparisons / 2);
+	}
+	hwc_predict_key(work, type, rows);
+}
+
+void
+hwc_predict_aggregates(HwcWork *work, double rows, double groups)
+{
+	List *exprs = list_make2(hwc_work_outputs(work), hwc_work_filter(work));
+	Bitmapset *states = NULL;
+	ListCell *cell;
+
+	foreach(cell, hwc_find_aggrefs((Node *) exprs))
+	{
+		const Aggref *aggref = lfirst(cell);
+		int state = Max(aggref->aggtransno, 0);
+
+		/* sum(x) and avg(x) may share one. */
+		if (!bms_is_member(state, states))
+			advance_aggregate(work, aggref, rows, groups);
+		states = bms_add_member(states, state);
+	}
+}

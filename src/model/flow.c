@@ -1,0 +1,173 @@
+/*
+ * flow.c
+ *	  Formulas for nodes that mostly pass rows on, and for those that have none of their own.
+ */
+#include "postgres.h"
+
+#include <math.h>
+
+#include "miscadmin.h"
+#include "optimizer/optimizer.h"
+
+#include "inspect/inspect.h"
+#include "model/walk.h"
+
+/* The planner's guess for the depth of a recursive query. */
+#define RECURSION_STEPS 10
+
+void
+hwc_predict_limit(HwcWork *work)
+{
+	Plan *child = outerPlan(work->plan);
+	const Limit *limit = (const Limit *) work->plan;
+	const Const *offset = (const Const *) limit->limitOffset;
+	double wanted = work->plan->plan_rows * work->request.fraction;
+	HwcRequest request;
+
+	if (offset != NULL && IsA(offset, Const) && !offset->constisnull)
+		wanted += Max((double) DatumGetInt64(offset->constvalue), 0);
+	request = hwc_request(work, work->request.loops, hwc_share(wanted, child->plan_rows));
+	request.bounded = limit->limitCount != NULL;
+	hwc_formula_execute(work->formula, hwc_predict_child(work, child, request), "rows counted",
+						HWC_FIG_OPERATOR);
+}
+
+/* Comparing neighbours, or the heads of sorted streams. */
+static void
+compare_rows(HwcWork *work, double rows, double streams)
+{
+	hwc_formula_execute(work->formula, rows * log2(Max(streams, 2)), "rows compared", HWC_FIG_ROW);
+}
+
+void
+hwc_predict_gather(HwcWork *work)
+{
+	bool merges = IsA(work->plan, GatherMerge);
+	bool single_copy = !merges && ((Gather *) work->plan)->single_copy;
+	int workers =
+		merges ? ((GatherMerge *) work->plan)->num_workers : ((Gather *) work->plan)->num_workers;
+	HwcRequest request = hwc_request(work, 0, work->request.fraction);
+	double leader;
+	double rows;
+
+	workers = work->actual ? work->actual->workers : Min(workers, max_parallel_workers);
+	leader = workers == 0 || (parallel_leader_participation && !single_copy);
+	request.cores = Min(workers + leader, work->formula->figures[HWC_FIG_CORES]);
+
+	/* The planner divided the rows by this. */
+	request.processes = workers + (work->actual ? leader : leader * Max(1 - 0.3 * workers, 0));
+	request.loops = work->request.loops * request.processes;
+	request.bounded = work->request.bounded;
+	rows = hwc_predict_child(work, outerPlan(work->plan), request);
+
+	if (workers > 0)
+		hwc_formula_add(work->formula, work->request.loops, "launches",
+						work->formula->figures[HWC_FIG_WORKER_START], HWC_CAUSE_WAITING);
+	hwc_formula_execute(work->formula, rows * workers / request.processes, "rows gathered",
+						HWC_FIG_GATHER_ROW);
+	if (merges)
+		compare_rows(work, rows, request.processes);
+}
+
+void
+hwc_predict_append(HwcWork *work)
+{
+	bool merges = IsA(work->plan, MergeAppend);
+	List *members =
+		merges ? ((MergeAppend *) work->plan)->mergeplans : ((Append *) work->plan)->appendplans;
+	double servers = hwc_predict_servers(work, members);
+	ListCell *cell;
+
+	foreach(cell, members)
+	{
+		HwcRequest request = hwc_request(work, work->request.loops, work->request.fraction);
+
+		/* One process runs each member that cannot be divided. */
+		if (!merges && work->plan->parallel_aware &&
+			foreach_current_index(cell) < ((Append *) work->plan)->first_partial_plan)
+			request.loops /= request.processes;
+		request.bounded = work->request.bounded;
+		request.kept = work->request.kept;
+		request.servers = servers;
+		hwc_predict_child(work, lfirst(cell), request);
+	}
+	if (!hwc_gives_batches(work->plan))
+		hwc_formula_execute(work->formula, work->rows, "rows passed on", HWC_FIG_OPERATOR);
+	if (merges)
+		compare_rows(work, work->rows, list_length(members));
+}
+
+void
+hwc_predict_recursive_union(HwcWork *work)
+{
+	double steps = work->request.loops * RECURSION_STEPS * work->request.fraction;
+	double rows = hwc_predict_streaming_child(work);
+
+	work->predictor->changes[((RecursiveUnion *) work->plan)->wtParam] = steps;
+	rows += hwc_predict_child(work, innerPlan(work->plan), hwc_request(work, steps, 1));
+	hwc_formula_execute(work->formula, rows, "rows stored", HWC_FIG_STORE_ROW);
+	if (((RecursiveUnion *) work->plan)->numCols > 0)
+		hwc_formula_execute(work->formula, rows, "rows hashed", HWC_FIG_GROUP_ROW);
+}
+
+void
+hwc_predict_bitmap_combination(HwcWork *work)
+{
+	List *members = IsA(work->plan, BitmapAnd) ? ((BitmapAnd *) work->plan)->bitmapplans
+											   : ((BitmapOr *) work->plan)->bitmapplans;
+	ListCell *cell;
+
+	foreach(cell, members)
+		hwc_formula_execute(
+			work->formula,
+			hwc_predict_child(work, lfirst(cell), hwc_request(work, work->request.loops, 1)),
+			"entries combined", HWC_FIG_OPERATOR);
+}
+
+void
+hwc_predict_write(HwcWork *work)
+{
+	hwc_formula_execute(work->formula, hwc_predict_streaming_child(work), "rows written",
+						HWC_FIG_WRITE_ROW);
+}
+
+/* Result, Unique, Subquery Scan and any node that has no formula of its own. */
+void
+hwc_predict_other(HwcWork *work)
+{
+	Plan *plan = work->plan;
+	List *children = hwc_plan_children(plan);
+	double rows = 0;
+	ListCell *cell;
+
+	foreach(cell, children)
+	{
+		HwcRequest request = hwc_request(work, work->request.loops, work->request.fraction);
+
+		request.bounded = work->request.bounded && (IsA(plan, Result) || IsA(plan, SubqueryScan));
+		rows += hwc_predict_child(work, *(Plan **) lfirst(cell), request);
+	}
+	if (IsA(plan, SetOp))
+		hwc_formula_execute(work->formula, rows, "rows matched", HWC_FIG_GROUP_ROW);
+	else if (IsA(plan, LockRows))
+		hwc_formula_execute(work->formula, rows, "rows locked", HWC_FIG_WRITE_ROW);
+	else if (children != NIL)
+	{
+		hwc_formula_execute(work->formula, work->batched ? 0 : rows, "rows read", HWC_FIG_ROW);
+		hwc_predict_output(work, rows);
+	}
+	else if (IsA(plan, ForeignScan) || (IsA(plan, CustomScan) && !work->batched))
+		/* All we have is the owner's estimate, in units that price a row at cpu_tuple_cost. */
+		hwc_formula_execute(work->formula,
+							work->request.loops * plan->total_cost / Max(cpu_tuple_cost, 1e-6) *
+								hwc_share(work->rows, work->request.loops * plan->plan_rows),
+							"rows' worth of planner cost", HWC_FIG_SCAN_ROW);
+	else
+	{
+		rows = hwc_predict_examined(work);
+		hwc_formula_execute(work->formula, rows, "rows read",
+							work->batched ? HWC_FIG_BATCH_BUILD_ROW : HWC_FIG_STORE_ROW);
+		hwc_predict_output(work, rows);
+	}
+	list_free(children);
+}

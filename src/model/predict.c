@@ -1,0 +1,357 @@
+/*
+ * predict.c
+ *	  Walks a plan to predict its time, with the formula for each kind of node.
+ *
+ * Subplans come last, when it is known how often each is called.  One that is
+ * nested in another has the lower number, so they are taken in descending order.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+
+#include "inspect/inspect.h"
+#include "model/walk.h"
+#include "node/input.h"
+#include "ops/agg/agg.h"
+#include "ops/index/index_join.h"
+#include "ops/index/index_scan.h"
+#include "ops/join/join.h"
+#include "ops/scan/scan.h"
+#include "ops/sort/sort.h"
+#include "ops/window/window.h"
+
+/* The planner's guess for a condition that it knows nothing about. */
+#define FILTER_SELECTIVITY (1.0 / 3)
+
+/* A value from core is found in its tuple, copied to a batch, and measured there. */
+#define UNPACKING_STEPS 3
+
+#define MAX_ROWS 1e100
+
+bool
+hwc_is_batched(const Plan *plan)
+{
+	return IsA(plan, CustomScan) &&
+		   ((const CustomScan *) plan)->methods->CreateCustomScanState == hwc_node_create;
+}
+
+bool
+hwc_gives_batches(const Plan *plan)
+{
+	if (IsA(plan, Append) && ((const Append *) plan)->appendplans != NIL)
+		return hwc_gives_batches(llast(((const Append *) plan)->appendplans));
+	return hwc_is_batched(plan) || hwc_plan_is_source(plan) || IsA(plan, BitmapIndexScan) ||
+		   IsA(plan, BitmapAnd) || IsA(plan, BitmapOr);
+}
+
+HwcRequest
+hwc_request(const HwcWork *work, double loops, double fraction)
+{
+	return (HwcRequest){.loops = Min(loops, MAX_ROWS),
+						.fraction = fraction,
+						.kept = 1,
+						.keys_in_order = work->request.keys_in_order,
+						.processes = work->request.processes,
+						.cores = work->request.cores};
+}
+
+/* Does the node copy or drop its children's rows without taking them apart? */
+static bool
+leaves_rows_packed(const HwcWork *work)
+{
+	switch (nodeTag(work->plan))
+	{
+		case T_Gather:
+		case T_GatherMerge:
+		case T_Hash:
+		case T_IncrementalSort:
+		case T_Material:
+		case T_Memoize:
+		case T_ModifyTable:
+		case T_Sort:
+		case T_WindowAgg:
+			return true;
+		case T_Append:
+		case T_Limit:
+			return work->request.packed;
+		case T_HashJoin:
+		case T_MergeJoin:
+		case T_NestLoop:
+			return hwc_join_returns_wide_rows(work->plan);
+		default:
+			return false;
+	}
+}
+
+/* Would one of hwc's nodes need the columns of tuples that core's node only copies? */
+static bool
+unpacks_for_itself(const HwcWork *work, const Plan *input)
+{
+	const HwcPredictor *predictor = work->predictor;
+	bool is_joined = innerPlan(work->plan) != NULL && input == outerPlan(work->plan);
+
+	return work->batched && !is_joined && input->plan_node_id < predictor->nsurveyed &&
+		   predictor->surveyed[input->plan_node_id].request.packed &&
+		   hwc_returns_whole_tuples(predictor, input);
+}
+
+double
+hwc_predict_child(HwcWork *work, Plan *child, HwcRequest request)
+{
+	bool undecided = work->predictor->in_place && list_member_ptr(work->predictor->inputs, child);
+	double rows;
+
+	request.packed = leaves_rows_packed(work);
+	rows = hwc_predict_node(work->predictor, child, request);
+	if (undecided && unpacks_for_itself(work, child))
+		hwc_formula_execute(work->formula, rows * list_length(child->targetlist), "values",
+							HWC_FIG_BATCH_COLUMN);
+
+	/* An input that is still to be decided on gains from a parent that takes batches. */
+	if (undecided && hwc_may_give_batches(child))
+		hwc_formula_execute(work->formula, work->batched ? 0 : rows, "rows", HWC_FIG_ROW);
+	else if (work->batched && !hwc_gives_batches(child))
+	{
+		hwc_formula_execute(work->formula, rows, "rows into batches", HWC_FIG_ROW);
+
+		/* Core's sort would copy such a row whole, without looking at its columns. */
+		if (((CustomScan *) work->plan)->methods == &hwc_sort_methods.plan)
+			hwc_formula_execute(work->formula,
+								rows * list_length(child->targetlist) * UNPACKING_STEPS, "columns",
+								HWC_FIG_COLUMN);
+	}
+	return rows;
+}
+
+double
+hwc_predict_streaming_child(HwcWork *work)
+{
+	return hwc_predict_child(work, outerPlan(work->plan),
+							 hwc_request(work, work->request.loops, work->request.fraction));
+}
+
+double
+hwc_predict_rebuilds(const HwcWork *work, const Plan *child)
+{
+	const HwcPrediction *prediction = work->predictor->prediction;
+	double rebuilds = work->request.processes;
+
+	if (work->actual && child->plan_node_id < prediction->nnodes)
+		return prediction->actuals[child->plan_node_id].loops;
+	for (int p = -1; (p = bms_next_member(child->extParam, p)) >= 0;)
+		rebuilds = Max(rebuilds, work->predictor->changes[p]);
+	return Min(rebuilds, work->request.loops);
+}
+
+double
+hwc_predict_examined(const HwcWork *work)
+{
+	if (work->actual)
+		return work->actual->examined;
+	return hwc_work_filter(work) == NIL ? work->rows : work->rows / FILTER_SELECTIVITY;
+}
+
+static const HwcLink *
+link_of(const HwcWork *work)
+{
+	const HwcPrediction *prediction = work->predictor->prediction;
+	int id = work->plan->plan_node_id;
+
+	return prediction->links && id < prediction->nnodes && prediction->links[id].bandwidth > 0
+			   ? &prediction->links[id]
+			   : NULL;
+}
+
+typedef void (*Formula)(HwcWork *work);
+
+static Formula
+formula_for_custom_scan(const CustomScan *scan)
+{
+	if (scan->methods == &hwc_scan_methods.plan)
+		return hwc_predict_batch_scan;
+	if (scan->methods == &hwc_join_methods.plan)
+		return hwc_predict_batch_join;
+	if (scan->methods == &hwc_sort_methods.plan)
+		return hwc_predict_batch_sort;
+	if (scan->methods == &hwc_agg_methods.plan)
+		return hwc_predict_batch_agg;
+	if (scan->methods == &hwc_window_methods.plan)
+		return hwc_predict_batch_window;
+	if (scan->methods == &hwc_index_scan_methods.plan)
+		return hwc_predict_batch_index_scan;
+	if (scan->methods == &hwc_bitmap_scan_methods.plan)
+		return hwc_predict_bitmap_heap_scan;
+	if (scan->methods == &hwc_index_join_methods.plan)
+		return hwc_predict_index_join;
+	return hwc_predict_other;
+}
+
+static Formula
+formula_for(const Plan *plan)
+{
+	switch (nodeTag(plan))
+	{
+		case T_SeqScan:
+			return hwc_predict_seq_scan;
+		case T_IndexScan:
+			return hwc_predict_index_scan;
+		case T_IndexOnlyScan:
+			return hwc_predict_index_only_scan;
+		case T_BitmapIndexScan:
+			return hwc_predict_bitmap_index_scan;
+		case T_BitmapAnd:
+		case T_BitmapOr:
+			return hwc_predict_bitmap_combination;
+		case T_BitmapHeapScan:
+			return hwc_predict_bitmap_heap_scan;
+		case T_FunctionScan:
+			return hwc_predict_function_scan;
+		case T_NestLoop:
+			return hwc_predict_nested_loop;
+		case T_MergeJoin:
+			return hwc_predict_merge_join;
+		case T_HashJoin:
+			return hwc_predict_hash_join;
+		case T_Hash:
+			return hwc_predict_hash;
+		case T_Memoize:
+			return hwc_predict_memoize;
+		case T_Material:
+			return hwc_predict_material;
+		case T_Sort:
+		case T_IncrementalSort:
+			return hwc_predict_sort;
+		case T_Agg:
+			return hwc_predict_agg;
+		case T_WindowAgg:
+			return hwc_predict_window;
+		case T_Limit:
+			return hwc_predict_limit;
+		case T_Gather:
+		case T_GatherMerge:
+			return hwc_predict_gather;
+		case T_Append:
+		case T_MergeAppend:
+			return hwc_predict_append;
+		case T_RecursiveUnion:
+			return hwc_predict_recursive_union;
+		case T_ModifyTable:
+			return hwc_predict_write;
+		case T_CustomScan:
+			return formula_for_custom_scan((const CustomScan *) plan);
+		default:
+			return hwc_predict_other;
+	}
+}
+
+static void
+request_initplans(HwcWork *work)
+{
+	HwcPredictor *predictor = work->predictor;
+	ListCell *cell;
+
+	foreach(cell, work->plan->initPlan)
+	{
+		const SubPlan *initplan = lfirst(cell);
+		const Plan *plan = list_nth(predictor->statement->subplans, initplan->plan_id - 1);
+		double fraction;
+
+		if (plan == NULL)
+			continue;
+		fraction = initplan->subLinkType == EXISTS_SUBLINK ? hwc_share(1, plan->plan_rows) : 1;
+		predictor->subplans[initplan->plan_id - 1] =
+			hwc_request(work, hwc_predict_rebuilds(work, plan), fraction);
+		predictor->subplans[initplan->plan_id - 1].packed = initplan->subLinkType == CTE_SUBLINK;
+	}
+}
+
+double
+hwc_predict_node(HwcPredictor *predictor, Plan *plan, HwcRequest request)
+{
+	const HwcPrediction *prediction = predictor->prediction;
+	int id = plan->plan_node_id;
+	HwcNodePrediction *details =
+		prediction->nodes && id < prediction->nnodes ? &prediction->nodes[id] : NULL;
+	HwcFormula formula;
+	HwcWork work = {predictor, plan, request, .formula = details ? &details->formula : &formula};
+	const HwcLink *link = link_of(&work);
+	double before_ns = predictor->elapsed_ns;
+	double elapsed_ns;
+
+	work.rows = Min(request.loops * request.fraction * request.kept * plan->plan_rows, MAX_ROWS);
+	if (prediction->actuals && id < prediction->nnodes)
+	{
+		work.actual = &prediction->actuals[id];
+		work.rows = work.actual->rows;
+		work.request.loops = work.actual->loops;
+	}
+	if (stack_is_too_deep() || list_member_ptr(predictor->inputs, plan))
+		return work.rows;
+	work.batched = hwc_is_batched(plan);
+
+	hwc_formula_init(work.formula, prediction->figures);
+	hwc_formula_add(work.formula, request.processes, "setup",
+					work.formula->figures[HWC_FIG_ROW] *
+						(work.batched ? HWC_BATCH_SETUP_ROWS : HWC_CORE_SETUP_ROWS),
+					HWC_CAUSE_EXECUTING);
+	if (work.batched && !request.looks_up)
+		hwc_formula_add(work.formula, work.request.loops - request.processes, "restarts",
+						work.formula->figures[HWC_FIG_ROW] *
+							(outerPlan(plan) ? HWC_BATCH_RESTART_ROWS : HWC_SCAN_RESTART_ROWS),
+						HWC_CAUSE_EXECUTING);
+	request_initplans(&work);
+	if (link == NULL)
+		formula_for(plan)(&work);
+	else if (link->is_published)
+		hwc_predict_published_scan(&work, link);
+	else
+		hwc_predict_remote_scan(&work, link);
+
+	elapsed_ns = hwc_formula_ns(work.formula) / request.cores;
+	predictor->elapsed_ns += elapsed_ns;
+	if (id < predictor->nsurveyed && !predictor->in_place)
+		predictor->surveyed[id] =
+			(HwcSurveyed){plan, request, work.rows, predictor->elapsed_ns - before_ns};
+	if (details)
+	{
+		details->rows = work.rows;
+		details->elapsed_ns = elapsed_ns;
+	}
+	return work.rows;
+}
+
+void
+hwc_predict_statement(HwcPredictor *predictor)
+{
+	PlannedStmt *statement = predictor->statement;
+	int nsubplans = list_length(statement->subplans);
+	HwcRequest once = {
+		.loops = 1, .fraction = 1, .kept = 1, .packed = true, .processes = 1, .cores = 1};
+
+	predictor->subplans = palloc(sizeof(HwcRequest) * nsubplans);
+	predictor->changes = palloc0(sizeof(double) * list_length(statement->paramExecTypes));
+	for (int s = 0; s < nsubplans; s++)
+	{
+		predictor->subplans[s] = once;
+		predictor->subplans[s].loops = 0;
+	}
+	hwc_predict_node(predictor, statement->planTree, once);
+	for (int s = nsubplans - 1; s >= 0; s--)
+	{
+		HwcRequest request = predictor->subplans[s];
+
+		if (predictor->prediction->most_calls)
+			request.loops = Min(request.loops, predictor->prediction->most_calls[s]);
+		if (list_nth(statement->subplans, s) != NULL)
+			hwc_predict_node(predictor, list_nth(statement->subplans, s), request);
+	}
+}
+
+double
+hwc_predict(PlannedStmt *statement, const HwcPrediction *prediction)
+{
+	HwcPredictor predictor = {statement, prediction};
+
+	hwc_predict_statement(&predictor);
+	return predictor.elapsed_ns;
+}

@@ -1,0 +1,84 @@
+/*
+ * predict.h
+ *	  How long a finished plan should take on this machine.
+ *
+ * The model covers core's nodes and hwc's alike.  It reads the catalog caches,
+ * raises no error of its own, and takes about a microsecond per node.
+ */
+#ifndef HWC_MODEL_PREDICT_H
+#define HWC_MODEL_PREDICT_H
+
+#include "nodes/plannodes.h"
+
+#include "cost/formula.h"
+
+/* What a node did in a run, added up over its loops and processes. */
+typedef struct HwcActual
+{
+	double loops;
+	double rows;
+	double examined;	   /* rows before any filter */
+	double heap_fetches;   /* of an index-only scan */
+	double pages_read;	   /* that were not in shared buffers, by a scan */
+	double bytes_received; /* from another server */
+	int workers;		   /* that a Gather got */
+} HwcActual;
+
+typedef struct HwcNodePrediction
+{
+	HwcFormula formula; /* without the children, and added up over loops and processes */
+	double rows;		/* likewise added up */
+	double elapsed_ns;	/* the formula's time, divided among the cores that share it */
+} HwcNodePrediction;
+
+/* The estimated pages and rows that go into each kind of operator on a remote server */
+typedef struct HwcServerWork
+{
+	double pages;
+	double scanned;
+	double joined;
+	double grouped;
+	double sorted;
+} HwcServerWork;
+
+/* How fast a foreign scan's server answers, and what it is asked to do. */
+typedef struct HwcLink
+{
+	double round_trip_ns;
+	double bandwidth; /* GB/s; 0 if the node is no such scan */
+	bool is_here;	  /* does it run on this machine? */
+
+	/* For a query: what the server has to do */
+	HwcServerWork work;
+	int tables;
+	int columns;
+	List *conditions;
+	List *outputs;
+	bool has_keys;
+
+	/* For a published table: what the blocks hold that one loop needs */
+	bool is_published;
+	double image_rows;
+	double image_bytes;
+} HwcLink;
+
+typedef struct HwcPrediction
+{
+	/* Given by the caller.  The arrays are indexed by plan_node_id, and optional. */
+	const HwcFigures *figures;
+	int nnodes;
+	const HwcActual *actuals; /* to use instead of estimates */
+	HwcNodePrediction *nodes; /* to fill; zeroed by the caller */
+	const HwcLink *links;
+	double doubt; /* if set, nested loops get so many times their estimated outer rows */
+	const double *most_calls; /* if set, limits how often each subplan runs; by plan_id - 1 */
+	double *pages;			  /* if set, the pages that each scan needs are added here */
+} HwcPrediction;
+
+/* The state of a walk over a plan; see walk.h. */
+typedef struct HwcPredictor HwcPredictor;
+
+/* Elapsed nanoseconds, if the client reads every row. */
+extern double hwc_predict(PlannedStmt *statement, const HwcPrediction *prediction);
+
+#endif

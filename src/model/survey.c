@@ -1,0 +1,165 @@
+/*
+ * survey.c
+ *	  Remembers what a plan asks of each node, and prices one node under that request.
+ *
+ * A survey lives in the current memory context.
+ */
+#include "postgres.h"
+
+#include "inspect/inspect.h"
+#include "model/scarcity.h"
+#include "model/survey.h"
+#include "model/walk.h"
+
+/* A restart goes unnoticed in a loop that takes this many times as long. */
+#define RESTARTS_IN_LONG_LOOP 10
+
+/* Taking a row of so many columns apart and forming it again costs what HwcScan saves on it. */
+#define FEW_COLUMNS 4
+
+/* Does the node run repeatedly, and would hwc's take longer to start over than core's? */
+static bool
+restarts_slowly(const HwcSurveyed *surveyed)
+{
+	const Plan *plan = surveyed->plan;
+
+	if (plan == NULL || surveyed->request.loops <= surveyed->request.processes)
+		return false;
+
+	/* Core takes longer to empty an aggregate's hash table than hwc does. */
+	if (IsA(plan, Agg))
+		return ((const Agg *) plan)->aggstrategy != AGG_HASHED;
+	return IsA(plan, HashJoin) || IsA(plan, Sort) || IsA(plan, IncrementalSort) ||
+		   IsA(plan, WindowAgg);
+}
+
+static bool
+has_tuples_copied(const HwcPredictor *survey, const HwcSurveyed *surveyed)
+{
+	return surveyed->plan != NULL && surveyed->request.packed && surveyed->plan->qual != NIL &&
+		   list_length(surveyed->plan->targetlist) > FEW_COLUMNS &&
+		   hwc_returns_whole_tuples(survey, surveyed->plan);
+}
+
+/*
+ * Finds the nodes at which hwc would lose if a guessed estimate were wrong.  Most plans have none.
+ */
+static void
+survey_guesses(HwcPredictor *survey)
+{
+	HwcPredictor scarce = {survey->statement, survey->prediction, .nsurveyed = survey->nsurveyed};
+	const HwcScarcity *scarcity = NULL;
+
+	for (int id = 0; id < survey->nsurveyed; id++)
+	{
+		HwcSurveyed *expected = &survey->surveyed[id];
+		bool copied = has_tuples_copied(survey, expected);
+		double loop_ns;
+
+		if (!copied && !restarts_slowly(expected))
+			continue;
+		if (scarcity == NULL)
+			scarcity = hwc_find_scarcity(survey->statement);
+		if (copied)
+		{
+			expected->guesses_whole_tuples = scarcity->shares[id] < 1;
+			continue;
+		}
+		if (scarce.surveyed == NULL)
+		{
+			scarce.surveyed = palloc0(sizeof(HwcSurveyed) * scarce.nsurveyed);
+			hwc_walk_scarce(&scarce, scarcity);
+		}
+		loop_ns = scarce.surveyed[id].total_ns / Max(scarce.surveyed[id].request.loops, 1);
+		if (loop_ns < expected->total_ns / expected->request.loops / 2)
+			expected->scarce_loop_ns = loop_ns;
+	}
+}
+
+HwcPredictor *
+hwc_survey_plan(PlannedStmt *statement)
+{
+	HwcPredictor *survey = palloc(sizeof(HwcPredictor));
+	HwcPrediction *prediction = palloc(sizeof(HwcPrediction));
+
+	*prediction = (HwcPrediction){hwc_figures()};
+	*survey = (HwcPredictor){statement, prediction, .nsurveyed = hwc_count_planned_ids(statement)};
+	survey->surveyed = palloc0(sizeof(HwcSurveyed) * survey->nsurveyed);
+	hwc_predict_statement(survey);
+	survey_guesses(survey);
+	survey->in_place = true;
+	return survey;
+}
+
+void
+hwc_survey_insert(HwcPredictor *survey, Plan *plan, const Plan *child)
+{
+	plan->plan_node_id = survey->nsurveyed++;
+	survey->surveyed = repalloc(survey->surveyed, sizeof(HwcSurveyed) * survey->nsurveyed);
+	survey->surveyed[plan->plan_node_id] = survey->surveyed[child->plan_node_id];
+	survey->surveyed[plan->plan_node_id].guesses_whole_tuples = false;
+}
+
+double
+hwc_surveyed_ns(const HwcPredictor *survey, const Plan *plan)
+{
+	return survey->surveyed[plan->plan_node_id].total_ns;
+}
+
+double
+hwc_surveyed_loops(const HwcPredictor *survey, const Plan *plan)
+{
+	return survey->surveyed[plan->plan_node_id].request.loops;
+}
+
+bool
+hwc_loops_may_be_brief(const HwcPredictor *survey, const Plan *plan)
+{
+	const HwcSurveyed *surveyed = &survey->surveyed[plan->plan_node_id];
+	double restart_ns = HWC_BATCH_RESTART_ROWS * survey->prediction->figures->values[HWC_FIG_ROW];
+
+	return surveyed->scarce_loop_ns > 0 &&
+		   surveyed->scarce_loop_ns * surveyed->request.cores < RESTARTS_IN_LONG_LOOP * restart_ns;
+}
+
+bool
+hwc_guesses_whole_tuples(const HwcPredictor *survey, const Plan *plan)
+{
+	return survey->surveyed[plan->plan_node_id].guesses_whole_tuples;
+}
+
+bool
+hwc_rows_repay_setup(double rows)
+{
+	const double *figures = hwc_figures()->values;
+
+	return rows * figures[HWC_FIG_STORE_ROW] > 3 * HWC_BATCH_SETUP_ROWS * figures[HWC_FIG_ROW];
+}
+
+double
+hwc_predict_in_place(HwcPredictor *survey, Plan *plan, List *inputs, bool feeds_batches)
+{
+	const HwcSurveyed *surveyed = &survey->surveyed[plan->plan_node_id];
+	HwcRequest request = surveyed->request;
+	double row_ns = survey->prediction->figures->values[HWC_FIG_ROW];
+	double rows;
+
+	/* The survey did not get this deep. */
+	if (request.cores == 0)
+		return 0;
+	survey->inputs = inputs;
+	survey->elapsed_ns = 0;
+	request.packed &= !feeds_batches;
+	if (plan == surveyed->plan && inputs == NIL && request.packed == surveyed->request.packed)
+	{
+		survey->elapsed_ns = surveyed->total_ns;
+		rows = surveyed->rows;
+	}
+	else
+		rows = hwc_predict_node(survey, plan, request);
+
+	/* Taking a row from a batch is less work than putting one in. */
+	if (hwc_is_batched(plan) != feeds_batches)
+		survey->elapsed_ns += rows * (feeds_batches ? row_ns : row_ns / 2) / request.cores;
+	return survey->elapsed_ns;
+}

@@ -1,0 +1,35 @@
+/*
+ * survey.h
+ *	  What the model found each node of a plan to be asked for, so that nodes can be judged alone.
+ */
+#ifndef HWC_MODEL_SURVEY_H
+#define HWC_MODEL_SURVEY_H
+
+#include "model/predict.h"
+
+extern HwcPredictor *hwc_survey_plan(PlannedStmt *statement);
+
+/* Numbers a new node that reads all rows of a surveyed one, as often as its parent did. */
+extern void hwc_survey_insert(HwcPredictor *survey, Plan *plan, const Plan *child);
+
+/* The nanoseconds of a surveyed node, with all below it. */
+extern double hwc_surveyed_ns(const HwcPredictor *survey, const Plan *plan);
+
+extern double hwc_surveyed_loops(const HwcPredictor *survey, const Plan *plan);
+
+/* Does the node run repeatedly, on rows that may be too few to repay a restart of hwc's? */
+extern bool hwc_loops_may_be_brief(const HwcPredictor *survey, const Plan *plan);
+
+/*
+ * Is it a scan whose parent copies tuples whole, and whose filter may pass far more than estimated?
+ */
+extern bool hwc_guesses_whole_tuples(const HwcPredictor *survey, const Plan *plan);
+
+/* Does storing so many rows in core take longer than setting up a few of hwc's nodes? */
+extern bool hwc_rows_repay_setup(double rows);
+
+/* The nanoseconds that a node would take in a surveyed one's place, down to the given inputs. */
+extern double hwc_predict_in_place(HwcPredictor *survey, Plan *plan, List *inputs,
+								   bool feeds_batches);
+
+#endif

@@ -1,0 +1,309 @@
+/*
+ * input.c
+ *	  Reads batches from a child node.
+ *
+ * A row of one of core's nodes is valid only until the next is fetched, so its
+ * by-reference values are copied into the input's scratch memory.
+ *
+ * An Append stays core's, with its pruning and its division among workers.  When it
+ * hands up a row from one of hwc's nodes, we take that row's whole batch from there.
+ * A source hands up a whole batch in a parcel, which to core looks like a row.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "executor/executor.h"
+#include "nodes/makefuncs.h"
+
+#include "node/input.h"
+
+/* A batch of wide rows ends early. */
+#define MAX_COPIED_BYTES ((Size) 256 << 10)
+
+typedef struct HwcParcel
+{
+	TupleTableSlot slot; /* never empty, and alone in having no descriptor */
+	HwcBatch *batch;
+	const HwcInput *input;
+	List *carriers; /* the nodes that count it as one row */
+} HwcParcel;
+
+HwcSource *(*hwc_source_hook)(PlanState *child, bool hoist_stable);
+bool (*hwc_plan_is_source)(const Plan *plan);
+
+PlanState *
+hwc_input_init_child(HwcNode *parent, Plan *plan, int eflags)
+{
+	return ExecInitNode(plan, parent->css.ss.ps.state,
+						eflags & ~(EXEC_FLAG_REWIND | EXEC_FLAG_BACKWARD | EXEC_FLAG_MARK));
+}
+
+static TupleTableSlot *
+next_parcel(PlanState *state)
+{
+	HwcSource *source = ((ForeignScanState *) state)->fdw_state;
+	HwcParcel *parcel = source->parcel;
+	ListCell *cell;
+
+	parcel->batch = source->produce(source, parcel->input->members_eager);
+	if (parcel->batch == NULL)
+		return NULL;
+	foreach(cell, parcel->carriers)
+		if (((PlanState *) lfirst(cell))->instrument)
+			InstrUpdateTupleCount(((PlanState *) lfirst(cell))->instrument,
+								  parcel->batch->nrows - 1);
+	return &parcel->slot;
+}
+
+static void
+find_members(HwcInput *input, PlanState *state, List *above, bool hoist_stable)
+{
+	AppendState *append = (AppendState *) state;
+	List *carriers = lappend(list_copy(above), state);
+	HwcSource *source = hwc_source_hook(state, hoist_stable);
+
+	if (source)
+	{
+		source->parcel = palloc0(sizeof(HwcParcel));
+		NodeSetTag(&source->parcel->slot, T_TupleTableSlot);
+		source->parcel->input = input;
+		source->parcel->carriers = carriers;
+		ExecSetExecProcNode(state, next_parcel);
+		input->sources = lappend(input->sources, source);
+	}
+	else if (hwc_node_of(state))
+		input->members = lappend(input->members, state);
+	for (int m = 0; IsA(state, AppendState) && m < append->as_nplans; m++)
+		find_members(input, append->appendplans[m], carriers, hoist_stable);
+}
+
+/* The Append cannot pass on what kind of request this is. */
+static void
+tell_members(HwcInput *input, bool eager)
+{
+	ListCell *cell;
+
+	foreach(cell, input->members)
+		((HwcNode *) lfirst(cell))->demand = eager ? HWC_DEMAND_ALL : HWC_DEMAND_SOME;
+	input->members_eager = eager;
+}
+
+static bool
+push_filter_into(HwcNode *child, struct HwcKeyFilter *filter, List *keys, bool harmless)
+{
+	List *exprs = NIL;
+	ListCell *cell;
+
+	/* Dropping a row skips the child's target list, where a volatile call could be. */
+	if (!child->output.program->hoist_stable)
+		return false;
+	foreach(cell, keys)
+	{
+		exprs = lappend(exprs, list_nth(child->outputs, lfirst_node(Var, cell)->varattno - 1));
+		if (!IsA(llast(exprs), Var))
+			return false;
+	}
+	hwc_stage_add_key_filter(&child->output, filter, exprs, harmless);
+	return true;
+}
+
+bool
+hwc_input_push_filter(HwcInput *input, struct HwcKeyFilter *filter, List *keys)
+{
+	bool taken = false;
+	ListCell *cell;
+
+	if (input->node)
+		return push_filter_into(input->node, filter, keys, input->harmless);
+	foreach(cell, input->members)
+		taken |= push_filter_into(lfirst(cell), filter, keys, input->harmless);
+	foreach(cell, input->sources)
+		taken |= ((HwcSource *) lfirst(cell))->accept_filter(lfirst(cell), filter, keys);
+	return taken;
+}
+
+void
+hwc_input_init(HwcInput *input, HwcNode *parent, PlanState *child, List *conditions, List *outputs)
+{
+	TupleDesc desc = ExecGetResultType(child);
+	bool inner = child == innerPlanState(parent);
+	HwcProgram *program = hwc_node_program(parent, inner ? NULL : desc, inner ? desc : NULL);
+	Bitmapset *columns;
+
+	*input = (HwcInput){.child = child, .node = hwc_node_of(child), .lazy_rows = 1};
+	hwc_stage_init(&input->stage, program, conditions, outputs);
+	if (input->node)
+		return;
+
+	columns = hwc_program_columns(program, (Node *) list_make2(conditions, outputs));
+	input->columns = palloc(sizeof(int) * bms_num_members(columns));
+	input->types = palloc(sizeof(HwcStorage) * bms_num_members(columns));
+	for (int c = -1; (c = bms_next_member(columns, c)) >= 0; input->ncolumns++)
+	{
+		input->columns[input->ncolumns] = c;
+		input->types[input->ncolumns] = hwc_storage_of(TupleDescAttr(desc, c)->atttypid);
+	}
+	input->batch.columns = palloc0(sizeof(HwcColumn) * desc->natts);
+	hwc_scratch_init(&input->scratch);
+	find_members(input, child, NIL, program->hoist_stable);
+	tell_members(input, false);
+}
+
+void
+hwc_input_init_columns(HwcInput *input, HwcNode *parent, const Bitmapset *used)
+{
+	List *outputs = NIL;
+	ListCell *cell;
+
+	foreach(cell, outerPlan(hwc_node_plan(parent))->targetlist)
+		outputs = lappend(outputs, bms_is_member(foreach_current_index(cell), used)
+									   ? makeVarFromTargetEntry(OUTER_VAR, lfirst(cell))
+									   : NULL);
+	hwc_input_init(input, parent, outerPlanState(parent), NIL, outputs);
+}
+
+/* The node of hwc's that the row has come from, if any. */
+static HwcNode *
+member_behind(PlanState *state, const TupleTableSlot *slot)
+{
+	HwcNode *node;
+
+	while (IsA(state, AppendState) && ((AppendState *) state)->as_whichplan >= 0)
+		state = ((AppendState *) state)->appendplans[((AppendState *) state)->as_whichplan];
+	node = hwc_node_of(state);
+	return node && node->slot == slot ? node : NULL;
+}
+
+static HwcBatch *
+take_member_batch(HwcInput *input)
+{
+	HwcBatch *delivered = input->delivered;
+
+	input->delivered = NULL;
+	if (delivered)
+		return delivered;
+	hwc_node_take_batch(input->waiting, &input->batch);
+	input->waiting = NULL;
+	for (PlanState *state = input->child; IsA(state, AppendState) && state->instrument;
+		 state = ((AppendState *) state)->appendplans[((AppendState *) state)->as_whichplan])
+		InstrUpdateTupleCount(state->instrument, input->batch.nrows - 1);
+	return &input->batch;
+}
+
+static void
+append_row(HwcInput *input, TupleTableSlot *slot, int capacity)
+{
+	int row = input->batch.nrows++;
+
+	if (input->ncolumns > 0)
+		slot_getsomeattrs(slot, input->columns[input->ncolumns - 1] + 1);
+	for (int i = 0; i < input->ncolumns; i++)
+	{
+		int c = input->columns[i];
+		HwcColumn *column = &input->batch.columns[c];
+		HwcStorage type = input->types[i];
+
+		if (unlikely(slot->tts_isnull[c]))
+		{
+			if (column->nulls == NULL)
+				column->nulls = memset(hwc_scratch_alloc(&input->scratch, capacity), 0, capacity);
+			column->nulls[row] = true;
+			column->values[row] = (Datum) 0;
+		}
+		else if (type.by_value)
+			column->values[row] = hwc_sign_extend(slot->tts_values[c], type.length);
+		else
+			column->values[row] = hwc_value_import(slot->tts_values[c], type, &input->scratch);
+	}
+}
+
+static HwcBatch *
+collect_rows(HwcInput *input, bool eager)
+{
+	int capacity = eager ? HWC_BATCH_ROWS : input->lazy_rows;
+	Size byte_limit;
+
+	if (input->waiting || input->delivered)
+		return take_member_batch(input);
+	if (eager != input->members_eager)
+		tell_members(input, eager);
+
+	/* Under SERIALIZABLE, merely reading a row can cause an error. */
+	if (input->harmless && !IsolationIsSerializable())
+		input->lazy_rows = Min(2 * input->lazy_rows, HWC_BATCH_ROWS);
+
+	hwc_scratch_reset(&input->scratch);
+	for (int i = 0; i < input->ncolumns; i++)
+		input->batch.columns[input->columns[i]] =
+			(HwcColumn){hwc_scratch_array(&input->scratch, Datum, capacity)};
+	byte_limit = input->scratch.used + MAX_COPIED_BYTES;
+
+	input->batch.nrows = 0;
+	while (input->batch.nrows < capacity && input->scratch.used < byte_limit)
+	{
+		TupleTableSlot *slot = ExecProcNode(input->child);
+
+		if (TupIsNull(slot))
+		{
+			input->finished = true;
+			break;
+		}
+		if (slot->tts_tupleDescriptor == NULL)
+			input->delivered = ((HwcParcel *) slot)->batch;
+		else if (input->members)
+			input->waiting = member_behind(input->child, slot);
+		if (input->waiting || input->delivered)
+			return input->batch.nrows > 0 ? &input->batch : take_member_batch(input);
+		append_row(input, slot, capacity);
+	}
+	return input->batch.nrows > 0 ? &input->batch : NULL;
+}
+
+static bool
+fetch_from_child(HwcInput *input, bool eager)
+{
+	HwcBatch *batch =
+		input->node ? hwc_node_next_batch(input->node, eager) : collect_rows(input, eager);
+
+	if (batch)
+		hwc_stage_feed(&input->stage, batch);
+	else
+		input->finished = true;
+	return batch != NULL;
+}
+
+bool
+hwc_input_has_rows(HwcInput *input)
+{
+	return fetch_from_child(input, false);
+}
+
+HwcBatch *
+hwc_input_next(HwcInput *input, bool eager)
+{
+	HwcBatch *batch;
+
+	while ((batch = hwc_stage_next(&input->stage, eager)) == NULL && !input->finished)
+		fetch_from_child(input, eager);
+	if (batch == NULL)
+	{
+		hwc_stage_reset(&input->stage);
+		if (input->node == NULL)
+			hwc_scratch_release(&input->scratch);
+	}
+	return batch;
+}
+
+void
+hwc_input_rescan(HwcInput *input)
+{
+	input->finished = false;
+	input->lazy_rows = 1;
+	input->waiting = NULL;
+	input->delivered = NULL;
+	hwc_stage_reset(&input->stage);
+
+	/* A child whose parameters changed rescans itself when it is next read. */
+	if (input->child->chgParam == NULL)
+		ExecReScan(input->child);
+}

@@ -1,0 +1,185 @@
+/*
+ * node.h
+ *	  What all of hwc's plan nodes have in common.
+ *
+ * An operator supplies a table of methods and produces batches.  This layer
+ * applies the plan's filter and target list to them, hands them to an hwc parent
+ * whole or to any other parent row by row, and looks after statistics, shared
+ * memory and the common part of EXPLAIN.
+ *
+ * In the plan, custom_scan_tlist holds the target list of the node that was
+ * replaced, with its Vars unchanged, and the real target list just refers to it.
+ * The batches that an operator produces have the columns that those Vars name:
+ * the table's, or the outer child's followed by the inner child's.
+ */
+#ifndef HWC_NODE_NODE_H
+#define HWC_NODE_NODE_H
+
+#include "nodes/extensible.h"
+#include "storage/dsm.h"
+
+#include "expr/stage.h"
+#include "node/stats.h"
+
+/* Would stock PostgreSQL read all of a node's rows once it has read the first? */
+typedef enum HwcDemand
+{
+	HWC_DEMAND_SOME,
+	HWC_DEMAND_CLIENT, /* yes, if the executor is run without a row limit */
+	HWC_DEMAND_ALL
+} HwcDemand;
+
+/* Positions in custom_private */
+typedef enum HwcPrivateItem
+{
+	HWC_PRIVATE_DEMAND,		   /* Integer: an HwcDemand */
+	HWC_PRIVATE_HOIST_STABLE,  /* Boolean: see HwcProgram */
+	HWC_PRIVATE_UNUSED,		   /* IntList: resnos of Vars that the parent never reads */
+	HWC_PRIVATE_OVERTAKABLE,   /* IntList: the harmless conditions; see expr/condition_order.h */
+	HWC_PRIVATE_OPERATOR_FIRST /* this and what follows is the operator's */
+} HwcPrivateItem;
+
+/* Positions in custom_exprs */
+typedef enum HwcExprsItem
+{
+	HWC_EXPRS_FILTER,		 /* List: the replaced node's qual */
+	HWC_EXPRS_OPERATOR_FIRST /* this and what follows is the operator's */
+} HwcExprsItem;
+
+#define HWC_OPERATOR_STATS 8
+
+/* One record per node.  The workers' records are merged into the leader's. */
+typedef struct HwcNodeStats
+{
+	int64 executions; /* 0 or 1 */
+	int64 rows;
+	int64 produced; /* rows before any filter */
+	int64 spills;
+	int64 peak_memory; /* bytes, in one process */
+	int64 disk_bytes;
+	int64 sums[HWC_OPERATOR_STATS];	  /* the operator's own; added up over processes */
+	int64 maxima[HWC_OPERATOR_STATS]; /* the same, but the largest counts */
+} HwcNodeStats;
+
+typedef struct HwcNode HwcNode;
+
+typedef struct HwcNodeMethods
+{
+	CustomScanMethods plan; /* {name, hwc_node_create} */
+	HwcOperator operator_id;
+	Size size; /* of the operator's state, which starts with an HwcNode */
+
+	/* Initialises the children, and calls hwc_node_init_output(). */
+	void (*begin)(HwcNode *node, int eflags);
+
+	/* The next batch, or NULL at the end.  See expr/stage.h for "eager". */
+	HwcBatch *(*produce)(HwcNode *node, bool eager);
+
+	/*
+	 * Optional.  While "before_batches" is set, a parent that reads rows and may stop gets them
+	 * from here, filtered and projected in the node's slot.  After false, batches take over.
+	 * The operator may put off hwc_node_init_output() until then.
+	 */
+	bool (*produce_row)(HwcNode *node);
+
+	void (*rescan)(HwcNode *node);
+	void (*end)(HwcNode *node); /* optional */
+
+	/*
+	 * For Merge Join, from an operator whose batches reach its parent unfiltered.
+	 * The mark is a row of the last batch; after restoring, it starts the next.
+	 */
+	void (*mark)(HwcNode *node, int row);
+	void (*restore)(HwcNode *node);
+
+	/* EXPLAIN lines before the filter, and after it under ANALYZE.  Optional. */
+	void (*explain_plan)(HwcNode *node, List *ancestors, struct ExplainState *es);
+	void (*explain_run)(HwcNode *node, const HwcNodeStats *stats, struct ExplainState *es);
+
+	/* State shared by the processes of a parallel query.  All optional. */
+	Size (*shared_size)(HwcNode *node, int nworkers);
+	void (*shared_init)(HwcNode *node, void *shared, dsm_segment *segment, int nworkers);
+	void (*shared_reset)(HwcNode *node, void *shared);
+	void (*shared_attach)(HwcNode *node, void *shared);
+	void (*shared_detach)(HwcNode *node);
+} HwcNodeMethods;
+
+struct HwcNode
+{
+	CustomScanState css;
+	const HwcNodeMethods *methods;
+	HwcDemand demand;
+	HwcStage output;
+	List *outputs; /* the stage's expressions; NULL where unused */
+	bool finished;
+	bool resumes; /* may it produce more after a NULL, without a rescan? */
+
+	/* For a parent that reads rows */
+	TupleTableSlot *slot;
+	bool before_batches;
+	HwcBatch *batch;
+	int next_row;
+	uint64 batch_number; /* counts the batches fetched */
+	uint64 marked_batch;
+	int marked_row;
+
+	HwcNodeStats stats;	  /* of this process */
+	HwcNodeStats workers; /* of the workers that have finished */
+	struct HwcNodeShared *shared;
+
+	/* Set while a report is being made: told when work on a batch begins and ends. */
+	void (*observer)(HwcNode *node, bool begins);
+};
+
+extern Node *hwc_node_create(CustomScan *plan);
+
+/* The state as an hwc node, or NULL if it is somebody else's. */
+extern HwcNode *hwc_node_of(PlanState *state);
+
+static inline CustomScan *
+hwc_node_plan(const HwcNode *node)
+{
+	return (CustomScan *) node->css.ss.ps.plan;
+}
+
+/* Items of custom_private and custom_exprs, counted from the operator's first. */
+#define hwc_node_private(node, item)                                                               \
+	list_nth(hwc_node_plan(node)->custom_private, HWC_PRIVATE_OPERATOR_FIRST + (item))
+#define hwc_node_exprs(node, item)                                                                 \
+	list_nth(hwc_node_plan(node)->custom_exprs, HWC_EXPRS_OPERATOR_FIRST + (item))
+
+static inline List *
+hwc_node_filter(const HwcNode *node)
+{
+	return list_nth(hwc_node_plan(node)->custom_exprs, HWC_EXPRS_FILTER);
+}
+
+/* A program for this node's expressions over the given columns. */
+extern HwcProgram *hwc_node_program(HwcNode *node, TupleDesc first, TupleDesc inner);
+
+/* The plan's filter and used outputs, as one list: what the operator must supply columns for. */
+extern List *hwc_node_output_exprs(HwcNode *node);
+
+/* Compiles them.  "rewrite", if given, is applied to each first. */
+extern void hwc_node_init_output(HwcNode *node, HwcProgram *program,
+								 Node *(*rewrite)(Node *expr, HwcNode *node));
+
+/* The record of this process and of the workers that have finished. */
+extern HwcNodeStats hwc_node_total_stats(const HwcNode *node);
+
+/* ExecProcNode for batches. */
+extern HwcBatch *hwc_node_next_batch(HwcNode *node, bool eager);
+
+/* For a parent that has just had one row: that row and the rest of its batch, now skipped. */
+extern void hwc_node_take_batch(HwcNode *node, HwcBatch *rest);
+
+static inline void
+hwc_node_note_memory(HwcNode *node, Size bytes)
+{
+	node->stats.peak_memory = Max(node->stats.peak_memory, (int64) bytes);
+}
+
+/* Installs the executor hook that resolves HWC_DEMAND_CLIENT. */
+extern void hwc_node_init(void);
+
+#endif

@@ -1,0 +1,379 @@
+/*
+ * grouper.c
+ *	  Keeps a group table fast when it outgrows the cache, and within its limit
+ *	  when it outgrows memory.
+ *
+ * Beyond the cache, rows first collect in buffers by the top bits of their hash,
+ * so that each buffer meets one slice of the table.  Beyond memory, the table
+ * takes no new groups.  Rows of the groups that it has are still consumed, and the
+ * others go to disk in partitions, each of which is a later pass.  Every pass
+ * completes at least one group, so this ends whatever the keys are.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "port/pg_bitutils.h"
+#include "utils/memutils.h"
+
+#include "machine/cpu_caches.h"
+#include "ops/agg/grouper.h"
+#include "vector/decimal.h"
+
+#define MAX_RADIX_BITS 9
+#define MIN_SLICE_BYTES ((Size) 64 << 10)
+#define MIN_PARTITION_BUFFER ((Size) 64 << 10)
+
+typedef struct PendingSpill
+{
+	HwcSpill *spill;
+	int next;
+} PendingSpill;
+
+void
+hwc_grouper_init(HwcGrouper *grouper, HwcKey *keys, int nkeys, int nkept, const HwcStorage *types,
+				 int ncolumns, Size state_size, HwcGroupConsumer consumer, void *arg)
+{
+	*grouper = (HwcGrouper){.consumer = consumer, .arg = arg, .slice_rows = HWC_BATCH_ROWS};
+	hwc_groups_init(&grouper->table, keys, nkeys, types, nkept, state_size);
+	hwc_layout_init(&grouper->layout, types, ncolumns, HWC_HASH_HEADER);
+	hwc_spill_reader_init(&grouper->reader, &grouper->layout);
+	grouper->partition_memory = hwc_buffer_create();
+	grouper->spill_memory = hwc_buffer_create();
+	hwc_scratch_init(&grouper->scratch);
+	hwc_scratch_init(&grouper->run_scratch);
+}
+
+static Size
+state_bytes(const HwcGrouper *grouper)
+{
+	return grouper->state_memory ? MemoryContextMemAllocated(grouper->state_memory, true) : 0;
+}
+
+/* Everything but the table. */
+static Size
+other_memory(const HwcGrouper *grouper)
+{
+	return grouper->partition_memory->size + state_bytes(grouper);
+}
+
+static void
+note_memory(HwcGrouper *grouper)
+{
+	grouper->peak_memory =
+		Max(grouper->peak_memory, hwc_groups_memory(&grouper->table) + other_memory(grouper) +
+									  grouper->spill_memory->size);
+}
+
+/*
+ * Only running an aggregate shows how much it allocates.  So rows are taken in slices,
+ * each of which should add about "budget" bytes, judging by the last one's n rows.
+ */
+static void
+adapt_slice(HwcGrouper *grouper, int n, Size bytes_before, Size budget)
+{
+	Size growth = Max(state_bytes(grouper), bytes_before) - bytes_before;
+	Size affordable = growth > 0 ? Max(budget * n / growth, 1) : HWC_BATCH_ROWS;
+
+	grouper->slice_rows = (int) Min(affordable, Min(4 * grouper->slice_rows, HWC_BATCH_ROWS));
+}
+
+static uint32
+room_for_groups(HwcGrouper *grouper)
+{
+	Size reserved = other_memory(grouper) + hwc_spill_memory(grouper->limit);
+	uint32 room = hwc_groups_room(&grouper->table, grouper->limit - Min(reserved, grouper->limit));
+
+	if (grouper->spill)
+		return 0;
+
+	return grouper->table.ngroups == 0 ? Max(room, 1) : room;
+}
+
+static void
+materialize(HwcGrouper *grouper, HwcColumn *columns, int ncolumns, int n)
+{
+	for (int c = 0; c < ncolumns; c++)
+		hwc_column_materialize(&columns[c], n, &grouper->scratch);
+}
+
+static void
+begin_spill(HwcGrouper *grouper)
+{
+	const HwcGroupTable *table = &grouper->table;
+	double used = (double) (hwc_groups_memory(table) + other_memory(grouper));
+	double rows = grouper->depth > 0 ? (double) grouper->reader.size.rows : grouper->expected_rows;
+
+	/* Suppose that new groups keep coming at half their rate so far, if the planner says less. */
+	double groups = Max(grouper->depth > 0 ? 0 : grouper->expected_groups,
+						rows / (double) grouper->rows_seen * table->ngroups / 2);
+
+	grouper->spill = hwc_spill_create(
+		&grouper->layout, hwc_spill_fanout(used / table->ngroups * groups, grouper->limit),
+		grouper->depth, grouper->spill_memory, grouper->limit);
+	grouper->stats->spills++;
+}
+
+/* Spills the rows without a group, and leaves the others in "rows". */
+static void
+spill_missed(HwcGrouper *grouper, HwcHashedBatch *batch, HwcGroupedRows *rows, uint32 *groups,
+			 HwcRowNumber *new_rows)
+{
+	HwcRowNumber found[HWC_BATCH_ROWS];
+	HwcRowNumber missed[HWC_BATCH_ROWS];
+	int nfound = 0;
+	int nnew = 0;
+
+	for (int i = 0; i < batch->nrows; i++)
+	{
+		if (nnew < rows->nnew && new_rows[nnew] == i)
+			new_rows[nnew++] = nfound;
+		found[nfound] = missed[i - nfound] = i;
+		groups[nfound] = groups[i];
+		nfound += groups[i] != HWC_NO_GROUP;
+	}
+
+	if (grouper->spill == NULL)
+		begin_spill(grouper);
+	materialize(grouper, batch->columns, grouper->layout.nfields, batch->nrows);
+	hwc_spill_write(grouper->spill, batch, missed, batch->nrows - nfound, 0, NULL);
+	rows->columns =
+		hwc_hashed_gather(batch, grouper->layout.nfields, found, nfound, &grouper->table.scratch)
+			->columns;
+	rows->n = nfound;
+}
+
+static void
+group_rows(HwcGrouper *grouper, HwcColumn *columns, const HwcGroupKeys *keys, bool prefetch)
+{
+	HwcGroupTable *table = &grouper->table;
+	uint32 groups[HWC_BATCH_ROWS];
+	HwcRowNumber new_rows[HWC_BATCH_ROWS];
+	HwcGroupedRows rows = {columns, keys->n, groups, table->ngroups, 0, new_rows};
+	int missed = hwc_groups_find(table, keys, room_for_groups(grouper), prefetch, groups, new_rows);
+
+	rows.nnew = (int) (table->ngroups - rows.first_new);
+	if (missed > 0)
+		spill_missed(grouper, &(HwcHashedBatch){keys->n, columns, keys->hashes}, &rows, groups,
+					 new_rows);
+	if (rows.n > 0)
+		grouper->consumer(grouper->arg, &rows);
+	note_memory(grouper);
+}
+
+static void
+group_run(HwcGrouper *grouper, HwcRun run)
+{
+	HwcHashedBatch *batch;
+	HwcGroupKeys keys;
+
+	while ((batch = hwc_hashed_decode(&grouper->layout, &run, &grouper->run_scratch)) != NULL)
+	{
+		CHECK_FOR_INTERRUPTS();
+		hwc_groups_prepare(&grouper->table, batch->columns, batch->nrows, batch->hashes, &keys);
+		group_rows(grouper, batch->columns, &keys, true);
+	}
+}
+
+/* Partitions the rest of the pass, if its rows come in no useful order and there are many. */
+static void
+consider_partitioning(HwcGrouper *grouper, const HwcGroupKeys *keys)
+{
+	const HwcGroupTable *table = &grouper->table;
+	double total = grouper->depth > 0 ? (double) grouper->reader.size.rows : grouper->expected_rows;
+	double rest = total - (double) grouper->rows_seen;
+	Size row_size = grouper->layout.fixed_size + table->row_bytes / table->ngroups;
+	Size bytes = (Size) Min(1.1 * rest * (double) row_size, (double) grouper->limit / 2.5);
+	int repeats = 0;
+
+	grouper->considered_partitioning = true;
+	for (int i = 1; i < keys->n; i++)
+		repeats += keys->hashes[i] == keys->hashes[i - 1];
+
+	/* A buffer must hold several rows for each group, or fetching its slice gains nothing. */
+	if (repeats > keys->n / 4 || rest < 4.0 * table->ngroups ||
+		bytes < 4 * row_size * table->ngroups)
+		return;
+	grouper->radix_bits =
+		Min(pg_leftmost_one_pos64(bytes / MIN_PARTITION_BUFFER + 2), MAX_RADIX_BITS);
+	grouper->partitioner = hwc_partitioner_create(&grouper->layout, 1 << grouper->radix_bits,
+												  grouper->partition_memory, bytes);
+}
+
+static void
+partition_rows(HwcGrouper *grouper, HwcColumn *columns, const HwcGroupKeys *keys)
+{
+	HwcPartitioner *partitioner = grouper->partitioner;
+	int shift = 32 - pg_leftmost_one_pos32(partitioner->npartitions);
+	uint32 hashes[HWC_BATCH_ROWS];
+	HwcHashedBatch batch = {keys->n, columns, hashes};
+	HwcRun run;
+
+	/* Grouping a full buffer reuses the memory of "keys". */
+	for (int i = 0; i < batch.nrows; i++)
+		partitioner->targets[i] = (hashes[i] = keys->hashes[i]) >> shift;
+	materialize(grouper, columns, grouper->layout.nfields, batch.nrows);
+	hwc_partitioner_feed(partitioner, &batch, hwc_all_rows, batch.nrows);
+	while (hwc_partitioner_absorb(partitioner, &run) >= 0)
+		group_run(grouper, run);
+}
+
+static void
+add_slice(HwcGrouper *grouper, HwcColumn *columns, int n, uint32 *hashes)
+{
+	HwcGroupTable *table = &grouper->table;
+	const HwcCacheSizes *caches = hwc_cache_sizes();
+	Size memory = hwc_groups_memory(table);
+	uint32 groups[HWC_BATCH_ROWS];
+	HwcGroupKeys keys;
+
+	materialize(grouper, columns, table->nkept, n);
+	grouper->rows_seen += n;
+
+	if (grouper->partitioner == NULL && hwc_groups_find_direct(table, columns, n, groups))
+	{
+		grouper->consumer(grouper->arg, &(HwcGroupedRows){columns, n, groups, table->ngroups});
+		return;
+	}
+
+	hwc_groups_prepare(table, columns, n, hashes, &keys);
+	if (!grouper->considered_partitioning && grouper->spill == NULL && !table->ascending &&
+		memory > Max(caches->last_level / 2, 8 * caches->l2))
+		consider_partitioning(grouper, &keys);
+	if (grouper->partitioner)
+		partition_rows(grouper, columns, &keys);
+	else
+		group_rows(grouper, columns, &keys, memory * (1 + grouper->neighbours) > caches->l2);
+}
+
+static void
+add_rows(HwcGrouper *grouper, const HwcColumn *input, int nrows, uint32 *hashes)
+{
+	for (int first = 0, n; first < nrows; first += n)
+	{
+		Size bytes_before = state_bytes(grouper);
+		HwcColumn *columns;
+
+		CHECK_FOR_INTERRUPTS();
+
+		/* Once rows are spilled, no more states are made. */
+		n = grouper->spill ? nrows - first : Min(nrows - first, grouper->slice_rows);
+		hwc_scratch_reset(&grouper->scratch);
+		columns = hwc_scratch_array(&grouper->scratch, HwcColumn, grouper->layout.nfields);
+		for (int c = 0; c < grouper->layout.nfields; c++)
+			columns[c] = n == nrows ? input[c]
+									: hwc_column_gather(&input[c], hwc_all_rows + first, n,
+														&grouper->scratch);
+		add_slice(grouper, columns, n, hashes ? hashes + first : NULL);
+		if (grouper->spill == NULL)
+			adapt_slice(grouper, n, bytes_before, Max(grouper->limit / 8, MIN_SLICE_BYTES));
+	}
+}
+
+void
+hwc_grouper_add(HwcGrouper *grouper, const HwcColumn *columns, int n)
+{
+	add_rows(grouper, columns, n, NULL);
+}
+
+void
+hwc_grouper_append(HwcGrouper *grouper, HwcColumn *columns, int n, const bool *starts)
+{
+	Size bytes_before = state_bytes(grouper);
+	uint32 groups[HWC_BATCH_ROWS];
+
+	hwc_groups_append(&grouper->table, columns, n, starts, groups);
+	grouper->consumer(grouper->arg, &(HwcGroupedRows){columns, n, groups, grouper->table.ngroups});
+	adapt_slice(grouper, n, bytes_before, grouper->limit);
+	note_memory(grouper);
+}
+
+static void
+end_partitioning(HwcGrouper *grouper)
+{
+	if (grouper->partitioner)
+		hwc_partitioner_free(grouper->partitioner);
+	grouper->partitioner = NULL;
+	grouper->considered_partitioning = false;
+	hwc_buffer_release(grouper->partition_memory);
+}
+
+void
+hwc_grouper_finish(HwcGrouper *grouper)
+{
+	HwcRun run;
+
+	while (grouper->partitioner && hwc_partitioner_drain(grouper->partitioner, &run) >= 0)
+		group_run(grouper, run);
+	note_memory(grouper);
+	end_partitioning(grouper);
+
+	if (grouper->spill)
+	{
+		PendingSpill *pending = palloc0(sizeof(PendingSpill));
+
+		hwc_spill_finish(grouper->spill);
+		grouper->stats->disk_bytes += grouper->spill->file_size;
+		pending->spill = grouper->spill;
+		grouper->pending = lappend(grouper->pending, pending);
+		grouper->spill = NULL;
+	}
+}
+
+static void
+pop_spill(HwcGrouper *grouper)
+{
+	PendingSpill *pending = llast(grouper->pending);
+
+	hwc_spill_free(pending->spill);
+	pfree(pending);
+	grouper->pending = list_delete_last(grouper->pending);
+}
+
+bool
+hwc_grouper_next_pass(HwcGrouper *grouper)
+{
+	HwcHashedBatch *batch;
+
+	hwc_spill_reader_clear(&grouper->reader);
+	while (grouper->reader.size.rows == 0)
+	{
+		PendingSpill *pending;
+
+		if (grouper->pending == NIL)
+			return false;
+		pending = llast(grouper->pending);
+		if (pending->next == pending->spill->npartitions)
+		{
+			pop_spill(grouper);
+			hwc_spill_reader_clear(&grouper->reader);
+			continue;
+		}
+		hwc_spill_reader_add(&grouper->reader, pending->spill->file,
+							 &pending->spill->chains[pending->next++]);
+		grouper->depth = pending->spill->depth + 1;
+	}
+
+	hwc_groups_clear(&grouper->table);
+	grouper->rows_seen = 0;
+	while ((batch = hwc_spill_read(&grouper->reader)) != NULL)
+		add_rows(grouper, batch->columns, batch->nrows, batch->hashes);
+	hwc_grouper_finish(grouper);
+	return true;
+}
+
+void
+hwc_grouper_reset(HwcGrouper *grouper)
+{
+	end_partitioning(grouper);
+	if (grouper->spill)
+		hwc_spill_free(grouper->spill);
+	grouper->spill = NULL;
+	hwc_spill_reader_clear(&grouper->reader);
+	while (grouper->pending != NIL)
+		pop_spill(grouper);
+	hwc_groups_clear(&grouper->table);
+	hwc_scratch_release(&grouper->scratch);
+	hwc_scratch_release(&grouper->run_scratch);
+	grouper->depth = 0;
+	grouper->rows_seen = 0;
+}

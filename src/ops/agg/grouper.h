@@ -1,0 +1,82 @@
+/*
+ * grouper.h
+ *	  Assigns a stream of rows to groups, within a memory limit.
+ *
+ * Rows reach the consumer with their group numbers, not always at once, but in
+ * their order within each group.  The groups come in passes: when one is finished,
+ * its groups are complete and no later pass has the same keys.
+ */
+#ifndef HWC_OPS_AGG_GROUPER_H
+#define HWC_OPS_AGG_GROUPER_H
+
+#include "node/node.h"
+#include "store/hash/group_table.h"
+#include "store/spill/spill.h"
+
+typedef struct HwcGroupedRows
+{
+	HwcColumn *columns; /* numerics may be in decimal form only */
+	int n;
+	const uint32 *groups;
+	uint32 first_new; /* the groups from here on have not been seen before */
+	int nnew;
+	const HwcRowNumber *new_rows; /* the first row of each */
+} HwcGroupedRows;
+
+typedef void (*HwcGroupConsumer)(void *arg, HwcGroupedRows *rows);
+
+typedef struct HwcGrouper
+{
+	HwcGroupTable table;
+	HwcRowLayout layout; /* of the input */
+	HwcGroupConsumer consumer;
+	void *arg;
+
+	/* Set by the owner */
+	Size limit; /* for sorted input, on what one slice adds to the states */
+	double expected_rows;
+	double expected_groups;
+	MemoryContext state_memory; /* counts against the limit; may be NULL */
+	int slice_rows;				/* a batch, or 1 if states in that memory could be large */
+	int neighbours;				/* other tables that compete with this one for the cache */
+	HwcNodeStats *stats;
+
+	/* The current pass */
+	int depth;
+	uint64 rows_seen;
+	bool considered_partitioning;
+	HwcPartitioner *partitioner;
+	HwcSpill *spill; /* once this exists, no group is added */
+
+	List *pending; /* a stack of finished spills, and of how far each has been read */
+	HwcSpillReader reader;
+	HwcBuffer *partition_memory;
+	HwcBuffer *spill_memory;
+	HwcScratch scratch;
+	HwcScratch run_scratch;
+	int radix_bits; /* the most that were used */
+	Size peak_memory;
+} HwcGrouper;
+
+/* The input has ncolumns columns, which start with those of the group table. */
+extern void hwc_grouper_init(HwcGrouper *grouper, HwcKey *keys, int nkeys, int nkept,
+							 const HwcStorage *types, int ncolumns, Size state_size,
+							 HwcGroupConsumer consumer, void *arg);
+
+extern void hwc_grouper_add(HwcGrouper *grouper, const HwcColumn *columns, int n);
+
+/*
+ * For input that comes group by group, instead of the above and of passes: see
+ * hwc_groups_append().  Takes up to slice_rows rows.  Nothing is hashed or spilled.
+ */
+extern void hwc_grouper_append(HwcGrouper *grouper, HwcColumn *columns, int n, const bool *starts);
+
+/* Ends the first pass. */
+extern void hwc_grouper_finish(HwcGrouper *grouper);
+
+/* Drops the groups and runs a whole further pass.  False if none is needed. */
+extern bool hwc_grouper_next_pass(HwcGrouper *grouper);
+
+extern void hwc_grouper_reset(HwcGrouper *grouper);
+
+#endif

@@ -1,0 +1,327 @@
+/*
+ * ordered.c
+ *	  Sorts the values of ordered aggregates, and feeds them to their transitions.
+ */
+#include "postgres.h"
+
+#include "access/detoast.h"
+#include "catalog/pg_aggregate.h"
+#include "catalog/pg_operator.h"
+#include "catalog/pg_type.h"
+#include "executor/executor.h"
+#include "miscadmin.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
+
+#include "expr/functions/functions.h"
+#include "ops/agg/ordered.h"
+#include "vector/decimal.h"
+
+/* What an aggregate is taken to keep for each row, besides the bytes of its varlenas */
+#define ROW_BYTES 16
+
+static bool
+is_percentile(const HwcOrdered *ordered)
+{
+	return ordered->aggref->aggkind != AGGKIND_NORMAL;
+}
+
+static void
+create_sorter(HwcOrdered *ordered)
+{
+	const Aggref *aggref = ordered->aggref;
+	List *order = aggref->aggdistinct ? aggref->aggdistinct : aggref->aggorder;
+	HwcSortClause *clauses = palloc(sizeof(HwcSortClause) * (1 + list_length(order)));
+	HwcStorage *types = palloc(sizeof(HwcStorage) * (1 + ordered->nargs));
+	ListCell *cell;
+
+	types[0] = hwc_storage_of(INT4OID);
+	clauses[0] = (HwcSortClause){0, Int4LessOperator};
+	foreach(cell, aggref->args)
+		types[1 + foreach_current_index(cell)] =
+			hwc_storage_of(exprType((Node *) lfirst_node(TargetEntry, cell)->expr));
+	foreach(cell, order)
+	{
+		SortGroupClause *clause = lfirst(cell);
+		const TargetEntry *entry = get_sortgroupclause_tle(clause, aggref->args);
+
+		clauses[1 + foreach_current_index(cell)] = (HwcSortClause){
+			entry->resno, clause->sortop, exprCollation((Node *) entry->expr), clause->nulls_first};
+	}
+	ordered->sorter = hwc_sorter_create(clauses, 1 + list_length(order), types, 1 + ordered->nargs);
+}
+
+/* DISTINCT has a clause for each argument. */
+static void
+init_distinct(HwcOrdered *ordered)
+{
+	ListCell *cell;
+
+	ordered->changes = palloc(sizeof(HwcChanges) * (1 + ordered->nargs));
+	hwc_changes_init(&ordered->changes[0], Int4EqualOperator, InvalidOid, INT4OID);
+	foreach(cell, ordered->aggref->aggdistinct)
+	{
+		SortGroupClause *clause = lfirst(cell);
+		const TargetEntry *entry = get_sortgroupclause_tle(clause, ordered->aggref->args);
+
+		hwc_changes_init(&ordered->changes[entry->resno], clause->eqop,
+						 exprCollation((Node *) entry->expr), exprType((Node *) entry->expr));
+	}
+}
+
+HwcOrdered *
+hwc_ordered_create(Aggref *aggref, EState *estate)
+{
+	HwcOrdered *ordered = palloc(sizeof(HwcOrdered));
+	HwcTransition *transition = &ordered->transition;
+	int nargs = list_length(aggref->args);
+
+	*ordered =
+		(HwcOrdered){aggref, .args = palloc(sizeof(int) * nargs), .filter = -1, .nargs = nargs};
+	ordered->columns = palloc(sizeof(HwcColumn) * (1 + nargs));
+	ordered->held.columns = palloc(sizeof(HwcColumn) * (1 + nargs));
+	hwc_scratch_init(&ordered->scratch);
+	create_sorter(ordered);
+	if (is_percentile(ordered))
+	{
+		ordered->selection = hwc_selection_create(&hwc_sorter_keys(ordered->sorter)->keys[1]);
+		return ordered;
+	}
+
+	hwc_transition_init(transition, aggref, hwc_agg_context_create(estate));
+	transition->args = palloc(sizeof(int) * nargs);
+	for (; transition->nargs < list_length(aggref->aggargtypes); transition->nargs++)
+		transition->args[transition->nargs] = 1 + transition->nargs;
+	if (aggref->aggdistinct)
+		init_distinct(ordered);
+	return ordered;
+}
+
+void
+hwc_ordered_add_result(HwcOrdered *ordered, Aggref *aggref, int position)
+{
+	void *result;
+
+	if (is_percentile(ordered))
+		result = hwc_percentile_create(aggref);
+	else
+	{
+		hwc_agg_result_init(result = palloc(sizeof(HwcAggResult)), aggref, &ordered->transition);
+		((HwcAggResult *) result)->states_outlast = true;
+	}
+	ordered->results = lappend(ordered->results, result);
+	ordered->positions = lappend_int(ordered->positions, position);
+}
+
+void
+hwc_ordered_sort(HwcOrdered *ordered, const HwcColumn *columns, int n)
+{
+	if (!ordered->sorting)
+		hwc_sorter_start(ordered->sorter, (HwcSortOptions){ordered->limit, HWC_SORT_UNBOUNDED});
+	ordered->sorting = true;
+	hwc_sorter_add(ordered->sorter, columns, 0, n);
+}
+
+/* A percentile ignores NULLs, which is what a FILTER has made of the rows that it rejects. */
+static int
+select_rows(const HwcOrdered *ordered, const HwcAggRows *rows, HwcRowNumber *selected)
+{
+	const HwcColumn *filter = ordered->filter >= 0 ? &rows->columns[ordered->filter] : NULL;
+	const bool *nulls = is_percentile(ordered) ? rows->columns[ordered->args[0]].nulls : NULL;
+	int n = 0;
+
+	if (filter == NULL && nulls == NULL)
+		return rows->n;
+	for (int i = 0; i < rows->n; i++)
+	{
+		selected[n] = i;
+		n += nulls ? !nulls[i] : !hwc_is_null(filter, i) && DatumGetBool(filter->values[i]);
+	}
+	return n;
+}
+
+/* Adds the expanded sizes of the aggregate's arguments to their groups' counts. */
+static void
+count_varlena_bytes(HwcOrdered *ordered, const HwcAggRows *rows, int n)
+{
+	const HwcField *fields = hwc_sorter_keys(ordered->sorter)->layout.fields;
+	const Datum *groups = ordered->columns[0].values;
+
+	for (int c = 1; c <= ordered->transition.nargs; c++)
+	{
+		const HwcColumn *column = &ordered->columns[c];
+
+		for (int i = 0; fields[c].type.length == -1 && i < n; i++)
+			if (!hwc_is_null(column, i))
+				*hwc_ordered_count(ordered, rows, groups[i]) +=
+					(int64) (hwc_is_toasted(column->values[i])
+								 ? toast_raw_datum_size(column->values[i])
+								 : VARSIZE_ANY(DatumGetPointer(column->values[i])));
+	}
+}
+
+void
+hwc_ordered_add(HwcOrdered *ordered, const HwcAggRows *rows)
+{
+	HwcRowNumber selected[HWC_BATCH_ROWS];
+	int n = select_rows(ordered, rows, selected);
+	const HwcRowNumber *selection = n < rows->n ? selected : hwc_all_rows;
+	Datum *groups = hwc_scratch_array(rows->scratch, Datum, n);
+	int weight = is_percentile(ordered) ? 1 : ROW_BYTES;
+
+	if (n == 0)
+		return;
+	for (int i = 0; i < n; i++)
+	{
+		groups[i] = rows->groups ? rows->groups[selection[i]] : 0;
+		*hwc_ordered_count(ordered, rows, groups[i]) += weight;
+	}
+	ordered->columns[0] = (HwcColumn){groups};
+	for (int a = 0; a < ordered->nargs; a++)
+	{
+		HwcColumn *column = &rows->columns[ordered->args[a]];
+
+		hwc_column_materialize(column, rows->n, rows->scratch);
+		ordered->columns[1 + a] = hwc_column_gather(column, selection, n, rows->scratch);
+	}
+	count_varlena_bytes(ordered, rows, n);
+	if (ordered->sorting || ordered->selection == NULL ||
+		!hwc_selection_add(ordered, ordered->columns, n))
+		hwc_ordered_sort(ordered, ordered->columns, n);
+}
+
+void
+hwc_ordered_finish(HwcOrdered *ordered, const HwcAggRows *groups)
+{
+	HwcSortReport report;
+
+	if (!ordered->sorting)
+	{
+		if (ordered->selection)
+			hwc_selection_finish(ordered, groups);
+		return;
+	}
+	hwc_sorter_finish(ordered->sorter);
+	report = hwc_sorter_report(ordered->sorter);
+	ordered->peak_memory = Max(ordered->peak_memory, report.peak_memory);
+	ordered->stats->spills += report.runs > 0;
+	ordered->stats->disk_bytes += report.disk_bytes;
+}
+
+Size
+hwc_ordered_memory(const HwcOrdered *ordered)
+{
+	const AggState *context = ordered->transition.context;
+
+	return ordered->peak_memory + (context ? hwc_agg_state_bytes(context) : 0);
+}
+
+void
+hwc_ordered_reset(HwcOrdered *ordered)
+{
+	if (ordered->sorting)
+		hwc_sorter_release(ordered->sorter);
+	if (ordered->selection)
+		hwc_selection_reset(ordered->selection);
+	if (ordered->changes)
+		ordered->changes[0].last.isnull = true;
+	if (ordered->transition.context)
+		ReScanExprContext(ordered->transition.context->curaggcontext);
+	ordered->sorting = false;
+	ordered->held.nrows = ordered->next = 0;
+}
+
+static int
+select_distinct(HwcOrdered *ordered, const HwcBatch *batch, HwcRowNumber *selected)
+{
+	bool changed[HWC_BATCH_ROWS] = {false};
+	int n = 0;
+
+	for (int c = 0; c <= ordered->nargs; c++)
+		hwc_changes_find(&ordered->changes[c], &batch->columns[c], batch->nrows, changed);
+	for (int i = 0; i < batch->nrows; i++)
+	{
+		selected[n] = i;
+		n += changed[i];
+	}
+	return n;
+}
+
+bool
+hwc_ordered_hold(HwcOrdered *ordered)
+{
+	HwcRowNumber selected[HWC_BATCH_ROWS];
+
+	while (ordered->next == ordered->held.nrows)
+	{
+		const HwcBatch *batch = ordered->sorting ? hwc_sorter_next(ordered->sorter) : NULL;
+
+		if (batch == NULL)
+			return false;
+		CHECK_FOR_INTERRUPTS();
+		hwc_scratch_reset(&ordered->scratch);
+		ordered->next = 0;
+		ordered->held.nrows =
+			ordered->changes ? select_distinct(ordered, batch, selected) : batch->nrows;
+		for (int c = 0; c <= ordered->nargs; c++)
+			ordered->held.columns[c] =
+				hwc_column_gather(&batch->columns[c], ordered->changes ? selected : hwc_all_rows,
+								  ordered->held.nrows, &ordered->scratch);
+	}
+	return true;
+}
+
+int
+hwc_ordered_batch_size(const HwcOrdered *ordered, const HwcAggRows *groups, uint32 first, int most)
+{
+	Size bytes = 0;
+	int n = 0;
+
+	/* A state or a result may hold all of its group's values. */
+	while (n < most && (bytes < HWC_AGG_PORTION_BYTES || is_percentile(ordered)))
+		bytes += *hwc_ordered_count(ordered, groups, first + n++);
+	return n;
+}
+
+/* Feeds the held rows that belong to groups before "end".  False if there are none. */
+static bool
+feed_groups(HwcOrdered *ordered, HwcAggRows rows, uint32 first, uint32 end)
+{
+	const Datum *numbers = ordered->held.columns[0].values + ordered->next;
+	uint32 groups[HWC_BATCH_ROWS];
+
+	for (rows.n = 0; rows.n < ordered->held.nrows - ordered->next && numbers[rows.n] < end;
+		 rows.n++)
+		groups[rows.n] = numbers[rows.n] - first;
+	if (rows.n == 0)
+		return false;
+	for (int c = 0; c <= ordered->nargs; c++)
+		ordered->columns[c] = hwc_column_from(ordered->held.columns[c], ordered->next);
+	rows.groups = groups;
+	ordered->transition.kernel->update(&ordered->transition, &rows);
+	ordered->next += rows.n;
+	return true;
+}
+
+void
+hwc_ordered_results(HwcOrdered *ordered, const HwcAggRows *groups, uint32 first, int n,
+					HwcColumn *results, HwcScratch *scratch)
+{
+	HwcAggRows rows = {ordered->columns, .ngroups = n, .scratch = &ordered->scratch};
+	ListCell *result;
+	ListCell *position;
+
+	if (is_percentile(ordered))
+	{
+		hwc_percentile_results(ordered, groups, first, n, results, scratch);
+		return;
+	}
+	ReScanExprContext(ordered->transition.context->curaggcontext);
+	rows.stride = MAXALIGN(ordered->transition.kernel->state_size);
+	rows.states = memset(hwc_scratch_alloc(scratch, n * rows.stride), 0, n * rows.stride);
+	while (hwc_ordered_hold(ordered) && feed_groups(ordered, rows, first, first + n))
+		continue;
+	forboth(result, ordered->results, position, ordered->positions)
+		results[lfirst_int(position)] =
+			hwc_agg_results(lfirst(result), rows.states, rows.stride, n, scratch);
+}

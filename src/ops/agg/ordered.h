@@ -1,0 +1,93 @@
+/*
+ * ordered.h
+ *	  Aggregates that need each group's values in order: those with ORDER BY or
+ *	  DISTINCT, and percentiles.
+ *
+ * The values of all groups of a pass are sorted together, by group first.  They reach
+ * the aggregate only as the groups are returned, so that few states exist at a time.
+ */
+#ifndef HWC_OPS_AGG_ORDERED_H
+#define HWC_OPS_AGG_ORDERED_H
+
+#include "expr/aggregates/aggregates.h"
+#include "expr/changes.h"
+#include "node/node.h"
+#include "store/sort/sorter.h"
+
+/* One input, and all aggregates that share it. */
+typedef struct HwcOrdered
+{
+	Aggref *aggref;
+	List *results;	 /* HwcAggResults or HwcPercentiles */
+	List *positions; /* IntList: of each among the node's results */
+
+	/* Set by the owner */
+	int *args;	 /* input columns, with those that are only sorted by */
+	int filter;	 /* input column, or -1 */
+	Size offset; /* in a group's state, of an int64: its rows for a percentile, else their bytes */
+	Size limit;
+	HwcNodeStats *stats;
+
+	int nargs;
+	HwcSorter *sorter; /* of the group's number and the arguments */
+	bool sorting;	   /* has it been started in this pass? */
+	HwcBatch held;	   /* sorted rows, of which those from "next" on are unread */
+	int next;
+	HwcColumn *columns;
+	HwcScratch scratch;
+	Size peak_memory;
+
+	/* For percentiles */
+	struct HwcSelection *selection; /* NULL if their type has none */
+
+	/* For the others */
+	HwcTransition transition;
+	HwcChanges *changes; /* for DISTINCT: of the group, and of each argument */
+} HwcOrdered;
+
+extern HwcOrdered *hwc_ordered_create(Aggref *aggref, EState *estate);
+extern void hwc_ordered_add_result(HwcOrdered *ordered, Aggref *aggref, int position);
+
+/* A pass consists of these two, then results for all its groups in order, then a reset. */
+extern void hwc_ordered_add(HwcOrdered *ordered, const HwcAggRows *rows);
+extern void hwc_ordered_finish(HwcOrdered *ordered, const HwcAggRows *groups);
+extern void hwc_ordered_reset(HwcOrdered *ordered);
+
+/* The most that sorting has taken, and what the current states take. */
+extern Size hwc_ordered_memory(const HwcOrdered *ordered);
+
+/* "groups" has the states of all groups.  Returns how many from "first" on fit in one batch. */
+extern int hwc_ordered_batch_size(const HwcOrdered *ordered, const HwcAggRows *groups, uint32 first,
+								  int most);
+
+/* Fills in the columns at this input's positions. */
+extern void hwc_ordered_results(HwcOrdered *ordered, const HwcAggRows *groups, uint32 first, int n,
+								HwcColumn *results, HwcScratch *scratch);
+
+/* What ordered.c and percentile.c share */
+
+static inline int64 *
+hwc_ordered_count(const HwcOrdered *ordered, const HwcAggRows *groups, uint32 group)
+{
+	return (int64 *) (groups->states + group * groups->stride + ordered->offset);
+}
+
+extern void hwc_ordered_sort(HwcOrdered *ordered, const HwcColumn *columns, int n);
+
+/* Makes sure that there is an unread row in "held".  False at the end. */
+extern bool hwc_ordered_hold(HwcOrdered *ordered);
+
+/* Is this percentile_cont or percentile_disc, with valid and constant fractions? */
+extern bool hwc_percentile_is_supported(const Aggref *aggref);
+
+extern struct HwcPercentile *hwc_percentile_create(const Aggref *aggref);
+extern struct HwcSelection *hwc_selection_create(const HwcSortKey *key);
+
+/* Keeps the rows for selection.  False if they, and all before them, are for the sorter. */
+extern bool hwc_selection_add(HwcOrdered *ordered, const HwcColumn *columns, int n);
+extern void hwc_selection_finish(HwcOrdered *ordered, const HwcAggRows *groups);
+extern void hwc_selection_reset(struct HwcSelection *selection);
+extern void hwc_percentile_results(HwcOrdered *ordered, const HwcAggRows *groups, uint32 first,
+								   int n, HwcColumn *results, HwcScratch *scratch);
+
+#endif

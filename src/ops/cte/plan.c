@@ -1,0 +1,124 @@
+/*
+ * plan.c
+ *	  Decides which WITH queries are stored as batches.
+ *
+ * All scans of one share its stored rows, so either all are replaced or none.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "miscadmin.h"
+#include "nodes/nodeFuncs.h"
+#include "parser/parsetree.h"
+
+#include "inspect/harm.h"
+#include "inspect/inspect.h"
+#include "ops/cte/cte.h"
+#include "ops/replace.h"
+#include "settings.h"
+
+#define MAX_COPIED_COLUMNS 32
+#define MAX_COPIED_WIDTH 512
+
+typedef struct Readers
+{
+	const HwcPlace *place;
+	Bitmapset *seen; /* by plan_id */
+	Bitmapset *refused;
+} Readers;
+
+/* EXPLAIN finds the fields of such a column only through core's own node. */
+static bool
+uses_record(Node *node, void *context)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, Var))
+		return ((Var *) node)->vartype == RECORDOID;
+	return expression_tree_walker(node, uses_record, context);
+}
+
+static bool
+gives_whole_batches(Plan *query)
+{
+	if (IsA(query, Sort))
+		return true;
+	if (IsA(query, Agg))
+		return ((Agg *) query)->aggstrategy == AGG_HASHED &&
+			   hwc_expr_is_harmless((Node *) hwc_plan_expressions(query));
+	return hwc_may_give_batches(query) && hwc_streams_batches(query);
+}
+
+static bool
+suits_batches(CteScan *scan, const HwcPlace *place)
+{
+	Plan *plan = &scan->scan.plan;
+	Plan *query = list_nth(place->statement->subplans, scan->ctePlanId - 1);
+
+	/* Core stores a table's row with one copy, where batches take it apart and pack it again. */
+	if (IsA(query, SeqScan) && (list_length(query->targetlist) > MAX_COPIED_COLUMNS ||
+								query->plan_width > MAX_COPIED_WIDTH))
+		return false;
+
+	/* A scan that starts over again and again, to stop after a row or two, is cheaper in core. */
+	return gives_whole_batches(query) && hwc_surveyed_loops(place->survey, plan) <= 1 &&
+		   hwc_rows_repay_setup(query->plan_rows) &&
+		   hwc_runs_in_batches((Node *) hwc_plan_expressions(plan));
+}
+
+static void
+find_readers(Plan *plan, bool foreign, Readers *readers)
+{
+	ListCell *cell;
+
+	check_stack_depth();
+	foreign |= IsA(plan, CustomScan) || IsA(plan, ForeignScan);
+	if (IsA(plan, CteScan))
+	{
+		CteScan *scan = (CteScan *) plan;
+		Node *expressions = (Node *) hwc_plan_expressions(plan);
+
+		readers->seen = bms_add_member(readers->seen, scan->ctePlanId);
+		if (foreign || hwc_uses_special_columns(expressions) || uses_record(expressions, NULL) ||
+			(!hwc_force && !suits_batches(scan, readers->place)))
+			readers->refused = bms_add_member(readers->refused, scan->ctePlanId);
+	}
+	foreach(cell, hwc_plan_children(plan))
+		find_readers(*(Plan **) lfirst(cell), foreign, readers);
+}
+
+Bitmapset *
+hwc_find_batched_ctes(const HwcPlace *root)
+{
+	Readers readers = {root};
+	ListCell *cell;
+
+	if (root->statement->subplans == NIL || !hwc_scan_enabled || root->cursor_reaches ||
+		root->effects.calls > 0 || root->effects.visible)
+		return NULL;
+	find_readers(root->statement->planTree, false, &readers);
+	foreach(cell, root->statement->subplans)
+		if (lfirst(cell))
+			find_readers(lfirst(cell), false, &readers);
+	return bms_del_members(readers.seen, readers.refused);
+}
+
+Plan *
+hwc_replace_cte_scan(CteScan *scan, const HwcPlace *place)
+{
+	CustomScan *node;
+
+	if (!bms_is_member(scan->ctePlanId, place->batched_ctes))
+		return hwc_refuse(&scan->scan.plan,
+						  "the WITH query, or one of its scans, does not suit batches");
+
+	node = hwc_make_node(&scan->scan.plan, &hwc_cte_scan_methods, place);
+	node->custom_relids = bms_make_singleton((int) scan->scan.scanrelid);
+	node->custom_private = list_concat(
+		node->custom_private,
+		list_make4(makeString(rt_fetch(scan->scan.scanrelid, place->statement->rtable)->ctename),
+				   makeInteger(scan->ctePlanId), makeInteger(scan->cteParam),
+				   makeBoolean(hwc_plan_is_harmless(
+					   list_nth(place->statement->subplans, scan->ctePlanId - 1)))));
+	return &node->scan.plan;
+}

@@ -1,0 +1,52 @@
+/*
+ * cost.c
+ *	  Formulas for hwc's operators on indexes.
+ *
+ * They make the same visits as core's, but the cache misses of a batch overlap.
+ */
+#include "postgres.h"
+
+#include "nodes/makefuncs.h"
+
+#include "access/btree/reader.h"
+#include "model/walk.h"
+#include "ops/index/index_join.h"
+#include "ops/index/index_scan.h"
+
+/* Keys that hwc's own reader handles.  This does not check that the index suits it. */
+static bool
+has_integer_keys(const HwcWork *work)
+{
+	ListCell *cell;
+
+	foreach(cell, hwc_work_exprs(work, HWC_INDEX_KEYS))
+		if (!IsA(lfirst(cell), OpExpr) ||
+			!hwc_is_integer_equality(((OpExpr *) lfirst(cell))->opfuncid))
+			return false;
+	return hwc_work_private(work, HWC_INDEX_PARAMS) != NIL;
+}
+
+void
+hwc_predict_batch_index_scan(HwcWork *work)
+{
+	hwc_predict_index_visits(work, linitial_oid(hwc_work_private(work, HWC_INDEX_ID)),
+							 hwc_work_exprs(work, HWC_INDEX_KEYS),
+							 hwc_work_private(work, HWC_INDEX_COLUMNS) != NIL,
+							 has_integer_keys(work) ? HWC_ACCESS_PREFETCHED : HWC_ACCESS_DEPENDENT);
+}
+
+void
+hwc_predict_index_join(HwcWork *work)
+{
+	List *sources = list_nth(((CustomScan *) innerPlan(work->plan))->custom_private,
+							 HWC_PRIVATE_OPERATOR_FIRST + HWC_INDEX_SOURCES);
+	Plan *outer = outerPlan(work->plan);
+	List *keys = NIL;
+	ListCell *cell;
+
+	foreach(cell, sources)
+		keys = lappend(
+			keys, makeVarFromTargetEntry(OUTER_VAR, list_nth(outer->targetlist, lfirst_int(cell))));
+	hwc_predict_loop(work, intVal(hwc_work_private(work, HWC_INDEX_JOIN_TYPE)), false, keys,
+					 hwc_work_exprs(work, HWC_INDEX_JOIN_CONDITIONS));
+}

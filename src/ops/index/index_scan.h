@@ -1,0 +1,59 @@
+/*
+ * index_scan.h
+ *	  HwcIndexScan, for Index Scan and Index Only Scan on a B-tree, and HwcBitmapScan.
+ */
+#ifndef HWC_OPS_INDEX_INDEX_SCAN_H
+#define HWC_OPS_INDEX_INDEX_SCAN_H
+
+#include "access/index_entries.h"
+#include "node/node.h"
+
+/* The operator's items in custom_private */
+typedef enum HwcIndexPrivate
+{
+	HWC_INDEX_ID,		 /* OidList of one */
+	HWC_INDEX_DIRECTION, /* Integer */
+	HWC_INDEX_COLUMNS,	 /* IntList: for an index-only scan, the table's column for each of its */
+	HWC_INDEX_PARAMS,	 /* IntList: under HwcIndexJoin, the parameters that a row sets */
+	HWC_INDEX_SOURCES	 /* IntList: and the outer column for each */
+} HwcIndexPrivate;
+
+/* And in custom_exprs */
+typedef enum HwcIndexExprs
+{
+	HWC_INDEX_KEYS, /* List: the conditions on the index's columns */
+	HWC_INDEX_SHOWN /* List: the same on the table's */
+} HwcIndexExprs;
+
+/* HwcBitmapScan's item in custom_exprs */
+typedef enum HwcBitmapExprs
+{
+	HWC_BITMAP_RECHECK /* List: the index conditions on the table's columns */
+} HwcBitmapExprs;
+
+/* The operator's sums in HwcNodeStats */
+enum
+{
+	HWC_INDEX_STAT_HEAP_FETCHES
+};
+
+extern const HwcNodeMethods hwc_index_scan_methods;
+extern const HwcNodeMethods hwc_bitmap_scan_methods;
+
+/*
+ * Says which matches the join needs.  Unless that is all of them, the node may leave out those
+ * of the outer rows that are marked in "done" by then.
+ */
+extern void hwc_index_scan_serve(HwcNode *node, HwcMatches matches, const bool *done);
+
+/*
+ * Makes the node return the matches of some rows of "outer", and then NULL.  With "one_visible",
+ * a row's entries after its first visible one are of no interest.
+ */
+extern void hwc_index_scan_look_up(HwcNode *node, const HwcBatch *outer, int first, int end,
+								   bool one_visible);
+
+/* The outer row that each row of the node's last batch matches. */
+extern void hwc_index_scan_owners(const HwcNode *node, HwcRowNumber *owners);
+
+#endif

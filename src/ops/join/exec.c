@@ -1,0 +1,375 @@
+/*
+ * exec.c
+ *	  HwcRadixJoin: the node and its state machine.
+ *
+ * A join runs as a series of passes.  Each builds a table from inner rows, probes
+ * it with outer rows, and for right and full joins then returns the inner rows
+ * that found no match.  Usually there is one pass, over the children.
+ *
+ *	 side.c	  reduces a child's rows to keys and payload, and hashes them
+ *	 table.c	  chooses between a direct, a single and a partitioned table
+ *	 probe.c	  matches one batch, by the rules of the join type
+ *	 pass.c	  spills what does not fit, and schedules the further passes
+ *	 filter.c	  lets the outer child drop rows that cannot match
+ *	 parallel.c  shares the table, or the spill, among a query's processes
+ *	 explain.c	  shows the plan and what happened
+ *
+ * Against a partitioned table the outer rows are partitioned too, here.  They
+ * collect in one buffer per partition, and a buffer is probed when it is full,
+ * while its slice of the table is in the cache.  That reads far ahead, so it is
+ * done only for a consumer that will read everything.
+ *
+ * Which child is read first, and when the other is not read at all, follows core
+ * exactly: otherwise we could raise an error from a row that core never sees.
+ */
+#include "postgres.h"
+
+#include "executor/executor.h"
+#include "miscadmin.h"
+
+#include "expr/functions/functions.h"
+#include "machine/cpu_caches.h"
+#include "ops/join/state.h"
+
+/* Probed without delay, so that the key filter can be judged. */
+#define UNPARTITIONED_PROBES ((uint64) 2 * HWC_BATCH_ROWS)
+
+/* With smaller buffers, a slice of the table is fetched for too few rows. */
+#define MIN_PARTITION_BUFFER ((Size) 16 << 10)
+
+static HwcJoinRules
+rules_for(JoinType type, bool inner_unique)
+{
+	bool right_semi = HWC_IS_RIGHT_SEMI(type);
+	bool right_anti = HWC_IS_RIGHT_ANTI(type);
+
+	return (HwcJoinRules){.single_match = (inner_unique && !right_semi) || type == JOIN_SEMI ||
+										  type == JOIN_ANTI,
+						  .emit_matches = type != JOIN_ANTI && !right_anti,
+						  .emit_inner_once = right_semi,
+						  .fill_outer = type == JOIN_LEFT || type == JOIN_FULL || type == JOIN_ANTI,
+						  .fill_inner = type == JOIN_RIGHT || type == JOIN_FULL || right_anti};
+}
+
+static void
+init_sides(HwcJoin *join, const HwcProgram *program)
+{
+	HwcNode *node = &join->node;
+	List *clauses = hwc_node_exprs(node, HWC_JOIN_CLAUSES);
+	Bitmapset *columns = hwc_program_columns(
+		program, (Node *) list_make2(hwc_node_output_exprs(node),
+									 hwc_node_exprs(node, HWC_JOIN_CONDITIONS)));
+	Bitmapset *outer = NULL;
+	Bitmapset *inner = NULL;
+	ListCell *cell;
+
+	for (int c = -1; (c = bms_next_member(columns, c)) >= 0;)
+	{
+		if (c < program->first_columns)
+			outer = bms_add_member(outer, c);
+		else
+			inner = bms_add_member(inner, c - program->first_columns);
+	}
+	foreach(cell, clauses)
+		hwc_function_check_rights(((OpExpr *) lfirst(cell))->opfuncid, GetUserId());
+
+	hwc_join_side_init(&join->outer, node, outerPlanState(node), clauses, outer,
+					   join->rules.fill_outer);
+	hwc_join_side_init(&join->inner, node, innerPlanState(node), clauses, inner,
+					   join->rules.fill_inner);
+	join->outer.input.harmless = boolVal(hwc_node_private(node, HWC_JOIN_OUTER_HARMLESS));
+}
+
+static void
+begin(HwcNode *node, int eflags)
+{
+	HwcJoin *join = (HwcJoin *) node;
+	Plan *plan = node->css.ss.ps.plan;
+	HwcProgram *program;
+
+	join->rules = rules_for(intVal(hwc_node_private(node, HWC_JOIN_TYPE)),
+							boolVal(hwc_node_private(node, HWC_JOIN_INNER_UNIQUE)));
+	outerPlanState(node) = hwc_input_init_child(node, outerPlan(plan), eflags);
+	innerPlanState(node) = hwc_input_init_child(node, innerPlan(plan), eflags);
+	program = hwc_node_program(node, ExecGetResultType(outerPlanState(node)),
+							   ExecGetResultType(innerPlanState(node)));
+
+	init_sides(join, program);
+	hwc_table_init(&join->table, &join->inner,
+				   join->rules.fill_inner || join->rules.emit_inner_once);
+	hwc_probe_init(&join->probe, join->rules, &join->outer, &join->table, program,
+				   hwc_node_exprs(node, HWC_JOIN_CONDITIONS));
+	hwc_node_init_output(node, program, NULL);
+
+	join->memory_limit = Min(get_hash_memory_limit(), HWC_MAX_TABLE_BYTES);
+	join->table_limit = join->memory_limit - hwc_spill_memory(join->memory_limit) -
+						HWC_KEY_FILTER_MEMORY(join->memory_limit);
+	join->inner_is_fresh = true;
+	join->pieces.flags = -1;
+	join->spill_memory = hwc_buffer_create();
+	join->partition_memory = hwc_buffer_create();
+	hwc_spill_reader_init(&join->inner_reader, &join->inner.layout);
+	hwc_spill_reader_init(&join->outer_reader, &join->outer.layout);
+	hwc_scratch_init(&join->resident_scratch);
+	hwc_scratch_init(&join->run_scratch);
+	hwc_join_filter_push(join);
+}
+
+static bool
+checks_outer_first(const HwcJoin *join)
+{
+	if (join->rules.fill_inner)
+		return false;
+	return join->rules.fill_outer ||
+		   (boolVal(hwc_node_private(&join->node, HWC_JOIN_OUTER_FIRST)) && !join->outer_had_rows);
+}
+
+static HwcJoinPhase
+start(HwcJoin *join)
+{
+	join->depth = 0;
+	if (join->parallel)
+		return hwc_join_parallel_build(join);
+
+	if (!join->reusable)
+	{
+		if (checks_outer_first(join) &&
+			!(join->outer_had_rows = hwc_input_has_rows(&join->outer.input)))
+			return HWC_JOIN_DONE;
+		join->inner_is_fresh = false;
+		hwc_join_begin_pass(join, true);
+		join->reusable = join->spills == NIL;
+		if (join->reusable && join->table.contents.size.rows == 0 && !join->rules.fill_outer)
+			return HWC_JOIN_DONE;
+	}
+	else if (join->table.matched)
+		memset(join->table.matched, 0, join->table.contents.size.rows);
+
+	join->outer_had_rows = false;
+	join->outer_finished = false;
+	return HWC_JOIN_PROBING;
+}
+
+/* Makes the probes' buffers as large as the table, if memory allows. */
+static void
+begin_partitioning(HwcJoin *join)
+{
+	HwcJoinTable *table = &join->table;
+	int npartitions = 1 << table->shape.first_bits;
+	Size table_bytes = hwc_table_bytes(table);
+	Size used = join->parallel && join->depth == 0 ? hwc_join_parallel_share(join) : table_bytes;
+	Size bytes = Min(table_bytes, join->table_limit - Min(used + used / 32, join->table_limit));
+	HwcBuffer *memory = join->partition_memory;
+
+	if (bytes < npartitions * MIN_PARTITION_BUFFER)
+	{
+		if (hwc_join_strategy != HWC_JOIN_RADIX)
+			return;
+		bytes = Max(bytes, (Size) npartitions * 16 * HWC_CACHE_LINE);
+	}
+
+	/* Once the rows have moved, their first home is memory that is already paged in. */
+	if (table->rows == table->partitioned->data)
+		memory = table->collected;
+	join->partitioner = hwc_partitioner_create(&join->outer.layout, npartitions, memory, bytes);
+	hwc_join_note_memory(join);
+}
+
+static void
+end_partitioning(HwcJoin *join)
+{
+	if (join->partitioner)
+		hwc_partitioner_free(join->partitioner);
+	join->partitioner = NULL;
+	join->run = (HwcRun){0};
+	join->pass_probes = 0;
+	hwc_buffer_release(join->partition_memory);
+}
+
+static bool
+partition_batch(HwcJoin *join, const HwcHashedBatch *batch, bool eager)
+{
+	int shift = 32 - join->table.shape.first_bits;
+	bool sampled = join->pass_probes >= UNPARTITIONED_PROBES;
+
+	join->pass_probes += batch->nrows;
+	if (join->table.shape.strategy != HWC_JOIN_RADIX || join->pieces.active || !eager || !sampled)
+		return false;
+	if (join->partitioner == NULL)
+		begin_partitioning(join);
+	if (join->partitioner == NULL)
+		return false;
+
+	for (int i = 0, n = batch->nrows; i < n; i++)
+		join->partitioner->targets[i] = batch->hashes[i] >> shift;
+	hwc_partitioner_feed(join->partitioner, batch, hwc_all_rows, batch->nrows);
+	return true;
+}
+
+/* Finds a partition's worth of outer rows, if there is one. */
+static bool
+next_run(HwcJoin *join)
+{
+	const HwcTableShape *shape = &join->table.shape;
+	HwcPartitionSize sizes[1 << HWC_MAX_PASS_BITS];
+	int partition;
+
+	if (join->partitioner == NULL)
+		return false;
+	partition = (join->outer_finished ? hwc_partitioner_drain
+									  : hwc_partitioner_absorb)(join->partitioner, &join->run);
+	if (partition < 0)
+		return false;
+	if (shape->second_bits > 0)
+		hwc_run_partition(hwc_radix(&join->outer.layout, shape->first_bits, shape->second_bits),
+						  join->run, sizes, join->table.second_pass);
+	return true;
+}
+
+/* Starts the probe on the pass's next batch.  False if there is none. */
+static bool
+feed_probe(HwcJoin *join, bool eager)
+{
+	const HwcJoinTable *table = &join->table;
+
+	for (;;)
+	{
+		HwcHashedBatch *batch =
+			hwc_hashed_decode(&join->outer.layout, &join->run, &join->run_scratch);
+
+		CHECK_FOR_INTERRUPTS();
+		if (batch)
+		{
+			hwc_join_start_probe(join, batch, !table->shape.move_rows);
+			return true;
+		}
+		if (next_run(join))
+			continue;
+		if (join->outer_finished)
+			return false;
+
+		batch = hwc_join_read_outer(join, eager);
+		if (batch && !partition_batch(join, batch, eager))
+		{
+			hwc_join_start_probe(join, batch, hwc_table_bytes(table) > 2 * hwc_cache_sizes()->l2);
+			return true;
+		}
+	}
+}
+
+static HwcJoinPhase
+end_probe(HwcJoin *join)
+{
+	/* Of the processes that share a table, only the last knows which rows found no match. */
+	bool last = join->parallel == NULL || join->depth > 0 || hwc_join_parallel_end_probe(join);
+
+	end_partitioning(join);
+	join->next_unmatched = 0;
+	return join->rules.fill_inner && last ? HWC_JOIN_FILLING_INNER : HWC_JOIN_BETWEEN_PASSES;
+}
+
+static void
+collect_counts(HwcJoin *join)
+{
+	int64 *sums = join->node.stats.sums;
+
+	sums[HWC_JOIN_STAT_CONDITION_REMOVED] += join->probe.condition.removed;
+	sums[HWC_JOIN_STAT_FILTER_REMOVED] += join->filter.removed;
+	join->probe.condition.removed = join->filter.removed = 0;
+}
+
+static HwcBatch *
+produce(HwcNode *node, bool eager)
+{
+	HwcJoin *join = (HwcJoin *) node;
+	MemoryContext caller = MemoryContextSwitchTo(node->css.ss.ps.state->es_query_cxt);
+	HwcBatch *batch = NULL;
+
+	while (batch == NULL && join->phase != HWC_JOIN_DONE)
+	{
+		if (join->phase == HWC_JOIN_STARTING)
+			join->phase = start(join);
+		else if (join->phase == HWC_JOIN_PROBING)
+		{
+			if ((batch = hwc_probe_next(&join->probe, eager)) == NULL && !feed_probe(join, eager))
+				join->phase = end_probe(join);
+		}
+		else if (join->phase == HWC_JOIN_FILLING_INNER)
+		{
+			if ((batch = hwc_probe_unmatched(&join->probe, &join->next_unmatched)) == NULL)
+				join->phase = HWC_JOIN_BETWEEN_PASSES;
+		}
+		else
+			join->phase = hwc_join_next_pass(join) ? HWC_JOIN_PROBING : HWC_JOIN_DONE;
+	}
+	if (batch == NULL)
+	{
+		hwc_probe_reset(&join->probe);
+		if (join->parallel)
+			hwc_join_parallel_finish(join);
+		if (!join->reusable)
+			hwc_table_clear(&join->table, true);
+	}
+	collect_counts(join);
+	MemoryContextSwitchTo(caller);
+	return batch;
+}
+
+static bool
+table_is_stale(HwcJoin *join)
+{
+	PlanState *state = &join->node.css.ss.ps;
+
+	return innerPlanState(state)->chgParam != NULL ||
+		   bms_overlap_list(state->chgParam, hwc_node_private(&join->node, HWC_JOIN_BUILD_PARAMS));
+}
+
+static void
+rescan(HwcNode *node)
+{
+	HwcJoin *join = (HwcJoin *) node;
+
+	hwc_probe_reset(&join->probe);
+	end_partitioning(join);
+	hwc_join_drop_passes(join);
+	if (join->parallel)
+		hwc_join_parallel_forget(join);
+
+	if (!join->reusable || table_is_stale(join))
+	{
+		join->reusable = false;
+		hwc_join_filter_drop(join);
+		hwc_table_clear(&join->table, true);
+		if (!join->inner_is_fresh)
+			hwc_input_rescan(&join->inner.input);
+		join->inner_is_fresh = true;
+	}
+	hwc_input_rescan(&join->outer.input);
+	join->phase = HWC_JOIN_STARTING;
+}
+
+static void
+end(HwcNode *node)
+{
+	HwcJoin *join = (HwcJoin *) node;
+
+	hwc_join_drop_passes(join);
+	hwc_join_shared_detach(node);
+}
+
+const HwcNodeMethods hwc_join_methods = {
+	.plan = {"HwcRadixJoin", hwc_node_create},
+	.operator_id = HWC_OP_JOIN,
+	.size = sizeof(HwcJoin),
+	.begin = begin,
+	.produce = produce,
+	.rescan = rescan,
+	.end = end,
+	.explain_plan = hwc_join_explain_plan,
+	.explain_run = hwc_join_explain_run,
+	.shared_size = hwc_join_shared_size,
+	.shared_init = hwc_join_shared_init,
+	.shared_reset = hwc_join_shared_reset,
+	.shared_attach = hwc_join_shared_attach,
+	.shared_detach = hwc_join_shared_detach,
+};

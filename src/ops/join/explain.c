@@ -1,0 +1,68 @@
+/*
+ * explain.c
+ *	  What EXPLAIN shows of an HwcRadixJoin.
+ */
+#include "postgres.h"
+
+#include "node/explain.h"
+#include "ops/join/state.h"
+
+void
+hwc_join_explain_plan(HwcNode *node, List *ancestors, ExplainState *es)
+{
+	bool shared = boolVal(hwc_node_private(node, HWC_JOIN_SHARED));
+	bool unique = boolVal(hwc_node_private(node, HWC_JOIN_INNER_UNIQUE));
+	bool text = es->format == EXPLAIN_FORMAT_TEXT;
+
+	hwc_explain_join_type(intVal(hwc_node_private(node, HWC_JOIN_TYPE)), es);
+	if (!text || (es->verbose && unique))
+		ExplainPropertyBool("Inner Unique", unique, es);
+	if (!text || shared)
+		ExplainPropertyBool("Shared Build", shared, es);
+	hwc_explain_conditions(node, "Hash Cond", hwc_node_exprs(node, HWC_JOIN_CLAUSES), ancestors,
+						   es);
+	hwc_explain_conditions(node, "Join Filter", hwc_node_exprs(node, HWC_JOIN_CONDITIONS),
+						   ancestors, es);
+}
+
+void
+hwc_join_explain_run(HwcNode *node, const HwcNodeStats *stats, ExplainState *es)
+{
+	static const char *const strategies[] = {[HWC_JOIN_AUTO] = "none",
+											 [HWC_JOIN_RADIX] = "radix",
+											 [HWC_JOIN_SINGLE] = "single",
+											 [HWC_JOIN_DIRECT] = "direct"};
+	static const char *const filters[] = {"none", "range", "bloom"};
+	const int64 *maxima = stats->maxima;
+	bool all = es->format != EXPLAIN_FORMAT_TEXT;
+
+	if (hwc_node_exprs(node, HWC_JOIN_CONDITIONS) != NIL)
+		hwc_explain_removed(node, "Rows Removed by Join Filter",
+							(double) stats->sums[HWC_JOIN_STAT_CONDITION_REMOVED], es);
+
+	/* "Strategy" alone would be taken for an aggregate's by programs that read plans. */
+	ExplainPropertyText("Join Strategy", strategies[(uint8) maxima[HWC_JOIN_STAT_STRATEGY]], es);
+	ExplainPropertyInteger("Radix Bits", NULL, maxima[HWC_JOIN_STAT_BITS], es);
+	if (all || maxima[HWC_JOIN_STAT_BITS] > 0)
+		ExplainPropertyInteger("Radix Passes", NULL, maxima[HWC_JOIN_STAT_PASSES], es);
+	if (stats->sums[HWC_JOIN_STAT_LOCAL_PARTITIONS] > 0)
+		ExplainPropertyInteger("Local Partitions", NULL,
+							   stats->sums[HWC_JOIN_STAT_LOCAL_PARTITIONS], es);
+	if (all || es->verbose)
+	{
+		ExplainPropertyInteger("Build Rows", NULL, stats->sums[HWC_JOIN_STAT_BUILD_ROWS], es);
+		ExplainPropertyInteger("Probe Rows", NULL, stats->sums[HWC_JOIN_STAT_PROBE_ROWS], es);
+	}
+
+	if (all || maxima[HWC_JOIN_STAT_FILTER] > 0)
+		ExplainPropertyText("Key Filter", filters[maxima[HWC_JOIN_STAT_FILTER]], es);
+	hwc_explain_removed(node, "Rows Removed by Key Filter",
+						(double) stats->sums[HWC_JOIN_STAT_FILTER_REMOVED], es);
+
+	hwc_explain_resources(stats, es);
+	if (all || stats->spills > 0)
+	{
+		ExplainPropertyInteger("Spill Partitions", NULL, maxima[HWC_JOIN_STAT_FANOUT], es);
+		ExplainPropertyInteger("Spill Depth", NULL, maxima[HWC_JOIN_STAT_DEPTH], es);
+	}
+}

@@ -1,0 +1,634 @@
+/*
+ * parallel.c
+ *	  A join whose processes each read a part of the inner side.
+ *
+ * They move through the phases below together, separated by a barrier.  A process
+ * may arrive during any phase, with nothing collected.
+ *
+ *	 COLLECT  read inner rows into private memory, or to disk if the total is too much
+ *	 PLAN	  one process chooses the table's shape and allocates it
+ *	 COUNT	  each counts its rows by partition, which reserves their places
+ *	 SCATTER  each copies its rows there
+ *	 INDEX	  each indexes the partitions that it claims
+ *	 PROBE	  each probes the shared table with its part of the outer side
+ *
+ * If the rows do not fit, COUNT writes the remaining inner rows to shared files and
+ * SCATTER does the same for the outer side.  In PROBE, each process then claims
+ * whole partitions and joins them alone, as a serial join would.
+ *
+ * Nobody waits at the barrier from PROBE on, and nobody returns a row before it:
+ * a process that is blocked on returning a row could otherwise deadlock the rest.
+ * The last to finish probing frees the table.  As in core, the memory limit is
+ * that of all the planned processes together.
+ *
+ * Every process probes all of the table, so on a NUMA machine it is spread over the
+ * nodes.  The partitions are cut into a slice for each node, and a process that runs
+ * there moves that slice to it in COUNT, and starts on it in INDEX.
+ */
+#include "postgres.h"
+
+#include <fcntl.h>
+
+#include "access/parallel.h"
+#include "storage/barrier.h"
+#include "storage/sharedfileset.h"
+#include "storage/spin.h"
+#include "utils/dsa.h"
+#include "utils/wait_event.h"
+
+#include "machine/numa.h"
+#include "ops/join/state.h"
+
+typedef enum Phase
+{
+	COLLECT,
+	PLAN,
+	COUNT,
+	SCATTER,
+	INDEX,
+	PROBE,
+	FINISHED
+} Phase;
+
+typedef enum Side
+{
+	INNER,
+	OUTER
+} Side;
+
+#define MAX_PARTITIONS (1 << HWC_MAX_PASS_BITS)
+
+/* What one execution of the join changes. */
+typedef struct Progress
+{
+	Size cost;
+	int fanout;			/* not 0 once anybody has had to spill */
+	int next_partition; /* of those that spilled */
+	int nslices;
+	bool slice_moved[HWC_MAX_NUMA_NODES];
+	int slice_claims[HWC_MAX_NUMA_NODES];
+	HwcTableContents contents;
+	HwcTableShape shape;
+	dsa_pointer memory; /* the table, or the chains by process, side and partition */
+	HwcPartitionSize sizes[MAX_PARTITIONS];
+} Progress;
+
+typedef struct SharedJoin
+{
+	int nprocesses;
+	dsm_handle segment;
+	SharedFileSet files;
+	Barrier barrier;
+
+	slock_t mutex; /* protects "progress" within a phase */
+	Progress progress;
+} SharedJoin;
+
+typedef struct HwcJoinParallel
+{
+	SharedJoin *shared;
+	dsa_area *area;
+	bool attached;
+	bool last; /* to leave, and so the one to free the memory */
+	HwcSpill *spill;
+	uint64 *offsets; /* of this process's rows within each partition */
+	File *files;	 /* by process and side; -1 until opened */
+} HwcJoinParallel;
+
+static bool
+is_shared(const HwcNode *node)
+{
+	return boolVal(hwc_node_private(node, HWC_JOIN_SHARED));
+}
+
+Size
+hwc_join_shared_size(HwcNode *node, int nworkers)
+{
+	return is_shared(node) ? sizeof(SharedJoin) : 0;
+}
+
+static void
+start_over(SharedJoin *shared)
+{
+	BarrierInit(&shared->barrier, 0);
+	memset(&shared->progress, 0, sizeof(Progress));
+	shared->progress.contents = HWC_EMPTY_TABLE;
+}
+
+static void
+use_shared(HwcJoin *join, SharedJoin *shared)
+{
+	MemoryContext context = join->node.css.ss.ps.state->es_query_cxt;
+	HwcJoinParallel *parallel = MemoryContextAllocZero(context, sizeof(HwcJoinParallel));
+
+	parallel->shared = shared;
+	parallel->offsets = MemoryContextAlloc(context, sizeof(uint64) * MAX_PARTITIONS);
+	parallel->files = MemoryContextAlloc(context, sizeof(File) * 2 * shared->nprocesses);
+	for (int f = 0; f < 2 * shared->nprocesses; f++)
+		parallel->files[f] = -1;
+	join->parallel = parallel;
+}
+
+void
+hwc_join_shared_init(HwcNode *node, void *memory, dsm_segment *segment, int nworkers)
+{
+	SharedJoin *shared = memory;
+
+	/* Without a segment there will be no workers either. */
+	if (!is_shared(node) || segment == NULL)
+		return;
+	shared->nprocesses = nworkers + 1;
+	shared->segment = dsm_segment_handle(segment);
+	SharedFileSetInit(&shared->files, segment);
+	SpinLockInit(&shared->mutex);
+	start_over(shared);
+	use_shared((HwcJoin *) node, shared);
+}
+
+void
+hwc_join_shared_attach(HwcNode *node, void *memory)
+{
+	SharedJoin *shared = memory;
+
+	if (!is_shared(node))
+		return;
+	SharedFileSetAttach(&shared->files, dsm_find_mapping(shared->segment));
+	use_shared((HwcJoin *) node, shared);
+}
+
+/* Drops this process's view of an execution, without touching shared memory. */
+void
+hwc_join_parallel_forget(HwcJoin *join)
+{
+	HwcJoinParallel *parallel = join->parallel;
+
+	for (int f = 0; f < 2 * parallel->shared->nprocesses; f++)
+	{
+		if (parallel->files[f] >= 0)
+			FileClose(parallel->files[f]);
+		parallel->files[f] = -1;
+	}
+	parallel->attached = parallel->last = false;
+}
+
+void
+hwc_join_shared_reset(HwcNode *node, void *memory)
+{
+	HwcJoin *join = (HwcJoin *) node;
+	SharedJoin *shared = memory;
+
+	if (join->parallel == NULL)
+		return;
+	hwc_join_parallel_forget(join);
+	if (DsaPointerIsValid(shared->progress.memory))
+		dsa_free(node->css.ss.ps.state->es_query_dsa, shared->progress.memory);
+	SharedFileSetDeleteAll(&shared->files);
+	start_over(shared);
+}
+
+void
+hwc_join_shared_detach(HwcNode *node)
+{
+	HwcJoin *join = (HwcJoin *) node;
+
+	if (join->parallel == NULL)
+		return;
+	hwc_join_parallel_forget(join);
+	join->parallel = NULL;
+	join->phase = HWC_JOIN_DONE;
+}
+
+/* This process's share of the memory of a shared table. */
+Size
+hwc_join_parallel_share(const HwcJoin *join)
+{
+	const HwcJoinTable *table = &join->table;
+
+	if (table->rows == NULL)
+		return 0;
+	return hwc_table_bytes(table) / join->parallel->shared->nprocesses;
+}
+
+static Size
+combined_limit(const HwcJoin *join)
+{
+	return Min(join->table_limit * join->parallel->shared->nprocesses, HWC_MAX_TABLE_BYTES);
+}
+
+static int
+own_number(void)
+{
+	return ParallelWorkerNumber + 1;
+}
+
+static void
+name_file(char *name, Size size, int process, Side side)
+{
+	snprintf(name, size, "%s%d", side == INNER ? "inner" : "outer", process);
+}
+
+static HwcChain *
+chains_of(const HwcJoinParallel *parallel, int process, Side side)
+{
+	const Progress *progress = &parallel->shared->progress;
+
+	return (HwcChain *) dsa_get_address(parallel->area, progress->memory) +
+		   (2 * process + side) * progress->fanout;
+}
+
+static HwcSpill *
+create_spill(HwcJoin *join, Side side, int fanout)
+{
+	HwcSpill *spill = hwc_spill_create(side == INNER ? &join->inner.layout : &join->outer.layout,
+									   fanout, 0, join->spill_memory, join->memory_limit);
+
+	spill->fileset = &join->parallel->shared->files.fs;
+	name_file(spill->name, sizeof(spill->name), own_number(), side);
+	return spill;
+}
+
+static void
+publish_spill(HwcJoin *join, HwcSpill *spill, Side side)
+{
+	hwc_join_finish_spill(join, spill);
+	memcpy(chains_of(join->parallel, own_number(), side), spill->chains,
+		   sizeof(HwcChain) * spill->npartitions);
+	hwc_spill_free(spill);
+}
+
+static void
+begin_inner_spill(HwcJoin *join, int fanout)
+{
+	join->parallel->spill = create_spill(join, INNER, fanout);
+	hwc_join_spill_collected(join, join->parallel->spill);
+}
+
+/* Rows are in memory twice while they move to the shared table. */
+static Size
+parallel_cost(HwcPartitionSize size)
+{
+	return hwc_table_cost(size) + size.bytes;
+}
+
+/* Adds to the shared total, and returns the fanout if everybody has to spill. */
+static int
+account(HwcJoin *join, Size added, bool full)
+{
+	SharedJoin *shared = join->parallel->shared;
+	Size limit = combined_limit(join);
+	int fanout = hwc_spill_fanout(
+		Max(hwc_join_expected_cost(join), (double) join->memory_limit * shared->nprocesses),
+		join->memory_limit);
+
+	SpinLockAcquire(&shared->mutex);
+	shared->progress.cost += added;
+	if (shared->progress.fanout == 0 && (full || shared->progress.cost > limit))
+		shared->progress.fanout = fanout;
+	fanout = shared->progress.fanout;
+	SpinLockRelease(&shared->mutex);
+	return fanout;
+}
+
+static void
+collect(HwcJoin *join)
+{
+	HwcJoinParallel *parallel = join->parallel;
+	HwcJoinTable *table = &join->table;
+	HwcHashedBatch *batch;
+
+	join->inner_is_fresh = false;
+	while ((batch = hwc_join_side_next(&join->inner, true)) != NULL)
+	{
+		int row = 0;
+
+		join->node.stats.sums[HWC_JOIN_STAT_BUILD_ROWS] += batch->nrows;
+		if (parallel->spill == NULL)
+		{
+			Size before = parallel_cost(table->contents.size);
+			int fanout;
+
+			row = hwc_table_add(table, batch, 0, combined_limit(join));
+			fanout =
+				account(join, parallel_cost(table->contents.size) - before, row < batch->nrows);
+			if (fanout > 0)
+				begin_inner_spill(join, fanout);
+		}
+		if (row < batch->nrows)
+			hwc_spill_write(parallel->spill, batch, hwc_all_rows + row, batch->nrows - row, 0,
+							NULL);
+	}
+
+	hwc_join_note_memory(join);
+	SpinLockAcquire(&parallel->shared->mutex);
+	hwc_table_merge_contents(&parallel->shared->progress.contents, &table->contents);
+	SpinLockRelease(&parallel->shared->mutex);
+}
+
+static dsa_pointer
+allocate_interleaved(dsa_area *area, Size size)
+{
+	dsa_pointer memory;
+
+	hwc_numa_interleave(true);
+	PG_TRY();
+	{
+		memory = dsa_allocate_extended(area, size, DSA_ALLOC_HUGE);
+	}
+	PG_FINALLY();
+	{
+		hwc_numa_interleave(false);
+	}
+	PG_END_TRY();
+	return memory;
+}
+
+static void
+plan(HwcJoin *join)
+{
+	SharedJoin *shared = join->parallel->shared;
+	Progress *progress = &shared->progress;
+	HwcJoinTable whole = {.side = &join->inner,
+						  .tracks_matches = join->table.tracks_matches,
+						  .contents = progress->contents};
+
+	if (progress->fanout > 0)
+	{
+		progress->memory = dsa_allocate0(
+			join->parallel->area, sizeof(HwcChain) * 2 * shared->nprocesses * progress->fanout);
+		return;
+	}
+	hwc_table_plan(&whole,
+				   combined_limit(join) - Min(whole.contents.size.bytes, combined_limit(join)),
+				   outerPlan(hwc_node_plan(&join->node))->plan_rows * shared->nprocesses, true);
+	progress->shape = whole.shape;
+	progress->memory = allocate_interleaved(
+		join->parallel->area, MAXALIGN(whole.contents.size.bytes) + whole.shape.index_bytes);
+
+	/* Only POSIX segments of their own can be given new pages. */
+	progress->nslices = 1;
+	if (dynamic_shared_memory_type == DSM_IMPL_POSIX && min_dynamic_shared_memory == 0 &&
+		1 << whole.shape.first_bits >= hwc_numa_nodes())
+		progress->nslices = hwc_numa_nodes();
+}
+
+/* The slice of this process's node, or -1. */
+static int
+own_slice(const Progress *progress)
+{
+	int position = progress->nslices > 1 ? hwc_numa_position() : -1;
+
+	return position < progress->nslices ? position : -1;
+}
+
+/* Hashing makes the partitions about equal, so a slice has about its share of the bytes. */
+static void
+move_own_slice(HwcJoinParallel *parallel)
+{
+	Progress *progress = &parallel->shared->progress;
+	Size bytes = progress->contents.size.bytes / progress->nslices;
+	int slice = own_slice(progress);
+	bool moved;
+
+	if (slice < 0)
+		return;
+	SpinLockAcquire(&parallel->shared->mutex);
+	moved = progress->slice_moved[slice];
+	progress->slice_moved[slice] = true;
+	SpinLockRelease(&parallel->shared->mutex);
+	if (!moved)
+		hwc_numa_take_over(
+			(char *) dsa_get_address(parallel->area, progress->memory) + slice * bytes, bytes);
+}
+
+static HwcRadix
+first_pass(const HwcJoin *join)
+{
+	return hwc_radix(&join->inner.layout, 0, join->parallel->shared->progress.shape.first_bits);
+}
+
+static void
+count(HwcJoin *join)
+{
+	SharedJoin *shared = join->parallel->shared;
+	HwcRadix radix = first_pass(join);
+	HwcPartitionSize sizes[MAX_PARTITIONS] = {0};
+
+	move_own_slice(join->parallel);
+	hwc_run_histogram(radix, hwc_table_collected(&join->table), sizes);
+	for (uint32 p = 0; p <= radix.mask; p++)
+	{
+		HwcPartitionSize *total = &shared->progress.sizes[p];
+
+		SpinLockAcquire(&shared->mutex);
+		join->parallel->offsets[p] = total->bytes;
+		total->bytes += sizes[p].bytes;
+		total->rows += sizes[p].rows;
+		SpinLockRelease(&shared->mutex);
+	}
+}
+
+static void
+scatter(HwcJoin *join)
+{
+	const Progress *progress = &join->parallel->shared->progress;
+	HwcRadix radix = first_pass(join);
+	char *next = dsa_get_address(join->parallel->area, progress->memory);
+	char *cursors[MAX_PARTITIONS];
+
+	if (join->table.contents.size.rows == 0)
+		return;
+	for (uint32 p = 0; p <= radix.mask; next += progress->sizes[p++].bytes)
+		cursors[p] = next + join->parallel->offsets[p];
+	hwc_run_scatter(radix, hwc_table_collected(&join->table), cursors);
+}
+
+static void
+attach_table(HwcJoin *join)
+{
+	const Progress *progress = &join->parallel->shared->progress;
+	char *memory = dsa_get_address(join->parallel->area, progress->memory);
+
+	hwc_table_clear(&join->table, true);
+	join->table.contents = progress->contents;
+	join->table.shape = progress->shape;
+	hwc_table_attach(&join->table, memory, memory + MAXALIGN(progress->contents.size.bytes));
+}
+
+static int
+claim(SharedJoin *shared, int *claims)
+{
+	int number;
+
+	SpinLockAcquire(&shared->mutex);
+	number = (*claims)++;
+	SpinLockRelease(&shared->mutex);
+	return number;
+}
+
+/* Returns how many of its partitions this process got. */
+static int
+index_slice(HwcJoin *join, int slice)
+{
+	SharedJoin *shared = join->parallel->shared;
+	Progress *progress = &shared->progress;
+	int npartitions = (int) first_pass(join).mask + 1;
+	int first = slice * npartitions / progress->nslices;
+	int end = (slice + 1) * npartitions / progress->nslices;
+	HwcPartitionSize before = {0};
+	int counted = 0;
+	int indexed = 0;
+
+	for (int partition; (partition = first + claim(shared, &progress->slice_claims[slice])) < end;
+		 indexed++)
+	{
+		for (; counted < partition; counted++)
+		{
+			before.rows += progress->sizes[counted].rows;
+			before.bytes += progress->sizes[counted].bytes;
+		}
+		hwc_table_index(&join->table, partition, before, progress->sizes[partition]);
+		if (partition == 0)
+			progress->shape.unique = join->table.shape.unique;
+	}
+	return indexed;
+}
+
+static void
+index_partitions(HwcJoin *join)
+{
+	const Progress *progress = &join->parallel->shared->progress;
+	int own = own_slice(progress);
+
+	attach_table(join);
+	if (own >= 0 && progress->slice_moved[own])
+		join->node.stats.sums[HWC_JOIN_STAT_LOCAL_PARTITIONS] += index_slice(join, own);
+	for (int slice = 0; slice < progress->nslices; slice++)
+		index_slice(join, slice);
+}
+
+static void
+finish_inner_spill(HwcJoin *join)
+{
+	HwcJoinParallel *parallel = join->parallel;
+
+	if (parallel->spill == NULL)
+		begin_inner_spill(join, parallel->shared->progress.fanout);
+	publish_spill(join, parallel->spill, INNER);
+	parallel->spill = NULL;
+}
+
+static void
+spill_outer(HwcJoin *join)
+{
+	HwcSpill *spill = create_spill(join, OUTER, join->parallel->shared->progress.fanout);
+	HwcHashedBatch *batch;
+
+	while ((batch = hwc_join_side_next(&join->outer, true)) != NULL)
+	{
+		join->node.stats.sums[HWC_JOIN_STAT_PROBE_ROWS] += batch->nrows;
+		hwc_spill_write(spill, batch, hwc_all_rows, batch->nrows, 0, NULL);
+	}
+	publish_spill(join, spill, OUTER);
+}
+
+/* Takes part in what is left of the build, and returns the join's next phase. */
+HwcJoinPhase
+hwc_join_parallel_build(HwcJoin *join)
+{
+	HwcJoinParallel *parallel = join->parallel;
+	Barrier *barrier = &parallel->shared->barrier;
+	const Progress *progress = &parallel->shared->progress;
+	bool elected = false;
+	Phase phase;
+
+	parallel->area = join->node.css.ss.ps.state->es_query_dsa;
+	for (phase = BarrierAttach(barrier); phase < PROBE; phase++)
+	{
+		if (phase == COLLECT)
+			collect(join);
+		else if (phase == PLAN && elected)
+			plan(join);
+		else if (phase == COUNT)
+			(progress->fanout > 0 ? finish_inner_spill : count)(join);
+		else if (phase == SCATTER)
+			(progress->fanout > 0 ? spill_outer : scatter)(join);
+		else if (phase == INDEX && progress->fanout == 0)
+			index_partitions(join);
+		elected = BarrierArriveAndWait(barrier, WAIT_EVENT_HASH_BUILD_HASH_INNER);
+	}
+	if (phase >= FINISHED)
+	{
+		BarrierDetach(barrier);
+		return HWC_JOIN_DONE;
+	}
+
+	parallel->attached = true;
+	if (progress->fanout > 0)
+		return HWC_JOIN_BETWEEN_PASSES;
+	attach_table(join);
+	hwc_join_table_ready(join);
+	return progress->contents.size.rows > 0 || join->rules.fill_outer ? HWC_JOIN_PROBING
+																	  : HWC_JOIN_DONE;
+}
+
+static void
+read_chain(HwcJoin *join, int process, Side side, int partition)
+{
+	HwcJoinParallel *parallel = join->parallel;
+	const HwcChain *chain = &chains_of(parallel, process, side)[partition];
+	File *file = &parallel->files[2 * process + side];
+	char name[NAMEDATALEN];
+
+	if (chain->size.rows == 0)
+		return;
+	name_file(name, sizeof(name), process, side);
+	if (*file < 0 && (*file = FileSetOpen(&parallel->shared->files.fs, name, O_RDONLY)) < 0)
+		ereport(ERROR, (errcode_for_file_access(),
+						errmsg("could not open temporary file \"%s\": %m", name)));
+	hwc_spill_reader_add(side == INNER ? &join->inner_reader : &join->outer_reader, *file, chain);
+}
+
+/* Points the readers at a spilled partition that nobody else has.  False if there is none. */
+bool
+hwc_join_parallel_claim(HwcJoin *join)
+{
+	SharedJoin *shared = join->parallel->shared;
+	int partition;
+
+	if (!join->parallel->attached ||
+		(partition = claim(shared, &shared->progress.next_partition)) >= shared->progress.fanout)
+		return false;
+	for (int process = 0; process < shared->nprocesses; process++)
+	{
+		read_chain(join, process, INNER, partition);
+		read_chain(join, process, OUTER, partition);
+	}
+	join->depth = 1;
+	return true;
+}
+
+/* This process will not probe again.  Returns whether it is the last. */
+bool
+hwc_join_parallel_end_probe(HwcJoin *join)
+{
+	HwcJoinParallel *parallel = join->parallel;
+
+	if (parallel->attached)
+		parallel->last = BarrierArriveAndDetach(&parallel->shared->barrier);
+	parallel->attached = false;
+	return parallel->last;
+}
+
+void
+hwc_join_parallel_finish(HwcJoin *join)
+{
+	HwcJoinParallel *parallel = join->parallel;
+	Progress *progress = &parallel->shared->progress;
+
+	if (hwc_join_parallel_end_probe(join))
+	{
+		dsa_free(parallel->area, progress->memory);
+		progress->memory = InvalidDsaPointer;
+	}
+	hwc_join_parallel_forget(join);
+}

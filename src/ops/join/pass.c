@@ -1,0 +1,403 @@
+/*
+ * pass.c
+ *	  Fills a join's table within the memory limit, in as many passes as it takes.
+ *
+ * If the inner rows do not fit, all of them go to disk in partitions.  As many
+ * partitions as fit come back at once and are joined while the other outer rows
+ * are written, so that a LIMIT still gets rows early.  Each remaining partition is
+ * a pass of its own, which may spill again with other bits of the hash.
+ *
+ * A partition that splitting does not shrink holds one frequent key.  It is loaded
+ * a piece at a time, and all its outer rows are probed against each piece.  A file
+ * of flags carries from piece to piece which of them have matched.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+
+#include "ops/join/state.h"
+#include "store/spill/tempfile.h"
+
+/* A partition that got this share of its parent's rows is not split again. */
+#define FUTILE_SHARE 0.9
+
+void
+hwc_join_note_memory(HwcJoin *join)
+{
+	const HwcJoinTable *table = &join->table;
+	Size bytes = hwc_table_memory(table) + join->spill_memory->size + join->filter_memory->size;
+
+	if (join->parallel && join->depth == 0)
+		bytes += hwc_join_parallel_share(join);
+	if (join->partitioner)
+	{
+		bytes += join->partitioner->stride * join->partitioner->npartitions;
+		if (join->partition_memory->size == 0)
+			bytes -= Min(table->contents.size.bytes,
+						 join->partitioner->stride * join->partitioner->npartitions);
+	}
+	hwc_node_note_memory(&join->node, bytes);
+}
+
+static HwcHashedBatch *
+read_inner(HwcJoin *join)
+{
+	HwcHashedBatch *batch;
+
+	if (join->depth > 0)
+		return hwc_spill_read(&join->inner_reader);
+	batch = hwc_join_side_next(&join->inner, true);
+	join->node.stats.sums[HWC_JOIN_STAT_BUILD_ROWS] += batch ? batch->nrows : 0;
+	return batch;
+}
+
+/* Collects rows from this one on.  Returns the batch at which the table filled up, if it did. */
+static HwcHashedBatch *
+fill_table(HwcJoin *join, HwcHashedBatch *batch, int *row)
+{
+	while (batch &&
+		   (*row = hwc_table_add(&join->table, batch, *row, join->table_limit)) == batch->nrows)
+	{
+		batch = read_inner(join);
+		*row = 0;
+	}
+	return batch;
+}
+
+void
+hwc_join_table_ready(HwcJoin *join)
+{
+	const HwcJoinTable *table = &join->table;
+	int64 *maxima = join->node.stats.maxima;
+	int bits = table->shape.first_bits + table->shape.second_bits;
+	int passes = (table->shape.first_bits > 0) + (table->shape.second_bits > 0);
+	int64 strategy = (int64) table->contents.size.rows << BITS_PER_BYTE | table->shape.strategy;
+
+	maxima[HWC_JOIN_STAT_STRATEGY] = Max(maxima[HWC_JOIN_STAT_STRATEGY], strategy);
+	maxima[HWC_JOIN_STAT_BITS] = Max(maxima[HWC_JOIN_STAT_BITS], bits);
+	maxima[HWC_JOIN_STAT_PASSES] = Max(maxima[HWC_JOIN_STAT_PASSES], passes);
+	join->outer_finished = false;
+	hwc_join_note_memory(join);
+}
+
+static void
+build_table(HwcJoin *join)
+{
+	HwcJoinTable *table = &join->table;
+	double probes = join->depth > 0 ? (double) join->outer_reader.size.rows
+									: outerPlan(hwc_node_plan(&join->node))->plan_rows;
+
+	if (join->routing)
+		probes *= (double) join->routing->resident / join->routing->inner->npartitions;
+	hwc_table_plan(table, join->table_limit, probes, false);
+	hwc_table_build(table);
+	hwc_join_table_ready(join);
+}
+
+/* What the whole inner side of a pass would cost, judged when the table has filled up. */
+double
+hwc_join_expected_cost(const HwcJoin *join)
+{
+	HwcPartitionSize seen = join->table.contents.size;
+	double estimate = floatVal(hwc_node_private(&join->node, HWC_JOIN_INNER_ROWS));
+
+	if (join->depth > 0)
+		return (double) hwc_table_cost(join->inner_reader.size);
+
+	/* An estimate that has already been passed says nothing. */
+	return (double) hwc_table_cost(seen) *
+		   (estimate > (double) seen.rows ? estimate / (double) Max(seen.rows, 1) : 8);
+}
+
+static void
+spill_inner_rows(HwcJoin *join, HwcSpill *spill, const HwcHashedBatch *batch, int first)
+{
+	if (join->depth == 0)
+		hwc_join_filter_add(join, batch);
+	hwc_spill_write(spill, batch, hwc_all_rows + first, batch->nrows - first, 0, NULL);
+}
+
+/* Moves the collected rows to disk. */
+void
+hwc_join_spill_collected(HwcJoin *join, HwcSpill *spill)
+{
+	HwcRun run = hwc_table_collected(&join->table);
+	HwcHashedBatch *batch;
+	int64 *maxima = join->node.stats.maxima;
+
+	join->node.stats.spills++;
+	maxima[HWC_JOIN_STAT_FANOUT] = Max(maxima[HWC_JOIN_STAT_FANOUT], spill->npartitions);
+	maxima[HWC_JOIN_STAT_DEPTH] = Max(maxima[HWC_JOIN_STAT_DEPTH], spill->depth + 1);
+	hwc_join_note_memory(join);
+
+	while ((batch = hwc_hashed_decode(&join->inner.layout, &run, &join->run_scratch)) != NULL)
+		spill_inner_rows(join, spill, batch, 0);
+	hwc_table_clear(&join->table, true);
+}
+
+void
+hwc_join_finish_spill(HwcJoin *join, HwcSpill *spill)
+{
+	hwc_spill_finish(spill);
+	join->node.stats.disk_bytes += spill->file_size;
+}
+
+static void
+load_resident(HwcJoin *join, HwcJoinSpill *spill)
+{
+	HwcSpillReader *reader = &join->inner_reader;
+	HwcHashedBatch *batch;
+
+	hwc_spill_reader_clear(reader);
+	for (; spill->resident < spill->inner->npartitions; spill->resident++)
+	{
+		const HwcChain *chain = &spill->inner->chains[spill->resident];
+		HwcPartitionSize size = {reader->size.rows + chain->size.rows,
+								 reader->size.bytes + chain->size.bytes};
+
+		if (hwc_table_cost(size) > join->table_limit)
+			break;
+		hwc_spill_reader_add(reader, spill->inner->file, chain);
+	}
+	spill->next = spill->resident;
+	while ((batch = hwc_spill_read(reader)) != NULL)
+		hwc_table_add(&join->table, batch, 0, join->table_limit);
+}
+
+/* The table is full, and this row is the first that did not fit. */
+static void
+split(HwcJoin *join, HwcHashedBatch *batch, int row)
+{
+	HwcJoinSpill *spill = palloc0(sizeof(HwcJoinSpill));
+	int fanout = hwc_spill_fanout(hwc_join_expected_cost(join), join->memory_limit);
+
+	spill->inner = hwc_spill_create(&join->inner.layout, fanout, join->depth, join->spill_memory,
+									join->memory_limit);
+	join->spills = lappend(join->spills, spill);
+	if (join->depth == 0)
+		hwc_join_filter_begin_spill(join);
+
+	hwc_join_spill_collected(join, spill->inner);
+	for (; batch; batch = read_inner(join), row = 0)
+		spill_inner_rows(join, spill->inner, batch, row);
+	hwc_join_finish_spill(join, spill->inner);
+	for (int p = 0; p < fanout; p++)
+		spill->inner_rows += spill->inner->chains[p].size.rows;
+	if (join->depth == 0)
+		hwc_join_filter_end_spill(join, spill->inner_rows);
+
+	load_resident(join, spill);
+	spill->outer = hwc_spill_create(&join->outer.layout, fanout, join->depth, join->spill_memory,
+									join->memory_limit);
+	join->routing = spill;
+}
+
+/* Keeps the table's memory from pass to pass, unless the next could then exceed the limit. */
+static void
+empty_table(HwcJoin *join)
+{
+	HwcJoinTable *table = &join->table;
+	HwcPartitionSize next = join->inner_reader.size;
+	Size index_bytes = hwc_table_cost(next) - next.bytes;
+
+	hwc_table_clear(table, Max(table->collected->size, next.bytes) +
+								   Max(table->index_memory->size, index_bytes) + next.bytes >
+							   join->table_limit);
+	if (hwc_table_cost(next) <= join->table_limit)
+		hwc_buffer_reserve(table->collected, next.bytes);
+}
+
+/* Builds the table for the children at depth 0, or else for what the readers hold. */
+void
+hwc_join_begin_pass(HwcJoin *join, bool may_split)
+{
+	HwcHashedBatch *rest;
+	int row = 0;
+
+	empty_table(join);
+	rest = fill_table(join, read_inner(join), &row);
+	if (rest && may_split)
+		split(join, rest, row);
+	else if (rest)
+	{
+		join->pieces = (HwcJoinPieces){true, true, rest, row, -1};
+		if (join->rules.fill_outer || join->rules.single_match)
+			join->pieces.flags = hwc_tempfile_create();
+	}
+	build_table(join);
+}
+
+/* The next outer rows for this table; the others are spilled.  NULL may mean "none yet". */
+HwcHashedBatch *
+hwc_join_read_outer(HwcJoin *join, bool eager)
+{
+	HwcJoinSpill *spill = join->routing;
+	HwcHashedBatch *batch = join->depth > 0 ? hwc_spill_read(&join->outer_reader)
+											: hwc_join_side_next(&join->outer, eager);
+	HwcRowNumber kept[HWC_BATCH_ROWS];
+	int nkept;
+
+	if (batch == NULL)
+	{
+		if (spill)
+			hwc_join_finish_spill(join, spill->outer);
+		join->routing = NULL;
+		join->outer_finished = true;
+		return NULL;
+	}
+	if (join->depth == 0)
+	{
+		join->outer_had_rows = true;
+		join->filter.active &= !join->outer.has_toasted_keys;
+		join->node.stats.sums[HWC_JOIN_STAT_PROBE_ROWS] += batch->nrows;
+	}
+	if (spill == NULL)
+		return batch;
+
+	nkept = hwc_spill_write(spill->outer, batch, hwc_all_rows, batch->nrows, spill->resident, kept);
+	if (nkept == 0)
+		return NULL;
+	hwc_scratch_reset(&join->resident_scratch);
+	return hwc_hashed_gather(batch, join->outer.layout.nfields, kept, nkept,
+							 &join->resident_scratch);
+}
+
+static void
+save_flags(HwcJoin *join)
+{
+	HwcJoinPieces *pieces = &join->pieces;
+
+	if (pieces->rest)
+		hwc_tempfile_write(pieces->flags, join->probe.matched, pieces->unsaved_flags,
+						   pieces->flags_offset);
+	pieces->flags_offset += pieces->unsaved_flags;
+	pieces->unsaved_flags = 0;
+}
+
+void
+hwc_join_start_probe(HwcJoin *join, const HwcHashedBatch *batch, bool prefetch)
+{
+	HwcJoinPieces *pieces = &join->pieces;
+	bool has_earlier = pieces->flags >= 0 && !pieces->first;
+	bool earlier[HWC_BATCH_ROWS];
+
+	if (pieces->flags >= 0)
+	{
+		save_flags(join);
+		pieces->unsaved_flags = batch->nrows;
+	}
+	if (has_earlier)
+		hwc_tempfile_read(pieces->flags, earlier, batch->nrows, pieces->flags_offset);
+
+	hwc_probe_start(&join->probe, batch, has_earlier ? earlier : NULL, pieces->rest == NULL,
+					prefetch);
+	if (join->depth == 0 && join->spills == NIL)
+		hwc_join_filter_observe(join, batch->nrows, join->probe.located);
+}
+
+static void
+end_pieces(HwcJoin *join)
+{
+	if (join->pieces.flags >= 0)
+		FileClose(join->pieces.flags);
+	join->pieces = (HwcJoinPieces){.flags = -1};
+}
+
+static void
+next_piece(HwcJoin *join)
+{
+	HwcJoinPieces *pieces = &join->pieces;
+
+	if (pieces->flags >= 0)
+		save_flags(join);
+	pieces->first = false;
+	pieces->flags_offset = 0;
+	hwc_spill_reader_rewind(&join->outer_reader);
+
+	hwc_table_clear(&join->table, true);
+	pieces->rest = fill_table(join, pieces->rest, &pieces->rest_row);
+	build_table(join);
+}
+
+static void
+pop_spill(HwcJoin *join)
+{
+	HwcJoinSpill *spill = llast(join->spills);
+
+	hwc_spill_free(spill->inner);
+	if (spill->outer)
+		hwc_spill_free(spill->outer);
+	pfree(spill);
+	join->spills = list_delete_last(join->spills);
+}
+
+static bool
+is_exhausted(const HwcJoinSpill *spill)
+{
+	return spill->next == spill->inner->npartitions;
+}
+
+/* Points the readers at the next spilled partition.  False if there is none. */
+static bool
+open_partition(HwcJoin *join, bool *may_split)
+{
+	HwcJoinSpill *spill;
+	int partition;
+
+	hwc_spill_reader_clear(&join->inner_reader);
+	hwc_spill_reader_clear(&join->outer_reader);
+	while (join->spills != NIL && is_exhausted(llast(join->spills)))
+		pop_spill(join);
+
+	*may_split = true;
+	if (join->spills == NIL)
+		return join->parallel && hwc_join_parallel_claim(join);
+
+	spill = llast(join->spills);
+	partition = spill->next++;
+	hwc_spill_reader_add(&join->inner_reader, spill->inner->file, &spill->inner->chains[partition]);
+	hwc_spill_reader_add(&join->outer_reader, spill->outer->file, &spill->outer->chains[partition]);
+	join->depth = spill->inner->depth + 1;
+
+	/* A second split is always worth it, since it sheds most of the outer rows. */
+	*may_split = join->depth == 1 ||
+				 (double) join->inner_reader.size.rows < FUTILE_SHARE * (double) spill->inner_rows;
+	return true;
+}
+
+/* Builds the table of the next pass.  False if the join is complete. */
+bool
+hwc_join_next_pass(HwcJoin *join)
+{
+	bool may_split;
+
+	if (join->pieces.rest)
+	{
+		next_piece(join);
+		return true;
+	}
+	end_pieces(join);
+
+	while (open_partition(join, &may_split))
+	{
+		CHECK_FOR_INTERRUPTS();
+		if ((join->inner_reader.size.rows > 0 || join->rules.fill_outer) &&
+			(join->outer_reader.size.rows > 0 || join->rules.fill_inner))
+		{
+			hwc_join_begin_pass(join, may_split);
+			return true;
+		}
+	}
+	return false;
+}
+
+void
+hwc_join_drop_passes(HwcJoin *join)
+{
+	end_pieces(join);
+	hwc_spill_reader_clear(&join->inner_reader);
+	hwc_spill_reader_clear(&join->outer_reader);
+	while (join->spills != NIL)
+		pop_spill(join);
+	join->routing = NULL;
+}

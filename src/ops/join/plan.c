@@ -1,0 +1,138 @@
+/*
+ * plan.c
+ *	  Decides whether a Hash Join, with its Hash node, becomes an HwcRadixJoin.
+ */
+#include "postgres.h"
+
+#include "utils/lsyscache.h"
+
+#include "inspect/harm.h"
+#include "inspect/inspect.h"
+#include "model/walk.h"
+#include "node/input.h"
+#include "ops/join/join.h"
+#include "ops/replace.h"
+#include "settings.h"
+
+/* Packing so many inner values takes the time that HwcRadixJoin saves on one row of either side. */
+#define VALUES_PER_PROBE 20
+#define VALUES_PER_INSERTION 8
+
+/* Batches of wider rows are so short that the work for each column outweighs all gain. */
+#define MAX_COLUMNS 256
+
+static bool
+can_run(HashJoin *join)
+{
+	ListCell *cell;
+
+	/* An operator that is not strict could match NULLs. */
+	foreach(cell, join->hashclauses)
+		if (!func_strict(((OpExpr *) lfirst(cell))->opfuncid))
+			return false;
+	return innerPlan(join)->initPlan == NIL &&
+		   !hwc_uses_special_columns((Node *) hwc_plan_expressions(&join->join.plan));
+}
+
+bool
+hwc_streams_batches(Plan *plan)
+{
+	if (hwc_plan_is_harmless(plan))
+		return true;
+	if (!hwc_runs_in_batches((Node *) hwc_plan_expressions(plan)))
+		return false;
+	if (IsA(plan, Append) && ((Append *) plan)->appendplans != NIL)
+		return hwc_streams_batches(llast(((Append *) plan)->appendplans));
+	return IsA(plan, SeqScan) || hwc_plan_is_source(plan) ||
+		   (IsA(plan, HashJoin) && hwc_streams_batches(outerPlan(plan)));
+}
+
+static bool
+suits_batches(HashJoin *join, const HwcPlace *place)
+{
+	Plan *plan = &join->join.plan;
+
+	/* Where pairs go through the conditions one at a time, core does that faster. */
+	if (HWC_IS_RIGHT_SEMI(join->join.jointype) &&
+		!hwc_runs_in_batches((Node *) join->join.joinqual))
+		return false;
+	return !place->lazy || (hwc_streams_batches(outerPlan(plan)) &&
+							hwc_runs_in_batches((Node *) list_make3(
+								join->hashclauses, join->join.joinqual, plan->qual)));
+}
+
+/* Could many outer rows pass the key filter, if there is one, and still not be returned? */
+static bool
+may_drop_extracted_rows(const HashJoin *join)
+{
+	JoinType type = join->join.jointype;
+	ListCell *cell;
+
+	if (type == JOIN_ANTI || join->join.plan.qual != NIL)
+		return true;
+	if (type == JOIN_LEFT || type == JOIN_FULL)
+		return false;
+	foreach(cell, join->hashkeys)
+	{
+		const Node *key = lfirst(cell);
+
+		if (!IsA(IsA(key, RelabelType) ? (const Node *) ((const RelabelType *) key)->arg : key,
+				 Var))
+			return true;
+	}
+	return join->join.joinqual != NIL;
+}
+
+/* Core takes a whole tuple apart only once it has a match, and no estimate makes that certain. */
+static bool
+may_unpack_in_vain(const HashJoin *join, const HwcPredictor *survey)
+{
+	const Plan *outer = outerPlan(join);
+	const Plan *inner = outerPlan(innerPlan(join));
+	int inner_columns = list_length(inner->targetlist);
+
+	if (hwc_join_returns_wide_rows(&join->join.plan) && may_drop_extracted_rows(join) &&
+		hwc_returns_whole_tuples(survey, outer))
+		return true;
+	return join->join.jointype != JOIN_RIGHT && join->join.jointype != JOIN_FULL &&
+		   inner_columns > VALUES_PER_INSERTION &&
+		   inner->plan_rows * inner_columns > VALUES_PER_PROBE * outer->plan_rows &&
+		   hwc_returns_whole_tuples(survey, inner);
+}
+
+Plan *
+hwc_replace_join(HashJoin *join, const HwcPlace *place)
+{
+	Plan *plan = &join->join.plan;
+	Hash *hash = castNode(Hash, innerPlan(plan));
+	double inner_rows = plan->parallel_aware ? hash->rows_total : hash->plan.plan_rows;
+	CustomScan *node;
+
+	if (!hwc_join_enabled)
+		return hwc_refuse(plan, "hwc.enable_join is off");
+	if (!can_run(join))
+		return hwc_refuse(plan, "it has a non-strict operator, an initplan or a system column");
+	if (!hwc_force && !suits_batches(join, place))
+		return hwc_refuse(plan, "its conditions would run a row at a time");
+	if (!hwc_force && list_length(plan->targetlist) > MAX_COLUMNS)
+		return hwc_refuse(plan, "its rows have too many columns to gain from batches");
+	if (!hwc_force && may_unpack_in_vain(join, place->survey))
+		return hwc_refuse(plan, "core reads only the keys of the wide rows that it drops");
+
+	/* The Hash node passes on its child's columns unchanged. */
+	node = hwc_make_node(plan, &hwc_join_methods, place);
+	innerPlan(node) = outerPlan(hash);
+
+	node->custom_exprs =
+		list_concat(node->custom_exprs, list_make2(join->hashclauses, join->join.joinqual));
+	node->custom_private = list_concat(
+		node->custom_private,
+		list_make5(makeInteger(join->join.jointype), makeBoolean(join->join.inner_unique),
+				   makeBoolean(plan->parallel_aware),
+				   makeBoolean(outerPlan(plan)->startup_cost < hash->plan.total_cost),
+				   makeBoolean(hwc_plan_is_harmless(outerPlan(plan)))));
+	node->custom_private =
+		list_concat(node->custom_private, list_make2(hwc_make_estimate(inner_rows),
+													 hwc_parameter_list(hash->plan.allParam)));
+	return hwc_if_faster(plan, node, place);
+}

@@ -1,0 +1,149 @@
+/*
+ * side.c
+ *	  Prepares and hashes the rows of one input of a join.
+ */
+#include "postgres.h"
+
+#include "executor/executor.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "utils/lsyscache.h"
+
+#include "kernel/hash.h"
+#include "ops/join/side.h"
+
+static Expr *
+key_of(const OpExpr *clause, bool inner)
+{
+	Expr *key = list_nth(clause->args, inner);
+
+	while (IsA(key, RelabelType))
+		key = ((RelabelType *) key)->arg;
+	return key;
+}
+
+static bool
+is_bijective(List *clauses)
+{
+	const OpExpr *clause = linitial(clauses);
+
+	return list_length(clauses) == 1 &&
+		   hwc_key_kind(clause->opfuncid, clause->inputcollid) == HWC_KEY_INTEGER &&
+		   get_typlen(exprType(linitial(clause->args))) <= (int) sizeof(int32) &&
+		   get_typlen(exprType(lsecond(clause->args))) <= (int) sizeof(int32);
+}
+
+static Expr *
+make_not_null(Expr *expr)
+{
+	NullTest *test = makeNode(NullTest);
+
+	test->arg = expr;
+	test->nulltesttype = IS_NOT_NULL;
+	test->location = -1;
+	return (Expr *) test;
+}
+
+void
+hwc_join_side_init(HwcJoinSide *side, HwcNode *join, PlanState *child, List *clauses,
+				   const Bitmapset *payload, bool keeps_null_keys)
+{
+	TupleDesc desc = ExecGetResultType(child);
+	bool inner = child == innerPlanState(join);
+	HwcJoinKeys *keys = &side->keys;
+	List *columns = NIL;
+	List *conditions = NIL;
+	HwcStorage *types;
+	int nfields;
+	ListCell *cell;
+
+	side->keeps_null_keys = keeps_null_keys;
+	side->field_of = palloc(sizeof(int) * desc->natts);
+	for (int c = -1; (c = bms_next_member(payload, c)) >= 0;)
+	{
+		Form_pg_attribute attribute = TupleDescAttr(desc, c);
+
+		side->field_of[c] = list_length(columns);
+		columns =
+			lappend(columns, makeVar(inner ? INNER_VAR : OUTER_VAR, c + 1, attribute->atttypid,
+									 attribute->atttypmod, attribute->attcollation, 0));
+	}
+	nfields = list_length(columns);
+
+	keys->bijective = is_bijective(clauses);
+	keys->keys = palloc(sizeof(HwcKey) * list_length(clauses));
+	keys->columns = palloc(sizeof(int) * list_length(clauses));
+	foreach(cell, clauses)
+	{
+		const OpExpr *clause = lfirst(cell);
+		Expr *key = key_of(clause, inner);
+		int k = keys->nkeys++;
+
+		hwc_key_init(&keys->keys[k], clause->opno, clause->inputcollid, exprType((Node *) key),
+					 inner);
+		side->key_exprs = lappend(side->key_exprs, key);
+		if (IsA(key, Var) && bms_is_member(((Var *) key)->varattno - 1, payload))
+			keys->columns[k] = side->field_of[((Var *) key)->varattno - 1];
+		else
+		{
+			keys->columns[k] = list_length(columns);
+			columns = lappend(columns, key);
+		}
+
+		/* Like core, evaluate no further keys of a row after one that is NULL. */
+		if (!keeps_null_keys)
+			conditions = lappend(conditions, make_not_null(key));
+	}
+
+	if (!keys->bijective || keeps_null_keys)
+		nfields = list_length(columns);
+	types = palloc(sizeof(HwcStorage) * nfields);
+	for (int f = 0; f < nfields; f++)
+		types[f] = hwc_storage_of(exprType(list_nth(columns, f)));
+	hwc_layout_init(&side->layout, types, nfields, HWC_HASH_HEADER);
+
+	hwc_input_init(&side->input, join, child, conditions, columns);
+	hwc_scratch_init(&side->scratch);
+}
+
+HwcHashedBatch *
+hwc_join_side_next(HwcJoinSide *side, bool eager)
+{
+	HwcBatch *batch = hwc_input_next(&side->input, eager);
+
+	if (batch == NULL)
+	{
+		hwc_scratch_release(&side->scratch);
+		return NULL;
+	}
+	hwc_scratch_reset(&side->scratch);
+	hwc_join_keys_hash(&side->keys, batch->columns, batch->nrows, side->hashes, &side->scratch);
+
+	for (int k = 0; k < side->keys.nkeys && !side->has_toasted_keys; k++)
+		side->has_toasted_keys = hwc_key_is_toasted(
+			&side->keys.keys[k], &batch->columns[side->keys.columns[k]], batch->nrows);
+
+	/* Rows with a NULL key match nothing, so spread them over buckets and partitions. */
+	for (int k = 0; side->keeps_null_keys && k < side->keys.nkeys; k++)
+	{
+		const bool *nulls = batch->columns[side->keys.columns[k]].nulls;
+
+		for (int i = 0; nulls && i < batch->nrows; i++)
+			if (nulls[i])
+				side->hashes[i] = hwc_hash_mix(HWC_MIX_A, side->null_rows++) >> 32;
+	}
+	side->batch = (HwcHashedBatch){batch->nrows, batch->columns, side->hashes};
+	return &side->batch;
+}
+
+const int64 *
+hwc_join_side_integers(const HwcJoinSide *side, const HwcHashedBatch *batch, int64 *room)
+{
+	uint64 seed = side->keys.keys[0].seed;
+
+	if (side->keys.columns[0] < side->layout.nfields || batch == &side->batch)
+		return (const int64 *) batch->columns[side->keys.columns[0]].values;
+	for (int i = 0, n = batch->nrows; i < n; i++)
+		room[i] = hwc_unhash_int32(batch->hashes[i], seed);
+	return room;
+}

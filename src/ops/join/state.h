@@ -1,0 +1,150 @@
+/*
+ * state.h
+ *	  The state of an HwcRadixJoin, shared by the files that implement it.
+ */
+#ifndef HWC_OPS_JOIN_STATE_H
+#define HWC_OPS_JOIN_STATE_H
+
+#include "ops/join/join.h"
+#include "ops/join/probe.h"
+#include "store/spill/spill.h"
+#include "vector/key_filter.h"
+
+/* Indexes into HwcNodeStats.sums */
+enum
+{
+	HWC_JOIN_STAT_BUILD_ROWS,
+	HWC_JOIN_STAT_PROBE_ROWS,
+	HWC_JOIN_STAT_CONDITION_REMOVED,
+	HWC_JOIN_STAT_FILTER_REMOVED,
+	HWC_JOIN_STAT_LOCAL_PARTITIONS /* indexed on the NUMA node that holds them */
+};
+
+/* And into HwcNodeStats.maxima */
+enum
+{
+	HWC_JOIN_STAT_STRATEGY, /* of the largest table: its rows, then the strategy in the low byte */
+	HWC_JOIN_STAT_BITS,
+	HWC_JOIN_STAT_PASSES,
+	HWC_JOIN_STAT_FILTER, /* 0 for none, 1 for a range, 2 for a Bloom filter */
+	HWC_JOIN_STAT_FANOUT,
+	HWC_JOIN_STAT_DEPTH
+};
+
+#define HWC_KEY_FILTER_MEMORY(limit) ((limit) / 16)
+
+typedef enum HwcJoinPhase
+{
+	HWC_JOIN_STARTING,
+	HWC_JOIN_PROBING,
+	HWC_JOIN_FILLING_INNER,
+	HWC_JOIN_BETWEEN_PASSES,
+	HWC_JOIN_DONE
+} HwcJoinPhase;
+
+/* Both sides of a pass that did not fit, in matching partitions. */
+typedef struct HwcJoinSpill
+{
+	HwcSpill *inner;
+	HwcSpill *outer;
+	int resident; /* the first partitions, which are joined while the others are written */
+	int next;	  /* to be joined */
+	uint64 inner_rows;
+} HwcJoinSpill;
+
+/* An inner partition that cannot be split, which is joined one piece at a time. */
+typedef struct HwcJoinPieces
+{
+	bool active;
+	bool first;
+	HwcHashedBatch *rest; /* the batch where the next piece starts; NULL during the last */
+	int rest_row;
+	File flags; /* one byte per outer row: has it matched?  -1 if not needed. */
+	off_t flags_offset;
+	int unsaved_flags;
+} HwcJoinPieces;
+
+typedef struct HwcJoin
+{
+	HwcNode node;
+	HwcJoinRules rules;
+	HwcJoinSide outer;
+	HwcJoinSide inner;
+	HwcJoinTable table;
+	HwcProbe probe;
+	Size memory_limit; /* for everything */
+	Size table_limit;  /* less what spilling and the key filter need */
+
+	HwcJoinPhase phase;
+	bool reusable;		 /* does the table hold the whole inner side? */
+	bool inner_is_fresh; /* has the inner child not been read since it was (re)started? */
+	bool outer_had_rows; /* in the previous scan */
+	uint64 next_unmatched;
+
+	/* The current pass reads the children at depth 0, and these otherwise. */
+	int depth;
+	HwcSpillReader inner_reader;
+	HwcSpillReader outer_reader;
+	bool outer_finished;
+	List *spills;		   /* a stack of HwcJoinSpill */
+	HwcJoinSpill *routing; /* the one that this pass writes to */
+	HwcJoinPieces pieces;
+	HwcBuffer *spill_memory;
+	HwcScratch resident_scratch;
+
+	/* Partitioning of the probes, for the cache */
+	HwcPartitioner *partitioner;
+	HwcBuffer *partition_memory;
+	HwcRun run;
+	HwcScratch run_scratch;
+	uint64 pass_probes;
+
+	HwcKeyFilter filter;
+	HwcJoinKeys filter_inner_keys;
+	bool filter_pushed; /* has the outer child taken it? */
+	bool filter_built;
+	HwcBuffer *filter_memory;
+	int64 window_probes;
+	int64 window_located;
+
+	struct HwcJoinParallel *parallel; /* NULL unless the table is shared */
+} HwcJoin;
+
+/* pass.c */
+extern double hwc_join_expected_cost(const HwcJoin *join);
+extern void hwc_join_spill_collected(HwcJoin *join, HwcSpill *spill);
+extern void hwc_join_finish_spill(HwcJoin *join, HwcSpill *spill);
+extern void hwc_join_table_ready(HwcJoin *join);
+extern void hwc_join_begin_pass(HwcJoin *join, bool may_split);
+extern HwcHashedBatch *hwc_join_read_outer(HwcJoin *join, bool eager);
+extern void hwc_join_start_probe(HwcJoin *join, const HwcHashedBatch *batch, bool prefetch);
+extern bool hwc_join_next_pass(HwcJoin *join);
+extern void hwc_join_drop_passes(HwcJoin *join);
+extern void hwc_join_note_memory(HwcJoin *join);
+
+/* filter.c */
+extern void hwc_join_filter_push(HwcJoin *join);
+extern void hwc_join_filter_observe(HwcJoin *join, int probes, int located);
+extern void hwc_join_filter_begin_spill(HwcJoin *join);
+extern void hwc_join_filter_add(HwcJoin *join, const HwcHashedBatch *batch);
+extern void hwc_join_filter_end_spill(HwcJoin *join, uint64 rows);
+extern void hwc_join_filter_drop(HwcJoin *join);
+
+/* parallel.c */
+extern Size hwc_join_shared_size(HwcNode *node, int nworkers);
+extern void hwc_join_shared_init(HwcNode *node, void *memory, dsm_segment *segment, int nworkers);
+extern void hwc_join_shared_reset(HwcNode *node, void *memory);
+extern void hwc_join_shared_attach(HwcNode *node, void *memory);
+extern void hwc_join_shared_detach(HwcNode *node);
+extern HwcJoinPhase hwc_join_parallel_build(HwcJoin *join);
+extern Size hwc_join_parallel_share(const HwcJoin *join);
+extern bool hwc_join_parallel_claim(HwcJoin *join);
+extern bool hwc_join_parallel_end_probe(HwcJoin *join);
+extern void hwc_join_parallel_finish(HwcJoin *join);
+extern void hwc_join_parallel_forget(HwcJoin *join);
+
+/* explain.c */
+extern void hwc_join_explain_plan(HwcNode *node, List *ancestors, struct ExplainState *es);
+extern void hwc_join_explain_run(HwcNode *node, const HwcNodeStats *stats, struct ExplainState *es);
+
+#endif

@@ -1,0 +1,51 @@
+/*
+ * exec.c
+ *	  HwcProject: a node's filter and target list, on its child's batches.
+ */
+#include "postgres.h"
+
+#include "executor/executor.h"
+
+#include "node/input.h"
+#include "ops/project/project.h"
+
+typedef struct ProjectNode
+{
+	HwcNode node;
+	HwcInput input;
+} ProjectNode;
+
+static void
+begin(HwcNode *node, int eflags)
+{
+	HwcInput *input = &((ProjectNode *) node)->input;
+	HwcProgram *program;
+
+	outerPlanState(node) = hwc_input_init_child(node, outerPlan(hwc_node_plan(node)), eflags);
+	program = hwc_node_program(node, ExecGetResultType(outerPlanState(node)), NULL);
+	hwc_input_init_columns(input, node,
+						   hwc_program_columns(program, (Node *) hwc_node_output_exprs(node)));
+	input->harmless = boolVal(hwc_node_private(node, HWC_PROJECT_HARMLESS));
+	hwc_node_init_output(node, program, NULL);
+}
+
+static HwcBatch *
+produce(HwcNode *node, bool eager)
+{
+	return hwc_input_next(&((ProjectNode *) node)->input, eager);
+}
+
+static void
+rescan(HwcNode *node)
+{
+	hwc_input_rescan(&((ProjectNode *) node)->input);
+}
+
+const HwcNodeMethods hwc_project_methods = {
+	.plan = {"HwcProject", hwc_node_create},
+	.operator_id = HWC_OP_SCAN,
+	.size = sizeof(ProjectNode),
+	.begin = begin,
+	.produce = produce,
+	.rescan = rescan,
+};

@@ -1,0 +1,49 @@
+/*
+ * plan.c
+ *	  Decides whether a Subquery Scan or a Result becomes an HwcProject.
+ */
+#include "postgres.h"
+
+#include "nodes/nodeFuncs.h"
+
+#include "inspect/harm.h"
+#include "inspect/inspect.h"
+#include "ops/project/project.h"
+#include "ops/replace.h"
+#include "settings.h"
+
+static Node *
+name_outer_columns(Node *node, void *context)
+{
+	if (node == NULL)
+		return NULL;
+	node = expression_tree_mutator(node, name_outer_columns, context);
+	if (IsA(node, Var))
+		((Var *) node)->varno = OUTER_VAR;
+	return node;
+}
+
+Plan *
+hwc_replace_projection(Plan *plan, const HwcPlace *place)
+{
+	Plan *child = IsA(plan, SubqueryScan) ? ((SubqueryScan *) plan)->subplan : outerPlan(plan);
+	Plan projection = *plan;
+	CustomScan *node;
+
+	if (!hwc_scan_enabled)
+		return hwc_refuse(plan, "hwc.enable_scan is off");
+	if (child == NULL || !place->feeds_batches || !hwc_may_give_batches(child))
+		return hwc_refuse(plan, "it does not stand between two of hwc's nodes");
+
+	/* Core tells a sort about a LIMIT only through nodes that it knows. */
+	if (place->limit || (IsA(plan, Result) && ((Result *) plan)->resconstantqual) ||
+		hwc_uses_special_columns((Node *) hwc_plan_expressions(plan)))
+		return hwc_refuse(plan, "it has a LIMIT above it, a one-time filter or a whole-row column");
+
+	projection.lefttree = child;
+	projection.targetlist = (List *) name_outer_columns((Node *) plan->targetlist, NULL);
+	projection.qual = (List *) name_outer_columns((Node *) plan->qual, NULL);
+	node = hwc_make_node(&projection, &hwc_project_methods, place);
+	node->custom_private = lappend(node->custom_private, makeBoolean(hwc_plan_is_harmless(child)));
+	return hwc_if_faster(plan, node, place);
+}

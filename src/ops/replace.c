@@ -1,0 +1,160 @@
+/*
+ * replace.c
+ *	  Builds the part of a replacement node that all operators share, and judges whether it pays.
+ */
+#include "postgres.h"
+
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+
+#include "inspect/harm.h"
+#include "inspect/inspect.h"
+#include "ops/index/index_join.h"
+#include "ops/replace.h"
+#include "settings.h"
+
+/*
+ * A node is taken even at a predicted loss of this share of the time below it.  Estimates
+ * are often far too low, and leaving a large node to core costs more than taking a small one.
+ */
+#define INSURANCE 0.005
+
+/* From here on, that share exceeds the set-up of a node or two. */
+#define DWARFING_NS 1e7
+
+List *
+hwc_references_to(List *targetlist, int varno)
+{
+	List *references = NIL;
+	ListCell *cell;
+
+	foreach(cell, targetlist)
+	{
+		TargetEntry *reference = flatCopyTargetEntry(lfirst(cell));
+
+		reference->expr = (Expr *) makeVarFromTargetEntry(varno, lfirst(cell));
+		references = lappend(references, reference);
+	}
+	return references;
+}
+
+List *
+hwc_parameter_list(const Bitmapset *parameters)
+{
+	List *list = NIL;
+
+	for (int p = -1; (p = bms_next_member(parameters, p)) >= 0;)
+		list = lappend_int(list, p);
+	return list;
+}
+
+Float *
+hwc_make_estimate(double estimate)
+{
+	/* With an exponent, so that a worker does not read it back as an Integer. */
+	return makeFloat(psprintf("%.17e", estimate));
+}
+
+/* The positions of the conditions that later ones may overtake at run time. */
+static List *
+harmless_conditions(List *conditions)
+{
+	List *positions = NIL;
+
+	for (int c = 0; c < list_length(conditions) - 1; c++)
+		if (hwc_expr_is_harmless(list_nth(conditions, c)))
+			positions = lappend_int(positions, c);
+	return positions;
+}
+
+CustomScan *
+hwc_make_node(Plan *plan, const HwcNodeMethods *methods, const HwcPlace *place)
+{
+	CustomScan *node = makeNode(CustomScan);
+	Plan *copy = &node->scan.plan;
+	List *unused = NIL;
+	ListCell *cell;
+
+	/* Nothing recomputes the node's id, costs, initplans and parameter sets. */
+	*copy = *plan;
+	NodeSetTag(copy, T_CustomScan);
+	copy->qual = NIL;
+	copy->targetlist = hwc_references_to(plan->targetlist, INDEX_VAR);
+
+	/* Only a parallel-aware node gets shared memory, which carries the workers' statistics. */
+	copy->parallel_aware |= place->under_gather;
+
+	foreach(cell, plan->targetlist)
+	{
+		TargetEntry *entry = lfirst(cell);
+
+		/* A scan may list every column of its table.  Core still evaluates all else. */
+		if (!place->all_used && !bms_is_member(entry->resno, place->used) &&
+			(IsA(entry->expr, Var) || IsA(entry->expr, Const)))
+			unused = lappend_int(unused, entry->resno);
+	}
+
+	node->methods = &methods->plan;
+	node->custom_scan_tlist = plan->targetlist;
+	node->custom_exprs = list_make1(plan->qual);
+	node->custom_private =
+		list_make3(makeInteger(place->demand), makeBoolean(place->effects.calls == 0), unused);
+	node->custom_private = lappend(node->custom_private, harmless_conditions(plan->qual));
+	return node;
+}
+
+CustomScan *
+hwc_make_scan(Scan *scan, const HwcNodeMethods *methods, const HwcPlace *place)
+{
+	CustomScan *node = hwc_make_node(&scan->plan, methods, place);
+
+	node->scan.scanrelid = scan->scanrelid;
+	node->custom_relids = bms_make_singleton((int) scan->scanrelid);
+	return node;
+}
+
+List *
+hwc_inputs_of(Plan *replacement)
+{
+	if (((CustomScan *) replacement)->methods == &hwc_index_join_methods.plan)
+		return list_make1(&replacement->lefttree);
+	return hwc_plan_children(replacement);
+}
+
+bool
+hwc_may_be_stopped(const HwcPlace *place)
+{
+	return place->demand == HWC_DEMAND_SOME ||
+		   (place->demand == HWC_DEMAND_CLIENT && hwc_reader_may_stop());
+}
+
+bool
+hwc_dwarfs_setup(const Plan *plan, const HwcPlace *place)
+{
+	return hwc_surveyed_ns(place->survey, plan) > DWARFING_NS;
+}
+
+Plan *
+hwc_if_faster(Plan *plan, CustomScan *replacement, const HwcPlace *place)
+{
+	Plan *node = &replacement->scan.plan;
+	List *inputs = NIL;
+	ListCell *cell;
+
+	if (hwc_force)
+		return node;
+	if (hwc_loops_may_be_brief(place->survey, plan))
+		return hwc_refuse(plan, "it runs repeatedly, perhaps on far fewer rows than estimated");
+
+	/* Rows for the client are taken apart in any case. */
+	if (!place->feeds_batches && place->demand == HWC_DEMAND_ALL &&
+		hwc_guesses_whole_tuples(place->survey, plan))
+		return hwc_refuse(plan, "its parent copies whole tuples, perhaps far more than estimated");
+	foreach(cell, hwc_inputs_of(node))
+		inputs = lappend(inputs, *(Plan **) lfirst(cell));
+	if (hwc_predict_in_place(place->survey, node, inputs, place->feeds_batches) <
+		hwc_predict_in_place(place->survey, plan, inputs, place->feeds_batches) +
+			INSURANCE * hwc_surveyed_ns(place->survey, plan))
+		return node;
+	return hwc_refuse(plan, "for the estimated rows, core should be as fast");
+}

@@ -1,0 +1,72 @@
+/*
+ * plan.c
+ *	  Decides whether a Seq Scan becomes an HwcScan.
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "optimizer/clauses.h"
+#include "parser/parsetree.h"
+
+#include "access/heap/reader.h"
+#include "inspect/inspect.h"
+#include "ops/replace.h"
+#include "ops/scan/scan.h"
+#include "settings.h"
+
+const char *
+hwc_table_refusal(const Scan *scan, const HwcPlace *place)
+{
+	Relation relation;
+	bool readable;
+
+	if (!hwc_scan_enabled)
+		return "hwc.enable_scan is off";
+	if (place->cursor_reaches)
+		return "a cursor may scroll it or ask for its current row";
+	if (hwc_uses_special_columns((Node *) hwc_plan_expressions((Plan *) &scan->plan)))
+		return "it reads a system column or the whole row";
+
+	relation = table_open(rt_fetch(scan->scanrelid, place->statement->rtable)->relid, NoLock);
+	readable = hwc_heap_reader_supports(relation);
+	table_close(relation, NoLock);
+	return readable ? NULL : "hwc does not read this kind of table";
+}
+
+/* Rows for core are no cheaper from batches: there the gain is in those that are filtered out. */
+static bool
+suits_batches(Plan *scan, const HwcPlace *place)
+{
+	return place->feeds_batches ||
+		   (scan->qual != NIL && hwc_runs_in_batches(linitial(scan->qual)) &&
+			(!place->lazy ||
+			 hwc_runs_in_batches((Node *) list_make2(scan->qual, scan->targetlist))));
+}
+
+/* A subplan can be set up only once, and batches may need it later. */
+static bool
+starts_with_tuples(Plan *scan, const HwcPlace *place)
+{
+	return !place->feeds_batches && place->demand != HWC_DEMAND_ALL && !hwc_force &&
+		   !contain_subplans((Node *) hwc_plan_expressions(scan));
+}
+
+Plan *
+hwc_replace_scan(SeqScan *scan, const HwcPlace *place)
+{
+	Plan *plan = &scan->scan.plan;
+	const char *refusal = hwc_table_refusal(&scan->scan, place);
+	CustomScan *node;
+
+	if (refusal)
+		return hwc_refuse(plan, refusal);
+	if (!hwc_force && !suits_batches(plan, place))
+		return hwc_refuse(plan, "its parent reads rows, and no filter would gain from batches");
+
+	/* For this node the flag means that the processes divide the table. */
+	node = hwc_make_scan(&scan->scan, &hwc_scan_methods, place);
+	node->scan.plan.parallel_aware = plan->parallel_aware;
+	node->custom_private =
+		lappend(node->custom_private, makeBoolean(starts_with_tuples(plan, place)));
+	return hwc_if_faster(plan, node, place);
+}

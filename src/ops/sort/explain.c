@@ -1,0 +1,86 @@
+/*
+ * explain.c
+ *	  HwcSort's lines in EXPLAIN.  Keys are shown as core shows them.
+ */
+#include "postgres.h"
+
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/typcache.h"
+
+#include "node/explain.h"
+#include "ops/sort/sort.h"
+#include "store/sort/key.h"
+
+/* What ORDER BY would need after an expression of this type to get the clause. */
+static char *
+describe_order(HwcSortClause clause, Oid type)
+{
+	TypeCacheEntry *entry = lookup_type_cache(type, TYPECACHE_LT_OPR | TYPECACHE_GT_OPR);
+	bool descending = clause.ordering_op == entry->gt_opr;
+	StringInfoData text;
+
+	initStringInfo(&text);
+	if (OidIsValid(clause.collation) && clause.collation != get_typcollation(type))
+		appendStringInfo(&text, " COLLATE %s",
+						 quote_identifier(get_collation_name(clause.collation)));
+	if (descending)
+		appendStringInfoString(&text, " DESC");
+	else if (clause.ordering_op != entry->lt_opr)
+	{
+		appendStringInfo(&text, " USING %s", get_opname(clause.ordering_op));
+		(void) get_equality_op_for_ordering_op(clause.ordering_op, &descending);
+	}
+	if (clause.nulls_first != descending)
+		appendStringInfoString(&text, clause.nulls_first ? " NULLS FIRST" : " NULLS LAST");
+	return text.data;
+}
+
+void
+hwc_sort_explain_plan(HwcNode *node, List *ancestors, ExplainState *es)
+{
+	List *child_outputs = outerPlan(hwc_node_plan(node))->targetlist;
+	int npresorted = intVal(hwc_node_private(node, HWC_SORT_PRESORTED));
+	List *first_rows = hwc_node_private(node, HWC_SORT_FIRST_ROWS);
+	List *keys = NIL;
+	List *presorted = NIL;
+
+	for (int k = 0; k < list_length(hwc_node_private(node, HWC_SORT_COLUMNS)); k++)
+	{
+		HwcSortClause clause = hwc_sort_node_clause(node, k);
+		Var *column = makeVarFromTargetEntry(OUTER_VAR, list_nth(child_outputs, clause.column));
+		char *name = hwc_explain_deparse(node, (Node *) column, ancestors, es);
+
+		keys = lappend(keys, psprintf("%s%s", name, describe_order(clause, column->vartype)));
+		if (k < npresorted)
+			presorted = lappend(presorted, name);
+	}
+	ExplainPropertyList("Sort Key", keys, es);
+	if (presorted != NIL)
+		ExplainPropertyList("Presorted Key", presorted, es);
+	if (first_rows != NIL)
+		ExplainPropertyInteger("Rows per Group", NULL, intVal(linitial(first_rows)), es);
+}
+
+static void
+explain_count(const char *label, int64 count, ExplainState *es)
+{
+	if (count > 0 || es->format != EXPLAIN_FORMAT_TEXT)
+		ExplainPropertyInteger(label, NULL, count, es);
+}
+
+void
+hwc_sort_explain_run(HwcNode *node, const HwcNodeStats *stats, ExplainState *es)
+{
+	const int64 *sums = stats->sums;
+	const char *method = sums[HWC_SORT_TOP_N] > 0 ? "top-N radix" : "radix";
+
+	ExplainPropertyText("Sort Method", sums[HWC_SORT_EXTERNAL] > 0 ? "external merge" : method, es);
+	explain_count("Rows Removed by Group", sums[HWC_SORT_SIFTED_OUT], es);
+	explain_count("Sorted Runs", sums[HWC_SORT_RUNS], es);
+	explain_count("Ranked Values", sums[HWC_SORT_RANKED_VALUES], es);
+	explain_count("Compared Rows", sums[HWC_SORT_COMPARED_ROWS], es);
+	hwc_explain_resources(stats, es);
+}

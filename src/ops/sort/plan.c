@@ -1,0 +1,183 @@
+/*
+ * plan.c
+ *	  Decides whether a Sort or an Incremental Sort becomes an HwcSort.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/clauses.h"
+#include "optimizer/optimizer.h"
+
+#include "ops/replace.h"
+#include "ops/sort/sort.h"
+#include "settings.h"
+#include "store/sort/key.h"
+
+/* With little sorting to save, copying a wider row once more than core does is a loss. */
+#define MAX_INCREMENTAL_COLUMNS 11
+#define MAX_INCREMENTAL_WIDTH 128
+
+const Limit *
+hwc_limit_below(const Plan *parent, const Limit *above)
+{
+	switch (nodeTag(parent))
+	{
+		case T_Limit:
+		{
+			const Limit *limit = (const Limit *) parent;
+
+			return limit->limitCount && limit->limitOption != LIMIT_OPTION_WITH_TIES ? limit : NULL;
+		}
+		case T_Append:
+		case T_Gather:
+		case T_GatherMerge:
+		case T_MergeAppend:
+		case T_Result:
+		case T_SubqueryScan:
+			return parent->qual == NIL ? above : NULL;
+		default:
+			return NULL;
+	}
+}
+
+static List *
+bound_expressions(const HwcPlace *place)
+{
+	const HwcFirstRows *first = place->first_rows;
+	const Limit *limit = place->limit;
+
+	if (first && first->nkeys == 0 && !first->with_ties)
+		return list_make1(makeConst(INT8OID, -1, InvalidOid, sizeof(int64),
+									Int64GetDatum(first->rows), false, true));
+	if (limit == NULL)
+		return NIL;
+	if (limit->limitOffset == NULL)
+		return list_make1(limit->limitCount);
+	return list_make2(limit->limitCount, limit->limitOffset);
+}
+
+static bool
+uses_executor_parameter(Node *node, void *context)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, Param))
+		return ((Param *) node)->paramkind != PARAM_EXTERN;
+	return expression_tree_walker(node, uses_executor_parameter, context);
+}
+
+/* Will the sort get the same values from these as the Limit did?  A worker may lack parameters. */
+static bool
+can_evaluate_again(Node *bound, const HwcPlace *place)
+{
+	return !contain_mutable_functions(bound) && !contain_subplans(bound) &&
+		   !(place->under_gather && uses_executor_parameter(bound, NULL));
+}
+
+/* The rows that the Limit lets through or skips.  Its own estimate covers a parameter. */
+static double
+estimate_bound(const Limit *limit)
+{
+	const Const *offset = (const Const *) limit->limitOffset;
+
+	if (offset != NULL && IsA(offset, Const) && !offset->constisnull)
+		return limit->plan.plan_rows + Max((double) DatumGetInt64(offset->constvalue), 0);
+	return limit->plan.plan_rows;
+}
+
+static bool
+suits_batches(const Sort *sort, int presorted, const HwcPlace *place)
+{
+	double rows = sort->plan.lefttree->plan_rows;
+	double kept = place->limit ? Min(estimate_bound(place->limit), rows) : rows;
+	bool cramped =
+		work_mem < HWC_SORT_MIN_AMPLE_KB && kept * sort->plan.plan_width > work_mem * 1024.0;
+
+	/* Core's incremental sort reads no further than it must, and its groups are small. */
+	if (presorted > 0)
+		return !place->lazy && list_length(sort->plan.targetlist) <= MAX_INCREMENTAL_COLUMNS &&
+			   sort->plan.plan_width <= MAX_INCREMENTAL_WIDTH;
+
+	/* Where comparing is all the work, core's heaps do less of it than small batches do. */
+	return !(kept < rows / 2 || cramped) ||
+		   hwc_sort_kind(sort->sortOperators[0], sort->collations[0]) != HWC_SORT_OPAQUE;
+}
+
+static List *
+describe_keys(const Sort *sort, int presorted)
+{
+	List *columns = NIL;
+	List *operators = NIL;
+	List *collations = NIL;
+	List *nulls_first = NIL;
+
+	for (int k = 0; k < sort->numCols; k++)
+	{
+		columns = lappend_int(columns, sort->sortColIdx[k]);
+		operators = lappend_oid(operators, sort->sortOperators[k]);
+		collations = lappend_oid(collations, sort->collations[k]);
+		nulls_first = lappend_int(nulls_first, sort->nullsFirst[k]);
+	}
+	return list_make5(columns, operators, collations, nulls_first, makeInteger(presorted));
+}
+
+static const Node *
+without_relabeling(const Node *expr)
+{
+	while (IsA(expr, RelabelType))
+		expr = (const Node *) ((const RelabelType *) expr)->arg;
+	return expr;
+}
+
+/* ORDER BY name COLLATE "C" has the child return the name twice.  It need be kept only once. */
+static List *
+find_originals(const List *targetlist)
+{
+	List *originals = NIL;
+	const ListCell *cell;
+
+	foreach(cell, targetlist)
+	{
+		const Node *expr = (const Node *) lfirst_node(TargetEntry, cell)->expr;
+		const Node *source = without_relabeling(expr);
+		int original = source != expr && IsA(source, Var) ? 0 : foreach_current_index(cell);
+
+		while (original < foreach_current_index(cell) &&
+			   !equal(list_nth_node(TargetEntry, targetlist, original)->expr, source))
+			original++;
+		originals = lappend_int(originals, original);
+	}
+	return originals;
+}
+
+Plan *
+hwc_replace_sort(Sort *sort, const HwcPlace *place)
+{
+	int presorted = IsA(sort, IncrementalSort) ? ((IncrementalSort *) sort)->nPresortedCols : 0;
+	List *bound = bound_expressions(place);
+	CustomScan *node;
+
+	if (!hwc_sort_enabled)
+		return hwc_refuse(&sort->plan, "hwc.enable_sort is off");
+
+	/* Core's Sort lets a cursor move backwards, even without SCROLL. */
+	if (place->cursor_reaches && place->may_scroll)
+		return hwc_refuse(&sort->plan, "a cursor may scroll it");
+	if (!hwc_force && !suits_batches(sort, presorted, place))
+		return hwc_refuse(&sort->plan, "core sorts such rows or keys as fast");
+	if (!can_evaluate_again((Node *) bound, place))
+		return hwc_refuse(&sort->plan, "its LIMIT cannot be evaluated twice");
+
+	node = hwc_make_node(&sort->plan, &hwc_sort_methods, place);
+	node->flags = presorted == 0 ? CUSTOMPATH_SUPPORT_MARK_RESTORE : 0;
+	node->custom_private = list_concat(node->custom_private, describe_keys(sort, presorted));
+	node->custom_private =
+		lappend(node->custom_private, find_originals(sort->plan.lefttree->targetlist));
+	node->custom_private =
+		lappend(node->custom_private, hwc_describe_first_rows(sort, place->first_rows));
+	node->custom_exprs = lappend(node->custom_exprs, copyObject(bound));
+	return hwc_if_faster(&sort->plan, node, place);
+}

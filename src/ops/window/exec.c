@@ -1,0 +1,365 @@
+/*
+ * exec.c
+ *	  HwcWindow: window functions over sorted batches.
+ *
+ * The input goes into a spool, which every function reads with cursors of its own.
+ * So a function looks as far back or ahead as it needs, only what lies between the
+ * cursors is kept, and that goes to disk beyond work_mem.  Partitions are not handled
+ * one by one: a batch of results takes the same steps however many it spans.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "catalog/pg_proc.h"
+#include "catalog/pg_type.h"
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "utils/lsyscache.h"
+
+#include "machine/phase.h"
+#include "node/aggrefs.h"
+#include "node/explain.h"
+#include "ops/window/state.h"
+
+/* A batch's copies of other rows' values stay near this size, down to so few rows. */
+#define MAX_COPIED_BYTES ((Size) 1 << 20)
+#define MIN_BATCH_ROWS 16
+
+static int
+count_partition_keys(HwcNode *node)
+{
+	return intVal(hwc_node_private(node, HWC_WINDOW_PARTITION_KEYS));
+}
+
+int
+hwc_window_spool(HwcWindow *window, Expr *expr)
+{
+	return HWC_WINDOW_MARKS + hwc_add_input(&window->spooled, 0, expr);
+}
+
+static void
+init_functions(HwcWindow *window)
+{
+	ListCell *cell;
+
+	foreach(cell, hwc_node_aggrefs(&window->node))
+	{
+		Aggref *call = lfirst(cell);
+
+		window->functions =
+			lappend(window->functions, get_func_prokind(call->aggfnoid) == PROKIND_AGGREGATE
+										   ? hwc_window_aggregate_create(window, call)
+										   : hwc_window_function_create(window, call));
+	}
+}
+
+/* Returns the keys that have to be compared. */
+static List *
+init_keys(HwcWindow *window)
+{
+	HwcNode *node = &window->node;
+	List *keys = hwc_node_exprs(node, HWC_WINDOW_KEYS);
+
+	window->nkeys = window->needs_peers ? list_length(keys) : count_partition_keys(node);
+	window->keys = palloc(sizeof(HwcChanges) * window->nkeys);
+	for (int k = 0; k < window->nkeys; k++)
+		hwc_changes_init(&window->keys[k],
+						 list_nth_oid(hwc_node_private(node, HWC_WINDOW_OPERATORS), k),
+						 list_nth_oid(hwc_node_private(node, HWC_WINDOW_COLLATIONS), k),
+						 exprType(list_nth(keys, k)));
+	return list_truncate(list_copy(keys), window->nkeys);
+}
+
+static void
+describe_spool(HwcWindow *window)
+{
+	int ncolumns = HWC_WINDOW_MARKS + list_length(window->spooled);
+	HwcStorage *types = palloc(sizeof(HwcStorage) * ncolumns);
+
+	for (int c = 0; c < ncolumns; c++)
+		types[c] = hwc_storage_of(c < HWC_WINDOW_MARKS
+									  ? INT8OID
+									  : exprType(list_nth(window->spooled, c - HWC_WINDOW_MARKS)));
+	window->incoming = palloc(sizeof(HwcColumn) * ncolumns);
+	window->spool.types = types;
+	window->spool.ncolumns = ncolumns;
+}
+
+static void
+start_over(HwcWindow *window)
+{
+	ListCell *cell;
+
+	window->first = window->n = 0;
+	window->lazy_rows = 1;
+	window->failed_partition = -1;
+	window->widest_row = 1;
+	foreach(cell, window->functions)
+		if (((HwcWindowFunction *) lfirst(cell))->restart)
+			((HwcWindowFunction *) lfirst(cell))->restart(lfirst(cell));
+}
+
+static void
+begin(HwcNode *node, int eflags)
+{
+	HwcWindow *window = (HwcWindow *) node;
+	Plan *child = outerPlan(hwc_node_plan(node));
+	HwcProgram *program;
+	Bitmapset *carried;
+
+	outerPlanState(node) = hwc_input_init_child(node, child, eflags);
+	program = hwc_results_program(node);
+	hwc_spool_init(&window->spool, (Size) work_mem * 1024);
+	hwc_spool_add_cursor(&window->spool, &window->current);
+
+	carried = hwc_carried_columns(node, program);
+	window->child_columns = list_length(child->targetlist);
+	window->spool_column_of = palloc(sizeof(int) * window->child_columns);
+	for (int c = 0; c < window->child_columns; c++)
+		window->spool_column_of[c] =
+			bms_is_member(c, carried)
+				? hwc_window_spool(window, (Expr *) makeVarFromTargetEntry(
+											   OUTER_VAR, list_nth(child->targetlist, c)))
+				: -1;
+	init_functions(window);
+	describe_spool(window);
+
+	hwc_input_init(&window->input, node, outerPlanState(node), NIL,
+				   list_concat_copy(window->spooled, init_keys(window)));
+	window->input.harmless = boolVal(hwc_node_private(node, HWC_WINDOW_HARMLESS));
+	hwc_node_init_output(node, program, hwc_refer_to_results);
+	hwc_stage_init(
+		&window->run_condition, program,
+		(List *) hwc_refer_to_results(hwc_node_exprs(node, HWC_WINDOW_RUN_CONDITION), node), NIL);
+	window->output.columns = palloc0(sizeof(HwcColumn) * program->first_columns);
+	hwc_scratch_init(&window->scratch);
+	start_over(window);
+}
+
+static void
+number_rows(HwcWindow *window, const HwcColumn *keys, int n, HwcColumn *marks)
+{
+	int npartition_keys = count_partition_keys(&window->node);
+	int64 first = window->spool.nrows;
+	int64 start = window->partition_start;
+	int64 group = window->peer_group;
+	bool changed[HWC_BATCH_ROWS];
+
+	memset(changed, false, n);
+	changed[0] = first == 0;
+	for (int k = 0; k < npartition_keys; k++)
+		hwc_changes_find(&window->keys[k], &keys[k], n, changed);
+	for (int i = 0; i < n; i++)
+		marks[HWC_PARTITION_START].values[i] = start = changed[i] ? first + i : start;
+
+	for (int k = npartition_keys; k < window->nkeys; k++)
+		hwc_changes_find(&window->keys[k], &keys[k], n, changed);
+	for (int i = 0; i < n; i++)
+		marks[HWC_PEER_GROUP].values[i] = group += changed[i];
+	window->partition_start = start;
+	window->peer_group = group;
+}
+
+bool
+hwc_window_read(HwcWindow *window)
+{
+	HwcNodeStats *stats = &window->node.stats;
+	HwcSpool *spool = &window->spool;
+	HwcBatch *batch = hwc_input_next(&window->input, window->eager);
+	int nspooled = list_length(window->spooled);
+	bool had_spilled = spool->file >= 0;
+	int64 old_end = spool->end_offset;
+	Datum marks[HWC_WINDOW_MARKS][HWC_BATCH_ROWS];
+
+	if (batch == NULL)
+		return false;
+	hwc_mark_phase(HWC_PHASE_BUILD);
+	for (int m = 0; m < HWC_WINDOW_MARKS; m++)
+		window->incoming[m] = (HwcColumn){marks[m]};
+	memcpy(window->incoming + HWC_WINDOW_MARKS, batch->columns, sizeof(HwcColumn) * nspooled);
+	number_rows(window, batch->columns + nspooled, batch->nrows, window->incoming);
+	hwc_spool_append(spool, window->incoming, batch->nrows);
+	window->widest_row =
+		Max(window->widest_row, (Size) (spool->end_offset - old_end) / batch->nrows);
+
+	stats->spills += !had_spilled && spool->file >= 0;
+	stats->disk_bytes = Max(stats->disk_bytes, spool->disk_bytes);
+	hwc_node_note_memory(&window->node, spool->peak_memory);
+	hwc_mark_phase(HWC_PHASE_OUTPUT);
+	return true;
+}
+
+/*
+ * A window below another must pass on the rows that fail its run condition.  Core gives
+ * the first such row of a partition its results, and the later ones NULLs.  The top
+ * window drops them all, but it evaluates its target list first, so this decides
+ * whether an expression there raises an error.
+ */
+static void
+hide_results_past_run_condition(HwcWindow *window)
+{
+	const int64 *partitions = hwc_window_marks(window, HWC_PARTITION_START);
+	HwcColumn *results = window->output.columns + window->child_columns;
+	bool *hidden = hwc_scratch_array(&window->scratch, bool, window->n);
+	HwcRowNumber passed[HWC_BATCH_ROWS];
+	int npassed = hwc_stage_select(&window->run_condition, &window->output, false, passed);
+
+	for (int i = 0, next = 0; i < window->n; i++)
+	{
+		hidden[i] = partitions[i] == window->failed_partition;
+		if (next < npassed && passed[next] == i)
+			next++;
+		else
+			window->failed_partition = partitions[i];
+	}
+	for (int f = 0; f < list_length(window->functions); f++)
+	{
+		bool *nulls = results[f].nulls;
+
+		for (int i = 0; nulls && i < window->n; i++)
+			nulls[i] |= hidden[i];
+		results[f] = (HwcColumn){results[f].values, nulls ? nulls : hidden};
+	}
+}
+
+/* A batch of narrow rows may take its results from wide ones, and has to be as short as theirs. */
+static void
+shorten_for_wide_values(HwcWindow *window)
+{
+	int64 end = window->first + window->n;
+
+	/* lead() is about to read these rows anyway. */
+	while (window->spool.nrows < end + window->lead_rows && window->partition_start < end &&
+		   hwc_window_read(window))
+		continue;
+	window->n = Min(window->n, (int) Max(MAX_COPIED_BYTES / window->widest_row, MIN_BATCH_ROWS));
+}
+
+static HwcBatch *
+next_rows(HwcWindow *window)
+{
+	HwcColumn *columns = window->output.columns;
+	ListCell *cell;
+
+	hwc_spool_seek(&window->spool, &window->current, window->first);
+	window->n = (int) Min(window->current.end - window->first,
+						  window->eager ? HWC_BATCH_ROWS : window->lazy_rows);
+	if (window->copies_values && window->n > MIN_BATCH_ROWS)
+		shorten_for_wide_values(window);
+
+	/* Under SERIALIZABLE, merely reading a row can cause an error. */
+	if (window->input.harmless && !IsolationIsSerializable())
+		window->lazy_rows = Min(2 * window->lazy_rows, HWC_BATCH_ROWS);
+
+	hwc_scratch_reset(&window->scratch);
+	if (window->frame_start)
+	{
+		window->starts = hwc_edge_find(window->frame_start, window);
+		window->ends = hwc_edge_find(window->frame_end, window);
+	}
+	for (int c = 0; c < window->child_columns; c++)
+		if (window->spool_column_of[c] >= 0)
+			columns[c] = hwc_window_column(window, window->spool_column_of[c]);
+	foreach(cell, window->functions)
+		columns[window->child_columns + foreach_current_index(cell)] =
+			((HwcWindowFunction *) lfirst(cell))->evaluate(lfirst(cell), window);
+	window->output.nrows = window->n;
+	if (window->run_condition.nconditions > 0)
+		hide_results_past_run_condition(window);
+	return &window->output;
+}
+
+static void
+release_rows(HwcNode *node)
+{
+	HwcWindow *window = (HwcWindow *) node;
+
+	hwc_spool_clear(&window->spool);
+	hwc_scratch_release(&window->scratch);
+	hwc_stage_reset(&window->run_condition);
+}
+
+static HwcBatch *
+produce(HwcNode *node, bool eager)
+{
+	HwcWindow *window = (HwcWindow *) node;
+	MemoryContext caller = MemoryContextSwitchTo(node->css.ss.ps.state->es_query_cxt);
+	HwcBatch *batch = NULL;
+
+	window->eager = eager;
+	window->first += window->n;
+	if (window->first < window->spool.nrows || hwc_window_read(window))
+		batch = next_rows(window);
+	else
+		release_rows(node);
+	MemoryContextSwitchTo(caller);
+	return batch;
+}
+
+static void
+rescan(HwcNode *node)
+{
+	release_rows(node);
+	start_over((HwcWindow *) node);
+	hwc_input_rescan(&((HwcWindow *) node)->input);
+}
+
+static char *
+describe_edge(HwcNode *node, bool is_end, List *ancestors, ExplainState *es)
+{
+	int frame = intVal(hwc_node_private(node, HWC_WINDOW_FRAME));
+	Node *offset = hwc_node_exprs(node, HWC_WINDOW_START_OFFSET + is_end);
+	bool preceding = frame & (is_end ? FRAMEOPTION_END_OFFSET_PRECEDING
+									 : FRAMEOPTION_START_OFFSET_PRECEDING |
+										   FRAMEOPTION_START_UNBOUNDED_PRECEDING);
+
+	if (frame & (is_end ? FRAMEOPTION_END_CURRENT_ROW : FRAMEOPTION_START_CURRENT_ROW))
+		return "CURRENT ROW";
+	return psprintf("%s %s",
+					offset ? hwc_explain_deparse(node, offset, ancestors, es) : "UNBOUNDED",
+					preceding ? "PRECEDING" : "FOLLOWING");
+}
+
+static void
+explain_plan(HwcNode *node, List *ancestors, ExplainState *es)
+{
+	int frame = intVal(hwc_node_private(node, HWC_WINDOW_FRAME));
+	int npartition_keys = count_partition_keys(node);
+	List *keys = NIL;
+	ListCell *cell;
+
+	foreach(cell, (List *) hwc_node_exprs(node, HWC_WINDOW_KEYS))
+		keys = lappend(keys, hwc_explain_deparse(node, lfirst(cell), ancestors, es));
+	if (npartition_keys > 0)
+		ExplainPropertyList("Partition Key", list_truncate(list_copy(keys), npartition_keys), es);
+	if (npartition_keys < list_length(keys))
+		ExplainPropertyList("Order Key", list_copy_tail(keys, npartition_keys), es);
+	if (((HwcWindow *) node)->frame_start)
+		ExplainPropertyText("Frame",
+							psprintf("%s BETWEEN %s AND %s",
+									 frame & FRAMEOPTION_ROWS
+										 ? "ROWS"
+										 : (frame & FRAMEOPTION_GROUPS ? "GROUPS" : "RANGE"),
+									 describe_edge(node, false, ancestors, es),
+									 describe_edge(node, true, ancestors, es)),
+							es);
+}
+
+static void
+explain_run(HwcNode *node, const HwcNodeStats *stats, ExplainState *es)
+{
+	hwc_explain_resources(stats, es);
+}
+
+const HwcNodeMethods hwc_window_methods = {
+	.plan = {"HwcWindow", hwc_node_create},
+	.operator_id = HWC_OP_WINDOW,
+	.size = sizeof(HwcWindow),
+	.begin = begin,
+	.produce = produce,
+	.rescan = rescan,
+	.end = release_rows,
+	.explain_plan = explain_plan,
+	.explain_run = explain_run,
+};

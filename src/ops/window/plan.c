@@ -1,0 +1,286 @@
+/*
+ * plan.c
+ *	  Decides whether a WindowAgg becomes an HwcWindow.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "access/transam.h"
+#include "catalog/pg_aggregate.h"
+#include "catalog/pg_type.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/clauses.h"
+#include "optimizer/optimizer.h"
+#include "parser/parse_agg.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/syscache.h"
+
+#include "expr/aggregates/aggregates.h"
+#include "inspect/harm.h"
+#include "inspect/inspect.h"
+#include "ops/replace.h"
+#include "ops/window/window.h"
+#include "settings.h"
+
+#define MAX_RESULT_BYTES 2048
+
+typedef struct Translation
+{
+	const WindowAgg *window;
+	bool all_rows_read;
+	List *calls; /* the WindowFuncs, without repeats */
+	const char *refusal;
+} Translation;
+
+/* A batch holds a copy of the result for each of its frames. */
+static bool
+has_small_results(const Aggref *aggref, bool is_extreme, const WindowAgg *window)
+{
+	Node *value;
+
+	if (get_typlen(aggref->aggtype) > 0 || aggref->aggtype == NUMERICOID)
+		return true;
+	if (!is_extreme)
+		return false;
+	value = strip_implicit_coercions((Node *) linitial_node(TargetEntry, aggref->args)->expr);
+	return hwc_frame_is_partition(window->frameOptions, window->ordNumCols > 0) ||
+		   (uint32) type_maximum_size(exprType(value), exprTypmod(value)) <= MAX_RESULT_BYTES;
+}
+
+/* Sets the transition type. */
+static bool
+resolve_aggregate(Aggref *aggref, const WindowAgg *window)
+{
+	HeapTuple tuple = SearchSysCache1(AGGFNOID, ObjectIdGetDatum(aggref->aggfnoid));
+	FormData_pg_aggregate form;
+	Oid types[FUNC_MAX_ARGS];
+	int nargs = get_aggregate_argtypes(aggref, types);
+
+	if (!HeapTupleIsValid(tuple))
+		elog(ERROR, "cache lookup failed for aggregate %u", aggref->aggfnoid);
+	form = *(Form_pg_aggregate) GETSTRUCT(tuple);
+	ReleaseSysCache(tuple);
+
+	aggref->aggtranstype =
+		resolve_aggregate_transtype(aggref->aggfnoid, form.aggtranstype, types, nargs);
+	return aggref->aggfnoid < FirstGenbkiObjectId && form.aggfinalmodify == AGGMODIFY_READ_ONLY &&
+		   has_small_results(aggref, OidIsValid(form.aggsortop), window);
+}
+
+static Aggref *
+as_aggref(const WindowFunc *call, int number)
+{
+	Aggref *aggref = makeNode(Aggref);
+	ListCell *cell;
+
+	aggref->aggfnoid = call->winfnoid;
+	aggref->aggtype = call->wintype;
+	aggref->aggcollid = call->wincollid;
+	aggref->inputcollid = call->inputcollid;
+	aggref->aggfilter = call->aggfilter;
+	aggref->aggstar = call->winstar;
+	aggref->aggkind = AGGKIND_NORMAL;
+	aggref->aggsplit = AGGSPLIT_SIMPLE;
+	aggref->aggno = aggref->aggtransno = number;
+	aggref->location = call->location;
+	foreach(cell, call->args)
+	{
+		aggref->aggargtypes = lappend_oid(aggref->aggargtypes, exprType(lfirst(cell)));
+		aggref->args =
+			lappend(aggref->args,
+					makeTargetEntry(lfirst(cell), (AttrNumber) (foreach_current_index(cell) + 1),
+									NULL, false));
+	}
+	return aggref;
+}
+
+/* HwcWindow evaluates arguments for every row, and core only for the rows in some frame. */
+static bool
+core_evaluates_all_rows(const WindowFunc *call, const Translation *translation)
+{
+	const WindowAgg *window = translation->window;
+
+	return call->winagg && translation->all_rows_read && window->runCondition == NIL &&
+		   !(window->frameOptions &
+			 (FRAMEOPTION_START_OFFSET_FOLLOWING | FRAMEOPTION_END_OFFSET_PRECEDING));
+}
+
+/* Core stores the input's columns.  HwcWindow stores the arguments, which may be far longer. */
+static bool
+computes_long_argument(const WindowFunc *call)
+{
+	ListCell *cell;
+
+	foreach(cell, call->args)
+	{
+		Node *value = strip_implicit_coercions(lfirst(cell));
+		Oid type = exprType(value);
+
+		if (!IsA(value, Var) && !IsA(value, Const) && get_typlen(type) < 0 && type != NUMERICOID &&
+			(uint32) type_maximum_size(type, exprTypmod(value)) > MAX_RESULT_BYTES)
+			return true;
+	}
+	return false;
+}
+
+static const char *
+call_refusal(const WindowFunc *call, Aggref *aggref, const Translation *translation)
+{
+	const WindowAgg *window = translation->window;
+
+	if (!(call->winagg ? resolve_aggregate(aggref, window)
+					   : hwc_window_function_is_supported(call->winfnoid, call->args)))
+		return "it has a user's function, a long result or an offset that is no constant";
+	if (!core_evaluates_all_rows(call, translation) &&
+		!hwc_expr_is_harmless((Node *) list_make2(call->args, call->aggfilter)))
+		return "an argument could raise an error in a row that core does not reach";
+	if (!hwc_force && call->winagg && computes_long_argument(call))
+		return "it would have to store a computed argument of any length";
+
+	/* Core skips the rest of a partition, and believes that rows without an order are peers. */
+	if (call->winagg && window->runCondition != NIL &&
+		(hwc_agg_order_matters(aggref) ||
+		 (window->ordNumCols == 0 && (window->frameOptions & FRAMEOPTION_ROWS))))
+		return "its run condition spares an aggregate some rows";
+	return NULL;
+}
+
+static Node *
+replace_calls(Node *node, Translation *translation)
+{
+	Aggref *aggref;
+	int number = 0;
+
+	if (node == NULL)
+		return NULL;
+	if (IsA(node, SubPlan) && contain_window_function(node))
+		translation->refusal = "a subquery is passed a window function";
+	if (!IsA(node, WindowFunc))
+		return expression_tree_mutator(node, replace_calls, translation);
+
+	translation->calls = list_append_unique(translation->calls, node);
+	while (!equal(list_nth(translation->calls, number), node))
+		number++;
+	aggref = as_aggref((WindowFunc *) node, number);
+	if (translation->refusal == NULL)
+		translation->refusal = call_refusal((WindowFunc *) node, aggref, translation);
+	return (Node *) aggref;
+}
+
+static Node *
+expand_outputs(Node *node, List *targetlist)
+{
+	if (node == NULL)
+		return NULL;
+	if (IsA(node, Var))
+		return (Node *) list_nth_node(TargetEntry, targetlist, ((Var *) node)->varattno - 1)->expr;
+	return expression_tree_mutator(node, expand_outputs, targetlist);
+}
+
+static List *
+expanded_run_condition(const WindowAgg *window)
+{
+	return (List *) expand_outputs((Node *) window->runCondition, window->plan.targetlist);
+}
+
+List *
+hwc_run_condition(const WindowAgg *window)
+{
+	return window->topWindow ? expanded_run_condition(window) : NIL;
+}
+
+/* Core raises its errors for the others. */
+static bool
+is_valid_offset(const Node *offset, int frame)
+{
+	const Const *constant = (const Const *) offset;
+
+	return offset == NULL ||
+		   (IsA(offset, Const) && !constant->constisnull &&
+			((frame & FRAMEOPTION_RANGE) || DatumGetInt64(constant->constvalue) >= 0));
+}
+
+static const char *
+window_refusal(WindowAgg *window, const HwcPlace *place)
+{
+	Node *expressions = (Node *) hwc_plan_expressions(&window->plan);
+
+	if (!hwc_window_enabled)
+		return "hwc.enable_window is off";
+	if ((window->frameOptions & FRAMEOPTION_EXCLUSION) ||
+		!is_valid_offset(window->startOffset, window->frameOptions) ||
+		!is_valid_offset(window->endOffset, window->frameOptions))
+		return "its frame has EXCLUDE, or an offset that is no constant";
+	if (hwc_window_may_stop(&window->plan))
+		return "it stops after the first rows";
+	if ((window->plan.qual || hwc_run_condition(window)) &&
+		!hwc_expr_is_harmless((Node *) window->plan.targetlist))
+		return "core evaluates its target list also for rows that it then drops";
+	if (contain_volatile_functions(expressions) ||
+		(place->effects.calls > 0 && contain_subplans(expressions)) ||
+		hwc_uses_special_columns(expressions))
+		return "it calls a volatile function or reads a whole row";
+	return NULL;
+}
+
+static void
+describe_window(CustomScan *node, const WindowAgg *window, List *run_condition, bool harmless)
+{
+	List *keys = NIL;
+	List *operators = NIL;
+	List *collations = NIL;
+
+	for (int k = 0; k < window->partNumCols + window->ordNumCols; k++)
+	{
+		int o = k - window->partNumCols;
+		AttrNumber column = o < 0 ? window->partColIdx[k] : window->ordColIdx[o];
+
+		keys = lappend(keys, makeVarFromTargetEntry(
+								 OUTER_VAR, list_nth(outerPlan(window)->targetlist, column - 1)));
+		operators =
+			lappend_oid(operators, o < 0 ? window->partOperators[k] : window->ordOperators[o]);
+		collations =
+			lappend_oid(collations, o < 0 ? window->partCollations[k] : window->ordCollations[o]);
+	}
+	node->custom_exprs =
+		list_concat(node->custom_exprs,
+					list_make4(keys, window->startOffset, window->endOffset, run_condition));
+	node->custom_private = list_concat(
+		node->custom_private, list_make5(operators, collations, makeInteger(window->partNumCols),
+										 makeInteger(window->frameOptions), makeBoolean(harmless)));
+	node->custom_private = list_concat(
+		node->custom_private,
+		list_make3(
+			list_make3_oid(window->startInRangeFunc, window->endInRangeFunc, window->inRangeColl),
+			makeBoolean(window->inRangeAsc), makeBoolean(window->inRangeNullsFirst)));
+}
+
+Plan *
+hwc_replace_window(WindowAgg *window, const HwcPlace *place)
+{
+	Translation translation = {window, place->demand != HWC_DEMAND_SOME && !place->lazy,
+							   .refusal = window_refusal(window, place)};
+	Plan plan = window->plan;
+	List *run_condition = NIL;
+	bool harmless;
+	CustomScan *node;
+
+	/* Once false, a run condition stays so in its partition, which makes it a filter. */
+	plan.targetlist = (List *) replace_calls((Node *) plan.targetlist, &translation);
+	plan.qual = (List *) replace_calls((Node *) list_concat(hwc_run_condition(window), plan.qual),
+									   &translation);
+	if (!window->topWindow)
+		run_condition =
+			(List *) replace_calls((Node *) expanded_run_condition(window), &translation);
+	if (translation.refusal)
+		return hwc_refuse(&window->plan, translation.refusal);
+
+	harmless = hwc_window_is_harmless(window) && hwc_plan_is_harmless(outerPlan(window));
+	if (!hwc_force && place->lazy && !harmless)
+		return hwc_refuse(&window->plan, "its rows would come one at a time");
+	node = hwc_make_node(&plan, &hwc_window_methods, place);
+	describe_window(node, window, run_condition, harmless);
+	return hwc_if_faster(&window->plan, node, place);
+}

@@ -1,0 +1,95 @@
+/*
+ * calibrate.c
+ *	  hwc_calibrate(), and the function behind the view hwc_machine.
+ */
+#include "postgres.h"
+
+#include "funcapi.h"
+#include "utils/builtins.h"
+#include "utils/tuplestore.h"
+
+#include "machine/clock.h"
+#include "perf/calibrate/calibrate.h"
+#include "perf/statement.h"
+
+/* No measurement starts later than this, so that a slow machine is done in ten seconds too. */
+#define TIME_LIMIT (8 * HWC_NS_PER_SECOND)
+
+PG_FUNCTION_INFO_V1(hwc_calibrate);
+PG_FUNCTION_INFO_V1(hwc_machine_figures);
+
+void
+hwc_note_figure(HwcFigures *figures, HwcFigure figure, double value, HwcOrigin origin)
+{
+	if (!hwc_figure_is_plausible(figure, value))
+		return;
+	figures->values[figure] = value;
+	figures->origins[figure] = origin;
+}
+
+static int
+compare_doubles(const void *a, const void *b)
+{
+	return (*(const double *) a > *(const double *) b) -
+		   (*(const double *) a < *(const double *) b);
+}
+
+double
+hwc_median(double *values, int count)
+{
+	qsort(values, count, sizeof(double), compare_doubles);
+	return values[count / 2];
+}
+
+static void
+measure_all(void *arg)
+{
+	HwcFigures *figures = arg;
+	int64 deadline = hwc_now() + TIME_LIMIT;
+
+	hwc_set_locally("temp_file_limit", "-1");
+	hwc_calibrate_hardware(figures);
+	for (int f = HWC_FIRST_ROW_COST; f < HWC_NUM_FIGURES; f++)
+		hwc_note_figure(figures, f,
+						hwc_figure_info[f].fallback * hwc_figure_info[HWC_FIG_CLOCK].fallback /
+							figures->values[HWC_FIG_CLOCK],
+						HWC_ORIGIN_SCALED);
+	hwc_calibrate_row_costs(figures, deadline);
+}
+
+/* Only roles that were granted EXECUTE get here. */
+Datum
+hwc_calibrate(PG_FUNCTION_ARGS)
+{
+	HwcFigures figures;
+
+	hwc_default_figures(&figures);
+	hwc_roll_back_after(measure_all, &figures);
+	hwc_write_figures(&figures);
+	hwc_reload_figures();
+	PG_RETURN_VOID();
+}
+
+Datum
+hwc_machine_figures(PG_FUNCTION_ARGS)
+{
+	ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
+	const HwcFigures *figures = hwc_reload_figures();
+
+	if (figures->problem[0])
+		ereport(NOTICE, (errmsg("using default figures, since %s", figures->problem),
+						 errhint("hwc_calibrate() measures this machine.")));
+	InitMaterializedSRF(fcinfo, 0);
+	for (int f = 0; f < HWC_NUM_FIGURES; f++)
+	{
+		const HwcFigureInfo *info = &hwc_figure_info[f];
+		Datum values[] = {CStringGetTextDatum(info->name), Float8GetDatum(figures->values[f]),
+						  CStringGetTextDatum(info->unit),
+						  CStringGetTextDatum(hwc_origin_names[figures->origins[f]]),
+						  CStringGetTextDatum(info->description)};
+		bool nulls[lengthof(values)] = {0};
+
+		tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
+	}
+	return (Datum) 0;
+}

@@ -1,0 +1,273 @@
+/*
+ * rows.c
+ *	  Measures what the executor's steps cost for each row, with small queries of its own.
+ *
+ * A probe is a pair of queries whose difference lies mostly in one figure.  The
+ * model is linear in every figure, so the one that makes it predict the measured
+ * difference can be solved for.  A probe relies on the figures of those before it.
+ *
+ * The tables are temporary and fit in the cache.  Where none can be created, as on
+ * a standby, the figures stay at their defaults, scaled to the measured clock.
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "access/xact.h"
+#include "access/xlog.h"
+#include "catalog/pg_class.h"
+#include "executor/spi.h"
+#include "miscadmin.h"
+#include "storage/bufmgr.h"
+#include "tcop/tcopprot.h"
+
+#include "compat.h"
+#include "machine/clock.h"
+#include "perf/calibrate/calibrate.h"
+#include "perf/record/observer.h"
+#include "perf/report/report.h"
+#include "perf/statement.h"
+
+#define ROUNDS 9
+#define BUFFER_ACCESSES 100000
+
+/* A result further than this from the scaled default is taken for noise. */
+#define MAX_SURPRISE 6
+
+typedef enum Engine
+{
+	CORE,
+	CORE_BY_INDEX,
+	CORE_IN_WORKER,
+	BATCHES,
+	BATCHES_BY_INDEX
+} Engine;
+
+typedef struct Probe
+{
+	HwcFigure figure;
+	Engine engine;
+	const char *query;
+	const char *baseline;
+} Probe;
+
+/* a is in order and b is a permutation of it. */
+static const char *const create_tables =
+	"CREATE TEMP TABLE hwc_ints AS SELECT i AS a, i * 7919 % 40000 + 1 AS b, i % 16 AS g,"
+	"  i AS c1, i AS c2, i AS c3, i AS c4, i AS c5, i AS z FROM generate_series(1, 40000) i;"
+	"CREATE TEMP TABLE hwc_values AS SELECT (i * 1.07)::numeric(12, 2) AS n,"
+	"  s COLLATE \"C\" AS s, left(s, 8) COLLATE \"C\" AS k, left(s, 9) COLLATE \"C\" AS l,"
+	"  to_timestamp(1e9 + i * 9973) AS t"
+	"  FROM generate_series(1, 20000) i, concat(hashint4(i), ' ', i, ' ', hashint4(-i), 'xyz') s;"
+	"CREATE TEMP TABLE hwc_few AS SELECT i AS a FROM generate_series(0, 15) i;"
+	"CREATE UNIQUE INDEX ON hwc_ints (a);"
+	"ANALYZE hwc_ints, hwc_values, hwc_few";
+
+static const Probe probes[] = {
+	{HWC_FIG_SCAN_ROW, CORE, "SELECT FROM hwc_ints", "SELECT FROM hwc_few"},
+	{HWC_FIG_COLUMN, CORE, "SELECT z FROM hwc_ints", "SELECT FROM hwc_ints"},
+	{HWC_FIG_OPERATOR, CORE, "SELECT a + a - a + a - a + a - a + a - a FROM hwc_ints",
+	 "SELECT a FROM hwc_ints"},
+	{HWC_FIG_AGGREGATE, CORE, "SELECT count(b), sum(b), min(b), max(b), bit_or(b) FROM hwc_ints",
+	 "SELECT count(b) FROM hwc_ints"},
+	{HWC_FIG_ROW, CORE,
+	 "SELECT count(*) FROM (SELECT FROM (SELECT FROM hwc_ints OFFSET 1) t OFFSET 1) u",
+	 "SELECT FROM hwc_ints"},
+	{HWC_FIG_NUMERIC, CORE, "SELECT n * n + n - n FROM hwc_values", "SELECT n FROM hwc_values"},
+	{HWC_FIG_TEXT, CORE, "SELECT k = l, k < l, s > l, s = k FROM hwc_values",
+	 "SELECT l FROM hwc_values"},
+	{HWC_FIG_PATTERN, CORE, "SELECT s LIKE '%12%98%' FROM hwc_values", "SELECT s FROM hwc_values"},
+	{HWC_FIG_CALENDAR, CORE, "SELECT date_trunc('month', t AT TIME ZONE 'UTC+1') FROM hwc_values",
+	 "SELECT t FROM hwc_values"},
+	{HWC_FIG_STORE_ROW, CORE, "SELECT FROM generate_series(1, 20000)", "SELECT"},
+	{HWC_FIG_GROUP_ROW, CORE, "SELECT g FROM hwc_ints GROUP BY g", "SELECT g FROM hwc_ints"},
+	{HWC_FIG_PROBE_ROW, CORE, "SELECT FROM hwc_ints i JOIN hwc_few f ON i.g = f.a",
+	 "SELECT g FROM hwc_ints"},
+	{HWC_FIG_BUILD_ROW, CORE, "SELECT FROM hwc_ints i JOIN hwc_ints j ON i.b = j.z",
+	 "SELECT FROM hwc_ints i JOIN hwc_few f ON i.g = f.a"},
+	{HWC_FIG_COMPARISON, CORE, "SELECT hashint4(a) FROM hwc_ints ORDER BY 1",
+	 "SELECT hashint4(a) FROM hwc_ints"},
+	{HWC_FIG_COLLATION, CORE, "SELECT s COLLATE \"default\" FROM hwc_values ORDER BY 1",
+	 "SELECT s FROM hwc_values ORDER BY 1"},
+	{HWC_FIG_INDEX_ROW, CORE_BY_INDEX, "SELECT b FROM hwc_ints WHERE a > 0", "SELECT"},
+	{HWC_FIG_INDEX_SEARCH, CORE_BY_INDEX,
+	 "SELECT (SELECT b FROM hwc_ints j WHERE j.a = i.a) FROM hwc_ints i WHERE a <= 10000",
+	 "SELECT b FROM hwc_ints WHERE a <= 10000"},
+	{HWC_FIG_WORKER_START, CORE_IN_WORKER, "SELECT FROM generate_series(1, 2)", NULL},
+	{HWC_FIG_GATHER_ROW, CORE_IN_WORKER, "SELECT * FROM generate_series(1, 50000)",
+	 "SELECT count(*) FROM generate_series(1, 50000)"},
+
+	{HWC_FIG_BATCH_SCAN_ROW, BATCHES, "SELECT count(*) FROM hwc_ints",
+	 "SELECT count(*) FROM hwc_few"},
+	{HWC_FIG_BATCH_OPERATOR, BATCHES,
+	 "SELECT max(a + a - a + a - a + a - a + a - a + a - a + a - a) FROM hwc_ints",
+	 "SELECT max(a + a) FROM hwc_ints"},
+	{HWC_FIG_BATCH_COLUMN, BATCHES,
+	 "SELECT max(a + b + g + c1 + c2 + c3 + c4 + c5 + z) FROM hwc_ints",
+	 "SELECT max(a + a + a + a + a + a + a + a + a) FROM hwc_ints"},
+	{HWC_FIG_BATCH_NUMERIC, BATCHES, "SELECT sum(n * n + n) FROM hwc_values",
+	 "SELECT count(n) FROM hwc_values"},
+	{HWC_FIG_BATCH_TEXT, BATCHES,
+	 "SELECT count(*) FROM hwc_values WHERE k <> l AND k <> s AND k < l",
+	 "SELECT count(l) FROM hwc_values"},
+	{HWC_FIG_BATCH_PATTERN, BATCHES, "SELECT count(*) FROM hwc_values WHERE s LIKE '%12%98%'",
+	 "SELECT count(s) FROM hwc_values"},
+	{HWC_FIG_BATCH_GROUP_ROW, BATCHES, "SELECT count(*) FROM hwc_ints GROUP BY g",
+	 "SELECT count(g) FROM hwc_ints"},
+	{HWC_FIG_BATCH_PROBE_ROW, BATCHES,
+	 "SELECT count(*) FROM hwc_ints i JOIN hwc_few f ON i.g = f.a",
+	 "SELECT count(g) FROM hwc_ints"},
+	{HWC_FIG_BATCH_BUILD_ROW, BATCHES,
+	 "SELECT count(*) FROM hwc_ints i JOIN hwc_ints j ON i.b = j.z",
+	 "SELECT count(*) FROM hwc_ints i JOIN hwc_few f ON i.g = f.a"},
+	{HWC_FIG_BATCH_SORT_ROW, BATCHES, "SELECT b FROM hwc_ints ORDER BY b",
+	 "SELECT b FROM hwc_ints"},
+	{HWC_FIG_BATCH_INDEX_ROW, BATCHES_BY_INDEX, "SELECT count(b) FROM hwc_ints WHERE a > 0",
+	 "SELECT"},
+	{HWC_FIG_BATCH_INDEX_SEARCH, BATCHES_BY_INDEX,
+	 "SELECT count(j.z) FROM hwc_ints i JOIN hwc_ints j ON j.a = i.b WHERE i.a > 0",
+	 "SELECT count(b) FROM hwc_ints WHERE a > 0"}};
+
+typedef struct Trial
+{
+	const char *text;
+	PlannedStmt *statement;
+	int nnodes;
+	HwcActual *actuals;
+} Trial;
+
+static void
+set_switch(const char *name, bool on)
+{
+	hwc_set_locally(name, on ? "on" : "off");
+}
+
+/* The same plans whatever the user has set. */
+static void
+choose_engine(Engine engine)
+{
+	static const char *const always_on[] = {"enable_hashagg",  "enable_sort",	  "hwc.force",
+											"hwc.enable_scan", "hwc.enable_join", "hwc.enable_sort",
+											"hwc.enable_agg",  "hwc.enable_index"};
+	static const char *const always_off[] = {"jit", "enable_mergejoin", "enable_memoize",
+											 "enable_bitmapscan", "hwc.enable_replan"};
+	bool by_index = engine == CORE_BY_INDEX || engine == BATCHES_BY_INDEX;
+
+	for (int s = 0; s < (int) lengthof(always_on); s++)
+		set_switch(always_on[s], true);
+	for (int s = 0; s < (int) lengthof(always_off); s++)
+		set_switch(always_off[s], false);
+	set_switch("hwc.enable", engine >= BATCHES);
+	set_switch("enable_indexscan", by_index);
+	set_switch("enable_nestloop", by_index);
+	set_switch("enable_seqscan", !by_index);
+	set_switch("enable_hashjoin", !by_index);
+	set_switch(HWC_FORCE_PARALLEL_SETTING, engine == CORE_IN_WORKER);
+	hwc_set_locally("max_parallel_workers_per_gather", engine == CORE_IN_WORKER ? "1" : "0");
+}
+
+/* A first run warms the caches and counts the rows. */
+static Trial
+prepare(const char *text)
+{
+	Trial trial = {text};
+	QueryDesc *query;
+
+	if (text == NULL)
+		return trial;
+	trial.statement = pg_plan_query(hwc_parse_one_query(text), text, CURSOR_OPT_PARALLEL_OK, NULL);
+	query = hwc_start_query(trial.statement, text, INSTRUMENT_ROWS, 0);
+	hwc_run_to_end(query);
+	trial.nnodes = hwc_count_node_ids(query);
+	trial.actuals = hwc_collect_actuals(query->planstate, trial.nnodes);
+	hwc_end_query(query);
+	return trial;
+}
+
+static double
+measure(const Trial *trial)
+{
+	int64 started = hwc_now();
+	QueryDesc *query;
+
+	if (trial->text == NULL)
+		return 0;
+	query = hwc_start_query(trial->statement, trial->text, 0, 0);
+	hwc_run_to_end(query);
+	hwc_end_query(query);
+	return (double) (hwc_now() - started);
+}
+
+static double
+predict(const Trial *trial, const HwcFigures *figures)
+{
+	if (trial->text == NULL)
+		return 0;
+	return hwc_predict(trial->statement, &(HwcPrediction){figures, trial->nnodes, trial->actuals});
+}
+
+static void
+run_probe(HwcFigures *figures, const Probe *probe)
+{
+	double guess = figures->values[probe->figure];
+	HwcFigures doubled = *figures;
+	double differences[ROUNDS];
+	double predicted;
+	double slope;
+	double factor;
+	Trial query;
+	Trial baseline;
+
+	choose_engine(probe->engine);
+	query = prepare(probe->query);
+	baseline = prepare(probe->baseline);
+	doubled.values[probe->figure] *= 2;
+	predicted = predict(&query, figures) - predict(&baseline, figures);
+	slope = predict(&query, &doubled) - predict(&baseline, &doubled) - predicted;
+
+	/* The figure plays no part if no worker was to be had, or the database has no collation. */
+	if (slope <= 0)
+		return;
+	for (int r = 0; r < ROUNDS; r++)
+		differences[r] = measure(&query) - measure(&baseline);
+	factor = 1 + (hwc_median(differences, ROUNDS) - predicted) / slope;
+	if (factor > 1.0 / MAX_SURPRISE && factor < MAX_SURPRISE)
+		hwc_note_figure(figures, probe->figure, guess * factor, HWC_ORIGIN_MEASURED);
+}
+
+/* Temporary tables have buffers of their own, so this uses a page of the catalog. */
+static void
+measure_buffer_access(HwcFigures *figures)
+{
+	Relation catalog = table_open(RelationRelationId, AccessShareLock);
+	int64 started = hwc_now();
+
+	for (int i = 0; i < BUFFER_ACCESSES; i++)
+	{
+		Buffer buffer = ReadBuffer(catalog, 0);
+
+		LockBuffer(buffer, BUFFER_LOCK_SHARE);
+		UnlockReleaseBuffer(buffer);
+	}
+	hwc_note_figure(figures, HWC_FIG_BUFFER, (double) (hwc_now() - started) / BUFFER_ACCESSES,
+					HWC_ORIGIN_MEASURED);
+	table_close(catalog, AccessShareLock);
+}
+
+void
+hwc_calibrate_row_costs(HwcFigures *figures, int64 deadline)
+{
+	measure_buffer_access(figures);
+	if (XactReadOnly || RecoveryInProgress())
+		return;
+
+	hwc_set_locally("search_path", "pg_catalog, pg_temp");
+	hwc_set_locally("work_mem", "64MB");
+	SPI_connect();
+	if (SPI_execute(create_tables, false, 0) < 0)
+		elog(ERROR, "could not create the tables for calibration");
+	SPI_finish();
+	CommandCounterIncrement();
+
+	for (int p = 0; p < (int) lengthof(probes) && hwc_now() < deadline; p++)
+		run_probe(figures, &probes[p]);
+}

@@ -1,0 +1,196 @@
+/*
+ * measure.c
+ *	  Brings parallel workers into a measurement, and collects what they recorded.
+ *
+ * Core gives an extension no channel to the workers of a plan that is all its own.
+ * It does hand them the settings and the instrumentation options.  So a hidden
+ * setting names a shared memory segment, and a spare option bit tells the workers
+ * of the measured query from those of a query that it calls.
+ *
+ * The segment belongs to the current resource owner, which an error releases.
+ */
+#include "postgres.h"
+
+#include "access/parallel.h"
+#include "executor/executor.h"
+#include "storage/spin.h"
+#include "utils/dsa.h"
+#include "utils/guc.h"
+
+#include "compat.h"
+#include "machine/clock.h"
+#include "perf/record/measure.h"
+#include "perf/record/observer.h"
+
+#define SEGMENT_SETTING "hwc.perf_segment"
+#define SEGMENT_MAGIC 0x68776370
+#define INSTRUMENT_FOR_HWC (1 << 29)
+
+typedef struct Shared
+{
+	uint32 magic;
+	HwcRecorderSetup setup;
+	slock_t mutex;
+	dsa_pointer first; /* a Delivery */
+} Shared;
+
+#define AREA_OF(shared) ((char *) (shared) + MAXALIGN(sizeof(Shared)))
+
+typedef struct Delivery
+{
+	dsa_pointer next;
+	dsa_pointer recording;
+} Delivery;
+
+static ExecutorRun_hook_type previous_run_hook;
+static int segment_handle;
+
+static void
+deliver(Shared *shared, dsm_segment *segment, const HwcRecording *recording)
+{
+	dsa_area *area = dsa_attach_in_place(AREA_OF(shared), segment);
+	Size size = HWC_RECORDING_SIZE(recording->nentries);
+	dsa_pointer pointer = dsa_allocate(area, sizeof(Delivery));
+	Delivery *delivery = dsa_get_address(area, pointer);
+
+	delivery->recording = dsa_allocate(area, size);
+	memcpy(dsa_get_address(area, delivery->recording), recording, size);
+
+	SpinLockAcquire(&shared->mutex);
+	delivery->next = shared->first;
+	shared->first = pointer;
+	SpinLockRelease(&shared->mutex);
+	dsa_detach(area);
+}
+
+static List *
+collect(const Shared *shared, dsa_area *area)
+{
+	List *recordings = NIL;
+
+	for (dsa_pointer next = shared->first; DsaPointerIsValid(next);)
+	{
+		const Delivery *delivery = dsa_get_address(area, next);
+		const HwcRecording *recording = dsa_get_address(area, delivery->recording);
+		Size size = HWC_RECORDING_SIZE(recording->nentries);
+
+		recordings = lappend(recordings, memcpy(palloc(size), recording, size));
+		next = delivery->next;
+	}
+	return recordings;
+}
+
+/* NULL unless this is a worker of a query that is being measured. */
+static dsm_segment *
+observe_worker(QueryDesc *query)
+{
+	dsm_segment *segment;
+	const Shared *shared;
+
+	if (!IsParallelWorker() || segment_handle == 0 || hwc_recorder_is_running())
+		return NULL;
+	segment = dsm_attach((dsm_handle) segment_handle);
+	shared = segment ? dsm_segment_address(segment) : NULL;
+	if (shared == NULL || shared->magic != SEGMENT_MAGIC)
+		ereport(ERROR, (errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+						errmsg("could not map the shared memory of a performance report")));
+	hwc_observe(query->planstate, &shared->setup);
+	return segment;
+}
+
+static void
+run_executor(HWC_EXECUTOR_RUN_PARAMS)
+{
+	dsm_segment *segment =
+		unlikely(query->instrument_options & INSTRUMENT_FOR_HWC) ? observe_worker(query) : NULL;
+
+	(previous_run_hook ? previous_run_hook : standard_ExecutorRun)(HWC_EXECUTOR_RUN_ARGS);
+	if (unlikely(segment != NULL))
+	{
+		HwcRecording *recording = hwc_recorder_finish();
+
+		recording->worker = ParallelWorkerNumber;
+		deliver(dsm_segment_address(segment), segment, recording);
+		dsm_detach(segment);
+	}
+}
+
+void
+hwc_measure_init(void)
+{
+	DefineCustomIntVariable(SEGMENT_SETTING, "Internal: where workers leave their measurements.",
+							NULL, &segment_handle, 0, PG_INT32_MIN, PG_INT32_MAX, PGC_SUSET,
+							GUC_NO_SHOW_ALL | GUC_NOT_IN_SAMPLE | GUC_DISALLOW_IN_FILE, NULL, NULL,
+							NULL);
+	previous_run_hook = ExecutorRun_hook;
+	ExecutorRun_hook = run_executor;
+}
+
+static HwcRecording *
+record(QueryDesc *query, void (*run)(QueryDesc *), HwcRecorderSetup *setup, double *elapsed_ns)
+{
+	setup->origin = hwc_now();
+	hwc_observe(query->planstate, setup);
+	PG_TRY();
+	{
+		int64 started = hwc_now();
+
+		run(query);
+		*elapsed_ns = (double) (hwc_now() - started);
+	}
+	PG_CATCH();
+	{
+		hwc_recorder_abandon();
+		PG_RE_THROW();
+	}
+	PG_END_TRY();
+	hwc_stop_observing(query->planstate);
+	return hwc_recorder_finish();
+}
+
+static List *
+record_with_workers(QueryDesc *query, void (*run)(QueryDesc *), const HwcRecorderSetup *setup,
+					double *elapsed_ns)
+{
+	dsm_segment *segment = dsm_create(MAXALIGN(sizeof(Shared)) + dsa_minimum_size(), 0);
+	Shared *shared = dsm_segment_address(segment);
+	dsa_area *area = dsa_create_in_place(AREA_OF(shared), dsa_minimum_size(),
+										 LWTRANCHE_PARALLEL_QUERY_DSA, segment);
+	int nest_level = NewGUCNestLevel();
+	List *recordings;
+
+	*shared = (Shared){SEGMENT_MAGIC, *setup, .first = InvalidDsaPointer};
+	SpinLockInit(&shared->mutex);
+	set_config_option(SEGMENT_SETTING, psprintf("%d", (int) dsm_segment_handle(segment)), PGC_SUSET,
+					  PGC_S_SESSION, GUC_ACTION_SAVE, true, 0, false);
+	query->estate->es_instrument |= INSTRUMENT_FOR_HWC;
+
+	recordings = list_make1(record(query, run, &shared->setup, elapsed_ns));
+	recordings = list_concat(recordings, collect(shared, area));
+
+	AtEOXact_GUC(true, nest_level);
+	dsa_detach(area);
+	dsm_detach(segment);
+	return recordings;
+}
+
+HwcMeasurement *
+hwc_measure(QueryDesc *query, void (*run)(QueryDesc *query))
+{
+	HwcMeasurement *measurement = palloc0(sizeof(HwcMeasurement));
+	HwcRecorderSetup setup = {HWC_SITE(hwc_count_node_ids(query), 0)};
+	BufferUsage before = pgBufferUsage;
+
+	if (hwc_recorder_is_running())
+		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+						errmsg("cannot measure a query inside one that is being measured")));
+
+	measurement->problem = hwc_usable_events(setup.events);
+	measurement->counts_faults = setup.events[HWC_PAGE_FAULTS].known;
+	measurement->recordings =
+		query->plannedstmt->parallelModeNeeded
+			? record_with_workers(query, run, &setup, &measurement->elapsed_ns)
+			: list_make1(record(query, run, &setup, &measurement->elapsed_ns));
+	BufferUsageAccumDiff(&measurement->buffers, &pgBufferUsage, &before);
+	return measurement;
+}

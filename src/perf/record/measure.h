@@ -1,0 +1,26 @@
+/*
+ * measure.h
+ *	  Records a run of a query in the leader and in its parallel workers.
+ */
+#ifndef HWC_PERF_RECORD_MEASURE_H
+#define HWC_PERF_RECORD_MEASURE_H
+
+#include "executor/execdesc.h"
+
+#include "perf/record/recorder.h"
+
+typedef struct HwcMeasurement
+{
+	HwcCounterProblem problem;
+	bool counts_faults; /* through perf_event_open, and not getrusage() */
+	List *recordings;	/* the leader's, then one for each worker process that ran */
+	double elapsed_ns;
+	BufferUsage buffers;
+} HwcMeasurement;
+
+extern void hwc_measure_init(void);
+
+/* Calls "run", which must run this started executor to its end.  It must count rows. */
+extern HwcMeasurement *hwc_measure(QueryDesc *query, void (*run)(QueryDesc *query));
+
+#endif

@@ -1,0 +1,442 @@
+/*
+ * recorder.c
+ *	  Measures exactly where that is cheap, and samples the rest.
+ *
+ * A region is a stretch of work whose ends we are told of: a batch, or a phase.
+ * The clock and the counters are read at those ends.  If one site runs alone in
+ * the region, the difference is its own.  If row-at-a-time nodes run there too,
+ * the difference is held until a sample falls into the region, and goes to the
+ * site that the sample finds.  A timer asks for samples of time, and each counter
+ * for samples of its own events, so that those land where they happened.
+ *
+ * Reading has a budget.  While that is used up, the ends of regions are skipped,
+ * and what is spent meanwhile goes to the next sample, wherever it falls.
+ *
+ * The signal handler allocates nothing, and leaves the state alone while "busy".
+ */
+#include "postgres.h"
+
+#include <signal.h>
+#include <sys/resource.h>
+
+#include "common/pg_prng.h"
+#include "port/atomics.h"
+#include "utils/wait_event.h"
+
+#include "machine/clock.h"
+#include "perf/record/recorder.h"
+
+/* Core does not use it, and unlike a real-time signal it has no queue that could overflow. */
+#define SAMPLE_SIGNAL SIGPROF
+
+/* Samples are dense at first, for short queries. */
+#define MIN_INTERVAL_NS 200000
+#define INTERVAL_NS 2000000
+#define SAMPLES_PER_ELAPSED 128
+
+/* Each one cuts a sleep short, and core gives up on a spinlock after a thousand sleeps. */
+#define MAX_IDLE_INTERVAL_NS 100000000
+#define SAMPLES_PER_IDLE 128
+
+/* For the clock and for the counters each: a share of the elapsed time, and an advance on it. */
+#define BUDGET_SHARE 0.01
+#define BUDGET_ADVANCE_NS 200000
+
+/* A signal that is later than this was waiting for the processor, not being delivered. */
+#define MAX_DELIVERY_NS 10000
+
+#define WAIT_CLASS_MASK 0xFF000000U
+
+typedef struct Budget
+{
+	bool open;
+	bool skipped; /* was the start of this region not read? */
+	double spent_ns;
+} Budget;
+
+typedef struct Recorder
+{
+	MemoryContextCallback on_reset;
+	int (*locate)(void);
+	int64 origin;
+	int64 started;
+	HwcLedger ledger;
+	HwcMethod method;
+	volatile sig_atomic_t busy;
+
+	int region;
+	bool alone;
+	HwcAmounts last;	 /* the latest reading of each measure */
+	HwcAmounts *held;	 /* by region */
+	HwcAmounts unplaced; /* spent across skipped ends */
+
+	Budget clock;
+	double clock_reading_ns;
+	Budget counting;
+	HwcCounters counters;
+
+	struct sigaction previous_action;
+	timer_t timer;
+	pg_prng_state jitter;
+	int64 due;
+	int64 sampled_at;
+	int64 idle_since;
+} Recorder;
+
+static Recorder *volatile running;
+
+static HwcAmounts *
+entry_at(Recorder *recorder, int site, int64 now)
+{
+	return hwc_ledger_at(&recorder->ledger, site, now - recorder->origin);
+}
+
+static double
+advance(Recorder *recorder, int measure, double reading)
+{
+	double increase = Max(reading - recorder->last.of[measure], 0);
+
+	recorder->last.of[measure] += increase;
+	return increase;
+}
+
+static double
+advance_clock(Recorder *recorder, int64 now)
+{
+	return advance(recorder, HWC_WALL, (double) (now - recorder->started));
+}
+
+static double
+advance_counter(Recorder *recorder, HwcCounter counter)
+{
+	return advance(recorder, counter, (double) hwc_counter_read(&recorder->counters, counter));
+}
+
+/* Closes when the share is spent, and opens with the whole advance, so as to read in runs. */
+static void
+review_budget(const Recorder *recorder, Budget *budget, int64 now)
+{
+	double earned = (double) (now - recorder->started) * BUDGET_SHARE;
+
+	budget->open = budget->spent_ns < earned + (budget->open ? BUDGET_ADVANCE_NS : 0);
+}
+
+/* Where what was spent since the last reading goes, now that the region ends. */
+static HwcAmounts *
+account_of_region(Recorder *recorder, Budget *budget, int64 now)
+{
+	bool skipped = budget->skipped;
+
+	budget->skipped = false;
+	if (skipped)
+		return &recorder->unplaced;
+	return recorder->alone ? entry_at(recorder, recorder->region, now)
+						   : &recorder->held[recorder->region];
+}
+
+static void
+read_counters(Recorder *recorder, int64 now)
+{
+	HwcAmounts *account = account_of_region(recorder, &recorder->counting, now);
+
+	for (int c = 0; c < HWC_NUM_COUNTERS; c++)
+		if (recorder->counters.fds[c] >= 0)
+			account->of[c] += advance_counter(recorder, c);
+	recorder->method.counter_readings++;
+	recorder->counting.spent_ns += (double) (hwc_now() - now);
+}
+
+static void
+end_region(Recorder *recorder)
+{
+	int64 now = hwc_now();
+
+	account_of_region(recorder, &recorder->clock, now)->of[HWC_WALL] +=
+		advance_clock(recorder, now);
+	recorder->method.clock_readings++;
+	recorder->clock.spent_ns += recorder->clock_reading_ns;
+	review_budget(recorder, &recorder->clock, now);
+
+	review_budget(recorder, &recorder->counting, now);
+	if (recorder->counting.open)
+		read_counters(recorder, now);
+	else
+		recorder->counting.skipped = true;
+}
+
+void
+hwc_recorder_enter(int site, bool alone, bool insist)
+{
+	Recorder *recorder = running;
+
+	if (recorder == NULL)
+		return;
+	recorder->busy = true;
+	pg_compiler_barrier();
+
+	recorder->method.boundaries++;
+	if (recorder->clock.open || insist)
+		end_region(recorder);
+	else
+		recorder->clock.skipped = recorder->counting.skipped = true;
+	recorder->region = site;
+	recorder->alone = alone;
+
+	pg_compiler_barrier();
+	recorder->busy = false;
+}
+
+/* Gives the sampled site an increase, and all of that measure that was waiting for a sample. */
+static void
+settle(Recorder *recorder, HwcAmounts *site, int measure, double increase)
+{
+	double *held = &recorder->held[recorder->region].of[measure];
+
+	site->of[measure] += increase + *held + recorder->unplaced.of[measure];
+	*held = recorder->unplaced.of[measure] = 0;
+}
+
+/* Whatever cannot ask for samples of its own. */
+static void
+read_resource_usage(Recorder *recorder, HwcAmounts *site)
+{
+	struct rusage usage;
+
+	getrusage(RUSAGE_THREAD, &usage);
+	site->of[HWC_WAITS] += advance(recorder, HWC_WAITS, (double) usage.ru_nvcsw);
+	if (recorder->counters.fds[HWC_PAGE_FAULTS] < 0)
+		site->of[HWC_PAGE_FAULTS] +=
+			advance(recorder, HWC_PAGE_FAULTS, (double) (usage.ru_minflt + usage.ru_majflt));
+	for (int c = 0; c < HWC_NUM_COUNTERS; c++)
+		if (recorder->counters.fds[c] >= 0 && !recorder->counters.signals[c])
+			settle(recorder, site, c, advance_counter(recorder, c));
+}
+
+/* How far the processor's clock for this process has fallen behind the wall's. */
+static double
+advance_off_cpu(Recorder *recorder, int64 now)
+{
+	return advance(recorder, HWC_OFF_CPU,
+				   (double) (now - recorder->origin - hwc_read_clock(CLOCK_THREAD_CPUTIME_ID)));
+}
+
+static void
+sample_time(Recorder *recorder, HwcAmounts *site, int64 now)
+{
+	double interval = (double) (now - recorder->sampled_at);
+	double off_cpu = advance_off_cpu(recorder, now);
+
+	settle(recorder, site, HWC_WALL, advance_clock(recorder, now));
+	site->of[HWC_OFF_CPU] += off_cpu;
+	if ((*my_wait_event_info & WAIT_CLASS_MASK) == PG_WAIT_IO)
+		site->of[HWC_IO] += interval;
+	else
+		site->of[HWC_WAITING] += off_cpu;
+	read_resource_usage(recorder, site);
+
+	recorder->sampled_at = now;
+	if (off_cpu < interval / 2)
+		recorder->idle_since = now;
+	review_budget(recorder, &recorder->clock, now);
+}
+
+static void
+schedule_sample(Recorder *recorder, int64 now)
+{
+	int64 working = Min((now - recorder->started) / SAMPLES_PER_ELAPSED, INTERVAL_NS);
+	int64 idle = Min((now - recorder->idle_since) / SAMPLES_PER_IDLE, MAX_IDLE_INTERVAL_NS);
+	int64 interval = Max(Max(working, idle), MIN_INTERVAL_NS);
+	struct itimerspec when = {0};
+
+	/* At random, so as not to fall in step with a loop. */
+	interval = (int64) pg_prng_uint64_range(&recorder->jitter, interval / 2, interval * 3 / 2);
+	recorder->due = now + interval;
+	when.it_value = (struct timespec){interval / HWC_NS_PER_SECOND, interval % HWC_NS_PER_SECOND};
+	timer_settime(recorder->timer, 0, &when, NULL);
+}
+
+static void
+take_sample(Recorder *recorder, const siginfo_t *cause, int64 now)
+{
+	HwcAmounts *site = entry_at(recorder, recorder->locate(), now);
+
+	if (cause->si_code == SI_TIMER)
+	{
+		site->of[HWC_SAMPLES]++;
+		sample_time(recorder, site, now);
+	}
+	else if (cause->si_code == POLL_IN)
+		for (int c = 0; c < HWC_NUM_COUNTERS; c++)
+			if (recorder->counters.fds[c] == cause->si_fd)
+			{
+				recorder->method.overflows++;
+				settle(recorder, site, c, advance_counter(recorder, c));
+			}
+}
+
+static void
+handle_signal(int signal, siginfo_t *cause, void *context)
+{
+	Recorder *recorder = running;
+	int saved_errno = errno;
+	int64 now;
+
+	if (recorder == NULL)
+		return;
+	now = hwc_now();
+	if (!recorder->busy)
+		take_sample(recorder, cause, now);
+
+	/* Whoever raised the signal, the timer's may have been merged with it. */
+	if (cause->si_code == SI_TIMER || now >= recorder->due)
+	{
+		recorder->method.overhead_ns += (double) Min(Max(now - recorder->due, 0), MAX_DELIVERY_NS);
+		schedule_sample(recorder, now);
+	}
+	recorder->method.overhead_ns += (double) (hwc_now() - now);
+	errno = saved_errno;
+}
+
+static double
+time_clock_reading(void)
+{
+	int64 least = PG_INT64_MAX;
+
+	for (int i = 0; i < 8; i++)
+	{
+		int64 before = hwc_now();
+		int64 took = hwc_now() - before;
+
+		least = Min(least, took);
+	}
+	return (double) least;
+}
+
+static void
+abandon_on_reset(void *recorder)
+{
+	if (running == recorder)
+		hwc_recorder_abandon();
+}
+
+void
+hwc_recorder_start(const HwcRecorderSetup *setup, int site, int (*locate)(void))
+{
+	Recorder *recorder = palloc0(sizeof(Recorder));
+	struct sigaction action = {.sa_sigaction = handle_signal, .sa_flags = SA_SIGINFO | SA_RESTART};
+	struct sigevent expiry = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SAMPLE_SIGNAL};
+	HwcAmounts before = {0};
+
+	Assert(running == NULL);
+	recorder->locate = locate;
+	recorder->origin = setup->origin;
+	recorder->region = site;
+	recorder->held = palloc0(sizeof(HwcAmounts) * setup->nsites);
+	recorder->clock.open = recorder->counting.open = true;
+	recorder->clock_reading_ns = time_clock_reading();
+	hwc_ledger_init(&recorder->ledger, setup->nsites);
+	pg_prng_seed(&recorder->jitter, (uint64) hwc_now());
+	recorder->on_reset = (MemoryContextCallback){.func = abandon_on_reset, .arg = recorder};
+	MemoryContextRegisterResetCallback(CurrentMemoryContext, &recorder->on_reset);
+
+	if (timer_create(CLOCK_MONOTONIC, &expiry, &recorder->timer) != 0)
+		ereport(ERROR, (errcode(ERRCODE_INSUFFICIENT_RESOURCES),
+						errmsg("could not create a timer for sampling: %m")));
+
+	/* No error may come between the timer and "running". */
+	sigfillset(&action.sa_mask);
+	sigaction(SAMPLE_SIGNAL, &action, &recorder->previous_action);
+	hwc_counters_open(&recorder->counters, setup->events, SAMPLE_SIGNAL);
+	read_resource_usage(recorder, &before);
+	recorder->started = recorder->sampled_at = recorder->idle_since = hwc_now();
+	recorder->last.of[HWC_OFF_CPU] =
+		(double) (recorder->started - recorder->origin - hwc_read_clock(CLOCK_THREAD_CPUTIME_ID));
+	pg_compiler_barrier();
+	running = recorder;
+	schedule_sample(recorder, recorder->started);
+}
+
+bool
+hwc_recorder_is_running(void)
+{
+	return running != NULL;
+}
+
+void
+hwc_recorder_abandon(void)
+{
+	Recorder *recorder = running;
+	struct sigaction ignore = {.sa_handler = SIG_IGN};
+
+	if (recorder == NULL)
+		return;
+	running = NULL;
+	timer_delete(recorder->timer);
+	hwc_counters_close(&recorder->counters);
+
+	/* That discards a pending signal.  The default action would end the process. */
+	sigaction(SAMPLE_SIGNAL, &ignore, NULL);
+	if (recorder->previous_action.sa_handler != SIG_DFL)
+		sigaction(SAMPLE_SIGNAL, &recorder->previous_action, NULL);
+}
+
+/* What no sample has claimed: a region's goes to its own site, and the rest follows the time. */
+static void
+settle_remainders(Recorder *recorder, int64 now)
+{
+	HwcLedger *ledger = &recorder->ledger;
+
+	for (int site = 0; site < ledger->nsites; site++)
+		if (recorder->held[site].of[HWC_WALL] > 0)
+			hwc_add_amounts(entry_at(recorder, site, now), &recorder->held[site]);
+		else
+			hwc_add_amounts(&recorder->unplaced, &recorder->held[site]);
+	entry_at(recorder, recorder->region, now)->of[HWC_WALL] += recorder->unplaced.of[HWC_WALL];
+
+	for (int e = 0; e < ledger->nentries; e++)
+	{
+		HwcAmounts *amounts = &ledger->entries[e].amounts;
+		double share = amounts->of[HWC_WALL] / Max(recorder->last.of[HWC_WALL], 1);
+
+		for (int m = 0; m < HWC_NUM_MEASURES; m++)
+			amounts->of[m] += m == HWC_WALL ? 0 : recorder->unplaced.of[m] * share;
+	}
+}
+
+HwcRecording *
+hwc_recorder_finish(void)
+{
+	Recorder *recorder = running;
+	HwcLedger *ledger = &recorder->ledger;
+	HwcRecording header = {HWC_LEADER};
+	HwcRecording *recording;
+	int64 now;
+
+	recorder->busy = true;
+	pg_compiler_barrier();
+	end_region(recorder);
+	now = hwc_now();
+	read_counters(recorder, now);
+	sample_time(recorder, entry_at(recorder, recorder->region, now), now);
+	for (int c = 0; c < HWC_NUM_COUNTERS; c++)
+		header.coverage[c] = hwc_counter_coverage(&recorder->counters, c);
+	if (recorder->counters.fds[HWC_PAGE_FAULTS] < 0)
+		header.coverage[HWC_PAGE_FAULTS] = 1;
+	hwc_recorder_abandon();
+	settle_remainders(recorder, now);
+
+	header.method = recorder->method;
+	header.method.overhead_ns += recorder->clock.spent_ns + recorder->counting.spent_ns;
+	header.slice_ns = ledger->slice_ns;
+	header.nentries = ledger->nentries;
+	recording = palloc(HWC_RECORDING_SIZE(ledger->nentries));
+	*recording = header;
+	for (int e = 0; e < ledger->nentries; e++)
+	{
+		recording->entries[e] = ledger->entries[e];
+		for (int c = 0; c < HWC_NUM_COUNTERS; c++)
+			if (header.coverage[c] > 0)
+				recording->entries[e].amounts.of[c] /= header.coverage[c];
+	}
+	return recording;
+}

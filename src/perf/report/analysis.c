@@ -1,0 +1,247 @@
+/*
+ * analysis.c
+ *	  What follows from a report's figures: causes of time, rooflines and room for parallelism.
+ */
+#include "postgres.h"
+
+#include "inspect/inspect.h"
+#include "kernel/cpu.h"
+#include "node/node.h"
+#include "perf/report/report.h"
+
+/* Where instructions are not counted: what a database's code gets through when it never stalls. */
+#define OPERATIONS_PER_CYCLE 2
+
+static double
+count_of(const HwcReport *report, const HwcAmounts *spent, HwcCounter counter)
+{
+	return hwc_is_measured(report, counter) ? spent->of[counter] : -1;
+}
+
+unsigned
+hwc_break_down(const HwcReport *report, const HwcNodeReport *node, const HwcAmounts *spent,
+			   double *causes)
+{
+	const double *figures = report->figures.values;
+	double wall = spent->of[HWC_WALL];
+	double share = wall / Max(node->spent.of[HWC_WALL], 1);
+	double modelled[HWC_NUM_CPU_CAUSES];
+	double each[HWC_NUM_CPU_CAUSES] = {[HWC_CAUSE_EXECUTING] = 1 / figures[HWC_FIG_PEAK_RATE],
+									   [HWC_CAUSE_MISPREDICTION] = figures[HWC_FIG_MISPREDICTION],
+									   [HWC_CAUSE_L2] = figures[HWC_FIG_L2_LATENCY],
+									   [HWC_CAUSE_LLC] = figures[HWC_FIG_LLC_LATENCY],
+									   [HWC_CAUSE_MEMORY] = figures[HWC_FIG_MEMORY_LATENCY],
+									   [HWC_CAUSE_TLB] = figures[HWC_FIG_TLB_MISS],
+									   [HWC_CAUSE_PAGE_FAULTS] = figures[HWC_FIG_PAGE_FAULT]};
+	HwcEventCounts counts = {
+		count_of(report, spent, HWC_INSTRUCTIONS), count_of(report, spent, HWC_BRANCH_MISSES),
+		count_of(report, spent, HWC_L1_MISSES),	   count_of(report, spent, HWC_L2_MISSES),
+		count_of(report, spent, HWC_LLC_MISSES),   count_of(report, spent, HWC_TLB_MISSES),
+		count_of(report, spent, HWC_PAGE_FAULTS)};
+
+	for (int cause = 0; cause < HWC_NUM_CPU_CAUSES; cause++)
+		modelled[cause] = node->prediction.formula.ns[cause] * share;
+
+	/* Samples of one measure can add up to more than the exact time. */
+	causes[HWC_CAUSE_IO] = Min(spent->of[HWC_IO], wall);
+	causes[HWC_CAUSE_WAITING] = Min(spent->of[HWC_WAITING], wall - causes[HWC_CAUSE_IO]);
+	return hwc_divide_time(wall - causes[HWC_CAUSE_IO] - causes[HWC_CAUSE_WAITING], &counts, each,
+						   modelled, causes) |
+		   1 << HWC_CAUSE_IO | 1 << HWC_CAUSE_WAITING;
+}
+
+static double
+busy_ns(const HwcReport *report, const HwcNodeReport *node)
+{
+	return hwc_self_ns(report, node) - node->causes[HWC_CAUSE_WAITING];
+}
+
+/* The memory roof is that of the node's own mix of streams and single loads. */
+static HwcRoofline
+roofline_of(const HwcReport *report, const HwcNodeReport *node)
+{
+	const HwcFormula *formula = &node->prediction.formula;
+	const double *figures = report->figures.values;
+	double operations = count_of(report, &node->spent, HWC_INSTRUCTIONS);
+	double bandwidth = figures[HWC_FIG_SEQUENTIAL];
+
+	if (operations < 0)
+		operations =
+			formula->ns[HWC_CAUSE_EXECUTING] * figures[HWC_FIG_CLOCK] * OPERATIONS_PER_CYCLE;
+	if (formula->memory_bytes > 0 && formula->ns[HWC_CAUSE_MEMORY] > 0)
+		bandwidth = formula->memory_bytes / formula->ns[HWC_CAUSE_MEMORY];
+
+	/* What the hardware prefetched was not counted as a miss. */
+	return hwc_roofline(
+		operations,
+		Max(formula->memory_bytes, count_of(report, &node->spent, HWC_LLC_MISSES) * HWC_CACHE_LINE),
+		Max(busy_ns(report, node), 1), figures[HWC_FIG_PEAK_RATE], bandwidth);
+}
+
+static HwcNodeReport *
+driving_child(const HwcNodeReport *node)
+{
+	ListCell *cell;
+
+	foreach(cell, node->children)
+		if (!((HwcNodeReport *) lfirst(cell))->subplan)
+			return lfirst(cell);
+	return NULL;
+}
+
+/* In a serial plan: could each worker produce a part of this node's rows? */
+static bool
+could_be_partial(const HwcNodeReport *node)
+{
+	const HwcNodeReport *child = driving_child(node);
+
+	if (node->relation)
+		return node->tag != T_ForeignScan;
+	return child && could_be_partial(child) &&
+		   (node->joins || node->tag == T_Append || node->tag == T_MergeAppend ||
+			node->tag == T_Result || node->tag == T_SubqueryScan || node->tag == T_Hash);
+}
+
+/* Sorts and aggregates can do nearly all their work on parts, though not return their rows so. */
+static bool
+could_be_divided(const HwcNodeReport *node)
+{
+	const HwcNodeReport *child = driving_child(node);
+
+	if (node->batched && hwc_node_of(node->state)->methods->operator_id == HWC_OP_WINDOW)
+		return false;
+	if (node->tag == T_Sort || node->tag == T_Agg || (node->batched && child && !node->joins))
+		return could_be_partial(child) || (node->tag == T_Agg && could_be_divided(child));
+	return could_be_partial(node);
+}
+
+/* Under a Gather, each process repeats whatever feeds a hash table or a sort of its own. */
+static bool
+is_repeated(const HwcNodeReport *node)
+{
+	const HwcNodeReport *parent = node->parent;
+
+	if (node->state != innerPlanState(parent->state) || parent->tag == T_NestLoop ||
+		(node->batched && hwc_node_of(node->state)->resumes))
+		return false;
+	for (; node != NULL; node = driving_child(node))
+		if (node->relation)
+			return !hwc_scan_is_divided(node->state->plan);
+	return true;
+}
+
+typedef struct Division
+{
+	double serial_ns;
+	double parallel_ns;
+} Division;
+
+/* "copies" is the number of processes that all do the same work. */
+static void
+divide_work(const HwcReport *report, HwcNodeReport *node, int processes, int copies,
+			Division *division)
+{
+	ListCell *cell;
+
+	if (report->workers_planned > 0)
+		node->divisible = processes > 0 && copies == 1;
+	else
+		node->divisible = report->may_be_parallel &&
+						  (could_be_divided(node) || (node->parent && node->parent->divisible));
+	if (node->divisible)
+		division->parallel_ns += busy_ns(report, node);
+	else
+		division->serial_ns +=
+			(hwc_is_gather(node) ? busy_ns(report, node) : hwc_self_ns(report, node)) / copies;
+
+	if (hwc_is_gather(node))
+		processes = 1 + (report->ran ? node->actual.workers : report->workers_planned);
+	foreach(cell, node->children)
+	{
+		HwcNodeReport *child = lfirst(cell);
+
+		divide_work(report, child, processes,
+					processes > 0 && is_repeated(child) ? processes : copies, division);
+	}
+}
+
+static double
+elapsed_in(const HwcReport *report, const HwcNodeReport *node)
+{
+	double longest = 0;
+
+	if (!report->ran)
+		return node->prediction.elapsed_ns;
+	if (hwc_is_gather(node))
+		return busy_ns(report, node);
+	for (int p = 0; p < report->nprocesses; p++)
+		longest = Max(longest, node->by_process[p].of[HWC_WALL]);
+	return longest;
+}
+
+/* The chain from this node down to a leaf that takes longest.  Marks each node's heaviest child. */
+static double
+longest_chain(const HwcReport *report, HwcNodeReport *node)
+{
+	HwcNodeReport *heaviest = NULL;
+	double longest = 0;
+	ListCell *cell;
+
+	foreach(cell, node->children)
+	{
+		double chain = longest_chain(report, lfirst(cell));
+
+		if (heaviest == NULL || chain > longest)
+		{
+			heaviest = lfirst(cell);
+			longest = chain;
+		}
+	}
+	if (heaviest)
+		heaviest->critical = true;
+	return longest + elapsed_in(report, node);
+}
+
+static int
+workers_planned_by(const Plan *plan)
+{
+	if (IsA(plan, Gather))
+		return ((const Gather *) plan)->num_workers;
+	return IsA(plan, GatherMerge) ? ((const GatherMerge *) plan)->num_workers : 0;
+}
+
+void
+hwc_analyze(HwcReport *report)
+{
+	HwcNodeReport *root = linitial(report->nodes);
+	Division division = {0};
+	ListCell *cell;
+
+	foreach(cell, report->nodes)
+	{
+		HwcNodeReport *node = lfirst(cell);
+
+		if (report->ran)
+			report->counted_causes = hwc_break_down(report, node, &node->spent, node->causes);
+		else
+			memcpy(node->causes, node->prediction.formula.ns, sizeof(node->causes));
+		for (int cause = 0; cause < HWC_NUM_CAUSES; cause++)
+			report->causes[cause] += node->causes[cause];
+		node->roofline = roofline_of(report, node);
+		report->workers_planned =
+			Max(report->workers_planned, workers_planned_by(node->state->plan));
+	}
+
+	divide_work(report, root, 0, 1, &division);
+	report->serial_fraction = division.parallel_ns > 0
+								  ? division.serial_ns / (division.serial_ns + division.parallel_ns)
+								  : 1;
+
+	report->critical_ns = longest_chain(report, root);
+	foreach(cell, report->nodes)
+	{
+		HwcNodeReport *node = lfirst(cell);
+
+		node->critical = node->parent == NULL || (node->critical && node->parent->critical);
+	}
+}

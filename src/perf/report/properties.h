@@ -1,0 +1,68 @@
+/*
+ * properties.h
+ *	  A report's figures as named values, from which rows, JSON and EXPLAIN's output are made.
+ *
+ * What was not measured is left out of the list.
+ */
+#ifndef HWC_PERF_REPORT_PROPERTIES_H
+#define HWC_PERF_REPORT_PROPERTIES_H
+
+#include "lib/stringinfo.h"
+
+#include "perf/report/report.h"
+
+typedef enum HwcPropertyKind
+{
+	HWC_PROPERTY_NUMBER,
+	HWC_PROPERTY_COUNT,
+	HWC_PROPERTY_BOOLEAN,
+	HWC_PROPERTY_TEXT
+} HwcPropertyKind;
+
+typedef struct HwcProperty
+{
+	const char *name; /* as a column: "self_ms" */
+	HwcPropertyKind kind;
+	double number; /* finite */
+	const char *text;
+	bool modelled; /* a cause of time that no counter vouches for */
+} HwcProperty;
+
+extern List *hwc_add_number(List *properties, const char *name, double number);
+extern List *hwc_add_count(List *properties, const char *name, double count);
+extern List *hwc_add_text(List *properties, const char *name, const char *text);
+
+/* The time, counts and causes of a node, or of the part of it that "spent" is. */
+extern List *hwc_spent_properties(const HwcReport *report, const HwcNodeReport *node,
+								  const HwcAmounts *spent);
+
+/* Where the node stands in the plan; and all else, which EXPLAIN does not show by itself. */
+extern List *hwc_node_identity(const HwcReport *report, const HwcNodeReport *node);
+extern List *hwc_node_properties(const HwcReport *report, const HwcNodeReport *node);
+
+/* The parts of a node: each of its phases, and each process if there are several. */
+typedef struct HwcPart
+{
+	const char *name;
+	const HwcAmounts *spent;
+} HwcPart;
+
+extern List *hwc_phases_of(const HwcNodeReport *node);
+extern List *hwc_processes_of(const HwcReport *report, const HwcNodeReport *node);
+
+/* A node's properties and those of its parts in one list. */
+extern List *hwc_flat_node_properties(const HwcReport *report, const HwcNodeReport *node);
+
+extern List *hwc_series_properties(const HwcSeries *series);
+
+/* The processes that scaling is predicted for. */
+extern const int hwc_scaling_steps[4];
+
+/* In the manner of EXPLAIN's keys: "Perf Self ms". */
+extern char *hwc_property_label(const HwcProperty *property);
+extern void hwc_append_json_value(StringInfo json, const HwcProperty *property);
+
+/* "name": value, ... without the braces */
+extern void hwc_append_json_members(StringInfo json, List *properties);
+
+#endif

@@ -1,0 +1,282 @@
+/*
+ * verdict.c
+ *	  Names a query's bottleneck, and what would help.
+ *
+ * Each remedy is a function that returns its advice, or NULL if the report shows
+ * no need for it.  They stand in the order in which a DBA should try them.
+ */
+#include "postgres.h"
+
+#include <math.h>
+
+#include "lib/stringinfo.h"
+#include "miscadmin.h"
+#include "optimizer/cost.h"
+
+#include "machine/clock.h"
+#include "perf/report/commentary.h"
+
+#define MAX_REMEDIES 3
+
+/* What takes less than this share of the time is not worth advice. */
+#define MATTERS 0.2
+
+/* Rewriting a query takes a better reason. */
+#define MOSTLY 0.5
+#define MANY_LOOPS 10
+
+#define WRONG_ESTIMATE_FACTOR 10
+#define WRONG_ESTIMATE_ROWS 1000
+#define SELECTIVE_FILTER 0.001
+#define WORTH_WORKERS_NS (100 * HWC_NS_PER_MS)
+
+/* A Gather waits because others work. */
+static double
+blame(const HwcReport *report, const HwcNodeReport *node)
+{
+	return hwc_self_ns(report, node) - (hwc_is_gather(node) ? node->causes[HWC_CAUSE_WAITING] : 0);
+}
+
+static const HwcNodeReport *
+bottleneck_of(const HwcReport *report)
+{
+	const HwcNodeReport *worst = linitial(report->nodes);
+	ListCell *cell;
+
+	foreach(cell, report->nodes)
+		if (blame(report, lfirst(cell)) > blame(report, worst))
+			worst = lfirst(cell);
+	return worst;
+}
+
+static double
+total_ns(const HwcReport *report)
+{
+	double total = 0;
+
+	for (int cause = 0; cause < HWC_NUM_CAUSES; cause++)
+		total += report->causes[cause];
+	return Max(total, 1);
+}
+
+char *
+hwc_say_bottleneck(const HwcReport *report)
+{
+	const HwcNodeReport *node = bottleneck_of(report);
+	double ratio = hwc_self_ns(report, node) / Max(hwc_formula_ns(&node->prediction.formula), 1);
+
+	return psprintf("node %d, %s, which %s %.0f%% of the time (%s)%s", node->number, node->label,
+					report->ran ? "takes" : "should take",
+					100 * hwc_self_ns(report, node) / total_ns(report),
+					hwc_say_causes(node->causes),
+					ratio > 3 && hwc_self_ns(report, node) > HWC_NS_PER_MS
+						? psprintf(", %s times its prediction", hwc_format_count(ratio))
+						: "");
+}
+
+static double
+blame_tree(const HwcReport *report, const HwcNodeReport *node)
+{
+	double ns = blame(report, node);
+	ListCell *cell;
+
+	foreach(cell, node->children)
+		ns += blame_tree(report, lfirst(cell));
+	return ns;
+}
+
+static char *
+a_join(const HwcReport *report)
+{
+	static const char *const rewrites[] = {
+		[HWC_REPEATED_SCALAR] =
+			"Compute it for all keys at once, with GROUP BY or DISTINCT ON, and LEFT JOIN that",
+		[HWC_REPEATED_LIST] =
+			"Write NOT IN as NOT EXISTS, which means the same if neither side has "
+			"NULLs, and IN as EXISTS",
+		[HWC_REPEATED_LIMIT] =
+			"Number the rows once, with row_number() OVER (PARTITION BY the key), "
+			"and join those within the LIMIT"};
+	ListCell *cell;
+
+	foreach(cell, report->nodes)
+	{
+		const HwcNodeReport *node = lfirst(cell);
+
+		/* A list is searched by the node that it belongs to. */
+		double search_ns = node->repetition == HWC_REPEATED_LIST ? blame(report, node->parent) : 0;
+
+		if (node->repetition != HWC_NOT_REPEATED &&
+			blame_tree(report, node) + search_ns > total_ns(report) * MOSTLY &&
+			(!report->ran || node->actual.loops >= MANY_LOOPS))
+			return psprintf("%s: node %d is a subquery that runs for each row.",
+							rewrites[node->repetition], node->number);
+	}
+	return NULL;
+}
+
+static char *
+more_work_mem(const HwcReport *report)
+{
+	const HwcNodeReport *worst = NULL;
+	double bytes;
+	ListCell *cell;
+
+	foreach(cell, report->nodes)
+	{
+		const HwcNodeReport *node = lfirst(cell);
+		bool spills = report->ran ? node->spilled : node->prediction.formula.spilled_bytes > 0;
+
+		if (spills && (worst == NULL || blame(report, node) > blame(report, worst)))
+			worst = node;
+	}
+	if (worst == NULL && report->temporary_bytes == 0)
+		return NULL;
+
+	/* Rows take more room in memory than in a file. */
+	bytes =
+		worst && !report->ran ? worst->prediction.formula.spilled_bytes : report->temporary_bytes;
+	return psprintf("Raise work_mem, to about %.0fMB: %s %s %s to temporary files.",
+					exp2(ceil(log2(Max(2 * (bytes + work_mem * 1024.0) / (1 << 20), 1)))),
+					worst ? psprintf("node %d spills, and the query", worst->number) : "the query",
+					report->ran ? "wrote" : "would write", hwc_format_bytes(bytes));
+}
+
+/* A join's key filter, or a parent that stops early, makes for fewer rows without any error. */
+static bool
+is_misestimated(const HwcReport *report, const HwcNodeReport *node)
+{
+	double expected = node->plan_rows * node->actual.loops;
+	double rows = node->actual.rows;
+
+	if (rows > expected)
+		return rows > WRONG_ESTIMATE_ROWS && rows > expected * WRONG_ESTIMATE_FACTOR;
+	return report->estimate_ns > 2 * report->prediction_ns &&
+		   node->estimate.rows > WRONG_ESTIMATE_ROWS && node->actual.loops > 0 &&
+		   Min(expected, node->estimate.rows) >
+			   Max(rows, node->actual.loops) * WRONG_ESTIMATE_FACTOR &&
+		   !(node->batched && node->parent && node->parent->joins);
+}
+
+/* The lowest one, since an error is handed up the tree. */
+static const HwcNodeReport *
+first_misestimated(const HwcReport *report, const HwcNodeReport *node)
+{
+	ListCell *cell;
+
+	foreach(cell, node->children)
+	{
+		const HwcNodeReport *found = first_misestimated(report, lfirst(cell));
+
+		if (found)
+			return found;
+	}
+	return is_misestimated(report, node) ? node : NULL;
+}
+
+static char *
+better_statistics(const HwcReport *report)
+{
+	const HwcNodeReport *node =
+		report->ran ? first_misestimated(report, linitial(report->nodes)) : NULL;
+
+	if (node == NULL)
+		return NULL;
+	return psprintf("Run ANALYZE%s%s, and CREATE STATISTICS if that is not enough: node %d was "
+					"expected to return %s rows and returned %s.",
+					node->relation ? " " : "", node->relation ? node->relation : "", node->number,
+					hwc_format_count(node->plan_rows * node->actual.loops),
+					hwc_format_count(node->actual.rows));
+}
+
+static char *
+no_jit(const HwcReport *report)
+{
+	if (report->jit_ns <= report->execution_ns * MATTERS)
+		return NULL;
+	return psprintf("SET jit = off: compiling took %s.", hwc_say_time(report->jit_ns));
+}
+
+static char *
+more_buffers(const HwcReport *report)
+{
+	if (report->causes[HWC_CAUSE_IO] < total_ns(report) * MATTERS ||
+		report->bytes_read <= report->temporary_bytes)
+		return NULL;
+	return psprintf("Run it again, or raise shared_buffers: it read %s that were not there.",
+					hwc_format_bytes(report->bytes_read));
+}
+
+static char *
+less_waiting(const HwcReport *report)
+{
+	const HwcNodeReport *node = bottleneck_of(report);
+
+	if (!report->ran || hwc_is_gather(node) ||
+		node->causes[HWC_CAUSE_WAITING] < hwc_self_ns(report, node) / 2)
+		return NULL;
+	return psprintf("Look at wait_event in pg_stat_activity: node %d mostly waited, for a lock, "
+					"another server, a sleep or a free processor.",
+					node->number);
+}
+
+static char *
+an_index(const HwcReport *report)
+{
+	const HwcNodeReport *node = bottleneck_of(report);
+
+	if (!node->relation || node->actual.examined < WRONG_ESTIMATE_ROWS ||
+		node->actual.rows > node->actual.examined * SELECTIVE_FILTER)
+		return NULL;
+	return psprintf("Consider an index on %s: node %d keeps %s of the %s rows that it reads.",
+					node->relation, node->number, hwc_format_count(node->actual.rows),
+					hwc_format_count(node->actual.examined));
+}
+
+static char *
+hwc_itself(const HwcReport *report)
+{
+	return report->hwc_enabled ? NULL : "SET hwc.enable = on, or see compare => true.";
+}
+
+static char *
+more_workers(const HwcReport *report)
+{
+	double cores = report->figures.values[HWC_FIG_CORES];
+	double now = report->ran ? report->nprocesses : report->workers_planned + 1;
+	double gain =
+		hwc_amdahl(report->serial_fraction, cores) / hwc_amdahl(report->serial_fraction, now);
+
+	if (now > report->workers_planned && max_parallel_workers_per_gather >= cores - 1)
+		return NULL;
+	if (gain < 1 + MATTERS || total_ns(report) < WORTH_WORKERS_NS)
+		return NULL;
+	return psprintf("Allow more workers, with %s = %.0f: that should be %.1f times as fast.",
+					now <= report->workers_planned ? "max_parallel_workers"
+												   : "max_parallel_workers_per_gather",
+					cores - 1, gain);
+}
+
+char *
+hwc_say_remedy(const HwcReport *report)
+{
+	static char *(*const remedies[])(const HwcReport *) = {
+		a_join,		  more_work_mem, better_statistics, no_jit,		 more_buffers,
+		less_waiting, an_index,		 hwc_itself,		more_workers};
+	StringInfoData text;
+	int count = 0;
+
+	initStringInfo(&text);
+	for (int r = 0; r < (int) lengthof(remedies) && count < MAX_REMEDIES; r++)
+	{
+		char *advice = remedies[r](report);
+
+		if (advice)
+			appendStringInfo(&text, "%s%s", count++ > 0 ? " " : "", advice);
+	}
+	if (count > 0)
+		return text.data;
+	return psprintf("No setting would help much. To go faster, give node %d fewer rows or less to "
+					"compute.",
+					bottleneck_of(report)->number);
+}

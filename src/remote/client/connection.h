@@ -1,0 +1,139 @@
+/*
+ * connection.h
+ *	  A cached connection to a remote server, and the readers that share it.
+ *
+ *	 connection.c  the cache, and the remote transaction that follows the local one
+ *	 handshake.c   logs in, looks for hwc, and chooses the transport
+ *	 sharing.c	   lets readers take turns, waits for replies, and reports faults
+ *
+ * A connection stays valid until the local transaction ends.
+ */
+#ifndef HWC_REMOTE_CLIENT_CONNECTION_H
+#define HWC_REMOTE_CLIENT_CONNECTION_H
+
+#include "foreign/foreign.h"
+
+#include "remote/options.h"
+#include "remote/transport/pipe.h"
+
+/*
+ * SQL for the row of pg_stat_activity with some pid.  The login may have taken on another role,
+ * through ALTER ROLE ... SET role, which could neither see that row's details nor cancel its
+ * query.  So this returns to the login's own role, until the end of the transaction.
+ */
+#define HWC_ACTIVITY_OF(pid)                                                                       \
+	"pg_catalog.pg_stat_get_activity(CASE WHEN pg_catalog.set_config('role', 'none', true) "       \
+	"IS NOT NULL THEN " pid " END)"
+
+/* Someone who sends requests, such as a scan.  It starts as zeros. */
+typedef struct HwcReader
+{
+	dlist_node node;
+	struct HwcConnection *connection; /* NULL once it has left, or the transaction has ended */
+	int number;						  /* among the connection's readers */
+	dlist_head replies;
+	HwcReply *current; /* the one last returned */
+	bool protected;	   /* its remote cursor is older than the latest savepoint */
+	double wait_ns;
+} HwcReader;
+
+typedef struct HwcConnection
+{
+	dlist_node node;
+	MemoryContext context;
+	Oid mapping;
+	uint32 server_hash;
+	uint32 mapping_hash;
+	char *server_name;
+	HwcRemoteOptions options;
+	HwcPipe pipe;
+	bool identified; /* the handshake has found the backend, and hwc */
+	bool ready;		 /* the handshake is over */
+	bool stale;		 /* to be closed after this transaction */
+	bool in_transaction;
+
+	/* What the handshake found */
+	char *schema;	/* hwc's, quoted */
+	char *identity; /* the FROM and WHERE clauses that find the backend */
+	int encoding;
+	bool same_locale;
+	bool same_major;
+	bool used_password;
+	char *transport_reason;
+	int queue_depth;
+
+	double round_trip_ns;	 /* the shortest seen */
+	double bytes_per_second; /* 0 until someone has asked */
+
+	/* The pipe holds commands, and after them the requests of one reader. */
+	dlist_head readers;
+	int ncommands;
+	HwcReader *turn; /* NULL if that reader has left */
+	bool failed;	 /* one of its requests has aborted the remote savepoint */
+	HwcReader own;	 /* for hwc_connection_ask() */
+} HwcConnection;
+
+/* With a remote transaction open. */
+extern HwcConnection *hwc_connection_get(Oid server, Oid user);
+
+/* For what the handshake found.  It starts no transaction if there is a connection already. */
+extern const HwcConnection *hwc_connection_peek(Oid server, Oid user);
+
+/* Could a new reader send without waiting for another's replies? */
+static inline bool
+hwc_connection_is_idle(const HwcConnection *connection)
+{
+	return hwc_pipe_pending(&connection->pipe) == connection->ncommands;
+}
+
+/* handshake.c */
+extern void hwc_connection_open(HwcConnection *connection, bool needs_password);
+extern void hwc_connection_check_password(const HwcConnection *connection);
+extern void hwc_connection_lose_rdma(HwcConnection *connection);
+
+/* sharing.c */
+extern void hwc_reader_join(HwcReader *reader, HwcConnection *connection);
+
+/* Neither waits nor raises an error. */
+extern void hwc_reader_leave(HwcReader *reader);
+
+/* Could it take its turn without waiting for another reader's replies? */
+extern bool hwc_reader_may_send(const HwcReader *reader);
+
+/* The number under which the server may send the next packet over RDMA, or 0.  Takes the turn. */
+extern uint64 hwc_reader_next_request(HwcReader *reader);
+
+/* Takes the turn first. */
+extern void hwc_reader_send(HwcReader *reader, const char *sql, const HwcArgument *arguments,
+							int narguments, bool for_packet);
+
+/* The next reply, which may be an error.  It is valid until the next call. */
+extern HwcReply *hwc_reader_receive(HwcReader *reader);
+
+extern int hwc_reply_sqlstate(const HwcReply *reply);
+
+/* Raises the error in a reply, if there is one.  Without "sql", it does not name the server. */
+extern void hwc_reply_check(const HwcReply *reply, const char *server, const char *sql);
+
+/* One request and its reply. */
+extern HwcReply *hwc_connection_ask(HwcConnection *connection, const char *sql);
+
+/* Sends a statement that has no reason to fail.  If it does, the connection is lost. */
+extern void hwc_connection_command(HwcConnection *connection, const char *sql);
+
+/* Waits for all replies.  Returns false if the connection is lost. */
+extern bool hwc_connection_drain(HwcConnection *connection);
+
+/* The same, but gives up once that takes longer than a new connection would. */
+extern bool hwc_connection_drain_briefly(HwcConnection *connection);
+
+/* The same, but takes only those that have arrived. */
+extern bool hwc_connection_poll(HwcConnection *connection);
+
+/* Raises an error if the connection is lost. */
+extern void hwc_connection_check(HwcConnection *connection);
+
+/* Drains it, and times a command. */
+extern bool hwc_connection_ping(HwcConnection *connection, const char *sql);
+
+#endif

@@ -1,0 +1,262 @@
+/*
+ * cursor.c
+ *	  Asks for the packets of a remote query, ahead of the one that is being read.
+ *
+ * Requests start small and single, and grow as their packets are used up.  What the
+ * server does in vain for a reader that stops is thus in proportion to what was read,
+ * and never more than queue_depth packets.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "libpq/pqformat.h"
+#include "miscadmin.h"
+#include "utils/builtins.h"
+#include "utils/memutils.h"
+
+#include "remote/client/cursor.h"
+
+#define ROWS_GROWTH 4
+#define MAX_PACKET_ROWS (1 << 20)
+
+static void
+abandon(void *cursor)
+{
+	hwc_reader_leave(&((HwcCursor *) cursor)->reader);
+}
+
+HwcCursor *
+hwc_cursor_create(TupleDesc desc, List *attributes)
+{
+	HwcCursor *cursor = palloc0(sizeof(HwcCursor));
+
+	cursor->decoder = hwc_decoder_create(desc, attributes);
+	cursor->context =
+		AllocSetContextCreate(CurrentMemoryContext, "hwc remote query", ALLOCSET_SMALL_SIZES);
+	cursor->on_reset = (MemoryContextCallback){abandon, cursor};
+	MemoryContextRegisterResetCallback(CurrentMemoryContext, &cursor->on_reset);
+	return cursor;
+}
+
+/* Calls hwc_remote_NAME() on the cursor.  "more" is SQL for the other arguments. */
+static void
+call(HwcCursor *cursor, const char *name, const char *more, const HwcArgument *arguments,
+	 int narguments)
+{
+	char sql[2 * NAMEDATALEN + 128];
+
+	snprintf(sql, sizeof(sql), "SELECT %s.hwc_remote_%s(%d%s)", cursor->reader.connection->schema,
+			 name, cursor->reader.number, more);
+	hwc_reader_send(&cursor->reader, sql, arguments, narguments, false);
+}
+
+static void
+request_packet(HwcCursor *cursor)
+{
+	HwcConnection *connection = cursor->reader.connection;
+	char sql[2 * NAMEDATALEN + 128];
+
+	snprintf(sql, sizeof(sql), "SELECT %s.hwc_remote_fetch(%d, %d, %d, " UINT64_FORMAT ")",
+			 connection->schema, cursor->reader.number, cursor->rows,
+			 connection->options.message_size, hwc_reader_next_request(&cursor->reader));
+	hwc_reader_send(&cursor->reader, sql, NULL, 0, true);
+	cursor->requested++;
+	cursor->rows = Min(cursor->rows * ROWS_GROWTH, MAX_PACKET_ROWS);
+}
+
+void
+hwc_cursor_open(HwcCursor *cursor, HwcConnection *connection, const char *sql, int first_rows)
+{
+	hwc_cursor_ask_and_open(cursor, connection, NULL, sql, first_rows);
+}
+
+void
+hwc_cursor_ask_and_open(HwcCursor *cursor, HwcConnection *connection, const char *question,
+						const char *sql, int first_rows)
+{
+	const HwcDecoder *decoder = cursor->decoder;
+	StringInfoData types;
+
+	hwc_cursor_close(cursor);
+	MemoryContextReset(cursor->context);
+	cursor->sql = MemoryContextStrdup(cursor->context, sql);
+	cursor->transport_reason = MemoryContextStrdup(cursor->context, connection->transport_reason);
+	cursor->ended = false;
+	cursor->at = cursor->end = NULL;
+	cursor->requested = cursor->window = 0;
+	cursor->rows = Min(first_rows, MAX_PACKET_ROWS);
+	hwc_decoder_start(cursor->decoder, connection->encoding);
+
+	/* Binary forms gain values over time: 16 would read 17's infinite interval as a finite one. */
+	initStringInfo(&types);
+	for (int c = 0; c < decoder->ncolumns; c++)
+	{
+		const HwcDecoderColumn *column = &decoder->columns[c];
+		bool as_text = column->form == HWC_FORM_TEXT ||
+					   (column->form == HWC_FORM_BINARY && !connection->same_major);
+
+		pq_sendint32(&types, as_text ? InvalidOid : column->type.type);
+		pq_sendint32(&types, column->type.typmod);
+	}
+
+	hwc_reader_join(&cursor->reader, connection);
+	if (question)
+		hwc_reader_send(&cursor->reader, question, NULL, 0, false);
+	call(cursor, "open", ", $1, $2", (HwcArgument[]){{sql}, {types.data, types.len}}, 2);
+	request_packet(cursor);
+	pfree(types.data);
+}
+
+/* An overflow or a division by zero in the user's own expression reads the same wherever it ran. */
+static bool
+is_local_error(const HwcCursor *cursor, const HwcReply *reply)
+{
+	return cursor->computes && hwc_reply_is_error(reply) &&
+		   ERRCODE_TO_CATEGORY(hwc_reply_sqlstate(reply)) == ERRCODE_DATA_EXCEPTION;
+}
+
+static void
+take_packet(HwcCursor *cursor)
+{
+	HwcConnection *connection = cursor->reader.connection;
+	HwcReply *reply;
+	int size = 0;
+
+	if (cursor->requested == 0)
+		request_packet(cursor);
+	do
+	{
+		reply = hwc_reader_receive(&cursor->reader);
+		hwc_reply_check(reply, connection->server_name,
+						is_local_error(cursor, reply) ? NULL : cursor->sql);
+	} while ((cursor->at = hwc_reply_packet(reply, &size)) == NULL);
+	if (size < 0)
+		ereport(ERROR, errcode(ERRCODE_INVALID_CURSOR_STATE),
+				errmsg("server \"%s\" has lost the query before its end", connection->server_name));
+	cursor->end = cursor->at + size;
+	cursor->requested--;
+
+	cursor->bytes += size;
+	if (reply->over_rdma.data)
+		cursor->rdma_bytes += size;
+	else if (size > 0 && connection->pipe.rdma_ready)
+	{
+		hwc_connection_lose_rdma(connection);
+		cursor->transport_reason = connection->transport_reason;
+	}
+
+	/* Waiting for another reader's packets is put off until we have none of our own. */
+	while (cursor->requested < cursor->window && hwc_reader_may_send(&cursor->reader))
+		request_packet(cursor);
+	cursor->window = Min(cursor->window + 1, connection->queue_depth);
+}
+
+static void
+require_open(const HwcCursor *cursor)
+{
+	if (!hwc_cursor_is_open(cursor))
+		ereport(ERROR, errcode(ERRCODE_INVALID_CURSOR_STATE),
+				errmsg("a remote scan cannot go on after its transaction has ended"));
+}
+
+const HwcReply *
+hwc_cursor_answer(HwcCursor *cursor)
+{
+	const HwcReply *reply;
+
+	require_open(cursor);
+	reply = hwc_reader_receive(&cursor->reader);
+	hwc_reply_check(reply, cursor->reader.connection->server_name, cursor->sql);
+	return reply;
+}
+
+bool
+hwc_cursor_poll(HwcCursor *cursor)
+{
+	dlist_iter iter;
+	int size;
+
+	if (cursor->ended)
+		return true;
+	require_open(cursor);
+	if (cursor->requested == 0 && hwc_reader_may_send(&cursor->reader))
+		request_packet(cursor);
+	if (!hwc_connection_poll(cursor->reader.connection))
+		return true;
+	dlist_foreach(iter, &cursor->reader.replies)
+	{
+		const HwcReply *reply = dlist_container(HwcReply, node, iter.cur);
+
+		if (hwc_reply_is_error(reply) || hwc_reply_packet(reply, &size))
+			return true;
+	}
+	return false;
+}
+
+void
+hwc_cursor_await(HwcCursor *cursor)
+{
+	if (cursor->ended)
+		return;
+	require_open(cursor);
+	while (cursor->at == cursor->end)
+		take_packet(cursor);
+}
+
+HwcBatch *
+hwc_cursor_next(HwcCursor *cursor)
+{
+	HwcBatch *batch;
+
+	CHECK_FOR_INTERRUPTS();
+	if (cursor->ended)
+		return NULL;
+	hwc_cursor_await(cursor);
+	batch = hwc_decoder_next(cursor->decoder, &cursor->at, cursor->end);
+	if (batch == NULL)
+	{
+		cursor->ended = true;
+		hwc_reader_leave(&cursor->reader);
+	}
+	return batch;
+}
+
+void
+hwc_cursor_filter(HwcCursor *cursor, const StringInfoData *filter)
+{
+	call(cursor, "filter", ", $1", &(HwcArgument){filter->data, filter->len}, 1);
+}
+
+void
+hwc_cursor_close(HwcCursor *cursor)
+{
+	/* Otherwise the next cursor of this number, or the end of the transaction, closes it. */
+	if (hwc_cursor_is_open(cursor) && hwc_reader_may_send(&cursor->reader))
+		call(cursor, "close", "", NULL, 0);
+	hwc_reader_leave(&cursor->reader);
+}
+
+HwcCursor *
+hwc_cursor_for_text(HwcConnection *connection, const char *sql, int ncolumns)
+{
+	TupleDesc desc = CreateTemplateTupleDesc(ncolumns);
+	List *attributes = NIL;
+	HwcCursor *cursor;
+
+	for (int a = 1; a <= ncolumns; a++)
+	{
+		TupleDescInitEntry(desc, a, NULL, TEXTOID, -1, 0);
+		attributes = lappend_int(attributes, a);
+	}
+	cursor = hwc_cursor_create(desc, attributes);
+	hwc_cursor_open(cursor, connection, sql, MAX_PACKET_ROWS);
+	return cursor;
+}
+
+char *
+hwc_batch_text(const HwcBatch *batch, int row, int column)
+{
+	const HwcColumn *values = &batch->columns[column];
+
+	return hwc_is_null(values, row) ? NULL : TextDatumGetCString(values->values[row]);
+}

@@ -1,0 +1,254 @@
+/*
+ * handshake.c
+ *	  Makes a new connection ready for use.  What it finds is kept in the connection's memory.
+ */
+#include "postgres.h"
+
+#include "mb/pg_wchar.h"
+#include "utils/builtins.h"
+
+#include "kernel/frame.h"
+#include "remote/client/connection.h"
+#include "remote/server/peer.h"
+#include "remote/transport/wait.h"
+
+#define TCP_QUEUE_DEPTH 8
+#define MAX_RDMA_QUEUE_DEPTH 64
+
+/* Pins what affects values as text, and finds hwc and the backend. */
+static const char *const greeting =
+	"SELECT (SELECT extnamespace::pg_catalog.regnamespace FROM pg_catalog.pg_extension "
+	"        WHERE extname OPERATOR(pg_catalog.=) 'hwc'), "
+	"  pid, EXTRACT(epoch FROM backend_start), "
+	"  pg_catalog.set_config('search_path', 'pg_catalog', false), "
+	"  pg_catalog.set_config('timezone', 'GMT', false), "
+	"  pg_catalog.set_config('datestyle', 'ISO', false), "
+	"  pg_catalog.set_config('intervalstyle', 'postgres', false), "
+	"  pg_catalog.set_config('extra_float_digits', '3', false), "
+	"  pg_catalog.set_config('standard_conforming_strings', 'on', false), "
+	"  pg_catalog.set_config('array_nulls', 'on', false), "
+	"  pg_catalog.set_config('client_connection_check_interval', '100', false) "
+	"FROM " HWC_ACTIVITY_OF("pg_catalog.pg_backend_pid()");
+
+static void
+require_password(bool given, const char *detail)
+{
+	if (!given)
+		ereport(ERROR, errcode(ERRCODE_S_R_E_PROHIBITED_SQL_STATEMENT_ATTEMPTED),
+				errmsg("password is required"), errdetail_internal("%s", detail),
+				errhint("A superuser can set password_required to false in the user mapping."));
+}
+
+static void
+require_password_in_mapping(const HwcConnection *connection)
+{
+	require_password(hwc_option_value(connection->options.libpq, "password", "")[0] != '\0',
+					 "Those who are not superusers must give a password in the user mapping.");
+}
+
+void
+hwc_connection_check_password(const HwcConnection *connection)
+{
+	require_password_in_mapping(connection);
+	require_password(connection->used_password,
+					 "Those who are not superusers cannot use a server that asks for no password.");
+}
+
+static void
+log_in(HwcConnection *connection, bool needs_password)
+{
+	List *options = connection->options.libpq;
+	const char *seconds = hwc_option_value(options, "connect_timeout", NULL);
+	int64 timeout = seconds ? Min(strtol(seconds, NULL, 10), PG_INT32_MAX) * 1000
+							: connection->options.probe_timeout;
+
+	if (needs_password)
+		require_password_in_mapping(connection);
+	hwc_pipe_connect(&connection->pipe, options, hwc_deadline_in(timeout));
+	if (hwc_pipe_is_broken(&connection->pipe))
+		ereport(ERROR, errcode(ERRCODE_SQLCLIENT_UNABLE_TO_ESTABLISH_SQLCONNECTION),
+				errmsg("could not connect to server \"%s\"", connection->server_name),
+				errdetail_internal("%s", connection->pipe.problem));
+	connection->used_password = PQconnectionUsedPassword(connection->pipe.pg);
+	if (needs_password)
+		hwc_connection_check_password(connection);
+}
+
+static char *
+value_or_empty(const HwcReply *reply, int field)
+{
+	const char *value = hwc_reply_value(reply, field);
+
+	return pstrdup(value ? value : "");
+}
+
+static const char *
+error_message(const HwcReply *reply)
+{
+	const char *message = PQresultErrorField(reply->result, PG_DIAG_MESSAGE_PRIMARY);
+
+	return message ? message : PQresultErrorMessage(reply->result);
+}
+
+static void
+find_extension(HwcConnection *connection)
+{
+	HwcReply *reply = hwc_connection_ask(connection, greeting);
+
+	hwc_reply_check(reply, connection->server_name, "the set-up of the session");
+	connection->schema = value_or_empty(reply, 0);
+	connection->identity = psprintf(
+		"FROM " HWC_ACTIVITY_OF(
+			"%s::pg_catalog.int4") " WHERE "
+								   "EXTRACT(epoch FROM backend_start) OPERATOR(pg_catalog.=) %s",
+		quote_literal_cstr(value_or_empty(reply, 1)), quote_literal_cstr(value_or_empty(reply, 2)));
+	if (connection->schema[0] == '\0')
+		ereport(
+			ERROR, errcode(ERRCODE_FDW_UNABLE_TO_ESTABLISH_CONNECTION),
+			errmsg("extension \"hwc\" is not installed on server \"%s\"", connection->server_name),
+			errhint("Run CREATE EXTENSION hwc in its database \"%s\".", PQdb(connection->pipe.pg)));
+}
+
+static void
+compare_servers(HwcConnection *connection)
+{
+	const char *encoding = PQparameterStatus(connection->pipe.pg, "server_encoding");
+	HwcReply *reply = hwc_connection_ask(
+		connection, psprintf("SELECT %s.hwc_remote_version(), %s.hwc_remote_locale()",
+							 connection->schema, connection->schema));
+
+	if (strcmp(value_or_empty(reply, 0), CppAsString2(HWC_FRAME_VERSION)) != 0)
+		ereport(ERROR, errcode(ERRCODE_FDW_UNABLE_TO_ESTABLISH_CONNECTION),
+				errmsg("extension \"hwc\" on server \"%s\" cannot serve this one",
+					   connection->server_name),
+				hwc_reply_is_error(reply)
+					? errdetail_internal("%s", error_message(reply))
+					: errdetail("Its wire format has version %s, and this server's has version %d.",
+								value_or_empty(reply, 0), HWC_FRAME_VERSION),
+				errhint("Install the same version of hwc on both servers, and let the remote user "
+						"call its functions."));
+
+	connection->encoding = encoding ? pg_char_to_encoding(encoding) : -1;
+	if (!PG_VALID_BE_ENCODING(connection->encoding))
+		ereport(ERROR, errcode(ERRCODE_FDW_UNABLE_TO_ESTABLISH_CONNECTION),
+				errmsg("server \"%s\" has an unknown encoding", connection->server_name));
+	connection->same_locale = connection->encoding == GetDatabaseEncoding() &&
+							  strcmp(value_or_empty(reply, 1), hwc_database_locale()) == 0;
+	connection->same_major = PQserverVersion(connection->pipe.pg) / 10000 == PG_VERSION_NUM / 10000;
+}
+
+/* Each end takes the other's address from the libpq connection, and only a port from SQL. */
+static const char *
+connect_rdma(HwcConnection *connection)
+{
+	const HwcRemoteOptions *options = &connection->options;
+	HwcPipe *pipe = &connection->pipe;
+	HwcRdmaInvitation invitation;
+	const char *text;
+	HwcReply *reply;
+	bool connected;
+
+	pipe->rdma = hwc_rdma_create();
+	if (!hwc_rdma_open(pipe->rdma, PQsocket(pipe->pg), HWC_RDMA_READER,
+					   (Size) options->message_size * options->queue_depth))
+		return psprintf("on this server, %s", hwc_rdma_problem(pipe->rdma));
+
+	reply = hwc_connection_ask(connection,
+							   psprintf("SELECT encode(%s.hwc_remote_listen(%zu), 'hex')",
+										connection->schema, hwc_rdma_ring_size(pipe->rdma)));
+	if (hwc_reply_is_error(reply))
+		return psprintf("on the remote server, %s", error_message(reply));
+	text = value_or_empty(reply, 0);
+	if (strlen(text) != 2 * sizeof(invitation) ||
+		hex_decode(text, strlen(text), (char *) &invitation) != sizeof(invitation))
+		return "the remote server's invitation was not understood";
+
+	hwc_reader_send(
+		&connection->own,
+		psprintf("SELECT %s.hwc_remote_accept(%d)", connection->schema, options->queue_pairs), NULL,
+		0, false);
+	connected = hwc_rdma_connect(pipe->rdma, PQsocket(pipe->pg), &invitation, options->queue_pairs);
+
+	/* A server that is still waiting for us gets cancelled before the next request. */
+	if (connected || hwc_connection_drain_briefly(connection))
+	{
+		reply = hwc_reader_receive(&connection->own);
+		if (hwc_reply_is_error(reply))
+			return psprintf("on the remote server, %s", error_message(reply));
+	}
+	if (!connected)
+		return psprintf("on this server, %s", hwc_rdma_problem(pipe->rdma));
+	hwc_pipe_use_rdma(pipe);
+	return NULL;
+}
+
+static void
+refuse_tcp(const HwcConnection *connection, const char *reason)
+{
+	if (connection->options.transport == HWC_TRANSPORT_RDMA)
+		ereport(ERROR, errcode(ERRCODE_FDW_UNABLE_TO_ESTABLISH_CONNECTION),
+				errmsg("could not use RDMA with server \"%s\"", connection->server_name),
+				errdetail("The reason is that %s.", reason),
+				errhint("Both servers need an RDMA device at their address of this connection and "
+						"memory that they may lock, and the remote one needs hwc.allow_rdma.  Or "
+						"set the option \"transport\" to auto."));
+}
+
+static void
+choose_transport(HwcConnection *connection)
+{
+	const HwcRemoteOptions *options = &connection->options;
+	HwcPipe *pipe = &connection->pipe;
+	const char *reason;
+
+	if (options->transport == HWC_TRANSPORT_TCP)
+		reason = "the option \"transport\" is tcp";
+	else if (options->transport == HWC_TRANSPORT_AUTO &&
+			 (PQsslInUse(pipe->pg) || PQgssEncInUse(pipe->pg)))
+		reason = "the connection is encrypted, and RDMA would not be";
+	else
+		reason = connect_rdma(connection);
+
+	if (reason)
+	{
+		refuse_tcp(connection, reason);
+		hwc_rdma_close(pipe->rdma);
+		pipe->rdma = NULL;
+	}
+	else if (options->transport == HWC_TRANSPORT_RDMA)
+		reason = "the option \"transport\" is rdma";
+	else
+		reason = "both servers have a device, and the connection is not encrypted";
+	connection->transport_reason = pstrdup(reason);
+
+	if (options->queue_depth > 0)
+		connection->queue_depth = options->queue_depth;
+	else if (pipe->rdma)
+		connection->queue_depth = (int) Max(
+			2, Min(hwc_rdma_ring_size(pipe->rdma) / options->message_size, MAX_RDMA_QUEUE_DEPTH));
+	else
+		connection->queue_depth = TCP_QUEUE_DEPTH;
+}
+
+void
+hwc_connection_open(HwcConnection *connection, bool needs_password)
+{
+	MemoryContext caller = MemoryContextSwitchTo(connection->context);
+
+	log_in(connection, needs_password);
+	find_extension(connection);
+	compare_servers(connection);
+	connection->identified = true;
+	choose_transport(connection);
+	MemoryContextSwitchTo(caller);
+	connection->ready = true;
+}
+
+/* For when a packet that was asked for over RDMA has come through libpq. */
+void
+hwc_connection_lose_rdma(HwcConnection *connection)
+{
+	connection->stale = true;
+	connection->transport_reason = "the remote server has stopped using RDMA";
+	refuse_tcp(connection, connection->transport_reason);
+}

@@ -1,0 +1,348 @@
+/*
+ * sharing.c
+ *	  Shares a connection among readers.
+ *
+ * Readers take turns.  Before the next may send, the replies that the last one has
+ * asked for are moved to its list, so a connection has no other buffers than those.
+ *
+ * The remote transaction always has a savepoint that is younger than the cursors of
+ * all but the current reader.  Whatever goes wrong in that reader's requests, rolling
+ * back to it saves the snapshot and the other cursors.  As nothing is written, local
+ * savepoints need no counterpart.
+ */
+#include "postgres.h"
+
+#include "nodes/makefuncs.h"
+#include "portability/instr_time.h"
+
+#include "remote/client/connection.h"
+#include "remote/transport/wait.h"
+
+/* How long unwanted requests may run before stopping them is worth a new connection */
+#define PATIENCE_MS 40
+#define PATIENCE_ROUND_TRIPS 4
+
+static double
+nanoseconds_since(instr_time start)
+{
+	instr_time now;
+
+	INSTR_TIME_SET_CURRENT(now);
+	INSTR_TIME_SUBTRACT(now, start);
+	return INSTR_TIME_GET_DOUBLE(now) * 1e9;
+}
+
+static int64
+patience(const HwcConnection *connection)
+{
+	return PATIENCE_MS + (int64) (PATIENCE_ROUND_TRIPS * connection->round_trip_ns / 1e6);
+}
+
+int
+hwc_reply_sqlstate(const HwcReply *reply)
+{
+	const char *state = PQresultErrorField(reply->result, PG_DIAG_SQLSTATE);
+
+	if (state == NULL || strlen(state) != 5)
+		return ERRCODE_CONNECTION_FAILURE;
+	return MAKE_SQLSTATE(state[0], state[1], state[2], state[3], state[4]);
+}
+
+/* Passes one reply to whom it is for.  False at the deadline, or if the pipe broke. */
+static bool
+collect(HwcConnection *connection, TimestampTz deadline)
+{
+	HwcReader *reader = connection->ncommands > 0 ? NULL : connection->turn;
+	HwcReply *reply = hwc_pipe_receive(&connection->pipe, deadline, reader != NULL);
+
+	if (reply == NULL)
+		return false;
+	if (connection->ncommands > 0)
+	{
+		connection->ncommands--;
+		if (hwc_reply_is_error(reply))
+			hwc_pipe_fail(&connection->pipe, PQresultErrorMessage(reply->result));
+	}
+	else if (connection->in_transaction && hwc_reply_is_error(reply))
+	{
+		connection->failed = true;
+
+		/* The extension may have been dropped or moved, which a new handshake would find. */
+		connection->stale |= hwc_reply_sqlstate(reply) == ERRCODE_UNDEFINED_FUNCTION ||
+							 hwc_reply_sqlstate(reply) == ERRCODE_UNDEFINED_SCHEMA;
+	}
+
+	if (reader)
+		dlist_push_tail(&reader->replies, &reply->node);
+	else
+		hwc_reply_free(reply);
+	return !hwc_pipe_is_broken(&connection->pipe);
+}
+
+static List *
+append_option(List *options, char *name, const char *value)
+{
+	return lappend(options, makeDefElem(name, (Node *) makeString(pstrdup(value)), -1));
+}
+
+/*
+ * Silence may be a slow query or a frozen server, and a second connection can tell.  It
+ * also does the cancelling, since before PostgreSQL 17 libpq's own cancel would block for
+ * good on a frozen server.  If it is turned away, the server is alive.
+ */
+static void
+probe(HwcConnection *connection, bool cancel)
+{
+	PGconn *pg = connection->pipe.pg;
+	TimestampTz deadline = hwc_deadline_in(connection->options.probe_timeout);
+	List *options = list_copy(connection->options.libpq);
+	char *sql =
+		psprintf("SELECT %s.hwc_remote_is_stopped(pid), %s %s", connection->schema,
+				 cancel ? "pg_catalog.pg_cancel_backend(pid)" : "NULL", connection->identity);
+	HwcPipe *side = palloc0(sizeof(HwcPipe));
+
+	options = append_option(options, "host", PQhost(pg));
+	options = append_option(options, "hostaddr", PQhostaddr(pg));
+	options = append_option(options, "port", PQport(pg));
+	PG_TRY();
+	{
+		HwcReply *reply;
+		const char *stopped;
+
+		hwc_pipe_connect(side, options, deadline);
+		hwc_pipe_send(side, sql, NULL, 0, false);
+		reply = hwc_pipe_receive(side, deadline, true);
+		stopped = reply ? hwc_reply_value(reply, 0) : NULL;
+		if (stopped && stopped[0] == 't')
+			hwc_pipe_fail(&connection->pipe, "the remote backend is stopped");
+		else if (side->timed_out || (reply == NULL && !hwc_pipe_is_broken(side)))
+			hwc_pipe_fail(&connection->pipe,
+						  "the server is silent, and did not answer a second connection either");
+		hwc_reply_free(reply);
+	}
+	PG_FINALLY();
+	{
+		hwc_pipe_close(side);
+	}
+	PG_END_TRY();
+	pfree(side);
+}
+
+/* Waits for one reply for as long as the server lives. */
+static bool
+await(HwcConnection *connection)
+{
+	HwcPipe *pipe = &connection->pipe;
+	bool unwanted = connection->ncommands == 0 && connection->turn == NULL;
+	int64 timeout = unwanted ? patience(connection) : connection->options.probe_timeout;
+
+	while (!collect(connection, hwc_deadline_in(timeout)) && !hwc_pipe_is_broken(pipe))
+	{
+		if (!connection->identified)
+			hwc_pipe_fail(pipe, "the server did not answer in time");
+		else if (pipe->has_result)
+			hwc_pipe_fail(pipe, "data that was sent over RDMA did not arrive");
+		else
+			probe(connection, unwanted);
+		if (unwanted)
+			timeout *= 2;
+	}
+	return !hwc_pipe_is_broken(pipe);
+}
+
+bool
+hwc_connection_drain(HwcConnection *connection)
+{
+	while (hwc_pipe_pending(&connection->pipe) > 0 && await(connection))
+		;
+	return !hwc_pipe_is_broken(&connection->pipe);
+}
+
+bool
+hwc_connection_drain_briefly(HwcConnection *connection)
+{
+	TimestampTz deadline = hwc_deadline_in(patience(connection));
+
+	while (hwc_pipe_pending(&connection->pipe) > 0)
+		if (!collect(connection, deadline))
+			return false;
+	return !hwc_pipe_is_broken(&connection->pipe);
+}
+
+bool
+hwc_connection_poll(HwcConnection *connection)
+{
+	while (hwc_pipe_pending(&connection->pipe) > 0 && collect(connection, GetCurrentTimestamp()))
+		;
+	return !hwc_pipe_is_broken(&connection->pipe);
+}
+
+void
+hwc_connection_check(HwcConnection *connection)
+{
+	bool was_known = connection->pipe.pg == NULL;
+
+	if (!hwc_pipe_is_broken(&connection->pipe))
+		return;
+	hwc_pipe_close(&connection->pipe);
+	ereport(ERROR, errcode(ERRCODE_CONNECTION_FAILURE),
+			errmsg("lost the connection to server \"%s\"", connection->server_name),
+			errdetail_internal("%s", connection->pipe.problem),
+			was_known ? errhint("Its snapshot is lost too, so start a new transaction.") : 0);
+}
+
+void
+hwc_connection_command(HwcConnection *connection, const char *sql)
+{
+	Assert(hwc_pipe_pending(&connection->pipe) == connection->ncommands);
+	connection->ncommands++;
+	hwc_pipe_send(&connection->pipe, sql, NULL, 0, false);
+}
+
+bool
+hwc_connection_ping(HwcConnection *connection, const char *sql)
+{
+	instr_time start;
+	double elapsed;
+
+	if (!hwc_connection_drain(connection))
+		return false;
+	INSTR_TIME_SET_CURRENT(start);
+	hwc_connection_command(connection, sql);
+	if (!hwc_connection_drain(connection))
+		return false;
+	elapsed = nanoseconds_since(start);
+	if (connection->round_trip_ns == 0 || elapsed < connection->round_trip_ns)
+		connection->round_trip_ns = elapsed;
+	return true;
+}
+
+void
+hwc_reader_join(HwcReader *reader, HwcConnection *connection)
+{
+	dlist_node *before = &connection->readers.head;
+	dlist_iter iter;
+
+	/* The lowest free number, so that the server replaces any cursor that was abandoned. */
+	*reader = (HwcReader){.connection = connection, .wait_ns = reader->wait_ns};
+	dlist_foreach(iter, &connection->readers)
+	{
+		if (dlist_container(HwcReader, node, iter.cur)->number != reader->number)
+			break;
+		reader->number++;
+		before = iter.cur;
+	}
+	dlist_insert_after(before, &reader->node);
+}
+
+void
+hwc_reader_leave(HwcReader *reader)
+{
+	if (reader->connection == NULL)
+		return;
+	if (reader->connection->turn == reader)
+		reader->connection->turn = NULL;
+	dlist_delete(&reader->node);
+	reader->connection = NULL;
+
+	while (!dlist_is_empty(&reader->replies))
+		hwc_reply_free(dlist_container(HwcReply, node, dlist_pop_head_node(&reader->replies)));
+	hwc_reply_free(reader->current);
+	reader->current = NULL;
+}
+
+bool
+hwc_reader_may_send(const HwcReader *reader)
+{
+	const HwcConnection *connection = reader->connection;
+
+	return !hwc_pipe_is_broken(&connection->pipe) &&
+		   (connection->turn == reader || hwc_connection_is_idle(connection));
+}
+
+static void
+take_turn(HwcReader *reader)
+{
+	HwcConnection *connection = reader->connection;
+	instr_time start;
+
+	if (connection->turn == reader)
+		return;
+	INSTR_TIME_SET_CURRENT(start);
+	if (!hwc_reader_may_send(reader))
+		hwc_connection_drain(connection);
+	reader->wait_ns += nanoseconds_since(start);
+	hwc_connection_check(connection);
+
+	if (connection->failed)
+		hwc_connection_command(connection, "ROLLBACK TO SAVEPOINT hwc");
+	else if (connection->in_transaction && connection->turn && !connection->turn->protected)
+	{
+		hwc_connection_command(connection, "RELEASE SAVEPOINT hwc");
+		hwc_connection_command(connection, "SAVEPOINT hwc");
+		connection->turn->protected = true;
+	}
+	connection->failed = false;
+	connection->turn = reader;
+}
+
+uint64
+hwc_reader_next_request(HwcReader *reader)
+{
+	const HwcPipe *pipe = &reader->connection->pipe;
+
+	/* Taking the turn may send commands. */
+	take_turn(reader);
+	return pipe->rdma_ready ? pipe->sent + 1 : 0;
+}
+
+void
+hwc_reader_send(HwcReader *reader, const char *sql, const HwcArgument *arguments, int narguments,
+				bool for_packet)
+{
+	take_turn(reader);
+	hwc_pipe_send(&reader->connection->pipe, sql, arguments, narguments, for_packet);
+}
+
+HwcReply *
+hwc_reader_receive(HwcReader *reader)
+{
+	instr_time start;
+
+	hwc_reply_free(reader->current);
+	reader->current = NULL;
+
+	INSTR_TIME_SET_CURRENT(start);
+	while (dlist_is_empty(&reader->replies))
+		if (!await(reader->connection))
+			hwc_connection_check(reader->connection);
+	reader->wait_ns += nanoseconds_since(start);
+
+	reader->current = dlist_container(HwcReply, node, dlist_pop_head_node(&reader->replies));
+	return reader->current;
+}
+
+HwcReply *
+hwc_connection_ask(HwcConnection *connection, const char *sql)
+{
+	hwc_reader_leave(&connection->own);
+	hwc_reader_join(&connection->own, connection);
+	hwc_reader_send(&connection->own, sql, NULL, 0, false);
+	return hwc_reader_receive(&connection->own);
+}
+
+void
+hwc_reply_check(const HwcReply *reply, const char *server, const char *sql)
+{
+	const char *message = PQresultErrorField(reply->result, PG_DIAG_MESSAGE_PRIMARY);
+	const char *detail = PQresultErrorField(reply->result, PG_DIAG_MESSAGE_DETAIL);
+	const char *hint = PQresultErrorField(reply->result, PG_DIAG_MESSAGE_HINT);
+	const char *context = PQresultErrorField(reply->result, PG_DIAG_CONTEXT);
+
+	if (hwc_reply_is_error(reply))
+		ereport(ERROR, errcode(hwc_reply_sqlstate(reply)),
+				errmsg_internal("%s", message ? message : PQresultErrorMessage(reply->result)),
+				detail ? errdetail_internal("%s", detail) : 0, hint ? errhint("%s", hint) : 0,
+				context ? errcontext("%s", context) : 0,
+				sql ? errcontext("remote SQL on server \"%s\": %s", server, sql) : 0);
+}

@@ -1,0 +1,29 @@
+/*
+ * declared.h
+ *	  Makes the server compute with the values that the reader would see.
+ *
+ * A foreign table may declare another type or collation than its remote column has.
+ * That is no matter for a column that is only fetched, since it is converted on arrival.
+ * About the others a scan asks the server, and has those that differ converted there.
+ * Conversion also gives the default collation to columns whose own would conflict.
+ */
+#ifndef HWC_REMOTE_FDW_DECLARED_H
+#define HWC_REMOTE_FDW_DECLARED_H
+
+#include "remote/client/connection.h"
+#include "remote/fdw/query.h"
+
+/* A statement that finds out about the remote columns, or NULL if there is no need. */
+extern char *hwc_declared_question(const HwcRemoteQuery *query);
+
+/* The Vars of the columns to be converted.  Raises an error if the server cannot do that. */
+extern List *hwc_declared_otherwise(const HwcRemoteQuery *query, const HwcReply *answer,
+									HwcConnection *connection);
+
+/* SQL that converts a remote value as its arrival in this column would. */
+extern char *hwc_conversion_sql(const char *value, const Var *column);
+
+/* Is one of these Vars of the same column? */
+extern bool hwc_columns_include(List *columns, const Var *column);
+
+#endif

@@ -1,0 +1,25 @@
+/*
+ * deparse.h
+ *	  The SQL of a remote query.
+ */
+#ifndef HWC_REMOTE_FDW_DEPARSE_H
+#define HWC_REMOTE_FDW_DEPARSE_H
+
+#include "nodes/execnodes.h"
+
+#include "remote/fdw/query.h"
+
+/* Qualified and quoted. */
+extern char *hwc_remote_name_of(Oid table);
+
+/* Not quoted. */
+extern const char *hwc_remote_column_name(Oid table, AttrNumber attribute);
+
+/*
+ * The server first converts the columns in "converted" to their local types; see declared.h.
+ * Parameters are replaced by the values that they have in "econtext", or without one are
+ * shown as $n.
+ */
+extern char *hwc_deparse_query(const HwcRemoteQuery *query, List *converted, ExprContext *econtext);
+
+#endif

@@ -1,0 +1,222 @@
+/*
+ * plan.c
+ *	  Plans the scan of a foreign table, and turns any of our paths into a plan.
+ *
+ * Estimates come from local statistics.  A connection is made only to learn whether a server
+ * compares strings as this one does, when more than a condition of a scan depends on that.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "optimizer/clauses.h"
+#include "optimizer/cost.h"
+#include "optimizer/optimizer.h"
+#include "optimizer/planmain.h"
+#include "optimizer/restrictinfo.h"
+
+#include "inspect/harm.h"
+#include "remote/client/connection.h"
+#include "remote/fdw/plan.h"
+#include "remote/fdw/subqueries.h"
+#include "remote/fdw/wrapper.h"
+#include "settings.h"
+
+/* What core assumes of a heap table that has never been analysed */
+#define UNKNOWN_PAGES 10
+
+/* For predictions: a server finds fewer of its rows than this through an index. */
+#define INDEXED_SHARE 0.001
+
+/* A row that is rechecked after a concurrent update has to come from a single table. */
+bool
+hwc_may_push_down(PlannerInfo *root)
+{
+	for (; root != NULL; root = root->parent_root)
+		if ((root->parse->commandType != CMD_SELECT && root->parse->commandType != CMD_INSERT) ||
+			root->parse->rowMarks != NIL)
+			return false;
+	return hwc_pushdown_enabled;
+}
+
+bool
+hwc_may_raise(Expr *expr)
+{
+	return contain_leaked_vars((Node *) expr) && !hwc_expr_is_harmless((Node *) expr);
+}
+
+bool
+hwc_rel_is_whole(PlannerInfo *root, const RelOptInfo *rel)
+{
+	return bms_is_subset(root->all_baserels,
+						 IS_OTHER_REL(rel) ? rel->top_parent_relids : rel->relids);
+}
+
+bool
+hwc_server_meets(const RelOptInfo *rel, HwcRemoteQuery *query, HwcShipping needs)
+{
+	Oid user = OidIsValid(rel->userid) ? rel->userid : GetUserId();
+
+	needs = Max(needs, query->needs);
+	if (needs == HWC_SHIP_NEVER ||
+		(needs > HWC_SHIP_ALWAYS &&
+		 needs > hwc_shipping_met(hwc_connection_peek(rel->serverid, user))))
+		return false;
+	query->needs = needs;
+	return true;
+}
+
+/* A condition must not see rows that one of a lower security level would hide. */
+static HwcShipping
+shipping_of(RestrictInfo *condition, RelOptInfo *rel)
+{
+	if (!hwc_pushdown_enabled || !restriction_is_securely_promotable(condition, rel))
+		return HWC_SHIP_NEVER;
+	return hwc_shipping_of(condition->clause, rel->relids);
+}
+
+static void
+estimate_size(PlannerInfo *root, RelOptInfo *rel, Oid table)
+{
+	if (rel->tuples < 0)
+	{
+		rel->pages = UNKNOWN_PAGES;
+		rel->tuples = (double) UNKNOWN_PAGES * BLCKSZ /
+					  (double) (rel->reltarget->width + MAXALIGN(SizeofHeapTupleHeader));
+	}
+	set_baserel_size_estimates(root, rel);
+}
+
+/* The scan's own conditions are divided for good in plan_table(), once core has ordered them. */
+static void
+add_paths(PlannerInfo *root, RelOptInfo *rel, Oid table)
+{
+	HwcRemoteRel scan = {hwc_query_of_table(table, rel->relid, NIL), rel->relids,
+						 .is_whole = hwc_rel_is_whole(root, rel)};
+	HwcShipping needs = HWC_SHIP_ALWAYS;
+	List *shipped = NIL;
+	QualCost cost;
+	ListCell *cell;
+
+	foreach(cell, rel->baserestrictinfo)
+	{
+		RestrictInfo *condition = lfirst(cell);
+		HwcShipping when = shipping_of(condition, rel);
+
+		if (when != HWC_SHIP_NEVER)
+			shipped = lappend(shipped, condition);
+
+		/* Only a plain scan can put off sending a condition until its subquery has run. */
+		if (hwc_uses_subquery(root, (Node *) condition->clause))
+			when = HWC_SHIP_NEVER;
+		needs = condition->pseudoconstant ? HWC_SHIP_NEVER : Max(needs, when);
+		if (when != HWC_SHIP_ALWAYS && !condition->pseudoconstant)
+			scan.local_conditions = lappend(scan.local_conditions, condition->clause);
+	}
+	cost_qual_eval(&cost, shipped, root);
+	scan.rows = clamp_row_est(
+		rel->tuples * clauselist_selectivity(root, shipped, (int) rel->relid, JOIN_INNER, NULL));
+	scan.query.work = scan.rows < INDEXED_SHARE * rel->tuples
+						  ? (HwcServerWork){scan.rows, scan.rows}
+						  : (HwcServerWork){rel->pages, rel->tuples};
+	scan.startup = cost.startup;
+	scan.total =
+		cost.startup + seq_page_cost * rel->pages + (cpu_tuple_cost + cost.per_tuple) * rel->tuples;
+
+	/*
+	 * Checking conditions again here would keep the server from stopping at its first rows.  But
+	 * a mere string parameter is no reason to connect, perhaps to a shard that will be pruned.
+	 */
+	scan.only_rechecks = needs == HWC_SHIP_IF_ENCODABLE;
+	if (scan.is_whole && root->sort_pathkeys != NIL && !scan.only_rechecks &&
+		hwc_server_meets(rel, &scan.query, needs))
+		scan.local_conditions = NIL;
+	hwc_add_remote_paths(root, rel, &scan);
+
+	if (needs == HWC_SHIP_NEVER || !hwc_may_push_down(root) || !bms_is_empty(rel->lateral_relids))
+		return;
+	scan.query.conditions = extract_actual_clauses(shipped, false);
+	scan.query.needs = needs;
+	rel->fdw_private = memcpy(palloc(sizeof(scan)), &scan, sizeof(scan));
+}
+
+/* Returns the conditions that are checked locally. */
+static List *
+plan_table(PlannerInfo *root, RelOptInfo *rel, Oid table, List *conditions, HwcRemoteQuery *query,
+		   List **rechecked)
+{
+	List *local = NIL;
+	HwcShipping earlier = HWC_SHIP_ALWAYS;
+	bool earlier_waits = false;
+	ListCell *cell;
+
+	foreach(cell, conditions)
+	{
+		RestrictInfo *condition = lfirst(cell);
+		HwcShipping when = shipping_of(condition, rel);
+		bool waits = hwc_uses_subquery(root, (Node *) condition->clause);
+
+		if (condition->pseudoconstant)
+			continue;
+
+		/* They come in core's order, in which one may keep the next from raising an error. */
+		if (hwc_may_raise(condition->clause))
+		{
+			when = Max(when, earlier);
+			waits |= earlier_waits;
+		}
+		earlier = Max(earlier, when);
+		earlier_waits |= waits;
+
+		if (when <= query->needs && !waits)
+			*rechecked = lappend(*rechecked, condition->clause);
+		else
+			local = lappend(local, condition->clause);
+		if (when != HWC_SHIP_NEVER)
+		{
+			query->conditions = lappend(query->conditions, condition->clause);
+			query->optional = lappend(query->optional, list_make2_int(when, waits));
+		}
+	}
+	query->outputs =
+		hwc_query_of_table(table, rel->relid, hwc_attributes_to_fetch(root, rel, table, local))
+			.outputs;
+	if (local != NIL && (earlier > HWC_SHIP_IF_ENCODABLE || earlier_waits))
+		query->limit = 0;
+	return local;
+}
+
+static ForeignScan *
+make_plan(PlannerInfo *root, RelOptInfo *rel, Oid table, ForeignPath *path, List *targetlist,
+		  List *conditions, Plan *outer)
+{
+	HwcRemoteQuery query = hwc_query_unpack(list_nth(path->fdw_private, HWC_PATH_QUERY));
+	List *local = list_nth(path->fdw_private, HWC_PATH_LOCAL_CONDITIONS);
+	List *rechecked = NIL;
+	List *columns = NIL;
+	List *parameters;
+	ListCell *cell;
+
+	if (IS_SIMPLE_REL(rel))
+		local = plan_table(root, rel, table, conditions, &query, &rechecked);
+	foreach(cell, (List *) list_nth(path->fdw_private, HWC_PATH_COLUMNS))
+		columns =
+			lappend(columns, makeTargetEntry(lfirst(cell), list_length(columns) + 1, NULL, false));
+	query.user = rel->userid;
+
+	/* Core looks in fdw_exprs for what a scan depends on, and changes some expressions in place. */
+	parameters = hwc_parameters_in((Node *) hwc_query_expressions(&query));
+	return make_foreignscan(targetlist, local, IS_SIMPLE_REL(rel) ? rel->relid : 0, parameters,
+							copyObject(hwc_query_pack(&query)), columns, rechecked, outer);
+}
+
+void
+hwc_foreign_planning(FdwRoutine *routine)
+{
+	routine->GetForeignRelSize = estimate_size;
+	routine->GetForeignPaths = add_paths;
+	routine->GetForeignJoinPaths = hwc_plan_remote_join;
+	routine->GetForeignUpperPaths = hwc_plan_remote_grouping;
+	routine->GetForeignPlan = make_plan;
+}

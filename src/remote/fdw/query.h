@@ -1,0 +1,61 @@
+/*
+ * query.h
+ *	  A query for a remote server: what the planner decides, and deparse.c writes out.
+ *
+ * Its Vars keep the planner's numbers, whatever becomes of the range table later.
+ * A query is copied by value, and its lists are never changed in place.
+ */
+#ifndef HWC_REMOTE_FDW_QUERY_H
+#define HWC_REMOTE_FDW_QUERY_H
+
+#include "nodes/plannodes.h"
+
+#include "model/predict.h"
+#include "remote/fdw/shipping.h"
+
+typedef struct HwcRemoteQuery
+{
+	List *tables; /* OidList: the foreign tables */
+	List *varnos; /* IntList: the number by which Vars and RangeTblRefs know each */
+	Oid user;	  /* whose mapping is used; InvalidOid for the current user's */
+	Node *from;	  /* a RangeTblRef, or a JoinExpr whose quals are a list like "conditions" */
+
+	/* Expressions, and for [NOT] EXISTS a semi or anti JoinExpr without a left side */
+	List *conditions;
+
+	/*
+	 * For the scan of one table, an IntList for each condition: what it needs, and whether it has
+	 * to wait for a subquery.  One that may have to be left out is also checked locally.
+	 */
+	List *optional;
+	HwcShipping needs; /* what all the rest does */
+
+	List *outputs;
+	int ngroup_keys; /* the first outputs */
+	List *having;
+	List *order;  /* SortBys */
+	int limit;	  /* 0 for none */
+	List *states; /* see partial.h */
+	HwcServerWork work;
+} HwcRemoteQuery;
+
+/* All rows of a table, with the listed attributes */
+extern HwcRemoteQuery hwc_query_of_table(Oid table, Index varno, List *attributes);
+
+/* As a ForeignPath's or ForeignScan's fdw_private, and back */
+extern List *hwc_query_pack(const HwcRemoteQuery *query);
+extern HwcRemoteQuery hwc_query_unpack(List *packed);
+
+/* All that the server evaluates, as nested lists that core's walkers understand */
+extern List *hwc_query_expressions(const HwcRemoteQuery *query);
+
+/* A Var's or RangeTblRef's place among the tables, from 0 */
+extern int hwc_query_position(const HwcRemoteQuery *query, int varno);
+
+static inline Oid
+hwc_query_table(const HwcRemoteQuery *query, int varno)
+{
+	return list_nth_oid(query->tables, hwc_query_position(query, varno));
+}
+
+#endif

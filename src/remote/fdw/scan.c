@@ -1,0 +1,594 @@
+/*
+ * scan.c
+ *	  Runs a remote query: the scan of a foreign table, or a join or grouping that was sent.
+ *
+ * To core it is a ForeignScan that returns rows.  An hwc parent takes its batches
+ * instead, and the plan's filter and target list are then applied here.  The remote
+ * query starts when the first row is asked for, since only then are parameters known.
+ *
+ * A subquery in a condition must not run before a row needs it.  So the scan first reads rows
+ * without sending that condition, and only checks them.  As soon as that has run the subquery,
+ * or a row has passed without it, the scan starts again with all that can be sent by then.
+ */
+#include "postgres.h"
+
+#include "commands/explain.h"
+#include "executor/executor.h"
+#include "miscadmin.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/clauses.h"
+#include "optimizer/optimizer.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+#include "utils/plancache.h"
+
+#include "inspect/inspect.h"
+#include "remote/client/measure.h"
+#include "remote/fdw/declared.h"
+#include "remote/fdw/deparse.h"
+#include "remote/fdw/partial.h"
+#include "remote/fdw/plan.h"
+#include "remote/fdw/scan.h"
+#include "remote/fdw/subqueries.h"
+#include "remote/fdw/wrapper.h"
+#include "remote/filter.h"
+
+/* A fetched column of the current batch, and its place in a row */
+typedef struct Field
+{
+	const Datum *values;
+	const bool *nulls;
+	int position;
+} Field;
+
+static TupleTableSlot *next_row(ForeignScanState *state);
+
+static HwcRemoteQuery
+query_to_send(const HwcRemoteScan *scan)
+{
+	HwcRemoteQuery query = scan->query;
+	ListCell *cell;
+
+	if (scan->probing)
+		query.order = NIL;
+	if (scan->omitted != NULL)
+		query.limit = 0;
+	query.conditions = NIL;
+	foreach(cell, scan->query.conditions)
+		if (!bms_is_member(foreach_current_index(cell), scan->omitted))
+			query.conditions = lappend(query.conditions, lfirst(cell));
+	return query;
+}
+
+/* Only now are the values of its parameters known. */
+static bool
+is_encodable(const HwcRemoteScan *scan, Node *condition, const HwcConnection *connection)
+{
+	HwcRemoteQuery query = {
+		.tables = scan->query.tables, .varnos = scan->query.varnos, .from = scan->query.from};
+
+	query.conditions = list_make1(condition);
+	return hwc_is_encodable(hwc_deparse_query(&query, NIL, scan->state->ss.ps.ps_ExprContext),
+							connection);
+}
+
+/*
+ * Chooses the conditions to leave out.  Returns the parameters of those that wait for subqueries.
+ */
+static Bitmapset *
+omit_conditions(HwcRemoteScan *scan, const HwcConnection *connection)
+{
+	EState *estate = scan->state->ss.ps.state;
+	Bitmapset *omitted = NULL;
+	Bitmapset *awaited = NULL;
+	ListCell *cell;
+
+	foreach(cell, scan->query.optional)
+	{
+		Node *condition = list_nth(scan->query.conditions, foreach_current_index(cell));
+		HwcShipping needs = linitial_int((List *) lfirst(cell));
+		bool may_wait = lsecond_int((List *) lfirst(cell));
+		Bitmapset *parameters = may_wait ? hwc_executor_parameters(condition) : NULL;
+		bool suits = needs <= Max(scan->met, HWC_SHIP_IF_ENCODABLE);
+		bool waits = suits && hwc_subquery_is_pending(parameters, estate);
+
+		if (waits)
+			awaited = bms_join(awaited, parameters);
+
+		/* One that is left out may be what keeps a later one from raising an error. */
+		if (!suits || waits || (omitted && hwc_may_raise((Expr *) condition)) ||
+			(needs > scan->met && !is_encodable(scan, condition, connection)))
+			omitted = bms_add_member(omitted, foreach_current_index(cell));
+	}
+
+	/* Other conditions use other columns, whose types are not known yet. */
+	if (!bms_equal(omitted, scan->omitted))
+	{
+		MemoryContext caller = MemoryContextSwitchTo(estate->es_query_cxt);
+
+		bms_free(scan->omitted);
+		scan->omitted = bms_copy(omitted);
+		list_free(scan->converted);
+		scan->converted = NIL;
+		scan->types_known = false;
+		MemoryContextSwitchTo(caller);
+	}
+	return awaited;
+}
+
+HwcConnection *
+hwc_remote_scan_connection(const HwcRemoteScan *scan)
+{
+	return hwc_connection_get(scan->plan->fs_server,
+							  OidIsValid(scan->query.user) ? scan->query.user : GetUserId());
+}
+
+static void
+require_needs_met(const HwcRemoteScan *scan, const HwcConnection *connection)
+{
+	if (scan->met >= scan->query.needs)
+		return;
+	ResetPlanCache();
+	ereport(
+		ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+		errmsg("the encoding or locale of server \"%s\" has changed since the query was planned",
+			   connection->server_name),
+		errhint("Run the query again."));
+}
+
+static void
+send_query(HwcRemoteScan *scan)
+{
+	MemoryContext caller = MemoryContextSwitchTo(scan->work);
+	HwcRemoteQuery query = query_to_send(scan);
+	int first_rows = scan->probing ? 1 : scan->fetch_size;
+	char *question;
+
+	/* With one row more than the limit, the end comes in the same packet. */
+	if (query.limit > 0)
+		first_rows = query.limit + 1;
+	question = scan->types_known ? NULL : hwc_declared_question(&query);
+	scan->types_known = question == NULL;
+	hwc_cursor_ask_and_open(
+		scan->cursor, hwc_remote_scan_connection(scan), question,
+		hwc_deparse_query(&query, scan->converted, scan->state->ss.ps.ps_ExprContext), first_rows);
+	MemoryContextSwitchTo(caller);
+	MemoryContextReset(scan->work);
+
+	scan->started = true;
+	scan->batches = 0;
+	scan->filter_sent = false;
+}
+
+/* Checks rows until the subqueries have run or a row passes.  False if the rows ran out first. */
+static bool
+probe(HwcRemoteScan *scan, const Bitmapset *awaited)
+{
+	ExprContext *econtext = scan->state->ss.ps.ps_ExprContext;
+	bool yields = scan->yields;
+	int64 rows = scan->rows;
+
+	scan->probing = true;
+	scan->yields = false;
+	send_query(scan);
+	do
+	{
+		ResetExprContext(econtext);
+		econtext->ecxt_scantuple = next_row(scan->state);
+	} while (!scan->exhausted && !ExecQual(scan->repeatable, econtext) &&
+			 hwc_subquery_is_pending(awaited, econtext->ecxt_estate));
+
+	ExecClearTuple(econtext->ecxt_scantuple);
+	scan->probing = false;
+	scan->yields = yields;
+	scan->rows = rows;
+	scan->nrows = scan->next_row = 0;
+	scan->types_known = false;
+	return !scan->exhausted;
+}
+
+void
+hwc_remote_scan_start(HwcRemoteScan *scan)
+{
+	MemoryContext caller = MemoryContextSwitchTo(scan->choice);
+	HwcConnection *connection = hwc_remote_scan_connection(scan);
+	Bitmapset *awaited;
+
+	scan->met = hwc_shipping_met(connection);
+	require_needs_met(scan, connection);
+	awaited = omit_conditions(scan, connection);
+	if (awaited == NULL || scan->repeatable == NULL)
+		send_query(scan);
+	else if (probe(scan, awaited))
+	{
+		omit_conditions(scan, connection);
+		send_query(scan);
+	}
+	MemoryContextSwitchTo(caller);
+	MemoryContextReset(scan->choice);
+}
+
+/* The query went out in the hope that all types are as declared. */
+static void
+learn_types(HwcRemoteScan *scan)
+{
+	MemoryContext caller = MemoryContextSwitchTo(scan->work);
+	HwcRemoteQuery query = query_to_send(scan);
+	const HwcReply *answer = hwc_cursor_answer(scan->cursor);
+	List *converted = hwc_declared_otherwise(&query, answer, scan->cursor->reader.connection);
+
+	MemoryContextSwitchTo(scan->state->ss.ps.state->es_query_cxt);
+	list_free(scan->converted);
+	scan->converted = list_copy(converted);
+	scan->types_known = true;
+	MemoryContextSwitchTo(caller);
+	MemoryContextReset(scan->work);
+	if (scan->converted != NIL)
+		send_query(scan);
+}
+
+/* A Bloom filter has to be smaller than the rows, expected or seen, of which it saves some. */
+static void
+send_filter_if_it_pays(HwcRemoteScan *scan)
+{
+	const HwcKeyFilter *filter = scan->filter;
+	const Plan *plan = &scan->plan->scan.plan;
+	double size = filter->bloom ? (double) filter->bloom_words * sizeof(uint64) : 0;
+	MemoryContext caller;
+	StringInfoData bytes;
+
+	/* Equal strings hash differently in another encoding. */
+	if (scan->filter_has_strings && scan->met < HWC_SHIP_IF_SAME_ENCODING)
+		return;
+	if (size > Max(plan->plan_rows * plan->plan_width, (double) scan->cursor->bytes) ||
+		size > (double) MaxAllocSize / 4)
+		return;
+	caller = MemoryContextSwitchTo(scan->work);
+	initStringInfo(&bytes);
+	hwc_filter_write(&bytes, filter, scan->filter_columns);
+	hwc_cursor_filter(scan->cursor, &bytes);
+	MemoryContextSwitchTo(caller);
+	MemoryContextReset(scan->work);
+
+	scan->filter_sent = true;
+	scan->filter_kind = filter->bloom ? "bloom" : "range";
+}
+
+void
+hwc_remote_scan_await(HwcRemoteScan *scan)
+{
+	if (!scan->types_known && !scan->cursor->ended)
+		learn_types(scan);
+	if (scan->filter && scan->filter->active && !scan->filter_sent &&
+		hwc_cursor_is_open(scan->cursor))
+		send_filter_if_it_pays(scan);
+	hwc_cursor_await(scan->cursor);
+}
+
+static HwcBatch *
+next_remote_batch(HwcRemoteScan *scan)
+{
+	HwcDecoder *decoder = scan->cursor->decoder;
+	HwcBatch *batch = &decoder->batch;
+
+	if (!scan->started)
+	{
+		hwc_remote_scan_start(scan);
+		if (scan->merge)
+			hwc_shards_start_merged(scan->merge);
+	}
+	if (scan->yields && hwc_cursor_would_wait(scan->cursor))
+		return NULL;
+	hwc_remote_scan_await(scan);
+
+	if (!scan->replaying && (batch = hwc_cursor_next(scan->cursor)) != NULL)
+	{
+		hwc_partial_build_states(scan->query.states, batch, &decoder->scratch);
+		scan->batches++;
+	}
+	scan->replaying = false;
+	scan->exhausted = batch == NULL;
+	scan->rows += batch ? batch->nrows : 0;
+	return batch;
+}
+
+/* The columns of a join or grouping as they are sent */
+static TupleDesc
+describe_outputs(const HwcRemoteQuery *query)
+{
+	TupleDesc desc = ExecTypeFromExprList(query->outputs);
+	ListCell *cell;
+
+	foreach(cell, query->outputs)
+	{
+		const Var *var = lfirst(cell);
+
+		namestrcpy(&TupleDescAttr(desc, foreach_current_index(cell))->attname,
+				   IsA(var, Var)
+					   ? get_attname(hwc_query_table(query, var->varno), var->varattno, false)
+					   : "?column?");
+	}
+	return desc;
+}
+
+/* The leading local conditions that have no effect, if a subquery's result is among them */
+static ExprState *
+init_repeatable_conditions(ForeignScanState *state)
+{
+	List *conditions = NIL;
+	ListCell *cell;
+
+	foreach(cell, state->ss.ps.plan->qual)
+	{
+		if (contain_volatile_functions(lfirst(cell)) || contain_subplans(lfirst(cell)))
+			break;
+		conditions = lappend(conditions, lfirst(cell));
+	}
+	if (hwc_executor_parameters((Node *) conditions) == NULL)
+		return NULL;
+	return ExecInitQual(conditions, &state->ss.ps);
+}
+
+/* Nothing in FROM can raise an error; see plan_join.c. */
+static bool
+computes(HwcRemoteQuery query)
+{
+	query.from = NULL;
+	return contain_leaked_vars((Node *) hwc_query_expressions(&query));
+}
+
+static void
+begin(ForeignScanState *state, int eflags)
+{
+	HwcRemoteScan *scan = state->fdw_state = palloc0(sizeof(HwcRemoteScan));
+	TupleTableSlot *slot = state->ss.ss_ScanTupleSlot;
+	bool of_table = state->ss.ss_currentRelation != NULL;
+	int nfields;
+	ListCell *cell;
+
+	scan->state = state;
+	scan->plan = (ForeignScan *) state->ss.ps.plan;
+	scan->query = hwc_query_unpack(scan->plan->fdw_private);
+	foreach(cell, scan->query.outputs)
+		scan->attributes =
+			lappend_int(scan->attributes, of_table ? lfirst_node(Var, cell)->varattno
+												   : foreach_current_index(cell) + 1);
+	scan->fetch_size = hwc_table_options(linitial_oid(scan->query.tables)).fetch_size;
+	scan->repeatable = init_repeatable_conditions(state);
+	scan->cursor = hwc_cursor_create(
+		of_table ? slot->tts_tupleDescriptor : describe_outputs(&scan->query), scan->attributes);
+	scan->cursor->computes = computes(scan->query);
+	scan->work =
+		AllocSetContextCreate(CurrentMemoryContext, "hwc remote request", ALLOCSET_DEFAULT_SIZES);
+	scan->choice =
+		AllocSetContextCreate(CurrentMemoryContext, "hwc remote start", ALLOCSET_SMALL_SIZES);
+
+	/* The last outputs only go into the states of partial aggregates. */
+	nfields = list_length(of_table ? scan->attributes : scan->plan->fdw_scan_tlist);
+	scan->fields = palloc(sizeof(Field) * nfields);
+	scan->fields_end = scan->fields + nfields;
+	memset(slot->tts_isnull, true, slot->tts_tupleDescriptor->natts);
+	if (scan->query.order != NIL)
+		hwc_shards_note_sorted_scan();
+}
+
+/* All that is rare, kept apart so that next_row() stays small. */
+static pg_noinline bool
+prepare_rows(HwcRemoteScan *scan)
+{
+	const HwcDecoder *decoder = scan->cursor->decoder;
+	const HwcBatch *batch = next_remote_batch(scan);
+
+	scan->next_row = 0;
+	scan->nrows = batch ? batch->nrows : 0;
+	for (int i = 0; batch && i < scan->fields_end - scan->fields; i++)
+	{
+		static const bool no_nulls[HWC_BATCH_ROWS] = {false};
+		int c = decoder->columns[i].position;
+		const HwcColumn *column = &batch->columns[c];
+
+		scan->fields[i] = (Field){column->values, column->nulls ? column->nulls : no_nulls, c};
+	}
+	return batch != NULL;
+}
+
+static TupleTableSlot *
+next_row(ForeignScanState *state)
+{
+	HwcRemoteScan *scan = state->fdw_state;
+	TupleTableSlot *slot = state->ss.ss_ScanTupleSlot;
+	Datum *values = slot->tts_values;
+	bool *nulls = slot->tts_isnull;
+	Size row;
+
+	/* Someone may have materialised the previous row. */
+	if (unlikely(TTS_SHOULDFREE(slot)))
+		ExecClearTuple(slot);
+	if (unlikely(scan->next_row == scan->nrows) && !prepare_rows(scan))
+		return ExecClearTuple(slot);
+
+	row = scan->next_row++;
+	for (const Field *field = scan->fields, *end = scan->fields_end; field < end; field++)
+	{
+		Size position = field->position;
+
+		values[position] = field->values[row];
+		nulls[position] = field->nulls[row];
+	}
+	slot->tts_flags &= ~TTS_FLAG_EMPTY;
+	slot->tts_nvalid = (AttrNumber) slot->tts_tupleDescriptor->natts;
+	return slot;
+}
+
+static void
+rescan(ForeignScanState *state)
+{
+	HwcRemoteScan *scan = state->fdw_state;
+
+	scan->nrows = scan->next_row = 0;
+	scan->exhausted = false;
+	if (scan->has_stage)
+		hwc_stage_reset(&scan->stage);
+
+	/* A whole result in one batch is still at hand. */
+	scan->started &= state->ss.ps.chgParam == NULL && scan->cursor->ended && scan->batches <= 1 &&
+					 !scan->filter_sent;
+	scan->replaying = scan->started && scan->batches == 1;
+	hwc_cursor_close(scan->cursor);
+}
+
+static void
+end(ForeignScanState *state)
+{
+	HwcRemoteScan *scan = state->fdw_state;
+
+	hwc_cursor_close(scan->cursor);
+	hwc_totals[HWC_OP_REMOTE].executions += scan->cursor->sql != NULL;
+	hwc_totals[HWC_OP_REMOTE].rows += scan->rows;
+}
+
+static void
+explain(ForeignScanState *state, ExplainState *es)
+{
+	HwcRemoteScan *scan = state->fdw_state;
+	const HwcCursor *cursor = scan->cursor;
+	HwcRemoteQuery query = query_to_send(scan);
+	bool of_table = state->ss.ss_currentRelation != NULL;
+
+	/* Core names no table for a join or grouping. */
+	if (!of_table)
+		ExplainPropertyText("Server", GetForeignServer(scan->plan->fs_server)->servername, es);
+	if (es->verbose || es->analyze || !of_table || query.order != NIL)
+		ExplainPropertyText("Remote SQL", hwc_deparse_query(&query, scan->converted, NULL), es);
+	if (!es->analyze || cursor->sql == NULL)
+		return;
+	ExplainPropertyText("Transport", cursor->rdma_bytes > 0 ? "rdma" : "tcp", es);
+	ExplainPropertyText("Transport Reason", cursor->transport_reason, es);
+	if (scan->filter_kind)
+		ExplainPropertyText("Remote Key Filter", scan->filter_kind, es);
+	ExplainPropertyInteger("Bytes Received", NULL, cursor->bytes, es);
+	if (es->timing)
+		ExplainPropertyFloat("Wait Time", "ms", cursor->reader.wait_ns / 1e6, 3, es);
+}
+
+static HwcBatch *
+produce(HwcSource *source, bool eager)
+{
+	HwcRemoteScan *scan = (HwcRemoteScan *) source;
+	HwcBatch *batch;
+
+	while ((batch = hwc_stage_next(&scan->stage, eager)) == NULL &&
+		   (batch = next_remote_batch(scan)) != NULL)
+		hwc_stage_feed(&scan->stage, batch);
+	InstrCountFiltered1(scan->state, scan->stage.removed);
+	scan->stage.removed = 0;
+	return batch;
+}
+
+/* Where an output of the scan is among the remote query's columns, or -1. */
+static int
+remote_column_of(const HwcRemoteScan *scan, const Expr *output)
+{
+	ListCell *cell;
+
+	foreach(cell, scan->attributes)
+		if (IsA(output, Var) && ((const Var *) output)->varattno == lfirst_int(cell))
+			return foreach_current_index(cell);
+	return -1;
+}
+
+static bool
+accept_filter(HwcSource *source, HwcKeyFilter *filter, List *keys)
+{
+	HwcRemoteScan *scan = (HwcRemoteScan *) source;
+	ListCell *cell;
+
+	foreach(cell, keys)
+	{
+		const TargetEntry *output =
+			list_nth(scan->plan->scan.plan.targetlist, lfirst_node(Var, cell)->varattno - 1);
+		int column = remote_column_of(scan, output->expr);
+
+		if (column < 0 || scan->cursor->decoder->columns[column].form > HWC_FORM_BYTES)
+			return false;
+		scan->filter_has_strings |= type_is_collatable(lfirst_node(Var, cell)->vartype);
+		scan->filter_columns = lappend_int(scan->filter_columns, column);
+	}
+	scan->filter = filter;
+	return true;
+}
+
+static HwcSource *
+as_source(PlanState *state, bool hoist_stable)
+{
+	Node *exprs = (Node *) list_make2(state->plan->targetlist, state->plan->qual);
+	List *outputs = NIL;
+	HwcRemoteScan *scan = hwc_remote_scan_of(state);
+	ListCell *cell;
+
+	/* Core has already set up any subplan, and would run volatile calls in another order. */
+	if (scan == NULL || hwc_uses_special_columns(exprs) || contain_subplans(exprs) ||
+		contain_volatile_functions(exprs))
+		return NULL;
+
+	/* The target list may name every column of the table, fetched or not. */
+	foreach(cell, state->plan->targetlist)
+	{
+		Expr *output = lfirst_node(TargetEntry, cell)->expr;
+
+		outputs = lappend(outputs,
+						  IsA(output, Var) && remote_column_of(scan, output) < 0 ? NULL : output);
+	}
+	hwc_stage_init(&scan->stage,
+				   hwc_program_create(state, scan->state->ss.ss_ScanTupleSlot->tts_tupleDescriptor,
+									  NULL, hoist_stable),
+				   state->plan->qual, outputs);
+	scan->has_stage = true;
+	scan->source = (HwcSource){accept_filter, produce};
+	return &scan->source;
+}
+
+static bool
+is_our_scan(const Plan *plan)
+{
+	return IsA(plan, ForeignScan) && hwc_is_our_server(((const ForeignScan *) plan)->fs_server);
+}
+
+HwcRemoteScan *
+hwc_remote_scan_of(const PlanState *state)
+{
+	const ForeignScanState *foreign = (const ForeignScanState *) state;
+
+	return IsA(state, ForeignScanState) && foreign->fdwroutine->BeginForeignScan == begin
+			   ? foreign->fdw_state
+			   : NULL;
+}
+
+bool
+hwc_remote_usage_of(const PlanState *state, HwcRemoteUsage *usage)
+{
+	const HwcRemoteScan *scan = hwc_remote_scan_of(state);
+
+	if (scan)
+		*usage = (HwcRemoteUsage){scan->cursor->bytes, scan->cursor->reader.wait_ns};
+	return scan != NULL;
+}
+
+void
+hwc_foreign_scanning(FdwRoutine *routine)
+{
+	routine->BeginForeignScan = begin;
+	routine->IterateForeignScan = next_row;
+	routine->ReScanForeignScan = rescan;
+	routine->EndForeignScan = end;
+	routine->ExplainForeignScan = explain;
+}
+
+void
+hwc_foreign_scan_init(void)
+{
+	hwc_source_hook = as_source;
+	hwc_plan_is_source = is_our_scan;
+	hwc_shards_init();
+}

@@ -1,0 +1,161 @@
+/*
+ * shards.c
+ *	  Keeps the servers of a partitioned table at work together.
+ *
+ * Under an Append the scans are asynchronous.  All send their queries before any waits.
+ * From then on they take turns, a packet each, while the other servers work on the packets
+ * that were asked for ahead.  A scan does its own waiting, since core's has no timeout
+ * and room for only one socket.
+ *
+ * A Merge Append needs a first row from every member, so the first to start starts all.
+ *
+ * A connection runs one query at a time, so partitions on the same server follow each other.
+ */
+#include "postgres.h"
+
+#include "executor/execAsync.h"
+#include "executor/executor.h"
+#include "nodes/nodeFuncs.h"
+
+#include "remote/fdw/plan.h"
+#include "remote/fdw/scan.h"
+#include "remote/fdw/wrapper.h"
+
+static ExecutorStart_hook_type previous_start_hook;
+static uint64 sorted_scans;
+
+static bool
+is_async_capable(ForeignPath *path)
+{
+	return boolVal(list_nth(path->fdw_private, HWC_PATH_IS_ASYNC));
+}
+
+static HwcRemoteScan *
+find_scan_ahead(const AsyncRequest *request, const HwcRemoteScan *scan)
+{
+	const AppendState *append = castNode(AppendState, request->requestor);
+
+	/* Members are asked in order, and those that are pruned not at all. */
+	for (int m = request->request_index - 1; m >= 0; m--)
+	{
+		const AsyncRequest *earlier = append->as_asyncrequests[m];
+		HwcRemoteScan *other =
+			earlier && earlier->callback_pending ? hwc_remote_scan_of(earlier->requestee) : NULL;
+
+		if (other && other->plan->fs_server == scan->plan->fs_server &&
+			other->query.user == scan->query.user)
+			return other;
+	}
+	return NULL;
+}
+
+static void
+answer_if_at_hand(AsyncRequest *request, const HwcRemoteScan *scan)
+{
+	TupleTableSlot *slot = request->requestee->ExecProcNodeReal(request->requestee);
+
+	if (TupIsNull(slot) && !scan->exhausted)
+		ExecAsyncRequestPending(request);
+	else
+		ExecAsyncRequestDone(request, slot);
+}
+
+static void
+request_row(AsyncRequest *request)
+{
+	HwcRemoteScan *scan = ((ForeignScanState *) request->requestee)->fdw_state;
+
+	if (scan->started)
+	{
+		answer_if_at_hand(request, scan);
+		return;
+	}
+	scan->yields = true;
+	scan->ahead = find_scan_ahead(request, scan);
+	if (scan->ahead == NULL)
+		hwc_remote_scan_start(scan);
+	ExecAsyncRequestPending(request);
+}
+
+/* Core calls this for each scan that is pending, whenever none has a row at hand. */
+static void
+take_turn(AsyncRequest *request)
+{
+	HwcRemoteScan *scan = ((ForeignScanState *) request->requestee)->fdw_state;
+	const AppendState *append = castNode(AppendState, request->requestor);
+
+	if (!scan->started)
+	{
+		if (scan->ahead->exhausted)
+			hwc_remote_scan_start(scan);
+		return;
+	}
+
+	/* Wait only if there is nothing else to do: no local partition, and no other shard's rows. */
+	if ((!append->as_syncdone || append->as_nasyncresults > 0) && !hwc_cursor_poll(scan->cursor))
+		return;
+
+	hwc_remote_scan_await(scan);
+	request->callback_pending = false;
+	answer_if_at_hand(request, scan);
+	ExecAsyncResponse(request);
+	if (request->requestee->instrument && !TupIsNull(request->result))
+		InstrUpdateTupleCount(request->requestee->instrument, 1);
+}
+
+void
+hwc_shards_start_merged(MergeAppendState *merge)
+{
+	for (int m = -1; (m = bms_next_member(merge->ms_valid_subplans, m)) >= 0;)
+	{
+		HwcRemoteScan *scan = hwc_remote_scan_of(merge->mergeplans[m]);
+
+		if (scan && merge->mergeplans[m]->chgParam != NULL)
+			ExecReScan(merge->mergeplans[m]);
+		if (scan && !scan->started && hwc_connection_is_idle(hwc_remote_scan_connection(scan)))
+			hwc_remote_scan_start(scan);
+	}
+}
+
+static bool
+introduce_merges(PlanState *state, void *context)
+{
+	MergeAppendState *merge = (MergeAppendState *) state;
+
+	for (int m = 0; IsA(state, MergeAppendState) && m < merge->ms_nplans; m++)
+		if (hwc_remote_scan_of(merge->mergeplans[m]))
+			hwc_remote_scan_of(merge->mergeplans[m])->merge = merge;
+	return planstate_tree_walker(state, introduce_merges, context);
+}
+
+void
+hwc_shards_note_sorted_scan(void)
+{
+	sorted_scans++;
+}
+
+/* A node cannot find its parent by itself. */
+static void
+start_executor(QueryDesc *query, int eflags)
+{
+	uint64 before = sorted_scans;
+
+	(previous_start_hook ? previous_start_hook : standard_ExecutorStart)(query, eflags);
+	if (sorted_scans > before + 1)
+		introduce_merges(query->planstate, NULL);
+}
+
+void
+hwc_foreign_sharding(FdwRoutine *routine)
+{
+	routine->IsForeignPathAsyncCapable = is_async_capable;
+	routine->ForeignAsyncRequest = request_row;
+	routine->ForeignAsyncConfigureWait = take_turn;
+}
+
+void
+hwc_shards_init(void)
+{
+	previous_start_hook = ExecutorStart_hook;
+	ExecutorStart_hook = start_executor;
+}

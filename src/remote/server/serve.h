@@ -1,0 +1,19 @@
+/*
+ * serve.h
+ *	  How the serving functions hand over a packet.
+ */
+#ifndef HWC_REMOTE_SERVER_SERVE_H
+#define HWC_REMOTE_SERVER_SERVE_H
+
+#include "lib/stringinfo.h"
+
+/* An empty one, with room for so many bytes. */
+extern StringInfoData hwc_packet_create(int size);
+
+/*
+ * The function's result.  With a request number other than 0 the packet may go over RDMA,
+ * and the result is then its size.
+ */
+extern bytea *hwc_packet_send(StringInfo packet, uint64 request);
+
+#endif

@@ -1,0 +1,298 @@
+/*
+ * pipe.c
+ *	  A libpq connection in pipeline mode, with an RDMA link beside it.
+ *
+ * Every request goes through libpq and gets its reply there.  A packet is either in
+ * that reply, or comes over RDMA while the reply gives its size.  Nothing blocks but
+ * the wait for the latch, the socket and the completion channel together.
+ */
+#include "postgres.h"
+
+#include "commands/defrem.h"
+#include "mb/pg_wchar.h"
+#include "miscadmin.h"
+#include "port/pg_bswap.h"
+#include "storage/fd.h"
+#include "storage/latch.h"
+#include "utils/memutils.h"
+#include "utils/wait_event.h"
+
+#include "compat.h"
+#include "kernel/bytes.h"
+#include "remote/transport/library.h"
+#include "remote/transport/pipe.h"
+#include "remote/transport/wait.h"
+
+#define MAX_ARGUMENTS 4
+#define SOCKET_EVENT 0
+
+void
+hwc_pipe_fail(HwcPipe *pipe, const char *problem)
+{
+	int size = pg_mbcliplen(problem, (int) strlen(problem), sizeof(pipe->problem) - 1);
+
+	while (size > 0 && problem[size - 1] == '\n')
+		size--;
+	if (!hwc_pipe_is_broken(pipe))
+		snprintf(pipe->problem, sizeof(pipe->problem), "%.*s", size > 0 ? size : PG_INT32_MAX,
+				 size > 0 ? problem : "the reply was not understood");
+}
+
+static void
+start_login(HwcPipe *pipe, List *options)
+{
+	const char **keywords = palloc0(sizeof(char *) * (list_length(options) + 4));
+	const char **values = palloc0(sizeof(char *) * (list_length(options) + 4));
+	const char *problem = hwc_libpq_problem();
+	int n = 0;
+	ListCell *cell;
+
+	/* A host that has restarted in silence answers a keepalive with a reset. */
+	keywords[n] = "keepalives_idle";
+	values[n++] = "30";
+	foreach(cell, options)
+	{
+		keywords[n] = lfirst_node(DefElem, cell)->defname;
+		values[n++] = defGetString(lfirst(cell));
+	}
+	keywords[n] = "fallback_application_name";
+	values[n++] = "hwc_fdw";
+	keywords[n] = "client_encoding";
+	values[n] = GetDatabaseEncodingName();
+
+	if (problem)
+		hwc_pipe_fail(pipe, problem);
+	else if (!AcquireExternalFD())
+		hwc_pipe_fail(pipe, "too many files are open on this server");
+	else if ((pipe->pg = PQconnectStartParams(keywords, values, false)) == NULL)
+	{
+		ReleaseExternalFD();
+		hwc_pipe_fail(pipe, "out of memory");
+	}
+}
+
+void
+hwc_pipe_connect(HwcPipe *pipe, List *libpq_options, TimestampTz deadline)
+{
+	PostgresPollingStatusType state = PGRES_POLLING_WRITING;
+
+	start_login(pipe, libpq_options);
+	if (pipe->pg == NULL)
+		return;
+	while (state != PGRES_POLLING_OK && PQstatus(pipe->pg) != CONNECTION_BAD)
+	{
+		int event = state == PGRES_POLLING_READING ? WL_SOCKET_READABLE : WL_SOCKET_WRITEABLE;
+
+		if ((pipe->timed_out = !hwc_wait_for(PQsocket(pipe->pg), event, deadline)))
+		{
+			hwc_pipe_fail(pipe, "the server did not answer in time");
+			return;
+		}
+		state = PQconnectPoll(pipe->pg);
+	}
+	if (state != PGRES_POLLING_OK || PQsetnonblocking(pipe->pg, true) != 0 ||
+		!PQenterPipelineMode(pipe->pg))
+	{
+		hwc_pipe_fail(pipe, PQerrorMessage(pipe->pg));
+		return;
+	}
+
+	pipe->events = hwc_create_lasting_wait_set(4);
+	AddWaitEventToSet(pipe->events, WL_SOCKET_READABLE, PQsocket(pipe->pg), NULL, NULL);
+	AddWaitEventToSet(pipe->events, WL_LATCH_SET, PGINVALID_SOCKET, MyLatch, NULL);
+	AddWaitEventToSet(pipe->events, WL_EXIT_ON_PM_DEATH, PGINVALID_SOCKET, NULL, NULL);
+}
+
+void
+hwc_pipe_use_rdma(HwcPipe *pipe)
+{
+	AddWaitEventToSet(pipe->events, WL_SOCKET_READABLE, hwc_rdma_descriptor(pipe->rdma), NULL,
+					  NULL);
+	pipe->rdma_ready = true;
+}
+
+void
+hwc_pipe_close(HwcPipe *pipe)
+{
+	if (pipe->events)
+		FreeWaitEventSet(pipe->events);
+	if (pipe->pg)
+	{
+		PQfinish(pipe->pg);
+		ReleaseExternalFD();
+	}
+	hwc_rdma_close(pipe->rdma);
+	hwc_reply_free(pipe->reply);
+	pipe->events = NULL;
+	pipe->pg = NULL;
+	pipe->rdma = NULL;
+	pipe->reply = NULL;
+	hwc_pipe_fail(pipe, "the connection was closed");
+}
+
+void
+hwc_pipe_send(HwcPipe *pipe, const char *sql, const HwcArgument *arguments, int narguments,
+			  bool for_packet)
+{
+	const char *values[MAX_ARGUMENTS];
+	int sizes[MAX_ARGUMENTS];
+	int formats[MAX_ARGUMENTS];
+
+	Assert(narguments <= MAX_ARGUMENTS);
+	for (int i = 0; i < narguments; i++)
+	{
+		values[i] = arguments[i].value;
+		sizes[i] = arguments[i].size;
+		formats[i] = arguments[i].size > 0;
+	}
+	pipe->sent++;
+	if (!hwc_pipe_is_broken(pipe) &&
+		!(PQsendQueryParams(pipe->pg, sql, narguments, NULL, values, sizes, formats, for_packet) &&
+		  PQpipelineSync(pipe->pg)))
+		hwc_pipe_fail(pipe, PQerrorMessage(pipe->pg));
+}
+
+/* libpq gives a result, then NULL, then the mark of the request's end. */
+static void
+take_results(HwcPipe *pipe)
+{
+	HwcReply *reply = pipe->reply;
+	int nulls = 0;
+
+	while (!pipe->has_result && !hwc_pipe_is_broken(pipe) && !PQisBusy(pipe->pg))
+	{
+		PGresult *result = PQgetResult(pipe->pg);
+		ExecStatusType status = PQresultStatus(result);
+
+		if (result == NULL && nulls++ == 0)
+			continue;
+		if (result && status == PGRES_PIPELINE_SYNC && reply->result)
+			pipe->has_result = true;
+		else if (result &&
+				 (status == PGRES_FATAL_ERROR || status == PGRES_TUPLES_OK ||
+				  status == PGRES_COMMAND_OK || status == PGRES_EMPTY_QUERY) &&
+				 (reply->result == NULL || !hwc_reply_is_error(reply)))
+		{
+			PQclear(reply->result);
+			reply->result = result;
+			nulls = 0;
+			continue;
+		}
+		else
+			hwc_pipe_fail(pipe, PQerrorMessage(pipe->pg));
+		PQclear(result);
+	}
+}
+
+static bool
+has_binary_value(const HwcReply *reply)
+{
+	return hwc_reply_value(reply, 0) != NULL && PQfformat(reply->result, 0) == 1;
+}
+
+/* The size of a packet that goes over RDMA, or 0.  No packet is as short as a size. */
+static uint64
+announced_size(const HwcReply *reply)
+{
+	if (!has_binary_value(reply) || PQgetlength(reply->result, 0, 0) != sizeof(uint64))
+		return 0;
+	return pg_ntoh64(HWC_LOAD_AS(uint64, PQgetvalue(reply->result, 0, 0)));
+}
+
+/* Takes in what has arrived, and says whether the reply is now complete. */
+static bool
+assemble(HwcPipe *pipe, bool keep)
+{
+	StringInfo packet = &pipe->reply->over_rdma;
+
+	take_results(pipe);
+	if (pipe->rdma_ready && !hwc_rdma_receive(pipe->rdma, pipe->answered + 1, keep ? packet : NULL))
+		hwc_pipe_fail(pipe, hwc_rdma_problem(pipe->rdma));
+	if (!pipe->has_result || !keep || hwc_reply_is_error(pipe->reply))
+		return pipe->has_result;
+
+	if ((uint64) packet->len > announced_size(pipe->reply) ||
+		(announced_size(pipe->reply) > 0 && !pipe->rdma_ready))
+		hwc_pipe_fail(pipe, "a packet does not have the size that was announced");
+	return (uint64) packet->len == announced_size(pipe->reply);
+}
+
+/* Returns false at the deadline. */
+static bool
+wait_for_input(HwcPipe *pipe, TimestampTz deadline)
+{
+	int unsent = PQflush(pipe->pg);
+	WaitEvent event;
+
+	/* Flushing reads too, and the socket will not announce that input again. */
+	if (unsent >= 0 && (pipe->has_result || PQisBusy(pipe->pg)))
+	{
+		ModifyWaitEvent(pipe->events, SOCKET_EVENT,
+						WL_SOCKET_READABLE | (unsent ? WL_SOCKET_WRITEABLE : 0), NULL);
+		if (WaitEventSetWait(pipe->events, hwc_time_left(deadline), &event, 1, PG_WAIT_EXTENSION) ==
+			0)
+			return false;
+		if (event.events & WL_LATCH_SET)
+			ResetLatch(MyLatch);
+	}
+	CHECK_FOR_INTERRUPTS();
+	if (unsent < 0 || !PQconsumeInput(pipe->pg))
+		hwc_pipe_fail(pipe, PQerrorMessage(pipe->pg));
+	return true;
+}
+
+HwcReply *
+hwc_pipe_receive(HwcPipe *pipe, TimestampTz deadline, bool keep)
+{
+	HwcReply *reply;
+
+	Assert(hwc_pipe_pending(pipe) > 0);
+	if (pipe->reply == NULL)
+		pipe->reply = MemoryContextAllocZero(TopMemoryContext, sizeof(HwcReply));
+	while (!hwc_pipe_is_broken(pipe) && !assemble(pipe, keep))
+		if (!hwc_pipe_is_broken(pipe) && !wait_for_input(pipe, deadline))
+			return NULL;
+	if (hwc_pipe_is_broken(pipe))
+		return NULL;
+
+	reply = pipe->reply;
+	pipe->reply = NULL;
+	pipe->has_result = false;
+	pipe->answered++;
+	return reply;
+}
+
+const char *
+hwc_reply_value(const HwcReply *reply, int field)
+{
+	const PGresult *result = reply->result;
+
+	if (PQntuples(result) != 1 || field >= PQnfields(result) || PQgetisnull(result, 0, field))
+		return NULL;
+	return PQgetvalue(result, 0, field);
+}
+
+const char *
+hwc_reply_packet(const HwcReply *reply, int *size)
+{
+	if (PQnfields(reply->result) == 0 || PQfformat(reply->result, 0) != 1)
+		return NULL;
+	if (reply->over_rdma.data)
+	{
+		*size = reply->over_rdma.len;
+		return reply->over_rdma.data;
+	}
+	*size = has_binary_value(reply) ? PQgetlength(reply->result, 0, 0) : -1;
+	return *size > 0 ? PQgetvalue(reply->result, 0, 0) : "";
+}
+
+void
+hwc_reply_free(HwcReply *reply)
+{
+	if (reply == NULL)
+		return;
+	PQclear(reply->result);
+	if (reply->over_rdma.data)
+		pfree(reply->over_rdma.data);
+	pfree(reply);
+}

@@ -1,0 +1,102 @@
+/*
+ * rdma_state.h
+ *	  The state of an RDMA link, which the rdma_*.c files share.
+ */
+#ifndef HWC_REMOTE_TRANSPORT_RDMA_STATE_H
+#define HWC_REMOTE_TRANSPORT_RDMA_STATE_H
+
+#include <infiniband/verbs.h>
+#include <rdma/rdma_cma.h>
+
+#include "lib/ilist.h"
+
+#include "remote/options.h"
+#include "remote/transport/rdma.h"
+
+/* Notes that a queue pair can have under way in each direction */
+#define HWC_RDMA_SLOTS 32
+
+/* Two WRITEs, where a message wraps around the ring, and a SEND */
+#define HWC_RDMA_CHAIN 3
+
+/* All that is ever sent with SEND */
+typedef struct HwcRdmaNote
+{
+	/* From the sender: this much more of a request's packet is in the ring. */
+	uint64 request;
+	uint32 size;
+
+	/* From the reader, in its first note.  Each later one is a credit for one message. */
+	uint32 key;
+	uint64 address;
+} HwcRdmaNote;
+
+/* One queue pair.  Note number n of either direction uses slot n % HWC_RDMA_SLOTS. */
+typedef struct HwcRdmaLane
+{
+	struct rdma_cm_id *id;
+	uint64 sent;
+	uint64 completed;
+	uint64 received;
+	uint64 taken;
+} HwcRdmaLane;
+
+typedef struct HwcRdmaNotes
+{
+	HwcRdmaNote in[HWC_MAX_QUEUE_PAIRS][HWC_RDMA_SLOTS];
+	HwcRdmaNote out[HWC_MAX_QUEUE_PAIRS][HWC_RDMA_SLOTS];
+} HwcRdmaNotes;
+
+struct HwcRdma
+{
+	struct rdma_event_channel *events;
+	struct rdma_cm_id *anchor; /* bound to the device; the sender listens on it */
+	struct ibv_pd *domain;
+	struct ibv_comp_channel *channel;
+	struct ibv_cq *completions;
+	int descriptors; /* that core has been told about */
+	HwcRdmaInvitation invitation;
+	int nlanes;
+	HwcRdmaLane lanes[HWC_MAX_QUEUE_PAIRS];
+
+	/* Of these, only the reader's ring can be reached from outside, and only for writing. */
+	struct ibv_mr *notes_region;
+	struct ibv_mr *ring_region;
+	HwcRdmaNotes *notes;
+	char *ring;
+	Size ring_size; /* the part that both ends have */
+	Size max_message;
+	uint64 peer_address;
+	uint32 peer_key;
+
+	/* Message m goes over lane m % nlanes, and follows message m - 1 in the ring. */
+	uint64 messages;
+	uint64 bytes;
+	uint64 freed_messages; /* the sender's: those that the reader has taken */
+	uint64 freed_bytes;
+
+	dlist_head grants;			   /* the sender's */
+	struct ibv_mr *landing_region; /* the reader's, once it has prepared for READs */
+	uint64 chains_posted;
+	uint64 chains_completed;
+
+	char problem[256];
+};
+
+/* Notes the first problem, and returns false. */
+extern bool hwc_rdma_fail(HwcRdma *link, const char *format, ...) pg_attribute_printf(2, 3);
+
+/* Fresh memory near the device, or NULL with errno set. */
+extern struct ibv_mr *hwc_rdma_register_buffer(HwcRdma *link, Size size, int access);
+
+/* Counts all completions. */
+extern bool hwc_rdma_poll(HwcRdma *link);
+
+/* Before a lane connects: gives it somewhere to receive. */
+extern bool hwc_rdma_post_receives(HwcRdma *link, int lane);
+
+/* Once all have: the reader speaks first on each, as iWARP requires, and gives its key. */
+extern bool hwc_rdma_give_key(HwcRdma *link);
+extern bool hwc_rdma_take_key(HwcRdma *link, TimestampTz deadline);
+
+#endif

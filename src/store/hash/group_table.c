@@ -1,0 +1,605 @@
+/*
+ * group_table.c
+ *	  Open addressing over an array of group records.
+ *
+ * A record holds the keys' codes, their NULL bits, and the caller's state.  Where
+ * a code is exact, comparing it is enough.  Values that the codes do not give back
+ * are in a packed row, which the record names by offset.  Slots are chosen by the
+ * top bits of the hash, so partitioned input stays within a slice of them, and
+ * growing the table reads and writes them in order.
+ *
+ * Input in hash order, from our own partitions or from a node below, fills one
+ * slice long before the others.  So long probes make the table grow too.
+ *
+ * Tables are often stored in the order of an integer key.  While it ascends, a row
+ * belongs to the last group or to a new one, so the slots are not built until it falls.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "port/pg_bitutils.h"
+
+#include "kernel/arith.h"
+#include "kernel/cpu.h"
+#include "kernel/hash.h"
+#include "machine/phase.h"
+#include "store/hash/group_table.h"
+
+#define MIN_SLOT_BITS 6
+#define MAX_GROUPS ((uint32) 1 << 30)
+#define DIRECT_ENTRIES 8192
+#define MIN_DIRECT_ROWS 32 /* fewer do not repay clearing the entries */
+#define CROWDED_STEPS 6	   /* per row; half-full slots take 1.5 */
+
+/* After the codes */
+typedef struct RecordHeader
+{
+	uint32 null_mask;
+	uint32 row; /* in units of 4 bytes */
+} RecordHeader;
+
+#define MAX_ROW_BYTES ((Size) 12 << 30)
+
+void
+hwc_groups_init(HwcGroupTable *table, HwcKey *keys, int nkeys, const HwcStorage *types, int nkept,
+				Size state_size)
+{
+	HwcStorage *field_types = palloc(sizeof(HwcStorage) * nkept);
+	int nfields = 0;
+
+	*table = (HwcGroupTable){.nkeys = nkeys, .keys = keys, .nkept = nkept};
+	table->field_of = palloc(sizeof(int) * nkept);
+	for (int c = 0; c < nkept; c++)
+	{
+		table->field_of[c] = c < nkeys && keys[c].kind == HWC_KEY_INTEGER ? -1 : nfields;
+		if (table->field_of[c] >= 0)
+			field_types[nfields++] = types[c];
+	}
+	hwc_layout_init(&table->layout, field_types, nfields, 0);
+	table->state_offset = sizeof(uint64) * nkeys + sizeof(RecordHeader);
+	table->record_size = table->state_offset + MAXALIGN(state_size);
+
+	table->slots = hwc_buffer_create();
+	table->spare_slots = hwc_buffer_create();
+	table->records = hwc_buffer_create();
+	table->rows = hwc_buffer_create();
+	table->direct = hwc_buffer_create();
+	hwc_scratch_init(&table->scratch);
+	hwc_groups_clear(table);
+}
+
+void
+hwc_groups_clear(HwcGroupTable *table)
+{
+	table->ngroups = 0;
+	table->ascending = table->nkeys == 1 && table->keys[0].kind == HWC_KEY_INTEGER;
+	table->slot_bits = 0;
+	table->wanted_slot_bits = MIN_SLOT_BITS;
+	table->row_bytes = 0;
+	table->direct_min = PG_INT64_MAX;
+	table->direct_max = PG_INT64_MIN;
+	hwc_buffer_release(table->slots);
+	hwc_buffer_release(table->records);
+	hwc_buffer_release(table->rows);
+	hwc_buffer_release(table->direct);
+	hwc_scratch_release(&table->scratch);
+}
+
+Size
+hwc_groups_memory(const HwcGroupTable *table)
+{
+	return table->slots->size + table->ngroups * table->record_size + table->row_bytes;
+}
+
+/* Slots are at most half full. */
+static int
+bits_for(Size groups)
+{
+	return Max((int) pg_ceil_log2_64(2 * groups), MIN_SLOT_BITS);
+}
+
+uint32
+hwc_groups_room(const HwcGroupTable *table, Size limit)
+{
+	Size per_group = table->record_size + table->row_bytes / Max(table->ngroups, 1);
+	Size most = table->ngroups;
+
+	/* While the slots double, the old ones are still there. */
+	for (int bits = Max(table->wanted_slot_bits, bits_for(most)); most < MAX_GROUPS; bits++)
+	{
+		Size slots = (Size) 1 << bits;
+		Size slot_bytes = slots * sizeof(HwcGroupSlot);
+
+		if (slot_bytes + (bits > table->slot_bits ? slot_bytes / 2 : 0) + most * per_group > limit)
+			break;
+		most = Min(slots / 2, (limit - slot_bytes) / per_group);
+		if (most < slots / 2)
+			break;
+	}
+	if (table->row_bytes > MAX_ROW_BYTES)
+		return 0;
+	return most > table->ngroups ? most - table->ngroups : 0;
+}
+
+/* For a key that is known to be absent. */
+static inline void
+insert_slot(HwcGroupSlot *slots, int bits, HwcGroupSlot slot)
+{
+	Size s = slot.hash >> (32 - bits);
+
+	while (slots[s].group != 0)
+		s = (s + 1) & (((Size) 1 << bits) - 1);
+	slots[s] = slot;
+}
+
+static void
+grow_slots(HwcGroupTable *table, int bits)
+{
+	Size old_count = table->slot_bits > 0 ? (Size) 1 << table->slot_bits : 0;
+	Size count = (Size) 1 << bits;
+	HwcBuffer *buffer = table->spare_slots;
+	const HwcGroupSlot *old = (const HwcGroupSlot *) table->slots->data;
+	HwcGroupSlot *slots;
+
+	hwc_buffer_reserve(buffer, count * sizeof(HwcGroupSlot));
+	hwc_buffer_touch(buffer, count * sizeof(HwcGroupSlot), 0);
+	slots = (HwcGroupSlot *) buffer->data;
+	if (!buffer->mapped)
+		memset(slots, 0, count * sizeof(HwcGroupSlot));
+	for (Size i = 0; i < old_count; i++)
+	{
+		if (i % 65536 == 0)
+			CHECK_FOR_INTERRUPTS();
+		if (old[i].group != 0)
+			insert_slot(slots, bits, old[i]);
+	}
+	hwc_buffer_release(table->slots);
+	table->spare_slots = table->slots;
+	table->slots = buffer;
+	table->slot_bits = table->wanted_slot_bits = bits;
+}
+
+static void
+reserve_slots(HwcGroupTable *table, uint32 groups)
+{
+	int bits = bits_for((Size) table->ngroups + groups);
+
+	if (groups > 0)
+		bits = Max(bits, table->wanted_slot_bits);
+	if (bits > table->slot_bits)
+		grow_slots(table, bits);
+}
+
+static void
+reserve_records(HwcGroupTable *table, uint32 groups)
+{
+	Size wanted = ((Size) table->ngroups + groups) * table->record_size;
+
+	if (wanted > table->records->size)
+		hwc_buffer_reserve(table->records, 2 * wanted);
+}
+
+/* Does the direct array cover these keys?  Moves its window if it has to. */
+static bool
+direct_covers(HwcGroupTable *table, const HwcColumn *columns, int n)
+{
+	uint64 span;
+
+	if (table->direct->data == NULL && n < MIN_DIRECT_ROWS)
+		return false;
+	if (table->nkeys > 1 || table->keys[0].kind != HWC_KEY_INTEGER || columns[0].nulls ||
+		(table->direct_min <= table->direct_max &&
+		 (uint64) table->direct_max - (uint64) table->direct_min >= DIRECT_ENTRIES))
+		return false;
+
+	hwc_extend_range((const int64 *) columns[0].values, n, &table->direct_min, &table->direct_max);
+	span = (uint64) table->direct_max - (uint64) table->direct_min;
+	if (span >= DIRECT_ENTRIES)
+		return false;
+	if (table->direct->data == NULL ||
+		(uint64) table->direct_min - table->direct_base >= DIRECT_ENTRIES ||
+		(uint64) table->direct_max - table->direct_base >= DIRECT_ENTRIES)
+	{
+		hwc_buffer_reserve(table->direct, DIRECT_ENTRIES * sizeof(uint32));
+		memset(table->direct->data, 0, DIRECT_ENTRIES * sizeof(uint32));
+		table->direct_base = (uint64) table->direct_min - (DIRECT_ENTRIES - 1 - span) / 2;
+	}
+	return true;
+}
+
+bool
+hwc_groups_find_direct(HwcGroupTable *table, const HwcColumn *columns, int n, uint32 *groups)
+{
+	const Datum *keys = columns[0].values;
+	const uint32 *direct;
+	uint64 base;
+	uint32 missing = 0;
+
+	if (!direct_covers(table, columns, n))
+		return false;
+	direct = (const uint32 *) table->direct->data;
+	base = table->direct_base;
+	for (int i = 0; i < n; i++)
+		missing |= groups[i] = direct[keys[i] - base] - 1;
+	return missing < MAX_GROUPS;
+}
+
+static void
+remember_direct(HwcGroupTable *table, const HwcGroupKeys *keys, const uint32 *groups)
+{
+	if (direct_covers(table, keys->columns, keys->n))
+		for (int i = 0; i < keys->n; i++)
+			((uint32 *) table->direct->data)[keys->codes[0][i] - table->direct_base] =
+				groups[i] + 1;
+}
+
+void
+hwc_groups_prepare(HwcGroupTable *table, const HwcColumn *columns, int n, uint32 *hashes,
+				   HwcGroupKeys *keys)
+{
+	HwcScratch *scratch = &table->scratch;
+
+	hwc_scratch_reset(scratch);
+	keys->columns = columns;
+	keys->n = n;
+	keys->null_masks = NULL;
+	keys->exact = true;
+	keys->hashes = hashes ? hashes : hwc_scratch_array(scratch, uint32, n);
+
+	for (int k = 0; k < table->nkeys; k++)
+	{
+		const bool *nulls = columns[k].nulls;
+
+		keys->codes[k] = hwc_key_codes(&table->keys[k], &columns[k], n, &keys->exact, scratch);
+		if (hashes == NULL)
+			hwc_hash_column(keys->codes[k], n, table->keys[k].seed, k == 0, keys->hashes);
+		if (nulls && keys->null_masks == NULL)
+			keys->null_masks = memset(hwc_scratch_array(scratch, uint32, n), 0, sizeof(uint32) * n);
+		for (int i = 0; nulls && i < n; i++)
+			keys->null_masks[i] |= (uint32) nulls[i] << k;
+	}
+}
+
+static inline RecordHeader *
+header_of(char *record, int nkeys)
+{
+	return (RecordHeader *) (record + sizeof(uint64) * nkeys);
+}
+
+static inline char *
+row_of(const HwcGroupTable *table, char *record)
+{
+	return table->rows->data + (Size) header_of(record, table->nkeys)->row * sizeof(uint32);
+}
+
+/* The codes are equal.  A group from this batch has no packed row yet, but has a first row. */
+static bool
+values_equal(HwcGroupTable *table, const HwcGroupKeys *keys, int row, char *record,
+			 const HwcRowNumber *first_row)
+{
+	for (int k = 0; k < table->nkeys; k++)
+	{
+		const HwcColumn *column = &keys->columns[k];
+		HwcKey *key = &table->keys[k];
+		int field = table->field_of[k];
+		bool isnull;
+		Datum kept;
+
+		if (key->kind == HWC_KEY_INTEGER || key->kind == HWC_KEY_FLOAT || hwc_is_null(column, row))
+			continue;
+		kept = first_row ? column->values[*first_row]
+						 : hwc_row_value(&table->layout, field, row_of(table, record), &isnull);
+		if (!hwc_key_equal(key, column->values[row], kept))
+			return false;
+	}
+	return true;
+}
+
+static void
+prefetch_groups(const HwcGroupTable *table, const HwcGroupKeys *keys, uint32 *candidates)
+{
+	const HwcGroupSlot *slots = (const HwcGroupSlot *) table->slots->data;
+	const uint32 *hashes = keys->hashes;
+	char *records = table->records->data;
+	Size size = table->record_size;
+	int shift = 32 - table->slot_bits;
+	Size mask = ((Size) 1 << table->slot_bits) - 1;
+	int n = keys->n;
+	int found = 0;
+
+	for (int i = 0; i < n; i++)
+		__builtin_prefetch(&slots[hashes[i] >> shift]);
+	for (int i = 0; i < n; i++)
+	{
+		Size s = hashes[i] >> shift;
+		HwcGroupSlot slot = slots[(s + (slots[s].hash != hashes[i])) & mask];
+
+		candidates[found] = slot.group - 1;
+		found += (slot.hash == hashes[i]) & (slot.group != 0);
+	}
+	for (int i = 0; i < found; i++)
+	{
+		__builtin_prefetch(records + candidates[i] * size, 1);
+		__builtin_prefetch(records + candidates[i] * size + size - 1, 1);
+	}
+	for (int i = 0; !keys->exact && i < found; i++)
+	{
+		const char *row = row_of(table, records + candidates[i] * size);
+
+		__builtin_prefetch(row);
+		__builtin_prefetch(row + 31);
+	}
+}
+
+HWC_INLINE int
+find_groups(HwcGroupTable *table, const HwcGroupKeys *keys, int nkeys, bool exact, uint32 room,
+			uint32 *groups, HwcRowNumber *new_rows)
+{
+	HwcGroupSlot *slots = (HwcGroupSlot *) table->slots->data;
+	char *records = table->records->data;
+	const uint32 *hashes = keys->hashes;
+	const uint32 *null_masks = keys->null_masks;
+	Size size = table->record_size;
+	int shift = 32 - table->slot_bits;
+	Size mask = ((Size) 1 << table->slot_bits) - 1;
+	uint32 first_new = table->ngroups;
+	uint32 next = first_new;
+	Size steps = 0;
+	int missed = 0;
+
+	for (int i = 0, n = keys->n; i < n; i++)
+	{
+		uint32 null_mask = null_masks ? null_masks[i] : 0;
+		uint32 group;
+		Size s;
+
+		for (s = hashes[i] >> shift; (group = slots[s].group - 1) != HWC_NO_GROUP;
+			 s = (s + 1) & mask)
+		{
+			char *record = records + group * size;
+			uint64 difference;
+
+			if (slots[s].hash != hashes[i])
+			{
+				steps++;
+				continue;
+			}
+			difference = header_of(record, nkeys)->null_mask ^ null_mask;
+			for (int k = 0; k < nkeys; k++)
+				difference |= ((uint64 *) record)[k] ^ keys->codes[k][i];
+			if (difference == 0 &&
+				(exact || values_equal(table, keys, i, record,
+									   group >= first_new ? &new_rows[group - first_new] : NULL)))
+				break;
+		}
+
+		if (group == HWC_NO_GROUP && next - first_new < room)
+		{
+			char *record = records + next * size;
+
+			for (int k = 0; k < nkeys; k++)
+				((uint64 *) record)[k] = keys->codes[k][i];
+			*header_of(record, nkeys) = (RecordHeader){null_mask};
+			new_rows[next - first_new] = i;
+			group = next++;
+			slots[s] = (HwcGroupSlot){hashes[i], next};
+		}
+		missed += group == HWC_NO_GROUP;
+		groups[i] = group;
+	}
+	if (next > first_new && steps > (Size) CROWDED_STEPS * Max(keys->n, HWC_BATCH_ROWS / 4) &&
+		((Size) 1 << table->slot_bits) < (Size) 2 * MAX_GROUPS)
+		table->wanted_slot_bits = table->slot_bits + 1;
+	table->ngroups = next;
+	return missed;
+}
+
+static inline int64 *
+integer_key_of(const HwcGroupTable *table, uint32 group)
+{
+	return (int64 *) (table->records->data + group * table->record_size);
+}
+
+/* False, with no group added, if the key falls or there is too little room. */
+static bool
+find_ascending(HwcGroupTable *table, const HwcGroupKeys *keys, uint32 room, uint32 *groups,
+			   HwcRowNumber *new_rows)
+{
+	const int64 *values = (const int64 *) keys->codes[0];
+	uint32 first_new = table->ngroups;
+	int64 last = first_new > 0 ? *integer_key_of(table, first_new - 1) : PG_INT64_MIN;
+	bool fell = false;
+	uint32 nnew = 0;
+
+	if (keys->null_masks || (first_new == 0 && keys->n > 0 && values[0] == last))
+		return false;
+	for (int i = 0, n = keys->n; i < n; last = values[i++])
+	{
+		fell |= values[i] < last;
+		new_rows[nnew] = i;
+		nnew += values[i] != last;
+		groups[i] = first_new + nnew - 1;
+	}
+	if (fell || nnew > room)
+		return false;
+
+	for (uint32 i = 0; i < nnew; i++)
+	{
+		int64 *record = integer_key_of(table, first_new + i);
+
+		*record = values[new_rows[i]];
+		*header_of((char *) record, 1) = (RecordHeader){0};
+	}
+	table->ngroups += nnew;
+	return true;
+}
+
+/* Fills the new slots, for which hwc_groups_room() has kept memory all along. */
+static void
+stop_ascending(HwcGroupTable *table)
+{
+	HwcGroupSlot *slots = (HwcGroupSlot *) table->slots->data;
+
+	table->ascending = false;
+	for (uint32 first = 0; first < table->ngroups; first += HWC_BATCH_ROWS)
+	{
+		int n = (int) Min(table->ngroups - first, HWC_BATCH_ROWS);
+		uint64 codes[HWC_BATCH_ROWS];
+		uint32 hashes[HWC_BATCH_ROWS];
+
+		CHECK_FOR_INTERRUPTS();
+		for (int i = 0; i < n; i++)
+			codes[i] = *integer_key_of(table, first + i);
+		hwc_hash_column(codes, n, table->keys[0].seed, true, hashes);
+		for (int i = 0; i < n; i++)
+			insert_slot(slots, table->slot_bits, (HwcGroupSlot){hashes[i], first + i + 1});
+	}
+}
+
+static int
+find_hashed(HwcGroupTable *table, const HwcGroupKeys *keys, uint32 room, bool prefetch,
+			uint32 *groups, HwcRowNumber *new_rows)
+{
+	reserve_slots(table, room);
+	if (table->ascending)
+		stop_ascending(table);
+	if (prefetch)
+		prefetch_groups(table, keys, groups);
+
+	if (keys->exact && table->nkeys == 1)
+		return find_groups(table, keys, 1, true, room, groups, new_rows);
+	if (keys->exact && table->nkeys == 2)
+		return find_groups(table, keys, 2, true, room, groups, new_rows);
+	return find_groups(table, keys, table->nkeys, keys->exact, room, groups, new_rows);
+}
+
+static void
+keep_values(HwcGroupTable *table, const HwcColumn *columns, uint32 first,
+			const HwcRowNumber *new_rows, int n)
+{
+	HwcColumn *fields = hwc_scratch_array(&table->scratch, HwcColumn, table->layout.nfields);
+	uint32 sizes[HWC_BATCH_ROWS];
+	char *rows[HWC_BATCH_ROWS];
+	Size end = table->row_bytes;
+
+	for (int c = 0; c < table->nkept; c++)
+		if (table->field_of[c] >= 0)
+			fields[table->field_of[c]] = columns[c];
+	hwc_rows_measure(&table->layout, fields, new_rows, n, sizes);
+	for (int i = 0; i < n; i++)
+		end += sizes[i];
+	if (end / sizeof(uint32) > PG_UINT32_MAX)
+		ereport(ERROR, (errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+						errmsg("grouping keys take more than 16 GB")));
+	if (end > table->rows->size)
+		hwc_buffer_reserve(table->rows, 2 * end);
+
+	for (int i = 0; i < n; table->row_bytes += sizes[i++])
+	{
+		char *record = table->records->data + (first + i) * table->record_size;
+
+		header_of(record, table->nkeys)->row = table->row_bytes / sizeof(uint32);
+		rows[i] = table->rows->data + table->row_bytes;
+	}
+	hwc_rows_encode(&table->layout, fields, new_rows, n, rows);
+}
+
+/* Gives the groups from "first" on their empty states and their kept values. */
+static void
+complete_new_groups(HwcGroupTable *table, const HwcColumn *columns, uint32 first,
+					const HwcRowNumber *new_rows)
+{
+	char *states = table->records->data + table->state_offset;
+	Size state_size = table->record_size - table->state_offset;
+
+	if (state_size > HWC_CACHE_LINE)
+		for (Size g = first; g < table->ngroups; g++)
+			memset(states + g * table->record_size, 0, state_size);
+	else
+		for (Size word = 0; word < state_size; word += sizeof(uint64))
+			for (Size g = first; g < table->ngroups; g++)
+				*(uint64 *) (states + g * table->record_size + word) = 0;
+	if (table->layout.nfields > 0)
+		keep_values(table, columns, first, new_rows, (int) (table->ngroups - first));
+}
+
+int
+hwc_groups_find(HwcGroupTable *table, const HwcGroupKeys *keys, uint32 room, bool prefetch,
+				uint32 *groups, HwcRowNumber *new_rows)
+{
+	uint32 first_new = table->ngroups;
+	int missed = 0;
+
+	hwc_mark_phase(HWC_PHASE_BUILD);
+	room = Min(room, (uint32) keys->n);
+	reserve_records(table, room);
+	if (!table->ascending || !find_ascending(table, keys, room, groups, new_rows))
+		missed = find_hashed(table, keys, room, prefetch, groups, new_rows);
+
+	if (table->ngroups > first_new)
+		complete_new_groups(table, keys->columns, first_new, new_rows);
+	remember_direct(table, keys, groups);
+	return missed;
+}
+
+void
+hwc_groups_append(HwcGroupTable *table, const HwcColumn *columns, int n, const bool *starts,
+				  uint32 *groups)
+{
+	HwcRowNumber new_rows[HWC_BATCH_ROWS];
+	uint32 first_new = table->ngroups;
+	uint32 nnew = 0;
+
+	hwc_mark_phase(HWC_PHASE_BUILD);
+	for (int i = 0; i < n; i++)
+	{
+		if (starts[i] || first_new + i == 0)
+			new_rows[nnew++] = i;
+		groups[i] = first_new + nnew - 1;
+	}
+	if (nnew == 0)
+		return;
+
+	reserve_records(table, nnew);
+	for (uint32 i = 0; i < nnew; i++)
+	{
+		char *record = table->records->data + (first_new + i) * table->record_size;
+		uint32 null_mask = 0;
+
+		/* Only the codes of integers are read again, and those are their values. */
+		for (int k = 0; k < table->nkeys; k++)
+		{
+			((uint64 *) record)[k] = columns[k].values[new_rows[i]];
+			null_mask |= (uint32) hwc_is_null(&columns[k], new_rows[i]) << k;
+		}
+		*header_of(record, table->nkeys) = (RecordHeader){null_mask};
+	}
+	table->ngroups += nnew;
+	hwc_scratch_reset(&table->scratch);
+	complete_new_groups(table, columns, first_new, new_rows);
+}
+
+HwcColumn
+hwc_groups_column(const HwcGroupTable *table, int column, uint32 first, int n, HwcScratch *scratch)
+{
+	char *record = table->records->data + first * table->record_size;
+	HwcColumn result;
+	bool any_null = false;
+
+	if (table->field_of[column] >= 0)
+	{
+		char *rows[HWC_BATCH_ROWS];
+
+		for (int i = 0; i < n; i++, record += table->record_size)
+			rows[i] = row_of(table, record);
+		return hwc_rows_decode(&table->layout, table->field_of[column], rows, n, scratch);
+	}
+
+	result = (HwcColumn){hwc_scratch_array(scratch, Datum, n), hwc_scratch_array(scratch, bool, n)};
+	for (int i = 0; i < n; i++, record += table->record_size)
+	{
+		result.values[i] = ((uint64 *) record)[column];
+		any_null |= result.nulls[i] = header_of(record, table->nkeys)->null_mask >> column & 1;
+	}
+	return (HwcColumn){result.values, any_null ? result.nulls : NULL};
+}

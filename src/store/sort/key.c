@@ -1,0 +1,442 @@
+/*
+ * key.c
+ *	  Turns the values of sort columns into order-preserving words.
+ *
+ * A column's kind follows from the function behind its ordering operator, so
+ * domains are covered and operator classes of the user's are opaque.  Keys live
+ * in the memory context that is current when they are initialised.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "port/pg_bswap.h"
+#include "utils/date.h"
+#include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
+#include "utils/timestamp.h"
+
+#include "kernel/bytes.h"
+#include "store/sort/key.h"
+#include "vector/decimal.h"
+
+#define SIGN_BIT (UINT64CONST(1) << 63)
+
+typedef struct Ordering
+{
+	Oid less;
+	Oid greater;
+	HwcSortKind kind;
+	bool collates;
+} Ordering;
+
+static const Ordering orderings[] = {
+	{F_INT4LT, F_INT4GT, HWC_SORT_SIGNED},
+	{F_INT8LT, F_INT8GT, HWC_SORT_SIGNED},
+	{F_INT2LT, F_INT2GT, HWC_SORT_SIGNED},
+	{F_BOOLLT, F_BOOLGT, HWC_SORT_SIGNED},
+	{F_CASH_LT, F_CASH_GT, HWC_SORT_SIGNED},
+	{F_DATE_LT, F_DATE_GT, HWC_SORT_SIGNED},
+	{F_TIME_LT, F_TIME_GT, HWC_SORT_SIGNED},
+	{F_TIMESTAMP_LT, F_TIMESTAMP_GT, HWC_SORT_SIGNED},
+	{F_TIMESTAMPTZ_LT, F_TIMESTAMPTZ_GT, HWC_SORT_SIGNED},
+	{F_OIDLT, F_OIDGT, HWC_SORT_UNSIGNED},
+	{F_CHARLT, F_CHARGT, HWC_SORT_UNSIGNED},
+	{F_PG_LSN_LT, F_PG_LSN_GT, HWC_SORT_UNSIGNED},
+	{F_FLOAT4LT, F_FLOAT4GT, HWC_SORT_FLOAT4},
+	{F_FLOAT8LT, F_FLOAT8GT, HWC_SORT_FLOAT8},
+	{F_NUMERIC_LT, F_NUMERIC_GT, HWC_SORT_DECIMAL},
+	{F_UUID_LT, F_UUID_GT, HWC_SORT_UUID},
+	{F_INTERVAL_LT, F_INTERVAL_GT, HWC_SORT_INTERVAL},
+	{F_TIMETZ_LT, F_TIMETZ_GT, HWC_SORT_TIMETZ},
+	{F_BYTEALT, F_BYTEAGT, HWC_SORT_BYTES},
+	{F_TEXT_PATTERN_LT, F_TEXT_PATTERN_GT, HWC_SORT_BYTES},
+	{F_BPCHAR_PATTERN_LT, F_BPCHAR_PATTERN_GT, HWC_SORT_PADDED_BYTES},
+	{F_TEXT_LT, F_TEXT_GT, HWC_SORT_BYTES, .collates = true},
+	{F_BPCHARLT, F_BPCHARGT, HWC_SORT_PADDED_BYTES, .collates = true},
+};
+
+/* Sets the key's natural kind, and what else follows from its operator and collation. */
+static void
+classify(HwcSortKey *key)
+{
+	Oid function = get_opcode(key->clause.ordering_op);
+	Oid collation = key->clause.collation;
+
+	key->natural_kind = HWC_SORT_OPAQUE;
+	for (const Ordering *known = orderings; known < orderings + lengthof(orderings); known++)
+	{
+		if (function != known->less && function != known->greater)
+			continue;
+		key->flip = function == known->greater ? PG_UINT64_MAX : 0;
+		key->collated =
+			known->collates && !(OidIsValid(collation) && hwc_collation_is_c(collation));
+		if (!key->collated)
+			key->natural_kind = known->kind;
+	}
+}
+
+HwcSortKind
+hwc_sort_kind(Oid ordering_op, Oid collation)
+{
+	HwcSortKey key = {.clause = {.ordering_op = ordering_op, .collation = collation}};
+
+	classify(&key);
+	return key.natural_kind;
+}
+
+static void
+prepare_support(SortSupport support, const HwcSortClause *clause, bool abbreviate)
+{
+	*support = (SortSupportData){.ssup_cxt = CurrentMemoryContext,
+								 .ssup_collation = clause->collation,
+								 .ssup_nulls_first = clause->nulls_first,
+								 .abbreviate = abbreviate};
+	PrepareSortSupportFromOrderingOp(clause->ordering_op, support);
+}
+
+/* Abbreviations serve as words if they compare as integers of a known kind. */
+static void
+prepare_abbreviations(HwcSortKey *key)
+{
+	SortSupport support = &key->abbreviator;
+
+	prepare_support(support, &key->clause, true);
+	if (support->abbrev_converter == NULL)
+		return;
+	key->abbreviation_flip = support->ssup_reverse ? PG_UINT64_MAX : 0;
+	key->abbreviates = support->comparator == ssup_datum_unsigned_cmp;
+
+	/* Those of numeric are signed, and fall as the value rises. */
+	if (key->natural_kind == HWC_SORT_DECIMAL &&
+		support->comparator(Int64GetDatum(-1), Int64GetDatum(1), support) > 0)
+	{
+		key->abbreviation_flip ^= ~SIGN_BIT;
+		key->abbreviates = true;
+	}
+}
+
+void
+hwc_sort_keys_init(HwcSortKeys *keys, const HwcSortClause *clauses, int nclauses,
+				   const HwcStorage *types, int ncolumns)
+{
+	HwcStorage *field_types = palloc(sizeof(HwcStorage) * (ncolumns + nclauses));
+	int nfields = ncolumns;
+
+	memcpy(field_types, types, sizeof(HwcStorage) * ncolumns);
+	keys->count = nclauses;
+	keys->keys = palloc0(sizeof(HwcSortKey) * nclauses);
+	for (int k = 0; k < nclauses; k++)
+	{
+		HwcSortKey *key = &keys->keys[k];
+
+		key->clause = clauses[k];
+		key->type = types[key->clause.column];
+		classify(key);
+		key->word_field = key->clause.column;
+		if (key->natural_kind == HWC_SORT_DECIMAL)
+		{
+			key->word_field = nfields++;
+			field_types[key->word_field] = (HwcStorage){sizeof(int64), true, ALIGNOF_DOUBLE};
+		}
+		prepare_support(&key->comparator, &key->clause, false);
+		if (key->type.length == -1)
+			prepare_abbreviations(key);
+	}
+	hwc_layout_init(&keys->layout, field_types, nfields, 0);
+	hwc_sort_keys_reset(keys);
+	pfree(field_types);
+}
+
+void
+hwc_sort_keys_reset(HwcSortKeys *keys)
+{
+	for (int k = 0; k < keys->count; k++)
+	{
+		keys->keys[k].kind = keys->keys[k].natural_kind;
+		keys->keys[k].scale = -1;
+	}
+}
+
+static inline int
+scale_of(const HwcDecimals *decimals, int row)
+{
+	return decimals->narrow ? decimals->scale : decimals->scales[row];
+}
+
+/* The column as integers of the key's scale, which the first values decide.  NULL if too large. */
+static int64 *
+scale_decimals(HwcSortKey *key, HwcColumn column, int n, HwcScratch *scratch)
+{
+	HwcDecimals *decimals = hwc_column_decimals(&column, n, scratch);
+	int64 *scaled;
+
+	if (decimals == NULL)
+		return NULL;
+	if (decimals->narrow && decimals->scale == key->scale)
+		return decimals->narrow;
+
+	if (key->scale < 0)
+		for (int i = 0; i < n; i++)
+			if (!hwc_is_null(&column, i))
+				key->scale = Max(key->scale, scale_of(decimals, i));
+
+	scaled = hwc_scratch_array(scratch, int64, n);
+	for (int i = 0; i < n; i++)
+	{
+		int128 value = decimals->narrow ? decimals->narrow[i] : decimals->wide[i];
+		int digits = key->scale - scale_of(decimals, i);
+
+		if (!hwc_is_null(&column, i) &&
+			(digits < 0 || !hwc_decimal_rescale(&value, digits) || value != (int64) value))
+			return NULL;
+		scaled[i] = (int64) value;
+	}
+	return scaled;
+}
+
+bool
+hwc_sort_key_admit(HwcSortKey *key, HwcColumn *fields, int n, HwcScratch *scratch)
+{
+	HwcColumn column = fields[key->clause.column];
+	bool toasted = false;
+
+	/* An extra field that is not in use may hold anything. */
+	fields[key->word_field] = column;
+	if (key->kind == HWC_SORT_DECIMAL)
+	{
+		int64 *scaled = scale_decimals(key, column, n, scratch);
+
+		if (scaled == NULL)
+			return false;
+		fields[key->word_field] = (HwcColumn){(Datum *) scaled, column.nulls};
+	}
+	else if (hwc_sort_key_is_string(key))
+		for (int i = 0; i < n; i++)
+			toasted |= !hwc_is_null(&column, i) && hwc_is_toasted(column.values[i]);
+	return !toasted;
+}
+
+/* Zeros are equal whatever their sign.  So are NaNs, which come last. */
+HWC_INLINE uint64
+float_word(uint64 bits, uint64 sign_bit, uint64 infinity)
+{
+	uint64 magnitude = bits & (sign_bit - 1);
+
+	if (magnitude > infinity)
+		return sign_bit + infinity + 1;
+	return bits & sign_bit ? sign_bit - magnitude : sign_bit + magnitude;
+}
+
+HWC_INLINE uint64
+interval_word(const Interval *interval, bool first)
+{
+	int64 days = (int64) interval->month * DAYS_PER_MONTH + interval->day;
+	int128 span = (int128) days * USECS_PER_DAY + interval->time;
+
+	/* The span has at most 75 bits.  The first word is nearly all that a real one needs. */
+	return first ? (uint64) (span >> 16) ^ SIGN_BIT : (uint64) span & 0xffff;
+}
+
+HWC_INLINE uint64
+timetz_word(const TimeTzADT *time, bool first)
+{
+	return (uint64) (first ? time->time + time->zone * USECS_PER_SEC : time->zone) ^ SIGN_BIT;
+}
+
+/* Of a string that is not toasted. */
+HWC_INLINE Size
+string_length(const char *string, bool padded)
+{
+	Size length = likely(VARATT_IS_1B(string)) ? VARSIZE_1B(string) - VARHDRSZ_SHORT
+											   : VARSIZE_4B(string) - VARHDRSZ;
+
+	while (padded && length > 0 && VARDATA_ANY(string)[length - 1] == ' ')
+		length--;
+	return length;
+}
+
+/* Seven bytes padded with zeros, then how many bytes were left, up to eight. */
+HWC_INLINE uint64
+string_word(const char *string, Size offset, bool padded, bool has_slack)
+{
+#define LEADING_BYTES(n) (~(PG_UINT64_MAX >> 8 * (n)))
+	static const uint64 masks[] = {LEADING_BYTES(0), LEADING_BYTES(1), LEADING_BYTES(2),
+								   LEADING_BYTES(3), LEADING_BYTES(4), LEADING_BYTES(5),
+								   LEADING_BYTES(6), LEADING_BYTES(7), LEADING_BYTES(7)};
+	Size length = string_length(string, padded);
+	Size start = Min(offset, length);
+	Size left = Min(length - start, sizeof(uint64));
+	uint64 bytes = 0;
+
+	if (has_slack)
+		bytes = HWC_LOAD_AS(uint64, VARDATA_ANY(string) + start);
+	else
+		hwc_copy_bytes((char *) &bytes, VARDATA_ANY(string) + start, left);
+	return (pg_ntoh64(bytes) & masks[left]) | left;
+}
+
+HWC_INLINE bool
+make_words(HwcSortKind kind, const HwcSortKey *key, HwcColumn column, int n, Size offset,
+		   bool has_slack, uint64 *restrict words)
+{
+	bool by_value = kind <= HWC_SORT_DECIMAL;
+	uint64 flip = key->flip;
+	uint64 width_mask =
+		kind == HWC_SORT_UNSIGNED ? PG_UINT64_MAX >> (64 - 8 * key->type.length) : 0;
+	uint64 seen = 0;
+
+	for (int i = 0; i < n; i++)
+	{
+		Datum value = column.values[i];
+		const void *pointer = DatumGetPointer(value);
+		uint64 word;
+
+		if (!by_value && hwc_is_null(&column, i))
+			continue;
+		if (kind == HWC_SORT_SIGNED)
+			word = value ^ SIGN_BIT;
+		else if (kind == HWC_SORT_UNSIGNED)
+			word = value & width_mask;
+		else if (kind == HWC_SORT_FLOAT4)
+			word = float_word(value, UINT64CONST(0x80000000), UINT64CONST(0x7f800000));
+		else if (kind == HWC_SORT_FLOAT8)
+			word = float_word(value, SIGN_BIT, UINT64CONST(0x7ff0000000000000));
+		else if (kind == HWC_SORT_UUID)
+			word = pg_ntoh64(HWC_LOAD_AS(uint64, (const char *) pointer + (offset == 0 ? 0 : 8)));
+		else if (kind == HWC_SORT_INTERVAL)
+			word = interval_word(pointer, offset == 0);
+		else if (kind == HWC_SORT_TIMETZ)
+			word = timetz_word(pointer, offset == 0);
+		else
+			word = string_word(pointer, offset, kind == HWC_SORT_PADDED_BYTES, has_slack);
+		seen |= word;
+		words[i] = word ^ flip;
+	}
+	if (column.nulls)
+		for (int i = 0; i < n; i++)
+			words[i] = column.nulls[i] ? 0 : words[i];
+
+	if (kind == HWC_SORT_BYTES || kind == HWC_SORT_PADDED_BYTES)
+		return (seen & (HWC_SORT_WORD_STEP + 1)) != 0;
+	return !by_value && offset == 0;
+}
+
+bool
+hwc_sort_key_words(const HwcSortKey *key, HwcColumn column, int n, Size offset, bool has_slack,
+				   uint64 *words)
+{
+	switch (key->kind)
+	{
+		case HWC_SORT_SIGNED:
+		case HWC_SORT_DECIMAL:
+			return make_words(HWC_SORT_SIGNED, key, column, n, offset, has_slack, words);
+		case HWC_SORT_UNSIGNED:
+			return make_words(HWC_SORT_UNSIGNED, key, column, n, offset, has_slack, words);
+		case HWC_SORT_FLOAT4:
+			return make_words(HWC_SORT_FLOAT4, key, column, n, offset, has_slack, words);
+		case HWC_SORT_FLOAT8:
+			return make_words(HWC_SORT_FLOAT8, key, column, n, offset, has_slack, words);
+		case HWC_SORT_UUID:
+			return make_words(HWC_SORT_UUID, key, column, n, offset, has_slack, words);
+		case HWC_SORT_INTERVAL:
+			return make_words(HWC_SORT_INTERVAL, key, column, n, offset, has_slack, words);
+		case HWC_SORT_TIMETZ:
+			return make_words(HWC_SORT_TIMETZ, key, column, n, offset, has_slack, words);
+		case HWC_SORT_BYTES:
+			if (has_slack && column.nulls == NULL)
+				return make_words(HWC_SORT_BYTES, key, (HwcColumn){column.values}, n, offset, true,
+								  words);
+			return make_words(HWC_SORT_BYTES, key, column, n, offset, has_slack, words);
+		case HWC_SORT_PADDED_BYTES:
+			return make_words(HWC_SORT_PADDED_BYTES, key, column, n, offset, has_slack, words);
+		case HWC_SORT_OPAQUE:
+			break;
+	}
+	elog(ERROR, "an opaque sort key has no words");
+	pg_unreachable();
+}
+
+void
+hwc_sort_key_null_words(const HwcSortKey *key, HwcColumn column, int n, uint64 *words)
+{
+	bool nulls_first = key->clause.nulls_first;
+
+	for (int i = 0; i < n; i++)
+		words[i] = hwc_is_null(&column, i) != nulls_first;
+}
+
+void
+hwc_sort_key_abbreviate(HwcSortKey *key, HwcColumn column, int n, uint64 *words)
+{
+	SortSupport support = &key->abbreviator;
+
+	for (int i = 0; i < n; i++)
+	{
+		CHECK_FOR_INTERRUPTS();
+		words[i] = hwc_is_null(&column, i) ? 0
+										   : support->abbrev_converter(column.values[i], support) ^
+												 key->abbreviation_flip;
+	}
+}
+
+Size
+hwc_sort_key_mismatch(const HwcSortKey *key, Datum model, const Datum *values, int n, Size offset,
+					  Size limit)
+{
+	bool padded = key->kind == HWC_SORT_PADDED_BYTES;
+	const char *a = VARDATA_ANY(DatumGetPointer(model));
+	Size model_length = string_length(DatumGetPointer(model), padded);
+
+	for (int i = 0; i < n && limit > offset; i++)
+	{
+		const char *b = VARDATA_ANY(DatumGetPointer(values[i]));
+		Size length = string_length(DatumGetPointer(values[i]), padded);
+		Size end = Min(Min(length, model_length), limit);
+		Size at = Min(offset, end);
+
+		if (hwc_bytes_equal(a + at, b + at, end - at))
+		{
+			limit = length == model_length ? limit : end;
+			continue;
+		}
+		while (at + sizeof(uint64) <= end &&
+			   HWC_LOAD_AS(uint64, a + at) == HWC_LOAD_AS(uint64, b + at))
+			at += sizeof(uint64);
+		while (a[at] == b[at])
+			at++;
+		limit = at;
+	}
+	return limit;
+}
+
+bool
+hwc_sort_same_image(HwcStorage type, Datum a, Datum b)
+{
+	Size size;
+
+	if (type.by_value)
+		return a == b;
+	size = hwc_value_size(a, type);
+	return size == hwc_value_size(b, type) &&
+		   hwc_bytes_equal(DatumGetPointer(a), DatumGetPointer(b), size);
+}
+
+int
+hwc_sort_compare_rows(HwcSortKeys *keys, int first, int end, const char *a, const char *b)
+{
+	int order = 0;
+
+	/* A comparator may take long, and need not check. */
+	CHECK_FOR_INTERRUPTS();
+	for (int k = first; k < end && order == 0; k++)
+	{
+		HwcSortKey *key = &keys->keys[k];
+		bool a_null;
+		bool b_null;
+		Datum a_value = hwc_row_value(&keys->layout, key->clause.column, a, &a_null);
+		Datum b_value = hwc_row_value(&keys->layout, key->clause.column, b, &b_null);
+
+		order = ApplySortComparator(a_value, a_null, b_value, b_null, &key->comparator);
+	}
+	return order;
+}

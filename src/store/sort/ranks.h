@@ -1,0 +1,40 @@
+/*
+ * ranks.h
+ *	  Words for an opaque key with few distinct values: collated text above all.
+ */
+#ifndef HWC_STORE_SORT_RANKS_H
+#define HWC_STORE_SORT_RANKS_H
+
+#include "store/sort/key.h"
+
+/*
+ * The distinct values of one key.  Once they are all known they are sorted, and
+ * a value's rank among them is its word.  The values are not copied.
+ */
+typedef struct HwcSortRanks
+{
+	HwcSortKey *key;
+	uint64 seed;
+	struct HwcRankEntry *entries; /* a hash table, in the current memory context */
+	Size slots;
+	Size max_slots;
+	Size count;
+} HwcSortRanks;
+
+/* The most memory that a slot takes, with the smaller table that growth leaves behind. */
+#define HWC_RANK_SLOT_BYTES 24
+
+extern void hwc_sort_ranks_init(HwcSortRanks *ranks, HwcSortKey *key, Size max_slots);
+
+/* False if the distinct values would fill more than half of max_slots. */
+extern bool hwc_sort_ranks_add(HwcSortRanks *ranks, HwcColumn column, int n);
+
+/* "spare" has room for max_slots items. */
+extern void hwc_sort_ranks_finish(HwcSortRanks *ranks, uint64 *spare);
+
+/* The values must have been added.  NULLs get zero. */
+extern void hwc_sort_ranks_words(const HwcSortRanks *ranks, HwcColumn column, int n, uint64 *words);
+
+extern void hwc_sort_ranks_release(HwcSortRanks *ranks);
+
+#endif
