@@ -16,7 +16,7 @@
 
 #include "vector/batch.h"
 
-/* With so few groups, a batch is first summed per group. */
+/* With at most this many groups, a batch is summed per group before the states are updated. */
 #define HWC_FEW_GROUPS 64
 
 /*
@@ -25,22 +25,25 @@
  */
 #define HWC_AGG_PORTION_BYTES ((Size) 64 << 10)
 
-/* Where the baseline CPU fuses multiply and add, core's compiler may have done so. */
+/*
+ * Where the baseline CPU has a fused multiply-add, core's compiler may have used it.  That rounds
+ * differently, so a kernel cannot be sure to match core's last digits.
+ */
 #ifdef __FP_FAST_FMA
 #define HWC_CORE_MAY_FUSE true
 #else
 #define HWC_CORE_MAY_FUSE false
 #endif
 
-/* A batch of rows with their states. */
+/* A batch of input rows, and where to find the state of each row's group. */
 typedef struct HwcAggRows
 {
 	HwcColumn *columns;
 	int n;
-	const uint32 *groups; /* NULL if there is just one */
+	const uint32 *groups; /* each row's group; NULL if there is just one */
 	uint32 ngroups;
-	char *states; /* of group 0 */
-	Size stride;
+	char *states;		 /* of group 0 */
+	Size stride;		 /* bytes from one group's states to the next's */
 	const int32 *counts; /* rows per group, if the groups are few */
 	HwcScratch *scratch;
 } HwcAggRows;
@@ -53,10 +56,13 @@ typedef struct HwcAggKernel
 	bool order_matters;
 	void (*update)(HwcTransition *transition, HwcAggRows *rows);
 
-	/* Core's transition value, in the current memory context. */
+	/* Converts a state to core's transition value, in the current memory context. */
 	NullableDatum (*export)(HwcTransition *transition, void *state, HwcScratch *scratch);
 
-	/* Optional: what a final or serial function would make of that.  False to leave it to them. */
+	/*
+	 * Optional shortcut: computes the result of the final or serial "function" straight from the
+	 * state.  If it returns false, the state is exported and the function is called.
+	 */
 	bool (*finish)(HwcTransition *transition, void *state, Oid function, HwcScratch *scratch,
 				   NullableDatum *result);
 } HwcAggKernel;
@@ -88,8 +94,8 @@ typedef struct HwcCoreState
 {
 	Datum value;
 	bool isnull;
-	bool started;	/* has it been given its initial value? */
-	bool has_value; /* a strict function without one adopts the first input */
+	bool started;	/* has it been set to the aggregate's initial value? */
+	bool has_value; /* while false, a strict function takes an input as the state */
 } HwcCoreState;
 
 /* How an aggregate's result comes from its transition. */
@@ -122,13 +128,16 @@ hwc_agg_state_bytes(const AggState *context)
 /* kernels.c */
 extern const HwcAggKernel *hwc_agg_kernel_for(const Aggref *aggref, int *variant);
 
-/* Whether it has one in some stage: in the final stage kernels are not used. */
+/* Does the aggregate have a kernel when it is not split?  A final stage never uses one. */
 extern bool hwc_agg_has_kernel(const Aggref *aggref);
 
 /* Might the result depend on the order of the rows? */
 extern bool hwc_agg_order_matters(const Aggref *aggref);
 
-/* For few groups and small values: each group's sum and count.  False otherwise. */
+/*
+ * Computes each group's sum and count of the values that are not NULL.  Returns false unless the
+ * groups are few and the values fit 48 bits, which rules out overflow.
+ */
 extern bool hwc_agg_sum_few(const HwcAggRows *rows, const int64 *values, const bool *nulls,
 							int64 *sums, int32 *counts);
 
@@ -143,7 +152,7 @@ extern bool hwc_decimal_average(int128 sum, int scale, int64 count, HwcScratch *
 /* core.c */
 extern const HwcAggKernel hwc_core_kernel;
 
-/* What aggregate functions expect to be called from.  It owns the states' memory. */
+/* Makes the AggState that aggregate functions expect as their caller.  It owns the states. */
 extern AggState *hwc_agg_context_create(EState *estate);
 extern void hwc_transition_init(HwcTransition *transition, Aggref *aggref, AggState *context);
 extern void hwc_agg_result_init(HwcAggResult *result, Aggref *aggref, HwcTransition *transition);

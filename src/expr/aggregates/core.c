@@ -49,7 +49,10 @@ look_up(int cache, Oid aggregate)
 	return tuple;
 }
 
-/* The aggregate's owner needs the right to call it.  "expr" tells it the actual types. */
+/*
+ * Sets up calls of one of an aggregate's functions.  As in core, it is the aggregate's owner who
+ * needs the right to execute it.  "expr" tells a polymorphic function its actual types.
+ */
 static FunctionCallInfo
 prepare(HwcTransition *transition, Oid aggregate, Oid function, Expr *expr, int nargs)
 {
@@ -245,6 +248,11 @@ start(const HwcTransition *transition, HwcCoreState *state)
 		state->value = copy_to_state_memory(transition, transition->initial.value);
 }
 
+/*
+ * Follows the rules of core's nodeAgg.c.  A strict function skips rows with a NULL argument, and
+ * takes its first input as the state if there is no initial value.  A new state that is passed by
+ * reference is copied to the states' memory, and the old one is freed.
+ */
 void
 hwc_core_advance(HwcTransition *transition, HwcCoreState *state)
 {
@@ -328,8 +336,9 @@ static NullableDatum export(HwcTransition *transition, void *memory, HwcScratch 
 const HwcAggKernel hwc_core_kernel = {sizeof(HwcCoreState), true, update, export};
 
 /*
- * Core's final functions return new memory or the state.  Other people's may return
- * memory that their next call overwrites, and an expanded object has to be flattened.
+ * Can a result be used without a copy?  Built-in final functions return new memory or the state.
+ * Others may return memory that their next call overwrites, and an expanded object has to be
+ * flattened.
  */
 static bool
 can_stay_in_place(const HwcAggResult *result, Datum value)

@@ -26,11 +26,14 @@ typedef struct DecimalSum
 	int128 sum;
 	uint64 count : 56;
 	uint64 scale : 8;
-	HwcCoreState *rest; /* NULL until needed */
+	HwcCoreState *rest; /* core's state for what does not fit; NULL until needed */
 	int128 squares;		/* at twice the scale; only with HWC_DECIMAL_SQUARES */
 } DecimalSum;
 
-/* "value" is the sum of "count" inputs.  False, with nothing changed, if it does not fit. */
+/*
+ * Adds "value", which is the sum of "count" inputs.  If the result would not fit, returns false and
+ * leaves the state unchanged.
+ */
 HWC_INLINE bool
 add(DecimalSum *state, int128 value, int scale, int count, bool squares)
 {
@@ -38,7 +41,10 @@ add(DecimalSum *state, int128 value, int scale, int count, bool squares)
 	int128 sum_of_squares = squares ? state->squares : 0;
 	int128 square;
 
-	/* An empty sum suits any scale.  One test, as a first row is hard to predict. */
+	/*
+	 * Rescale if the scales differ, except that an empty sum without squares just takes the new
+	 * scale.  The conditions share one branch, because a group's first row is hard to predict.
+	 */
 	if (unlikely((scale ^ (int) state->scale) & -(int) (squares | (state->count > 0))))
 	{
 		int digits = scale - (int) state->scale;
@@ -86,7 +92,10 @@ add_through_core(HwcTransition *transition, HwcAggRows *rows, int row)
 	MemoryContextReset(per_row);
 }
 
-/* Returns the groups whose sums did not fit, as bits. */
+/*
+ * Adds the batch with one sum per group.  Returns a bit for each group that is still to be added a
+ * row at a time, or all bits if hwc_agg_sum_few() declines.
+ */
 static uint64
 add_few(HwcTransition *transition, HwcAggRows *rows, const HwcDecimals *decimals, const bool *nulls)
 {
@@ -103,6 +112,11 @@ add_few(HwcTransition *transition, HwcAggRows *rows, const HwcDecimals *decimals
 	return left;
 }
 
+/*
+ * Adds a batch.  With few groups and narrow values, add_few() normally does it all.  The rows of
+ * the groups that it leaves are added one by one, in whichever form the column has, and a value
+ * that does not fit the 128-bit state goes to core's.
+ */
 HWC_INLINE void
 update(HwcTransition *transition, HwcAggRows *rows, bool squares)
 {
@@ -180,6 +194,7 @@ send_decimal(StringInfo buffer, int128 value, int scale, HwcScratch *scratch)
 		pq_sendint16(buffer, HWC_LOAD_AS(uint16, parts.digits + d * sizeof(int16)));
 }
 
+/* Writes the 128-bit state as the aggregate's own serial function would. */
 static NullableDatum
 serialize(const HwcTransition *transition, const DecimalSum *state, HwcScratch *scratch)
 {
@@ -194,7 +209,10 @@ serialize(const HwcTransition *transition, const DecimalSum *state, HwcScratch *
 	if (transition->variant & HWC_DECIMAL_SQUARES)
 		send_decimal(&buffer, state->squares, 2 * state->scale, scratch);
 
-	/* The largest scale, how often it occurs (for moving aggregates only), NaNs and infinities */
+	/*
+	 * These two forms go on with the largest scale, its count (which only moving aggregates read),
+	 * and the counts of NaN, +Infinity and -Infinity.
+	 */
 	if (transition->serial_function == F_NUMERIC_AVG_SERIALIZE ||
 		transition->serial_function == F_NUMERIC_SERIALIZE)
 	{
@@ -215,7 +233,10 @@ static NullableDatum export(HwcTransition *transition, void *memory, HwcScratch 
 	if (state->rest == NULL)
 		return own;
 
-	/* The integer part moves into core's state for good, since combining changes that. */
+	/*
+	 * Combining changes core's state in place, and a state may be exported again.  So the 128-bit
+	 * part is cleared once it has been combined, or it would count twice.
+	 */
 	if (!own.isnull)
 	{
 		transition->combine->args[1] = own;

@@ -48,7 +48,7 @@ hwc_agg_sum_few(const HwcAggRows *rows, const int64 *values, const bool *nulls, 
 	const uint32 *groups = rows->groups;
 	int n = rows->n;
 
-	/* Alternate rows use different sums, so that a run of one group need not wait for itself. */
+	/* Consecutive rows use different sums, so that no addition waits for the one before it. */
 	int64 partial[4][HWC_FEW_GROUPS];
 
 	if (rows->counts == NULL || !hwc_all_fit(values, n, 48))
@@ -68,6 +68,7 @@ hwc_agg_sum_few(const HwcAggRows *rows, const int64 *values, const bool *nulls, 
 			sums[g] = partial[0][g] + partial[1][g] + partial[2][g] + partial[3][g];
 	}
 
+	/* The loops above ignore NULLs for speed, so take those rows out again. */
 	for (int i = 0; nulls && i < n; i++)
 	{
 		sums[groups ? groups[i] : 0] -= nulls[i] ? values[i] : 0;
@@ -162,7 +163,6 @@ typedef struct Extreme
 	bool found;
 } Extreme;
 
-/* The variant is true for the maximum. */
 static inline void
 keep_extreme(Extreme *state, int64 value, bool maximum)
 {
@@ -172,6 +172,7 @@ keep_extreme(Extreme *state, int64 value, bool maximum)
 	state->found = true;
 }
 
+/* The variant is true for the maximum. */
 static void
 extreme_update(HwcTransition *transition, HwcAggRows *rows)
 {
@@ -252,7 +253,7 @@ typedef struct Moments
 {
 	double count;
 	double sum;
-	double deviations; /* the sum of their squares */
+	double deviations; /* the sum of squared deviations from the mean */
 } Moments;
 
 static inline void

@@ -14,7 +14,7 @@
 #include "expr/functions/time_zone.h"
 #include "kernel/arith.h"
 
-/* 0001-01-03 and 9999-12-29, which leaves room for any zone's offset */
+/* 0001-01-03 and 9999-12-29: two days inside the range, to leave room for any zone's offset */
 #define FIRST_DAY (-730117)
 #define LAST_DAY 2921937
 
@@ -25,7 +25,10 @@
 #define AS_FLOAT 0x40	  /* date_part instead of extract */
 #define NAMED_ZONE 0x80	  /* the last argument names the zone, instead of the session */
 
-/* An argument in microseconds, valid also where the result is NULL.  NULL if out of range. */
+/*
+ * Copies a date or timestamp argument, in microseconds.  Rows whose result is NULL get another
+ * row's value, so that later loops need not skip them.  Returns NULL if a value is out of range.
+ */
 static int64 *
 arg_timestamps(const HwcCall *call, int arg)
 {
@@ -56,6 +59,7 @@ arg_zone(const HwcCall *call, int arg)
 	return hwc_constant_text(call, arg, &name) ? hwc_zone_named(name.data, name.size) : NULL;
 }
 
+/* Like arg_timestamps(), but a timestamptz is converted to the zone's wall clock. */
 static int64 *
 arg_local_times(const HwcCall *call, int arg, pg_tz *zone)
 {
@@ -66,7 +70,10 @@ arg_local_times(const HwcCall *call, int arg, pg_tz *zone)
 	return times;
 }
 
-/* Compares dates with a constant midnight as dates; "date - interval" makes such constants. */
+/*
+ * Compares dates with a constant timestamp without converting them, if that timestamp is a
+ * midnight.  "date - interval" often makes such constants.
+ */
 static bool
 compare_with_midnight(HwcCall *call)
 {
@@ -225,7 +232,10 @@ truncate_time(HwcCall *call)
 		int64 size = unit == DTK_HOUR ? USECS_PER_HOUR
 									  : (unit == DTK_MINUTE ? USECS_PER_MINUTE : USECS_PER_SEC);
 
-		/* Below a day core keeps the zone's offset, even across a change of it. */
+		/*
+		 * For units below a day core keeps the input's offset, even if the zone changes it in
+		 * between.  So subtract the local time's remainder from the original value.
+		 */
 		for (int i = 0; i < call->n; i++)
 			times[i] =
 				hwc_arg_ints(call, 1)[i] - (times[i] - hwc_floor_divide(times[i], size) * size);
@@ -281,7 +291,10 @@ mentions(HwcText format, const char *const *patterns)
 	return false;
 }
 
-/* For to_char(): the day, hour or minute, if that is all that the format shows. */
+/*
+ * The "coarsen" function of to_char().  Reduces each time to its local day, hour or minute,
+ * whichever is the finest that the format shows.
+ */
 static HwcColumn *
 coarsen_time(HwcCall *call)
 {

@@ -58,6 +58,7 @@ store(const HwcCall *call, int row, double value)
 	return (float4) value;
 }
 
+/* Inlined once for each operator.  Declines the batch if core might raise an error for a row. */
 HWC_INLINE bool
 arithmetic_as(HwcCall call, HwcArithmetic how)
 {
@@ -74,7 +75,7 @@ arithmetic_as(HwcCall call, HwcArithmetic how)
 											 : a[i] / b[i];
 		double result = store(&call, i, exact);
 
-		/* Core sorts out which of these are overflow, underflow or division by zero. */
+		/* A zero from nonzero operands, or a result that is not finite, may be an error in core. */
 		bool underflow = how >= HWC_MULTIPLY && (result == 0) & (a[i] != 0) & (b[i] != 0);
 
 		suspect |= (!isfinite(result) | underflow) && !(nulls && nulls[i]);

@@ -1,6 +1,8 @@
 /*
  * functions.c
  *	  What hwc knows about a function: its kernel, and whether it is safe to call early.
+ *
+ * The tables of kernels are entered into a static hash table by OID at the first lookup.
  */
 #include "postgres.h"
 
@@ -69,7 +71,10 @@ hwc_function_is_harmless(Oid function, Oid collation, List *args)
 	if (entry && (entry->flags & HWC_NEVER_RAISES))
 		return true;
 
-	/* Leakproof means that no error depends on the arguments.  Only core's word is taken. */
+	/*
+	 * A leakproof function raises no error that depends on its arguments.  The mark is trusted only
+	 * on built-in functions.  Even those fail on strings whose collation is undetermined.
+	 */
 	if (function >= FirstGenbkiObjectId || !get_func_leakproof(function) ||
 		func_volatile(function) != PROVOLATILE_IMMUTABLE)
 		return false;

@@ -1,6 +1,10 @@
 /*
  * functions.h
  *	  Kernels that stand in for core's strict functions, found by function OID.
+ *
+ * A kernel computes a function for a whole batch.  It neither raises an error nor has an effect.
+ * What it cannot answer exactly as core would, it declines, and core's function gets those rows.
+ * Results belong to the call's scratch.
  */
 #ifndef HWC_EXPR_FUNCTIONS_FUNCTIONS_H
 #define HWC_EXPR_FUNCTIONS_FUNCTIONS_H
@@ -11,6 +15,7 @@
 
 #define HWC_MAX_KERNEL_ARGS 3
 
+/* One call of a kernel: n rows of arguments, and room for n results. */
 typedef struct HwcCall
 {
 	int n;
@@ -21,31 +26,31 @@ typedef struct HwcCall
 	int16 result_length;
 	HwcScratch *scratch;
 
-	/* Comes with room for the values, and with the NULLs of all arguments. */
+	/* The caller allocates the values, and sets NULL in the rows where any argument is NULL. */
 	HwcColumn *result;
-	bool owns_nulls;
+	bool owns_nulls; /* false while result->nulls may be an argument's array */
 
-	FunctionCallInfo function; /* core's, with the collation */
+	FunctionCallInfo function; /* core's function, with the collation */
 	void **state;			   /* the kernel's own; NULL at first, and kept for the query */
 
-	/* See hwc_leave_to_core() */
+	/* The rows that the kernel declined with hwc_leave_to_core() */
 	HwcRowNumber *left;
 	int nleft;
 } HwcCall;
 
 /*
- * Returns false to decline the batch: where core would raise an error, and for
- * unusual input.  Rows whose result is NULL hold arbitrary arguments.
+ * A kernel returns false to decline the whole batch, as it must where core would raise an error.
+ * In rows whose result is NULL the arguments hold arbitrary values, so pointers are not valid.
  */
 typedef bool (*HwcKernel)(HwcCall *call);
 
 /*
- * HWC_NEVER_RAISES is a promise about core's function, although that is not leakproof.  It leaves
- * aside damaged data, and running out of memory or stack.
+ * HWC_NEVER_RAISES promises that core's function raises no error, even though it is not marked
+ * leakproof.  Damaged data and running out of memory or stack do not count.
  */
 #define HWC_NEVER_RAISES 0x01
 #define HWC_BYTEWISE 0x02		/* the kernel needs a deterministic collation */
-#define HWC_OFTEN_DECLINES 0x04 /* so core's results are worth remembering */
+#define HWC_OFTEN_DECLINES 0x04 /* core is called often, so memoize its results */
 
 typedef struct HwcFunction
 {
@@ -54,7 +59,10 @@ typedef struct HwcFunction
 	int variant;
 	int flags;
 
-	/* Optional: the first argument without what the result cannot show, or NULL if unknown. */
+	/*
+	 * Optional, for memoizing.  Returns the first argument without the detail that cannot affect
+	 * the result, so that more rows share a key.  If it returns NULL, the batch is not memoized.
+	 */
 	HwcColumn *(*coarsen)(HwcCall *call);
 } HwcFunction;
 
@@ -100,7 +108,7 @@ hwc_leave_to_core(HwcCall *call, int row)
 
 extern void hwc_result_set_null(HwcCall *call, int row);
 
-/* Turns the result into a narrow decimal column with the integers that it holds. */
+/* Declares that the integers in the result are numerics with "scale" digits after the point. */
 extern void hwc_result_is_decimal(HwcCall *call, int scale);
 
 /* NULL if the function has no kernel under this collation. */

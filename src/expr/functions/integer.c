@@ -79,7 +79,10 @@ cast(HwcCall *call)
 	return call->result_length >= call->arg_lengths[0] || result_fits(call);
 }
 
-/* The variant is the operator's symbol. */
+/*
+ * The variant is the operator's symbol: '&', '|' or '#'.  One loop without branches serves them
+ * all: AND keeps the bits set in both operands, XOR those set in just one, and OR both kinds.
+ */
 static bool
 bitwise(HwcCall *call)
 {

@@ -2,8 +2,8 @@
  * jsonb.c
  *	  Kernels for jsonb's ->, ->> and @>, with a constant on the right.
  *
- * They read the stored format, which utils/jsonb.h describes, where it lies.  Core
- * first copies a value with a short header, since its contents are then unaligned.
+ * They read the stored format, which utils/jsonb.h describes, in place and with unaligned loads.
+ * That saves the copy that core makes of every value with a short header in order to align it.
  */
 #include "postgres.h"
 
@@ -57,13 +57,14 @@ entry_of(const Container *container, int index)
 	return HWC_LOAD_AS(JEntry, container->entries + sizeof(JEntry) * index);
 }
 
+/* Where a child that begins at "start" ends.  An entry holds either that offset or a length. */
 static inline uint32
 end_of(JEntry entry, uint32 start)
 {
 	return JBE_OFFLENFLD(entry) + (JBE_HAS_OFF(entry) ? 0 : start);
 }
 
-/* An object's values follow its keys. */
+/* An object's children are all its keys, followed by all its values in the same order. */
 static inline Child
 child_of(const Container *container, int index)
 {
@@ -118,7 +119,7 @@ read_number(HwcText bytes, int128 *value, int *scale)
 									scale);
 }
 
-/* A scalar on its own is stored as an array of one. */
+/* Makes a jsonb value of a child.  The format wraps a scalar in an array of one element. */
 static Datum
 as_jsonb(const HwcCall *call, Child value)
 {
@@ -227,6 +228,7 @@ array_holds(const Container *array, Child element, int depth)
 	return answer;
 }
 
+/* The test of @>: is every element or pair of "part" contained in one of "whole"? */
 static Answer
 container_holds(const char *whole_bytes, const char *part_bytes, int depth)
 {
@@ -234,7 +236,10 @@ container_holds(const char *whole_bytes, const char *part_bytes, int depth)
 	Container part = open_container(part_bytes);
 	Answer answer = YES;
 
-	/* An array holds its scalars, but a scalar holds no array. */
+	/*
+	 * Objects and arrays never contain each other.  An array can contain a scalar, but a scalar
+	 * cannot contain an array.
+	 */
 	if (((whole.header ^ part.header) & JB_FOBJECT) || (whole.header & ~part.header & JB_FSCALAR))
 		return NO;
 	if (depth > MAX_DEPTH || whole.count > MAX_CHILDREN || part.count > MAX_CHILDREN)

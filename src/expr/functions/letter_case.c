@@ -2,10 +2,10 @@
  * letter_case.c
  *	  Kernels for lower(), upper() and ILIKE in UTF8 databases.
  *
- * They know no case rules.  Core converts each character when it is first met, and
- * the answer is kept.  That is exact only for characters whose mapping never depends
- * on their neighbours, as it does around combining marks and in Greek.  So
- * strings of Latin and Cyrillic letters are converted here, and core gets the others.
+ * The kernels have no case rules of their own.  They ask core to convert each character when they
+ * first meet it, and keep the answer for the query.  That is exact only if a character's mapping
+ * does not depend on its neighbours, which fails around combining marks and in Greek.  So only
+ * strings of Latin and Cyrillic characters are converted here, and core gets the others.
  */
 #include "postgres.h"
 
@@ -23,7 +23,7 @@
 #define UPPER 0x01
 #define NEGATED 0x02
 
-/* Bytes; and 0 as the size until core has been asked, or TOO_LONG */
+/* One character after conversion.  The size is 0 until core has been asked, and may be TOO_LONG. */
 typedef struct Mapping
 {
 	char bytes[3];
@@ -32,7 +32,7 @@ typedef struct Mapping
 
 #define TOO_LONG PG_UINT8_MAX
 
-/* A whole Mapping is stored for each character. */
+/* convert() copies a whole Mapping for each character, so the last copy needs room to overrun. */
 #define BUFFER_BYTES (3 * HWC_MAX_COPIED_BYTES + sizeof(Mapping))
 
 static pg_noinline Mapping
@@ -50,7 +50,7 @@ ask_core(const HwcCall *call, const char *character, int size)
 	return mapping;
 }
 
-/* NULL if the kernels cannot run. */
+/* The call's mappings, indexed by code point.  NULL unless the database is in UTF8. */
 static Mapping *
 mappings_of(const HwcCall *call)
 {
@@ -60,7 +60,7 @@ mappings_of(const HwcCall *call)
 	return *call->state;
 }
 
-/* Makes the text refer to its converted form in the buffer.  False if it is one for core. */
+/* Converts the text into the buffer, and points it there.  Returns false to leave it to core. */
 static inline bool
 convert(const HwcCall *call, Mapping *mappings, HwcText *text, char *buffer)
 {

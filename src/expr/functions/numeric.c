@@ -2,9 +2,10 @@
  * numeric.c
  *	  Kernels for numeric, on scaled integers.
  *
- * Each tries the narrow form where that is worth a loop of its own, then the
- * wide form, and declines what fits neither.  Display scales follow core: a sum
- * has the larger of the two, and a product has their sum.
+ * A column is "narrow" if it holds int64 values of one scale, and "wide" if it holds int128 values
+ * with a scale each; see vector/decimal.h.  Comparisons and arithmetic try a loop for narrow
+ * columns first.  What does not fit the wide form is declined.  Display scales follow core: a sum
+ * has the larger scale of its operands, and a product has the sum of their scales.
  */
 #include "postgres.h"
 
@@ -50,7 +51,7 @@ wide_result(HwcCall *call)
 	return result;
 }
 
-/* Also keeps values far enough from the limits of int128 to be negated or doubled. */
+/* Returns false if the scale is too large, or the value could not safely be negated or doubled. */
 static inline bool
 store(HwcDecimals *result, int row, Decimal decimal)
 {
@@ -59,7 +60,7 @@ store(HwcDecimals *result, int row, Decimal decimal)
 	return decimal.scale <= HWC_MAX_SCALE && hwc_decimal_in_range(decimal.value);
 }
 
-/* A narrow column at a scale no smaller than its own, or NULL on overflow. */
+/* The values of a narrow column, raised to "scale".  Returns NULL on overflow. */
 static const int64 *
 narrow_at_scale(HwcCall *call, const HwcDecimals *decimals, int scale)
 {
@@ -76,7 +77,7 @@ narrow_at_scale(HwcCall *call, const HwcDecimals *decimals, int scale)
 	return hwc_multiply(decimals->narrow, (int64 *) factor.values, call->n, result) ? result : NULL;
 }
 
-/* Brings both to their larger scale, if they are narrow and stay so. */
+/* Raises two narrow columns to the larger of their scales.  False if one is wide or overflows. */
 static bool
 align_narrow(HwcCall *call, const HwcDecimals *a, const HwcDecimals *b, const int64 *aligned[2])
 {
@@ -107,6 +108,7 @@ compare(HwcCall *call)
 		return false;
 	if (!align_narrow(call, a, b, aligned))
 	{
+		/* Comparing the flags "x > y" and "x < y" gives the same answer as comparing x and y. */
 		int64 *above = hwc_scratch_array(call->scratch, int64, call->n);
 		int64 *below = hwc_scratch_array(call->scratch, int64, call->n);
 
@@ -282,7 +284,10 @@ from_integer(HwcCall *call)
 	return true;
 }
 
-/* Core parses the digits.  A quotient of two exact doubles is rounded just as well. */
+/*
+ * Core converts through strtod(), which rounds correctly.  Division rounds correctly too, so it
+ * gives the same result as long as the value and the power of ten are exact as doubles.
+ */
 static bool
 to_double(HwcCall *call)
 {

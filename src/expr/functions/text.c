@@ -167,20 +167,20 @@ concatenate(HwcCall *call)
 	return true;
 }
 
-/* A damaged string can be stored, and what core makes of one is for core to say. */
+/* A table can hold invalid UTF8 or zero bytes.  Such strings are left to core. */
 static inline bool
 is_sound_utf8(HwcText text)
 {
 	uint8 bits = 0;
 
-	/* Zero wraps around to a byte with the high bit. */
+	/* Plain ASCII leaves the high bit clear.  Subtracting one sets it for a zero byte too. */
 	for (Size at = 0; at < text.size; at++)
 		bits |= (uint8) text.data[at] | (uint8) (text.data[at] - 1);
 	return bits < 0x80 ||
 		   pg_encoding_verifymbstr(PG_UTF8, text.data, (int) text.size) == (int) text.size;
 }
 
-/* Where the character after the first n starts. */
+/* The number of bytes in the first n characters. */
 static inline Size
 skip_characters(HwcText text, int64 n, bool utf8)
 {
@@ -194,7 +194,10 @@ skip_characters(HwcText text, int64 n, bool utf8)
 	return at;
 }
 
-/* Narrows the text to a substring, and like core reads no further.  False if it is unusual. */
+/*
+ * Narrows the text to a substring.  Like core, it does not check the bytes after that substring.
+ * Returns false to leave the row to core.
+ */
 static inline bool
 take_characters(HwcText *text, int64 start, int64 length, bool utf8)
 {

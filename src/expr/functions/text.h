@@ -8,7 +8,10 @@
 #include "expr/functions/functions.h"
 #include "kernel/bytes.h"
 
-/* Longer values are left to core, where the stage keeps count of their memory. */
+/*
+ * A kernel makes no longer string than this.  Longer ones are left to core's function, whose
+ * results count towards the limit on a batch's memory; see expr/expr.h.
+ */
 #define HWC_MAX_COPIED_BYTES 1024
 
 /* The contents of a varlena. */
@@ -18,7 +21,7 @@ typedef struct HwcText
 	Size size;
 } HwcText;
 
-/* False if the value is toasted. */
+/* Gets one row's string.  Returns false if it is toasted. */
 static inline bool
 hwc_arg_text(const HwcCall *call, int arg, int row, HwcText *text)
 {
@@ -30,7 +33,7 @@ hwc_arg_text(const HwcCall *call, int arg, int row, HwcText *text)
 	return true;
 }
 
-/* False also if the argument is NULL, or differs between rows. */
+/* Gets the string of a constant argument.  Returns false if it varies, is NULL or is toasted. */
 static inline bool
 hwc_constant_text(const HwcCall *call, int arg, HwcText *text)
 {
@@ -55,9 +58,13 @@ typedef struct HwcPattern
 	HwcText *literals;
 } HwcPattern;
 
-/* False if it has an underscore, or ends in its escape character. */
+/* Returns false for a pattern that has a wildcard "_", or ends in its escape character. */
 extern bool hwc_pattern_parse(HwcText source, HwcPattern *pattern, HwcScratch *scratch);
 
+/*
+ * The first literal must start the text and the last must end it.  The others must occur in order
+ * between them, and taking the earliest match of each never rules out a later one.
+ */
 static inline bool
 hwc_pattern_matches(const HwcPattern *pattern, HwcText text)
 {

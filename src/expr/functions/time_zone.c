@@ -2,8 +2,9 @@
  * time_zone.c
  *	  Time zone conversions for a batch.
  *
- * The rules always come from core.  It is asked for the periods of constant offset
- * that span the batch, and again for each time that those do not settle.
+ * The rules always come from core.  Core is asked once per batch for the periods of constant offset
+ * that span the batch's times, and each time is then looked up among them.  A time outside those
+ * periods, or a local time that a change of offset makes ambiguous, is converted by core.
  */
 #include "postgres.h"
 
@@ -55,7 +56,10 @@ unix_seconds(int64 time)
 	return hwc_floor_divide(time, USECS_PER_SEC) + UNIX_EPOCH_SECONDS;
 }
 
-/* Covers the times, each moved back by "lead", as far as that takes less than converting them. */
+/*
+ * Finds the periods that span the times, starting "lead" before the earliest.  It stops at n
+ * periods, since converting each time through core would then be cheaper.
+ */
 static void
 find_periods(pg_tz *zone, const int64 *times, int n, int64 lead, Periods *periods)
 {
@@ -76,7 +80,7 @@ find_periods(pg_tz *zone, const int64 *times, int n, int64 lead, Periods *period
 		int found = pg_next_dst_boundary(&second, &before, &before_dst, &boundary, &after,
 										 &after_dst, zone);
 
-		/* The seconds differ in a zone that counts leap seconds. */
+		/* Give up on a zone that counts leap seconds, since no plain offset describes it. */
 		if (found < 0 || local == NULL || local->tm_gmtoff != before ||
 			(second + before - local->tm_sec) % SECS_PER_MINUTE != 0 || !pg_tz_acceptable(zone))
 			return;
@@ -87,7 +91,7 @@ find_periods(pg_tz *zone, const int64 *times, int n, int64 lead, Periods *period
 	}
 }
 
-/* The number of periods if the time lies after them all. */
+/* Binary search for the time's period.  Returns periods->count if it lies after them all. */
 static inline int
 period_of(const Periods *periods, int64 time)
 {
@@ -125,7 +129,11 @@ hwc_zone_to_instants(pg_tz *zone, int64 *times, int n)
 {
 	Periods periods;
 
-	/* Core looks at the first change after the day before, from both of its sides. */
+	/*
+	 * Core finds the first change of offset after the same time on the day before, and tries the
+	 * offsets on both sides of it.  If both put the time before the change, the earlier offset
+	 * applies.  Every other case goes to core.
+	 */
 	find_periods(zone, times, n, USECS_PER_DAY, &periods);
 	for (int i = 0; i < n; i++)
 	{

@@ -15,7 +15,10 @@ hwc_floor_divide(int64 value, int64 unit)
 	return value / unit - (value % unit < 0);
 }
 
-/* What AT TIME ZONE means by this name.  NULL if it is unknown, or is no plain set of rules. */
+/*
+ * The zone that AT TIME ZONE means by this name.  NULL if it is unknown, or is an abbreviation
+ * whose offset has changed over time.
+ */
 extern pg_tz *hwc_zone_named(const char *name, Size size);
 
 /* Both work in place, and return false if the zone cannot place one of the times. */
