@@ -23,7 +23,7 @@ void
 hwc_changes_find(HwcChanges *changes, const HwcColumn *column, int n, bool *changed)
 {
 	HwcKey *key = &changes->key;
-	bool has_codes = key->kind == HWC_KEY_INTEGER || key->kind == HWC_KEY_FLOAT;
+	bool has_codes = hwc_kind_is_by_value(key->kind);
 	bool exact = true;
 	const Datum *values = column->values;
 	NullableDatum last = changes->last;

@@ -83,7 +83,8 @@ static bool
 can_look_up(Oid equality, Oid function, Oid collation, List *args)
 {
 	/* The check on the operator's own function keeps out user-defined negators. */
-	return OidIsValid(equality) && hwc_key_kind(get_opcode(equality), collation) != HWC_KEY_OTHER &&
+	return OidIsValid(equality) &&
+		   hwc_equality_kind(get_opcode(equality), collation) != HWC_KIND_OPAQUE &&
 		   hwc_function_is_harmless(function, collation, args);
 }
 

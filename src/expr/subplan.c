@@ -30,7 +30,7 @@ hwc_subplan_prepare(HwcProgram *program, HwcExpr *expr)
 	if (!subplan->useHashTable || !IsA(test, OpExpr) || contain_subplans((Node *) test) ||
 		contain_volatile_functions((Node *) test) ||
 		!IsA(hwc_strip_relabel(lsecond(test->args)), Param) ||
-		hwc_key_kind(test->opfuncid, test->inputcollid) == HWC_KEY_OTHER)
+		hwc_equality_kind(test->opfuncid, test->inputcollid) == HWC_KIND_OPAQUE)
 		return;
 
 	/* Compiling the expression has just added it. */

@@ -61,7 +61,7 @@ hwc_value_list_fill(HwcValueList *list, Datum *values, const bool *nulls, int n,
 	list->has_null = list->nentries < n;
 	sort_entries(list->entries, list->nentries);
 
-	if (list->listed.kind != HWC_KEY_BYTES)
+	if (list->listed.kind != HWC_KIND_BYTES)
 		return;
 	list->sizes = hwc_scratch_array(memory, HwcListEntry, list->nentries);
 	for (int e = 0; e < list->nentries; e++)

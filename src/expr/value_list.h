@@ -26,7 +26,7 @@ typedef struct HwcValueList
 
 #define HWC_NOT_LISTED (-1)
 
-/* The operator's key kind must not be HWC_KEY_OTHER. */
+/* The operator's key kind must not be HWC_KIND_OPAQUE. */
 extern HwcValueList *hwc_value_list_create(Oid equality, Oid collation, Oid sought_type,
 										   Oid listed_type);
 

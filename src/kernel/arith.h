@@ -17,6 +17,8 @@ typedef enum HwcComparison
 	HWC_GE
 } HwcComparison;
 
+#define HWC_NUM_COMPARISONS (HWC_GE + 1)
+
 typedef enum HwcArithmetic
 {
 	HWC_ADD,

@@ -8,6 +8,26 @@
 
 #include "remote/filter.h"
 
+/* A message names the kind of a key by its position here.  Any later number means opaque. */
+static const HwcKind numbered_kinds[] = {HWC_KIND_SIGNED,  HWC_KIND_FLOAT, HWC_KIND_UUID,
+										 HWC_KIND_NUMERIC, HWC_KIND_BYTES, HWC_KIND_PADDED};
+
+static uint8
+number_of(HwcKind kind)
+{
+	uint8 number = 0;
+
+	while (number < lengthof(numbered_kinds) && numbered_kinds[number] != kind)
+		number++;
+	return number;
+}
+
+static HwcKind
+kind_numbered(uint8 number)
+{
+	return number < lengthof(numbered_kinds) ? numbered_kinds[number] : HWC_KIND_OPAQUE;
+}
+
 void
 hwc_filter_write(StringInfo out, const HwcKeyFilter *filter, List *columns)
 {
@@ -16,7 +36,7 @@ hwc_filter_write(StringInfo out, const HwcKeyFilter *filter, List *columns)
 	for (int k = 0; k < filter->keys.nkeys; k++)
 	{
 		pq_sendint16(out, list_nth_int(columns, k));
-		pq_sendbyte(out, filter->keys.keys[k].kind);
+		pq_sendbyte(out, number_of(filter->keys.keys[k].kind));
 	}
 	pq_sendint64(out, filter->min);
 	pq_sendint64(out, filter->max);
@@ -26,19 +46,19 @@ hwc_filter_write(StringInfo out, const HwcKeyFilter *filter, List *columns)
 
 /* A column that goes as text may be of any type, and becomes another value on arrival. */
 static bool
-suits(HwcKeyKind kind, const HwcEncoderColumn *column)
+suits(HwcKind kind, const HwcEncoderColumn *column)
 {
 	switch (kind)
 	{
-		case HWC_KEY_INTEGER:
-		case HWC_KEY_FLOAT:
+		case HWC_KIND_SIGNED:
+		case HWC_KIND_FLOAT:
 			return column->form == HWC_FORM_INTEGER;
-		case HWC_KEY_UUID:
+		case HWC_KIND_UUID:
 			return column->form == HWC_FORM_BYTES && column->type.length > 0;
-		case HWC_KEY_NUMERIC:
+		case HWC_KIND_NUMERIC:
 			return column->form == HWC_FORM_DECIMAL;
-		case HWC_KEY_BYTES:
-		case HWC_KEY_PADDED:
+		case HWC_KIND_BYTES:
+		case HWC_KIND_PADDED:
 			return column->form == HWC_FORM_BYTES && column->type.length == -1;
 		default:
 			return false;
@@ -69,7 +89,7 @@ hwc_filter_read(StringInfo in, const HwcEncoder *encoder, List **columns)
 	for (int k = 0; k < keys->nkeys; k++)
 	{
 		int column = (int) pq_getmsgint(in, sizeof(int16));
-		HwcKeyKind kind = pq_getmsgbyte(in);
+		HwcKind kind = kind_numbered(pq_getmsgbyte(in));
 
 		require(column < encoder->ncolumns);
 		if (!suits(kind, &encoder->columns[column]))

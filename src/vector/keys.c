@@ -12,7 +12,6 @@
 #include "catalog/pg_control.h"
 #include "common/hashfn.h"
 #include "miscadmin.h"
-#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/uuid.h"
@@ -34,58 +33,16 @@ hwc_hash_seed(void)
 							   MOCK_AUTH_NONCE_LEN, 0);
 }
 
-HwcKeyKind
-hwc_key_kind(Oid equal_function, Oid collation)
-{
-	switch (equal_function)
-	{
-		case F_INT2EQ:
-		case F_INT24EQ:
-		case F_INT28EQ:
-		case F_INT42EQ:
-		case F_INT4EQ:
-		case F_INT48EQ:
-		case F_INT82EQ:
-		case F_INT84EQ:
-		case F_INT8EQ:
-		case F_BOOLEQ:
-		case F_CHAREQ:
-		case F_OIDEQ:
-		case F_ENUM_EQ:
-		case F_DATE_EQ:
-		case F_TIME_EQ:
-		case F_TIMESTAMP_EQ:
-		case F_TIMESTAMPTZ_EQ:
-			return HWC_KEY_INTEGER;
-		case F_FLOAT4EQ:
-		case F_FLOAT48EQ:
-		case F_FLOAT84EQ:
-		case F_FLOAT8EQ:
-			return HWC_KEY_FLOAT;
-		case F_UUID_EQ:
-			return HWC_KEY_UUID;
-		case F_NUMERIC_EQ:
-			return HWC_KEY_NUMERIC;
-		case F_BYTEAEQ:
-			return HWC_KEY_BYTES;
-		case F_TEXTEQ:
-		case F_BPCHAREQ:
-			if (!OidIsValid(collation) || !get_collation_isdeterministic(collation))
-				return HWC_KEY_OTHER;
-			return equal_function == F_TEXTEQ ? HWC_KEY_BYTES : HWC_KEY_PADDED;
-		default:
-			return HWC_KEY_OTHER;
-	}
-}
-
 void
 hwc_key_init_unhashed(HwcKey *key, Oid equal_operator, Oid collation, Oid type)
 {
 	Oid function = get_opcode(equal_operator);
 
-	*key =
-		(HwcKey){hwc_key_kind(function, collation), get_typlen(type), collation, hwc_hash_seed()};
-	if (key->kind != HWC_KEY_OTHER)
+	*key = (HwcKey){.kind = hwc_equality_kind(function, collation),
+					.length = get_typlen(type),
+					.collation = collation,
+					.seed = hwc_hash_seed()};
+	if (key->kind != HWC_KIND_OPAQUE)
 		return;
 	fmgr_info(function, &key->equal);
 	key->call_context =
@@ -99,7 +56,7 @@ hwc_key_init(HwcKey *key, Oid equal_operator, Oid collation, Oid type, bool righ
 	Oid right_hash;
 
 	hwc_key_init_unhashed(key, equal_operator, collation, type);
-	if (key->kind != HWC_KEY_OTHER)
+	if (key->kind != HWC_KIND_OPAQUE)
 		return;
 	if (!get_op_hash_functions(equal_operator, &left_hash, &right_hash))
 		elog(ERROR, "could not find hash function for hash operator %u", equal_operator);
@@ -144,20 +101,20 @@ numeric_code(Datum value, uint64 seed)
 }
 
 HWC_INLINE uint64
-varlena_code(Datum value, HwcKeyKind kind, uint64 seed)
+varlena_code(Datum value, HwcKind kind, uint64 seed)
 {
 	const char *data = VARDATA_ANY(DatumGetPointer(value));
 	Size size;
 
-	if (kind == HWC_KEY_NUMERIC)
+	if (kind == HWC_KIND_NUMERIC)
 		return numeric_code(value, seed);
-	size = string_size(value, kind == HWC_KEY_PADDED);
+	size = string_size(value, kind == HWC_KIND_PADDED);
 	return size < 8 ? hwc_pack_bytes(data, size) | (uint64) size << 56
 					: INEXACT(hwc_hash_bytes_seeded(data, size, seed));
 }
 
 static pg_noinline uint64
-long_varlena_code(Datum value, HwcKeyKind kind, uint64 seed)
+long_varlena_code(Datum value, HwcKind kind, uint64 seed)
 {
 	struct varlena *plain = PG_DETOAST_DATUM_PACKED(value);
 	uint64 code = varlena_code(PointerGetDatum(plain), kind, seed);
@@ -170,7 +127,7 @@ long_varlena_code(Datum value, HwcKeyKind kind, uint64 seed)
 
 /* Returns whether all codes are exact. */
 HWC_INLINE bool
-varlena_codes(HwcColumn column, int n, HwcKeyKind kind, uint64 seed, uint64 *codes)
+varlena_codes(HwcColumn column, int n, HwcKind kind, uint64 seed, uint64 *codes)
 {
 	uint64 all = 0;
 
@@ -196,11 +153,11 @@ fixed_code(HwcKey *key, Datum value)
 	MemoryContext caller;
 	uint32 hash;
 
-	if (key->kind == HWC_KEY_INTEGER)
+	if (key->kind == HWC_KIND_SIGNED)
 		return value;
-	if (key->kind == HWC_KEY_FLOAT)
+	if (key->kind == HWC_KIND_FLOAT)
 		return hwc_float_order(float_value(value, key->length));
-	if (key->kind == HWC_KEY_UUID)
+	if (key->kind == HWC_KIND_UUID)
 		return hwc_hash_bytes_seeded(DatumGetPointer(value), UUID_LEN, key->seed);
 
 	CHECK_FOR_INTERRUPTS();
@@ -216,21 +173,21 @@ hwc_key_codes(HwcKey *key, const HwcColumn *column, int n, bool *exact, HwcScrat
 {
 	uint64 *codes;
 
-	if (key->kind == HWC_KEY_INTEGER && column->nulls == NULL)
+	if (key->kind == HWC_KIND_SIGNED && column->nulls == NULL)
 		return (const uint64 *) column->values;
 
 	codes = hwc_scratch_array(scratch, uint64, n);
-	if (key->kind == HWC_KEY_BYTES)
-		*exact &= varlena_codes(*column, n, HWC_KEY_BYTES, key->seed, codes);
-	else if (key->kind == HWC_KEY_PADDED)
-		*exact &= varlena_codes(*column, n, HWC_KEY_PADDED, key->seed, codes);
-	else if (key->kind == HWC_KEY_NUMERIC)
-		*exact &= varlena_codes(*column, n, HWC_KEY_NUMERIC, key->seed, codes);
+	if (key->kind == HWC_KIND_BYTES)
+		*exact &= varlena_codes(*column, n, HWC_KIND_BYTES, key->seed, codes);
+	else if (key->kind == HWC_KIND_PADDED)
+		*exact &= varlena_codes(*column, n, HWC_KIND_PADDED, key->seed, codes);
+	else if (key->kind == HWC_KIND_NUMERIC)
+		*exact &= varlena_codes(*column, n, HWC_KIND_NUMERIC, key->seed, codes);
 	else
 	{
 		for (int i = 0; i < n; i++)
 			codes[i] = hwc_is_null(column, i) ? 0 : fixed_code(key, column->values[i]);
-		*exact &= key->kind == HWC_KEY_INTEGER || key->kind == HWC_KEY_FLOAT;
+		*exact &= hwc_kind_is_by_value(key->kind);
 	}
 	return codes;
 }
@@ -265,7 +222,7 @@ toasted_equal(HwcKey *key, Datum left, Datum right)
 
 	if (VARSIZE_ANY(a) == VARSIZE_ANY(b) && memcmp(a, b, VARSIZE_ANY(a)) == 0)
 		return true;
-	if (key->kind == HWC_KEY_BYTES && toast_raw_datum_size(left) != toast_raw_datum_size(right))
+	if (key->kind == HWC_KIND_BYTES && toast_raw_datum_size(left) != toast_raw_datum_size(right))
 		return false;
 
 	a = PG_DETOAST_DATUM_PACKED(left);
@@ -302,18 +259,18 @@ hwc_key_equal_slowly(HwcKey *key, Datum left, Datum right)
 	Size size;
 
 	/* Integers and floats are compared by their codes. */
-	Assert(key->kind != HWC_KEY_INTEGER && key->kind != HWC_KEY_FLOAT);
-	if (key->kind == HWC_KEY_UUID)
+	Assert(!hwc_kind_is_by_value(key->kind));
+	if (key->kind == HWC_KIND_UUID)
 		return memcmp(DatumGetPointer(left), DatumGetPointer(right), UUID_LEN) == 0;
-	if (key->kind == HWC_KEY_OTHER)
+	if (key->kind == HWC_KIND_OPAQUE)
 		return operator_equal(key, left, right);
 	if (unlikely(hwc_is_toasted(left) || hwc_is_toasted(right)))
 		return toasted_equal(key, left, right);
-	if (key->kind == HWC_KEY_NUMERIC)
+	if (key->kind == HWC_KIND_NUMERIC)
 		return numerics_equal(left, right);
 
-	size = string_size(left, key->kind == HWC_KEY_PADDED);
-	return size == string_size(right, key->kind == HWC_KEY_PADDED) &&
+	size = string_size(left, key->kind == HWC_KIND_PADDED);
+	return size == string_size(right, key->kind == HWC_KIND_PADDED) &&
 		   hwc_bytes_equal(VARDATA_ANY(DatumGetPointer(left)), VARDATA_ANY(DatumGetPointer(right)),
 						   size);
 }

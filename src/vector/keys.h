@@ -12,35 +12,23 @@
 #include "fmgr.h"
 
 #include "kernel/bytes.h"
+#include "types/type.h"
 #include "vector/batch.h"
-
-typedef enum HwcKeyKind
-{
-	HWC_KEY_INTEGER, /* also dates, timestamps, booleans and enums */
-	HWC_KEY_FLOAT,
-	HWC_KEY_UUID,
-	HWC_KEY_NUMERIC,
-	HWC_KEY_BYTES,	/* text under a deterministic collation, and bytea */
-	HWC_KEY_PADDED, /* the same for char(n), whose trailing spaces do not count */
-	HWC_KEY_OTHER	/* through the operator's own functions */
-} HwcKeyKind;
 
 /* One side of an equality operator. */
 typedef struct HwcKey
 {
-	HwcKeyKind kind;
+	HwcKind kind; /* see hwc_equality_kind() */
 	int16 length; /* of this side's type */
 	Oid collation;
 	uint64 seed; /* of its hash values */
 	FmgrInfo hash;
 	FmgrInfo equal;
-	MemoryContext call_context; /* for HWC_KEY_OTHER; reset after each call */
+	MemoryContext call_context; /* for HWC_KIND_OPAQUE; reset after each call */
 } HwcKey;
 
 /* A secret that all processes of a server share, so that nobody can choose keys that collide. */
 extern uint64 hwc_hash_seed(void);
-
-extern HwcKeyKind hwc_key_kind(Oid equal_function, Oid collation);
 
 /* For comparing alone: codes can be had only of integers and floats. */
 extern void hwc_key_init_unhashed(HwcKey *key, Oid equal_operator, Oid collation, Oid type);
@@ -66,8 +54,7 @@ hwc_key_equal(HwcKey *key, Datum left, Datum right)
 	const char *b = DatumGetPointer(right);
 
 	/* Their hashes were equal, so most values are identical, header and all. */
-	if ((key->kind == HWC_KEY_BYTES || key->kind == HWC_KEY_PADDED ||
-		 key->kind == HWC_KEY_NUMERIC) &&
+	if ((hwc_kind_is_string(key->kind) || key->kind == HWC_KIND_NUMERIC) &&
 		likely(hwc_is_short(a) && *a == *b && hwc_bytes_equal(a, b, VARSIZE_1B(a))))
 		return true;
 	return hwc_key_equal_slowly(key, left, right);

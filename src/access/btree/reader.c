@@ -21,13 +21,13 @@
 #include "catalog/pg_am.h"
 #include "miscadmin.h"
 #include "pgstat.h"
-#include "utils/fmgroids.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
 #include "access/btree/reader.h"
 #include "access/page_finder.h"
 #include "kernel/cpu.h"
+#include "types/type.h"
 
 #define GROUP 32
 
@@ -105,30 +105,6 @@ struct HwcBtreeReader
 	Buffer locked; /* only within a call */
 	BlockNumber locked_block;
 };
-
-/* Fewer than a hash join takes for integers, since these must also sort as signed numbers. */
-bool
-hwc_is_integer_equality(Oid function)
-{
-	switch (function)
-	{
-		case F_INT2EQ:
-		case F_INT24EQ:
-		case F_INT28EQ:
-		case F_INT42EQ:
-		case F_INT4EQ:
-		case F_INT48EQ:
-		case F_INT82EQ:
-		case F_INT84EQ:
-		case F_INT8EQ:
-		case F_DATE_EQ:
-		case F_TIMESTAMP_EQ:
-		case F_TIMESTAMPTZ_EQ:
-			return true;
-		default:
-			return false;
-	}
-}
 
 bool
 hwc_btree_can_read(Relation index, List *conditions, ScanDirection direction)

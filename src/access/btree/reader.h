@@ -10,9 +10,6 @@
 
 typedef struct HwcBtreeReader HwcBtreeReader;
 
-/* Dates and timestamps count as integers. */
-extern bool hwc_is_integer_equality(Oid function);
-
 /* Whether the conditions of an index scan are equalities that a reader can look up. */
 extern bool hwc_btree_can_read(Relation index, List *conditions, ScanDirection direction);
 

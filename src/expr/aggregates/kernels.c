@@ -21,6 +21,7 @@
 
 #include "expr/aggregates/aggregates.h"
 #include "kernel/arith.h"
+#include "types/type.h"
 
 /* Runs the statement for each row i whose argument is not NULL, with its state. */
 #define FOR_EACH_VALUE(Type, transition, batch, ...)                                               \
@@ -159,9 +160,20 @@ static const HwcAggKernel integer_sum_kernel = {sizeof(IntegerSum), false, integ
 /* min() and max() of what compares as an integer; also bool_and() and bool_or(). */
 typedef struct Extreme
 {
-	int64 value;
+	int64 value; /* with its kind's bias */
 	bool found;
 } Extreme;
+
+/* The variants */
+#define EXTREME_MAXIMUM 0x01
+#define EXTREME_UNSIGNED 0x02
+
+static inline int64
+extreme_bias(const HwcTransition *transition)
+{
+	return hwc_kind_bias(transition->variant & EXTREME_UNSIGNED ? HWC_KIND_UNSIGNED
+																: HWC_KIND_SIGNED);
+}
 
 static inline void
 keep_extreme(Extreme *state, int64 value, bool maximum)
@@ -172,19 +184,19 @@ keep_extreme(Extreme *state, int64 value, bool maximum)
 	state->found = true;
 }
 
-/* The variant is true for the maximum. */
 static void
 extreme_update(HwcTransition *transition, HwcAggRows *rows)
 {
 	const HwcColumn *input = &rows->columns[transition->args[0]];
-	bool maximum = transition->variant;
+	bool maximum = transition->variant & EXTREME_MAXIMUM;
+	int64 bias = extreme_bias(transition);
 	int64 min = PG_INT64_MAX;
 	int64 max = PG_INT64_MIN;
 
-	if (rows->groups || input->nulls)
+	if (rows->groups || input->nulls || bias != 0)
 	{
 		FOR_EACH_VALUE(Extreme, transition, rows,
-					   keep_extreme(state, (int64) column.values[i], maximum));
+					   keep_extreme(state, (int64) column.values[i] ^ bias, maximum));
 		return;
 	}
 	hwc_extend_range((const int64 *) input->values, rows->n, &min, &max);
@@ -196,7 +208,7 @@ extreme_export(HwcTransition *transition, void *memory, HwcScratch *scratch)
 {
 	const Extreme *state = memory;
 
-	return (NullableDatum){(Datum) state->value, !state->found};
+	return (NullableDatum){(Datum) (state->value ^ extreme_bias(transition)), !state->found};
 }
 
 static const HwcAggKernel extreme_kernel = {sizeof(Extreme), false, extreme_update, extreme_export};
@@ -301,12 +313,6 @@ moments_export(HwcTransition *transition, void *memory, HwcScratch *scratch)
 
 static const HwcAggKernel moments_kernel = {sizeof(Moments), true, moments_update, moments_export};
 
-#define EXTREMES(smaller, larger)                                                                  \
-	{smaller, &extreme_kernel, false},                                                             \
-	{                                                                                              \
-		larger, &extreme_kernel, true                                                              \
-	}
-
 static const struct
 {
 	Oid transition_function;
@@ -329,15 +335,6 @@ static const struct
 	{F_FLOAT8PL, &float_sum_kernel, false},
 	{F_FLOAT4_ACCUM, HWC_CORE_MAY_FUSE ? &hwc_core_kernel : &moments_kernel, true},
 	{F_FLOAT8_ACCUM, HWC_CORE_MAY_FUSE ? &hwc_core_kernel : &moments_kernel, false},
-	EXTREMES(F_INT2SMALLER, F_INT2LARGER),
-	EXTREMES(F_INT4SMALLER, F_INT4LARGER),
-	EXTREMES(F_INT8SMALLER, F_INT8LARGER),
-	EXTREMES(F_CASHSMALLER, F_CASHLARGER),
-	EXTREMES(F_DATE_SMALLER, F_DATE_LARGER),
-	EXTREMES(F_TIME_SMALLER, F_TIME_LARGER),
-	EXTREMES(F_TIMESTAMP_SMALLER, F_TIMESTAMP_LARGER),
-	EXTREMES(F_TIMESTAMPTZ_SMALLER, F_TIMESTAMPTZ_LARGER),
-	EXTREMES(F_BOOLAND_STATEFUNC, F_BOOLOR_STATEFUNC),
 };
 
 const HwcAggKernel *
@@ -345,6 +342,7 @@ hwc_agg_kernel_for(const Aggref *aggref, int *variant)
 {
 	HeapTuple tuple;
 	Oid function;
+	const HwcType *type;
 
 	if (aggref->aggfnoid >= FirstGenbkiObjectId || DO_AGGSPLIT_COMBINE(aggref->aggsplit))
 		return &hwc_core_kernel;
@@ -361,7 +359,13 @@ hwc_agg_kernel_for(const Aggref *aggref, int *variant)
 			*variant = kernels[k].variant;
 			return kernels[k].kernel;
 		}
-	return &hwc_core_kernel;
+
+	type = hwc_type_of_extreme(function);
+	if (!hwc_kind_is_integer(type->kind))
+		return &hwc_core_kernel;
+	*variant = (function == type->larger ? EXTREME_MAXIMUM : 0) |
+			   (type->kind == HWC_KIND_UNSIGNED ? EXTREME_UNSIGNED : 0);
+	return &extreme_kernel;
 }
 
 static const HwcAggKernel *

@@ -85,6 +85,12 @@ extern const HwcFunction hwc_text_functions[];
 extern const HwcFunction hwc_case_functions[];
 extern const HwcFunction hwc_jsonb_functions[];
 
+/* Such a table of the comparisons that the types' descriptors name.  It is never freed. */
+extern const HwcFunction *hwc_make_comparison_functions(void);
+
+/* The kernel for comparisons of signed integers.  Its variant is an HwcComparison. */
+extern bool hwc_compare_signed(HwcCall *call);
+
 static inline int64 *
 hwc_arg_ints(const HwcCall *call, int arg)
 {

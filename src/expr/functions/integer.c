@@ -1,6 +1,6 @@
 /*
  * integer.c
- *	  Kernels for integers, and for types that compare as integers.
+ *	  Kernels for arithmetic on integers, and for comparisons between their widths.
  *
  * Batches hold every width as int64, so one kernel serves all combinations and
  * checks the result against the width of its type.
@@ -11,14 +11,6 @@
 
 #include "expr/functions/functions.h"
 #include "kernel/arith.h"
-
-static bool
-compare(HwcCall *call)
-{
-	hwc_compare(call->variant, hwc_arg_ints(call, 0), hwc_arg_ints(call, 1), call->n,
-				hwc_result_ints(call));
-	return true;
-}
 
 static bool
 result_fits(const HwcCall *call)
@@ -98,11 +90,14 @@ bitwise(HwcCall *call)
 }
 
 #define OPERATORS(prefix)                                                                          \
-	HWC_COMPARISONS(prefix, , compare, 0, 0), {prefix##PL, arithmetic, HWC_ADD},                   \
-		{prefix##MI, arithmetic, HWC_SUBTRACT}, {prefix##MUL, arithmetic, HWC_MULTIPLY},           \
+	{prefix##PL, arithmetic, HWC_ADD}, {prefix##MI, arithmetic, HWC_SUBTRACT},                     \
+		{prefix##MUL, arithmetic, HWC_MULTIPLY},                                                   \
 	{                                                                                              \
 		prefix##DIV, divide, HWC_DIVIDE                                                            \
 	}
+
+#define MIXED_WIDTH_OPERATORS(prefix)                                                              \
+	OPERATORS(prefix), HWC_COMPARISONS(prefix, , hwc_compare_signed, 0, 0)
 
 #define SAME_WIDTH_OPERATORS(prefix)                                                               \
 	OPERATORS(prefix), {prefix##MOD, divide, HWC_MODULO}, {prefix##UM, negate, false},             \
@@ -116,12 +111,12 @@ const HwcFunction hwc_integer_functions[] = {
 	SAME_WIDTH_OPERATORS(F_INT4),
 	SAME_WIDTH_OPERATORS(F_INT8),
 	SAME_WIDTH_OPERATORS(F_INT2),
-	OPERATORS(F_INT24),
-	OPERATORS(F_INT28),
-	OPERATORS(F_INT42),
-	OPERATORS(F_INT48),
-	OPERATORS(F_INT82),
-	OPERATORS(F_INT84),
+	MIXED_WIDTH_OPERATORS(F_INT24),
+	MIXED_WIDTH_OPERATORS(F_INT28),
+	MIXED_WIDTH_OPERATORS(F_INT42),
+	MIXED_WIDTH_OPERATORS(F_INT48),
+	MIXED_WIDTH_OPERATORS(F_INT82),
+	MIXED_WIDTH_OPERATORS(F_INT84),
 	{F_ABS_INT2, negate, true},
 	{F_ABS_INT4, negate, true},
 	{F_ABS_INT8, negate, true},
@@ -134,13 +129,5 @@ const HwcFunction hwc_integer_functions[] = {
 	{F_INT8_INT2, cast},
 	{F_INT8_INT4, cast},
 	{F_INT4_BOOL, cast},
-	HWC_COMPARISONS(F_BOOL, , compare, 0, 0),
-	HWC_COMPARISONS(F_CASH_, , compare, 0, 0),
-	HWC_COMPARISONS(F_DATE_, , compare, 0, 0),
-	HWC_COMPARISONS(F_TIME_, , compare, 0, 0),
-	HWC_COMPARISONS(F_TIMESTAMP_, , compare, 0, 0),
-	HWC_COMPARISONS(F_TIMESTAMPTZ_, , compare, 0, 0),
-	{F_ENUM_EQ, compare, HWC_EQ, HWC_NEVER_RAISES},
-	{F_ENUM_NE, compare, HWC_NE, HWC_NEVER_RAISES},
 	{InvalidOid},
 };

@@ -44,7 +44,7 @@ typedef struct Sample
 
 typedef struct HwcSelection
 {
-	HwcSortKind kind;
+	HwcKind kind;
 	int64 flip;
 	Size count;
 	HwcBuffer *samples; /* as they came */
@@ -118,7 +118,8 @@ hwc_selection_create(const HwcSortKey *key)
 {
 	HwcSelection *selection;
 
-	if (key->kind != HWC_SORT_SIGNED && key->kind != HWC_SORT_FLOAT8)
+	if (key->kind != HWC_KIND_SIGNED &&
+		!(key->kind == HWC_KIND_FLOAT && key->type.length == sizeof(float8)))
 		return NULL;
 	selection = palloc(sizeof(HwcSelection));
 	*selection =
@@ -138,13 +139,13 @@ hwc_selection_reset(HwcSelection *selection)
 static inline int64
 reorder(const HwcSelection *selection, int64 bits)
 {
-	return selection->kind == HWC_SORT_FLOAT8 && bits < 0 ? bits ^ PG_INT64_MAX : bits;
+	return selection->kind == HWC_KIND_FLOAT && bits < 0 ? bits ^ PG_INT64_MAX : bits;
 }
 
 static inline int64
 word_of(const HwcSelection *selection, Datum value)
 {
-	if (selection->kind == HWC_SORT_FLOAT8 && unlikely(isnan(DatumGetFloat8(value))))
+	if (selection->kind == HWC_KIND_FLOAT && unlikely(isnan(DatumGetFloat8(value))))
 		return PG_INT64_MAX ^ selection->flip;
 	return reorder(selection, (int64) value) ^ selection->flip;
 }
@@ -152,7 +153,7 @@ word_of(const HwcSelection *selection, Datum value)
 static inline Datum
 value_of(const HwcSelection *selection, int64 word)
 {
-	if (selection->kind == HWC_SORT_FLOAT8 && unlikely((word ^ selection->flip) == PG_INT64_MAX))
+	if (selection->kind == HWC_KIND_FLOAT && unlikely((word ^ selection->flip) == PG_INT64_MAX))
 		return Float8GetDatum(get_float8_nan());
 	return (Datum) reorder(selection, word ^ selection->flip);
 }

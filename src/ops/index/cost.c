@@ -12,6 +12,7 @@
 #include "model/walk.h"
 #include "ops/index/index_join.h"
 #include "ops/index/index_scan.h"
+#include "types/type.h"
 
 /* Keys that hwc's own reader handles.  This does not check that the index suits it. */
 static bool

@@ -48,7 +48,7 @@ hwc_join_filter_push(HwcJoin *join)
 		const Var *key = lfirst(cell);
 		int k = foreach_current_index(cell);
 
-		if (!IsA(key, Var) || keys->keys[k].kind == HWC_KEY_OTHER)
+		if (!IsA(key, Var) || keys->keys[k].kind == HWC_KIND_OPAQUE)
 			return;
 		keys->columns[k] = k;
 	}

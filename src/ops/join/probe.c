@@ -181,7 +181,7 @@ compare_key(HwcProbe *probe, int k, int n, bool proved)
 				  : hwc_column_gather(hwc_join_side_key(probe->outer, probe->input, k),
 									  probe->pair_outer, n, scratch);
 
-	if (key->kind == HWC_KEY_INTEGER || key->kind == HWC_KEY_FLOAT)
+	if (hwc_kind_is_by_value(key->kind))
 	{
 		bool exact = true;
 		const uint64 *a = hwc_key_codes(key, &left, n, &exact, scratch);

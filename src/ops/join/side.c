@@ -28,7 +28,7 @@ is_bijective(List *clauses)
 	const OpExpr *clause = linitial(clauses);
 
 	return list_length(clauses) == 1 &&
-		   hwc_key_kind(clause->opfuncid, clause->inputcollid) == HWC_KEY_INTEGER &&
+		   hwc_equality_kind(clause->opfuncid, clause->inputcollid) == HWC_KIND_SIGNED &&
 		   get_typlen(exprType(linitial(clause->args))) <= (int) sizeof(int32) &&
 		   get_typlen(exprType(lsecond(clause->args))) <= (int) sizeof(int32);
 }

@@ -70,7 +70,7 @@ hwc_table_memory(const HwcJoinTable *table)
 static bool
 has_integer_key(const HwcJoinTable *table)
 {
-	return table->side->keys.nkeys == 1 && table->side->keys.keys[0].kind == HWC_KEY_INTEGER;
+	return table->side->keys.nkeys == 1 && table->side->keys.keys[0].kind == HWC_KIND_SIGNED;
 }
 
 static void

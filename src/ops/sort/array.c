@@ -24,7 +24,7 @@ typedef struct ArraySort
 	Oid element_type;
 	HwcStorage type;
 	char align;
-	HwcSortKind kind;
+	HwcKind kind;
 	HwcSorter *sorter;
 } ArraySort;
 
@@ -54,7 +54,7 @@ prepare(FunctionCallInfo fcinfo, Oid element_type, bool descending)
 	sort->element_type = InvalidOid;
 	sort->type = hwc_storage_of(element_type);
 	sort->align = entry->typalign;
-	sort->kind = hwc_sort_kind(clause.ordering_op, clause.collation);
+	sort->kind = hwc_ordering(get_opcode(clause.ordering_op), clause.collation).kind;
 	caller = MemoryContextSwitchTo(site->fn_mcxt);
 	sort->sorter = hwc_sorter_create(&clause, 1, &sort->type, 1);
 	MemoryContextSwitchTo(caller);
@@ -147,7 +147,7 @@ hwc_sort(PG_FUNCTION_ARGS)
 	if (ARR_NDIM(array) == 0 || ARR_DIMS(array)[0] < 2)
 		PG_RETURN_ARRAYTYPE_P(array);
 
-	if (sort->kind != HWC_SORT_SIGNED || sort->type.length < (int) sizeof(int32) ||
+	if (sort->kind != HWC_KIND_SIGNED || sort->type.length < (int) sizeof(int32) ||
 		ARR_HASNULL(array))
 		PG_RETURN_ARRAYTYPE_P(sort_elements(sort, array));
 	sort_integers(ARR_DATA_PTR(array), ARR_DIMS(array)[0], sort->type.length, descending);

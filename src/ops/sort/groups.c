@@ -63,7 +63,7 @@ heap_of(const HwcSieve *sieve, uint32 number)
 static bool
 has_words(const HwcSieve *sieve)
 {
-	return sieve->keys.count > 0 && sieve->keys.keys[0].kind != HWC_SORT_OPAQUE;
+	return sieve->keys.count > 0 && sieve->keys.keys[0].kind != HWC_KIND_OPAQUE;
 }
 
 static inline int
@@ -79,7 +79,7 @@ find_words(HwcSieve *sieve, int n, uint64 *words)
 {
 	for (int k = 0; k < sieve->keys.count; k++)
 		if (!hwc_sort_key_admit(&sieve->keys.keys[k], sieve->fields, n, &sieve->scratch))
-			sieve->keys.keys[k].kind = HWC_SORT_OPAQUE;
+			sieve->keys.keys[k].kind = HWC_KIND_OPAQUE;
 	if (has_words(sieve))
 	{
 		const HwcSortKey *key = &sieve->keys.keys[0];

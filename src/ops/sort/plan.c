@@ -10,11 +10,12 @@
 #include "nodes/nodeFuncs.h"
 #include "optimizer/clauses.h"
 #include "optimizer/optimizer.h"
+#include "utils/lsyscache.h"
 
 #include "ops/replace.h"
 #include "ops/sort/sort.h"
 #include "settings.h"
-#include "store/sort/key.h"
+#include "types/type.h"
 
 /* With little sorting to save, copying a wider row once more than core does is a loss. */
 #define MAX_INCREMENTAL_COLUMNS 11
@@ -103,7 +104,8 @@ suits_batches(const Sort *sort, int presorted, const HwcPlace *place)
 
 	/* Where comparing is all the work, core's heaps do less of it than small batches do. */
 	return !(kept < rows / 2 || cramped) ||
-		   hwc_sort_kind(sort->sortOperators[0], sort->collations[0]) != HWC_SORT_OPAQUE;
+		   hwc_ordering(get_opcode(sort->sortOperators[0]), sort->collations[0]).kind !=
+			   HWC_KIND_OPAQUE;
 }
 
 static List *

@@ -51,7 +51,7 @@ hwc_groups_init(HwcGroupTable *table, HwcKey *keys, int nkeys, const HwcStorage 
 	table->field_of = palloc(sizeof(int) * nkept);
 	for (int c = 0; c < nkept; c++)
 	{
-		table->field_of[c] = c < nkeys && keys[c].kind == HWC_KEY_INTEGER ? -1 : nfields;
+		table->field_of[c] = c < nkeys && keys[c].kind == HWC_KIND_SIGNED ? -1 : nfields;
 		if (table->field_of[c] >= 0)
 			field_types[nfields++] = types[c];
 	}
@@ -72,7 +72,7 @@ void
 hwc_groups_clear(HwcGroupTable *table)
 {
 	table->ngroups = 0;
-	table->ascending = table->nkeys == 1 && table->keys[0].kind == HWC_KEY_INTEGER;
+	table->ascending = table->nkeys == 1 && table->keys[0].kind == HWC_KIND_SIGNED;
 	table->slot_bits = 0;
 	table->wanted_slot_bits = MIN_SLOT_BITS;
 	table->row_bytes = 0;
@@ -187,7 +187,7 @@ direct_covers(HwcGroupTable *table, const HwcColumn *columns, int n)
 
 	if (table->direct->data == NULL && n < MIN_DIRECT_ROWS)
 		return false;
-	if (table->nkeys > 1 || table->keys[0].kind != HWC_KEY_INTEGER || columns[0].nulls ||
+	if (table->nkeys > 1 || table->keys[0].kind != HWC_KIND_SIGNED || columns[0].nulls ||
 		(table->direct_min <= table->direct_max &&
 		 (uint64) table->direct_max - (uint64) table->direct_min >= DIRECT_ENTRIES))
 		return false;
@@ -285,7 +285,7 @@ values_equal(HwcGroupTable *table, const HwcGroupKeys *keys, int row, char *reco
 		bool isnull;
 		Datum kept;
 
-		if (key->kind == HWC_KEY_INTEGER || key->kind == HWC_KEY_FLOAT || hwc_is_null(column, row))
+		if (hwc_kind_is_by_value(key->kind) || hwc_is_null(column, row))
 			continue;
 		kept = first_row ? column->values[*first_row]
 						 : hwc_row_value(&table->layout, field, row_of(table, record), &isnull);

@@ -11,7 +11,6 @@
 #include "miscadmin.h"
 #include "port/pg_bswap.h"
 #include "utils/date.h"
-#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/timestamp.h"
 
@@ -21,67 +20,15 @@
 
 #define SIGN_BIT (UINT64CONST(1) << 63)
 
-typedef struct Ordering
-{
-	Oid less;
-	Oid greater;
-	HwcSortKind kind;
-	bool collates;
-} Ordering;
-
-static const Ordering orderings[] = {
-	{F_INT4LT, F_INT4GT, HWC_SORT_SIGNED},
-	{F_INT8LT, F_INT8GT, HWC_SORT_SIGNED},
-	{F_INT2LT, F_INT2GT, HWC_SORT_SIGNED},
-	{F_BOOLLT, F_BOOLGT, HWC_SORT_SIGNED},
-	{F_CASH_LT, F_CASH_GT, HWC_SORT_SIGNED},
-	{F_DATE_LT, F_DATE_GT, HWC_SORT_SIGNED},
-	{F_TIME_LT, F_TIME_GT, HWC_SORT_SIGNED},
-	{F_TIMESTAMP_LT, F_TIMESTAMP_GT, HWC_SORT_SIGNED},
-	{F_TIMESTAMPTZ_LT, F_TIMESTAMPTZ_GT, HWC_SORT_SIGNED},
-	{F_OIDLT, F_OIDGT, HWC_SORT_UNSIGNED},
-	{F_CHARLT, F_CHARGT, HWC_SORT_UNSIGNED},
-	{F_PG_LSN_LT, F_PG_LSN_GT, HWC_SORT_UNSIGNED},
-	{F_FLOAT4LT, F_FLOAT4GT, HWC_SORT_FLOAT4},
-	{F_FLOAT8LT, F_FLOAT8GT, HWC_SORT_FLOAT8},
-	{F_NUMERIC_LT, F_NUMERIC_GT, HWC_SORT_DECIMAL},
-	{F_UUID_LT, F_UUID_GT, HWC_SORT_UUID},
-	{F_INTERVAL_LT, F_INTERVAL_GT, HWC_SORT_INTERVAL},
-	{F_TIMETZ_LT, F_TIMETZ_GT, HWC_SORT_TIMETZ},
-	{F_BYTEALT, F_BYTEAGT, HWC_SORT_BYTES},
-	{F_TEXT_PATTERN_LT, F_TEXT_PATTERN_GT, HWC_SORT_BYTES},
-	{F_BPCHAR_PATTERN_LT, F_BPCHAR_PATTERN_GT, HWC_SORT_PADDED_BYTES},
-	{F_TEXT_LT, F_TEXT_GT, HWC_SORT_BYTES, .collates = true},
-	{F_BPCHARLT, F_BPCHARGT, HWC_SORT_PADDED_BYTES, .collates = true},
-};
-
 /* Sets the key's natural kind, and what else follows from its operator and collation. */
 static void
 classify(HwcSortKey *key)
 {
-	Oid function = get_opcode(key->clause.ordering_op);
-	Oid collation = key->clause.collation;
+	HwcOrdering ordering = hwc_ordering(get_opcode(key->clause.ordering_op), key->clause.collation);
 
-	key->natural_kind = HWC_SORT_OPAQUE;
-	for (const Ordering *known = orderings; known < orderings + lengthof(orderings); known++)
-	{
-		if (function != known->less && function != known->greater)
-			continue;
-		key->flip = function == known->greater ? PG_UINT64_MAX : 0;
-		key->collated =
-			known->collates && !(OidIsValid(collation) && hwc_collation_is_c(collation));
-		if (!key->collated)
-			key->natural_kind = known->kind;
-	}
-}
-
-HwcSortKind
-hwc_sort_kind(Oid ordering_op, Oid collation)
-{
-	HwcSortKey key = {.clause = {.ordering_op = ordering_op, .collation = collation}};
-
-	classify(&key);
-	return key.natural_kind;
+	key->natural_kind = ordering.kind;
+	key->flip = ordering.descending ? PG_UINT64_MAX : 0;
+	key->collated = ordering.collated;
 }
 
 static void
@@ -107,7 +54,7 @@ prepare_abbreviations(HwcSortKey *key)
 	key->abbreviates = support->comparator == ssup_datum_unsigned_cmp;
 
 	/* Those of numeric are signed, and fall as the value rises. */
-	if (key->natural_kind == HWC_SORT_DECIMAL &&
+	if (key->natural_kind == HWC_KIND_NUMERIC &&
 		support->comparator(Int64GetDatum(-1), Int64GetDatum(1), support) > 0)
 	{
 		key->abbreviation_flip ^= ~SIGN_BIT;
@@ -133,7 +80,7 @@ hwc_sort_keys_init(HwcSortKeys *keys, const HwcSortClause *clauses, int nclauses
 		key->type = types[key->clause.column];
 		classify(key);
 		key->word_field = key->clause.column;
-		if (key->natural_kind == HWC_SORT_DECIMAL)
+		if (key->natural_kind == HWC_KIND_NUMERIC)
 		{
 			key->word_field = nfields++;
 			field_types[key->word_field] = (HwcStorage){sizeof(int64), true, ALIGNOF_DOUBLE};
@@ -202,7 +149,7 @@ hwc_sort_key_admit(HwcSortKey *key, HwcColumn *fields, int n, HwcScratch *scratc
 
 	/* An extra field that is not in use may hold anything. */
 	fields[key->word_field] = column;
-	if (key->kind == HWC_SORT_DECIMAL)
+	if (key->kind == HWC_KIND_NUMERIC)
 	{
 		int64 *scaled = scale_decimals(key, column, n, scratch);
 
@@ -275,14 +222,14 @@ string_word(const char *string, Size offset, bool padded, bool has_slack)
 	return (pg_ntoh64(bytes) & masks[left]) | left;
 }
 
+/* The caller passes constants for the kind and, if it matters, the length of the type. */
 HWC_INLINE bool
-make_words(HwcSortKind kind, const HwcSortKey *key, HwcColumn column, int n, Size offset,
+make_words(HwcKind kind, int length, const HwcSortKey *key, HwcColumn column, int n, Size offset,
 		   bool has_slack, uint64 *restrict words)
 {
-	bool by_value = kind <= HWC_SORT_DECIMAL;
+	bool by_value = hwc_kind_is_by_value(kind);
 	uint64 flip = key->flip;
-	uint64 width_mask =
-		kind == HWC_SORT_UNSIGNED ? PG_UINT64_MAX >> (64 - 8 * key->type.length) : 0;
+	uint64 width_mask = kind == HWC_KIND_UNSIGNED ? PG_UINT64_MAX >> (64 - 8 * length) : 0;
 	uint64 seen = 0;
 
 	for (int i = 0; i < n; i++)
@@ -293,22 +240,22 @@ make_words(HwcSortKind kind, const HwcSortKey *key, HwcColumn column, int n, Siz
 
 		if (!by_value && hwc_is_null(&column, i))
 			continue;
-		if (kind == HWC_SORT_SIGNED)
+		if (kind == HWC_KIND_SIGNED)
 			word = value ^ SIGN_BIT;
-		else if (kind == HWC_SORT_UNSIGNED)
+		else if (kind == HWC_KIND_UNSIGNED)
 			word = value & width_mask;
-		else if (kind == HWC_SORT_FLOAT4)
+		else if (kind == HWC_KIND_FLOAT && length == sizeof(float4))
 			word = float_word(value, UINT64CONST(0x80000000), UINT64CONST(0x7f800000));
-		else if (kind == HWC_SORT_FLOAT8)
+		else if (kind == HWC_KIND_FLOAT)
 			word = float_word(value, SIGN_BIT, UINT64CONST(0x7ff0000000000000));
-		else if (kind == HWC_SORT_UUID)
+		else if (kind == HWC_KIND_UUID)
 			word = pg_ntoh64(HWC_LOAD_AS(uint64, (const char *) pointer + (offset == 0 ? 0 : 8)));
-		else if (kind == HWC_SORT_INTERVAL)
+		else if (kind == HWC_KIND_INTERVAL)
 			word = interval_word(pointer, offset == 0);
-		else if (kind == HWC_SORT_TIMETZ)
+		else if (kind == HWC_KIND_TIMETZ)
 			word = timetz_word(pointer, offset == 0);
 		else
-			word = string_word(pointer, offset, kind == HWC_SORT_PADDED_BYTES, has_slack);
+			word = string_word(pointer, offset, kind == HWC_KIND_PADDED, has_slack);
 		seen |= word;
 		words[i] = word ^ flip;
 	}
@@ -316,7 +263,7 @@ make_words(HwcSortKind kind, const HwcSortKey *key, HwcColumn column, int n, Siz
 		for (int i = 0; i < n; i++)
 			words[i] = column.nulls[i] ? 0 : words[i];
 
-	if (kind == HWC_SORT_BYTES || kind == HWC_SORT_PADDED_BYTES)
+	if (hwc_kind_is_string(kind))
 		return (seen & (HWC_SORT_WORD_STEP + 1)) != 0;
 	return !by_value && offset == 0;
 }
@@ -327,29 +274,32 @@ hwc_sort_key_words(const HwcSortKey *key, HwcColumn column, int n, Size offset, 
 {
 	switch (key->kind)
 	{
-		case HWC_SORT_SIGNED:
-		case HWC_SORT_DECIMAL:
-			return make_words(HWC_SORT_SIGNED, key, column, n, offset, has_slack, words);
-		case HWC_SORT_UNSIGNED:
-			return make_words(HWC_SORT_UNSIGNED, key, column, n, offset, has_slack, words);
-		case HWC_SORT_FLOAT4:
-			return make_words(HWC_SORT_FLOAT4, key, column, n, offset, has_slack, words);
-		case HWC_SORT_FLOAT8:
-			return make_words(HWC_SORT_FLOAT8, key, column, n, offset, has_slack, words);
-		case HWC_SORT_UUID:
-			return make_words(HWC_SORT_UUID, key, column, n, offset, has_slack, words);
-		case HWC_SORT_INTERVAL:
-			return make_words(HWC_SORT_INTERVAL, key, column, n, offset, has_slack, words);
-		case HWC_SORT_TIMETZ:
-			return make_words(HWC_SORT_TIMETZ, key, column, n, offset, has_slack, words);
-		case HWC_SORT_BYTES:
-			if (has_slack && column.nulls == NULL)
-				return make_words(HWC_SORT_BYTES, key, (HwcColumn){column.values}, n, offset, true,
+		case HWC_KIND_SIGNED:
+		case HWC_KIND_NUMERIC:
+			return make_words(HWC_KIND_SIGNED, 0, key, column, n, offset, has_slack, words);
+		case HWC_KIND_UNSIGNED:
+			return make_words(HWC_KIND_UNSIGNED, key->type.length, key, column, n, offset,
+							  has_slack, words);
+		case HWC_KIND_FLOAT:
+			if (key->type.length == sizeof(float4))
+				return make_words(HWC_KIND_FLOAT, sizeof(float4), key, column, n, offset, has_slack,
 								  words);
-			return make_words(HWC_SORT_BYTES, key, column, n, offset, has_slack, words);
-		case HWC_SORT_PADDED_BYTES:
-			return make_words(HWC_SORT_PADDED_BYTES, key, column, n, offset, has_slack, words);
-		case HWC_SORT_OPAQUE:
+			return make_words(HWC_KIND_FLOAT, sizeof(float8), key, column, n, offset, has_slack,
+							  words);
+		case HWC_KIND_UUID:
+			return make_words(HWC_KIND_UUID, 0, key, column, n, offset, has_slack, words);
+		case HWC_KIND_INTERVAL:
+			return make_words(HWC_KIND_INTERVAL, 0, key, column, n, offset, has_slack, words);
+		case HWC_KIND_TIMETZ:
+			return make_words(HWC_KIND_TIMETZ, 0, key, column, n, offset, has_slack, words);
+		case HWC_KIND_BYTES:
+			if (has_slack && column.nulls == NULL)
+				return make_words(HWC_KIND_BYTES, 0, key, (HwcColumn){column.values}, n, offset,
+								  true, words);
+			return make_words(HWC_KIND_BYTES, 0, key, column, n, offset, has_slack, words);
+		case HWC_KIND_PADDED:
+			return make_words(HWC_KIND_PADDED, 0, key, column, n, offset, has_slack, words);
+		case HWC_KIND_OPAQUE:
 			break;
 	}
 	elog(ERROR, "an opaque sort key has no words");
@@ -383,7 +333,7 @@ Size
 hwc_sort_key_mismatch(const HwcSortKey *key, Datum model, const Datum *values, int n, Size offset,
 					  Size limit)
 {
-	bool padded = key->kind == HWC_SORT_PADDED_BYTES;
+	bool padded = key->kind == HWC_KIND_PADDED;
 	const char *a = VARDATA_ANY(DatumGetPointer(model));
 	Size model_length = string_length(DatumGetPointer(model), padded);
 

@@ -3,8 +3,9 @@
  *	  Sort columns as order-preserving 64-bit words.
  *
  * A value is a sequence of words that compare, as unsigned integers, in the
- * requested direction.  Most types have one word; strings have one for every
- * seven bytes.  Whether a value is NULL is a word of its own.  Values that have
+ * requested direction.  Integers and floats have one word, and so have numerics, which are
+ * kept as scaled integers in an extra field.  Strings have one for every seven bytes, and the
+ * other kinds two.  Whether a value is NULL is a word of its own.  Values that have
  * no words are "opaque", and only core's comparator knows their order.
  */
 #ifndef HWC_STORE_SORT_KEY_H
@@ -13,6 +14,7 @@
 #include "utils/sortsupport.h"
 
 #include "store/rows/rows.h"
+#include "types/type.h"
 
 /* One item of an ORDER BY clause. */
 typedef struct HwcSortClause
@@ -23,36 +25,16 @@ typedef struct HwcSortClause
 	bool nulls_first;
 } HwcSortClause;
 
-typedef enum HwcSortKind
-{
-	/* One word */
-	HWC_SORT_SIGNED,
-	HWC_SORT_UNSIGNED,
-	HWC_SORT_FLOAT4,
-	HWC_SORT_FLOAT8,
-	HWC_SORT_DECIMAL, /* a numeric, kept as a scaled integer in an extra field */
-
-	/* Two words */
-	HWC_SORT_UUID,
-	HWC_SORT_INTERVAL,
-	HWC_SORT_TIMETZ,
-
-	/* Any number */
-	HWC_SORT_BYTES,
-	HWC_SORT_PADDED_BYTES, /* trailing blanks do not count */
-	HWC_SORT_OPAQUE
-} HwcSortKind;
-
 typedef struct HwcSortKey
 {
 	HwcSortClause clause;
 	HwcStorage type;
-	HwcSortKind natural_kind;
-	HwcSortKind kind; /* opaque once a value has arrived that the natural kind cannot hold */
-	int word_field;	  /* the field that words are made from */
-	int scale;		  /* of a decimal's integers; -1 before the first value */
-	uint64 flip;	  /* all ones if descending */
-	bool collated;	  /* text under a collation other than C */
+	HwcKind natural_kind;
+	HwcKind kind;	/* opaque once a value has arrived that the natural kind cannot hold */
+	int word_field; /* the field that words are made from */
+	int scale;		/* of a decimal's integers; -1 before the first value */
+	uint64 flip;	/* all ones if descending */
+	bool collated;	/* text under a collation other than C */
 	SortSupportData comparator;
 
 	/* Core's abbreviated keys, where it has some that it trusts */
@@ -68,8 +50,6 @@ typedef struct HwcSortKeys
 	int count;
 	HwcSortKey *keys;
 } HwcSortKeys;
-
-extern HwcSortKind hwc_sort_kind(Oid ordering_op, Oid collation);
 
 /* Rows get the given columns, followed by the keys' extra fields. */
 extern void hwc_sort_keys_init(HwcSortKeys *keys, const HwcSortClause *clauses, int nclauses,
@@ -87,19 +67,19 @@ extern bool hwc_sort_key_admit(HwcSortKey *key, HwcColumn *fields, int n, HwcScr
 static inline int
 hwc_sort_key_field(const HwcSortKey *key)
 {
-	return key->kind == HWC_SORT_OPAQUE ? key->clause.column : key->word_field;
+	return key->kind == HWC_KIND_OPAQUE ? key->clause.column : key->word_field;
 }
 
 static inline bool
 hwc_sort_key_is_string(const HwcSortKey *key)
 {
-	return key->kind == HWC_SORT_BYTES || key->kind == HWC_SORT_PADDED_BYTES;
+	return hwc_kind_is_string(key->kind);
 }
 
 static inline bool
 hwc_sort_key_is_one_word(const HwcSortKey *key)
 {
-	return key->kind <= HWC_SORT_DECIMAL;
+	return hwc_kind_is_by_value(key->kind) || key->kind == HWC_KIND_NUMERIC;
 }
 
 /* Offsets count bytes.  This is the distance from one word to the next. */

@@ -86,7 +86,7 @@ hwc_sort_order_row_overhead(const HwcSortKeys *keys)
 	Size opaque = 0;
 
 	for (int k = 0; k < keys->count; k++)
-		opaque += keys->keys[k].kind == HWC_SORT_OPAQUE;
+		opaque += keys->keys[k].kind == HWC_KIND_OPAQUE;
 	return sizeof(uint64) + (opaque > 0 ? sizeof(uint64) : 0) +
 		   opaque * 2 * HWC_RANK_SLOT_BYTES / HWC_SORT_ROWS_PER_RANK;
 }
@@ -210,7 +210,7 @@ bool
 hwc_sort_order_words(const HwcSortOrder *order, int key, HwcColumn column, int n, Size offset,
 					 uint64 *words)
 {
-	if (order->keys->keys[key].kind != HWC_SORT_OPAQUE)
+	if (order->keys->keys[key].kind != HWC_KIND_OPAQUE)
 		return hwc_sort_key_words(&order->keys->keys[key], column, n, offset, true, words);
 	hwc_sort_ranks_words(&order->rankings[key].ranks, column, n, words);
 	return false;
@@ -578,7 +578,7 @@ hwc_sort_order_runs(HwcSortOrder *order, const Size *starts, int nruns)
 	const HwcSortKey *key = &order->keys->keys[0];
 	HwcItemOrder comparator = {compare_items, &(Comparison){order, 0}};
 
-	if (key->kind != HWC_SORT_OPAQUE || (key->collated ? nruns > FEW_RUNS : key->abbreviates) ||
+	if (key->kind != HWC_KIND_OPAQUE || (key->collated ? nruns > FEW_RUNS : key->abbreviates) ||
 		hwc_sort_order_rank(order, 0, HWC_SORT_ROWS_PER_RANK))
 		return;
 	for (int width = 1; width < nruns; width *= 2)

@@ -151,7 +151,7 @@ extern bool hwc_sort_order_rank(HwcSortOrder *order, int key, Size rows_per_valu
 static inline bool
 hwc_sort_order_has_words(const HwcSortOrder *order, int key)
 {
-	return order->keys->keys[key].kind != HWC_SORT_OPAQUE ||
+	return order->keys->keys[key].kind != HWC_KIND_OPAQUE ||
 		   order->rankings[key].ranks.entries != NULL;
 }
 

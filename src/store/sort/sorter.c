@@ -316,16 +316,16 @@ append(HwcSorter *sorter, const HwcRowNumber *selection, const uint32 *sizes, in
 static void
 make_opaque(HwcSorter *sorter, HwcSortKey *key)
 {
-	HwcSortKind kind = key->kind;
+	HwcKind kind = key->kind;
 
-	key->kind = HWC_SORT_OPAQUE;
+	key->kind = HWC_KIND_OPAQUE;
 	if (fits(sorter, sorter->count, sorter->bytes))
 		return;
 	key->kind = kind;
 	if (sorter->count > 0)
 		spill(sorter);
 	release_buffers(sorter);
-	key->kind = HWC_SORT_OPAQUE;
+	key->kind = HWC_KIND_OPAQUE;
 }
 
 void
@@ -351,7 +351,7 @@ hwc_sorter_add(HwcSorter *sorter, const HwcColumn *columns, int first, int end)
 		selection = survivors;
 	}
 	if (sorter->options.bound != HWC_SORT_UNBOUNDED && sorter->options.bound < n / 2 &&
-		keys->keys[0].kind != HWC_SORT_OPAQUE)
+		keys->keys[0].kind != HWC_KIND_OPAQUE)
 	{
 		int contenders = n;
 

@@ -110,7 +110,7 @@ hwc_sort_select_before(HwcSortKeys *keys, const HwcColumn *fields, int n, char *
 		int field = hwc_sort_key_field(key);
 		HwcColumn value = hwc_rows_decode(&keys->layout, field, &cutoff, 1, scratch);
 
-		if (key->kind == HWC_SORT_OPAQUE)
+		if (key->kind == HWC_KIND_OPAQUE)
 			judge_opaque(&contest, key, &fields[field], value);
 		else
 			judge_words(&contest, key, &fields[field], value, scratch);
@@ -137,7 +137,7 @@ hwc_sort_drop_overtaken(const HwcSortKey *key, const HwcColumn *fields,
 	uint64 worst = 0;
 	int nkept = 0;
 
-	Assert(key->kind != HWC_SORT_OPAQUE && bound > 0 && bound <= n);
+	Assert(key->kind != HWC_KIND_OPAQUE && bound > 0 && bound <= n);
 	hwc_sort_key_words(key, column, n, 0, false, words);
 	for (int i = 0; column.nulls && i < n; i++)
 		if (column.nulls[i])
