@@ -1,6 +1,10 @@
 /*
  * memo.c
  *	  A small hash table from an expression's inputs, as one string of bytes, to its result.
+ *
+ * The entries lie end to end in one allocation, which also holds the map's slots.  When
+ * it is full the table is dropped, and its hit rate decides whether a new one starts at
+ * once or after a pause.
  */
 #include "postgres.h"
 
@@ -8,7 +12,7 @@
 #include "port/pg_bitutils.h"
 
 #include "expr/memo.h"
-#include "kernel/hash.h"
+#include "kernel/byte_map.h"
 
 #define MAX_KEY_BYTES 512
 #define MAX_RESULT_BYTES 512
@@ -18,29 +22,32 @@
 #define LEAST_FULL_BYTES ((Size) 32 << 10)
 #define MOST_FULL_BYTES ((Size) 2 << 20)
 
-/* A scan that is shorter than this needs no table. */
+/* The first look-ups are skipped, so that a very short scan builds no table. */
 #define FIRST_PAUSE 16
 
-/* Each pause lasts this many times as long as the trial before it. */
+/* A pause skips this many look-ups for each one that the failed table served. */
 #define PAUSE_FACTOR 30
 
 /* A table that misses its break-even by this factor pauses even before it is fully grown. */
 #define HOPELESS_FACTOR 40
 #define HOPELESS_BYTES ((Size) 64 << 10)
 
+/* With this limit, inputs that collide cost little, and the map needs no secret seed. */
 #define MAX_PROBES 16
 
 typedef struct Entry
 {
-	uint32 hash;
+	Datum result;
 	uint16 key_size;
 	bool isnull;
-	Datum result;
 	char key[FLEXIBLE_ARRAY_MEMBER]; /* followed by a by-reference result */
 } Entry;
 
-/* The smallest entry takes 24 bytes, so the slots stay under half full. */
-#define BYTES_PER_SLOT 8
+/*
+ * An entry's number is its offset in these units, and the map has a slot for each unit.
+ * The smallest entry takes two, so the map is at most half full.
+ */
+#define ENTRY_UNIT 8
 
 struct HwcMemo
 {
@@ -53,13 +60,13 @@ struct HwcMemo
 	Size size; /* of the entries' memory; a power of two, or 0 */
 	Size used;
 	char *entries;
-	uint32 *slots; /* offsets of entries; 0 if free */
+	HwcByteMap map;
 	int64 pause;   /* look-ups that are still to be skipped */
 	int64 lookups; /* since the table was emptied */
 	int64 hits;
 
 	/* The last look-up */
-	uint32 *free_slot; /* NULL if its result is not to be kept */
+	uint32 *vacancy; /* NULL if its result is not to be kept */
 	uint32 hash;
 	Size key_size;
 	char key[MAX_KEY_BYTES + sizeof(Datum)];
@@ -70,8 +77,12 @@ hwc_memo_create(const HwcStorage *inputs, int ninputs, HwcStorage result, int br
 {
 	HwcMemo *memo = palloc(sizeof(HwcMemo));
 
-	*memo =
-		(HwcMemo){CurrentMemoryContext, inputs, ninputs, result, break_even, .pause = FIRST_PAUSE};
+	*memo = (HwcMemo){.context = CurrentMemoryContext,
+					  .inputs = inputs,
+					  .ninputs = ninputs,
+					  .result = result,
+					  .break_even = break_even,
+					  .pause = FIRST_PAUSE};
 	return memo;
 }
 
@@ -81,7 +92,7 @@ release_table(HwcMemo *memo)
 	if (memo->entries)
 		pfree(memo->entries);
 	memo->entries = NULL;
-	memo->free_slot = NULL;
+	memo->vacancy = NULL;
 }
 
 void
@@ -102,16 +113,18 @@ full_size(void)
 static void
 start_table(HwcMemo *memo)
 {
-	Size slot_bytes;
+	Size nslots;
 
 	memo->size = Min(Max(4 * memo->size, FIRST_BYTES), full_size());
-	slot_bytes = memo->size / BYTES_PER_SLOT * sizeof(uint32);
-	memo->entries = MemoryContextAlloc(memo->context, memo->size + slot_bytes);
-	memo->slots = memset(memo->entries + memo->size, 0, slot_bytes);
-	memo->used = MAXIMUM_ALIGNOF;
+	nslots = memo->size / ENTRY_UNIT;
+	memo->entries = MemoryContextAlloc(memo->context, memo->size + nslots * sizeof(uint32));
+	memo->map =
+		hwc_byte_map((uint32 *) (memo->entries + memo->size), pg_leftmost_one_pos64(nslots), 0);
+	memo->used = 0;
 	memo->lookups = memo->hits = 0;
 }
 
+/* Drops a full table, and pauses if it had too few hits. */
 static void
 end_table(HwcMemo *memo)
 {
@@ -153,9 +166,6 @@ make_key(HwcMemo *memo, HwcColumn *const *inputs, int row)
 		size += length;
 	}
 	memo->key_size = size;
-	memo->hash = (size < sizeof(uint64) ? hwc_hash_mix(size, hwc_pack_bytes(memo->key, size))
-										: hwc_hash_bytes(memo->key, size)) >>
-				 32;
 	return true;
 }
 
@@ -168,13 +178,22 @@ hwc_memo_sits_out(HwcMemo *memo, int n)
 	return true;
 }
 
+static inline HwcBytes
+key_of_entry(const void *entries, uint32 number)
+{
+	const Entry *entry = (const Entry *) ((const char *) entries + (Size) number * ENTRY_UNIT);
+
+	return (HwcBytes){.data = entry->key, .size = entry->key_size};
+}
+
 bool
 hwc_memo_find(HwcMemo *memo, HwcColumn *const *inputs, int row, NullableDatum *result)
 {
-	Size nslots;
-	Size s;
+	HwcBytes key;
+	HwcByteMapProbe probe;
+	const Entry *entry;
 
-	memo->free_slot = NULL;
+	memo->vacancy = NULL;
 	if (memo->pause > 0)
 	{
 		memo->pause--;
@@ -186,24 +205,18 @@ hwc_memo_find(HwcMemo *memo, HwcColumn *const *inputs, int row, NullableDatum *r
 		start_table(memo);
 
 	memo->lookups++;
-	nslots = memo->size / BYTES_PER_SLOT;
-	s = memo->hash * nslots >> 32;
-	for (int probes = 0; memo->slots[s] != 0; s = (s + 1) & (nslots - 1))
+	key = (HwcBytes){.data = memo->key, .size = memo->key_size};
+	memo->hash = hwc_byte_map_hash(&memo->map, key);
+	probe = hwc_byte_map_find(&memo->map, key, memo->hash, MAX_PROBES, key_of_entry, memo->entries);
+	if (!probe.found)
 	{
-		const Entry *entry = (const Entry *) (memo->entries + memo->slots[s]);
-
-		if (entry->hash == memo->hash && entry->key_size == memo->key_size &&
-			hwc_bytes_equal(entry->key, memo->key, memo->key_size))
-		{
-			memo->hits++;
-			*result = (NullableDatum){entry->result, entry->isnull};
-			return true;
-		}
-		if (++probes == MAX_PROBES)
-			return false;
+		memo->vacancy = probe.vacancy;
+		return false;
 	}
-	memo->free_slot = &memo->slots[s];
-	return false;
+	memo->hits++;
+	entry = (const Entry *) (memo->entries + (Size) probe.entry * ENTRY_UNIT);
+	*result = (NullableDatum){.value = entry->result, .isnull = entry->isnull};
+	return true;
 }
 
 void
@@ -213,7 +226,7 @@ hwc_memo_add(HwcMemo *memo, NullableDatum result)
 	Size result_size;
 	Entry *entry;
 
-	if (memo->free_slot == NULL)
+	if (memo->vacancy == NULL)
 		return;
 	result_size =
 		result.isnull || memo->result.by_value ? 0 : hwc_value_size(result.value, memo->result);
@@ -226,11 +239,12 @@ hwc_memo_add(HwcMemo *memo, NullableDatum result)
 	}
 
 	entry = (Entry *) (memo->entries + memo->used);
-	*entry = (Entry){memo->hash, (uint16) memo->key_size, result.isnull, result.value};
+	*entry = (Entry){
+		.result = result.value, .key_size = (uint16) memo->key_size, .isnull = result.isnull};
 	hwc_copy_bytes(entry->key, memo->key, memo->key_size);
 	if (result_size > 0)
 		entry->result = PointerGetDatum(
 			memcpy((char *) entry + result_offset, DatumGetPointer(result.value), result_size));
-	*memo->free_slot = (uint32) memo->used;
+	hwc_byte_map_add(&memo->map, memo->vacancy, memo->hash, (uint32) (memo->used / ENTRY_UNIT));
 	memo->used += result_offset + MAXALIGN(result_size);
 }

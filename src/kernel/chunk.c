@@ -2,9 +2,8 @@
  * chunk.c
  *	  Writes and reads chunks.  All memory is the caller's.
  */
-#include "kernel/bytes.h"
+#include "kernel/byte_map.h"
 #include "kernel/chunk.h"
-#include "kernel/hash.h"
 
 #define SLOT_BITS 10
 
@@ -14,30 +13,48 @@ typedef struct Dictionary
 	size_t string_bytes;
 	int64_t integers[HWC_DICTIONARY_ENTRIES];
 	const char *strings[HWC_DICTIONARY_ENTRIES];
-	uint16_t slots[1 << SLOT_BITS]; /* an entry plus one; 0 if the slot is free */
 } Dictionary;
 
-/* The value's entry, which is added if need be, or -1 if there is no room. */
-static int
-enter(Dictionary *dictionary, int64_t integer, const char *string, size_t length)
+static inline HwcBytes
+integer_key(const void *dictionary, uint32_t entry)
 {
-	uint64_t hash = length < 8 ? hwc_hash_mix(integer, hwc_pack_bytes(string, length))
-							   : hwc_hash_bytes(string, length);
-	size_t slot = hash >> (64 - SLOT_BITS);
-	int entry;
+	return (HwcBytes){.data = (const char *) &((const Dictionary *) dictionary)->integers[entry],
+					  .size = sizeof(int64_t)};
+}
 
-	for (; (entry = dictionary->slots[slot] - 1) >= 0; slot = (slot + 1) % (1 << SLOT_BITS))
-		if (dictionary->integers[entry] == integer &&
-			(length == 0 || hwc_bytes_equal(dictionary->strings[entry], string, length)))
-			return entry;
-	if (dictionary->nentries == HWC_DICTIONARY_ENTRIES)
+static inline HwcBytes
+string_key(const void *dictionary, uint32_t entry)
+{
+	return (HwcBytes){.data = ((const Dictionary *) dictionary)->strings[entry],
+					  .size = ((const Dictionary *) dictionary)->integers[entry]};
+}
+
+/*
+ * The value's entry, which is added if need be, or -1 if there is no room.  The
+ * integer of a string is its length.
+ */
+HWC_INLINE int
+enter(Dictionary *dictionary, const HwcByteMap *map, HwcKeyOfEntry key_of, int64_t integer,
+	  const char *string)
+{
+	bool is_string = key_of == string_key;
+	HwcBytes key = {.data = is_string ? string : (const char *) &integer,
+					.size = is_string ? (size_t) integer : sizeof(integer)};
+	uint32_t hash = hwc_byte_map_hash(map, key);
+	HwcByteMapProbe probe =
+		hwc_byte_map_find(map, key, hash, HWC_UNLIMITED_PROBES, key_of, dictionary);
+	int entry = dictionary->nentries;
+
+	if (probe.found)
+		return (int) probe.entry;
+	if (entry == HWC_DICTIONARY_ENTRIES)
 		return -1;
 
-	entry = dictionary->nentries++;
-	dictionary->slots[slot] = entry + 1;
+	hwc_byte_map_add(map, probe.vacancy, hash, entry);
+	dictionary->nentries++;
 	dictionary->integers[entry] = integer;
 	dictionary->strings[entry] = string;
-	dictionary->string_bytes += length;
+	dictionary->string_bytes += is_string ? key.size : 0;
 	return entry;
 }
 
@@ -47,6 +64,8 @@ write_with_dictionary(char *to, uint64_t block, const HwcFrameColumn *column, in
 {
 	bool has_strings = HWC_FORM_HAS_STRINGS(column->form);
 	Dictionary dictionary = {0};
+	uint32_t slots[1 << SLOT_BITS];
+	HwcByteMap map = hwc_byte_map(slots, SLOT_BITS, 0); /* too few entries to need a seed */
 	int64_t codes[HWC_FRAME_ROWS];
 	HwcFrameColumn entries = {column->form, column->scale, .integers = dictionary.integers,
 							  .strings = dictionary.strings};
@@ -60,9 +79,9 @@ write_with_dictionary(char *to, uint64_t block, const HwcFrameColumn *column, in
 		if (column->nulls && column->nulls[i])
 			codes[i] = 0;
 		else if (has_strings)
-			codes[i] = enter(&dictionary, integer, column->strings[i], integer);
+			codes[i] = enter(&dictionary, &map, string_key, integer, column->strings[i]);
 		else
-			codes[i] = enter(&dictionary, integer, NULL, 0);
+			codes[i] = enter(&dictionary, &map, integer_key, integer, NULL);
 		if (codes[i] < 0)
 			return 0;
 	}

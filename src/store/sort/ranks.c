@@ -3,13 +3,13 @@
  *	  The ranks of a column's distinct values.
  *
  * Values are distinct if their bytes are; those that then compare equal share a
- * rank.  The table uses linear probing and is at most half full.
+ * rank.  The map has a secret seed, and grows so as to stay at most half full.
  */
 #include "postgres.h"
 
 #include "miscadmin.h"
+#include "port/pg_bitutils.h"
 
-#include "kernel/hash.h"
 #include "store/sort/merge.h"
 #include "store/sort/ranks.h"
 #include "vector/keys.h"
@@ -19,63 +19,66 @@
 typedef struct HwcRankEntry
 {
 	Datum value;
-	uint32 hash; /* zero in an empty slot */
+	uint32 hash;
 	uint32 rank;
 } HwcRankEntry;
 
-static inline uint32
-hash_image(const HwcSortRanks *ranks, Datum value)
+static inline HwcBytes
+bytes_of(const Datum *value, HwcStorage type)
 {
-	HwcStorage type = ranks->key->type;
-	uint64 bits = value;
-
-	if (!type.by_value)
-	{
-		const char *bytes = DatumGetPointer(value);
-		Size size = hwc_value_size(value, type);
-
-		bits = size < 8 ? hwc_pack_bytes(bytes, size)
-						: hwc_hash_bytes_seeded(bytes, size, ranks->seed);
-	}
-	return (uint32) (hwc_hash_mix(ranks->seed, bits) >> 32) | 0x80000000;
+	if (type.by_value)
+		return (HwcBytes){.data = (const char *) value, .size = sizeof(Datum)};
+	return (HwcBytes){.data = DatumGetPointer(*value), .size = hwc_value_size(*value, type)};
 }
 
-/* The value's entry, or the empty slot where it belongs. */
-static inline HwcRankEntry *
-find_entry(const HwcSortRanks *ranks, Datum value, uint32 hash)
+static inline HwcBytes
+key_of_entry(const void *context, uint32 entry)
 {
-	for (Size slot = hash;; slot++)
-	{
-		HwcRankEntry *entry = &ranks->entries[slot & (ranks->slots - 1)];
+	const HwcSortRanks *ranks = context;
 
-		if (entry->hash == 0 ||
-			(entry->hash == hash && hwc_sort_same_image(ranks->key->type, entry->value, value)))
-			return entry;
-	}
+	return bytes_of(&ranks->entries[entry].value, ranks->key->type);
+}
+
+HWC_INLINE HwcByteMapProbe
+find_value(const HwcSortRanks *ranks, const Datum *value, uint32 *hash)
+{
+	HwcBytes key = bytes_of(value, ranks->key->type);
+
+	*hash = hwc_byte_map_hash(&ranks->map, key);
+	return hwc_byte_map_find(&ranks->map, key, *hash, HWC_UNLIMITED_PROBES, key_of_entry, ranks);
+}
+
+static inline Size
+slot_count(const HwcSortRanks *ranks)
+{
+	return (Size) 1 << ranks->map.bits;
 }
 
 static void
-resize(HwcSortRanks *ranks, Size slots)
+resize(HwcSortRanks *ranks, Size nslots)
 {
-	HwcSortRanks old = *ranks;
+	HwcRankEntry *old = ranks->entries;
 
-	ranks->entries =
-		palloc_extended(slots * sizeof(HwcRankEntry), MCXT_ALLOC_HUGE | MCXT_ALLOC_ZERO);
-	ranks->slots = slots;
-	for (HwcRankEntry *entry = old.entries; old.slots-- > 0; entry++)
+	ranks->entries = palloc(nslots / 2 * sizeof(HwcRankEntry) + nslots * sizeof(uint32));
+	ranks->map = hwc_byte_map((uint32 *) (ranks->entries + nslots / 2),
+							  pg_leftmost_one_pos64(nslots), ranks->map.seed);
+	for (uint32 entry = 0; entry < ranks->count; entry++)
 	{
+		uint32 hash = old[entry].hash;
+
 		CHECK_FOR_INTERRUPTS();
-		if (entry->hash != 0)
-			*find_entry(ranks, entry->value, entry->hash) = *entry;
+		ranks->entries[entry] = old[entry];
+		hwc_byte_map_add(&ranks->map, hwc_byte_map_vacancy(&ranks->map, hash), hash, entry);
 	}
-	hwc_sort_ranks_release(&old);
+	if (old)
+		pfree(old);
 }
 
 void
 hwc_sort_ranks_init(HwcSortRanks *ranks, HwcSortKey *key, Size max_slots)
 {
 	Assert(max_slots > 1 && (max_slots & (max_slots - 1)) == 0);
-	*ranks = (HwcSortRanks){.key = key, .seed = hwc_hash_seed(), .max_slots = max_slots};
+	*ranks = (HwcSortRanks){.key = key, .map.seed = hwc_hash_seed(), .max_slots = max_slots};
 	resize(ranks, Min(FIRST_SLOTS, max_slots));
 }
 
@@ -84,21 +87,23 @@ hwc_sort_ranks_add(HwcSortRanks *ranks, HwcColumn column, int n)
 {
 	for (int i = 0; i < n; i++)
 	{
-		HwcRankEntry *entry;
+		HwcByteMapProbe probe;
 		uint32 hash;
 
 		if (hwc_is_null(&column, i))
 			continue;
-		hash = hash_image(ranks, column.values[i]);
-		entry = find_entry(ranks, column.values[i], hash);
-		if (entry->hash != 0)
+		probe = find_value(ranks, &column.values[i], &hash);
+		if (probe.found)
 			continue;
-		*entry = (HwcRankEntry){column.values[i], hash};
-		if (++ranks->count <= ranks->slots / 2)
-			continue;
-		if (ranks->slots == ranks->max_slots)
-			return false;
-		resize(ranks, Min(4 * ranks->slots, ranks->max_slots));
+		if (ranks->count == slot_count(ranks) / 2)
+		{
+			if (slot_count(ranks) == ranks->max_slots)
+				return false;
+			resize(ranks, Min(4 * slot_count(ranks), ranks->max_slots));
+			probe.vacancy = hwc_byte_map_vacancy(&ranks->map, hash);
+		}
+		hwc_byte_map_add(&ranks->map, probe.vacancy, hash, (uint32) ranks->count);
+		ranks->entries[ranks->count++] = (HwcRankEntry){.value = column.values[i], .hash = hash};
 	}
 	return true;
 }
@@ -116,12 +121,12 @@ void
 hwc_sort_ranks_finish(HwcSortRanks *ranks, uint64 *spare)
 {
 	uint32 rank = 0;
-	Size n = 0;
+	Size n = ranks->count;
 
-	for (Size slot = 0; slot < ranks->slots; slot++)
-		if (ranks->entries[slot].hash != 0)
-			spare[n++] = slot;
-	hwc_merge_sort(spare, n, spare + n, &(HwcItemOrder){compare_entries, ranks});
+	for (Size entry = 0; entry < n; entry++)
+		spare[entry] = entry;
+	hwc_merge_sort(spare, n, spare + n,
+				   &(HwcItemOrder){.compare = compare_entries, .context = ranks});
 	for (Size i = 0; i < n; i++)
 	{
 		CHECK_FOR_INTERRUPTS();
@@ -135,10 +140,12 @@ hwc_sort_ranks_words(const HwcSortRanks *ranks, HwcColumn column, int n, uint64 
 {
 	for (int i = 0; i < n; i++)
 	{
-		Datum value = column.values[i];
+		uint32 hash;
 
-		words[i] =
-			hwc_is_null(&column, i) ? 0 : find_entry(ranks, value, hash_image(ranks, value))->rank;
+		if (hwc_is_null(&column, i))
+			words[i] = 0;
+		else
+			words[i] = ranks->entries[find_value(ranks, &column.values[i], &hash).entry].rank;
 	}
 }
 

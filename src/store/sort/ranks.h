@@ -5,6 +5,7 @@
 #ifndef HWC_STORE_SORT_RANKS_H
 #define HWC_STORE_SORT_RANKS_H
 
+#include "kernel/byte_map.h"
 #include "store/sort/key.h"
 
 /*
@@ -14,16 +15,16 @@
 typedef struct HwcSortRanks
 {
 	HwcSortKey *key;
-	uint64 seed;
-	struct HwcRankEntry *entries; /* a hash table, in the current memory context */
-	Size slots;
+	struct HwcRankEntry *entries; /* shares an allocation with the map's slots */
+	HwcByteMap map;
 	Size max_slots;
 	Size count;
 } HwcSortRanks;
 
-/* The most memory that a slot takes, with the smaller table that growth leaves behind. */
+/* A bound on the memory for each slot, with its share of entries and of a table being outgrown. */
 #define HWC_RANK_SLOT_BYTES 24
 
+/* max_slots is a power of two.  Memory comes from the context that is current at each call. */
 extern void hwc_sort_ranks_init(HwcSortRanks *ranks, HwcSortKey *key, Size max_slots);
 
 /* False if the distinct values would fill more than half of max_slots. */
