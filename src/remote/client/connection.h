@@ -58,7 +58,6 @@ typedef struct HwcConnection
 	int encoding;
 	bool same_locale;
 	bool same_major;
-	bool used_password;
 	char *transport_reason;
 	int queue_depth;
 
@@ -109,8 +108,6 @@ extern void hwc_reader_send(HwcReader *reader, const char *sql, const HwcArgumen
 
 /* The next reply, which may be an error.  It is valid until the next call. */
 extern HwcReply *hwc_reader_receive(HwcReader *reader);
-
-extern int hwc_reply_sqlstate(const HwcReply *reply);
 
 /* Raises the error in a reply, if there is one.  Without "sql", it does not name the server. */
 extern void hwc_reply_check(const HwcReply *reply, const char *server, const char *sql);

@@ -111,8 +111,8 @@ hwc_cursor_ask_and_open(HwcCursor *cursor, HwcConnection *connection, const char
 static bool
 is_local_error(const HwcCursor *cursor, const HwcReply *reply)
 {
-	return cursor->computes && hwc_reply_is_error(reply) &&
-		   ERRCODE_TO_CATEGORY(hwc_reply_sqlstate(reply)) == ERRCODE_DATA_EXCEPTION;
+	return cursor->computes && reply->is_error &&
+		   ERRCODE_TO_CATEGORY(reply->error.sqlstate) == ERRCODE_DATA_EXCEPTION;
 }
 
 static void
@@ -187,7 +187,7 @@ hwc_cursor_poll(HwcCursor *cursor)
 	{
 		const HwcReply *reply = dlist_container(HwcReply, node, iter.cur);
 
-		if (hwc_reply_is_error(reply) || hwc_reply_packet(reply, &size))
+		if (reply->is_error || hwc_reply_packet(reply, &size))
 			return true;
 	}
 	return false;

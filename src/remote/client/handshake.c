@@ -50,7 +50,7 @@ void
 hwc_connection_check_password(const HwcConnection *connection)
 {
 	require_password_in_mapping(connection);
-	require_password(connection->used_password,
+	require_password(connection->pipe.login.used_password,
 					 "Those who are not superusers cannot use a server that asks for no password.");
 }
 
@@ -69,7 +69,6 @@ log_in(HwcConnection *connection, bool needs_password)
 		ereport(ERROR, errcode(ERRCODE_SQLCLIENT_UNABLE_TO_ESTABLISH_SQLCONNECTION),
 				errmsg("could not connect to server \"%s\"", connection->server_name),
 				errdetail_internal("%s", connection->pipe.problem));
-	connection->used_password = PQconnectionUsedPassword(connection->pipe.pg);
 	if (needs_password)
 		hwc_connection_check_password(connection);
 }
@@ -80,14 +79,6 @@ value_or_empty(const HwcReply *reply, int field)
 	const char *value = hwc_reply_value(reply, field);
 
 	return pstrdup(value ? value : "");
-}
-
-static const char *
-error_message(const HwcReply *reply)
-{
-	const char *message = PQresultErrorField(reply->result, PG_DIAG_MESSAGE_PRIMARY);
-
-	return message ? message : PQresultErrorMessage(reply->result);
 }
 
 static void
@@ -106,13 +97,14 @@ find_extension(HwcConnection *connection)
 		ereport(
 			ERROR, errcode(ERRCODE_FDW_UNABLE_TO_ESTABLISH_CONNECTION),
 			errmsg("extension \"hwc\" is not installed on server \"%s\"", connection->server_name),
-			errhint("Run CREATE EXTENSION hwc in its database \"%s\".", PQdb(connection->pipe.pg)));
+			errhint("Run CREATE EXTENSION hwc in its database \"%s\".",
+					connection->pipe.login.database));
 }
 
 static void
 compare_servers(HwcConnection *connection)
 {
-	const char *encoding = PQparameterStatus(connection->pipe.pg, "server_encoding");
+	const HwcLogin *login = &connection->pipe.login;
 	HwcReply *reply = hwc_connection_ask(
 		connection, psprintf("SELECT %s.hwc_remote_version(), %s.hwc_remote_locale()",
 							 connection->schema, connection->schema));
@@ -121,20 +113,20 @@ compare_servers(HwcConnection *connection)
 		ereport(ERROR, errcode(ERRCODE_FDW_UNABLE_TO_ESTABLISH_CONNECTION),
 				errmsg("extension \"hwc\" on server \"%s\" cannot serve this one",
 					   connection->server_name),
-				hwc_reply_is_error(reply)
-					? errdetail_internal("%s", error_message(reply))
+				reply->is_error
+					? errdetail_internal("%s", reply->error.message)
 					: errdetail("Its wire format has version %s, and this server's has version %d.",
 								value_or_empty(reply, 0), HWC_FRAME_VERSION),
 				errhint("Install the same version of hwc on both servers, and let the remote user "
 						"call its functions."));
 
-	connection->encoding = encoding ? pg_char_to_encoding(encoding) : -1;
+	connection->encoding = login->server_encoding;
 	if (!PG_VALID_BE_ENCODING(connection->encoding))
 		ereport(ERROR, errcode(ERRCODE_FDW_UNABLE_TO_ESTABLISH_CONNECTION),
 				errmsg("server \"%s\" has an unknown encoding", connection->server_name));
 	connection->same_locale = connection->encoding == GetDatabaseEncoding() &&
 							  strcmp(value_or_empty(reply, 1), hwc_database_locale()) == 0;
-	connection->same_major = PQserverVersion(connection->pipe.pg) / 10000 == PG_VERSION_NUM / 10000;
+	connection->same_major = login->server_version / 10000 == PG_VERSION_NUM / 10000;
 }
 
 /* Each end takes the other's address from the libpq connection, and only a port from SQL. */
@@ -149,15 +141,15 @@ connect_rdma(HwcConnection *connection)
 	bool connected;
 
 	pipe->rdma = hwc_rdma_create();
-	if (!hwc_rdma_open(pipe->rdma, PQsocket(pipe->pg), HWC_RDMA_READER,
+	if (!hwc_rdma_open(pipe->rdma, pipe->login.socket, HWC_RDMA_READER,
 					   (Size) options->message_size * options->queue_depth))
 		return psprintf("on this server, %s", hwc_rdma_problem(pipe->rdma));
 
 	reply = hwc_connection_ask(connection,
 							   psprintf("SELECT encode(%s.hwc_remote_listen(%zu), 'hex')",
 										connection->schema, hwc_rdma_ring_size(pipe->rdma)));
-	if (hwc_reply_is_error(reply))
-		return psprintf("on the remote server, %s", error_message(reply));
+	if (reply->is_error)
+		return psprintf("on the remote server, %s", reply->error.message);
 	text = value_or_empty(reply, 0);
 	if (strlen(text) != 2 * sizeof(invitation) ||
 		hex_decode(text, strlen(text), (char *) &invitation) != sizeof(invitation))
@@ -167,14 +159,14 @@ connect_rdma(HwcConnection *connection)
 		&connection->own,
 		psprintf("SELECT %s.hwc_remote_accept(%d)", connection->schema, options->queue_pairs), NULL,
 		0, false);
-	connected = hwc_rdma_connect(pipe->rdma, PQsocket(pipe->pg), &invitation, options->queue_pairs);
+	connected = hwc_rdma_connect(pipe->rdma, pipe->login.socket, &invitation, options->queue_pairs);
 
 	/* A server that is still waiting for us gets cancelled before the next request. */
 	if (connected || hwc_connection_drain_briefly(connection))
 	{
 		reply = hwc_reader_receive(&connection->own);
-		if (hwc_reply_is_error(reply))
-			return psprintf("on the remote server, %s", error_message(reply));
+		if (reply->is_error)
+			return psprintf("on the remote server, %s", reply->error.message);
 	}
 	if (!connected)
 		return psprintf("on this server, %s", hwc_rdma_problem(pipe->rdma));
@@ -203,8 +195,7 @@ choose_transport(HwcConnection *connection)
 
 	if (options->transport == HWC_TRANSPORT_TCP)
 		reason = "the option \"transport\" is tcp";
-	else if (options->transport == HWC_TRANSPORT_AUTO &&
-			 (PQsslInUse(pipe->pg) || PQgssEncInUse(pipe->pg)))
+	else if (options->transport == HWC_TRANSPORT_AUTO && pipe->login.is_encrypted)
 		reason = "the connection is encrypted, and RDMA would not be";
 	else
 		reason = connect_rdma(connection);

@@ -57,7 +57,7 @@ measure(HwcConnection *connection)
 static bool
 is_on_this_machine(const HwcConnection *connection)
 {
-	const char *address = PQhostaddr(connection->pipe.pg);
+	const char *address = connection->pipe.login.address;
 
 	/* A Unix socket has no address. */
 	return address[0] == '\0' || strncmp(address, "127.", 4) == 0 || strcmp(address, "::1") == 0;

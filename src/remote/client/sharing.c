@@ -38,16 +38,6 @@ patience(const HwcConnection *connection)
 	return PATIENCE_MS + (int64) (PATIENCE_ROUND_TRIPS * connection->round_trip_ns / 1e6);
 }
 
-int
-hwc_reply_sqlstate(const HwcReply *reply)
-{
-	const char *state = PQresultErrorField(reply->result, PG_DIAG_SQLSTATE);
-
-	if (state == NULL || strlen(state) != 5)
-		return ERRCODE_CONNECTION_FAILURE;
-	return MAKE_SQLSTATE(state[0], state[1], state[2], state[3], state[4]);
-}
-
 /* Passes one reply to whom it is for.  False at the deadline, or if the pipe broke. */
 static bool
 collect(HwcConnection *connection, TimestampTz deadline)
@@ -60,16 +50,16 @@ collect(HwcConnection *connection, TimestampTz deadline)
 	if (connection->ncommands > 0)
 	{
 		connection->ncommands--;
-		if (hwc_reply_is_error(reply))
-			hwc_pipe_fail(&connection->pipe, PQresultErrorMessage(reply->result));
+		if (reply->is_error)
+			hwc_pipe_fail(&connection->pipe, reply->error.report);
 	}
-	else if (connection->in_transaction && hwc_reply_is_error(reply))
+	else if (connection->in_transaction && reply->is_error)
 	{
 		connection->failed = true;
 
 		/* The extension may have been dropped or moved, which a new handshake would find. */
-		connection->stale |= hwc_reply_sqlstate(reply) == ERRCODE_UNDEFINED_FUNCTION ||
-							 hwc_reply_sqlstate(reply) == ERRCODE_UNDEFINED_SCHEMA;
+		connection->stale |= reply->error.sqlstate == ERRCODE_UNDEFINED_FUNCTION ||
+							 reply->error.sqlstate == ERRCODE_UNDEFINED_SCHEMA;
 	}
 
 	if (reader)
@@ -93,7 +83,7 @@ append_option(List *options, char *name, const char *value)
 static void
 probe(HwcConnection *connection, bool cancel)
 {
-	PGconn *pg = connection->pipe.pg;
+	const HwcLogin *login = &connection->pipe.login;
 	TimestampTz deadline = hwc_deadline_in(connection->options.probe_timeout);
 	List *options = list_copy(connection->options.libpq);
 	char *sql =
@@ -101,9 +91,9 @@ probe(HwcConnection *connection, bool cancel)
 				 cancel ? "pg_catalog.pg_cancel_backend(pid)" : "NULL", connection->identity);
 	HwcPipe *side = palloc0(sizeof(HwcPipe));
 
-	options = append_option(options, "host", PQhost(pg));
-	options = append_option(options, "hostaddr", PQhostaddr(pg));
-	options = append_option(options, "port", PQport(pg));
+	options = append_option(options, "host", login->host);
+	options = append_option(options, "hostaddr", login->address);
+	options = append_option(options, "port", login->port);
 	PG_TRY();
 	{
 		HwcReply *reply;
@@ -334,15 +324,12 @@ hwc_connection_ask(HwcConnection *connection, const char *sql)
 void
 hwc_reply_check(const HwcReply *reply, const char *server, const char *sql)
 {
-	const char *message = PQresultErrorField(reply->result, PG_DIAG_MESSAGE_PRIMARY);
-	const char *detail = PQresultErrorField(reply->result, PG_DIAG_MESSAGE_DETAIL);
-	const char *hint = PQresultErrorField(reply->result, PG_DIAG_MESSAGE_HINT);
-	const char *context = PQresultErrorField(reply->result, PG_DIAG_CONTEXT);
+	const HwcRemoteError *error = &reply->error;
 
-	if (hwc_reply_is_error(reply))
-		ereport(ERROR, errcode(hwc_reply_sqlstate(reply)),
-				errmsg_internal("%s", message ? message : PQresultErrorMessage(reply->result)),
-				detail ? errdetail_internal("%s", detail) : 0, hint ? errhint("%s", hint) : 0,
-				context ? errcontext("%s", context) : 0,
+	if (reply->is_error)
+		ereport(ERROR, errcode(error->sqlstate), errmsg_internal("%s", error->message),
+				error->detail ? errdetail_internal("%s", error->detail) : 0,
+				error->hint ? errhint("%s", error->hint) : 0,
+				error->context ? errcontext("%s", error->context) : 0,
 				sql ? errcontext("remote SQL on server \"%s\": %s", server, sql) : 0);
 }

@@ -142,7 +142,7 @@ is_deterministic(const char *collation, HwcConnection *connection)
 	sql = psprintf("SELECT collisdeterministic FROM pg_collation WHERE oid = to_regcollation(%s)",
 				   quote_literal_cstr(collation));
 	reply = hwc_connection_ask(connection, sql);
-	answer = hwc_reply_is_error(reply) ? NULL : hwc_reply_value(reply, 0);
+	answer = reply->is_error ? NULL : hwc_reply_value(reply, 0);
 	return answer && answer[0] == 't';
 }
 
@@ -297,10 +297,12 @@ hwc_declared_otherwise(const HwcRemoteQuery *query, const HwcReply *answer,
 	foreach(cell, uses.columns)
 	{
 		Var *column = lfirst(cell);
-		HwcColumnType remote = {PQftype(answer->result, field), PQfmod(answer->result, field)};
-		bool deterministic = !OidIsValid(column->varcollid) ||
-							 is_deterministic(hwc_reply_value(answer, ++field), connection);
+		HwcColumnType remote;
+		bool deterministic;
 
+		remote.type = hwc_reply_type(answer, field, &remote.typmod);
+		deterministic = !OidIsValid(column->varcollid) ||
+						is_deterministic(hwc_reply_value(answer, ++field), connection);
 		field++;
 		if (deterministic && !hwc_columns_include(conflicting, column) &&
 			behaves_as_declared(remote, column, !hwc_columns_include(uses.operands, column)))

@@ -47,9 +47,9 @@ receive_packet(HwcImageLink *link, int *size)
 	HwcReply *reply = hwc_reader_receive(&link->reader);
 	const char *packet;
 
-	if (hwc_reply_is_error(reply))
+	if (reply->is_error)
 	{
-		if (hwc_reply_sqlstate(reply) == ERRCODE_UNDEFINED_FUNCTION)
+		if (reply->error.sqlstate == ERRCODE_UNDEFINED_FUNCTION)
 			ereport(ERROR, errcode(ERRCODE_FDW_UNABLE_TO_ESTABLISH_CONNECTION),
 					errmsg("extension \"hwc\" on server \"%s\" cannot publish tables",
 						   connection->server_name),

@@ -8,7 +8,10 @@
  */
 #include "postgres.h"
 
+#ifdef HWC_WITH_LIBPQ
+
 #include "commands/defrem.h"
+#include "libpq-fe.h"
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
 #include "port/pg_bswap.h"
@@ -71,6 +74,22 @@ start_login(HwcPipe *pipe, List *options)
 	}
 }
 
+static HwcLogin
+describe_login(PGconn *pg)
+{
+	const char *encoding = PQparameterStatus(pg, "server_encoding");
+
+	return (HwcLogin){.host = PQhost(pg),
+					  .address = PQhostaddr(pg),
+					  .port = PQport(pg),
+					  .database = PQdb(pg),
+					  .socket = PQsocket(pg),
+					  .server_version = PQserverVersion(pg),
+					  .server_encoding = encoding ? pg_char_to_encoding(encoding) : -1,
+					  .used_password = PQconnectionUsedPassword(pg),
+					  .is_encrypted = PQsslInUse(pg) || PQgssEncInUse(pg)};
+}
+
 void
 hwc_pipe_connect(HwcPipe *pipe, List *libpq_options, TimestampTz deadline)
 {
@@ -97,6 +116,7 @@ hwc_pipe_connect(HwcPipe *pipe, List *libpq_options, TimestampTz deadline)
 		return;
 	}
 
+	pipe->login = describe_login(pipe->pg);
 	pipe->events = hwc_create_lasting_wait_set(4);
 	AddWaitEventToSet(pipe->events, WL_SOCKET_READABLE, PQsocket(pipe->pg), NULL, NULL);
 	AddWaitEventToSet(pipe->events, WL_LATCH_SET, PGINVALID_SOCKET, MyLatch, NULL);
@@ -152,7 +172,29 @@ hwc_pipe_send(HwcPipe *pipe, const char *sql, const HwcArgument *arguments, int 
 		hwc_pipe_fail(pipe, PQerrorMessage(pipe->pg));
 }
 
-/* libpq gives a result, then NULL, then the mark of the request's end. */
+/* An error that libpq itself has made up has neither a code nor separate fields. */
+static HwcRemoteError
+error_of(const PGresult *result)
+{
+	const char *code = PQresultErrorField(result, PG_DIAG_SQLSTATE);
+	const char *message = PQresultErrorField(result, PG_DIAG_MESSAGE_PRIMARY);
+
+	return (HwcRemoteError){.sqlstate =
+								code && strlen(code) == 5
+									? MAKE_SQLSTATE(code[0], code[1], code[2], code[3], code[4])
+									: ERRCODE_CONNECTION_FAILURE,
+							.message = message ? message : PQresultErrorMessage(result),
+							.detail = PQresultErrorField(result, PG_DIAG_MESSAGE_DETAIL),
+							.hint = PQresultErrorField(result, PG_DIAG_MESSAGE_HINT),
+							.context = PQresultErrorField(result, PG_DIAG_CONTEXT),
+							.report = PQresultErrorMessage(result)};
+}
+
+/*
+ * For each request, libpq gives a result, then NULL, then the mark of the request's end.  An error
+ * can follow the result, as when the commit fails, and then replaces it.  Anything else means
+ * that requests and replies are out of step, which breaks the pipe.
+ */
 static void
 take_results(HwcPipe *pipe)
 {
@@ -171,10 +213,12 @@ take_results(HwcPipe *pipe)
 		else if (result &&
 				 (status == PGRES_FATAL_ERROR || status == PGRES_TUPLES_OK ||
 				  status == PGRES_COMMAND_OK || status == PGRES_EMPTY_QUERY) &&
-				 (reply->result == NULL || !hwc_reply_is_error(reply)))
+				 !reply->is_error)
 		{
 			PQclear(reply->result);
 			reply->result = result;
+			if ((reply->is_error = status == PGRES_FATAL_ERROR))
+				reply->error = error_of(result);
 			nulls = 0;
 			continue;
 		}
@@ -208,7 +252,7 @@ assemble(HwcPipe *pipe, bool keep)
 	take_results(pipe);
 	if (pipe->rdma_ready && !hwc_rdma_receive(pipe->rdma, pipe->answered + 1, keep ? packet : NULL))
 		hwc_pipe_fail(pipe, hwc_rdma_problem(pipe->rdma));
-	if (!pipe->has_result || !keep || hwc_reply_is_error(pipe->reply))
+	if (!pipe->has_result || !keep || pipe->reply->is_error)
 		return pipe->has_result;
 
 	if ((uint64) packet->len > announced_size(pipe->reply) ||
@@ -272,6 +316,13 @@ hwc_reply_value(const HwcReply *reply, int field)
 	return PQgetvalue(result, 0, field);
 }
 
+Oid
+hwc_reply_type(const HwcReply *reply, int field, int32 *typmod)
+{
+	*typmod = PQfmod(reply->result, field);
+	return PQftype(reply->result, field);
+}
+
 const char *
 hwc_reply_packet(const HwcReply *reply, int *size)
 {
@@ -296,3 +347,5 @@ hwc_reply_free(HwcReply *reply)
 		pfree(reply->over_rdma.data);
 	pfree(reply);
 }
+
+#endif

@@ -4,6 +4,8 @@
  *
  * A fault of the peer or the network raises no error here, so that a transaction's
  * clean-up can use a pipe too.  It sets "problem", after which the pipe is of no use.
+ *
+ * Only pipe.c sees libpq.  In a build without it, pipe_absent.c takes its place.
  */
 #ifndef HWC_REMOTE_TRANSPORT_PIPE_H
 #define HWC_REMOTE_TRANSPORT_PIPE_H
@@ -11,32 +13,59 @@
 #include "lib/ilist.h"
 #include "nodes/pg_list.h"
 
-#include "remote/transport/library_pq.h"
 #include "remote/transport/rdma.h"
 
-/* Freed by hwc_reply_free(), and by nothing else. */
+/* The strings belong to the reply. */
+typedef struct HwcRemoteError
+{
+	int sqlstate;
+	const char *message;
+	const char *detail; /* this and the next two may be NULL */
+	const char *hint;
+	const char *context;
+	const char *report; /* all of the above, as libpq prints it */
+} HwcRemoteError;
+
+/* A reply belongs to no query's memory: only hwc_reply_free() frees it. */
 typedef struct HwcReply
 {
 	dlist_node node;
-	PGresult *result;
+	struct pg_result *result;
+	bool is_error;
+	HwcRemoteError error;	  /* set if is_error */
 	StringInfoData over_rdma; /* data is NULL if nothing came that way */
 } HwcReply;
 
+/* What logging in has shown.  The strings last until the pipe is closed. */
+typedef struct HwcLogin
+{
+	const char *host;
+	const char *address; /* empty for a Unix socket */
+	const char *port;
+	const char *database;
+	int socket;
+	int server_version;
+	int server_encoding; /* -1 if it is unknown here */
+	bool used_password;
+	bool is_encrypted;
+} HwcLogin;
+
 typedef struct HwcPipe
 {
-	PGconn *pg;
-	HwcRdma *rdma; /* the pipe's, once it is set */
+	struct pg_conn *pg; /* NULL once the pipe is closed */
+	HwcLogin login;
+	HwcRdma *rdma; /* set by the caller, and closed with the pipe */
 	bool rdma_ready;
 	struct WaitEventSet *events;
 	uint64 sent; /* requests are numbered from 1 */
 	uint64 answered;
 	HwcReply *reply; /* the one that is arriving */
-	bool has_result; /* libpq has delivered all of its part */
+	bool has_result; /* libpq has delivered its part of that reply */
 	bool timed_out;	 /* the problem is that logging in took too long */
 	char problem[512];
 } HwcPipe;
 
-/* Text if "size" is 0, and otherwise bytes */
+/* A parameter of a request: a C string if "size" is 0, and otherwise bytes */
 typedef struct HwcArgument
 {
 	const char *value;
@@ -54,9 +83,13 @@ extern void hwc_pipe_use_rdma(HwcPipe *pipe);
 extern void hwc_pipe_send(HwcPipe *pipe, const char *sql, const HwcArgument *arguments,
 						  int narguments, bool for_packet);
 
-/* NULL at the deadline, or with a problem.  Without "keep", a packet may be left out. */
+/*
+ * The next reply, or NULL at the deadline or if the pipe breaks.  Without "keep", a packet that
+ * comes over RDMA is dropped.
+ */
 extern HwcReply *hwc_pipe_receive(HwcPipe *pipe, TimestampTz deadline, bool keep);
 
+/* Breaks the pipe.  Only the first problem is kept. */
 extern void hwc_pipe_fail(HwcPipe *pipe, const char *problem);
 
 static inline bool
@@ -71,14 +104,11 @@ hwc_pipe_pending(const HwcPipe *pipe)
 	return (int) (pipe->sent - pipe->answered);
 }
 
-static inline bool
-hwc_reply_is_error(const HwcReply *reply)
-{
-	return PQresultStatus(reply->result) == PGRES_FATAL_ERROR;
-}
-
 /* A field of the only row, or NULL. */
 extern const char *hwc_reply_value(const HwcReply *reply, int field);
+
+/* The type of a field, and in *typmod its modifier. */
+extern Oid hwc_reply_type(const HwcReply *reply, int field, int32 *typmod);
 
 /*
  * The packet, however it came, or NULL if this is the reply to something else.  The size
@@ -86,6 +116,7 @@ extern const char *hwc_reply_value(const HwcReply *reply, int field);
  */
 extern const char *hwc_reply_packet(const HwcReply *reply, int *size);
 
+/* Takes NULL too. */
 extern void hwc_reply_free(HwcReply *reply);
 
 #endif
