@@ -13,9 +13,9 @@
 #include "perf/explain_option.h"
 #include "perf/record/measure.h"
 #include "plan/planner.h"
-#include "remote/fdw/wrapper.h"
 #include "remote/published/catalog.h"
 #include "remote/published/published.h"
+#include "remote/wrapper.h"
 #include "settings.h"
 
 PG_MODULE_MAGIC;

@@ -13,7 +13,7 @@
 #include "ops/index/index_scan.h"
 #include "perf/record/observer.h"
 #include "perf/report/report.h"
-#include "remote/client/measure.h"
+#include "remote/measure.h"
 #include "remote/published/published.h"
 #include "settings.h"
 

@@ -19,7 +19,7 @@
 #include "node/node.h"
 #include "perf/report/report.h"
 #include "plan/citus.h"
-#include "remote/client/measure.h"
+#include "remote/measure.h"
 #include "remote/published/published.h"
 
 typedef struct Walk

@@ -2,7 +2,7 @@
  * connection.h
  *	  A cached connection to a remote server, and the readers that share it.
  *
- *	 connection.c  the cache, and the remote transaction that follows the local one
+ *	 pool.c  the cache, and the remote transaction that follows the local one
  *	 handshake.c   logs in, looks for hwc, and chooses the transport
  *	 sharing.c	   lets readers take turns, waits for replies, and reports faults
  *

@@ -11,7 +11,7 @@
 
 #include "remote/client/cursor.h"
 #include "remote/fdw/deparse.h"
-#include "remote/fdw/wrapper.h"
+#include "remote/wrapper.h"
 
 /* The server sends about this many times the rows that are wanted. */
 #define OVERSAMPLING 2

@@ -9,7 +9,7 @@
 #include "utils/builtins.h"
 
 #include "remote/client/cursor.h"
-#include "remote/fdw/wrapper.h"
+#include "remote/wrapper.h"
 
 typedef struct ImportOptions
 {

@@ -20,7 +20,7 @@
 #include "remote/client/connection.h"
 #include "remote/fdw/plan.h"
 #include "remote/fdw/subqueries.h"
-#include "remote/fdw/wrapper.h"
+#include "remote/wrapper.h"
 #include "settings.h"
 
 /* What core assumes of a heap table that has never been analysed */

@@ -24,15 +24,15 @@
 #include "utils/plancache.h"
 
 #include "inspect/inspect.h"
-#include "remote/client/measure.h"
 #include "remote/fdw/declared.h"
 #include "remote/fdw/deparse.h"
 #include "remote/fdw/partial.h"
 #include "remote/fdw/plan.h"
 #include "remote/fdw/scan.h"
 #include "remote/fdw/subqueries.h"
-#include "remote/fdw/wrapper.h"
 #include "remote/filter.h"
+#include "remote/measure.h"
+#include "remote/wrapper.h"
 
 /* A fetched column of the current batch, and its place in a row */
 typedef struct Field

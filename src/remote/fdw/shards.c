@@ -19,7 +19,7 @@
 
 #include "remote/fdw/plan.h"
 #include "remote/fdw/scan.h"
-#include "remote/fdw/wrapper.h"
+#include "remote/wrapper.h"
 
 static ExecutorStart_hook_type previous_start_hook;
 static uint64 sorted_scans;

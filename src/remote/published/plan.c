@@ -15,9 +15,9 @@
 #include "compat.h"
 #include "codec/prune.h"
 #include "inspect/inspect.h"
-#include "remote/fdw/wrapper.h"
 #include "remote/options.h"
 #include "remote/published/published.h"
+#include "remote/wrapper.h"
 
 /* What core expects a worker to take off the leader's own share */
 #define LEADER_SHARE_PER_WORKER 0.3

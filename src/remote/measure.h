@@ -2,8 +2,8 @@
  * measure.h
  *	  What a report needs to know about the scan of an hwc_fdw table.
  */
-#ifndef HWC_REMOTE_CLIENT_MEASURE_H
-#define HWC_REMOTE_CLIENT_MEASURE_H
+#ifndef HWC_REMOTE_MEASURE_H
+#define HWC_REMOTE_MEASURE_H
 
 #include "nodes/execnodes.h"
 

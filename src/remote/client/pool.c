@@ -1,5 +1,5 @@
 /*
- * connection.c
+ * pool.c
  *	  Keeps one connection per user mapping, with one remote transaction per local one.
  *
  * The remote transaction is read-only, so closing the connection is always a correct

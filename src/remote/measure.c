@@ -10,9 +10,9 @@
 
 #include "machine/clock.h"
 #include "remote/client/cursor.h"
-#include "remote/client/measure.h"
 #include "remote/fdw/query.h"
-#include "remote/fdw/wrapper.h"
+#include "remote/measure.h"
+#include "remote/wrapper.h"
 
 #define PINGS 5
 

@@ -14,9 +14,9 @@
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
-#include "remote/fdw/wrapper.h"
 #include "remote/options.h"
 #include "remote/published/published.h"
+#include "remote/wrapper.h"
 
 PG_FUNCTION_INFO_V1(hwc_fdw_handler);
 

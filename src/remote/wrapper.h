@@ -4,14 +4,14 @@
  *
  * The reading server, from the top down:
  *
- *	 wrapper.c	   the callbacks; with plan.c, scan.c, analyze.c and import.c
- *	 plan_*.c	   joins, groupings and order that a server can take over, as a query.c
- *	 shards.c	   scans of several servers at once; partial.c merges their aggregates
- *	 deparse.c	   the remote SQL, with what shipping.c allows and declared.c checks
- *	 subqueries.c  which parameters cannot be sent until a row has needed them
+ *	 wrapper.c	   the callbacks; with remote/fdw/plan.c, remote/fdw/scan.c, remote/fdw/analyze.c and remote/fdw/import.c
+ *	 plan_*.c	   joins, groupings and order that a server can take over, as a remote/fdw/query.c
+ *	 remote/fdw/shards.c	   scans of several servers at once; remote/fdw/partial.c merges their aggregates
+ *	 remote/fdw/deparse.c	   the remote SQL, with what remote/fdw/shipping.c allows and remote/fdw/declared.c checks
+ *	 remote/fdw/subqueries.c  which parameters cannot be sent until a row has needed them
  *	 remote/published/published.h   stands in for all of that for a table with an image
  *	 remote/client/cursor.c	   asks for packets ahead of need, which codec/decoder.c turns into
- *batches remote/client/connection.c  connections and transactions; with remote/client/handshake.c
+ *batches remote/client/pool.c  connections and transactions; with remote/client/handshake.c
  *and remote/client/sharing.c remote/transport/pipe.c		   libpq and RDMA side by side
  *
  * The serving one:
@@ -20,8 +20,8 @@
  *	 remote/server/sender.c	   the plan node that feeds codec/encoder.c
  *	 remote/server/listener.c	   its end of an RDMA link
  */
-#ifndef HWC_REMOTE_FDW_WRAPPER_H
-#define HWC_REMOTE_FDW_WRAPPER_H
+#ifndef HWC_REMOTE_WRAPPER_H
+#define HWC_REMOTE_WRAPPER_H
 
 #include "foreign/fdwapi.h"
 
