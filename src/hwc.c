@@ -13,8 +13,6 @@
 #include "perf/explain_option.h"
 #include "perf/record/measure.h"
 #include "plan/planner.h"
-#include "remote/published/catalog.h"
-#include "remote/published/published.h"
 #include "remote/wrapper.h"
 #include "settings.h"
 
@@ -28,9 +26,7 @@ _PG_init(void)
 	hwc_measure_init();
 	hwc_settings_init();
 	hwc_node_init();
-	hwc_image_init();
-	hwc_foreign_scan_init();
-	hwc_published_scan_init();
+	hwc_remote_init();
 	hwc_planner_init();
 	hwc_explain_option_init();
 	hwc_lifecycle_init();

@@ -106,7 +106,7 @@ compile_comparison(HwcPruner *pruner, TestKind kind, Oid operator_id, Oid collat
 {
 	const Var *column = column_of(left);
 	const HwcStoredType *type = hwc_stored_type(exprType(left));
-	HwcBlockTest test = {kind, .order = type->order};
+	HwcBlockTest test = {.kind = kind, .order = type->order};
 
 	if (column == NULL || type->order == HWC_ORDER_NONE ||
 		type->order != hwc_stored_type(column->vartype)->order ||
@@ -166,7 +166,7 @@ compile_list(HwcPruner *pruner, TestKind kind, List *conditions, List *guard, Pl
 		/* Core goes on to the next part unless this one decides. */
 		guard = lappend(guard, kind == TEST_ALL ? lfirst(cell) : is_not_true(lfirst(cell)));
 	}
-	return parts == NIL ? NULL : make_test(pruner, (HwcBlockTest){kind, parts});
+	return parts == NIL ? NULL : make_test(pruner, (HwcBlockTest){.kind = kind, .parts = parts});
 }
 
 /* NULL if the condition could hold in any block.  Without a parent, the test cannot be run. */
@@ -184,8 +184,9 @@ compile(HwcPruner *pruner, Node *condition, List *guard, PlanState *parent)
 							guard, parent);
 	if (IsA(condition, NullTest) && !null_test->argisrow && IsA(null_test->arg, Var))
 		return make_test(
-			pruner, (HwcBlockTest){null_test->nulltesttype == IS_NULL ? TEST_NULL : TEST_NOT_NULL,
-								   .attribute = ((Var *) null_test->arg)->varattno});
+			pruner,
+			(HwcBlockTest){.kind = null_test->nulltesttype == IS_NULL ? TEST_NULL : TEST_NOT_NULL,
+						   .attribute = ((Var *) null_test->arg)->varattno});
 	if (IsA(condition, ScalarArrayOpExpr) && in->useOr)
 		return compile_comparison(pruner, TEST_ELEMENTS, in->opno, in->inputcollid,
 								  linitial(in->args), lsecond(in->args), guard, parent);

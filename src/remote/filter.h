@@ -2,8 +2,8 @@
  * filter.h
  *	  A join's key filter as bytes, on its way to the server that has the rows.
  */
-#ifndef HWC_FILTER_H
-#define HWC_FILTER_H
+#ifndef HWC_REMOTE_FILTER_H
+#define HWC_REMOTE_FILTER_H
 
 #include "codec/encoder.h"
 #include "vector/key_filter.h"

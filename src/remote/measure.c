@@ -10,7 +10,9 @@
 
 #include "machine/clock.h"
 #include "remote/client/cursor.h"
+#include "remote/client/pool.h"
 #include "remote/fdw/query.h"
+#include "remote/fdw/scan.h"
 #include "remote/measure.h"
 #include "remote/wrapper.h"
 
@@ -94,8 +96,20 @@ hwc_remote_link_of(const Plan *plan, List *range_table, HwcLink *link)
 		hwc_connection_get(scan->fs_server, OidIsValid(query.user) ? query.user : GetUserId());
 	if (connection->bytes_per_second == 0)
 		measure(connection);
-	*link = (HwcLink){connection->round_trip_ns, connection->bytes_per_second / HWC_NS_PER_SECOND,
-					  is_on_this_machine(connection)};
+	*link = (HwcLink){.round_trip_ns = connection->round_trip_ns,
+					  .bandwidth = connection->bytes_per_second / HWC_NS_PER_SECOND,
+					  .is_here = is_on_this_machine(connection)};
 	describe_query(&query, link);
 	return true;
+}
+
+bool
+hwc_remote_usage_of(const PlanState *state, HwcRemoteUsage *usage)
+{
+	const HwcRemoteScan *scan = hwc_remote_scan_of(state);
+
+	if (scan)
+		*usage =
+			(HwcRemoteUsage){.bytes = scan->cursor->bytes, .wait_ns = scan->cursor->reader.wait_ns};
+	return scan != NULL;
 }

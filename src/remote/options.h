@@ -2,8 +2,8 @@
  * options.h
  *	  The options of hwc_fdw's servers, user mappings, tables and columns.
  */
-#ifndef HWC_OPTIONS_H
-#define HWC_OPTIONS_H
+#ifndef HWC_REMOTE_OPTIONS_H
+#define HWC_REMOTE_OPTIONS_H
 
 #include "nodes/pg_list.h"
 

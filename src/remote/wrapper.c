@@ -7,14 +7,17 @@
  */
 #include "postgres.h"
 
-#include "access/table.h"
-#include "optimizer/optimizer.h"
-#include "optimizer/prep.h"
 #include "parser/parsetree.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
+#include "remote/fdw/analyze.h"
+#include "remote/fdw/import.h"
+#include "remote/fdw/plan.h"
+#include "remote/fdw/scan.h"
+#include "remote/fdw/shards.h"
 #include "remote/options.h"
+#include "remote/published/catalog.h"
 #include "remote/published/published.h"
 #include "remote/wrapper.h"
 
@@ -60,13 +63,14 @@ image_routine(void)
 	return routine;
 }
 
-/* A query's rows cannot be shared out. */
+/* Workers can divide the blocks of an image among them, but not the rows of a remote query. */
 static bool
 is_parallel_safe(PlannerInfo *root, RelOptInfo *rel, RangeTblEntry *entry)
 {
 	return is_published(entry->relid);
 }
 
+/* Both kinds of table have their size estimated in the same way. */
 static void
 start_planning(PlannerInfo *root, RelOptInfo *rel, Oid table)
 {
@@ -103,49 +107,25 @@ hwc_is_our_server(Oid server)
 	return GetFdwRoutineByServerId(server)->BeginForeignScan == start_scanning;
 }
 
-List *
-hwc_table_attributes(Relation table)
+static bool
+is_our_scan(const Plan *plan)
 {
-	List *attributes = NIL;
-
-	for (int a = 0; a < RelationGetNumberOfAttributes(table); a++)
-		if (!TupleDescAttr(RelationGetDescr(table), a)->attisdropped)
-			attributes = lappend_int(attributes, a + 1);
-	return attributes;
+	return IsA(plan, ForeignScan) && hwc_is_our_server(((const ForeignScan *) plan)->fs_server);
 }
 
-static void
-refuse(Oid table, const char *what, const char *detail)
+static HwcSource *
+as_source(PlanState *state, bool hoist_stable)
 {
-	ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-			errmsg("cannot %s foreign table \"%s\"", what, get_rel_name(table)),
-			errdetail_internal("%s", detail));
+	if (hwc_is_published_scan(state))
+		return hwc_published_scan_as_source(state, hoist_stable);
+	return hwc_remote_scan_as_source(state, hoist_stable);
 }
 
-List *
-hwc_attributes_to_fetch(PlannerInfo *root, RelOptInfo *rel, Oid table, List *conditions)
+void
+hwc_remote_init(void)
 {
-	const PlanRowMark *mark = get_plan_rowmark(root->rowMarks, rel->relid);
-	Relation relation = table_open(table, NoLock);
-	List *attributes = hwc_table_attributes(relation);
-	Bitmapset *used = NULL;
-	ListCell *cell;
-
-	table_close(relation, NoLock);
-	pull_varattnos((Node *) list_make2(rel->reltarget->exprs, conditions), rel->relid, &used);
-#define IS_USED(attribute) bms_is_member((attribute) -FirstLowInvalidHeapAttributeNumber, used)
-	if (mark && mark->strength != LCS_NONE)
-		refuse(table, "lock rows in", "hwc_fdw is read-only.");
-
-	/* Core asks every member of an inheritance tree for its ctid, but never looks at ours. */
-	if (mark == NULL && !bms_is_member((int) rel->relid, root->all_result_relids))
-		for (int a = SelfItemPointerAttributeNumber; a > TableOidAttributeNumber; a--)
-			if (IS_USED(a))
-				refuse(table, "read this system column of", "hwc_fdw provides only tableoid.");
-
-	foreach(cell, attributes)
-		if (!IS_USED(lfirst_int(cell)) && !IS_USED(InvalidAttrNumber))
-			attributes = foreach_delete_current(attributes, cell);
-#undef IS_USED
-	return attributes;
+	hwc_source_hook = as_source;
+	hwc_plan_is_source = is_our_scan;
+	hwc_image_init();
+	hwc_shards_init();
 }

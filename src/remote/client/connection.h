@@ -1,12 +1,8 @@
 /*
  * connection.h
- *	  A cached connection to a remote server, and the readers that share it.
+ *	  A connection to a remote server, and the readers that take turns on it.
  *
- *	 pool.c  the cache, and the remote transaction that follows the local one
- *	 handshake.c   logs in, looks for hwc, and chooses the transport
- *	 sharing.c	   lets readers take turns, waits for replies, and reports faults
- *
- * A connection stays valid until the local transaction ends.
+ * pool.c owns connections, and handshake.c opens them.
  */
 #ifndef HWC_REMOTE_CLIENT_CONNECTION_H
 #define HWC_REMOTE_CLIENT_CONNECTION_H
@@ -16,24 +12,15 @@
 #include "remote/options.h"
 #include "remote/transport/pipe.h"
 
-/*
- * SQL for the row of pg_stat_activity with some pid.  The login may have taken on another role,
- * through ALTER ROLE ... SET role, which could neither see that row's details nor cancel its
- * query.  So this returns to the login's own role, until the end of the transaction.
- */
-#define HWC_ACTIVITY_OF(pid)                                                                       \
-	"pg_catalog.pg_stat_get_activity(CASE WHEN pg_catalog.set_config('role', 'none', true) "       \
-	"IS NOT NULL THEN " pid " END)"
-
-/* Someone who sends requests, such as a scan.  It starts as zeros. */
+/* A scan, or anything else that sends requests and reads their replies.  It starts as zeros. */
 typedef struct HwcReader
 {
 	dlist_node node;
 	struct HwcConnection *connection; /* NULL once it has left, or the transaction has ended */
-	int number;						  /* among the connection's readers */
-	dlist_head replies;
-	HwcReply *current; /* the one last returned */
-	bool protected;	   /* its remote cursor is older than the latest savepoint */
+	int number;						  /* the server knows its cursor by this */
+	dlist_head replies;				  /* that have arrived, and are not yet returned */
+	HwcReply *current;				  /* the one last returned */
+	bool protected;					  /* its remote cursor is older than the latest savepoint */
 	double wait_ns;
 } HwcReader;
 
@@ -42,7 +29,7 @@ typedef struct HwcConnection
 	dlist_node node;
 	MemoryContext context;
 	Oid mapping;
-	uint32 server_hash;
+	uint32 server_hash; /* these two identify its catalog rows in invalidations */
 	uint32 mapping_hash;
 	char *server_name;
 	HwcRemoteOptions options;
@@ -62,21 +49,18 @@ typedef struct HwcConnection
 	int queue_depth;
 
 	double round_trip_ns;	 /* the shortest seen */
-	double bytes_per_second; /* 0 until someone has asked */
+	double bytes_per_second; /* 0 until remote/measure.c has measured it */
 
-	/* The pipe holds commands, and after them the requests of one reader. */
+	/*
+	 * The requests that await a reply are always "ncommands" commands, whose replies nobody
+	 * reads, followed by requests of the reader whose turn it is.
+	 */
 	dlist_head readers;
 	int ncommands;
 	HwcReader *turn; /* NULL if that reader has left */
 	bool failed;	 /* one of its requests has aborted the remote savepoint */
 	HwcReader own;	 /* for hwc_connection_ask() */
 } HwcConnection;
-
-/* With a remote transaction open. */
-extern HwcConnection *hwc_connection_get(Oid server, Oid user);
-
-/* For what the handshake found.  It starts no transaction if there is a connection already. */
-extern const HwcConnection *hwc_connection_peek(Oid server, Oid user);
 
 /* Could a new reader send without waiting for another's replies? */
 static inline bool
@@ -85,15 +69,10 @@ hwc_connection_is_idle(const HwcConnection *connection)
 	return hwc_pipe_pending(&connection->pipe) == connection->ncommands;
 }
 
-/* handshake.c */
-extern void hwc_connection_open(HwcConnection *connection, bool needs_password);
-extern void hwc_connection_check_password(const HwcConnection *connection);
-extern void hwc_connection_lose_rdma(HwcConnection *connection);
-
-/* sharing.c */
+/* Gives the reader a number that no other has, without sending anything. */
 extern void hwc_reader_join(HwcReader *reader, HwcConnection *connection);
 
-/* Neither waits nor raises an error. */
+/* Frees its replies.  Neither waits nor raises an error, so it is safe during clean-up. */
 extern void hwc_reader_leave(HwcReader *reader);
 
 /* Could it take its turn without waiting for another reader's replies? */
@@ -102,7 +81,7 @@ extern bool hwc_reader_may_send(const HwcReader *reader);
 /* The number under which the server may send the next packet over RDMA, or 0.  Takes the turn. */
 extern uint64 hwc_reader_next_request(HwcReader *reader);
 
-/* Takes the turn first. */
+/* Takes the turn, which may mean waiting for another reader's replies, and sends a request. */
 extern void hwc_reader_send(HwcReader *reader, const char *sql, const HwcArgument *arguments,
 							int narguments, bool for_packet);
 
@@ -130,7 +109,7 @@ extern bool hwc_connection_poll(HwcConnection *connection);
 /* Raises an error if the connection is lost. */
 extern void hwc_connection_check(HwcConnection *connection);
 
-/* Drains it, and times a command. */
+/* Drains the connection, and times a command's round trip.  False if the connection is lost. */
 extern bool hwc_connection_ping(HwcConnection *connection, const char *sql);
 
 #endif

@@ -15,6 +15,7 @@
 #include "utils/memutils.h"
 
 #include "remote/client/cursor.h"
+#include "remote/client/handshake.h"
 
 #define ROWS_GROWTH 4
 #define MAX_PACKET_ROWS (1 << 20)
@@ -33,7 +34,7 @@ hwc_cursor_create(TupleDesc desc, List *attributes)
 	cursor->decoder = hwc_decoder_create(desc, attributes);
 	cursor->context =
 		AllocSetContextCreate(CurrentMemoryContext, "hwc remote query", ALLOCSET_SMALL_SIZES);
-	cursor->on_reset = (MemoryContextCallback){abandon, cursor};
+	cursor->on_reset = (MemoryContextCallback){.func = abandon, .arg = cursor};
 	MemoryContextRegisterResetCallback(CurrentMemoryContext, &cursor->on_reset);
 	return cursor;
 }
@@ -87,7 +88,10 @@ hwc_cursor_ask_and_open(HwcCursor *cursor, HwcConnection *connection, const char
 	cursor->rows = Min(first_rows, MAX_PACKET_ROWS);
 	hwc_decoder_start(cursor->decoder, connection->encoding);
 
-	/* Binary forms gain values over time: 16 would read 17's infinite interval as a finite one. */
+	/*
+	 * Ask for text where another major version could misread a binary value: PostgreSQL 16 would
+	 * take 17's infinite interval for a finite one.
+	 */
 	initStringInfo(&types);
 	for (int c = 0; c < decoder->ncolumns; c++)
 	{
@@ -102,7 +106,8 @@ hwc_cursor_ask_and_open(HwcCursor *cursor, HwcConnection *connection, const char
 	hwc_reader_join(&cursor->reader, connection);
 	if (question)
 		hwc_reader_send(&cursor->reader, question, NULL, 0, false);
-	call(cursor, "open", ", $1, $2", (HwcArgument[]){{sql}, {types.data, types.len}}, 2);
+	call(cursor, "open", ", $1, $2",
+		 (HwcArgument[]){{.value = sql}, {.value = types.data, .size = types.len}}, 2);
 	request_packet(cursor);
 	pfree(types.data);
 }
@@ -115,6 +120,10 @@ is_local_error(const HwcCursor *cursor, const HwcReply *reply)
 		   ERRCODE_TO_CATEGORY(reply->error.sqlstate) == ERRCODE_DATA_EXCEPTION;
 }
 
+/*
+ * Waits for the next packet, passing over the replies to other requests, such as the one that
+ * opened the cursor.  Then asks ahead until the window is full, and widens the window by one.
+ */
 static void
 take_packet(HwcCursor *cursor)
 {
@@ -145,7 +154,7 @@ take_packet(HwcCursor *cursor)
 		cursor->transport_reason = connection->transport_reason;
 	}
 
-	/* Waiting for another reader's packets is put off until we have none of our own. */
+	/* Asking ahead is not worth waiting for another reader's replies. */
 	while (cursor->requested < cursor->window && hwc_reader_may_send(&cursor->reader))
 		request_packet(cursor);
 	cursor->window = Min(cursor->window + 1, connection->queue_depth);
@@ -224,7 +233,7 @@ hwc_cursor_next(HwcCursor *cursor)
 void
 hwc_cursor_filter(HwcCursor *cursor, const StringInfoData *filter)
 {
-	call(cursor, "filter", ", $1", &(HwcArgument){filter->data, filter->len}, 1);
+	call(cursor, "filter", ", $1", &(HwcArgument){.value = filter->data, .size = filter->len}, 1);
 }
 
 void

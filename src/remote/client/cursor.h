@@ -21,8 +21,8 @@ typedef struct HwcCursor
 	const char *at; /* the frames that are left of the current packet */
 	const char *end;
 	int requested; /* packets that are asked for and not yet taken */
-	int window;	   /* how many those may be */
-	int rows;	   /* that the next may hold */
+	int window;	   /* the most that may be asked for ahead */
+	int rows;	   /* the most that the next packet may hold */
 
 	/* Over all queries */
 	int64 bytes;

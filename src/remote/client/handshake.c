@@ -1,6 +1,8 @@
 /*
  * handshake.c
- *	  Makes a new connection ready for use.  What it finds is kept in the connection's memory.
+ *	  Logs in, checks that the server has a matching hwc, and chooses the transport.
+ *
+ * What it finds is kept in the connection's memory.
  */
 #include "postgres.h"
 
@@ -8,14 +10,24 @@
 #include "utils/builtins.h"
 
 #include "kernel/frame.h"
-#include "remote/client/connection.h"
+#include "remote/client/handshake.h"
 #include "remote/server/peer.h"
 #include "remote/transport/wait.h"
 
 #define TCP_QUEUE_DEPTH 8
 #define MAX_RDMA_QUEUE_DEPTH 64
 
-/* Pins what affects values as text, and finds hwc and the backend. */
+/*
+ * SQL for the row of pg_stat_activity with some pid.  The login may have taken on another role,
+ * through ALTER ROLE ... SET role, which could neither see that row's details nor cancel its
+ * query.  So this returns to the login's own role, until the end of the transaction.
+ */
+#define ACTIVITY_OF(pid)                                                                           \
+	"pg_catalog.pg_stat_get_activity(CASE WHEN pg_catalog.set_config('role', 'none', true) "       \
+	"IS NOT NULL THEN " pid " END)"
+
+/* Sets all that affects the text of values, and asks for hwc's schema and the backend's identity.
+ */
 static const char *const greeting =
 	"SELECT (SELECT extnamespace::pg_catalog.regnamespace FROM pg_catalog.pg_extension "
 	"        WHERE extname OPERATOR(pg_catalog.=) 'hwc'), "
@@ -28,7 +40,7 @@ static const char *const greeting =
 	"  pg_catalog.set_config('standard_conforming_strings', 'on', false), "
 	"  pg_catalog.set_config('array_nulls', 'on', false), "
 	"  pg_catalog.set_config('client_connection_check_interval', '100', false) "
-	"FROM " HWC_ACTIVITY_OF("pg_catalog.pg_backend_pid()");
+	"FROM " ACTIVITY_OF("pg_catalog.pg_backend_pid()");
 
 static void
 require_password(bool given, const char *detail)
@@ -89,7 +101,7 @@ find_extension(HwcConnection *connection)
 	hwc_reply_check(reply, connection->server_name, "the set-up of the session");
 	connection->schema = value_or_empty(reply, 0);
 	connection->identity = psprintf(
-		"FROM " HWC_ACTIVITY_OF(
+		"FROM " ACTIVITY_OF(
 			"%s::pg_catalog.int4") " WHERE "
 								   "EXTRACT(epoch FROM backend_start) OPERATOR(pg_catalog.=) %s",
 		quote_literal_cstr(value_or_empty(reply, 1)), quote_literal_cstr(value_or_empty(reply, 2)));
@@ -129,7 +141,10 @@ compare_servers(HwcConnection *connection)
 	connection->same_major = login->server_version / 10000 == PG_VERSION_NUM / 10000;
 }
 
-/* Each end takes the other's address from the libpq connection, and only a port from SQL. */
+/*
+ * Returns NULL, or why there is no RDMA link.  Each end takes the other's address from the libpq
+ * connection, and only a port from SQL.
+ */
 static const char *
 connect_rdma(HwcConnection *connection)
 {
@@ -235,7 +250,6 @@ hwc_connection_open(HwcConnection *connection, bool needs_password)
 	connection->ready = true;
 }
 
-/* For when a packet that was asked for over RDMA has come through libpq. */
 void
 hwc_connection_lose_rdma(HwcConnection *connection)
 {

@@ -15,7 +15,8 @@
 #include "utils/memutils.h"
 #include "utils/syscache.h"
 
-#include "remote/client/connection.h"
+#include "remote/client/handshake.h"
+#include "remote/client/pool.h"
 
 static dlist_head connections = DLIST_STATIC_INIT(connections);
 
@@ -53,7 +54,7 @@ end_transaction(HwcConnection *connection)
 		discard(connection);
 }
 
-/* Only here can a commit fail, and tell that what was read is not serializable. */
+/* A serializable transaction can fail at its commit, so this one waits for the answer. */
 static void
 commit_serializable(HwcConnection *connection)
 {
@@ -101,7 +102,7 @@ on_catalog_change(Datum argument, int cache, uint32 hash)
 	}
 }
 
-/* Spares the remote servers' logs a broken connection. */
+/* Logs out properly, so that the remote servers do not log a broken connection. */
 static void
 on_exit_of_process(int status, Datum argument)
 {
@@ -161,7 +162,7 @@ begin_transaction(HwcConnection *connection)
 {
 	bool was_stale = connection->stale;
 
-	/* An error in between leaves a connection in an unknown state. */
+	/* If an error or a cancel interrupts this, the connection's state is unknown. */
 	connection->stale = true;
 	dismiss_readers(connection);
 	if (!hwc_connection_ping(connection, IsolationIsSerializable()

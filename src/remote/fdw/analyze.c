@@ -10,8 +10,10 @@
 #include "utils/rel.h"
 
 #include "remote/client/cursor.h"
+#include "remote/client/pool.h"
+#include "remote/fdw/analyze.h"
 #include "remote/fdw/deparse.h"
-#include "remote/wrapper.h"
+#include "remote/fdw/table.h"
 
 /* The server sends about this many times the rows that are wanted. */
 #define OVERSAMPLING 2

@@ -12,7 +12,7 @@
 
 #include "codec/forms.h"
 #include "remote/fdw/declared.h"
-#include "remote/fdw/deparse.h"
+#include "remote/fdw/table.h"
 
 typedef struct Uses
 {
@@ -56,7 +56,10 @@ find_compared(Node *node, Uses *uses)
 	return false;
 }
 
-/* Those have a negator.  "<@" has none, and takes no other type than its range's. */
+/*
+ * A comparison is an operator with a negator.  That leaves out "<@", whose element must have
+ * exactly the type of its range.
+ */
 static bool
 is_comparison(const Node *node)
 {
@@ -128,7 +131,7 @@ hwc_declared_question(const HwcRemoteQuery *query)
 	return sql.data;
 }
 
-/* Does the remote collation tell all different strings apart?  The usual ones spare a question. */
+/* Is the remote collation deterministic?  For the default and for "C" there is no need to ask. */
 static bool
 is_deterministic(const char *collation, HwcConnection *connection)
 {
@@ -152,7 +155,8 @@ behaves_as_declared(HwcColumnType remote, const Var *column, bool only_compared)
 {
 	bool narrower = remote.type != column->vartype && !OidIsValid(column->varcollid);
 
-	return hwc_type_fits_in(remote, (HwcColumnType){column->vartype, column->vartypmod}) &&
+	return hwc_type_fits_in(
+			   remote, (HwcColumnType){.type = column->vartype, .typmod = column->vartypmod}) &&
 		   (only_compared || !narrower);
 }
 
@@ -172,7 +176,7 @@ converts_alike(Oid remote, Oid declared)
 			category != TYPCATEGORY_RANGE);
 }
 
-/* A cast cuts the elements that are too long, and no function does it otherwise. */
+/* A cast to an array type cuts elements that are too long, where reading them raises an error. */
 static bool
 would_cut_elements(HwcColumnType remote, const Var *column)
 {
@@ -325,7 +329,7 @@ hwc_conversion_sql(const char *value, const Var *column)
 						  value, value);
 	Oid coercion;
 
-	/* A cast would cut a string that is too long.  The third argument says that this is none. */
+	/* A cast would cut a string that is too long.  Its function raises the error if told false. */
 	if (column->vartypmod >= 0 &&
 		find_typmod_coercion_function(column->vartype, &coercion) == COERCION_PATH_FUNC &&
 		get_func_nargs(coercion) == 3)

@@ -6,7 +6,6 @@
 
 #include "catalog/pg_type.h"
 #include "executor/executor.h"
-#include "foreign/foreign.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
@@ -19,9 +18,8 @@
 #include "inspect/harm.h"
 #include "remote/fdw/declared.h"
 #include "remote/fdw/deparse.h"
-#include "remote/fdw/plan.h"
 #include "remote/fdw/subqueries.h"
-#include "remote/options.h"
+#include "remote/fdw/table.h"
 
 typedef struct Table
 {
@@ -44,23 +42,6 @@ typedef struct Deparser
 } Deparser;
 
 static void write_conditions(Deparser *deparser, const char *keyword, List *conditions);
-
-char *
-hwc_remote_name_of(Oid table)
-{
-	List *options = GetForeignTable(table)->options;
-
-	return quote_qualified_identifier(
-		hwc_option_value(options, "schema_name", get_namespace_name(get_rel_namespace(table))),
-		hwc_option_value(options, "table_name", get_rel_name(table)));
-}
-
-const char *
-hwc_remote_column_name(Oid table, AttrNumber attribute)
-{
-	return hwc_option_value(GetForeignColumnOptions(table, attribute), "column_name",
-							get_attname(table, attribute, false));
-}
 
 static Table *
 table_of(const Deparser *deparser, int varno)
@@ -143,7 +124,7 @@ as_subquery(Node *value)
 	return (Node *) link;
 }
 
-/* Any other kind would make core's deparser look for the plan node that sets it. */
+/* For any other kind of Param, core's deparser would look for the plan node that sets it. */
 static Node *
 as_external(const Param *original)
 {
@@ -153,6 +134,7 @@ as_external(const Param *original)
 	return (Node *) param;
 }
 
+/* A copy of the expression for core's deparser, with remote columns and parameters' values. */
 static Node *
 translate_node(Node *node, Deparser *deparser)
 {
@@ -212,12 +194,12 @@ name_columns(Deparser *deparser)
 		int t = foreach_current_index(cell);
 		RangeTblEntry *entry = makeNode(RangeTblEntry);
 
-		/* Of a table of this kind, it needs nothing else. */
+		/* For an entry of this kind, the deparser takes all names from the alias. */
 		entry->rtekind = RTE_NAMEDTUPLESTORE;
 		entry->eref = makeAlias(psprintf("r%d", t + 1), NIL);
 		statement->rtable = lappend(statement->rtable, entry);
 		aliases = lappend(aliases, entry->eref->aliasname);
-		deparser->tables[t] = (Table){lfirst_oid(cell), entry->eref};
+		deparser->tables[t] = (Table){.id = lfirst_oid(cell), .alias = entry->eref};
 	}
 	foreach(cell, deparser->converted)
 		table_of(deparser, lfirst_node(Var, cell)->varno)->converts = true;
@@ -388,7 +370,7 @@ write_order(Deparser *deparser, List *order)
 char *
 hwc_deparse_query(const HwcRemoteQuery *query, List *converted, ExprContext *econtext)
 {
-	Deparser deparser = {query, converted, econtext};
+	Deparser deparser = {.query = query, .converted = converted, .econtext = econtext};
 	StringInfo sql = &deparser.sql;
 	int level;
 	ListCell *cell;

@@ -9,12 +9,6 @@
 
 #include "remote/fdw/query.h"
 
-/* Qualified and quoted. */
-extern char *hwc_remote_name_of(Oid table);
-
-/* Not quoted. */
-extern const char *hwc_remote_column_name(Oid table, AttrNumber attribute);
-
 /*
  * The server first converts the columns in "converted" to their local types; see declared.h.
  * Parameters are replaced by the values that they have in "econtext", or without one are

@@ -9,7 +9,8 @@
 #include "utils/builtins.h"
 
 #include "remote/client/cursor.h"
-#include "remote/wrapper.h"
+#include "remote/client/pool.h"
+#include "remote/fdw/import.h"
 
 typedef struct ImportOptions
 {
@@ -20,7 +21,7 @@ typedef struct ImportOptions
 static ImportOptions
 import_options(List *options)
 {
-	ImportOptions result = {true, true};
+	ImportOptions result = {.collate = true, .not_null = true};
 	ListCell *cell;
 
 	foreach(cell, options)

@@ -2,7 +2,7 @@
  * partial.c
  *	  Builds core's transition states from a shard's sums and counts.
  *
- * sum(x) and avg(x) share one state, and core may take it from either, so both get all of it.
+ * sum(x) and avg(x) share one state, and core may take it from either, so both send the count too.
  * For the serialised forms, see expr/aggregates/decimal.c.
  */
 #include "postgres.h"

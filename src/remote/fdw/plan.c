@@ -8,7 +8,6 @@
 #include "postgres.h"
 
 #include "access/htup_details.h"
-#include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "optimizer/clauses.h"
 #include "optimizer/cost.h"
@@ -16,56 +15,19 @@
 #include "optimizer/planmain.h"
 #include "optimizer/restrictinfo.h"
 
-#include "inspect/harm.h"
-#include "remote/client/connection.h"
 #include "remote/fdw/plan.h"
+#include "remote/fdw/plan_group.h"
+#include "remote/fdw/plan_join.h"
+#include "remote/fdw/plan_paths.h"
 #include "remote/fdw/subqueries.h"
-#include "remote/wrapper.h"
+#include "remote/fdw/table.h"
 #include "settings.h"
 
 /* What core assumes of a heap table that has never been analysed */
 #define UNKNOWN_PAGES 10
 
-/* For predictions: a server finds fewer of its rows than this through an index. */
+/* Predictions assume that a server finds a smaller share of its rows through an index. */
 #define INDEXED_SHARE 0.001
-
-/* A row that is rechecked after a concurrent update has to come from a single table. */
-bool
-hwc_may_push_down(PlannerInfo *root)
-{
-	for (; root != NULL; root = root->parent_root)
-		if ((root->parse->commandType != CMD_SELECT && root->parse->commandType != CMD_INSERT) ||
-			root->parse->rowMarks != NIL)
-			return false;
-	return hwc_pushdown_enabled;
-}
-
-bool
-hwc_may_raise(Expr *expr)
-{
-	return contain_leaked_vars((Node *) expr) && !hwc_expr_is_harmless((Node *) expr);
-}
-
-bool
-hwc_rel_is_whole(PlannerInfo *root, const RelOptInfo *rel)
-{
-	return bms_is_subset(root->all_baserels,
-						 IS_OTHER_REL(rel) ? rel->top_parent_relids : rel->relids);
-}
-
-bool
-hwc_server_meets(const RelOptInfo *rel, HwcRemoteQuery *query, HwcShipping needs)
-{
-	Oid user = OidIsValid(rel->userid) ? rel->userid : GetUserId();
-
-	needs = Max(needs, query->needs);
-	if (needs == HWC_SHIP_NEVER ||
-		(needs > HWC_SHIP_ALWAYS &&
-		 needs > hwc_shipping_met(hwc_connection_peek(rel->serverid, user))))
-		return false;
-	query->needs = needs;
-	return true;
-}
 
 /* A condition must not see rows that one of a lower security level would hide. */
 static HwcShipping
@@ -88,11 +50,16 @@ estimate_size(PlannerInfo *root, RelOptInfo *rel, Oid table)
 	set_baserel_size_estimates(root, rel);
 }
 
-/* The scan's own conditions are divided for good in plan_table(), once core has ordered them. */
+/*
+ * Prices the scan of one table.  Which conditions are sent is only estimated here: plan_table()
+ * decides that, once core has put them in order.  If all can be sent, the relation is also left
+ * with an HwcRemoteRel, on which a join or grouping can build.
+ */
 static void
 add_paths(PlannerInfo *root, RelOptInfo *rel, Oid table)
 {
-	HwcRemoteRel scan = {hwc_query_of_table(table, rel->relid, NIL), rel->relids,
+	HwcRemoteRel scan = {.query = hwc_query_of_table(table, rel->relid, NIL),
+						 .visible = rel->relids,
 						 .is_whole = hwc_rel_is_whole(root, rel)};
 	HwcShipping needs = HWC_SHIP_ALWAYS;
 	List *shipped = NIL;
@@ -118,15 +85,16 @@ add_paths(PlannerInfo *root, RelOptInfo *rel, Oid table)
 	scan.rows = clamp_row_est(
 		rel->tuples * clauselist_selectivity(root, shipped, (int) rel->relid, JOIN_INNER, NULL));
 	scan.query.work = scan.rows < INDEXED_SHARE * rel->tuples
-						  ? (HwcServerWork){scan.rows, scan.rows}
-						  : (HwcServerWork){rel->pages, rel->tuples};
+						  ? (HwcServerWork){.pages = scan.rows, .scanned = scan.rows}
+						  : (HwcServerWork){.pages = rel->pages, .scanned = rel->tuples};
 	scan.startup = cost.startup;
 	scan.total =
 		cost.startup + seq_page_cost * rel->pages + (cpu_tuple_cost + cost.per_tuple) * rel->tuples;
 
 	/*
-	 * Checking conditions again here would keep the server from stopping at its first rows.  But
-	 * a mere string parameter is no reason to connect, perhaps to a shard that will be pruned.
+	 * The server can apply LIMIT only if no condition is left to check here.  For a sorted scan
+	 * that is worth a connection, to compare the databases.  It is not if only the encoding of a
+	 * string is in doubt, since the shard may yet be pruned.
 	 */
 	scan.only_rechecks = needs == HWC_SHIP_IF_ENCODABLE;
 	if (scan.is_whole && root->sort_pathkeys != NIL && !scan.only_rechecks &&
@@ -141,7 +109,11 @@ add_paths(PlannerInfo *root, RelOptInfo *rel, Oid table)
 	rel->fdw_private = memcpy(palloc(sizeof(scan)), &scan, sizeof(scan));
 }
 
-/* Returns the conditions that are checked locally. */
+/*
+ * Divides the conditions of a table's scan.  Each that might be sent goes into the query, with a
+ * note of what sending it takes; scan.c decides when it has a connection.  Those that are certain
+ * to be sent go to *rechecked.  Returns the others, which are checked locally.
+ */
 static List *
 plan_table(PlannerInfo *root, RelOptInfo *rel, Oid table, List *conditions, HwcRemoteQuery *query,
 		   List **rechecked)
@@ -160,7 +132,7 @@ plan_table(PlannerInfo *root, RelOptInfo *rel, Oid table, List *conditions, HwcR
 		if (condition->pseudoconstant)
 			continue;
 
-		/* They come in core's order, in which one may keep the next from raising an error. */
+		/* An earlier condition may keep this one from raising an error, so it must not overtake. */
 		if (hwc_may_raise(condition->clause))
 		{
 			when = Max(when, earlier);

@@ -15,30 +15,16 @@
 #include "utils/typcache.h"
 
 #include "remote/fdw/partial.h"
-#include "remote/fdw/plan.h"
+#include "remote/fdw/plan_group.h"
+#include "remote/fdw/plan_paths.h"
 #include "remote/fdw/subqueries.h"
 
 /*
- * Core expects an expression to have as many values as its columns.  But people group by the
- * month, not the microsecond, and sending too many groups costs less than sending all rows.
+ * Core expects an expression to have as many distinct values as its columns.  But a computed key,
+ * such as the month of a timestamp, usually has far fewer.  If this guess is wrong, the server
+ * still sends no more groups than it has rows.
  */
 #define ROWS_PER_COMPUTED_KEY 10
-
-static bool
-find_ungrouped(Node *node, List *keys)
-{
-	if (node == NULL || IsA(node, Aggref) || list_member(keys, node))
-		return false;
-	if (IsA(node, Var) || IsA(node, PlaceHolderVar) || IsA(node, GroupingFunc))
-		return true;
-	return expression_tree_walker(node, find_ungrouped, keys);
-}
-
-bool
-hwc_follows_from_groups(Node *expr, const HwcRemoteQuery *query)
-{
-	return !find_ungrouped(expr, list_truncate(list_copy(query->outputs), query->ngroup_keys));
-}
 
 /*
  * A partial stage also passes on the columns that later expressions need.  Grouping by
@@ -134,14 +120,15 @@ hwc_plan_remote_grouping(PlannerInfo *root, UpperRelationKind stage, RelOptInfo 
 	having = partial ? NIL : (List *) ((GroupPathExtraData *) extra)->havingQual;
 
 	/* A partial result is not yet what ORDER BY and LIMIT apply to. */
-	grouped = (HwcRemoteRel){input->query, input->visible, .is_whole = !partial};
+	grouped =
+		(HwcRemoteRel){.query = input->query, .visible = input->visible, .is_whole = !partial};
 	query->outputs = NIL;
 	needs = add_keys(root->parse, rel->reltarget, partial, &grouped);
 	if (!hwc_follows_from_groups((Node *) list_make2(rel->reltarget->exprs, having), query) ||
 		!hwc_server_meets(rel, query, needs))
 		return;
 
-	/* All of HAVING or none, since one part may guard another. */
+	/* Send all of HAVING or none of it, since one part may keep another from raising an error. */
 	if (!hwc_uses_subquery(root, (Node *) having) &&
 		hwc_server_meets(rel, query, shipping_of_each(having, 0, grouped.visible)))
 		query->having = having;
@@ -158,7 +145,10 @@ hwc_plan_remote_grouping(PlannerInfo *root, UpperRelationKind stage, RelOptInfo 
 		return;
 	estimate(root, &grouped, input);
 
-	/* Grouping each shard here would read them one after the other, which costs do not show. */
+	/*
+	 * Drop the paths that group a shard's rows locally.  They would read the shards one after the
+	 * other, and their costs do not show that.
+	 */
 	if (IS_OTHER_REL(rel))
 		rel->pathlist = NIL;
 	hwc_add_remote_paths(root, rel, &grouped);

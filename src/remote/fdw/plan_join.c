@@ -14,7 +14,8 @@
 #include "optimizer/restrictinfo.h"
 #include "utils/lsyscache.h"
 
-#include "remote/fdw/plan.h"
+#include "remote/fdw/plan_join.h"
+#include "remote/fdw/plan_paths.h"
 #include "remote/fdw/subqueries.h"
 
 /*
@@ -76,8 +77,9 @@ join_queries(const HwcRemoteQuery *outer, const HwcRemoteQuery *inner, JoinType 
 			 const Conditions *conditions)
 {
 	JoinExpr *join = makeNode(JoinExpr);
-	HwcRemoteQuery query = {list_concat_copy(outer->tables, inner->tables),
-							list_concat_copy(outer->varnos, inner->varnos), .from = (Node *) join,
+	HwcRemoteQuery query = {.tables = list_concat_copy(outer->tables, inner->tables),
+							.varnos = list_concat_copy(outer->varnos, inner->varnos),
+							.from = (Node *) join,
 							.conditions = list_copy(outer->conditions),
 							.needs = Max(outer->needs, inner->needs)};
 
@@ -102,7 +104,7 @@ join_queries(const HwcRemoteQuery *outer, const HwcRemoteQuery *inner, JoinType 
 	return query;
 }
 
-/* Core offers each join with its sides swapped too. */
+/* Right joins need no support, since core also offers each join with its sides swapped. */
 static bool
 can_express(JoinType type, const HwcRemoteRel *outer, const HwcRemoteRel *inner)
 {
@@ -111,7 +113,7 @@ can_express(JoinType type, const HwcRemoteRel *outer, const HwcRemoteRel *inner)
 	return type == JOIN_INNER || type == JOIN_LEFT || type == JOIN_SEMI || type == JOIN_ANTI;
 }
 
-/* As a hash join, or without a condition for that as a nested loop */
+/* Prices a hash join, or a nested loop if no condition can be hashed. */
 static void
 estimate(HwcRemoteRel *join, const HwcRemoteRel *outer, const HwcRemoteRel *inner,
 		 List *restrictions)
@@ -146,7 +148,7 @@ hwc_plan_remote_join(PlannerInfo *root, RelOptInfo *rel, RelOptInfo *outer_rel,
 	if (rel->fdw_private || outer == NULL || inner == NULL || !can_express(type, outer, inner))
 		return;
 
-	/* It would not know to keep a condition away from rows that a policy or a view hides. */
+	/* The server would not know to keep a condition away from rows that a policy or view hides. */
 	if (root->qual_security_level > 0 || !bms_is_empty(rel->lateral_relids))
 		return;
 
@@ -160,8 +162,9 @@ hwc_plan_remote_join(PlannerInfo *root, RelOptInfo *rel, RelOptInfo *outer_rel,
 		return;
 
 	join = palloc(sizeof(HwcRemoteRel));
-	*join = (HwcRemoteRel){join_queries(&outer->query, &inner->query, type, &conditions),
-						   .visible = visible, .rows = rel->rows,
+	*join = (HwcRemoteRel){.query = join_queries(&outer->query, &inner->query, type, &conditions),
+						   .visible = visible,
+						   .rows = rel->rows,
 						   .is_whole = hwc_rel_is_whole(root, rel),
 						   .columns = list_copy(rel->reltarget->exprs)};
 	if (!hwc_server_meets(rel, &join->query, conditions.needs))

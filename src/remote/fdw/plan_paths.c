@@ -9,6 +9,7 @@
 #include <math.h>
 
 #include "access/stratnum.h"
+#include "miscadmin.h"
 #include "optimizer/clauses.h"
 #include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
@@ -16,9 +17,43 @@
 #include "optimizer/paths.h"
 
 #include "compat.h"
-#include "remote/fdw/plan.h"
+#include "remote/client/pool.h"
+#include "remote/fdw/plan_paths.h"
 #include "remote/fdw/subqueries.h"
 #include "remote/options.h"
+#include "settings.h"
+
+/* After a concurrent update, core rechecks a row table by table, which a remote join cannot do. */
+bool
+hwc_may_push_down(PlannerInfo *root)
+{
+	for (; root != NULL; root = root->parent_root)
+		if ((root->parse->commandType != CMD_SELECT && root->parse->commandType != CMD_INSERT) ||
+			root->parse->rowMarks != NIL)
+			return false;
+	return hwc_pushdown_enabled;
+}
+
+bool
+hwc_rel_is_whole(PlannerInfo *root, const RelOptInfo *rel)
+{
+	return bms_is_subset(root->all_baserels,
+						 IS_OTHER_REL(rel) ? rel->top_parent_relids : rel->relids);
+}
+
+bool
+hwc_server_meets(const RelOptInfo *rel, HwcRemoteQuery *query, HwcShipping needs)
+{
+	Oid user = OidIsValid(rel->userid) ? rel->userid : GetUserId();
+
+	needs = Max(needs, query->needs);
+	if (needs == HWC_SHIP_NEVER ||
+		(needs > HWC_SHIP_ALWAYS &&
+		 needs > hwc_shipping_met(hwc_connection_peek(rel->serverid, user))))
+		return false;
+	query->needs = needs;
+	return true;
+}
 
 static bool
 has_grouping(const Query *parse)

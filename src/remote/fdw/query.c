@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
 #include "utils/lsyscache.h"
 
 #include "ops/replace.h"
@@ -14,7 +15,8 @@ HwcRemoteQuery
 hwc_query_of_table(Oid table, Index varno, List *attributes)
 {
 	RangeTblRef *from = makeNode(RangeTblRef);
-	HwcRemoteQuery query = {list_make1_oid(table), list_make1_int(varno), .from = (Node *) from};
+	HwcRemoteQuery query = {
+		.tables = list_make1_oid(table), .varnos = list_make1_int(varno), .from = (Node *) from};
 	ListCell *cell;
 
 	from->rtindex = (int) varno;
@@ -91,4 +93,20 @@ hwc_query_position(const HwcRemoteQuery *query, int varno)
 		if (lfirst_int(cell) == varno)
 			return foreach_current_index(cell);
 	elog(ERROR, "relation %d is not part of the remote query", varno);
+}
+
+static bool
+find_ungrouped(Node *node, List *keys)
+{
+	if (node == NULL || IsA(node, Aggref) || list_member(keys, node))
+		return false;
+	if (IsA(node, Var) || IsA(node, PlaceHolderVar) || IsA(node, GroupingFunc))
+		return true;
+	return expression_tree_walker(node, find_ungrouped, keys);
+}
+
+bool
+hwc_follows_from_groups(Node *expr, const HwcRemoteQuery *query)
+{
+	return !find_ungrouped(expr, list_truncate(list_copy(query->outputs), query->ngroup_keys));
 }

@@ -28,10 +28,10 @@ typedef struct HwcRemoteQuery
 	 * to wait for a subquery.  One that may have to be left out is also checked locally.
 	 */
 	List *optional;
-	HwcShipping needs; /* what all the rest does */
+	HwcShipping needs; /* what sending the rest of the query takes */
 
 	List *outputs;
-	int ngroup_keys; /* the first outputs */
+	int ngroup_keys; /* they are the first outputs */
 	List *having;
 	List *order;  /* SortBys */
 	int limit;	  /* 0 for none */
@@ -48,6 +48,9 @@ extern HwcRemoteQuery hwc_query_unpack(List *packed);
 
 /* All that the server evaluates, as nested lists that core's walkers understand */
 extern List *hwc_query_expressions(const HwcRemoteQuery *query);
+
+/* Can the expression be computed from the query's group keys and from aggregates? */
+extern bool hwc_follows_from_groups(Node *expr, const HwcRemoteQuery *query);
 
 /* A Var's or RangeTblRef's place among the tables, from 0 */
 extern int hwc_query_position(const HwcRemoteQuery *query, int varno);

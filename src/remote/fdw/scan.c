@@ -24,15 +24,13 @@
 #include "utils/plancache.h"
 
 #include "inspect/inspect.h"
+#include "remote/client/pool.h"
 #include "remote/fdw/declared.h"
 #include "remote/fdw/deparse.h"
 #include "remote/fdw/partial.h"
-#include "remote/fdw/plan.h"
 #include "remote/fdw/scan.h"
 #include "remote/fdw/subqueries.h"
 #include "remote/filter.h"
-#include "remote/measure.h"
-#include "remote/wrapper.h"
 
 /* A fetched column of the current batch, and its place in a row */
 typedef struct Field
@@ -41,6 +39,8 @@ typedef struct Field
 	const bool *nulls;
 	int position;
 } Field;
+
+uint64 hwc_sorted_remote_scans = 0;
 
 static TupleTableSlot *next_row(ForeignScanState *state);
 
@@ -61,7 +61,7 @@ query_to_send(const HwcRemoteScan *scan)
 	return query;
 }
 
-/* Only now are the values of its parameters known. */
+/* Does the remote encoding have all characters of the condition, with its parameters' values? */
 static bool
 is_encodable(const HwcRemoteScan *scan, Node *condition, const HwcConnection *connection)
 {
@@ -74,7 +74,8 @@ is_encodable(const HwcRemoteScan *scan, Node *condition, const HwcConnection *co
 }
 
 /*
- * Chooses the conditions to leave out.  Returns the parameters of those that wait for subqueries.
+ * Chooses the conditions that cannot be sent, because the databases differ or because a subquery
+ * has not run yet.  Returns the parameters that such subqueries will set.
  */
 static Bitmapset *
 omit_conditions(HwcRemoteScan *scan, const HwcConnection *connection)
@@ -102,7 +103,7 @@ omit_conditions(HwcRemoteScan *scan, const HwcConnection *connection)
 			omitted = bms_add_member(omitted, foreach_current_index(cell));
 	}
 
-	/* Other conditions use other columns, whose types are not known yet. */
+	/* Another set of conditions may use columns whose remote types are not known yet. */
 	if (!bms_equal(omitted, scan->omitted))
 	{
 		MemoryContext caller = MemoryContextSwitchTo(estate->es_query_cxt);
@@ -117,8 +118,8 @@ omit_conditions(HwcRemoteScan *scan, const HwcConnection *connection)
 	return awaited;
 }
 
-HwcConnection *
-hwc_remote_scan_connection(const HwcRemoteScan *scan)
+static HwcConnection *
+connection_of(const HwcRemoteScan *scan)
 {
 	return hwc_connection_get(scan->plan->fs_server,
 							  OidIsValid(scan->query.user) ? scan->query.user : GetUserId());
@@ -151,7 +152,7 @@ send_query(HwcRemoteScan *scan)
 	question = scan->types_known ? NULL : hwc_declared_question(&query);
 	scan->types_known = question == NULL;
 	hwc_cursor_ask_and_open(
-		scan->cursor, hwc_remote_scan_connection(scan), question,
+		scan->cursor, connection_of(scan), question,
 		hwc_deparse_query(&query, scan->converted, scan->state->ss.ps.ps_ExprContext), first_rows);
 	MemoryContextSwitchTo(caller);
 	MemoryContextReset(scan->work);
@@ -192,7 +193,7 @@ void
 hwc_remote_scan_start(HwcRemoteScan *scan)
 {
 	MemoryContext caller = MemoryContextSwitchTo(scan->choice);
-	HwcConnection *connection = hwc_remote_scan_connection(scan);
+	HwcConnection *connection = connection_of(scan);
 	Bitmapset *awaited;
 
 	scan->met = hwc_shipping_met(connection);
@@ -209,7 +210,10 @@ hwc_remote_scan_start(HwcRemoteScan *scan)
 	MemoryContextReset(scan->choice);
 }
 
-/* The query went out in the hope that all types are as declared. */
+/*
+ * The query was sent right behind the question about its columns' types, assuming that all are as
+ * declared.  This reads the answer, and sends the query again if some have to be converted.
+ */
 static void
 learn_types(HwcRemoteScan *scan)
 {
@@ -228,7 +232,7 @@ learn_types(HwcRemoteScan *scan)
 		send_query(scan);
 }
 
-/* A Bloom filter has to be smaller than the rows, expected or seen, of which it saves some. */
+/* A join's Bloom filter is sent only if it is smaller than the result, as estimated or as seen. */
 static void
 send_filter_if_it_pays(HwcRemoteScan *scan)
 {
@@ -266,6 +270,21 @@ hwc_remote_scan_await(HwcRemoteScan *scan)
 	hwc_cursor_await(scan->cursor);
 }
 
+/* A Merge Append needs a first row from every member, so the first to start starts the others. */
+static void
+start_merged_scans(MergeAppendState *merge)
+{
+	for (int m = -1; (m = bms_next_member(merge->ms_valid_subplans, m)) >= 0;)
+	{
+		HwcRemoteScan *scan = hwc_remote_scan_of(merge->mergeplans[m]);
+
+		if (scan && merge->mergeplans[m]->chgParam != NULL)
+			ExecReScan(merge->mergeplans[m]);
+		if (scan && !scan->started && hwc_connection_is_idle(connection_of(scan)))
+			hwc_remote_scan_start(scan);
+	}
+}
+
 static HwcBatch *
 next_remote_batch(HwcRemoteScan *scan)
 {
@@ -276,7 +295,7 @@ next_remote_batch(HwcRemoteScan *scan)
 	{
 		hwc_remote_scan_start(scan);
 		if (scan->merge)
-			hwc_shards_start_merged(scan->merge);
+			start_merged_scans(scan->merge);
 	}
 	if (scan->yields && hwc_cursor_would_wait(scan->cursor))
 		return NULL;
@@ -330,7 +349,7 @@ init_repeatable_conditions(ForeignScanState *state)
 	return ExecInitQual(conditions, &state->ss.ps);
 }
 
-/* Nothing in FROM can raise an error; see plan_join.c. */
+/* Can one of the query's expressions raise an error?  None in FROM can; see plan_join.c. */
 static bool
 computes(HwcRemoteQuery query)
 {
@@ -370,10 +389,10 @@ begin(ForeignScanState *state, int eflags)
 	scan->fields_end = scan->fields + nfields;
 	memset(slot->tts_isnull, true, slot->tts_tupleDescriptor->natts);
 	if (scan->query.order != NIL)
-		hwc_shards_note_sorted_scan();
+		hwc_sorted_remote_scans++;
 }
 
-/* All that is rare, kept apart so that next_row() stays small. */
+/* Takes the next batch.  This is kept out of line so that next_row() stays small. */
 static pg_noinline bool
 prepare_rows(HwcRemoteScan *scan)
 {
@@ -431,7 +450,7 @@ rescan(ForeignScanState *state)
 	if (scan->has_stage)
 		hwc_stage_reset(&scan->stage);
 
-	/* A whole result in one batch is still at hand. */
+	/* If the result fitted in one batch and cannot have changed, return that batch again. */
 	scan->started &= state->ss.ps.chgParam == NULL && scan->cursor->ended && scan->batches <= 1 &&
 					 !scan->filter_sent;
 	scan->replaying = scan->started && scan->batches == 1;
@@ -519,8 +538,8 @@ accept_filter(HwcSource *source, HwcKeyFilter *filter, List *keys)
 	return true;
 }
 
-static HwcSource *
-as_source(PlanState *state, bool hoist_stable)
+HwcSource *
+hwc_remote_scan_as_source(PlanState *state, bool hoist_stable)
 {
 	Node *exprs = (Node *) list_make2(state->plan->targetlist, state->plan->qual);
 	List *outputs = NIL;
@@ -545,14 +564,8 @@ as_source(PlanState *state, bool hoist_stable)
 									  NULL, hoist_stable),
 				   state->plan->qual, outputs);
 	scan->has_stage = true;
-	scan->source = (HwcSource){accept_filter, produce};
+	scan->source = (HwcSource){.accept_filter = accept_filter, .produce = produce};
 	return &scan->source;
-}
-
-static bool
-is_our_scan(const Plan *plan)
-{
-	return IsA(plan, ForeignScan) && hwc_is_our_server(((const ForeignScan *) plan)->fs_server);
 }
 
 HwcRemoteScan *
@@ -565,16 +578,6 @@ hwc_remote_scan_of(const PlanState *state)
 			   : NULL;
 }
 
-bool
-hwc_remote_usage_of(const PlanState *state, HwcRemoteUsage *usage)
-{
-	const HwcRemoteScan *scan = hwc_remote_scan_of(state);
-
-	if (scan)
-		*usage = (HwcRemoteUsage){scan->cursor->bytes, scan->cursor->reader.wait_ns};
-	return scan != NULL;
-}
-
 void
 hwc_foreign_scanning(FdwRoutine *routine)
 {
@@ -583,12 +586,4 @@ hwc_foreign_scanning(FdwRoutine *routine)
 	routine->ReScanForeignScan = rescan;
 	routine->EndForeignScan = end;
 	routine->ExplainForeignScan = explain;
-}
-
-void
-hwc_foreign_scan_init(void)
-{
-	hwc_source_hook = as_source;
-	hwc_plan_is_source = is_our_scan;
-	hwc_shards_init();
 }

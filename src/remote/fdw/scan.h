@@ -1,9 +1,11 @@
 /*
  * scan.h
- *	  The state of a remote scan, which scan.c shares with shards.c.
+ *	  The scan that runs a remote query.
  */
 #ifndef HWC_REMOTE_FDW_SCAN_H
 #define HWC_REMOTE_FDW_SCAN_H
+
+#include "foreign/fdwapi.h"
 
 #include "node/input.h"
 #include "remote/client/cursor.h"
@@ -22,7 +24,7 @@ typedef struct HwcRemoteScan
 	MemoryContext work;	   /* for making one request */
 	HwcShipping met;	   /* what the two databases have in common */
 	Bitmapset *omitted;	   /* the positions of the conditions that were not sent */
-	ExprState *repeatable; /* the local conditions that a row may be put to twice */
+	ExprState *repeatable; /* the local conditions that may be evaluated twice for a row */
 	int64 rows;
 
 	/* See declared.h */
@@ -47,30 +49,32 @@ typedef struct HwcRemoteScan
 	int nrows;
 	int next_row;
 
-	/* For one that reads batches */
+	/* For a parent that reads batches */
 	bool has_stage;
 	HwcStage stage;
 	struct HwcKeyFilter *filter;
 	List *filter_columns;
 	bool filter_has_strings;
 	bool filter_sent;
-	const char *filter_kind; /* of the last that was */
+	const char *filter_kind; /* of the last filter that was sent */
 } HwcRemoteScan;
+
+/* How many scans with an ORDER BY this backend has set up so far */
+extern uint64 hwc_sorted_remote_scans;
+
+/* Fills in the executor's callbacks. */
+extern void hwc_foreign_scanning(FdwRoutine *routine);
 
 /* NULL for any other node */
 extern HwcRemoteScan *hwc_remote_scan_of(const PlanState *state);
 
-extern HwcConnection *hwc_remote_scan_connection(const HwcRemoteScan *scan);
+/* Lets an hwc parent take the scan's batches.  NULL if it has to take rows. */
+extern HwcSource *hwc_remote_scan_as_source(PlanState *state, bool hoist_stable);
 
 /* Sends the query, without waiting for its result unless a condition has a subquery. */
 extern void hwc_remote_scan_start(HwcRemoteScan *scan);
 
 /* Waits until a started scan has a batch, or its end, at hand. */
 extern void hwc_remote_scan_await(HwcRemoteScan *scan);
-
-/* shards.c */
-extern void hwc_shards_note_sorted_scan(void);
-extern void hwc_shards_start_merged(MergeAppendState *merge);
-extern void hwc_shards_init(void);
 
 #endif

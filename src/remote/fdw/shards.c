@@ -7,7 +7,7 @@
  * that were asked for ahead.  A scan does its own waiting, since core's has no timeout
  * and room for only one socket.
  *
- * A Merge Append needs a first row from every member, so the first to start starts all.
+ * Scans under a Merge Append are told of it, so that the first to start can start the others.
  *
  * A connection runs one query at a time, so partitions on the same server follow each other.
  */
@@ -17,12 +17,11 @@
 #include "executor/executor.h"
 #include "nodes/nodeFuncs.h"
 
-#include "remote/fdw/plan.h"
+#include "remote/fdw/plan_paths.h"
 #include "remote/fdw/scan.h"
-#include "remote/wrapper.h"
+#include "remote/fdw/shards.h"
 
 static ExecutorStart_hook_type previous_start_hook;
-static uint64 sorted_scans;
 
 static bool
 is_async_capable(ForeignPath *path)
@@ -103,20 +102,6 @@ take_turn(AsyncRequest *request)
 		InstrUpdateTupleCount(request->requestee->instrument, 1);
 }
 
-void
-hwc_shards_start_merged(MergeAppendState *merge)
-{
-	for (int m = -1; (m = bms_next_member(merge->ms_valid_subplans, m)) >= 0;)
-	{
-		HwcRemoteScan *scan = hwc_remote_scan_of(merge->mergeplans[m]);
-
-		if (scan && merge->mergeplans[m]->chgParam != NULL)
-			ExecReScan(merge->mergeplans[m]);
-		if (scan && !scan->started && hwc_connection_is_idle(hwc_remote_scan_connection(scan)))
-			hwc_remote_scan_start(scan);
-	}
-}
-
 static bool
 introduce_merges(PlanState *state, void *context)
 {
@@ -128,20 +113,14 @@ introduce_merges(PlanState *state, void *context)
 	return planstate_tree_walker(state, introduce_merges, context);
 }
 
-void
-hwc_shards_note_sorted_scan(void)
-{
-	sorted_scans++;
-}
-
-/* A node cannot find its parent by itself. */
+/* A scan cannot find its parent by itself.  Only a plan with two sorted scans needs the search. */
 static void
 start_executor(QueryDesc *query, int eflags)
 {
-	uint64 before = sorted_scans;
+	uint64 before = hwc_sorted_remote_scans;
 
 	(previous_start_hook ? previous_start_hook : standard_ExecutorStart)(query, eflags);
-	if (sorted_scans > before + 1)
+	if (hwc_sorted_remote_scans > before + 1)
 		introduce_merges(query->planstate, NULL);
 }
 

@@ -30,6 +30,7 @@
 
 #include "codec/forms.h"
 #include "expr/functions/functions.h"
+#include "inspect/harm.h"
 #include "remote/client/connection.h"
 #include "remote/fdw/shipping.h"
 
@@ -82,14 +83,20 @@ as_call(Node *node, Call *call)
 	Aggref *aggregate = (Aggref *) node;
 
 	if (IsA(node, OpExpr) || IsA(node, DistinctExpr) || IsA(node, NullIfExpr))
-		*call = (Call){get_opcode(op->opno), op->inputcollid, op->args};
+		*call = (Call){
+			.function = get_opcode(op->opno), .collation = op->inputcollid, .arguments = op->args};
 	else if (IsA(node, ScalarArrayOpExpr))
-		*call = (Call){get_opcode(any->opno), any->inputcollid, any->args};
+		*call = (Call){.function = get_opcode(any->opno),
+					   .collation = any->inputcollid,
+					   .arguments = any->args};
 	else if (IsA(node, FuncExpr))
-		*call = (Call){function->funcid, function->inputcollid, function->args};
+		*call = (Call){.function = function->funcid,
+					   .collation = function->inputcollid,
+					   .arguments = function->args};
 	else if (IsA(node, Aggref))
-		*call = (Call){aggregate->aggfnoid, aggregate->inputcollid,
-					   get_tlist_exprs(aggregate->args, true)};
+		*call = (Call){.function = aggregate->aggfnoid,
+					   .collation = aggregate->inputcollid,
+					   .arguments = get_tlist_exprs(aggregate->args, true)};
 	else
 		return false;
 	return true;
@@ -208,7 +215,7 @@ has_usual_equality(Node *expr, Oid equality)
 		   (!OidIsValid(collation) || get_collation_isdeterministic(collation));
 }
 
-/* Those whose result is small, and does not depend on the order of the rows */
+/* An aggregate can be sent if its result is small, and does not depend on the order of the rows. */
 static bool
 is_portable_aggregate(const Aggref *aggregate)
 {
@@ -288,7 +295,7 @@ can_work_out(Node *time)
 	return error == NULL;
 }
 
-/* Every encoding has ASCII.  A parameter could be anything. */
+/* Could this constant or parameter hold a character that some encoding lacks? */
 static bool
 may_go_beyond_ascii(Node *node)
 {
@@ -341,6 +348,7 @@ is_portable_node(Node *node, const Bitmapset *tables)
 	}
 }
 
+/* Returns true if the expression can never be sent, and otherwise collects what that takes. */
 static bool
 find_obstacle(Node *node, Verdict *verdict)
 {
@@ -410,7 +418,7 @@ hwc_is_encodable(const char *text, const HwcConnection *connection)
 HwcShipping
 hwc_shipping_of(Expr *expr, const Bitmapset *tables)
 {
-	Verdict verdict = {tables};
+	Verdict verdict = {.tables = tables};
 
 	return find_obstacle((Node *) expr, &verdict) ? HWC_SHIP_NEVER : verdict.shipping;
 }
@@ -468,4 +476,10 @@ hwc_pin_collation(Node *node, Node *original)
 	else
 		foreach(cell, call.arguments)
 			lfirst(cell) = hwc_with_collation(lfirst(cell), call.collation);
+}
+
+bool
+hwc_may_raise(Expr *expr)
+{
+	return contain_leaked_vars((Node *) expr) && !hwc_expr_is_harmless((Node *) expr);
 }

@@ -7,7 +7,7 @@
 
 #include "nodes/parsenodes.h"
 
-/* In ascending order of what the two databases must have in common */
+/* When an expression can be sent, in ascending order of what the two databases must share */
 typedef enum HwcShipping
 {
 	HWC_SHIP_ALWAYS,
@@ -25,7 +25,10 @@ extern HwcShipping hwc_shipping_met(const struct HwcConnection *connection);
 /* Does the connection's database have all characters of this text? */
 extern bool hwc_is_encodable(const char *text, const struct HwcConnection *connection);
 
-/* "tables" are those whose columns the server has. */
+/* Could it raise an error for some row?  Then it matters on which rows a server evaluates it. */
+extern bool hwc_may_raise(Expr *expr);
+
+/* What sending an expression takes.  "tables" are those whose columns the server has. */
 extern HwcShipping hwc_shipping_of(Expr *expr, const Bitmapset *tables);
 extern HwcShipping hwc_shipping_of_group_key(Expr *key, Oid equality, const Bitmapset *tables);
 

@@ -3,8 +3,8 @@
  *	  Fetches an image's directory, and then the wanted blocks in packets.
  *
  * A packet covers a range of blocks.  It has one extent for each column and each run of wanted
- * blocks, column after column.  As in remote/client/cursor.c, packets start small and single and
- *then grow, so that little is fetched in vain for a reader that stops.
+ * blocks, column after column.  As for a query's result, packets start small and single and then
+ * grow, so that little is fetched in vain for a reader that stops.
  */
 #include "postgres.h"
 
@@ -12,7 +12,7 @@
 #include "utils/rel.h"
 
 #include "codec/forms.h"
-#include "remote/fdw/deparse.h"
+#include "remote/fdw/table.h"
 #include "remote/published/cursor.h"
 #include "remote/published/operands.h"
 
@@ -85,7 +85,8 @@ fetch_directory(HwcImageCursor *cursor)
 		bool prunes = bms_is_member(attribute, cursor->pruner.attributes) &&
 					  hwc_image_reader_keeps_order(decoder, attribute);
 
-		extents[c] = (HwcExtent){c, (prunes ? hwc_area_chunks : hwc_area_bounds)(image->nblocks)};
+		extents[c] = (HwcExtent){
+			.area = c, .size = (prunes ? hwc_area_chunks : hwc_area_bounds)(image->nblocks)};
 	}
 	hwc_image_link_request(link, extents, ncolumns);
 	bytes = hwc_image_link_receive(link, extents, ncolumns);
@@ -167,13 +168,18 @@ list_extents(const HwcImageCursor *cursor, Packet *packet)
 		for (end = first; end < packet->end && cursor->wanted[end];)
 			end++;
 		for (int c = 0; end > first && c < cursor->link.ncolumns; c++)
-			extent[(Size) c * packet->nruns] = (HwcExtent){
-				c, cursor->offsets[c][end] - cursor->offsets[c][first], cursor->offsets[c][first]};
+			extent[(Size) c * packet->nruns] =
+				(HwcExtent){.area = c,
+							.size = cursor->offsets[c][end] - cursor->offsets[c][first],
+							.offset = cursor->offsets[c][first]};
 		extent += end > first;
 	}
 }
 
-/* Returns false if all blocks are taken. */
+/*
+ * Claims the next range of blocks, in competition with the other processes of a parallel scan, and
+ * asks for the wanted ones.  Returns false if none is left.
+ */
 static bool
 request_packet(HwcImageCursor *cursor)
 {
@@ -191,7 +197,7 @@ request_packet(HwcImageCursor *cursor)
 
 	caller = MemoryContextSwitchTo(cursor->link.context);
 	packet = palloc(offsetof(Packet, extents) + sizeof(HwcExtent) * nruns * cursor->link.ncolumns);
-	*packet = (Packet){first, end, false, nruns};
+	*packet = (Packet){.first = first, .end = end, .nruns = nruns};
 	cursor->packets = lappend(cursor->packets, packet);
 	MemoryContextSwitchTo(caller);
 

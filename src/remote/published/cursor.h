@@ -26,10 +26,10 @@ typedef struct HwcImageCursor
 	bool *wanted;
 
 	pg_atomic_uint32 *next_block; /* the first that no process has taken */
-	int packet_size;			  /* that the next may have */
-	int window;					  /* how many may be asked for ahead */
+	int packet_size;			  /* the most bytes that the next packet may have */
+	int window;					  /* how many packets may be asked for ahead */
 	List *packets;				  /* asked for; the first is being read */
-	uint32 block;				  /* the next to look at in that one */
+	uint32 block;				  /* the next to look at in the first packet */
 	HwcChunkBytes *chunks;		  /* of the last that was returned */
 
 	int64 blocks_read; /* over all starts */

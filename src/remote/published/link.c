@@ -13,6 +13,7 @@
 
 #include "codec/image_reader.h"
 #include "machine/clock.h"
+#include "remote/client/handshake.h"
 #include "remote/published/link.h"
 
 static void
@@ -32,7 +33,7 @@ hwc_image_link_init(HwcImageLink *link, const char *table, List *column_names)
 		appendStringInfo(&columns, "%s%s", columns.len > 0 ? ", " : "",
 						 quote_literal_cstr(lfirst(cell)));
 	*link = (HwcImageLink){.context = CurrentMemoryContext,
-						   .on_reset = {abandon, link},
+						   .on_reset = {.func = abandon, .arg = link},
 						   .table = pstrdup(table),
 						   .columns = columns.data,
 						   .ncolumns = list_length(column_names),
@@ -63,7 +64,7 @@ receive_packet(HwcImageLink *link, int *size)
 	return packet;
 }
 
-/* Returns the header's size. */
+/* Checks the image's header at the start of a reply, keeps it, and returns its size. */
 static Size
 take_header(HwcImageLink *link, const char *reply, Size size)
 {
@@ -102,7 +103,7 @@ take_header(HwcImageLink *link, const char *reply, Size size)
 	return size;
 }
 
-/* Returns NULL, or why the server gave none. */
+/* Returns NULL, or why the server gave no keys. */
 static const char *
 take_keys(HwcImageLink *link, const char *reply, Size size)
 {
@@ -142,7 +143,7 @@ hwc_image_link_open(HwcImageLink *link, HwcConnection *connection, uint64 id)
 		psprintf("SELECT %s.hwc_remote_image_open(%d, %d, $1, ARRAY[%s]::text[], '%lld', %s)",
 				 connection->schema, link->reader.number, HWC_IMAGE_VERSION, link->columns,
 				 (long long) (link->image ? link->image->id : id), wants_keys ? "true" : "false"),
-		&(HwcArgument){link->table}, 1, true);
+		&(HwcArgument){.value = link->table}, 1, true);
 	reply = receive_packet(link, &size);
 	header_size = take_header(link, reply, size);
 
@@ -180,8 +181,10 @@ hwc_image_link_request(HwcImageLink *link, const HwcExtent *extents, int n)
 		return;
 	snprintf(sql, sizeof(sql), "SELECT %s.hwc_remote_image_read(%d, $1, " UINT64_FORMAT ")",
 			 connection->schema, link->reader.number, hwc_reader_next_request(&link->reader));
-	hwc_reader_send(&link->reader, sql,
-					&(HwcArgument){(const char *) extents, (int) sizeof(HwcExtent) * n}, 1, true);
+	hwc_reader_send(
+		&link->reader, sql,
+		&(HwcArgument){.value = (const char *) extents, .size = (int) sizeof(HwcExtent) * n}, 1,
+		true);
 	link->requested++;
 }
 
@@ -251,7 +254,7 @@ hwc_image_link_close(HwcImageLink *link)
 	HwcConnection *connection = link->reader.connection;
 	char sql[2 * NAMEDATALEN + 128];
 
-	/* Keys are worth waiting for our turn.  Anything else can go with the transaction. */
+	/* Revoking keys is worth waiting for our turn.  Otherwise the transaction's end will do. */
 	if (connection && !hwc_pipe_is_broken(&connection->pipe) &&
 		(link->one_sided || hwc_reader_may_send(&link->reader)))
 	{

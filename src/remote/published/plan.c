@@ -15,9 +15,9 @@
 #include "compat.h"
 #include "codec/prune.h"
 #include "inspect/inspect.h"
+#include "remote/fdw/table.h"
 #include "remote/options.h"
 #include "remote/published/published.h"
-#include "remote/wrapper.h"
 
 /* What core expects a worker to take off the leader's own share */
 #define LEADER_SHARE_PER_WORKER 0.3
@@ -46,8 +46,8 @@ make_path(PlannerInfo *root, RelOptInfo *rel, const HwcRemoteOptions *options, i
 }
 
 /*
- * Statistics cannot tell how many blocks will be skipped.  Each worker has to log in, so this
- * supposes the best, whereas the costs suppose the worst.
+ * Statistics cannot tell how many blocks will be skipped.  The costs assume that none is.  But
+ * each worker has to log in, so their number assumes that only blocks with matching rows are read.
  */
 static int
 choose_workers(PlannerInfo *root, RelOptInfo *rel)
@@ -118,7 +118,8 @@ make_plan(PlannerInfo *root, RelOptInfo *rel, Oid table, ForeignPath *path, List
 	List *conditions = extract_actual_clauses(restrictions, false);
 	List *leading = NIL;
 
-	/* They come in core's order, in which one may hide rows from the next. */
+	/* Only a prefix can run ahead, since in core's order a condition may hide rows from the next.
+	 */
 	for (; conditions != NIL && may_run_ahead(root, linitial(conditions));
 		 conditions = list_delete_first(conditions))
 		leading = lappend(leading, linitial(conditions));

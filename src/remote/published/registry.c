@@ -146,7 +146,8 @@ add_claim(Intent intent, const HwcImageLabel *label)
 	MemoryContext context = intent == TO_READ ? TopTransactionContext : CurTransactionContext;
 	Claim *claim = MemoryContextAlloc(context, sizeof(Claim));
 
-	*claim = (Claim){.on_end = {end_claim, claim}, .intent = intent, .label = *label};
+	*claim =
+		(Claim){.on_end = {.func = end_claim, .arg = claim}, .intent = intent, .label = *label};
 	dlist_push_tail(&claims, &claim->node);
 	MemoryContextRegisterResetCallback(context, &claim->on_end);
 	return claim;
@@ -215,7 +216,7 @@ find_room(const HwcImageLabel *label, Claim *claim)
 	}
 	if (claim && vacant && used + label->size <= limit)
 	{
-		*vacant = (Slot){*label, DSM_HANDLE_INVALID, .users = 1};
+		*vacant = (Slot){.label = *label, .handle = DSM_HANDLE_INVALID, .users = 1};
 		claim->slot = vacant;
 	}
 	unlock_registry();

@@ -25,6 +25,7 @@
 
 #include "inspect/inspect.h"
 #include "node/input.h"
+#include "remote/client/pool.h"
 #include "remote/published/cursor.h"
 #include "remote/published/published.h"
 #include "vector/decimal.h"
@@ -34,7 +35,7 @@ typedef struct Shared
 	uint64 image;
 	pg_atomic_uint32 next_block;
 
-	/* The workers' */
+	/* What the workers have read, for EXPLAIN */
 	pg_atomic_uint64 blocks;
 	pg_atomic_uint64 bytes;
 } Shared;
@@ -61,12 +62,10 @@ typedef struct PublishedScan
 	int next_row;
 	HwcScratch scratch;
 
-	/* For one that reads batches */
+	/* For a parent that reads batches */
 	bool has_output;
 	HwcStage output;
 } PublishedScan;
-
-static HwcSource *(*previous_source_hook)(PlanState *child, bool hoist_stable);
 
 static void
 open_image(PublishedScan *scan)
@@ -115,7 +114,7 @@ next_block(PublishedScan *scan)
 	if (scan->shared && IsParallelWorker())
 		report_to_leader(scan);
 
-	/* The inner side of a loop would only have to open it again. */
+	/* The inner side of a loop keeps the image open for its next round. */
 	if (scan->finished && !scan->is_rescanned)
 		hwc_image_link_close(&scan->cursor.link);
 	return block;
@@ -263,7 +262,7 @@ attach_shared(ForeignScanState *state, shm_toc *toc, void *memory)
 	((PublishedScan *) state->fdw_state)->shared = memory;
 }
 
-/* The shared state goes after this. */
+/* The leader takes the workers' counts, since the shared state is freed after this. */
 static void
 shut_down(ForeignScanState *state)
 {
@@ -277,7 +276,7 @@ shut_down(ForeignScanState *state)
 	scan->finished = true;
 }
 
-/* Any other kind would make the deparser look for the node that sets it, and we know none. */
+/* For any other kind of Param, the deparser would look among plan nodes that it is not given. */
 static Node *
 make_parameters_external(Node *node, void *context)
 {
@@ -379,16 +378,14 @@ hwc_is_published_scan(const PlanState *state)
 		   ((const ForeignScanState *) state)->fdwroutine->BeginForeignScan == begin;
 }
 
-static HwcSource *
-as_source(PlanState *state, bool hoist_stable)
+HwcSource *
+hwc_published_scan_as_source(PlanState *state, bool hoist_stable)
 {
 	Plan *plan = state->plan;
 	List *outputs = NIL;
 	PublishedScan *scan;
 	ListCell *cell;
 
-	if (!hwc_is_published_scan(state))
-		return previous_source_hook(state, hoist_stable);
 	if (!hwc_published_suits_batches((Node *) list_make2(plan->targetlist, plan->qual)))
 		return NULL;
 	scan = ((ForeignScanState *) state)->fdw_state;
@@ -400,7 +397,7 @@ as_source(PlanState *state, bool hoist_stable)
 	/* The parent passes each batch through a stage of its own. */
 	scan->output.keep_decimals = true;
 	scan->has_output = true;
-	scan->source = (HwcSource){accept_filter, produce};
+	scan->source = (HwcSource){.accept_filter = accept_filter, .produce = produce};
 	return &scan->source;
 }
 
@@ -409,7 +406,7 @@ hwc_published_usage_of(const PlanState *state)
 {
 	PublishedScan *scan = ((const ForeignScanState *) state)->fdw_state;
 	const HwcImageCursor *cursor = &scan->cursor;
-	HwcPublishedUsage usage = {cursor->link.bytes + scan->shared_bytes};
+	HwcPublishedUsage usage = {.bytes = cursor->link.bytes + scan->shared_bytes};
 
 	if (!scan->started && (state->state->es_top_eflags & EXEC_FLAG_EXPLAIN_ONLY))
 		start(scan);
@@ -435,11 +432,4 @@ hwc_published_scanning(FdwRoutine *routine)
 	routine->ReInitializeDSMForeignScan = reinitialize_shared;
 	routine->InitializeWorkerForeignScan = attach_shared;
 	routine->ShutdownForeignScan = shut_down;
-}
-
-void
-hwc_published_scan_init(void)
-{
-	previous_source_hook = hwc_source_hook;
-	hwc_source_hook = as_source;
 }

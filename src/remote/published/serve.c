@@ -80,13 +80,15 @@ create_scan(int number, const HwcImage *image, const int *positions, int n)
 		AllocSetContextCreate(CurTransactionContext, "hwc image scan", ALLOCSET_SMALL_SIZES);
 	ImageScan *scan = MemoryContextAlloc(context, offsetof(ImageScan, areas) + sizeof(Area) * n);
 
-	*scan =
-		(ImageScan){.on_end = {end_scan, scan}, .number = number, .user = GetUserId(), .nareas = n};
+	*scan = (ImageScan){.on_end = {.func = end_scan, .arg = scan},
+						.number = number,
+						.user = GetUserId(),
+						.nareas = n};
 	for (int c = 0; c < n; c++)
 	{
 		const HwcImageColumn *column = &image->columns[positions[c]];
 
-		scan->areas[c] = (Area){(const char *) image + column->start, column->size};
+		scan->areas[c] = (Area){.data = (const char *) image + column->start, .size = column->size};
 	}
 	dlist_push_head(&scans, &scan->node);
 	MemoryContextRegisterResetCallback(context, &scan->on_end);

@@ -29,7 +29,7 @@
 /* Room for the frame that takes a packet over its size */
 #define PACKET_SLACK (192 << 10)
 
-/* glibc learns nothing from a larger block. */
+/* glibc does not adjust its thresholds to a larger block; see keep_freed_memory(). */
 #define MAX_KEPT_BYTES ((Size) 31 << 20)
 
 typedef struct Cursor
@@ -112,7 +112,8 @@ create_encoder(const Plan *plan, StringInfoData message)
 
 		if (entry->resjunk)
 			continue;
-		ours[n] = (HwcColumnType){exprType((Node *) entry->expr), exprTypmod((Node *) entry->expr)};
+		ours[n] = (HwcColumnType){.type = exprType((Node *) entry->expr),
+								  .typmod = exprTypmod((Node *) entry->expr)};
 		theirs[n].type = pq_getmsgint(&message, sizeof(Oid));
 		theirs[n++].typmod = (int32) pq_getmsgint(&message, sizeof(int32));
 	}
@@ -140,7 +141,7 @@ hwc_remote_open(PG_FUNCTION_ARGS)
 	caller = MemoryContextSwitchTo(portal->portalContext);
 	statement = copyObject(statement);
 	cursor = palloc(sizeof(Cursor));
-	*cursor = (Cursor){.on_drop = {forget_cursor, cursor},
+	*cursor = (Cursor){.on_drop = {.func = forget_cursor, .arg = cursor},
 					   .number = number,
 					   .portal = portal,
 					   .encoder = create_encoder(statement->planTree, types)};
@@ -229,7 +230,7 @@ hwc_packet_send(StringInfo packet, uint64 request)
 	return pq_endtypsend(packet);
 }
 
-/* NULL if it has ended: a reader that asks ahead cannot know that yet. */
+/* NULL if the cursor has ended, which is no error: a reader that asks ahead cannot know it yet. */
 static Cursor *
 find_idle_cursor(int number)
 {

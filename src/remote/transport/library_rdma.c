@@ -15,7 +15,7 @@
 #define VERBS "libibverbs.so.1"
 #define MANAGER "librdmacm.so.1"
 
-/* The one needs the other. */
+/* librdmacm depends on libibverbs, so loading it tests both. */
 const char *
 hwc_rdma_core_problem(void)
 {

@@ -53,7 +53,7 @@ typedef struct HwcExtent
 	uint64 offset;
 } HwcExtent;
 
-/* Of all that are read at once */
+/* The most that the extents of one request may add up to */
 #define HWC_MAX_EXTENT_BYTES ((Size) 768 << 20)
 
 extern HwcRdma *hwc_rdma_create(void);

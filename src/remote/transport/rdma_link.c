@@ -45,7 +45,7 @@
 /* The event channel, the completion channel, the device and its own events */
 #define DESCRIPTORS 4
 
-/* What each end puts into its request or its reply */
+/* What each end sends when it connects or accepts, to show that it is the libpq peer */
 typedef struct Proof
 {
 	uint8 secret[HWC_RDMA_SECRET_BYTES];
@@ -185,7 +185,7 @@ create_queues(HwcRdma *link)
 	return true;
 }
 
-/* Only a preference, which may fail. */
+/* Asks for memory on the device's NUMA node.  That is only a preference, so failure is ignored. */
 static void
 place_near_device(const HwcRdma *link, void *memory, Size size)
 {
@@ -287,7 +287,7 @@ expect_event(HwcRdma *link, enum rdma_cm_event_type type, TimestampTz deadline, 
 						  rdma_event_str(event.event), event.status));
 }
 
-/* In a time that does not depend on where they differ */
+/* Compares in constant time, so that a stranger cannot guess the secret byte by byte. */
 static bool
 proves(const Proof *proof, const uint8 *secret)
 {
@@ -313,7 +313,7 @@ parameters_of(const HwcRdma *link, HwcRdmaRole role)
 									.rnr_retry_count = RETRIES};
 }
 
-/* For the last lane, whose id has found its device. */
+/* Gives the newest lane its queue pair.  The lane's id must have found its device. */
 static bool
 create_queue_pair(HwcRdma *link)
 {
@@ -398,7 +398,7 @@ connect_lane(HwcRdma *link, struct sockaddr *from, struct sockaddr *to, Timestam
 		return hwc_rdma_fail(link, "the RDMA connection manager failed: %m");
 	link->lanes[link->nlanes++].id = id;
 
-	/* A step that has noted its own problem keeps it. */
+	/* Only the first problem is kept, so a step that notes its own is not overwritten below. */
 	if (rdma_resolve_addr(id, from, to, RESOLVE_MS) != 0 ||
 		!expect_event(link, RDMA_CM_EVENT_ADDR_RESOLVED, deadline, &proof) ||
 		rdma_resolve_route(id, RESOLVE_MS) != 0 ||

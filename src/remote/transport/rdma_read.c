@@ -85,7 +85,7 @@ hwc_rdma_revoke(HwcRdma *link, const void *owner)
 			continue;
 		dlist_delete(&grant->node);
 
-		/* Only the end of the process would revoke the key then. */
+		/* If this fails, only the end of the process can take the key away from the reader. */
 		if ((errno = ibv_dereg_mr(grant->region)) != 0)
 			ereport(FATAL, errcode(ERRCODE_SYSTEM_ERROR),
 					errmsg("could not revoke an RDMA key: %m"));
@@ -162,7 +162,7 @@ hwc_rdma_read(HwcRdma *link, const HwcRdmaKey *keys, const HwcExtent *extents, i
 {
 	Chain chain = {0};
 
-	/* A cancelled call may have left one under way. */
+	/* A cancelled call may have left a chain under way. */
 	if (!await_chains(link, timeout))
 		return false;
 	for (const HwcExtent *extent = extents; extent < extents + n; extent++)

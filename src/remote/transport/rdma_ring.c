@@ -92,7 +92,7 @@ drop_note(HwcRdma *link, int lane)
 	return post_receive(link, lane, link->lanes[lane].taken++);
 }
 
-/* The channel is armed first, so that none can go unannounced. */
+/* The channel is armed before the queue is polled, so that no completion can go unannounced. */
 bool
 hwc_rdma_poll(HwcRdma *link)
 {
@@ -215,6 +215,10 @@ post_message(HwcRdma *link, uint64 request, const char *data, Size size)
 	return post_chain(link, lane, chain, n, (HwcRdmaNote){request, size});
 }
 
+/*
+ * Cuts the packet into messages of at most half the ring, so that the reader can copy one while the
+ * next is written.  Before each, it waits for credits until there is a free slot and room.
+ */
 bool
 hwc_rdma_send(HwcRdma *link, uint64 request, const char *packet, Size size)
 {
@@ -252,6 +256,10 @@ copy_message(const HwcRdma *link, Size size, StringInfo packet)
 	appendBinaryStringInfo(packet, link->ring, (int) (size - first));
 }
 
+/*
+ * Takes messages in the order in which they were sent, and answers each with a credit.  It stops
+ * at one that has not arrived, that is for a later request, or whose credit has no free slot.
+ */
 bool
 hwc_rdma_receive(HwcRdma *link, uint64 request, StringInfo packet)
 {

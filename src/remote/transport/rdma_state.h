@@ -19,7 +19,7 @@
 /* Two WRITEs, where a message wraps around the ring, and a SEND */
 #define HWC_RDMA_CHAIN 3
 
-/* All that is ever sent with SEND */
+/* The only thing that is sent with SEND.  Data goes by WRITE or READ. */
 typedef struct HwcRdmaNote
 {
 	/* From the sender: this much more of a request's packet is in the ring. */
@@ -54,7 +54,7 @@ struct HwcRdma
 	struct ibv_pd *domain;
 	struct ibv_comp_channel *channel;
 	struct ibv_cq *completions;
-	int descriptors; /* that core has been told about */
+	int descriptors; /* how many are counted against core's limit */
 	HwcRdmaInvitation invitation;
 	int nlanes;
 	HwcRdmaLane lanes[HWC_MAX_QUEUE_PAIRS];
@@ -89,13 +89,13 @@ extern bool hwc_rdma_fail(HwcRdma *link, const char *format, ...) pg_attribute_p
 /* Fresh memory near the device, or NULL with errno set. */
 extern struct ibv_mr *hwc_rdma_register_buffer(HwcRdma *link, Size size, int access);
 
-/* Counts all completions. */
+/* Takes all completions off the queue, and counts them in their lanes. */
 extern bool hwc_rdma_poll(HwcRdma *link);
 
-/* Before a lane connects: gives it somewhere to receive. */
+/* Posts a receive for each slot.  This has to happen before the lane connects. */
 extern bool hwc_rdma_post_receives(HwcRdma *link, int lane);
 
-/* Once all have: the reader speaks first on each, as iWARP requires, and gives its key. */
+/* Once all lanes are connected, the reader sends its ring's key.  iWARP has it speak first. */
 extern bool hwc_rdma_give_key(HwcRdma *link);
 extern bool hwc_rdma_take_key(HwcRdma *link, TimestampTz deadline);
 

@@ -1,14 +1,14 @@
 /*
- * sharing.c
+ * connection.c
  *	  Shares a connection among readers.
  *
- * Readers take turns.  Before the next may send, the replies that the last one has
- * asked for are moved to its list, so a connection has no other buffers than those.
+ * Readers take turns.  Before a reader may send, all replies that the previous one has asked for
+ * are received and put on that one's list.
  *
- * The remote transaction always has a savepoint that is younger than the cursors of
- * all but the current reader.  Whatever goes wrong in that reader's requests, rolling
- * back to it saves the snapshot and the other cursors.  As nothing is written, local
- * savepoints need no counterpart.
+ * An error in one reader's request must not end the others' cursors or lose the snapshot.  So the
+ * remote transaction always has a savepoint that is younger than the cursors of all but the
+ * current reader, and rolls back to it after an error.  As nothing is written, local savepoints
+ * need no counterpart.
  */
 #include "postgres.h"
 
@@ -18,7 +18,7 @@
 #include "remote/client/connection.h"
 #include "remote/transport/wait.h"
 
-/* How long unwanted requests may run before stopping them is worth a new connection */
+/* The requests of a reader that has left may run this long before they are cancelled. */
 #define PATIENCE_MS 40
 #define PATIENCE_ROUND_TRIPS 4
 
@@ -38,7 +38,10 @@ patience(const HwcConnection *connection)
 	return PATIENCE_MS + (int64) (PATIENCE_ROUND_TRIPS * connection->round_trip_ns / 1e6);
 }
 
-/* Passes one reply to whom it is for.  False at the deadline, or if the pipe broke. */
+/*
+ * Receives one reply, and hands it to the reader that asked for it, if there still is one.
+ * Returns false at the deadline, or if the pipe broke.
+ */
 static bool
 collect(HwcConnection *connection, TimestampTz deadline)
 {
@@ -118,7 +121,11 @@ probe(HwcConnection *connection, bool cancel)
 	pfree(side);
 }
 
-/* Waits for one reply for as long as the server lives. */
+/*
+ * Waits for one reply, for as long as the server lives.  Each time that the wait times out, a probe
+ * checks on the server.  If the reader has left, the probe also cancels its request, and the next
+ * wait is twice as long.
+ */
 static bool
 await(HwcConnection *connection)
 {
@@ -170,7 +177,7 @@ hwc_connection_poll(HwcConnection *connection)
 void
 hwc_connection_check(HwcConnection *connection)
 {
-	bool was_known = connection->pipe.pg == NULL;
+	bool was_reported = connection->pipe.pg == NULL;
 
 	if (!hwc_pipe_is_broken(&connection->pipe))
 		return;
@@ -178,7 +185,7 @@ hwc_connection_check(HwcConnection *connection)
 	ereport(ERROR, errcode(ERRCODE_CONNECTION_FAILURE),
 			errmsg("lost the connection to server \"%s\"", connection->server_name),
 			errdetail_internal("%s", connection->pipe.problem),
-			was_known ? errhint("Its snapshot is lost too, so start a new transaction.") : 0);
+			was_reported ? errhint("Its snapshot is lost too, so start a new transaction.") : 0);
 }
 
 void
@@ -213,7 +220,7 @@ hwc_reader_join(HwcReader *reader, HwcConnection *connection)
 	dlist_node *before = &connection->readers.head;
 	dlist_iter iter;
 
-	/* The lowest free number, so that the server replaces any cursor that was abandoned. */
+	/* Take the lowest free number, so that the server replaces any cursor that was abandoned. */
 	*reader = (HwcReader){.connection = connection, .wait_ns = reader->wait_ns};
 	dlist_foreach(iter, &connection->readers)
 	{
@@ -250,6 +257,7 @@ hwc_reader_may_send(const HwcReader *reader)
 		   (connection->turn == reader || hwc_connection_is_idle(connection));
 }
 
+/* Waits out the previous reader, and undoes its error or protects its cursor with a savepoint. */
 static void
 take_turn(HwcReader *reader)
 {

@@ -1,0 +1,18 @@
+/*
+ * pool.h
+ *	  This backend's connections to remote servers.
+ *
+ * A connection that these functions return stays valid until the local transaction ends.
+ */
+#ifndef HWC_REMOTE_CLIENT_POOL_H
+#define HWC_REMOTE_CLIENT_POOL_H
+
+#include "remote/client/connection.h"
+
+/* The connection for this user's mapping, with a remote transaction open. */
+extern HwcConnection *hwc_connection_get(Oid server, Oid user);
+
+/* For what the handshake found.  It starts no transaction if there is a connection already. */
+extern const HwcConnection *hwc_connection_peek(Oid server, Oid user);
+
+#endif

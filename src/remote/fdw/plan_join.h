@@ -1,0 +1,13 @@
+/*
+ * plan_join.h
+ *	  GetForeignJoinPaths of hwc_fdw.
+ */
+#ifndef HWC_REMOTE_FDW_PLAN_JOIN_H
+#define HWC_REMOTE_FDW_PLAN_JOIN_H
+
+#include "foreign/fdwapi.h"
+
+extern void hwc_plan_remote_join(PlannerInfo *root, RelOptInfo *rel, RelOptInfo *outer,
+								 RelOptInfo *inner, JoinType type, JoinPathExtraData *extra);
+
+#endif

@@ -1,0 +1,24 @@
+/*
+ * table.h
+ *	  What scans of queries and of published images both need to know about a foreign table.
+ */
+#ifndef HWC_REMOTE_FDW_TABLE_H
+#define HWC_REMOTE_FDW_TABLE_H
+
+#include "nodes/pathnodes.h"
+#include "utils/relcache.h"
+
+/* The remote table's name, qualified and quoted. */
+extern char *hwc_remote_name_of(Oid table);
+
+/* The remote column's name, not quoted. */
+extern const char *hwc_remote_column_name(Oid table, AttrNumber attribute);
+
+/* The numbers of all attributes that are not dropped. */
+extern List *hwc_table_attributes(Relation table);
+
+/* Those that the target list and these conditions use.  Refuses row locks and system columns. */
+extern List *hwc_attributes_to_fetch(PlannerInfo *root, RelOptInfo *rel, Oid table,
+									 List *conditions);
+
+#endif
