@@ -8,7 +8,7 @@
 
 #include "compat.h"
 #include "admin/lifecycle.h"
-#include "machine/counters.h"
+#include "machine/events.h"
 #include "node/node.h"
 #include "perf/explain_option.h"
 #include "perf/record/measure.h"

@@ -40,7 +40,10 @@ static const struct config_enum_entry strategy_options[] = {{"auto", HWC_JOIN_AU
 															{"single", HWC_JOIN_SINGLE, false},
 															{NULL, 0, false}};
 
-/* Core does not plan a prepared statement again when a setting changes. */
+/*
+ * These switches decide what a plan contains.  Core does not replan a prepared statement when a
+ * setting changes, so each has an assign hook that discards the cached plans.
+ */
 #define DEFINE_SWITCH(name, variable, description)                                                 \
 	DefineCustomBoolVariable(name, description, NULL, &(variable), variable, PGC_USERSET,          \
 							 GUC_EXPLAIN, NULL, assign_##variable, NULL)

@@ -10,7 +10,7 @@ typedef enum HwcJoinStrategy
 	HWC_JOIN_AUTO,
 	HWC_JOIN_RADIX,
 	HWC_JOIN_SINGLE,
-	HWC_JOIN_DIRECT /* only ever chosen by auto */
+	HWC_JOIN_DIRECT /* not a value of the setting; "auto" may choose it */
 } HwcJoinStrategy;
 
 #define HWC_MAX_RADIX_BITS 20

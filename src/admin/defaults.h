@@ -2,8 +2,8 @@
  * defaults.h
  *	  The value that a setting will have in a new connection to this database.
  */
-#ifndef HWC_DEFAULTS_H
-#define HWC_DEFAULTS_H
+#ifndef HWC_ADMIN_DEFAULTS_H
+#define HWC_ADMIN_DEFAULTS_H
 
 #include "nodes/pg_list.h"
 

@@ -2,8 +2,8 @@
  * preload.h
  *	  Whether new connections to this database get hwc, and changing that.
  */
-#ifndef HWC_PRELOAD_H
-#define HWC_PRELOAD_H
+#ifndef HWC_ADMIN_PRELOAD_H
+#define HWC_ADMIN_PRELOAD_H
 
 #include "nodes/pg_list.h"
 

@@ -2,8 +2,8 @@
  * arith.h
  *	  Comparisons, checked arithmetic and selection over arrays of int64.
  */
-#ifndef HWC_ARITH_H
-#define HWC_ARITH_H
+#ifndef HWC_KERNEL_ARITH_H
+#define HWC_KERNEL_ARITH_H
 
 #include "kernel/cpu.h"
 

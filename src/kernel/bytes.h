@@ -5,8 +5,8 @@
  * None of these touches a byte outside the range it is given: a value may end
  * where its page does.  Short ranges are covered by two overlapping words.
  */
-#ifndef HWC_BYTES_H
-#define HWC_BYTES_H
+#ifndef HWC_KERNEL_BYTES_H
+#define HWC_KERNEL_BYTES_H
 
 #include <string.h>
 
@@ -46,6 +46,7 @@ hwc_store_int(void *address, int64_t value, int length)
 		HWC_STORE_AS(int8_t, address, (int8_t) value);
 }
 
+/* Like memcpy().  The subtractions wrap around, so that each tests for a range of sizes. */
 HWC_INLINE void
 hwc_copy_bytes(char *to, const char *from, size_t size)
 {
@@ -115,7 +116,11 @@ hwc_find_bytes(const char *text, size_t size, const char *wanted, size_t wanted_
 	if (wanted_size == 0 || wanted_size > size)
 		return wanted_size == 0 ? text : NULL;
 
-	/* Tries eight positions at once, on the first and the last byte. */
+	/*
+	 * Tests eight starting positions at once.  A byte of "misses" is zero where both the first and
+	 * the last byte of "wanted" match, and only a group of eight with such a byte is searched one
+	 * position at a time.  The last group overlaps the one before it.
+	 */
 	for (starts = size - wanted_size + 1; at < starts;)
 	{
 		size_t stop = starts;

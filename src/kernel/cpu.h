@@ -6,8 +6,8 @@
  * HWC_TARGET_AVX2 may use more, and only when hwc_simd says so.  NEON is
  * part of Arm's baseline, so there the compiler vectorises the portable form too.
  */
-#ifndef HWC_CPU_H
-#define HWC_CPU_H
+#ifndef HWC_KERNEL_CPU_H
+#define HWC_KERNEL_CPU_H
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -25,7 +25,7 @@ typedef enum HwcSimd
 /* The path that kernels take.  Every path gives the same results. */
 extern HwcSimd hwc_simd;
 
-/* A processor has the portable path and this one, which may be the same. */
+/* The fastest path that this processor supports.  Its only other choice is the portable one. */
 extern HwcSimd hwc_simd_best(void);
 extern const char *hwc_simd_name(HwcSimd simd);
 
@@ -39,8 +39,9 @@ extern const char *hwc_simd_name(HwcSimd simd);
 #endif
 
 /*
- * Defines "type name params" from the inline function name_body, compiled once
- * for each instruction set.  For loops that the compiler vectorises by itself.
+ * Defines the function "name" from the inline function name_body(), which is compiled once for each
+ * instruction set; hwc_simd chooses at each call.  "params" is the parameter list and "args" the
+ * same names as arguments.  This is for loops that the compiler vectorises by itself.
  */
 #ifdef HWC_HAVE_AVX2
 #define HWC_KERNEL(type, name, params, args)                                                       \

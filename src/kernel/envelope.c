@@ -6,7 +6,7 @@
 
 #include "kernel/envelope.h"
 
-/* The misses of one level that the next one served. */
+/* How many of one cache level's misses hit in the next level; negative if that is unknown. */
 static double
 served(double misses, double next_misses)
 {
@@ -35,7 +35,7 @@ hwc_divide_time(double cpu_ns, const HwcEventCounts *counts, const double *each_
 		counted |= (unsigned) (events[cause] >= 0) << cause;
 	}
 
-	/* The count does not tell small pages from huge ones, which take far longer to clear. */
+	/* A huge page counts as one fault but takes far longer to clear, so the model is a floor. */
 	if (counts->page_faults > 0)
 		ns[HWC_CAUSE_PAGE_FAULTS] =
 			fmax(ns[HWC_CAUSE_PAGE_FAULTS], modelled_ns[HWC_CAUSE_PAGE_FAULTS]);
@@ -43,8 +43,9 @@ hwc_divide_time(double cpu_ns, const HwcEventCounts *counts, const double *each_
 		stalls += ns[cause];
 
 	/*
-	 * Counted instructions give the least time that executing took.  Stalls overlap, so they
-	 * shrink to fit the rest.  Without that count, all that we have is the model's proportions.
+	 * The count of instructions gives a lower bound on the time spent executing.  Stalls overlap,
+	 * so their sum is scaled down if it exceeds the remaining time.  Without that count, cpu_ns is
+	 * divided in proportion to the estimates.
 	 */
 	if (stalls == 0)
 		scale = 0;

@@ -1,9 +1,9 @@
 /*
  * envelope.h
- *	  The textbook formulas behind a performance report, on plain numbers.
+ *	  The back-of-the-envelope formulas behind a performance report, on plain numbers.
  */
-#ifndef HWC_ENVELOPE_H
-#define HWC_ENVELOPE_H
+#ifndef HWC_KERNEL_ENVELOPE_H
+#define HWC_KERNEL_ENVELOPE_H
 
 #include <stdbool.h>
 
@@ -25,7 +25,7 @@ typedef enum HwcCause
 /* The causes before this one share the time on the processor. */
 #define HWC_NUM_CPU_CAUSES HWC_CAUSE_IO
 
-/* What counters said of some work.  A count that was not measured is negative. */
+/* The events that were counted during some work.  A count that was not measured is negative. */
 typedef struct HwcEventCounts
 {
 	double instructions;
@@ -57,7 +57,7 @@ typedef struct HwcRoofline
 extern HwcRoofline hwc_roofline(double operations, double bytes, double ns, double peak_rate,
 								double bandwidth);
 
-/* The speed-up over one process if the data stays as it is, and if it grows with them. */
+/* The speed-up over one process: for fixed data, and for data that grows with the processes. */
 extern double hwc_amdahl(double serial_fraction, double processes);
 extern double hwc_gustafson(double serial_fraction, double processes);
 

@@ -2,15 +2,16 @@
  * hash.h
  *	  Hash values of keys, and Bloom filters over them.
  *
- * Hash values have 32 bits, of which the highest are the best mixed.  Tables and
- * cache partitions use those.  Everything else mixes the value again, so that
- * its choice is independent of theirs.
+ * Hash values have 32 bits, of which the highest are the best mixed.  Hash tables and cache-sized
+ * partitions choose by those bits.  Other choices, such as a spill partition, mix the value again
+ * first, or all the rows of one partition would fall into the same part of its table.
  *
- * Every step can be undone, so anyone who knows the seed can make keys that collide.
- * Seed 0 is part of hwc_fdw's wire format, and is for uses that collisions cannot hurt.
+ * Every step is invertible, so anyone who knows the seed can construct keys that collide.  Use seed
+ * 0 only where collisions do no harm.  Its hash values are part of hwc_fdw's wire format, and must
+ * not change.
  */
-#ifndef HWC_HASH_H
-#define HWC_HASH_H
+#ifndef HWC_KERNEL_HASH_H
+#define HWC_KERNEL_HASH_H
 
 #include "kernel/bytes.h"
 
@@ -25,6 +26,7 @@ hwc_hash_int32(uint32_t key, uint64_t seed)
 	return (key ^ key >> 16) * 0x85EBCA6B;
 }
 
+/* The inverse of hwc_hash_int32(). */
 HWC_INLINE int32_t
 hwc_unhash_int32(uint32_t hash, uint64_t seed)
 {
@@ -39,7 +41,7 @@ hwc_hash_mix(uint64_t state, uint64_t word)
 	return (state ^ state >> 32) * HWC_MIX_B;
 }
 
-/* For 8 bytes or more. */
+/* The string must have at least 8 bytes. */
 HWC_INLINE uint64_t
 hwc_hash_bytes_seeded(const char *bytes, size_t size, uint64_t seed)
 {
@@ -60,7 +62,10 @@ hwc_hash_bytes(const char *bytes, size_t size)
 	return hwc_hash_bytes_seeded(bytes, size, 0);
 }
 
-/* One of n spill partitions.  Each depth splits the one before evenly. */
+/*
+ * Chooses one of n spill partitions.  Each depth mixes the hash differently, so a partition that is
+ * split again at the next depth divides evenly.
+ */
 HWC_INLINE uint32_t
 hwc_hash_to_spill(uint32_t hash, int depth, uint32_t n)
 {

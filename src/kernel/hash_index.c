@@ -2,9 +2,10 @@
  * hash_index.c
  *	  Builds and probes a join's index.
  *
- * A probe runs in stages over the whole batch, so that the cache misses of
- * different rows overlap.  Buckets hold one or two entries on average.  The AVX2
- * and NEON probes compare eight at once and so have no branch that depends on the data.
+ * A probe runs in stages over the whole batch, so that the cache misses of different rows overlap.
+ * It reads each row's bucket, and then narrows that range to the entries with the row's hash.
+ * Buckets hold one or two entries on average.  The AVX2 and NEON forms compare eight entries at
+ * once, and so have no branch on which of them match.
  */
 #include "kernel/hash_index.h"
 
@@ -60,6 +61,7 @@ hwc_hash_index_insert(const HwcHashIndex *index, const uint32_t *hashes, const u
 	}
 }
 
+/* Shrinks each range to start at its first match.  A short one also ends at its last. */
 static void
 narrow_portable(const uint32_t *stored, const uint32_t *hashes, int n, uint32_t *begin,
 				uint32_t *end)
@@ -105,7 +107,7 @@ narrow_avx2(const uint32_t *stored, const uint32_t *hashes, int n, uint32_t *beg
 			narrow_portable(stored, hashes + i, 1, begin + i, end + i);
 			continue;
 		}
-		/* Without a match both come to "first". */
+		/* Without a match, the range becomes empty. */
 		begin[i] = first + (_tzcnt_u32(matches) & (WORD_BITS - 1));
 		end[i] = first + (WORD_BITS - 1 - __builtin_clz(matches << 1 | 1));
 	}
@@ -141,7 +143,7 @@ narrow_neon(const uint32_t *stored, const uint32_t *hashes, int n, uint32_t *beg
 		}
 		matches = find_matches(stored + first, hashes[i]) & ((1U << size) - 1);
 
-		/* Without a match both come to "first". */
+		/* Without a match, the range becomes empty. */
 		begin[i] = first + (matches ? __builtin_ctz(matches) : 0);
 		end[i] = first + (WORD_BITS - 1 - __builtin_clz(matches << 1 | 1));
 	}
@@ -269,7 +271,7 @@ hwc_hash_index_expand(const HwcHashIndex *index, const uint32_t *hashes, uint32_
 		}
 		if (e < end[i])
 		{
-			/* Keep the promise that a range starts with a match. */
+			/* The next call relies on a range starting with a match. */
 			while (stored && e < end[i] && stored[e] != hashes[i])
 				e++;
 			begin[i] = e;

@@ -1,16 +1,21 @@
 /*
  * hash_index.h
- *	  The index of a join's build rows.
+ *	  The hash table of a join: finds the build rows that have a given hash value or key.
  *
- * Entries are ordered by bucket, so a bucket is a range of the entry arrays and
- * there are no chains to follow.  It is built by a counting sort: count, turn the
- * counts into ends, then insert backwards, which leaves each bucket's start.
- * Buckets are chosen by the top bits of the hash.  Rows that share more of those
- * bits therefore touch a smaller slice of every array, which is what lets a
- * partitioned build or probe stay in the cache.
+ * Entries are ordered by bucket, so a bucket is a range of the entry arrays and there are no chains
+ * to follow.  The caller owns all the arrays, and builds the index by a counting sort:
  *
- * For dense integer keys there is a direct form: a bitmap of the keys, in which
- * a key's rank among the set bits is its bucket.
+ *	  hwc_hash_index_count()		counts each bucket's rows in "starts"
+ *	  hwc_hash_index_accumulate()	turns each count into the end of its bucket
+ *	  hwc_hash_index_insert()		fills each bucket backwards, which leaves its start there
+ *
+ * Buckets are chosen by the top bits of the hash.  Rows that share more of those bits therefore
+ * touch a smaller slice of every array, which is what lets a partitioned build or probe stay in the
+ * cache.
+ *
+ * For dense integer keys there is a "direct" form.  It has a bitmap of the keys, and a key's bucket
+ * is its rank among the set bits.  hwc_direct_mark() sets the bits, and hwc_direct_accumulate()
+ * then computes the ranks.
  */
 #ifndef HWC_KERNEL_HASH_INDEX_H
 #define HWC_KERNEL_HASH_INDEX_H
@@ -30,7 +35,7 @@ typedef struct HwcHashIndex
 {
 	uint32_t *starts; /* one per bucket, and the number of entries */
 	uint32_t *hashes; /* per entry; NULL in the direct form */
-	uint32_t *refs;	  /* per entry: the caller's name for the row */
+	uint32_t *refs;	  /* per entry: the caller's reference to the row */
 	int shift;		  /* hash >> shift is the bucket; below 32 */
 
 	HwcRankWord *words; /* cover the keys from min to min + span */
@@ -46,8 +51,8 @@ extern void hwc_hash_index_insert(const HwcHashIndex *index, const uint32_t *has
 								  const uint32_t *refs, int n);
 
 /*
- * For each hash, a range of entries that starts at the first with that hash and
- * includes all the others.  It is empty if there is none.
+ * Finds for each hash the entries begin[i] to end[i] - 1.  The first of them has that hash, and so
+ * may any of the others; no entry outside the range does.  The range is empty if none does.
  */
 extern void hwc_hash_index_locate(const HwcHashIndex *index, const uint32_t *hashes, int n,
 								  bool prefetch, uint32_t *begin, uint32_t *end);
@@ -55,15 +60,14 @@ extern void hwc_hash_index_locate(const HwcHashIndex *index, const uint32_t *has
 extern void hwc_direct_mark(const HwcHashIndex *index, const int64_t *keys, int n);
 extern uint32_t hwc_direct_accumulate(HwcRankWord *words, size_t nwords, uint32_t first_rank);
 
-/* Like hwc_hash_index_locate().  With "unique" set, begin[i] is the bucket of a key that is there.
- */
+/* hwc_hash_index_locate() for the direct form.  With "unique" set, entries are buckets. */
 extern void hwc_direct_locate(const HwcHashIndex *index, const int64_t *keys, int n,
 							  uint32_t *begin, uint32_t *end);
 
 /*
- * Lists (row, entry) for the ranges of rows *position to n - 1, in order, until
- * "capacity" pairs are written.  Advances *position, and begin[] of a row that it
- * has to leave unfinished.  Returns the number of pairs.
+ * Turns the ranges of rows *position to n - 1 into pairs of a row and a matching entry, in order,
+ * until "capacity" pairs are written.  Returns the number of pairs.  It advances *position, and
+ * begin[] of a row that it leaves unfinished, so that the next call continues from there.
  */
 extern int hwc_hash_index_expand(const HwcHashIndex *index, const uint32_t *hashes, uint32_t *begin,
 								 const uint32_t *end, int *position, int n, int capacity,

@@ -12,7 +12,7 @@ typedef struct HwcRadix
 	int shift; /* (hash >> shift) & mask is the partition; below 32 */
 	uint32_t mask;
 	uint32_t row_size;	  /* 0 if it varies */
-	uint32_t size_offset; /* where a row then holds its size */
+	uint32_t size_offset; /* if it varies, where in each row its size is stored */
 } HwcRadix;
 
 typedef struct HwcPartitionSize
@@ -21,7 +21,11 @@ typedef struct HwcPartitionSize
 	uint64_t bytes;
 } HwcPartitionSize;
 
-/* Both take the rows that start before "end", and return where the next one starts. */
+/*
+ * hwc_histogram() adds each row to its partition's size.  hwc_scatter() copies each row to its
+ * partition's cursor, and advances that.  Both take the rows that start before "end", and return
+ * where the next one starts.
+ */
 extern char *hwc_histogram(HwcRadix radix, char *start, const char *end, HwcPartitionSize *sizes);
 extern char *hwc_scatter(HwcRadix radix, char *start, const char *end, char **cursors);
 

@@ -2,8 +2,8 @@
  * select.c
  *	  Quickselect with a branch-free partition.
  *
- * Pivots are medians of three.  If those keep failing, the middle of the values' range
- * takes over, which can be halved only 64 times.
+ * Pivots are medians of three.  After several that split poorly, the pivot is the middle of the
+ * values' range instead.  That range can be halved only 64 times, so the time stays linear.
  */
 #include "kernel/hash.h"
 #include "kernel/select.h"

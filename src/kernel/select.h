@@ -2,8 +2,8 @@
  * select.h
  *	  Finds the value of a given rank without sorting.
  */
-#ifndef HWC_SELECT_H
-#define HWC_SELECT_H
+#ifndef HWC_KERNEL_SELECT_H
+#define HWC_KERNEL_SELECT_H
 
 #include <stddef.h>
 #include <stdint.h>

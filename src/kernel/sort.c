@@ -13,7 +13,7 @@
 #define PARTITION_BITS 9
 #define MAX_BUCKETS (1 << PARTITION_BITS)
 
-/* It aims at buckets that stay in the second-level cache along with their copy. */
+/* A bucket of this size stays in the second-level cache along with its copy. */
 #define BUCKET_BYTES (64 << 10)
 
 /* The counters of one digit stay in the first-level cache. */
@@ -44,7 +44,7 @@ typedef struct Survey
 	bool falls;
 } Survey;
 
-/* Where a partitioning pass puts each bucket.  Slots count blocks from the array's start. */
+/* Where a partitioning pass puts each bucket, in keys.  A "slot" is a position in blocks. */
 typedef struct Buckets
 {
 	int count;
@@ -65,7 +65,7 @@ min_int(int a, int b)
 }
 
 static inline void
-account(Work *work, size_t keys)
+poll_if_due(Work *work, size_t keys)
 {
 	work->unpolled += keys;
 	if (work->unpolled >= POLL_KEYS && work->poll != NULL)
@@ -107,9 +107,9 @@ sort_small_u32(uint32_t *keys, size_t n)
 _Static_assert(HWC_SORT_WIDE_KEYS <= 1 << PLACE_BITS, "a place fits below the key bits");
 
 /*
- * Each key's place in the input goes into the low bits of a word, below as many
- * of the key's varying bits as fit.  If some do not, keys that tie on the others
- * are sorted a second time.
+ * Sorts plain words instead of pairs.  Each word has a key's leading bits, from the first that
+ * varies, above the key's place in the input; the sorted places then permute the keys and the tags.
+ * If the place displaced bits that vary, each run of keys that tie is sorted again.
  */
 void
 hwc_sort_wide(uint64_t *keys, uint64_t *tags, size_t n)

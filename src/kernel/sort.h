@@ -9,7 +9,7 @@
 
 #include "kernel/cpu.h"
 
-/* The longest inputs of a sorting network, of hwc_sort_small() and of hwc_sort_wide(). */
+/* The most keys that a sorting network, hwc_sort_small() and hwc_sort_wide() can take. */
 #define HWC_SORT_NETWORK_KEYS 16
 #define HWC_SORT_SMALL_KEYS 64
 #define HWC_SORT_WIDE_KEYS 1024

@@ -34,11 +34,14 @@ HWC_KERNEL(void, hwc_sort_summarise,
 		   (const uint64_t *words, const bool *nulls, size_t n, HwcSortSummary *summary),
 		   (words, nulls, n, summary))
 
-/* Subtracting the minimum suits numbers; picking out the bits that vary suits text. */
+/*
+ * There are two ways to drop bits, and the one that leaves fewer is used.  Subtracting the minimum
+ * suits numbers in a narrow range.  Keeping only the bits that vary suits text.
+ */
 HwcSortField
 hwc_sort_field(const HwcSortSummary *summary, int room)
 {
-	HwcSortField field = {0, 0, 0, true};
+	HwcSortField field = {.whole = true};
 	uint64_t range;
 
 	if (summary->min >= summary->max)

@@ -6,8 +6,8 @@
  * A column is summarised, the summary yields a field, and the field is appended
  * to the keys.  Fields compare as the summarised words do.
  */
-#ifndef HWC_SORT_FIELD_H
-#define HWC_SORT_FIELD_H
+#ifndef HWC_KERNEL_SORT_FIELD_H
+#define HWC_KERNEL_SORT_FIELD_H
 
 #include "kernel/cpu.h"
 
@@ -25,7 +25,7 @@ typedef struct HwcSortField
 {
 	uint64_t base; /* subtracted from each word */
 	uint64_t mask; /* the bits kept after that */
-	int width;	   /* how many they are */
+	int width;	   /* the number of bits in the mask */
 	bool whole;	   /* false: low bits were cut off, so unequal words may tie */
 } HwcSortField;
 
@@ -36,7 +36,7 @@ extern void hwc_sort_summarise(const uint64_t *words, const bool *nulls, size_t 
 /* The narrowest field for the summarised words, cut to "room" bits. */
 extern HwcSortField hwc_sort_field(const HwcSortSummary *summary, int room);
 
-/* Writes the field into zero bits of each key, just below bit "top". */
+/* Writes each word's field into its key, just below bit "top".  Those bits must be zero. */
 extern void hwc_sort_place_field(const uint64_t *words, size_t n, const HwcSortField *field,
 								 int top, uint64_t *keys);
 

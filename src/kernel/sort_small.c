@@ -195,7 +195,10 @@ network_avx2(uint64_t *keys, size_t n)
 		network_portable(keys, n);
 		return;
 	}
-	/* The last two vectors are loaded from the end, and what that repeats becomes padding. */
+	/*
+	 * To read nothing past the keys, the last two vectors are loaded back from their end.  Lanes
+	 * that repeat one of the first eight keys are set to the largest value, as padding.
+	 */
 	v[0] = _mm256_loadu_si256((const __m256i *) keys);
 	v[1] = _mm256_loadu_si256((const __m256i *) (keys + 4));
 	for (int64_t i = 2; i < 4; i++)

@@ -40,10 +40,13 @@ NAME(survey)(const KEY *keys, size_t n, Work *work)
 			rises |= -(KEY) (keys[i] > keys[i - 1]);
 			falls |= -(KEY) (keys[i] < keys[i - 1]);
 		}
-		account(work, end - from);
+		poll_if_due(work, end - from);
 	}
-	return (Survey){min, varying == 0 ? 0 : __builtin_ctzll(varying), hwc_bit_width(max - min),
-					rises != 0, falls != 0};
+	return (Survey){.min = min,
+					.low_bit = varying == 0 ? 0 : __builtin_ctzll(varying),
+					.high_bit = hwc_bit_width(max - min),
+					.rises = rises != 0,
+					.falls = falls != 0};
 }
 
 HWC_INLINE void
@@ -60,13 +63,14 @@ NAME(reverse)(KEY *keys, size_t n, Work *work)
 			keys[i] = keys[n - 1 - i];
 			keys[n - 1 - i] = key;
 		}
-		account(work, end - from);
+		poll_if_due(work, end - from);
 	}
 }
 
 /*
- * Moves every key to its bucket's block in the scratch area, and each block that
- * fills up back to the part of the array already read.  Returns their number.
+ * Moves every key to its bucket's block in the scratch area.  A block that fills up is copied back
+ * to the front of the array, over keys that have already been read.  Sets buckets->start, and
+ * returns the number of full blocks.
  */
 HWC_INLINE size_t
 NAME(collect_blocks)(KEY *keys, size_t n, KEY min, Buckets *buckets, Work *work)
@@ -102,7 +106,7 @@ NAME(collect_blocks)(KEY *keys, size_t n, KEY min, Buckets *buckets, Work *work)
 			}
 			next[b] = place;
 		}
-		account(work, end - from);
+		poll_if_due(work, end - from);
 	}
 	buckets->start[0] = 0;
 	for (int b = 0; b < buckets->count; b++)
@@ -125,7 +129,11 @@ NAME(permute_blocks)(KEY *keys, size_t full, KEY min, const Buckets *buckets, Wo
 	for (int b = 0; b < buckets->count; b++)
 		next[b] = buckets->start[b] / BLOCK_KEYS;
 
-	/* Slots up to "slot" and from "full" on are either settled or free. */
+	/*
+	 * Follow the cycles of the permutation: take up a block that is out of place, put it in its
+	 * bucket's next slot, and go on with the block that was there.  A cycle ends at a free slot,
+	 * which is one no later than "slot", or one from "full" on.
+	 */
 	for (size_t slot = 0; slot < full; slot++)
 	{
 		while (slot >= buckets->start[owner + 1] / BLOCK_KEYS)
@@ -139,7 +147,7 @@ NAME(permute_blocks)(KEY *keys, size_t full, KEY min, const Buckets *buckets, Wo
 			KEY *block = keys + target * BLOCK_KEYS;
 			KEY *emptied = held;
 
-			account(work, BLOCK_KEYS);
+			poll_if_due(work, BLOCK_KEYS);
 			if (target <= slot || target >= full)
 			{
 				memmove(block, held, BLOCK_BYTES);
@@ -176,6 +184,10 @@ NAME(close_gaps)(KEY *keys, const Buckets *buckets, const KEY *blocks)
 	}
 }
 
+/*
+ * Partitions in place on the leading bits, then sorts each bucket.  Keys move in whole blocks, so
+ * the scratch area needs only a block per bucket, however long the array is.
+ */
 HWC_INLINE void
 NAME(sort_by_partitioning)(KEY *keys, size_t n, const Survey *survey, Work *work)
 {
@@ -260,6 +272,10 @@ NAME(next_descent)(const KEY *keys, size_t i, size_t n)
 	return i;
 }
 
+/*
+ * Sorts on enough leading bits to tell most keys apart.  Then it scans for keys that are still out
+ * of order, and sorts each run of equal leading bits that has one.
+ */
 HWC_INLINE void
 NAME(sort_by_counting)(KEY *keys, size_t n, const Survey *survey, Work *work)
 {
@@ -268,7 +284,7 @@ NAME(sort_by_counting)(KEY *keys, size_t n, const Survey *survey, Work *work)
 	KEY min = (KEY) survey->min;
 	int shift;
 
-	/* A few bits more are cheaper than looking for ties. */
+	/* If only a few bits would be left over, sorting on them too is cheaper than that scan. */
 	if (varying <= bits + SPARE_BITS)
 		bits = varying;
 	bits = min_int(bits, 2 * MAX_DIGIT_BITS);
@@ -343,7 +359,7 @@ NAME(sort_range)(KEY *keys, size_t n, Work *work)
 void
 NAME(hwc_sort)(KEY *keys, size_t n, void *scratch, HwcSortPoll poll)
 {
-	Work work = {scratch, poll, 0};
+	Work work = {.scratch = scratch, .poll = poll};
 
 	NAME(sort_range)(keys, n, &work);
 }

@@ -4,8 +4,8 @@
  *
  * Memory is given in cache lines, whose number must be a power of two.
  */
-#ifndef HWC_TIMING_LOOPS_H
-#define HWC_TIMING_LOOPS_H
+#ifndef HWC_KERNEL_TIMING_LOOPS_H
+#define HWC_KERNEL_TIMING_LOOPS_H
 
 #include "kernel/cpu.h"
 
@@ -17,8 +17,9 @@ extern void hwc_loop_independent_additions(size_t count);
 extern void hwc_loop_branches(const uint8_t *flags, size_t count);
 
 /*
- * Links "count" lines into one cycle in scrambled order, and returns where it starts.  They are
- * "stride" bytes apart, each at another offset within its stride.
+ * Links "count" cache lines into one cycle in scrambled order, and returns where it starts.  There
+ * is one line in every "stride" bytes.  Their offsets within the stride vary, so that they do not
+ * all compete for one set of the cache.
  */
 extern void *hwc_link_lines(char *memory, size_t count, size_t stride);
 

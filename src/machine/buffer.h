@@ -2,14 +2,14 @@
  * buffer.h
  *	  One contiguous, growable piece of memory, on huge pages once it is large.
  */
-#ifndef HWC_BUFFER_H
-#define HWC_BUFFER_H
+#ifndef HWC_MACHINE_BUFFER_H
+#define HWC_MACHINE_BUFFER_H
 
 typedef struct HwcBuffer
 {
 	char *data; /* MAXALIGNed; NULL while size is 0 */
 	Size size;
-	bool mapped; /* if so, what has not been written is zero */
+	bool mapped; /* a mapping of its own, whose unwritten bytes are zero */
 	MemoryContext context;
 	MemoryContextCallback callback;
 } HwcBuffer;
@@ -21,15 +21,14 @@ extern HwcBuffer *hwc_buffer_create(void);
 extern void hwc_buffer_reserve(HwcBuffer *buffer, Size size);
 
 /*
- * The kernel clears a huge page when it is first written, so one batch of scattered writes can
- * outlast a cancel.  This takes those faults beforehand: it zeroes a byte of every huge page up
- * to "size", or of every "stride" bytes if those are further apart.
+ * Takes the page faults of the first "size" bytes now, checking for interrupts between them.  The
+ * kernel clears a huge page at its first write, so one batch of scattered writes to a new buffer
+ * could otherwise delay a cancel for too long.  This writes a zero into every huge page, or every
+ * "stride" bytes if those are further apart, so call it before filling the buffer.
  */
 extern void hwc_buffer_touch(HwcBuffer *buffer, Size size, Size stride);
 
-/*
- * Lets the system have the whole huge pages among the first "size" bytes, whose contents are lost.
- */
+/* Returns the whole huge pages in the first "size" bytes to the system.  Their contents go. */
 extern void hwc_buffer_discard(HwcBuffer *buffer, Size size);
 
 /* Gives the memory back.  The buffer can be used again. */

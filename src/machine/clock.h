@@ -2,8 +2,8 @@
  * clock.h
  *	  Clocks in whole nanoseconds, which instr_time gives only from PostgreSQL 16 on.
  */
-#ifndef HWC_CLOCK_H
-#define HWC_CLOCK_H
+#ifndef HWC_MACHINE_CLOCK_H
+#define HWC_MACHINE_CLOCK_H
 
 #include <time.h>
 

@@ -20,7 +20,10 @@
 #include "machine/counters.h"
 #include "machine/facilities.h"
 
-/* A few hundred signals a second where the event is frequent.  Primes fall in with no loop. */
+/*
+ * The events between two signals, chosen to give a few hundred signals a second where the event is
+ * frequent.  They are prime so that the signals do not fall in step with a loop.
+ */
 static const uint64 signal_periods[HWC_NUM_COUNTERS] = {
 	[HWC_CYCLES] = 20000003,		 [HWC_INSTRUCTIONS] = 30000001,
 	[HWC_BRANCH_MISSES] = 200003,	 [HWC_L1_MISSES] = 1000003,
@@ -53,6 +56,7 @@ open_event(const HwcEvent *event, uint64 period)
 	return (int) syscall(SYS_perf_event_open, &attributes, 0, -1, -1, PERF_FLAG_FD_CLOEXEC);
 }
 
+/* A call that fails without effect, for hwc_survives_system_call(). */
 static void
 open_nothing(void)
 {

@@ -67,7 +67,7 @@ plausible(const long *bytes)
 const HwcCacheSizes *
 hwc_cache_sizes(void)
 {
-	static HwcCacheSizes sizes = {32 << 10, 512 << 10, 8 << 20, false};
+	static HwcCacheSizes sizes = {.l1 = 32 << 10, .l2 = 512 << 10, .last_level = 8 << 20};
 	static bool asked = false;
 
 	if (!asked)
@@ -78,7 +78,10 @@ hwc_cache_sizes(void)
 		if (!plausible(bytes))
 			ask_library(bytes);
 		if (plausible(bytes))
-			sizes = (HwcCacheSizes){bytes[0], bytes[1], Max(bytes[1], bytes[2]), true};
+			sizes = (HwcCacheSizes){.l1 = bytes[0],
+									.l2 = bytes[1],
+									.last_level = Max(bytes[1], bytes[2]),
+									.detected = true};
 		asked = true;
 	}
 	return &sizes;

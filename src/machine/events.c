@@ -18,24 +18,38 @@
 #include "utils/guc.h"
 #include "utils/varlena.h"
 
-#include "machine/counters.h"
+#include "machine/events.h"
 
+#define EVENT(kind, which)                                                                         \
+	{                                                                                              \
+		.known = true, .type = (kind), .config = (which)                                           \
+	}
 #define READ_MISSES(cache)                                                                         \
 	((cache) | PERF_COUNT_HW_CACHE_OP_READ << 8 | PERF_COUNT_HW_CACHE_RESULT_MISS << 16)
 
 const char *const hwc_counter_names[HWC_NUM_COUNTERS] = {
-	"cycles",		  "instructions",	"branch_misses", "l1_misses",
-	"l2_misses",	  "llc_misses",		"tlb_misses",	 "slots",
-	"retiring_slots", "frontend_slots", "backend_slots", "page_faults"};
+	[HWC_CYCLES] = "cycles",
+	[HWC_INSTRUCTIONS] = "instructions",
+	[HWC_BRANCH_MISSES] = "branch_misses",
+	[HWC_L1_MISSES] = "l1_misses",
+	[HWC_L2_MISSES] = "l2_misses",
+	[HWC_LLC_MISSES] = "llc_misses",
+	[HWC_TLB_MISSES] = "tlb_misses",
+	[HWC_SLOTS] = "slots",
+	[HWC_RETIRING_SLOTS] = "retiring_slots",
+	[HWC_FRONTEND_SLOTS] = "frontend_slots",
+	[HWC_BACKEND_SLOTS] = "backend_slots",
+	[HWC_PAGE_FAULTS] = "page_faults",
+};
 
 static const HwcEvent portable_events[HWC_NUM_COUNTERS] = {
-	[HWC_CYCLES] = {true, PERF_TYPE_HARDWARE, PERF_COUNT_HW_CPU_CYCLES},
-	[HWC_INSTRUCTIONS] = {true, PERF_TYPE_HARDWARE, PERF_COUNT_HW_INSTRUCTIONS},
-	[HWC_BRANCH_MISSES] = {true, PERF_TYPE_HARDWARE, PERF_COUNT_HW_BRANCH_MISSES},
-	[HWC_L1_MISSES] = {true, PERF_TYPE_HW_CACHE, READ_MISSES(PERF_COUNT_HW_CACHE_L1D)},
-	[HWC_LLC_MISSES] = {true, PERF_TYPE_HW_CACHE, READ_MISSES(PERF_COUNT_HW_CACHE_LL)},
-	[HWC_TLB_MISSES] = {true, PERF_TYPE_HW_CACHE, READ_MISSES(PERF_COUNT_HW_CACHE_DTLB)},
-	[HWC_PAGE_FAULTS] = {true, PERF_TYPE_SOFTWARE, PERF_COUNT_SW_PAGE_FAULTS}};
+	[HWC_CYCLES] = EVENT(PERF_TYPE_HARDWARE, PERF_COUNT_HW_CPU_CYCLES),
+	[HWC_INSTRUCTIONS] = EVENT(PERF_TYPE_HARDWARE, PERF_COUNT_HW_INSTRUCTIONS),
+	[HWC_BRANCH_MISSES] = EVENT(PERF_TYPE_HARDWARE, PERF_COUNT_HW_BRANCH_MISSES),
+	[HWC_L1_MISSES] = EVENT(PERF_TYPE_HW_CACHE, READ_MISSES(PERF_COUNT_HW_CACHE_L1D)),
+	[HWC_LLC_MISSES] = EVENT(PERF_TYPE_HW_CACHE, READ_MISSES(PERF_COUNT_HW_CACHE_LL)),
+	[HWC_TLB_MISSES] = EVENT(PERF_TYPE_HW_CACHE, READ_MISSES(PERF_COUNT_HW_CACHE_DTLB)),
+	[HWC_PAGE_FAULTS] = EVENT(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_PAGE_FAULTS)};
 
 /* libpfm4's names.  Of those for one counter, the first that this processor has is used. */
 static const struct
@@ -48,7 +62,7 @@ static const struct
 	{HWC_L2_MISSES, "CORE_TO_L2_CACHEABLE_REQUEST_ACCESS_STATUS:LS_RD_BLK_C"},
 	{HWC_L2_MISSES, "L2D_CACHE_REFILL"},
 
-	/* The kernel's name for the last level has no meaning on AMD's processors. */
+	/* The kernel's portable event for last-level misses does not work on AMD's processors. */
 	{HWC_LLC_MISSES, "DEMAND_DATA_CACHE_FILLS_FROM_SYSTEM:DRAM_IO_NEAR"},
 	{HWC_LLC_MISSES, "DEMAND_DATA_CACHE_FILLS_FROM_SYSTEM:MEM_IO_LCL"},
 	{HWC_LLC_MISSES, "DATA_CACHE_REFILLS_FROM_SYSTEM:LS_MABRESP_LCL_DRAM"},
@@ -101,7 +115,10 @@ look_up(const char *name, HwcEvent *event)
 
 	if (hwc_libpfm_problem() || encode(name, PFM_PLM3, PFM_OS_PERF_EVENT, &request) != PFM_SUCCESS)
 		return false;
-	*event = (HwcEvent){true, attributes.type, attributes.config, attributes.config1};
+	*event = (HwcEvent){.known = true,
+						.type = attributes.type,
+						.config = attributes.config,
+						.config1 = attributes.config1};
 	return true;
 }
 

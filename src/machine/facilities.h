@@ -2,8 +2,8 @@
  * facilities.h
  *	  What this machine and its kernel offer, whether or not hwc uses it.
  */
-#ifndef HWC_FACILITIES_H
-#define HWC_FACILITIES_H
+#ifndef HWC_MACHINE_FACILITIES_H
+#define HWC_MACHINE_FACILITIES_H
 
 #define HWC_MEMLOCK_UNLIMITED (-1)
 
@@ -20,7 +20,10 @@ typedef struct HwcFacilities
 extern HwcFacilities hwc_detect_facilities(void);
 extern int hwc_count_numa_nodes(void);
 
-/* Whether the process outlives "attempt", which makes a system call that has no effect. */
+/*
+ * Could this process call "attempt" without being killed by a system call filter?  "attempt" may be
+ * run in a child process, and must make the system calls in question without any effect.
+ */
 extern bool hwc_survives_system_call(void (*attempt)(void));
 
 #endif

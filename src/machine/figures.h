@@ -2,11 +2,11 @@
  * figures.h
  *	  What this machine can do: the numbers that every prediction is made from.
  *
- * hwc_calibrate() measures them and keeps them in a file.  Until then, and for
- * whatever that file does not vouch for, the defaults in figures.c apply.
+ * hwc_calibrate() measures them and keeps them in a file.  The defaults in figures.c apply to any
+ * figure that the file lacks, and to all of them if it is missing or cannot be trusted.
  */
-#ifndef HWC_FIGURES_H
-#define HWC_FIGURES_H
+#ifndef HWC_MACHINE_FIGURES_H
+#define HWC_MACHINE_FIGURES_H
 
 typedef enum HwcFigure
 {
@@ -58,7 +58,7 @@ typedef enum HwcFigure
 	HWC_FIG_GATHER_ROW,
 	HWC_FIG_WRITE_ROW,
 
-	/* hwc's operators, likewise */
+	/* hwc's operators, on data in the cache */
 	HWC_FIG_BATCH_SCAN_ROW,
 	HWC_FIG_BATCH_COLUMN,
 	HWC_FIG_BATCH_OPERATOR,
@@ -109,14 +109,13 @@ extern void hwc_default_figures(HwcFigures *figures);
 /* The figures in force.  Another connection's calibration shows within a few seconds. */
 extern const HwcFigures *hwc_figures(void);
 
-/* The same, after looking at the file now. */
+/* The same, but reads the file again first. */
 extern const HwcFigures *hwc_reload_figures(void);
 
 /* Whether a value could be true of any machine. */
 extern bool hwc_figure_is_plausible(HwcFigure figure, double value);
 
-/* figures_file.c.  Reading never raises an error, and leaves the figures alone if it fails. */
-extern void hwc_read_figures(HwcFigures *figures);
+/* Replaces the file atomically. */
 extern void hwc_write_figures(const HwcFigures *figures);
 
 #define HWC_FIGURES_FILE "hwc_machine.conf"

@@ -22,10 +22,10 @@
 
 #include "machine/facilities.h"
 
-/* The kernel takes one less than it is told. */
+/* mbind() and set_mempolicy() read one bit fewer than the length that they are given. */
 #define MASK_BITS (HWC_MAX_NUMA_NODES + 1)
 
-/* Linux's limit.  It fills in no mask that lacks a bit for a node that could ever be added. */
+/* Linux's limit on nodes.  get_mempolicy() rejects a mask too short for every possible node. */
 #define POSSIBLE_NODES 1024
 
 /* From Linux 5.14 on */
@@ -51,7 +51,7 @@ call_to_no_effect(void)
 	(void) syscall(SYS_mbind, NULL, 0, -1, NULL, 0, 0);
 }
 
-/* The library makes those calls as it is loaded. */
+/* libnuma makes these system calls as soon as it is loaded, so they are tried before that. */
 static bool
 is_permitted(void)
 {
@@ -162,8 +162,10 @@ hwc_numa_interleave(bool on)
 }
 
 /*
- * Core reserves shared memory as it creates it, which fixes its place.  New pages must be
- * reserved too: if the file system were full, touching one would kill the process.
+ * Core allocates the pages of shared memory when it creates a segment, which fixes their node.  So
+ * they are removed and allocated again from this process.  That cannot wait for their first use: if
+ * the file system were full by then, the process would get SIGBUS.  The first madvise() only checks
+ * that the kernel has MADV_POPULATE_WRITE.
  */
 void
 hwc_numa_take_over(char *start, Size size)

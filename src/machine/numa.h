@@ -5,8 +5,8 @@
  * With one node, without libnuma, under a memory policy of the administrator's or
  * where the system calls are forbidden, none of this does anything.
  */
-#ifndef HWC_NUMA_H
-#define HWC_NUMA_H
+#ifndef HWC_MACHINE_NUMA_H
+#define HWC_MACHINE_NUMA_H
 
 #define HWC_MAX_NUMA_NODES 64
 
@@ -16,13 +16,13 @@ extern const char *hwc_libnuma_problem(void);
 /* Why memory is not placed, as a string constant; NULL if it is. */
 extern const char *hwc_numa_obstacle(void);
 
-/* How many nodes the cpuset allows; 1 if memory is not placed. */
+/* How many nodes this process may use; 1 if memory is not placed. */
 extern int hwc_numa_nodes(void);
 
-/* Of those, the one that this process is running on now, from 0; -1 if it is none of them. */
+/* The position among those nodes, from 0, of the one that this process is running on; or -1. */
 extern int hwc_numa_position(void);
 
-/* For a private mapping: its pages are to come from the kernel's node of this number, if any. */
+/* Asks that the new pages of a private mapping come from "node", in the kernel's numbering. */
 extern void hwc_numa_prefer(void *start, Size size, int node);
 
 /* The same, for the node that this process is running on. */
@@ -31,7 +31,7 @@ extern void hwc_numa_keep_local(void *start, Size size);
 /* While on, new pages come from all nodes in turn.  Turn it off after an error too. */
 extern void hwc_numa_interleave(bool on);
 
-/* Gives a range of POSIX shared memory new pages, from this process's node.  Its contents go. */
+/* Moves a range of POSIX shared memory to this process's node.  Its contents are lost. */
 extern void hwc_numa_take_over(char *start, Size size);
 
 #endif

@@ -5,8 +5,8 @@
  * A mark holds for the running node until that node's next mark.  Set one per
  * batch at most, never per row.
  */
-#ifndef HWC_PHASE_H
-#define HWC_PHASE_H
+#ifndef HWC_MACHINE_PHASE_H
+#define HWC_MACHINE_PHASE_H
 
 typedef enum HwcPhase
 {

@@ -35,6 +35,7 @@ replace_block(HwcScratch *scratch, Size size)
 	scratch->block_size = size;
 }
 
+/* If the last batch overflowed the block, a larger block is made for the next. */
 void
 hwc_scratch_reset(HwcScratch *scratch)
 {

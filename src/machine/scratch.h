@@ -15,16 +15,16 @@ typedef struct HwcScratch
 	MemoryContext context; /* reset with the arrays */
 	char *block;		   /* in owner; kept across resets */
 	Size block_size;
-	Size used; /* may exceed block_size: the excess is in context */
-	int64 releases;
+	Size used;		/* may exceed block_size: the excess is in context */
+	int64 releases; /* calls of hwc_scratch_release() that found it in use */
 } HwcScratch;
 
 extern void hwc_scratch_init(HwcScratch *scratch);
 extern void hwc_scratch_reset(HwcScratch *scratch);
 
 /*
- * Resets, and frees the block unless it is small and often needed.  For operators that have
- * finished.
+ * For an operator that has finished: resets the scratch and frees its block.  A small block is kept
+ * once this has happened several times, since the operator is then being rescanned.
  */
 extern void hwc_scratch_release(HwcScratch *scratch);
 

@@ -2,8 +2,8 @@
  * run.h
  *	  Plans and runs a statement for its measurements alone.
  */
-#ifndef HWC_RUN_H
-#define HWC_RUN_H
+#ifndef HWC_PERF_RUN_H
+#define HWC_PERF_RUN_H
 
 #include "nodes/pg_list.h"
 

@@ -2,8 +2,8 @@
  * statement.h
  *	  The steps of running a statement without a trace, for reports and for calibration.
  */
-#ifndef HWC_STATEMENT_H
-#define HWC_STATEMENT_H
+#ifndef HWC_PERF_STATEMENT_H
+#define HWC_PERF_STATEMENT_H
 
 #include "executor/execdesc.h"
 
