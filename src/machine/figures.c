@@ -116,6 +116,25 @@ set_reported(HwcFigures *figures, HwcFigure figure, double value)
 	figures->origins[figure] = HWC_ORIGIN_REPORTED;
 }
 
+static bool
+is_plausible(HwcFigure figure, double value)
+{
+	double ratio = value / hwc_figure_info[figure].fallback;
+
+	if (figure == HWC_FIG_CORES && value < 1)
+		return false;
+	return ratio >= 1 / PLAUSIBLE_RATIO && ratio <= PLAUSIBLE_RATIO;
+}
+
+void
+hwc_note_figure(HwcFigures *figures, HwcFigure figure, double value, HwcOrigin origin)
+{
+	if (!is_plausible(figure, value))
+		return;
+	figures->values[figure] = value;
+	figures->origins[figure] = origin;
+}
+
 void
 hwc_default_figures(HwcFigures *figures)
 {
@@ -135,16 +154,6 @@ hwc_default_figures(HwcFigures *figures)
 		set_reported(figures, HWC_FIG_L1_SIZE, (double) caches->l1);
 		set_reported(figures, HWC_FIG_L2_SIZE, (double) caches->l2);
 	}
-}
-
-bool
-hwc_figure_is_plausible(HwcFigure figure, double value)
-{
-	double ratio = value / hwc_figure_info[figure].fallback;
-
-	if (figure == HWC_FIG_CORES && value < 1)
-		return false;
-	return ratio >= 1 / PLAUSIBLE_RATIO && ratio <= PLAUSIBLE_RATIO;
 }
 
 static char *
@@ -200,7 +209,7 @@ parse_figure(HwcFigures *figures, HwcFigure figure, char *text)
 	char *rest;
 
 	figures->values[figure] = strtod(text, &rest);
-	if (!hwc_figure_is_plausible(figure, figures->values[figure]))
+	if (!is_plausible(figure, figures->values[figure]))
 		return "has an impossible value";
 	for (int origin = 0; origin < HWC_NUM_ORIGINS; origin++)
 		if (strcmp(trim(rest), hwc_origin_names[origin]) == 0)

@@ -112,8 +112,8 @@ extern const HwcFigures *hwc_figures(void);
 /* The same, but reads the file again first. */
 extern const HwcFigures *hwc_reload_figures(void);
 
-/* Whether a value could be true of any machine. */
-extern bool hwc_figure_is_plausible(HwcFigure figure, double value);
+/* Sets a figure, unless the value could not be true of any machine. */
+extern void hwc_note_figure(HwcFigures *figures, HwcFigure figure, double value, HwcOrigin origin);
 
 /* Replaces the file atomically. */
 extern void hwc_write_figures(const HwcFigures *figures);

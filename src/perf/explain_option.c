@@ -19,7 +19,10 @@
 #ifdef HWC_HAS_EXPLAIN_OPTIONS
 
 #include "perf/report/commentary.h"
+#include "perf/report/parts.h"
 #include "perf/report/properties.h"
+#include "perf/report/report.h"
+#include "perf/report/verdict.h"
 
 typedef struct Request
 {

@@ -11,6 +11,7 @@
 
 #include "machine/clock.h"
 #include "perf/format/formats.h"
+#include "perf/report/parts.h"
 #include "perf/report/properties.h"
 #include "perf/run.h"
 

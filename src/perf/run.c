@@ -16,6 +16,7 @@
 
 #include "machine/clock.h"
 #include "perf/report/report.h"
+#include "perf/report/series.h"
 #include "perf/run.h"
 #include "perf/statement.h"
 #include "settings.h"

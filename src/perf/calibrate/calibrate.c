@@ -9,7 +9,8 @@
 #include "utils/tuplestore.h"
 
 #include "machine/clock.h"
-#include "perf/calibrate/calibrate.h"
+#include "perf/calibrate/hardware.h"
+#include "perf/calibrate/row_costs.h"
 #include "perf/statement.h"
 
 /* No measurement starts later than this, so that a slow machine is done in ten seconds too. */
@@ -17,29 +18,6 @@
 
 PG_FUNCTION_INFO_V1(hwc_calibrate);
 PG_FUNCTION_INFO_V1(hwc_machine_figures);
-
-void
-hwc_note_figure(HwcFigures *figures, HwcFigure figure, double value, HwcOrigin origin)
-{
-	if (!hwc_figure_is_plausible(figure, value))
-		return;
-	figures->values[figure] = value;
-	figures->origins[figure] = origin;
-}
-
-static int
-compare_doubles(const void *a, const void *b)
-{
-	return (*(const double *) a > *(const double *) b) -
-		   (*(const double *) a < *(const double *) b);
-}
-
-double
-hwc_median(double *values, int count)
-{
-	qsort(values, count, sizeof(double), compare_doubles);
-	return values[count / 2];
-}
 
 static void
 measure_all(void *arg)

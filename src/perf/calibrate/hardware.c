@@ -21,7 +21,8 @@
 #include "machine/buffer.h"
 #include "machine/clock.h"
 #include "machine/facilities.h"
-#include "perf/calibrate/calibrate.h"
+#include "perf/calibrate/hardware.h"
+#include "perf/calibrate/median.h"
 #include "store/spill/tempfile.h"
 
 #define ROUNDS 5

@@ -10,6 +10,7 @@
 #include "machine/clock.h"
 #include "perf/format/formats.h"
 #include "perf/report/commentary.h"
+#include "perf/report/parts.h"
 #include "perf/report/properties.h"
 
 #define DATA_MARK "REPORT_DATA"

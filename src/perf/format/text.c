@@ -10,7 +10,9 @@
 
 #include "perf/format/formats.h"
 #include "perf/report/commentary.h"
+#include "perf/report/parts.h"
 #include "perf/report/properties.h"
+#include "perf/report/verdict.h"
 
 #define LINE_WIDTH 97
 #define LABEL_WIDTH 42

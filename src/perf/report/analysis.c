@@ -7,7 +7,7 @@
 #include "inspect/inspect.h"
 #include "kernel/cpu.h"
 #include "node/node.h"
-#include "perf/report/report.h"
+#include "perf/report/analysis.h"
 
 /* Where instructions are not counted: what a database's code gets through when it never stalls. */
 #define OPERATIONS_PER_CYCLE 2

@@ -9,7 +9,7 @@
 #include "lib/stringinfo.h"
 
 #include "perf/report/commentary.h"
-#include "perf/report/properties.h"
+#include "perf/report/parts.h"
 
 /* Smaller causes go unmentioned. */
 #define MIN_SHARE 0.03

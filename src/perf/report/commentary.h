@@ -5,7 +5,7 @@
 #ifndef HWC_PERF_REPORT_COMMENTARY_H
 #define HWC_PERF_REPORT_COMMENTARY_H
 
-#include "perf/report/report.h"
+#include "perf/report/series.h"
 
 typedef struct HwcCauseInfo
 {
@@ -39,9 +39,5 @@ extern char *hwc_say_causes(const double *causes);
 /* The times of a list of HwcParts, and all that was counted. */
 extern char *hwc_say_parts(List *parts);
 extern char *hwc_say_counts(const HwcReport *report, const HwcAmounts *spent);
-
-/* verdict.c */
-extern char *hwc_say_bottleneck(const HwcReport *report);
-extern char *hwc_say_remedy(const HwcReport *report);
 
 #endif

@@ -9,8 +9,11 @@
 #include "utils/json.h"
 
 #include "machine/clock.h"
+#include "perf/report/analysis.h"
 #include "perf/report/commentary.h"
+#include "perf/report/parts.h"
 #include "perf/report/properties.h"
+#include "perf/report/verdict.h"
 
 const int hwc_scaling_steps[4] = {2, 3, 5, 9};
 
@@ -137,38 +140,6 @@ hwc_node_properties(const HwcReport *report, const HwcNodeReport *node)
 		properties = add_boolean(properties, "spilled", node->spilled);
 	properties = add_boolean(properties, "critical", node->critical);
 	return hwc_add_text(properties, "left_to_core", node->refusal);
-}
-
-static List *
-add_part(List *parts, const char *name, const HwcAmounts *spent)
-{
-	HwcPart *part;
-
-	if (spent->of[HWC_WALL] == 0)
-		return parts;
-	part = palloc(sizeof(HwcPart));
-	*part = (HwcPart){name, spent};
-	return lappend(parts, part);
-}
-
-List *
-hwc_phases_of(const HwcNodeReport *node)
-{
-	List *parts = NIL;
-
-	for (int phase = HWC_PHASE_NONE + 1; phase < HWC_PHASES; phase++)
-		parts = add_part(parts, hwc_phase_name(phase), &node->by_phase[phase]);
-	return parts;
-}
-
-List *
-hwc_processes_of(const HwcReport *report, const HwcNodeReport *node)
-{
-	List *parts = NIL;
-
-	for (int p = 0; p < report->nprocesses && report->nprocesses > 1; p++)
-		parts = add_part(parts, hwc_process_name(p), &node->by_process[p]);
-	return parts;
 }
 
 List *

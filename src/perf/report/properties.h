@@ -9,7 +9,7 @@
 
 #include "lib/stringinfo.h"
 
-#include "perf/report/report.h"
+#include "perf/report/series.h"
 
 typedef enum HwcPropertyKind
 {
@@ -39,16 +39,6 @@ extern List *hwc_spent_properties(const HwcReport *report, const HwcNodeReport *
 /* Where the node stands in the plan; and all else, which EXPLAIN does not show by itself. */
 extern List *hwc_node_identity(const HwcReport *report, const HwcNodeReport *node);
 extern List *hwc_node_properties(const HwcReport *report, const HwcNodeReport *node);
-
-/* The parts of a node: each of its phases, and each process if there are several. */
-typedef struct HwcPart
-{
-	const char *name;
-	const HwcAmounts *spent;
-} HwcPart;
-
-extern List *hwc_phases_of(const HwcNodeReport *node);
-extern List *hwc_processes_of(const HwcReport *report, const HwcNodeReport *node);
 
 /* A node's properties and those of its parts in one list. */
 extern List *hwc_flat_node_properties(const HwcReport *report, const HwcNodeReport *node);

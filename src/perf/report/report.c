@@ -12,7 +12,9 @@
 #include "machine/clock.h"
 #include "ops/index/index_scan.h"
 #include "perf/record/observer.h"
+#include "perf/report/analysis.h"
 #include "perf/report/report.h"
+#include "perf/report/tree.h"
 #include "remote/measure.h"
 #include "remote/published/published.h"
 #include "settings.h"
@@ -314,35 +316,4 @@ hwc_make_report(QueryDesc *query, const HwcMeasurement *measurement, const HwcRe
 
 	hwc_analyze(report);
 	return report;
-}
-
-static int
-faster_first(const ListCell *a, const ListCell *b)
-{
-	double first = ((const HwcReport *) lfirst(a))->execution_ns;
-	double second = ((const HwcReport *) lfirst(b))->execution_ns;
-
-	return (first > second) - (first < second);
-}
-
-HwcSeries *
-hwc_make_series(const char *name, List *reports)
-{
-	HwcSeries *series = palloc(sizeof(HwcSeries));
-	List *later = list_copy_tail(reports, list_length(reports) > 1);
-	HwcReport *upper;
-
-	list_sort(later, faster_first);
-	upper = list_nth(later, list_length(later) / 2);
-	*series = (HwcSeries){name, reports, list_nth(later, (list_length(later) - 1) / 2)};
-	series->min_ns = ((HwcReport *) linitial(later))->execution_ns;
-	series->median_ns = (series->shown->execution_ns + upper->execution_ns) / 2;
-	series->max_ns = ((HwcReport *) llast(later))->execution_ns;
-	return series;
-}
-
-char *
-hwc_process_name(int process)
-{
-	return process == 0 ? "leader" : psprintf("worker %d", process - 1);
 }

@@ -1,156 +1,21 @@
 /*
  * report.h
- *	  All that is known of one run of a query: its plan, the measurements and the predictions.
+ *	  Makes the report on one run of a query.
  *
- * A report points to nothing of the executor's, and outlives it.  A node's times
- * leave its children out, and are added up over loops and processes.
+ * contents.h defines a report.  report.c fills it in, with tree.c for the nodes and analysis.c for
+ * what follows from their figures.  The other files here only read it: commentary.c and verdict.c
+ * put it into sentences, and properties.c into named values, from which every format is made.
  */
 #ifndef HWC_PERF_REPORT_REPORT_H
 #define HWC_PERF_REPORT_REPORT_H
 
-#include "inspect/refusal.h"
-#include "model/predict.h"
-#include "perf/record/measure.h"
+#include "perf/report/contents.h"
 
-/* Why a node is run again for each row of another. */
-typedef enum HwcRepetition
-{
-	HWC_NOT_REPEATED,
-	HWC_REPEATED_SCALAR,
-	HWC_REPEATED_LIST, /* IN, NOT IN, ANY or ALL */
-	HWC_REPEATED_LIMIT /* a LATERAL subquery */
-} HwcRepetition;
-
-typedef struct HwcNodeReport
-{
-	int number; /* from 1, in EXPLAIN's order */
-	int depth;
-	struct HwcNodeReport *parent;
-	List *children;
-
-	/* Valid only while the report is being made */
-	PlanState *state;
-
-	const char *type;	  /* "Hash Join", "HwcSort" */
-	const char *label;	  /* as EXPLAIN would name the node */
-	const char *relation; /* as SQL would name it, if the node scans one */
-	const char *refusal;  /* why hwc left it to core */
-	NodeTag tag;
-	bool batched;
-	bool joins;
-	bool subplan;
-	HwcRepetition repetition;
-	bool spilled;
-	bool divisible; /* do workers share its work, or could they? */
-	bool critical;
-	double plan_rows; /* for each loop */
-
-	HwcActual actual;
-	HwcNodePrediction estimate;	  /* from estimated rows */
-	HwcNodePrediction prediction; /* from actual rows; without a run, the same */
-
-	HwcAmounts spent;
-	HwcAmounts by_phase[HWC_PHASES];
-	HwcAmounts *by_process;
-	double inclusive_ns; /* with the children that ran in the same processes */
-
-	double causes[HWC_NUM_CAUSES];
-	HwcRoofline roofline;
-} HwcNodeReport;
-
-typedef struct HwcTimelineEntry
-{
-	int slice;
-	int process;
-	const HwcNodeReport *node;
-	HwcPhase phase;
-	HwcAmounts amounts;
-} HwcTimelineEntry;
-
-typedef struct HwcReport
-{
-	HwcFigures figures;
-	List *nodes;
-	const char *plan_json; /* EXPLAIN's: the "Plan" key and its value */
-	bool hwc_enabled;
-	bool may_be_parallel;
-	int workers_planned;
-	double estimate_ns;
-	double prediction_ns;
-	HwcPrices prices;
-
-	double serial_fraction;
-	double critical_ns;
-	double causes[HWC_NUM_CAUSES];
-	unsigned counted_causes; /* as bits; the others are modelled */
-
-	/* The rest is zero unless the query ran. */
-	bool ran;
-	double planning_ns;
-	double execution_ns;
-	double jit_ns;
-	double temporary_bytes;
-	double bytes_read;
-	HwcCounterProblem problem;
-	bool counts_faults;
-	double coverage[HWC_NUM_COUNTERS]; /* the least of any process */
-	HwcMethod method;
-	HwcAmounts spent;
-
-	/* Process 0 is the leader, and n + 1 stands for all that ran as worker n. */
-	int nprocesses;
-	double slice_ns;
-	int ntimeline;
-	HwcTimelineEntry *timeline; /* by slice, process, node and phase */
-} HwcReport;
-
-/* The runs of a query with one setting of hwc.enable. */
-typedef struct HwcSeries
-{
-	const char *name;
-	List *reports;
-	HwcReport *shown; /* the median of those after the first, or the only one */
-	double min_ns;	  /* this and the next two leave the first run out, if there are more */
-	double median_ns;
-	double max_ns;
-} HwcSeries;
-
-/* report.c.  Before ExecutorEnd().  Without a measurement, the report only predicts. */
+/* Call it before ExecutorEnd().  Without a measurement, the report only predicts. */
 extern HwcReport *hwc_make_report(QueryDesc *query, const HwcMeasurement *measurement,
 								  const HwcRefusals *refusals, bool may_be_parallel);
-extern HwcSeries *hwc_make_series(const char *name, List *reports);
-extern char *hwc_process_name(int process);
 
 /* What the nodes of a finished executor did, by plan_node_id. */
 extern HwcActual *hwc_collect_actuals(PlanState *root, int nnodes);
-
-static inline bool
-hwc_is_measured(const HwcReport *report, int measure)
-{
-	return report->ran && (measure >= HWC_NUM_COUNTERS || report->coverage[measure] > 0);
-}
-
-/* As measured, or else as predicted. */
-static inline double
-hwc_self_ns(const HwcReport *report, const HwcNodeReport *node)
-{
-	return report->ran ? node->spent.of[HWC_WALL] : hwc_formula_ns(&node->prediction.formula);
-}
-
-static inline bool
-hwc_is_gather(const HwcNodeReport *node)
-{
-	return node->tag == T_Gather || node->tag == T_GatherMerge;
-}
-
-/* tree.c.  Fills in "nodes" and "plan_json". */
-extern void hwc_describe_plan(HwcReport *report, QueryDesc *query, const HwcRefusals *refusals);
-
-/* analysis.c.  Breakdowns, rooflines, the serial fraction and the critical path. */
-extern void hwc_analyze(HwcReport *report);
-
-/* Divides the time of a node, or of a part of it.  Returns the causes that were counted. */
-extern unsigned hwc_break_down(const HwcReport *report, const HwcNodeReport *node,
-							   const HwcAmounts *spent, double *causes);
 
 #endif

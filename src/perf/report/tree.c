@@ -17,7 +17,7 @@
 
 #include "inspect/inspect.h"
 #include "node/node.h"
-#include "perf/report/report.h"
+#include "perf/report/tree.h"
 #include "plan/citus.h"
 #include "remote/measure.h"
 #include "remote/published/published.h"

@@ -15,6 +15,7 @@
 
 #include "machine/clock.h"
 #include "perf/report/commentary.h"
+#include "perf/report/verdict.h"
 
 #define MAX_REMEDIES 3
 

@@ -1,5 +1,5 @@
 /*
- * rows.c
+ * row_costs.c
  *	  Measures what the executor's steps cost for each row, with small queries of its own.
  *
  * A probe is a pair of queries whose difference lies mostly in one figure.  The
@@ -22,7 +22,8 @@
 
 #include "compat.h"
 #include "machine/clock.h"
-#include "perf/calibrate/calibrate.h"
+#include "perf/calibrate/median.h"
+#include "perf/calibrate/row_costs.h"
 #include "perf/record/observer.h"
 #include "perf/report/report.h"
 #include "perf/statement.h"

@@ -1,0 +1,126 @@
+/*
+ * contents.h
+ *	  All that is known of one run of a query: its plan, the measurements and the predictions.
+ *
+ * Once made, a report depends on nothing of the executor's, and outlives it.  A node's times leave
+ * its children out, and are added up over loops and processes.
+ */
+#ifndef HWC_PERF_REPORT_CONTENTS_H
+#define HWC_PERF_REPORT_CONTENTS_H
+
+#include "inspect/refusal.h"
+#include "model/predict.h"
+#include "perf/record/measure.h"
+
+/* Why a node is run again for each row of another. */
+typedef enum HwcRepetition
+{
+	HWC_NOT_REPEATED,
+	HWC_REPEATED_SCALAR,
+	HWC_REPEATED_LIST, /* IN, NOT IN, ANY or ALL */
+	HWC_REPEATED_LIMIT /* a LATERAL subquery */
+} HwcRepetition;
+
+typedef struct HwcNodeReport
+{
+	int number; /* from 1, in EXPLAIN's order */
+	int depth;
+	struct HwcNodeReport *parent;
+	List *children;
+
+	/* Valid only while the report is being made */
+	PlanState *state;
+
+	const char *type;	  /* "Hash Join", "HwcSort" */
+	const char *label;	  /* as EXPLAIN would name the node */
+	const char *relation; /* as SQL would name it, if the node scans one */
+	const char *refusal;  /* why hwc left it to core */
+	NodeTag tag;
+	bool batched;
+	bool joins;
+	bool subplan;
+	HwcRepetition repetition;
+	bool spilled;
+	bool divisible; /* do workers share its work, or could they? */
+	bool critical;
+	double plan_rows; /* for each loop */
+
+	HwcActual actual;
+	HwcNodePrediction estimate;	  /* from estimated rows */
+	HwcNodePrediction prediction; /* from actual rows; without a run, the same */
+
+	HwcAmounts spent;
+	HwcAmounts by_phase[HWC_PHASES];
+	HwcAmounts *by_process;
+	double inclusive_ns; /* with the children that ran in the same processes */
+
+	double causes[HWC_NUM_CAUSES];
+	HwcRoofline roofline;
+} HwcNodeReport;
+
+typedef struct HwcTimelineEntry
+{
+	int slice;
+	int process;
+	const HwcNodeReport *node;
+	HwcPhase phase;
+	HwcAmounts amounts;
+} HwcTimelineEntry;
+
+typedef struct HwcReport
+{
+	HwcFigures figures;
+	List *nodes;
+	const char *plan_json; /* EXPLAIN's: the "Plan" key and its value */
+	bool hwc_enabled;
+	bool may_be_parallel;
+	int workers_planned;
+	double estimate_ns;
+	double prediction_ns;
+	HwcPrices prices;
+
+	double serial_fraction;
+	double critical_ns;
+	double causes[HWC_NUM_CAUSES];
+	unsigned counted_causes; /* as bits; the others are modelled */
+
+	/* The rest is zero unless the query ran. */
+	bool ran;
+	double planning_ns;
+	double execution_ns;
+	double jit_ns;
+	double temporary_bytes;
+	double bytes_read;
+	HwcCounterProblem problem;
+	bool counts_faults;
+	double coverage[HWC_NUM_COUNTERS]; /* the least of any process */
+	HwcMethod method;
+	HwcAmounts spent;
+
+	/* Process 0 is the leader, and n + 1 stands for all that ran as worker n. */
+	int nprocesses;
+	double slice_ns;
+	int ntimeline;
+	HwcTimelineEntry *timeline; /* by slice, process, node and phase */
+} HwcReport;
+
+static inline bool
+hwc_is_measured(const HwcReport *report, int measure)
+{
+	return report->ran && (measure >= HWC_NUM_COUNTERS || report->coverage[measure] > 0);
+}
+
+/* As measured, or else as predicted. */
+static inline double
+hwc_self_ns(const HwcReport *report, const HwcNodeReport *node)
+{
+	return report->ran ? node->spent.of[HWC_WALL] : hwc_formula_ns(&node->prediction.formula);
+}
+
+static inline bool
+hwc_is_gather(const HwcNodeReport *node)
+{
+	return node->tag == T_Gather || node->tag == T_GatherMerge;
+}
+
+#endif
