@@ -37,7 +37,7 @@ on_object_access(ObjectAccessType access, Oid class_id, Oid object_id, int sub_i
 
 	if (access == OAT_DROP && class_id == ExtensionRelationId && is_hwc(object_id))
 		hwc_remove_preloads();
-	/* The library is loaded too late to see the extension's own creation, but sees its members'. */
+	/* The library is loaded after the extension's row is made, so watch for its members instead. */
 	else if (access == OAT_POST_CREATE && creating_extension && is_hwc(CurrentExtensionObject))
 		created_in_this_transaction = true;
 }

@@ -116,7 +116,7 @@ store_libraries(Oid role, List *libraries)
 	CommandCounterIncrement();
 }
 
-/* Until the transaction ends, others who would change hwc's entry wait. */
+/* Makes concurrent changes to hwc's entry wait until this transaction ends. */
 static void
 lock_preloads(void)
 {
@@ -131,7 +131,7 @@ begin_change(const char *function)
 						errmsg("must be superuser to call %s", function)));
 	PreventCommandIfReadOnly(function);
 	lock_preloads();
-	/* A DROP EXTENSION that we waited for could not remove an entry made after it. */
+	/* Fail if the extension was dropped during the wait, or nothing would ever remove the entry. */
 	(void) get_extension_oid("hwc", false);
 }
 
@@ -194,7 +194,7 @@ add_obstacle(List *obstacles, const char *reason, const char *remedy)
 {
 	HwcObstacle *obstacle = palloc(sizeof(HwcObstacle));
 
-	*obstacle = (HwcObstacle){reason, remedy};
+	*obstacle = (HwcObstacle){.reason = reason, .remedy = remedy};
 	return lappend(obstacles, obstacle);
 }
 

@@ -181,7 +181,7 @@ check_memlock(HwcFacilities machine)
 	return (Finding){OK, limit};
 }
 
-/* Its absence is a warning only if this machine would have a use for it. */
+/* A missing library is a warning only if it is "wanted": this machine would have a use for it. */
 static Finding
 check_library(const char *problem, const char *feature, bool wanted, const char *packages)
 {

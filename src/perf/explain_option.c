@@ -2,10 +2,10 @@
  * explain_option.c
  *	  EXPLAIN (PERF) and EXPLAIN (ANALYZE, PERF).
  *
- * Core plans and runs the statement, and does not say which executor is the one
- * to be explained.  So from the option until the output, each instrumented run is
- * measured, and the output picks the executor that it describes.  The state lives
- * in the memory context of the ExplainState, and an error takes it along.
+ * Core plans and runs the statement itself, and does not tell its hooks which executor is the one
+ * being explained.  So every instrumented run is measured from when the option is parsed until the
+ * plan is printed, and the printing then picks the measurement of its own executor.  The state
+ * lives in the memory context of the ExplainState, so an error frees it.
  */
 #include "postgres.h"
 
@@ -29,7 +29,7 @@ typedef struct Request
 	MemoryContext context;
 	MemoryContextCallback on_reset;
 	HwcRefusals *refusals;
-	List *executors;	/* EStates, which may be gone */
+	List *executors;	/* EStates; only compared, since they may have been freed */
 	List *measurements; /* one for each */
 	HwcReport *report;	/* of the plan that is being printed */
 } Request;

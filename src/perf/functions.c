@@ -19,7 +19,10 @@ PG_FUNCTION_INFO_V1(hwc_explain_perf);
 PG_FUNCTION_INFO_V1(hwc_perf);
 PG_FUNCTION_INFO_V1(hwc_perf_timeline);
 
-/* The functions are not strict, since a NULL query would then pass for one without nodes. */
+/*
+ * Returns the query's text.  The functions are not strict but raise an error for NULL, since an
+ * empty result would look like a report.
+ */
 static char *
 check_arguments(FunctionCallInfo fcinfo)
 {
@@ -125,7 +128,7 @@ parts_as_json(const HwcReport *report, const HwcNodeReport *node, List *parts)
 	return json.data;
 }
 
-/* The node's time in another run; negative if that run had another plan. */
+/* The node's time in another run; negative if that run had another plan, or no time for it. */
 static double
 time_in_run(const HwcNodeReport *node, const HwcReport *run)
 {

@@ -1,9 +1,9 @@
 /*
  * run.c
- *	  Runs the user's statement with the user's rights, and takes its changes back.
+ *	  Runs the user's statement with the user's rights, and rolls its changes back.
  *
- * Each run parses and plans anew, in a subtransaction and a memory context of its
- * own.  Only the report is allocated in the caller's context.
+ * Each run parses and plans anew, in a subtransaction and a memory context of its own.  Only the
+ * report is allocated in the caller's context.
  */
 #include "postgres.h"
 
@@ -32,7 +32,7 @@ typedef struct Run
 	HwcReport *report;
 } Run;
 
-/* An error's position is in the user's statement, not in the call that holds it. */
+/* An error's position refers to the user's statement, so show that and not the call around it. */
 static void
 point_into_statement(void *text)
 {
@@ -50,7 +50,9 @@ static void
 run_once(void *arg)
 {
 	Run *run = arg;
-	ErrorContextCallback on_error = {error_context_stack, point_into_statement, (void *) run->text};
+	ErrorContextCallback on_error = {.previous = error_context_stack,
+									 .callback = point_into_statement,
+									 .arg = (void *) run->text};
 	HwcMeasurement *measurement = NULL;
 	HwcRefusals *refusals;
 	Query *parsed;
@@ -92,10 +94,9 @@ run_once(void *arg)
 }
 
 static HwcReport *
-report_on(const char *text, bool executes, bool with_hwc)
+report_on(Run run)
 {
-	Run run = {text, executes, with_hwc, CurrentMemoryContext};
-
+	run.report_context = CurrentMemoryContext;
 	CHECK_FOR_INTERRUPTS();
 	hwc_roll_back_after(run_once, &run);
 	return run.report;
@@ -104,7 +105,8 @@ report_on(const char *text, bool executes, bool with_hwc)
 List *
 hwc_run_for_reports(const char *text, int runs, bool compare)
 {
-	bool with_hwc = compare || hwc_enabled;
+	Run subject = {.text = text, .executes = runs > 0, .with_hwc = compare || hwc_enabled};
+	Run stock = {.text = text, .executes = runs > 0, .with_hwc = false};
 	List *reports = NIL;
 	List *stock_reports = NIL;
 	List *sides;
@@ -113,13 +115,13 @@ hwc_run_for_reports(const char *text, int runs, bool compare)
 		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 						errmsg("runs must be between 0 and %d", MAX_RUNS)));
 
-	/* In turns, so that a change in the machine's load meets both sides. */
+	/* The two sides alternate, so that a change in the machine's load affects both. */
 	for (int r = 0; r < Max(runs, 1); r++)
 	{
-		reports = lappend(reports, report_on(text, runs > 0, with_hwc));
+		reports = lappend(reports, report_on(subject));
 		if (compare)
-			stock_reports = lappend(stock_reports, report_on(text, runs > 0, false));
+			stock_reports = lappend(stock_reports, report_on(stock));
 	}
-	sides = list_make1(hwc_make_series(with_hwc ? "hwc" : "stock", reports));
+	sides = list_make1(hwc_make_series(subject.with_hwc ? "hwc" : "stock", reports));
 	return compare ? lappend(sides, hwc_make_series("stock", stock_reports)) : sides;
 }

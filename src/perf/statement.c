@@ -1,6 +1,6 @@
 /*
  * statement.c
- *	  Parses and runs a statement whose rows nobody wants, and takes its changes back.
+ *	  Parses and runs a statement, discards its rows, and rolls its changes back.
  */
 #include "postgres.h"
 

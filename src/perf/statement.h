@@ -1,22 +1,22 @@
 /*
  * statement.h
- *	  The steps of running a statement without a trace, for reports and for calibration.
+ *	  The steps of running a statement only to measure it, for reports and for calibration.
  */
 #ifndef HWC_PERF_STATEMENT_H
 #define HWC_PERF_STATEMENT_H
 
 #include "executor/execdesc.h"
 
-/* Calls "work" in a subtransaction that is rolled back, with a memory context that goes too. */
+/* Calls "work" in a subtransaction, and then rolls that back and frees its memory context. */
 extern void hwc_roll_back_after(void (*work)(void *arg), void *arg);
 
-/* Sets a setting until the subtransaction ends, whoever the user is. */
+/* Like SET LOCAL, but with a superuser's rights. */
 extern void hwc_set_locally(const char *name, const char *value);
 
 /* The one statement in "text", parsed and rewritten; raises an error if it has no plan. */
 extern Query *hwc_parse_one_query(const char *text);
 
-/* Starts an executor whose rows go nowhere, under a snapshot of its own.  The other ends it. */
+/* Starts an executor that discards its rows.  It pushes a snapshot, which hwc_end_query() pops. */
 extern QueryDesc *hwc_start_query(PlannedStmt *statement, const char *text, int instrument,
 								  int eflags);
 extern void hwc_run_to_end(QueryDesc *query);

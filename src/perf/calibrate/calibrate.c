@@ -13,7 +13,7 @@
 #include "perf/calibrate/row_costs.h"
 #include "perf/statement.h"
 
-/* No measurement starts later than this, so that a slow machine is done in ten seconds too. */
+/* No probe starts later than this, so that even a slow machine is done in about ten seconds. */
 #define TIME_LIMIT (8 * HWC_NS_PER_SECOND)
 
 PG_FUNCTION_INFO_V1(hwc_calibrate);
@@ -27,6 +27,8 @@ measure_all(void *arg)
 
 	hwc_set_locally("temp_file_limit", "-1");
 	hwc_calibrate_hardware(figures);
+
+	/* The costs per row start as their defaults, scaled to the measured clock. */
 	for (int f = HWC_FIRST_ROW_COST; f < HWC_NUM_FIGURES; f++)
 		hwc_note_figure(figures, f,
 						hwc_figure_info[f].fallback * hwc_figure_info[HWC_FIG_CLOCK].fallback /

@@ -63,7 +63,7 @@
 		hwc_median(round_ns, ROUNDS);                                                              \
 	})
 
-/* Processes that read memory at the same time. */
+/* Shared by the processes that measure the bandwidth of memory by reading it at the same time. */
 typedef struct Contest
 {
 	pg_atomic_uint32 entrants; /* 0 until all are launched */
@@ -92,7 +92,7 @@ measure_processor(HwcFigures *figures)
 	measured(figures, HWC_FIG_PEAK_RATE,
 			 ADDITIONS / MEDIAN_NS(hwc_loop_independent_additions(ADDITIONS)));
 
-	/* Every other one of these is mispredicted. */
+	/* Half of all branches on random flags are mispredicted. */
 	pg_prng_seed(&random, 1);
 	for (int i = 0; i < BRANCHES; i++)
 		flags[i] = pg_prng_bool(&random);
@@ -120,6 +120,7 @@ touch(char *memory, Size bytes)
 	return hwc_median(ns, npieces);
 }
 
+/* The nanoseconds per dependent load in a cycle of so many lines.  "warm" loads them all first. */
 static double
 time_cycle(char *memory, Size lines, Size stride, bool warm)
 {
@@ -153,14 +154,20 @@ measure_caches(HwcFigures *figures, char *memory)
 	measured(figures, HWC_FIG_LLC_LATENCY, latency_within(memory, size));
 	measured(figures, HWC_FIG_MEMORY_LATENCY, latency_within(memory, MEMORY_BYTES));
 
-	/* Other cores and other guests take their part of the last level. */
+	/*
+	 * Other cores and other guests take part of the last-level cache, so measure how much is
+	 * usable: double the size until loads take more like memory's time than the cache's.
+	 */
 	halfway = (values[HWC_FIG_LLC_LATENCY] + values[HWC_FIG_MEMORY_LATENCY]) / 2;
 	while (8 * size <= MEMORY_BYTES && latency_within(memory, 2 * size) < halfway)
 		size *= 2;
 	measured(figures, HWC_FIG_LLC_SIZE, size);
 }
 
-/* A hypervisor may have to supply a page the first time, which a busy server has behind it. */
+/*
+ * Returns the nanoseconds per byte of the second pass.  In the first, a hypervisor may have to
+ * supply the pages, which is a cost that a busy server has already paid.
+ */
 static double
 time_first_touch(HwcBuffer *buffer, Size bytes, int advice)
 {
@@ -176,7 +183,10 @@ time_first_touch(HwcBuffer *buffer, Size bytes, int advice)
 	return ns;
 }
 
-/* The same number of lines, once each on a page of its own and once packed together. */
+/*
+ * A TLB miss is the difference between loading lines that each have a page of their own, and
+ * loading as many lines that are packed together.
+ */
 static void
 measure_small_pages(HwcFigures *figures)
 {

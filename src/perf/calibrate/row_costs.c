@@ -2,12 +2,12 @@
  * row_costs.c
  *	  Measures what the executor's steps cost for each row, with small queries of its own.
  *
- * A probe is a pair of queries whose difference lies mostly in one figure.  The
- * model is linear in every figure, so the one that makes it predict the measured
- * difference can be solved for.  A probe relies on the figures of those before it.
+ * A "probe" is a query and a baseline whose difference in time depends mostly on one figure.  The
+ * model is linear in every figure, so it can be solved for the value that predicts the measured
+ * difference.  The order of the probes matters: each relies on the figures found before it.
  *
- * The tables are temporary and fit in the cache.  Where none can be created, as on
- * a standby, the figures stay at their defaults, scaled to the measured clock.
+ * The tables are temporary and fit in the cache.  Where none can be created, as on a standby, the
+ * figures stay at their defaults, scaled to the measured clock.
  */
 #include "postgres.h"
 
@@ -31,7 +31,7 @@
 #define ROUNDS 9
 #define BUFFER_ACCESSES 100000
 
-/* A result further than this from the scaled default is taken for noise. */
+/* A result that differs from the scaled default by more than this factor is taken for noise. */
 #define MAX_SURPRISE 6
 
 typedef enum Engine
@@ -142,7 +142,7 @@ set_switch(const char *name, bool on)
 	hwc_set_locally(name, on ? "on" : "off");
 }
 
-/* The same plans whatever the user has set. */
+/* Fixes the settings that affect a probe's plan, so that the user's own make no difference. */
 static void
 choose_engine(Engine engine)
 {
@@ -170,7 +170,7 @@ choose_engine(Engine engine)
 static Trial
 prepare(const char *text)
 {
-	Trial trial = {text};
+	Trial trial = {.text = text};
 	QueryDesc *query;
 
 	if (text == NULL)
@@ -203,9 +203,15 @@ predict(const Trial *trial, const HwcFigures *figures)
 {
 	if (trial->text == NULL)
 		return 0;
-	return hwc_predict(trial->statement, &(HwcPrediction){figures, trial->nnodes, trial->actuals});
+	return hwc_predict(
+		trial->statement,
+		&(HwcPrediction){.figures = figures, .nnodes = trial->nnodes, .actuals = trial->actuals});
 }
 
+/*
+ * Predicts the difference with the figure as it is and with it doubled.  Those two points give the
+ * line from which the measured difference is read back as a multiple of the figure.
+ */
 static void
 run_probe(HwcFigures *figures, const Probe *probe)
 {
@@ -225,7 +231,7 @@ run_probe(HwcFigures *figures, const Probe *probe)
 	predicted = predict(&query, figures) - predict(&baseline, figures);
 	slope = predict(&query, &doubled) - predict(&baseline, &doubled) - predicted;
 
-	/* The figure plays no part if no worker was to be had, or the database has no collation. */
+	/* The figure may not affect this plan: if no worker was free, or the collation is "C". */
 	if (slope <= 0)
 		return;
 	for (int r = 0; r < ROUNDS; r++)

@@ -125,7 +125,7 @@ hwc_format_html(const char *query, List *sides)
 	initStringInfo(&page);
 	appendBinaryStringInfo(&page, hwc_page, (int) (mark - hwc_page));
 
-	/* These occur only inside JSON's strings, from where one could end the script element. */
+	/* These characters occur only inside JSON strings, where "</script>" would end the script. */
 	for (const char *c = describe_report(query, sides); *c; c++)
 	{
 		if (*c == '<' || *c == '>' || *c == '&')

@@ -15,7 +15,7 @@
 #define NODE_START "\"Node Type\": "
 #define QUERY_INDENT 4
 
-/* After a member that has no comma yet. */
+/* Each member starts with a comma, so the one before must not end in one. */
 static void
 append_members(StringInfo json, List *properties, int indent)
 {
@@ -49,7 +49,7 @@ append_plan(StringInfo json, const HwcReport *report)
 		{
 			const HwcNodeReport *node = list_nth(report->nodes, next_node++);
 
-			/* Viewers draw their bars from core's key. */
+			/* Plan viewers draw their bars from "Actual Total Time", so supply that key too. */
 			appendBinaryStringInfo(json, line, length - 1);
 			if (report->ran)
 				append_time(json, "Actual Total Time",

@@ -22,7 +22,7 @@
 /* Deeper nodes are indented no further. */
 #define MAX_DEPTH 12
 
-/* A node with less of the time gets only its formula, and the reason if it is core's. */
+/* A node with less than this share of the slowest node's time gets no details. */
 #define DETAILED_SHARE 0.05
 
 /* A table's name may hold characters that would move the cursor. */
@@ -65,7 +65,7 @@ fitting_length(const char *text, int width)
 	return (int) Max(end - text, pg_mblen(text));
 }
 
-/* The heading, in ASCII, and then the text, wrapped below its own start. */
+/* Adds the heading, which must be ASCII, and the text, wrapped with a hanging indent. */
 static List *
 add_paragraph(List *lines, const char *heading, const char *text)
 {

@@ -2,8 +2,9 @@
  * ledger.c
  *	  Keeps a timeline of any length in memory that is allocated once.
  *
- * When there are too many slices or entries, neighbouring slices are merged.
- * A single slice has at most one entry for each site, so that always makes room.
+ * When there are too many slices or entries, slices double in width and their entries are merged.
+ * One slice has at most an entry per site, and there is room for more than that, so enough doubling
+ * always makes room.  The memory belongs to the context of hwc_ledger_init().
  */
 #include "postgres.h"
 
@@ -16,8 +17,10 @@
 void
 hwc_ledger_init(HwcLedger *ledger, int nsites)
 {
-	*ledger =
-		(HwcLedger){FIRST_SLICE_NS, nsites, palloc(sizeof(int) * nsites), nsites + SPARE_ENTRIES};
+	*ledger = (HwcLedger){.slice_ns = FIRST_SLICE_NS,
+						  .nsites = nsites,
+						  .latest = palloc(sizeof(int) * nsites),
+						  .capacity = nsites + SPARE_ENTRIES};
 	ledger->entries = palloc(sizeof(HwcEntry) * ledger->capacity);
 	memset(ledger->latest, -1, sizeof(int) * nsites);
 }
@@ -33,7 +36,7 @@ find_entry(HwcLedger *ledger, int site, int slice)
 		if (ledger->nentries == ledger->capacity)
 			return NULL;
 		*latest = ledger->nentries++;
-		ledger->entries[*latest] = (HwcEntry){slice, site};
+		ledger->entries[*latest] = (HwcEntry){.slice = slice, .site = site};
 	}
 	return &ledger->entries[*latest];
 }

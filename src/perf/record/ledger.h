@@ -1,6 +1,9 @@
 /*
  * ledger.h
- *	  What a process spent, by slice of time and by site: a node in one of its phases.
+ *	  What a process spent, by slice of time and by site.
+ *
+ * A "site" is a plan node in one of its phases, numbered by HWC_SITE().  A "measure" is anything
+ * that can be spent there: a kind of time, or a counter's events.
  */
 #ifndef HWC_PERF_RECORD_LEDGER_H
 #define HWC_PERF_RECORD_LEDGER_H
@@ -8,7 +11,7 @@
 #include "machine/counters.h"
 #include "machine/phase.h"
 
-/* The counters are measures too, and come first.  Times are in nanoseconds. */
+/* The numbers below HWC_WALL are the HwcCounters.  Times are in nanoseconds. */
 typedef enum HwcMeasure
 {
 	HWC_WALL = HWC_NUM_COUNTERS,
@@ -48,7 +51,10 @@ typedef struct HwcLedger
 
 extern void hwc_ledger_init(HwcLedger *ledger, int nsites);
 
-/* The amounts to add to.  Time must not go backwards.  Safe in a signal handler. */
+/*
+ * The site's amounts in the slice that holds this time, for the caller to add to.  The time must
+ * not go backwards between calls.  Safe in a signal handler.
+ */
 extern HwcAmounts *hwc_ledger_at(HwcLedger *ledger, int site, int64 elapsed_ns);
 
 static inline void

@@ -2,12 +2,12 @@
  * measure.c
  *	  Brings parallel workers into a measurement, and collects what they recorded.
  *
- * Core gives an extension no channel to the workers of a plan that is all its own.
- * It does hand them the settings and the instrumentation options.  So a hidden
- * setting names a shared memory segment, and a spare option bit tells the workers
- * of the measured query from those of a query that it calls.
+ * If a plan has only core's nodes, an extension has no channel to its workers.  But core does copy
+ * the settings and the instrumentation options to them.  So a hidden setting names a shared memory
+ * segment, and a spare option bit distinguishes the measured query's workers from those of any
+ * query that it calls.  Each worker adds its recording to a list in that segment.
  *
- * The segment belongs to the current resource owner, which an error releases.
+ * The segment belongs to the current resource owner, so an error releases it.
  */
 #include "postgres.h"
 
@@ -80,7 +80,7 @@ collect(const Shared *shared, dsa_area *area)
 	return recordings;
 }
 
-/* NULL unless this is a worker of a query that is being measured. */
+/* In a worker of the measured query, starts recording and returns the segment.  Otherwise NULL. */
 static dsm_segment *
 observe_worker(QueryDesc *query)
 {
@@ -159,7 +159,7 @@ record_with_workers(QueryDesc *query, void (*run)(QueryDesc *), const HwcRecorde
 	int nest_level = NewGUCNestLevel();
 	List *recordings;
 
-	*shared = (Shared){SEGMENT_MAGIC, *setup, .first = InvalidDsaPointer};
+	*shared = (Shared){.magic = SEGMENT_MAGIC, .setup = *setup, .first = InvalidDsaPointer};
 	SpinLockInit(&shared->mutex);
 	set_config_option(SEGMENT_SETTING, psprintf("%d", (int) dsm_segment_handle(segment)), PGC_SUSET,
 					  PGC_S_SESSION, GUC_ACTION_SAVE, true, 0, false);
@@ -178,7 +178,7 @@ HwcMeasurement *
 hwc_measure(QueryDesc *query, void (*run)(QueryDesc *query))
 {
 	HwcMeasurement *measurement = palloc0(sizeof(HwcMeasurement));
-	HwcRecorderSetup setup = {HWC_SITE(hwc_count_node_ids(query), 0)};
+	HwcRecorderSetup setup = {.nsites = HWC_SITE(hwc_count_node_ids(query), 0)};
 	BufferUsage before = pgBufferUsage;
 
 	if (hwc_recorder_is_running())

@@ -20,7 +20,10 @@ typedef struct HwcMeasurement
 
 extern void hwc_measure_init(void);
 
-/* Calls "run", which must run this started executor to its end.  It must count rows. */
+/*
+ * Measures "run", which must run the query to its end.  The executor must have been started with at
+ * least INSTRUMENT_ROWS.  The result is in the current memory context.
+ */
 extern HwcMeasurement *hwc_measure(QueryDesc *query, void (*run)(QueryDesc *query));
 
 #endif

@@ -2,15 +2,15 @@
  * observer.c
  *	  Keeps track of which node is running, at the cost of a few instructions a row.
  *
- * Each node's ExecProcNode is replaced by a function that notes the node for the
- * recorder's samples, and counts the row.  A batch, a phase and the first call of
- * any node are also regions that the recorder measures exactly.
+ * Each node's ExecProcNode is replaced by a wrapper that notes the node for the recorder's samples,
+ * and counts the row.  The recorder is also told where each batch, each phase and each node's first
+ * call begins and ends, so that it can measure those exactly.
  *
- * Some nodes are hidden from that: core calls Hash, the bitmap nodes and asynchronous
- * scans directly, and resets a Parallel Hash Join when it starts workers.  Those get
- * core's own timer, whose start time tells a sample that they are running.
+ * Some nodes are "hidden" from the wrappers.  Core calls Hash, the bitmap nodes and asynchronous
+ * scans directly, and replaces a Parallel Hash Join's ExecProcNode when it starts workers.  Those
+ * nodes get core's own timer instead, and a sample knows that they are running by its start time.
  *
- * All memory is the executor's.
+ * All memory is in the executor's context.
  */
 #include "postgres.h"
 
@@ -31,7 +31,7 @@ typedef struct Observed
 	HwcPhase phase;
 	List *hidden_children;
 
-	/* During a batch: what to return to */
+	/* The position and the region to restore when this node's batch ends */
 	PlanState *outer_position;
 	struct Observed *outer_region;
 } Observed;
@@ -39,9 +39,9 @@ typedef struct Observed
 static Observed *observed; /* by plan_node_id */
 static int nobserved;
 static List *parallel_hash_joins;
-static Observed *gather;
-static PlanState *volatile position;
-static Observed *region;
+static Observed *gather;			 /* the Gather or Gather Merge that started last */
+static PlanState *volatile position; /* the node that is running */
+static Observed *region;			 /* the node whose region the recorder is in */
 
 static inline Observed *
 observed_of(const PlanState *state)
@@ -73,17 +73,17 @@ running_within(const Observed *node)
 static int
 locate(void)
 {
-	/* The executor waits for workers to end after the top node has returned. */
+	/* The wait for workers to exit comes after the top node has returned, but is the Gather's. */
 	if (gather && *my_wait_event_info == WAIT_EVENT_BGWORKER_SHUTDOWN)
 		return site_of(gather);
 	return site_of(running_within(observed_of(position)));
 }
 
 static void
-enter_region(Observed *node, bool insist)
+enter_region(Observed *node, HwcReadClock read_clock)
 {
 	region = node;
-	hwc_recorder_enter(site_of(node), node->alone, insist);
+	hwc_recorder_enter(site_of(node), node->alone, read_clock);
 }
 
 /* Does what InstrStopNode() would, in a fraction of its time. */
@@ -134,16 +134,19 @@ run_first_call(PlanState *state)
 
 	check_stack_depth();
 
-	/* If core has reset one, this may be a node below it, and the first call since. */
+	/*
+	 * Core removes a Parallel Hash Join's wrapper when it starts workers.  This node may be below
+	 * such a join and be the first to be called since, so put the wrappers back.
+	 */
 	foreach(cell, parallel_hash_joins)
 		wrap(lfirst(cell));
 	wrap(state);
 	if (IsA(state, GatherState) || IsA(state, GatherMergeState))
 		gather = observed_of(state);
 
-	enter_region(observed_of(state), true);
+	enter_region(observed_of(state), HWC_READ_ALWAYS);
 	slot = state->ExecProcNode(state);
-	enter_region(outer, true);
+	enter_region(outer, HWC_READ_ALWAYS);
 	return slot;
 }
 
@@ -158,7 +161,8 @@ note_batch(HwcNode *batched, bool begins)
 		node->outer_region = region;
 	}
 	position = begins ? node->state : node->outer_position;
-	enter_region(begins ? node : node->outer_region, batched->stats.rows == 0 && !begins);
+	enter_region(begins ? node : node->outer_region,
+				 batched->stats.rows == 0 && !begins ? HWC_READ_ALWAYS : HWC_READ_WITHIN_BUDGET);
 }
 
 static void
@@ -175,7 +179,7 @@ note_phase(HwcPhase phase)
 	if (node == region && node->batched && node->phase != phase)
 	{
 		node->phase = phase;
-		enter_region(node, false);
+		enter_region(node, HWC_READ_WITHIN_BUDGET);
 	}
 }
 
@@ -200,7 +204,7 @@ attach(PlanState *state, Observed *parent)
 	if (state->plan->plan_node_id >= nobserved || observed_of(state)->state != NULL)
 		return false;
 	node = observed_of(state);
-	*node = (Observed){state, batched != NULL, .alone = true};
+	*node = (Observed){.state = state, .batched = batched != NULL, .alone = true};
 
 	state->ExecProcNode = run_first_call;
 	if (batched)
@@ -222,7 +226,10 @@ count_initialized_ids(PlanState *state, int *count)
 	return planstate_tree_walker(state, count_initialized_ids, count);
 }
 
-/* Pruning leaves planned nodes out, and another extension's node may add some. */
+/*
+ * The plan and the executor are both consulted: pruning leaves planned nodes out of the executor,
+ * and another extension's node may add some to it.
+ */
 int
 hwc_count_node_ids(const QueryDesc *query)
 {

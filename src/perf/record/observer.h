@@ -13,8 +13,8 @@
 extern int hwc_count_node_ids(const QueryDesc *query);
 
 /*
- * Starts the recorder on an executor that counts rows and has not run yet.
- * hwc_recorder_finish() or hwc_recorder_abandon() ends the observation.
+ * Starts the recorder on an executor that was started with INSTRUMENT_ROWS and has not run yet.
+ * hwc_recorder_finish() or hwc_recorder_abandon() ends the recording.
  */
 extern void hwc_observe(PlanState *root, const HwcRecorderSetup *setup);
 

@@ -2,17 +2,18 @@
  * recorder.c
  *	  Measures exactly where that is cheap, and samples the rest.
  *
- * A region is a stretch of work whose ends we are told of: a batch, or a phase.
- * The clock and the counters are read at those ends.  If one site runs alone in
- * the region, the difference is its own.  If row-at-a-time nodes run there too,
- * the difference is held until a sample falls into the region, and goes to the
- * site that the sample finds.  A timer asks for samples of time, and each counter
- * for samples of its own events, so that those land where they happened.
+ * A "region" is a stretch of work whose start and end the observer reports: a batch, a phase, or a
+ * node's first call.  The clock and the counters are read at each boundary between regions.  If one
+ * site ran alone in the region, it is charged the difference between the readings.  If
+ * row-at-a-time nodes ran there too, the difference is held until a sample falls into that region,
+ * and is charged to the site that the sample finds running.  A timer triggers the samples of time.
+ * Each counter triggers samples of its own, so that its events are charged where they happened.
  *
- * Reading has a budget.  While that is used up, the ends of regions are skipped,
- * and what is spent meanwhile goes to the next sample, wherever it falls.
+ * Readings may take only a small share of the elapsed time.  While that budget is used up,
+ * boundaries are skipped, and what is spent meanwhile goes to the next sample, wherever it falls.
  *
- * The signal handler allocates nothing, and leaves the state alone while "busy".
+ * A process has at most one recorder, which lives in the memory context that started it.  The
+ * signal handler allocates nothing, and takes no sample while "busy" is set.
  */
 #include "postgres.h"
 
@@ -26,7 +27,7 @@
 #include "machine/clock.h"
 #include "perf/record/recorder.h"
 
-/* Core does not use it, and unlike a real-time signal it has no queue that could overflow. */
+/* Core does not use this signal, and unlike a real-time one it has no queue that could overflow. */
 #define SAMPLE_SIGNAL SIGPROF
 
 /* Samples are dense at first, for short queries. */
@@ -34,23 +35,26 @@
 #define INTERVAL_NS 2000000
 #define SAMPLES_PER_ELAPSED 128
 
-/* Each one cuts a sleep short, and core gives up on a spinlock after a thousand sleeps. */
+/*
+ * Samples become sparse while the process is idle.  Each signal cuts a sleep short, and core takes
+ * a spinlock to be stuck after a thousand sleeps, however short they were.
+ */
 #define MAX_IDLE_INTERVAL_NS 100000000
 #define SAMPLES_PER_IDLE 128
 
-/* For the clock and for the counters each: a share of the elapsed time, and an advance on it. */
+/* The clock and the counters each may take this share of the elapsed time, plus the advance. */
 #define BUDGET_SHARE 0.01
 #define BUDGET_ADVANCE_NS 200000
 
-/* A signal that is later than this was waiting for the processor, not being delivered. */
+/* At most this much of a signal's delay counts as overhead.  More is a wait for the processor. */
 #define MAX_DELIVERY_NS 10000
 
 #define WAIT_CLASS_MASK 0xFF000000U
 
 typedef struct Budget
 {
-	bool open;
-	bool skipped; /* was the start of this region not read? */
+	bool open;	  /* may readings be taken? */
+	bool skipped; /* was the reading at the start of this region skipped? */
 	double spent_ns;
 } Budget;
 
@@ -67,8 +71,8 @@ typedef struct Recorder
 	int region;
 	bool alone;
 	HwcAmounts last;	 /* the latest reading of each measure */
-	HwcAmounts *held;	 /* by region */
-	HwcAmounts unplaced; /* spent across skipped ends */
+	HwcAmounts *held;	 /* by region: spent there, and waiting for a sample */
+	HwcAmounts unplaced; /* spent across skipped boundaries, and waiting likewise */
 
 	Budget clock;
 	double clock_reading_ns;
@@ -91,6 +95,7 @@ entry_at(Recorder *recorder, int site, int64 now)
 	return hwc_ledger_at(&recorder->ledger, site, now - recorder->origin);
 }
 
+/* Notes a new reading of a measure, and returns how much it has grown. */
 static double
 advance(Recorder *recorder, int measure, double reading)
 {
@@ -112,7 +117,10 @@ advance_counter(Recorder *recorder, HwcCounter counter)
 	return advance(recorder, counter, (double) hwc_counter_read(&recorder->counters, counter));
 }
 
-/* Closes when the share is spent, and opens with the whole advance, so as to read in runs. */
+/*
+ * A budget closes when its share and the advance are spent, and opens again only once the advance
+ * is paid back.  Readings thus come in runs, which matters because a region needs both its ends.
+ */
 static void
 review_budget(const Recorder *recorder, Budget *budget, int64 now)
 {
@@ -121,7 +129,9 @@ review_budget(const Recorder *recorder, Budget *budget, int64 now)
 	budget->open = budget->spent_ns < earned + (budget->open ? BUDGET_ADVANCE_NS : 0);
 }
 
-/* Where what was spent since the last reading goes, now that the region ends. */
+/*
+ * At the end of a region: the amounts that are charged with what was spent since the last reading.
+ */
 static HwcAmounts *
 account_of_region(Recorder *recorder, Budget *budget, int64 now)
 {
@@ -165,7 +175,7 @@ end_region(Recorder *recorder)
 }
 
 void
-hwc_recorder_enter(int site, bool alone, bool insist)
+hwc_recorder_enter(int site, bool alone, HwcReadClock read_clock)
 {
 	Recorder *recorder = running;
 
@@ -175,7 +185,7 @@ hwc_recorder_enter(int site, bool alone, bool insist)
 	pg_compiler_barrier();
 
 	recorder->method.boundaries++;
-	if (recorder->clock.open || insist)
+	if (recorder->clock.open || read_clock == HWC_READ_ALWAYS)
 		end_region(recorder);
 	else
 		recorder->clock.skipped = recorder->counting.skipped = true;
@@ -186,7 +196,7 @@ hwc_recorder_enter(int site, bool alone, bool insist)
 	recorder->busy = false;
 }
 
-/* Gives the sampled site an increase, and all of that measure that was waiting for a sample. */
+/* Charges the sampled site with an increase, and with what of that measure awaited a sample. */
 static void
 settle(Recorder *recorder, HwcAmounts *site, int measure, double increase)
 {
@@ -196,7 +206,7 @@ settle(Recorder *recorder, HwcAmounts *site, int measure, double increase)
 	*held = recorder->unplaced.of[measure] = 0;
 }
 
-/* Whatever cannot ask for samples of its own. */
+/* Reads the measures that raise no signal of their own, and charges them to the site. */
 static void
 read_resource_usage(Recorder *recorder, HwcAmounts *site)
 {
@@ -212,7 +222,7 @@ read_resource_usage(Recorder *recorder, HwcAmounts *site)
 			settle(recorder, site, c, advance_counter(recorder, c));
 }
 
-/* How far the processor's clock for this process has fallen behind the wall's. */
+/* The time off the processor since the last call: wall time that was not matched by CPU time. */
 static double
 advance_off_cpu(Recorder *recorder, int64 now)
 {
@@ -248,7 +258,7 @@ schedule_sample(Recorder *recorder, int64 now)
 	int64 interval = Max(Max(working, idle), MIN_INTERVAL_NS);
 	struct itimerspec when = {0};
 
-	/* At random, so as not to fall in step with a loop. */
+	/* The interval varies at random, so that samples do not fall in step with a loop. */
 	interval = (int64) pg_prng_uint64_range(&recorder->jitter, interval / 2, interval * 3 / 2);
 	recorder->due = now + interval;
 	when.it_value = (struct timespec){interval / HWC_NS_PER_SECOND, interval % HWC_NS_PER_SECOND};
@@ -287,7 +297,7 @@ handle_signal(int signal, siginfo_t *cause, void *context)
 	if (!recorder->busy)
 		take_sample(recorder, cause, now);
 
-	/* Whoever raised the signal, the timer's may have been merged with it. */
+	/* Pending signals merge, so the timer may have expired even if a counter raised this one. */
 	if (cause->si_code == SI_TIMER || now >= recorder->due)
 	{
 		recorder->method.overhead_ns += (double) Min(Max(now - recorder->due, 0), MAX_DELIVERY_NS);
@@ -343,7 +353,7 @@ hwc_recorder_start(const HwcRecorderSetup *setup, int site, int (*locate)(void))
 		ereport(ERROR, (errcode(ERRCODE_INSUFFICIENT_RESOURCES),
 						errmsg("could not create a timer for sampling: %m")));
 
-	/* No error may come between the timer and "running". */
+	/* Nothing may raise an error until "running" is set, or the timer would never be deleted. */
 	sigfillset(&action.sa_mask);
 	sigaction(SAMPLE_SIGNAL, &action, &recorder->previous_action);
 	hwc_counters_open(&recorder->counters, setup->events, SAMPLE_SIGNAL);
@@ -374,13 +384,19 @@ hwc_recorder_abandon(void)
 	timer_delete(recorder->timer);
 	hwc_counters_close(&recorder->counters);
 
-	/* That discards a pending signal.  The default action would end the process. */
+	/*
+	 * Ignoring the signal discards a pending one.  SIG_DFL is not restored: it kills the process.
+	 */
 	sigaction(SAMPLE_SIGNAL, &ignore, NULL);
 	if (recorder->previous_action.sa_handler != SIG_DFL)
 		sigaction(SAMPLE_SIGNAL, &recorder->previous_action, NULL);
 }
 
-/* What no sample has claimed: a region's goes to its own site, and the rest follows the time. */
+/*
+ * Charges what no sample has claimed.  A region's held amounts go to its own site if they include
+ * time, and unplaced time goes to the last region.  The other measures are spread over all entries
+ * in proportion to their time.
+ */
 static void
 settle_remainders(Recorder *recorder, int64 now)
 {
@@ -408,7 +424,7 @@ hwc_recorder_finish(void)
 {
 	Recorder *recorder = running;
 	HwcLedger *ledger = &recorder->ledger;
-	HwcRecording header = {HWC_LEADER};
+	HwcRecording header = {.worker = HWC_LEADER};
 	HwcRecording *recording;
 	int64 now;
 

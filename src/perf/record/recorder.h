@@ -15,7 +15,7 @@ typedef struct HwcRecorderSetup
 	HwcEvent events[HWC_NUM_COUNTERS];
 } HwcRecorderSetup;
 
-/* How the measuring went. */
+/* How much was measured exactly, and what measuring cost. */
 typedef struct HwcMethod
 {
 	double boundaries;		 /* between regions */
@@ -25,13 +25,20 @@ typedef struct HwcMethod
 	double overhead_ns;
 } HwcMethod;
 
+/* When the clock is read at a boundary between regions. */
+typedef enum HwcReadClock
+{
+	HWC_READ_WITHIN_BUDGET,
+	HWC_READ_ALWAYS
+} HwcReadClock;
+
 #define HWC_LEADER (-1)
 
 /* Flat, so that a worker can hand it over in shared memory. */
 typedef struct HwcRecording
 {
 	int worker;						   /* its number, or HWC_LEADER */
-	double coverage[HWC_NUM_COUNTERS]; /* 0 if not measured; the amounts are scaled up by it */
+	double coverage[HWC_NUM_COUNTERS]; /* share of the time counted, or 0; amounts allow for it */
 	HwcMethod method;
 	int64 slice_ns;
 	int nentries;
@@ -42,19 +49,19 @@ typedef struct HwcRecording
 	(offsetof(HwcRecording, entries) + sizeof(HwcEntry) * (nentries))
 
 /*
- * Starts in the region of "site".  A signal handler calls "locate" for the running site.
- * Recording stops at the latest when the current memory context goes.
+ * Starts recording, in the region of "site".  "locate" must return the site that is running, and is
+ * called in a signal handler.  Recording stops if the current memory context is reset.
  */
 extern void hwc_recorder_start(const HwcRecorderSetup *setup, int site, int (*locate)(void));
 extern bool hwc_recorder_is_running(void);
 
 /*
- * From now on the process is in the region of this site.  If "alone", nothing else runs there.
- * If "insist", the clock is read whatever that costs.
+ * Ends the current region, and starts that of "site".  "alone" promises that no other site runs
+ * before the next call.
  */
-extern void hwc_recorder_enter(int site, bool alone, bool insist);
+extern void hwc_recorder_enter(int site, bool alone, HwcReadClock read_clock);
 
-/* Both stop it. */
+/* Both stop the recorder.  The recording is allocated in the current memory context. */
 extern HwcRecording *hwc_recorder_finish(void);
 extern void hwc_recorder_abandon(void);
 

@@ -9,7 +9,7 @@
 #include "node/node.h"
 #include "perf/report/analysis.h"
 
-/* Where instructions are not counted: what a database's code gets through when it never stalls. */
+/* Assumed where instructions are not counted: the rate of a database's code without stalls. */
 #define OPERATIONS_PER_CYCLE 2
 
 static double
@@ -33,16 +33,18 @@ hwc_break_down(const HwcReport *report, const HwcNodeReport *node, const HwcAmou
 									   [HWC_CAUSE_MEMORY] = figures[HWC_FIG_MEMORY_LATENCY],
 									   [HWC_CAUSE_TLB] = figures[HWC_FIG_TLB_MISS],
 									   [HWC_CAUSE_PAGE_FAULTS] = figures[HWC_FIG_PAGE_FAULT]};
-	HwcEventCounts counts = {
-		count_of(report, spent, HWC_INSTRUCTIONS), count_of(report, spent, HWC_BRANCH_MISSES),
-		count_of(report, spent, HWC_L1_MISSES),	   count_of(report, spent, HWC_L2_MISSES),
-		count_of(report, spent, HWC_LLC_MISSES),   count_of(report, spent, HWC_TLB_MISSES),
-		count_of(report, spent, HWC_PAGE_FAULTS)};
+	HwcEventCounts counts = {.instructions = count_of(report, spent, HWC_INSTRUCTIONS),
+							 .branch_misses = count_of(report, spent, HWC_BRANCH_MISSES),
+							 .l1_misses = count_of(report, spent, HWC_L1_MISSES),
+							 .l2_misses = count_of(report, spent, HWC_L2_MISSES),
+							 .llc_misses = count_of(report, spent, HWC_LLC_MISSES),
+							 .tlb_misses = count_of(report, spent, HWC_TLB_MISSES),
+							 .page_faults = count_of(report, spent, HWC_PAGE_FAULTS)};
 
 	for (int cause = 0; cause < HWC_NUM_CPU_CAUSES; cause++)
 		modelled[cause] = node->prediction.formula.ns[cause] * share;
 
-	/* Samples of one measure can add up to more than the exact time. */
+	/* These times are sampled, so they can exceed the wall time, which is exact. */
 	causes[HWC_CAUSE_IO] = Min(spent->of[HWC_IO], wall);
 	causes[HWC_CAUSE_WAITING] = Min(spent->of[HWC_WAITING], wall - causes[HWC_CAUSE_IO]);
 	return hwc_divide_time(wall - causes[HWC_CAUSE_IO] - causes[HWC_CAUSE_WAITING], &counts, each,
@@ -56,7 +58,7 @@ busy_ns(const HwcReport *report, const HwcNodeReport *node)
 	return hwc_self_ns(report, node) - node->causes[HWC_CAUSE_WAITING];
 }
 
-/* The memory roof is that of the node's own mix of streams and single loads. */
+/* The bandwidth is the one that the model predicts for this node's mix of memory accesses. */
 static HwcRoofline
 roofline_of(const HwcReport *report, const HwcNodeReport *node)
 {
@@ -71,7 +73,7 @@ roofline_of(const HwcReport *report, const HwcNodeReport *node)
 	if (formula->memory_bytes > 0 && formula->ns[HWC_CAUSE_MEMORY] > 0)
 		bandwidth = formula->memory_bytes / formula->ns[HWC_CAUSE_MEMORY];
 
-	/* What the hardware prefetched was not counted as a miss. */
+	/* Prefetched lines do not count as misses, so the modelled bytes are a lower bound. */
 	return hwc_roofline(
 		operations,
 		Max(formula->memory_bytes, count_of(report, &node->spent, HWC_LLC_MISSES) * HWC_CACHE_LINE),
@@ -102,7 +104,10 @@ could_be_partial(const HwcNodeReport *node)
 			node->tag == T_Result || node->tag == T_SubqueryScan || node->tag == T_Hash);
 }
 
-/* Sorts and aggregates can do nearly all their work on parts, though not return their rows so. */
+/*
+ * In a serial plan: could workers share this node's work?  They can for a sort or an aggregate over
+ * partial rows, although its results then still have to be combined.
+ */
 static bool
 could_be_divided(const HwcNodeReport *node)
 {
@@ -115,7 +120,10 @@ could_be_divided(const HwcNodeReport *node)
 	return could_be_partial(node);
 }
 
-/* Under a Gather, each process repeats whatever feeds a hash table or a sort of its own. */
+/*
+ * Under a Gather: does every process compute all of this node's rows?  That is so for the inner
+ * side of a hash or merge join, unless the scan that feeds it is divided among them.
+ */
 static bool
 is_repeated(const HwcNodeReport *node)
 {
@@ -136,7 +144,12 @@ typedef struct Division
 	double parallel_ns;
 } Division;
 
-/* "copies" is the number of processes that all do the same work. */
+/*
+ * Adds each node's time to the serial or the parallel part, for Amdahl's law.  "processes" is the
+ * number that run this subtree under a Gather, or 0 outside one.  "copies" is the number that all
+ * do the same work; such work is serial, and counts once.  In a plan without workers, a node is
+ * parallel if it could be.
+ */
 static void
 divide_work(const HwcReport *report, HwcNodeReport *node, int processes, int copies,
 			Division *division)
@@ -179,7 +192,10 @@ elapsed_in(const HwcReport *report, const HwcNodeReport *node)
 	return longest;
 }
 
-/* The chain from this node down to a leaf that takes longest.  Marks each node's heaviest child. */
+/*
+ * Returns the time of the slowest path from this node to a leaf.  It marks every node's slowest
+ * child as critical, and hwc_analyze() then clears the marks off the top node's path.
+ */
 static double
 longest_chain(const HwcReport *report, HwcNodeReport *node)
 {

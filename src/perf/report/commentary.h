@@ -36,8 +36,10 @@ extern char *hwc_say_roofline(const HwcReport *report, const HwcNodeReport *node
 /* The largest causes with their shares: "executing 61%, memory 30%". */
 extern char *hwc_say_causes(const double *causes);
 
-/* The times of a list of HwcParts, and all that was counted. */
+/* The times of a list of HwcParts; NULL if it is empty. */
 extern char *hwc_say_parts(List *parts);
+
+/* The CPU time and every count that was measured; NULL if the query did not run. */
 extern char *hwc_say_counts(const HwcReport *report, const HwcAmounts *spent);
 
 #endif

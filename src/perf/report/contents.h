@@ -41,8 +41,8 @@ typedef struct HwcNodeReport
 	bool subplan;
 	HwcRepetition repetition;
 	bool spilled;
-	bool divisible; /* do workers share its work, or could they? */
-	bool critical;
+	bool divisible;	  /* do workers share its work, or could they? */
+	bool critical;	  /* is it on the slowest path from the top to a leaf? */
 	double plan_rows; /* for each loop */
 
 	HwcActual actual;
@@ -93,11 +93,11 @@ typedef struct HwcReport
 	double bytes_read;
 	HwcCounterProblem problem;
 	bool counts_faults;
-	double coverage[HWC_NUM_COUNTERS]; /* the least of any process */
+	double coverage[HWC_NUM_COUNTERS]; /* share of the time counted; the least of any process */
 	HwcMethod method;
 	HwcAmounts spent;
 
-	/* Process 0 is the leader, and n + 1 stands for all that ran as worker n. */
+	/* Process 0 is the leader.  Process n + 1 is worker n, added up over every launch. */
 	int nprocesses;
 	double slice_ns;
 	int ntimeline;
@@ -110,7 +110,7 @@ hwc_is_measured(const HwcReport *report, int measure)
 	return report->ran && (measure >= HWC_NUM_COUNTERS || report->coverage[measure] > 0);
 }
 
-/* As measured, or else as predicted. */
+/* A node's own time: measured if the query ran, and otherwise predicted. */
 static inline double
 hwc_self_ns(const HwcReport *report, const HwcNodeReport *node)
 {

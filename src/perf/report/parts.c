@@ -20,7 +20,7 @@ add_part(List *parts, const char *name, const HwcAmounts *spent)
 	if (spent->of[HWC_WALL] == 0)
 		return parts;
 	part = palloc(sizeof(HwcPart));
-	*part = (HwcPart){name, spent};
+	*part = (HwcPart){.name = name, .spent = spent};
 	return lappend(parts, part);
 }
 

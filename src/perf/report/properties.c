@@ -28,25 +28,28 @@ add(List *properties, HwcProperty property)
 List *
 hwc_add_number(List *properties, const char *name, double number)
 {
-	return add(properties, (HwcProperty){name, HWC_PROPERTY_NUMBER, number});
+	return add(properties,
+			   (HwcProperty){.name = name, .kind = HWC_PROPERTY_NUMBER, .number = number});
 }
 
 List *
 hwc_add_count(List *properties, const char *name, double count)
 {
-	return add(properties, (HwcProperty){name, HWC_PROPERTY_COUNT, rint(count)});
+	return add(properties,
+			   (HwcProperty){.name = name, .kind = HWC_PROPERTY_COUNT, .number = rint(count)});
 }
 
 List *
 hwc_add_text(List *properties, const char *name, const char *text)
 {
-	return add(properties, (HwcProperty){name, HWC_PROPERTY_TEXT, .text = text});
+	return add(properties, (HwcProperty){.name = name, .kind = HWC_PROPERTY_TEXT, .text = text});
 }
 
 static List *
 add_boolean(List *properties, const char *name, bool value)
 {
-	return add(properties, (HwcProperty){name, HWC_PROPERTY_BOOLEAN, value});
+	return add(properties,
+			   (HwcProperty){.name = name, .kind = HWC_PROPERTY_BOOLEAN, .number = value});
 }
 
 static List *
@@ -118,7 +121,7 @@ hwc_node_properties(const HwcReport *report, const HwcNodeReport *node)
 	List *properties = hwc_add_count(NIL, "node_id", node->number);
 	bool timed = hwc_self_ns(report, node) > 0;
 
-	/* Zero is the true time only of a node that never ran. */
+	/* A node that ran but has no time was missed by the samples, so its time is unknown. */
 	if (report->ran && (timed || node->actual.loops == 0))
 	{
 		properties = list_concat(properties, hwc_spent_properties(report, node, &node->spent));

@@ -25,7 +25,7 @@ typedef struct HwcProperty
 	HwcPropertyKind kind;
 	double number; /* finite */
 	const char *text;
-	bool modelled; /* a cause of time that no counter vouches for */
+	bool modelled; /* is it a cause of time that was modelled, not counted? */
 } HwcProperty;
 
 extern List *hwc_add_number(List *properties, const char *name, double number);
@@ -36,8 +36,10 @@ extern List *hwc_add_text(List *properties, const char *name, const char *text);
 extern List *hwc_spent_properties(const HwcReport *report, const HwcNodeReport *node,
 								  const HwcAmounts *spent);
 
-/* Where the node stands in the plan; and all else, which EXPLAIN does not show by itself. */
+/* The node's name, place and rows, which EXPLAIN shows too. */
 extern List *hwc_node_identity(const HwcReport *report, const HwcNodeReport *node);
+
+/* Everything else about a node. */
 extern List *hwc_node_properties(const HwcReport *report, const HwcNodeReport *node);
 
 /* A node's properties and those of its parts in one list. */
@@ -45,7 +47,7 @@ extern List *hwc_flat_node_properties(const HwcReport *report, const HwcNodeRepo
 
 extern List *hwc_series_properties(const HwcSeries *series);
 
-/* The processes that scaling is predicted for. */
+/* The numbers of processes for which a speed-up is predicted. */
 extern const int hwc_scaling_steps[4];
 
 /* In the manner of EXPLAIN's keys: "Perf Self ms". */

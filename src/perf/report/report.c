@@ -94,7 +94,10 @@ compare_entries(const void *a, const void *b)
 		   HWC_SITE(second->node->number, second->phase);
 }
 
-/* All processes get the widest slices that any of them has. */
+/*
+ * Makes one timeline of all processes' recordings.  Their slices may differ in width, so entries
+ * are moved to the widest, sorted, and added up where they then coincide.
+ */
 static void
 merge_timelines(HwcReport *report, List *recordings, HwcNodeReport **by_id)
 {
@@ -124,9 +127,11 @@ merge_timelines(HwcReport *report, List *recordings, HwcNodeReport **by_id)
 			const HwcNodeReport *node = by_id[HWC_SITE_NODE(entry->site)];
 
 			entries[count++] = (HwcTimelineEntry){
-				(int) (entry->slice * (double) recording->slice_ns / report->slice_ns),
-				recording->worker + 1, node ? node : linitial(report->nodes),
-				HWC_SITE_PHASE(entry->site), entry->amounts};
+				.slice = (int) (entry->slice * (double) recording->slice_ns / report->slice_ns),
+				.process = recording->worker + 1,
+				.node = node ? node : linitial(report->nodes),
+				.phase = HWC_SITE_PHASE(entry->site),
+				.amounts = entry->amounts};
 		}
 	}
 	qsort(entries, count, sizeof(HwcTimelineEntry), compare_entries);
@@ -162,7 +167,13 @@ add_up_timeline(HwcReport *report)
 	}
 }
 
-/* A node that no sample met may have core's timer, and then its parent was given its time. */
+/*
+ * Sets inclusive_ns from the leaves up.  Below a Gather, times are added up over processes, so they
+ * are scaled down to one process's share.
+ *
+ * A node that no sample hit has no time, since its parent was charged with it.  If core's timer ran
+ * on the node, it gets its time from there, and the parent gives up as much, or at most half.
+ */
 static void
 find_inclusive_time(HwcNodeReport *node)
 {
@@ -189,7 +200,10 @@ find_inclusive_time(HwcNodeReport *node)
 	node->inclusive_ns = *self + below;
 }
 
-/* Counting buffers for each row would cost too much, so reads follow the time spent on them. */
+/*
+ * Divides the pages that the query read among its nodes, in proportion to their I/O time or else
+ * their whole time.  Counting buffers for each node would cost too much on every row.
+ */
 static void
 share_out_reads(const HwcReport *report, HwcActual *actuals)
 {
@@ -288,7 +302,7 @@ hwc_make_report(QueryDesc *query, const HwcMeasurement *measurement, const HwcRe
 {
 	HwcReport *report = palloc0(sizeof(HwcReport));
 	int nnodes = hwc_count_node_ids(query);
-	HwcPrediction given = {&report->figures, nnodes};
+	HwcPrediction given = {.figures = &report->figures, .nnodes = nnodes};
 	HwcNodePrediction *estimates;
 	HwcNodePrediction *predictions;
 	ListCell *cell;

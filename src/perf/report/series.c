@@ -24,7 +24,8 @@ hwc_make_series(const char *name, List *reports)
 
 	list_sort(later, faster_first);
 	upper = list_nth(later, list_length(later) / 2);
-	*series = (HwcSeries){name, reports, list_nth(later, (list_length(later) - 1) / 2)};
+	*series = (HwcSeries){
+		.name = name, .reports = reports, .shown = list_nth(later, (list_length(later) - 1) / 2)};
 	series->min_ns = ((HwcReport *) linitial(later))->execution_ns;
 	series->median_ns = (series->shown->execution_ns + upper->execution_ns) / 2;
 	series->max_ns = ((HwcReport *) llast(later))->execution_ns;

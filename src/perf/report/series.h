@@ -14,8 +14,8 @@ typedef struct HwcSeries
 {
 	const char *name;
 	List *reports;
-	HwcReport *shown; /* the median of those after the first, or the only one */
-	double min_ns;	  /* this and the next two leave the first run out, if there are more */
+	HwcReport *shown; /* the run with the median time */
+	double min_ns;
 	double median_ns;
 	double max_ns;
 } HwcSeries;

@@ -1,9 +1,10 @@
 /*
  * tree.c
- *	  The tree of a report: which nodes there are, what they are called, and why they are core's.
+ *	  The tree of a report: its nodes, their names, and why hwc left some of them to core.
  *
- * Core prints the plan as JSON, and the names come from there.  It visits nodes
- * in the order of planstate_tree_walker(), and a shared subplan only once.
+ * The names come from core's EXPLAIN in JSON, which is walked side by side with the executor's
+ * nodes.  That works because EXPLAIN visits nodes in the order of planstate_tree_walker(), except
+ * that it prints a shared subplan only once.
  */
 #include "postgres.h"
 
@@ -26,10 +27,10 @@ typedef struct Walk
 {
 	HwcReport *report;
 	const HwcRefusals *refusals;
-	List **subplans; /* the states of those that were met */
+	List **subplans; /* the PlanStates of the subplans visited so far */
 	HwcNodeReport *parent;
-	JsonbContainer *siblings;
-	const char *tree_refusal;
+	JsonbContainer *siblings; /* the parent's "Plans" array */
+	const char *tree_refusal; /* a reason that covers this whole subtree, or NULL */
 } Walk;
 
 static JsonbValue *
@@ -247,14 +248,14 @@ hwc_describe_plan(HwcReport *report, QueryDesc *query, const HwcRefusals *refusa
 {
 	PlanState *root = query->planstate;
 	List *subplans = NIL;
-	Walk walk = {report, refusals, &subplans};
+	Walk walk = {.report = report, .refusals = refusals, .subplans = &subplans};
 	Jsonb *json;
 
 	report->plan_json = explain_as_json(query, report->ran);
 	json = DatumGetJsonbP(
 		DirectFunctionCall1(jsonb_in, CStringGetDatum(psprintf("{%s}", report->plan_json))));
 
-	/* EXPLAIN hides the Gather that a setting for testing puts on top. */
+	/* EXPLAIN hides the Gather that debug_parallel_query = regress puts on top. */
 	walk.tree_refusal = hwc_refusal_of(refusals, root->plan, true);
 	if (IsA(root, GatherState) && ((Gather *) root->plan)->invisible)
 		root = outerPlanState(root);

@@ -20,18 +20,18 @@
 #define MAX_REMEDIES 3
 
 /* What takes less than this share of the time is not worth advice. */
-#define MATTERS 0.2
+#define MIN_SHARE 0.2
 
-/* Rewriting a query takes a better reason. */
-#define MOSTLY 0.5
-#define MANY_LOOPS 10
+/* A rewrite is suggested only for a subquery that takes this share, and runs this often. */
+#define MIN_REWRITE_SHARE 0.5
+#define MIN_REWRITE_LOOPS 10
 
 #define WRONG_ESTIMATE_FACTOR 10
 #define WRONG_ESTIMATE_ROWS 1000
 #define SELECTIVE_FILTER 0.001
 #define WORTH_WORKERS_NS (100 * HWC_NS_PER_MS)
 
-/* A Gather waits because others work. */
+/* The time that a node is to blame for.  A Gather's waiting is the time of the nodes below it. */
 static double
 blame(const HwcReport *report, const HwcNodeReport *node)
 {
@@ -87,7 +87,7 @@ blame_tree(const HwcReport *report, const HwcNodeReport *node)
 }
 
 static char *
-a_join(const HwcReport *report)
+advise_join(const HwcReport *report)
 {
 	static const char *const rewrites[] = {
 		[HWC_REPEATED_SCALAR] =
@@ -104,12 +104,12 @@ a_join(const HwcReport *report)
 	{
 		const HwcNodeReport *node = lfirst(cell);
 
-		/* A list is searched by the node that it belongs to. */
+		/* The time of searching an IN subquery's rows is charged to the parent node. */
 		double search_ns = node->repetition == HWC_REPEATED_LIST ? blame(report, node->parent) : 0;
 
 		if (node->repetition != HWC_NOT_REPEATED &&
-			blame_tree(report, node) + search_ns > total_ns(report) * MOSTLY &&
-			(!report->ran || node->actual.loops >= MANY_LOOPS))
+			blame_tree(report, node) + search_ns > total_ns(report) * MIN_REWRITE_SHARE &&
+			(!report->ran || node->actual.loops >= MIN_REWRITE_LOOPS))
 			return psprintf("%s: node %d is a subquery that runs for each row.",
 							rewrites[node->repetition], node->number);
 	}
@@ -117,7 +117,7 @@ a_join(const HwcReport *report)
 }
 
 static char *
-more_work_mem(const HwcReport *report)
+advise_work_mem(const HwcReport *report)
 {
 	const HwcNodeReport *worst = NULL;
 	double bytes;
@@ -143,7 +143,10 @@ more_work_mem(const HwcReport *report)
 					report->ran ? "wrote" : "would write", hwc_format_bytes(bytes));
 }
 
-/* A join's key filter, or a parent that stops early, makes for fewer rows without any error. */
+/*
+ * Far more rows than estimated always count.  Far fewer may only mean that a join's key filter
+ * removed them or that a parent stopped early, so that case needs more evidence.
+ */
 static bool
 is_misestimated(const HwcReport *report, const HwcNodeReport *node)
 {
@@ -159,7 +162,7 @@ is_misestimated(const HwcReport *report, const HwcNodeReport *node)
 		   !(node->batched && node->parent && node->parent->joins);
 }
 
-/* The lowest one, since an error is handed up the tree. */
+/* The lowest misestimated node, since its error carries over to the nodes above it. */
 static const HwcNodeReport *
 first_misestimated(const HwcReport *report, const HwcNodeReport *node)
 {
@@ -176,7 +179,7 @@ first_misestimated(const HwcReport *report, const HwcNodeReport *node)
 }
 
 static char *
-better_statistics(const HwcReport *report)
+advise_statistics(const HwcReport *report)
 {
 	const HwcNodeReport *node =
 		report->ran ? first_misestimated(report, linitial(report->nodes)) : NULL;
@@ -191,17 +194,17 @@ better_statistics(const HwcReport *report)
 }
 
 static char *
-no_jit(const HwcReport *report)
+advise_no_jit(const HwcReport *report)
 {
-	if (report->jit_ns <= report->execution_ns * MATTERS)
+	if (report->jit_ns <= report->execution_ns * MIN_SHARE)
 		return NULL;
 	return psprintf("SET jit = off: compiling took %s.", hwc_say_time(report->jit_ns));
 }
 
 static char *
-more_buffers(const HwcReport *report)
+advise_buffers(const HwcReport *report)
 {
-	if (report->causes[HWC_CAUSE_IO] < total_ns(report) * MATTERS ||
+	if (report->causes[HWC_CAUSE_IO] < total_ns(report) * MIN_SHARE ||
 		report->bytes_read <= report->temporary_bytes)
 		return NULL;
 	return psprintf("Run it again, or raise shared_buffers: it read %s that were not there.",
@@ -209,7 +212,7 @@ more_buffers(const HwcReport *report)
 }
 
 static char *
-less_waiting(const HwcReport *report)
+advise_on_waits(const HwcReport *report)
 {
 	const HwcNodeReport *node = bottleneck_of(report);
 
@@ -222,7 +225,7 @@ less_waiting(const HwcReport *report)
 }
 
 static char *
-an_index(const HwcReport *report)
+advise_index(const HwcReport *report)
 {
 	const HwcNodeReport *node = bottleneck_of(report);
 
@@ -235,13 +238,13 @@ an_index(const HwcReport *report)
 }
 
 static char *
-hwc_itself(const HwcReport *report)
+advise_hwc(const HwcReport *report)
 {
 	return report->hwc_enabled ? NULL : "SET hwc.enable = on, or see compare => true.";
 }
 
 static char *
-more_workers(const HwcReport *report)
+advise_workers(const HwcReport *report)
 {
 	double cores = report->figures.values[HWC_FIG_CORES];
 	double now = report->ran ? report->nprocesses : report->workers_planned + 1;
@@ -250,7 +253,7 @@ more_workers(const HwcReport *report)
 
 	if (now > report->workers_planned && max_parallel_workers_per_gather >= cores - 1)
 		return NULL;
-	if (gain < 1 + MATTERS || total_ns(report) < WORTH_WORKERS_NS)
+	if (gain < 1 + MIN_SHARE || total_ns(report) < WORTH_WORKERS_NS)
 		return NULL;
 	return psprintf("Allow more workers, with %s = %.0f: that should be %.1f times as fast.",
 					now <= report->workers_planned ? "max_parallel_workers"
@@ -262,8 +265,8 @@ char *
 hwc_say_remedy(const HwcReport *report)
 {
 	static char *(*const remedies[])(const HwcReport *) = {
-		a_join,		  more_work_mem, better_statistics, no_jit,		 more_buffers,
-		less_waiting, an_index,		 hwc_itself,		more_workers};
+		advise_join,	 advise_work_mem, advise_statistics, advise_no_jit, advise_buffers,
+		advise_on_waits, advise_index,	  advise_hwc,		 advise_workers};
 	StringInfoData text;
 	int count = 0;
 
