@@ -21,8 +21,10 @@ MODULE_big = hwc
 DATA = $(notdir $(wildcard $(SOURCE_DIR)hwc--*.sql))
 SOURCES = $(sort $(wildcard $(addprefix $(SOURCE_DIR)src/,*.c */*.c */*/*.c)))
 OBJS = $(patsubst $(SOURCE_DIR)%.c,%.o,$(SOURCES))
-REGRESS = $(sort $(basename $(notdir $(wildcard $(SOURCE_DIR)sql/*.sql))))
-REGRESS_OPTS = --encoding=UTF8 --no-locale
+test_files = $(abspath $(wildcard $(addprefix $(SOURCE_DIR)test/,$1 */$1 */*/$1)))
+REGRESS = $(sort $(basename $(notdir $(call test_files,sql/*.sql))))
+REGRESS_PREP = regress-inputs
+REGRESS_OPTS = --inputdir=results/inputs --encoding=UTF8 --no-locale
 EXTRA_CLEAN = $(OBJS:.o=.d) .build-flags
 
 PG_CPPFLAGS = -I$(SOURCE_DIR)src
@@ -72,6 +74,15 @@ $(OBJS): .build-flags
 src/perf/format/html.o: $(SOURCE_DIR)src/perf/format/page.html
 src/perf/format/html.o: private override CPPFLAGS += \
 	-DHWC_PAGE_FILE='"$(abspath $(SOURCE_DIR)src/perf/format/page.html)"'
+
+# pg_regress reads one sql/ and one expected/, so those of all test folders are linked into one.
+.PHONY: regress-inputs
+regress-inputs:
+	@rm -rf results/inputs
+	@mkdir -p results/inputs/sql results/inputs/expected
+	@ln -s $(call test_files,sql/*.sql) results/inputs/sql
+	@ln -s $(call test_files,expected/*.out) results/inputs/expected
+	@ln -s $(call test_files,support) results/inputs
 
 -include $(OBJS:.o=.d)
 

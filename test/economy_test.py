@@ -17,7 +17,7 @@ import sys
 import psycopg
 from economy.grammar import draw
 from economy.meter import HWC, STOCK, Meter, can_count_reads, twins
-from faults.support import connect
+from support import connect
 
 # "Clearly more" is above stock's figure times the ratio, plus the allowance.
 BUFFERS_RATIO, BUFFERS_ALLOWANCE = 1.5, 100

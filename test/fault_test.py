@@ -13,8 +13,8 @@ import sys
 from pathlib import Path
 
 import psycopg
-from faults.operators import OPERATORS, create_tables
-from faults.support import build_library, connect, notices_of, status_kb, value
+from support import build_library, connect, notices_of, status_kb, value
+from support.operators import OPERATORS, create_tables
 
 DEFAULT_STRIDE = 48
 
@@ -129,7 +129,7 @@ class Victim:
 
 
 def main(stride=DEFAULT_STRIDE, *names):
-    injector = build_library("injector")
+    injector = build_library("faults/injector")
     with connect() as connection:
         create_tables(connection, 6000, 400)
         connection.execute(

@@ -8,7 +8,7 @@ buffers or temporary file than stock does.
 import unittest
 from dataclasses import dataclass
 
-from faults.support import connect, status_kb, value
+from support import connect, main, status_kb, value
 
 TABLES = """
     CREATE TABLE events AS SELECT i AS id, hashint4(i) & 511 AS g, repeat(md5(i::text), 30) AS t
@@ -108,4 +108,4 @@ class Footprint(unittest.TestCase):
 
 
 if __name__ == "__main__":
-    unittest.main()
+    main()

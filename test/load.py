@@ -12,9 +12,9 @@ import unittest
 from concurrent.futures import ThreadPoolExecutor
 
 import psycopg
-from faults.collisions import create_colliding_table
-from faults.operators import OPERATORS, SETTINGS, create_tables
-from faults.support import build_library, connect, notices_of, status_kb, value
+from support import build_library, connect, main, notices_of, status_kb, value
+from support.collisions import create_colliding_table
+from support.operators import OPERATORS, SETTINGS, create_tables
 
 ROWS = int(os.environ.get("HWC_TEST_ROWS", "2000000"))
 CHOSEN = [
@@ -35,7 +35,7 @@ def mapped_kb(connection):
 class Operators(unittest.TestCase):
     @classmethod
     def setUpClass(cls):
-        cls.meter = build_library("stall_meter")
+        cls.meter = build_library("faults/stall_meter")
         with connect() as connection:
             if value(connection, "SELECT to_regclass('t')") is None:
                 create_tables(connection, ROWS, 0)
@@ -150,4 +150,4 @@ class Sizes(unittest.TestCase):
 
 
 if __name__ == "__main__":
-    unittest.main()
+    main()

@@ -13,11 +13,11 @@ import re
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import psycopg
+from support import ROOT, connect, process_status
 
-SUITE = Path(__file__).resolve().parent.parent / "bench/analyst"
+SUITE = ROOT / "bench/analyst"
 SIZES = {"flights": 30_000, "bookings": 12_000, "customers": 600}
 CLIENTS = 16
 
@@ -39,8 +39,7 @@ def read(name):
 
 
 def usage_of(pid):
-    status = Path(f"/proc/{pid}/status").read_text()
-    return int(re.search(r"RssAnon:\s+(\d+)", status)[1]), len(os.listdir(f"/proc/{pid}/fd"))
+    return process_status(pid, "RssAnon"), len(os.listdir(f"/proc/{pid}/fd"))
 
 
 def differs(connection, query, draw):
@@ -61,7 +60,7 @@ def run_client(number, seconds, queries):
     counts = collections.Counter()
     usage = [[], [], [], []]
     start = time.monotonic()
-    with psycopg.connect(autocommit=True, prepare_threshold=None) as connection:
+    with connect() as connection:
         connection.execute("LOAD 'hwc'; SET jit = off; SET client_min_messages = error")
         connection.execute("SET parallel_setup_cost = 0; SET min_parallel_table_scan_size = 0")
         while (quarter := int(4 * (time.monotonic() - start) / seconds)) < 4:
@@ -86,7 +85,7 @@ def run_client(number, seconds, queries):
 
 def main(minutes=20.0):
     queries = re.findall(r"(?ms)^-- analyst\.\w+\n(.*?);$", read("queries.sql"))
-    with psycopg.connect(autocommit=True) as connection:
+    with connect() as connection:
         connection.execute(f"CREATE EXTENSION hwc; {read('load.sql')}; ANALYZE")
     with ThreadPoolExecutor(CLIENTS) as pool:
         results = list(pool.map(lambda n: run_client(n, 60 * minutes, queries), range(CLIENTS)))

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import psycopg
-from faults.support import connect, status_kb, value
+from support import connect, status_kb, value
 
 STOCK, HWC = "economy_stock", "economy_hwc"
 

@@ -14,6 +14,7 @@ import sys
 from pathlib import Path
 
 import psycopg
+from support import connect
 
 SETTINGS = """LOAD 'hwc'; SET hwc.force = on; SET jit = off; SET statement_timeout = '200ms';
     SET max_parallel_workers_per_gather = 0; SET client_min_messages = error;
@@ -101,7 +102,7 @@ def judge(connection, statement, unsteady):
 
 
 def main(count=100_000, seed=1):
-    with psycopg.connect(autocommit=True, prepare_threshold=None) as connection:
+    with connect() as connection:
         connection.execute(Path(__file__).with_suffix(".sql").read_text())
         connection.execute("CREATE DATABASE narrow TEMPLATE postgres")
         with psycopg.connect(dbname="narrow") as narrow:

@@ -4,7 +4,8 @@ import random
 import struct
 
 import psycopg
-from clusters import Case, value
+from support import value
+from two_servers import Case
 
 
 class Rights(Case):

@@ -2,11 +2,11 @@
 
 import os
 import subprocess
-from pathlib import Path
 
-from clusters import ADDRESS, PASSWORD, TRANSPORT, Case, value
+from support import ROOT, value
+from two_servers import ADDRESS, PASSWORD, TRANSPORT, Case
 
-BENCH = Path(__file__).resolve().parents[2] / "bench" / "hwc-bench"
+BENCH = ROOT / "bench/hwc-bench"
 
 
 class Benchmark(Case):

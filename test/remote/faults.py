@@ -8,7 +8,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 import psycopg
-from clusters import IN_GUEST, Case, rows, run, status_kilobytes, value
+from support import process_status, value
+from two_servers import IN_GUEST, Case, rows, run
 
 # A timeout that logging in never reaches
 LOGIN_MS = 5000 if IN_GUEST else 2000
@@ -45,7 +46,7 @@ class Faults(Case):
         """The reading backend's descriptors, other than of files, and its registered memory."""
         pid = self.db.info.backend_pid
         descriptors = run("find", f"/proc/{pid}/fd", "-not", "-lname", f"{self.local.data}/*")
-        return len(descriptors.split()), status_kilobytes(pid, "VmPin")
+        return len(descriptors.split()), process_status(pid, "VmPin")
 
     def tearDown(self) -> None:
         self.db.rollback()
@@ -200,12 +201,12 @@ class Faults(Case):
     def test_memory_does_not_grow(self) -> None:
         pids = self.start_endless_scan(), self.db.info.backend_pid
         self.db.execute("MOVE 60000 IN c")
-        before = [status_kilobytes(pid, "RssAnon") for pid in pids]
+        before = [process_status(pid, "RssAnon") for pid in pids]
         self.db.execute("MOVE 300000 IN c")  # 60 MB
         if "libasan" in value(self.db, "SELECT pg_read_file('/proc/self/maps')"):
             self.skipTest("AddressSanitizer holds on to freed memory")
         for pid, size in zip(pids, before, strict=True):
-            self.assertLess(status_kilobytes(pid, "RssAnon") - size, 10000)
+            self.assertLess(process_status(pid, "RssAnon") - size, 10000)
 
     def test_remote_table_changes(self) -> None:
         self.remotely(

@@ -1,7 +1,8 @@
 """What stock would not evaluate raises no error, and strings work whatever the server's are like."""
 
-from clusters import Case, rows, value
 from published import Published
+from support import value
+from two_servers import Case, rows
 
 GENERIC = "SET plan_cache_mode = force_generic_plan"
 

@@ -11,8 +11,9 @@ import unittest
 from pathlib import Path
 
 import psycopg
-from clusters import IN_GUEST, TRANSPORT, Case, Connection, digest, rows, status_kilobytes, value
+from support import process_status, value
 from transports import needs_rdma, output
+from two_servers import IN_GUEST, TRANSPORT, Case, Connection, digest, rows
 
 TABLES = ("facts", "dims", "kinds", "wide", "empty", "parts", '"odd ""name"')
 PARALLEL = (
@@ -529,7 +530,7 @@ class OneSided(Published):
         self.add_server()
         Case.add_table(self, "dims", "id int")
         self.db.execute("TABLE other.dims")
-        pinned = status_kilobytes(self.db.info.backend_pid, "VmPin") << 10
+        pinned = process_status(self.db.info.backend_pid, "VmPin") << 10
         resource.prlimit(self.db.info.backend_pid, resource.RLIMIT_MEMLOCK, (pinned, pinned))
         scan = self.scan("TABLE other.facts")
         self.assertEqual((scan["Actual Rows"], scan["One-Sided"]), (60000, False))

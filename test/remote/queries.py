@@ -2,7 +2,8 @@
 
 import random
 
-from clusters import Case, digest, rows, value
+from support import value
+from two_servers import Case, digest, rows
 
 
 class Pushdown(Case):

@@ -7,7 +7,8 @@ are connections to one cluster, and the last partition of each table is local.
 import random
 from typing import Any
 
-from clusters import Case, Connection, digest, rows, value
+from support import value
+from two_servers import Case, Connection, digest, rows
 
 SERVERS = ("shard0", "shard1", "shard2")
 PARTITIONS = (*SERVERS, "shard0", None)

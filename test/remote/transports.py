@@ -5,7 +5,8 @@ import resource
 import subprocess
 import unittest
 
-from clusters import ADDRESS, RDMA_ADDRESS, TRANSPORT, Case, digest, rows, status_kilobytes, value
+from support import process_status, value
+from two_servers import ADDRESS, RDMA_ADDRESS, TRANSPORT, Case, digest, rows
 
 QUERY = "SELECT * FROM other.facts"
 needs_rdma = unittest.skipUnless(RDMA_ADDRESS, "the tests that need RDMA; see make test-rdma")
@@ -94,7 +95,7 @@ class Rdma(Case):
         over_tcp = sum(map(int, re.findall(r"bytes_received:(\d+)", sockets)))
         self.assertTrue(0 < over_tcp < scan["Bytes Received"] / 50, sockets)
         for pid in (self.db.info.backend_pid, value(self.db, "SELECT pid FROM other.backend")):
-            self.assertNotEqual(status_kilobytes(pid, "Uid"), 0)
+            self.assertNotEqual(process_status(pid, "Uid"), 0)
             self.assertEqual(len(domains_of_queue_pairs(pid)), 2)
             self.assertNotRegex(output("rdma", "resource", "show", "cm_id"), f"LISTEN .*pid {pid} ")
 
@@ -117,7 +118,7 @@ class Rdma(Case):
         self.falls_back("remote server, .*memlock")
         resource.prlimit(self.db.info.backend_pid, resource.RLIMIT_MEMLOCK, (32 << 10, limits[1]))
         self.falls_back("this server, .*memlock")
-        self.assertEqual(status_kilobytes(self.db.info.backend_pid, "VmPin"), 0)
+        self.assertEqual(process_status(self.db.info.backend_pid, "VmPin"), 0)
 
     def test_rdma_is_turned_off(self) -> None:
         def allow(setting: str) -> None:

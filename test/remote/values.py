@@ -1,6 +1,7 @@
 """Values arrive as they are, or as their text would, whatever the two ends are."""
 
-from clusters import Case, rows, value
+from support import value
+from two_servers import Case, rows
 
 
 class Values(Case):

@@ -1,0 +1,456 @@
+#!/usr/bin/python3
+"""Tests hwc-bench: its parts, and every suite at a tiny size.  Nothing here asserts on time."""
+
+import collections
+import datetime
+import json
+import random
+import re
+import shutil
+import subprocess
+import tempfile
+import time
+import unittest
+from decimal import Decimal
+from pathlib import Path
+from xml.etree import ElementTree
+
+from hwcbench import answers, eviction, sqlfile, stats, tbl, tpch
+from hwcbench.common import BenchError
+from hwcbench.server import Server
+from support import ROOT, main
+
+BENCH = ROOT / "bench"
+QUICK = ["--repetitions=1", "--warmup=0", "--extra-repetitions=0"]
+
+
+def generate(table, scale, seed=1):
+    command = [tpch.build_generator(), table, str(scale), str(seed)]
+    return subprocess.run(command, capture_output=True, text=True, check=True).stdout
+
+
+def rows(table, scale, seed=1):
+    return [line.split("|") for line in generate(table, scale, seed).splitlines()]
+
+
+class Statistics(unittest.TestCase):
+    def test_interval_of_a_case_worked_by_hand(self):
+        # In powers of two, both sides have variance 1: 2^(3 ± 2.776 * sqrt(2/3)).
+        ratio = stats.ratio([8, 16, 32], [1, 2, 4])
+        self.assertEqual(ratio.value, 8)
+        self.assertAlmostEqual(ratio.interval[0], 1.6626, places=3)
+        self.assertAlmostEqual(ratio.interval[1], 38.495, places=2)
+        self.assertFalse(ratio.within_noise)
+
+    def test_interval_holds_the_true_ratio_95_times_in_100(self):
+        generator = random.Random(1)
+        hits = 0
+        for _ in range(2000):
+            slow = [3 * generator.lognormvariate(0, 0.2) for _ in range(5)]
+            fast = [generator.lognormvariate(0, 0.05) for _ in range(5)]
+            low, high = stats.ratio(slow, fast).interval
+            hits += low <= 3 <= high
+        self.assertTrue(0.935 <= hits / 2000 <= 0.98, hits)
+
+    def test_few_or_equal_samples(self):
+        self.assertIsNone(stats.ratio([2], [1, 1]).interval)
+        self.assertEqual(stats.ratio([2, 2], [1, 1]).interval, (2, 2))
+        self.assertTrue(stats.ratio([9, 10, 11], [9, 10.5, 12]).within_noise)
+
+    def test_percentile_and_knee(self):
+        self.assertEqual([stats.percentile(range(1, 201), p) for p in (95, 100)], [190, 200])
+        self.assertEqual(stats.percentile([7], 99), 7)
+        self.assertEqual(stats.knee({1: 50, 2: 89, 4: 95, 8: 100, 16: 80}), 4)
+
+
+class Answers(unittest.TestCase):
+    def differs(self, stock, other, sql="select", types=(23, 23)):
+        def answer(text):
+            values = [
+                [None if v == "-" else v.encode() for v in r.split(",")] for r in text.split()
+            ]
+            return answers.Answer(["a", "b"], list(types), list(map(tuple, values)))
+
+        return answers.difference(answer(stock), answer(other), sql) is not None
+
+    def test_values(self):
+        self.assertTrue(self.differs("1,1.0", "1,1.00", types=(23, 1700)))
+        self.assertTrue(self.differs("1,-", "1,"))
+        self.assertTrue(self.differs("1,1 1,1 2,2", "1,1 2,2 2,2"))
+        self.assertTrue(self.differs("1,1", "1,1 1,1"))
+        self.assertTrue(self.differs("1,0.3", "1,0.3001", types=(23, 701)))
+        self.assertFalse(
+            self.differs("1,NaN 1,0.3", "1,0.30000000000000004 1,NaN", types=(23, 701))
+        )
+
+    def test_order_counts_only_as_far_as_order_by_goes(self):
+        tied = "1,1 1,2 2,0", "1,2 1,1 2,0"
+        self.assertFalse(self.differs(*tied, "select * from (select order by b) x"))
+        self.assertFalse(self.differs(*tied, "select ORDER BY t.a DESC NULLS LAST LIMIT 3"))
+        for keys in ("a, b", "1, 2", "b", "a + b", "f(a)", "hidden"):
+            self.assertTrue(self.differs(*tied, f"select order by {keys}"), keys)
+
+
+class SqlFiles(unittest.TestCase):
+    def test_semicolons_that_end_nothing(self):
+        first = """select ';', E'\\';', "a;", $x$;$$;$x$, a$b$ /* ; /* ; */ ; */ -- ;\n1"""
+        text = f"\\timing on\n-- one work_mem=1MB\n{first}; -- two\nset a = 1;;\n(select 2)"
+        self.assertEqual(
+            sqlfile.parse_queries(text, "f.sql"),
+            [
+                sqlfile.Query("one", first, {"work_mem": "1MB"}),
+                sqlfile.Query("f.sql:6", "(select 2)", {}, ["set a = 1"]),
+            ],
+        )
+
+    def test_refusals_name_the_line(self):
+        for bad in (
+            "commit",
+            "delete from t",
+            "select 'a",
+            "select $$",
+            "/* /* */",
+            "\\i x",
+        ):
+            with self.assertRaisesRegex(BenchError, r"^f\.sql:2: "):
+                sqlfile.parse_queries(f"select 1;\n{bad}", "f.sql")
+
+
+class Generator(unittest.TestCase):
+    def test_cardinalities(self):
+        counts = [len(rows(table, 0.01)) for table in tpch.TABLES]
+        self.assertEqual(counts[:-1], [5, 25, 100, 1500, 2000, 8000, 15000])
+        self.assertAlmostEqual(counts[-1], 60000, delta=1000)
+
+    def test_seed_decides_the_data(self):
+        self.assertEqual(generate("orders", 0.001, 7), generate("orders", 0.001, 7))
+        self.assertNotEqual(generate("orders", 0.001, 7), generate("orders", 0.001, 8))
+
+    def test_each_part_has_four_suppliers_at_small_scales(self):
+        for scale in (0.001, 0.0012, 0.003, 0.02):
+            pairs = [tuple(row[:2]) for row in rows("partsupp", scale)]
+            self.assertEqual(len(set(pairs)), len(pairs), scale)
+
+    def test_lines_agree_with_their_orders_and_parts(self):
+        offers = {tuple(row[:2]) for row in rows("partsupp", 0.003)}
+        prices = {row[0]: Decimal(row[7]) for row in rows("part", 0.003)}
+        lines = collections.defaultdict(list)
+        for line in rows("lineitem", 0.003):
+            lines[line[0]].append(line)
+        date = datetime.date.fromisoformat
+        for key, customer, status, total, ordered, *_ in rows("orders", 0.003):
+            self.assertTrue(int(key) % 32 < 8 and int(customer) % 3 and int(customer) <= 450)
+            self.assertTrue("1992-01-01" <= ordered <= "1998-08-02")
+            statuses, charged = set(), 0
+            for line in lines.pop(key):
+                quantity, price, discount, tax = map(Decimal, line[4:8])
+                ship, commit, receipt = ((date(d) - date(ordered)).days for d in line[10:13])
+                self.assertIn(tuple(line[1:3]), offers)
+                self.assertEqual(price, quantity * prices[line[1]])
+                self.assertTrue(
+                    1 <= ship <= 121 and 30 <= commit <= 90 and 0 < receipt - ship <= 30
+                )
+                self.assertIn(line[8], "RA" if line[12] <= "1995-06-17" else "N")
+                self.assertEqual(line[9], "O" if line[10] > "1995-06-17" else "F")
+                statuses.add(line[9])
+                charged += price * (1 - discount) * (1 + tax)
+            self.assertEqual(status, statuses.pop() if len(statuses) == 1 else "P")
+            self.assertAlmostEqual(Decimal(total), charged, delta=Decimal("0.15"))
+        self.assertFalse(lines)
+
+    def test_comments_match_the_queries_patterns(self):
+        self.assertEqual(len(re.findall("Customer.*Complaints", generate("supplier", 1))), 5)
+        special = len(re.findall("special.*requests", generate("orders", 0.02)))
+        self.assertTrue(0.007 < special / 30000 < 0.016, special)
+
+    def test_bad_arguments(self):
+        for arguments in (
+            ("x", 1),
+            ("part", 0),
+            ("part", "nan"),
+            ("part", 1e9),
+            ("part", 1, "x"),
+        ):
+            with self.assertRaises(subprocess.CalledProcessError):
+                generate(*arguments)
+
+
+class InDirectory(unittest.TestCase):
+    def setUp(self):
+        self.directory = Path(self.enterContext(tempfile.TemporaryDirectory()))
+        self.server = Server()
+        self.addCleanup(self.server.connection.close)
+
+    def bench(self, *arguments, status=0):
+        done = subprocess.run(
+            [BENCH / "hwc-bench", *arguments],
+            cwd=self.directory,
+            capture_output=True,
+            text=True,
+            check=False,
+        )
+        self.assertEqual(done.returncode, status, done.stdout + done.stderr)
+        self.assertNotIn("Traceback", done.stderr)
+        return done.stdout + done.stderr
+
+    def measure(self, *arguments, status=0):
+        """Returns what was printed and what was saved."""
+        text = self.bench(*arguments[:1], *QUICK, *arguments[1:], "--output=run", status=status)
+        return text, json.loads(self.read("run.json"))
+
+    def read(self, name):
+        return (self.directory / name).read_text()
+
+
+class TblFiles(InDirectory):
+    def load(self, content):
+        path = self.directory / "t.tbl"
+        path.write_bytes(content)
+        with self.server.connection.transaction(force_rollback=True):
+            self.server.execute("CREATE TABLE t (k int NOT NULL, d date, c varchar(5) NOT NULL)")
+            tbl.load_tbl(self.server, "t", path)
+            return self.server.execute("SELECT k, c FROM t").fetchall()
+
+    def test_forms_of_the_same_rows(self):
+        plain = b'1|1995-01-02|\\N\n2|1995-01-03|"\xc3\xa9 \n'
+        for content in (
+            plain,
+            plain.replace(b"\n", b"|\n"),
+            plain.replace(b"\n", b"|\r\n"),
+            b"\xef\xbb\xbf" + plain[:-1],
+            plain.replace(b"\n", b"\n \n"),
+        ):
+            self.assertEqual(self.load(content), [(1, "\\N"), (2, '"é ')], content)
+
+    def test_bad_lines_are_named(self):
+        good = b"1|1995-01-02|a|\n"
+        for bad in (
+            *(
+                b"2|1995-01-02|",
+                b"2|1995-01-02|a|b|",
+                b"x|1995-01-02|a|",
+                b"|1995-01-02|a|",
+            ),
+            *(b"2|1995-02-30|a|", b"2|01/02/1995|a|", b"2|1995-01-02|too long|"),
+            *(b"2|1995-01-02|\xe9|", b"2|1995-01-02|\0|", b"\\.", b"9" * 10000),
+        ):
+            with self.assertRaisesRegex(BenchError, r"t\.tbl:3: ", msg=bad[:40]):
+                self.load(good + b"\n" + bad + b"\n\n" + good)
+        with self.assertRaisesRegex(BenchError, r"t\.tbl:1: .* no rows"):
+            self.load(b"")
+
+    def test_whole_directory(self):
+        command = ["load", "tpch", "--tbl=.", "--no-duckdb"]
+        self.assertIn("missing region.tbl", self.bench(*command, status=2))
+        for table in tpch.TABLES:
+            text = generate(table, 0.001).replace("\n", "|\n")
+            (self.directory / f"{table}.tbl").write_text(text)
+        _, run = self.measure("run", *command[1:], "--queries=q1")
+        self.assertEqual(run["sections"][0]["cases"][0]["rows"], 4)
+
+        with (self.directory / "partsupp.tbl").open("a") as file:
+            file.write(self.read("partsupp.tbl").splitlines()[5])
+        self.assertIn(
+            "partsupp.tbl:801: repeats the key of line 6",
+            self.bench(*command, status=2),
+        )
+
+
+class Suites(InDirectory):
+    def assert_measured(self, section, count, forced=True):
+        self.assertEqual(len(section["cases"]), count)
+        for case in section["cases"]:
+            self.assertEqual((case["failure"], case["remarks"]), ("", []), case["name"])
+            for side in ("stock", "hwc"):
+                self.assertTrue(case["timings"][side]["ms"] and case["timings"][side]["plan"])
+            self.assertNotIn("Hwc", case["timings"]["stock"]["plan"])
+            if forced:
+                self.assertIn("Hwc", case["timings"]["hwc"]["plan"], case["name"])
+
+    def test_tpch(self):
+        _, run = self.measure("run", "tpch", "--scale=0.01", "--workers=0,2")
+        for section in run["sections"]:
+            self.assert_measured(section, 22, forced=False)
+        cases = run["sections"][0]["cases"]
+        self.assertIn("lineitem_part_supplier", cases[19]["timings"]["stock"]["plan"])
+        if shutil.which("duckdb"):
+            self.assertTrue(all(case["timings"]["duckdb"]["ms"] for case in cases))
+        else:
+            print("skip DuckDB: not installed")
+
+        options = ["--scale=0.01", "--no-secondary-indexes", "--jit", "--timeout=0.3"]
+        text, run = self.measure("run", "tpch", "--queries=q20", *options)
+        self.assertIn("reusing", text)
+        timings = run["sections"][0]["cases"][0]["timings"]
+        self.assertNotIn("lineitem_part_supplier", timings["stock"]["plan"])
+        self.assertTrue("jit" in timings or "no JIT provider" in text)
+
+    def test_operators(self):
+        options = ["--scale=0.001", "--strategies", "--set=hwc.force=on"]
+        text, run = self.measure("run", "operators", *options)
+        self.assertIn("Skipped flights.join", text)
+        self.assert_measured(run["sections"][0], 20 - ("no ICU" in text))
+        self.assertRegex(text, r"(?s)single/radix.*\njoin\.large( +[\d.,]+){5}")
+
+        airports = 'iata,name,city,state,country,lat,lon\nA,a,a,X,US,1,2\nB,"b""",,Y,US,3,4\n'
+        (self.directory / "airports.csv").write_text(airports)
+        flights = "date,delay,distance,from,to\n2001-01-01 08:00,5,90,A,B\n"
+        (self.directory / "flights.csv").write_text(flights)
+        _, run = self.measure("run", "operators", "--flights=.", "--queries=flights.*", *options)
+        self.assert_measured(run["sections"][0], 4)
+
+    def test_predictions(self):
+        options = ["--scale=0.001", "--predictions", "--queries=agg.few,sort.int"]
+        text, run = self.measure("run", "operators", *options)
+        self.assertRegex(text, r"\d of 4 predictions \(\d+%\) are within a factor of 2")
+        self.assertIn("default figures", run["environment"]["Calibration"])
+        costs = ("parallel_setup_cost", "parallel_tuple_cost", "min_parallel_table_scan_size")
+        free = [f"--set={name}=0" for name in costs]
+        text, _ = self.measure("run", "operators", *options, *free, "--workers=0,1", "--scale=0.01")
+        self.assertRegex(text, r"(?s)Parallel efficiency.*\nagg\.few( +[\d.]+){2}( +\d+%){2}")
+
+    def test_analyst(self):
+        _, run = self.measure("run", "analyst", "--scale=0.003", "--set=hwc.force=on")
+        self.assertEqual([case["failure"] for case in run["sections"][0]["cases"]], [""] * 18)
+
+    def test_edges(self):
+        _, run = self.measure("run", "edges", "--scale=0.002", "--set=hwc.force=on")
+        cases = run["sections"][0]["cases"]
+        cold_skipped = any(line.startswith("cold.scan") for line in run["skipped"])
+        self.assertEqual([case["failure"] for case in cases], [""] * (62 if cold_skipped else 67))
+
+    def growth_during(self, counter, table, *arguments):
+        """How far a counter of this table grows, by schema, in a run of the edges suite."""
+
+        def counts():
+            with Server("hwc_bench").connection as connection:
+                others = "FROM pg_stat_activity WHERE datname = 'hwc_bench' AND leader_pid IS NULL"
+                while connection.execute(f"SELECT count(*) > 1 {others}").fetchone()[0]:
+                    time.sleep(0.02)  # A backend reports its counts as it exits.
+                query = f"SELECT schemaname, {counter}(relid) FROM pg_stat_user_tables"
+                return dict(connection.execute(f"{query} WHERE relname = %s", (table,)).fetchall())
+
+        self.bench("load", "edges", "--scale=0.02", arguments[0])
+        before = counts()
+        self.measure("run", "edges", "--scale=0.02", *arguments)
+        return {name: n - before[name] for name, n in counts().items() if n > before[name]}
+
+    def test_edges_give_each_side_its_own_twin(self):
+        options = ["--queries=dead.index", "--repetitions=3", "--set=enable_indexscan=off"]
+        options += ["--set=enable_bitmapscan=off"]
+        scans = self.growth_during("pg_stat_get_numscans", "queue", *options)
+        self.assertEqual(scans, {"edges_twin_stock_0_02": 3, "edges_twin_hwc_0_02": 3})
+
+    def test_edges_evict_before_every_cold_run(self):
+        server = Server()
+        self.addCleanup(server.connection.close)
+        if reason := eviction.obstacle(server):
+            print(f"skip: cold runs, since {reason}")
+            return
+        misses = "-pg_stat_get_blocks_hit(relid) + pg_stat_get_blocks_fetched"
+        options = ["--queries=cold.scan", "--repetitions=3"]
+        reads = self.growth_during(misses, "history", *options)
+        least_pages = 20000 * 140 // 8192
+        self.assertGreater(reads["edges_cold_0_02"], 6 * least_pages)
+
+    def test_sweeps(self):
+        text, run = self.measure("run", "sweeps", "--scale=0.001", "--set=hwc.force=on")
+        self.assert_measured(run["sections"][0], 29 if "Skipped bits" in text else 35)
+        self.assertIn("size.join: at ten times the size", text)
+
+    def test_tpcc_and_mixed(self):
+        options = ["--scale=0.001", "--warehouses=2", "--seconds=1", "--clients=2,3"]
+        text, run = self.measure("run", "mixed", "tpcc", *options, "--set=hwc.force=on")
+        self.assert_measured(run["sections"][0], 5)
+        self.assertIn("nothing", run["mixed_loads"][0]["beside"])
+        self.assertIn("knee", text)
+        self.assertIn("not comparable to", " ".join(text.split()))
+
+        own = Server("hwc_bench")
+        with own.connection:
+            own.execute("SET search_path = tpcc_2_at_0_01")
+            self.assertTrue(own.value("SELECT sum(c_delivery_cnt) FROM customer"))
+            own.execute("UPDATE warehouse SET w_ytd = w_ytd + 1 WHERE w_id = 2")
+        text, _ = self.measure("run", "tpcc", *options, status=1)
+        self.assertIn("conditions 1, 8 do not hold", text)
+
+    def test_overhead(self):
+        text, run = self.measure("run", "overhead", "--queries=short.constant")
+        if not shutil.which("valgrind"):
+            self.assertIn("Skipped overhead", text)
+            print("skip the overhead suite: valgrind is not installed")
+            return
+        (cost,) = run["statement_costs"]
+        self.assertTrue(all(1e3 < count < 1e6 for count in cost["instructions"].values()), cost)
+
+    def test_leaves_other_databases_alone(self):
+        for command in (["run", "tpch"], ["drop"]):
+            text = self.bench(*command, f"--database={self.server.database}", status=2)
+            self.assertIn("was not made by hwc-bench", text)
+
+    def test_bad_options(self):
+        for option in (
+            "--scale=0",
+            "--scale=nan",
+            "--queries=q23",
+            "--set=work_mem=x",
+            "nosuch",
+        ):
+            self.bench("run", "tpch", option, status=2)
+
+
+class UserQueries(InDirectory):
+    def run_sql(self, text, *options, status=0, encoding="utf-8"):
+        (self.directory / "mine.sql").write_text(text, encoding=encoding)
+        _, run = self.measure("sql", "mine.sql", *options, status=status)
+        return run["sections"][0]["cases"]
+
+    def test_another_answer_fails_the_run(self):
+        (case,) = self.run_sql("select current_setting('hwc.enable')", status=1)
+        self.assertIn("(on), where stock has (off)", case["failure"])
+
+    def test_what_cannot_be_checked_is_said(self):
+        text = "select random(); select pg_sleep(60)"
+        cases = self.run_sql(text, "--repetitions=2", "--timeout=0.5")
+        self.assertIn("varies", cases[0]["remarks"][0])
+        self.assertIn("timed out", cases[1]["remarks"][0])
+
+    def test_nothing_is_written(self):
+        self.server.execute("CREATE TABLE kept AS SELECT 1 AS a")
+        self.addCleanup(self.server.execute, "DROP TABLE kept")
+        text = "with d as (delete from kept returning a) table d; table kept"
+        cases = self.run_sql(text, status=1, encoding="utf-16")
+        self.assertIn("read-only", cases[0]["failure"])
+        self.assertEqual(cases[1]["rows"], 1)
+
+    def test_noisy_cases_are_repeated(self):
+        for noise, samples in (("0", 5), ("1000", 3)):
+            options = ["--repetitions=3", "--extra-repetitions=2", f"--noise={noise}"]
+            (case,) = self.run_sql("select pg_sleep(0.02)", "--warmup=1", *options)
+            self.assertEqual(len(case["timings"]["hwc"]["ms"]), samples)
+
+    def test_reports_keep_markup_as_text(self):
+        self.run_sql("-- <script>$\\x$|\nselect '</pre><script>', 100 % 7", "--repetitions=2")
+        marks = "<!-- figures: sql -->\nold\n<!-- end of figures -->"
+        (self.directory / "page.md").write_text(f"before\n{marks}\nafter\n")
+        self.bench("report", "run.json", "--markdown=page.md", "--chart=chart.svg")
+        self.assertNotIn("<script>", self.read("run.html"))
+        self.assertIn("&lt;/pre&gt;&lt;script&gt;", self.read("run.html"))
+        self.assertIn("<script>$\\x$|", ElementTree.fromstring(self.read("chart.svg")).itertext())
+        self.assertRegex(
+            self.read("page.md"), r"(?s)^before\n.*\| \\<script\\>.*\nafter\n.*\(chart\.svg\)"
+        )
+        self.assertNotIn("old", self.read("page.md"))
+        self.assertRegex(self.bench("compare", "run.json", "run.json"), r" 1\.00 .* within noise")
+
+        run = json.loads(self.read("run.json"))
+        for damage, message in (
+            ({"version": 2}, "version 2"),
+            ({"sections": [1]}, "expected"),
+        ):
+            (self.directory / "run.json").write_text(json.dumps(run | damage))
+            self.assertIn(message, self.bench("report", "run.json", status=2))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,104 @@
+"""A query for each way in which an operator can run, on tables of any size."""
+
+import re
+from typing import NamedTuple
+
+from support import value
+
+SETTINGS = """RESET ALL; SET hwc.force = on; SET hwc.enable_replan = off; SET jit = off;
+    SET max_parallel_workers_per_gather = 0; SET enable_mergejoin = off; SET enable_nestloop = off;
+    SET enable_indexscan = off; SET enable_bitmapscan = off; SET enable_memoize = off;
+    SET hash_mem_multiplier = 1"""
+PARALLEL = """SET max_parallel_workers_per_gather = 2; SET parallel_setup_cost = 0;
+    SET parallel_tuple_cost = 0; SET min_parallel_table_scan_size = 0"""
+INDEXES = "SET enable_seqscan = off; SET enable_indexscan = on"
+
+
+def create_tables(connection, rows, padding):
+    """Column k is unique and in no order, g has a value for every eight rows, and few has 16."""
+    connection.execute(
+        f"""CREATE TABLE t WITH (autovacuum_enabled = off) AS
+            SELECT i AS id, i * 2654435761 % 4294967291 AS k, i * 7919::int8 % {rows // 8} AS g,
+                i % 16 AS few, (i * 31 % 100000 / 100.0)::numeric(8, 2) AS n,
+                left(md5(i::text), 12) || repeat('x', {padding}) AS s
+            FROM generate_series(1, {rows}) i;
+        CREATE INDEX ON t (id)"""
+    )
+    connection.execute("VACUUM ANALYZE t")
+    connection.execute("CHECKPOINT")
+
+
+class Operator(NamedTuple):
+    name: str
+    plan: str  # a pattern for EXPLAIN ANALYZE
+    rows: str
+    settings: str = ""
+    spills: bool = False
+    parallel: bool = False
+
+    @property
+    def query(self):
+        return f"SELECT sum(hash_record(q)) FROM ({self.rows} OFFSET 0) q"
+
+    def set_up(self, connection, little_memory, ample_memory):
+        memory = little_memory if self.spills else ample_memory
+        parallel = PARALLEL if self.parallel else ""
+        connection.execute(f"{SETTINGS}; {parallel}; SET work_mem = '{memory}'; {self.settings}")
+
+    def check_plan(self, connection):
+        plan = "\n".join(
+            line
+            for (line,) in connection.execute(f"EXPLAIN (ANALYZE, BUFFERS, COSTS off) {self.query}")
+        )
+        assert re.search(self.plan, plan, re.DOTALL), plan
+        assert bool(re.search("Spills: [1-9]|temp read", plan)) == self.spills, plan
+        assert ("Gather" in plan) == self.parallel, plan
+
+    def stock_answer(self, connection):
+        with connection.transaction():
+            connection.execute("SET LOCAL hwc.enable = off")
+            return value(connection, self.query)
+
+
+JOIN = "SELECT a.id, b.s FROM t a FULL JOIN t b USING (k)"
+INNER_JOIN = "SELECT a.s, b.s FROM t a JOIN t b USING (k)"
+SORT = "SELECT s, k FROM t ORDER BY k"
+GROUPS = "SELECT k, count(*), sum(n), max(s) FROM t GROUP BY k"
+
+STREAMING = [
+    Operator("scan", "HwcScan", "SELECT n * 2, upper(s), to_char(few, '99') FROM t WHERE few IN (1, 3, 5)"),
+    Operator("index scan", "HwcIndexScan", "SELECT s FROM t WHERE id > 9", INDEXES),
+    Operator("bitmap scan", "HwcBitmapScan", "SELECT s FROM t WHERE id > 9", "SET enable_seqscan = off; SET enable_bitmapscan = on"),
+    Operator("index join", "HwcIndexJoin", "SELECT a.id, b.n FROM t a JOIN t b USING (id) WHERE a.few < 8", "SET enable_indexscan = on; SET enable_nestloop = on; SET enable_hashjoin = off"),
+    Operator("direct join", "Strategy: direct", "SELECT a.id, b.few FROM t a JOIN t b ON b.id = a.id + 1"),
+    Operator("radix join", "Radix Passes: 2", INNER_JOIN, "SET hwc.join_strategy = radix; SET hwc.join_radix_bits = 12"),
+    Operator("filtering join", "Key Filter: bloom", "SELECT a.id FROM t a JOIN t b USING (s) WHERE b.few = 1"),
+    Operator("join in pieces", "HwcRadixJoin.*Spill Depth: 2", "SELECT a.s, b.s FROM t a FULL JOIN t b ON (a.id = 1) = (b.id > 1)", spills=True),
+    Operator("top-N sort", "top-N radix", f"{SORT} LIMIT 100"),
+    Operator("incremental sort", "HwcSort.*Presorted", "SELECT * FROM (SELECT id, k FROM t ORDER BY id OFFSET 0) o ORDER BY id, k", INDEXES),
+    Operator("parallel sort", "Gather Merge.*HwcSort", SORT, spills=True, parallel=True),
+    Operator("parallel aggregate", "Partial Mode", "SELECT g, sum(n), avg(k), max(s) FROM t GROUP BY g", "SET cpu_operator_cost = 1; SET enable_sort = off", spills=True, parallel=True),
+]  # fmt: skip
+
+# Each of these is run in memory and spilling.
+BLOCKING = [
+    Operator("CTE", "HwcCteScan", "WITH c AS MATERIALIZED (SELECT k, s FROM t) SELECT * FROM c UNION ALL SELECT * FROM c"),
+    Operator("join", "HwcRadixJoin", JOIN),
+    Operator("shared join", "Shared Build", INNER_JOIN, parallel=True),
+    Operator("sort", "HwcSort", SORT),
+    Operator("text sort", "HwcSort", "SELECT s FROM t ORDER BY few, s"),
+    Operator("comparing sort", "HwcSort.*Compared Rows", "SELECT id FROM t ORDER BY ARRAY[k]"),
+    Operator("first rows", "Rows per Group", "SELECT DISTINCT ON (g) g, k, s FROM t ORDER BY g, k"),
+    Operator("aggregate", "HwcAgg.*Group Key: t.k", GROUPS),
+    Operator("DISTINCT aggregate", "HwcAgg.*Group Key: t.few", "SELECT few, count(DISTINCT k) FROM t GROUP BY few"),
+    Operator("ordered aggregate", "HwcAgg.*Group Key: t.g", "SELECT g, array_agg(id ORDER BY k) FROM t GROUP BY g"),
+    Operator("percentile", "HwcAgg.*HwcAgg", "SELECT percentile_disc(ARRAY[0.1, 0.5]) WITHIN GROUP (ORDER BY k) FROM t"),
+    Operator("grouping sets", "Grouping Sets", "SELECT g, few, count(DISTINCT id) FROM t GROUP BY ROLLUP (few, g)"),
+    Operator("window", "HwcWindow", "SELECT s, percent_rank() OVER w, lead(k) OVER w, sum(n) OVER w FROM t WINDOW w AS (ORDER BY k)"),
+]  # fmt: skip
+
+OPERATORS = [
+    *STREAMING,
+    *BLOCKING,
+    *(each._replace(name=f"spilling {each.name}", spills=True) for each in BLOCKING),
+]
