@@ -10,6 +10,7 @@
 #include "admin/lifecycle.h"
 #include "machine/events.h"
 #include "node/node.h"
+#include "node/workers.h"
 #include "perf/explain_option.h"
 #include "perf/record/measure.h"
 #include "plan/planner.h"
@@ -24,6 +25,7 @@ _PG_init(void)
 	/* These define settings too, which must precede the reserving of their prefix. */
 	hwc_events_init();
 	hwc_measure_init();
+	hwc_workers_init();
 	hwc_settings_init();
 	hwc_node_init();
 	hwc_remote_init();

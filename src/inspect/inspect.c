@@ -10,7 +10,6 @@
 #include "inspect/inspect.h"
 #include "inspect/refusal.h"
 #include "node/input.h"
-#include "ops/index/index_scan.h"
 
 List *
 hwc_plan_children(Plan *plan)
@@ -63,16 +62,6 @@ hwc_count_planned_ids(const PlannedStmt *statement)
 		if (lfirst(cell))
 			count_ids(lfirst(cell), &count);
 	return count;
-}
-
-bool
-hwc_scan_is_divided(const Plan *scan)
-{
-	const CustomScanMethods *methods =
-		IsA(scan, CustomScan) ? ((const CustomScan *) scan)->methods : NULL;
-
-	return scan->parallel_aware && methods != &hwc_index_scan_methods.plan &&
-		   methods != &hwc_bitmap_scan_methods.plan;
 }
 
 bool

@@ -13,9 +13,6 @@ extern List *hwc_plan_children(Plan *plan);
 /* One more than the highest plan_node_id. */
 extern int hwc_count_planned_ids(const PlannedStmt *statement);
 
-/* Is this a scan of which each process reads a part?  hwc sets parallel_aware on others too. */
-extern bool hwc_scan_is_divided(const Plan *scan);
-
 /* Is it of a kind that hwc replaces? */
 extern bool hwc_may_give_batches(const Plan *plan);
 

@@ -157,11 +157,10 @@ hash_groups(HwcWork *work, double rows, double table_bytes, const Expr *key, Hwc
 
 /* Leaves in "sorting" the rows that reach the sorter. */
 static void
-sift_groups(HwcWork *work, List *first_rows, Sorting *sorting)
+sift_groups(HwcWork *work, const HwcSievePlan *sieve, Sorting *sorting)
 {
-	double groups = floatVal(list_nth(first_rows, HWC_FIRST_ROWS_GROUPS));
-	double expected = groups > 0 ? groups * intVal(list_nth(first_rows, HWC_FIRST_ROWS_COUNT))
-								 : sorting->size * SIFTED_SHARE;
+	double groups = sieve->groups;
+	double expected = groups > 0 ? groups * sieve->rows : sorting->size * SIFTED_SHARE;
 	double share =
 		work->actual ? hwc_share(work->rows, sorting->rows) : hwc_share(expected, sorting->size);
 	double row_bytes = work->plan->plan_width + HWC_TUPLE_OVERHEAD;
@@ -180,10 +179,10 @@ sift_groups(HwcWork *work, List *first_rows, Sorting *sorting)
 void
 hwc_predict_batch_sort(HwcWork *work)
 {
-	List *keys = hwc_work_private(work, HWC_SORT_COLUMNS);
-	Oid collation = linitial_oid(hwc_work_private(work, HWC_SORT_COLLATIONS));
-	Sorting sorting = read_sort_input(work, intVal(hwc_work_private(work, HWC_SORT_PRESORTED)) > 0);
-	List *first_rows = hwc_work_private(work, HWC_SORT_FIRST_ROWS);
+	List *keys = ((const HwcSortPlan *) work->data)->columns;
+	Oid collation = linitial_oid(((const HwcSortPlan *) work->data)->collations);
+	Sorting sorting = read_sort_input(work, ((const HwcSortPlan *) work->data)->presorted > 0);
+	const HwcSievePlan *sieve = &((const HwcSortPlan *) work->data)->sieve;
 	bool sorted = list_length(keys) == 1 && arrives_sorted(work, linitial_int(keys));
 	double columns = list_length(work->plan->targetlist);
 	double row_bytes = work->plan->plan_width + 2 * sizeof(Datum);
@@ -191,8 +190,8 @@ hwc_predict_batch_sort(HwcWork *work)
 	bool cramped;
 	ListCell *cell;
 
-	if (first_rows != NIL)
-		sift_groups(work, first_rows, &sorting);
+	if (sieve->rows > 0)
+		sift_groups(work, sieve, &sorting);
 	bytes = Min(sorting.size * row_bytes, HWC_WORK_MEM_BYTES);
 	cramped = work_mem < HWC_SORT_MIN_AMPLE_KB && bytes >= HWC_WORK_MEM_BYTES;
 	foreach(cell, keys)
@@ -292,16 +291,15 @@ hwc_predict_agg(HwcWork *work)
 void
 hwc_predict_batch_agg(HwcWork *work)
 {
-	List *keys = hwc_work_exprs(work, HWC_AGG_KEYS);
-	bool is_sorted = intVal(hwc_work_private(work, HWC_AGG_STRATEGY)) == AGG_SORTED;
+	List *keys = ((const HwcAggPlan *) work->data)->keys;
+	bool is_sorted = ((const HwcAggPlan *) work->data)->strategy == AGG_SORTED;
 	double passes = Max(work->request.loops, 1) * work->request.fraction;
 	double rows = is_sorted ? hwc_predict_streaming_child(work) : read_whole_child(work, &passes);
 	double groups;
 	ListCell *cell;
 
-	rows *= Max(list_length(hwc_work_private(work, HWC_AGG_SETS)), 1);
-	groups =
-		count_groups(work, Max(floatVal(hwc_work_private(work, HWC_AGG_GROUPS)), 1), passes, rows);
+	rows *= Max(list_length(((const HwcAggPlan *) work->data)->sets), 1);
+	groups = count_groups(work, Max(((const HwcAggPlan *) work->data)->groups, 1), passes, rows);
 	foreach(cell, keys)
 		hwc_predict_key(work, exprType(lfirst(cell)), is_sorted ? 2 * rows : rows);
 	if (keys != NIL)

@@ -200,10 +200,9 @@ scan_column_order(const HwcPredictor *predictor, const Plan *plan, const Var *va
 	if (entry->rtekind != RTE_RELATION)
 		return 0;
 	if (IsA(plan, CustomScan) &&
-		((const CustomScan *) plan)->methods == &hwc_index_scan_methods.plan)
-		return indexed_column(linitial_oid(list_nth(((const CustomScan *) plan)->custom_private,
-													HWC_PRIVATE_OPERATOR_FIRST + HWC_INDEX_ID)),
-							  1) == var->varattno;
+		((const CustomScan *) plan)->methods == &hwc_index_scan_operator.custom_scan)
+		return indexed_column(((HwcIndexScanPlan *) hwc_operator_data(plan))->index, 1) ==
+			   var->varattno;
 	if (!IsA(plan, IndexScan))
 		return order_of(entry->relid, var->varattno);
 	return indexed_column(((const IndexScan *) plan)->indexid, 1) == var->varattno;

@@ -304,8 +304,7 @@ hwc_predict_key(HwcWork *work, Oid type, double rows)
 List *
 hwc_work_filter(const HwcWork *work)
 {
-	return work->batched ? list_nth(((CustomScan *) work->plan)->custom_exprs, HWC_EXPRS_FILTER)
-						 : work->plan->qual;
+	return work->batched ? work->common.filter : work->plan->qual;
 }
 
 List *
@@ -318,8 +317,7 @@ hwc_work_outputs(const HwcWork *work)
 	if (!work->batched)
 		return work->plan->targetlist;
 	foreach(cell, scan->custom_scan_tlist)
-		if (!list_member_int(list_nth(scan->custom_private, HWC_PRIVATE_UNUSED),
-							 lfirst_node(TargetEntry, cell)->resno))
+		if (!list_member_int(work->common.unused, lfirst_node(TargetEntry, cell)->resno))
 			outputs = lappend(outputs, lfirst(cell));
 	return outputs;
 }
@@ -351,8 +349,7 @@ advance_aggregate(HwcWork *work, const Aggref *aggref, double rows, double group
 
 	if (aggref->aggdistinct == NIL && aggref->aggorder == NIL)
 		return;
-	if (work->batched &&
-		hwc_agg_sorts_values(aggref, intVal(hwc_work_private(work, HWC_AGG_STRATEGY))))
+	if (work->batched && hwc_agg_sorts_values(aggref, ((const HwcAggPlan *) work->data)->strategy))
 	{
 		double bytes = rows * (1 + list_length(aggref->args)) * sizeof(Datum);
 		bool spills = 2 * bytes > (double) get_hash_memory_limit();

@@ -220,7 +220,7 @@ takes_key_filter(const Plan *plan)
 		return takes_key_filter(llast(((const Append *) plan)->appendplans));
 	return hwc_plan_is_source(plan) ||
 		   (IsA(plan, CustomScan) &&
-			((const CustomScan *) plan)->methods == &hwc_scan_methods.plan);
+			((const CustomScan *) plan)->methods == &hwc_scan_operator.custom_scan);
 }
 
 /* A scan below the join drops most rows without a match before it takes them apart. */
@@ -242,9 +242,9 @@ predict_probe_side(HwcWork *work, JoinType type, double *filtered)
 void
 hwc_predict_batch_join(HwcWork *work)
 {
-	JoinType type = intVal(hwc_work_private(work, HWC_JOIN_TYPE));
-	List *clauses = hwc_work_exprs(work, HWC_JOIN_CLAUSES);
-	List *conditions = hwc_work_exprs(work, HWC_JOIN_CONDITIONS);
+	JoinType type = ((const HwcJoinPlan *) work->data)->type;
+	List *clauses = ((const HwcJoinPlan *) work->data)->clauses;
+	List *conditions = ((const HwcJoinPlan *) work->data)->conditions;
 	Plan *inner = innerPlan(work->plan);
 	double builds = hwc_predict_rebuilds(work, inner);
 	double inner_rows = hwc_predict_child(work, inner, hwc_request(work, builds, 1));
@@ -252,8 +252,7 @@ hwc_predict_batch_join(HwcWork *work)
 	double probes = predict_probe_side(work, type, &filtered);
 	double pairs = candidates(work, type, conditions, probes);
 	double row_bytes = inner->plan_width + BATCH_ENTRY_OVERHEAD;
-	Table table = table_of(work, inner_rows, builds, row_bytes,
-						   boolVal(hwc_work_private(work, HWC_JOIN_SHARED)));
+	Table table = table_of(work, inner_rows, builds, row_bytes, work->plan->parallel_aware);
 	double spilled = 1 - table.in_memory;
 
 	hwc_formula_execute(work->formula, inner_rows * (1 + spilled), "rows inserted",

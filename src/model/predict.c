@@ -115,7 +115,7 @@ hwc_predict_child(HwcWork *work, Plan *child, HwcRequest request)
 		hwc_formula_execute(work->formula, rows, "rows into batches", HWC_FIG_ROW);
 
 		/* Core's sort would copy such a row whole, without looking at its columns. */
-		if (((CustomScan *) work->plan)->methods == &hwc_sort_methods.plan)
+		if (((CustomScan *) work->plan)->methods == &hwc_sort_operator.custom_scan)
 			hwc_formula_execute(work->formula,
 								rows * list_length(child->targetlist) * UNPACKING_STEPS, "columns",
 								HWC_FIG_COLUMN);
@@ -167,21 +167,21 @@ typedef void (*Formula)(HwcWork *work);
 static Formula
 formula_for_custom_scan(const CustomScan *scan)
 {
-	if (scan->methods == &hwc_scan_methods.plan)
+	if (scan->methods == &hwc_scan_operator.custom_scan)
 		return hwc_predict_batch_scan;
-	if (scan->methods == &hwc_join_methods.plan)
+	if (scan->methods == &hwc_join_operator.custom_scan)
 		return hwc_predict_batch_join;
-	if (scan->methods == &hwc_sort_methods.plan)
+	if (scan->methods == &hwc_sort_operator.custom_scan)
 		return hwc_predict_batch_sort;
-	if (scan->methods == &hwc_agg_methods.plan)
+	if (scan->methods == &hwc_agg_operator.custom_scan)
 		return hwc_predict_batch_agg;
-	if (scan->methods == &hwc_window_methods.plan)
+	if (scan->methods == &hwc_window_operator.custom_scan)
 		return hwc_predict_batch_window;
-	if (scan->methods == &hwc_index_scan_methods.plan)
+	if (scan->methods == &hwc_index_scan_operator.custom_scan)
 		return hwc_predict_batch_index_scan;
-	if (scan->methods == &hwc_bitmap_scan_methods.plan)
+	if (scan->methods == &hwc_bitmap_scan_operator.custom_scan)
 		return hwc_predict_bitmap_heap_scan;
-	if (scan->methods == &hwc_index_join_methods.plan)
+	if (scan->methods == &hwc_index_join_operator.custom_scan)
 		return hwc_predict_index_join;
 	return hwc_predict_other;
 }
@@ -288,6 +288,11 @@ hwc_predict_node(HwcPredictor *predictor, Plan *plan, HwcRequest request)
 	if (stack_is_too_deep() || list_member_ptr(predictor->inputs, plan))
 		return work.rows;
 	work.batched = hwc_is_batched(plan);
+	if (work.batched)
+	{
+		work.common = hwc_common_plan(plan);
+		work.data = hwc_operator_data(plan);
+	}
 
 	hwc_formula_init(work.formula, prediction->figures);
 	hwc_formula_add(work.formula, request.processes, "setup",

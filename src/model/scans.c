@@ -148,7 +148,7 @@ count_actual_reads(HwcWork *work)
 static double
 passes(const HwcWork *work)
 {
-	return work->request.loops / (hwc_scan_is_divided(work->plan) ? work->request.processes : 1);
+	return work->request.loops / (work->plan->parallel_aware ? work->request.processes : 1);
 }
 
 static void

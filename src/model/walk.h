@@ -74,6 +74,10 @@ typedef struct HwcWork
 	double rows;			 /* returned */
 	bool batched;			 /* is it one of hwc's nodes? */
 	HwcFormula *formula;
+
+	/* The plan data of one of hwc's nodes */
+	HwcCommonPlan common;
+	const void *data;
 } HwcWork;
 
 /* A table or an index */
@@ -86,12 +90,6 @@ typedef struct HwcRelationSize
 	int columns;
 	double unvisited; /* the share of its pages that a scan is sure not to need */
 } HwcRelationSize;
-
-/* Items of an hwc node's custom_private and custom_exprs, counted from the operator's first. */
-#define hwc_work_private(work, item)                                                               \
-	list_nth(((CustomScan *) (work)->plan)->custom_private, HWC_PRIVATE_OPERATOR_FIRST + (item))
-#define hwc_work_exprs(work, item)                                                                 \
-	list_nth(((CustomScan *) (work)->plan)->custom_exprs, HWC_EXPRS_OPERATOR_FIRST + (item))
 
 static inline double
 hwc_share(double part, double whole)

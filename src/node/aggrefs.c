@@ -56,10 +56,7 @@ position_of(const List *aggrefs, const Aggref *aggref)
 static Node *
 all_outputs(HwcNode *node)
 {
-	const CustomScan *plan = hwc_node_plan(node);
-
-	return (Node *) list_make2(list_nth(plan->custom_exprs, HWC_EXPRS_FILTER),
-							   plan->custom_scan_tlist);
+	return (Node *) list_make2(hwc_node_filter(node), hwc_node_plan(node)->custom_scan_tlist);
 }
 
 List *

@@ -26,9 +26,9 @@ typedef struct Unpacking
 } Unpacking;
 
 static void
-pack(const HwcField *fields, const char *data, Packing *packing)
+pack(const HwcPlanField *fields, const char *data, Packing *packing)
 {
-	for (const HwcField *field = fields; field->kind != HWC_FIELD_END; field++)
+	for (const HwcPlanField *field = fields; field->kind != HWC_FIELD_END; field++)
 	{
 		const char *value = data + field->offset;
 
@@ -50,7 +50,7 @@ pack(const HwcField *fields, const char *data, Packing *packing)
 }
 
 List *
-hwc_pack_fields(const HwcField *fields, const void *data, List **exprs)
+hwc_pack_fields(const HwcPlanField *fields, const void *data, List **exprs)
 {
 	Packing packing = {.nodes = list_make1(NIL), .exprs = exprs};
 
@@ -60,9 +60,9 @@ hwc_pack_fields(const HwcField *fields, const void *data, List **exprs)
 }
 
 static void
-unpack(const HwcField *fields, char *data, Unpacking *next)
+unpack(const HwcPlanField *fields, char *data, Unpacking *next)
 {
-	for (const HwcField *field = fields; field->kind != HWC_FIELD_END; field++)
+	for (const HwcPlanField *field = fields; field->kind != HWC_FIELD_END; field++)
 	{
 		char *value = data + field->offset;
 
@@ -80,7 +80,7 @@ unpack(const HwcField *fields, char *data, Unpacking *next)
 }
 
 void
-hwc_unpack_fields(const HwcField *fields, const List *packed, const List *exprs, void *data)
+hwc_unpack_fields(const HwcPlanField *fields, const List *packed, const List *exprs, void *data)
 {
 	Unpacking next = {.word = list_head(linitial(packed)),
 					  .node = list_head(packed) + 1,

@@ -6,7 +6,7 @@
  * or a ForeignScan carries has to be Nodes.  A table of a struct's fields is enough to turn it
  * into a List and back:
  *
- *		static const HwcField fields[] = {HWC_SCALAR_FIELD(Example, rows),
+ *		static const HwcPlanField fields[] = {HWC_SCALAR_FIELD(Example, rows),
  *										  HWC_NODE_FIELD(Example, columns),
  *										  HWC_END_OF_FIELDS};
  *
@@ -18,22 +18,22 @@
 
 #include "nodes/pg_list.h"
 
-typedef enum HwcFieldKind
+typedef enum HwcPlanFieldKind
 {
 	HWC_FIELD_END,
 	HWC_FIELD_SCALAR, /* anything without pointers: a bool, enum, int, Oid, double, or a struct */
 	HWC_FIELD_NODE,	  /* a pointer to a Node or a List, or NULL */
 	HWC_FIELD_EXPR,	  /* the same, but kept where walkers look: in custom_exprs or fdw_exprs */
 	HWC_FIELD_STRUCT  /* a nested struct, with a table of its own */
-} HwcFieldKind;
+} HwcPlanFieldKind;
 
-typedef struct HwcField
+typedef struct HwcPlanField
 {
-	HwcFieldKind kind;
+	HwcPlanFieldKind kind;
 	uint16 offset;
-	uint16 size;					/* of a scalar */
-	const struct HwcField *members; /* of a nested struct */
-} HwcField;
+	uint16 size;						/* of a scalar */
+	const struct HwcPlanField *members; /* of a nested struct */
+} HwcPlanField;
 
 /* clang-format off */
 #define HWC_SCALAR_FIELD(Type, name) \
@@ -49,10 +49,10 @@ typedef struct HwcField
  * Returns a list for custom_private or fdw_private, and appends the expression fields to *exprs.
  * "exprs" may be NULL if the table has no such field.
  */
-extern List *hwc_pack_fields(const HwcField *fields, const void *data, List **exprs);
+extern List *hwc_pack_fields(const HwcPlanField *fields, const void *data, List **exprs);
 
 /* Sets the listed fields of *data from those two lists.  It allocates nothing. */
-extern void hwc_unpack_fields(const HwcField *fields, const List *packed, const List *exprs,
+extern void hwc_unpack_fields(const HwcPlanField *fields, const List *packed, const List *exprs,
 							  void *data);
 
 #endif

@@ -11,18 +11,9 @@
 #include "access/parallel.h"
 #include "executor/executor.h"
 #include "miscadmin.h"
-#include "storage/spin.h"
 
 #include "node/explain.h"
 #include "node/node.h"
-
-typedef struct HwcNodeShared
-{
-	slock_t mutex;
-	HwcNodeStats workers;
-} HwcNodeShared;
-
-#define OPERATOR_SHARED(shared) ((char *) (shared) + MAXALIGN(sizeof(HwcNodeShared)))
 
 static ExecutorRun_hook_type previous_run_hook;
 
@@ -53,10 +44,7 @@ hwc_node_init(void)
 HwcProgram *
 hwc_node_program(HwcNode *node, TupleDesc first, TupleDesc inner)
 {
-	List *private = hwc_node_plan(node)->custom_private;
-
-	return hwc_program_create(&node->css.ss.ps, first, inner,
-							  boolVal(list_nth(private, HWC_PRIVATE_HOIST_STABLE)));
+	return hwc_program_create(&node->css.ss.ps, first, inner, node->common.hoist_stable);
 }
 
 List *
@@ -69,7 +57,7 @@ void
 hwc_node_init_output(HwcNode *node, HwcProgram *program, Node *(*rewrite)(Node *, HwcNode *) )
 {
 	List *filter = hwc_node_filter(node);
-	List *harmless = list_nth(hwc_node_plan(node)->custom_private, HWC_PRIVATE_OVERTAKABLE);
+	List *harmless = node->common.overtakable;
 
 	if (rewrite)
 	{
@@ -246,10 +234,10 @@ begin_node(CustomScanState *css, EState *estate, int eflags)
 {
 	HwcNode *node = (HwcNode *) css;
 	CustomScan *plan = hwc_node_plan(node);
-	List *unused = list_nth(plan->custom_private, HWC_PRIVATE_UNUSED);
+	List *unused = node->common.unused;
 	ListCell *cell;
 
-	node->demand = intVal(list_nth(plan->custom_private, HWC_PRIVATE_DEMAND));
+	node->demand = node->common.demand;
 	foreach(cell, plan->custom_scan_tlist)
 	{
 		TargetEntry *entry = lfirst(cell);
@@ -314,8 +302,8 @@ restore_node(CustomScanState *css)
 	node->marked_row = 0;
 }
 
-static void
-merge_stats(HwcNodeStats *into, const HwcNodeStats *from)
+void
+hwc_merge_stats(HwcNodeStats *into, const HwcNodeStats *from)
 {
 	into->executions = Max(into->executions, from->executions);
 	into->rows += from->rows;
@@ -335,7 +323,7 @@ hwc_node_total_stats(const HwcNode *node)
 {
 	HwcNodeStats total = node->stats;
 
-	merge_stats(&total, &node->workers);
+	hwc_merge_stats(&total, &node->workers);
 	return total;
 }
 
@@ -360,9 +348,8 @@ static Size
 estimate_shared(CustomScanState *css, ParallelContext *pcxt)
 {
 	HwcNode *node = (HwcNode *) css;
-	Size size = node->methods->shared_size ? node->methods->shared_size(node, pcxt->nworkers) : 0;
 
-	return add_size(MAXALIGN(sizeof(HwcNodeShared)), size);
+	return node->methods->shared_size(node, pcxt->nworkers);
 }
 
 static void
@@ -370,10 +357,7 @@ init_shared(CustomScanState *css, ParallelContext *pcxt, void *shared)
 {
 	HwcNode *node = (HwcNode *) css;
 
-	node->shared = memset(shared, 0, sizeof(HwcNodeShared));
-	SpinLockInit(&node->shared->mutex);
-	if (node->methods->shared_init)
-		node->methods->shared_init(node, OPERATOR_SHARED(shared), pcxt->seg, pcxt->nworkers);
+	node->methods->shared_init(node, shared, pcxt->seg, pcxt->nworkers);
 }
 
 static void
@@ -381,8 +365,7 @@ reset_shared(CustomScanState *css, ParallelContext *pcxt, void *shared)
 {
 	HwcNode *node = (HwcNode *) css;
 
-	if (node->methods->shared_reset)
-		node->methods->shared_reset(node, OPERATOR_SHARED(shared));
+	node->methods->shared_reset(node, shared);
 }
 
 static void
@@ -390,29 +373,17 @@ attach_shared(CustomScanState *css, shm_toc *toc, void *shared)
 {
 	HwcNode *node = (HwcNode *) css;
 
-	node->shared = shared;
-	if (node->methods->shared_attach)
-		node->methods->shared_attach(node, OPERATOR_SHARED(shared));
+	node->methods->shared_attach(node, shared);
 }
 
-/* Also called after each fetch from a cursor, but a cursor has no shared state. */
+/* Core also calls this after each fetch from a cursor, whose nodes share nothing. */
 static void
 shutdown_node(CustomScanState *css)
 {
 	HwcNode *node = (HwcNode *) css;
 
-	if (node->shared == NULL)
-		return;
 	if (node->methods->shared_detach)
 		node->methods->shared_detach(node);
-
-	SpinLockAcquire(&node->shared->mutex);
-	if (IsParallelWorker())
-		merge_stats(&node->shared->workers, &node->stats);
-	else
-		merge_stats(&node->workers, &node->shared->workers);
-	SpinLockRelease(&node->shared->mutex);
-	node->shared = NULL;
 }
 
 static void
@@ -449,12 +420,15 @@ static const CustomExecMethods exec_methods = {
 Node *
 hwc_node_create(CustomScan *plan)
 {
-	const HwcNodeMethods *methods = (const HwcNodeMethods *) plan->methods;
-	HwcNode *node = palloc0(methods->size);
+	const HwcOperator *op = (const HwcOperator *) plan->methods;
+	HwcNode *node = palloc0(op->methods->size);
 
 	NodeSetTag(node, T_CustomScanState);
 	node->css.methods = &exec_methods;
-	node->methods = methods;
+	node->op = op;
+	node->methods = op->methods;
+	node->common = hwc_common_plan(&plan->scan.plan);
+	node->data = hwc_operator_data(&plan->scan.plan);
 	return (Node *) node;
 }
 

@@ -19,32 +19,9 @@
 #include "storage/dsm.h"
 
 #include "expr/stage.h"
+#include "node/operator.h"
+#include "node/plan_data.h"
 #include "node/stats.h"
-
-/* Would stock PostgreSQL read all of a node's rows once it has read the first? */
-typedef enum HwcDemand
-{
-	HWC_DEMAND_SOME,
-	HWC_DEMAND_CLIENT, /* yes, if the executor is run without a row limit */
-	HWC_DEMAND_ALL
-} HwcDemand;
-
-/* Positions in custom_private */
-typedef enum HwcPrivateItem
-{
-	HWC_PRIVATE_DEMAND,		   /* Integer: an HwcDemand */
-	HWC_PRIVATE_HOIST_STABLE,  /* Boolean: see HwcProgram */
-	HWC_PRIVATE_UNUSED,		   /* IntList: resnos of Vars that the parent never reads */
-	HWC_PRIVATE_OVERTAKABLE,   /* IntList: the harmless conditions; see expr/condition_order.h */
-	HWC_PRIVATE_OPERATOR_FIRST /* this and what follows is the operator's */
-} HwcPrivateItem;
-
-/* Positions in custom_exprs */
-typedef enum HwcExprsItem
-{
-	HWC_EXPRS_FILTER,		 /* List: the replaced node's qual */
-	HWC_EXPRS_OPERATOR_FIRST /* this and what follows is the operator's */
-} HwcExprsItem;
 
 #define HWC_OPERATOR_STATS 8
 
@@ -65,8 +42,7 @@ typedef struct HwcNode HwcNode;
 
 typedef struct HwcNodeMethods
 {
-	CustomScanMethods plan; /* {name, hwc_node_create} */
-	HwcOperator operator_id;
+	HwcOperatorId operator_id;
 	Size size; /* of the operator's state, which starts with an HwcNode */
 
 	/* Initialises the children, and calls hwc_node_init_output(). */
@@ -96,7 +72,7 @@ typedef struct HwcNodeMethods
 	void (*explain_plan)(HwcNode *node, List *ancestors, struct ExplainState *es);
 	void (*explain_run)(HwcNode *node, const HwcNodeStats *stats, struct ExplainState *es);
 
-	/* State shared by the processes of a parallel query.  All optional. */
+	/* For a parallel-aware node: what its processes share.  shared_detach is optional. */
 	Size (*shared_size)(HwcNode *node, int nworkers);
 	void (*shared_init)(HwcNode *node, void *shared, dsm_segment *segment, int nworkers);
 	void (*shared_reset)(HwcNode *node, void *shared);
@@ -107,8 +83,11 @@ typedef struct HwcNodeMethods
 struct HwcNode
 {
 	CustomScanState css;
+	const HwcOperator *op;
 	const HwcNodeMethods *methods;
-	HwcDemand demand;
+	HwcCommonPlan common;
+	const void *data; /* the operator's plan data */
+	HwcDemand demand; /* the plan's, unless a parent knows better */
 	HwcStage output;
 	List *outputs; /* the stage's expressions; NULL where unused */
 	bool finished;
@@ -125,7 +104,6 @@ struct HwcNode
 
 	HwcNodeStats stats;	  /* of this process */
 	HwcNodeStats workers; /* of the workers that have finished */
-	struct HwcNodeShared *shared;
 
 	/* Set while a report is being made: told when work on a batch begins and ends. */
 	void (*observer)(HwcNode *node, bool begins);
@@ -142,16 +120,10 @@ hwc_node_plan(const HwcNode *node)
 	return (CustomScan *) node->css.ss.ps.plan;
 }
 
-/* Items of custom_private and custom_exprs, counted from the operator's first. */
-#define hwc_node_private(node, item)                                                               \
-	list_nth(hwc_node_plan(node)->custom_private, HWC_PRIVATE_OPERATOR_FIRST + (item))
-#define hwc_node_exprs(node, item)                                                                 \
-	list_nth(hwc_node_plan(node)->custom_exprs, HWC_EXPRS_OPERATOR_FIRST + (item))
-
 static inline List *
 hwc_node_filter(const HwcNode *node)
 {
-	return list_nth(hwc_node_plan(node)->custom_exprs, HWC_EXPRS_FILTER);
+	return node->common.filter;
 }
 
 /* A program for this node's expressions over the given columns. */
@@ -166,6 +138,7 @@ extern void hwc_node_init_output(HwcNode *node, HwcProgram *program,
 
 /* The record of this process and of the workers that have finished. */
 extern HwcNodeStats hwc_node_total_stats(const HwcNode *node);
+extern void hwc_merge_stats(HwcNodeStats *into, const HwcNodeStats *from);
 
 /* ExecProcNode for batches. */
 extern HwcBatch *hwc_node_next_batch(HwcNode *node, bool eager);

@@ -5,7 +5,7 @@
 #ifndef HWC_NODE_STATS_H
 #define HWC_NODE_STATS_H
 
-typedef enum HwcOperator
+typedef enum HwcOperatorId
 {
 	HWC_OP_SCAN,
 	HWC_OP_JOIN,
@@ -14,7 +14,7 @@ typedef enum HwcOperator
 	HWC_OP_REMOTE,
 	HWC_OP_WINDOW,
 	HWC_NUM_OPERATORS
-} HwcOperator;
+} HwcOperatorId;
 
 typedef struct HwcTotals
 {

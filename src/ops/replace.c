@@ -68,11 +68,15 @@ harmless_conditions(List *conditions)
 }
 
 CustomScan *
-hwc_make_node(Plan *plan, const HwcNodeMethods *methods, const HwcPlace *place)
+hwc_make_node(Plan *plan, const HwcOperator *op, const void *data, const HwcPlace *place)
 {
 	CustomScan *node = makeNode(CustomScan);
 	Plan *copy = &node->scan.plan;
-	List *unused = NIL;
+	HwcCommonPlan common = {.demand = place->demand,
+							.hoist_stable = place->effects.calls == 0,
+							.counts_workers = place->under_gather,
+							.filter = plan->qual,
+							.overtakable = harmless_conditions(plan->qual)};
 	ListCell *cell;
 
 	/* Nothing recomputes the node's id, costs, initplans and parameter sets. */
@@ -81,9 +85,6 @@ hwc_make_node(Plan *plan, const HwcNodeMethods *methods, const HwcPlace *place)
 	copy->qual = NIL;
 	copy->targetlist = hwc_references_to(plan->targetlist, INDEX_VAR);
 
-	/* Only a parallel-aware node gets shared memory, which carries the workers' statistics. */
-	copy->parallel_aware |= place->under_gather;
-
 	foreach(cell, plan->targetlist)
 	{
 		TargetEntry *entry = lfirst(cell);
@@ -91,22 +92,19 @@ hwc_make_node(Plan *plan, const HwcNodeMethods *methods, const HwcPlace *place)
 		/* A scan may list every column of its table.  Core still evaluates all else. */
 		if (!place->all_used && !bms_is_member(entry->resno, place->used) &&
 			(IsA(entry->expr, Var) || IsA(entry->expr, Const)))
-			unused = lappend_int(unused, entry->resno);
+			common.unused = lappend_int(common.unused, entry->resno);
 	}
 
-	node->methods = &methods->plan;
+	node->methods = &op->custom_scan;
 	node->custom_scan_tlist = plan->targetlist;
-	node->custom_exprs = list_make1(plan->qual);
-	node->custom_private =
-		list_make3(makeInteger(place->demand), makeBoolean(place->effects.calls == 0), unused);
-	node->custom_private = lappend(node->custom_private, harmless_conditions(plan->qual));
+	hwc_store_plan_data(node, &common, data);
 	return node;
 }
 
 CustomScan *
-hwc_make_scan(Scan *scan, const HwcNodeMethods *methods, const HwcPlace *place)
+hwc_make_scan(Scan *scan, const HwcOperator *op, const void *data, const HwcPlace *place)
 {
-	CustomScan *node = hwc_make_node(&scan->plan, methods, place);
+	CustomScan *node = hwc_make_node(&scan->plan, op, data, place);
 
 	node->scan.scanrelid = scan->scanrelid;
 	node->custom_relids = bms_make_singleton((int) scan->scanrelid);
@@ -116,7 +114,7 @@ hwc_make_scan(Scan *scan, const HwcNodeMethods *methods, const HwcPlace *place)
 List *
 hwc_inputs_of(Plan *replacement)
 {
-	if (((CustomScan *) replacement)->methods == &hwc_index_join_methods.plan)
+	if (((CustomScan *) replacement)->methods == &hwc_index_join_operator.custom_scan)
 		return list_make1(&replacement->lefttree);
 	return hwc_plan_children(replacement);
 }

@@ -44,14 +44,13 @@ typedef struct HwcPlace
 	Bitmapset *used;				/* if not, the ones it does */
 } HwcPlace;
 
-/*
- * A CustomScan with the children, costs, target list and filter of "plan".  The
- * caller appends the operator's own items to custom_private and custom_exprs.
- */
-extern CustomScan *hwc_make_node(Plan *plan, const HwcNodeMethods *methods, const HwcPlace *place);
+/* A node of the operator, with its plan data, and the children, costs and outputs of "plan". */
+extern CustomScan *hwc_make_node(Plan *plan, const HwcOperator *op, const void *data,
+								 const HwcPlace *place);
 
 /* The same for a scan of a table. */
-extern CustomScan *hwc_make_scan(Scan *scan, const HwcNodeMethods *methods, const HwcPlace *place);
+extern CustomScan *hwc_make_scan(Scan *scan, const HwcOperator *op, const void *data,
+								 const HwcPlace *place);
 
 /* The replacement if the model expects it to be faster than "plan", or else NULL. */
 extern Plan *hwc_if_faster(Plan *plan, CustomScan *replacement, const HwcPlace *place);
@@ -113,9 +112,6 @@ extern void hwc_aggregate_before_sets(Agg *agg, const HwcPlace *place);
 
 /* What a node uses of its child's groups, given what is used of its own. */
 extern const HwcFirstRows *hwc_first_rows_below(const Plan *parent, const HwcFirstRows *above);
-
-/* A sort's HWC_SORT_FIRST_ROWS. */
-extern List *hwc_describe_first_rows(const Sort *sort, const HwcFirstRows *first);
 
 /* The Limit that bounds a node's children, given the one that bounds the node. */
 extern const Limit *hwc_limit_below(const Plan *parent, const Limit *above);

@@ -5,7 +5,7 @@
  * hwc's nodes take longer to set up, which only enough rows repay.  The planner cannot know that
  * PL/pgSQL's SELECT INTO or a client's row limit will stop at the first row, or that a generic
  * plan's parameters will match nothing.  So the first of hwc's nodes in a plan carries core's
- * plan as well, at the end of its custom_private, and each backend keeps a score for the
+ * plan as well, in its HwcCommonPlan, and each backend keeps a score for the
  * statements that it runs.  Brief executions raise the score, and others lower it.  While it is
  * high, the executor is given core's plan, and a plan that is made for one execution only is not
  * even looked at.
@@ -55,13 +55,6 @@ typedef struct Score
 	int key;
 	int points;
 } Score;
-
-/* Items of the list that ends the carrier's custom_private */
-typedef enum FallbackItem
-{
-	FALLBACK_PLAN, /* PlannedStmt */
-	FALLBACK_KEY   /* Integer */
-} FallbackItem;
 
 static ExecutorStart_hook_type previous_start_hook;
 static ExecutorEnd_hook_type previous_end_hook;
@@ -139,22 +132,14 @@ void
 hwc_keep_fallback(PlannedStmt *statement, PlannedStmt *core, const char *text)
 {
 	CustomScan *carrier = carrier_in(statement);
+	HwcCommonPlan common;
 
-	if (carrier != NULL)
-		carrier->custom_private =
-			lappend(carrier->custom_private, list_make2(core, makeInteger(key_of(core, text))));
-}
-
-static const List *
-fallback_of(const PlannedStmt *statement)
-{
-	const CustomScan *carrier = carrier_in(statement);
-	const List *last = carrier ? llast(carrier->custom_private) : NULL;
-
-	if (last == NULL || !IsA(last, List) || linitial(last) == NULL ||
-		!IsA(linitial(last), PlannedStmt))
-		return NULL;
-	return last;
+	if (carrier == NULL)
+		return;
+	common = hwc_common_plan(&carrier->scan.plan);
+	common.fallback = core;
+	common.fallback_key = key_of(core, text);
+	hwc_update_common_plan(carrier, &common);
 }
 
 static int64
@@ -203,14 +188,15 @@ watch(const QueryDesc *query, Score *score)
 static void
 choose_nodes(QueryDesc *query)
 {
-	const List *fallback = fallback_of(query->plannedstmt);
+	const CustomScan *carrier = carrier_in(query->plannedstmt);
+	HwcCommonPlan common = carrier ? hwc_common_plan(&carrier->scan.plan) : (HwcCommonPlan){0};
 
-	if (fallback != NULL)
+	if (common.fallback != NULL)
 	{
-		Score *score = score_of(intVal(list_nth(fallback, FALLBACK_KEY)));
+		Score *score = score_of(common.fallback_key);
 
 		if (score->points >= SCORE_FOR_CORE)
-			query->plannedstmt = list_nth(fallback, FALLBACK_PLAN);
+			query->plannedstmt = common.fallback;
 		watch(query, score);
 	}
 	else if (query->plannedstmt->planTree->total_cost == expected.cost)

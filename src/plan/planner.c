@@ -376,16 +376,16 @@ plan_query(Query *query, const char *text, int options, ParamListInfo parameters
 void
 hwc_planner_init(void)
 {
-	RegisterCustomScanMethods(&hwc_scan_methods.plan);
-	RegisterCustomScanMethods(&hwc_sort_methods.plan);
-	RegisterCustomScanMethods(&hwc_join_methods.plan);
-	RegisterCustomScanMethods(&hwc_agg_methods.plan);
-	RegisterCustomScanMethods(&hwc_window_methods.plan);
-	RegisterCustomScanMethods(&hwc_index_scan_methods.plan);
-	RegisterCustomScanMethods(&hwc_bitmap_scan_methods.plan);
-	RegisterCustomScanMethods(&hwc_index_join_methods.plan);
-	RegisterCustomScanMethods(&hwc_cte_scan_methods.plan);
-	RegisterCustomScanMethods(&hwc_project_methods.plan);
+	RegisterCustomScanMethods(&hwc_scan_operator.custom_scan);
+	RegisterCustomScanMethods(&hwc_sort_operator.custom_scan);
+	RegisterCustomScanMethods(&hwc_join_operator.custom_scan);
+	RegisterCustomScanMethods(&hwc_agg_operator.custom_scan);
+	RegisterCustomScanMethods(&hwc_window_operator.custom_scan);
+	RegisterCustomScanMethods(&hwc_index_scan_operator.custom_scan);
+	RegisterCustomScanMethods(&hwc_bitmap_scan_operator.custom_scan);
+	RegisterCustomScanMethods(&hwc_index_join_operator.custom_scan);
+	RegisterCustomScanMethods(&hwc_cte_scan_operator.custom_scan);
+	RegisterCustomScanMethods(&hwc_project_operator.custom_scan);
 
 	hwc_fallback_init();
 	hwc_citus_init();

@@ -7,25 +7,26 @@
 
 #include "node/aggrefs.h"
 
-/* The operator's items in custom_private */
-typedef enum HwcAggPrivate
+typedef struct HwcAggPlan
 {
-	HWC_AGG_SPLIT,			 /* Integer: an AggSplit */
-	HWC_AGG_OPERATORS,		 /* OidList: the keys' equality operators */
-	HWC_AGG_COLLATIONS,		 /* OidList */
-	HWC_AGG_GROUPS,			 /* Float: estimated */
-	HWC_AGG_PARAMS,			 /* IntList: the parameters that the states depend on */
-	HWC_AGG_STRATEGY,		 /* Integer: plain, sorted or hashed */
-	HWC_AGG_SETS,			 /* List: for each grouping set, an IntList of its keys; NIL without */
-	HWC_AGG_HARMLESS /* Boolean: see HwcInput */
-} HwcAggPrivate;
+	AggStrategy strategy; /* plain, sorted or hashed */
+	AggSplit split;
+	List *keys;		  /* Vars */
+	List *operators;  /* OidList: the keys' equality operators */
+	List *collations; /* OidList */
+	List *sets;		  /* for each grouping set, an IntList of its keys; NIL without sets */
+	double groups;	  /* estimated */
+	List *params;	  /* IntList: the parameters that the states depend on */
+	bool harmless;	  /* see HwcInput */
+} HwcAggPlan;
 
-/* And in custom_exprs */
-typedef enum HwcAggExprs
+static inline const HwcAggPlan *
+hwc_agg_plan(const HwcNode *node)
 {
-	HWC_AGG_KEYS /* List of Var */
-} HwcAggExprs;
+	return node->data;
+}
 
+extern const HwcOperator hwc_agg_operator;
 extern const HwcNodeMethods hwc_agg_methods;
 
 /* Does the node put this aggregate's values in order? */

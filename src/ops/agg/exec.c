@@ -428,9 +428,8 @@ rescan(HwcNode *node)
 	PlanState *state = &node->css.ss.ps;
 
 	agg->next_group = 0;
-	if (!agg->filled ||
-		(agg->reusable && outerPlanState(state)->chgParam == NULL &&
-		 !bms_overlap_list(state->chgParam, hwc_node_private(node, HWC_AGG_PARAMS))))
+	if (!agg->filled || (agg->reusable && outerPlanState(state)->chgParam == NULL &&
+						 !bms_overlap_list(state->chgParam, hwc_agg_plan(node)->params)))
 		return;
 	forget_groups(agg);
 	hwc_input_rescan(&agg->input);
@@ -445,7 +444,7 @@ end(HwcNode *node)
 static void
 explain_plan(HwcNode *node, List *ancestors, ExplainState *es)
 {
-	AggSplit split = intVal(hwc_node_private(node, HWC_AGG_SPLIT));
+	AggSplit split = hwc_agg_plan(node)->split;
 	List *keys = NIL;
 	ListCell *cell;
 
@@ -455,7 +454,7 @@ explain_plan(HwcNode *node, List *ancestors, ExplainState *es)
 								? "Partial"
 								: (DO_AGGSPLIT_COMBINE(split) ? "Finalize" : "Simple"),
 							es);
-	foreach(cell, (List *) hwc_node_exprs(node, HWC_AGG_KEYS))
+	foreach(cell, hwc_agg_plan(node)->keys)
 		keys = lappend(keys, hwc_explain_deparse(node, lfirst(cell), ancestors, es));
 	if (keys != NIL)
 		ExplainPropertyList("Group Key", keys, es);
@@ -478,7 +477,6 @@ explain_run(HwcNode *node, const HwcNodeStats *stats, ExplainState *es)
 }
 
 const HwcNodeMethods hwc_agg_methods = {
-	.plan = {"HwcAgg", hwc_node_create},
 	.operator_id = HWC_OP_AGG,
 	.size = sizeof(HwcAgg),
 	.begin = hwc_agg_begin,

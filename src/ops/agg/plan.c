@@ -170,32 +170,43 @@ hwc_replace_agg(Agg *agg, const HwcPlace *place)
 	AggStrategy strategy = sets.sets ? AGG_HASHED : agg->aggstrategy;
 	const char *refusal = is_ours(agg, aggrefs) ? NULL : refusal_of(agg, &sets, aggrefs, place);
 	Plan *child = outerPlan(agg);
-	List *keys = NIL;
-	List *operators = NIL;
-	List *collations = NIL;
+	HwcAggPlan data;
 	CustomScan *node;
 
 	if (refusal)
 		return hwc_refuse(&agg->plan, refusal);
+	data =
+		(HwcAggPlan){.strategy = strategy,
+					 .split = agg->aggsplit,
+					 .sets = sets.sets,
+					 .groups = sets.groups,
+					 .params = hwc_parameter_list(sets.sets ? agg->plan.allParam : agg->aggParams),
+					 .harmless = strategy == AGG_SORTED && hwc_plan_is_harmless(child)};
 	for (int k = 0; k < sets.keys->numCols; k++)
 	{
-		keys = lappend(keys, key_of(sets.keys, k));
-		operators = lappend_oid(operators, sets.keys->grpOperators[k]);
-		collations = lappend_oid(collations, sets.keys->grpCollations[k]);
+		data.keys = lappend(data.keys, key_of(sets.keys, k));
+		data.operators = lappend_oid(data.operators, sets.keys->grpOperators[k]);
+		data.collations = lappend_oid(data.collations, sets.keys->grpCollations[k]);
 	}
-	node = hwc_make_node(&agg->plan, &hwc_agg_methods, place);
+	node = hwc_make_node(&agg->plan, &hwc_agg_operator, &data, place);
+
+	/* All sets are hashed, so a Sort that served one of them is dropped. */
 	if (sets.sets && sets.need_order && IsA(child, Sort) && child->initPlan == NIL)
 		outerPlan(node) = outerPlan(child);
-
-	node->custom_exprs = lappend(node->custom_exprs, keys);
-	node->custom_private = list_concat(
-		node->custom_private,
-		list_make5(makeInteger(agg->aggsplit), operators, collations,
-				   hwc_make_estimate(sets.groups),
-				   hwc_parameter_list(sets.sets ? agg->plan.allParam : agg->aggParams)));
-	node->custom_private =
-		list_concat(node->custom_private,
-					list_make3(makeInteger(strategy), sets.sets,
-							   makeBoolean(strategy == AGG_SORTED && hwc_plan_is_harmless(child))));
 	return is_ours(agg, aggrefs) ? &node->scan.plan : hwc_if_faster(&agg->plan, node, place);
 }
+
+static const HwcPlanField fields[] = {
+	HWC_SCALAR_FIELD(HwcAggPlan, strategy), HWC_SCALAR_FIELD(HwcAggPlan, split),
+	HWC_EXPR_FIELD(HwcAggPlan, keys),		HWC_NODE_FIELD(HwcAggPlan, operators),
+	HWC_NODE_FIELD(HwcAggPlan, collations), HWC_NODE_FIELD(HwcAggPlan, sets),
+	HWC_SCALAR_FIELD(HwcAggPlan, groups),	HWC_NODE_FIELD(HwcAggPlan, params),
+	HWC_SCALAR_FIELD(HwcAggPlan, harmless), HWC_END_OF_FIELDS,
+};
+
+const HwcOperator hwc_agg_operator = {
+	.custom_scan = {"HwcAgg", hwc_node_create},
+	.methods = &hwc_agg_methods,
+	.fields = fields,
+	.data_size = sizeof(HwcAggPlan),
+};

@@ -122,7 +122,7 @@ add_transition(HwcAgg *agg, Aggref *aggref)
 static AggStrategy
 strategy_of(HwcAgg *agg)
 {
-	return intVal(hwc_node_private(&agg->node, HWC_AGG_STRATEGY));
+	return hwc_agg_plan(&agg->node)->strategy;
 }
 
 static HwcOrdered *
@@ -189,7 +189,7 @@ add_kept_columns(HwcAgg *agg, const HwcProgram *program, TupleDesc child)
 	ListCell *cell;
 
 	agg->input_of = palloc(sizeof(int) * child->natts);
-	agg->input_exprs = list_copy(hwc_node_exprs(&agg->node, HWC_AGG_KEYS));
+	agg->input_exprs = list_copy(hwc_agg_plan(&agg->node)->keys);
 	foreach(cell, agg->input_exprs)
 	{
 		int column = lfirst_node(Var, cell)->varattno - 1;
@@ -274,17 +274,16 @@ init_groups(HwcAgg *agg, int nkept, Size limit)
 		hwc_key_init(&keys[agg->nkeys - 1], Int4EqualOperator, InvalidOid, INT4OID, false);
 	for (int k = 0; k < agg->nkeys - (agg->sets != NIL); k++)
 	{
-		Oid equality = list_nth_oid(hwc_node_private(node, HWC_AGG_OPERATORS), k);
+		Oid equality = list_nth_oid(hwc_agg_plan(node)->operators, k);
 
 		hwc_function_check_rights(get_opcode(equality), GetUserId());
-		hwc_key_init(&keys[k], equality,
-					 list_nth_oid(hwc_node_private(node, HWC_AGG_COLLATIONS), k),
+		hwc_key_init(&keys[k], equality, list_nth_oid(hwc_agg_plan(node)->collations, k),
 					 exprType(list_nth(agg->input_exprs, k)), false);
 	}
 	hwc_grouper_init(&agg->grouper, keys, agg->nkeys, nkept, types, list_length(agg->input_exprs),
 					 agg->state_size, hwc_agg_consume, agg);
 	init_grouper(agg, &agg->grouper, limit);
-	agg->grouper.expected_groups = floatVal(hwc_node_private(node, HWC_AGG_GROUPS));
+	agg->grouper.expected_groups = hwc_agg_plan(node)->groups;
 	agg->grouper.state_memory = agg->context->curaggcontext->ecxt_per_tuple_memory;
 	if (agg->unsized != NIL)
 		agg->grouper.slice_rows = 1;
@@ -295,8 +294,7 @@ init_groups(HwcAgg *agg, int nkept, Size limit)
 	agg->group_starts = palloc(sizeof(bool) * HWC_BATCH_ROWS);
 	agg->key_changes = palloc(sizeof(HwcChanges) * agg->nkeys);
 	for (int k = 0; k < agg->nkeys; k++)
-		hwc_changes_init(&agg->key_changes[k],
-						 list_nth_oid(hwc_node_private(node, HWC_AGG_OPERATORS), k),
+		hwc_changes_init(&agg->key_changes[k], list_nth_oid(hwc_agg_plan(node)->operators, k),
 						 keys[k].collation, exprType(list_nth(agg->input_exprs, k)));
 }
 
@@ -316,7 +314,7 @@ hwc_agg_begin(HwcNode *node, int eflags)
 	agg->context = hwc_agg_context_create(node->css.ss.ps.state);
 	agg->aggrefs = hwc_node_aggrefs(node);
 	agg->groupings = hwc_node_groupings(node);
-	agg->sets = hwc_node_private(node, HWC_AGG_SETS);
+	agg->sets = hwc_agg_plan(node)->sets;
 
 	program = hwc_results_program(node);
 	add_kept_columns(agg, program, desc);
@@ -346,7 +344,7 @@ hwc_agg_begin(HwcNode *node, int eflags)
 
 	agg->slice = palloc(sizeof(HwcColumn) * list_length(agg->input_exprs));
 	hwc_input_init(&agg->input, node, child, NIL, agg->input_exprs);
-	agg->input.harmless = boolVal(hwc_node_private(node, HWC_AGG_HARMLESS));
+	agg->input.harmless = hwc_agg_plan(node)->harmless;
 	agg->input.stage.keep_decimals = agg->key_changes == NULL;
 	hwc_node_init_output(node, program, hwc_refer_to_results);
 

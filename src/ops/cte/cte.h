@@ -7,15 +7,21 @@
 
 #include "node/node.h"
 
-/* The operator's items in custom_private */
-typedef enum HwcCtePrivate
+typedef struct HwcCteScanPlan
 {
-	HWC_CTE_NAME,	 /* String */
-	HWC_CTE_PLAN_ID, /* Integer */
-	HWC_CTE_PARAM,	 /* Integer: where the scans find what they share */
-	HWC_CTE_HARMLESS /* Boolean: see HwcInput */
-} HwcCtePrivate;
+	String *name;
+	int plan_id;
+	int param;	   /* where the scans find what they share */
+	bool harmless; /* see HwcInput */
+} HwcCteScanPlan;
 
+static inline const HwcCteScanPlan *
+hwc_cte_scan_plan(const HwcNode *node)
+{
+	return node->data;
+}
+
+extern const HwcOperator hwc_cte_scan_operator;
 extern const HwcNodeMethods hwc_cte_scan_methods;
 
 #endif

@@ -62,7 +62,7 @@ create_store(HwcNode *node, PlanState *query)
 		types[foreach_current_index(cell)] = hwc_storage_of(((Var *) llast(columns))->vartype);
 	}
 	hwc_input_init(&store->input, node, query, NIL, columns);
-	store->input.harmless = boolVal(hwc_node_private(node, HWC_CTE_HARMLESS));
+	store->input.harmless = hwc_cte_scan_plan(node)->harmless;
 
 	/* The header keeps a row without columns from being empty. */
 	hwc_layout_init(&store->layout, types, list_length(columns), columns ? 0 : sizeof(uint32));
@@ -76,10 +76,8 @@ begin(HwcNode *node, int eflags)
 {
 	CteNode *scan = (CteNode *) node;
 	EState *estate = node->css.ss.ps.state;
-	PlanState *query =
-		list_nth(estate->es_subplanstates, intVal(hwc_node_private(node, HWC_CTE_PLAN_ID)) - 1);
-	Datum *shared =
-		&estate->es_param_exec_vals[intVal(hwc_node_private(node, HWC_CTE_PARAM))].value;
+	PlanState *query = list_nth(estate->es_subplanstates, hwc_cte_scan_plan(node)->plan_id - 1);
+	Datum *shared = &estate->es_param_exec_vals[hwc_cte_scan_plan(node)->param].value;
 	HwcProgram *program = hwc_node_program(node, ExecGetResultType(query), NULL);
 
 	scan->owns_store = *shared == (Datum) 0;
@@ -186,11 +184,10 @@ end(HwcNode *node)
 static void
 explain_plan(HwcNode *node, List *ancestors, ExplainState *es)
 {
-	ExplainPropertyText("CTE Name", strVal(hwc_node_private(node, HWC_CTE_NAME)), es);
+	ExplainPropertyText("CTE Name", strVal(hwc_cte_scan_plan(node)->name), es);
 }
 
 const HwcNodeMethods hwc_cte_scan_methods = {
-	.plan = {"HwcCteScan", hwc_node_create},
 	.operator_id = HWC_OP_SCAN,
 	.size = sizeof(CteNode),
 	.begin = begin,

@@ -106,19 +106,35 @@ hwc_find_batched_ctes(const HwcPlace *root)
 Plan *
 hwc_replace_cte_scan(CteScan *scan, const HwcPlace *place)
 {
+	const PlannedStmt *statement = place->statement;
+	HwcCteScanPlan data;
 	CustomScan *node;
 
 	if (!bms_is_member(scan->ctePlanId, place->batched_ctes))
 		return hwc_refuse(&scan->scan.plan,
 						  "the WITH query, or one of its scans, does not suit batches");
 
-	node = hwc_make_node(&scan->scan.plan, &hwc_cte_scan_methods, place);
+	data = (HwcCteScanPlan){
+		.name = makeString(rt_fetch(scan->scan.scanrelid, statement->rtable)->ctename),
+		.plan_id = scan->ctePlanId,
+		.param = scan->cteParam,
+		.harmless = hwc_plan_is_harmless(list_nth(statement->subplans, scan->ctePlanId - 1))};
+	node = hwc_make_node(&scan->scan.plan, &hwc_cte_scan_operator, &data, place);
 	node->custom_relids = bms_make_singleton((int) scan->scan.scanrelid);
-	node->custom_private = list_concat(
-		node->custom_private,
-		list_make4(makeString(rt_fetch(scan->scan.scanrelid, place->statement->rtable)->ctename),
-				   makeInteger(scan->ctePlanId), makeInteger(scan->cteParam),
-				   makeBoolean(hwc_plan_is_harmless(
-					   list_nth(place->statement->subplans, scan->ctePlanId - 1)))));
 	return &node->scan.plan;
 }
+
+static const HwcPlanField fields[] = {
+	HWC_NODE_FIELD(HwcCteScanPlan, name),
+	HWC_SCALAR_FIELD(HwcCteScanPlan, plan_id),
+	HWC_SCALAR_FIELD(HwcCteScanPlan, param),
+	HWC_SCALAR_FIELD(HwcCteScanPlan, harmless),
+	HWC_END_OF_FIELDS,
+};
+
+const HwcOperator hwc_cte_scan_operator = {
+	.custom_scan = {"HwcCteScan", hwc_node_create},
+	.methods = &hwc_cte_scan_methods,
+	.fields = fields,
+	.data_size = sizeof(HwcCteScanPlan),
+};

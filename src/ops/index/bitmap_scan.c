@@ -137,7 +137,7 @@ begin(HwcNode *node, int eflags)
 	BitmapNode *scan = (BitmapNode *) node;
 	Relation table = node->css.ss.ss_currentRelation;
 	TupleDesc desc = RelationGetDescr(table);
-	List *conditions = hwc_node_exprs(node, HWC_BITMAP_RECHECK);
+	List *conditions = hwc_bitmap_scan_plan(node)->recheck;
 	HwcProgram *program = hwc_node_program(node, desc, NULL);
 	HwcProgram *recheck_program = hwc_node_program(node, desc, NULL);
 
@@ -244,8 +244,8 @@ end(HwcNode *node)
 static void
 explain_plan(HwcNode *node, List *ancestors, ExplainState *es)
 {
-	hwc_explain_conditions(node, "Recheck Cond", hwc_node_exprs(node, HWC_BITMAP_RECHECK),
-						   ancestors, es);
+	hwc_explain_conditions(node, "Recheck Cond", hwc_bitmap_scan_plan(node)->recheck, ancestors,
+						   es);
 }
 
 static void
@@ -256,7 +256,6 @@ explain_run(HwcNode *node, const HwcNodeStats *stats, ExplainState *es)
 }
 
 const HwcNodeMethods hwc_bitmap_scan_methods = {
-	.plan = {"HwcBitmapScan", hwc_node_create},
 	.operator_id = HWC_OP_SCAN,
 	.size = sizeof(BitmapNode),
 	.begin = begin,

@@ -20,27 +20,26 @@ has_integer_keys(const HwcWork *work)
 {
 	ListCell *cell;
 
-	foreach(cell, hwc_work_exprs(work, HWC_INDEX_KEYS))
+	foreach(cell, ((const HwcIndexScanPlan *) work->data)->keys)
 		if (!IsA(lfirst(cell), OpExpr) ||
 			!hwc_is_integer_equality(((OpExpr *) lfirst(cell))->opfuncid))
 			return false;
-	return hwc_work_private(work, HWC_INDEX_PARAMS) != NIL;
+	return ((const HwcIndexScanPlan *) work->data)->params != NIL;
 }
 
 void
 hwc_predict_batch_index_scan(HwcWork *work)
 {
-	hwc_predict_index_visits(work, linitial_oid(hwc_work_private(work, HWC_INDEX_ID)),
-							 hwc_work_exprs(work, HWC_INDEX_KEYS),
-							 hwc_work_private(work, HWC_INDEX_COLUMNS) != NIL,
+	hwc_predict_index_visits(work, ((const HwcIndexScanPlan *) work->data)->index,
+							 ((const HwcIndexScanPlan *) work->data)->keys,
+							 ((const HwcIndexScanPlan *) work->data)->columns != NIL,
 							 has_integer_keys(work) ? HWC_ACCESS_PREFETCHED : HWC_ACCESS_DEPENDENT);
 }
 
 void
 hwc_predict_index_join(HwcWork *work)
 {
-	List *sources = list_nth(((CustomScan *) innerPlan(work->plan))->custom_private,
-							 HWC_PRIVATE_OPERATOR_FIRST + HWC_INDEX_SOURCES);
+	List *sources = ((HwcIndexScanPlan *) hwc_operator_data(innerPlan(work->plan)))->sources;
 	Plan *outer = outerPlan(work->plan);
 	List *keys = NIL;
 	ListCell *cell;
@@ -48,6 +47,6 @@ hwc_predict_index_join(HwcWork *work)
 	foreach(cell, sources)
 		keys = lappend(
 			keys, makeVarFromTargetEntry(OUTER_VAR, list_nth(outer->targetlist, lfirst_int(cell))));
-	hwc_predict_loop(work, intVal(hwc_work_private(work, HWC_INDEX_JOIN_TYPE)), false, keys,
-					 hwc_work_exprs(work, HWC_INDEX_JOIN_CONDITIONS));
+	hwc_predict_loop(work, ((const HwcIndexJoinPlan *) work->data)->type, false, keys,
+					 ((const HwcIndexJoinPlan *) work->data)->conditions);
 }

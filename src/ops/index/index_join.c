@@ -131,12 +131,12 @@ begin(HwcNode *node, int eflags)
 {
 	IndexJoin *join = (IndexJoin *) node;
 	Plan *plan = node->css.ss.ps.plan;
-	List *conditions = hwc_node_exprs(node, HWC_INDEX_JOIN_CONDITIONS);
+	List *conditions = hwc_index_join_plan(node)->conditions;
 	HwcProgram *program;
 	Bitmapset *used;
 	ListCell *cell;
 
-	join->type = intVal(hwc_node_private(node, HWC_INDEX_JOIN_TYPE));
+	join->type = hwc_index_join_plan(node)->type;
 	outerPlanState(node) = hwc_input_init_child(node, outerPlan(plan), eflags);
 	innerPlanState(node) = hwc_input_init_child(node, innerPlan(plan), eflags);
 	join->scan = hwc_node_of(innerPlanState(node));
@@ -147,10 +147,10 @@ begin(HwcNode *node, int eflags)
 
 	used =
 		hwc_program_columns(program, (Node *) list_make2(hwc_node_output_exprs(node), conditions));
-	foreach(cell, hwc_node_private(join->scan, HWC_INDEX_SOURCES))
+	foreach(cell, hwc_index_scan_plan(join->scan)->sources)
 		used = bms_add_member(used, lfirst_int(cell));
 	hwc_input_init_columns(&join->input, node, used);
-	join->input.harmless = boolVal(hwc_node_private(node, HWC_INDEX_JOIN_OUTER_HARMLESS));
+	join->input.harmless = hwc_index_join_plan(node)->outer_harmless;
 	hwc_stage_init(&join->condition, program, conditions, NIL);
 	hwc_node_init_output(node, program, NULL);
 	init_pairs(&join->candidates, join);
@@ -158,7 +158,7 @@ begin(HwcNode *node, int eflags)
 
 	if (join->type == JOIN_SEMI || join->type == JOIN_ANTI)
 		join->matches = HWC_MATCH_ANY;
-	else if (boolVal(hwc_node_private(node, HWC_INDEX_JOIN_INNER_UNIQUE)))
+	else if (hwc_index_join_plan(node)->inner_unique)
 		join->matches = HWC_MATCH_FIRST;
 	else
 		join->matches = HWC_MATCH_ALL;
@@ -298,22 +298,20 @@ static void
 explain_plan(HwcNode *node, List *ancestors, ExplainState *es)
 {
 	hwc_explain_join_type(((IndexJoin *) node)->type, es);
-	hwc_explain_conditions(node, "Index Cond", hwc_node_exprs(node, HWC_INDEX_JOIN_SHOWN),
-						   ancestors, es);
-	hwc_explain_conditions(node, "Join Filter", hwc_node_exprs(node, HWC_INDEX_JOIN_CONDITIONS),
-						   ancestors, es);
+	hwc_explain_conditions(node, "Index Cond", hwc_index_join_plan(node)->shown, ancestors, es);
+	hwc_explain_conditions(node, "Join Filter", hwc_index_join_plan(node)->conditions, ancestors,
+						   es);
 }
 
 static void
 explain_run(HwcNode *node, const HwcNodeStats *stats, ExplainState *es)
 {
-	if (hwc_node_exprs(node, HWC_INDEX_JOIN_CONDITIONS) != NIL)
+	if (hwc_index_join_plan(node)->conditions != NIL)
 		hwc_explain_removed(node, "Rows Removed by Join Filter",
 							(double) stats->sums[STAT_CONDITION_REMOVED], es);
 }
 
 const HwcNodeMethods hwc_index_join_methods = {
-	.plan = {"HwcIndexJoin", hwc_node_create},
 	.operator_id = HWC_OP_JOIN,
 	.size = sizeof(IndexJoin),
 	.begin = begin,

@@ -9,21 +9,22 @@
 
 #include "node/node.h"
 
-/* The operator's items in custom_private */
-typedef enum HwcIndexJoinPrivate
+typedef struct HwcIndexJoinPlan
 {
-	HWC_INDEX_JOIN_TYPE,		  /* Integer: inner, left, semi or anti */
-	HWC_INDEX_JOIN_INNER_UNIQUE,  /* Boolean: does an outer row stop at its first match? */
-	HWC_INDEX_JOIN_OUTER_HARMLESS /* Boolean: see HwcInput */
-} HwcIndexJoinPrivate;
+	JoinType type;		 /* inner, left, semi or anti */
+	bool inner_unique;	 /* does an outer row stop at its first match? */
+	bool outer_harmless; /* see HwcInput */
+	List *shown;		 /* the index's conditions, for EXPLAIN */
+	List *conditions;	 /* what else a pair needs to match */
+} HwcIndexJoinPlan;
 
-/* And in custom_exprs */
-typedef enum HwcIndexJoinExprs
+static inline const HwcIndexJoinPlan *
+hwc_index_join_plan(const HwcNode *node)
 {
-	HWC_INDEX_JOIN_SHOWN,	  /* List: the index's conditions, for EXPLAIN */
-	HWC_INDEX_JOIN_CONDITIONS /* List: what else a pair needs to match */
-} HwcIndexJoinExprs;
+	return node->data;
+}
 
+extern const HwcOperator hwc_index_join_operator;
 extern const HwcNodeMethods hwc_index_join_methods;
 
 #endif

@@ -57,19 +57,19 @@ typedef struct IndexNode
 static Oid
 index_of(HwcNode *node)
 {
-	return linitial_oid(hwc_node_private(node, HWC_INDEX_ID));
+	return hwc_index_scan_plan(node)->index;
 }
 
 static ScanDirection
 direction_of(HwcNode *node)
 {
-	return intVal(hwc_node_private(node, HWC_INDEX_DIRECTION));
+	return hwc_index_scan_plan(node)->direction;
 }
 
 static bool
 is_index_only(HwcNode *node)
 {
-	return hwc_node_private(node, HWC_INDEX_COLUMNS) != NIL;
+	return hwc_index_scan_plan(node)->columns != NIL;
 }
 
 static void
@@ -90,7 +90,7 @@ init_index_only(IndexNode *scan, int table_columns, const Bitmapset *used)
 	scan->indexed = (IndexedBatch){{0, palloc0(sizeof(HwcColumn) * table_columns), load_indexed},
 								   &scan->tuples.heap.batch,
 								   palloc0(sizeof(int) * table_columns)};
-	foreach(cell, hwc_node_private(&scan->tuples.node, HWC_INDEX_COLUMNS))
+	foreach(cell, hwc_index_scan_plan(&scan->tuples.node)->columns)
 		if (lfirst_int(cell) > 0)
 			scan->indexed.positions[lfirst_int(cell) - 1] = foreach_current_index(cell);
 	for (int c = -1; (c = bms_next_member(used, c)) >= 0;)
@@ -106,8 +106,8 @@ set_keys(ScanState *state, int row, ExprContext *context)
 	ListCell *parameter;
 	ListCell *source;
 
-	forboth(parameter, hwc_node_private(node, HWC_INDEX_PARAMS), source,
-			hwc_node_private(node, HWC_INDEX_SOURCES))
+	forboth(parameter, hwc_index_scan_plan(node)->params, source,
+			hwc_index_scan_plan(node)->sources)
 	{
 		const HwcColumn *column = &scan->outer->columns[lfirst_int(source)];
 		ParamExecData *value = &context->ecxt_param_exec_vals[lfirst_int(parameter)];
@@ -140,8 +140,8 @@ source_of(HwcNode *node, const Node *operand)
 
 	if (!IsA(operand, Param) || ((const Param *) operand)->paramkind != PARAM_EXEC)
 		return -1;
-	forboth(parameter, hwc_node_private(node, HWC_INDEX_PARAMS), source,
-			hwc_node_private(node, HWC_INDEX_SOURCES))
+	forboth(parameter, hwc_index_scan_plan(node)->params, source,
+			hwc_index_scan_plan(node)->sources)
 		if (lfirst_int(parameter) == ((const Param *) operand)->paramid)
 			return lfirst_int(source);
 	return -1;
@@ -150,7 +150,7 @@ source_of(HwcNode *node, const Node *operand)
 static const Node *
 operand_of(HwcNode *node, int key)
 {
-	return lsecond(list_nth_node(OpExpr, hwc_node_exprs(node, HWC_INDEX_KEYS), key)->args);
+	return lsecond(list_nth_node(OpExpr, hwc_index_scan_plan(node)->keys, key)->args);
 }
 
 static bool
@@ -181,7 +181,7 @@ begin(HwcNode *node, int eflags)
 	bool index_only = is_index_only(node);
 
 	hwc_node_init_output(node, program, NULL);
-	check_rights(hwc_node_exprs(node, HWC_INDEX_SHOWN), NULL);
+	check_rights((Node *) hwc_index_scan_plan(node)->shown, NULL);
 	if (eflags & EXEC_FLAG_EXPLAIN_ONLY)
 		return;
 
@@ -194,12 +194,12 @@ begin(HwcNode *node, int eflags)
 		hwc_heap_batch_init(&scan->tuples.heap, desc, used);
 	hwc_tuple_scan_init(&scan->tuples, scan->index, index_only);
 
-	ExecIndexBuildScanKeys(&state->ps, scan->index, hwc_node_exprs(node, HWC_INDEX_KEYS), false,
+	ExecIndexBuildScanKeys(&state->ps, scan->index, hwc_index_scan_plan(node)->keys, false,
 						   &scan->keys, &scan->nkeys, &scan->runtime_keys, &scan->nruntime_keys,
 						   NULL, NULL);
-	node->resumes = hwc_node_private(node, HWC_INDEX_PARAMS) != NIL;
+	node->resumes = hwc_index_scan_plan(node)->params != NIL;
 	if (node->resumes &&
-		hwc_btree_can_read(scan->index, hwc_node_exprs(node, HWC_INDEX_KEYS), direction_of(node)))
+		hwc_btree_can_read(scan->index, hwc_index_scan_plan(node)->keys, direction_of(node)))
 		scan->reader = hwc_btree_reader_create(scan->index, state->ss_currentRelation, scan->nkeys);
 	scan->tuples.read = read_through_core;
 	scan->searcher = hwc_btree_searcher_create(&(HwcSearchSpec){.state = state,
@@ -353,9 +353,8 @@ explain_plan(HwcNode *node, List *ancestors, ExplainState *es)
 		ExplainPropertyBool("Index Only", index_only, es);
 	if (backward || !text)
 		ExplainPropertyText("Scan Direction", backward ? "Backward" : "Forward", es);
-	if (hwc_node_private(node, HWC_INDEX_PARAMS) == NIL)
-		hwc_explain_conditions(node, "Index Cond", hwc_node_exprs(node, HWC_INDEX_SHOWN), ancestors,
-							   es);
+	if (hwc_index_scan_plan(node)->params == NIL)
+		hwc_explain_conditions(node, "Index Cond", hwc_index_scan_plan(node)->shown, ancestors, es);
 }
 
 static void
@@ -366,7 +365,6 @@ explain_run(HwcNode *node, const HwcNodeStats *stats, ExplainState *es)
 }
 
 const HwcNodeMethods hwc_index_scan_methods = {
-	.plan = {"HwcIndexScan", hwc_node_create},
 	.operator_id = HWC_OP_SCAN,
 	.size = sizeof(IndexNode),
 	.begin = begin,

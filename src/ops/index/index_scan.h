@@ -8,28 +8,37 @@
 #include "access/index_entries.h"
 #include "node/node.h"
 
-/* The operator's items in custom_private */
-typedef enum HwcIndexPrivate
+typedef struct HwcIndexScanPlan
 {
-	HWC_INDEX_ID,		 /* OidList of one */
-	HWC_INDEX_DIRECTION, /* Integer */
-	HWC_INDEX_COLUMNS,	 /* IntList: for an index-only scan, the table's column for each of its */
-	HWC_INDEX_PARAMS,	 /* IntList: under HwcIndexJoin, the parameters that a row sets */
-	HWC_INDEX_SOURCES	 /* IntList: and the outer column for each */
-} HwcIndexPrivate;
+	Oid index;
+	ScanDirection direction;
+	List *columns; /* IntList: in an index-only scan, the table's column for each of the index's */
+	List *keys;	   /* the conditions on the index's columns */
+	List *shown;   /* the same on the table's */
+	List *params;  /* IntList: under HwcIndexJoin, the parameters that an outer row sets */
+	List *sources; /* IntList: and the outer column for each */
+} HwcIndexScanPlan;
 
-/* And in custom_exprs */
-typedef enum HwcIndexExprs
+static inline const HwcIndexScanPlan *
+hwc_index_scan_plan(const HwcNode *node)
 {
-	HWC_INDEX_KEYS, /* List: the conditions on the index's columns */
-	HWC_INDEX_SHOWN /* List: the same on the table's */
-} HwcIndexExprs;
+	return node->data;
+}
 
-/* HwcBitmapScan's item in custom_exprs */
-typedef enum HwcBitmapExprs
+extern const HwcOperator hwc_index_scan_operator;
+
+typedef struct HwcBitmapScanPlan
 {
-	HWC_BITMAP_RECHECK /* List: the index conditions on the table's columns */
-} HwcBitmapExprs;
+	List *recheck; /* the index conditions, on the table's columns */
+} HwcBitmapScanPlan;
+
+static inline const HwcBitmapScanPlan *
+hwc_bitmap_scan_plan(const HwcNode *node)
+{
+	return node->data;
+}
+
+extern const HwcOperator hwc_bitmap_scan_operator;
 
 /* The operator's sums in HwcNodeStats */
 enum

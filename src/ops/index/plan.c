@@ -29,7 +29,7 @@ typedef struct IndexAccess
 	ScanDirection direction;
 	List *keys;
 	List *shown;
-	List *columns;	/* see HWC_INDEX_COLUMNS */
+	List *columns;	/* see HwcIndexScanPlan */
 	bool finds_one; /* do the keys fix all columns of a unique index? */
 	bool direct;	/* can hwc's own reader look them up? */
 } IndexAccess;
@@ -141,22 +141,21 @@ describe_access(Plan *plan, const HwcPlace *place, IndexAccess *access)
 static CustomScan *
 make_index_scan(IndexAccess *access, const HwcPlace *place, List *parameters)
 {
-	CustomScan *node = hwc_make_scan(&access->scan, &hwc_index_scan_methods, place);
-	List *ids = NIL;
-	List *sources = NIL;
+	HwcIndexScanPlan data = {.index = access->index,
+							 .direction = access->direction,
+							 .columns = access->columns,
+							 .keys = access->keys,
+							 .shown = access->shown};
 	ListCell *cell;
 
 	foreach(cell, parameters)
 	{
-		ids = lappend_int(ids, lfirst_node(NestLoopParam, cell)->paramno);
-		sources = lappend_int(sources, lfirst_node(NestLoopParam, cell)->paramval->varattno - 1);
+		const NestLoopParam *parameter = lfirst(cell);
+
+		data.params = lappend_int(data.params, parameter->paramno);
+		data.sources = lappend_int(data.sources, parameter->paramval->varattno - 1);
 	}
-	node->custom_private =
-		list_concat(node->custom_private,
-					list_make5(list_make1_oid(access->index), makeInteger(access->direction),
-							   access->columns, ids, sources));
-	node->custom_exprs = list_concat(node->custom_exprs, list_make2(access->keys, access->shown));
-	return node;
+	return hwc_make_scan(&access->scan, &hwc_index_scan_operator, &data, place);
 }
 
 /* A parent that may stop early may also want to mark a row, or to go back. */
@@ -196,8 +195,8 @@ hwc_replace_bitmap_scan(BitmapHeapScan *bitmap, const HwcPlace *place)
 		!hwc_runs_in_batches((Node *) bitmap->bitmapqualorig))
 		return hwc_refuse(plan, "its index conditions cannot be checked in batches");
 
-	node = hwc_make_scan(&bitmap->scan, &hwc_bitmap_scan_methods, place);
-	node->custom_exprs = lappend(node->custom_exprs, bitmap->bitmapqualorig);
+	node = hwc_make_scan(&bitmap->scan, &hwc_bitmap_scan_operator,
+						 &(HwcBitmapScanPlan){.recheck = bitmap->bitmapqualorig}, place);
 	return hwc_if_faster(plan, node, place);
 }
 
@@ -336,7 +335,7 @@ hwc_replace_index_join(NestLoop *loop, const HwcPlace *place)
 	const char *refusal;
 	List *filter;
 	List *conditions;
-	List *shown;
+	HwcIndexJoinPlan data;
 	CustomScan *node;
 	int own = 0;
 
@@ -357,17 +356,58 @@ hwc_replace_index_join(NestLoop *loop, const HwcPlace *place)
 	access.scan.plan.targetlist = list_copy(access.scan.plan.targetlist);
 	conditions = (List *) lift((Node *) list_copy_tail(filter, own), &lifting);
 	conditions = list_concat(conditions, loop->join.joinqual);
-	shown = (List *) lift((Node *) access.shown, &lifting);
+	data = (HwcIndexJoinPlan){.type = loop->join.jointype,
+							  .inner_unique = loop->join.inner_unique,
+							  .outer_harmless = hwc_plan_is_harmless(outerPlan(plan)),
+							  .shown = (List *) lift((Node *) access.shown, &lifting),
+							  .conditions = conditions};
 
 	below.all_used = false;
 	below.used =
 		hwc_attributes_of((Node *) list_make3(plan->targetlist, plan->qual, conditions), INNER_VAR);
-	node = hwc_make_node(plan, &hwc_index_join_methods, place);
+	node = hwc_make_node(plan, &hwc_index_join_operator, &data, place);
 	innerPlan(node) = &make_index_scan(&access, &below, loop->nestParams)->scan.plan;
-	node->custom_exprs = list_concat(node->custom_exprs, list_make2(shown, conditions));
-	node->custom_private = list_concat(
-		node->custom_private,
-		list_make3(makeInteger(loop->join.jointype), makeBoolean(loop->join.inner_unique),
-				   makeBoolean(hwc_plan_is_harmless(outerPlan(plan)))));
 	return hwc_if_faster(plan, node, place);
 }
+
+static const HwcPlanField index_scan_fields[] = {
+	HWC_SCALAR_FIELD(HwcIndexScanPlan, index), HWC_SCALAR_FIELD(HwcIndexScanPlan, direction),
+	HWC_NODE_FIELD(HwcIndexScanPlan, columns), HWC_EXPR_FIELD(HwcIndexScanPlan, keys),
+	HWC_EXPR_FIELD(HwcIndexScanPlan, shown),   HWC_NODE_FIELD(HwcIndexScanPlan, params),
+	HWC_NODE_FIELD(HwcIndexScanPlan, sources), HWC_END_OF_FIELDS,
+};
+
+const HwcOperator hwc_index_scan_operator = {
+	.custom_scan = {"HwcIndexScan", hwc_node_create},
+	.methods = &hwc_index_scan_methods,
+	.fields = index_scan_fields,
+	.data_size = sizeof(HwcIndexScanPlan),
+};
+
+static const HwcPlanField bitmap_scan_fields[] = {
+	HWC_EXPR_FIELD(HwcBitmapScanPlan, recheck),
+	HWC_END_OF_FIELDS,
+};
+
+const HwcOperator hwc_bitmap_scan_operator = {
+	.custom_scan = {"HwcBitmapScan", hwc_node_create},
+	.methods = &hwc_bitmap_scan_methods,
+	.fields = bitmap_scan_fields,
+	.data_size = sizeof(HwcBitmapScanPlan),
+};
+
+static const HwcPlanField index_join_fields[] = {
+	HWC_SCALAR_FIELD(HwcIndexJoinPlan, type),
+	HWC_SCALAR_FIELD(HwcIndexJoinPlan, inner_unique),
+	HWC_SCALAR_FIELD(HwcIndexJoinPlan, outer_harmless),
+	HWC_EXPR_FIELD(HwcIndexJoinPlan, shown),
+	HWC_EXPR_FIELD(HwcIndexJoinPlan, conditions),
+	HWC_END_OF_FIELDS,
+};
+
+const HwcOperator hwc_index_join_operator = {
+	.custom_scan = {"HwcIndexJoin", hwc_node_create},
+	.methods = &hwc_index_join_methods,
+	.fields = index_join_fields,
+	.data_size = sizeof(HwcIndexJoinPlan),
+};

@@ -55,10 +55,9 @@ static void
 init_sides(HwcJoin *join, const HwcProgram *program)
 {
 	HwcNode *node = &join->node;
-	List *clauses = hwc_node_exprs(node, HWC_JOIN_CLAUSES);
+	List *clauses = hwc_join_plan(node)->clauses;
 	Bitmapset *columns = hwc_program_columns(
-		program, (Node *) list_make2(hwc_node_output_exprs(node),
-									 hwc_node_exprs(node, HWC_JOIN_CONDITIONS)));
+		program, (Node *) list_make2(hwc_node_output_exprs(node), hwc_join_plan(node)->conditions));
 	Bitmapset *outer = NULL;
 	Bitmapset *inner = NULL;
 	ListCell *cell;
@@ -77,7 +76,7 @@ init_sides(HwcJoin *join, const HwcProgram *program)
 					   join->rules.fill_outer);
 	hwc_join_side_init(&join->inner, node, innerPlanState(node), clauses, inner,
 					   join->rules.fill_inner);
-	join->outer.input.harmless = boolVal(hwc_node_private(node, HWC_JOIN_OUTER_HARMLESS));
+	join->outer.input.harmless = hwc_join_plan(node)->outer_harmless;
 }
 
 static void
@@ -87,8 +86,7 @@ begin(HwcNode *node, int eflags)
 	Plan *plan = node->css.ss.ps.plan;
 	HwcProgram *program;
 
-	join->rules = rules_for(intVal(hwc_node_private(node, HWC_JOIN_TYPE)),
-							boolVal(hwc_node_private(node, HWC_JOIN_INNER_UNIQUE)));
+	join->rules = rules_for(hwc_join_plan(node)->type, hwc_join_plan(node)->inner_unique);
 	outerPlanState(node) = hwc_input_init_child(node, outerPlan(plan), eflags);
 	innerPlanState(node) = hwc_input_init_child(node, innerPlan(plan), eflags);
 	program = hwc_node_program(node, ExecGetResultType(outerPlanState(node)),
@@ -98,7 +96,7 @@ begin(HwcNode *node, int eflags)
 	hwc_table_init(&join->table, &join->inner,
 				   join->rules.fill_inner || join->rules.emit_inner_once);
 	hwc_probe_init(&join->probe, join->rules, &join->outer, &join->table, program,
-				   hwc_node_exprs(node, HWC_JOIN_CONDITIONS));
+				   hwc_join_plan(node)->conditions);
 	hwc_node_init_output(node, program, NULL);
 
 	join->memory_limit = Min(get_hash_memory_limit(), HWC_MAX_TABLE_BYTES);
@@ -121,7 +119,7 @@ checks_outer_first(const HwcJoin *join)
 	if (join->rules.fill_inner)
 		return false;
 	return join->rules.fill_outer ||
-		   (boolVal(hwc_node_private(&join->node, HWC_JOIN_OUTER_FIRST)) && !join->outer_had_rows);
+		   (hwc_join_plan(&join->node)->outer_first && !join->outer_had_rows);
 }
 
 static HwcJoinPhase
@@ -321,7 +319,7 @@ table_is_stale(HwcJoin *join)
 	PlanState *state = &join->node.css.ss.ps;
 
 	return innerPlanState(state)->chgParam != NULL ||
-		   bms_overlap_list(state->chgParam, hwc_node_private(&join->node, HWC_JOIN_BUILD_PARAMS));
+		   bms_overlap_list(state->chgParam, hwc_join_plan(&join->node)->build_params);
 }
 
 static void
@@ -358,7 +356,6 @@ end(HwcNode *node)
 }
 
 const HwcNodeMethods hwc_join_methods = {
-	.plan = {"HwcRadixJoin", hwc_node_create},
 	.operator_id = HWC_OP_JOIN,
 	.size = sizeof(HwcJoin),
 	.begin = begin,

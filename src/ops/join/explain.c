@@ -10,19 +10,17 @@
 void
 hwc_join_explain_plan(HwcNode *node, List *ancestors, ExplainState *es)
 {
-	bool shared = boolVal(hwc_node_private(node, HWC_JOIN_SHARED));
-	bool unique = boolVal(hwc_node_private(node, HWC_JOIN_INNER_UNIQUE));
+	bool shared = hwc_node_plan(node)->scan.plan.parallel_aware;
+	bool unique = hwc_join_plan(node)->inner_unique;
 	bool text = es->format == EXPLAIN_FORMAT_TEXT;
 
-	hwc_explain_join_type(intVal(hwc_node_private(node, HWC_JOIN_TYPE)), es);
+	hwc_explain_join_type(hwc_join_plan(node)->type, es);
 	if (!text || (es->verbose && unique))
 		ExplainPropertyBool("Inner Unique", unique, es);
 	if (!text || shared)
 		ExplainPropertyBool("Shared Build", shared, es);
-	hwc_explain_conditions(node, "Hash Cond", hwc_node_exprs(node, HWC_JOIN_CLAUSES), ancestors,
-						   es);
-	hwc_explain_conditions(node, "Join Filter", hwc_node_exprs(node, HWC_JOIN_CONDITIONS),
-						   ancestors, es);
+	hwc_explain_conditions(node, "Hash Cond", hwc_join_plan(node)->clauses, ancestors, es);
+	hwc_explain_conditions(node, "Join Filter", hwc_join_plan(node)->conditions, ancestors, es);
 }
 
 void
@@ -36,7 +34,7 @@ hwc_join_explain_run(HwcNode *node, const HwcNodeStats *stats, ExplainState *es)
 	const int64 *maxima = stats->maxima;
 	bool all = es->format != EXPLAIN_FORMAT_TEXT;
 
-	if (hwc_node_exprs(node, HWC_JOIN_CONDITIONS) != NIL)
+	if (hwc_join_plan(node)->conditions != NIL)
 		hwc_explain_removed(node, "Rows Removed by Join Filter",
 							(double) stats->sums[HWC_JOIN_STAT_CONDITION_REMOVED], es);
 

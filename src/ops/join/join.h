@@ -7,25 +7,25 @@
 
 #include "node/node.h"
 
-/* The operator's items in custom_private */
-typedef enum HwcJoinPrivate
+typedef struct HwcJoinPlan
 {
-	HWC_JOIN_TYPE,			 /* Integer */
-	HWC_JOIN_INNER_UNIQUE,	 /* Boolean */
-	HWC_JOIN_SHARED,		 /* Boolean: does each process see only a part of the inner rows? */
-	HWC_JOIN_OUTER_FIRST,	 /* Boolean: does the outer side start sooner than the inner ends? */
-	HWC_JOIN_OUTER_HARMLESS, /* Boolean: see HwcInput */
-	HWC_JOIN_INNER_ROWS,	 /* Float: estimated, in all processes */
-	HWC_JOIN_BUILD_PARAMS	 /* IntList: the parameters that the table depends on */
-} HwcJoinPrivate;
+	JoinType type;
+	bool inner_unique;
+	bool outer_first;	 /* does the outer side start sooner than the inner ends? */
+	bool outer_harmless; /* see HwcInput */
+	double inner_rows;	 /* estimated, in all processes */
+	List *build_params;	 /* IntList: the parameters that the table depends on */
+	List *clauses;		 /* OpExprs, each with the outer key on the left */
+	List *conditions;	 /* what else a pair needs to match */
+} HwcJoinPlan;
 
-/* And in custom_exprs */
-typedef enum HwcJoinExprs
+static inline const HwcJoinPlan *
+hwc_join_plan(const HwcNode *node)
 {
-	HWC_JOIN_CLAUSES,	/* List of OpExpr, each with the outer key on the left */
-	HWC_JOIN_CONDITIONS /* List: what else a pair needs to match */
-} HwcJoinExprs;
+	return node->data;
+}
 
+extern const HwcOperator hwc_join_operator;
 extern const HwcNodeMethods hwc_join_methods;
 
 #endif

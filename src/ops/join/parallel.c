@@ -95,16 +95,10 @@ typedef struct HwcJoinParallel
 	File *files;	 /* by process and side; -1 until opened */
 } HwcJoinParallel;
 
-static bool
-is_shared(const HwcNode *node)
-{
-	return boolVal(hwc_node_private(node, HWC_JOIN_SHARED));
-}
-
 Size
 hwc_join_shared_size(HwcNode *node, int nworkers)
 {
-	return is_shared(node) ? sizeof(SharedJoin) : 0;
+	return sizeof(SharedJoin);
 }
 
 static void
@@ -135,7 +129,7 @@ hwc_join_shared_init(HwcNode *node, void *memory, dsm_segment *segment, int nwor
 	SharedJoin *shared = memory;
 
 	/* Without a segment there will be no workers either. */
-	if (!is_shared(node) || segment == NULL)
+	if (segment == NULL)
 		return;
 	shared->nprocesses = nworkers + 1;
 	shared->segment = dsm_segment_handle(segment);
@@ -150,8 +144,6 @@ hwc_join_shared_attach(HwcNode *node, void *memory)
 {
 	SharedJoin *shared = memory;
 
-	if (!is_shared(node))
-		return;
 	SharedFileSetAttach(&shared->files, dsm_find_mapping(shared->segment));
 	use_shared((HwcJoin *) node, shared);
 }

@@ -99,7 +99,7 @@ double
 hwc_join_expected_cost(const HwcJoin *join)
 {
 	HwcPartitionSize seen = join->table.contents.size;
-	double estimate = floatVal(hwc_node_private(&join->node, HWC_JOIN_INNER_ROWS));
+	double estimate = hwc_join_plan(&join->node)->inner_rows;
 
 	if (join->depth > 0)
 		return (double) hwc_table_cost(join->inner_reader.size);

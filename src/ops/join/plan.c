@@ -105,7 +105,7 @@ hwc_replace_join(HashJoin *join, const HwcPlace *place)
 {
 	Plan *plan = &join->join.plan;
 	Hash *hash = castNode(Hash, innerPlan(plan));
-	double inner_rows = plan->parallel_aware ? hash->rows_total : hash->plan.plan_rows;
+	HwcJoinPlan data;
 	CustomScan *node;
 
 	if (!hwc_join_enabled)
@@ -119,20 +119,37 @@ hwc_replace_join(HashJoin *join, const HwcPlace *place)
 	if (!hwc_force && may_unpack_in_vain(join, place->survey))
 		return hwc_refuse(plan, "core reads only the keys of the wide rows that it drops");
 
-	/* The Hash node passes on its child's columns unchanged. */
-	node = hwc_make_node(plan, &hwc_join_methods, place);
-	innerPlan(node) = outerPlan(hash);
+	data =
+		(HwcJoinPlan){.type = join->join.jointype,
+					  .inner_unique = join->join.inner_unique,
+					  .outer_first = outerPlan(plan)->startup_cost < hash->plan.total_cost,
+					  .outer_harmless = hwc_plan_is_harmless(outerPlan(plan)),
+					  .inner_rows = plan->parallel_aware ? hash->rows_total : hash->plan.plan_rows,
+					  .build_params = hwc_parameter_list(hash->plan.allParam),
+					  .clauses = join->hashclauses,
+					  .conditions = join->join.joinqual};
+	node = hwc_make_node(plan, &hwc_join_operator, &data, place);
 
-	node->custom_exprs =
-		list_concat(node->custom_exprs, list_make2(join->hashclauses, join->join.joinqual));
-	node->custom_private = list_concat(
-		node->custom_private,
-		list_make5(makeInteger(join->join.jointype), makeBoolean(join->join.inner_unique),
-				   makeBoolean(plan->parallel_aware),
-				   makeBoolean(outerPlan(plan)->startup_cost < hash->plan.total_cost),
-				   makeBoolean(hwc_plan_is_harmless(outerPlan(plan)))));
-	node->custom_private =
-		list_concat(node->custom_private, list_make2(hwc_make_estimate(inner_rows),
-													 hwc_parameter_list(hash->plan.allParam)));
+	/* The Hash node passes on its child's columns unchanged. */
+	innerPlan(node) = outerPlan(hash);
 	return hwc_if_faster(plan, node, place);
 }
+
+static const HwcPlanField fields[] = {
+	HWC_SCALAR_FIELD(HwcJoinPlan, type),
+	HWC_SCALAR_FIELD(HwcJoinPlan, inner_unique),
+	HWC_SCALAR_FIELD(HwcJoinPlan, outer_first),
+	HWC_SCALAR_FIELD(HwcJoinPlan, outer_harmless),
+	HWC_SCALAR_FIELD(HwcJoinPlan, inner_rows),
+	HWC_NODE_FIELD(HwcJoinPlan, build_params),
+	HWC_EXPR_FIELD(HwcJoinPlan, clauses),
+	HWC_EXPR_FIELD(HwcJoinPlan, conditions),
+	HWC_END_OF_FIELDS,
+};
+
+const HwcOperator hwc_join_operator = {
+	.custom_scan = {"HwcRadixJoin", hwc_node_create},
+	.methods = &hwc_join_methods,
+	.fields = fields,
+	.data_size = sizeof(HwcJoinPlan),
+};

@@ -25,7 +25,7 @@ begin(HwcNode *node, int eflags)
 	program = hwc_node_program(node, ExecGetResultType(outerPlanState(node)), NULL);
 	hwc_input_init_columns(input, node,
 						   hwc_program_columns(program, (Node *) hwc_node_output_exprs(node)));
-	input->harmless = boolVal(hwc_node_private(node, HWC_PROJECT_HARMLESS));
+	input->harmless = hwc_project_plan(node)->harmless;
 	hwc_node_init_output(node, program, NULL);
 }
 
@@ -42,7 +42,6 @@ rescan(HwcNode *node)
 }
 
 const HwcNodeMethods hwc_project_methods = {
-	.plan = {"HwcProject", hwc_node_create},
 	.operator_id = HWC_OP_SCAN,
 	.size = sizeof(ProjectNode),
 	.begin = begin,

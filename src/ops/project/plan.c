@@ -43,7 +43,19 @@ hwc_replace_projection(Plan *plan, const HwcPlace *place)
 	projection.lefttree = child;
 	projection.targetlist = (List *) name_outer_columns((Node *) plan->targetlist, NULL);
 	projection.qual = (List *) name_outer_columns((Node *) plan->qual, NULL);
-	node = hwc_make_node(&projection, &hwc_project_methods, place);
-	node->custom_private = lappend(node->custom_private, makeBoolean(hwc_plan_is_harmless(child)));
+	node = hwc_make_node(&projection, &hwc_project_operator,
+						 &(HwcProjectPlan){.harmless = hwc_plan_is_harmless(child)}, place);
 	return hwc_if_faster(plan, node, place);
 }
+
+static const HwcPlanField fields[] = {
+	HWC_SCALAR_FIELD(HwcProjectPlan, harmless),
+	HWC_END_OF_FIELDS,
+};
+
+const HwcOperator hwc_project_operator = {
+	.custom_scan = {"HwcProject", hwc_node_create},
+	.methods = &hwc_project_methods,
+	.fields = fields,
+	.data_size = sizeof(HwcProjectPlan),
+};

@@ -7,12 +7,18 @@
 
 #include "node/node.h"
 
-/* The operator's items in custom_private */
-typedef enum HwcProjectPrivate
+typedef struct HwcProjectPlan
 {
-	HWC_PROJECT_HARMLESS /* Boolean: see HwcInput */
-} HwcProjectPrivate;
+	bool harmless; /* see HwcInput */
+} HwcProjectPlan;
 
+static inline const HwcProjectPlan *
+hwc_project_plan(const HwcNode *node)
+{
+	return node->data;
+}
+
+extern const HwcOperator hwc_project_operator;
 extern const HwcNodeMethods hwc_project_methods;
 
 #endif

@@ -99,7 +99,7 @@ begin(HwcNode *node, int eflags)
 
 	scan->role = GetUserId();
 	hwc_heap_reader_init(&scan->reader, relation_of(node), node->css.ss.ps.state);
-	if (boolVal(hwc_node_private(node, HWC_SCAN_STARTS_WITH_TUPLES)))
+	if (hwc_scan_plan(node)->starts_with_tuples)
 		prepare_single_tuples(scan);
 	else
 		prepare_batches(scan);
@@ -221,7 +221,6 @@ shared_reset(HwcNode *node, void *shared)
 }
 
 const HwcNodeMethods hwc_scan_methods = {
-	.plan = {"HwcScan", hwc_node_create},
 	.operator_id = HWC_OP_SCAN,
 	.size = sizeof(ScanNode),
 	.begin = begin,

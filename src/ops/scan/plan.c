@@ -56,17 +56,30 @@ hwc_replace_scan(SeqScan *scan, const HwcPlace *place)
 {
 	Plan *plan = &scan->scan.plan;
 	const char *refusal = hwc_table_refusal(&scan->scan, place);
+	HwcScanPlan data;
 	CustomScan *node;
+	HwcPlace here = *place;
 
 	if (refusal)
 		return hwc_refuse(plan, refusal);
 	if (!hwc_force && !suits_batches(plan, place))
 		return hwc_refuse(plan, "its parent reads rows, and no filter would gain from batches");
 
-	/* For this node the flag means that the processes divide the table. */
-	node = hwc_make_scan(&scan->scan, &hwc_scan_methods, place);
-	node->scan.plan.parallel_aware = plan->parallel_aware;
-	node->custom_private =
-		lappend(node->custom_private, makeBoolean(starts_with_tuples(plan, place)));
+	/* If each process reads the whole table, the statistics count the leader's pass alone. */
+	here.under_gather &= plan->parallel_aware;
+	data = (HwcScanPlan){.starts_with_tuples = starts_with_tuples(plan, place)};
+	node = hwc_make_scan(&scan->scan, &hwc_scan_operator, &data, &here);
 	return hwc_if_faster(plan, node, place);
 }
+
+static const HwcPlanField fields[] = {
+	HWC_SCALAR_FIELD(HwcScanPlan, starts_with_tuples),
+	HWC_END_OF_FIELDS,
+};
+
+const HwcOperator hwc_scan_operator = {
+	.custom_scan = {"HwcScan", hwc_node_create},
+	.methods = &hwc_scan_methods,
+	.fields = fields,
+	.data_size = sizeof(HwcScanPlan),
+};

@@ -7,12 +7,18 @@
 
 #include "node/node.h"
 
-/* Positions in custom_private */
-enum
+typedef struct HwcScanPlan
 {
-	HWC_SCAN_STARTS_WITH_TUPLES /* Boolean; the expressions then have no subplans */
-};
+	bool starts_with_tuples; /* if so, the expressions have no subplans */
+} HwcScanPlan;
 
+static inline const HwcScanPlan *
+hwc_scan_plan(const HwcNode *node)
+{
+	return node->data;
+}
+
+extern const HwcOperator hwc_scan_operator;
 extern const HwcNodeMethods hwc_scan_methods;
 
 #endif

@@ -61,10 +61,12 @@ typedef struct SortNode
 HwcSortClause
 hwc_sort_node_clause(HwcNode *node, int k)
 {
-	return (HwcSortClause){list_nth_int(hwc_node_private(node, HWC_SORT_COLUMNS), k) - 1,
-						   list_nth_oid(hwc_node_private(node, HWC_SORT_OPERATORS), k),
-						   list_nth_oid(hwc_node_private(node, HWC_SORT_COLLATIONS), k),
-						   list_nth_int(hwc_node_private(node, HWC_SORT_NULLS_FIRST), k)};
+	const HwcSortPlan *plan = hwc_sort_plan(node);
+
+	return (HwcSortClause){.column = list_nth_int(plan->columns, k) - 1,
+						   .ordering_op = list_nth_oid(plan->operators, k),
+						   .collation = list_nth_oid(plan->collations, k),
+						   .nulls_first = list_nth_int(plan->nulls_first, k)};
 }
 
 /* Chooses the columns to keep for the keys and those "read", and returns a Var for each. */
@@ -72,15 +74,14 @@ static List *
 choose_columns(SortNode *sort, Bitmapset *read)
 {
 	List *child_outputs = outerPlan(hwc_node_plan(&sort->node))->targetlist;
-	List *originals = hwc_node_private(&sort->node, HWC_SORT_ORIGINALS);
+	List *originals = hwc_sort_plan(&sort->node)->originals;
 	Bitmapset *kept = NULL;
-	List *first_rows = hwc_node_private(&sort->node, HWC_SORT_FIRST_ROWS);
 	List *vars = NIL;
 	ListCell *cell;
 
-	foreach(cell, first_rows ? (List *) list_nth(first_rows, HWC_FIRST_ROWS_COLUMNS) : NIL)
+	foreach(cell, hwc_sort_plan(&sort->node)->sieve.columns)
 		read = bms_add_member(read, lfirst_int(cell) - 1);
-	sort->nclauses = list_length(hwc_node_private(&sort->node, HWC_SORT_COLUMNS));
+	sort->nclauses = list_length(hwc_sort_plan(&sort->node)->columns);
 	sort->clauses = palloc(sizeof(HwcSortClause) * sort->nclauses);
 	for (int k = 0; k < sort->nclauses; k++)
 	{
@@ -124,8 +125,8 @@ begin_sort(HwcNode *node, int eflags)
 	hwc_node_init_output(node, program, NULL);
 	sort->output.columns = palloc0(sizeof(HwcColumn) * desc->natts);
 
-	sort->bound_exprs = ExecInitExprList(hwc_node_exprs(node, HWC_SORT_BOUND), &node->css.ss.ps);
-	sort->options.presorted = intVal(hwc_node_private(node, HWC_SORT_PRESORTED));
+	sort->bound_exprs = ExecInitExprList(hwc_sort_plan(node)->bound, &node->css.ss.ps);
+	sort->options.presorted = hwc_sort_plan(node)->presorted;
 	sort->options.replayable =
 		sort->options.presorted == 0 && (eflags & (EXEC_FLAG_REWIND | EXEC_FLAG_MARK)) != 0;
 	if (sort->options.presorted > 0)
@@ -281,13 +282,12 @@ sort_segment(SortNode *sort, bool eager)
 }
 
 static HwcSieve *
-create_sieve(SortNode *sort, List *first_rows)
+create_sieve(SortNode *sort, const HwcSievePlan *plan)
 {
 	Plan *child = outerPlan(hwc_node_plan(&sort->node));
-	List *columns = list_nth(first_rows, HWC_FIRST_ROWS_COLUMNS);
-	HwcGroupBound bound = {intVal(list_nth(first_rows, HWC_FIRST_ROWS_COUNT)),
-						   boolVal(list_nth(first_rows, HWC_FIRST_ROWS_WITH_TIES)),
-						   list_length(columns), palloc(sizeof(int) * list_length(columns)),
+	List *columns = plan->columns;
+	HwcGroupBound bound = {plan->rows, plan->with_ties, list_length(columns),
+						   palloc(sizeof(int) * list_length(columns)),
 						   palloc(sizeof(HwcKey) * list_length(columns))};
 
 	for (int k = 0; k < bound.nkeys; k++)
@@ -296,8 +296,7 @@ create_sieve(SortNode *sort, List *first_rows)
 
 		bound.columns[k] = sort->sources[column];
 		hwc_key_init(
-			&bound.keys[k], list_nth_oid(list_nth(first_rows, HWC_FIRST_ROWS_OPERATORS), k),
-			list_nth_oid(list_nth(first_rows, HWC_FIRST_ROWS_COLLATIONS), k),
+			&bound.keys[k], list_nth_oid(plan->operators, k), list_nth_oid(plan->collations, k),
 			exprType((Node *) list_nth_node(TargetEntry, child->targetlist, column)->expr), false);
 	}
 	return hwc_sieve_create(sort->sorter, sort->types, sort->ncolumns, bound, child->plan_rows,
@@ -320,8 +319,8 @@ start_reading(SortNode *sort, bool eager)
 	{
 		sort->sorter =
 			hwc_sorter_create(sort->clauses, sort->nclauses, sort->types, sort->ncolumns);
-		if (hwc_node_private(&sort->node, HWC_SORT_FIRST_ROWS) != NIL)
-			sort->sieve = create_sieve(sort, hwc_node_private(&sort->node, HWC_SORT_FIRST_ROWS));
+		if (hwc_sort_plan(&sort->node)->sieve.rows > 0)
+			sort->sieve = create_sieve(sort, &hwc_sort_plan(&sort->node)->sieve);
 	}
 	sort->options.bound = bound;
 	sort->options.memory = (Size) work_mem * 1024;
@@ -416,7 +415,6 @@ end_sort(HwcNode *node)
 }
 
 const HwcNodeMethods hwc_sort_methods = {
-	.plan = {"HwcSort", hwc_node_create},
 	.operator_id = HWC_OP_SORT,
 	.size = sizeof(SortNode),
 	.begin = begin_sort,

@@ -42,12 +42,12 @@ void
 hwc_sort_explain_plan(HwcNode *node, List *ancestors, ExplainState *es)
 {
 	List *child_outputs = outerPlan(hwc_node_plan(node))->targetlist;
-	int npresorted = intVal(hwc_node_private(node, HWC_SORT_PRESORTED));
-	List *first_rows = hwc_node_private(node, HWC_SORT_FIRST_ROWS);
+	int npresorted = hwc_sort_plan(node)->presorted;
+	const HwcSievePlan *sieve = &hwc_sort_plan(node)->sieve;
 	List *keys = NIL;
 	List *presorted = NIL;
 
-	for (int k = 0; k < list_length(hwc_node_private(node, HWC_SORT_COLUMNS)); k++)
+	for (int k = 0; k < list_length(hwc_sort_plan(node)->columns); k++)
 	{
 		HwcSortClause clause = hwc_sort_node_clause(node, k);
 		Var *column = makeVarFromTargetEntry(OUTER_VAR, list_nth(child_outputs, clause.column));
@@ -60,8 +60,8 @@ hwc_sort_explain_plan(HwcNode *node, List *ancestors, ExplainState *es)
 	ExplainPropertyList("Sort Key", keys, es);
 	if (presorted != NIL)
 		ExplainPropertyList("Presorted Key", presorted, es);
-	if (first_rows != NIL)
-		ExplainPropertyInteger("Rows per Group", NULL, intVal(linitial(first_rows)), es);
+	if (sieve->rows > 0)
+		ExplainPropertyInteger("Rows per Group", NULL, sieve->rows, es);
 }
 
 static void

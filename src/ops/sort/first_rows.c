@@ -11,6 +11,7 @@
 #include "inspect/harm.h"
 #include "ops/replace.h"
 #include "ops/sort/groups.h"
+#include "ops/sort/sort.h"
 #include "store/hash/group_table.h"
 
 static bool
@@ -138,8 +139,8 @@ is_among(AttrNumber column, const AttrNumber *columns, int n)
 	return false;
 }
 
-List *
-hwc_describe_first_rows(const Sort *sort, const HwcFirstRows *first)
+HwcSievePlan
+hwc_plan_sieve(const Sort *sort, const HwcFirstRows *first)
 {
 	List *columns = NIL;
 	List *operators = NIL;
@@ -147,25 +148,28 @@ hwc_describe_first_rows(const Sort *sort, const HwcFirstRows *first)
 
 	if (first == NULL || first->nkeys == 0 || first->nkeys > HWC_MAX_GROUP_KEYS ||
 		first->rows > HWC_MAX_ROWS_PER_GROUP || IsA(sort, IncrementalSort))
-		return NIL;
+		return (HwcSievePlan){0};
 
 	/* Rows must tie in the sort exactly if they do in the window. */
 	for (int k = 0; first->with_ties && k < sort->numCols; k++)
 		if (!is_among(sort->sortColIdx[k], first->columns, first->nkeys) &&
 			!is_among(sort->sortColIdx[k], first->order, first->norder))
-			return NIL;
+			return (HwcSievePlan){0};
 
 	for (int k = 0; k < first->nkeys; k++)
 	{
 		const TargetEntry *key = list_nth(sort->plan.targetlist, first->columns[k] - 1);
 
 		if (!op_hashjoinable(first->operators[k], exprType((Node *) key->expr)))
-			return NIL;
+			return (HwcSievePlan){0};
 		columns = lappend_int(columns, first->columns[k]);
 		operators = lappend_oid(operators, first->operators[k]);
 		collations = lappend_oid(collations, first->collations[k]);
 	}
-	return lappend(list_make5(makeInteger((int) first->rows), makeBoolean(first->with_ties),
-							  columns, operators, collations),
-				   hwc_make_estimate(first->groups));
+	return (HwcSievePlan){.rows = (int) first->rows,
+						  .with_ties = first->with_ties,
+						  .columns = columns,
+						  .operators = operators,
+						  .collations = collations,
+						  .groups = first->groups};
 }

@@ -108,22 +108,16 @@ suits_batches(const Sort *sort, int presorted, const HwcPlace *place)
 			   HWC_KIND_OPAQUE;
 }
 
-static List *
-describe_keys(const Sort *sort, int presorted)
+static void
+describe_keys(const Sort *sort, HwcSortPlan *data)
 {
-	List *columns = NIL;
-	List *operators = NIL;
-	List *collations = NIL;
-	List *nulls_first = NIL;
-
 	for (int k = 0; k < sort->numCols; k++)
 	{
-		columns = lappend_int(columns, sort->sortColIdx[k]);
-		operators = lappend_oid(operators, sort->sortOperators[k]);
-		collations = lappend_oid(collations, sort->collations[k]);
-		nulls_first = lappend_int(nulls_first, sort->nullsFirst[k]);
+		data->columns = lappend_int(data->columns, sort->sortColIdx[k]);
+		data->operators = lappend_oid(data->operators, sort->sortOperators[k]);
+		data->collations = lappend_oid(data->collations, sort->collations[k]);
+		data->nulls_first = lappend_int(data->nulls_first, sort->nullsFirst[k]);
 	}
-	return list_make5(columns, operators, collations, nulls_first, makeInteger(presorted));
 }
 
 static const Node *
@@ -160,6 +154,7 @@ hwc_replace_sort(Sort *sort, const HwcPlace *place)
 {
 	int presorted = IsA(sort, IncrementalSort) ? ((IncrementalSort *) sort)->nPresortedCols : 0;
 	List *bound = bound_expressions(place);
+	HwcSortPlan data;
 	CustomScan *node;
 
 	if (!hwc_sort_enabled)
@@ -173,13 +168,41 @@ hwc_replace_sort(Sort *sort, const HwcPlace *place)
 	if (!can_evaluate_again((Node *) bound, place))
 		return hwc_refuse(&sort->plan, "its LIMIT cannot be evaluated twice");
 
-	node = hwc_make_node(&sort->plan, &hwc_sort_methods, place);
+	data = (HwcSortPlan){.presorted = presorted,
+						 .originals = find_originals(outerPlan(sort)->targetlist),
+						 .bound = copyObject(bound),
+						 .sieve = hwc_plan_sieve(sort, place->first_rows)};
+	describe_keys(sort, &data);
+	node = hwc_make_node(&sort->plan, &hwc_sort_operator, &data, place);
 	node->flags = presorted == 0 ? CUSTOMPATH_SUPPORT_MARK_RESTORE : 0;
-	node->custom_private = list_concat(node->custom_private, describe_keys(sort, presorted));
-	node->custom_private =
-		lappend(node->custom_private, find_originals(sort->plan.lefttree->targetlist));
-	node->custom_private =
-		lappend(node->custom_private, hwc_describe_first_rows(sort, place->first_rows));
-	node->custom_exprs = lappend(node->custom_exprs, copyObject(bound));
 	return hwc_if_faster(&sort->plan, node, place);
 }
+
+static const HwcPlanField sieve_fields[] = {
+	HWC_SCALAR_FIELD(HwcSievePlan, rows),
+	HWC_SCALAR_FIELD(HwcSievePlan, with_ties),
+	HWC_NODE_FIELD(HwcSievePlan, columns),
+	HWC_NODE_FIELD(HwcSievePlan, operators),
+	HWC_NODE_FIELD(HwcSievePlan, collations),
+	HWC_SCALAR_FIELD(HwcSievePlan, groups),
+	HWC_END_OF_FIELDS,
+};
+
+static const HwcPlanField fields[] = {
+	HWC_NODE_FIELD(HwcSortPlan, columns),
+	HWC_NODE_FIELD(HwcSortPlan, operators),
+	HWC_NODE_FIELD(HwcSortPlan, collations),
+	HWC_NODE_FIELD(HwcSortPlan, nulls_first),
+	HWC_SCALAR_FIELD(HwcSortPlan, presorted),
+	HWC_NODE_FIELD(HwcSortPlan, originals),
+	HWC_EXPR_FIELD(HwcSortPlan, bound),
+	HWC_STRUCT_FIELD(HwcSortPlan, sieve, sieve_fields),
+	HWC_END_OF_FIELDS,
+};
+
+const HwcOperator hwc_sort_operator = {
+	.custom_scan = {"HwcSort", hwc_node_create},
+	.methods = &hwc_sort_methods,
+	.fields = fields,
+	.data_size = sizeof(HwcSortPlan),
+};

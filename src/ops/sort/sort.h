@@ -7,34 +7,36 @@
 
 #include "node/node.h"
 
-/* The operator's items in custom_private.  The first four have an element per key. */
-typedef enum HwcSortPrivateItem
+/* For a parent that uses only the first rows of each group */
+typedef struct HwcSievePlan
 {
-	HWC_SORT_COLUMNS,	  /* IntList: resnos in the child's target list */
-	HWC_SORT_OPERATORS,	  /* OidList */
-	HWC_SORT_COLLATIONS,  /* OidList */
-	HWC_SORT_NULLS_FIRST, /* IntList */
-	HWC_SORT_PRESORTED,	  /* Integer: how many keys the child is sorted on */
-	HWC_SORT_ORIGINALS,	  /* IntList: for each column of the child, the first with its values */
-	HWC_SORT_FIRST_ROWS	  /* List, or NIL if all rows of a group are used */
-} HwcSortPrivateItem;
+	int rows; /* to keep of each group; 0 if the parent uses them all */
+	bool with_ties;
+	List *columns;	  /* IntList: the group's keys, as resnos in the child's target list */
+	List *operators;  /* OidList */
+	List *collations; /* OidList */
+	double groups;	  /* estimated; 0 if unknown */
+} HwcSievePlan;
 
-/* Positions in HWC_SORT_FIRST_ROWS */
-typedef enum HwcFirstRowsItem
+typedef struct HwcSortPlan
 {
-	HWC_FIRST_ROWS_COUNT,	   /* Integer */
-	HWC_FIRST_ROWS_WITH_TIES,  /* Boolean */
-	HWC_FIRST_ROWS_COLUMNS,	   /* IntList: the group's keys, as resnos in the child's target list */
-	HWC_FIRST_ROWS_OPERATORS,  /* OidList */
-	HWC_FIRST_ROWS_COLLATIONS, /* OidList */
-	HWC_FIRST_ROWS_GROUPS	   /* Float: estimated; 0 if unknown */
-} HwcFirstRowsItem;
+	List *columns;	   /* IntList: the keys, as resnos in the child's target list */
+	List *operators;   /* OidList */
+	List *collations;  /* OidList */
+	List *nulls_first; /* IntList */
+	int presorted;	   /* how many keys the child is sorted on */
+	List *originals;   /* IntList: for each column of the child, the first with its values */
+	List *bound;	   /* the LIMIT above and then its OFFSET, if any; NIL without a LIMIT */
+	HwcSievePlan sieve;
+} HwcSortPlan;
 
-/* The operator's items in custom_exprs. */
-typedef enum HwcSortExprsItem
+static inline const HwcSortPlan *
+hwc_sort_plan(const HwcNode *node)
 {
-	HWC_SORT_BOUND /* List: the LIMIT above and then its OFFSET, if any; NIL without a LIMIT */
-} HwcSortExprsItem;
+	return node->data;
+}
+
+extern const HwcOperator hwc_sort_operator;
 
 /* Positions in HwcNodeStats.sums */
 typedef enum HwcSortStatistic
@@ -53,6 +55,9 @@ typedef enum HwcSortStatistic
 #define HWC_SORT_MIN_AMPLE_KB 256
 
 extern const HwcNodeMethods hwc_sort_methods;
+
+struct HwcFirstRows;
+extern HwcSievePlan hwc_plan_sieve(const Sort *sort, const struct HwcFirstRows *first);
 
 /* Key k of the node's plan; its column counts the child's from 0. */
 extern struct HwcSortClause hwc_sort_node_clause(HwcNode *node, int k);

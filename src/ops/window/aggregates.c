@@ -293,7 +293,7 @@ spool_arguments(Aggregate *aggregate, HwcWindow *window, const Aggref *aggref)
 HwcWindowFunction *
 hwc_window_aggregate_create(HwcWindow *window, Aggref *aggref)
 {
-	int frame = intVal(hwc_node_private(&window->node, HWC_WINDOW_FRAME));
+	int frame = hwc_window_plan(&window->node)->frame;
 	AggState *context = hwc_agg_context_create(window->node.css.ss.ps.state);
 	Aggregate *aggregate = palloc0(sizeof(Aggregate));
 

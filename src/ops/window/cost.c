@@ -63,9 +63,9 @@ hwc_predict_window(HwcWork *work)
 void
 hwc_predict_batch_window(HwcWork *work)
 {
-	List *keys = hwc_work_exprs(work, HWC_WINDOW_KEYS);
-	int frame = intVal(hwc_work_private(work, HWC_WINDOW_FRAME));
-	bool is_ordered = list_length(keys) > intVal(hwc_work_private(work, HWC_WINDOW_PARTITION_KEYS));
+	List *keys = ((const HwcWindowPlan *) work->data)->keys;
+	int frame = ((const HwcWindowPlan *) work->data)->frame;
+	bool is_ordered = list_length(keys) > ((const HwcWindowPlan *) work->data)->npartition_keys;
 	double rows = hwc_predict_streaming_child(work);
 	ListCell *cell;
 

@@ -29,7 +29,7 @@
 static int
 count_partition_keys(HwcNode *node)
 {
-	return intVal(hwc_node_private(node, HWC_WINDOW_PARTITION_KEYS));
+	return hwc_window_plan(node)->npartition_keys;
 }
 
 int
@@ -59,14 +59,13 @@ static List *
 init_keys(HwcWindow *window)
 {
 	HwcNode *node = &window->node;
-	List *keys = hwc_node_exprs(node, HWC_WINDOW_KEYS);
+	List *keys = hwc_window_plan(node)->keys;
 
 	window->nkeys = window->needs_peers ? list_length(keys) : count_partition_keys(node);
 	window->keys = palloc(sizeof(HwcChanges) * window->nkeys);
 	for (int k = 0; k < window->nkeys; k++)
-		hwc_changes_init(&window->keys[k],
-						 list_nth_oid(hwc_node_private(node, HWC_WINDOW_OPERATORS), k),
-						 list_nth_oid(hwc_node_private(node, HWC_WINDOW_COLLATIONS), k),
+		hwc_changes_init(&window->keys[k], list_nth_oid(hwc_window_plan(node)->operators, k),
+						 list_nth_oid(hwc_window_plan(node)->collations, k),
 						 exprType(list_nth(keys, k)));
 	return list_truncate(list_copy(keys), window->nkeys);
 }
@@ -127,11 +126,11 @@ begin(HwcNode *node, int eflags)
 
 	hwc_input_init(&window->input, node, outerPlanState(node), NIL,
 				   list_concat_copy(window->spooled, init_keys(window)));
-	window->input.harmless = boolVal(hwc_node_private(node, HWC_WINDOW_HARMLESS));
+	window->input.harmless = hwc_window_plan(node)->harmless;
 	hwc_node_init_output(node, program, hwc_refer_to_results);
 	hwc_stage_init(
 		&window->run_condition, program,
-		(List *) hwc_refer_to_results(hwc_node_exprs(node, HWC_WINDOW_RUN_CONDITION), node), NIL);
+		(List *) hwc_refer_to_results((Node *) hwc_window_plan(node)->run_condition, node), NIL);
 	window->output.columns = palloc0(sizeof(HwcColumn) * program->first_columns);
 	hwc_scratch_init(&window->scratch);
 	start_over(window);
@@ -308,8 +307,9 @@ rescan(HwcNode *node)
 static char *
 describe_edge(HwcNode *node, bool is_end, List *ancestors, ExplainState *es)
 {
-	int frame = intVal(hwc_node_private(node, HWC_WINDOW_FRAME));
-	Node *offset = hwc_node_exprs(node, HWC_WINDOW_START_OFFSET + is_end);
+	const HwcWindowPlan *plan = hwc_window_plan(node);
+	int frame = plan->frame;
+	Node *offset = (Node *) (is_end ? plan->end_offset : plan->start_offset);
 	bool preceding = frame & (is_end ? FRAMEOPTION_END_OFFSET_PRECEDING
 									 : FRAMEOPTION_START_OFFSET_PRECEDING |
 										   FRAMEOPTION_START_UNBOUNDED_PRECEDING);
@@ -324,12 +324,12 @@ describe_edge(HwcNode *node, bool is_end, List *ancestors, ExplainState *es)
 static void
 explain_plan(HwcNode *node, List *ancestors, ExplainState *es)
 {
-	int frame = intVal(hwc_node_private(node, HWC_WINDOW_FRAME));
+	int frame = hwc_window_plan(node)->frame;
 	int npartition_keys = count_partition_keys(node);
 	List *keys = NIL;
 	ListCell *cell;
 
-	foreach(cell, (List *) hwc_node_exprs(node, HWC_WINDOW_KEYS))
+	foreach(cell, hwc_window_plan(node)->keys)
 		keys = lappend(keys, hwc_explain_deparse(node, lfirst(cell), ancestors, es));
 	if (npartition_keys > 0)
 		ExplainPropertyList("Partition Key", list_truncate(list_copy(keys), npartition_keys), es);
@@ -353,7 +353,6 @@ explain_run(HwcNode *node, const HwcNodeStats *stats, ExplainState *es)
 }
 
 const HwcNodeMethods hwc_window_methods = {
-	.plan = {"HwcWindow", hwc_node_create},
 	.operator_id = HWC_OP_WINDOW,
 	.size = sizeof(HwcWindow),
 	.begin = begin,

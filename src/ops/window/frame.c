@@ -68,32 +68,32 @@ static HwcEdge *
 edge_of_values(HwcWindow *window, bool is_end, Datum offset, bool preceding)
 {
 	HwcNode *node = &window->node;
-	List *in_range = hwc_node_private(node, HWC_WINDOW_IN_RANGE);
-	bool ascending = boolVal(hwc_node_private(node, HWC_WINDOW_ASCENDING));
+	const HwcRangePlan *range = &hwc_window_plan(node)->range;
 	HwcEdge *edge = create_edge(window, VALUES, 0);
 	FmgrInfo *function = palloc(sizeof(FmgrInfo));
 
-	edge->column = hwc_window_spool(window, llast(hwc_node_exprs(node, HWC_WINDOW_KEYS)));
+	edge->column = hwc_window_spool(window, llast(hwc_window_plan(node)->keys));
 	edge->is_end = is_end;
-	edge->nulls_first = boolVal(hwc_node_private(node, HWC_WINDOW_NULLS_FIRST));
+	edge->nulls_first = range->nulls_first;
 	edge->call_context =
 		AllocSetContextCreate(CurrentMemoryContext, "hwc frame", ALLOCSET_START_SMALL_SIZES);
 
 	/* in_range(value, current value, offset, subtract it?, is the value at most the sum?) */
-	fmgr_info(list_nth_oid(in_range, is_end), function);
+	fmgr_info(is_end ? range->end_function : range->start_function, function);
 	edge->in_range = palloc0(SizeForFunctionCallInfo(5));
-	InitFunctionCallInfoData(*edge->in_range, function, 5, llast_oid(in_range), NULL, NULL);
+	InitFunctionCallInfoData(*edge->in_range, function, 5, range->collation, NULL, NULL);
 	edge->in_range->args[2].value = offset;
-	edge->in_range->args[3].value = BoolGetDatum(preceding == ascending);
-	edge->in_range->args[4].value = BoolGetDatum(is_end == ascending);
+	edge->in_range->args[3].value = BoolGetDatum(preceding == range->ascending);
+	edge->in_range->args[4].value = BoolGetDatum(is_end == range->ascending);
 	return edge;
 }
 
 static HwcEdge *
 frame_edge(HwcWindow *window, bool is_end)
 {
-	int frame = intVal(hwc_node_private(&window->node, HWC_WINDOW_FRAME));
-	const Const *offset = hwc_node_exprs(&window->node, HWC_WINDOW_START_OFFSET + is_end);
+	const HwcWindowPlan *plan = hwc_window_plan(&window->node);
+	int frame = plan->frame;
+	const Const *offset = is_end ? plan->end_offset : plan->start_offset;
 	bool preceding =
 		frame & (is_end ? FRAMEOPTION_END_OFFSET_PRECEDING : FRAMEOPTION_START_OFFSET_PRECEDING);
 	int64 distance;

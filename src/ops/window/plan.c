@@ -225,36 +225,32 @@ window_refusal(WindowAgg *window, const HwcPlace *place)
 	return NULL;
 }
 
-static void
-describe_window(CustomScan *node, const WindowAgg *window, List *run_condition, bool harmless)
+static HwcWindowPlan
+describe_window(const WindowAgg *window)
 {
-	List *keys = NIL;
-	List *operators = NIL;
-	List *collations = NIL;
+	HwcWindowPlan data = {.npartition_keys = window->partNumCols,
+						  .frame = window->frameOptions,
+						  .start_offset = (Const *) window->startOffset,
+						  .end_offset = (Const *) window->endOffset,
+						  .range = {.start_function = window->startInRangeFunc,
+									.end_function = window->endInRangeFunc,
+									.collation = window->inRangeColl,
+									.ascending = window->inRangeAsc,
+									.nulls_first = window->inRangeNullsFirst}};
 
 	for (int k = 0; k < window->partNumCols + window->ordNumCols; k++)
 	{
 		int o = k - window->partNumCols;
 		AttrNumber column = o < 0 ? window->partColIdx[k] : window->ordColIdx[o];
+		TargetEntry *key = list_nth(outerPlan(window)->targetlist, column - 1);
 
-		keys = lappend(keys, makeVarFromTargetEntry(
-								 OUTER_VAR, list_nth(outerPlan(window)->targetlist, column - 1)));
-		operators =
-			lappend_oid(operators, o < 0 ? window->partOperators[k] : window->ordOperators[o]);
-		collations =
-			lappend_oid(collations, o < 0 ? window->partCollations[k] : window->ordCollations[o]);
+		data.keys = lappend(data.keys, makeVarFromTargetEntry(OUTER_VAR, key));
+		data.operators =
+			lappend_oid(data.operators, o < 0 ? window->partOperators[k] : window->ordOperators[o]);
+		data.collations = lappend_oid(data.collations,
+									  o < 0 ? window->partCollations[k] : window->ordCollations[o]);
 	}
-	node->custom_exprs =
-		list_concat(node->custom_exprs,
-					list_make4(keys, window->startOffset, window->endOffset, run_condition));
-	node->custom_private = list_concat(
-		node->custom_private, list_make5(operators, collations, makeInteger(window->partNumCols),
-										 makeInteger(window->frameOptions), makeBoolean(harmless)));
-	node->custom_private = list_concat(
-		node->custom_private,
-		list_make3(
-			list_make3_oid(window->startInRangeFunc, window->endInRangeFunc, window->inRangeColl),
-			makeBoolean(window->inRangeAsc), makeBoolean(window->inRangeNullsFirst)));
+	return data;
 }
 
 Plan *
@@ -263,24 +259,42 @@ hwc_replace_window(WindowAgg *window, const HwcPlace *place)
 	Translation translation = {window, place->demand != HWC_DEMAND_SOME && !place->lazy,
 							   .refusal = window_refusal(window, place)};
 	Plan plan = window->plan;
-	List *run_condition = NIL;
-	bool harmless;
-	CustomScan *node;
+	HwcWindowPlan data = describe_window(window);
 
 	/* Once false, a run condition stays so in its partition, which makes it a filter. */
 	plan.targetlist = (List *) replace_calls((Node *) plan.targetlist, &translation);
 	plan.qual = (List *) replace_calls((Node *) list_concat(hwc_run_condition(window), plan.qual),
 									   &translation);
 	if (!window->topWindow)
-		run_condition =
+		data.run_condition =
 			(List *) replace_calls((Node *) expanded_run_condition(window), &translation);
 	if (translation.refusal)
 		return hwc_refuse(&window->plan, translation.refusal);
 
-	harmless = hwc_window_is_harmless(window) && hwc_plan_is_harmless(outerPlan(window));
-	if (!hwc_force && place->lazy && !harmless)
+	data.harmless = hwc_window_is_harmless(window) && hwc_plan_is_harmless(outerPlan(window));
+	if (!hwc_force && place->lazy && !data.harmless)
 		return hwc_refuse(&window->plan, "its rows would come one at a time");
-	node = hwc_make_node(&plan, &hwc_window_methods, place);
-	describe_window(node, window, run_condition, harmless);
-	return hwc_if_faster(&window->plan, node, place);
+	return hwc_if_faster(&window->plan, hwc_make_node(&plan, &hwc_window_operator, &data, place),
+						 place);
 }
+
+static const HwcPlanField fields[] = {
+	HWC_EXPR_FIELD(HwcWindowPlan, keys),
+	HWC_SCALAR_FIELD(HwcWindowPlan, npartition_keys),
+	HWC_NODE_FIELD(HwcWindowPlan, operators),
+	HWC_NODE_FIELD(HwcWindowPlan, collations),
+	HWC_SCALAR_FIELD(HwcWindowPlan, frame),
+	HWC_EXPR_FIELD(HwcWindowPlan, start_offset),
+	HWC_EXPR_FIELD(HwcWindowPlan, end_offset),
+	HWC_SCALAR_FIELD(HwcWindowPlan, range),
+	HWC_EXPR_FIELD(HwcWindowPlan, run_condition),
+	HWC_SCALAR_FIELD(HwcWindowPlan, harmless),
+	HWC_END_OF_FIELDS,
+};
+
+const HwcOperator hwc_window_operator = {
+	.custom_scan = {"HwcWindow", hwc_node_create},
+	.methods = &hwc_window_methods,
+	.fields = fields,
+	.data_size = sizeof(HwcWindowPlan),
+};

@@ -10,28 +10,37 @@
 
 #include "node/node.h"
 
-/* The operator's items in custom_private */
-typedef enum HwcWindowPrivate
+/* How a RANGE frame's offsets are compared with its one ordering key */
+typedef struct HwcRangePlan
 {
-	HWC_WINDOW_OPERATORS,	   /* OidList: the keys' equality operators */
-	HWC_WINDOW_COLLATIONS,	   /* OidList */
-	HWC_WINDOW_PARTITION_KEYS, /* Integer: how many of the keys are not ORDER BY's */
-	HWC_WINDOW_FRAME,		   /* Integer: FRAMEOPTION_ flags */
-	HWC_WINDOW_HARMLESS,	   /* Boolean: may it work ahead of a lazy parent? */
-	HWC_WINDOW_IN_RANGE,	   /* OidList: for RANGE offsets, two functions and their collation */
-	HWC_WINDOW_ASCENDING,	   /* Boolean: and their key's order */
-	HWC_WINDOW_NULLS_FIRST	   /* Boolean */
-} HwcWindowPrivate;
+	Oid start_function; /* in_range functions */
+	Oid end_function;
+	Oid collation;
+	bool ascending;
+	bool nulls_first;
+} HwcRangePlan;
 
-/* And in custom_exprs */
-typedef enum HwcWindowExprs
+typedef struct HwcWindowPlan
 {
-	HWC_WINDOW_KEYS,		 /* List of Var */
-	HWC_WINDOW_START_OFFSET, /* Const, or NULL */
-	HWC_WINDOW_END_OFFSET,
-	HWC_WINDOW_RUN_CONDITION /* List; NIL in the top window, where it is part of the filter */
-} HwcWindowExprs;
+	List *keys; /* Vars: PARTITION BY's, then ORDER BY's */
+	int npartition_keys;
+	List *operators;	 /* OidList: the keys' equality operators */
+	List *collations;	 /* OidList */
+	int frame;			 /* FRAMEOPTION_ flags */
+	Const *start_offset; /* or NULL */
+	Const *end_offset;	 /* or NULL */
+	HwcRangePlan range;
+	List *run_condition; /* NIL in the top window, where it is part of the filter */
+	bool harmless;		 /* may it work ahead of a lazy parent? */
+} HwcWindowPlan;
 
+static inline const HwcWindowPlan *
+hwc_window_plan(const HwcNode *node)
+{
+	return node->data;
+}
+
+extern const HwcOperator hwc_window_operator;
 extern const HwcNodeMethods hwc_window_methods;
 
 static inline bool

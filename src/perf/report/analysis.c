@@ -134,7 +134,7 @@ is_repeated(const HwcNodeReport *node)
 		return false;
 	for (; node != NULL; node = driving_child(node))
 		if (node->relation)
-			return !hwc_scan_is_divided(node->state->plan);
+			return !node->state->plan->parallel_aware;
 	return true;
 }
 

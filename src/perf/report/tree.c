@@ -86,7 +86,7 @@ label_of(const HwcNodeReport *node, JsonbContainer *json)
 	initStringInfo(&label);
 	if (node->subplan)
 		appendStringInfo(&label, "%s: ", text_field(json, "Subplan Name"));
-	if (hwc_scan_is_divided(node->state->plan) && (!node->batched || node->relation))
+	if (node->state->plan->parallel_aware && (!node->batched || node->relation))
 		appendStringInfoString(&label, "Parallel ");
 	if (mode[0] && strcmp(mode, "Simple") != 0)
 		appendStringInfo(&label, "%s ", mode);

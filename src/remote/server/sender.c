@@ -99,12 +99,16 @@ rescan(HwcNode *node)
 }
 
 static const HwcNodeMethods methods = {
-	.plan = {"HwcSend", hwc_node_create},
 	.operator_id = HWC_OP_REMOTE,
 	.size = sizeof(Sender),
 	.begin = begin,
 	.produce = produce,
 	.rescan = rescan,
+};
+
+static const HwcOperator sender_operator = {
+	.custom_scan = {"HwcSend", hwc_node_create},
+	.methods = &methods,
 };
 
 void
@@ -113,7 +117,8 @@ hwc_sender_plan(PlannedStmt *statement)
 	HwcPlace place = {.statement = statement, .demand = HWC_DEMAND_SOME, .all_used = true};
 
 	statement->planTree =
-		&hwc_make_node(&(Plan){.lefttree = statement->planTree}, &methods, &place)->scan.plan;
+		&hwc_make_node(&(Plan){.lefttree = statement->planTree}, &sender_operator, NULL, &place)
+			 ->scan.plan;
 }
 
 bool
