@@ -1,14 +1,15 @@
 /*
  * decoder.c
- *	  Decodes frames, and checks that they hold values of the reader's types.
+ *	  Decodes a column, and checks that it holds values of its type.
  *
- * No Datum is taken as it comes.  Integers are checked against their type's range,
- * strings against the encoding, and all else is built here or by the type's own
- * functions.  A batch lives in the decoder's scratch.
+ * The bytes are not trusted, so no Datum is taken as it comes.  Integers are checked against their
+ * type's range and text against its encoding.  Everything else is built here, or by the type's own
+ * input or receive function.
+ *
+ * Strings are built once for each entry of a dictionary, and otherwise only for the selected rows.
  */
 #include "postgres.h"
 
-#include "catalog/pg_type.h"
 #include "lib/stringinfo.h"
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
@@ -16,255 +17,361 @@
 #include "utils/builtins.h"
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
-#include "utils/uuid.h"
 
 #include "codec/decoder.h"
+#include "codec/pinning.h"
 #include "kernel/bytes.h"
 #include "vector/decimal.h"
 
-HwcDecoder *
-hwc_decoder_create(TupleDesc desc, List *attributes)
+/* The values to build: those at the listed positions that are not NULL */
+typedef struct Selection
 {
-	HwcDecoder *decoder = palloc0(sizeof(HwcDecoder));
-	ListCell *cell;
+	const HwcRowNumber *rows;
+	int n;
+	const bool *nulls;
+} Selection;
 
-	decoder->columns = palloc0(sizeof(HwcDecoderColumn) * list_length(attributes));
-	decoder->batch.columns = palloc0(sizeof(HwcColumn) * desc->natts);
-	foreach(cell, attributes)
-	{
-		Form_pg_attribute attribute = TupleDescAttr(desc, lfirst_int(cell) - 1);
-		HwcDecoderColumn *column = &decoder->columns[decoder->ncolumns++];
-		Oid type = attribute->atttypid;
-		Oid function;
+#define foreach_value(row, selection)                                                              \
+	for (int i_ = 0, row; i_ < (selection).n && ((row) = (selection).rows[i_], true); i_++)        \
+		if ((selection).nulls == NULL || !(selection).nulls[row])
 
-		*column = (HwcDecoderColumn){lfirst_int(cell) - 1,
-									 pstrdup(NameStr(attribute->attname)),
-									 {type, attribute->atttypmod},
-									 hwc_form_of(type)};
-		getTypeInputInfo(type, &function, &column->io_parameter);
-		fmgr_info(function, &column->input);
-		if (column->form == HWC_FORM_BINARY || column->form == HWC_FORM_DECIMAL)
-		{
-			getTypeBinaryInputInfo(type, &function, &column->io_parameter);
-			fmgr_info(function, &column->receive);
-		}
-	}
-	hwc_scratch_init(&decoder->scratch);
-	return decoder;
-}
-
-void
-hwc_decoder_start(HwcDecoder *decoder, int encoding)
+/* A frame has the lengths of its strings but no offsets, so they are found by walking forward. */
+typedef struct StringWalk
 {
-	decoder->encoding = encoding;
-	decoder->rows = 0;
+	const char *string;
+	int row;
+} StringWalk;
+
+static inline const char *
+walk_to(StringWalk *walk, const HwcFrameColumn *from, int row)
+{
+	while (walk->row < row)
+		walk->string += from->integers[walk->row++];
+	return walk->string;
 }
 
 static void
-refuse_if(const char *problem)
+init(HwcDecoder *decoder, Oid written, HwcColumnType type, const HwcByteSource *source)
 {
-	if (problem)
-		ereport(ERROR, errcode(ERRCODE_PROTOCOL_VIOLATION),
-				errmsg("invalid frame from the remote server: %s", problem));
+	Oid function;
+
+	*decoder = (HwcDecoder){.source = source,
+							.written = hwc_type(written),
+							.length = get_typlen(written),
+							.layout = hwc_layout_of(written),
+							.type = type,
+							.storage = hwc_storage_of(type.type)};
+	getTypeInputInfo(type.type, &function, &decoder->io_parameter);
+	fmgr_info(function, &decoder->input);
 }
 
-/* Valid text in the database's encoding.  It may be the argument itself. */
-static const char *
-localize(const HwcDecoder *decoder, const char *string, int *length)
+void
+hwc_decoder_init(HwcDecoder *decoder, HwcColumnType type, const HwcByteSource *source)
 {
-	const char *local = pg_any_to_server(string, *length, decoder->encoding);
+	Oid function;
 
-	if (local != string)
-		*length = (int) strlen(local);
-	return local;
+	init(decoder, type.type, type, source);
+	if (hwc_decoder_takes(decoder, HWC_LAYOUT_BINARY))
+	{
+		getTypeBinaryInputInfo(type.type, &function, &decoder->io_parameter);
+		fmgr_info(function, &decoder->receive);
+	}
 }
 
-/* Are they all valid text here as they are? */
+void
+hwc_decoder_init_converting(HwcDecoder *decoder, Oid written, HwcColumnType type,
+							const HwcByteSource *source)
+{
+	Oid function;
+	bool is_varlena;
+
+	init(decoder, hwc_native_type(written)->oid, type, source);
+	decoder->converts = true;
+	if (decoder->layout != HWC_LAYOUT_TEXT)
+	{
+		getTypeOutputInfo(written, &function, &is_varlena);
+		fmgr_info(function, &decoder->output);
+	}
+}
+
+bool
+hwc_decoder_takes(const HwcDecoder *decoder, HwcFrameLayout layout)
+{
+	if (layout == HWC_LAYOUT_BINARY && decoder->layout == HWC_LAYOUT_DECIMAL)
+		return !decoder->converts;
+	return layout == decoder->layout || layout == HWC_LAYOUT_TEXT;
+}
+
 static bool
-need_no_conversion(const HwcDecoder *decoder, const HwcFrameColumn *from, int n)
+integers_are_valid(const HwcDecoder *decoder, const int64 *values, int n)
 {
-	const char *string = from->bytes;
+	HwcValidRange range = decoder->written->valid;
+	uint64 span;
 
-	if (hwc_is_plain_ascii(string, from->string_bytes))
-		return true;
-	if (decoder->encoding != GetDatabaseEncoding())
-		return false;
-	for (int i = 0; i < n; string += from->integers[i++])
-		if (pg_encoding_verifymbstr(decoder->encoding, string, (int) from->integers[i]) !=
-			from->integers[i])
+	if (range.min == range.max)
+	{
+		range.max = PG_INT64_MAX >> (64 - 8 * decoder->length);
+		range.min = ~range.max;
+	}
+	span = (uint64) range.max - (uint64) range.min;
+	for (int i = 0; i < n && span < PG_UINT64_MAX; i++)
+		if (unlikely((uint64) values[i] - (uint64) range.min > span) &&
+			(range.infinity == 0 || (values[i] != range.infinity && values[i] != ~range.infinity)))
 			return false;
 	return true;
 }
 
-static void
-copy_varlenas(const HwcFrameColumn *from, int n, Datum *values, HwcScratch *scratch)
-{
-	char *to = hwc_scratch_alloc(scratch, from->string_bytes + (Size) n * 2 * VARHDRSZ);
-	const char *string = from->bytes;
-
-	for (int i = 0; i < n; i++)
-	{
-		Size length = from->integers[i];
-
-		if (likely(length + VARHDRSZ_SHORT <= VARATT_SHORT_MAX))
-		{
-			values[i] = PointerGetDatum(to);
-			SET_VARSIZE_SHORT(to, length + VARHDRSZ_SHORT);
-			to += VARHDRSZ_SHORT;
-		}
-		else
-		{
-			to += -(uintptr_t) to % ALIGNOF_INT;
-			values[i] = PointerGetDatum(to);
-			SET_VARSIZE(to, length + VARHDRSZ);
-			to += VARHDRSZ;
-		}
-		hwc_copy_bytes(to, string, length);
-		to += length;
-		string += length;
-	}
-}
-
-/* An array's text says NULL for a null element, whatever array_nulls is here. */
-static Datum
-parse_text(HwcDecoderColumn *column, char *text)
-{
-	int level = Array_nulls ? 0 : NewGUCNestLevel();
-	Datum value;
-
-	if (level > 0)
-		set_config_option("array_nulls", "on", PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, 0,
-						  false);
-	value = InputFunctionCall(&column->input, text, column->io_parameter, column->type.typmod);
-	if (level > 0)
-		AtEOXact_GUC(true, level);
-	return value;
-}
-
-/* Any form of string, one value at a time.  Allocates in the current context. */
-static Datum
-value_of(const HwcDecoder *decoder, HwcDecoderColumn *column, HwcForm form, const char *string,
-		 int length)
-{
-	StringInfoData binary = {.len = length, .maxlen = length + 1};
-	Datum value;
-
-	if (form == HWC_FORM_BYTES && column->type.type == UUIDOID)
-	{
-		refuse_if(length != UUID_LEN ? "a uuid has the wrong length" : NULL);
-		return PointerGetDatum(memcpy(palloc(UUID_LEN), string, UUID_LEN));
-	}
-	if (form != HWC_FORM_BINARY)
-		string = localize(decoder, string, &length);
-	if (form == HWC_FORM_BYTES)
-		return PointerGetDatum(cstring_to_text_with_len(string, length));
-	if (form == HWC_FORM_TEXT)
-		return parse_text(column, pnstrdup(string, length));
-
-	binary.data = memcpy(palloc0(binary.maxlen), string, length);
-	value =
-		ReceiveFunctionCall(&column->receive, &binary, column->io_parameter, column->type.typmod);
-	refuse_if(binary.cursor != length ? "bytes follow a binary value" : NULL);
-	return value;
-}
-
-static void
-convert_strings(HwcDecoder *decoder, HwcDecoderColumn *column, const HwcFrameColumn *from, int n,
-				Datum *values)
-{
-	HwcStorage type = hwc_storage_of(column->type.type);
-	const char *string = from->bytes;
-
-	for (int i = 0; i < n; string += from->integers[i++])
-	{
-		CHECK_FOR_INTERRUPTS();
-		if (from->nulls == NULL || !from->nulls[i])
-			values[i] = value_of(decoder, column, from->form, string, (int) from->integers[i]);
-		else /* a domain may forbid NULL */
-			values[i] =
-				InputFunctionCall(&column->input, NULL, column->io_parameter, column->type.typmod);
-		if (type.by_value)
-			values[i] = hwc_sign_extend(values[i], type.length);
-	}
-}
-
 static HwcColumn
-decode_column(HwcDecoder *decoder, HwcDecoderColumn *column, HwcFrameReader *reader)
+decode_integers(const HwcDecoder *decoder, const HwcFrameColumn *from, int n, HwcScratch *scratch)
 {
-	HwcScratch *scratch = &decoder->scratch;
-	int n = (int) reader->header.nrows;
-	Oid type = column->type.type;
-	HwcFrameColumn from = {.nulls = hwc_scratch_array(scratch, bool, n),
-						   .integers = hwc_scratch_array(scratch, int64, n)};
-	HwcColumn result;
+	HwcDecimals *decimals;
 
-	refuse_if(hwc_frame_read_column(reader, &from));
-	if (from.form != column->form && from.form != HWC_FORM_TEXT &&
-		!(from.form == HWC_FORM_BINARY && column->form == HWC_FORM_DECIMAL))
-		refuse_if("a column's form does not suit its type");
-	result = (HwcColumn){.nulls = from.nulls};
-
-	if (from.form == HWC_FORM_INTEGER)
+	if (from->layout == HWC_LAYOUT_INTEGER)
 	{
-		refuse_if(hwc_integers_are_valid(type, from.integers, n) ? NULL
-																 : "a value is out of range");
-		result.values = (Datum *) from.integers;
+		if (!integers_are_valid(decoder, from->integers, n))
+			decoder->source->refuse("a value is out of range");
+		return (HwcColumn){.values = (Datum *) from->integers, .nulls = from->nulls};
 	}
-	else if (from.form == HWC_FORM_DECIMAL)
+	if (from->scale > HWC_MAX_SCALE)
+		decoder->source->refuse("a scale is out of range");
+	for (int i = 0; from->nulls && i < n; i++)
+		from->integers[i] = from->nulls[i] ? 0 : from->integers[i];
+	decimals = hwc_scratch_array(scratch, HwcDecimals, 1);
+	*decimals = (HwcDecimals){.narrow = from->integers, .scale = from->scale};
+	return (HwcColumn){.nulls = from->nulls, .decimals = decimals};
+}
+
+/* Are the selected strings valid text in this database as they are? */
+static bool
+need_no_conversion(const HwcDecoder *decoder, const HwcFrameColumn *from, Selection selection)
+{
+	int encoding = decoder->source->encoding;
+	StringWalk walk = {.string = from->bytes};
+
+	if (hwc_is_plain_ascii(from->bytes, from->string_bytes))
+		return true;
+	if (encoding != GetDatabaseEncoding())
+		return false;
+	foreach_value(row, selection)
+		if (pg_encoding_verifymbstr(encoding, walk_to(&walk, from, row),
+									(int) from->integers[row]) != from->integers[row])
+			return false;
+	return true;
+}
+
+/* The most that a varlena's header and its alignment add to a string */
+#define VARLENA_OVERHEAD (VARHDRSZ + ALIGNOF_INT)
+
+/* Makes a varlena at *to, or as soon after as its alignment allows, and steps over it. */
+static inline Datum
+put_varlena(char **to, const char *string, Size length)
+{
+	char *varlena = *to;
+	char *data;
+
+	if (likely(length + VARHDRSZ_SHORT <= VARATT_SHORT_MAX))
 	{
-		refuse_if(from.scale > HWC_MAX_SCALE ? "a scale is out of range" : NULL);
-		for (int i = 0; from.nulls && i < n; i++)
-			from.integers[i] = from.nulls[i] ? 0 : from.integers[i];
-		result.decimals = hwc_scratch_array(scratch, HwcDecimals, 1);
-		*result.decimals = (HwcDecimals){.narrow = from.integers, .scale = from.scale};
-		hwc_column_materialize(&result, n, scratch);
+		SET_VARSIZE_SHORT(varlena, length + VARHDRSZ_SHORT);
+		data = varlena + VARHDRSZ_SHORT;
 	}
 	else
 	{
-		result.values = hwc_scratch_array(scratch, Datum, n);
-		if (from.form == HWC_FORM_BYTES && type != UUIDOID &&
-			(type == BYTEAOID || need_no_conversion(decoder, &from, n)))
-			copy_varlenas(&from, n, result.values, scratch);
-		else
-			convert_strings(decoder, column, &from, n, result.values);
+		varlena += -(uintptr_t) varlena % ALIGNOF_INT;
+		SET_VARSIZE(varlena, length + VARHDRSZ);
+		data = varlena + VARHDRSZ;
 	}
-	return result;
+	hwc_copy_bytes(data, string, length);
+	*to = data + length;
+	return PointerGetDatum(varlena);
+}
+
+/* The usual case: strings that only lack their headers.  They all go into one allocation. */
+static void
+copy_varlenas(const HwcFrameColumn *from, int nvalues, Selection selection, Datum *values,
+			  HwcScratch *scratch)
+{
+	char *to =
+		hwc_scratch_alloc(scratch, from->string_bytes + (Size) selection.n * VARLENA_OVERHEAD);
+	const int64 *lengths = from->integers;
+	StringWalk walk = {.string = from->bytes};
+
+	/* If all are selected, it is faster to make empty strings of the NULLs than to test for them.
+	 */
+	if (selection.n == nvalues)
+		for (int row = 0; row < nvalues; walk.string += lengths[row++])
+			values[row] = put_varlena(&to, walk.string, lengths[row]);
+	else
+		foreach_value(row, selection)
+			values[row] = put_varlena(&to, walk_to(&walk, from, row), lengths[row]);
 }
 
 static void
-name_column(void *decoder)
+copy_fixed_lengths(const HwcDecoder *decoder, const HwcFrameColumn *from, Selection selection,
+				   Datum *values, HwcScratch *scratch)
 {
-	errcontext("column \"%s\" of a remote result", ((HwcDecoder *) decoder)->current->name);
+	Size length = decoder->length;
+	StringWalk walk = {.string = from->bytes};
+
+	foreach_value(row, selection)
+	{
+		char *to = hwc_scratch_alloc(scratch, length);
+
+		if ((Size) from->integers[row] != length)
+			decoder->source->refuse(
+				psprintf("a %s has the wrong length", format_type_be(decoder->written->oid)));
+		hwc_copy_bytes(to, walk_to(&walk, from, row), length);
+		values[row] = PointerGetDatum(to);
+	}
 }
 
-HwcBatch *
-hwc_decoder_next(HwcDecoder *decoder, const char **data, const char *end)
+static inline Datum
+as_batch_value(const HwcDecoder *decoder, Datum value)
 {
-	ErrorContextCallback context = {error_context_stack, name_column, decoder};
-	HwcFrameReader reader;
-	MemoryContext caller;
+	return decoder->storage.by_value ? hwc_sign_extend(value, decoder->storage.length) : value;
+}
 
-	refuse_if(hwc_frame_open(&reader, *data, end - *data));
-	refuse_if(reader.header.first_row != decoder->rows ? "rows are missing or repeated" : NULL);
-	*data = reader.end;
-	if (reader.header.nrows == 0)
-		return NULL;
-	refuse_if(reader.header.ncolumns != decoder->ncolumns ? "it has other columns" : NULL);
+static void
+receive_values(HwcDecoder *decoder, const HwcFrameColumn *from, Selection selection, Datum *values)
+{
+	StringWalk walk = {.string = from->bytes};
 
-	hwc_scratch_reset(&decoder->scratch);
-	caller = MemoryContextSwitchTo(decoder->scratch.context);
-	error_context_stack = &context;
-	for (int c = 0; c < decoder->ncolumns; c++)
+	foreach_value(row, selection)
 	{
-		HwcDecoderColumn *column = &decoder->columns[c];
+		int length = (int) from->integers[row];
+		StringInfoData binary = {.data = palloc0(length + 1), .len = length, .maxlen = length + 1};
 
-		decoder->current = column;
-		decoder->batch.columns[column->position] = decode_column(decoder, column, &reader);
+		CHECK_FOR_INTERRUPTS();
+		memcpy(binary.data, walk_to(&walk, from, row), length);
+		values[row] = as_batch_value(decoder, ReceiveFunctionCall(&decoder->receive, &binary,
+																  decoder->io_parameter,
+																  decoder->type.typmod));
+		if (binary.cursor != length)
+			decoder->source->refuse("bytes follow a binary value");
 	}
-	error_context_stack = context.previous;
-	MemoryContextSwitchTo(caller);
+}
 
-	decoder->batch.nrows = (int) reader.header.nrows;
-	decoder->rows += reader.header.nrows;
-	return &decoder->batch;
+/* Values of the written type, or C strings if the layout is text. */
+static Datum *
+decode_strings(HwcDecoder *decoder, const HwcFrameColumn *from, int nvalues, Selection selection,
+			   HwcScratch *scratch)
+{
+	Datum *values = hwc_scratch_array(scratch, Datum, nvalues);
+	bool is_text = from->layout == HWC_LAYOUT_TEXT ||
+				   (from->layout == HWC_LAYOUT_BYTES && decoder->written->is_text);
+	bool to_localize = is_text && !need_no_conversion(decoder, from, selection);
+	StringWalk walk = {.string = from->bytes};
+
+	if (from->layout == HWC_LAYOUT_BINARY)
+		receive_values(decoder, from, selection, values);
+	else if (from->layout == HWC_LAYOUT_BYTES && decoder->length > 0)
+		copy_fixed_lengths(decoder, from, selection, values, scratch);
+	else if (from->layout == HWC_LAYOUT_BYTES && !to_localize)
+		copy_varlenas(from, nvalues, selection, values, scratch);
+	else
+		foreach_value(row, selection)
+		{
+			const char *string = walk_to(&walk, from, row);
+			int length = (int) from->integers[row];
+
+			/* This raises core's error for a string that is invalid, or cannot be converted. */
+			const char *local =
+				to_localize ? pg_any_to_server(string, length, decoder->source->encoding) : string;
+
+			CHECK_FOR_INTERRUPTS();
+			if (local != string)
+				length = (int) strlen(local);
+			values[row] = from->layout == HWC_LAYOUT_TEXT
+							  ? CStringGetDatum(pnstrdup(local, length))
+							  : PointerGetDatum(cstring_to_text_with_len(local, length));
+		}
+	return values;
+}
+
+/* Replaces values of the written type with C strings. */
+static void
+print_values(HwcDecoder *decoder, Datum *values, Selection selection)
+{
+	int level = hwc_pin_output_settings();
+
+	foreach_value(row, selection)
+		values[row] = CStringGetDatum(OutputFunctionCall(&decoder->output, values[row]));
+	AtEOXact_GUC(true, level);
+}
+
+/* Replaces C strings with values of the batch's type. */
+static void
+parse_values(HwcDecoder *decoder, Datum *values, Selection selection)
+{
+	/* An array's text says NULL for a null element, whatever array_nulls is here. */
+	int level = Array_nulls ? 0 : NewGUCNestLevel();
+
+	if (level > 0)
+		hwc_pin_setting("array_nulls", "on");
+	foreach_value(row, selection)
+	{
+		CHECK_FOR_INTERRUPTS();
+		values[row] =
+			as_batch_value(decoder, InputFunctionCall(&decoder->input, DatumGetCString(values[row]),
+													  decoder->io_parameter, decoder->type.typmod));
+	}
+	if (level > 0)
+		AtEOXact_GUC(true, level);
+}
+
+/* A domain may forbid NULL, which its input function checks. */
+static void
+check_nulls(HwcDecoder *decoder, const bool *nulls, const HwcRowNumber *rows, int n)
+{
+	for (int i = 0; i < n; i++)
+		if (nulls[rows[i]])
+			InputFunctionCall(&decoder->input, NULL, decoder->io_parameter, decoder->type.typmod);
+}
+
+static Datum *
+look_up(const Datum *entries, const int64 *codes, int n, HwcScratch *scratch)
+{
+	Datum *values = hwc_scratch_array(scratch, Datum, n);
+
+#pragma GCC unroll 4
+	for (int i = 0; i < n; i++)
+		values[i] = entries[codes[i]];
+	return values;
+}
+
+/*
+ * The first step makes values of the written type, unless the layout is text.  If the batch has
+ * another type, the second prints them.  The third parses whatever is text by then.  With a
+ * dictionary, all three work on its entries and not on the rows.
+ */
+HwcColumn
+hwc_decode(HwcDecoder *decoder, const HwcBlockColumn *from, int nrows, const HwcRowNumber *rows,
+		   int n, HwcScratch *scratch)
+{
+	MemoryContext caller = MemoryContextSwitchTo(scratch->context);
+	const HwcFrameColumn *values = &from->values;
+	Selection selection = from->codes ? (Selection){.rows = hwc_all_rows, .n = from->nvalues}
+									  : (Selection){.rows = rows, .n = n, .nulls = values->nulls};
+	HwcColumn result = {.nulls = values->nulls};
+
+	Assert(hwc_decoder_takes(decoder, values->layout));
+	if (HWC_LAYOUT_HAS_STRINGS(values->layout))
+		result.values = decode_strings(decoder, values, from->nvalues, selection, scratch);
+	else
+		result = decode_integers(decoder, values, nrows, scratch);
+
+	if (decoder->converts && values->layout != HWC_LAYOUT_TEXT)
+	{
+		hwc_column_materialize(&result, nrows, scratch);
+		result.decimals = NULL;
+		print_values(decoder, result.values, selection);
+	}
+	if (decoder->converts || values->layout == HWC_LAYOUT_TEXT)
+		parse_values(decoder, result.values, selection);
+
+	if (from->codes)
+		result.values = look_up(result.values, from->codes, nrows, scratch);
+	if (result.nulls && !decoder->input.fn_strict)
+		check_nulls(decoder, result.nulls, rows, n);
+	MemoryContextSwitchTo(caller);
+	return result;
 }

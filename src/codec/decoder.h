@@ -1,49 +1,58 @@
 /*
  * decoder.h
- *	  Turns frames into batches.
+ *	  Turns the integers and strings that were read from a frame into a column of a batch.
  */
 #ifndef HWC_CODEC_DECODER_H
 #define HWC_CODEC_DECODER_H
 
-#include "access/tupdesc.h"
 #include "fmgr.h"
-#include "nodes/pg_list.h"
 
-#include "codec/forms.h"
+#include "codec/layout.h"
+#include "kernel/block_column.h"
 #include "vector/batch.h"
 
-typedef struct HwcDecoderColumn
+/* Where a column's bytes come from */
+typedef struct HwcByteSource
 {
-	int position; /* in the batch */
-	const char *name;
-	HwcColumnType type;
-	HwcForm form; /* the best that the type has */
-	Oid io_parameter;
-	FmgrInfo input;
-	FmgrInfo receive;
-} HwcDecoderColumn;
+	int encoding;						 /* of its text */
+	void (*refuse)(const char *problem); /* raises the error for invalid bytes */
+} HwcByteSource;
 
 typedef struct HwcDecoder
 {
-	int ncolumns;
-	HwcDecoderColumn *columns;
-	const HwcDecoderColumn *current; /* for an error's context */
-	int encoding;					 /* the sender's */
-	uint64 rows;					 /* in the frames so far */
-	HwcBatch batch;
-	HwcScratch scratch;
+	const HwcByteSource *source;
+
+	/* What was written */
+	const HwcType *written;
+	int length;			   /* of that type, if its layout is integers or bytes */
+	HwcFrameLayout layout; /* the best that it has */
+	FmgrInfo receive;
+	FmgrInfo output;
+
+	/* What the batch gets */
+	HwcColumnType type;
+	HwcStorage storage;
+	bool converts; /* do values get there through their text, whatever their layout? */
+	FmgrInfo input;
+	Oid io_parameter;
 } HwcDecoder;
 
-/* The batches have the columns of "desc", of which the listed attributes are filled in. */
-extern HwcDecoder *hwc_decoder_create(TupleDesc desc, List *attributes);
+/* For a column that was written as values of this type, or as text.  The source is not copied. */
+extern void hwc_decoder_init(HwcDecoder *decoder, HwcColumnType type, const HwcByteSource *source);
 
-/* Starts on a result. */
-extern void hwc_decoder_start(HwcDecoder *decoder, int encoding);
+/* For one that was written as hwc_native_type() of another type, and has to be converted. */
+extern void hwc_decoder_init_converting(HwcDecoder *decoder, Oid written, HwcColumnType type,
+										const HwcByteSource *source);
+
+/* Can the written type have this layout?  The caller must refuse any other. */
+extern bool hwc_decoder_takes(const HwcDecoder *decoder, HwcFrameLayout layout);
 
 /*
- * Decodes the frame at *data and steps over it.  Returns NULL for the frame that ends
- * the result.  The batch refers to neither the frame nor the batch before.
+ * A column of "nrows" rows that is valid at the n selected ones.  It takes over the arrays of
+ * "from", but does not refer to the bytes that those were read from.  All else that it needs is in
+ * the scratch memory.
  */
-extern HwcBatch *hwc_decoder_next(HwcDecoder *decoder, const char **data, const char *end);
+extern HwcColumn hwc_decode(HwcDecoder *decoder, const HwcBlockColumn *from, int nrows,
+							const HwcRowNumber *rows, int n, HwcScratch *scratch);
 
 #endif

@@ -8,7 +8,6 @@
 #include "postgres.h"
 
 #include "access/stratnum.h"
-#include "catalog/pg_type.h"
 #include "executor/executor.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
@@ -19,7 +18,6 @@
 #include "utils/timestamp.h"
 #include "utils/typcache.h"
 
-#include "codec/image_types.h"
 #include "codec/prune.h"
 #include "vector/batch.h"
 
@@ -43,11 +41,11 @@ typedef struct HwcBlockTest
 	AttrNumber attribute;
 
 	/* TEST_VALUE and TEST_ELEMENTS */
-	HwcOrder order; /* the column's */
+	const HwcType *column_type;
 	int strategy;
 	HwcOperand *operand;
 	ExprState *value;
-	const HwcStoredType *value_type;
+	const HwcType *value_type;
 } HwcBlockTest;
 
 typedef struct Range
@@ -74,13 +72,21 @@ column_of(Node *node)
 	return IsA(node, Var) ? (Var *) node : NULL;
 }
 
+/* Do equal values of the two types have the same order key? */
 static bool
-is_moment(HwcOrder order)
+have_same_keys(const HwcType *a, const HwcType *b)
 {
-	return order == HWC_ORDER_DATE || order == HWC_ORDER_TIMESTAMP ||
-		   order == HWC_ORDER_TIMESTAMPTZ;
+	return hwc_has_order_keys(a) && hwc_has_order_keys(b) && a->kind == b->kind &&
+		   a->calendar == b->calendar;
 }
 
+static bool
+are_on_calendar(const HwcType *a, const HwcType *b)
+{
+	return a->calendar != HWC_CALENDAR_NONE && b->calendar != HWC_CALENDAR_NONE;
+}
+
+/* Does this comparison of text agree with the order of its bytes? */
 static bool
 follows_bytes(Oid collation, int strategy)
 {
@@ -89,7 +95,7 @@ follows_bytes(Oid collation, int strategy)
 											  : hwc_collation_is_c(collation));
 }
 
-/* Without a run, the parameters that other nodes set have no values. */
+/* An operand cannot have a column, nor a parameter under a plain EXPLAIN, where none is set. */
 static bool
 depends_on_row_or_run(Node *node, PlanState *parent)
 {
@@ -105,22 +111,20 @@ compile_comparison(HwcPruner *pruner, TestKind kind, Oid operator_id, Oid collat
 				   Node *right, List *guard, PlanState *parent)
 {
 	const Var *column = column_of(left);
-	const HwcStoredType *type = hwc_stored_type(exprType(left));
-	HwcBlockTest test = {.kind = kind, .order = type->order};
+	const HwcType *type = hwc_type(exprType(left));
+	HwcBlockTest test = {.kind = kind, .column_type = type};
 
-	if (column == NULL || type->order == HWC_ORDER_NONE ||
-		type->order != hwc_stored_type(column->vartype)->order ||
+	if (column == NULL || !have_same_keys(type, hwc_type(column->vartype)) ||
 		depends_on_row_or_run(right, parent))
 		return NULL;
 	test.attribute = column->varattno;
 	test.strategy = get_op_opfamily_strategy(
-		operator_id, lookup_type_cache(type->type, TYPECACHE_BTREE_OPFAMILY)->btree_opf);
+		operator_id, lookup_type_cache(type->oid, TYPECACHE_BTREE_OPFAMILY)->btree_opf);
 	test.value_type =
-		hwc_stored_type(kind == TEST_VALUE ? exprType(right) : get_element_type(exprType(right)));
+		hwc_type(kind == TEST_VALUE ? exprType(right) : get_element_type(exprType(right)));
 	if (test.strategy == InvalidStrategy ||
-		(type->has_encoding && !follows_bytes(collation, test.strategy)) ||
-		!(test.value_type->order == type->order ||
-		  (is_moment(test.value_type->order) && is_moment(type->order))))
+		(type->is_text && !follows_bytes(collation, test.strategy)) ||
+		!(have_same_keys(test.value_type, type) || are_on_calendar(test.value_type, type)))
 		return NULL;
 	test.operand = palloc(sizeof(HwcOperand));
 	*test.operand =
@@ -216,19 +220,19 @@ hwc_pruner_init(HwcPruner *pruner, List *conditions, PlanState *parent)
 static Range
 keys_near_moment(const HwcBlockTest *test, int64 value)
 {
-	HwcOrder from = test->value_type->order;
+	HwcCalendar from = test->value_type->calendar;
+	HwcCalendar to = test->column_type->calendar;
 	int overflow = 0;
-	int64 slack = from == HWC_ORDER_TIMESTAMPTZ ? ZONE_SLACK : 0;
+	int64 slack = from == HWC_CALENDAR_UTC ? ZONE_SLACK : 0;
 
-	if (from == HWC_ORDER_DATE)
-		value = test->order == HWC_ORDER_TIMESTAMPTZ
-					? date2timestamptz_opt_overflow((DateADT) value, &overflow)
-					: date2timestamp_opt_overflow((DateADT) value, &overflow);
-	else if (test->order == HWC_ORDER_TIMESTAMPTZ)
+	if (from == HWC_CALENDAR_DAYS)
+		value = to == HWC_CALENDAR_UTC ? date2timestamptz_opt_overflow((DateADT) value, &overflow)
+									   : date2timestamp_opt_overflow((DateADT) value, &overflow);
+	else if (to == HWC_CALENDAR_UTC)
 		value = timestamp2timestamptz_opt_overflow(value, &overflow);
 	if (overflow != 0 || !IS_VALID_TIMESTAMP(value) || value >= END_TIMESTAMP - slack)
 		return all_keys;
-	if (test->order != HWC_ORDER_DATE)
+	if (to != HWC_CALENDAR_DAYS)
 		return (Range){value - slack, value + slack};
 
 	/* The division rounds up or down, and either gives a day that is next to the value. */
@@ -239,9 +243,9 @@ keys_near_moment(const HwcBlockTest *test, int64 value)
 static Range
 matching_keys(const HwcBlockTest *test, Datum value)
 {
-	HwcStorage type = hwc_storage_of(test->value_type->type);
-	bool exact = test->value_type->order == test->order &&
-				 (test->order == HWC_ORDER_INTEGER || is_moment(test->order));
+	HwcStorage type = hwc_storage_of(test->value_type->oid);
+	bool same_keys = have_same_keys(test->value_type, test->column_type);
+	bool exact = same_keys && test->column_type->kind == HWC_KIND_SIGNED;
 	int64 key;
 	Range range;
 
@@ -249,9 +253,8 @@ matching_keys(const HwcBlockTest *test, Datum value)
 		value = hwc_sign_extend(value, type.length);
 	else if (type.length == -1)
 		value = PointerGetDatum(PG_DETOAST_DATUM_PACKED(value));
-	key = hwc_order_key(test->value_type, value);
-	range =
-		test->value_type->order == test->order ? (Range){key, key} : keys_near_moment(test, key);
+	key = hwc_order_key(test->value_type, type.length, value);
+	range = same_keys ? (Range){key, key} : keys_near_moment(test, key);
 
 	if (test->strategy == BTLessStrategyNumber && exact && key > PG_INT64_MIN)
 		range.max--;
@@ -274,7 +277,11 @@ compare_ranges(const void *a, const void *b)
 							: (x->min > y->min) - (x->min < y->min);
 }
 
-/* Returns them ordered by their ends, with each start lowered to the least that follows. */
+/*
+ * The ranges of keys that match the operand, or any of its elements.  They are sorted by their
+ * ends, and each start is lowered to the least start that follows.  So overlaps_any() need only
+ * look at the first range that ends at or after a block's minimum.
+ */
 static int
 evaluate_ranges(const HwcBlockTest *test, ExprContext *econtext, Range **result)
 {
@@ -288,7 +295,7 @@ evaluate_ranges(const HwcBlockTest *test, ExprContext *econtext, Range **result)
 
 	if (test->kind == TEST_ELEMENTS && !isnull)
 	{
-		Oid type = test->value_type->type;
+		Oid type = test->value_type->oid;
 		int16 length;
 		bool by_value;
 		char align;

@@ -1,13 +1,13 @@
 /*
  * prune.h
- *	  Finds the blocks of an image in which no row can pass a scan's conditions.
+ *	  Finds the blocks of rows in which no row can pass a scan's conditions.
  */
 #ifndef HWC_CODEC_PRUNE_H
 #define HWC_CODEC_PRUNE_H
 
 #include "nodes/execnodes.h"
 
-#include "codec/image.h"
+#include "codec/bounds.h"
 
 /* What a column is compared with */
 typedef struct HwcOperand
@@ -25,7 +25,8 @@ typedef struct HwcPruner
 	ExprContext *econtext;
 } HwcPruner;
 
-/* Could it rule out blocks?  Here and below, conditions have no volatile call or subplan. */
+/* Could the condition rule out blocks?  Here and below, conditions have no volatile call or
+ * subplan. */
 extern bool hwc_condition_may_prune(Node *condition);
 
 extern void hwc_pruner_init(HwcPruner *pruner, List *conditions, PlanState *parent);

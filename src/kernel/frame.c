@@ -95,7 +95,9 @@ replace_nulls(const HwcFrameColumn *column, int n, int64_t *values)
 static char *
 write_column(char *start, const HwcFrameColumn *column, int n)
 {
-	HwcColumnHeader header = {column->form, column->scale, .has_nulls = column->nulls != NULL,
+	HwcColumnHeader header = {.layout = column->layout,
+							  .scale = column->scale,
+							  .has_nulls = column->nulls != NULL,
 							  .string_bytes = column->string_bytes};
 	const int64_t *integers = column->integers;
 	char *at = start + sizeof(header);
@@ -107,7 +109,7 @@ write_column(char *start, const HwcFrameColumn *column, int n)
 		for (int i = 0; i < n; i++)
 			at[i / 8] |= column->nulls[i] << i % 8;
 		at += BITMAP_BYTES(n);
-		if (!HWC_FORM_HAS_STRINGS(column->form))
+		if (!HWC_LAYOUT_HAS_STRINGS(column->layout))
 		{
 			replace_nulls(column, n, filled);
 			integers = filled;
@@ -117,7 +119,7 @@ write_column(char *start, const HwcFrameColumn *column, int n)
 	at += (size_t) header.width * n;
 	memcpy(start, &header, sizeof(header));
 
-	if (HWC_FORM_HAS_STRINGS(column->form))
+	if (HWC_LAYOUT_HAS_STRINGS(column->layout))
 	{
 		const char **strings = column->strings;
 
@@ -137,7 +139,11 @@ size_t
 hwc_frame_write(char *to, uint64_t first_row, const HwcFrameColumn *columns, int ncolumns,
 				int nrows)
 {
-	HwcFrameHeader header = {HWC_FRAME_MAGIC, HWC_FRAME_VERSION, ncolumns, nrows, 0, first_row};
+	HwcFrameHeader header = {.magic = HWC_FRAME_MAGIC,
+							 .version = HWC_FRAME_VERSION,
+							 .ncolumns = ncolumns,
+							 .nrows = nrows,
+							 .first_row = first_row};
 	char *at = to + sizeof(header);
 
 	for (int c = 0; c < ncolumns; c++)
@@ -215,10 +221,10 @@ hwc_frame_read_column(HwcFrameReader *reader, HwcFrameColumn *column)
 		return "a column is missing";
 	reader->columns_left--;
 	memcpy(&header, part, sizeof(header));
-	if (header.form >= HWC_NUM_FORMS || header.has_nulls > 1 || header.width > 8 ||
+	if (header.layout >= HWC_NUM_LAYOUTS || header.has_nulls > 1 || header.width > 8 ||
 		(header.width & (header.width - 1)) != 0)
 		return "a column's header is invalid";
-	column->form = header.form;
+	column->layout = header.layout;
 	column->scale = header.scale;
 	column->string_bytes = header.string_bytes;
 
@@ -235,7 +241,7 @@ hwc_frame_read_column(HwcFrameReader *reader, HwcFrameColumn *column)
 
 	if ((column->bytes = take(reader, header.string_bytes)) == NULL)
 		return "a column's strings are cut short";
-	if (HWC_FORM_HAS_STRINGS(header.form)
+	if (HWC_LAYOUT_HAS_STRINGS(header.layout)
 			? !lengths_add_up(column->integers, n, header.string_bytes)
 			: header.string_bytes > 0)
 		return "a column's lengths do not add up";

@@ -1,6 +1,6 @@
 /*
  * frame.h
- *	  Up to 1024 rows, column by column, as bytes that can cross a network.
+ *	  Up to 1024 rows, column by column, as bytes that can be stored or sent.
  *
  *	 frame	 = HwcFrameHeader, column...
  *	 column	 = HwcColumnHeader, [one bit per row: is it NULL], one integer per row, [bytes]
@@ -12,30 +12,30 @@
  *
  * The reader trusts nothing: whatever the bytes, it stays within them.
  */
-#ifndef HWC_FRAME_H
-#define HWC_FRAME_H
+#ifndef HWC_KERNEL_FRAME_H
+#define HWC_KERNEL_FRAME_H
 
 #include "kernel/cpu.h"
 
 #define HWC_FRAME_MAGIC 0x46435748 /* "HWCF" */
 
-/* Also covers hwc_fdw's requests, and the hash functions behind its Bloom filters. */
+/* Servers compare this number, so it also covers their requests and their Bloom filters' hashes. */
 #define HWC_FRAME_VERSION 1
 
 #define HWC_FRAME_ROWS 1024
 
-/* What a column's integers or strings stand for */
-typedef enum HwcForm
+/* What a column's integers or strings stand for.  These numbers are part of the format. */
+typedef enum HwcFrameLayout
 {
-	HWC_FORM_INTEGER, /* the bits of a by-value type */
-	HWC_FORM_DECIMAL, /* a numeric times 10^scale */
-	HWC_FORM_BYTES,	  /* the contents of a string or a uuid */
-	HWC_FORM_BINARY,  /* what the type's send function returns */
-	HWC_FORM_TEXT,	  /* what its output function returns */
-	HWC_NUM_FORMS
-} HwcForm;
+	HWC_LAYOUT_INTEGER, /* the bits of a by-value type */
+	HWC_LAYOUT_DECIMAL, /* a numeric times 10^scale */
+	HWC_LAYOUT_BYTES,	/* the bytes of a string, or of a value of fixed length */
+	HWC_LAYOUT_BINARY,	/* what the type's send function returns */
+	HWC_LAYOUT_TEXT,	/* what its output function returns */
+	HWC_NUM_LAYOUTS
+} HwcFrameLayout;
 
-#define HWC_FORM_HAS_STRINGS(form) ((form) >= HWC_FORM_BYTES)
+#define HWC_LAYOUT_HAS_STRINGS(layout) ((layout) >= HWC_LAYOUT_BYTES)
 
 typedef struct HwcFrameHeader
 {
@@ -49,7 +49,7 @@ typedef struct HwcFrameHeader
 
 typedef struct HwcColumnHeader
 {
-	uint8_t form;
+	uint8_t layout; /* an HwcFrameLayout */
 	uint8_t scale;
 	uint8_t width; /* of each integer */
 	uint8_t has_nulls;
@@ -59,7 +59,7 @@ typedef struct HwcColumnHeader
 
 typedef struct HwcFrameColumn
 {
-	HwcForm form;
+	HwcFrameLayout layout;
 	int scale;
 	bool *nulls;		 /* NULL if there are none */
 	int64_t *integers;	 /* the values, or the strings' lengths; a NULL's length is 0 */

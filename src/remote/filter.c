@@ -46,20 +46,20 @@ hwc_filter_write(StringInfo out, const HwcKeyFilter *filter, List *columns)
 
 /* A column that goes as text may be of any type, and becomes another value on arrival. */
 static bool
-suits(HwcKind kind, const HwcEncoderColumn *column)
+suits(HwcKind kind, const HwcEncoder *column)
 {
 	switch (kind)
 	{
 		case HWC_KIND_SIGNED:
 		case HWC_KIND_FLOAT:
-			return column->form == HWC_FORM_INTEGER;
+			return column->layout == HWC_LAYOUT_INTEGER;
 		case HWC_KIND_UUID:
-			return column->form == HWC_FORM_BYTES && column->type.length > 0;
+			return column->layout == HWC_LAYOUT_BYTES && column->storage.length > 0;
 		case HWC_KIND_NUMERIC:
-			return column->form == HWC_FORM_DECIMAL;
+			return column->layout == HWC_LAYOUT_DECIMAL;
 		case HWC_KIND_BYTES:
 		case HWC_KIND_PADDED:
-			return column->form == HWC_FORM_BYTES && column->type.length == -1;
+			return column->layout == HWC_LAYOUT_BYTES && column->storage.length == -1;
 		default:
 			return false;
 	}
@@ -73,7 +73,7 @@ require(bool valid)
 }
 
 HwcKeyFilter *
-hwc_filter_read(StringInfo in, const HwcEncoder *encoder, List **columns)
+hwc_filter_read(StringInfo in, const HwcEncoder *encoders, int nencoders, List **columns)
 {
 	HwcKeyFilter *filter = palloc0(sizeof(HwcKeyFilter));
 	HwcJoinKeys *keys = &filter->keys;
@@ -91,10 +91,10 @@ hwc_filter_read(StringInfo in, const HwcEncoder *encoder, List **columns)
 		int column = (int) pq_getmsgint(in, sizeof(int16));
 		HwcKind kind = kind_numbered(pq_getmsgbyte(in));
 
-		require(column < encoder->ncolumns);
-		if (!suits(kind, &encoder->columns[column]))
+		require(column < nencoders);
+		if (!suits(kind, &encoders[column]))
 			return NULL;
-		keys->keys[k] = (HwcKey){kind, encoder->columns[column].type.length};
+		keys->keys[k] = (HwcKey){kind, encoders[column].storage.length};
 		keys->columns[k] = k;
 		*columns = lappend_int(*columns, column);
 	}

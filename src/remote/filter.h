@@ -12,9 +12,10 @@
 extern void hwc_filter_write(StringInfo out, const HwcKeyFilter *filter, List *columns);
 
 /*
- * A copy in the current memory context, and in *columns its keys' columns.  NULL if
- * those columns would not hash here as they do for the reader.
+ * Reads a filter for a result whose columns have these encoders, into the current memory context.
+ * Sets *columns to its keys' columns.  NULL if those would not hash here as they do for the reader.
  */
-extern HwcKeyFilter *hwc_filter_read(StringInfo in, const HwcEncoder *encoder, List **columns);
+extern HwcKeyFilter *hwc_filter_read(StringInfo in, const HwcEncoder *encoders, int nencoders,
+									 List **columns);
 
 #endif

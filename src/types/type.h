@@ -46,11 +46,21 @@ typedef struct HwcValidRange
 	int64 infinity; /* valid too, as is its complement, minus infinity; 0 if there is none */
 } HwcValidRange;
 
+/* How an integer stands for a point on the calendar.  Core compares any of these with any other. */
+typedef enum HwcCalendar
+{
+	HWC_CALENDAR_NONE,
+	HWC_CALENDAR_DAYS,
+	HWC_CALENDAR_LOCAL_TIME, /* microseconds, in no particular time zone */
+	HWC_CALENDAR_UTC		 /* microseconds */
+} HwcCalendar;
+
 typedef struct HwcType
 {
 	Oid oid;
 	HwcKind kind;
 	bool is_text; /* so it has a character set, and a collation decides its comparisons */
+	HwcCalendar calendar;
 
 	/* Core's functions.  Those that are left out, or that the type lacks, are InvalidOid. */
 	Oid comparisons[HWC_NUM_COMPARISONS];
@@ -62,6 +72,7 @@ typedef struct HwcType
 
 	HwcEncoding encoding;
 	HwcValidRange valid; /* checked in what another server sends */
+	Oid fits_in[2];		 /* other types of which each of its values is one too, bit for bit */
 } HwcType;
 
 /* All descriptors.  The last is for every other type, and has InvalidOid. */

@@ -23,8 +23,8 @@ check_accepted_column(const HwcFrameColumn *column, int n, const char *start, co
 	HwcFrameReader reader;
 	char *frame = test_alloc(hwc_frame_bound(column, 1, n), 1);
 
-	CHECK(column->form < HWC_NUM_FORMS && start <= at && at <= end);
-	for (int i = 0; i < n && HWC_FORM_HAS_STRINGS(column->form); at += column->integers[i++])
+	CHECK(column->layout < HWC_NUM_LAYOUTS && start <= at && at <= end);
+	for (int i = 0; i < n && HWC_LAYOUT_HAS_STRINGS(column->layout); at += column->integers[i++])
 	{
 		CHECK(column->integers[i] >= 0 && column->integers[i] <= end - at);
 		strings[i] = at;

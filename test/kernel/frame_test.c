@@ -12,7 +12,7 @@ static char letters[512];
 static HwcFrameColumn
 random_column(int n)
 {
-	HwcFrameColumn column = {test_random_below(HWC_NUM_FORMS), (int) test_random_below(39)};
+	HwcFrameColumn column = {test_random_below(HWC_NUM_LAYOUTS), (int) test_random_below(39)};
 	uint64_t base = test_random() >> test_random_below(64);
 	uint64_t mask = UINT64_MAX >> test_random_below(64) >> test_random_below(2);
 	uint64_t null_share = test_random_below(4);
@@ -24,7 +24,7 @@ random_column(int n)
 	{
 		bool isnull = column.nulls && (column.nulls[i] = test_random_below(3) < null_share);
 
-		if (!HWC_FORM_HAS_STRINGS(column.form))
+		if (!HWC_LAYOUT_HAS_STRINGS(column.layout))
 			column.integers[i] = (int64_t) (isnull ? test_random() : base + (test_random() & mask));
 		else if (!isnull)
 		{
@@ -45,7 +45,7 @@ check_column(HwcFrameReader *reader, const HwcFrameColumn *written, int n)
 	const char *string;
 
 	CHECK(hwc_frame_read_column(reader, &read) == NULL);
-	CHECK(read.form == written->form && read.scale == written->scale);
+	CHECK(read.layout == written->layout && read.scale == written->scale);
 	string = read.bytes;
 	for (int i = 0; i < n; i++)
 	{
@@ -53,7 +53,7 @@ check_column(HwcFrameReader *reader, const HwcFrameColumn *written, int n)
 
 		CHECK(isnull == (read.nulls && nulls[i]));
 		CHECK(isnull || integers[i] == written->integers[i]);
-		if (!isnull && HWC_FORM_HAS_STRINGS(read.form))
+		if (!isnull && HWC_LAYOUT_HAS_STRINGS(read.layout))
 		{
 			CHECK(memcmp(string, written->strings[i], integers[i]) == 0);
 			string += integers[i];
@@ -121,7 +121,7 @@ check_version_1(void)
 {
 	static const char expected[] = "HWCF\1\0\1\0\3\0\0\0\x2c\0\0\0\7\0\0\0\0\0\0\0"
 								   "\1\2\1\1\0\0\0\0\xe8\3\0\0\0\0\0\0\2\5\5\0";
-	HwcFrameColumn column = {HWC_FORM_DECIMAL, 2, (bool[]){false, true, false},
+	HwcFrameColumn column = {HWC_LAYOUT_DECIMAL, 2, (bool[]){false, true, false},
 							 (int64_t[]){1005, -1, 1000}};
 	uint64_t codes[] = {hwc_hash_bytes("a string of some length", 23), hwc_pack_bytes("short", 5)};
 	uint32_t hashes[] = {0, 0, hwc_hash_int32(7, 0)};

@@ -31,7 +31,7 @@ hwc_cursor_create(TupleDesc desc, List *attributes)
 {
 	HwcCursor *cursor = palloc0(sizeof(HwcCursor));
 
-	cursor->decoder = hwc_decoder_create(desc, attributes);
+	cursor->result = hwc_result_reader_create(desc, attributes);
 	cursor->context =
 		AllocSetContextCreate(CurrentMemoryContext, "hwc remote query", ALLOCSET_SMALL_SIZES);
 	cursor->on_reset = (MemoryContextCallback){.func = abandon, .arg = cursor};
@@ -75,7 +75,7 @@ void
 hwc_cursor_ask_and_open(HwcCursor *cursor, HwcConnection *connection, const char *question,
 						const char *sql, int first_rows)
 {
-	const HwcDecoder *decoder = cursor->decoder;
+	const HwcResultReader *result = cursor->result;
 	StringInfoData types;
 
 	hwc_cursor_close(cursor);
@@ -86,18 +86,18 @@ hwc_cursor_ask_and_open(HwcCursor *cursor, HwcConnection *connection, const char
 	cursor->at = cursor->end = NULL;
 	cursor->requested = cursor->window = 0;
 	cursor->rows = Min(first_rows, MAX_PACKET_ROWS);
-	hwc_decoder_start(cursor->decoder, connection->encoding);
+	hwc_result_reader_start(cursor->result, connection->encoding);
 
 	/*
 	 * Ask for text where another major version could misread a binary value: PostgreSQL 16 would
 	 * take 17's infinite interval for a finite one.
 	 */
 	initStringInfo(&types);
-	for (int c = 0; c < decoder->ncolumns; c++)
+	for (int c = 0; c < result->ncolumns; c++)
 	{
-		const HwcDecoderColumn *column = &decoder->columns[c];
-		bool as_text = column->form == HWC_FORM_TEXT ||
-					   (column->form == HWC_FORM_BINARY && !connection->same_major);
+		const HwcDecoder *column = &result->columns[c].decoder;
+		bool as_text = column->layout == HWC_LAYOUT_TEXT ||
+					   (column->layout == HWC_LAYOUT_BINARY && !connection->same_major);
 
 		pq_sendint32(&types, as_text ? InvalidOid : column->type.type);
 		pq_sendint32(&types, column->type.typmod);
@@ -221,7 +221,7 @@ hwc_cursor_next(HwcCursor *cursor)
 	if (cursor->ended)
 		return NULL;
 	hwc_cursor_await(cursor);
-	batch = hwc_decoder_next(cursor->decoder, &cursor->at, cursor->end);
+	batch = hwc_result_reader_next(cursor->result, &cursor->at, cursor->end);
 	if (batch == NULL)
 	{
 		cursor->ended = true;

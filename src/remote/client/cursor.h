@@ -5,13 +5,13 @@
 #ifndef HWC_REMOTE_CLIENT_CURSOR_H
 #define HWC_REMOTE_CLIENT_CURSOR_H
 
-#include "codec/decoder.h"
 #include "remote/client/connection.h"
+#include "remote/client/result_reader.h"
 
 typedef struct HwcCursor
 {
 	HwcReader reader;
-	HwcDecoder *decoder;
+	HwcResultReader *result;
 	MemoryContext context;
 	MemoryContextCallback on_reset;
 	char *sql;

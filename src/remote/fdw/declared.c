@@ -10,7 +10,7 @@
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
-#include "codec/forms.h"
+#include "codec/layout.h"
 #include "remote/fdw/declared.h"
 #include "remote/fdw/table.h"
 
@@ -164,28 +164,42 @@ behaves_as_declared(HwcColumnType remote, const Var *column, bool only_compared)
 static bool
 converts_alike(Oid remote, Oid declared)
 {
+	HwcCalendar from = hwc_type(remote)->calendar;
+	HwcCalendar to = hwc_type(declared)->calendar;
 	Oid element = get_element_type(declared);
 	char category;
 	bool preferred;
 
 	get_type_category_preferred(OidIsValid(element) ? element : declared, &category, &preferred);
 	return remote == declared ||
-		   (hwc_is_calendar_type(remote) && hwc_is_calendar_type(declared) &&
-			declared != TIMESTAMPTZOID) ||
+		   (from != HWC_CALENDAR_NONE && to != HWC_CALENDAR_NONE && to != HWC_CALENDAR_UTC) ||
 		   (category != TYPCATEGORY_DATETIME && category != TYPCATEGORY_TIMESPAN &&
 			category != TYPCATEGORY_RANGE);
 }
 
-/* A cast to an array type cuts elements that are too long, where reading them raises an error. */
+/*
+ * A cast cuts a string that is too long for the column, where reading it would raise an error.
+ * Such a type's length function has a third argument that chooses between the two.  Returns that
+ * function if the column reaches it by this path, and else InvalidOid.
+ */
+static Oid
+cutting_function(const Var *column, CoercionPathType path)
+{
+	Oid function;
+
+	if (column->vartypmod >= 0 &&
+		find_typmod_coercion_function(column->vartype, &function) == path &&
+		get_func_nargs(function) == 3)
+		return function;
+	return InvalidOid;
+}
+
+/* SQL cannot call the length function on each element of an array. */
 static bool
 would_cut_elements(HwcColumnType remote, const Var *column)
 {
-	Oid element = get_element_type(column->vartype);
-
-	if (remote.type == column->vartype && remote.typmod == column->vartypmod)
-		return false;
-	return column->vartypmod >= 0 && (element == VARCHAROID || element == BPCHAROID ||
-									  element == VARBITOID || element == BITOID);
+	return (remote.type != column->vartype || remote.typmod != column->vartypmod) &&
+		   OidIsValid(cutting_function(column, COERCION_PATH_ARRAYCOERCE));
 }
 
 static void
@@ -327,12 +341,9 @@ hwc_conversion_sql(const char *value, const Var *column)
 {
 	char *text = psprintf("(CASE WHEN num_nulls(%s) = 0 THEN concat(%s) END COLLATE \"default\")",
 						  value, value);
-	Oid coercion;
+	Oid coercion = cutting_function(column, COERCION_PATH_FUNC);
 
-	/* A cast would cut a string that is too long.  Its function raises the error if told false. */
-	if (column->vartypmod >= 0 &&
-		find_typmod_coercion_function(column->vartype, &coercion) == COERCION_PATH_FUNC &&
-		get_func_nargs(coercion) == 3)
+	if (OidIsValid(coercion))
 		return psprintf("%s(%s::%s, %d, false)", quote_identifier(get_func_name(coercion)), text,
 						format_type_with_typemod(column->vartype, -1), column->vartypmod);
 	return psprintf("%s::%s", text, format_type_with_typemod(column->vartype, column->vartypmod));

@@ -15,6 +15,7 @@
 #include "utils/lsyscache.h"
 #include "utils/ruleutils.h"
 
+#include "codec/pinning.h"
 #include "inspect/harm.h"
 #include "remote/fdw/declared.h"
 #include "remote/fdw/deparse.h"
@@ -166,16 +167,13 @@ translate_node(Node *node, Deparser *deparser)
 static int
 pin_settings(void)
 {
-	static const char *const settings[][2] = {{"search_path", "pg_catalog, pg_temp"},
-											  {"datestyle", "ISO"},
-											  {"intervalstyle", "postgres"},
-											  {"extra_float_digits", "3"},
-											  {"standard_conforming_strings", "on"}};
 	int level = NewGUCNestLevel();
 
-	for (int i = 0; i < (int) lengthof(settings); i++)
-		set_config_option(settings[i][0], settings[i][1], PGC_USERSET, PGC_S_SESSION,
-						  GUC_ACTION_SAVE, true, 0, false);
+	hwc_pin_setting("search_path", "pg_catalog, pg_temp");
+	hwc_pin_setting("datestyle", "ISO");
+	hwc_pin_setting("intervalstyle", "postgres");
+	hwc_pin_setting("extra_float_digits", "3");
+	hwc_pin_setting("standard_conforming_strings", "on");
 	return level;
 }
 

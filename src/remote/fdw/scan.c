@@ -288,8 +288,8 @@ start_merged_scans(MergeAppendState *merge)
 static HwcBatch *
 next_remote_batch(HwcRemoteScan *scan)
 {
-	HwcDecoder *decoder = scan->cursor->decoder;
-	HwcBatch *batch = &decoder->batch;
+	HwcResultReader *result = scan->cursor->result;
+	HwcBatch *batch = &result->batch;
 
 	if (!scan->started)
 	{
@@ -303,7 +303,7 @@ next_remote_batch(HwcRemoteScan *scan)
 
 	if (!scan->replaying && (batch = hwc_cursor_next(scan->cursor)) != NULL)
 	{
-		hwc_partial_build_states(scan->query.states, batch, &decoder->scratch);
+		hwc_partial_build_states(scan->query.states, batch, &result->scratch);
 		scan->batches++;
 	}
 	scan->replaying = false;
@@ -396,7 +396,7 @@ begin(ForeignScanState *state, int eflags)
 static pg_noinline bool
 prepare_rows(HwcRemoteScan *scan)
 {
-	const HwcDecoder *decoder = scan->cursor->decoder;
+	const HwcResultReader *result = scan->cursor->result;
 	const HwcBatch *batch = next_remote_batch(scan);
 
 	scan->next_row = 0;
@@ -404,7 +404,7 @@ prepare_rows(HwcRemoteScan *scan)
 	for (int i = 0; batch && i < scan->fields_end - scan->fields; i++)
 	{
 		static const bool no_nulls[HWC_BATCH_ROWS] = {false};
-		int c = decoder->columns[i].position;
+		int c = result->columns[i].position;
 		const HwcColumn *column = &batch->columns[c];
 
 		scan->fields[i] = (Field){column->values, column->nulls ? column->nulls : no_nulls, c};
@@ -529,7 +529,7 @@ accept_filter(HwcSource *source, HwcKeyFilter *filter, List *keys)
 			list_nth(scan->plan->scan.plan.targetlist, lfirst_node(Var, cell)->varattno - 1);
 		int column = remote_column_of(scan, output->expr);
 
-		if (column < 0 || scan->cursor->decoder->columns[column].form > HWC_FORM_BYTES)
+		if (column < 0 || scan->cursor->result->columns[column].decoder.layout > HWC_LAYOUT_BYTES)
 			return false;
 		scan->filter_has_strings |= type_is_collatable(lfirst_node(Var, cell)->vartype);
 		scan->filter_columns = lappend_int(scan->filter_columns, column);

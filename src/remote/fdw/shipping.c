@@ -28,7 +28,7 @@
 #include "utils/resowner.h"
 #include "utils/typcache.h"
 
-#include "codec/forms.h"
+#include "codec/layout.h"
 #include "expr/functions/functions.h"
 #include "inspect/harm.h"
 #include "remote/client/connection.h"
@@ -69,7 +69,7 @@ is_portable_type(Oid type)
 
 	/* The other numeric types are money and the names of catalog entries. */
 	if (category == TYPCATEGORY_NUMERIC)
-		return hwc_form_of(type) != HWC_FORM_TEXT;
+		return hwc_layout_of(type) != HWC_LAYOUT_TEXT;
 	return category != TYPCATEGORY_COMPOSITE && category != TYPCATEGORY_PSEUDOTYPE &&
 		   category != TYPCATEGORY_UNKNOWN && type != ACLITEMOID && type != XMLOID;
 }
@@ -107,7 +107,7 @@ may_hold_strings(Node *expr)
 {
 	Oid type = exprType(expr);
 
-	return type_is_collatable(type) || hwc_form_of(type) == HWC_FORM_TEXT;
+	return type_is_collatable(type) || hwc_layout_of(type) == HWC_LAYOUT_TEXT;
 }
 
 /* A lone constant, such as the unit of date_trunc(), is not compared with anything. */
@@ -250,7 +250,7 @@ is_not_of_the_clock(Node *node, void *context)
 		!((IsA(node, FuncExpr) || IsA(node, OpExpr)) && as_call(node, &call) &&
 		  is_built_in(call.function) && func_volatile(call.function) != PROVOLATILE_VOLATILE))
 		return true;
-	return !hwc_is_calendar_type(exprType(node)) ||
+	return hwc_type(exprType(node))->calendar == HWC_CALENDAR_NONE ||
 		   expression_tree_walker(node, is_not_of_the_clock, context);
 }
 

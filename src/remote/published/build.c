@@ -1,13 +1,14 @@
 /*
  * build.c
- *	  Encodes a table block by block, and then lays the chunks out column by column.
+ *	  Encodes a table block by block, and then lays the bytes out column by column.
  *
- * A segment cannot grow, so the chunks wait in a temporary file until their total size is
+ * A segment cannot grow, so the blocks wait in a temporary file until their total size is
  * known.  Only one block and the directory are in this backend's memory.
  */
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "catalog/pg_type.h"
 #include "executor/spi.h"
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
@@ -19,13 +20,14 @@
 #include "utils/rel.h"
 #include "utils/timestamp.h"
 
-#include "codec/image_types.h"
+#include "codec/bounds.h"
+#include "codec/encoder.h"
+#include "codec/pinning.h"
+#include "kernel/block_column.h"
 #include "kernel/bytes.h"
-#include "kernel/chunk.h"
 #include "remote/published/build.h"
 #include "remote/published/catalog.h"
 #include "remote/published/registry.h"
-#include "vector/decimal.h"
 
 /* A block of wide rows ends early.  It has to fit one allocation of whoever reads it. */
 #define FULL_BLOCK_BYTES ((Size) 1 << 20)
@@ -35,10 +37,11 @@ typedef struct Column
 {
 	int position; /* in the image */
 	Oid declared_type;
-	const HwcStoredType *stored;
+	const HwcType *stored; /* see hwc_native_type() */
 	int32 typmod;
 	HwcStorage type;
-	FmgrInfo output;
+	FmgrInfo output; /* for a type that is stored as text */
+	HwcEncoder encoder;
 
 	/* Of the current block.  The values of a type that is stored as text are C strings. */
 	Datum values[HWC_BATCH_ROWS];
@@ -47,7 +50,7 @@ typedef struct Column
 	/* Of the blocks so far */
 	StringInfoData sizes; /* uint32 */
 	StringInfoData bounds;
-	uint64 chunk_bytes;
+	uint64 data_size;
 } Column;
 
 typedef struct Builder
@@ -65,85 +68,21 @@ typedef struct Builder
 	HwcScratch scratch;
 } Builder;
 
-static HwcBounds
-bounds_of(const Column *column, int n)
-{
-	HwcBounds bounds = {PG_INT64_MAX, PG_INT64_MIN};
-
-	for (int i = 0; i < n; i++)
-	{
-		int64 key;
-
-		bounds.has_nulls |= column->nulls[i];
-		if (column->nulls[i])
-			continue;
-		key = hwc_order_key(column->stored, column->values[i]);
-		bounds.min = Min(bounds.min, key);
-		bounds.max = Max(bounds.max, key);
-	}
-	return bounds;
-}
-
-static const char *
-string_of(Column *column, HwcForm form, Datum value, int64 *length)
-{
-	const char *string = DatumGetPointer(value);
-
-	if (form == HWC_FORM_BYTES)
-	{
-		*length = column->type.length > 0 ? column->type.length : (int) VARSIZE_ANY_EXHDR(string);
-		return column->type.length > 0 ? string : VARDATA_ANY(string);
-	}
-	if (column->stored->form != HWC_FORM_TEXT)
-		string = OutputFunctionCall(&column->output, value);
-	*length = (int64) strlen(string);
-	return string;
-}
-
-static HwcFrameColumn
-frame_column_of(Column *column, int n, bool *nulls, HwcScratch *scratch)
-{
-	HwcFrameColumn result = {column->stored->form, 0, nulls, (int64 *) column->values};
-
-	if (result.form == HWC_FORM_INTEGER)
-		return result;
-	if (result.form == HWC_FORM_DECIMAL)
-	{
-		const HwcDecimals *decimals =
-			hwc_column_decimals(&(HwcColumn){column->values, nulls}, n, scratch);
-
-		if (decimals && decimals->narrow)
-			return (HwcFrameColumn){result.form, decimals->scale, nulls, decimals->narrow};
-		result.form = HWC_FORM_TEXT;
-	}
-
-	result.integers = hwc_scratch_array(scratch, int64, n);
-	result.strings = hwc_scratch_array(scratch, const char *, n);
-	for (int i = 0; i < n; i++)
-	{
-		result.integers[i] = 0;
-		if (!column->nulls[i])
-			result.strings[i] =
-				string_of(column, result.form, column->values[i], &result.integers[i]);
-		result.string_bytes += result.integers[i];
-	}
-	return result;
-}
-
 static void
-write_chunk(Builder *builder, Column *column)
+write_column(Builder *builder, Column *column)
 {
 	int n = builder->nrows;
-	HwcBounds bounds = bounds_of(column, n);
-	HwcFrameColumn values =
-		frame_column_of(column, n, bounds.has_nulls ? column->nulls : NULL, &builder->scratch);
-	char *chunk = hwc_scratch_alloc(&builder->scratch, hwc_chunk_bound(&values, n));
-	uint32 size = hwc_chunk_write(chunk, builder->nblocks, &values, n);
+	HwcBounds bounds =
+		hwc_bounds_of(column->stored, column->type.length, column->values, column->nulls, n);
+	HwcColumn rows = {.values = column->values, .nulls = bounds.has_nulls ? column->nulls : NULL};
+	HwcFrameColumn values = hwc_encode(&column->encoder, rows, n, &builder->scratch);
+	char *bytes = hwc_scratch_alloc(&builder->scratch, hwc_block_column_bound(&values, n));
+	uint32 size = hwc_block_column_write(bytes, builder->nblocks, &values, n);
 
-	BufFileWrite(builder->file, chunk, size);
+	BufFileWrite(builder->file, bytes, size);
 	appendBinaryStringInfo(&column->sizes, (char *) &size, sizeof(size));
 	appendBinaryStringInfo(&column->bounds, (char *) &bounds, sizeof(bounds));
-	column->chunk_bytes += size;
+	column->data_size += size;
 	builder->label.size += sizeof(uint64) + sizeof(bounds) + size;
 }
 
@@ -160,7 +99,7 @@ end_block(Builder *builder)
 	for (int c = 0; c < builder->ncolumns; c++)
 	{
 		CHECK_FOR_INTERRUPTS();
-		write_chunk(builder, &builder->columns[c]);
+		write_column(builder, &builder->columns[c]);
 	}
 	MemoryContextSwitchTo(caller);
 	hwc_scratch_reset(&builder->scratch);
@@ -174,10 +113,11 @@ end_block(Builder *builder)
 	hwc_registry_check_room(&builder->label);
 }
 
+/* Copies, detoasts or prints a value, and counts its size towards the end of the block. */
 static Datum
 keep_value(Builder *builder, Column *column, Datum value)
 {
-	if (column->stored->form == HWC_FORM_TEXT)
+	if (column->encoder.layout == HWC_LAYOUT_TEXT)
 	{
 		char *text = OutputFunctionCall(&column->output, value);
 
@@ -215,7 +155,7 @@ receive_row(TupleTableSlot *slot, DestReceiver *receiver)
 	return true;
 }
 
-/* The lock on a table does not keep its schema's name from passing to another. */
+/* The query finds the table by name, and our lock does not keep its schema from being renamed. */
 static void
 start_rows(DestReceiver *receiver, int operation, TupleDesc desc)
 {
@@ -241,22 +181,28 @@ static void
 add_column(Builder *builder, Form_pg_attribute attribute)
 {
 	Column *column = &builder->columns[builder->ncolumns++];
+	HwcFrameLayout layout;
 	Oid output;
 	bool is_varlena;
 
 	column->position = attribute->attnum - 1;
 	column->declared_type = attribute->atttypid;
 	column->typmod = attribute->atttypmod;
-	column->stored = hwc_stored_type(getBaseTypeAndTypmod(attribute->atttypid, &column->typmod));
+	column->stored = hwc_native_type(getBaseTypeAndTypmod(attribute->atttypid, &column->typmod));
 	column->type = hwc_storage_of(attribute->atttypid);
 	getTypeOutputInfo(attribute->atttypid, &output, &is_varlena);
 	fmgr_info(output, &column->output);
+
+	/* keep_value() has already turned the values that are stored as text into C strings. */
+	layout = hwc_layout_of(column->stored->oid);
+	hwc_encoder_init(&column->encoder, layout == HWC_LAYOUT_TEXT ? CSTRINGOID : column->stored->oid,
+					 layout, HWC_LAYOUT_TEXT);
 	initStringInfo(&column->sizes);
 	initStringInfo(&column->bounds);
-	builder->label.size += hwc_area_chunks(0);
+	builder->label.size += hwc_area_data(0);
 }
 
-/* A query brings the checks of rights, partitions, generated columns and other access methods. */
+/* Reading by a query takes care of rights, partitions, generated columns and access methods. */
 static void
 read_table(Builder *builder, Relation table)
 {
@@ -305,7 +251,7 @@ write_header(const Builder *builder, HwcImage *image, int nattributes)
 static void
 write_directory(const Column *column, char *area, uint32 nblocks)
 {
-	uint64 offset = hwc_area_chunks(nblocks);
+	uint64 offset = hwc_area_data(nblocks);
 
 	for (uint32 b = 0; b <= nblocks; b++)
 	{
@@ -319,17 +265,17 @@ static void
 lay_out(const Builder *builder, HwcImage *image, int nattributes)
 {
 	uint64 start = write_header(builder, image, nattributes);
-	char **next_chunk = palloc(sizeof(char *) * builder->ncolumns);
+	char **next = palloc(sizeof(char *) * builder->ncolumns);
 
 	for (int c = 0; c < builder->ncolumns; c++)
 	{
 		const Column *column = &builder->columns[c];
-		uint64 size = hwc_area_chunks(image->nblocks) + column->chunk_bytes;
+		uint64 size = hwc_area_data(image->nblocks) + column->data_size;
 
-		image->columns[column->position] =
-			(HwcImageColumn){column->stored->type, column->typmod, start, size};
+		image->columns[column->position] = (HwcImageColumn){
+			.type = column->stored->oid, .typmod = column->typmod, .start = start, .size = size};
 		write_directory(column, (char *) image + start, image->nblocks);
-		next_chunk[c] = (char *) image + start + hwc_area_chunks(image->nblocks);
+		next[c] = (char *) image + start + hwc_area_data(image->nblocks);
 		start += size;
 	}
 	Assert(start == image->size);
@@ -342,10 +288,10 @@ lay_out(const Builder *builder, HwcImage *image, int nattributes)
 			uint32 size = ((const uint32 *) builder->columns[c].sizes.data)[b];
 
 			CHECK_FOR_INTERRUPTS();
-			if (BufFileRead(builder->file, next_chunk[c], size) != size)
+			if (BufFileRead(builder->file, next[c], size) != size)
 				ereport(ERROR, errcode_for_file_access(),
 						errmsg("could not read from temporary file"));
-			next_chunk[c] += size;
+			next[c] += size;
 		}
 }
 
@@ -356,7 +302,10 @@ hwc_image_build(Relation table)
 	MemoryContext context =
 		AllocSetContextCreate(CurrentMemoryContext, "hwc image builder", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(context);
-	Builder builder = {.receiver = {receive_row, start_rows, end_rows, NULL, DestNone},
+	Builder builder = {.receiver = {.receiveSlot = receive_row,
+									.rStartup = start_rows,
+									.rShutdown = end_rows,
+									.mydest = DestNone},
 					   .label = {.database = MyDatabaseId,
 								 .table = RelationGetRelid(table),
 								 .fingerprint = hwc_table_fingerprint(RelationGetRelid(table)),

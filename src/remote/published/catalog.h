@@ -7,7 +7,7 @@
 
 #include "nodes/primnodes.h"
 
-#include "codec/image.h"
+#include "remote/published/image.h"
 
 /*
  * Changes with a table's columns, with its partitions and children, and whenever one of those

@@ -11,7 +11,6 @@
 #include "miscadmin.h"
 #include "utils/rel.h"
 
-#include "codec/forms.h"
 #include "remote/fdw/table.h"
 #include "remote/published/cursor.h"
 #include "remote/published/operands.h"
@@ -42,11 +41,12 @@ hwc_image_cursor_init(HwcImageCursor *cursor, Relation table, List *attributes, 
 
 	foreach(cell, attributes)
 		names = lappend(names, pstrdup(hwc_remote_column_name(id, (AttrNumber) lfirst_int(cell))));
-	*cursor = (HwcImageCursor){.desc = desc,
-							   .attributes = attributes,
-							   .offsets = palloc(sizeof(uint64 *) * list_length(attributes)),
-							   .bounds = palloc0(sizeof(HwcBounds *) * (desc->natts + 1)),
-							   .chunks = palloc(sizeof(HwcChunkBytes) * list_length(attributes))};
+	*cursor =
+		(HwcImageCursor){.desc = desc,
+						 .attributes = attributes,
+						 .offsets = palloc(sizeof(uint64 *) * list_length(attributes)),
+						 .bounds = palloc0(sizeof(HwcBounds *) * (desc->natts + 1)),
+						 .block_bytes = palloc(sizeof(HwcColumnBytes) * list_length(attributes))};
 	hwc_image_link_init(&cursor->link, hwc_remote_name_of(id), names);
 	hwc_pruner_init(&cursor->pruner, conditions, parent);
 	cursor->watches = hwc_operands_watch(&cursor->pruner, desc, parent);
@@ -55,7 +55,7 @@ hwc_image_cursor_init(HwcImageCursor *cursor, Relation table, List *attributes, 
 static void
 check_offsets(const uint64 *offsets, uint32 nblocks, uint64 area_size)
 {
-	bool valid = offsets[0] == hwc_area_chunks(nblocks) && offsets[nblocks] == area_size;
+	bool valid = offsets[0] == hwc_area_data(nblocks) && offsets[nblocks] == area_size;
 
 	for (uint32 b = 0; b < nblocks; b++)
 		valid &= offsets[b] < offsets[b + 1] && offsets[b + 1] - offsets[b] <= HWC_MAX_EXTENT_BYTES;
@@ -69,13 +69,12 @@ fetch_directory(HwcImageCursor *cursor)
 {
 	HwcImageLink *link = &cursor->link;
 	const HwcImage *image = link->image;
-	HwcImageReader *decoder =
-		hwc_image_reader_create(image, cursor->desc, cursor->attributes, hwc_integers_are_valid);
+	HwcImageReader *reader = hwc_image_reader_create(image, cursor->desc, cursor->attributes);
 	int ncolumns = image->nblocks > 0 ? image->ncolumns : 0;
 	HwcExtent *extents = palloc(sizeof(HwcExtent) * ncolumns);
 	const char *bytes;
 
-	if (hwc_area_chunks(image->nblocks) * ncolumns > HWC_MAX_EXTENT_BYTES)
+	if (hwc_area_data(image->nblocks) * ncolumns > HWC_MAX_EXTENT_BYTES)
 		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
 				errmsg("the image of %s has too many blocks for a scan of %d columns", link->table,
 					   ncolumns));
@@ -83,10 +82,10 @@ fetch_directory(HwcImageCursor *cursor)
 	{
 		AttrNumber attribute = (AttrNumber) list_nth_int(cursor->attributes, c);
 		bool prunes = bms_is_member(attribute, cursor->pruner.attributes) &&
-					  hwc_image_reader_keeps_order(decoder, attribute);
+					  hwc_image_reader_keeps_order(reader, attribute);
 
 		extents[c] = (HwcExtent){
-			.area = c, .size = (prunes ? hwc_area_chunks : hwc_area_bounds)(image->nblocks)};
+			.area = c, .size = (prunes ? hwc_area_data : hwc_area_bounds)(image->nblocks)};
 	}
 	hwc_image_link_request(link, extents, ncolumns);
 	bytes = hwc_image_link_receive(link, extents, ncolumns);
@@ -102,7 +101,7 @@ fetch_directory(HwcImageCursor *cursor)
 				(const HwcBounds *) &offsets[image->nblocks + 1];
 	}
 	cursor->wanted = palloc(image->nblocks);
-	cursor->decoder = decoder;
+	cursor->reader = reader;
 }
 
 void
@@ -113,7 +112,7 @@ hwc_image_cursor_start(HwcImageCursor *cursor, pg_atomic_uint32 *next_block)
 	hwc_image_link_forget(&cursor->link);
 	list_free_deep(cursor->packets);
 	cursor->packets = NIL;
-	if (cursor->decoder == NULL)
+	if (cursor->reader == NULL)
 		fetch_directory(cursor);
 	MemoryContextSwitchTo(caller);
 
@@ -216,7 +215,7 @@ receive_packet(HwcImageCursor *cursor, Packet *packet)
 
 	for (int c = 0; c < link->ncolumns; c++)
 	{
-		cursor->chunks[c] = (HwcChunkBytes){bytes, 0};
+		cursor->block_bytes[c] = (HwcColumnBytes){.data = bytes};
 		for (int run = 0; run < packet->nruns; run++)
 			bytes += extent++->size;
 	}
@@ -234,13 +233,13 @@ read_block(HwcImageCursor *cursor, uint32 block)
 {
 	for (int c = 0; c < cursor->link.ncolumns; c++)
 	{
-		HwcChunkBytes *chunk = &cursor->chunks[c];
+		HwcColumnBytes *bytes = &cursor->block_bytes[c];
 
-		chunk->data += chunk->size;
-		chunk->size = cursor->offsets[c][block + 1] - cursor->offsets[c][block];
+		bytes->data += bytes->size;
+		bytes->size = cursor->offsets[c][block + 1] - cursor->offsets[c][block];
 	}
 	cursor->blocks_read++;
-	return hwc_image_read_block(cursor->decoder, block, cursor->chunks);
+	return hwc_image_read_block(cursor->reader, block, cursor->block_bytes);
 }
 
 /* The layout of a packet follows from the flags, so those of requested blocks must stay. */
@@ -262,8 +261,8 @@ hwc_image_cursor_next(HwcImageCursor *cursor)
 	CHECK_FOR_INTERRUPTS();
 
 	/* Between calls, there is a packet only if a block of it was returned last. */
-	if (cursor->packets != NIL &&
-		hwc_operands_release(cursor->watches, cursor->decoder, cursor->block - 1, cursor->chunks))
+	if (cursor->packets != NIL && hwc_operands_release(cursor->watches, cursor->reader,
+													   cursor->block - 1, cursor->block_bytes))
 		prune_remaining_blocks(cursor);
 	while (cursor->packets != NIL || request_packet(cursor))
 	{

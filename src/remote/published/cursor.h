@@ -7,8 +7,8 @@
 
 #include "port/atomics.h"
 
-#include "codec/image_reader.h"
 #include "codec/prune.h"
+#include "remote/published/image_reader.h"
 #include "remote/published/link.h"
 
 typedef struct HwcImageCursor
@@ -20,7 +20,7 @@ typedef struct HwcImageCursor
 	List *watches; /* see operands.h */
 
 	/* The directory, once it has been fetched */
-	HwcImageReader *decoder;
+	HwcImageReader *reader;
 	uint64 **offsets;		  /* by column of the link */
 	const HwcBounds **bounds; /* by attribute number */
 	bool *wanted;
@@ -30,7 +30,7 @@ typedef struct HwcImageCursor
 	int window;					  /* how many packets may be asked for ahead */
 	List *packets;				  /* asked for; the first is being read */
 	uint32 block;				  /* the next to look at in the first packet */
-	HwcChunkBytes *chunks;		  /* of the last that was returned */
+	HwcColumnBytes *block_bytes;  /* of the last block that was returned */
 
 	int64 blocks_read; /* over all starts */
 } HwcImageCursor;
@@ -45,7 +45,7 @@ extern void hwc_image_cursor_start(HwcImageCursor *cursor, pg_atomic_uint32 *nex
 /* NULL at the end.  The conditions must have been applied to all of the previous batch. */
 extern HwcBatch *hwc_image_cursor_next(HwcImageCursor *cursor);
 
-/* The bytes of a block's chunks. */
+/* The bytes that the scan's columns take in this block. */
 extern uint64 hwc_image_cursor_block_size(const HwcImageCursor *cursor, uint32 block);
 
 #endif

@@ -11,9 +11,9 @@
 #include "utils/builtins.h"
 #include "utils/memutils.h"
 
-#include "codec/image_reader.h"
 #include "machine/clock.h"
 #include "remote/client/handshake.h"
+#include "remote/published/image_reader.h"
 #include "remote/published/link.h"
 
 static void

@@ -5,8 +5,8 @@
 #ifndef HWC_REMOTE_PUBLISHED_LINK_H
 #define HWC_REMOTE_PUBLISHED_LINK_H
 
-#include "codec/image.h"
 #include "remote/client/connection.h"
+#include "remote/published/image.h"
 
 typedef struct HwcImageLink
 {

@@ -70,7 +70,7 @@ hwc_operands_hold_back(List *watches)
 
 bool
 hwc_operands_release(List *watches, HwcImageReader *reader, uint32 block,
-					 const HwcChunkBytes *chunks)
+					 const HwcColumnBytes *bytes)
 {
 	bool released = false;
 	ListCell *cell;
@@ -82,7 +82,7 @@ hwc_operands_release(List *watches, HwcImageReader *reader, uint32 block,
 
 		/* A batch decodes only the rows that are first asked for, so each guard gets a new one. */
 		if (watch->operand->held_back &&
-			hwc_stage_select(&watch->guard, hwc_image_read_block(reader, block, chunks), false,
+			hwc_stage_select(&watch->guard, hwc_image_read_block(reader, block, bytes), false,
 							 passed) > 0)
 		{
 			watch->operand->held_back = false;

@@ -5,8 +5,8 @@
 #ifndef HWC_REMOTE_PUBLISHED_OPERANDS_H
 #define HWC_REMOTE_PUBLISHED_OPERANDS_H
 
-#include "codec/image_reader.h"
 #include "codec/prune.h"
+#include "remote/published/image_reader.h"
 
 /* Returns a watch for each operand that may have to wait.  The blocks have this descriptor. */
 extern List *hwc_operands_watch(const HwcPruner *pruner, TupleDesc desc, PlanState *parent);
@@ -19,6 +19,6 @@ extern void hwc_operands_hold_back(List *watches);
  * The scan's conditions must have been applied to the whole block.
  */
 extern bool hwc_operands_release(List *watches, HwcImageReader *reader, uint32 block,
-								 const HwcChunkBytes *chunks);
+								 const HwcColumnBytes *bytes);
 
 #endif

@@ -9,7 +9,7 @@
 
 #include "nodes/pg_list.h"
 
-#include "codec/image.h"
+#include "remote/published/image.h"
 
 /* What can be known of an image without mapping it */
 typedef struct HwcImageLabel

@@ -1,6 +1,6 @@
 /*
  * sender.c
- *	  HwcSend: feeds the batches of a query to an encoder.
+ *	  HwcSend: feeds the batches of a query to a result writer.
  *
  * To the executor the node returns one row without columns per packet, so an
  * ordinary portal can hold the query between requests.  It reads lazily: the reader
@@ -33,7 +33,7 @@ typedef struct Sender
 	bool filtered;
 
 	/* The request that is being served */
-	HwcEncoder *encoder;
+	HwcResultWriter *writer;
 	int rows;
 	int bytes;
 } Sender;
@@ -67,7 +67,7 @@ encode_rows(Sender *sender)
 		if ((sender->batch = hwc_input_next(&sender->input, false)) == NULL)
 			return false;
 	}
-	sender->next_row += hwc_encoder_add(sender->encoder, sender->batch, sender->next_row);
+	sender->next_row += hwc_result_writer_add(sender->writer, sender->batch, sender->next_row);
 	return true;
 }
 
@@ -75,20 +75,20 @@ static HwcBatch *
 produce(HwcNode *node, bool eager)
 {
 	Sender *sender = (Sender *) node;
-	HwcEncoder *encoder = sender->encoder;
+	HwcResultWriter *writer = sender->writer;
 	TimestampTz deadline = TimestampTzPlusMilliseconds(GetCurrentTimestamp(), MAX_DELAY_MS);
 	uint64 first;
 
-	if (encoder == NULL)
+	if (writer == NULL)
 		ereport(ERROR, errcode(ERRCODE_INVALID_CURSOR_STATE),
 				errmsg("only hwc_remote_fetch() can read this cursor"));
-	first = encoder->rows;
+	first = writer->rows;
 	do
 	{
 		if (!encode_rows(sender))
 			return NULL;
-	} while (encoder->rows - first < (uint64) sender->rows &&
-			 encoder->packet->len < sender->bytes && GetCurrentTimestamp() < deadline);
+	} while (writer->rows - first < (uint64) sender->rows && writer->packet->len < sender->bytes &&
+			 GetCurrentTimestamp() < deadline);
 	return &sender->one_row;
 }
 
@@ -122,22 +122,22 @@ hwc_sender_plan(PlannedStmt *statement)
 }
 
 bool
-hwc_sender_run(Portal portal, HwcEncoder *encoder, int rows, int bytes)
+hwc_sender_run(Portal portal, HwcResultWriter *writer, int rows, int bytes)
 {
 	Sender *sender = (Sender *) portal->queryDesc->planstate;
 	bool ended;
 
-	sender->encoder = encoder;
+	sender->writer = writer;
 	sender->rows = rows;
 	sender->bytes = bytes;
 	ended = PortalRunFetch(portal, FETCH_FORWARD, 1, None_Receiver) == 0;
-	sender->encoder = NULL;
-	sender->node.stats.rows = (int64) encoder->rows;
+	sender->writer = NULL;
+	sender->node.stats.rows = (int64) writer->rows;
 	return ended;
 }
 
 void
-hwc_sender_filter(Portal portal, const HwcEncoder *encoder, StringInfo bytes)
+hwc_sender_filter(Portal portal, const HwcResultWriter *writer, StringInfo bytes)
 {
 	Sender *sender = (Sender *) portal->queryDesc->planstate;
 	MemoryContext caller;
@@ -151,7 +151,7 @@ hwc_sender_filter(Portal portal, const HwcEncoder *encoder, StringInfo bytes)
 	sender->filtered = true;
 
 	caller = MemoryContextSwitchTo(portal->queryDesc->estate->es_query_cxt);
-	filter = hwc_filter_read(bytes, encoder, &columns);
+	filter = hwc_filter_read(bytes, writer->columns, writer->ncolumns, &columns);
 	if (filter)
 	{
 		foreach(cell, columns)

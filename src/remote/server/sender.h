@@ -8,18 +8,18 @@
 #include "nodes/plannodes.h"
 #include "utils/portal.h"
 
-#include "codec/encoder.h"
+#include "remote/server/result_writer.h"
 
 /* Puts the node on top of a SELECT that was planned with HWC_CURSOR_OPT_BATCHES. */
 extern void hwc_sender_plan(PlannedStmt *statement);
 
 /*
- * Runs the portal of such a statement until the encoder's packet has about this many
+ * Runs the portal of such a statement until the writer's packet has about this many
  * rows or bytes.  Returns whether the result ended.
  */
-extern bool hwc_sender_run(Portal portal, HwcEncoder *encoder, int rows, int bytes);
+extern bool hwc_sender_run(Portal portal, HwcResultWriter *writer, int rows, int bytes);
 
 /* From now on, drops the rows that this filter rejects, if that is possible. */
-extern void hwc_sender_filter(Portal portal, const HwcEncoder *encoder, StringInfo bytes);
+extern void hwc_sender_filter(Portal portal, const HwcResultWriter *writer, StringInfo bytes);
 
 #endif

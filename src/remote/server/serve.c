@@ -38,7 +38,7 @@ typedef struct Cursor
 	MemoryContextCallback on_drop;
 	int number;
 	Portal portal;
-	HwcEncoder *encoder;
+	HwcResultWriter *writer;
 	ErrorData *error; /* to be raised when the rows before it have been sent */
 } Cursor;
 
@@ -98,8 +98,8 @@ analyze_select(const char *sql)
 }
 
 /* The message holds the type and modifier of each of the reader's columns. */
-static HwcEncoder *
-create_encoder(const Plan *plan, StringInfoData message)
+static HwcResultWriter *
+create_writer(const Plan *plan, StringInfoData message)
 {
 	HwcColumnType *ours = palloc(sizeof(HwcColumnType) * list_length(plan->targetlist));
 	HwcColumnType *theirs = palloc(sizeof(HwcColumnType) * list_length(plan->targetlist));
@@ -118,7 +118,7 @@ create_encoder(const Plan *plan, StringInfoData message)
 		theirs[n++].typmod = (int32) pq_getmsgint(&message, sizeof(int32));
 	}
 	pq_getmsgend(&message);
-	return hwc_encoder_create(ours, theirs, n);
+	return hwc_result_writer_create(ours, theirs, n);
 }
 
 /* hwc_remote_open(cursor, query, types) replaces any cursor of that number. */
@@ -144,7 +144,7 @@ hwc_remote_open(PG_FUNCTION_ARGS)
 	*cursor = (Cursor){.on_drop = {.func = forget_cursor, .arg = cursor},
 					   .number = number,
 					   .portal = portal,
-					   .encoder = create_encoder(statement->planTree, types)};
+					   .writer = create_writer(statement->planTree, types)};
 	hwc_sender_plan(statement);
 	PortalDefineQuery(portal, NULL, pstrdup(sql), CMDTAG_SELECT, list_make1(statement), NULL);
 	MemoryContextSwitchTo(caller);
@@ -172,7 +172,7 @@ run_deferring_error(Cursor *cursor, int rows, int bytes)
 	BeginInternalSubTransaction(NULL);
 	PG_TRY();
 	{
-		ended = hwc_sender_run(cursor->portal, cursor->encoder, rows, bytes);
+		ended = hwc_sender_run(cursor->portal, cursor->writer, rows, bytes);
 		ReleaseCurrentSubTransaction();
 	}
 	PG_CATCH();
@@ -256,14 +256,14 @@ hwc_remote_fetch(PG_FUNCTION_ARGS)
 		ReThrowError(cursor->error);
 
 	packet = hwc_packet_create(bytes + PACKET_SLACK);
-	cursor->encoder->packet = &packet;
+	cursor->writer->packet = &packet;
 	if (run_deferring_error(cursor, PG_GETARG_INT32(1), bytes))
 	{
-		hwc_encoder_finish(cursor->encoder);
+		hwc_result_writer_finish(cursor->writer);
 		PortalDrop(cursor->portal, false);
 	}
 	else
-		hwc_encoder_flush(cursor->encoder);
+		hwc_result_writer_flush(cursor->writer);
 	PG_RETURN_BYTEA_P(hwc_packet_send(&packet, (uint64) PG_GETARG_INT64(3)));
 }
 
@@ -274,7 +274,7 @@ hwc_remote_filter(PG_FUNCTION_ARGS)
 	Cursor *cursor = find_idle_cursor(PG_GETARG_INT32(0));
 
 	if (cursor && cursor->error == NULL)
-		hwc_sender_filter(cursor->portal, cursor->encoder, &filter);
+		hwc_sender_filter(cursor->portal, cursor->writer, &filter);
 	PG_RETURN_VOID();
 }
 

@@ -1,10 +1,10 @@
 /*
- * chunk_test.c
- *	  Random chunks come back as they were, and damaged ones are read within bounds.
+ * block_column_test.c
+ *	  Random block columns come back as they were, and damaged ones are read within bounds.
  */
 #include <string.h>
 
-#include "kernel/chunk.h"
+#include "kernel/block_column.h"
 #include "testing.h"
 
 #define BLOCK 77
@@ -18,7 +18,7 @@ static bool nulls[HWC_FRAME_ROWS];
 static HwcFrameColumn
 random_column(int n)
 {
-	HwcFrameColumn column = {test_random_below(HWC_NUM_FORMS), (int) test_random_below(39)};
+	HwcFrameColumn column = {test_random_below(HWC_NUM_LAYOUTS), (int) test_random_below(39)};
 	uint64_t pool = test_random_below(2) ? 1 + test_random_below(9) : 240 + test_random_below(99);
 	uint64_t step = test_random() >> test_random_below(64);
 	uint64_t null_share = test_random_below(5);
@@ -33,7 +33,7 @@ random_column(int n)
 		if (column.nulls && (column.nulls[i] = test_random_below(4) < null_share))
 			continue;
 		column.integers[i] = (int64_t) (pick * step);
-		if (HWC_FORM_HAS_STRINGS(column.form))
+		if (HWC_LAYOUT_HAS_STRINGS(column.layout))
 		{
 			column.integers[i] = (int64_t) (pick * step % (1 + step % 40));
 			column.strings[i] = letters + pick;
@@ -43,32 +43,32 @@ random_column(int n)
 	return column;
 }
 
-/* Reads from memory of exactly the chunk's size, and follows every code.  Is it accepted? */
+/* Reads from memory of exactly the column's size, and follows every code.  Is it accepted? */
 static bool
-read_chunk(const char *data, size_t size, uint64_t block, int n, const HwcFrameColumn *expected)
+read_column(const char *data, size_t size, uint64_t block, int n, const HwcFrameColumn *expected)
 {
 	char *copy = memcpy(test_alloc(size, 1), data, size);
-	HwcChunk chunk = {.values = {.nulls = nulls, .integers = integers}, .codes = codes};
-	bool accepted = hwc_chunk_read(&chunk, copy, size, block, n) == NULL;
-	bool has_strings = accepted && HWC_FORM_HAS_STRINGS(chunk.values.form);
-	const char *strings[HWC_FRAME_ROWS + 1] = {chunk.values.bytes};
+	HwcBlockColumn read = {.values = {.nulls = nulls, .integers = integers}, .codes = codes};
+	bool accepted = hwc_block_column_read(&read, copy, size, block, n) == NULL;
+	bool has_strings = accepted && HWC_LAYOUT_HAS_STRINGS(read.values.layout);
+	const char *strings[HWC_FRAME_ROWS + 1] = {read.values.bytes};
 
-	for (int v = 0; has_strings && v < chunk.nvalues; v++)
-		strings[v + 1] = strings[v] + chunk.values.integers[v];
-	CHECK(!has_strings || strings[chunk.nvalues] <= copy + size);
-	CHECK(!expected || (accepted && chunk.values.form == expected->form &&
-						chunk.values.scale == expected->scale));
+	for (int v = 0; has_strings && v < read.nvalues; v++)
+		strings[v + 1] = strings[v] + read.values.integers[v];
+	CHECK(!has_strings || strings[read.nvalues] <= copy + size);
+	CHECK(!expected || (accepted && read.values.layout == expected->layout &&
+						read.values.scale == expected->scale));
 
 	for (int i = 0; accepted && i < n; i++)
 	{
-		int64_t v = chunk.codes ? chunk.codes[i] : i;
-		bool isnull = chunk.values.nulls && chunk.values.nulls[i];
+		int64_t v = read.codes ? read.codes[i] : i;
+		bool isnull = read.values.nulls && read.values.nulls[i];
 
-		CHECK(v >= 0 && v < chunk.nvalues);
+		CHECK(v >= 0 && v < read.nvalues);
 		CHECK(!expected || isnull == (expected->nulls && expected->nulls[i]));
 		if (!expected || isnull)
 			continue;
-		CHECK(chunk.values.integers[v] == expected->integers[i]);
+		CHECK(read.values.integers[v] == expected->integers[i]);
 		CHECK(!has_strings || memcmp(strings[v], expected->strings[i], expected->integers[i]) == 0);
 	}
 	free(copy);
@@ -76,25 +76,25 @@ read_chunk(const char *data, size_t size, uint64_t block, int n, const HwcFrameC
 }
 
 static void
-check_random_chunk(void)
+check_random_column(void)
 {
 	int n = test_random_below(2) ? HWC_FRAME_ROWS : 1 + (int) test_random_below(HWC_FRAME_ROWS);
 	HwcFrameColumn column = random_column(n);
-	char *data = test_alloc(hwc_chunk_bound(&column, n), 1);
-	size_t size = hwc_chunk_write(data, BLOCK, &column, n);
+	char *data = test_alloc(hwc_block_column_bound(&column, n), 1);
+	size_t size = hwc_block_column_write(data, BLOCK, &column, n);
 
 	CHECK(size >= sizeof(HwcFrameHeader));
-	read_chunk(data, size, BLOCK, n, &column);
-	CHECK(!read_chunk(data, size, BLOCK + 1, n, NULL));
-	CHECK(!read_chunk(data, size, BLOCK, n % HWC_FRAME_ROWS + 1, NULL));
-	CHECK(!read_chunk(data, size - 1, BLOCK, n, NULL));
+	read_column(data, size, BLOCK, n, &column);
+	CHECK(!read_column(data, size, BLOCK + 1, n, NULL));
+	CHECK(!read_column(data, size, BLOCK, n % HWC_FRAME_ROWS + 1, NULL));
+	CHECK(!read_column(data, size - 1, BLOCK, n, NULL));
 	for (int round = 0; round < 8; round++)
 	{
 		size_t at = test_random_below(round % 2 && size > 128 ? 128 : size);
 		char original = data[at];
 
 		data[at] = (char) (test_random() >> test_random_below(64));
-		read_chunk(data, size, BLOCK, n, NULL);
+		read_column(data, size, BLOCK, n, NULL);
 		data[at] = original;
 	}
 	free(data);
@@ -103,7 +103,7 @@ check_random_chunk(void)
 	free(column.strings);
 }
 
-/* The bytes of a full chunk that repeats so many integers, "step" apart. */
+/* The bytes of a full column that repeats so many integers, "step" apart. */
 static size_t
 size_of(int distinct, int64_t step)
 {
@@ -111,7 +111,7 @@ size_of(int distinct, int64_t step)
 
 	for (int i = 0; i < HWC_FRAME_ROWS; i++)
 		integers[i] = 1000000 + i % distinct * step;
-	return hwc_chunk_write(data, 0, &(HwcFrameColumn){.integers = integers}, HWC_FRAME_ROWS);
+	return hwc_block_column_write(data, 0, &(HwcFrameColumn){.integers = integers}, HWC_FRAME_ROWS);
 }
 
 static void
@@ -137,7 +137,7 @@ main(void)
 	{
 		check_sizes();
 		for (int round = 0; round < 1500; round++)
-			check_random_chunk();
+			check_random_column();
 	}
 	return 0;
 }

@@ -1,9 +1,9 @@
 /*
- * chunk.c
- *	  Writes and reads chunks.  All memory is the caller's.
+ * block_column.c
+ *	  Writes and reads one column of a block.  All memory is the caller's.
  */
+#include "kernel/block_column.h"
 #include "kernel/byte_map.h"
-#include "kernel/chunk.h"
 
 #define SLOT_BITS 10
 
@@ -62,14 +62,16 @@ enter(Dictionary *dictionary, const HwcByteMap *map, HwcKeyOfEntry key_of, int64
 static size_t
 write_with_dictionary(char *to, uint64_t block, const HwcFrameColumn *column, int nrows)
 {
-	bool has_strings = HWC_FORM_HAS_STRINGS(column->form);
+	bool has_strings = HWC_LAYOUT_HAS_STRINGS(column->layout);
 	Dictionary dictionary = {0};
 	uint32_t slots[1 << SLOT_BITS];
 	HwcByteMap map = hwc_byte_map(slots, SLOT_BITS, 0); /* too few entries to need a seed */
 	int64_t codes[HWC_FRAME_ROWS];
-	HwcFrameColumn entries = {column->form, column->scale, .integers = dictionary.integers,
+	HwcFrameColumn entries = {.layout = column->layout,
+							  .scale = column->scale,
+							  .integers = dictionary.integers,
 							  .strings = dictionary.strings};
-	HwcFrameColumn rows = {HWC_FORM_INTEGER, .nulls = column->nulls, .integers = codes};
+	HwcFrameColumn rows = {.layout = HWC_LAYOUT_INTEGER, .nulls = column->nulls, .integers = codes};
 	size_t size;
 
 	for (int i = 0; i < nrows; i++)
@@ -93,19 +95,22 @@ write_with_dictionary(char *to, uint64_t block, const HwcFrameColumn *column, in
 }
 
 size_t
-hwc_chunk_bound(const HwcFrameColumn *column, int nrows)
+hwc_block_column_bound(const HwcFrameColumn *column, int nrows)
 {
 	return hwc_frame_bound(column, 1, nrows) + hwc_frame_bound(&(HwcFrameColumn){0}, 1, nrows);
 }
 
 size_t
-hwc_chunk_write(char *to, uint64_t block, const HwcFrameColumn *column, int nrows)
+hwc_block_column_write(char *to, uint64_t block, const HwcFrameColumn *column, int nrows)
 {
 	size_t coded = write_with_dictionary(to, block, column, nrows);
 	size_t plain = hwc_frame_write(to, block, column, 1, nrows);
 
-	/* Codes cost the reader of integers a step, and save it the building of most strings. */
-	size_t limit = HWC_FORM_HAS_STRINGS(column->form) ? plain + plain / 8 : plain - plain / 4;
+	/*
+	 * A dictionary of strings spares the reader from building most of them, so it may be a little
+	 * larger.  One of integers costs the reader a look-up, so it has to be clearly smaller.
+	 */
+	size_t limit = HWC_LAYOUT_HAS_STRINGS(column->layout) ? plain + plain / 8 : plain - plain / 4;
 
 	if (coded == 0 || coded > limit)
 		return plain;
@@ -144,38 +149,41 @@ all_below_body(const int64_t *codes, int n, int limit)
 
 HWC_KERNEL(bool, all_below, (const int64_t *codes, int n, int limit), (codes, n, limit))
 
+/* Strings stay a dictionary with codes.  Integers are looked up here, in place of their codes. */
 static const char *
-read_with_dictionary(HwcChunk *chunk, HwcFrameReader *frame, const char *end, uint64_t block,
+read_with_dictionary(HwcBlockColumn *column, HwcFrameReader *frame, const char *end, uint64_t block,
 					 int nrows)
 {
-	HwcFrameColumn *values = &chunk->values;
-	HwcFrameColumn rows = {.nulls = values->nulls, .integers = chunk->codes};
-	int64_t *codes = chunk->codes;
+	HwcFrameColumn *values = &column->values;
+	HwcFrameColumn rows = {.nulls = values->nulls, .integers = column->codes};
+	int64_t *codes = column->codes;
 	const char *problem;
 
-	chunk->nvalues = (int) frame->header.nrows;
-	if (chunk->nvalues > nrows)
+	column->nvalues = (int) frame->header.nrows;
+	if (column->nvalues > nrows)
 		return "its dictionary has more entries than it has rows";
 	if ((problem = hwc_frame_read_column(frame, values)) != NULL ||
 		(problem = open_frame(frame, frame->end, end, block)) != NULL ||
 		(problem = read_rows(frame, &rows, end, nrows)) != NULL)
 		return problem;
-	if (values->nulls || rows.form != HWC_FORM_INTEGER || !all_below(codes, nrows, chunk->nvalues))
+	if (values->nulls || rows.layout != HWC_LAYOUT_INTEGER ||
+		!all_below(codes, nrows, column->nvalues))
 		return "its dictionary does not suit its codes";
 	values->nulls = rows.nulls;
-	if (HWC_FORM_HAS_STRINGS(values->form))
+	if (HWC_LAYOUT_HAS_STRINGS(values->layout))
 		return NULL;
 
 #pragma GCC unroll 4
 	for (int i = 0; i < nrows; i++)
 		codes[i] = values->integers[codes[i]];
-	*chunk = (HwcChunk){*values, nrows};
+	*column = (HwcBlockColumn){.values = *values, .nvalues = nrows};
 	values->integers = codes;
 	return NULL;
 }
 
 const char *
-hwc_chunk_read(HwcChunk *chunk, const char *data, size_t size, uint64_t block, int nrows)
+hwc_block_column_read(HwcBlockColumn *column, const char *data, size_t size, uint64_t block,
+					  int nrows)
 {
 	const char *end = data + size;
 	HwcFrameReader frame;
@@ -184,8 +192,8 @@ hwc_chunk_read(HwcChunk *chunk, const char *data, size_t size, uint64_t block, i
 	if (problem)
 		return problem;
 	if (frame.end != end)
-		return read_with_dictionary(chunk, &frame, end, block, nrows);
-	chunk->nvalues = nrows;
-	chunk->codes = NULL;
-	return read_rows(&frame, &chunk->values, end, nrows);
+		return read_with_dictionary(column, &frame, end, block, nrows);
+	column->nvalues = nrows;
+	column->codes = NULL;
+	return read_rows(&frame, &column->values, end, nrows);
 }

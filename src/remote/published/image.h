@@ -3,26 +3,19 @@
  *	  One snapshot of a table, column by column, in bytes that never change.
  *
  *	 image	= HwcImage, HwcImageColumn..., the rows of each block, area...
- *	 area	= where each chunk starts and the last one ends, HwcBounds of each, chunk...
+ *	 area	= where each block column starts and the last ends, HwcBounds of each, block column...
  *
- * A block has up to one batch of rows, and a chunk of each column; see kernel/chunk.h.
- * All that tells of a column's values is in its area, so that someone can be let at one
- * column and not at the next.  There are offsets instead of pointers, and the numbers are
- * in the writer's byte order.
- *
- *	 image_types.c	 how each type is stored and ordered
- *	 remote/published/build.c	 makes an image
- *	 remote/published/registry.c	 keeps images in shared memory, and swaps them at commit
- *	 remote/published/catalog.c	 tells whether an image still stands for its table
- *	 remote/published/rights.c	 tells who may read it
- *	 remote/published/publish.c	 the SQL functions
- *	 prune.c	 finds the blocks that conditions need
- *	 image_reader.c	 turns a block into a batch
+ * A block has up to one batch of rows; kernel/block_column.h has the format of its columns.
+ * Everything that tells of a column's values is in that column's area, so a reader can be given
+ * access to some columns and not to others.  There are offsets instead of pointers, and the
+ * numbers are in the writer's byte order.
  */
-#ifndef HWC_CODEC_IMAGE_H
-#define HWC_CODEC_IMAGE_H
+#ifndef HWC_REMOTE_PUBLISHED_IMAGE_H
+#define HWC_REMOTE_PUBLISHED_IMAGE_H
 
 #include "datatype/timestamp.h"
+
+#include "codec/bounds.h"
 
 #define HWC_IMAGE_MAGIC 0x49435748 /* "HWCI" */
 
@@ -51,14 +44,6 @@ typedef struct HwcImage
 	HwcImageColumn columns[FLEXIBLE_ARRAY_MEMBER];
 } HwcImage;
 
-/* The order keys of a chunk's values; see image_types.h.  If all are NULL, min is above max. */
-typedef struct HwcBounds
-{
-	int64 min;
-	int64 max;
-	uint8 has_nulls;
-} pg_attribute_packed() HwcBounds;
-
 /* Where the first area starts */
 static inline Size
 hwc_image_header_size(Size ncolumns, Size nblocks)
@@ -73,7 +58,7 @@ hwc_image_block_rows(const HwcImage *image)
 	return (uint16 *) &image->columns[image->ncolumns];
 }
 
-/* Where an area's bounds start, and its chunks */
+/* Where an area's bounds start, and its block columns */
 static inline Size
 hwc_area_bounds(Size nblocks)
 {
@@ -81,7 +66,7 @@ hwc_area_bounds(Size nblocks)
 }
 
 static inline Size
-hwc_area_chunks(Size nblocks)
+hwc_area_data(Size nblocks)
 {
 	return hwc_area_bounds(nblocks) + sizeof(HwcBounds) * nblocks;
 }
