@@ -312,7 +312,7 @@ hwc_grouper_finish(HwcGrouper *grouper)
 		PendingSpill *pending = palloc0(sizeof(PendingSpill));
 
 		hwc_spill_finish(grouper->spill);
-		grouper->stats->disk_bytes += grouper->spill->file_size;
+		grouper->stats->disk_bytes += hwc_spill_file_size(grouper->spill->file);
 		pending->spill = grouper->spill;
 		grouper->pending = lappend(grouper->pending, pending);
 		grouper->spill = NULL;
@@ -349,7 +349,7 @@ hwc_grouper_next_pass(HwcGrouper *grouper)
 			continue;
 		}
 		hwc_spill_reader_add(&grouper->reader, pending->spill->file,
-							 &pending->spill->chains[pending->next++]);
+							 &pending->spill->partitions[pending->next++]);
 		grouper->depth = pending->spill->depth + 1;
 	}
 

@@ -103,7 +103,6 @@ begin(HwcNode *node, int eflags)
 	join->table_limit = join->memory_limit - hwc_spill_memory(join->memory_limit) -
 						HWC_KEY_FILTER_MEMORY(join->memory_limit);
 	join->inner_is_fresh = true;
-	join->pieces.flags = -1;
 	join->spill_memory = hwc_buffer_create();
 	join->partition_memory = hwc_buffer_create();
 	hwc_spill_reader_init(&join->inner_reader, &join->inner.layout);

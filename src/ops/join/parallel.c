@@ -27,8 +27,6 @@
  */
 #include "postgres.h"
 
-#include <fcntl.h>
-
 #include "access/parallel.h"
 #include "storage/barrier.h"
 #include "storage/sharedfileset.h"
@@ -69,7 +67,7 @@ typedef struct Progress
 	int slice_claims[HWC_MAX_NUMA_NODES];
 	HwcTableContents contents;
 	HwcTableShape shape;
-	dsa_pointer memory; /* the table, or the chains by process, side and partition */
+	dsa_pointer memory; /* the table, or the spilled partitions by process and side */
 	HwcPartitionSize sizes[MAX_PARTITIONS];
 } Progress;
 
@@ -91,8 +89,8 @@ typedef struct HwcJoinParallel
 	bool attached;
 	bool last; /* to leave, and so the one to free the memory */
 	HwcSpill *spill;
-	uint64 *offsets; /* of this process's rows within each partition */
-	File *files;	 /* by process and side; -1 until opened */
+	uint64 *offsets;	  /* of this process's rows within each partition */
+	HwcSpillFile **files; /* by process and side; NULL until opened */
 } HwcJoinParallel;
 
 Size
@@ -117,9 +115,8 @@ use_shared(HwcJoin *join, SharedJoin *shared)
 
 	parallel->shared = shared;
 	parallel->offsets = MemoryContextAlloc(context, sizeof(uint64) * MAX_PARTITIONS);
-	parallel->files = MemoryContextAlloc(context, sizeof(File) * 2 * shared->nprocesses);
-	for (int f = 0; f < 2 * shared->nprocesses; f++)
-		parallel->files[f] = -1;
+	parallel->files =
+		MemoryContextAllocZero(context, sizeof(HwcSpillFile *) * 2 * shared->nprocesses);
 	join->parallel = parallel;
 }
 
@@ -156,9 +153,9 @@ hwc_join_parallel_forget(HwcJoin *join)
 
 	for (int f = 0; f < 2 * parallel->shared->nprocesses; f++)
 	{
-		if (parallel->files[f] >= 0)
-			FileClose(parallel->files[f]);
-		parallel->files[f] = -1;
+		if (parallel->files[f])
+			hwc_spill_file_close(parallel->files[f]);
+		parallel->files[f] = NULL;
 	}
 	parallel->attached = parallel->last = false;
 }
@@ -219,12 +216,12 @@ name_file(char *name, Size size, int process, Side side)
 	snprintf(name, size, "%s%d", side == INNER ? "inner" : "outer", process);
 }
 
-static HwcChain *
-chains_of(const HwcJoinParallel *parallel, int process, Side side)
+static HwcSpilledPartition *
+partitions_of(const HwcJoinParallel *parallel, int process, Side side)
 {
 	const Progress *progress = &parallel->shared->progress;
 
-	return (HwcChain *) dsa_get_address(parallel->area, progress->memory) +
+	return (HwcSpilledPartition *) dsa_get_address(parallel->area, progress->memory) +
 		   (2 * process + side) * progress->fanout;
 }
 
@@ -233,9 +230,10 @@ create_spill(HwcJoin *join, Side side, int fanout)
 {
 	HwcSpill *spill = hwc_spill_create(side == INNER ? &join->inner.layout : &join->outer.layout,
 									   fanout, 0, join->spill_memory, join->memory_limit);
+	char name[NAMEDATALEN];
 
-	spill->fileset = &join->parallel->shared->files.fs;
-	name_file(spill->name, sizeof(spill->name), own_number(), side);
+	name_file(name, sizeof(name), own_number(), side);
+	hwc_spill_share(spill, &join->parallel->shared->files.fs, name);
 	return spill;
 }
 
@@ -243,8 +241,8 @@ static void
 publish_spill(HwcJoin *join, HwcSpill *spill, Side side)
 {
 	hwc_join_finish_spill(join, spill);
-	memcpy(chains_of(join->parallel, own_number(), side), spill->chains,
-		   sizeof(HwcChain) * spill->npartitions);
+	memcpy(partitions_of(join->parallel, own_number(), side), spill->partitions,
+		   sizeof(HwcSpilledPartition) * spill->npartitions);
 	hwc_spill_free(spill);
 }
 
@@ -345,8 +343,9 @@ plan(HwcJoin *join)
 
 	if (progress->fanout > 0)
 	{
-		progress->memory = dsa_allocate0(
-			join->parallel->area, sizeof(HwcChain) * 2 * shared->nprocesses * progress->fanout);
+		progress->memory =
+			dsa_allocate0(join->parallel->area,
+						  sizeof(HwcSpilledPartition) * 2 * shared->nprocesses * progress->fanout);
 		return;
 	}
 	hwc_table_plan(&whole,
@@ -564,20 +563,19 @@ hwc_join_parallel_build(HwcJoin *join)
 }
 
 static void
-read_chain(HwcJoin *join, int process, Side side, int partition)
+read_partition(HwcJoin *join, int process, Side side, int partition)
 {
 	HwcJoinParallel *parallel = join->parallel;
-	const HwcChain *chain = &chains_of(parallel, process, side)[partition];
-	File *file = &parallel->files[2 * process + side];
+	const HwcSpilledPartition *spilled = &partitions_of(parallel, process, side)[partition];
+	HwcSpillFile **file = &parallel->files[2 * process + side];
 	char name[NAMEDATALEN];
 
-	if (chain->size.rows == 0)
+	if (spilled->size.rows == 0)
 		return;
 	name_file(name, sizeof(name), process, side);
-	if (*file < 0 && (*file = FileSetOpen(&parallel->shared->files.fs, name, O_RDONLY)) < 0)
-		ereport(ERROR, (errcode_for_file_access(),
-						errmsg("could not open temporary file \"%s\": %m", name)));
-	hwc_spill_reader_add(side == INNER ? &join->inner_reader : &join->outer_reader, *file, chain);
+	if (*file == NULL)
+		*file = hwc_spill_file_open(&parallel->shared->files.fs, name);
+	hwc_spill_reader_add(side == INNER ? &join->inner_reader : &join->outer_reader, *file, spilled);
 }
 
 /* Points the readers at a spilled partition that nobody else has.  False if there is none. */
@@ -592,8 +590,8 @@ hwc_join_parallel_claim(HwcJoin *join)
 		return false;
 	for (int process = 0; process < shared->nprocesses; process++)
 	{
-		read_chain(join, process, INNER, partition);
-		read_chain(join, process, OUTER, partition);
+		read_partition(join, process, INNER, partition);
+		read_partition(join, process, OUTER, partition);
 	}
 	join->depth = 1;
 	return true;

@@ -16,7 +16,6 @@
 #include "miscadmin.h"
 
 #include "ops/join/state.h"
-#include "store/spill/tempfile.h"
 
 /* A partition that got this share of its parent's rows is not split again. */
 #define FUTILE_SHARE 0.9
@@ -139,7 +138,7 @@ void
 hwc_join_finish_spill(HwcJoin *join, HwcSpill *spill)
 {
 	hwc_spill_finish(spill);
-	join->node.stats.disk_bytes += spill->file_size;
+	join->node.stats.disk_bytes += hwc_spill_file_size(spill->file);
 }
 
 static void
@@ -151,13 +150,13 @@ load_resident(HwcJoin *join, HwcJoinSpill *spill)
 	hwc_spill_reader_clear(reader);
 	for (; spill->resident < spill->inner->npartitions; spill->resident++)
 	{
-		const HwcChain *chain = &spill->inner->chains[spill->resident];
-		HwcPartitionSize size = {reader->size.rows + chain->size.rows,
-								 reader->size.bytes + chain->size.bytes};
+		const HwcSpilledPartition *partition = &spill->inner->partitions[spill->resident];
+		HwcPartitionSize size = {reader->size.rows + partition->size.rows,
+								 reader->size.bytes + partition->size.bytes};
 
 		if (hwc_table_cost(size) > join->table_limit)
 			break;
-		hwc_spill_reader_add(reader, spill->inner->file, chain);
+		hwc_spill_reader_add(reader, spill->inner->file, partition);
 	}
 	spill->next = spill->resident;
 	while ((batch = hwc_spill_read(reader)) != NULL)
@@ -182,7 +181,7 @@ split(HwcJoin *join, HwcHashedBatch *batch, int row)
 		spill_inner_rows(join, spill->inner, batch, row);
 	hwc_join_finish_spill(join, spill->inner);
 	for (int p = 0; p < fanout; p++)
-		spill->inner_rows += spill->inner->chains[p].size.rows;
+		spill->inner_rows += spill->inner->partitions[p].size.rows;
 	if (join->depth == 0)
 		hwc_join_filter_end_spill(join, spill->inner_rows);
 
@@ -220,9 +219,11 @@ hwc_join_begin_pass(HwcJoin *join, bool may_split)
 		split(join, rest, row);
 	else if (rest)
 	{
-		join->pieces = (HwcJoinPieces){true, true, rest, row, -1};
+		join->pieces =
+			(HwcJoinPieces){.active = true, .first = true, .rest = rest, .rest_row = row};
 		if (join->rules.fill_outer || join->rules.single_match)
-			join->pieces.flags = hwc_tempfile_create();
+			join->pieces.flags_reader = (HwcStreamReader){
+				.file = hwc_spill_file_create(), .stream = &join->pieces.flags, .recycles = true};
 	}
 	build_table(join);
 }
@@ -268,9 +269,8 @@ save_flags(HwcJoin *join)
 	HwcJoinPieces *pieces = &join->pieces;
 
 	if (pieces->rest)
-		hwc_tempfile_write(pieces->flags, join->probe.matched, pieces->unsaved_flags,
-						   pieces->flags_offset);
-	pieces->flags_offset += pieces->unsaved_flags;
+		hwc_stream_append(pieces->flags_reader.file, &pieces->flags, join->probe.matched,
+						  pieces->unsaved_flags);
 	pieces->unsaved_flags = 0;
 }
 
@@ -278,16 +278,16 @@ void
 hwc_join_start_probe(HwcJoin *join, const HwcHashedBatch *batch, bool prefetch)
 {
 	HwcJoinPieces *pieces = &join->pieces;
-	bool has_earlier = pieces->flags >= 0 && !pieces->first;
-	bool earlier[HWC_BATCH_ROWS];
+	bool has_earlier = pieces->flags_reader.file && !pieces->first;
+	bool earlier[HWC_BATCH_ROWS + HWC_STREAM_SLACK];
 
-	if (pieces->flags >= 0)
+	if (pieces->flags_reader.file)
 	{
 		save_flags(join);
 		pieces->unsaved_flags = batch->nrows;
 	}
 	if (has_earlier)
-		hwc_tempfile_read(pieces->flags, earlier, batch->nrows, pieces->flags_offset);
+		hwc_stream_read(&pieces->flags_reader, earlier, batch->nrows, sizeof(earlier));
 
 	hwc_probe_start(&join->probe, batch, has_earlier ? earlier : NULL, pieces->rest == NULL,
 					prefetch);
@@ -298,9 +298,9 @@ hwc_join_start_probe(HwcJoin *join, const HwcHashedBatch *batch, bool prefetch)
 static void
 end_pieces(HwcJoin *join)
 {
-	if (join->pieces.flags >= 0)
-		FileClose(join->pieces.flags);
-	join->pieces = (HwcJoinPieces){.flags = -1};
+	if (join->pieces.flags_reader.file)
+		hwc_spill_file_close(join->pieces.flags_reader.file);
+	join->pieces = (HwcJoinPieces){0};
 }
 
 static void
@@ -308,10 +308,9 @@ next_piece(HwcJoin *join)
 {
 	HwcJoinPieces *pieces = &join->pieces;
 
-	if (pieces->flags >= 0)
+	if (pieces->flags_reader.file)
 		save_flags(join);
 	pieces->first = false;
-	pieces->flags_offset = 0;
 	hwc_spill_reader_rewind(&join->outer_reader);
 
 	hwc_table_clear(&join->table, true);
@@ -355,8 +354,10 @@ open_partition(HwcJoin *join, bool *may_split)
 
 	spill = llast(join->spills);
 	partition = spill->next++;
-	hwc_spill_reader_add(&join->inner_reader, spill->inner->file, &spill->inner->chains[partition]);
-	hwc_spill_reader_add(&join->outer_reader, spill->outer->file, &spill->outer->chains[partition]);
+	hwc_spill_reader_add(&join->inner_reader, spill->inner->file,
+						 &spill->inner->partitions[partition]);
+	hwc_spill_reader_add(&join->outer_reader, spill->outer->file,
+						 &spill->outer->partitions[partition]);
 	join->depth = spill->inner->depth + 1;
 
 	/* A second split is always worth it, since it sheds most of the outer rows. */

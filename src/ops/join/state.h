@@ -59,8 +59,10 @@ typedef struct HwcJoinPieces
 	bool first;
 	HwcHashedBatch *rest; /* the batch where the next piece starts; NULL during the last */
 	int rest_row;
-	File flags; /* one byte per outer row: has it matched?  -1 if not needed. */
-	off_t flags_offset;
+
+	/* A queue with a byte for each outer row: has it matched?  Without a file if not needed. */
+	HwcStream flags;
+	HwcStreamReader flags_reader;
 	int unsaved_flags;
 } HwcJoinPieces;
 

@@ -221,7 +221,7 @@ move_state(Aggregate *aggregate, HwcSpool *spool, int64 start, int64 end, HwcScr
 	if (aggregate->end < end && aggregate->end < aggregate->entering.first)
 	{
 		hwc_spool_seek(spool, &aggregate->leaving, start);
-		hwc_spool_follow(&aggregate->entering, &aggregate->leaving);
+		hwc_spool_follow(spool, &aggregate->entering, &aggregate->leaving);
 	}
 	while (aggregate->end < end)
 		aggregate->count += feed(aggregate, &aggregate->transition, spool, &aggregate->entering,

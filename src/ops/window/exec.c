@@ -167,7 +167,7 @@ hwc_window_read(HwcWindow *window)
 	HwcSpool *spool = &window->spool;
 	HwcBatch *batch = hwc_input_next(&window->input, window->eager);
 	int nspooled = list_length(window->spooled);
-	bool had_spilled = spool->file >= 0;
+	bool had_spilled = spool->file != NULL;
 	int64 old_end = spool->end_offset;
 	Datum marks[HWC_WINDOW_MARKS][HWC_BATCH_ROWS];
 
@@ -182,7 +182,7 @@ hwc_window_read(HwcWindow *window)
 	window->widest_row =
 		Max(window->widest_row, (Size) (spool->end_offset - old_end) / batch->nrows);
 
-	stats->spills += !had_spilled && spool->file >= 0;
+	stats->spills += !had_spilled && spool->file != NULL;
 	stats->disk_bytes = Max(stats->disk_bytes, spool->disk_bytes);
 	hwc_node_note_memory(&window->node, spool->peak_memory);
 	hwc_mark_phase(HWC_PHASE_OUTPUT);

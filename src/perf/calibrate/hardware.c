@@ -23,7 +23,7 @@
 #include "machine/facilities.h"
 #include "perf/calibrate/hardware.h"
 #include "perf/calibrate/median.h"
-#include "store/spill/tempfile.h"
+#include "store/spill/stream.h"
 
 #define ROUNDS 5
 #define MEGABYTE ((Size) 1 << 20)
@@ -286,7 +286,9 @@ measure_shared_bandwidth(HwcFigures *figures, const char *memory)
 static void
 measure_temporary_file(HwcFigures *figures, char *memory)
 {
-	File file = hwc_tempfile_create();
+	HwcSpillFile *file = hwc_spill_file_create();
+	HwcStream stream = {0};
+	HwcStreamReader reader = {.file = file, .stream = &stream};
 
 	for (int reading = 0; reading < 2; reading++)
 	{
@@ -295,15 +297,16 @@ measure_temporary_file(HwcFigures *figures, char *memory)
 		for (Size offset = 0; offset < FILE_BYTES; offset += FILE_PIECE_BYTES)
 		{
 			if (reading)
-				hwc_tempfile_read(file, memory, FILE_PIECE_BYTES, (off_t) offset);
+				hwc_stream_read(&reader, memory, FILE_PIECE_BYTES,
+								FILE_PIECE_BYTES + HWC_STREAM_SLACK);
 			else
-				hwc_tempfile_write(file, memory, FILE_PIECE_BYTES, (off_t) offset);
+				hwc_stream_append(file, &stream, memory, FILE_PIECE_BYTES);
 			CHECK_FOR_INTERRUPTS();
 		}
 		measured(figures, reading ? HWC_FIG_FILE_READ : HWC_FIG_FILE_WRITE,
 				 FILE_BYTES / (double) (hwc_now() - started));
 	}
-	FileClose(file);
+	hwc_spill_file_close(file);
 }
 
 void

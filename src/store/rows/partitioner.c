@@ -158,12 +158,11 @@ hwc_partitioner_create(const HwcRowLayout *layout, int npartitions, HwcBuffer *m
 	partitioner->layout = layout;
 	partitioner->npartitions = npartitions;
 	partitioner->stride = ((Max(lines, 2) - 1) | 1) * HWC_CACHE_LINE;
-	partitioner->capacity = partitioner->stride - HWC_RUN_LEAD;
 	partitioner->used = palloc0(sizeof(uint32) * npartitions);
 	partitioner->context = CurrentMemoryContext;
 	hwc_buffer_reserve(memory, partitioner->stride * npartitions);
 	hwc_buffer_touch(memory, partitioner->stride * npartitions, partitioner->stride);
-	partitioner->base = memory->data + HWC_RUN_LEAD;
+	partitioner->base = memory->data;
 	return partitioner;
 }
 
@@ -211,9 +210,8 @@ take_oversized(HwcPartitioner *partitioner)
 	int i = partitioner->position++;
 	char *row;
 
-	partitioner->oversized =
-		MemoryContextAllocHuge(partitioner->context, HWC_RUN_LEAD + (Size) partitioner->sizes[i]);
-	row = partitioner->oversized + HWC_RUN_LEAD;
+	partitioner->oversized = MemoryContextAllocHuge(partitioner->context, partitioner->sizes[i]);
+	row = partitioner->oversized;
 	hwc_hashed_encode(partitioner->layout, partitioner->batch, partitioner->selection + i, 1, &row);
 	return (HwcRun){row, row + partitioner->sizes[i]};
 }
@@ -229,7 +227,6 @@ hwc_partitioner_absorb(HwcPartitioner *partitioner, HwcRun *run)
 	uint32 *used = partitioner->used;
 	char *base = partitioner->base;
 	Size stride = partitioner->stride;
-	Size capacity = partitioner->capacity;
 	int n;
 
 	free_oversized(partitioner);
@@ -239,7 +236,7 @@ hwc_partitioner_absorb(HwcPartitioner *partitioner, HwcRun *run)
 		Size end = start + sizes[n];
 		char *buffer = base + targets[n] * stride;
 
-		if (unlikely(end > capacity))
+		if (unlikely(end > stride))
 			break;
 		used[targets[n]] = end;
 		rows[n] = buffer + start;

@@ -25,9 +25,6 @@ typedef struct HwcHashedBatch
 
 #define HWC_HASH_HEADER sizeof(uint32)
 
-/* The caller may overwrite this many bytes before the start of a run. */
-#define HWC_RUN_LEAD 16
-
 /* hwc_rows_measure() for such a batch. */
 extern void hwc_hashed_measure(const HwcRowLayout *layout, const HwcHashedBatch *batch,
 							   const HwcRowNumber *selection, int n, uint32 *sizes);
@@ -59,8 +56,7 @@ typedef struct HwcPartitioner
 {
 	const HwcRowLayout *layout;
 	int npartitions;
-	Size capacity; /* of each buffer */
-	Size stride;
+	Size stride; /* the size of each buffer */
 	char *base;
 	uint32 *used;	 /* bytes, per buffer */
 	char *oversized; /* a row that is larger than a buffer */

@@ -7,26 +7,28 @@
  * up to that one are taken from every window and ordered like any others in
  * memory.  Comparators are called only to find those few boundaries.
  *
- * Runs are core's logical tapes, which reuse the space of what has been read, so
- * the file stays as small as the data however many passes it takes.
+ * Each run is a stream in one spill file.  A merge that writes a run recycles what it has
+ * read, so the file stays about as small as the data however many passes it takes.
  */
 #include "postgres.h"
 
-#include "commands/tablespace.h"
 #include "miscadmin.h"
-#include "utils/logtape.h"
 #include "utils/memutils.h"
 
 #include "kernel/bytes.h"
 #include "kernel/sort.h"
 #include "store/sort/runs.h"
+#include "store/spill/stream.h"
 
 #define MIN_FAN_IN 2
 #define MAX_FAN_IN 256
 
-/* What a run should have at least while it is merged, besides its tape's block. */
+/* The least that a window should cost and hold. */
 #define MIN_WINDOW_BYTES ((Size) 4 << 10)
 #define MIN_WINDOW_ROWS 32
+
+/* Each run of a merge gets this much more, so that its reads do not become too small. */
+#define READ_ALLOWANCE ((Size) 8 << 10)
 
 /* Wide rows get this much instead, since further merge passes would cost far more. */
 #define WIDE_WINDOW_BYTES ((Size) 64 << 10)
@@ -36,10 +38,9 @@
 
 typedef struct Run
 {
-	LogicalTape *tape;
+	HwcStream stream;
+	HwcStreamReader reader;
 	int level; /* how many merges its rows have been through */
-	uint64 bytes;
-	uint64 bytes_read;
 
 	/* Its window holds the whole rows from "next" to "end", and part of one up to "filled". */
 	char *window;
@@ -55,9 +56,11 @@ struct HwcSortRuns
 	HwcSortOrder *order;
 	const HwcRowLayout *layout;
 	Size memory;
-	LogicalTapeSet *tapes;
+	HwcSpillFile *file;
+	char *buffer; /* of HWC_SORT_SPILL_BYTES, for the run that is being written */
+	Size buffered;
 	List *runs;		/* of Run; levels never rise along it */
-	char *last_row; /* a copy of the last run's, while that run is open for writing */
+	char *last_row; /* a copy of the last run's last row, while that run can be continued */
 
 	int64 written; /* runs made from the input */
 	uint64 total_rows;
@@ -78,9 +81,12 @@ hwc_sort_runs_create(HwcSortOrder *order, Size memory)
 	MemoryContext caller = MemoryContextSwitchTo(context);
 	HwcSortRuns *runs = palloc(sizeof(HwcSortRuns));
 
-	*runs = (HwcSortRuns){context, order, &order->keys->layout, memory};
-	PrepareTempTablespaces();
-	runs->tapes = LogicalTapeSetCreate(false, NULL, -1);
+	*runs = (HwcSortRuns){.context = context,
+						  .order = order,
+						  .layout = &order->keys->layout,
+						  .memory = memory,
+						  .file = hwc_spill_file_create(),
+						  .buffer = palloc(HWC_SORT_SPILL_BYTES)};
 	MemoryContextSwitchTo(caller);
 	return runs;
 }
@@ -88,7 +94,7 @@ hwc_sort_runs_create(HwcSortOrder *order, Size memory)
 void
 hwc_sort_runs_destroy(HwcSortRuns *runs)
 {
-	LogicalTapeSetClose(runs->tapes);
+	hwc_spill_file_close(runs->file);
 	MemoryContextDelete(runs->context);
 }
 
@@ -101,7 +107,7 @@ hwc_sort_runs_written(const HwcSortRuns *runs)
 int64
 hwc_sort_runs_disk_bytes(const HwcSortRuns *runs)
 {
-	return (int64) LogicalTapeSetBlocks(runs->tapes) * BLCKSZ;
+	return hwc_spill_file_size(runs->file);
 }
 
 static Run *
@@ -109,39 +115,45 @@ create_run(HwcSortRuns *runs, int level)
 {
 	Run *run = palloc(sizeof(Run));
 
-	*run = (Run){LogicalTapeCreate(runs->tapes), level};
+	*run = (Run){.reader = {.file = runs->file, .stream = &run->stream}, .level = level};
 	runs->runs = lappend(runs->runs, run);
 	return run;
 }
 
 static void
+flush(HwcSortRuns *runs, Run *run)
+{
+	hwc_stream_append(runs->file, &run->stream, runs->buffer, runs->buffered);
+	runs->buffered = 0;
+}
+
+/* The last of the rows stay in the buffer until flush(). */
+static void
 write_rows(HwcSortRuns *runs, Run *run, char **rows, int n)
 {
-	char block[BLCKSZ];
-	Size used = 0;
+	const HwcRowLayout layout = *runs->layout;
+	char *buffer = runs->buffer;
+	Size used = runs->buffered;
 
 	CHECK_FOR_INTERRUPTS();
 	for (int i = 0; i < n; i++)
 	{
-		Size size = hwc_row_size(runs->layout, rows[i]);
+		Size size = hwc_row_size(&layout, rows[i]);
 
-		if (used + size > sizeof(block))
+		if (used + size > HWC_SORT_SPILL_BYTES)
 		{
-			LogicalTapeWrite(run->tape, block, used);
-			run->bytes += used;
+			hwc_stream_append(runs->file, &run->stream, buffer, used);
 			used = 0;
+			if (size > HWC_SORT_SPILL_BYTES)
+			{
+				hwc_stream_append(runs->file, &run->stream, rows[i], size);
+				continue;
+			}
 		}
-		if (size > sizeof(block))
-		{
-			LogicalTapeWrite(run->tape, rows[i], size);
-			run->bytes += size;
-			continue;
-		}
-		hwc_copy_bytes(block + used, rows[i], size);
+		hwc_copy_bytes(buffer + used, rows[i], size);
 		used += size;
 	}
-	LogicalTapeWrite(run->tape, block, used);
-	run->bytes += used;
+	runs->buffered = used;
 }
 
 /* The kernel's scratch space is a word per row, up to a limit that only large merges reach. */
@@ -159,7 +171,7 @@ cost_of_row(const HwcSortRuns *runs)
 		   (reaches_max_scratch(runs) ? 0 : sizeof(uint64));
 }
 
-/* The memory for the inputs' windows and tapes. */
+/* The memory for the inputs' windows, and for ordering their rows. */
 static Size
 merge_memory(const HwcSortRuns *runs)
 {
@@ -167,13 +179,14 @@ merge_memory(const HwcSortRuns *runs)
 		   (reaches_max_scratch(runs) ? HWC_SORT_MAX_SCRATCH : 0);
 }
 
+/* How many runs can be merged at once. */
 static int
 fan_in(const HwcSortRuns *runs)
 {
 	Size usual = Min(MIN_WINDOW_ROWS * runs->total_bytes / runs->total_rows, WIDE_WINDOW_BYTES);
 	Size window = Max(usual, runs->widest_row);
-	Size per_run =
-		BLCKSZ + Max(window / runs->layout->fixed_size * cost_of_row(runs), MIN_WINDOW_BYTES);
+	Size per_run = READ_ALLOWANCE +
+				   Max(window / runs->layout->fixed_size * cost_of_row(runs), MIN_WINDOW_BYTES);
 
 	return (int) Max(Min(merge_memory(runs) / per_run, MAX_FAN_IN), MIN_FAN_IN);
 }
@@ -185,13 +198,13 @@ refill(HwcSortRuns *runs, Run *run)
 	const HwcRowLayout *layout = runs->layout;
 	Size consumed = run->next - run->window;
 	Size kept = run->filled - run->next;
-	Size wanted = Min(runs->window_size - kept, run->bytes - run->bytes_read);
+	Size wanted = Min(runs->window_size - kept, (Size) hwc_stream_remaining(&run->reader));
 
 	CHECK_FOR_INTERRUPTS();
 	memmove(run->window, run->next, kept);
-	if (LogicalTapeRead(run->tape, run->window + kept, wanted) != wanted)
-		elog(ERROR, "unexpected end of a sorted run");
-	run->bytes_read += wanted;
+	hwc_stream_read(&run->reader, run->window + kept, wanted, runs->window_size - kept);
+	if (run->reader.recycles && hwc_stream_remaining(&run->reader) == 0)
+		hwc_stream_retire(&run->reader);
 	run->last = run->next < run->end ? run->last - consumed : NULL;
 	run->next = run->window;
 	run->end -= consumed;
@@ -214,8 +227,7 @@ refill(HwcSortRuns *runs, Run *run)
 static void
 begin_merge(HwcSortRuns *runs, int count)
 {
-	Size share = merge_memory(runs) / count;
-	Size window = (share - Min(share, BLCKSZ)) / cost_of_row(runs) * runs->layout->fixed_size;
+	Size window = merge_memory(runs) / count / cost_of_row(runs) * runs->layout->fixed_size;
 	ListCell *cell;
 
 	runs->window_size = MAXALIGN(Max(Min(window, MAX_WINDOW_BYTES), runs->widest_row));
@@ -246,7 +258,10 @@ row_after(HwcSortRuns *runs, const char *row, const char *boundary)
 		   hwc_sort_compare_rows(keys, 0, keys->count, row, boundary) > 0;
 }
 
-/* Makes items of a window's rows up to the boundary, in strides that double.  Returns how many. */
+/*
+ * Makes items of a window's rows up to the boundary, and returns how many.  It compares one
+ * row after strides that double, and then bisects the stride that went past the boundary.
+ */
 static Size
 take_rows(HwcSortRuns *runs, Run *run, const char *boundary, uint64 *items)
 {
@@ -281,7 +296,13 @@ take_rows(HwcSortRuns *runs, Run *run, const char *boundary, uint64 *items)
 	return taken;
 }
 
-/* Gives the order all rows that are certain to come next. */
+/*
+ * Gives the order all rows that are certain to come next.
+ *
+ * The first loop tops up the windows that are half empty, and finds the boundary: the least
+ * of the last rows of those windows whose runs have more on disk.  The second takes each
+ * window's rows up to it.  That empties at least one window, so the merge always advances.
+ */
 static void
 advance_merge(HwcSortRuns *runs)
 {
@@ -296,9 +317,10 @@ advance_merge(HwcSortRuns *runs)
 	{
 		Run *run = lfirst(cell);
 
-		if (run->bytes_read < run->bytes && (Size) (run->end - run->next) <= runs->window_size / 2)
+		if (hwc_stream_remaining(&run->reader) > 0 &&
+			(Size) (run->end - run->next) <= runs->window_size / 2)
 			refill(runs, run);
-		if (run->bytes_read < run->bytes && !row_after(runs, run->last, boundary))
+		if (hwc_stream_remaining(&run->reader) > 0 && !row_after(runs, run->last, boundary))
 			boundary = run->last;
 	}
 	foreach(cell, runs->inputs)
@@ -338,8 +360,17 @@ read_merged(HwcSortRuns *runs, int limit, char **rows)
 	return n;
 }
 
-/* Replaces the last "count" runs with one, which is left open for writing. */
-static Run *
+/* Input that follows will start a new run. */
+static void
+close_last_run(HwcSortRuns *runs)
+{
+	if (runs->last_row)
+		pfree(runs->last_row);
+	runs->last_row = NULL;
+}
+
+/* Replaces the last "count" runs with one. */
+static void
 merge_runs(HwcSortRuns *runs, int count)
 {
 	char *rows[HWC_BATCH_ROWS];
@@ -347,30 +378,21 @@ merge_runs(HwcSortRuns *runs, int count)
 	Run *output;
 	int n;
 
+	close_last_run(runs);
 	begin_merge(runs, count);
+	foreach(cell, runs->inputs)
+		((Run *) lfirst(cell))->reader.recycles = true;
 	output = create_run(runs, ((Run *) linitial(runs->inputs))->level + 1);
 	while ((n = read_merged(runs, HWC_BATCH_ROWS, rows)) > 0)
 		write_rows(runs, output, rows, n);
+	flush(runs, output);
 
-	foreach(cell, runs->inputs)
-		LogicalTapeClose(((Run *) lfirst(cell))->tape);
 	list_free_deep(runs->inputs);
 	runs->inputs = NIL;
 	hwc_sort_order_release(runs->order);
-	return output;
 }
 
-/* This also frees the tape's block. */
-static void
-end_writing(HwcSortRuns *runs, Run *run)
-{
-	LogicalTapeRewindForRead(run->tape, BLCKSZ);
-	if (runs->last_row)
-		pfree(runs->last_row);
-	runs->last_row = NULL;
-}
-
-/* Keeps the number of runs logarithmic, by merging when a level has more than can be at once. */
+/* Keeps the number of runs logarithmic, by merging each level that fills a whole merge. */
 static void
 merge_full_levels(HwcSortRuns *runs)
 {
@@ -382,9 +404,7 @@ merge_full_levels(HwcSortRuns *runs)
 
 		if (count < width || ((Run *) list_nth(runs->runs, count - width))->level != last->level)
 			return;
-		if (runs->last_row)
-			end_writing(runs, last);
-		end_writing(runs, merge_runs(runs, width));
+		merge_runs(runs, width);
 	}
 }
 
@@ -398,18 +418,15 @@ hwc_sort_runs_add(HwcSortRuns *runs, Size count)
 	Size size;
 
 	/* Input that is sorted already becomes a single run. */
-	if (runs->last_row && row_after(runs, runs->last_row, rows[0]))
-		end_writing(runs, llast(runs->runs));
-	if (runs->last_row)
-		pfree(runs->last_row);
-	else
+	if (runs->last_row == NULL || row_after(runs, runs->last_row, rows[0]))
 	{
 		create_run(runs, 0);
 		runs->written++;
 	}
+	close_last_run(runs);
 	run = llast(runs->runs);
 
-	runs->total_bytes -= run->bytes;
+	runs->total_bytes -= hwc_stream_length(&run->stream);
 	for (Size done = 0;;)
 	{
 		for (int i = 0; i < n; i++)
@@ -419,7 +436,8 @@ hwc_sort_runs_add(HwcSortRuns *runs, Size count)
 			break;
 		n = hwc_sort_order_read(runs->order, done, (int) Min(count - done, HWC_BATCH_ROWS), rows);
 	}
-	runs->total_bytes += run->bytes;
+	flush(runs, run);
+	runs->total_bytes += hwc_stream_length(&run->stream);
 	runs->total_rows += count;
 
 	size = hwc_row_size(runs->layout, rows[n - 1]);
@@ -434,17 +452,13 @@ hwc_sort_runs_finish(HwcSortRuns *runs, bool replayable)
 	MemoryContext caller = MemoryContextSwitchTo(runs->context);
 	int width = fan_in(runs);
 
-	if (replayable && runs->last_row && list_length(runs->runs) == 1)
-		LogicalTapeFreeze(((Run *) linitial(runs->runs))->tape, NULL);
-	else
-	{
-		if (runs->last_row)
-			end_writing(runs, llast(runs->runs));
-		while (list_length(runs->runs) > width)
-			end_writing(runs, merge_runs(runs, Min(list_length(runs->runs) - width + 1, width)));
-		if (replayable)
-			LogicalTapeFreeze(merge_runs(runs, list_length(runs->runs))->tape, NULL);
-	}
+	close_last_run(runs);
+	while (list_length(runs->runs) > width)
+		merge_runs(runs, Min(list_length(runs->runs) - width + 1, width));
+
+	/* A position is an offset in the only run. */
+	if (replayable && list_length(runs->runs) > 1)
+		merge_runs(runs, list_length(runs->runs));
 	begin_merge(runs, list_length(runs->runs));
 	MemoryContextSwitchTo(caller);
 }
@@ -464,27 +478,20 @@ hwc_sort_runs_tell(const HwcSortRuns *runs, const char *row)
 {
 	const Run *run = linitial(runs->inputs);
 
-	return run->bytes_read - (run->filled - (row ? row : run->next));
+	return run->reader.place.position - (run->filled - (row ? row : run->next));
 }
 
 void
 hwc_sort_runs_seek(HwcSortRuns *runs, uint64 position)
 {
 	Run *run = linitial(runs->inputs);
-	uint64 distance = run->bytes_read - position;
-	MemoryContext caller;
+	uint64 distance = run->reader.place.position - position;
 
 	if (distance <= (Size) (run->filled - run->window))
 	{
 		run->next = run->filled - distance;
 		return;
 	}
-	caller = MemoryContextSwitchTo(runs->context);
-	if (position == 0)
-		LogicalTapeRewindForRead(run->tape, BLCKSZ);
-	else if (LogicalTapeBackspace(run->tape, distance) != distance)
-		elog(ERROR, "unexpected start of a sorted run");
-	MemoryContextSwitchTo(caller);
-	run->bytes_read = position;
+	hwc_stream_seek(&run->reader, (int64) position);
 	run->next = run->end = run->filled = run->window;
 }

@@ -7,7 +7,7 @@
 
 #include "store/sort/order.h"
 
-/* The blocks of the temporary file and of the run being written. */
+/* The buffer in which rows collect on their way to disk. */
 #define HWC_SORT_SPILL_BYTES ((Size) 2 * BLCKSZ)
 
 typedef struct HwcSortRuns HwcSortRuns;
@@ -22,7 +22,7 @@ extern void hwc_sort_runs_destroy(HwcSortRuns *runs);
 /* Writes the order's first "count" rows as a run.  The order's rows are gone afterwards. */
 extern void hwc_sort_runs_add(HwcSortRuns *runs, Size count);
 
-/* Prepares for reading.  Only a "replayable" result can be read again or restored. */
+/* Prepares for reading.  Only a "replayable" result allows a seek. */
 extern void hwc_sort_runs_finish(HwcSortRuns *runs, bool replayable);
 
 /* The next rows in order, valid until the next call; returns how many. */

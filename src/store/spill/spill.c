@@ -2,34 +2,32 @@
  * spill.c
  *	  Writes and reads partitions of hashed rows.
  *
- * The files never outlive their query, so their format needs no version.
+ * A partitioner gives each partition a buffer, in memory that the operator lends.  A buffer
+ * that fills is appended to its partition's stream.
  */
 #include "postgres.h"
 
 #include "kernel/hash.h"
 #include "store/spill/spill.h"
-#include "store/spill/tempfile.h"
 
 #define MIN_FANOUT 8
 #define MAX_FANOUT 1024
 
-/* Smaller chunks spend their time in system calls, and larger ones leave the cache. */
-#define MIN_CHUNK ((Size) 4 << 10)
-#define GOOD_CHUNK ((Size) 16 << 10)
-#define MAX_CHUNK ((Size) 128 << 10)
+/* Smaller buffers spend their time in system calls, and larger ones leave the cache. */
+#define MIN_BUFFER ((Size) 4 << 10)
+#define GOOD_BUFFER ((Size) 16 << 10)
+#define MAX_BUFFER ((Size) 128 << 10)
 
-StaticAssertDecl(sizeof(HwcChunkLink) <= HWC_RUN_LEAD, "a chunk's header must fit before a run");
-
-typedef struct ReaderChain
+typedef struct ReaderPartition
 {
-	File file;
-	HwcChunkLink first;
-} ReaderChain;
+	HwcSpillFile *file;
+	HwcStream stream;
+} ReaderPartition;
 
 Size
 hwc_spill_memory(Size limit)
 {
-	return Max(Min(limit / 8, MAX_FANOUT * GOOD_CHUNK), MIN_FANOUT * MIN_CHUNK);
+	return Max(Min(limit / 8, MAX_FANOUT * GOOD_BUFFER), MIN_FANOUT * MIN_BUFFER);
 }
 
 int
@@ -37,11 +35,11 @@ hwc_spill_fanout(double bytes, Size limit)
 {
 	/* Aim at a quarter of the limit: estimates are often low, and small tables are faster. */
 	double wanted = 4 * bytes / limit;
-	double affordable = (double) hwc_spill_memory(limit) / GOOD_CHUNK;
+	double affordable = (double) hwc_spill_memory(limit) / GOOD_BUFFER;
 
-	/* Small chunks are still better than a second pass. */
+	/* Small buffers are still better than a second pass. */
 	if (wanted > 2 * affordable)
-		affordable = Min(wanted / 2, (double) hwc_spill_memory(limit) / MIN_CHUNK);
+		affordable = Min(wanted / 2, (double) hwc_spill_memory(limit) / MIN_BUFFER);
 	return (int) Max(MIN_FANOUT, Min(Min(wanted, affordable), MAX_FANOUT));
 }
 
@@ -51,33 +49,30 @@ hwc_spill_create(const HwcRowLayout *layout, int npartitions, int depth, HwcBuff
 {
 	HwcSpill *spill = palloc(sizeof(HwcSpill));
 
-	*spill = (HwcSpill){.npartitions = npartitions, .depth = depth, .file = -1, .memory = memory};
-	spill->chains = palloc0(sizeof(HwcChain) * npartitions);
+	*spill = (HwcSpill){.npartitions = npartitions,
+						.depth = depth,
+						.file = hwc_spill_file_create(),
+						.memory = memory};
+	spill->partitions = palloc0(sizeof(HwcSpilledPartition) * npartitions);
 	spill->partitioner = hwc_partitioner_create(
-		layout, npartitions, memory, Min(hwc_spill_memory(limit), npartitions * MAX_CHUNK));
+		layout, npartitions, memory, Min(hwc_spill_memory(limit), npartitions * MAX_BUFFER));
 	return spill;
 }
 
-static void
-write_chunk(HwcSpill *spill, int partition, HwcRun run)
+void
+hwc_spill_share(HwcSpill *spill, FileSet *fileset, const char *name)
 {
-	HwcChain *chain = &spill->chains[partition];
-	char *header = run.start - sizeof(HwcChunkLink);
-	HwcChunkLink link = {spill->file_size, run.end - header};
+	Assert(hwc_spill_file_size(spill->file) == 0);
+	hwc_spill_file_close(spill->file);
+	spill->file = hwc_spill_file_create_shared(fileset, name);
+}
 
-	if (spill->file < 0)
-		spill->file =
-			spill->fileset ? FileSetCreate(spill->fileset, spill->name) : hwc_tempfile_create();
-
-	memset(header, 0, sizeof(HwcChunkLink));
-	hwc_tempfile_write(spill->file, header, link.size, link.offset);
-	if (chain->first.size == 0)
-		chain->first = link;
-	else
-		hwc_tempfile_write(spill->file, &link, sizeof(link), chain->last_offset);
-	chain->last_offset = link.offset;
-	chain->size.bytes += run.end - run.start;
-	spill->file_size += link.size;
+static void
+write_run(HwcSpill *spill, int partition, HwcRun run)
+{
+	hwc_stream_append(spill->file, &spill->partitions[partition].stream, run.start,
+					  run.end - run.start);
+	spill->partitions[partition].size.bytes += run.end - run.start;
 }
 
 int
@@ -92,6 +87,7 @@ hwc_spill_write(HwcSpill *spill, const HwcHashedBatch *batch, const HwcRowNumber
 	int partition;
 	HwcRun run;
 
+	/* Each row is stored in both lists but counted in one, which avoids a branch on its hash. */
 	for (int i = 0; i < n; i++)
 	{
 		partition = (int) hwc_hash_to_spill(batch->hashes[selection[i]], depth, npartitions);
@@ -102,11 +98,11 @@ hwc_spill_write(HwcSpill *spill, const HwcHashedBatch *batch, const HwcRowNumber
 		nwritten += partition >= resident;
 	}
 	for (int i = 0; i < nwritten; i++)
-		spill->chains[partitioner->targets[i]].size.rows++;
+		spill->partitions[partitioner->targets[i]].size.rows++;
 
 	hwc_partitioner_feed(partitioner, batch, written, nwritten);
 	while ((partition = hwc_partitioner_absorb(partitioner, &run)) >= 0)
-		write_chunk(spill, partition, run);
+		write_run(spill, partition, run);
 	return n - nwritten;
 }
 
@@ -127,7 +123,7 @@ hwc_spill_finish(HwcSpill *spill)
 	HwcRun run;
 
 	while ((partition = hwc_partitioner_drain(spill->partitioner, &run)) >= 0)
-		write_chunk(spill, partition, run);
+		write_run(spill, partition, run);
 	stop_writing(spill);
 }
 
@@ -135,79 +131,77 @@ void
 hwc_spill_free(HwcSpill *spill)
 {
 	stop_writing(spill);
-	if (spill->file >= 0)
-		FileClose(spill->file);
-	pfree(spill->chains);
+	hwc_spill_file_close(spill->file);
+	pfree(spill->partitions);
 	pfree(spill);
 }
 
 void
 hwc_spill_reader_init(HwcSpillReader *reader, const HwcRowLayout *layout)
 {
-	*reader = (HwcSpillReader){.layout = layout, .chunk = hwc_buffer_create()};
+	*reader = (HwcSpillReader){.layout = layout, .buffer = hwc_buffer_create()};
 	hwc_scratch_init(&reader->scratch);
 }
 
 void
 hwc_spill_reader_rewind(HwcSpillReader *reader)
 {
-	reader->next_chain = 0;
-	reader->next_chunk = (HwcChunkLink){0};
+	reader->next_partition = 0;
+	reader->input = (HwcStreamReader){0};
 	reader->run = (HwcRun){0};
 }
 
 void
 hwc_spill_reader_clear(HwcSpillReader *reader)
 {
-	if (reader->chains == NIL)
+	if (reader->partitions == NIL)
 		return;
-	list_free_deep(reader->chains);
-	reader->chains = NIL;
+	list_free_deep(reader->partitions);
+	reader->partitions = NIL;
 	reader->size = (HwcPartitionSize){0};
 	hwc_spill_reader_rewind(reader);
-	hwc_buffer_release(reader->chunk);
+	hwc_buffer_release(reader->buffer);
 	hwc_scratch_release(&reader->scratch);
 }
 
 void
-hwc_spill_reader_add(HwcSpillReader *reader, File file, const HwcChain *chain)
+hwc_spill_reader_add(HwcSpillReader *reader, HwcSpillFile *file,
+					 const HwcSpilledPartition *partition)
 {
-	ReaderChain *added = palloc(sizeof(ReaderChain));
+	ReaderPartition *added = palloc(sizeof(ReaderPartition));
 
-	*added = (ReaderChain){file, chain->first};
-	reader->chains = lappend(reader->chains, added);
-	reader->size.rows += chain->size.rows;
-	reader->size.bytes += chain->size.bytes;
+	*added = (ReaderPartition){.file = file, .stream = partition->stream};
+	reader->partitions = lappend(reader->partitions, added);
+	reader->size.rows += partition->size.rows;
+	reader->size.bytes += partition->size.bytes;
 }
 
+/* False at the end of the last partition. */
 static bool
-read_chunk(HwcSpillReader *reader)
+read_run(HwcSpillReader *reader)
 {
-	HwcChunkLink link;
+	HwcBuffer *buffer = reader->buffer;
+	Size size;
 
-	while (reader->next_chunk.size == 0)
+	while (reader->input.stream == NULL || (size = hwc_stream_contiguous(&reader->input)) == 0)
 	{
-		const ReaderChain *chain;
+		const ReaderPartition *next;
 
-		if (reader->next_chain == list_length(reader->chains))
+		if (reader->next_partition == list_length(reader->partitions))
 			return false;
-		chain = list_nth(reader->chains, reader->next_chain++);
-		reader->file = chain->file;
-		reader->next_chunk = chain->first;
+		next = list_nth(reader->partitions, reader->next_partition++);
+		reader->input = (HwcStreamReader){.file = next->file, .stream = &next->stream};
 	}
-	link = reader->next_chunk;
-	hwc_buffer_reserve(reader->chunk, link.size);
-	hwc_tempfile_read(reader->file, reader->chunk->data, link.size, link.offset);
-	memcpy(&reader->next_chunk, reader->chunk->data, sizeof(HwcChunkLink));
-	reader->run =
-		(HwcRun){reader->chunk->data + sizeof(HwcChunkLink), reader->chunk->data + link.size};
+	hwc_buffer_reserve(buffer, size + HWC_STREAM_SLACK);
+	hwc_stream_read(&reader->input, buffer->data, size, buffer->size);
+	reader->run = (HwcRun){.start = buffer->data, .end = buffer->data + size};
 	return true;
 }
 
 HwcHashedBatch *
 hwc_spill_read(HwcSpillReader *reader)
 {
-	if (reader->run.start == reader->run.end && !read_chunk(reader))
+	if (reader->run.start == reader->run.end && !read_run(reader))
 		return NULL;
 	return hwc_hashed_decode(reader->layout, &reader->run, &reader->scratch);
 }

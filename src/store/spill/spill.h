@@ -2,41 +2,28 @@
  * spill.h
  *	  Hashed rows on disk, in partitions.
  *
- * All partitions share one temporary file.  Each is a chain of chunks that point
- * to their successors, so that it is read back in the order it was written and
- * takes no memory per chunk.
+ * Each partition is a stream in one spill file, and is read back in the order in which it
+ * was written.  No reader recycles, so each extent holds the whole rows of one full buffer.
  */
 #ifndef HWC_STORE_SPILL_SPILL_H
 #define HWC_STORE_SPILL_SPILL_H
 
-#include "storage/fd.h"
-#include "storage/fileset.h"
-
 #include "store/rows/partitioner.h"
+#include "store/spill/stream.h"
 
-/* Also the header of a chunk, which names the next.  A size of 0 ends the chain. */
-typedef struct HwcChunkLink
+/* It has no pointers, so it can be copied to shared memory. */
+typedef struct HwcSpilledPartition
 {
-	int64 offset;
-	int64 size;
-} HwcChunkLink;
-
-typedef struct HwcChain
-{
-	HwcChunkLink first;
-	int64 last_offset;
+	HwcStream stream;
 	HwcPartitionSize size;
-} HwcChain;
+} HwcSpilledPartition;
 
 typedef struct HwcSpill
 {
 	int npartitions;
 	int depth; /* how often these rows have been spilled before */
-	HwcChain *chains;
-	File file; /* created with the first chunk; -1 until then */
-	int64 file_size;
-	FileSet *fileset; /* set these two for a file that other processes can open */
-	char name[32];
+	HwcSpilledPartition *partitions;
+	HwcSpillFile *file;
 	HwcBuffer *memory;
 	HwcPartitioner *partitioner; /* NULL once finished */
 } HwcSpill;
@@ -51,37 +38,44 @@ extern int hwc_spill_fanout(double bytes, Size limit);
 extern HwcSpill *hwc_spill_create(const HwcRowLayout *layout, int npartitions, int depth,
 								  HwcBuffer *memory, Size limit);
 
+/* Lets other processes open the file by this name.  Call it before the first write. */
+extern void hwc_spill_share(HwcSpill *spill, FileSet *fileset, const char *name);
+
 /*
- * Writes the selected rows, except those of the first "resident" partitions.  It
- * lists those in "kept", which may be NULL if there are none, and returns how many.
+ * Writes the selected rows, except those of the first "resident" partitions.  Lists
+ * those in "kept", which may be NULL if "resident" is 0, and returns their number.
  */
 extern int hwc_spill_write(HwcSpill *spill, const HwcHashedBatch *batch,
 						   const HwcRowNumber *selection, int n, int resident, HwcRowNumber *kept);
+
+/* Writes what is left in the buffers, and gives their memory back. */
 extern void hwc_spill_finish(HwcSpill *spill);
 
 /* Closes the file, which deletes a private one. */
 extern void hwc_spill_free(HwcSpill *spill);
 
-/* Reads chains, one after another. */
+/* Reads partitions, one after another. */
 typedef struct HwcSpillReader
 {
 	const HwcRowLayout *layout;
-	List *chains;
+	List *partitions;
 	HwcPartitionSize size; /* of them all */
-	int next_chain;
-	File file;
-	HwcChunkLink next_chunk;
-	HwcRun run;
-	HwcBuffer *chunk;
+	int next_partition;
+	HwcStreamReader input; /* of the current one; without a stream before the first */
+	HwcBuffer *buffer;	   /* holds one extent */
+	HwcRun run;			   /* the rows in it that have not been returned */
 	HwcScratch scratch;
 } HwcSpillReader;
 
 extern void hwc_spill_reader_init(HwcSpillReader *reader, const HwcRowLayout *layout);
 extern void hwc_spill_reader_clear(HwcSpillReader *reader);
-extern void hwc_spill_reader_add(HwcSpillReader *reader, File file, const HwcChain *chain);
+extern void hwc_spill_reader_add(HwcSpillReader *reader, HwcSpillFile *file,
+								 const HwcSpilledPartition *partition);
 
 /* Starts again.  The same batches will follow. */
 extern void hwc_spill_reader_rewind(HwcSpillReader *reader);
+
+/* The next batch, which is valid until the next call, or NULL at the end. */
 extern HwcHashedBatch *hwc_spill_read(HwcSpillReader *reader);
 
 #endif

@@ -1,43 +1,189 @@
 /*
  * spool.c
- *	  Keeps each batch as one chunk of memory, which can be written to disk as it is.
+ *	  Keeps each batch as one record of serialized columns, in memory or in a stream.
  *
- * A chunk is freed when neither the spool's list nor a cursor refers to it.  A
- * cursor that reads one from disk has its own copy, and corrects the pointers in it.
+ * A record is the same in both places.  While cursors stand on a batch, it also has a view,
+ * which holds the columns that they have asked for in their usual form.  A cursor that reads
+ * a record from disk makes a batch of its own from it, which is not in the queue.  A batch is
+ * freed when it is not in the queue and no cursor stands on it.
  */
 #include "postgres.h"
 
 #include "miscadmin.h"
 #include "utils/memutils.h"
 
-#include "kernel/bytes.h"
+#include "store/spill/serialize.h"
 #include "store/spill/spool.h"
-#include "store/spill/tempfile.h"
 
-struct HwcSpoolChunk
+/* A record starts with this.  The offsets of its columns follow, and then the columns. */
+typedef struct RecordHeader
 {
 	Size size;
-	uintptr_t address; /* at which the pointers were set */
-	int nrows;
-	int references;
-	HwcSpoolChunk *next;
+	int64 nrows;
+} RecordHeader;
+
+/* Views are reused, so that their memory is found in the cache. */
+typedef struct View
+{
+	int ncursors;
+	HwcScratch scratch;
+	bool *ready; /* by column */
 	HwcColumn columns[FLEXIBLE_ARRAY_MEMBER];
+} View;
+
+struct HwcSpoolBatch
+{
+	HwcSpoolBatch *next;
+	bool queued;
+	View *view;
+
+	/* The record */
+	RecordHeader header;
+	Size column_offsets[FLEXIBLE_ARRAY_MEMBER];
 };
 
 void
 hwc_spool_init(HwcSpool *spool, Size limit)
 {
-	*spool = (HwcSpool){
-		AllocSetContextCreate(CurrentMemoryContext, "hwc spool", ALLOCSET_START_SMALL_SIZES),
-		.limit = limit, .file = -1};
+	*spool = (HwcSpool){.owner = CurrentMemoryContext, .limit = limit};
+	spool->context = AllocSetContextCreate(spool->owner, "hwc spool", ALLOCSET_START_SMALL_SIZES);
+}
+
+static HwcSpoolBatch *
+allocate_batch(HwcSpool *spool, RecordHeader header)
+{
+	HwcSpoolBatch *batch = MemoryContextAllocHuge(
+		spool->context, offsetof(HwcSpoolBatch, header) + header.size + HWC_STREAM_SLACK);
+
+	*batch = (HwcSpoolBatch){.header = header};
+	return batch;
+}
+
+static void
+free_if_unused(HwcSpoolBatch *batch)
+{
+	if (!batch->queued && batch->view == NULL)
+		pfree(batch);
+}
+
+static View *
+take_view(HwcSpool *spool)
+{
+	View *view;
+
+	if (spool->spare_views != NIL)
+	{
+		view = llast(spool->spare_views);
+		spool->spare_views = list_delete_last(spool->spare_views);
+		hwc_scratch_reset(&view->scratch);
+	}
+	else
+	{
+		MemoryContext caller = MemoryContextSwitchTo(spool->owner);
+
+		view = palloc0(offsetof(View, columns) + sizeof(HwcColumn) * spool->ncolumns);
+		view->ready = palloc(sizeof(bool) * spool->ncolumns);
+		hwc_scratch_init(&view->scratch);
+		MemoryContextSwitchTo(caller);
+	}
+	memset(view->ready, false, sizeof(bool) * spool->ncolumns);
+	return view;
+}
+
+static void
+step_off(HwcSpool *spool, HwcSpoolCursor *cursor)
+{
+	HwcSpoolBatch *batch = cursor->batch;
+
+	if (batch && --batch->view->ncursors == 0)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(spool->owner);
+
+		spool->spare_views = lappend(spool->spare_views, batch->view);
+		MemoryContextSwitchTo(caller);
+		batch->view = NULL;
+		free_if_unused(batch);
+	}
+	cursor->batch = NULL;
+	cursor->columns = NULL;
+}
+
+static void
+step_on(HwcSpool *spool, HwcSpoolCursor *cursor, HwcSpoolBatch *batch)
+{
+	if (batch == cursor->batch)
+		return;
+	step_off(spool, cursor);
+	if (batch->view == NULL)
+		batch->view = take_view(spool);
+	batch->view->ncursors++;
+	cursor->batch = batch;
+	cursor->columns = batch->view->columns;
+}
+
+static void
+deserialize_wanted(const HwcSpool *spool, const HwcSpoolCursor *cursor)
+{
+	HwcSpoolBatch *batch = cursor->batch;
+	View *view = batch->view;
+
+	for (int c = 0; c < spool->ncolumns; c++)
+	{
+		if (view->ready[c] || bms_is_member(c, cursor->ignored))
+			continue;
+		view->columns[c] =
+			hwc_deserialize_column((char *) &batch->header + batch->column_offsets[c],
+								   spool->types[c], (int) batch->header.nrows, &view->scratch);
+		view->ready[c] = true;
+	}
 }
 
 void
 hwc_spool_add_cursor(HwcSpool *spool, HwcSpoolCursor *cursor)
 {
-	Assert(spool->nrows == 0);
+	MemoryContext caller = MemoryContextSwitchTo(spool->owner);
+
+	Assert(spool->nrows == 0 || spool->rewindable);
 	*cursor = (HwcSpoolCursor){0};
 	spool->cursors = lappend(spool->cursors, cursor);
+	MemoryContextSwitchTo(caller);
+}
+
+void
+hwc_spool_remove_cursor(HwcSpool *spool, HwcSpoolCursor *cursor)
+{
+	step_off(spool, cursor);
+	spool->cursors = list_delete_ptr(spool->cursors, cursor);
+}
+
+void
+hwc_spool_rewind(HwcSpoolCursor *cursor)
+{
+	cursor->first = cursor->end = cursor->next_offset = 0;
+	cursor->next_place = (HwcStreamPlace){0};
+}
+
+static void
+drop_oldest(HwcSpool *spool)
+{
+	HwcSpoolBatch *batch = spool->oldest;
+
+	spool->memory_offset += (int64) batch->header.size;
+	if ((spool->oldest = batch->next) == NULL)
+		spool->newest = NULL;
+	batch->queued = false;
+	free_if_unused(batch);
+}
+
+/* Forgets what is on disk.  The next batch to go there will be "oldest". */
+static void
+restart_stream(HwcSpool *spool)
+{
+	if (spool->file)
+		hwc_spill_file_reset(spool->file);
+	spool->stream = (HwcStream){0};
+	spool->stream_offset = spool->memory_offset;
+	spool->recycler.place = (HwcStreamPlace){0};
 }
 
 void
@@ -45,141 +191,158 @@ hwc_spool_clear(HwcSpool *spool)
 {
 	ListCell *cell;
 
+	while (spool->oldest)
+		drop_oldest(spool);
 	foreach(cell, spool->cursors)
-		*(HwcSpoolCursor *) lfirst(cell) = (HwcSpoolCursor){0};
-	if (spool->file >= 0)
-		FileClose(spool->file);
-	MemoryContextReset(spool->context);
-	*spool = (HwcSpool){spool->context,
-						spool->types,
-						.ncolumns = spool->ncolumns,
-						.limit = spool->limit,
-						.cursors = spool->cursors,
-						.file = -1};
+		hwc_spool_rewind(lfirst(cell));
+	if (!spool->rewindable)
+	{
+		foreach(cell, spool->cursors)
+			step_off(spool, lfirst(cell));
+		MemoryContextReset(spool->context);
+	}
+	foreach(cell, spool->spare_views)
+		hwc_scratch_release(&((View *) lfirst(cell))->scratch);
+
+	if (spool->file)
+		hwc_spill_file_close(spool->file);
+	spool->file = NULL;
+	spool->nrows = spool->memory_offset = spool->end_offset = spool->disk_bytes = 0;
+	spool->peak_memory = 0;
+	restart_stream(spool);
 }
 
-static void
-release(HwcSpoolChunk *chunk)
+/* The offset of the first batch that a cursor may still move to. */
+static int64
+first_needed(const HwcSpool *spool)
 {
-	if (chunk && --chunk->references == 0)
-		pfree(chunk);
-}
-
-static void
-drop_oldest(HwcSpool *spool)
-{
-	HwcSpoolChunk *chunk = spool->oldest;
-
-	spool->memory_offset += (int64) chunk->size;
-	if ((spool->oldest = chunk->next) == NULL)
-		spool->newest = NULL;
-	release(chunk);
-}
-
-static void
-make_room(HwcSpool *spool, Size size)
-{
-	int64 needed = spool->end_offset;
+	int64 needed = spool->rewindable ? 0 : spool->end_offset;
 	ListCell *cell;
 
 	foreach(cell, spool->cursors)
 		needed = Min(needed, ((HwcSpoolCursor *) lfirst(cell))->next_offset);
+	return needed;
+}
+
+static void
+spill_oldest(HwcSpool *spool, int64 needed)
+{
+	RecordHeader *record = &spool->oldest->header;
+	ListCell *cell;
+
+	if (spool->file == NULL)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(spool->owner);
+
+		spool->file = hwc_spill_file_create();
+		spool->recycler =
+			(HwcStreamReader){.file = spool->file, .stream = &spool->stream, .recycles = true};
+		MemoryContextSwitchTo(caller);
+	}
+
+	/* Recycling no more than is about to be used keeps the list of free extents short. */
+	hwc_stream_seek(&spool->recycler, Min(spool->recycler.place.position + (int64) record->size,
+										  needed - spool->stream_offset));
+
+	foreach(cell, spool->cursors)
+	{
+		HwcSpoolCursor *cursor = lfirst(cell);
+
+		if (cursor->next_offset == spool->memory_offset)
+			cursor->next_place = spool->stream.end;
+	}
+	hwc_stream_append(spool->file, &spool->stream, record, record->size);
+	spool->disk_bytes = hwc_spill_file_size(spool->file);
+	drop_oldest(spool);
+}
+
+/* Drops the batches that all cursors have passed, and spills others until "size" more fit. */
+static void
+make_room(HwcSpool *spool, Size size)
+{
+	int64 needed = first_needed(spool);
+
 	while (spool->memory_offset < needed)
 		drop_oldest(spool);
 	if (needed == spool->memory_offset)
-		spool->file_offset = needed;
-
+		restart_stream(spool);
 	while (spool->oldest && (Size) (spool->end_offset - spool->memory_offset) + size > spool->limit)
-	{
-		if (spool->file < 0)
-			spool->file = hwc_tempfile_create();
-		hwc_tempfile_write(spool->file, spool->oldest, spool->oldest->size,
-						   spool->memory_offset - spool->file_offset);
-		drop_oldest(spool);
-		spool->disk_bytes = Max(spool->disk_bytes, spool->memory_offset - spool->file_offset);
-	}
+		spill_oldest(spool, needed);
 }
 
+/* Sets the offsets of the columns in a record of the given rows, and returns its size. */
 static Size
-column_size(HwcColumn column, HwcStorage type, int n)
+measure_record(const HwcSpool *spool, const HwcColumn *columns, int first, int n, Size *offsets)
 {
-	Size size = sizeof(Datum) * n + (column.nulls ? MAXALIGN(n) : 0);
+	Size size = sizeof(RecordHeader) + sizeof(Size) * spool->ncolumns;
 
-	for (int i = 0; !type.by_value && i < n; i++)
-		size += hwc_is_null(&column, i) ? 0 : MAXALIGN(hwc_value_size(column.values[i], type));
+	for (int c = 0; c < spool->ncolumns; c++)
+	{
+		HwcColumn column = hwc_column_from(columns[c], first);
+
+		offsets[c] = size;
+		size += hwc_serialized_size(&column, spool->types[c], n);
+	}
 	return size;
 }
 
-/* Returns the end of the copy. */
-static char *
-copy_column(HwcColumn column, HwcStorage type, int n, HwcColumn *copy, char *place)
+static void
+append_rows(HwcSpool *spool, const HwcColumn *columns, int first, int n, Size *offsets)
 {
-	Datum *values = memcpy(place, column.values, sizeof(Datum) * n);
+	Size size = measure_record(spool, columns, first, n, offsets);
+	HwcSpoolBatch *batch;
 
-	place += sizeof(Datum) * n;
-	*copy = (HwcColumn){values, column.nulls ? memcpy(place, column.nulls, n) : NULL};
-	place += column.nulls ? MAXALIGN(n) : 0;
-	for (int i = 0; !type.by_value && i < n; i++)
+	if (spool->max_batch_bytes > 0 && size > spool->max_batch_bytes && n > 1)
 	{
-		Size size = hwc_is_null(&column, i) ? 0 : hwc_value_size(values[i], type);
+		int parts = (int) Min(size / spool->max_batch_bytes + 1, (Size) n);
+		int step = (n + parts - 1) / parts;
 
-		if (size > 0)
-			hwc_copy_bytes(place, DatumGetPointer(values[i]), size);
-		values[i] = PointerGetDatum(place);
-		place += MAXALIGN(size);
+		for (int done = 0; done < n; done += step)
+			append_rows(spool, columns, first + done, Min(step, n - done), offsets);
+		return;
 	}
-	return place;
-}
 
-void
-hwc_spool_append(HwcSpool *spool, const HwcColumn *columns, int n)
-{
-	Size header = MAXALIGN(offsetof(HwcSpoolChunk, columns) + sizeof(HwcColumn) * spool->ncolumns);
-	Size size = header;
-	HwcSpoolChunk *chunk;
-	char *place;
-
-	for (int c = 0; c < spool->ncolumns; c++)
-		size += column_size(columns[c], spool->types[c], n);
 	make_room(spool, size);
-
-	chunk = MemoryContextAllocHuge(spool->context, size);
-	*chunk = (HwcSpoolChunk){size, (uintptr_t) chunk, n, 1};
-	place = (char *) chunk + header;
+	batch = allocate_batch(spool, (RecordHeader){.size = size, .nrows = n});
 	for (int c = 0; c < spool->ncolumns; c++)
-		place = copy_column(columns[c], spool->types[c], n, &chunk->columns[c], place);
+	{
+		HwcColumn column = hwc_column_from(columns[c], first);
 
-	*(spool->newest ? &spool->newest->next : &spool->oldest) = chunk;
-	spool->newest = chunk;
+		batch->column_offsets[c] = offsets[c];
+		hwc_serialize_column(&column, spool->types[c], n, (char *) &batch->header + offsets[c]);
+	}
+
+	batch->queued = true;
+	*(spool->newest ? &spool->newest->next : &spool->oldest) = batch;
+	spool->newest = batch;
 	spool->nrows += n;
 	spool->end_offset += (int64) size;
 	spool->peak_memory = Max(spool->peak_memory, (Size) (spool->end_offset - spool->memory_offset));
 }
 
-static HwcSpoolChunk *
-read_chunk(HwcSpool *spool, int64 offset)
+void
+hwc_spool_append(HwcSpool *spool, const HwcColumn *columns, int n)
 {
-	HwcSpoolChunk *chunk;
-	uintptr_t shift;
-	Size size;
+	Size *offsets = palloc(sizeof(Size) * spool->ncolumns);
 
-	hwc_tempfile_read(spool->file, &size, sizeof(size), offset - spool->file_offset);
-	chunk = MemoryContextAllocHuge(spool->context, size);
-	hwc_tempfile_read(spool->file, chunk, size, offset - spool->file_offset);
-	chunk->references = 0;
+	append_rows(spool, columns, 0, n, offsets);
+	pfree(offsets);
+}
 
-	shift = (uintptr_t) chunk - chunk->address;
-	for (int c = 0; c < spool->ncolumns; c++)
-	{
-		HwcColumn *column = &chunk->columns[c];
+static HwcSpoolBatch *
+read_batch(HwcSpool *spool, HwcStreamPlace *place)
+{
+	HwcStreamReader reader = {.file = spool->file, .stream = &spool->stream, .place = *place};
+	RecordHeader header;
+	HwcSpoolBatch *batch;
+	Size rest;
 
-		column->values = (Datum *) ((uintptr_t) column->values + shift);
-		if (column->nulls)
-			column->nulls = (bool *) ((uintptr_t) column->nulls + shift);
-		for (int i = 0; !spool->types[c].by_value && i < chunk->nrows; i++)
-			column->values[i] += shift;
-	}
-	return chunk;
+	hwc_stream_read(&reader, &header, sizeof(header), sizeof(header));
+	batch = allocate_batch(spool, header);
+	rest = header.size - sizeof(header);
+	hwc_stream_read(&reader, batch->column_offsets, rest, rest + HWC_STREAM_SLACK);
+	*place = reader.place;
+	return batch;
 }
 
 void
@@ -187,22 +350,33 @@ hwc_spool_advance(HwcSpool *spool, HwcSpoolCursor *cursor, int64 row)
 {
 	while (row >= cursor->end)
 	{
-		int64 offset = cursor->next_offset;
-		HwcSpoolChunk *next = offset < spool->memory_offset	   ? read_chunk(spool, offset)
-							  : offset == spool->memory_offset ? spool->oldest
-															   : cursor->chunk->next;
+		HwcSpoolBatch *next;
 
-		hwc_spool_follow(cursor,
-						 &(HwcSpoolCursor){cursor->end, cursor->end + next->nrows, next->columns,
-										   next, offset + (int64) next->size});
 		CHECK_FOR_INTERRUPTS();
+		if (cursor->next_offset > spool->memory_offset)
+			next = cursor->batch->next;
+		else if (cursor->next_offset == spool->memory_offset)
+			next = spool->oldest;
+		else
+		{
+			step_off(spool, cursor);
+			next = read_batch(spool, &cursor->next_place);
+		}
+		step_on(spool, cursor, next);
+		cursor->first = cursor->end;
+		cursor->end += next->header.nrows;
+		cursor->next_offset += (int64) next->header.size;
 	}
+	deserialize_wanted(spool, cursor);
 }
 
 void
-hwc_spool_follow(HwcSpoolCursor *cursor, const HwcSpoolCursor *other)
+hwc_spool_follow(HwcSpool *spool, HwcSpoolCursor *cursor, const HwcSpoolCursor *other)
 {
-	other->chunk->references++;
-	release(cursor->chunk);
-	*cursor = *other;
+	step_on(spool, cursor, other->batch);
+	cursor->first = other->first;
+	cursor->end = other->end;
+	cursor->next_offset = other->next_offset;
+	cursor->next_place = other->next_place;
+	deserialize_wanted(spool, cursor);
 }

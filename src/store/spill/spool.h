@@ -2,61 +2,83 @@
  * spool.h
  *	  A queue of batches that several cursors read, each at its own pace.
  *
- * Rows are numbered from 0.  Cursors only move forward, and what all of them have
- * passed is dropped.  Beyond the memory limit, the oldest batches go to disk.
+ * Rows are numbered from 0.  Cursors move forward, and what all of them have passed is
+ * dropped, unless the spool is rewindable.  Beyond the memory limit, the oldest batches
+ * go to disk.  The batches that cursors stand on do not count against that limit.
  */
 #ifndef HWC_STORE_SPILL_SPOOL_H
 #define HWC_STORE_SPILL_SPOOL_H
 
+#include "nodes/bitmapset.h"
 #include "nodes/pg_list.h"
-#include "storage/fd.h"
 
+#include "store/spill/stream.h"
 #include "vector/batch.h"
 
-typedef struct HwcSpoolChunk HwcSpoolChunk;
+typedef struct HwcSpoolBatch HwcSpoolBatch;
 
-/* It stands on one batch, whose values are valid until it moves. */
+/* It stands on one batch, whose values are valid until it moves to another. */
 typedef struct HwcSpoolCursor
 {
-	int64 first; /* row */
+	int64 first; /* the batch's first row */
 	int64 end;
-	HwcColumn *columns;
+	HwcColumn *columns;		  /* shared with other cursors, so not to be written to */
+	const Bitmapset *ignored; /* the owner may name columns that it will not look at */
 
-	HwcSpoolChunk *chunk;
-	int64 next_offset;
+	HwcSpoolBatch *batch;
+	int64 next_offset;		   /* of the following batch */
+	HwcStreamPlace next_place; /* the same in the stream, once that batch is on disk */
 } HwcSpoolCursor;
 
 typedef struct HwcSpool
 {
-	MemoryContext context;
+	/* The owner sets these after hwc_spool_init(), before the first batch. */
 	const HwcStorage *types;
 	int ncolumns;
+	bool rewindable;	  /* keep all rows, for cursors that rewind or are added later */
+	Size max_batch_bytes; /* unless this is 0, larger batches are cut up */
+
+	MemoryContext owner;
+	MemoryContext context; /* for the batches */
 	Size limit;
 	List *cursors;
+	List *spare_views;
 	int64 nrows;
 
-	/* A chunk's offset is the size of all earlier ones.  Before "oldest" they are on disk. */
-	HwcSpoolChunk *oldest;
-	HwcSpoolChunk *newest;
-	int64 memory_offset;
+	/* A batch's offset is the size of all earlier ones. */
+	HwcSpoolBatch *oldest; /* in memory */
+	HwcSpoolBatch *newest;
+	int64 memory_offset; /* of "oldest" */
 	int64 end_offset;
-	File file;		   /* -1 until it is needed */
-	int64 file_offset; /* of the chunk at its start */
 
+	/* The stream holds the batches from stream_offset to memory_offset. */
+	HwcSpillFile *file; /* NULL until the first spill */
+	HwcStream stream;
+	int64 stream_offset;
+	HwcStreamReader recycler; /* trails the slowest cursor */
+
+	/* Since it was last cleared */
 	Size peak_memory;
-	int64 disk_bytes; /* the most that the file has held */
+	int64 disk_bytes;
 } HwcSpool;
 
-/* It takes its memory from a child of the current context.  The owner then sets the types. */
+/* It takes its memory from the current context, and must not be moved afterwards. */
 extern void hwc_spool_init(HwcSpool *spool, Size limit);
-extern void hwc_spool_add_cursor(HwcSpool *spool, HwcSpoolCursor *cursor);
 
-/* Drops all rows, and puts the cursors before the first. */
+/* Puts a cursor before the first row.  Only a rewindable spool may have rows already. */
+extern void hwc_spool_add_cursor(HwcSpool *spool, HwcSpoolCursor *cursor);
+extern void hwc_spool_remove_cursor(HwcSpool *spool, HwcSpoolCursor *cursor);
+
+/*
+ * Drops all rows, closes the file, and puts the cursors before the first row.  In a
+ * rewindable spool, the values that they stood on stay valid until they move.
+ */
 extern void hwc_spool_clear(HwcSpool *spool);
 
-/* Copies the batch. */
+/* Copies a batch of at least one row. */
 extern void hwc_spool_append(HwcSpool *spool, const HwcColumn *columns, int n);
 
+/* The slow path of hwc_spool_seek(). */
 extern void hwc_spool_advance(HwcSpool *spool, HwcSpoolCursor *cursor, int64 row);
 
 /* Moves to an appended row, and returns its position in the cursor's columns. */
@@ -69,7 +91,10 @@ hwc_spool_seek(HwcSpool *spool, HwcSpoolCursor *cursor, int64 row)
 	return (int) (row - cursor->first);
 }
 
-/* The only way back: to where another cursor stands. */
-extern void hwc_spool_follow(HwcSpoolCursor *cursor, const HwcSpoolCursor *other);
+/* Moves to the batch that another cursor stands on, which may be an earlier one. */
+extern void hwc_spool_follow(HwcSpool *spool, HwcSpoolCursor *cursor, const HwcSpoolCursor *other);
+
+/* Puts a cursor of a rewindable spool before the first row. */
+extern void hwc_spool_rewind(HwcSpoolCursor *cursor);
 
 #endif
