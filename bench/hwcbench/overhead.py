@@ -5,22 +5,15 @@ a statement.  They cover all that a backend does, the protocol included.  The ba
 scratch cluster made with the programs of the server in use, which has to be on this machine.
 """
 
-import contextlib
 import itertools
-import os
-import pwd
 import shutil
-import signal
-import subprocess
 import tempfile
-import time
-from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import psycopg
 
-from .common import BenchError, progress
+from .cluster import Cluster
+from .common import progress
 from .results import HWC, STOCK, StatementCost
 from .session import Session
 
@@ -46,7 +39,6 @@ _TABLES = """
     INSERT INTO account SELECT i, i % 10, hashint4(i) % 1000 FROM generate_series(1, 10000) i;
     ANALYZE branch, account"""
 _WARM_UP_RUNS, _COUNTED_RUNS = 10, 200
-_STARTUP_SECONDS = 120
 # callgrind writes out its counts, and starts again from zero, on entering this function.
 _MARKER = "pg_backend_pid"
 
@@ -59,11 +51,15 @@ def run(session: Session, names: list[str]) -> None:
 
     progress("counting the instructions of short statements")
     library_path = session.server.value("SHOW dynamic_library_path")
-    with (
-        tempfile.TemporaryDirectory(prefix="hwc-bench-", dir="/tmp") as scratch,
-        _server_under_callgrind(bindir, library_path, Path(scratch)),
-    ):
-        counts = {side: _count(Path(scratch), side, names) for side in (STOCK, HWC)}
+    with tempfile.TemporaryDirectory(prefix="hwc-bench-", dir="/tmp") as scratch:
+        Path(scratch).chmod(0o711)
+        cluster = Cluster(Path(scratch, "cluster"), bindir)
+        cluster.create()
+        settings = {"autovacuum": "off", "dynamic_library_path": library_path}
+        callgrind = ["valgrind", "--quiet", "--tool=callgrind", f"--dump-before={_MARKER}"]
+        callgrind.append(f"--callgrind-out-file={cluster.directory}/counts.%p")
+        with cluster.running(settings, wrapper=callgrind):
+            counts = {side: _count(cluster, side, names) for side in (STOCK, HWC)}
     for name in names:
         instructions = {side: counts[side][name] for side in counts}
         session.run.statement_costs.append(StatementCost(name, STATEMENTS[name], instructions))
@@ -76,46 +72,15 @@ def _server_programs(session: Session) -> Path | None:
     return bindir if (bindir / "initdb").exists() else None
 
 
-@contextlib.contextmanager
-def _server_under_callgrind(bindir: Path, library_path: str, scratch: Path) -> Iterator[None]:
-    log = scratch / "log"
-    how: dict[str, Any] = {"cwd": scratch, "env": {"PATH": os.environ["PATH"], "LC_ALL": "C"}}
-    if os.geteuid() == 0:  # PostgreSQL refuses to run as root
-        shutil.chown(scratch, "nobody")
-        how |= {"user": "nobody", "group": pwd.getpwnam("nobody").pw_gid, "extra_groups": []}
-    initdb = [f"{bindir}/initdb", "-N", "-A", "trust", "-U", "bench", "-E", "UTF8", "data"]
-    postgres = [
-        *("valgrind", "--quiet", "--tool=callgrind", f"--dump-before={_MARKER}"),
-        f"--callgrind-out-file={scratch}/counts.%p",
-        *(f"{bindir}/postgres", "-D", "data", "-F", "-h", "", "-k", str(scratch), "-p", "5432"),
-        *("-c", "autovacuum=off", "-c", f"dynamic_library_path={library_path}"),
-    ]
-    with log.open("w") as output:
-        how |= {"stdout": output, "stderr": output}
-        if subprocess.run(initdb, check=False, **how).returncode != 0:
-            raise BenchError(f"initdb failed: {log.read_text()[-500:]}")
-        with subprocess.Popen(postgres, **how) as server:
-            try:
-                deadline = time.monotonic() + _STARTUP_SECONDS
-                while "ready to accept connections" not in log.read_text():
-                    if server.poll() is not None or time.monotonic() > deadline:
-                        raise BenchError(f"no server under valgrind: {log.read_text()[-500:]}")
-                    time.sleep(0.1)
-                yield
-            finally:
-                server.send_signal(signal.SIGQUIT)
-
-
-def _count(scratch: Path, side: str, names: list[str]) -> dict[str, float]:
-    # Empty values keep libpq's environment variables from leading elsewhere.
-    conninfo = f"host={scratch} hostaddr='' port=5432 user=bench dbname=postgres options=''"
-    with psycopg.connect(conninfo, autocommit=True) as connection:
+def _count(cluster: Cluster, side: str, names: list[str]) -> dict[str, float]:
+    # The empty options keep PGOPTIONS from loading hwc on stock's side.
+    with psycopg.connect(cluster.conninfo(), options="", autocommit=True) as connection:
         pid = connection.info.backend_pid
         dumps = itertools.count(1)
 
         def instructions_since_last_call() -> int:
             connection.execute(f"SELECT {_MARKER}()", prepare=False)
-            dump = (scratch / f"counts.{pid}.{next(dumps)}").read_bytes()
+            dump = (cluster.directory / f"counts.{pid}.{next(dumps)}").read_bytes()
             return int(dump.rpartition(b"\ntotals:")[2])
 
         def repeat(name: str, times: int) -> int:

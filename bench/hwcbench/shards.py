@@ -5,8 +5,10 @@ server has the other tables, and what is made there for the partitions is rolled
 """
 
 import contextlib
+import secrets
 import statistics
 import subprocess
+import tempfile
 import time
 from argparse import Namespace
 from collections.abc import Iterator
@@ -18,10 +20,10 @@ import psycopg
 
 from . import dataset, render, stats, tpch
 from .cells import Table, number
+from .cluster import Cluster
 from .common import BENCH_DIR, BenchError, find_program, progress
 from .server import Server
 from .session import Session
-from .shard_servers import ADDRESS, ShardServer, shard_servers
 from .sqlfile import Query, read_queries
 from .suite import STANDARD_SETTINGS, WORKERS_SETTING
 
@@ -31,6 +33,8 @@ _TARGETS = {"filtered": 8}
 _WRAPPERS = {"postgres_fdw": ", fetch_size '10000', async_capable 'true'", "hwc_fdw": ""}
 _SETTINGS = STANDARD_SETTINGS | {WORKERS_SETTING: "0"}
 _PARTITIONWISE = {"enable_partitionwise_join": "on", "enable_partitionwise_aggregate": "on"}
+_ADDRESS = "127.0.0.1"
+_PASSWORD = secrets.token_hex(16)
 _LOOPBACK_BYTES = Path("/sys/class/net/lo/statistics/rx_bytes")
 
 # The modelled clusters: a machine for each shard, and 10 Gbit/s into the coordinator.
@@ -43,7 +47,7 @@ _START_MS_PER_SERVER = 0.2
 class _Layout:
     coordinator: Server
     data: dataset.Dataset
-    servers: list[ShardServer]
+    servers: list[Cluster]
 
     @property
     def schema(self) -> str:
@@ -108,10 +112,10 @@ class _Layout:
     def _attach(self, wrapper: str, n: int) -> None:
         server, name = self.servers[n], f"hwc_bench_{wrapper}_{n}"
         self.coordinator.execute(
-            f"CREATE SERVER {name} FOREIGN DATA WRAPPER {wrapper} OPTIONS (host '{ADDRESS}', "
+            f"CREATE SERVER {name} FOREIGN DATA WRAPPER {wrapper} OPTIONS (host '{_ADDRESS}', "
             f"port '{server.port}', dbname 'postgres'{_WRAPPERS[wrapper]});"
             f"CREATE USER MAPPING FOR CURRENT_USER SERVER {name} "
-            f"OPTIONS (user 'postgres', password '{server.password}')"
+            f"OPTIONS (user 'postgres', password '{_PASSWORD}')"
         )
         for table in _KEYS:
             self.coordinator.execute(
@@ -212,6 +216,28 @@ def _compare(name: str, count: int, runs: dict[str, _Runs]) -> dict[str, str]:
     return row | {f"{w} MB": number(run.bytes / 1e6) for w, run in runs.items()}
 
 
+@contextlib.contextmanager
+def _shard_servers(
+    count: int, directory: Path | None, settings: dict[str, str]
+) -> Iterator[list[Cluster]]:
+    """Their data stays in the directory for the next run.  Without one, it is removed."""
+    bindir = Path(find_program("initdb", "the PostgreSQL server")).parent
+    with contextlib.ExitStack() as stack:
+        if directory is None:
+            directory = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="hwc-shards.")))
+            directory.chmod(0o711)
+        directory.mkdir(parents=True, exist_ok=True)
+        servers = [Cluster(directory.resolve() / f"shard{n}", bindir) for n in range(count)]
+        for server in servers:
+            if not server.data.exists():
+                server.create()
+            stack.enter_context(server.running(settings, address=_ADDRESS))
+            with server.connect() as connection:
+                connection.execute(f"ALTER ROLE postgres PASSWORD '{_PASSWORD}'")
+                connection.execute("CREATE EXTENSION IF NOT EXISTS hwc")
+        yield servers
+
+
 def run(session: Session, args: Namespace) -> int:
     server, options = session.server, session.options
     if not server.is_local:
@@ -225,8 +251,8 @@ def run(session: Session, args: Namespace) -> int:
     modelled = Table("hwc_fdw in ms (modelled, not measured)", [])
     expected: dict[str, list[Any]] = {}
     buffers = f"{max(32, round(1500 * options.scale))}MB"
-    settings = _SETTINGS | {"shared_buffers": buffers, "fsync": "off", "max_wal_size": "4GB"}
-    with shard_servers(max(args.servers), args.directory, settings) as servers:
+    settings = _SETTINGS | {"shared_buffers": buffers, "max_wal_size": "4GB"}
+    with _shard_servers(max(args.servers), args.directory, settings) as servers:
         for count in sorted(args.servers):
             progress(f"over {count} of the servers")
             layout = _Layout(server, data, servers[:count])

@@ -14,7 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import psycopg
-from support import ROOT, connect, main, run_as_server_user, second_server, value, wait_until
+from support import ROOT, connect, main, other_cluster, value, wait_until
 
 TABLES = """CREATE EXTENSION hwc;
     CREATE TABLE account (id int, balance int, note int)
@@ -211,12 +211,12 @@ class Standby(Case):
         wait_until(lambda: value(self.watcher, f"SELECT pg_last_wal_replay_lsn() >= '{position}'"))
 
     def test_reads_during_replay(self):
-        data = f"{os.environ['PGHOST']}/standby"
+        standby = other_cluster("standby")
         self.write("CALL reset_accounts()", "VACUUM account")
-        run_as_server_user("pg_basebackup", "-D", data, "-R", "-cfast", "--no-sync")
-        port = self.enterContext(second_server(data, "max_standby_streaming_delay=0"))
-        self.watcher = self.enterContext(connect(port=port))
-        readers = [self.reader(way, port=port) for way in WAYS]
+        standby.copy("--write-recovery-conf")
+        self.enterContext(standby.running({"max_standby_streaming_delay": "0"}))
+        self.watcher = self.enterContext(connect(host=standby.directory))
+        readers = [self.reader(way, host=standby.directory) for way in WAYS]
 
         def assert_totals(*expected):
             for reader in readers:
@@ -239,7 +239,7 @@ class Standby(Case):
         for reader in readers:
             with self.assertRaisesRegex(psycopg.Error, "conflict with recovery"):
                 reader.execute(TOTAL)
-        readers = [self.reader(way, port=port) for way in WAYS]
+        readers = [self.reader(way, host=standby.directory) for way in WAYS]
         assert_totals(2000, 21000)
 
         spilling = "SELECT count(DISTINCT md5(id::text) || repeat(balance::text, 50)) FROM seen"

@@ -1,12 +1,11 @@
 #!/usr/bin/python3
 """hwc among other libraries, in a dump, after DROP EXTENSION, and in an ordinary role's hands."""
 
-import os
 import subprocess
 import unittest
 
 import psycopg
-from support import connect, main, notices_of, run_as_server_user, second_server, value
+from support import connect, main, notices_of, other_cluster, value
 from support.operators import OPERATORS, SETTINGS, create_tables
 
 JOIN = "SELECT count(*) FROM t a JOIN t b USING (k)"
@@ -24,13 +23,10 @@ def run(*command, **options):
 
 class Libraries(unittest.TestCase):
     def test_statement_statistics_and_logged_plans(self):
-        data = f"{os.environ['PGHOST']}/copy"
-        run_as_server_user("pg_basebackup", "-D", data, "-cfast", "--no-sync")
+        twin = other_cluster("copy")
+        twin.copy()
         for order in ("hwc,pg_stat_statements,auto_explain", "auto_explain,pg_stat_statements,hwc"):
-            with (
-                second_server(data, f"shared_preload_libraries={order}") as port,
-                connect(port=port) as connection,
-            ):
+            with twin.running({"shared_preload_libraries": order}), twin.connect() as connection:
                 connection.execute("CREATE EXTENSION IF NOT EXISTS pg_stat_statements")
                 notices = notices_of(connection)
                 for operator in OPERATORS:

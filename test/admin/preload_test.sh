@@ -102,10 +102,7 @@ expect 'the extension can be dropped without its library' 'WARNING*library is mi
 mv "$library.away" "$library"
 
 # Containers usually pass their settings on the server's command line.
-data=$(PGDATABASE=postgres sql 'SHOW data_directory')
-restart=(pg_ctl restart -s -D "$data" -l "$HWC_SERVER_LOG" -o --session-preload-libraries=auto_explain)
-((EUID != 0)) || restart=(setpriv --reuid "$(stat -c %u "$data")" "${restart[@]}")
-(cd / && "${restart[@]}" >/dev/null)
+"$(dirname "$0")/../../scripts/cluster" restart "$PGHOST" -o --session-preload-libraries=auto_explain
 quietly 'CREATE EXTENSION hwc' 'SELECT hwc_disable()'
 unloaded quietly 'SELECT hwc_enable()'
 expect "the command line's entry is kept" 'auto_explain hwc' "$(sql "$libraries")"

@@ -10,7 +10,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-from support import ROOT, connect, run_as_server_user, second_server, value
+from hwcbench.cluster import Cluster
+from support import ROOT, connect, other_cluster, value
 from support.operators import OPERATORS, create_tables
 
 
@@ -34,22 +35,21 @@ def prepare_old_server(new_pg_config):
         )
         data = value(connection, "SHOW data_directory")
         checksums = value(connection, "SHOW data_checksums")
-    run_as_server_user("pg_ctl", "-D", data, "-t300", "stop")
+    Cluster(Path(os.environ["PGHOST"])).stop()
     command = [ROOT / "scripts/with-server", __file__, staged_programs(), data, checksums]
     subprocess.run(command, env=os.environ | {"PG_CONFIG": new_pg_config}, check=True)
 
 
 def upgrade(old_programs, old_data, checksums):
-    folder = os.environ["PGHOST"]
-    data = f"{folder}/upgraded"
-    run_as_server_user("initdb", "-D", data, "-Upostgres", "-EUTF8", "--locale=C", "-Nk")
+    new = other_cluster("new")
+    new.create("--data-checksums")
     if checksums == "off":
-        run_as_server_user("pg_checksums", "-D", data, "--disable", "--no-sync")
-    clusters = ["-b", old_programs, "-d", old_data, "-B", staged_programs(), "-D", data]
-    run_as_server_user("pg_upgrade", *clusters, "--no-sync", "-p5434", "-P5434", cwd=folder)
+        new.run("pg_checksums", "-D", new.data, "--disable", "--no-sync")
+    clusters = ["-b", old_programs, "-d", old_data, "-B", staged_programs(), "-D", new.data]
+    new.run("env", "-C", new.directory, "pg_upgrade", *clusters, "--no-sync", "-p5434", "-P5434")
 
-    with second_server(data) as port:
-        with connect(port=port) as connection:
+    with new.running({}):
+        with new.connect() as connection:
             connection.execute("ANALYZE t")
             for operator in OPERATORS:
                 operator.set_up(connection, "64kB", "64MB")
@@ -59,7 +59,7 @@ def upgrade(old_programs, old_data, checksums):
             assert value(connection, "TABLE sorted") == [1, 2]
             assert value(connection, "SELECT count(*) FROM hwc_published") == 0
             connection.execute("DROP EXTENSION hwc CASCADE")
-        with connect(port=port) as connection:
+        with new.connect() as connection:
             assert value(connection, "SHOW session_preload_libraries") == ""
             assert value(connection, "SELECT count(*) FROM t") == 6000
             print("ok: upgraded to", value(connection, "SHOW server_version"))

@@ -3,18 +3,17 @@
 
 import os
 import re
-import shutil
 import subprocess
 import sys
 import unittest
 from contextlib import contextmanager
 from pathlib import Path
 
-import psycopg
+from hwcbench.cluster import Cluster
+from support import main, value
 
-AS_SERVER_USER = ["setpriv", "--reuid=nobody", "--regid=nogroup", "--clear-groups"]
-PREFIX = AS_SERVER_USER if os.geteuid() == 0 else []
-CLUSTER = Path(sys.argv[-1])
+CLUSTER = Cluster(Path(sys.argv[-1]))
+SETTINGS = {"session_preload_libraries": "hwc", "autovacuum": "off", "jit": "off"}
 
 # A row that the join returns shows the mappings of the process that holds the table.
 JOIN = """SELECT count(*), max(CASE WHEN a.id % 50000 = 0 THEN mappings(b.id) END)
@@ -23,31 +22,15 @@ PARALLEL = """SET max_parallel_workers_per_gather = 1; SET parallel_setup_cost =
               SET hwc.join_strategy = radix"""
 
 
-def run(*command):
-    subprocess.run([*PREFIX, *command], cwd="/", check=True, stdout=subprocess.DEVNULL)
-
-
 @contextmanager
 def server(*wrapper):
-    options = f"-h '' -k {CLUSTER} -c session_preload_libraries=hwc"
-    run(*wrapper, "pg_ctl", "-D", CLUSTER, "-l", CLUSTER / "log", "-o", options, "-wt300", "start")
-    try:
-        with psycopg.connect(
-            host=str(CLUSTER), port=5432, user="postgres", dbname="postgres", autocommit=True
-        ) as connection:
-            connection.execute("SET work_mem = '64MB'; SET max_parallel_workers_per_gather = 0")
-            yield connection
-    finally:
-        run("pg_ctl", "-D", CLUSTER, "-mfast", "-wt300", "stop")
+    with CLUSTER.running(SETTINGS, wrapper=wrapper), CLUSTER.connect() as connection:
+        connection.execute("SET work_mem = '64MB'; SET max_parallel_workers_per_gather = 0")
+        yield connection
 
 
 def prepare():
-    CLUSTER.mkdir()
-    if PREFIX:
-        shutil.chown(CLUSTER, "nobody")
-    run("initdb", "-D", CLUSTER, "-Upostgres", "-Atrust", "-EUTF8", "--locale=C", "-N")
-    with (CLUSTER / "postgresql.conf").open("a") as settings:
-        print("fsync = off\nautovacuum = off\njit = off", file=settings)
+    CLUSTER.create()
     with server() as connection:
         connection.execute(
             """CREATE EXTENSION hwc;
@@ -70,9 +53,7 @@ class Placement(unittest.TestCase):
         return mappings.splitlines()
 
     def status(self, connection):
-        return connection.execute("SELECT detail FROM hwc_status() WHERE name = 'NUMA'").fetchone()[
-            0
-        ]
+        return value(connection, "SELECT detail FROM hwc_status() WHERE name = 'NUMA'")
 
     def test_a_table_is_on_its_process_s_node(self):
         with server() as connection:
@@ -124,4 +105,4 @@ if __name__ == "__main__":
     if sys.argv[1] == "--prepare":
         prepare()
     else:
-        unittest.main(argv=sys.argv[:1])
+        main(argv=sys.argv[:1])

@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 
 import psycopg
 from support import process_status, value
-from two_servers import IN_GUEST, Case, rows, run
+from two_servers import IN_GUEST, Case, rows
 
 # A timeout that logging in never reaches
 LOGIN_MS = 5000 if IN_GUEST else 2000
@@ -45,7 +45,8 @@ class Faults(Case):
     def resources(self) -> tuple[int, int]:
         """The reading backend's descriptors, other than of files, and its registered memory."""
         pid = self.db.info.backend_pid
-        descriptors = run("find", f"/proc/{pid}/fd", "-not", "-lname", f"{self.local.data}/*")
+        files = f"{self.local.directory}/*"
+        descriptors = self.local.run("find", f"/proc/{pid}/fd", "-not", "-lname", files)
         return len(descriptors.split()), process_status(pid, "VmPin")
 
     def tearDown(self) -> None:
@@ -77,14 +78,14 @@ class Faults(Case):
 
         def is_back() -> bool:
             with suppress(psycopg.OperationalError):
-                if "reinitializing" in (self.remote.data / "log").read_text(errors="replace"):
+                if "reinitializing" in self.remote.log.read_text(errors="replace"):
                     self.admin = self.enterContext(self.remote.connect())
                     return True
             return False
 
         self.eventually(is_back)
-        log = self.remote.data / "log"
-        log.write_bytes(log.read_bytes().replace(b"terminated by signal 9", b"killed by the test"))
+        log = self.remote.log.read_bytes().replace(b"terminated by signal 9", b"killed by the test")
+        self.remote.log.write_bytes(log.replace(b"terminating any other", b"ending the other", 1))
 
     def test_peer_ends_between_transactions(self) -> None:
         pid = value(self.db, "SELECT pid FROM other.backend")

@@ -58,7 +58,7 @@ class Transports(Case):
             self.assertEqual(rows(self.db, query.format("other", "other")), expected)
 
     def test_unix_socket(self) -> None:
-        self.falls_back("Unix socket|without rdma-core", host=self.remote.data)
+        self.falls_back("Unix socket|without rdma-core", host=self.remote.directory)
 
     def test_tls(self) -> None:
         if value(self.admin, "SHOW ssl") != "on":

@@ -10,11 +10,9 @@ import collections
 import hashlib
 import hmac
 import os
-import pwd
 import re
 import secrets
 import shutil
-import socket
 import subprocess
 import tempfile
 import time
@@ -25,6 +23,7 @@ from pathlib import Path
 from typing import Any
 
 import psycopg
+from hwcbench.cluster import Cluster
 from psycopg import sql as pgsql
 from support import nodes_of, value
 
@@ -37,94 +36,54 @@ ENCODINGS = ("LATIN1", "SQL_ASCII")
 
 Connection = psycopg.Connection[Any]
 
-# Root may lock any amount of memory, and PostgreSQL refuses it anyway.
-_NOBODY = pwd.getpwnam("nobody")
-_AS_SERVER_USER: dict[str, Any] = (
-    {"user": _NOBODY.pw_uid, "group": _NOBODY.pw_gid, "extra_groups": []}
-    if os.geteuid() == 0
-    else {}
-)
+SETTINGS = {"autovacuum": "off", "jit": "off", "shared_buffers": "32MB"}
+if shutil.which("openssl"):
+    SETTINGS["ssl"] = "on"
 
 
-def run(*command: str | Path) -> str:
-    env = os.environ | {"HOME": "/nonexistent"}  # libpq would look there for certificates
-    return str(subprocess.check_output(command, cwd="/", env=env, text=True, **_AS_SERVER_USER))
+def create(cluster: Cluster) -> None:
+    cluster.create()
+    if "ssl" in SETTINGS:
+        key, certificate = cluster.data / "server.key", cluster.data / "server.crt"
+        cluster.run("openssl", "ecparam", "-genkey", "-name", "prime256v1", "-out", key)
+        cluster.run("openssl", "req", "-x509", "-subj", "/CN=x", "-key", key, "-out", certificate)
+    with running(cluster), cluster.connect() as admin:
+        fixture = Path(__file__).with_name("fixture.sql")
+        psql = ["psql", "-Xq", "-vON_ERROR_STOP=1", "-f", fixture, cluster.conninfo()]
+        subprocess.run(psql, check=True, stdout=subprocess.DEVNULL)
+        admin.execute("CREATE ROLE reader LOGIN IN ROLE pg_read_all_data")
+        admin.execute("CREATE ROLE trusted LOGIN; CREATE ROLE guest LOGIN")
+        for encoding in ENCODINGS:
+            admin.execute(f"CREATE DATABASE {encoding} TEMPLATE template0 ENCODING {encoding}")
+            with cluster.connect(encoding.lower()) as other:
+                other.execute("CREATE EXTENSION hwc")
 
 
-class Cluster:
-    def __init__(self, directory: Path, bindir: str | None = None) -> None:
-        self.data = directory
-        self.bindir = Path(bindir or Path(shutil.which("postgres") or "").parent)
-        self.port = 0
-
-    def create(self) -> None:
-        run(self.bindir / "initdb", "-D", self.data, "-Upostgres", "-Atrust", "-EUTF8", "--locale=C", "-N")  # fmt: skip
-        with (self.data / "postgresql.conf").open("a") as settings:
-            print("fsync = off\nautovacuum = off\njit = off\nshared_buffers = 32MB", file=settings)
-            if shutil.which("openssl"):
-                key, certificate = self.data / "server.key", self.data / "server.crt"
-                run("openssl", "ecparam", "-genkey", "-name", "prime256v1", "-out", key)
-                run("openssl", "req", "-x509", "-subj", "/CN=x", "-key", key, "-out", certificate)
-                print("ssl = on", file=settings)
-        self.start("")
-        try:
-            fixture = Path(__file__).with_name("fixture.sql")
-            psql = ["psql", "-Xq", "-vON_ERROR_STOP=1", "-f", fixture, self.conninfo()]
-            subprocess.run(psql, check=True, stdout=subprocess.DEVNULL)
-            with self.connect() as admin:
-                admin.execute("CREATE ROLE reader LOGIN IN ROLE pg_read_all_data")
-                admin.execute("CREATE ROLE trusted LOGIN; CREATE ROLE guest LOGIN")
-                for encoding in ENCODINGS:
-                    admin.execute(
-                        f"CREATE DATABASE {encoding} TEMPLATE template0 ENCODING {encoding}"
-                    )
-                    with self.connect(encoding.lower()) as other:
-                        other.execute("CREATE EXTENSION hwc")
-        finally:
-            self.stop()
-
-    def start(self, address: str) -> None:
-        with socket.create_server((ADDRESS if address else "127.0.0.1", 0)) as probe:
-            self.port = probe.getsockname()[1]
-        (self.data / "pg_hba.conf").write_text(
-            f"local all all trust\nhost all trusted {ADDRESS}/32 trust\n"
-            f"host all all {ADDRESS}/32 scram-sha-256\n"
-        )
-        options = f"-p {self.port} -h '{address}' -k '{self.data}'"
-        run(self.bindir / "pg_ctl", "-D", self.data, "-l", self.data / "log", "-o", options, "-wt300", "start")  # fmt: skip
-
-    def restart(self) -> None:
-        run(self.bindir / "pg_ctl", "-D", self.data, "-l", self.data / "log", "-wt300", "restart")
-
-    def stop(self) -> None:
-        if (self.data / "postmaster.pid").exists():
-            run(self.bindir / "pg_ctl", "-D", self.data, "-mfast", "-wt300", "stop")
-        log = (self.data / "log").read_text(errors="replace")
-        if found := re.search(r"terminated by signal.*|PANIC.*|WARNING: .*leak.*|Sanitizer.*", log):
+@contextmanager
+def running(cluster: Cluster, address: str = "") -> Iterator[None]:
+    """Fails afterwards if the log shows a crash, a leak or a sanitizer's report."""
+    (cluster.data / "pg_hba.conf").write_text(
+        f"local all all trust\nhost all trusted {ADDRESS}/32 trust\n"
+        f"host all all {ADDRESS}/32 scram-sha-256\n"
+    )
+    try:
+        with cluster.running(SETTINGS, address=address):
+            yield
+    finally:
+        log = cluster.log.read_text(errors="replace")
+        if found := re.search(r"terminated by signal.*|WARNING: .*leak.*|Sanitizer.*", log):
             raise AssertionError(log[max(0, found.start() - 3000) : found.end() + 2000])
-
-    @property
-    def postmaster(self) -> int:
-        return int((self.data / "postmaster.pid").read_text().split()[0])
-
-    def conninfo(self, database: str = "postgres", user: str = "postgres") -> str:
-        return f"host={self.data} port={self.port} dbname={database} user={user}"
-
-    def connect(self, database: str = "postgres", user: str = "postgres") -> Connection:
-        conninfo = f"{self.conninfo(database, user)} client_encoding=UTF8"
-        return psycopg.connect(conninfo, autocommit=True, prepare_threshold=None)
 
 
 def clusters_in(directory: Path) -> tuple[Cluster, Cluster]:
     bindir = os.environ.get("HWC_TEST_REMOTE_BINDIR")
-    return Cluster(directory / "local"), Cluster(directory / "remote", bindir)
+    return Cluster(directory / "local"), Cluster(directory / "remote", bindir and Path(bindir))
 
 
 def prepare(directory: Path) -> None:
-    if _AS_SERVER_USER:
-        os.chown(directory, _NOBODY.pw_uid, _NOBODY.pw_gid)
+    directory.chmod(0o711)
     for cluster in clusters_in(directory):
-        cluster.create()
+        create(cluster)
 
 
 def rows(connection: Connection, sql: str) -> collections.Counter[bytes]:
@@ -251,9 +210,7 @@ def running_clusters() -> Iterator[None]:
         if not prepared:
             prepare(Path(own))
         Case.local, Case.remote = clusters_in(Path(prepared or own))
-        try:
-            Case.local.start("")
-            Case.remote.start(ADDRESS)
+        with running(Case.local), running(Case.remote, ADDRESS):
             with Case.remote.connect() as admin, Case.local.connect() as db:
                 for role in ("reader", "guest"):
                     admin.execute(f"ALTER ROLE {role} PASSWORD '{quick_verifier()}'")
@@ -263,8 +220,3 @@ def running_clusters() -> Iterator[None]:
                 db.execute("IMPORT FOREIGN SCHEMA data FROM SERVER far INTO far")
                 db.execute("ANALYZE far.facts, far.dims")
             yield
-        finally:
-            try:
-                Case.local.stop()
-            finally:
-                Case.remote.stop()

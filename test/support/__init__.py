@@ -1,6 +1,5 @@
 """What the Python tests share.  scripts/with-server puts this package on their path."""
 
-import contextlib
 import os
 import re
 import subprocess
@@ -10,6 +9,7 @@ import unittest
 from pathlib import Path
 
 import psycopg
+from hwcbench.cluster import Cluster
 
 ROOT = Path(__file__).resolve().parents[2]
 
@@ -82,21 +82,6 @@ def wait_until(condition):
         time.sleep(0.01)
 
 
-def run_as_server_user(*command, cwd="/"):
-    owner = Path(os.environ["PGHOST"]).stat()
-    user = {"user": owner.st_uid, "group": owner.st_gid} if os.geteuid() == 0 else {}
-    done = subprocess.run(command, cwd=cwd, capture_output=True, text=True, check=False, **user)
-    assert done.returncode == 0, done.stdout + done.stderr
-
-
-@contextlib.contextmanager
-def second_server(data, *settings):
-    """Runs the cluster in this folder beside the throw-away server, and yields its port."""
-    port, log = 5433, Path(f"{data}.log")
-    options = [f"-p {port} -h '' -k {os.environ['PGHOST']}", *(f"-c {each}" for each in settings)]
-    run_as_server_user("pg_ctl", "-D", data, "-l", log, "-o", " ".join(options), "-t300", "start")
-    try:
-        yield port
-    finally:
-        run_as_server_user("pg_ctl", "-D", data, "-mimmediate", "-t300", "stop")
-    assert "terminated by signal" not in log.read_text(), log.read_text()
+def other_cluster(name):
+    """A cluster that is yet to be made, and that goes away with the throw-away server."""
+    return Cluster(Path(os.environ["PGHOST"], name))
