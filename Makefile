@@ -117,7 +117,7 @@ fuzz:
 	@scripts/fuzz
 
 bench:
-	@scripts/install-packages python3-psycopg python3-matplotlib valgrind
+	@scripts/install-packages python3-psycopg python3-matplotlib python3-webencodings valgrind
 	@scripts/with-server -c shared_buffers=1GB -c max_wal_size=4GB bench/hwc-bench run \
 		--scale 0.02 --workers 0,2 --strategies --calibrate --predictions \
 		--repetitions 3 --extra-repetitions 1 \

@@ -1,5 +1,6 @@
 """What every module needs: where files are, the error type, and progress messages."""
 
+import re
 import shutil
 import subprocess
 import sys
@@ -31,6 +32,13 @@ def printable(text: str) -> str:
 
 def read_sql(name: str) -> str:
     return (BENCH_DIR / name).read_text(encoding="utf-8")
+
+
+def undecodable(path: Path, error: UnicodeDecodeError, lines_read: int = 0) -> BenchError:
+    """Names the line.  lines_read counts those before the bytes that were being decoded."""
+    before = error.object[: error.start].decode(error.encoding)
+    line = lines_read + len(re.split(r"\r\n?|\n", before))
+    return BenchError(f"{path}:{line}: not valid {error.encoding.upper()}; save the file as UTF-8")
 
 
 def find_program(name: str, package: str) -> str:

@@ -4,13 +4,14 @@ A comment of the form "-- NAME [SETTING=VALUE]..." just above a query names it a
 settings.  SET and RESET statements apply to the queries below them.
 """
 
-import codecs
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from .common import BenchError, Settings
+import webencodings  # type: ignore[import]
+
+from .common import BenchError, Settings, undecodable
 
 _TOKEN = re.compile(
     r"""(?P<space>\s+)
@@ -45,20 +46,18 @@ class _Token:
 
 
 def read_queries(path: Path) -> list[Query]:
-    queries = parse_queries(_decode(path), str(path))
+    queries = parse_queries(_read_text(path), str(path))
     if not queries:
         raise BenchError(f"{path}: the file holds no query")
     return queries
 
 
-def _decode(path: Path) -> str:
-    data = path.read_bytes()
-    utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+def _read_text(path: Path) -> str:
+    """UTF-8, or the UTF-16 that a byte order mark announces."""
     try:
-        text = data.decode("utf-16" if utf16 else "utf-8-sig")
+        text, _ = webencodings.decode(path.read_bytes(), "utf-8", errors="strict")
     except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise BenchError(f"{path}:{line}: not valid UTF-8; save the file as UTF-8") from None
+        raise undecodable(path, error) from None
     if "\0" in text:
         raise BenchError(f"{path}: holds zero bytes; save the file as UTF-8")
     return re.sub(r"\r\n?", "\n", text).rstrip("\x1a")

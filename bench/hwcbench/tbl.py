@@ -1,19 +1,17 @@
 """Loads the official generator's .tbl files: one row a line, "|" between fields, no quoting."""
 
-import codecs
 import re
 from collections.abc import Iterator
 from pathlib import Path
 
 import psycopg
 
-from .common import BenchError
+from .common import BenchError, undecodable
 from .dataset import CHUNK_BYTES, copy_in
 from .server import Server, message_of
 
 _MAX_LINE_LENGTH = 4096
 _KEY_POSITIONS = {"ps_suppkey": 1, "l_linenumber": 3}  # other key columns come first
-_NOT_UTF8 = re.compile("[\udc80-\udcff]")
 _ISO_DATE = re.compile(r"\s*\d{4}-\d\d-\d\d\s*")
 
 
@@ -77,22 +75,20 @@ def _copy_text(
 
 
 def _lines(path: Path) -> Iterator[tuple[int, str]]:
-    with path.open("rb") as file:
-        utf16 = file.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
-    if utf16:
-        raise BenchError(f"{path}:1: the file is in UTF-16; save it as UTF-8")
-    with path.open(encoding="utf-8-sig", errors="surrogateescape") as text:
-        for number, line in enumerate(iter(lambda: text.readline(_MAX_LINE_LENGTH), ""), 1):
-            if len(line) == _MAX_LINE_LENGTH:
-                raise BenchError(f"{path}:{number}: the line is longer than any row can be")
-            yield number, line.removesuffix("\n")
+    number = 0
+    try:
+        with path.open(encoding="utf-8-sig") as text:
+            for number, line in enumerate(iter(lambda: text.readline(_MAX_LINE_LENGTH), ""), 1):
+                if len(line) == _MAX_LINE_LENGTH:
+                    raise BenchError(f"{path}:{number}: the line is longer than any row can be")
+                yield number, line.removesuffix("\n")
+    except UnicodeDecodeError as error:
+        raise undecodable(path, error, lines_read=number) from None
 
 
 def _row(line: str, ncolumns: int, date_columns: list[int]) -> str:
     if "\0" in line:
         raise ValueError("the line holds a zero byte")
-    if not line.isascii() and _NOT_UTF8.search(line):
-        raise ValueError("not valid UTF-8")
     fields = line.split("|")
     # Every table ends with a comment, which is never empty: this is the trailing separator.
     if len(fields) > 1 and (not fields[-1] or len(fields) > ncolumns and fields[-1].isspace()):

@@ -103,6 +103,28 @@ class SqlFiles(unittest.TestCase):
             ],
         )
 
+    def read(self, content):
+        path = Path(self.enterContext(tempfile.TemporaryDirectory()), "f.sql")
+        path.write_bytes(content)
+        return sqlfile.read_queries(path)
+
+    def test_encodings(self):
+        text = "-- one\r\nselect 'é\r\n表';\r\n"
+        marked = [f"\ufeff{text}".encode(name) for name in ("utf-8", "utf-16-le", "utf-16-be")]
+        for content in (text.encode(), *marked):
+            self.assertEqual(self.read(content), [sqlfile.Query("one", "select 'é\n表'")])
+
+    def test_unreadable_files_name_the_cause(self):
+        text = "select 1;\nselect 'é';"
+        for content, cause in (
+            (text.encode("latin-1"), ":2: not valid UTF-8"),
+            (text.encode("utf-16")[:-1], ":2: not valid UTF-16"),
+            ("select 1".encode("utf-16-le"), ": holds zero bytes"),
+            (text.encode("utf-32"), ": holds zero bytes"),
+        ):
+            with self.assertRaisesRegex(BenchError, rf"f\.sql{cause}.*; save the file as UTF-8"):
+                self.read(content)
+
     def test_refusals_name_the_line(self):
         for bad in (
             "commit",
@@ -238,6 +260,15 @@ class TblFiles(InDirectory):
                 self.load(good + b"\n" + bad + b"\n\n" + good)
         with self.assertRaisesRegex(BenchError, r"t\.tbl:1: .* no rows"):
             self.load(b"")
+
+    def test_other_encodings_are_named(self):
+        good = "1|1995-01-02|a|\r\n"
+        for content, line in (
+            (good.encode("utf-16"), 1),
+            ((good * 2000 + "2|1995-01-02|é|\n" + good).encode("latin-1"), 2001),
+        ):
+            with self.assertRaisesRegex(BenchError, rf"t\.tbl:{line}: not valid UTF-8; save"):
+                self.load(content)
 
     def test_whole_directory(self):
         command = ["load", "tpch", "--tbl=.", "--no-duckdb"]
