@@ -91,7 +91,7 @@ hwc_remote_link_of(const Plan *plan, List *range_table, HwcLink *link)
 		hwc_table_options(rt_fetch(scan->scan.scanrelid, range_table)->relid).published)
 		query.user = HWC_FOREIGN_SCAN_USER(scan, range_table);
 	else
-		query = hwc_query_unpack(scan->fdw_private);
+		query = hwc_query_of_plan(scan);
 	connection =
 		hwc_connection_get(scan->fs_server, OidIsValid(query.user) ? query.user : GetUserId());
 	if (connection->bytes_per_second == 0)

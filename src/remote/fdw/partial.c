@@ -19,6 +19,21 @@
 
 #include "remote/fdw/partial.h"
 
+/* One entry of a query's "states" */
+typedef struct State
+{
+	Oid transition; /* core's function, whose state this is */
+	int sum;		/* the positions of outputs */
+	int count;		/* for a float8, the output after this one is the variance */
+} State;
+
+static const HwcPlanField state_fields[] = {
+	HWC_SCALAR_FIELD(State, transition),
+	HWC_SCALAR_FIELD(State, sum),
+	HWC_SCALAR_FIELD(State, count),
+	HWC_END_OF_FIELDS,
+};
+
 /* The signs in numeric's binary form that stand for NaN, Infinity and -Infinity */
 static const unsigned int special_signs[] = {0xC000, 0xD000, 0xF000};
 
@@ -97,14 +112,14 @@ hwc_partial_plan(HwcRemoteQuery *query)
 		Aggref *sent = OidIsValid(transition)
 						   ? sum_for(partial)
 						   : aggregate_like(partial, partial->aggfnoid, partial->aggtype);
+		State state = {.transition = transition, .sum = o, .count = list_length(query->outputs)};
 
 		if (sent == NULL)
 			return false;
 		lfirst(list_nth_cell(query->outputs, o)) = sent;
 		if (!OidIsValid(transition))
 			continue;
-		query->states =
-			lappend(query->states, list_make3_int(transition, o, list_length(query->outputs)));
+		query->states = lappend(query->states, hwc_pack_fields(state_fields, &state, NULL));
 		query->outputs = lappend(query->outputs, aggregate_like(sent, F_COUNT_ANY, INT8OID));
 
 		/* Core also sums the squared deviations, and fails if they overflow.  A float4's cannot. */
@@ -166,6 +181,34 @@ decimal_state(int64 count, Datum sum, bool of_numerics)
 	return PointerGetDatum(pq_endtypsend(&out));
 }
 
+static void
+build_state(const State *state, HwcBatch *batch, HwcScratch *scratch)
+{
+	Oid transition = state->transition;
+	bool serialized = transition == F_INT8_AVG_ACCUM || transition == F_NUMERIC_AVG_ACCUM;
+	HwcColumn *sums = &batch->columns[state->sum];
+	const HwcColumn *counts = &batch->columns[state->count];
+	Datum *values = hwc_scratch_array(scratch, Datum, batch->nrows);
+
+	for (int row = 0; row < batch->nrows; row++)
+	{
+		int64 count = hwc_is_null(sums, row) ? 0 : DatumGetInt64(counts->values[row]);
+		Datum sum = sums->values[row];
+
+		if (serialized)
+			values[row] = hwc_is_null(sums, row)
+							  ? (Datum) 0
+							  : decimal_state(count, sum, transition == F_NUMERIC_AVG_ACCUM);
+		else if (transition == F_FLOAT8_ACCUM)
+			values[row] = float_state(count, sum, counts[1].values[row]);
+		else if (transition == F_FLOAT4_ACCUM)
+			values[row] = float_state(count, sum, Float8GetDatum(0));
+		else
+			values[row] = integer_state(count, sum);
+	}
+	*sums = (HwcColumn){.values = values, .nulls = serialized ? sums->nulls : NULL};
+}
+
 void
 hwc_partial_build_states(List *states, HwcBatch *batch, HwcScratch *scratch)
 {
@@ -174,30 +217,10 @@ hwc_partial_build_states(List *states, HwcBatch *batch, HwcScratch *scratch)
 
 	foreach(cell, states)
 	{
-		List *state = lfirst(cell);
-		Oid transition = (Oid) linitial_int(state);
-		bool serialized = transition == F_INT8_AVG_ACCUM || transition == F_NUMERIC_AVG_ACCUM;
-		HwcColumn *sums = &batch->columns[lsecond_int(state)];
-		const HwcColumn *counts = &batch->columns[lthird_int(state)];
-		Datum *values = hwc_scratch_array(scratch, Datum, batch->nrows);
+		State state;
 
-		for (int row = 0; row < batch->nrows; row++)
-		{
-			int64 count = hwc_is_null(sums, row) ? 0 : DatumGetInt64(counts->values[row]);
-			Datum sum = sums->values[row];
-
-			if (serialized)
-				values[row] = hwc_is_null(sums, row)
-								  ? (Datum) 0
-								  : decimal_state(count, sum, transition == F_NUMERIC_AVG_ACCUM);
-			else if (transition == F_FLOAT8_ACCUM)
-				values[row] = float_state(count, sum, counts[1].values[row]);
-			else if (transition == F_FLOAT4_ACCUM)
-				values[row] = float_state(count, sum, Float8GetDatum(0));
-			else
-				values[row] = integer_state(count, sum);
-		}
-		*sums = (HwcColumn){values, serialized ? sums->nulls : NULL};
+		hwc_unpack_fields(state_fields, lfirst(cell), NIL, &state);
+		build_state(&state, batch, scratch);
 	}
 	MemoryContextSwitchTo(caller);
 }

@@ -3,9 +3,7 @@
  *	  Partial aggregates, which SQL cannot ask for, from those that it can.
  *
  * The state of count(), min() or an integer sum() is the aggregate's own result.  That of
- * an average is built here from a sum and a count.  A query's "states" lists the latter,
- * each as an IntList: the transition function, and the outputs with the sum and the count.
- * For a float8, the output after the count is the variance.
+ * an average is built here from a sum and a count.  A query's "states" lists the latter.
  */
 #ifndef HWC_REMOTE_FDW_PARTIAL_H
 #define HWC_REMOTE_FDW_PARTIAL_H

@@ -146,10 +146,8 @@ plan_table(PlannerInfo *root, RelOptInfo *rel, Oid table, List *conditions, HwcR
 		else
 			local = lappend(local, condition->clause);
 		if (when != HWC_SHIP_NEVER)
-		{
-			query->conditions = lappend(query->conditions, condition->clause);
-			query->optional = lappend(query->optional, list_make2_int(when, waits));
-		}
+			hwc_query_add_optional(query, condition->clause,
+								   (HwcOptionalCondition){.needs = when, .may_wait = waits});
 	}
 	query->outputs =
 		hwc_query_of_table(table, rel->relid, hwc_attributes_to_fetch(root, rel, table, local))
@@ -163,8 +161,9 @@ static ForeignScan *
 make_plan(PlannerInfo *root, RelOptInfo *rel, Oid table, ForeignPath *path, List *targetlist,
 		  List *conditions, Plan *outer)
 {
-	HwcRemoteQuery query = hwc_query_unpack(list_nth(path->fdw_private, HWC_PATH_QUERY));
-	List *local = list_nth(path->fdw_private, HWC_PATH_LOCAL_CONDITIONS);
+	HwcRemotePath chosen = hwc_remote_path_of(path);
+	HwcRemoteQuery query = chosen.query;
+	List *local = chosen.local_conditions;
 	List *rechecked = NIL;
 	List *columns = NIL;
 	List *parameters;
@@ -172,7 +171,7 @@ make_plan(PlannerInfo *root, RelOptInfo *rel, Oid table, ForeignPath *path, List
 
 	if (IS_SIMPLE_REL(rel))
 		local = plan_table(root, rel, table, conditions, &query, &rechecked);
-	foreach(cell, (List *) list_nth(path->fdw_private, HWC_PATH_COLUMNS))
+	foreach(cell, chosen.columns)
 		columns =
 			lappend(columns, makeTargetEntry(lfirst(cell), list_length(columns) + 1, NULL, false));
 	query.user = rel->userid;
@@ -180,7 +179,8 @@ make_plan(PlannerInfo *root, RelOptInfo *rel, Oid table, ForeignPath *path, List
 	/* Core looks in fdw_exprs for what a scan depends on, and changes some expressions in place. */
 	parameters = hwc_parameters_in((Node *) hwc_query_expressions(&query));
 	return make_foreignscan(targetlist, local, IS_SIMPLE_REL(rel) ? rel->relid : 0, parameters,
-							copyObject(hwc_query_pack(&query)), columns, rechecked, outer);
+							copyObject(hwc_pack_fields(hwc_query_fields, &query, NULL)), columns,
+							rechecked, outer);
 }
 
 void

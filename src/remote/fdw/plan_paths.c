@@ -23,6 +23,23 @@
 #include "remote/options.h"
 #include "settings.h"
 
+static const HwcPlanField path_fields[] = {
+	HWC_STRUCT_FIELD(HwcRemotePath, query, hwc_query_fields),
+	HWC_NODE_FIELD(HwcRemotePath, columns),
+	HWC_NODE_FIELD(HwcRemotePath, local_conditions),
+	HWC_SCALAR_FIELD(HwcRemotePath, is_async),
+	HWC_END_OF_FIELDS,
+};
+
+HwcRemotePath
+hwc_remote_path_of(const ForeignPath *path)
+{
+	HwcRemotePath data;
+
+	hwc_unpack_fields(path_fields, path->fdw_private, NIL, &data);
+	return data;
+}
+
 /* After a concurrent update, core rechecks a row table by table, which a remote join cannot do. */
 bool
 hwc_may_push_down(PlannerInfo *root)
@@ -109,6 +126,10 @@ add_remote_path(PlannerInfo *root, RelOptInfo *rel, const HwcRemoteRel *remote, 
 	HwcRemoteOptions options = hwc_table_options(linitial_oid(remote->query.tables));
 	Cost startup = options.startup_cost + remote->startup + rel->reltarget->cost.startup;
 	double rows = remote->rows;
+	HwcRemotePath data = {.query = remote->query,
+						  .columns = remote->columns,
+						  .local_conditions = remote->local_conditions,
+						  .is_async = !may_stop_early(root)};
 	QualCost local;
 	Cost run;
 	ForeignPath *path;
@@ -126,8 +147,7 @@ add_remote_path(PlannerInfo *root, RelOptInfo *rel, const HwcRemoteRel *remote, 
 	path = hwc_foreign_path(root, rel, startup, startup + run);
 	path->path.rows = rows;
 	path->path.pathkeys = pathkeys;
-	path->fdw_private = list_make4(hwc_query_pack(&remote->query), remote->columns,
-								   remote->local_conditions, makeBoolean(!may_stop_early(root)));
+	path->fdw_private = hwc_pack_fields(path_fields, &data, NULL);
 	add_path(rel, &path->path);
 }
 

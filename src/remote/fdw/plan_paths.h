@@ -48,13 +48,15 @@ extern bool hwc_server_meets(const RelOptInfo *rel, HwcRemoteQuery *query, HwcSh
 /* Adds an unordered path, and one in the order of ORDER BY if the server can sort that way. */
 extern void hwc_add_remote_paths(PlannerInfo *root, RelOptInfo *rel, const HwcRemoteRel *remote);
 
-/* A ForeignPath's fdw_private */
-typedef enum HwcPathItem
+/* What a ForeignPath keeps in its fdw_private */
+typedef struct HwcRemotePath
 {
-	HWC_PATH_QUERY,
-	HWC_PATH_COLUMNS,
-	HWC_PATH_LOCAL_CONDITIONS,
-	HWC_PATH_IS_ASYNC /* Boolean: should it run alongside the other members of an Append? */
-} HwcPathItem;
+	HwcRemoteQuery query;
+	List *columns; /* this and the next are as in HwcRemoteRel */
+	List *local_conditions;
+	bool is_async; /* should it run alongside the other members of an Append? */
+} HwcRemotePath;
+
+extern HwcRemotePath hwc_remote_path_of(const ForeignPath *path);
 
 #endif

@@ -1,6 +1,6 @@
 /*
  * query.c
- *	  Keeps a remote query in a plan, as nodes that core can copy.
+ *	  Keeps a remote query in a plan, and answers questions about its parts.
  */
 #include "postgres.h"
 
@@ -8,8 +8,56 @@
 #include "nodes/nodeFuncs.h"
 #include "utils/lsyscache.h"
 
-#include "ops/replace.h"
 #include "remote/fdw/query.h"
+
+const HwcPlanField hwc_query_fields[] = {
+	HWC_NODE_FIELD(HwcRemoteQuery, tables),
+	HWC_NODE_FIELD(HwcRemoteQuery, varnos),
+	HWC_SCALAR_FIELD(HwcRemoteQuery, user),
+	HWC_NODE_FIELD(HwcRemoteQuery, from),
+	HWC_NODE_FIELD(HwcRemoteQuery, conditions),
+	HWC_NODE_FIELD(HwcRemoteQuery, optional),
+	HWC_SCALAR_FIELD(HwcRemoteQuery, needs),
+	HWC_NODE_FIELD(HwcRemoteQuery, outputs),
+	HWC_SCALAR_FIELD(HwcRemoteQuery, ngroup_keys),
+	HWC_NODE_FIELD(HwcRemoteQuery, having),
+	HWC_NODE_FIELD(HwcRemoteQuery, order),
+	HWC_SCALAR_FIELD(HwcRemoteQuery, limit),
+	HWC_NODE_FIELD(HwcRemoteQuery, states),
+	HWC_SCALAR_FIELD(HwcRemoteQuery, work),
+	HWC_END_OF_FIELDS,
+};
+
+static const HwcPlanField optional_fields[] = {
+	HWC_SCALAR_FIELD(HwcOptionalCondition, needs),
+	HWC_SCALAR_FIELD(HwcOptionalCondition, may_wait),
+	HWC_END_OF_FIELDS,
+};
+
+HwcRemoteQuery
+hwc_query_of_plan(const ForeignScan *plan)
+{
+	HwcRemoteQuery query;
+
+	hwc_unpack_fields(hwc_query_fields, plan->fdw_private, NIL, &query);
+	return query;
+}
+
+void
+hwc_query_add_optional(HwcRemoteQuery *query, Expr *condition, HwcOptionalCondition terms)
+{
+	query->conditions = lappend(query->conditions, condition);
+	query->optional = lappend(query->optional, hwc_pack_fields(optional_fields, &terms, NULL));
+}
+
+HwcOptionalCondition
+hwc_query_optional(const HwcRemoteQuery *query, int position)
+{
+	HwcOptionalCondition terms;
+
+	hwc_unpack_fields(optional_fields, list_nth(query->optional, position), NIL, &terms);
+	return terms;
+}
 
 HwcRemoteQuery
 hwc_query_of_table(Oid table, Index varno, List *attributes)
@@ -29,48 +77,6 @@ hwc_query_of_table(Oid table, Index varno, List *attributes)
 		query.outputs = lappend(query.outputs, column);
 	}
 	return query;
-}
-
-List *
-hwc_query_pack(const HwcRemoteQuery *query)
-{
-	const HwcServerWork *work = &query->work;
-
-	return list_make5(
-		list_make4(query->tables, query->varnos, list_make1_oid(query->user), query->from),
-		list_make4(query->conditions, query->optional, query->having, query->order),
-		list_make2(query->outputs, query->states),
-		list_make3_int(query->needs, query->ngroup_keys, query->limit),
-		list_make5(hwc_make_estimate(work->pages), hwc_make_estimate(work->scanned),
-				   hwc_make_estimate(work->joined), hwc_make_estimate(work->grouped),
-				   hwc_make_estimate(work->sorted)));
-}
-
-HwcRemoteQuery
-hwc_query_unpack(List *packed)
-{
-	List *source = linitial(packed);
-	List *clauses = lsecond(packed);
-	List *result = lthird(packed);
-	List *numbers = lfourth(packed);
-	List *work = llast(packed);
-
-	return (HwcRemoteQuery){.tables = linitial(source),
-							.varnos = lsecond(source),
-							.user = linitial_oid((List *) lthird(source)),
-							.from = lfourth(source),
-							.conditions = linitial(clauses),
-							.optional = lsecond(clauses),
-							.having = lthird(clauses),
-							.order = lfourth(clauses),
-							.outputs = linitial(result),
-							.states = lsecond(result),
-							.needs = linitial_int(numbers),
-							.ngroup_keys = lsecond_int(numbers),
-							.limit = lthird_int(numbers),
-							.work = {floatVal(linitial(work)), floatVal(lsecond(work)),
-									 floatVal(lthird(work)), floatVal(lfourth(work)),
-									 floatVal(llast(work))}};
 }
 
 List *

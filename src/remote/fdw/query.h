@@ -11,7 +11,18 @@
 #include "nodes/plannodes.h"
 
 #include "model/predict.h"
+#include "node/fields.h"
 #include "remote/fdw/shipping.h"
+
+/*
+ * When a condition of a table's scan can be sent, which the executor decides.  One that may have to
+ * be left out is also checked locally.
+ */
+typedef struct HwcOptionalCondition
+{
+	HwcShipping needs;
+	bool may_wait; /* until a subquery has run */
+} HwcOptionalCondition;
 
 typedef struct HwcRemoteQuery
 {
@@ -23,10 +34,7 @@ typedef struct HwcRemoteQuery
 	/* Expressions, and for [NOT] EXISTS a semi or anti JoinExpr without a left side */
 	List *conditions;
 
-	/*
-	 * For the scan of one table, an IntList for each condition: what it needs, and whether it has
-	 * to wait for a subquery.  One that may have to be left out is also checked locally.
-	 */
+	/* For the scan of one table: a packed HwcOptionalCondition for each condition */
 	List *optional;
 	HwcShipping needs; /* what sending the rest of the query takes */
 
@@ -42,9 +50,14 @@ typedef struct HwcRemoteQuery
 /* All rows of a table, with the listed attributes */
 extern HwcRemoteQuery hwc_query_of_table(Oid table, Index varno, List *attributes);
 
-/* As a ForeignPath's or ForeignScan's fdw_private, and back */
-extern List *hwc_query_pack(const HwcRemoteQuery *query);
-extern HwcRemoteQuery hwc_query_unpack(List *packed);
+/* A ForeignScan's fdw_private is its query, packed by these. */
+extern const HwcPlanField hwc_query_fields[];
+extern HwcRemoteQuery hwc_query_of_plan(const ForeignScan *plan);
+
+/* Appends a condition, and returns the terms of the one at a position. */
+extern void hwc_query_add_optional(HwcRemoteQuery *query, Expr *condition,
+								   HwcOptionalCondition terms);
+extern HwcOptionalCondition hwc_query_optional(const HwcRemoteQuery *query, int position);
 
 /* All that the server evaluates, as nested lists that core's walkers understand */
 extern List *hwc_query_expressions(const HwcRemoteQuery *query);

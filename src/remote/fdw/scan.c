@@ -83,15 +83,13 @@ omit_conditions(HwcRemoteScan *scan, const HwcConnection *connection)
 	EState *estate = scan->state->ss.ps.state;
 	Bitmapset *omitted = NULL;
 	Bitmapset *awaited = NULL;
-	ListCell *cell;
 
-	foreach(cell, scan->query.optional)
+	for (int c = 0; c < list_length(scan->query.optional); c++)
 	{
-		Node *condition = list_nth(scan->query.conditions, foreach_current_index(cell));
-		HwcShipping needs = linitial_int((List *) lfirst(cell));
-		bool may_wait = lsecond_int((List *) lfirst(cell));
-		Bitmapset *parameters = may_wait ? hwc_executor_parameters(condition) : NULL;
-		bool suits = needs <= Max(scan->met, HWC_SHIP_IF_ENCODABLE);
+		Node *condition = list_nth(scan->query.conditions, c);
+		HwcOptionalCondition terms = hwc_query_optional(&scan->query, c);
+		Bitmapset *parameters = terms.may_wait ? hwc_executor_parameters(condition) : NULL;
+		bool suits = terms.needs <= Max(scan->met, HWC_SHIP_IF_ENCODABLE);
 		bool waits = suits && hwc_subquery_is_pending(parameters, estate);
 
 		if (waits)
@@ -99,8 +97,8 @@ omit_conditions(HwcRemoteScan *scan, const HwcConnection *connection)
 
 		/* One that is left out may be what keeps a later one from raising an error. */
 		if (!suits || waits || (omitted && hwc_may_raise((Expr *) condition)) ||
-			(needs > scan->met && !is_encodable(scan, condition, connection)))
-			omitted = bms_add_member(omitted, foreach_current_index(cell));
+			(terms.needs > scan->met && !is_encodable(scan, condition, connection)))
+			omitted = bms_add_member(omitted, c);
 	}
 
 	/* Another set of conditions may use columns whose remote types are not known yet. */
@@ -368,7 +366,7 @@ begin(ForeignScanState *state, int eflags)
 
 	scan->state = state;
 	scan->plan = (ForeignScan *) state->ss.ps.plan;
-	scan->query = hwc_query_unpack(scan->plan->fdw_private);
+	scan->query = hwc_query_of_plan(scan->plan);
 	foreach(cell, scan->query.outputs)
 		scan->attributes =
 			lappend_int(scan->attributes, of_table ? lfirst_node(Var, cell)->varattno

@@ -26,7 +26,7 @@ static ExecutorStart_hook_type previous_start_hook;
 static bool
 is_async_capable(ForeignPath *path)
 {
-	return boolVal(list_nth(path->fdw_private, HWC_PATH_IS_ASYNC));
+	return hwc_remote_path_of(path).is_async;
 }
 
 static HwcRemoteScan *
