@@ -19,7 +19,7 @@ TABLES = """
     ALTER TABLE outside ALTER t SET STORAGE external;
     INSERT INTO outside SELECT id, id % 20, left(t, 2500 + id) FROM packed;
     CREATE TABLE small AS SELECT i AS id, i / 8.0 AS n FROM generate_series(1, 2000) i;
-    CREATE FUNCTION large_state(text, int) RETURNS text LANGUAGE sql
+    CREATE FUNCTION large_state(text, int) RETURNS text LANGUAGE sql IMMUTABLE
         AS $$SELECT coalesce($1, repeat('x', 50000))$$;
     CREATE AGGREGATE large(int) (sfunc = large_state, stype = text);
     ANALYZE"""

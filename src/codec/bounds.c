@@ -9,7 +9,7 @@
 #include "codec/bounds.h"
 #include "kernel/arith.h"
 #include "kernel/bytes.h"
-#include "vector/decimal.h"
+#include "types/decimal.h"
 
 /* The weight in 8 bits, above 16 decimal digits in 54. */
 static int64

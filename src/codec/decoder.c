@@ -21,7 +21,7 @@
 #include "codec/decoder.h"
 #include "codec/pinning.h"
 #include "kernel/bytes.h"
-#include "vector/decimal.h"
+#include "types/decimal.h"
 
 /* The values to build: those at the listed positions that are not NULL */
 typedef struct Selection
@@ -361,7 +361,7 @@ hwc_decode(HwcDecoder *decoder, const HwcBlockColumn *from, int nrows, const Hwc
 
 	if (decoder->converts && values->layout != HWC_LAYOUT_TEXT)
 	{
-		hwc_column_materialize(&result, nrows, scratch);
+		hwc_column_flatten(&result, nrows, scratch);
 		result.decimals = NULL;
 		print_values(decoder, result.values, selection);
 	}

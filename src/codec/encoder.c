@@ -11,7 +11,6 @@
 #include "utils/lsyscache.h"
 
 #include "codec/encoder.h"
-#include "vector/decimal.h"
 
 StaticAssertDecl(HWC_FRAME_ROWS == HWC_BATCH_ROWS, "a frame holds one batch");
 

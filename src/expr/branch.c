@@ -7,6 +7,7 @@
 #include "postgres.h"
 
 #include "expr/tree.h"
+#include "types/decimal.h"
 
 /* Some of the rows of a conditional expression's evaluation. */
 typedef struct Subset
@@ -102,14 +103,88 @@ hwc_expr_and_or(HwcExpr *expr, const HwcEval *eval, HwcColumn *result)
 	return true;
 }
 
+/*
+ * A branch of scaled numerics goes into the result's wide form, and leaves 0 in its rows' values.
+ * So the result has both forms, each for some rows, until settle_form() has chosen one.
+ */
+static void
+scatter_decimals(const HwcDecimals *from, const Subset *rows, HwcColumn *result)
+{
+	HwcScratch *scratch = rows->eval.scratch;
+	HwcDecimals *to = result->decimals;
+
+	if (to == NULL)
+	{
+		to = result->decimals = hwc_scratch_array(scratch, HwcDecimals, 1);
+		*to = (HwcDecimals){.wide = hwc_scratch_array(scratch, int128, rows->capacity),
+							.scales = hwc_scratch_array(scratch, uint8, rows->capacity)};
+	}
+	for (int i = 0; i < rows->eval.n; i++)
+	{
+		int position = rows->positions[i];
+
+		result->values[position] = (Datum) 0;
+		to->wide[position] = from->narrow ? from->narrow[i] : from->wide[i];
+		to->scales[position] = from->narrow ? from->scale : from->scales[i];
+	}
+}
+
+/* Adds the other rows to the wide form.  False if one of them is NaN or too large for it. */
+static bool
+complete_decimals(const HwcColumn *result, int n)
+{
+	HwcDecimals *decimals = result->decimals;
+	Datum last = (Datum) 0; /* most such rows have the same constant */
+	int128 value = 0;
+	int scale = 0;
+
+	for (int i = 0; i < n; i++)
+	{
+		if (hwc_is_null(result, i))
+			decimals->wide[i] = decimals->scales[i] = 0;
+		else if (result->values[i] != (Datum) 0)
+		{
+			if (result->values[i] != last &&
+				!hwc_decimal_from_numeric(last = result->values[i], &value, &scale))
+				return false;
+			decimals->wide[i] = value;
+			decimals->scales[i] = scale;
+		}
+	}
+	return true;
+}
+
+static void
+settle_form(HwcColumn *result, const HwcEval *eval)
+{
+	const HwcDecimals *decimals = result->decimals;
+
+	if (likely(decimals == NULL))
+		return;
+	if (complete_decimals(result, eval->n))
+	{
+		*result = hwc_column_scaled(decimals->wide, decimals->scales, result->nulls, eval->n,
+									eval->scratch);
+		return;
+	}
+	for (int i = 0; i < eval->n; i++)
+		if (result->values[i] == (Datum) 0 && !hwc_is_null(result, i))
+			result->values[i] =
+				hwc_decimal_to_numeric(decimals->wide[i], decimals->scales[i], eval->scratch);
+	result->decimals = NULL;
+}
+
 /* Evaluates a branch on some rows, into their positions in the result.  NULLs are the caller's. */
 static HwcColumn *
 eval_values(HwcExpr *branch, const Subset *rows, HwcColumn *result)
 {
-	HwcColumn *column = hwc_expr_eval_datums(branch, &rows->eval);
+	HwcColumn *column = hwc_expr_eval(branch, &rows->eval);
 
-	for (int i = 0; column && i < rows->eval.n; i++)
-		result->values[rows->positions[i]] = column->values[i];
+	if (column && column->values == NULL)
+		scatter_decimals(column->decimals, rows, result);
+	else
+		for (int i = 0; column && i < rows->eval.n; i++)
+			result->values[rows->positions[i]] = column->values[i];
 	return column;
 }
 
@@ -157,7 +232,10 @@ hwc_expr_case(HwcExpr *expr, const HwcEval *eval, HwcColumn *result)
 			break;
 		keep_rows(&open, &open, holds, false);
 	}
-	return prefilled || open.eval.n == 0 || eval_branch(fallback, &open, result, eval);
+	if (!prefilled && open.eval.n > 0 && !eval_branch(fallback, &open, result, eval))
+		return false;
+	settle_form(result, eval);
+	return true;
 }
 
 bool
@@ -198,6 +276,7 @@ hwc_expr_switch(HwcExpr *expr, const HwcEval *eval, HwcColumn *result)
 			return false;
 		keep_rows(&open, &open, flags, false);
 	}
+	settle_form(result, eval);
 	return true;
 }
 
@@ -211,11 +290,15 @@ hwc_expr_coalesce(HwcExpr *expr, const HwcEval *eval, HwcColumn *result)
 	{
 		HwcColumn *column = eval_values(expr->args[a], &open, result);
 
-		if (column == NULL || column->nulls == NULL)
-			return column != NULL;
-		keep_rows(&open, &open, column->nulls, true);
+		if (column == NULL)
+			return false;
+		if (column->nulls)
+			keep_rows(&open, &open, column->nulls, true);
+		else
+			open.eval.n = 0;
 	}
 	for (int i = 0; i < open.eval.n; i++)
 		set_null(result, open.positions[i], eval);
+	settle_form(result, eval);
 	return true;
 }

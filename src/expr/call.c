@@ -15,7 +15,6 @@
 
 #include "expr/tree.h"
 #include "kernel/bytes.h"
-#include "vector/decimal.h"
 
 /* However many calls share a pass, each may hold this much. */
 #define MIN_CALL_BYTES ((Size) 8 << 10)
@@ -321,7 +320,7 @@ apply(HwcExpr *expr, const HwcEval *eval, HwcColumn **args, HwcColumn *result)
 	if (eval->speculative && !expr->harmless)
 		return false;
 	for (int a = 0; a < expr->nargs; a++)
-		hwc_column_materialize(args[a], eval->n, eval->scratch);
+		hwc_column_flatten(args[a], eval->n, eval->scratch);
 	if (eval->speculative && any_toasted(expr, args, left, nleft))
 		return false;
 	eval_rows(expr, eval, &call, args, left, nleft);

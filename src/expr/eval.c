@@ -14,7 +14,7 @@
 #include "utils/lsyscache.h"
 
 #include "expr/tree.h"
-#include "vector/decimal.h"
+#include "types/decimal.h"
 
 HwcEval
 hwc_eval_begin(HwcProgram *program, const HwcBatch *batch, const HwcRowNumber *rows, int n,
@@ -40,7 +40,7 @@ hwc_expr_eval_datums(HwcExpr *expr, const HwcEval *eval)
 	HwcColumn *column = hwc_expr_eval(expr, eval);
 
 	if (column)
-		hwc_column_materialize(column, eval->n, eval->scratch);
+		hwc_column_flatten(column, eval->n, eval->scratch);
 	return column;
 }
 
@@ -196,7 +196,7 @@ eval_simple(HwcExpr *expr, const HwcEval *eval, HwcColumn *result)
 	}
 	else
 	{
-		hwc_column_materialize(arg, n, eval->scratch);
+		hwc_column_flatten(arg, n, eval->scratch);
 		*result = (HwcColumn){arg->values, hwc_scratch_array(eval->scratch, bool, n)};
 		for (int i = 0; i < n; i++)
 			result->nulls[i] = hwc_is_null(arg, i) || (!hwc_is_null(equal, i) && equal->values[i]);
@@ -212,6 +212,7 @@ eval_node(HwcExpr *expr, const HwcEval *eval, HwcColumn *result)
 		case HWC_EXPR_COLUMN:
 			*result = hwc_column_gather(&eval->batch->columns[expr->column], eval->rows, eval->n,
 										eval->scratch);
+			hwc_column_expand_codes(result, eval->n, eval->scratch);
 			return true;
 		case HWC_EXPR_CONSTANT:
 			return eval_constant(expr, eval, result);
@@ -292,4 +293,29 @@ hwc_expr_eval(HwcExpr *expr, const HwcEval *eval)
 		remember_rows(expr, eval);
 	expr->epoch = eval->epoch;
 	return expr->result = result;
+}
+
+int
+hwc_expr_column(const HwcExpr *expr)
+{
+	return expr->kind == HWC_EXPR_COLUMN ? expr->column : -1;
+}
+
+HwcColumn *
+hwc_expr_eval_in_form(HwcExpr *expr, const HwcEval *eval)
+{
+	bool is_coded = expr->kind == HWC_EXPR_COLUMN && eval->batch->columns[expr->column].dictionary;
+	HwcColumn *result;
+
+	if (!is_coded && !(expr->kind == HWC_EXPR_CONSTANT && expr->known))
+		return hwc_expr_eval(expr, eval);
+	result = hwc_scratch_array(eval->scratch, HwcColumn, 1);
+	if (is_coded)
+		*result = hwc_column_gather(&eval->batch->columns[expr->column], eval->rows, eval->n,
+									eval->scratch);
+	else if (expr->constant.isnull)
+		*result = hwc_null_column;
+	else
+		*result = hwc_column_constant(expr->constant.value, eval->scratch);
+	return result;
 }

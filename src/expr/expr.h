@@ -129,9 +129,15 @@ hwc_eval_rows_done(const HwcEval *eval)
 }
 
 /*
- * One value per selected row, or NULL if speculation failed.  A numeric result
- * may need hwc_column_materialize().
+ * One value for each selected row, or NULL if speculation failed.  The result is flat, except that
+ * a numeric one may be scaled.
  */
 extern HwcColumn *hwc_expr_eval(HwcExpr *expr, const HwcEval *eval);
+
+/* The same in any form, so that a column or a constant is not expanded. */
+extern HwcColumn *hwc_expr_eval_in_form(HwcExpr *expr, const HwcEval *eval);
+
+/* The batch's column if the expression merely refers to one, or else -1. */
+extern int hwc_expr_column(const HwcExpr *expr);
 
 #endif

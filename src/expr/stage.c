@@ -19,7 +19,6 @@
 #include "expr/stage.h"
 #include "kernel/arith.h"
 #include "machine/clock.h"
-#include "vector/decimal.h"
 #include "vector/key_filter.h"
 
 /* What a computed column and its temporaries take for each row, as a first guess. */
@@ -41,7 +40,7 @@ init_step(HwcStep *step, HwcProgram *program, List *exprs)
 	Size row_bytes;
 	ListCell *cell;
 
-	*step = (HwcStep){.can_speculate = true};
+	*step = (HwcStep){.can_speculate = true, .only_columns = true};
 	step->exprs = palloc(sizeof(HwcExpr *) * list_length(exprs));
 	step->columns = hwc_program_columns(program, (Node *) exprs);
 	foreach(cell, exprs)
@@ -51,6 +50,7 @@ init_step(HwcStep *step, HwcProgram *program, List *exprs)
 		step->exprs[step->nexprs++] = expr;
 		step->can_speculate &= expr == NULL || hwc_expr_can_speculate(expr);
 		step->has_effects |= expr != NULL && hwc_expr_has_effects(expr);
+		step->only_columns &= expr == NULL || hwc_expr_column(expr) >= 0;
 	}
 	row_bytes = (Size) GUESSED_BYTES * Max(program->ncomputed - earlier, 1);
 	step->slice_rows = Max(Min(HWC_PASS_BYTES / row_bytes, HWC_BATCH_ROWS), MIN_SLICE_ROWS);
@@ -71,6 +71,20 @@ hwc_stage_init(HwcStage *stage, HwcProgram *program, List *conditions, List *out
 }
 
 void
+hwc_stage_keep_forms(HwcStage *stage, Bitmapset *flat_outputs)
+{
+	stage->keeps_forms = true;
+	stage->flat_outputs = flat_outputs;
+}
+
+void
+hwc_stage_precede_stage(HwcStage *stage)
+{
+	hwc_stage_keep_forms(stage, NULL);
+	stage->feeds_stage = true;
+}
+
+void
 hwc_stage_add_key_filter(HwcStage *stage, HwcKeyFilter *filter, List *exprs, bool harmless)
 {
 	stage->key_filter = filter;
@@ -82,7 +96,7 @@ void
 hwc_stage_feed(HwcStage *stage, HwcBatch *source)
 {
 	stage->source = source;
-	stage->pending = hwc_all_rows;
+	stage->pending = source->selection ? source->selection : hwc_all_rows;
 	stage->npending = source->nrows;
 	stage->started = stage->filtered = stage->stalled = false;
 }
@@ -160,8 +174,10 @@ kept_rows(HwcStage *stage)
 static void
 keep_pending(HwcStage *stage, int n)
 {
-	if (n == stage->npending &&
-		(stage->pending == stage->kept || hwc_rows_are_range(stage->pending)))
+	bool overwritten =
+		stage->pending > stage->kept && stage->pending < stage->kept + HWC_BATCH_ROWS;
+
+	if (n == stage->npending && !overwritten)
 		return;
 	stage->pending = stage->kept;
 	stage->npending = n;
@@ -236,7 +252,7 @@ apply_key_filter(HwcStage *stage, const HwcEval *eval, HwcRowNumber *kept)
 	for (int k = 0; k < step->nexprs; k++)
 	{
 		keys[k] = *hwc_expr_eval(step->exprs[k], eval);
-		hwc_column_materialize(&keys[k], eval->n, eval->scratch);
+		hwc_column_flatten(&keys[k], eval->n, eval->scratch);
 	}
 	return hwc_key_filter_apply(stage->key_filter, keys, eval->rows, eval->n, kept, eval->scratch);
 }
@@ -326,15 +342,35 @@ eval_outputs(HwcStage *stage, const HwcEval *eval, HwcColumn **columns, bool wit
 	for (int i = 0; i < step->nexprs; i++)
 	{
 		HwcExpr *expr = step->exprs[i];
+		bool keeps_form;
 
 		if (expr == NULL || (step->has_effects && hwc_expr_has_effects(expr) != with_effects))
 			continue;
-		if ((columns[i] = hwc_expr_eval(expr, eval)) == NULL)
+		keeps_form = stage->keeps_forms &&
+					 (stage->flat_outputs == NULL || !bms_is_member(i, stage->flat_outputs));
+		columns[i] = keeps_form ? hwc_expr_eval_in_form(expr, eval) : hwc_expr_eval(expr, eval);
+		if (columns[i] == NULL)
 			return false;
-		if (columns[i]->values == NULL && !stage->keep_decimals)
-			hwc_column_materialize(columns[i], eval->n, eval->scratch);
+		if (!keeps_form)
+			hwc_column_flatten(columns[i], eval->n, eval->scratch);
 	}
 	return true;
+}
+
+/* Returns the source's own columns with a selection, so that the next stage copies what it needs.
+ */
+static HwcBatch *
+pass_columns_on(HwcStage *stage, const HwcEval *eval)
+{
+	const HwcStep *step = &stage->outputs;
+
+	for (int i = 0; i < step->nexprs; i++)
+		stage->result.columns[i] = step->exprs[i]
+									   ? stage->source->columns[hwc_expr_column(step->exprs[i])]
+									   : hwc_null_column;
+	stage->result.nrows = eval->n;
+	stage->result.selection = stage->result_rows = eval->rows;
+	return &stage->result;
 }
 
 /* NULL if speculation failed. */
@@ -342,21 +378,20 @@ static HwcBatch *
 project(HwcStage *stage, const HwcEval *eval)
 {
 	const HwcStep *step = &stage->outputs;
-	HwcColumn **columns = hwc_scratch_array(eval->scratch, HwcColumn *, step->nexprs);
-	HwcColumn nulls = {0};
+	HwcColumn **columns;
+
+	if (stage->feeds_stage && step->only_columns)
+		return pass_columns_on(stage, eval);
 
 	/* Those with effects come last, when it is settled which rows the others have cut. */
+	columns = hwc_scratch_array(eval->scratch, HwcColumn *, step->nexprs);
 	if (!eval_outputs(stage, eval, columns, false) ||
 		(step->has_effects && !eval_outputs(stage, eval, columns, true)))
 		return NULL;
 
 	/* Copied last, since a later output may have decoded an earlier one's decimals. */
 	for (int i = 0; i < step->nexprs; i++)
-	{
-		if (step->exprs[i] == NULL && nulls.values == NULL)
-			nulls = hwc_column_repeat((Datum) 0, true, eval->n, eval->scratch);
-		stage->result.columns[i] = step->exprs[i] ? *columns[i] : nulls;
-	}
+		stage->result.columns[i] = step->exprs[i] ? *columns[i] : hwc_null_column;
 	stage->result.nrows = hwc_eval_rows_done(eval);
 	stage->result_rows = eval->rows;
 	return &stage->result;
@@ -436,6 +471,13 @@ next_single_row(HwcStage *stage)
 	return result;
 }
 
+/*
+ * Each turn of the loop takes the pending rows one step further.  First all conditions are tried
+ * speculatively.  If that stalls and the consumer is eager, the rest of them are evaluated for
+ * real.  Once the rows are filtered, a slice of them is projected, again speculatively unless the
+ * consumer is eager.  What is left is a lazy consumer whose speculation has stalled: it gets a
+ * single row, for which we do just the work that core would.
+ */
 HwcBatch *
 hwc_stage_next(HwcStage *stage, bool eager)
 {

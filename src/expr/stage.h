@@ -21,8 +21,9 @@ typedef struct HwcStep
 	Bitmapset *columns;
 	bool can_speculate;
 	bool has_effects;
-	int slice_rows; /* how many rows to evaluate at once */
-	bool applied;	/* a condition: have all pending rows passed it? */
+	bool only_columns; /* does it compute nothing? */
+	int slice_rows;	   /* how many rows to evaluate at once */
+	bool applied;	   /* a condition: have all pending rows passed it? */
 } HwcStep;
 
 typedef struct HwcStage
@@ -32,7 +33,11 @@ typedef struct HwcStage
 	HwcStep *conditions;
 	HwcConditionOrder *order; /* or NULL to keep core's */
 	HwcStep outputs;
-	bool keep_decimals; /* the consumer materialises numeric outputs itself */
+
+	/* Results are flat and have no selection, unless the owner has asked for these. */
+	bool keeps_forms;
+	Bitmapset *flat_outputs;
+	bool feeds_stage;
 
 	/* A join's filter on some outputs.  It runs after the conditions, unless they are harmless. */
 	struct HwcKeyFilter *key_filter;
@@ -66,6 +71,12 @@ typedef struct HwcStage
 
 /* An output may be NULL, which yields a column of NULLs. */
 extern void hwc_stage_init(HwcStage *stage, HwcProgram *program, List *conditions, List *outputs);
+
+/* Lets the outputs come in any form, except those at the given positions. */
+extern void hwc_stage_keep_forms(HwcStage *stage, Bitmapset *flat_outputs);
+
+/* For results that go to another stage, which takes any form and a selection too. */
+extern void hwc_stage_precede_stage(HwcStage *stage);
 
 /* The source must stay valid until hwc_stage_next() has returned NULL. */
 extern void hwc_stage_feed(HwcStage *stage, HwcBatch *source);

@@ -86,7 +86,7 @@ extern bool hwc_expr_case(HwcExpr *expr, const HwcEval *eval, HwcColumn *result)
 extern bool hwc_expr_switch(HwcExpr *expr, const HwcEval *eval, HwcColumn *result);
 extern bool hwc_expr_coalesce(HwcExpr *expr, const HwcEval *eval, HwcColumn *result);
 
-/* hwc_expr_eval(), with numerics in core's form. */
+/* hwc_expr_eval() with a flat result. */
 extern HwcColumn *hwc_expr_eval_datums(HwcExpr *expr, const HwcEval *eval);
 
 #endif

@@ -14,7 +14,7 @@
 
 #include "inspect/inspect.h"
 #include "inspect/overflow.h"
-#include "vector/decimal.h"
+#include "types/decimal.h"
 
 /* Digits before the point.  A numeric holds 131072, which leaves room to sum squares of these. */
 #define TOO_MANY_DIGITS 65000

@@ -5,9 +5,9 @@
  * A row of one of core's nodes is valid only until the next is fetched, so its
  * by-reference values are copied into the input's scratch memory.
  *
- * An Append stays core's, with its pruning and its division among workers.  When it
- * hands up a row from one of hwc's nodes, we take that row's whole batch from there.
- * A source hands up a whole batch in a parcel, which to core looks like a row.
+ * An Append stays core's, with its pruning and its division among workers.  Those of its
+ * members that have batches, hwc's nodes and sources, hand each one up in a "parcel", which
+ * to core looks like a row.
  */
 #include "postgres.h"
 
@@ -38,21 +38,45 @@ hwc_input_init_child(HwcNode *parent, Plan *plan, int eflags)
 						eflags & ~(EXEC_FLAG_REWIND | EXEC_FLAG_BACKWARD | EXEC_FLAG_MARK));
 }
 
-static TupleTableSlot *
-next_parcel(PlanState *state)
+static HwcParcel *
+make_parcel(const HwcInput *input, List *carriers)
 {
-	HwcSource *source = ((ForeignScanState *) state)->fdw_state;
-	HwcParcel *parcel = source->parcel;
+	HwcParcel *parcel = palloc0(sizeof(HwcParcel));
+
+	NodeSetTag(&parcel->slot, T_TupleTableSlot);
+	parcel->input = input;
+	parcel->carriers = carriers;
+	return parcel;
+}
+
+static TupleTableSlot *
+wrap(HwcParcel *parcel, HwcBatch *batch)
+{
 	ListCell *cell;
 
-	parcel->batch = source->produce(source, parcel->input->members_eager);
-	if (parcel->batch == NULL)
+	if (batch == NULL)
 		return NULL;
+	parcel->batch = batch;
 	foreach(cell, parcel->carriers)
 		if (((PlanState *) lfirst(cell))->instrument)
-			InstrUpdateTupleCount(((PlanState *) lfirst(cell))->instrument,
-								  parcel->batch->nrows - 1);
+			InstrUpdateTupleCount(((PlanState *) lfirst(cell))->instrument, batch->nrows - 1);
 	return &parcel->slot;
+}
+
+static TupleTableSlot *
+next_parcel_of_source(PlanState *state)
+{
+	HwcSource *source = ((ForeignScanState *) state)->fdw_state;
+
+	return wrap(source->parcel, source->produce(source, source->parcel->input->members_eager));
+}
+
+static TupleTableSlot *
+next_parcel_of_node(PlanState *state)
+{
+	HwcNode *node = (HwcNode *) state;
+
+	return wrap(node->parcel, hwc_node_produce(node, node->parcel->input->members_eager));
 }
 
 static void
@@ -61,31 +85,23 @@ find_members(HwcInput *input, PlanState *state, List *above, bool hoist_stable)
 	AppendState *append = (AppendState *) state;
 	List *carriers = lappend(list_copy(above), state);
 	HwcSource *source = hwc_source_hook(state, hoist_stable);
+	HwcNode *node = hwc_node_of(state);
 
 	if (source)
 	{
-		source->parcel = palloc0(sizeof(HwcParcel));
-		NodeSetTag(&source->parcel->slot, T_TupleTableSlot);
-		source->parcel->input = input;
-		source->parcel->carriers = carriers;
-		ExecSetExecProcNode(state, next_parcel);
+		source->parcel = make_parcel(input, carriers);
+		ExecSetExecProcNode(state, next_parcel_of_source);
 		input->sources = lappend(input->sources, source);
 	}
-	else if (hwc_node_of(state))
-		input->members = lappend(input->members, state);
+	else if (node)
+	{
+		node->parcel = make_parcel(input, carriers);
+		ExecSetExecProcNode(state, next_parcel_of_node);
+		hwc_stage_precede_stage(&node->output);
+		input->members = lappend(input->members, node);
+	}
 	for (int m = 0; IsA(state, AppendState) && m < append->as_nplans; m++)
 		find_members(input, append->appendplans[m], carriers, hoist_stable);
-}
-
-/* The Append cannot pass on what kind of request this is. */
-static void
-tell_members(HwcInput *input, bool eager)
-{
-	ListCell *cell;
-
-	foreach(cell, input->members)
-		((HwcNode *) lfirst(cell))->demand = eager ? HWC_DEMAND_ALL : HWC_DEMAND_SOME;
-	input->members_eager = eager;
 }
 
 static bool
@@ -133,7 +149,10 @@ hwc_input_init(HwcInput *input, HwcNode *parent, PlanState *child, List *conditi
 	*input = (HwcInput){.child = child, .node = hwc_node_of(child), .lazy_rows = 1};
 	hwc_stage_init(&input->stage, program, conditions, outputs);
 	if (input->node)
+	{
+		hwc_stage_precede_stage(&input->node->output);
 		return;
+	}
 
 	columns = hwc_program_columns(program, (Node *) list_make2(conditions, outputs));
 	input->columns = palloc(sizeof(int) * bms_num_members(columns));
@@ -146,7 +165,6 @@ hwc_input_init(HwcInput *input, HwcNode *parent, PlanState *child, List *conditi
 	input->batch.columns = palloc0(sizeof(HwcColumn) * desc->natts);
 	hwc_scratch_init(&input->scratch);
 	find_members(input, child, NIL, program->hoist_stable);
-	tell_members(input, false);
 }
 
 void
@@ -162,32 +180,13 @@ hwc_input_init_columns(HwcInput *input, HwcNode *parent, const Bitmapset *used)
 	hwc_input_init(input, parent, outerPlanState(parent), NIL, outputs);
 }
 
-/* The node of hwc's that the row has come from, if any. */
-static HwcNode *
-member_behind(PlanState *state, const TupleTableSlot *slot)
-{
-	HwcNode *node;
-
-	while (IsA(state, AppendState) && ((AppendState *) state)->as_whichplan >= 0)
-		state = ((AppendState *) state)->appendplans[((AppendState *) state)->as_whichplan];
-	node = hwc_node_of(state);
-	return node && node->slot == slot ? node : NULL;
-}
-
 static HwcBatch *
-take_member_batch(HwcInput *input)
+take_delivered(HwcInput *input)
 {
 	HwcBatch *delivered = input->delivered;
 
 	input->delivered = NULL;
-	if (delivered)
-		return delivered;
-	hwc_node_take_batch(input->waiting, &input->batch);
-	input->waiting = NULL;
-	for (PlanState *state = input->child; IsA(state, AppendState) && state->instrument;
-		 state = ((AppendState *) state)->appendplans[((AppendState *) state)->as_whichplan])
-		InstrUpdateTupleCount(state->instrument, input->batch.nrows - 1);
-	return &input->batch;
+	return delivered;
 }
 
 static void
@@ -223,10 +222,9 @@ collect_rows(HwcInput *input, bool eager)
 	int capacity = eager ? HWC_BATCH_ROWS : input->lazy_rows;
 	Size byte_limit;
 
-	if (input->waiting || input->delivered)
-		return take_member_batch(input);
-	if (eager != input->members_eager)
-		tell_members(input, eager);
+	if (input->delivered)
+		return take_delivered(input);
+	input->members_eager = eager;
 
 	/* Under SERIALIZABLE, merely reading a row can cause an error. */
 	if (input->harmless && !IsolationIsSerializable())
@@ -249,11 +247,10 @@ collect_rows(HwcInput *input, bool eager)
 			break;
 		}
 		if (slot->tts_tupleDescriptor == NULL)
+		{
 			input->delivered = ((HwcParcel *) slot)->batch;
-		else if (input->members)
-			input->waiting = member_behind(input->child, slot);
-		if (input->waiting || input->delivered)
-			return input->batch.nrows > 0 ? &input->batch : take_member_batch(input);
+			return input->batch.nrows > 0 ? &input->batch : take_delivered(input);
+		}
 		append_row(input, slot, capacity);
 	}
 	return input->batch.nrows > 0 ? &input->batch : NULL;
@@ -299,7 +296,6 @@ hwc_input_rescan(HwcInput *input)
 {
 	input->finished = false;
 	input->lazy_rows = 1;
-	input->waiting = NULL;
 	input->delivered = NULL;
 	hwc_stage_reset(&input->stage);
 

@@ -43,11 +43,8 @@ typedef struct HwcInput
 	/* The child, or an Append's members, where they have batches */
 	List *members; /* HwcNodes */
 	List *sources;
-	bool members_eager;
-
-	/* What ended the last batch of core's rows: a member's row, or a source's batch */
-	HwcNode *waiting;
-	HwcBatch *delivered;
+	bool members_eager;	 /* the kind of request, which an Append cannot pass on */
+	HwcBatch *delivered; /* a member's batch, which waits until the rows before it are read */
 } HwcInput;
 
 /* Initialises a child plan, without the flags that only the parent has to honour. */

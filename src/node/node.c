@@ -109,6 +109,15 @@ next_batch(HwcNode *node, bool eager)
 }
 
 HwcBatch *
+hwc_node_produce(HwcNode *node, bool eager)
+{
+	HwcBatch *batch = next_batch(node, eager);
+
+	node->stats.rows += batch ? batch->nrows : 0;
+	return batch;
+}
+
+HwcBatch *
 hwc_node_next_batch(HwcNode *node, bool eager)
 {
 	PlanState *state = &node->css.ss.ps;
@@ -121,11 +130,9 @@ hwc_node_next_batch(HwcNode *node, bool eager)
 
 	if (state->instrument)
 		InstrStartNode(state->instrument);
-	batch = next_batch(node, eager);
+	batch = hwc_node_produce(node, eager);
 	if (state->instrument)
 		InstrStopNode(state->instrument, batch ? batch->nrows : 0);
-
-	node->stats.rows += batch ? batch->nrows : 0;
 	return batch;
 }
 
@@ -201,26 +208,6 @@ next_row(PlanState *state)
 				 TTS_SHOULDFREE(node->slot) || INTERRUPTS_PENDING_CONDITION()))
 		return prepare_next_row(node);
 	return store_next_row(node);
-}
-
-void
-hwc_node_take_batch(HwcNode *node, HwcBatch *rest)
-{
-	int first = node->next_row - 1;
-
-	rest->nrows = node->batch->nrows - first;
-	for (int c = 0; c < list_length(node->outputs); c++)
-	{
-		const HwcColumn *column = &node->batch->columns[c];
-
-		rest->columns[c] = first == 0 ? *column
-									  : (HwcColumn){column->values + first,
-													column->nulls ? column->nulls + first : NULL};
-	}
-	node->next_row = node->batch->nrows;
-	node->stats.rows += rest->nrows - 1;
-	if (node->css.ss.ps.instrument)
-		InstrUpdateTupleCount(node->css.ss.ps.instrument, rest->nrows - 1);
 }
 
 static TupleTableSlot *

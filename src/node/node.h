@@ -93,6 +93,8 @@ struct HwcNode
 	bool finished;
 	bool resumes; /* may it produce more after a NULL, without a rescan? */
 
+	struct HwcParcel *parcel; /* if its batches pass through an Append; see input.c */
+
 	/* For a parent that reads rows */
 	TupleTableSlot *slot;
 	bool before_batches;
@@ -143,8 +145,8 @@ extern void hwc_merge_stats(HwcNodeStats *into, const HwcNodeStats *from);
 /* ExecProcNode for batches. */
 extern HwcBatch *hwc_node_next_batch(HwcNode *node, bool eager);
 
-/* For a parent that has just had one row: that row and the rest of its batch, now skipped. */
-extern void hwc_node_take_batch(HwcNode *node, HwcBatch *rest);
+/* The same from within ExecProcNode(), which has seen to rescans and instrumentation. */
+extern HwcBatch *hwc_node_produce(HwcNode *node, bool eager);
 
 static inline void
 hwc_node_note_memory(HwcNode *node, Size bytes)

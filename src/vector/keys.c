@@ -18,7 +18,7 @@
 
 #include "kernel/arith.h"
 #include "kernel/hash.h"
-#include "vector/decimal.h"
+#include "types/decimal.h"
 #include "vector/keys.h"
 
 /* No exact code of a string or numeric has this top byte. */

@@ -65,6 +65,9 @@ typedef struct HwcAggKernel
 	 */
 	bool (*finish)(HwcTransition *transition, void *state, Oid function, HwcScratch *scratch,
 				   NullableDatum *result);
+
+	/* The same for a numeric result that is not NULL, which then need not be built as a numeric. */
+	bool (*finish_scaled)(const void *state, Oid function, int128 *value, int *scale);
 } HwcAggKernel;
 
 struct HwcTransition
@@ -146,8 +149,6 @@ extern bool hwc_agg_sum_few(const HwcAggRows *rows, const int64 *values, const b
 #define HWC_DECIMAL_SQUARES 0x02
 extern const HwcAggKernel hwc_decimal_sum_kernel;
 extern const HwcAggKernel hwc_decimal_squares_kernel;
-extern bool hwc_decimal_average(int128 sum, int scale, int64 count, HwcScratch *scratch,
-								NullableDatum *result);
 
 /* core.c */
 extern const HwcAggKernel hwc_core_kernel;
@@ -173,7 +174,7 @@ extern NullableDatum hwc_core_call(HwcTransition *transition, FunctionCallInfo f
 /* The result of one group, given the start of its states. */
 extern NullableDatum hwc_agg_result(const HwcAggResult *result, char *states, HwcScratch *scratch);
 
-/* The results of n groups, whose states are "stride" apart. */
+/* The results of n groups, whose states are "stride" apart.  Numeric ones may be scaled. */
 extern HwcColumn hwc_agg_results(const HwcAggResult *result, char *states, Size stride, int n,
 								 HwcScratch *scratch);
 

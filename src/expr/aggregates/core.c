@@ -26,7 +26,7 @@
 #include "expr/aggregates/aggregates.h"
 #include "expr/functions/functions.h"
 #include "kernel/bytes.h"
-#include "vector/decimal.h"
+#include "types/decimal.h"
 
 AggState *
 hwc_agg_context_create(EState *estate)
@@ -300,7 +300,7 @@ update(HwcTransition *transition, HwcAggRows *rows)
 	MemoryContext caller;
 
 	for (int a = 0; a < transition->nargs; a++)
-		hwc_column_materialize(&rows->columns[transition->args[a]], rows->n, rows->scratch);
+		hwc_column_flatten(&rows->columns[transition->args[a]], rows->n, rows->scratch);
 
 	caller = MemoryContextSwitchTo(per_row);
 	for (int i = 0; i < rows->n; i++)
@@ -356,7 +356,12 @@ result_of(const HwcAggResult *result, char *states, HwcScratch *scratch)
 	const HwcAggKernel *kernel = transition->kernel;
 	void *state = states + transition->offset;
 	NullableDatum value;
+	int128 decimal;
+	int scale;
 
+	if (result->function && kernel->finish_scaled &&
+		kernel->finish_scaled(state, result->function->flinfo->fn_oid, &decimal, &scale))
+		return (NullableDatum){.value = hwc_decimal_to_numeric(decimal, scale, scratch)};
 	if (result->function && kernel->finish &&
 		kernel->finish(transition, state, result->function->flinfo->fn_oid, scratch, &value))
 		return value;
@@ -384,8 +389,8 @@ hwc_agg_result(const HwcAggResult *result, char *states, HwcScratch *scratch)
 	return value;
 }
 
-HwcColumn
-hwc_agg_results(const HwcAggResult *result, char *states, Size stride, int n, HwcScratch *scratch)
+static HwcColumn
+flat_results(const HwcAggResult *result, char *states, Size stride, int n, HwcScratch *scratch)
 {
 	MemoryContext caller = MemoryContextSwitchTo(scratch->context);
 	Datum *values = hwc_scratch_array(scratch, Datum, n);
@@ -401,4 +406,28 @@ hwc_agg_results(const HwcAggResult *result, char *states, Size stride, int n, Hw
 	}
 	MemoryContextSwitchTo(caller);
 	return (HwcColumn){values, any_null ? nulls : NULL};
+}
+
+HwcColumn
+hwc_agg_results(const HwcAggResult *result, char *states, Size stride, int n, HwcScratch *scratch)
+{
+	const HwcTransition *transition = result->transition;
+	int128 *wide;
+	uint8 *scales;
+
+	if (result->function == NULL || transition->kernel->finish_scaled == NULL)
+		return flat_results(result, states, stride, n, scratch);
+
+	wide = hwc_scratch_array(scratch, int128, n);
+	scales = hwc_scratch_array(scratch, uint8, n);
+	for (int i = 0; i < n; i++)
+	{
+		int scale;
+
+		if (!transition->kernel->finish_scaled(states + i * stride + transition->offset,
+											   result->function->flinfo->fn_oid, &wide[i], &scale))
+			return flat_results(result, states, stride, n, scratch);
+		scales[i] = scale;
+	}
+	return hwc_column_scaled(wide, scales, NULL, n, scratch);
 }

@@ -19,7 +19,7 @@
 
 #include "expr/aggregates/aggregates.h"
 #include "kernel/bytes.h"
-#include "vector/decimal.h"
+#include "types/decimal.h"
 
 typedef struct DecimalSum
 {
@@ -80,7 +80,7 @@ add_through_core(HwcTransition *transition, HwcAggRows *rows, int row)
 
 	/* Squaring a numeric of many digits takes long. */
 	CHECK_FOR_INTERRUPTS();
-	hwc_column_materialize(column, rows->n, rows->scratch);
+	hwc_column_flatten(column, rows->n, rows->scratch);
 	if (state->rest == NULL)
 		state->rest = MemoryContextAllocZero(
 			transition->context->curaggcontext->ecxt_per_tuple_memory, sizeof(HwcCoreState));
@@ -250,36 +250,39 @@ static NullableDatum export(HwcTransition *transition, void *memory, HwcScratch 
 	return (NullableDatum){state->rest->value};
 }
 
-bool
-hwc_decimal_average(int128 sum, int scale, int64 count, HwcScratch *scratch, NullableDatum *result)
-{
-	if (!hwc_decimal_divide(&sum, &scale, count, 0))
-		return false;
-	*result = (NullableDatum){hwc_decimal_to_numeric(sum, scale, scratch)};
-	return true;
-}
-
 static bool
 finish(HwcTransition *transition, void *memory, Oid function, HwcScratch *scratch,
 	   NullableDatum *result)
 {
 	const DecimalSum *state = memory;
 
-	if (state->rest || state->count == 0)
+	if (state->rest || state->count == 0 || function != transition->serial_function)
 		return false;
-	if (function == F_NUMERIC_AVG || function == F_NUMERIC_POLY_AVG)
-		return hwc_decimal_average(state->sum, state->scale, state->count, scratch, result);
-
-	if (function == F_NUMERIC_SUM || function == F_NUMERIC_POLY_SUM)
-		*result = (NullableDatum){hwc_decimal_to_numeric(state->sum, state->scale, scratch)};
-	else if (function == transition->serial_function)
-		*result = serialize(transition, state, scratch);
-	else
-		return false;
+	*result = serialize(transition, state, scratch);
 	return true;
 }
 
-const HwcAggKernel hwc_decimal_sum_kernel = {offsetof(DecimalSum, squares), false, update_sum,
-											 export, finish};
-const HwcAggKernel hwc_decimal_squares_kernel = {sizeof(DecimalSum), false, update_squares, export,
-												 finish};
+static bool
+finish_scaled(const void *memory, Oid function, int128 *value, int *scale)
+{
+	const DecimalSum *state = memory;
+
+	if (state->rest || state->count == 0)
+		return false;
+	*value = state->sum;
+	*scale = state->scale;
+	if (function == F_NUMERIC_AVG || function == F_NUMERIC_POLY_AVG)
+		return hwc_decimal_divide(value, scale, state->count, 0);
+	return function == F_NUMERIC_SUM || function == F_NUMERIC_POLY_SUM;
+}
+
+const HwcAggKernel hwc_decimal_sum_kernel = {.state_size = offsetof(DecimalSum, squares),
+											 .update = update_sum,
+											 .export = export,
+											 .finish = finish,
+											 .finish_scaled = finish_scaled};
+const HwcAggKernel hwc_decimal_squares_kernel = {.state_size = sizeof(DecimalSum),
+												 .update = update_squares,
+												 .export = export,
+												 .finish = finish,
+												 .finish_scaled = finish_scaled};

@@ -21,6 +21,7 @@
 
 #include "expr/aggregates/aggregates.h"
 #include "kernel/arith.h"
+#include "types/decimal.h"
 #include "types/type.h"
 
 /* Runs the statement for each row i whose argument is not NULL, with its state. */
@@ -145,17 +146,19 @@ integer_sum_export(HwcTransition *transition, void *memory, HwcScratch *scratch)
 }
 
 static bool
-integer_sum_finish(HwcTransition *transition, void *memory, Oid function, HwcScratch *scratch,
-				   NullableDatum *result)
+integer_sum_finish(const void *memory, Oid function, int128 *value, int *scale)
 {
 	const IntegerSum *state = memory;
 
-	return function == F_INT8_AVG &&
-		   hwc_decimal_average(state->sum, 0, state->count, scratch, result);
+	*value = state->sum;
+	*scale = 0;
+	return function == F_INT8_AVG && hwc_decimal_divide(value, scale, state->count, 0);
 }
 
-static const HwcAggKernel integer_sum_kernel = {sizeof(IntegerSum), false, integer_sum_update,
-												integer_sum_export, integer_sum_finish};
+static const HwcAggKernel integer_sum_kernel = {.state_size = sizeof(IntegerSum),
+												.update = integer_sum_update,
+												.export = integer_sum_export,
+												.finish_scaled = integer_sum_finish};
 
 /* min() and max() of what compares as an integer; also bool_and() and bool_or(). */
 typedef struct Extreme

@@ -15,7 +15,6 @@
 #include "utils/lsyscache.h"
 
 #include "expr/functions/functions.h"
-#include "vector/decimal.h"
 
 /* A power of two, and at least twice the number of kernels. */
 #define NSLOTS 1024

@@ -12,7 +12,7 @@
 #include "utils/jsonb.h"
 
 #include "expr/functions/text.h"
-#include "vector/decimal.h"
+#include "types/decimal.h"
 
 /* Keys and elements are searched in order, so larger containers are left to core. */
 #define MAX_CHILDREN 64

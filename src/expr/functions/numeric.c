@@ -3,7 +3,7 @@
  *	  Kernels for numeric, on scaled integers.
  *
  * A column is "narrow" if it holds int64 values of one scale, and "wide" if it holds int128 values
- * with a scale each; see vector/decimal.h.  Comparisons and arithmetic try a loop for narrow
+ * with a scale each; see types/decimal.h.  Comparisons and arithmetic try a loop for narrow
  * columns first.  What does not fit the wide form is declined.  Display scales follow core: a sum
  * has the larger scale of its operands, and a product has the sum of their scales.
  */
@@ -13,7 +13,7 @@
 
 #include "expr/functions/functions.h"
 #include "kernel/arith.h"
-#include "vector/decimal.h"
+#include "types/decimal.h"
 
 /* One row in wide form. */
 typedef struct Decimal

@@ -16,7 +16,6 @@
 #include "machine/phase.h"
 #include "node/explain.h"
 #include "ops/agg/state.h"
-#include "vector/decimal.h"
 
 /* Indexes into HwcNodeStats.maxima */
 enum
@@ -103,6 +102,8 @@ update_states(HwcAgg *agg, const HwcGroupedRows *grouped)
 	/* Kernels note other forms of a column in it, which last only as long as this scratch. */
 	hwc_scratch_reset(&agg->scratch);
 	columns = memcpy(hwc_scratch_alloc(&agg->scratch, size), grouped->columns, size);
+	for (int c = 0; c < agg->ncolumns; c++)
+		hwc_column_expand_codes(&columns[c], grouped->n, &agg->scratch);
 	rows = rows_with_states(agg, columns, grouped->n, grouped->groups, &agg->scratch);
 	foreach(cell, agg->transitions)
 	{
@@ -308,7 +309,7 @@ hwc_agg_load_column(HwcBatch *batch, int column, const HwcRowNumber *rows, int n
 	HwcAggRows all = all_states(agg);
 	int result = column - agg->child_columns;
 
-	if (batch->columns[column].values)
+	if (hwc_column_is_set(&batch->columns[column]))
 		return;
 	if (result < 0)
 		batch->columns[column] = hwc_groups_column(&agg->grouper.table, agg->input_of[column],

@@ -17,7 +17,6 @@
 
 #include "machine/cpu_caches.h"
 #include "ops/agg/grouper.h"
-#include "vector/decimal.h"
 
 #define MAX_RADIX_BITS 9
 #define MIN_SLICE_BYTES ((Size) 64 << 10)
@@ -90,13 +89,6 @@ room_for_groups(HwcGrouper *grouper)
 }
 
 static void
-materialize(HwcGrouper *grouper, HwcColumn *columns, int ncolumns, int n)
-{
-	for (int c = 0; c < ncolumns; c++)
-		hwc_column_materialize(&columns[c], n, &grouper->scratch);
-}
-
-static void
 begin_spill(HwcGrouper *grouper)
 {
 	const HwcGroupTable *table = &grouper->table;
@@ -134,7 +126,6 @@ spill_missed(HwcGrouper *grouper, HwcHashedBatch *batch, HwcGroupedRows *rows, u
 
 	if (grouper->spill == NULL)
 		begin_spill(grouper);
-	materialize(grouper, batch->columns, grouper->layout.nfields, batch->nrows);
 	hwc_spill_write(grouper->spill, batch, missed, batch->nrows - nfound, 0, NULL);
 	rows->columns =
 		hwc_hashed_gather(batch, grouper->layout.nfields, found, nfound, &grouper->table.scratch)
@@ -211,7 +202,6 @@ partition_rows(HwcGrouper *grouper, HwcColumn *columns, const HwcGroupKeys *keys
 	/* Grouping a full buffer reuses the memory of "keys". */
 	for (int i = 0; i < batch.nrows; i++)
 		partitioner->targets[i] = (hashes[i] = keys->hashes[i]) >> shift;
-	materialize(grouper, columns, grouper->layout.nfields, batch.nrows);
 	hwc_partitioner_feed(partitioner, &batch, hwc_all_rows, batch.nrows);
 	while (hwc_partitioner_absorb(partitioner, &run) >= 0)
 		group_run(grouper, run);
@@ -226,7 +216,8 @@ add_slice(HwcGrouper *grouper, HwcColumn *columns, int n, uint32 *hashes)
 	uint32 groups[HWC_BATCH_ROWS];
 	HwcGroupKeys keys;
 
-	materialize(grouper, columns, table->nkept, n);
+	for (int c = 0; c < table->nkept; c++)
+		hwc_column_flatten(&columns[c], n, &grouper->scratch);
 	grouper->rows_seen += n;
 
 	if (grouper->partitioner == NULL && hwc_groups_find_direct(table, columns, n, groups))

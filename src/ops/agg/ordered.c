@@ -15,7 +15,6 @@
 
 #include "expr/functions/functions.h"
 #include "ops/agg/ordered.h"
-#include "vector/decimal.h"
 
 /* What an aggregate is taken to keep for each row, besides the bytes of its varlenas */
 #define ROW_BYTES 16
@@ -144,7 +143,7 @@ select_rows(const HwcOrdered *ordered, const HwcAggRows *rows, HwcRowNumber *sel
 static void
 count_varlena_bytes(HwcOrdered *ordered, const HwcAggRows *rows, int n)
 {
-	const HwcField *fields = hwc_sorter_keys(ordered->sorter)->layout.fields;
+	const HwcRowField *fields = hwc_sorter_keys(ordered->sorter)->layout.fields;
 	const Datum *groups = ordered->columns[0].values;
 
 	for (int c = 1; c <= ordered->transition.nargs; c++)
@@ -181,7 +180,7 @@ hwc_ordered_add(HwcOrdered *ordered, const HwcAggRows *rows)
 	{
 		HwcColumn *column = &rows->columns[ordered->args[a]];
 
-		hwc_column_materialize(column, rows->n, rows->scratch);
+		hwc_column_flatten(column, rows->n, rows->scratch);
 		ordered->columns[1 + a] = hwc_column_gather(column, selection, n, rows->scratch);
 	}
 	count_varlena_bytes(ordered, rows, n);

@@ -9,17 +9,14 @@
 static void
 add_to_set(HwcAgg *agg, const HwcColumn *columns, int n, int set)
 {
-	static Datum no_values[HWC_BATCH_ROWS];
 	Datum numbers[HWC_BATCH_ROWS];
-	bool nulls[HWC_BATCH_ROWS];
 
-	memset(nulls, true, n);
 	for (int i = 0; i < n; i++)
 		numbers[i] = set;
 	for (int c = 0; c < list_length(agg->input_exprs); c++)
 		agg->slice[c] = columns && (c >= agg->nkeys || list_member_int(list_nth(agg->sets, set), c))
 							? columns[c]
-							: (HwcColumn){no_values, nulls};
+							: hwc_null_column;
 	agg->slice[agg->nkeys - 1] = (HwcColumn){numbers};
 	hwc_grouper_add(&agg->grouper, agg->slice, n);
 }

@@ -251,7 +251,7 @@ defer_arguments(HwcAgg *agg, int nkept, TupleDesc child)
 	columns = hwc_program_columns(program, (Node *) arguments);
 	agg->deferred = palloc0(sizeof(HwcDeferredArguments));
 	hwc_stage_init(&agg->deferred->stage, program, NIL, agg->input_exprs);
-	agg->deferred->stage.keep_decimals = true;
+	hwc_stage_keep_forms(&agg->deferred->stage, NULL);
 	agg->deferred->source.columns = palloc0(sizeof(HwcColumn) * child->natts);
 
 	agg->input_exprs = list_truncate(list_copy(agg->input_exprs), nkept);
@@ -345,7 +345,8 @@ hwc_agg_begin(HwcNode *node, int eflags)
 	agg->slice = palloc(sizeof(HwcColumn) * list_length(agg->input_exprs));
 	hwc_input_init(&agg->input, node, child, NIL, agg->input_exprs);
 	agg->input.harmless = hwc_agg_plan(node)->harmless;
-	agg->input.stage.keep_decimals = agg->key_changes == NULL;
+	if (agg->key_changes == NULL)
+		hwc_stage_keep_forms(&agg->input.stage, NULL);
 	hwc_node_init_output(node, program, hwc_refer_to_results);
 
 	agg->batch_groups = hwc_rows_per_batch(nkept + list_length(agg->aggrefs));

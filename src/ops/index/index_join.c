@@ -82,14 +82,21 @@ load_pair_column(HwcBatch *batch, int c, const HwcRowNumber *rows, int n)
 	HwcColumn *column = &batch->columns[c];
 	HwcColumn source;
 
-	if (column->values)
+	if (hwc_column_is_set(column))
 		return;
 	if (side == NULL)
 	{
-		*column = hwc_column_repeat((Datum) 0, true, batch->nrows, &pairs->scratch);
+		*column = hwc_null_column;
 		return;
 	}
 	source = side->columns[outer ? c : c - join->outer_columns];
+
+	/* Only outer columns come in other forms than flat, and every pair has an outer row. */
+	if (source.values == NULL)
+	{
+		*column = hwc_column_gather(&source, sources, batch->nrows, &pairs->scratch);
+		return;
+	}
 	column->values = hwc_scratch_array(&pairs->scratch, Datum, batch->nrows);
 
 	if (!may_be_absent && source.nulls == NULL)
@@ -134,6 +141,7 @@ begin(HwcNode *node, int eflags)
 	List *conditions = hwc_index_join_plan(node)->conditions;
 	HwcProgram *program;
 	Bitmapset *used;
+	Bitmapset *keys = NULL;
 	ListCell *cell;
 
 	join->type = hwc_index_join_plan(node)->type;
@@ -148,8 +156,9 @@ begin(HwcNode *node, int eflags)
 	used =
 		hwc_program_columns(program, (Node *) list_make2(hwc_node_output_exprs(node), conditions));
 	foreach(cell, hwc_index_scan_plan(join->scan)->sources)
-		used = bms_add_member(used, lfirst_int(cell));
-	hwc_input_init_columns(&join->input, node, used);
+		keys = bms_add_member(keys, lfirst_int(cell));
+	hwc_input_init_columns(&join->input, node, bms_union(used, keys));
+	hwc_stage_keep_forms(&join->input.stage, keys);
 	join->input.harmless = hwc_index_join_plan(node)->outer_harmless;
 	hwc_stage_init(&join->condition, program, conditions, NIL);
 	hwc_node_init_output(node, program, NULL);

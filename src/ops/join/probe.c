@@ -29,7 +29,7 @@ load_column(HwcBatch *batch, int column, const HwcRowNumber *rows, int n)
 	const HwcJoinSide *inner = probe->table->side;
 	HwcColumn *result = &batch->columns[column];
 
-	if (result->values)
+	if (hwc_column_is_set(result))
 		return;
 	if (column >= probe->outer_columns)
 		*result = hwc_rows_decode(&inner->layout, inner->field_of[column - probe->outer_columns],
@@ -38,7 +38,7 @@ load_column(HwcBatch *batch, int column, const HwcRowNumber *rows, int n)
 		*result = hwc_column_gather(&probe->input->columns[probe->outer->field_of[column]],
 									pairs->outer_rows, batch->nrows, &pairs->scratch);
 	else
-		*result = hwc_column_repeat((Datum) 0, true, batch->nrows, &pairs->scratch);
+		*result = hwc_null_column;
 }
 
 static HwcBatch *

@@ -53,6 +53,7 @@ hwc_join_side_init(HwcJoinSide *side, HwcNode *join, PlanState *child, List *cla
 	HwcJoinKeys *keys = &side->keys;
 	List *columns = NIL;
 	List *conditions = NIL;
+	Bitmapset *key_columns = NULL;
 	HwcStorage *types;
 	int nfields;
 	ListCell *cell;
@@ -101,8 +102,12 @@ hwc_join_side_init(HwcJoinSide *side, HwcNode *join, PlanState *child, List *cla
 	for (int f = 0; f < nfields; f++)
 		types[f] = hwc_storage_of(exprType(list_nth(columns, f)));
 	hwc_layout_init(&side->layout, types, nfields, HWC_HASH_HEADER);
+	side->layout.shared = join->css.ss.ps.plan->parallel_aware;
 
 	hwc_input_init(&side->input, join, child, conditions, columns);
+	for (int k = 0; k < keys->nkeys; k++)
+		key_columns = bms_add_member(key_columns, keys->columns[k]);
+	hwc_stage_keep_forms(&side->input.stage, key_columns);
 	hwc_scratch_init(&side->scratch);
 }
 

@@ -25,6 +25,7 @@ begin(HwcNode *node, int eflags)
 	program = hwc_node_program(node, ExecGetResultType(outerPlanState(node)), NULL);
 	hwc_input_init_columns(input, node,
 						   hwc_program_columns(program, (Node *) hwc_node_output_exprs(node)));
+	hwc_stage_keep_forms(&input->stage, NULL);
 	input->harmless = hwc_project_plan(node)->harmless;
 	hwc_node_init_output(node, program, NULL);
 }

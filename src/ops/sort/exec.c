@@ -117,11 +117,15 @@ begin_sort(HwcNode *node, int eflags)
 	TupleDesc desc = ExecGetResultType(child);
 	HwcProgram *program;
 	Bitmapset *read;
+	Bitmapset *keys = NULL;
 
 	outerPlanState(node) = child;
 	program = hwc_node_program(node, desc, NULL);
 	read = hwc_program_columns(program, (Node *) hwc_node_output_exprs(node));
 	hwc_input_init(&sort->input, node, child, NIL, choose_columns(sort, read));
+	for (int k = 0; k < sort->nclauses; k++)
+		keys = bms_add_member(keys, sort->clauses[k].column);
+	hwc_stage_keep_forms(&sort->input.stage, keys);
 	hwc_node_init_output(node, program, NULL);
 	sort->output.columns = palloc0(sizeof(HwcColumn) * desc->natts);
 
@@ -295,6 +299,8 @@ create_sieve(SortNode *sort, const HwcSievePlan *plan)
 		int column = list_nth_int(columns, k) - 1;
 
 		bound.columns[k] = sort->sources[column];
+		sort->input.stage.flat_outputs =
+			bms_add_member(sort->input.stage.flat_outputs, bound.columns[k]);
 		hwc_key_init(
 			&bound.keys[k], list_nth_oid(plan->operators, k), list_nth_oid(plan->collations, k),
 			exprType((Node *) list_nth_node(TargetEntry, child->targetlist, column)->expr), false);

@@ -23,7 +23,7 @@
 #include "expr/aggregates/aggregates.h"
 #include "node/aggrefs.h"
 #include "ops/window/state.h"
-#include "vector/decimal.h"
+#include "types/decimal.h"
 
 /* With values below this, no frame's sum overflows. */
 #define MAX_TOTALLED ((int128) 1 << 80)
@@ -132,6 +132,17 @@ divide_in_core(const Aggregate *aggregate, HwcScratch *scratch)
 	return quotient;
 }
 
+static Datum
+average(const Aggregate *aggregate, HwcScratch *scratch)
+{
+	int128 value = aggregate->sum;
+	int scale = aggregate->scale;
+
+	if (!hwc_decimal_divide(&value, &scale, aggregate->count, 0))
+		return divide_in_core(aggregate, scratch);
+	return hwc_decimal_to_numeric(value, scale, scratch);
+}
+
 HWC_INLINE bool
 move_totals(Aggregate *aggregate, HwcSpool *spool, int64 start, int64 end, HwcScratch *scratch,
 			NullableDatum *result)
@@ -151,9 +162,8 @@ move_totals(Aggregate *aggregate, HwcSpool *spool, int64 start, int64 end, HwcSc
 	else if (aggregate->total == NUMERIC_SUM)
 		*result =
 			(NullableDatum){hwc_decimal_to_numeric(aggregate->sum, aggregate->scale, scratch)};
-	else if (!hwc_decimal_average(aggregate->sum, aggregate->scale, aggregate->count, scratch,
-								  result))
-		*result = (NullableDatum){divide_in_core(aggregate, scratch)};
+	else
+		*result = (NullableDatum){average(aggregate, scratch)};
 	return true;
 }
 

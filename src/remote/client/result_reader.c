@@ -7,7 +7,7 @@
 #include "postgres.h"
 
 #include "remote/client/result_reader.h"
-#include "vector/decimal.h"
+#include "types/decimal.h"
 
 static void
 refuse_if(const char *problem)
@@ -69,7 +69,7 @@ read_column(HwcResultColumn *column, HwcFrameReader *frame, HwcScratch *scratch)
 	if (!hwc_decoder_takes(&column->decoder, from.values.layout))
 		refuse_if("a column's form does not suit its type");
 	result = hwc_decode(&column->decoder, &from, n, hwc_all_rows, n, scratch);
-	hwc_column_materialize(&result, n, scratch);
+	hwc_column_flatten(&result, n, scratch);
 	error_context_stack = context.previous;
 	return result;
 }

@@ -28,7 +28,6 @@
 #include "remote/client/pool.h"
 #include "remote/published/cursor.h"
 #include "remote/published/published.h"
-#include "vector/decimal.h"
 
 typedef struct Shared
 {
@@ -163,7 +162,7 @@ begin(ForeignScanState *state, int eflags)
 	}
 	hwc_stage_init(&scan->filter, hwc_program_create(&state->ss.ps, desc, NULL, true),
 				   plan->fdw_exprs, outputs);
-	scan->filter.keep_decimals = true;
+	hwc_stage_keep_forms(&scan->filter, NULL);
 	hwc_image_cursor_init(&scan->cursor, state->ss.ss_currentRelation, fetched, plan->fdw_exprs,
 						  &state->ss.ps);
 	pg_atomic_init_u32(&scan->next_block, 0);
@@ -181,8 +180,8 @@ prepare_rows(PublishedScan *scan)
 	if ((scan->batch = next_filtered(scan, false)) == NULL)
 		return false;
 	foreach(cell, scan->plan->fdw_private)
-		hwc_column_materialize(&scan->batch->columns[lfirst_int(cell) - 1], scan->batch->nrows,
-							   &scan->scratch);
+		hwc_column_flatten(&scan->batch->columns[lfirst_int(cell) - 1], scan->batch->nrows,
+						   &scan->scratch);
 	return true;
 }
 
@@ -395,7 +394,7 @@ hwc_published_scan_as_source(PlanState *state, bool hoist_stable)
 				   plan->qual, outputs);
 
 	/* The parent passes each batch through a stage of its own. */
-	scan->output.keep_decimals = true;
+	hwc_stage_precede_stage(&scan->output);
 	scan->has_output = true;
 	scan->source = (HwcSource){.accept_filter = accept_filter, .produce = produce};
 	return &scan->source;

@@ -2,16 +2,20 @@
  * rows.h
  *	  Packed rows: the form in which operators keep, share and spill batches.
  *
- * A row holds no pointers, so it can be moved, written to a file or mapped by
- * another process.  It consists of
+ * A row holds no pointers, so it can be moved, written to a file or, if its layout says so,
+ * mapped by another process.  It consists of
  *
  *	 a header of the caller's, such as a hash value
  *	 its own size, if rows vary in size
- *	 the fixed-length fields, and the offset of each variable-length one
+ *	 the fixed-length fields, and a reference to each variable-length one
  *	 one NULL bit per field
  *	 the variable-length values
  *
  * Rows are written and read a column at a time, through an array of addresses.
+ *
+ * A variable-length field keeps the form of its column: a reference can be a dictionary's code, or
+ * lead to a scaled integer.  It is read back in that form if all rows that are read together have
+ * it, and flat otherwise.  So a field that is only given flat columns always gives flat ones.
  */
 #ifndef HWC_STORE_ROWS_ROWS_H
 #define HWC_STORE_ROWS_ROWS_H
@@ -19,21 +23,27 @@
 #include "kernel/bytes.h"
 #include "vector/batch.h"
 
-typedef struct HwcField
+typedef struct HwcRowField
 {
 	HwcStorage type;
 	uint32 offset;
-} HwcField;
+	struct HwcFieldDictionary *dictionary; /* made when the first dictionary column arrives */
+} HwcRowField;
 
 typedef struct HwcRowLayout
 {
 	int nfields;
-	HwcField *fields;
+	HwcRowField *fields;
 	bool variable;		/* does any field vary in length? */
 	uint32 size_offset; /* of the row's uint32 size, if variable */
 	uint32 nulls_offset;
 	uint32 fixed_size; /* the whole row, unless variable */
 	uint32 align;	   /* 4 or 8; divides every row's address and size */
+
+	/* For the fields' dictionaries */
+	MemoryContext context;
+	Size dictionary_bytes; /* for each */
+	bool shared; /* set by the owner if other processes read the rows, which then hold no codes */
 } HwcRowLayout;
 
 /* Rows that follow each other in memory. */
@@ -46,7 +56,7 @@ typedef struct HwcRun
 /* How many rows of so many columns to unpack at once, so that their arrays stay in the cache. */
 extern int hwc_rows_per_batch(int ncolumns);
 
-/* header_size is a multiple of 4. */
+/* header_size is a multiple of 4.  The layout lives in the current memory context. */
 extern void hwc_layout_init(HwcRowLayout *layout, const HwcStorage *types, int nfields,
 							int header_size);
 
@@ -56,7 +66,8 @@ hwc_row_size(const HwcRowLayout *layout, const char *row)
 	return layout->variable ? *(const uint32 *) (row + layout->size_offset) : layout->fixed_size;
 }
 
-/* One field of one row.  A by-reference value points into the row. */
+/* One field of one row, if it was packed from a flat column.  A by-reference value points into the
+ * row. */
 static inline Datum
 hwc_row_value(const HwcRowLayout *layout, int field, const char *row, bool *isnull)
 {

@@ -16,7 +16,7 @@
 
 #include "kernel/bytes.h"
 #include "store/sort/key.h"
-#include "vector/decimal.h"
+#include "types/decimal.h"
 
 #define SIGN_BIT (UINT64CONST(1) << 63)
 

@@ -339,7 +339,9 @@ hwc_sorter_add(HwcSorter *sorter, const HwcColumn *columns, int first, int end)
 
 	hwc_scratch_reset(&sorter->scratch);
 	for (int c = 0; c < sorter->ncolumns; c++)
-		sorter->fields[c] = hwc_column_from(columns[c], first);
+		sorter->fields[c] =
+			first == 0 ? columns[c]
+					   : hwc_column_gather(&columns[c], hwc_all_rows + first, n, &sorter->scratch);
 	for (int k = 0; k < keys->count; k++)
 		if (!hwc_sort_key_admit(&keys->keys[k], sorter->fields, n, &sorter->scratch))
 			make_opaque(sorter, &keys->keys[k]);

@@ -2,26 +2,16 @@
  * decimal.h
  *	  numeric values as scaled integers.
  *
- * A column of numerics has up to three forms.  The narrow one is int64 with one
- * scale for all rows, which is what declared columns give.  The wide one is
- * int128 with a scale per row.  Core's own form holds everything else: NaN,
- * infinities, and values of more than about 37 digits.  A row's scale is always its
- * display scale, so converting back gives core's digits.
+ * A decimal is an integer with the position of its point, its "scale".  That is always the
+ * numeric's display scale, so converting back gives core's digits.  NaN, the infinities and values
+ * of more than about 37 digits have no such form.
  */
-#ifndef HWC_VECTOR_DECIMAL_H
-#define HWC_VECTOR_DECIMAL_H
+#ifndef HWC_TYPES_DECIMAL_H
+#define HWC_TYPES_DECIMAL_H
 
-#include "vector/batch.h"
+#include "types/value.h"
 
 #define HWC_MAX_SCALE 38
-
-typedef struct HwcDecimals
-{
-	int64 *narrow; /* NULL if the column has no narrow form; NULL rows hold 0 */
-	int scale;
-	int128 *wide; /* set where narrow is not */
-	uint8 *scales;
-} HwcDecimals;
 
 /* The parts of a numeric that is neither compressed nor out of line. */
 typedef struct HwcNumericParts
@@ -58,10 +48,12 @@ extern bool hwc_decimal_divide(int128 *value, int *scale, int128 divisor, int di
 
 extern const int64 hwc_powers_of_ten[19];
 
-/* The column in narrow or wide form, or NULL if it has neither.  Remembered in the column. */
-extern HwcDecimals *hwc_column_decimals(HwcColumn *column, int n, HwcScratch *scratch);
+/* Converts numerics that all have one scale and fit an int64, or returns false.  NULLs get 0. */
+extern bool hwc_decode_narrow(const Datum *values, const bool *nulls, int n, int64 *narrow,
+							  int *scale);
 
-/* Arithmetic leaves a column's "values" NULL.  This fills them in. */
-extern void hwc_column_materialize(HwcColumn *column, int n, HwcScratch *scratch);
+/* The same for any numerics that hwc_decimal_from_numeric() takes. */
+extern bool hwc_decode_wide(const Datum *values, const bool *nulls, int n, int128 *wide,
+							uint8 *scales);
 
 #endif

@@ -15,7 +15,7 @@
 #include "utils/numeric.h"
 
 #include "kernel/bytes.h"
-#include "vector/decimal.h"
+#include "types/decimal.h"
 
 #define FORM_MASK 0xC000
 #define FORM_SHORT 0x8000
@@ -328,75 +328,32 @@ decode_at_scale(const Datum *values, const bool *nulls, int n, int scale, int64 
 	return true;
 }
 
-static pg_noinline bool
-decode_narrow(HwcColumn column, int n, int64 *narrow, int *scale)
+bool
+hwc_decode_narrow(const Datum *values, const bool *nulls, int n, int64 *narrow, int *scale)
 {
 	int first = 0;
 	int128 value;
 
 	*scale = 0;
-	while (first < n && hwc_is_null(&column, first))
+	while (first < n && nulls && nulls[first])
 		first++;
-	if (first < n && !hwc_decimal_from_numeric(column.values[first], &value, scale))
+	if (first < n && !hwc_decimal_from_numeric(values[first], &value, scale))
 		return false;
-	return column.nulls ? decode_at_scale(column.values, column.nulls, n, *scale, narrow)
-						: decode_at_scale(column.values, NULL, n, *scale, narrow);
+	return nulls ? decode_at_scale(values, nulls, n, *scale, narrow)
+				 : decode_at_scale(values, NULL, n, *scale, narrow);
 }
 
-static bool
-decode_wide(const HwcColumn *column, int n, int128 *wide, uint8 *scales)
+bool
+hwc_decode_wide(const Datum *values, const bool *nulls, int n, int128 *wide, uint8 *scales)
 {
 	for (int i = 0; i < n; i++)
 	{
 		int scale = 0;
 
 		wide[i] = 0;
-		if (!hwc_is_null(column, i) &&
-			!hwc_decimal_from_numeric(column->values[i], &wide[i], &scale))
+		if (!(nulls && nulls[i]) && !hwc_decimal_from_numeric(values[i], &wide[i], &scale))
 			return false;
 		scales[i] = scale;
 	}
 	return true;
-}
-
-HwcDecimals *
-hwc_column_decimals(HwcColumn *column, int n, HwcScratch *scratch)
-{
-	HwcDecimals *decimals = column->decimals;
-
-	if (decimals == NULL)
-	{
-		decimals = column->decimals = hwc_scratch_array(scratch, HwcDecimals, 1);
-		*decimals = (HwcDecimals){.narrow = hwc_scratch_array(scratch, int64, n)};
-		if (!decode_narrow(*column, n, decimals->narrow, &decimals->scale))
-		{
-			decimals->narrow = NULL;
-			decimals->wide = hwc_scratch_array(scratch, int128, n);
-			decimals->scales = hwc_scratch_array(scratch, uint8, n);
-			if (!decode_wide(column, n, decimals->wide, decimals->scales))
-				decimals->wide = NULL;
-		}
-	}
-	return decimals->narrow || decimals->wide ? decimals : NULL;
-}
-
-void
-hwc_column_materialize(HwcColumn *column, int n, HwcScratch *scratch)
-{
-	const HwcDecimals *decimals = column->decimals;
-
-	if (column->values)
-		return;
-	column->values = hwc_scratch_array(scratch, Datum, n);
-	for (int i = 0; i < n; i++)
-	{
-		if (hwc_is_null(column, i))
-			column->values[i] = (Datum) 0;
-		else if (decimals->narrow)
-			column->values[i] =
-				hwc_decimal_to_numeric(decimals->narrow[i], decimals->scale, scratch);
-		else
-			column->values[i] =
-				hwc_decimal_to_numeric(decimals->wide[i], decimals->scales[i], scratch);
-	}
 }

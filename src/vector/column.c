@@ -1,0 +1,196 @@
+/*
+ * column.c
+ *	  Makes, gathers and converts columns.  Results live in the caller's scratch.
+ */
+#include "postgres.h"
+
+#include "kernel/cpu.h"
+#include "types/decimal.h"
+#include "vector/column.h"
+
+#define COUNT4(n) (n), (n) + 1, (n) + 2, (n) + 3
+#define COUNT16(n) COUNT4(n), COUNT4((n) + 4), COUNT4((n) + 8), COUNT4((n) + 12)
+#define COUNT64(n) COUNT16(n), COUNT16((n) + 16), COUNT16((n) + 32), COUNT16((n) + 48)
+#define COUNT256(n) COUNT64(n), COUNT64((n) + 64), COUNT64((n) + 128), COUNT64((n) + 192)
+
+const HwcRowNumber hwc_all_rows[] = {COUNT256(0), COUNT256(256), COUNT256(512), COUNT256(768)};
+
+static const HwcCode constant_codes[HWC_BATCH_ROWS];
+static Datum no_values[HWC_BATCH_ROWS];
+static bool all_null[HWC_BATCH_ROWS] = {[0 ... HWC_BATCH_ROWS - 1] = true};
+
+const HwcColumn hwc_null_column = {.values = no_values, .nulls = all_null};
+
+uint64
+hwc_dictionary_id(void)
+{
+	static uint64 last_id;
+
+	return ++last_id;
+}
+
+HwcColumn
+hwc_column_constant(Datum value, HwcScratch *scratch)
+{
+	HwcDictionary *dictionary = hwc_scratch_array(scratch, HwcDictionary, 1);
+	Datum *entry = hwc_scratch_array(scratch, Datum, 1);
+
+	*entry = value;
+	*dictionary = (HwcDictionary){.id = hwc_dictionary_id(), .count = 1, .entries = entry};
+	return (HwcColumn){.dictionary = dictionary, .codes = constant_codes};
+}
+
+bool
+hwc_column_is_constant(const HwcColumn *column)
+{
+	return column->codes == constant_codes;
+}
+
+HwcColumn
+hwc_column_repeat(Datum value, bool isnull, int n, HwcScratch *scratch)
+{
+	Datum *values = hwc_scratch_array(scratch, Datum, n);
+
+	for (int i = 0; i < n; i++)
+		values[i] = value;
+	return (HwcColumn){.values = values,
+					   .nulls = isnull ? memset(hwc_scratch_alloc(scratch, n), true, n) : NULL};
+}
+
+/* The selected elements of an array.  A range of them needs no copy. */
+HWC_INLINE void *
+gather_array(const void *array, Size size, const HwcRowNumber *rows, int n, HwcScratch *scratch)
+{
+	char *result;
+
+	if (hwc_rows_are_range(rows))
+		return (char *) array + rows[0] * size;
+	result = hwc_scratch_alloc(scratch, n * size);
+	for (int i = 0; i < n; i++)
+		memcpy(result + i * size, (const char *) array + rows[i] * size, size);
+	return result;
+}
+
+#define GATHER(array) gather_array(array, sizeof(*(array)), rows, n, scratch)
+
+static inline bool *
+gather_nulls(bool *source, const HwcRowNumber *rows, int n, HwcScratch *scratch)
+{
+	bool *nulls;
+	bool any = false;
+
+	if (source == NULL)
+		return NULL;
+	if (hwc_rows_are_range(rows))
+		return source + rows[0];
+	nulls = hwc_scratch_array(scratch, bool, n);
+	for (int i = 0; i < n; i++)
+		any |= nulls[i] = source[rows[i]];
+	return any ? nulls : NULL;
+}
+
+static HwcDecimals *
+gather_decimals(const HwcDecimals *source, const HwcRowNumber *rows, int n, HwcScratch *scratch)
+{
+	HwcDecimals *decimals = hwc_scratch_array(scratch, HwcDecimals, 1);
+
+	if (source->narrow)
+		*decimals = (HwcDecimals){.narrow = GATHER(source->narrow), .scale = source->scale};
+	else
+		*decimals = (HwcDecimals){.wide = GATHER(source->wide), .scales = GATHER(source->scales)};
+	return decimals;
+}
+
+HwcColumn
+hwc_column_gather(const HwcColumn *column, const HwcRowNumber *rows, int n, HwcScratch *scratch)
+{
+	HwcColumn result = {.nulls = gather_nulls(column->nulls, rows, n, scratch)};
+
+	if (likely(column->values != NULL))
+		result.values = GATHER(column->values);
+	else if (column->dictionary)
+	{
+		result.dictionary = column->dictionary;
+		result.codes = hwc_column_is_constant(column) ? constant_codes : GATHER(column->codes);
+	}
+	else
+		result.decimals = gather_decimals(column->decimals, rows, n, scratch);
+	return result;
+}
+
+void
+hwc_column_make_values(HwcColumn *column, int n, HwcScratch *scratch)
+{
+	const HwcDecimals *decimals = column->decimals;
+	Datum *values = hwc_scratch_array(scratch, Datum, n);
+
+	if (column->dictionary)
+	{
+		const Datum *entries = column->dictionary->entries;
+		const HwcCode *codes = column->codes;
+
+		for (int i = 0; i < n; i++)
+			values[i] = entries[codes[i]];
+		*column = (HwcColumn){.values = values, .nulls = column->nulls};
+		return;
+	}
+	for (int i = 0; i < n; i++)
+	{
+		if (hwc_is_null(column, i))
+			values[i] = (Datum) 0;
+		else if (decimals->narrow)
+			values[i] = hwc_decimal_to_numeric(decimals->narrow[i], decimals->scale, scratch);
+		else
+			values[i] = hwc_decimal_to_numeric(decimals->wide[i], decimals->scales[i], scratch);
+	}
+	column->values = values;
+}
+
+HwcDecimals *
+hwc_column_decimals(HwcColumn *column, int n, HwcScratch *scratch)
+{
+	HwcDecimals *decimals = column->decimals;
+
+	/* A failure is remembered too, as a form that is neither narrow nor wide. */
+	if (decimals == NULL)
+	{
+		hwc_column_flatten(column, n, scratch);
+		decimals = column->decimals = hwc_scratch_array(scratch, HwcDecimals, 1);
+		*decimals = (HwcDecimals){.narrow = hwc_scratch_array(scratch, int64, n)};
+		if (!hwc_decode_narrow(column->values, column->nulls, n, decimals->narrow,
+							   &decimals->scale))
+		{
+			decimals->narrow = NULL;
+			decimals->wide = hwc_scratch_array(scratch, int128, n);
+			decimals->scales = hwc_scratch_array(scratch, uint8, n);
+			if (!hwc_decode_wide(column->values, column->nulls, n, decimals->wide,
+								 decimals->scales))
+				decimals->wide = NULL;
+		}
+	}
+	return decimals->narrow || decimals->wide ? decimals : NULL;
+}
+
+HwcColumn
+hwc_column_scaled(int128 *wide, uint8 *scales, bool *nulls, int n, HwcScratch *scratch)
+{
+	HwcDecimals *decimals = hwc_scratch_array(scratch, HwcDecimals, 1);
+	int64 *narrow = hwc_scratch_array(scratch, int64, n);
+	int scale = -1;
+	int i;
+
+	for (i = 0; i < n; i++)
+	{
+		narrow[i] = (int64) wide[i];
+		if (nulls && nulls[i])
+			continue;
+		if (narrow[i] != wide[i] || (scale >= 0 && scales[i] != scale))
+			break;
+		scale = scales[i];
+	}
+	if (i == n)
+		*decimals = (HwcDecimals){.narrow = narrow, .scale = Max(scale, 0)};
+	else
+		*decimals = (HwcDecimals){.wide = wide, .scales = scales};
+	return (HwcColumn){.nulls = nulls, .decimals = decimals};
+}
