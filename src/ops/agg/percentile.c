@@ -22,7 +22,7 @@
 #include "kernel/select.h"
 #include "machine/buffer.h"
 #include "ops/agg/ordered.h"
-#include "store/sort/order.h"
+#include "store/sort/items.h"
 
 #define MAX_FRACTIONS 128
 

@@ -16,7 +16,7 @@
 #include "utils/typcache.h"
 
 #include "kernel/sort.h"
-#include "store/sort/order.h"
+#include "store/sort/items.h"
 #include "store/sort/sorter.h"
 
 typedef struct ArraySort

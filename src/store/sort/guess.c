@@ -18,7 +18,8 @@
 
 #include "kernel/hash.h"
 #include "kernel/sort.h"
-#include "store/sort/order.h"
+#include "store/sort/guess.h"
+#include "store/sort/merge.h"
 
 #define MIN_SAMPLE 64
 #define MAX_SAMPLE 1024
@@ -36,7 +37,10 @@
 
 #define PREFETCH_ROWS 16
 
-/* A character's bytes, padded with zeros.  ASCII has the first slots to itself. */
+/*
+ * The sample's characters, each as its bytes padded with zeros.  An ASCII character's slot
+ * is its code, and the others are hashed.
+ */
 typedef struct HwcAlphabet
 {
 	int encoding;
@@ -111,7 +115,11 @@ compare_slots(uint64 a, uint64 b, void *context)
 	return collate(alphabet, alphabet->characters[a], 0, alphabet->characters[b], 0);
 }
 
-/* A character is ignored, or only a variant of its neighbour, if the digit after it decides. */
+/*
+ * Sorts the characters and ranks them.  Appended digits reveal how the collation treats each.
+ * A character c is ignored, and gets no rank, if "c0" < "5" < "c9".  It is a mere variant of
+ * the character b before it, as in case or accent, and shares its rank, unless "b9" < "c0".
+ */
 static void
 rank_characters(HwcAlphabet *alphabet)
 {
@@ -124,7 +132,7 @@ rank_characters(HwcAlphabet *alphabet)
 	for (int slot = 0; slot < ASCII + TABLE_SLOTS; slot++)
 		if (alphabet->characters[slot] != 0)
 			slots[n++] = slot;
-	hwc_merge_sort(slots, n, spare, &(HwcItemOrder){compare_slots, alphabet});
+	hwc_merge_sort(slots, n, spare, &(HwcItemOrder){.compare = compare_slots, .context = alphabet});
 
 	for (int i = 0; i < n; i++)
 	{
@@ -186,6 +194,7 @@ guess_word(const HwcAlphabet *alphabet, const char *next, const char *end, int s
 	return word << (width - Max(taken, 0)) * bits;
 }
 
+/* Radix sorts on the characters after the first "skip", and then each tied group on the next. */
 static void
 sort_on_guesses(HwcSortOrder *order, int key, uint64 *items, Size n, int skip)
 {

@@ -14,23 +14,22 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
-#include "port/pg_bitutils.h"
 
 #include "kernel/cpu.h"
 #include "kernel/sort.h"
 #include "kernel/sort_field.h"
+#include "store/sort/opaque.h"
 #include "store/sort/order.h"
+#include "store/sort/ties.h"
 
 #define MAX_PARTS 16
 
-/* A key that may not be needed at all is ranked only if that takes hardly any comparisons. */
+/* Earlier keys may settle everything, so a later one is ranked only if its values are few. */
 #define ROWS_PER_CHEAP_RANK 256
 
 #define MIN_ROUND_ROWS 32
 #define FEW_RUNS 8
-#define MIN_ROWS_TO_GUESS 8
 #define MIN_ROWS_TO_RESAMPLE 8192
-#define MAX_RANK_SLOTS ((Size) 1 << 22)
 #define MAX_PREFETCH ((Size) HWC_CACHE_LINE)
 
 /* One word of one key, and the word that places its NULLs. */
@@ -48,23 +47,10 @@ typedef struct Round
 {
 	uint64 *items;
 	Size count;
-	int room; /* bits */
+	int room; /* the high bits of an item */
 	int nparts;
 	Part parts[MAX_PARTS];
 } Round;
-
-void
-hwc_sort_poll(void)
-{
-	CHECK_FOR_INTERRUPTS();
-}
-
-void
-hwc_sort_order_radix(HwcSortOrder *order, uint64 *items, Size n)
-{
-	hwc_buffer_reserve(order->kernel_space, hwc_sort_scratch_size(n, sizeof(uint64)));
-	hwc_sort_u64(items, n, order->kernel_space->data, hwc_sort_poll);
-}
 
 void
 hwc_sort_order_init(HwcSortOrder *order, HwcSortKeys *keys)
@@ -127,145 +113,6 @@ hwc_sort_order_release(HwcSortOrder *order)
 	order->count = order->settled = 0;
 }
 
-void
-hwc_sort_order_locate(const HwcSortOrder *order, const uint64 *items, int n, char **rows)
-{
-	uint64 row_mask = hwc_sort_row_mask(order);
-	char *base = order->rows->data;
-	Size last = order->row_span - 1;
-
-	for (int i = 0; i < n; i++)
-	{
-		char *row = rows[i] = base + (items[i] & row_mask) * HWC_SORT_ROW_UNIT;
-
-		__builtin_prefetch(row);
-		__builtin_prefetch(row + last);
-	}
-}
-
-/* The start of each pass over a long range: the next batch of its rows. */
-static int
-next_rows(HwcSortOrder *order, const uint64 *items, Size remaining, char **rows)
-{
-	int n = (int) Min(remaining, HWC_BATCH_ROWS);
-
-	CHECK_FOR_INTERRUPTS();
-	hwc_scratch_reset(&order->scratch);
-	hwc_sort_order_locate(order, items, n, rows);
-	return n;
-}
-
-static HwcColumn
-decode_key(HwcSortOrder *order, int key, char **rows, int n)
-{
-	return hwc_rows_decode(&order->keys->layout, hwc_sort_key_field(&order->keys->keys[key]), rows,
-						   n, &order->scratch);
-}
-
-static uint64 *
-spare_words(HwcSortOrder *order, Size n)
-{
-	hwc_buffer_reserve(order->spare, n * sizeof(uint64));
-	return (uint64 *) order->spare->data;
-}
-
-bool
-hwc_sort_order_rank(HwcSortOrder *order, int key, Size rows_per_value)
-{
-	HwcSortRanking *ranking = &order->rankings[key];
-	Size slots = Min(2 * order->count / rows_per_value, MAX_RANK_SLOTS);
-	MemoryContext caller;
-	char *rows[HWC_BATCH_ROWS];
-	bool fits = true;
-
-	if (ranking->ranks.entries)
-		return true;
-	if (slots < 2 || (slots = pg_prevpower2_size_t(slots)) <= ranking->failed_slots)
-		return false;
-
-	caller = MemoryContextSwitchTo(order->scratch.owner);
-	hwc_sort_ranks_init(&ranking->ranks, &order->keys->keys[key], slots);
-	for (Size done = order->settled; done < order->count && fits; done += HWC_BATCH_ROWS)
-	{
-		int n = next_rows(order, hwc_sort_items(order) + done, order->count - done, rows);
-
-		fits = hwc_sort_ranks_add(&ranking->ranks, decode_key(order, key, rows, n), n);
-	}
-	MemoryContextSwitchTo(caller);
-
-	if (fits)
-	{
-		hwc_sort_ranks_finish(&ranking->ranks, spare_words(order, slots));
-		order->ranked_values += (int64) ranking->ranks.count;
-	}
-	else
-	{
-		hwc_sort_ranks_release(&ranking->ranks);
-		ranking->failed_slots = slots;
-	}
-	return fits;
-}
-
-bool
-hwc_sort_order_words(const HwcSortOrder *order, int key, HwcColumn column, int n, Size offset,
-					 uint64 *words)
-{
-	if (order->keys->keys[key].kind != HWC_KIND_OPAQUE)
-		return hwc_sort_key_words(&order->keys->keys[key], column, n, offset, true, words);
-	hwc_sort_ranks_words(&order->rankings[key].ranks, column, n, words);
-	return false;
-}
-
-typedef struct Comparison
-{
-	HwcSortOrder *order;
-	int first_key;
-} Comparison;
-
-static int
-compare_items(uint64 a, uint64 b, void *context)
-{
-	Comparison *comparison = context;
-	HwcSortOrder *order = comparison->order;
-
-	return hwc_sort_compare_rows(order->keys, comparison->first_key, order->keys->count,
-								 hwc_sort_item_row(order, a), hwc_sort_item_row(order, b));
-}
-
-static void
-prefetch_item(uint64 item, void *context)
-{
-	hwc_sort_prefetch_item(((Comparison *) context)->order, item);
-}
-
-static bool
-are_in_order(const uint64 *items, Size n, Comparison *comparison)
-{
-	for (Size i = 1; i < n; i++)
-		if (compare_items(items[i - 1], items[i], comparison) > 0)
-			return false;
-	return true;
-}
-
-void
-hwc_sort_order_compare(HwcSortOrder *order, uint64 *items, Size n, int key)
-{
-	Comparison comparison = {order, key};
-
-	order->rankings[key].compared += n;
-	order->compared_rows += (int64) n;
-	if (n >= MIN_ROWS_TO_GUESS && order->keys->keys[key].collated)
-	{
-		/* Guessing is wasted on sorted input.  Other input usually fails this test at once. */
-		if (are_in_order(items, n, &comparison))
-			return;
-		if (hwc_sort_can_guess(order, key))
-			hwc_sort_guess(order, key, items, n);
-	}
-	hwc_merge_sort(items, n, spare_words(order, n),
-				   &(HwcItemOrder){compare_items, &comparison, prefetch_item});
-}
-
 /* Moves past the bytes that all of a round's strings share, or past the key if that is all. */
 static HwcSortPlace
 skip_common_prefix(HwcSortOrder *order, const Round *round, HwcSortPlace place)
@@ -277,8 +124,8 @@ skip_common_prefix(HwcSortOrder *order, const Round *round, HwcSortPlace place)
 
 	for (Size done = 0; done < round->count; done += HWC_BATCH_ROWS)
 	{
-		int n = next_rows(order, round->items + done, round->count - done, rows);
-		HwcColumn column = decode_key(order, place.key, rows, n);
+		int n = hwc_sort_next_rows(order, round->items + done, round->count - done, rows);
+		HwcColumn column = hwc_sort_decode_key(order, place.key, rows, n);
 
 		if (column.nulls)
 			return place;
@@ -287,16 +134,17 @@ skip_common_prefix(HwcSortOrder *order, const Round *round, HwcSortPlace place)
 		if (mismatch < place.offset + HWC_SORT_WORD_STEP)
 			return place;
 	}
-	return mismatch == HWC_SORT_ALL_EQUAL ? (HwcSortPlace){place.key + 1}
-										  : (HwcSortPlace){place.key, mismatch};
+	return mismatch == HWC_SORT_ALL_EQUAL ? (HwcSortPlace){.key = place.key + 1}
+										  : (HwcSortPlace){.key = place.key, .offset = mismatch};
 }
 
 static HwcSortPlace
 place_after(const Part *part)
 {
 	if (part->continues)
-		return (HwcSortPlace){part->place.key, part->place.offset + HWC_SORT_WORD_STEP};
-	return (HwcSortPlace){part->place.key + 1};
+		return (HwcSortPlace){.key = part->place.key,
+							  .offset = part->place.offset + HWC_SORT_WORD_STEP};
+	return (HwcSortPlace){.key = part->place.key + 1};
 }
 
 static int
@@ -305,11 +153,11 @@ null_bits(const Part *part)
 	return part->has_nulls && part->has_values;
 }
 
-/* Adds n rows, from the round's first-th, to what is known about a part. */
+/* Adds n rows, from position "first" in the round, to what is known about a part. */
 static void
 survey_part(HwcSortOrder *order, Part *part, char **rows, int n, Size first)
 {
-	HwcColumn column = decode_key(order, part->place.key, rows, n);
+	HwcColumn column = hwc_sort_decode_key(order, part->place.key, rows, n);
 	uint64 buffer[HWC_BATCH_ROWS];
 	uint64 *words = buffer;
 
@@ -338,13 +186,14 @@ add_part(HwcSortOrder *order, Round *round)
 	if (!hwc_sort_order_has_words(order, place.key) &&
 		!hwc_sort_order_rank(order, place.key, ROWS_PER_CHEAP_RANK))
 		return false;
-	round->parts[round->nparts++] = (Part){place, .summary = HWC_SORT_EMPTY_SUMMARY};
+	round->parts[round->nparts++] = (Part){.place = place, .summary = HWC_SORT_EMPTY_SUMMARY};
 	return true;
 }
 
 /*
- * The first batch decides which parts might fit.  Later ones can only widen the
- * parts, so those that get pushed out need no more attention.
+ * The first pass of a round: finds how many bits of each part vary.  The first batch of rows
+ * adds parts until the room is used up.  Later batches can only widen those parts, which
+ * may push the last ones out for good.
  */
 static void
 survey_round(HwcSortOrder *order, Round *round)
@@ -353,7 +202,7 @@ survey_round(HwcSortOrder *order, Round *round)
 
 	for (Size done = 0; done < round->count; done += HWC_BATCH_ROWS)
 	{
-		int n = next_rows(order, round->items + done, round->count - done, rows);
+		int n = hwc_sort_next_rows(order, round->items + done, round->count - done, rows);
 		int bits = 0;
 
 		for (int p = 0; p < round->nparts; p++)
@@ -373,7 +222,7 @@ survey_round(HwcSortOrder *order, Round *round)
 	}
 }
 
-/* Replaces the high bits of the items.  Returns the place before which equal ones tie. */
+/* The second pass: sets the high bits.  Returns the first place that they do not cover. */
 static HwcSortPlace
 pack_round(HwcSortOrder *order, Round *round)
 {
@@ -396,7 +245,7 @@ pack_round(HwcSortOrder *order, Round *round)
 	for (Size done = 0; done < round->count; done += HWC_BATCH_ROWS)
 	{
 		uint64 *items = round->items + done;
-		int n = next_rows(order, items, round->count - done, rows);
+		int n = hwc_sort_next_rows(order, items, round->count - done, rows);
 		int top = order->row_bits + bits;
 
 		for (int i = 0; i < n; i++)
@@ -409,7 +258,7 @@ pack_round(HwcSortOrder *order, Round *round)
 
 			if (null_bits(part) + fields[p].width == 0)
 				continue;
-			column = decode_key(order, part->place.key, rows, n);
+			column = hwc_sort_decode_key(order, part->place.key, rows, n);
 			if (null_bits(part))
 			{
 				hwc_sort_key_null_words(&order->keys->keys[part->place.key], column, n, buffer);
@@ -426,12 +275,12 @@ pack_round(HwcSortOrder *order, Round *round)
 	return fields[last].whole ? place_after(&round->parts[last]) : round->parts[last].place;
 }
 
-/* Sorts a large group of rows that tie before "place".  Returns where ties remain. */
+/* Sorts a large group that agrees before "place".  Returns the first place still to compare. */
 static HwcSortPlace
 run_round(HwcSortOrder *order, uint64 *items, Size count, HwcSortPlace place)
 {
-	Round round = {items, count, 64 - order->row_bits, 1};
-	HwcSortPlace end = {order->keys->count};
+	Round round = {.items = items, .count = count, .room = 64 - order->row_bits, .nparts = 1};
+	HwcSortPlace end = {.key = order->keys->count};
 	bool abbreviated = false;
 
 	while (place.key < end.key && hwc_sort_key_is_string(&order->keys->keys[place.key]))
@@ -454,10 +303,13 @@ run_round(HwcSortOrder *order, uint64 *items, Size count, HwcSortPlace place)
 			hwc_sort_order_compare(order, items, count, place.key);
 			return end;
 		}
-		spare_words(order, count);
+		hwc_sort_spare_words(order, count);
 	}
 
-	round.parts[0] = (Part){place, abbreviated, abbreviated, .summary = HWC_SORT_EMPTY_SUMMARY};
+	round.parts[0] = (Part){.place = place,
+							.abbreviated = abbreviated,
+							.continues = abbreviated,
+							.summary = HWC_SORT_EMPTY_SUMMARY};
 	survey_round(order, &round);
 	place = pack_round(order, &round);
 	hwc_sort_order_radix(order, items, count);
@@ -474,7 +326,7 @@ push_range(HwcSortOrder *order, Size end, HwcSortPlace next)
 		order->ranges = repalloc(order->ranges, sizeof(HwcSortRange) * order->max_depth * 2);
 		order->max_depth *= 2;
 	}
-	order->ranges[order->depth++] = (HwcSortRange){end, next};
+	order->ranges[order->depth++] = (HwcSortRange){.end = end, .next = next};
 }
 
 /* The end of the group that starts at "first", among sorted items up to "end". */
@@ -496,7 +348,14 @@ group_end(const HwcSortOrder *order, Size first, Size end)
 	return end;
 }
 
-/* Settles at least one more item. */
+/*
+ * Settles at least one more item.
+ *
+ * The loop looks at the innermost range, from the first unsettled item up to a batch ahead.
+ * If all those items tie, their whole group gets a round and becomes a new range.  Otherwise
+ * the groups that end within that reach are small, and ties.c settles them.  So the work is
+ * done just before the rows are read, and not at all for rows that never are.
+ */
 static void
 settle_more(HwcSortOrder *order)
 {
@@ -545,7 +404,7 @@ hwc_sort_order_begin(HwcSortOrder *order, Size count, Size bytes, Size extent)
 	push_range(order, count, (HwcSortPlace){0});
 }
 
-/* The high bits become the number of each row's group. */
+/* Numbers the groups that agree on the presorted keys, and puts that in the high bits. */
 void
 hwc_sort_order_presorted(HwcSortOrder *order, int presorted)
 {
@@ -561,32 +420,29 @@ hwc_sort_order_presorted(HwcSortOrder *order, int presorted)
 								  hwc_sort_item_row(order, items[i])) != 0;
 		items[i] |= group << order->row_bits;
 	}
-	push_range(order, order->count, (HwcSortPlace){presorted});
+	push_range(order, order->count, (HwcSortPlace){.key = presorted});
 }
 
 void
 hwc_sort_order_first_key(HwcSortOrder *order)
 {
 	hwc_sort_order_radix(order, hwc_sort_items(order), order->count);
-	push_range(order, order->count, (HwcSortPlace){1});
+	push_range(order, order->count, (HwcSortPlace){.key = 1});
 }
 
-/* Knowing the runs only helps where comparators would do the work anyway, or little of it. */
+/*
+ * A radix sort of all rows beats a merge, so the runs are ignored unless the first key needs
+ * the comparator.  For collated text, guessing is also faster unless the runs are few.
+ */
 void
 hwc_sort_order_runs(HwcSortOrder *order, const Size *starts, int nruns)
 {
 	const HwcSortKey *key = &order->keys->keys[0];
-	HwcItemOrder comparator = {compare_items, &(Comparison){order, 0}};
 
 	if (key->kind != HWC_KIND_OPAQUE || (key->collated ? nruns > FEW_RUNS : key->abbreviates) ||
 		hwc_sort_order_rank(order, 0, HWC_SORT_ROWS_PER_RANK))
 		return;
-	for (int width = 1; width < nruns; width *= 2)
-		for (int r = 0; r + width < nruns; r += 2 * width)
-			hwc_merge_pair(hwc_sort_items(order) + starts[r], starts[r + width] - starts[r],
-						   starts[Min(r + 2 * width, nruns)] - starts[r],
-						   spare_words(order, order->count), &comparator);
-	order->compared_rows += (int64) order->count;
+	hwc_sort_merge_runs(order, starts, nruns);
 	order->settled = order->count;
 }
 

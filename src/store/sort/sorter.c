@@ -107,7 +107,7 @@ set_cutoff(HwcSorter *sorter, const char *row)
 	}
 }
 
-/* A buffer stays as large as earlier rows made it. */
+/* The memory that sorting these rows takes.  Buffers stay as large as earlier rows made them. */
 static Size
 memory_for(const HwcSorter *sorter, Size count, Size bytes)
 {
@@ -147,7 +147,7 @@ hwc_sorter_start(HwcSorter *sorter, HwcSortOptions options)
 	sorter->stamped = options.bound == HWC_SORT_UNBOUNDED && options.presorted == 0 &&
 					  hwc_sort_key_is_one_word(&sorter->keys.keys[0]);
 
-	/* The cutoff is one of the rows kept. */
+	/* The cutoff has to be one of the rows that are kept, so at least one is. */
 	if (options.bound == 0)
 		sorter->options.bound = 1;
 }
@@ -184,6 +184,7 @@ begin_order(HwcSorter *sorter)
 		hwc_sort_stamps_use(&sorter->stamps, &sorter->order);
 }
 
+/* If the rows reach the bound, the last useful one becomes the cutoff. */
 static void
 order_and_find_cutoff(HwcSorter *sorter)
 {
@@ -238,7 +239,7 @@ spill(HwcSorter *sorter)
 	order_and_find_cutoff(sorter);
 	hwc_sort_runs_add(sorter->runs, useful_rows(sorter));
 
-	/* Rows of another width need the memory divided differently. */
+	/* If the rows' width has changed, one buffer holds memory that the other needs. */
 	if (sorter->count < sorter->most_rows / 8 * 7 || sorter->bytes < sorter->most_bytes / 8 * 7)
 		release_buffers(sorter);
 	sorter->count = sorter->bytes = 0;
@@ -254,14 +255,13 @@ make_room(HwcSorter *sorter)
 		spill(sorter);
 }
 
-/* Doubles a buffer, but not beyond the share of the limit that it is heading for. */
+/* Doubles a buffer, or grows it by less if all buffers growing alike would pass the limit. */
 static void
 grow(HwcSorter *sorter, HwcBuffer *buffer, Size needed, Size total_needed)
 {
 	if (needed > buffer->size)
 	{
 		double growth = Min(2.0, (double) sorter->options.memory / (double) total_needed);
-
 		Size size = (Size) ((double) needed * growth);
 
 		/* A partial huge page at the end would stay as small pages. */
@@ -328,6 +328,10 @@ make_opaque(HwcSorter *sorter, HwcSortKey *key)
 	key->kind = HWC_KIND_OPAQUE;
 }
 
+/*
+ * Rows that a bound rules out are filtered first.  The others are packed a slice at a time,
+ * and whenever memory is full the rows so far are thinned out or spilled.
+ */
 void
 hwc_sorter_add(HwcSorter *sorter, const HwcColumn *columns, int first, int end)
 {

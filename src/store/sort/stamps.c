@@ -1,7 +1,8 @@
 /*
  * stamps.c
- *	  A stamp is as many low bits of a word as fit above an item's row.
+ *	  Stamps items with the first key.
  *
+ * A stamp is as many low bits of the key's word as fit above the row's offset.
  * The smallest word is known only at the end.  Subtracting its stamp then, modulo
  * the stamps' width, is exact as long as the range of all words fits that width.
  */
@@ -23,8 +24,9 @@ range_bits(const HwcSortStamps *stamps)
 void
 hwc_sort_stamps_start(HwcSortStamps *stamps, Size extent)
 {
-	*stamps = (HwcSortStamps){hwc_bit_width((extent - 1) / HWC_SORT_ROW_UNIT), true,
-							  HWC_SORT_EMPTY_SUMMARY};
+	*stamps = (HwcSortStamps){.row_bits = hwc_bit_width((extent - 1) / HWC_SORT_ROW_UNIT),
+							  .valid = true,
+							  .summary = HWC_SORT_EMPTY_SUMMARY};
 }
 
 void

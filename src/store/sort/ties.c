@@ -12,9 +12,10 @@
 #include "miscadmin.h"
 
 #include "kernel/sort.h"
-#include "store/sort/order.h"
+#include "store/sort/opaque.h"
+#include "store/sort/ties.h"
 
-/* An abbreviation costs a few comparisons. */
+/* Abbreviating a value costs a few comparisons, so small groups are just compared. */
 #define MIN_ROWS_TO_ABBREVIATE 32
 
 StaticAssertDecl(HWC_BATCH_ROWS <= HWC_SORT_WIDE_KEYS, "a group must fit the wide sort");
@@ -47,7 +48,7 @@ typedef struct Ties
 static inline void
 add_group(TiedGroups *list, int first, int count, Size offset)
 {
-	list->groups[list->count] = (TiedGroup){first, count, offset};
+	list->groups[list->count] = (TiedGroup){.first = first, .count = count, .offset = offset};
 	list->count += count > 1;
 }
 
@@ -65,7 +66,8 @@ add_runs(TiedGroups *list, const uint64 *words, int n, int ignored, int first, S
 	{
 		bool ends = (words[i] ^ words[i - 1]) >> ignored != 0;
 
-		list->groups[count] = (TiedGroup){first + start, i - start, offset};
+		list->groups[count] =
+			(TiedGroup){.first = first + start, .count = i - start, .offset = offset};
 		count += ends & (i - start > 1);
 		start = ends ? i : start;
 	}
@@ -102,7 +104,8 @@ split_opaque(Ties *ties, TiedGroup group, HwcColumn column)
 	if (same == group.count)
 		add_group(ties->next_key, group.first, group.count, 0);
 	else if (group.count >= MIN_ROWS_TO_ABBREVIATE &&
-			 hwc_sort_should_abbreviate(ties->order, (HwcSortPlace){ties->key, group.offset}))
+			 hwc_sort_should_abbreviate(ties->order,
+										(HwcSortPlace){.key = ties->key, .offset = group.offset}))
 	{
 		ties->order->rankings[ties->key].compared += group.count;
 		hwc_sort_key_abbreviate(key, column, group.count, ties->words);
@@ -112,6 +115,7 @@ split_opaque(Ties *ties, TiedGroup group, HwcColumn column)
 		hwc_sort_order_compare(ties->order, ties->items + group.first, group.count, ties->key);
 }
 
+/* One step for one group.  Its NULLs are set apart first, so that the rest has only values. */
 static void
 split_group(Ties *ties, TiedGroup group, HwcColumn column)
 {
@@ -148,7 +152,6 @@ static void
 split_groups(Ties *ties, const TiedGroups *list)
 {
 	HwcSortOrder *order = ties->order;
-	int field = hwc_sort_key_field(&order->keys->keys[ties->key]);
 	char *rows[HWC_BATCH_ROWS];
 	HwcColumn column;
 	int n = 0;
@@ -158,7 +161,7 @@ split_groups(Ties *ties, const TiedGroups *list)
 		hwc_sort_order_locate(order, ties->items + list->groups[g].first, list->groups[g].count,
 							  rows + n);
 	hwc_scratch_reset(&order->scratch);
-	column = hwc_rows_decode(&order->keys->layout, field, rows, n, &order->scratch);
+	column = hwc_sort_decode_key(order, ties->key, rows, n);
 
 	n = 0;
 	for (int g = 0; g < list->count; n += list->groups[g++].count)

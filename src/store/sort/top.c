@@ -12,6 +12,7 @@
 #include "kernel/sort_field.h"
 #include "store/sort/top.h"
 
+/* Which rows come before the cutoff, and which have tied with it on every word so far. */
 typedef struct Contest
 {
 	const HwcRowNumber *tied;
@@ -22,6 +23,7 @@ typedef struct Contest
 	uint64 words[HWC_BATCH_ROWS]; /* of the tied rows */
 } Contest;
 
+/* Compares one word of each tied row with the cutoff's. */
 static void
 judge(Contest *contest, uint64 cutoff)
 {
@@ -44,6 +46,7 @@ judge(Contest *contest, uint64 cutoff)
 	contest->ntied = ntied;
 }
 
+/* The comparator's verdict becomes a word: 0 for before, 1 for equal and 2 for after. */
 static void
 judge_opaque(Contest *contest, HwcSortKey *key, const HwcColumn *column, HwcColumn cutoff)
 {
