@@ -1,6 +1,9 @@
 /*
  * index_entries.h
  *	  Entries of an index that have been read, and whose tuples are still to be fetched.
+ *
+ * An entry is one TID.  Its "owner" is the outer row, within a batch, whose key it matches.
+ * An index-only scan also keeps an "image" of the index tuple, which deform.c can read.
  */
 #ifndef HWC_ACCESS_INDEX_ENTRIES_H
 #define HWC_ACCESS_INDEX_ENTRIES_H
@@ -10,7 +13,7 @@
 
 #include "vector/batch.h"
 
-/* A reader may finish the page that it is on. */
+/* A reader that has a batch of entries may still finish the leaf that it is on. */
 #define HWC_MAX_ENTRIES (HWC_BATCH_ROWS + MaxTIDsPerBTreePage)
 
 #define HWC_MAX_IMAGE_BYTES ((Size) 256 << 10)
@@ -26,13 +29,13 @@ typedef enum HwcMatches
 typedef struct HwcEntryRequest
 {
 	int wanted;
-	int per_key; /* after about so many of one key, wait to see whether it needs more */
+	int per_key; /* pause a key after about this many entries, in case one of them suffices */
 	bool eager;
 	HwcMatches matches;
-	const bool *done; /* unless all are needed: which owners have found their match */
+	const bool *done; /* by owner: has it found its match?  NULL if all matches are needed. */
 } HwcEntryRequest;
 
-/* The index tuple from which some entries came, the last of which was the tuple's last. */
+/* Where entries "first" to "end" - 1 came from: they are the last TIDs of this index tuple. */
 typedef struct HwcEntryOrigin
 {
 	XLogRecPtr lsn; /* of the leaf, from before the entries' rows were fetched; optional */
@@ -63,7 +66,7 @@ typedef struct HwcEntries
 
 	/* For an index-only scan */
 	bool visible[HWC_MAX_ENTRIES];			 /* by the visibility map */
-	HeapTupleHeader images[HWC_MAX_ENTRIES]; /* the index tuple, dressed as a heap tuple */
+	HeapTupleHeader images[HWC_MAX_ENTRIES]; /* the index tuple's values, as a heap tuple */
 } HwcEntries;
 
 extern HwcEntries *hwc_entries_create(void);
@@ -72,17 +75,18 @@ extern void hwc_entries_serve_index_only(HwcEntries *entries, Relation table, Sn
 extern void hwc_entries_clear(HwcEntries *entries);
 extern void hwc_entries_note_dead(HwcEntries *entries, int entry);
 
-/* Should a reader that was asked for so many stop? */
+/* Should a reader stop, because it has the wanted entries or their images are large? */
 static inline bool
 hwc_entries_suffice(const HwcEntries *entries, int wanted)
 {
 	return entries->count >= wanted || entries->scratch.used >= HWC_MAX_IMAGE_BYTES;
 }
 
-/* Adds the entries of one index tuple, whose page must still be pinned. */
+/* The part of hwc_entries_add() that only an index-only scan needs. */
 extern void hwc_entries_add_indexed(HwcEntries *entries, IndexTuple tuple,
 									const ItemPointerData *tids, int n);
 
+/* Adds the entries of one index tuple, whose page must still be pinned. */
 static inline void
 hwc_entries_add(HwcEntries *entries, int owner, IndexTuple tuple, const ItemPointerData *tids,
 				int n)

@@ -21,7 +21,7 @@
 
 #define MAX_HINTS (1 << 21)
 
-/* ReadRecentBuffer() does not count as a use, so ReadBuffer() keeps a page at least this warm. */
+/* ReadRecentBuffer() does not raise the usage count, so colder pages go to ReadBuffer(). */
 #define MIN_USAGE_COUNT 2
 
 static Buffer *hints;
@@ -36,8 +36,9 @@ hwc_page_finder_init(HwcPageFinder *finder, Relation relation)
 		hint_mask = pg_nextpower2_32(Min(NBuffers, MAX_HINTS)) - 1;
 		hints = calloc(hint_mask + 1, sizeof(Buffer));
 	}
-	*finder = (HwcPageFinder){relation, hints != NULL && !RelationUsesLocalBuffers(relation),
-							  murmurhash32(RelationGetRelid(relation))};
+	*finder = (HwcPageFinder){.relation = relation,
+							  .shared = hints != NULL && !RelationUsesLocalBuffers(relation),
+							  .salt = murmurhash32(RelationGetRelid(relation))};
 }
 
 static inline Buffer *

@@ -2,7 +2,8 @@
  * page_finder.h
  *	  Finds a relation's pages in shared buffers early enough to prefetch them.
  *
- * Take many pages through each step before the next, so that their cache misses overlap.
+ * There are three steps: guess, confirm and pin.  Take many pages through each step before
+ * the next, so that their cache misses overlap.
  */
 #ifndef HWC_ACCESS_PAGE_FINDER_H
 #define HWC_ACCESS_PAGE_FINDER_H
@@ -13,8 +14,8 @@
 typedef struct HwcPageFinder
 {
 	Relation relation;
-	bool shared; /* a temporary table's pages are only ever read, not found */
-	uint32 salt;
+	bool shared;	/* false if the steps before pinning do nothing, as for a temporary table */
+	uint32 salt;	/* where the relation's hints start */
 	int64 distance; /* from block number to buffer, at the last look-up */
 } HwcPageFinder;
 
@@ -29,10 +30,10 @@ extern Buffer hwc_page_guess(const HwcPageFinder *finder, BlockNumber block);
  */
 extern Buffer hwc_page_confirm(HwcPageFinder *finder, BlockNumber block, Buffer guess);
 
-/* ReadBuffer(), which is quicker given what the step before returned. */
+/* ReadBuffer(), made quicker by what hwc_page_confirm() found. */
 extern Buffer hwc_page_pin(const HwcPageFinder *finder, BlockNumber block, Buffer found);
 
-/* From such a buffer: where an item may start, always within the page. */
+/* Where an item may start in an unpinned buffer.  The address is always within the page. */
 static inline const char *
 hwc_peek_item(Buffer buffer, OffsetNumber offset)
 {

@@ -29,11 +29,13 @@
 #include "kernel/cpu.h"
 #include "types/type.h"
 
+/* This many keys go through each step of prefetching together. */
 #define GROUP 32
 
 /* Copying an inner page takes about as long as this many searches of it. */
 #define VISITS_BEFORE_COPY 16
 
+/* A downlink, with the copy of the page that it leads to, if there is one. */
 typedef struct Link
 {
 	BlockNumber block;
@@ -138,14 +140,17 @@ HwcBtreeReader *
 hwc_btree_reader_create(Relation index, Relation table, int ncolumns)
 {
 	HwcBtreeReader *reader;
-	bool keys_are_unique;
+	bool ordered_by_tid;
 	bool deduplicated;
 
-	/* Those need checks on every page.  Before version 12, equal keys had no order. */
+	/*
+	 * SERIALIZABLE and expiring snapshots need core's checks on every page.  An index that
+	 * was built before PostgreSQL 12 does not keep equal keys in the order of their TIDs.
+	 */
 	if (IsolationIsSerializable() || HWC_SNAPSHOTS_EXPIRE)
 		return NULL;
-	_bt_metaversion(index, &keys_are_unique, &deduplicated);
-	if (!keys_are_unique)
+	_bt_metaversion(index, &ordered_by_tid, &deduplicated);
+	if (!ordered_by_tid)
 		return NULL;
 
 	reader = palloc(sizeof(HwcBtreeReader));
@@ -233,7 +238,7 @@ columns_of_pivot(const HwcBtreeReader *reader, IndexTuple pivot)
 			   : reader->index_columns;
 }
 
-/* The least key with no entry left of this pivot. */
+/* The least key whose entries all lie to the right of this pivot. */
 static inline HwcBtreeKey
 bound_of(const HwcBtreeReader *reader, IndexTuple pivot)
 {
@@ -250,6 +255,7 @@ upper_bound_of(const HwcBtreeReader *reader, Page page)
 											  : bound_of(reader, tuple_at(page, P_HIKEY));
 }
 
+/* Is the page live, with no need to move right for this key? */
 static inline bool
 reaches(const HwcBtreeReader *reader, Page page, HwcBtreeKey key)
 {
@@ -275,7 +281,7 @@ move_right(HwcBtreeReader *reader, BlockNumber block, Buffer found, HwcBtreeKey 
 	}
 }
 
-/* Leaves the link alone unless it leads to a live inner page. */
+/* Gives the link a copy of its page, if that is a live inner page. */
 static void
 copy_page(HwcBtreeReader *reader, Link *link, HwcBtreeKey lower_bound)
 {
@@ -299,7 +305,7 @@ copy_page(HwcBtreeReader *reader, Link *link, HwcBtreeKey lower_bound)
 	for (int i = 0; i < n; i++)
 	{
 		copy->bounds[i] = i == 0 ? lower_bound : bound_of(reader, tuple_at(page, first + i));
-		copy->links[i] = (Link){BTreeTupleGetDownLink(tuple_at(page, first + i))};
+		copy->links[i] = (Link){.block = BTreeTupleGetDownLink(tuple_at(page, first + i))};
 	}
 	copy->bounds[n] = upper_bound_of(reader, page);
 	link->copy = copy;
@@ -324,6 +330,7 @@ take_detour(HwcBtreeReader *reader)
 	return current_root(reader);
 }
 
+/* Finds the key's leaf from the given block down, in the pages themselves. */
 static Place
 descend_in_place(HwcBtreeReader *reader, BlockNumber block, HwcBtreeKey key)
 {
@@ -334,7 +341,7 @@ descend_in_place(HwcBtreeReader *reader, BlockNumber block, HwcBtreeKey key)
 		int low = P_FIRSTDATAKEY(opaque);
 
 		if (P_ISLEAF(opaque))
-			return (Place){reader->locked_block, .depth = -1};
+			return (Place){.block = reader->locked_block, .depth = -1};
 		for (int high = (int) PageGetMaxOffsetNumber(page); low < high;)
 		{
 			int middle = (low + high + 1) / 2;
@@ -346,11 +353,11 @@ descend_in_place(HwcBtreeReader *reader, BlockNumber block, HwcBtreeKey key)
 		}
 		block = BTreeTupleGetDownLink(tuple_at(page, low));
 		if (opaque->btpo_level == 1)
-			return (Place){block, .depth = -1};
+			return (Place){.block = block, .depth = -1};
 	}
 }
 
-/* Converting 128 bits to a float is a slow call. */
+/* The key as a float.  A cast from 128 bits would be a slow library call. */
 static inline float
 magnitude(HwcBtreeKey key)
 {
@@ -358,6 +365,11 @@ magnitude(HwcBtreeKey key)
 		   (float) (int) (key & 7);
 }
 
+/*
+ * Finds the key's leaf through the copies, as far down as there are any, and copies a page
+ * that has been visited often enough.  If the last copy has both bounds of the leaf, the
+ * key's position between them predicts its position on the leaf.
+ */
 static Place
 descend(HwcBtreeReader *reader, HwcBtreeKey key)
 {
@@ -389,12 +401,17 @@ descend(HwcBtreeReader *reader, HwcBtreeKey key)
 		if (copy->level > 1)
 			continue;
 		if (bound[0] == 0 || bound[1] == HWC_BTREE_KEY_INFINITY || key < bound[0])
-			return (Place){link->block, .depth = -1};
-		return (Place){link->block,
+			return (Place){.block = link->block, .depth = -1};
+		return (Place){.block = link->block,
 					   .depth = magnitude(key - bound[0]) / magnitude(bound[1] - bound[0])};
 	}
 }
 
+/*
+ * Finds places for the next group of keys.  Each loop prefetches what the next one reads: the
+ * leaves' headers, then their line pointers, then the tuples around each predicted position.
+ * The leaves are not pinned, so what is read from them is only a hint.
+ */
 static void
 locate_group(HwcBtreeReader *reader)
 {
@@ -405,7 +422,7 @@ locate_group(HwcBtreeReader *reader)
 	{
 		MemoryContextReset(reader->copies);
 		reader->ncopies = reader->detours = 0;
-		reader->root = (Link){current_root(reader)};
+		reader->root = (Link){.block = current_root(reader)};
 	}
 	for (int i = 0; i < n; i++)
 	{
@@ -482,7 +499,7 @@ find_leaf(HwcBtreeReader *reader, Place *place, HwcBtreeKey key)
 	return move_right(reader, place->block, InvalidBuffer, key);
 }
 
-/* Fails for a tuple that is too wide.  A leaf has few of those. */
+/* Fails for a tuple that is too wide.  A leaf holds few such tuples, so all can be taken. */
 static bool
 set_bookmark(Bookmark *bookmark, BlockNumber block, Page page, int offset, int posting)
 {
@@ -536,7 +553,7 @@ read_leaf(HwcBtreeReader *reader, int offset, int posting, int limit, HwcEntries
 	int last = (int) PageGetMaxOffsetNumber(page);
 	IndexTuple high_key;
 
-	/* Reading the LSN takes a spinlock, and only spares dead rows a second visit. */
+	/* Reading the LSN takes a spinlock, and is of use only once dead rows have turned up. */
 	XLogRecPtr lsn = entries->ever_dead ? BufferGetLSNAtomic(reader->locked) : InvalidXLogRecPtr;
 
 	for (; offset <= last; offset++, posting = 0)
@@ -610,6 +627,12 @@ put_off(HwcBtreeReader *reader, const Bookmark *rest)
 	reader->bookmarks[reader->nput_off++] = *rest;
 }
 
+/*
+ * Each turn of the loop reads one leaf for one key.  A key with more entries normally goes
+ * on to the next leaf.  Under HWC_MATCH_FIRST the call returns first, so that the caller can
+ * mark the key's owner as done.  Under HWC_MATCH_ANY the key is put off with a bookmark, and
+ * the keys that were put off make up the next pass.
+ */
 bool
 hwc_btree_read(HwcBtreeReader *reader, HwcEntries *entries, const HwcEntryRequest *request)
 {
@@ -643,7 +666,8 @@ hwc_btree_read(HwcBtreeReader *reader, HwcEntries *entries, const HwcEntryReques
 		reader->continues = more && request->matches != HWC_MATCH_ANY;
 		if (reader->continues)
 		{
-			reader->places[reader->next % GROUP] = (Place){rest.block, .offset = P_FIRSTKEY};
+			reader->places[reader->next % GROUP] =
+				(Place){.block = rest.block, .offset = P_FIRSTKEY};
 			if (request->matches == HWC_MATCH_FIRST)
 				break;
 			continue;

@@ -13,11 +13,13 @@ typedef struct HwcBtreeReader HwcBtreeReader;
 /* Whether the conditions of an index scan are equalities that a reader can look up. */
 extern bool hwc_btree_can_read(Relation index, List *conditions, ScanDirection direction);
 
-/* For so many leading columns.  NULL if this transaction has to use core's access method. */
+/* For keys of ncolumns columns.  NULL if this transaction has to use core's access method. */
 extern HwcBtreeReader *hwc_btree_reader_create(Relation index, Relation table, int ncolumns);
 
-/* Starts on a series of keys.  Adding one that nothing can equal does nothing. */
+/* Starts on a new series of keys. */
 extern void hwc_btree_reader_reset(HwcBtreeReader *reader);
+
+/* Adds a key, unless a value is out of its column's range and so cannot match. */
 extern void hwc_btree_reader_add(HwcBtreeReader *reader, int owner, const int64 *values);
 
 /*

@@ -18,7 +18,7 @@
 
 #define MAX_SEARCHES 16
 
-/* Setting up another scan pays once so many searches have had to pause. */
+/* Another scan is set up each time that this many searches have had to pause. */
 #define PAUSES_PER_SCAN 8
 
 typedef struct Search
@@ -43,7 +43,7 @@ struct HwcBtreeSearcher
 static int
 max_searches(const HwcSearchSpec *spec)
 {
-	/* Each may keep a leaf pinned. */
+	/* Each search may keep a leaf pinned. */
 	int pins = RelationUsesLocalBuffers(spec->index) ? num_temp_buffers / 64
 													 : NBuffers / (8 * MaxBackends);
 
@@ -84,7 +84,7 @@ begin_search(const HwcSearchSpec *spec, Search *search, int row)
 		search->scan = hwc_index_beginscan(spec->state->ss_currentRelation, spec->index,
 										   estate->es_snapshot, spec->nkeys);
 
-		/* That also keeps the index's page pinned, as the visibility map requires. */
+		/* Asking for the tuple also keeps its leaf pinned, as the visibility map requires. */
 		search->scan->xs_want_itup = spec->index_only;
 	}
 	spec->set_keys(spec->state, row, search->key_context);
@@ -103,7 +103,7 @@ has_more_leaves(BTScanOpaque scan, bool forward)
 				   : scan->currPos.moreLeft;
 }
 
-/* An LSN that the leaf has had.  Core is sure to note one only if it drops its pin. */
+/* The leaf's LSN, now or when it was read.  Core may save it only if it drops its pin. */
 static XLogRecPtr
 lsn_of(const BTScanPosData *leaf)
 {
@@ -145,7 +145,7 @@ continue_search(Search *search, ScanDirection direction, HwcEntries *entries,
 		if (left == 0 && !all_needed && has_more_leaves(scan, forward))
 			return;
 
-		/* Going on later is cheap, so a search that has to pause anyway does so early. */
+		/* Resuming within a leaf is cheap, so a search that must pause there does so early. */
 		if (left > 0 && taken + left > request->per_key && taken >= request->per_key / 4)
 			return;
 	}

@@ -15,7 +15,10 @@
 #include "access/heap/deform.h"
 #include "kernel/bytes.h"
 
+/* The bits of HwcHeapBatch.present. */
 #define TRACKED_ATTRIBUTES 64
+
+/* walk_varlenas() takes this many rows side by side, through up to MAX_RUN attributes. */
 #define LANES 4
 #define MAX_RUN 16
 
@@ -40,6 +43,7 @@ present_attributes(HeapTupleHeader tuple, int wanted)
 	return natts < TRACKED_ATTRIBUTES ? bits & ((UINT64CONST(1) << natts) - 1) : bits;
 }
 
+/* Finds which attributes all tuples have, and how many of those lie at fixed offsets. */
 static void
 inspect_tuples(HwcHeapBatch *heap)
 {
@@ -148,6 +152,7 @@ walk_present(char **cursors, HwcStorage type, const HwcRowNumber *rows, int n, D
 	}
 }
 
+/* Steps over an attribute that is NULL in some rows, or was added after they were written. */
 static void
 walk_optional(HwcHeapBatch *heap, int attribute, const HwcRowNumber *rows, int n, HwcColumn *column)
 {
@@ -281,6 +286,7 @@ start_walk(HwcHeapBatch *heap, const HwcRowNumber *rows, int n)
 	heap->walked = heap->nfixed;
 }
 
+/* HwcBatch.load.  An attribute at a fixed offset is fetched directly; any other is walked to. */
 static void
 load_column(HwcBatch *batch, int attribute, const HwcRowNumber *rows, int n)
 {
@@ -324,11 +330,13 @@ hwc_heap_batch_init(HwcHeapBatch *heap, TupleDesc desc, const Bitmapset *wanted)
 	{
 		/* From the descriptor, since a dropped column has no type any more. */
 		Form_pg_attribute attribute = TupleDescAttr(desc, a);
-		HwcStorage type = {attribute->attlen, attribute->attbyval,
-						   hwc_alignment(attribute->attalign)};
+		HwcStorage type = {.length = attribute->attlen,
+						   .by_value = attribute->attbyval,
+						   .align = hwc_alignment(attribute->attalign)};
 
 		offset = offset < 0 || type.length < 0 ? -1 : (int) TYPEALIGN(type.align, offset);
-		heap->attributes[a] = (HwcAttribute){type, bms_is_member(a, wanted), offset};
+		heap->attributes[a] =
+			(HwcAttribute){.type = type, .wanted = bms_is_member(a, wanted), .offset = offset};
 		offset += offset < 0 ? 0 : type.length;
 	}
 	hwc_scratch_init(&heap->scratch);

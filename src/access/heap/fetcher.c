@@ -6,8 +6,8 @@
  * line pointer, and the tuple.  Entries go through those steps a group at a time.
  * Only the last step pins and locks, one page at a time, and it copies the tuples,
  * so a batch holds no pins.  As in core, the last page stays pinned for the next entry.
- * Visibility is core's, except that a page on which all tuples are visible is taken at
- * its word, as a sequential scan does.
+ * Visibility is core's, except that the tuples of a page that is marked all-visible
+ * are not checked, as in a sequential scan.
  */
 #include "postgres.h"
 
@@ -74,6 +74,7 @@ needs_visit(const HwcEntries *entries, int entry)
 	return entries->table == NULL || !entries->visible[entry];
 }
 
+/* Guesses each entry's buffer, confirms the guesses, and then prefetches the tuples. */
 static void
 prefetch_group(HwcHeapFetcher *fetcher, const HwcEntries *entries, const uint16 *selected, int n,
 			   Buffer *buffers)
@@ -237,6 +238,7 @@ measure_prefix(const HwcHeapBatch *columns, HeapTupleHeader tuple)
 	return size;
 }
 
+/* Copies at least the wanted columns.  Returns NULL if there are none. */
 static inline HeapTupleHeader
 copy_tuple(const HwcHeapFetcher *fetcher, const HeapTupleData *tuple, HwcScratch *scratch)
 {

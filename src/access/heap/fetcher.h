@@ -51,7 +51,7 @@ extern OffsetNumber hwc_heap_last_offset(HwcHeapFetcher *fetcher, BlockNumber bl
 extern int hwc_heap_fetch(HwcHeapFetcher *fetcher, HwcEntries *entries, const uint16 *selected,
 						  int n, HwcHeapBatch *heap, HwcRowNumber *owners);
 
-/* A batch of wide tuples ends early. */
+/* Have the copied tuples used up the memory of a batch? */
 extern bool hwc_heap_batch_is_full(const HwcHeapBatch *heap);
 
 /* Is every version of the row that an index entry points to dead to all transactions? */

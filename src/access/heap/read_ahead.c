@@ -14,12 +14,12 @@
 #include "access/heap/read_ahead.h"
 #include "access/page_finder.h"
 
-/* So many blocks are known in advance, which overlaps the cache misses of looking them up. */
+/* This many blocks are known in advance, which overlaps the cache misses of looking them up. */
 #define UPCOMING 8
 
 #define HITS_THAT_END_A_STREAM 128
 
-/* Without read streams, a long scan prefetches at least so many pages ahead. */
+/* Without read streams, a long scan prefetches at least this many pages ahead. */
 #define LONG_SCAN_DISTANCE 32
 
 struct HwcReadAhead
@@ -143,7 +143,7 @@ begin_stream(HwcReadAhead *ahead)
 	ahead->nprefetched = ahead->nread = 0;
 }
 
-/* The distance soon reaches core's.  It goes beyond only as the scan proves to be long. */
+/* The prefetch distance soon reaches the I/O concurrency, and exceeds it in a long scan. */
 static Buffer
 next_from_stream(HwcReadAhead *ahead)
 {

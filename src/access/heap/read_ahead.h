@@ -1,6 +1,6 @@
 /*
  * read_ahead.h
- *	  Reads those of a bitmap's pages ahead that are not in shared buffers.
+ *	  Reads ahead for a bitmap scan, where its pages are not in shared buffers.
  */
 #ifndef HWC_ACCESS_HEAP_READ_AHEAD_H
 #define HWC_ACCESS_HEAP_READ_AHEAD_H

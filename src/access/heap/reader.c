@@ -124,6 +124,7 @@ next_page(HwcHeapReader *reader)
 	return true;
 }
 
+/* Adds visible tuples of the current page to the batch, and prefetches their wanted bytes. */
 static void
 take_tuples(HwcHeapReader *reader, HwcHeapBatch *heap, int capacity)
 {
