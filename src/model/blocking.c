@@ -10,9 +10,9 @@
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 
-#include "inspect/grouping_sets.h"
 #include "model/walk.h"
 #include "ops/agg/agg.h"
+#include "ops/agg/grouping_sets.h"
 #include "ops/sort/sort.h"
 
 /* Core's array of keys and pointers, for each row. */

@@ -20,7 +20,7 @@
 #include "utils/syscache.h"
 
 #include "model/walk.h"
-#include "ops/index/index_scan.h"
+#include "ops/index_scan/index_scan.h"
 
 #define INDEX_ENTRIES_PER_PAGE 300
 

@@ -9,7 +9,7 @@
 
 #include "inspect/harm.h"
 #include "inspect/inspect.h"
-#include "ops/index/index_join.h"
+#include "ops/index_join/index_join.h"
 #include "ops/replace.h"
 #include "settings.h"
 

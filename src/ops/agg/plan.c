@@ -11,10 +11,10 @@
 #include "optimizer/optimizer.h"
 #include "utils/lsyscache.h"
 
-#include "inspect/grouping_sets.h"
 #include "inspect/harm.h"
 #include "inspect/inspect.h"
 #include "ops/agg/agg.h"
+#include "ops/agg/grouping_sets.h"
 #include "ops/agg/ordered.h"
 #include "ops/replace.h"
 #include "settings.h"

@@ -18,10 +18,10 @@
 #include "utils/syscache.h"
 
 #include "expr/aggregates/aggregates.h"
-#include "inspect/grouping_sets.h"
 #include "inspect/harm.h"
 #include "inspect/inspect.h"
 #include "node/aggrefs.h"
+#include "ops/agg/grouping_sets.h"
 #include "ops/replace.h"
 #include "settings.h"
 

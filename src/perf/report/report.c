@@ -10,7 +10,7 @@
 #include "nodes/nodeFuncs.h"
 
 #include "machine/clock.h"
-#include "ops/index/index_scan.h"
+#include "ops/index_scan/index_scan.h"
 #include "perf/record/observer.h"
 #include "perf/report/analysis.h"
 #include "perf/report/report.h"

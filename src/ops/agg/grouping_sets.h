@@ -2,8 +2,8 @@
  * grouping_sets.h
  *	  An Agg's grouping sets, which the plan spreads over a chain of nodes, in one place.
  */
-#ifndef HWC_INSPECT_GROUPING_SETS_H
-#define HWC_INSPECT_GROUPING_SETS_H
+#ifndef HWC_OPS_AGG_GROUPING_SETS_H
+#define HWC_OPS_AGG_GROUPING_SETS_H
 
 #include "nodes/plannodes.h"
 

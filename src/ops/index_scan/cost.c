@@ -10,8 +10,8 @@
 
 #include "access/btree/reader.h"
 #include "model/walk.h"
-#include "ops/index/index_join.h"
-#include "ops/index/index_scan.h"
+#include "ops/index_join/index_join.h"
+#include "ops/index_scan/index_scan.h"
 #include "types/type.h"
 
 /* Keys that hwc's own reader handles.  This does not check that the index suits it. */

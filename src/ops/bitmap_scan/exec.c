@@ -1,5 +1,5 @@
 /*
- * bitmap_scan.c
+ * exec.c
  *	  HwcBitmapScan: fetches the tuples of a bitmap that core's nodes have built.
  *
  * Entries of exact pages that are in shared buffers are collected, and fetched together.  A
@@ -15,8 +15,8 @@
 #include "access/heap/read_ahead.h"
 #include "node/explain.h"
 #include "node/input.h"
-#include "ops/index/index_scan.h"
-#include "ops/index/tuple_scan.h"
+#include "ops/index_scan/index_scan.h"
+#include "ops/index_scan/tuple_scan.h"
 
 enum
 {

@@ -1,5 +1,5 @@
 /*
- * index_join.c
+ * exec.c
  *	  HwcIndexJoin: looks up a batch of outer rows in an index at a time.
  *
  * The rows come in a nested loop's order, on which plans rely: by outer row, and
@@ -15,8 +15,8 @@
 #include "node/explain.h"
 #include "node/input.h"
 #include "node/pace.h"
-#include "ops/index/index_join.h"
-#include "ops/index/index_scan.h"
+#include "ops/index_join/index_join.h"
+#include "ops/index_scan/index_scan.h"
 
 #define NO_ROW PG_UINT16_MAX
 

@@ -4,7 +4,7 @@
  */
 #include "postgres.h"
 
-#include "inspect/grouping_sets.h"
+#include "ops/agg/grouping_sets.h"
 
 static int
 add_key(Agg *keys, const Agg *member, int k)

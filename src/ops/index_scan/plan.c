@@ -16,8 +16,8 @@
 #include "access/btree/reader.h"
 #include "inspect/harm.h"
 #include "inspect/inspect.h"
-#include "ops/index/index_join.h"
-#include "ops/index/index_scan.h"
+#include "ops/index_join/index_join.h"
+#include "ops/index_scan/index_scan.h"
 #include "ops/replace.h"
 #include "settings.h"
 

@@ -2,8 +2,8 @@
  * tuple_scan.h
  *	  What HwcIndexScan and HwcBitmapScan share: from entries to batches of tuples.
  */
-#ifndef HWC_OPS_INDEX_TUPLE_SCAN_H
-#define HWC_OPS_INDEX_TUPLE_SCAN_H
+#ifndef HWC_OPS_INDEX_SCAN_TUPLE_SCAN_H
+#define HWC_OPS_INDEX_SCAN_TUPLE_SCAN_H
 
 #include "access/heap/fetcher.h"
 #include "node/node.h"

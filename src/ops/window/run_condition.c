@@ -1,5 +1,5 @@
 /*
- * first_rows.c
+ * run_condition.c
  *	  Finds the nodes that use only the first rows of each group of their sorted input.
  */
 #include "postgres.h"

@@ -11,7 +11,7 @@
 #include "miscadmin.h"
 
 #include "access/btree/dead_entries.h"
-#include "ops/index/tuple_scan.h"
+#include "ops/index_scan/tuple_scan.h"
 
 /* Reading so many entries of a key costs less than coming back for a second one. */
 #define MIN_ENTRIES_PER_KEY 8

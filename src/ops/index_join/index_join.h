@@ -4,8 +4,8 @@
  *
  * Its inner child is always an HwcIndexScan.
  */
-#ifndef HWC_OPS_INDEX_INDEX_JOIN_H
-#define HWC_OPS_INDEX_INDEX_JOIN_H
+#ifndef HWC_OPS_INDEX_JOIN_INDEX_JOIN_H
+#define HWC_OPS_INDEX_JOIN_INDEX_JOIN_H
 
 #include "node/node.h"
 

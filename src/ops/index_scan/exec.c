@@ -1,5 +1,5 @@
 /*
- * index_scan.c
+ * exec.c
  *	  HwcIndexScan: reads a run of index entries, and then fetches their tuples together.
  *
  * On its own it makes one search.  Under HwcIndexJoin it makes one for each outer
@@ -23,8 +23,8 @@
 #include "access/btree/search.h"
 #include "expr/functions/functions.h"
 #include "node/explain.h"
-#include "ops/index/index_scan.h"
-#include "ops/index/tuple_scan.h"
+#include "ops/index_scan/index_scan.h"
+#include "ops/index_scan/tuple_scan.h"
 
 /* Reading so many entries in vain costs more than hwc's reader saves on a search. */
 #define MANY_ENTRIES 64

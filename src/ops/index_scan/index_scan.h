@@ -2,8 +2,8 @@
  * index_scan.h
  *	  HwcIndexScan, for Index Scan and Index Only Scan on a B-tree, and HwcBitmapScan.
  */
-#ifndef HWC_OPS_INDEX_INDEX_SCAN_H
-#define HWC_OPS_INDEX_INDEX_SCAN_H
+#ifndef HWC_OPS_INDEX_SCAN_INDEX_SCAN_H
+#define HWC_OPS_INDEX_SCAN_INDEX_SCAN_H
 
 #include "access/index_entries.h"
 #include "node/node.h"
