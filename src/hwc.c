@@ -11,6 +11,7 @@
 #include "machine/events.h"
 #include "node/node.h"
 #include "node/workers.h"
+#include "ops/operators.h"
 #include "perf/explain_option.h"
 #include "perf/record/measure.h"
 #include "plan/planner.h"
@@ -28,6 +29,7 @@ _PG_init(void)
 	hwc_workers_init();
 	hwc_settings_init();
 	hwc_node_init();
+	hwc_operators_init();
 	hwc_remote_init();
 	hwc_planner_init();
 	hwc_explain_option_init();

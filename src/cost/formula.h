@@ -1,12 +1,20 @@
 /*
  * formula.h
  *	  A back-of-the-envelope sum: counts, times what each costs on this machine.
+ *
+ * The other files in this folder add the terms for one kind of work to a formula.  They take
+ * plain figures and know nothing of plans, settings or catalogs.  Their counts are totals over all
+ * loops and processes, sizes are in bytes, and "batched" means hwc's node and not core's.  They
+ * leave out the evaluation of expressions, which model/expressions.c prices.
  */
 #ifndef HWC_COST_FORMULA_H
 #define HWC_COST_FORMULA_H
 
 #include "kernel/envelope.h"
 #include "machine/figures.h"
+
+/* What a tuple in one of core's tables in memory takes, beyond its values. */
+#define HWC_TUPLE_OVERHEAD 40
 
 /* How the loads of hwc_formula_random() are made. */
 typedef enum HwcAccess
@@ -32,9 +40,17 @@ typedef struct HwcFormula
 	double ns[HWC_NUM_CAUSES];
 	double memory_bytes; /* moved between memory and the caches */
 	double spilled_bytes;
+	double distinct_pages; /* of tables and indexes, which would be read if none were cached */
 	int nterms;
 	HwcTerm terms[HWC_MAX_TERMS];
 } HwcFormula;
+
+/* part / whole, but at most 1, even if "whole" is 0. */
+static inline double
+hwc_share(double part, double whole)
+{
+	return part < whole ? part / whole : 1;
+}
 
 extern void hwc_formula_init(HwcFormula *formula, const HwcFigures *figures);
 

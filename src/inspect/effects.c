@@ -36,6 +36,7 @@
 #include "compat.h"
 #include "inspect/effects.h"
 #include "inspect/inspect.h"
+#include "node/operator.h"
 
 typedef struct Calls
 {
@@ -250,7 +251,8 @@ may_restart(const Plan *parent, const Plan *child)
 static bool
 isolates_input(Plan *plan, HwcEffects effects)
 {
-	return hwc_reads_all_input(plan) && !effects.repeated && !may_call(plan, effects);
+	return hwc_has_trait(plan, HWC_READS_ALL_INPUT) && !effects.repeated &&
+		   !may_call(plan, effects);
 }
 
 HwcEffects

@@ -1,14 +1,15 @@
 /*
  * harm.c
- *	  Lists the expressions, aggregates, window frames and plan nodes that are known to
+ *	  Lists the expressions, aggregates and plan nodes that are known to
  *	  raise no error and to have no effect.  Anything that is not listed counts as harmful.
+ *
+ * Operators add to the lists, with HWC_WORKS_HARMLESSLY and vouches_for() in their descriptors.
  */
 #include "postgres.h"
 
 #include "access/htup_details.h"
 #include "access/transam.h"
 #include "catalog/pg_aggregate.h"
-#include "catalog/pg_proc.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
@@ -21,8 +22,7 @@
 #include "inspect/harm.h"
 #include "inspect/inspect.h"
 #include "inspect/overflow.h"
-#include "ops/agg/ordered.h"
-#include "ops/window/window.h"
+#include "node/operator.h"
 
 typedef struct Trust
 {
@@ -108,14 +108,26 @@ is_harmless_aggregate(Oid function, Oid collation, Expr *argument, const Trust *
 }
 
 static bool
+is_vouched_for(const Node *call)
+{
+	ListCell *cell;
+
+	foreach(cell, hwc_operators)
+	{
+		const HwcOperator *op = lfirst(cell);
+
+		if (op->vouches_for != NULL && op->vouches_for(call))
+			return true;
+	}
+	return false;
+}
+
+static bool
 is_harmless_aggref(Aggref *aggref, const Trust *trust)
 {
 	Expr *argument = aggref->args ? linitial_node(TargetEntry, aggref->args)->expr : NULL;
 	ListCell *cell;
 
-	/* HwcWindow's functions stand in its expressions as Aggrefs, and none of them raises. */
-	if (get_func_prokind(aggref->aggfnoid) == PROKIND_WINDOW)
-		return true;
 	foreach(cell, list_concat_copy(aggref->aggorder, aggref->aggdistinct))
 	{
 		SortGroupClause *clause = lfirst(cell);
@@ -124,16 +136,17 @@ is_harmless_aggref(Aggref *aggref, const Trust *trust)
 		if (!is_harmless_comparison(clause->sortop, exprCollation(key), (Expr *) key))
 			return false;
 	}
-	if (aggref->aggkind != AGGKIND_NORMAL)
-		return hwc_percentile_is_supported(aggref);
-	return is_harmless_aggregate(aggref->aggfnoid, aggref->inputcollid, argument, trust);
+	if (is_vouched_for((Node *) aggref))
+		return true;
+	return aggref->aggkind == AGGKIND_NORMAL &&
+		   is_harmless_aggregate(aggref->aggfnoid, aggref->inputcollid, argument, trust);
 }
 
 static bool
 is_harmless_window_call(const WindowFunc *call, const Trust *trust)
 {
 	if (!call->winagg)
-		return hwc_window_function_is_supported(call->winfnoid, call->args);
+		return is_vouched_for((const Node *) call);
 	return is_harmless_aggregate(call->winfnoid, call->inputcollid,
 								 call->args ? linitial(call->args) : NULL, trust);
 }
@@ -245,10 +258,15 @@ hwc_expr_is_harmless_given(Node *node, const Bitmapset *ready)
 	return !may_do_harm(node, &(Trust){.ready = ready});
 }
 
-/* The columns are those of "input". */
-static bool
-are_harmless_keys(const Plan *input, int count, const AttrNumber *columns, const Oid *operators,
-				  const Oid *collations)
+bool
+hwc_expr_is_harmless_in(Node *node, const Plan *plan)
+{
+	return !may_do_harm(node, &(Trust){.plan = unconstify(Plan *, plan)});
+}
+
+bool
+hwc_keys_are_harmless(const Plan *input, int count, const AttrNumber *columns, const Oid *operators,
+					  const Oid *collations)
 {
 	for (int k = 0; k < count; k++)
 		if (!is_harmless_comparison(
@@ -258,47 +276,15 @@ are_harmless_keys(const Plan *input, int count, const AttrNumber *columns, const
 	return true;
 }
 
-#define SORTS_HARMLESSLY(node)                                                                     \
-	are_harmless_keys(&(node)->plan, (node)->numCols, (node)->sortColIdx, (node)->sortOperators,   \
-					  (node)->collations)
-#define GROUPS_HARMLESSLY(node, input)                                                             \
-	are_harmless_keys(input, (node)->numCols, (node)->grpColIdx, (node)->grpOperators,             \
-					  (node)->grpCollations)
-
-/* A negative LIMIT, OFFSET or frame offset raises an error, and so does a NULL frame offset. */
+/* A negative LIMIT or OFFSET raises an error. */
 static bool
-is_valid_count(const Node *count, bool may_be_null)
+is_valid_count(const Node *count)
 {
 	const Const *constant = (const Const *) count;
 
 	if (count == NULL || !IsA(count, Const))
 		return count == NULL;
-	return constant->constisnull ? may_be_null : DatumGetInt64(constant->constvalue) >= 0;
-}
-
-static bool
-has_harmless_frames(const WindowAgg *window)
-{
-	const Plan *input = outerPlan(window);
-
-	/* RANGE adds its offset to a value, which can overflow. */
-	return !OidIsValid(window->startInRangeFunc) && !OidIsValid(window->endInRangeFunc) &&
-		   is_valid_count(window->startOffset, false) && is_valid_count(window->endOffset, false) &&
-		   are_harmless_keys(input, window->partNumCols, window->partColIdx, window->partOperators,
-							 window->partCollations) &&
-		   are_harmless_keys(input, window->ordNumCols, window->ordColIdx, window->ordOperators,
-							 window->ordCollations);
-}
-
-static bool
-has_harmless_groups(const Agg *agg)
-{
-	ListCell *cell;
-
-	foreach(cell, agg->chain)
-		if (!GROUPS_HARMLESSLY(lfirst_node(Agg, cell), outerPlan(agg)))
-			return false;
-	return GROUPS_HARMLESSLY(agg, outerPlan(agg));
+	return constant->constisnull || DatumGetInt64(constant->constvalue) >= 0;
 }
 
 /* A set operation compares whole rows. */
@@ -324,29 +310,34 @@ is_harmless_node(const Plan *plan)
 {
 	switch (nodeTag(plan))
 	{
-		case T_Sort:
-		case T_IncrementalSort:
-			return SORTS_HARMLESSLY((const Sort *) plan);
 		case T_MergeAppend:
-			return SORTS_HARMLESSLY((const MergeAppend *) plan);
+		{
+			const MergeAppend *merge = (const MergeAppend *) plan;
+
+			return hwc_keys_are_harmless(plan, merge->numCols, merge->sortColIdx,
+										 merge->sortOperators, merge->collations);
+		}
 		case T_GatherMerge:
 		{
 			const GatherMerge *merge = (const GatherMerge *) plan;
 
 			/* It may project, so its keys are numbered as its child's columns. */
-			return are_harmless_keys(outerPlan(plan), merge->numCols, merge->sortColIdx,
-									 merge->sortOperators, merge->collations);
+			return hwc_keys_are_harmless(outerPlan(plan), merge->numCols, merge->sortColIdx,
+										 merge->sortOperators, merge->collations);
 		}
-		case T_Agg:
-			return has_harmless_groups((const Agg *) plan);
 		case T_Group:
-			return GROUPS_HARMLESSLY((const Group *) plan, outerPlan(plan));
+		{
+			const Group *group = (const Group *) plan;
+
+			return hwc_keys_are_harmless(outerPlan(plan), group->numCols, group->grpColIdx,
+										 group->grpOperators, group->grpCollations);
+		}
 		case T_Unique:
 		{
 			const Unique *unique = (const Unique *) plan;
 
-			return are_harmless_keys(plan, unique->numCols, unique->uniqColIdx,
-									 unique->uniqOperators, unique->uniqCollations);
+			return hwc_keys_are_harmless(plan, unique->numCols, unique->uniqColIdx,
+										 unique->uniqOperators, unique->uniqCollations);
 		}
 		case T_Memoize:
 		{
@@ -360,16 +351,13 @@ is_harmless_node(const Plan *plan)
 		}
 		case T_SetOp:
 			return has_harmless_columns(plan);
-		case T_WindowAgg:
-			return has_harmless_frames((const WindowAgg *) plan);
 		case T_Limit:
 		{
 			const Limit *limit = (const Limit *) plan;
 
-			return is_valid_count(limit->limitCount, true) &&
-				   is_valid_count(limit->limitOffset, true) &&
-				   are_harmless_keys(plan, limit->uniqNumCols, limit->uniqColIdx,
-									 limit->uniqOperators, limit->uniqCollations);
+			return is_valid_count(limit->limitCount) && is_valid_count(limit->limitOffset) &&
+				   hwc_keys_are_harmless(plan, limit->uniqNumCols, limit->uniqColIdx,
+										 limit->uniqOperators, limit->uniqCollations);
 		}
 		case T_SeqScan:
 		case T_IndexScan:
@@ -392,26 +380,8 @@ is_harmless_node(const Plan *plan)
 		case T_Result:
 			return true;
 		default:
-			return false;
+			return hwc_has_trait(plan, HWC_WORKS_HARMLESSLY);
 	}
-}
-
-static bool
-has_harmful_call(Node *node, Trust *trust)
-{
-	if (node == NULL)
-		return false;
-	if (IsA(node, WindowFunc))
-		return may_do_harm(node, trust);
-	return expression_tree_walker(node, has_harmful_call, trust);
-}
-
-bool
-hwc_window_is_harmless(const WindowAgg *window)
-{
-	return has_harmless_frames(window) &&
-		   !has_harmful_call((Node *) list_make2(window->plan.targetlist, window->plan.qual),
-							 &(Trust){.plan = (Plan *) &window->plan});
 }
 
 /*
@@ -526,11 +496,12 @@ is_movable(Plan *plan, Trust *trust, bool on_trunk, bool all_read, bool may_stop
 	if (may_do_harm((Node *) list_make2(expressions, plan->initPlan), trust))
 		return false;
 
-	all_read = hwc_reads_all_input(plan) ||
-			   (all_read && !IsA(plan, Limit) && !IsA(plan, SetOp) && !hwc_window_may_stop(plan));
+	all_read = hwc_has_trait(plan, HWC_READS_ALL_INPUT) ||
+			   (all_read && !IsA(plan, Limit) && !IsA(plan, SetOp) &&
+				!hwc_has_trait(plan, HWC_MAY_STOP_EARLY));
 	foreach(cell, hwc_plan_children(plan))
 		if (!is_movable(*(Plan **) lfirst(cell), trust, on_trunk && !joins, all_read,
-						may_stop && !hwc_reads_all_input(plan)))
+						may_stop && !hwc_has_trait(plan, HWC_READS_ALL_INPUT)))
 			return false;
 	return true;
 }

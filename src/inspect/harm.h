@@ -13,8 +13,12 @@ extern bool hwc_expr_is_harmless(Node *node);
 /* The same where these executor parameters have been set. */
 extern bool hwc_expr_is_harmless_given(Node *node, const Bitmapset *ready);
 
-/* Can the node's frames and functions be worked out ahead? */
-extern bool hwc_window_is_harmless(const WindowAgg *window);
+/* The same for one of this node's expressions, whose columns can be traced to their source. */
+extern bool hwc_expr_is_harmless_in(Node *node, const Plan *plan);
+
+/* Can rows be sorted, grouped or hashed by these columns of "input" without an error? */
+extern bool hwc_keys_are_harmless(const Plan *input, int count, const AttrNumber *columns,
+								  const Oid *operators, const Oid *collations);
 
 /* Once the plan has returned a row, is fetching more of them harmless too? */
 extern bool hwc_plan_is_harmless(Plan *plan);

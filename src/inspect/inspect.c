@@ -67,38 +67,8 @@ hwc_count_planned_ids(const PlannedStmt *statement)
 bool
 hwc_may_give_batches(const Plan *plan)
 {
-	switch (nodeTag(plan))
-	{
-		case T_Agg:
-		case T_Append:
-		case T_CteScan:
-		case T_HashJoin:
-		case T_SeqScan:
-		case T_Sort:
-		case T_WindowAgg:
-			return true;
-		case T_BitmapHeapScan:
-		case T_IndexOnlyScan:
-		case T_IndexScan:
-			return !plan->parallel_aware;
-		case T_ForeignScan:
-			return hwc_plan_is_source(plan);
-		case T_NestLoop:
-			return ((const NestLoop *) plan)->nestParams != NIL;
-		case T_Result:
-			return outerPlan(plan) && hwc_may_give_batches(outerPlan(plan));
-		case T_SubqueryScan:
-			return hwc_may_give_batches(((const SubqueryScan *) plan)->subplan);
-		default:
-			return false;
-	}
-}
-
-bool
-hwc_reads_all_input(const Plan *plan)
-{
-	return IsA(plan, Sort) || (IsA(plan, Agg) && (((const Agg *) plan)->aggstrategy == AGG_PLAIN ||
-												  ((const Agg *) plan)->aggstrategy == AGG_HASHED));
+	return IsA(plan, Append) || (IsA(plan, ForeignScan) && hwc_plan_is_source(plan)) ||
+		   hwc_has_trait(plan, HWC_MAY_GIVE_BATCHES);
 }
 
 /* SPI, SQL functions and the protocol's Bind all set an error context while they plan. */
@@ -106,29 +76,6 @@ bool
 hwc_reader_may_stop(void)
 {
 	return error_context_stack != NULL && !hwc_refusals_are_heard();
-}
-
-bool
-hwc_window_may_stop(const Plan *plan)
-{
-	const WindowAgg *window = (const WindowAgg *) plan;
-
-	return IsA(plan, WindowAgg) && window->runCondition != NIL && window->topWindow &&
-		   window->partNumCols == 0;
-}
-
-bool
-hwc_has_computed_key(const Agg *agg)
-{
-	for (int k = 0; k < agg->numCols; k++)
-	{
-		const Plan *plan = outerPlan(agg);
-		const Expr *key = list_nth_node(TargetEntry, plan->targetlist, agg->grpColIdx[k] - 1)->expr;
-
-		if (IsA(key, FuncExpr) || IsA(key, OpExpr) || IsA(key, CaseExpr) || IsA(key, CoerceViaIO))
-			return true;
-	}
-	return false;
 }
 
 static List *

@@ -13,17 +13,8 @@ extern List *hwc_plan_children(Plan *plan);
 /* One more than the highest plan_node_id. */
 extern int hwc_count_planned_ids(const PlannedStmt *statement);
 
-/* Is it of a kind that hwc replaces? */
+/* Is it likely to give batches once the walk has been there? */
 extern bool hwc_may_give_batches(const Plan *plan);
-
-/* Does the node read all of its input before it returns a row? */
-extern bool hwc_reads_all_input(const Plan *plan);
-
-/* Is it a WindowAgg whose run condition ends the whole scan? */
-extern bool hwc_window_may_stop(const Plan *plan);
-
-/* If so, its groups may be far fewer than estimated: date_trunc('day', t) counts as t does. */
-extern bool hwc_has_computed_key(const Agg *agg);
 
 /* Every expression that the node itself evaluates for its rows. */
 extern List *hwc_plan_expressions(Plan *plan);

@@ -20,7 +20,6 @@
 #include "utils/syscache.h"
 
 #include "model/walk.h"
-#include "ops/index_scan/index_scan.h"
 
 #define INDEX_ENTRIES_PER_PAGE 300
 
@@ -196,16 +195,15 @@ static double
 scan_column_order(const HwcPredictor *predictor, const Plan *plan, const Var *var)
 {
 	const RangeTblEntry *entry = rt_fetch(var->varno, predictor->statement->rtable);
+	const HwcOperator *op = hwc_operator_of(plan);
 
 	if (entry->rtekind != RTE_RELATION)
 		return 0;
-	if (IsA(plan, CustomScan) &&
-		((const CustomScan *) plan)->methods == &hwc_index_scan_operator.custom_scan)
-		return indexed_column(((HwcIndexScanPlan *) hwc_operator_data(plan))->index, 1) ==
-			   var->varattno;
-	if (!IsA(plan, IndexScan))
-		return order_of(entry->relid, var->varattno);
-	return indexed_column(((const IndexScan *) plan)->indexid, 1) == var->varattno;
+	if (op != NULL && op->ordering_index != NULL)
+		return indexed_column(op->ordering_index(plan), 1) == var->varattno;
+	if (IsA(plan, IndexScan))
+		return indexed_column(((const IndexScan *) plan)->indexid, 1) == var->varattno;
+	return order_of(entry->relid, var->varattno);
 }
 
 double

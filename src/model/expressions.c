@@ -12,40 +12,16 @@
 
 #include "access/htup_details.h"
 #include "access/transam.h"
-#include "catalog/pg_aggregate.h"
 #include "catalog/pg_collation.h"
 #include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
-#include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "utils/array.h"
 #include "utils/fmgroids.h"
 #include "utils/syscache.h"
 
-#include "expr/aggregates/aggregates.h"
 #include "expr/functions/functions.h"
 #include "model/walk.h"
-#include "ops/agg/agg.h"
-
-typedef enum Kind
-{
-	SIMPLE,
-	NUMERIC,
-	STRING,
-	PATTERN,
-	CALENDAR
-} Kind;
-
-static const struct
-{
-	const char *noun;
-	HwcFigure by_row;
-	HwcFigure by_batch;
-} kinds[] = {[SIMPLE] = {"operators", HWC_FIG_OPERATOR, HWC_FIG_BATCH_OPERATOR},
-			 [NUMERIC] = {"numeric operators", HWC_FIG_NUMERIC, HWC_FIG_BATCH_NUMERIC},
-			 [STRING] = {"string operators", HWC_FIG_TEXT, HWC_FIG_BATCH_TEXT},
-			 [PATTERN] = {"patterns", HWC_FIG_PATTERN, HWC_FIG_BATCH_PATTERN},
-			 [CALENDAR] = {"calendar functions", HWC_FIG_CALENDAR, HWC_FIG_BATCH_TEXT}};
 
 typedef struct Evaluation
 {
@@ -53,30 +29,23 @@ typedef struct Evaluation
 	double rows;
 } Evaluation;
 
-static Kind
-kind_of_type(Oid type)
+HwcOperation
+hwc_operation_on(Oid type)
 {
 	switch (type)
 	{
 		case NUMERICOID:
-			return NUMERIC;
+			return HWC_OPERATION_NUMERIC;
 		case BPCHAROID:
 		case BYTEAOID:
 		case JSONBOID:
 		case NAMEOID:
 		case TEXTOID:
 		case VARCHAROID:
-			return STRING;
+			return HWC_OPERATION_STRING;
 		default:
-			return SIMPLE;
+			return HWC_OPERATION_SIMPLE;
 	}
-}
-
-static void
-add_operations(HwcWork *work, Kind kind, double count, bool has_kernel)
-{
-	hwc_formula_execute(work->formula, count, kinds[kind].noun,
-						has_kernel ? kinds[kind].by_batch : kinds[kind].by_row);
 }
 
 static double
@@ -108,7 +77,7 @@ uses_calendar(List *args, Oid result)
 static void
 add_calls(HwcWork *work, Oid function, List *args, Oid result, double calls)
 {
-	Kind kind = kind_of_type(args ? exprType(linitial(args)) : result);
+	HwcOperation kind = hwc_operation_on(args ? exprType(linitial(args)) : result);
 	const HwcFunction *known =
 		work->batched ? hwc_function_lookup(function, C_COLLATION_OID) : NULL;
 	bool has_kernel = known != NULL && known->kernel != NULL;
@@ -119,13 +88,13 @@ add_calls(HwcWork *work, Oid function, List *args, Oid result, double calls)
 		case F_BPCHARNLIKE:
 		case F_TEXTLIKE:
 		case F_TEXTNLIKE:
-			kind = PATTERN;
+			kind = HWC_OPERATION_PATTERN;
 			break;
 		case F_JSONB_CONTAINS:
 		case F_JSONB_OBJECT_FIELD:
 		case F_JSONB_OBJECT_FIELD_TEXT:
 			/* A search among the keys, and in core a copy or two. */
-			kind = PATTERN;
+			kind = HWC_OPERATION_PATTERN;
 			calls *= has_kernel ? 1 : 2;
 			break;
 		case F_LOWER_TEXT:
@@ -136,21 +105,21 @@ add_calls(HwcWork *work, Oid function, List *args, Oid result, double calls)
 		case F_TEXTREGEXEQ:
 		case F_TEXTREGEXNE:
 			/* These convert the string before they match it. */
-			kind = PATTERN;
+			kind = HWC_OPERATION_PATTERN;
 			calls *= has_kernel ? 2 : 4;
 			break;
 		default:
 			/* Making a value takes an allocation; comparing two numerics takes none. */
 			if (uses_calendar(args, result))
-				kind = CALENDAR;
-			else if (kind_of_type(result) != SIMPLE)
-				kind = has_kernel ? Max(kind, kind_of_type(result)) : NUMERIC;
-			else if (kind == NUMERIC && !has_kernel)
+				kind = HWC_OPERATION_CALENDAR;
+			else if (hwc_operation_on(result) != HWC_OPERATION_SIMPLE)
+				kind = has_kernel ? Max(kind, hwc_operation_on(result)) : HWC_OPERATION_NUMERIC;
+			else if (kind == HWC_OPERATION_NUMERIC && !has_kernel)
 				calls /= 2;
 			if (function >= FirstGenbkiObjectId)
 				calls *= declared_cost(function);
 	}
-	add_operations(work, kind, calls, has_kernel);
+	hwc_cost_operations(work->formula, kind, calls, has_kernel);
 }
 
 /* A search of a list ends half way on average, and a long one is hashed. */
@@ -245,7 +214,7 @@ evaluate(Node *node, Evaluation *evaluation)
 			break;
 		}
 		case T_CoerceViaIO:
-			add_operations(work, NUMERIC, 2 * rows, false);
+			hwc_cost_operations(work->formula, HWC_OPERATION_NUMERIC, 2 * rows, false);
 			break;
 		case T_BoolExpr:
 			/* An AND stops early about half of the time, and an OR seldom. */
@@ -296,9 +265,10 @@ hwc_predict_conditions(HwcWork *work, List *conditions, double rows, double pass
 }
 
 void
-hwc_predict_key(HwcWork *work, Oid type, double rows)
+hwc_count_key(HwcKeyCounts *keys, const Node *key)
 {
-	add_operations(work, kind_of_type(type), rows, work->batched);
+	keys->all++;
+	keys->of[hwc_operation_on(exprType(key))]++;
 }
 
 List *
@@ -328,67 +298,4 @@ hwc_predict_output(HwcWork *work, double examined)
 	hwc_predict_conditions(work, hwc_work_filter(work), examined,
 						   work->actual ? work->rows : work->rows / work->request.kept);
 	hwc_predict_expression(work, (Node *) hwc_work_outputs(work), work->rows);
-}
-
-static void
-advance_aggregate(HwcWork *work, const Aggref *aggref, double rows, double groups)
-{
-	bool has_kernel = work->batched && hwc_agg_has_kernel(aggref);
-	Oid type = aggref->aggargtypes ? linitial_oid(aggref->aggargtypes) : INT8OID;
-
-	hwc_predict_expression(work, (Node *) aggref->aggfilter, rows);
-	hwc_predict_expression(work, (Node *) aggref->args, rows);
-	if (!has_kernel && !(work->batched && aggref->aggkind != AGGKIND_NORMAL))
-		hwc_formula_execute(work->formula, rows, "aggregate steps", HWC_FIG_AGGREGATE);
-	if (has_kernel || kind_of_type(type) != SIMPLE)
-		add_operations(work, kind_of_type(type), has_kernel ? rows : rows / 2, has_kernel);
-
-	/* Such a state is allocated for each group, and turned into a value at its end. */
-	if (aggref->aggtranstype == INTERNALOID)
-		add_operations(work, NUMERIC, groups * (has_kernel ? 1 : 4), false);
-
-	if (aggref->aggdistinct == NIL && aggref->aggorder == NIL)
-		return;
-	if (work->batched && hwc_agg_sorts_values(aggref, ((const HwcAggPlan *) work->data)->strategy))
-	{
-		double bytes = rows * (1 + list_length(aggref->args)) * sizeof(Datum);
-		bool spills = 2 * bytes > (double) get_hash_memory_limit();
-
-		hwc_formula_execute(work->formula, rows * (spills ? 3 : 1.5), "rows sorted",
-							HWC_FIG_BATCH_SORT_ROW);
-		hwc_formula_spill(work->formula, spills ? bytes : 0);
-	}
-	else if (work->batched && aggref->aggdistinct != NIL)
-	{
-		hwc_formula_execute(work->formula, rows, "distinct values", HWC_FIG_BATCH_BUILD_ROW);
-		hwc_formula_random(work->formula, 2 * rows, rows * sizeof(Datum), HWC_ACCESS_PREFETCHED);
-	}
-	else if (!HWC_IS_PRESORTED(aggref))
-	{
-		double comparisons = rows * log2(Max(rows / Max(groups, 1), 2));
-
-		hwc_formula_execute(work->formula, rows, "rows stored", HWC_FIG_STORE_ROW);
-		hwc_formula_execute(work->formula, comparisons, "comparisons", HWC_FIG_COMPARISON);
-		hwc_formula_mispredict(work->formula, comparisons / 2);
-	}
-	hwc_predict_key(work, type, rows);
-}
-
-void
-hwc_predict_aggregates(HwcWork *work, double rows, double groups)
-{
-	List *exprs = list_make2(hwc_work_outputs(work), hwc_work_filter(work));
-	Bitmapset *states = NULL;
-	ListCell *cell;
-
-	foreach(cell, hwc_find_aggrefs((Node *) exprs))
-	{
-		const Aggref *aggref = lfirst(cell);
-		int state = Max(aggref->aggtransno, 0);
-
-		/* sum(x) and avg(x) may share one. */
-		if (!bms_is_member(state, states))
-			advance_aggregate(work, aggref, rows, groups);
-		states = bms_add_member(states, state);
-	}
 }

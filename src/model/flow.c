@@ -1,14 +1,13 @@
 /*
  * flow.c
- *	  Formulas for nodes that mostly pass rows on, and for those that have none of their own.
+ *	  Predicts the nodes that mostly pass rows on, and any node that has no formula of its own.
  */
 #include "postgres.h"
-
-#include <math.h>
 
 #include "miscadmin.h"
 #include "optimizer/optimizer.h"
 
+#include "cost/flow.h"
 #include "inspect/inspect.h"
 #include "model/walk.h"
 
@@ -32,11 +31,35 @@ hwc_predict_limit(HwcWork *work)
 						HWC_FIG_OPERATOR);
 }
 
-/* Comparing neighbours, or the heads of sorted streams. */
-static void
-compare_rows(HwcWork *work, double rows, double streams)
+void
+hwc_predict_material(HwcWork *work)
 {
-	hwc_formula_execute(work->formula, rows * log2(Max(streams, 2)), "rows compared", HWC_FIG_ROW);
+	Plan *child = outerPlan(work->plan);
+	double passes = hwc_predict_rebuilds(work, child);
+	double fraction = passes < work->request.loops ? 1 : work->request.fraction;
+	HwcMaterialFigures material = {
+		.stored = hwc_predict_child(work, child, hwc_request(work, passes, fraction)),
+		.passes = passes,
+		.read = work->rows,
+		.width = work->plan->plan_width,
+		.memory = HWC_WORK_MEM_BYTES};
+
+	hwc_cost_material(work->formula, &material);
+}
+
+void
+hwc_predict_memoize(HwcWork *work)
+{
+	HwcMemoizeFigures cache = {.calls = work->request.loops,
+							   .entries = ((const Memoize *) work->plan)->est_entries,
+							   .rows_per_entry = work->plan->plan_rows,
+							   .width = work->plan->plan_width,
+							   .processes = work->request.processes,
+							   .memory = HWC_HASH_MEM_BYTES};
+	HwcRequest request = hwc_request(work, hwc_memoize_misses(&cache), work->request.fraction);
+
+	hwc_cost_memoize(work->formula, &cache, hwc_predict_child(work, outerPlan(work->plan), request),
+					 work->rows);
 }
 
 void
@@ -60,13 +83,12 @@ hwc_predict_gather(HwcWork *work)
 	request.bounded = work->request.bounded;
 	rows = hwc_predict_child(work, outerPlan(work->plan), request);
 
-	if (workers > 0)
-		hwc_formula_add(work->formula, work->request.loops, "launches",
-						work->formula->figures[HWC_FIG_WORKER_START], HWC_CAUSE_WAITING);
-	hwc_formula_execute(work->formula, rows * workers / request.processes, "rows gathered",
-						HWC_FIG_GATHER_ROW);
+	hwc_cost_gather(work->formula, &(HwcGatherFigures){.launches = work->request.loops,
+													   .rows = rows,
+													   .workers = workers,
+													   .processes = request.processes});
 	if (merges)
-		compare_rows(work, rows, request.processes);
+		hwc_cost_merge(work->formula, rows, request.processes);
 }
 
 void
@@ -94,7 +116,7 @@ hwc_predict_append(HwcWork *work)
 	if (!hwc_gives_batches(work->plan))
 		hwc_formula_execute(work->formula, work->rows, "rows passed on", HWC_FIG_OPERATOR);
 	if (merges)
-		compare_rows(work, work->rows, list_length(members));
+		hwc_cost_merge(work->formula, work->rows, list_length(members));
 }
 
 void

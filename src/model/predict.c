@@ -12,28 +12,11 @@
 #include "inspect/inspect.h"
 #include "model/walk.h"
 #include "node/input.h"
-#include "ops/agg/agg.h"
-#include "ops/index_join/index_join.h"
-#include "ops/index_scan/index_scan.h"
-#include "ops/join/join.h"
-#include "ops/scan/scan.h"
-#include "ops/sort/sort.h"
-#include "ops/window/window.h"
 
 /* The planner's guess for a condition that it knows nothing about. */
 #define FILTER_SELECTIVITY (1.0 / 3)
 
-/* A value from core is found in its tuple, copied to a batch, and measured there. */
-#define UNPACKING_STEPS 3
-
 #define MAX_ROWS 1e100
-
-bool
-hwc_is_batched(const Plan *plan)
-{
-	return IsA(plan, CustomScan) &&
-		   ((const CustomScan *) plan)->methods->CreateCustomScanState == hwc_node_create;
-}
 
 bool
 hwc_gives_batches(const Plan *plan)
@@ -63,23 +46,17 @@ leaves_rows_packed(const HwcWork *work)
 	{
 		case T_Gather:
 		case T_GatherMerge:
-		case T_Hash:
-		case T_IncrementalSort:
 		case T_Material:
 		case T_Memoize:
 		case T_ModifyTable:
-		case T_Sort:
-		case T_WindowAgg:
 			return true;
 		case T_Append:
 		case T_Limit:
 			return work->request.packed;
-		case T_HashJoin:
 		case T_MergeJoin:
-		case T_NestLoop:
 			return hwc_join_returns_wide_rows(work->plan);
 		default:
-			return false;
+			return hwc_has_trait(work->plan, HWC_LEAVES_ROWS_PACKED);
 	}
 }
 
@@ -95,10 +72,24 @@ unpacks_for_itself(const HwcWork *work, const Plan *input)
 		   hwc_returns_whole_tuples(predictor, input);
 }
 
+/* Is the child an input of the node that is being judged, and still to be judged itself? */
+static bool
+is_undecided(const HwcWork *work, const Plan *child)
+{
+	return work->predictor->in_place && list_member_ptr(work->predictor->inputs, child);
+}
+
+bool
+hwc_collects_core_rows(const HwcWork *work, const Plan *child)
+{
+	return work->batched && !hwc_gives_batches(child) &&
+		   !(is_undecided(work, child) && hwc_may_give_batches(child));
+}
+
 double
 hwc_predict_child(HwcWork *work, Plan *child, HwcRequest request)
 {
-	bool undecided = work->predictor->in_place && list_member_ptr(work->predictor->inputs, child);
+	bool undecided = is_undecided(work, child);
 	double rows;
 
 	request.packed = leaves_rows_packed(work);
@@ -107,20 +98,22 @@ hwc_predict_child(HwcWork *work, Plan *child, HwcRequest request)
 		hwc_formula_execute(work->formula, rows * list_length(child->targetlist), "values",
 							HWC_FIG_BATCH_COLUMN);
 
-	/* An input that is still to be decided on gains from a parent that takes batches. */
-	if (undecided && hwc_may_give_batches(child))
-		hwc_formula_execute(work->formula, work->batched ? 0 : rows, "rows", HWC_FIG_ROW);
-	else if (work->batched && !hwc_gives_batches(child))
-	{
+	/* Under core's node, an input that could give batches would have to turn them into rows. */
+	if (!work->batched && undecided && hwc_may_give_batches(child))
+		hwc_formula_execute(work->formula, rows, "rows", HWC_FIG_ROW);
+	else if (hwc_collects_core_rows(work, child))
 		hwc_formula_execute(work->formula, rows, "rows into batches", HWC_FIG_ROW);
-
-		/* Core's sort would copy such a row whole, without looking at its columns. */
-		if (((CustomScan *) work->plan)->methods == &hwc_sort_operator.custom_scan)
-			hwc_formula_execute(work->formula,
-								rows * list_length(child->targetlist) * UNPACKING_STEPS, "columns",
-								HWC_FIG_COLUMN);
-	}
 	return rows;
+}
+
+double
+hwc_predict_whole_child(HwcWork *work, double *passes)
+{
+	Plan *child = outerPlan(work->plan);
+	double loops = hwc_predict_rebuilds(work, child);
+
+	*passes = Max(loops, 1);
+	return hwc_predict_child(work, child, hwc_request(work, loops, 1));
 }
 
 double
@@ -165,66 +158,30 @@ link_of(const HwcWork *work)
 typedef void (*Formula)(HwcWork *work);
 
 static Formula
-formula_for_custom_scan(const CustomScan *scan)
-{
-	if (scan->methods == &hwc_scan_operator.custom_scan)
-		return hwc_predict_batch_scan;
-	if (scan->methods == &hwc_join_operator.custom_scan)
-		return hwc_predict_batch_join;
-	if (scan->methods == &hwc_sort_operator.custom_scan)
-		return hwc_predict_batch_sort;
-	if (scan->methods == &hwc_agg_operator.custom_scan)
-		return hwc_predict_batch_agg;
-	if (scan->methods == &hwc_window_operator.custom_scan)
-		return hwc_predict_batch_window;
-	if (scan->methods == &hwc_index_scan_operator.custom_scan)
-		return hwc_predict_batch_index_scan;
-	if (scan->methods == &hwc_bitmap_scan_operator.custom_scan)
-		return hwc_predict_bitmap_heap_scan;
-	if (scan->methods == &hwc_index_join_operator.custom_scan)
-		return hwc_predict_index_join;
-	return hwc_predict_other;
-}
-
-static Formula
 formula_for(const Plan *plan)
 {
+	const HwcOperator *own = hwc_operator_of(plan);
+	const HwcOperator *replacer = hwc_operator_for(plan);
+
+	if (own != NULL && own->predict != NULL)
+		return own->predict;
+	if (replacer != NULL && replacer->predict_core != NULL)
+		return replacer->predict_core;
 	switch (nodeTag(plan))
 	{
-		case T_SeqScan:
-			return hwc_predict_seq_scan;
-		case T_IndexScan:
-			return hwc_predict_index_scan;
-		case T_IndexOnlyScan:
-			return hwc_predict_index_only_scan;
 		case T_BitmapIndexScan:
 			return hwc_predict_bitmap_index_scan;
 		case T_BitmapAnd:
 		case T_BitmapOr:
 			return hwc_predict_bitmap_combination;
-		case T_BitmapHeapScan:
-			return hwc_predict_bitmap_heap_scan;
 		case T_FunctionScan:
 			return hwc_predict_function_scan;
-		case T_NestLoop:
-			return hwc_predict_nested_loop;
 		case T_MergeJoin:
 			return hwc_predict_merge_join;
-		case T_HashJoin:
-			return hwc_predict_hash_join;
-		case T_Hash:
-			return hwc_predict_hash;
 		case T_Memoize:
 			return hwc_predict_memoize;
 		case T_Material:
 			return hwc_predict_material;
-		case T_Sort:
-		case T_IncrementalSort:
-			return hwc_predict_sort;
-		case T_Agg:
-			return hwc_predict_agg;
-		case T_WindowAgg:
-			return hwc_predict_window;
 		case T_Limit:
 			return hwc_predict_limit;
 		case T_Gather:
@@ -237,8 +194,6 @@ formula_for(const Plan *plan)
 			return hwc_predict_recursive_union;
 		case T_ModifyTable:
 			return hwc_predict_write;
-		case T_CustomScan:
-			return formula_for_custom_scan((const CustomScan *) plan);
 		default:
 			return hwc_predict_other;
 	}
@@ -265,6 +220,12 @@ request_initplans(HwcWork *work)
 	}
 }
 
+/*
+ * The step of the walk.  It works out how many rows the request asks for, or takes the actual
+ * count, and charges the set-up that every node has.  The node's own function then asks its
+ * children for rows, which comes back here, and adds its terms to the formula.  Last, the node's
+ * time is divided among the cores that share it, and noted for a survey or a report.
+ */
 double
 hwc_predict_node(HwcPredictor *predictor, Plan *plan, HwcRequest request)
 {
@@ -273,7 +234,10 @@ hwc_predict_node(HwcPredictor *predictor, Plan *plan, HwcRequest request)
 	HwcNodePrediction *details =
 		prediction->nodes && id < prediction->nnodes ? &prediction->nodes[id] : NULL;
 	HwcFormula formula;
-	HwcWork work = {predictor, plan, request, .formula = details ? &details->formula : &formula};
+	HwcWork work = {.predictor = predictor,
+					.plan = plan,
+					.request = request,
+					.formula = details ? &details->formula : &formula};
 	const HwcLink *link = link_of(&work);
 	double before_ns = predictor->elapsed_ns;
 	double elapsed_ns;
@@ -314,6 +278,8 @@ hwc_predict_node(HwcPredictor *predictor, Plan *plan, HwcRequest request)
 
 	elapsed_ns = hwc_formula_ns(work.formula) / request.cores;
 	predictor->elapsed_ns += elapsed_ns;
+	if (prediction->pages)
+		*prediction->pages += work.formula->distinct_pages;
 	if (id < predictor->nsurveyed && !predictor->in_place)
 		predictor->surveyed[id] =
 			(HwcSurveyed){plan, request, work.rows, predictor->elapsed_ns - before_ns};
@@ -355,7 +321,7 @@ hwc_predict_statement(HwcPredictor *predictor)
 double
 hwc_predict(PlannedStmt *statement, const HwcPrediction *prediction)
 {
-	HwcPredictor predictor = {statement, prediction};
+	HwcPredictor predictor = {.statement = statement, .prediction = prediction};
 
 	hwc_predict_statement(&predictor);
 	return predictor.elapsed_ns;

@@ -10,7 +10,7 @@
 
 #include "nodes/plannodes.h"
 
-#include "cost/formula.h"
+#include "cost/remote.h"
 
 /* What a node did in a run, added up over its loops and processes. */
 typedef struct HwcActual
@@ -30,16 +30,6 @@ typedef struct HwcNodePrediction
 	double rows;		/* likewise added up */
 	double elapsed_ns;	/* the formula's time, divided among the cores that share it */
 } HwcNodePrediction;
-
-/* The estimated pages and rows that go into each kind of operator on a remote server */
-typedef struct HwcServerWork
-{
-	double pages;
-	double scanned;
-	double joined;
-	double grouped;
-	double sorted;
-} HwcServerWork;
 
 /* How fast a foreign scan's server answers, and what it is asked to do. */
 typedef struct HwcLink

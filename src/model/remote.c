@@ -1,12 +1,12 @@
 /*
  * remote.c
- *	  The formula for hwc_fdw's scan of a remote query, with what that costs the server.
+ *	  The figures of hwc_fdw's scans, of a remote query or of a published table.
  *
- * The server's plan is not known here.  It is taken to be a machine like this one, which
- * scans, joins, groups and sorts with hwc's operators.
+ * The remote server's plan is not known here, so an HwcLink says what that server has to do.
  */
 #include "postgres.h"
 
+#include "inspect/inspect.h"
 #include "model/walk.h"
 
 double
@@ -39,8 +39,9 @@ hwc_predict_servers(const HwcWork *work, List *members)
 static double
 server_ns(const HwcWork *reader, const HwcLink *link)
 {
-	const HwcServerWork *rows = &link->work;
-	double scanned = rows->scanned / Max(link->tables, 1);
+	double scanned = link->work.scanned / Max(link->tables, 1);
+	HwcServerFigures server = {
+		.work = link->work, .values = scanned * link->columns, .has_keys = link->has_keys};
 	HwcFormula formula;
 	HwcWork work = *reader;
 	ListCell *cell;
@@ -49,48 +50,64 @@ server_ns(const HwcWork *reader, const HwcLink *link)
 	work.formula = &formula;
 	hwc_formula_init(&formula, reader->predictor->prediction->figures);
 
-	hwc_formula_execute(&formula, rows->scanned, "tuples", HWC_FIG_BATCH_SCAN_ROW);
-	hwc_formula_execute(&formula, scanned * link->columns, "values", HWC_FIG_BATCH_COLUMN);
-	hwc_formula_execute(&formula, rows->pages, "pages", HWC_FIG_BUFFER);
-	hwc_formula_stream(&formula, rows->pages * BLCKSZ, rows->pages * BLCKSZ);
 	hwc_predict_conditions(&work, link->conditions, scanned,
-						   Max(rows->grouped, reader->plan->plan_rows));
-
-	hwc_formula_execute(&formula, rows->joined, "rows joined", HWC_FIG_BATCH_PROBE_ROW);
-	hwc_formula_execute(&formula, link->has_keys ? rows->grouped : 0, "rows grouped",
-						HWC_FIG_BATCH_GROUP_ROW);
-	hwc_formula_execute(&formula, rows->sorted, "rows sorted", HWC_FIG_BATCH_SORT_ROW);
+						   Max(link->work.grouped, reader->plan->plan_rows));
 	foreach(cell, link->outputs)
 	{
 		Node *output = lfirst(cell);
 
-		if (IsA(output, Aggref))
-			hwc_formula_execute(&formula, rows->grouped, "values", HWC_FIG_BATCH_COLUMN);
+		server.aggregates += IsA(output, Aggref);
 		hwc_predict_expression(&work,
 							   IsA(output, Aggref) ? (Node *) ((Aggref *) output)->args : output,
-							   rows->grouped);
+							   link->work.grouped);
 	}
+	hwc_cost_server(&formula, &server);
 	return hwc_formula_ns(&formula);
 }
 
-/*
- * The server works while we receive, and while other shards do, so its rows count only as
- * far as they take longer.
- */
+static HwcTransferFigures
+transfer_of(const HwcWork *work, const HwcLink *link, double estimated_bytes)
+{
+	return (HwcTransferFigures){.loops = work->request.loops,
+								.bytes =
+									work->actual ? work->actual->bytes_received : estimated_bytes,
+								.round_trip_ns = link->round_trip_ns,
+								.bandwidth = link->bandwidth};
+}
+
 void
 hwc_predict_remote_scan(HwcWork *work, const HwcLink *link)
 {
 	double rows = hwc_predict_examined(work);
-	double bytes = work->actual ? work->actual->bytes_received : rows * work->plan->plan_width;
+	HwcTransferFigures transfer = transfer_of(work, link, rows * work->plan->plan_width);
 	double scanned = Max(link->work.scanned, 1);
-	double row_ns = server_ns(work, link) / scanned;
+
+	/* Shards that work at the same time share the wait. */
 	double awaited =
 		scanned * work->request.loops * work->request.fraction / Max(work->request.servers, 1);
 
-	hwc_formula_add(work->formula, work->request.loops, "round trips", link->round_trip_ns,
-					HWC_CAUSE_WAITING);
-	hwc_formula_receive(work->formula, bytes, link->bandwidth);
-	hwc_formula_add(work->formula, awaited - bytes / link->bandwidth / row_ns, "rows awaited",
-					row_ns, HWC_CAUSE_WAITING);
+	hwc_cost_remote_scan(work->formula, &transfer, awaited, server_ns(work, link) / scanned);
 	hwc_predict_output(work, rows);
+}
+
+/* The image's directory has told which blocks the scan needs, so the transfer is no estimate. */
+void
+hwc_predict_published_scan(HwcWork *work, const HwcLink *link)
+{
+	const ForeignScan *scan = (const ForeignScan *) work->plan;
+	double passes = hwc_scan_passes(work) * work->request.fraction;
+	double rows = work->actual ? work->actual->examined : passes * link->image_rows;
+	double passed = Min(work->rows, rows);
+	HwcTransferFigures transfer = transfer_of(work, link, passes * link->image_bytes);
+	Bitmapset *tested = hwc_attributes_of((Node *) scan->fdw_exprs, (int) scan->scan.scanrelid);
+
+	hwc_cost_published_scan(work->formula, &transfer,
+							rows * bms_num_members(tested) +
+								passed * list_length(scan->fdw_private));
+
+	/* The leading conditions run in batches, and the node's own filter on rows. */
+	work->batched = true;
+	hwc_predict_conditions(work, scan->fdw_exprs, rows, passed);
+	work->batched = false;
+	hwc_predict_output(work, passed);
 }

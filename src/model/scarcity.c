@@ -311,7 +311,7 @@ limit_subplans(Plan *plan, double share, HwcScarcity *scarcity)
 static double
 share_of_node(Plan *plan, double input, double scarce_input, bool under_join, HwcScarcity *scarcity)
 {
-	double filter = plan->qual == NIL ? 1 : GUESS;
+	double filter = plan->qual == NIL && !hwc_has_trait(plan, HWC_GUESSES_ROWS) ? 1 : GUESS;
 
 	switch (nodeTag(plan))
 	{
@@ -336,9 +336,6 @@ share_of_node(Plan *plan, double input, double scarce_input, bool under_join, Hw
 		case T_HashJoin:
 			return filter * share_of_join((Join *) plan, scarcity);
 		case T_Agg:
-			if (hwc_has_computed_key((Agg *) plan))
-				filter = GUESS;
-			return filter * hwc_share(scarce_input, plan->plan_rows);
 		case T_Group:
 		case T_Unique:
 			return filter * hwc_share(scarce_input, plan->plan_rows);
@@ -350,10 +347,6 @@ share_of_node(Plan *plan, double input, double scarce_input, bool under_join, Hw
 			return bms_is_empty(plan->extParam) ? filter : GUESS;
 		case T_SetOp:
 			return GUESS;
-		case T_WindowAgg:
-			if (((WindowAgg *) plan)->runCondition != NIL)
-				filter = GUESS;
-			return filter * hwc_share(scarce_input, input);
 		default:
 			return filter * hwc_share(scarce_input, input);
 	}

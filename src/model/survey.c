@@ -21,16 +21,8 @@
 static bool
 restarts_slowly(const HwcSurveyed *surveyed)
 {
-	const Plan *plan = surveyed->plan;
-
-	if (plan == NULL || surveyed->request.loops <= surveyed->request.processes)
-		return false;
-
-	/* Core takes longer to empty an aggregate's hash table than hwc does. */
-	if (IsA(plan, Agg))
-		return ((const Agg *) plan)->aggstrategy != AGG_HASHED;
-	return IsA(plan, HashJoin) || IsA(plan, Sort) || IsA(plan, IncrementalSort) ||
-		   IsA(plan, WindowAgg);
+	return surveyed->plan != NULL && surveyed->request.loops > surveyed->request.processes &&
+		   hwc_has_trait(surveyed->plan, HWC_RESTARTS_SLOWLY);
 }
 
 static bool

@@ -1,20 +1,23 @@
 /*
  * walk.h
- *	  What the formulas for the kinds of node share.
+ *	  What the functions that predict one kind of node share.
  *
  * The walk goes from the top down.  A node's function asks its children for
- * rows, with hwc_predict_child(), and adds its own terms to work->formula.  All
+ * rows, with hwc_predict_child(), takes its figures from the plan, and passes them
+ * to a formula in cost/, which adds terms to work->formula.  All
  * counts are totals over loops and processes.  After a run, actual counts take
  * the place of whatever was asked for, so one function serves both predictions.
  */
 #ifndef HWC_MODEL_WALK_H
 #define HWC_MODEL_WALK_H
 
-#include "model/predict.h"
-#include "node/node.h"
+#include "miscadmin.h"
 
-/* What a tuple in one of core's tables in memory takes, beyond its values. */
-#define HWC_TUPLE_OVERHEAD 40
+#include "cost/operations.h"
+#include "cost/scans.h"
+#include "model/predict.h"
+#include "node/operator.h"
+#include "node/plan_data.h"
 
 /* Setting a node up and ending it take about as long as this many rows. */
 #define HWC_CORE_SETUP_ROWS 200
@@ -25,6 +28,7 @@
 #define HWC_BATCH_RESTART_ROWS 60
 
 #define HWC_WORK_MEM_BYTES (work_mem * 1024.0)
+#define HWC_HASH_MEM_BYTES ((double) get_hash_memory_limit())
 
 /* What a parent asks of a node. */
 typedef struct HwcRequest
@@ -80,30 +84,15 @@ typedef struct HwcWork
 	const void *data;
 } HwcWork;
 
-/* A table or an index */
-typedef struct HwcRelationSize
-{
-	Oid id;
-	double tuples;
-	double pages;
-	double all_visible; /* share of the pages */
-	int columns;
-	double unvisited; /* the share of its pages that a scan is sure not to need */
-} HwcRelationSize;
-
-static inline double
-hwc_share(double part, double whole)
-{
-	return part < whole ? part / whole : 1;
-}
-
 /* predict.c.  The whole walk, and the part from one node down, which returns the node's rows. */
 extern void hwc_predict_statement(HwcPredictor *predictor);
 extern double hwc_predict_node(HwcPredictor *predictor, Plan *plan, HwcRequest request);
 
-/* Is it one of hwc's nodes?  Can one of those read it without putting rows into batches? */
-extern bool hwc_is_batched(const Plan *plan);
+/* Can one of hwc's nodes read it without putting rows into batches? */
 extern bool hwc_gives_batches(const Plan *plan);
+
+/* Is the node one of hwc's, which has to put this child's rows into batches? */
+extern bool hwc_collects_core_rows(const HwcWork *work, const Plan *child);
 
 /* A request that runs a child where its parent runs. */
 extern HwcRequest hwc_request(const HwcWork *work, double loops, double fraction);
@@ -114,6 +103,9 @@ extern double hwc_predict_child(HwcWork *work, Plan *child, HwcRequest request);
 /* The same for an outer child that runs in step with the node. */
 extern double hwc_predict_streaming_child(HwcWork *work);
 
+/* The same for one that is read to its end.  *passes is set to how often, and to at least 1. */
+extern double hwc_predict_whole_child(HwcWork *work, double *passes);
+
 /* How often a node that keeps its child's rows has to read them anew. */
 extern double hwc_predict_rebuilds(const HwcWork *work, const Plan *child);
 
@@ -123,8 +115,10 @@ extern double hwc_predict_examined(const HwcWork *work);
 /* expressions.c.  Each adds the terms for so many evaluations. */
 extern void hwc_predict_expression(HwcWork *work, Node *expr, double rows);
 extern void hwc_predict_conditions(HwcWork *work, List *conditions, double rows, double passed);
-extern void hwc_predict_key(HwcWork *work, Oid type, double rows);
-extern void hwc_predict_aggregates(HwcWork *work, double rows, double groups);
+
+/* What it takes to hash or compare a value. */
+extern HwcOperation hwc_operation_on(Oid type);
+extern void hwc_count_key(HwcKeyCounts *keys, const Node *key);
 
 /* The node's filter on the examined rows, and its target list on those that pass. */
 extern void hwc_predict_output(HwcWork *work, double examined);
@@ -150,9 +144,14 @@ extern double hwc_column_order(const HwcPredictor *predictor, const Plan *plan, 
 /* The entries that match conditions which are all equalities; -1 if that is not known. */
 extern double hwc_index_matches(Oid index, const HwcRelationSize *table, List *conditions);
 
-/* scans.c.  "access" is how the index's own pages are reached. */
-extern void hwc_predict_index_visits(HwcWork *work, Oid index, List *conditions, bool index_only,
-									 HwcAccess access);
+/* scans.c */
+extern HwcScanFigures hwc_scan_figures(const HwcWork *work);
+
+/* How often the processes together go through the scan's whole input. */
+extern double hwc_scan_passes(const HwcWork *work);
+
+/* Takes tuples apart, and evaluates the scan's filter and target list on them. */
+extern void hwc_predict_tuples(HwcWork *work, double examined);
 
 /* Does the scan return all of its table's columns in order?  Core's then extracts none. */
 extern bool hwc_returns_whole_tuples(const HwcPredictor *predictor, const Plan *plan);
@@ -160,41 +159,28 @@ extern bool hwc_returns_whole_tuples(const HwcPredictor *predictor, const Plan *
 /* joins.c.  Does it take longer to extract the outer row's columns than to join it? */
 extern bool hwc_join_returns_wide_rows(const Plan *join);
 
-/* "keys" are the outer columns that the inner side depends on. */
-extern void hwc_predict_loop(HwcWork *work, JoinType type, bool inner_unique, List *keys,
-							 List *conditions);
+/* The pairs that reach the join's own conditions. */
+extern double hwc_join_candidates(const HwcWork *work, JoinType type, List *conditions,
+								  double outer_rows);
+
+/* Evaluates both sides of each clause, and hashes or compares them. */
+extern void hwc_predict_join_keys(HwcWork *work, List *clauses, double outer_rows,
+								  double inner_rows);
+
+/* The conditions on so many pairs, and the join's filter and target list on those that pass. */
+extern void hwc_predict_pairs(HwcWork *work, List *conditions, double pairs);
 
 /* remote.c.  How many of an Append's servers work at once. */
 extern double hwc_predict_servers(const HwcWork *work, List *members);
 
-/* One function for each kind of node */
-extern void hwc_predict_seq_scan(HwcWork *work);
-extern void hwc_predict_batch_scan(HwcWork *work);
-extern void hwc_predict_index_scan(HwcWork *work);
-extern void hwc_predict_index_only_scan(HwcWork *work);
+/* The nodes that no operator describes */
 extern void hwc_predict_bitmap_index_scan(HwcWork *work);
-extern void hwc_predict_bitmap_heap_scan(HwcWork *work);
 extern void hwc_predict_function_scan(HwcWork *work);
 extern void hwc_predict_remote_scan(HwcWork *work, const HwcLink *link);
 extern void hwc_predict_published_scan(HwcWork *work, const HwcLink *link);
-extern void hwc_predict_batch_index_scan(HwcWork *work);
-
-extern void hwc_predict_nested_loop(HwcWork *work);
 extern void hwc_predict_merge_join(HwcWork *work);
-extern void hwc_predict_hash(HwcWork *work);
-extern void hwc_predict_hash_join(HwcWork *work);
-extern void hwc_predict_batch_join(HwcWork *work);
-extern void hwc_predict_index_join(HwcWork *work);
 extern void hwc_predict_memoize(HwcWork *work);
-
 extern void hwc_predict_material(HwcWork *work);
-extern void hwc_predict_sort(HwcWork *work);
-extern void hwc_predict_batch_sort(HwcWork *work);
-extern void hwc_predict_agg(HwcWork *work);
-extern void hwc_predict_batch_agg(HwcWork *work);
-extern void hwc_predict_window(HwcWork *work);
-extern void hwc_predict_batch_window(HwcWork *work);
-
 extern void hwc_predict_limit(HwcWork *work);
 extern void hwc_predict_gather(HwcWork *work);
 extern void hwc_predict_append(HwcWork *work);

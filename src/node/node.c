@@ -318,7 +318,7 @@ static void
 end_node(CustomScanState *css)
 {
 	HwcNode *node = (HwcNode *) css;
-	HwcTotals *totals = &hwc_totals[node->methods->operator_id];
+	HwcTotals *totals = hwc_totals_of(node->op->totals);
 	HwcNodeStats stats = hwc_node_total_stats(node);
 
 	totals->executions += stats.executions;

@@ -42,7 +42,6 @@ typedef struct HwcNode HwcNode;
 
 typedef struct HwcNodeMethods
 {
-	HwcOperatorId operator_id;
 	Size size; /* of the operator's state, which starts with an HwcNode */
 
 	/* Initialises the children, and calls hwc_node_init_output(). */

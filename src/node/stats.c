@@ -1,31 +1,50 @@
 /*
  * stats.c
- *	  hwc_stats().
+ *	  hwc_stats() and its rows, which last as long as the process.
  */
 #include "postgres.h"
 
 #include "funcapi.h"
 #include "utils/builtins.h"
+#include "utils/memutils.h"
 #include "utils/tuplestore.h"
 
 #include "node/stats.h"
 
-HwcTotals hwc_totals[HWC_NUM_OPERATORS];
+static List *all_totals;
+
+HwcTotals *
+hwc_totals_of(const char *name)
+{
+	MemoryContext caller;
+	HwcTotals *totals;
+	ListCell *cell;
+
+	foreach(cell, all_totals)
+		if (strcmp(((HwcTotals *) lfirst(cell))->name, name) == 0)
+			return lfirst(cell);
+
+	caller = MemoryContextSwitchTo(TopMemoryContext);
+	totals = palloc(sizeof(HwcTotals));
+	*totals = (HwcTotals){.name = name};
+	all_totals = lappend(all_totals, totals);
+	MemoryContextSwitchTo(caller);
+	return totals;
+}
 
 PG_FUNCTION_INFO_V1(hwc_stats);
 
 Datum
 hwc_stats(PG_FUNCTION_ARGS)
 {
-	static const char *const names[HWC_NUM_OPERATORS] = {"scan", "join",   "sort",
-														 "agg",	 "remote", "window"};
 	ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
+	ListCell *cell;
 
 	InitMaterializedSRF(fcinfo, 0);
-	for (int op = 0; op < HWC_NUM_OPERATORS; op++)
+	foreach(cell, all_totals)
 	{
-		const HwcTotals *totals = &hwc_totals[op];
-		Datum values[] = {CStringGetTextDatum(names[op]), Int64GetDatum(totals->executions),
+		const HwcTotals *totals = lfirst(cell);
+		Datum values[] = {CStringGetTextDatum(totals->name), Int64GetDatum(totals->executions),
 						  Int64GetDatum(totals->rows), Int64GetDatum(totals->spills)};
 		bool nulls[lengthof(values)] = {false};
 

@@ -5,24 +5,18 @@
 #ifndef HWC_NODE_STATS_H
 #define HWC_NODE_STATS_H
 
-typedef enum HwcOperatorId
-{
-	HWC_OP_SCAN,
-	HWC_OP_JOIN,
-	HWC_OP_SORT,
-	HWC_OP_AGG,
-	HWC_OP_REMOTE,
-	HWC_OP_WINDOW,
-	HWC_NUM_OPERATORS
-} HwcOperatorId;
+/* The row for hwc_fdw, on either side of a connection */
+#define HWC_REMOTE_TOTALS "remote"
 
 typedef struct HwcTotals
 {
+	const char *name;
 	int64 executions; /* plan nodes that ran; rescans and workers do not add to it */
 	int64 rows;		  /* rows that they returned */
 	int64 spills;	  /* times that one went to disk */
 } HwcTotals;
 
-extern HwcTotals hwc_totals[HWC_NUM_OPERATORS];
+/* The row of this name, a string constant.  A new name gets a row after all others. */
+extern HwcTotals *hwc_totals_of(const char *name);
 
 #endif

@@ -9,7 +9,7 @@
 
 #include "inspect/harm.h"
 #include "inspect/inspect.h"
-#include "ops/index_join/index_join.h"
+#include "node/input.h"
 #include "ops/replace.h"
 #include "settings.h"
 
@@ -46,13 +46,6 @@ hwc_parameter_list(const Bitmapset *parameters)
 	for (int p = -1; (p = bms_next_member(parameters, p)) >= 0;)
 		list = lappend_int(list, p);
 	return list;
-}
-
-Float *
-hwc_make_estimate(double estimate)
-{
-	/* With an exponent, so that a worker does not read it back as an Integer. */
-	return makeFloat(psprintf("%.17e", estimate));
 }
 
 /* The positions of the conditions that later ones may overtake at run time. */
@@ -114,9 +107,31 @@ hwc_make_scan(Scan *scan, const HwcOperator *op, const void *data, const HwcPlac
 List *
 hwc_inputs_of(Plan *replacement)
 {
-	if (((CustomScan *) replacement)->methods == &hwc_index_join_operator.custom_scan)
+	if (hwc_operator_of(replacement)->makes_inner_child)
 		return list_make1(&replacement->lefttree);
 	return hwc_plan_children(replacement);
+}
+
+void
+hwc_find_used_columns(Plan *parent, int varno, HwcPlace *place)
+{
+	place->used = hwc_attributes_of((Node *) hwc_plan_expressions(parent), varno);
+
+	/* Attribute 0 stands for the whole row or a system column. */
+	place->all_used = bms_is_member(0, place->used);
+}
+
+bool
+hwc_streams_batches(Plan *plan)
+{
+	if (hwc_plan_is_harmless(plan))
+		return true;
+	if (!hwc_runs_in_batches((Node *) hwc_plan_expressions(plan)))
+		return false;
+	if (IsA(plan, Append) && ((Append *) plan)->appendplans != NIL)
+		return hwc_streams_batches(llast(((Append *) plan)->appendplans));
+	return IsA(plan, SeqScan) || hwc_plan_is_source(plan) ||
+		   (IsA(plan, HashJoin) && hwc_streams_batches(outerPlan(plan)));
 }
 
 bool

@@ -28,8 +28,8 @@ typedef struct HwcFirstRows
 typedef struct HwcPlace
 {
 	PlannedStmt *statement;
-	HwcPredictor *survey;	 /* of the plan as core made it */
-	Bitmapset *batched_ctes; /* by plan_id */
+	HwcPredictor *survey;		 /* of the plan as core made it */
+	Bitmapset *batched_subplans; /* by plan_id: those that an operator has claimed */
 	HwcEffects effects;
 
 	const Limit *limit;				/* the one that bounds how many rows are read, if any */
@@ -64,8 +64,8 @@ extern bool hwc_dwarfs_setup(const Plan *plan, const HwcPlace *place);
 /* The addresses of a replacement's children that are still core's, as a list of Plan **. */
 extern List *hwc_inputs_of(Plan *replacement);
 
-/* Why hwc cannot scan this table here, or NULL. */
-extern const char *hwc_table_refusal(const Scan *scan, const HwcPlace *place);
+/* For place_child(): the parent reads only the columns that its expressions name with "varno". */
+extern void hwc_find_used_columns(Plan *parent, int varno, HwcPlace *place);
 
 /* Will a lazy consumer get whole batches from this plan, and not single rows? */
 extern bool hwc_streams_batches(Plan *plan);
@@ -73,47 +73,7 @@ extern bool hwc_streams_batches(Plan *plan);
 /* A target list that passes on these entries as Vars of the given varno. */
 extern List *hwc_references_to(List *targetlist, int varno);
 
-/* A parameter set as an IntList, and an estimate as a Float, for custom_private. */
+/* A parameter set as an IntList, since a Bitmapset is no Node in PostgreSQL 15. */
 extern List *hwc_parameter_list(const Bitmapset *parameters);
-extern Float *hwc_make_estimate(double estimate);
-
-/*
- * Each returns the replacement, whose children are still core's, or NULL if hwc
- * cannot run the node or would not speed it up; hwc_refuse() notes which.
- */
-extern Plan *hwc_replace_scan(SeqScan *scan, const HwcPlace *place);
-extern Plan *hwc_replace_join(HashJoin *join, const HwcPlace *place);
-extern Plan *hwc_replace_index_scan(Plan *plan, const HwcPlace *place);
-extern Plan *hwc_replace_bitmap_scan(BitmapHeapScan *bitmap, const HwcPlace *place);
-extern Plan *hwc_replace_index_join(NestLoop *loop, const HwcPlace *place);
-extern Plan *hwc_replace_projection(Plan *plan, const HwcPlace *place);
-extern Plan *hwc_replace_cte_scan(CteScan *scan, const HwcPlace *place);
-extern Plan *hwc_replace_sort(Sort *sort, const HwcPlace *place);
-extern Plan *hwc_replace_agg(Agg *agg, const HwcPlace *place);
-extern Plan *hwc_replace_window(WindowAgg *window, const HwcPlace *place);
-
-/* A window's run condition in terms of its functions; NIL if it keeps the rows that fail. */
-extern List *hwc_run_condition(const WindowAgg *window);
-
-/* The WITH queries whose scans hwc_replace_cte_scan() will take, and must be given. */
-extern Bitmapset *hwc_find_batched_ctes(const HwcPlace *root);
-
-/* Could an HwcAgg run this node, by hashing? */
-extern bool hwc_agg_is_supported(const Agg *agg);
-
-/*
- * Where a Sort only feeds a grouping: an equivalent plan that groups by hashing, and
- * that hwc_replace_agg() will take.  Otherwise the plan itself.
- */
-extern Plan *hwc_group_without_sort(Plan *plan, const HwcPlace *place);
-
-/* Puts a partial aggregation below a node with grouping sets, if that is exact and pays. */
-extern void hwc_aggregate_before_sets(Agg *agg, const HwcPlace *place);
-
-/* What a node uses of its child's groups, given what is used of its own. */
-extern const HwcFirstRows *hwc_first_rows_below(const Plan *parent, const HwcFirstRows *above);
-
-/* The Limit that bounds a node's children, given the one that bounds the node. */
-extern const Limit *hwc_limit_below(const Plan *parent, const Limit *above);
 
 #endif

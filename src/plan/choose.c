@@ -32,6 +32,7 @@
 #include "model/scarcity.h"
 #include "plan/choose.h"
 #include "plan/subquery/subquery.h"
+#include "plan/walk.h"
 #include "settings.h"
 
 /* With no table of this size, no plan takes long enough to repay planning again. */
@@ -281,7 +282,7 @@ make_candidate(const HwcPlanning *planning, PlannedStmt *statement)
 {
 	Candidate candidate = {.statement = statement, .scarcity = hwc_find_scarcity(statement)};
 
-	planning->rewrite(statement, planning->options);
+	hwc_replace_nodes(statement, planning->options);
 	candidate.price =
 		hwc_predict(statement, &(HwcPrediction){hwc_figures(), .pages = &candidate.pages});
 	return candidate;

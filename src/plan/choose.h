@@ -15,9 +15,6 @@ typedef struct HwcPlanning
 	int options;
 	ParamListInfo parameters;
 	int64 first_ns; /* the CPU time of the first planning */
-
-	/* Replaces the nodes of a plan. */
-	void (*rewrite)(PlannedStmt *statement, int options);
 } HwcPlanning;
 
 /* Is it certain that no other planner hook changes queries or plans? */

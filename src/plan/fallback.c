@@ -24,7 +24,8 @@
 
 #include "inspect/inspect.h"
 #include "machine/clock.h"
-#include "model/walk.h"
+#include "node/operator.h"
+#include "node/plan_data.h"
 #include "plan/cheap.h"
 #include "plan/fallback.h"
 

@@ -29,7 +29,8 @@ hwc_agg_plan(const HwcNode *node)
 extern const HwcOperator hwc_agg_operator;
 extern const HwcNodeMethods hwc_agg_methods;
 
-/* Does the node put this aggregate's values in order? */
-extern bool hwc_agg_sorts_values(const Aggref *aggref, AggStrategy strategy);
+/* cost.c */
+extern void hwc_predict_core_agg(struct HwcWork *work);
+extern void hwc_predict_agg(struct HwcWork *work);
 
 #endif

@@ -478,7 +478,6 @@ explain_run(HwcNode *node, const HwcNodeStats *stats, ExplainState *es)
 }
 
 const HwcNodeMethods hwc_agg_methods = {
-	.operator_id = HWC_OP_AGG,
 	.size = sizeof(HwcAgg),
 	.begin = hwc_agg_begin,
 	.produce = produce,

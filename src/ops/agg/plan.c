@@ -5,88 +5,17 @@
 #include "postgres.h"
 
 #include "catalog/pg_aggregate.h"
-#include "nodes/makefuncs.h"
-#include "nodes/nodeFuncs.h"
-#include "optimizer/clauses.h"
-#include "optimizer/optimizer.h"
-#include "utils/lsyscache.h"
+#include "miscadmin.h"
 
 #include "inspect/harm.h"
 #include "inspect/inspect.h"
+#include "node/input.h"
 #include "ops/agg/agg.h"
 #include "ops/agg/grouping_sets.h"
 #include "ops/agg/ordered.h"
-#include "ops/replace.h"
+#include "ops/agg/regroup.h"
+#include "ops/agg/support.h"
 #include "settings.h"
-#include "store/hash/group_table.h"
-
-static bool
-supports_aggregate(const Aggref *aggref)
-{
-	Node *filter = (Node *) aggref->aggfilter;
-
-	if (aggref->aggkind != AGGKIND_NORMAL && !hwc_percentile_is_supported(aggref))
-		return false;
-
-	/* Only a kernel evaluates the filter in just one place. */
-	return filter == NULL ||
-		   (hwc_agg_has_kernel(aggref) && aggref->aggdistinct == NIL && aggref->aggorder == NIL) ||
-		   (!contain_volatile_functions(filter) && !contain_subplans(filter));
-}
-
-static bool
-has_result(Node *node, void *context)
-{
-	if (node == NULL)
-		return false;
-	return IsA(node, Aggref) || IsA(node, GroupingFunc) ||
-		   expression_tree_walker(node, has_result, context);
-}
-
-/* EXPLAIN needs core's node for a subplan that is passed an aggregate. */
-static bool
-needs_core_node(Node *node, Agg *agg)
-{
-	if (node == NULL || IsA(node, Aggref))
-		return false;
-	if ((IsA(node, GroupingFunc) && agg->groupingSets == NIL) ||
-		(IsA(node, SubPlan) && has_result((Node *) ((SubPlan *) node)->args, NULL)))
-		return true;
-	return expression_tree_walker(node, needs_core_node, agg);
-}
-
-static Var *
-key_of(const Agg *agg, int k)
-{
-	return makeVarFromTargetEntry(OUTER_VAR,
-								  list_nth(outerPlan(agg)->targetlist, agg->grpColIdx[k] - 1));
-}
-
-bool
-hwc_agg_is_supported(const Agg *agg)
-{
-	Node *exprs = (Node *) hwc_plan_expressions((Plan *) &agg->plan);
-	const Agg *keys = hwc_grouping_sets(agg).keys;
-	bool has_sets = agg->groupingSets != NIL;
-	Bitmapset *columns = NULL;
-	ListCell *cell;
-
-	if (!hwc_agg_enabled || keys->numCols + has_sets > HWC_MAX_GROUP_KEYS ||
-		needs_core_node(exprs, (Agg *) agg) || hwc_uses_special_columns(exprs))
-		return false;
-	for (int k = 0; k < keys->numCols; k++)
-	{
-		if (!op_hashjoinable(keys->grpOperators[k], key_of(keys, k)->vartype))
-			return false;
-		columns = bms_add_member(columns, keys->grpColIdx[k]);
-	}
-	if (has_sets && (agg->aggsplit != AGGSPLIT_SIMPLE || bms_num_members(columns) < keys->numCols))
-		return false;
-	foreach(cell, hwc_find_aggrefs(exprs))
-		if (!supports_aggregate(lfirst(cell)))
-			return false;
-	return true;
-}
 
 static bool
 suits_batches(Agg *agg, List *aggrefs)
@@ -162,10 +91,11 @@ refusal_of(Agg *agg, const HwcGroupingSets *sets, List *aggrefs, const HwcPlace 
 	return agg->aggstrategy != AGG_PLAIN && agg->numCols == 0 ? "it groups by no column" : NULL;
 }
 
-Plan *
-hwc_replace_agg(Agg *agg, const HwcPlace *place)
+static Plan *
+replace(Plan *plan, const HwcPlace *place)
 {
-	List *aggrefs = hwc_find_aggrefs((Node *) hwc_plan_expressions(&agg->plan));
+	Agg *agg = (Agg *) plan;
+	List *aggrefs = hwc_find_aggrefs((Node *) hwc_plan_expressions(plan));
 	HwcGroupingSets sets = hwc_grouping_sets(agg);
 	AggStrategy strategy = sets.sets ? AGG_HASHED : agg->aggstrategy;
 	const char *refusal = is_ours(agg, aggrefs) ? NULL : refusal_of(agg, &sets, aggrefs, place);
@@ -174,7 +104,7 @@ hwc_replace_agg(Agg *agg, const HwcPlace *place)
 	CustomScan *node;
 
 	if (refusal)
-		return hwc_refuse(&agg->plan, refusal);
+		return hwc_refuse(plan, refusal);
 	data =
 		(HwcAggPlan){.strategy = strategy,
 					 .split = agg->aggsplit,
@@ -184,16 +114,112 @@ hwc_replace_agg(Agg *agg, const HwcPlace *place)
 					 .harmless = strategy == AGG_SORTED && hwc_plan_is_harmless(child)};
 	for (int k = 0; k < sets.keys->numCols; k++)
 	{
-		data.keys = lappend(data.keys, key_of(sets.keys, k));
+		data.keys = lappend(data.keys, hwc_agg_key(sets.keys, k));
 		data.operators = lappend_oid(data.operators, sets.keys->grpOperators[k]);
 		data.collations = lappend_oid(data.collations, sets.keys->grpCollations[k]);
 	}
-	node = hwc_make_node(&agg->plan, &hwc_agg_operator, &data, place);
+	node = hwc_make_node(plan, &hwc_agg_operator, &data, place);
 
 	/* All sets are hashed, so a Sort that served one of them is dropped. */
 	if (sets.sets && sets.need_order && IsA(child, Sort) && child->initPlan == NIL)
 		outerPlan(node) = outerPlan(child);
-	return is_ours(agg, aggrefs) ? &node->scan.plan : hwc_if_faster(&agg->plan, node, place);
+	return is_ours(agg, aggrefs) ? &node->scan.plan : hwc_if_faster(plan, node, place);
+}
+
+/* Do the node's rows come from another extension's scan, with no join or grouping in between? */
+static bool
+reads_other_extension(Plan *plan)
+{
+	ListCell *cell;
+
+	check_stack_depth();
+	if (IsA(plan, CustomScan) || IsA(plan, ForeignScan))
+		return !hwc_plan_is_source(plan);
+	if (IsA(plan, Agg) || innerPlan(plan) != NULL)
+		return false;
+	foreach(cell, hwc_plan_children(plan))
+		if (reads_other_extension(*(Plan **) lfirst(cell)))
+			return true;
+	return false;
+}
+
+/* TimescaleDB's planner hook, which may run after ours, looks for an Agg above its scan. */
+static const char *
+objection(Plan *plan)
+{
+	if (!hwc_force && reads_other_extension(outerPlan(plan)))
+		return "the extension that scans its input may aggregate it faster";
+	return NULL;
+}
+
+static Plan *
+prepare(Plan *plan, const HwcPlace *place)
+{
+	if (IsA(plan, Agg) && ((Agg *) plan)->groupingSets != NIL)
+		hwc_aggregate_before_sets((Agg *) plan, place);
+	return hwc_group_without_sort(plan, place);
+}
+
+static bool
+has_harmless_keys(const Agg *member, const Plan *input)
+{
+	return hwc_keys_are_harmless(input, member->numCols, member->grpColIdx, member->grpOperators,
+								 member->grpCollations);
+}
+
+static bool
+has_harmless_groups(const Agg *agg)
+{
+	ListCell *cell;
+
+	foreach(cell, agg->chain)
+		if (!has_harmless_keys(lfirst(cell), outerPlan(agg)))
+			return false;
+	return has_harmless_keys(agg, outerPlan(agg));
+}
+
+static bool
+has_trait(const Plan *plan, HwcTrait trait)
+{
+	const Agg *agg = (const Agg *) plan;
+
+	switch (trait)
+	{
+		case HWC_MAY_GIVE_BATCHES:
+			return true;
+		case HWC_READS_ALL_INPUT:
+			return agg->aggstrategy == AGG_PLAIN || agg->aggstrategy == AGG_HASHED;
+		case HWC_WORKS_HARMLESSLY:
+			return has_harmless_groups(agg);
+		case HWC_RESTARTS_SLOWLY:
+			/* Core takes longer to empty its hash table than hwc does. */
+			return agg->aggstrategy != AGG_HASHED;
+		case HWC_GUESSES_ROWS:
+			return hwc_has_computed_key(agg);
+		default:
+			return false;
+	}
+}
+
+static void
+place_child(Plan *parent, const Plan *child, const HwcPlace *above, HwcPlace *place)
+{
+	const Agg *keys = hwc_grouping_sets((Agg *) parent).keys;
+
+	if (!has_trait(parent, HWC_READS_ALL_INPUT))
+		place->demand = above->demand;
+	hwc_find_used_columns(parent, OUTER_VAR, place);
+	for (int k = 0; k < keys->numCols; k++)
+		place->used = bms_add_member(place->used, keys->grpColIdx[k]);
+}
+
+static bool
+vouches_for(const Node *call)
+{
+	const Aggref *aggref = (const Aggref *) call;
+
+	return IsA(call, Aggref) && aggref->aggkind != AGGKIND_NORMAL &&
+		   hwc_percentile_is_supported(aggref);
 }
 
 static const HwcPlanField fields[] = {
@@ -206,7 +232,17 @@ static const HwcPlanField fields[] = {
 
 const HwcOperator hwc_agg_operator = {
 	.custom_scan = {"HwcAgg", hwc_node_create},
+	.totals = "agg",
 	.methods = &hwc_agg_methods,
 	.fields = fields,
 	.data_size = sizeof(HwcAggPlan),
+	.replaces = {T_Agg},
+	.replace = replace,
+	.has_trait = has_trait,
+	.predict_core = hwc_predict_core_agg,
+	.place_child = place_child,
+	.objection = objection,
+	.prepare = prepare,
+	.vouches_for = vouches_for,
+	.predict = hwc_predict_agg,
 };

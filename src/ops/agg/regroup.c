@@ -19,7 +19,8 @@
 #include "inspect/harm.h"
 #include "inspect/inspect.h"
 #include "ops/agg/agg.h"
-#include "ops/replace.h"
+#include "ops/agg/regroup.h"
+#include "ops/agg/support.h"
 #include "settings.h"
 
 #define MIN_ROWS_PER_GROUP 2

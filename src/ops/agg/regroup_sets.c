@@ -22,7 +22,8 @@
 #include "inspect/inspect.h"
 #include "node/aggrefs.h"
 #include "ops/agg/grouping_sets.h"
-#include "ops/replace.h"
+#include "ops/agg/regroup.h"
+#include "ops/agg/support.h"
 #include "settings.h"
 
 /* With fewer, the second aggregation costs what the first saves. */

@@ -19,6 +19,7 @@
 
 #include "expr/functions/functions.h"
 #include "ops/agg/state.h"
+#include "ops/agg/support.h"
 
 /* The least work_mem, which is what a sorter is made to work in */
 #define MIN_SORT_BYTES ((Size) 64 << 10)
@@ -27,17 +28,6 @@
 #define AMPLE_SHARE_BYTES ((Size) 4 << 20)
 
 #define FEW_ARGUMENTS 8
-
-bool
-hwc_agg_sorts_values(const Aggref *aggref, AggStrategy strategy)
-{
-	if (aggref->aggkind != AGGKIND_NORMAL)
-		return true;
-	if (aggref->aggdistinct != NIL)
-		return !linitial_node(SortGroupClause, aggref->aggdistinct)->hashable ||
-			   !hwc_agg_has_kernel(aggref) || hwc_agg_order_matters(aggref);
-	return aggref->aggorder != NIL && (strategy == AGG_HASHED || !HWC_IS_PRESORTED(aggref));
-}
 
 /* A key's column can serve again, unless grouping sets make it NULL. */
 static int

@@ -15,7 +15,7 @@
 #include "access/heap/read_ahead.h"
 #include "node/explain.h"
 #include "node/input.h"
-#include "ops/index_scan/index_scan.h"
+#include "ops/bitmap_scan/bitmap_scan.h"
 #include "ops/index_scan/tuple_scan.h"
 
 enum
@@ -256,7 +256,6 @@ explain_run(HwcNode *node, const HwcNodeStats *stats, ExplainState *es)
 }
 
 const HwcNodeMethods hwc_bitmap_scan_methods = {
-	.operator_id = HWC_OP_SCAN,
 	.size = sizeof(BitmapNode),
 	.begin = begin,
 	.produce = produce,

@@ -144,7 +144,6 @@ explain_plan(HwcNode *node, List *ancestors, ExplainState *es)
 }
 
 const HwcNodeMethods hwc_cte_scan_methods = {
-	.operator_id = HWC_OP_SCAN,
 	.size = sizeof(CteNode),
 	.begin = begin,
 	.produce = produce,

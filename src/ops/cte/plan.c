@@ -87,8 +87,8 @@ find_readers(Plan *plan, bool foreign, Readers *readers)
 		find_readers(*(Plan **) lfirst(cell), foreign, readers);
 }
 
-Bitmapset *
-hwc_find_batched_ctes(const HwcPlace *root)
+static Bitmapset *
+claim_subplans(const HwcPlace *root)
 {
 	Readers readers = {root};
 	ListCell *cell;
@@ -103,25 +103,31 @@ hwc_find_batched_ctes(const HwcPlace *root)
 	return bms_del_members(readers.seen, readers.refused);
 }
 
-Plan *
-hwc_replace_cte_scan(CteScan *scan, const HwcPlace *place)
+static Plan *
+replace(Plan *plan, const HwcPlace *place)
 {
+	CteScan *scan = (CteScan *) plan;
 	const PlannedStmt *statement = place->statement;
 	HwcCteScanPlan data;
 	CustomScan *node;
 
-	if (!bms_is_member(scan->ctePlanId, place->batched_ctes))
-		return hwc_refuse(&scan->scan.plan,
-						  "the WITH query, or one of its scans, does not suit batches");
+	if (!bms_is_member(scan->ctePlanId, place->batched_subplans))
+		return hwc_refuse(plan, "the WITH query, or one of its scans, does not suit batches");
 
 	data = (HwcCteScanPlan){
 		.name = makeString(rt_fetch(scan->scan.scanrelid, statement->rtable)->ctename),
 		.plan_id = scan->ctePlanId,
 		.param = scan->cteParam,
 		.harmless = hwc_plan_is_harmless(list_nth(statement->subplans, scan->ctePlanId - 1))};
-	node = hwc_make_node(&scan->scan.plan, &hwc_cte_scan_operator, &data, place);
+	node = hwc_make_node(plan, &hwc_cte_scan_operator, &data, place);
 	node->custom_relids = bms_make_singleton((int) scan->scan.scanrelid);
 	return &node->scan.plan;
+}
+
+static bool
+has_trait(const Plan *plan, HwcTrait trait)
+{
+	return trait == HWC_MAY_GIVE_BATCHES;
 }
 
 static const HwcPlanField fields[] = {
@@ -134,7 +140,12 @@ static const HwcPlanField fields[] = {
 
 const HwcOperator hwc_cte_scan_operator = {
 	.custom_scan = {"HwcCteScan", hwc_node_create},
+	.totals = "scan",
 	.methods = &hwc_cte_scan_methods,
 	.fields = fields,
 	.data_size = sizeof(HwcCteScanPlan),
+	.replaces = {T_CteScan},
+	.replace = replace,
+	.has_trait = has_trait,
+	.claim_subplans = claim_subplans,
 };

@@ -321,7 +321,6 @@ explain_run(HwcNode *node, const HwcNodeStats *stats, ExplainState *es)
 }
 
 const HwcNodeMethods hwc_index_join_methods = {
-	.operator_id = HWC_OP_JOIN,
 	.size = sizeof(IndexJoin),
 	.begin = begin,
 	.produce = produce,

@@ -27,4 +27,8 @@ hwc_index_join_plan(const HwcNode *node)
 extern const HwcOperator hwc_index_join_operator;
 extern const HwcNodeMethods hwc_index_join_methods;
 
+/* cost.c */
+extern void hwc_predict_nested_loop(struct HwcWork *work);
+extern void hwc_predict_index_join(struct HwcWork *work);
+
 #endif

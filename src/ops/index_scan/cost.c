@@ -1,52 +1,89 @@
 /*
  * cost.c
- *	  Formulas for hwc's operators on indexes.
- *
- * They make the same visits as core's, but the cache misses of a batch overlap.
+ *	  The figures of Index Scan, Index Only Scan and HwcIndexScan.
  */
 #include "postgres.h"
 
-#include "nodes/makefuncs.h"
+#include "optimizer/optimizer.h"
 
-#include "access/btree/reader.h"
 #include "model/walk.h"
-#include "ops/index_join/index_join.h"
 #include "ops/index_scan/index_scan.h"
 #include "types/type.h"
 
-/* Keys that hwc's own reader handles.  This does not check that the index suits it. */
+/* The entries that the index conditions select, which the plan gives only after the filter. */
+static double
+count_entries(const HwcWork *work, Oid index, const HwcRelationSize *table, List *conditions)
+{
+	const Plan *plan = work->plan;
+	double matches;
+	double affordable;
+
+	if (work->actual || hwc_work_filter(work) == NIL)
+		return hwc_predict_examined(work);
+	matches = hwc_index_matches(index, table, conditions);
+	if (matches >= 0)
+		return Max(work->rows, hwc_scan_passes(work) * work->request.fraction * matches);
+
+	/* The planner charged cpu_tuple_cost for each entry, so its cost bounds their number. */
+	affordable = (plan->total_cost - plan->startup_cost) / Max(cpu_tuple_cost, 1e-6);
+	return Max(work->rows, Min(hwc_predict_examined(work),
+							   work->request.loops * work->request.fraction * affordable));
+}
+
+/* The caller has set "index_only" and "access". */
+static void
+predict_visits(HwcWork *work, Oid index, List *conditions, HwcIndexFigures visits)
+{
+	HwcScanFigures scan = hwc_scan_figures(work);
+
+	visits.table = hwc_table_size(work->predictor, ((Scan *) work->plan)->scanrelid);
+	visits.index = hwc_index_size(index, &visits.table);
+	visits.clustered = hwc_index_order(index, &visits.table);
+	visits.fetches = visits.entries = count_entries(work, index, &visits.table, conditions);
+	if (visits.index_only)
+		visits.fetches = work->actual ? work->actual->heap_fetches
+									  : visits.entries * (1 - visits.table.all_visible);
+
+	hwc_cost_index_scan(work->formula, &scan, &visits);
+	hwc_predict_expression(work, (Node *) conditions, scan.loops);
+	hwc_predict_tuples(work, visits.entries);
+}
+
+void
+hwc_predict_core_index_scan(HwcWork *work)
+{
+	const IndexScan *plain = (const IndexScan *) work->plan;
+	const IndexOnlyScan *only = (const IndexOnlyScan *) work->plan;
+	HwcIndexFigures visits = {.index_only = IsA(work->plan, IndexOnlyScan),
+							  .access = HWC_ACCESS_DEPENDENT};
+
+	if (visits.index_only)
+		predict_visits(work, only->indexid, only->indexqual, visits);
+	else
+		predict_visits(work, plain->indexid, plain->indexqual, visits);
+}
+
+/* Does a join look up keys that hwc's own reader handles?  This does not check the index. */
 static bool
-has_integer_keys(const HwcWork *work)
+has_direct_keys(const HwcIndexScanPlan *data)
 {
 	ListCell *cell;
 
-	foreach(cell, ((const HwcIndexScanPlan *) work->data)->keys)
+	foreach(cell, data->keys)
 		if (!IsA(lfirst(cell), OpExpr) ||
 			!hwc_is_integer_equality(((OpExpr *) lfirst(cell))->opfuncid))
 			return false;
-	return ((const HwcIndexScanPlan *) work->data)->params != NIL;
+	return data->params != NIL;
 }
 
+/* It makes the same visits as core's scan, but the cache misses of a batch overlap. */
 void
-hwc_predict_batch_index_scan(HwcWork *work)
+hwc_predict_index_scan(HwcWork *work)
 {
-	hwc_predict_index_visits(work, ((const HwcIndexScanPlan *) work->data)->index,
-							 ((const HwcIndexScanPlan *) work->data)->keys,
-							 ((const HwcIndexScanPlan *) work->data)->columns != NIL,
-							 has_integer_keys(work) ? HWC_ACCESS_PREFETCHED : HWC_ACCESS_DEPENDENT);
-}
+	const HwcIndexScanPlan *data = work->data;
+	HwcIndexFigures visits = {.index_only = data->columns != NIL,
+							  .access = has_direct_keys(data) ? HWC_ACCESS_PREFETCHED
+															  : HWC_ACCESS_DEPENDENT};
 
-void
-hwc_predict_index_join(HwcWork *work)
-{
-	List *sources = ((HwcIndexScanPlan *) hwc_operator_data(innerPlan(work->plan)))->sources;
-	Plan *outer = outerPlan(work->plan);
-	List *keys = NIL;
-	ListCell *cell;
-
-	foreach(cell, sources)
-		keys = lappend(
-			keys, makeVarFromTargetEntry(OUTER_VAR, list_nth(outer->targetlist, lfirst_int(cell))));
-	hwc_predict_loop(work, ((const HwcIndexJoinPlan *) work->data)->type, false, keys,
-					 ((const HwcIndexJoinPlan *) work->data)->conditions);
+	predict_visits(work, data->index, data->keys, visits);
 }

@@ -365,7 +365,6 @@ explain_run(HwcNode *node, const HwcNodeStats *stats, ExplainState *es)
 }
 
 const HwcNodeMethods hwc_index_scan_methods = {
-	.operator_id = HWC_OP_SCAN,
 	.size = sizeof(IndexNode),
 	.begin = begin,
 	.produce = produce,

@@ -1,6 +1,6 @@
 /*
  * index_scan.h
- *	  HwcIndexScan, for Index Scan and Index Only Scan on a B-tree, and HwcBitmapScan.
+ *	  HwcIndexScan, for Index Scan and Index Only Scan on a B-tree.
  */
 #ifndef HWC_OPS_INDEX_SCAN_INDEX_SCAN_H
 #define HWC_OPS_INDEX_SCAN_INDEX_SCAN_H
@@ -25,29 +25,18 @@ hwc_index_scan_plan(const HwcNode *node)
 	return node->data;
 }
 
-extern const HwcOperator hwc_index_scan_operator;
-
-typedef struct HwcBitmapScanPlan
-{
-	List *recheck; /* the index conditions, on the table's columns */
-} HwcBitmapScanPlan;
-
-static inline const HwcBitmapScanPlan *
-hwc_bitmap_scan_plan(const HwcNode *node)
-{
-	return node->data;
-}
-
-extern const HwcOperator hwc_bitmap_scan_operator;
-
 /* The operator's sums in HwcNodeStats */
 enum
 {
 	HWC_INDEX_STAT_HEAP_FETCHES
 };
 
+extern const HwcOperator hwc_index_scan_operator;
 extern const HwcNodeMethods hwc_index_scan_methods;
-extern const HwcNodeMethods hwc_bitmap_scan_methods;
+
+/* cost.c */
+extern void hwc_predict_core_index_scan(struct HwcWork *work);
+extern void hwc_predict_index_scan(struct HwcWork *work);
 
 /*
  * Says which matches the join needs.  Unless that is all of them, the node may leave out those

@@ -355,7 +355,6 @@ end(HwcNode *node)
 }
 
 const HwcNodeMethods hwc_join_methods = {
-	.operator_id = HWC_OP_JOIN,
 	.size = sizeof(HwcJoin),
 	.begin = begin,
 	.produce = produce,

@@ -28,4 +28,8 @@ hwc_join_plan(const HwcNode *node)
 extern const HwcOperator hwc_join_operator;
 extern const HwcNodeMethods hwc_join_methods;
 
+/* cost.c */
+extern void hwc_predict_core_join(struct HwcWork *work);
+extern void hwc_predict_join(struct HwcWork *work);
+
 #endif

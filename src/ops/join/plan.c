@@ -9,7 +9,6 @@
 #include "inspect/harm.h"
 #include "inspect/inspect.h"
 #include "model/walk.h"
-#include "node/input.h"
 #include "ops/join/join.h"
 #include "ops/replace.h"
 #include "settings.h"
@@ -32,19 +31,6 @@ can_run(HashJoin *join)
 			return false;
 	return innerPlan(join)->initPlan == NIL &&
 		   !hwc_uses_special_columns((Node *) hwc_plan_expressions(&join->join.plan));
-}
-
-bool
-hwc_streams_batches(Plan *plan)
-{
-	if (hwc_plan_is_harmless(plan))
-		return true;
-	if (!hwc_runs_in_batches((Node *) hwc_plan_expressions(plan)))
-		return false;
-	if (IsA(plan, Append) && ((Append *) plan)->appendplans != NIL)
-		return hwc_streams_batches(llast(((Append *) plan)->appendplans));
-	return IsA(plan, SeqScan) || hwc_plan_is_source(plan) ||
-		   (IsA(plan, HashJoin) && hwc_streams_batches(outerPlan(plan)));
 }
 
 static bool
@@ -100,8 +86,8 @@ may_unpack_in_vain(const HashJoin *join, const HwcPredictor *survey)
 		   hwc_returns_whole_tuples(survey, inner);
 }
 
-Plan *
-hwc_replace_join(HashJoin *join, const HwcPlace *place)
+static Plan *
+replace_join(HashJoin *join, const HwcPlace *place)
 {
 	Plan *plan = &join->join.plan;
 	Hash *hash = castNode(Hash, innerPlan(plan));
@@ -135,6 +121,50 @@ hwc_replace_join(HashJoin *join, const HwcPlace *place)
 	return hwc_if_faster(plan, node, place);
 }
 
+static Plan *
+replace(Plan *plan, const HwcPlace *place)
+{
+	if (IsA(plan, Hash))
+		return hwc_refuse(plan, "it is part of the Hash Join");
+	return replace_join((HashJoin *) plan, place);
+}
+
+static bool
+has_trait(const Plan *plan, HwcTrait trait)
+{
+	switch (trait)
+	{
+		case HWC_MAY_GIVE_BATCHES:
+		case HWC_RESTARTS_SLOWLY:
+			return IsA(plan, HashJoin);
+		case HWC_LEAVES_ROWS_PACKED:
+			return IsA(plan, Hash) || hwc_join_returns_wide_rows(plan);
+		default:
+			return false;
+	}
+}
+
+/* Will the join fetch one outer row to see if there is any, and perhaps no more? */
+static bool
+may_abandon_outer(const Join *join)
+{
+	return join->jointype != JOIN_LEFT && join->jointype != JOIN_FULL &&
+		   join->jointype != JOIN_ANTI;
+}
+
+static void
+place_child(Plan *parent, const Plan *child, const HwcPlace *above, HwcPlace *place)
+{
+	bool is_outer = child == outerPlan(parent);
+
+	if (IsA(parent, Hash) || !is_outer)
+		place->demand = HWC_DEMAND_ALL;
+	else if (!may_abandon_outer((const Join *) parent))
+		place->demand = above->demand;
+	if (IsA(parent, HashJoin))
+		hwc_find_used_columns(parent, is_outer ? OUTER_VAR : INNER_VAR, place);
+}
+
 static const HwcPlanField fields[] = {
 	HWC_SCALAR_FIELD(HwcJoinPlan, type),
 	HWC_SCALAR_FIELD(HwcJoinPlan, inner_unique),
@@ -149,7 +179,14 @@ static const HwcPlanField fields[] = {
 
 const HwcOperator hwc_join_operator = {
 	.custom_scan = {"HwcRadixJoin", hwc_node_create},
+	.totals = "join",
 	.methods = &hwc_join_methods,
 	.fields = fields,
 	.data_size = sizeof(HwcJoinPlan),
+	.replaces = {T_HashJoin, T_Hash},
+	.replace = replace,
+	.has_trait = has_trait,
+	.predict_core = hwc_predict_core_join,
+	.place_child = place_child,
+	.predict = hwc_predict_join,
 };

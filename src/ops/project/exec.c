@@ -43,7 +43,6 @@ rescan(HwcNode *node)
 }
 
 const HwcNodeMethods hwc_project_methods = {
-	.operator_id = HWC_OP_SCAN,
 	.size = sizeof(ProjectNode),
 	.begin = begin,
 	.produce = produce,

@@ -23,10 +23,16 @@ name_outer_columns(Node *node, void *context)
 	return node;
 }
 
-Plan *
-hwc_replace_projection(Plan *plan, const HwcPlace *place)
+static Plan *
+child_of(const Plan *plan)
 {
-	Plan *child = IsA(plan, SubqueryScan) ? ((SubqueryScan *) plan)->subplan : outerPlan(plan);
+	return IsA(plan, SubqueryScan) ? ((const SubqueryScan *) plan)->subplan : outerPlan(plan);
+}
+
+static Plan *
+replace(Plan *plan, const HwcPlace *place)
+{
+	Plan *child = child_of(plan);
 	Plan projection = *plan;
 	CustomScan *node;
 
@@ -48,6 +54,19 @@ hwc_replace_projection(Plan *plan, const HwcPlace *place)
 	return hwc_if_faster(plan, node, place);
 }
 
+static bool
+has_trait(const Plan *plan, HwcTrait trait)
+{
+	return trait == HWC_MAY_GIVE_BATCHES && child_of(plan) != NULL &&
+		   hwc_may_give_batches(child_of(plan));
+}
+
+static void
+place_child(Plan *parent, const Plan *child, const HwcPlace *above, HwcPlace *place)
+{
+	place->demand = above->demand;
+}
+
 static const HwcPlanField fields[] = {
 	HWC_SCALAR_FIELD(HwcProjectPlan, harmless),
 	HWC_END_OF_FIELDS,
@@ -55,7 +74,12 @@ static const HwcPlanField fields[] = {
 
 const HwcOperator hwc_project_operator = {
 	.custom_scan = {"HwcProject", hwc_node_create},
+	.totals = "scan",
 	.methods = &hwc_project_methods,
 	.fields = fields,
 	.data_size = sizeof(HwcProjectPlan),
+	.replaces = {T_Result, T_SubqueryScan},
+	.replace = replace,
+	.has_trait = has_trait,
+	.place_child = place_child,
 };

@@ -221,7 +221,6 @@ shared_reset(HwcNode *node, void *shared)
 }
 
 const HwcNodeMethods hwc_scan_methods = {
-	.operator_id = HWC_OP_SCAN,
 	.size = sizeof(ScanNode),
 	.begin = begin,
 	.produce = produce,

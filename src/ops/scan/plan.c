@@ -51,10 +51,10 @@ starts_with_tuples(Plan *scan, const HwcPlace *place)
 		   !contain_subplans((Node *) hwc_plan_expressions(scan));
 }
 
-Plan *
-hwc_replace_scan(SeqScan *scan, const HwcPlace *place)
+static Plan *
+replace(Plan *plan, const HwcPlace *place)
 {
-	Plan *plan = &scan->scan.plan;
+	SeqScan *scan = (SeqScan *) plan;
 	const char *refusal = hwc_table_refusal(&scan->scan, place);
 	HwcScanPlan data;
 	CustomScan *node;
@@ -72,6 +72,12 @@ hwc_replace_scan(SeqScan *scan, const HwcPlace *place)
 	return hwc_if_faster(plan, node, place);
 }
 
+static bool
+has_trait(const Plan *plan, HwcTrait trait)
+{
+	return trait == HWC_MAY_GIVE_BATCHES;
+}
+
 static const HwcPlanField fields[] = {
 	HWC_SCALAR_FIELD(HwcScanPlan, starts_with_tuples),
 	HWC_END_OF_FIELDS,
@@ -79,7 +85,14 @@ static const HwcPlanField fields[] = {
 
 const HwcOperator hwc_scan_operator = {
 	.custom_scan = {"HwcScan", hwc_node_create},
+	.totals = "scan",
 	.methods = &hwc_scan_methods,
 	.fields = fields,
 	.data_size = sizeof(HwcScanPlan),
+	.replaces = {T_SeqScan},
+	.replace = replace,
+	.has_trait = has_trait,
+	.predict_core = hwc_predict_scan,
+	.predict = hwc_predict_scan,
+	.takes_key_filter = true,
 };

@@ -21,4 +21,10 @@ hwc_scan_plan(const HwcNode *node)
 extern const HwcOperator hwc_scan_operator;
 extern const HwcNodeMethods hwc_scan_methods;
 
+/* Why none of hwc's scans can read this table here, or NULL. */
+extern const char *hwc_table_refusal(const Scan *scan, const struct HwcPlace *place);
+
+/* cost.c */
+extern void hwc_predict_scan(struct HwcWork *work);
+
 #endif

@@ -421,7 +421,6 @@ end_sort(HwcNode *node)
 }
 
 const HwcNodeMethods hwc_sort_methods = {
-	.operator_id = HWC_OP_SORT,
 	.size = sizeof(SortNode),
 	.begin = begin_sort,
 	.produce = produce_sorted,

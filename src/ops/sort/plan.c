@@ -12,37 +12,18 @@
 #include "optimizer/optimizer.h"
 #include "utils/lsyscache.h"
 
+#include "cost/sorts.h"
+#include "inspect/harm.h"
 #include "ops/replace.h"
+#include "ops/sort/groups.h"
 #include "ops/sort/sort.h"
 #include "settings.h"
+#include "store/hash/group_table.h"
 #include "types/type.h"
 
 /* With little sorting to save, copying a wider row once more than core does is a loss. */
 #define MAX_INCREMENTAL_COLUMNS 11
 #define MAX_INCREMENTAL_WIDTH 128
-
-const Limit *
-hwc_limit_below(const Plan *parent, const Limit *above)
-{
-	switch (nodeTag(parent))
-	{
-		case T_Limit:
-		{
-			const Limit *limit = (const Limit *) parent;
-
-			return limit->limitCount && limit->limitOption != LIMIT_OPTION_WITH_TIES ? limit : NULL;
-		}
-		case T_Append:
-		case T_Gather:
-		case T_GatherMerge:
-		case T_MergeAppend:
-		case T_Result:
-		case T_SubqueryScan:
-			return parent->qual == NIL ? above : NULL;
-		default:
-			return NULL;
-	}
-}
 
 static List *
 bound_expressions(const HwcPlace *place)
@@ -149,33 +130,106 @@ find_originals(const List *targetlist)
 	return originals;
 }
 
-Plan *
-hwc_replace_sort(Sort *sort, const HwcPlace *place)
+static bool
+is_among(AttrNumber column, const AttrNumber *columns, int n)
 {
+	for (int c = 0; c < n; c++)
+		if (columns[c] == column)
+			return true;
+	return false;
+}
+
+static HwcSievePlan
+plan_sieve(const Sort *sort, const HwcFirstRows *first)
+{
+	List *columns = NIL;
+	List *operators = NIL;
+	List *collations = NIL;
+
+	if (first == NULL || first->nkeys == 0 || first->nkeys > HWC_MAX_GROUP_KEYS ||
+		first->rows > HWC_MAX_ROWS_PER_GROUP || IsA(sort, IncrementalSort))
+		return (HwcSievePlan){0};
+
+	/* Rows must tie in the sort exactly if they do in the window. */
+	for (int k = 0; first->with_ties && k < sort->numCols; k++)
+		if (!is_among(sort->sortColIdx[k], first->columns, first->nkeys) &&
+			!is_among(sort->sortColIdx[k], first->order, first->norder))
+			return (HwcSievePlan){0};
+
+	for (int k = 0; k < first->nkeys; k++)
+	{
+		const TargetEntry *key = list_nth(sort->plan.targetlist, first->columns[k] - 1);
+
+		if (!op_hashjoinable(first->operators[k], exprType((Node *) key->expr)))
+			return (HwcSievePlan){0};
+		columns = lappend_int(columns, first->columns[k]);
+		operators = lappend_oid(operators, first->operators[k]);
+		collations = lappend_oid(collations, first->collations[k]);
+	}
+	return (HwcSievePlan){.rows = (int) first->rows,
+						  .with_ties = first->with_ties,
+						  .columns = columns,
+						  .operators = operators,
+						  .collations = collations,
+						  .groups = first->groups};
+}
+
+static Plan *
+replace(Plan *plan, const HwcPlace *place)
+{
+	Sort *sort = (Sort *) plan;
 	int presorted = IsA(sort, IncrementalSort) ? ((IncrementalSort *) sort)->nPresortedCols : 0;
 	List *bound = bound_expressions(place);
 	HwcSortPlan data;
 	CustomScan *node;
 
 	if (!hwc_sort_enabled)
-		return hwc_refuse(&sort->plan, "hwc.enable_sort is off");
+		return hwc_refuse(plan, "hwc.enable_sort is off");
 
 	/* Core's Sort lets a cursor move backwards, even without SCROLL. */
 	if (place->cursor_reaches && place->may_scroll)
-		return hwc_refuse(&sort->plan, "a cursor may scroll it");
+		return hwc_refuse(plan, "a cursor may scroll it");
 	if (!hwc_force && !suits_batches(sort, presorted, place))
-		return hwc_refuse(&sort->plan, "core sorts such rows or keys as fast");
+		return hwc_refuse(plan, "core sorts such rows or keys as fast");
 	if (!can_evaluate_again((Node *) bound, place))
-		return hwc_refuse(&sort->plan, "its LIMIT cannot be evaluated twice");
+		return hwc_refuse(plan, "its LIMIT cannot be evaluated twice");
 
 	data = (HwcSortPlan){.presorted = presorted,
 						 .originals = find_originals(outerPlan(sort)->targetlist),
 						 .bound = copyObject(bound),
-						 .sieve = hwc_plan_sieve(sort, place->first_rows)};
+						 .sieve = plan_sieve(sort, place->first_rows)};
 	describe_keys(sort, &data);
-	node = hwc_make_node(&sort->plan, &hwc_sort_operator, &data, place);
+	node = hwc_make_node(plan, &hwc_sort_operator, &data, place);
 	node->flags = presorted == 0 ? CUSTOMPATH_SUPPORT_MARK_RESTORE : 0;
-	return hwc_if_faster(&sort->plan, node, place);
+	return hwc_if_faster(plan, node, place);
+}
+
+static bool
+has_trait(const Plan *plan, HwcTrait trait)
+{
+	const Sort *sort = (const Sort *) plan;
+
+	switch (trait)
+	{
+		case HWC_MAY_GIVE_BATCHES:
+		case HWC_READS_ALL_INPUT:
+			return IsA(plan, Sort);
+		case HWC_LEAVES_ROWS_PACKED:
+		case HWC_RESTARTS_SLOWLY:
+			return true;
+		case HWC_WORKS_HARMLESSLY:
+			return hwc_keys_are_harmless(plan, sort->numCols, sort->sortColIdx, sort->sortOperators,
+										 sort->collations);
+		default:
+			return false;
+	}
+}
+
+static void
+place_child(Plan *parent, const Plan *child, const HwcPlace *above, HwcPlace *place)
+{
+	if (IsA(parent, IncrementalSort))
+		place->demand = above->demand;
 }
 
 static const HwcPlanField sieve_fields[] = {
@@ -202,7 +256,14 @@ static const HwcPlanField fields[] = {
 
 const HwcOperator hwc_sort_operator = {
 	.custom_scan = {"HwcSort", hwc_node_create},
+	.totals = "sort",
 	.methods = &hwc_sort_methods,
 	.fields = fields,
 	.data_size = sizeof(HwcSortPlan),
+	.replaces = {T_Sort, T_IncrementalSort},
+	.replace = replace,
+	.has_trait = has_trait,
+	.predict_core = hwc_predict_core_sort,
+	.place_child = place_child,
+	.predict = hwc_predict_sort,
 };

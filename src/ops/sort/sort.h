@@ -36,8 +36,6 @@ hwc_sort_plan(const HwcNode *node)
 	return node->data;
 }
 
-extern const HwcOperator hwc_sort_operator;
-
 /* Positions in HwcNodeStats.sums */
 typedef enum HwcSortStatistic
 {
@@ -51,13 +49,12 @@ typedef enum HwcSortStatistic
 	HWC_SORT_SIFTED_OUT
 } HwcSortStatistic;
 
-/* With less work_mem than this, a merge takes few runs and few rows at a time. */
-#define HWC_SORT_MIN_AMPLE_KB 256
-
+extern const HwcOperator hwc_sort_operator;
 extern const HwcNodeMethods hwc_sort_methods;
 
-struct HwcFirstRows;
-extern HwcSievePlan hwc_plan_sieve(const Sort *sort, const struct HwcFirstRows *first);
+/* cost.c */
+extern void hwc_predict_core_sort(struct HwcWork *work);
+extern void hwc_predict_sort(struct HwcWork *work);
 
 /* Key k of the node's plan; its column counts the child's from 0. */
 extern struct HwcSortClause hwc_sort_node_clause(HwcNode *node, int k);

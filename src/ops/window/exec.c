@@ -353,7 +353,6 @@ explain_run(HwcNode *node, const HwcNodeStats *stats, ExplainState *es)
 }
 
 const HwcNodeMethods hwc_window_methods = {
-	.operator_id = HWC_OP_WINDOW,
 	.size = sizeof(HwcWindow),
 	.begin = begin,
 	.produce = produce,

@@ -7,6 +7,7 @@
 #include "access/htup_details.h"
 #include "access/transam.h"
 #include "catalog/pg_aggregate.h"
+#include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
@@ -20,7 +21,7 @@
 #include "expr/aggregates/aggregates.h"
 #include "inspect/harm.h"
 #include "inspect/inspect.h"
-#include "ops/replace.h"
+#include "ops/window/run_condition.h"
 #include "ops/window/window.h"
 #include "settings.h"
 
@@ -169,29 +170,7 @@ replace_calls(Node *node, Translation *translation)
 	return (Node *) aggref;
 }
 
-static Node *
-expand_outputs(Node *node, List *targetlist)
-{
-	if (node == NULL)
-		return NULL;
-	if (IsA(node, Var))
-		return (Node *) list_nth_node(TargetEntry, targetlist, ((Var *) node)->varattno - 1)->expr;
-	return expression_tree_mutator(node, expand_outputs, targetlist);
-}
-
-static List *
-expanded_run_condition(const WindowAgg *window)
-{
-	return (List *) expand_outputs((Node *) window->runCondition, window->plan.targetlist);
-}
-
-List *
-hwc_run_condition(const WindowAgg *window)
-{
-	return window->topWindow ? expanded_run_condition(window) : NIL;
-}
-
-/* Core raises its errors for the others. */
+/* A frame offset that is NULL or negative raises an error, which is left to core. */
 static bool
 is_valid_offset(const Node *offset, int frame)
 {
@@ -200,6 +179,40 @@ is_valid_offset(const Node *offset, int frame)
 	return offset == NULL ||
 		   (IsA(offset, Const) && !constant->constisnull &&
 			((frame & FRAMEOPTION_RANGE) || DatumGetInt64(constant->constvalue) >= 0));
+}
+
+static bool
+has_harmless_frames(const WindowAgg *window)
+{
+	const Plan *input = outerPlan(window);
+
+	/* RANGE adds its offset to a value, which can overflow. */
+	return !OidIsValid(window->startInRangeFunc) && !OidIsValid(window->endInRangeFunc) &&
+		   is_valid_offset(window->startOffset, window->frameOptions) &&
+		   is_valid_offset(window->endOffset, window->frameOptions) &&
+		   hwc_keys_are_harmless(input, window->partNumCols, window->partColIdx,
+								 window->partOperators, window->partCollations) &&
+		   hwc_keys_are_harmless(input, window->ordNumCols, window->ordColIdx, window->ordOperators,
+								 window->ordCollations);
+}
+
+static bool
+has_harmful_call(Node *node, Plan *window)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, WindowFunc))
+		return !hwc_expr_is_harmless_in(node, window);
+	return expression_tree_walker(node, has_harmful_call, window);
+}
+
+/* Can the node's frames and functions be worked out ahead? */
+static bool
+is_harmless(WindowAgg *window)
+{
+	return has_harmless_frames(window) &&
+		   !has_harmful_call((Node *) list_make2(window->plan.targetlist, window->plan.qual),
+							 &window->plan);
 }
 
 static const char *
@@ -213,7 +226,7 @@ window_refusal(WindowAgg *window, const HwcPlace *place)
 		!is_valid_offset(window->startOffset, window->frameOptions) ||
 		!is_valid_offset(window->endOffset, window->frameOptions))
 		return "its frame has EXCLUDE, or an offset that is no constant";
-	if (hwc_window_may_stop(&window->plan))
+	if (hwc_window_may_stop(window))
 		return "it stops after the first rows";
 	if ((window->plan.qual || hwc_run_condition(window)) &&
 		!hwc_expr_is_harmless((Node *) window->plan.targetlist))
@@ -253,29 +266,74 @@ describe_window(const WindowAgg *window)
 	return data;
 }
 
-Plan *
-hwc_replace_window(WindowAgg *window, const HwcPlace *place)
+static Plan *
+replace(Plan *plan, const HwcPlace *place)
 {
-	Translation translation = {window, place->demand != HWC_DEMAND_SOME && !place->lazy,
+	WindowAgg *window = (WindowAgg *) plan;
+	Translation translation = {.window = window,
+							   .all_rows_read = place->demand != HWC_DEMAND_SOME && !place->lazy,
 							   .refusal = window_refusal(window, place)};
-	Plan plan = window->plan;
+	Plan translated = *plan;
 	HwcWindowPlan data = describe_window(window);
 
 	/* Once false, a run condition stays so in its partition, which makes it a filter. */
-	plan.targetlist = (List *) replace_calls((Node *) plan.targetlist, &translation);
-	plan.qual = (List *) replace_calls((Node *) list_concat(hwc_run_condition(window), plan.qual),
-									   &translation);
+	translated.targetlist = (List *) replace_calls((Node *) plan->targetlist, &translation);
+	translated.qual = (List *) replace_calls(
+		(Node *) list_concat(hwc_run_condition(window), plan->qual), &translation);
 	if (!window->topWindow)
 		data.run_condition =
-			(List *) replace_calls((Node *) expanded_run_condition(window), &translation);
+			(List *) replace_calls((Node *) hwc_expanded_run_condition(window), &translation);
 	if (translation.refusal)
-		return hwc_refuse(&window->plan, translation.refusal);
+		return hwc_refuse(plan, translation.refusal);
 
-	data.harmless = hwc_window_is_harmless(window) && hwc_plan_is_harmless(outerPlan(window));
+	data.harmless = is_harmless(window) && hwc_plan_is_harmless(outerPlan(window));
 	if (!hwc_force && place->lazy && !data.harmless)
-		return hwc_refuse(&window->plan, "its rows would come one at a time");
-	return hwc_if_faster(&window->plan, hwc_make_node(&plan, &hwc_window_operator, &data, place),
+		return hwc_refuse(plan, "its rows would come one at a time");
+	return hwc_if_faster(plan, hwc_make_node(&translated, &hwc_window_operator, &data, place),
 						 place);
+}
+
+static bool
+has_trait(const Plan *plan, HwcTrait trait)
+{
+	const WindowAgg *window = (const WindowAgg *) plan;
+
+	switch (trait)
+	{
+		case HWC_MAY_GIVE_BATCHES:
+		case HWC_LEAVES_ROWS_PACKED:
+		case HWC_RESTARTS_SLOWLY:
+			return true;
+		case HWC_MAY_STOP_EARLY:
+			return hwc_window_may_stop(window);
+		case HWC_WORKS_HARMLESSLY:
+			return has_harmless_frames(window);
+		case HWC_GUESSES_ROWS:
+			return window->runCondition != NIL;
+		default:
+			return false;
+	}
+}
+
+static void
+place_child(Plan *parent, const Plan *child, const HwcPlace *above, HwcPlace *place)
+{
+	const WindowAgg *window = (const WindowAgg *) parent;
+
+	if (!hwc_window_may_stop(window))
+		place->demand = above->demand;
+	place->first_rows = hwc_window_first_rows(window);
+}
+
+/* A window function stands as an Aggref only in an HwcWindow, which runs none that raises. */
+static bool
+vouches_for(const Node *call)
+{
+	const WindowFunc *function = (const WindowFunc *) call;
+
+	if (IsA(call, Aggref))
+		return get_func_prokind(((const Aggref *) call)->aggfnoid) == PROKIND_WINDOW;
+	return hwc_window_function_is_supported(function->winfnoid, function->args);
 }
 
 static const HwcPlanField fields[] = {
@@ -294,7 +352,16 @@ static const HwcPlanField fields[] = {
 
 const HwcOperator hwc_window_operator = {
 	.custom_scan = {"HwcWindow", hwc_node_create},
+	.totals = "window",
 	.methods = &hwc_window_methods,
 	.fields = fields,
 	.data_size = sizeof(HwcWindowPlan),
+	.replaces = {T_WindowAgg},
+	.replace = replace,
+	.has_trait = has_trait,
+	.predict_core = hwc_predict_core_window,
+	.place_child = place_child,
+	.vouches_for = vouches_for,
+	.predict = hwc_predict_window,
+	.is_indivisible = true,
 };

@@ -1,6 +1,6 @@
 /*
  * run_condition.c
- *	  Finds the nodes that use only the first rows of each group of their sorted input.
+ *	  What a WindowAgg's run condition, such as "rank <= 10", says about the rows that it uses.
  */
 #include "postgres.h"
 
@@ -9,10 +9,36 @@
 #include "utils/lsyscache.h"
 
 #include "inspect/harm.h"
-#include "ops/replace.h"
-#include "ops/sort/groups.h"
-#include "ops/sort/sort.h"
-#include "store/hash/group_table.h"
+#include "ops/window/run_condition.h"
+#include "vector/keys.h"
+
+static Node *
+expand_outputs(Node *node, List *targetlist)
+{
+	if (node == NULL)
+		return NULL;
+	if (IsA(node, Var))
+		return (Node *) list_nth_node(TargetEntry, targetlist, ((Var *) node)->varattno - 1)->expr;
+	return expression_tree_mutator(node, expand_outputs, targetlist);
+}
+
+List *
+hwc_expanded_run_condition(const WindowAgg *window)
+{
+	return (List *) expand_outputs((Node *) window->runCondition, window->plan.targetlist);
+}
+
+List *
+hwc_run_condition(const WindowAgg *window)
+{
+	return window->topWindow ? hwc_expanded_run_condition(window) : NIL;
+}
+
+bool
+hwc_window_may_stop(const WindowAgg *window)
+{
+	return window->runCondition != NIL && window->topWindow && window->partNumCols == 0;
+}
 
 static bool
 is_call_of(const Node *node, Oid function)
@@ -59,12 +85,13 @@ last_rank(const OpExpr *test, bool *with_ties)
 	}
 }
 
-static HwcFirstRows *
-first_rows_of_window(const WindowAgg *window)
+HwcFirstRows *
+hwc_window_first_rows(const WindowAgg *window)
 {
 	ListCell *cell;
 
-	if (has_other_than_ranks((Node *) list_make2(window->plan.targetlist, window->plan.qual), NULL))
+	if (window->runCondition == NIL ||
+		has_other_than_ranks((Node *) list_make2(window->plan.targetlist, window->plan.qual), NULL))
 		return NULL;
 	foreach(cell, hwc_run_condition(window))
 	{
@@ -90,86 +117,4 @@ first_rows_of_window(const WindowAgg *window)
 		return memcpy(palloc(sizeof(first)), &first, sizeof(first));
 	}
 	return NULL;
-}
-
-static bool
-keeps_columns(const Plan *plan)
-{
-	ListCell *cell;
-
-	foreach(cell, plan->targetlist)
-	{
-		const TargetEntry *entry = lfirst(cell);
-
-		if (!IsA(entry->expr, Var) || ((const Var *) entry->expr)->varattno != entry->resno)
-			return false;
-	}
-	return true;
-}
-
-const HwcFirstRows *
-hwc_first_rows_below(const Plan *parent, const HwcFirstRows *above)
-{
-	const Unique *unique = (const Unique *) parent;
-	HwcFirstRows *first;
-
-	if (IsA(parent, WindowAgg))
-		return ((const WindowAgg *) parent)->runCondition
-				   ? first_rows_of_window((const WindowAgg *) parent)
-				   : NULL;
-	if (!IsA(parent, Unique))
-		return above && IsA(parent, GatherMerge) && keeps_columns(parent) ? above : NULL;
-	first = palloc(sizeof(HwcFirstRows));
-	*first = (HwcFirstRows){1,
-							false,
-							unique->numCols,
-							unique->uniqColIdx,
-							unique->uniqOperators,
-							unique->uniqCollations,
-							.groups = parent->plan_rows};
-	return first;
-}
-
-static bool
-is_among(AttrNumber column, const AttrNumber *columns, int n)
-{
-	for (int c = 0; c < n; c++)
-		if (columns[c] == column)
-			return true;
-	return false;
-}
-
-HwcSievePlan
-hwc_plan_sieve(const Sort *sort, const HwcFirstRows *first)
-{
-	List *columns = NIL;
-	List *operators = NIL;
-	List *collations = NIL;
-
-	if (first == NULL || first->nkeys == 0 || first->nkeys > HWC_MAX_GROUP_KEYS ||
-		first->rows > HWC_MAX_ROWS_PER_GROUP || IsA(sort, IncrementalSort))
-		return (HwcSievePlan){0};
-
-	/* Rows must tie in the sort exactly if they do in the window. */
-	for (int k = 0; first->with_ties && k < sort->numCols; k++)
-		if (!is_among(sort->sortColIdx[k], first->columns, first->nkeys) &&
-			!is_among(sort->sortColIdx[k], first->order, first->norder))
-			return (HwcSievePlan){0};
-
-	for (int k = 0; k < first->nkeys; k++)
-	{
-		const TargetEntry *key = list_nth(sort->plan.targetlist, first->columns[k] - 1);
-
-		if (!op_hashjoinable(first->operators[k], exprType((Node *) key->expr)))
-			return (HwcSievePlan){0};
-		columns = lappend_int(columns, first->columns[k]);
-		operators = lappend_oid(operators, first->operators[k]);
-		collations = lappend_oid(collations, first->collations[k]);
-	}
-	return (HwcSievePlan){.rows = (int) first->rows,
-						  .with_ties = first->with_ties,
-						  .columns = columns,
-						  .operators = operators,
-						  .collations = collations,
-						  .groups = first->groups};
 }

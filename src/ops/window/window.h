@@ -43,6 +43,10 @@ hwc_window_plan(const HwcNode *node)
 extern const HwcOperator hwc_window_operator;
 extern const HwcNodeMethods hwc_window_methods;
 
+/* cost.c */
+extern void hwc_predict_core_window(struct HwcWork *work);
+extern void hwc_predict_window(struct HwcWork *work);
+
 static inline bool
 hwc_frame_is_partition(int frame, bool is_ordered)
 {

@@ -113,7 +113,7 @@ could_be_divided(const HwcNodeReport *node)
 {
 	const HwcNodeReport *child = driving_child(node);
 
-	if (node->batched && hwc_node_of(node->state)->methods->operator_id == HWC_OP_WINDOW)
+	if (node->batched && hwc_node_of(node->state)->op->is_indivisible)
 		return false;
 	if (node->tag == T_Sort || node->tag == T_Agg || (node->batched && child && !node->joins))
 		return could_be_partial(child) || (node->tag == T_Agg && could_be_divided(child));

@@ -10,7 +10,7 @@
 #include "nodes/nodeFuncs.h"
 
 #include "machine/clock.h"
-#include "ops/index_scan/index_scan.h"
+#include "node/node.h"
 #include "perf/record/observer.h"
 #include "perf/report/analysis.h"
 #include "perf/report/report.h"
@@ -39,8 +39,8 @@ collect_actuals(PlanState *state, HwcActual *actuals)
 		HwcNodeStats stats = hwc_node_total_stats(batched);
 
 		actual->examined = Max(actual->examined, (double) stats.produced);
-		if (batched->methods == &hwc_index_scan_methods)
-			actual->heap_fetches = (double) stats.sums[HWC_INDEX_STAT_HEAP_FETCHES];
+		if (batched->op->add_actuals)
+			batched->op->add_actuals(&stats, actual);
 	}
 	else if (hwc_remote_usage_of(state, &usage))
 		actual->bytes_received = (double) usage.bytes;

@@ -461,8 +461,8 @@ end(ForeignScanState *state)
 	HwcRemoteScan *scan = state->fdw_state;
 
 	hwc_cursor_close(scan->cursor);
-	hwc_totals[HWC_OP_REMOTE].executions += scan->cursor->sql != NULL;
-	hwc_totals[HWC_OP_REMOTE].rows += scan->rows;
+	hwc_totals_of(HWC_REMOTE_TOTALS)->executions += scan->cursor->sql != NULL;
+	hwc_totals_of(HWC_REMOTE_TOTALS)->rows += scan->rows;
 }
 
 static void

@@ -224,9 +224,9 @@ end(ForeignScanState *state)
 	PublishedScan *scan = state->fdw_state;
 
 	hwc_image_link_close(&scan->cursor.link);
-	hwc_totals[HWC_OP_REMOTE].executions +=
+	hwc_totals_of(HWC_REMOTE_TOTALS)->executions +=
 		scan->cursor.link.image && !(state->ss.ps.state->es_top_eflags & EXEC_FLAG_EXPLAIN_ONLY);
-	hwc_totals[HWC_OP_REMOTE].rows += scan->rows;
+	hwc_totals_of(HWC_REMOTE_TOTALS)->rows += scan->rows;
 }
 
 static Size

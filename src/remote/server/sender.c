@@ -99,7 +99,6 @@ rescan(HwcNode *node)
 }
 
 static const HwcNodeMethods methods = {
-	.operator_id = HWC_OP_REMOTE,
 	.size = sizeof(Sender),
 	.begin = begin,
 	.produce = produce,
@@ -108,6 +107,7 @@ static const HwcNodeMethods methods = {
 
 static const HwcOperator sender_operator = {
 	.custom_scan = {"HwcSend", hwc_node_create},
+	.totals = HWC_REMOTE_TOTALS,
 	.methods = &methods,
 };
 

@@ -1,0 +1,65 @@
+/*
+ * flow.c
+ *	  Formulas for Materialize, Memoize, Gather and the merging of streams.
+ */
+#include "postgres.h"
+
+#include <math.h>
+
+#include "cost/flow.h"
+
+void
+hwc_cost_material(HwcFormula *formula, const HwcMaterialFigures *material)
+{
+	double bytes = material->stored * (material->width + HWC_TUPLE_OVERHEAD);
+
+	hwc_formula_execute(formula, material->stored, "rows stored", HWC_FIG_STORE_ROW);
+	hwc_formula_execute(formula, material->read, "rows read", HWC_FIG_ROW);
+	if (bytes > Max(material->passes, 1) * material->memory &&
+		material->read > 2 * material->stored)
+		hwc_formula_read(formula, material->read * (material->width + sizeof(Datum)));
+}
+
+static double
+entry_bytes(const HwcMemoizeFigures *cache)
+{
+	return (cache->rows_per_entry + 1) * (cache->width + HWC_TUPLE_OVERHEAD);
+}
+
+double
+hwc_memoize_misses(const HwcMemoizeFigures *cache)
+{
+	double misses = Min(cache->calls, cache->entries * cache->processes);
+
+	/* The estimate is capped at what fits, so a full cache may be missed by most calls. */
+	if (cache->entries == 0 || cache->entries * entry_bytes(cache) > cache->memory / 2)
+		return (misses + cache->calls) / 2;
+	return misses;
+}
+
+void
+hwc_cost_memoize(HwcFormula *formula, const HwcMemoizeFigures *cache, double stored,
+				 double returned)
+{
+	hwc_formula_execute(formula, 2 * cache->calls, "lookups", HWC_FIG_GROUP_ROW);
+	hwc_formula_random(formula, 3 * cache->calls, Min(cache->entries, stored) * entry_bytes(cache),
+					   HWC_ACCESS_DEPENDENT);
+	hwc_formula_execute(formula, 2 * stored, "rows stored", HWC_FIG_STORE_ROW);
+	hwc_formula_execute(formula, returned, "rows", HWC_FIG_ROW);
+}
+
+void
+hwc_cost_gather(HwcFormula *formula, const HwcGatherFigures *gather)
+{
+	if (gather->workers > 0)
+		hwc_formula_add(formula, gather->launches, "launches",
+						formula->figures[HWC_FIG_WORKER_START], HWC_CAUSE_WAITING);
+	hwc_formula_execute(formula, gather->rows * gather->workers / gather->processes,
+						"rows gathered", HWC_FIG_GATHER_ROW);
+}
+
+void
+hwc_cost_merge(HwcFormula *formula, double rows, double streams)
+{
+	hwc_formula_execute(formula, rows * log2(Max(streams, 2)), "rows compared", HWC_FIG_ROW);
+}

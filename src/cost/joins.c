@@ -1,0 +1,129 @@
+/*
+ * joins.c
+ *	  Formulas for joins.
+ */
+#include "postgres.h"
+
+#include "cost/joins.h"
+
+/* What a row takes in HwcRadixJoin's table, beyond its values. */
+#define BATCH_ENTRY_OVERHEAD 12
+
+/* A hash table, as one process sees it. */
+typedef struct Table
+{
+	double bytes;
+	double spilled; /* share */
+} Table;
+
+static Table
+table_of(const HwcBuildFigures *inner, double row_bytes)
+{
+	double bytes = inner->rows / Max(inner->builds / inner->sharers, 1) * row_bytes;
+	double limit = inner->memory * inner->sharers;
+
+	return (Table){.bytes = Min(bytes, limit), .spilled = 1 - hwc_share(limit, bytes)};
+}
+
+static double
+core_row_bytes(const HwcBuildFigures *inner)
+{
+	return MAXALIGN((Size) inner->width) + HWC_TUPLE_OVERHEAD;
+}
+
+void
+hwc_cost_hash(HwcFormula *formula, const HwcBuildFigures *inner)
+{
+	double row_bytes = core_row_bytes(inner);
+	Table table = table_of(inner, row_bytes);
+	double spilled = inner->rows * table.spilled;
+
+	hwc_formula_execute(formula, inner->rows + spilled, "rows inserted", HWC_FIG_BUILD_ROW);
+	hwc_formula_random(formula, inner->rows / 2, table.bytes / row_bytes * sizeof(void *),
+					   HWC_ACCESS_DEPENDENT);
+	hwc_formula_allocate(formula, table.bytes, HWC_ACCESS_DEPENDENT);
+	hwc_formula_spill(formula, spilled * (row_bytes - 2 * sizeof(void *)));
+}
+
+void
+hwc_cost_hash_join(HwcFormula *formula, const HwcBuildFigures *inner, const HwcProbeFigures *outer)
+{
+	double row_bytes = core_row_bytes(inner);
+	Table table = table_of(inner, row_bytes);
+	double probes = outer->rows;
+	double spilled = probes * table.spilled;
+
+	/* Equal keys in a row find the bucket and its chain in the cache. */
+	double cold = outer->in_order * Min(probes, Max(inner->rows, probes / 4)) +
+				  (1 - outer->in_order) * probes;
+
+	hwc_formula_execute(formula, probes, "probes", HWC_FIG_PROBE_ROW);
+	hwc_formula_mispredict(formula, cold);
+
+	/* The bucket, then a chain of about half an entry besides the matches. */
+	hwc_formula_random(formula, cold, table.bytes / row_bytes * sizeof(void *),
+					   HWC_ACCESS_DEPENDENT);
+	hwc_formula_random(formula, cold / 2 + outer->pairs * hwc_share(cold, probes), table.bytes,
+					   HWC_ACCESS_DEPENDENT);
+
+	hwc_formula_execute(formula, 2 * spilled, "rows stored or read", HWC_FIG_STORE_ROW);
+	hwc_formula_spill(formula, spilled * (outer->width + 3 * sizeof(void *)));
+}
+
+void
+hwc_cost_batch_join(HwcFormula *formula, const HwcBuildFigures *inner, const HwcProbeFigures *outer)
+{
+	Table table = table_of(inner, inner->width + BATCH_ENTRY_OVERHEAD);
+
+	hwc_formula_execute(formula, inner->rows * (1 + table.spilled), "rows inserted",
+						HWC_FIG_BATCH_BUILD_ROW);
+	hwc_formula_execute(formula, inner->rows * inner->columns, "values", HWC_FIG_BATCH_COLUMN);
+	hwc_formula_allocate(formula, table.bytes, HWC_ACCESS_PREFETCHED);
+
+	hwc_formula_execute(formula, outer->filtered, "keys filtered", HWC_FIG_BATCH_COLUMN);
+	hwc_formula_execute(formula, outer->rows * (1 + table.spilled), "probes",
+						HWC_FIG_BATCH_PROBE_ROW);
+
+	/* Partitioning, where the join chooses it, costs about as much as the misses it saves. */
+	hwc_formula_random(formula, inner->rows + (outer->rows + outer->pairs) * (1 - outer->in_order),
+					   table.bytes, HWC_ACCESS_PREFETCHED);
+
+	/* Core spills an outer row whole.  Here each value is packed, and read back. */
+	hwc_formula_execute(formula, 2 * table.spilled * outer->rows * outer->columns, "values",
+						HWC_FIG_BATCH_COLUMN);
+	hwc_formula_spill(formula,
+					  table.spilled * (inner->rows * inner->width + outer->rows * outer->width));
+}
+
+void
+hwc_cost_merge_join(HwcFormula *formula, double outer_rows, double inner_rows)
+{
+	hwc_formula_execute(formula, outer_rows + inner_rows, "rows merged", HWC_FIG_PROBE_ROW);
+}
+
+void
+hwc_cost_loop(HwcFormula *formula, double outer_rows, bool batched)
+{
+	hwc_formula_execute(formula, outer_rows, "loops",
+						batched ? HWC_FIG_BATCH_PROBE_ROW : HWC_FIG_STORE_ROW);
+}
+
+/* A match comes soon with an index, and half way without.  A row that has none reads it all. */
+double
+hwc_share_until_match(double matched, double inner_rows, bool has_index)
+{
+	return matched * (has_index ? hwc_share(2, inner_rows + 1) : 0.5) + (1 - matched);
+}
+
+void
+hwc_cost_pairs(HwcFormula *formula, const HwcPairFigures *result)
+{
+	if (result->batched)
+		hwc_formula_execute(formula, result->pairs * result->columns, "values",
+							HWC_FIG_BATCH_COLUMN);
+	else
+	{
+		hwc_formula_execute(formula, result->pairs, "pairs", HWC_FIG_ROW);
+		hwc_formula_execute(formula, result->returned * result->columns, "columns", HWC_FIG_COLUMN);
+	}
+}

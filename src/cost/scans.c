@@ -1,0 +1,224 @@
+/*
+ * scans.c
+ *	  Formulas for scans of tables, indexes and functions.
+ *
+ * A page that is visited out of order costs several cache misses before any
+ * tuple is read: its entry in the buffer table, its descriptor and its header.
+ */
+#include "postgres.h"
+
+#include <math.h>
+
+#include "cost/scans.h"
+
+/* The buffer table's entry and the descriptor together, for each page. */
+#define BUFFER_HEADER_BYTES 128
+
+/* Of a binary search in a leaf page: a few in the line pointers, the rest in entries. */
+#define LEAF_SEARCH_MISSES 6
+
+/* The same where the search starts near the key. */
+#define GUESSED_SEARCH_MISSES 5
+
+/* The kernel maps this many buffers into a process at a time. */
+#define PAGES_PER_FAULT 8
+
+/* A worker is a new process, and has to fault in the shared buffers that it touches. */
+static void
+map_pages(HwcFormula *formula, const HwcScanFigures *scan, const HwcRelationSize *relation,
+		  double faults)
+{
+	double mappings = Min(relation->pages, scan->buffers) / PAGES_PER_FAULT;
+
+	if (scan->faults_buffers)
+		hwc_formula_add(
+			formula, (1 - scan->processes) * mappings * expm1(-faults / scan->processes / mappings),
+			"page faults", formula->figures[HWC_FIG_PAGE_FAULT], HWC_CAUSE_PAGE_FAULTS);
+}
+
+/*
+ * What does not fit in shared buffers is taken to come from the kernel's cache.  "spared" is the
+ * share of the relation that the scan is sure not to need.
+ */
+static void
+visit_pages(HwcFormula *formula, const HwcScanFigures *scan, const HwcRelationSize *relation,
+			double pages, double spared)
+{
+	hwc_formula_execute(formula, pages, "pages", HWC_FIG_BUFFER);
+	formula->distinct_pages += Min(pages, relation->pages * (1 - spared));
+	if (!scan->measured)
+		hwc_formula_read(formula, pages * (1 - hwc_share(scan->buffers, relation->pages)) * BLCKSZ);
+}
+
+static void
+count_measured_reads(HwcFormula *formula, const HwcScanFigures *scan)
+{
+	if (scan->measured)
+		hwc_formula_read(formula, scan->pages_read * BLCKSZ);
+}
+
+void
+hwc_cost_table_scan(HwcFormula *formula, const HwcScanFigures *scan, const HwcRelationSize *table,
+					double tuples)
+{
+	double pages = tuples / table->tuples * table->pages;
+
+	hwc_formula_execute(formula, tuples, "tuples",
+						scan->batched ? HWC_FIG_BATCH_SCAN_ROW : HWC_FIG_SCAN_ROW);
+	visit_pages(formula, scan, table, pages, 0);
+	map_pages(formula, scan, table, pages / PAGES_PER_FAULT);
+	count_measured_reads(formula, scan);
+	hwc_formula_stream(formula, pages * BLCKSZ, table->pages * BLCKSZ);
+	hwc_formula_random(formula, 2 * pages, table->pages * BLCKSZ, HWC_ACCESS_DEPENDENT);
+}
+
+/* Of so many visits, those that find a page which the previous visit did not leave cached. */
+static double
+cold_visits(double visits, double pages, double in_order)
+{
+	return in_order * Min(visits, pages) + (1 - in_order) * visits;
+}
+
+static void
+search_index(HwcFormula *formula, const HwcScanFigures *scan, const HwcRelationSize *index,
+			 double entries, HwcAccess access)
+{
+	double searches = scan->loops;
+	double per_page = Max(index->tuples / index->pages, 2);
+	double levels = 1 + ceil(log(index->pages) / log(Max(per_page, 100)));
+	double leaves = entries / per_page;
+	double cold = cold_visits(searches, index->pages, scan->keys_in_order);
+
+	map_pages(formula, scan, index, cold + leaves / PAGES_PER_FAULT);
+	hwc_formula_stream(formula, leaves * BLCKSZ, index->pages * BLCKSZ);
+	if (access == HWC_ACCESS_PREFETCHED)
+	{
+		hwc_formula_execute(formula, searches, "index searches", HWC_FIG_BATCH_INDEX_SEARCH);
+		visit_pages(formula, scan, index, cold + leaves, 0);
+		hwc_formula_random(formula, 2 * cold * GUESSED_SEARCH_MISSES, index->pages * BLCKSZ,
+						   access);
+		return;
+	}
+
+	hwc_formula_execute(formula, searches, "index searches", HWC_FIG_INDEX_SEARCH);
+	hwc_formula_execute(formula, searches * (levels - 1), "pages", HWC_FIG_BUFFER);
+	visit_pages(formula, scan, index, searches + leaves, 0);
+	hwc_formula_mispredict(formula,
+						   searches * (1 - scan->keys_in_order) * log2(Max(index->tuples, 2)) / 2);
+	hwc_formula_random(formula, cold * LEAF_SEARCH_MISSES, index->pages * BLCKSZ, access);
+	hwc_formula_random(formula, cold * LEAF_SEARCH_MISSES,
+					   index->pages * (BLCKSZ / per_page + BUFFER_HEADER_BYTES), access);
+}
+
+static void
+fetch_tuples(HwcFormula *formula, const HwcScanFigures *scan, const HwcRelationSize *table,
+			 double pages, double tuples, double spared)
+{
+	bool overlaps = scan->batched && (scan->looks_up || pages >= 2 * scan->loops);
+	HwcAccess access = overlaps ? HWC_ACCESS_PREFETCHED : HWC_ACCESS_DEPENDENT;
+	double bytes = table->pages * BLCKSZ;
+
+	visit_pages(formula, scan, table, pages, spared);
+	map_pages(formula, scan, table, pages);
+	hwc_formula_random(formula, (scan->batched ? 1 : 3) * pages, table->pages * BUFFER_HEADER_BYTES,
+					   access);
+
+	/* The page's header, a line pointer and the first tuple; further tuples are near by. */
+	hwc_formula_random(formula, 3 * pages, bytes, access);
+	hwc_formula_stream(formula, tuples * bytes / table->tuples, bytes);
+
+	/* A prefetch still has to wait for the page tables. */
+	if (overlaps)
+		hwc_formula_translate(formula, 2 * pages, bytes);
+}
+
+void
+hwc_cost_index_scan(HwcFormula *formula, const HwcScanFigures *scan, const HwcIndexFigures *visits)
+{
+	const HwcRelationSize *table = &visits->table;
+	double runs = cold_visits(Min(scan->loops, visits->fetches), table->pages, scan->keys_in_order);
+	double dense_pages = Max(runs, visits->fetches / table->tuples * table->pages);
+
+	search_index(formula, scan, &visits->index, visits->entries, visits->access);
+
+	/* Half of either figure is for the entry, and half for its tuple. */
+	hwc_formula_execute(formula, visits->entries / 2, "index entries",
+						visits->access == HWC_ACCESS_PREFETCHED ? HWC_FIG_BATCH_INDEX_ROW
+																: HWC_FIG_INDEX_ROW);
+	hwc_formula_execute(formula, visits->fetches / 2, "index entries",
+						scan->batched ? HWC_FIG_BATCH_INDEX_ROW : HWC_FIG_INDEX_ROW);
+	fetch_tuples(formula, scan, table,
+				 visits->clustered * dense_pages + (1 - visits->clustered) * visits->fetches,
+				 visits->fetches, visits->index_only ? table->all_visible : 0);
+	count_measured_reads(formula, scan);
+}
+
+void
+hwc_cost_bitmap_index_scan(HwcFormula *formula, const HwcScanFigures *scan,
+						   const HwcRelationSize *index, double entries)
+{
+	search_index(formula, scan, index, entries, HWC_ACCESS_DEPENDENT);
+	hwc_formula_execute(formula, entries, "bitmap entries", HWC_FIG_GROUP_ROW);
+	count_measured_reads(formula, scan);
+}
+
+void
+hwc_cost_bitmap_heap_scan(HwcFormula *formula, const HwcScanFigures *scan,
+						  const HwcBitmapFigures *bitmap)
+{
+	const HwcRelationSize *table = &bitmap->table;
+	double bitmaps = bitmap->bitmaps;
+	double tuples = bitmap->tuples;
+	double scattered_pages = -bitmaps * table->pages * expm1(-tuples / bitmaps / table->pages);
+	double dense_pages = Max(Min(bitmaps, tuples), tuples / table->tuples * table->pages);
+
+	hwc_formula_execute(formula, bitmaps, "bitmaps", HWC_FIG_INDEX_SEARCH);
+	hwc_formula_execute(formula, tuples, "tuples",
+						scan->batched ? HWC_FIG_BATCH_INDEX_ROW : HWC_FIG_INDEX_ROW);
+	fetch_tuples(formula, scan, table,
+				 bitmap->clustered * dense_pages + (1 - bitmap->clustered) * scattered_pages,
+				 tuples, 0);
+	count_measured_reads(formula, scan);
+}
+
+/* Columns on the way to a wanted one are stepped over, which is about half the work. */
+static double
+batched_steps(HwcColumnSpan columns)
+{
+	return (columns.count + columns.last) / 2.0;
+}
+
+void
+hwc_cost_extraction(HwcFormula *formula, const HwcExtractionFigures *tuples)
+{
+	double first = tuples->batched ? batched_steps(tuples->filter) : tuples->filter.last;
+	double rest = (tuples->batched ? batched_steps(tuples->all) : tuples->all.last) - first;
+
+	if (!tuples->batched)
+	{
+		hwc_formula_execute(
+			formula, tuples->examined * first + (tuples->stays_whole ? 0 : tuples->returned * rest),
+			"columns", HWC_FIG_COLUMN);
+		return;
+	}
+	hwc_formula_execute(formula, tuples->examined * first + tuples->returned * rest, "values",
+						HWC_FIG_BATCH_COLUMN);
+
+	/* The parent has to measure the values and make a tuple of them again. */
+	if (tuples->stays_whole)
+		hwc_formula_execute(formula, 2 * tuples->returned * tuples->all.count, "columns",
+							HWC_FIG_COLUMN);
+}
+
+void
+hwc_cost_function_scan(HwcFormula *formula, const HwcFunctionScanFigures *scan)
+{
+	double bytes = scan->stored * (scan->width + HWC_TUPLE_OVERHEAD);
+
+	hwc_formula_execute(formula, scan->stored + scan->read, "rows stored or read",
+						HWC_FIG_STORE_ROW);
+	if (bytes > scan->loops * scan->memory)
+		hwc_formula_spill(formula, scan->stored * (scan->width + sizeof(Datum)));
+	else
+		hwc_formula_allocate(formula, bytes / Max(scan->loops, 1), HWC_ACCESS_DEPENDENT);
+}

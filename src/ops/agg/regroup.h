@@ -1,0 +1,19 @@
+/*
+ * regroup.h
+ *	  Rearranges core's groupings so that HwcAgg can do their work by hashing.
+ */
+#ifndef HWC_OPS_AGG_REGROUP_H
+#define HWC_OPS_AGG_REGROUP_H
+
+#include "ops/replace.h"
+
+/*
+ * Where a Sort only feeds a grouping: an equivalent plan that groups by hashing, and that HwcAgg
+ * will take.  Otherwise the plan itself.
+ */
+extern Plan *hwc_group_without_sort(Plan *plan, const HwcPlace *place);
+
+/* Puts a partial aggregation below a node with grouping sets, if that is exact and pays. */
+extern void hwc_aggregate_before_sets(Agg *agg, const HwcPlace *place);
+
+#endif

@@ -1,0 +1,113 @@
+/*
+ * support.c
+ *	  What HwcAgg can run, and how.  Planning, the model and execution all ask.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_aggregate.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/clauses.h"
+#include "optimizer/optimizer.h"
+#include "utils/lsyscache.h"
+
+#include "inspect/inspect.h"
+#include "node/aggrefs.h"
+#include "ops/agg/grouping_sets.h"
+#include "ops/agg/ordered.h"
+#include "ops/agg/support.h"
+#include "settings.h"
+#include "store/hash/group_table.h"
+
+static bool
+supports_aggregate(const Aggref *aggref)
+{
+	Node *filter = (Node *) aggref->aggfilter;
+
+	if (aggref->aggkind != AGGKIND_NORMAL && !hwc_percentile_is_supported(aggref))
+		return false;
+
+	/* Only a kernel evaluates the filter in just one place. */
+	return filter == NULL ||
+		   (hwc_agg_has_kernel(aggref) && aggref->aggdistinct == NIL && aggref->aggorder == NIL) ||
+		   (!contain_volatile_functions(filter) && !contain_subplans(filter));
+}
+
+static bool
+has_result(Node *node, void *context)
+{
+	if (node == NULL)
+		return false;
+	return IsA(node, Aggref) || IsA(node, GroupingFunc) ||
+		   expression_tree_walker(node, has_result, context);
+}
+
+/* EXPLAIN needs core's node for a subplan that is passed an aggregate. */
+static bool
+needs_core_node(Node *node, Agg *agg)
+{
+	if (node == NULL || IsA(node, Aggref))
+		return false;
+	if ((IsA(node, GroupingFunc) && agg->groupingSets == NIL) ||
+		(IsA(node, SubPlan) && has_result((Node *) ((SubPlan *) node)->args, NULL)))
+		return true;
+	return expression_tree_walker(node, needs_core_node, agg);
+}
+
+Var *
+hwc_agg_key(const Agg *agg, int k)
+{
+	return makeVarFromTargetEntry(OUTER_VAR,
+								  list_nth(outerPlan(agg)->targetlist, agg->grpColIdx[k] - 1));
+}
+
+bool
+hwc_agg_is_supported(const Agg *agg)
+{
+	Node *exprs = (Node *) hwc_plan_expressions((Plan *) &agg->plan);
+	const Agg *keys = hwc_grouping_sets(agg).keys;
+	bool has_sets = agg->groupingSets != NIL;
+	Bitmapset *columns = NULL;
+	ListCell *cell;
+
+	if (!hwc_agg_enabled || keys->numCols + has_sets > HWC_MAX_GROUP_KEYS ||
+		needs_core_node(exprs, (Agg *) agg) || hwc_uses_special_columns(exprs))
+		return false;
+	for (int k = 0; k < keys->numCols; k++)
+	{
+		if (!op_hashjoinable(keys->grpOperators[k], hwc_agg_key(keys, k)->vartype))
+			return false;
+		columns = bms_add_member(columns, keys->grpColIdx[k]);
+	}
+	if (has_sets && (agg->aggsplit != AGGSPLIT_SIMPLE || bms_num_members(columns) < keys->numCols))
+		return false;
+	foreach(cell, hwc_find_aggrefs(exprs))
+		if (!supports_aggregate(lfirst(cell)))
+			return false;
+	return true;
+}
+
+bool
+hwc_agg_sorts_values(const Aggref *aggref, AggStrategy strategy)
+{
+	if (aggref->aggkind != AGGKIND_NORMAL)
+		return true;
+	if (aggref->aggdistinct != NIL)
+		return !linitial_node(SortGroupClause, aggref->aggdistinct)->hashable ||
+			   !hwc_agg_has_kernel(aggref) || hwc_agg_order_matters(aggref);
+	return aggref->aggorder != NIL && (strategy == AGG_HASHED || !HWC_IS_PRESORTED(aggref));
+}
+
+bool
+hwc_has_computed_key(const Agg *agg)
+{
+	for (int k = 0; k < agg->numCols; k++)
+	{
+		const Plan *plan = outerPlan(agg);
+		const Expr *key = list_nth_node(TargetEntry, plan->targetlist, agg->grpColIdx[k] - 1)->expr;
+
+		if (IsA(key, FuncExpr) || IsA(key, OpExpr) || IsA(key, CaseExpr) || IsA(key, CoerceViaIO))
+			return true;
+	}
+	return false;
+}

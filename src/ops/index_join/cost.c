@@ -1,0 +1,80 @@
+/*
+ * cost.c
+ *	  The figures of Nested Loop and HwcIndexJoin.
+ */
+#include "postgres.h"
+
+#include "nodes/makefuncs.h"
+
+#include "cost/joins.h"
+#include "model/walk.h"
+#include "ops/index_join/index_join.h"
+#include "ops/index_scan/index_scan.h"
+
+/* What the loop asks of its inner side.  "keys" are the outer columns that this depends on. */
+static HwcRequest
+request_inner(HwcWork *work, double outer_rows, JoinType type, bool inner_unique, List *keys)
+{
+	HwcRequest request =
+		hwc_request(work, outer_rows * Max(work->predictor->prediction->doubt, 1), 1);
+	ListCell *cell;
+
+	if (type == JOIN_SEMI || type == JOIN_ANTI || inner_unique)
+	{
+		double returned = hwc_share(work->rows, outer_rows);
+
+		request.fraction = hwc_share_until_match(type == JOIN_ANTI ? 1 - returned : returned,
+												 innerPlan(work->plan)->plan_rows, keys != NIL);
+	}
+
+	request.looks_up = work->batched;
+	request.keys_in_order = 0;
+	foreach(cell, keys)
+	{
+		double order = hwc_column_order(work->predictor, work->plan, lfirst(cell));
+
+		request.keys_in_order = Max(request.keys_in_order, order);
+	}
+	return request;
+}
+
+static void
+predict_loop(HwcWork *work, double outer_rows, HwcRequest request, List *conditions)
+{
+	hwc_cost_loop(work->formula, outer_rows, work->batched);
+	hwc_predict_pairs(work, conditions, hwc_predict_child(work, innerPlan(work->plan), request));
+}
+
+void
+hwc_predict_nested_loop(HwcWork *work)
+{
+	const NestLoop *loop = (const NestLoop *) work->plan;
+	double outer_rows = hwc_predict_streaming_child(work);
+	List *keys = NIL;
+	HwcRequest request;
+	ListCell *cell;
+
+	foreach(cell, loop->nestParams)
+		keys = lappend(keys, lfirst_node(NestLoopParam, cell)->paramval);
+	request = request_inner(work, outer_rows, loop->join.jointype, loop->join.inner_unique, keys);
+	foreach(cell, loop->nestParams)
+		work->predictor->changes[lfirst_node(NestLoopParam, cell)->paramno] = request.loops;
+	predict_loop(work, outer_rows, request, loop->join.joinqual);
+}
+
+void
+hwc_predict_index_join(HwcWork *work)
+{
+	const HwcIndexJoinPlan *data = work->data;
+	const HwcIndexScanPlan *scan = hwc_operator_data(innerPlan(work->plan));
+	List *columns = outerPlan(work->plan)->targetlist;
+	double outer_rows = hwc_predict_streaming_child(work);
+	List *keys = NIL;
+	ListCell *cell;
+
+	foreach(cell, scan->sources)
+		keys =
+			lappend(keys, makeVarFromTargetEntry(OUTER_VAR, list_nth(columns, lfirst_int(cell))));
+	predict_loop(work, outer_rows, request_inner(work, outer_rows, data->type, false, keys),
+				 data->conditions);
+}

@@ -1,0 +1,36 @@
+/*
+ * operators.c
+ *	  The list of operators.  A new one is a folder beside the others, and a line here.
+ */
+#include "postgres.h"
+
+#include "node/operator.h"
+#include "node/stats.h"
+#include "ops/operators.h"
+
+#define REGISTER(descriptor)                                                                       \
+	do                                                                                             \
+	{                                                                                              \
+		extern const HwcOperator descriptor;                                                       \
+		hwc_register_operator(&(descriptor));                                                      \
+	} while (0)
+
+/*
+ * The order is that of the rows of hwc_stats(), and the one in which operators for the same kind
+ * of node are tried.
+ */
+void
+hwc_operators_init(void)
+{
+	REGISTER(hwc_scan_operator);
+	REGISTER(hwc_index_scan_operator);
+	REGISTER(hwc_bitmap_scan_operator);
+	REGISTER(hwc_cte_scan_operator);
+	REGISTER(hwc_project_operator);
+	REGISTER(hwc_join_operator);
+	REGISTER(hwc_index_join_operator);
+	REGISTER(hwc_sort_operator);
+	REGISTER(hwc_agg_operator);
+	hwc_totals_of(HWC_REMOTE_TOTALS);
+	REGISTER(hwc_window_operator);
+}

@@ -1,0 +1,280 @@
+/*
+ * walk.c
+ *	  Replaces nodes of a finished plan with hwc's.
+ *
+ * Within a plan, join order, parallelism and parameters stay core's, and a node
+ * that hwc refuses costs nothing.  The walk goes from the top down, since what a
+ * node may do, and whether it pays, depends on who reads its rows and how many
+ * of them.  An HwcPlace carries that from each node to its children.
+ *
+ * The walk knows operators only by their descriptors.  The kinds of node that it names are those
+ * that no operator replaces, and those that core lets a LIMIT or a cursor pass through.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+
+#include "inspect/inspect.h"
+#include "node/input.h"
+#include "ops/replace.h"
+#include "plan/planner.h"
+#include "plan/walk.h"
+#include "settings.h"
+
+/* How many of its children's rows a node reads, given the demand on its own. */
+static HwcDemand
+demand_below(const Plan *parent, HwcDemand demand)
+{
+	switch (nodeTag(parent))
+	{
+		case T_ModifyTable:
+			return HWC_DEMAND_ALL;
+		case T_Limit:
+			return ((const Limit *) parent)->limitCount ? HWC_DEMAND_SOME : demand;
+		case T_Append:
+		case T_Gather:
+		case T_GatherMerge:
+		case T_Group:
+		case T_Material:
+		case T_MergeAppend:
+		case T_ProjectSet:
+		case T_Unique:
+			return demand;
+		default:
+			return hwc_has_trait(parent, HWC_READS_ALL_INPUT) ? HWC_DEMAND_ALL : HWC_DEMAND_SOME;
+	}
+}
+
+/* The Limit that bounds a node's children.  It passes the nodes that ExecSetTupleBound() does. */
+static const Limit *
+limit_below(const Plan *parent, const Limit *above)
+{
+	switch (nodeTag(parent))
+	{
+		case T_Limit:
+		{
+			const Limit *limit = (const Limit *) parent;
+
+			return limit->limitCount && limit->limitOption != LIMIT_OPTION_WITH_TIES ? limit : NULL;
+		}
+		case T_Append:
+		case T_Gather:
+		case T_GatherMerge:
+		case T_MergeAppend:
+		case T_Result:
+		case T_SubqueryScan:
+			return parent->qual == NIL ? above : NULL;
+		default:
+			return NULL;
+	}
+}
+
+static bool
+keeps_columns(const Plan *plan)
+{
+	ListCell *cell;
+
+	foreach(cell, plan->targetlist)
+	{
+		const TargetEntry *entry = lfirst(cell);
+
+		if (!IsA(entry->expr, Var) || ((const Var *) entry->expr)->varattno != entry->resno)
+			return false;
+	}
+	return true;
+}
+
+/* What a node uses of its child's groups, given what is used of its own. */
+static const HwcFirstRows *
+first_rows_below(const Plan *parent, const HwcFirstRows *above)
+{
+	const Unique *unique = (const Unique *) parent;
+	HwcFirstRows *first;
+
+	if (!IsA(parent, Unique))
+		return above && IsA(parent, GatherMerge) && keeps_columns(parent) ? above : NULL;
+	first = palloc(sizeof(HwcFirstRows));
+	*first = (HwcFirstRows){.rows = 1,
+							.nkeys = unique->numCols,
+							.columns = unique->uniqColIdx,
+							.operators = unique->uniqOperators,
+							.collations = unique->uniqCollations,
+							.groups = parent->plan_rows};
+	return first;
+}
+
+/* "parent" is the node as core planned it, even if it has been replaced. */
+static HwcPlace
+place_of_child(Plan *parent, bool replaced, const Plan *child, const HwcPlace *above)
+{
+	const HwcOperator *op = hwc_operator_for(parent);
+	HwcPlace place = *above;
+
+	place.demand = demand_below(parent, above->demand);
+	place.effects = hwc_effects_below(parent, child, above->effects);
+	place.limit = limit_below(parent, above->limit);
+	place.first_rows = first_rows_below(parent, above->first_rows);
+	place.feeds_batches = replaced || (IsA(parent, Append) && above->feeds_batches);
+	place.under_gather |= IsA(parent, Gather) || IsA(parent, GatherMerge);
+	place.cursor_reaches &= IsA(parent, Append) || IsA(parent, Result) || IsA(parent, Limit) ||
+							IsA(parent, SubqueryScan);
+
+	/* Core hands only joins and aggregates columns that they do not need. */
+	place.all_used = true;
+	if (IsA(parent, MergeJoin))
+		hwc_find_used_columns(parent, child == outerPlan(parent) ? OUTER_VAR : INNER_VAR, &place);
+	if (op != NULL && op->place_child != NULL)
+		op->place_child(parent, child, above, &place);
+
+	/* An hwc parent passes on each request, so it knows more at run time than we do now. */
+	place.lazy = place.feeds_batches ? above->lazy && place.demand != HWC_DEMAND_ALL
+									 : place.demand == HWC_DEMAND_SOME;
+	return place;
+}
+
+/* Why the node stays with core before any operator has prepared it, or NULL. */
+static const char *
+early_refusal(Plan *plan, const HwcPlace *place)
+{
+	const HwcOperator *op = hwc_operator_for(plan);
+	const char *objection;
+
+	if (op != NULL && op->claim_subplans != NULL)
+		return NULL;
+
+	/* PostgreSQL 18 would blame a disabled child on our node. */
+	if (HWC_DISABLED_NODES(plan) > 0 && !hwc_force)
+		return "an enable_* setting disables it or a node below it";
+	if (op != NULL && op->objection != NULL && (objection = op->objection(plan)) != NULL)
+		return objection;
+	return hwc_effects_refusal(plan, place->effects);
+}
+
+static Plan *
+prepare(Plan *plan, const HwcPlace *place)
+{
+	ListCell *cell;
+
+	foreach(cell, hwc_operators)
+	{
+		const HwcOperator *op = lfirst(cell);
+
+		if (op->prepare != NULL)
+			plan = op->prepare(plan, place);
+	}
+	return plan;
+}
+
+static Plan *
+replacement_for(Plan *plan, const HwcPlace *place)
+{
+	ListCell *cell;
+
+	if (IsA(plan, Append))
+		return hwc_refuse(plan, "there is no need: batches pass through it");
+	if (hwc_operator_for(plan) == NULL)
+		return hwc_refuse(plan, "hwc has no operator for this kind of node");
+	foreach(cell, hwc_operators)
+	{
+		const HwcOperator *op = lfirst(cell);
+		Plan *replacement = hwc_operator_replaces(op, plan) ? op->replace(plan, place) : NULL;
+
+		if (replacement != NULL)
+			return replacement;
+	}
+	return NULL;
+}
+
+/*
+ * The step of the walk.  Operators first get to rearrange the node, still with core's nodes, and
+ * then to replace it.  Its children come afterwards in either case, since their place depends on
+ * the outcome.  Returns what is to stand where the node stood.
+ */
+static Plan *
+rewrite(Plan *plan, const HwcPlace *place)
+{
+	Plan *replacement = NULL;
+	const char *refusal;
+	ListCell *cell;
+
+	check_stack_depth();
+
+	if (hwc_plan_is_source(plan))
+		return plan;
+
+	/* What another extension's node does with its children is its own business. */
+	if (IsA(plan, CustomScan) || IsA(plan, ForeignScan))
+	{
+		hwc_refuse_tree(plan, "another extension runs this part of the plan");
+		return plan;
+	}
+
+	refusal = early_refusal(plan, place);
+	if (refusal)
+		hwc_refuse(plan, refusal);
+	else
+	{
+		plan = prepare(plan, place);
+		replacement = replacement_for(plan, place);
+	}
+	foreach(cell, replacement ? hwc_inputs_of(replacement) : hwc_plan_children(plan))
+	{
+		Plan **child = lfirst(cell);
+		HwcPlace below = place_of_child(plan, replacement != NULL, *child, place);
+
+		*child = rewrite(*child, &below);
+	}
+	return replacement ? replacement : plan;
+}
+
+static Bitmapset *
+claim_subplans(const HwcPlace *root)
+{
+	Bitmapset *claimed = NULL;
+	ListCell *cell;
+
+	foreach(cell, hwc_operators)
+	{
+		const HwcOperator *op = lfirst(cell);
+
+		if (op->claim_subplans != NULL)
+			claimed = bms_join(claimed, op->claim_subplans(root));
+	}
+	return claimed;
+}
+
+void
+hwc_replace_nodes(PlannedStmt *statement, int options)
+{
+	bool is_cursor = (options & (CURSOR_OPT_FAST_PLAN | CURSOR_OPT_SCROLL)) != 0;
+
+	/* PL/pgSQL's FOR loop asks for just this, and runs its body between fetches. */
+	bool is_loop =
+		(options & (CURSOR_OPT_NO_SCROLL | CURSOR_OPT_PARALLEL_OK | HWC_CURSOR_OPT_BATCHES)) ==
+		CURSOR_OPT_NO_SCROLL;
+	HwcPlace root = {.statement = statement,
+					 .survey = hwc_survey_plan(statement),
+					 .effects = hwc_statement_effects(statement, is_cursor || is_loop),
+					 .demand = HWC_DEMAND_CLIENT,
+					 .all_used = true};
+	HwcPlace subplan = root;
+	ListCell *cell;
+
+	root.cursor_reaches = is_cursor;
+	root.may_scroll = root.cursor_reaches && !(options & CURSOR_OPT_NO_SCROLL);
+	root.feeds_batches = (options & HWC_CURSOR_OPT_BATCHES) != 0;
+	root.lazy = root.cursor_reaches || root.feeds_batches;
+	root.batched_subplans = subplan.batched_subplans = claim_subplans(&root);
+	statement->planTree = rewrite(statement->planTree, &root);
+
+	subplan.demand = HWC_DEMAND_SOME;
+	subplan.lazy = true;
+	subplan.effects.repeated = true;
+	foreach(cell, statement->subplans)
+	{
+		subplan.feeds_batches =
+			bms_is_member(foreach_current_index(cell) + 1, root.batched_subplans);
+		if (lfirst(cell))
+			lfirst(cell) = rewrite(lfirst(cell), &subplan);
+	}
+}
