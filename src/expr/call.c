@@ -341,7 +341,7 @@ hwc_expr_call(HwcExpr *expr, const HwcEval *eval, HwcColumn *result)
 	if (!apply(expr, eval, args, result))
 		return false;
 
-	if (expr->fusible && argument_bytes > (Size) FUSED_BYTES * hwc_eval_rows_done(eval))
-		hwc_expr_fuse(eval->program, expr);
+	if (expr->fuse && argument_bytes > (Size) FUSED_BYTES * hwc_eval_rows_done(eval))
+		expr->fuse(eval->program, expr);
 	return true;
 }

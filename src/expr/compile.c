@@ -22,6 +22,8 @@
 
 #include "expr/tree.h"
 
+static void fuse(HwcProgram *program, HwcExpr *expr);
+
 typedef struct SetEntry
 {
 	HwcExpr *expr;
@@ -63,114 +65,10 @@ hwc_program_create(PlanState *parent, TupleDesc first, TupleDesc inner, bool hoi
 	return program;
 }
 
-/* After an error, the transaction's abort restores the role. */
-void
-hwc_compile_as(Oid role, void (*compile)(void *argument), void *argument)
-{
-	Oid current;
-	int flags;
-
-	GetUserIdAndSecContext(&current, &flags);
-	SetUserIdAndSecContext(role, flags | SECURITY_LOCAL_USERID_CHANGE);
-	compile(argument);
-	SetUserIdAndSecContext(current, flags);
-}
-
-void
-hwc_program_rescan(HwcProgram *program)
-{
-	ListCell *cell;
-
-	foreach(cell, program->stateful)
-	{
-		HwcExpr *expr = lfirst(cell);
-
-		expr->known = false;
-		if (expr->memo)
-			hwc_memo_reset(expr->memo);
-	}
-	if (program->econtext)
-		ResetExprContext(program->econtext);
-}
-
-static int
-column_of(const HwcProgram *program, const Var *var)
-{
-	Assert(var->varattno > 0);
-	return (var->varno == INNER_VAR ? program->first_columns : 0) + var->varattno - 1;
-}
-
-typedef struct ColumnSearch
-{
-	const HwcProgram *program;
-	Bitmapset *columns;
-	List *vars; /* one for each */
-} ColumnSearch;
-
-static bool
-collect_columns(Node *node, ColumnSearch *search)
-{
-	int column;
-
-	if (node == NULL)
-		return false;
-	if (!IsA(node, Var))
-		return expression_tree_walker(node, collect_columns, search);
-	column = column_of(search->program, (Var *) node);
-	if (!bms_is_member(column, search->columns))
-		search->vars = lappend(search->vars, node);
-	search->columns = bms_add_member(search->columns, column);
-	return false;
-}
-
-static ColumnSearch
-search_columns(const HwcProgram *program, Node *node)
-{
-	ColumnSearch search = {program};
-
-	collect_columns(node, &search);
-	return search;
-}
-
-Bitmapset *
-hwc_program_columns(const HwcProgram *program, Node *node)
-{
-	return search_columns(program, node).columns;
-}
-
-static TupleTableSlot *
-null_slot(HwcProgram *program, TupleDesc desc)
-{
-	if (desc == NULL)
-		return NULL;
-	return ExecStoreAllNullTuple(
-		ExecInitExtraTupleSlot(program->parent->state, desc, &TTSOpsVirtual));
-}
-
-ExprContext *
-hwc_program_econtext(HwcProgram *program)
-{
-	if (program->econtext == NULL)
-		program->econtext = CreateExprContext(program->parent->state);
-	return program->econtext;
-}
-
-static void
-prepare_slots(HwcProgram *program, const HwcExpr *expr)
-{
-	ExprContext *econtext = hwc_program_econtext(program);
-
-	if (expr->nargs > 0 && econtext->ecxt_outertuple == NULL && econtext->ecxt_innertuple == NULL)
-	{
-		econtext->ecxt_scantuple = econtext->ecxt_outertuple = null_slot(program, program->first);
-		econtext->ecxt_innertuple = null_slot(program, program->inner);
-	}
-}
-
 static void
 prepare_for_core(HwcProgram *program, HwcExpr *expr)
 {
-	prepare_slots(program, expr);
+	hwc_program_prepare_slots(program, expr);
 	expr->state = ExecInitExpr(expr->source, program->parent);
 }
 
@@ -228,7 +126,8 @@ prepare_call(HwcExpr *expr, const HwcExprShape *shape)
 	InitFunctionCallInfoData(*expr->fcinfo, function, expr->nargs, shape->collation, NULL, NULL);
 	expr->kernel = hwc_function_lookup(shape->function, shape->collation);
 	expr->harmless = hwc_function_is_harmless(shape->function, shape->collation, shape->args);
-	expr->fusible = expr->repeatable && !hwc_compares_tested_value(expr->source);
+	if (expr->repeatable && !hwc_compares_tested_value(expr->source))
+		expr->fuse = fuse;
 }
 
 static void
@@ -329,9 +228,43 @@ prepare_switch(HwcExpr *expr, const HwcExprShape *shape)
 	hwc_value_list_fill(expr->list, values, nulls, n, create_memory());
 }
 
+/* For a SubPlan that core has just compiled, whose values may later be listed: see in.c. */
+static void
+prepare_subplan(HwcProgram *program, HwcExpr *expr)
+{
+	const SubPlan *subplan = (const SubPlan *) expr->source;
+	const OpExpr *test = (const OpExpr *) subplan->testexpr;
+
+	if (!subplan->useHashTable || !IsA(test, OpExpr) || contain_subplans((Node *) test) ||
+		contain_volatile_functions((Node *) test) ||
+		!IsA(hwc_strip_relabel(lsecond(test->args)), Param) ||
+		hwc_equality_kind(test->opfuncid, test->inputcollid) == HWC_KIND_OPAQUE)
+		return;
+
+	/* Compiling the expression has just added it. */
+	expr->subplan = llast_node(SubPlanState, program->parent->subPlan);
+	expr->sought = hwc_expr_compile(program, linitial(test->args));
+	expr->list =
+		hwc_value_list_create(test->opno, test->inputcollid, exprType(linitial(test->args)),
+							  exprType(lsecond(test->args)));
+	expr->memory = create_memory();
+	expr->evaluate = hwc_expr_in_subplan;
+}
+
+static const HwcEvaluator evaluators[] = {
+	[HWC_EXPR_COLUMN] = hwc_expr_read_column, [HWC_EXPR_CONSTANT] = hwc_expr_constant,
+	[HWC_EXPR_CALL] = hwc_expr_call,		  [HWC_EXPR_CONVERT] = hwc_expr_call,
+	[HWC_EXPR_CORE] = hwc_expr_call,		  [HWC_EXPR_AND] = hwc_expr_and_or,
+	[HWC_EXPR_OR] = hwc_expr_and_or,		  [HWC_EXPR_CASE] = hwc_expr_case,
+	[HWC_EXPR_SWITCH] = hwc_expr_switch,	  [HWC_EXPR_COALESCE] = hwc_expr_coalesce,
+	[HWC_EXPR_IN] = hwc_expr_in_list,		  [HWC_EXPR_NOT] = hwc_expr_simple,
+	[HWC_EXPR_IS_NULL] = hwc_expr_simple,	  [HWC_EXPR_NULLIF] = hwc_expr_simple,
+};
+
 static void
 prepare(HwcProgram *program, HwcExpr *expr, const HwcExprShape *shape)
 {
+	expr->evaluate = evaluators[shape->kind];
 	expr->type = hwc_storage_of(exprType((Node *) expr->source));
 	expr->is_numeric = exprType((Node *) expr->source) == NUMERICOID;
 	expr->negated = shape->negated;
@@ -340,7 +273,7 @@ prepare(HwcProgram *program, HwcExpr *expr, const HwcExprShape *shape)
 		expr->can_speculate &= expr->args[a]->can_speculate;
 
 	if (shape->kind == HWC_EXPR_COLUMN)
-		expr->column = column_of(program, (Var *) expr->source);
+		expr->column = hwc_program_column_of(program, (Var *) expr->source);
 	else if (shape->kind == HWC_EXPR_CONSTANT)
 		prepare_constant(program, expr);
 	else if (shape->kind == HWC_EXPR_CALL)
@@ -354,7 +287,7 @@ prepare(HwcProgram *program, HwcExpr *expr, const HwcExprShape *shape)
 	else if (shape->kind == HWC_EXPR_CONVERT)
 		prepare_conversion(expr, shape);
 	if (IsA(expr->source, SubPlan))
-		hwc_subplan_prepare(program, expr);
+		prepare_subplan(program, expr);
 
 	program->ncomputed += expr->nargs > 0;
 	if (shape->kind == HWC_EXPR_CALL || shape->kind == HWC_EXPR_CORE ||
@@ -428,7 +361,7 @@ compile(HwcProgram *program, Expr *source, HwcExpr *tested, bool has_effects)
 	shape = has_effects ? (HwcExprShape){.kind = HWC_EXPR_CORE}
 						: hwc_expr_shape(source, program->hoist_stable);
 	if (shape.kind == HWC_EXPR_CORE)
-		shape.args = search_columns(program, (Node *) source).vars;
+		shape.args = hwc_program_vars(program, (Node *) source);
 	if (shape.tested)
 	{
 		tested = compile(program, shape.tested, NULL, false);
@@ -484,15 +417,15 @@ compile_fused(void *argument)
 	expr->state = ExecInitExpr(expr->source, NULL);
 }
 
-void
-hwc_expr_fuse(HwcProgram *program, HwcExpr *expr)
+static void
+fuse(HwcProgram *program, HwcExpr *expr)
 {
 	MemoryContext caller = MemoryContextSwitchTo(GetMemoryChunkContext(expr));
-	List *vars = search_columns(program, (Node *) expr->source).vars;
+	List *vars = hwc_program_vars(program, (Node *) expr->source);
 	ListCell *cell;
 
 	expr->kind = HWC_EXPR_CORE;
-	expr->fusible = false;
+	expr->fuse = NULL;
 	expr->kernel = NULL;
 	expr->fcinfo = NULL;
 	expr->memo = NULL;
@@ -502,7 +435,7 @@ hwc_expr_fuse(HwcProgram *program, HwcExpr *expr)
 	expr->nargs = 0;
 	foreach(cell, vars)
 		expr->args[expr->nargs++] = compile(program, lfirst(cell), NULL, false);
-	prepare_slots(program, expr);
+	hwc_program_prepare_slots(program, expr);
 	hwc_compile_as(program->role, compile_fused, expr);
 	MemoryContextSwitchTo(caller);
 }

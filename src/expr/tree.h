@@ -11,9 +11,13 @@
 #include "expr/shape.h"
 #include "expr/value_list.h"
 
+/* Computes a node for the evaluation's rows.  Returns false if speculation failed. */
+typedef bool (*HwcEvaluator)(HwcExpr *expr, const HwcEval *eval, HwcColumn *result);
+
 struct HwcExpr
 {
 	HwcExprKind kind;
+	HwcEvaluator evaluate;
 	Expr *source;
 	uint32 hash; /* equal expressions have equal ones */
 	HwcStorage type;
@@ -42,7 +46,9 @@ struct HwcExpr
 	void *kernel_state;
 	FunctionCallInfo fcinfo;
 	bool harmless;
-	bool fusible; /* see hwc_expr_fuse() */
+
+	/* If set: hands the call to core's evaluator from now on, together with its arguments. */
+	void (*fuse)(HwcProgram *program, HwcExpr *expr);
 
 	/* HWC_EXPR_CONVERT */
 	FmgrInfo *output;
@@ -67,19 +73,23 @@ struct HwcExpr
 	int64 rows_seen;
 };
 
-/* The context in which core's evaluator and functions run. */
+/* program.c.  The context in which core's evaluator and functions run. */
 extern ExprContext *hwc_program_econtext(HwcProgram *program);
 
-/* Hands a call to core's evaluator from now on, together with its arguments. */
-extern void hwc_expr_fuse(HwcProgram *program, HwcExpr *expr);
+/* Gives that context the slots through which core's evaluator reads the expression's columns. */
+extern void hwc_program_prepare_slots(HwcProgram *program, const HwcExpr *expr);
 
-/* For a SubPlan that core has just compiled.  Sets "subplan" if its values can be listed. */
-extern void hwc_subplan_prepare(HwcProgram *program, HwcExpr *expr);
+extern int hwc_program_column_of(const HwcProgram *program, const Var *var);
 
-/* Can the next rows be looked up in the list? */
-extern bool hwc_subplan_is_listed(HwcExpr *expr, int nrows);
+/* One Var for each column that an expression reads. */
+extern List *hwc_program_vars(const HwcProgram *program, Node *node);
 
-/* These evaluate the kinds that they name.  False if speculation failed. */
+/* The evaluators, in simple.c, in.c, call.c and branch.c */
+extern bool hwc_expr_read_column(HwcExpr *expr, const HwcEval *eval, HwcColumn *result);
+extern bool hwc_expr_constant(HwcExpr *expr, const HwcEval *eval, HwcColumn *result);
+extern bool hwc_expr_simple(HwcExpr *expr, const HwcEval *eval, HwcColumn *result);
+extern bool hwc_expr_in_list(HwcExpr *expr, const HwcEval *eval, HwcColumn *result);
+extern bool hwc_expr_in_subplan(HwcExpr *expr, const HwcEval *eval, HwcColumn *result);
 extern bool hwc_expr_call(HwcExpr *expr, const HwcEval *eval, HwcColumn *result);
 extern bool hwc_expr_and_or(HwcExpr *expr, const HwcEval *eval, HwcColumn *result);
 extern bool hwc_expr_case(HwcExpr *expr, const HwcEval *eval, HwcColumn *result);

@@ -128,7 +128,7 @@ hwc_agg_state_bytes(const AggState *context)
 	return MemoryContextMemAllocated(context->curaggcontext->ecxt_per_tuple_memory, true);
 }
 
-/* kernels.c */
+/* choose.c */
 extern const HwcAggKernel *hwc_agg_kernel_for(const Aggref *aggref, int *variant);
 
 /* Does the aggregate have a kernel when it is not split?  A final stage never uses one. */
@@ -136,6 +136,15 @@ extern bool hwc_agg_has_kernel(const Aggref *aggref);
 
 /* Might the result depend on the order of the rows? */
 extern bool hwc_agg_order_matters(const Aggref *aggref);
+
+/* kernels.c */
+#define HWC_EXTREME_MAXIMUM 0x01
+#define HWC_EXTREME_UNSIGNED 0x02
+extern const HwcAggKernel hwc_count_kernel;
+extern const HwcAggKernel hwc_integer_sum_kernel;
+extern const HwcAggKernel hwc_extreme_kernel;
+extern const HwcAggKernel hwc_float_sum_kernel;
+extern const HwcAggKernel hwc_moments_kernel;
 
 /*
  * Computes each group's sum and count of the values that are not NULL.  Returns false unless the
@@ -153,7 +162,15 @@ extern const HwcAggKernel hwc_decimal_squares_kernel;
 /* core.c */
 extern const HwcAggKernel hwc_core_kernel;
 
-/* Makes the AggState that aggregate functions expect as their caller.  It owns the states. */
+/* Calls the transition function on the arguments that are in transition->advance. */
+extern void hwc_core_advance(HwcTransition *transition, HwcCoreState *state);
+
+/* Calls one of the aggregate's functions on a first argument. */
+extern NullableDatum hwc_core_call(HwcTransition *transition, FunctionCallInfo function,
+								   NullableDatum argument);
+
+/* setup.c.  Makes the AggState that aggregate functions expect as their caller, which owns the
+ * states. */
 extern AggState *hwc_agg_context_create(EState *estate);
 extern void hwc_transition_init(HwcTransition *transition, Aggref *aggref, AggState *context);
 extern void hwc_agg_result_init(HwcAggResult *result, Aggref *aggref, HwcTransition *transition);
@@ -164,14 +181,7 @@ extern void hwc_agg_result_init(HwcAggResult *result, Aggref *aggref, HwcTransit
  */
 extern void hwc_agg_use_moving_functions(HwcAggResult *result, HwcTransition *inverse);
 
-/* Calls the transition function on the arguments that are in transition->advance. */
-extern void hwc_core_advance(HwcTransition *transition, HwcCoreState *state);
-
-/* Calls one of the aggregate's functions on a first argument. */
-extern NullableDatum hwc_core_call(HwcTransition *transition, FunctionCallInfo function,
-								   NullableDatum argument);
-
-/* The result of one group, given the start of its states. */
+/* results.c.  The result of one group, given the start of its states. */
 extern NullableDatum hwc_agg_result(const HwcAggResult *result, char *states, HwcScratch *scratch);
 
 /* The results of n groups, whose states are "stride" apart.  Numeric ones may be scaled. */

@@ -2,22 +2,17 @@
  * kernels.c
  *	  Aggregate kernels for counts, small integers, extremes and floats.
  *
- * A kernel is chosen by the transition function, and only for core's own
- * aggregates, whose initial values are known.  Floats are added in row order, one
- * at a time, because any other order would change the last digits.
+ * Floats are added in row order, one at a time, because any other order would change the last
+ * digits.
  */
 #include "postgres.h"
 
 #include <math.h>
 
-#include "access/htup_details.h"
-#include "access/transam.h"
-#include "catalog/pg_aggregate.h"
 #include "catalog/pg_type.h"
 #include "utils/array.h"
 #include "utils/float.h"
 #include "utils/fmgroids.h"
-#include "utils/syscache.h"
 
 #include "expr/aggregates/aggregates.h"
 #include "kernel/arith.h"
@@ -101,7 +96,7 @@ count_export(HwcTransition *transition, void *state, HwcScratch *scratch)
 	return (NullableDatum){Int64GetDatum(*(int64 *) state)};
 }
 
-static const HwcAggKernel count_kernel = {sizeof(int64), false, count_update, count_export};
+const HwcAggKernel hwc_count_kernel = {sizeof(int64), false, count_update, count_export};
 
 /* For smallint and integer.  Like core's, the sum is not checked for overflow. */
 typedef struct IntegerSum
@@ -155,10 +150,10 @@ integer_sum_finish(const void *memory, Oid function, int128 *value, int *scale)
 	return function == F_INT8_AVG && hwc_decimal_divide(value, scale, state->count, 0);
 }
 
-static const HwcAggKernel integer_sum_kernel = {.state_size = sizeof(IntegerSum),
-												.update = integer_sum_update,
-												.export = integer_sum_export,
-												.finish_scaled = integer_sum_finish};
+const HwcAggKernel hwc_integer_sum_kernel = {.state_size = sizeof(IntegerSum),
+											 .update = integer_sum_update,
+											 .export = integer_sum_export,
+											 .finish_scaled = integer_sum_finish};
 
 /* min() and max() of what compares as an integer; also bool_and() and bool_or(). */
 typedef struct Extreme
@@ -167,15 +162,11 @@ typedef struct Extreme
 	bool found;
 } Extreme;
 
-/* The variants */
-#define EXTREME_MAXIMUM 0x01
-#define EXTREME_UNSIGNED 0x02
-
 static inline int64
 extreme_bias(const HwcTransition *transition)
 {
-	return hwc_kind_bias(transition->variant & EXTREME_UNSIGNED ? HWC_KIND_UNSIGNED
-																: HWC_KIND_SIGNED);
+	return hwc_kind_bias(transition->variant & HWC_EXTREME_UNSIGNED ? HWC_KIND_UNSIGNED
+																	: HWC_KIND_SIGNED);
 }
 
 static inline void
@@ -191,7 +182,7 @@ static void
 extreme_update(HwcTransition *transition, HwcAggRows *rows)
 {
 	const HwcColumn *input = &rows->columns[transition->args[0]];
-	bool maximum = transition->variant & EXTREME_MAXIMUM;
+	bool maximum = transition->variant & HWC_EXTREME_MAXIMUM;
 	int64 bias = extreme_bias(transition);
 	int64 min = PG_INT64_MAX;
 	int64 max = PG_INT64_MIN;
@@ -214,7 +205,7 @@ extreme_export(HwcTransition *transition, void *memory, HwcScratch *scratch)
 	return (NullableDatum){(Datum) (state->value ^ extreme_bias(transition)), !state->found};
 }
 
-static const HwcAggKernel extreme_kernel = {sizeof(Extreme), false, extreme_update, extreme_export};
+const HwcAggKernel hwc_extreme_kernel = {sizeof(Extreme), false, extreme_update, extreme_export};
 
 typedef struct FloatSum
 {
@@ -260,8 +251,8 @@ float_sum_export(HwcTransition *transition, void *memory, HwcScratch *scratch)
 											   : Float8GetDatum(state->sum)};
 }
 
-static const HwcAggKernel float_sum_kernel = {sizeof(FloatSum), true, float_sum_update,
-											  float_sum_export};
+const HwcAggKernel hwc_float_sum_kernel = {sizeof(FloatSum), true, float_sum_update,
+										   float_sum_export};
 
 /* For avg(), variance() and stddev(): the Youngs-Cramer update, as core does it. */
 typedef struct Moments
@@ -314,88 +305,4 @@ moments_export(HwcTransition *transition, void *memory, HwcScratch *scratch)
 														   sizeof(float8), true, TYPALIGN_DOUBLE))};
 }
 
-static const HwcAggKernel moments_kernel = {sizeof(Moments), true, moments_update, moments_export};
-
-static const struct
-{
-	Oid transition_function;
-	const HwcAggKernel *kernel;
-	int variant;
-} kernels[] = {
-	{F_INT8INC, &count_kernel},
-	{F_INT8INC_ANY, &count_kernel},
-	{F_INT2_SUM, &integer_sum_kernel, false},
-	{F_INT4_SUM, &integer_sum_kernel, false},
-	{F_INT2_AVG_ACCUM, &integer_sum_kernel, true},
-	{F_INT4_AVG_ACCUM, &integer_sum_kernel, true},
-	{F_INT8_AVG_ACCUM, &hwc_decimal_sum_kernel, HWC_DECIMAL_INTEGER_INPUT},
-	{F_NUMERIC_AVG_ACCUM, &hwc_decimal_sum_kernel},
-	{F_INT2_ACCUM, &hwc_decimal_squares_kernel, HWC_DECIMAL_INTEGER_INPUT | HWC_DECIMAL_SQUARES},
-	{F_INT4_ACCUM, &hwc_decimal_squares_kernel, HWC_DECIMAL_INTEGER_INPUT | HWC_DECIMAL_SQUARES},
-	{F_INT8_ACCUM, &hwc_decimal_squares_kernel, HWC_DECIMAL_INTEGER_INPUT | HWC_DECIMAL_SQUARES},
-	{F_NUMERIC_ACCUM, &hwc_decimal_squares_kernel, HWC_DECIMAL_SQUARES},
-	{F_FLOAT4PL, &float_sum_kernel, true},
-	{F_FLOAT8PL, &float_sum_kernel, false},
-	{F_FLOAT4_ACCUM, HWC_CORE_MAY_FUSE ? &hwc_core_kernel : &moments_kernel, true},
-	{F_FLOAT8_ACCUM, HWC_CORE_MAY_FUSE ? &hwc_core_kernel : &moments_kernel, false},
-};
-
-const HwcAggKernel *
-hwc_agg_kernel_for(const Aggref *aggref, int *variant)
-{
-	HeapTuple tuple;
-	Oid function;
-	const HwcType *type;
-
-	if (aggref->aggfnoid >= FirstGenbkiObjectId || DO_AGGSPLIT_COMBINE(aggref->aggsplit))
-		return &hwc_core_kernel;
-
-	tuple = SearchSysCache1(AGGFNOID, ObjectIdGetDatum(aggref->aggfnoid));
-	if (!HeapTupleIsValid(tuple))
-		elog(ERROR, "cache lookup failed for aggregate %u", aggref->aggfnoid);
-	function = ((Form_pg_aggregate) GETSTRUCT(tuple))->aggtransfn;
-	ReleaseSysCache(tuple);
-
-	for (Size k = 0; k < lengthof(kernels); k++)
-		if (kernels[k].transition_function == function)
-		{
-			*variant = kernels[k].variant;
-			return kernels[k].kernel;
-		}
-
-	type = hwc_type_of_extreme(function);
-	if (!hwc_kind_is_integer(type->kind))
-		return &hwc_core_kernel;
-	*variant = (function == type->larger ? EXTREME_MAXIMUM : 0) |
-			   (type->kind == HWC_KIND_UNSIGNED ? EXTREME_UNSIGNED : 0);
-	return &extreme_kernel;
-}
-
-static const HwcAggKernel *
-unsplit_kernel(const Aggref *aggref)
-{
-	Aggref unsplit = *aggref;
-	int variant;
-
-	unsplit.aggsplit = AGGSPLIT_SIMPLE;
-	return hwc_agg_kernel_for(&unsplit, &variant);
-}
-
-bool
-hwc_agg_has_kernel(const Aggref *aggref)
-{
-	return unsplit_kernel(aggref) != &hwc_core_kernel;
-}
-
-bool
-hwc_agg_order_matters(const Aggref *aggref)
-{
-	/* An aggregate with a sort operator is a minimum or a maximum. */
-	HeapTuple tuple = SearchSysCache1(AGGFNOID, ObjectIdGetDatum(aggref->aggfnoid));
-	bool extreme = HeapTupleIsValid(tuple) && aggref->aggfnoid < FirstGenbkiObjectId &&
-				   OidIsValid(((Form_pg_aggregate) GETSTRUCT(tuple))->aggsortop);
-
-	if (HeapTupleIsValid(tuple))
-		ReleaseSysCache(tuple);
-	return !extreme && unsplit_kernel(aggref)->order_matters;
-}
+const HwcAggKernel hwc_moments_kernel = {sizeof(Moments), true, moments_update, moments_export};

@@ -9,34 +9,7 @@
 #ifndef HWC_EXPR_FUNCTIONS_FUNCTIONS_H
 #define HWC_EXPR_FUNCTIONS_FUNCTIONS_H
 
-#include "fmgr.h"
-
-#include "vector/batch.h"
-
-#define HWC_MAX_KERNEL_ARGS 3
-
-/* One call of a kernel: n rows of arguments, and room for n results. */
-typedef struct HwcCall
-{
-	int n;
-	int variant; /* from the kernel's table entry */
-	HwcColumn *args[HWC_MAX_KERNEL_ARGS];
-	bool constant[HWC_MAX_KERNEL_ARGS]; /* is the argument the same in every row? */
-	int16 arg_lengths[HWC_MAX_KERNEL_ARGS];
-	int16 result_length;
-	HwcScratch *scratch;
-
-	/* The caller allocates the values, and sets NULL in the rows where any argument is NULL. */
-	HwcColumn *result;
-	bool owns_nulls; /* false while result->nulls may be an argument's array */
-
-	FunctionCallInfo function; /* core's function, with the collation */
-	void **state;			   /* the kernel's own; NULL at first, and kept for the query */
-
-	/* The rows that the kernel declined with hwc_leave_to_core() */
-	HwcRowNumber *left;
-	int nleft;
-} HwcCall;
+#include "expr/functions/call.h"
 
 /*
  * A kernel returns false to decline the whole batch, as it must where core would raise an error.
@@ -90,32 +63,6 @@ extern const HwcFunction *hwc_make_comparison_functions(void);
 
 /* The kernel for comparisons of signed integers.  Its variant is an HwcComparison. */
 extern bool hwc_compare_signed(HwcCall *call);
-
-static inline int64 *
-hwc_arg_ints(const HwcCall *call, int arg)
-{
-	return (int64 *) call->args[arg]->values;
-}
-
-static inline int64 *
-hwc_result_ints(const HwcCall *call)
-{
-	return (int64 *) call->result->values;
-}
-
-/* Declines one row, which then goes to core's function. */
-static inline void
-hwc_leave_to_core(HwcCall *call, int row)
-{
-	if (call->left == NULL)
-		call->left = hwc_scratch_array(call->scratch, HwcRowNumber, call->n);
-	call->left[call->nleft++] = (HwcRowNumber) row;
-}
-
-extern void hwc_result_set_null(HwcCall *call, int row);
-
-/* Declares that the integers in the result are numerics with "scale" digits after the point. */
-extern void hwc_result_is_decimal(HwcCall *call, int scale);
 
 /* NULL if the function has no kernel under this collation. */
 extern const HwcFunction *hwc_function_lookup(Oid function, Oid collation);

@@ -1,0 +1,101 @@
+/*
+ * choose.c
+ *	  Chooses the kernel for an aggregate.
+ *
+ * The choice goes by the transition function, and is made only for core's own aggregates, whose
+ * initial values are known.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "access/transam.h"
+#include "catalog/pg_aggregate.h"
+#include "utils/fmgroids.h"
+#include "utils/syscache.h"
+
+#include "expr/aggregates/aggregates.h"
+#include "types/type.h"
+
+static const struct
+{
+	Oid transition_function;
+	const HwcAggKernel *kernel;
+	int variant;
+} kernels[] = {
+	{F_INT8INC, &hwc_count_kernel},
+	{F_INT8INC_ANY, &hwc_count_kernel},
+	{F_INT2_SUM, &hwc_integer_sum_kernel, false},
+	{F_INT4_SUM, &hwc_integer_sum_kernel, false},
+	{F_INT2_AVG_ACCUM, &hwc_integer_sum_kernel, true},
+	{F_INT4_AVG_ACCUM, &hwc_integer_sum_kernel, true},
+	{F_INT8_AVG_ACCUM, &hwc_decimal_sum_kernel, HWC_DECIMAL_INTEGER_INPUT},
+	{F_NUMERIC_AVG_ACCUM, &hwc_decimal_sum_kernel},
+	{F_INT2_ACCUM, &hwc_decimal_squares_kernel, HWC_DECIMAL_INTEGER_INPUT | HWC_DECIMAL_SQUARES},
+	{F_INT4_ACCUM, &hwc_decimal_squares_kernel, HWC_DECIMAL_INTEGER_INPUT | HWC_DECIMAL_SQUARES},
+	{F_INT8_ACCUM, &hwc_decimal_squares_kernel, HWC_DECIMAL_INTEGER_INPUT | HWC_DECIMAL_SQUARES},
+	{F_NUMERIC_ACCUM, &hwc_decimal_squares_kernel, HWC_DECIMAL_SQUARES},
+	{F_FLOAT4PL, &hwc_float_sum_kernel, true},
+	{F_FLOAT8PL, &hwc_float_sum_kernel, false},
+	{F_FLOAT4_ACCUM, HWC_CORE_MAY_FUSE ? &hwc_core_kernel : &hwc_moments_kernel, true},
+	{F_FLOAT8_ACCUM, HWC_CORE_MAY_FUSE ? &hwc_core_kernel : &hwc_moments_kernel, false},
+};
+
+const HwcAggKernel *
+hwc_agg_kernel_for(const Aggref *aggref, int *variant)
+{
+	HeapTuple tuple;
+	Oid function;
+	const HwcType *type;
+
+	if (aggref->aggfnoid >= FirstGenbkiObjectId || DO_AGGSPLIT_COMBINE(aggref->aggsplit))
+		return &hwc_core_kernel;
+
+	tuple = SearchSysCache1(AGGFNOID, ObjectIdGetDatum(aggref->aggfnoid));
+	if (!HeapTupleIsValid(tuple))
+		elog(ERROR, "cache lookup failed for aggregate %u", aggref->aggfnoid);
+	function = ((Form_pg_aggregate) GETSTRUCT(tuple))->aggtransfn;
+	ReleaseSysCache(tuple);
+
+	for (Size k = 0; k < lengthof(kernels); k++)
+		if (kernels[k].transition_function == function)
+		{
+			*variant = kernels[k].variant;
+			return kernels[k].kernel;
+		}
+
+	type = hwc_type_of_extreme(function);
+	if (!hwc_kind_is_integer(type->kind))
+		return &hwc_core_kernel;
+	*variant = (function == type->larger ? HWC_EXTREME_MAXIMUM : 0) |
+			   (type->kind == HWC_KIND_UNSIGNED ? HWC_EXTREME_UNSIGNED : 0);
+	return &hwc_extreme_kernel;
+}
+
+static const HwcAggKernel *
+unsplit_kernel(const Aggref *aggref)
+{
+	Aggref unsplit = *aggref;
+	int variant;
+
+	unsplit.aggsplit = AGGSPLIT_SIMPLE;
+	return hwc_agg_kernel_for(&unsplit, &variant);
+}
+
+bool
+hwc_agg_has_kernel(const Aggref *aggref)
+{
+	return unsplit_kernel(aggref) != &hwc_core_kernel;
+}
+
+bool
+hwc_agg_order_matters(const Aggref *aggref)
+{
+	/* An aggregate with a sort operator is a minimum or a maximum. */
+	HeapTuple tuple = SearchSysCache1(AGGFNOID, ObjectIdGetDatum(aggref->aggfnoid));
+	bool extreme = HeapTupleIsValid(tuple) && aggref->aggfnoid < FirstGenbkiObjectId &&
+				   OidIsValid(((Form_pg_aggregate) GETSTRUCT(tuple))->aggsortop);
+
+	if (HeapTupleIsValid(tuple))
+		ReleaseSysCache(tuple);
+	return !extreme && unsplit_kernel(aggref)->order_matters;
+}

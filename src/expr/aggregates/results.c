@@ -1,0 +1,109 @@
+/*
+ * results.c
+ *	  Turns groups' states into the results of an aggregate, in the caller's scratch.
+ */
+#include "postgres.h"
+
+#include "access/transam.h"
+#include "miscadmin.h"
+
+#include "expr/aggregates/aggregates.h"
+#include "kernel/cpu.h"
+#include "types/decimal.h"
+
+/*
+ * Can a result be used without a copy?  Built-in final functions return new memory or the state.
+ * Others may return memory that their next call overwrites, and an expanded object has to be
+ * flattened.
+ */
+static bool
+can_stay_in_place(const HwcAggResult *result, Datum value)
+{
+	return result->states_outlast && !result->type.by_value &&
+		   (result->function == NULL || result->function->flinfo->fn_oid < FirstGenbkiObjectId) &&
+		   !(result->type.length == -1 && VARATT_IS_EXTERNAL(DatumGetPointer(value)));
+}
+
+/* The scratch's context must be current. */
+HWC_INLINE NullableDatum
+result_of(const HwcAggResult *result, char *states, HwcScratch *scratch)
+{
+	HwcTransition *transition = result->transition;
+	const HwcAggKernel *kernel = transition->kernel;
+	void *state = states + transition->offset;
+	NullableDatum value;
+	int128 decimal;
+	int scale;
+
+	if (result->function && kernel->finish_scaled &&
+		kernel->finish_scaled(state, result->function->flinfo->fn_oid, &decimal, &scale))
+		return (NullableDatum){.value = hwc_decimal_to_numeric(decimal, scale, scratch)};
+	if (result->function && kernel->finish &&
+		kernel->finish(transition, state, result->function->flinfo->fn_oid, scratch, &value))
+		return value;
+
+	value = kernel->export(transition, state, scratch);
+	if (result->function)
+	{
+		CHECK_FOR_INTERRUPTS();
+		value = hwc_core_call(transition, result->function, value);
+	}
+	if (value.isnull)
+		value.value = (Datum) 0;
+	else if (!can_stay_in_place(result, value.value))
+		value.value = hwc_value_import(value.value, result->type, scratch);
+	return value;
+}
+
+NullableDatum
+hwc_agg_result(const HwcAggResult *result, char *states, HwcScratch *scratch)
+{
+	MemoryContext caller = MemoryContextSwitchTo(scratch->context);
+	NullableDatum value = result_of(result, states, scratch);
+
+	MemoryContextSwitchTo(caller);
+	return value;
+}
+
+static HwcColumn
+flat_results(const HwcAggResult *result, char *states, Size stride, int n, HwcScratch *scratch)
+{
+	MemoryContext caller = MemoryContextSwitchTo(scratch->context);
+	Datum *values = hwc_scratch_array(scratch, Datum, n);
+	bool *nulls = hwc_scratch_array(scratch, bool, n);
+	bool any_null = false;
+
+	for (int i = 0; i < n; i++)
+	{
+		NullableDatum value = result_of(result, states + i * stride, scratch);
+
+		values[i] = value.value;
+		any_null |= nulls[i] = value.isnull;
+	}
+	MemoryContextSwitchTo(caller);
+	return (HwcColumn){values, any_null ? nulls : NULL};
+}
+
+HwcColumn
+hwc_agg_results(const HwcAggResult *result, char *states, Size stride, int n, HwcScratch *scratch)
+{
+	const HwcTransition *transition = result->transition;
+	int128 *wide;
+	uint8 *scales;
+
+	if (result->function == NULL || transition->kernel->finish_scaled == NULL)
+		return flat_results(result, states, stride, n, scratch);
+
+	wide = hwc_scratch_array(scratch, int128, n);
+	scales = hwc_scratch_array(scratch, uint8, n);
+	for (int i = 0; i < n; i++)
+	{
+		int scale;
+
+		if (!transition->kernel->finish_scaled(states + i * stride + transition->offset,
+											   result->function->flinfo->fn_oid, &wide[i], &scale))
+			return flat_results(result, states, stride, n, scratch);
+		scales[i] = scale;
+	}
+	return hwc_column_scaled(wide, scales, NULL, n, scratch);
+}
