@@ -21,7 +21,7 @@ MODULE_big = hwc
 DATA = $(notdir $(wildcard $(SOURCE_DIR)hwc--*.sql))
 SOURCES = $(sort $(wildcard $(addprefix $(SOURCE_DIR)src/,*.c */*.c */*/*.c)))
 OBJS = $(patsubst $(SOURCE_DIR)%.c,%.o,$(SOURCES))
-test_files = $(abspath $(wildcard $(addprefix $(SOURCE_DIR)test/,$1 */$1 */*/$1)))
+test_files = $(wildcard $(addprefix $(SOURCE_DIR)test/,$1 */$1 */*/$1))
 REGRESS = $(sort $(basename $(notdir $(call test_files,sql/*.sql))))
 REGRESS_PREP = regress-inputs
 REGRESS_OPTS = --inputdir=results/inputs --encoding=UTF8 --no-locale
@@ -80,9 +80,9 @@ src/perf/format/html.o: private override CPPFLAGS += \
 regress-inputs:
 	@rm -rf results/inputs
 	@mkdir -p results/inputs/sql results/inputs/expected
-	@ln -s $(call test_files,sql/*.sql) results/inputs/sql
-	@ln -s $(call test_files,expected/*.out) results/inputs/expected
-	@ln -s $(call test_files,support) results/inputs
+	@ln -sr $(call test_files,sql/*.sql) results/inputs/sql
+	@ln -sr $(call test_files,expected/*.out) results/inputs/expected
+	@ln -sr $(call test_files,support) results/inputs
 
 -include $(OBJS:.o=.d)
 

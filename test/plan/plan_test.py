@@ -2,11 +2,10 @@
 """Tests the choice of plans, and index look-ups while other connections change the index."""
 
 import random
-import subprocess
 import threading
 import unittest
 
-from support import ROOT, SERIAL, build_library, connect, main
+from support import SERIAL, build_library, connect, main, other_cluster
 
 # With these costs core looks every fact's parent up, where hashing would be far faster.
 TABLES = """CREATE EXTENSION hwc;
@@ -116,13 +115,13 @@ class Choice(unittest.TestCase):
         self.assertIn("executor started", notices)
 
     def test_beside_pg_stat_statements(self):
-        statements = [f"-c{text}" for text in (TABLES, SETTINGS, f"EXPLAIN {JOIN}")]
+        twin = other_cluster("twin")
+        twin.copy()
         for order in ("pg_stat_statements,hwc", "hwc,pg_stat_statements"):
-            server = [ROOT / "scripts/with-server", "-c", f"shared_preload_libraries={order}"]
-            done = subprocess.run(
-                [*server, "psql", "-X", *statements], capture_output=True, check=True
-            )
-            self.assertIn(b"HwcRadixJoin", done.stdout)
+            with twin.running({"shared_preload_libraries": order}), twin.connect() as connection:
+                connection.execute(SETTINGS)
+                plan = str(connection.execute(f"EXPLAIN {JOIN}").fetchall())
+                self.assertIn("HwcRadixJoin", plan)
 
 
 def buffers_of(connection, query, enable):
