@@ -92,7 +92,7 @@ any_toasted(const HwcExpr *expr, HwcColumn **args, const HwcRowNumber *positions
 	return false;
 }
 
-/* What tells the rows apart for the memo, or NULL if it cannot be used on them. */
+/* The columns to look up in the memo, or NULL if it is not to be used for these rows. */
 static HwcColumn **
 memo_keys(const HwcExpr *expr, HwcCall *call, HwcColumn **args, int n)
 {
@@ -177,6 +177,11 @@ holds_garbage(MemoryContext context)
 	return context->mem_allocated > ALLOCSET_DEFAULT_INITSIZE || context->firstchild != NULL;
 }
 
+/*
+ * Computes the given positions of the result a row at a time.  The memo may know a row's result.
+ * Otherwise core's code is called, in memory that is soon reset, and its result is copied out.  If
+ * the results outgrow their room the pass is cut, and the rows past the cut are left NULL.
+ */
 static void
 eval_rows(HwcExpr *expr, const HwcEval *eval, HwcCall *call, HwcColumn **args,
 		  const HwcRowNumber *positions, int n)
@@ -300,6 +305,8 @@ run_kernel(HwcExpr *expr, const HwcEval *eval, HwcCall *call, HwcColumn **args)
 													  : expr->kernel->kernel(call);
 }
 
+/* Gives the rows to the kernel, and those that it declines to core.  False if speculation failed.
+ */
 static bool
 apply(HwcExpr *expr, const HwcEval *eval, HwcColumn **args, HwcColumn *result)
 {

@@ -152,7 +152,7 @@ reruns_subplan(Node *node, void *context)
 		   expression_tree_walker(node, reruns_subplan, context);
 }
 
-/* A look-up takes about as long as a function that allocates or compares a short value. */
+/* A look-up in a memo costs about as much as a call that allocates, so simpler ones get no memo. */
 static bool
 is_cheaper_than_memo(const HwcExpr *expr)
 {

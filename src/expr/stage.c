@@ -170,7 +170,10 @@ kept_rows(HwcStage *stage)
 	return stage->kept;
 }
 
-/* The first n of the kept rows become the pending ones. */
+/*
+ * The first n of the kept rows become the pending ones.  If none was dropped, the old list stays,
+ * so that results which were computed for it can be used again.
+ */
 static void
 keep_pending(HwcStage *stage, int n)
 {
@@ -222,7 +225,10 @@ filter_pending(HwcStage *stage, HwcStep *step, bool speculative)
 	return step->applied;
 }
 
-/* The first to read a batch waits for memory whichever it is, so that is not held against it. */
+/*
+ * Whichever condition comes first waits for the batch's tuples to arrive from memory.  That says
+ * nothing about the condition, so the first one's clock starts after its columns are loaded.
+ */
 static bool
 apply_condition(HwcStage *stage, int condition, bool speculative, bool is_first)
 {
@@ -275,7 +281,10 @@ filter_pending_keys(HwcStage *stage)
 								  kept_rows(stage)));
 }
 
-/* Applies the key filter after the conditions, and sees whether it drops more and should lead. */
+/*
+ * Applies the key filter to the rows that have passed the conditions.  If it drops a larger share
+ * than they do, it goes before them in later batches.
+ */
 static void
 finish_filtering(HwcStage *stage)
 {

@@ -13,7 +13,10 @@
 #define WINDOW_ROWS 8192
 #define MIN_REMOVED_SHARE 0.3
 
-/* A table in key order has one stretch in which all rows match, so a failing filter only pauses. */
+/*
+ * A filter that drops too little is paused, for ever longer, and not given up.  A table in key
+ * order has one stretch in which all rows match, and after that the filter pays again.
+ */
 #define LONGEST_PAUSE ((int64) 16 * WINDOW_ROWS)
 
 bool
@@ -29,9 +32,8 @@ static bool
 has_toasted_key(const HwcKeyFilter *filter, const HwcColumn *columns, int n)
 {
 	for (int k = 0; k < filter->keys.nkeys; k++)
-		for (int i = 0; filter->keys.keys[k].length == -1 && i < n; i++)
-			if (!hwc_is_null(&columns[k], i) && unlikely(hwc_is_toasted(columns[k].values[i])))
-				return true;
+		if (hwc_key_is_toasted(&filter->keys.keys[k], &columns[k], n))
+			return true;
 	return false;
 }
 

@@ -21,11 +21,14 @@
 #include "types/decimal.h"
 #include "vector/keys.h"
 
-/* No exact code of a string or numeric has this top byte. */
+/* Makes a code of a hash.  Its top byte, which no exact string or numeric has, marks it as such. */
 #define INEXACT(hash) ((hash) >> 8 | UINT64CONST(0xFF) << 56)
 #define IS_INEXACT(code) ((code) >> 63)
 
-/* initdb draws the nonce and no role can read it.  A seed tells only 64 of its 256 bits. */
+/*
+ * The seed comes from a nonce that initdb draws and that no role can read.  Core needs the nonce to
+ * stay secret, and it does: a seed that leaked would tell only 64 of its 256 bits.
+ */
 uint64
 hwc_hash_seed(void)
 {
@@ -80,6 +83,8 @@ string_size(Datum string, bool padded)
 	return size;
 }
 
+/* Equal numerics share their sign, weight and digits, whatever their scales.  Three digits fit a
+ * code. */
 static uint64
 numeric_code(Datum value, uint64 seed)
 {

@@ -30,7 +30,7 @@ typedef struct HwcKey
 /* A secret that all processes of a server share, so that nobody can choose keys that collide. */
 extern uint64 hwc_hash_seed(void);
 
-/* For comparing alone: codes can be had only of integers and floats. */
+/* For an operator that may not be hashable.  Only an integer or a float key then has codes. */
 extern void hwc_key_init_unhashed(HwcKey *key, Oid equal_operator, Oid collation, Oid type);
 extern void hwc_key_init(HwcKey *key, Oid equal_operator, Oid collation, Oid type, bool right_side);
 

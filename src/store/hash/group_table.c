@@ -8,8 +8,9 @@
  * top bits of the hash, so partitioned input stays within a slice of them, and
  * growing the table reads and writes them in order.
  *
- * Input in hash order, from our own partitions or from a node below, fills one
- * slice long before the others.  So long probes make the table grow too.
+ * Input that arrives in hash order, from our own partitions or from a node below, fills
+ * one slice of the slots while the table as a whole is still nearly empty.  So the slots
+ * double when probes get long, and not only when half of them are taken.
  *
  * Tables are often stored in the order of an integer key.  While it ascends, a row
  * belongs to the last group or to a new one, so the slots are not built until it falls.
@@ -28,14 +29,18 @@
 #define MIN_SLOT_BITS 6
 #define MAX_GROUPS ((uint32) 1 << 30)
 #define DIRECT_ENTRIES 8192
-#define MIN_DIRECT_ROWS 32 /* fewer do not repay clearing the entries */
-#define CROWDED_STEPS 6	   /* per row; half-full slots take 1.5 */
 
-/* After the codes */
+/* A smaller batch does not repay clearing the direct array. */
+#define MIN_DIRECT_ROWS 32
+
+/* Probes count as long from this many steps for each row.  Half-full slots take 1.5. */
+#define CROWDED_STEPS 6
+
+/* In a record, this follows the keys' codes. */
 typedef struct RecordHeader
 {
 	uint32 null_mask;
-	uint32 row; /* in units of 4 bytes */
+	uint32 row; /* the packed row's offset, in units of 4 bytes */
 } RecordHeader;
 
 #define MAX_ROW_BYTES ((Size) 12 << 30)
@@ -121,7 +126,7 @@ hwc_groups_room(const HwcGroupTable *table, Size limit)
 	return most > table->ngroups ? most - table->ngroups : 0;
 }
 
-/* For a key that is known to be absent. */
+/* Adds a slot for a key that is known to be absent. */
 static inline void
 insert_slot(HwcGroupSlot *slots, int bits, HwcGroupSlot slot)
 {
@@ -272,7 +277,10 @@ row_of(const HwcGroupTable *table, char *record)
 	return table->rows->data + (Size) header_of(record, table->nkeys)->row * sizeof(uint32);
 }
 
-/* The codes are equal.  A group from this batch has no packed row yet, but has a first row. */
+/*
+ * Compares a row's keys with those of a group that has the same codes.  A group that this batch
+ * has added has no packed row yet, so its values are read from its "first_row" in the batch.
+ */
 static bool
 values_equal(HwcGroupTable *table, const HwcGroupKeys *keys, int row, char *record,
 			 const HwcRowNumber *first_row)
@@ -295,6 +303,10 @@ values_equal(HwcGroupTable *table, const HwcGroupKeys *keys, int row, char *reco
 	return true;
 }
 
+/*
+ * Starts the cache misses of a whole batch before any of them is needed: those of the slots, then
+ * of the records that the slots probably lead to, and then of their packed rows.
+ */
 static void
 prefetch_groups(const HwcGroupTable *table, const HwcGroupKeys *keys, uint32 *candidates)
 {
@@ -331,6 +343,12 @@ prefetch_groups(const HwcGroupTable *table, const HwcGroupKeys *keys, uint32 *ca
 	}
 }
 
+/*
+ * The probing loop.  For each row it walks the slots from the one that the hash names.  A slot with
+ * the same hash leads to a record, whose codes and NULL bits are compared, and its values too
+ * unless all codes are exact.  An empty slot ends the walk, and becomes the row's new group if
+ * there is room.  Callers pass constants for "nkeys" and "exact" in the common cases.
+ */
 HWC_INLINE int
 find_groups(HwcGroupTable *table, const HwcGroupKeys *keys, int nkeys, bool exact, uint32 room,
 			uint32 *groups, HwcRowNumber *new_rows)
@@ -400,7 +418,10 @@ integer_key_of(const HwcGroupTable *table, uint32 group)
 	return (int64 *) (table->records->data + group * table->record_size);
 }
 
-/* False, with no group added, if the key falls or there is too little room. */
+/*
+ * Groups rows whose key has never gone down, by comparing each with the one before.  Returns false,
+ * with no group added, if it does go down or there is too little room.
+ */
 static bool
 find_ascending(HwcGroupTable *table, const HwcGroupKeys *keys, uint32 room, uint32 *groups,
 			   HwcRowNumber *new_rows)
@@ -434,7 +455,7 @@ find_ascending(HwcGroupTable *table, const HwcGroupKeys *keys, uint32 room, uint
 	return true;
 }
 
-/* Fills the new slots, for which hwc_groups_room() has kept memory all along. */
+/* Enters the groups so far into the slots.  hwc_groups_room() has allowed for their memory. */
 static void
 stop_ascending(HwcGroupTable *table)
 {
@@ -566,7 +587,8 @@ hwc_groups_append(HwcGroupTable *table, const HwcColumn *columns, int n, const b
 		char *record = table->records->data + (first_new + i) * table->record_size;
 		uint32 null_mask = 0;
 
-		/* Only the codes of integers are read again, and those are their values. */
+		/* Without searches only integer keys are read from a record, and an integer is its own
+		 * code. */
 		for (int k = 0; k < table->nkeys; k++)
 		{
 			((uint64 *) record)[k] = columns[k].values[new_rows[i]];

@@ -57,8 +57,9 @@ new_batch(int ncolumns, int nrows, HwcScratch *scratch)
 {
 	HwcHashedBatch *batch = hwc_scratch_array(scratch, HwcHashedBatch, 1);
 
-	*batch = (HwcHashedBatch){nrows, hwc_scratch_array(scratch, HwcColumn, ncolumns),
-							  hwc_scratch_array(scratch, uint32, nrows)};
+	*batch = (HwcHashedBatch){.nrows = nrows,
+							  .columns = hwc_scratch_array(scratch, HwcColumn, ncolumns),
+							  .hashes = hwc_scratch_array(scratch, uint32, nrows)};
 	return batch;
 }
 
@@ -104,6 +105,7 @@ hwc_radix(const HwcRowLayout *layout, int skip, int bits)
 					  layout->variable ? 0 : layout->fixed_size, layout->size_offset};
 }
 
+/* Checks for interrupts, and returns how far into the run to go before the next check. */
 static const char *
 next_check(HwcRun run)
 {

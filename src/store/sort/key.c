@@ -41,7 +41,7 @@ prepare_support(SortSupport support, const HwcSortClause *clause, bool abbreviat
 	PrepareSortSupportFromOrderingOp(clause->ordering_op, support);
 }
 
-/* Abbreviations serve as words if they compare as integers of a known kind. */
+/* Core's abbreviated keys can stand in for words if we know how they compare as integers. */
 static void
 prepare_abbreviations(HwcSortKey *key)
 {
@@ -202,7 +202,10 @@ string_length(const char *string, bool padded)
 	return length;
 }
 
-/* Seven bytes padded with zeros, then how many bytes were left, up to eight. */
+/*
+ * The word for a string's bytes from "offset" on.  It has seven of them, padded with zeros, and in
+ * its lowest byte how many were left, up to eight.  That puts a string before its extensions.
+ */
 HWC_INLINE uint64
 string_word(const char *string, Size offset, bool padded, bool has_slack)
 {
