@@ -53,6 +53,7 @@ create_store(HwcNode *node, PlanState *query)
 		types[foreach_current_index(cell)] = hwc_storage_of(((Var *) llast(columns))->vartype);
 	}
 	hwc_input_init(&store->input, node, query, NIL, columns);
+	hwc_stage_keep_forms(&store->input.stage, NULL);
 	store->input.harmless = hwc_cte_scan_plan(node)->harmless;
 
 	hwc_spool_init(&store->spool, (Size) work_mem * 1024);

@@ -3,7 +3,7 @@
  *	  Keeps each batch as one record of serialized columns, in memory or in a stream.
  *
  * A record is the same in both places.  While cursors stand on a batch, it also has a view,
- * which holds the columns that they have asked for in their usual form.  A cursor that reads
+ * which holds the columns that they have asked for, deserialized.  A cursor that reads
  * a record from disk makes a batch of its own from it, which is not in the queue.  A batch is
  * freed when it is not in the queue and no cursor stands on it.
  */
@@ -47,6 +47,7 @@ hwc_spool_init(HwcSpool *spool, Size limit)
 {
 	*spool = (HwcSpool){.owner = CurrentMemoryContext, .limit = limit};
 	spool->context = AllocSetContextCreate(spool->owner, "hwc spool", ALLOCSET_START_SMALL_SIZES);
+	hwc_scratch_init(&spool->scratch);
 }
 
 static HwcSpoolBatch *
@@ -203,6 +204,7 @@ hwc_spool_clear(HwcSpool *spool)
 	}
 	foreach(cell, spool->spare_views)
 		hwc_scratch_release(&((View *) lfirst(cell))->scratch);
+	hwc_scratch_release(&spool->scratch);
 
 	if (spool->file)
 		hwc_spill_file_close(spool->file);
@@ -270,27 +272,27 @@ make_room(HwcSpool *spool, Size size)
 		spill_oldest(spool, needed);
 }
 
-/* Sets the offsets of the columns in a record of the given rows, and returns its size. */
-static Size
-measure_record(const HwcSpool *spool, const HwcColumn *columns, int first, int n, Size *offsets)
+static void
+append_rows(HwcSpool *spool, const HwcColumn *columns, int first, int n)
 {
+	HwcScratch *scratch = &spool->scratch;
 	Size size = sizeof(RecordHeader) + sizeof(Size) * spool->ncolumns;
+	HwcSerializer **serializers;
+	Size *offsets;
+	HwcSpoolBatch *batch;
 
+	hwc_scratch_reset(scratch);
+	serializers = hwc_scratch_array(scratch, HwcSerializer *, spool->ncolumns);
+	offsets = hwc_scratch_array(scratch, Size, spool->ncolumns);
 	for (int c = 0; c < spool->ncolumns; c++)
 	{
-		HwcColumn column = hwc_column_from(columns[c], first);
+		HwcColumn rows = hwc_column_gather(&columns[c], hwc_all_rows + first, n, scratch);
+		Size column_size;
 
+		serializers[c] = hwc_serializer_create(rows, spool->types[c], n, &column_size, scratch);
 		offsets[c] = size;
-		size += hwc_serialized_size(&column, spool->types[c], n);
+		size += column_size;
 	}
-	return size;
-}
-
-static void
-append_rows(HwcSpool *spool, const HwcColumn *columns, int first, int n, Size *offsets)
-{
-	Size size = measure_record(spool, columns, first, n, offsets);
-	HwcSpoolBatch *batch;
 
 	if (spool->max_batch_bytes > 0 && size > spool->max_batch_bytes && n > 1)
 	{
@@ -298,7 +300,7 @@ append_rows(HwcSpool *spool, const HwcColumn *columns, int first, int n, Size *o
 		int step = (n + parts - 1) / parts;
 
 		for (int done = 0; done < n; done += step)
-			append_rows(spool, columns, first + done, Min(step, n - done), offsets);
+			append_rows(spool, columns, first + done, Min(step, n - done));
 		return;
 	}
 
@@ -306,10 +308,8 @@ append_rows(HwcSpool *spool, const HwcColumn *columns, int first, int n, Size *o
 	batch = allocate_batch(spool, (RecordHeader){.size = size, .nrows = n});
 	for (int c = 0; c < spool->ncolumns; c++)
 	{
-		HwcColumn column = hwc_column_from(columns[c], first);
-
 		batch->column_offsets[c] = offsets[c];
-		hwc_serialize_column(&column, spool->types[c], n, (char *) &batch->header + offsets[c]);
+		hwc_serialize_column(serializers[c], (char *) &batch->header + offsets[c]);
 	}
 
 	batch->queued = true;
@@ -323,10 +323,7 @@ append_rows(HwcSpool *spool, const HwcColumn *columns, int first, int n, Size *o
 void
 hwc_spool_append(HwcSpool *spool, const HwcColumn *columns, int n)
 {
-	Size *offsets = palloc(sizeof(Size) * spool->ncolumns);
-
-	append_rows(spool, columns, 0, n, offsets);
-	pfree(offsets);
+	append_rows(spool, columns, 0, n);
 }
 
 static HwcSpoolBatch *

@@ -43,6 +43,7 @@ typedef struct HwcSpool
 	Size limit;
 	List *cursors;
 	List *spare_views;
+	HwcScratch scratch; /* for appending */
 	int64 nrows;
 
 	/* A batch's offset is the size of all earlier ones. */
@@ -75,7 +76,7 @@ extern void hwc_spool_remove_cursor(HwcSpool *spool, HwcSpoolCursor *cursor);
  */
 extern void hwc_spool_clear(HwcSpool *spool);
 
-/* Copies a batch of at least one row. */
+/* Copies at least one row.  Cursors get the columns in their form; see serialize.h. */
 extern void hwc_spool_append(HwcSpool *spool, const HwcColumn *columns, int n);
 
 /* The slow path of hwc_spool_seek(). */

@@ -12,6 +12,27 @@ WITH c AS MATERIALIZED (SELECT *, x || 'y' AS y FROM t)
 SELECT md5(string_agg(concat_ws(',', p.b, p.s, p.l, p.f, p.c, q.u, q.v, q.m, q.x, q.a, q.n, q.y), ';' ORDER BY p.id))
 FROM c p JOIN c q ON p.id = q.id + 3;
 
+-- Constants, dictionaries that a join has made of them, and scaled numerics of each width.
+WITH c AS MATERIALIZED (
+    SELECT t.id, 'one'::text AS k, -7 AS j, NULL::text AS z, d.label, n * 2 AS small, n * 1e10 AS large,
+        n * l * l / 1000 AS huge, CASE WHEN b THEN n * 1.5 ELSE -n END AS mixed,
+        CASE WHEN b THEN n * 1.5e12 + 0.001 ELSE n * l END AS mixed_large, CASE WHEN b THEN n * l * l ELSE n + 1 END AS mixed_huge
+    FROM t LEFT JOIN (SELECT id, 'even'::text AS label FROM t WHERE id % 2 = 0
+        UNION ALL SELECT id, repeat('third', 40) FROM t WHERE id % 6 = 3 OFFSET 0) d ON t.id = d.id)
+SELECT md5(string_agg(concat_ws(',', id, k, j, z, label, small, large, huge, mixed, mixed_large, mixed_huge), ';' ORDER BY id)),
+    (SELECT sum(small + large + mixed + mixed_large + mixed_huge) FROM c WHERE label = 'even')
+FROM c;
+
+-- A dictionary whose codes need two bytes.
+CREATE TABLE one AS SELECT 0 AS zero;
+DO $$BEGIN
+    EXECUTE 'CREATE VIEW labels AS ' || (SELECT string_agg(format('SELECT zero + %s AS id, %L::text AS label FROM one', i, 'label ' || i), ' UNION ALL ')
+        FROM generate_series(0, 299) i);
+END$$;
+ANALYZE one;
+WITH c AS MATERIALIZED (SELECT t.id, label FROM t JOIN labels d ON t.id % 300 = d.id)
+SELECT md5(string_agg(label, ',' ORDER BY id)) FROM c;
+
 -- The space behind the slowest cursor is reused while the others still read and write.
 SELECT md5(string_agg(concat_ws(',', w.*), ';' ORDER BY id))
 FROM (SELECT id, b, s, f, lag(x, 2500) OVER w, lag(u, 1100) OVER w AS u, lead(a, 1500) OVER w,
