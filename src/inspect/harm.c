@@ -487,7 +487,7 @@ is_movable(Plan *plan, Trust *trust, bool on_trunk, bool all_read, bool may_stop
 	if (IsA(plan, Limit) && !on_trunk && !trust->limits)
 		return false;
 
-	/* How soon such a plan finds enough rows is more than estimates can tell. */
+	/* Estimates cannot tell how soon a join under a LIMIT finds enough rows. */
 	if (on_trunk && joins && !all_read)
 		return false;
 	if (is_free)

@@ -271,27 +271,6 @@ hwc_count_key(HwcKeyCounts *keys, const Node *key)
 	keys->of[hwc_operation_on(exprType(key))]++;
 }
 
-List *
-hwc_work_filter(const HwcWork *work)
-{
-	return work->batched ? work->common.filter : work->plan->qual;
-}
-
-List *
-hwc_work_outputs(const HwcWork *work)
-{
-	const CustomScan *scan = (const CustomScan *) work->plan;
-	List *outputs = NIL;
-	ListCell *cell;
-
-	if (!work->batched)
-		return work->plan->targetlist;
-	foreach(cell, scan->custom_scan_tlist)
-		if (!list_member_int(work->common.unused, lfirst_node(TargetEntry, cell)->resno))
-			outputs = lappend(outputs, lfirst(cell));
-	return outputs;
-}
-
 void
 hwc_predict_output(HwcWork *work, double examined)
 {

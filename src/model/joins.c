@@ -1,6 +1,6 @@
 /*
  * joins.c
- *	  What the predictions of all joins share, and Merge Join, which hwc has no operator for.
+ *	  What the predictions of all joins share.
  */
 #include "postgres.h"
 
@@ -66,19 +66,4 @@ hwc_predict_join_keys(HwcWork *work, List *clauses, double outer_rows, double in
 		evaluate_key(work, linitial(lfirst_node(OpExpr, cell)->args), outer_rows);
 		evaluate_key(work, lsecond(lfirst_node(OpExpr, cell)->args), inner_rows);
 	}
-}
-
-void
-hwc_predict_merge_join(HwcWork *work)
-{
-	const MergeJoin *join = (const MergeJoin *) work->plan;
-	double outer_rows = hwc_predict_streaming_child(work);
-	double inner_rows = hwc_predict_child(
-		work, innerPlan(join), hwc_request(work, work->request.loops, work->request.fraction));
-
-	hwc_cost_merge_join(work->formula, outer_rows, inner_rows);
-	hwc_predict_join_keys(work, join->mergeclauses, outer_rows, inner_rows);
-	hwc_predict_pairs(
-		work, join->join.joinqual,
-		hwc_join_candidates(work, join->join.jointype, join->join.joinqual, outer_rows));
 }

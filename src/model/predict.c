@@ -13,11 +13,6 @@
 #include "model/walk.h"
 #include "node/input.h"
 
-/* The planner's guess for a condition that it knows nothing about. */
-#define FILTER_SELECTIVITY (1.0 / 3)
-
-#define MAX_ROWS 1e100
-
 bool
 hwc_gives_batches(const Plan *plan)
 {
@@ -25,17 +20,6 @@ hwc_gives_batches(const Plan *plan)
 		return hwc_gives_batches(llast(((const Append *) plan)->appendplans));
 	return hwc_is_batched(plan) || hwc_plan_is_source(plan) || IsA(plan, BitmapIndexScan) ||
 		   IsA(plan, BitmapAnd) || IsA(plan, BitmapOr);
-}
-
-HwcRequest
-hwc_request(const HwcWork *work, double loops, double fraction)
-{
-	return (HwcRequest){.loops = Min(loops, MAX_ROWS),
-						.fraction = fraction,
-						.kept = 1,
-						.keys_in_order = work->request.keys_in_order,
-						.processes = work->request.processes,
-						.cores = work->request.cores};
 }
 
 /* Does the node copy or drop its children's rows without taking them apart? */
@@ -121,27 +105,6 @@ hwc_predict_streaming_child(HwcWork *work)
 {
 	return hwc_predict_child(work, outerPlan(work->plan),
 							 hwc_request(work, work->request.loops, work->request.fraction));
-}
-
-double
-hwc_predict_rebuilds(const HwcWork *work, const Plan *child)
-{
-	const HwcPrediction *prediction = work->predictor->prediction;
-	double rebuilds = work->request.processes;
-
-	if (work->actual && child->plan_node_id < prediction->nnodes)
-		return prediction->actuals[child->plan_node_id].loops;
-	for (int p = -1; (p = bms_next_member(child->extParam, p)) >= 0;)
-		rebuilds = Max(rebuilds, work->predictor->changes[p]);
-	return Min(rebuilds, work->request.loops);
-}
-
-double
-hwc_predict_examined(const HwcWork *work)
-{
-	if (work->actual)
-		return work->actual->examined;
-	return hwc_work_filter(work) == NIL ? work->rows : work->rows / FILTER_SELECTIVITY;
 }
 
 static const HwcLink *
@@ -242,7 +205,8 @@ hwc_predict_node(HwcPredictor *predictor, Plan *plan, HwcRequest request)
 	double before_ns = predictor->elapsed_ns;
 	double elapsed_ns;
 
-	work.rows = Min(request.loops * request.fraction * request.kept * plan->plan_rows, MAX_ROWS);
+	work.rows =
+		Min(request.loops * request.fraction * request.kept * plan->plan_rows, HWC_MAX_ROWS);
 	if (prediction->actuals && id < prediction->nnodes)
 	{
 		work.actual = &prediction->actuals[id];
@@ -281,8 +245,10 @@ hwc_predict_node(HwcPredictor *predictor, Plan *plan, HwcRequest request)
 	if (prediction->pages)
 		*prediction->pages += work.formula->distinct_pages;
 	if (id < predictor->nsurveyed && !predictor->in_place)
-		predictor->surveyed[id] =
-			(HwcSurveyed){plan, request, work.rows, predictor->elapsed_ns - before_ns};
+		predictor->surveyed[id] = (HwcSurveyed){.plan = plan,
+												.request = request,
+												.rows = work.rows,
+												.total_ns = predictor->elapsed_ns - before_ns};
 	if (details)
 	{
 		details->rows = work.rows;

@@ -29,7 +29,7 @@
 /* A column is skewed if its rare values have less than this share of the average value's rows. */
 #define SKEWED 0.25
 
-/* So many are always left.  If each of them costs core a whole scan, a join is worth the risk. */
+/* A guess leaves at least so many rows, since even a few repay a join if each costs core a scan. */
 #define FEW_ROWS 10
 
 /* What the conditions of one scan have been found to test. */
@@ -115,6 +115,7 @@ is_solid_comparison(Oid operator, List * args, Tested *tested)
 	}
 }
 
+/* Is the planner's estimate for this condition taken from statistics, and no guess? */
 static bool
 is_solid(const Node *node, Tested *tested)
 {
@@ -352,6 +353,10 @@ share_of_node(Plan *plan, double input, double scarce_input, bool under_join, Hw
 	}
 }
 
+/*
+ * Works out, from the leaves up, which share of each node's estimated rows is left if every guess
+ * at or below it is far too high.  On the way it limits how often each subplan would be called.
+ */
 static void
 find_shares(Plan *plan, bool under_join, HwcScarcity *scarcity)
 {
@@ -450,8 +455,8 @@ hwc_walk_scarce(HwcPredictor *predictor, const HwcScarcity *scarcity)
 double
 hwc_predict_scarce(PlannedStmt *statement, const HwcScarcity *scarcity)
 {
-	HwcPrediction prediction = {hwc_figures(), .most_calls = scarcity->most_calls};
-	HwcPredictor predictor = {statement, &prediction};
+	HwcPrediction prediction = {.figures = hwc_figures(), .most_calls = scarcity->most_calls};
+	HwcPredictor predictor = {.statement = statement, .prediction = &prediction};
 
 	hwc_walk_scarce(&predictor, scarcity);
 	return predictor.elapsed_ns;

@@ -14,7 +14,7 @@
 /* A restart goes unnoticed in a loop that takes this many times as long. */
 #define RESTARTS_IN_LONG_LOOP 10
 
-/* Taking a row of so many columns apart and forming it again costs what HwcScan saves on it. */
+/* With more columns, taking a row apart and forming it again costs more than HwcScan saves. */
 #define FEW_COLUMNS 4
 
 /* Does the node run repeatedly, and would hwc's take longer to start over than core's? */
@@ -25,6 +25,7 @@ restarts_slowly(const HwcSurveyed *surveyed)
 		   hwc_has_trait(surveyed->plan, HWC_RESTARTS_SLOWLY);
 }
 
+/* Is it a scan with a filter, whose parent copies wide tuples without reading their columns? */
 static bool
 has_tuples_copied(const HwcPredictor *survey, const HwcSurveyed *surveyed)
 {
@@ -39,7 +40,9 @@ has_tuples_copied(const HwcPredictor *survey, const HwcSurveyed *surveyed)
 static void
 survey_guesses(HwcPredictor *survey)
 {
-	HwcPredictor scarce = {survey->statement, survey->prediction, .nsurveyed = survey->nsurveyed};
+	HwcPredictor scarce = {.statement = survey->statement,
+						   .prediction = survey->prediction,
+						   .nsurveyed = survey->nsurveyed};
 	const HwcScarcity *scarcity = NULL;
 
 	for (int id = 0; id < survey->nsurveyed; id++)
@@ -74,8 +77,10 @@ hwc_survey_plan(PlannedStmt *statement)
 	HwcPredictor *survey = palloc(sizeof(HwcPredictor));
 	HwcPrediction *prediction = palloc(sizeof(HwcPrediction));
 
-	*prediction = (HwcPrediction){hwc_figures()};
-	*survey = (HwcPredictor){statement, prediction, .nsurveyed = hwc_count_planned_ids(statement)};
+	*prediction = (HwcPrediction){.figures = hwc_figures()};
+	*survey = (HwcPredictor){.statement = statement,
+							 .prediction = prediction,
+							 .nsurveyed = hwc_count_planned_ids(statement)};
 	survey->surveyed = palloc0(sizeof(HwcSurveyed) * survey->nsurveyed);
 	hwc_predict_statement(survey);
 	survey_guesses(survey);
@@ -136,7 +141,7 @@ hwc_predict_in_place(HwcPredictor *survey, Plan *plan, List *inputs, bool feeds_
 	double row_ns = survey->prediction->figures->values[HWC_FIG_ROW];
 	double rows;
 
-	/* The survey did not get this deep. */
+	/* The survey stopped short of this node, for lack of stack. */
 	if (request.cores == 0)
 		return 0;
 	survey->inputs = inputs;

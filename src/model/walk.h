@@ -27,6 +27,9 @@
 #define HWC_SCAN_RESTART_ROWS 20
 #define HWC_BATCH_RESTART_ROWS 60
 
+/* Keeps products of estimates finite. */
+#define HWC_MAX_ROWS 1e100
+
 #define HWC_WORK_MEM_BYTES (work_mem * 1024.0)
 #define HWC_HASH_MEM_BYTES ((double) get_hash_memory_limit())
 
@@ -41,10 +44,11 @@ typedef struct HwcRequest
 	bool looks_up;		  /* are the loops an index join's keys, which come in batches? */
 	double keys_in_order; /* 0 to 1: how closely each loop's parameters follow the last's */
 	double processes;	  /* that run the node; the leader counts for less in estimates */
-	double cores;		  /* that they have */
-	double servers;		  /* that are waited for together with a remote scan's, or 0 */
+	double cores;		  /* that those processes can use */
+	double servers;		  /* that work at the same time as a remote scan's; 0 if none */
 } HwcRequest;
 
+/* What a survey remembers of one node. */
 typedef struct HwcSurveyed
 {
 	const Plan *plan;
@@ -65,10 +69,11 @@ struct HwcPredictor
 
 	int nsurveyed;
 	HwcSurveyed *surveyed; /* by plan_node_id; optional */
-	bool in_place;		   /* if so, the walk stops at "inputs" */
+	bool in_place;		   /* is one node being judged?  The walk then stops at "inputs". */
 	List *inputs;
 };
 
+/* The node that is being predicted. */
 typedef struct HwcWork
 {
 	HwcPredictor *predictor;
@@ -94,9 +99,6 @@ extern bool hwc_gives_batches(const Plan *plan);
 /* Is the node one of hwc's, which has to put this child's rows into batches? */
 extern bool hwc_collects_core_rows(const HwcWork *work, const Plan *child);
 
-/* A request that runs a child where its parent runs. */
-extern HwcRequest hwc_request(const HwcWork *work, double loops, double fraction);
-
 /* Predicts the child, and returns its rows. */
 extern double hwc_predict_child(HwcWork *work, Plan *child, HwcRequest request);
 
@@ -106,11 +108,18 @@ extern double hwc_predict_streaming_child(HwcWork *work);
 /* The same for one that is read to its end.  *passes is set to how often, and to at least 1. */
 extern double hwc_predict_whole_child(HwcWork *work, double *passes);
 
+/* work.c.  A request that runs a child where its parent runs. */
+extern HwcRequest hwc_request(const HwcWork *work, double loops, double fraction);
+
 /* How often a node that keeps its child's rows has to read them anew. */
 extern double hwc_predict_rebuilds(const HwcWork *work, const Plan *child);
 
 /* The rows that the node's filter sees, where the plan does not say. */
 extern double hwc_predict_examined(const HwcWork *work);
+
+/* The node's filter and the used entries of its target list, for core's nodes and hwc's. */
+extern List *hwc_work_filter(const HwcWork *work);
+extern List *hwc_work_outputs(const HwcWork *work);
 
 /* expressions.c.  Each adds the terms for so many evaluations. */
 extern void hwc_predict_expression(HwcWork *work, Node *expr, double rows);
@@ -122,10 +131,6 @@ extern void hwc_count_key(HwcKeyCounts *keys, const Node *key);
 
 /* The node's filter on the examined rows, and its target list on those that pass. */
 extern void hwc_predict_output(HwcWork *work, double examined);
-
-/* The node's filter and the used entries of its target list, for core's nodes and hwc's. */
-extern List *hwc_work_filter(const HwcWork *work);
-extern List *hwc_work_outputs(const HwcWork *work);
 
 /* catalog.c */
 extern HwcRelationSize hwc_table_size(const HwcPredictor *predictor, Index scanrelid);

@@ -76,6 +76,11 @@ reset_output(HwcNode *node)
 		hwc_stage_reset(&node->output);
 }
 
+/*
+ * The output stage applies the filter and the target list, and may cut one of the operator's
+ * batches into several.  So it is asked first, and the operator only when the stage is empty.
+ * That repeats until a row passes the filter or the operator has no more.
+ */
 static HwcBatch *
 next_batch(HwcNode *node, bool eager)
 {
@@ -172,7 +177,7 @@ row_before_batches(HwcNode *node)
 	return found;
 }
 
-/* All that is rare, kept apart so that next_row() need save no registers. */
+/* The rare cases, kept out of line so that next_row() has no registers to save. */
 static pg_noinline TupleTableSlot *
 prepare_next_row(HwcNode *node)
 {

@@ -4,8 +4,8 @@
  *
  * An operator supplies a table of methods and produces batches.  This layer
  * applies the plan's filter and target list to them, hands them to an hwc parent
- * whole or to any other parent row by row, and looks after statistics, shared
- * memory and the common part of EXPLAIN.
+ * whole or to any other parent row by row, and looks after statistics and
+ * the common part of EXPLAIN.
  *
  * In the plan, custom_scan_tlist holds the target list of the node that was
  * replaced, with its Vars unchanged, and the real target list just refers to it.

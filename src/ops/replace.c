@@ -19,7 +19,7 @@
  */
 #define INSURANCE 0.005
 
-/* From here on, that share exceeds the set-up of a node or two. */
+/* In a plan that takes this long, that share exceeds the set-up of a node or two. */
 #define DWARFING_NS 1e7
 
 List *
@@ -82,7 +82,8 @@ hwc_make_node(Plan *plan, const HwcOperator *op, const void *data, const HwcPlac
 	{
 		TargetEntry *entry = lfirst(cell);
 
-		/* A scan may list every column of its table.  Core still evaluates all else. */
+		/* A scan may list every column.  An unused expression stays, since it may raise an error.
+		 */
 		if (!place->all_used && !bms_is_member(entry->resno, place->used) &&
 			(IsA(entry->expr, Var) || IsA(entry->expr, Const)))
 			common.unused = lappend_int(common.unused, entry->resno);
@@ -159,7 +160,7 @@ hwc_if_faster(Plan *plan, CustomScan *replacement, const HwcPlace *place)
 	if (hwc_loops_may_be_brief(place->survey, plan))
 		return hwc_refuse(plan, "it runs repeatedly, perhaps on far fewer rows than estimated");
 
-	/* Rows for the client are taken apart in any case. */
+	/* This does not apply to rows for the client, which takes them apart in any case. */
 	if (!place->feeds_batches && place->demand == HWC_DEMAND_ALL &&
 		hwc_guesses_whole_tuples(place->survey, plan))
 		return hwc_refuse(plan, "its parent copies whole tuples, perhaps far more than estimated");

@@ -94,7 +94,7 @@ has_only_common_values(Oid relid, AttrNumber column)
 	return listed > rows - 0.5;
 }
 
-/* If every value is common, an estimate of one row stands for none. */
+/* If ANALYZE listed all of a column's values, an estimate of one row means that none matches. */
 static bool
 scan_is_empty(const Scan *scan, const PlannedStmt *statement)
 {
@@ -118,6 +118,7 @@ typedef struct Shortcut
 	Cost saved; /* the part of the node's cost that it will never incur */
 } Shortcut;
 
+/* A join whose input is empty ends at once, and never runs its other side. */
 static Shortcut
 shortcut_of(Plan *plan, const PlannedStmt *statement)
 {

@@ -41,7 +41,10 @@
 /* Planning takes about this long, times the square of the number of tables. */
 #define PLANNING_NS 25000
 
-/* The share of the predicted time that further planning may take: as expected, and at worst. */
+/*
+ * Further planning may take a share of the query's predicted time.  The first holds for the time
+ * that PLANNING_NS suggests, and the second for what the first planning actually took.
+ */
 #define PLANNING_SHARE 0.03
 #define MAX_PLANNING_SHARE 0.1
 
@@ -52,7 +55,10 @@
 /* A plan with joins for subqueries may return its first row later if it is this much faster. */
 #define LATE_START_MARGIN 4
 
-/* With few rows it must be no slower than the first plan, or else this much faster than stock. */
+/*
+ * If guessed estimates are far too high, another plan must be no slower than the first, or else
+ * still this much faster than stock.
+ */
 #define SCARCE_MARGIN 2
 
 /* Pages beyond so many times the first plan's are priced as reads from a fast disk. */
@@ -63,7 +69,7 @@
 
 #define NUM_SHAPES 512
 
-/* By how much a leaning raises the cost of what it leans away from. */
+/* A leaning steers core away from scans, or from indexes, by raising their costs so many times. */
 #define LEANING 6
 
 typedef struct Leaning
@@ -74,9 +80,11 @@ typedef struct Leaning
 	bool serial;
 } Leaning;
 
-static const Leaning leanings[] = {{"for hash joins", 1, LEANING, false},
-								   {"for index joins", LEANING, 1, false},
-								   {"without workers", 1, 1, true}};
+static const Leaning leanings[] = {
+	{.name = "for hash joins", .scans = 1, .indexes = LEANING},
+	{.name = "for index joins", .scans = LEANING, .indexes = 1},
+	{.name = "without workers", .scans = 1, .indexes = 1, .serial = true},
+};
 
 #define JOINS "with joins for subqueries"
 
@@ -116,7 +124,7 @@ is_users_function(Oid function, void *context)
 	return function >= FirstNormalObjectId;
 }
 
-/* The planner runs functions and asks foreign servers, and neither should notice a second time. */
+/* Planning may call a user's function or ask a foreign server, which must not happen twice. */
 static bool
 could_be_noticed(Node *node, void *context)
 {
@@ -273,7 +281,7 @@ plan_with(const HwcPlanning *planning, const Query *query, const Leaning *leanin
 static double
 price_in_doubt(PlannedStmt *statement)
 {
-	return hwc_predict(statement, &(HwcPrediction){hwc_figures(), .doubt = DOUBT});
+	return hwc_predict(statement, &(HwcPrediction){.figures = hwc_figures(), .doubt = DOUBT});
 }
 
 /* Replaces the nodes of one of core's plans, and prices it. */
@@ -283,8 +291,8 @@ make_candidate(const HwcPlanning *planning, PlannedStmt *statement)
 	Candidate candidate = {.statement = statement, .scarcity = hwc_find_scarcity(statement)};
 
 	hwc_replace_nodes(statement, planning->options);
-	candidate.price =
-		hwc_predict(statement, &(HwcPrediction){hwc_figures(), .pages = &candidate.pages});
+	candidate.price = hwc_predict(
+		statement, &(HwcPrediction){.figures = hwc_figures(), .pages = &candidate.pages});
 	return candidate;
 }
 
@@ -300,8 +308,9 @@ copes_with_cold_pages(const Choice *choice, Candidate candidate)
 {
 	double further = candidate.pages - PAGES_MARGIN * choice->first.pages;
 
-	return further <= 0 || candidate.price + further * COLD_PAGE_NS <=
-							   hwc_predict(choice->stock, &(HwcPrediction){hwc_figures()});
+	return further <= 0 ||
+		   candidate.price + further * COLD_PAGE_NS <=
+			   hwc_predict(choice->stock, &(HwcPrediction){.figures = hwc_figures()});
 }
 
 static int
@@ -348,11 +357,18 @@ consider(Choice *choice, Candidate candidate, const char *name)
 	wins = choice->best.statement == candidate.statement;
 	if (wins || (!choice->prices.other_chosen &&
 				 (choice->prices.other == NULL || candidate.price < choice->prices.other_ns)))
-		choice->prices = (HwcPrices){choice->first.price, name, candidate.price, wins};
+		choice->prices = (HwcPrices){.first_ns = choice->first.price,
+									 .other = name,
+									 .other_ns = candidate.price,
+									 .other_chosen = wins};
 	return wins;
 }
 
-/* Of the subqueries, each in turn becomes a join if the plan is then faster. */
+/*
+ * Turns one subquery after another into a join, and plans the query each time.  A join that makes
+ * the plan faster is kept for the later attempts, so n subqueries take n plannings.  Only the last
+ * such plan has to beat the first by the full margin.
+ */
 static void
 try_joins(Choice *choice)
 {
@@ -402,7 +418,7 @@ try_leanings(Choice *choice)
 	{
 		PlannedStmt *statement;
 
-		/* Whoever makes workers free wants them. */
+		/* parallel_setup_cost = 0 asks for a parallel plan, so do not try a serial one. */
 		if (leaning->serial && (!base->parallelModeNeeded || parallel_setup_cost == 0))
 			continue;
 		if (choice->budget-- <= 0)

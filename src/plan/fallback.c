@@ -29,7 +29,7 @@
 #include "plan/cheap.h"
 #include "plan/fallback.h"
 
-/* A brief execution stays under both.  The planner leaves alone what it expects to do so. */
+/* A brief execution stays under both limits.  cheap.c turns away those that are expected to. */
 #define BRIEF_PAGES 32
 #define BRIEF_NS 1000000
 
@@ -48,7 +48,7 @@
 
 #define NUM_SCORES 512
 
-/* The text may be a whole script. */
+/* A statement's text may be a whole script, so only its start is hashed. */
 #define MAX_KEY_BYTES 4096
 
 typedef struct Score
@@ -181,7 +181,7 @@ watch(const QueryDesc *query, Score *score)
 	watched.pages = pages_touched();
 	watched.began = hwc_now();
 
-	/* This stands unless the execution is seen to end soon. */
+	/* Count it as slow for now.  end_executor() corrects that if it turns out brief. */
 	if (score->points > 0)
 		score->points = Max(score->points - SLOW_PENALTY, 0);
 }

@@ -72,8 +72,9 @@ rows_with_states(HwcAgg *agg, HwcColumn *columns, int n, const uint32 *groups, H
 	return rows;
 }
 
-void
-hwc_agg_consume_distinct(void *arg, HwcGroupedRows *rows)
+/* Gets the pairs of value and group, and advances the aggregate for those that are new. */
+static void
+consume_distinct(void *arg, HwcGroupedRows *rows)
 {
 	HwcDistinct *distinct = arg;
 	HwcAgg *agg = distinct->agg;
@@ -144,8 +145,9 @@ evaluate_and_update_states(HwcAgg *agg, const HwcGroupedRows *grouped)
 		update_states(agg, &(HwcGroupedRows){batch->columns, batch->nrows, groups});
 }
 
-void
-hwc_agg_consume(void *arg, HwcGroupedRows *grouped)
+/* Gets rows from the grouper, once it has numbered their groups. */
+static void
+consume(void *arg, HwcGroupedRows *grouped)
 {
 	HwcAgg *agg = arg;
 
@@ -168,7 +170,7 @@ note_memory(HwcAgg *agg, Size result_bytes)
 	hwc_node_note_memory(&agg->node, memory + result_bytes);
 }
 
-/* The groups of a pass have seen all their rows: let them see all their distinct values. */
+/* After the last row of a pass, finishes the DISTINCT and ordered values that are pending. */
 static void
 end_pass(HwcAgg *agg)
 {
@@ -208,7 +210,7 @@ fill(HwcAgg *agg)
 		else if (agg->nkeys > 0)
 			hwc_grouper_add(&agg->grouper, batch->columns, batch->nrows);
 		else
-			hwc_agg_consume(agg, &(HwcGroupedRows){batch->columns, batch->nrows});
+			consume(agg, &(HwcGroupedRows){batch->columns, batch->nrows});
 	}
 	if (count_groups(agg) == 0)
 		hwc_agg_add_empty_sets(agg);
@@ -266,6 +268,10 @@ last_group_start(const HwcAgg *agg, int last)
 	return -1;
 }
 
+/*
+ * Adds sorted rows a slice at a time, until a slice has the start of a group.  The pass ends before
+ * the last such start, so that all its groups are complete.  False if there are no more groups.
+ */
 static bool
 next_sorted_pass(HwcAgg *agg, bool eager)
 {
@@ -301,8 +307,9 @@ next_pass(HwcAgg *agg, bool eager)
 	return true;
 }
 
-void
-hwc_agg_load_column(HwcBatch *batch, int column, const HwcRowNumber *rows, int n)
+/* Computes a column of the groups when the filter or the target list first reads it. */
+static void
+load_column(HwcBatch *batch, int column, const HwcRowNumber *rows, int n)
 {
 	HwcGroupBatch *groups = (HwcGroupBatch *) batch;
 	HwcAgg *agg = groups->agg;
@@ -387,12 +394,28 @@ next_groups(HwcAgg *agg, bool eager)
 
 	/* Core calls every final function before it looks at HAVING. */
 	for (int c = agg->child_columns; !agg->finals_are_harmless && c < ncolumns; c++)
-		hwc_agg_load_column(&output->batch, c, NULL, 0);
+		load_column(&output->batch, c, NULL, 0);
 	if (agg->unsized != NIL || agg->ordereds != NIL)
 		note_memory(agg, MemoryContextMemAllocated(output->scratch.context, true));
 	return &output->batch;
 }
 
+static void
+begin(HwcNode *node, int eflags)
+{
+	HwcAgg *agg = (HwcAgg *) node;
+
+	agg->consume = consume;
+	agg->consume_distinct = consume_distinct;
+	agg->output.batch.load = load_column;
+	hwc_agg_set_up(agg, eflags);
+}
+
+/*
+ * The first call reads all of an unsorted input, which leaves the groups of the first pass in
+ * memory.  Each call then returns some of those.  When they run out, the next pass forms the
+ * groups of a spilled partition, or of the next stretch of a sorted input.
+ */
 static HwcBatch *
 produce(HwcNode *node, bool eager)
 {
@@ -479,7 +502,7 @@ explain_run(HwcNode *node, const HwcNodeStats *stats, ExplainState *es)
 
 const HwcNodeMethods hwc_agg_methods = {
 	.size = sizeof(HwcAgg),
-	.begin = hwc_agg_begin,
+	.begin = begin,
 	.produce = produce,
 	.rescan = rescan,
 	.end = end,

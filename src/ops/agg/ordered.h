@@ -72,12 +72,13 @@ hwc_ordered_count(const HwcOrdered *ordered, const HwcAggRows *groups, uint32 gr
 	return (int64 *) (groups->states + group * groups->stride + ordered->offset);
 }
 
+/* ordered_values.c.  Gives rows to the sorter, and starts it if these are the first. */
 extern void hwc_ordered_sort(HwcOrdered *ordered, const HwcColumn *columns, int n);
 
 /* Makes sure that there is an unread row in "held".  False at the end. */
 extern bool hwc_ordered_hold(HwcOrdered *ordered);
 
-/* Is this percentile_cont or percentile_disc, with valid and constant fractions? */
+/* percentile.c.  Is this percentile_cont or percentile_disc, with valid and constant fractions? */
 extern bool hwc_percentile_is_supported(const Aggref *aggref);
 
 extern struct HwcPercentile *hwc_percentile_create(const Aggref *aggref);

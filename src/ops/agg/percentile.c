@@ -219,7 +219,7 @@ hwc_selection_finish(HwcOrdered *ordered, const HwcAggRows *groups)
 	hwc_buffer_touch(selection->words, selection->count * sizeof(int64), 0);
 	words = (int64 *) selection->words->data;
 
-	/* For the while, each group's count is the place of its next word. */
+	/* During the next loop, each group's count is the place of its next word. */
 	for (uint32 g = 0; g < groups->ngroups; g++)
 	{
 		int64 count = *hwc_ordered_count(ordered, groups, g);

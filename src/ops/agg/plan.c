@@ -28,7 +28,7 @@ suits_batches(Agg *agg, List *aggrefs)
 	{
 		const Aggref *aggref = lfirst(cell);
 
-		/* Core only has to compare neighbours. */
+		/* With presorted values, core's DISTINCT only has to compare neighbours. */
 		if (aggref->aggdistinct != NIL && HWC_IS_PRESORTED(aggref))
 			return false;
 		any_kernel |= (hwc_agg_has_kernel(aggref) && !DO_AGGSPLIT_COMBINE(agg->aggsplit)) ||
@@ -42,9 +42,12 @@ suits_batches(Agg *agg, List *aggrefs)
 	return agg->numCols > 0 || any_kernel || IsA(child, SeqScan) || IsA(child, HashJoin);
 }
 
-/* Core hashes neither these aggregates nor a rollup, and cannot run a node of ours that does. */
+/*
+ * Has regroup.c made this node?  It hashes DISTINCT or ordered aggregates, or a rollup, which core
+ * cannot run, so the node has to be replaced whatever the model says.
+ */
 static bool
-is_ours(const Agg *agg, List *aggrefs)
+needs_hwc(const Agg *agg, List *aggrefs)
 {
 	ListCell *cell;
 
@@ -98,7 +101,7 @@ replace(Plan *plan, const HwcPlace *place)
 	List *aggrefs = hwc_find_aggrefs((Node *) hwc_plan_expressions(plan));
 	HwcGroupingSets sets = hwc_grouping_sets(agg);
 	AggStrategy strategy = sets.sets ? AGG_HASHED : agg->aggstrategy;
-	const char *refusal = is_ours(agg, aggrefs) ? NULL : refusal_of(agg, &sets, aggrefs, place);
+	const char *refusal = needs_hwc(agg, aggrefs) ? NULL : refusal_of(agg, &sets, aggrefs, place);
 	Plan *child = outerPlan(agg);
 	HwcAggPlan data;
 	CustomScan *node;
@@ -123,7 +126,7 @@ replace(Plan *plan, const HwcPlace *place)
 	/* All sets are hashed, so a Sort that served one of them is dropped. */
 	if (sets.sets && sets.need_order && IsA(child, Sort) && child->initPlan == NIL)
 		outerPlan(node) = outerPlan(child);
-	return is_ours(agg, aggrefs) ? &node->scan.plan : hwc_if_faster(plan, node, place);
+	return needs_hwc(agg, aggrefs) ? &node->scan.plan : hwc_if_faster(plan, node, place);
 }
 
 /* Do the node's rows come from another extension's scan, with no join or grouping in between? */

@@ -21,7 +21,7 @@
 #include "ops/agg/state.h"
 #include "ops/agg/support.h"
 
-/* The least work_mem, which is what a sorter is made to work in */
+/* A sorter needs at least the lowest value that work_mem can have. */
 #define MIN_SORT_BYTES ((Size) 64 << 10)
 
 /* With less than this each, many DISTINCT or ordered aggregates spend their time spilling. */
@@ -53,7 +53,7 @@ add_arguments(HwcAgg *agg, HwcTransition *transition)
 	foreach(cell, args)
 		transition->args[transition->nargs++] = add_input(agg, lfirst(cell));
 
-	/* What is only sorted by is evaluated too, since it may raise an error. */
+	/* ORDER BY expressions are evaluated, since they may raise errors, but are no arguments. */
 	if (aggref->aggorder != NIL)
 		transition->nargs = list_length(aggref->aggargtypes);
 }
@@ -79,8 +79,8 @@ init_distinct(HwcAgg *agg, HwcDistinct *distinct, Size limit)
 	hwc_key_init(&keys[0], linitial_node(SortGroupClause, aggref->aggdistinct)->eqop,
 				 exprCollation(value), exprType(value), false);
 	hwc_key_init(&keys[1], Int4EqualOperator, InvalidOid, INT4OID, false);
-	hwc_grouper_init(&distinct->grouper, keys, nkeys, nkeys, types, nkeys, 0,
-					 hwc_agg_consume_distinct, distinct);
+	hwc_grouper_init(&distinct->grouper, keys, nkeys, nkeys, types, nkeys, 0, agg->consume_distinct,
+					 distinct);
 	init_grouper(agg, &distinct->grouper, limit);
 }
 
@@ -271,7 +271,7 @@ init_groups(HwcAgg *agg, int nkept, Size limit)
 					 exprType(list_nth(agg->input_exprs, k)), false);
 	}
 	hwc_grouper_init(&agg->grouper, keys, agg->nkeys, nkept, types, list_length(agg->input_exprs),
-					 agg->state_size, hwc_agg_consume, agg);
+					 agg->state_size, agg->consume, agg);
 	init_grouper(agg, &agg->grouper, limit);
 	agg->grouper.expected_groups = hwc_agg_plan(node)->groups;
 	agg->grouper.state_memory = agg->context->curaggcontext->ecxt_per_tuple_memory;
@@ -289,9 +289,9 @@ init_groups(HwcAgg *agg, int nkept, Size limit)
 }
 
 void
-hwc_agg_begin(HwcNode *node, int eflags)
+hwc_agg_set_up(HwcAgg *agg, int eflags)
 {
-	HwcAgg *agg = (HwcAgg *) node;
+	HwcNode *node = &agg->node;
 	PlanState *child = hwc_input_init_child(node, outerPlan(hwc_node_plan(node)), eflags);
 	TupleDesc desc = ExecGetResultType(child);
 	HwcProgram *program;
@@ -320,7 +320,7 @@ hwc_agg_begin(HwcNode *node, int eflags)
 										  list_length(agg->distincts) + list_length(agg->ordereds),
 									  1);
 
-	/* Core gives each all of work_mem, and without groups it needs all of them at once too. */
+	/* Without groups, core gives each of them all of work_mem at once, so we may take more too. */
 	if (agg->nkeys == 0 && list_length(agg->distincts) + list_length(agg->ordereds) > FEW_ARGUMENTS)
 		limit = Max(limit, Min((Size) work_mem * 1024, AMPLE_SHARE_BYTES));
 	if (agg->nkeys > 0)
@@ -341,7 +341,6 @@ hwc_agg_begin(HwcNode *node, int eflags)
 
 	agg->batch_groups = hwc_rows_per_batch(nkept + list_length(agg->aggrefs));
 	agg->output.agg = agg;
-	agg->output.batch.load = hwc_agg_load_column;
 	agg->output.batch.columns = palloc(sizeof(HwcColumn) * program->first_columns);
 	hwc_scratch_init(&agg->output.scratch);
 	hwc_scratch_init(&agg->scratch);

@@ -41,13 +41,13 @@ typedef struct HwcAgg
 	HwcInput input; /* keys, carried columns, arguments */
 	List *input_exprs;
 	HwcDeferredArguments *deferred; /* optional */
-	int ncolumns;					/* that the aggregates choose from */
+	int ncolumns;					/* of the input, with the arguments evaluated */
 	int child_columns;
 	int *input_of; /* for each of those that is a key or is carried */
 	int nkeys;	   /* with grouping sets, the last is the set's number */
 	List *sets;
 	List *groupings;
-	bool only_adds_groups; /* the rows are not the input's */
+	bool only_adds_groups; /* while set, rows create groups but change no state */
 
 	List *aggrefs;		   /* one per result */
 	HwcAggResult *results; /* without a transition for an ordered aggregate */
@@ -60,9 +60,11 @@ typedef struct HwcAgg
 	List *unsized;	  /* IntList: the results that can be of any size, apart from ordered ones */
 	int batch_groups; /* the most that are returned at once */
 
-	HwcGrouper grouper; /* if there are keys */
-	char *only_state;	/* if there are none */
-	HwcColumn *slice;	/* room for the input's columns */
+	HwcGroupConsumer consume;		   /* for the grouper below */
+	HwcGroupConsumer consume_distinct; /* for those of the HwcDistincts */
+	HwcGrouper grouper;				   /* if there are keys */
+	char *only_state;				   /* if there are none */
+	HwcColumn *slice;				   /* room for the input's columns */
 	HwcScratch scratch;
 
 	/* For sorted input, where a pass ends before the last group that starts in a slice */
@@ -71,14 +73,14 @@ typedef struct HwcAgg
 	int first_held;
 	bool *group_starts; /* for each of its rows */
 
-	bool filled;
-	bool reusable;
+	bool filled;   /* has the input been read since the last restart? */
+	bool reusable; /* are all groups in memory, for a rescan to return again? */
 	uint32 next_group;
 	HwcGroupBatch output;
 } HwcAgg;
 
-/* setup.c */
-extern void hwc_agg_begin(HwcNode *node, int eflags);
+/* setup.c.  Fills in all else, once the consumers are set. */
+extern void hwc_agg_set_up(HwcAgg *agg, int eflags);
 
 /* sets.c.  Adds each row once for every set, with the other keys NULL. */
 extern void hwc_agg_add_to_sets(HwcAgg *agg, const HwcBatch *batch);
@@ -87,10 +89,5 @@ extern void hwc_agg_add_to_sets(HwcAgg *agg, const HwcBatch *batch);
 extern void hwc_agg_add_empty_sets(HwcAgg *agg);
 extern HwcColumn hwc_agg_grouping(const HwcAgg *agg, const GroupingFunc *call,
 								  HwcGroupBatch *groups);
-
-/* exec.c; these are HwcGroupConsumers and a batch's "load" */
-extern void hwc_agg_consume(void *arg, HwcGroupedRows *grouped);
-extern void hwc_agg_consume_distinct(void *arg, HwcGroupedRows *rows);
-extern void hwc_agg_load_column(HwcBatch *batch, int column, const HwcRowNumber *rows, int n);
 
 #endif

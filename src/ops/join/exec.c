@@ -12,6 +12,7 @@
  *	 pass.c	  spills what does not fit, and schedules the further passes
  *	 filter.c	  lets the outer child drop rows that cannot match
  *	 parallel.c  shares the table, or the spill, among a query's processes
+ * memory.c	  adds up what the join uses
  *	 explain.c	  shows the plan and what happened
  *
  * Against a partitioned table the outer rows are partitioned too, here.  They
@@ -31,7 +32,7 @@
 #include "machine/cpu_caches.h"
 #include "ops/join/state.h"
 
-/* Probed without delay, so that the key filter can be judged. */
+/* The first outer rows are probed at once, since their misses decide whether to build a filter. */
 #define UNPARTITIONED_PROBES ((uint64) 2 * HWC_BATCH_ROWS)
 
 /* With smaller buffers, a slice of the table is fetched for too few rows. */
@@ -112,6 +113,7 @@ begin(HwcNode *node, int eflags)
 	hwc_join_filter_push(join);
 }
 
+/* Would core fetch an outer row before it builds the table, to see if it can skip the build? */
 static bool
 checks_outer_first(const HwcJoin *join)
 {
@@ -154,7 +156,7 @@ begin_partitioning(HwcJoin *join)
 	HwcJoinTable *table = &join->table;
 	int npartitions = 1 << table->shape.first_bits;
 	Size table_bytes = hwc_table_bytes(table);
-	Size used = join->parallel && join->depth == 0 ? hwc_join_parallel_share(join) : table_bytes;
+	Size used = join->parallel && join->depth == 0 ? hwc_join_share_of_table(join) : table_bytes;
 	Size bytes = Min(table_bytes, join->table_limit - Min(used + used / 32, join->table_limit));
 	HwcBuffer *memory = join->partition_memory;
 
@@ -165,7 +167,7 @@ begin_partitioning(HwcJoin *join)
 		bytes = Max(bytes, (Size) npartitions * 16 * HWC_CACHE_LINE);
 	}
 
-	/* Once the rows have moved, their first home is memory that is already paged in. */
+	/* If the table has moved its rows, reuse the buffer that collected them: it is paged in. */
 	if (table->rows == table->partitioned->data)
 		memory = table->collected;
 	join->partitioner = hwc_partitioner_create(&join->outer.layout, npartitions, memory, bytes);
@@ -183,6 +185,7 @@ end_partitioning(HwcJoin *join)
 	hwc_buffer_release(join->partition_memory);
 }
 
+/* Puts the batch into the buffers of its partitions.  False if it is to be probed as it is. */
 static bool
 partition_batch(HwcJoin *join, const HwcHashedBatch *batch, bool eager)
 {
@@ -275,6 +278,24 @@ collect_counts(HwcJoin *join)
 	join->probe.condition.removed = join->filter.removed = 0;
 }
 
+/* A process finishes what it has spilled itself before it claims another shared partition. */
+static bool
+next_pass(HwcJoin *join)
+{
+	if (hwc_join_next_pass(join))
+		return true;
+	while (join->parallel && hwc_join_parallel_claim(join))
+		if (hwc_join_begin_partition(join, true))
+			return true;
+	return false;
+}
+
+/*
+ * Steps through the phases until one yields a batch.  STARTING builds the first table, or keeps
+ * that of the previous scan.  PROBING returns the pairs of one outer batch after another.  A right
+ * or full join then goes through FILLING_INNER, for the inner rows without a match.
+ * BETWEEN_PASSES builds the table of the next spilled partition, and goes back to PROBING.
+ */
 static HwcBatch *
 produce(HwcNode *node, bool eager)
 {
@@ -297,7 +318,7 @@ produce(HwcNode *node, bool eager)
 				join->phase = HWC_JOIN_BETWEEN_PASSES;
 		}
 		else
-			join->phase = hwc_join_next_pass(join) ? HWC_JOIN_PROBING : HWC_JOIN_DONE;
+			join->phase = next_pass(join) ? HWC_JOIN_PROBING : HWC_JOIN_DONE;
 	}
 	if (batch == NULL)
 	{

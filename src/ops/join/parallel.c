@@ -59,7 +59,7 @@ typedef enum Side
 /* What one execution of the join changes. */
 typedef struct Progress
 {
-	Size cost;
+	Size cost;			/* the bytes of all rows collected so far */
 	int fanout;			/* not 0 once anybody has had to spill */
 	int next_partition; /* of those that spilled */
 	int nslices;
@@ -87,7 +87,7 @@ typedef struct HwcJoinParallel
 	SharedJoin *shared;
 	dsa_area *area;
 	bool attached;
-	bool last; /* to leave, and so the one to free the memory */
+	bool last; /* was this process the last to leave?  It then frees the memory. */
 	HwcSpill *spill;
 	uint64 *offsets;	  /* of this process's rows within each partition */
 	HwcSpillFile **files; /* by process and side; NULL until opened */
@@ -118,6 +118,7 @@ use_shared(HwcJoin *join, SharedJoin *shared)
 	parallel->files =
 		MemoryContextAllocZero(context, sizeof(HwcSpillFile *) * 2 * shared->nprocesses);
 	join->parallel = parallel;
+	join->sharers = shared->nprocesses;
 }
 
 void
@@ -185,17 +186,6 @@ hwc_join_shared_detach(HwcNode *node)
 	hwc_join_parallel_forget(join);
 	join->parallel = NULL;
 	join->phase = HWC_JOIN_DONE;
-}
-
-/* This process's share of the memory of a shared table. */
-Size
-hwc_join_parallel_share(const HwcJoin *join)
-{
-	const HwcJoinTable *table = &join->table;
-
-	if (table->rows == NULL)
-		return 0;
-	return hwc_table_bytes(table) / join->parallel->shared->nprocesses;
 }
 
 static Size
@@ -279,6 +269,7 @@ account(HwcJoin *join, Size added, bool full)
 	return fanout;
 }
 
+/* Reads this process's inner rows.  Once any process finds the total too large, all spill. */
 static void
 collect(HwcJoin *join)
 {
@@ -332,6 +323,7 @@ allocate_interleaved(dsa_area *area, Size size)
 	return memory;
 }
 
+/* Allocates the shared table, or if the rows spill, the directory of their partitions. */
 static void
 plan(HwcJoin *join)
 {
@@ -397,6 +389,7 @@ first_pass(const HwcJoin *join)
 	return hwc_radix(&join->inner.layout, 0, join->parallel->shared->progress.shape.first_bits);
 }
 
+/* Adds this process's rows to the partitions' sizes, and notes where they will go in each. */
 static void
 count(HwcJoin *join)
 {
@@ -522,7 +515,11 @@ spill_outer(HwcJoin *join)
 	publish_spill(join, spill, OUTER);
 }
 
-/* Takes part in what is left of the build, and returns the join's next phase. */
+/*
+ * Takes part in what is left of the build, and returns the join's next phase.  A process that
+ * attaches late starts at the phase that the others are in.  The barrier elects one process at the
+ * end of COLLECT, which alone works in PLAN.
+ */
 HwcJoinPhase
 hwc_join_parallel_build(HwcJoin *join)
 {
@@ -585,6 +582,8 @@ hwc_join_parallel_claim(HwcJoin *join)
 	SharedJoin *shared = join->parallel->shared;
 	int partition;
 
+	hwc_spill_reader_clear(&join->inner_reader);
+	hwc_spill_reader_clear(&join->outer_reader);
 	if (!join->parallel->attached ||
 		(partition = claim(shared, &shared->progress.next_partition)) >= shared->progress.fanout)
 		return false;

@@ -20,24 +20,6 @@
 /* A partition that got this share of its parent's rows is not split again. */
 #define FUTILE_SHARE 0.9
 
-void
-hwc_join_note_memory(HwcJoin *join)
-{
-	const HwcJoinTable *table = &join->table;
-	Size bytes = hwc_table_memory(table) + join->spill_memory->size + join->filter_memory->size;
-
-	if (join->parallel && join->depth == 0)
-		bytes += hwc_join_parallel_share(join);
-	if (join->partitioner)
-	{
-		bytes += join->partitioner->stride * join->partitioner->npartitions;
-		if (join->partition_memory->size == 0)
-			bytes -= Min(table->contents.size.bytes,
-						 join->partitioner->stride * join->partitioner->npartitions);
-	}
-	hwc_node_note_memory(&join->node, bytes);
-}
-
 static HwcHashedBatch *
 read_inner(HwcJoin *join)
 {
@@ -50,7 +32,7 @@ read_inner(HwcJoin *join)
 	return batch;
 }
 
-/* Collects rows from this one on.  Returns the batch at which the table filled up, if it did. */
+/* Collects inner rows, from *row of "batch" on.  Returns the batch in which the table filled up. */
 static HwcHashedBatch *
 fill_table(HwcJoin *join, HwcHashedBatch *batch, int *row)
 {
@@ -91,21 +73,6 @@ build_table(HwcJoin *join)
 	hwc_table_plan(table, join->table_limit, probes, false);
 	hwc_table_build(table);
 	hwc_join_table_ready(join);
-}
-
-/* What the whole inner side of a pass would cost, judged when the table has filled up. */
-double
-hwc_join_expected_cost(const HwcJoin *join)
-{
-	HwcPartitionSize seen = join->table.contents.size;
-	double estimate = hwc_join_plan(&join->node)->inner_rows;
-
-	if (join->depth > 0)
-		return (double) hwc_table_cost(join->inner_reader.size);
-
-	/* An estimate that has already been passed says nothing. */
-	return (double) hwc_table_cost(seen) *
-		   (estimate > (double) seen.rows ? estimate / (double) Max(seen.rows, 1) : 8);
 }
 
 static void
@@ -163,7 +130,10 @@ load_resident(HwcJoin *join, HwcJoinSpill *spill)
 		hwc_table_add(&join->table, batch, 0, join->table_limit);
 }
 
-/* The table is full, and this row is the first that did not fit. */
+/*
+ * Called when the table is full, with the first row that did not fit.  Partitions the whole inner
+ * side on disk, loads the partitions that fit, and has the outer rows of the others spilled.
+ */
 static void
 split(HwcJoin *join, HwcHashedBatch *batch, int row)
 {
@@ -348,9 +318,8 @@ open_partition(HwcJoin *join, bool *may_split)
 	while (join->spills != NIL && is_exhausted(llast(join->spills)))
 		pop_spill(join);
 
-	*may_split = true;
 	if (join->spills == NIL)
-		return join->parallel && hwc_join_parallel_claim(join);
+		return false;
 
 	spill = llast(join->spills);
 	partition = spill->next++;
@@ -366,7 +335,19 @@ open_partition(HwcJoin *join, bool *may_split)
 	return true;
 }
 
-/* Builds the table of the next pass.  False if the join is complete. */
+/* Builds the table for the partition that the readers hold.  False if it can return no row. */
+bool
+hwc_join_begin_partition(HwcJoin *join, bool may_split)
+{
+	CHECK_FOR_INTERRUPTS();
+	if ((join->inner_reader.size.rows == 0 && !join->rules.fill_outer) ||
+		(join->outer_reader.size.rows == 0 && !join->rules.fill_inner))
+		return false;
+	hwc_join_begin_pass(join, may_split);
+	return true;
+}
+
+/* Builds the table of the next pass.  False if nothing is left of what this process spilled. */
 bool
 hwc_join_next_pass(HwcJoin *join)
 {
@@ -380,15 +361,8 @@ hwc_join_next_pass(HwcJoin *join)
 	end_pieces(join);
 
 	while (open_partition(join, &may_split))
-	{
-		CHECK_FOR_INTERRUPTS();
-		if ((join->inner_reader.size.rows > 0 || join->rules.fill_outer) &&
-			(join->outer_reader.size.rows > 0 || join->rules.fill_inner))
-		{
-			hwc_join_begin_pass(join, may_split);
+		if (hwc_join_begin_partition(join, may_split))
 			return true;
-		}
-	}
 	return false;
 }
 

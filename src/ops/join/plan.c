@@ -69,7 +69,10 @@ may_drop_extracted_rows(const HashJoin *join)
 	return join->join.joinqual != NIL;
 }
 
-/* Core takes a whole tuple apart only once it has a match, and no estimate makes that certain. */
+/*
+ * Core takes a whole tuple apart only once it has a match, while hwc does so first.  Could the join
+ * drop enough wide rows, on either side, for that to be a loss?
+ */
 static bool
 may_unpack_in_vain(const HashJoin *join, const HwcPredictor *survey)
 {

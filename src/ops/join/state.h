@@ -106,23 +106,28 @@ typedef struct HwcJoin
 	bool filter_pushed; /* has the outer child taken it? */
 	bool filter_built;
 	HwcBuffer *filter_memory;
-	int64 window_probes;
-	int64 window_located;
+	int64 window_probes;  /* since the need for the filter was last judged */
+	int64 window_located; /* those of them that found a candidate */
 
 	struct HwcJoinParallel *parallel; /* NULL unless the table is shared */
+	int sharers;					  /* the processes that were planned for it */
 } HwcJoin;
 
-/* pass.c */
+/* memory.c.  Of a shared table, each process counts an equal share. */
+extern Size hwc_join_share_of_table(const HwcJoin *join);
+extern void hwc_join_note_memory(HwcJoin *join);
 extern double hwc_join_expected_cost(const HwcJoin *join);
+
+/* pass.c */
 extern void hwc_join_spill_collected(HwcJoin *join, HwcSpill *spill);
 extern void hwc_join_finish_spill(HwcJoin *join, HwcSpill *spill);
 extern void hwc_join_table_ready(HwcJoin *join);
 extern void hwc_join_begin_pass(HwcJoin *join, bool may_split);
 extern HwcHashedBatch *hwc_join_read_outer(HwcJoin *join, bool eager);
 extern void hwc_join_start_probe(HwcJoin *join, const HwcHashedBatch *batch, bool prefetch);
+extern bool hwc_join_begin_partition(HwcJoin *join, bool may_split);
 extern bool hwc_join_next_pass(HwcJoin *join);
 extern void hwc_join_drop_passes(HwcJoin *join);
-extern void hwc_join_note_memory(HwcJoin *join);
 
 /* filter.c */
 extern void hwc_join_filter_push(HwcJoin *join);
@@ -139,7 +144,6 @@ extern void hwc_join_shared_reset(HwcNode *node, void *memory);
 extern void hwc_join_shared_attach(HwcNode *node, void *memory);
 extern void hwc_join_shared_detach(HwcNode *node);
 extern HwcJoinPhase hwc_join_parallel_build(HwcJoin *join);
-extern Size hwc_join_parallel_share(const HwcJoin *join);
 extern bool hwc_join_parallel_claim(HwcJoin *join);
 extern bool hwc_join_parallel_end_probe(HwcJoin *join);
 extern void hwc_join_parallel_finish(HwcJoin *join);

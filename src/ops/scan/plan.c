@@ -33,7 +33,7 @@ hwc_table_refusal(const Scan *scan, const HwcPlace *place)
 	return readable ? NULL : "hwc does not read this kind of table";
 }
 
-/* Rows for core are no cheaper from batches: there the gain is in those that are filtered out. */
+/* Under one of core's nodes, batches gain only on the rows that the scan's filter drops. */
 static bool
 suits_batches(Plan *scan, const HwcPlace *place)
 {
@@ -43,7 +43,7 @@ suits_batches(Plan *scan, const HwcPlace *place)
 			 hwc_runs_in_batches((Node *) list_make2(scan->qual, scan->targetlist))));
 }
 
-/* A subplan can be set up only once, and batches may need it later. */
+/* Starting with tuples sets the expressions up twice, which a subplan does not allow. */
 static bool
 starts_with_tuples(Plan *scan, const HwcPlace *place)
 {

@@ -58,17 +58,6 @@ typedef struct SortNode
 	HwcScratch open_group_memory;
 } SortNode;
 
-HwcSortClause
-hwc_sort_node_clause(HwcNode *node, int k)
-{
-	const HwcSortPlan *plan = hwc_sort_plan(node);
-
-	return (HwcSortClause){.column = list_nth_int(plan->columns, k) - 1,
-						   .ordering_op = list_nth_oid(plan->operators, k),
-						   .collation = list_nth_oid(plan->collations, k),
-						   .nulls_first = list_nth_int(plan->nulls_first, k)};
-}
-
 /* Chooses the columns to keep for the keys and those "read", and returns a Var for each. */
 static List *
 choose_columns(SortNode *sort, Bitmapset *read)
@@ -234,6 +223,11 @@ hold_next_batch(SortNode *sort, bool eager)
 	sort->first_held = 0;
 }
 
+/*
+ * Gives the sorter one segment of a presorted input.  A group is a run of rows with equal presorted
+ * keys.  All held rows before the batch's last group make a segment.  If that group is all there
+ * is, it may go on, so further batches are added until one has the start of another group.
+ */
 static void
 add_whole_groups(SortNode *sort, bool eager)
 {

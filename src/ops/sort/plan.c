@@ -83,7 +83,7 @@ suits_batches(const Sort *sort, int presorted, const HwcPlace *place)
 		return !place->lazy && list_length(sort->plan.targetlist) <= MAX_INCREMENTAL_COLUMNS &&
 			   sort->plan.plan_width <= MAX_INCREMENTAL_WIDTH;
 
-	/* Where comparing is all the work, core's heaps do less of it than small batches do. */
+	/* A top-N or cramped sort by a key that needs its comparison function is faster in core. */
 	return !(kept < rows / 2 || cramped) ||
 		   hwc_ordering(get_opcode(sort->sortOperators[0]), sort->collations[0]).kind !=
 			   HWC_KIND_OPAQUE;

@@ -6,6 +6,7 @@
 #define HWC_OPS_SORT_SORT_H
 
 #include "node/node.h"
+#include "store/sort/key.h"
 
 /* For a parent that uses only the first rows of each group */
 typedef struct HwcSievePlan
@@ -57,7 +58,16 @@ extern void hwc_predict_core_sort(struct HwcWork *work);
 extern void hwc_predict_sort(struct HwcWork *work);
 
 /* Key k of the node's plan; its column counts the child's from 0. */
-extern struct HwcSortClause hwc_sort_node_clause(HwcNode *node, int k);
+static inline HwcSortClause
+hwc_sort_node_clause(const HwcNode *node, int k)
+{
+	const HwcSortPlan *plan = hwc_sort_plan(node);
+
+	return (HwcSortClause){.column = list_nth_int(plan->columns, k) - 1,
+						   .ordering_op = list_nth_oid(plan->operators, k),
+						   .collation = list_nth_oid(plan->collations, k),
+						   .nulls_first = list_nth_int(plan->nulls_first, k)};
+}
 
 extern void hwc_sort_explain_plan(HwcNode *node, List *ancestors, struct ExplainState *es);
 extern void hwc_sort_explain_run(HwcNode *node, const HwcNodeStats *stats, struct ExplainState *es);

@@ -26,18 +26,6 @@
 #define MAX_COPIED_BYTES ((Size) 1 << 20)
 #define MIN_BATCH_ROWS 16
 
-static int
-count_partition_keys(HwcNode *node)
-{
-	return hwc_window_plan(node)->npartition_keys;
-}
-
-int
-hwc_window_spool(HwcWindow *window, Expr *expr)
-{
-	return HWC_WINDOW_MARKS + hwc_add_input(&window->spooled, 0, expr);
-}
-
 static void
 init_functions(HwcWindow *window)
 {
@@ -61,7 +49,8 @@ init_keys(HwcWindow *window)
 	HwcNode *node = &window->node;
 	List *keys = hwc_window_plan(node)->keys;
 
-	window->nkeys = window->needs_peers ? list_length(keys) : count_partition_keys(node);
+	window->nkeys =
+		window->needs_peers ? list_length(keys) : hwc_window_plan(node)->npartition_keys;
 	window->keys = palloc(sizeof(HwcChanges) * window->nkeys);
 	for (int k = 0; k < window->nkeys; k++)
 		hwc_changes_init(&window->keys[k], list_nth_oid(hwc_window_plan(node)->operators, k),
@@ -136,59 +125,6 @@ begin(HwcNode *node, int eflags)
 	start_over(window);
 }
 
-static void
-number_rows(HwcWindow *window, const HwcColumn *keys, int n, HwcColumn *marks)
-{
-	int npartition_keys = count_partition_keys(&window->node);
-	int64 first = window->spool.nrows;
-	int64 start = window->partition_start;
-	int64 group = window->peer_group;
-	bool changed[HWC_BATCH_ROWS];
-
-	memset(changed, false, n);
-	changed[0] = first == 0;
-	for (int k = 0; k < npartition_keys; k++)
-		hwc_changes_find(&window->keys[k], &keys[k], n, changed);
-	for (int i = 0; i < n; i++)
-		marks[HWC_PARTITION_START].values[i] = start = changed[i] ? first + i : start;
-
-	for (int k = npartition_keys; k < window->nkeys; k++)
-		hwc_changes_find(&window->keys[k], &keys[k], n, changed);
-	for (int i = 0; i < n; i++)
-		marks[HWC_PEER_GROUP].values[i] = group += changed[i];
-	window->partition_start = start;
-	window->peer_group = group;
-}
-
-bool
-hwc_window_read(HwcWindow *window)
-{
-	HwcNodeStats *stats = &window->node.stats;
-	HwcSpool *spool = &window->spool;
-	HwcBatch *batch = hwc_input_next(&window->input, window->eager);
-	int nspooled = list_length(window->spooled);
-	bool had_spilled = spool->file != NULL;
-	int64 old_end = spool->end_offset;
-	Datum marks[HWC_WINDOW_MARKS][HWC_BATCH_ROWS];
-
-	if (batch == NULL)
-		return false;
-	hwc_mark_phase(HWC_PHASE_BUILD);
-	for (int m = 0; m < HWC_WINDOW_MARKS; m++)
-		window->incoming[m] = (HwcColumn){marks[m]};
-	memcpy(window->incoming + HWC_WINDOW_MARKS, batch->columns, sizeof(HwcColumn) * nspooled);
-	number_rows(window, batch->columns + nspooled, batch->nrows, window->incoming);
-	hwc_spool_append(spool, window->incoming, batch->nrows);
-	window->widest_row =
-		Max(window->widest_row, (Size) (spool->end_offset - old_end) / batch->nrows);
-
-	stats->spills += !had_spilled && spool->file != NULL;
-	stats->disk_bytes = Max(stats->disk_bytes, spool->disk_bytes);
-	hwc_node_note_memory(&window->node, spool->peak_memory);
-	hwc_mark_phase(HWC_PHASE_OUTPUT);
-	return true;
-}
-
 /*
  * A window below another must pass on the rows that fail its run condition.  Core gives
  * the first such row of a partition its results, and the later ones NULLs.  The top
@@ -235,6 +171,11 @@ shorten_for_wide_values(HwcWindow *window)
 	window->n = Min(window->n, (int) Max(MAX_COPIED_BYTES / window->widest_row, MIN_BATCH_ROWS));
 }
 
+/*
+ * Returns the rows from "first" on that one batch of the spool holds, or fewer for a lazy parent.
+ * The frames of all of them are found first, which reads as much input as they need.  Each function
+ * then computes its column for all of them.
+ */
 static HwcBatch *
 next_rows(HwcWindow *window)
 {
@@ -325,7 +266,7 @@ static void
 explain_plan(HwcNode *node, List *ancestors, ExplainState *es)
 {
 	int frame = hwc_window_plan(node)->frame;
-	int npartition_keys = count_partition_keys(node);
+	int npartition_keys = hwc_window_plan(node)->npartition_keys;
 	List *keys = NIL;
 	ListCell *cell;
 

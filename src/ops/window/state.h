@@ -2,10 +2,11 @@
  * state.h
  *	  The state of an HwcWindow, shared by the files that run it.
  *
- *	 exec.c			 numbers the input's partitions and peer groups, and spools it
- *	 frame.c		 finds where partitions, peer groups and frames begin and end
- *	 functions.c	 ranks, and the functions that fetch another row's value
- *	 aggregates.c		 aggregates
+ *	 exec.c		   sets the node up, and puts its batches together
+ *	 functions.c   ranks, and the functions that fetch another row's value
+ *	 aggregates.c  aggregates
+ *	 frame.c	   finds where partitions, peer groups and frames begin and end
+ *	 input.c	   numbers the input's partitions and peer groups, and spools it
  *
  * Rows are known by their number in the spool, and an end is the number after the last.
  */
@@ -32,7 +33,7 @@ typedef struct HwcWindow
 {
 	HwcNode node;
 	HwcInput input; /* the spooled expressions, then the keys */
-	bool eager;		/* is the current request? */
+	bool eager;		/* is the current request eager? */
 	int lazy_rows;
 
 	List *spooled; /* expressions */
@@ -74,7 +75,7 @@ typedef struct HwcWindowFunction
 	void (*restart)(struct HwcWindowFunction *function); /* optional: before any first row */
 } HwcWindowFunction;
 
-/* exec.c.  While setting up: the spool's column for an expression on the child's rows. */
+/* input.c.  While setting up: the spool's column for an expression on the child's rows. */
 extern int hwc_window_spool(HwcWindow *window, Expr *expr);
 
 /* Spools one more batch.  False at the end. */

@@ -4,7 +4,8 @@
  *
  * "x NOT IN (SELECT y ...)" keeps a row if no y equals x, no y is NULL, and x is
  * not NULL unless there is no y at all.  The planner makes an anti join of the first,
- * and the others are evaluated once.  Only a WHERE clause may confuse NULL with false.
+ * and the others are evaluated once.  The result is false where NOT IN gives NULL, which only a
+ * WHERE clause cannot tell apart.
  */
 #include "postgres.h"
 

@@ -9,7 +9,6 @@
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
-#include "parser/parse_relation.h"
 #include "rewrite/rewriteManip.h"
 
 #include "compat.h"
@@ -27,51 +26,12 @@ typedef struct Rewriting
 	bool sees_rows; /* is the expression evaluated for each row of the FROM clause? */
 } Rewriting;
 
-/* "original" is the subquery as the user wrote it. */
+/* Gives a subquery that may be rewritten the next number.  Is that among the chosen ones? */
 static bool
 is_chosen(Rewriting *rewriting, Node *original)
 {
 	return hwc_was_planned(original, rewriting->scanned, rewriting->ctes) &&
 		   bms_is_member(rewriting->count++, rewriting->chosen);
-}
-
-/* Adds it to the range table, and returns a reference for the FROM list. */
-static RangeTblRef *
-add_subquery(Query *query, Query *subquery, const char *name)
-{
-	RangeTblRef *reference = makeNode(RangeTblRef);
-	ParseNamespaceItem *item = addRangeTableEntryForSubquery(make_parsestate(NULL), subquery,
-															 makeAlias(name, NIL), false, true);
-
-	query->rtable = lappend(query->rtable, item->p_rte);
-	reference->rtindex = list_length(query->rtable);
-	return reference;
-}
-
-Query *
-hwc_select_from(Query *subquery, const char *name)
-{
-	Query *query = makeNode(Query);
-
-	IncrementVarSublevelsUp((Node *) subquery, 1, 1);
-	query->commandType = CMD_SELECT;
-	query->canSetTag = true;
-	query->jointree = makeFromExpr(list_make1(add_subquery(query, subquery, name)), NULL);
-	return query;
-}
-
-List *
-hwc_conjuncts(Node *condition)
-{
-	List *conjuncts = NIL;
-	ListCell *cell;
-
-	check_stack_depth();
-	if (!is_andclause(condition))
-		return condition ? list_make1(condition) : NIL;
-	foreach(cell, ((BoolExpr *) condition)->args)
-		conjuncts = list_concat(conjuncts, hwc_conjuncts(lfirst(cell)));
-	return conjuncts;
 }
 
 /* A column of the right side of a left join, as seen from above it. */
@@ -89,7 +49,7 @@ static Node *
 join_scalar(Query *query, const HwcUncorrelated *scalar)
 {
 	Node *conditions = (Node *) make_ands_explicit(scalar->conditions);
-	RangeTblRef *right = add_subquery(query, scalar->query, "subquery");
+	RangeTblRef *right = hwc_add_subquery(query, scalar->query, "subquery");
 	RangeTblEntry *entry = makeNode(RangeTblEntry);
 	JoinExpr *join = makeNode(JoinExpr);
 	NullTest *missing = makeNode(NullTest);
@@ -198,7 +158,10 @@ reads_ordered_rows(const Query *query, const RangeTblEntry *skipped, List *ctes)
 	return false;
 }
 
-/* Does the query aggregate regardless of order, or sort its rows: by that relation, unless 0? */
+/*
+ * Does the order of the query's input not show in its result?  That holds if its aggregates ignore
+ * order, or if it sorts its rows.  Unless "relation" is 0, it must sort by a column of that one.
+ */
 static bool
 ignores_order_of(Query *query, int relation)
 {
@@ -252,8 +215,9 @@ rewrite_query(Query *query, Rewriting *rewriting)
 {
 	ListCell *cell;
 
-	/* Another order would give such a LIMIT other rows. */
 	check_stack_depth();
+
+	/* A join may change the order of the rows, and so which of them such a LIMIT returns. */
 	if ((query->limitCount || query->limitOffset) && query->sortClause == NIL)
 		return;
 

@@ -21,9 +21,12 @@ extern Bitmapset *hwc_scanned_tables(const PlannedStmt *statement);
  */
 extern int hwc_rewrite_subqueries(Query *query, const Bitmapset *scanned, const Bitmapset *chosen);
 
-/* What the files subquery*.c share.  Each returns NULL or false if it does not apply. */
+/* What the files of this folder share.  Each returns NULL or false if it does not apply. */
 
-/* subquery.c.  "SELECT FROM (subquery) name".  The subquery moves one level down. */
+/* clauses.c.  Adds it to the range table, and returns a reference for the FROM list. */
+extern RangeTblRef *hwc_add_subquery(Query *query, Query *subquery, const char *name);
+
+/* "SELECT FROM (subquery) name".  The subquery moves one level down. */
 extern Query *hwc_select_from(Query *subquery, const char *name);
 
 /* The parts of a condition between its ANDs. */

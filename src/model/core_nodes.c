@@ -1,6 +1,8 @@
 /*
- * flow.c
- *	  Predicts the nodes that mostly pass rows on, and any node that has no formula of its own.
+ * core_nodes.c
+ *	  Predicts core's nodes that no operator describes, apart from scans.
+ *
+ * predict.c calls these functions, and they call it for their children: that is the walk.
  */
 #include "postgres.h"
 
@@ -8,11 +10,27 @@
 #include "optimizer/optimizer.h"
 
 #include "cost/flow.h"
+#include "cost/joins.h"
 #include "inspect/inspect.h"
 #include "model/walk.h"
 
 /* The planner's guess for the depth of a recursive query. */
 #define RECURSION_STEPS 10
+
+void
+hwc_predict_merge_join(HwcWork *work)
+{
+	const MergeJoin *join = (const MergeJoin *) work->plan;
+	double outer_rows = hwc_predict_streaming_child(work);
+	double inner_rows = hwc_predict_child(
+		work, innerPlan(join), hwc_request(work, work->request.loops, work->request.fraction));
+
+	hwc_cost_merge_join(work->formula, outer_rows, inner_rows);
+	hwc_predict_join_keys(work, join->mergeclauses, outer_rows, inner_rows);
+	hwc_predict_pairs(
+		work, join->join.joinqual,
+		hwc_join_candidates(work, join->join.jointype, join->join.joinqual, outer_rows));
+}
 
 void
 hwc_predict_limit(HwcWork *work)
@@ -77,7 +95,7 @@ hwc_predict_gather(HwcWork *work)
 	leader = workers == 0 || (parallel_leader_participation && !single_copy);
 	request.cores = Min(workers + leader, work->formula->figures[HWC_FIG_CORES]);
 
-	/* The planner divided the rows by this. */
+	/* The planner divided its row estimates by this, as get_parallel_divisor() has it. */
 	request.processes = workers + (work->actual ? leader : leader * Max(1 - 0.3 * workers, 0));
 	request.loops = work->request.loops * request.processes;
 	request.bounded = work->request.bounded;

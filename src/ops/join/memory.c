@@ -1,0 +1,47 @@
+/*
+ * memory.c
+ *	  How much memory a join uses, and how much its inner side would need.
+ */
+#include "postgres.h"
+
+#include "ops/join/state.h"
+
+Size
+hwc_join_share_of_table(const HwcJoin *join)
+{
+	return join->table.rows != NULL ? hwc_table_bytes(&join->table) / join->sharers : 0;
+}
+
+void
+hwc_join_note_memory(HwcJoin *join)
+{
+	const HwcJoinTable *table = &join->table;
+	Size bytes = hwc_table_memory(table) + join->spill_memory->size + join->filter_memory->size;
+
+	if (join->parallel && join->depth == 0)
+		bytes += hwc_join_share_of_table(join);
+	if (join->partitioner)
+	{
+		bytes += join->partitioner->stride * join->partitioner->npartitions;
+		/* The buffers may lie in memory that the table has vacated, and still counts. */
+		if (join->partition_memory->size == 0)
+			bytes -= Min(table->contents.size.bytes,
+						 join->partitioner->stride * join->partitioner->npartitions);
+	}
+	hwc_node_note_memory(&join->node, bytes);
+}
+
+/* The bytes that a pass's whole inner side would take, judged when the table has filled up. */
+double
+hwc_join_expected_cost(const HwcJoin *join)
+{
+	HwcPartitionSize seen = join->table.contents.size;
+	double estimate = hwc_join_plan(&join->node)->inner_rows;
+
+	if (join->depth > 0)
+		return (double) hwc_table_cost(join->inner_reader.size);
+
+	/* If more rows have come than were estimated, guess that there are eight times as many. */
+	return (double) hwc_table_cost(seen) *
+		   (estimate > (double) seen.rows ? estimate / (double) Max(seen.rows, 1) : 8);
+}
