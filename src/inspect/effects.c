@@ -137,7 +137,7 @@ count_in_plan(Plan *plan, Calls *calls)
 	count_in_expression((Node *) hwc_plan_expressions(plan), calls);
 	calls->uses_subplan |= IsA(plan, CteScan);
 
-	/* It draws other rows each time. */
+	/* Without REPEATABLE, a sample draws other rows each time, like a volatile call. */
 	if (IsA(plan, SampleScan) && ((SampleScan *) plan)->tablesample->repeatable == NULL)
 		calls->count++;
 	foreach(cell, hwc_plan_children(plan))

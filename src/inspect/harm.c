@@ -468,9 +468,10 @@ may_be_on_trunk(const Plan *plan)
 }
 
 /*
- * The trunk runs from the top to the first join or scan.  Its rows are the query's own, and the
- * same in every plan, so where all of them are read its nodes may compute what they like.
- * "may_stop" says that no LIMIT is in sight, but that the reader may take just the first rows.
+ * A node is movable if all that it does to rows that another plan might not have is harmless.  The
+ * trunk runs from the top to the first join or scan.  Its rows are the query's own, and the same in
+ * every plan, so where all of them are read its nodes may compute what they like.  "may_stop" says
+ * that no LIMIT is in sight, but that the reader may take just the first rows.
  */
 static bool
 is_movable(Plan *plan, Trust *trust, bool on_trunk, bool all_read, bool may_stop)
@@ -491,7 +492,7 @@ is_movable(Plan *plan, Trust *trust, bool on_trunk, bool all_read, bool may_stop
 	if (on_trunk && joins && !all_read)
 		return false;
 	if (is_free)
-		expressions = list_delete_first(expressions);
+		expressions = list_delete_first(expressions); /* the target list */
 	trust->plan = plan;
 	if (may_do_harm((Node *) list_make2(expressions, plan->initPlan), trust))
 		return false;

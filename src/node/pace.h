@@ -2,9 +2,10 @@
  * pace.h
  *	  How far to work ahead of a consumer that may stop at any time.
  *
- * Work that was needed earns the right to do an eighth as much on spec, and work that was
- * wasted uses that right up.  The account runs across rescans, so a scan that is always read
- * to its end soon works in whole batches, and one under EXISTS keeps to single rows.
+ * Each item that the consumer turns out to need earns credit, and each that was prepared in vain
+ * costs eight times as much.  So the work that is wasted stays near an eighth of what is needed.
+ * The credit is kept across rescans: a scan that is always read to its end soon works in whole
+ * batches, and one under EXISTS keeps to single rows.
  */
 #ifndef HWC_NODE_PACE_H
 #define HWC_NODE_PACE_H

@@ -256,7 +256,7 @@ hwc_group_without_sort(Plan *plan, const HwcPlace *place)
 	agg->aggstrategy = AGG_HASHED;
 	agg->aggParams = plan->allParam;
 
-	/* Few rows leave nothing to gain, but above a costly input the estimate may be far too low. */
+	/* Few rows leave nothing to gain.  Above a costly input that may be wrong, and costs little. */
 	if (!hwc_force && !hwc_rows_repay_setup(input->plan_rows) && !hwc_dwarfs_setup(input, place))
 		return plan;
 	if (agg->numCols == 0)

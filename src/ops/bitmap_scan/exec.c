@@ -105,7 +105,7 @@ add_page(BitmapNode *scan)
 	}
 }
 
-/* The pages of one call all need the recheck, and so its columns, or none does. */
+/* Adds the entries of some pages.  Either all of them need the recheck's columns, or none does. */
 static bool
 read_pages(HwcTupleScan *tuples, const HwcEntryRequest *request)
 {
@@ -154,7 +154,7 @@ begin(HwcNode *node, int eflags)
 	hwc_stage_init(&scan->recheck, recheck_program, conditions, NIL);
 }
 
-/* Removes the tuples that fail the recheck from the batch.  The planner saw that it is harmless. */
+/* Removes the tuples that fail the recheck.  plan.c has made sure that the recheck is harmless. */
 static void
 recheck_batch(BitmapNode *scan)
 {

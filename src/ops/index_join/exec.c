@@ -175,9 +175,10 @@ begin(HwcNode *node, int eflags)
 }
 
 /*
- * Without conditions, the first visible row is the match.  With them, the planner has seen that
- * the keys fix a unique index.  That shows a snapshot one row, unless this transaction has put
- * another beside one whose deletion the snapshot does not see.
+ * May the scan skip an outer row's entries after the first visible one?  Without conditions, that
+ * row is the match.  With conditions, the planner has checked that the keys fix a unique index, in
+ * which a snapshot sees one row.  The exception is a transaction that has written: it may have
+ * inserted a row beside one whose deletion its snapshot does not see.
  */
 static bool
 needs_one_visible_row(const IndexJoin *join)
@@ -214,7 +215,10 @@ add_ready(IndexJoin *join, int outer_row, int inner_row)
 	join->ready_inner[join->nready++] = (HwcRowNumber) inner_row;
 }
 
-/* The outer rows before "end" will find no further match. */
+/*
+ * The outer rows before "end" will find no further match.  A semi join returns those that have
+ * found one, and a left or anti join those that have not.
+ */
 static void
 settle_outer_rows(IndexJoin *join, int end)
 {
@@ -240,6 +244,10 @@ accept_matches(IndexJoin *join, const HwcRowNumber *inner_rows, int n)
 	}
 }
 
+/*
+ * Takes one step of a look-up: runs the conditions on the pairs that are waiting, or fetches the
+ * scan's next batch, or ends the look-up if there is none.
+ */
 static void
 find_matches(IndexJoin *join, bool eager)
 {
@@ -267,6 +275,11 @@ find_matches(IndexJoin *join, bool eager)
 	join->condition.removed = 0;
 }
 
+/*
+ * Gives the scan the keys of some outer rows, and turns its batches into a list of pairs until it
+ * has no more.  Then it does the same for the next outer rows.  The pairs of each step are returned
+ * before the next, since they point into the scan's batch.
+ */
 static HwcBatch *
 produce(HwcNode *node, bool eager)
 {
@@ -299,7 +312,8 @@ rescan(HwcNode *node)
 	hwc_stage_reset(&join->condition);
 	hwc_input_rescan(&join->input);
 
-	/* Left to itself, the scan would do this after it had been given its keys. */
+	/* Otherwise the scan would rescan itself on its next call, and forget the keys given by then.
+	 */
 	ExecReScan(innerPlanState(node));
 }
 

@@ -160,7 +160,7 @@ check_function(Oid function, void *context)
 	return false;
 }
 
-/* The index stands in for these calls, but core asks for the right to make them all the same. */
+/* An index never calls its conditions' functions, but core checks the right to execute them. */
 static bool
 check_rights(Node *node, void *context)
 {
@@ -212,6 +212,7 @@ begin(HwcNode *node, int eflags)
 	hwc_btree_searcher_reset(scan->searcher, 0, node->resumes ? 0 : 1);
 }
 
+/* A key is an outer column, or else has one value for all rows.  A NULL matches nothing. */
 static void
 give_keys_to_reader(IndexNode *scan, int first, int end)
 {

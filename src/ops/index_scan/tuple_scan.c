@@ -1,10 +1,11 @@
 /*
  * tuple_scan.c
- *	  Chooses which entries to fetch next.
+ *	  Chooses which index entries to fetch the tuples of next.
  *
- * Usually that is all of them, in order.  A semi or anti join needs only one match for
- * each outer row, so it takes them in rounds: one entry of each owner, then the next of
- * those owners that still have no match.  The more tries fail, the more a round takes.
+ * Usually that is all of them, in order.  Under a join each entry has an owner: the outer row whose
+ * keys found it.  A semi or anti join needs only one match for each owner, so it takes the entries
+ * in rounds: one of each owner, then the next of those owners that still have no match.  The more
+ * tries fail, the more entries a round takes.
  */
 #include "postgres.h"
 
@@ -36,7 +37,7 @@ hwc_tuple_scan_init(HwcTupleScan *scan, Relation index, bool index_only)
 
 	scan->index = index;
 
-	/* A condition on a long value is never cheap. */
+	/* A further try is free only if it saves a pin and its condition reads no long value. */
 	scan->free_tries = index_only || wants_variable_length(&scan->heap) ? 0 : FREE_TRIES;
 	scan->entries = hwc_entries_create();
 	scan->selected = palloc(sizeof(uint16) * HWC_MAX_ENTRIES);
@@ -93,6 +94,7 @@ shares_page_with_previous(const HwcEntries *entries, int entry)
 		   ItemPointerGetBlockNumberNoCheck(&entries->tids[entry - 1]);
 }
 
+/* Selects the next few entries of each owner that still has no match. */
 static void
 select_round(HwcTupleScan *scan)
 {
@@ -164,8 +166,10 @@ select_entries(HwcTupleScan *scan, int wanted, bool eager)
 }
 
 /*
- * A bitmap scan may read a page at a time, and goes on until the batch is worth passing on.
- * An index scan's entries can only be replaced once their tuples have been used.
+ * Fetches selected entries until "wanted" have been tried or the batch is full, and selects more
+ * when they run out.  A bitmap scan may read a page at a time, so it goes on selecting within one
+ * batch.  An index scan cannot, since its entries may be replaced only once their tuples have been
+ * used.  False at the end.
  */
 static bool
 fill_batch(HwcTupleScan *scan, int wanted, bool eager)

@@ -18,7 +18,7 @@
 #include "nodes/nodeFuncs.h"
 
 #include "node/input.h"
-#include "ops/sort/groups.h"
+#include "ops/sort/sieve.h"
 #include "ops/sort/sort.h"
 #include "vector/keys.h"
 

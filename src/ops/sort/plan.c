@@ -15,7 +15,7 @@
 #include "cost/sorts.h"
 #include "inspect/harm.h"
 #include "ops/replace.h"
-#include "ops/sort/groups.h"
+#include "ops/sort/sieve.h"
 #include "ops/sort/sort.h"
 #include "settings.h"
 #include "store/hash/group_table.h"

@@ -11,7 +11,8 @@
  *	 forward  HwcAgg's transitions, which cannot take rows out
  *
  * Totals give way to the inverse functions at the first numeric that they cannot hold.
- * That takes the frame's rows, so a frame that never moves has numerics go forward.
+ * That means reading the frame's rows again.  A frame whose start never moves does not keep
+ * them, so its numerics use the forward method from the start.
  */
 #include "postgres.h"
 
@@ -43,7 +44,7 @@ typedef struct Aggregate
 	int64 start;
 	int64 end;
 	HwcSpoolCursor entering;
-	bool moves;				/* or does the frame start with the partition? */
+	bool moves;				/* does the frame's start move? */
 	HwcSpoolCursor leaving; /* if it does */
 	int64 count;			/* of the rows whose argument is not NULL */
 
@@ -189,7 +190,7 @@ feed(Aggregate *aggregate, HwcTransition *transition, HwcSpool *spool, HwcSpoolC
 	return count;
 }
 
-/* An inverse function that cannot be exact returns NULL. */
+/* False if the inverse function could not be exact, which it shows by returning NULL. */
 static bool
 take_rows_out(Aggregate *aggregate, HwcSpool *spool, int64 start)
 {
@@ -212,6 +213,7 @@ take_rows_out(Aggregate *aggregate, HwcSpool *spool, int64 start)
 	return true;
 }
 
+/* Makes the transition's state hold the rows from "start" to "end", and returns its result. */
 static NullableDatum
 move_state(Aggregate *aggregate, HwcSpool *spool, int64 start, int64 end, HwcScratch *scratch)
 {
@@ -240,6 +242,11 @@ move_state(Aggregate *aggregate, HwcSpool *spool, int64 start, int64 end, HwcScr
 	return hwc_agg_result(&aggregate->result, aggregate->state, scratch);
 }
 
+/*
+ * Moves the state to each row's frame in turn.  A row with the same frame as the one before takes
+ * its result.  If the totals cannot hold a value, the frame is aggregated anew by the transition,
+ * which takes over for good.
+ */
 static HwcColumn
 evaluate(HwcWindowFunction *common, HwcWindow *window)
 {

@@ -144,6 +144,12 @@ value_reaches(HwcEdge *edge, int position, const HwcColumn *current, int i)
 	return in_range != edge->is_end;
 }
 
+/*
+ * For each row being returned, moves the edge on from where it stood for the row before.  It stops
+ * at the first row that is far enough ahead in the edge's unit, or that starts another partition.
+ * Input is spooled as the edge reaches the end of the spool.  "unit" is a constant, so that each
+ * unit gets a loop of its own.
+ */
 HWC_INLINE void
 walk(HwcEdge *edge, HwcWindow *window, Unit unit, int64 *edges)
 {

@@ -1,5 +1,5 @@
 /*
- * groups.c
+ * sieve.c
  *	  A hashed top-k: each group keeps its best rows so far in a heap, with the worst on top.
  *
  * Rows carry the first word of their first sort key, which settles most comparisons.
@@ -12,9 +12,9 @@
 #include "utils/memutils.h"
 
 #include "ops/agg/grouper.h"
-#include "ops/sort/groups.h"
+#include "ops/sort/sieve.h"
 
-/* Sifting ends if it drops less than this share of the rows: judged at a spill, or at so many. */
+/* The sieve is bypassed if it drops less than this share, by its first spill or so many rows. */
 #define LEAST_YIELD (1.0 / 16)
 #define TRIAL_ROWS 262144
 
@@ -148,7 +148,11 @@ replace_worst(HwcSieve *sieve, Heap *heap, Entry entry)
 	entries[at] = entry;
 }
 
-/* The row is in scratch memory. */
+/*
+ * Keeps a copy of the row if it is among its group's best so far.  A row that cannot be ruled out
+ * and has no place in the heap goes straight to the sorter: one that ties with the worst, or one
+ * for which there is no memory.
+ */
 static void
 offer(HwcSieve *sieve, Heap *heap, Entry entry, bool has_room)
 {
@@ -181,6 +185,10 @@ offer(HwcSieve *sieve, Heap *heap, Entry entry, bool has_room)
 		sieve->dropped++;
 }
 
+/*
+ * Takes rows whose groups are known.  A first loop drops, by the word alone, each row that is worse
+ * than all in a full heap.  The others are packed, and offered to their heaps one by one.
+ */
 static void
 sift(void *arg, HwcGroupedRows *grouped)
 {

@@ -1,12 +1,12 @@
 /*
- * groups.h
+ * sieve.h
  *	  Spares a sorter the rows that are not among the first few of their group.
  *
  * All of those reach the sorter, and perhaps some others.  So the node above still
  * decides which rows count, and memory or a poor yield can end the sifting at any time.
  */
-#ifndef HWC_OPS_SORT_GROUPS_H
-#define HWC_OPS_SORT_GROUPS_H
+#ifndef HWC_OPS_SORT_SIEVE_H
+#define HWC_OPS_SORT_SIEVE_H
 
 #include "node/node.h"
 #include "store/sort/sorter.h"
