@@ -216,6 +216,11 @@ append_row(HwcInput *input, TupleTableSlot *slot, int capacity)
 	}
 }
 
+/*
+ * Pulls rows from one of core's nodes until the batch is full.  For a lazy request that is one row,
+ * and twice as many each time if reading ahead is harmless.  A parcel ends the batch: its own batch
+ * is returned next, which keeps the rows in order.
+ */
 static HwcBatch *
 collect_rows(HwcInput *input, bool eager)
 {

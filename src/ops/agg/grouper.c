@@ -95,7 +95,7 @@ begin_spill(HwcGrouper *grouper)
 	double used = (double) (hwc_groups_memory(table) + other_memory(grouper));
 	double rows = grouper->depth > 0 ? (double) grouper->reader.size.rows : grouper->expected_rows;
 
-	/* Suppose that new groups keep coming at half their rate so far, if the planner says less. */
+	/* Expect the planner's estimate, or new groups at half their rate so far if that is more. */
 	double groups = Max(grouper->depth > 0 ? 0 : grouper->expected_groups,
 						rows / (double) grouper->rows_seen * table->ngroups / 2);
 
@@ -207,6 +207,10 @@ partition_rows(HwcGrouper *grouper, HwcColumn *columns, const HwcGroupKeys *keys
 		group_run(grouper, run);
 }
 
+/*
+ * Numbers the rows' groups in the cheapest way that applies: by a direct look-up, by hashing, or
+ * once the table has outgrown the cache, by way of the partitions' buffers.
+ */
 static void
 add_slice(HwcGrouper *grouper, HwcColumn *columns, int n, uint32 *hashes)
 {
@@ -236,6 +240,10 @@ add_slice(HwcGrouper *grouper, HwcColumn *columns, int n, uint32 *hashes)
 		group_rows(grouper, columns, &keys, memory * (1 + grouper->neighbours) > caches->l2);
 }
 
+/*
+ * Takes the rows a slice at a time, so that the aggregates' states cannot grow far beyond the limit
+ * before it is checked again.
+ */
 static void
 add_rows(HwcGrouper *grouper, const HwcColumn *input, int nrows, uint32 *hashes)
 {

@@ -9,8 +9,8 @@
  *
  * Core evaluates the conditions on a pair only when it gets there: not beyond a
  * LIMIT, and not after the one match that a semi join needs.  Where that matters
- * we go ahead speculatively, and if that fails, turn "cautious" and take the pairs
- * as core would.
+ * we first try a whole batch with kernels alone, which cannot raise an error.  If they
+ * decline, the probe turns "cautious" and takes the pairs one at a time, as core would.
  */
 #include "postgres.h"
 
@@ -164,6 +164,7 @@ keep_pairs(HwcProbe *probe, int n, const HwcRowNumber *kept, int nkept)
 	return nkept;
 }
 
+/* Keeps the pairs whose key k is equal.  If the index has proved that, only NULLs are dropped. */
 static int
 compare_key(HwcProbe *probe, int k, int n, bool proved)
 {
@@ -270,7 +271,10 @@ record_matches(HwcProbe *probe, int n)
 	return probe->rules.emit_matches ? n : 0;
 }
 
-/* Makes n matches ready, along with the unmatched among the finished rows from "first" on. */
+/*
+ * Makes n matches ready to be returned.  An outer or anti join merges in, by their order, the outer
+ * rows from "first" on that have no candidate left and no match.
+ */
 static void
 publish(HwcProbe *probe, int n, int first)
 {
@@ -300,6 +304,10 @@ publish(HwcProbe *probe, int n, int first)
 	}
 }
 
+/*
+ * Lists the next batch of candidates, and reduces it to the matches.  If the conditions cannot be
+ * evaluated ahead, it puts the candidates back, and the next calls take them singly.
+ */
 static void
 join_all_matches(HwcProbe *probe, bool eager)
 {
@@ -328,8 +336,9 @@ join_all_matches(HwcProbe *probe, bool eager)
 }
 
 /*
- * Finds the first match of each row up to "stop", in rounds: a row takes part in
- * the next round only if it has not matched yet.  False if speculation failed.
+ * Finds the first match of each row up to "stop", in rounds.  A round tries "stride" candidates of
+ * each row that has not matched yet.  The stride doubles, so a row with many candidates takes few
+ * rounds, and one that matches early wastes few tries.  False if speculation failed.
  */
 static bool
 find_first_matches(HwcProbe *probe, int stop)
@@ -403,6 +412,7 @@ find_first_matches(HwcProbe *probe, int stop)
 	return true;
 }
 
+/* For a join in which an outer row has at most one match. */
 static void
 join_first_matches(HwcProbe *probe, bool eager)
 {

@@ -22,6 +22,7 @@ key_of(const OpExpr *clause, bool inner)
 	return key;
 }
 
+/* Does the hash stand for the key?  It does for one integer of up to 32 bits. */
 static bool
 is_bijective(List *clauses)
 {

@@ -207,7 +207,7 @@ hwc_table_plan(HwcJoinTable *table, Size limit, double probes, bool shared)
 		(hwc_join_strategy == HWC_JOIN_AUTO && !partitioning_pays(table, bytes, probes)))
 		return;
 
-	/* A partition takes half of L2.  A pass writes to few enough lines to keep them there. */
+	/* Aim at partitions of half of L2, and at so few in a pass that their ends stay in L2. */
 	bits = hwc_join_radix_bits > 0 ? hwc_join_radix_bits
 								   : (int) pg_ceil_log2_64(bytes / (caches->l2 / 2));
 	bits = Max(1, Min(bits, shape->bucket_bits));
@@ -268,6 +268,11 @@ integer_keys(HwcJoinTable *table, char **rows, uint32 *hashes, int n, int64 *roo
 		.values;
 }
 
+/*
+ * One pass over some rows for the index.  A hash index takes two, as a counting sort does: one to
+ * count each bucket's rows, and one to insert them.  A direct index first marks its keys in a
+ * bitmap, and a key's rank there then takes the place of its hash.
+ */
 static void
 visit_rows(HwcJoinTable *table, HwcRun run, IndexPass pass)
 {
