@@ -6,7 +6,8 @@
  * type's range and text against its encoding.  Everything else is built here, or by the type's own
  * input or receive function.
  *
- * Strings are built once for each entry of a dictionary, and otherwise only for the selected rows.
+ * A column keeps its form: numerics stay scaled integers, and a dictionary of strings stays one.
+ * Other strings are built only for the selected rows.
  */
 #include "postgres.h"
 
@@ -39,15 +40,26 @@ typedef struct Selection
 typedef struct StringWalk
 {
 	const char *string;
-	int row;
+	const int64 *length; /* of that string */
 } StringWalk;
 
-static inline const char *
-walk_to(StringWalk *walk, const HwcFrameColumn *from, int row)
+static inline StringWalk
+begin_walk(const HwcFrameColumn *from)
 {
-	while (walk->row < row)
-		walk->string += from->integers[walk->row++];
-	return walk->string;
+	return (StringWalk){.string = from->bytes, .length = from->integers};
+}
+
+/* Returns the string with this entry among the lengths, and steps over it. */
+static inline const char *
+walk_to(StringWalk *walk, const int64 *length)
+{
+	const char *string;
+
+	while (walk->length < length)
+		walk->string += *walk->length++;
+	string = walk->string;
+	walk->string += *walk->length++;
+	return string;
 }
 
 static void
@@ -142,19 +154,20 @@ decode_integers(const HwcDecoder *decoder, const HwcFrameColumn *from, int n, Hw
 }
 
 /* Are the selected strings valid text in this database as they are? */
-static bool
+static pg_noinline bool
 need_no_conversion(const HwcDecoder *decoder, const HwcFrameColumn *from, Selection selection)
 {
-	int encoding = decoder->source->encoding;
-	StringWalk walk = {.string = from->bytes};
+	mbstr_verifier verify = pg_wchar_table[GetDatabaseEncoding()].mbverifystr;
+	const int64 *lengths = from->integers;
+	StringWalk walk = begin_walk(from);
 
 	if (hwc_is_plain_ascii(from->bytes, from->string_bytes))
 		return true;
-	if (encoding != GetDatabaseEncoding())
+	if (decoder->source->encoding != GetDatabaseEncoding())
 		return false;
 	foreach_value(row, selection)
-		if (pg_encoding_verifymbstr(encoding, walk_to(&walk, from, row),
-									(int) from->integers[row]) != from->integers[row])
+		if (verify((const unsigned char *) walk_to(&walk, &lengths[row]), (int) lengths[row]) !=
+			lengths[row])
 			return false;
 	return true;
 }
@@ -163,7 +176,7 @@ need_no_conversion(const HwcDecoder *decoder, const HwcFrameColumn *from, Select
 #define VARLENA_OVERHEAD (VARHDRSZ + ALIGNOF_INT)
 
 /* Makes a varlena at *to, or as soon after as its alignment allows, and steps over it. */
-static inline Datum
+static pg_attribute_always_inline Datum
 put_varlena(char **to, const char *string, Size length)
 {
 	char *varlena = *to;
@@ -186,40 +199,46 @@ put_varlena(char **to, const char *string, Size length)
 }
 
 /* The usual case: strings that only lack their headers.  They all go into one allocation. */
-static void
+static pg_noinline void
 copy_varlenas(const HwcFrameColumn *from, int nvalues, Selection selection, Datum *values,
 			  HwcScratch *scratch)
 {
 	char *to =
 		hwc_scratch_alloc(scratch, from->string_bytes + (Size) selection.n * VARLENA_OVERHEAD);
 	const int64 *lengths = from->integers;
-	StringWalk walk = {.string = from->bytes};
+	StringWalk walk = begin_walk(from);
 
 	/* If all are selected, it is faster to make empty strings of the NULLs than to test for them.
 	 */
 	if (selection.n == nvalues)
-		for (int row = 0; row < nvalues; walk.string += lengths[row++])
-			values[row] = put_varlena(&to, walk.string, lengths[row]);
+		for (int row = 0; row < nvalues; row++)
+		{
+			Size length = lengths[row];
+
+			values[row] = put_varlena(&to, walk.string, length);
+			walk.string += length;
+		}
 	else
 		foreach_value(row, selection)
-			values[row] = put_varlena(&to, walk_to(&walk, from, row), lengths[row]);
+			values[row] = put_varlena(&to, walk_to(&walk, &lengths[row]), lengths[row]);
 }
 
-static void
+static pg_noinline void
 copy_fixed_lengths(const HwcDecoder *decoder, const HwcFrameColumn *from, Selection selection,
 				   Datum *values, HwcScratch *scratch)
 {
 	Size length = decoder->length;
-	StringWalk walk = {.string = from->bytes};
+	const int64 *lengths = from->integers;
+	StringWalk walk = begin_walk(from);
 
 	foreach_value(row, selection)
 	{
 		char *to = hwc_scratch_alloc(scratch, length);
 
-		if ((Size) from->integers[row] != length)
+		if ((Size) lengths[row] != length)
 			decoder->source->refuse(
 				psprintf("a %s has the wrong length", format_type_be(decoder->written->oid)));
-		hwc_copy_bytes(to, walk_to(&walk, from, row), length);
+		hwc_copy_bytes(to, walk_to(&walk, &lengths[row]), length);
 		values[row] = PointerGetDatum(to);
 	}
 }
@@ -233,7 +252,7 @@ as_batch_value(const HwcDecoder *decoder, Datum value)
 static void
 receive_values(HwcDecoder *decoder, const HwcFrameColumn *from, Selection selection, Datum *values)
 {
-	StringWalk walk = {.string = from->bytes};
+	StringWalk walk = begin_walk(from);
 
 	foreach_value(row, selection)
 	{
@@ -241,7 +260,7 @@ receive_values(HwcDecoder *decoder, const HwcFrameColumn *from, Selection select
 		StringInfoData binary = {.data = palloc0(length + 1), .len = length, .maxlen = length + 1};
 
 		CHECK_FOR_INTERRUPTS();
-		memcpy(binary.data, walk_to(&walk, from, row), length);
+		memcpy(binary.data, walk_to(&walk, &from->integers[row]), length);
 		values[row] = as_batch_value(decoder, ReceiveFunctionCall(&decoder->receive, &binary,
 																  decoder->io_parameter,
 																  decoder->type.typmod));
@@ -259,7 +278,7 @@ decode_strings(HwcDecoder *decoder, const HwcFrameColumn *from, int nvalues, Sel
 	bool is_text = from->layout == HWC_LAYOUT_TEXT ||
 				   (from->layout == HWC_LAYOUT_BYTES && decoder->written->is_text);
 	bool to_localize = is_text && !need_no_conversion(decoder, from, selection);
-	StringWalk walk = {.string = from->bytes};
+	StringWalk walk = begin_walk(from);
 
 	if (from->layout == HWC_LAYOUT_BINARY)
 		receive_values(decoder, from, selection, values);
@@ -270,7 +289,7 @@ decode_strings(HwcDecoder *decoder, const HwcFrameColumn *from, int nvalues, Sel
 	else
 		foreach_value(row, selection)
 		{
-			const char *string = walk_to(&walk, from, row);
+			const char *string = walk_to(&walk, &from->integers[row]);
 			int length = (int) from->integers[row];
 
 			/* This raises core's error for a string that is invalid, or cannot be converted. */
@@ -327,15 +346,18 @@ check_nulls(HwcDecoder *decoder, const bool *nulls, const HwcRowNumber *rows, in
 			InputFunctionCall(&decoder->input, NULL, decoder->io_parameter, decoder->type.typmod);
 }
 
-static Datum *
-look_up(const Datum *entries, const int64 *codes, int n, HwcScratch *scratch)
+static HwcColumn
+make_dictionary(const Datum *entries, const HwcBlockColumn *from, int nrows, HwcScratch *scratch)
 {
-	Datum *values = hwc_scratch_array(scratch, Datum, n);
+	HwcDictionary *dictionary = hwc_scratch_array(scratch, HwcDictionary, 1);
+	HwcCode *codes = hwc_scratch_array(scratch, HwcCode, nrows);
+	const int64 *wide_codes = from->codes;
 
-#pragma GCC unroll 4
-	for (int i = 0; i < n; i++)
-		values[i] = entries[codes[i]];
-	return values;
+	*dictionary =
+		(HwcDictionary){.id = hwc_dictionary_id(), .count = from->nvalues, .entries = entries};
+	for (int i = 0; i < nrows; i++)
+		codes[i] = (HwcCode) wide_codes[i];
+	return (HwcColumn){.nulls = from->values.nulls, .dictionary = dictionary, .codes = codes};
 }
 
 /*
@@ -369,7 +391,7 @@ hwc_decode(HwcDecoder *decoder, const HwcBlockColumn *from, int nrows, const Hwc
 		parse_values(decoder, result.values, selection);
 
 	if (from->codes)
-		result.values = look_up(result.values, from->codes, nrows, scratch);
+		result = make_dictionary(result.values, from, nrows, scratch);
 	if (result.nulls && !decoder->input.fn_strict)
 		check_nulls(decoder, result.nulls, rows, n);
 	MemoryContextSwitchTo(caller);

@@ -9,7 +9,7 @@
 
 #include "codec/layout.h"
 #include "kernel/block_column.h"
-#include "vector/batch.h"
+#include "vector/column.h"
 
 /* Where a column's bytes come from */
 typedef struct HwcByteSource
@@ -48,9 +48,9 @@ extern void hwc_decoder_init_converting(HwcDecoder *decoder, Oid written, HwcCol
 extern bool hwc_decoder_takes(const HwcDecoder *decoder, HwcFrameLayout layout);
 
 /*
- * A column of "nrows" rows that is valid at the n selected ones.  It takes over the arrays of
- * "from", but does not refer to the bytes that those were read from.  All else that it needs is in
- * the scratch memory.
+ * A column of "nrows" rows, in any form, that is valid at the n selected ones.  It takes over the
+ * arrays of "from", but does not refer to the bytes that those were read from.  All else that it
+ * needs is in the scratch memory.
  */
 extern HwcColumn hwc_decode(HwcDecoder *decoder, const HwcBlockColumn *from, int nrows,
 							const HwcRowNumber *rows, int n, HwcScratch *scratch);

@@ -93,23 +93,39 @@ encode_strings(HwcEncoder *encoder, HwcFrameLayout layout, HwcColumn column, int
 							.strings = strings};
 }
 
+/* A column that is wide as a whole may still be narrow in the rows that it has been cut down to. */
+static const HwcDecimals *
+narrow_decimals(HwcColumn *column, int n, HwcScratch *scratch)
+{
+	HwcDecimals *decimals = hwc_column_decimals(column, n, scratch);
+
+	if (decimals && decimals->narrow == NULL)
+		decimals =
+			hwc_column_scaled(decimals->wide, decimals->scales, column->nulls, n, scratch).decimals;
+	return decimals && decimals->narrow ? decimals : NULL;
+}
+
 HwcFrameColumn
 hwc_encode(HwcEncoder *encoder, HwcColumn column, int n, HwcScratch *scratch)
 {
-	const HwcDecimals *decimals;
+	HwcFrameLayout layout = encoder->layout;
 
-	if (encoder->layout == HWC_LAYOUT_INTEGER)
-		return (HwcFrameColumn){.layout = HWC_LAYOUT_INTEGER,
-								.nulls = column.nulls,
-								.integers = (int64 *) column.values};
-	if (encoder->layout != HWC_LAYOUT_DECIMAL)
-		return encode_strings(encoder, encoder->layout, column, n, scratch);
+	if (layout == HWC_LAYOUT_DECIMAL)
+	{
+		const HwcDecimals *decimals = narrow_decimals(&column, n, scratch);
 
-	decimals = hwc_column_decimals(&column, n, scratch);
-	if (decimals == NULL || decimals->narrow == NULL)
-		return encode_strings(encoder, encoder->fallback, column, n, scratch);
-	return (HwcFrameColumn){.layout = HWC_LAYOUT_DECIMAL,
-							.scale = decimals->scale,
-							.nulls = column.nulls,
-							.integers = decimals->narrow};
+		if (decimals)
+			return (HwcFrameColumn){.layout = layout,
+									.scale = decimals->scale,
+									.nulls = column.nulls,
+									.integers = decimals->narrow};
+		layout = encoder->fallback;
+	}
+
+	/* A frame has no codes.  Looking them up copies no string, and converts no unused entry. */
+	hwc_column_flatten(&column, n, scratch);
+	if (layout != HWC_LAYOUT_INTEGER)
+		return encode_strings(encoder, layout, column, n, scratch);
+	return (HwcFrameColumn){
+		.layout = layout, .nulls = column.nulls, .integers = (int64 *) column.values};
 }

@@ -8,7 +8,7 @@
 #include "fmgr.h"
 
 #include "codec/layout.h"
-#include "vector/batch.h"
+#include "vector/column.h"
 
 typedef struct HwcEncoder
 {
@@ -22,7 +22,7 @@ typedef struct HwcEncoder
 extern void hwc_encoder_init(HwcEncoder *encoder, Oid type, HwcFrameLayout layout,
 							 HwcFrameLayout fallback);
 
-/* The result points into the column and into the scratch memory. */
+/* Takes a column in any form.  The result points into the column and into the scratch memory. */
 extern HwcFrameColumn hwc_encode(HwcEncoder *encoder, HwcColumn column, int n, HwcScratch *scratch);
 
 #endif

@@ -7,7 +7,6 @@
 #include "postgres.h"
 
 #include "remote/client/result_reader.h"
-#include "types/decimal.h"
 
 static void
 refuse_if(const char *problem)
@@ -69,7 +68,6 @@ read_column(HwcResultColumn *column, HwcFrameReader *frame, HwcScratch *scratch)
 	if (!hwc_decoder_takes(&column->decoder, from.values.layout))
 		refuse_if("a column's form does not suit its type");
 	result = hwc_decode(&column->decoder, &from, n, hwc_all_rows, n, scratch);
-	hwc_column_flatten(&result, n, scratch);
 	error_context_stack = context.previous;
 	return result;
 }
@@ -93,4 +91,12 @@ hwc_result_reader_next(HwcResultReader *reader, const char **data, const char *e
 	reader->batch.nrows = (int) frame.header.nrows;
 	reader->rows += frame.header.nrows;
 	return &reader->batch;
+}
+
+void
+hwc_result_reader_flatten(HwcResultReader *reader)
+{
+	for (int c = 0; c < reader->ncolumns; c++)
+		hwc_column_flatten(&reader->batch.columns[reader->columns[c].position], reader->batch.nrows,
+						   &reader->scratch);
 }

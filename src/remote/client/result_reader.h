@@ -9,6 +9,7 @@
 #include "nodes/pg_list.h"
 
 #include "codec/decoder.h"
+#include "vector/batch.h"
 
 typedef struct HwcResultColumn
 {
@@ -39,5 +40,8 @@ extern void hwc_result_reader_start(HwcResultReader *reader, int encoding);
  */
 extern HwcBatch *hwc_result_reader_next(HwcResultReader *reader, const char **data,
 										const char *end);
+
+/* Numerics arrive as scaled integers.  This makes the current batch flat, for reading rows. */
+extern void hwc_result_reader_flatten(HwcResultReader *reader);
 
 #endif

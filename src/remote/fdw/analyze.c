@@ -69,6 +69,8 @@ acquire_sample(Relation table, int elevel, HeapTuple *sample, int wanted, double
 		sql = psprintf("%s WHERE random() < %.17g", sql, share);
 	hwc_cursor_open(cursor, connection_of(table), sql, wanted);
 	while ((batch = hwc_cursor_next(cursor)) != NULL)
+	{
+		hwc_result_reader_flatten(cursor->result);
 		for (int row = 0; row < batch->nrows; row++, seen++)
 		{
 			bool full = seen >= (uint64) wanted;
@@ -80,6 +82,7 @@ acquire_sample(Relation table, int elevel, HeapTuple *sample, int wanted, double
 				heap_freetuple(sample[place]);
 			sample[place] = form_row(desc, batch, row, values, nulls);
 		}
+	}
 
 	*total = (double) seen / Min(share, 1);
 	*dead = 0;

@@ -190,6 +190,7 @@ build_state(const State *state, HwcBatch *batch, HwcScratch *scratch)
 	const HwcColumn *counts = &batch->columns[state->count];
 	Datum *values = hwc_scratch_array(scratch, Datum, batch->nrows);
 
+	hwc_column_flatten(sums, batch->nrows, scratch);
 	for (int row = 0; row < batch->nrows; row++)
 	{
 		int64 count = hwc_is_null(sums, row) ? 0 : DatumGetInt64(counts->values[row]);

@@ -394,20 +394,25 @@ begin(ForeignScanState *state, int eflags)
 static pg_noinline bool
 prepare_rows(HwcRemoteScan *scan)
 {
-	const HwcResultReader *result = scan->cursor->result;
+	HwcResultReader *result = scan->cursor->result;
 	const HwcBatch *batch = next_remote_batch(scan);
 
 	scan->next_row = 0;
 	scan->nrows = batch ? batch->nrows : 0;
-	for (int i = 0; batch && i < scan->fields_end - scan->fields; i++)
+	if (batch == NULL)
+		return false;
+	hwc_result_reader_flatten(result);
+	for (int i = 0; i < scan->fields_end - scan->fields; i++)
 	{
 		static const bool no_nulls[HWC_BATCH_ROWS] = {false};
 		int c = result->columns[i].position;
 		const HwcColumn *column = &batch->columns[c];
 
-		scan->fields[i] = (Field){column->values, column->nulls ? column->nulls : no_nulls, c};
+		scan->fields[i] = (Field){.values = column->values,
+								  .nulls = column->nulls ? column->nulls : no_nulls,
+								  .position = c};
 	}
-	return batch != NULL;
+	return true;
 }
 
 static TupleTableSlot *
@@ -561,6 +566,7 @@ hwc_remote_scan_as_source(PlanState *state, bool hoist_stable)
 				   hwc_program_create(state, scan->state->ss.ss_ScanTupleSlot->tts_tupleDescriptor,
 									  NULL, hoist_stable),
 				   state->plan->qual, outputs);
+	hwc_stage_precede_stage(&scan->stage);
 	scan->has_stage = true;
 	scan->source = (HwcSource){.accept_filter = accept_filter, .produce = produce};
 	return &scan->source;

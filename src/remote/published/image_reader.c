@@ -73,7 +73,7 @@ load(HwcBatch *batch, int c, const HwcRowNumber *rows, int n)
 	HwcImageReader *reader = (HwcImageReader *) batch;
 	HwcColumn *column = &batch->columns[c];
 
-	if (column->values == NULL && column->decimals == NULL)
+	if (!hwc_column_is_set(column))
 		*column = read_column(reader, &reader->columns[c], rows, n);
 }
 

@@ -2,8 +2,7 @@
  * image_reader.h
  *	  Turns the blocks of an image into batches, wherever their bytes have come from.
  *
- * A batch decodes a column when it is first loaded, and leaves numerics as integers.
- * It is therefore for an HwcStage.
+ * A batch decodes a column when it is first loaded, so it is for an HwcStage.
  */
 #ifndef HWC_REMOTE_PUBLISHED_IMAGE_READER_H
 #define HWC_REMOTE_PUBLISHED_IMAGE_READER_H

@@ -119,7 +119,7 @@ next_block(PublishedScan *scan)
 	return block;
 }
 
-/* It has the table's columns, of which numerics may be left as integers. */
+/* The batch has the table's columns, in any form. */
 static HwcBatch *
 next_filtered(PublishedScan *scan, bool eager)
 {

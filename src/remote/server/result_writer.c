@@ -74,6 +74,7 @@ hwc_result_writer_finish(HwcResultWriter *writer)
 	write_frame(writer, NULL, 0, 0);
 }
 
+/* Copies rows to the end of the held batch, and writes that once it is nearly full. */
 static void
 hold(HwcResultWriter *writer, const HwcBatch *batch, int first, int n)
 {
@@ -84,16 +85,19 @@ hold(HwcResultWriter *writer, const HwcBatch *batch, int first, int n)
 		hwc_scratch_reset(scratch);
 	for (int c = 0; c < writer->ncolumns; c++)
 	{
+		HwcColumn rows =
+			hwc_column_gather(&batch->columns[c], hwc_all_rows + first, n, &writer->scratch);
 		HwcColumn *column = &held->columns[c];
 
+		hwc_column_flatten(&rows, n, &writer->scratch);
 		if (held->nrows == 0)
-			*column = (HwcColumn){hwc_scratch_array(scratch, Datum, HWC_BATCH_ROWS)};
-		for (int from = first, to = held->nrows; from < first + n; from++, to++)
+			*column = (HwcColumn){.values = hwc_scratch_array(scratch, Datum, HWC_BATCH_ROWS)};
+		for (int from = 0, to = held->nrows; from < n; from++, to++)
 		{
-			if (!hwc_is_null(&batch->columns[c], from))
+			if (!hwc_is_null(&rows, from))
 			{
-				column->values[to] = hwc_value_import(batch->columns[c].values[from],
-													  writer->columns[c].storage, scratch);
+				column->values[to] =
+					hwc_value_import(rows.values[from], writer->columns[c].storage, scratch);
 				continue;
 			}
 			if (column->nulls == NULL)
@@ -119,12 +123,19 @@ limit_by_toast(const HwcResultWriter *writer, const HwcBatch *batch, int first, 
 		HwcColumn column = batch->columns[c];
 		Size bytes = 0;
 
-		if (writer->columns[c].storage.length != -1)
+		/* Scaled numerics cannot be toasted. */
+		if (writer->columns[c].storage.length != -1 ||
+			(column.values == NULL && column.dictionary == NULL))
 			continue;
 		for (int i = first; i < first + n; i++)
-			if (!hwc_is_null(&column, i) && unlikely(hwc_is_toasted(column.values[i])) &&
-				(bytes += toast_raw_datum_size(column.values[i])) > FRAME_BYTES)
+		{
+			Datum value =
+				column.values ? column.values[i] : column.dictionary->entries[column.codes[i]];
+
+			if (!hwc_is_null(&column, i) && unlikely(hwc_is_toasted(value)) &&
+				(bytes += toast_raw_datum_size(value)) > FRAME_BYTES)
 				n = i + 1 - first;
+		}
 		*any |= bytes > 0;
 	}
 	return n;

@@ -8,6 +8,7 @@
 #include "lib/stringinfo.h"
 
 #include "codec/encoder.h"
+#include "vector/batch.h"
 
 typedef struct HwcResultWriter
 {
@@ -27,7 +28,7 @@ typedef struct HwcResultWriter
 extern HwcResultWriter *hwc_result_writer_create(const HwcColumnType *sender,
 												 const HwcColumnType *reader, int ncolumns);
 
-/* Takes at least one of the rows from "first" on, and returns how many. */
+/* Takes at least one of the rows from "first" on, in any form, and returns how many. */
 extern int hwc_result_writer_add(HwcResultWriter *writer, const HwcBatch *batch, int first);
 
 /* Writes the rows that are held back. */

@@ -53,6 +53,7 @@ begin(HwcNode *node, int eflags)
 
 	outerPlanState(node) = hwc_input_init_child(node, child, eflags);
 	hwc_input_init(&sender->input, node, outerPlanState(node), NIL, sender->columns);
+	hwc_stage_keep_forms(&sender->input.stage, NULL);
 	sender->input.harmless = hwc_plan_is_harmless(IsA(child, Limit) ? outerPlan(child) : child);
 	hwc_node_init_output(node, hwc_node_program(node, NULL, NULL), NULL);
 }
