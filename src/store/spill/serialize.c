@@ -108,23 +108,37 @@ value_start(uintptr_t end, const char *value, HwcStorage type)
 	return type.length == -1 && VARATT_IS_1B(value) ? end : TYPEALIGN(type.align, end);
 }
 
-static Size
-values_size(const HwcColumn *column, HwcStorage type, int n)
+/*
+ * The loops over by-reference values are compiled a second time for the usual case, a varlena
+ * column without NULLs.  The macro passes its properties as constants.
+ */
+static inline bool
+is_plain_varlenas(HwcColumn column, HwcStorage type)
+{
+	return type.length == -1 && column.nulls == NULL;
+}
+
+#define PLAIN_VARLENAS(column, type)                                                               \
+	(HwcColumn){.values = (column).values}, (HwcStorage)                                           \
+	{                                                                                              \
+		.length = -1, .align = (type).align                                                        \
+	}
+
+HWC_INLINE Size
+measure_by_reference(HwcColumn column, HwcStorage type, int n)
 {
 	Size size = 0;
 
-	if (type.by_value)
-		return MAXALIGN((Size) type.length * n);
 	for (int i = 0; i < n; i++)
 	{
-		const char *value = DatumGetPointer(column->values[i]);
+		const char *value = DatumGetPointer(column.values[i]);
 
-		if (hwc_is_null(column, i))
+		if (hwc_is_null(&column, i))
 			continue;
 		if (likely(is_short_varlena(value, type)))
 			size += VARSIZE_1B(value);
 		else
-			size = value_start(size, value, type) + hwc_value_size(column->values[i], type);
+			size = value_start(size, value, type) + hwc_value_size(column.values[i], type);
 	}
 	return MAXALIGN(size);
 }
@@ -145,7 +159,7 @@ widen(const char *restrict from, int n, int length, Datum *restrict values)
 		values[i] = (Datum) hwc_load_int(from + (Size) i * length, length);
 }
 
-static void
+HWC_INLINE void
 write_by_reference(HwcColumn column, HwcStorage type, int n, char *to)
 {
 	for (int i = 0; i < n; i++)
@@ -168,8 +182,8 @@ write_by_reference(HwcColumn column, HwcStorage type, int n, char *to)
 	}
 }
 
-static void
-read_by_reference(const char *from, HwcStorage type, int n, HwcColumn column)
+HWC_INLINE void
+read_by_reference(const char *from, HwcColumn column, HwcStorage type, int n)
 {
 	for (int i = 0; i < n; i++)
 	{
@@ -188,10 +202,20 @@ read_by_reference(const char *from, HwcStorage type, int n, HwcColumn column)
 	}
 }
 
+static Size
+values_size(HwcColumn column, HwcStorage type, int n)
+{
+	if (is_plain_varlenas(column, type))
+		return measure_by_reference(PLAIN_VARLENAS(column, type), n);
+	return type.by_value ? MAXALIGN((Size) type.length * n) : measure_by_reference(column, type, n);
+}
+
 static void
 write_values(HwcColumn column, HwcStorage type, int n, char *to)
 {
-	if (!type.by_value)
+	if (is_plain_varlenas(column, type))
+		write_by_reference(PLAIN_VARLENAS(column, type), n, to);
+	else if (!type.by_value)
 		write_by_reference(column, type, n, to);
 	else if (type.length == sizeof(Datum))
 		memcpy(to, column.values, sizeof(Datum) * n);
@@ -206,21 +230,23 @@ write_values(HwcColumn column, HwcStorage type, int n, char *to)
 static Datum *
 read_values(char *from, bool *nulls, HwcStorage type, int n, HwcScratch *scratch)
 {
-	Datum *values;
+	HwcColumn column = {.nulls = nulls};
 
 	if (type.by_value && type.length == sizeof(Datum))
 		return (Datum *) from;
 
-	values = hwc_scratch_array(scratch, Datum, n);
-	if (!type.by_value)
-		read_by_reference(from, type, n, (HwcColumn){.values = values, .nulls = nulls});
+	column.values = hwc_scratch_array(scratch, Datum, n);
+	if (is_plain_varlenas(column, type))
+		read_by_reference(from, PLAIN_VARLENAS(column, type), n);
+	else if (!type.by_value)
+		read_by_reference(from, column, type, n);
 	else if (type.length == sizeof(int32))
-		widen(from, n, sizeof(int32), values);
+		widen(from, n, sizeof(int32), column.values);
 	else if (type.length == sizeof(int16))
-		widen(from, n, sizeof(int16), values);
+		widen(from, n, sizeof(int16), column.values);
 	else
-		widen(from, n, sizeof(int8), values);
-	return values;
+		widen(from, n, sizeof(int8), column.values);
+	return column.values;
 }
 
 /*
@@ -386,7 +412,7 @@ hwc_serializer_create(HwcColumn column, HwcStorage type, int n, Size *size, HwcS
 	}
 
 	*size = body_offset(header->has_nulls, n) + (header->form == WIDE ? MAXALIGN(n) : 0) +
-			MAXALIGN(header->width * n) + values_size(&serializer->values, type, header->nvalues);
+			MAXALIGN(header->width * n) + values_size(serializer->values, type, header->nvalues);
 	return serializer;
 }
 
