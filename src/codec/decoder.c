@@ -208,8 +208,7 @@ copy_varlenas(const HwcFrameColumn *from, int nvalues, Selection selection, Datu
 	const int64 *lengths = from->integers;
 	StringWalk walk = begin_walk(from);
 
-	/* If all are selected, it is faster to make empty strings of the NULLs than to test for them.
-	 */
+	/* If all are selected, making empty strings of the NULLs is faster than skipping them. */
 	if (selection.n == nvalues)
 		for (int row = 0; row < nvalues; row++)
 		{

@@ -15,7 +15,7 @@ typedef struct HwcColumnType
 } HwcColumnType;
 
 /* The best layout between two columns of this type.  Text works for any two types. */
-extern HwcFrameLayout hwc_layout_of(Oid type);
+extern HwcFrameLayout hwc_layout_of(Oid oid);
 
 /* Is each value of the first type, bit for bit, the same value of the second? */
 extern bool hwc_type_fits_in(HwcColumnType writer, HwcColumnType reader);
@@ -27,6 +27,6 @@ extern HwcFrameLayout hwc_layout_between(HwcColumnType writer, HwcColumnType rea
  * For a writer that does not know its readers, whose send and receive functions may differ from
  * its own: the type's descriptor if its encoding is native, and else the one for text.
  */
-extern const HwcType *hwc_native_type(Oid type);
+extern const HwcType *hwc_native_type(Oid oid);
 
 #endif

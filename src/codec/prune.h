@@ -25,8 +25,7 @@ typedef struct HwcPruner
 	ExprContext *econtext;
 } HwcPruner;
 
-/* Could the condition rule out blocks?  Here and below, conditions have no volatile call or
- * subplan. */
+/* Could it rule out blocks?  Here and below, a condition has no volatile call or subplan. */
 extern bool hwc_condition_may_prune(Node *condition);
 
 extern void hwc_pruner_init(HwcPruner *pruner, List *conditions, PlanState *parent);

@@ -26,8 +26,7 @@
 	"pg_catalog.pg_stat_get_activity(CASE WHEN pg_catalog.set_config('role', 'none', true) "       \
 	"IS NOT NULL THEN " pid " END)"
 
-/* Sets all that affects the text of values, and asks for hwc's schema and the backend's identity.
- */
+/* Sets all that affects the text of values, and finds hwc's schema and the backend. */
 static const char *const greeting =
 	"SELECT (SELECT extnamespace::pg_catalog.regnamespace FROM pg_catalog.pg_extension "
 	"        WHERE extname OPERATOR(pg_catalog.=) 'hwc'), "

@@ -118,8 +118,7 @@ make_plan(PlannerInfo *root, RelOptInfo *rel, Oid table, ForeignPath *path, List
 	List *conditions = extract_actual_clauses(restrictions, false);
 	List *leading = NIL;
 
-	/* Only a prefix can run ahead, since in core's order a condition may hide rows from the next.
-	 */
+	/* Only a prefix can run ahead, since a condition may hide rows from the next. */
 	for (; conditions != NIL && may_run_ahead(root, linitial(conditions));
 		 conditions = list_delete_first(conditions))
 		leading = lappend(leading, linitial(conditions));
