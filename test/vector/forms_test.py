@@ -80,6 +80,8 @@ KEPT = [
     ("HwcIndexJoin", "SET enable_hashjoin = off", "SELECT t.few, t.price, u.k FROM t JOIN u ON u.id = t.k"),
     ("HwcSort", "", "SELECT few, price FROM t ORDER BY k"),
     ("HwcSort", "", "SELECT * FROM (SELECT 'a'::text, price * 2, k FROM t UNION ALL SELECT 'b', price, k FROM u OFFSET 0) s ORDER BY k"),
+    ("HwcWindow", "", "SELECT few, price, count(*) OVER () FROM t"),
+    ("HwcCteScan", "", "WITH c AS MATERIALIZED (SELECT few, price FROM t) SELECT * FROM c"),
 ]  # fmt: skip
 
 

@@ -105,16 +105,22 @@ begin(HwcNode *node, int eflags)
 	window->child_columns = list_length(child->targetlist);
 	window->spool_column_of = palloc(sizeof(int) * window->child_columns);
 	for (int c = 0; c < window->child_columns; c++)
+	{
+		Expr *column = (Expr *) makeVarFromTargetEntry(OUTER_VAR, list_nth(child->targetlist, c));
+
 		window->spool_column_of[c] =
 			bms_is_member(c, carried)
-				? hwc_window_spool(window, (Expr *) makeVarFromTargetEntry(
-											   OUTER_VAR, list_nth(child->targetlist, c)))
+				? HWC_WINDOW_MARKS + hwc_add_input(&window->spooled, 0, column)
 				: -1;
+	}
 	init_functions(window);
 	describe_spool(window);
 
 	hwc_input_init(&window->input, node, outerPlanState(node), NIL,
 				   list_concat_copy(window->spooled, init_keys(window)));
+	hwc_stage_keep_forms(&window->input.stage,
+						 bms_add_range(window->flat_inputs, list_length(window->spooled),
+									   list_length(window->spooled) + window->nkeys - 1));
 	window->input.harmless = hwc_window_plan(node)->harmless;
 	hwc_node_init_output(node, program, hwc_refer_to_results);
 	hwc_stage_init(
@@ -200,7 +206,9 @@ next_rows(HwcWindow *window)
 	}
 	for (int c = 0; c < window->child_columns; c++)
 		if (window->spool_column_of[c] >= 0)
-			columns[c] = hwc_window_column(window, window->spool_column_of[c]);
+			columns[c] = hwc_column_gather(&window->current.columns[window->spool_column_of[c]],
+										   hwc_all_rows + (window->first - window->current.first),
+										   window->n, &window->scratch);
 	foreach(cell, window->functions)
 		columns[window->child_columns + foreach_current_index(cell)] =
 			((HwcWindowFunction *) lfirst(cell))->evaluate(lfirst(cell), window);

@@ -11,7 +11,10 @@
 int
 hwc_window_spool(HwcWindow *window, Expr *expr)
 {
-	return HWC_WINDOW_MARKS + hwc_add_input(&window->spooled, 0, expr);
+	int position = hwc_add_input(&window->spooled, 0, expr);
+
+	window->flat_inputs = bms_add_member(window->flat_inputs, position);
+	return HWC_WINDOW_MARKS + position;
 }
 
 /* Fills in the marks: where each row's partition starts, and the number of its peer group. */

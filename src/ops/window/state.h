@@ -53,6 +53,8 @@ typedef struct HwcWindow
 	HwcEdge *frame_end;
 	int child_columns;
 	int *spool_column_of; /* for each of those, or -1 */
+	Bitmapset
+		*flat_inputs; /* the spooled expressions that are read here; the others keep their form */
 
 	/* Only a window below another has conditions here. */
 	HwcStage run_condition;

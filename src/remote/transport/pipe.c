@@ -120,7 +120,8 @@ hwc_pipe_connect(HwcPipe *pipe, List *libpq_options, TimestampTz deadline)
 	pipe->events = hwc_create_lasting_wait_set(4);
 	AddWaitEventToSet(pipe->events, WL_SOCKET_READABLE, PQsocket(pipe->pg), NULL, NULL);
 	AddWaitEventToSet(pipe->events, WL_LATCH_SET, PGINVALID_SOCKET, MyLatch, NULL);
-	AddWaitEventToSet(pipe->events, WL_EXIT_ON_PM_DEATH, PGINVALID_SOCKET, NULL, NULL);
+	if (IsUnderPostmaster)
+		AddWaitEventToSet(pipe->events, WL_EXIT_ON_PM_DEATH, PGINVALID_SOCKET, NULL, NULL);
 }
 
 void
