@@ -9,6 +9,8 @@
 #include "expr/tree.h"
 #include "types/decimal.h"
 
+#define SCALED_ROWS_PER_CONVERSION 8
+
 /* Some of the rows of a conditional expression's evaluation. */
 typedef struct Subset
 {
@@ -129,6 +131,32 @@ scatter_decimals(const HwcDecimals *from, const Subset *rows, HwcColumn *result)
 	}
 }
 
+/*
+ * Converting the other rows is wasted twice if the result's reader wants it flat.  So it is only
+ * done if they are few, where a run of one constant counts once.
+ */
+static bool
+is_mostly_scaled(const HwcColumn *result, int n)
+{
+	Datum last = (Datum) 0;
+	int scaled = 0;
+	int conversions = 0;
+
+	for (int i = 0; i < n; i++)
+	{
+		if (hwc_is_null(result, i))
+			continue;
+		if (result->values[i] == (Datum) 0)
+			scaled++;
+		else if (result->values[i] != last)
+		{
+			last = result->values[i];
+			conversions++;
+		}
+	}
+	return conversions <= 1 + scaled / SCALED_ROWS_PER_CONVERSION;
+}
+
 /* Adds the other rows to the wide form.  False if one of them is NaN or too large for it. */
 static bool
 complete_decimals(const HwcColumn *result, int n)
@@ -161,7 +189,7 @@ settle_form(HwcColumn *result, const HwcEval *eval)
 
 	if (likely(decimals == NULL))
 		return;
-	if (complete_decimals(result, eval->n))
+	if (is_mostly_scaled(result, eval->n) && complete_decimals(result, eval->n))
 	{
 		*result = hwc_column_scaled(decimals->wide, decimals->scales, result->nulls, eval->n,
 									eval->scratch);

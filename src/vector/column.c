@@ -118,6 +118,15 @@ hwc_column_gather(const HwcColumn *column, const HwcRowNumber *rows, int n, HwcS
 	return result;
 }
 
+static inline bool
+repeats_previous(const HwcDecimals *decimals, int row)
+{
+	if (decimals->narrow)
+		return decimals->narrow[row] == decimals->narrow[row - 1];
+	return decimals->wide[row] == decimals->wide[row - 1] &&
+		   decimals->scales[row] == decimals->scales[row - 1];
+}
+
 void
 hwc_column_make_values(HwcColumn *column, int n, HwcScratch *scratch)
 {
@@ -134,10 +143,14 @@ hwc_column_make_values(HwcColumn *column, int n, HwcScratch *scratch)
 		*column = (HwcColumn){.values = values, .nulls = column->nulls};
 		return;
 	}
+
+	/* Joins and constant branches make runs of equal values, which can share one numeric. */
 	for (int i = 0; i < n; i++)
 	{
 		if (hwc_is_null(column, i))
 			values[i] = (Datum) 0;
+		else if (i > 0 && repeats_previous(decimals, i) && !hwc_is_null(column, i - 1))
+			values[i] = values[i - 1];
 		else if (decimals->narrow)
 			values[i] = hwc_decimal_to_numeric(decimals->narrow[i], decimals->scale, scratch);
 		else

@@ -84,6 +84,17 @@ KEPT = [
     ("HwcCteScan", "", "WITH c AS MATERIALIZED (SELECT few, price FROM t) SELECT * FROM c"),
 ]  # fmt: skip
 
+TOTALS = "SELECT total FROM t JOIN (SELECT {0}, sum(k::int8) total FROM u GROUP BY 1) s USING ({0})"
+BRANCHES = "SELECT CASE WHEN id % 10 = 0 THEN price * 2 ELSE {} END, k FROM t ORDER BY k"
+
+# The node, the query, and whether the node must return scaled numerics or must not
+CONVERTED = [
+    ("HwcRadixJoin", TOTALS.format("id"), True),
+    ("HwcRadixJoin", TOTALS.format("small"), False),
+    ("HwcSort", BRANCHES.format("0"), True),
+    ("HwcSort", BRANCHES.format("price"), False),
+]
+
 
 def draw_query(draw, depth):
     if depth == 0:
@@ -143,6 +154,15 @@ class Forms(unittest.TestCase):
                     seen = value(self.connection, "SELECT forms_seen()")
                     self.assertIn(f"{node} codes", seen)
                     self.assertIn(f"{node} scaled", seen)
+
+    def test_numerics_are_not_converted_back_and_forth(self):
+        self.connection.execute("SET encoding_scan.flat_percent = 100")
+        for node, query, stays_scaled in CONVERTED:
+            with self.subTest(query):
+                value(self.connection, "SELECT forms_seen()")
+                self.assert_same_answer(f"({query})")
+                seen = value(self.connection, "SELECT forms_seen()")
+                self.assertEqual(f"{node} scaled" in seen, stays_scaled)
 
 
 if __name__ == "__main__":

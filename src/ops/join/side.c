@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_type.h"
 #include "executor/executor.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
@@ -11,6 +12,8 @@
 
 #include "kernel/hash.h"
 #include "ops/join/side.h"
+
+#define FEW_MATCHES 2
 
 static Expr *
 key_of(const OpExpr *clause, bool inner)
@@ -45,6 +48,27 @@ make_not_null(Expr *expr)
 	return (Expr *) test;
 }
 
+/*
+ * A scaled integer in the table may have to be made a numeric again for each of its row's matches.
+ * If those are many, it is cheaper to do that once, before the row is stored.
+ */
+static bool
+is_read_repeatedly(const HwcNode *join, const PlanState *inner)
+{
+	return join->css.ss.ps.plan->plan_rows > FEW_MATCHES * inner->plan->plan_rows;
+}
+
+static Bitmapset *
+add_numerics(Bitmapset *positions, List *columns)
+{
+	ListCell *cell;
+
+	foreach(cell, columns)
+		if (getBaseType(exprType(lfirst(cell))) == NUMERICOID)
+			positions = bms_add_member(positions, foreach_current_index(cell));
+	return positions;
+}
+
 void
 hwc_join_side_init(HwcJoinSide *side, HwcNode *join, PlanState *child, List *clauses,
 				   const Bitmapset *payload, bool keeps_null_keys)
@@ -54,7 +78,7 @@ hwc_join_side_init(HwcJoinSide *side, HwcNode *join, PlanState *child, List *cla
 	HwcJoinKeys *keys = &side->keys;
 	List *columns = NIL;
 	List *conditions = NIL;
-	Bitmapset *key_columns = NULL;
+	Bitmapset *flat_columns = NULL;
 	HwcStorage *types;
 	int nfields;
 	ListCell *cell;
@@ -107,8 +131,10 @@ hwc_join_side_init(HwcJoinSide *side, HwcNode *join, PlanState *child, List *cla
 
 	hwc_input_init(&side->input, join, child, conditions, columns);
 	for (int k = 0; k < keys->nkeys; k++)
-		key_columns = bms_add_member(key_columns, keys->columns[k]);
-	hwc_stage_keep_forms(&side->input.stage, key_columns);
+		flat_columns = bms_add_member(flat_columns, keys->columns[k]);
+	if (inner && is_read_repeatedly(join, child))
+		flat_columns = add_numerics(flat_columns, columns);
+	hwc_stage_keep_forms(&side->input.stage, flat_columns);
 	hwc_scratch_init(&side->scratch);
 }
 
