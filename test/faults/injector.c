@@ -77,6 +77,15 @@ is_point(void)
 	return pg_popcount32(calls) == 1 && pg_rightmost_one_pos32(calls) % 4 == 0;
 }
 
+/* Core blocks signals around posix_fallocate(), and handles them right after it. */
+static bool
+alarm_is_held_back(void)
+{
+	sigset_t pending;
+
+	return sigpending(&pending) == 0 && sigismember(&pending, SIGALRM);
+}
+
 /* Is this call, which is prone to the given fault, to fail? */
 static bool
 fails(Fault prone_to)
@@ -86,7 +95,7 @@ fails(Fault prone_to)
 	if (fault == TIMEOUT)
 	{
 		enable_timeout_after(STATEMENT_TIMEOUT, 0);
-		while (!get_timeout_indicator(STATEMENT_TIMEOUT, false))
+		while (!get_timeout_indicator(STATEMENT_TIMEOUT, false) && !alarm_is_held_back())
 			pg_usleep(100);
 	}
 	else if (fault >= CANCEL)
