@@ -35,6 +35,15 @@ class DiskReuse(unittest.TestCase):
     def test_trailing_cursor(self):
         self.check("SELECT lag(h, 10000) OVER () FROM passing", "HwcWindow", 10)
 
+    def test_rows_that_come_one_by_one_are_stored_together(self):
+        # Under a LIMIT, a function that may raise an error is called for one row at a time.
+        plan = explain(
+            """WITH c AS MATERIALIZED (SELECT h, to_char(h % 10, '9') FROM passing)
+            SELECT * FROM c LIMIT 199999"""
+        )
+        self.assertIn("HwcCteScan", str(plan))
+        self.assertLess(plan["Temp Written Blocks"] * 8192, 200000 * 12)
+
 
 if __name__ == "__main__":
     main()

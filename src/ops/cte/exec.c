@@ -100,7 +100,10 @@ produce(HwcNode *node, bool eager)
 		const HwcBatch *fresh = hwc_input_next(&scan->store->input, eager);
 
 		if (fresh)
+		{
+			hwc_spool_merge_tail(spool, cursor);
 			hwc_spool_append(spool, fresh->columns, fresh->nrows);
+		}
 		MemoryContextSwitchTo(caller);
 		if (fresh == NULL)
 			return NULL;

@@ -15,6 +15,13 @@
 #include "store/spill/serialize.h"
 #include "store/spill/spool.h"
 
+#define SMALL_BATCH_ROWS 8
+#define SMALL_BATCH_BYTES ((Size) 8 << 10)
+
+/* A tail is merged at either size.  It then still fits in a batch, and in the least work_mem. */
+#define FULL_TAIL_ROWS (HWC_BATCH_ROWS - SMALL_BATCH_ROWS)
+#define FULL_TAIL_BYTES ((int64) 32 << 10)
+
 /* A record starts with this.  The offsets of its columns follow, and then the columns. */
 typedef struct RecordHeader
 {
@@ -92,16 +99,22 @@ take_view(HwcSpool *spool)
 }
 
 static void
+give_back_view(HwcSpool *spool, View *view)
+{
+	MemoryContext caller = MemoryContextSwitchTo(spool->owner);
+
+	spool->spare_views = lappend(spool->spare_views, view);
+	MemoryContextSwitchTo(caller);
+}
+
+static void
 step_off(HwcSpool *spool, HwcSpoolCursor *cursor)
 {
 	HwcSpoolBatch *batch = cursor->batch;
 
 	if (batch && --batch->view->ncursors == 0)
 	{
-		MemoryContext caller = MemoryContextSwitchTo(spool->owner);
-
-		spool->spare_views = lappend(spool->spare_views, batch->view);
-		MemoryContextSwitchTo(caller);
+		give_back_view(spool, batch->view);
 		batch->view = NULL;
 		free_if_unused(batch);
 	}
@@ -211,6 +224,7 @@ hwc_spool_clear(HwcSpool *spool)
 	spool->file = NULL;
 	spool->nrows = spool->memory_offset = spool->end_offset = spool->disk_bytes = 0;
 	spool->peak_memory = 0;
+	spool->tail.nrows = 0;
 	restart_stream(spool);
 }
 
@@ -312,6 +326,14 @@ append_rows(HwcSpool *spool, const HwcColumn *columns, int first, int n)
 		hwc_serialize_column(serializers[c], (char *) &batch->header + offsets[c]);
 	}
 
+	if (!spool->rewindable || n > SMALL_BATCH_ROWS || size > SMALL_BATCH_BYTES)
+		spool->tail.nrows = 0;
+	else if (spool->tail.nrows == 0)
+		spool->tail =
+			(HwcSpoolTail){.nrows = n, .offset = spool->end_offset, .previous = spool->newest};
+	else
+		spool->tail.nrows += n;
+
 	batch->queued = true;
 	*(spool->newest ? &spool->newest->next : &spool->oldest) = batch;
 	spool->newest = batch;
@@ -324,6 +346,97 @@ void
 hwc_spool_append(HwcSpool *spool, const HwcColumn *columns, int n)
 {
 	append_rows(spool, columns, 0, n);
+}
+
+/* One column of the batches from "first" on, which have n rows.  It points into them. */
+static HwcColumn
+concatenate(const HwcSpool *spool, HwcSpoolBatch *first, int c, int n, HwcScratch *scratch)
+{
+	Datum *values = hwc_scratch_array(scratch, Datum, n);
+	bool *nulls = hwc_scratch_array(scratch, bool, n);
+	int row = 0;
+
+	for (HwcSpoolBatch *batch = first; batch; batch = batch->next)
+	{
+		int nrows = (int) batch->header.nrows;
+		HwcColumn part = hwc_deserialize_column((char *) &batch->header + batch->column_offsets[c],
+												spool->types[c], nrows, scratch);
+
+		hwc_column_flatten(&part, nrows, scratch);
+		for (int i = 0; i < nrows; i++, row++)
+		{
+			values[row] = part.values[i];
+			nulls[row] = hwc_is_null(&part, i);
+		}
+	}
+	return (HwcColumn){.values = values, .nulls = memchr(nulls, true, n) ? nulls : NULL};
+}
+
+/* The tail must fit a batch and be in memory, and no other cursor may have a place in it. */
+static bool
+can_merge_tail(const HwcSpool *spool, const HwcSpoolCursor *leader)
+{
+	ListCell *cell;
+
+	foreach(cell, spool->cursors)
+		if (lfirst(cell) != leader &&
+			((HwcSpoolCursor *) lfirst(cell))->next_offset > spool->tail.offset)
+			return false;
+	return spool->tail.nrows <= HWC_BATCH_ROWS && spool->tail.offset >= spool->memory_offset;
+}
+
+/* Takes the tail's batches out of the queue, and returns the first. */
+static HwcSpoolBatch *
+detach_tail(HwcSpool *spool)
+{
+	HwcSpoolTail tail = spool->tail;
+	HwcSpoolBatch **link;
+	HwcSpoolBatch *first;
+
+	spool->newest = tail.offset > spool->memory_offset ? tail.previous : NULL;
+	link = spool->newest ? &spool->newest->next : &spool->oldest;
+	first = *link;
+	*link = NULL;
+	spool->nrows -= tail.nrows;
+	spool->end_offset = tail.offset;
+	spool->tail.nrows = 0;
+	return first;
+}
+
+static void
+replace_tail(HwcSpool *spool, HwcSpoolCursor *leader)
+{
+	int n = spool->tail.nrows;
+	HwcSpoolBatch *batch = detach_tail(spool);
+	View *view = take_view(spool);
+
+	step_off(spool, leader);
+	for (int c = 0; c < spool->ncolumns; c++)
+		view->columns[c] = concatenate(spool, batch, c, n, &view->scratch);
+	append_rows(spool, view->columns, 0, n);
+	give_back_view(spool, view);
+
+	for (HwcSpoolBatch *next; batch; batch = next)
+	{
+		next = batch->next;
+		batch->queued = false;
+		free_if_unused(batch);
+	}
+	step_on(spool, leader, spool->newest);
+	leader->first = spool->nrows - spool->newest->header.nrows;
+	leader->next_offset = spool->end_offset;
+}
+
+void
+hwc_spool_merge_tail(HwcSpool *spool, HwcSpoolCursor *leader)
+{
+	Assert(leader->end == spool->nrows);
+	if (spool->tail.nrows == 0 || (spool->tail.nrows < FULL_TAIL_ROWS &&
+								   spool->end_offset - spool->tail.offset < FULL_TAIL_BYTES))
+		return;
+	if (can_merge_tail(spool, leader))
+		replace_tail(spool, leader);
+	spool->tail.nrows = 0;
 }
 
 static HwcSpoolBatch *

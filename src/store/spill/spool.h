@@ -30,6 +30,14 @@ typedef struct HwcSpoolCursor
 	HwcStreamPlace next_place; /* the same in the stream, once that batch is on disk */
 } HwcSpoolCursor;
 
+/* The small batches that have been appended since the last one that was not small. */
+typedef struct HwcSpoolTail
+{
+	int nrows; /* 0 if there are none */
+	int64 offset;
+	HwcSpoolBatch *previous; /* the batch before them; valid while that is in memory */
+} HwcSpoolTail;
+
 typedef struct HwcSpool
 {
 	/* The owner sets these after hwc_spool_init(), before the first batch. */
@@ -51,6 +59,7 @@ typedef struct HwcSpool
 	HwcSpoolBatch *newest;
 	int64 memory_offset; /* of "oldest" */
 	int64 end_offset;
+	HwcSpoolTail tail;
 
 	/* The stream holds the batches from stream_offset to memory_offset. */
 	HwcSpillFile *file; /* NULL until the first spill */
@@ -78,6 +87,13 @@ extern void hwc_spool_clear(HwcSpool *spool);
 
 /* Copies at least one row.  Cursors get the columns in their form; see serialize.h. */
 extern void hwc_spool_append(HwcSpool *spool, const HwcColumn *columns, int n);
+
+/*
+ * A batch of a row or two is mostly overhead, in memory and on disk.  Once a rewindable spool ends
+ * in enough of those, this makes them one.  "leader" must have passed all rows, and gives up the
+ * values that it stands on.
+ */
+extern void hwc_spool_merge_tail(HwcSpool *spool, HwcSpoolCursor *leader);
 
 /* The slow path of hwc_spool_seek(). */
 extern void hwc_spool_advance(HwcSpool *spool, HwcSpoolCursor *cursor, int64 row);

@@ -46,3 +46,21 @@ SET enable_material = off;
 SELECT o.id, count(q.id), sum(length(q.x))
 FROM (SELECT id, id % 3 AS k FROM t WHERE id < 10) o LEFT JOIN t q ON o.k = q.id % 3
 GROUP BY 1 ORDER BY 1;
+
+-- Rows that arrive one by one are merged behind the leading scan, wherever the others stand.
+CREATE VIEW trickle AS SELECT *, to_char(id, '99999') AS z, 'one'::text AS k, n * 2 AS twice,
+    CASE WHEN id % 2500 = 0 THEN repeat('long', 3000) END AS long FROM t;
+WITH c AS MATERIALIZED (SELECT * FROM trickle)
+SELECT md5(string_agg(s::text, ';')) FROM (
+    (SELECT * FROM c LIMIT 5) UNION ALL (SELECT * FROM c LIMIT 700) UNION ALL
+    (SELECT * FROM c LIMIT 9000) UNION ALL SELECT * FROM c LIMIT 21000) s;
+WITH c AS MATERIALIZED (SELECT * FROM trickle)
+SELECT md5(string_agg(s::text, ';')) FROM (
+    SELECT p.*, (SELECT q::text FROM c q WHERE q.id = p.id + 150 LIMIT 1)
+    FROM c p WHERE p.id % 97 = 0 LIMIT 100) s;
+SELECT (WITH c AS MATERIALIZED (SELECT * FROM trickle WHERE id > g)
+    SELECT md5(string_agg(s::text, ';')) FROM (
+        (SELECT * FROM c LIMIT 301) UNION ALL SELECT * FROM c LIMIT 1500) s)
+FROM generate_series(0, 12000, 2950) g;
+WITH c AS MATERIALIZED (SELECT FROM t WHERE to_char(id, '99999') <> '')
+SELECT count(*) FROM (SELECT FROM c UNION ALL SELECT FROM c LIMIT 20000) s;
