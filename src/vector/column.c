@@ -167,7 +167,7 @@ hwc_column_decimals(HwcColumn *column, int n, HwcScratch *scratch)
 	/* A failure is remembered too, as a form that is neither narrow nor wide. */
 	if (decimals == NULL)
 	{
-		hwc_column_flatten(column, n, scratch);
+		hwc_column_expand_codes(column, n, scratch);
 		decimals = column->decimals = hwc_scratch_array(scratch, HwcDecimals, 1);
 		*decimals = (HwcDecimals){.narrow = hwc_scratch_array(scratch, int64, n)};
 		if (!hwc_decode_narrow(column->values, column->nulls, n, decimals->narrow,
