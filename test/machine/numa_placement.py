@@ -18,9 +18,6 @@ SETTINGS = {"session_preload_libraries": "hwc", "autovacuum": "off", "jit": "off
 # A row that the join returns shows the mappings of the process that holds the table.
 JOIN = """SELECT count(*), max(CASE WHEN a.id % 50000 = 0 THEN mappings(b.id) END)
           FROM t a JOIN t b ON a.k = b.k"""
-
-# A process sees only the shared pages that it has touched so far, so take the fullest of all views.
-ALL_VIEWS = JOIN.replace("max(", "string_agg(").replace("END)", "END, '')")
 PARALLEL = """SET max_parallel_workers_per_gather = 1; SET parallel_setup_cost = 0;
               SET hwc.join_strategy = radix"""
 
@@ -50,8 +47,8 @@ def pages_by_node(line):
 
 
 class Placement(unittest.TestCase):
-    def mappings(self, connection, query=JOIN):
-        rows, mappings = connection.execute(query).fetchone()
+    def mappings(self, connection):
+        rows, mappings = connection.execute(JOIN).fetchone()
         self.assertEqual(rows, 600000)
         return mappings.splitlines()
 
@@ -78,8 +75,7 @@ class Placement(unittest.TestCase):
             # A worker moves the other half to its own, if it starts in time.
             for workers, least in ((0, 0.55), (8, 0.15)):
                 connection.execute(f"SET max_parallel_workers = {workers}")
-                views = self.mappings(connection, ALL_VIEWS)
-                shared = [line for line in views if "/PostgreSQL." in line]
+                shared = [line for line in self.mappings(connection) if "/PostgreSQL." in line]
                 table = max(map(pages_by_node, shared), key=lambda pages: sum(pages.values()))
                 self.assertTrue(least < table[0] / (table[0] + table[1]) < 0.85, table)
 
