@@ -119,7 +119,7 @@ check_size(Size size)
 }
 
 /* Where a row that takes "end" bytes so far ends once it has this value too. */
-static inline uint32
+HWC_INLINE uint32
 end_after_value(uint32 end, Datum value, HwcStorage type)
 {
 	Size size;
@@ -253,7 +253,7 @@ encode_fixed(HwcRowField field, HwcColumn column, const HwcRowNumber *selection,
 }
 
 /* These two append to a row that takes *end bytes so far, and return the reference. */
-static inline uint32
+HWC_INLINE uint32
 append_value(char *row, uint32 *end, Datum value, HwcStorage type)
 {
 	bool is_short = likely(is_short_varlena(value, type));
