@@ -366,8 +366,7 @@ eval_outputs(HwcStage *stage, const HwcEval *eval, HwcColumn **columns, bool wit
 	return true;
 }
 
-/* Returns the source's own columns with a selection, so that the next stage copies what it needs.
- */
+/* Returns the source's own columns with a selection.  The next stage copies what it needs. */
 static HwcBatch *
 pass_columns_on(HwcStage *stage, const HwcEval *eval)
 {

@@ -189,8 +189,8 @@ prepare_next_row(HwcNode *node)
 	ExecClearTuple(node->slot);
 	if (node->batch == NULL || node->next_row == node->batch->nrows)
 	{
-		bool eager = node->demand == HWC_DEMAND_ALL ||
-					 (node->demand == HWC_DEMAND_CLIENT && running_to_end == state->state);
+		bool eager = node->common.demand == HWC_DEMAND_ALL ||
+					 (node->common.demand == HWC_DEMAND_CLIENT && running_to_end == state->state);
 
 		if (node->before_batches && !eager && row_before_batches(node))
 			return node->slot;
@@ -229,7 +229,6 @@ begin_node(CustomScanState *css, EState *estate, int eflags)
 	List *unused = node->common.unused;
 	ListCell *cell;
 
-	node->demand = node->common.demand;
 	foreach(cell, plan->custom_scan_tlist)
 	{
 		TargetEntry *entry = lfirst(cell);

@@ -86,7 +86,6 @@ struct HwcNode
 	const HwcNodeMethods *methods;
 	HwcCommonPlan common;
 	const void *data; /* the operator's plan data */
-	HwcDemand demand; /* the plan's, unless a parent knows better */
 	HwcStage output;
 	List *outputs; /* the stage's expressions; NULL where unused */
 	bool finished;

@@ -42,6 +42,24 @@ typedef struct Shared
 static ExecutorRun_hook_type previous_run_hook;
 static int segment_handle;
 
+void
+hwc_define_segment_setting(const char *name, const char *description, int *handle)
+{
+	DefineCustomIntVariable(name, description, NULL, handle, 0, PG_INT32_MIN, PG_INT32_MAX,
+							PGC_SUSET, GUC_NO_SHOW_ALL | GUC_NOT_IN_SAMPLE | GUC_DISALLOW_IN_FILE,
+							NULL, NULL, NULL);
+}
+
+int
+hwc_announce_segment(const char *name, dsm_segment *segment)
+{
+	int nest_level = NewGUCNestLevel();
+
+	set_config_option(name, psprintf("%d", (int) dsm_segment_handle(segment)), PGC_SUSET,
+					  PGC_S_SESSION, GUC_ACTION_SAVE, true, 0, false);
+	return nest_level;
+}
+
 static bool
 find_counted_nodes(PlanState *state, List **nodes)
 {
@@ -138,11 +156,7 @@ run_executor(HWC_EXECUTOR_RUN_PARAMS)
 	int nest_level = 0;
 
 	if (segment != NULL)
-	{
-		nest_level = NewGUCNestLevel();
-		set_config_option(SEGMENT_SETTING, psprintf("%d", (int) dsm_segment_handle(segment)),
-						  PGC_SUSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, 0, false);
-	}
+		nest_level = hwc_announce_segment(SEGMENT_SETTING, segment);
 	(previous_run_hook ? previous_run_hook : standard_ExecutorRun)(HWC_EXECUTOR_RUN_ARGS);
 
 	if (segment != NULL)
@@ -159,10 +173,8 @@ run_executor(HWC_EXECUTOR_RUN_PARAMS)
 void
 hwc_workers_init(void)
 {
-	DefineCustomIntVariable(SEGMENT_SETTING, "Internal: where workers leave their statistics.",
-							NULL, &segment_handle, 0, PG_INT32_MIN, PG_INT32_MAX, PGC_SUSET,
-							GUC_NO_SHOW_ALL | GUC_NOT_IN_SAMPLE | GUC_DISALLOW_IN_FILE, NULL, NULL,
-							NULL);
+	hwc_define_segment_setting(SEGMENT_SETTING, "Internal: where workers leave their statistics.",
+							   &segment_handle);
 	previous_run_hook = ExecutorRun_hook;
 	ExecutorRun_hook = run_executor;
 }

@@ -5,7 +5,15 @@
 #ifndef HWC_NODE_WORKERS_H
 #define HWC_NODE_WORKERS_H
 
+#include "storage/dsm.h"
+
 /* Defines a hidden setting, and installs an executor hook. */
 extern void hwc_workers_init(void);
+
+/* Defines a hidden setting, through which workers inherit the handle of a segment. */
+extern void hwc_define_segment_setting(const char *name, const char *description, int *handle);
+
+/* Puts the segment's handle into that setting, until the GUC nest level that it returns ends. */
+extern int hwc_announce_segment(const char *name, dsm_segment *segment);
 
 #endif

@@ -34,6 +34,20 @@ hwc_is_short(const char *varlena)
 	return VARATT_IS_1B(varlena) && !VARATT_IS_1B_E(varlena);
 }
 
+/* The same question about a by-reference value of any type. */
+static inline bool
+hwc_is_short_varlena(const char *value, HwcStorage type)
+{
+	return type.length == -1 && hwc_is_short(value);
+}
+
+/* Where a by-reference value starts, as in a tuple, if the one before it ends at "end". */
+static inline uintptr_t
+hwc_value_start(uintptr_t end, const char *value, HwcStorage type)
+{
+	return type.length == -1 && VARATT_IS_1B(value) ? end : TYPEALIGN(type.align, end);
+}
+
 /* Is this varlena compressed or out of line? */
 static inline bool
 hwc_is_toasted(Datum value)

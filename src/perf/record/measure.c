@@ -19,6 +19,7 @@
 
 #include "compat.h"
 #include "machine/clock.h"
+#include "node/workers.h"
 #include "perf/record/measure.h"
 #include "perf/record/observer.h"
 
@@ -118,10 +119,8 @@ run_executor(HWC_EXECUTOR_RUN_PARAMS)
 void
 hwc_measure_init(void)
 {
-	DefineCustomIntVariable(SEGMENT_SETTING, "Internal: where workers leave their measurements.",
-							NULL, &segment_handle, 0, PG_INT32_MIN, PG_INT32_MAX, PGC_SUSET,
-							GUC_NO_SHOW_ALL | GUC_NOT_IN_SAMPLE | GUC_DISALLOW_IN_FILE, NULL, NULL,
-							NULL);
+	hwc_define_segment_setting(SEGMENT_SETTING, "Internal: where workers leave their measurements.",
+							   &segment_handle);
 	previous_run_hook = ExecutorRun_hook;
 	ExecutorRun_hook = run_executor;
 }
@@ -156,13 +155,11 @@ record_with_workers(QueryDesc *query, void (*run)(QueryDesc *), const HwcRecorde
 	Shared *shared = dsm_segment_address(segment);
 	dsa_area *area = dsa_create_in_place(AREA_OF(shared), dsa_minimum_size(),
 										 LWTRANCHE_PARALLEL_QUERY_DSA, segment);
-	int nest_level = NewGUCNestLevel();
+	int nest_level = hwc_announce_segment(SEGMENT_SETTING, segment);
 	List *recordings;
 
 	*shared = (Shared){.magic = SEGMENT_MAGIC, .setup = *setup, .first = InvalidDsaPointer};
 	SpinLockInit(&shared->mutex);
-	set_config_option(SEGMENT_SETTING, psprintf("%d", (int) dsm_segment_handle(segment)), PGC_SUSET,
-					  PGC_S_SESSION, GUC_ACTION_SAVE, true, 0, false);
 	query->estate->es_instrument |= INSTRUMENT_FOR_HWC;
 
 	recordings = list_make1(record(query, run, &shared->setup, elapsed_ns));

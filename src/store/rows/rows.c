@@ -87,21 +87,6 @@ hwc_layout_init(HwcRowLayout *layout, const HwcStorage *types, int nfields, int 
 	layout->fixed_size = layout->variable ? offset : TYPEALIGN(layout->align, Max(offset, 1));
 }
 
-static inline bool
-is_short_varlena(Datum value, HwcStorage type)
-{
-	return type.length == -1 && hwc_is_short(DatumGetPointer(value));
-}
-
-/* Where a variable-length value starts if the row so far takes "end" bytes. */
-static inline Size
-value_start(Size end, Datum value, HwcStorage type)
-{
-	if (type.length == -1 && VARATT_IS_1B(DatumGetPointer(value)))
-		return end;
-	return TYPEALIGN(type.align, end);
-}
-
 /* Rows are visited once for each field, so wide ones are taken in blocks that stay in the cache. */
 static inline int
 block_rows(const HwcRowLayout *layout)
@@ -125,9 +110,9 @@ end_after_value(uint32 end, Datum value, HwcStorage type)
 	Size size;
 
 	/* Short values need no alignment, and add too little to overflow the size. */
-	if (likely(is_short_varlena(value, type)))
+	if (likely(hwc_is_short_varlena(DatumGetPointer(value), type)))
 		return end + VARSIZE_1B(DatumGetPointer(value));
-	size = value_start(end, value, type) + hwc_value_size(value, type);
+	size = hwc_value_start(end, DatumGetPointer(value), type) + hwc_value_size(value, type);
 	check_size(size);
 	return size;
 }
@@ -256,11 +241,11 @@ encode_fixed(HwcRowField field, HwcColumn column, const HwcRowNumber *selection,
 HWC_INLINE uint32
 append_value(char *row, uint32 *end, Datum value, HwcStorage type)
 {
-	bool is_short = likely(is_short_varlena(value, type));
+	bool is_short = likely(hwc_is_short_varlena(DatumGetPointer(value), type));
 	Size size = is_short ? VARSIZE_1B(DatumGetPointer(value)) : hwc_value_size(value, type);
 
 	/* NOLINTNEXTLINE(clang-analyzer-core.*): the caller set n ends */
-	uint32 start = is_short ? *end : value_start(*end, value, type);
+	uint32 start = is_short ? *end : hwc_value_start(*end, DatumGetPointer(value), type);
 
 	hwc_copy_bytes(row + start, DatumGetPointer(value), size);
 	*end = start + size;

@@ -95,19 +95,6 @@ unpack_nulls(const uint8 *bits, int n, HwcScratch *scratch)
 	return nulls;
 }
 
-static inline bool
-is_short_varlena(const char *value, HwcStorage type)
-{
-	return type.length == -1 && hwc_is_short(value);
-}
-
-/* Where a by-reference value starts if the one before it ends at "end". */
-static inline uintptr_t
-value_start(uintptr_t end, const char *value, HwcStorage type)
-{
-	return type.length == -1 && VARATT_IS_1B(value) ? end : TYPEALIGN(type.align, end);
-}
-
 /*
  * The loops over by-reference values are compiled a second time for the usual case, a varlena
  * column without NULLs.  The macro passes its properties as constants.
@@ -135,10 +122,10 @@ measure_by_reference(HwcColumn column, HwcStorage type, int n)
 
 		if (hwc_is_null(&column, i))
 			continue;
-		if (likely(is_short_varlena(value, type)))
+		if (likely(hwc_is_short_varlena(value, type)))
 			size += VARSIZE_1B(value);
 		else
-			size = value_start(size, value, type) + hwc_value_size(column.values[i], type);
+			size = hwc_value_start(size, value, type) + hwc_value_size(column.values[i], type);
 	}
 	return MAXALIGN(size);
 }
@@ -169,12 +156,12 @@ write_by_reference(HwcColumn column, HwcStorage type, int n, char *to)
 
 		if (hwc_is_null(&column, i))
 			continue;
-		if (likely(is_short_varlena(value, type)))
+		if (likely(hwc_is_short_varlena(value, type)))
 			size = VARSIZE_1B(value);
 		else
 		{
 			size = hwc_value_size(column.values[i], type);
-			while ((uintptr_t) to != value_start((uintptr_t) to, value, type))
+			while ((uintptr_t) to != hwc_value_start((uintptr_t) to, value, type))
 				*to++ = 0;
 		}
 		hwc_copy_bytes(to, value, size);
@@ -189,14 +176,14 @@ read_by_reference(const char *from, HwcColumn column, HwcStorage type, int n)
 	{
 		if (hwc_is_null(&column, i))
 			column.values[i] = (Datum) 0;
-		else if (likely(is_short_varlena(from, type)))
+		else if (likely(hwc_is_short_varlena(from, type)))
 		{
 			column.values[i] = PointerGetDatum(from);
 			from += VARSIZE_1B(from);
 		}
 		else
 		{
-			column.values[i] = (Datum) value_start((uintptr_t) from, from, type);
+			column.values[i] = (Datum) hwc_value_start((uintptr_t) from, from, type);
 			from = DatumGetPointer(column.values[i]) + hwc_value_size(column.values[i], type);
 		}
 	}
