@@ -88,7 +88,7 @@ check() {
 	else
 		echo "$output"
 	fi | sed 's/^/        /'
-	echo "$verdict" >>"$HWC_VERDICTS"
+	echo "$verdict $name" >>"$HWC_VERDICTS"
 }
 
 # check_group NAME COMMAND...: runs a script that calls check, and counts it if it breaks down.
@@ -101,10 +101,11 @@ check_group() {
 }
 
 count_verdicts() {
-	grep -cx "$1" "$HWC_VERDICTS" || true
+	grep -c "^$1 " "$HWC_VERDICTS" || true
 }
 
-# Brackets a script's checks.  Only the outermost script prints the totals.
+# Brackets a script's checks.  Only the outermost script prints the failed ones again, and the
+# totals.
 begin_checks() {
 	[[ -z ${HWC_VERDICTS:-} ]] || return 0
 	HWC_VERDICTS=$(mktemp)
@@ -115,6 +116,7 @@ begin_checks() {
 
 end_checks() {
 	"${prints_totals:-false}" || return 0
+	grep '^FAILED ' "$HWC_VERDICTS" || true
 	echo "$(count_verdicts ok) passed, $(count_verdicts FAILED) failed"
 	(($(count_verdicts ok) > 0 && $(count_verdicts FAILED) == 0))
 }
