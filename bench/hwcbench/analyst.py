@@ -1,12 +1,10 @@
 """Analysts' queries, on a database as most are: default memory, ICU, and recent updates."""
 
-from dataclasses import replace
-
 from .common import read_sql
 from .dataset import schema_name, sql_dataset
 from .session import Session
 from .sqlfile import fill_in, parse_queries
-from .suite import STANDARD_SETTINGS, Job, Suite, Target
+from .suite import DEFAULT_SETTINGS, Job, Suite, Target
 
 _ROWS_AT_SCALE_1 = {"flights": 3_000_000, "bookings": 1_000_000, "customers": 200_000}
 _LEAST_GAIN = 1.5
@@ -20,12 +18,12 @@ def suite(session: Session) -> Suite:
     sizes: dict[str, float] = {
         table: max(200, round(rows * scale)) for table, rows in _ROWS_AT_SCALE_1.items()
     }
-    loaded = sql_dataset(schema_name("analyst", scale), "analyst/load.sql", sizes)
-    data = replace(loaded, changes=read_sql("analyst/changes.sql"))
+    schema = schema_name("analyst", scale)
+    data = sql_dataset(schema, "analyst/load.sql", sizes, "analyst/changes.sql")
     queries = parse_queries(fill_in(read_sql("analyst/queries.sql"), sizes), "queries.sql")
     jobs = [
         Job(query, data, None if query.name == _FAST_QUERY else Target(_LEAST_GAIN))
         for query in queries
     ]
-    settings = STANDARD_SETTINGS | {"work_mem": "4MB", "random_page_cost": "4"}
-    return Suite("analyst", f"Analysts' queries, scale {scale:g}", jobs, settings, False)
+    title = f"Analysts' queries, scale {scale:g}"
+    return Suite("analyst", title, jobs, DEFAULT_SETTINGS, with_duckdb=False)

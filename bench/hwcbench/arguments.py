@@ -6,7 +6,18 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-SUITES = ("tpch", "operators", "analyst", "sweeps", "edges", "mixed", "tpcc", "overhead")
+SUITES = (
+    "tpch",
+    "operators",
+    "analyst",
+    "shop",
+    "cache",
+    "sweeps",
+    "edges",
+    "mixed",
+    "tpcc",
+    "overhead",
+)
 
 
 def _bounded(kind: Callable[[str], float], low: float, high: float) -> Callable[[str], Any]:
@@ -56,9 +67,10 @@ _DATA = {
     "--reload": ("store_true", False, None, "load the data even if it is there"),
     "--no-duckdb": ("store_true", False, None, "leave DuckDB out even if it is on PATH"),
 }
-_METHOD = {
+_METHOD: dict[str, Any] = {
     "--repetitions": (_bounded(int, 1, 1000), 5, "N", "measured runs of each side"),
-    "--warmup": (_bounded(int, 0, 1000), 1, "N", "unmeasured runs before those"),
+    "--warmup": (_bounded(int, 0, 1000), 2, "N", "unmeasured runs before those"),
+    "--stock-warmup": (_bounded(int, 0, 1000), None, "N", "those of the sides without the cache"),
     "--extra-repetitions": (_bounded(int, 0, 1000), 5, "N", "further runs of a noisy query"),
     "--noise": (_bounded(float, 0, 1000), 10, "PERCENT", "a ratio less certain than this is noisy"),
     "--timeout": (_bounded(float, 0.001, 86400), 300, "SECONDS", "for one run of a query"),

@@ -11,6 +11,7 @@ class Table:
     title: str
     rows: list[dict[str, str]]
     notes: list[str] = field(default_factory=list)
+    part: str = ""  # of its suite's figures; a Markdown page may give that a place of its own
 
     @property
     def columns(self) -> list[str]:

@@ -12,10 +12,10 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
 from .common import printable
-from .results import DUCKDB, HWC, STOCK, Case, ClientSweep, Section
+from .results import DUCKDB, HWC, STOCK, UNCACHED, Case, ClientSweep, Section
 from .tables import knee_and_capacity, typical
 
-_COLOURS = {STOCK: "#6b7280", HWC: "#0072b2", DUCKDB: "#e69f00"}
+_COLOURS = {STOCK: "#6b7280", HWC: "#0072b2", UNCACHED: "#56b4e9", DUCKDB: "#e69f00"}
 _LOSS_COLOUR = "#d55e00"
 _MAX_LABEL_LENGTH = 28
 
@@ -69,6 +69,10 @@ def _draw_speedups(axes: Axes, section: Section) -> None:
         if case.target and case.target > 1:
             axes.plot(case.target, y, "|", color="#009e73", ms=12, mew=2.5, label="target")
             shown.append(case.target)
+        if uncached := case.speedup(side=UNCACHED):
+            style = {"color": _COLOURS[UNCACHED], "ms": 4, "label": "hwc without the cache"}
+            axes.plot(uncached.value, y, "o", **style)
+            shown.append(uncached.value)
         stock, duckdb = case.median(STOCK), case.median(DUCKDB)
         if stock and duckdb:
             axes.plot(stock / duckdb, y, "D", color=_COLOURS[DUCKDB], ms=4, label="DuckDB")

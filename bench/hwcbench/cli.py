@@ -32,16 +32,17 @@ from . import (
     render,
     results,
     shards,
+    shop,
     sweeps,
     tpch,
 )
-from .common import BUILD_DIR, BenchError, progress
+from .common import BUILD_DIR, WORKERS_SETTING, BenchError, progress
 from .measure import Method
 from .results import Run
 from .server import Server, drop_own_database, message_of, open_own_database
 from .session import Options, Session
 from .sqlfile import read_queries
-from .suite import WORKERS_SETTING, Job, Suite, load_suite, run_suite
+from .suite import Job, Suite, load_suite, run_suite
 from .tables import comparison_tables
 from .tpcc import Tpcc, analytic_queries
 
@@ -79,7 +80,7 @@ def _describe(error: Exception) -> str:
     return message_of(error) if isinstance(error, psycopg.Error) else str(error)
 
 
-def _options(args: Namespace, default_workers: list[int]) -> Options:
+def _options(args: Namespace) -> Options:
     settings = dict(args.set)
     if WORKERS_SETTING in settings:
         raise BenchError(f"use --workers instead of setting {WORKERS_SETTING}")
@@ -87,10 +88,11 @@ def _options(args: Namespace, default_workers: list[int]) -> Options:
         scale=args.scale,
         seed=args.seed,
         patterns=args.queries,
-        workers=args.workers or default_workers,
+        workers=args.workers,
         settings=settings,
         method=Method(
             warmup=args.warmup,
+            stock_warmup=args.warmup if args.stock_warmup is None else args.stock_warmup,
             repetitions=args.repetitions,
             extra_repetitions=args.extra_repetitions,
             noise=args.noise / 100,
@@ -134,7 +136,7 @@ def _open_session(server: Server, options: Options, args: Namespace) -> Session:
 
 
 def _run(args: Namespace) -> int:
-    options = _options(args, default_workers=[0])
+    options = _options(args)
     session = _open_session(open_own_database(args.database), options, args)
     only_load = args.command == "load"
     builders = {
@@ -142,6 +144,7 @@ def _run(args: Namespace) -> int:
         "operators": operators.suite,
         "sweeps": sweeps.suite,
         "analyst": analyst.suite,
+        "shop": shop.suite,
         "edges": edges.suite,
     }
     steps: list[Step] = []
@@ -179,10 +182,11 @@ def _sql(args: Namespace) -> int:
         if seen[query.name] > 1:
             query.name += f" ({seen[query.name]})"
 
-    session = _open_session(Server(), _options(args, default_workers=[]), args)
+    session = _open_session(Server(), _options(args), args)
     jobs = [Job(query) for query in queries if session.selects(query.name)]
     session.check_patterns()
-    suite = Suite("sql", f"Queries in {session.server.database}", jobs, settings={})
+    title = f"Queries in {session.server.database}"
+    suite = Suite("sql", title, jobs, settings={}, default_workers=None)
     return _measure(session, [partial(run_suite, session, suite)], args.output)
 
 
@@ -213,9 +217,7 @@ def _measure(session: Session, steps: list[Step], output: Path | None) -> int:
 
 
 def _remote(args: Namespace) -> int:
-    session = _open_session(
-        open_own_database(args.database), _options(args, default_workers=[0]), args
-    )
+    session = _open_session(open_own_database(args.database), _options(args), args)
     runners = {"remote": remote.run, "published": published.run, "shards": shards.run}
     return runners[args.command](session, args)
 
@@ -229,7 +231,7 @@ def _report(args: Namespace) -> int:
             s
             for run in runs
             for s in run.sections
-            if s.cases and s.suite not in ("sweeps", "edges")
+            if s.cases and s.suite not in ("cache", "sweeps", "edges")
         ]
         if not sections:
             raise BenchError("these runs hold no speed-ups to chart")

@@ -11,6 +11,8 @@ from pathlib import Path
 BENCH_DIR = Path(__file__).resolve().parent.parent
 BUILD_DIR = BENCH_DIR.parent / "build" / "bench"
 
+WORKERS_SETTING = "max_parallel_workers_per_gather"
+
 Settings = dict[str, str]
 
 _started = time.monotonic()

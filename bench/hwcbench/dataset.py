@@ -8,7 +8,7 @@ import hashlib
 import re
 import select
 import subprocess
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -39,13 +39,16 @@ def schema_name(*parts: object) -> str:
     return re.sub(r"\W", "_", "_".join(f"{p:.10g}" if type(p) is float else str(p) for p in parts))
 
 
-def sql_dataset(schema: str, file: str, variables: dict[str, float]) -> Dataset:
+def sql_dataset(
+    schema: str, file: str, variables: Mapping[str, float | str], changes_file: str = ""
+) -> Dataset:
     script = fill_in(read_sql(file), variables)
 
     def fill(server: Server) -> None:
         server.execute(script)
 
-    return Dataset(schema, [script], fill)
+    changes = fill_in(read_sql(changes_file), variables) if changes_file else ""
+    return Dataset(schema, [script], fill, changes)
 
 
 def file_identity(path: Path) -> tuple[str, int, int]:

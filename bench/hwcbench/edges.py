@@ -1,6 +1,5 @@
 """Edges: queries in which batches have little or nothing to gain, and must not lose."""
 
-from dataclasses import replace
 from functools import partial
 
 from . import eviction
@@ -43,8 +42,7 @@ def _queries(name: str, sizes: Sizes) -> list[Query]:
 
 
 def _changed_dataset(name: str, schema: str, sizes: Sizes) -> Dataset:
-    loaded = sql_dataset(schema, f"edges/{name}_load.sql", sizes)
-    return replace(loaded, changes=fill_in(read_sql(f"edges/{name}_changes.sql"), sizes))
+    return sql_dataset(schema, f"edges/{name}_load.sql", sizes, f"edges/{name}_changes.sql")
 
 
 def _awkward_jobs(scale: float, sizes: Sizes) -> list[Job]:

@@ -7,7 +7,7 @@ own statement may write, and each of its runs is rolled back.
 
 import collections
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 import psycopg
@@ -16,22 +16,26 @@ from .answers import Answer, difference
 from .common import Settings
 from .dataset import Dataset
 from .duck import DuckError, DuckSession
-from .results import DUCKDB, HWC, RADIX, SINGLE, STOCK, STOCK_JIT, Case, Timing
+from .results import DUCKDB, HWC, RADIX, SINGLE, STOCK, STOCK_JIT, UNCACHED, Case, Timing
 from .server import Server, message_of
 from .sqlfile import Query
 
 _VARIANT_SETTINGS = {
     STOCK: {"hwc.enable": "off"},
     HWC: {"hwc.enable": "on"},
+    UNCACHED: {"hwc.enable": "on", "hwc.enable_cache": "off"},
     STOCK_JIT: {"hwc.enable": "off", "jit": "on"},
     RADIX: {"hwc.enable": "on", "hwc.join_strategy": "radix"},
     SINGLE: {"hwc.enable": "on", "hwc.join_strategy": "single"},
 }
+CACHING_VARIANTS = (HWC, RADIX, SINGLE)
+_TEXT_TYPE = 25
 
 
 @dataclass(frozen=True)
 class Method:
     warmup: int
+    stock_warmup: int  # of the variants that have no cache to fill
     repetitions: int
     extra_repetitions: int
     noise: float  # the uncertainty of a ratio above which a case is repeated
@@ -40,8 +44,13 @@ class Method:
     strategies: bool
     predictions: bool
 
+    def warmup_of(self, variant: str) -> int:
+        return self.warmup if variant in CACHING_VARIANTS else self.stock_warmup
+
     def describe(self) -> str:
         text = f"{self.repetitions} interleaved runs after {self.warmup} to warm up"
+        if self.stock_warmup != self.warmup:
+            text += f" ({self.stock_warmup} for the sides without the column cache)"
         if self.extra_repetitions:
             text += f"; up to {self.extra_repetitions} more while a ratio is noisy"
         return text
@@ -85,6 +94,7 @@ class Measurement:
     def __post_init__(self) -> None:
         self._case = Case(self.query.name, self.query.sql, self.query.settings)
         self._reference: Answer | None = None  # stock's first answer
+        self._unchecked: list[tuple[str, Answer]] = []  # those that came before it
         self._stock_varies = False
 
     def run(self) -> Case:
@@ -92,6 +102,7 @@ class Measurement:
             self._begin()
             self._plan()
             self._repeat()
+            self._plan_again()
             self._judge()
         except psycopg.Error as error:
             self._case.failure = message_of(error)
@@ -129,45 +140,66 @@ class Measurement:
         timeout = {"statement_timeout": str(max(1, round(self.method.timeout_seconds * 1000)))}
         self.server.set_local(_VARIANT_SETTINGS[variant] | timeout)
 
+    def _explain(self, variant: str) -> str:
+        self._switch_to(variant)
+        lines = self._execute_one(f"EXPLAIN {self.staging.explained or self.query.sql}")
+        return "\n".join(line for (line,) in lines)
+
     def _plan(self) -> None:
         def add(variant: str) -> None:
-            self._switch_to(variant)
-            lines = self._execute_one(f"EXPLAIN {self.staging.explained or self.query.sql}")
-            self._case.timings[variant] = Timing(plan="\n".join(line for (line,) in lines))
+            self._case.timings[variant] = Timing(plan=self._explain(variant))
 
         add(STOCK)
         add(HWC)
+        if self.server.value("SELECT current_setting('hwc.enable_cache', true)") == "on":
+            add(UNCACHED)
         if self.method.jit:
             add(STOCK_JIT)
         if self.method.strategies and "HwcRadixJoin" in self._case.timings[HWC].plan:
             add(RADIX)
             add(SINGLE)
 
-    def _repeat(self) -> None:
-        others = collections.deque(variant for variant in self._case.timings if variant != STOCK)
-        rounds = self.method.warmup + self.method.repetitions
-        for number in range(rounds + self.method.extra_repetitions):
-            if number >= rounds and not self._is_noisy():
-                break
+    def _plan_again(self) -> None:
+        """The planner knows what is cached, so the first runs may have changed the plan."""
+        for variant, timing in self._case.timings.items():
+            if variant in CACHING_VARIANTS and timing.ms and not timing.timed_out:
+                timing.plan = self._explain(variant)
+
+    def _rounds(self, count: int) -> Iterator[list[str]]:
+        """The order of the variants in each round, without those that failed or timed out."""
+        timings = self._case.timings
+        others = collections.deque(variant for variant in timings if variant != STOCK)
+        for number in range(count):
+            if timings[STOCK].error:
+                return
             # Neither drift nor what a predecessor leaves in the caches may favour one variant.
-            for variant in [STOCK, *others] if number % 2 == 0 else [*others, STOCK]:
-                timing = self._case.timings[variant]
-                if timing.error or timing.timed_out:
+            order = [STOCK, *others] if number % 2 == 0 else [*others, STOCK]
+            yield [v for v in order if not (timings[v].error or timings[v].timed_out)]
+            others.rotate()
+
+    def _repeat(self) -> None:
+        method = self.method
+        warmup = max(method.warmup, method.stock_warmup)
+        rounds = self._rounds(warmup + method.repetitions + method.extra_repetitions)
+        for number, variants in enumerate(rounds, -warmup):
+            if number >= method.repetitions and not self._is_noisy():
+                break
+            for variant in variants:
+                if number < -method.warmup_of(variant):
                     continue
+                timing = self._case.timings[variant]
                 ms = self._run(variant, timing)
-                if ms is not None and number >= self.method.warmup:
+                if ms is not None and number >= 0:
                     timing.ms.append(ms)
                     self.periods.append(Period(variant, time.time() - ms / 1000, time.time()))
                     if self._is_predicted() and variant in (STOCK, HWC):
                         self._observe(variant, timing)
-            others.rotate()
-            if self._case.timings[STOCK].error:
-                break
 
     def _is_predicted(self) -> bool:
         """The model prices warm, single queries."""
         staging = self.staging
-        return self.method.predictions and not (staging.before_each_run or staging.explained)
+        unusual = staging.before_each_run or staging.explained or staging.writes
+        return self.method.predictions and not unusual
 
     def _observe(self, variant: str, timing: Timing) -> None:
         self._switch_to(variant)
@@ -202,7 +234,7 @@ class Measurement:
     def _time_duckdb(self, duck: DuckSession) -> None:
         """Apart from the server's runs: the one that followed DuckDB would find cold caches."""
         try:
-            for _ in range(max(1, self.method.warmup)):  # it has no pg_prewarm
+            for _ in range(max(1, self.method.stock_warmup)):  # it has no pg_prewarm
                 _, rows = duck.run(self.query.sql)
             if self._case.rows not in (None, rows):
                 raise DuckError(f"{rows} rows, where stock has {self._case.rows}")
@@ -213,9 +245,13 @@ class Measurement:
 
     def _check(self, variant: str, answer: Answer) -> None:
         if self._reference is None:
-            if variant == STOCK:
-                self._reference = answer
-                self._case.rows = len(answer.rows)
+            if variant != STOCK:
+                self._unchecked.append((variant, answer))
+                return
+            self._reference = answer
+            self._case.rows = len(answer.rows)
+            while self._unchecked:
+                self._check(*self._unchecked.pop())
         elif found := difference(self._reference, answer, self.query.sql):
             if variant == STOCK:
                 self._stock_varies = True
@@ -237,6 +273,8 @@ class Measurement:
 def _answer_of(cursor: psycopg.Cursor[object]) -> Answer:
     result = cursor.pgresult
     assert result is not None
+    if result.status == psycopg.pq.ExecStatus.COMMAND_OK:  # It tells how many rows were written.
+        return Answer(["status"], [_TEXT_TYPE], [(result.command_status,)])
     columns = range(result.nfields)
     return Answer(
         [(result.fname(i) or b"").decode() for i in columns],

@@ -51,7 +51,7 @@ def suite(session: Session) -> Suite:
     rows = row_counts(options.scale)
     tables = generated_tables(options.scale)
     flights = real_flights(options.flights_dir) if options.flights_dir else None
-    has_icu = session.server.value("SELECT to_regcollation('\"en-US-x-icu\"') IS NOT NULL")
+    has_icu = session.server.has_icu()
 
     jobs = []
     skipped: dict[str, list[str]] = {}
@@ -65,7 +65,7 @@ def suite(session: Session) -> Suite:
             jobs.append(Job(query, data, _TARGETS[query.name]))
     for reason, names in skipped.items():
         session.skip([name for name in names if session.selects(name)], reason)
-    return Suite("operators", f"Operators, scale {options.scale:g}", jobs)
+    return Suite("operators", f"Operators, scale {options.scale:g}", jobs, mean_target=Target(11))
 
 
 def real_flights(directory: Path) -> Dataset:

@@ -57,6 +57,8 @@ def _run(run: Run) -> Iterator[str]:
         yield from map(_case, section.cases)
         yield "</details>"
         yield from map(_table, others)
+    if run.footprints:
+        yield _table(tables.footprint_table(run.footprints))
     for mixed in run.mixed_loads:
         yield _table(tables.mixed_table(mixed))
     for sweep in run.client_sweeps:

@@ -12,19 +12,15 @@ _LONG_QUERY_MS = 1000
 def prediction_tables(run: Run) -> Iterator[tuple[str, Table]]:
     """Each with the name of its figures in the manual."""
     tables = [("predictions", _accuracy(run))]
-    serial = {section.suite: section for section in run.sections if not _workers(section)}
+    serial = {section.suite: section for section in run.sections if not section.workers}
     for section in run.sections:
-        if _workers(section) and section.suite in serial:
+        if section.workers and section.suite in serial:
             tables.append(("efficiency", _efficiency(serial[section.suite], section)))
     return ((name, table) for name, table in tables if table.rows)
 
 
-def _workers(section: Section) -> int:
-    return int(section.settings.get("max_parallel_workers_per_gather", "0"))
-
-
 def _efficiency(serial: Section, parallel: Section) -> Table:
-    processes = _workers(parallel) + 1
+    processes = parallel.workers + 1
     table = Table(f"Parallel efficiency with hwc: {parallel.title}", [])
     table.notes.append(
         f"Efficiency is the speed-up over the serial run, divided by {processes} processes. The "
@@ -52,7 +48,7 @@ def _accuracy(run: Run) -> Table:
     table = Table("Predictions from actual rows, against times without any measuring", [])
     errors, slowdowns = [], []
     for section in run.sections:
-        workers = _workers(section)
+        workers = section.workers
         for case in section.cases:
             row = {"query": case.name + (f", {workers} workers" if workers else "")}
             for side in (STOCK, HWC):

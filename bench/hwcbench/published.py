@@ -17,7 +17,7 @@ from .cells import Table
 from .common import BENCH_DIR, Settings, progress
 from .session import Session
 from .sqlfile import read_queries
-from .suite import STANDARD_SETTINGS, WORKERS_SETTING
+from .suite import STANDARD_SETTINGS, workers_setting
 
 _TARGETS = {"q6": "gain 8", "q1": "gain 15", "range": "moved 3%"}
 _SIZE = "SELECT size FROM public.hwc_published WHERE relation = %s::regclass"
@@ -47,7 +47,7 @@ def _find_scan(plan: dict[str, Any]) -> dict[str, Any]:
 def _measure(
     session: Session, reader: remote.Reader, transport: str, workers: int, name: str, sql: str
 ) -> dict[str, str]:
-    settings = STANDARD_SETTINGS | {WORKERS_SETTING: str(workers)}
+    settings = STANDARD_SETTINGS | workers_setting(workers)
     on_heap = settings | {"search_path": reader.schemas["lineitem"], "hwc.enable": "off"}
     on_image = settings | {"search_path": f"hwc_bench_{transport}"}
     sides = {"stock": (session.server.connection, on_heap), "image": (reader.connection, on_image)}
@@ -85,7 +85,7 @@ def _compare(session: Session, reader: remote.Reader, queries: dict[str, str]) -
         prepare = "ANALYZE {0}; ALTER FOREIGN TABLE {0} OPTIONS (ADD published 'true')"
         with reader.servers({transport: options}):
             reader.connection.execute(pgsql.SQL(prepare).format(foreign))
-            for workers in session.options.workers:
+            for workers in session.options.workers or [0]:
                 for name, sql in queries.items():
                     progress(f"  {name} over {transport}")
                     result.rows.append(_measure(session, reader, transport, workers, name, sql))

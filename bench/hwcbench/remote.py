@@ -20,7 +20,7 @@ from .cells import Table
 from .common import progress
 from .server import message_of
 from .session import Session
-from .suite import STANDARD_SETTINGS, WORKERS_SETTING
+from .suite import STANDARD_SETTINGS, workers_setting
 
 _TARGETS = {"t": 10, "flights": 10, "people": 6, "lineitem": 8}
 _SWEPT = "people"
@@ -40,7 +40,7 @@ class Reader:
     def servers(self, options_by_name: dict[str, dict[str, object]]) -> Iterator[None]:
         """Makes a foreign server of each name, and a schema "hwc_bench_NAME" with the tables."""
         with self.connection.transaction(force_rollback=True):
-            for setting in (STANDARD_SETTINGS | {WORKERS_SETTING: "0"}).items():
+            for setting in (STANDARD_SETTINGS | workers_setting(0)).items():
                 self.connection.execute("SELECT set_config(%s, %s, true)", setting)
             for name, options in options_by_name.items():
                 self._create_server(name, options)

@@ -30,7 +30,7 @@ def conditions(run: Run) -> str:
 def closing_notes(run: Run) -> list[str]:
     notes = [f"Skipped {what}." for what in run.skipped]
     suites = {section.suite for section in run.sections}
-    if run.client_sweeps or suites & {"tpch", "mixed"}:
+    if run.client_sweeps or suites & {"tpch", "cache", "mixed"}:
         notes.append(DISCLAIMER)
     return notes
 
@@ -74,30 +74,37 @@ def _markdown_table(table: Table) -> str:
     return "\n\n".join([f"### {_escape(table.title)}", lines, *notes])
 
 
-def _markdown_by_suite(runs: Iterable[Run]) -> dict[str, str]:
+def _opening(mark: str) -> str:
+    return f"<!-- figures: {mark} -->"
+
+
+def _markdown_by_mark(runs: Iterable[Run], page: str) -> dict[str, str]:
+    """A table goes to the mark of its suite, unless the page has one for its part."""
     blocks: dict[str, list[str]] = {}
     last_conditions: dict[str, str] = {}
     for run in runs:
         for suite, table in tables_by_suite(run):
-            if last_conditions.get(suite) != conditions(run):
-                last_conditions[suite] = conditions(run)
-                blocks.setdefault(suite, []).append(_wrap(_escape(conditions(run))))
-            blocks[suite].append(_markdown_table(table))
-    return {suite: "\n\n".join(parts) for suite, parts in blocks.items()}
+            own_mark = f"{suite}, {table.part}"
+            mark = own_mark if _opening(own_mark) in page else suite
+            if last_conditions.get(mark) != conditions(run):
+                last_conditions[mark] = conditions(run)
+                blocks.setdefault(mark, []).append(_wrap(_escape(conditions(run))))
+            blocks[mark].append(_markdown_table(table))
+    return {mark: "\n\n".join(parts) for mark, parts in blocks.items()}
 
 
 def write_markdown(runs: list[Run], path: Path, chart: Path | None) -> None:
-    """Replaces the marked figures of the suites that the runs hold, and keeps everything else."""
+    """Replaces the marked figures that the runs hold, and keeps everything else."""
     page = path.read_text(encoding="utf-8") if path.exists() else ""
     if page and "<!-- figures: " not in page:
         raise BenchError(f"{path} has no <!-- figures: SUITE --> marks, so it is left alone")
     page = page or f"{_wrap(DISCLAIMER)}\n"
-    blocks = _markdown_by_suite(runs)
+    blocks = _markdown_by_mark(runs, page)
     if chart:
         link = urllib.parse.quote(os.path.relpath(chart, path.parent))
         blocks = {"chart": f"![Speed-up over stock for each query]({link})"} | blocks
-    for suite, figures in blocks.items():
-        opening, closing = f"<!-- figures: {suite} -->", "<!-- end of figures -->"
+    for mark, figures in blocks.items():
+        opening, closing = _opening(mark), "<!-- end of figures -->"
         head, found, rest = page.partition(opening)
         _, closed, tail = rest.partition(closing)
         if found and not closed:

@@ -11,13 +11,14 @@ from pathlib import Path
 from typing import Any
 
 from . import stats
-from .common import BenchError, Settings
+from .common import WORKERS_SETTING, BenchError, Settings
 
 FORMAT = "hwc-bench"
 FORMAT_VERSION = 1
 
 # The ways to run a query.
 STOCK, HWC, STOCK_JIT, RADIX, SINGLE, DUCKDB = "stock", "hwc", "jit", "radix", "single", "duckdb"
+UNCACHED = "no cache"  # hwc with hwc.enable_cache = off
 
 
 @dataclass
@@ -61,8 +62,8 @@ class Case:
     def median(self, variant: str) -> float | None:
         return self.timings.get(variant, Timing()).median
 
-    def speedup(self, baseline: str = STOCK) -> stats.Ratio | None:
-        base, hwc = (self.timings.get(variant, Timing()) for variant in (baseline, HWC))
+    def speedup(self, baseline: str = STOCK, side: str = HWC) -> stats.Ratio | None:
+        base, hwc = (self.timings.get(variant, Timing()) for variant in (baseline, side))
         if self.failure or not base.ms or not hwc.ms or (base.timed_out and hwc.timed_out):
             return None
         return stats.ratio(base.ms, hwc.ms)
@@ -78,6 +79,22 @@ class Section:
     method: str
     cases: list[Case] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    mean_target: float | None = None
+
+    @property
+    def workers(self) -> int:
+        return int(self.settings.get(WORKERS_SETTING, "0"))
+
+
+@dataclass
+class Footprint:
+    """The room that some columns of a table take in the column cache."""
+
+    table: str
+    columns: int
+    heap_bytes: int
+    cached_bytes: int
+    cached_share: float  # of those columns' pages; below 1 if they did not fit
 
 
 @dataclass
@@ -130,6 +147,7 @@ class Run:
     client_sweeps: list[ClientSweep] = field(default_factory=list)
     mixed_loads: list[MixedLoad] = field(default_factory=list)
     statement_costs: list[StatementCost] = field(default_factory=list)
+    footprints: list[Footprint] = field(default_factory=list)
     skipped: list[str] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)
 

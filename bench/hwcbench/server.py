@@ -17,12 +17,15 @@ from .common import BenchError, progress
 # Only a database with this comment is ever written to or dropped.
 _OWN_DATABASE_COMMENT = "Made by hwc-bench, which may replace anything in it."
 _RESTART_SECONDS = 60
+_ICU_SUFFIX = "_icu"
+_MAX_NAME_BYTES = 63
 
 _RECORDED_SETTINGS = """
     SELECT name, current_setting(name) FROM pg_settings
     WHERE name IN ('shared_buffers', 'work_mem', 'hash_mem_multiplier', 'huge_pages', 'jit',
                    'fsync', 'synchronous_commit', 'max_parallel_workers',
-                   'max_parallel_workers_per_gather', 'shared_preload_libraries')
+                   'max_parallel_workers_per_gather', 'shared_preload_libraries',
+                   'hwc.cache_size')
        OR source NOT IN ('default', 'override') AND setting <> boot_val
           AND (name LIKE 'hwc.%' OR category ~ '^(Query Tuning|Resource Usage)'
                OR category ~ '^Write-Ahead Log / (Settings|Checkpoints)')
@@ -51,6 +54,9 @@ class Server:
     def has_setting(self, name: str) -> bool:
         return bool(self.value("SELECT count(*) FROM pg_settings WHERE name = %s", (name,)))
 
+    def has_icu(self) -> bool:
+        return bool(self.value("SELECT to_regcollation('\"en-US-x-icu\"') IS NOT NULL"))
+
     def load_hwc(self) -> None:
         if self.has_setting("hwc.enable"):
             return
@@ -70,6 +76,9 @@ class Server:
         """Lets function() name the extension's functions, whatever the search path."""
         if may_create:
             self.execute("CREATE EXTENSION IF NOT EXISTS hwc")
+            current = "SELECT installed_version = default_version FROM pg_available_extensions"
+            if not self.value(f"{current} WHERE name = 'hwc'"):
+                self.execute("ALTER EXTENSION hwc UPDATE")
         self._schema = self.value(
             "SELECT extnamespace::regnamespace::text FROM pg_extension WHERE extname = 'hwc'"
         )
@@ -149,13 +158,21 @@ def _own_database_exists(server: Server, name: str) -> bool:
     return row is not None
 
 
-def open_own_database(name: str) -> Server:
+def _icu_database_of(name: str) -> str:
+    return name.encode()[: _MAX_NAME_BYTES - len(_ICU_SUFFIX)].decode(errors="ignore") + _ICU_SUFFIX
+
+
+def open_own_database(name: str, *, icu: bool = False) -> Server:
+    """With icu, opens its companion, whose default collation is ICU's en-US."""
+    name = _icu_database_of(name) if icu else name
     first = Server()
     with first.connection:
         if not _own_database_exists(first, name):
             progress(f'creating database "{name}"')
             database = pgsql.Identifier(name)
             create = "CREATE DATABASE {} TEMPLATE template0 ENCODING 'UTF8' LOCALE 'C'"
+            if icu:
+                create += " LOCALE_PROVIDER icu ICU_LOCALE 'en-US'"
             first.execute(pgsql.SQL(create).format(database))
             first.execute(
                 pgsql.SQL("COMMENT ON DATABASE {} IS {}").format(database, _OWN_DATABASE_COMMENT)
@@ -171,7 +188,13 @@ def drop_own_database(name: str) -> None:
     with server.connection:
         if not _own_database_exists(server, name):
             raise BenchError(f'there is no database "{name}"')
-        server.execute(pgsql.SQL("DROP DATABASE {}").format(pgsql.Identifier(name)))
+        own = server.execute(
+            "SELECT datname FROM pg_database WHERE datname IN (%s::name, %s::name) "
+            "AND shobj_description(oid, 'pg_database') = %s",
+            (name, _icu_database_of(name), _OWN_DATABASE_COMMENT),
+        )
+        for (database,) in own.fetchall():
+            server.execute(pgsql.SQL("DROP DATABASE {}").format(pgsql.Identifier(database)))
 
 
 def _describe_machine() -> str:

@@ -1,14 +1,15 @@
 """What the user asked for, and the state that the suites of one run share."""
 
 import fnmatch
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 
 from . import dataset
 from .common import BenchError, Settings, progress
 from .measure import Method
 from .results import Run
-from .server import Server
+from .server import Server, open_own_database
 
 
 @dataclass(frozen=True)
@@ -16,7 +17,7 @@ class Options:
     scale: float
     seed: int
     patterns: list[str]  # of query names; empty for all
-    workers: list[int]
+    workers: list[int]  # empty for each suite's default
     settings: Settings
     method: Method
     reload: bool
@@ -37,6 +38,15 @@ class Session:
     run: Run
     _provided: set[str] = field(default_factory=set)
     _matched: set[str] = field(default_factory=set)
+
+    @cached_property
+    def in_icu_database(self) -> "Session":
+        """The same run, in the companion database whose default collation is ICU's."""
+        server = open_own_database(self.server.database, icu=True)
+        server.load_hwc()
+        if self.options.method.predictions:
+            server.find_functions(may_create=True)
+        return replace(self, server=server)
 
     def selects(self, name: str) -> bool:
         matching = {

@@ -25,13 +25,13 @@ from .common import BENCH_DIR, BenchError, find_program, progress
 from .server import Server
 from .session import Session
 from .sqlfile import Query, read_queries
-from .suite import STANDARD_SETTINGS, WORKERS_SETTING
+from .suite import STANDARD_SETTINGS, workers_setting
 
 _KEYS = {"orders": ["o_orderkey"], "lineitem": ["l_orderkey", "l_linenumber"]}
 _USUAL_QUERIES = ("filtered", "q1", "q3", "q6", "q12")
 _TARGETS = {"filtered": 8}
 _WRAPPERS = {"postgres_fdw": ", fetch_size '10000', async_capable 'true'", "hwc_fdw": ""}
-_SETTINGS = STANDARD_SETTINGS | {WORKERS_SETTING: "0"}
+_SETTINGS = STANDARD_SETTINGS | workers_setting(0)
 _PARTITIONWISE = {"enable_partitionwise_join": "on", "enable_partitionwise_aggregate": "on"}
 _ADDRESS = "127.0.0.1"
 _PASSWORD = secrets.token_hex(16)

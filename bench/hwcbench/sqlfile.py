@@ -27,6 +27,7 @@ _TOKEN = re.compile(
 )
 _NAME_COMMENT = re.compile(r"--\s*(?:name:\s*)?(\S*\w\S*)((?:\s+[\w.]+=\S+)*)\s*")
 _QUERY_STARTS = {"select", "with", "values", "table", "("}
+_WRITE_STARTS = {"insert", "update", "delete", "merge"}
 _PSQL_DISPLAY_COMMAND = re.compile(r"\\(timing|x|a|t|echo|pset|set\s+ON_ERROR_STOP)\b")
 
 
@@ -63,7 +64,8 @@ def _read_text(path: Path) -> str:
     return re.sub(r"\r\n?", "\n", text).rstrip("\x1a")
 
 
-def parse_queries(text: str, source: str) -> list[Query]:
+def parse_queries(text: str, source: str, *, may_write: bool = False) -> list[Query]:
+    starts = _QUERY_STARTS | _WRITE_STARTS if may_write else _QUERY_STARTS
     queries: list[Query] = []
     setup: list[str] = []
     for comment, tokens in _statements(text, source):
@@ -71,7 +73,7 @@ def parse_queries(text: str, source: str) -> list[Query]:
         first = tokens[0]
         if first.text.lower() in ("set", "reset"):
             setup.append(sql)
-        elif first.text.lower() in _QUERY_STARTS:
+        elif first.text.lower() in starts:
             name, settings = f"{Path(source).name}:{first.line}", {}
             if named := _NAME_COMMENT.fullmatch(comment):
                 name = named[1]

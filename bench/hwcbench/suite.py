@@ -4,16 +4,16 @@ import contextlib
 from dataclasses import dataclass, field
 
 from . import dataset, duck
-from .common import Settings, progress
+from .common import WORKERS_SETTING, Settings, progress
 from .dataset import Dataset
 from .measure import Measurement, Staging
-from .results import HWC, STOCK, Case, Section, SweepPoint
+from .results import HWC, STOCK, UNCACHED, Case, Section, SweepPoint
 from .session import Session
 from .sqlfile import Query
 
 # The conditions under which the targets are defined.
 STANDARD_SETTINGS = {"work_mem": "256MB", "random_page_cost": "1.1", "jit": "off"}
-WORKERS_SETTING = "max_parallel_workers_per_gather"
+DEFAULT_SETTINGS = STANDARD_SETTINGS | {"work_mem": "4MB", "random_page_cost": "4"}  # PostgreSQL's
 NOT_SLOWER = 0.95
 
 
@@ -45,9 +45,22 @@ class Suite:
     settings: Settings = field(default_factory=lambda: dict(STANDARD_SETTINGS))
     with_duckdb: bool = True
     notes: list[str] = field(default_factory=list)
+    default_workers: int | None = 0  # None leaves the number to the server
+    in_icu_database: bool = False
+    mean_target: Target | None = None  # of the geometric mean over all its queries
+
+
+def workers_setting(workers: int) -> Settings:
+    return {WORKERS_SETTING: str(workers)}
+
+
+def describe_workers(workers: int) -> str:
+    return f"{workers} worker{'s' * (workers > 1)}" if workers else "serial"
 
 
 def load_suite(session: Session, suite: Suite) -> None:
+    if suite.in_icu_database:
+        session = session.in_icu_database
     for job in suite.jobs:
         if job.staging.stock_twin:
             session.provide(job.staging.stock_twin)
@@ -59,16 +72,20 @@ def load_suite(session: Session, suite: Suite) -> None:
 
 def run_suite(session: Session, suite: Suite) -> None:
     load_suite(session, suite)
+    if suite.in_icu_database:
+        session = session.in_icu_database
     options = session.options
-    worker_counts: list[int | None] = [*options.workers] or [None]
+    worker_counts: list[int | None] = [*options.workers] or [suite.default_workers]
     for workers in worker_counts:
         settings = suite.settings | options.settings
         title = suite.title
         if workers is not None:
-            settings[WORKERS_SETTING] = str(workers)
-            title += f", {workers} worker{'s' * (workers > 1)}" if workers else ", serial"
+            settings |= workers_setting(workers)
+            title += f", {describe_workers(workers)}"
         section = Section(suite.name, title, settings, options.method.describe())
         section.notes += suite.notes
+        if suite.mean_target and not options.patterns:
+            section.mean_target = suite.mean_target.with_workers(workers or 0)
         session.run.sections.append(section)
         progress(title)
         _run_section(session, suite, section, workers or 0)
@@ -105,4 +122,6 @@ def report_progress(case: Case, number: int, total: int) -> None:
     if speedup := case.speedup():
         times = f"stock {case.median(STOCK):.1f} ms, hwc {case.median(HWC):.1f} ms"
         outcome = f"{times}, {speedup.value:.2f}x"
+    if uncached := case.speedup(side=UNCACHED):
+        outcome += f" ({uncached.value:.2f}x without the cache)"
     progress(f"  {number}/{total} {case.name}: {outcome}")

@@ -14,8 +14,10 @@ from .results import (
     SINGLE,
     STOCK,
     STOCK_JIT,
+    UNCACHED,
     Case,
     ClientSweep,
+    Footprint,
     Load,
     MixedLoad,
     Run,
@@ -32,6 +34,7 @@ _FLAT_LIMIT = 1.5  # cost per row at ten times the size, over that at the usual 
 _AUTO_LIMIT = 1.1  # hwc.join_strategy = auto, over the better of the other two
 _RADIX_GAIN = {"join.large": 2.0}  # single, over radix
 _OVERHEAD_LIMIT_PERCENT = 2
+_FOOTPRINT_LIMIT = 0.4  # of the heap's size
 _LOAD_COLUMNS = ("per second", "new orders/min", "mean ms", "median", "p95", "p99", "max")
 
 
@@ -50,11 +53,11 @@ def _mean(case: Case, variant: str) -> str:
     return "" if deviation is None else f"{number(statistics.fmean(samples))} ± {number(deviation)}"
 
 
-def _speedup(case: Case, baseline: str = STOCK) -> str:
-    ratio = case.speedup(baseline)
+def _speedup(case: Case, baseline: str = STOCK, side: str = HWC) -> str:
+    ratio = case.speedup(baseline, side)
     if ratio is None:
         return ""
-    bound = ">" * case.timings[baseline].timed_out + "<" * case.timings[HWC].timed_out
+    bound = ">" * case.timings[baseline].timed_out + "<" * case.timings[side].timed_out
     return bound + times(ratio.value)
 
 
@@ -81,9 +84,26 @@ def _ns_per_row(case: Case, variant: str) -> float | None:
     return median * 1e6 / case.point.input_rows if case.point and median else None
 
 
-def _geometric_mean(cases: list[Case], baseline: str) -> str:
-    ratios = [ratio.value for case in cases if (ratio := case.speedup(baseline))]
-    return times(statistics.geometric_mean(ratios)) if ratios else ""
+def _geometric_mean(cases: list[Case], baseline: str, side: str = HWC) -> float | None:
+    ratios = [ratio.value for case in cases if (ratio := case.speedup(baseline, side))]
+    return statistics.geometric_mean(ratios) if ratios else None
+
+
+def _mean_row(section: Section, measured: int) -> dict[str, str]:
+    cases, target = section.cases, section.mean_target
+    mean = _geometric_mean(cases, STOCK)
+    words = ["below target"] if mean and target and mean < target else []
+    if measured < len(cases):
+        words.append(f"of {measured} queries")
+    return {
+        "query": "geometric mean",
+        "stock/hwc": times(mean),
+        "target": f"{target:.3g}" if target else "",
+        "stock/no cache": times(_geometric_mean(cases, STOCK, UNCACHED)),
+        "JIT/hwc": times(_geometric_mean(cases, STOCK_JIT)),
+        "DuckDB/hwc": times(_geometric_mean(cases, DUCKDB)),
+        "verdict": ", ".join(words),
+    }
 
 
 def section_tables(section: Section) -> Iterator[Table]:
@@ -91,7 +111,7 @@ def section_tables(section: Section) -> Iterator[Table]:
     if rows := [_strategy_row(case) for case in section.cases if RADIX in case.timings]:
         goals = ", ".join(f"single/radix at least {n:g} on {q}" for q, n in _RADIX_GAIN.items())
         note = f"Targets: auto/best at most {_AUTO_LIMIT}; {goals}."
-        yield Table(f"hwc.join_strategy: {section.title}", rows, [note])
+        yield Table(f"hwc.join_strategy: {section.title}", rows, [note], part="strategies")
 
 
 def _speedup_table(section: Section) -> Table:
@@ -105,6 +125,8 @@ def _speedup_table(section: Section) -> Table:
             "stock/hwc": _speedup(case),
             "95% CI": _interval(case.speedup()),
             "target": f"{case.target:.3g}" if case.target else "",
+            "no cache ms": _median(case, UNCACHED),
+            "stock/no cache": _speedup(case, STOCK, UNCACHED),
             "JIT ms": _median(case, STOCK_JIT),
             "JIT/hwc": _speedup(case, STOCK_JIT),
             "DuckDB ms": _median(case, DUCKDB),
@@ -116,20 +138,16 @@ def _speedup_table(section: Section) -> Table:
         for case in section.cases
     ]
     measured = sum(case.speedup() is not None for case in section.cases)
-    if measured > 1:
-        means = {"stock/hwc": STOCK, "JIT/hwc": STOCK_JIT, "DuckDB/hwc": DUCKDB}
-        rows.append(
-            {"query": "geometric mean"}
-            | {column: _geometric_mean(section.cases, way) for column, way in means.items()}
-            | {"verdict": f"of {measured} queries" if measured < len(section.cases) else ""}
-        )
+    # The cache suite's rows are stages of one query, whose mean would tell nothing.
+    if measured > 1 and section.suite != "cache":
+        rows.append(_mean_row(section, measured))
 
     settings = ", ".join(f"{name} = {value}" for name, value in section.settings.items())
     notes = [f"Medians of {section.method}. {settings}".strip()]
     notes += section.notes + list(_flatness(section))
     for case in section.cases:
         notes += [f"{case.name}: {remark}" for remark in [case.failure, *case.remarks] if remark]
-    return Table(section.title, rows, notes)
+    return Table(section.title, rows, notes, part="parallel" if section.workers else "")
 
 
 def _flatness(section: Section) -> Iterator[str]:
@@ -220,7 +238,7 @@ def client_table(sweep: ClientSweep) -> Table:
 
 def mixed_table(mixed: MixedLoad) -> Table:
     rows = [{"beside": what} | _load_cells(load) for what, load in mixed.beside.items()]
-    note = "The transactions that ended while no query, stock's queries or hwc's were running."
+    note = "The transactions that ended while no query was running, or one of that side."
     return Table(mixed.title, rows, [note])
 
 
@@ -242,14 +260,43 @@ def overhead_table(costs: list[StatementCost]) -> Table:
     return Table("Instructions per short statement", rows, [note])
 
 
+def footprint_table(footprints: list[Footprint]) -> Table:
+    total = Footprint(
+        table="all",
+        columns=sum(footprint.columns for footprint in footprints),
+        heap_bytes=sum(footprint.heap_bytes for footprint in footprints),
+        cached_bytes=sum(footprint.cached_bytes for footprint in footprints),
+        cached_share=1,
+    )
+    rows = [
+        {
+            "table": each.table,
+            "columns": str(each.columns),
+            "heap MiB": number(each.heap_bytes / 2**20),
+            "cache MiB": number(each.cached_bytes / 2**20),
+            "cache/heap": f"{each.cached_bytes / max(1, each.heap_bytes):.1%}",
+            "verdict": f"only {each.cached_share:.1%} is cached" if each.cached_share < 1 else "",
+        }
+        for each in [*footprints, total]
+    ]
+    if total.cached_bytes > _FOOTPRINT_LIMIT * total.heap_bytes:
+        rows[-1]["verdict"] = "above target"
+    note = f"Filled by hwc_cache(). Target: at most {_FOOTPRINT_LIMIT:.0%} in all."
+    return Table("The columns that the TPC-H-style queries name", rows, [note], part="size")
+
+
 def tables_by_suite(run: Run) -> Iterator[tuple[str, Table]]:
+    """Only what was measured: a run that broke off may hold a section without cases."""
     for section in run.sections:
-        for table in section_tables(section):
-            yield section.suite, table
+        if section.cases:
+            yield from ((section.suite, table) for table in section_tables(section))
+    if run.footprints:
+        yield "cache", footprint_table(run.footprints)
     for mixed in run.mixed_loads:
         yield "mixed", mixed_table(mixed)
     for sweep in run.client_sweeps:
-        yield "tpcc", client_table(sweep)
+        if sweep.steps:
+            yield "tpcc", client_table(sweep)
     if run.statement_costs:
         yield "overhead", overhead_table(run.statement_costs)
     yield from prediction_tables(run)
@@ -284,7 +331,8 @@ def _times_of(run: Run) -> _Samples:
             if side in case.timings and not case.failure and not case.timings[side].timed_out
         }
         for section in run.sections
-        for side in (HWC, STOCK)
+        for side in (HWC, UNCACHED, STOCK)
+        if any(side in case.timings for case in section.cases)
     }
 
 

@@ -8,11 +8,11 @@ from .common import BENCH_DIR, BenchError, Settings, progress, read_sql
 from .dataset import Dataset, schema_name
 from .measure import Measurement, Period
 from .pgbench import Pgbench, summarize
-from .results import HWC, STOCK, ClientStep, ClientSweep, Load, MixedLoad, Section
+from .results import HWC, STOCK, UNCACHED, ClientStep, ClientSweep, Load, MixedLoad, Section
 from .server import Server
 from .session import Session
 from .sqlfile import Query, fill_in, read_queries
-from .suite import STANDARD_SETTINGS, WORKERS_SETTING, report_progress
+from .suite import STANDARD_SETTINGS, report_progress, workers_setting
 
 _RAMP_UP_SECONDS = 1
 _FULL_SIZE_SCALE = 0.1  # below this, warehouses shrink
@@ -87,7 +87,7 @@ class Tpcc:
         self.load()
         options = self._options
         clients = options.clients[0]
-        workers = {WORKERS_SETTING: str(options.workers[0])}
+        workers = workers_setting(options.workers[0] if options.workers else 0)
         section = Section(
             "mixed",
             f"Analytics beside {clients} TPC-C-style client{'s' * (clients > 1)}, {self._size}",
@@ -111,7 +111,7 @@ class Tpcc:
         self._check_consistency("the mixed run")
 
         mixed = MixedLoad(f"Transactions beside the analytics, {self._size}", {})
-        for variant in ("nothing", STOCK, HWC):
+        for variant in ("nothing", STOCK, HWC, UNCACHED):
             if load := summarize(log, [(p.start, p.end) for p in periods if p.variant == variant]):
                 mixed.beside[variant] = load
         self._session.run.mixed_loads.append(mixed)

@@ -10,32 +10,41 @@ import psycopg
 from .common import BENCH_DIR, BUILD_DIR, BenchError, progress, read_sql, run_program
 from .dataset import Dataset, copy_in, file_identity, output_of, schema_name
 from .server import Server
-from .session import Session
-from .sqlfile import read_queries
+from .session import Options, Session
+from .sqlfile import Query, read_queries
 from .suite import Job, Suite, Target
 from .tbl import duplicate_key_error, load_tbl
 
 TABLES = ("region", "nation", "supplier", "customer", "part", "partsupp", "orders", "lineitem")
 
-_TARGETS = {"q1": Target(12), "q6": Target(2.5), "q18": Target(8)}
+_TARGETS = {"q1": Target(30), "q6": Target(25), "q18": Target(8)}
+_LEAST_TARGET = Target(2)
+_MEAN_TARGET = Target(10)
 _GENERATOR_SOURCES = (BENCH_DIR / "tpch/generate.c", BENCH_DIR / "tpch/words.h")
 _DROP_SECONDARY_INDEXES = "DROP INDEX lineitem_part_supplier, orders_customer"
 
 
 def suite(session: Session) -> Suite:
     options = session.options
-    if options.tbl_dir:
-        title, data = "TPC-H-style, .tbl files", _from_files(options.tbl_dir)
-    else:
-        title = f"TPC-H-style, scale {options.scale:g}"
-        data = generated(options.scale, options.seed)
-
-    queries = read_queries(BENCH_DIR / "tpch/queries.sql")
+    data, size = tables(options)
+    title = f"TPC-H-style, {size}"
+    jobs = [Job(query, data, _TARGETS.get(query.name, _LEAST_TARGET)) for query in queries()]
     if not options.secondary_indexes:
         title += ", no secondary indexes"
-        for query in queries:
-            query.setup.append(_DROP_SECONDARY_INDEXES)
-    return Suite("tpch", title, [Job(q, data, _TARGETS.get(q.name, Target())) for q in queries])
+        for job in jobs:
+            job.query.setup.append(_DROP_SECONDARY_INDEXES)
+    return Suite("tpch", title, jobs, mean_target=_MEAN_TARGET)
+
+
+def queries() -> list[Query]:
+    return read_queries(BENCH_DIR / "tpch/queries.sql")
+
+
+def tables(options: Options) -> tuple[Dataset, str]:
+    """The data that the options ask for, and its description for a title."""
+    if options.tbl_dir:
+        return _from_files(options.tbl_dir), ".tbl files"
+    return generated(options.scale, options.seed), f"scale {options.scale:g}"
 
 
 def build_generator() -> Path:
@@ -80,8 +89,8 @@ def _definitions() -> list[str]:
 
 
 def _fill(server: Server, load_table: Callable[[str], None]) -> None:
-    tables, keys, indexes = _definitions()
-    server.execute(tables)
+    schema, keys, indexes = _definitions()
+    server.execute(schema)
     for table in TABLES:
         progress(f"  {table}")
         load_table(table)

@@ -292,7 +292,7 @@ class Suites(InDirectory):
         self.assertEqual(len(section["cases"]), count)
         for case in section["cases"]:
             self.assertEqual((case["failure"], case["remarks"]), ("", []), case["name"])
-            for side in ("stock", "hwc"):
+            for side in case["timings"].keys() - {"duckdb"} | {"stock", "hwc"}:
                 self.assertTrue(case["timings"][side]["ms"] and case["timings"][side]["plan"])
             self.assertNotIn("Hwc", case["timings"]["stock"]["plan"])
             if forced:
@@ -343,6 +343,32 @@ class Suites(InDirectory):
     def test_analyst(self):
         _, run = self.measure("run", "analyst", "--scale=0.003", "--set=hwc.force=on")
         self.assertEqual([case["failure"] for case in run["sections"][0]["cases"]], [""] * 18)
+
+    def test_shop(self):
+        def catalogs():
+            shared = ("pg_roles", "pg_database", "pg_db_role_setting")
+            return [self.server.value(f"SELECT count(*) FROM {name}") for name in shared]
+
+        before = catalogs()
+        options = ["--scale=0.002", "--database=shop", "--set=hwc.force=on"]
+        text, run = self.measure("run", "shop", *options)
+        if "no ICU" in text:
+            print("skip the shop suite: the server has no ICU")
+            return
+        (section,) = run["sections"]
+        self.assert_measured(section, 57, forced=False)
+        self.assertEqual(section["settings"]["max_parallel_workers_per_gather"], "2")
+
+        with Server("shop_icu").connection as shop:
+            shop.execute("SET search_path = shop_0_002")
+            for fact in (
+                "SELECT 'a' < 'B'",
+                "SELECT array_agg(DISTINCT tenant_id) = '{1}' FROM my_orders",
+                "SELECT count(*) = 200 FROM subscriptions",  # write.delete was rolled back
+            ):
+                self.assertTrue(shop.execute(fact).fetchone()[0], fact)
+        self.bench("drop", "--database=shop")
+        self.assertEqual(catalogs(), before)
 
     def test_edges(self):
         _, run = self.measure("run", "edges", "--scale=0.002", "--set=hwc.force=on")
@@ -459,6 +485,29 @@ class UserQueries(InDirectory):
             options = ["--repetitions=3", "--extra-repetitions=2", f"--noise={noise}"]
             (case,) = self.run_sql("select pg_sleep(0.02)", "--warmup=1", *options)
             self.assertEqual(len(case["timings"]["hwc"]["ms"]), samples)
+
+    def test_warm_up_runs_are_checked_before_stock_has_run(self):
+        # The lock outlives the run that takes it, so only the very first run returns false.
+        held = (
+            "exists (select from pg_locks where locktype = 'advisory' and pid = pg_backend_pid())"
+        )
+        text = f"select {held}, pg_try_advisory_lock(1)"
+        (case,) = self.run_sql(text, "--warmup=1", "--stock-warmup=0", status=1)
+        self.assertIn("hwc gave another answer: (f, t), where stock has (t, t)", case["failure"])
+
+    def test_markdown_keeps_the_figures_that_were_not_measured(self):
+        marks = ("sql", "sql, parallel", "tpch")
+        blocks = (f"<!-- figures: {m} -->\nold {m}.\n<!-- end of figures -->\n" for m in marks)
+        page = "".join(blocks)
+        for workers, replaced in (("0", "sql"), ("2", "sql, parallel")):
+            self.run_sql("select 1", f"--workers={workers}")
+            run = json.loads(self.read("run.json"))
+            run["sections"].append(run["sections"][0] | {"suite": "tpch", "cases": []})
+            (self.directory / "run.json").write_text(json.dumps(run))
+            (self.directory / "page.md").write_text(page)
+            self.bench("report", "run.json", "--markdown=page.md")
+            kept = re.findall(r"old (.*)\.", self.read("page.md"))
+            self.assertEqual(kept, [mark for mark in marks if mark != replaced])
 
     def test_reports_keep_markup_as_text(self):
         self.run_sql("-- <script>$\\x$|\nselect '</pre><script>', 100 % 7", "--repetitions=2")
