@@ -15,7 +15,8 @@ from support import main, value
 CLUSTER = Cluster(Path(sys.argv[-1]))
 SETTINGS = {"session_preload_libraries": "hwc", "autovacuum": "off", "jit": "off"}
 
-# A row that the join returns shows the mappings of the process that holds the table.
+# A row that the join returns shows the mappings of the process that holds the table.  Those list
+# only the pages that it has touched so far, so max() takes the sample with the most shared ones.
 JOIN = """SELECT count(*), max(CASE WHEN a.id % 50000 = 0 THEN mappings(b.id) END)
           FROM t a JOIN t b ON a.k = b.k"""
 PARALLEL = """SET max_parallel_workers_per_gather = 1; SET parallel_setup_cost = 0;
@@ -33,11 +34,15 @@ def prepare():
     CLUSTER.create()
     with server() as connection:
         connection.execute(
-            """CREATE EXTENSION hwc;
+            r"""CREATE EXTENSION hwc;
             CREATE TABLE t AS SELECT i AS id, hashint4extended(i, 1) AS k
                 FROM generate_series(1, 600000) i;
             CREATE FUNCTION mappings(int) RETURNS text LANGUAGE plpgsql STABLE PARALLEL SAFE AS
-                $$ BEGIN RETURN pg_read_file('/proc/self/numa_maps', 0, 1000000); END $$"""
+                $$ DECLARE maps text := pg_read_file('/proc/self/numa_maps', 0, 1000000);
+                BEGIN RETURN (SELECT to_char(coalesce(max(pages[1]::int), 0), '000000')
+                    FROM regexp_matches(maps, '/PostgreSQL\.[^\n]* dirty=(\d+)', 'g') pages)
+                    || E'\n' || maps;
+                END $$"""
         )
         connection.execute("VACUUM ANALYZE")
 
@@ -50,7 +55,7 @@ class Placement(unittest.TestCase):
     def mappings(self, connection):
         rows, mappings = connection.execute(JOIN).fetchone()
         self.assertEqual(rows, 600000)
-        return mappings.splitlines()
+        return mappings.splitlines()[1:]
 
     def status(self, connection):
         return value(connection, "SELECT detail FROM hwc_status() WHERE name = 'NUMA'")
