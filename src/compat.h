@@ -18,6 +18,9 @@
 #define HWC_TUPLES_RETURNED(relation) ((relation)->pgstat_info->counts.tuples_returned)
 #define HWC_TUPLES_FETCHED(relation) ((relation)->pgstat_info->counts.tuples_fetched)
 #define HWC_RELATION_FILE(relation) ((relation)->rd_locator)
+#define HWC_FILE_TABLESPACE(relation) ((relation)->rd_locator.spcOid)
+#define HWC_FILE_NUMBER(relation) ((relation)->rd_locator.relNumber)
+#define HWC_FIRST_NEW_FILE_SUBID(relation) ((relation)->rd_firstRelfilelocatorSubid)
 #define hwc_init_buffer_tag(tag, relation, block)                                                  \
 	InitBufferTag(tag, &(relation)->rd_locator, MAIN_FORKNUM, block)
 #define hwc_btree_root(index, table) _bt_getroot(index, table, BT_READ)
@@ -32,6 +35,9 @@ PGDLLEXPORT void _PG_init(void);
 #define HWC_TUPLES_RETURNED(relation) ((relation)->pgstat_info->t_counts.t_tuples_returned)
 #define HWC_TUPLES_FETCHED(relation) ((relation)->pgstat_info->t_counts.t_tuples_fetched)
 #define HWC_RELATION_FILE(relation) ((relation)->rd_node)
+#define HWC_FILE_TABLESPACE(relation) ((relation)->rd_node.spcNode)
+#define HWC_FILE_NUMBER(relation) ((relation)->rd_node.relNode)
+#define HWC_FIRST_NEW_FILE_SUBID(relation) ((relation)->rd_firstRelfilenodeSubid)
 #define hwc_init_buffer_tag(tag, relation, block)                                                  \
 	INIT_BUFFERTAG(*(tag), (relation)->rd_node, MAIN_FORKNUM, block)
 #define hwc_btree_root(index, table) _bt_getroot(index, BT_READ)
@@ -116,10 +122,14 @@ PGDLLEXPORT void _PG_init(void);
 #define HWC_SNAPSHOTS_EXPIRE (old_snapshot_threshold >= 0)
 #endif
 
-/* Do core's bitmap scans read through a read stream? */
+/* Do core's sequential scans read through a read stream, and its bitmap scans too? */
 #if PG_VERSION_NUM >= 180000
 #include "storage/read_stream.h"
+#define HWC_STREAMS_SCANS (READ_STREAM_SEQUENTIAL | READ_STREAM_FULL | READ_STREAM_USE_BATCHING)
 #define HWC_STREAMS_BITMAPS
+#elif PG_VERSION_NUM >= 170000
+#include "storage/read_stream.h"
+#define HWC_STREAMS_SCANS (READ_STREAM_SEQUENTIAL | READ_STREAM_FULL)
 #endif
 
 /* A bitmap's next block, invalid at the end. */

@@ -21,11 +21,15 @@ bool hwc_window_enabled = true;
 bool hwc_index_enabled = true;
 bool hwc_replan_enabled = true;
 bool hwc_pushdown_enabled = true;
+bool hwc_cache_enabled = true;
 bool hwc_force = false;
 bool hwc_allow_rdma = false;
 int hwc_join_strategy = HWC_JOIN_AUTO;
 int hwc_join_radix_bits = 0;
+int hwc_cache_size = -1;
 int hwc_max_published_memory = 1024 * 1024;
+
+bool hwc_cache_size_is_new = false;
 
 static int simd_setting = SIMD_AUTO;
 
@@ -63,6 +67,7 @@ REPLAN_ON_CHANGE(hwc_window_enabled)
 REPLAN_ON_CHANGE(hwc_index_enabled)
 REPLAN_ON_CHANGE(hwc_replan_enabled)
 REPLAN_ON_CHANGE(hwc_pushdown_enabled)
+REPLAN_ON_CHANGE(hwc_cache_enabled)
 REPLAN_ON_CHANGE(hwc_force)
 
 static bool
@@ -80,6 +85,13 @@ assign_simd(int value, void *extra)
 	hwc_simd = value == SIMD_AUTO ? hwc_simd_best() : (HwcSimd) value;
 }
 
+/* An assign hook may not take locks, so it leaves the work to the next statement. */
+static void
+assign_cache_size(int value, void *extra)
+{
+	hwc_cache_size_is_new |= value != hwc_cache_size;
+}
+
 void
 hwc_settings_init(void)
 {
@@ -93,6 +105,7 @@ hwc_settings_init(void)
 	DEFINE_SWITCH("hwc.enable_replan", hwc_replan_enabled, "Lets hwc choose among several plans.");
 	DEFINE_SWITCH("hwc.enable_pushdown", hwc_pushdown_enabled,
 				  "Lets hwc_fdw send conditions, joins, aggregates and ORDER BY.");
+	DEFINE_SWITCH("hwc.enable_cache", hwc_cache_enabled, "Lets HwcScan use the column cache.");
 	DEFINE_SWITCH("hwc.force", hwc_force, "Takes every node that hwc can run, however small.");
 
 	DefineCustomBoolVariable("hwc.allow_rdma", "Lets hwc_fdw read from this server over RDMA.",
@@ -108,6 +121,10 @@ hwc_settings_init(void)
 							"Sets the bits by which HwcRadixJoin partitions.",
 							"0 derives them from the cache sizes.", &hwc_join_radix_bits, 0, 0,
 							HWC_MAX_RADIX_BITS, PGC_USERSET, GUC_EXPLAIN, NULL, NULL, NULL);
+	DefineCustomIntVariable("hwc.cache_size", "Sets the memory that the column cache may take.",
+							"0 turns it off.  -1 is a tenth of the server's memory.",
+							&hwc_cache_size, -1, -1, PG_INT32_MAX, PGC_SIGHUP, GUC_UNIT_KB, NULL,
+							assign_cache_size, NULL);
 	DefineCustomIntVariable("hwc.max_published_memory",
 							"Sets the memory that the images of all published tables may take.",
 							NULL, &hwc_max_published_memory, hwc_max_published_memory, 0,

@@ -24,11 +24,16 @@ extern bool hwc_window_enabled;
 extern bool hwc_index_enabled;
 extern bool hwc_replan_enabled;
 extern bool hwc_pushdown_enabled;
+extern bool hwc_cache_enabled;
 extern bool hwc_force;
 extern bool hwc_allow_rdma;
 extern int hwc_join_strategy;
 extern int hwc_join_radix_bits;
+extern int hwc_cache_size;			 /* kB, or -1 */
 extern int hwc_max_published_memory; /* kB */
+
+/* Set when hwc.cache_size changes.  Whoever then trims the cache clears it. */
+extern bool hwc_cache_size_is_new;
 
 extern void hwc_settings_init(void);
 

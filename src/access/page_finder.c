@@ -21,8 +21,11 @@
 
 #define MAX_HINTS (1 << 21)
 
-/* ReadRecentBuffer() does not raise the usage count, so colder pages go to ReadBuffer(). */
-#define MIN_USAGE_COUNT 2
+/*
+ * ReadRecentBuffer() does not raise the usage count, so colder pages go to ReadBuffer().  With a
+ * strategy, that never raises it beyond 1.
+ */
+#define MIN_USAGE_COUNT(finder) ((finder)->strategy ? 1 : 2)
 
 static Buffer *hints;
 static uint32 hint_mask;
@@ -96,9 +99,9 @@ hwc_page_pin(const HwcPageFinder *finder, BlockNumber block, Buffer found)
 
 	if (found == InvalidBuffer || !finder->shared ||
 		BUF_STATE_GET_USAGECOUNT(pg_atomic_read_u32(&GetBufferDescriptor(found - 1)->state)) <
-			MIN_USAGE_COUNT ||
+			MIN_USAGE_COUNT(finder) ||
 		!ReadRecentBuffer(HWC_RELATION_FILE(relation), MAIN_FORKNUM, block, found))
-		return ReadBuffer(relation, block);
+		return ReadBufferExtended(relation, MAIN_FORKNUM, block, RBM_NORMAL, finder->strategy);
 	pgstat_count_buffer_read(relation);
 	pgstat_count_buffer_hit(relation);
 	return found;

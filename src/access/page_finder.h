@@ -14,6 +14,7 @@
 typedef struct HwcPageFinder
 {
 	Relation relation;
+	BufferAccessStrategy strategy; /* NULL, unless the owner sets it */
 	bool shared;	/* false if the steps before pinning do nothing, as for a temporary table */
 	uint32 salt;	/* where the relation's hints start */
 	int64 distance; /* from block number to buffer, at the last look-up */

@@ -7,7 +7,7 @@
 
 #include "nodes/execnodes.h"
 
-#include "codec/bounds.h"
+#include "types/bounds.h"
 
 /* What a column is compared with */
 typedef struct HwcOperand

@@ -4,68 +4,7 @@
  */
 #include "kernel/bytes.h"
 #include "kernel/frame.h"
-
-#define BITMAP_BYTES(nrows) (((size_t) (nrows) + 7) / 8)
-
-/* Compiles a loop for each width. */
-#define FOR_WIDTH(width, LOOP)                                                                     \
-	do                                                                                             \
-	{                                                                                              \
-		if ((width) == 1)                                                                          \
-			LOOP(uint8_t);                                                                         \
-		else if ((width) == 2)                                                                     \
-			LOOP(uint16_t);                                                                        \
-		else if ((width) == 4)                                                                     \
-			LOOP(uint32_t);                                                                        \
-		else if ((width) == 8)                                                                     \
-			LOOP(uint64_t);                                                                        \
-	} while (0)
-
-static void pack(char *to, const int64_t *values, int n, HwcColumnHeader *header);
-static void unpack(int64_t *values, const char *from, int n, int width, uint64_t base);
-
-HWC_INLINE void
-pack_body(char *restrict to, const int64_t *restrict values, int n, HwcColumnHeader *header)
-{
-	int64_t min = INT64_MAX;
-	int64_t max = INT64_MIN;
-	uint64_t span;
-	int width;
-
-	for (int i = 0; i < n; i++)
-	{
-		min = values[i] < min ? values[i] : min;
-		max = values[i] > max ? values[i] : max;
-	}
-	span = (uint64_t) max - (uint64_t) min;
-	width = span > UINT32_MAX ? 8 : span > UINT16_MAX ? 4 : span > UINT8_MAX ? 2 : span > 0;
-
-#define PACK(type)                                                                                 \
-	for (int i = 0; i < n; i++)                                                                    \
-	HWC_STORE_AS(type, to + i * sizeof(type), (type) ((uint64_t) values[i] - (uint64_t) min))
-	FOR_WIDTH(width, PACK);
-#undef PACK
-	header->base = min;
-	header->width = width;
-}
-
-HWC_KERNEL(void, pack, (char *to, const int64_t *values, int n, HwcColumnHeader *header),
-		   (to, values, n, header))
-
-HWC_INLINE void
-unpack_body(int64_t *restrict values, const char *restrict from, int n, int width, uint64_t base)
-{
-#define UNPACK(type)                                                                               \
-	for (int i = 0; i < n; i++)                                                                    \
-	values[i] = (int64_t) (base + HWC_LOAD_AS(type, from + i * sizeof(type)))
-	FOR_WIDTH(width, UNPACK);
-#undef UNPACK
-	for (int i = 0; width == 0 && i < n; i++)
-		values[i] = (int64_t) base;
-}
-
-HWC_KERNEL(void, unpack, (int64_t * values, const char *from, int n, int width, uint64_t base),
-		   (values, from, n, width, base))
+#include "kernel/packed.h"
 
 size_t
 hwc_frame_bound(const HwcFrameColumn *columns, int ncolumns, int nrows)
@@ -73,7 +12,7 @@ hwc_frame_bound(const HwcFrameColumn *columns, int ncolumns, int nrows)
 	size_t size = sizeof(HwcFrameHeader);
 
 	for (int c = 0; c < ncolumns; c++)
-		size += sizeof(HwcColumnHeader) + BITMAP_BYTES(nrows) + nrows * sizeof(int64_t) +
+		size += sizeof(HwcColumnHeader) + HWC_BITMAP_BYTES(nrows) + nrows * sizeof(int64_t) +
 				columns[c].string_bytes;
 	return size;
 }
@@ -102,20 +41,22 @@ write_column(char *start, const HwcFrameColumn *column, int n)
 	const int64_t *integers = column->integers;
 	char *at = start + sizeof(header);
 	int64_t filled[HWC_FRAME_ROWS];
+	HwcExtent extent;
 
 	if (column->nulls)
 	{
-		memset(at, 0, BITMAP_BYTES(n));
-		for (int i = 0; i < n; i++)
-			at[i / 8] |= column->nulls[i] << i % 8;
-		at += BITMAP_BYTES(n);
+		hwc_pack_flags(at, column->nulls, n);
+		at += HWC_BITMAP_BYTES(n);
 		if (!HWC_LAYOUT_HAS_STRINGS(column->layout))
 		{
 			replace_nulls(column, n, filled);
 			integers = filled;
 		}
 	}
-	pack(at, integers, n, &header);
+	extent = hwc_extent_of(integers, n);
+	header.base = extent.min;
+	header.width = hwc_packed_width(extent);
+	hwc_pack(at, header.width, header.base, integers, n);
 	at += (size_t) header.width * n;
 	memcpy(start, &header, sizeof(header));
 
@@ -230,14 +171,15 @@ hwc_frame_read_column(HwcFrameReader *reader, HwcFrameColumn *column)
 
 	if (!header.has_nulls)
 		column->nulls = NULL;
-	else if ((part = take(reader, BITMAP_BYTES(n))) == NULL)
+	else if ((part = take(reader, HWC_BITMAP_BYTES(n))) == NULL)
 		return "a column's NULL flags are cut short";
-	for (int i = 0; header.has_nulls && i < n; i++)
-		column->nulls[i] = part[i / 8] >> i % 8 & 1;
+	else
+		hwc_unpack_flags(part, 0, n, column->nulls);
 
 	if ((part = take(reader, (size_t) header.width * n)) == NULL)
 		return "a column's integers are cut short";
-	unpack(column->integers, part, n, header.width, header.base);
+	hwc_unpack((HwcPacked){.data = part, .width = header.width, .base = header.base}, n,
+			   column->integers);
 
 	if ((column->bytes = take(reader, header.string_bytes)) == NULL)
 		return "a column's strings are cut short";

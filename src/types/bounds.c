@@ -6,9 +6,9 @@
 
 #include "port/pg_bswap.h"
 
-#include "codec/bounds.h"
 #include "kernel/arith.h"
 #include "kernel/bytes.h"
+#include "types/bounds.h"
 #include "types/decimal.h"
 
 /* The weight in 8 bits, above 16 decimal digits in 54. */

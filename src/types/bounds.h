@@ -6,8 +6,8 @@
  * values.  For strings that is in the order of their bytes.  Only for HWC_KIND_SIGNED do different
  * values always have different keys.
  */
-#ifndef HWC_CODEC_BOUNDS_H
-#define HWC_CODEC_BOUNDS_H
+#ifndef HWC_TYPES_BOUNDS_H
+#define HWC_TYPES_BOUNDS_H
 
 #include "types/type.h"
 

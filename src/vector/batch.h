@@ -23,6 +23,13 @@ typedef struct HwcBatch
 	void (*load)(struct HwcBatch *batch, int column, const HwcRowNumber *rows, int n);
 
 	/*
+	 * May be set where "load" is.  Returns the column as it is stored, for all rows of the batch,
+	 * or NULL if it can only be loaded.  That costs next to nothing, and lasts as long as the
+	 * batch.
+	 */
+	const struct HwcStoredColumn *(*peek)(struct HwcBatch *batch, int column);
+
+	/*
 	 * If set, the batch consists of these "nrows" rows of its columns, in ascending order, and the
 	 * others hold nothing valid.  That saves copying the rows that have passed a filter.  Only an
 	 * HwcStage is given such a batch.

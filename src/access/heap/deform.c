@@ -18,6 +18,9 @@
 /* The bits of HwcHeapBatch.present. */
 #define TRACKED_ATTRIBUTES 64
 
+/* A guess, for prefetching only. */
+#define TYPICAL_VARLENA_BYTES 8
+
 /* walk_varlenas() takes this many rows side by side, through up to MAX_RUN attributes. */
 #define LANES 4
 #define MAX_RUN 16
@@ -324,6 +327,7 @@ hwc_heap_batch_init(HwcHeapBatch *heap, TupleDesc desc, const Bitmapset *wanted)
 
 	*heap = (HwcHeapBatch){.batch.load = load_column, .desc = desc};
 	heap->nattributes = Max(bms_prev_member(wanted, -1) + 1, 0);
+	heap->reach = heap->nattributes > 0 ? MAXALIGN(SizeofHeapTupleHeader) : 0;
 	heap->attributes = palloc(sizeof(HwcAttribute) * heap->nattributes);
 	heap->batch.columns = palloc0(sizeof(HwcColumn) * heap->nattributes);
 	for (int a = 0; a < heap->nattributes; a++)
@@ -338,6 +342,7 @@ hwc_heap_batch_init(HwcHeapBatch *heap, TupleDesc desc, const Bitmapset *wanted)
 		heap->attributes[a] =
 			(HwcAttribute){.type = type, .wanted = bms_is_member(a, wanted), .offset = offset};
 		offset += offset < 0 ? 0 : type.length;
+		heap->reach += type.length > 0 ? type.length : TYPICAL_VARLENA_BYTES;
 	}
 	hwc_scratch_init(&heap->scratch);
 }

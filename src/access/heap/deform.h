@@ -26,6 +26,7 @@ typedef struct HwcHeapBatch
 	TupleDesc desc;
 	int nattributes; /* up to the last that is wanted */
 	HwcAttribute *attributes;
+	int reach; /* bytes of each tuple that are likely to be read */
 	HwcScratch scratch;
 
 	/* What is known about the current tuples */

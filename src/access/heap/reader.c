@@ -11,6 +11,7 @@
 #include "postgres.h"
 
 #include "access/heapam.h"
+#include "access/syncscan.h"
 #include "access/tableam.h"
 #include "miscadmin.h"
 #include "pgstat.h"
@@ -19,9 +20,6 @@
 #include "access/heap/reader.h"
 #include "kernel/cpu.h"
 
-/* A guess, for prefetching only. */
-#define TYPICAL_VARLENA_BYTES 8
-
 bool
 hwc_heap_reader_supports(Relation relation)
 {
@@ -29,39 +27,21 @@ hwc_heap_reader_supports(Relation relation)
 }
 
 void
-hwc_heap_reader_init(HwcHeapReader *reader, Relation relation, EState *estate)
+hwc_heap_reader_init(HwcHeapReader *reader, Relation relation, EState *estate, int64 *all_pages)
 {
-	/* Leave enough buffers unpinned for every backend to run a few scans. */
-	int share =
-		RelationUsesLocalBuffers(relation) ? num_temp_buffers / 128 : NBuffers / (8 * MaxBackends);
-
-	*reader = (HwcHeapReader){.max_pages = Max(1, Min(share, HWC_MAX_PINNED_PAGES))};
-	reader->slot = table_slot_create(relation, &estate->es_tupleTable);
-}
-
-void
-hwc_heap_reader_aim(HwcHeapReader *reader, const HwcHeapBatch *heap)
-{
-	reader->reach = heap->nattributes > 0 ? MAXALIGN(SizeofHeapTupleHeader) : 0;
-	for (int a = 0; a < heap->nattributes; a++)
-		reader->reach += heap->attributes[a].type.length > 0 ? heap->attributes[a].type.length
-															 : TYPICAL_VARLENA_BYTES;
-}
-
-static void
-release_pins(HwcHeapReader *reader)
-{
-	while (reader->npinned > 0)
-		ReleaseBuffer(reader->pinned[--reader->npinned]);
+	*reader = (HwcHeapReader){.slot = table_slot_create(relation, &estate->es_tupleTable),
+							  .all_pages = all_pages};
+	hwc_pinned_pages_init(&reader->pins, relation);
 }
 
 void
 hwc_heap_reader_reset(HwcHeapReader *reader)
 {
-	release_pins(reader);
+	hwc_pinned_pages_release(&reader->pins);
 	ExecClearTuple(reader->slot);
 	reader->finished = reader->within_page = false;
 	reader->next_tuple = reader->page_tuples = 0;
+	reader->pages = 0;
 }
 
 /*
@@ -83,6 +63,22 @@ prefetch_next_page(HwcHeapReader *reader, Buffer buffer)
 	reader->last_buffer = buffer;
 }
 
+static void
+count_pages(HwcHeapReader *reader)
+{
+	HeapScanDesc scan = (HeapScanDesc) reader->scan;
+	uint64 block = scan->rs_cblock;
+	BlockNumber before = reader->pages;
+
+	if (reader->scan->rs_parallel)
+		reader->pages += !reader->finished;
+	else if (reader->finished)
+		reader->pages = scan->rs_nblocks;
+	else
+		reader->pages = (block + scan->rs_nblocks - scan->rs_startblock) % scan->rs_nblocks + 1;
+	*reader->all_pages += reader->pages - before;
+}
+
 TupleTableSlot *
 hwc_heap_reader_next_tuple(HwcHeapReader *reader)
 {
@@ -90,6 +86,8 @@ hwc_heap_reader_next_tuple(HwcHeapReader *reader)
 	reader->finished = reader->finished ||
 					   !table_scan_getnextslot(reader->scan, ForwardScanDirection, reader->slot);
 	reader->within_page = !reader->finished;
+	if (reader->finished || ((HeapScanDesc) reader->scan)->rs_cindex == 0)
+		count_pages(reader);
 	return reader->finished ? NULL : reader->slot;
 }
 
@@ -124,51 +122,61 @@ next_page(HwcHeapReader *reader)
 	return true;
 }
 
-/* Adds visible tuples of the current page to the batch, and prefetches their wanted bytes. */
-static void
-take_tuples(HwcHeapReader *reader, HwcHeapBatch *heap, int capacity)
-{
-	HeapScanDesc scan = (HeapScanDesc) reader->scan;
-	Page page = BufferGetPage(scan->rs_cbuf);
-	const OffsetNumber *visible = scan->rs_vistuples + reader->next_tuple;
-	HeapTupleHeader *tuples = heap->tuples + heap->batch.nrows;
-	int n = Min(reader->page_tuples - reader->next_tuple, capacity - heap->batch.nrows);
-	int reach = reader->reach;
-
-	for (int i = 0; i < n; i++)
-	{
-		char *tuple = (char *) page + ItemIdGetOffset(PageGetItemId(page, visible[i]));
-
-		tuples[i] = (HeapTupleHeader) tuple;
-		for (int at = offsetof(HeapTupleHeaderData, t_infomask2); at < reach; at += HWC_CACHE_LINE)
-			__builtin_prefetch(tuple + at);
-		if (reach > HWC_CACHE_LINE / 2)
-			__builtin_prefetch(tuple + reach - 1);
-	}
-	reader->next_tuple += n;
-	heap->batch.nrows += n;
-}
-
 bool
 hwc_heap_reader_next(HwcHeapReader *reader, HwcHeapBatch *heap, int rows, int pages)
 {
 	HeapScanDesc scan = (HeapScanDesc) reader->scan;
 
-	release_pins(reader);
+	hwc_pinned_pages_release(&reader->pins);
 	hwc_heap_batch_start(heap, rows);
-	pages = Min(pages, reader->max_pages);
+	pages = Min(pages, reader->pins.limit);
 	if (reader->within_page)
 		claim_rest_of_page(reader);
 
 	while (reader->next_tuple < reader->page_tuples || next_page(reader))
 	{
-		take_tuples(reader, heap, rows);
+		int n = Min(reader->page_tuples - reader->next_tuple, rows - heap->batch.nrows);
+
+		hwc_heap_batch_add(heap, scan->rs_cbuf, scan->rs_vistuples + reader->next_tuple, n);
+		reader->next_tuple += n;
 
 		/* Stop where another page like this one would not fit. */
 		if (--pages == 0 || heap->batch.nrows + reader->page_tuples > rows)
 			break;
 		IncrBufferRefCount(scan->rs_cbuf);
-		reader->pinned[reader->npinned++] = scan->rs_cbuf;
+		reader->pins.buffers[reader->pins.count++] = scan->rs_cbuf;
 	}
 	return heap->batch.nrows > 0;
+}
+
+HwcHeapExtent
+hwc_heap_reader_rest(const HwcHeapReader *reader)
+{
+	HeapScanDesc scan = (HeapScanDesc) reader->scan;
+	bool is_synchronized = (reader->scan->rs_flags & SO_ALLOW_SYNC) != 0;
+	BlockNumber origin = scan->rs_startblock;
+
+	/* A parallel scan chooses where to start when it reads its first page. */
+	if (reader->scan->rs_parallel)
+		origin = is_synchronized ? ss_get_location(reader->scan->rs_rd, scan->rs_nblocks) : 0;
+	return (HwcHeapExtent){.table_pages = scan->rs_nblocks,
+						   .first = ((uint64) origin + reader->pages) % Max(scan->rs_nblocks, 1),
+						   .count = scan->rs_nblocks - reader->pages,
+						   .origin = is_synchronized ? origin : InvalidBlockNumber};
+}
+
+void
+hwc_heap_reader_abandon(HwcHeapReader *reader)
+{
+	hwc_pinned_pages_release(&reader->pins);
+	ExecClearTuple(reader->slot);
+#ifdef HWC_STREAMS_SCANS
+	read_stream_reset(((HeapScanDesc) reader->scan)->rs_read_stream);
+#endif
+}
+
+BufferAccessStrategy
+hwc_heap_reader_strategy(const HwcHeapReader *reader)
+{
+	return ((HeapScanDesc) reader->scan)->rs_strategy;
 }

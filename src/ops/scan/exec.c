@@ -8,6 +8,10 @@
  * Many scans are stopped after a few rows, by EXISTS, LIMIT or SELECT INTO, and no estimate says
  * which.  So for a parent that reads rows and may stop, the scan starts out like core's, one tuple
  * at a time.  It turns to batches, and sets them up, only once it has gone on for a while.
+ *
+ * Core's scan is always begun, and finds the pages of a table that the cache has not seen before.
+ * For any other the cache's reader takes over: at once, or after the first pages if the scan may be
+ * stopped.  The processes of a parallel scan all read in the way that the leader has chosen.
  */
 #include "postgres.h"
 
@@ -17,13 +21,35 @@
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 
-#include "access/heap/reader.h"
+#include "cache/reader.h"
+#include "node/explain.h"
 #include "ops/scan/scan.h"
+#include "settings.h"
 
 #define FIRST_LAZY_ROWS 16
 
 /* After so many tuples, the cost of a first batch is small beside the work done. */
 #define SINGLE_TUPLES 512
+
+/* The same for pages, and the cost of turning to the cache. */
+#define PAGES_BEFORE_CACHE 8
+
+typedef enum CacheUse
+{
+	CACHE_UNDECIDED,
+	CACHE_REFUSED,
+	CACHE_TOLD, /* of the scan when that ends, so that the next one fills it */
+	CACHE_READ
+} CacheUse;
+
+/* Core's parallel scan follows. */
+typedef struct Shared
+{
+	CacheUse cache_use;
+	HwcCacheProgress progress;
+} Shared;
+
+#define CORE_PART(shared) ((ParallelTableScanDesc) ((char *) (shared) + MAXALIGN(sizeof(Shared))))
 
 typedef struct ScanNode
 {
@@ -31,6 +57,13 @@ typedef struct ScanNode
 	HwcHeapReader reader;
 	HwcHeapBatch heap;
 	Oid role; /* that started the executor */
+
+	CacheUse cache_use;
+	HwcCacheReader *cache; /* made on demand */
+	bool reads_cache;	   /* has that taken over? */
+	HwcCacheProgress progress;
+	Shared *shared;
+	BlockNumber table_pages;
 
 	/* How far to read ahead of a consumer that may stop.  Both grow with each batch. */
 	int lazy_rows;
@@ -65,7 +98,6 @@ prepare_batches(void *argument)
 
 	hwc_heap_batch_init(&scan->heap, desc,
 						hwc_program_columns(program, (Node *) hwc_node_output_exprs(node)));
-	hwc_heap_reader_aim(&scan->reader, &scan->heap);
 	hwc_node_init_output(node, program, NULL);
 	MemoryContextSwitchTo(caller);
 }
@@ -98,7 +130,8 @@ begin(HwcNode *node, int eflags)
 	ScanNode *scan = (ScanNode *) node;
 
 	scan->role = GetUserId();
-	hwc_heap_reader_init(&scan->reader, relation_of(node), node->css.ss.ps.state);
+	hwc_heap_reader_init(&scan->reader, relation_of(node), node->css.ss.ps.state,
+						 &node->stats.sums[HWC_HEAP_PAGES]);
 	if (hwc_scan_plan(node)->starts_with_tuples)
 		prepare_single_tuples(scan);
 	else
@@ -143,12 +176,79 @@ produce_row(HwcNode *node)
 	return false;
 }
 
+static void
+decide_on_cache(ScanNode *scan)
+{
+	Relation table = relation_of(&scan->node);
+
+	scan->table_pages = hwc_heap_reader_rest(&scan->reader).table_pages;
+	if (!hwc_scan_plan(&scan->node)->may_use_cache ||
+		!hwc_cache_admits(table, snapshot_of(&scan->node), scan->table_pages))
+		scan->cache_use = CACHE_REFUSED;
+	else
+		scan->cache_use = hwc_force || hwc_cache_expects(table) ? CACHE_READ : CACHE_TOLD;
+}
+
+static HwcCacheReader *
+cache_of(ScanNode *scan)
+{
+	HwcNode *node = &scan->node;
+	MemoryContext caller = MemoryContextSwitchTo(node->css.ss.ps.state->es_query_cxt);
+
+	if (scan->cache == NULL)
+		scan->cache =
+			hwc_cache_reader_create((HwcCacheRequest){.table = relation_of(node),
+													  .snapshot = snapshot_of(node),
+													  .heap = &scan->heap,
+													  .feeds_batches = node->output.feeds_stage,
+													  .fills_all = hwc_force,
+													  .page_counts = node->stats.sums});
+	MemoryContextSwitchTo(caller);
+	return scan->cache;
+}
+
+/* Under SERIALIZABLE, merely reading a page can cause an error, and the cache reads ahead. */
+static bool
+is_time_for_cache(const ScanNode *scan, bool eager)
+{
+	if (scan->shared)
+		return true;
+	return hwc_heap_reader_is_between_pages(&scan->reader) && !scan->reader.finished &&
+		   (eager || (!IsolationIsSerializable() &&
+					  (hwc_force || scan->reader.pages >= PAGES_BEFORE_CACHE)));
+}
+
+static void
+consider_cache(ScanNode *scan)
+{
+	if (scan->cache_use == CACHE_UNDECIDED)
+		decide_on_cache(scan);
+	if (scan->cache_use != CACHE_READ)
+		return;
+	if (scan->shared == NULL)
+		hwc_cache_progress_init(&scan->progress, hwc_heap_reader_rest(&scan->reader));
+	hwc_heap_reader_abandon(&scan->reader);
+	hwc_cache_reader_start(cache_of(scan), scan->shared ? &scan->shared->progress : &scan->progress,
+						   hwc_heap_reader_strategy(&scan->reader));
+	scan->reads_cache = true;
+}
+
+static void
+stop_reading(ScanNode *scan)
+{
+	if (scan->reads_cache)
+		hwc_cache_reader_stop(scan->cache);
+	scan->reads_cache = false;
+	hwc_heap_reader_reset(&scan->reader);
+}
+
 static HwcBatch *
 produce(HwcNode *node, bool eager)
 {
 	ScanNode *scan = (ScanNode *) node;
 	int rows = eager ? HWC_BATCH_ROWS : scan->lazy_rows;
 	int pages = eager ? HWC_MAX_PINNED_PAGES : scan->lazy_pages;
+	HwcBatch *batch;
 
 	if (node->output.program == NULL)
 	{
@@ -163,10 +263,19 @@ produce(HwcNode *node, bool eager)
 		scan->lazy_pages = Min(scan->lazy_pages + 1, HWC_MAX_PINNED_PAGES);
 	scan->lazy_rows = Min(4 * scan->lazy_rows, HWC_BATCH_ROWS);
 
-	if (hwc_heap_reader_next(&scan->reader, &scan->heap, rows, pages))
-		return &scan->heap.batch;
-	hwc_scratch_release(&scan->heap.scratch);
-	return NULL;
+	if (!scan->reads_cache && is_time_for_cache(scan, eager))
+		consider_cache(scan);
+	if (scan->reads_cache)
+		batch = hwc_cache_reader_next(scan->cache, rows, eager);
+	else
+		batch = hwc_heap_reader_next(&scan->reader, &scan->heap, rows, pages) ? &scan->heap.batch
+																			  : NULL;
+	if (batch == NULL)
+	{
+		stop_reading(scan);
+		hwc_scratch_release(&scan->heap.scratch);
+	}
+	return batch;
 }
 
 static void
@@ -175,12 +284,13 @@ rescan(HwcNode *node)
 	ScanNode *scan = (ScanNode *) node;
 
 	/* The next scan is likely to be as long as this one was. */
-	node->before_batches = scan->projection != NULL && !has_gone_on(scan);
+	node->before_batches = scan->projection != NULL && !has_gone_on(scan) &&
+						   !(scan->shared && scan->cache_use == CACHE_READ);
 	scan->produced_before = node->stats.produced;
 	scan->lazy_rows = FIRST_LAZY_ROWS;
 	scan->lazy_pages = 1;
 
-	hwc_heap_reader_reset(&scan->reader);
+	stop_reading(scan);
 	if (scan->reader.scan)
 		table_rescan(scan->reader.scan, NULL);
 }
@@ -189,35 +299,73 @@ static void
 end(HwcNode *node)
 {
 	ScanNode *scan = (ScanNode *) node;
+	const int64 *sums = node->stats.sums;
+	int64 pages;
 
-	hwc_heap_reader_reset(&scan->reader);
+	stop_reading(scan);
+	pages = sums[HWC_CACHED_PAGES] + sums[HWC_HEAP_PAGES] + sums[HWC_SKIPPED_PAGES];
+	if (scan->cache_use >= CACHE_TOLD && pages > 0 && node->output.program != NULL)
+		hwc_cache_reader_conclude(cache_of(scan), Min((double) pages / scan->table_pages, 1),
+								  scan->table_pages);
 	if (scan->reader.scan)
 		table_endscan(scan->reader.scan);
+}
+
+static void
+explain_run(HwcNode *node, const HwcNodeStats *stats, ExplainState *es)
+{
+	ExplainPropertyInteger("Cached Pages", NULL, stats->sums[HWC_CACHED_PAGES], es);
+	ExplainPropertyInteger("Heap Pages", NULL, stats->sums[HWC_HEAP_PAGES], es);
+	ExplainPropertyInteger("Skipped Pages", NULL, stats->sums[HWC_SKIPPED_PAGES], es);
 }
 
 static Size
 shared_size(HwcNode *node, int nworkers)
 {
-	return table_parallelscan_estimate(relation_of(node), snapshot_of(node));
+	return MAXALIGN(sizeof(Shared)) +
+		   table_parallelscan_estimate(relation_of(node), snapshot_of(node));
+}
+
+static void
+join_scan(ScanNode *scan, Shared *shared)
+{
+	scan->shared = shared;
+	scan->reader.scan = table_beginscan_parallel(relation_of(&scan->node), CORE_PART(shared));
 }
 
 static void
 shared_attach(HwcNode *node, void *shared)
 {
-	((ScanNode *) node)->reader.scan = table_beginscan_parallel(relation_of(node), shared);
+	ScanNode *scan = (ScanNode *) node;
+
+	join_scan(scan, shared);
+	scan->cache_use = scan->shared->cache_use;
+	scan->table_pages = scan->shared->progress.extent.table_pages;
+	node->before_batches &= scan->cache_use != CACHE_READ;
 }
 
 static void
 shared_init(HwcNode *node, void *shared, dsm_segment *segment, int nworkers)
 {
-	table_parallelscan_initialize(relation_of(node), shared, snapshot_of(node));
-	shared_attach(node, shared);
+	ScanNode *scan = (ScanNode *) node;
+
+	table_parallelscan_initialize(relation_of(node), CORE_PART(shared), snapshot_of(node));
+	join_scan(scan, shared);
+	decide_on_cache(scan);
+	if (IsolationIsSerializable() && node->common.demand == HWC_DEMAND_SOME)
+		scan->cache_use = CACHE_REFUSED;
+	scan->shared->cache_use = scan->cache_use;
+	hwc_cache_progress_init(&scan->shared->progress, hwc_heap_reader_rest(&scan->reader));
+	node->before_batches &= scan->cache_use != CACHE_READ;
 }
 
 static void
 shared_reset(HwcNode *node, void *shared)
 {
-	table_parallelscan_reinitialize(relation_of(node), shared);
+	HwcCacheProgress *progress = &((Shared *) shared)->progress;
+
+	table_parallelscan_reinitialize(relation_of(node), CORE_PART(shared));
+	hwc_cache_progress_init(progress, progress->extent);
 }
 
 const HwcNodeMethods hwc_scan_methods = {
@@ -227,6 +375,7 @@ const HwcNodeMethods hwc_scan_methods = {
 	.produce_row = produce_row,
 	.rescan = rescan,
 	.end = end,
+	.explain_run = explain_run,
 	.shared_size = shared_size,
 	.shared_init = shared_init,
 	.shared_reset = shared_reset,

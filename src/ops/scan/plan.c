@@ -67,7 +67,8 @@ replace(Plan *plan, const HwcPlace *place)
 
 	/* If each process reads the whole table, the statistics count the leader's pass alone. */
 	here.under_gather &= plan->parallel_aware;
-	data = (HwcScanPlan){.starts_with_tuples = starts_with_tuples(plan, place)};
+	data =
+		(HwcScanPlan){.starts_with_tuples = starts_with_tuples(plan, place), .may_use_cache = true};
 	node = hwc_make_scan(&scan->scan, &hwc_scan_operator, &data, &here);
 	return hwc_if_faster(plan, node, place);
 }
@@ -80,6 +81,7 @@ has_trait(const Plan *plan, HwcTrait trait)
 
 static const HwcPlanField fields[] = {
 	HWC_SCALAR_FIELD(HwcScanPlan, starts_with_tuples),
+	HWC_SCALAR_FIELD(HwcScanPlan, may_use_cache),
 	HWC_END_OF_FIELDS,
 };
 

@@ -10,6 +10,7 @@
 typedef struct HwcScanPlan
 {
 	bool starts_with_tuples; /* if so, the expressions have no subplans */
+	bool may_use_cache;
 } HwcScanPlan;
 
 static inline const HwcScanPlan *

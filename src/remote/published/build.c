@@ -20,7 +20,6 @@
 #include "utils/rel.h"
 #include "utils/timestamp.h"
 
-#include "codec/bounds.h"
 #include "codec/encoder.h"
 #include "codec/pinning.h"
 #include "kernel/block_column.h"
@@ -28,6 +27,7 @@
 #include "remote/published/build.h"
 #include "remote/published/catalog.h"
 #include "remote/published/registry.h"
+#include "types/bounds.h"
 
 /* A block of wide rows ends early.  It has to fit one allocation of whoever reads it. */
 #define FULL_BLOCK_BYTES ((Size) 1 << 20)

@@ -15,7 +15,7 @@
 
 #include "datatype/timestamp.h"
 
-#include "codec/bounds.h"
+#include "types/bounds.h"
 
 #define HWC_IMAGE_MAGIC 0x49435748 /* "HWCI" */
 

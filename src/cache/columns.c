@@ -1,0 +1,202 @@
+/*
+ * columns.c
+ *	  Gives a reader's batch its columns, each from its segment or from heap tuples.
+ *
+ * A batch from the cache may lack a column, which the scan needs for few rows.  The pages of just
+ * those rows are then read after all.  The snapshot sees the same tuples in them as it always has,
+ * so the n'th of those is the page's n'th row in the cache.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "utils/lsyscache.h"
+
+#include "cache/state.h"
+
+static void
+note_use(HwcCacheReader *reader, HwcCacheColumn *column, int rows)
+{
+	int pages = Min(rows, reader->npages);
+
+	if (column->is_used)
+		return;
+	column->is_used = true;
+	column->used.pages += pages;
+	column->used.rows += rows;
+	if (reader->is_cached && column->pages)
+	{
+		column->served.pages += pages;
+		column->served.rows += rows;
+	}
+
+	column->needed_pages += pages;
+	if (!column->is_dense && hwc_is_dense(column->needed_pages, reader->check.npages))
+	{
+		column->is_dense = true;
+		reader->wants_plan |= column->pages == NULL;
+	}
+}
+
+static const HwcStoredColumn *
+read_segment(HwcCacheReader *reader, HwcCacheColumn *column)
+{
+	if (!column->is_read)
+		column->stored =
+			hwc_segment_read(&column->segment, column->pages->first_rows[reader->first_page],
+							 reader->batch.nrows, &reader->scratch);
+	column->is_read = true;
+	return &column->stored;
+}
+
+static const HwcStoredColumn *
+peek(HwcBatch *batch, int position)
+{
+	HwcCacheReader *reader = (HwcCacheReader *) batch;
+	HwcCacheColumn *column = reader->by_position[position];
+
+	if (!reader->is_cached || column->pages == NULL)
+		return NULL;
+	note_use(reader, column, batch->nrows);
+	return read_segment(reader, column);
+}
+
+/* Copies the tuples of n rows that lie in one page, whose first row is "first". */
+static void
+fetch_from_page(HwcCacheReader *reader, int position, int first, const HwcRowNumber *rows, int n)
+{
+	HwcPageFinder *finder = &reader->stream.finder;
+	BlockNumber block = reader->check.first + position;
+	HwcHeapBatch *heap = reader->heap;
+	HwcHeapPage page;
+	Page contents;
+
+	CHECK_FOR_INTERRUPTS();
+	page.buffer =
+		hwc_page_pin(finder, block, hwc_page_confirm(finder, block, hwc_page_guess(finder, block)));
+	page.ntuples = -1;
+	hwc_heap_page_read(&page, reader->request.table, reader->request.snapshot);
+	if (page.ntuples != reader->check.nrows[position])
+		ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
+				errmsg("the visible rows in block %u of relation \"%s\" changed during a scan",
+					   block, RelationGetRelationName(reader->request.table)));
+
+	contents = BufferGetPage(page.buffer);
+	for (int i = 0; i < n; i++)
+	{
+		ItemId item = PageGetItemId(contents, page.offsets[rows[i] - first]);
+
+		heap->tuples[rows[i]] = memcpy(hwc_scratch_alloc(&heap->scratch, ItemIdGetLength(item)),
+									   PageGetItem(contents, item), ItemIdGetLength(item));
+	}
+	ReleaseBuffer(page.buffer);
+}
+
+/* Makes a heap batch with the same rows as the cached one, which is valid at the given ones. */
+static void
+fetch_tuples(HwcCacheReader *reader, const HwcRowNumber *rows, int n)
+{
+	HwcHeapBatch *heap = reader->heap;
+	int nrows = reader->batch.nrows;
+	int first = 0;
+	int done = 0;
+
+	hwc_heap_batch_start(heap, nrows);
+	memset(heap->tuples, 0, sizeof(HeapTupleHeader) * nrows);
+	for (int p = reader->first_page; done < n; first += reader->check.nrows[p++])
+	{
+		int count = 0;
+
+		while (done + count < n && rows[done + count] < first + reader->check.nrows[p])
+			count++;
+		if (count == 0)
+			continue;
+		fetch_from_page(reader, p, first, rows + done, count);
+		done += count;
+		hwc_recount_pages(reader, 1, HWC_HEAP_PAGES);
+	}
+
+	/* The heap batch looks at the headers of all its tuples. */
+	for (int i = 0; i < nrows; i++)
+		heap->tuples[i] = heap->tuples[i] ? heap->tuples[i] : heap->tuples[rows[0]];
+	heap->batch.nrows = nrows;
+	reader->has_tuples = true;
+}
+
+HwcColumn
+hwc_cache_column_from_heap(HwcCacheReader *reader, const HwcCacheColumn *column,
+						   const HwcRowNumber *rows, int n)
+{
+	HwcBatch *tuples = &reader->heap->batch;
+
+	tuples->load(tuples, column->position, rows, n);
+	return tuples->columns[column->position];
+}
+
+static void
+load(HwcBatch *batch, int position, const HwcRowNumber *rows, int n)
+{
+	HwcCacheReader *reader = (HwcCacheReader *) batch;
+	HwcCacheColumn *column = reader->by_position[position];
+
+	if (hwc_column_is_set(&batch->columns[position]))
+		return;
+	note_use(reader, column, n);
+	if (reader->is_cached && column->pages)
+	{
+		batch->columns[position] =
+			hwc_stored_load(read_segment(reader, column), batch->nrows, rows, n, &reader->scratch);
+		return;
+	}
+	if (!reader->has_tuples)
+		fetch_tuples(reader, rows, n);
+	batch->columns[position] = hwc_cache_column_from_heap(reader, column, rows, n);
+}
+
+void
+hwc_cache_column_open(HwcCacheReader *reader, HwcCacheColumn *column)
+{
+	const HwcPiece *piece = hwc_hold_piece(reader->hold, column->held);
+	const HwcSegment *segment;
+
+	column->pages = piece ? (const HwcColumnPages *) piece->contents : NULL;
+	if (piece == NULL)
+		return;
+	segment = (const HwcSegment *) (column->pages + 1);
+	hwc_segment_reader_open(&column->segment, segment);
+	if (segment->nrows >= HWC_BATCH_ROWS)
+		column->row_bytes = (double) segment->size / segment->nrows;
+}
+
+static void
+add_column(HwcCacheReader *reader, int position)
+{
+	Relation table = reader->request.table;
+	HwcCacheColumn *column = &reader->columns[reader->ncolumns++];
+
+	*column = (HwcCacheColumn){.position = position,
+							   .held = reader->ncolumns,
+							   .type = TupleDescAttr(RelationGetDescr(table), position)->atttypid,
+							   .storage = reader->heap->attributes[position].type};
+	if (column->type >= FirstGenbkiObjectId)
+		column->type = getBaseType(column->type);
+	hwc_segment_reader_init(&column->segment);
+	reader->keys[column->held] = hwc_cache_key(table, (AttrNumber) (position + 1), NULL);
+	reader->by_position[position] = column;
+}
+
+void
+hwc_cache_columns_init(HwcCacheReader *reader)
+{
+	int width = reader->heap->nattributes;
+
+	reader->batch =
+		(HwcBatch){.columns = palloc0(sizeof(HwcColumn) * width), .load = load, .peek = peek};
+	reader->columns = palloc(sizeof(HwcCacheColumn) * width);
+	reader->by_position = palloc0(sizeof(HwcCacheColumn *) * width);
+	reader->keys = palloc(sizeof(HwcCacheKey *) * (width + 1));
+	reader->keys[HWC_HELD_PROOFS] = hwc_cache_key(reader->request.table, 0, NULL);
+	for (int position = 0; position < width; position++)
+		if (reader->heap->attributes[position].wanted)
+			add_column(reader, position);
+	reader->hold = hwc_hold_create(reader->keys, reader->ncolumns + 1);
+}

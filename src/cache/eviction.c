@@ -1,0 +1,138 @@
+/*
+ * eviction.c
+ *	  Chooses what leaves the cache, and lists and drops whole columns.
+ *
+ * A column loses its last pieces first, and never to a scan that reads it.  So a table that is
+ * larger than the cache keeps its first ranges, where LRU would always evict what is needed next.
+ */
+#include "postgres.h"
+
+#include <math.h>
+
+#include "miscadmin.h"
+
+#include "cache/entries.h"
+
+/* The victim is the least valuable of this many columns. */
+#define SAMPLED_ENTRIES 128
+
+/* A piece evicts those that are worth this much less.  That keeps equals from taking turns. */
+#define MARGIN 2
+
+static bool
+is_among(const HwcEntry *entry, HwcEntry *const *entries, int n)
+{
+	for (int i = 0; i < n; i++)
+		if (entries[i] == entry)
+			return true;
+	return false;
+}
+
+HwcEntry *
+hwc_find_victim(double worth, HwcEntry *const *spared, int nspared)
+{
+	static uint32 hand;
+	HwcEntry *victim = NULL;
+	double least = worth / MARGIN;
+	int sampled = 0;
+
+	for (int b = 0; b < HWC_NUM_BUCKETS && sampled < SAMPLED_ENTRIES; b++)
+		for (HwcEntry *entry = hwc_entry_at(hwc_directory->buckets[hand++ % HWC_NUM_BUCKETS]);
+			 entry != NULL; entry = hwc_entry_at(entry->next))
+		{
+			double its_worth;
+
+			if (entry->npieces == 0 || is_among(entry, spared, nspared))
+				continue;
+			sampled++;
+			its_worth = hwc_fading_value(entry->saved_ns) / (double) entry->bytes;
+			if (its_worth < least)
+			{
+				least = its_worth;
+				victim = entry;
+			}
+		}
+	return victim;
+}
+
+/* Evicts at least so many bytes, or as many pieces as the remains can take. */
+void
+hwc_evict_pieces(HwcEntry *entry, uint64 bytes, HwcRemains *remains)
+{
+	uint64 left = entry->bytes - Min(bytes, entry->bytes);
+
+	while (entry->bytes > left && remains->npieces < (int) lengthof(remains->pieces))
+		hwc_entry_set_piece(entry, entry->end - 1, 0, remains);
+	hwc_entries_remove_if_empty(entry, remains);
+}
+
+void
+hwc_directory_trim(uint64 bytes)
+{
+	for (uint64 used; (used = hwc_arena_used()) > bytes;)
+	{
+		HwcRemains remains = {0};
+		HwcEntry *victim;
+
+		CHECK_FOR_INTERRUPTS();
+		hwc_entries_lock(LW_EXCLUSIVE);
+		if ((victim = hwc_find_victim(INFINITY, NULL, 0)) != NULL)
+			hwc_evict_pieces(victim, used - bytes, &remains);
+		hwc_entries_unlock(&remains);
+		if (victim == NULL)
+			break;
+	}
+}
+
+void
+hwc_directory_drop(const HwcCacheKey *key)
+{
+	HwcRemains remains;
+
+	do
+	{
+		HwcEntry *entry;
+
+		CHECK_FOR_INTERRUPTS();
+		remains = (HwcRemains){0};
+		hwc_entries_lock(LW_EXCLUSIVE);
+		if ((entry = hwc_entry_at(*hwc_entries_find(key))) != NULL)
+			hwc_evict_pieces(entry, entry->bytes, &remains);
+		hwc_entries_unlock(&remains);
+	} while (remains.npieces == lengthof(remains.pieces));
+}
+
+static List *
+list_bucket(List *listings, const HwcArenaRef *bucket, Oid table)
+{
+	hwc_entries_lock(LW_SHARED);
+	for (const HwcEntry *entry = hwc_entry_at(*bucket); entry; entry = hwc_entry_at(entry->next))
+	{
+		const HwcCacheKey *key = hwc_entry_key(entry);
+		HwcCacheListing *listing;
+
+		if (entry->npieces == 0 ||
+			(OidIsValid(table) && (key->table != table || key->database != MyDatabaseId)))
+			continue;
+		listing = palloc(sizeof(HwcCacheListing));
+		*listing = (HwcCacheListing){.key = memcpy(palloc(key->size), key, key->size),
+									 .bytes = entry->size + entry->bytes,
+									 .pages = entry->pages,
+									 .hits = entry->hits};
+		listings = lappend(listings, listing);
+	}
+	hwc_entries_unlock(NULL);
+	return listings;
+}
+
+List *
+hwc_directory_list(Oid table)
+{
+	List *listings = NIL;
+
+	if (OidIsValid(table))
+		return list_bucket(NIL, hwc_entries_bucket(MyDatabaseId, table), table);
+	for (int b = 0; b < HWC_NUM_BUCKETS; b++)
+		listings = list_bucket(listings, &hwc_directory->buckets[b], InvalidOid);
+	return listings;
+}

@@ -1,0 +1,197 @@
+/*
+ * fill.c
+ *	  Reads a range of pages, and stores the chosen columns of their visible tuples.
+ *
+ * A piece says, by their digests, which tuples it was made from.  So it is true whichever snapshot
+ * made it, and whatever happens to the pages meanwhile.
+ */
+#include "postgres.h"
+
+#include "utils/memutils.h"
+
+#include "cache/state.h"
+
+/* To bound the builders' memory, more columns than this take several passes over the range. */
+#define COLUMNS_PER_PASS 32
+
+/* The builders are kept for the next range unless they have grown beyond this. */
+#define KEPT_BYTES ((Size) 8 << 20)
+
+typedef struct Pass
+{
+	HwcCacheReader *reader;
+	int ncolumns;
+	HwcCacheColumn *columns[COLUMNS_PER_PASS];
+	HwcColumnPages pages;
+	int npages; /* that have a digest */
+} Pass;
+
+static void
+encode_batch(const Pass *pass)
+{
+	HwcCacheReader *reader = pass->reader;
+	int n = reader->heap->batch.nrows;
+
+	for (int c = 0; n > 0 && c < pass->ncolumns; c++)
+	{
+		HwcColumn values = hwc_cache_column_from_heap(reader, pass->columns[c], hwc_all_rows, n);
+
+		hwc_segment_builder_add(pass->columns[c]->builder, &values, n);
+	}
+	hwc_pinned_pages_release(&reader->pins);
+	hwc_heap_batch_start(reader->heap, HWC_BATCH_ROWS);
+}
+
+static void
+read_range(Pass *pass)
+{
+	HwcCacheReader *reader = pass->reader;
+	HwcRangeCheck *check = &reader->check;
+	HwcPinnedPages *pins = &reader->pins;
+	uint32 nrows = 0;
+
+	for (int p = 0; p < HWC_RANGE_PAGES; p++)
+		pass->pages.digests[p] = HWC_IMPOSSIBLE_DIGEST;
+	for (int p = 0; p < check->npages; p++)
+		hwc_page_stream_add(&reader->stream, check->first + p);
+	hwc_page_stream_start(&reader->stream, hwc_cache_line_pointer_bytes(reader));
+	hwc_heap_batch_start(reader->heap, HWC_BATCH_ROWS);
+
+	for (int p = 0; p < check->npages; p++)
+	{
+		HwcHeapPage page;
+
+		page.buffer = hwc_page_stream_next(&reader->stream);
+		page.ntuples = -1;
+		if (!check->is_checked[p])
+			hwc_range_check_page(check, p, &page);
+		pass->pages.first_rows[p] = nrows;
+		if (check->digests[p] == HWC_NO_DIGEST)
+		{
+			ReleaseBuffer(page.buffer);
+			continue;
+		}
+
+		hwc_heap_page_read(&page, check->table, check->snapshot);
+		if (pins->count == pins->limit || reader->heap->batch.nrows + page.ntuples > HWC_BATCH_ROWS)
+			encode_batch(pass);
+		hwc_heap_batch_add(reader->heap, page.buffer, page.offsets, page.ntuples);
+		pins->buffers[pins->count++] = page.buffer;
+		pass->pages.digests[p] = check->digests[p];
+		pass->npages++;
+		nrows += page.ntuples;
+	}
+	encode_batch(pass);
+	hwc_page_stream_reset(&reader->stream);
+}
+
+static void
+store_column(const Pass *pass, HwcCacheColumn *column)
+{
+	HwcCacheReader *reader = pass->reader;
+	Size size = offsetof(HwcPiece, contents) + sizeof(HwcColumnPages) +
+				hwc_segment_builder_finish(column->builder);
+	HwcPiece *piece;
+	HwcColumnPages *pages;
+
+	hwc_scratch_reset(&reader->scratch);
+	piece = hwc_scratch_alloc(&reader->scratch, size);
+	piece->size = size;
+	piece->pages = pass->npages;
+	pages = memcpy(piece->contents, &pass->pages, sizeof(HwcColumnPages));
+	hwc_segment_builder_write(column->builder, (HwcSegment *) (pages + 1));
+	hwc_segment_builder_reset(column->builder);
+
+	if (!hwc_hold_store(reader->hold, column->held, piece, hwc_policy_worth(reader, column)))
+		reader->budget.is_full = true;
+	hwc_cache_column_open(reader, column);
+}
+
+void
+hwc_fill_release(HwcCacheReader *reader)
+{
+	if (reader->builders == NULL)
+		return;
+	MemoryContextReset(reader->builders);
+	for (int c = 0; c < reader->ncolumns; c++)
+		reader->columns[c].builder = NULL;
+}
+
+static void
+run_pass(Pass *pass)
+{
+	HwcCacheReader *reader = pass->reader;
+	MemoryContext caller = MemoryContextSwitchTo(reader->builders);
+
+	for (int c = 0; c < pass->ncolumns; c++)
+		if (pass->columns[c]->builder == NULL)
+			pass->columns[c]->builder =
+				hwc_segment_builder_create(pass->columns[c]->type, pass->columns[c]->storage);
+	MemoryContextSwitchTo(caller);
+
+	read_range(pass);
+	for (int c = 0; c < pass->ncolumns; c++)
+		store_column(pass, pass->columns[c]);
+	if (MemoryContextMemAllocated(reader->builders, true) > KEPT_BYTES)
+		hwc_fill_release(reader);
+	*pass = (Pass){.reader = reader};
+}
+
+/* What is cached under another definition of the table will never be read again. */
+static void
+drop_outdated_columns(Relation table)
+{
+	List *listings = hwc_directory_list(RelationGetRelid(table));
+	ListCell *cell;
+
+	foreach(cell, listings)
+		if (!hwc_cache_key_is_current(((HwcCacheListing *) lfirst(cell))->key, table))
+			hwc_directory_drop(((HwcCacheListing *) lfirst(cell))->key);
+}
+
+/* Without one of its dense columns, the scan would have to read the range a second time. */
+static bool
+claim_columns(HwcCacheReader *reader)
+{
+	bool any = false;
+
+	for (HwcCacheColumn *column = reader->columns; column < reader->columns + reader->ncolumns;
+		 column++)
+	{
+		if (!column->is_chosen)
+			continue;
+		column->is_chosen =
+			hwc_hold_claim(reader->hold, column->held, hwc_policy_worth(reader, column));
+		any |= column->is_chosen;
+		if (!column->is_chosen && column->is_dense && !reader->request.fills_all)
+		{
+			for (int c = 0; c < reader->ncolumns; c++)
+				hwc_hold_disclaim(reader->hold, reader->columns[c].held);
+			return false;
+		}
+	}
+	return any;
+}
+
+bool
+hwc_fill_range(HwcCacheReader *reader)
+{
+	Pass pass = {.reader = reader};
+
+	if (reader->builders == NULL)
+	{
+		reader->builders =
+			AllocSetContextCreate(reader->context, "hwc cache builders", ALLOCSET_DEFAULT_SIZES);
+		drop_outdated_columns(reader->request.table);
+	}
+	if (!claim_columns(reader))
+		return false;
+	for (int c = 0; c < reader->ncolumns; c++)
+	{
+		if (reader->columns[c].is_chosen)
+			pass.columns[pass.ncolumns++] = &reader->columns[c];
+		if (pass.ncolumns == COLUMNS_PER_PASS || (pass.ncolumns > 0 && c == reader->ncolumns - 1))
+			run_pass(&pass);
+	}
+	return true;
+}

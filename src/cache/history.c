@@ -1,0 +1,135 @@
+/*
+ * history.c
+ *	  A fixed number of notes about columns, in which the least scanned gives way to a new one.
+ *
+ * A note takes nothing from the cache, so a query that runs once evicts nothing.  Notes know their
+ * columns only by hash values.  Mistaking one for another costs at most some time.
+ */
+#include "postgres.h"
+
+#include <math.h>
+
+#include "cache/arena.h"
+#include "cache/history.h"
+#include "kernel/hash.h"
+
+#define NUM_SETS 4096
+#define NOTES_IN_SET 4
+
+/* Amounts halve when scans have asked for so many times the cache's bytes, or the least of those.
+ */
+#define HALF_LIFE 4
+#define MIN_BYTES (UINT64CONST(1) << 20)
+
+/* The clock starts again from 0 here, since a float would lose its small steps. */
+#define CLOCK_PERIOD 4096
+
+#define KNOWN_SHARE 0.5
+#define RECENT_SCANS 0.25
+
+typedef struct Note
+{
+	uint64 hash;
+	HwcFading recent_scans;
+	float scans;
+	float bytes;
+} Note;
+
+typedef struct History
+{
+	double clock; /* in half-lives; read without the lock */
+	Note sets[NUM_SETS][NOTES_IN_SET];
+} History;
+
+StaticAssertDecl(sizeof(History) <= HWC_HISTORY_BYTES, "the history does not fit its place");
+
+#define history ((History *) hwc_arena->history)
+
+double
+hwc_fading_value(HwcFading fading)
+{
+	double age = (float) history->clock - fading.when;
+
+	return fading.amount * exp2(age < 0 ? -age - CLOCK_PERIOD : -age);
+}
+
+HwcFading
+hwc_fading_plus(HwcFading fading, double amount)
+{
+	return (HwcFading){.amount = (float) (hwc_fading_value(fading) + amount),
+					   .when = (float) history->clock};
+}
+
+static uint64
+hash_of(const HwcCacheKey *key)
+{
+	return hwc_hash_bytes_seeded((const char *) key, key->size, hwc_arena->seed);
+}
+
+/* The note with this hash value, or else the one that it would replace. */
+static Note *
+find_note(uint64 hash)
+{
+	Note *set = history->sets[(hash >> 32) % NUM_SETS];
+	Note *least = set;
+
+	for (Note *note = set; note < set + NOTES_IN_SET; note++)
+		if (note->hash == hash)
+			return note;
+	for (Note *note = set + 1; note < set + NOTES_IN_SET; note++)
+		if (hwc_fading_value(note->recent_scans) < hwc_fading_value(least->recent_scans))
+			least = note;
+	return least;
+}
+
+HwcColumnHistory
+hwc_history_of(const HwcCacheKey *key)
+{
+	uint64 hash = hash_of(key);
+	Note note;
+
+	LWLockAcquire(&hwc_arena->history_lock, LW_SHARED);
+	note = *find_note(hash);
+	LWLockRelease(&hwc_arena->history_lock);
+	if (note.hash != hash)
+		return (HwcColumnHistory){.is_known = false};
+	return (HwcColumnHistory){.is_known = note.scans >= KNOWN_SHARE,
+							  .recent_scans = hwc_fading_value(note.recent_scans),
+							  .bytes = note.bytes};
+}
+
+void
+hwc_history_add(const HwcCacheKey *key, double share, double bytes)
+{
+	uint64 hash = hash_of(key);
+	double half_life = HALF_LIFE * (double) Max(hwc_arena_used(), MIN_BYTES);
+	Note *note;
+
+	LWLockAcquire(&hwc_arena->history_lock, LW_EXCLUSIVE);
+	note = find_note(hash);
+	if (note->hash != hash)
+		*note = (Note){.hash = hash};
+
+	/* One scan of a huge table must not wipe out all that is known. */
+	history->clock =
+		fmod(history->clock + Min(share * bytes / half_life, share / HALF_LIFE), CLOCK_PERIOD);
+	note->recent_scans = hwc_fading_plus(note->recent_scans, share);
+	note->scans += (float) share;
+	note->bytes = (float) bytes;
+	LWLockRelease(&hwc_arena->history_lock);
+}
+
+uint64
+hwc_history_wanted_bytes(void)
+{
+	double bytes = 0;
+
+	LWLockAcquire(&hwc_arena->history_lock, LW_SHARED);
+	for (int s = 0; s < NUM_SETS; s++)
+		for (const Note *note = history->sets[s]; note < history->sets[s] + NOTES_IN_SET; note++)
+			if (note->scans > 1 + KNOWN_SHARE &&
+				hwc_fading_value(note->recent_scans) > RECENT_SCANS)
+				bytes += note->bytes;
+	LWLockRelease(&hwc_arena->history_lock);
+	return (uint64) bytes;
+}

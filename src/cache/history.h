@@ -1,0 +1,37 @@
+/*
+ * history.h
+ *	  How often columns have been scanned lately, whether they are cached or not.
+ *
+ * The arena must be mapped for all of this.
+ */
+#ifndef HWC_CACHE_HISTORY_H
+#define HWC_CACHE_HISTORY_H
+
+#include "cache/key.h"
+
+/* An amount that halves each time that scans have asked for several times the cache's contents. */
+typedef struct HwcFading
+{
+	float amount;
+	float when;
+} HwcFading;
+
+extern double hwc_fading_value(HwcFading fading);
+extern HwcFading hwc_fading_plus(HwcFading fading, double amount);
+
+typedef struct HwcColumnHistory
+{
+	bool is_known;		 /* has at least one earlier scan read a good part of it? */
+	double recent_scans; /* which fade */
+	double bytes;		 /* that it takes or would take in the cache */
+} HwcColumnHistory;
+
+extern HwcColumnHistory hwc_history_of(const HwcCacheKey *key);
+
+/* Records that a scan has read this share of a column, all of which takes about so many bytes. */
+extern void hwc_history_add(const HwcCacheKey *key, double share, double bytes);
+
+/* The bytes of all columns that have been scanned more than once, and lately. */
+extern uint64 hwc_history_wanted_bytes(void);
+
+#endif

@@ -1,0 +1,17 @@
+/*
+ * limit.h
+ *	  How large the cache may be.
+ */
+#ifndef HWC_CACHE_LIMIT_H
+#define HWC_CACHE_LIMIT_H
+
+/* The bytes that hwc.cache_size asks for. */
+extern uint64 hwc_cache_configured_bytes(void);
+
+/* The bytes that the cache may take of /dev/shm, which changes with what else is there. */
+extern uint64 hwc_cache_available_bytes(void);
+
+/* The lesser of those. */
+extern uint64 hwc_cache_limit(void);
+
+#endif

@@ -1,0 +1,266 @@
+/*
+ * policy.c
+ *	  Decides which columns of a range a scan puts into the cache.
+ *
+ * A column is filled once it has been scanned before, and only where the scan needs it in many
+ * pages.  Others are filled along with those if that is cheap.  A scan spends on filling no more
+ * than it gains on core's scan, so costly columns take a few scans.  Both amounts come from counts
+ * and not from a clock, so the same queries always fill the same.
+ *
+ * A range with stale pages is made again as a whole.  That is done at once where the changes have
+ * stopped, and otherwise about as often as reading those pages from the heap has cost as much.
+ */
+#include "postgres.h"
+
+#include "common/pg_prng.h"
+
+#include "cache/state.h"
+
+/* What a scan in batches gains on core's for each row, attribute that it passes, and value */
+#define GAINED_ROW_NS 15.0
+#define GAINED_ATTRIBUTE_NS 3.0
+#define GAINED_VALUE_NS 10.0
+#define GAINED_VALUE_IN_ROWS_NS 2.0
+
+/* What filling takes for each value, and for each of its bytes if it is passed by reference */
+#define FILL_INTEGER_NS 3.0
+#define FILL_NUMERIC_NS 8.0
+#define FILL_REFERENCE_NS 10.0
+#define FILL_BYTE_NS 0.5
+
+/* What a cached column saves for each page that need not be read for it, and for each value */
+#define SAVED_PAGE_NS 600.0
+#define SAVED_VALUE_NS 4.0
+
+/* A quiet range is made again if this share of it is stale, and otherwise only so many in a scan.
+ */
+#define STALE_SHARE 0.125
+#define MIN_REPAIRS 8
+#define REPAIRED_SHARE 0.0625
+
+/* Making a range again takes as long as reading it from the heap so many times. */
+#define REFILL_COST 2
+
+/* Only a scan that has come this far is likely to go on, if its consumer may stop. */
+#define LAZY_PAGES (4 * HWC_RANGE_PAGES)
+
+#define foreach_column(column, reader)                                                             \
+	for (HwcCacheColumn *column = (reader)->columns;                                               \
+		 column < (reader)->columns + (reader)->ncolumns; (column)++)
+
+static double
+guess_row_bytes(const HwcCacheColumn *column)
+{
+	if (column->storage.length > 0)
+		return column->storage.by_value ? column->storage.length / 2.0 : column->storage.length;
+	return hwc_type(column->type)->kind == HWC_KIND_NUMERIC ? 3 : 16;
+}
+
+void
+hwc_policy_init(HwcCacheReader *reader)
+{
+	reader->history = hwc_history_of(reader->keys[HWC_HELD_PROOFS]);
+	foreach_column(column, reader)
+	{
+		column->history = hwc_history_of(reader->keys[column->held]);
+		column->row_bytes = guess_row_bytes(column);
+	}
+}
+
+static double
+rows_per_page(const HwcCacheReader *reader)
+{
+	Form_pg_class table = reader->request.table->rd_rel;
+
+	if (reader->pages > 0)
+		return reader->rows / reader->pages;
+	return table->relpages > 0 && table->reltuples > 0 ? table->reltuples / (double) table->relpages
+													   : MaxHeapTuplesPerPage / 4.0;
+}
+
+/* The bytes that a column, or for NULL the proofs, take for each of the table's pages. */
+static double
+page_bytes(const HwcCacheReader *reader, const HwcCacheColumn *column)
+{
+	if (column == NULL)
+		return sizeof(HwcPageProof);
+	return (double) sizeof(HwcColumnPages) / HWC_RANGE_PAGES +
+		   column->row_bytes * rows_per_page(reader);
+}
+
+static double
+saved_ns(HwcColumnUse use)
+{
+	return SAVED_PAGE_NS * use.pages + SAVED_VALUE_NS * use.rows;
+}
+
+/* What a column, or for NULL the proofs, would have saved lately for each of the table's pages. */
+static double
+recent_saving(const HwcCacheReader *reader, const HwcCacheColumn *column)
+{
+	double scans = column ? column->history.recent_scans : reader->history.recent_scans;
+	HwcColumnUse whole = {.pages = 1, .rows = column ? rows_per_page(reader) : 0};
+
+	if (reader->request.fills_all)
+		return Max(scans, 1) * saved_ns(whole);
+	return scans *
+		   (column && reader->pages > 0 ? saved_ns(column->used) / reader->pages : saved_ns(whole));
+}
+
+/* Dense columns are of use only together, and with the proofs, so they have one worth. */
+double
+hwc_policy_worth(const HwcCacheReader *reader, const HwcCacheColumn *sparse)
+{
+	double saving = recent_saving(reader, NULL);
+	double bytes = page_bytes(reader, NULL);
+
+	if (sparse && !sparse->is_dense)
+		return recent_saving(reader, sparse) / page_bytes(reader, sparse);
+	foreach_column(column, reader) if (column->is_dense)
+	{
+		saving += recent_saving(reader, column);
+		bytes += page_bytes(reader, column);
+	}
+	return saving / bytes;
+}
+
+static double
+fill_row_ns(const HwcCacheColumn *column)
+{
+	if (column->storage.by_value)
+		return FILL_INTEGER_NS;
+	if (hwc_type(column->type)->kind == HWC_KIND_NUMERIC)
+		return FILL_NUMERIC_NS;
+	return FILL_REFERENCE_NS + FILL_BYTE_NS * column->row_bytes;
+}
+
+/* What the scan has gained on core's for each row so far. */
+static double
+gained_row_ns(const HwcCacheReader *reader)
+{
+	double value_ns = reader->request.feeds_batches ? GAINED_VALUE_NS : GAINED_VALUE_IN_ROWS_NS;
+	double values = 0;
+	double attributes = 0;
+
+	/* Core passes all attributes up to the last that it needs of a row. */
+	foreach_column(column, reader)
+	{
+		double share = reader->rows > 0 ? column->used.rows / reader->rows : 1;
+
+		values += share;
+		attributes = Max(attributes, share * (column->position + 1));
+	}
+	return GAINED_ROW_NS + GAINED_ATTRIBUTE_NS * attributes + value_ns * values;
+}
+
+static bool
+repair_is_due(HwcCacheReader *reader, int stale_pages)
+{
+	double share = (double) stale_pages / reader->check.npages;
+	double repairs = Max(MIN_REPAIRS, REPAIRED_SHARE * reader->table_pages / HWC_RANGE_PAGES);
+
+	if (stale_pages == 0 || reader->request.fills_all)
+		return stale_pages > 0;
+	if (!hwc_range_is_busy(&reader->check) &&
+		(share >= STALE_SHARE || reader->budget.repairs++ < repairs))
+		return true;
+	return pg_prng_double(&pg_global_prng_state) < share / REFILL_COST;
+}
+
+/* Chooses what the scan needs to read the range from the cache.  False if it cannot have that. */
+static bool
+choose_needed(HwcCacheReader *reader)
+{
+	int stale_pages = 0;
+	bool repairs;
+
+	foreach_column(column, reader)
+	{
+		column->is_chosen = column->pages == NULL && column->is_dense;
+		if (column->is_chosen && !column->history.is_known && !reader->request.fills_all)
+			return false;
+		stale_pages = Max(stale_pages, column->stale_pages);
+	}
+	repairs = repair_is_due(reader, stale_pages);
+	foreach_column(column, reader) column->is_chosen |= repairs && column->stale_pages > 0;
+	return true;
+}
+
+/* Adds the columns that few rows need, if that leaves the scan faster than core's. */
+static double
+choose_cheap(HwcCacheReader *reader, double row_ns)
+{
+	double with_all = row_ns;
+
+	foreach_column(column, reader) if (column->pages == NULL && !column->is_chosen &&
+									   column->history.is_known) with_all += fill_row_ns(column);
+	if (with_all > gained_row_ns(reader))
+		return row_ns;
+	foreach_column(column, reader) column->is_chosen |=
+		column->pages == NULL && column->history.is_known;
+	return with_all;
+}
+
+static bool
+has_room(HwcCacheReader *reader, double bytes_per_page)
+{
+	uint64 bytes = (uint64) (bytes_per_page * reader->check.npages);
+
+	if (!reader->budget.is_full &&
+		!hwc_hold_has_room(reader->hold, bytes, hwc_policy_worth(reader, NULL)))
+		reader->budget.is_full = true;
+	return !reader->budget.is_full;
+}
+
+bool
+hwc_policy_choose(HwcCacheReader *reader, bool eager)
+{
+	bool fills_all = reader->request.fills_all;
+	double row_ns = 0;
+	double new_bytes = 0;
+
+	if ((!eager && !fills_all && reader->pages < LAZY_PAGES) || !choose_needed(reader))
+		return false;
+	foreach_column(column, reader) if (column->is_chosen)
+	{
+		row_ns += fill_row_ns(column);
+		new_bytes += column->pages ? 0 : page_bytes(reader, column);
+	}
+	if (row_ns == 0 ||
+		(!fills_all && reader->budget.spent_ns > gained_row_ns(reader) * reader->rows) ||
+		(new_bytes > 0 && !has_room(reader, new_bytes + page_bytes(reader, NULL))))
+		return false;
+
+	if (new_bytes > 0)
+		row_ns = choose_cheap(reader, row_ns);
+	reader->budget.spent_ns += row_ns * rows_per_page(reader) * (reader->end - reader->next);
+	return true;
+}
+
+bool
+hwc_policy_wants_proofs(HwcCacheReader *reader)
+{
+	return (reader->history.is_known || reader->request.fills_all) &&
+		   has_room(reader, page_bytes(reader, NULL));
+}
+
+void
+hwc_cache_reader_conclude(HwcCacheReader *reader, double share, BlockNumber table_pages)
+{
+	uint64 pages = (uint64) reader->served_pages;
+	double all_saved_ns = SAVED_PAGE_NS * reader->served_pages;
+
+	if (!reader->has_arena)
+		return;
+	foreach_column(column, reader)
+	{
+		hwc_history_add(reader->keys[column->held], share,
+						page_bytes(reader, column) * table_pages);
+		if (column->served.pages > 0)
+			hwc_hold_credit(reader->hold, column->held, column->hits, saved_ns(column->served));
+		all_saved_ns += saved_ns(column->served);
+	}
+	hwc_history_add(reader->keys[HWC_HELD_PROOFS], share, page_bytes(reader, NULL) * table_pages);
+	if (pages > 0)
+		hwc_hold_credit(reader->hold, HWC_HELD_PROOFS, pages, all_saved_ns);
+}

@@ -1,0 +1,27 @@
+/*
+ * segment_builder.h
+ *	  Collects the values of a column, and encodes them as a segment.
+ */
+#ifndef HWC_CODEC_SEGMENT_BUILDER_H
+#define HWC_CODEC_SEGMENT_BUILDER_H
+
+#include "codec/segment.h"
+
+typedef struct HwcSegmentBuilder HwcSegmentBuilder;
+
+/* An empty builder for values of this base type.  It lives in the current memory context. */
+extern HwcSegmentBuilder *hwc_segment_builder_create(Oid type, HwcStorage storage);
+
+/* Copies the rows of a flat column.  The caller keeps a segment's values below 1 GB. */
+extern void hwc_segment_builder_add(HwcSegmentBuilder *builder, const HwcColumn *column, int n);
+
+/* Chooses the encoding, and returns the segment's size.  No row may be added after this. */
+extern Size hwc_segment_builder_finish(HwcSegmentBuilder *builder);
+
+/* Writes that many bytes. */
+extern void hwc_segment_builder_write(const HwcSegmentBuilder *builder, HwcSegment *to);
+
+/* Empties the builder, which keeps its memory. */
+extern void hwc_segment_builder_reset(HwcSegmentBuilder *builder);
+
+#endif
