@@ -99,5 +99,7 @@ def _cold_jobs(session: Session, sizes: Sizes) -> list[Job]:
         session.server.execute("CREATE EXTENSION IF NOT EXISTS pg_buffercache SCHEMA public")
     schema = schema_name("edges_cold", session.options.scale)
     data = sql_dataset(schema, "edges/cold_load.sql", sizes)
+    for query in queries:
+        query.settings["hwc.enable_cache"] = "off"  # or hwc would find the table in memory
     staging = Staging(before_each_run=partial(eviction.evict, schema=schema))
     return [Job(query, data, Target(), staging=staging) for query in queries]

@@ -394,7 +394,7 @@ class Suites(InDirectory):
 
     def test_edges_give_each_side_its_own_twin(self):
         options = ["--queries=dead.index", "--repetitions=3", "--set=enable_indexscan=off"]
-        options += ["--set=enable_bitmapscan=off"]
+        options += ["--set=enable_bitmapscan=off", "--set=hwc.enable_cache=off"]
         scans = self.growth_during("pg_stat_get_numscans", "queue", *options)
         self.assertEqual(scans, {"edges_twin_stock_0_02": 3, "edges_twin_hwc_0_02": 3})
 
@@ -420,6 +420,7 @@ class Suites(InDirectory):
         text, run = self.measure("run", "mixed", "tpcc", *options, "--set=hwc.force=on")
         self.assert_measured(run["sections"][0], 5)
         self.assertIn("nothing", run["mixed_loads"][0]["beside"])
+        self.assertRegex(text, r"(?s)stock/no cache.*\ngeometric mean( +[\d.]+){2}")
         self.assertIn("knee", text)
         self.assertIn("not comparable to", " ".join(text.split()))
 
@@ -523,7 +524,13 @@ class UserQueries(InDirectory):
         self.assertNotIn("old", self.read("page.md"))
         self.assertRegex(self.bench("compare", "run.json", "run.json"), r" 1\.00 .* within noise")
 
+        # Release 1.0 saved neither of these, under the same version.
         run = json.loads(self.read("run.json"))
+        del run["footprints"], run["sections"][0]["mean_target"]
+        del run["sections"][0]["cases"][0]["timings"]["no cache"]
+        (self.directory / "old.json").write_text(json.dumps(run))
+        self.assertIn("not measured in the old run", self.bench("compare", "old.json", "run.json"))
+
         for damage, message in (
             ({"version": 2}, "version 2"),
             ({"sections": [1]}, "expected"),
