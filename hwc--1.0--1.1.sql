@@ -1,3 +1,26 @@
 \echo Use "ALTER EXTENSION hwc UPDATE TO '1.1'" to load this file. \quit
 
 COMMENT ON VIEW hwc_published IS 'the published tables of this database that you may read';
+
+CREATE FUNCTION hwc_cache(regclass, columns text[] DEFAULT NULL) RETURNS void
+AS 'MODULE_PATHNAME' LANGUAGE C VOLATILE;
+
+COMMENT ON FUNCTION hwc_cache(regclass, text[])
+IS 'put these columns of the table, or all, into the column cache now';
+
+CREATE FUNCTION hwc_uncache(regclass) RETURNS void
+AS 'MODULE_PATHNAME' LANGUAGE C VOLATILE STRICT;
+
+COMMENT ON FUNCTION hwc_uncache(regclass) IS 'drop the table''s columns from the column cache';
+
+CREATE FUNCTION hwc_cached_columns(OUT relation regclass, OUT attname name, OUT bytes bigint,
+                                   OUT pages bigint, OUT hits bigint)
+RETURNS SETOF record
+AS 'MODULE_PATHNAME' LANGUAGE C VOLATILE PARALLEL RESTRICTED ROWS 100;
+
+COMMENT ON FUNCTION hwc_cached_columns() IS 'internal: the rows of hwc_cached';
+
+CREATE VIEW hwc_cached AS SELECT * FROM hwc_cached_columns();
+
+COMMENT ON VIEW hwc_cached IS 'the cached columns of this database that you may read';
+GRANT SELECT ON hwc_cached TO PUBLIC;

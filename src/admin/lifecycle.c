@@ -1,6 +1,6 @@
 /*
  * lifecycle.c
- *	  Reacts to the creation and the removal of the extension.
+ *	  Reacts to the creation and the removal of the extension, and to DDL that outdates the cache.
  *
  * A preload entry for a missing library fails every login, so the entry must
  * go with the extension, however that is dropped.  Only object_access_hook
@@ -11,12 +11,15 @@
 
 #include "access/xact.h"
 #include "catalog/objectaccess.h"
+#include "catalog/pg_class.h"
+#include "catalog/pg_database.h"
 #include "catalog/pg_extension.h"
 #include "commands/extension.h"
 #include "tcop/tcopprot.h"
 
 #include "admin/lifecycle.h"
 #include "admin/preload.h"
+#include "cache/upkeep.h"
 
 bool hwc_loaded_by_statement;
 
@@ -36,7 +39,15 @@ on_object_access(ObjectAccessType access, Oid class_id, Oid object_id, int sub_i
 		previous_object_access_hook(access, class_id, object_id, sub_id, arg);
 
 	if (access == OAT_DROP && class_id == ExtensionRelationId && is_hwc(object_id))
+	{
 		hwc_remove_preloads();
+		hwc_cache_drop(InvalidOid);
+	}
+	else if (access == OAT_DROP && class_id == DatabaseRelationId)
+		hwc_cache_note_dropped_database();
+	else if ((access == OAT_DROP || access == OAT_TRUNCATE || access == OAT_POST_ALTER) &&
+			 class_id == RelationRelationId)
+		hwc_cache_note_altered_table(object_id);
 	/* The library is loaded after the extension's row is made, so watch for its members instead. */
 	else if (access == OAT_POST_CREATE && creating_extension && is_hwc(CurrentExtensionObject))
 		created_in_this_transaction = true;

@@ -14,6 +14,10 @@
 
 #include "admin/lifecycle.h"
 #include "admin/preload.h"
+#include "cache/arena.h"
+#include "cache/history.h"
+#include "cache/limit.h"
+#include "cache/upkeep.h"
 #include "kernel/cpu.h"
 #include "machine/counters.h"
 #include "machine/cpu_caches.h"
@@ -96,6 +100,59 @@ check_caches(void)
 								  sizes->detected ? "detected" : "not detected, so assumed",
 								  format_size((int64) sizes->l1), format_size((int64) sizes->l2),
 								  format_size((int64) sizes->last_level))};
+}
+
+/* What to change so that the column cache can have so many bytes. */
+static const char *
+advise_cache_size(uint64 bytes)
+{
+	uint64 megabytes = (bytes >> 20) + 1;
+	const char *setting = psprintf("ALTER SYSTEM SET hwc.cache_size = '" UINT64_FORMAT
+								   "MB'; SELECT pg_reload_conf();",
+								   megabytes);
+
+	if (bytes <= hwc_cache_available_bytes())
+		return setting;
+	return psprintf("Enlarge /dev/shm until it has " UINT64_FORMAT
+					" MB free; for a container, that is --shm-size.%s%s",
+					2 * megabytes, bytes > hwc_cache_configured_bytes() ? " Then run: " : "",
+					bytes > hwc_cache_configured_bytes() ? setting : "");
+}
+
+static Finding
+check_column_cache(void)
+{
+	const char *obstacle = hwc_cache_obstacle();
+	const char *usage;
+	uint64 wanted;
+	uint64 limit;
+
+	hwc_cache_sweep();
+	hwc_cache_trim();
+	if (obstacle && (hwc_cache_size == 0 || !IsUnderPostmaster))
+		return (Finding){UNUSED, psprintf("off, since %s", obstacle)};
+	if (obstacle)
+		return (Finding){WARN, psprintf("off, since %s", obstacle),
+						 "Set dynamic_shared_memory_type = posix, and restart the server."};
+	if (!hwc_arena_create())
+		return (Finding){WARN, "off, since the server could not get or map shared memory for it",
+						 "Make room in /dev/shm, and lift any limit on the server's address space "
+						 "or file size."};
+
+	limit = hwc_cache_limit();
+	wanted = hwc_history_wanted_bytes();
+	usage = psprintf("%s used of %s%s", format_size((int64) hwc_arena_used()),
+					 format_size((int64) limit),
+					 limit < hwc_cache_configured_bytes() ? ", as /dev/shm allows" : "");
+	if (wanted > limit)
+		return (Finding){WARN,
+						 psprintf("too small: %s, and the columns in use take about %s", usage,
+								  format_size((int64) wanted)),
+						 advise_cache_size(wanted + wanted / 4)};
+	if (!hwc_cache_enabled)
+		return (Finding){WARN, psprintf("%s, but hwc.enable_cache is off", usage),
+						 "SET hwc.enable_cache = on;"};
+	return (Finding){OK, usage};
 }
 
 static Finding
@@ -237,6 +294,7 @@ hwc_status(PG_FUNCTION_ARGS)
 	report(result, "this connection", check_this_connection());
 	report(result, "CPU path", check_cpu_path());
 	report(result, "caches", check_caches());
+	report(result, "column cache", check_column_cache());
 	report(result, "huge pages", check_huge_pages(machine.huge_page_mode));
 	report(result, "NUMA", check_numa());
 	report(result, "counters", counters);

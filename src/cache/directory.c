@@ -3,17 +3,22 @@
  *	  What a scan holds in the cache: pins on the pieces it reads, and claims on those it makes.
  *
  * Nobody waits for a pin or a claim.  A pinned piece can be evicted or replaced, and only its
- *memory stays.  A scan that finds a piece claimed reads the heap.  A piece is listed only once it
- *is complete, and no error can be raised between allocating it and listing it.
+ * memory stays.  A scan that finds a piece claimed reads the heap.  A piece is listed only once it
+ * is complete, and no error can be raised between allocating it and listing it.
  */
 #include "postgres.h"
 
+#include "access/parallel.h"
 #include "lib/ilist.h"
 #include "miscadmin.h"
 #include "storage/ipc.h"
 
 #include "cache/entries.h"
 #include "cache/limit.h"
+#include "cache/upkeep.h"
+
+/* A scan that wants room looks for outdated columns at first, and after so many ranges. */
+#define REQUESTS_PER_SWEEP 16
 
 struct HwcHold
 {
@@ -24,6 +29,7 @@ struct HwcHold
 	HwcCacheKey **keys;
 	HwcArenaRef *pinned;
 	bool *claimed;
+	uint32 requests; /* for room */
 
 	/* The columns' entries, or NULLs, as of this version of the directory */
 	uint64 version;
@@ -59,7 +65,7 @@ hwc_hold_create(HwcCacheKey **keys, int ncolumns)
 	HwcHold *hold = palloc(sizeof(HwcHold));
 
 	if (!is_registered)
-		before_shmem_exit(release_all, 0);
+		on_shmem_exit(release_all, 0);
 	is_registered = true;
 
 	*hold = (HwcHold){.on_reset = {.func = forget_hold, .arg = hold},
@@ -139,6 +145,9 @@ hwc_hold_has_room(HwcHold *hold, uint64 bytes, double worth)
 	uint64 limit = hwc_cache_limit();
 	bool has_victim;
 
+	/* A worker would have to read the catalogs anew for each query. */
+	if (hold->requests++ % REQUESTS_PER_SWEEP == 0 && !IsParallelWorker())
+		hwc_cache_sweep_some();
 	if (hwc_arena_used() + bytes <= limit || bytes > limit)
 		return bytes <= limit;
 	lock_entries(hold, LW_SHARED);

@@ -69,7 +69,13 @@ typedef struct HwcCacheListing
 /* The cached columns of a table of this database, or those of all databases for InvalidOid. */
 extern List *hwc_directory_list(Oid table);
 
-/* These two accept interrupts.  A piece that is being read goes when its last reader moves on. */
+/* About so many of the latter, and others each time. */
+extern List *hwc_directory_sample(int count);
+
+/*
+ * These two accept interrupts.  A piece that is being read goes when its last reader moves on.  A
+ * dropped column counts as never scanned.
+ */
 extern void hwc_directory_drop(const HwcCacheKey *key);
 extern void hwc_directory_trim(uint64 bytes);
 

@@ -9,6 +9,7 @@
 
 #include <math.h>
 
+#include "common/hashfn.h"
 #include "miscadmin.h"
 
 #include "cache/entries.h"
@@ -18,6 +19,15 @@
 
 /* A piece evicts those that are worth this much less.  That keeps equals from taking turns. */
 #define MARGIN 2
+
+/* Goes round all buckets.  Processes start at different ones, since many do not live long. */
+static const HwcArenaRef *
+next_bucket(void)
+{
+	static uint32 turns;
+
+	return &hwc_directory->buckets[(murmurhash32(MyProcPid) + turns++) % HWC_NUM_BUCKETS];
+}
 
 static bool
 is_among(const HwcEntry *entry, HwcEntry *const *entries, int n)
@@ -31,14 +41,13 @@ is_among(const HwcEntry *entry, HwcEntry *const *entries, int n)
 HwcEntry *
 hwc_find_victim(double worth, HwcEntry *const *spared, int nspared)
 {
-	static uint32 hand;
 	HwcEntry *victim = NULL;
 	double least = worth / MARGIN;
 	int sampled = 0;
 
 	for (int b = 0; b < HWC_NUM_BUCKETS && sampled < SAMPLED_ENTRIES; b++)
-		for (HwcEntry *entry = hwc_entry_at(hwc_directory->buckets[hand++ % HWC_NUM_BUCKETS]);
-			 entry != NULL; entry = hwc_entry_at(entry->next))
+		for (HwcEntry *entry = hwc_entry_at(*next_bucket()); entry != NULL;
+			 entry = hwc_entry_at(entry->next))
 		{
 			double its_worth;
 
@@ -89,6 +98,7 @@ hwc_directory_drop(const HwcCacheKey *key)
 {
 	HwcRemains remains;
 
+	hwc_history_forget(key);
 	do
 	{
 		HwcEntry *entry;
@@ -105,6 +115,10 @@ hwc_directory_drop(const HwcCacheKey *key)
 static List *
 list_bucket(List *listings, const HwcArenaRef *bucket, Oid table)
 {
+	/* Most are empty, and a column that is added meanwhile may be left out. */
+	if (*(const volatile HwcArenaRef *) bucket == 0)
+		return listings;
+
 	hwc_entries_lock(LW_SHARED);
 	for (const HwcEntry *entry = hwc_entry_at(*bucket); entry; entry = hwc_entry_at(entry->next))
 	{
@@ -134,5 +148,15 @@ hwc_directory_list(Oid table)
 		return list_bucket(NIL, hwc_entries_bucket(MyDatabaseId, table), table);
 	for (int b = 0; b < HWC_NUM_BUCKETS; b++)
 		listings = list_bucket(listings, &hwc_directory->buckets[b], InvalidOid);
+	return listings;
+}
+
+List *
+hwc_directory_sample(int count)
+{
+	List *listings = NIL;
+
+	for (int b = 0; b < HWC_NUM_BUCKETS && list_length(listings) < count; b++)
+		listings = list_bucket(listings, next_bucket(), InvalidOid);
 	return listings;
 }

@@ -10,6 +10,7 @@
 #include "utils/memutils.h"
 
 #include "cache/state.h"
+#include "cache/upkeep.h"
 
 /* To bound the builders' memory, more columns than this take several passes over the range. */
 #define COLUMNS_PER_PASS 32
@@ -137,18 +138,6 @@ run_pass(Pass *pass)
 	*pass = (Pass){.reader = reader};
 }
 
-/* What is cached under another definition of the table will never be read again. */
-static void
-drop_outdated_columns(Relation table)
-{
-	List *listings = hwc_directory_list(RelationGetRelid(table));
-	ListCell *cell;
-
-	foreach(cell, listings)
-		if (!hwc_cache_key_is_current(((HwcCacheListing *) lfirst(cell))->key, table))
-			hwc_directory_drop(((HwcCacheListing *) lfirst(cell))->key);
-}
-
 /* Without one of its dense columns, the scan would have to read the range a second time. */
 static bool
 claim_columns(HwcCacheReader *reader)
@@ -182,7 +171,7 @@ hwc_fill_range(HwcCacheReader *reader)
 	{
 		reader->builders =
 			AllocSetContextCreate(reader->context, "hwc cache builders", ALLOCSET_DEFAULT_SIZES);
-		drop_outdated_columns(reader->request.table);
+		hwc_cache_sweep_table(RelationGetRelid(reader->request.table));
 	}
 	if (!claim_columns(reader))
 		return false;

@@ -16,13 +16,15 @@
 #define NUM_SETS 4096
 #define NOTES_IN_SET 4
 
-/* Amounts halve when scans have asked for so many times the cache's bytes, or the least of those.
- */
+/* Amounts halve when scans have asked for so many times the cache's bytes, or MIN_BYTES. */
 #define HALF_LIFE 4
 #define MIN_BYTES (UINT64CONST(1) << 20)
 
 /* The clock starts again from 0 here, since a float would lose its small steps. */
 #define CLOCK_PERIOD 4096
+
+/* What a column takes beyond its contents: its entry, and the rest of its last page */
+#define ENTRY_PAGES 1.5
 
 #define KNOWN_SHARE 0.5
 #define RECENT_SCANS 0.25
@@ -119,6 +121,18 @@ hwc_history_add(const HwcCacheKey *key, double share, double bytes)
 	LWLockRelease(&hwc_arena->history_lock);
 }
 
+void
+hwc_history_forget(const HwcCacheKey *key)
+{
+	uint64 hash = hash_of(key);
+	Note *note;
+
+	LWLockAcquire(&hwc_arena->history_lock, LW_EXCLUSIVE);
+	if ((note = find_note(hash))->hash == hash)
+		*note = (Note){0};
+	LWLockRelease(&hwc_arena->history_lock);
+}
+
 uint64
 hwc_history_wanted_bytes(void)
 {
@@ -129,7 +143,7 @@ hwc_history_wanted_bytes(void)
 		for (const Note *note = history->sets[s]; note < history->sets[s] + NOTES_IN_SET; note++)
 			if (note->scans > 1 + KNOWN_SHARE &&
 				hwc_fading_value(note->recent_scans) > RECENT_SCANS)
-				bytes += note->bytes;
+				bytes += note->bytes + ENTRY_PAGES * (double) hwc_arena_page_size;
 	LWLockRelease(&hwc_arena->history_lock);
 	return (uint64) bytes;
 }

@@ -31,6 +31,8 @@ extern HwcColumnHistory hwc_history_of(const HwcCacheKey *key);
 /* Records that a scan has read this share of a column, all of which takes about so many bytes. */
 extern void hwc_history_add(const HwcCacheKey *key, double share, double bytes);
 
+extern void hwc_history_forget(const HwcCacheKey *key);
+
 /* The bytes of all columns that have been scanned more than once, and lately. */
 extern uint64 hwc_history_wanted_bytes(void);
 

@@ -7,8 +7,10 @@
 #include "access/htup_details.h"
 #include "catalog/catalog.h"
 #include "miscadmin.h"
+#include "utils/array.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
+#include "utils/syscache.h"
 
 #include "compat.h"
 #include "access/heap/reader.h"
@@ -39,12 +41,9 @@ hwc_cache_refusal(Relation table)
 }
 
 static void
-describe_column(StringInfo bytes, TupleDesc desc, AttrNumber attribute)
+describe_column(StringInfo bytes, Form_pg_attribute column, Datum missing, bool isnull)
 {
-	Form_pg_attribute column = TupleDescAttr(desc, attribute - 1);
 	HwcStorage storage = {.length = column->attlen, .by_value = column->attbyval};
-	bool isnull;
-	Datum missing = getmissingattr(desc, attribute, &isnull);
 	HwcCacheKey *key;
 
 	if (!isnull && storage.by_value)
@@ -53,7 +52,7 @@ describe_column(StringInfo bytes, TupleDesc desc, AttrNumber attribute)
 		appendBinaryStringInfo(bytes, DatumGetPointer(missing),
 							   (int) hwc_value_size(missing, storage));
 	key = (HwcCacheKey *) bytes->data;
-	key->attribute = attribute;
+	key->attribute = column->attnum;
 	key->type = column->atttypid;
 	key->typmod = column->atttypmod;
 	key->collation = column->attcollation;
@@ -72,25 +71,65 @@ hwc_cache_key(Relation table, AttrNumber attribute, const char *expression)
 	initStringInfo(&bytes);
 	appendBinaryStringInfo(&bytes, (char *) &start, offsetof(HwcCacheKey, definition));
 	if (attribute != 0)
-		describe_column(&bytes, RelationGetDescr(table), attribute);
+	{
+		bool isnull;
+		Datum missing = getmissingattr(RelationGetDescr(table), attribute, &isnull);
+
+		describe_column(&bytes, TupleDescAttr(RelationGetDescr(table), attribute - 1), missing,
+						isnull);
+	}
 	if (expression)
 		appendStringInfoString(&bytes, expression);
 	((HwcCacheKey *) bytes.data)->size = bytes.len;
 	return (HwcCacheKey *) bytes.data;
 }
 
-bool
-hwc_cache_key_is_current(const HwcCacheKey *key, Relation table)
+static bool
+names_present_file(const HwcCacheKey *key)
 {
-	HwcCacheKey *current;
-	bool is_current;
+	HeapTuple tuple = SearchSysCache1(RELOID, ObjectIdGetDatum(key->table));
+	Form_pg_class table;
+	bool is_present;
 
-	if (key->attribute > RelationGetNumberOfAttributes(table))
+	if (!HeapTupleIsValid(tuple))
 		return false;
-	current = hwc_cache_key(table, (AttrNumber) key->attribute, NULL);
-	is_current =
-		current->size <= key->size && memcmp(&key->database, &current->database,
-											 current->size - offsetof(HwcCacheKey, database)) == 0;
-	pfree(current);
-	return is_current;
+	table = (Form_pg_class) GETSTRUCT(tuple);
+	is_present = key->file == table->relfilenode &&
+				 key->tablespace == (OidIsValid(table->reltablespace) ? table->reltablespace
+																	  : MyDatabaseTableSpace);
+	ReleaseSysCache(tuple);
+	return is_present;
+}
+
+static bool
+names_present_column(const HwcCacheKey *key)
+{
+	HeapTuple tuple = SearchSysCacheAttNum(key->table, (AttrNumber) key->attribute);
+	Form_pg_attribute column;
+	StringInfoData bytes;
+	Datum missing;
+	bool isnull;
+	bool is_present;
+
+	if (!HeapTupleIsValid(tuple))
+		return false;
+	column = (Form_pg_attribute) GETSTRUCT(tuple);
+	missing = SysCacheGetAttr(ATTNUM, tuple, Anum_pg_attribute_attmissingval, &isnull);
+	if (!isnull)
+		missing = array_get_element(missing, 1, (int[]){1}, -1, column->attlen, column->attbyval,
+									column->attalign, &isnull);
+
+	initStringInfo(&bytes);
+	appendBinaryStringInfo(&bytes, (const char *) key, offsetof(HwcCacheKey, definition));
+	describe_column(&bytes, column, missing, isnull);
+	is_present = (uint32) bytes.len <= key->size && memcmp(key, bytes.data, bytes.len) == 0;
+	pfree(bytes.data);
+	ReleaseSysCache(tuple);
+	return is_present;
+}
+
+bool
+hwc_cache_key_is_current(const HwcCacheKey *key)
+{
+	return names_present_file(key) && (key->attribute == 0 || names_present_column(key));
 }

@@ -48,7 +48,10 @@ hwc_cache_key_has_expression(const HwcCacheKey *key)
 	return key->size > offsetof(HwcCacheKey, definition) + key->missing_size;
 }
 
-/* Does a key of this table name its present file, and a column as it is now defined? */
-extern bool hwc_cache_key_is_current(const HwcCacheKey *key, Relation table);
+/*
+ * Does a key of this database name a table's present file, and a column as it is now defined?  This
+ * needs no lock on the table.
+ */
+extern bool hwc_cache_key_is_current(const HwcCacheKey *key);
 
 #endif

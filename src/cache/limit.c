@@ -14,6 +14,12 @@
 /* Parallel queries fail without room in /dev/shm.  Even a size that is set leaves them this. */
 #define RESERVED_BYTES (UINT64CONST(1) << 30)
 
+const char *
+hwc_cache_obstacle(void)
+{
+	return hwc_cache_size == 0 ? "hwc.cache_size is 0" : hwc_arena_obstacle();
+}
+
 uint64
 hwc_cache_configured_bytes(void)
 {

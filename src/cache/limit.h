@@ -5,6 +5,9 @@
 #ifndef HWC_CACHE_LIMIT_H
 #define HWC_CACHE_LIMIT_H
 
+/* Why the server has no cache, or NULL. */
+extern const char *hwc_cache_obstacle(void);
+
 /* The bytes that hwc.cache_size asks for. */
 extern uint64 hwc_cache_configured_bytes(void);
 

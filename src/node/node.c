@@ -12,8 +12,10 @@
 #include "executor/executor.h"
 #include "miscadmin.h"
 
+#include "cache/upkeep.h"
 #include "node/explain.h"
 #include "node/node.h"
+#include "settings.h"
 
 static ExecutorRun_hook_type previous_run_hook;
 
@@ -29,6 +31,11 @@ run_executor(HWC_EXECUTOR_RUN_PARAMS)
 {
 	const EState *enclosing = running_to_end;
 
+	if (unlikely(hwc_cache_size_is_new))
+	{
+		hwc_cache_trim();
+		hwc_cache_size_is_new = false;
+	}
 	running_to_end = count == 0 ? query->estate : NULL;
 	(previous_run_hook ? previous_run_hook : standard_ExecutorRun)(HWC_EXECUTOR_RUN_ARGS);
 	running_to_end = enclosing;

@@ -102,13 +102,15 @@ class Rights(unittest.TestCase):
         r"hwc_remote_open(1, 'SELECT id FROM t', '\x00000017ffffffff')",
         "hwc_remote_image_open(1, hwc_remote_version(), 't', '{id}', 0, false)",
         "hwc_remote_listen(65536)",
+        "hwc_cache('t')",
+        "hwc_uncache('t')",
     )
 
     # These use only what the functions above have opened, or the caller's own values.
     HARMLESS = """hwc_sort hwc_stats hwc_status hwc_machine_figures hwc_published_images
         hwc_fdw_handler hwc_fdw_validator hwc_remote_version hwc_remote_locale hwc_remote_is_stopped
         hwc_remote_accept hwc_remote_filter hwc_remote_fetch hwc_remote_close hwc_remote_image_read
-        hwc_remote_image_close"""
+        hwc_remote_image_close hwc_cached_columns"""
 
     @classmethod
     def setUpClass(cls):
