@@ -1,6 +1,6 @@
 # make, make install, make installcheck   the usual PGXS targets, for $(PG_CONFIG)
 # make demo, make test, make bench        on a throw-away server; they install missing packages
-# make test-rdma, make fuzz               hwc_fdw over RDMA; its frame reader under libFuzzer
+# make test-rdma, make fuzz               hwc_fdw over RDMA; its readers under libFuzzer
 # make test-numa                          memory placement, in a guest with two nodes
 # make test-sanitizers, make test-cpus    under ASan and UBSan; on emulated processors
 # make test-libraries                     without the optional libraries

@@ -41,10 +41,7 @@ string_of(HwcEncoder *encoder, HwcFrameLayout layout, Datum value, int64 *length
 	CHECK_FOR_INTERRUPTS();
 	if (layout == HWC_LAYOUT_TEXT)
 	{
-		/* A C string is its own text. */
-		const char *text = encoder->storage.length == -2
-							   ? DatumGetCString(value)
-							   : OutputFunctionCall(&encoder->convert, value);
+		const char *text = OutputFunctionCall(&encoder->convert, value);
 
 		*length = (int64) strlen(text);
 		return text;

@@ -8,6 +8,9 @@
  * vector/stored.h says what the integers stand for, except that a pointer is stored as an offset
  * into the values.  Those are the Datums' own bytes, aligned as in a tuple, so reading them copies
  * nothing.  A segment and each of its parts start at a multiple of 8.
+ *
+ * Published tables send segments to other servers.  So a change to this format needs a new
+ * HWC_IMAGE_VERSION, and segment_check.c has to know of it.
  */
 #ifndef HWC_CODEC_SEGMENT_H
 #define HWC_CODEC_SEGMENT_H

@@ -20,6 +20,9 @@
 #define FORM_MASK 0xC000
 #define FORM_SHORT 0x8000
 #define FORM_SPECIAL 0xC000
+#define SPECIAL_NAN 0xC000
+#define SPECIAL_INFINITY 0xD000
+#define SPECIAL_MINUS_INFINITY 0xF000
 #define LONG_NEGATIVE 0x4000
 #define LONG_SCALE_MASK 0x3FFF
 #define SHORT_NEGATIVE 0x2000
@@ -79,6 +82,39 @@ hwc_numeric_parts(Datum numeric)
 	}
 	parts.ndigits = (end - parts.digits) / sizeof(int16);
 	return parts;
+}
+
+bool
+hwc_numeric_is_valid(Datum numeric)
+{
+	Size size = VARSIZE_ANY_EXHDR(DatumGetPointer(numeric));
+	HwcNumericParts parts;
+	uint16 header;
+	int digit = 0;
+	int hidden;
+
+	if (size < sizeof(header) || size % sizeof(int16) != 0)
+		return false;
+	header = HWC_LOAD_AS(uint16, VARDATA_ANY(DatumGetPointer(numeric)));
+	if ((header & FORM_MASK) == FORM_SPECIAL)
+		return header == SPECIAL_NAN || header == SPECIAL_INFINITY ||
+			   header == SPECIAL_MINUS_INFINITY;
+	if ((header & FORM_MASK) != FORM_SHORT && size < sizeof(header) + sizeof(int16))
+		return false;
+
+	parts = hwc_numeric_parts(numeric);
+	if (parts.ndigits == 0)
+		return parts.weight == 0 && !parts.negative;
+	for (int d = 0; d < parts.ndigits; d++)
+	{
+		digit = HWC_LOAD_AS(uint16, parts.digits + d * sizeof(int16));
+		if (digit >= BASE || (digit == 0 && (d == 0 || d == parts.ndigits - 1)))
+			return false;
+	}
+
+	/* The decimal places that the last digit has beyond the display scale must be zeros. */
+	hidden = BASE_DIGITS * (parts.ndigits - 1 - parts.weight) - parts.scale;
+	return hidden <= 0 || (hidden < BASE_DIGITS && digit % hwc_powers_of_ten[hidden] == 0);
 }
 
 bool

@@ -26,6 +26,9 @@ typedef struct HwcNumericParts
 
 extern HwcNumericParts hwc_numeric_parts(Datum numeric);
 
+/* Could core have made this numeric?  Only its varlena header has to be sound, and not toasted. */
+extern bool hwc_numeric_is_valid(Datum numeric);
+
 /* False if the value is special, toasted or too long. */
 extern bool hwc_decimal_from_numeric(Datum numeric, int128 *value, int *scale);
 extern Datum hwc_decimal_to_numeric(int128 value, int scale, HwcScratch *scratch);

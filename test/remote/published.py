@@ -20,7 +20,7 @@ PARALLEL = (
     "SET parallel_setup_cost = 0; SET parallel_tuple_cost = 0;"
     "SET min_parallel_table_scan_size = 0; SET max_parallel_workers_per_gather = 2"
 )
-OPEN = "SELECT hwc_remote_image_open(0, 1, %s, %s::text[], 0, false)"
+OPEN = "SELECT hwc_remote_image_open(0, 2, %s, %s::text[], 0, false)"
 READ = "SELECT hwc_remote_image_read(0, %s, 0)"
 
 only_once = unittest.skipIf(IN_GUEST, "in the guest, what does not depend on the transport")
@@ -215,7 +215,7 @@ class Answers(Published):
         scan = self.scan("SELECT * FROM other.own WHERE id BETWEEN 70001 AND 72000")
         self.assertEqual((scan["Actual Rows"], scan["Transport"]), (2000, TRANSPORT))
         self.assertLess(scan["Bytes Received"], 0.03 * scan["Image Bytes"])
-        self.assertLess(self.scan("SELECT id FROM other.own")["Bytes Received"], 2.1 * 200000)
+        self.assertLess(self.scan("SELECT id FROM other.own")["Bytes Received"], 2.15 * 200000)
 
     @only_once
     def test_other_local_types(self) -> None:
@@ -425,7 +425,10 @@ class Rights(Published):
     @only_once
     def test_requests_stay_within_the_open_columns(self) -> None:
         self.refuses(self.admin, "34000", READ, b"")
-        self.refuses(self.admin, "HV00N", OPEN.replace("0, 1,", "0, 2,"), "data.facts", [])
+        for version in (1, 3):
+            other = OPEN.replace("0, 2,", f"0, {version},")
+            refusal = self.refuses(self.admin, "HV00N", other, "data.facts", [])
+            self.assertIn(f"version 2 on the publishing server, and version {version} on", refusal)
         self.refuses(self.admin, "42703", OPEN, "data.facts", ["ctid"])
         self.refuses(self.admin, "22004", OPEN, "data.facts", [None])
         with self.admin.transaction():
@@ -437,13 +440,11 @@ class Rights(Published):
             self.refuses(self.admin, "22023", READ, b"short")
         self.refuses(self.admin, "34000", READ, b"")
 
-    @only_once
-    def test_damaged_replies(self) -> None:
-        """One wrong byte in a header or a directory gives an error or rows, and never a crash."""
-        self.add_own_table(transport="tcp")
+    def intercept_replies(self) -> None:
+        """From here on, the table "damage" says which bits of a function's replies to flip."""
         self.remotely(
             "ALTER FUNCTION hwc_remote_image_open RENAME TO real_open;"
-            "ALTER FUNCTION hwc_remote_image_read RENAME TO real_read; CREATE TABLE damage (f text, at int)",
+            "ALTER FUNCTION hwc_remote_image_read RENAME TO real_read; CREATE TABLE damage (f text, at int, bits int)",
             "DROP FUNCTION IF EXISTS hwc_remote_image_open, hwc_remote_image_read; DROP TABLE damage;"
             "ALTER FUNCTION real_open RENAME TO hwc_remote_image_open;"
             "ALTER FUNCTION real_read RENAME TO hwc_remote_image_read",
@@ -453,18 +454,62 @@ class Rights(Published):
             arguments = ", ".join(f"${n + 1}" for n in range(types.count(",") + 1))
             self.admin.execute(
                 f"CREATE FUNCTION hwc_remote_image_{name}({types}) RETURNS bytea LANGUAGE sql AS $$"
-                f"SELECT CASE f WHEN '{name}' THEN set_byte(b, at, get_byte(b, at) # 129) ELSE b END "
+                f"SELECT CASE WHEN f = '{name}' AND at < length(b) "
+                "THEN set_byte(b, at, get_byte(b, at) # bits) ELSE b END "
                 f"FROM public.real_{name}({arguments}) b, public.damage $$"
             )
+
+    def damage(self, function: str, at: int, bits: int) -> None:
+        self.admin.execute(f"DELETE FROM damage; INSERT INTO damage VALUES ('{function}', {at}, {bits})")  # fmt: skip
+
+    @only_once
+    def test_damaged_replies(self) -> None:
+        """One wrong byte in a header or a directory gives an error or rows, and never a crash."""
+        self.add_own_table(transport="tcp")
+        self.intercept_replies()
         refused = 0
         for function in ("open", "read"):
             for at in range(0, 114, 3):
-                self.admin.execute(f"DELETE FROM damage; INSERT INTO damage VALUES ('{function}', {at})")  # fmt: skip
+                self.damage(function, at, 129)
                 try:
                     self.db.execute("SELECT count(id), max(secret) FROM other.own")
                 except psycopg.errors.DataCorrupted:
                     refused += 1
         self.assertGreater(refused, 50)
+        self.damage("open", 4, 3)
+        self.fails("TABLE other.own", "XX001", "has version 1, and this server reads version 2")
+
+    @only_once
+    def test_damaged_segments(self) -> None:
+        """One wrong byte in a segment gives an error or valid values, in each of its forms."""
+        columns = {
+            "flag bool": "i % 2 = 0", "day date": "date '5874897-12-31' - i",
+            "price numeric": "nullif(i, 2) * 0.25", "mixed numeric": "round(i / 7.0, i)",
+            "word text": "(ARRAY['é', 'ab', NULL])[1 + i % 3]", "line text": "repeat('x', 26 * i)",
+            "key uuid": "md5((i % 2)::text)::uuid", "span interval": "i % 2 * interval '1 day'",
+        }  # fmt: skip
+        outputs = ", ".join(f"{sql} AS {column.split()[0]}" for column, sql in columns.items())
+        self.remotely(f"CREATE TABLE own AS SELECT {outputs} FROM generate_series(0, 5) i", "DROP TABLE own")  # fmt: skip
+        self.publish()
+        self.add_server(transport="tcp")
+        self.add_table("own", ", ".join(columns), schema="public")
+        self.intercept_replies()
+        chance = random.Random(18)
+        problems = set()
+        for name, type in map(str.split, columns):
+            # The reply with the directory has 16 bytes, and stays whole.  Bounds are left out.
+            for at in (*range(16, 44, 2), *range(68, 116)):
+                self.damage("read", at, chance.choice([1, 2, 3, 64, 128, 255]))
+                try:
+                    texts = self.db.execute(f"SELECT {name}::text FROM other.own").fetchall()
+                except (psycopg.errors.DataCorrupted, psycopg.DataError) as error:
+                    problems.add(error.diag.message_primary)
+                    continue
+                for (text,) in set(texts):
+                    self.assertEqual(value(self.db, f"SELECT %s::text::{type}::text", text), text)
+        for problem in ("header is invalid", "out of range", "suit its codes", "suit its type",
+                        "cut short", "numeric is malformed", "invalid byte sequence"):  # fmt: skip
+            self.assertIn(problem, " ".join(map(str, problems)))
 
 
 @needs_rdma

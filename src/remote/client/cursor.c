@@ -99,8 +99,8 @@ hwc_cursor_ask_and_open(HwcCursor *cursor, HwcConnection *connection, const char
 		bool as_text = column->layout == HWC_LAYOUT_TEXT ||
 					   (column->layout == HWC_LAYOUT_BINARY && !connection->same_major);
 
-		pq_sendint32(&types, as_text ? InvalidOid : column->type.type);
-		pq_sendint32(&types, column->type.typmod);
+		pq_sendint32(&types, as_text ? InvalidOid : column->parser.type.type);
+		pq_sendint32(&types, column->parser.type.typmod);
 	}
 
 	hwc_reader_join(&cursor->reader, connection);

@@ -58,16 +58,13 @@ read_column(HwcResultColumn *column, HwcFrameReader *frame, HwcScratch *scratch)
 	ErrorContextCallback context = {
 		.previous = error_context_stack, .callback = name_column, .arg = column};
 	int n = (int) frame->header.nrows;
-	HwcBlockColumn from = {.values = {.nulls = hwc_scratch_array(scratch, bool, n),
-									  .integers = hwc_scratch_array(scratch, int64, n)},
-						   .nvalues = n};
+	HwcFrameColumn from = {.nulls = hwc_scratch_array(scratch, bool, n),
+						   .integers = hwc_scratch_array(scratch, int64, n)};
 	HwcColumn result;
 
 	error_context_stack = &context;
-	refuse_if(hwc_frame_read_column(frame, &from.values));
-	if (!hwc_decoder_takes(&column->decoder, from.values.layout))
-		refuse_if("a column's form does not suit its type");
-	result = hwc_decode(&column->decoder, &from, n, hwc_all_rows, n, scratch);
+	refuse_if(hwc_frame_read_column(frame, &from));
+	result = hwc_decode(&column->decoder, &from, n, scratch);
 	error_context_stack = context.previous;
 	return result;
 }

@@ -2,7 +2,7 @@
  * build.c
  *	  Encodes a table block by block, and then lays the bytes out column by column.
  *
- * A segment cannot grow, so the blocks wait in a temporary file until their total size is
+ * Shared memory cannot grow, so the blocks wait in a temporary file until their total size is
  * known.  Only one block and the directory are in this backend's memory.
  */
 #include "postgres.h"
@@ -20,9 +20,8 @@
 #include "utils/rel.h"
 #include "utils/timestamp.h"
 
-#include "codec/encoder.h"
 #include "codec/pinning.h"
-#include "kernel/block_column.h"
+#include "codec/segment_builder.h"
 #include "kernel/bytes.h"
 #include "remote/published/build.h"
 #include "remote/published/catalog.h"
@@ -39,11 +38,11 @@ typedef struct Column
 	Oid declared_type;
 	const HwcType *stored; /* see hwc_native_type() */
 	int32 typmod;
-	HwcStorage type;
-	FmgrInfo output; /* for a type that is stored as text */
-	HwcEncoder encoder;
+	HwcStorage type;			/* of the values in its segments */
+	FmgrInfo output;			/* for a type that is stored as text */
+	HwcSegmentBuilder *segment; /* shared by the columns of one type */
 
-	/* Of the current block.  The values of a type that is stored as text are C strings. */
+	/* Of the current block.  The values of a type that is stored as text have been printed. */
 	Datum values[HWC_BATCH_ROWS];
 	bool nulls[HWC_BATCH_ROWS];
 
@@ -75,11 +74,18 @@ write_column(Builder *builder, Column *column)
 	HwcBounds bounds =
 		hwc_bounds_of(column->stored, column->type.length, column->values, column->nulls, n);
 	HwcColumn rows = {.values = column->values, .nulls = bounds.has_nulls ? column->nulls : NULL};
-	HwcFrameColumn values = hwc_encode(&column->encoder, rows, n, &builder->scratch);
-	char *bytes = hwc_scratch_alloc(&builder->scratch, hwc_block_column_bound(&values, n));
-	uint32 size = hwc_block_column_write(bytes, builder->nblocks, &values, n);
+	HwcBlockTag tag = builder->nblocks;
+	HwcSegment *segment;
+	uint32 size;
 
-	BufFileWrite(builder->file, bytes, size);
+	hwc_segment_builder_reset(column->segment);
+	hwc_segment_builder_add(column->segment, &rows, n);
+	segment = hwc_scratch_alloc(&builder->scratch, hwc_segment_builder_finish(column->segment));
+	hwc_segment_builder_write(column->segment, segment);
+	size = sizeof(tag) + segment->size;
+
+	BufFileWrite(builder->file, &tag, sizeof(tag));
+	BufFileWrite(builder->file, segment, segment->size);
 	appendBinaryStringInfo(&column->sizes, (char *) &size, sizeof(size));
 	appendBinaryStringInfo(&column->bounds, (char *) &bounds, sizeof(bounds));
 	column->data_size += size;
@@ -113,18 +119,27 @@ end_block(Builder *builder)
 	hwc_registry_check_room(&builder->label);
 }
 
+/* Gives a varlena of our own the one-byte header that it would have in a tuple. */
+static Datum
+shorten_in_place(struct varlena *value)
+{
+	char *shortened = (char *) value + VARHDRSZ - VARHDRSZ_SHORT;
+	Size size;
+
+	if (!VARATT_CAN_MAKE_SHORT(value))
+		return PointerGetDatum(value);
+	size = VARATT_CONVERTED_SHORT_SIZE(value);
+	SET_VARSIZE_SHORT(shortened, size);
+	return PointerGetDatum(shortened);
+}
+
 /* Copies, detoasts or prints a value, and counts its size towards the end of the block. */
 static Datum
 keep_value(Builder *builder, Column *column, Datum value)
 {
-	if (column->encoder.layout == HWC_LAYOUT_TEXT)
-	{
-		char *text = OutputFunctionCall(&column->output, value);
-
-		builder->bytes += strlen(text);
-		return CStringGetDatum(text);
-	}
-	if (column->type.length == -1 && hwc_is_toasted(value))
+	if (!OidIsValid(column->stored->oid))
+		value = shorten_in_place(cstring_to_text(OutputFunctionCall(&column->output, value)));
+	else if (column->type.length == -1 && hwc_is_toasted(value))
 		value = PointerGetDatum(PG_DETOAST_DATUM_PACKED(value));
 	else
 		value = hwc_value_import(value, column->type, &builder->scratch);
@@ -181,7 +196,7 @@ static void
 add_column(Builder *builder, Form_pg_attribute attribute)
 {
 	Column *column = &builder->columns[builder->ncolumns++];
-	HwcFrameLayout layout;
+	Oid segment_type;
 	Oid output;
 	bool is_varlena;
 
@@ -189,14 +204,15 @@ add_column(Builder *builder, Form_pg_attribute attribute)
 	column->declared_type = attribute->atttypid;
 	column->typmod = attribute->atttypmod;
 	column->stored = hwc_native_type(getBaseTypeAndTypmod(attribute->atttypid, &column->typmod));
-	column->type = hwc_storage_of(attribute->atttypid);
+	segment_type = hwc_image_segment_type(column->stored->oid)->oid;
+	column->type = hwc_storage_of(segment_type);
 	getTypeOutputInfo(attribute->atttypid, &output, &is_varlena);
 	fmgr_info(output, &column->output);
 
-	/* keep_value() has already turned the values that are stored as text into C strings. */
-	layout = hwc_layout_of(column->stored->oid);
-	hwc_encoder_init(&column->encoder, layout == HWC_LAYOUT_TEXT ? CSTRINGOID : column->stored->oid,
-					 layout, HWC_LAYOUT_TEXT);
+	for (const Column *other = builder->columns; other < column && !column->segment; other++)
+		column->segment = other->stored == column->stored ? other->segment : NULL;
+	if (column->segment == NULL)
+		column->segment = hwc_segment_builder_create(segment_type, column->type);
 	initStringInfo(&column->sizes);
 	initStringInfo(&column->bounds);
 	builder->label.size += hwc_area_data(0);

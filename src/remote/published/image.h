@@ -2,10 +2,12 @@
  * image.h
  *	  One snapshot of a table, column by column, in bytes that never change.
  *
- *	 image	= HwcImage, HwcImageColumn..., the rows of each block, area...
- *	 area	= where each block column starts and the last ends, HwcBounds of each, block column...
+ *	 image		  = HwcImage, HwcImageColumn..., the rows of each block, area...
+ *	 area		  = where each block column starts and the last ends, HwcBounds of each,
+ *					block column...
+ *	 block column = HwcBlockTag, segment
  *
- * A block has up to one batch of rows; kernel/block_column.h has the format of its columns.
+ * A block has up to one batch of rows.  Segments are those of codec/segment.h, but are not aligned.
  * Everything that tells of a column's values is in that column's area, so a reader can be given
  * access to some columns and not to others.  There are offsets instead of pointers, and the
  * numbers are in the writer's byte order.
@@ -13,14 +15,19 @@
 #ifndef HWC_REMOTE_PUBLISHED_IMAGE_H
 #define HWC_REMOTE_PUBLISHED_IMAGE_H
 
+#include "catalog/pg_type_d.h"
 #include "datatype/timestamp.h"
 
+#include "codec/layout.h"
 #include "types/bounds.h"
 
 #define HWC_IMAGE_MAGIC 0x49435748 /* "HWCI" */
 
-/* Also covers the order keys, and hwc_fdw's requests for parts of an image. */
-#define HWC_IMAGE_VERSION 1
+/* Also covers segments, the order keys, and hwc_fdw's requests for parts of an image. */
+#define HWC_IMAGE_VERSION 2
+
+/* The block's number, so that one block cannot pass for another. */
+typedef uint32 HwcBlockTag;
 
 typedef struct HwcImageColumn
 {
@@ -43,6 +50,13 @@ typedef struct HwcImage
 	uint16 encoding;
 	HwcImageColumn columns[FLEXIBLE_ARRAY_MEMBER];
 } HwcImage;
+
+/* The type of the values in the segments of a column with this base type. */
+static inline const HwcType *
+hwc_image_segment_type(Oid type)
+{
+	return hwc_type(OidIsValid(hwc_native_type(type)->oid) ? type : TEXTOID);
+}
 
 /* Where the first area starts */
 static inline Size

@@ -1,31 +1,41 @@
 /*
  * image_reader.c
- *	  Decodes a column of a block when its batch first loads it.
+ *	  Checks and reads a segment of a block when its batch first asks for that column.
  *
- * A batch lives in the reader's scratch memory, until the next one replaces it.
+ * A segment is copied before it is checked.  That aligns it, and takes it out of the reach of a
+ * server that can write to our buffers.  The copy and the batch live in the reader's scratch
+ * memory, until the next batch replaces them.
  */
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
 #include "mb/pg_wchar.h"
 
-#include "codec/decoder.h"
+#include "codec/segment_check.h"
+#include "kernel/bytes.h"
+#include "remote/published/conversion.h"
 #include "remote/published/image_reader.h"
 
 typedef struct Column
 {
 	int position; /* among the image's columns */
 	const char *name;
-	HwcDecoder decoder;
+	bool has_other_type;
+	HwcConversion conversion;
+	HwcSegmentCheck check;
+	HwcSegmentReader segment;
+
+	uint64 batch_number; /* of the batch that "stored" belongs to */
+	HwcStoredColumn stored;
 } Column;
 
 struct HwcImageReader
 {
 	HwcBatch batch;
 	const HwcImage *image;
-	HwcByteSource source;
 	int nattributes;
 	Column *columns; /* by their place in the batch */
+	uint64 batch_number;
 	uint32 block;
 	const HwcColumnBytes *bytes; /* of that block, by the image's columns */
 	HwcScratch scratch;
@@ -44,37 +54,76 @@ name_column(void *column)
 	errcontext("column \"%s\" of an image", ((Column *) column)->name);
 }
 
-static HwcColumn
-read_column(HwcImageReader *reader, Column *column, const HwcRowNumber *rows, int n)
+static ErrorContextCallback
+context_of(Column *column)
 {
-	ErrorContextCallback context = {
+	return (ErrorContextCallback){
 		.previous = error_context_stack, .callback = name_column, .arg = column};
+}
+
+static void
+read_segment(HwcImageReader *reader, Column *column)
+{
+	ErrorContextCallback context = context_of(column);
 	HwcColumnBytes bytes = reader->bytes[column->position];
-	HwcScratch *scratch = &reader->scratch;
-	int nrows = reader->batch.nrows;
-	HwcBlockColumn from = {.values = {.nulls = hwc_scratch_array(scratch, bool, nrows),
-									  .integers = hwc_scratch_array(scratch, int64, nrows)},
-						   .codes = hwc_scratch_array(scratch, int64, nrows)};
-	HwcColumn result;
+	Size size = bytes.size - sizeof(HwcBlockTag);
+	HwcSegment *segment;
 
 	error_context_stack = &context;
-	hwc_image_refuse_if(hwc_block_column_read(&from, bytes.data, bytes.size, reader->block, nrows));
-	if (from.values.layout == HWC_LAYOUT_BINARY ||
-		!hwc_decoder_takes(&column->decoder, from.values.layout))
-		hwc_image_refuse_if("a chunk's form does not suit its type");
-	result = hwc_decode(&column->decoder, &from, nrows, rows, n, scratch);
+	if (bytes.size < sizeof(HwcBlockTag) || HWC_LOAD_AS(HwcBlockTag, bytes.data) != reader->block)
+		hwc_image_refuse_if("a segment is not the one that the directory names");
+	segment =
+		memcpy(hwc_scratch_alloc(&reader->scratch, size), bytes.data + sizeof(HwcBlockTag), size);
+	column->check.nrows = reader->batch.nrows;
+	hwc_image_refuse_if(hwc_segment_check(segment, size, &column->check));
 	error_context_stack = context.previous;
-	return result;
+
+	hwc_segment_reader_open(&column->segment, segment);
+	column->stored = hwc_segment_read(&column->segment, 0, reader->batch.nrows, &reader->scratch);
+	column->batch_number = reader->batch_number;
+}
+
+static const HwcStoredColumn *
+stored_column(HwcImageReader *reader, Column *column)
+{
+	if (column->batch_number != reader->batch_number)
+		read_segment(reader, column);
+	return &column->stored;
+}
+
+static const HwcStoredColumn *
+peek(HwcBatch *batch, int c)
+{
+	HwcImageReader *reader = (HwcImageReader *) batch;
+	Column *column = &reader->columns[c];
+	const HwcStoredColumn *stored;
+
+	if (column->has_other_type)
+		return NULL;
+	stored = stored_column(reader, column);
+	return column->check.has_foreign_text ? NULL : stored;
 }
 
 static void
 load(HwcBatch *batch, int c, const HwcRowNumber *rows, int n)
 {
 	HwcImageReader *reader = (HwcImageReader *) batch;
-	HwcColumn *column = &batch->columns[c];
+	Column *column = &reader->columns[c];
+	HwcColumn *values = &batch->columns[c];
 
-	if (!hwc_column_is_set(column))
-		*column = read_column(reader, &reader->columns[c], rows, n);
+	if (hwc_column_is_set(values))
+		return;
+	*values =
+		hwc_stored_load(stored_column(reader, column), batch->nrows, rows, n, &reader->scratch);
+	if (column->has_other_type || column->check.has_foreign_text)
+	{
+		ErrorContextCallback context = context_of(column);
+
+		error_context_stack = &context;
+		*values =
+			hwc_convert(&column->conversion, *values, batch->nrows, rows, n, &reader->scratch);
+		error_context_stack = context.previous;
+	}
 }
 
 /* Are the stored values already values of this type?  A varchar passes for text. */
@@ -86,6 +135,22 @@ has_same_type(const HwcImageColumn *column, HwcColumnType type)
 	return hwc_type_fits_in(stored, type) && (type.type == stored.type || type.type == TEXTOID);
 }
 
+static void
+init_column(Column *column, const HwcImage *image, int position, Form_pg_attribute attribute)
+{
+	HwcColumnType type = {.type = attribute->atttypid, .typmod = attribute->atttypmod};
+	const HwcType *stored = hwc_image_segment_type(image->columns[position].type);
+
+	*column = (Column){.position = position,
+					   .name = NameStr(attribute->attname),
+					   .has_other_type = !has_same_type(&image->columns[position], type),
+					   .check = {.type = stored, .storage = hwc_storage_of(stored->oid)}};
+	if (image->encoding == GetDatabaseEncoding())
+		column->check.verify_text = pg_wchar_table[image->encoding].mbverifystr;
+	hwc_conversion_init(&column->conversion, stored, image->encoding, type);
+	hwc_segment_reader_init(&column->segment);
+}
+
 HwcImageReader *
 hwc_image_reader_create(const HwcImage *image, TupleDesc desc, List *attributes)
 {
@@ -93,36 +158,24 @@ hwc_image_reader_create(const HwcImage *image, TupleDesc desc, List *attributes)
 	ListCell *cell;
 
 	*reader = (HwcImageReader){
-		.batch = {.columns = palloc0(sizeof(HwcColumn) * desc->natts), .load = load},
+		.batch = {.columns = palloc0(sizeof(HwcColumn) * desc->natts), .load = load, .peek = peek},
 		.image = image,
-		.source = {.encoding = image->encoding, .refuse = hwc_image_refuse_if},
 		.nattributes = desc->natts,
 		.columns = palloc0(sizeof(Column) * desc->natts)};
 	hwc_scratch_init(&reader->scratch);
 	foreach(cell, attributes)
-	{
-		Form_pg_attribute attribute = TupleDescAttr(desc, lfirst_int(cell) - 1);
-		HwcColumnType type = {.type = attribute->atttypid, .typmod = attribute->atttypmod};
-		Column *column = &reader->columns[lfirst_int(cell) - 1];
-		const HwcImageColumn *stored = &image->columns[foreach_current_index(cell)];
-
-		column->position = foreach_current_index(cell);
-		column->name = NameStr(attribute->attname);
-		if (has_same_type(stored, type))
-			hwc_decoder_init(&column->decoder, type, &reader->source);
-		else
-			hwc_decoder_init_converting(&column->decoder, stored->type, type, &reader->source);
-	}
+		init_column(&reader->columns[lfirst_int(cell) - 1], image, foreach_current_index(cell),
+					TupleDescAttr(desc, lfirst_int(cell) - 1));
 	return reader;
 }
 
 bool
 hwc_image_reader_keeps_order(const HwcImageReader *reader, AttrNumber attribute)
 {
-	const HwcDecoder *decoder = &reader->columns[attribute - 1].decoder;
+	const Column *column = &reader->columns[attribute - 1];
 
-	return !decoder->converts &&
-		   (!decoder->written->is_text || reader->image->encoding == GetDatabaseEncoding());
+	return !column->has_other_type &&
+		   (!column->check.type->is_text || reader->image->encoding == GetDatabaseEncoding());
 }
 
 HwcBatch *
@@ -131,6 +184,7 @@ hwc_image_read_block(HwcImageReader *reader, uint32 block, const HwcColumnBytes 
 	hwc_scratch_reset(&reader->scratch);
 	memset(reader->batch.columns, 0, sizeof(HwcColumn) * reader->nattributes);
 	reader->batch.nrows = hwc_image_block_rows(reader->image)[block];
+	reader->batch_number++;
 	reader->block = block;
 	reader->bytes = bytes;
 	return &reader->batch;

@@ -15,7 +15,7 @@
 
 typedef struct HwcImageReader HwcImageReader;
 
-/* One column of one block; see kernel/block_column.h. */
+/* One column of one block; see image.h. */
 typedef struct HwcColumnBytes
 {
 	const char *data;

@@ -73,8 +73,11 @@ take_header(HwcImageLink *link, const char *reply, Size size)
 	uint64 nrows = 0;
 
 	memcpy(&fixed, reply, Min(size, offsetof(HwcImage, columns)));
-	if (fixed.magic != HWC_IMAGE_MAGIC || fixed.version != HWC_IMAGE_VERSION)
+	if (fixed.magic != HWC_IMAGE_MAGIC)
 		hwc_image_refuse_if("its magic number is wrong, or in another byte order");
+	if (fixed.version != HWC_IMAGE_VERSION)
+		hwc_image_refuse_if(psprintf("it has version %u, and this server reads version %d",
+									 fixed.version, HWC_IMAGE_VERSION));
 	if (fixed.ncolumns != link->ncolumns || !PG_VALID_BE_ENCODING(fixed.encoding) ||
 		!IS_VALID_TIMESTAMP(fixed.snapshot_time) ||
 		hwc_image_header_size(fixed.ncolumns, fixed.nblocks) > size)

@@ -19,6 +19,7 @@
  *	 operands.c      tells it which operands it may evaluate for that
  *	 link.c          fetches bytes, with RDMA READs or from serve.c
  *	 image_reader.c  turns a block into a batch
+ *	 conversion.c    converts values that have another type or encoding here
  *
  * Nothing is pushed down.  The plan's fdw_exprs are the leading conditions, which choose the
  * blocks and then filter their batches.  Its fdw_private is the IntList of the attributes

@@ -171,10 +171,13 @@ hwc_remote_image_open(PG_FUNCTION_ARGS)
 
 	close_scan(number);
 	if (PG_GETARG_INT32(1) != HWC_IMAGE_VERSION)
-		ereport(ERROR, errcode(ERRCODE_FDW_UNABLE_TO_ESTABLISH_CONNECTION),
-				errmsg("images have version %d here, and the reader asks for version %d",
-					   HWC_IMAGE_VERSION, PG_GETARG_INT32(1)),
-				errhint("Install the same version of hwc on both servers."));
+		ereport(
+			ERROR, errcode(ERRCODE_FDW_UNABLE_TO_ESTABLISH_CONNECTION),
+			errmsg("published tables have version %d on the publishing server, and version "
+				   "%d on the reader",
+				   HWC_IMAGE_VERSION, PG_GETARG_INT32(1)),
+			errhint(
+				"Install the same version of hwc on both servers, and publish the table again."));
 	image = hwc_image_open(table, (uint64) PG_GETARG_INT64(4), columns, positions);
 	scan = create_scan(number, image, positions, list_length(columns));
 
