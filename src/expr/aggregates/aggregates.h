@@ -54,6 +54,7 @@ typedef struct HwcAggKernel
 {
 	Size state_size; /* a state starts as zeros */
 	bool order_matters;
+	bool takes_codes; /* may update() be given dictionary columns? */
 	void (*update)(HwcTransition *transition, HwcAggRows *rows);
 
 	/* Converts a state to core's transition value, in the current memory context. */

@@ -112,6 +112,8 @@ update(HwcTransition *transition, HwcAggRows *rows)
 	NullableDatum *args = transition->advance->args + 1;
 	MemoryContext caller;
 
+	if (filtered)
+		hwc_column_flatten(&filter, rows->n, rows->scratch);
 	for (int a = 0; a < transition->nargs; a++)
 		hwc_column_flatten(&rows->columns[transition->args[a]], rows->n, rows->scratch);
 
@@ -146,4 +148,8 @@ static NullableDatum export(HwcTransition *transition, void *memory, HwcScratch 
 		state->isnull};
 }
 
-const HwcAggKernel hwc_core_kernel = {sizeof(HwcCoreState), true, update, export};
+const HwcAggKernel hwc_core_kernel = {.state_size = sizeof(HwcCoreState),
+									  .order_matters = true,
+									  .takes_codes = true,
+									  .update = update,
+									  .export = export};

@@ -96,7 +96,10 @@ count_export(HwcTransition *transition, void *state, HwcScratch *scratch)
 	return (NullableDatum){Int64GetDatum(*(int64 *) state)};
 }
 
-const HwcAggKernel hwc_count_kernel = {sizeof(int64), false, count_update, count_export};
+const HwcAggKernel hwc_count_kernel = {.state_size = sizeof(int64),
+									   .takes_codes = true,
+									   .update = count_update,
+									   .export = count_export};
 
 /* For smallint and integer.  Like core's, the sum is not checked for overflow. */
 typedef struct IntegerSum
@@ -205,7 +208,8 @@ extreme_export(HwcTransition *transition, void *memory, HwcScratch *scratch)
 	return (NullableDatum){(Datum) (state->value ^ extreme_bias(transition)), !state->found};
 }
 
-const HwcAggKernel hwc_extreme_kernel = {sizeof(Extreme), false, extreme_update, extreme_export};
+const HwcAggKernel hwc_extreme_kernel = {
+	.state_size = sizeof(Extreme), .update = extreme_update, .export = extreme_export};
 
 typedef struct FloatSum
 {
@@ -251,8 +255,10 @@ float_sum_export(HwcTransition *transition, void *memory, HwcScratch *scratch)
 											   : Float8GetDatum(state->sum)};
 }
 
-const HwcAggKernel hwc_float_sum_kernel = {sizeof(FloatSum), true, float_sum_update,
-										   float_sum_export};
+const HwcAggKernel hwc_float_sum_kernel = {.state_size = sizeof(FloatSum),
+										   .order_matters = true,
+										   .update = float_sum_update,
+										   .export = float_sum_export};
 
 /* For avg(), variance() and stddev(): the Youngs-Cramer update, as core does it. */
 typedef struct Moments
@@ -305,4 +311,7 @@ moments_export(HwcTransition *transition, void *memory, HwcScratch *scratch)
 														   sizeof(float8), true, TYPALIGN_DOUBLE))};
 }
 
-const HwcAggKernel hwc_moments_kernel = {sizeof(Moments), true, moments_update, moments_export};
+const HwcAggKernel hwc_moments_kernel = {.state_size = sizeof(Moments),
+										 .order_matters = true,
+										 .update = moments_update,
+										 .export = moments_export};

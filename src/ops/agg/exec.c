@@ -72,6 +72,15 @@ rows_with_states(HwcAgg *agg, HwcColumn *columns, int n, const uint32 *groups, H
 	return rows;
 }
 
+static void
+advance(HwcTransition *transition, HwcAggRows *rows)
+{
+	CHECK_FOR_INTERRUPTS();
+	for (int a = 0; !transition->kernel->takes_codes && a < transition->nargs; a++)
+		hwc_column_expand_codes(&rows->columns[transition->args[a]], rows->n, rows->scratch);
+	transition->kernel->update(transition, rows);
+}
+
 /* Gets the pairs of value and group, and advances the aggregate for those that are new. */
 static void
 consume_distinct(void *arg, HwcGroupedRows *rows)
@@ -89,7 +98,7 @@ consume_distinct(void *arg, HwcGroupedRows *rows)
 	for (int i = 0; agg->nkeys > 0 && i < rows->nnew; i++)
 		groups[i] = rows->columns[1].values[rows->new_rows[i]];
 	fresh = rows_with_states(agg, &values, rows->nnew, agg->nkeys > 0 ? groups : NULL, scratch);
-	distinct->transition->kernel->update(distinct->transition, &fresh);
+	advance(distinct->transition, &fresh);
 }
 
 static void
@@ -103,16 +112,9 @@ update_states(HwcAgg *agg, const HwcGroupedRows *grouped)
 	/* Kernels note other forms of a column in it, which last only as long as this scratch. */
 	hwc_scratch_reset(&agg->scratch);
 	columns = memcpy(hwc_scratch_alloc(&agg->scratch, size), grouped->columns, size);
-	for (int c = 0; c < agg->ncolumns; c++)
-		hwc_column_expand_codes(&columns[c], grouped->n, &agg->scratch);
 	rows = rows_with_states(agg, columns, grouped->n, grouped->groups, &agg->scratch);
 	foreach(cell, agg->transitions)
-	{
-		HwcTransition *transition = lfirst(cell);
-
-		CHECK_FOR_INTERRUPTS();
-		transition->kernel->update(transition, &rows);
-	}
+		advance(lfirst(cell), &rows);
 
 	foreach(cell, agg->distincts)
 	{

@@ -3,6 +3,9 @@
  *	  Keeps a group table fast when it outgrows the cache, and within its limit
  *	  when it outgrows memory.
  *
+ * Rows whose keys are codes or small integers find their groups in a map, and reach the table only
+ * if that does not know them.  The maps give way when memory runs short.
+ *
  * Beyond the cache, rows first collect in buffers by the top bits of their hash,
  * so that each buffer meets one slice of the table.  Beyond memory, the table
  * takes no new groups.  Rows of the groups that it has are still consumed, and the
@@ -22,6 +25,9 @@
 #define MIN_SLICE_BYTES ((Size) 64 << 10)
 #define MIN_PARTITION_BUFFER ((Size) 64 << 10)
 
+/* The maps may take one part in so many of the limit. */
+#define MAP_SHARE 4
+
 typedef struct PendingSpill
 {
 	HwcSpill *spill;
@@ -34,6 +40,8 @@ hwc_grouper_init(HwcGrouper *grouper, HwcKey *keys, int nkeys, int nkept, const 
 {
 	*grouper = (HwcGrouper){.consumer = consumer, .arg = arg, .slice_rows = HWC_BATCH_ROWS};
 	hwc_groups_init(&grouper->table, keys, nkeys, types, nkept, state_size);
+	grouper->key_types =
+		memcpy(palloc(sizeof(HwcStorage) * nkeys), types, sizeof(HwcStorage) * nkeys);
 	hwc_layout_init(&grouper->layout, types, ncolumns, HWC_HASH_HEADER);
 	hwc_spill_reader_init(&grouper->reader, &grouper->layout);
 	grouper->partition_memory = hwc_buffer_create();
@@ -52,7 +60,7 @@ state_bytes(const HwcGrouper *grouper)
 static Size
 other_memory(const HwcGrouper *grouper)
 {
-	return grouper->partition_memory->size + state_bytes(grouper);
+	return grouper->partition_memory->size + grouper->map_bytes + state_bytes(grouper);
 }
 
 static void
@@ -207,29 +215,146 @@ partition_rows(HwcGrouper *grouper, HwcColumn *columns, const HwcGroupKeys *keys
 		group_run(grouper, run);
 }
 
+static void
+flatten_kept_columns(HwcGrouper *grouper, HwcColumn *columns, int n)
+{
+	for (int c = 0; c < grouper->table.nkept; c++)
+		hwc_column_flatten(&columns[c], n, &grouper->scratch);
+}
+
+static bool
+outgrows_l2(const HwcGrouper *grouper)
+{
+	return hwc_groups_memory(&grouper->table) * (1 + grouper->neighbours) > hwc_cache_sizes()->l2;
+}
+
+static bool
+add_ascending(HwcGrouper *grouper, HwcColumn *columns, int n)
+{
+	HwcGroupTable *table = &grouper->table;
+	uint32 groups[HWC_BATCH_ROWS];
+	HwcRowNumber new_rows[HWC_BATCH_ROWS];
+	HwcGroupedRows rows = {columns, n, groups, table->ngroups, 0, new_rows};
+
+	flatten_kept_columns(grouper, columns, n);
+	if (!hwc_groups_find_ascending(table, columns, n, room_for_groups(grouper), groups, new_rows))
+		return false;
+	rows.nnew = (int) (table->ngroups - rows.first_new);
+	grouper->consumer(grouper->arg, &rows);
+	note_memory(grouper);
+	return true;
+}
+
+static HwcGroupMap *
+map_for(HwcGrouper *grouper, int kind)
+{
+	while (list_length(grouper->maps) <= kind)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(grouper->scratch.owner);
+
+		grouper->maps =
+			lappend(grouper->maps, hwc_group_map_create(&grouper->table, grouper->key_types));
+		MemoryContextSwitchTo(caller);
+	}
+	return list_nth(grouper->maps, kind);
+}
+
+static void
+reset_maps(HwcGrouper *grouper)
+{
+	ListCell *cell;
+
+	foreach(cell, grouper->maps)
+		hwc_group_map_reset(lfirst(cell));
+	grouper->map_bytes = 0;
+}
+
+/* For the rest of the pass, so that the maps' memory does not make the table spill. */
+static void
+give_up_maps(HwcGrouper *grouper)
+{
+	reset_maps(grouper);
+	grouper->is_crowded = true;
+}
+
+/* Has the table find the rows that the map does not know.  False if it may lack the room. */
+static bool
+find_strangers(HwcGrouper *grouper, HwcGroupMap *map, HwcMappedRows *mapped,
+			   const HwcColumn *columns, HwcRowNumber *new_rows)
+{
+	HwcGroupTable *table = &grouper->table;
+	HwcColumn *kept = hwc_scratch_array(&grouper->scratch, HwcColumn, table->nkept);
+	uint32 first_new = table->ngroups;
+	int n = mapped->nstrangers;
+	uint32 groups[HWC_BATCH_ROWS];
+	HwcGroupKeys keys;
+
+	if (room_for_groups(grouper) < (uint32) n)
+		return false;
+	for (int c = 0; c < table->nkept; c++)
+		kept[c] = hwc_column_gather(&columns[c], mapped->strangers, n, &grouper->scratch);
+	flatten_kept_columns(grouper, kept, n);
+	hwc_groups_prepare(table, kept, n, NULL, &keys);
+	hwc_groups_find(table, &keys, n, outgrows_l2(grouper), groups, new_rows);
+
+	hwc_group_map_learn(map, mapped, groups);
+	for (uint32 i = 0; i < table->ngroups - first_new; i++)
+		new_rows[i] = mapped->strangers[new_rows[i]];
+	return true;
+}
+
+static bool
+add_through_map(HwcGrouper *grouper, HwcGroupMap *map, HwcColumn *columns, int n)
+{
+	HwcGroupTable *table = &grouper->table;
+	Size own_bytes = hwc_group_map_memory(map);
+	Size used = hwc_groups_memory(table) + other_memory(grouper) - own_bytes;
+	Size share = grouper->limit / MAP_SHARE;
+	Size most_bytes = Min(share - Min(share, grouper->map_bytes - own_bytes),
+						  grouper->limit - Min(grouper->limit, used));
+	HwcMappedRows mapped;
+	HwcRowNumber new_rows[HWC_BATCH_ROWS];
+	HwcGroupedRows rows = {columns, n, mapped.groups, table->ngroups, 0, new_rows};
+	bool found = hwc_group_map_find(map, columns, n, most_bytes, &mapped);
+
+	grouper->map_bytes += hwc_group_map_memory(map) - own_bytes;
+	if (!found)
+		return false;
+	if (mapped.nstrangers > 0 && !find_strangers(grouper, map, &mapped, columns, new_rows))
+	{
+		give_up_maps(grouper);
+		return false;
+	}
+	rows.nnew = (int) (table->ngroups - rows.first_new);
+	if (outgrows_l2(grouper))
+		hwc_groups_prefetch_states(table, mapped.groups, n);
+	grouper->consumer(grouper->arg, &rows);
+	note_memory(grouper);
+	return true;
+}
+
 /*
- * Numbers the rows' groups in the cheapest way that applies: by a direct look-up, by hashing, or
- * once the table has outgrown the cache, by way of the partitions' buffers.
+ * Numbers the rows' groups in the cheapest way that applies: by the order of their key, through a
+ * map, by hashing, or once the table has outgrown the cache, by way of the partitions' buffers.
  */
 static void
-add_slice(HwcGrouper *grouper, HwcColumn *columns, int n, uint32 *hashes)
+add_slice(HwcGrouper *grouper, int kind, HwcColumn *columns, int n, uint32 *hashes)
 {
 	HwcGroupTable *table = &grouper->table;
 	const HwcCacheSizes *caches = hwc_cache_sizes();
 	Size memory = hwc_groups_memory(table);
-	uint32 groups[HWC_BATCH_ROWS];
 	HwcGroupKeys keys;
 
-	for (int c = 0; c < table->nkept; c++)
-		hwc_column_flatten(&columns[c], n, &grouper->scratch);
 	grouper->rows_seen += n;
-
-	if (grouper->partitioner == NULL && hwc_groups_find_direct(table, columns, n, groups))
-	{
-		grouper->consumer(grouper->arg, &(HwcGroupedRows){columns, n, groups, table->ngroups});
+	if (table->ascending && add_ascending(grouper, columns, n))
 		return;
-	}
+	if (grouper->partitioner == NULL && grouper->spill == NULL && !grouper->is_crowded &&
+		add_through_map(grouper, map_for(grouper, kind), columns, n))
+		return;
+	if (grouper->map_bytes > 0 && room_for_groups(grouper) < (uint32) n)
+		give_up_maps(grouper);
 
+	flatten_kept_columns(grouper, columns, n);
 	hwc_groups_prepare(table, columns, n, hashes, &keys);
 	if (!grouper->considered_partitioning && grouper->spill == NULL && !table->ascending &&
 		memory > Max(caches->last_level / 2, 8 * caches->l2))
@@ -237,7 +362,7 @@ add_slice(HwcGrouper *grouper, HwcColumn *columns, int n, uint32 *hashes)
 	if (grouper->partitioner)
 		partition_rows(grouper, columns, &keys);
 	else
-		group_rows(grouper, columns, &keys, memory * (1 + grouper->neighbours) > caches->l2);
+		group_rows(grouper, columns, &keys, outgrows_l2(grouper));
 }
 
 /*
@@ -245,7 +370,7 @@ add_slice(HwcGrouper *grouper, HwcColumn *columns, int n, uint32 *hashes)
  * before it is checked again.
  */
 static void
-add_rows(HwcGrouper *grouper, const HwcColumn *input, int nrows, uint32 *hashes)
+add_rows(HwcGrouper *grouper, int kind, const HwcColumn *input, int nrows, uint32 *hashes)
 {
 	for (int first = 0, n; first < nrows; first += n)
 	{
@@ -262,7 +387,7 @@ add_rows(HwcGrouper *grouper, const HwcColumn *input, int nrows, uint32 *hashes)
 			columns[c] = n == nrows ? input[c]
 									: hwc_column_gather(&input[c], hwc_all_rows + first, n,
 														&grouper->scratch);
-		add_slice(grouper, columns, n, hashes ? hashes + first : NULL);
+		add_slice(grouper, kind, columns, n, hashes ? hashes + first : NULL);
 		if (grouper->spill == NULL)
 			adapt_slice(grouper, n, bytes_before, Max(grouper->limit / 8, MIN_SLICE_BYTES));
 	}
@@ -271,7 +396,13 @@ add_rows(HwcGrouper *grouper, const HwcColumn *input, int nrows, uint32 *hashes)
 void
 hwc_grouper_add(HwcGrouper *grouper, const HwcColumn *columns, int n)
 {
-	add_rows(grouper, columns, n, NULL);
+	add_rows(grouper, 0, columns, n, NULL);
+}
+
+void
+hwc_grouper_add_kind(HwcGrouper *grouper, int kind, const HwcColumn *columns, int n)
+{
+	add_rows(grouper, kind, columns, n, NULL);
 }
 
 void
@@ -305,6 +436,7 @@ hwc_grouper_finish(HwcGrouper *grouper)
 		group_run(grouper, run);
 	note_memory(grouper);
 	end_partitioning(grouper);
+	reset_maps(grouper);
 
 	if (grouper->spill)
 	{
@@ -326,6 +458,15 @@ pop_spill(HwcGrouper *grouper)
 	hwc_spill_free(pending->spill);
 	pfree(pending);
 	grouper->pending = list_delete_last(grouper->pending);
+}
+
+static void
+clear_groups(HwcGrouper *grouper)
+{
+	hwc_groups_clear(&grouper->table);
+	reset_maps(grouper);
+	grouper->is_crowded = false;
+	grouper->rows_seen = 0;
 }
 
 bool
@@ -352,10 +493,9 @@ hwc_grouper_next_pass(HwcGrouper *grouper)
 		grouper->depth = pending->spill->depth + 1;
 	}
 
-	hwc_groups_clear(&grouper->table);
-	grouper->rows_seen = 0;
+	clear_groups(grouper);
 	while ((batch = hwc_spill_read(&grouper->reader)) != NULL)
-		add_rows(grouper, batch->columns, batch->nrows, batch->hashes);
+		add_rows(grouper, 0, batch->columns, batch->nrows, batch->hashes);
 	hwc_grouper_finish(grouper);
 	return true;
 }
@@ -370,9 +510,8 @@ hwc_grouper_reset(HwcGrouper *grouper)
 	hwc_spill_reader_clear(&grouper->reader);
 	while (grouper->pending != NIL)
 		pop_spill(grouper);
-	hwc_groups_clear(&grouper->table);
+	clear_groups(grouper);
 	hwc_scratch_release(&grouper->scratch);
 	hwc_scratch_release(&grouper->run_scratch);
 	grouper->depth = 0;
-	grouper->rows_seen = 0;
 }

@@ -10,12 +10,12 @@
 #define HWC_OPS_AGG_GROUPER_H
 
 #include "node/node.h"
-#include "store/hash/group_table.h"
+#include "store/hash/group_map.h"
 #include "store/spill/spill.h"
 
 typedef struct HwcGroupedRows
 {
-	HwcColumn *columns; /* numerics may be in decimal form only */
+	HwcColumn *columns; /* in any form */
 	int n;
 	const uint32 *groups;
 	uint32 first_new; /* the groups from here on have not been seen before */
@@ -32,6 +32,11 @@ typedef struct HwcGrouper
 	HwcGroupConsumer consumer;
 	void *arg;
 
+	/* One for each kind of batch: see hwc_grouper_add_kind() */
+	List *maps;
+	Size map_bytes;
+	HwcStorage *key_types;
+
 	/* Set by the owner */
 	Size limit; /* for sorted input, on what one slice adds to the states */
 	double expected_rows;
@@ -44,6 +49,7 @@ typedef struct HwcGrouper
 	/* The current pass */
 	int depth;
 	uint64 rows_seen;
+	bool is_crowded; /* have the maps had to give their memory to the table? */
 	bool considered_partitioning;
 	HwcPartitioner *partitioner;
 	HwcSpill *spill; /* once this exists, no group is added */
@@ -64,6 +70,12 @@ extern void hwc_grouper_init(HwcGrouper *grouper, HwcKey *keys, int nkeys, int n
 							 HwcGroupConsumer consumer, void *arg);
 
 extern void hwc_grouper_add(HwcGrouper *grouper, const HwcColumn *columns, int n);
+
+/*
+ * The same where several kinds of batches take turns, each with keys of its own, as grouping sets
+ * do.  Kinds are numbered from 0.
+ */
+extern void hwc_grouper_add_kind(HwcGrouper *grouper, int kind, const HwcColumn *columns, int n);
 
 /*
  * For input that comes group by group, instead of the above and of passes: see

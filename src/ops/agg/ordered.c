@@ -116,12 +116,14 @@ hwc_ordered_add_result(HwcOrdered *ordered, Aggref *aggref, int position)
 static int
 select_rows(const HwcOrdered *ordered, const HwcAggRows *rows, HwcRowNumber *selected)
 {
-	const HwcColumn *filter = ordered->filter >= 0 ? &rows->columns[ordered->filter] : NULL;
+	HwcColumn *filter = ordered->filter >= 0 ? &rows->columns[ordered->filter] : NULL;
 	const bool *nulls = is_percentile(ordered) ? rows->columns[ordered->args[0]].nulls : NULL;
 	int n = 0;
 
 	if (filter == NULL && nulls == NULL)
 		return rows->n;
+	if (filter)
+		hwc_column_flatten(filter, rows->n, rows->scratch);
 	for (int i = 0; i < rows->n; i++)
 	{
 		selected[n] = i;

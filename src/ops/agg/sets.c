@@ -18,7 +18,7 @@ add_to_set(HwcAgg *agg, const HwcColumn *columns, int n, int set)
 							? columns[c]
 							: hwc_null_column;
 	agg->slice[agg->nkeys - 1] = (HwcColumn){numbers};
-	hwc_grouper_add(&agg->grouper, agg->slice, n);
+	hwc_grouper_add_kind(&agg->grouper, set, agg->slice, n);
 }
 
 void

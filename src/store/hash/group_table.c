@@ -20,7 +20,6 @@
 #include "miscadmin.h"
 #include "port/pg_bitutils.h"
 
-#include "kernel/arith.h"
 #include "kernel/cpu.h"
 #include "kernel/hash.h"
 #include "machine/phase.h"
@@ -28,10 +27,6 @@
 
 #define MIN_SLOT_BITS 6
 #define MAX_GROUPS ((uint32) 1 << 30)
-#define DIRECT_ENTRIES 8192
-
-/* A smaller batch does not repay clearing the direct array. */
-#define MIN_DIRECT_ROWS 32
 
 /* Probes count as long from this many steps for each row.  Half-full slots take 1.5. */
 #define CROWDED_STEPS 6
@@ -68,7 +63,6 @@ hwc_groups_init(HwcGroupTable *table, HwcKey *keys, int nkeys, const HwcStorage 
 	table->spare_slots = hwc_buffer_create();
 	table->records = hwc_buffer_create();
 	table->rows = hwc_buffer_create();
-	table->direct = hwc_buffer_create();
 	hwc_scratch_init(&table->scratch);
 	hwc_groups_clear(table);
 }
@@ -81,12 +75,9 @@ hwc_groups_clear(HwcGroupTable *table)
 	table->slot_bits = 0;
 	table->wanted_slot_bits = MIN_SLOT_BITS;
 	table->row_bytes = 0;
-	table->direct_min = PG_INT64_MAX;
-	table->direct_max = PG_INT64_MIN;
 	hwc_buffer_release(table->slots);
 	hwc_buffer_release(table->records);
 	hwc_buffer_release(table->rows);
-	hwc_buffer_release(table->direct);
 	hwc_scratch_release(&table->scratch);
 }
 
@@ -182,60 +173,6 @@ reserve_records(HwcGroupTable *table, uint32 groups)
 
 	if (wanted > table->records->size)
 		hwc_buffer_reserve(table->records, 2 * wanted);
-}
-
-/* Does the direct array cover these keys?  Moves its window if it has to. */
-static bool
-direct_covers(HwcGroupTable *table, const HwcColumn *columns, int n)
-{
-	uint64 span;
-
-	if (table->direct->data == NULL && n < MIN_DIRECT_ROWS)
-		return false;
-	if (table->nkeys > 1 || table->keys[0].kind != HWC_KIND_SIGNED || columns[0].nulls ||
-		(table->direct_min <= table->direct_max &&
-		 (uint64) table->direct_max - (uint64) table->direct_min >= DIRECT_ENTRIES))
-		return false;
-
-	hwc_extend_range((const int64 *) columns[0].values, n, &table->direct_min, &table->direct_max);
-	span = (uint64) table->direct_max - (uint64) table->direct_min;
-	if (span >= DIRECT_ENTRIES)
-		return false;
-	if (table->direct->data == NULL ||
-		(uint64) table->direct_min - table->direct_base >= DIRECT_ENTRIES ||
-		(uint64) table->direct_max - table->direct_base >= DIRECT_ENTRIES)
-	{
-		hwc_buffer_reserve(table->direct, DIRECT_ENTRIES * sizeof(uint32));
-		memset(table->direct->data, 0, DIRECT_ENTRIES * sizeof(uint32));
-		table->direct_base = (uint64) table->direct_min - (DIRECT_ENTRIES - 1 - span) / 2;
-	}
-	return true;
-}
-
-bool
-hwc_groups_find_direct(HwcGroupTable *table, const HwcColumn *columns, int n, uint32 *groups)
-{
-	const Datum *keys = columns[0].values;
-	const uint32 *direct;
-	uint64 base;
-	uint32 missing = 0;
-
-	if (!direct_covers(table, columns, n))
-		return false;
-	direct = (const uint32 *) table->direct->data;
-	base = table->direct_base;
-	for (int i = 0; i < n; i++)
-		missing |= groups[i] = direct[keys[i] - base] - 1;
-	return missing < MAX_GROUPS;
-}
-
-static void
-remember_direct(HwcGroupTable *table, const HwcGroupKeys *keys, const uint32 *groups)
-{
-	if (direct_covers(table, keys->columns, keys->n))
-		for (int i = 0; i < keys->n; i++)
-			((uint32 *) table->direct->data)[keys->codes[0][i] - table->direct_base] =
-				groups[i] + 1;
 }
 
 void
@@ -418,43 +355,6 @@ integer_key_of(const HwcGroupTable *table, uint32 group)
 	return (int64 *) (table->records->data + group * table->record_size);
 }
 
-/*
- * Groups rows whose key has never gone down, by comparing each with the one before.  Returns false,
- * with no group added, if it does go down or there is too little room.
- */
-static bool
-find_ascending(HwcGroupTable *table, const HwcGroupKeys *keys, uint32 room, uint32 *groups,
-			   HwcRowNumber *new_rows)
-{
-	const int64 *values = (const int64 *) keys->codes[0];
-	uint32 first_new = table->ngroups;
-	int64 last = first_new > 0 ? *integer_key_of(table, first_new - 1) : PG_INT64_MIN;
-	bool fell = false;
-	uint32 nnew = 0;
-
-	if (keys->null_masks || (first_new == 0 && keys->n > 0 && values[0] == last))
-		return false;
-	for (int i = 0, n = keys->n; i < n; last = values[i++])
-	{
-		fell |= values[i] < last;
-		new_rows[nnew] = i;
-		nnew += values[i] != last;
-		groups[i] = first_new + nnew - 1;
-	}
-	if (fell || nnew > room)
-		return false;
-
-	for (uint32 i = 0; i < nnew; i++)
-	{
-		int64 *record = integer_key_of(table, first_new + i);
-
-		*record = values[new_rows[i]];
-		*header_of((char *) record, 1) = (RecordHeader){0};
-	}
-	table->ngroups += nnew;
-	return true;
-}
-
 /* Enters the groups so far into the slots.  hwc_groups_room() has allowed for their memory. */
 static void
 stop_ascending(HwcGroupTable *table)
@@ -549,18 +449,55 @@ hwc_groups_find(HwcGroupTable *table, const HwcGroupKeys *keys, uint32 room, boo
 				uint32 *groups, HwcRowNumber *new_rows)
 {
 	uint32 first_new = table->ngroups;
-	int missed = 0;
+	int missed;
 
 	hwc_mark_phase(HWC_PHASE_BUILD);
 	room = Min(room, (uint32) keys->n);
 	reserve_records(table, room);
-	if (!table->ascending || !find_ascending(table, keys, room, groups, new_rows))
-		missed = find_hashed(table, keys, room, prefetch, groups, new_rows);
+	missed = find_hashed(table, keys, room, prefetch, groups, new_rows);
 
 	if (table->ngroups > first_new)
 		complete_new_groups(table, keys->columns, first_new, new_rows);
-	remember_direct(table, keys, groups);
 	return missed;
+}
+
+bool
+hwc_groups_find_ascending(HwcGroupTable *table, const HwcColumn *columns, int n, uint32 room,
+						  uint32 *groups, HwcRowNumber *new_rows)
+{
+	const int64 *values = (const int64 *) columns[0].values;
+	uint32 first_new = table->ngroups;
+	int64 last = first_new > 0 ? *integer_key_of(table, first_new - 1) : PG_INT64_MIN;
+	bool fell = false;
+	uint32 nnew = 0;
+
+	hwc_mark_phase(HWC_PHASE_BUILD);
+	if (columns[0].nulls || (first_new == 0 && values[0] == last))
+		return false;
+	for (int i = 0; i < n; last = values[i++])
+	{
+		fell |= values[i] < last;
+		new_rows[nnew] = i;
+		nnew += values[i] != last;
+		groups[i] = first_new + nnew - 1;
+	}
+	if (fell || nnew > room)
+		return false;
+	if (nnew == 0)
+		return true;
+
+	reserve_records(table, nnew);
+	for (uint32 i = 0; i < nnew; i++)
+	{
+		int64 *record = integer_key_of(table, first_new + i);
+
+		*record = values[new_rows[i]];
+		*header_of((char *) record, 1) = (RecordHeader){0};
+	}
+	table->ngroups += nnew;
+	hwc_scratch_reset(&table->scratch);
+	complete_new_groups(table, columns, first_new, new_rows);
+	return true;
 }
 
 void
@@ -599,6 +536,16 @@ hwc_groups_append(HwcGroupTable *table, const HwcColumn *columns, int n, const b
 	table->ngroups += nnew;
 	hwc_scratch_reset(&table->scratch);
 	complete_new_groups(table, columns, first_new, new_rows);
+}
+
+void
+hwc_groups_prefetch_states(const HwcGroupTable *table, const uint32 *groups, int n)
+{
+	const char *states = table->records->data + table->state_offset;
+	Size size = table->record_size;
+
+	for (int i = 0; size > table->state_offset && i < n; i++)
+		__builtin_prefetch(states + groups[i] * size, 1);
 }
 
 HwcColumn

@@ -40,12 +40,6 @@ typedef struct HwcGroupTable
 	HwcBuffer *records;
 	HwcBuffer *rows;
 
-	/* A lone integer key of small range is looked up here first: group plus one, or 0. */
-	HwcBuffer *direct;
-	int64 direct_min;
-	int64 direct_max;
-	uint64 direct_base;
-
 	HwcScratch scratch;
 } HwcGroupTable;
 
@@ -68,10 +62,6 @@ extern Size hwc_groups_memory(const HwcGroupTable *table);
 /* How many groups could be added before the table needs more than "limit" bytes. */
 extern uint32 hwc_groups_room(const HwcGroupTable *table, Size limit);
 
-/* Finds all rows' groups without hashing, if it can. */
-extern bool hwc_groups_find_direct(HwcGroupTable *table, const HwcColumn *columns, int n,
-								   uint32 *groups);
-
 /* "hashes" may be NULL, or be what an earlier call computed for these rows. */
 extern void hwc_groups_prepare(HwcGroupTable *table, const HwcColumn *columns, int n,
 							   uint32 *hashes, HwcGroupKeys *keys);
@@ -85,11 +75,21 @@ extern int hwc_groups_find(HwcGroupTable *table, const HwcGroupKeys *keys, uint3
 						   bool prefetch, uint32 *groups, HwcRowNumber *new_rows);
 
 /*
+ * The same without hashing, while the table is "ascending".  Returns false, with no group added, if
+ * the key goes down or there is too little room.
+ */
+extern bool hwc_groups_find_ascending(HwcGroupTable *table, const HwcColumn *columns, int n,
+									  uint32 room, uint32 *groups, HwcRowNumber *new_rows);
+
+/*
  * For a table that is never searched, because its rows come group by group.  Adds a
  * group for each row that "starts" one, and for the table's first row.
  */
 extern void hwc_groups_append(HwcGroupTable *table, const HwcColumn *columns, int n,
 							  const bool *starts, uint32 *groups);
+
+/* Starts to fetch the states of groups that were found without the table. */
+extern void hwc_groups_prefetch_states(const HwcGroupTable *table, const uint32 *groups, int n);
 
 /* A key or a carried column of n groups. */
 extern HwcColumn hwc_groups_column(const HwcGroupTable *table, int column, uint32 first, int n,
