@@ -122,14 +122,15 @@ fetch_tuples(HwcCacheReader *reader, const HwcRowNumber *rows, int n)
 	reader->has_tuples = true;
 }
 
-HwcColumn
-hwc_cache_column_from_heap(HwcCacheReader *reader, const HwcCacheColumn *column,
-						   const HwcRowNumber *rows, int n)
+static void
+load_from_heap(HwcCacheReader *reader, int position, const HwcRowNumber *rows, int n)
 {
 	HwcBatch *tuples = &reader->heap->batch;
 
-	tuples->load(tuples, column->position, rows, n);
-	return tuples->columns[column->position];
+	if (!reader->has_tuples)
+		fetch_tuples(reader, rows, n);
+	tuples->load(tuples, position, rows, n);
+	reader->batch.columns[position] = tuples->columns[position];
 }
 
 static void
@@ -142,14 +143,14 @@ load(HwcBatch *batch, int position, const HwcRowNumber *rows, int n)
 		return;
 	note_use(reader, column, n);
 	if (reader->is_cached && column->pages)
-	{
 		batch->columns[position] =
 			hwc_stored_load(read_segment(reader, column), batch->nrows, rows, n, &reader->scratch);
-		return;
-	}
-	if (!reader->has_tuples)
-		fetch_tuples(reader, rows, n);
-	batch->columns[position] = hwc_cache_column_from_heap(reader, column, rows, n);
+	else if (column->derived == NULL)
+		load_from_heap(reader, position, rows, n);
+	else if (reader->by_position[column->derived->source])
+		load(batch, column->derived->source, rows, n);
+	else
+		load_from_heap(reader, column->derived->source, rows, n);
 }
 
 void
@@ -171,32 +172,43 @@ static void
 add_column(HwcCacheReader *reader, int position)
 {
 	Relation table = reader->request.table;
+	TupleDesc desc = RelationGetDescr(table);
 	HwcCacheColumn *column = &reader->columns[reader->ncolumns++];
 
-	*column = (HwcCacheColumn){.position = position,
-							   .held = reader->ncolumns,
-							   .type = TupleDescAttr(RelationGetDescr(table), position)->atttypid,
-							   .storage = reader->heap->attributes[position].type};
+	*column = (HwcCacheColumn){.position = position, .held = reader->ncolumns};
+	if (position < desc->natts)
+	{
+		column->type = TupleDescAttr(desc, position)->atttypid;
+		column->storage = reader->heap->attributes[position].type;
+		reader->keys[column->held] = hwc_cache_key(table, (AttrNumber) (position + 1), NULL);
+	}
+	else
+	{
+		column->derived = list_nth(reader->request.derived->columns, position - desc->natts);
+		column->type = column->derived->type;
+		column->storage = hwc_storage_of(column->type);
+		reader->keys[column->held] = column->derived->key;
+	}
 	if (column->type >= FirstGenbkiObjectId)
 		column->type = getBaseType(column->type);
 	hwc_segment_reader_init(&column->segment);
-	reader->keys[column->held] = hwc_cache_key(table, (AttrNumber) (position + 1), NULL);
 	reader->by_position[position] = column;
 }
 
 void
 hwc_cache_columns_init(HwcCacheReader *reader)
 {
-	int width = reader->heap->nattributes;
+	const Bitmapset *positions = reader->request.columns;
+	int count = bms_num_members(positions);
+	int width = Max(bms_prev_member(positions, -1) + 1, reader->heap->nattributes);
 
 	reader->batch =
 		(HwcBatch){.columns = palloc0(sizeof(HwcColumn) * width), .load = load, .peek = peek};
-	reader->columns = palloc(sizeof(HwcCacheColumn) * width);
+	reader->columns = palloc(sizeof(HwcCacheColumn) * count);
 	reader->by_position = palloc0(sizeof(HwcCacheColumn *) * width);
-	reader->keys = palloc(sizeof(HwcCacheKey *) * (width + 1));
+	reader->keys = palloc(sizeof(HwcCacheKey *) * (count + 1));
 	reader->keys[HWC_HELD_PROOFS] = hwc_cache_key(reader->request.table, 0, NULL);
-	for (int position = 0; position < width; position++)
-		if (reader->heap->attributes[position].wanted)
-			add_column(reader, position);
+	for (int position = -1; (position = bms_next_member(positions, position)) >= 0;)
+		add_column(reader, position);
 	reader->hold = hwc_hold_create(reader->keys, reader->ncolumns + 1);
 }

@@ -18,6 +18,9 @@
 /* The builders are kept for the next range unless they have grown beyond this. */
 #define KEPT_BYTES ((Size) 8 << 20)
 
+/* An expression is not cached if its results take more than this for each page. */
+#define MAX_DERIVED_BYTES BLCKSZ
+
 typedef struct Pass
 {
 	HwcCacheReader *reader;
@@ -27,17 +30,62 @@ typedef struct Pass
 	int npages; /* that have a digest */
 } Pass;
 
+static bool
+has_toasted_value(const HwcColumn *values, HwcStorage type, int n)
+{
+	for (int i = 0; type.length == -1 && i < n; i++)
+		if (!hwc_is_null(values, i) && hwc_is_toasted(values->values[i]))
+			return true;
+	return false;
+}
+
+/* Adds the results for the heap batch.  False if the column is not to be cached after all. */
+static bool
+encode_derived(HwcCacheReader *reader, HwcCacheColumn *column)
+{
+	const HwcBatch *tuples = &reader->heap->batch;
+	int source = column->derived->source;
+	HwcColumn results;
+	int n;
+
+	/* Detoasting takes far longer than the policy allows for a row that the query does not need. */
+	if (!reader->request.fills_all && 2 * column->used.rows < reader->rows &&
+		has_toasted_value(&tuples->columns[source], reader->heap->attributes[source].type,
+						  tuples->nrows))
+		return false;
+
+	for (int first = 0; first < tuples->nrows; first += n)
+	{
+		n = hwc_derive(reader->request.derived, column->derived, tuples, first, &results,
+					   &reader->scratch);
+		if (n > 0)
+			hwc_segment_builder_add(column->builder, &results, n);
+		if (n == 0 ||
+			hwc_segment_builder_bytes(column->builder) > (Size) MAX_DERIVED_BYTES * HWC_RANGE_PAGES)
+		{
+			hwc_history_give_up(column->derived->key);
+			return false;
+		}
+	}
+	return true;
+}
+
 static void
 encode_batch(const Pass *pass)
 {
 	HwcCacheReader *reader = pass->reader;
-	int n = reader->heap->batch.nrows;
+	HwcBatch *tuples = &reader->heap->batch;
 
-	for (int c = 0; n > 0 && c < pass->ncolumns; c++)
+	for (int c = 0; tuples->nrows > 0 && c < pass->ncolumns; c++)
 	{
-		HwcColumn values = hwc_cache_column_from_heap(reader, pass->columns[c], hwc_all_rows, n);
+		HwcCacheColumn *column = pass->columns[c];
 
-		hwc_segment_builder_add(pass->columns[c]->builder, &values, n);
+		tuples->load(tuples, column->position, hwc_all_rows, tuples->nrows);
+		if (column->derived == NULL)
+			hwc_segment_builder_add(column->builder, &tuples->columns[column->position],
+									tuples->nrows);
+		else if (!column->history.cannot_be_filled)
+			column->history.cannot_be_filled = !encode_derived(reader, column);
 	}
 	hwc_pinned_pages_release(&reader->pins);
 	hwc_heap_batch_start(reader->heap, HWC_BATCH_ROWS);
@@ -101,7 +149,6 @@ store_column(const Pass *pass, HwcCacheColumn *column)
 	piece->pages = pass->npages;
 	pages = memcpy(piece->contents, &pass->pages, sizeof(HwcColumnPages));
 	hwc_segment_builder_write(column->builder, (HwcSegment *) (pages + 1));
-	hwc_segment_builder_reset(column->builder);
 
 	if (!hwc_hold_store(reader->hold, column->held, piece, hwc_policy_worth(reader, column)))
 		reader->budget.is_full = true;
@@ -132,7 +179,13 @@ run_pass(Pass *pass)
 
 	read_range(pass);
 	for (int c = 0; c < pass->ncolumns; c++)
-		store_column(pass, pass->columns[c]);
+	{
+		if (pass->columns[c]->history.cannot_be_filled)
+			hwc_hold_disclaim(reader->hold, pass->columns[c]->held);
+		else
+			store_column(pass, pass->columns[c]);
+		hwc_segment_builder_reset(pass->columns[c]->builder);
+	}
 	if (MemoryContextMemAllocated(reader->builders, true) > KEPT_BYTES)
 		hwc_fill_release(reader);
 	*pass = (Pass){.reader = reader};

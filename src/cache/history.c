@@ -33,7 +33,7 @@ typedef struct Note
 {
 	uint64 hash;
 	HwcFading recent_scans;
-	float scans;
+	float scans; /* minus infinity if it has been given up */
 	float bytes;
 } Note;
 
@@ -96,6 +96,7 @@ hwc_history_of(const HwcCacheKey *key)
 	if (note.hash != hash)
 		return (HwcColumnHistory){.is_known = false};
 	return (HwcColumnHistory){.is_known = note.scans >= KNOWN_SHARE,
+							  .cannot_be_filled = note.scans < 0,
 							  .recent_scans = hwc_fading_value(note.recent_scans),
 							  .bytes = note.bytes};
 }
@@ -130,6 +131,17 @@ hwc_history_forget(const HwcCacheKey *key)
 	LWLockAcquire(&hwc_arena->history_lock, LW_EXCLUSIVE);
 	if ((note = find_note(hash))->hash == hash)
 		*note = (Note){0};
+	LWLockRelease(&hwc_arena->history_lock);
+}
+
+void
+hwc_history_give_up(const HwcCacheKey *key)
+{
+	uint64 hash = hash_of(key);
+
+	LWLockAcquire(&hwc_arena->history_lock, LW_EXCLUSIVE);
+	*find_note(hash) = (Note){
+		.hash = hash, .recent_scans = hwc_fading_plus((HwcFading){0}, 1), .scans = -INFINITY};
 	LWLockRelease(&hwc_arena->history_lock);
 }
 

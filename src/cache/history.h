@@ -21,7 +21,8 @@ extern HwcFading hwc_fading_plus(HwcFading fading, double amount);
 
 typedef struct HwcColumnHistory
 {
-	bool is_known;		 /* has at least one earlier scan read a good part of it? */
+	bool is_known; /* has at least one earlier scan read a good part of it? */
+	bool cannot_be_filled;
 	double recent_scans; /* which fade */
 	double bytes;		 /* that it takes or would take in the cache */
 } HwcColumnHistory;
@@ -32,6 +33,9 @@ extern HwcColumnHistory hwc_history_of(const HwcCacheKey *key);
 extern void hwc_history_add(const HwcCacheKey *key, double share, double bytes);
 
 extern void hwc_history_forget(const HwcCacheKey *key);
+
+/* Records that an expression is not to be cached. */
+extern void hwc_history_give_up(const HwcCacheKey *key);
 
 /* The bytes of all columns that have been scanned more than once, and lately. */
 extern uint64 hwc_history_wanted_bytes(void);

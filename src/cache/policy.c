@@ -28,6 +28,9 @@
 #define FILL_REFERENCE_NS 10.0
 #define FILL_BYTE_NS 0.5
 
+/* The figures are rough, and a small table that is never filled loses in each of its scans. */
+#define OVERDRAFT 1.5
+
 /* What a cached column saves for each page that need not be read for it, and for each value */
 #define SAVED_PAGE_NS 600.0
 #define SAVED_VALUE_NS 4.0
@@ -89,9 +92,22 @@ page_bytes(const HwcCacheReader *reader, const HwcCacheColumn *column)
 }
 
 static double
-saved_ns(HwcColumnUse use)
+computing_ns(const HwcCacheColumn *column)
 {
-	return SAVED_PAGE_NS * use.pages + SAVED_VALUE_NS * use.rows;
+	return column && column->derived ? column->derived->row_ns : 0;
+}
+
+static double
+saved_ns(const HwcCacheColumn *column, HwcColumnUse use)
+{
+	return SAVED_PAGE_NS * use.pages + (SAVED_VALUE_NS + computing_ns(column)) * use.rows;
+}
+
+/* The share of the rows so far whose value the scan has needed. */
+static double
+needed_share(const HwcCacheReader *reader, const HwcCacheColumn *column)
+{
+	return reader->rows > 0 ? column->used.rows / reader->rows : 1;
 }
 
 /* What a column, or for NULL the proofs, would have saved lately for each of the table's pages. */
@@ -102,9 +118,9 @@ recent_saving(const HwcCacheReader *reader, const HwcCacheColumn *column)
 	HwcColumnUse whole = {.pages = 1, .rows = column ? rows_per_page(reader) : 0};
 
 	if (reader->request.fills_all)
-		return Max(scans, 1) * saved_ns(whole);
-	return scans *
-		   (column && reader->pages > 0 ? saved_ns(column->used) / reader->pages : saved_ns(whole));
+		return Max(scans, 1) * saved_ns(column, whole);
+	return scans * (column && reader->pages > 0 ? saved_ns(column, column->used) / reader->pages
+												: saved_ns(column, whole));
 }
 
 /* Dense columns are of use only together, and with the proofs, so they have one worth. */
@@ -116,22 +132,26 @@ hwc_policy_worth(const HwcCacheReader *reader, const HwcCacheColumn *sparse)
 
 	if (sparse && !sparse->is_dense)
 		return recent_saving(reader, sparse) / page_bytes(reader, sparse);
-	foreach_column(column, reader) if (column->is_dense)
-	{
-		saving += recent_saving(reader, column);
-		bytes += page_bytes(reader, column);
-	}
+	foreach_column(column, reader)
+		if (column->is_dense)
+		{
+			saving += recent_saving(reader, column);
+			bytes += page_bytes(reader, column);
+		}
 	return saving / bytes;
 }
 
+/* An expression's results count only for the rows that the query does not need anyway. */
 static double
-fill_row_ns(const HwcCacheColumn *column)
+fill_row_ns(const HwcCacheReader *reader, const HwcCacheColumn *column)
 {
+	double ns = computing_ns(column) * (1 - needed_share(reader, column));
+
 	if (column->storage.by_value)
-		return FILL_INTEGER_NS;
+		return ns + FILL_INTEGER_NS;
 	if (hwc_type(column->type)->kind == HWC_KIND_NUMERIC)
-		return FILL_NUMERIC_NS;
-	return FILL_REFERENCE_NS + FILL_BYTE_NS * column->row_bytes;
+		return ns + FILL_NUMERIC_NS;
+	return ns + FILL_REFERENCE_NS + FILL_BYTE_NS * column->row_bytes;
 }
 
 /* What the scan has gained on core's for each row so far. */
@@ -145,10 +165,11 @@ gained_row_ns(const HwcCacheReader *reader)
 	/* Core passes all attributes up to the last that it needs of a row. */
 	foreach_column(column, reader)
 	{
-		double share = reader->rows > 0 ? column->used.rows / reader->rows : 1;
+		double share = needed_share(reader, column);
+		int attribute = column->derived ? column->derived->source : column->position;
 
 		values += share;
-		attributes = Max(attributes, share * (column->position + 1));
+		attributes = Max(attributes, share * (attribute + 1));
 	}
 	return GAINED_ROW_NS + GAINED_ATTRIBUTE_NS * attributes + value_ns * values;
 }
@@ -167,6 +188,13 @@ repair_is_due(HwcCacheReader *reader, int stale_pages)
 	return pg_prng_double(&pg_global_prng_state) < share / REFILL_COST;
 }
 
+static bool
+may_fill(const HwcCacheReader *reader, const HwcCacheColumn *column)
+{
+	return (column->history.is_known || reader->request.fills_all) &&
+		   !column->history.cannot_be_filled;
+}
+
 /* Chooses what the scan needs to read the range from the cache.  False if it cannot have that. */
 static bool
 choose_needed(HwcCacheReader *reader)
@@ -177,12 +205,14 @@ choose_needed(HwcCacheReader *reader)
 	foreach_column(column, reader)
 	{
 		column->is_chosen = column->pages == NULL && column->is_dense;
-		if (column->is_chosen && !column->history.is_known && !reader->request.fills_all)
+		if (column->is_chosen && !may_fill(reader, column))
 			return false;
 		stale_pages = Max(stale_pages, column->stale_pages);
 	}
 	repairs = repair_is_due(reader, stale_pages);
-	foreach_column(column, reader) column->is_chosen |= repairs && column->stale_pages > 0;
+	foreach_column(column, reader)
+		column->is_chosen |=
+			repairs && column->stale_pages > 0 && !column->history.cannot_be_filled;
 	return true;
 }
 
@@ -192,13 +222,24 @@ choose_cheap(HwcCacheReader *reader, double row_ns)
 {
 	double with_all = row_ns;
 
-	foreach_column(column, reader) if (column->pages == NULL && !column->is_chosen &&
-									   column->history.is_known) with_all += fill_row_ns(column);
+	foreach_column(column, reader)
+		if (column->pages == NULL && !column->is_chosen && may_fill(reader, column))
+			with_all += fill_row_ns(reader, column);
 	if (with_all > gained_row_ns(reader))
 		return row_ns;
-	foreach_column(column, reader) column->is_chosen |=
-		column->pages == NULL && column->history.is_known;
+	foreach_column(column, reader)
+		column->is_chosen |= column->pages == NULL && may_fill(reader, column);
 	return with_all;
+}
+
+/* The scan pays for a range afterwards, so one range must not cost more than all of it gains. */
+static bool
+can_afford(const HwcCacheReader *reader, double row_ns)
+{
+	double gained_ns = gained_row_ns(reader);
+
+	return reader->budget.spent_ns <= gained_ns * reader->rows &&
+		   row_ns * reader->check.npages <= OVERDRAFT * gained_ns * reader->table_pages;
 }
 
 static bool
@@ -221,13 +262,13 @@ hwc_policy_choose(HwcCacheReader *reader, bool eager)
 
 	if ((!eager && !fills_all && reader->pages < LAZY_PAGES) || !choose_needed(reader))
 		return false;
-	foreach_column(column, reader) if (column->is_chosen)
-	{
-		row_ns += fill_row_ns(column);
-		new_bytes += column->pages ? 0 : page_bytes(reader, column);
-	}
-	if (row_ns == 0 ||
-		(!fills_all && reader->budget.spent_ns > gained_row_ns(reader) * reader->rows) ||
+	foreach_column(column, reader)
+		if (column->is_chosen)
+		{
+			row_ns += fill_row_ns(reader, column);
+			new_bytes += column->pages ? 0 : page_bytes(reader, column);
+		}
+	if (row_ns == 0 || (!fills_all && !can_afford(reader, row_ns)) ||
 		(new_bytes > 0 && !has_room(reader, new_bytes + page_bytes(reader, NULL))))
 		return false;
 
@@ -249,16 +290,20 @@ hwc_cache_reader_conclude(HwcCacheReader *reader, double share, BlockNumber tabl
 {
 	uint64 pages = (uint64) reader->served_pages;
 	double all_saved_ns = SAVED_PAGE_NS * reader->served_pages;
+	ListCell *cell;
 
 	if (!reader->has_arena)
 		return;
+	foreach(cell, reader->request.derived ? reader->request.derived->new_keys : NIL)
+		hwc_history_add(lfirst(cell), share, 0);
 	foreach_column(column, reader)
 	{
 		hwc_history_add(reader->keys[column->held], share,
 						page_bytes(reader, column) * table_pages);
 		if (column->served.pages > 0)
-			hwc_hold_credit(reader->hold, column->held, column->hits, saved_ns(column->served));
-		all_saved_ns += saved_ns(column->served);
+			hwc_hold_credit(reader->hold, column->held, column->hits,
+							saved_ns(column, column->served));
+		all_saved_ns += saved_ns(column, column->served);
 	}
 	hwc_history_add(reader->keys[HWC_HELD_PROOFS], share, page_bytes(reader, NULL) * table_pages);
 	if (pages > 0)

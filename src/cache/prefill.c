@@ -30,6 +30,7 @@ read_table(Relation table, const Bitmapset *positions)
 	hwc_heap_batch_init(&heap, RelationGetDescr(table), positions);
 	reader = hwc_cache_reader_create((HwcCacheRequest){.table = table,
 													   .snapshot = GetActiveSnapshot(),
+													   .columns = positions,
 													   .heap = &heap,
 													   .fills_all = true,
 													   .page_counts = page_counts});

@@ -335,6 +335,8 @@ end_batch(HwcCacheReader *reader)
 		column->hits += column->is_read ? cached : 0;
 		column->is_used = column->is_read = false;
 		reader->batch.columns[column->position] = (HwcColumn){0};
+		if (column->derived)
+			reader->batch.columns[column->derived->source] = (HwcColumn){0};
 	}
 
 	reader->npages = reader->cached_pages = 0;

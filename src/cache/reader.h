@@ -9,6 +9,7 @@
 #define HWC_CACHE_READER_H
 
 #include "access/heap/reader.h"
+#include "cache/derived.h"
 
 /* Smaller tables are read in little more time than it takes to look for them in the cache. */
 #define HWC_MIN_CACHED_PAGES 32
@@ -27,8 +28,10 @@ typedef struct HwcCacheRequest
 {
 	Relation table;
 	Snapshot snapshot;
-	HwcHeapBatch *heap; /* says which columns are wanted; the reader uses it for heap tuples */
-	bool feeds_batches; /* does one of hwc's nodes take the rows? */
+	const Bitmapset *columns;		  /* the positions in the batch that may be loaded */
+	const HwcDerivedColumns *derived; /* those past the table's own; may be NULL */
+	HwcHeapBatch *heap;				  /* for heap tuples; it wants what all of those need */
+	bool feeds_batches;				  /* does one of hwc's nodes take the rows? */
 	bool fills_all;		/* at once, whatever that costs and whether or not it was scanned before */
 	int64 *page_counts; /* for the reader to add to, by HwcPageSource */
 } HwcCacheRequest;

@@ -33,7 +33,8 @@ typedef struct HwcCacheColumn
 	int held;	  /* in the hold */
 	Oid type;	  /* a base type */
 	HwcStorage storage;
-	HwcColumnHistory history; /* before this scan */
+	const HwcDerivedColumn *derived; /* or NULL */
+	HwcColumnHistory history;		 /* before this scan */
 
 	/* In the current range */
 	const HwcColumnPages *pages; /* NULL if it is not cached */
@@ -163,9 +164,5 @@ extern void hwc_cache_columns_init(HwcCacheReader *reader);
 
 /* Takes up the piece that is now held of a column. */
 extern void hwc_cache_column_open(HwcCacheReader *reader, HwcCacheColumn *column);
-
-/* The values of all rows of the heap batch, or of the n given ones. */
-extern HwcColumn hwc_cache_column_from_heap(HwcCacheReader *reader, const HwcCacheColumn *column,
-											const HwcRowNumber *rows, int n);
 
 #endif

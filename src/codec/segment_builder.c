@@ -251,6 +251,12 @@ hwc_segment_builder_add(HwcSegmentBuilder *builder, const HwcColumn *column, int
 	header->nrows += n;
 }
 
+Size
+hwc_segment_builder_bytes(const HwcSegmentBuilder *builder)
+{
+	return builder->values.len;
+}
+
 static int64
 key_of(const HwcSegmentBuilder *builder, Datum value)
 {

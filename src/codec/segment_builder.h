@@ -15,6 +15,9 @@ extern HwcSegmentBuilder *hwc_segment_builder_create(Oid type, HwcStorage storag
 /* Copies the rows of a flat column.  The caller keeps a segment's values below 1 GB. */
 extern void hwc_segment_builder_add(HwcSegmentBuilder *builder, const HwcColumn *column, int n);
 
+/* What the values that are passed by reference take so far. */
+extern Size hwc_segment_builder_bytes(const HwcSegmentBuilder *builder);
+
 /* Chooses the encoding, and returns the segment's size.  No row may be added after this. */
 extern Size hwc_segment_builder_finish(HwcSegmentBuilder *builder);
 

@@ -126,7 +126,7 @@ prepare_call(HwcExpr *expr, const HwcExprShape *shape)
 	InitFunctionCallInfoData(*expr->fcinfo, function, expr->nargs, shape->collation, NULL, NULL);
 	expr->kernel = hwc_function_lookup(shape->function, shape->collation);
 	expr->harmless = hwc_function_is_harmless(shape->function, shape->collation, shape->args);
-	if (expr->repeatable && !hwc_compares_tested_value(expr->source))
+	if (expr->repeatable && !hwc_compares_tested_value(expr->source) && !expr->reads_stored_result)
 		expr->fuse = fuse;
 }
 
@@ -244,6 +244,7 @@ prepare_subplan(HwcProgram *program, HwcExpr *expr)
 	/* Compiling the expression has just added it. */
 	expr->subplan = llast_node(SubPlanState, program->parent->subPlan);
 	expr->sought = hwc_expr_compile(program, linitial(test->args));
+	expr->columns = bms_add_members(expr->columns, expr->sought->columns);
 	expr->list =
 		hwc_value_list_create(test->opno, test->inputcollid, exprType(linitial(test->args)),
 							  exprType(lsecond(test->args)));
@@ -270,10 +271,17 @@ prepare(HwcProgram *program, HwcExpr *expr, const HwcExprShape *shape)
 	expr->negated = shape->negated;
 	expr->can_speculate = hwc_shape_can_speculate(shape);
 	for (int a = 0; a < expr->nargs; a++)
+	{
 		expr->can_speculate &= expr->args[a]->can_speculate;
+		expr->reads_stored_result |= expr->args[a]->reads_stored_result;
+		expr->columns = bms_add_members(expr->columns, expr->args[a]->columns);
+	}
 
 	if (shape->kind == HWC_EXPR_COLUMN)
+	{
 		expr->column = hwc_program_column_of(program, (Var *) expr->source);
+		expr->columns = bms_make_singleton(expr->column);
+	}
 	else if (shape->kind == HWC_EXPR_CONSTANT)
 		prepare_constant(program, expr);
 	else if (shape->kind == HWC_EXPR_CALL)
@@ -344,6 +352,37 @@ is_repeatable(const HwcProgram *program, const HwcExpr *expr)
 	return program->hoist_stable || !contain_mutable_functions((Node *) expr->source);
 }
 
+/* A node for an expression whose results the batches may have, or NULL. */
+static HwcExpr *
+compile_stored(HwcProgram *program, Expr *source)
+{
+	HwcStoredResults *results = program->stored_results;
+	HwcExpr **computation;
+	int column = results->find(results, source, &computation);
+	HwcExpr *expr;
+
+	if (column < 0)
+		return NULL;
+	program->stored_results = NULL;
+	*computation = hwc_expr_compile(program, source);
+	program->stored_results = results;
+
+	expr = palloc(sizeof(HwcExpr));
+	*expr = (HwcExpr){.kind = HWC_EXPR_STORED,
+					  .evaluate = hwc_expr_stored_result,
+					  .source = source,
+					  .hash = murmurhash32(column),
+					  .type = (*computation)->type,
+					  .is_numeric = (*computation)->is_numeric,
+					  .can_speculate = true,
+					  .repeatable = true,
+					  .reads_stored_result = true,
+					  .columns = bms_make_singleton(column),
+					  .column = column,
+					  .computation = *computation};
+	return expr;
+}
+
 /* "tested" is what a CaseTestExpr stands for. */
 static HwcExpr *
 compile(HwcProgram *program, Expr *source, HwcExpr *tested, bool has_effects)
@@ -357,6 +396,8 @@ compile(HwcProgram *program, Expr *source, HwcExpr *tested, bool has_effects)
 	source = hwc_strip_relabel(source);
 	if (IsA(source, CaseTestExpr))
 		return tested;
+	if (program->stored_results && (expr = compile_stored(program, source)) != NULL)
+		return expr;
 
 	shape = has_effects ? (HwcExprShape){.kind = HWC_EXPR_CORE}
 						: hwc_expr_shape(source, program->hoist_stable);
@@ -438,6 +479,12 @@ fuse(HwcProgram *program, HwcExpr *expr)
 	hwc_program_prepare_slots(program, expr);
 	hwc_compile_as(program->role, compile_fused, expr);
 	MemoryContextSwitchTo(caller);
+}
+
+const Bitmapset *
+hwc_expr_columns(const HwcExpr *expr)
+{
+	return expr->columns;
 }
 
 bool

@@ -106,15 +106,15 @@ hwc_expr_column(const HwcExpr *expr)
 HwcColumn *
 hwc_expr_eval_in_form(HwcExpr *expr, const HwcEval *eval)
 {
-	bool is_coded = expr->kind == HWC_EXPR_COLUMN && eval->batch->columns[expr->column].dictionary;
+	const HwcColumn *column = hwc_expr_column_in(expr, eval->batch);
+	bool is_coded = column && column->dictionary;
 	HwcColumn *result;
 
 	if (!is_coded && !(expr->kind == HWC_EXPR_CONSTANT && expr->known))
 		return hwc_expr_eval(expr, eval);
 	result = hwc_scratch_array(eval->scratch, HwcColumn, 1);
 	if (is_coded)
-		*result = hwc_column_gather(&eval->batch->columns[expr->column], eval->rows, eval->n,
-									eval->scratch);
+		*result = hwc_column_gather(column, eval->rows, eval->n, eval->scratch);
 	else if (expr->constant.isnull)
 		*result = hwc_null_column;
 	else

@@ -35,6 +35,16 @@ typedef struct HwcPass
 	Size result_bytes; /* of the values that were computed a row at a time */
 } HwcPass;
 
+/* For a source whose batches may have the results of some expressions, as further columns. */
+typedef struct HwcStoredResults
+{
+	/*
+	 * The column for an expression, or -1.  Also says where the compiler is to leave the code that
+	 * computes it.  A batch has such a column only if it can be peeked at.
+	 */
+	int (*find)(struct HwcStoredResults *results, Expr *expr, HwcExpr ***computation);
+} HwcStoredResults;
+
 /*
  * The expressions of a plan node that read one kind of batch.  The batch has the
  * columns of "first" followed by those of "inner".  INNER_VAR means the latter,
@@ -48,6 +58,8 @@ typedef struct HwcProgram
 	int first_columns;
 	Oid role;		   /* whose rights to call functions count */
 	bool hoist_stable; /* evaluate stable expressions without Vars once per scan? */
+
+	HwcStoredResults *stored_results; /* optional */
 
 	struct expr_set_hash *shareable; /* the compiled expressions, to find equal ones */
 	List *stateful;					 /* those that have something to forget at a rescan */
@@ -91,6 +103,9 @@ extern void hwc_program_rescan(HwcProgram *program);
 extern Bitmapset *hwc_program_columns(const HwcProgram *program, Node *node);
 
 extern HwcExpr *hwc_expr_compile(HwcProgram *program, Expr *source);
+
+/* The columns to load for it.  Those of stored results stand for the ones that they come from. */
+extern const Bitmapset *hwc_expr_columns(const HwcExpr *expr);
 
 /* Could speculation succeed? */
 extern bool hwc_expr_can_speculate(const HwcExpr *expr);

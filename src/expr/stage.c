@@ -42,12 +42,12 @@ init_step(HwcStep *step, HwcProgram *program, List *exprs)
 
 	*step = (HwcStep){.can_speculate = true, .only_columns = true};
 	step->exprs = palloc(sizeof(HwcExpr *) * list_length(exprs));
-	step->columns = hwc_program_columns(program, (Node *) exprs);
 	foreach(cell, exprs)
 	{
 		HwcExpr *expr = lfirst(cell) ? hwc_expr_compile(program, lfirst(cell)) : NULL;
 
 		step->exprs[step->nexprs++] = expr;
+		step->columns = bms_add_members(step->columns, expr ? hwc_expr_columns(expr) : NULL);
 		step->can_speculate &= expr == NULL || hwc_expr_can_speculate(expr);
 		step->has_effects |= expr != NULL && hwc_expr_has_effects(expr);
 		step->only_columns &= expr == NULL || hwc_expr_column(expr) >= 0;
@@ -68,6 +68,16 @@ hwc_stage_init(HwcStage *stage, HwcProgram *program, List *conditions, List *out
 	init_step(&stage->outputs, program, outputs);
 	stage->result.columns = palloc0(sizeof(HwcColumn) * list_length(outputs));
 	hwc_scratch_init(&stage->scratch);
+}
+
+Bitmapset *
+hwc_stage_columns(const HwcStage *stage)
+{
+	Bitmapset *columns = bms_copy(stage->outputs.columns);
+
+	for (int c = 0; c < stage->nconditions; c++)
+		columns = bms_add_members(columns, stage->conditions[c].columns);
+	return columns;
 }
 
 void

@@ -72,6 +72,9 @@ typedef struct HwcStage
 /* An output may be NULL, which yields a column of NULLs. */
 extern void hwc_stage_init(HwcStage *stage, HwcProgram *program, List *conditions, List *outputs);
 
+/* The columns of the source that it may load. */
+extern Bitmapset *hwc_stage_columns(const HwcStage *stage);
+
 /* Lets the outputs come in any form, except those at the given positions. */
 extern void hwc_stage_keep_forms(HwcStage *stage, Bitmapset *flat_outputs);
 

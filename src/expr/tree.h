@@ -23,12 +23,14 @@ struct HwcExpr
 	HwcStorage type;
 	bool is_numeric;
 	bool can_speculate;
-	bool negated;	  /* NOT IN, IS NOT NULL */
-	bool repeatable;  /* may one evaluation stand for several in different places? */
-	bool shared;	  /* is it used in several places? */
-	bool has_effects; /* see hwc_expr_has_effects() */
+	bool negated;			  /* NOT IN, IS NOT NULL */
+	bool repeatable;		  /* may one evaluation stand for several in different places? */
+	bool shared;			  /* is it used in several places? */
+	bool has_effects;		  /* see hwc_expr_has_effects() */
+	bool reads_stored_result; /* if so, core's evaluator cannot take it over */
 	int nargs;
 	HwcExpr **args;
+	Bitmapset *columns; /* that it and its arguments read */
 
 	/* The latest result, which stands for as long as the epoch lasts */
 	uint64 epoch;
@@ -39,7 +41,8 @@ struct HwcExpr
 	HwcRowNumber *rows;
 	int nrows;
 
-	int column; /* HWC_EXPR_COLUMN */
+	int column;			  /* HWC_EXPR_COLUMN and HWC_EXPR_STORED */
+	HwcExpr *computation; /* HWC_EXPR_STORED */
 
 	/* HWC_EXPR_CALL */
 	const HwcFunction *kernel; /* or NULL */
@@ -84,8 +87,20 @@ extern int hwc_program_column_of(const HwcProgram *program, const Var *var);
 /* One Var for each column that an expression reads. */
 extern List *hwc_program_vars(const HwcProgram *program, Node *node);
 
-/* The evaluators, in simple.c, in.c, call.c and branch.c */
+/* The batch's column that holds the expression's values, loaded or not; or NULL. */
+static inline const HwcColumn *
+hwc_expr_column_in(const HwcExpr *expr, const HwcBatch *batch)
+{
+	bool is_there =
+		expr->kind == HWC_EXPR_COLUMN || (expr->kind == HWC_EXPR_STORED && batch->peek &&
+										  batch->peek(unconstify(HwcBatch *, batch), expr->column));
+
+	return is_there ? &batch->columns[expr->column] : NULL;
+}
+
+/* The evaluators, in simple.c, stored_result.c, in.c, call.c and branch.c */
 extern bool hwc_expr_read_column(HwcExpr *expr, const HwcEval *eval, HwcColumn *result);
+extern bool hwc_expr_stored_result(HwcExpr *expr, const HwcEval *eval, HwcColumn *result);
 extern bool hwc_expr_constant(HwcExpr *expr, const HwcEval *eval, HwcColumn *result);
 extern bool hwc_expr_simple(HwcExpr *expr, const HwcEval *eval, HwcColumn *result);
 extern bool hwc_expr_in_list(HwcExpr *expr, const HwcEval *eval, HwcColumn *result);

@@ -294,8 +294,11 @@ static void
 load_column(HwcBatch *batch, int attribute, const HwcRowNumber *rows, int n)
 {
 	HwcHeapBatch *heap = (HwcHeapBatch *) batch;
-	const HwcAttribute *info = &heap->attributes[attribute];
+	const HwcAttribute *info;
 
+	if (attribute >= heap->desc->natts)
+		attribute = heap->sources[attribute - heap->desc->natts];
+	info = &heap->attributes[attribute];
 	Assert(info->wanted);
 	if (batch->columns[attribute].values)
 		return;

@@ -29,6 +29,9 @@ typedef struct HwcHeapBatch
 	int reach; /* bytes of each tuple that are likely to be read */
 	HwcScratch scratch;
 
+	/* Optional: the attribute to load for each column that comes after the table's own */
+	int *sources;
+
 	/* What is known about the current tuples */
 	char **data;	/* where each one's attributes start; NULL until inspected */
 	uint64 present; /* bit a: attribute a is in all of them and never NULL */

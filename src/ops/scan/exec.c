@@ -59,8 +59,9 @@ typedef struct ScanNode
 	Oid role; /* that started the executor */
 
 	CacheUse cache_use;
-	HwcCacheReader *cache; /* made on demand */
-	bool reads_cache;	   /* has that taken over? */
+	HwcDerivedColumns *derived; /* or NULL */
+	HwcCacheReader *cache;		/* made on demand */
+	bool reads_cache;			/* has that taken over? */
 	HwcCacheProgress progress;
 	Shared *shared;
 	BlockNumber table_pages;
@@ -98,7 +99,11 @@ prepare_batches(void *argument)
 
 	hwc_heap_batch_init(&scan->heap, desc,
 						hwc_program_columns(program, (Node *) hwc_node_output_exprs(node)));
+	if (hwc_cache_enabled && hwc_cache_size != 0 && hwc_scan_plan(node)->may_use_cache)
+		scan->derived = hwc_derived_columns_watch(program, relation_of(node), hwc_force);
 	hwc_node_init_output(node, program, NULL);
+	if (scan->derived)
+		scan->heap.sources = hwc_derived_columns_settle(scan->derived);
 	MemoryContextSwitchTo(caller);
 }
 
@@ -199,6 +204,8 @@ cache_of(ScanNode *scan)
 		scan->cache =
 			hwc_cache_reader_create((HwcCacheRequest){.table = relation_of(node),
 													  .snapshot = snapshot_of(node),
+													  .columns = hwc_stage_columns(&node->output),
+													  .derived = scan->derived,
 													  .heap = &scan->heap,
 													  .feeds_batches = node->output.feeds_stage,
 													  .fills_all = hwc_force,

@@ -94,6 +94,7 @@ const HwcOperator hwc_scan_operator = {
 	.replaces = {T_SeqScan},
 	.replace = replace,
 	.has_trait = has_trait,
+	.prepare = hwc_push_derivations,
 	.predict_core = hwc_predict_scan,
 	.predict = hwc_predict_scan,
 	.takes_key_filter = true,

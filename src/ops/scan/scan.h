@@ -25,6 +25,9 @@ extern const HwcNodeMethods hwc_scan_methods;
 /* Why none of hwc's scans can read this table here, or NULL. */
 extern const char *hwc_table_refusal(const Scan *scan, const struct HwcPlace *place);
 
+/* pushdown.c */
+extern Plan *hwc_push_derivations(Plan *plan, const struct HwcPlace *place);
+
 /* cost.c */
 extern void hwc_predict_scan(struct HwcWork *work);
 

@@ -1,0 +1,188 @@
+/*
+ * pushdown.c
+ *	  Moves expressions that the cache can keep from a node into the scan right below it.
+ *
+ * Core's planner leaves the arguments of aggregates and the keys of a hash join to those nodes, so
+ * the scan would never see the doc->>'price' of sum((doc->>'price')::numeric).  An expression is
+ * moved only if its node evaluates it for every row, so the plan does the same work as before.
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/tlist.h"
+#include "parser/parsetree.h"
+
+#include "cache/derivation.h"
+#include "cache/key.h"
+#include "inspect/harm.h"
+#include "ops/replace.h"
+#include "ops/scan/scan.h"
+#include "settings.h"
+
+typedef struct Pushdown
+{
+	const HwcPlace *place;
+	Plan *child;
+	int varno;		/* by which the expressions name the child */
+	bool may_raise; /* does the node read and evaluate all the child's rows? */
+} Pushdown;
+
+/* The children whose rows a node returns as they are. */
+static List *
+members_of(Plan *plan)
+{
+	if (IsA(plan, Append))
+		return ((Append *) plan)->appendplans;
+	return IsA(plan, Hash) ? list_make1(outerPlan(plan)) : NIL;
+}
+
+/* Is this column of a plan's result a column of tables that can be cached, in all its rows? */
+static bool
+comes_from_tables(Plan *plan, AttrNumber column, const HwcPlace *place)
+{
+	const Var *var = (Var *) get_tle_by_resno(plan->targetlist, column)->expr;
+	Relation table;
+	bool can_be_cached;
+	ListCell *cell;
+
+	if (!IsA(var, Var) || var->varattno <= 0)
+		return false;
+	foreach(cell, members_of(plan))
+		if (!comes_from_tables(lfirst(cell), var->varattno, place))
+			return false;
+	if (!IsA(plan, SeqScan))
+		return members_of(plan) != NIL;
+
+	table = table_open(rt_fetch(var->varno, place->statement->rtable)->relid, NoLock);
+	can_be_cached = hwc_cache_refusal(table) == NULL;
+	table_close(table, NoLock);
+	return can_be_cached;
+}
+
+static Node *
+replace_column(Node *node, void *replacement)
+{
+	if (node == NULL)
+		return NULL;
+	return IsA(node, Var) ? copyObject((Node *) replacement)
+						  : expression_tree_mutator(node, replace_column, replacement);
+}
+
+/* Makes a plan return an expression on one of its columns.  All members get the same position. */
+static TargetEntry *
+add_output(Plan *plan, Expr *expr, AttrNumber column)
+{
+	Var *var = castNode(Var, get_tle_by_resno(plan->targetlist, column)->expr);
+	Expr *output = (Expr *) replace_column((Node *) expr, var);
+	TargetEntry *entry;
+	ListCell *cell;
+
+	foreach(cell, members_of(plan))
+		output = (Expr *) makeVarFromTargetEntry(OUTER_VAR,
+												 add_output(lfirst(cell), expr, var->varattno));
+	if ((entry = tlist_member(output, plan->targetlist)) != NULL)
+		return entry;
+	entry = makeTargetEntry(output, (AttrNumber) (list_length(plan->targetlist) + 1), NULL, false);
+	plan->targetlist = lappend(list_copy(plan->targetlist), entry);
+	return entry;
+}
+
+static void push_list(List *exprs, const Pushdown *pushdown);
+
+/* Rewrites an expression in place, as far as its parts are always evaluated. */
+static void
+push(Expr **place, const Pushdown *pushdown)
+{
+	Expr *expr = *place;
+	HwcDerivation derivation;
+
+	check_stack_depth();
+	if (expr == NULL)
+		return;
+	if (hwc_find_derivation(expr, &derivation) && derivation.column->varno == pushdown->varno &&
+		(pushdown->may_raise || hwc_expr_is_harmless((Node *) expr)) &&
+		comes_from_tables(pushdown->child, derivation.column->varattno, pushdown->place))
+		*place = (Expr *) makeVarFromTargetEntry(
+			pushdown->varno, add_output(pushdown->child, expr, derivation.column->varattno));
+	else if (IsA(expr, OpExpr))
+		push_list(((OpExpr *) expr)->args, pushdown);
+	else if (IsA(expr, FuncExpr))
+		push_list(((FuncExpr *) expr)->args, pushdown);
+	else if (IsA(expr, ScalarArrayOpExpr))
+		push_list(((ScalarArrayOpExpr *) expr)->args, pushdown);
+	else if (IsA(expr, TargetEntry))
+		push(&((TargetEntry *) expr)->expr, pushdown);
+	else if (IsA(expr, RelabelType))
+		push(&((RelabelType *) expr)->arg, pushdown);
+	else if (IsA(expr, CoerceViaIO))
+		push(&((CoerceViaIO *) expr)->arg, pushdown);
+	else if (IsA(expr, NullTest))
+		push(&((NullTest *) expr)->arg, pushdown);
+	else if (IsA(expr, BoolExpr))
+		push((Expr **) &linitial(((BoolExpr *) expr)->args), pushdown);
+	else if (IsA(expr, CoalesceExpr))
+		push((Expr **) &linitial(((CoalesceExpr *) expr)->args), pushdown);
+	else if (IsA(expr, CaseExpr) && ((CaseExpr *) expr)->arg)
+		push(&((CaseExpr *) expr)->arg, pushdown);
+	else if (IsA(expr, CaseExpr))
+		push(&linitial_node(CaseWhen, ((CaseExpr *) expr)->args)->expr, pushdown);
+}
+
+static void
+push_list(List *exprs, const Pushdown *pushdown)
+{
+	ListCell *cell;
+
+	foreach(cell, exprs)
+		push((Expr **) &lfirst(cell), pushdown);
+}
+
+static bool
+push_from_aggregates(Node *node, Pushdown *pushdown)
+{
+	Aggref *aggref = (Aggref *) node;
+
+	if (node == NULL)
+		return false;
+	if (!IsA(node, Aggref))
+		return expression_tree_walker(node, push_from_aggregates, pushdown);
+	if (aggref->aggfilter)
+		push(&aggref->aggfilter, pushdown);
+	else
+		push_list(aggref->args, pushdown);
+	return false;
+}
+
+/* The join may leave rows of either side without looking at their keys. */
+static void
+push_from_join(HashJoin *join, const HwcPlace *place)
+{
+	Plan *hash = innerPlan(join);
+	Pushdown outer = {.place = place, .child = outerPlan(join), .varno = OUTER_VAR};
+
+	push_list(join->hashclauses, &outer);
+	push_list(join->hashkeys, &outer);
+	push_list(join->hashclauses, &(Pushdown){.place = place, .child = hash, .varno = INNER_VAR});
+	push_list(((Hash *) hash)->hashkeys,
+			  &(Pushdown){.place = place, .child = outerPlan(hash), .varno = OUTER_VAR});
+}
+
+Plan *
+hwc_push_derivations(Plan *plan, const HwcPlace *place)
+{
+	AggStrategy strategy = IsA(plan, Agg) ? ((Agg *) plan)->aggstrategy : AGG_SORTED;
+
+	if (!hwc_cache_enabled || hwc_cache_size == 0 || !hwc_scan_enabled)
+		return plan;
+	if (strategy == AGG_PLAIN || strategy == AGG_HASHED)
+		push_from_aggregates(
+			(Node *) list_make2(plan->targetlist, plan->qual),
+			&(Pushdown){
+				.place = place, .child = outerPlan(plan), .varno = OUTER_VAR, .may_raise = true});
+	else if (IsA(plan, HashJoin))
+		push_from_join((HashJoin *) plan, place);
+	return plan;
+}
