@@ -62,7 +62,7 @@ class Expressions(unittest.TestCase):
 
     def scans(self, query):
         plan = value(self.hwc, f"EXPLAIN (ANALYZE, VERBOSE, FORMAT JSON) {query}")[0]["Plan"]
-        scans = [n for n in nodes_of(plan) if n.get("Custom Plan Provider") == "HwcScan"]
+        scans = [n for n in nodes_of(plan) if "Heap Pages" in n]
         self.assertTrue(scans, plan)
         return scans
 

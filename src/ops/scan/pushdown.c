@@ -18,6 +18,7 @@
 #include "cache/derivation.h"
 #include "cache/key.h"
 #include "inspect/harm.h"
+#include "inspect/inspect.h"
 #include "ops/replace.h"
 #include "ops/scan/scan.h"
 #include "settings.h"
@@ -25,18 +26,16 @@
 typedef struct Pushdown
 {
 	const HwcPlace *place;
-	Plan *child;
+	Plan **child;
 	int varno;		/* by which the expressions name the child */
 	bool may_raise; /* does the node read and evaluate all the child's rows? */
 } Pushdown;
 
-/* The children whose rows a node returns as they are. */
+/* Where the children are whose rows a node returns as they are. */
 static List *
 members_of(Plan *plan)
 {
-	if (IsA(plan, Append))
-		return ((Append *) plan)->appendplans;
-	return IsA(plan, Hash) ? list_make1(outerPlan(plan)) : NIL;
+	return IsA(plan, Append) || IsA(plan, Hash) ? hwc_plan_children(plan) : NIL;
 }
 
 /* Is this column of a plan's result a column of tables that can be cached, in all its rows? */
@@ -51,7 +50,7 @@ comes_from_tables(Plan *plan, AttrNumber column, const HwcPlace *place)
 	if (!IsA(var, Var) || var->varattno <= 0)
 		return false;
 	foreach(cell, members_of(plan))
-		if (!comes_from_tables(lfirst(cell), var->varattno, place))
+		if (!comes_from_tables(*(Plan **) lfirst(cell), var->varattno, place))
 			return false;
 	if (!IsA(plan, SeqScan))
 		return members_of(plan) != NIL;
@@ -73,8 +72,10 @@ replace_column(Node *node, void *replacement)
 
 /* Makes a plan return an expression on one of its columns.  All members get the same position. */
 static TargetEntry *
-add_output(Plan *plan, Expr *expr, AttrNumber column)
+add_output(Plan **place, Expr *expr, AttrNumber column)
 {
+	/* The model's survey knows a node by its address, and must not take this scan for the old. */
+	Plan *plan = *place = IsA(*place, SeqScan) ? copyObject(*place) : *place;
 	Var *var = castNode(Var, get_tle_by_resno(plan->targetlist, column)->expr);
 	Expr *output = (Expr *) replace_column((Node *) expr, var);
 	TargetEntry *entry;
@@ -104,7 +105,7 @@ push(Expr **place, const Pushdown *pushdown)
 		return;
 	if (hwc_find_derivation(expr, &derivation) && derivation.column->varno == pushdown->varno &&
 		(pushdown->may_raise || hwc_expr_is_harmless((Node *) expr)) &&
-		comes_from_tables(pushdown->child, derivation.column->varattno, pushdown->place))
+		comes_from_tables(*pushdown->child, derivation.column->varattno, pushdown->place))
 		*place = (Expr *) makeVarFromTargetEntry(
 			pushdown->varno, add_output(pushdown->child, expr, derivation.column->varattno));
 	else if (IsA(expr, OpExpr))
@@ -161,13 +162,14 @@ static void
 push_from_join(HashJoin *join, const HwcPlace *place)
 {
 	Plan *hash = innerPlan(join);
-	Pushdown outer = {.place = place, .child = outerPlan(join), .varno = OUTER_VAR};
+	Pushdown outer = {.place = place, .child = &outerPlan(join), .varno = OUTER_VAR};
 
 	push_list(join->hashclauses, &outer);
 	push_list(join->hashkeys, &outer);
-	push_list(join->hashclauses, &(Pushdown){.place = place, .child = hash, .varno = INNER_VAR});
+	push_list(join->hashclauses,
+			  &(Pushdown){.place = place, .child = &innerPlan(join), .varno = INNER_VAR});
 	push_list(((Hash *) hash)->hashkeys,
-			  &(Pushdown){.place = place, .child = outerPlan(hash), .varno = OUTER_VAR});
+			  &(Pushdown){.place = place, .child = &outerPlan(hash), .varno = OUTER_VAR});
 }
 
 Plan *
@@ -181,7 +183,7 @@ hwc_push_derivations(Plan *plan, const HwcPlace *place)
 		push_from_aggregates(
 			(Node *) list_make2(plan->targetlist, plan->qual),
 			&(Pushdown){
-				.place = place, .child = outerPlan(plan), .varno = OUTER_VAR, .may_raise = true});
+				.place = place, .child = &outerPlan(plan), .varno = OUTER_VAR, .may_raise = true});
 	else if (IsA(plan, HashJoin))
 		push_from_join((HashJoin *) plan, place);
 	return plan;
