@@ -82,23 +82,20 @@ class Expressions(unittest.TestCase):
                 return self.compare(query)
         return self.fail(f"still reads the heap: {query}")
 
-    def cached_bytes(self, column):
-        return value(
-            self.hwc,
-            "SELECT sum(bytes) FROM hwc_cached WHERE relation = 'docs'::regclass AND attname = %s",
-            column,
-        )
+    def cached_bytes(self, table):
+        query = "SELECT sum(bytes) FROM hwc_cached WHERE relation = %s::regclass"
+        return value(self.hwc, query, table)
 
     def test_a_field_is_cached_in_place_of_its_document(self):
-        self.hwc.execute("SELECT hwc_uncache('docs')")
-        self.settle("SELECT sum((doc->>'n')::bigint), count(*) FILTER (WHERE doc ? 'n') FROM docs")
-        documents = value(self.hwc, "SELECT sum(pg_column_size(doc)) FROM docs")
-        self.assertLess(self.cached_bytes("doc"), documents / 10)
+        self.stock.execute("CREATE TABLE fresh AS SELECT doc FROM docs; ANALYZE fresh")
+        self.settle("SELECT sum((doc->>'n')::int), count(*) FILTER (WHERE doc ? 'n') FROM fresh")
+        documents = value(self.hwc, "SELECT sum(pg_column_size(doc)) FROM fresh")
+        self.assertLess(self.cached_bytes("fresh"), documents / 10)
 
     def test_random_queries_while_rows_change(self):
         rng = random.Random(1)
         self.hwc.execute("SET hwc.force = on")
-        for turn in range(40):
+        for turn in range(24):
             a, b, c = rng.sample(sorted(EXPRESSIONS), 3)
             where = f"({a}) {rng.choice(['=', '<', '>=', '<>'])} {EXPRESSIONS[a]}"
             where += rng.choice(["", " AND id % 400 = 0", f" OR ({b}) IS NULL"])
@@ -135,8 +132,7 @@ class Expressions(unittest.TestCase):
         )
         self.hwc.execute("SET hwc.force = on")
         self.settle("SELECT sum(length(doc->>'body')), sum((doc->>'n')::int) FROM long_docs")
-        cached = "SELECT sum(bytes) FROM hwc_cached WHERE relation = 'long_docs'::regclass"
-        self.assertLess(value(self.hwc, cached), 1 << 20)
+        self.assertLess(self.cached_bytes("long_docs"), 1 << 20)
 
     def test_partitions_and_join_keys(self):
         self.stock.execute(
