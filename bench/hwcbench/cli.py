@@ -36,6 +36,7 @@ from . import (
     sweeps,
     tpch,
 )
+from .cache import CacheSuite
 from .common import BUILD_DIR, WORKERS_SETTING, BenchError, progress
 from .measure import Method
 from .results import Run
@@ -154,6 +155,9 @@ def _run(args: Namespace) -> int:
             suite.jobs = [job for job in suite.jobs if session.selects(job.query.name)]
             if suite.jobs:
                 steps.append(partial(load_suite if only_load else run_suite, session, suite))
+        elif name == "cache":
+            if (cache := CacheSuite(session)).is_selected:
+                steps.append(cache.load if only_load else cache.run)
         elif name == "mixed":
             if queries := [query for query in analytic_queries() if session.selects(query.name)]:
                 mixed: Step = partial(Tpcc(session).run_mixed, queries)

@@ -102,7 +102,6 @@ class Measurement:
             self._begin()
             self._plan()
             self._repeat()
-            self._plan_again()
             self._judge()
         except psycopg.Error as error:
             self._case.failure = message_of(error)
@@ -140,9 +139,9 @@ class Measurement:
         timeout = {"statement_timeout": str(max(1, round(self.method.timeout_seconds * 1000)))}
         self.server.set_local(_VARIANT_SETTINGS[variant] | timeout)
 
-    def _explain(self, variant: str) -> str:
+    def _explain(self, variant: str, command: str = "EXPLAIN") -> str:
         self._switch_to(variant)
-        lines = self._execute_one(f"EXPLAIN {self.staging.explained or self.query.sql}")
+        lines = self._execute_one(f"{command} {self.staging.explained or self.query.sql}")
         return "\n".join(line for (line,) in lines)
 
     def _plan(self) -> None:
@@ -194,6 +193,7 @@ class Measurement:
                     self.periods.append(Period(variant, time.time() - ms / 1000, time.time()))
                     if self._is_predicted() and variant in (STOCK, HWC):
                         self._observe(variant, timing)
+        self._plan_again()
 
     def _is_predicted(self) -> bool:
         """The model prices warm, single queries."""

@@ -370,6 +370,28 @@ class Suites(InDirectory):
         self.bench("drop", "--database=shop")
         self.assertEqual(catalogs(), before)
 
+    def test_cache(self):
+        options = ["--scale=0.003", "--repetitions=2", "--set=hwc.force=on"]
+        text, run = self.measure("run", "cache", *options)
+        (section,) = run["sections"]
+        self.assert_measured(section, 6 * 3)
+        for case in section["cases"]:
+            samples = {side: len(timing["ms"]) for side, timing in case["timings"].items()}
+            self.assertEqual(samples, {"stock": 2, "hwc": 2, "no cache": 2}, case["name"])
+            self.assertRegex(case["timings"]["hwc"]["plan"], "Cached Pages: [1-9]", case["name"])
+
+        lineitem = run["footprints"][-1]
+        self.assertEqual((lineitem["columns"], lineitem["cached_share"]), (14, 1))
+        self.assertTrue(0 < lineitem["cached_bytes"] < lineitem["heap_bytes"])
+        self.assertRegex(text, r"(?s)cache/heap.*\nall( +[\d.]+){3} +[\d.]+%")
+
+        with Server("hwc_bench").connection as own:
+            source, copy = "tpch_0_003.lineitem", "cache_tpch_0_003.lineitem"
+            changed = f"SELECT count(*) FROM (TABLE {copy} EXCEPT TABLE {source}) rows"
+            self.assertTrue(500 < own.execute(changed).fetchone()[0] < 1500)  # six times 1%
+            cached = "SELECT count(*) FROM hwc_cached WHERE relation = %s::regclass"
+            self.assertEqual(own.execute(cached, (source,)).fetchone(), (0,))
+
     def test_edges(self):
         _, run = self.measure("run", "edges", "--scale=0.002", "--set=hwc.force=on")
         cases = run["sections"][0]["cases"]
