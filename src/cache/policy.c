@@ -17,10 +17,15 @@
 #include "cache/state.h"
 
 /* What a scan in batches gains on core's for each row, attribute that it passes, and value */
-#define GAINED_ROW_NS 15.0
+#define GAINED_ROW_NS 12.0
 #define GAINED_ATTRIBUTE_NS 3.0
-#define GAINED_VALUE_NS 10.0
+#define GAINED_VALUE_NS 5.0
 #define GAINED_VALUE_IN_ROWS_NS 2.0
+
+/* It also overlaps the cache misses of a page's tuples, and a cached page has none. */
+#define GAINED_PAGE_NS 800.0
+#define GAINED_MISS_NS 25.0
+#define GAINED_CACHED_PAGE_NS 1000.0
 
 /* What filling takes for each value, and for each of its bytes if it is passed by reference */
 #define FILL_INTEGER_NS 3.0
@@ -159,6 +164,8 @@ static double
 gained_row_ns(const HwcCacheReader *reader)
 {
 	double value_ns = reader->request.feeds_batches ? GAINED_VALUE_NS : GAINED_VALUE_IN_ROWS_NS;
+	double rows = Max(rows_per_page(reader), 1);
+	double cached_share = reader->served_pages / Max(reader->pages, 1);
 	double values = 0;
 	double attributes = 0;
 
@@ -171,7 +178,9 @@ gained_row_ns(const HwcCacheReader *reader)
 		values += share;
 		attributes = Max(attributes, share * (attribute + 1));
 	}
-	return GAINED_ROW_NS + GAINED_ATTRIBUTE_NS * attributes + value_ns * values;
+	return GAINED_ROW_NS + Min(GAINED_PAGE_NS / rows, GAINED_MISS_NS) +
+		   cached_share * GAINED_CACHED_PAGE_NS / rows + GAINED_ATTRIBUTE_NS * attributes +
+		   value_ns * values;
 }
 
 static bool
