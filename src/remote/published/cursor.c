@@ -27,7 +27,7 @@ typedef struct Packet
 	uint32 end;
 	bool received;
 	int nruns;
-	HwcExtent extents[FLEXIBLE_ARRAY_MEMBER];
+	HwcRdmaExtent extents[FLEXIBLE_ARRAY_MEMBER];
 } Packet;
 
 void
@@ -71,7 +71,7 @@ fetch_directory(HwcImageCursor *cursor)
 	const HwcImage *image = link->image;
 	HwcImageReader *reader = hwc_image_reader_create(image, cursor->desc, cursor->attributes);
 	int ncolumns = image->nblocks > 0 ? image->ncolumns : 0;
-	HwcExtent *extents = palloc(sizeof(HwcExtent) * ncolumns);
+	HwcRdmaExtent *extents = palloc(sizeof(HwcRdmaExtent) * ncolumns);
 	const char *bytes;
 
 	if (hwc_area_data(image->nblocks) * ncolumns > HWC_MAX_EXTENT_BYTES)
@@ -84,7 +84,7 @@ fetch_directory(HwcImageCursor *cursor)
 		bool prunes = bms_is_member(attribute, cursor->pruner.attributes) &&
 					  hwc_image_reader_keeps_order(reader, attribute);
 
-		extents[c] = (HwcExtent){
+		extents[c] = (HwcRdmaExtent){
 			.area = c, .size = (prunes ? hwc_area_data : hwc_area_bounds)(image->nblocks)};
 	}
 	hwc_image_link_request(link, extents, ncolumns);
@@ -160,7 +160,7 @@ end_of_packet(const HwcImageCursor *cursor, uint32 first, int *nruns)
 static void
 list_extents(const HwcImageCursor *cursor, Packet *packet)
 {
-	HwcExtent *extent = packet->extents;
+	HwcRdmaExtent *extent = packet->extents;
 
 	for (uint32 first = packet->first, end; first < packet->end; first = end + 1)
 	{
@@ -168,9 +168,9 @@ list_extents(const HwcImageCursor *cursor, Packet *packet)
 			end++;
 		for (int c = 0; end > first && c < cursor->link.ncolumns; c++)
 			extent[(Size) c * packet->nruns] =
-				(HwcExtent){.area = c,
-							.size = cursor->offsets[c][end] - cursor->offsets[c][first],
-							.offset = cursor->offsets[c][first]};
+				(HwcRdmaExtent){.area = c,
+								.size = cursor->offsets[c][end] - cursor->offsets[c][first],
+								.offset = cursor->offsets[c][first]};
 		extent += end > first;
 	}
 }
@@ -195,7 +195,8 @@ request_packet(HwcImageCursor *cursor)
 		return false;
 
 	caller = MemoryContextSwitchTo(cursor->link.context);
-	packet = palloc(offsetof(Packet, extents) + sizeof(HwcExtent) * nruns * cursor->link.ncolumns);
+	packet =
+		palloc(offsetof(Packet, extents) + sizeof(HwcRdmaExtent) * nruns * cursor->link.ncolumns);
 	*packet = (Packet){.first = first, .end = end, .nruns = nruns};
 	cursor->packets = lappend(cursor->packets, packet);
 	MemoryContextSwitchTo(caller);
@@ -210,7 +211,7 @@ static void
 receive_packet(HwcImageCursor *cursor, Packet *packet)
 {
 	HwcImageLink *link = &cursor->link;
-	const HwcExtent *extent = packet->extents;
+	const HwcRdmaExtent *extent = packet->extents;
 	const char *bytes = hwc_image_link_receive(link, extent, packet->nruns * link->ncolumns);
 
 	for (int c = 0; c < link->ncolumns; c++)

@@ -175,7 +175,7 @@ hwc_image_link_may_request(const HwcImageLink *link)
 }
 
 void
-hwc_image_link_request(HwcImageLink *link, const HwcExtent *extents, int n)
+hwc_image_link_request(HwcImageLink *link, const HwcRdmaExtent *extents, int n)
 {
 	HwcConnection *connection = connection_of(link);
 	char sql[2 * NAMEDATALEN + 128];
@@ -186,13 +186,13 @@ hwc_image_link_request(HwcImageLink *link, const HwcExtent *extents, int n)
 			 connection->schema, link->reader.number, hwc_reader_next_request(&link->reader));
 	hwc_reader_send(
 		&link->reader, sql,
-		&(HwcArgument){.value = (const char *) extents, .size = (int) sizeof(HwcExtent) * n}, 1,
+		&(HwcArgument){.value = (const char *) extents, .size = (int) sizeof(HwcRdmaExtent) * n}, 1,
 		true);
 	link->requested++;
 }
 
 static const char *
-read_one_sided(HwcImageLink *link, const HwcExtent *extents, int n, Size size)
+read_one_sided(HwcImageLink *link, const HwcRdmaExtent *extents, int n, Size size)
 {
 	HwcConnection *connection = connection_of(link);
 	HwcPipe *pipe = &connection->pipe;
@@ -216,7 +216,7 @@ read_one_sided(HwcImageLink *link, const HwcExtent *extents, int n, Size size)
 }
 
 const char *
-hwc_image_link_receive(HwcImageLink *link, const HwcExtent *extents, int n)
+hwc_image_link_receive(HwcImageLink *link, const HwcRdmaExtent *extents, int n)
 {
 	HwcConnection *connection = connection_of(link);
 	const char *packet;

@@ -49,8 +49,8 @@ extern bool hwc_image_link_may_request(const HwcImageLink *link);
  * Each request is followed by a receive of the same extents, in the same order.  That returns
  * their bytes, which are valid until the next call.
  */
-extern void hwc_image_link_request(HwcImageLink *link, const HwcExtent *extents, int n);
-extern const char *hwc_image_link_receive(HwcImageLink *link, const HwcExtent *extents, int n);
+extern void hwc_image_link_request(HwcImageLink *link, const HwcRdmaExtent *extents, int n);
+extern const char *hwc_image_link_receive(HwcImageLink *link, const HwcRdmaExtent *extents, int n);
 
 /* Drops the requests that are under way. */
 extern void hwc_image_link_forget(HwcImageLink *link);

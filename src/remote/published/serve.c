@@ -208,11 +208,11 @@ hwc_remote_image_read(PG_FUNCTION_ARGS)
 	if (scan == NULL || scan->user != GetUserId())
 		ereport(ERROR, errcode(ERRCODE_INVALID_CURSOR_NAME),
 				errmsg("image scan %d is not open", PG_GETARG_INT32(0)));
-	if ((end - first) % sizeof(HwcExtent) != 0)
+	if ((end - first) % sizeof(HwcRdmaExtent) != 0)
 		refuse_extents();
-	for (const char *at = first; at < end; at += sizeof(HwcExtent))
+	for (const char *at = first; at < end; at += sizeof(HwcRdmaExtent))
 	{
-		HwcExtent extent = HWC_LOAD_AS(HwcExtent, at);
+		HwcRdmaExtent extent = HWC_LOAD_AS(HwcRdmaExtent, at);
 
 		if (extent.area >= (uint32) scan->nareas || extent.offset > scan->areas[extent.area].size ||
 			extent.size > scan->areas[extent.area].size - extent.offset ||
@@ -221,9 +221,9 @@ hwc_remote_image_read(PG_FUNCTION_ARGS)
 	}
 
 	packet = hwc_packet_create((int) size);
-	for (const char *at = first; at < end; at += sizeof(HwcExtent))
+	for (const char *at = first; at < end; at += sizeof(HwcRdmaExtent))
 	{
-		HwcExtent extent = HWC_LOAD_AS(HwcExtent, at);
+		HwcRdmaExtent extent = HWC_LOAD_AS(HwcRdmaExtent, at);
 
 		CHECK_FOR_INTERRUPTS();
 		appendBinaryStringInfo(&packet, scan->areas[extent.area].data + extent.offset,

@@ -46,12 +46,12 @@ typedef struct HwcRdmaKey
 } HwcRdmaKey;
 
 /* A part of one of several areas.  Without keys, the reader sends these as they are. */
-typedef struct HwcExtent
+typedef struct HwcRdmaExtent
 {
 	uint32 area;
 	uint32 size;
 	uint64 offset;
-} HwcExtent;
+} HwcRdmaExtent;
 
 /* The most that the extents of one request may add up to */
 #define HWC_MAX_EXTENT_BYTES ((Size) 768 << 20)
@@ -98,7 +98,7 @@ extern void hwc_rdma_revoke(HwcRdma *link, const void *owner);
 extern const char *hwc_rdma_prepare_reads(HwcRdma *link);
 
 /* Puts the extents one after the other.  "keys" is by area, and the timeout is for each chain. */
-extern bool hwc_rdma_read(HwcRdma *link, const HwcRdmaKey *keys, const HwcExtent *extents, int n,
-						  char *to, int timeout);
+extern bool hwc_rdma_read(HwcRdma *link, const HwcRdmaKey *keys, const HwcRdmaExtent *extents,
+						  int n, char *to, int timeout);
 
 #endif

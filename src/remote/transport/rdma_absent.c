@@ -98,7 +98,7 @@ hwc_rdma_prepare_reads(HwcRdma *link)
 }
 
 bool
-hwc_rdma_read(HwcRdma *link, const HwcRdmaKey *keys, const HwcExtent *extents, int n, char *to,
+hwc_rdma_read(HwcRdma *link, const HwcRdmaKey *keys, const HwcRdmaExtent *extents, int n, char *to,
 			  int timeout)
 {
 	return false;

@@ -157,7 +157,7 @@ run_chain(HwcRdma *link, Chain *chain, char **to, int timeout)
 }
 
 bool
-hwc_rdma_read(HwcRdma *link, const HwcRdmaKey *keys, const HwcExtent *extents, int n, char *to,
+hwc_rdma_read(HwcRdma *link, const HwcRdmaKey *keys, const HwcRdmaExtent *extents, int n, char *to,
 			  int timeout)
 {
 	Chain chain = {0};
@@ -165,7 +165,7 @@ hwc_rdma_read(HwcRdma *link, const HwcRdmaKey *keys, const HwcExtent *extents, i
 	/* A cancelled call may have left a chain under way. */
 	if (!await_chains(link, timeout))
 		return false;
-	for (const HwcExtent *extent = extents; extent < extents + n; extent++)
+	for (const HwcRdmaExtent *extent = extents; extent < extents + n; extent++)
 		for (Size done = 0, part; done < extent->size; done += part)
 		{
 			part = Min(extent->size - done, Min(LANDING_BYTES - chain.bytes, link->max_message));

@@ -38,7 +38,7 @@ struct HwcSpillFile
 	char name[NAMEDATALEN];
 	int64 end; /* of the last extent's link */
 	int64 peak_end;
-	List *recycled; /* of HwcExtent; short, as long as appends keep pace with recycling */
+	List *recycled; /* of HwcFileExtent; short, as long as appends keep pace with recycling */
 };
 
 HwcSpillFile *
@@ -178,41 +178,41 @@ read_at(const HwcSpillFile *file, void *data, Size size, int64 offset)
 }
 
 /* Makes a link of an extent's two neighbours, or one neighbour of the link and the other. */
-static HwcExtent
-exclusive_or(HwcExtent a, HwcExtent b)
+static HwcFileExtent
+exclusive_or(HwcFileExtent a, HwcFileExtent b)
 {
-	return (HwcExtent){.offset = a.offset ^ b.offset, .size = a.size ^ b.size};
+	return (HwcFileExtent){.offset = a.offset ^ b.offset, .size = a.size ^ b.size};
 }
 
-static HwcExtent
-read_link(const HwcSpillFile *file, HwcExtent extent)
+static HwcFileExtent
+read_link(const HwcSpillFile *file, HwcFileExtent extent)
 {
-	HwcExtent link;
+	HwcFileExtent link;
 
 	read_at(file, &link, sizeof(link), extent.offset + extent.size);
 	return link;
 }
 
 /* A recycled extent of any size, or else a new one of the wanted size. */
-static HwcExtent
+static HwcFileExtent
 allocate_extent(HwcSpillFile *file, Size wanted)
 {
-	HwcExtent extent = {.offset = file->end, .size = (int64) wanted};
+	HwcFileExtent extent = {.offset = file->end, .size = (int64) wanted};
 
 	if (file->recycled != NIL)
 	{
-		extent = *(HwcExtent *) llast(file->recycled);
+		extent = *(HwcFileExtent *) llast(file->recycled);
 		pfree(llast(file->recycled));
 		file->recycled = list_delete_last(file->recycled);
 		return extent;
 	}
-	file->end += extent.size + (int64) sizeof(HwcExtent);
+	file->end += extent.size + (int64) sizeof(HwcFileExtent);
 	file->peak_end = Max(file->peak_end, file->end);
 	return extent;
 }
 
 static void
-recycle_extent(HwcSpillFile *file, HwcExtent extent)
+recycle_extent(HwcSpillFile *file, HwcFileExtent extent)
 {
 	MemoryContext caller = MemoryContextSwitchTo(file->context);
 
@@ -222,7 +222,7 @@ recycle_extent(HwcSpillFile *file, HwcExtent extent)
 }
 
 static void
-enter_extent(HwcStreamPlace *place, HwcExtent next)
+enter_extent(HwcStreamPlace *place, HwcFileExtent next)
 {
 	*place =
 		(HwcStreamPlace){.position = place->position, .extent = next, .previous = place->extent};
@@ -242,9 +242,9 @@ advance(HwcStreamPlace *place, Size size)
 static void
 add_extent(HwcSpillFile *file, HwcStream *stream, Size wanted)
 {
-	HwcExtent last = stream->end.extent;
-	HwcExtent added = allocate_extent(file, wanted);
-	HwcExtent link = exclusive_or(stream->end.previous, added);
+	HwcFileExtent last = stream->end.extent;
+	HwcFileExtent added = allocate_extent(file, wanted);
+	HwcFileExtent link = exclusive_or(stream->end.previous, added);
 
 	if (last.size == 0)
 		stream->first = added;
@@ -273,7 +273,7 @@ hwc_stream_append(HwcSpillFile *file, HwcStream *stream, const void *data, Size 
 }
 
 static void
-follow_link(HwcStreamReader *reader, HwcExtent link)
+follow_link(HwcStreamReader *reader, HwcFileExtent link)
 {
 	if (reader->recycles)
 		recycle_extent(reader->file, reader->place.extent);
@@ -295,7 +295,7 @@ hwc_stream_contiguous(HwcStreamReader *reader)
 }
 
 /* Moves on by up to "size" bytes within one extent, and returns where they are in the file. */
-static HwcExtent
+static HwcFileExtent
 take_bytes(HwcStreamReader *reader, Size size)
 {
 	Size contiguous = hwc_stream_contiguous(reader);
@@ -303,8 +303,8 @@ take_bytes(HwcStreamReader *reader, Size size)
 
 	if (contiguous == 0)
 		elog(ERROR, "unexpected end of a spilled stream");
-	return (HwcExtent){.offset = offset,
-					   .size = (int64) advance(&reader->place, Min(size, contiguous))};
+	return (HwcFileExtent){.offset = offset,
+						   .size = (int64) advance(&reader->place, Min(size, contiguous))};
 }
 
 void
@@ -313,8 +313,8 @@ hwc_stream_read(HwcStreamReader *reader, void *data, Size size, Size room)
 	Assert(room >= size);
 	for (Size done = 0; done < size;)
 	{
-		HwcExtent part = take_bytes(reader, size - done);
-		HwcExtent link;
+		HwcFileExtent part = take_bytes(reader, size - done);
+		HwcFileExtent link;
 		bool with_link = reader->place.used == reader->place.extent.size &&
 						 hwc_stream_remaining(reader) > 0 &&
 						 done + part.size + sizeof(link) <= room;
@@ -361,5 +361,5 @@ hwc_stream_retire(HwcStreamReader *reader)
 	Assert(reader->recycles && hwc_stream_remaining(reader) == 0);
 	if (reader->place.extent.size > 0)
 		recycle_extent(reader->file, reader->place.extent);
-	reader->place.extent = (HwcExtent){0};
+	reader->place.extent = (HwcFileExtent){0};
 }

@@ -18,25 +18,25 @@
 typedef struct HwcSpillFile HwcSpillFile;
 
 /* A range of the file that holds consecutive bytes of one stream. */
-typedef struct HwcExtent
+typedef struct HwcFileExtent
 {
 	int64 offset;
 	int64 size;
-} HwcExtent;
+} HwcFileExtent;
 
 /* A point between two bytes of a stream.  All zeros is the start. */
 typedef struct HwcStreamPlace
 {
 	int64 position; /* the stream's bytes before it */
 	int64 used;		/* those of them that are in "extent" */
-	HwcExtent extent;
-	HwcExtent previous;
+	HwcFileExtent extent;
+	HwcFileExtent previous;
 } HwcStreamPlace;
 
 /* All zeros is an empty stream.  It has no pointers, so a copy works in another process. */
 typedef struct HwcStream
 {
-	HwcExtent first;
+	HwcFileExtent first;
 	HwcStreamPlace end;
 } HwcStream;
 
@@ -49,7 +49,7 @@ typedef struct HwcStreamReader
 } HwcStreamReader;
 
 /* With this much room after the data, a read of whole extents takes one system call for each. */
-#define HWC_STREAM_SLACK sizeof(HwcExtent)
+#define HWC_STREAM_SLACK sizeof(HwcFileExtent)
 
 /* These allocate in the current memory context.  The first append creates the file on disk. */
 extern HwcSpillFile *hwc_spill_file_create(void);
