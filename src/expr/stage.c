@@ -16,10 +16,10 @@
 #include "executor/executor.h"
 #include "miscadmin.h"
 
+#include "expr/key_filters.h"
 #include "expr/stage.h"
 #include "kernel/arith.h"
 #include "machine/clock.h"
-#include "vector/key_filter.h"
 
 /* What a computed column and its temporaries take for each row, as a first guess. */
 #define GUESSED_BYTES 16
@@ -29,9 +29,6 @@
 
 /* Results of this size are computed one row at a time, which saves copying them. */
 #define LONG_RESULT_BYTES 4096
-
-/* A key filter is judged against the conditions after so many rows have reached it. */
-#define OBSERVED_ROWS 2048
 
 static void
 init_step(HwcStep *step, HwcProgram *program, List *exprs)
@@ -95,11 +92,11 @@ hwc_stage_precede_stage(HwcStage *stage)
 }
 
 void
-hwc_stage_add_key_filter(HwcStage *stage, HwcKeyFilter *filter, List *exprs, bool harmless)
+hwc_stage_add_key_filter(HwcStage *stage, struct HwcKeyFilter *filter, List *exprs, bool harmless)
 {
-	stage->key_filter = filter;
-	stage->key_filter_may_lead = harmless && stage->nconditions > 0;
-	init_step(&stage->key_filter_inputs, stage->program, exprs);
+	if (stage->key_filters == NULL)
+		stage->key_filters = hwc_key_filters_create(stage->nconditions > 0);
+	hwc_key_filters_add(stage->key_filters, filter, stage->program, exprs, harmless);
 }
 
 void
@@ -258,56 +255,23 @@ apply_condition(HwcStage *stage, int condition, bool speculative, bool is_first)
 	return true;
 }
 
-/* Lists the rows that may have a match, and returns how many. */
-static int
-apply_key_filter(HwcStage *stage, const HwcEval *eval, HwcRowNumber *kept)
-{
-	const HwcStep *step = &stage->key_filter_inputs;
-	HwcColumn *keys = hwc_scratch_array(eval->scratch, HwcColumn, step->nexprs);
-
-	for (int k = 0; k < step->nexprs; k++)
-	{
-		keys[k] = *hwc_expr_eval(step->exprs[k], eval);
-		hwc_column_flatten(&keys[k], eval->n, eval->scratch);
-	}
-	return hwc_key_filter_apply(stage->key_filter, keys, eval->rows, eval->n, kept, eval->scratch);
-}
-
-static bool
-key_filter_is_due(const HwcStage *stage)
-{
-	return !stage->key_filter_inputs.applied && stage->key_filter->active;
-}
-
 static void
-filter_pending_keys(HwcStage *stage)
+apply_key_filters(HwcStage *stage, bool before_conditions)
 {
-	stage->key_filter_inputs.applied = true;
-	if (stage->npending == 0)
+	int n;
+
+	if (stage->key_filters == NULL)
 		return;
-	load_pending(stage, &stage->key_filter_inputs);
-	keep_pending(stage,
-				 apply_key_filter(stage, select_rows(stage, stage->pending, stage->npending, true),
-								  kept_rows(stage)));
+	n = (before_conditions ? hwc_key_filters_before : hwc_key_filters_after)(
+		stage->key_filters, stage->source, stage->pending, stage->npending, kept_rows(stage));
+	if (n < stage->npending)
+		keep_pending(stage, n);
 }
 
-/*
- * Applies the key filter to the rows that have passed the conditions.  If it drops a larger share
- * than they do, it goes before them in later batches.
- */
 static void
 finish_filtering(HwcStage *stage)
 {
-	if (key_filter_is_due(stage))
-	{
-		stage->seen.rows += stage->source->nrows;
-		stage->seen.passed += stage->npending;
-		filter_pending_keys(stage);
-		stage->seen.kept += stage->npending;
-		stage->key_filter_leads =
-			stage->key_filter_may_lead && stage->seen.passed >= OBSERVED_ROWS &&
-			stage->seen.kept / stage->seen.passed < stage->seen.passed / stage->seen.rows;
-	}
+	apply_key_filters(stage, false);
 	stage->filtered = true;
 	stage->stalled = false;
 	load_pending(stage, &stage->outputs);
@@ -320,10 +284,10 @@ start_source(HwcStage *stage)
 	stage->timed = stage->order && hwc_order_begin_batch(stage->order, stage->npending);
 	for (int c = 0; c < stage->nconditions; c++)
 		stage->conditions[c].applied = false;
-	stage->key_filter_inputs.applied =
-		stage->key_filter == NULL || !hwc_key_filter_wants(stage->key_filter, stage->npending);
-	if (stage->key_filter_leads && key_filter_is_due(stage))
-		filter_pending_keys(stage);
+	if (stage->key_filters && hwc_key_filters_exclude(stage->key_filters, stage->source))
+		stage->npending = 0;
+	else
+		apply_key_filters(stage, true);
 }
 
 static void
@@ -456,7 +420,8 @@ row_passes(HwcStage *stage, const HwcEval *eval)
 			return false;
 		}
 	}
-	return !key_filter_is_due(stage) || apply_key_filter(stage, eval, &kept) > 0;
+	return stage->key_filters == NULL ||
+		   hwc_key_filters_after(stage->key_filters, stage->source, eval->rows, 1, &kept) > 0;
 }
 
 /* Takes the rows one by one, as core does.  May stop without a result, to speculate again. */

@@ -13,6 +13,8 @@
 #include "expr/condition_order.h"
 #include "expr/expr.h"
 
+struct HwcKeyFilter;
+
 /* Expressions that are evaluated on the same rows. */
 typedef struct HwcStep
 {
@@ -39,17 +41,7 @@ typedef struct HwcStage
 	Bitmapset *flat_outputs;
 	bool feeds_stage;
 
-	/* A join's filter on some outputs.  It runs after the conditions, unless they are harmless. */
-	struct HwcKeyFilter *key_filter;
-	HwcStep key_filter_inputs;
-	bool key_filter_may_lead;
-	bool key_filter_leads;
-	struct
-	{
-		double rows;
-		double passed; /* the conditions */
-		double kept;   /* by the filter too */
-	} seen;
+	struct HwcKeyFilters *key_filters; /* of joins, on some outputs; or NULL */
 
 	int64 removed; /* by the conditions; the owner collects and clears this */
 

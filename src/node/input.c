@@ -119,7 +119,9 @@ push_filter_into(HwcNode *child, struct HwcKeyFilter *filter, List *keys, bool h
 		if (!IsA(llast(exprs), Var))
 			return false;
 	}
-	hwc_stage_add_key_filter(&child->output, filter, exprs, harmless);
+	if (!(harmless && child->methods->pass_filter_on &&
+		  child->methods->pass_filter_on(child, filter, exprs)))
+		hwc_stage_add_key_filter(&child->output, filter, exprs, harmless);
 	return true;
 }
 

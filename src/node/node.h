@@ -57,6 +57,12 @@ typedef struct HwcNodeMethods
 	 */
 	bool (*produce_row)(HwcNode *node);
 
+	/*
+	 * Optional, for a harmless node.  Passes a join's filter on to a child, and returns whether
+	 * that took it.  "keys" are the Vars of the node's outputs.
+	 */
+	bool (*pass_filter_on)(HwcNode *node, struct HwcKeyFilter *filter, List *keys);
+
 	void (*rescan)(HwcNode *node);
 	void (*end)(HwcNode *node); /* optional */
 

@@ -38,8 +38,8 @@ hwc_filter_write(StringInfo out, const HwcKeyFilter *filter, List *columns)
 		pq_sendint16(out, list_nth_int(columns, k));
 		pq_sendbyte(out, number_of(filter->keys.keys[k].kind));
 	}
-	pq_sendint64(out, filter->min);
-	pq_sendint64(out, filter->max);
+	pq_sendint64(out, filter->integers.min);
+	pq_sendint64(out, filter->integers.max);
 	if (filter->bloom)
 		pq_sendbytes(out, (char *) filter->bloom, (int) (filter->bloom_words * sizeof(uint64)));
 }
@@ -75,10 +75,11 @@ require(bool valid)
 HwcKeyFilter *
 hwc_filter_read(StringInfo in, const HwcEncoder *encoders, int nencoders, List **columns)
 {
-	HwcKeyFilter *filter = palloc0(sizeof(HwcKeyFilter));
+	HwcKeyFilter *filter = palloc(sizeof(HwcKeyFilter));
 	HwcJoinKeys *keys = &filter->keys;
 	int bloom_bytes;
 
+	hwc_key_filter_init(filter, (HwcJoinKeys){0});
 	keys->nkeys = (int) pq_getmsgint(in, sizeof(int16));
 	keys->bijective = pq_getmsgbyte(in) != 0;
 	keys->keys = palloc(sizeof(HwcKey) * keys->nkeys);
@@ -99,8 +100,8 @@ hwc_filter_read(StringInfo in, const HwcEncoder *encoders, int nencoders, List *
 		*columns = lappend_int(*columns, column);
 	}
 
-	filter->min = pq_getmsgint64(in);
-	filter->max = pq_getmsgint64(in);
+	filter->integers.min = pq_getmsgint64(in);
+	filter->integers.max = pq_getmsgint64(in);
 	bloom_bytes = in->len - in->cursor;
 	require(bloom_bytes % sizeof(uint64) == 0);
 	if (bloom_bytes > 0)

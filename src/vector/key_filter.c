@@ -1,13 +1,15 @@
 /*
  * key_filter.c
- *	  Applies a join's range or Bloom filter.
+ *	  Applies a join's range, bitmap or Bloom filter.
  *
- * What happens to a row with a NULL key does not matter: the join drops it too.
+ * What happens to a row with a NULL key does not matter: the join drops it too.  Nothing here can
+ * raise an error, whatever the keys are.
  */
 #include "postgres.h"
 
 #include "kernel/hash.h"
 #include "vector/key_filter.h"
+#include "vector/stored.h"
 
 /* Rows over which the filter has to prove itself, and the share it must drop. */
 #define WINDOW_ROWS 8192
@@ -19,6 +21,25 @@
  */
 #define LONGEST_PAUSE ((int64) 16 * WINDOW_ROWS)
 
+/* How many times as long a Bloom filter takes as a bitmap. */
+#define BLOOM_COST 5
+
+void
+hwc_key_filter_init(HwcKeyFilter *filter, HwcJoinKeys keys)
+{
+	*filter = (HwcKeyFilter){.keys = keys, .verdicts = hwc_entry_memo(sizeof(bool))};
+}
+
+void
+hwc_key_filter_clear(HwcKeyFilter *filter)
+{
+	hwc_entry_memo_forget(&filter->verdicts);
+	*filter = (HwcKeyFilter){.keys = filter->keys,
+							 .stays_local = filter->stays_local,
+							 .verdicts = filter->verdicts,
+							 .removed = filter->removed};
+}
+
 bool
 hwc_key_filter_wants(HwcKeyFilter *filter, int nrows)
 {
@@ -28,52 +49,131 @@ hwc_key_filter_wants(HwcKeyFilter *filter, int nrows)
 	return false;
 }
 
-static bool
-has_toasted_key(const HwcKeyFilter *filter, const HwcColumn *columns, int n)
+double
+hwc_key_filter_merit(const HwcKeyFilter *filter)
 {
+	return filter->removed_share / (filter->bloom ? BLOOM_COST : 1);
+}
+
+static const HwcColumn *
+load(HwcBatch *batch, int column, const HwcRowNumber *rows, int n)
+{
+	if (batch->load)
+		batch->load(batch, column, rows, n);
+	return &batch->columns[column];
+}
+
+static int
+select_integers(const HwcKeyFilter *filter, HwcBatch *batch, int position, const HwcRowNumber *rows,
+				int n, HwcRowNumber *kept, HwcScratch *scratch)
+{
+	const HwcStoredColumn *stored = batch->peek ? batch->peek(batch, position) : NULL;
+	HwcPacked keys;
+
+	if (stored && stored->form == HWC_STORED_VALUE)
+		keys = stored->integers;
+	else
+	{
+		const HwcColumn *column = load(batch, position, rows, n);
+		Datum *values = column->values;
+
+		if (values == NULL)
+		{
+			HwcColumn flat = hwc_column_gather(column, rows, n, scratch);
+
+			hwc_column_flatten(&flat, n, scratch);
+			values = hwc_scratch_array(scratch, Datum, HWC_BATCH_ROWS);
+			for (int i = 0; i < n; i++)
+				values[rows[i]] = flat.values[i];
+		}
+		keys = (HwcPacked){.data = (const char *) values, .width = sizeof(Datum)};
+	}
+	if (rows[n - 1] - rows[0] == n - 1)
+		return hwc_key_bitmap_select_range(&filter->integers, keys, rows, n, kept);
+	return hwc_key_bitmap_select(&filter->integers, keys, rows, n, kept);
+}
+
+/* columns[k] is flat, and holds key k of the given rows. */
+static int
+select_by_bloom(const HwcKeyFilter *filter, const HwcColumn *columns, const HwcRowNumber *rows,
+				int n, HwcRowNumber *kept, HwcScratch *scratch)
+{
+	uint32 hashes[HWC_BATCH_ROWS];
+
+	/* The join detoasts the keys anyway, and a second time costs more than the filter saves. */
 	for (int k = 0; k < filter->keys.nkeys; k++)
 		if (hwc_key_is_toasted(&filter->keys.keys[k], &columns[k], n))
-			return true;
-	return false;
+		{
+			memmove(kept, rows, sizeof(HwcRowNumber) * n);
+			return n;
+		}
+	hwc_join_keys_hash(&filter->keys, columns, n, hashes, scratch);
+	return hwc_bloom_select(filter->bloom, filter->bloom_words, hashes, rows, n, kept);
+}
+
+/* Asks the Bloom filter once for each entry of a lone key's dictionary. */
+static int
+select_by_entry(HwcKeyFilter *filter, const HwcColumn *column, const HwcRowNumber *rows, int n,
+				HwcRowNumber *kept, HwcScratch *scratch)
+{
+	const HwcCode *codes = column->codes;
+	HwcNewEntries entries;
+	bool *verdicts;
+	int npassed;
+	int count = 0;
+
+	hwc_entry_memo_visit(&filter->verdicts, column, rows, n, &entries);
+	verdicts = filter->verdicts.results;
+	npassed = select_by_bloom(filter, &(HwcColumn){.values = entries.values}, entries.codes,
+							  entries.count, entries.codes, scratch);
+	for (int i = 0; i < npassed; i++)
+		verdicts[entries.codes[i]] = true;
+
+	for (int i = 0; i < n; i++)
+	{
+		HwcRowNumber row = rows[i];
+
+		kept[count] = row;
+		count += verdicts[codes[row]];
+	}
+	return count;
+}
+
+static int
+select_hashed(HwcKeyFilter *filter, HwcBatch *batch, const int *columns, const HwcRowNumber *rows,
+			  int n, HwcRowNumber *kept, HwcScratch *scratch)
+{
+	int nkeys = filter->keys.nkeys;
+	HwcColumn *keys = hwc_scratch_array(scratch, HwcColumn, nkeys);
+
+	for (int k = 0; k < nkeys; k++)
+	{
+		const HwcColumn *column = load(batch, columns[k], rows, n);
+
+		if (nkeys == 1 && hwc_entry_memo_suits(column))
+			return select_by_entry(filter, column, rows, n, kept, scratch);
+		keys[k] = hwc_column_gather(column, rows, n, scratch);
+		hwc_column_flatten(&keys[k], n, scratch);
+	}
+	return select_by_bloom(filter, keys, rows, n, kept, scratch);
 }
 
 int
-hwc_key_filter_apply(HwcKeyFilter *filter, const HwcColumn *columns, const HwcRowNumber *rows,
-					 int n, HwcRowNumber *kept, HwcScratch *scratch)
+hwc_key_filter_apply(HwcKeyFilter *filter, HwcBatch *batch, const int *columns,
+					 const HwcRowNumber *rows, int n, HwcRowNumber *kept, HwcScratch *scratch)
 {
-	int count = 0;
-
-	/* The join detoasts the keys anyway, and a second time costs more than the filter saves. */
-	if (filter->bloom && has_toasted_key(filter, columns, n))
-		memmove(kept, rows, sizeof(HwcRowNumber) * (count = n));
-	else if (filter->bloom)
-	{
-		uint32 *hashes = hwc_scratch_array(scratch, uint32, n);
-
-		hwc_join_keys_hash(&filter->keys, columns, n, hashes, scratch);
-		count = hwc_bloom_select(filter->bloom, filter->bloom_words, hashes, rows, n, kept);
-	}
-	else
-	{
-		uint64 min = filter->min;
-		uint64 span = (uint64) filter->max - min;
-
-		for (int i = 0; i < n; i++)
-		{
-			kept[count] = rows[i];
-			count += columns[0].values[i] - min <= span;
-		}
-	}
+	int count = filter->bloom ? select_hashed(filter, batch, columns, rows, n, kept, scratch)
+							  : select_integers(filter, batch, columns[0], rows, n, kept, scratch);
 
 	filter->removed += n - count;
 	filter->window_removed += n - count;
 	filter->window_seen += n;
 	if (filter->window_seen >= WINDOW_ROWS)
 	{
-		bool pays = filter->window_removed >= filter->window_seen * MIN_REMOVED_SHARE;
-
-		filter->pause_length =
-			pays ? 0 : Min(2 * filter->pause_length + WINDOW_ROWS, LONGEST_PAUSE);
+		filter->removed_share = (double) filter->window_removed / (double) filter->window_seen;
+		filter->pause_length = filter->removed_share >= MIN_REMOVED_SHARE
+								   ? 0
+								   : Min(2 * filter->pause_length + WINDOW_ROWS, LONGEST_PAUSE);
 		filter->pause = filter->pause_length;
 		filter->window_seen = filter->window_removed = 0;
 	}

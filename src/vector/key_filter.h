@@ -1,36 +1,53 @@
 /*
  * key_filter.h
- *	  A summary of a join's build keys, with which the node below the join drops
+ *	  A summary of a join's build keys, with which a node below the join drops
  *	  rows that cannot match before it fetches their other columns.
+ *
+ * It is either a Bloom filter of whole keys, or the range of one integer column, perhaps with a
+ * bitmap of its values.  The words of both are the join's.
  */
 #ifndef HWC_VECTOR_KEY_FILTER_H
 #define HWC_VECTOR_KEY_FILTER_H
 
+#include "kernel/key_bitmap.h"
 #include "vector/keys.h"
 
 typedef struct HwcKeyFilter
 {
 	HwcJoinKeys keys; /* over a batch of just the key columns */
+	bool stays_local; /* it may get a bitmap, which cannot be sent to another server */
 	bool active;	  /* set by the join */
 
-	/* A Bloom filter, whose memory is the join's, or else the range of a lone integer key */
-	int64 min;
-	int64 max;
+	HwcKeyBitmap integers; /* unless there is a Bloom filter */
 	uint64 *bloom;
 	uint32 bloom_words;
+	HwcEntryMemo verdicts; /* of the Bloom filter, for a lone key */
 
 	int64 removed; /* the join collects and clears this */
 	int64 window_seen;
 	int64 window_removed;
-	int64 pause; /* rows that are still to be skipped, since too few were dropped */
+	double removed_share; /* in the last complete window */
+	int64 pause;		  /* rows that are still to be skipped, since too few were dropped */
 	int64 pause_length;
 } HwcKeyFilter;
+
+/* Makes an inactive filter, which lives in the current memory context. */
+extern void hwc_key_filter_init(HwcKeyFilter *filter, HwcJoinKeys keys);
+
+/* Makes it inactive again, and forgets its contents. */
+extern void hwc_key_filter_clear(HwcKeyFilter *filter);
 
 /* Should the filter be applied to the next batch, which has so many rows? */
 extern bool hwc_key_filter_wants(HwcKeyFilter *filter, int nrows);
 
-/* columns[k] holds key k of the selected rows.  Returns how many rows are kept. */
-extern int hwc_key_filter_apply(HwcKeyFilter *filter, const HwcColumn *columns,
+/* The share of rows that it removes, for a given amount of time. */
+extern double hwc_key_filter_merit(const HwcKeyFilter *filter);
+
+/*
+ * Lists the rows that may have a match, and returns how many.  columns[k] is where the batch has
+ * key k, which is loaded if need be.  "kept" may be "rows".
+ */
+extern int hwc_key_filter_apply(HwcKeyFilter *filter, HwcBatch *batch, const int *columns,
 								const HwcRowNumber *rows, int n, HwcRowNumber *kept,
 								HwcScratch *scratch);
 

@@ -285,6 +285,7 @@ hwc_join_keys_unseeded(const HwcJoinKeys *keys)
 {
 	HwcJoinKeys copy = *keys;
 
+	copy.memos = NULL;
 	copy.keys = palloc(sizeof(HwcKey) * keys->nkeys);
 	for (int k = 0; k < keys->nkeys; k++)
 	{
@@ -292,6 +293,26 @@ hwc_join_keys_unseeded(const HwcJoinKeys *keys)
 		copy.keys[k].seed = 0;
 	}
 	return copy;
+}
+
+static const uint64 *
+codes_by_entry(HwcKey *key, HwcEntryMemo *memo, const HwcColumn *column, int n, HwcScratch *scratch)
+{
+	uint64 *codes = hwc_scratch_array(scratch, uint64, n);
+	HwcNewEntries entries;
+	const uint64 *new_codes;
+	uint64 *known;
+	bool exact = true;
+
+	hwc_entry_memo_visit(memo, column, hwc_all_rows, n, &entries);
+	known = memo->results;
+	new_codes =
+		hwc_key_codes(key, &(HwcColumn){.values = entries.values}, entries.count, &exact, scratch);
+	for (int i = 0; i < entries.count; i++)
+		known[entries.codes[i]] = new_codes[i];
+	for (int i = 0; i < n; i++)
+		codes[i] = hwc_is_null(column, i) ? 0 : known[column->codes[i]];
+	return codes;
 }
 
 void
@@ -307,7 +328,12 @@ hwc_join_keys_hash(const HwcJoinKeys *keys, const HwcColumn *columns, int n, uin
 		return;
 	}
 	for (int k = 0; k < keys->nkeys; k++)
-		hwc_hash_column(
-			hwc_key_codes(&keys->keys[k], &columns[keys->columns[k]], n, &exact, scratch), n, seed,
-			k == 0, hashes);
+	{
+		const HwcColumn *column = &columns[keys->columns[k]];
+		HwcKey *key = &keys->keys[k];
+
+		hwc_hash_column(column->values ? hwc_key_codes(key, column, n, &exact, scratch)
+									   : codes_by_entry(key, &keys->memos[k], column, n, scratch),
+						n, seed, k == 0, hashes);
+	}
 }

@@ -14,6 +14,7 @@
 #include "kernel/bytes.h"
 #include "types/type.h"
 #include "vector/batch.h"
+#include "vector/entry_memo.h"
 
 /* One side of an equality operator. */
 typedef struct HwcKey
@@ -65,13 +66,15 @@ typedef struct HwcJoinKeys
 {
 	int nkeys;
 	HwcKey *keys;
-	int *columns;	/* where in a batch each is */
-	bool bijective; /* one integer of at most 32 bits on both sides: the hash is the key */
+	int *columns;		 /* where in a batch each is */
+	bool bijective;		 /* one integer of at most 32 bits on both sides: the hash is the key */
+	HwcEntryMemo *memos; /* of each key's codes; needed for columns that are not flat */
 } HwcJoinKeys;
 
 /* A copy that hashes alike on every server. */
 extern HwcJoinKeys hwc_join_keys_unseeded(const HwcJoinKeys *keys);
 
+/* A key is flat, or else hwc_entry_memo_suits() it. */
 extern void hwc_join_keys_hash(const HwcJoinKeys *keys, const HwcColumn *columns, int n,
 							   uint32 *hashes, HwcScratch *scratch);
 

@@ -12,7 +12,7 @@
  *	 pass.c	  spills what does not fit, and schedules the further passes
  *	 filter.c	  lets the outer child drop rows that cannot match
  *	 parallel.c  shares the table, or the spill, among a query's processes
- * memory.c	  adds up what the join uses
+ *	 memory.c	  adds up what the join uses
  *	 explain.c	  shows the plan and what happened
  *
  * Against a partitioned table the outer rows are partitioned too, here.  They
@@ -274,8 +274,8 @@ collect_counts(HwcJoin *join)
 	int64 *sums = join->node.stats.sums;
 
 	sums[HWC_JOIN_STAT_CONDITION_REMOVED] += join->probe.condition.removed;
-	sums[HWC_JOIN_STAT_FILTER_REMOVED] += join->filter.removed;
-	join->probe.condition.removed = join->filter.removed = 0;
+	sums[HWC_JOIN_STAT_FILTER_REMOVED] += hwc_join_filter_take_removed(join);
+	join->probe.condition.removed = 0;
 }
 
 /* A process finishes what it has spilled itself before it claims another shared partition. */
@@ -379,6 +379,7 @@ const HwcNodeMethods hwc_join_methods = {
 	.size = sizeof(HwcJoin),
 	.begin = begin,
 	.produce = produce,
+	.pass_filter_on = hwc_join_pass_filter_on,
 	.rescan = rescan,
 	.end = end,
 	.explain_plan = hwc_join_explain_plan,

@@ -30,7 +30,10 @@ hwc_join_explain_run(HwcNode *node, const HwcNodeStats *stats, ExplainState *es)
 											 [HWC_JOIN_RADIX] = "radix",
 											 [HWC_JOIN_SINGLE] = "single",
 											 [HWC_JOIN_DIRECT] = "direct"};
-	static const char *const filters[] = {"none", "range", "bloom"};
+	static const char *const filters[] = {[HWC_NO_FILTER] = "none",
+										  [HWC_RANGE_FILTER] = "range",
+										  [HWC_BITMAP_FILTER] = "bitmap",
+										  [HWC_BLOOM_FILTER] = "bloom"};
 	const int64 *maxima = stats->maxima;
 	bool all = es->format != EXPLAIN_FORMAT_TEXT;
 

@@ -1,99 +1,206 @@
 /*
  * filter.c
- *	  Builds the filter that a join pushes into its outer child.
+ *	  Builds the filters that a join pushes into its outer child.
  *
- * The child applies it after its own conditions, unless nobody could tell the
- * difference.  For a table in memory the filter is built only once the probes are seen
- * to miss.  If the join spills, there is no second look at the inner rows, so the
- * filter is built from all of them on their way to disk.
+ * Each integer column of the key has a filter of its own: its range, and a bitmap if that is small
+ * enough.  Those are cheap to test, and rule out batches by their bounds.  One more is for whole
+ * keys.  It is a Bloom filter, and is built only if the others let too much through.
  *
- * The child may send the filter to another server, which does not know our seed.  So
- * the keys are hashed again for it, without one.  Toasted keys would also be expanded
- * again, which costs more than the filter saves, so it is given up when one is seen.
+ * For a table in memory the filters are built once the probes are seen to miss.  If the join
+ * spills, there is no second look at the inner rows, so the ranges and the Bloom filter are built
+ * from all of them on their way to disk.
+ *
+ * The child may send the filter of whole keys to another server, which does not know our seed.  So
+ * the keys are hashed again for it, without one.  Toasted keys would also be expanded again, which
+ * costs more than the filter saves, so it is given up when one is seen.
  */
 #include "postgres.h"
 
 #include "miscadmin.h"
 
 #include "kernel/hash.h"
+#include "machine/cpu_caches.h"
 #include "ops/join/state.h"
 
 #define BLOOM_BITS_PER_KEY 16
 #define MIN_BLOOM_BITS_PER_KEY 3
 #define WORD_BITS 64
 
+/* A bitmap of up to this size is no worse for the cache than the table that it spares. */
+#define BITMAP_BYTES_PER_KEY 16
+
 #define MIN_OBSERVED_PROBES 256
 
-enum
+/* A filter is built if a smaller share of the probes than this finds a candidate. */
+#define MAX_LOCATED_SHARE 0.6
+
+#define WHOLE_KEYS (-1)
+
+static HwcJoinFilter *
+push(HwcJoin *join, int key, HwcJoinKeys keys, List *vars)
 {
-	RANGE_FILTER = 1,
-	BLOOM_FILTER
-};
+	HwcJoinFilter *pushed = palloc(sizeof(HwcJoinFilter));
+
+	hwc_key_filter_init(&pushed->filter, keys);
+	pushed->filter.stays_local = key != WHOLE_KEYS;
+	if (!hwc_input_push_filter(&join->outer.input, &pushed->filter, vars))
+		return NULL;
+	pushed->key = key;
+	pushed->memory = hwc_buffer_create();
+	join->filters.all = lappend(join->filters.all, pushed);
+	return pushed;
+}
 
 void
 hwc_join_filter_push(HwcJoin *join)
 {
-	HwcJoinKeys *keys = &join->filter.keys;
-	ListCell *cell;
+	HwcJoinFilters *filters = &join->filters;
+	List *vars = join->outer.key_exprs;
+	HwcJoinKeys keys;
 
-	join->filter_memory = hwc_buffer_create();
 	if (join->rules.fill_outer)
 		return;
-
-	join->filter_inner_keys = hwc_join_keys_unseeded(&join->inner.keys);
-	*keys = hwc_join_keys_unseeded(&join->outer.keys);
-	keys->columns = palloc(sizeof(int) * keys->nkeys);
-	foreach(cell, join->outer.key_exprs)
+	keys = hwc_join_keys_unseeded(&join->outer.keys);
+	keys.columns = palloc(sizeof(int) * keys.nkeys);
+	for (int k = 0; k < keys.nkeys; k++)
 	{
-		const Var *key = lfirst(cell);
-		int k = foreach_current_index(cell);
-
-		if (!IsA(key, Var) || keys->keys[k].kind == HWC_KIND_OPAQUE)
+		if (!IsA(list_nth(vars, k), Var) || keys.keys[k].kind == HWC_KIND_OPAQUE)
 			return;
-		keys->columns[k] = k;
+		keys.columns[k] = k;
 	}
-	join->filter_pushed =
-		hwc_input_push_filter(&join->outer.input, &join->filter, join->outer.key_exprs);
+
+	for (int k = 0; k < keys.nkeys; k++)
+		if (keys.keys[k].kind == HWC_KIND_SIGNED)
+			push(join, k, (HwcJoinKeys){0}, list_make1(list_nth(vars, k)));
+	filters->columns = list_copy(filters->all);
+	filters->whole = push(join, WHOLE_KEYS, keys, vars);
+	filters->inner_keys = hwc_join_keys_unseeded(&join->inner.keys);
 }
 
-static bool
-is_wanted(const HwcJoin *join)
+/*
+ * Gives the outer child a filter of a join above this one, if its keys come from there.  Dropping
+ * an outer row must drop nothing but the joined rows that it is part of.
+ *
+ * A filter may leave the outer side empty where core's is not, which decides what a rescan reads
+ * first.  That could show only if the table were then built from other rows.
+ */
+bool
+hwc_join_pass_filter_on(HwcNode *node, HwcKeyFilter *filter, List *keys)
 {
-	return join->filter_pushed && !join->inner.has_toasted_keys && !join->outer.has_toasted_keys;
+	HwcJoin *join = (HwcJoin *) node;
+	ListCell *cell;
+
+	if (join->rules.fill_inner || join->rules.emit_inner_once || join->outer.input.sources != NIL ||
+		(hwc_join_plan(node)->build_params != NIL && !node->css.ss.ps.plan->parallel_aware))
+		return false;
+	foreach(cell, keys)
+		if (lfirst_node(Var, cell)->varno != OUTER_VAR)
+			return false;
+	return hwc_input_push_filter(&join->outer.input, filter, keys);
+}
+
+Size
+hwc_join_filter_memory(const HwcJoin *join)
+{
+	Size bytes = 0;
+	ListCell *cell;
+
+	foreach(cell, join->filters.all)
+		bytes += ((HwcJoinFilter *) lfirst(cell))->memory->size;
+	return bytes;
+}
+
+static Size
+memory_left(const HwcJoin *join)
+{
+	return HWC_KEY_FILTER_MEMORY(join->memory_limit) - hwc_join_filter_memory(join);
+}
+
+static void *
+allocate_zeros(HwcJoinFilter *pushed, Size bytes)
+{
+	hwc_buffer_reserve(pushed->memory, bytes);
+	return pushed->memory->mapped ? pushed->memory->data : memset(pushed->memory->data, 0, bytes);
 }
 
 static void
-begin_bloom(HwcJoin *join, double keys)
+activate(HwcJoin *join, HwcKeyFilter *filter)
 {
-	Size most = HWC_KEY_FILTER_MEMORY(join->memory_limit) / sizeof(uint64);
-	uint32 nwords = (uint32) Min(keys * BLOOM_BITS_PER_KEY / WORD_BITS + 1, (double) most);
+	int64 *largest = &join->node.stats.maxima[HWC_JOIN_STAT_FILTER];
+	HwcJoinFilterKind kind = filter->bloom			  ? HWC_BLOOM_FILTER
+							 : filter->integers.words ? HWC_BITMAP_FILTER
+													  : HWC_RANGE_FILTER;
 
-	hwc_buffer_reserve(join->filter_memory, nwords * sizeof(uint64));
-	join->filter.bloom = memset(join->filter_memory->data, 0, nwords * sizeof(uint64));
-	join->filter.bloom_words = nwords;
-}
-
-static bool
-bloom_has_room(const HwcJoin *join, uint64 keys)
-{
-	return (uint64) join->filter.bloom_words * WORD_BITS >= keys * MIN_BLOOM_BITS_PER_KEY;
-}
-
-static void
-activate(HwcJoin *join)
-{
-	int64 *kind = &join->node.stats.maxima[HWC_JOIN_STAT_FILTER];
-
-	*kind = Max(*kind, join->filter.bloom ? BLOOM_FILTER : RANGE_FILTER);
-	join->filter.active = true;
+	*largest = Max(*largest, kind);
+	filter->active = true;
 	hwc_join_note_memory(join);
 }
 
-/* Of the batch's columns, only the keys are needed. */
+typedef void (*AddKeys)(HwcJoin *join, HwcJoinFilter *pushed, const HwcHashedBatch *batch);
+
+/* Passes the table's rows to "add", as batches of which only the filter's keys are set. */
 static void
-add_keys(HwcJoin *join, const HwcHashedBatch *batch)
+add_table(HwcJoin *join, HwcJoinFilter *pushed, AddKeys add)
 {
-	const HwcJoinKeys *keys = &join->filter_inner_keys;
+	const HwcJoinSide *inner = &join->inner;
+	HwcJoinTable *table = &join->table;
+	HwcRun run = {table->rows, table->rows + table->contents.size.bytes};
+	char *rows[HWC_BATCH_ROWS];
+	uint32 hashes[HWC_BATCH_ROWS];
+	int n;
+
+	while ((n = hwc_run_take(&inner->layout, &run, rows)) > 0)
+	{
+		HwcColumn *columns;
+
+		CHECK_FOR_INTERRUPTS();
+		hwc_scratch_reset(&table->scratch);
+		columns = hwc_scratch_array(&table->scratch, HwcColumn, inner->layout.nfields);
+		for (int i = 0; inner->keys.bijective && i < n; i++)
+			hashes[i] = *(uint32 *) rows[i];
+		for (int k = 0; k < inner->keys.nkeys; k++)
+		{
+			int field = inner->keys.columns[k];
+
+			if (field < inner->layout.nfields && (pushed->key == k || pushed->key == WHOLE_KEYS))
+				columns[field] = hwc_rows_decode(&inner->layout, field, rows, n, &table->scratch);
+		}
+		add(join, pushed, &(HwcHashedBatch){.nrows = n, .columns = columns, .hashes = hashes});
+	}
+}
+
+static const int64 *
+integers_of(const HwcJoin *join, int key, const HwcHashedBatch *batch, int64 *room)
+{
+	if (join->inner.keys.nkeys == 1)
+		return hwc_join_side_integers(&join->inner, batch, room);
+	return (const int64 *) hwc_join_side_key(&join->inner, batch, key)->values;
+}
+
+/* Here and in the bitmap, the values of NULLs can only let more rows through. */
+static void
+add_to_range(HwcJoin *join, HwcJoinFilter *pushed, const HwcHashedBatch *batch)
+{
+	HwcKeyBitmap *set = &pushed->filter.integers;
+	int64 room[HWC_BATCH_ROWS];
+
+	hwc_extend_range(integers_of(join, pushed->key, batch, room), batch->nrows, &set->min,
+					 &set->max);
+}
+
+static void
+add_to_bitmap(HwcJoin *join, HwcJoinFilter *pushed, const HwcHashedBatch *batch)
+{
+	int64 room[HWC_BATCH_ROWS];
+
+	hwc_key_bitmap_add(&pushed->filter.integers, integers_of(join, pushed->key, batch, room),
+					   batch->nrows);
+}
+
+static void
+add_to_bloom(HwcJoin *join, HwcJoinFilter *pushed, const HwcHashedBatch *batch)
+{
+	const HwcJoinKeys *keys = &join->filters.inner_keys;
 	uint32 hashes[HWC_BATCH_ROWS];
 	int64 room[HWC_BATCH_ROWS];
 
@@ -102,86 +209,156 @@ add_keys(HwcJoin *join, const HwcHashedBatch *batch)
 						batch->nrows, 0, hashes);
 	else
 		hwc_join_keys_hash(keys, batch->columns, batch->nrows, hashes, &join->table.scratch);
-	hwc_bloom_add(join->filter.bloom, join->filter.bloom_words, hashes, batch->nrows);
-	hwc_scratch_reset(&join->table.scratch);
+	hwc_bloom_add(pushed->filter.bloom, pushed->filter.bloom_words, hashes, batch->nrows);
 }
 
 static void
-add_rows(HwcJoin *join, char **rows, int n)
+begin_range(HwcJoinFilter *pushed)
 {
-	const HwcJoinSide *inner = &join->inner;
-	HwcScratch *scratch = &join->table.scratch;
-	HwcColumn *columns = hwc_scratch_array(scratch, HwcColumn, inner->layout.nfields);
-	uint32 hashes[HWC_BATCH_ROWS];
+	pushed->filter.integers = (HwcKeyBitmap){.min = PG_INT64_MAX, .max = PG_INT64_MIN};
+}
 
-	for (int i = 0; i < n; i++)
-		hashes[i] = *(uint32 *) rows[i];
-	for (int k = 0; k < inner->keys.nkeys; k++)
+/* A larger bitmap pays as long as it stays in the cache, and enough probes share its clearing. */
+static bool
+bitmap_pays(const HwcJoin *join, uint64 bytes, double probes)
+{
+	return bytes <= memory_left(join) &&
+		   (bytes <= BITMAP_BYTES_PER_KEY * join->table.contents.size.rows ||
+			(double) bytes <= Min(probes, 4.0 * (double) hwc_cache_sizes()->l2));
+}
+
+/* Returns whether the filter lets through only values that the column has. */
+static bool
+build_column_filter(HwcJoin *join, HwcJoinFilter *pushed, double probes)
+{
+	const HwcJoinTable *table = &join->table;
+	HwcKeyBitmap *set = &pushed->filter.integers;
+	bool is_direct = table->shape.strategy == HWC_JOIN_DIRECT;
+	bool is_full =
+		is_direct && table->index.unique && table->index.span + 1 == table->contents.size.rows;
+	uint64 bytes;
+
+	if (join->inner.keys.nkeys == 1 && !table->contents.null_keys)
+		*set = (HwcKeyBitmap){.min = table->contents.min, .max = table->contents.max};
+	else
 	{
-		int field = inner->keys.columns[k];
-
-		if (field < inner->layout.nfields)
-			columns[field] = hwc_rows_decode(&inner->layout, field, rows, n, scratch);
+		begin_range(pushed);
+		add_table(join, pushed, add_to_range);
 	}
-	add_keys(join, &(HwcHashedBatch){n, columns, hashes});
+
+	bytes = hwc_key_bitmap_words(set) * sizeof(uint32);
+	if (!is_full && bitmap_pays(join, bytes, probes))
+	{
+		set->words = allocate_zeros(pushed, bytes);
+		if (is_direct)
+			for (Size w = 0; w < table->shape.nwords; w++)
+				set->words[w] = table->index.words[w].bits;
+		else
+			add_table(join, pushed, add_to_bitmap);
+	}
+	activate(join, &pushed->filter);
+	return is_full || set->words != NULL;
+}
+
+static bool
+wants_bloom(const HwcJoin *join)
+{
+	return join->filters.whole && !join->inner.has_toasted_keys && !join->outer.has_toasted_keys;
 }
 
 static void
-build_from_table(HwcJoin *join)
+begin_bloom(HwcJoin *join, double keys)
+{
+	HwcJoinFilter *whole = join->filters.whole;
+	Size most = memory_left(join) / sizeof(uint64);
+	uint32 nwords = (uint32) Min(keys * BLOOM_BITS_PER_KEY / WORD_BITS + 1, (double) most);
+
+	whole->filter.bloom = nwords > 0 ? allocate_zeros(whole, nwords * sizeof(uint64)) : NULL;
+	whole->filter.bloom_words = nwords;
+}
+
+static bool
+bloom_has_room(const HwcKeyFilter *filter, uint64 keys)
+{
+	return filter->bloom &&
+		   (uint64) filter->bloom_words * WORD_BITS >= keys * MIN_BLOOM_BITS_PER_KEY;
+}
+
+static void
+build_whole_filter(HwcJoin *join)
 {
 	const HwcJoinTable *table = &join->table;
 	const HwcTableContents *contents = &table->contents;
-	HwcRun run = {table->rows, table->rows + contents->size.bytes};
-	char *rows[HWC_BATCH_ROWS];
-	int n;
+	HwcKeyFilter *filter = &join->filters.whole->filter;
 
 	if (table->shape.strategy == HWC_JOIN_DIRECT && table->index.span < contents->size.rows * 5 / 4)
+		filter->integers = (HwcKeyBitmap){.min = contents->min, .max = contents->max};
+	else
 	{
-		join->filter.min = contents->min;
-		join->filter.max = contents->max;
-		activate(join);
-		return;
+		begin_bloom(join, (double) contents->size.rows);
+		if (!bloom_has_room(filter, contents->size.rows))
+			return;
+		add_table(join, join->filters.whole, add_to_bloom);
 	}
+	activate(join, filter);
+}
 
-	begin_bloom(join, (double) contents->size.rows);
-	if (!bloom_has_room(join, contents->size.rows))
-		return;
-	while ((n = hwc_run_take(&join->inner.layout, &run, rows)) > 0)
+/* The filter of whole keys waits to see what bitmaps achieve, unless another server may need it. */
+static void
+build_next_filters(HwcJoin *join, double probes)
+{
+	HwcJoinFilters *filters = &join->filters;
+	bool has_exact_column = false;
+	ListCell *cell;
+
+	if (!filters->columns_built)
+		foreach(cell, filters->columns)
+			has_exact_column |= build_column_filter(join, lfirst(cell), probes);
+	filters->columns_built = true;
+
+	if (has_exact_column && join->outer.input.sources == NIL)
 	{
-		CHECK_FOR_INTERRUPTS();
-		add_rows(join, rows, n);
+		filters->complete = join->inner.keys.nkeys == 1;
+		return;
 	}
-	activate(join);
+	if (wants_bloom(join))
+		build_whole_filter(join);
+	filters->complete = true;
 }
 
 /* Reports how many of a batch of probes found a candidate in the complete table. */
 void
 hwc_join_filter_observe(HwcJoin *join, int probes, int located)
 {
-	double expected = outerPlan(hwc_node_plan(&join->node))->plan_rows;
-	double seen = (double) join->node.stats.sums[HWC_JOIN_STAT_PROBE_ROWS];
+	HwcJoinFilters *filters = &join->filters;
+	double expected = Max(outerPlan(hwc_node_plan(&join->node))->plan_rows,
+						  (double) join->node.stats.sums[HWC_JOIN_STAT_PROBE_ROWS]);
 
-	if (!is_wanted(join) || join->filter_built)
+	if (filters->all == NIL || filters->complete)
 		return;
-	join->window_probes += probes;
-	join->window_located += located;
-	if (join->window_probes < MIN_OBSERVED_PROBES)
+	filters->window_probes += probes;
+	filters->window_located += located;
+	if (filters->window_probes < MIN_OBSERVED_PROBES)
 		return;
 
-	/* Building it costs a pass over the table, which few probes would not repay. */
-	join->filter_built = join->window_located < join->window_probes / 2 &&
-						 Max(expected, seen) >= (double) join->table.contents.size.rows / 2;
-	if (join->filter_built)
-		build_from_table(join);
-	join->window_probes = join->window_located = 0;
+	/* Building one costs a pass over the table, which few probes would not repay. */
+	if ((double) filters->window_located < MAX_LOCATED_SHARE * (double) filters->window_probes &&
+		expected >= (double) join->table.contents.size.rows / 2 &&
+		join->table.contents.size.rows > 0)
+		build_next_filters(join, expected);
+	filters->window_probes = filters->window_located = 0;
 }
 
 void
 hwc_join_filter_begin_spill(HwcJoin *join)
 {
 	HwcPartitionSize seen = join->table.contents.size;
+	ListCell *cell;
 
-	if (is_wanted(join))
+	foreach(cell, join->filters.columns)
+		begin_range(lfirst(cell));
+	join->filters.columns_built = true;
+	if (wants_bloom(join))
 		begin_bloom(join, hwc_join_expected_cost(join) / (double) hwc_table_cost(seen) *
 							  (double) seen.rows);
 }
@@ -189,22 +366,66 @@ hwc_join_filter_begin_spill(HwcJoin *join)
 void
 hwc_join_filter_add(HwcJoin *join, const HwcHashedBatch *batch)
 {
-	if (join->filter.bloom && is_wanted(join))
-		add_keys(join, batch);
+	ListCell *cell;
+
+	if (!join->filters.columns_built)
+		return;
+	foreach(cell, join->filters.columns)
+		add_to_range(join, lfirst(cell), batch);
+	if (wants_bloom(join) && join->filters.whole->filter.bloom)
+		add_to_bloom(join, join->filters.whole, batch);
+	hwc_scratch_reset(&join->table.scratch);
 }
 
 void
 hwc_join_filter_end_spill(HwcJoin *join, uint64 rows)
 {
-	if (join->filter.bloom && is_wanted(join) && bloom_has_room(join, rows))
-		activate(join);
+	ListCell *cell;
+
+	foreach(cell, join->filters.columns)
+		activate(join, &((HwcJoinFilter *) lfirst(cell))->filter);
+	if (wants_bloom(join) && bloom_has_room(&join->filters.whole->filter, rows))
+		activate(join, &join->filters.whole->filter);
+}
+
+/* Called for each batch of the outer child's, which may have had the first toasted key. */
+void
+hwc_join_filter_check_outer(HwcJoin *join)
+{
+	if (join->filters.whole && join->outer.has_toasted_keys)
+		join->filters.whole->filter.active = false;
+}
+
+/* The rows that the filters have removed since the last call. */
+int64
+hwc_join_filter_take_removed(HwcJoin *join)
+{
+	int64 removed = 0;
+	ListCell *cell;
+
+	foreach(cell, join->filters.all)
+	{
+		HwcJoinFilter *pushed = lfirst(cell);
+
+		removed += pushed->filter.removed;
+		pushed->filter.removed = 0;
+	}
+	return removed;
 }
 
 void
 hwc_join_filter_drop(HwcJoin *join)
 {
-	join->filter = (HwcKeyFilter){.keys = join->filter.keys, .removed = join->filter.removed};
-	join->filter_built = false;
-	join->window_probes = join->window_located = 0;
-	hwc_buffer_release(join->filter_memory);
+	HwcJoinFilters *filters = &join->filters;
+	ListCell *cell;
+
+	foreach(cell, filters->all)
+	{
+		HwcJoinFilter *pushed = lfirst(cell);
+
+		hwc_key_filter_clear(&pushed->filter);
+		hwc_buffer_release(pushed->memory);
+	}
+	filters->columns_built = filters->complete = false;
+	filters->window_probes = filters->window_located = 0;
 }

@@ -16,7 +16,7 @@ void
 hwc_join_note_memory(HwcJoin *join)
 {
 	const HwcJoinTable *table = &join->table;
-	Size bytes = hwc_table_memory(table) + join->spill_memory->size + join->filter_memory->size;
+	Size bytes = hwc_table_memory(table) + join->spill_memory->size + hwc_join_filter_memory(join);
 
 	if (join->parallel && join->depth == 0)
 		bytes += hwc_join_share_of_table(join);

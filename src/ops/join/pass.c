@@ -219,7 +219,7 @@ hwc_join_read_outer(HwcJoin *join, bool eager)
 	if (join->depth == 0)
 	{
 		join->outer_had_rows = true;
-		join->filter.active &= !join->outer.has_toasted_keys;
+		hwc_join_filter_check_outer(join);
 		join->node.stats.sums[HWC_JOIN_STAT_PROBE_ROWS] += batch->nrows;
 	}
 	if (spill == NULL)

@@ -181,6 +181,7 @@ compare_key(HwcProbe *probe, int k, int n, bool proved)
 	left = proved ? right
 				  : hwc_column_gather(hwc_join_side_key(probe->outer, probe->input, k),
 									  probe->pair_outer, n, scratch);
+	hwc_column_flatten(&left, n, scratch);
 
 	if (hwc_kind_is_by_value(key->kind))
 	{

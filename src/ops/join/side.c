@@ -83,6 +83,7 @@ hwc_join_side_init(HwcJoinSide *side, HwcNode *join, PlanState *child, List *cla
 	int nfields;
 	ListCell *cell;
 
+	side->is_inner = inner;
 	side->keeps_null_keys = keeps_null_keys;
 	side->field_of = palloc(sizeof(int) * desc->natts);
 	for (int c = -1; (c = bms_next_member(payload, c)) >= 0;)
@@ -99,6 +100,7 @@ hwc_join_side_init(HwcJoinSide *side, HwcNode *join, PlanState *child, List *cla
 	keys->bijective = is_bijective(clauses);
 	keys->keys = palloc(sizeof(HwcKey) * list_length(clauses));
 	keys->columns = palloc(sizeof(int) * list_length(clauses));
+	keys->memos = palloc(sizeof(HwcEntryMemo) * list_length(clauses));
 	foreach(cell, clauses)
 	{
 		const OpExpr *clause = lfirst(cell);
@@ -107,6 +109,7 @@ hwc_join_side_init(HwcJoinSide *side, HwcNode *join, PlanState *child, List *cla
 
 		hwc_key_init(&keys->keys[k], clause->opno, clause->inputcollid, exprType((Node *) key),
 					 inner);
+		keys->memos[k] = hwc_entry_memo(sizeof(uint64));
 		side->key_exprs = lappend(side->key_exprs, key);
 		if (IsA(key, Var) && bms_is_member(((Var *) key)->varattno - 1, payload))
 			keys->columns[k] = side->field_of[((Var *) key)->varattno - 1];
@@ -131,11 +134,35 @@ hwc_join_side_init(HwcJoinSide *side, HwcNode *join, PlanState *child, List *cla
 
 	hwc_input_init(&side->input, join, child, conditions, columns);
 	for (int k = 0; k < keys->nkeys; k++)
-		flat_columns = bms_add_member(flat_columns, keys->columns[k]);
+		if (hwc_kind_is_by_value(keys->keys[k].kind))
+			flat_columns = bms_add_member(flat_columns, keys->columns[k]);
 	if (inner && is_read_repeatedly(join, child))
 		flat_columns = add_numerics(flat_columns, columns);
 	hwc_stage_keep_forms(&side->input.stage, flat_columns);
 	hwc_scratch_init(&side->scratch);
+}
+
+/* A key in a dictionary is hashed once for each entry.  Only on the outer side does it stay there.
+ */
+static void
+hash_keys(HwcJoinSide *side, HwcColumn *columns, int n)
+{
+	const HwcJoinKeys *keys = &side->keys;
+
+	for (int k = 0; k < keys->nkeys; k++)
+		if (!hwc_entry_memo_suits(&columns[keys->columns[k]]))
+			hwc_column_flatten(&columns[keys->columns[k]], n, &side->scratch);
+	hwc_join_keys_hash(keys, columns, n, side->hashes, &side->scratch);
+
+	for (int k = 0; k < keys->nkeys; k++)
+	{
+		HwcColumn *column = &columns[keys->columns[k]];
+
+		if (side->is_inner)
+			hwc_column_flatten(column, n, &side->scratch);
+		if (column->values && !side->has_toasted_keys)
+			side->has_toasted_keys = hwc_key_is_toasted(&keys->keys[k], column, n);
+	}
 }
 
 HwcHashedBatch *
@@ -149,11 +176,7 @@ hwc_join_side_next(HwcJoinSide *side, bool eager)
 		return NULL;
 	}
 	hwc_scratch_reset(&side->scratch);
-	hwc_join_keys_hash(&side->keys, batch->columns, batch->nrows, side->hashes, &side->scratch);
-
-	for (int k = 0; k < side->keys.nkeys && !side->has_toasted_keys; k++)
-		side->has_toasted_keys = hwc_key_is_toasted(
-			&side->keys.keys[k], &batch->columns[side->keys.columns[k]], batch->nrows);
+	hash_keys(side, batch->columns, batch->nrows);
 
 	/* Rows with a NULL key match nothing, so spread them over buckets and partitions. */
 	for (int k = 0; side->keeps_null_keys && k < side->keys.nkeys; k++)

@@ -14,6 +14,7 @@ typedef struct HwcJoinSide
 	HwcInput input;
 	HwcJoinKeys keys;
 	List *key_exprs;
+	bool is_inner;
 	bool has_toasted_keys; /* among the rows so far */
 	bool keeps_null_keys;  /* are rows returned even if they match nothing? */
 

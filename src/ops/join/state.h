@@ -26,10 +26,18 @@ enum
 	HWC_JOIN_STAT_STRATEGY, /* of the largest table: its rows, then the strategy in the low byte */
 	HWC_JOIN_STAT_BITS,
 	HWC_JOIN_STAT_PASSES,
-	HWC_JOIN_STAT_FILTER, /* 0 for none, 1 for a range, 2 for a Bloom filter */
+	HWC_JOIN_STAT_FILTER, /* an HwcJoinFilterKind */
 	HWC_JOIN_STAT_FANOUT,
 	HWC_JOIN_STAT_DEPTH
 };
+
+typedef enum HwcJoinFilterKind
+{
+	HWC_NO_FILTER,
+	HWC_RANGE_FILTER,
+	HWC_BITMAP_FILTER,
+	HWC_BLOOM_FILTER
+} HwcJoinFilterKind;
 
 #define HWC_KEY_FILTER_MEMORY(limit) ((limit) / 16)
 
@@ -66,6 +74,26 @@ typedef struct HwcJoinPieces
 	int unsaved_flags;
 } HwcJoinPieces;
 
+/* A filter that the outer child has taken. */
+typedef struct HwcJoinFilter
+{
+	HwcKeyFilter filter;
+	int key; /* the one column that it is for, if it is not for whole keys */
+	HwcBuffer *memory;
+} HwcJoinFilter;
+
+typedef struct HwcJoinFilters
+{
+	List *all;
+	List *columns;		  /* those of them that are for one integer column */
+	HwcJoinFilter *whole; /* or NULL */
+	HwcJoinKeys inner_keys;
+	bool columns_built;
+	bool complete;		  /* is nothing left to build? */
+	int64 window_probes;  /* since the need for a filter was last judged */
+	int64 window_located; /* those of them that found a candidate */
+} HwcJoinFilters;
+
 typedef struct HwcJoin
 {
 	HwcNode node;
@@ -101,13 +129,7 @@ typedef struct HwcJoin
 	HwcScratch run_scratch;
 	uint64 pass_probes;
 
-	HwcKeyFilter filter;
-	HwcJoinKeys filter_inner_keys;
-	bool filter_pushed; /* has the outer child taken it? */
-	bool filter_built;
-	HwcBuffer *filter_memory;
-	int64 window_probes;  /* since the need for the filter was last judged */
-	int64 window_located; /* those of them that found a candidate */
+	HwcJoinFilters filters;
 
 	struct HwcJoinParallel *parallel; /* NULL unless the table is shared */
 	int sharers;					  /* the processes that were planned for it */
@@ -131,10 +153,14 @@ extern void hwc_join_drop_passes(HwcJoin *join);
 
 /* filter.c */
 extern void hwc_join_filter_push(HwcJoin *join);
+extern bool hwc_join_pass_filter_on(HwcNode *node, HwcKeyFilter *filter, List *keys);
 extern void hwc_join_filter_observe(HwcJoin *join, int probes, int located);
 extern void hwc_join_filter_begin_spill(HwcJoin *join);
 extern void hwc_join_filter_add(HwcJoin *join, const HwcHashedBatch *batch);
 extern void hwc_join_filter_end_spill(HwcJoin *join, uint64 rows);
+extern void hwc_join_filter_check_outer(HwcJoin *join);
+extern Size hwc_join_filter_memory(const HwcJoin *join);
+extern int64 hwc_join_filter_take_removed(HwcJoin *join);
 extern void hwc_join_filter_drop(HwcJoin *join);
 
 /* parallel.c */

@@ -526,6 +526,8 @@ accept_filter(HwcSource *source, HwcKeyFilter *filter, List *keys)
 	HwcRemoteScan *scan = (HwcRemoteScan *) source;
 	ListCell *cell;
 
+	if (filter->stays_local)
+		return false;
 	foreach(cell, keys)
 	{
 		const TargetEntry *output =

@@ -1,0 +1,222 @@
+/*
+ * key_filters.c
+ *	  Decides when, and in which order, a stage's key filters run.
+ *
+ * Whatever runs first has all rows to work on, but can take them as vectors.  Which order is faster
+ * thus depends on too much to be predicted.  So now and then a trial runs the filters before the
+ * conditions in one batch and after them in the next, and the order that wins most pairs stays.
+ */
+#include "postgres.h"
+
+#include "nodes/nodeFuncs.h"
+#include "utils/lsyscache.h"
+
+#include "expr/key_filters.h"
+#include "machine/clock.h"
+#include "vector/key_filter.h"
+#include "vector/stored.h"
+
+#define TRIAL_PAIRS 3
+
+/* Batches between trials; twice as many each time that the order stays. */
+#define SHORTEST_PAUSE 32
+#define LONGEST_PAUSE 512
+
+/* In a smaller batch, reading the clock would take a noticeable share of the time. */
+#define MIN_TIMED_ROWS 32
+
+/* A filter overtakes another only if it is this much better, so that noise moves nothing. */
+#define MIN_ADVANTAGE 1.2
+
+typedef struct Member
+{
+	HwcKeyFilter *filter;
+	int *columns;
+	bool may_lead;
+	bool is_signed; /* are the first column's order keys its values? */
+	bool is_due;	/* has it yet to see the current batch? */
+} Member;
+
+struct HwcKeyFilters
+{
+	List *members;
+	bool has_conditions;
+	bool leads;
+
+	int trial_batches; /* so far; the filters lead in the even ones */
+	int wins;		   /* of leading */
+	int pause;
+	int pause_length;
+	int64 start; /* of the batch that is being timed, or 0 */
+	double leading_ns_per_row;
+
+	HwcScratch scratch;
+};
+
+HwcKeyFilters *
+hwc_key_filters_create(bool has_conditions)
+{
+	HwcKeyFilters *filters = palloc0(sizeof(HwcKeyFilters));
+
+	filters->has_conditions = has_conditions;
+	hwc_scratch_init(&filters->scratch);
+	return filters;
+}
+
+void
+hwc_key_filters_add(HwcKeyFilters *filters, HwcKeyFilter *filter, const HwcProgram *program,
+					List *keys, bool harmless)
+{
+	Member *member = palloc(sizeof(Member));
+	const HwcType *type = hwc_type(getBaseType(exprType(linitial(keys))));
+	ListCell *cell;
+
+	*member = (Member){.filter = filter,
+					   .columns = palloc(sizeof(int) * list_length(keys)),
+					   .may_lead = harmless || !filters->has_conditions,
+					   .is_signed = type->kind == HWC_KIND_SIGNED && hwc_has_order_keys(type)};
+	foreach(cell, keys)
+		member->columns[foreach_current_index(cell)] =
+			bms_singleton_member(hwc_program_columns(program, lfirst(cell)));
+	filters->members = lappend(filters->members, member);
+}
+
+bool
+hwc_key_filters_exclude(HwcKeyFilters *filters, HwcBatch *batch)
+{
+	ListCell *cell;
+
+	if (batch->peek == NULL)
+		return false;
+	foreach(cell, filters->members)
+	{
+		const Member *member = lfirst(cell);
+		HwcKeyFilter *filter = member->filter;
+		const HwcStoredColumn *stored;
+
+		if (!filter->active || filter->bloom || !member->may_lead || !member->is_signed)
+			continue;
+		stored = batch->peek(batch, member->columns[0]);
+		if (stored &&
+			!hwc_key_bitmap_overlaps(&filter->integers, stored->bounds.min, stored->bounds.max))
+		{
+			filter->removed += batch->nrows;
+			return true;
+		}
+	}
+	return false;
+}
+
+/* Moves each filter up by one place at most, which is enough to sort them over a few batches. */
+static void
+improve_order(List *members)
+{
+	for (int m = 1; m < list_length(members); m++)
+	{
+		Member *ahead = list_nth(members, m - 1);
+		Member *behind = list_nth(members, m);
+
+		if (hwc_key_filter_merit(behind->filter) >
+			MIN_ADVANTAGE * hwc_key_filter_merit(ahead->filter))
+		{
+			lfirst(list_nth_cell(members, m - 1)) = behind;
+			lfirst(list_nth_cell(members, m)) = ahead;
+		}
+	}
+}
+
+static bool
+leads_in_batch(HwcKeyFilters *filters, int nrows)
+{
+	if (nrows < MIN_TIMED_ROWS)
+		return filters->leads;
+	if (filters->pause > 0)
+	{
+		filters->pause--;
+		return filters->leads;
+	}
+	filters->start = hwc_now();
+	return filters->trial_batches % 2 == 0;
+}
+
+static void
+end_timed_batch(HwcKeyFilters *filters, int nrows)
+{
+	double ns_per_row = (double) (hwc_now() - filters->start) / nrows;
+	bool leads;
+
+	filters->start = 0;
+	if (filters->trial_batches++ % 2 == 0)
+		filters->leading_ns_per_row = ns_per_row;
+	else
+		filters->wins += filters->leading_ns_per_row < ns_per_row;
+	if (filters->trial_batches < 2 * TRIAL_PAIRS)
+		return;
+
+	leads = 2 * filters->wins > TRIAL_PAIRS;
+	filters->pause_length = leads == filters->leads ? 2 * filters->pause_length : 0;
+	filters->pause_length = Min(Max(filters->pause_length, SHORTEST_PAUSE), LONGEST_PAUSE);
+	filters->pause = filters->pause_length;
+	filters->leads = leads;
+	filters->trial_batches = filters->wins = 0;
+}
+
+static int
+apply_due(HwcKeyFilters *filters, HwcBatch *batch, const HwcRowNumber *rows, int n,
+		  HwcRowNumber *kept, bool leading)
+{
+	HwcRowNumber left[HWC_BATCH_ROWS];
+	int count = n;
+	ListCell *cell;
+
+	foreach(cell, filters->members)
+	{
+		Member *member = lfirst(cell);
+
+		if (count == 0 || !member->is_due || !member->filter->active ||
+			(leading && !member->may_lead))
+			continue;
+		hwc_scratch_reset(&filters->scratch);
+		count = hwc_key_filter_apply(member->filter, batch, member->columns,
+									 count < n ? left : rows, count, left, &filters->scratch);
+		member->is_due = !leading;
+	}
+	if (count < n)
+		memcpy(kept, left, sizeof(HwcRowNumber) * count);
+	return count;
+}
+
+int
+hwc_key_filters_before(HwcKeyFilters *filters, HwcBatch *batch, const HwcRowNumber *rows, int n,
+					   HwcRowNumber *kept)
+{
+	bool has_choice = false;
+	ListCell *cell;
+
+	filters->start = 0;
+	improve_order(filters->members);
+	foreach(cell, filters->members)
+	{
+		Member *member = lfirst(cell);
+
+		member->is_due = hwc_key_filter_wants(member->filter, n);
+		has_choice |= member->is_due && member->may_lead && filters->has_conditions;
+	}
+	if (!has_choice || !leads_in_batch(filters, n))
+		return n;
+
+	n = apply_due(filters, batch, rows, n, kept, true);
+	if (n == 0 && filters->start != 0)
+		end_timed_batch(filters, batch->nrows);
+	return n;
+}
+
+int
+hwc_key_filters_after(HwcKeyFilters *filters, HwcBatch *batch, const HwcRowNumber *rows, int n,
+					  HwcRowNumber *kept)
+{
+	n = apply_due(filters, batch, rows, n, kept, false);
+	if (filters->start != 0)
+		end_timed_batch(filters, batch->nrows);
+	return n;
+}

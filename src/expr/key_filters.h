@@ -1,0 +1,36 @@
+/*
+ * key_filters.h
+ *	  The filters that joins have pushed into one stage.
+ *
+ * They run after the stage's conditions.  If nobody could tell that the conditions were skipped,
+ * they may also rule out a batch by its bounds, or run first.
+ */
+#ifndef HWC_EXPR_KEY_FILTERS_H
+#define HWC_EXPR_KEY_FILTERS_H
+
+#include "expr/expr.h"
+
+struct HwcKeyFilter;
+typedef struct HwcKeyFilters HwcKeyFilters;
+
+/* They live in the current memory context.  "has_conditions" is said of the stage. */
+extern HwcKeyFilters *hwc_key_filters_create(bool has_conditions);
+
+/* "keys" are Vars of the program.  "harmless" says that the stage's conditions are. */
+extern void hwc_key_filters_add(HwcKeyFilters *filters, struct HwcKeyFilter *filter,
+								const HwcProgram *program, List *keys, bool harmless);
+
+/* Do the bounds of the batch show that none of its rows has a match? */
+extern bool hwc_key_filters_exclude(HwcKeyFilters *filters, HwcBatch *batch);
+
+/*
+ * One is called for each batch before its conditions, and the other for the rows that pass those,
+ * all at once or in parts.  Both return how many rows are left.  If that is fewer than n, they list
+ * them in "kept", which may overlap "rows".
+ */
+extern int hwc_key_filters_before(HwcKeyFilters *filters, HwcBatch *batch, const HwcRowNumber *rows,
+								  int n, HwcRowNumber *kept);
+extern int hwc_key_filters_after(HwcKeyFilters *filters, HwcBatch *batch, const HwcRowNumber *rows,
+								 int n, HwcRowNumber *kept);
+
+#endif
