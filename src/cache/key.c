@@ -5,6 +5,8 @@
 #include "postgres.h"
 
 #include "access/htup_details.h"
+#include "access/parallel.h"
+#include "access/xact.h"
 #include "catalog/catalog.h"
 #include "miscadmin.h"
 #include "utils/array.h"
@@ -15,6 +17,26 @@
 #include "compat.h"
 #include "access/heap/reader.h"
 #include "cache/key.h"
+
+/* Could the table's file be new in this transaction? */
+static bool
+may_have_new_file(Relation table)
+{
+	HeapTuple tuple;
+	bool is_altered;
+
+	if (!IsParallelWorker())
+		return table->rd_createSubid != InvalidSubTransactionId ||
+			   HWC_FIRST_NEW_FILE_SUBID(table) != InvalidSubTransactionId;
+
+	/* A worker's relcache does not know, but a new file takes a new row in pg_class. */
+	tuple = SearchSysCache1(RELOID, ObjectIdGetDatum(RelationGetRelid(table)));
+	if (!HeapTupleIsValid(tuple))
+		elog(ERROR, "cache lookup failed for relation %u", RelationGetRelid(table));
+	is_altered = TransactionIdIsCurrentTransactionId(HeapTupleHeaderGetXmin(tuple->t_data));
+	ReleaseSysCache(tuple);
+	return is_altered;
+}
 
 /* The cache relies on every change to a page moving its LSN; see proof.c. */
 const char *
@@ -30,8 +52,7 @@ hwc_cache_refusal(Relation table)
 		return "it is a system catalog";
 
 	/* COPY FREEZE, TRUNCATE and wal_level = minimal all take short cuts with such a file. */
-	if (table->rd_createSubid != InvalidSubTransactionId ||
-		HWC_FIRST_NEW_FILE_SUBID(table) != InvalidSubTransactionId)
+	if (may_have_new_file(table))
 		return "this transaction has created, truncated or rewritten it";
 	if (HWC_SNAPSHOTS_EXPIRE)
 		return "old_snapshot_threshold is set";

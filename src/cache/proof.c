@@ -3,9 +3,9 @@
  *	  The three checks that give a page's digest, from the cheapest to the dearest.
  *
  * The map check reads no heap page.  Every insert, update and delete clears the page's bit in the
- * visibility map, and setting a bit moves the LSN of the map page.  So if the bit is set and the
- *map page has the same LSN as when an earlier scan read the heap page, that bit has been set all
- *along. The map is read after the snapshot was taken, so a later change is invisible anyway.
+ * visibility map, and setting a bit moves the LSN of the map page.  So if the bit is set, and that
+ * LSN is the same as when an earlier scan read the heap page, the bit has been set all along.  The
+ * map is read after the snapshot was taken, so a later change is invisible anyway.
  *
  * The page check compares the heap page's own LSN.  Commits and aborts do not move that, so it is
  * recorded only once all who wrote to the page have ended, and serves only snapshots that know so.

@@ -43,7 +43,7 @@ typedef struct HwcCacheProgress
 	pg_atomic_uint32 ranges_taken;
 } HwcCacheProgress;
 
-/* May a scan with this snapshot use the cache?  In a parallel one, only the leader can tell. */
+/* May a scan with this snapshot use the cache? */
 extern bool hwc_cache_admits(Relation table, Snapshot snapshot, BlockNumber pages);
 
 /* Has such a table been scanned before, so that the cache has something or is going to? */
