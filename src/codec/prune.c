@@ -7,22 +7,15 @@
  */
 #include "postgres.h"
 
-#include "access/stratnum.h"
 #include "executor/executor.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
 #include "utils/array.h"
-#include "utils/date.h"
 #include "utils/lsyscache.h"
-#include "utils/timestamp.h"
-#include "utils/typcache.h"
 
 #include "codec/prune.h"
-#include "vector/batch.h"
-
-/* More than any time zone's offset */
-#define ZONE_SLACK (8 * USECS_PER_DAY)
+#include "types/key_range.h"
 
 typedef enum TestKind
 {
@@ -41,20 +34,12 @@ typedef struct HwcBlockTest
 	AttrNumber attribute;
 
 	/* TEST_VALUE and TEST_ELEMENTS */
-	const HwcType *column_type;
-	int strategy;
+	HwcKeyComparison comparison;
 	HwcOperand *operand;
 	ExprState *value;
-	const HwcType *value_type;
 } HwcBlockTest;
 
-typedef struct Range
-{
-	int64 min;
-	int64 max;
-} Range;
-
-static const Range all_keys = {PG_INT64_MIN, PG_INT64_MAX};
+static const HwcExtent all_keys = {.min = PG_INT64_MIN, .max = PG_INT64_MAX};
 
 static HwcBlockTest *
 make_test(HwcPruner *pruner, HwcBlockTest test)
@@ -70,29 +55,6 @@ column_of(Node *node)
 	if (IsA(node, RelabelType))
 		node = (Node *) ((RelabelType *) node)->arg;
 	return IsA(node, Var) ? (Var *) node : NULL;
-}
-
-/* Do equal values of the two types have the same order key? */
-static bool
-have_same_keys(const HwcType *a, const HwcType *b)
-{
-	return hwc_has_order_keys(a) && hwc_has_order_keys(b) && a->kind == b->kind &&
-		   a->calendar == b->calendar;
-}
-
-static bool
-are_on_calendar(const HwcType *a, const HwcType *b)
-{
-	return a->calendar != HWC_CALENDAR_NONE && b->calendar != HWC_CALENDAR_NONE;
-}
-
-/* Does this comparison of text agree with the order of its bytes? */
-static bool
-follows_bytes(Oid collation, int strategy)
-{
-	return OidIsValid(collation) &&
-		   (strategy == BTEqualStrategyNumber ? get_collation_isdeterministic(collation)
-											  : hwc_collation_is_c(collation));
 }
 
 /* An operand cannot have a column, nor a parameter under a plain EXPLAIN, where none is set. */
@@ -111,21 +73,14 @@ compile_comparison(HwcPruner *pruner, TestKind kind, Oid operator_id, Oid collat
 				   Node *right, List *guard, PlanState *parent)
 {
 	const Var *column = column_of(left);
-	const HwcType *type = hwc_type(exprType(left));
-	HwcBlockTest test = {.kind = kind, .column_type = type};
+	Oid value_type = kind == TEST_VALUE ? exprType(right) : get_element_type(exprType(right));
+	HwcBlockTest test = {.kind = kind};
 
-	if (column == NULL || !have_same_keys(type, hwc_type(column->vartype)) ||
-		depends_on_row_or_run(right, parent))
+	if (column == NULL || depends_on_row_or_run(right, parent) ||
+		!hwc_key_comparison_init(&test.comparison, operator_id, collation, column->vartype,
+								 exprType(left), value_type))
 		return NULL;
 	test.attribute = column->varattno;
-	test.strategy = get_op_opfamily_strategy(
-		operator_id, lookup_type_cache(type->oid, TYPECACHE_BTREE_OPFAMILY)->btree_opf);
-	test.value_type =
-		hwc_type(kind == TEST_VALUE ? exprType(right) : get_element_type(exprType(right)));
-	if (test.strategy == InvalidStrategy ||
-		(type->is_text && !follows_bytes(collation, test.strategy)) ||
-		!(have_same_keys(test.value_type, type) || are_on_calendar(test.value_type, type)))
-		return NULL;
 	test.operand = palloc(sizeof(HwcOperand));
 	*test.operand =
 		(HwcOperand){.expr = right, .guard = IsA(right, Const) ? NIL : list_copy(guard)};
@@ -216,86 +171,21 @@ hwc_pruner_init(HwcPruner *pruner, List *conditions, PlanState *parent)
 	pruner->test = compile_list(pruner, TEST_ALL, conditions, NIL, parent);
 }
 
-/* For a date or a timestamp of another type than the column: the keys that could equal it. */
-static Range
-keys_near_moment(const HwcBlockTest *test, int64 value)
-{
-	HwcCalendar from = test->value_type->calendar;
-	HwcCalendar to = test->column_type->calendar;
-	int overflow = 0;
-	int64 slack = from == HWC_CALENDAR_UTC ? ZONE_SLACK : 0;
-
-	if (from == HWC_CALENDAR_DAYS)
-		value = to == HWC_CALENDAR_UTC ? date2timestamptz_opt_overflow((DateADT) value, &overflow)
-									   : date2timestamp_opt_overflow((DateADT) value, &overflow);
-	else if (to == HWC_CALENDAR_UTC)
-		value = timestamp2timestamptz_opt_overflow(value, &overflow);
-	if (overflow != 0 || !IS_VALID_TIMESTAMP(value) || value >= END_TIMESTAMP - slack)
-		return all_keys;
-	if (to != HWC_CALENDAR_DAYS)
-		return (Range){value - slack, value + slack};
-
-	/* The division rounds up or down, and either gives a day that is next to the value. */
-	return (Range){(value - slack) / USECS_PER_DAY, (value + slack) / USECS_PER_DAY};
-}
-
-/* The keys of all values for which the comparison with this one could be true. */
-static Range
-matching_keys(const HwcBlockTest *test, Datum value)
-{
-	HwcStorage type = hwc_storage_of(test->value_type->oid);
-	bool same_keys = have_same_keys(test->value_type, test->column_type);
-	bool exact = same_keys && test->column_type->kind == HWC_KIND_SIGNED;
-	int64 key;
-	Range range;
-
-	if (type.by_value)
-		value = hwc_sign_extend(value, type.length);
-	else if (type.length == -1)
-		value = PointerGetDatum(PG_DETOAST_DATUM_PACKED(value));
-	key = hwc_order_key(test->value_type, type.length, value);
-	range = same_keys ? (Range){key, key} : keys_near_moment(test, key);
-
-	if (test->strategy == BTLessStrategyNumber && exact && key > PG_INT64_MIN)
-		range.max--;
-	if (test->strategy == BTGreaterStrategyNumber && exact && key < PG_INT64_MAX)
-		range.min++;
-	if (test->strategy < BTEqualStrategyNumber)
-		range.min = PG_INT64_MIN;
-	if (test->strategy > BTEqualStrategyNumber)
-		range.max = PG_INT64_MAX;
-	return range;
-}
-
+/* The ranges of keys that match the operand, or any of its elements. */
 static int
-compare_ranges(const void *a, const void *b)
-{
-	const Range *x = a;
-	const Range *y = b;
-
-	return x->max != y->max ? (x->max > y->max) - (x->max < y->max)
-							: (x->min > y->min) - (x->min < y->min);
-}
-
-/*
- * The ranges of keys that match the operand, or any of its elements.  They are sorted by their
- * ends, and each start is lowered to the least start that follows.  So overlaps_any() need only
- * look at the first range that ends at or after a block's minimum.
- */
-static int
-evaluate_ranges(const HwcBlockTest *test, ExprContext *econtext, Range **result)
+evaluate_ranges(const HwcBlockTest *test, ExprContext *econtext, HwcExtent **result)
 {
 	bool isnull;
 	Datum value = ExecEvalExpr(test->value, econtext, &isnull);
 	Datum *values = &value;
 	bool *nulls = &isnull;
 	int nvalues = 1;
-	Range *ranges;
+	HwcExtent *ranges;
 	int n = 0;
 
 	if (test->kind == TEST_ELEMENTS && !isnull)
 	{
-		Oid type = test->value_type->oid;
+		Oid type = test->comparison.value_type->oid;
 		int16 length;
 		bool by_value;
 		char align;
@@ -304,47 +194,29 @@ evaluate_ranges(const HwcBlockTest *test, ExprContext *econtext, Range **result)
 		deconstruct_array(DatumGetArrayTypeP(value), type, length, by_value, align, &values, &nulls,
 						  &nvalues);
 	}
-	*result = ranges = palloc(sizeof(Range) * nvalues);
+	*result = ranges = palloc(sizeof(HwcExtent) * nvalues);
 	for (int i = 0; i < nvalues; i++)
 	{
 		CHECK_FOR_INTERRUPTS();
 		if (!nulls[i])
-			ranges[n++] = matching_keys(test, values[i]);
+			ranges[n++] = hwc_key_range(&test->comparison, values[i]).possible;
 	}
-	qsort(ranges, n, sizeof(Range), compare_ranges);
-	for (int i = n - 1; i > 0; i--)
-		ranges[i - 1].min = Min(ranges[i - 1].min, ranges[i].min);
-	return n;
-}
-
-static bool
-overlaps_any(HwcBounds bounds, const Range *ranges, int n)
-{
-	int low = 0;
-
-	for (int high = n; low < high;)
-	{
-		int middle = low + (high - low) / 2;
-
-		if (ranges[middle].max < bounds.min)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low < n && ranges[low].min <= bounds.max && bounds.min <= bounds.max;
+	return hwc_ranges_sort(ranges, n);
 }
 
 static void
 test_column(const HwcBlockTest *test, ExprContext *econtext, const HwcBounds *bounds,
 			uint32 nblocks, bool *wanted)
 {
-	Range *ranges = unconstify(Range *, &all_keys);
+	HwcExtent *ranges = unconstify(HwcExtent *, &all_keys);
 	int nranges = test->value ? evaluate_ranges(test, econtext, &ranges) : 1;
+	int first;
 
 	for (uint32 b = 0; b < nblocks; b++)
 		wanted[b] =
-			wanted[b] && (test->kind == TEST_NULL ? bounds[b].has_nulls != 0
-												  : overlaps_any(bounds[b], ranges, nranges));
+			wanted[b] && (test->kind == TEST_NULL
+							  ? bounds[b].has_nulls != 0
+							  : hwc_ranges_overlapping(ranges, nranges, bounds[b], &first) > 0);
 }
 
 /* Clears the flags of the blocks that fail the test. */

@@ -170,6 +170,13 @@ is_cheaper_than_memo(const HwcExpr *expr)
 	return expr->type.by_value && !contain_mutable_functions((Node *) expr->source);
 }
 
+/* Calls that the statistics count must all be made. */
+static bool
+is_counted(const HwcExpr *expr)
+{
+	return expr->fcinfo && pgstat_track_functions > expr->fcinfo->flinfo->fn_stats;
+}
+
 static void
 prepare_memo(HwcProgram *program, HwcExpr *expr)
 {
@@ -178,9 +185,9 @@ prepare_memo(HwcProgram *program, HwcExpr *expr)
 	bool is_dear;
 	HwcStorage *inputs;
 
-	/* Most kernels decline only rare values.  Counted calls must all be made. */
+	/* Most kernels decline only rare values. */
 	if ((expr->kernel && expr->kernel->kernel && !(expr->kernel->flags & HWC_OFTEN_DECLINES)) ||
-		(function && pgstat_track_functions > function->fn_stats) || is_cheaper_than_memo(expr))
+		is_counted(expr) || is_cheaper_than_memo(expr))
 		return;
 	if (expr->has_effects || (!program->hoist_stable && contain_mutable_functions(source)))
 		return;
@@ -262,6 +269,40 @@ static const HwcEvaluator evaluators[] = {
 	[HWC_EXPR_IS_NULL] = hwc_expr_simple,	  [HWC_EXPR_NULLIF] = hwc_expr_simple,
 };
 
+static bool
+never_raises(const HwcExpr *expr)
+{
+	const Param *param = (const Param *) expr->source;
+
+	for (int a = 0; a < expr->nargs; a++)
+		if (!expr->args[a]->never_raises)
+			return false;
+	if (expr->kind == HWC_EXPR_CONSTANT)
+		return IsA(expr->source, Const) || (IsA(param, Param) && param->paramkind == PARAM_EXTERN);
+	if (expr->kind == HWC_EXPR_CALL)
+		return expr->harmless;
+	return expr->kind != HWC_EXPR_CORE && expr->kind != HWC_EXPR_CONVERT;
+}
+
+static int
+find_only_column(const HwcExpr *expr)
+{
+	int column = expr->kind == HWC_EXPR_COLUMN ? expr->column : HWC_NO_COLUMN;
+
+	if (!expr->repeatable || is_counted(expr))
+		return HWC_NOT_ONE_COLUMN;
+	for (int a = 0; a < expr->nargs; a++)
+	{
+		int other = expr->args[a]->only_column;
+
+		if (column == HWC_NO_COLUMN)
+			column = other;
+		else if (other != HWC_NO_COLUMN && other != column)
+			return HWC_NOT_ONE_COLUMN;
+	}
+	return column;
+}
+
 static void
 prepare(HwcProgram *program, HwcExpr *expr, const HwcExprShape *shape)
 {
@@ -297,6 +338,8 @@ prepare(HwcProgram *program, HwcExpr *expr, const HwcExprShape *shape)
 	if (IsA(expr->source, SubPlan))
 		prepare_subplan(program, expr);
 
+	expr->never_raises = never_raises(expr);
+	expr->only_column = find_only_column(expr);
 	program->ncomputed += expr->nargs > 0;
 	if (shape->kind == HWC_EXPR_CALL || shape->kind == HWC_EXPR_CORE ||
 		shape->kind == HWC_EXPR_CONVERT)
@@ -377,6 +420,8 @@ compile_stored(HwcProgram *program, Expr *source)
 					  .can_speculate = true,
 					  .repeatable = true,
 					  .reads_stored_result = true,
+					  .never_raises = (*computation)->never_raises,
+					  .only_column = column,
 					  .columns = bms_make_singleton(column),
 					  .column = column,
 					  .computation = *computation};

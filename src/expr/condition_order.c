@@ -81,10 +81,20 @@ uses_row_security(const EState *estate)
 	return false;
 }
 
-/*
- * Out of core's order a condition is only speculated on, so it cannot raise an error.  But the plan
- * no longer says which conditions are policies, and only leakproof ones may get ahead of those.
- */
+/* The plan no longer says which conditions are policies, so any of them may be one. */
+bool
+hwc_condition_may_leak(Node *condition, const EState *estate)
+{
+	return contain_leaked_vars(condition) && uses_row_security(estate);
+}
+
+bool
+hwc_order_is_overtakable(const HwcConditionOrder *order, int condition)
+{
+	return order != NULL && order->conditions[condition].harmless;
+}
+
+/* Out of core's order a condition is only speculated on, so it cannot raise an error. */
 static bool
 may_overtake(const HwcConditionOrder *order, int behind, int ahead)
 {
@@ -93,7 +103,7 @@ may_overtake(const HwcConditionOrder *order, int behind, int ahead)
 	if (behind < ahead)
 		return true;
 	return order->conditions[ahead].harmless && hwc_runs_in_batches(clause) &&
-		   !(contain_leaked_vars(clause) && uses_row_security(order->estate));
+		   !hwc_condition_may_leak(clause, order->estate);
 }
 
 static double

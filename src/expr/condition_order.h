@@ -18,6 +18,12 @@ typedef struct HwcConditionOrder HwcConditionOrder;
  */
 extern HwcConditionOrder *hwc_order_create(List *conditions, List *harmless, EState *estate);
 
+/* Is the condition one of the harmless ones?  The order may be NULL. */
+extern bool hwc_order_is_overtakable(const HwcConditionOrder *order, int condition);
+
+/* Must the condition be kept from seeing the rows that row security hides? */
+extern bool hwc_condition_may_leak(Node *condition, const EState *estate);
+
 /* Called before each batch.  Returns whether its conditions should be timed. */
 extern bool hwc_order_begin_batch(HwcConditionOrder *order, int nrows);
 

@@ -67,6 +67,8 @@ typedef struct HwcProgram
 	int nvariable;					 /* calls among them whose results vary in length */
 
 	ExprContext *econtext; /* for core's evaluator and functions; made on demand */
+	uint64 scan;		   /* counts the rescans, after which constants may have other values */
+	Size kept_bytes;	   /* of what the expressions keep from batch to batch, apart from memos */
 	uint64 constants_found;
 	uint64 epoch;
 	HwcPass pass;
@@ -80,6 +82,7 @@ typedef struct HwcEval
 	const HwcRowNumber *rows;
 	int n; /* at least 1 */
 	bool speculative;
+	bool rows_differ; /* has each row another entry of a dictionary? */
 	HwcScratch *scratch;
 	uint64 epoch; /* evaluations of one epoch have the same rows */
 } HwcEval;

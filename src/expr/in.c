@@ -46,6 +46,18 @@ load_in_list(HwcExpr *expr, Datum array_datum)
 	expr->known = true;
 }
 
+bool
+hwc_list_is_at_hand(HwcExpr *expr, HwcProgram *program)
+{
+	HwcExpr *array = expr->args[1];
+
+	if (!hwc_constant_is_at_hand(array, program))
+		return false;
+	if (!expr->known && !array->constant.isnull)
+		load_in_list(expr, array->constant.value);
+	return true;
+}
+
 static bool
 search_list(HwcExpr *expr, HwcExpr *sought, const HwcEval *eval, HwcColumn *result)
 {

@@ -29,6 +29,7 @@ hwc_program_rescan(HwcProgram *program)
 {
 	ListCell *cell;
 
+	program->scan++;
 	foreach(cell, program->stateful)
 	{
 		HwcExpr *expr = lfirst(cell);

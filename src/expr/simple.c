@@ -20,13 +20,13 @@ hwc_expr_read_column(HwcExpr *expr, const HwcEval *eval, HwcColumn *result)
 
 /* Is this a parameter whose value is there to be read? */
 static bool
-is_ready_parameter(const HwcExpr *expr, const HwcEval *eval)
+is_ready_parameter(const HwcExpr *expr, const HwcProgram *program)
 {
 	const Param *param = (const Param *) expr->source;
 
 	return IsA(param, Param) &&
 		   (param->paramkind == PARAM_EXTERN ||
-			eval->program->econtext->ecxt_param_exec_vals[param->paramid].execPlan == NULL);
+			program->econtext->ecxt_param_exec_vals[param->paramid].execPlan == NULL);
 }
 
 static void
@@ -44,6 +44,14 @@ find_constant(HwcExpr *expr, HwcProgram *program)
 }
 
 bool
+hwc_constant_is_at_hand(HwcExpr *expr, HwcProgram *program)
+{
+	if (!expr->known && is_ready_parameter(expr, program))
+		find_constant(expr, program);
+	return expr->known;
+}
+
+bool
 hwc_expr_constant(HwcExpr *expr, const HwcEval *eval, HwcColumn *result)
 {
 	NullableDatum *constant = &expr->constant;
@@ -55,7 +63,7 @@ hwc_expr_constant(HwcExpr *expr, const HwcEval *eval, HwcColumn *result)
 	{
 		if (eval->rows[0] >= eval->program->pass.cut)
 			*constant = (NullableDatum){.isnull = true};
-		else if (eval->speculative && !is_ready_parameter(expr, eval))
+		else if (eval->speculative && !is_ready_parameter(expr, eval->program))
 			return false;
 		else
 			find_constant(expr, eval->program);

@@ -8,6 +8,9 @@
  * core's order, which row security and guards such as "b <> 0 AND a / b > 1" depend on: on all
  * pending rows for an eager consumer, and otherwise on one row after the other until one passes.
  *
+ * A source that shows its stored columns first goes through a prefilter, which applies the
+ *conditions that need no decoding.
+ *
  * To bound memory, a condition or the outputs take the pending rows in slices.  A slice is the
  * whole batch unless there are very many expressions, or their results are long.
  */
@@ -17,6 +20,7 @@
 #include "miscadmin.h"
 
 #include "expr/key_filters.h"
+#include "expr/prefilter.h"
 #include "expr/stage.h"
 #include "kernel/arith.h"
 #include "machine/clock.h"
@@ -97,6 +101,17 @@ hwc_stage_add_key_filter(HwcStage *stage, struct HwcKeyFilter *filter, List *exp
 	if (stage->key_filters == NULL)
 		stage->key_filters = hwc_key_filters_create(stage->nconditions > 0);
 	hwc_key_filters_add(stage->key_filters, filter, stage->program, exprs, harmless);
+}
+
+void
+hwc_stage_add_veto(HwcStage *stage, HwcVeto veto)
+{
+	const HwcExpr *output = stage->outputs.exprs[veto.output];
+	MemoryContext caller = MemoryContextSwitchTo(stage->scratch.owner);
+
+	if (output && hwc_expr_column(output) >= 0 && !stage->outputs.has_effects)
+		stage->vetoes = lappend(stage->vetoes, memcpy(palloc(sizeof(veto)), &veto, sizeof(veto)));
+	MemoryContextSwitchTo(caller);
 }
 
 void
@@ -278,15 +293,78 @@ finish_filtering(HwcStage *stage)
 }
 
 static void
+create_prefilter(HwcStage *stage)
+{
+	MemoryContext caller = MemoryContextSwitchTo(stage->scratch.owner);
+
+	stage->prefilter = hwc_prefilter_create(stage->program, stage->nconditions);
+	for (int c = 0; c < stage->nconditions; c++)
+		hwc_prefilter_add(stage->prefilter, stage->conditions[c].exprs[0],
+						  hwc_order_is_overtakable(stage->order, c));
+	MemoryContextSwitchTo(caller);
+}
+
+static bool
+is_vetoed(const HwcStage *stage)
+{
+	HwcBatch *source = stage->source;
+	ListCell *cell;
+
+	if (stage->key_filters && hwc_key_filters_exclude(stage->key_filters, source))
+		return true;
+	if (stage->vetoes == NIL || hwc_prefilter_meets_barrier(stage->prefilter))
+		return false;
+	foreach(cell, stage->vetoes)
+	{
+		const HwcVeto *veto = lfirst(cell);
+		const struct HwcStoredColumn *column =
+			source->peek(source, hwc_expr_column(stage->outputs.exprs[veto->output]));
+
+		if (column && veto->refuses(veto->argument, column, source->nrows))
+			return true;
+	}
+	return false;
+}
+
+static void
+prefilter_source(HwcStage *stage)
+{
+	int nrows = stage->npending;
+	bool is_admitted;
+
+	if (stage->prefilter == NULL)
+		create_prefilter(stage);
+	is_admitted = hwc_prefilter_admits(stage->prefilter, stage->source, &stage->scratch);
+	if (!is_admitted || is_vetoed(stage))
+	{
+		stage->removed += is_admitted ? 0 : nrows;
+		stage->npending = 0;
+		stage->skipped = true;
+		return;
+	}
+
+	keep_pending(stage, hwc_prefilter_select(stage->prefilter, kept_rows(stage)));
+	stage->removed += nrows - stage->npending;
+	for (int c = 0; c < stage->nconditions; c++)
+	{
+		stage->conditions[c].applied = hwc_prefilter_has_decided(stage->prefilter, c);
+
+		/* It removes no more rows, so the other conditions may move past it. */
+		if (stage->timed && stage->conditions[c].applied)
+			hwc_order_observe(stage->order, c, nrows, nrows, 0);
+	}
+}
+
+static void
 start_source(HwcStage *stage)
 {
 	stage->started = true;
 	stage->timed = stage->order && hwc_order_begin_batch(stage->order, stage->npending);
 	for (int c = 0; c < stage->nconditions; c++)
 		stage->conditions[c].applied = false;
-	if (stage->key_filters && hwc_key_filters_exclude(stage->key_filters, stage->source))
-		stage->npending = 0;
-	else
+	if (stage->source->peek)
+		prefilter_source(stage);
+	if (stage->npending > 0)
 		apply_key_filters(stage, true);
 }
 

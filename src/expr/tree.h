@@ -14,6 +14,10 @@
 /* Computes a node for the evaluation's rows.  Returns false if speculation failed. */
 typedef bool (*HwcEvaluator)(HwcExpr *expr, const HwcEval *eval, HwcColumn *result);
 
+/* Values of "only_column" */
+#define HWC_NO_COLUMN (-1)
+#define HWC_NOT_ONE_COLUMN (-2)
+
 struct HwcExpr
 {
 	HwcExprKind kind;
@@ -28,6 +32,8 @@ struct HwcExpr
 	bool shared;			  /* is it used in several places? */
 	bool has_effects;		  /* see hwc_expr_has_effects() */
 	bool reads_stored_result; /* if so, core's evaluator cannot take it over */
+	bool never_raises;		  /* nor has it an effect, whatever the row holds */
+	int only_column;		  /* whose value alone decides its result during a scan, or as above */
 	int nargs;
 	HwcExpr **args;
 	Bitmapset *columns; /* that it and its arguments read */
@@ -110,6 +116,10 @@ extern bool hwc_expr_and_or(HwcExpr *expr, const HwcEval *eval, HwcColumn *resul
 extern bool hwc_expr_case(HwcExpr *expr, const HwcEval *eval, HwcColumn *result);
 extern bool hwc_expr_switch(HwcExpr *expr, const HwcEval *eval, HwcColumn *result);
 extern bool hwc_expr_coalesce(HwcExpr *expr, const HwcEval *eval, HwcColumn *result);
+
+/* Is the value of a constant, or the list of an IN, known or to be had without evaluating it? */
+extern bool hwc_constant_is_at_hand(HwcExpr *expr, HwcProgram *program);
+extern bool hwc_list_is_at_hand(HwcExpr *expr, HwcProgram *program);
 
 /* hwc_expr_eval() with a flat result. */
 extern HwcColumn *hwc_expr_eval_datums(HwcExpr *expr, const HwcEval *eval);

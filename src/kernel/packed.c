@@ -3,6 +3,7 @@
  *	  Packs and unpacks integers and flags.  All memory is the caller's.
  */
 #include "kernel/bytes.h"
+#include "kernel/flags.h"
 #include "kernel/packed.h"
 
 #define DISTANCE(type, row) HWC_LOAD_AS(type, data + (row) * sizeof(type))
@@ -89,10 +90,8 @@ HWC_KERNEL(void, hwc_unpack_codes, (HwcPacked packed, int n, uint16_t *codes), (
 /* Flag i is bit i % 8 of byte i / 8.  These two move eight flags at a time, as a word. */
 #if __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__
 #define BIT_OF_EACH_FLAG UINT64_C(0x8040201008040201)
-#define FLAGS_TO_TOP_BYTE UINT64_C(0x0102040810204080)
 #else
 #define BIT_OF_EACH_FLAG UINT64_C(0x0102040810204080)
-#define FLAGS_TO_TOP_BYTE UINT64_C(0x8040201008040201)
 #endif
 
 void
@@ -106,7 +105,7 @@ hwc_pack_flags(char *bitmap, const bool *flags, int n)
 			word = HWC_LOAD_AS(uint64_t, flags + i);
 		else
 			memcpy(&word, flags + i, n - i);
-		bitmap[i / 8] = (char) (word * FLAGS_TO_TOP_BYTE >> 56);
+		bitmap[i / 8] = (char) hwc_bits_of_flags(word);
 	}
 }
 

@@ -270,6 +270,9 @@ produce(HwcNode *node, bool eager)
 		scan->lazy_pages = Min(scan->lazy_pages + 1, HWC_MAX_PINNED_PAGES);
 	scan->lazy_rows = Min(4 * scan->lazy_rows, HWC_BATCH_ROWS);
 
+	if (node->output.skipped)
+		hwc_cache_reader_note_skipped(scan->cache);
+	node->output.skipped = false;
 	if (!scan->reads_cache && is_time_for_cache(scan, eager))
 		consider_cache(scan);
 	if (scan->reads_cache)
