@@ -40,7 +40,7 @@ extern bool hwc_multiply(const int64_t *a, const int64_t *b, int n, int64_t *res
 /* Does every value fit a signed integer of this many bits? */
 extern bool hwc_all_fit(const int64_t *values, int n, int bits);
 
-/* The sum of values that all fit 48 bits. */
+/* The sum of values that cannot overflow. */
 extern int64_t hwc_sum(const int64_t *values, int n);
 
 /* Widens the range from *min to *max so that it includes the values. */

@@ -1,8 +1,24 @@
 /*
  * group.c
- *	  Loops for grouping, written so that the compiler vectorises them.
+ *	  Loops for grouping.
  */
+#include <string.h>
+
+#include "kernel/arith.h"
 #include "kernel/group.h"
+
+#ifdef HWC_HAVE_AVX2
+#include <immintrin.h>
+#endif
+
+#define MAX_ROWS 1024
+#define SUMMAND_BITS 53
+
+/* Up to so many groups, it is faster to pass every vector of rows by each group's total. */
+#define VECTOR_GROUPS 8
+
+/* Consecutive rows use different totals, so that no addition waits for the one before it. */
+#define TOTALS 4
 
 /* Callers pass constants for "has_codes" and "has_nulls".  Returns the union of the digits' bits.
  */
@@ -54,3 +70,194 @@ HWC_KERNEL(void, hwc_place_codes,
 		   (const uint16_t *codes, const bool *nulls, int n, HwcDigitPlace place,
 			uint64_t *numbers),
 		   (codes, nulls, n, place, numbers))
+
+#ifdef HWC_HAVE_AVX2
+/* These two take whole vectors.  A constant "ngroups" keeps their totals in registers. */
+HWC_INLINE HWC_TARGET_AVX2 void
+count_vectors(const uint32_t *groups, int n, int ngroups, int32_t *counts)
+{
+	__m256i totals[VECTOR_GROUPS] = {0};
+
+	for (int i = 0; i < n; i += 8)
+	{
+		__m256i group = _mm256_loadu_si256((const __m256i *) (groups + i));
+
+#pragma GCC unroll 8
+		for (int g = 0; g < ngroups; g++)
+			totals[g] =
+				_mm256_sub_epi32(totals[g], _mm256_cmpeq_epi32(group, _mm256_set1_epi32(g)));
+	}
+#pragma GCC unroll 8
+	for (int g = 0; g < ngroups; g++)
+	{
+		int64_t pairs = totals[g][0] + totals[g][1] + totals[g][2] + totals[g][3];
+
+		counts[g] = (int32_t) (pairs + (pairs >> 32));
+	}
+}
+
+HWC_INLINE HWC_TARGET_AVX2 bool
+sum_vectors(const int64_t *values, const uint32_t *groups, int n, int ngroups, int64_t *sums)
+{
+	__m256i totals[VECTOR_GROUPS] = {0};
+	__m256i half = _mm256_set1_epi64x(INT64_C(1) << (SUMMAND_BITS - 1));
+	__m256i shifted = _mm256_setzero_si256();
+
+	for (int i = 0; i < n; i += 4)
+	{
+		__m256i value = _mm256_loadu_si256((const __m256i *) (values + i));
+		__m256i group = _mm256_cvtepu32_epi64(_mm_loadu_si128((const __m128i *) (groups + i)));
+
+		shifted |= _mm256_add_epi64(value, half);
+		totals[0] = _mm256_add_epi64(totals[0], value);
+#pragma GCC unroll 8
+		for (int g = 1; g < ngroups; g++)
+			totals[g] = _mm256_add_epi64(totals[g],
+										 value & _mm256_cmpeq_epi64(group, _mm256_set1_epi64x(g)));
+	}
+	if (!_mm256_testz_si256(shifted, _mm256_set1_epi64x(-(INT64_C(1) << SUMMAND_BITS))))
+		return false;
+
+		/* The first total is that of all rows, until the other groups have been taken out. */
+#pragma GCC unroll 8
+	for (int g = 0; g < ngroups; g++)
+	{
+		sums[g] = totals[g][0] + totals[g][1] + totals[g][2] + totals[g][3];
+		sums[0] -= g > 0 ? sums[g] : 0;
+	}
+	return true;
+}
+
+static HWC_TARGET_AVX2 void
+count_by_group_avx2(const uint32_t *groups, int n, uint32_t ngroups, int32_t *counts)
+{
+	int32_t totals[VECTOR_GROUPS];
+	int whole = n & ~7;
+
+	if (ngroups <= 4)
+		count_vectors(groups, whole, 4, totals);
+	else
+		count_vectors(groups, whole, VECTOR_GROUPS, totals);
+	for (int i = whole; i < n; i++)
+		totals[groups[i]]++;
+	memcpy(counts, totals, sizeof(int32_t) * ngroups);
+}
+
+static HWC_TARGET_AVX2 bool
+sum_by_group_avx2(const int64_t *values, const uint32_t *groups, int n, uint32_t ngroups,
+				  int64_t *sums)
+{
+	int64_t totals[VECTOR_GROUPS];
+	int whole = n & ~3;
+	bool fits = ngroups <= 2   ? sum_vectors(values, groups, whole, 2, totals)
+				: ngroups <= 4 ? sum_vectors(values, groups, whole, 4, totals)
+				: ngroups <= 6 ? sum_vectors(values, groups, whole, 6, totals)
+							   : sum_vectors(values, groups, whole, VECTOR_GROUPS, totals);
+
+	if (!fits || !hwc_all_fit(values + whole, n - whole, SUMMAND_BITS))
+		return false;
+	for (int i = whole; i < n; i++)
+		totals[groups[i]] += values[i];
+	memcpy(sums, totals, sizeof(int64_t) * ngroups);
+	return true;
+}
+#endif
+
+void
+hwc_count_by_group(const uint32_t *groups, int n, uint32_t ngroups, int32_t *counts)
+{
+	int32_t totals[HWC_FEW_GROUPS][TOTALS];
+
+#ifdef HWC_HAVE_AVX2
+	if (hwc_simd == HWC_SIMD_AVX2 && ngroups <= VECTOR_GROUPS)
+	{
+		count_by_group_avx2(groups, n, ngroups, counts);
+		return;
+	}
+#endif
+	memset(totals, 0, sizeof(totals[0]) * ngroups);
+	for (int i = 0; i + TOTALS <= n; i += TOTALS)
+#pragma GCC unroll 4
+		for (int t = 0; t < TOTALS; t++)
+			totals[groups[i + t]][t]++;
+	for (int i = n - n % TOTALS; i < n; i++)
+		totals[groups[i]][0]++;
+	for (uint32_t g = 0; g < ngroups; g++)
+		counts[g] = totals[g][0] + totals[g][1] + totals[g][2] + totals[g][3];
+}
+
+bool
+hwc_sum_by_group(const int64_t *values, const uint32_t *groups, int n, uint32_t ngroups,
+				 int64_t *sums)
+{
+	int64_t totals[TOTALS][HWC_FEW_GROUPS];
+
+#ifdef HWC_HAVE_AVX2
+	if (hwc_simd == HWC_SIMD_AVX2 && ngroups <= VECTOR_GROUPS)
+		return sum_by_group_avx2(values, groups, n, ngroups, sums);
+#endif
+	if (!hwc_all_fit(values, n, SUMMAND_BITS))
+		return false;
+	for (int t = 0; t < TOTALS; t++)
+		memset(totals[t], 0, sizeof(int64_t) * ngroups);
+	for (int i = 0; i + TOTALS <= n; i += TOTALS)
+#pragma GCC unroll 4
+		for (int t = 0; t < TOTALS; t++)
+			totals[t][groups[i + t]] += values[i + t];
+	for (int i = n - n % TOTALS; i < n; i++)
+		totals[0][groups[i]] += values[i];
+	for (uint32_t g = 0; g < ngroups; g++)
+		sums[g] = totals[0][g] + totals[1][g] + totals[2][g] + totals[3][g];
+	return true;
+}
+
+HWC_INLINE int
+hwc_count_runs_body(const uint32_t *groups, int n)
+{
+	int runs = 1;
+
+	for (int i = 1; i < n; i++)
+		runs += groups[i] != groups[i - 1];
+	return runs;
+}
+
+HWC_KERNEL(int, hwc_count_runs, (const uint32_t *groups, int n), (groups, n))
+
+void
+hwc_find_runs(const uint32_t *groups, int n, uint16_t *starts)
+{
+	size_t runs = 1;
+
+	starts[0] = 0;
+#pragma GCC unroll 4
+	for (int i = 1; i < n; i++)
+	{
+		starts[runs] = (uint16_t) i;
+		runs += groups[i] != groups[i - 1];
+	}
+	starts[runs] = (uint16_t) n;
+}
+
+/* Running totals spare it a branch at the end of each run, which could not be predicted. */
+bool
+hwc_sum_runs(const int64_t *values, const uint16_t *starts, int nruns, int64_t *sums)
+{
+	int n = starts[nruns];
+	int64_t before[MAX_ROWS + 1];
+	int64_t total = 0;
+
+	if (!hwc_all_fit(values, n, SUMMAND_BITS))
+		return false;
+	if (nruns == 1)
+	{
+		sums[0] = hwc_sum(values, n);
+		return true;
+	}
+	before[0] = 0;
+#pragma GCC unroll 4
+	for (int i = 0; i < n; i++)
+		before[i + 1] = total += values[i];
+	for (int r = 0; r < nruns; r++)
+		sums[r] = before[starts[r + 1]] - before[starts[r]];
+	return true;
+}

@@ -22,4 +22,25 @@ extern bool hwc_place_integers(const int64_t *values, const bool *nulls, int n, 
 extern void hwc_place_codes(const uint16_t *codes, const bool *nulls, int n, HwcDigitPlace place,
 							uint64_t *numbers);
 
+/* The most groups that the next two take. */
+#define HWC_FEW_GROUPS 64
+
+/* counts[g] becomes the number of rows of group g. */
+extern void hwc_count_by_group(const uint32_t *groups, int n, uint32_t ngroups, int32_t *counts);
+
+/*
+ * The same for the sum of their values.  This and hwc_sum_runs() take up to 1024 rows, and return
+ * false unless all values fit 53 bits, which rules out overflow.
+ */
+extern bool hwc_sum_by_group(const int64_t *values, const uint32_t *groups, int n, uint32_t ngroups,
+							 int64_t *sums);
+
+/* How many runs of equal groups there are in at least one row. */
+extern int hwc_count_runs(const uint32_t *groups, int n);
+
+/* Lists the row at which each starts, and then n. */
+extern void hwc_find_runs(const uint32_t *groups, int n, uint16_t *starts);
+
+extern bool hwc_sum_runs(const int64_t *values, const uint16_t *starts, int nruns, int64_t *sums);
+
 #endif

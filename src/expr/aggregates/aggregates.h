@@ -16,9 +16,6 @@
 
 #include "vector/batch.h"
 
-/* With at most this many groups, a batch is summed per group before the states are updated. */
-#define HWC_FEW_GROUPS 64
-
 /*
  * Results and states of unknown size are made in portions of about this much.  With
  * larger ones, malloc would return the memory to the system after each.
@@ -35,6 +32,19 @@
 #define HWC_CORE_MAY_FUSE false
 #endif
 
+/*
+ * A batch divided into far fewer parts than rows, each of one group, so that it can be summed by
+ * part before the states are updated.  A part is a run of rows, or else all rows of one of a few
+ * groups.
+ */
+typedef struct HwcAggParts
+{
+	int count;
+	const uint32 *groups;
+	const int32 *sizes;			/* may be 0 */
+	const HwcRowNumber *starts; /* of the runs, and the end of the last; NULL if there are none */
+} HwcAggParts;
+
 /* A batch of input rows, and where to find the state of each row's group. */
 typedef struct HwcAggRows
 {
@@ -42,9 +52,9 @@ typedef struct HwcAggRows
 	int n;
 	const uint32 *groups; /* each row's group; NULL if there is just one */
 	uint32 ngroups;
-	char *states;		 /* of group 0 */
-	Size stride;		 /* bytes from one group's states to the next's */
-	const int32 *counts; /* rows per group, if the groups are few */
+	char *states;			  /* of group 0 */
+	Size stride;			  /* bytes from one group's states to the next's */
+	const HwcAggParts *parts; /* optional */
 	HwcScratch *scratch;
 } HwcAggRows;
 
@@ -67,8 +77,12 @@ typedef struct HwcAggKernel
 	bool (*finish)(HwcTransition *transition, void *state, Oid function, HwcScratch *scratch,
 				   NullableDatum *result);
 
-	/* The same for a numeric result that is not NULL, which then need not be built as a numeric. */
-	bool (*finish_scaled)(const void *state, Oid function, int128 *value, int *scale);
+	/*
+	 * The same for the numeric results of n states that are "stride" apart, which then need not be
+	 * built as numerics.  None may be NULL.
+	 */
+	bool (*finish_scaled)(const char *states, Size stride, int n, Oid function, int128 *values,
+						  uint8 *scales);
 } HwcAggKernel;
 
 struct HwcTransition
@@ -87,6 +101,7 @@ struct HwcTransition
 	FunctionCallInfo combine;
 	Oid serial_function;
 	bool combining;
+	bool ignores_repeats; /* does a value that it has seen before leave the state as it is? */
 	HwcStorage type;
 	NullableDatum initial;
 	struct AggStatePerTransData *description; /* for functions that ask about their aggregate */
@@ -123,6 +138,29 @@ hwc_agg_row_state(const HwcTransition *transition, const HwcAggRows *rows, int r
 	return hwc_agg_state(transition, rows, rows->groups ? rows->groups[row] : 0);
 }
 
+/*
+ * Runs the statement for each row i whose first argument is not NULL, in order, with its state.
+ * Listing those rows first saves a branch that could not be predicted.
+ */
+#define HWC_FOR_EACH_VALUE(Type, transition, batch, ...)                                           \
+	do                                                                                             \
+	{                                                                                              \
+		const uint32 *groups = (batch)->groups;                                                    \
+		Size stride = (batch)->stride;                                                             \
+		char *first = (batch)->states + (transition)->offset;                                      \
+		HwcRowNumber room[HWC_BATCH_ROWS];                                                         \
+		int npresent;                                                                              \
+		const HwcRowNumber *present = hwc_agg_present_rows(transition, batch, room, &npresent);    \
+                                                                                                   \
+		for (int p = 0; p < npresent; p++)                                                         \
+		{                                                                                          \
+			int i = present[p];                                                                    \
+			Type *state = (Type *) (first + (groups ? groups[i] * stride : 0));                    \
+                                                                                                   \
+			__VA_ARGS__;                                                                           \
+		}                                                                                          \
+	} while (0)
+
 static inline Size
 hwc_agg_state_bytes(const AggState *context)
 {
@@ -138,21 +176,36 @@ extern bool hwc_agg_has_kernel(const Aggref *aggref);
 /* Might the result depend on the order of the rows? */
 extern bool hwc_agg_order_matters(const Aggref *aggref);
 
+/* parts.c.  Sets the rows' parts, in their scratch, if that pays. */
+extern void hwc_agg_divide(HwcAggRows *rows);
+
+/* The number of each part's values that are not NULL, in the rows' scratch.  There must be parts.
+ */
+extern const int32 *hwc_agg_count_parts(const HwcAggRows *rows, const bool *nulls);
+
+/* Their sums.  NULL if there are no parts, or if the values are so large that one could overflow.
+ */
+extern const int64 *hwc_agg_sum_parts(const HwcAggRows *rows, const int64 *values,
+									  const bool *nulls);
+
+/* The rows whose first argument is not NULL.  They may be listed in "room". */
+extern const HwcRowNumber *hwc_agg_present_rows(const HwcTransition *transition,
+												const HwcAggRows *rows, HwcRowNumber *room,
+												int *count);
+
 /* kernels.c */
-#define HWC_EXTREME_MAXIMUM 0x01
-#define HWC_EXTREME_UNSIGNED 0x02
 extern const HwcAggKernel hwc_count_kernel;
 extern const HwcAggKernel hwc_integer_sum_kernel;
-extern const HwcAggKernel hwc_extreme_kernel;
 extern const HwcAggKernel hwc_float_sum_kernel;
 extern const HwcAggKernel hwc_moments_kernel;
 
-/*
- * Computes each group's sum and count of the values that are not NULL.  Returns false unless the
- * groups are few and the values fit 48 bits, which rules out overflow.
- */
-extern bool hwc_agg_sum_few(const HwcAggRows *rows, const int64 *values, const bool *nulls,
-							int64 *sums, int32 *counts);
+/* extremes.c */
+#define HWC_EXTREME_MAXIMUM 0x01
+#define HWC_EXTREME_UNSIGNED 0x02
+#define HWC_EXTREME_REAL 0x04
+extern const HwcAggKernel hwc_extreme_kernel;
+extern const HwcAggKernel hwc_float_extreme_kernel;
+extern const HwcAggKernel hwc_decimal_extreme_kernel;
 
 /* decimal.c */
 #define HWC_DECIMAL_INTEGER_INPUT 0x01

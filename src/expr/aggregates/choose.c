@@ -38,6 +38,12 @@ static const struct
 	{F_FLOAT8PL, &hwc_float_sum_kernel, false},
 	{F_FLOAT4_ACCUM, HWC_CORE_MAY_FUSE ? &hwc_core_kernel : &hwc_moments_kernel, true},
 	{F_FLOAT8_ACCUM, HWC_CORE_MAY_FUSE ? &hwc_core_kernel : &hwc_moments_kernel, false},
+	{F_FLOAT4SMALLER, &hwc_float_extreme_kernel, HWC_EXTREME_REAL},
+	{F_FLOAT4LARGER, &hwc_float_extreme_kernel, HWC_EXTREME_REAL | HWC_EXTREME_MAXIMUM},
+	{F_FLOAT8SMALLER, &hwc_float_extreme_kernel},
+	{F_FLOAT8LARGER, &hwc_float_extreme_kernel, HWC_EXTREME_MAXIMUM},
+	{F_NUMERIC_SMALLER, &hwc_decimal_extreme_kernel},
+	{F_NUMERIC_LARGER, &hwc_decimal_extreme_kernel, HWC_EXTREME_MAXIMUM},
 };
 
 const HwcAggKernel *

@@ -10,6 +10,9 @@
 
 #include "expr/aggregates/aggregates.h"
 
+/* The most pairs of a group and a dictionary entry among which a batch's repeats are found */
+#define MAX_PAIRS 16384
+
 static bool
 has_null_argument(FunctionCallInfo call, int first)
 {
@@ -103,31 +106,76 @@ hwc_core_advance(HwcTransition *transition, HwcCoreState *state)
 	state->isnull = next.isnull;
 }
 
+/* Keeps the first of the selected rows with each pair of group and code, and returns how many. */
+static int
+drop_repeats(const HwcAggRows *rows, const HwcColumn *column, HwcRowNumber *selected, int n)
+{
+	int nentries = column->dictionary->count;
+	bool seen[MAX_PAIRS];
+	int nkept = 0;
+
+	if ((uint64) nentries * rows->ngroups > Min(MAX_PAIRS, 16 * (uint64) n))
+		return n;
+	memset(seen, false, (Size) nentries * rows->ngroups);
+	for (int s = 0; s < n; s++)
+	{
+		int i = selected[s];
+		bool *pair = &seen[(rows->groups ? rows->groups[i] * nentries : 0) + column->codes[i]];
+		bool is_new = !*pair & !hwc_is_null(column, i);
+
+		selected[nkept] = i;
+		nkept += is_new;
+		*pair |= is_new;
+	}
+	return nkept;
+}
+
+/* Lists the rows that the transition has to see, and returns how many. */
+static int
+select_rows(const HwcTransition *transition, HwcAggRows *rows, HwcRowNumber *selected)
+{
+	HwcColumn *filter = transition->filter >= 0 ? &rows->columns[transition->filter] : NULL;
+	int n = 0;
+
+	if (filter)
+		hwc_column_flatten(filter, rows->n, rows->scratch);
+	for (int i = 0; i < rows->n; i++)
+	{
+		selected[n] = i;
+		n += filter == NULL || (!hwc_is_null(filter, i) && DatumGetBool(filter->values[i]));
+	}
+	if (transition->ignores_repeats && rows->columns[transition->args[0]].dictionary)
+		return drop_repeats(rows, &rows->columns[transition->args[0]], selected, n);
+	return n;
+}
+
 static void
 update(HwcTransition *transition, HwcAggRows *rows)
 {
 	MemoryContext per_row = transition->context->tmpcontext->ecxt_per_tuple_memory;
-	bool filtered = transition->filter >= 0;
-	HwcColumn filter = filtered ? rows->columns[transition->filter] : (HwcColumn){0};
 	NullableDatum *args = transition->advance->args + 1;
+	HwcRowNumber selected[HWC_BATCH_ROWS];
+	int n = select_rows(transition, rows, selected);
 	MemoryContext caller;
 
-	if (filtered)
-		hwc_column_flatten(&filter, rows->n, rows->scratch);
+	/* A dictionary stays, for the next aggregate of the same column. */
 	for (int a = 0; a < transition->nargs; a++)
-		hwc_column_flatten(&rows->columns[transition->args[a]], rows->n, rows->scratch);
+		if (rows->columns[transition->args[a]].dictionary == NULL)
+			hwc_column_flatten(&rows->columns[transition->args[a]], rows->n, rows->scratch);
 
 	caller = MemoryContextSwitchTo(per_row);
-	for (int i = 0; i < rows->n; i++)
+	for (int s = 0; s < n; s++)
 	{
-		if (filtered && (hwc_is_null(&filter, i) || !DatumGetBool(filter.values[i])))
-			continue;
+		int i = selected[s];
+
 		CHECK_FOR_INTERRUPTS();
 		for (int a = 0; a < transition->nargs; a++)
 		{
 			const HwcColumn *column = &rows->columns[transition->args[a]];
 
-			args[a] = (NullableDatum){column->values[i], hwc_is_null(column, i)};
+			args[a].value = column->dictionary ? column->dictionary->entries[column->codes[i]]
+											   : column->values[i];
+			args[a].isnull = hwc_is_null(column, i);
 		}
 		if (transition->deserialize)
 			args[0] = hwc_core_call(transition, transition->deserialize, args[0]);

@@ -24,11 +24,24 @@
 typedef struct DecimalSum
 {
 	int128 sum;
-	uint64 count : 56;
-	uint64 scale : 8;
+	uint64 tally;		/* the count and the scale, in one word so that a store can be forwarded */
 	HwcCoreState *rest; /* core's state for what does not fit; NULL until needed */
 	int128 squares;		/* at twice the scale; only with HWC_DECIMAL_SQUARES */
 } DecimalSum;
+
+#define SCALE_BITS 8
+
+static inline int64
+count_of(const DecimalSum *state)
+{
+	return (int64) (state->tally >> SCALE_BITS);
+}
+
+static inline int
+scale_of(const DecimalSum *state)
+{
+	return (int) (state->tally & ((1 << SCALE_BITS) - 1));
+}
 
 /*
  * Adds "value", which is the sum of "count" inputs.  If the result would not fit, returns false and
@@ -45,15 +58,22 @@ add(DecimalSum *state, int128 value, int scale, int count, bool squares)
 	 * Rescale if the scales differ, except that an empty sum without squares just takes the new
 	 * scale.  The conditions share one branch, because a group's first row is hard to predict.
 	 */
-	if (unlikely((scale ^ (int) state->scale) & -(int) (squares | (state->count > 0))))
+	if (unlikely((scale ^ scale_of(state)) & -(int) (squares | (count_of(state) > 0))))
 	{
-		int digits = scale - (int) state->scale;
+		int digits = scale - scale_of(state);
 
-		if (!hwc_decimal_rescale(digits > 0 ? &sum : &value, abs(digits)) ||
+		/* Copies, since a variable whose address is taken would not stay in registers. */
+		int128 smaller = digits > 0 ? sum : value;
+		int128 rescaled_squares = sum_of_squares;
+
+		if (!hwc_decimal_rescale(&smaller, abs(digits)) ||
 			(squares &&
-			 (2 * scale > HWC_MAX_SCALE || !hwc_decimal_rescale(&sum_of_squares, 2 * digits))))
+			 (2 * scale > HWC_MAX_SCALE || !hwc_decimal_rescale(&rescaled_squares, 2 * digits))))
 			return false;
-		scale = Max(scale, (int) state->scale);
+		sum = digits > 0 ? smaller : sum;
+		value = digits > 0 ? value : smaller;
+		sum_of_squares = rescaled_squares;
+		scale = Max(scale, scale_of(state));
 	}
 	if (unlikely(!hwc_decimal_in_range(sum += value)))
 		return false;
@@ -65,8 +85,7 @@ add(DecimalSum *state, int128 value, int scale, int count, bool squares)
 		state->squares = sum_of_squares;
 	}
 	state->sum = sum;
-	state->count += count;
-	state->scale = scale;
+	state->tally = (uint64) (count_of(state) + count) << SCALE_BITS | scale;
 	return true;
 }
 
@@ -92,30 +111,63 @@ add_through_core(HwcTransition *transition, HwcAggRows *rows, int row)
 	MemoryContextReset(per_row);
 }
 
-/*
- * Adds the batch with one sum per group.  Returns a bit for each group that is still to be added a
- * row at a time, or all bits if hwc_agg_sum_few() declines.
- */
-static uint64
-add_few(HwcTransition *transition, HwcAggRows *rows, const HwcDecimals *decimals, const bool *nulls)
+static void
+add_row(HwcTransition *transition, HwcAggRows *rows, int row, int128 value, int scale, bool squares)
 {
-	int64 sums[HWC_FEW_GROUPS];
-	int32 counts[HWC_FEW_GROUPS];
-	uint64 left = 0;
+	if (!add(hwc_agg_row_state(transition, rows, row), value, scale, 1, squares))
+		add_through_core(transition, rows, row);
+}
 
-	if (!hwc_agg_sum_few(rows, decimals->narrow, nulls, sums, counts))
-		return PG_UINT64_MAX;
-	for (uint32 g = 0; g < rows->ngroups; g++)
-		if (counts[g] > 0 &&
-			!add(hwc_agg_state(transition, rows, g), sums[g], decimals->scale, counts[g], false))
-			left |= UINT64CONST(1) << g;
-	return left;
+/* For a part whose sum its state could not take. */
+static pg_noinline void
+add_rows_of_part(HwcTransition *transition, HwcAggRows *rows, int part, HwcDecimals input)
+{
+	const HwcColumn *column = &rows->columns[transition->args[0]];
+	const HwcAggParts *parts = rows->parts;
+	int end = parts->starts ? parts->starts[part + 1] : rows->n;
+
+	for (int i = parts->starts ? parts->starts[part] : 0; i < end; i++)
+		if (!hwc_is_null(column, i) && (parts->starts || rows->groups[i] == parts->groups[part]))
+			add_row(transition, rows, i, input.narrow[i], input.scale, false);
+}
+
+/* Adds narrow values with one sum for each part of the batch.  False if there are no such sums. */
+static bool
+add_parts(HwcTransition *transition, HwcAggRows *rows, HwcDecimals input)
+{
+	const bool *nulls = rows->columns[transition->args[0]].nulls;
+	const int64 *sums = hwc_agg_sum_parts(rows, input.narrow, nulls);
+	char *first = rows->states + transition->offset;
+	Size stride = rows->stride;
+	HwcAggParts parts;
+	const int32 *counts;
+
+	if (sums == NULL)
+		return false;
+	parts = *rows->parts;
+	counts = hwc_agg_count_parts(rows, nulls);
+	for (int p = 0; p < parts.count; p++)
+		if (counts[p] > 0 && unlikely(!add((DecimalSum *) (first + parts.groups[p] * stride),
+										   sums[p], input.scale, counts[p], false)))
+			add_rows_of_part(transition, rows, p, input);
+	return true;
+}
+
+static void
+add_numeric(HwcTransition *transition, HwcAggRows *rows, int row, bool squares)
+{
+	int128 value;
+	int scale;
+
+	if (hwc_decimal_from_numeric(rows->columns[transition->args[0]].values[row], &value, &scale))
+		add_row(transition, rows, row, value, scale, squares);
+	else
+		add_through_core(transition, rows, row);
 }
 
 /*
- * Adds a batch.  With few groups and narrow values, add_few() normally does it all.  The rows of
- * the groups that it leaves are added one by one, in whichever form the column has, and a value
- * that does not fit the 128-bit state goes to core's.
+ * Adds a batch, in whichever form the column has.  A value that does not fit the 128-bit state goes
+ * to core's.
  */
 HWC_INLINE void
 update(HwcTransition *transition, HwcAggRows *rows, bool squares)
@@ -126,47 +178,23 @@ update(HwcTransition *transition, HwcAggRows *rows, bool squares)
 									  ? &integers
 									  : hwc_column_decimals(column, rows->n, rows->scratch);
 	const HwcDecimals input = decimals ? *decimals : (HwcDecimals){0};
-	const HwcAggRows local = *rows;
-	const bool *nulls = column->nulls;
-	char *first = local.states + transition->offset;
-	uint64 left =
-		input.narrow && !squares ? add_few(transition, rows, &input, nulls) : PG_UINT64_MAX;
 
-	for (int i = 0; left != 0 && i < local.n; i++)
-	{
-		uint32 group = local.groups ? local.groups[i] : 0;
-		int128 value;
-		int scale;
-
-		if ((nulls && nulls[i]) || !(left >> (group % HWC_FEW_GROUPS) & 1))
-			continue;
-		if (input.narrow)
-		{
-			value = input.narrow[i];
-			scale = input.scale;
-		}
-		else if (input.wide)
-		{
-			value = input.wide[i];
-			scale = input.scales[i];
-		}
-		else
-		{
-			int128 decoded;
-			int decoded_scale;
-
-			/* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): one form is always there */
-			if (!hwc_decimal_from_numeric(column->values[i], &decoded, &decoded_scale))
-			{
+	if (input.narrow && !squares && add_parts(transition, rows, input))
+		return;
+	if (input.narrow)
+		HWC_FOR_EACH_VALUE(DecimalSum, transition, rows, {
+			if (unlikely(!add(state, input.narrow[i], input.scale, 1, squares)))
 				add_through_core(transition, rows, i);
-				continue;
-			}
-			value = decoded;
-			scale = decoded_scale;
-		}
-		if (!add((DecimalSum *) (first + group * local.stride), value, scale, 1, squares))
-			add_through_core(transition, rows, i);
-	}
+		});
+	else if (input.wide)
+		HWC_FOR_EACH_VALUE(DecimalSum, transition, rows, {
+			if (unlikely(!add(state, input.wide[i], input.scales[i], 1, squares)))
+				add_through_core(transition, rows, i);
+		});
+	else
+		for (int i = 0; i < rows->n; i++)
+			if (!hwc_is_null(column, i))
+				add_numeric(transition, rows, i, squares);
 }
 
 static void
@@ -202,12 +230,12 @@ serialize(const HwcTransition *transition, const DecimalSum *state, HwcScratch *
 	StringInfoData buffer = {
 		.data = hwc_scratch_alloc(scratch, 160), .len = VARHDRSZ, .maxlen = 160};
 
-	if (state->count == 0)
+	if (count_of(state) == 0)
 		return (NullableDatum){.isnull = true};
-	pq_sendint64(&buffer, state->count);
-	send_decimal(&buffer, state->sum, state->scale, scratch);
+	pq_sendint64(&buffer, count_of(state));
+	send_decimal(&buffer, state->sum, scale_of(state), scratch);
 	if (transition->variant & HWC_DECIMAL_SQUARES)
-		send_decimal(&buffer, state->squares, 2 * state->scale, scratch);
+		send_decimal(&buffer, state->squares, 2 * scale_of(state), scratch);
 
 	/*
 	 * These two forms go on with the largest scale, its count (which only moving aggregates read),
@@ -216,7 +244,7 @@ serialize(const HwcTransition *transition, const DecimalSum *state, HwcScratch *
 	if (transition->serial_function == F_NUMERIC_AVG_SERIALIZE ||
 		transition->serial_function == F_NUMERIC_SERIALIZE)
 	{
-		pq_sendint32(&buffer, state->scale);
+		pq_sendint32(&buffer, scale_of(state));
 		pq_sendint64(&buffer, 1);
 		for (int special = 0; special < 3; special++)
 			pq_sendint64(&buffer, 0);
@@ -243,7 +271,7 @@ static NullableDatum export(HwcTransition *transition, void *memory, HwcScratch 
 		state->rest->value =
 			hwc_core_call(transition, transition->combine, (NullableDatum){state->rest->value})
 				.value;
-		state->sum = state->count = state->scale = 0;
+		state->sum = state->tally = 0;
 		if (transition->variant & HWC_DECIMAL_SQUARES)
 			state->squares = 0;
 	}
@@ -256,24 +284,31 @@ finish(HwcTransition *transition, void *memory, Oid function, HwcScratch *scratc
 {
 	const DecimalSum *state = memory;
 
-	if (state->rest || state->count == 0 || function != transition->serial_function)
+	if (state->rest || count_of(state) == 0 || function != transition->serial_function)
 		return false;
 	*result = serialize(transition, state, scratch);
 	return true;
 }
 
 static bool
-finish_scaled(const void *memory, Oid function, int128 *value, int *scale)
+finish_scaled(const char *states, Size stride, int n, Oid function, int128 *values, uint8 *scales)
 {
-	const DecimalSum *state = memory;
+	bool averages = function == F_NUMERIC_AVG || function == F_NUMERIC_POLY_AVG;
 
-	if (state->rest || state->count == 0)
+	if (!averages && function != F_NUMERIC_SUM && function != F_NUMERIC_POLY_SUM)
 		return false;
-	*value = state->sum;
-	*scale = state->scale;
-	if (function == F_NUMERIC_AVG || function == F_NUMERIC_POLY_AVG)
-		return hwc_decimal_divide(value, scale, state->count, 0);
-	return function == F_NUMERIC_SUM || function == F_NUMERIC_POLY_SUM;
+	for (int i = 0; i < n; i++)
+	{
+		const DecimalSum *state = (const DecimalSum *) (states + i * stride);
+		int scale = scale_of(state);
+
+		values[i] = state->sum;
+		if (state->rest || count_of(state) == 0 ||
+			(averages && !hwc_decimal_divide(&values[i], &scale, count_of(state), 0)))
+			return false;
+		scales[i] = scale;
+	}
+	return true;
 }
 
 const HwcAggKernel hwc_decimal_sum_kernel = {.state_size = offsetof(DecimalSum, squares),

@@ -1,6 +1,6 @@
 /*
  * kernels.c
- *	  Aggregate kernels for counts, small integers, extremes and floats.
+ *	  Aggregate kernels for counts, and for sums of small integers and of floats.
  *
  * Floats are added in row order, one at a time, because any other order would change the last
  * digits.
@@ -15,79 +15,24 @@
 #include "utils/fmgroids.h"
 
 #include "expr/aggregates/aggregates.h"
-#include "kernel/arith.h"
 #include "types/decimal.h"
-#include "types/type.h"
-
-/* Runs the statement for each row i whose argument is not NULL, with its state. */
-#define FOR_EACH_VALUE(Type, transition, batch, ...)                                               \
-	do                                                                                             \
-	{                                                                                              \
-		const HwcAggRows local = *(batch);                                                         \
-		const HwcColumn column = local.columns[(transition)->args[0]];                             \
-		char *first = local.states + (transition)->offset;                                         \
-                                                                                                   \
-		for (int i = 0; i < local.n; i++)                                                          \
-		{                                                                                          \
-			Type *state = (Type *) (first + (local.groups ? local.groups[i] * local.stride : 0));  \
-                                                                                                   \
-			if (!hwc_is_null(&column, i))                                                          \
-				__VA_ARGS__;                                                                       \
-		}                                                                                          \
-	} while (0)
 
 static const NullableDatum null_result = {.isnull = true};
-
-bool
-hwc_agg_sum_few(const HwcAggRows *rows, const int64 *values, const bool *nulls, int64 *sums,
-				int32 *counts)
-{
-	const uint32 *groups = rows->groups;
-	int n = rows->n;
-
-	/* Consecutive rows use different sums, so that no addition waits for the one before it. */
-	int64 partial[4][HWC_FEW_GROUPS];
-
-	if (rows->counts == NULL || !hwc_all_fit(values, n, 48))
-		return false;
-	memcpy(counts, rows->counts, sizeof(int32) * rows->ngroups);
-
-	if (groups == NULL)
-		sums[0] = hwc_sum(values, n);
-	else
-	{
-		for (uint32 g = 0; g < rows->ngroups; g++)
-			partial[0][g] = partial[1][g] = partial[2][g] = partial[3][g] = 0;
-#pragma GCC unroll 4
-		for (int i = 0; i < n; i++)
-			partial[i & 3][groups[i]] += values[i];
-		for (uint32 g = 0; g < rows->ngroups; g++)
-			sums[g] = partial[0][g] + partial[1][g] + partial[2][g] + partial[3][g];
-	}
-
-	/* The loops above ignore NULLs for speed, so take those rows out again. */
-	for (int i = 0; nulls && i < n; i++)
-	{
-		sums[groups ? groups[i] : 0] -= nulls[i] ? values[i] : 0;
-		counts[groups ? groups[i] : 0] -= nulls[i];
-	}
-	return true;
-}
 
 static void
 count_update(HwcTransition *transition, HwcAggRows *rows)
 {
 	const bool *nulls = transition->nargs > 0 ? rows->columns[transition->args[0]].nulls : NULL;
-	const HwcAggRows local = *rows;
-	char *first = local.states + transition->offset;
+	const int32 *counts;
 
-	if (local.counts && nulls == NULL)
-		for (uint32 g = 0; g < local.ngroups; g++)
-			*(int64 *) (first + g * local.stride) += local.counts[g];
-	else
-		for (int i = 0; i < local.n; i++)
-			*(int64 *) (first + (local.groups ? local.groups[i] * local.stride : 0)) +=
-				nulls == NULL || !nulls[i];
+	if (rows->parts == NULL)
+	{
+		HWC_FOR_EACH_VALUE(int64, transition, rows, ++*state);
+		return;
+	}
+	counts = hwc_agg_count_parts(rows, nulls);
+	for (int p = 0; p < rows->parts->count; p++)
+		*(int64 *) hwc_agg_state(transition, rows, rows->parts->groups[p]) += counts[p];
 }
 
 static NullableDatum
@@ -112,21 +57,23 @@ static void
 integer_sum_update(HwcTransition *transition, HwcAggRows *rows)
 {
 	const HwcColumn *input = &rows->columns[transition->args[0]];
-	int64 sums[HWC_FEW_GROUPS];
-	int32 counts[HWC_FEW_GROUPS];
+	const int64 *values = (const int64 *) input->values;
+	const int64 *sums = hwc_agg_sum_parts(rows, values, input->nulls);
+	const int32 *counts;
 
-	if (!hwc_agg_sum_few(rows, (const int64 *) input->values, input->nulls, sums, counts))
+	if (sums == NULL)
 	{
-		FOR_EACH_VALUE(IntegerSum, transition, rows,
-					   *state = (IntegerSum){state->count + 1, state->sum + column.values[i]});
+		HWC_FOR_EACH_VALUE(IntegerSum, transition, rows,
+						   *state = (IntegerSum){state->count + 1, state->sum + values[i]});
 		return;
 	}
-	for (uint32 g = 0; g < rows->ngroups; g++)
+	counts = hwc_agg_count_parts(rows, input->nulls);
+	for (int p = 0; p < rows->parts->count; p++)
 	{
-		IntegerSum *state = hwc_agg_state(transition, rows, g);
+		IntegerSum *state = hwc_agg_state(transition, rows, rows->parts->groups[p]);
 
-		state->count += counts[g];
-		state->sum += sums[g];
+		state->count += counts[p];
+		state->sum += sums[p];
 	}
 }
 
@@ -144,72 +91,28 @@ integer_sum_export(HwcTransition *transition, void *memory, HwcScratch *scratch)
 }
 
 static bool
-integer_sum_finish(const void *memory, Oid function, int128 *value, int *scale)
+integer_sum_finish(const char *states, Size stride, int n, Oid function, int128 *values,
+				   uint8 *scales)
 {
-	const IntegerSum *state = memory;
+	if (function != F_INT8_AVG)
+		return false;
+	for (int i = 0; i < n; i++)
+	{
+		const IntegerSum *state = (const IntegerSum *) (states + i * stride);
+		int scale = 0;
 
-	*value = state->sum;
-	*scale = 0;
-	return function == F_INT8_AVG && hwc_decimal_divide(value, scale, state->count, 0);
+		values[i] = state->sum;
+		if (!hwc_decimal_divide(&values[i], &scale, state->count, 0))
+			return false;
+		scales[i] = scale;
+	}
+	return true;
 }
 
 const HwcAggKernel hwc_integer_sum_kernel = {.state_size = sizeof(IntegerSum),
 											 .update = integer_sum_update,
 											 .export = integer_sum_export,
 											 .finish_scaled = integer_sum_finish};
-
-/* min() and max() of what compares as an integer; also bool_and() and bool_or(). */
-typedef struct Extreme
-{
-	int64 value; /* with its kind's bias */
-	bool found;
-} Extreme;
-
-static inline int64
-extreme_bias(const HwcTransition *transition)
-{
-	return hwc_kind_bias(transition->variant & HWC_EXTREME_UNSIGNED ? HWC_KIND_UNSIGNED
-																	: HWC_KIND_SIGNED);
-}
-
-static inline void
-keep_extreme(Extreme *state, int64 value, bool maximum)
-{
-	bool better = (!state->found) | (maximum ? value > state->value : value < state->value);
-
-	state->value = better ? value : state->value;
-	state->found = true;
-}
-
-static void
-extreme_update(HwcTransition *transition, HwcAggRows *rows)
-{
-	const HwcColumn *input = &rows->columns[transition->args[0]];
-	bool maximum = transition->variant & HWC_EXTREME_MAXIMUM;
-	int64 bias = extreme_bias(transition);
-	int64 min = PG_INT64_MAX;
-	int64 max = PG_INT64_MIN;
-
-	if (rows->groups || input->nulls || bias != 0)
-	{
-		FOR_EACH_VALUE(Extreme, transition, rows,
-					   keep_extreme(state, (int64) column.values[i] ^ bias, maximum));
-		return;
-	}
-	hwc_extend_range((const int64 *) input->values, rows->n, &min, &max);
-	keep_extreme(hwc_agg_state(transition, rows, 0), maximum ? max : min, maximum);
-}
-
-static NullableDatum
-extreme_export(HwcTransition *transition, void *memory, HwcScratch *scratch)
-{
-	const Extreme *state = memory;
-
-	return (NullableDatum){(Datum) (state->value ^ extreme_bias(transition)), !state->found};
-}
-
-const HwcAggKernel hwc_extreme_kernel = {
-	.state_size = sizeof(Extreme), .update = extreme_update, .export = extreme_export};
 
 typedef struct FloatSum
 {
@@ -238,10 +141,11 @@ add_float(FloatSum *state, double value, bool real)
 static void
 float_sum_update(HwcTransition *transition, HwcAggRows *rows)
 {
+	const Datum *values = rows->columns[transition->args[0]].values;
 	bool real = transition->variant;
 
-	FOR_EACH_VALUE(FloatSum, transition, rows,
-				   add_float(state, float_input(column.values[i], real), real));
+	HWC_FOR_EACH_VALUE(FloatSum, transition, rows,
+					   add_float(state, float_input(values[i], real), real));
 }
 
 static NullableDatum
@@ -294,10 +198,10 @@ add_moments(Moments *state, double value)
 static void
 moments_update(HwcTransition *transition, HwcAggRows *rows)
 {
+	const Datum *values = rows->columns[transition->args[0]].values;
 	bool real = transition->variant;
 
-	FOR_EACH_VALUE(Moments, transition, rows,
-				   add_moments(state, float_input(column.values[i], real)));
+	HWC_FOR_EACH_VALUE(Moments, transition, rows, add_moments(state, float_input(values[i], real)));
 }
 
 static NullableDatum

@@ -33,10 +33,10 @@ result_of(const HwcAggResult *result, char *states, HwcScratch *scratch)
 	void *state = states + transition->offset;
 	NullableDatum value;
 	int128 decimal;
-	int scale;
+	uint8 scale;
 
 	if (result->function && kernel->finish_scaled &&
-		kernel->finish_scaled(state, result->function->flinfo->fn_oid, &decimal, &scale))
+		kernel->finish_scaled(state, 0, 1, result->function->flinfo->fn_oid, &decimal, &scale))
 		return (NullableDatum){.value = hwc_decimal_to_numeric(decimal, scale, scratch)};
 	if (result->function && kernel->finish &&
 		kernel->finish(transition, state, result->function->flinfo->fn_oid, scratch, &value))
@@ -96,14 +96,8 @@ hwc_agg_results(const HwcAggResult *result, char *states, Size stride, int n, Hw
 
 	wide = hwc_scratch_array(scratch, int128, n);
 	scales = hwc_scratch_array(scratch, uint8, n);
-	for (int i = 0; i < n; i++)
-	{
-		int scale;
-
-		if (!transition->kernel->finish_scaled(states + i * stride + transition->offset,
-											   result->function->flinfo->fn_oid, &wide[i], &scale))
-			return flat_results(result, states, stride, n, scratch);
-		scales[i] = scale;
-	}
+	if (!transition->kernel->finish_scaled(states + transition->offset, stride, n,
+										   result->function->flinfo->fn_oid, wide, scales))
+		return flat_results(result, states, stride, n, scratch);
 	return hwc_column_scaled(wide, scales, NULL, n, scratch);
 }

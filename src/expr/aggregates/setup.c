@@ -9,6 +9,7 @@
 #include "postgres.h"
 
 #include "access/htup_details.h"
+#include "access/transam.h"
 #include "catalog/pg_aggregate.h"
 #include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
@@ -17,6 +18,7 @@
 #include "miscadmin.h"
 #include "parser/parse_agg.h"
 #include "utils/builtins.h"
+#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
@@ -93,6 +95,15 @@ initial_value(HeapTuple aggregate, AttrNumber attribute, Oid type)
 	return initial;
 }
 
+/* Under another collation, a string could replace an equal one that is spelt differently. */
+static bool
+ignores_repeats(Oid function, Oid collation)
+{
+	return (function == F_TEXT_SMALLER || function == F_TEXT_LARGER ||
+			function == F_BPCHAR_SMALLER || function == F_BPCHAR_LARGER) &&
+		   OidIsValid(collation) && get_collation_isdeterministic(collation);
+}
+
 void
 hwc_transition_init(HwcTransition *transition, Aggref *aggref, AggState *context)
 {
@@ -105,6 +116,8 @@ hwc_transition_init(HwcTransition *transition, Aggref *aggref, AggState *context
 	transition->kernel = hwc_agg_kernel_for(aggref, &transition->variant);
 	has_kernel = transition->kernel != &hwc_core_kernel;
 	transition->combining = DO_AGGSPLIT_COMBINE(aggref->aggsplit);
+	transition->ignores_repeats = aggref->aggfnoid < FirstGenbkiObjectId &&
+								  ignores_repeats(form->aggtransfn, aggref->inputcollid);
 	transition->serial_function = form->aggserialfn;
 	transition->type = hwc_storage_of(aggref->aggtranstype);
 	transition->initial = initial_value(tuple, Anum_pg_aggregate_agginitval, aggref->aggtranstype);

@@ -51,24 +51,12 @@ all_states(const HwcAgg *agg)
 static HwcAggRows
 rows_with_states(HwcAgg *agg, HwcColumn *columns, int n, const uint32 *groups, HwcScratch *scratch)
 {
-	HwcAggRows all = all_states(agg);
-	HwcAggRows rows = {columns, n, groups, all.ngroups, all.states, all.stride, .scratch = scratch};
-	int32 partial[2][HWC_FEW_GROUPS];
-	int32 *counts;
+	HwcAggRows rows = all_states(agg);
 
-	if (rows.ngroups > HWC_FEW_GROUPS)
-		return rows;
-
-	rows.counts = counts = hwc_scratch_array(scratch, int32, rows.ngroups);
-	for (uint32 g = 0; g < rows.ngroups; g++)
-		partial[0][g] = partial[1][g] = 0;
-	if (groups == NULL)
-		partial[0][0] = n;
-	else
-		for (int i = 0; i < n; i++)
-			partial[i & 1][groups[i]]++;
-	for (uint32 g = 0; g < rows.ngroups; g++)
-		counts[g] = partial[0][g] + partial[1][g];
+	rows.columns = columns;
+	rows.n = n;
+	rows.groups = groups;
+	rows.scratch = scratch;
 	return rows;
 }
 
@@ -98,6 +86,7 @@ consume_distinct(void *arg, HwcGroupedRows *rows)
 	for (int i = 0; agg->nkeys > 0 && i < rows->nnew; i++)
 		groups[i] = rows->columns[1].values[rows->new_rows[i]];
 	fresh = rows_with_states(agg, &values, rows->nnew, agg->nkeys > 0 ? groups : NULL, scratch);
+	hwc_agg_divide(&fresh);
 	advance(distinct->transition, &fresh);
 }
 
@@ -113,6 +102,8 @@ update_states(HwcAgg *agg, const HwcGroupedRows *grouped)
 	hwc_scratch_reset(&agg->scratch);
 	columns = memcpy(hwc_scratch_alloc(&agg->scratch, size), grouped->columns, size);
 	rows = rows_with_states(agg, columns, grouped->n, grouped->groups, &agg->scratch);
+	if (agg->transitions != NIL)
+		hwc_agg_divide(&rows);
 	foreach(cell, agg->transitions)
 		advance(lfirst(cell), &rows);
 
@@ -253,8 +244,10 @@ add_held_rows(HwcAgg *agg, int end)
 {
 	if (end == agg->first_held)
 		return;
+	hwc_scratch_reset(&agg->grouper.scratch);
 	for (int c = 0; c < list_length(agg->input_exprs); c++)
-		agg->slice[c] = hwc_column_from(agg->held->columns[c], agg->first_held);
+		agg->slice[c] = hwc_column_gather(&agg->held->columns[c], hwc_all_rows + agg->first_held,
+										  end - agg->first_held, &agg->grouper.scratch);
 	hwc_grouper_append(&agg->grouper, agg->slice, end - agg->first_held,
 					   agg->group_starts + agg->first_held);
 	agg->first_held = end;

@@ -335,8 +335,8 @@ hwc_agg_set_up(HwcAgg *agg, int eflags)
 	agg->slice = palloc(sizeof(HwcColumn) * list_length(agg->input_exprs));
 	hwc_input_init(&agg->input, node, child, NIL, agg->input_exprs);
 	agg->input.harmless = hwc_agg_plan(node)->harmless;
-	if (agg->key_changes == NULL)
-		hwc_stage_keep_forms(&agg->input.stage, NULL);
+	hwc_stage_keep_forms(&agg->input.stage,
+						 agg->key_changes ? bms_add_range(NULL, 0, nkept - 1) : NULL);
 	hwc_node_init_output(node, program, hwc_refer_to_results);
 
 	agg->batch_groups = hwc_rows_per_batch(nkept + list_length(agg->aggrefs));

@@ -38,6 +38,9 @@ typedef enum Total
 	AVERAGE
 } Total;
 
+/* Fewer rows are added to a state one by one. */
+#define MIN_SUMMED_ROWS 16
+
 typedef struct Aggregate
 {
 	HwcWindowFunction common;
@@ -175,15 +178,20 @@ feed(Aggregate *aggregate, HwcTransition *transition, HwcSpool *spool, HwcSpoolC
 {
 	int position = hwc_spool_seek(spool, cursor, *next);
 	int32 n = (int32) (Min(end, cursor->end) - *next);
+	HwcAggRows rows = {.columns = aggregate->arguments,
+					   .n = n,
+					   .ngroups = 1,
+					   .states = aggregate->state,
+					   .scratch = &aggregate->scratch};
 	int64 count = n;
 
 	hwc_scratch_reset(&aggregate->scratch);
 	for (int a = 0; a < transition->nargs; a++)
 		aggregate->arguments[a] = hwc_column_gather(&cursor->columns[aggregate->columns[a]],
 													hwc_all_rows + position, n, NULL);
-	transition->kernel->update(transition,
-							   &(HwcAggRows){aggregate->arguments, n, NULL, 1, aggregate->state,
-											 .counts = &n, .scratch = &aggregate->scratch});
+	if (n >= MIN_SUMMED_ROWS)
+		hwc_agg_divide(&rows);
+	transition->kernel->update(transition, &rows);
 	for (int i = 0; aggregate->inverse.advance && i < n; i++)
 		count -= hwc_is_null(&aggregate->arguments[0], i);
 	*next += n;
