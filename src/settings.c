@@ -89,7 +89,10 @@ assign_simd(int value, void *extra)
 static void
 assign_cache_size(int value, void *extra)
 {
-	hwc_cache_size_is_new |= value != hwc_cache_size;
+	if (value == hwc_cache_size)
+		return;
+	hwc_cache_size_is_new = true;
+	ResetPlanCache();
 }
 
 void

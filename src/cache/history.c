@@ -34,7 +34,11 @@ typedef struct Note
 	uint64 hash;
 	HwcFading recent_scans;
 	float scans; /* minus infinity if it has been given up */
-	float bytes;
+	union
+	{
+		float bytes;
+		float last_run_ns; /* in a note about a query, which has no scans */
+	};
 } Note;
 
 typedef struct History
@@ -142,6 +146,41 @@ hwc_history_give_up(const HwcCacheKey *key)
 	LWLockAcquire(&hwc_arena->history_lock, LW_EXCLUSIVE);
 	*find_note(hash) = (Note){
 		.hash = hash, .recent_scans = hwc_fading_plus((HwcFading){0}, 1), .scans = -INFINITY};
+	LWLockRelease(&hwc_arena->history_lock);
+}
+
+double
+hwc_history_last_run(uint64 query)
+{
+	uint64 hash = hwc_hash_mix(hwc_arena->seed, query);
+	Note note;
+
+	LWLockAcquire(&hwc_arena->history_lock, LW_SHARED);
+	note = *find_note(hash);
+	LWLockRelease(&hwc_arena->history_lock);
+	return note.hash == hash ? note.last_run_ns : 0;
+}
+
+void
+hwc_history_add_run(uint64 query, double ns)
+{
+	uint64 hash = hwc_hash_mix(hwc_arena->seed, query);
+
+	LWLockAcquire(&hwc_arena->history_lock, LW_EXCLUSIVE);
+	*find_note(hash) = (Note){.hash = hash,
+							  .recent_scans = hwc_fading_plus((HwcFading){0}, 1),
+							  .last_run_ns = (float) ns};
+	LWLockRelease(&hwc_arena->history_lock);
+}
+
+void
+hwc_history_forget_runs(void)
+{
+	LWLockAcquire(&hwc_arena->history_lock, LW_EXCLUSIVE);
+	for (int s = 0; s < NUM_SETS; s++)
+		for (Note *note = history->sets[s]; note < history->sets[s] + NOTES_IN_SET; note++)
+			if (note->scans == 0)
+				*note = (Note){0};
 	LWLockRelease(&hwc_arena->history_lock);
 }
 

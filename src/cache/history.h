@@ -37,6 +37,11 @@ extern void hwc_history_forget(const HwcCacheKey *key);
 /* Records that an expression is not to be cached. */
 extern void hwc_history_give_up(const HwcCacheKey *key);
 
+/* The same notes tell how long a query's last run took; 0 if none is known. */
+extern double hwc_history_last_run(uint64 query);
+extern void hwc_history_add_run(uint64 query, double ns);
+extern void hwc_history_forget_runs(void);
+
 /* The bytes of all columns that have been scanned more than once, and lately. */
 extern uint64 hwc_history_wanted_bytes(void);
 

@@ -15,10 +15,12 @@
 #include "miscadmin.h"
 #include "utils/inval.h"
 #include "utils/memutils.h"
+#include "utils/plancache.h"
 #include "utils/syscache.h"
 
 #include "cache/arena.h"
 #include "cache/directory.h"
+#include "cache/history.h"
 #include "cache/limit.h"
 #include "cache/upkeep.h"
 
@@ -100,6 +102,10 @@ hwc_cache_drop(Oid table)
 		if (listing->key->database == MyDatabaseId)
 			hwc_directory_drop(listing->key);
 	}
+
+	/* A query that is known to recur would fill the table again at once. */
+	hwc_history_forget_runs();
+	ResetPlanCache();
 }
 
 /* The catalogs cannot be read after the commit.  If that fails, the columns are filled again. */

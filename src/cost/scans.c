@@ -23,6 +23,9 @@
 /* The kernel maps this many buffers into a process at a time. */
 #define PAGES_PER_FAULT 8
 
+/* Mapping so much of the column cache, and unmapping it, takes as long as one page fault. */
+#define CACHED_BYTES_PER_FAULT 16384
+
 /* A worker is a new process, and has to fault in the shared buffers that it touches. */
 static void
 map_pages(HwcFormula *formula, const HwcScanFigures *scan, const HwcRelationSize *relation,
@@ -130,6 +133,32 @@ fetch_tuples(HwcFormula *formula, const HwcScanFigures *scan, const HwcRelationS
 	/* A prefetch still has to wait for the page tables. */
 	if (overlaps)
 		hwc_formula_translate(formula, 2 * pages, bytes);
+}
+
+void
+hwc_cost_cached_scan(HwcFormula *formula, const HwcScanFigures *scan, const HwcRelationSize *table,
+					 const HwcCachedFigures *cached, double tuples)
+{
+	double pages = cached->share * tuples / table->tuples * table->pages;
+	double checked = pages * (1 - cached->all_visible);
+	double bytes = cached->share * (1 - cached->skipped) * cached->row_bytes;
+
+	hwc_formula_execute(formula, Min(tuples, table->tuples) * cached->filled_values,
+						"values filled", HWC_FIG_CACHE_FILL);
+	hwc_formula_execute(formula, pages - checked, "cached pages", HWC_FIG_CACHED_PAGE);
+	hwc_formula_execute(formula, checked, "pages checked", HWC_FIG_CHECKED_PAGE);
+	formula->distinct_pages += Min(checked, table->pages);
+	if (!scan->measured)
+		hwc_formula_read(formula, checked * (1 - hwc_share(scan->buffers, table->pages)) * BLCKSZ);
+	map_pages(formula, scan, table, checked / PAGES_PER_FAULT);
+
+	if (cached->fetched > 0)
+		fetch_tuples(formula, scan, table, pages * cached->fetched, pages * cached->fetched, 0);
+	if (scan->processes > 1)
+		hwc_formula_add(formula,
+						Min(tuples, table->tuples * scan->processes) * bytes *
+							(1 - 1 / scan->processes) / CACHED_BYTES_PER_FAULT,
+						"page faults", formula->figures[HWC_FIG_PAGE_FAULT], HWC_CAUSE_PAGE_FAULTS);
 }
 
 void

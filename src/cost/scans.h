@@ -33,6 +33,21 @@ typedef struct HwcScanFigures
 	double pages_read;
 } HwcScanFigures;
 
+/* The column cache's part in a sequential scan */
+typedef struct HwcCachedFigures
+{
+	double share; /* of the table's pages, that it serves */
+
+	/* Shares of those pages */
+	double all_visible;
+	double skipped; /* by their bounds */
+	double fetched; /* from the heap after all, for a column that few rows need */
+
+	/* For each of the table's rows */
+	double row_bytes;	  /* that the scan reads in the cache */
+	double filled_values; /* that it puts there */
+} HwcCachedFigures;
+
 typedef struct HwcIndexFigures
 {
 	HwcRelationSize table;
@@ -80,6 +95,12 @@ typedef struct HwcFunctionScanFigures
 
 extern void hwc_cost_table_scan(HwcFormula *formula, const HwcScanFigures *scan,
 								const HwcRelationSize *table, double tuples);
+
+/* What the cache does for a scan of so many tuples, apart from testing and loading values. */
+extern void hwc_cost_cached_scan(HwcFormula *formula, const HwcScanFigures *scan,
+								 const HwcRelationSize *table, const HwcCachedFigures *cached,
+								 double tuples);
+
 extern void hwc_cost_index_scan(HwcFormula *formula, const HwcScanFigures *scan,
 								const HwcIndexFigures *visits);
 extern void hwc_cost_bitmap_index_scan(HwcFormula *formula, const HwcScanFigures *scan,

@@ -143,6 +143,40 @@ hwc_plan_reads_foreign_table(Plan *plan)
 }
 
 static bool
+find_call(Node *node, Oid *function)
+{
+	if (node == NULL)
+		return false;
+	return (IsA(node, FuncExpr) && ((FuncExpr *) node)->funcid == *function) ||
+		   expression_tree_walker(node, find_call, function);
+}
+
+static bool
+plan_calls(Plan *plan, Oid function)
+{
+	ListCell *cell;
+
+	check_stack_depth();
+	foreach(cell, hwc_plan_children(plan))
+		if (plan_calls(*(Plan **) lfirst(cell), function))
+			return true;
+	return find_call((Node *) hwc_plan_expressions(plan), &function) ||
+		   (IsA(plan, CustomScan) &&
+			find_call((Node *) ((CustomScan *) plan)->custom_scan_tlist, &function));
+}
+
+bool
+hwc_statement_calls(const PlannedStmt *statement, Oid function)
+{
+	ListCell *cell;
+
+	foreach(cell, statement->subplans)
+		if (lfirst(cell) && plan_calls(lfirst(cell), function))
+			return true;
+	return plan_calls(statement->planTree, function);
+}
+
+static bool
 find_special_column(Node *node, void *context)
 {
 	if (node == NULL)

@@ -22,6 +22,9 @@ extern List *hwc_plan_expressions(Plan *plan);
 /* Does the tree scan a foreign table? */
 extern bool hwc_plan_reads_foreign_table(Plan *plan);
 
+/* Does any of its expressions call this function by name? */
+extern bool hwc_statement_calls(const PlannedStmt *statement, Oid function);
+
 /* Does the expression use a whole-row or system column? */
 extern bool hwc_uses_special_columns(Node *node);
 

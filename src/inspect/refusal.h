@@ -22,6 +22,7 @@ typedef struct HwcPrices
 	const char *other; /* what it was made for, as a string constant; NULL if there was none */
 	double other_ns;
 	bool other_chosen;
+	bool counts_on_cache; /* was it chosen, and made with the costs of cached scans? */
 } HwcPrices;
 
 extern void hwc_note_prices(const PlannedStmt *statement, HwcPrices prices);

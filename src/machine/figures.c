@@ -67,7 +67,7 @@ const HwcFigureInfo hwc_figure_info[HWC_NUM_FIGURES] = {
 	[HWC_FIG_NUMA_LOCAL] = {"numa_local_distance", "relative", 10, "to a core's own memory"},
 	[HWC_FIG_NUMA_REMOTE] = {"numa_remote_distance", "relative", 10, "to the farthest memory"},
 
-	[HWC_FIG_WORKER_START] = {"worker_start", "ns", 3e6, "starting and ending parallel workers"},
+	[HWC_FIG_WORKER_START] = {"worker_start", "ns", 5e6, "starting and ending parallel workers"},
 	[HWC_FIG_BUFFER] = {"buffer_access", "ns", 60, "finding, pinning and locking a shared buffer"},
 	[HWC_FIG_ROW] = {"row", "ns", 15, "a node computing and returning a row"},
 	[HWC_FIG_SCAN_ROW] = {"scan_row", "ns", 25, "Seq Scan: a tuple"},
@@ -102,6 +102,11 @@ const HwcFigureInfo hwc_figure_info[HWC_NUM_FIGURES] = {
 	[HWC_FIG_BATCH_INDEX_ROW] = {"batch_index_row", "ns", 25,
 								 "HwcIndexScan: an entry and its tuple"},
 	[HWC_FIG_BATCH_INDEX_SEARCH] = {"batch_index_search", "ns", 80, "HwcIndexJoin: an integer key"},
+
+	[HWC_FIG_CACHED_VALUE] = {"cached_value", "ns", 0.3, "testing or loading a cached value"},
+	[HWC_FIG_CACHED_PAGE] = {"cached_page", "ns", 10, "a cached page that is all-visible"},
+	[HWC_FIG_CHECKED_PAGE] = {"checked_page", "ns", 100, "any other cached page"},
+	[HWC_FIG_CACHE_FILL] = {"cache_fill", "ns", 7, "putting a value into the column cache"},
 };
 
 const char *const hwc_origin_names[HWC_NUM_ORIGINS] = {"default", "reported", "scaled", "measured"};

@@ -82,8 +82,8 @@ statistics_of(Oid table, AttrNumber column)
 }
 
 /* The square of the correlation, as the planner uses it. */
-static double
-order_of(Oid table, AttrNumber column)
+double
+hwc_stated_order(Oid table, AttrNumber column)
 {
 	HeapTuple statistics = statistics_of(table, column);
 	AttStatsSlot slot;
@@ -160,7 +160,7 @@ is_unique_on(Oid index, int columns)
 double
 hwc_index_order(Oid index, const HwcRelationSize *table)
 {
-	return order_of(table->id, indexed_column(index, 1));
+	return hwc_stated_order(table->id, indexed_column(index, 1));
 }
 
 double
@@ -203,7 +203,7 @@ scan_column_order(const HwcPredictor *predictor, const Plan *plan, const Var *va
 		return indexed_column(op->ordering_index(plan), 1) == var->varattno;
 	if (IsA(plan, IndexScan))
 		return indexed_column(((const IndexScan *) plan)->indexid, 1) == var->varattno;
-	return order_of(entry->relid, var->varattno);
+	return hwc_stated_order(entry->relid, var->varattno);
 }
 
 double

@@ -128,6 +128,7 @@ hwc_predict_append(HwcWork *work)
 			request.loops /= request.processes;
 		request.bounded = work->request.bounded;
 		request.kept = work->request.kept;
+		request.filtered_columns = work->request.filtered_columns;
 		request.servers = servers;
 		hwc_predict_child(work, lfirst(cell), request);
 	}

@@ -77,6 +77,8 @@ hwc_predict_child(HwcWork *work, Plan *child, HwcRequest request)
 	double rows;
 
 	request.packed = leaves_rows_packed(work);
+	request.feeds_batches =
+		work->batched || (IsA(work->plan, Append) && work->request.feeds_batches);
 	rows = hwc_predict_node(work->predictor, child, request);
 	if (undecided && unpacks_for_itself(work, child))
 		hwc_formula_execute(work->formula, rows * list_length(child->targetlist), "values",

@@ -3,7 +3,8 @@
  *	  How long a finished plan should take on this machine.
  *
  * The model covers core's nodes and hwc's alike.  It reads the catalog caches,
- * raises no error of its own, and takes about a microsecond per node.
+ * raises no error of its own, and takes about a microsecond per node.  Its first look at a table
+ * in the column cache takes longer.
  */
 #ifndef HWC_MODEL_PREDICT_H
 #define HWC_MODEL_PREDICT_H
@@ -11,6 +12,7 @@
 #include "nodes/plannodes.h"
 
 #include "cost/remote.h"
+#include "model/cached.h"
 
 /* What a node did in a run, added up over its loops and processes. */
 typedef struct HwcActual
@@ -21,7 +23,13 @@ typedef struct HwcActual
 	double heap_fetches;   /* of an index-only scan */
 	double pages_read;	   /* that were not in shared buffers, by a scan */
 	double bytes_received; /* from another server */
-	int workers;		   /* that a Gather got */
+
+	/* Where HwcScan's pages came from */
+	double cached_pages;
+	double heap_pages;
+	double skipped_pages;
+
+	int workers; /* that a Gather got */
 } HwcActual;
 
 typedef struct HwcNodePrediction
@@ -56,6 +64,7 @@ typedef struct HwcPrediction
 {
 	/* Given by the caller.  The arrays are indexed by plan_node_id, and optional. */
 	const HwcFigures *figures;
+	HwcCacheView cache;
 	int nnodes;
 	const HwcActual *actuals; /* to use instead of estimates */
 	HwcNodePrediction *nodes; /* to fill; zeroed by the caller */

@@ -453,9 +453,10 @@ hwc_walk_scarce(HwcPredictor *predictor, const HwcScarcity *scarcity)
 }
 
 double
-hwc_predict_scarce(PlannedStmt *statement, const HwcScarcity *scarcity)
+hwc_predict_scarce(PlannedStmt *statement, const HwcScarcity *scarcity, HwcCacheView cache)
 {
-	HwcPrediction prediction = {.figures = hwc_figures(), .most_calls = scarcity->most_calls};
+	HwcPrediction prediction = {
+		.figures = hwc_figures(), .cache = cache, .most_calls = scarcity->most_calls};
 	HwcPredictor predictor = {.statement = statement, .prediction = &prediction};
 
 	hwc_walk_scarce(&predictor, scarcity);

@@ -22,7 +22,8 @@ typedef struct HwcScarcity
 extern HwcScarcity *hwc_find_scarcity(const PlannedStmt *statement);
 
 /* The nanoseconds of that plan with so few rows, whether its nodes have been replaced or not. */
-extern double hwc_predict_scarce(PlannedStmt *statement, const HwcScarcity *scarcity);
+extern double hwc_predict_scarce(PlannedStmt *statement, const HwcScarcity *scarcity,
+								 HwcCacheView cache);
 
 /* Runs the predictor over its statement with so few rows. */
 extern void hwc_walk_scarce(HwcPredictor *predictor, const HwcScarcity *scarcity);

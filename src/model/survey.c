@@ -72,12 +72,12 @@ survey_guesses(HwcPredictor *survey)
 }
 
 HwcPredictor *
-hwc_survey_plan(PlannedStmt *statement)
+hwc_survey_plan(PlannedStmt *statement, HwcCacheView cache)
 {
 	HwcPredictor *survey = palloc(sizeof(HwcPredictor));
 	HwcPrediction *prediction = palloc(sizeof(HwcPrediction));
 
-	*prediction = (HwcPrediction){.figures = hwc_figures()};
+	*prediction = (HwcPrediction){.figures = hwc_figures(), .cache = cache};
 	*survey = (HwcPredictor){.statement = statement,
 							 .prediction = prediction,
 							 .nsurveyed = hwc_count_planned_ids(statement)};
@@ -147,6 +147,7 @@ hwc_predict_in_place(HwcPredictor *survey, Plan *plan, List *inputs, bool feeds_
 	survey->inputs = inputs;
 	survey->elapsed_ns = 0;
 	request.packed &= !feeds_batches;
+	request.feeds_batches = feeds_batches;
 	if (plan == surveyed->plan && inputs == NIL && request.packed == surveyed->request.packed)
 	{
 		survey->elapsed_ns = surveyed->total_ns;

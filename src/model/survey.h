@@ -7,7 +7,7 @@
 
 #include "model/predict.h"
 
-extern HwcPredictor *hwc_survey_plan(PlannedStmt *statement);
+extern HwcPredictor *hwc_survey_plan(PlannedStmt *statement, HwcCacheView cache);
 
 /* Numbers a new node that reads all rows of a surveyed one, as often as its parent did. */
 extern void hwc_survey_insert(HwcPredictor *survey, Plan *plan, const Plan *child);

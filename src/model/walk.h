@@ -37,15 +37,17 @@
 typedef struct HwcRequest
 {
 	double loops;
-	double fraction;	  /* of the node's rows, in each loop */
-	double kept;		  /* the share of them that a join's key filter lets through */
-	bool bounded;		  /* does a sort know that fraction beforehand? */
-	bool packed;		  /* does the parent leave the rows' columns unread? */
-	bool looks_up;		  /* are the loops an index join's keys, which come in batches? */
-	double keys_in_order; /* 0 to 1: how closely each loop's parameters follow the last's */
-	double processes;	  /* that run the node; the leader counts for less in estimates */
-	double cores;		  /* that those processes can use */
-	double servers;		  /* that work at the same time as a remote scan's; 0 if none */
+	double fraction;			 /* of the node's rows, in each loop */
+	double kept;				 /* the share of them that a join's key filter lets through */
+	Bitmapset *filtered_columns; /* the node's outputs that this filter tests, from 1 */
+	bool feeds_batches;			 /* does the parent take batches? */
+	bool bounded;				 /* does a sort know that fraction beforehand? */
+	bool packed;				 /* does the parent leave the rows' columns unread? */
+	bool looks_up;				 /* are the loops an index join's keys, which come in batches? */
+	double keys_in_order;		 /* 0 to 1: how closely each loop's parameters follow the last's */
+	double processes;			 /* that run the node; the leader counts for less in estimates */
+	double cores;				 /* that those processes can use */
+	double servers;				 /* that work at the same time as a remote scan's; 0 if none */
 } HwcRequest;
 
 /* What a survey remembers of one node. */
@@ -138,6 +140,9 @@ extern HwcRelationSize hwc_index_size(Oid index, const HwcRelationSize *table);
 
 /* pg_statistic's stadistinct: negative for a share of the rows, and 0 if unknown. */
 extern double hwc_stated_distinct(Oid table, AttrNumber column);
+
+/* 0 to 1: how closely a column's order follows the table's. */
+extern double hwc_stated_order(Oid table, AttrNumber column);
 
 /* How many rows one of the column's rare values has, as a share of the average value's. */
 extern double hwc_share_of_rare_values(Oid table, AttrNumber column);

@@ -31,6 +31,7 @@ typedef struct HwcPlace
 	HwcPredictor *survey;		 /* of the plan as core made it */
 	Bitmapset *batched_subplans; /* by plan_id: those that an operator has claimed */
 	HwcEffects effects;
+	HwcCacheView cache;
 
 	const Limit *limit;				/* the one that bounds how many rows are read, if any */
 	const HwcFirstRows *first_rows; /* optional */

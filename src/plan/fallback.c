@@ -27,6 +27,7 @@
 #include "node/operator.h"
 #include "node/plan_data.h"
 #include "plan/cheap.h"
+#include "plan/expiry.h"
 #include "plan/fallback.h"
 
 /* A brief execution stays under both limits.  cheap.c turns away those that are expected to. */
@@ -210,10 +211,14 @@ choose_nodes(QueryDesc *query)
 static void
 start_executor(QueryDesc *query, int eflags)
 {
-	/* EXPLAIN is about the plan that was made, and a worker has only a part of it. */
-	if (query->plannedstmt->planTree->total_cost >= HWC_MIN_STATEMENT_COST &&
-		!(eflags & EXEC_FLAG_EXPLAIN_ONLY) && query->instrument_options == 0 && !IsParallelWorker())
-		choose_nodes(query);
+	if (query->plannedstmt->planTree->total_cost >= HWC_MIN_STATEMENT_COST)
+	{
+		/* EXPLAIN is about the plan that was made, and a worker has only a part of it. */
+		if (!(eflags & EXEC_FLAG_EXPLAIN_ONLY) && query->instrument_options == 0 &&
+			!IsParallelWorker())
+			choose_nodes(query);
+		hwc_expiry_start_run(query);
+	}
 	(previous_start_hook ? previous_start_hook : standard_ExecutorStart)(query, eflags);
 }
 
@@ -231,6 +236,8 @@ end_executor(QueryDesc *query)
 			watched.score->points = Min(watched.points_before + 1, MAX_SCORE);
 		watched.query = NULL;
 	}
+	if (query->plannedstmt->invalItems != NIL)
+		hwc_expiry_end_run(query);
 	(previous_end_hook ? previous_end_hook : standard_ExecutorEnd)(query);
 }
 

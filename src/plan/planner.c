@@ -8,6 +8,7 @@
  */
 #include "postgres.h"
 
+#include "fmgr.h"
 #include "optimizer/planner.h"
 
 #include "inspect/refusal.h"
@@ -17,6 +18,7 @@
 #include "plan/citus.h"
 #include "plan/fallback.h"
 #include "plan/planner.h"
+#include "plan/shape.h"
 #include "plan/subquery/subquery.h"
 #include "plan/walk.h"
 #include "settings.h"
@@ -40,17 +42,42 @@ may_rewrite(const PlannedStmt *statement)
 static PlannedStmt *plan_query(Query *query, const char *text, int options,
 							   ParamListInfo parameters);
 
+/* A hook hides those that were installed before it, so every loaded library has to be known. */
+static bool
+other_hooks_only_observe(void)
+{
+	static const char *const known[] = {"hwc",		  "auto_explain",		"pg_buffercache",
+										"pg_prewarm", "pg_stat_statements", "plpgsql",
+										"llvmjit",	  "dict_snowball"};
+	Size size = EstimateLibraryStateSpace();
+	char *paths = palloc(size);
+
+	SerializeLibraryState(size, paths);
+	for (char *path = paths; *path; path += strlen(path) + 1)
+	{
+		const char *name = last_dir_separator(path) ? last_dir_separator(path) + 1 : path;
+		bool is_known = false;
+
+		for (int k = 0; k < (int) lengthof(known); k++)
+			is_known |= strcspn(name, ".") == strlen(known[k]) &&
+						strncmp(name, known[k], strlen(known[k])) == 0;
+		if (!is_known)
+			return false;
+	}
+	return true;
+}
+
 /* A second planning, and a plan kept aside, would both bypass what another hook does. */
 static bool
 hooks_leave_plans_alone(void)
 {
 	return (previous_planner_hook == NULL && planner_hook == plan_query) ||
-		   hwc_other_hooks_only_observe();
+		   other_hooks_only_observe();
 }
 
 /* Replaces the nodes of core's plan, or of a better one. */
 static PlannedStmt *
-accelerate(const HwcPlanning *planning, PlannedStmt *first)
+accelerate(HwcPlanning *planning, PlannedStmt *first)
 {
 	/* A report is about hwc's nodes, and hwc_fdw's server puts one of its own on top. */
 	bool may_fall_back = !hwc_force && planning->text != NULL && !hwc_refusals_are_heard() &&
@@ -62,12 +89,13 @@ accelerate(const HwcPlanning *planning, PlannedStmt *first)
 	if (may_fall_back && planning->parameters && hwc_expect_brief(first, planning->text))
 		return first;
 
+	planning->outlook = hwc_outlook_for(first);
 	may_fall_back = may_fall_back && hooks_leave_plans_alone();
 	stock = may_fall_back || planning->query ? hwc_copy_nodes(first) : NULL;
 	if (planning->query)
 		chosen = hwc_choose_plan(planning, first, stock);
 	else
-		hwc_replace_nodes(first, planning->options);
+		hwc_replace_nodes(first, planning->options, (HwcCacheView){.outlook = planning->outlook});
 	if (may_fall_back && chosen == first)
 		hwc_keep_fallback(first, stock, planning->text);
 	return chosen;
@@ -117,6 +145,7 @@ void
 hwc_planner_init(void)
 {
 	hwc_fallback_init();
+	hwc_leaning_init();
 	hwc_citus_init();
 	previous_planner_hook = planner_hook;
 	planner_hook = plan_query;

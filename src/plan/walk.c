@@ -244,7 +244,7 @@ claim_subplans(const HwcPlace *root)
 }
 
 void
-hwc_replace_nodes(PlannedStmt *statement, int options)
+hwc_replace_nodes(PlannedStmt *statement, int options, HwcCacheView cache)
 {
 	bool is_cursor = (options & (CURSOR_OPT_FAST_PLAN | CURSOR_OPT_SCROLL)) != 0;
 
@@ -253,7 +253,8 @@ hwc_replace_nodes(PlannedStmt *statement, int options)
 		(options & (CURSOR_OPT_NO_SCROLL | CURSOR_OPT_PARALLEL_OK | HWC_CURSOR_OPT_BATCHES)) ==
 		CURSOR_OPT_NO_SCROLL;
 	HwcPlace root = {.statement = statement,
-					 .survey = hwc_survey_plan(statement),
+					 .survey = hwc_survey_plan(statement, cache),
+					 .cache = cache,
 					 .effects = hwc_statement_effects(statement, is_cursor || is_loop),
 					 .demand = HWC_DEMAND_CLIENT,
 					 .all_used = true};

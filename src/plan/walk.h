@@ -7,7 +7,9 @@
 
 #include "nodes/plannodes.h"
 
+#include "model/cached.h"
+
 /* "options" are the planner's.  The statement is changed in place. */
-extern void hwc_replace_nodes(PlannedStmt *statement, int options);
+extern void hwc_replace_nodes(PlannedStmt *statement, int options, HwcCacheView cache);
 
 #endif

@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "cost/joins.h"
+#include "inspect/inspect.h"
 #include "model/walk.h"
 #include "node/input.h"
 #include "ops/join/join.h"
@@ -43,6 +44,8 @@ predict_probe_side(HwcWork *work, List *clauses, double kept)
 	const Expr *key = linitial(linitial_node(OpExpr, clauses)->args);
 
 	request.kept = kept;
+	if (kept < 1)
+		request.filtered_columns = hwc_attributes_of((Node *) clauses, OUTER_VAR);
 	return (HwcProbeFigures){.rows = hwc_predict_child(work, outer, request),
 							 .filtered =
 								 kept < 1 ? request.loops * request.fraction * outer->plan_rows : 0,

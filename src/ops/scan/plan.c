@@ -9,6 +9,7 @@
 #include "parser/parsetree.h"
 
 #include "access/heap/reader.h"
+#include "cache/reader.h"
 #include "inspect/inspect.h"
 #include "ops/replace.h"
 #include "ops/scan/scan.h"
@@ -33,14 +34,28 @@ hwc_table_refusal(const Scan *scan, const HwcPlace *place)
 	return readable ? NULL : "hwc does not read this kind of table";
 }
 
-/* Under one of core's nodes, batches gain only on the rows that the scan's filter drops. */
+/* Does the cache have any of the table, or is it about to? */
+static bool
+may_be_cached(const Scan *scan, const HwcPlace *place)
+{
+	Oid table = rt_fetch(scan->scanrelid, place->statement->rtable)->relid;
+	const HwcTableOutlook *outlook =
+		place->cache.outlook ? hwc_outlook_table(place->cache.outlook, table) : NULL;
+
+	return outlook != NULL &&
+		   (place->cache.moment != HWC_CACHE_AS_IT_IS || hwc_outlook_share(outlook, 0) > 0);
+}
+
+/* Under one of core's nodes, batches gain only on the rows that a filter drops, or by the cache. */
 static bool
 suits_batches(Plan *scan, const HwcPlace *place)
 {
-	return place->feeds_batches ||
-		   (scan->qual != NIL && hwc_runs_in_batches(linitial(scan->qual)) &&
-			(!place->lazy ||
-			 hwc_runs_in_batches((Node *) list_make2(scan->qual, scan->targetlist))));
+	if (place->feeds_batches)
+		return true;
+	if (place->lazy && !hwc_runs_in_batches((Node *) list_make2(scan->qual, scan->targetlist)))
+		return false;
+	return (scan->qual != NIL && hwc_runs_in_batches(linitial(scan->qual))) ||
+		   (!place->lazy && may_be_cached((Scan *) scan, place));
 }
 
 /* Starting with tuples sets the expressions up twice, which a subplan does not allow. */
@@ -67,8 +82,8 @@ replace(Plan *plan, const HwcPlace *place)
 
 	/* If each process reads the whole table, the statistics count the leader's pass alone. */
 	here.under_gather &= plan->parallel_aware;
-	data =
-		(HwcScanPlan){.starts_with_tuples = starts_with_tuples(plan, place), .may_use_cache = true};
+	data = (HwcScanPlan){.starts_with_tuples = starts_with_tuples(plan, place),
+						 .may_use_cache = place->cache.outlook != NULL};
 	node = hwc_make_scan(&scan->scan, &hwc_scan_operator, &data, &here);
 	return hwc_if_faster(plan, node, place);
 }
@@ -77,6 +92,14 @@ static bool
 has_trait(const Plan *plan, HwcTrait trait)
 {
 	return trait == HWC_MAY_GIVE_BATCHES;
+}
+
+static void
+add_actuals(const HwcNodeStats *stats, HwcActual *actual)
+{
+	actual->cached_pages = (double) stats->sums[HWC_CACHED_PAGES];
+	actual->heap_pages = (double) stats->sums[HWC_HEAP_PAGES];
+	actual->skipped_pages = (double) stats->sums[HWC_SKIPPED_PAGES];
 }
 
 static const HwcPlanField fields[] = {
@@ -98,4 +121,5 @@ const HwcOperator hwc_scan_operator = {
 	.predict_core = hwc_predict_scan,
 	.predict = hwc_predict_scan,
 	.takes_key_filter = true,
+	.add_actuals = add_actuals,
 };

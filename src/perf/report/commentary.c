@@ -99,9 +99,10 @@ hwc_say_plan_choice(const HwcReport *report)
 
 	if (prices->other == NULL)
 		return NULL;
-	return psprintf("PostgreSQL's plan was priced at %s, and one made %s at %s; %s",
+	return psprintf("PostgreSQL's plan was priced at %s, and one made %s at %s; %s%s",
 					hwc_say_time(prices->first_ns), prices->other, hwc_say_time(prices->other_ns),
-					prices->other_chosen ? "this is the second" : "this is the first");
+					prices->other_chosen ? "this is the second" : "this is the first",
+					prices->counts_on_cache ? ", which counts on the column cache" : "");
 }
 
 static char *

@@ -302,7 +302,9 @@ hwc_make_report(QueryDesc *query, const HwcMeasurement *measurement, const HwcRe
 {
 	HwcReport *report = palloc0(sizeof(HwcReport));
 	int nnodes = hwc_count_node_ids(query);
-	HwcPrediction given = {.figures = &report->figures, .nnodes = nnodes};
+	HwcPrediction given = {.figures = &report->figures,
+						   .cache.outlook = hwc_outlook_for(query->plannedstmt),
+						   .nnodes = nnodes};
 	HwcNodePrediction *estimates;
 	HwcNodePrediction *predictions;
 	ListCell *cell;

@@ -1,0 +1,127 @@
+/*
+ * expiry.c
+ *	  Lets a plan that depends on the cache's contents expire.
+ *
+ * Nothing tells a backend that a column has been filled, evicted or outdated, and asking before
+ * each run would take locks.  So such a plan is simply made again once its runs have taken many
+ * times as long as planning does.  A run that has lost the cache is long, and ends the plan at
+ *once.
+ *
+ * The mark is the last two of the statement's invalItems, since a plan may have no node of ours.
+ * The first has the lifetime, under a number that no system cache has.  The second names a function
+ * that does not exist, and announcing a change to that makes the plan cache drop the plan.
+ */
+#include "postgres.h"
+
+#include "common/pg_prng.h"
+#include "executor/executor.h"
+#include "miscadmin.h"
+#include "utils/inval.h"
+#include "utils/syscache.h"
+
+#include "cache/arena.h"
+#include "cache/history.h"
+#include "machine/clock.h"
+#include "plan/expiry.h"
+
+#define LIFETIME_ITEM (-0x687763)
+#define NS_PER_LIFETIME_UNIT 1000.0
+
+/* A shorter run has nothing to gain from the cache, and must not pay for its locks. */
+#define SHORT_RUN_NS 500000
+
+#define MAX_NESTED_RUNS 8
+
+/* The latest runs of marked plans.  One that fails leaves its entry to be overwritten. */
+static struct
+{
+	const QueryDesc *query;
+	int64 began;
+} runs[MAX_NESTED_RUNS];
+
+static int latest_run;
+
+static PlanInvalItem *
+make_item(int cache, uint32 value)
+{
+	PlanInvalItem *item = makeNode(PlanInvalItem);
+
+	item->cacheId = cache;
+	item->hashValue = value;
+	return item;
+}
+
+void
+hwc_set_expiry(PlannedStmt *statement, uint32 shape, double lifetime_ns)
+{
+	uint32 lifetime = (uint32) Min(lifetime_ns / NS_PER_LIFETIME_UNIT, PG_INT32_MAX);
+
+	/* A hash value of 0 would stand for all functions. */
+	statement->invalItems =
+		list_concat_copy(statement->invalItems, list_make2(make_item(LIFETIME_ITEM, lifetime),
+														   make_item(PROCOID, shape | 1)));
+}
+
+static uint64
+history_id(uint32 shape)
+{
+	return (uint64) MyDatabaseId << 32 | shape | 1;
+}
+
+double
+hwc_last_run_ns(uint32 shape)
+{
+	return hwc_arena_attach() ? hwc_history_last_run(history_id(shape)) : 0;
+}
+
+static const PlanInvalItem *
+lifetime_of(const PlannedStmt *statement)
+{
+	int count = list_length(statement->invalItems);
+	const PlanInvalItem *item = count >= 2 ? list_nth(statement->invalItems, count - 2) : NULL;
+
+	return item && item->cacheId == LIFETIME_ITEM ? item : NULL;
+}
+
+void
+hwc_expiry_start_run(const QueryDesc *query)
+{
+	if (lifetime_of(query->plannedstmt) == NULL)
+		return;
+	latest_run = (latest_run + 1) % MAX_NESTED_RUNS;
+	runs[latest_run].query = query;
+	runs[latest_run].began = hwc_now();
+}
+
+/* 0 if its start has been overwritten. */
+static double
+duration_of(const QueryDesc *query)
+{
+	for (int back = 0; back < MAX_NESTED_RUNS; back++)
+	{
+		int r = (latest_run + MAX_NESTED_RUNS - back) % MAX_NESTED_RUNS;
+
+		if (runs[r].query == query)
+			return (double) (hwc_now() - runs[r].began);
+	}
+	return 0;
+}
+
+void
+hwc_expiry_end_run(const QueryDesc *query)
+{
+	const PlanInvalItem *lifetime = lifetime_of(query->plannedstmt);
+	uint32 shape;
+	double ns;
+
+	if (lifetime == NULL || (query->estate->es_top_eflags & EXEC_FLAG_EXPLAIN_ONLY) ||
+		(ns = duration_of(query)) < SHORT_RUN_NS || !hwc_arena_create())
+		return;
+	shape = ((const PlanInvalItem *) llast(query->plannedstmt->invalItems))->hashValue;
+	hwc_history_add_run(history_id(shape), ns);
+
+	/* A plan cannot count its runs, since it is never written to.  So each has a chance to end it.
+	 */
+	if (ns >= pg_prng_double(&pg_global_prng_state) * lifetime->hashValue * NS_PER_LIFETIME_UNIT)
+		CallSyscacheCallbacks(PROCOID, shape);
+}

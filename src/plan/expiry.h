@@ -1,0 +1,23 @@
+/*
+ * expiry.h
+ *	  Has a prepared statement planned again as the cache changes, and tells which queries recur.
+ */
+#ifndef HWC_PLAN_EXPIRY_H
+#define HWC_PLAN_EXPIRY_H
+
+#include "executor/execdesc.h"
+
+/*
+ * Marks a plan that depends on what is cached.  It expires once it has run for about so long, and
+ * for 0 after one run.  Its runs are noted under "shape".
+ */
+extern void hwc_set_expiry(PlannedStmt *statement, uint32 shape, double lifetime_ns);
+
+/* How long the last run of such a plan took, in any connection; 0 if none is known. */
+extern double hwc_last_run_ns(uint32 shape);
+
+/* For the executor's hooks.  Both return at once if the plan has no mark. */
+extern void hwc_expiry_start_run(const QueryDesc *query);
+extern void hwc_expiry_end_run(const QueryDesc *query);
+
+#endif
