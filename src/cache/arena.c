@@ -35,6 +35,9 @@
 /* The search for free pages starts again from the first once it is this far past twice the used. */
 #define SEARCH_SLACK 1024
 
+/* Fewer segments than this fill min_dynamic_shared_memory. */
+#define PLUGS 64
+
 typedef struct Header
 {
 	HwcArenaRoot root;
@@ -120,12 +123,37 @@ allocate_anchor(void *result)
 	*(void **) result = ShmemInitStruct(ARENA_NAME, sizeof(pg_atomic_uint32), &found);
 }
 
-/* A segment that fits min_dynamic_shared_memory would have no file. */
 static void
 allocate_segment(void *result)
 {
-	*(dsm_segment **) result = dsm_create(sizeof(Header) + ((Size) min_dynamic_shared_memory << 20),
-										  DSM_CREATE_NULL_IF_MAXSEGMENTS);
+	Size part = ((Size) min_dynamic_shared_memory << 20) / PLUGS + 1;
+
+	*(dsm_segment **) result =
+		dsm_create(Max(sizeof(Header), part), DSM_CREATE_NULL_IF_MAXSEGMENTS);
+}
+
+/*
+ * A segment has no file if it fits min_dynamic_shared_memory, and then its handle is odd.  One that
+ * is larger than all of that may not fit /dev/shm.  So we plug that memory for a moment.
+ */
+static dsm_segment *
+create_segment_with_file(void)
+{
+	dsm_segment *plugs[PLUGS];
+	dsm_segment *segment;
+	int nplugs = 0;
+
+	for (;;)
+	{
+		segment = NULL;
+		try_allocation(allocate_segment, &segment);
+		if (segment == NULL || dsm_segment_handle(segment) % 2 == 0)
+			break;
+		plugs[nplugs++] = segment;
+	}
+	while (nplugs > 0)
+		dsm_detach(plugs[--nplugs]);
+	return segment;
 }
 
 static int
@@ -187,6 +215,7 @@ set_up_segment(dsm_segment *segment)
 	LWLockInitialize(&fresh->root.history_lock, tranche);
 	LWLockInitialize(&fresh->lock, tranche);
 	fresh->root.seed = pg_prng_uint64(&pg_global_prng_state);
+	pg_atomic_init_u64(&fresh->root.reserved_bytes, 0);
 	fresh->capacity = capacity;
 	fresh->first = fresh->next = (sizeof(Header) + capacity / BITS_PER_BYTE) / page_size + 2;
 	pg_atomic_init_u32(&fresh->used, 0);
@@ -196,15 +225,14 @@ set_up_segment(dsm_segment *segment)
 bool
 hwc_arena_create(void)
 {
-	dsm_segment *segment = NULL;
+	dsm_segment *segment;
 	uint32 none = 0;
 
 	if (hwc_arena_attach())
 		return true;
 	if (anchor == NULL || pg_atomic_read_u32(anchor) != 0 || hwc_arena_room() < 8 * sizeof(Header))
 		return false;
-	try_allocation(allocate_segment, &segment);
-	if (segment == NULL)
+	if ((segment = create_segment_with_file()) == NULL)
 		return false;
 
 	/* Another process may be doing the same.  The loser's segment goes when it is detached. */

@@ -18,7 +18,8 @@ typedef struct HwcArenaRoot
 {
 	LWLock directory_lock;
 	LWLock history_lock;
-	uint64 seed; /* a secret for hash values */
+	uint64 seed;					 /* a secret for hash values */
+	pg_atomic_uint64 reserved_bytes; /* of /dev/shm; see limit.c */
 	uint64 directory[HWC_DIRECTORY_BYTES / sizeof(uint64)];
 	uint64 history[HWC_HISTORY_BYTES / sizeof(uint64)];
 } HwcArenaRoot;

@@ -139,17 +139,30 @@ hwc_hold_piece(const HwcHold *hold, int column)
 	return hold->pinned[column] ? hwc_arena_address(hold->pinned[column]) : NULL;
 }
 
+/* A cache that is above its ceiling is so for the time of a parallel query, and stays as it is. */
+static bool
+may_evict_for(uint64 bytes, uint64 ceiling)
+{
+	return hwc_arena_footprint(bytes) <= ceiling && hwc_arena_used() <= ceiling;
+}
+
 bool
 hwc_hold_has_room(HwcHold *hold, uint64 bytes, double worth)
 {
-	uint64 limit = hwc_cache_limit();
+	uint64 ceiling;
 	bool has_victim;
 
 	/* A worker would have to read the catalogs anew for each query. */
 	if (hold->requests++ % REQUESTS_PER_SWEEP == 0 && !IsParallelWorker())
+	{
 		hwc_cache_sweep_some();
-	if (hwc_arena_used() + bytes <= limit || bytes > limit)
-		return bytes <= limit;
+		hwc_cache_trim();
+	}
+	ceiling = hwc_cache_ceiling();
+	if (hwc_arena_used() + bytes <= ceiling)
+		return true;
+	if (!may_evict_for(bytes, ceiling))
+		return false;
 	lock_entries(hold, LW_SHARED);
 	has_victim = hwc_find_victim(worth, hold->entries, hold->ncolumns) != NULL;
 	hwc_entries_unlock(NULL);
@@ -160,10 +173,10 @@ hwc_hold_has_room(HwcHold *hold, uint64 bytes, double worth)
 static HwcArenaRef
 copy_in(HwcHold *hold, const void *data, Size size, double worth)
 {
-	uint64 limit = hwc_cache_limit();
+	uint64 ceiling = hwc_cache_ceiling();
 	HwcArenaRef ref;
 
-	while ((ref = hwc_arena_copy(data, size, limit)) == 0 && size <= limit)
+	while ((ref = hwc_arena_copy(data, size, ceiling)) == 0 && may_evict_for(size, ceiling))
 	{
 		HwcRemains remains = {0};
 		HwcEntry *victim;
@@ -259,7 +272,7 @@ hwc_hold_store(HwcHold *hold, int column, HwcPiece *piece, double worth)
 	Assert(hold->claimed[column]);
 	unpin(hold, column);
 	pg_atomic_init_u32(&piece->holders, 2);
-	if ((ref = hwc_arena_copy(piece, piece->size, hwc_cache_limit())) == 0)
+	if ((ref = hwc_arena_copy(piece, piece->size, hwc_cache_ceiling())) == 0)
 	{
 		drop_old_piece(hold, column);
 		ref = copy_in(hold, piece, piece->size, worth);

@@ -79,13 +79,27 @@ hwc_cache_sweep(void)
 	hwc_cache_sweep_table(InvalidOid);
 }
 
+static void
+shrink_to(uint64 bytes)
+{
+	if (hwc_arena_used() <= bytes)
+		return;
+	hwc_cache_sweep_some();
+	hwc_directory_trim(bytes);
+}
+
 void
 hwc_cache_trim(void)
 {
-	if (!hwc_arena_attach() || hwc_arena_used() <= hwc_cache_limit())
-		return;
-	hwc_cache_sweep_some();
-	hwc_directory_trim(hwc_cache_limit());
+	if (hwc_arena_attach())
+		shrink_to(hwc_cache_limit());
+}
+
+void
+hwc_cache_yield(void)
+{
+	if (hwc_arena_attach())
+		shrink_to(hwc_cache_unreserved_bytes());
 }
 
 void

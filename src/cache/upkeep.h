@@ -14,8 +14,9 @@ extern void hwc_cache_sweep_table(Oid table);
 extern void hwc_cache_sweep_some(void);
 extern void hwc_cache_sweep(void);
 
-/* Evicts what exceeds the limit. */
+/* Evicts what exceeds the limit, or what is in the way of the reservations. */
 extern void hwc_cache_trim(void);
+extern void hwc_cache_yield(void);
 
 /* Drops all that is cached of a table, or for InvalidOid of this database. */
 extern void hwc_cache_drop(Oid table);

@@ -15,6 +15,7 @@
 #include "cache/upkeep.h"
 #include "node/explain.h"
 #include "node/node.h"
+#include "node/parallel_room.h"
 #include "settings.h"
 
 static ExecutorRun_hook_type previous_run_hook;
@@ -36,6 +37,9 @@ run_executor(HWC_EXECUTOR_RUN_PARAMS)
 		hwc_cache_trim();
 		hwc_cache_size_is_new = false;
 	}
+	if (unlikely(query->plannedstmt->parallelModeNeeded) && count == 0)
+		hwc_make_parallel_room(query);
+
 	running_to_end = count == 0 ? query->estate : NULL;
 	(previous_run_hook ? previous_run_hook : standard_ExecutorRun)(HWC_EXECUTOR_RUN_ARGS);
 	running_to_end = enclosing;

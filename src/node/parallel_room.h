@@ -1,0 +1,13 @@
+/*
+ * parallel_room.h
+ *	  Has the column cache leave a parallel query the shared memory that it may need.
+ */
+#ifndef HWC_NODE_PARALLEL_ROOM_H
+#define HWC_NODE_PARALLEL_ROOM_H
+
+#include "executor/execdesc.h"
+
+/* To be called before the query runs.  The room is kept until its executor ends. */
+extern void hwc_make_parallel_room(const QueryDesc *query);
+
+#endif
