@@ -17,8 +17,8 @@
 #include "cache/limit.h"
 #include "cache/upkeep.h"
 
-/* A scan that wants room looks for outdated columns at first, and after so many ranges. */
-#define REQUESTS_PER_SWEEP 16
+/* A scan that wants room looks for outdated columns at first, and after so many requests. */
+#define REQUESTS_PER_SWEEP 32
 
 struct HwcHold
 {
@@ -150,7 +150,8 @@ bool
 hwc_hold_has_room(HwcHold *hold, uint64 bytes, double worth)
 {
 	uint64 ceiling;
-	bool has_victim;
+	uint64 needed;
+	bool has_victims;
 
 	/* A worker would have to read the catalogs anew for each query. */
 	if (hold->requests++ % REQUESTS_PER_SWEEP == 0 && !IsParallelWorker())
@@ -159,14 +160,14 @@ hwc_hold_has_room(HwcHold *hold, uint64 bytes, double worth)
 		hwc_cache_trim();
 	}
 	ceiling = hwc_cache_ceiling();
-	if (hwc_arena_used() + bytes <= ceiling)
+	if ((needed = hwc_arena_used() + bytes) <= ceiling)
 		return true;
 	if (!may_evict_for(bytes, ceiling))
 		return false;
 	lock_entries(hold, LW_SHARED);
-	has_victim = hwc_find_victim(worth, hold->entries, hold->ncolumns) != NULL;
+	has_victims = hwc_can_evict(needed - ceiling, worth, hold->entries, hold->ncolumns);
 	hwc_entries_unlock(NULL);
-	return has_victim;
+	return has_victims;
 }
 
 /* hwc_arena_copy(), for which it evicts what it may. */

@@ -72,10 +72,7 @@ extern List *hwc_directory_list(Oid table);
 /* About so many of the latter, and others each time. */
 extern List *hwc_directory_sample(int count);
 
-/*
- * These two accept interrupts.  A piece that is being read goes when its last reader moves on.  A
- * dropped column counts as never scanned.
- */
+/* These two accept interrupts.  A piece that is being read goes when its last reader moves on. */
 extern void hwc_directory_drop(const HwcCacheKey *key);
 extern void hwc_directory_trim(uint64 bytes);
 

@@ -99,6 +99,7 @@ extern void hwc_entries_remove_if_empty(HwcEntry *entry, HwcRemains *remains);
 extern void hwc_piece_release(HwcArenaRef ref);
 
 /* eviction.c.  The "spared" entries may be NULL.  The caller holds the lock. */
+extern bool hwc_can_evict(uint64 bytes, double worth, HwcEntry *const *spared, int nspared);
 extern HwcEntry *hwc_find_victim(double worth, HwcEntry *const *spared, int nspared);
 extern void hwc_evict_pieces(HwcEntry *entry, uint64 bytes, HwcRemains *remains);
 

@@ -14,8 +14,9 @@
 
 #include "cache/entries.h"
 
-/* The victim is the least valuable of this many columns. */
+/* The victim is the least valuable of this many columns, or of more until there is one. */
 #define SAMPLED_ENTRIES 128
+#define MAX_SAMPLED_ENTRIES 2048
 
 /* A piece evicts those that are worth this much less.  That keeps equals from taking turns. */
 #define MARGIN 2
@@ -38,6 +39,27 @@ is_among(const HwcEntry *entry, HwcEntry *const *entries, int n)
 	return false;
 }
 
+static double
+worth_of(const HwcEntry *entry)
+{
+	return hwc_fading_value(entry->saved_ns) / (double) entry->bytes;
+}
+
+bool
+hwc_can_evict(uint64 bytes, double worth, HwcEntry *const *spared, int nspared)
+{
+	uint64 found = 0;
+	int sampled = 0;
+
+	for (int b = 0; b < HWC_NUM_BUCKETS && sampled < MAX_SAMPLED_ENTRIES && found < bytes; b++)
+		for (const HwcEntry *entry = hwc_entry_at(*next_bucket()); entry != NULL;
+			 entry = hwc_entry_at(entry->next), sampled++)
+			if (entry->npieces > 0 && worth_of(entry) < worth / MARGIN &&
+				!is_among(entry, spared, nspared))
+				found += entry->bytes;
+	return found >= bytes;
+}
+
 HwcEntry *
 hwc_find_victim(double worth, HwcEntry *const *spared, int nspared)
 {
@@ -45,7 +67,8 @@ hwc_find_victim(double worth, HwcEntry *const *spared, int nspared)
 	double least = worth / MARGIN;
 	int sampled = 0;
 
-	for (int b = 0; b < HWC_NUM_BUCKETS && sampled < SAMPLED_ENTRIES; b++)
+	for (int b = 0;
+		 b < HWC_NUM_BUCKETS && sampled < (victim ? SAMPLED_ENTRIES : MAX_SAMPLED_ENTRIES); b++)
 		for (HwcEntry *entry = hwc_entry_at(*next_bucket()); entry != NULL;
 			 entry = hwc_entry_at(entry->next))
 		{
@@ -54,7 +77,7 @@ hwc_find_victim(double worth, HwcEntry *const *spared, int nspared)
 			if (entry->npieces == 0 || is_among(entry, spared, nspared))
 				continue;
 			sampled++;
-			its_worth = hwc_fading_value(entry->saved_ns) / (double) entry->bytes;
+			its_worth = worth_of(entry);
 			if (its_worth < least)
 			{
 				least = its_worth;
@@ -98,7 +121,6 @@ hwc_directory_drop(const HwcCacheKey *key)
 {
 	HwcRemains remains;
 
-	hwc_history_forget(key);
 	do
 	{
 		HwcEntry *entry;

@@ -9,6 +9,7 @@
 
 #include "utils/memutils.h"
 
+#include "cache/arena.h"
 #include "cache/state.h"
 #include "cache/upkeep.h"
 
@@ -26,6 +27,8 @@ typedef struct Pass
 	HwcCacheReader *reader;
 	int ncolumns;
 	HwcCacheColumn *columns[COLUMNS_PER_PASS];
+	Size sizes[COLUMNS_PER_PASS]; /* of their pieces */
+	uint32 nrows;
 	HwcColumnPages pages;
 	int npages; /* that have a digest */
 } Pass;
@@ -97,7 +100,6 @@ read_range(Pass *pass)
 	HwcCacheReader *reader = pass->reader;
 	HwcRangeCheck *check = &reader->check;
 	HwcPinnedPages *pins = &reader->pins;
-	uint32 nrows = 0;
 
 	for (int p = 0; p < HWC_RANGE_PAGES; p++)
 		pass->pages.digests[p] = HWC_IMPOSSIBLE_DIGEST;
@@ -114,7 +116,7 @@ read_range(Pass *pass)
 		page.ntuples = -1;
 		if (!check->is_checked[p])
 			hwc_range_check_page(check, p, &page);
-		pass->pages.first_rows[p] = nrows;
+		pass->pages.first_rows[p] = pass->nrows;
 		if (check->digests[p] == HWC_NO_DIGEST)
 		{
 			ReleaseBuffer(page.buffer);
@@ -128,18 +130,40 @@ read_range(Pass *pass)
 		pins->buffers[pins->count++] = page.buffer;
 		pass->pages.digests[p] = check->digests[p];
 		pass->npages++;
-		nrows += page.ntuples;
+		pass->nrows += page.ntuples;
 	}
 	encode_batch(pass);
 	hwc_page_stream_reset(&reader->stream);
 }
 
-static void
-store_column(const Pass *pass, HwcCacheColumn *column)
+/* The policy has gone by guessed sizes.  Is there room for the real ones? */
+static bool
+finish_columns(Pass *pass)
 {
 	HwcCacheReader *reader = pass->reader;
-	Size size = offsetof(HwcPiece, contents) + sizeof(HwcColumnPages) +
-				hwc_segment_builder_finish(column->builder);
+	uint64 new_bytes = 0;
+
+	for (int c = 0; c < pass->ncolumns; c++)
+	{
+		HwcCacheColumn *column = pass->columns[c];
+		Size size;
+
+		if (column->history.cannot_be_filled)
+			continue;
+		size = hwc_segment_builder_finish(column->builder);
+		pass->sizes[c] = offsetof(HwcPiece, contents) + sizeof(HwcColumnPages) + size;
+		if (pass->nrows >= (reader->check.first == 0 ? 1 : HWC_BATCH_ROWS))
+			column->row_bytes = (double) size / pass->nrows;
+		if (column->pages == NULL)
+			new_bytes += hwc_arena_footprint(pass->sizes[c]);
+	}
+	return new_bytes == 0 || hwc_policy_has_room(reader, new_bytes);
+}
+
+static void
+store_column(const Pass *pass, HwcCacheColumn *column, Size size)
+{
+	HwcCacheReader *reader = pass->reader;
 	HwcPiece *piece;
 	HwcColumnPages *pages;
 
@@ -170,6 +194,7 @@ run_pass(Pass *pass)
 {
 	HwcCacheReader *reader = pass->reader;
 	MemoryContext caller = MemoryContextSwitchTo(reader->builders);
+	bool has_room;
 
 	for (int c = 0; c < pass->ncolumns; c++)
 		if (pass->columns[c]->builder == NULL)
@@ -178,12 +203,13 @@ run_pass(Pass *pass)
 	MemoryContextSwitchTo(caller);
 
 	read_range(pass);
+	has_room = finish_columns(pass);
 	for (int c = 0; c < pass->ncolumns; c++)
 	{
-		if (pass->columns[c]->history.cannot_be_filled)
+		if (!has_room || pass->columns[c]->history.cannot_be_filled)
 			hwc_hold_disclaim(reader->hold, pass->columns[c]->held);
 		else
-			store_column(pass, pass->columns[c]);
+			store_column(pass, pass->columns[c], pass->sizes[c]);
 		hwc_segment_builder_reset(pass->columns[c]->builder);
 	}
 	if (MemoryContextMemAllocated(reader->builders, true) > KEPT_BYTES)

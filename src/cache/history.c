@@ -9,22 +9,21 @@
 
 #include <math.h>
 
+#include "common/hashfn.h"
+
 #include "cache/arena.h"
 #include "cache/history.h"
 #include "kernel/hash.h"
 
-#define NUM_SETS 4096
+#define NUM_SETS 3072
 #define NOTES_IN_SET 4
 
 /* Amounts halve when scans have asked for so many times the cache's bytes, or MIN_BYTES. */
-#define HALF_LIFE 4
-#define MIN_BYTES (UINT64CONST(1) << 20)
+#define HALF_LIFE 3
+#define MIN_BYTES (UINT64CONST(256) << 10)
 
 /* The clock starts again from 0 here, since a float would lose its small steps. */
 #define CLOCK_PERIOD 4096
-
-/* What a column takes beyond its contents: its entry, and the rest of its last page */
-#define ENTRY_PAGES 1.5
 
 #define KNOWN_SHARE 0.5
 #define RECENT_SCANS 0.25
@@ -39,6 +38,7 @@ typedef struct Note
 		float bytes;
 		float last_run_ns; /* in a note about a query, which has no scans */
 	};
+	float row_bytes;
 } Note;
 
 typedef struct History
@@ -66,10 +66,18 @@ hwc_fading_plus(HwcFading fading, double amount)
 					   .when = (float) history->clock};
 }
 
+static uint32
+hash_of_table(Oid database, Oid table)
+{
+	return hash_combine(murmurhash32(database), murmurhash32(table));
+}
+
+/* The lower half is the same for all columns of a table. */
 static uint64
 hash_of(const HwcCacheKey *key)
 {
-	return hwc_hash_bytes_seeded((const char *) key, key->size, hwc_arena->seed);
+	return hwc_hash_bytes_seeded((const char *) key, key->size, hwc_arena->seed) << 32 |
+		   hash_of_table(key->database, key->table);
 }
 
 /* The note with this hash value, or else the one that it would replace. */
@@ -102,39 +110,34 @@ hwc_history_of(const HwcCacheKey *key)
 	return (HwcColumnHistory){.is_known = note.scans >= KNOWN_SHARE,
 							  .cannot_be_filled = note.scans < 0,
 							  .recent_scans = hwc_fading_value(note.recent_scans),
-							  .bytes = note.bytes};
+							  .row_bytes = note.row_bytes};
 }
 
 void
-hwc_history_add(const HwcCacheKey *key, double share, double bytes)
+hwc_history_advance(double share, double bytes)
+{
+	/* One scan of a huge table must not wipe out all that is known. */
+	double volumes = Min(bytes / (double) Max(hwc_arena_used(), MIN_BYTES), 1);
+
+	LWLockAcquire(&hwc_arena->history_lock, LW_EXCLUSIVE);
+	history->clock = fmod(history->clock + share * volumes / HALF_LIFE, CLOCK_PERIOD);
+	LWLockRelease(&hwc_arena->history_lock);
+}
+
+void
+hwc_history_add(const HwcCacheKey *key, double share, double bytes, double row_bytes)
 {
 	uint64 hash = hash_of(key);
-	double half_life = HALF_LIFE * (double) Max(hwc_arena_used(), MIN_BYTES);
 	Note *note;
 
 	LWLockAcquire(&hwc_arena->history_lock, LW_EXCLUSIVE);
 	note = find_note(hash);
 	if (note->hash != hash)
 		*note = (Note){.hash = hash};
-
-	/* One scan of a huge table must not wipe out all that is known. */
-	history->clock =
-		fmod(history->clock + Min(share * bytes / half_life, share / HALF_LIFE), CLOCK_PERIOD);
 	note->recent_scans = hwc_fading_plus(note->recent_scans, share);
 	note->scans += (float) share;
 	note->bytes = (float) bytes;
-	LWLockRelease(&hwc_arena->history_lock);
-}
-
-void
-hwc_history_forget(const HwcCacheKey *key)
-{
-	uint64 hash = hash_of(key);
-	Note *note;
-
-	LWLockAcquire(&hwc_arena->history_lock, LW_EXCLUSIVE);
-	if ((note = find_note(hash))->hash == hash)
-		*note = (Note){0};
+	note->row_bytes = (float) row_bytes;
 	LWLockRelease(&hwc_arena->history_lock);
 }
 
@@ -184,6 +187,19 @@ hwc_history_forget_runs(void)
 	LWLockRelease(&hwc_arena->history_lock);
 }
 
+void
+hwc_history_forget(Oid database, Oid table)
+{
+	uint32 hash = hash_of_table(database, table);
+
+	LWLockAcquire(&hwc_arena->history_lock, LW_EXCLUSIVE);
+	for (int s = 0; s < NUM_SETS; s++)
+		for (Note *note = history->sets[s]; note < history->sets[s] + NOTES_IN_SET; note++)
+			if ((uint32) note->hash == hash)
+				*note = (Note){0};
+	LWLockRelease(&hwc_arena->history_lock);
+}
+
 uint64
 hwc_history_wanted_bytes(void)
 {
@@ -194,7 +210,7 @@ hwc_history_wanted_bytes(void)
 		for (const Note *note = history->sets[s]; note < history->sets[s] + NOTES_IN_SET; note++)
 			if (note->scans > 1 + KNOWN_SHARE &&
 				hwc_fading_value(note->recent_scans) > RECENT_SCANS)
-				bytes += note->bytes + ENTRY_PAGES * (double) hwc_arena_page_size;
+				bytes += note->bytes + (double) hwc_arena_page_size; /* with its entry */
 	LWLockRelease(&hwc_arena->history_lock);
 	return (uint64) bytes;
 }

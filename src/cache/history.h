@@ -24,15 +24,19 @@ typedef struct HwcColumnHistory
 	bool is_known; /* has at least one earlier scan read a good part of it? */
 	bool cannot_be_filled;
 	double recent_scans; /* which fade */
-	double bytes;		 /* that it takes or would take in the cache */
+	double row_bytes;	 /* that it takes or would take in the cache; 0 if unknown */
 } HwcColumnHistory;
 
 extern HwcColumnHistory hwc_history_of(const HwcCacheKey *key);
 
-/* Records that a scan has read this share of a column, all of which takes about so many bytes. */
-extern void hwc_history_add(const HwcCacheKey *key, double share, double bytes);
+/* Lets all amounts fade for a scan that has read this share of columns of so many bytes. */
+extern void hwc_history_advance(double share, double bytes);
 
-extern void hwc_history_forget(const HwcCacheKey *key);
+/* Records that a scan has read this share of a column, all of which takes about so many bytes. */
+extern void hwc_history_add(const HwcCacheKey *key, double share, double bytes, double row_bytes);
+
+/* Makes all columns of a table count as never scanned. */
+extern void hwc_history_forget(Oid database, Oid table);
 
 /* Records that an expression is not to be cached. */
 extern void hwc_history_give_up(const HwcCacheKey *key);

@@ -311,5 +311,5 @@ hwc_outlook_want(const HwcTableOutlook *outlook, AttrNumber attribute, double by
 	key = hwc_cache_key(relation, attribute, NULL);
 	table_close(relation, NoLock);
 	if (!hwc_history_of(key).is_known)
-		hwc_history_add(key, 1, bytes);
+		hwc_history_add(key, 1, bytes, 0);
 }

@@ -14,6 +14,7 @@
 
 #include "common/pg_prng.h"
 
+#include "cache/arena.h"
 #include "cache/state.h"
 
 /* What a scan in batches gains on core's for each row, attribute that it passes, and value */
@@ -71,7 +72,8 @@ hwc_policy_init(HwcCacheReader *reader)
 	foreach_column(column, reader)
 	{
 		column->history = hwc_history_of(reader->keys[column->held]);
-		column->row_bytes = guess_row_bytes(column);
+		column->row_bytes =
+			column->history.row_bytes > 0 ? column->history.row_bytes : guess_row_bytes(column);
 	}
 }
 
@@ -90,10 +92,15 @@ rows_per_page(const HwcCacheReader *reader)
 static double
 page_bytes(const HwcCacheReader *reader, const HwcCacheColumn *column)
 {
-	if (column == NULL)
-		return sizeof(HwcPageProof);
-	return (double) sizeof(HwcColumnPages) / HWC_RANGE_PAGES +
-		   column->row_bytes * rows_per_page(reader);
+	double pages = Min(Max(reader->table_pages, 1), HWC_RANGE_PAGES);
+	double piece = sizeof(HwcPageProof) * pages;
+
+	/* The number of rows may be a guess that is far too high for their size. */
+	if (column)
+		piece =
+			sizeof(HwcColumnPages) + Min(column->row_bytes * rows_per_page(reader), BLCKSZ) * pages;
+
+	return (double) hwc_arena_footprint(sizeof(HwcPiece) + (Size) piece) / pages;
 }
 
 static double
@@ -128,12 +135,12 @@ recent_saving(const HwcCacheReader *reader, const HwcCacheColumn *column)
 												: saved_ns(column, whole));
 }
 
-/* Dense columns are of use only together, and with the proofs, so they have one worth. */
+/* Dense columns are of use only together, so they have one worth, and their proofs have it too. */
 double
 hwc_policy_worth(const HwcCacheReader *reader, const HwcCacheColumn *sparse)
 {
-	double saving = recent_saving(reader, NULL);
-	double bytes = page_bytes(reader, NULL);
+	double saving = 0;
+	double bytes = 0;
 
 	if (sparse && !sparse->is_dense)
 		return recent_saving(reader, sparse) / page_bytes(reader, sparse);
@@ -143,7 +150,7 @@ hwc_policy_worth(const HwcCacheReader *reader, const HwcCacheColumn *sparse)
 			saving += recent_saving(reader, column);
 			bytes += page_bytes(reader, column);
 		}
-	return saving / bytes;
+	return bytes > 0 ? saving / bytes : recent_saving(reader, NULL) / page_bytes(reader, NULL);
 }
 
 /* An expression's results count only for the rows that the query does not need anyway. */
@@ -251,15 +258,19 @@ can_afford(const HwcCacheReader *reader, double row_ns)
 		   row_ns * reader->check.npages <= OVERDRAFT * gained_ns * reader->table_pages;
 }
 
-static bool
-has_room(HwcCacheReader *reader, double bytes_per_page)
+bool
+hwc_policy_has_room(HwcCacheReader *reader, uint64 bytes)
 {
-	uint64 bytes = (uint64) (bytes_per_page * reader->check.npages);
-
 	if (!reader->budget.is_full &&
 		!hwc_hold_has_room(reader->hold, bytes, hwc_policy_worth(reader, NULL)))
 		reader->budget.is_full = true;
 	return !reader->budget.is_full;
+}
+
+static bool
+has_room(HwcCacheReader *reader, double bytes_per_page)
+{
+	return hwc_policy_has_room(reader, (uint64) (bytes_per_page * reader->check.npages));
 }
 
 bool
@@ -299,22 +310,30 @@ hwc_cache_reader_conclude(HwcCacheReader *reader, double share, BlockNumber tabl
 {
 	uint64 pages = (uint64) reader->served_pages;
 	double all_saved_ns = SAVED_PAGE_NS * reader->served_pages;
+	double all_bytes;
 	ListCell *cell;
 
 	if (!reader->has_arena)
 		return;
+	reader->table_pages = table_pages;
+	all_bytes = page_bytes(reader, NULL);
+	foreach_column(column, reader)
+		all_bytes += page_bytes(reader, column);
+	hwc_history_advance(share, all_bytes * table_pages);
+
 	foreach(cell, reader->request.derived ? reader->request.derived->new_keys : NIL)
-		hwc_history_add(lfirst(cell), share, 0);
+		hwc_history_add(lfirst(cell), share, 0, 0);
 	foreach_column(column, reader)
 	{
-		hwc_history_add(reader->keys[column->held], share,
-						page_bytes(reader, column) * table_pages);
+		hwc_history_add(reader->keys[column->held], share, page_bytes(reader, column) * table_pages,
+						column->row_bytes);
 		if (column->served.pages > 0)
 			hwc_hold_credit(reader->hold, column->held, column->hits,
 							saved_ns(column, column->served));
 		all_saved_ns += saved_ns(column, column->served);
 	}
-	hwc_history_add(reader->keys[HWC_HELD_PROOFS], share, page_bytes(reader, NULL) * table_pages);
+	hwc_history_add(reader->keys[HWC_HELD_PROOFS], share, page_bytes(reader, NULL) * table_pages,
+					0);
 	if (pages > 0)
 		hwc_hold_credit(reader->hold, HWC_HELD_PROOFS, pages, all_saved_ns);
 }

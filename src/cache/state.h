@@ -147,6 +147,9 @@ extern void hwc_policy_init(HwcCacheReader *reader);
 /* Marks the columns that are to be filled in the current range.  Are there any? */
 extern bool hwc_policy_choose(HwcCacheReader *reader, bool eager);
 
+/* Can so many more bytes of its columns come in?  After one no, the answer stays no. */
+extern bool hwc_policy_has_room(HwcCacheReader *reader, uint64 bytes);
+
 /* May the scan start to keep proofs for a range that has nothing cached? */
 extern bool hwc_policy_wants_proofs(HwcCacheReader *reader);
 

@@ -39,6 +39,15 @@ is_outdated(const HwcCacheKey *key)
 	return !hwc_cache_key_is_current(key) && !list_member_oid(altered_tables, key->table);
 }
 
+/* With its proofs a table goes as a whole, and must no longer count as wanting room. */
+static void
+drop_column(const HwcCacheKey *key)
+{
+	hwc_directory_drop(key);
+	if (key->attribute == 0)
+		hwc_history_forget(key->database, key->table);
+}
+
 /* Frees the list. */
 static void
 drop_outdated(List *listings)
@@ -53,7 +62,7 @@ drop_outdated(List *listings)
 
 		CHECK_FOR_INTERRUPTS();
 		if (is_outdated(listing->key))
-			hwc_directory_drop(listing->key);
+			drop_column(listing->key);
 		pfree(listing->key);
 	}
 	list_free_deep(listings);
@@ -116,6 +125,7 @@ hwc_cache_drop(Oid table)
 		if (listing->key->database == MyDatabaseId)
 			hwc_directory_drop(listing->key);
 	}
+	hwc_history_forget(MyDatabaseId, table);
 
 	/* A query that is known to recur would fill the table again at once. */
 	hwc_history_forget_runs();
