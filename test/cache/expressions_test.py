@@ -89,7 +89,7 @@ class Expressions(unittest.TestCase):
     def test_a_field_is_cached_in_place_of_its_document(self):
         self.stock.execute("CREATE TABLE fresh AS SELECT doc FROM docs; ANALYZE fresh")
         self.settle("SELECT sum((doc->>'n')::int), count(*) FILTER (WHERE doc ? 'n') FROM fresh")
-        documents = value(self.hwc, "SELECT sum(pg_column_size(doc)) FROM fresh")
+        documents = value(self.stock, "SELECT sum(pg_column_size(doc)) FROM fresh")
         self.assertLess(self.cached_bytes("fresh"), documents / 10)
 
     def test_random_queries_while_rows_change(self):
