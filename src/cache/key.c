@@ -6,6 +6,7 @@
 
 #include "access/htup_details.h"
 #include "access/parallel.h"
+#include "access/tupdesc_details.h"
 #include "access/xact.h"
 #include "catalog/catalog.h"
 #include "miscadmin.h"
@@ -17,6 +18,25 @@
 #include "compat.h"
 #include "access/heap/reader.h"
 #include "cache/key.h"
+
+/* A missing value takes no room in the table, but a segment may hold a copy of it for each row. */
+#define MAX_MISSING_BYTES 1024
+
+static bool
+has_large_missing_value(TupleDesc desc)
+{
+	const AttrMissing *missing = desc->constr ? desc->constr->missing : NULL;
+
+	for (int i = 0; missing != NULL && i < desc->natts; i++)
+	{
+		HwcStorage storage = {.length = TupleDescAttr(desc, i)->attlen};
+
+		if (missing[i].am_present && !TupleDescAttr(desc, i)->attbyval &&
+			hwc_value_size(missing[i].am_value, storage) > MAX_MISSING_BYTES)
+			return true;
+	}
+	return false;
+}
 
 /* Could the table's file be new in this transaction? */
 static bool
@@ -54,6 +74,8 @@ hwc_cache_refusal(Relation table)
 	/* COPY FREEZE, TRUNCATE and wal_level = minimal all take short cuts with such a file. */
 	if (may_have_new_file(table))
 		return "this transaction has created, truncated or rewritten it";
+	if (has_large_missing_value(RelationGetDescr(table)))
+		return "a column was added to it with a default of more than 1 kB";
 	if (HWC_SNAPSHOTS_EXPIRE)
 		return "old_snapshot_threshold is set";
 	if (MaxHeapTuplesPerPage > HWC_BATCH_ROWS)
