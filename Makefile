@@ -5,12 +5,14 @@
 # make test-sanitizers, make test-cpus    under ASan and UBSan; on emulated processors
 # make test-libraries                     without the optional libraries
 # make test-load                          every fault, peak memory, very large inputs; slow
+# make test-mutants                       the cache's tests fail without each of its checks; slow
 # make dist, make deb, make test-packages a tarball; a Debian package; installing from them
 # make lint, make format                  check the sources; rewrite them
 
 # These run scripts, and must work before PostgreSQL and its PGXS are installed.
 SCRIPT_GOALS = demo test test-rdma test-numa fuzz bench lint format
-SCRIPT_GOALS += test-sanitizers test-cpus test-libraries test-packages test-load dist deb
+SCRIPT_GOALS += test-sanitizers test-cpus test-libraries test-packages test-load test-mutants
+SCRIPT_GOALS += dist deb
 
 ifneq ($(filter-out $(SCRIPT_GOALS),$(or $(MAKECMDGOALS),all)),)
 
@@ -109,6 +111,10 @@ test-sanitizers:
 
 test-cpus test-libraries test-packages test-load:
 	@scripts/$@
+
+test-mutants:
+	@scripts/install-packages --test
+	@scripts/with-server test/cache/mutants.py $(TESTS)
 
 dist deb:
 	@scripts/make-$@

@@ -112,8 +112,24 @@ class Checks(Case):
         self.assertTrue(self.reader.compare(ROWS).cached)
         self.assert_cached(ROWS)
 
+    def test_a_column_that_missed_a_change(self):
+        """Another column's scans have brought the proofs up to date."""
+        self.reader.execute("SET hwc.force = off")
+        self.write(f"INSERT INTO t {rows(first=2001, last=20000)}", "VACUUM ANALYZE t")
+        self.reader.execute("SELECT hwc_cache('t')")
+        self.write("DELETE FROM t WHERE id % 3000 = 7", "VACUUM t")
+        self.reader.execute("SELECT hwc_cache('t', '{id}')")
+
+        # A scan that may stop does not fill the column again.
+        query = in_order("SELECT v FROM t WHERE v < 15000 AND v % 10 = 7 LIMIT 99999")
+        pages = self.reader.compare(query)
+        self.assertTrue(pages.cached and pages.heap, self.reader.plan)
+
     def test_a_commit_or_an_abort_moves_no_lsn(self):
-        changes = ("INSERT INTO t VALUES (0, 0)", "DELETE FROM t WHERE id = (SELECT min(id) FROM t)")
+        changes = (
+            "INSERT INTO t VALUES (0, 0)",
+            "DELETE FROM t WHERE id = (SELECT min(id) FROM t)",
+        )
         for change, end in itertools.product(changes, ("COMMIT", "ROLLBACK")):
             for steps in (
                 ("BEGIN", change),

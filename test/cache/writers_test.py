@@ -41,7 +41,7 @@ TABLE = """DROP TABLE IF EXISTS t;
     ALTER TABLE t ALTER pad SET STORAGE plain, ALTER note SET STORAGE external;
     CREATE INDEX ON t (id)"""
 LOADED = "t (id, k, f, n, tag, note, pad)"
-COLUMNS = ["id", "k", "f", "n", "tag", "left(note, 9)"]
+COLUMNS = ["id", "k", "f", "n", "tag", "left(note, 9)", "upper(tag)", "md5(note)"]
 EXTRA_COLUMNS = ["int", "int DEFAULT 1", "int DEFAULT 2", "text DEFAULT 'a'", "numeric DEFAULT 1.5"]
 ISOLATION_LEVELS = ["READ COMMITTED", "REPEATABLE READ", "REPEATABLE READ", "SERIALIZABLE"]
 LOCKS = ["KEY SHARE", "KEY SHARE", "SHARE", "NO KEY UPDATE", "UPDATE"]

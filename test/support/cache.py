@@ -130,7 +130,7 @@ def server(settings=None, *, checksums=True, cluster=None):
         cluster.run("pg_checksums", switch, "--no-sync", cluster.data)
     with cluster.running(QUIET_SERVER | (settings or {})):
         with cluster.connect() as connection:
-            connection.execute("CREATE EXTENSION IF NOT EXISTS hwc")
+            connection.execute("CREATE EXTENSION IF NOT EXISTS hwc SCHEMA public")
         yield cluster
 
 
