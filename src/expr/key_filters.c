@@ -13,6 +13,7 @@
 
 #include "expr/key_filters.h"
 #include "machine/clock.h"
+#include "vector/cutoff.h"
 #include "vector/key_filter.h"
 #include "vector/stored.h"
 
@@ -94,11 +95,14 @@ hwc_key_filters_exclude(HwcKeyFilters *filters, HwcBatch *batch)
 		HwcKeyFilter *filter = member->filter;
 		const HwcStoredColumn *stored;
 
-		if (!filter->active || filter->bloom || !member->may_lead || !member->is_signed)
+		if (!filter->active || filter->bloom || !member->may_lead ||
+			!(member->is_signed || filter->cutoff))
 			continue;
 		stored = batch->peek(batch, member->columns[0]);
 		if (stored &&
-			!hwc_key_bitmap_overlaps(&filter->integers, stored->bounds.min, stored->bounds.max))
+			(filter->cutoff ? hwc_cutoff_excludes(filter->cutoff, stored)
+							: !hwc_key_bitmap_overlaps(&filter->integers, stored->bounds.min,
+													   stored->bounds.max)))
 		{
 			filter->removed += batch->nrows;
 			return true;
@@ -177,9 +181,12 @@ apply_due(HwcKeyFilters *filters, HwcBatch *batch, const HwcRowNumber *rows, int
 			(leading && !member->may_lead))
 			continue;
 		hwc_scratch_reset(&filters->scratch);
-		count = hwc_key_filter_apply(member->filter, batch, member->columns,
-									 count < n ? left : rows, count, left, &filters->scratch);
-		member->is_due = !leading;
+		count =
+			hwc_key_filter_apply(member->filter, batch, member->columns, count < n ? left : rows,
+								 count, !leading, left, &filters->scratch);
+
+		/* A cutoff can drop more rows once it is known which pass the conditions. */
+		member->is_due = !leading || member->filter->cutoff != NULL;
 	}
 	if (count < n)
 		memcpy(kept, left, sizeof(HwcRowNumber) * count);

@@ -8,6 +8,7 @@
 #include "postgres.h"
 
 #include "kernel/hash.h"
+#include "vector/cutoff.h"
 #include "vector/key_filter.h"
 #include "vector/stored.h"
 
@@ -36,6 +37,7 @@ hwc_key_filter_clear(HwcKeyFilter *filter)
 	hwc_entry_memo_forget(&filter->verdicts);
 	*filter = (HwcKeyFilter){.keys = filter->keys,
 							 .stays_local = filter->stays_local,
+							 .cutoff = filter->cutoff,
 							 .verdicts = filter->verdicts,
 							 .removed = filter->removed};
 }
@@ -160,10 +162,18 @@ select_hashed(HwcKeyFilter *filter, HwcBatch *batch, const int *columns, const H
 
 int
 hwc_key_filter_apply(HwcKeyFilter *filter, HwcBatch *batch, const int *columns,
-					 const HwcRowNumber *rows, int n, HwcRowNumber *kept, HwcScratch *scratch)
+					 const HwcRowNumber *rows, int n, bool are_final, HwcRowNumber *kept,
+					 HwcScratch *scratch)
 {
-	int count = filter->bloom ? select_hashed(filter, batch, columns, rows, n, kept, scratch)
-							  : select_integers(filter, batch, columns[0], rows, n, kept, scratch);
+	int count;
+
+	if (filter->cutoff)
+		count =
+			hwc_cutoff_select(filter->cutoff, batch, columns[0], rows, n, are_final, kept, scratch);
+	else if (filter->bloom)
+		count = select_hashed(filter, batch, columns, rows, n, kept, scratch);
+	else
+		count = select_integers(filter, batch, columns[0], rows, n, kept, scratch);
 
 	filter->removed += n - count;
 	filter->window_removed += n - count;

@@ -4,7 +4,8 @@
  *	  rows that cannot match before it fetches their other columns.
  *
  * It is either a Bloom filter of whole keys, or the range of one integer column, perhaps with a
- * bitmap of its values.  The words of both are the join's.
+ * bitmap of its values.  The words of both are the join's.  A top-N sort sends its cutoff down in
+ *the same way.
  */
 #ifndef HWC_VECTOR_KEY_FILTER_H
 #define HWC_VECTOR_KEY_FILTER_H
@@ -14,9 +15,10 @@
 
 typedef struct HwcKeyFilter
 {
-	HwcJoinKeys keys; /* over a batch of just the key columns */
-	bool stays_local; /* it may get a bitmap, which cannot be sent to another server */
-	bool active;	  /* set by the join */
+	HwcJoinKeys keys;		  /* over a batch of just the key columns */
+	bool stays_local;		  /* it may get a bitmap, which cannot be sent to another server */
+	struct HwcCutoff *cutoff; /* if set, the filter is a sort's, and tests nothing else */
+	bool active;			  /* set by the join */
 
 	HwcKeyBitmap integers; /* unless there is a Bloom filter */
 	uint64 *bloom;
@@ -45,10 +47,11 @@ extern double hwc_key_filter_merit(const HwcKeyFilter *filter);
 
 /*
  * Lists the rows that may have a match, and returns how many.  columns[k] is where the batch has
- * key k, which is loaded if need be.  "kept" may be "rows".
+ * key k, which is loaded if need be.  "kept" may be "rows".  "are_final" says that the rows have
+ * passed all conditions.
  */
 extern int hwc_key_filter_apply(HwcKeyFilter *filter, HwcBatch *batch, const int *columns,
-								const HwcRowNumber *rows, int n, HwcRowNumber *kept,
+								const HwcRowNumber *rows, int n, bool are_final, HwcRowNumber *kept,
 								HwcScratch *scratch);
 
 #endif

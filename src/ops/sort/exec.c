@@ -18,6 +18,7 @@
 #include "nodes/nodeFuncs.h"
 
 #include "node/input.h"
+#include "ops/sort/pushdown.h"
 #include "ops/sort/sieve.h"
 #include "ops/sort/sort.h"
 #include "vector/keys.h"
@@ -43,8 +44,9 @@ typedef struct SortNode
 	HwcSortOptions options;
 
 	Phase phase;
-	HwcSorter *sorter; /* made on first use: a sort that never runs raises no error */
-	HwcSieve *sieve;   /* optional, before it */
+	HwcSorter *sorter;		   /* made on first use: a sort that never runs raises no error */
+	HwcSieve *sieve;		   /* optional, before it */
+	HwcSortPushdown *pushdown; /* of its cutoff, or NULL */
 	HwcSortReport reported;
 	HwcBatch output;
 	uint64 mark;
@@ -106,20 +108,27 @@ begin_sort(HwcNode *node, int eflags)
 	TupleDesc desc = ExecGetResultType(child);
 	HwcProgram *program;
 	Bitmapset *read;
-	Bitmapset *keys = NULL;
+	Bitmapset *presorted = NULL;
+	List *vars;
 
 	outerPlanState(node) = child;
 	program = hwc_node_program(node, desc, NULL);
 	read = hwc_program_columns(program, (Node *) hwc_node_output_exprs(node));
-	hwc_input_init(&sort->input, node, child, NIL, choose_columns(sort, read));
-	for (int k = 0; k < sort->nclauses; k++)
-		keys = bms_add_member(keys, sort->clauses[k].column);
-	hwc_stage_keep_forms(&sort->input.stage, keys);
+	vars = choose_columns(sort, read);
+	hwc_input_init(&sort->input, node, child, NIL, vars);
+	for (int k = 0; k < hwc_sort_plan(node)->presorted; k++)
+		presorted = bms_add_member(presorted, sort->clauses[k].column);
+	hwc_stage_keep_forms(&sort->input.stage, presorted);
+	sort->input.harmless = hwc_sort_plan(node)->child_is_harmless;
+	if (hwc_sort_plan(node)->has_cutoff)
+		sort->pushdown =
+			hwc_sort_push_cutoff(&sort->input, list_nth(vars, sort->clauses[0].column));
 	hwc_node_init_output(node, program, NULL);
 	sort->output.columns = palloc0(sizeof(HwcColumn) * desc->natts);
 
 	sort->bound_exprs = ExecInitExprList(hwc_sort_plan(node)->bound, &node->css.ss.ps);
 	sort->options.presorted = hwc_sort_plan(node)->presorted;
+	sort->options.may_reorder_ties = true;
 	sort->options.replayable =
 		sort->options.presorted == 0 && (eflags & (EXEC_FLAG_REWIND | EXEC_FLAG_MARK)) != 0;
 	if (sort->options.presorted > 0)
@@ -160,6 +169,8 @@ add_rows(SortNode *sort, const HwcBatch *batch, int first, int end)
 		hwc_sieve_add(sort->sieve, batch);
 	else
 		hwc_sorter_add(sort->sorter, batch->columns, first, end);
+	if (sort->pushdown)
+		hwc_sort_pushdown_update(sort->pushdown, sort->sorter);
 	sort->node.stats.sums[HWC_SORT_INPUT_ROWS] += end - first;
 }
 
@@ -256,22 +267,27 @@ sort_segment(SortNode *sort, bool eager)
 	HwcNodeStats *stats = &sort->node.stats;
 	HwcSortReport report;
 	HwcBatch *batch;
+	int64 cut_off;
 
 	hwc_sorter_start(sort->sorter, sort->options);
+	if (sort->pushdown)
+		hwc_sort_pushdown_start(sort->pushdown, sort->sorter, sort->options.bound);
 	if (sort->options.presorted > 0)
 		add_whole_groups(sort, eager);
 	else
 		while ((batch = hwc_input_next(&sort->input, true)) != NULL)
 			add_rows(sort, batch, 0, batch->nrows);
 	if (sort->sieve)
-		stats->sums[HWC_SORT_SIFTED_OUT] += hwc_sieve_finish(sort->sieve);
+		stats->sums[HWC_SORT_SPARED_ROWS] += hwc_sieve_finish(sort->sieve);
+	cut_off = sort->pushdown ? hwc_sort_pushdown_finish(sort->pushdown) : 0;
+	stats->sums[HWC_SORT_SPARED_ROWS] += cut_off;
 	hwc_sorter_finish(sort->sorter);
 
 	report = hwc_sorter_report(sort->sorter);
 	if (report.runs > 0)
 		stats->sums[HWC_SORT_EXTERNAL]++;
 	else
-		stats->sums[report.discarded ? HWC_SORT_TOP_N : HWC_SORT_IN_MEMORY]++;
+		stats->sums[report.discarded || cut_off > 0 ? HWC_SORT_TOP_N : HWC_SORT_IN_MEMORY]++;
 	stats->sums[HWC_SORT_RUNS] += report.runs;
 	stats->spills += report.runs > 0;
 	stats->disk_bytes = Max(stats->disk_bytes, report.disk_bytes);

@@ -75,10 +75,12 @@ void
 hwc_sort_explain_run(HwcNode *node, const HwcNodeStats *stats, ExplainState *es)
 {
 	const int64 *sums = stats->sums;
+	int64 cut_off = hwc_sort_plan(node)->has_cutoff ? sums[HWC_SORT_SPARED_ROWS] : 0;
 	const char *method = sums[HWC_SORT_TOP_N] > 0 ? "top-N radix" : "radix";
 
 	ExplainPropertyText("Sort Method", sums[HWC_SORT_EXTERNAL] > 0 ? "external merge" : method, es);
-	explain_count("Rows Removed by Group", sums[HWC_SORT_SIFTED_OUT], es);
+	explain_count("Rows Removed by Group", sums[HWC_SORT_SPARED_ROWS] - cut_off, es);
+	explain_count("Rows Removed by Cutoff", cut_off, es);
 	explain_count("Sorted Runs", sums[HWC_SORT_RUNS], es);
 	explain_count("Ranked Values", sums[HWC_SORT_RANKED_VALUES], es);
 	explain_count("Compared Rows", sums[HWC_SORT_COMPARED_ROWS], es);

@@ -70,6 +70,14 @@ estimate_bound(const Limit *limit)
 	return limit->plan.plan_rows;
 }
 
+/* Can it be compared in rows that core's sort would never see? */
+static bool
+first_key_is_harmless(const Sort *sort)
+{
+	return hwc_keys_are_harmless(&sort->plan, 1, sort->sortColIdx, sort->sortOperators,
+								 sort->collations);
+}
+
 static bool
 suits_batches(const Sort *sort, int presorted, const HwcPlace *place)
 {
@@ -198,6 +206,9 @@ replace(Plan *plan, const HwcPlace *place)
 						 .originals = find_originals(outerPlan(sort)->targetlist),
 						 .bound = copyObject(bound),
 						 .sieve = plan_sieve(sort, place->first_rows)};
+	data.has_cutoff =
+		bound != NIL && presorted == 0 && data.sieve.rows == 0 && first_key_is_harmless(sort);
+	data.child_is_harmless = data.has_cutoff && hwc_plan_is_harmless(outerPlan(sort));
 	describe_keys(sort, &data);
 	node = hwc_make_node(plan, &hwc_sort_operator, &data, place);
 	node->flags = presorted == 0 ? CUSTOMPATH_SUPPORT_MARK_RESTORE : 0;
@@ -250,6 +261,8 @@ static const HwcPlanField fields[] = {
 	HWC_SCALAR_FIELD(HwcSortPlan, presorted),
 	HWC_NODE_FIELD(HwcSortPlan, originals),
 	HWC_EXPR_FIELD(HwcSortPlan, bound),
+	HWC_SCALAR_FIELD(HwcSortPlan, has_cutoff),
+	HWC_SCALAR_FIELD(HwcSortPlan, child_is_harmless),
 	HWC_STRUCT_FIELD(HwcSortPlan, sieve, sieve_fields),
 	HWC_END_OF_FIELDS,
 };

@@ -13,6 +13,7 @@
 
 #include "ops/agg/grouper.h"
 #include "ops/sort/sieve.h"
+#include "store/sort/forms.h"
 
 /* The sieve is bypassed if it drops less than this share, by its first spill or so many rows. */
 #define LEAST_YIELD (1.0 / 16)
@@ -78,7 +79,8 @@ static void
 find_words(HwcSieve *sieve, int n, uint64 *words)
 {
 	for (int k = 0; k < sieve->keys.count; k++)
-		if (!hwc_sort_key_admit(&sieve->keys.keys[k], sieve->fields, n, &sieve->scratch))
+		if (!hwc_sort_key_admit(&sieve->keys, &sieve->keys.keys[k], sieve->fields, n,
+								&sieve->scratch))
 			sieve->keys.keys[k].kind = HWC_KIND_OPAQUE;
 	if (has_words(sieve))
 	{
@@ -100,7 +102,7 @@ flush_passed(HwcSieve *sieve)
 		return;
 	for (int c = 0; c < sieve->ncolumns; c++)
 		sieve->fields[c] =
-			hwc_rows_decode(&sieve->keys.layout, c, sieve->passed, sieve->npassed, &sieve->scratch);
+			hwc_sort_decode(&sieve->keys, c, sieve->passed, sieve->npassed, &sieve->scratch);
 	hwc_sorter_add(sieve->sorter, sieve->fields, 0, sieve->npassed);
 	sieve->npassed = 0;
 }

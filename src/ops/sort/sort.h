@@ -28,6 +28,8 @@ typedef struct HwcSortPlan
 	int presorted;	   /* how many keys the child is sorted on */
 	List *originals;   /* IntList: for each column of the child, the first with its values */
 	List *bound;	   /* the LIMIT above and then its OFFSET, if any; NIL without a LIMIT */
+	bool has_cutoff;   /* may the child drop rows by the first key, once the bound is reached? */
+	bool child_is_harmless; /* only said if so */
 	HwcSievePlan sieve;
 } HwcSortPlan;
 
@@ -47,7 +49,7 @@ typedef enum HwcSortStatistic
 	HWC_SORT_RUNS,
 	HWC_SORT_RANKED_VALUES,
 	HWC_SORT_COMPARED_ROWS,
-	HWC_SORT_SIFTED_OUT
+	HWC_SORT_SPARED_ROWS /* that the sieve or the cutoff kept from the sorter; no sort has both */
 } HwcSortStatistic;
 
 extern const HwcOperator hwc_sort_operator;

@@ -18,6 +18,7 @@
 
 #include "kernel/hash.h"
 #include "kernel/sort.h"
+#include "store/sort/forms.h"
 #include "store/sort/guess.h"
 #include "store/sort/merge.h"
 
@@ -78,9 +79,12 @@ next_character(const HwcAlphabet *alphabet, const char **next, const char *end, 
 static inline const char *
 row_text(const HwcSortOrder *order, int key, uint64 item, const char **end, bool *isnull)
 {
-	Datum value = hwc_row_value(&order->keys->layout, order->keys->keys[key].clause.column,
-								hwc_sort_item_row(order, item), isnull);
+	const HwcSortKey *sort_key = &order->keys->keys[key];
+	char *row = hwc_sort_item_row(order, item);
+	Datum value = hwc_row_value(&order->keys->layout, sort_key->clause.column, row, isnull);
 
+	if (unlikely(sort_key->form.has_encoded))
+		value = hwc_sort_key_values(order->keys, sort_key, &row, 1).values[0];
 	if (*isnull || hwc_is_toasted(value))
 		return *end = "";
 	*end = DatumGetPointer(value) + VARSIZE_ANY(DatumGetPointer(value));

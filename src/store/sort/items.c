@@ -9,6 +9,7 @@
 #include "miscadmin.h"
 
 #include "kernel/sort.h"
+#include "store/sort/forms.h"
 #include "store/sort/items.h"
 
 void
@@ -54,8 +55,12 @@ hwc_sort_next_rows(HwcSortOrder *order, const uint64 *items, Size remaining, cha
 HwcColumn
 hwc_sort_decode_key(HwcSortOrder *order, int key, char **rows, int n)
 {
-	return hwc_rows_decode(&order->keys->layout, hwc_sort_key_field(&order->keys->keys[key]), rows,
-						   n, &order->scratch);
+	HwcSortKey *sort_key = &order->keys->keys[key];
+
+	if (!order->rankings[key].by_codes)
+		return hwc_sort_key_decode(order->keys, sort_key, rows, n, &order->scratch);
+	order->ranked_values += hwc_sort_key_rank(order->keys, sort_key);
+	return hwc_sort_key_ranks(order->keys, sort_key, rows, n, &order->scratch);
 }
 
 uint64 *

@@ -29,9 +29,10 @@ typedef struct HwcSortRange
 	HwcSortPlace next;
 } HwcSortRange;
 
-/* What is known about ranking one opaque key. */
+/* What is known about ranking one key that is coded or opaque. */
 typedef struct HwcSortRanking
 {
+	bool by_codes;		/* do the ranks of the key's dictionary stand for its values? */
 	HwcSortRanks ranks; /* complete, if it has entries */
 	Size failed_slots;	/* a table of this size was too small */
 	Size compared;		/* rows that went through the comparator instead */
@@ -114,7 +115,7 @@ extern void hwc_sort_order_locate(const HwcSortOrder *order, const uint64 *items
 extern int hwc_sort_next_rows(HwcSortOrder *order, const uint64 *items, Size remaining,
 							  char **rows);
 
-/* The field that a key is sorted on, in the order's scratch. */
+/* The field that a key is sorted on, or the ranks of its codes, in the order's scratch. */
 extern HwcColumn hwc_sort_decode_key(HwcSortOrder *order, int key, char **rows, int n);
 
 /* The order's spare array, with room for n words. */

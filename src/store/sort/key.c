@@ -15,7 +15,7 @@
 #include "utils/timestamp.h"
 
 #include "kernel/bytes.h"
-#include "store/sort/key.h"
+#include "store/sort/forms.h"
 #include "types/decimal.h"
 
 #define SIGN_BIT (UINT64CONST(1) << 63)
@@ -85,11 +85,14 @@ hwc_sort_keys_init(HwcSortKeys *keys, const HwcSortClause *clauses, int nclauses
 			key->word_field = nfields++;
 			field_types[key->word_field] = (HwcStorage){sizeof(int64), true, ALIGNOF_DOUBLE};
 		}
+		for (int other = 0; other < nclauses; other++)
+			key->form.is_shared |= other != k && clauses[other].column == key->clause.column;
 		prepare_support(&key->comparator, &key->clause, false);
 		if (key->type.length == -1)
 			prepare_abbreviations(key);
 	}
 	hwc_layout_init(&keys->layout, field_types, nfields, 0);
+	hwc_scratch_init(&keys->scratch);
 	hwc_sort_keys_reset(keys);
 	pfree(field_types);
 }
@@ -101,6 +104,7 @@ hwc_sort_keys_reset(HwcSortKeys *keys)
 	{
 		keys->keys[k].kind = keys->keys[k].natural_kind;
 		keys->keys[k].scale = -1;
+		keys->keys[k].form.has_encoded = keys->keys[k].form.has_values = false;
 	}
 }
 
@@ -141,14 +145,41 @@ scale_decimals(HwcSortKey *key, HwcColumn column, int n, HwcScratch *scratch)
 	return scaled;
 }
 
-bool
-hwc_sort_key_admit(HwcSortKey *key, HwcColumn *fields, int n, HwcScratch *scratch)
+/* Can the key's words stand for these numerics, with their displayed digits? */
+static bool
+words_suffice(const HwcSortKey *key, const HwcColumn *column, int n)
 {
-	HwcColumn column = fields[key->clause.column];
+	if (key->kind != HWC_KIND_NUMERIC || key->form.is_shared || column->values != NULL ||
+		column->decimals == NULL || column->decimals->narrow == NULL)
+		return false;
+
+	/* NULLs alone must not decide the scale. */
+	return key->scale < 0 ? column->nulls == NULL || memchr(column->nulls, false, n) != NULL
+						  : column->decimals->scale == key->scale;
+}
+
+bool
+hwc_sort_key_admit(HwcSortKeys *keys, HwcSortKey *key, HwcColumn *fields, int n,
+				   HwcScratch *scratch)
+{
+	HwcColumn *field = &fields[key->clause.column];
+	HwcColumn column;
 	bool toasted = false;
 
-	/* An extra field that is not in use may hold anything. */
-	fields[key->word_field] = column;
+	if (words_suffice(key, field, n))
+	{
+		key->scale = field->decimals->scale;
+		fields[key->word_field] = (HwcColumn){(Datum *) field->decimals->narrow, field->nulls};
+		*field = hwc_null_column;
+		return key->form.has_encoded = true;
+	}
+	if (hwc_sort_key_encode(keys, key, field, n, scratch))
+		return key->form.has_encoded = true;
+	hwc_column_flatten(field, n, scratch);
+	key->form.has_values = true;
+
+	/* An extra field that is not in use has the column's NULLs, and may hold anything else. */
+	column = fields[key->word_field] = *field;
 	if (key->kind == HWC_KIND_NUMERIC)
 	{
 		int64 *scaled = scale_decimals(key, column, n, scratch);
@@ -374,6 +405,40 @@ hwc_sort_same_image(HwcStorage type, Datum a, Datum b)
 		   hwc_bytes_equal(DatumGetPointer(a), DatumGetPointer(b), size);
 }
 
+/* For a key of which the rows may not have the values. */
+static pg_noinline int
+compare_encoded(HwcSortKeys *keys, HwcSortKey *key, const char *a, const char *b)
+{
+	char *rows[] = {unconstify(char *, a), unconstify(char *, b)};
+	HwcColumn pair;
+
+	if (key->kind == HWC_KIND_NUMERIC)
+	{
+		bool a_null;
+		bool b_null;
+		int64 a_word = (int64) hwc_row_value(&keys->layout, key->word_field, a, &a_null);
+		int64 b_word = (int64) hwc_row_value(&keys->layout, key->word_field, b, &b_null);
+
+		if (a_null || b_null)
+			return key->clause.nulls_first ? b_null - a_null : a_null - b_null;
+		return ((a_word > b_word) - (a_word < b_word)) * (key->flip ? -1 : 1);
+	}
+	pair = hwc_sort_key_values(keys, key, rows, lengthof(rows));
+	return ApplySortComparator(pair.values[0], hwc_is_null(&pair, 0), pair.values[1],
+							   hwc_is_null(&pair, 1), &key->comparator);
+}
+
+static inline int
+compare_values(HwcSortKeys *keys, HwcSortKey *key, const char *a, const char *b)
+{
+	bool a_null;
+	bool b_null;
+	Datum a_value = hwc_row_value(&keys->layout, key->clause.column, a, &a_null);
+	Datum b_value = hwc_row_value(&keys->layout, key->clause.column, b, &b_null);
+
+	return ApplySortComparator(a_value, a_null, b_value, b_null, &key->comparator);
+}
+
 int
 hwc_sort_compare_rows(HwcSortKeys *keys, int first, int end, const char *a, const char *b)
 {
@@ -381,15 +446,8 @@ hwc_sort_compare_rows(HwcSortKeys *keys, int first, int end, const char *a, cons
 
 	/* A comparator may take long, and need not check. */
 	CHECK_FOR_INTERRUPTS();
-	for (int k = first; k < end && order == 0; k++)
-	{
-		HwcSortKey *key = &keys->keys[k];
-		bool a_null;
-		bool b_null;
-		Datum a_value = hwc_row_value(&keys->layout, key->clause.column, a, &a_null);
-		Datum b_value = hwc_row_value(&keys->layout, key->clause.column, b, &b_null);
-
-		order = ApplySortComparator(a_value, a_null, b_value, b_null, &key->comparator);
-	}
+	for (HwcSortKey *key = keys->keys + first; key < keys->keys + end && order == 0; key++)
+		order = unlikely(key->form.has_encoded) ? compare_encoded(keys, key, a, b)
+												: compare_values(keys, key, a, b);
 	return order;
 }

@@ -25,6 +25,17 @@ typedef struct HwcSortClause
 	bool nulls_first;
 } HwcSortClause;
 
+/* How the rows hold a key's values; see forms.h */
+typedef struct HwcSortForm
+{
+	bool is_shared;		 /* another key has the same column, which therefore stays flat */
+	bool may_have_codes; /* set by the owner */
+	bool has_overflowed; /* has its dictionary refused a value, in any sort so far? */
+	bool has_encoded;	 /* has some row a code, or just a word? */
+	bool has_values;	 /* has some row the value itself? */
+	struct HwcSortCodes *codes;
+} HwcSortForm;
+
 typedef struct HwcSortKey
 {
 	HwcSortClause clause;
@@ -36,6 +47,7 @@ typedef struct HwcSortKey
 	uint64 flip;	/* all ones if descending */
 	bool collated;	/* text under a collation other than C */
 	SortSupportData comparator;
+	HwcSortForm form;
 
 	/* Core's abbreviated keys, where it has some that it trusts */
 	bool abbreviates;
@@ -49,6 +61,7 @@ typedef struct HwcSortKeys
 	HwcRowLayout layout;
 	int count;
 	HwcSortKey *keys;
+	HwcScratch scratch; /* for values that have to be decoded before they are compared */
 } HwcSortKeys;
 
 /* Rows get the given columns, followed by the keys' extra fields. */
@@ -61,8 +74,10 @@ extern void hwc_sort_keys_reset(HwcSortKeys *keys);
 /*
  * Checks that n new rows have words of the key's kind, and fills in its extra
  * field.  If they do not, the caller must make the key opaque before using them.
+ * The key's column may have any form, and gets the one in which it is to be packed.
  */
-extern bool hwc_sort_key_admit(HwcSortKey *key, HwcColumn *fields, int n, HwcScratch *scratch);
+extern bool hwc_sort_key_admit(HwcSortKeys *keys, HwcSortKey *key, HwcColumn *fields, int n,
+							   HwcScratch *scratch);
 
 static inline int
 hwc_sort_key_field(const HwcSortKey *key)

@@ -19,19 +19,24 @@
 bool
 hwc_sort_order_rank(HwcSortOrder *order, int key, Size rows_per_value)
 {
+	HwcSortKey *sort_key = &order->keys->keys[key];
 	HwcSortRanking *ranking = &order->rankings[key];
 	Size slots = Min(2 * order->count / rows_per_value, MAX_RANK_SLOTS);
 	MemoryContext caller;
 	char *rows[HWC_BATCH_ROWS];
 	bool fits = true;
 
-	if (ranking->ranks.entries)
+	if (ranking->ranks.entries || ranking->by_codes)
 		return true;
+
+	/* The ranks point to values in the rows, and some rows have such a numeric only as a word. */
+	if (sort_key->natural_kind == HWC_KIND_NUMERIC && sort_key->form.has_encoded)
+		return false;
 	if (slots < 2 || (slots = pg_prevpower2_size_t(slots)) <= ranking->failed_slots)
 		return false;
 
 	caller = MemoryContextSwitchTo(order->scratch.owner);
-	hwc_sort_ranks_init(&ranking->ranks, &order->keys->keys[key], slots);
+	hwc_sort_ranks_init(&ranking->ranks, sort_key, slots);
 	for (Size done = order->settled; done < order->count && fits; done += HWC_BATCH_ROWS)
 	{
 		int n = hwc_sort_next_rows(order, hwc_sort_items(order) + done, order->count - done, rows);
@@ -57,9 +62,15 @@ bool
 hwc_sort_order_words(const HwcSortOrder *order, int key, HwcColumn column, int n, Size offset,
 					 uint64 *words)
 {
-	if (order->keys->keys[key].kind != HWC_KIND_OPAQUE)
-		return hwc_sort_key_words(&order->keys->keys[key], column, n, offset, true, words);
-	hwc_sort_ranks_words(&order->rankings[key].ranks, column, n, words);
+	const HwcSortKey *sort_key = &order->keys->keys[key];
+
+	/* The strings of a dictionary have no slack behind them. */
+	if (order->rankings[key].by_codes)
+		memcpy(words, column.values, sizeof(uint64) * n);
+	else if (sort_key->kind != HWC_KIND_OPAQUE)
+		return hwc_sort_key_words(sort_key, column, n, offset, !sort_key->form.has_encoded, words);
+	else
+		hwc_sort_ranks_words(&order->rankings[key].ranks, column, n, words);
 	return false;
 }
 

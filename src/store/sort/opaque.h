@@ -19,8 +19,15 @@ extern bool hwc_sort_order_rank(HwcSortOrder *order, int key, Size rows_per_valu
 static inline bool
 hwc_sort_order_has_words(const HwcSortOrder *order, int key)
 {
-	return order->keys->keys[key].kind != HWC_KIND_OPAQUE ||
+	return order->keys->keys[key].kind != HWC_KIND_OPAQUE || order->rankings[key].by_codes ||
 		   order->rankings[key].ranks.entries != NULL;
+}
+
+/* Are the key's words made of its strings' bytes? */
+static inline bool
+hwc_sort_order_has_strings(const HwcSortOrder *order, int key)
+{
+	return hwc_sort_key_is_string(&order->keys->keys[key]) && !order->rankings[key].by_codes;
 }
 
 /* hwc_sort_key_words(), for ranked keys too. */

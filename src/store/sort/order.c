@@ -18,6 +18,7 @@
 #include "kernel/cpu.h"
 #include "kernel/sort.h"
 #include "kernel/sort_field.h"
+#include "store/sort/forms.h"
 #include "store/sort/opaque.h"
 #include "store/sort/order.h"
 #include "store/sort/ties.h"
@@ -283,7 +284,7 @@ run_round(HwcSortOrder *order, uint64 *items, Size count, HwcSortPlace place)
 	HwcSortPlace end = {.key = order->keys->count};
 	bool abbreviated = false;
 
-	while (place.key < end.key && hwc_sort_key_is_string(&order->keys->keys[place.key]))
+	while (place.key < end.key && hwc_sort_order_has_strings(order, place.key))
 	{
 		int key = place.key;
 
@@ -394,6 +395,9 @@ void
 hwc_sort_order_begin(HwcSortOrder *order, Size count, Size bytes, Size extent)
 {
 	forget_rankings(order, count);
+	for (int k = 0; k < order->keys->count; k++)
+		order->rankings[k].by_codes = hwc_sort_key_is_coded(&order->keys->keys[k]) &&
+									  hwc_sort_key_ranks_pay(&order->keys->keys[k], count);
 	order->count = order->needed = count;
 	order->row_bits = hwc_bit_width(extent / HWC_SORT_ROW_UNIT);
 	order->row_span = order->keys->layout.fixed_size;

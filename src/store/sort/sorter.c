@@ -6,14 +6,19 @@
  * they and all that ordering them will take reach the memory limit, they become a
  * run on disk.  With a bound, the surplus is discarded from time to time instead,
  * and the last row kept becomes the cutoff that later batches are filtered by.
+ *
+ * Very narrow rows are kept as compact ones instead, for as long as they fit their words and half
+ * of the memory.  If that ends, the other half is there for unpacking them into ordinary rows.
  */
 #include "postgres.h"
 
 #include "miscadmin.h"
 #include "port/pg_bitutils.h"
 
-#include "kernel/cpu.h"
+#include "kernel/sort.h"
 #include "machine/phase.h"
+#include "store/sort/compact.h"
+#include "store/sort/forms.h"
 #include "store/sort/runs.h"
 #include "store/sort/sorter.h"
 #include "store/sort/stamps.h"
@@ -23,7 +28,10 @@
 #define MIN_SLICE_ROWS 64
 
 /* Rows beyond a small bound that are collected before the surplus is discarded. */
-#define MIN_SURPLUS 256
+#define MIN_SURPLUS 64
+
+/* With less memory, half of it would be too little for the runs that compact rows may become. */
+#define MIN_COMPACT_MEMORY ((Size) 1 << 20)
 
 /* Buffers up to this size are kept for the next start. */
 #define MAX_KEPT_BYTES ((Size) 256 << 10)
@@ -36,7 +44,9 @@ struct HwcSorter
 	HwcSortOptions options;
 	HwcSortReport report;
 	HwcSortOrder order;
-	HwcSortRuns *runs; /* NULL until the first spill */
+	HwcSortRuns *runs;		 /* NULL until the first spill */
+	HwcCompactRows *compact; /* NULL if no row can be compact */
+	bool is_compact;		 /* are all rows there? */
 	HwcScratch scratch;
 	int slice_rows; /* how many are packed or unpacked at once */
 
@@ -49,6 +59,7 @@ struct HwcSorter
 	bool stamped; /* do the items have stamps? */
 	HwcSortStamps stamps;
 	char *cutoff; /* "bound" rows are known that come no later than this one */
+	bool cutoff_is_new;
 
 	/* While reading */
 	Size next_row;
@@ -80,6 +91,7 @@ hwc_sorter_create(const HwcSortClause *clauses, int nclauses, const HwcStorage *
 	sorter->ncolumns = ncolumns;
 	hwc_sort_keys_init(&sorter->keys, clauses, nclauses, types, ncolumns);
 	hwc_sort_order_init(&sorter->order, &sorter->keys);
+	sorter->compact = hwc_compact_rows_create(&sorter->keys, ncolumns);
 	hwc_scratch_init(&sorter->scratch);
 	sorter->slice_rows = choose_slice_rows(&sorter->keys.layout);
 	sorter->fields = palloc(sizeof(HwcColumn) * sorter->keys.layout.nfields);
@@ -99,6 +111,7 @@ set_cutoff(HwcSorter *sorter, const char *row)
 	if (sorter->cutoff)
 		pfree(sorter->cutoff);
 	sorter->cutoff = NULL;
+	sorter->cutoff_is_new = row != NULL;
 	if (row)
 	{
 		Size size = hwc_row_size(&sorter->keys.layout, row);
@@ -107,11 +120,26 @@ set_cutoff(HwcSorter *sorter, const char *row)
 	}
 }
 
+HwcColumn
+hwc_sorter_new_cutoff(HwcSorter *sorter)
+{
+	if (!sorter->cutoff_is_new)
+		return (HwcColumn){0};
+	sorter->cutoff_is_new = false;
+	return hwc_sort_key_values(&sorter->keys, &sorter->keys.keys[0], &sorter->cutoff, 1);
+}
+
+static Size
+compact_memory(const HwcSorter *sorter)
+{
+	return sorter->compact ? sorter->compact->words->size : 0;
+}
+
 /* The memory that sorting these rows takes.  Buffers stay as large as earlier rows made them. */
 static Size
 memory_for(const HwcSorter *sorter, Size count, Size bytes)
 {
-	return Max(bytes, sorter->most_bytes) +
+	return compact_memory(sorter) + Max(bytes, sorter->most_bytes) +
 		   hwc_sort_order_overhead(&sorter->keys, Max(count, sorter->most_rows));
 }
 
@@ -129,7 +157,21 @@ hwc_sorter_release(HwcSorter *sorter)
 		hwc_sort_runs_destroy(sorter->runs);
 	sorter->runs = NULL;
 	release_buffers(sorter);
+	if (sorter->compact)
+		hwc_buffer_release(sorter->compact->words);
 	hwc_scratch_release(&sorter->scratch);
+}
+
+/* Rows that a cutoff may drop are not worth their codes. */
+static void
+allow_codes(HwcSorter *sorter)
+{
+	HwcSortKeys *keys = &sorter->keys;
+
+	for (HwcSortKey *key = keys->keys; key < keys->keys + keys->count; key++)
+		key->form.may_have_codes = sorter->options.bound == HWC_SORT_UNBOUNDED &&
+								   !key->form.is_shared &&
+								   (key->collated || hwc_kind_is_string(key->natural_kind));
 }
 
 void
@@ -146,6 +188,13 @@ hwc_sorter_start(HwcSorter *sorter, HwcSortOptions options)
 	sorter->stamps.valid = false;
 	sorter->stamped = options.bound == HWC_SORT_UNBOUNDED && options.presorted == 0 &&
 					  hwc_sort_key_is_one_word(&sorter->keys.keys[0]);
+
+	sorter->is_compact = sorter->compact && options.may_reorder_ties &&
+						 options.bound == HWC_SORT_UNBOUNDED &&
+						 options.memory >= MIN_COMPACT_MEMORY;
+	if (sorter->is_compact)
+		hwc_compact_rows_reset(sorter->compact);
+	allow_codes(sorter);
 
 	/* The cutoff has to be one of the rows that are kept, so at least one is. */
 	if (options.bound == 0)
@@ -332,22 +381,16 @@ make_opaque(HwcSorter *sorter, HwcSortKey *key)
  * Rows that a bound rules out are filtered first.  The others are packed a slice at a time,
  * and whenever memory is full the rows so far are thinned out or spilled.
  */
-void
-hwc_sorter_add(HwcSorter *sorter, const HwcColumn *columns, int first, int end)
+static void
+add_fields(HwcSorter *sorter, int n)
 {
 	HwcSortKeys *keys = &sorter->keys;
 	HwcRowNumber survivors[HWC_BATCH_ROWS];
 	const HwcRowNumber *selection = hwc_all_rows;
 	uint32 sizes[HWC_BATCH_ROWS];
-	int n = end - first;
 
-	hwc_scratch_reset(&sorter->scratch);
-	for (int c = 0; c < sorter->ncolumns; c++)
-		sorter->fields[c] =
-			first == 0 ? columns[c]
-					   : hwc_column_gather(&columns[c], hwc_all_rows + first, n, &sorter->scratch);
 	for (int k = 0; k < keys->count; k++)
-		if (!hwc_sort_key_admit(&keys->keys[k], sorter->fields, n, &sorter->scratch))
+		if (!hwc_sort_key_admit(keys, &keys->keys[k], sorter->fields, n, &sorter->scratch))
 			make_opaque(sorter, &keys->keys[k]);
 
 	if (sorter->cutoff)
@@ -380,11 +423,80 @@ hwc_sorter_add(HwcSorter *sorter, const HwcColumn *columns, int first, int end)
 		discard_surplus(sorter);
 }
 
+static void
+set_fields(HwcSorter *sorter, const HwcColumn *columns, int first, int n)
+{
+	hwc_scratch_reset(&sorter->scratch);
+	for (int c = 0; c < sorter->ncolumns; c++)
+		sorter->fields[c] =
+			first == 0 ? columns[c]
+					   : hwc_column_gather(&columns[c], hwc_all_rows + first, n, &sorter->scratch);
+}
+
+static bool
+add_compact(HwcSorter *sorter, int n)
+{
+	HwcCompactRows *compact = sorter->compact;
+	Size needed = sizeof(uint64) * (compact->count + n);
+	Size limit = sorter->options.memory / 2;
+
+	hwc_mark_phase(HWC_PHASE_BUILD);
+	if (needed > limit)
+		return false;
+	if (needed > compact->words->size)
+		hwc_buffer_reserve(compact->words, Min(pg_nextpower2_size_t(needed), limit));
+	return hwc_compact_rows_add(compact, sorter->fields, n, &sorter->scratch);
+}
+
+static void
+unpack_compact_rows(HwcSorter *sorter)
+{
+	HwcCompactRows *compact = sorter->compact;
+
+	sorter->is_compact = false;
+	for (Size first = 0; first < compact->count; first += HWC_BATCH_ROWS)
+	{
+		int n = (int) Min(compact->count - first, HWC_BATCH_ROWS);
+
+		CHECK_FOR_INTERRUPTS();
+		hwc_scratch_reset(&sorter->scratch);
+		hwc_compact_rows_read(compact, first, n, sorter->fields, &sorter->scratch);
+		add_fields(sorter, n);
+	}
+	hwc_buffer_release(compact->words);
+}
+
+void
+hwc_sorter_add(HwcSorter *sorter, const HwcColumn *columns, int first, int end)
+{
+	int n = end - first;
+
+	set_fields(sorter, columns, first, n);
+	if (sorter->is_compact)
+	{
+		if (add_compact(sorter, n))
+			return;
+		unpack_compact_rows(sorter);
+		set_fields(sorter, columns, first, n);
+	}
+	add_fields(sorter, n);
+}
+
 void
 hwc_sorter_finish(HwcSorter *sorter)
 {
 	sorter->next_row = 0;
 	sorter->batch.nrows = 0;
+	if (sorter->is_compact)
+	{
+		Size count = sorter->compact->count;
+
+		hwc_mark_phase(HWC_PHASE_SORT);
+		hwc_compact_rows_sort(sorter->compact, sorter->order.kernel_space);
+		sorter->report.peak_memory =
+			sizeof(uint64) * count + hwc_sort_scratch_size(count, sizeof(uint64));
+		return;
+	}
 	if (sorter->runs == NULL)
 	{
 		begin_order(sorter);
@@ -405,7 +517,9 @@ hwc_sorter_next(HwcSorter *sorter)
 	int limit = sorter->slice_rows;
 
 	hwc_mark_phase(sorter->runs ? HWC_PHASE_MERGE : HWC_PHASE_SORT);
-	if (sorter->runs)
+	if (sorter->is_compact)
+		batch->nrows = (int) Min(sorter->compact->count - sorter->next_row, HWC_BATCH_ROWS);
+	else if (sorter->runs)
 		batch->nrows = hwc_sort_runs_read(sorter->runs, limit, sorter->rows);
 	else
 		batch->nrows = hwc_sort_order_read(
@@ -413,12 +527,16 @@ hwc_sorter_next(HwcSorter *sorter)
 			(int) Min(useful_rows(sorter) - sorter->next_row, (Size) limit), sorter->rows);
 	if (batch->nrows == 0)
 		return NULL;
-	sorter->next_row += batch->nrows;
 
 	hwc_scratch_reset(&sorter->scratch);
-	for (int c = 0; c < sorter->ncolumns; c++)
-		batch->columns[c] =
-			hwc_rows_decode(&sorter->keys.layout, c, sorter->rows, batch->nrows, &sorter->scratch);
+	if (sorter->is_compact)
+		hwc_compact_rows_read(sorter->compact, sorter->next_row, batch->nrows, batch->columns,
+							  &sorter->scratch);
+	else
+		for (int c = 0; c < sorter->ncolumns; c++)
+			batch->columns[c] =
+				hwc_sort_decode(&sorter->keys, c, sorter->rows, batch->nrows, &sorter->scratch);
+	sorter->next_row += batch->nrows;
 	return batch;
 }
 

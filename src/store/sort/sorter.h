@@ -17,9 +17,10 @@ typedef struct HwcSorter HwcSorter;
 typedef struct HwcSortOptions
 {
 	Size memory;
-	int64 bound;	 /* only this many rows will be read; or HWC_SORT_UNBOUNDED */
-	int presorted;	 /* the rows arrive in order on this many keys */
-	bool replayable; /* seeking must work, also after a spill */
+	int64 bound;		   /* only this many rows will be read; or HWC_SORT_UNBOUNDED */
+	int presorted;		   /* the rows arrive in order on this many keys */
+	bool may_reorder_ties; /* otherwise they stay in the order of their arrival, if they can */
+	bool replayable;	   /* seeking must work, also after a spill */
 } HwcSortOptions;
 
 /* Since the last start. */
@@ -38,9 +39,15 @@ extern HwcSorter *hwc_sorter_create(const HwcSortClause *clauses, int nclauses,
 									const HwcStorage *types, int ncolumns);
 extern void hwc_sorter_start(HwcSorter *sorter, HwcSortOptions options);
 
-/* Copies rows "first" to "end" - 1 of a batch's columns. */
+/* Copies rows "first" to "end" - 1 of a batch's columns, which may have any form. */
 extern void hwc_sorter_add(HwcSorter *sorter, const HwcColumn *columns, int first, int end);
 extern void hwc_sorter_finish(HwcSorter *sorter);
+
+/*
+ * If a bound has given the sorter a new cutoff since the last call, returns its first key as a flat
+ * column.  No row that comes later will be read.  Otherwise the column is not set.
+ */
+extern HwcColumn hwc_sorter_new_cutoff(HwcSorter *sorter);
 
 /* The next rows in order, or NULL. */
 extern HwcBatch *hwc_sorter_next(HwcSorter *sorter);

@@ -132,7 +132,7 @@ split_group(Ties *ties, TiedGroup group, HwcColumn column)
 		hwc_sort_key_null_words(key, column, group.count, ties->words);
 		split(ties, group, ties->same_key, group.offset);
 	}
-	else if (hwc_sort_key_is_string(key))
+	else if (hwc_sort_order_has_strings(ties->order, ties->key))
 	{
 		Size mismatch = hwc_sort_key_mismatch(key, column.values[0], column.values + 1,
 											  group.count - 1, group.offset, HWC_SORT_ALL_EQUAL);

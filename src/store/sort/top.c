@@ -10,6 +10,7 @@
 #include "miscadmin.h"
 
 #include "kernel/sort_field.h"
+#include "store/sort/forms.h"
 #include "store/sort/top.h"
 
 /* Which rows come before the cutoff, and which have tied with it on every word so far. */
@@ -111,7 +112,7 @@ hwc_sort_select_before(HwcSortKeys *keys, const HwcColumn *fields, int n, char *
 	{
 		HwcSortKey *key = &keys->keys[k];
 		int field = hwc_sort_key_field(key);
-		HwcColumn value = hwc_rows_decode(&keys->layout, field, &cutoff, 1, scratch);
+		HwcColumn value = hwc_sort_key_decode(keys, key, &cutoff, 1, scratch);
 
 		if (key->kind == HWC_KIND_OPAQUE)
 			judge_opaque(&contest, key, &fields[field], value);
