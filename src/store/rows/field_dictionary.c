@@ -5,6 +5,9 @@
  * Equal bytes share an entry.  A value is looked up once for each dictionary that it comes in,
  * since the codes of the latest one are remembered.  Entries are never removed, and the memory
  * goes with the context that it came from.
+ *
+ * Rows are read back flat if any of them has no code.  So once the values have proved too many,
+ * looking up those of further dictionaries would be wasted, and they all stay in their rows.
  */
 #include "postgres.h"
 
@@ -35,22 +38,32 @@ struct HwcFieldDictionary
 	HwcByteMap map;
 	char *next_value;
 	char *end_of_values;
+	bool has_overflowed;
 
-	/* Our code for each of the first "capacity" codes of the latest source */
+	/* The latest source */
 	uint64 source_id;
-	HwcCode *translations;
+	bool takes_source;
+	HwcCode *translations; /* our code for each of its codes */
+	int ntranslations;
 };
+
+Size
+hwc_field_dictionary_size(Size bytes)
+{
+	if (bytes < MIN_ENTRIES * BYTES_PER_ENTRY)
+		return 0;
+	return pg_prevpower2_size_t(Min(bytes / BYTES_PER_ENTRY, MAX_ENTRIES)) * BYTES_PER_ENTRY;
+}
 
 HwcFieldDictionary *
 hwc_field_dictionary_create(HwcStorage type, Size bytes, MemoryContext context)
 {
 	HwcFieldDictionary *field;
-	int capacity;
+	int capacity = (int) (hwc_field_dictionary_size(bytes) / BYTES_PER_ENTRY);
 	char *next;
 
-	if (bytes < MIN_ENTRIES * BYTES_PER_ENTRY)
+	if (capacity == 0)
 		return NULL;
-	capacity = (int) pg_prevpower2_size_t(Min(bytes / BYTES_PER_ENTRY, MAX_ENTRIES));
 	field = MemoryContextAlloc(context, sizeof(HwcFieldDictionary));
 	next = MemoryContextAlloc(context, capacity * BYTES_PER_ENTRY);
 	*field = (HwcFieldDictionary){.type = type,
@@ -82,7 +95,6 @@ bytes_of_entry(const void *owner, uint32 entry)
 	return (HwcBytes){.data = DatumGetPointer(value), .size = hwc_value_size(value, field->type)};
 }
 
-/* Room and vacant slots only ever shrink, so a value that was refused once is refused again. */
 static HwcCode
 find_or_add(HwcFieldDictionary *field, Datum value)
 {
@@ -97,8 +109,12 @@ find_or_add(HwcFieldDictionary *field, Datum value)
 	probe = hwc_byte_map_find(&field->map, bytes, hash, MAX_PROBES, bytes_of_entry, field);
 	if (probe.found)
 		return (HwcCode) probe.entry;
-	if (probe.vacancy == NULL || code == field->capacity ||
-		bytes.size > (Size) (field->end_of_values - field->next_value))
+	if (code == field->capacity || bytes.size > (Size) (field->end_of_values - field->next_value))
+	{
+		field->has_overflowed = true;
+		return HWC_NO_CODE;
+	}
+	if (probe.vacancy == NULL)
 		return HWC_NO_CODE;
 
 	field->entries[code] = PointerGetDatum(memcpy(field->next_value, bytes.data, bytes.size));
@@ -108,33 +124,49 @@ find_or_add(HwcFieldDictionary *field, Datum value)
 	return (HwcCode) code;
 }
 
+/* Returns whether the source's entries are to get codes. */
+static bool
+follow(HwcFieldDictionary *field, const HwcDictionary *source)
+{
+	if (source->id != field->source_id)
+	{
+		field->source_id = source->id;
+		field->takes_source = !field->has_overflowed;
+		field->ntranslations = 0;
+	}
+	if (!field->takes_source || source->count > field->capacity)
+		return false;
+	for (int c = field->ntranslations; c < source->count; c++)
+		field->translations[c] = NOT_TRANSLATED;
+	field->ntranslations = Max(field->ntranslations, source->count);
+	return true;
+}
+
 void
 hwc_field_dictionary_translate(HwcFieldDictionary *field, const HwcColumn *column,
 							   const HwcRowNumber *selection, int n, HwcCode *codes)
 {
-	const HwcDictionary *source = column->dictionary;
+	HwcColumn source = *column;
+	HwcCode *translations = field->translations;
 
-	if (source != &field->dictionary && source->id != field->source_id)
-	{
-		field->source_id = source->id;
-		for (int c = 0; c < field->capacity; c++)
-			field->translations[c] = NOT_TRANSLATED;
-	}
-	for (int i = 0; i < n; i++)
-	{
-		HwcCode code = column->codes[selection[i]];
-
-		if (hwc_is_null(column, selection[i]))
+	if (source.dictionary == &field->dictionary)
+		for (int i = 0; i < n; i++)
+			codes[i] =
+				hwc_is_null(&source, selection[i]) ? HWC_NO_CODE : source.codes[selection[i]];
+	else if (!follow(field, source.dictionary))
+		for (int i = 0; i < n; i++)
 			codes[i] = HWC_NO_CODE;
-		else if (source == &field->dictionary)
-			codes[i] = code;
-		else if (unlikely(code >= field->capacity))
-			codes[i] = find_or_add(field, source->entries[code]);
-		else
+	else
+		for (int i = 0; i < n; i++)
 		{
-			if (unlikely(field->translations[code] == NOT_TRANSLATED))
-				field->translations[code] = find_or_add(field, source->entries[code]);
-			codes[i] = field->translations[code];
+			HwcCode code = source.codes[selection[i]];
+
+			if (hwc_is_null(&source, selection[i]))
+				codes[i] = HWC_NO_CODE;
+			else if (likely(translations[code] != NOT_TRANSLATED))
+				codes[i] = translations[code];
+			else
+				codes[i] = translations[code] =
+					find_or_add(field, source.dictionary->entries[code]);
 		}
-	}
 }

@@ -19,11 +19,15 @@ typedef struct HwcFieldDictionary HwcFieldDictionary;
 extern HwcFieldDictionary *hwc_field_dictionary_create(HwcStorage type, Size bytes,
 													   MemoryContext context);
 
+/* What one takes that is made with these "bytes". */
+extern Size hwc_field_dictionary_size(Size bytes);
+
 extern const HwcDictionary *hwc_field_dictionary_entries(const HwcFieldDictionary *field);
 
 /*
  * codes[i] becomes the code for row selection[i] of a dictionary column, or HWC_NO_CODE if the row
- * is NULL or its value has no entry.  A value gets the same answer however often it is asked for.
+ * is NULL or its value has no entry.  A row gets the same answer again, until another batch has
+ * been translated.
  */
 extern void hwc_field_dictionary_translate(HwcFieldDictionary *field, const HwcColumn *column,
 										   const HwcRowNumber *selection, int n, HwcCode *codes);

@@ -30,14 +30,22 @@ typedef enum Reference
 {
 	OFFSET_OF_VALUE,
 	CODE,
-	OFFSET_OF_NARROW, /* a byte for the scale, and an int64 */
-	OFFSET_OF_WIDE	  /* the same with an int128 */
+	OFFSET_OF_DECIMAL, /* a byte for the scale, one for the size, and an int64 or an int128 */
+	SMALL_DECIMAL	   /* the scale, and below it a signed integer of SMALL_BITS */
 } Reference;
 
 #define REFERENCE_BITS 30
 #define MAKE_REFERENCE(kind, rest) ((uint32) (kind) << REFERENCE_BITS | (rest))
 #define KIND_OF(reference) ((Reference) ((reference) >> REFERENCE_BITS))
 #define REST_OF(reference) ((reference) & ((1U << REFERENCE_BITS) - 1))
+
+#define DECIMAL_HEADER 2
+#define SMALL_BITS 27
+#define SMALL_SCALES (1 << (REFERENCE_BITS - SMALL_BITS))
+
+/* How far ahead of a walk through rows their memory is asked for, and how much of it for each. */
+#define PREFETCH_DISTANCE 2048
+#define MAX_PREFETCHED_BYTES 512
 
 StaticAssertDecl(MaxAllocSize < (Size) 1 << REFERENCE_BITS, "an offset must fit a reference");
 
@@ -85,6 +93,26 @@ hwc_layout_init(HwcRowLayout *layout, const HwcStorage *types, int nfields, int 
 	layout->nulls_offset = offset;
 	offset += NULL_BYTES(nfields);
 	layout->fixed_size = layout->variable ? offset : TYPEALIGN(layout->align, Max(offset, 1));
+}
+
+Size
+hwc_layout_memory(const HwcRowLayout *layout)
+{
+	int count = 0;
+
+	for (int f = 0; f < layout->nfields; f++)
+		count += layout->fields[f].dictionary != NULL;
+	return count * hwc_field_dictionary_size(layout->dictionary_bytes);
+}
+
+Size
+hwc_layout_memory_limit(const HwcRowLayout *layout)
+{
+	int count = 0;
+
+	for (int f = 0; f < layout->nfields && !layout->shared; f++)
+		count += layout->fields[f].type.length < 0;
+	return count * hwc_field_dictionary_size(layout->dictionary_bytes);
 }
 
 /* Rows are visited once for each field, so wide ones are taken in blocks that stay in the cache. */
@@ -139,9 +167,35 @@ entry_at(const HwcColumn *column, int row)
 }
 
 static inline bool
-fits_narrow(const HwcDecimals *decimals, int row)
+is_small(int64 value, int scale)
 {
-	return decimals->narrow || decimals->wide[row] == (int64) decimals->wide[row];
+	return (uint64) value + (1 << (SMALL_BITS - 1)) < 1 << SMALL_BITS && scale < SMALL_SCALES;
+}
+
+static inline uint32
+small_reference(int64 value, int scale)
+{
+	return MAKE_REFERENCE(SMALL_DECIMAL, scale << SMALL_BITS | (value & ((1 << SMALL_BITS) - 1)));
+}
+
+static inline int64
+small_value(uint32 reference)
+{
+	return (int32) (reference << (32 - SMALL_BITS)) >> (32 - SMALL_BITS);
+}
+
+/* The bytes that a decimal takes beside its reference. */
+static inline uint32
+decimal_size(const HwcDecimals *decimals, int row)
+{
+	if (decimals->narrow)
+		return is_small(decimals->narrow[row], decimals->scale) ? 0
+																: DECIMAL_HEADER + sizeof(int64);
+	if (decimals->wide[row] != (int64) decimals->wide[row])
+		return DECIMAL_HEADER + sizeof(int128);
+	return is_small((int64) decimals->wide[row], decimals->scales[row])
+			   ? 0
+			   : DECIMAL_HEADER + sizeof(int64);
 }
 
 static void
@@ -165,10 +219,13 @@ measure_variable(const HwcRowLayout *layout, HwcRowField *field, HwcColumn colum
 				sizes[i] = end_after_value(sizes[i], entry_at(&column, selection[i]), type);
 	}
 	else
+	{
+		HwcDecimals decimals = *column.decimals;
+
 		for (int i = 0; i < n; i++)
 			if (!hwc_is_null(&column, selection[i]))
-				sizes[i] += 1 + (fits_narrow(column.decimals, selection[i]) ? sizeof(int64)
-																			: sizeof(int128));
+				sizes[i] += decimal_size(&decimals, selection[i]);
+	}
 }
 
 static void
@@ -252,23 +309,25 @@ append_value(char *row, uint32 *end, Datum value, HwcStorage type)
 	return MAKE_REFERENCE(OFFSET_OF_VALUE, start);
 }
 
-static inline uint32
+HWC_INLINE uint32
 append_decimal(char *row, uint32 *end, const HwcDecimals *decimals, int position)
 {
-	uint32 start = *end;
+	uint32 size = decimal_size(decimals, position);
+	int scale = decimals->narrow ? decimals->scale : decimals->scales[position];
+	int64 narrow = decimals->narrow ? decimals->narrow[position] : (int64) decimals->wide[position];
+	uint32 start;
 
-	row[start] = (char) (decimals->narrow ? decimals->scale : decimals->scales[position]);
-	if (!fits_narrow(decimals, position))
-	{
-		memcpy(row + start + 1, &decimals->wide[position], sizeof(int128));
-		*end += 1 + sizeof(int128);
-		return MAKE_REFERENCE(OFFSET_OF_WIDE, start);
-	}
-	hwc_store_int(row + start + 1,
-				  decimals->narrow ? decimals->narrow[position] : (int64) decimals->wide[position],
-				  sizeof(int64));
-	*end += 1 + sizeof(int64);
-	return MAKE_REFERENCE(OFFSET_OF_NARROW, start);
+	if (likely(size == 0))
+		return small_reference(narrow, scale);
+	start = *end;
+	row[start] = (char) scale;
+	row[start + 1] = (char) (size - DECIMAL_HEADER);
+	if (decimals->narrow || size == DECIMAL_HEADER + sizeof(int64))
+		HWC_STORE_AS(int64, row + start + DECIMAL_HEADER, narrow);
+	else
+		memcpy(row + start + DECIMAL_HEADER, &decimals->wide[position], sizeof(int128));
+	*end = start + size;
+	return MAKE_REFERENCE(OFFSET_OF_DECIMAL, start);
 }
 
 static void
@@ -286,27 +345,39 @@ encode_flat(HwcRowField field, HwcColumn column, const HwcRowNumber *selection, 
 }
 
 static void
-encode_in_form(const HwcRowLayout *layout, HwcRowField *field, HwcColumn column,
-			   const HwcRowNumber *selection, int n, char *const *rows, uint32 *ends)
+encode_decimals(HwcRowField field, HwcColumn column, const HwcRowNumber *selection, int n,
+				char *const *rows, uint32 *ends)
 {
-	HwcCode codes[HWC_BATCH_ROWS];
+	HwcDecimals decimals = *column.decimals;
 
-	if (column.dictionary)
-		find_codes(layout, field, &column, selection, n, codes);
 	for (int i = 0; i < n; i++)
 	{
-		uint32 reference;
+		uint32 reference = 0;
 
-		if (hwc_is_null(&column, selection[i]))
-			reference = 0;
-		else if (column.dictionary == NULL)
-			reference = append_decimal(rows[i], &ends[i], column.decimals, selection[i]);
-		else if (codes[i] != HWC_NO_CODE)
+		if (!hwc_is_null(&column, selection[i]))
+			reference = append_decimal(rows[i], &ends[i], &decimals, selection[i]);
+		hwc_store_int(rows[i] + field.offset, reference, sizeof(uint32));
+	}
+}
+
+static void
+encode_entries(const HwcRowLayout *layout, HwcRowField *field, HwcColumn column,
+			   const HwcRowNumber *selection, int n, char *const *rows, uint32 *ends)
+{
+	HwcStorage type = field->type;
+	uint32 offset = field->offset;
+	HwcCode codes[HWC_BATCH_ROWS];
+
+	find_codes(layout, field, &column, selection, n, codes);
+	for (int i = 0; i < n; i++)
+	{
+		uint32 reference = 0;
+
+		if (codes[i] != HWC_NO_CODE)
 			reference = MAKE_REFERENCE(CODE, codes[i]);
-		else
-			reference =
-				append_value(rows[i], &ends[i], entry_at(&column, selection[i]), field->type);
-		hwc_store_int(rows[i] + field->offset, reference, sizeof(uint32));
+		else if (!hwc_is_null(&column, selection[i]))
+			reference = append_value(rows[i], &ends[i], entry_at(&column, selection[i]), type);
+		hwc_store_int(rows[i] + offset, reference, sizeof(uint32));
 	}
 }
 
@@ -330,8 +401,10 @@ encode_block(const HwcRowLayout *layout, const HwcColumn *columns, const HwcRowN
 			encode_fixed(field, columns[f], selection, n, rows);
 		else if (likely(columns[f].values != NULL))
 			encode_flat(field, columns[f], selection, n, rows, ends);
+		else if (columns[f].dictionary)
+			encode_entries(layout, &layout->fields[f], columns[f], selection, n, rows, ends);
 		else
-			encode_in_form(layout, &layout->fields[f], columns[f], selection, n, rows, ends);
+			encode_decimals(field, columns[f], selection, n, rows, ends);
 
 		if (f % 8 == 0)
 			for (int i = 0; i < n; i++)
@@ -400,27 +473,44 @@ decode_values(char *const *rows, int n, uint32 offset, uint32 null_byte, Placeme
 static inline int128
 load_decimal(const char *row, uint32 reference, uint8 *scale)
 {
-	const char *place = row + REST_OF(reference);
+	const char *place;
 
-	*scale = (uint8) *place;
-	return KIND_OF(reference) == OFFSET_OF_WIDE ? HWC_LOAD_AS(int128, place + 1)
-												: HWC_LOAD_AS(int64, place + 1);
+	if (KIND_OF(reference) == SMALL_DECIMAL)
+	{
+		*scale = REST_OF(reference) >> SMALL_BITS;
+		return small_value(reference);
+	}
+	place = row + REST_OF(reference);
+	*scale = (uint8) place[0];
+	return place[1] == sizeof(int128) ? HWC_LOAD_AS(int128, place + DECIMAL_HEADER)
+									  : HWC_LOAD_AS(int64, place + DECIMAL_HEADER);
 }
 
 static HwcColumn
-decode_codes(const HwcRowField *field, char *const *rows, int n, bool *nulls, HwcScratch *scratch)
+decode_codes(const HwcRowField *field, const uint32 *references, int n, HwcScratch *scratch)
 {
 	HwcCode *codes = hwc_scratch_array(scratch, HwcCode, n);
 
 	for (int i = 0; i < n; i++)
-		codes[i] = REST_OF(HWC_LOAD_AS(uint32, rows[i] + field->offset));
-	return (HwcColumn){.nulls = nulls,
-					   .dictionary = hwc_field_dictionary_entries(field->dictionary),
+		codes[i] = (HwcCode) references[i];
+	return (HwcColumn){.dictionary = hwc_field_dictionary_entries(field->dictionary),
 					   .codes = codes};
 }
 
 static HwcColumn
-decode_decimals(const HwcRowField *field, char *const *rows, int n, bool *nulls,
+decode_small_decimals(const uint32 *references, int n, int scale, HwcScratch *scratch)
+{
+	HwcDecimals *decimals = hwc_scratch_array(scratch, HwcDecimals, 1);
+	int64 *narrow = hwc_scratch_array(scratch, int64, n);
+
+	for (int i = 0; i < n; i++)
+		narrow[i] = small_value(references[i]);
+	*decimals = (HwcDecimals){.narrow = narrow, .scale = scale};
+	return (HwcColumn){.decimals = decimals};
+}
+
+static HwcColumn
+decode_decimals(char *const *rows, const uint32 *references, int n, bool *nulls,
 				HwcScratch *scratch)
 {
 	int128 *wide = hwc_scratch_array(scratch, int128, n);
@@ -428,50 +518,75 @@ decode_decimals(const HwcRowField *field, char *const *rows, int n, bool *nulls,
 
 	for (int i = 0; i < n; i++)
 	{
-		uint32 reference = HWC_LOAD_AS(uint32, rows[i] + field->offset);
-
 		scales[i] = 0;
-		wide[i] = reference == 0 ? 0 : load_decimal(rows[i], reference, &scales[i]);
+		wide[i] = references[i] == 0 ? 0 : load_decimal(rows[i], references[i], &scales[i]);
 	}
 	return hwc_column_scaled(wide, scales, nulls, n, scratch);
 }
 
-/* Corrects the result of decode_values() for a field that has codes or decimals in some rows. */
-static pg_noinline HwcColumn
-decode_in_form(const HwcRowField *field, char *const *rows, int n, HwcColumn flat,
-			   HwcScratch *scratch)
+static HwcColumn
+decode_mixed(const HwcRowField *field, char *const *rows, const uint32 *references, int n,
+			 HwcScratch *scratch)
 {
-	bool all_codes = true;
-	bool all_decimals = true;
+	Datum *values = hwc_scratch_array(scratch, Datum, n);
 
 	for (int i = 0; i < n; i++)
 	{
-		uint32 reference = HWC_LOAD_AS(uint32, rows[i] + field->offset);
-
-		all_codes &= reference == 0 || KIND_OF(reference) == CODE;
-		all_decimals &= reference == 0 || KIND_OF(reference) > CODE;
-	}
-	if (all_codes)
-		return decode_codes(field, rows, n, flat.nulls, scratch);
-	if (all_decimals)
-		return decode_decimals(field, rows, n, flat.nulls, scratch);
-
-	for (int i = 0; i < n; i++)
-	{
-		uint32 reference = HWC_LOAD_AS(uint32, rows[i] + field->offset);
-
-		if (KIND_OF(reference) == CODE)
-			flat.values[i] =
-				hwc_field_dictionary_entries(field->dictionary)->entries[REST_OF(reference)];
-		else if (KIND_OF(reference) != OFFSET_OF_VALUE)
+		if (KIND_OF(references[i]) == OFFSET_OF_VALUE)
+			values[i] = PointerGetDatum(rows[i] + references[i]);
+		else if (KIND_OF(references[i]) == CODE)
+			values[i] =
+				hwc_field_dictionary_entries(field->dictionary)->entries[REST_OF(references[i])];
+		else
 		{
 			uint8 scale;
-			int128 value = load_decimal(rows[i], reference, &scale);
+			int128 value = load_decimal(rows[i], references[i], &scale);
 
-			flat.values[i] = hwc_decimal_to_numeric(value, scale, scratch);
+			values[i] = hwc_decimal_to_numeric(value, scale, scratch);
 		}
 	}
-	return flat;
+	return (HwcColumn){.values = values};
+}
+
+/* For a field that has codes or decimals in some rows. */
+static pg_noinline HwcColumn
+decode_in_form(const HwcRowField *field, char *const *rows, int n, HwcScratch *scratch)
+{
+	uint32 references[HWC_BATCH_ROWS];
+	uint32 offset = field->offset;
+	uint32 in_any = 0; /* the bits of the references that are not NULL */
+	uint32 in_all = PG_UINT32_MAX;
+	uint32 nnulls = 0;
+	bool *nulls = NULL;
+	HwcColumn column;
+
+	for (int i = 0; i < n; i++)
+		references[i] = HWC_LOAD_AS(uint32, rows[i] + offset);
+	for (int i = 0; i < n; i++)
+	{
+		uint32 is_null = references[i] == 0;
+
+		in_any |= references[i];
+		in_all &= references[i] | -is_null;
+		nnulls += is_null;
+	}
+	if (nnulls > 0)
+	{
+		nulls = hwc_scratch_array(scratch, bool, n);
+		for (int i = 0; i < n; i++)
+			nulls[i] = references[i] == 0;
+	}
+
+	if (KIND_OF(in_all) == CODE && KIND_OF(in_any) == CODE)
+		column = decode_codes(field, references, n, scratch);
+	else if (KIND_OF(in_all) == SMALL_DECIMAL && in_all >> SMALL_BITS == in_any >> SMALL_BITS)
+		column = decode_small_decimals(references, n, REST_OF(in_all) >> SMALL_BITS, scratch);
+	else if (KIND_OF(in_all) >= OFFSET_OF_DECIMAL)
+		column = decode_decimals(rows, references, n, nulls, scratch);
+	else
+		column = decode_mixed(field, rows, references, n, scratch);
+	column.nulls = nulls;
+	return column;
 }
 
 HwcColumn
@@ -482,10 +597,15 @@ hwc_rows_decode(const HwcRowLayout *layout, int field, char *const *rows, int n,
 	uint32 offset = layout->fields[field].offset;
 	uint32 null_byte = layout->nulls_offset + field / 8;
 	uint8 null_bit = 1 << (field % 8);
-	Datum *values = hwc_scratch_array(scratch, Datum, n);
-	HwcColumn column = {.values = values};
+	HwcColumn column = {0};
+	Datum *values;
 	uint32 seen;
 
+	if (type.length < 0 && n > 0 &&
+		KIND_OF(HWC_LOAD_AS(uint32, rows[0] + offset)) != OFFSET_OF_VALUE)
+		return decode_in_form(&layout->fields[field], rows, n, scratch);
+
+	values = column.values = hwc_scratch_array(scratch, Datum, n);
 	if (type.length < 0)
 		seen = decode_values(rows, n, offset, null_byte, BY_REFERENCE, 0, values);
 	else if (!type.by_value)
@@ -497,6 +617,8 @@ hwc_rows_decode(const HwcRowLayout *layout, int field, char *const *rows, int n,
 	else
 		seen = decode_values(rows, n, offset, null_byte, BY_VALUE, type.length, values);
 
+	if (unlikely(KIND_OF(seen) != OFFSET_OF_VALUE))
+		return decode_in_form(&layout->fields[field], rows, n, scratch);
 	if (seen & null_bit)
 	{
 		bool *nulls = column.nulls = hwc_scratch_array(scratch, bool, n);
@@ -504,8 +626,6 @@ hwc_rows_decode(const HwcRowLayout *layout, int field, char *const *rows, int n,
 		for (int i = 0; i < n; i++)
 			nulls[i] = (rows[i][null_byte] & null_bit) != 0;
 	}
-	if (unlikely(KIND_OF(seen) != OFFSET_OF_VALUE))
-		return decode_in_form(&layout->fields[field], rows, n, column, scratch);
 	return column;
 }
 
@@ -530,8 +650,18 @@ hwc_run_take(const HwcRowLayout *layout, HwcRun *run, char **rows)
 	{
 		uint32 offset = layout->size_offset;
 
-		for (; n < most && row < end; n++, row += *(uint32 *) (row + offset))
+		/* Each row's size leads to the next, so without help the cache misses come one by one. */
+		for (; n < most && row < end; n++)
+		{
+			uint32 size = *(uint32 *) (row + offset);
+
+			__builtin_prefetch(row + PREFETCH_DISTANCE);
+			for (uint32 at = HWC_CACHE_LINE; at < size && size <= MAX_PREFETCHED_BYTES;
+				 at += HWC_CACHE_LINE)
+				__builtin_prefetch(row + PREFETCH_DISTANCE + at);
 			rows[n] = row;
+			row += size;
+		}
 	}
 	else
 	{

@@ -14,8 +14,9 @@
  * Rows are written and read a column at a time, through an array of addresses.
  *
  * A variable-length field keeps the form of its column: a reference can be a dictionary's code, or
- * lead to a scaled integer.  It is read back in that form if all rows that are read together have
- * it, and flat otherwise.  So a field that is only given flat columns always gives flat ones.
+ * hold or lead to a scaled integer.  It is read back in that form if all rows that are read
+ *together have it, and flat otherwise.  So a field that is only given flat columns always gives
+ *flat ones.
  */
 #ifndef HWC_STORE_ROWS_ROWS_H
 #define HWC_STORE_ROWS_ROWS_H
@@ -60,6 +61,10 @@ extern int hwc_rows_per_batch(int ncolumns);
 extern void hwc_layout_init(HwcRowLayout *layout, const HwcStorage *types, int nfields,
 							int header_size);
 
+/* What the fields' dictionaries take now, and the most that they ever will. */
+extern Size hwc_layout_memory(const HwcRowLayout *layout);
+extern Size hwc_layout_memory_limit(const HwcRowLayout *layout);
+
 static inline uint32
 hwc_row_size(const HwcRowLayout *layout, const char *row)
 {
@@ -84,7 +89,10 @@ hwc_row_value(const HwcRowLayout *layout, int field, const char *row, bool *isnu
 extern void hwc_rows_measure(const HwcRowLayout *layout, const HwcColumn *columns,
 							 const HwcRowNumber *selection, int n, uint32 *sizes);
 
-/* Packs row selection[i] of the columns at rows[i].  The header is left alone. */
+/*
+ * Packs row selection[i] of the columns at rows[i].  The header is left alone.  No other batch may
+ * have been measured or packed since these rows were measured.
+ */
 extern void hwc_rows_encode(const HwcRowLayout *layout, const HwcColumn *columns,
 							const HwcRowNumber *selection, int n, char *const *rows);
 
