@@ -216,11 +216,23 @@ HWC_KERNEL(uint32_t, hwc_direct_accumulate,
 		   (HwcRankWord * words, size_t nwords, uint32_t first_rank), (words, nwords, first_rank))
 
 HWC_INLINE void
-hwc_direct_locate_body(const HwcHashIndex *index, const int64_t *keys, int n, uint32_t *begin,
-					   uint32_t *end)
+hwc_direct_locate_body(const HwcHashIndex *index, const int64_t *keys, int n,
+					   uint32_t *restrict begin, uint32_t *restrict end)
 {
 	HwcHashIndex x = *index;
 
+	if (x.full)
+	{
+		for (int i = 0; i < n; i++)
+		{
+			uint64_t offset = (uint64_t) keys[i] - (uint64_t) x.min;
+			uint32_t in_range = offset <= x.span;
+
+			begin[i] = (uint32_t) offset & -in_range;
+			end[i] = begin[i] + in_range;
+		}
+		return;
+	}
 	for (int i = 0; i < n; i++)
 	{
 		uint64_t offset = (uint64_t) keys[i] - (uint64_t) x.min;
@@ -241,6 +253,23 @@ hwc_direct_locate_body(const HwcHashIndex *index, const int64_t *keys, int n, ui
 HWC_KERNEL(void, hwc_direct_locate,
 		   (const HwcHashIndex *index, const int64_t *keys, int n, uint32_t *begin, uint32_t *end),
 		   (index, keys, n, begin, end))
+
+HWC_INLINE HwcCandidates
+hwc_count_candidates_body(const uint32_t *begin, const uint32_t *end, int n)
+{
+	uint32_t sizes = 0;
+	int rows = 0;
+
+	for (int i = 0; i < n; i++)
+	{
+		rows += begin[i] != end[i];
+		sizes |= end[i] - begin[i];
+	}
+	return (HwcCandidates){.rows = rows, .several = sizes > 1};
+}
+
+HWC_KERNEL(HwcCandidates, hwc_count_candidates, (const uint32_t *begin, const uint32_t *end, int n),
+		   (begin, end, n))
 
 int
 hwc_hash_index_expand(const HwcHashIndex *index, const uint32_t *hashes, uint32_t *begin,

@@ -42,6 +42,7 @@ typedef struct HwcHashIndex
 	int64_t min;
 	uint64_t span;
 	bool unique; /* direct, and every bucket has one entry: "starts" is unused */
+	bool full;	 /* unique, and every key of the range is there */
 } HwcHashIndex;
 
 /* In the direct form, pass the buckets in place of the hashes and set shift to 0. */
@@ -63,6 +64,14 @@ extern uint32_t hwc_direct_accumulate(HwcRankWord *words, size_t nwords, uint32_
 /* hwc_hash_index_locate() for the direct form.  With "unique" set, entries are buckets. */
 extern void hwc_direct_locate(const HwcHashIndex *index, const int64_t *keys, int n,
 							  uint32_t *begin, uint32_t *end);
+
+typedef struct HwcCandidates
+{
+	int rows;	  /* that have any */
+	bool several; /* does any row have more than one? */
+} HwcCandidates;
+
+extern HwcCandidates hwc_count_candidates(const uint32_t *begin, const uint32_t *end, int n);
 
 /*
  * Turns the ranges of rows *position to n - 1 into pairs of a row and a matching entry, in order,

@@ -99,6 +99,10 @@ HWC_KERNEL(int, hwc_key_bitmap_select,
 #ifdef HWC_HAVE_AVX2
 #define LANES 8
 
+/* The next batch's keys usually follow these, and a batch is too short for the hardware to notice.
+ */
+#define PREFETCH_DISTANCE 4096
+
 /* For each four flags, the positions of those that are set, 16 bits apiece. */
 static const uint64_t positions[16] = {
 	0, 0,		1,		 0x10000,	  2,	   0x20000,		0x20001,	 0x200010000,
@@ -154,6 +158,7 @@ select_vectors(const uint32_t *words, uint32_t span, int64_t delta, const char *
 							  _mm256_andnot_si256(offsets, _mm256_set1_epi32(WORD_BITS - 1)));
 		uint32_t found = _mm256_movemask_ps(_mm256_castsi256_ps(signs));
 
+		__builtin_prefetch(data + row * width + PREFETCH_DISTANCE);
 		HWC_STORE_AS(uint64_t, next, positions[found & 15] + row * each);
 		HWC_STORE_AS(uint64_t, next + __builtin_popcount(found & 15),
 					 positions[found >> 4] + (row + 4) * each);

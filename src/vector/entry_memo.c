@@ -70,6 +70,7 @@ hwc_entry_memo_visit(HwcEntryMemo *memo, const HwcColumn *column, const HwcRowNu
 			if (unlikely(!known[code]) && !(nulls && nulls[rows[i]]))
 			{
 				known[code] = true;
+				entries->rows[count] = rows[i];
 				entries->codes[count++] = code;
 			}
 		}

@@ -29,6 +29,7 @@ typedef struct HwcNewEntries
 {
 	int count;
 	HwcCode codes[HWC_BATCH_ROWS];
+	HwcRowNumber rows[HWC_BATCH_ROWS]; /* the first that has each */
 	Datum values[HWC_BATCH_ROWS];
 } HwcNewEntries;
 

@@ -30,6 +30,19 @@ random_side(int64_t min, uint64_t span)
 	return side;
 }
 
+static Side
+full_side(int64_t min, uint64_t span)
+{
+	Side side = {.n = (int) span + 1};
+
+	for (int i = 0; i < side.n; i++)
+	{
+		side.keys[i] = min + (int64_t) (span - i);
+		side.hashes[i] = hwc_hash_int32((uint32_t) side.keys[i], 0);
+	}
+	return side;
+}
+
 static void
 fill_buckets(HwcHashIndex *index, size_t nbuckets, const uint32_t *hashes, int n)
 {
@@ -64,6 +77,7 @@ direct_index(const Side *build, int64_t min, uint64_t span)
 	distinct = hwc_direct_accumulate(index.words, span / 32 + 1, 0);
 	hwc_direct_locate(&index, build->keys, build->n, buckets, ends);
 	index.unique = distinct == (uint32_t) build->n;
+	index.full = index.unique && distinct == span + 1;
 	fill_buckets(&index, distinct, buckets, build->n);
 	return index;
 }
@@ -120,6 +134,8 @@ main(void)
 		Side build = random_side(min, span);
 		Side probe = random_side((int64_t) ((uint64_t) min - 40), span + 80);
 
+		if (round % 5 == 0 && span < (uint64_t) build.n)
+			build = full_side(min, span);
 		FOR_EACH_SIMD
 		{
 			check_pairs(hashed_index(&build), &build, &probe);

@@ -18,7 +18,8 @@
  * Against a partitioned table the outer rows are partitioned too, here.  They
  * collect in one buffer per partition, and a buffer is probed when it is full,
  * while its slice of the table is in the cache.  That reads far ahead, so it is
- * done only for a consumer that will read everything.
+ * done only for a consumer that will read everything.  For such a consumer, the
+ * small batches that a selective filter leaves are likewise collected in one buffer.
  *
  * Which child is read first, and when the other is not read at all, follows core
  * exactly: otherwise we could raise an error from a row that core never sees.
@@ -37,6 +38,11 @@
 
 /* With smaller buffers, a slice of the table is fetched for too few rows. */
 #define MIN_PARTITION_BUFFER ((Size) 16 << 10)
+
+/* Batches with fewer rows are collected, since each would cost more than its rows in every node
+ * above. */
+#define SMALL_BATCH_ROWS 48
+#define COLLECTED_BYTES ((Size) 32 << 10)
 
 static HwcJoinRules
 rules_for(JoinType type, bool inner_unique)
@@ -102,7 +108,9 @@ begin(HwcNode *node, int eflags)
 
 	join->memory_limit = Min(get_hash_memory_limit(), HWC_MAX_TABLE_BYTES);
 	join->table_limit = join->memory_limit - hwc_spill_memory(join->memory_limit) -
-						HWC_KEY_FILTER_MEMORY(join->memory_limit);
+						HWC_KEY_FILTER_MEMORY(join->memory_limit) -
+						hwc_layout_memory_limit(&join->inner.layout) -
+						hwc_layout_memory_limit(&join->outer.layout);
 	join->inner_is_fresh = true;
 	join->spill_memory = hwc_buffer_create();
 	join->partition_memory = hwc_buffer_create();
@@ -182,7 +190,28 @@ end_partitioning(HwcJoin *join)
 	join->partitioner = NULL;
 	join->run = (HwcRun){0};
 	join->pass_probes = 0;
+	join->drains = false;
 	hwc_buffer_release(join->partition_memory);
+}
+
+/* Puts a small batch into the one buffer.  A large one only follows those that wait there. */
+static bool
+collect_batch(HwcJoin *join, const HwcHashedBatch *batch)
+{
+	bool is_small = batch->nrows < SMALL_BATCH_ROWS;
+
+	if (is_small && join->partitioner == NULL &&
+		hwc_table_bytes(&join->table) + COLLECTED_BYTES <= join->table_limit)
+	{
+		join->partitioner =
+			hwc_partitioner_create(&join->outer.layout, 1, join->partition_memory, COLLECTED_BYTES);
+		hwc_join_note_memory(join);
+	}
+	if (join->partitioner == NULL || (!is_small && join->partitioner->used[0] == 0))
+		return false;
+	join->drains = !is_small;
+	hwc_partitioner_feed(join->partitioner, batch, hwc_all_rows, batch->nrows);
+	return true;
 }
 
 /* Puts the batch into the buffers of its partitions.  False if it is to be probed as it is. */
@@ -193,8 +222,10 @@ partition_batch(HwcJoin *join, const HwcHashedBatch *batch, bool eager)
 	bool sampled = join->pass_probes >= UNPARTITIONED_PROBES;
 
 	join->pass_probes += batch->nrows;
-	if (join->table.shape.strategy != HWC_JOIN_RADIX || join->pieces.active || !eager || !sampled)
+	if (join->pieces.active || !eager || !sampled)
 		return false;
+	if (join->table.shape.strategy != HWC_JOIN_RADIX)
+		return collect_batch(join, batch);
 	if (join->partitioner == NULL)
 		begin_partitioning(join);
 	if (join->partitioner == NULL)
@@ -216,8 +247,9 @@ next_run(HwcJoin *join)
 
 	if (join->partitioner == NULL)
 		return false;
-	partition = (join->outer_finished ? hwc_partitioner_drain
-									  : hwc_partitioner_absorb)(join->partitioner, &join->run);
+	partition = hwc_partitioner_absorb(join->partitioner, &join->run);
+	if (partition < 0 && (join->outer_finished || join->drains))
+		partition = hwc_partitioner_drain(join->partitioner, &join->run);
 	if (partition < 0)
 		return false;
 	if (shape->second_bits > 0)
@@ -231,6 +263,7 @@ static bool
 feed_probe(HwcJoin *join, bool eager)
 {
 	const HwcJoinTable *table = &join->table;
+	bool is_large = hwc_table_bytes(table) > 2 * hwc_cache_sizes()->l2;
 
 	for (;;)
 	{
@@ -240,7 +273,7 @@ feed_probe(HwcJoin *join, bool eager)
 		CHECK_FOR_INTERRUPTS();
 		if (batch)
 		{
-			hwc_join_start_probe(join, batch, !table->shape.move_rows);
+			hwc_join_start_probe(join, batch, is_large && !table->shape.move_rows);
 			return true;
 		}
 		if (next_run(join))
@@ -251,7 +284,7 @@ feed_probe(HwcJoin *join, bool eager)
 		batch = hwc_join_read_outer(join, eager);
 		if (batch && !partition_batch(join, batch, eager))
 		{
-			hwc_join_start_probe(join, batch, hwc_table_bytes(table) > 2 * hwc_cache_sizes()->l2);
+			hwc_join_start_probe(join, batch, is_large);
 			return true;
 		}
 	}
@@ -355,7 +388,7 @@ rescan(HwcNode *node)
 
 	if (!join->reusable || table_is_stale(join))
 	{
-		join->reusable = false;
+		join->reusable = join->outer.skips_hashes = false;
 		hwc_join_filter_drop(join);
 		hwc_table_clear(&join->table, true);
 		if (!join->inner_is_fresh)

@@ -234,8 +234,7 @@ build_column_filter(HwcJoin *join, HwcJoinFilter *pushed, double probes)
 	const HwcJoinTable *table = &join->table;
 	HwcKeyBitmap *set = &pushed->filter.integers;
 	bool is_direct = table->shape.strategy == HWC_JOIN_DIRECT;
-	bool is_full =
-		is_direct && table->index.unique && table->index.span + 1 == table->contents.size.rows;
+	bool is_full = is_direct && table->index.full;
 	uint64 bytes;
 
 	if (join->inner.keys.nkeys == 1 && !table->contents.null_keys)

@@ -18,6 +18,7 @@ hwc_join_note_memory(HwcJoin *join)
 	const HwcJoinTable *table = &join->table;
 	Size bytes = hwc_table_memory(table) + join->spill_memory->size + hwc_join_filter_memory(join);
 
+	bytes += hwc_layout_memory(&join->inner.layout) + hwc_layout_memory(&join->outer.layout);
 	if (join->parallel && join->depth == 0)
 		bytes += hwc_join_share_of_table(join);
 	if (join->partitioner)

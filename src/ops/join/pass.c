@@ -58,6 +58,10 @@ hwc_join_table_ready(HwcJoin *join)
 	maxima[HWC_JOIN_STAT_BITS] = Max(maxima[HWC_JOIN_STAT_BITS], bits);
 	maxima[HWC_JOIN_STAT_PASSES] = Max(maxima[HWC_JOIN_STAT_PASSES], passes);
 	join->outer_finished = false;
+	join->outer.skips_hashes = table->shape.strategy == HWC_JOIN_DIRECT &&
+							   !join->outer.keys.bijective && join->depth == 0 &&
+							   join->spills == NIL;
+	hwc_probe_forget_table(&join->probe);
 	hwc_join_note_memory(join);
 }
 
@@ -262,7 +266,7 @@ hwc_join_start_probe(HwcJoin *join, const HwcHashedBatch *batch, bool prefetch)
 	hwc_probe_start(&join->probe, batch, has_earlier ? earlier : NULL, pieces->rest == NULL,
 					prefetch);
 	if (join->depth == 0 && join->spills == NIL)
-		hwc_join_filter_observe(join, batch->nrows, join->probe.located);
+		hwc_join_filter_observe(join, batch->nrows, join->probe.candidates.rows);
 }
 
 static void

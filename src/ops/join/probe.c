@@ -21,6 +21,15 @@
 
 #define NO_MATCH PG_UINT32_MAX
 
+/* A semi join needs only the first of an entry's candidates, so not too many are compared ahead. */
+#define MAX_PROVED_CANDIDATES 64
+
+typedef struct Range
+{
+	uint32 begin;
+	uint32 end;
+} Range;
+
 static void
 load_column(HwcBatch *batch, int column, const HwcRowNumber *rows, int n)
 {
@@ -70,6 +79,7 @@ hwc_probe_init(HwcProbe *probe, HwcJoinRules rules, HwcJoinSide *outer, HwcJoinT
 	probe->ncolumns = program->first_columns + program->inner->natts;
 	probe->batch_rows = hwc_rows_per_batch(outer->layout.nfields + table->side->layout.nfields);
 	probe->null_row = hwc_row_of_nulls(&table->side->layout);
+	probe->entry_ranges = hwc_entry_memo(sizeof(Range));
 	hwc_stage_init(&probe->condition, program, conditions, NIL);
 
 	probe->pairs.probe = probe;
@@ -87,6 +97,100 @@ hwc_probe_reset(HwcProbe *probe)
 	hwc_scratch_release(&probe->pairs.scratch);
 }
 
+void
+hwc_probe_forget_table(HwcProbe *probe)
+{
+	hwc_entry_memo_forget(&probe->entry_ranges);
+	probe->entries_proved = true;
+}
+
+/* Empties the range if no candidate has the key.  Returns false if only some might. */
+static bool
+prove_range(HwcProbe *probe, Datum key, uint32 hash, Range *range)
+{
+	const HwcJoinTable *table = probe->table;
+	const HwcJoinSide *inner = table->side;
+	bool any = false;
+	bool all = true;
+
+	if (range->end - range->begin > MAX_PROVED_CANDIDATES)
+		return false;
+	for (uint32 e = range->begin; e < range->end; e++)
+	{
+		const char *row = table->rows + (Size) table->index.refs[e] * sizeof(uint32);
+		bool isnull;
+		Datum value;
+		bool equal;
+
+		if (table->index.hashes[e] != hash)
+			continue;
+		value = hwc_row_value(&inner->layout, inner->keys.columns[0], row, &isnull);
+		equal = !isnull && hwc_key_equal(&probe->outer->keys.keys[0], key, value);
+		any |= equal;
+		all &= equal;
+	}
+	if (!any)
+		range->end = range->begin;
+	return all || !any;
+}
+
+/* Looks up and compares a lone key once for each entry of its dictionary. */
+static void
+locate_by_entry(HwcProbe *probe, const HwcColumn *key)
+{
+	const HwcHashedBatch *input = probe->input;
+	const HwcCode *codes = key->codes;
+	uint32 hashes[HWC_BATCH_ROWS];
+	HwcNewEntries entries;
+	Range *ranges;
+
+	hwc_entry_memo_visit(&probe->entry_ranges, key, hwc_all_rows, input->nrows, &entries);
+	ranges = probe->entry_ranges.results;
+	for (int i = 0; i < entries.count; i++)
+		hashes[i] = input->hashes[entries.rows[i]];
+	if (entries.count > 0)
+		hwc_hash_index_locate(&probe->table->index, hashes, entries.count, probe->prefetch,
+							  probe->begin, probe->end);
+	for (int i = 0; i < entries.count; i++)
+	{
+		Range *range = &ranges[entries.codes[i]];
+
+		*range = (Range){.begin = probe->begin[i], .end = probe->end[i]};
+		probe->entries_proved =
+			probe->entries_proved && prove_range(probe, entries.values[i], hashes[i], range);
+	}
+
+	for (int i = 0, n = input->nrows; i < n; i++)
+	{
+		Range range = ranges[codes[i]];
+
+		probe->begin[i] = range.begin;
+		probe->end[i] = range.end;
+	}
+	probe->proved = probe->entries_proved;
+}
+
+/* Gives each row its range of candidates. */
+static void
+locate(HwcProbe *probe)
+{
+	const HwcJoinSide *outer = probe->outer;
+	const HwcHashedBatch *input = probe->input;
+	const HwcHashIndex *index = &probe->table->index;
+	const HwcColumn *key = hwc_join_side_key(outer, input, 0);
+	int64 room[HWC_BATCH_ROWS];
+
+	probe->proved = outer->keys.bijective || index->hashes == NULL;
+	if (index->hashes == NULL)
+		hwc_direct_locate(index, hwc_join_side_integers(outer, input, room), input->nrows,
+						  probe->begin, probe->end);
+	else if (outer->keys.nkeys == 1 && key != NULL && hwc_entry_memo_suits(key))
+		locate_by_entry(probe, key);
+	else
+		hwc_hash_index_locate(index, input->hashes, input->nrows, probe->prefetch, probe->begin,
+							  probe->end);
+}
+
 static void
 drop_candidates(HwcProbe *probe, const bool *flags)
 {
@@ -99,10 +203,7 @@ hwc_probe_start(HwcProbe *probe, const HwcHashedBatch *input, const bool *earlie
 				bool prefetch)
 {
 	const HwcJoinSide *outer = probe->outer;
-	const HwcHashIndex *index = &probe->table->index;
-	int64 room[HWC_BATCH_ROWS];
 	int n = input->nrows;
-	int located = 0;
 
 	hwc_mark_phase(HWC_PHASE_PROBE);
 	probe->input = input;
@@ -111,11 +212,7 @@ hwc_probe_start(HwcProbe *probe, const HwcHashedBatch *input, const bool *earlie
 	probe->cautious = false;
 	probe->position = 0;
 
-	if (index->hashes)
-		hwc_hash_index_locate(index, input->hashes, n, prefetch, probe->begin, probe->end);
-	else
-		hwc_direct_locate(index, hwc_join_side_integers(outer, input, room), n, probe->begin,
-						  probe->end);
+	locate(probe);
 	for (int k = 0; outer->keeps_null_keys && k < outer->keys.nkeys; k++)
 		drop_candidates(probe, hwc_join_side_key(outer, input, k)->nulls);
 	if (probe->rules.single_match)
@@ -125,14 +222,12 @@ hwc_probe_start(HwcProbe *probe, const HwcHashedBatch *input, const bool *earlie
 		memcpy(probe->matched, earlier, n);
 	else
 		memset(probe->matched, false, n);
-	if (probe->rules.single_match)
+	probe->candidates = hwc_count_candidates(probe->begin, probe->end, n);
+	if (probe->rules.single_match && probe->candidates.several)
 		memset(probe->first_match, 0xff, sizeof(uint32) * n);
-	for (int i = 0; i < n; i++)
-		located += probe->begin[i] != probe->end[i];
-	probe->located = located;
 }
 
-/* Turns the candidates' entries into the addresses of their rows. */
+/* Turns the candidates' entries into the addresses of their rows, if those hold anything. */
 static void
 find_rows(HwcProbe *probe, int n)
 {
@@ -141,11 +236,16 @@ find_rows(HwcProbe *probe, int n)
 	char *base = probe->table->rows;
 	char **rows = probe->pair_inner;
 	HwcPartitionSize size = probe->table->contents.size;
-	Size reach = Min(size.bytes / Max(size.rows, 1), (Size) HWC_CACHE_LINE) - 1;
+	Size reach;
 
+	if (probe->table->side->layout.nfields == 0)
+		return;
 	for (int i = 0; i < n; i++)
 		rows[i] = base + (Size) refs[entries[i]] * sizeof(uint32);
-	for (int i = 0; probe->prefetch && probe->table->side->layout.nfields > 0 && i < n; i++)
+	if (!probe->prefetch)
+		return;
+	reach = Min(size.bytes / Max(size.rows, 1), (Size) HWC_CACHE_LINE) - 1;
+	for (int i = 0; i < n; i++)
 	{
 		__builtin_prefetch(rows[i] + HWC_HASH_HEADER);
 		__builtin_prefetch(rows[i] + reach);
@@ -204,19 +304,12 @@ compare_key(HwcProbe *probe, int k, int n, bool proved)
 	return keep_pairs(probe, n, kept, nkept);
 }
 
-/* Does every candidate have the key that was looked up, unless it is NULL? */
-static inline bool
-index_proves_keys(const HwcProbe *probe)
-{
-	return probe->outer->keys.bijective || probe->table->shape.strategy == HWC_JOIN_DIRECT;
-}
-
 /* Reduces n candidates to the matches and returns their number, or -1 if speculation fails. */
 static int
 find_matches(HwcProbe *probe, int n, bool speculative)
 {
 	const HwcJoinTable *table = probe->table;
-	bool proved = index_proves_keys(probe);
+	bool proved = probe->proved;
 	HwcRowNumber kept[HWC_BATCH_ROWS];
 	int nkept = 0;
 
@@ -252,8 +345,9 @@ record_matches(HwcProbe *probe, int n)
 	HwcRowNumber kept[HWC_BATCH_ROWS];
 	int nkept = 0;
 
-	for (int i = 0; probe->rules.fill_outer && i < n; i++)
-		probe->matched[probe->pair_outer[i]] = true;
+	if (probe->rules.fill_outer || !probe->last_chance)
+		for (int i = 0; i < n; i++)
+			probe->matched[probe->pair_outer[i]] = true;
 
 	/* Other processes may set the same flags.  Reading first keeps the cache lines shared. */
 	for (int i = 0; flags && i < n; i++)
@@ -305,6 +399,25 @@ publish(HwcProbe *probe, int n, int first)
 	}
 }
 
+/* Lists the next candidates, up to "most", and returns how many. */
+static int
+list_candidates(HwcProbe *probe, int most)
+{
+	int n = probe->input->nrows;
+
+	/* Along a foreign key, each row has just one. */
+	if (probe->position == 0 && n <= most && probe->candidates.rows == n &&
+		!probe->candidates.several)
+	{
+		memcpy(probe->pair_outer, hwc_all_rows, sizeof(HwcRowNumber) * n);
+		memcpy(probe->pair_entries, probe->begin, sizeof(uint32) * n);
+		return probe->position = n;
+	}
+	return hwc_hash_index_expand(&probe->table->index, probe->input->hashes, probe->begin,
+								 probe->end, &probe->position, n, most, probe->pair_outer,
+								 probe->pair_entries);
+}
+
 /*
  * Lists the next batch of candidates, and reduces it to the matches.  If the conditions cannot be
  * evaluated ahead, it puts the candidates back, and the next calls take them singly.
@@ -321,9 +434,7 @@ join_all_matches(HwcProbe *probe, bool eager)
 
 	if (exact_order && !singly && probe->condition.nconditions > 0)
 		memcpy(saved, probe->begin, sizeof(uint32) * probe->input->nrows);
-	n = hwc_hash_index_expand(&probe->table->index, probe->input->hashes, probe->begin, probe->end,
-							  &probe->position, probe->input->nrows, singly ? 1 : HWC_BATCH_ROWS,
-							  probe->pair_outer, probe->pair_entries);
+	n = list_candidates(probe, singly ? 1 : HWC_BATCH_ROWS);
 	n = find_matches(probe, n, exact_order && !singly);
 	if (n >= 0)
 	{
@@ -413,7 +524,7 @@ find_first_matches(HwcProbe *probe, int stop)
 	return true;
 }
 
-/* For a join in which an outer row has at most one match. */
+/* For outer rows that may have several candidates, but are done after their first match. */
 static void
 join_first_matches(HwcProbe *probe, bool eager)
 {
@@ -421,7 +532,7 @@ join_first_matches(HwcProbe *probe, bool eager)
 	int first = probe->position;
 	int stop = probe->cautious && !eager ? first + 1 : probe->input->nrows;
 	bool any_candidate_matches =
-		index_proves_keys(probe) && !table->contents.null_keys && probe->condition.nconditions == 0;
+		probe->proved && !table->contents.null_keys && probe->condition.nconditions == 0;
 	int n = 0;
 
 	if (!any_candidate_matches && !find_first_matches(probe, stop))
@@ -437,8 +548,6 @@ join_first_matches(HwcProbe *probe, bool eager)
 		n += any_candidate_matches ? probe->begin[row] != probe->end[row]
 								   : probe->first_match[row] != NO_MATCH;
 	}
-	for (int i = 0; !probe->last_chance && i < n; i++)
-		probe->matched[probe->pair_outer[i]] = true;
 	if (probe->rules.emit_matches)
 		find_rows(probe, n);
 	probe->position = stop;
@@ -458,7 +567,7 @@ hwc_probe_next(HwcProbe *probe, bool eager)
 			probe->input = NULL;
 			return NULL;
 		}
-		if (probe->rules.single_match)
+		if (probe->rules.single_match && probe->candidates.several)
 			join_first_matches(probe, eager);
 		else
 			join_all_matches(probe, eager);

@@ -41,13 +41,18 @@ typedef struct HwcProbe
 	HwcStage condition; /* the join's conditions other than its keys */
 	char *null_row;
 
+	/* The candidates for each entry of a lone key's dictionary */
+	HwcEntryMemo entry_ranges;
+	bool entries_proved;
+
 	/* The current batch of outer rows */
 	const HwcHashedBatch *input;
 	bool prefetch;
 	bool last_chance; /* will these rows meet no other part of the inner side? */
 	bool cautious;	  /* has speculation on the conditions failed? */
 	int position;	  /* rows before this have no candidates left */
-	int located;	  /* how many had any candidate */
+	bool proved;	  /* does every candidate have the key that was looked up, unless it is NULL? */
+	HwcCandidates candidates; /* at the start */
 	uint32 begin[HWC_BATCH_ROWS];
 	uint32 end[HWC_BATCH_ROWS];
 	bool matched[HWC_BATCH_ROWS];
@@ -71,6 +76,9 @@ typedef struct HwcProbe
 extern void hwc_probe_init(HwcProbe *probe, HwcJoinRules rules, HwcJoinSide *outer,
 						   HwcJoinTable *table, HwcProgram *program, List *conditions);
 extern void hwc_probe_reset(HwcProbe *probe);
+
+/* To be called whenever the table has been given other rows. */
+extern void hwc_probe_forget_table(HwcProbe *probe);
 
 /*
  * Starts on a batch, which must last until hwc_probe_next() returns NULL.  If the

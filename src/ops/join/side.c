@@ -79,6 +79,7 @@ hwc_join_side_init(HwcJoinSide *side, HwcNode *join, PlanState *child, List *cla
 	List *columns = NIL;
 	List *conditions = NIL;
 	Bitmapset *flat_columns = NULL;
+	bool computes_keys = false;
 	HwcStorage *types;
 	int nfields;
 	ListCell *cell;
@@ -118,11 +119,15 @@ hwc_join_side_init(HwcJoinSide *side, HwcNode *join, PlanState *child, List *cla
 			keys->columns[k] = list_length(columns);
 			columns = lappend(columns, key);
 		}
-
-		/* Like core, evaluate no further keys of a row after one that is NULL. */
-		if (!keeps_null_keys)
-			conditions = lappend(conditions, make_not_null(key));
+		computes_keys |= !IsA(key, Var);
 	}
+	side->ncolumns = list_length(columns);
+
+	/* Like core, evaluate no further keys of a row after one that is NULL. */
+	side->drops_null_keys = !keeps_null_keys && !computes_keys;
+	if (!keeps_null_keys && computes_keys)
+		foreach(cell, side->key_exprs)
+			conditions = lappend(conditions, make_not_null(lfirst(cell)));
 
 	if (!keys->bijective || keeps_null_keys)
 		nfields = list_length(columns);
@@ -142,6 +147,28 @@ hwc_join_side_init(HwcJoinSide *side, HwcNode *join, PlanState *child, List *cla
 	hwc_scratch_init(&side->scratch);
 }
 
+/* Takes the rows in which this column is NULL out of the side's batch. */
+static void
+drop_nulls(HwcJoinSide *side, int key_column)
+{
+	HwcHashedBatch *batch = &side->batch;
+	const bool *nulls = batch->columns[key_column].nulls;
+	HwcRowNumber kept[HWC_BATCH_ROWS];
+	int n = 0;
+
+	if (nulls == NULL)
+		return;
+	for (int i = 0; i < batch->nrows; i++)
+	{
+		kept[n] = i;
+		n += !nulls[i];
+	}
+	for (int c = 0; n > 0 && n < batch->nrows && c < side->ncolumns; c++)
+		batch->columns[c] = hwc_column_gather(&batch->columns[c], kept, n, &side->scratch);
+	batch->columns[key_column].nulls = NULL;
+	batch->nrows = n;
+}
+
 /* A key in a dictionary is hashed once for each entry.  Only on the outer side does it stay there.
  */
 static void
@@ -152,7 +179,8 @@ hash_keys(HwcJoinSide *side, HwcColumn *columns, int n)
 	for (int k = 0; k < keys->nkeys; k++)
 		if (!hwc_entry_memo_suits(&columns[keys->columns[k]]))
 			hwc_column_flatten(&columns[keys->columns[k]], n, &side->scratch);
-	hwc_join_keys_hash(keys, columns, n, side->hashes, &side->scratch);
+	if (!side->skips_hashes)
+		hwc_join_keys_hash(keys, columns, n, side->hashes, &side->scratch);
 
 	for (int k = 0; k < keys->nkeys; k++)
 	{
@@ -168,14 +196,23 @@ hash_keys(HwcJoinSide *side, HwcColumn *columns, int n)
 HwcHashedBatch *
 hwc_join_side_next(HwcJoinSide *side, bool eager)
 {
-	HwcBatch *batch = hwc_input_next(&side->input, eager);
+	HwcHashedBatch *batch = &side->batch;
 
-	if (batch == NULL)
+	do
 	{
-		hwc_scratch_release(&side->scratch);
-		return NULL;
-	}
-	hwc_scratch_reset(&side->scratch);
+		const HwcBatch *input = hwc_input_next(&side->input, eager);
+
+		if (input == NULL)
+		{
+			hwc_scratch_release(&side->scratch);
+			return NULL;
+		}
+		hwc_scratch_reset(&side->scratch);
+		*batch = (HwcHashedBatch){
+			.nrows = input->nrows, .columns = input->columns, .hashes = side->hashes};
+		for (int k = 0; side->drops_null_keys && k < side->keys.nkeys; k++)
+			drop_nulls(side, side->keys.columns[k]);
+	} while (batch->nrows == 0);
 	hash_keys(side, batch->columns, batch->nrows);
 
 	/* Rows with a NULL key match nothing, so spread them over buckets and partitions. */
@@ -187,8 +224,7 @@ hwc_join_side_next(HwcJoinSide *side, bool eager)
 			if (nulls[i])
 				side->hashes[i] = hwc_hash_mix(HWC_MIX_A, side->null_rows++) >> 32;
 	}
-	side->batch = (HwcHashedBatch){batch->nrows, batch->columns, side->hashes};
-	return &side->batch;
+	return batch;
 }
 
 const int64 *

@@ -16,6 +16,8 @@ typedef struct HwcJoinSide
 	List *key_exprs;
 	bool is_inner;
 	bool has_toasted_keys; /* among the rows so far */
+	bool drops_null_keys;  /* or does the input's stage, if they are not kept? */
+	bool skips_hashes;	   /* set by the join while nothing would read them */
 	bool keeps_null_keys;  /* are rows returned even if they match nothing? */
 
 	/*
@@ -23,6 +25,7 @@ typedef struct HwcJoinSide
 	 * child has one more if the key is bijective and is not stored.
 	 */
 	HwcRowLayout layout;
+	int ncolumns;  /* of a batch straight from the child */
 	int *field_of; /* for each of the child's columns that the join reads */
 
 	HwcHashedBatch batch;

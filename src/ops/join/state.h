@@ -122,12 +122,13 @@ typedef struct HwcJoin
 	HwcBuffer *spill_memory;
 	HwcScratch resident_scratch;
 
-	/* Partitioning of the probes, for the cache */
+	/* Partitioning of the probes for the cache, or their collection in larger batches */
 	HwcPartitioner *partitioner;
 	HwcBuffer *partition_memory;
 	HwcRun run;
 	HwcScratch run_scratch;
 	uint64 pass_probes;
+	bool drains; /* are the buffers to be probed before the next batch is read? */
 
 	HwcJoinFilters filters;
 

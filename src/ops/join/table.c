@@ -156,6 +156,18 @@ index_bytes(const HwcJoinTable *table)
 		   (table->tracks_matches ? rows : 0);
 }
 
+/*
+ * A large bitmap should take no more than the hash table that it replaces.  The smaller it is, the
+ * less it costs to clear and to rank each word, and the sparser it may be.
+ */
+static Size
+most_direct_words(Size rows)
+{
+	Size l2_words = hwc_cache_sizes()->l2 / sizeof(HwcRankWord);
+
+	return Max(rows, Max(Min(8 * l2_words, 8 * rows), Min(l2_words / 2, 64 * rows)));
+}
+
 static bool
 plan_direct(HwcJoinTable *table, Size limit)
 {
@@ -166,9 +178,7 @@ plan_direct(HwcJoinTable *table, Size limit)
 	if (!has_integer_key(table) || contents->null_keys || contents->size.rows == 0)
 		return false;
 
-	/* The bitmap should be no larger than the hash table that it replaces, or else small. */
-	if (nwords > Max(contents->size.rows, Min(hwc_cache_sizes()->l2 / sizeof(HwcRankWord) / 2,
-											  64 * contents->size.rows)))
+	if (nwords > most_direct_words(contents->size.rows))
 		return false;
 	table->shape = (HwcTableShape){.strategy = HWC_JOIN_DIRECT, .nwords = nwords};
 	table->shape.index_bytes = index_bytes(table);
@@ -232,6 +242,7 @@ hwc_table_attach(HwcJoinTable *table, char *rows, char *memory)
 								.min = table->contents.min,
 								.span = (uint64) table->contents.max - (uint64) table->contents.min,
 								.unique = shape->unique};
+		index->full = index->unique && index->span + 1 == nrows;
 		index->starts = (uint32 *) (index->words + shape->nwords);
 	}
 	else
@@ -245,7 +256,6 @@ hwc_table_attach(HwcJoinTable *table, char *rows, char *memory)
 
 typedef enum IndexPass
 {
-	MARK_KEYS,
 	COUNT_BUCKETS,
 	INSERT_ENTRIES
 } IndexPass;
@@ -270,8 +280,8 @@ integer_keys(HwcJoinTable *table, char **rows, uint32 *hashes, int n, int64 *roo
 
 /*
  * One pass over some rows for the index.  A hash index takes two, as a counting sort does: one to
- * count each bucket's rows, and one to insert them.  A direct index first marks its keys in a
- * bitmap, and a key's rank there then takes the place of its hash.
+ * count each bucket's rows, and one to insert them.  A direct index has its keys marked in a
+ * bitmap by then, and a key's rank there takes the place of its hash.
  */
 static void
 visit_rows(HwcJoinTable *table, HwcRun run, IndexPass pass)
@@ -292,11 +302,6 @@ visit_rows(HwcJoinTable *table, HwcRun run, IndexPass pass)
 		for (int i = 0; i < n; i++)
 			hashes[i] = *(uint32 *) rows[i];
 
-		if (pass == MARK_KEYS)
-		{
-			hwc_direct_mark(&table->index, integer_keys(table, rows, hashes, n, room), n);
-			continue;
-		}
 		if (table->shape.strategy == HWC_JOIN_DIRECT)
 			hwc_direct_locate(&ranks, integer_keys(table, rows, hashes, n, room), n, hashes, refs);
 
@@ -339,15 +344,56 @@ index_rows(HwcJoinTable *table, HwcRun run, Size first_bucket, Size nbuckets, ui
 	visit_rows(table, run, INSERT_ENTRIES);
 }
 
+/*
+ * Sets the keys' bits.  Returns whether the keys came in strictly ascending order.  A row's rank is
+ * then its number, so it has been given its entry too.
+ */
+static bool
+mark_keys(HwcJoinTable *table, HwcRun run)
+{
+	char *rows[HWC_BATCH_ROWS];
+	uint32 hashes[HWC_BATCH_ROWS];
+	int64 room[HWC_BATCH_ROWS];
+	uint32 *refs = table->index.refs;
+	const char *base = table->rows;
+	bool ascending = true;
+	int64 previous = 0;
+	int n;
+
+	hwc_mark_phase(HWC_PHASE_BUILD);
+	while ((n = hwc_run_take(&table->side->layout, &run, rows)) > 0)
+	{
+		const int64 *keys;
+
+		CHECK_FOR_INTERRUPTS();
+		for (int i = 0; i < n; i++)
+			hashes[i] = *(uint32 *) rows[i];
+		keys = integer_keys(table, rows, hashes, n, room);
+		hwc_direct_mark(&table->index, keys, n);
+		if (!ascending)
+			continue;
+
+		ascending = rows[0] == base || previous < keys[0];
+		for (int i = 1; i < n; i++)
+			ascending &= keys[i - 1] < keys[i];
+		for (int i = 0; i < n; i++)
+			refs[i] = (Size) (rows[i] - base) / sizeof(uint32);
+		previous = keys[n - 1];
+		refs += n;
+	}
+	return ascending;
+}
+
 static void
 index_directly(HwcJoinTable *table, HwcRun run)
 {
 	HwcHashIndex *index = &table->index;
 	Size nwords = table->shape.nwords;
 	uint32 distinct = 0;
+	bool is_indexed;
 
 	clear_words(index->words, nwords * sizeof(HwcRankWord) / sizeof(uint32));
-	visit_rows(table, run, MARK_KEYS);
+	is_indexed = mark_keys(table, run);
 	for (Size done = 0; done < nwords; done += WORDS_BETWEEN_CHECKS)
 	{
 		CHECK_FOR_INTERRUPTS();
@@ -356,10 +402,11 @@ index_directly(HwcJoinTable *table, HwcRun run)
 	}
 
 	index->unique = table->shape.unique = distinct == table->contents.size.rows;
-	if (index->unique)
-		visit_rows(table, run, INSERT_ENTRIES);
-	else
+	index->full = index->unique && index->span + 1 == distinct;
+	if (!index->unique)
 		index_rows(table, run, 0, (Size) distinct + 1, 0);
+	else if (!is_indexed)
+		visit_rows(table, run, INSERT_ENTRIES);
 }
 
 void

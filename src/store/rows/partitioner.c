@@ -192,7 +192,7 @@ hwc_partitioner_feed(HwcPartitioner *partitioner, const HwcHashedBatch *batch,
 	partitioner->batch = batch;
 	partitioner->selection = selection;
 	partitioner->count = n;
-	partitioner->position = 0;
+	partitioner->position = partitioner->next_to_drain = 0;
 	hwc_hashed_measure(partitioner->layout, batch, selection, n, partitioner->sizes);
 }
 

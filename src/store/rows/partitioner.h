@@ -88,7 +88,7 @@ extern void hwc_partitioner_feed(HwcPartitioner *partitioner, const HwcHashedBat
  */
 extern int hwc_partitioner_absorb(HwcPartitioner *partitioner, HwcRun *run);
 
-/* After the last batch: the same for each buffer that is not empty. */
+/* Once a batch is absorbed: the same for each buffer that is not empty. */
 extern int hwc_partitioner_drain(HwcPartitioner *partitioner, HwcRun *run);
 
 #endif
