@@ -169,6 +169,7 @@ produce(HwcNode *node, bool eager)
 	MemoryContextReset(watch->memory);
 	watch->batch = *watch->source;
 	watch->batch.load = load;
+	watch->batch.peek = NULL;
 	watch->batch.columns = MemoryContextAllocZero(
 		watch->memory, sizeof(HwcColumn) *
 						   (program->first_columns + (program->inner ? program->inner->natts : 0)));
