@@ -100,7 +100,7 @@ class Rights(unittest.TestCase):
         "hwc_perf('SELECT pg_read_file(''PG_VERSION'')')",
         "hwc_perf_timeline('TABLE t')",
         r"hwc_remote_open(1, 'SELECT id FROM t', '\x00000017ffffffff')",
-        "hwc_remote_image_open(1, hwc_remote_version(), 't', '{id}', 0, false)",
+        "hwc_remote_image_open(1, 2, 't', '{id}', 0, false)",
         "hwc_remote_listen(65536)",
         "hwc_cache('t')",
         "hwc_uncache('t')",
