@@ -205,6 +205,9 @@ lock_new_slot(HwcHold *hold, int column, double worth, HwcRemains *remains)
 		return NULL;
 	lock_entries(hold, LW_EXCLUSIVE);
 	hwc_entries_insert(ref, remains);
+
+	/* No other entry has moved, and finding all of a wide table's again takes long. */
+	hold->version = hwc_directory->version;
 	hold->entries[column] = hwc_entry_at(*hwc_entries_find(hold->keys[column]));
 	return slot_of(hold, column);
 }
