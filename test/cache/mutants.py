@@ -29,7 +29,7 @@ class Mutant:
 
 MUTANTS = [
     Mutant("map-bit", "proof.c", "trusts_map & check->bits[p] &", "trusts_map &",
-           "Checks.test_a_cleared_bit", "no-checksums"),
+           "ChecksWithoutChecksums.test_bits_that_truncation_has_cleared"),
     Mutant("map-lsn", "proof.c", "map_lsn != proof->map_lsn ||", "",
            "Checks.test_a_bit_that_was_set_again", "standby"),
     Mutant("map-page-flag", "proof.c", "&& PageIsAllVisible(BufferGetPage(page->buffer))", "",
@@ -89,7 +89,7 @@ MUTANTS = [
 
 def verdict(program, *arguments):
     """How a test ends: it passes, gets another answer than stock's, or fails in some other way."""
-    done = subprocess.run([ROOT / "test/cache" / program, *arguments], capture_output=True)
+    done = subprocess.run([ROOT / "test/cache" / program, *arguments], capture_output=True, check=False)
     if done.returncode == 0:
         return "SURVIVED"
     is_wrong = b"Error: hwc gave" in done.stderr or b"Error: the cursors differ" in done.stderr

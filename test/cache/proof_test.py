@@ -63,7 +63,9 @@ class Case(CacheCase):
         """By a scan that has nothing left to find out."""
         self.assert_cached(ROWS)
         self.reader.compare(ROWS)
-        return int(re.search(r"HwcScan.*?Buffers: shared hit=(\d+)", self.reader.plan, re.S)[1])
+        return int(
+            re.search(r"HwcScan.*?Buffers: shared hit=(\d+)", self.reader.plan, re.DOTALL)[1]
+        )
 
     def need_extension(self, name):
         if not value(self.writer, f"SELECT '{name}' IN (SELECT name FROM pg_available_extensions)"):
@@ -254,6 +256,13 @@ class Checks(Case):
 
 class ChecksWithoutChecksums(Checks):
     checksums = False
+
+    def test_bits_that_truncation_has_cleared(self):
+        """In recent minor releases, nothing else clears a bit without moving the map's LSN."""
+        self.write("DELETE FROM t WHERE ctid > '(2,0)'", "VACUUM (FREEZE, TRUNCATE off) t")
+        self.assert_cached(ROWS)
+        self.write("VACUUM t", f"INSERT INTO t {rows(2, first=301)}")
+        self.reader.compare(ROWS)
 
 
 class Serializable(Case):
@@ -511,7 +520,6 @@ class Standby(Case):
         self.replay("DELETE FROM t WHERE id = 7", "VACUUM t")
         self.assertLess(self.buffers_used(), self.table_pages())
         self.replay("BEGIN; DELETE FROM t WHERE id = 8; PREPARE TRANSACTION 'p'")
-        self.addCleanup(self.write, "ROLLBACK PREPARED 'p'")
         holder.execute("BEGIN", "DELETE FROM t WHERE id = 900")
         old = self.old_reader(host=self.standby.directory)
         self.replay()

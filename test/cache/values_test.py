@@ -84,10 +84,8 @@ SAMPLES = {
     "list": "{}|{1,NULL}|[2:2][1:2]={{1,2}}",
     "pair": '(1,a)|(,)|(2,"")',
 }
-SAMPLES |= {
-    f"reg{name}": "0|4294967295"
-    for name in "class collation config dictionary namespace oper operator proc procedure role type".split()
-}  # fmt: skip
+OBJECTS = "class collation config dictionary namespace oper operator proc procedure role type"
+SAMPLES |= {f"reg{name}": "0|4294967295" for name in OBJECTS.split()}
 
 OWN_TYPES = """CREATE TYPE mood AS ENUM ('low', 'high');
     ALTER TYPE mood ADD VALUE 'middling' BEFORE 'high';

@@ -383,19 +383,14 @@ def on_a_primary(scenario, settings=None, *, checksums):
 
 
 def on_a_standby(scenario, *, checksums):
-    with server(checksums=checksums) as primary:
-        with standby_of(primary) as standby:
-            history = History(scenario, primary, standby)
-            history.proceed(STEPS * 2 // 3)
-            history.assert_cache_was_used()
-            left_prepared = list(history.prepared)
-            history.promote()
-            history.proceed(STEPS // 3)
-            history.assert_cache_was_used()
-            history.close()
-        with primary.connect() as connection:
-            for name in left_prepared:
-                connection.execute(f"ROLLBACK PREPARED '{name}'")
+    with server(checksums=checksums) as primary, standby_of(primary) as standby:
+        history = History(scenario, primary, standby)
+        history.proceed(STEPS * 2 // 3)
+        history.assert_cache_was_used()
+        history.promote()
+        history.proceed(STEPS // 3)
+        history.assert_cache_was_used()
+        history.close()
 
 
 def races(scenario):

@@ -131,6 +131,10 @@ def server(settings=None, *, checksums=True, cluster=None):
     with cluster.running(QUIET_SERVER | (settings or {})):
         with cluster.connect() as connection:
             connection.execute("CREATE EXTENSION IF NOT EXISTS hwc SCHEMA public")
+
+            # An earlier test may have left these, with their locks.
+            for (name,) in connection.execute("SELECT gid FROM pg_prepared_xacts").fetchall():
+                connection.execute(f"ROLLBACK PREPARED '{name}'")
         yield cluster
 
 
