@@ -11,6 +11,9 @@
 #include <immintrin.h>
 #endif
 
+/* A slot is fetched so many rows before it is needed. */
+#define LOOKAHEAD 24
+
 #define MAX_ROWS 1024
 #define SUMMAND_BITS 53
 
@@ -70,6 +73,72 @@ HWC_KERNEL(void, hwc_place_codes,
 		   (const uint16_t *codes, const bool *nulls, int n, HwcDigitPlace place,
 			uint64_t *numbers),
 		   (codes, nulls, n, place, numbers))
+
+/* Two bits for each slot of a bucket, of which one is set if it is free or has the hash. */
+HWC_INLINE unsigned
+match_bucket(const HwcGroupSlot *bucket, uint32_t hash)
+{
+	unsigned matches = 0;
+
+#pragma GCC unroll 4
+	for (int s = 0; s < HWC_BUCKET_SLOTS; s++)
+		matches |= (unsigned) ((bucket[s].hash == hash) | (bucket[s].group == 0)) << 2 * s;
+	return matches;
+}
+
+#define WALK_SLOTS(MATCH_BUCKET)                                                                   \
+	do                                                                                             \
+	{                                                                                              \
+		for (int i = 0; i < n && i < LOOKAHEAD; i++)                                               \
+			__builtin_prefetch(&slots[hwc_home_slot(hashes[i], bits)]);                            \
+		for (int i = 0; i < n; i++)                                                                \
+		{                                                                                          \
+			uint32_t s = hwc_home_slot(hashes[i], bits);                                           \
+			unsigned matches;                                                                      \
+                                                                                                   \
+			if (i + LOOKAHEAD < n)                                                                 \
+				__builtin_prefetch(&slots[hwc_home_slot(hashes[i + LOOKAHEAD], bits)]);            \
+			for (; (matches = MATCH_BUCKET(slots + s, hashes[i])) == 0; passed++)                  \
+				s = (s + HWC_BUCKET_SLOTS) & (UINT32_MAX >> (32 - bits));                          \
+			places[i] = s += __builtin_ctz(matches) / 2;                                           \
+			groups[i] = slots[s].group - 1;                                                        \
+		}                                                                                          \
+	} while (0)
+
+#ifdef HWC_HAVE_AVX2
+HWC_INLINE HWC_TARGET_AVX2 unsigned
+match_bucket_avx2(const HwcGroupSlot *bucket, uint32_t hash)
+{
+	__m256i equal =
+		_mm256_cmpeq_epi32(_mm256_loadu_si256((const __m256i *) bucket), _mm256_set1_epi64x(hash));
+
+	return _mm256_movemask_ps(_mm256_castsi256_ps(equal));
+}
+
+static HWC_TARGET_AVX2 size_t
+walk_slots_avx2(const HwcGroupSlot *slots, int bits, const uint32_t *hashes, int n,
+				uint32_t *restrict places, uint32_t *restrict groups)
+{
+	size_t passed = 0;
+
+	WALK_SLOTS(match_bucket_avx2);
+	return passed;
+}
+#endif
+
+size_t
+hwc_walk_slots(const HwcGroupSlot *slots, int bits, const uint32_t *hashes, int n,
+			   uint32_t *restrict places, uint32_t *restrict groups)
+{
+	size_t passed = 0;
+
+#ifdef HWC_HAVE_AVX2
+	if (hwc_simd == HWC_SIMD_AVX2)
+		return walk_slots_avx2(slots, bits, hashes, n, places, groups);
+#endif
+	WALK_SLOTS(match_bucket);
+	return passed;
+}
 
 #ifdef HWC_HAVE_AVX2
 /* These two take whole vectors.  A constant "ngroups" keeps their totals in registers. */

@@ -1,6 +1,7 @@
 /*
  * group.h
- *	  Loops for grouping: several small keys as the digits of one number, and totals by group.
+ *	  Loops for grouping: several small keys as the digits of one number, a hash table's slots, and
+ *	  totals by group.
  */
 #ifndef HWC_KERNEL_GROUP_H
 #define HWC_KERNEL_GROUP_H
@@ -21,6 +22,31 @@ extern bool hwc_place_integers(const int64_t *values, const bool *nulls, int n, 
 /* A code is its own digit, and must fit. */
 extern void hwc_place_codes(const uint16_t *codes, const bool *nulls, int n, HwcDigitPlace place,
 							uint64_t *numbers);
+
+/*
+ * Of a table of 2^bits slots with linear probing.  The walk for a hash starts at the first slot of
+ * a bucket, which one instruction can compare.
+ */
+typedef struct HwcGroupSlot
+{
+	uint32_t hash;
+	uint32_t group; /* plus one; 0 if the slot is free */
+} HwcGroupSlot;
+
+#define HWC_BUCKET_SLOTS 4
+
+HWC_INLINE uint32_t
+hwc_home_slot(uint32_t hash, int bits)
+{
+	return hash >> (32 - bits) & -(uint32_t) HWC_BUCKET_SLOTS;
+}
+
+/*
+ * Walks to the first slot that is free or has the row's hash.  Gives its place, and its group or
+ * UINT32_MAX.  Returns how many buckets it has passed over.
+ */
+extern size_t hwc_walk_slots(const HwcGroupSlot *slots, int bits, const uint32_t *hashes, int n,
+							 uint32_t *places, uint32_t *groups);
 
 /* The most groups that the next two take. */
 #define HWC_FEW_GROUPS 64

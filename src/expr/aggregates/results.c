@@ -84,6 +84,28 @@ flat_results(const HwcAggResult *result, char *states, Size stride, int n, HwcSc
 	return (HwcColumn){values, any_null ? nulls : NULL};
 }
 
+/* For a state that is its own result, and is passed by value. */
+static HwcColumn
+exported_results(const HwcAggResult *result, char *states, Size stride, int n, HwcScratch *scratch)
+{
+	HwcTransition *transition = result->transition;
+	NullableDatum (*export)(HwcTransition *, void *, HwcScratch *) = transition->kernel->export;
+	Datum *values = hwc_scratch_array(scratch, Datum, n);
+	bool *nulls = hwc_scratch_array(scratch, bool, n);
+	int length = result->type.length;
+	bool any_null = false;
+
+	states += transition->offset;
+	for (int i = 0; i < n; i++)
+	{
+		NullableDatum value = export(transition, states + i * stride, scratch);
+
+		values[i] = value.isnull ? 0 : hwc_sign_extend(value.value, length);
+		any_null |= nulls[i] = value.isnull;
+	}
+	return (HwcColumn){.values = values, .nulls = any_null ? nulls : NULL};
+}
+
 HwcColumn
 hwc_agg_results(const HwcAggResult *result, char *states, Size stride, int n, HwcScratch *scratch)
 {
@@ -91,6 +113,8 @@ hwc_agg_results(const HwcAggResult *result, char *states, Size stride, int n, Hw
 	int128 *wide;
 	uint8 *scales;
 
+	if (result->function == NULL && result->type.by_value)
+		return exported_results(result, states, stride, n, scratch);
 	if (result->function == NULL || transition->kernel->finish_scaled == NULL)
 		return flat_results(result, states, stride, n, scratch);
 

@@ -142,13 +142,13 @@ spill_missed(HwcGrouper *grouper, HwcHashedBatch *batch, HwcGroupedRows *rows, u
 }
 
 static void
-group_rows(HwcGrouper *grouper, HwcColumn *columns, const HwcGroupKeys *keys, bool prefetch)
+group_rows(HwcGrouper *grouper, HwcColumn *columns, const HwcGroupKeys *keys)
 {
 	HwcGroupTable *table = &grouper->table;
 	uint32 groups[HWC_BATCH_ROWS];
 	HwcRowNumber new_rows[HWC_BATCH_ROWS];
 	HwcGroupedRows rows = {columns, keys->n, groups, table->ngroups, 0, new_rows};
-	int missed = hwc_groups_find(table, keys, room_for_groups(grouper), prefetch, groups, new_rows);
+	int missed = hwc_groups_find(table, keys, room_for_groups(grouper), groups, new_rows);
 
 	rows.nnew = (int) (table->ngroups - rows.first_new);
 	if (missed > 0)
@@ -169,7 +169,7 @@ group_run(HwcGrouper *grouper, HwcRun run)
 	{
 		CHECK_FOR_INTERRUPTS();
 		hwc_groups_prepare(&grouper->table, batch->columns, batch->nrows, batch->hashes, &keys);
-		group_rows(grouper, batch->columns, &keys, true);
+		group_rows(grouper, batch->columns, &keys);
 	}
 }
 
@@ -220,12 +220,6 @@ flatten_kept_columns(HwcGrouper *grouper, HwcColumn *columns, int n)
 {
 	for (int c = 0; c < grouper->table.nkept; c++)
 		hwc_column_flatten(&columns[c], n, &grouper->scratch);
-}
-
-static bool
-outgrows_l2(const HwcGrouper *grouper)
-{
-	return hwc_groups_memory(&grouper->table) * (1 + grouper->neighbours) > hwc_cache_sizes()->l2;
 }
 
 static bool
@@ -295,7 +289,7 @@ find_strangers(HwcGrouper *grouper, HwcGroupMap *map, HwcMappedRows *mapped,
 		kept[c] = hwc_column_gather(&columns[c], mapped->strangers, n, &grouper->scratch);
 	flatten_kept_columns(grouper, kept, n);
 	hwc_groups_prepare(table, kept, n, NULL, &keys);
-	hwc_groups_find(table, &keys, n, outgrows_l2(grouper), groups, new_rows);
+	hwc_groups_find(table, &keys, n, groups, new_rows);
 
 	hwc_group_map_learn(map, mapped, groups);
 	for (uint32 i = 0; i < table->ngroups - first_new; i++)
@@ -326,8 +320,6 @@ add_through_map(HwcGrouper *grouper, HwcGroupMap *map, HwcColumn *columns, int n
 		return false;
 	}
 	rows.nnew = (int) (table->ngroups - rows.first_new);
-	if (outgrows_l2(grouper))
-		hwc_groups_prefetch_states(table, mapped.groups, n);
 	grouper->consumer(grouper->arg, &rows);
 	note_memory(grouper);
 	return true;
@@ -362,7 +354,7 @@ add_slice(HwcGrouper *grouper, int kind, HwcColumn *columns, int n, uint32 *hash
 	if (grouper->partitioner)
 		partition_rows(grouper, columns, &keys);
 	else
-		group_rows(grouper, columns, &keys, outgrows_l2(grouper));
+		group_rows(grouper, columns, &keys);
 }
 
 /*

@@ -43,7 +43,6 @@ typedef struct HwcGrouper
 	double expected_groups;
 	MemoryContext state_memory; /* counts against the limit; may be NULL */
 	int slice_rows;				/* a batch, or 1 if states in that memory could be large */
-	int neighbours;				/* other tables that compete with this one for the cache */
 	HwcNodeStats *stats;
 
 	/* The current pass */

@@ -63,7 +63,6 @@ init_grouper(HwcAgg *agg, HwcGrouper *grouper, Size limit)
 {
 	grouper->limit = limit;
 	grouper->expected_rows = outerPlan(hwc_node_plan(&agg->node))->plan_rows;
-	grouper->neighbours = list_length(agg->distincts) - (agg->nkeys == 0);
 	grouper->stats = &agg->node.stats;
 }
 

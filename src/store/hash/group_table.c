@@ -3,10 +3,10 @@
  *	  Open addressing over an array of group records.
  *
  * A record holds the keys' codes, their NULL bits, and the caller's state.  Where
- * a code is exact, comparing it is enough.  Values that the codes do not give back
- * are in a packed row, which the record names by offset.  Slots are chosen by the
- * top bits of the hash, so partitioned input stays within a slice of them, and
- * growing the table reads and writes them in order.
+ * a code is exact, comparing it is enough.  A uuid's two halves are exact codes.  Values that the
+ *codes do not give back are in a packed row, which the record names by offset.  Slots are chosen by
+ *the top bits of the hash, so partitioned input stays within a slice of them, and growing the table
+ *reads and writes them in order.
  *
  * Input that arrives in hash order, from our own partitions or from a node below, fills
  * one slice of the slots while the table as a whole is still nearly empty.  So the slots
@@ -19,6 +19,7 @@
 
 #include "miscadmin.h"
 #include "port/pg_bitutils.h"
+#include "utils/uuid.h"
 
 #include "kernel/cpu.h"
 #include "kernel/hash.h"
@@ -28,8 +29,12 @@
 #define MIN_SLOT_BITS 6
 #define MAX_GROUPS ((uint32) 1 << 30)
 
-/* Probes count as long from this many steps for each row.  Half-full slots take 1.5. */
-#define CROWDED_STEPS 6
+/* Probes count as long if the average row passes over a whole bucket.  In half-full slots few do.
+ */
+#define CROWDED_STEPS HWC_BUCKET_SLOTS
+
+/* A record is fetched so many rows before it is needed. */
+#define LOOKAHEAD 16
 
 /* In a record, this follows the keys' codes. */
 typedef struct RecordHeader
@@ -51,12 +56,21 @@ hwc_groups_init(HwcGroupTable *table, HwcKey *keys, int nkeys, const HwcStorage 
 	table->field_of = palloc(sizeof(int) * nkept);
 	for (int c = 0; c < nkept; c++)
 	{
-		table->field_of[c] = c < nkeys && keys[c].kind == HWC_KIND_SIGNED ? -1 : nfields;
+		bool is_own_code =
+			c < nkeys && (keys[c].kind == HWC_KIND_SIGNED || keys[c].kind == HWC_KIND_UUID);
+
+		table->field_of[c] = is_own_code ? -1 : nfields;
 		if (table->field_of[c] >= 0)
 			field_types[nfields++] = types[c];
 	}
 	hwc_layout_init(&table->layout, field_types, nfields, 0);
-	table->state_offset = sizeof(uint64) * nkeys + sizeof(RecordHeader);
+	table->code_of = palloc(sizeof(int) * nkeys);
+	for (int k = 0; k < nkeys; k++)
+	{
+		table->code_of[k] = table->ncodes;
+		table->ncodes += keys[k].kind == HWC_KIND_UUID ? 2 : 1;
+	}
+	table->state_offset = sizeof(uint64) * table->ncodes + sizeof(RecordHeader);
 	table->record_size = table->state_offset + MAXALIGN(state_size);
 
 	table->slots = hwc_buffer_create();
@@ -117,15 +131,19 @@ hwc_groups_room(const HwcGroupTable *table, Size limit)
 	return most > table->ngroups ? most - table->ngroups : 0;
 }
 
-/* Adds a slot for a key that is known to be absent. */
+/* Adds a slot for a key that is known to be absent.  A bucket fills from its first slot on. */
 static inline void
 insert_slot(HwcGroupSlot *slots, int bits, HwcGroupSlot slot)
 {
-	Size s = slot.hash >> (32 - bits);
+	Size s = hwc_home_slot(slot.hash, bits);
+	Size taken = 0;
 
-	while (slots[s].group != 0)
-		s = (s + 1) & (((Size) 1 << bits) - 1);
-	slots[s] = slot;
+	while (unlikely(slots[s + HWC_BUCKET_SLOTS - 1].group != 0))
+		s = (s + HWC_BUCKET_SLOTS) & (((Size) 1 << bits) - 1);
+#pragma GCC unroll 4
+	for (int i = 0; i < HWC_BUCKET_SLOTS - 1; i++)
+		taken += slots[s + i].group != 0;
+	slots[s + taken] = slot;
 }
 
 static void
@@ -142,12 +160,19 @@ grow_slots(HwcGroupTable *table, int bits)
 	slots = (HwcGroupSlot *) buffer->data;
 	if (!buffer->mapped)
 		memset(slots, 0, count * sizeof(HwcGroupSlot));
-	for (Size i = 0; i < old_count; i++)
+	for (Size first = 0; first < old_count; first += 1 << MIN_SLOT_BITS)
 	{
-		if (i % 65536 == 0)
-			CHECK_FOR_INTERRUPTS();
-		if (old[i].group != 0)
-			insert_slot(slots, bits, old[i]);
+		HwcGroupSlot taken[1 << MIN_SLOT_BITS];
+		int ntaken = 0;
+
+		CHECK_FOR_INTERRUPTS();
+		for (Size i = 0; i < lengthof(taken); i++)
+		{
+			taken[ntaken] = old[first + i];
+			ntaken += old[first + i].group != 0;
+		}
+		for (int i = 0; i < ntaken; i++)
+			insert_slot(slots, bits, taken[i]);
 	}
 	hwc_buffer_release(table->slots);
 	table->spare_slots = table->slots;
@@ -175,6 +200,24 @@ reserve_records(HwcGroupTable *table, uint32 groups)
 		hwc_buffer_reserve(table->records, 2 * wanted);
 }
 
+static void
+split_uuids(const HwcColumn *column, int n, const uint64 **codes, HwcScratch *scratch)
+{
+	static const char zeros[UUID_LEN];
+	uint64 *first = hwc_scratch_array(scratch, uint64, n);
+	uint64 *second = hwc_scratch_array(scratch, uint64, n);
+
+	for (int i = 0; i < n; i++)
+	{
+		const char *uuid = hwc_is_null(column, i) ? zeros : DatumGetPointer(column->values[i]);
+
+		first[i] = HWC_LOAD_AS(uint64, uuid);
+		second[i] = HWC_LOAD_AS(uint64, uuid + sizeof(uint64));
+	}
+	codes[0] = first;
+	codes[1] = second;
+}
+
 void
 hwc_groups_prepare(HwcGroupTable *table, const HwcColumn *columns, int n, uint32 *hashes,
 				   HwcGroupKeys *keys)
@@ -191,27 +234,31 @@ hwc_groups_prepare(HwcGroupTable *table, const HwcColumn *columns, int n, uint32
 	for (int k = 0; k < table->nkeys; k++)
 	{
 		const bool *nulls = columns[k].nulls;
+		const uint64 **codes = &keys->codes[table->code_of[k]];
 
-		keys->codes[k] = hwc_key_codes(&table->keys[k], &columns[k], n, &keys->exact, scratch);
-		if (hashes == NULL)
-			hwc_hash_column(keys->codes[k], n, table->keys[k].seed, k == 0, keys->hashes);
+		if (table->keys[k].kind == HWC_KIND_UUID)
+			split_uuids(&columns[k], n, codes, scratch);
+		else
+			*codes = hwc_key_codes(&table->keys[k], &columns[k], n, &keys->exact, scratch);
 		if (nulls && keys->null_masks == NULL)
 			keys->null_masks = memset(hwc_scratch_array(scratch, uint32, n), 0, sizeof(uint32) * n);
 		for (int i = 0; nulls && i < n; i++)
 			keys->null_masks[i] |= (uint32) nulls[i] << k;
 	}
+	for (int c = 0; hashes == NULL && c < table->ncodes; c++)
+		hwc_hash_column(keys->codes[c], n, table->keys[0].seed, c == 0, keys->hashes);
 }
 
 static inline RecordHeader *
-header_of(char *record, int nkeys)
+header_of(char *record, int ncodes)
 {
-	return (RecordHeader *) (record + sizeof(uint64) * nkeys);
+	return (RecordHeader *) (record + sizeof(uint64) * ncodes);
 }
 
 static inline char *
 row_of(const HwcGroupTable *table, char *record)
 {
-	return table->rows->data + (Size) header_of(record, table->nkeys)->row * sizeof(uint32);
+	return table->rows->data + (Size) header_of(record, table->ncodes)->row * sizeof(uint32);
 }
 
 /*
@@ -230,7 +277,7 @@ values_equal(HwcGroupTable *table, const HwcGroupKeys *keys, int row, char *reco
 		bool isnull;
 		Datum kept;
 
-		if (hwc_kind_is_by_value(key->kind) || hwc_is_null(column, row))
+		if (field < 0 || hwc_kind_is_by_value(key->kind) || hwc_is_null(column, row))
 			continue;
 		kept = first_row ? column->values[*first_row]
 						 : hwc_row_value(&table->layout, field, row_of(table, record), &isnull);
@@ -240,91 +287,123 @@ values_equal(HwcGroupTable *table, const HwcGroupKeys *keys, int row, char *reco
 	return true;
 }
 
-/*
- * Starts the cache misses of a whole batch before any of them is needed: those of the slots, then
- * of the records that the slots probably lead to, and then of their packed rows.
- */
-static void
-prefetch_groups(const HwcGroupTable *table, const HwcGroupKeys *keys, uint32 *candidates)
+HWC_INLINE bool
+codes_equal(const HwcGroupKeys *keys, int row, char *record, int ncodes)
 {
-	const HwcGroupSlot *slots = (const HwcGroupSlot *) table->slots->data;
-	const uint32 *hashes = keys->hashes;
-	char *records = table->records->data;
-	Size size = table->record_size;
-	int shift = 32 - table->slot_bits;
-	Size mask = ((Size) 1 << table->slot_bits) - 1;
-	int n = keys->n;
-	int found = 0;
+	uint64 difference =
+		header_of(record, ncodes)->null_mask ^ (keys->null_masks ? keys->null_masks[row] : 0);
 
+	for (int c = 0; c < ncodes; c++)
+		difference |= ((uint64 *) record)[c] ^ keys->codes[c][row];
+	return difference == 0;
+}
+
+/* Lists the rows that have a group, or those that have none, and returns how many. */
+HWC_INLINE int
+list_rows(const uint32 *groups, int n, bool have_group, HwcRowNumber *rows)
+{
+	Size count = 0;
+
+#pragma GCC unroll 4
 	for (int i = 0; i < n; i++)
-		__builtin_prefetch(&slots[hashes[i] >> shift]);
-	for (int i = 0; i < n; i++)
 	{
-		Size s = hashes[i] >> shift;
-		HwcGroupSlot slot = slots[(s + (slots[s].hash != hashes[i])) & mask];
-
-		candidates[found] = slot.group - 1;
-		found += (slot.hash == hashes[i]) & (slot.group != 0);
+		rows[count] = i;
+		count += (groups[i] != HWC_NO_GROUP) == have_group;
 	}
-	for (int i = 0; i < found; i++)
-	{
-		__builtin_prefetch(records + candidates[i] * size, 1);
-		__builtin_prefetch(records + candidates[i] * size + size - 1, 1);
-	}
-	for (int i = 0; !keys->exact && i < found; i++)
-	{
-		const char *row = row_of(table, records + candidates[i] * size);
-
-		__builtin_prefetch(row);
-		__builtin_prefetch(row + 31);
-	}
+	return (int) count;
 }
 
 /*
- * The probing loop.  For each row it walks the slots from the one that the hash names.  A slot with
- * the same hash leads to a record, whose codes and NULL bits are compared, and its values too
- * unless all codes are exact.  An empty slot ends the walk, and becomes the row's new group if
- * there is room.  Callers pass constants for "nkeys" and "exact" in the common cases.
+ * Compares each row with the group that has its hash, and takes that away again if the keys differ.
+ * Returns whether all rows are left with a group.
+ */
+HWC_INLINE bool
+confirm_groups(HwcGroupTable *table, const HwcGroupKeys *keys, int ncodes, bool exact,
+			   uint32 *groups)
+{
+	char *records = table->records->data;
+	Size size = table->record_size;
+	HwcRowNumber rows[HWC_BATCH_ROWS];
+	int n = list_rows(groups, keys->n, true, rows);
+	bool all = n == keys->n;
+
+	for (int r = -LOOKAHEAD; r < n; r++)
+	{
+		if (r + LOOKAHEAD < n)
+		{
+			char *later = records + groups[rows[r + LOOKAHEAD]] * size;
+
+			__builtin_prefetch(later, 1);
+			__builtin_prefetch(later + size - 1, 1);
+		}
+		if (r >= 0 &&
+			unlikely(!codes_equal(keys, rows[r], records + groups[rows[r]] * size, ncodes)))
+		{
+			groups[rows[r]] = HWC_NO_GROUP;
+			all = false;
+		}
+	}
+	for (int r = -LOOKAHEAD; !exact && r < n; r++)
+	{
+		if (r + LOOKAHEAD < n && groups[rows[r + LOOKAHEAD]] != HWC_NO_GROUP)
+		{
+			const char *later = row_of(table, records + groups[rows[r + LOOKAHEAD]] * size);
+
+			__builtin_prefetch(later);
+			__builtin_prefetch(later + 31);
+		}
+		if (r >= 0 && groups[rows[r]] != HWC_NO_GROUP &&
+			unlikely(!values_equal(table, keys, rows[r], records + groups[rows[r]] * size, NULL)))
+		{
+			groups[rows[r]] = HWC_NO_GROUP;
+			all = false;
+		}
+	}
+	return all;
+}
+
+/*
+ * The probing loops, which are separate so that the branches of each can be predicted.  The first
+ * walks the slots for each row until one is free or has its hash.  The second confirms the groups
+ * of the latter.  The rows that are left walk on, past what this batch has added, and a free slot
+ * becomes their new group if there is room.  Callers pass constants for "ncodes" and "exact" in the
+ * common cases.
  */
 HWC_INLINE int
-find_groups(HwcGroupTable *table, const HwcGroupKeys *keys, int nkeys, bool exact, uint32 room,
+find_groups(HwcGroupTable *table, const HwcGroupKeys *keys, int ncodes, bool exact, uint32 room,
 			uint32 *groups, HwcRowNumber *new_rows)
 {
 	HwcGroupSlot *slots = (HwcGroupSlot *) table->slots->data;
 	char *records = table->records->data;
 	const uint32 *hashes = keys->hashes;
-	const uint32 *null_masks = keys->null_masks;
 	Size size = table->record_size;
-	int shift = 32 - table->slot_bits;
 	Size mask = ((Size) 1 << table->slot_bits) - 1;
 	uint32 first_new = table->ngroups;
 	uint32 next = first_new;
-	Size steps = 0;
+	uint32 places[HWC_BATCH_ROWS];
+	HwcRowNumber rows[HWC_BATCH_ROWS];
+	Size steps =
+		HWC_BUCKET_SLOTS * hwc_walk_slots(slots, table->slot_bits, hashes, keys->n, places, groups);
 	int missed = 0;
 
-	for (int i = 0, n = keys->n; i < n; i++)
+	if (confirm_groups(table, keys, ncodes, exact, groups))
+		return 0;
+	for (int r = 0, n = list_rows(groups, keys->n, false, rows); r < n; r++)
 	{
-		uint32 null_mask = null_masks ? null_masks[i] : 0;
+		int i = rows[r];
 		uint32 group;
 		Size s;
 
-		for (s = hashes[i] >> shift; (group = slots[s].group - 1) != HWC_NO_GROUP;
-			 s = (s + 1) & mask)
+		for (s = places[i]; (group = slots[s].group - 1) != HWC_NO_GROUP; s = (s + 1) & mask)
 		{
 			char *record = records + group * size;
-			uint64 difference;
 
 			if (slots[s].hash != hashes[i])
-			{
 				steps++;
-				continue;
-			}
-			difference = header_of(record, nkeys)->null_mask ^ null_mask;
-			for (int k = 0; k < nkeys; k++)
-				difference |= ((uint64 *) record)[k] ^ keys->codes[k][i];
-			if (difference == 0 &&
-				(exact || values_equal(table, keys, i, record,
-									   group >= first_new ? &new_rows[group - first_new] : NULL)))
+			else if (codes_equal(keys, i, record, ncodes) &&
+					 (exact ||
+					  values_equal(table, keys, i, record,
+								   group >= first_new ? &new_rows[group - first_new] : NULL)))
 				break;
 		}
 
@@ -332,12 +411,13 @@ find_groups(HwcGroupTable *table, const HwcGroupKeys *keys, int nkeys, bool exac
 		{
 			char *record = records + next * size;
 
-			for (int k = 0; k < nkeys; k++)
-				((uint64 *) record)[k] = keys->codes[k][i];
-			*header_of(record, nkeys) = (RecordHeader){null_mask};
+			for (int c = 0; c < ncodes; c++)
+				((uint64 *) record)[c] = keys->codes[c][i];
+			*header_of(record, ncodes) =
+				(RecordHeader){.null_mask = keys->null_masks ? keys->null_masks[i] : 0};
 			new_rows[next - first_new] = i;
 			group = next++;
-			slots[s] = (HwcGroupSlot){hashes[i], next};
+			slots[s] = (HwcGroupSlot){.hash = hashes[i], .group = next};
 		}
 		missed += group == HWC_NO_GROUP;
 		groups[i] = group;
@@ -378,20 +458,20 @@ stop_ascending(HwcGroupTable *table)
 }
 
 static int
-find_hashed(HwcGroupTable *table, const HwcGroupKeys *keys, uint32 room, bool prefetch,
-			uint32 *groups, HwcRowNumber *new_rows)
+find_hashed(HwcGroupTable *table, const HwcGroupKeys *keys, uint32 room, uint32 *groups,
+			HwcRowNumber *new_rows)
 {
 	reserve_slots(table, room);
 	if (table->ascending)
 		stop_ascending(table);
-	if (prefetch)
-		prefetch_groups(table, keys, groups);
 
-	if (keys->exact && table->nkeys == 1)
+	if (keys->exact && table->ncodes == 1)
 		return find_groups(table, keys, 1, true, room, groups, new_rows);
-	if (keys->exact && table->nkeys == 2)
+	if (keys->exact && table->ncodes == 2)
 		return find_groups(table, keys, 2, true, room, groups, new_rows);
-	return find_groups(table, keys, table->nkeys, keys->exact, room, groups, new_rows);
+	if (keys->exact && table->ncodes == 3)
+		return find_groups(table, keys, 3, true, room, groups, new_rows);
+	return find_groups(table, keys, table->ncodes, keys->exact, room, groups, new_rows);
 }
 
 static void
@@ -419,7 +499,7 @@ keep_values(HwcGroupTable *table, const HwcColumn *columns, uint32 first,
 	{
 		char *record = table->records->data + (first + i) * table->record_size;
 
-		header_of(record, table->nkeys)->row = table->row_bytes / sizeof(uint32);
+		header_of(record, table->ncodes)->row = table->row_bytes / sizeof(uint32);
 		rows[i] = table->rows->data + table->row_bytes;
 	}
 	hwc_rows_encode(&table->layout, fields, new_rows, n, rows);
@@ -445,8 +525,8 @@ complete_new_groups(HwcGroupTable *table, const HwcColumn *columns, uint32 first
 }
 
 int
-hwc_groups_find(HwcGroupTable *table, const HwcGroupKeys *keys, uint32 room, bool prefetch,
-				uint32 *groups, HwcRowNumber *new_rows)
+hwc_groups_find(HwcGroupTable *table, const HwcGroupKeys *keys, uint32 room, uint32 *groups,
+				HwcRowNumber *new_rows)
 {
 	uint32 first_new = table->ngroups;
 	int missed;
@@ -454,7 +534,7 @@ hwc_groups_find(HwcGroupTable *table, const HwcGroupKeys *keys, uint32 room, boo
 	hwc_mark_phase(HWC_PHASE_BUILD);
 	room = Min(room, (uint32) keys->n);
 	reserve_records(table, room);
-	missed = find_hashed(table, keys, room, prefetch, groups, new_rows);
+	missed = find_hashed(table, keys, room, groups, new_rows);
 
 	if (table->ngroups > first_new)
 		complete_new_groups(table, keys->columns, first_new, new_rows);
@@ -524,28 +604,22 @@ hwc_groups_append(HwcGroupTable *table, const HwcColumn *columns, int n, const b
 		char *record = table->records->data + (first_new + i) * table->record_size;
 		uint32 null_mask = 0;
 
-		/* Without searches only integer keys are read from a record, and an integer is its own
-		 * code. */
+		/* Without searches, only keys that are their own codes are read from a record. */
 		for (int k = 0; k < table->nkeys; k++)
 		{
-			((uint64 *) record)[k] = columns[k].values[new_rows[i]];
-			null_mask |= (uint32) hwc_is_null(&columns[k], new_rows[i]) << k;
+			uint64 *codes = (uint64 *) record + table->code_of[k];
+			bool isnull = hwc_is_null(&columns[k], new_rows[i]);
+
+			*codes = columns[k].values[new_rows[i]];
+			if (table->keys[k].kind == HWC_KIND_UUID && !isnull)
+				memcpy(codes, DatumGetPointer(*codes), UUID_LEN);
+			null_mask |= (uint32) isnull << k;
 		}
-		*header_of(record, table->nkeys) = (RecordHeader){null_mask};
+		*header_of(record, table->ncodes) = (RecordHeader){null_mask};
 	}
 	table->ngroups += nnew;
 	hwc_scratch_reset(&table->scratch);
 	complete_new_groups(table, columns, first_new, new_rows);
-}
-
-void
-hwc_groups_prefetch_states(const HwcGroupTable *table, const uint32 *groups, int n)
-{
-	const char *states = table->records->data + table->state_offset;
-	Size size = table->record_size;
-
-	for (int i = 0; size > table->state_offset && i < n; i++)
-		__builtin_prefetch(states + groups[i] * size, 1);
 }
 
 HwcColumn
@@ -567,8 +641,11 @@ hwc_groups_column(const HwcGroupTable *table, int column, uint32 first, int n, H
 	result = (HwcColumn){hwc_scratch_array(scratch, Datum, n), hwc_scratch_array(scratch, bool, n)};
 	for (int i = 0; i < n; i++, record += table->record_size)
 	{
-		result.values[i] = ((uint64 *) record)[column];
-		any_null |= result.nulls[i] = header_of(record, table->nkeys)->null_mask >> column & 1;
+		const uint64 *codes = (const uint64 *) record + table->code_of[column];
+
+		result.values[i] =
+			table->keys[column].kind == HWC_KIND_UUID ? PointerGetDatum(codes) : *codes;
+		any_null |= result.nulls[i] = header_of(record, table->ncodes)->null_mask >> column & 1;
 	}
 	return (HwcColumn){result.values, any_null ? result.nulls : NULL};
 }

@@ -8,24 +8,21 @@
 #ifndef HWC_STORE_HASH_GROUP_TABLE_H
 #define HWC_STORE_HASH_GROUP_TABLE_H
 
+#include "kernel/group.h"
 #include "store/rows/partitioner.h"
 #include "vector/keys.h"
 
 #define HWC_MAX_GROUP_KEYS 32
 #define HWC_NO_GROUP PG_UINT32_MAX
 
-typedef struct HwcGroupSlot
-{
-	uint32 hash;
-	uint32 group; /* plus one; 0 if the slot is free */
-} HwcGroupSlot;
-
 typedef struct HwcGroupTable
 {
 	int nkeys;
 	HwcKey *keys;
+	int ncodes;			 /* one for each key, but two for a uuid */
+	int *code_of;		 /* each key's first */
 	int nkept;			 /* keys and carried columns */
-	int *field_of;		 /* for each of them; -1 for an integer key, which is its own code */
+	int *field_of;		 /* for each of them; -1 for a key that its codes give back */
 	HwcRowLayout layout; /* of those that have a field */
 	Size record_size;
 	Size state_offset; /* in a record */
@@ -48,7 +45,7 @@ typedef struct HwcGroupKeys
 {
 	const HwcColumn *columns;
 	int n;
-	const uint64 *codes[HWC_MAX_GROUP_KEYS];
+	const uint64 *codes[2 * HWC_MAX_GROUP_KEYS];
 	uint32 *null_masks; /* NULL if no key is */
 	bool exact;
 	uint32 *hashes;
@@ -72,7 +69,7 @@ extern void hwc_groups_prepare(HwcGroupTable *table, const HwcColumn *columns, i
  * of each new group.
  */
 extern int hwc_groups_find(HwcGroupTable *table, const HwcGroupKeys *keys, uint32 room,
-						   bool prefetch, uint32 *groups, HwcRowNumber *new_rows);
+						   uint32 *groups, HwcRowNumber *new_rows);
 
 /*
  * The same without hashing, while the table is "ascending".  Returns false, with no group added, if
@@ -87,9 +84,6 @@ extern bool hwc_groups_find_ascending(HwcGroupTable *table, const HwcColumn *col
  */
 extern void hwc_groups_append(HwcGroupTable *table, const HwcColumn *columns, int n,
 							  const bool *starts, uint32 *groups);
-
-/* Starts to fetch the states of groups that were found without the table. */
-extern void hwc_groups_prefetch_states(const HwcGroupTable *table, const uint32 *groups, int n);
 
 /* A key or a carried column of n groups. */
 extern HwcColumn hwc_groups_column(const HwcGroupTable *table, int column, uint32 first, int n,
