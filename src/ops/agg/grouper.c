@@ -113,14 +113,26 @@ begin_spill(HwcGrouper *grouper)
 	grouper->stats->spills++;
 }
 
+/* With neither states nor other columns, a group needs only its first row. */
+static bool
+needs_only_first_rows(const HwcGrouper *grouper)
+{
+	const HwcGroupTable *table = &grouper->table;
+
+	return table->record_size == table->state_offset && table->nkept == grouper->layout.nfields;
+}
+
 /* Spills the rows without a group, and leaves the others in "rows". */
 static void
-spill_missed(HwcGrouper *grouper, HwcHashedBatch *batch, HwcGroupedRows *rows, uint32 *groups,
+spill_missed(HwcGrouper *grouper, const HwcGroupKeys *keys, HwcGroupedRows *rows, uint32 *groups,
 			 HwcRowNumber *new_rows)
 {
+	HwcHashedBatch *batch =
+		&(HwcHashedBatch){.nrows = rows->n, .columns = rows->columns, .hashes = keys->hashes};
 	HwcRowNumber found[HWC_BATCH_ROWS];
 	HwcRowNumber missed[HWC_BATCH_ROWS];
 	int nfound = 0;
+	int nmissed;
 	int nnew = 0;
 
 	for (int i = 0; i < batch->nrows; i++)
@@ -132,9 +144,12 @@ spill_missed(HwcGrouper *grouper, HwcHashedBatch *batch, HwcGroupedRows *rows, u
 		nfound += groups[i] != HWC_NO_GROUP;
 	}
 
+	nmissed = batch->nrows - nfound;
+	if (needs_only_first_rows(grouper))
+		nmissed = hwc_groups_drop_repeats(&grouper->table, keys, missed, nmissed);
 	if (grouper->spill == NULL)
 		begin_spill(grouper);
-	hwc_spill_write(grouper->spill, batch, missed, batch->nrows - nfound, 0, NULL);
+	hwc_spill_write(grouper->spill, batch, missed, nmissed, 0, NULL);
 	rows->columns =
 		hwc_hashed_gather(batch, grouper->layout.nfields, found, nfound, &grouper->table.scratch)
 			->columns;
@@ -152,8 +167,7 @@ group_rows(HwcGrouper *grouper, HwcColumn *columns, const HwcGroupKeys *keys)
 
 	rows.nnew = (int) (table->ngroups - rows.first_new);
 	if (missed > 0)
-		spill_missed(grouper, &(HwcHashedBatch){keys->n, columns, keys->hashes}, &rows, groups,
-					 new_rows);
+		spill_missed(grouper, keys, &rows, groups, new_rows);
 	if (rows.n > 0)
 		grouper->consumer(grouper->arg, &rows);
 	note_memory(grouper);

@@ -3,7 +3,8 @@
  *	  Assigns a stream of rows to groups, within a memory limit.
  *
  * Rows reach the consumer with their group numbers, not always at once, but in
- * their order within each group.  The groups come in passes: when one is finished,
+ * their order within each group.  Without states or further columns, some after a group's first may
+ * not come at all.  The groups come in passes: when one is finished,
  * its groups are complete and no later pass has the same keys.
  */
 #ifndef HWC_OPS_AGG_GROUPER_H

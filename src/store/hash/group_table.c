@@ -541,6 +541,37 @@ hwc_groups_find(HwcGroupTable *table, const HwcGroupKeys *keys, uint32 room, uin
 	return missed;
 }
 
+static bool
+rows_equal(HwcGroupTable *table, const HwcGroupKeys *keys, HwcRowNumber row, HwcRowNumber other)
+{
+	uint64 difference = keys->null_masks ? keys->null_masks[row] ^ keys->null_masks[other] : 0;
+
+	for (int c = 0; c < table->ncodes; c++)
+		difference |= keys->codes[c][row] ^ keys->codes[c][other];
+	return difference == 0 && (keys->exact || values_equal(table, keys, row, NULL, &other));
+}
+
+int
+hwc_groups_drop_repeats(HwcGroupTable *table, const HwcGroupKeys *keys, HwcRowNumber *rows, int n)
+{
+	HwcRowNumber latest[2 * HWC_BATCH_ROWS] = {0}; /* a row plus one, by its hash */
+	int nkept = 0;
+
+	for (int r = 0; r < n; r++)
+	{
+		HwcRowNumber row = rows[r];
+		HwcRowNumber *place = &latest[keys->hashes[row] % lengthof(latest)];
+		HwcRowNumber other = *place - (*place > 0);
+
+		if (keys->hashes[other] == keys->hashes[row] && *place > 0 &&
+			rows_equal(table, keys, row, other))
+			continue;
+		*place = row + 1;
+		rows[nkept++] = row;
+	}
+	return nkept;
+}
+
 bool
 hwc_groups_find_ascending(HwcGroupTable *table, const HwcColumn *columns, int n, uint32 room,
 						  uint32 *groups, HwcRowNumber *new_rows)

@@ -78,6 +78,10 @@ extern int hwc_groups_find(HwcGroupTable *table, const HwcGroupKeys *keys, uint3
 extern bool hwc_groups_find_ascending(HwcGroupTable *table, const HwcColumn *columns, int n,
 									  uint32 room, uint32 *groups, HwcRowNumber *new_rows);
 
+/* Drops most of the listed rows whose keys an earlier one has, and returns how many are left. */
+extern int hwc_groups_drop_repeats(HwcGroupTable *table, const HwcGroupKeys *keys,
+								   HwcRowNumber *rows, int n);
+
 /*
  * For a table that is never searched, because its rows come group by group.  Adds a
  * group for each row that "starts" one, and for the table's first row.
