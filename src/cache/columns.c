@@ -13,6 +13,8 @@
 
 #include "cache/state.h"
 
+#define MAX_PREFETCHED_ROWS 64
+
 static void
 note_use(HwcCacheReader *reader, HwcCacheColumn *column, int rows)
 {
@@ -133,6 +135,19 @@ load_from_heap(HwcCacheReader *reader, int position, const HwcRowNumber *rows, i
 	reader->batch.columns[position] = tuples->columns[position];
 }
 
+/* Each of so few rows is a cache miss in every column, and this lets those misses overlap. */
+static void
+prefetch_rows(HwcCacheReader *reader, const HwcRowNumber *rows, int n)
+{
+	if (n > MAX_PREFETCHED_ROWS || reader->has_prefetched || !reader->is_cached)
+		return;
+	reader->has_prefetched = true;
+	for (const HwcCacheColumn *c = reader->columns; c < reader->columns + reader->ncolumns; c++)
+		if (c->pages && !c->is_read)
+			hwc_segment_prefetch(c->segment.segment, c->pages->first_rows[reader->first_page], rows,
+								 n);
+}
+
 static void
 load(HwcBatch *batch, int position, const HwcRowNumber *rows, int n)
 {
@@ -142,6 +157,7 @@ load(HwcBatch *batch, int position, const HwcRowNumber *rows, int n)
 	if (hwc_column_is_set(&batch->columns[position]))
 		return;
 	note_use(reader, column, n);
+	prefetch_rows(reader, rows, n);
 	if (reader->is_cached && column->pages)
 		batch->columns[position] =
 			hwc_stored_load(read_segment(reader, column), batch->nrows, rows, n, &reader->scratch);

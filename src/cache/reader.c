@@ -328,6 +328,7 @@ end_batch(HwcCacheReader *reader)
 	int cached = reader->is_cached && !reader->was_filled ? reader->npages : 0;
 
 	reader->served_pages += cached;
+	reader->has_prefetched = false;
 	for (int c = 0; c < reader->ncolumns; c++)
 	{
 		HwcCacheColumn *column = &reader->columns[c];

@@ -107,6 +107,7 @@ struct HwcCacheReader
 	int first_page;
 	int npages;
 	bool is_cached;
+	bool has_prefetched;
 	bool has_tuples;
 	int cached_pages; /* of its pages, those that count as such */
 	HwcHeapBatch *heap;

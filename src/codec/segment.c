@@ -56,6 +56,17 @@ bounds_of_rows(const HwcSegment *segment, uint32 first, int n)
 	return bounds;
 }
 
+void
+hwc_segment_prefetch(const HwcSegment *segment, uint32 first, const HwcRowNumber *rows, int n)
+{
+	Size width = segment->width;
+	const char *integers = (const char *) segment + segment->integers + first * width;
+
+	__builtin_prefetch(&segment->zones[first / HWC_ZONE_ROWS]);
+	for (int i = 0; i < n; i++)
+		__builtin_prefetch(integers + rows[i] * width);
+}
+
 HwcStoredColumn
 hwc_segment_read(HwcSegmentReader *reader, uint32 first, int n, HwcScratch *scratch)
 {

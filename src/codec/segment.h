@@ -57,4 +57,8 @@ extern void hwc_segment_reader_open(HwcSegmentReader *reader, const HwcSegment *
 extern HwcStoredColumn hwc_segment_read(HwcSegmentReader *reader, uint32 first, int n,
 										HwcScratch *scratch);
 
+/* Asks for the memory of some rows of a batch that starts at row "first". */
+extern void hwc_segment_prefetch(const HwcSegment *segment, uint32 first, const HwcRowNumber *rows,
+								 int n);
+
 #endif
