@@ -29,6 +29,9 @@
 /* A filter overtakes another only if it is this much better, so that noise moves nothing. */
 #define MIN_ADVANTAGE 1.2
 
+/* Testing every row with vector instructions is as fast as testing one in so many. */
+#define SPARSE_ROWS 4
+
 typedef struct Member
 {
 	HwcKeyFilter *filter;
@@ -43,6 +46,7 @@ struct HwcKeyFilters
 	List *members;
 	bool has_conditions;
 	bool leads;
+	const Member *has_selected; /* the one that listed the rows of the coming batch, if any */
 
 	int trial_batches; /* so far; the filters lead in the even ones */
 	int wins;		   /* of leading */
@@ -107,6 +111,32 @@ hwc_key_filters_exclude(HwcKeyFilters *filters, HwcBatch *batch)
 			filter->removed += batch->nrows;
 			return true;
 		}
+	}
+	return false;
+}
+
+bool
+hwc_key_filters_select(HwcKeyFilters *filters, HwcBatch *batch, const bool *flags, int *n,
+					   HwcRowNumber *kept)
+{
+	ListCell *cell;
+
+	if (*n * SPARSE_ROWS < batch->nrows)
+		return false;
+	foreach(cell, filters->members)
+	{
+		Member *member = lfirst(cell);
+		HwcKeyFilter *filter = member->filter;
+		const HwcStoredColumn *stored;
+
+		if (!filter->active || filter->pause > 0 || !filter->integers.words || !member->may_lead)
+			continue;
+		stored = batch->peek(batch, member->columns[0]);
+		if (stored == NULL || stored->form != HWC_STORED_VALUE)
+			continue;
+		*n = hwc_key_filter_apply_flagged(filter, stored->integers, flags, batch->nrows, *n, kept);
+		filters->has_selected = *n > 0 ? member : NULL;
+		return true;
 	}
 	return false;
 }
@@ -206,9 +236,10 @@ hwc_key_filters_before(HwcKeyFilters *filters, HwcBatch *batch, const HwcRowNumb
 	{
 		Member *member = lfirst(cell);
 
-		member->is_due = hwc_key_filter_wants(member->filter, n);
+		member->is_due = member != filters->has_selected && hwc_key_filter_wants(member->filter, n);
 		has_choice |= member->is_due && member->may_lead && filters->has_conditions;
 	}
+	filters->has_selected = NULL;
 	if (!has_choice || !leads_in_batch(filters, n))
 		return n;
 

@@ -24,6 +24,13 @@ extern void hwc_key_filters_add(HwcKeyFilters *filters, struct HwcKeyFilter *fil
 extern bool hwc_key_filters_exclude(HwcKeyFilters *filters, HwcBatch *batch);
 
 /*
+ * Offers the *n flagged rows of a batch with stored columns to a filter that takes them as vectors.
+ * If there is one, lists those that pass it, sets *n to their number, and returns true.
+ */
+extern bool hwc_key_filters_select(HwcKeyFilters *filters, HwcBatch *batch, const bool *flags,
+								   int *n, HwcRowNumber *kept);
+
+/*
  * One is called for each batch before its conditions, and the other for the rows that pass those,
  * all at once or in parts.  Both return how many rows are left.  If that is fewer than n, they list
  * them in "kept", which may overlap "rows".

@@ -308,21 +308,20 @@ flag_rows(const HwcStoredTest *test, const HwcTestContext *context, bool *flags)
 						 test->negated ? HWC_DROP_MATCHES : HWC_KEEP_MATCHES, flags);
 }
 
-int
-hwc_prefilter_select(HwcPrefilter *prefilter, HwcRowNumber *rows)
+const bool *
+hwc_prefilter_flags(HwcPrefilter *prefilter)
 {
-	int nrows = prefilter->context.batch->nrows;
 	int first = 0;
 	bool *flags;
 
 	while (first < prefilter->njudged && !has_flags(&prefilter->tests[first]))
 		first++;
 	if (first == prefilter->njudged)
-		return nrows;
+		return NULL;
 	hwc_scratch_reset(prefilter->context.scratch);
 	flags = make_flags(true, &prefilter->context);
 	flag_conjunction(prefilter->tests, prefilter->njudged, &prefilter->context, flags);
-	return memchr(flags, true, nrows) ? hwc_flags_select(flags, nrows, rows) : 0;
+	return flags;
 }
 
 bool

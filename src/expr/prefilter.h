@@ -28,8 +28,8 @@ extern bool hwc_prefilter_admits(HwcPrefilter *prefilter, HwcBatch *batch, HwcSc
 /* Could a condition have an effect or raise an error on that batch? */
 extern bool hwc_prefilter_meets_barrier(const HwcPrefilter *prefilter);
 
-/* Returns how many rows of that batch are left.  They are listed unless all are. */
-extern int hwc_prefilter_select(HwcPrefilter *prefilter, HwcRowNumber *rows);
+/* Flags the rows of that batch that are left, in its scratch.  NULL stands for all rows. */
+extern const bool *hwc_prefilter_flags(HwcPrefilter *prefilter);
 
 /* Do all of those rows pass the condition? */
 extern bool hwc_prefilter_has_decided(const HwcPrefilter *prefilter, int condition);

@@ -23,6 +23,7 @@
 #include "expr/prefilter.h"
 #include "expr/stage.h"
 #include "kernel/arith.h"
+#include "kernel/flags.h"
 #include "machine/clock.h"
 
 /* What a computed column and its temporaries take for each row, as a first guess. */
@@ -326,6 +327,21 @@ is_vetoed(const HwcStage *stage)
 	return false;
 }
 
+/* A key filter may drop more of the rows while it lists them. */
+static void
+keep_flagged(HwcStage *stage, const bool *flags)
+{
+	int nrows = stage->npending;
+	int n = flags ? hwc_flags_count(flags, nrows) : nrows;
+
+	stage->removed += nrows - n;
+	if (n > 0 && n < nrows &&
+		!(stage->key_filters &&
+		  hwc_key_filters_select(stage->key_filters, stage->source, flags, &n, kept_rows(stage))))
+		hwc_flags_select(flags, nrows, kept_rows(stage));
+	keep_pending(stage, n);
+}
+
 static void
 prefilter_source(HwcStage *stage)
 {
@@ -343,8 +359,7 @@ prefilter_source(HwcStage *stage)
 		return;
 	}
 
-	keep_pending(stage, hwc_prefilter_select(stage->prefilter, kept_rows(stage)));
-	stage->removed += nrows - stage->npending;
+	keep_flagged(stage, hwc_prefilter_flags(stage->prefilter));
 	for (int c = 0; c < stage->nconditions; c++)
 	{
 		stage->conditions[c].applied = hwc_prefilter_has_decided(stage->prefilter, c);

@@ -95,6 +95,18 @@ hwc_flags_update_body(const bool *restrict matches, int n, HwcFlagUpdate update,
 HWC_KERNEL(void, hwc_flags_update, (const bool *matches, int n, HwcFlagUpdate update, bool *flags),
 		   (matches, n, update, flags))
 
+HWC_INLINE int
+hwc_flags_count_body(const bool *flags, int n)
+{
+	int count = 0;
+
+	for (int i = 0; i < n; i++)
+		count += ((const uint8_t *) flags)[i];
+	return count;
+}
+
+HWC_KERNEL(int, hwc_flags_count, (const bool *flags, int n), (flags, n))
+
 typedef uint16_t EightRows __attribute__((vector_size(8 * sizeof(uint16_t))));
 
 /* For each combination of eight flags: the positions of those that are set, and their number */

@@ -45,6 +45,8 @@ hwc_bits_of_flags(uint64_t flags)
 #endif
 }
 
+extern int hwc_flags_count(const bool *flags, int n);
+
 /* Lists the positions of the flags that are set, and returns how many.  "rows" has room for n. */
 extern int hwc_flags_select(const bool *flags, int n, uint16_t *rows);
 

@@ -7,6 +7,7 @@
  */
 #include "kernel/key_bitmap.h"
 #include "kernel/bytes.h"
+#include "kernel/flags.h"
 
 #ifdef HWC_HAVE_AVX2
 #include <immintrin.h>
@@ -138,7 +139,7 @@ load_words(const uint32_t *words, __m256i numbers, __m256i last_start)
 /* n is a multiple of LANES.  The span fits 31 bits, and delta is from -2^31 to the span. */
 HWC_INLINE HWC_TARGET_AVX2 int
 select_vectors(const uint32_t *words, uint32_t span, int64_t delta, const char *data, int width,
-			   int first, int n, uint16_t *kept)
+			   const bool *flags, int first, int n, uint16_t *kept)
 {
 	const uint64_t each = UINT64_C(0x0001000100010001);
 	uint32_t last_word = (span + 1) / WORD_BITS;
@@ -158,6 +159,8 @@ select_vectors(const uint32_t *words, uint32_t span, int64_t delta, const char *
 							  _mm256_andnot_si256(offsets, _mm256_set1_epi32(WORD_BITS - 1)));
 		uint32_t found = _mm256_movemask_ps(_mm256_castsi256_ps(signs));
 
+		if (flags)
+			found &= hwc_bits_of_flags(HWC_LOAD_AS(uint64_t, flags + row));
 		__builtin_prefetch(data + row * width + PREFETCH_DISTANCE);
 		HWC_STORE_AS(uint64_t, next, positions[found & 15] + row * each);
 		HWC_STORE_AS(uint64_t, next + __builtin_popcount(found & 15),
@@ -167,17 +170,34 @@ select_vectors(const uint32_t *words, uint32_t span, int64_t delta, const char *
 	return (int) (next - kept);
 }
 
+static int64_t
+delta_of(const HwcKeyBitmap *set, HwcPacked keys)
+{
+	return (int64_t) ((uint64_t) keys.base - (uint64_t) set->min);
+}
+
+static bool
+suits_vectors(const HwcKeyBitmap *set, HwcPacked keys)
+{
+	uint64_t span = hwc_key_bitmap_span(set);
+	int64_t delta = delta_of(set, keys);
+
+	return hwc_simd == HWC_SIMD_AVX2 && set->words != NULL && keys.width > 0 && keys.width <= 4 &&
+		   span < INT32_MAX && delta >= INT32_MIN && delta <= (int64_t) span;
+}
+
 static HWC_TARGET_AVX2 int
-select_range_avx2(const HwcKeyBitmap *set, HwcPacked keys, int64_t delta, int first, int n,
-				  uint16_t *kept)
+select_avx2(const HwcKeyBitmap *set, HwcPacked keys, const bool *flags, int first, int n,
+			uint16_t *kept)
 {
 	uint32_t span = (uint32_t) hwc_key_bitmap_span(set);
+	int64_t delta = delta_of(set, keys);
 
 	if (keys.width == 1)
-		return select_vectors(set->words, span, delta, keys.data, 1, first, n, kept);
+		return select_vectors(set->words, span, delta, keys.data, 1, flags, first, n, kept);
 	if (keys.width == 2)
-		return select_vectors(set->words, span, delta, keys.data, 2, first, n, kept);
-	return select_vectors(set->words, span, delta, keys.data, 4, first, n, kept);
+		return select_vectors(set->words, span, delta, keys.data, 2, flags, first, n, kept);
+	return select_vectors(set->words, span, delta, keys.data, 4, flags, first, n, kept);
 }
 #endif
 
@@ -189,15 +209,32 @@ hwc_key_bitmap_select_range(const HwcKeyBitmap *set, HwcPacked keys, const uint1
 	int count = 0;
 
 #ifdef HWC_HAVE_AVX2
-	uint64_t span = hwc_key_bitmap_span(set);
-	int64_t delta = (int64_t) ((uint64_t) keys.base - (uint64_t) set->min);
-
-	if (hwc_simd == HWC_SIMD_AVX2 && n >= LANES && set->words != NULL && keys.width > 0 &&
-		keys.width <= 4 && span < INT32_MAX && delta >= INT32_MIN && delta <= (int64_t) span)
+	if (n >= LANES && suits_vectors(set, keys))
 	{
 		done = n - n % LANES;
-		count = select_range_avx2(set, keys, delta, rows[0], done, kept);
+		count = select_avx2(set, keys, NULL, rows[0], done, kept);
 	}
 #endif
 	return count + hwc_key_bitmap_select(set, keys, rows + done, n - done, kept + count);
+}
+
+int
+hwc_key_bitmap_select_flagged(const HwcKeyBitmap *set, HwcPacked keys, const bool *flags, int n,
+							  uint16_t *kept)
+{
+	int done = 0;
+	int count = 0;
+	int rest;
+
+#ifdef HWC_HAVE_AVX2
+	if (suits_vectors(set, keys))
+	{
+		done = n - n % LANES;
+		count = select_avx2(set, keys, flags, 0, done, kept);
+	}
+#endif
+	rest = hwc_flags_select(flags + done, n - done, kept + count);
+	for (int i = 0; i < rest; i++)
+		kept[count + i] += done;
+	return count + hwc_key_bitmap_select(set, keys, kept + count, rest, kept + count);
 }

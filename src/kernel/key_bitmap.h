@@ -46,4 +46,8 @@ extern int hwc_key_bitmap_select(const HwcKeyBitmap *set, HwcPacked keys, const 
 extern int hwc_key_bitmap_select_range(const HwcKeyBitmap *set, HwcPacked keys,
 									   const uint16_t *rows, int n, uint16_t *kept);
 
+/* The same for those of the first n rows whose flags are set.  "kept" has room for n. */
+extern int hwc_key_bitmap_select_flagged(const HwcKeyBitmap *set, HwcPacked keys, const bool *flags,
+										 int n, uint16_t *kept);
+
 #endif

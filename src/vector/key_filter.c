@@ -160,21 +160,10 @@ select_hashed(HwcKeyFilter *filter, HwcBatch *batch, const int *columns, const H
 	return select_by_bloom(filter, keys, rows, n, kept, scratch);
 }
 
-int
-hwc_key_filter_apply(HwcKeyFilter *filter, HwcBatch *batch, const int *columns,
-					 const HwcRowNumber *rows, int n, bool are_final, HwcRowNumber *kept,
-					 HwcScratch *scratch)
+/* Notes that "count" of n rows were kept, and returns it. */
+static int
+observe(HwcKeyFilter *filter, int n, int count)
 {
-	int count;
-
-	if (filter->cutoff)
-		count =
-			hwc_cutoff_select(filter->cutoff, batch, columns[0], rows, n, are_final, kept, scratch);
-	else if (filter->bloom)
-		count = select_hashed(filter, batch, columns, rows, n, kept, scratch);
-	else
-		count = select_integers(filter, batch, columns[0], rows, n, kept, scratch);
-
 	filter->removed += n - count;
 	filter->window_removed += n - count;
 	filter->window_seen += n;
@@ -188,4 +177,26 @@ hwc_key_filter_apply(HwcKeyFilter *filter, HwcBatch *batch, const int *columns,
 		filter->window_seen = filter->window_removed = 0;
 	}
 	return count;
+}
+
+int
+hwc_key_filter_apply(HwcKeyFilter *filter, HwcBatch *batch, const int *columns,
+					 const HwcRowNumber *rows, int n, bool are_final, HwcRowNumber *kept,
+					 HwcScratch *scratch)
+{
+	if (filter->cutoff)
+		return observe(filter, n,
+					   hwc_cutoff_select(filter->cutoff, batch, columns[0], rows, n, are_final,
+										 kept, scratch));
+	if (filter->bloom)
+		return observe(filter, n, select_hashed(filter, batch, columns, rows, n, kept, scratch));
+	return observe(filter, n, select_integers(filter, batch, columns[0], rows, n, kept, scratch));
+}
+
+int
+hwc_key_filter_apply_flagged(HwcKeyFilter *filter, HwcPacked keys, const bool *flags, int nrows,
+							 int n, HwcRowNumber *kept)
+{
+	return observe(filter, n,
+				   hwc_key_bitmap_select_flagged(&filter->integers, keys, flags, nrows, kept));
 }

@@ -5,7 +5,7 @@
  *
  * It is either a Bloom filter of whole keys, or the range of one integer column, perhaps with a
  * bitmap of its values.  The words of both are the join's.  A top-N sort sends its cutoff down in
- *the same way.
+ * the same way.
  */
 #ifndef HWC_VECTOR_KEY_FILTER_H
 #define HWC_VECTOR_KEY_FILTER_H
@@ -53,5 +53,9 @@ extern double hwc_key_filter_merit(const HwcKeyFilter *filter);
 extern int hwc_key_filter_apply(HwcKeyFilter *filter, HwcBatch *batch, const int *columns,
 								const HwcRowNumber *rows, int n, bool are_final, HwcRowNumber *kept,
 								HwcScratch *scratch);
+
+/* The same for a filter of integers, and the n rows of a batch whose flags are set. */
+extern int hwc_key_filter_apply_flagged(HwcKeyFilter *filter, HwcPacked keys, const bool *flags,
+										int nrows, int n, HwcRowNumber *kept);
 
 #endif

@@ -91,6 +91,7 @@ check_select(const Sample *sample)
 	int64_t values[MAX_ROWS];
 	uint16_t rows[MAX_ROWS];
 	uint16_t expected[MAX_ROWS];
+	bool flags[MAX_ROWS] = {0};
 	int n = 0;
 	int nexpected = 0;
 
@@ -107,12 +108,15 @@ check_select(const Sample *sample)
 		if (!is_range && test_random_below(2))
 			continue;
 		rows[n++] = (uint16_t) row;
+		flags[row] = true;
 		if (has_key_between(sample, values[row], values[row]))
 			expected[nexpected++] = (uint16_t) row;
 	}
 
 	n = (is_range ? hwc_key_bitmap_select_range : hwc_key_bitmap_select)(&sample->set, packed, rows,
 																		 n, rows);
+	CHECK(n == nexpected && memcmp(rows, expected, sizeof(uint16_t) * n) == 0);
+	n = hwc_key_bitmap_select_flagged(&sample->set, packed, flags, nrows, rows);
 	CHECK(n == nexpected && memcmp(rows, expected, sizeof(uint16_t) * n) == 0);
 	free(data);
 }
