@@ -76,7 +76,7 @@ class Faults(CacheCase):
             except psycopg.Error as error:
                 self.assertTrue(victim.closed or error.sqlstate == SQLSTATES[fault], error)
                 outcome = True
-            if victim.closed:
+            if point > 0 and outcome and fault == "terminate" and not in_worker:
                 wait_until(
                     lambda: (
                         not value(

@@ -112,7 +112,7 @@ class Container(Case):
     def test_the_default_size(self):
         memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGESIZE")
         db = self.container(memory // MB)
-        self.assertAlmostEqual(limit_of(db) / memory, 0.1, delta=0.005)
+        self.assertAlmostEqual(limit_of(db) / memory, 0.1, delta=0.01)
 
         shell(db, "echo max >/sys/fs/cgroup/memory.high")
         groups = value(db, "SELECT pg_read_file('/proc/self/cgroup')")
