@@ -86,6 +86,7 @@ typedef struct Candidate
 {
 	PlannedStmt *statement;
 	const HwcScarcity *scarcity;
+	bool has_raised_estimates;
 	double price; /* once it has filled the cache, if it is going to */
 
 	/* Of its next run */
@@ -160,7 +161,7 @@ static bool
 copes_with_few_rows(const Choice *choice, Candidate candidate)
 {
 	return hwc_predict_scarce(candidate.statement, candidate.scarcity, choice->cache) <=
-		   choice->scarce_limit;
+		   (candidate.has_raised_estimates ? choice->scarce_stock_ns : choice->scarce_limit);
 }
 
 /* The model takes pages to be in memory, but the further ones that a plan needs may not be. */
@@ -207,12 +208,26 @@ may_start_late(Candidate candidate, Candidate first)
 		   (!hwc_reader_may_stop() && candidate.price * LATE_START_MARGIN <= first.price);
 }
 
+/*
+ * A plan that expects more rows than core does cannot be compared with the first plan's price.  It
+ * must beat what that takes in doubt, and be no slower than stock if core's estimates were right.
+ */
+static bool
+is_faster(const Choice *choice, Candidate candidate)
+{
+	if (choice->best.has_raised_estimates)
+		return candidate.has_raised_estimates && candidate.price < choice->best.price;
+	if (candidate.has_raised_estimates)
+		return candidate.price <= choice->stock_ns &&
+			   candidate.price * MARGIN < price_in_doubt(choice, choice->best.statement);
+	return candidate.price * MARGIN < choice->first.price && candidate.price < choice->best.price;
+}
+
 /* Makes the candidate the best if it is, by a safe margin.  Returns whether it did. */
 static bool
 consider(Choice *choice, Candidate candidate, const char *name)
 {
-	bool wins = candidate.price * MARGIN < choice->first.price &&
-				candidate.price < choice->best.price && copes_with_cold_pages(choice, candidate) &&
+	bool wins = is_faster(choice, candidate) && copes_with_cold_pages(choice, candidate) &&
 				copes_with_filling(choice, candidate);
 
 	if (wins && choice->first_in_doubt == 0)
@@ -305,6 +320,7 @@ try_leaning(Choice *choice, const Query *query, HwcLeaning leaning, const char *
 		(is_for_cache && may_stop_a_scan(statement->planTree, false)))
 		return (Candidate){0};
 	candidate = make_candidate(choice, statement);
+	candidate.has_raised_estimates = leaning.has_raised_estimates;
 	if (consider(choice, candidate, is_original ? name : JOINS))
 	{
 		choice->query = query;
@@ -492,7 +508,10 @@ search(Choice *choice)
 	stock_is_movable = hwc_statement_is_movable(choice->stock, false);
 	try_cache(choice, stock_is_movable);
 	choice->budget = Min(choice->budget, affordable_plannings(choice, choice->best.price));
-	if (choice->query != choice->planning->query || stock_is_movable)
+
+	/* The other leanings only approximate what the costs for the cache say outright. */
+	if (!choice->prices.counts_on_cache &&
+		(choice->query != choice->planning->query || stock_is_movable))
 		try_leanings(choice);
 	hwc_note_prices(choice->best.statement, choice->prices);
 }

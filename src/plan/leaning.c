@@ -11,7 +11,10 @@
  */
 #include "postgres.h"
 
+#include <math.h>
+
 #include "miscadmin.h"
+#include "nodes/nodeFuncs.h"
 #include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
 #include "optimizer/pathnode.h"
@@ -21,6 +24,7 @@
 
 #include "inspect/inspect.h"
 #include "model/walk.h"
+#include "plan/composite_keys.h"
 #include "plan/leaning.h"
 
 /* A leaning steers core away from scans, or from indexes, by raising their costs so many times. */
@@ -30,15 +34,34 @@
 #define COST_NS 400
 
 /* Set during a planning for the cache */
-static const HwcLeaning *cache_leaning;
+static HwcLeaning *cache_leaning;
 
 static set_rel_pathlist_hook_type previous_pathlist_hook;
 
+/* The nanoseconds of a condition that is tested on decoded values, with its subqueries. */
+static double
+decoded_test_ns(PlannerInfo *root, Node *condition)
+{
+	const double *figures = hwc_figures()->values;
+	QualCost cost;
+	double ns;
+	ListCell *cell;
+
+	cost_qual_eval_node(&cost, condition, root);
+	ns = cost.per_tuple * COST_NS;
+	foreach(cell, pull_var_clause(condition, PVC_RECURSE_PLACEHOLDERS))
+		if (hwc_operation_on(exprType(lfirst(cell))) == HWC_OPERATION_STRING)
+			ns += figures[HWC_FIG_BATCH_TEXT];
+	return ns;
+}
+
 /* The nanoseconds of a scan, apart from the pages that it takes from the heap. */
 static double
-cached_scan_ns(const HwcScanNeeds *needs, const HwcCachedFigures *cached)
+cached_scan_ns(PlannerInfo *root, const HwcScanNeeds *needs, const HwcCachedFigures *cached)
 {
 	double tuples = needs->table.tuples * cached->share * (1 - cached->skipped);
+	double left = tuples;
+	double decoded_ns = 0;
 	HwcFormula formula;
 	ListCell *cell;
 
@@ -47,11 +70,14 @@ cached_scan_ns(const HwcScanNeeds *needs, const HwcCachedFigures *cached)
 	hwc_cost_cached_scan(&formula, &(HwcScanFigures){.batched = true, .buffers = NBuffers},
 						 &needs->table, cached, needs->table.tuples);
 	foreach(cell, needs->conditions)
-		hwc_formula_execute(&formula, tuples, "tests",
-							hwc_is_tested_encoded(lfirst(cell), needs->table.id)
-								? HWC_FIG_CACHED_VALUE
-								: HWC_FIG_BATCH_TEXT);
-	return hwc_formula_ns(&formula);
+		if (hwc_is_tested_encoded(lfirst(cell), needs->table.id))
+		{
+			hwc_formula_execute(&formula, tuples, "cached values", HWC_FIG_CACHED_VALUE);
+			left *= pow(needs->passed, 1.0 / list_length(needs->conditions));
+		}
+		else
+			decoded_ns += decoded_test_ns(root, lfirst(cell));
+	return hwc_formula_ns(&formula) + left * decoded_ns;
 }
 
 static Path *
@@ -82,7 +108,7 @@ offer_cached_scan(PlannerInfo *root, RelOptInfo *rel, Oid table)
 	if (hwc_uses_special_columns((Node *) list_make2(needs.conditions, needs.outputs)) ||
 		(cached = hwc_cached_figures(cache_leaning->cache, &needs)).share == 0)
 		return;
-	ns = cached_scan_ns(&needs, &cached);
+	ns = cached_scan_ns(root, &needs, &cached);
 	add_path(rel, cached_path(root, rel, 0, cached.share, ns));
 	if (rel->consider_parallel && (workers = compute_parallel_worker(
 									   rel, rel->pages, -1, max_parallel_workers_per_gather)) > 0)
@@ -92,6 +118,8 @@ offer_cached_scan(PlannerInfo *root, RelOptInfo *rel, Oid table)
 static void
 add_scan_paths(PlannerInfo *root, RelOptInfo *rel, Index rti, RangeTblEntry *entry)
 {
+	if (cache_leaning != NULL && hwc_assume_foreign_keys(root, rel))
+		cache_leaning->has_raised_estimates = true;
 	if (cache_leaning != NULL && enable_seqscan && entry->rtekind == RTE_RELATION && !entry->inh &&
 		entry->tablesample == NULL && bms_is_empty(rel->lateral_relids) && !IS_DUMMY_REL(rel))
 		offer_cached_scan(root, rel, entry->relid);
@@ -116,7 +144,7 @@ set_costs_for_cache(const HwcLeaning *leaning)
 }
 
 static void
-set_costs(const HwcLeaning *leaning)
+set_costs(HwcLeaning *leaning)
 {
 	switch (leaning->costs)
 	{
@@ -137,7 +165,7 @@ set_costs(const HwcLeaning *leaning)
 }
 
 PlannedStmt *
-hwc_plan_with(const HwcPlanning *planning, const Query *query, const HwcLeaning *leaning)
+hwc_plan_with(const HwcPlanning *planning, const Query *query, HwcLeaning *leaning)
 {
 	double *const costs[] = {&seq_page_cost, &random_page_cost, &cpu_tuple_cost,
 							 &cpu_index_tuple_cost, &cpu_operator_cost};

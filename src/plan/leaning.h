@@ -38,11 +38,13 @@ typedef struct HwcLeaning
 	/* For HWC_COSTS_FOR_CACHE */
 	HwcCacheView cache;
 	double largest_table; /* in pages */
+	bool
+		has_raised_estimates; /* set by the planning, if it expects more rows of a join than core */
 } HwcLeaning;
 
 /* Plans a copy of the query.  The result has core's nodes, and costs in the leaning's terms. */
 extern PlannedStmt *hwc_plan_with(const HwcPlanning *planning, const Query *query,
-								  const HwcLeaning *leaning);
+								  HwcLeaning *leaning);
 
 /* Scales a plan's costs to the total of another's. */
 extern void hwc_adopt_cost(PlannedStmt *statement, const PlannedStmt *other);
