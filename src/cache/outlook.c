@@ -119,9 +119,10 @@ page_lsn(Relation relation, BlockNumber block)
 }
 
 static void
-take_samples(Table *table, Relation relation, HwcCacheListing *proofs)
+take_samples(Table *table, Relation relation)
 {
-	HwcHold *hold = hwc_hold_create(&proofs->key, 1);
+	HwcCacheListing *proofs = listing_of(table, 0);
+	HwcHold *hold = proofs ? hwc_hold_create(&proofs->key, 1) : NULL;
 	Buffer map = InvalidBuffer;
 	int all_visible = 0;
 	int busy = 0;
@@ -131,8 +132,8 @@ take_samples(Table *table, Relation relation, HwcCacheListing *proofs)
 	{
 		BlockNumber block = (BlockNumber) ((s + 0.5) / table->nsamples * table->pages);
 		bool bit = VM_ALL_VISIBLE(relation, block, &map);
-		uint32 position;
-		const HwcPiece *piece = hold_piece_for(hold, block, &position);
+		uint32 position = 0;
+		const HwcPiece *piece = hold ? hold_piece_for(hold, block, &position) : NULL;
 		const HwcRangeProof *range = piece ? (const HwcRangeProof *) piece->contents : NULL;
 		const HwcPageProof *page =
 			piece && position < piece->pages ? &range->pages[position] : NULL;
@@ -147,7 +148,8 @@ take_samples(Table *table, Relation relation, HwcCacheListing *proofs)
 		else
 			busy += !bit && range->busy_scans > 0;
 	}
-	hwc_hold_release(hold);
+	if (hold != NULL)
+		hwc_hold_release(hold);
 	if (map != InvalidBuffer)
 		ReleaseBuffer(map);
 	table->public.all_visible = (double) all_visible / table->nsamples;
@@ -157,7 +159,6 @@ take_samples(Table *table, Relation relation, HwcCacheListing *proofs)
 static void
 look_at(Table *table, Relation relation)
 {
-	HwcCacheListing *proofs;
 	int attributes;
 	ListCell *cell;
 
@@ -170,19 +171,15 @@ look_at(Table *table, Relation relation)
 		if (list_length(*list) < MaxHeapAttributeNumber && hwc_cache_key_is_current(listing->key))
 			*list = lappend(*list, listing);
 	}
-	table->public = (HwcTableOutlook){
-		.all_visible = Min((double) relation->rd_rel->relallvisible / table->pages, 1),
-		.attainable = 1,
-		.columns = RelationGetNumberOfAttributes(relation),
-		.has_expressions = table->expressions != NIL};
+	table->public = (HwcTableOutlook){.columns = RelationGetNumberOfAttributes(relation),
+									  .has_expressions = table->expressions != NIL};
 	table->room = -1;
 
 	attributes = table->public.columns + list_length(table->expressions);
 	table->shares = palloc(sizeof(double) * (attributes + 1));
 	for (int a = 0; a <= attributes; a++)
 		table->shares[a] = -1;
-	if ((proofs = listing_of(table, 0)) != NULL)
-		take_samples(table, relation, proofs);
+	take_samples(table, relation);
 }
 
 const HwcTableOutlook *
@@ -242,8 +239,7 @@ hwc_outlook_share(const HwcTableOutlook *outlook, AttrNumber attribute)
 	{
 		HwcCacheListing *listing = listing_of(table, attribute);
 
-		table->shares[attribute] =
-			listing && table->nsamples > 0 ? current_share(table, listing) : 0;
+		table->shares[attribute] = listing ? current_share(table, listing) : 0;
 	}
 	return table->shares[attribute];
 }

@@ -9,6 +9,9 @@
 /* What a row takes in HwcRadixJoin's table, beyond its values. */
 #define BATCH_ENTRY_OVERHEAD 12
 
+/* Packing so many bytes of a string takes as long as packing one number. */
+#define BYTES_PER_VALUE 4
+
 /* A hash table, as one process sees it. */
 typedef struct Table
 {
@@ -77,7 +80,8 @@ hwc_cost_batch_join(HwcFormula *formula, const HwcBuildFigures *inner, const Hwc
 
 	hwc_formula_execute(formula, inner->rows * (1 + table.spilled), "rows inserted",
 						HWC_FIG_BATCH_BUILD_ROW);
-	hwc_formula_execute(formula, inner->rows * inner->columns, "values", HWC_FIG_BATCH_COLUMN);
+	hwc_formula_execute(formula, inner->rows * Max(inner->columns, inner->width / BYTES_PER_VALUE),
+						"values", HWC_FIG_BATCH_COLUMN);
 	hwc_formula_allocate(formula, table.bytes, HWC_ACCESS_PREFETCHED);
 
 	hwc_formula_execute(formula, outer->filtered, "keys filtered", HWC_FIG_BATCH_COLUMN);

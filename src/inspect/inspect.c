@@ -65,6 +65,21 @@ hwc_count_planned_ids(const PlannedStmt *statement)
 }
 
 bool
+hwc_keeps_columns(const Plan *plan)
+{
+	ListCell *cell;
+
+	foreach(cell, plan->targetlist)
+	{
+		const TargetEntry *entry = lfirst(cell);
+
+		if (!IsA(entry->expr, Var) || ((const Var *) entry->expr)->varattno != entry->resno)
+			return false;
+	}
+	return true;
+}
+
+bool
 hwc_may_give_batches(const Plan *plan)
 {
 	return IsA(plan, Append) || (IsA(plan, ForeignScan) && hwc_plan_is_source(plan)) ||

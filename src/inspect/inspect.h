@@ -13,6 +13,9 @@ extern List *hwc_plan_children(Plan *plan);
 /* One more than the highest plan_node_id. */
 extern int hwc_count_planned_ids(const PlannedStmt *statement);
 
+/* Are its outputs its child's first columns, in their order? */
+extern bool hwc_keeps_columns(const Plan *plan);
+
 /* Is it likely to give batches once the walk has been there? */
 extern bool hwc_may_give_batches(const Plan *plan);
 

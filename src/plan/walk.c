@@ -69,21 +69,6 @@ limit_below(const Plan *parent, const Limit *above)
 	}
 }
 
-static bool
-keeps_columns(const Plan *plan)
-{
-	ListCell *cell;
-
-	foreach(cell, plan->targetlist)
-	{
-		const TargetEntry *entry = lfirst(cell);
-
-		if (!IsA(entry->expr, Var) || ((const Var *) entry->expr)->varattno != entry->resno)
-			return false;
-	}
-	return true;
-}
-
 /* What a node uses of its child's groups, given what is used of its own. */
 static const HwcFirstRows *
 first_rows_below(const Plan *parent, const HwcFirstRows *above)
@@ -92,7 +77,7 @@ first_rows_below(const Plan *parent, const HwcFirstRows *above)
 	HwcFirstRows *first;
 
 	if (!IsA(parent, Unique))
-		return above && IsA(parent, GatherMerge) && keeps_columns(parent) ? above : NULL;
+		return above && IsA(parent, GatherMerge) && hwc_keeps_columns(parent) ? above : NULL;
 	first = palloc(sizeof(HwcFirstRows));
 	*first = (HwcFirstRows){.rows = 1,
 							.nkeys = unique->numCols,

@@ -10,6 +10,8 @@
 #include "ops/index_scan/index_scan.h"
 #include "types/type.h"
 
+#define ROWS_WORTH_A_SAMPLE 10000
+
 /* The entries that the index conditions select, which the plan gives only after the filter. */
 static double
 count_entries(const HwcWork *work, Oid index, const HwcRelationSize *table, List *conditions)
@@ -30,6 +32,17 @@ count_entries(const HwcWork *work, Oid index, const HwcRelationSize *table, List
 							   work->request.loops * work->request.fraction * affordable));
 }
 
+/* The catalog does not know of the changes since the last VACUUM, but the cache's sample does. */
+static double
+all_visible_share(const HwcWork *work, const HwcRelationSize *table)
+{
+	HwcOutlook *outlook = work->predictor->prediction->cache.outlook;
+	const HwcTableOutlook *sampled =
+		outlook && work->rows >= ROWS_WORTH_A_SAMPLE ? hwc_outlook_table(outlook, table->id) : NULL;
+
+	return sampled ? Min(sampled->all_visible, table->all_visible) : table->all_visible;
+}
+
 /* The caller has set "index_only" and "access". */
 static void
 predict_visits(HwcWork *work, Oid index, List *conditions, HwcIndexFigures visits)
@@ -40,6 +53,8 @@ predict_visits(HwcWork *work, Oid index, List *conditions, HwcIndexFigures visit
 	visits.index = hwc_index_size(index, &visits.table);
 	visits.clustered = hwc_index_order(index, &visits.table);
 	visits.fetches = visits.entries = count_entries(work, index, &visits.table, conditions);
+	if (visits.index_only && !work->actual)
+		visits.table.all_visible = all_visible_share(work, &visits.table);
 	if (visits.index_only)
 		visits.fetches = work->actual ? work->actual->heap_fetches
 									  : visits.entries * (1 - visits.table.all_visible);

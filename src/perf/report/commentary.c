@@ -226,6 +226,22 @@ hwc_say_roofline(const HwcReport *report, const HwcNodeReport *node)
 }
 
 char *
+hwc_say_cache(const HwcNodeReport *node)
+{
+	const HwcActual *actual = &node->actual;
+	double served = actual->cached_pages + actual->skipped_pages;
+
+	if (node->cache_refusal)
+		return psprintf("not used for this table, since %s", node->cache_refusal);
+	if (served + actual->heap_pages == 0)
+		return NULL;
+	return psprintf("%.0f pages read from it, %.0f skipped by their bounds, %.0f from the heap%s",
+					actual->cached_pages, actual->skipped_pages, actual->heap_pages,
+					actual->heap_pages > served ? "; those are not cached yet, or have changed"
+												: "");
+}
+
+char *
 hwc_say_causes(const double *causes)
 {
 	unsigned said = 0;

@@ -31,6 +31,7 @@ extern char *hwc_say_counters(const HwcReport *report);
 extern char *hwc_say_method(const HwcReport *report);
 extern char *hwc_say_scaling(const HwcReport *report);
 extern char *hwc_say_critical_path(const HwcReport *report);
+extern char *hwc_say_cache(const HwcNodeReport *node);
 extern char *hwc_say_roofline(const HwcReport *report, const HwcNodeReport *node);
 
 /* The largest causes with their shares: "executing 61%, memory 30%". */

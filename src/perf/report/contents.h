@@ -31,10 +31,11 @@ typedef struct HwcNodeReport
 	/* Valid only while the report is being made */
 	PlanState *state;
 
-	const char *type;	  /* "Hash Join", "HwcSort" */
-	const char *label;	  /* as EXPLAIN would name the node */
-	const char *relation; /* as SQL would name it, if the node scans one */
-	const char *refusal;  /* why hwc left it to core */
+	const char *type;		   /* "Hash Join", "HwcSort" */
+	const char *label;		   /* as EXPLAIN would name the node */
+	const char *relation;	   /* as SQL would name it, if the node scans one */
+	const char *refusal;	   /* why hwc left it to core */
+	const char *cache_refusal; /* why an HwcScan cannot use the column cache */
 	NodeTag tag;
 	bool batched;
 	bool joins;

@@ -142,6 +142,7 @@ hwc_node_properties(const HwcReport *report, const HwcNodeReport *node)
 	if (report->ran)
 		properties = add_boolean(properties, "spilled", node->spilled);
 	properties = add_boolean(properties, "critical", node->critical);
+	properties = hwc_add_text(properties, "column_cache", hwc_say_cache(node));
 	return hwc_add_text(properties, "left_to_core", node->refusal);
 }
 

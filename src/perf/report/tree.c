@@ -16,8 +16,10 @@
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
+#include "cache/outlook.h"
 #include "inspect/inspect.h"
 #include "node/node.h"
+#include "ops/scan/scan.h"
 #include "perf/report/tree.h"
 #include "plan/citus.h"
 #include "remote/measure.h"
@@ -140,6 +142,16 @@ refusal_of(const Walk *walk, const Plan *plan)
 	return reason ? reason : "the plan was made earlier, and the reason was not kept";
 }
 
+static const char *
+cache_refusal_of(const HwcNode *node)
+{
+	if (node->op != &hwc_scan_operator)
+		return NULL;
+	if (!hwc_scan_plan(node)->may_use_cache)
+		return "the statement calls pg_column_size()";
+	return hwc_outlook_refusal(RelationGetRelid(node->css.ss.ss_currentRelation));
+}
+
 static HwcRepetition
 repetition_of(const HwcNodeReport *node)
 {
@@ -194,6 +206,7 @@ add_node(PlanState *state, JsonbContainer *json, Walk walk)
 	node->repetition = repetition_of(node);
 	node->spilled = batched ? hwc_node_total_stats(batched).spills > 0 : has_spilled(json);
 	node->relation = relation_of(state, json);
+	node->cache_refusal = batched ? cache_refusal_of(batched) : NULL;
 	node->type = type_of(state->plan, json);
 	node->label = label_of(node, json);
 

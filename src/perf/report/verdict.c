@@ -16,6 +16,7 @@
 #include "machine/clock.h"
 #include "perf/report/commentary.h"
 #include "perf/report/verdict.h"
+#include "settings.h"
 
 #define MAX_REMEDIES 3
 
@@ -29,6 +30,7 @@
 #define WRONG_ESTIMATE_FACTOR 10
 #define WRONG_ESTIMATE_ROWS 1000
 #define SELECTIVE_FILTER 0.001
+#define WORTH_CACHING_PAGES 1000
 #define WORTH_WORKERS_NS (100 * HWC_NS_PER_MS)
 
 /* The time that a node is to blame for.  A Gather's waiting is the time of the nodes below it. */
@@ -238,6 +240,24 @@ advise_index(const HwcReport *report)
 }
 
 static char *
+advise_cache(const HwcReport *report)
+{
+	const HwcNodeReport *node = bottleneck_of(report);
+	const HwcActual *actual = &node->actual;
+
+	if (actual->heap_pages < WORTH_CACHING_PAGES ||
+		actual->heap_pages < actual->cached_pages + actual->skipped_pages)
+		return NULL;
+	if (!hwc_cache_enabled)
+		return psprintf("SET hwc.enable_cache = on: node %d reads the heap.", node->number);
+	if (node->cache_refusal)
+		return NULL;
+	return psprintf("Run it again: node %d reads the heap, and fills the column cache from its "
+					"second scan on. If it never does, see hwc_status().",
+					node->number);
+}
+
+static char *
 advise_hwc(const HwcReport *report)
 {
 	return report->hwc_enabled ? NULL : "SET hwc.enable = on, or see compare => true.";
@@ -266,7 +286,7 @@ hwc_say_remedy(const HwcReport *report)
 {
 	static char *(*const remedies[])(const HwcReport *) = {
 		advise_join,	 advise_work_mem, advise_statistics, advise_no_jit, advise_buffers,
-		advise_on_waits, advise_index,	  advise_hwc,		 advise_workers};
+		advise_on_waits, advise_index,	  advise_cache,		 advise_hwc,	advise_workers};
 	StringInfoData text;
 	int count = 0;
 
