@@ -204,6 +204,14 @@ class Answers(Published):
             scan = self.scan(f"SELECT FROM facts WHERE {condition}")
             self.assertEqual((scan["Blocks Read"], scan["Image Blocks"]), (blocks, 59), condition)
 
+    @only_once
+    def test_a_sorts_cutoff_serves_images(self) -> None:
+        self.db.execute("SET hwc.force = on")
+        for order in ("amount", "k DESC", "name", "day DESC NULLS LAST"):
+            query = f"SELECT * FROM facts WHERE dim > 3 ORDER BY {order}, id LIMIT 7"
+            self.same(query)
+            self.assertTrue(any(n.get("Rows Removed by Cutoff") for n in self.plan(query)), query)
+
     def test_only_what_is_needed_moves(self) -> None:
         self.remotely(
             "CREATE TABLE own AS SELECT i AS id, hashint4(i) AS k FROM generate_series(1, 200000) i",

@@ -78,6 +78,31 @@ first_key_is_harmless(const Sort *sort)
 								 sort->collations);
 }
 
+static const Node *
+without_relabeling(const Node *expr)
+{
+	while (IsA(expr, RelabelType))
+		expr = (const Node *) ((const RelabelType *) expr)->arg;
+	return expr;
+}
+
+/* Is the plan made of sequential scans, in which this column of its result is a table's? */
+static bool
+scans_column(const Plan *plan, AttrNumber column)
+{
+	ListCell *cell;
+
+	if (!IsA(plan, Append))
+		return IsA(plan, SeqScan) &&
+			   IsA(without_relabeling(
+					   (Node *) list_nth_node(TargetEntry, plan->targetlist, column - 1)->expr),
+				   Var);
+	foreach(cell, ((const Append *) plan)->appendplans)
+		if (!scans_column(lfirst(cell), column))
+			return false;
+	return true;
+}
+
 static bool
 suits_batches(const Sort *sort, int presorted, const HwcPlace *place)
 {
@@ -91,10 +116,15 @@ suits_batches(const Sort *sort, int presorted, const HwcPlace *place)
 		return !place->lazy && list_length(sort->plan.targetlist) <= MAX_INCREMENTAL_COLUMNS &&
 			   sort->plan.plan_width <= MAX_INCREMENTAL_WIDTH;
 
-	/* A top-N or cramped sort by a key that needs its comparison function is faster in core. */
-	return !(kept < rows / 2 || cramped) ||
-		   hwc_ordering(get_opcode(sort->sortOperators[0]), sort->collations[0]).kind !=
-			   HWC_KIND_OPAQUE;
+	/*
+	 * A top-N or cramped sort by a key that needs its comparison function is faster in core.  But a
+	 * scan that applies the cutoff itself has no other columns to fetch for most rows.
+	 */
+	if (hwc_ordering(get_opcode(sort->sortOperators[0]), sort->collations[0]).kind !=
+		HWC_KIND_OPAQUE)
+		return true;
+	return !cramped && (kept >= rows / 2 || (scans_column(outerPlan(sort), sort->sortColIdx[0]) &&
+											 first_key_is_harmless(sort)));
 }
 
 static void
@@ -107,14 +137,6 @@ describe_keys(const Sort *sort, HwcSortPlan *data)
 		data->collations = lappend_oid(data->collations, sort->collations[k]);
 		data->nulls_first = lappend_int(data->nulls_first, sort->nullsFirst[k]);
 	}
-}
-
-static const Node *
-without_relabeling(const Node *expr)
-{
-	while (IsA(expr, RelabelType))
-		expr = (const Node *) ((const RelabelType *) expr)->arg;
-	return expr;
 }
 
 /* ORDER BY name COLLATE "C" has the child return the name twice.  It need be kept only once. */

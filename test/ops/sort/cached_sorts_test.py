@@ -134,10 +134,16 @@ class CachedSorts(unittest.TestCase):
                     self.assertTrue(scan["Cached Pages"] and scan["Heap Pages"])
 
     def test_the_cutoff_reaches_the_scan(self):
-        for order in ("id", "rising DESC", "h", "price, id", "total", "label", "few, id", "fraction"):
+        for order in ("rising DESC", "h", "price", "label", "few", "growing", "fraction"):
             with self.subTest(order):
-                nodes = self.compare(f"SELECT {order.split()[0].strip(',')} FROM t ORDER BY {order} LIMIT 10")  # fmt: skip
-                self.assertGreater(nodes["HwcSort"]["Rows Removed by Cutoff"], 9000)
+                sort = self.compare(f"SELECT * FROM t ORDER BY {order}, id LIMIT 10")["HwcSort"]
+                self.assertGreater(sort["Rows Removed by Cutoff"], 8000)
+
+    def test_bounds_rule_out_pages(self):
+        for order in ("id", "falling DESC", "total", "label NULLS FIRST", "hour"):
+            with self.subTest(order):
+                scan = self.compare(f"SELECT id FROM t ORDER BY {order}, id LIMIT 10")["HwcScan"]
+                self.assertGreater(scan["Skipped Pages"], scan["Cached Pages"])
 
     def test_a_rescan_forgets_the_cutoff(self):
         inner = "SELECT h FROM t WHERE h > low ORDER BY h LIMIT n"
