@@ -284,23 +284,18 @@ never_raises(const HwcExpr *expr)
 	return expr->kind != HWC_EXPR_CORE && expr->kind != HWC_EXPR_CONVERT;
 }
 
-static int
-find_only_column(const HwcExpr *expr)
+static void
+find_subject(HwcExpr *expr)
 {
-	int column = expr->kind == HWC_EXPR_COLUMN ? expr->column : HWC_NO_COLUMN;
-
-	if (!expr->repeatable || is_counted(expr))
-		return HWC_NOT_ONE_COLUMN;
+	expr->is_pure = expr->repeatable && !is_counted(expr);
+	expr->subject = expr->kind == HWC_EXPR_COLUMN ? expr : NULL;
 	for (int a = 0; a < expr->nargs; a++)
 	{
-		int other = expr->args[a]->only_column;
-
-		if (column == HWC_NO_COLUMN)
-			column = other;
-		else if (other != HWC_NO_COLUMN && other != column)
-			return HWC_NOT_ONE_COLUMN;
+		expr->is_pure &= expr->args[a]->is_pure;
+		expr->subject = expr->subject ? expr->subject : expr->args[a]->subject;
 	}
-	return column;
+	if (!expr->is_pure || bms_membership(expr->columns) != BMS_SINGLETON)
+		expr->subject = NULL;
 }
 
 static void
@@ -339,7 +334,7 @@ prepare(HwcProgram *program, HwcExpr *expr, const HwcExprShape *shape)
 		prepare_subplan(program, expr);
 
 	expr->never_raises = never_raises(expr);
-	expr->only_column = find_only_column(expr);
+	find_subject(expr);
 	program->ncomputed += expr->nargs > 0;
 	if (shape->kind == HWC_EXPR_CALL || shape->kind == HWC_EXPR_CORE ||
 		shape->kind == HWC_EXPR_CONVERT)
@@ -421,7 +416,8 @@ compile_stored(HwcProgram *program, Expr *source)
 					  .repeatable = true,
 					  .reads_stored_result = true,
 					  .never_raises = (*computation)->never_raises,
-					  .only_column = column,
+					  .is_pure = true,
+					  .subject = expr,
 					  .columns = bms_make_singleton(column),
 					  .column = column,
 					  .computation = *computation};

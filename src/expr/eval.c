@@ -73,10 +73,12 @@ remember_rows(HwcExpr *expr, const HwcEval *eval)
 						sizeof(HwcRowNumber) * eval->n);
 }
 
-HwcColumn *
-hwc_expr_eval(HwcExpr *expr, const HwcEval *eval)
+/* The result is a dictionary only if "may_be_coded".  Such a one is not remembered. */
+static inline HwcColumn *
+evaluate(HwcExpr *expr, const HwcEval *eval, bool may_be_coded)
 {
 	bool is_leaf = expr->kind == HWC_EXPR_COLUMN || expr->kind == HWC_EXPR_CONSTANT;
+	HwcEntryOutcome by_entries = HWC_ENTRIES_UNUSED;
 	HwcColumn *result;
 
 	if (expr->epoch == eval->epoch)
@@ -88,13 +90,26 @@ hwc_expr_eval(HwcExpr *expr, const HwcEval *eval)
 		CHECK_FOR_INTERRUPTS();
 		if (expr->shared && reuse_result(expr, eval, result))
 			return result;
+		if (expr->subject && expr->subject != expr)
+			by_entries = hwc_expr_per_entry(expr, eval, result);
 	}
-	if (!expr->evaluate(expr, eval, result))
+
+	if (by_entries == HWC_ENTRIES_FAILED ||
+		(by_entries == HWC_ENTRIES_UNUSED && !expr->evaluate(expr, eval, result)))
 		return NULL;
+	if (result->dictionary && may_be_coded)
+		return result;
+	hwc_column_expand_codes(result, eval->n, eval->scratch);
 	if (expr->shared && !is_leaf)
 		remember_rows(expr, eval);
 	expr->epoch = eval->epoch;
 	return expr->result = result;
+}
+
+HwcColumn *
+hwc_expr_eval(HwcExpr *expr, const HwcEval *eval)
+{
+	return evaluate(expr, eval, false);
 }
 
 int
@@ -111,7 +126,7 @@ hwc_expr_eval_in_form(HwcExpr *expr, const HwcEval *eval)
 	HwcColumn *result;
 
 	if (!is_coded && !(expr->kind == HWC_EXPR_CONSTANT && expr->known))
-		return hwc_expr_eval(expr, eval);
+		return evaluate(expr, eval, !expr->type.by_value && !expr->is_numeric);
 	result = hwc_scratch_array(eval->scratch, HwcColumn, 1);
 	if (is_coded)
 		*result = hwc_column_gather(column, eval->rows, eval->n, eval->scratch);

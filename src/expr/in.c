@@ -14,12 +14,16 @@
 #include "utils/lsyscache.h"
 
 #include "expr/tree.h"
+#include "kernel/arith.h"
 
 /* In a longer list, a search is no faster than core's look-up. */
 #define MAX_LISTED 8192
 
 /* Listing a value takes about as long as this many of core's look-ups. */
 #define ROWS_PER_VALUE 8
+
+/* Up to this many integers, a pass over the rows for each is faster than a search. */
+#define MAX_COMPARED 8
 
 static void
 load_in_list(HwcExpr *expr, Datum array_datum)
@@ -59,6 +63,26 @@ hwc_list_is_at_hand(HwcExpr *expr, HwcProgram *program)
 }
 
 static bool
+is_short_integer_list(const HwcValueList *list)
+{
+	return list->sought.kind == HWC_KIND_SIGNED && !list->has_null && list->nentries > 0 &&
+		   list->nentries <= MAX_COMPARED;
+}
+
+static HwcColumn
+compare_with_each(const HwcExpr *expr, const HwcColumn *sought, const HwcEval *eval)
+{
+	HwcColumn result = hwc_column_repeat(expr->negated, false, eval->n, eval->scratch);
+
+	for (int e = 0; e < expr->list->nentries; e++)
+		hwc_mark_equal((const int64 *) sought->values, eval->n,
+					   (int64) expr->list->entries[e].value, !expr->negated,
+					   (int64 *) result.values);
+	result.nulls = sought->nulls;
+	return result;
+}
+
+static bool
 search_list(HwcExpr *expr, HwcExpr *sought, const HwcEval *eval, HwcColumn *result)
 {
 	HwcColumn *values = hwc_expr_eval_datums(sought, eval);
@@ -67,6 +91,11 @@ search_list(HwcExpr *expr, HwcExpr *sought, const HwcEval *eval, HwcColumn *resu
 
 	if (values == NULL)
 		return false;
+	if (is_short_integer_list(expr->list))
+	{
+		*result = compare_with_each(expr, values, eval);
+		return true;
+	}
 	positions = hwc_value_list_find(expr->list, values, n, !eval->speculative, eval->scratch);
 	if (positions == NULL)
 		return false;

@@ -11,6 +11,8 @@
 
 #include "expr/tree.h"
 
+#define MAX_KEPT_BYTES ((Size) 8 << 20)
+
 /* After an error, the transaction's abort restores the role. */
 void
 hwc_compile_as(Oid role, void (*compile)(void *argument), void *argument)
@@ -40,6 +42,12 @@ hwc_program_rescan(HwcProgram *program)
 	}
 	if (program->econtext)
 		ResetExprContext(program->econtext);
+}
+
+bool
+hwc_program_may_keep(const HwcProgram *program, Size size)
+{
+	return program->kept_bytes + size <= Min((Size) work_mem * 1024 / 4, MAX_KEPT_BYTES);
 }
 
 int

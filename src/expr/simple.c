@@ -5,9 +5,20 @@
 #include "postgres.h"
 
 #include "executor/executor.h"
+#include "utils/memutils.h"
 
 #include "expr/tree.h"
 #include "types/decimal.h"
+
+/* A constant keeps its column once it has been repeated for this many rows. */
+#define ROWS_BEFORE_KEEPING (4 * HWC_BATCH_ROWS)
+
+typedef struct HwcRepeatedValue
+{
+	HwcColumn column; /* not set while the constant is unknown */
+	HwcDecimals decimals;
+	Datum arrays[FLEXIBLE_ARRAY_MEMBER]; /* the values, and for a numeric the scaled integers */
+} HwcRepeatedValue;
 
 bool
 hwc_expr_read_column(HwcExpr *expr, const HwcEval *eval, HwcColumn *result)
@@ -40,6 +51,9 @@ find_constant(HwcExpr *expr, HwcProgram *program)
 	if (!constant->isnull)
 		constant->value = hwc_value_import(constant->value, expr->type, expr->memory);
 	expr->known = true;
+	expr->rows_repeated = 0;
+	if (expr->repeated)
+		expr->repeated->column = (HwcColumn){0};
 	program->constants_found++;
 }
 
@@ -51,34 +65,77 @@ hwc_constant_is_at_hand(HwcExpr *expr, HwcProgram *program)
 	return expr->known;
 }
 
-bool
-hwc_expr_constant(HwcExpr *expr, const HwcEval *eval, HwcColumn *result)
+static HwcColumn
+repeat_constant(const HwcExpr *expr, int n, HwcScratch *scratch)
 {
-	NullableDatum *constant = &expr->constant;
+	NullableDatum constant = expr->constant;
+	HwcColumn column =
+		hwc_column_repeat(constant.isnull ? 0 : constant.value, constant.isnull, n, scratch);
 	int128 value;
 	int scale;
 
+	if (expr->is_numeric && !constant.isnull &&
+		hwc_decimal_from_numeric(constant.value, &value, &scale) && value == (int64) value)
+	{
+		HwcColumn narrow = hwc_column_repeat((Datum) value, false, n, scratch);
+
+		column.decimals = hwc_scratch_array(scratch, HwcDecimals, 1);
+		*column.decimals = (HwcDecimals){.narrow = (int64 *) narrow.values, .scale = scale};
+	}
+	return column;
+}
+
+static void
+keep_repeated(HwcExpr *expr, const HwcEval *eval)
+{
+	const Size array_size = sizeof(Datum) * HWC_BATCH_ROWS;
+	Size size = offsetof(HwcRepeatedValue, arrays) + array_size * (1 + expr->is_numeric);
+	HwcRepeatedValue *kept = expr->repeated;
+	HwcColumn column;
+
+	if (kept == NULL)
+	{
+		if (!hwc_program_may_keep(eval->program, size))
+			return;
+		kept = expr->repeated = MemoryContextAlloc(GetMemoryChunkContext(expr), size);
+		eval->program->kept_bytes += size;
+	}
+	column = repeat_constant(expr, HWC_BATCH_ROWS, eval->scratch);
+	kept->column = (HwcColumn){.values = memcpy(kept->arrays, column.values, array_size)};
+	if (column.decimals == NULL)
+		return;
+	kept->decimals = (HwcDecimals){
+		.narrow = memcpy(kept->arrays + HWC_BATCH_ROWS, column.decimals->narrow, array_size),
+		.scale = column.decimals->scale};
+	kept->column.decimals = &kept->decimals;
+}
+
+static bool
+has_kept_column(const HwcExpr *expr)
+{
+	return expr->known && expr->repeated && hwc_column_is_set(&expr->repeated->column);
+}
+
+bool
+hwc_expr_constant(HwcExpr *expr, const HwcEval *eval, HwcColumn *result)
+{
 	/* A stable function or an initplan runs when the first row needs it, not before. */
 	if (!expr->known)
 	{
 		if (eval->rows[0] >= eval->program->pass.cut)
-			*constant = (NullableDatum){.isnull = true};
+			expr->constant = (NullableDatum){.isnull = true};
 		else if (eval->speculative && !is_ready_parameter(expr, eval->program))
 			return false;
 		else
 			find_constant(expr, eval->program);
 	}
-	*result = hwc_column_repeat(constant->isnull ? 0 : constant->value, constant->isnull, eval->n,
-								eval->scratch);
 
-	if (expr->is_numeric && !constant->isnull &&
-		hwc_decimal_from_numeric(constant->value, &value, &scale) && value == (int64) value)
-	{
-		HwcColumn narrow = hwc_column_repeat((Datum) value, false, eval->n, eval->scratch);
-
-		result->decimals = hwc_scratch_array(eval->scratch, HwcDecimals, 1);
-		*result->decimals = (HwcDecimals){.narrow = (int64 *) narrow.values, .scale = scale};
-	}
+	expr->rows_repeated += eval->n;
+	if (!has_kept_column(expr) && expr->rows_repeated > ROWS_BEFORE_KEEPING &&
+		!expr->constant.isnull)
+		keep_repeated(expr, eval);
+	*result = has_kept_column(expr) ? expr->repeated->column
+									: repeat_constant(expr, eval->n, eval->scratch);
 	return true;
 }
 

@@ -290,7 +290,7 @@ speculate_on_entries(const HwcStoredTest *test, const HwcStoredColumn *column,
 	const HwcDictionary *dictionary = column->dictionary;
 	HwcEntryTruths *truths = test->truths;
 	HwcScratch *scratch = context->scratch;
-	int position = test->expr->only_column;
+	int position = test->expr->subject->column;
 	int n = dictionary->count;
 	EntryBatch source = {.batch = {.nrows = n + 1, .peek = peek_at_entries}, .column = column};
 	HwcEval eval =
@@ -352,8 +352,8 @@ hwc_judge_entries(HwcStoredTest *test, const HwcTestContext *context)
 	const HwcStoredColumn *column = NULL;
 	const HwcEntryTruths *truths = NULL;
 
-	if (expr->only_column >= 0 && expr->can_speculate)
-		column = context->batch->peek(context->batch, expr->only_column);
+	if (expr->subject && expr->can_speculate)
+		column = context->batch->peek(context->batch, expr->subject->column);
 	if (column && column->form == HWC_STORED_CODE)
 		truths = truths_for(test, column, context);
 	if (truths == NULL)

@@ -14,10 +14,6 @@
 /* Computes a node for the evaluation's rows.  Returns false if speculation failed. */
 typedef bool (*HwcEvaluator)(HwcExpr *expr, const HwcEval *eval, HwcColumn *result);
 
-/* Values of "only_column" */
-#define HWC_NO_COLUMN (-1)
-#define HWC_NOT_ONE_COLUMN (-2)
-
 struct HwcExpr
 {
 	HwcExprKind kind;
@@ -33,10 +29,14 @@ struct HwcExpr
 	bool has_effects;		  /* see hwc_expr_has_effects() */
 	bool reads_stored_result; /* if so, core's evaluator cannot take it over */
 	bool never_raises;		  /* nor has it an effect, whatever the row holds */
-	int only_column;		  /* whose value alone decides its result during a scan, or as above */
+	bool is_pure; /* do the same column values give the same result throughout a scan? */
 	int nargs;
 	HwcExpr **args;
 	Bitmapset *columns; /* that it and its arguments read */
+
+	/* If it is pure and reads just one column: a node for that, and see per_entry.c */
+	HwcExpr *subject;
+	struct HwcEntryResults *entry_results;
 
 	/* The latest result, which stands for as long as the epoch lasts */
 	uint64 epoch;
@@ -74,6 +74,10 @@ struct HwcExpr
 	NullableDatum constant;
 	HwcScratch *memory;
 
+	/* HWC_EXPR_CONSTANT: the value for a whole batch, once it has been repeated for many rows */
+	int64 rows_repeated;
+	struct HwcRepeatedValue *repeated;
+
 	HwcValueList *list; /* HWC_EXPR_IN and HWC_EXPR_SWITCH */
 
 	/* HWC_EXPR_CORE: a hashed subquery whose values are in "list" while they are "known" */
@@ -84,6 +88,9 @@ struct HwcExpr
 
 /* program.c.  The context in which core's evaluator and functions run. */
 extern ExprContext *hwc_program_econtext(HwcProgram *program);
+
+/* May the expressions keep this much more?  Those that do add it to "kept_bytes". */
+extern bool hwc_program_may_keep(const HwcProgram *program, Size size);
 
 /* Gives that context the slots through which core's evaluator reads the expression's columns. */
 extern void hwc_program_prepare_slots(HwcProgram *program, const HwcExpr *expr);
@@ -116,6 +123,16 @@ extern bool hwc_expr_and_or(HwcExpr *expr, const HwcEval *eval, HwcColumn *resul
 extern bool hwc_expr_case(HwcExpr *expr, const HwcEval *eval, HwcColumn *result);
 extern bool hwc_expr_switch(HwcExpr *expr, const HwcEval *eval, HwcColumn *result);
 extern bool hwc_expr_coalesce(HwcExpr *expr, const HwcEval *eval, HwcColumn *result);
+
+typedef enum HwcEntryOutcome
+{
+	HWC_ENTRIES_UNUSED, /* the caller has to evaluate every row */
+	HWC_ENTRIES_USED,
+	HWC_ENTRIES_FAILED /* in speculation */
+} HwcEntryOutcome;
+
+/* per_entry.c.  For an expression with a subject.  The result may be a dictionary. */
+extern HwcEntryOutcome hwc_expr_per_entry(HwcExpr *expr, const HwcEval *eval, HwcColumn *result);
 
 /* Is the value of a constant, or the list of an IN, known or to be had without evaluating it? */
 extern bool hwc_constant_is_at_hand(HwcExpr *expr, HwcProgram *program);

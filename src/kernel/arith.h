@@ -37,6 +37,14 @@ extern bool hwc_add(const int64_t *a, const int64_t *b, int n, int64_t *result);
 extern bool hwc_subtract(const int64_t *a, const int64_t *b, int n, int64_t *result);
 extern bool hwc_multiply(const int64_t *a, const int64_t *b, int n, int64_t *result);
 
+/* Likewise: the constant plus each value, or if it "subtracts" the constant less each value. */
+extern bool hwc_add_constant(int64_t constant, bool subtracts, const int64_t *values, int n,
+							 int64_t *result);
+
+/* Sets marks[i] to "mark" where values[i] is the wanted one. */
+extern void hwc_mark_equal(const int64_t *values, int n, int64_t wanted, int64_t mark,
+						   int64_t *marks);
+
 /* Does every value fit a signed integer of this many bits? */
 extern bool hwc_all_fit(const int64_t *values, int n, int bits);
 

@@ -57,17 +57,45 @@ hwc_column_repeat(Datum value, bool isnull, int n, HwcScratch *scratch)
 					   .nulls = isnull ? memset(hwc_scratch_alloc(scratch, n), true, n) : NULL};
 }
 
+/* Most of a dense selection consists of runs, which are copied this many rows at a time. */
+#define BLOCK_ROWS 8
+
+static inline bool
+is_dense(const HwcRowNumber *rows, int n)
+{
+	return n >= BLOCK_ROWS && (unsigned) (rows[n - 1] - rows[0]) < (unsigned) (n + n / 16);
+}
+
+static inline bool
+starts_with_block(const HwcRowNumber *rows)
+{
+	return rows[0] <= HWC_BATCH_ROWS - BLOCK_ROWS &&
+		   memcmp(rows, hwc_all_rows + rows[0], sizeof(HwcRowNumber) * BLOCK_ROWS) == 0;
+}
+
 /* The selected elements of an array.  A range of them needs no copy. */
 HWC_INLINE void *
 gather_array(const void *array, Size size, const HwcRowNumber *rows, int n, HwcScratch *scratch)
 {
+	const char *from = array;
 	char *result;
+	int done = 0;
 
 	if (hwc_rows_are_range(rows))
 		return (char *) array + rows[0] * size;
 	result = hwc_scratch_alloc(scratch, n * size);
-	for (int i = 0; i < n; i++)
-		memcpy(result + i * size, (const char *) array + rows[i] * size, size);
+	if (is_dense(rows, n))
+		for (; done + BLOCK_ROWS <= n; done += BLOCK_ROWS)
+		{
+			if (likely(starts_with_block(rows + done)))
+				memcpy(result + done * size, from + rows[done] * size, BLOCK_ROWS * size);
+			else
+				for (int i = done; i < done + BLOCK_ROWS; i++)
+					memcpy(result + i * size, from + rows[i] * size, size);
+		}
+#pragma GCC unroll 4
+	for (int i = done; i < n; i++)
+		memcpy(result + i * size, from + rows[i] * size, size);
 	return result;
 }
 
@@ -77,16 +105,11 @@ static inline bool *
 gather_nulls(bool *source, const HwcRowNumber *rows, int n, HwcScratch *scratch)
 {
 	bool *nulls;
-	bool any = false;
 
 	if (source == NULL)
 		return NULL;
-	if (hwc_rows_are_range(rows))
-		return source + rows[0];
-	nulls = hwc_scratch_array(scratch, bool, n);
-	for (int i = 0; i < n; i++)
-		any |= nulls[i] = source[rows[i]];
-	return any ? nulls : NULL;
+	nulls = GATHER(source);
+	return hwc_rows_are_range(rows) || memchr(nulls, true, n) ? nulls : NULL;
 }
 
 static HwcDecimals *

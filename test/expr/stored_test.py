@@ -95,6 +95,7 @@ NUMBERS = [
     "length(feeling::text || byte)",
     "length(due::text)",
 ]
+PATTERNS = ["%b%1%", "%12%", "0%00%3", "%9%", "%and m%", "%g%lon%"]
 OPERATORS = ["=", "<>", "<", "<=", ">", ">="]
 
 
@@ -139,7 +140,7 @@ class Conditions:
         if family == "boolean":
             shapes += [column, f"NOT {column}"] * 3
         if family == "text" and "no_case" not in column:
-            shapes += [f"{column} {pick(['LIKE', 'NOT LIKE', 'ILIKE'])} '%b%{pick('123')}%'"] * 2
+            shapes += [f"{column} {pick(['LIKE', 'NOT LIKE', 'ILIKE'])} '{pick(PATTERNS)}'"] * 2
         return pick(shapes)
 
     def any(self, depth=2):

@@ -66,6 +66,27 @@ check_arithmetic(HwcArithmetic how, const int64_t *a, const int64_t *b, int n, i
 }
 
 static void
+check_constant(int64_t constant, bool subtracts, const int64_t *values, int n, int64_t *result)
+{
+	bool succeeded = hwc_add_constant(constant, subtracts, values, n, result);
+	bool fits = true;
+
+	for (int i = 0; i < n; i++)
+	{
+		Wide exact = subtracts ? (Wide) constant - values[i] : (Wide) constant + values[i];
+
+		fits &= exact == (int64_t) exact;
+		CHECK(!succeeded || result[i] == exact);
+		result[i] = i;
+	}
+	CHECK(succeeded == fits);
+
+	hwc_mark_equal(values, n, values[n / 2], -1, result);
+	for (int i = 0; i < n; i++)
+		CHECK(result[i] == (values[i] == values[n / 2] ? -1 : i));
+}
+
+static void
 check_summaries(const int64_t *values, int n)
 {
 	int64_t min = INT64_MAX;
@@ -141,6 +162,7 @@ main(void)
 		FOR_EACH_SIMD
 		{
 			check_comparisons(a, b, n, result);
+			check_constant(a[0], round % 3 == 0, b, n, result);
 			for (HwcArithmetic how = HWC_ADD; how <= HWC_MULTIPLY; how++)
 				check_arithmetic(how, a, b, n, result);
 			check_summaries(a, n);

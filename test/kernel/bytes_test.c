@@ -3,6 +3,7 @@
  *	  The short-string routines against the C library, in buffers without a spare byte.
  */
 #include "kernel/bytes.h"
+#include "kernel/search.h"
 #include "testing.h"
 
 /* Few letters, so that partial matches are common. */
@@ -47,6 +48,8 @@ check_search(size_t size, size_t wanted_size)
 		if (memcmp(text + at, wanted, wanted_size) == 0)
 			expected = text + at;
 	CHECK(hwc_find_bytes(text, size, wanted, wanted_size) == expected);
+	FOR_EACH_SIMD
+		CHECK(wanted_size == 0 || hwc_search(text, size, wanted, wanted_size) == expected);
 	free(text);
 	free(wanted);
 }
@@ -66,7 +69,7 @@ main(void)
 		free(place);
 
 		check_copy_and_equality(round % 70);
-		check_search(test_random_below(70), test_random_below(12));
+		check_search(test_random_below(round % 4 ? 70 : 300), test_random_below(12));
 	}
 	return 0;
 }

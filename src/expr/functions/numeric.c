@@ -129,6 +129,25 @@ compare(HwcCall *call)
 	return true;
 }
 
+/* A sum or difference of a narrow column and a constant that has no more digits after the point. */
+static bool
+add_constant(HwcCall *call, const HwcDecimals *a, const HwcDecimals *b)
+{
+	bool is_first = call->constant[0];
+	bool subtracts = call->variant == HWC_SUBTRACT;
+	const HwcDecimals *column = is_first ? b : a;
+	Decimal constant = row_of(is_first ? a : b, 0);
+
+	if (!(is_first || call->constant[1]) || constant.scale > column->scale ||
+		!hwc_decimal_rescale(&constant.value, column->scale - constant.scale))
+		return false;
+	if (subtracts && !is_first)
+		constant.value = -constant.value;
+	return constant.value == (int64) constant.value &&
+		   hwc_add_constant((int64) constant.value, subtracts && is_first, column->narrow, call->n,
+							hwc_result_ints(call));
+}
+
 static bool
 narrow_arithmetic(HwcCall *call, const HwcDecimals *a, const HwcDecimals *b)
 {
@@ -143,9 +162,11 @@ narrow_arithmetic(HwcCall *call, const HwcDecimals *a, const HwcDecimals *b)
 		hwc_result_is_decimal(call, a->scale + b->scale);
 		return true;
 	}
-	if (call->variant == HWC_DIVIDE || !align_narrow(call, a, b, aligned) ||
-		!(call->variant == HWC_ADD ? hwc_add : hwc_subtract)(aligned[0], aligned[1], call->n,
-															 result))
+	if (call->variant == HWC_DIVIDE || !a->narrow || !b->narrow)
+		return false;
+	if (!add_constant(call, a, b) &&
+		!(align_narrow(call, a, b, aligned) && (call->variant == HWC_ADD ? hwc_add : hwc_subtract)(
+												   aligned[0], aligned[1], call->n, result)))
 		return false;
 	hwc_result_is_decimal(call, Max(a->scale, b->scale));
 	return true;

@@ -9,6 +9,7 @@
 #include "utils/fmgroids.h"
 
 #include "expr/functions/text.h"
+#include "kernel/search.h"
 
 static inline HwcText
 without_padding(HwcText text)
@@ -100,25 +101,81 @@ bytes_match_characters(void)
 
 #define MAX_PATTERN_BYTES 1024
 
+/* The longest literal between the pattern's first and last.  It may be empty. */
+static HwcText
+longest_inner_literal(const HwcPattern *pattern)
+{
+	HwcText longest = {0};
+
+	for (int l = 1; l < pattern->nliterals - 1; l++)
+		if (pattern->literals[l].size > longest.size)
+			longest = pattern->literals[l];
+	return longest;
+}
+
+/* The end of the strings that follow this row's in memory, with nothing but headers between. */
+static const char *
+end_of_adjacent(const HwcCall *call, int row, const char *end, int *last_row)
+{
+	HwcText text;
+
+	while (++row < call->n)
+	{
+		if (hwc_is_null(call->result, row))
+			continue;
+		if (call->args[0]->values[row] - PointerGetDatum(end) >= ALIGNOF_INT ||
+			!hwc_arg_text(call, 0, row, &text))
+			break;
+		end = text.data + text.size;
+	}
+	*last_row = row - 1;
+	return end;
+}
+
+/*
+ * Stored strings lie one behind the other.  One search through all of them for a literal is much
+ * faster than one in each, and passes over most of those that do not match.
+ */
 static bool
 like(HwcCall *call)
 {
 	HwcPattern pattern;
 	HwcText text;
+	HwcText literal;
+	int last_adjacent = -1;
+	const char *end = NULL;
+	const char *found = NULL; /* the next occurrence of the literal, or "end" */
 
 	if (!bytes_match_characters() || !hwc_constant_text(call, 1, &text) ||
 		text.size > MAX_PATTERN_BYTES || !hwc_pattern_parse(text, &pattern, call->scratch))
 		return false;
 
+	literal = longest_inner_literal(&pattern);
 	for (int i = 0; i < call->n; i++)
 	{
+		bool may_match = true;
+
 		if (hwc_is_null(call->result, i))
 			continue;
-		if (hwc_arg_text(call, 0, i, &text))
-			call->result->values[i] =
-				hwc_pattern_matches(&pattern, text) ^ (call->variant & NEGATED);
-		else
+		if (!hwc_arg_text(call, 0, i, &text))
+		{
 			hwc_leave_to_core(call, i);
+			continue;
+		}
+		if (literal.size > 0 && i > last_adjacent)
+		{
+			end = end_of_adjacent(call, i, text.data + text.size, &last_adjacent);
+			found = NULL;
+		}
+		if (literal.size > 0 && (found != NULL || i < last_adjacent))
+		{
+			if (found == NULL || found < text.data)
+				found = hwc_search(text.data, end - text.data, literal.data, literal.size);
+			found = found ? found : end;
+			may_match = found < text.data + text.size;
+		}
+		call->result->values[i] =
+			(may_match && hwc_pattern_matches(&pattern, text)) ^ (call->variant & NEGATED);
 	}
 	return true;
 }
