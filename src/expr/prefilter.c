@@ -203,12 +203,6 @@ hwc_prefilter_admits(HwcPrefilter *prefilter, HwcBatch *batch, HwcScratch *scrat
 	return true;
 }
 
-bool
-hwc_prefilter_meets_barrier(const HwcPrefilter *prefilter)
-{
-	return prefilter->njudged < prefilter->nconditions;
-}
-
 static bool *
 make_flags(bool value, const HwcTestContext *context)
 {

@@ -25,9 +25,6 @@ extern void hwc_prefilter_add(HwcPrefilter *prefilter, HwcExpr *condition, bool 
  */
 extern bool hwc_prefilter_admits(HwcPrefilter *prefilter, HwcBatch *batch, HwcScratch *scratch);
 
-/* Could a condition have an effect or raise an error on that batch? */
-extern bool hwc_prefilter_meets_barrier(const HwcPrefilter *prefilter);
-
 /* Flags the rows of that batch that are left, in its scratch.  NULL stands for all rows. */
 extern const bool *hwc_prefilter_flags(HwcPrefilter *prefilter);
 

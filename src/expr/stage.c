@@ -105,17 +105,6 @@ hwc_stage_add_key_filter(HwcStage *stage, struct HwcKeyFilter *filter, List *exp
 }
 
 void
-hwc_stage_add_veto(HwcStage *stage, HwcVeto veto)
-{
-	const HwcExpr *output = stage->outputs.exprs[veto.output];
-	MemoryContext caller = MemoryContextSwitchTo(stage->scratch.owner);
-
-	if (output && hwc_expr_column(output) >= 0 && !stage->outputs.has_effects)
-		stage->vetoes = lappend(stage->vetoes, memcpy(palloc(sizeof(veto)), &veto, sizeof(veto)));
-	MemoryContextSwitchTo(caller);
-}
-
-void
 hwc_stage_feed(HwcStage *stage, HwcBatch *source)
 {
 	stage->source = source;
@@ -305,28 +294,6 @@ create_prefilter(HwcStage *stage)
 	MemoryContextSwitchTo(caller);
 }
 
-static bool
-is_vetoed(const HwcStage *stage)
-{
-	HwcBatch *source = stage->source;
-	ListCell *cell;
-
-	if (stage->key_filters && hwc_key_filters_exclude(stage->key_filters, source))
-		return true;
-	if (stage->vetoes == NIL || hwc_prefilter_meets_barrier(stage->prefilter))
-		return false;
-	foreach(cell, stage->vetoes)
-	{
-		const HwcVeto *veto = lfirst(cell);
-		const struct HwcStoredColumn *column =
-			source->peek(source, hwc_expr_column(stage->outputs.exprs[veto->output]));
-
-		if (column && veto->refuses(veto->argument, column, source->nrows))
-			return true;
-	}
-	return false;
-}
-
 /* A key filter may drop more of the rows while it lists them. */
 static void
 keep_flagged(HwcStage *stage, const bool *flags)
@@ -351,7 +318,8 @@ prefilter_source(HwcStage *stage)
 	if (stage->prefilter == NULL)
 		create_prefilter(stage);
 	is_admitted = hwc_prefilter_admits(stage->prefilter, stage->source, &stage->scratch);
-	if (!is_admitted || is_vetoed(stage))
+	if (!is_admitted ||
+		(stage->key_filters && hwc_key_filters_exclude(stage->key_filters, stage->source)))
 	{
 		stage->removed += is_admitted ? 0 : nrows;
 		stage->npending = 0;

@@ -28,16 +28,6 @@ typedef struct HwcStep
 	bool applied;	   /* a condition: have all pending rows passed it? */
 } HwcStep;
 
-/* A consumer's way to refuse a whole source batch by the bounds of one output. */
-typedef struct HwcVeto
-{
-	int output;
-
-	/* Is none of the batch's rows of use?  The column is that output as it is stored. */
-	bool (*refuses)(void *argument, const struct HwcStoredColumn *column, int nrows);
-	void *argument;
-} HwcVeto;
-
 typedef struct HwcStage
 {
 	HwcProgram *program;
@@ -45,7 +35,6 @@ typedef struct HwcStage
 	HwcStep *conditions;
 	HwcConditionOrder *order;		/* or NULL to keep core's */
 	struct HwcPrefilter *prefilter; /* made for the first source batch that has "peek" */
-	List *vetoes;
 	HwcStep outputs;
 
 	/* Results are flat and have no selection, unless the owner has asked for these. */
@@ -99,13 +88,6 @@ extern int hwc_stage_select(HwcStage *stage, HwcBatch *source, bool speculative,
 
 /* Drops the pending rows, the memory, and the values of parameters. */
 extern void hwc_stage_reset(HwcStage *stage);
-
-/*
- * Has each source batch with stored columns offered to the veto, provided that the output is a
- * plain column.  A batch is not offered if its conditions or outputs might have an effect, or if a
- * condition might raise an error.  The rows of a refused one do not count as removed.
- */
-extern void hwc_stage_add_veto(HwcStage *stage, HwcVeto veto);
 
 /* Makes a join's filter apply.  Its keys are among the outputs, and are plain Vars. */
 extern void hwc_stage_add_key_filter(HwcStage *stage, struct HwcKeyFilter *filter, List *exprs,

@@ -156,7 +156,7 @@ class Forms(unittest.TestCase):
                     self.assertIn(f"{node} scaled", seen)
 
     def test_numerics_are_not_converted_back_and_forth(self):
-        self.connection.execute("SET encoding_scan.flat_percent = 100")
+        self.connection.execute("SET encoding_scan.flat_percent = 100; SET hwc.enable_cache = off")
         for node, query, stays_scaled in CONVERTED:
             with self.subTest(query):
                 value(self.connection, "SELECT forms_seen()")
