@@ -234,6 +234,28 @@ has_fixed_value(const HwcExpr *expr)
 	return expr->kind == HWC_EXPR_CONSTANT && expr->known && !expr->constant.isnull;
 }
 
+/* CASE WHEN ... THEN constant ELSE constant END, for which no rows need to be set apart. */
+static bool
+choose_constant(HwcExpr *expr, const HwcEval *eval, HwcColumn *result)
+{
+	const HwcColumn *condition = hwc_expr_eval(expr->args[0], eval);
+	Datum chosen = expr->args[1]->constant.value;
+	Datum fallback = expr->args[2]->constant.value;
+	int n = eval->n;
+	Datum *values = hwc_scratch_array(eval->scratch, Datum, n);
+	const Datum *holds;
+
+	if (condition == NULL)
+		return false;
+	holds = condition->values;
+	for (int i = 0; i < n; i++)
+		values[i] = fallback ^ ((chosen ^ fallback) & -holds[i]);
+	for (int i = 0; condition->nulls && i < n; i++)
+		values[i] = condition->nulls[i] ? fallback : values[i];
+	*result = (HwcColumn){.values = values};
+	return true;
+}
+
 bool
 hwc_expr_case(HwcExpr *expr, const HwcEval *eval, HwcColumn *result)
 {
@@ -243,6 +265,8 @@ hwc_expr_case(HwcExpr *expr, const HwcEval *eval, HwcColumn *result)
 	Subset open = all_rows(eval);
 	Subset taken = open;
 
+	if (expr->nargs == 3 && prefilled && has_fixed_value(expr->args[1]))
+		return choose_constant(expr, eval, result);
 	*result = hwc_column_repeat(prefilled ? fallback->constant.value : (Datum) 0, false, eval->n,
 								eval->scratch);
 	for (int a = 0; a < expr->nargs - 1 && open.eval.n > 0; a += 2)

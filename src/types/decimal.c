@@ -131,7 +131,7 @@ hwc_divide_rounded(int128 dividend, int128 divisor)
 {
 	int128 half = (divisor < 0 ? -divisor : divisor) / 2;
 
-	return (dividend < 0 ? dividend - half : dividend + half) / divisor;
+	return hwc_divide_wide(dividend < 0 ? dividend - half : dividend + half, divisor);
 }
 
 /* The weight and the value of the first digit that the numeric would have. */
@@ -146,7 +146,7 @@ leading_digit(int128 value, int scale, int *weight)
 	*weight = value == 0 ? 0 : -(scale + padding) / BASE_DIGITS;
 	if (rest < unit)
 		return (int) (rest * hwc_powers_of_ten[padding]);
-	for (rest /= unit, (*weight)++; rest >> 64; rest /= BASE)
+	for (rest = hwc_divide_wide(rest, unit), (*weight)++; rest >> 64; rest /= BASE)
 		(*weight)++;
 	for (narrow = rest; narrow >= BASE; narrow /= BASE)
 		(*weight)++;

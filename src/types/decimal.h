@@ -43,6 +43,15 @@ hwc_decimal_in_range(int128 value)
 /* Multiplies by 10^digits; false if the result is out of range. */
 extern bool hwc_decimal_rescale(int128 *value, int digits);
 
+/* Rounds towards zero.  Most values fit 64 bits, and those are divided without a call. */
+static inline int128
+hwc_divide_wide(int128 dividend, int128 divisor)
+{
+	if (likely((uint128) (dividend | divisor) <= PG_UINT64_MAX))
+		return (uint64) dividend / (uint64) divisor;
+	return dividend / divisor;
+}
+
 /* Rounds half away from zero, as core does. */
 extern int128 hwc_divide_rounded(int128 dividend, int128 divisor);
 

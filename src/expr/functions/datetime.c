@@ -18,6 +18,10 @@
 #define FIRST_DAY (-730117)
 #define LAST_DAY 2921937
 
+/* Where the zone differs from row to row, each takes a pass over the rows and a look-up. */
+#define MAX_ZONES 24
+#define MIN_ZONE_ROWS 16
+
 /* Flags in a variant, whose low bits may hold an HwcComparison */
 #define COMPARISON_MASK 0x07
 #define FIRST_ZONED 0x10  /* the first of the dates or timestamps is a timestamptz */
@@ -116,6 +120,7 @@ arg_unit(const HwcCall *call)
 	char lower[NAMEDATALEN];
 	HwcText name;
 	int unit;
+	int kind;
 
 	if (!hwc_constant_text(call, 0, &name) || name.size >= NAMEDATALEN)
 		return -1;
@@ -124,7 +129,8 @@ arg_unit(const HwcCall *call)
 	lower[name.size] = '\0';
 	if (DecodeUnits(0, lower, &unit) == UNITS)
 		return unit;
-	return DecodeSpecial(0, lower, &unit) == UNITS ? unit : -1;
+	kind = DecodeSpecial(0, lower, &unit);
+	return kind == UNITS || (kind == RESERV && unit == DTK_EPOCH) ? unit : -1;
 }
 
 typedef struct Day
@@ -151,16 +157,41 @@ days_since_monday(const Day *day)
 	return (int) ((day->number + POSTGRES_EPOCH_JDATE) % 7);
 }
 
+/* The seconds since 1970, which no time zone affects.  Those of a date have no fraction. */
+static bool
+extract_epoch(HwcCall *call, bool has_time)
+{
+	const int64 *times = arg_timestamps(call, 1);
+	int64 epoch = SetEpochTimestamp();
+
+	if (times == NULL)
+		return false;
+	for (int i = 0; i < call->n; i++)
+	{
+		int64 elapsed = times[i] - epoch;
+
+		if (call->variant & AS_FLOAT)
+			call->result->values[i] = Float8GetDatum((double) elapsed / USECS_PER_SEC);
+		else
+			hwc_result_ints(call)[i] = has_time ? elapsed : elapsed / USECS_PER_SEC;
+	}
+	if (!(call->variant & AS_FLOAT))
+		hwc_result_is_decimal(call, has_time ? MAX_TIMESTAMP_PRECISION : 0);
+	return true;
+}
+
 static bool
 extract(HwcCall *call)
 {
 	int unit = arg_unit(call);
 	bool has_time = call->arg_lengths[1] != sizeof(DateADT);
-	int64 *times = unit < 0 ? NULL : arg_local_times(call, 1, session_timezone);
 	int64 *result = hwc_result_ints(call);
 	Day day = {PG_INT64_MIN};
+	int64 *times;
 
-	if (times == NULL)
+	if (unit == DTK_EPOCH)
+		return extract_epoch(call, has_time);
+	if (unit < 0 || (times = arg_local_times(call, 1, session_timezone)) == NULL)
 		return false;
 	for (int i = 0; i < call->n; i++)
 	{
@@ -271,13 +302,65 @@ cast_to_instants(HwcCall *call)
 }
 
 static bool
+convert_zone(const HwcCall *call, pg_tz *zone, int64 *times, int n)
+{
+	return zone &&
+		   (call->variant & FIRST_ZONED ? hwc_zone_to_local : hwc_zone_to_instants)(zone, times, n);
+}
+
+/* Converts the open rows that name the same zone as the first.  Returns how many stay, or -1. */
+static int
+convert_first_zone(const HwcCall *call, HwcRowNumber *open, int nopen, int64 *times)
+{
+	HwcRowNumber rows[HWC_BATCH_ROWS];
+	int64 in_zone[HWC_BATCH_ROWS];
+	HwcText zone;
+	HwcText name;
+	int nleft = 0;
+	int n = 0;
+
+	if (!hwc_arg_text(call, 0, open[0], &zone))
+		return -1;
+	for (int i = 0; i < nopen; i++)
+	{
+		HwcRowNumber row = open[i];
+		bool is_same = hwc_arg_text(call, 0, row, &name) && name.size == zone.size &&
+					   hwc_bytes_equal(name.data, zone.data, zone.size);
+
+		rows[n] = open[nleft] = row;
+		in_zone[n] = times[row];
+		n += is_same;
+		nleft += !is_same;
+	}
+	if (!convert_zone(call, hwc_zone_named(zone.data, zone.size), in_zone, n))
+		return -1;
+	for (int i = 0; i < n; i++)
+		times[rows[i]] = in_zone[i];
+	return nleft;
+}
+
+static bool
 at_time_zone(HwcCall *call)
 {
-	pg_tz *zone = arg_zone(call, 0);
-	int64 *times = arg_local_times(call, 1, zone);
+	int64 *times = arg_timestamps(call, 1);
+	HwcRowNumber open[HWC_BATCH_ROWS];
+	int nopen = 0;
 
+	if (times == NULL)
+		return false;
 	call->result->values = (Datum *) times;
-	return times && ((call->variant & FIRST_ZONED) || hwc_zone_to_instants(zone, times, call->n));
+	if (call->constant[0])
+		return convert_zone(call, arg_zone(call, 0), times, call->n);
+
+	for (int i = 0; i < call->n; i++)
+		if (!hwc_is_null(call->result, i))
+			open[nopen++] = i;
+	for (int zones = 0; nopen > 0 && zones < Min(MAX_ZONES, call->n / MIN_ZONE_ROWS); zones++)
+		if ((nopen = convert_first_zone(call, open, nopen, times)) < 0)
+			return false;
+	for (int i = 0; i < nopen; i++)
+		hwc_leave_to_core(call, open[i]);
+	return true;
 }
 
 /* Does the format have one of these patterns, in either case?  Quoted text counts too. */

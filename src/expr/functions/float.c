@@ -110,6 +110,17 @@ negate(HwcCall *call)
 	return true;
 }
 
+/* The variant is true for ceil(), and false for floor(). */
+static bool
+round_to_whole(HwcCall *call)
+{
+	const double *a = arg_doubles(call, 0);
+
+	for (int i = 0; i < call->n; i++)
+		store(call, i, call->variant ? ceil(a[i]) : floor(a[i]));
+	return true;
+}
+
 static bool
 from_float(HwcCall *call)
 {
@@ -171,6 +182,9 @@ const HwcFunction hwc_float_functions[] = {
 	{F_FLOAT8UM, negate, false, HWC_NEVER_RAISES},
 	{F_ABS_FLOAT4, negate, true, HWC_NEVER_RAISES},
 	{F_ABS_FLOAT8, negate, true, HWC_NEVER_RAISES},
+	{F_FLOOR_FLOAT8, round_to_whole, false, HWC_NEVER_RAISES},
+	{F_CEIL_FLOAT8, round_to_whole, true, HWC_NEVER_RAISES},
+	{F_CEILING_FLOAT8, round_to_whole, true, HWC_NEVER_RAISES},
 	{F_FLOAT8_FLOAT4, from_float},
 	{F_FLOAT4_FLOAT8, from_float},
 	{F_FLOAT4_INT2, from_integer},

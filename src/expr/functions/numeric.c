@@ -230,6 +230,27 @@ negate(HwcCall *call)
 	return true;
 }
 
+/* The variant of the kernels that round */
+typedef enum Rounding
+{
+	TO_NEAREST,
+	TOWARDS_ZERO,
+	DOWNWARDS,
+	UPWARDS
+} Rounding;
+
+static inline int128
+divide_by_unit(int128 value, int128 unit, Rounding rounding)
+{
+	if (rounding == TO_NEAREST)
+		return hwc_divide_rounded(value, unit);
+	if (rounding == DOWNWARDS && value < 0)
+		value -= unit - 1;
+	else if (rounding == UPWARDS && value > 0)
+		value += unit - 1;
+	return hwc_divide_wide(value, unit);
+}
+
 /* Rounds every row to one scale, into the result's integers. */
 static bool
 round_rows(HwcCall *call, int scale)
@@ -248,7 +269,7 @@ round_rows(HwcCall *call, int scale)
 
 			if (!hwc_decimal_rescale(&unit, x.scale - scale))
 				return false;
-			x.value = hwc_divide_rounded(x.value, unit);
+			x.value = divide_by_unit(x.value, unit, call->variant);
 		}
 		else if (!hwc_decimal_rescale(&x.value, scale - x.scale))
 			return false;
@@ -267,6 +288,15 @@ round_to_scale(HwcCall *call)
 	if (!call->constant[1] || !round_rows(call, scale))
 		return false;
 	hwc_result_is_decimal(call, scale);
+	return true;
+}
+
+static bool
+round_to_whole(HwcCall *call)
+{
+	if (!round_rows(call, 0))
+		return false;
+	hwc_result_is_decimal(call, 0);
 	return true;
 }
 
@@ -337,11 +367,15 @@ const HwcFunction hwc_numeric_functions[] = {
 	{F_NUMERIC_DIV, arithmetic, HWC_DIVIDE},
 	{F_NUMERIC_UMINUS, negate, false, HWC_NEVER_RAISES},
 	{F_ABS_NUMERIC, negate, true, HWC_NEVER_RAISES},
-	{F_ROUND_NUMERIC_INT4, round_to_scale},
-	{F_NUMERIC_NUMERIC_INT4, apply_typmod},
-	{F_INT2_NUMERIC, to_integer},
-	{F_INT4_NUMERIC, to_integer},
-	{F_INT8_NUMERIC, to_integer},
+	{F_ROUND_NUMERIC_INT4, round_to_scale, TO_NEAREST},
+	{F_TRUNC_NUMERIC_INT4, round_to_scale, TOWARDS_ZERO},
+	{F_FLOOR_NUMERIC, round_to_whole, DOWNWARDS},
+	{F_CEIL_NUMERIC, round_to_whole, UPWARDS},
+	{F_CEILING_NUMERIC, round_to_whole, UPWARDS},
+	{F_NUMERIC_NUMERIC_INT4, apply_typmod, TO_NEAREST},
+	{F_INT2_NUMERIC, to_integer, TO_NEAREST},
+	{F_INT4_NUMERIC, to_integer, TO_NEAREST},
+	{F_INT8_NUMERIC, to_integer, TO_NEAREST},
 	{F_NUMERIC_INT2, from_integer},
 	{F_NUMERIC_INT4, from_integer},
 	{F_NUMERIC_INT8, from_integer},

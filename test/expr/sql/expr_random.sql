@@ -101,6 +101,10 @@ SELECT 'bool', form FROM generate_series(1, 8), unnest(ARRAY[
     '{float4} = {float8}', $${text} like '%2%'$$, $${text} not like '_é%'$$, $${text} like '2%\%'$$,
     $${bpchar} like '%2'$$, '{text} like {=text}']) form
 UNION ALL VALUES
+    ('numeric', 'floor({numeric})'), ('numeric', 'ceil({numeric} / 7)'), ('numeric', 'trunc({numeric}, 1)'),
+    ('float8', 'floor({float8})'), ('float8', 'ceil({float8})'), ('numeric', 'extract(epoch from {date})'),
+    ('numeric', 'extract(epoch from {timestamp})'), ('numeric', 'extract(epoch from {timestamptz})'),
+    ('float8', $$date_part('epoch', {timestamptz})$$), ('int4', 'case when {bool} then {=int4} else 0 end'),
     ('numeric', 'round({numeric}, 1)'), ('numeric', '{numeric}::numeric(8, 3)'),
     ('numeric', '{numeric}::numeric(5, -1)'), ('numeric', 'extract(isodow from {date})'),
     ('numeric', 'extract(year from {date})'), ('int4', '{date} - {date}'), ('date', '{date} + {int4}'),
@@ -182,7 +186,11 @@ FROM unnest('{America/Sao_Paulo, Australia/Lord_Howe, Pacific/Apia, Africa/Casab
               EST5EDT, UTC-30, CEST}'::text[]) zone,
      format($$SELECT at AT TIME ZONE %1$L, at AT TIME ZONE 'UTC' AT TIME ZONE %1$L,
                      date_trunc('day', at, %1$L), date_trunc('week', at, %1$L),
-                     to_char(at, 'DDD'), to_char(at, 'HH24') FROM moments$$, zone) query,
+                     to_char(at, 'DDD'), to_char(at, 'HH24'), at AT TIME ZONE nullif(own, 'UTC+1'),
+                     at AT TIME ZONE 'UTC' AT TIME ZONE own
+              FROM (SELECT at, CASE WHEN timestamp_hash(at::timestamp) %% 3 = 0 THEN %1$L
+                               ELSE 'UTC+' || (timestamp_hash(at::timestamp) & 31) END AS own
+                    FROM moments OFFSET 0) zoned$$, zone) query,
      LATERAL (SELECT outcome(query, false) <> outcome(query, true) AS differs) o;
 
 -- A function is called once for each distinct input, unless it is volatile.
