@@ -2,8 +2,8 @@
  * key_bitmap.c
  *	  Tests packed integers against a bitmap of keys.
  *
- * A key outside the range is given the bit after the last key, which is zero, so no loop has a
- * branch on the data.
+ * A key outside the range is given the bit after the last key, which is zero, so the test of a key
+ * needs no branch.
  */
 #include "kernel/key_bitmap.h"
 #include "kernel/bytes.h"
@@ -104,10 +104,20 @@ HWC_KERNEL(int, hwc_key_bitmap_select,
  */
 #define PREFETCH_DISTANCE 4096
 
-/* For each four flags, the positions of those that are set, 16 bits apiece. */
-static const uint64_t positions[16] = {
-	0, 0,		1,		 0x10000,	  2,	   0x20000,		0x20001,	 0x200010000,
-	3, 0x30000, 0x30001, 0x300010000, 0x30002, 0x300020000, 0x300020001, 0x3000200010000};
+/* Rows whose results are collected in one word */
+#define BLOCK_ROWS 64
+#define BLOCKS_AT_ONCE 16
+
+/* The keys whose bits a shuffle of bytes can look up */
+#define WINDOW_KEYS 128
+
+/* A set whose span fits 31 bits, as seen from packed keys */
+typedef struct Target
+{
+	const uint32_t *words;
+	uint32_t span;
+	int32_t delta; /* what a distance lacks to be a bit's number; at most the span */
+} Target;
 
 HWC_INLINE HWC_TARGET_AVX2 __m256i
 load_distances(const char *data, int width)
@@ -136,38 +146,96 @@ load_words(const uint32_t *words, __m256i numbers, __m256i last_start)
 	return _mm256_i32gather_epi32((const int *) words, numbers, sizeof(uint32_t));
 }
 
-/* n is a multiple of LANES.  The span fits 31 bits, and delta is from -2^31 to the span. */
-HWC_INLINE HWC_TARGET_AVX2 int
-select_vectors(const uint32_t *words, uint32_t span, int64_t delta, const char *data, int width,
-			   const bool *flags, int first, int n, uint16_t *kept)
+/* A bit for each of eight rows, which is set if its key is in the set. */
+HWC_INLINE HWC_TARGET_AVX2 uint32_t
+test_eight(Target target, const char *data, int width)
 {
-	const uint64_t each = UINT64_C(0x0001000100010001);
-	uint32_t last_word = (span + 1) / WORD_BITS;
+	uint32_t last_word = (target.span + 1) / WORD_BITS;
 	__m256i last_start = _mm256_set1_epi32(last_word < LANES ? 0 : (int) last_word - LANES + 1);
-	__m256i beyond = _mm256_set1_epi32((int) (span + 1));
-	__m256i farthest = _mm256_set1_epi32((int) (uint32_t) (span + 1 - delta));
-	uint16_t *next = kept;
+	__m256i beyond = _mm256_set1_epi32((int) (target.span + 1));
+	__m256i farthest = _mm256_set1_epi32((int) (target.span + 1 - (uint32_t) target.delta));
 
-	for (int row = first; row < first + n; row += LANES)
+	/* The first limit keeps the sum from wrapping around into the range. */
+	__m256i distances = _mm256_min_epu32(load_distances(data, width), farthest);
+	__m256i offsets =
+		_mm256_min_epu32(_mm256_add_epi32(distances, _mm256_set1_epi32(target.delta)), beyond);
+	__m256i signs =
+		_mm256_sllv_epi32(load_words(target.words, _mm256_srli_epi32(offsets, 5), last_start),
+						  _mm256_andnot_si256(offsets, _mm256_set1_epi32(WORD_BITS - 1)));
+
+	return _mm256_movemask_ps(_mm256_castsi256_ps(signs));
+}
+
+/*
+ * The same for 32 rows of two bytes each, provided that their keys all lie in a window that starts
+ * near the first.  That is usual for a table in the order of a foreign key.
+ */
+HWC_INLINE HWC_TARGET_AVX2 bool
+test_window(Target target, const char *data, uint32_t *found)
+{
+	int64_t first_bit = ((int64_t) HWC_LOAD_AS(uint16_t, data) + target.delta) & ~INT64_C(7);
+	int64_t origin = first_bit - target.delta;
+	__m256i origins = _mm256_set1_epi16((int16_t) origin);
+	__m256i low = _mm256_sub_epi16(_mm256_loadu_si256((const __m256i *) data), origins);
+	__m256i high = _mm256_sub_epi16(_mm256_loadu_si256((const __m256i *) data + 1), origins);
+	__m256i offsets;
+	__m256i bytes;
+	__m256i bits;
+
+	/* Near the ends of 16 bits, a distance from the other end would wrap into the window. */
+	if (!_mm256_testz_si256(_mm256_or_si256(low, high), _mm256_set1_epi16(-WINDOW_KEYS)) ||
+		(uint64_t) first_bit > target.span || (uint64_t) origin > UINT16_MAX - WINDOW_KEYS)
+		return false;
+
+	offsets = _mm256_permute4x64_epi64(_mm256_packus_epi16(low, high), _MM_SHUFFLE(3, 1, 2, 0));
+	bytes =
+		_mm256_shuffle_epi8(_mm256_broadcastsi128_si256(_mm_loadu_si128(
+								(const __m128i *) ((const char *) target.words + first_bit / 8))),
+							_mm256_and_si256(_mm256_srli_epi16(offsets, 3), _mm256_set1_epi8(15)));
+	bits = _mm256_shuffle_epi8(_mm256_set1_epi64x((int64_t) UINT64_C(0x8040201008040201)), offsets);
+	*found = _mm256_movemask_epi8(_mm256_cmpeq_epi8(_mm256_and_si256(bytes, bits), bits));
+	return true;
+}
+
+/* Tests the 32 rows from "row" on.  If there are flags, only rows that have theirs set pass. */
+HWC_INLINE HWC_TARGET_AVX2 uint64_t
+test_rows(Target target, const char *data, int width, const bool *flags, size_t row)
+{
+	uint32_t found = 0;
+
+	data += row * width;
+	for (int at = 0; at < 32 * width; at += HWC_CACHE_LINE)
+		__builtin_prefetch(data + at + PREFETCH_DISTANCE);
+	if (width != 2 || !test_window(target, data, &found))
+#pragma GCC unroll 4
+		for (int i = 0; i < 32; i += LANES)
+			found |= test_eight(target, data + i * width, width) << i;
+	if (flags)
+		found &= _mm256_movemask_epi8(
+			_mm256_slli_epi16(_mm256_loadu_si256((const __m256i *) (flags + row)), 7));
+	return found;
+}
+
+/* Listing the rows mispredicts branches, so it waits until many blocks have been tested. */
+HWC_INLINE HWC_TARGET_AVX2 int
+select_blocks(Target target, const char *data, int width, const bool *flags, int first, int n,
+			  uint16_t *kept)
+{
+	uint64_t found[BLOCKS_AT_ONCE];
+	int count = 0;
+
+	for (int end = first + n; first < end;)
 	{
-		/* The first limit keeps the sum from wrapping around into the range. */
-		__m256i distances = _mm256_min_epu32(load_distances(data + row * width, width), farthest);
-		__m256i offsets =
-			_mm256_min_epu32(_mm256_add_epi32(distances, _mm256_set1_epi32((int) delta)), beyond);
-		__m256i signs =
-			_mm256_sllv_epi32(load_words(words, _mm256_srli_epi32(offsets, 5), last_start),
-							  _mm256_andnot_si256(offsets, _mm256_set1_epi32(WORD_BITS - 1)));
-		uint32_t found = _mm256_movemask_ps(_mm256_castsi256_ps(signs));
+		int nblocks = 0;
 
-		if (flags)
-			found &= hwc_bits_of_flags(HWC_LOAD_AS(uint64_t, flags + row));
-		__builtin_prefetch(data + row * width + PREFETCH_DISTANCE);
-		HWC_STORE_AS(uint64_t, next, positions[found & 15] + row * each);
-		HWC_STORE_AS(uint64_t, next + __builtin_popcount(found & 15),
-					 positions[found >> 4] + (row + 4) * each);
-		next += __builtin_popcount(found);
+		for (int row = first; row < end && nblocks < BLOCKS_AT_ONCE; row += BLOCK_ROWS)
+			found[nblocks++] = test_rows(target, data, width, flags, row) |
+							   test_rows(target, data, width, flags, row + 32) << 32;
+		for (int b = 0; b < nblocks; b++, first += BLOCK_ROWS)
+			for (uint64_t bits = found[b]; bits != 0; bits &= bits - 1)
+				kept[count++] = (uint16_t) (first + __builtin_ctzll(bits));
 	}
-	return (int) (next - kept);
+	return count;
 }
 
 static int64_t
@@ -186,18 +254,20 @@ suits_vectors(const HwcKeyBitmap *set, HwcPacked keys)
 		   span < INT32_MAX && delta >= INT32_MIN && delta <= (int64_t) span;
 }
 
+/* n is a multiple of BLOCK_ROWS. */
 static HWC_TARGET_AVX2 int
 select_avx2(const HwcKeyBitmap *set, HwcPacked keys, const bool *flags, int first, int n,
 			uint16_t *kept)
 {
-	uint32_t span = (uint32_t) hwc_key_bitmap_span(set);
-	int64_t delta = delta_of(set, keys);
+	Target target = {.words = set->words,
+					 .span = (uint32_t) hwc_key_bitmap_span(set),
+					 .delta = (int32_t) delta_of(set, keys)};
 
 	if (keys.width == 1)
-		return select_vectors(set->words, span, delta, keys.data, 1, flags, first, n, kept);
+		return select_blocks(target, keys.data, 1, flags, first, n, kept);
 	if (keys.width == 2)
-		return select_vectors(set->words, span, delta, keys.data, 2, flags, first, n, kept);
-	return select_vectors(set->words, span, delta, keys.data, 4, flags, first, n, kept);
+		return select_blocks(target, keys.data, 2, flags, first, n, kept);
+	return select_blocks(target, keys.data, 4, flags, first, n, kept);
 }
 #endif
 
@@ -209,9 +279,9 @@ hwc_key_bitmap_select_range(const HwcKeyBitmap *set, HwcPacked keys, const uint1
 	int count = 0;
 
 #ifdef HWC_HAVE_AVX2
-	if (n >= LANES && suits_vectors(set, keys))
+	if (n >= BLOCK_ROWS && suits_vectors(set, keys))
 	{
-		done = n - n % LANES;
+		done = n - n % BLOCK_ROWS;
 		count = select_avx2(set, keys, NULL, rows[0], done, kept);
 	}
 #endif
@@ -229,7 +299,7 @@ hwc_key_bitmap_select_flagged(const HwcKeyBitmap *set, HwcPacked keys, const boo
 #ifdef HWC_HAVE_AVX2
 	if (suits_vectors(set, keys))
 	{
-		done = n - n % LANES;
+		done = n - n % BLOCK_ROWS;
 		count = select_avx2(set, keys, flags, 0, done, kept);
 	}
 #endif

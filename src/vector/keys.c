@@ -295,24 +295,46 @@ hwc_join_keys_unseeded(const HwcJoinKeys *keys)
 	return copy;
 }
 
+/* Gives the memo the code of each entry that the rows have, or if "hashed" the hash of that alone.
+ */
 static const uint64 *
-codes_by_entry(HwcKey *key, HwcEntryMemo *memo, const HwcColumn *column, int n, HwcScratch *scratch)
+memorize_entries(HwcKey *key, HwcEntryMemo *memo, const HwcColumn *column, int n, bool hashed,
+				 HwcScratch *scratch)
 {
-	uint64 *codes = hwc_scratch_array(scratch, uint64, n);
+	uint32 hashes[HWC_BATCH_ROWS];
 	HwcNewEntries entries;
-	const uint64 *new_codes;
-	uint64 *known;
+	const uint64 *codes;
 	bool exact = true;
 
 	hwc_entry_memo_visit(memo, column, hwc_all_rows, n, &entries);
-	known = memo->results;
-	new_codes =
+	codes =
 		hwc_key_codes(key, &(HwcColumn){.values = entries.values}, entries.count, &exact, scratch);
+	if (hashed)
+		hwc_hash_column(codes, entries.count, key->seed, true, hashes);
 	for (int i = 0; i < entries.count; i++)
-		known[entries.codes[i]] = new_codes[i];
+		((uint64 *) memo->results)[entries.codes[i]] = hashed ? hashes[i] : codes[i];
+	return memo->results;
+}
+
+/* Adds key k to the hashes.  A NULL row gets that of some entry, since it can match nothing. */
+static void
+hash_by_entry(const HwcJoinKeys *keys, int k, const HwcColumn *column, int n,
+			  uint32 *restrict hashes, HwcScratch *scratch)
+{
+	const uint64 *known =
+		memorize_entries(&keys->keys[k], &keys->memos[k], column, n, k == 0, scratch);
+	const HwcCode *codes = column->codes;
+	uint64 key_codes[HWC_BATCH_ROWS];
+
+	if (k == 0)
+	{
+		for (int i = 0; i < n; i++)
+			hashes[i] = (uint32) known[codes[i]];
+		return;
+	}
 	for (int i = 0; i < n; i++)
-		codes[i] = hwc_is_null(column, i) ? 0 : known[column->codes[i]];
-	return codes;
+		key_codes[i] = known[codes[i]];
+	hwc_hash_column(key_codes, n, keys->keys[0].seed, false, hashes);
 }
 
 void
@@ -330,10 +352,11 @@ hwc_join_keys_hash(const HwcJoinKeys *keys, const HwcColumn *columns, int n, uin
 	for (int k = 0; k < keys->nkeys; k++)
 	{
 		const HwcColumn *column = &columns[keys->columns[k]];
-		HwcKey *key = &keys->keys[k];
 
-		hwc_hash_column(column->values ? hwc_key_codes(key, column, n, &exact, scratch)
-									   : codes_by_entry(key, &keys->memos[k], column, n, scratch),
-						n, seed, k == 0, hashes);
+		if (column->values)
+			hwc_hash_column(hwc_key_codes(&keys->keys[k], column, n, &exact, scratch), n, seed,
+							k == 0, hashes);
+		else
+			hash_by_entry(keys, k, column, n, hashes, scratch);
 	}
 }

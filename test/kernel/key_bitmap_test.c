@@ -8,8 +8,8 @@
 #include "testing.h"
 
 #define MAX_KEYS 40
-#define MAX_ROWS 100
-#define ROUNDS 3000
+#define MAX_ROWS 1200
+#define ROUNDS 1500
 
 typedef struct Sample
 {
@@ -81,12 +81,12 @@ check_select(const Sample *sample)
 {
 	int width = (1 << test_random_below(5)) / 2;
 	uint64_t largest = width == 8 ? UINT64_MAX : (UINT64_C(1) << 8 * width) - 1;
-	uint64_t below[] = {0, test_random() & largest, largest};
-	int nrows = 1 + (int) test_random_below(MAX_ROWS);
+	uint64_t below[] = {0, test_random() & largest, largest, (largest - 60) & largest};
+	int nrows = 1 + (int) test_random_below(test_random_below(8) > 0 ? 200 : MAX_ROWS);
 	char *data = test_alloc(nrows, width ? width : 1);
 	HwcPacked packed = {.data = data,
 						.width = width,
-						.base = plus(near_a_key(sample, 40), -below[test_random_below(3)])};
+						.base = plus(near_a_key(sample, 40), -below[test_random_below(4)])};
 	bool is_range = test_random_below(4) > 0;
 	int64_t values[MAX_ROWS];
 	uint16_t rows[MAX_ROWS];
@@ -97,8 +97,9 @@ check_select(const Sample *sample)
 
 	for (int i = 0; i < nrows; i++)
 	{
-		int64_t wanted = i > 0 && test_random_below(16) > 0 && nrows % 2 ? plus(values[i - 1], 1)
-																		 : near_a_key(sample, 1);
+		int64_t wanted = i > 0 && test_random_below(64) > 0 && nrows % 2
+							 ? plus(values[i - 1], test_random_below(4))
+							 : near_a_key(sample, 1);
 
 		values[i] = plus(packed.base, ((uint64_t) wanted - (uint64_t) packed.base) & largest);
 	}

@@ -472,7 +472,10 @@ index_slice(HwcJoin *join, int slice)
 		}
 		hwc_table_index(&join->table, partition, before, progress->sizes[partition]);
 		if (partition == 0)
+		{
 			progress->shape.unique = join->table.shape.unique;
+			progress->shape.in_order = join->table.shape.in_order;
+		}
 	}
 	return indexed;
 }

@@ -236,12 +236,17 @@ find_rows(HwcProbe *probe, int n)
 	char *base = probe->table->rows;
 	char **rows = probe->pair_inner;
 	HwcPartitionSize size = probe->table->contents.size;
+	uint32 row_size = probe->table->side->layout.fixed_size;
 	Size reach;
 
 	if (probe->table->side->layout.nfields == 0)
 		return;
-	for (int i = 0; i < n; i++)
-		rows[i] = base + (Size) refs[entries[i]] * sizeof(uint32);
+	if (probe->table->shape.in_order)
+		for (int i = 0; i < n; i++)
+			rows[i] = base + (Size) entries[i] * row_size;
+	else
+		for (int i = 0; i < n; i++)
+			rows[i] = base + (Size) refs[entries[i]] * sizeof(uint32);
 	if (!probe->prefetch)
 		return;
 	reach = Min(size.bytes / Max(size.rows, 1), (Size) HWC_CACHE_LINE) - 1;

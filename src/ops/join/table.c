@@ -346,7 +346,7 @@ index_rows(HwcJoinTable *table, HwcRun run, Size first_bucket, Size nbuckets, ui
 
 /*
  * Sets the keys' bits.  Returns whether the keys came in strictly ascending order.  A row's rank is
- * then its number, so it has been given its entry too.
+ * then its number, so it has been given its entry too, or needs none.
  */
 static bool
 mark_keys(HwcJoinTable *table, HwcRun run)
@@ -376,7 +376,7 @@ mark_keys(HwcJoinTable *table, HwcRun run)
 		ascending = rows[0] == base || previous < keys[0];
 		for (int i = 1; i < n; i++)
 			ascending &= keys[i - 1] < keys[i];
-		for (int i = 0; i < n; i++)
+		for (int i = 0; table->side->layout.variable && i < n; i++)
 			refs[i] = (Size) (rows[i] - base) / sizeof(uint32);
 		previous = keys[n - 1];
 		refs += n;
@@ -403,6 +403,7 @@ index_directly(HwcJoinTable *table, HwcRun run)
 
 	index->unique = table->shape.unique = distinct == table->contents.size.rows;
 	index->full = index->unique && index->span + 1 == distinct;
+	table->shape.in_order = is_indexed && !table->side->layout.variable;
 	if (!index->unique)
 		index_rows(table, run, 0, (Size) distinct + 1, 0);
 	else if (!is_indexed)

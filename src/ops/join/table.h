@@ -37,6 +37,8 @@ typedef struct HwcTableShape
 	int second_bits;
 	bool move_rows; /* is there room to partition the rows, and not just the probes? */
 	bool unique;	/* set once a direct index is built */
+	bool in_order; /* likewise: rows are of one size and lie by their entries, so need no references
+					*/
 	Size nwords;
 	Size index_bytes;
 } HwcTableShape;
