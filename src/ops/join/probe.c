@@ -113,7 +113,7 @@ prove_range(HwcProbe *probe, Datum key, uint32 hash, Range *range)
 	bool any = false;
 	bool all = true;
 
-	if (range->end - range->begin > MAX_PROVED_CANDIDATES)
+	if (probe->rules.single_match && range->end - range->begin > MAX_PROVED_CANDIDATES)
 		return false;
 	for (uint32 e = range->begin; e < range->end; e++)
 	{

@@ -15,6 +15,9 @@
 
 #define FEW_MATCHES 2
 
+/* The most rows of an inner side whose strings are put in dictionaries. */
+#define MAX_CODED_ROWS 2048
+
 static Expr *
 key_of(const OpExpr *clause, bool inner)
 {
@@ -67,6 +70,20 @@ add_numerics(Bitmapset *positions, List *columns)
 		if (getBaseType(exprType(lfirst(cell))) == NUMERICOID)
 			positions = bms_add_member(positions, foreach_current_index(cell));
 	return positions;
+}
+
+/* The fields of variable length other than keys and numerics. */
+static Bitmapset *
+string_fields(const HwcJoinSide *side, List *columns)
+{
+	Bitmapset *fields = NULL;
+
+	for (int f = 0; f < side->layout.nfields; f++)
+		if (side->layout.fields[f].type.length == -1)
+			fields = bms_add_member(fields, f);
+	for (int k = 0; k < side->keys.nkeys; k++)
+		fields = bms_del_member(fields, side->keys.columns[k]);
+	return bms_del_members(fields, add_numerics(NULL, columns));
 }
 
 void
@@ -142,7 +159,11 @@ hwc_join_side_init(HwcJoinSide *side, HwcNode *join, PlanState *child, List *cla
 		if (hwc_kind_is_by_value(keys->keys[k].kind))
 			flat_columns = bms_add_member(flat_columns, keys->columns[k]);
 	if (inner && is_read_repeatedly(join, child))
+	{
 		flat_columns = add_numerics(flat_columns, columns);
+		if (child->plan->plan_rows <= MAX_CODED_ROWS && !side->layout.shared)
+			side->coded_fields = string_fields(side, columns);
+	}
 	hwc_stage_keep_forms(&side->input.stage, flat_columns);
 	hwc_scratch_init(&side->scratch);
 }
@@ -167,6 +188,31 @@ drop_nulls(HwcJoinSide *side, int key_column)
 		batch->columns[c] = hwc_column_gather(&batch->columns[c], kept, n, &side->scratch);
 	batch->columns[key_column].nulls = NULL;
 	batch->nrows = n;
+}
+
+/*
+ * Presents flat strings as a dictionary with an entry for each row.  The table then keeps them in
+ * the field's dictionary, and the many joined rows carry codes, which are cheap to copy and group.
+ */
+static void
+code_strings(HwcJoinSide *side, HwcHashedBatch *batch)
+{
+	side->coded_rows += batch->nrows;
+	if (side->coded_rows > MAX_CODED_ROWS)
+		side->coded_fields = NULL;
+	for (int f = -1; (f = bms_next_member(side->coded_fields, f)) >= 0;)
+	{
+		HwcColumn *column = &batch->columns[f];
+		HwcDictionary *dictionary;
+
+		if (column->values == NULL)
+			continue;
+		dictionary = hwc_scratch_array(&side->scratch, HwcDictionary, 1);
+		*dictionary = (HwcDictionary){
+			.id = hwc_dictionary_id(), .count = batch->nrows, .entries = column->values};
+		*column =
+			(HwcColumn){.nulls = column->nulls, .dictionary = dictionary, .codes = hwc_all_rows};
+	}
 }
 
 /* A key in a dictionary is hashed once for each entry.  Only on the outer side does it stay there.
@@ -214,6 +260,8 @@ hwc_join_side_next(HwcJoinSide *side, bool eager)
 			drop_nulls(side, side->keys.columns[k]);
 	} while (batch->nrows == 0);
 	hash_keys(side, batch->columns, batch->nrows);
+	if (side->coded_fields)
+		code_strings(side, batch);
 
 	/* Rows with a NULL key match nothing, so spread them over buckets and partitions. */
 	for (int k = 0; side->keeps_null_keys && k < side->keys.nkeys; k++)

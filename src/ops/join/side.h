@@ -25,8 +25,10 @@ typedef struct HwcJoinSide
 	 * child has one more if the key is bijective and is not stored.
 	 */
 	HwcRowLayout layout;
-	int ncolumns;  /* of a batch straight from the child */
-	int *field_of; /* for each of the child's columns that the join reads */
+	int ncolumns;			 /* of a batch straight from the child */
+	int *field_of;			 /* for each of the child's columns that the join reads */
+	Bitmapset *coded_fields; /* strings that are given codes, while the rows are few */
+	int coded_rows;
 
 	HwcHashedBatch batch;
 	uint32 hashes[HWC_BATCH_ROWS];
