@@ -234,6 +234,44 @@ has_fixed_value(const HwcExpr *expr)
 	return expr->kind == HWC_EXPR_CONSTANT && expr->known && !expr->constant.isnull;
 }
 
+/*
+ * For "CASE ... ELSE 0 END" and "coalesce(x, 0)".  The rows of a narrow column that are not NULL go
+ * to their positions, and all other rows get the constant.  Returns false if either has another
+ * form.
+ */
+static bool
+merge_with_constant(const HwcColumn *column, const Subset *rows, const HwcExpr *constant,
+					HwcColumn *result)
+{
+	const HwcDecimals *from = column->decimals;
+	HwcScratch *scratch = rows->eval.scratch;
+	int n = rows->capacity;
+	int128 *wide;
+	uint8 *scales;
+	int128 value;
+	int scale;
+
+	if (column->values != NULL || from->narrow == NULL || !has_fixed_value(constant) ||
+		!hwc_decimal_from_numeric(constant->constant.value, &value, &scale) ||
+		value != (int64) value)
+		return false;
+	wide = hwc_scratch_array(scratch, int128, n);
+	scales = memset(hwc_scratch_array(scratch, uint8, n), scale, n);
+	for (int i = 0; i < n; i++)
+		wide[i] = value;
+
+	/* The masks take the place of branches, which would be mispredicted.  NULL rows hold 0. */
+	for (int i = 0; i < rows->eval.n; i++)
+	{
+		int64 if_null = -(int64) hwc_is_null(column, i);
+
+		wide[rows->positions[i]] = from->narrow[i] | ((int64) value & if_null);
+		scales[rows->positions[i]] = from->scale ^ ((from->scale ^ scale) & if_null);
+	}
+	*result = hwc_column_scaled(wide, scales, NULL, n, scratch);
+	return true;
+}
+
 /* CASE WHEN ... THEN constant ELSE constant END, for which no rows need to be set apart. */
 static bool
 choose_constant(HwcExpr *expr, const HwcEval *eval, HwcColumn *result)
@@ -278,6 +316,15 @@ hwc_expr_case(HwcExpr *expr, const HwcEval *eval, HwcColumn *result)
 		if (!test_boolean(condition, open.eval.n, true, holds))
 			continue;
 		keep_rows(&taken, &open, holds, true);
+		if (expr->nargs == 3 && expr->is_numeric)
+		{
+			const HwcColumn *branch = hwc_expr_eval(expr->args[1], &taken.eval);
+
+			if (branch == NULL)
+				return false;
+			if (branch->nulls == NULL && merge_with_constant(branch, &taken, fallback, result))
+				return true;
+		}
 		if (!eval_branch(expr->args[a + 1], &taken, result, eval))
 			return false;
 		if (prefilled && a + 2 == expr->nargs - 1)
@@ -337,6 +384,15 @@ hwc_expr_coalesce(HwcExpr *expr, const HwcEval *eval, HwcColumn *result)
 {
 	Subset open = all_rows(eval);
 
+	if (expr->nargs == 2 && expr->is_numeric)
+	{
+		const HwcColumn *first = hwc_expr_eval(expr->args[0], eval);
+
+		if (first == NULL)
+			return false;
+		if (merge_with_constant(first, &open, expr->args[1], result))
+			return true;
+	}
 	*result = (HwcColumn){.values = hwc_scratch_array(eval->scratch, Datum, eval->n)};
 	for (int a = 0; a < expr->nargs && open.eval.n > 0; a++)
 	{

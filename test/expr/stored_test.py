@@ -89,6 +89,8 @@ NUMBERS = [
     "3 * price + 1e17",
     "CASE WHEN few LIKE '%2' THEN price * 2 ELSE 0 END",
     "CASE WHEN flag THEN word ELSE 1 END",
+    "rate - coalesce(price, 0) + coalesce(price, -1.25)",
+    "rising + CASE WHEN flag THEN rate ELSE 2.5 END * 3",
     "wide::int8 * word",
     'length("some") * 1.5',
     "extract(year FROM day)",

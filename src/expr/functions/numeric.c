@@ -60,14 +60,34 @@ store(HwcDecimals *result, int row, Decimal decimal)
 	return decimal.scale <= HWC_MAX_SCALE && hwc_decimal_in_range(decimal.value);
 }
 
-/* The values of a narrow column, raised to "scale".  Returns NULL on overflow. */
+/* The values of a wide column, raised to "scale".  Returns NULL if some row does not fit that. */
 static const int64 *
-narrow_at_scale(HwcCall *call, const HwcDecimals *decimals, int scale)
+wide_at_scale(HwcCall *call, const HwcDecimals *decimals, int scale)
+{
+	int64 *result = hwc_scratch_array(call->scratch, int64, call->n);
+
+	for (int i = 0, n = call->n; i < n; i++)
+	{
+		unsigned digits = scale - decimals->scales[i];
+		int64 value = (int64) decimals->wide[i];
+
+		if (digits >= lengthof(hwc_powers_of_ten) || value != decimals->wide[i] ||
+			__builtin_mul_overflow(value, hwc_powers_of_ten[digits], &result[i]))
+			return NULL;
+	}
+	return result;
+}
+
+/* The same for a column of either kind. */
+static const int64 *
+values_at_scale(HwcCall *call, const HwcDecimals *decimals, int scale)
 {
 	int digits = scale - decimals->scale;
 	HwcColumn factor;
 	int64 *result;
 
+	if (decimals->narrow == NULL)
+		return wide_at_scale(call, decimals, scale);
 	if (digits == 0)
 		return decimals->narrow;
 	if (digits >= (int) lengthof(hwc_powers_of_ten))
@@ -77,14 +97,20 @@ narrow_at_scale(HwcCall *call, const HwcDecimals *decimals, int scale)
 	return hwc_multiply(decimals->narrow, (int64 *) factor.values, call->n, result) ? result : NULL;
 }
 
-/* Raises two narrow columns to the larger of their scales.  False if one is wide or overflows. */
+static int
+narrow_scale(const HwcDecimals *a, const HwcDecimals *b)
+{
+	return Max(a->narrow ? a->scale : 0, b->narrow ? b->scale : 0);
+}
+
+/* Raises two columns to the larger scale of those that are narrow.  False if they do not fit it. */
 static bool
 align_narrow(HwcCall *call, const HwcDecimals *a, const HwcDecimals *b, const int64 *aligned[2])
 {
-	int scale = Max(a->scale, b->scale);
+	int scale = narrow_scale(a, b);
 
-	return a->narrow && b->narrow && (aligned[0] = narrow_at_scale(call, a, scale)) != NULL &&
-		   (aligned[1] = narrow_at_scale(call, b, scale)) != NULL;
+	return (a->narrow || b->narrow) && (aligned[0] = values_at_scale(call, a, scale)) != NULL &&
+		   (aligned[1] = values_at_scale(call, b, scale)) != NULL;
 }
 
 static inline bool
@@ -138,7 +164,8 @@ add_constant(HwcCall *call, const HwcDecimals *a, const HwcDecimals *b)
 	const HwcDecimals *column = is_first ? b : a;
 	Decimal constant = row_of(is_first ? a : b, 0);
 
-	if (!(is_first || call->constant[1]) || constant.scale > column->scale ||
+	if (!(is_first || call->constant[1]) || column->narrow == NULL ||
+		constant.scale > column->scale ||
 		!hwc_decimal_rescale(&constant.value, column->scale - constant.scale))
 		return false;
 	if (subtracts && !is_first)
@@ -162,13 +189,13 @@ narrow_arithmetic(HwcCall *call, const HwcDecimals *a, const HwcDecimals *b)
 		hwc_result_is_decimal(call, a->scale + b->scale);
 		return true;
 	}
-	if (call->variant == HWC_DIVIDE || !a->narrow || !b->narrow)
+	if (call->variant == HWC_DIVIDE)
 		return false;
 	if (!add_constant(call, a, b) &&
 		!(align_narrow(call, a, b, aligned) && (call->variant == HWC_ADD ? hwc_add : hwc_subtract)(
 												   aligned[0], aligned[1], call->n, result)))
 		return false;
-	hwc_result_is_decimal(call, Max(a->scale, b->scale));
+	hwc_result_is_decimal(call, narrow_scale(a, b));
 	return true;
 }
 
