@@ -80,7 +80,7 @@ MUTANTS = [
     Mutant("key-file", "key.c", "HWC_FILE_NUMBER(table)", "RelationGetRelid(table)",
            "Keys.test_a_rewrite_that_keeps_every_xmin"),
     Mutant("key-type", "key.c", "key->type = column->atttypid;", "",
-           "Keys.test_a_type_that_changes_without_a_rewrite"),
+           "Keys.test_defaults_of_two_types_that_have_the_same_bits"),
     Mutant("key-missing-value", "key.c", "HwcCacheKey *key;\n\n\tif (!isnull &&",
            "HwcCacheKey *key;\n\n\tisnull = true;\n\tif (!isnull &&",
            "Keys.test_a_column_s_number_returns_after_a_rollback"),

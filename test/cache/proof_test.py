@@ -147,6 +147,7 @@ class Checks(Case):
 
     def test_an_updater_within_a_multixact(self):
         """The new version goes to another page, so nothing else in this one names the updater."""
+        self.old_reader()  # Pruning would move the LSN.
         locker = self.enterContext(connect())
         locker.execute("BEGIN; SELECT FROM t WHERE id = 7 FOR KEY SHARE")
         self.write("BEGIN", "UPDATE t SET v = -1 WHERE id = 7")
@@ -426,6 +427,12 @@ class Keys(Case):
         ):
             self.reader.execute("BEGIN", f"ALTER TABLE t ADD c {definition}")
             self.assert_cached(in_order("SELECT id, c FROM t"))
+            self.reader.execute("ROLLBACK")
+
+    def test_defaults_of_two_types_that_have_the_same_bits(self):
+        for definition, number in (("int8", -4616189618054758400), ("float8", -1)):
+            self.reader.execute("BEGIN", f"ALTER TABLE t ADD c {definition} DEFAULT {number}")
+            self.assert_cached(f"SELECT count(*) FROM t WHERE c = '{number}'")
             self.reader.execute("ROLLBACK")
 
     def test_a_default_that_changes_later(self):

@@ -24,6 +24,7 @@ ANALYZE
 """
 
 BLOCKS = "SELECT sum(pg_stat_get_xact_blocks_fetched(oid)) FROM pg_class WHERE oid >= 16384"
+TOAST_BLOCKS = f"{BLOCKS} AND relnamespace = 'pg_toast'::regnamespace"
 CALLS = "SELECT coalesce(pg_stat_get_xact_function_calls('counted'::regproc), 0)"
 TUPLES = "SELECT pg_stat_get_xact_tuples_returned('plain'::regclass)"
 SCANS = "SELECT executions FROM hwc_stats() WHERE operator = 'scan'"
@@ -72,7 +73,11 @@ def test_detoasts_no_more_than_core():
         "CASE body WHEN 'a' THEN 1 WHEN 'b' THEN 2 WHEN 'c' THEN 3 ELSE 4 END = 4",
     ]:
         query = f"SELECT count(*) FROM doc WHERE {condition}"
-        expect(query, counter(BLOCKS), lambda stock, hwc: hwc <= stock)
+        expect(query, counter(BLOCKS), lambda stock, hwc: hwc <= stock, "SET hwc.enable_cache = off")
+
+        # A scan that fills the cache may visit some of the table's own pages twice.
+        for _ in range(3):
+            expect(query, counter(TOAST_BLOCKS), lambda stock, hwc: hwc <= stock)
 
 
 def test_cheap_conditions_move_ahead():
