@@ -90,7 +90,7 @@ def test_only_leakproof_conditions_overtake_a_policy():
         CREATE ROLE reader; GRANT SELECT ON doc TO reader; ALTER TABLE doc ENABLE ROW LEVEL SECURITY;
         CREATE POLICY p ON doc USING (body LIKE '%0%'); SET ROLE reader"""
     query = "SELECT count(*) FROM doc WHERE amount > 5990"
-    expect(query, counter(BLOCKS), lambda stock, hwc: hwc == stock, prepare)
+    expect(query, counter(TOAST_BLOCKS), lambda stock, hwc: hwc == stock > 0, prepare)
 
 
 def test_repeated_expressions_are_evaluated_once():
