@@ -89,7 +89,9 @@ MUTANTS = [
 
 def verdict(program, *arguments):
     """How a test ends: it passes, gets another answer than stock's, or fails in some other way."""
-    done = subprocess.run([ROOT / "test/cache" / program, *arguments], capture_output=True, check=False)
+    done = subprocess.run(
+        [ROOT / "test/cache" / program, *arguments], capture_output=True, check=False
+    )
     if done.returncode == 0:
         return "SURVIVED"
     is_wrong = b"Error: hwc gave" in done.stderr or b"Error: the cursors differ" in done.stderr

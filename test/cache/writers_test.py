@@ -296,7 +296,8 @@ class History:
     def alter(self):
         """A reader that does it compares in between.  Another may keep its snapshot from before."""
         self.end_all()
-        self.begin(bystander := self.readers[0])
+        with self.turn_of(bystander := self.readers[0]):
+            self.begin(bystander)
         session = self.draw.choice([self.keeper, self.keeper if self.standby else self.readers[1]])
         columns = self.columns
 

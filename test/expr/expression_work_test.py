@@ -73,7 +73,9 @@ def test_detoasts_no_more_than_core():
         "CASE body WHEN 'a' THEN 1 WHEN 'b' THEN 2 WHEN 'c' THEN 3 ELSE 4 END = 4",
     ]:
         query = f"SELECT count(*) FROM doc WHERE {condition}"
-        expect(query, counter(BLOCKS), lambda stock, hwc: hwc <= stock, "SET hwc.enable_cache = off")
+        expect(
+            query, counter(BLOCKS), lambda stock, hwc: hwc <= stock, "SET hwc.enable_cache = off"
+        )
 
         # A scan that fills the cache may visit some of the table's own pages twice.
         for _ in range(3):

@@ -11,9 +11,10 @@ from hwcbench.cluster import Cluster
 
 from . import connect, value, wait_until
 
-# Nothing but the test changes a page or a plan, and all scans start at the first page.
+# Nothing but the test changes or pins a page, and all scans start at the first page.
 QUIET_SERVER = {
     "autovacuum": "off",
+    "bgwriter_lru_maxpages": "0",
     "jit": "off",
     "max_prepared_transactions": "8",
     "max_standby_streaming_delay": "0",
@@ -165,6 +166,10 @@ class CacheCase(unittest.TestCase):
 
     def setUp(self):
         self.writer = self.enterContext(connect())
+
+        # An earlier test's snapshot would hold VACUUM back for as long as its process lives.
+        backends = "SELECT count(*) FROM pg_stat_activity WHERE backend_type = 'client backend'"
+        wait_until(lambda: value(self.writer, backends) == 1)
         self.write("DROP SCHEMA IF EXISTS postgres CASCADE", "CREATE SCHEMA postgres")
         self.reader = self.enterContext(Reader())
 
