@@ -91,7 +91,8 @@ narrow_portable(const uint32_t *stored, const uint32_t *hashes, int n, uint32_t 
 }
 
 #ifdef HWC_HAVE_AVX2
-static HWC_TARGET_AVX2 void
+/* Every processor with AVX2 has LZCNT, and on some the older BSR is many times slower. */
+static __attribute__((target("avx2,bmi,bmi2,lzcnt"))) void
 narrow_avx2(const uint32_t *stored, const uint32_t *hashes, int n, uint32_t *begin, uint32_t *end)
 {
 	for (int i = 0; i < n; i++)
@@ -109,7 +110,7 @@ narrow_avx2(const uint32_t *stored, const uint32_t *hashes, int n, uint32_t *beg
 		}
 		/* Without a match, the range becomes empty. */
 		begin[i] = first + (_tzcnt_u32(matches) & (WORD_BITS - 1));
-		end[i] = first + (WORD_BITS - 1 - __builtin_clz(matches << 1 | 1));
+		end[i] = first + (WORD_BITS - _lzcnt_u32(matches));
 	}
 }
 #endif
@@ -236,12 +237,15 @@ hwc_direct_locate_body(const HwcHashIndex *index, const int64_t *keys, int n,
 	for (int i = 0; i < n; i++)
 	{
 		uint64_t offset = (uint64_t) keys[i] - (uint64_t) x.min;
-		uint64_t in_range = offset <= x.span;
-		HwcRankWord word = x.words[(offset & -in_range) / WORD_BITS];
-		uint32_t bit = offset % WORD_BITS;
+
+		/* An address made with a flag can depend on the last row's load, on x86, and then waits for
+		 * it. */
+		uint64_t nearest = offset < x.span ? offset : x.span;
+		HwcRankWord word = x.words[nearest / WORD_BITS];
+		uint32_t bit = nearest % WORD_BITS;
 
 		begin[i] = word.rank + __builtin_popcount(word.bits & ((UINT32_C(1) << bit) - 1));
-		end[i] = begin[i] + (word.bits >> bit & in_range);
+		end[i] = begin[i] + (word.bits >> bit & (nearest == offset));
 	}
 	for (int i = 0; !x.unique && i < n; i++)
 	{

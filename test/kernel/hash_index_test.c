@@ -91,11 +91,20 @@ check_pairs(HwcHashIndex index, const Side *build, const Side *probe)
 	uint32_t *entries = test_alloc(capacity, sizeof(uint32_t));
 	uint32_t begin[MAX_ROWS];
 	uint32_t end[MAX_ROWS];
+	HwcCandidates candidates = {0};
 
 	if (index.hashes)
 		hwc_hash_index_locate(&index, probe->hashes, probe->n, test_random_below(2), begin, end);
 	else
 		hwc_direct_locate(&index, probe->keys, probe->n, begin, end);
+
+	for (int i = 0; i < probe->n; i++)
+	{
+		candidates.rows += end[i] > begin[i];
+		candidates.several |= end[i] - begin[i] > 1;
+	}
+	CHECK(hwc_count_candidates(begin, end, probe->n).rows == candidates.rows);
+	CHECK(hwc_count_candidates(begin, end, probe->n).several == candidates.several);
 
 	memset(found, 0, sizeof(found));
 	for (int position = 0, previous = 0; position < probe->n;)

@@ -135,6 +135,8 @@ static HwcJoinPhase
 start(HwcJoin *join)
 {
 	join->depth = 0;
+	if (!join->node.output.feeds_stage)
+		hwc_join_side_expect_flat_reads(&join->inner);
 	if (join->parallel)
 		return hwc_join_parallel_build(join);
 
@@ -255,6 +257,8 @@ next_run(HwcJoin *join)
 	if (shape->second_bits > 0)
 		hwc_run_partition(hwc_radix(&join->outer.layout, shape->first_bits, shape->second_bits),
 						  join->run, sizes, join->table.second_pass);
+	else if (shape->strategy == HWC_JOIN_RADIX)
+		hwc_table_prefetch(&join->table, partition);
 	return true;
 }
 

@@ -51,10 +51,6 @@ make_not_null(Expr *expr)
 	return (Expr *) test;
 }
 
-/*
- * A scaled integer in the table may have to be made a numeric again for each of its row's matches.
- * If those are many, it is cheaper to do that once, before the row is stored.
- */
 static bool
 is_read_repeatedly(const HwcNode *join, const PlanState *inner)
 {
@@ -62,8 +58,9 @@ is_read_repeatedly(const HwcNode *join, const PlanState *inner)
 }
 
 static Bitmapset *
-add_numerics(Bitmapset *positions, List *columns)
+numeric_positions(List *columns)
 {
+	Bitmapset *positions = NULL;
 	ListCell *cell;
 
 	foreach(cell, columns)
@@ -83,7 +80,7 @@ string_fields(const HwcJoinSide *side, List *columns)
 			fields = bms_add_member(fields, f);
 	for (int k = 0; k < side->keys.nkeys; k++)
 		fields = bms_del_member(fields, side->keys.columns[k]);
-	return bms_del_members(fields, add_numerics(NULL, columns));
+	return bms_del_members(fields, numeric_positions(columns));
 }
 
 void
@@ -160,12 +157,24 @@ hwc_join_side_init(HwcJoinSide *side, HwcNode *join, PlanState *child, List *cla
 			flat_columns = bms_add_member(flat_columns, keys->columns[k]);
 	if (inner && is_read_repeatedly(join, child))
 	{
-		flat_columns = add_numerics(flat_columns, columns);
+		side->repeated_numerics = numeric_positions(columns);
 		if (child->plan->plan_rows <= MAX_CODED_ROWS && !side->layout.shared)
 			side->coded_fields = string_fields(side, columns);
 	}
 	hwc_stage_keep_forms(&side->input.stage, flat_columns);
 	hwc_scratch_init(&side->scratch);
+}
+
+/*
+ * A scaled integer in the table would be made a numeric again for each of its row's matches.  If
+ * those are many, it is cheaper to do that once, before the row is stored.
+ */
+void
+hwc_join_side_expect_flat_reads(HwcJoinSide *side)
+{
+	HwcStage *stage = &side->input.stage;
+
+	hwc_stage_keep_forms(stage, bms_add_members(stage->flat_outputs, side->repeated_numerics));
 }
 
 /* Takes the rows in which this column is NULL out of the side's batch. */

@@ -29,6 +29,7 @@ typedef struct HwcJoinSide
 	int *field_of;			 /* for each of the child's columns that the join reads */
 	Bitmapset *coded_fields; /* strings that are given codes, while the rows are few */
 	int coded_rows;
+	Bitmapset *repeated_numerics; /* fields that are expected to match many times */
 
 	HwcHashedBatch batch;
 	uint32 hashes[HWC_BATCH_ROWS];
@@ -39,6 +40,9 @@ typedef struct HwcJoinSide
 /* "clauses" are the hash clauses, and "payload" the child's columns that are read later. */
 extern void hwc_join_side_init(HwcJoinSide *side, HwcNode *join, PlanState *child, List *clauses,
 							   const Bitmapset *payload, bool keeps_null_keys);
+
+/* Says that the joined rows will not go to a node that takes scaled numerics. */
+extern void hwc_join_side_expect_flat_reads(HwcJoinSide *side);
 
 extern HwcHashedBatch *hwc_join_side_next(HwcJoinSide *side, bool eager);
 

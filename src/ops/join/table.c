@@ -478,3 +478,37 @@ hwc_table_build(HwcJoinTable *table)
 		before.bytes += sizes[p].bytes;
 	}
 }
+
+static void
+prefetch_range(const void *start, const void *end)
+{
+	for (const char *line = start; line < (const char *) end; line += HWC_CACHE_LINE)
+		__builtin_prefetch(line, 0, 2);
+}
+
+/* Where rows vary in size, their place is only estimated. */
+void
+hwc_table_prefetch(const HwcJoinTable *table, int partition)
+{
+	const HwcHashIndex *index = &table->index;
+	Size nbuckets = count_buckets(table) >> table->shape.first_bits;
+	const uint32 *starts = index->starts + partition * nbuckets;
+	double row_bytes =
+		(double) table->contents.size.bytes / (double) Max(table->contents.size.rows, 1);
+	uint32 first = starts[0];
+	uint32 end = starts[nbuckets];
+
+	/* A frequent key makes a partition too large to stay. */
+	if ((end - first) * row_bytes > (double) hwc_cache_sizes()->l2)
+		return;
+	prefetch_range(starts, starts + nbuckets);
+	prefetch_range(index->hashes + first, index->hashes + end);
+	if (table->matched)
+		prefetch_range(table->matched + first, table->matched + end);
+	if (table->side->layout.nfields == 0)
+		return;
+	prefetch_range(index->refs + first, index->refs + end);
+	if (table->shape.move_rows)
+		prefetch_range(table->rows + (Size) (first * row_bytes),
+					   table->rows + (Size) (end * row_bytes));
+}

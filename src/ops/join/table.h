@@ -99,6 +99,9 @@ extern void hwc_table_merge_contents(HwcTableContents *into, const HwcTableConte
 /* Chooses the shape for the contents.  "probes" estimates the rows that will be looked up. */
 extern void hwc_table_plan(HwcJoinTable *table, Size limit, double probes, bool shared);
 
+/* Starts to fetch all that the probes of one first-pass partition will read. */
+extern void hwc_table_prefetch(const HwcJoinTable *table, int partition);
+
 /* Builds a private table from the collected rows. */
 extern void hwc_table_build(HwcJoinTable *table);
 
