@@ -24,6 +24,7 @@ COLUMNS = {
     "unique_text": "md5(i::text)",
     "token": "md5((h % 300)::text)::uuid",
     "amount": "(h / 4.0)::numeric(10, 2)",
+    "price": "(nullif(67108860 + h % 8, 67108861) * (1 - h % 3) / 100.0)::numeric(12, 2)",
     "list": "ARRAY[h % 40, h % 7]",
 }
 SELECTIVE = ["id", "run", "dense", "sparse", "extreme", "unsigned", "unique_text", "amount"]
@@ -38,10 +39,10 @@ RESTRICTIONS = [
 ]
 CONDITIONS = ["true", "true", "f.dense > 500", "f.id < 9000", "f.word LIKE '%1%'", "9 / f.id < 1"]
 FORMS = [
-    "SELECT f.id, f.word, d.id, d.word, d.amount FROM {f} JOIN {d} ON {on}",
+    "SELECT f.id, f.word, d.id, d.word, d.amount, d.price, d.unique_text FROM {f} JOIN {d} ON {on}",
     "SELECT f.letters, d.token, count(*) FROM {f} JOIN {d} ON {on} GROUP BY 1, 2",
     "SELECT f.id, f.list, d.id FROM {f} LEFT JOIN {d} ON {on}",
-    "SELECT f.id, f.amount, d.id, d.letters FROM {f} RIGHT JOIN {d} ON {on}",
+    "SELECT f.id, f.amount, f.price, d.id, d.letters FROM {f} RIGHT JOIN {d} ON {on}",
     "SELECT f.id, d.id FROM {f} FULL JOIN {d} ON {on}",
     "SELECT f.id, f.token FROM {f} WHERE EXISTS (SELECT FROM {d} WHERE {on})",
     "SELECT f.id FROM {f} WHERE NOT EXISTS (SELECT FROM {d} WHERE {on})",
