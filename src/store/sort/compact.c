@@ -20,7 +20,7 @@
 
 #define NO_VALUES ((HwcExtent){.min = PG_INT64_MAX, .max = PG_INT64_MIN})
 
-typedef struct Field
+typedef struct HwcCompactField
 {
 	uint64 base;
 	uint64 mask; /* the largest distance */
@@ -77,7 +77,8 @@ hwc_compact_rows_create(const HwcSortKeys *keys, int ncolumns)
 
 	rows = palloc(sizeof(HwcCompactRows));
 	*rows = (HwcCompactRows){.columns = palloc(sizeof(Column) * ncolumns),
-							 .words = hwc_buffer_create()};
+							 .words = hwc_buffer_create(),
+							 .kernel_space = hwc_buffer_create()};
 	for (int k = 0; k < keys->count; k++)
 		add_column(rows, keys,
 				   (Column){.position = keys->keys[k].clause.column,
@@ -100,12 +101,6 @@ hwc_compact_rows_reset(HwcCompactRows *rows)
 		column->has_nulls = false;
 		column->field = (Field){0};
 	}
-}
-
-static uint64 *
-words_of(const HwcCompactRows *rows)
-{
-	return (uint64 *) rows->words->data;
 }
 
 static void put_field(Field field, bool nulls_first, Integers from, int n, uint64 *words);
@@ -191,31 +186,71 @@ room_below(const Column *column, uint64 mask)
 }
 
 static void
-repack(HwcCompactRows *rows, const Field *fields)
+copy_layout(const HwcCompactRows *rows, Field *fields)
+{
+	for (int c = 0; c < rows->ncolumns; c++)
+		fields[c] = rows->columns[c].field;
+}
+
+Field *
+hwc_compact_rows_layout(const HwcCompactRows *rows)
+{
+	Field *fields = palloc(sizeof(Field) * rows->ncolumns);
+
+	copy_layout(rows, fields);
+	return fields;
+}
+
+static bool
+has_layout(const HwcCompactRows *rows, const Field *fields)
+{
+	for (int c = 0; c < rows->ncolumns; c++)
+	{
+		Field own = rows->columns[c].field;
+
+		if (own.base != fields[c].base || own.mask != fields[c].mask ||
+			own.shift != fields[c].shift || own.null_bit != fields[c].null_bit)
+			return false;
+	}
+	return true;
+}
+
+void
+hwc_compact_rows_adopt(const HwcCompactRows *rows, const Field *layout, uint64 *words, Size count)
 {
 	int64 values[HWC_BATCH_ROWS];
 	bool nulls[HWC_BATCH_ROWS];
 	uint64 repacked[HWC_BATCH_ROWS];
 
-	for (Size first = 0; first < rows->count; first += HWC_BATCH_ROWS)
+	if (has_layout(rows, layout))
+		return;
+	for (Size first = 0; first < count; first += HWC_BATCH_ROWS)
 	{
-		int n = (int) Min(rows->count - first, HWC_BATCH_ROWS);
-		uint64 *words = words_of(rows) + first;
+		int n = (int) Min(count - first, HWC_BATCH_ROWS);
 
 		CHECK_FOR_INTERRUPTS();
 		memset(repacked, 0, sizeof(uint64) * n);
 		for (int c = 0; c < rows->ncolumns; c++)
 		{
 			const Column *column = &rows->columns[c];
-			Integers integers = {.values = values, .nulls = column->field.null_bit ? nulls : NULL};
+			Integers integers = {.values = values, .nulls = layout[c].null_bit ? nulls : NULL};
 
-			take_field(column->field, column->nulls_first, words, n, integers);
-			put_field(fields[c], column->nulls_first, integers, n, repacked);
+			take_field(layout[c], column->nulls_first, words + first, n, integers);
+			put_field(column->field, column->nulls_first, integers, n, repacked);
 		}
-		memcpy(words, repacked, sizeof(uint64) * n);
+		memcpy(words + first, repacked, sizeof(uint64) * n);
 	}
+}
+
+static void
+repack(HwcCompactRows *rows, const Field *fields)
+{
+	Field earlier[MAX_COLUMNS];
+
+	copy_layout(rows, earlier);
 	for (int c = 0; c < rows->ncolumns; c++)
 		rows->columns[c].field = fields[c];
+	hwc_compact_rows_adopt(rows, earlier, hwc_compact_words(rows), rows->count);
 }
 
 /* Gives each column the bits that it needs, and a share of "spare" more, from its least value up.
@@ -280,7 +315,7 @@ bool
 hwc_compact_rows_add(HwcCompactRows *rows, HwcColumn *columns, int n, HwcScratch *scratch)
 {
 	Integers integers[MAX_COLUMNS];
-	uint64 *words = words_of(rows) + rows->count;
+	uint64 *words = hwc_compact_words(rows) + rows->count;
 	int spare = WORD_BITS;
 	bool fits = true;
 
@@ -316,15 +351,15 @@ hwc_compact_rows_add(HwcCompactRows *rows, HwcColumn *columns, int n, HwcScratch
 }
 
 void
-hwc_compact_rows_sort(HwcCompactRows *rows, HwcBuffer *space)
+hwc_compact_rows_sort(HwcCompactRows *rows)
 {
 	Field fields[MAX_COLUMNS];
 
 	/* Bits that hardly vary would cost the radix sort passes. */
 	lay_out(rows, 0, fields);
 	repack(rows, fields);
-	hwc_buffer_reserve(space, hwc_sort_scratch_size(rows->count, sizeof(uint64)));
-	hwc_sort_u64(words_of(rows), rows->count, space->data, hwc_sort_poll);
+	hwc_buffer_reserve(rows->kernel_space, hwc_sort_scratch_size(rows->count, sizeof(uint64)));
+	hwc_sort_u64(hwc_compact_words(rows), rows->count, rows->kernel_space->data, hwc_sort_poll);
 }
 
 void
@@ -338,7 +373,8 @@ hwc_compact_rows_read(const HwcCompactRows *rows, Size first, int n, HwcColumn *
 															 : NULL};
 		HwcColumn *to = &columns[column->position];
 
-		take_field(column->field, column->nulls_first, words_of(rows) + first, n, integers);
+		take_field(column->field, column->nulls_first, hwc_compact_words(rows) + first, n,
+				   integers);
 		*to = (HwcColumn){
 			.nulls = integers.nulls && memchr(integers.nulls, true, n) ? integers.nulls : NULL};
 		if (column->by_value)

@@ -7,8 +7,8 @@
  * run on disk.  With a bound, the surplus is discarded from time to time instead,
  * and the last row kept becomes the cutoff that later batches are filtered by.
  *
- * Very narrow rows are kept as compact ones instead, for as long as they fit their words and half
- * of the memory.  If that ends, the other half is there for unpacking them into ordinary rows.
+ * Very narrow rows are kept as compact ones instead, in half of the memory and in runs of their
+ *own. If a row does not fit its word after all, the other half is there for unpacking them.
  */
 #include "postgres.h"
 
@@ -17,7 +17,7 @@
 
 #include "kernel/sort.h"
 #include "machine/phase.h"
-#include "store/sort/compact.h"
+#include "store/sort/compact_runs.h"
 #include "store/sort/forms.h"
 #include "store/sort/runs.h"
 #include "store/sort/sorter.h"
@@ -44,9 +44,10 @@ struct HwcSorter
 	HwcSortOptions options;
 	HwcSortReport report;
 	HwcSortOrder order;
-	HwcSortRuns *runs;		 /* NULL until the first spill */
-	HwcCompactRows *compact; /* NULL if no row can be compact */
-	bool is_compact;		 /* are all rows there? */
+	HwcSortRuns *runs;			  /* NULL until the first spill */
+	HwcCompactRows *compact;	  /* NULL if no row can be compact */
+	bool is_compact;			  /* are all rows there? */
+	HwcCompactRuns *compact_runs; /* NULL until they spill */
 	HwcScratch scratch;
 	int slice_rows; /* how many are packed or unpacked at once */
 
@@ -132,7 +133,7 @@ hwc_sorter_new_cutoff(HwcSorter *sorter)
 static Size
 compact_memory(const HwcSorter *sorter)
 {
-	return sorter->compact ? sorter->compact->words->size : 0;
+	return sorter->compact ? sorter->compact->words->size + sorter->compact->kernel_space->size : 0;
 }
 
 /* The memory that sorting these rows takes.  Buffers stay as large as earlier rows made them. */
@@ -150,6 +151,16 @@ release_buffers(HwcSorter *sorter)
 	sorter->most_rows = sorter->most_bytes = 0;
 }
 
+static void
+release_compact_rows(HwcSorter *sorter)
+{
+	if (sorter->compact_runs)
+		hwc_compact_runs_destroy(sorter->compact_runs);
+	sorter->compact_runs = NULL;
+	hwc_buffer_release(sorter->compact->words);
+	hwc_buffer_release(sorter->compact->kernel_space);
+}
+
 void
 hwc_sorter_release(HwcSorter *sorter)
 {
@@ -158,7 +169,7 @@ hwc_sorter_release(HwcSorter *sorter)
 	sorter->runs = NULL;
 	release_buffers(sorter);
 	if (sorter->compact)
-		hwc_buffer_release(sorter->compact->words);
+		release_compact_rows(sorter);
 	hwc_scratch_release(&sorter->scratch);
 }
 
@@ -177,7 +188,8 @@ allow_codes(HwcSorter *sorter)
 void
 hwc_sorter_start(HwcSorter *sorter, HwcSortOptions options)
 {
-	if (sorter->runs || memory_for(sorter, 0, 0) > Min(MAX_KEPT_BYTES, options.memory / 4))
+	if (sorter->runs || sorter->compact_runs ||
+		memory_for(sorter, 0, 0) > Min(MAX_KEPT_BYTES, options.memory / 4))
 		hwc_sorter_release(sorter);
 	hwc_sort_keys_reset(&sorter->keys);
 	set_cutoff(sorter, NULL);
@@ -433,16 +445,49 @@ set_fields(HwcSorter *sorter, const HwcColumn *columns, int first, int n)
 					   : hwc_column_gather(&columns[c], hwc_all_rows + first, n, &sorter->scratch);
 }
 
+static void
+sort_compact_rows(HwcSorter *sorter)
+{
+	Size count = sorter->compact->count;
+
+	hwc_mark_phase(HWC_PHASE_SORT);
+	hwc_compact_rows_sort(sorter->compact);
+	sorter->report.peak_memory =
+		Max(sorter->report.peak_memory,
+			sizeof(uint64) * count + hwc_sort_scratch_size(count, sizeof(uint64)));
+}
+
+/* A merge of compact runs takes one pass, and cannot seek. */
+static bool
+spill_compact_rows(HwcSorter *sorter)
+{
+	if (sorter->options.replayable)
+		return false;
+	if (sorter->compact_runs == NULL)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(sorter->context);
+
+		sorter->compact_runs = hwc_compact_runs_create(sorter->compact, sorter->options.memory);
+		MemoryContextSwitchTo(caller);
+	}
+	if (!hwc_compact_runs_have_room(sorter->compact_runs))
+		return false;
+	sort_compact_rows(sorter);
+	hwc_compact_runs_add(sorter->compact_runs);
+	return true;
+}
+
 static bool
 add_compact(HwcSorter *sorter, int n)
 {
 	HwcCompactRows *compact = sorter->compact;
-	Size needed = sizeof(uint64) * (compact->count + n);
 	Size limit = sorter->options.memory / 2;
+	Size needed;
 
-	hwc_mark_phase(HWC_PHASE_BUILD);
-	if (needed > limit)
+	if (sizeof(uint64) * (compact->count + n) > limit && !spill_compact_rows(sorter))
 		return false;
+	hwc_mark_phase(HWC_PHASE_BUILD);
+	needed = sizeof(uint64) * (compact->count + n);
 	if (needed > compact->words->size)
 		hwc_buffer_reserve(compact->words, Min(pg_nextpower2_size_t(needed), limit));
 	return hwc_compact_rows_add(compact, sorter->fields, n, &sorter->scratch);
@@ -454,16 +499,19 @@ unpack_compact_rows(HwcSorter *sorter)
 	HwcCompactRows *compact = sorter->compact;
 
 	sorter->is_compact = false;
-	for (Size first = 0; first < compact->count; first += HWC_BATCH_ROWS)
-	{
-		int n = (int) Min(compact->count - first, HWC_BATCH_ROWS);
+	hwc_buffer_release(compact->kernel_space);
+	do
+		for (Size first = 0; first < compact->count; first += HWC_BATCH_ROWS)
+		{
+			int n = (int) Min(compact->count - first, HWC_BATCH_ROWS);
 
-		CHECK_FOR_INTERRUPTS();
-		hwc_scratch_reset(&sorter->scratch);
-		hwc_compact_rows_read(compact, first, n, sorter->fields, &sorter->scratch);
-		add_fields(sorter, n);
-	}
-	hwc_buffer_release(compact->words);
+			CHECK_FOR_INTERRUPTS();
+			hwc_scratch_reset(&sorter->scratch);
+			hwc_compact_rows_read(compact, first, n, sorter->fields, &sorter->scratch);
+			add_fields(sorter, n);
+		}
+	while (sorter->compact_runs && hwc_compact_runs_drain(sorter->compact_runs));
+	release_compact_rows(sorter);
 }
 
 void
@@ -489,12 +537,12 @@ hwc_sorter_finish(HwcSorter *sorter)
 	sorter->batch.nrows = 0;
 	if (sorter->is_compact)
 	{
-		Size count = sorter->compact->count;
-
-		hwc_mark_phase(HWC_PHASE_SORT);
-		hwc_compact_rows_sort(sorter->compact, sorter->order.kernel_space);
-		sorter->report.peak_memory =
-			sizeof(uint64) * count + hwc_sort_scratch_size(count, sizeof(uint64));
+		sort_compact_rows(sorter);
+		if (sorter->compact_runs == NULL)
+			return;
+		hwc_compact_runs_add(sorter->compact_runs);
+		sorter->report.runs = hwc_compact_runs_written(sorter->compact_runs);
+		sorter->report.disk_bytes = hwc_compact_runs_disk_bytes(sorter->compact_runs);
 		return;
 	}
 	if (sorter->runs == NULL)
@@ -516,7 +564,12 @@ hwc_sorter_next(HwcSorter *sorter)
 	HwcBatch *batch = &sorter->batch;
 	int limit = sorter->slice_rows;
 
-	hwc_mark_phase(sorter->runs ? HWC_PHASE_MERGE : HWC_PHASE_SORT);
+	hwc_mark_phase(sorter->report.runs > 0 ? HWC_PHASE_MERGE : HWC_PHASE_SORT);
+	if (sorter->compact_runs && sorter->next_row == sorter->compact->count)
+	{
+		hwc_compact_runs_merge(sorter->compact_runs);
+		sorter->next_row = 0;
+	}
 	if (sorter->is_compact)
 		batch->nrows = (int) Min(sorter->compact->count - sorter->next_row, HWC_BATCH_ROWS);
 	else if (sorter->runs)
@@ -552,7 +605,7 @@ hwc_sorter_tell(const HwcSorter *sorter, int row)
 bool
 hwc_sorter_can_seek(const HwcSorter *sorter)
 {
-	return sorter->runs == NULL || sorter->options.replayable;
+	return (sorter->runs == NULL && sorter->compact_runs == NULL) || sorter->options.replayable;
 }
 
 void

@@ -166,9 +166,13 @@ class CachedSorts(unittest.TestCase):
         self.assertEqual((sort["Sort Method"], sort["Ranked Values"]), ("external merge", 2))
 
     def test_compact_rows_outgrow_the_memory(self):
-        query = " UNION ALL ".join(8 * ["SELECT small, gap, price FROM t"]) + " ORDER BY 1 DESC, 2, 3"
-        self.assertEqual(self.compare(query, "1MB")["HwcSort"]["Sort Method"], "external merge")
-        self.assertEqual(self.compare(query, "2MB")["HwcSort"]["Sort Method"], "radix")
+        """The ranges widen from run to run, and at the end may no longer fit a word."""
+        parts = [f"SELECT small, gap * {n}, price, rising::int8 * {n} FROM t" for n in range(1, 13)]
+        for last in ("rising::int8", "extreme"):
+            union = " UNION ALL ".join([*parts, f"SELECT small, gap, price, {last} FROM t"])
+            sort = self.compare(f"{union} ORDER BY 1 DESC, 2 NULLS FIRST, 3, 4", "1MB")["HwcSort"]
+            self.assertEqual(sort["Sort Method"], "external merge")
+            self.assertEqual(sort["Disk Usage"] * 1024 < 9 * 13 * 12000, last != "extreme")
 
 
 if __name__ == "__main__":
