@@ -6,7 +6,7 @@
  * since the codes of the latest one are remembered.  Entries are never removed, and the memory
  * goes with the context that it came from.
  *
- * Rows are read back flat if any of them has no code.  So once the values have proved too many,
+ * Rows are read back flat if many of them have no code.  So once the values have proved too many,
  * looking up those of further dictionaries would be wasted, and they all stay in their rows.
  */
 #include "postgres.h"
@@ -95,8 +95,8 @@ bytes_of_entry(const void *owner, uint32 entry)
 	return (HwcBytes){.data = DatumGetPointer(value), .size = hwc_value_size(value, field->type)};
 }
 
-static HwcCode
-find_or_add(HwcFieldDictionary *field, Datum value)
+HwcCode
+hwc_field_dictionary_code(HwcFieldDictionary *field, Datum value)
 {
 	HwcBytes bytes = {.data = DatumGetPointer(value), .size = hwc_value_size(value, field->type)};
 	int code = field->dictionary.count;
@@ -167,6 +167,6 @@ hwc_field_dictionary_translate(HwcFieldDictionary *field, const HwcColumn *colum
 				codes[i] = translations[code];
 			else
 				codes[i] = translations[code] =
-					find_or_add(field, source.dictionary->entries[code]);
+					hwc_field_dictionary_code(field, source.dictionary->entries[code]);
 		}
 }

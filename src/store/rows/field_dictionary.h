@@ -24,6 +24,9 @@ extern Size hwc_field_dictionary_size(Size bytes);
 
 extern const HwcDictionary *hwc_field_dictionary_entries(const HwcFieldDictionary *field);
 
+/* The code for one value, or HWC_NO_CODE. */
+extern HwcCode hwc_field_dictionary_code(HwcFieldDictionary *field, Datum value);
+
 /*
  * codes[i] becomes the code for row selection[i] of a dictionary column, or HWC_NO_CODE if the row
  * is NULL or its value has no entry.  A row gets the same answer again, until another batch has

@@ -39,6 +39,9 @@ typedef enum Reference
 #define KIND_OF(reference) ((Reference) ((reference) >> REFERENCE_BITS))
 #define REST_OF(reference) ((reference) & ((1U << REFERENCE_BITS) - 1))
 
+/* One in so many rows may be flat, and still be read in the form of the others. */
+#define FLAT_SHARE 4
+
 #define DECIMAL_HEADER 2
 #define SMALL_BITS 27
 #define SMALL_SCALES (1 << (REFERENCE_BITS - SMALL_BITS))
@@ -509,6 +512,7 @@ decode_small_decimals(const uint32 *references, int n, int scale, HwcScratch *sc
 	return (HwcColumn){.decimals = decimals};
 }
 
+/* Returns a column that is not set if some row holds a numeric that has no scaled form. */
 static HwcColumn
 decode_decimals(char *const *rows, const uint32 *references, int n, bool *nulls,
 				HwcScratch *scratch)
@@ -518,10 +522,42 @@ decode_decimals(char *const *rows, const uint32 *references, int n, bool *nulls,
 
 	for (int i = 0; i < n; i++)
 	{
-		scales[i] = 0;
-		wide[i] = references[i] == 0 ? 0 : load_decimal(rows[i], references[i], &scales[i]);
+		int scale = 0;
+
+		if (KIND_OF(references[i]) >= OFFSET_OF_DECIMAL)
+		{
+			wide[i] = load_decimal(rows[i], references[i], &scales[i]);
+			continue;
+		}
+		wide[i] = 0;
+		if (references[i] != 0 &&
+			(KIND_OF(references[i]) == CODE ||
+			 !hwc_decimal_from_numeric(PointerGetDatum(rows[i] + references[i]), &wide[i], &scale)))
+			return (HwcColumn){0};
+		scales[i] = (uint8) scale;
 	}
 	return hwc_column_scaled(wide, scales, nulls, n, scratch);
+}
+
+/* Turns the references to values into codes.  False if that fails for some row. */
+static bool
+give_codes(const HwcRowField *field, char *const *rows, uint32 *references, int n)
+{
+	for (int i = 0; i < n; i++)
+	{
+		HwcCode code;
+
+		if (references[i] == 0 || KIND_OF(references[i]) == CODE)
+			continue;
+		if (KIND_OF(references[i]) != OFFSET_OF_VALUE)
+			return false;
+		code =
+			hwc_field_dictionary_code(field->dictionary, PointerGetDatum(rows[i] + references[i]));
+		if (code == HWC_NO_CODE)
+			return false;
+		references[i] = MAKE_REFERENCE(CODE, code);
+	}
+	return true;
 }
 
 static HwcColumn
@@ -548,7 +584,11 @@ decode_mixed(const HwcRowField *field, char *const *rows, const uint32 *referenc
 	return (HwcColumn){.values = values};
 }
 
-/* For a field that has codes or decimals in some rows. */
+/*
+ * For a field that has codes or decimals in some rows.  A few flat values, such as those of pages
+ * that were not cached, take the form of the others.  Else they would make their whole batch flat,
+ * and after the next shuffle every batch.
+ */
 static pg_noinline HwcColumn
 decode_in_form(const HwcRowField *field, char *const *rows, int n, HwcScratch *scratch)
 {
@@ -556,9 +596,12 @@ decode_in_form(const HwcRowField *field, char *const *rows, int n, HwcScratch *s
 	uint32 offset = field->offset;
 	uint32 in_any = 0; /* the bits of the references that are not NULL */
 	uint32 in_all = PG_UINT32_MAX;
-	uint32 nnulls = 0;
+	int nnulls = 0;
+	int ncodes = 0;
+	int ndecimals = 0;
+	int enough;
 	bool *nulls = NULL;
-	HwcColumn column;
+	HwcColumn column = {0};
 
 	for (int i = 0; i < n; i++)
 		references[i] = HWC_LOAD_AS(uint32, rows[i] + offset);
@@ -568,8 +611,11 @@ decode_in_form(const HwcRowField *field, char *const *rows, int n, HwcScratch *s
 
 		in_any |= references[i];
 		in_all &= references[i] | -is_null;
-		nnulls += is_null;
+		nnulls += (int) is_null;
+		ncodes += KIND_OF(references[i]) == CODE;
+		ndecimals += KIND_OF(references[i]) >= OFFSET_OF_DECIMAL;
 	}
+	enough = n - nnulls - (n - nnulls) / FLAT_SHARE;
 	if (nnulls > 0)
 	{
 		nulls = hwc_scratch_array(scratch, bool, n);
@@ -577,13 +623,13 @@ decode_in_form(const HwcRowField *field, char *const *rows, int n, HwcScratch *s
 			nulls[i] = references[i] == 0;
 	}
 
-	if (KIND_OF(in_all) == CODE && KIND_OF(in_any) == CODE)
+	if (ncodes == n - nnulls || (ncodes >= enough && give_codes(field, rows, references, n)))
 		column = decode_codes(field, references, n, scratch);
 	else if (KIND_OF(in_all) == SMALL_DECIMAL && in_all >> SMALL_BITS == in_any >> SMALL_BITS)
 		column = decode_small_decimals(references, n, REST_OF(in_all) >> SMALL_BITS, scratch);
-	else if (KIND_OF(in_all) >= OFFSET_OF_DECIMAL)
+	else if (ndecimals >= enough)
 		column = decode_decimals(rows, references, n, nulls, scratch);
-	else
+	if (!hwc_column_is_set(&column))
 		column = decode_mixed(field, rows, references, n, scratch);
 	column.nulls = nulls;
 	return column;

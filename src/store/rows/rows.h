@@ -14,9 +14,9 @@
  * Rows are written and read a column at a time, through an array of addresses.
  *
  * A variable-length field keeps the form of its column: a reference can be a dictionary's code, or
- * hold or lead to a scaled integer.  It is read back in that form if all rows that are read
- *together have it, and flat otherwise.  So a field that is only given flat columns always gives
- *flat ones.
+ * hold or lead to a scaled integer.  It is read back in that form if most rows that are read
+ * together have it, and flat otherwise.  So a field that is only given flat columns always gives
+ * flat ones.
  */
 #ifndef HWC_STORE_ROWS_ROWS_H
 #define HWC_STORE_ROWS_ROWS_H
