@@ -84,7 +84,6 @@ hwc_cost_batch_join(HwcFormula *formula, const HwcBuildFigures *inner, const Hwc
 						"values", HWC_FIG_BATCH_COLUMN);
 	hwc_formula_allocate(formula, table.bytes, HWC_ACCESS_PREFETCHED);
 
-	hwc_formula_execute(formula, outer->filtered, "keys filtered", HWC_FIG_BATCH_COLUMN);
 	hwc_formula_execute(formula, outer->rows * (1 + table.spilled), "probes",
 						HWC_FIG_BATCH_PROBE_ROW);
 

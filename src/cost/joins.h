@@ -21,7 +21,6 @@ typedef struct HwcBuildFigures
 typedef struct HwcProbeFigures
 {
 	double rows;
-	double filtered; /* the rows that a scan checks against the key filter; hwc's join only */
 	double pairs;	 /* with equal keys */
 	double in_order; /* 0 to 1: how closely the rows are sorted by their first key */
 	double width;

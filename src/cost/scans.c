@@ -130,9 +130,12 @@ fetch_tuples(HwcFormula *formula, const HwcScanFigures *scan, const HwcRelationS
 	hwc_formula_random(formula, 3 * pages, bytes, access);
 	hwc_formula_stream(formula, tuples * bytes / table->tuples, bytes);
 
-	/* A prefetch still has to wait for the page tables. */
+	/* A prefetch still has to wait for the page tables, and a pin for the loads before it. */
 	if (overlaps)
-		hwc_formula_translate(formula, 2 * pages, bytes);
+	{
+		hwc_formula_translate(formula, pages, bytes);
+		hwc_formula_random(formula, pages, bytes, HWC_ACCESS_DEPENDENT);
+	}
 }
 
 void
@@ -147,6 +150,7 @@ hwc_cost_cached_scan(HwcFormula *formula, const HwcScanFigures *scan, const HwcR
 						"values filled", HWC_FIG_CACHE_FILL);
 	hwc_formula_execute(formula, pages - checked, "cached pages", HWC_FIG_CACHED_PAGE);
 	hwc_formula_execute(formula, checked, "pages checked", HWC_FIG_CHECKED_PAGE);
+	hwc_formula_stream(formula, tuples * bytes, table->tuples * bytes);
 	formula->distinct_pages += Min(checked, table->pages);
 	if (!scan->measured)
 		hwc_formula_read(formula, checked * (1 - hwc_share(scan->buffers, table->pages)) * BLCKSZ);

@@ -234,6 +234,9 @@ hwc_predict_node(HwcPredictor *predictor, Plan *plan, HwcRequest request)
 						work.formula->figures[HWC_FIG_ROW] *
 							(outerPlan(plan) ? HWC_BATCH_RESTART_ROWS : HWC_SCAN_RESTART_ROWS),
 						HWC_CAUSE_EXECUTING);
+	if (request.filtered_columns != NULL && !IsA(plan, Append))
+		hwc_formula_execute(work.formula, request.loops * request.fraction * plan->plan_rows,
+							"keys filtered", HWC_FIG_BATCH_COLUMN);
 	request_initplans(&work);
 	if (link == NULL)
 		formula_for(plan)(&work);

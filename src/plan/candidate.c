@@ -34,6 +34,10 @@
 /* The estimates are no longer in doubt if the last run took this share of the predicted time. */
 #define CONFIRMING_SHARE 0.33
 
+/* A plan with joins for subqueries, or for one cached table, may start later if this much faster.
+ */
+#define LATE_START_MARGIN 4
+
 /* Pages beyond so many times the first plan's are priced as reads from a fast disk. */
 #define PAGES_MARGIN 1.5
 #define COLD_PAGE_NS 7000
@@ -164,11 +168,19 @@ hwc_limit_risk(HwcChoice *choice)
 				  : (int) Min(spare_ns / (double) choice->planning->first_ns, HWC_MAX_PLANNINGS);
 }
 
-bool
-hwc_starts_late(const PlannedStmt *statement, const PlannedStmt *first)
+/* Would a client that stops after the first rows of a streaming plan wait longer for them? */
+static bool
+starts_late(const PlannedStmt *statement, const PlannedStmt *first)
 {
 	return statement->commandType == CMD_SELECT &&
 		   statement->planTree->startup_cost > 2 * first->planTree->startup_cost;
+}
+
+bool
+hwc_may_start_late(HwcCandidate candidate, HwcCandidate first)
+{
+	return hwc_force || !starts_late(candidate.statement, first.statement) ||
+		   (!hwc_reader_may_stop() && candidate.price * LATE_START_MARGIN <= first.price);
 }
 
 /* Estimates cannot tell how soon a scan that is stopped early finds enough rows. */
@@ -200,16 +212,19 @@ hwc_try_leaning(HwcChoice *choice, const Query *query, HwcLeaning leaning, const
 	bool is_original = query == choice->planning->query;
 	const PlannedStmt *base = is_original ? choice->first.statement : choice->best.statement;
 	bool is_for_cache = leaning.costs == HWC_COSTS_FOR_CACHE;
+	bool is_one_cached_table = is_for_cache && choice->survey.tables == 1;
 	PlannedStmt *statement = hwc_plan_with(choice->planning, query, &leaning);
 	HwcCandidate candidate;
 
 	hwc_adopt_cost(statement, base);
-	if (!hwc_statement_is_movable(statement, false) || hwc_starts_late(statement, base) ||
+	if (!hwc_statement_is_movable(statement, false) ||
+		(!is_one_cached_table && starts_late(statement, base)) ||
 		(is_for_cache && hwc_may_stop_a_scan(statement->planTree, false)))
 		return (HwcCandidate){0};
 	candidate = hwc_make_candidate(choice, statement);
 	candidate.has_raised_estimates = leaning.has_raised_estimates;
-	if (hwc_consider(choice, candidate, is_original ? name : HWC_WITH_JOINS))
+	if ((!is_one_cached_table || hwc_may_start_late(candidate, choice->first)) &&
+		hwc_consider(choice, candidate, is_original ? name : HWC_WITH_JOINS))
 	{
 		choice->query = query;
 		choice->prices.counts_on_cache = is_for_cache;

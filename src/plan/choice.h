@@ -81,8 +81,8 @@ extern HwcCacheView hwc_next_run(HwcCacheView cache);
 /* Does its next run take much longer than the later ones? */
 extern bool hwc_fills_cache(HwcCandidate candidate);
 
-/* Would a client that stops after the first rows of a streaming plan wait longer for them? */
-extern bool hwc_starts_late(const PlannedStmt *statement, const PlannedStmt *first);
+/* Does it return its first row as soon as the first plan, or gain enough to make up for that? */
+extern bool hwc_may_start_late(HwcCandidate candidate, HwcCandidate first);
 
 /* Might a LIMIT, or else the reader if it "may_stop", end a scan early? */
 extern bool hwc_may_stop_a_scan(Plan *plan, bool may_stop);

@@ -23,22 +23,12 @@
 /* Planning takes about this long, times the square of the number of tables. */
 #define PLANNING_NS 25000
 
-/* A plan with joins for subqueries may return its first row later if it is this much faster. */
-#define LATE_START_MARGIN 4
-
 static int
 affordable_plannings(const HwcChoice *choice, double price)
 {
 	return (int) Min(Min(price * HWC_PLANNING_SHARE / choice->planning_ns,
 						 price * HWC_MAX_PLANNING_SHARE / (double) choice->planning->first_ns),
 					 choice->safe_budget);
-}
-
-static bool
-may_start_late(HwcCandidate candidate, HwcCandidate first)
-{
-	return hwc_force || !hwc_starts_late(candidate.statement, first.statement) ||
-		   (!hwc_reader_may_stop() && candidate.price * LATE_START_MARGIN <= first.price);
 }
 
 /*
@@ -75,7 +65,7 @@ try_joins(HwcChoice *choice)
 			joined = chosen;
 		}
 	}
-	if (joined == NULL || !may_start_late(fastest, choice->first))
+	if (joined == NULL || !hwc_may_start_late(fastest, choice->first))
 		return;
 
 	if (hwc_force)

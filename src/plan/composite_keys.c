@@ -1,13 +1,19 @@
 /*
  * composite_keys.c
- *	  Takes a join on all columns of a unique key to follow a foreign key.
+ *	  Corrects core for taking the columns of a join's key to be independent.
  *
- * Unless such a key is declared, core multiplies the selectivities of the columns, and expects a
- * tiny part of the rows that the join usually returns.  It then builds nested loops on top.  The
- * entries that are added here serve only for estimates, so one that is untrue costs only time.
+ * Core multiplies the columns' selectivities, and expects a tiny part of the rows that such a join
+ * usually returns.  It then builds nested loops on top.  So a join on all columns of a unique key
+ *is taken to follow a foreign key.  That serves only for estimates, and if untrue it costs only
+ *time.
  */
 #include "postgres.h"
 
+#include <math.h>
+
+#include "optimizer/optimizer.h"
+
+#include "model/walk.h"
 #include "plan/composite_keys.h"
 
 /* A plain column of this table that the class has, or 0.  If "wanted" is not 0, only that one. */
@@ -108,4 +114,46 @@ hwc_assume_foreign_keys(PlannerInfo *root, RelOptInfo *table)
 		}
 	}
 	return found;
+}
+
+/* The rows with one value of the most selective of the columns that a look-up binds, or else 0. */
+static double
+rows_if_related(const IndexPath *path, Oid table)
+{
+	const IndexOptInfo *index = path->indexinfo;
+	double most = 0;
+	ListCell *cell;
+
+	foreach(cell, path->indexclauses)
+	{
+		const IndexClause *clause = lfirst(cell);
+		double distinct =
+			hwc_stated_distinct(table, (AttrNumber) index->indexkeys[clause->indexcol]);
+
+		if (clause->rinfo->mergeopfamilies == NIL)
+			return 0;
+		most = Max(most, distinct < 0 ? -distinct * index->rel->tuples : distinct);
+	}
+	return most >= 1 ? index->rel->tuples / most : 0;
+}
+
+void
+hwc_doubt_composite_look_ups(RelOptInfo *rel, Oid table)
+{
+	ListCell *cell;
+
+	foreach(cell, rel->pathlist)
+	{
+		IndexPath *path = lfirst(cell);
+		double rows;
+
+		if (!IsA(path, IndexPath) || path->path.param_info == NULL || path->indexinfo->unique ||
+			list_length(path->indexclauses) < 2)
+			continue;
+
+		/* As in the model, the truth is taken to lie between the two extremes. */
+		rows = Max(path->indexselectivity * rel->tuples, 1);
+		path->path.total_cost += Max(sqrt(rows * rows_if_related(path, table)) - rows, 0) *
+								 (random_page_cost + cpu_index_tuple_cost);
+	}
 }

@@ -93,16 +93,18 @@ hwc_expiry_start_run(const QueryDesc *query)
 	runs[latest_run].began = hwc_now();
 }
 
-/* 0 if its start has been overwritten. */
+/* Returns the run's time, or 0 if its start has been overwritten. */
 static double
-duration_of(const QueryDesc *query)
+end_timing(const QueryDesc *query)
 {
 	for (int back = 0; back < MAX_NESTED_RUNS; back++)
 	{
 		int r = (latest_run + MAX_NESTED_RUNS - back) % MAX_NESTED_RUNS;
 
-		if (runs[r].query == query)
-			return (double) (hwc_now() - runs[r].began);
+		if (runs[r].query != query)
+			continue;
+		runs[r].query = NULL;
+		return (double) (hwc_now() - runs[r].began);
 	}
 	return 0;
 }
@@ -115,7 +117,7 @@ hwc_expiry_end_run(const QueryDesc *query)
 	double ns;
 
 	if (lifetime == NULL || (query->estate->es_top_eflags & EXEC_FLAG_EXPLAIN_ONLY) ||
-		(ns = duration_of(query)) < SHORT_RUN_NS || !hwc_arena_create())
+		(ns = end_timing(query)) < SHORT_RUN_NS || !hwc_arena_create())
 		return;
 	shape = ((const PlanInvalItem *) llast(query->plannedstmt->invalItems))->hashValue;
 	hwc_history_add_run(history_id(shape), ns);

@@ -10,6 +10,7 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "optimizer/cost.h"
 #include "utils/rel.h"
 
 #include "cache/reader.h"
@@ -51,8 +52,10 @@ largest_cacheable_table(const PlannedStmt *statement)
 void
 hwc_view_cache(HwcChoice *choice)
 {
-	choice->cache =
-		(HwcCacheView){.outlook = choice->planning->outlook, .fill_limit_ns = choice->stock_ns};
+	int processes = choice->stock->parallelModeNeeded ? max_parallel_workers_per_gather + 1 : 1;
+
+	choice->cache = (HwcCacheView){.outlook = choice->planning->outlook,
+								   .fill_limit_ns = choice->stock_ns * processes};
 	if (choice->cache.outlook == NULL || !hwc_cache_enabled || hwc_cache_size == 0 || hwc_force ||
 		choice->planning_ns > HWC_MAX_PLANNING_SHARE * choice->stock_ns)
 		return;
@@ -82,6 +85,7 @@ try_cache_for(HwcChoice *choice, const Query *query, int *budget)
 						  .cache = choice->cache,
 						  .largest_table = choice->largest_table};
 	HwcCandidate candidate;
+	bool is_too_slow_to_fill;
 
 	if (!take_cache_planning(choice, budget))
 		return;
@@ -89,18 +93,26 @@ try_cache_for(HwcChoice *choice, const Query *query, int *budget)
 	if (candidate.statement == NULL)
 		return;
 
-	/* If filling was too much to ask, what is cached already may still help. */
-	if (candidate.statement != choice->best.statement && candidate.next_price > choice->stock_ns &&
-		hwc_fills_cache(candidate) && take_cache_planning(choice, budget))
-	{
-		leaning.cache.moment = HWC_CACHE_AS_IT_IS;
-		candidate = hwc_try_leaning(choice, query, leaning, name);
-	}
+	is_too_slow_to_fill = candidate.statement != choice->best.statement &&
+						  hwc_fills_cache(candidate) && candidate.next_price > choice->stock_ns;
+
+	/* Workers may pay in a long plan, or else in the run that fills the cache. */
 	if (leaning.serial && choice->stock->parallelModeNeeded &&
-		candidate.price > WORKER_STARTS_TO_GAIN * hwc_figures()->values[HWC_FIG_WORKER_START] &&
+		(is_too_slow_to_fill ||
+		 candidate.price > WORKER_STARTS_TO_GAIN * hwc_figures()->values[HWC_FIG_WORKER_START]) &&
 		take_cache_planning(choice, budget))
 	{
-		leaning.serial = false;
+		HwcLeaning parallel = leaning;
+
+		parallel.serial = false;
+		hwc_try_leaning(choice, query, parallel, name);
+	}
+
+	/* If filling was too much to ask, what is cached already may still help. */
+	if (is_too_slow_to_fill && !choice->prices.counts_on_cache &&
+		take_cache_planning(choice, budget))
+	{
+		leaning.cache.moment = HWC_CACHE_AS_IT_IS;
 		hwc_try_leaning(choice, query, leaning, name);
 	}
 }

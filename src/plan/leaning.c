@@ -116,13 +116,16 @@ offer_cached_scan(PlannerInfo *root, RelOptInfo *rel, Oid table)
 }
 
 static void
-add_scan_paths(PlannerInfo *root, RelOptInfo *rel, Index rti, RangeTblEntry *entry)
+adjust_paths(PlannerInfo *root, RelOptInfo *rel, Index rti, RangeTblEntry *entry)
 {
-	if (cache_leaning != NULL && hwc_assume_foreign_keys(root, rel))
-		cache_leaning->has_raised_estimates = true;
-	if (cache_leaning != NULL && enable_seqscan && entry->rtekind == RTE_RELATION && !entry->inh &&
-		entry->tablesample == NULL && bms_is_empty(rel->lateral_relids) && !IS_DUMMY_REL(rel))
-		offer_cached_scan(root, rel, entry->relid);
+	if (cache_leaning != NULL && entry->rtekind == RTE_RELATION && !IS_DUMMY_REL(rel))
+	{
+		cache_leaning->has_raised_estimates |= hwc_assume_foreign_keys(root, rel);
+		hwc_doubt_composite_look_ups(rel, entry->relid);
+		if (enable_seqscan && !entry->inh && entry->tablesample == NULL &&
+			bms_is_empty(rel->lateral_relids))
+			offer_cached_scan(root, rel, entry->relid);
+	}
 	if (previous_pathlist_hook)
 		previous_pathlist_hook(root, rel, rti, entry);
 }
@@ -221,5 +224,5 @@ void
 hwc_leaning_init(void)
 {
 	previous_pathlist_hook = set_rel_pathlist_hook;
-	set_rel_pathlist_hook = add_scan_paths;
+	set_rel_pathlist_hook = adjust_paths;
 }

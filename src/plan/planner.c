@@ -75,22 +75,31 @@ hooks_leave_plans_alone(void)
 		   other_hooks_only_observe();
 }
 
+/* A report is about hwc's nodes, and hwc_fdw's server puts one of its own on top. */
+static bool
+may_run_core_nodes(const HwcPlanning *planning)
+{
+	return !hwc_force && planning->text != NULL && !hwc_refusals_are_heard() &&
+		   !(planning->options & HWC_CURSOR_OPT_BATCHES);
+}
+
+/* Only a plan that is used once is given the values of its parameters. */
+static bool
+is_expected_brief(const HwcPlanning *planning, const PlannedStmt *statement)
+{
+	return planning->parameters && may_run_core_nodes(planning) &&
+		   hwc_expect_brief(statement, planning->text);
+}
+
 /* Replaces the nodes of core's plan, or of a better one. */
 static PlannedStmt *
 accelerate(HwcPlanning *planning, PlannedStmt *first)
 {
-	/* A report is about hwc's nodes, and hwc_fdw's server puts one of its own on top. */
-	bool may_fall_back = !hwc_force && planning->text != NULL && !hwc_refusals_are_heard() &&
-						 !(planning->options & HWC_CURSOR_OPT_BATCHES);
+	bool may_fall_back = may_run_core_nodes(planning) && hooks_leave_plans_alone();
 	PlannedStmt *chosen = first;
 	PlannedStmt *stock;
 
-	/* Only a plan that is used once is given the values of its parameters. */
-	if (may_fall_back && planning->parameters && hwc_expect_brief(first, planning->text))
-		return first;
-
 	planning->outlook = hwc_outlook_for(first);
-	may_fall_back = may_fall_back && hooks_leave_plans_alone();
 	stock = may_fall_back || planning->query ? hwc_copy_nodes(first) : NULL;
 	if (planning->query)
 		chosen = hwc_choose_plan(planning, first, stock);
@@ -120,7 +129,8 @@ plan_query(Query *query, const char *text, int options, ParamListInfo parameters
 	statement = (previous_planner_hook ? previous_planner_hook
 									   : standard_planner)(query, text, options, parameters);
 
-	is_cheap = hwc_enabled && !hwc_force && hwc_is_too_cheap(statement);
+	is_cheap = hwc_enabled && !hwc_force &&
+			   (hwc_is_too_cheap(statement) || is_expected_brief(&planning, statement));
 	if (shape)
 		shape->cheap_plans = is_cheap ? Min(shape->cheap_plans + 1, CHEAP_PLANS_TO_SKIP_COPY) : 0;
 

@@ -26,7 +26,7 @@ TABLES = f"""CREATE EXTENSION IF NOT EXISTS hwc;
 LIKES_INDEXES = "SET random_page_cost = 0.2; SET cpu_index_tuple_cost = 0.001"
 
 RANGE = "SELECT sum(price) FROM sale WHERE k < 6000"
-JOIN = "SELECT sum(price) FROM item JOIN sale USING (k) WHERE brand < 2"
+JOIN = "SELECT sum(price) FROM item JOIN sale USING (k) WHERE brand < 1"
 
 
 def setUpModule():

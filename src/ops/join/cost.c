@@ -11,7 +11,7 @@
 #include "ops/join/join.h"
 
 /* The share of rows without a match that a key filter lets through. */
-#define FALSE_POSITIVES 0.05
+#define FALSE_POSITIVES 0.02
 
 /* "inner" returns the table's rows, and "shared" says that all processes fill one table. */
 static HwcBuildFigures
@@ -47,8 +47,6 @@ predict_probe_side(HwcWork *work, List *clauses, double kept)
 	if (kept < 1)
 		request.filtered_columns = hwc_attributes_of((Node *) clauses, OUTER_VAR);
 	return (HwcProbeFigures){.rows = hwc_predict_child(work, outer, request),
-							 .filtered =
-								 kept < 1 ? request.loops * request.fraction * outer->plan_rows : 0,
 							 .in_order = hwc_column_order(work->predictor, work->plan, key),
 							 .width = outer->plan_width,
 							 .columns = list_length(outer->targetlist)};

@@ -92,7 +92,7 @@ predict_cached_values(HwcWork *work, const HwcScanNeeds *needs, double tuples)
 
 	hwc_formula_execute(work->formula,
 						tuples * encoded + left * count_columns(decoded, needs) +
-							passed * list_length(needs->keys) +
+
 							work->rows * count_columns(outputs, needs),
 						"cached values", HWC_FIG_CACHED_VALUE);
 	hwc_predict_conditions(work, decoded, left, passed);
