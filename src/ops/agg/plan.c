@@ -158,9 +158,14 @@ objection(Plan *plan)
 static Plan *
 prepare(Plan *plan, const HwcPlace *place)
 {
+	Plan *regrouped;
+
 	if (IsA(plan, Agg) && ((Agg *) plan)->groupingSets != NIL)
 		hwc_aggregate_before_sets((Agg *) plan, place);
-	return hwc_group_without_sort(plan, place);
+	regrouped = hwc_group_without_sort(plan, place);
+	if (regrouped == plan && IsA(plan, Agg) && ((Agg *) plan)->groupingSets == NIL)
+		hwc_aggregate_in_workers((Agg *) plan, place);
+	return regrouped;
 }
 
 static bool

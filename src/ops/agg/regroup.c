@@ -24,6 +24,7 @@
 #include "settings.h"
 
 #define MIN_ROWS_PER_GROUP 2
+#define MIN_ROWS_PER_GATHERED_GROUP 16
 #define MAX_NARROW_ROW_BYTES 128
 #define MIN_SHARE_BYTES ((Size) 256 << 10)
 #define BYTES_PER_VALUE 32
@@ -56,6 +57,35 @@ unsorted_input(Plan *plan)
 	scan->scan.plan.parallel_aware = false;
 	scan->scan.plan.plan_rows = plan->plan_rows;
 	return &scan->scan.plan;
+}
+
+/*
+ * The same rows from the workers, through a Gather, or NULL.  That leaves all of the grouping to
+ * the leader, which is safe only if it has few groups and no values to sort.
+ */
+static Plan *
+gathered_input(const Agg *agg, List *aggrefs)
+{
+	const GatherMerge *merge = (const GatherMerge *) outerPlan(agg);
+	Gather *gather;
+	ListCell *cell;
+
+	if (!IsA(merge, GatherMerge) || !is_removable_sort(outerPlan(merge)) ||
+		(double) agg->numGroups * MIN_ROWS_PER_GATHERED_GROUP > merge->plan.plan_rows ||
+		agg->aggsplit != AGGSPLIT_SIMPLE)
+		return NULL;
+	foreach(cell, aggrefs)
+		if (hwc_agg_sorts_values(lfirst(cell), AGG_HASHED))
+			return NULL;
+
+	gather = makeNode(Gather);
+	*gather = (Gather){.plan = merge->plan,
+					   .num_workers = merge->num_workers,
+					   .rescan_param = merge->rescan_param,
+					   .initParam = merge->initParam};
+	NodeSetTag(gather, T_Gather);
+	gather->plan.lefttree = outerPlan(outerPlan(merge));
+	return &gather->plan;
 }
 
 static const Sort *
@@ -242,11 +272,14 @@ hwc_group_without_sort(Plan *plan, const HwcPlace *place)
 	Agg *agg;
 
 	if (!(IsA(plan, Agg) || IsA(plan, Group) || IsA(plan, Unique)) || !enable_hashagg ||
-		(input = unsorted_input(outerPlan(plan))) == NULL || (agg = as_agg(plan)) == NULL ||
-		!hwc_agg_is_supported(agg))
+		!(IsA(outerPlan(plan), Sort) || IsA(outerPlan(plan), GatherMerge)) ||
+		(agg = as_agg(plan)) == NULL || !hwc_agg_is_supported(agg))
 		return plan;
 
 	aggrefs = hwc_find_aggrefs((Node *) hwc_plan_expressions(plan));
+	if ((input = unsorted_input(outerPlan(plan))) == NULL &&
+		(input = gathered_input(agg, aggrefs)) == NULL)
+		return plan;
 	foreach(cell, aggrefs)
 		any_distinct |= lfirst_node(Aggref, cell)->aggdistinct != NIL;
 	if (depends_on_order(plan, agg, aggrefs) || (agg->numCols == 0 && !any_distinct))

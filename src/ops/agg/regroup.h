@@ -13,7 +13,11 @@
  */
 extern Plan *hwc_group_without_sort(Plan *plan, const HwcPlace *place);
 
-/* Puts a partial aggregation below a node with grouping sets, if that is exact and pays. */
+/* split.c.  Puts a partial aggregation below a node with grouping sets, if that is exact and pays.
+ */
 extern void hwc_aggregate_before_sets(Agg *agg, const HwcPlace *place);
+
+/* The same below the Sort and the Gather Merge that feed a grouping without sets. */
+extern void hwc_aggregate_in_workers(Agg *agg, const HwcPlace *place);
 
 #endif

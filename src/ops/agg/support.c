@@ -101,9 +101,13 @@ hwc_agg_sorts_values(const Aggref *aggref, AggStrategy strategy)
 bool
 hwc_has_computed_key(const Agg *agg)
 {
+	const Plan *plan = outerPlan(agg);
+
+	/* An Append computes nothing, and its members compute much the same. */
+	while (IsA(plan, Append) && ((const Append *) plan)->appendplans != NIL)
+		plan = linitial(((const Append *) plan)->appendplans);
 	for (int k = 0; k < agg->numCols; k++)
 	{
-		const Plan *plan = outerPlan(agg);
 		const Expr *key = list_nth_node(TargetEntry, plan->targetlist, agg->grpColIdx[k] - 1)->expr;
 
 		if (IsA(key, FuncExpr) || IsA(key, OpExpr) || IsA(key, CaseExpr) || IsA(key, CoerceViaIO))

@@ -1,19 +1,24 @@
 /*
- * regroup_sets.c
- *	  Aggregates the input of ROLLUP, CUBE and GROUPING SETS once, by all their keys together.
+ * split.c
+ *	  Puts a hashed partial aggregation below one of core's, which then only combines its states.
  *
- * Core's node then only combines those groups' states, as it would the states from
- * parallel workers.  So GROUPING(), empty sets and the order of rows remain its work.
+ * The input of ROLLUP, CUBE and GROUPING SETS is aggregated once, by all their keys together.
+ * GROUPING(), empty sets and the order of rows remain core's work.  Parallel workers that would
+ *sort their rows for a grouping in the leader sort their groups instead.
+ *
  * The new node keeps every column of the input in its place, and appends the states.
  */
 #include "postgres.h"
 
 #include "access/htup_details.h"
 #include "catalog/pg_aggregate.h"
+#include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
+#include "optimizer/clauses.h"
 #include "optimizer/cost.h"
+#include "optimizer/optimizer.h"
 #include "optimizer/planner.h"
 #include "utils/syscache.h"
 
@@ -110,16 +115,14 @@ fill_target_list(Agg *partial, Agg *final)
 	}
 }
 
+/* "is_sorted" says that under a LIMIT core would not evaluate the aggregates for all rows. */
 static bool
-can_split(Agg *agg, const HwcGroupingSets *sets, const HwcPlace *place)
+can_split(Agg *agg, bool is_sorted, const HwcPlace *place)
 {
 	List *aggrefs = hwc_find_aggrefs((Node *) hwc_plan_expressions(&agg->plan));
 	ListCell *cell;
 
-	/* The rows may be in order without a Sort, and under a LIMIT not all of them are evaluated. */
-	if (sets->need_order &&
-		(!IsA(outerPlan(agg), Sort) ||
-		 (hwc_may_be_stopped(place) && !hwc_expr_is_harmless((Node *) aggrefs))))
+	if (is_sorted && hwc_may_be_stopped(place) && !hwc_expr_is_harmless((Node *) aggrefs))
 		return false;
 	foreach(cell, aggrefs)
 		if (!can_combine(lfirst(cell)))
@@ -128,45 +131,119 @@ can_split(Agg *agg, const HwcGroupingSets *sets, const HwcPlace *place)
 		   !hwc_uses_special_columns((Node *) hwc_plan_expressions(&agg->plan));
 }
 
-void
-hwc_aggregate_before_sets(Agg *agg, const HwcPlace *place)
+/*
+ * Completes "partial", which has its keys, its input and its parameters, and makes "agg" its final
+ * stage.  Returns false, with "agg" as it was, if that would not pay.
+ */
+static bool
+split(Agg *agg, Agg *partial, double groups, const HwcPlace *place)
 {
-	Plan *sort = IsA(outerPlan(agg), Sort) ? outerPlan(agg) : NULL;
-	Plan *input = outerPlan(sort ? sort : &agg->plan);
-	HwcGroupingSets sets = hwc_grouping_sets(agg);
-	Agg *partial = sets.keys;
+	Plan *input = outerPlan(partial);
 	Agg final = *agg;
-	double groups = Min(sets.finest_groups, input->plan_rows);
 
-	if (partial->numCols == 0 || !can_split(agg, &sets, place) || (sort && sort->initPlan != NIL))
-		return;
-
-	partial->plan = agg->plan;
-	partial->plan.lefttree = input;
+	groups = Min(groups, input->plan_rows);
 	if (!hwc_force &&
 		(!hwc_rows_repay_setup(input->plan_rows) ||
 		 (groups * MIN_ROWS_PER_GROUP > input->plan_rows && !hwc_has_computed_key(partial))))
-		return;
+		return false;
 
 	partial->plan.qual = partial->plan.initPlan = NIL;
 	partial->plan.startup_cost = partial->plan.total_cost = input->total_cost;
 	partial->plan.plan_rows = groups;
-	partial->plan.extParam = partial->aggParams = agg->plan.allParam;
+	partial->plan.extParam = partial->aggParams = partial->plan.allParam;
 	partial->aggstrategy = AGG_HASHED;
 	partial->aggsplit = AGGSPLIT_INITIAL_SERIAL;
 	partial->numGroups = (long) Min(groups, (double) PG_INT32_MAX);
 	fill_target_list(partial, &final);
 	if (!hwc_agg_is_supported(partial))
-		return;
+		return false;
 
 	hwc_survey_insert(place->survey, &partial->plan, input);
 	*agg = final;
 	agg->aggsplit = AGGSPLIT_FINAL_DESERIAL;
-	outerPlan(sort ? sort : &agg->plan) = &partial->plan;
-	if (sort)
+	return true;
+}
+
+static void
+pass_groups_through(Plan *plan, Plan *child)
+{
+	plan->lefttree = child;
+	plan->targetlist = hwc_references_to(child->targetlist, OUTER_VAR);
+	plan->plan_width = child->plan_width;
+}
+
+void
+hwc_aggregate_before_sets(Agg *agg, const HwcPlace *place)
+{
+	Plan *sort = IsA(outerPlan(agg), Sort) ? outerPlan(agg) : NULL;
+	HwcGroupingSets sets = hwc_grouping_sets(agg);
+	Agg *partial = sets.keys;
+
+	/* The rows may be in order without a Sort. */
+	if (partial->numCols == 0 || (sort ? sort->initPlan != NIL : sets.need_order) ||
+		!can_split(agg, sets.need_order, place))
+		return;
+
+	partial->plan = agg->plan;
+	partial->plan.lefttree = outerPlan(sort ? sort : &agg->plan);
+	if (!split(agg, partial, sets.finest_groups, place))
+		return;
+	if (sort == NULL)
 	{
-		sort->targetlist = hwc_references_to(partial->plan.targetlist, OUTER_VAR);
-		sort->plan_rows = groups;
-		sort->extParam = sort->allParam = agg->plan.allParam;
+		outerPlan(agg) = &partial->plan;
+		return;
 	}
+	pass_groups_through(sort, &partial->plan);
+	sort->plan_rows = partial->plan.plan_rows;
+	sort->extParam = sort->allParam = agg->plan.allParam;
+}
+
+static bool
+workers_may_aggregate(Agg *agg)
+{
+	Query *calls = makeNode(Query);
+
+	calls->havingQual = (Node *) hwc_find_aggrefs((Node *) hwc_plan_expressions(&agg->plan));
+	return max_parallel_hazard(calls) == PROPARALLEL_SAFE && !contain_subplans(calls->havingQual) &&
+		   !contain_volatile_functions(calls->havingQual);
+}
+
+static bool
+sorts_only_by_keys(const Sort *sort, const Agg *agg)
+{
+	Bitmapset *keys = NULL;
+
+	for (int k = 0; k < agg->numCols; k++)
+		keys = bms_add_member(keys, agg->grpColIdx[k]);
+	for (int c = 0; c < sort->numCols; c++)
+		if (!bms_is_member(sort->sortColIdx[c], keys))
+			return false;
+	return true;
+}
+
+void
+hwc_aggregate_in_workers(Agg *agg, const HwcPlace *place)
+{
+	Plan *gather = outerPlan(agg);
+	Plan *sort = outerPlan(gather);
+	Agg *partial;
+
+	if (agg->aggstrategy != AGG_SORTED || agg->numCols == 0 || !IsA(gather, GatherMerge) ||
+		!IsA(sort, Sort) || sort->initPlan != NIL || !equal(gather->targetlist, sort->targetlist) ||
+		!sorts_only_by_keys((Sort *) sort, agg) || !can_split(agg, true, place) ||
+		!workers_may_aggregate(agg))
+		return;
+
+	/* The Sort's parameters include the one by which the workers' part of the plan is rescanned. */
+	partial = makeNode(Agg);
+	*partial = *agg;
+	partial->plan.lefttree = outerPlan(sort);
+	partial->plan.allParam = sort->allParam;
+	partial->plan.parallel_safe = true;
+	if (!split(agg, partial, (double) agg->numGroups, place))
+		return;
+	pass_groups_through(sort, &partial->plan);
+	pass_groups_through(gather, sort);
+	gather->plan_rows *= partial->plan.plan_rows / sort->plan_rows;
+	sort->plan_rows = partial->plan.plan_rows;
 }
