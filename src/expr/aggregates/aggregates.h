@@ -170,7 +170,7 @@ hwc_agg_state_bytes(const AggState *context)
 /* choose.c */
 extern const HwcAggKernel *hwc_agg_kernel_for(const Aggref *aggref, int *variant);
 
-/* Does the aggregate have a kernel when it is not split?  A final stage never uses one. */
+/* Does the aggregate have a kernel when it is not split?  Few final stages use one. */
 extern bool hwc_agg_has_kernel(const Aggref *aggref);
 
 /* Might the result depend on the order of the rows? */
@@ -211,6 +211,7 @@ extern const HwcAggKernel hwc_decimal_extreme_kernel;
 #define HWC_DECIMAL_INTEGER_INPUT 0x01
 #define HWC_DECIMAL_SQUARES 0x02
 extern const HwcAggKernel hwc_decimal_sum_kernel;
+extern const HwcAggKernel hwc_decimal_combining_kernel; /* the final stage of the above */
 extern const HwcAggKernel hwc_decimal_squares_kernel;
 
 /* core.c */

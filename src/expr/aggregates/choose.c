@@ -46,14 +46,14 @@ static const struct
 	{F_NUMERIC_LARGER, &hwc_decimal_extreme_kernel, HWC_EXTREME_MAXIMUM},
 };
 
-const HwcAggKernel *
-hwc_agg_kernel_for(const Aggref *aggref, int *variant)
+static const HwcAggKernel *
+unsplit_kernel(const Aggref *aggref, int *variant)
 {
 	HeapTuple tuple;
 	Oid function;
 	const HwcType *type;
 
-	if (aggref->aggfnoid >= FirstGenbkiObjectId || DO_AGGSPLIT_COMBINE(aggref->aggsplit))
+	if (aggref->aggfnoid >= FirstGenbkiObjectId)
 		return &hwc_core_kernel;
 
 	tuple = SearchSysCache1(AGGFNOID, ObjectIdGetDatum(aggref->aggfnoid));
@@ -77,20 +77,24 @@ hwc_agg_kernel_for(const Aggref *aggref, int *variant)
 	return &hwc_extreme_kernel;
 }
 
-static const HwcAggKernel *
-unsplit_kernel(const Aggref *aggref)
+const HwcAggKernel *
+hwc_agg_kernel_for(const Aggref *aggref, int *variant)
 {
-	Aggref unsplit = *aggref;
-	int variant;
+	const HwcAggKernel *kernel = unsplit_kernel(aggref, variant);
 
-	unsplit.aggsplit = AGGSPLIT_SIMPLE;
-	return hwc_agg_kernel_for(&unsplit, &variant);
+	if (!DO_AGGSPLIT_COMBINE(aggref->aggsplit))
+		return kernel;
+	return kernel == &hwc_decimal_sum_kernel && DO_AGGSPLIT_DESERIALIZE(aggref->aggsplit)
+			   ? &hwc_decimal_combining_kernel
+			   : &hwc_core_kernel;
 }
 
 bool
 hwc_agg_has_kernel(const Aggref *aggref)
 {
-	return unsplit_kernel(aggref) != &hwc_core_kernel;
+	int variant;
+
+	return unsplit_kernel(aggref, &variant) != &hwc_core_kernel;
 }
 
 bool
@@ -100,8 +104,9 @@ hwc_agg_order_matters(const Aggref *aggref)
 	HeapTuple tuple = SearchSysCache1(AGGFNOID, ObjectIdGetDatum(aggref->aggfnoid));
 	bool extreme = HeapTupleIsValid(tuple) && aggref->aggfnoid < FirstGenbkiObjectId &&
 				   OidIsValid(((Form_pg_aggregate) GETSTRUCT(tuple))->aggsortop);
+	int variant;
 
 	if (HeapTupleIsValid(tuple))
 		ReleaseSysCache(tuple);
-	return !extreme && unsplit_kernel(aggref)->order_matters;
+	return !extreme && unsplit_kernel(aggref, &variant)->order_matters;
 }

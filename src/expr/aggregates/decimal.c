@@ -31,6 +31,16 @@ typedef struct DecimalSum
 
 #define SCALE_BITS 8
 
+/* In a serialised state: the bytes before and after the digits, and the last of those: see
+ * serialize() */
+#define HEAD_BYTES 24
+#define TAIL_BYTES 36
+#define SPECIALS_BYTES 24
+#define NEGATIVE 0x4000
+
+/* So many digits of base 10000 are always in range. */
+#define MAX_DIGITS 9
+
 static inline int64
 count_of(const DecimalSum *state)
 {
@@ -48,7 +58,7 @@ scale_of(const DecimalSum *state)
  * leaves the state unchanged.
  */
 HWC_INLINE bool
-add(DecimalSum *state, int128 value, int scale, int count, bool squares)
+add(DecimalSum *state, int128 value, int scale, int64 count, bool squares)
 {
 	int128 sum = state->sum;
 	int128 sum_of_squares = squares ? state->squares : 0;
@@ -106,6 +116,9 @@ add_through_core(HwcTransition *transition, HwcAggRows *rows, int row)
 	transition->advance->args[1] = (NullableDatum){column->values[row], false};
 
 	caller = MemoryContextSwitchTo(per_row);
+	if (transition->combining)
+		transition->advance->args[1] =
+			hwc_core_call(transition, transition->deserialize, transition->advance->args[1]);
 	hwc_core_advance(transition, state->rest);
 	MemoryContextSwitchTo(caller);
 	MemoryContextReset(per_row);
@@ -214,12 +227,12 @@ send_decimal(StringInfo buffer, int128 value, int scale, HwcScratch *scratch)
 {
 	HwcNumericParts parts = hwc_numeric_parts(hwc_decimal_to_numeric(value, scale, scratch));
 
-	pq_sendint32(buffer, parts.ndigits);
-	pq_sendint32(buffer, parts.weight);
-	pq_sendint32(buffer, parts.negative ? 0x4000 : 0);
-	pq_sendint32(buffer, parts.scale);
+	pq_writeint32(buffer, parts.ndigits);
+	pq_writeint32(buffer, parts.weight);
+	pq_writeint32(buffer, parts.negative ? NEGATIVE : 0);
+	pq_writeint32(buffer, parts.scale);
 	for (int d = 0; d < parts.ndigits; d++)
-		pq_sendint16(buffer, HWC_LOAD_AS(uint16, parts.digits + d * sizeof(int16)));
+		pq_writeint16(buffer, HWC_LOAD_AS(uint16, parts.digits + d * sizeof(int16)));
 }
 
 /* Writes the 128-bit state as the aggregate's own serial function would. */
@@ -232,7 +245,7 @@ serialize(const HwcTransition *transition, const DecimalSum *state, HwcScratch *
 
 	if (count_of(state) == 0)
 		return (NullableDatum){.isnull = true};
-	pq_sendint64(&buffer, count_of(state));
+	pq_writeint64(&buffer, count_of(state));
 	send_decimal(&buffer, state->sum, scale_of(state), scratch);
 	if (transition->variant & HWC_DECIMAL_SQUARES)
 		send_decimal(&buffer, state->squares, 2 * scale_of(state), scratch);
@@ -244,12 +257,79 @@ serialize(const HwcTransition *transition, const DecimalSum *state, HwcScratch *
 	if (transition->serial_function == F_NUMERIC_AVG_SERIALIZE ||
 		transition->serial_function == F_NUMERIC_SERIALIZE)
 	{
-		pq_sendint32(&buffer, scale_of(state));
-		pq_sendint64(&buffer, 1);
+		pq_writeint32(&buffer, scale_of(state));
+		pq_writeint64(&buffer, 1);
 		for (int special = 0; special < 3; special++)
-			pq_sendint64(&buffer, 0);
+			pq_writeint64(&buffer, 0);
 	}
 	return (NullableDatum){PointerGetDatum(pq_endtypsend(&buffer))};
+}
+
+static uint64
+take_integer(const char **bytes, int size)
+{
+	const char *start = *bytes;
+
+	*bytes += size;
+	return size == 2   ? pg_ntoh16(HWC_LOAD_AS(uint16, start))
+		   : size == 4 ? pg_ntoh32(HWC_LOAD_AS(uint32, start))
+					   : pg_ntoh64(HWC_LOAD_AS(uint64, start));
+}
+
+/*
+ * Adds a serialised state without squares.  It may come from another server, so anything that is
+ * unusual returns false, for core to deal with.
+ */
+static bool
+add_serialized(const HwcTransition *transition, DecimalSum *state, Datum serialized)
+{
+	const char *bytes = VARDATA_ANY(DatumGetPointer(serialized));
+	Size size = VARSIZE_ANY_EXHDR(DatumGetPointer(serialized));
+	Size tail = transition->serial_function == F_NUMERIC_AVG_SERIALIZE ? TAIL_BYTES : 0;
+	uint64 count, ndigits, sign, scale;
+	int64 exponent; /* of ten, by which the digits fall short of the scaled integer */
+	int128 sum = 0;
+
+	if (hwc_is_toasted(serialized) || size < HEAD_BYTES)
+		return false;
+	count = take_integer(&bytes, 8);
+	ndigits = take_integer(&bytes, 4);
+	exponent = 4 * ((int32) take_integer(&bytes, 4) + 1 - (int64) ndigits);
+	sign = take_integer(&bytes, 4);
+	scale = take_integer(&bytes, 4);
+	exponent = ndigits > 0 ? exponent + (int64) scale : 0;
+	if (count > PG_UINT32_MAX || ndigits > MAX_DIGITS || size != HEAD_BYTES + 2 * ndigits + tail ||
+		(sign & ~NEGATIVE) != 0 || scale > HWC_MAX_SCALE || exponent < -3 ||
+		exponent > HWC_MAX_SCALE)
+		return false;
+
+	for (uint64 d = 0; d < ndigits; d++)
+	{
+		int unused = d == ndigits - 1 ? (int) Max(-exponent, 0) : 0;
+		uint32 digit = (uint32) take_integer(&bytes, 2);
+		uint32 unit = (uint32) hwc_powers_of_ten[unused];
+
+		if (digit > 9999 || digit % unit != 0)
+			return false;
+		sum = sum * hwc_powers_of_ten[4 - unused] + digit / unit;
+	}
+	for (Size at = tail - Min(tail, SPECIALS_BYTES); at < tail; at += sizeof(int64))
+		if (HWC_LOAD_AS(int64, bytes + at) != 0)
+			return false;
+	if (exponent > 0 && !hwc_decimal_rescale(&sum, (int) exponent))
+		return false;
+	return count == 0 || add(state, sign ? -sum : sum, (int) scale, (int64) count, false);
+}
+
+static void
+combine_sums(HwcTransition *transition, HwcAggRows *rows)
+{
+	const Datum *values = rows->columns[transition->args[0]].values;
+
+	HWC_FOR_EACH_VALUE(DecimalSum, transition, rows, {
+		if (!add_serialized(transition, state, values[i]))
+			add_through_core(transition, rows, i);
+	});
 }
 
 static NullableDatum export(HwcTransition *transition, void *memory, HwcScratch *scratch)
@@ -316,6 +396,11 @@ const HwcAggKernel hwc_decimal_sum_kernel = {.state_size = offsetof(DecimalSum, 
 											 .export = export,
 											 .finish = finish,
 											 .finish_scaled = finish_scaled};
+const HwcAggKernel hwc_decimal_combining_kernel = {.state_size = offsetof(DecimalSum, squares),
+												   .update = combine_sums,
+												   .export = export,
+												   .finish = finish,
+												   .finish_scaled = finish_scaled};
 const HwcAggKernel hwc_decimal_squares_kernel = {.state_size = sizeof(DecimalSum),
 												 .update = update_squares,
 												 .export = export,

@@ -18,23 +18,30 @@
 #include "settings.h"
 
 static bool
-suits_batches(Agg *agg, List *aggrefs)
+suits_batches(Agg *agg, List *aggrefs, const HwcPlace *place)
 {
 	Plan *child = outerPlan(agg);
 	bool any_kernel = false;
+	bool combines_sums = false;
 	ListCell *cell;
 
 	foreach(cell, aggrefs)
 	{
 		const Aggref *aggref = lfirst(cell);
+		int variant;
 
 		/* With presorted values, core's DISTINCT only has to compare neighbours. */
 		if (aggref->aggdistinct != NIL && HWC_IS_PRESORTED(aggref))
 			return false;
 		any_kernel |= (hwc_agg_has_kernel(aggref) && !DO_AGGSPLIT_COMBINE(agg->aggsplit)) ||
 					  hwc_agg_sorts_values(aggref, agg->aggstrategy);
+		combines_sums |= hwc_agg_kernel_for(aggref, &variant) == &hwc_decimal_combining_kernel;
 	}
 
+	/* Core takes so long to read a sum's state that collecting its rows pays. */
+	if (combines_sums && hwc_rows_repay_setup(child->plan_rows) && !place->lazy &&
+		!hwc_may_be_stopped(place))
+		return true;
 	if (agg->aggstrategy == AGG_SORTED)
 		return any_kernel && hwc_may_give_batches(child);
 
@@ -87,7 +94,7 @@ refusal_of(Agg *agg, const HwcGroupingSets *sets, List *aggrefs, const HwcPlace 
 		return "working ahead could raise an error that core would not";
 	if (sets->sets)
 		return sets_refusal(agg, sets, aggrefs);
-	if (!hwc_force && !suits_batches(agg, aggrefs))
+	if (!hwc_force && !suits_batches(agg, aggrefs, place))
 		return "none of its aggregates gains from batches";
 
 	/* Grouping by no column gives no row for no input, unlike a plain aggregate. */

@@ -26,11 +26,18 @@ SETTINGS = """
 
 GROUPED = "SELECT (t.id + length(name)) / 500, {} FROM t JOIN u USING (k) GROUP BY 1 {}"
 
+# Their sums have all kinds of serialised states, which the leader combines.
+TERMS = [
+    "id::int8 * -100000000", "round(price - 122, id / 3000)", "price * 1e33", "price * 1e-37", "0.000",
+    "CASE WHEN id > 9000 THEN 1e8 END", "CASE id WHEN 77 THEN 'NaN' WHEN 7777 THEN 'Infinity' ELSE 0.5 END",
+]  # fmt: skip
+
 # The query, and whether the workers must aggregate
 QUERIES = [
     (GROUPED.format("count(*), sum(price), avg(id), max(name)", "ORDER BY 1"), True),
     (GROUPED.format("min(price) FILTER (WHERE k > 5)", "HAVING sum(k) > 9 ORDER BY 1 DESC LIMIT 7"), True),
     (GROUPED.format("sum((doc->>'value')::numeric)", "ORDER BY 1"), True),
+    *((GROUPED.format(f"sum({term}), avg({term})", "ORDER BY 1"), True) for term in TERMS),
     (GROUPED.format("sum(100 / (29000 - id))", "ORDER BY 1 LIMIT 3"), False),
     (GROUPED.format("sum(in_leader(id))", "ORDER BY 1"), False),
     (GROUPED.format("max((SELECT 1))", "ORDER BY 1"), False),
