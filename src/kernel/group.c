@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "kernel/arith.h"
+#include "kernel/flags.h"
 #include "kernel/group.h"
 
 #ifdef HWC_HAVE_AVX2
@@ -292,20 +293,37 @@ hwc_count_runs_body(const uint32_t *groups, int n)
 
 HWC_KERNEL(int, hwc_count_runs, (const uint32_t *groups, int n), (groups, n))
 
-void
-hwc_find_runs(const uint32_t *groups, int n, uint16_t *starts)
+HWC_INLINE void
+hwc_find_runs_body(const uint32_t *groups, int n, uint16_t *starts)
 {
-	size_t runs = 1;
+	uint8_t is_start[MAX_ROWS];
 
-	starts[0] = 0;
-#pragma GCC unroll 4
+	is_start[0] = true;
+	for (int i = 1; i < n; i++)
+		is_start[i] = groups[i] != groups[i - 1];
+	starts[hwc_flags_select((const bool *) is_start, n, starts)] = (uint16_t) n;
+}
+
+HWC_KERNEL(void, hwc_find_runs, (const uint32_t *groups, int n, uint16_t *starts),
+		   (groups, n, starts))
+
+HWC_INLINE bool
+hwc_flag_rises_body(const int64_t *restrict values, int n, int64_t previous, bool *restrict flags)
+{
+	uint8_t *rises = (uint8_t *) flags;
+	int64_t falls = values[0] < previous;
+
+	rises[0] = values[0] > previous;
 	for (int i = 1; i < n; i++)
 	{
-		starts[runs] = (uint16_t) i;
-		runs += groups[i] != groups[i - 1];
+		rises[i] = values[i] > values[i - 1];
+		falls |= values[i] < values[i - 1];
 	}
-	starts[runs] = (uint16_t) n;
+	return falls == 0;
 }
+
+HWC_KERNEL(bool, hwc_flag_rises, (const int64_t *values, int n, int64_t previous, bool *flags),
+		   (values, n, previous, flags))
 
 /* Running totals spare it a branch at the end of each run, which could not be predicted. */
 bool

@@ -64,8 +64,11 @@ extern bool hwc_sum_by_group(const int64_t *values, const uint32_t *groups, int 
 /* How many runs of equal groups there are in at least one row. */
 extern int hwc_count_runs(const uint32_t *groups, int n);
 
-/* Lists the row at which each starts, and then n. */
+/* Lists the row at which each starts, and then n.  "starts" has room for n + 1. */
 extern void hwc_find_runs(const uint32_t *groups, int n, uint16_t *starts);
+
+/* Flags the values that are above the one before them.  False if any is below it. */
+extern bool hwc_flag_rises(const int64_t *values, int n, int64_t previous, bool *flags);
 
 extern bool hwc_sum_runs(const int64_t *values, const uint16_t *starts, int nruns, int64_t *sums);
 

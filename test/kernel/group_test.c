@@ -1,6 +1,6 @@
 /*
  * group_test.c
- *	  Digits and totals by group are what plain loops make of them.
+ *	  Digits, walks over slots and totals by group are what plain loops make of them.
  */
 #include "kernel/group.h"
 #include "testing.h"
@@ -57,7 +57,7 @@ check_totals(int n, uint32_t ngroups, bool are_largest)
 	hwc_count_by_group(groups, n, ngroups, counts);
 	CHECK(hwc_sum_by_group(values, groups, n, ngroups, sums));
 	nruns = hwc_count_runs(groups, n);
-	starts = test_alloc(nruns + 1, sizeof(uint16_t));
+	starts = test_alloc(n + 1, sizeof(uint16_t));
 	run_sums = test_alloc(nruns, sizeof(int64_t));
 	hwc_find_runs(groups, n, starts);
 	CHECK(hwc_sum_runs(values, starts, nruns, run_sums));
@@ -88,6 +88,62 @@ check_totals(int n, uint32_t ngroups, bool are_largest)
 	free(run_sums);
 }
 
+static void
+check_rises(int n)
+{
+	int64_t *values = test_alloc(n, sizeof(int64_t));
+	bool *flags = test_alloc(n, sizeof(bool));
+	int64_t previous = -(int64_t) test_random_below(n);
+
+	for (int i = 0; i < n; i++)
+		values[i] = (i > 0 ? values[i - 1] : previous) + (int64_t) test_random_below(2);
+	CHECK(hwc_flag_rises(values, n, previous, flags));
+	for (int i = 0; i < n; i++)
+		CHECK(flags[i] == values[i] - (i > 0 ? values[i - 1] : previous));
+	values[test_random_below(n)] = INT64_MIN;
+	CHECK(!hwc_flag_rises(values, n, previous, flags));
+	free(values);
+	free(flags);
+}
+
+/* In a table that is three quarters full, with hashes that are there and hashes that are not. */
+static void
+check_walks(int n)
+{
+	enum
+	{
+		BITS = 8,
+		SLOTS = 1 << BITS
+	};
+	HwcGroupSlot *slots = test_alloc(SLOTS, sizeof(HwcGroupSlot));
+	uint32_t *hashes = test_alloc(n, sizeof(uint32_t));
+	uint32_t *places = test_alloc(n, sizeof(uint32_t));
+	uint32_t *groups = test_alloc(n, sizeof(uint32_t));
+
+	for (int i = 0; i < n; i++)
+	{
+		uint32_t s = hwc_home_slot(hashes[i] = i > 0 ? (uint32_t) test_random() : 0, BITS);
+
+		while (slots[s].group != 0)
+			s = (s + 1) % SLOTS;
+		if (i < SLOTS * 3 / 4)
+			slots[s] = (HwcGroupSlot){.hash = hashes[i], .group = i + 1};
+	}
+	hwc_walk_slots(slots, BITS, hashes, n, places, groups);
+	for (int i = 0; i < n; i++)
+	{
+		uint32_t s = hwc_home_slot(hashes[i], BITS);
+
+		while (slots[s].group != 0 && slots[s].hash != hashes[i])
+			s = (s + 1) % SLOTS;
+		CHECK(places[i] == s && groups[i] == slots[s].group - 1);
+	}
+	free(slots);
+	free(hashes);
+	free(places);
+	free(groups);
+}
+
 int
 main(void)
 {
@@ -95,6 +151,8 @@ main(void)
 	{
 		for (int n = 1; n <= 1024; n += n < 20 || n > 1010 ? 1 : 97)
 		{
+			check_rises(n);
+			check_walks(n);
 			check_digits(n, false);
 			check_digits(n, true);
 			for (uint32_t ngroups = 1; ngroups <= HWC_FEW_GROUPS; ngroups += ngroups < 10 ? 1 : 18)

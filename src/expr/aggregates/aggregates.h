@@ -22,6 +22,10 @@
  */
 #define HWC_AGG_PORTION_BYTES ((Size) 64 << 10)
 
+/* States that take more than this in all are fetched so many rows before they are needed. */
+#define HWC_AGG_CACHED_BYTES ((Size) 512 << 10)
+#define HWC_AGG_LOOKAHEAD 24
+
 /*
  * Where the baseline CPU has a fused multiply-add, core's compiler may have used it.  That rounds
  * differently, so a kernel cannot be sure to match core's last digits.
@@ -151,12 +155,17 @@ hwc_agg_row_state(const HwcTransition *transition, const HwcAggRows *rows, int r
 		HwcRowNumber room[HWC_BATCH_ROWS];                                                         \
 		int npresent;                                                                              \
 		const HwcRowNumber *present = hwc_agg_present_rows(transition, batch, room, &npresent);    \
+		int prefetched = groups && (batch)->ngroups * stride > HWC_AGG_CACHED_BYTES                \
+							 ? npresent - HWC_AGG_LOOKAHEAD                                        \
+							 : 0;                                                                  \
                                                                                                    \
 		for (int p = 0; p < npresent; p++)                                                         \
 		{                                                                                          \
 			int i = present[p];                                                                    \
 			Type *state = (Type *) (first + (groups ? groups[i] * stride : 0));                    \
                                                                                                    \
+			if (p < prefetched)                                                                    \
+				__builtin_prefetch(first + groups[present[p + HWC_AGG_LOOKAHEAD]] * stride, 1);    \
 			__VA_ARGS__;                                                                           \
 		}                                                                                          \
 	} while (0)

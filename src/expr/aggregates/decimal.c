@@ -99,6 +99,27 @@ add(DecimalSum *state, int128 value, int scale, int64 count, bool squares)
 	return true;
 }
 
+static pg_noinline bool
+add_slowly(DecimalSum *state, int64 value, int scale, int count)
+{
+	return add(state, value, scale, count, false);
+}
+
+/* The same as add() without squares.  A sum below 2^125 stays in range whatever the int64. */
+static inline bool
+add_narrow(DecimalSum *state, int64 value, int scale, int count)
+{
+	uint64 tally = state->tally;
+	uint64 other_scale = (uint64) (scale_of(state) ^ scale) & -(uint64) (tally != 0);
+	uint64 large = ((uint64) (state->sum >> 64) + (UINT64CONST(1) << 61)) >> 62;
+
+	if (unlikely(other_scale | large))
+		return add_slowly(state, value, scale, count);
+	state->sum += value;
+	state->tally = (tally | scale) + ((uint64) count << SCALE_BITS);
+	return true;
+}
+
 static pg_noinline void
 add_through_core(HwcTransition *transition, HwcAggRows *rows, int row)
 {
@@ -160,8 +181,8 @@ add_parts(HwcTransition *transition, HwcAggRows *rows, HwcDecimals input)
 	parts = *rows->parts;
 	counts = hwc_agg_count_parts(rows, nulls);
 	for (int p = 0; p < parts.count; p++)
-		if (counts[p] > 0 && unlikely(!add((DecimalSum *) (first + parts.groups[p] * stride),
-										   sums[p], input.scale, counts[p], false)))
+		if (counts[p] > 0 && unlikely(!add_narrow((DecimalSum *) (first + parts.groups[p] * stride),
+												  sums[p], input.scale, counts[p])))
 			add_rows_of_part(transition, rows, p, input);
 	return true;
 }
@@ -196,7 +217,8 @@ update(HwcTransition *transition, HwcAggRows *rows, bool squares)
 		return;
 	if (input.narrow)
 		HWC_FOR_EACH_VALUE(DecimalSum, transition, rows, {
-			if (unlikely(!add(state, input.narrow[i], input.scale, 1, squares)))
+			if (unlikely(squares ? !add(state, input.narrow[i], input.scale, 1, true)
+								 : !add_narrow(state, input.narrow[i], input.scale, 1)))
 				add_through_core(transition, rows, i);
 		});
 	else if (input.wide)

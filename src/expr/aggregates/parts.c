@@ -16,7 +16,7 @@
 static void
 divide_into_runs(const HwcAggRows *rows, HwcAggParts *parts)
 {
-	HwcRowNumber *starts = hwc_scratch_array(rows->scratch, HwcRowNumber, parts->count + 1);
+	HwcRowNumber *starts = hwc_scratch_array(rows->scratch, HwcRowNumber, rows->n + 1);
 	uint32 *groups = hwc_scratch_array(rows->scratch, uint32, parts->count);
 	int32 *sizes = hwc_scratch_array(rows->scratch, int32, parts->count);
 

@@ -22,6 +22,7 @@
 #include "utils/uuid.h"
 
 #include "kernel/cpu.h"
+#include "kernel/flags.h"
 #include "kernel/hash.h"
 #include "machine/phase.h"
 #include "store/hash/group_table.h"
@@ -510,16 +511,19 @@ static void
 complete_new_groups(HwcGroupTable *table, const HwcColumn *columns, uint32 first,
 					const HwcRowNumber *new_rows)
 {
-	char *states = table->records->data + table->state_offset;
-	Size state_size = table->record_size - table->state_offset;
+	Size size = table->record_size;
+	Size state_size = size - table->state_offset;
+	char *start = table->records->data + first * size + table->state_offset;
+	Size count = table->ngroups - first;
 
 	if (state_size > HWC_CACHE_LINE)
-		for (Size g = first; g < table->ngroups; g++)
-			memset(states + g * table->record_size, 0, state_size);
+		for (Size g = 0; g < count; g++)
+			memset(start + g * size, 0, state_size);
 	else
 		for (Size word = 0; word < state_size; word += sizeof(uint64))
-			for (Size g = first; g < table->ngroups; g++)
-				*(uint64 *) (states + g * table->record_size + word) = 0;
+#pragma GCC unroll 4
+			for (Size g = 0; g < count; g++)
+				*(uint64 *) (start + g * size + word) = 0;
 	if (table->layout.nfields > 0)
 		keep_values(table, columns, first, new_rows, (int) (table->ngroups - first));
 }
@@ -579,21 +583,19 @@ hwc_groups_find_ascending(HwcGroupTable *table, const HwcColumn *columns, int n,
 	const int64 *values = (const int64 *) columns[0].values;
 	uint32 first_new = table->ngroups;
 	int64 last = first_new > 0 ? *integer_key_of(table, first_new - 1) : PG_INT64_MIN;
-	bool fell = false;
-	uint32 nnew = 0;
+	bool rises[HWC_BATCH_ROWS];
+	uint32 group = first_new - 1;
+	uint32 nnew;
 
 	hwc_mark_phase(HWC_PHASE_BUILD);
-	if (columns[0].nulls || (first_new == 0 && values[0] == last))
+	if (columns[0].nulls || !hwc_flag_rises(values, n, last, rises))
 		return false;
-	for (int i = 0; i < n; last = values[i++])
-	{
-		fell |= values[i] < last;
-		new_rows[nnew] = i;
-		nnew += values[i] != last;
-		groups[i] = first_new + nnew - 1;
-	}
-	if (fell || nnew > room)
+	rises[0] |= first_new == 0;
+	if ((nnew = hwc_flags_select(rises, n, new_rows)) > room)
 		return false;
+#pragma GCC unroll 4
+	for (int i = 0; i < n; i++)
+		groups[i] = group += rises[i];
 	if (nnew == 0)
 		return true;
 
