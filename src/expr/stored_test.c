@@ -197,6 +197,7 @@ find_keys(const HwcStoredTest *test, const HwcTestContext *context)
 	const HwcValueList *list = operand ? operand->list : NULL;
 	NullableDatum value = {.value = BoolGetDatum(true)};
 	MemoryContext caller = MemoryContextSwitchTo(context->scratch->context);
+	HwcExtent *ranges;
 	int n;
 
 	if (operand)
@@ -204,24 +205,24 @@ find_keys(const HwcStoredTest *test, const HwcTestContext *context)
 	n = value.isnull ? 0 : list ? list->nentries : 1;
 	if (keys->ranges)
 		pfree(keys->ranges);
-	*keys =
-		(HwcOperandKeys){.scan = context->program->scan,
-						 .ranges = MemoryContextAllocHuge(context->memory, sizeof(HwcExtent) * n),
-						 .certain = {.min = PG_INT64_MAX, .max = PG_INT64_MIN},
-						 .is_exact = true,
-						 .has_null = value.isnull || (list && list->has_null)};
+	ranges = MemoryContextAllocHuge(context->memory, sizeof(HwcExtent) * n);
+	*keys = (HwcOperandKeys){.scan = context->program->scan,
+							 .ranges = ranges,
+							 .certain = {.min = PG_INT64_MAX, .max = PG_INT64_MIN},
+							 .is_exact = true,
+							 .has_null = value.isnull || (list && list->has_null)};
 	for (int i = 0; i < n; i++)
 	{
 		HwcKeyRange range =
 			hwc_key_range(&test->comparison, list ? list->entries[i].value : value.value);
 
 		CHECK_FOR_INTERRUPTS();
-		keys->ranges[i] = range.possible;
+		ranges[i] = range.possible;
 		keys->certain = range.certain;
 		keys->is_exact &=
 			range.certain.min == range.possible.min && range.certain.max == range.possible.max;
 	}
-	keys->nranges = hwc_ranges_sort(keys->ranges, n);
+	keys->nranges = hwc_ranges_sort(ranges, n);
 	MemoryContextSwitchTo(caller);
 }
 

@@ -61,7 +61,14 @@ FAMILIES = {
     "uuid": {"tag": "(lpad((i / 300)::text, 8, '0') || left(md5((h % 2)::text), 24))::uuid"},
 }
 EXTREMES = {
-    "integer": ["0", "-32768", "2147483647", "9223372036854775807", "'-9223372036854775808'::int8", "2.5"],
+    "integer": [
+        "0",
+        "-32768",
+        "2147483647",
+        "9223372036854775807",
+        "'-9223372036854775808'::int8",
+        "2.5",
+    ],
     "numeric": ["'NaN'", "'Infinity'", "0.055", "-0.001", "1e30", "-1e17", "1e-45", "3", "0.0500"],
     "float": ["'NaN'::float8", "'-0'::float8", "'-Infinity'::float4", "0.1::float4", "0.1"],
     "moment": [
@@ -127,7 +134,9 @@ class Conditions:
         column = f'"{name}"'
         if family == "text":
             column = pick([column, column, pick(TEXT_FUNCTIONS).format(column)])
-            column = f"({column})" + pick(["", "", ' COLLATE "C"', ' COLLATE "POSIX"', " COLLATE no_case"])
+            column = f"({column})" + pick(
+                ["", "", ' COLLATE "C"', ' COLLATE "POSIX"', " COLLATE no_case"]
+            )
         a, b = self.constant(family, name), self.constant(family, name)
         values = ", ".join(self.constant(family, name) for _ in range(pick([2, 3, 40])))
         shapes = [
@@ -152,7 +161,9 @@ class Conditions:
         return "(" + self.random.choice([" AND ", " OR "]).join(parts) + ")"
 
     def output(self):
-        text = self.random.choice(TEXT_FUNCTIONS).format(f'"{self.random.choice(list(FAMILIES["text"]))}"')
+        text = self.random.choice(TEXT_FUNCTIONS).format(
+            f'"{self.random.choice(list(FAMILIES["text"]))}"'
+        )
         return self.random.choice(["0", f"hashtext({text})", self.random.choice(NUMBERS)])
 
 
@@ -162,7 +173,9 @@ class StoredTest(unittest.TestCase):
         cls.stock = connect()
         has_icu = value(cls.stock, "SELECT count(*) > 0 FROM pg_collation WHERE collprovider = 'i'")
         no_case = "(provider = icu, locale = 'und-u-ks-level2', deterministic = false)"
-        columns = ", ".join(f'{sql} AS "{name}"' for f in FAMILIES.values() for name, sql in f.items())
+        columns = ", ".join(
+            f'{sql} AS "{name}"' for f in FAMILIES.values() for name, sql in f.items()
+        )
         cls.stock.execute(f"""
             CREATE COLLATION no_case {no_case if has_icu else 'FROM "C"'};
             CREATE TYPE mood AS ENUM ('sad', 'glad'); CREATE DOMAIN positive AS int CHECK (VALUE >= 0)""")
@@ -200,7 +213,11 @@ class StoredTest(unittest.TestCase):
             where = " AND ".join(conditions.any() for _ in range(1 + number % 2))
             query = f"SELECT count(*), sum(hashint4(id)), sum({conditions.output()}) FROM t WHERE {where}"
             succeeded = self.check(query)
-            if succeeded and number % 10 == 0 and "HwcScan" in str(value(self.hwc, f"{EXPLAIN} {query}")):
+            if (
+                succeeded
+                and number % 10 == 0
+                and "HwcScan" in str(value(self.hwc, f"{EXPLAIN} {query}"))
+            ):
                 scan = self.scan(query)
                 cached += scan["Cached Pages"] > 0
                 skipped += scan["Skipped Pages"] > 0
@@ -279,7 +296,9 @@ class StoredTest(unittest.TestCase):
         self.assertGreater(self.scan("SELECT count(*) FROM t WHERE shown(few)")["Cached Pages"], 0)
         self.assertEqual({n[1] for n in notices}, {f"colour {c}" for c in range(9) if c != 4})
         for pattern in "%4", "%no such":
-            self.assertEqual(self.scan(f"SELECT id FROM t WHERE few LIKE '{pattern}'")["Skipped Pages"], 0)
+            self.assertEqual(
+                self.scan(f"SELECT id FROM t WHERE few LIKE '{pattern}'")["Skipped Pages"], 0
+            )
 
 
 if __name__ == "__main__":
