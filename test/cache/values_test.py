@@ -4,7 +4,7 @@
 import psycopg
 from psycopg.sql import Literal
 from support import main, value
-from support.cache import CacheCase, in_any_order, in_order
+from support.cache import CacheCase, in_any_order, in_order, server
 
 RANGES = "empty|[1,5)|(,3)"
 TIME_RANGES = "empty|[2000-01-01,2000-02-01)|(,infinity)"
@@ -154,6 +154,10 @@ SHAPES = [
 
 
 class Values(CacheCase):
+    @classmethod
+    def setUpClass(cls):
+        cls.enterClassContext(server())
+
     def assert_usable(self, table, column):
         """Filters, groupings and sorts may all work on the column's encoded form."""
         kind = value(self.writer, f"SELECT pg_typeof({column})::text FROM {table} LIMIT 1")
