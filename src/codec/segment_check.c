@@ -103,18 +103,16 @@ HWC_INLINE Size
 size_of_value(const char *values, Size size, Size offset, HwcStorage storage)
 {
 	const char *value = values + offset;
-	Size length;
+	bool is_aligned = (offset & (storage.align - 1)) == 0;
+	Size length = 0;
 
-	if (storage.length == -1 && likely(hwc_is_short(value)))
+	if (storage.length > 0)
+		length = is_aligned ? storage.length : 0;
+	else if (likely(hwc_is_short(value)))
 		length = VARSIZE_1B(value);
-	else if (offset % storage.align != 0)
-		return 0;
-	else if (storage.length > 0)
-		length = storage.length;
-	else if (size - offset >= VARHDRSZ && VARATT_IS_4B_U(value) && VARSIZE_4B(value) >= VARHDRSZ)
+	else if (is_aligned && size - offset >= VARHDRSZ && VARATT_IS_4B_U(value) &&
+			 VARSIZE_4B(value) >= VARHDRSZ)
 		length = VARSIZE_4B(value);
-	else
-		return 0;
 	return length <= size - offset ? length : 0;
 }
 

@@ -44,9 +44,10 @@ extern bool hwc_cutoff_excludes(const HwcCutoff *cutoff, const HwcStoredColumn *
 
 /*
  * Lists the rows that may pass in "kept", which may be "rows", and returns how many.  The column
- * is loaded if need be.  "are_final" says that the rows have passed the node's conditions.
+ * at "position" is loaded if need be.  "are_final" says that the rows have passed the node's
+ * conditions.
  */
-extern int hwc_cutoff_select(HwcCutoff *cutoff, HwcBatch *batch, int column,
+extern int hwc_cutoff_select(HwcCutoff *cutoff, HwcBatch *batch, int position,
 							 const HwcRowNumber *rows, int n, bool are_final, HwcRowNumber *kept,
 							 HwcScratch *scratch);
 

@@ -152,13 +152,14 @@ hwc_compact_runs_drain(HwcCompactRuns *runs)
 static void
 begin_merge(HwcCompactRuns *runs)
 {
-	Size window = Min(runs->windows_bytes / list_length(runs->runs), MAX_WINDOW_BYTES);
+	Size count = Max(list_length(runs->runs), 1);
+	Size window = Min(runs->windows_bytes / count, MAX_WINDOW_BYTES);
 	ListCell *cell;
 
 	runs->window_words = window / sizeof(uint64);
 	hwc_buffer_release(runs->rows->words);
 	hwc_buffer_release(runs->rows->kernel_space);
-	hwc_buffer_reserve(runs->rows->words, window * list_length(runs->runs));
+	hwc_buffer_reserve(runs->rows->words, window * count);
 	foreach(cell, runs->runs)
 	{
 		Run *run = lfirst(cell);
