@@ -46,6 +46,8 @@ SELECT * FROM try('SELECT id FROM t ORDER BY k, id');
 SELECT * FROM try('SELECT id FROM t ORDER BY k, id LIMIT 1 OFFSET 10');
 SELECT * FROM try('SELECT * FROM (SELECT id / 9 AS g, k FROM t ORDER BY 1 OFFSET 0) s ORDER BY g, k');
 SELECT * FROM try('SELECT id FROM small ORDER BY k, id');
+SELECT * FROM try('SELECT id FROM t ORDER BY upper(name) COLLATE icu_order LIMIT 5');
+-- Unless the scan can apply the cutoff, as it can to a column.
 SELECT * FROM try('SELECT id FROM t ORDER BY name COLLATE icu_order LIMIT 5');
 SET hwc.enable_sort = off;
 SELECT * FROM try('SELECT id FROM t ORDER BY k, id');
