@@ -1,7 +1,6 @@
 /*
  * entry_memo.h
- *	  Something that has been worked out for entries of a dictionary, kept while that stays the
- *same.
+ *	  Results for the entries of a dictionary, which are kept while that stays the same.
  *
  * Only entries that rows refer to are ever listed, so the work may be anything that could be done
  * on those rows.  The arrays live in the memory context in which the memo was made.

@@ -51,10 +51,8 @@ FORMS = [
     "SELECT f.id, d.id, e.word FROM {f} JOIN dim e ON f.dense = e.id JOIN {d} ON {on}",
     "SELECT f.id, d.id, e.id FROM {f} LEFT JOIN dim e ON f.run = e.id JOIN {d} ON {on}",
     "SELECT f.id, d.id, e.id FROM {f} FULL JOIN dim e ON f.run = e.id JOIN {d} ON {on}",
-    "SELECT n, (SELECT sum(f.id) FROM {f} JOIN {d} ON {on} AND d.id % 3 = n)"
-    " FROM generate_series(0, 2) n",
-    "SELECT n, (SELECT sum(f.id + d.id) FROM {f} JOIN {d} ON {on} AND f.id % 3 = n)"
-    " FROM generate_series(0, 2) n",
+    "SELECT n, (SELECT sum(f.id) FROM {f} JOIN {d} ON {on} AND d.id % 3 = n) FROM turns",
+    "SELECT n, (SELECT sum(f.id + d.id) FROM {f} JOIN {d} ON {on} AND f.id % 3 = n) FROM turns",
 ]
 SETTINGS = {
     "work_mem": ["64kB", "4MB", "4MB"],
@@ -85,6 +83,7 @@ def setUpModule():
     with connect() as admin:
         admin.execute("CREATE EXTENSION hwc")
         admin.execute(FUSSY_OPERATOR)
+        admin.execute("CREATE VIEW turns AS SELECT generate_series(0, 2) AS n")
         for table, rows in [("fact", 20000), ("dim", 3000)]:
             admin.execute(
                 f"""CREATE TABLE {table} WITH (autovacuum_enabled = off) AS SELECT {columns}
@@ -126,7 +125,9 @@ class CachedJoins(unittest.TestCase):
     def compare(self, query, note=""):
         """Returns hwc's joins, from the top down, and its scan of the fact table."""
         self.assertEqual(self.checksum(query, "off"), self.checksum(query, "on"), note + query)
-        plan = value(self.connection, f"EXPLAIN (ANALYZE, VERBOSE, TIMING off, FORMAT JSON) {query}")
+        plan = value(
+            self.connection, f"EXPLAIN (ANALYZE, VERBOSE, TIMING off, FORMAT JSON) {query}"
+        )
         nodes = list(nodes_of(plan[0]["Plan"]))
         joins = [node for node in nodes if node.get("Custom Plan Provider") == "HwcRadixJoin"]
         [scan] = [node for node in nodes if node.get("Relation Name") == "fact"]
