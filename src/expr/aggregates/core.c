@@ -134,15 +134,16 @@ drop_repeats(const HwcAggRows *rows, const HwcColumn *column, HwcRowNumber *sele
 static int
 select_rows(const HwcTransition *transition, HwcAggRows *rows, HwcRowNumber *selected)
 {
-	HwcColumn *filter = transition->filter >= 0 ? &rows->columns[transition->filter] : NULL;
+	bool filtered = transition->filter >= 0;
+	HwcColumn filter = filtered ? rows->columns[transition->filter] : (HwcColumn){0};
 	int n = 0;
 
-	if (filter)
-		hwc_column_flatten(filter, rows->n, rows->scratch);
+	if (filtered)
+		hwc_column_flatten(&filter, rows->n, rows->scratch);
 	for (int i = 0; i < rows->n; i++)
 	{
 		selected[n] = i;
-		n += filter == NULL || (!hwc_is_null(filter, i) && DatumGetBool(filter->values[i]));
+		n += !filtered || (!hwc_is_null(&filter, i) && DatumGetBool(filter.values[i]));
 	}
 	if (transition->ignores_repeats && rows->columns[transition->args[0]].dictionary)
 		return drop_repeats(rows, &rows->columns[transition->args[0]], selected, n);

@@ -193,6 +193,7 @@ add_numeric(HwcTransition *transition, HwcAggRows *rows, int row, bool squares)
 	int128 value;
 	int scale;
 
+	/* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a column that is not scaled is flat */
 	if (hwc_decimal_from_numeric(rows->columns[transition->args[0]].values[row], &value, &scale))
 		add_row(transition, rows, row, value, scale, squares);
 	else

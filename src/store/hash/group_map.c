@@ -299,7 +299,7 @@ review_hashed_cells(HwcGroupMap *map, Size most_bytes)
 {
 	int bits = choose_cell_bits(map, most_bytes);
 
-	if (bits > map->cell_bits)
+	if (bits >= 0 && bits > map->cell_bits)
 		make_cells(map, bits);
 	else if (!has_paid(map))
 		begin_pause(map);

@@ -646,7 +646,7 @@ hwc_groups_append(HwcGroupTable *table, const HwcColumn *columns, int n, const b
 			*codes = columns[k].values[new_rows[i]];
 			if (table->keys[k].kind == HWC_KIND_UUID && !isnull)
 				memcpy(codes, DatumGetPointer(*codes), UUID_LEN);
-			null_mask |= (uint32) isnull << k;
+			null_mask |= isnull ? 1U << k : 0;
 		}
 		*header_of(record, table->ncodes) = (RecordHeader){null_mask};
 	}

@@ -67,7 +67,9 @@ GROUPINGS = ["{}", "{}", "{}", "{}", "ROLLUP ({})", "GROUPING SETS ({})"]
 def draw_query(draw):
     keys = ", ".join(dict.fromkeys(draw.choices(KEYS, k=draw.choice([0, 1, 1, 1, 2, 2, 3]))))
     grouping = draw.choice(GROUPINGS).format(keys)
-    calls = [f"{call} {draw.choice(FILTERS)}" for call in draw.sample(AGGREGATES, draw.randint(0, 4))]
+    calls = [
+        f"{call} {draw.choice(FILTERS)}" for call in draw.sample(AGGREGATES, draw.randint(0, 4))
+    ]
     if grouping != keys or "DISTINCT" in str(calls):
         calls = [call for call in calls if not re.search(ORDER_SHOWS, call)]
     outputs = ", ".join(["min(id)", *calls])
