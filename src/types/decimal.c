@@ -216,8 +216,8 @@ short_header(bool negative, int scale, int weight)
 		   (weight & SHORT_WEIGHT_MASK);
 }
 
-Datum
-hwc_decimal_to_numeric(int128 value, int scale, HwcScratch *scratch)
+static pg_noinline Datum
+long_to_numeric(int128 value, int scale, HwcScratch *scratch)
 {
 	int16 digits[12]; /* least significant first */
 	int ndigits = 0;
@@ -256,6 +256,33 @@ hwc_decimal_to_numeric(int128 value, int scale, HwcScratch *scratch)
 	while (ndigits > first)
 		*data++ = digits[--ndigits];
 	return PointerGetDatum(result);
+}
+
+/* Most values have at most three digits, and are converted with no branch on how many. */
+Datum
+hwc_decimal_to_numeric(int128 value, int scale, HwcScratch *scratch)
+{
+	const uint64 limit = (uint64) BASE * BASE * BASE;
+	int padding = -scale & (BASE_DIGITS - 1);
+	uint64 padded = (uint64) (value < 0 ? -value : value) * hwc_powers_of_ten[padding];
+	uint16 high = padded / BASE / BASE;
+	uint16 middle = padded / BASE % BASE;
+	uint16 low = padded % BASE;
+	int leading_zeros = (high == 0) + ((high | middle) == 0);
+	int trailing_zeros = (low == 0) + ((low | middle) == 0);
+	uint16 *words;
+
+	if (unlikely(value >= (int128) limit || value <= -(int128) limit || padded - 1 >= limit - 1))
+		return long_to_numeric(value, scale, scratch);
+
+	/* Leading zeros land in the headers, which are written afterwards. */
+	words = hwc_scratch_array(scratch, uint16, 6);
+	words[3 - leading_zeros] = high;
+	words[4 - leading_zeros] = middle;
+	words[5 - leading_zeros] = low;
+	words[2] = short_header(value < 0, scale, 2 - leading_zeros - (scale + padding) / BASE_DIGITS);
+	SET_VARSIZE(words, sizeof(uint16) * (6 - leading_zeros - trailing_zeros));
+	return PointerGetDatum(words);
 }
 
 /*
