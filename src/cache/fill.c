@@ -30,7 +30,8 @@ typedef struct Pass
 	Size sizes[COLUMNS_PER_PASS]; /* of their pieces */
 	uint32 nrows;
 	HwcColumnPages pages;
-	int npages; /* that have a digest */
+	int npages;		/* that have a digest */
+	bool is_futile; /* has a column failed that the scan cannot do without? */
 } Pass;
 
 static bool
@@ -74,7 +75,7 @@ encode_derived(HwcCacheReader *reader, HwcCacheColumn *column)
 }
 
 static void
-encode_batch(const Pass *pass)
+encode_batch(Pass *pass)
 {
 	HwcCacheReader *reader = pass->reader;
 	HwcBatch *tuples = &reader->heap->batch;
@@ -89,6 +90,7 @@ encode_batch(const Pass *pass)
 									tuples->nrows);
 		else if (!column->history.cannot_be_filled)
 			column->history.cannot_be_filled = !encode_derived(reader, column);
+		pass->is_futile |= column->history.cannot_be_filled && column->is_dense;
 	}
 	hwc_pinned_pages_release(&reader->pins);
 	hwc_heap_batch_start(reader->heap, HWC_BATCH_ROWS);
@@ -108,7 +110,7 @@ read_range(Pass *pass)
 	hwc_page_stream_start(&reader->stream, hwc_cache_line_pointer_bytes(reader));
 	hwc_heap_batch_start(reader->heap, HWC_BATCH_ROWS);
 
-	for (int p = 0; p < check->npages; p++)
+	for (int p = 0; p < check->npages && !pass->is_futile; p++)
 	{
 		HwcHeapPage page;
 
@@ -194,7 +196,7 @@ run_pass(Pass *pass)
 {
 	HwcCacheReader *reader = pass->reader;
 	MemoryContext caller = MemoryContextSwitchTo(reader->builders);
-	bool has_room;
+	bool is_wanted;
 
 	for (int c = 0; c < pass->ncolumns; c++)
 		if (pass->columns[c]->builder == NULL)
@@ -203,10 +205,10 @@ run_pass(Pass *pass)
 	MemoryContextSwitchTo(caller);
 
 	read_range(pass);
-	has_room = finish_columns(pass);
+	is_wanted = !pass->is_futile && finish_columns(pass);
 	for (int c = 0; c < pass->ncolumns; c++)
 	{
-		if (!has_room || pass->columns[c]->history.cannot_be_filled)
+		if (!is_wanted || pass->columns[c]->history.cannot_be_filled)
 			hwc_hold_disclaim(reader->hold, pass->columns[c]->held);
 		else
 			store_column(pass, pass->columns[c], pass->sizes[c]);

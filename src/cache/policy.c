@@ -41,8 +41,7 @@
 #define SAVED_PAGE_NS 600.0
 #define SAVED_VALUE_NS 4.0
 
-/* A quiet range is made again if this share of it is stale, and otherwise only so many in a scan.
- */
+/* A quiet range is made again if this share of it is stale, or else a few of them in each scan. */
 #define STALE_SHARE 0.125
 #define MIN_REPAIRS 8
 #define REPAIRED_SHARE 0.0625

@@ -102,10 +102,14 @@ class Expressions(unittest.TestCase):
             query = rng.choice(
                 [
                     f"SELECT id, {b}, CASE WHEN id % 2 = 0 THEN {c} END FROM docs WHERE {where}",
-                    f"SELECT {b}, count({c}), count(doc) FROM docs WHERE {where} "
-                    "GROUP BY 1 ORDER BY 1",
-                    f"SELECT count(*) FROM docs JOIN (SELECT {b} AS k FROM docs WHERE id = 77) s "
-                    f"ON ({b}) = k WHERE {where}",
+                    (
+                        f"SELECT {b}, count({c}), count(doc) FROM docs WHERE {where} "
+                        "GROUP BY 1 ORDER BY 1"
+                    ),
+                    (
+                        f"SELECT count(*) FROM docs JOIN (SELECT {b} AS k FROM docs WHERE id = 77) s "
+                        f"ON ({b}) = k WHERE {where}"
+                    ),
                 ]
             )
             if turn % 4 == 0:
@@ -120,7 +124,9 @@ class Expressions(unittest.TestCase):
             self.hwc.execute(f"SET hwc.force = {force}")
             cast = f"(doc->>'mixed')::{'int' if force == 'on' else 'bigint'}"
             self.settle(f"SELECT sum({cast}) FROM docs WHERE kind = 'number'")
-            self.settle(f"SELECT count(*) FROM docs WHERE CASE kind WHEN 'number' THEN {cast} > 9 END")
+            self.settle(
+                f"SELECT count(*) FROM docs WHERE CASE kind WHEN 'number' THEN {cast} > 9 END"
+            )
             with self.assertRaises(psycopg.errors.InvalidTextRepresentation):
                 self.hwc.execute(f"SELECT sum({cast}) FROM docs")
 

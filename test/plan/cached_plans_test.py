@@ -105,7 +105,12 @@ class Choice(Case):
 
     def test_settings_are_respected(self):
         self.fill()
-        for setting in ("enable_seqscan", "hwc.enable_cache", "hwc.enable_scan", "hwc.enable_replan"):
+        for setting in (
+            "enable_seqscan",
+            "hwc.enable_cache",
+            "hwc.enable_scan",
+            "hwc.enable_replan",
+        ):
             self.sql(f"SET {setting} = off")
             self.assert_keeps_index(RANGE)
             self.sql(f"RESET {setting}")
