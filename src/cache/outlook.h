@@ -27,22 +27,22 @@ extern HwcOutlook *hwc_outlook_create(void);
 extern const char *hwc_outlook_refusal(Oid table);
 
 /* NULL if there is such a reason. */
-extern const HwcTableOutlook *hwc_outlook_table(HwcOutlook *outlook, Oid table);
+extern const HwcTableOutlook *hwc_outlook_table(HwcOutlook *outlook, Oid id);
 
 /* The share of the pages that a column is cached and current for.  Attribute 0 is the row count. */
-extern double hwc_outlook_share(const HwcTableOutlook *table, AttrNumber attribute);
+extern double hwc_outlook_share(const HwcTableOutlook *outlook, AttrNumber attribute);
 
 /* The attribute that stands for a derivation's results, or 0 if none of them is cached. */
-extern AttrNumber hwc_outlook_attribute(const HwcTableOutlook *table,
+extern AttrNumber hwc_outlook_attribute(const HwcTableOutlook *outlook,
 										const HwcDerivation *derivation);
 
 /* The bytes that a column takes for each page, or 0 if none of it is cached. */
-extern double hwc_outlook_page_bytes(const HwcTableOutlook *table, AttrNumber attribute);
+extern double hwc_outlook_page_bytes(const HwcTableOutlook *outlook, AttrNumber attribute);
 
 /* Would the cache take so many more bytes of this table? */
-extern bool hwc_outlook_has_room(const HwcTableOutlook *table, double bytes);
+extern bool hwc_outlook_has_room(const HwcTableOutlook *outlook, double bytes);
 
 /* Has the next scan of a column, or for 0 of the row count, fill it as if it were the second. */
-extern void hwc_outlook_want(const HwcTableOutlook *table, AttrNumber attribute, double bytes);
+extern void hwc_outlook_want(const HwcTableOutlook *outlook, AttrNumber attribute, double bytes);
 
 #endif

@@ -4,8 +4,7 @@
  *
  * Core multiplies the columns' selectivities, and expects a tiny part of the rows that such a join
  * usually returns.  It then builds nested loops on top.  So a join on all columns of a unique key
- *is taken to follow a foreign key.  That serves only for estimates, and if untrue it costs only
- *time.
+ * is taken to follow a foreign key.  Only estimates depend on that, so a mistake costs only time.
  */
 #include "postgres.h"
 

@@ -4,8 +4,7 @@
  *
  * Nothing tells a backend that a column has been filled, evicted or outdated, and asking before
  * each run would take locks.  So such a plan is simply made again once its runs have taken many
- * times as long as planning does.  A run that has lost the cache is long, and ends the plan at
- *once.
+ * times as long as planning does.  A run that has lost the cache is long, and so ends the plan.
  *
  * The mark is the last two of the statement's invalItems, since a plan may have no node of ours.
  * The first has the lifetime, under a number that no system cache has.  The second names a function

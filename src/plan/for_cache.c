@@ -121,9 +121,11 @@ try_cache_for(HwcChoice *choice, const Query *query, int *budget)
 static bool
 cache_has_anything(const HwcChoice *choice)
 {
+	double reading_ns = choice->largest_table * BLCKSZ / hwc_figures()->values[HWC_FIG_SEQUENTIAL];
 	ListCell *cell;
 
-	if (choice->cache.moment == HWC_CACHE_FILLED)
+	if (choice->cache.moment == HWC_CACHE_FILLED &&
+		(choice->survey.tables > 1 || reading_ns < choice->cache.fill_limit_ns))
 		return true;
 	foreach(cell, choice->stock->rtable)
 	{
@@ -143,9 +145,8 @@ hwc_try_cache(HwcChoice *choice, bool stock_is_movable)
 {
 	const Query *original = choice->planning->query;
 	const Query *rewritten = choice->query;
-	double planning_ns = Max(choice->planning_ns, (double) choice->planning->first_ns);
-	int budget =
-		(int) Min(choice->stock_ns * HWC_MAX_PLANNING_SHARE / planning_ns, choice->safe_budget);
+	int budget = (int) Min(choice->stock_ns * HWC_MAX_PLANNING_SHARE / choice->planning_ns,
+						   choice->safe_budget);
 
 	/* A sequential scan's predicate lock is on the whole table, and would fail more transactions.
 	 */

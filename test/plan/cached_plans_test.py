@@ -19,7 +19,7 @@ TABLES = f"""CREATE EXTENSION IF NOT EXISTS hwc;
     CREATE INDEX ON sale (k);
     CREATE INDEX ON sale (day);
     CREATE TABLE item WITH (autovacuum_enabled = off) AS
-        SELECT i AS k, i % 20 AS brand FROM generate_series(0, 39999) i;
+        SELECT i AS k, i % 16 AS brand FROM generate_series(0, 39999) i;
     CREATE UNIQUE INDEX ON item (k)"""
 
 # With these costs core uses an index for a tenth of a table.
