@@ -34,8 +34,7 @@
 /* The estimates are no longer in doubt if the last run took this share of the predicted time. */
 #define CONFIRMING_SHARE 0.33
 
-/* A plan with joins for subqueries, or for one cached table, may start later if this much faster.
- */
+/* Joins for subqueries, or a scan of one cached table, may start later if this much faster. */
 #define LATE_START_MARGIN 4
 
 /* Pages beyond so many times the first plan's are priced as reads from a fast disk. */

@@ -133,8 +133,7 @@ has_alternatives(const HwcChoice *choice)
 {
 	const PlannedStmt *stock = choice->stock;
 
-	/* A serial scan of the only table is as good as it gets, and its float sums must stay the same.
-	 */
+	/* A serial scan of the only table cannot be bettered, and its float sums must not change. */
 	if (!hwc_has_choice_of_joins(&choice->survey) &&
 		(choice->largest_table == 0 || !(stock->parallelModeNeeded || uses_index(stock->planTree))))
 		return false;

@@ -121,8 +121,7 @@ hwc_expiry_end_run(const QueryDesc *query)
 	shape = ((const PlanInvalItem *) llast(query->plannedstmt->invalItems))->hashValue;
 	hwc_history_add_run(history_id(shape), ns);
 
-	/* A plan cannot count its runs, since it is never written to.  So each has a chance to end it.
-	 */
+	/* A plan is never written to, so it cannot count its runs.  Each has a chance to end it. */
 	if (ns >= pg_prng_double(&pg_global_prng_state) * lifetime->hashValue * NS_PER_LIFETIME_UNIT)
 		CallSyscacheCallbacks(PROCOID, shape);
 }

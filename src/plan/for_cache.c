@@ -148,8 +148,7 @@ hwc_try_cache(HwcChoice *choice, bool stock_is_movable)
 	int budget = (int) Min(choice->stock_ns * HWC_MAX_PLANNING_SHARE / choice->planning_ns,
 						   choice->safe_budget);
 
-	/* A sequential scan's predicate lock is on the whole table, and would fail more transactions.
-	 */
+	/* A sequential scan's predicate lock covers the table, and would fail more transactions. */
 	if (choice->largest_table == 0 || !hwc_scan_enabled || IsolationIsSerializable() ||
 		hwc_may_stop_a_scan(choice->stock->planTree,
 							choice->stock->commandType == CMD_SELECT && hwc_reader_may_stop()) ||

@@ -197,6 +197,23 @@ class Workers(Case):
                 self.assertNotRegex(self.reader.plan, "Gather|Parallel")
                 self.assertEqual([column.name for column in self.sql(query).description], names)
 
+    def test_other_nodes_that_share_their_work(self):
+        self.fill()
+        part = "SELECT day, kind FROM sale WHERE {}"
+        both = " UNION ALL ".join(part.format(f"day / 2 = {day}") for day in (3, 4))
+        for setting, node, rows in (
+            ("enable_seqscan = on", "Parallel Append", both),
+            ("enable_bitmapscan = on", "Parallel Bitmap", part.format("day < 30 OR day > 980")),
+            ("enable_indexscan = on", "Parallel Index", part.format("day < 30")),
+        ):
+            with self.subTest(node), self.db.transaction():
+                query = f"SELECT sum(day) FROM ({rows}) s WHERE kind / 2 > 0"
+                self.sql(f"SET LOCAL {setting}; SET LOCAL min_parallel_index_scan_size = 0")
+                self.sql("SET hwc.enable = off")
+                self.assertIn(node, self.explain(query))
+                self.reader.compare(query)
+                self.assertNotRegex(self.reader.plan, "Gather|Parallel")
+
     def test_free_workers_stay(self):
         self.fill()
         self.sql("SET parallel_setup_cost = 0")
