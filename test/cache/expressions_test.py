@@ -1,6 +1,7 @@
 #!/usr/bin/python3
 """The cache keeps the results of costly expressions, and filling them never shows."""
 
+import itertools
 import random
 import unittest
 
@@ -156,6 +157,17 @@ class Expressions(unittest.TestCase):
             self.settle(query)
             for scan in self.scans(query):
                 self.assertIn("->>", "".join(scan["Output"]))
+
+    def test_members_of_a_union_that_compute_different_things(self):
+        self.stock.execute(
+            """CREATE TABLE pairs AS
+               SELECT 'a' || i % 5 AS a, 'b' || i % 7 AS b FROM generate_series(1, 500) i"""
+        )
+        self.hwc.execute("SET hwc.force = on")
+        members = ("upper(a), a", "b, a", "a, a", "a, b")
+        for first, second in itertools.permutations(members, 2):
+            union = f"(SELECT {first} FROM pairs UNION ALL SELECT {second} FROM pairs) u (x, y)"
+            self.settle(f"SELECT max(upper(y)), min(upper(x)), min(upper(y)), max(x) FROM {union}")
 
 
 if __name__ == "__main__":

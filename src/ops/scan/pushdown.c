@@ -12,7 +12,6 @@
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
-#include "optimizer/tlist.h"
 #include "parser/parsetree.h"
 
 #include "cache/derivation.h"
@@ -50,8 +49,13 @@ comes_from_tables(Plan *plan, AttrNumber column, const HwcPlace *place)
 	if (!IsA(var, Var) || var->varattno <= 0)
 		return false;
 	foreach(cell, members_of(plan))
-		if (!comes_from_tables(*(Plan **) lfirst(cell), var->varattno, place))
+	{
+		Plan *member = *(Plan **) lfirst(cell);
+
+		if (list_length(member->targetlist) != list_length(plan->targetlist) ||
+			!comes_from_tables(member, var->varattno, place))
 			return false;
+	}
 	if (!IsA(plan, SeqScan))
 		return members_of(plan) != NIL;
 
@@ -70,13 +74,36 @@ replace_column(Node *node, void *replacement)
 						  : expression_tree_mutator(node, replace_column, replacement);
 }
 
-/* Makes a plan return an expression on one of its columns.  All members get the same position. */
+static Var *
+column_at(const Plan *plan, AttrNumber column)
+{
+	return castNode(Var, get_tle_by_resno(plan->targetlist, column)->expr);
+}
+
+/* Is an output the expression on one of the plan's columns, in the rows of every member? */
+static bool
+computes(Plan *plan, AttrNumber output, Expr *expr, AttrNumber column)
+{
+	Expr *found = get_tle_by_resno(plan->targetlist, output)->expr;
+	Var *var = column_at(plan, column);
+	ListCell *cell;
+
+	if (IsA(plan, SeqScan))
+		return equal(found, replace_column((Node *) expr, var));
+	foreach(cell, members_of(plan))
+		if (!IsA(found, Var) ||
+			!computes(*(Plan **) lfirst(cell), ((Var *) found)->varattno, expr, var->varattno))
+			return false;
+	return true;
+}
+
+/* Members have as many outputs as their parent, so all get the new one at the same position. */
 static TargetEntry *
 add_output(Plan **place, Expr *expr, AttrNumber column)
 {
 	/* The model's survey knows a node by its address, and must not take this scan for the old. */
 	Plan *plan = *place = IsA(*place, SeqScan) ? copyObject(*place) : *place;
-	Var *var = castNode(Var, get_tle_by_resno(plan->targetlist, column)->expr);
+	Var *var = column_at(plan, column);
 	Expr *output = (Expr *) replace_column((Node *) expr, var);
 	TargetEntry *entry;
 	ListCell *cell;
@@ -84,11 +111,21 @@ add_output(Plan **place, Expr *expr, AttrNumber column)
 	foreach(cell, members_of(plan))
 		output = (Expr *) makeVarFromTargetEntry(OUTER_VAR,
 												 add_output(lfirst(cell), expr, var->varattno));
-	if ((entry = tlist_member(output, plan->targetlist)) != NULL)
-		return entry;
 	entry = makeTargetEntry(output, (AttrNumber) (list_length(plan->targetlist) + 1), NULL, false);
 	plan->targetlist = lappend(list_copy(plan->targetlist), entry);
 	return entry;
+}
+
+/* Makes a plan return an expression on one of its columns, unless it does so already. */
+static TargetEntry *
+output_for(Plan **place, Expr *expr, AttrNumber column)
+{
+	ListCell *cell;
+
+	foreach(cell, (*place)->targetlist)
+		if (computes(*place, lfirst_node(TargetEntry, cell)->resno, expr, column))
+			return lfirst(cell);
+	return add_output(place, expr, column);
 }
 
 static void push_list(List *exprs, const Pushdown *pushdown);
@@ -107,7 +144,7 @@ push(Expr **place, const Pushdown *pushdown)
 		(pushdown->may_raise || hwc_expr_is_harmless((Node *) expr)) &&
 		comes_from_tables(*pushdown->child, derivation.column->varattno, pushdown->place))
 		*place = (Expr *) makeVarFromTargetEntry(
-			pushdown->varno, add_output(pushdown->child, expr, derivation.column->varattno));
+			pushdown->varno, output_for(pushdown->child, expr, derivation.column->varattno));
 	else if (IsA(expr, OpExpr))
 		push_list(((OpExpr *) expr)->args, pushdown);
 	else if (IsA(expr, FuncExpr))
