@@ -377,9 +377,13 @@ class Calibration(Case):
         self.assertNotIn("measured", self.origins().values())
         self.assertIn("with default figures", self.prose(JOIN, runs=0))
 
-        self.sql("SELECT hwc_calibrate()")
-        self.setUp()
-        origins = self.origins()
+        # A figure whose measurement drowns in another process's noise is scaled instead.
+        for _ in range(4):
+            self.sql("SELECT hwc_calibrate()")
+            self.setUp()
+            origins = self.origins()
+            if list(origins.values()).count("measured") > 25:
+                break
         for name in (
             "memory_latency",
             "sequential_bandwidth_all",

@@ -45,8 +45,9 @@ class Faults(Case):
     def resources(self) -> tuple[int, int]:
         """The reading backend's descriptors, other than of files, and its registered memory."""
         pid = self.db.info.backend_pid
-        files = f"{self.local.directory}/*"
-        descriptors = self.local.run("find", f"/proc/{pid}/fd", "-not", "-lname", files)
+        data = ["-not", "-lname", f"{self.local.directory}/*"]
+        column_cache = ["-not", "-lname", "/dev/shm/PostgreSQL.*"]
+        descriptors = self.local.run("find", f"/proc/{pid}/fd", *data, *column_cache)
         return len(descriptors.split()), process_status(pid, "VmPin")
 
     def tearDown(self) -> None:

@@ -7,7 +7,7 @@ import psycopg
 from support import build_library, connect, main, notices_of, this_server, value
 
 AUDITOR = build_library("remote/auditor")
-OPEN = "SELECT hwc_remote_image_open(0, 1, '{}', '{{{}}}', 0, false)"
+OPEN = "SELECT hwc_remote_image_open(0, 2, '{}', '{{{}}}', 0, false)"
 
 
 def setUpModule():
