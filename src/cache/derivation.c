@@ -4,8 +4,7 @@
  *
  * Filling evaluates an expression on all rows of a range, also on those that the query would never
  * reach or may not see.  So it takes only built-in functions that are listed here.  They depend on
- * nothing but their arguments, have no effect, hold nothing when they raise an error, and take time
- * and memory in proportion to their input.
+ * nothing but their arguments, have no effect, and hold nothing when they raise an error.
  */
 #include "postgres.h"
 

@@ -113,12 +113,11 @@ is_about_value(int code)
 /* No subtransaction is needed, because of the functions that derivation.c admits. */
 int
 hwc_derive(const HwcDerivedColumns *derived, const HwcDerivedColumn *column, const HwcBatch *batch,
-		   int first, HwcColumn *result, HwcScratch *scratch)
+		   int first, int n, HwcColumn *result, HwcScratch *scratch)
 {
 	MemoryContext context = CurrentMemoryContext;
 	uint32 holdoffs = InterruptHoldoffCount;
-	HwcEval eval = hwc_eval_begin(derived->program, batch, hwc_all_rows + first,
-								  batch->nrows - first, false, scratch);
+	HwcEval eval = hwc_eval_begin(derived->program, batch, hwc_all_rows + first, n, false, scratch);
 	volatile int done = 0;
 
 	PG_TRY();

@@ -37,10 +37,11 @@ extern HwcDerivedColumns *hwc_derived_columns_watch(HwcProgram *program, Relatio
 extern int *hwc_derived_columns_settle(HwcDerivedColumns *derived);
 
 /*
- * Computes some rows of a batch, from "first" on.  They last until the scratch is reset.  Returns
- * how many, or 0 if one of them raises an error that depends on its value.
+ * Computes up to n rows of a batch, from "first" on.  They last until the scratch is reset.
+ * Returns how many, or 0 if one of them raises an error that depends on its value.
  */
 extern int hwc_derive(const HwcDerivedColumns *derived, const HwcDerivedColumn *column,
-					  const HwcBatch *batch, int first, HwcColumn *result, HwcScratch *scratch);
+					  const HwcBatch *batch, int first, int n, HwcColumn *result,
+					  HwcScratch *scratch);
 
 #endif

@@ -12,6 +12,7 @@
 #include "cache/arena.h"
 #include "cache/state.h"
 #include "cache/upkeep.h"
+#include "machine/clock.h"
 
 /* To bound the builders' memory, more columns than this take several passes over the range. */
 #define COLUMNS_PER_PASS 32
@@ -21,6 +22,10 @@
 
 /* An expression is not cached if its results take more than this for each page. */
 #define MAX_DERIVED_BYTES BLCKSZ
+
+/* Results that the scan does not need may take this multiple of their estimate, and a bit more. */
+#define MAX_SLOWDOWN 4
+#define GRACE_NS (20 * HWC_NS_PER_MS)
 
 typedef struct Pass
 {
@@ -43,33 +48,62 @@ has_toasted_value(const HwcColumn *values, HwcStorage type, int n)
 	return false;
 }
 
+/* Adds the results for up to n rows of the heap batch.  Returns how many, or 0 to give up. */
+static int
+encode_results(HwcCacheReader *reader, HwcCacheColumn *column, int first, int n)
+{
+	HwcColumn results;
+
+	n = hwc_derive(reader->request.derived, column->derived, &reader->heap->batch, first, n,
+				   &results, &reader->scratch);
+	if (n > 0)
+		hwc_segment_builder_add(column->builder, &results, n);
+	if (n > 0 &&
+		hwc_segment_builder_bytes(column->builder) <= (Size) MAX_DERIVED_BYTES * HWC_RANGE_PAGES)
+		return n;
+	hwc_history_give_up(column->derived->key);
+	return 0;
+}
+
+/*
+ * The same for rows that the query mostly does not need.  The policy has gone by an estimate, which
+ * a long string or a hard pattern can exceed a thousandfold.  So these start with few rows.
+ */
+static int
+encode_unasked_results(HwcCacheReader *reader, HwcCacheColumn *column, int first, int n)
+{
+	int64 start = hwc_read_clock(CLOCK_THREAD_CPUTIME_ID);
+
+	if (column->unasked_ns >
+		GRACE_NS + MAX_SLOWDOWN * column->derived->row_ns * column->unasked_rows)
+		return 0;
+	n = encode_results(reader, column, first, (int) Min(n, column->unasked_rows + 1));
+	column->unasked_rows += n;
+	column->unasked_ns += hwc_read_clock(CLOCK_THREAD_CPUTIME_ID) - start;
+	return n;
+}
+
 /* Adds the results for the heap batch.  False if the column is not to be cached after all. */
 static bool
 encode_derived(HwcCacheReader *reader, HwcCacheColumn *column)
 {
 	const HwcBatch *tuples = &reader->heap->batch;
 	int source = column->derived->source;
-	HwcColumn results;
-	int n;
+	bool is_unasked = !reader->request.fills_all && 2 * column->used.rows < reader->rows;
 
 	/* Detoasting takes far longer than the policy allows for a row that the query does not need. */
-	if (!reader->request.fills_all && 2 * column->used.rows < reader->rows &&
-		has_toasted_value(&tuples->columns[source], reader->heap->attributes[source].type,
-						  tuples->nrows))
+	if (is_unasked && has_toasted_value(&tuples->columns[source],
+										reader->heap->attributes[source].type, tuples->nrows))
 		return false;
 
-	for (int first = 0; first < tuples->nrows; first += n)
+	for (int first = 0, n; first < tuples->nrows; first += n)
 	{
-		n = hwc_derive(reader->request.derived, column->derived, tuples, first, &results,
-					   &reader->scratch);
-		if (n > 0)
-			hwc_segment_builder_add(column->builder, &results, n);
-		if (n == 0 ||
-			hwc_segment_builder_bytes(column->builder) > (Size) MAX_DERIVED_BYTES * HWC_RANGE_PAGES)
-		{
-			hwc_history_give_up(column->derived->key);
+		int rest = tuples->nrows - first;
+
+		n = is_unasked ? encode_unasked_results(reader, column, first, rest)
+					   : encode_results(reader, column, first, rest);
+		if (n == 0)
 			return false;
-		}
 	}
 	return true;
 }

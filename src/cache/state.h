@@ -54,6 +54,10 @@ typedef struct HwcCacheColumn
 	uint64 hits;		 /* pages of the batches in which it was read from the cache */
 	double row_bytes;	 /* that it takes in the cache; a guess until a piece has been seen */
 	HwcSegmentBuilder *builder;
+
+	/* What filling has computed of an expression that the scan needs for few rows */
+	int64 unasked_rows;
+	int64 unasked_ns; /* of processor time */
 } HwcCacheColumn;
 
 /* What a scan may still spend on filling; see policy.c. */

@@ -141,6 +141,21 @@ class Expressions(unittest.TestCase):
         self.settle("SELECT sum(length(doc->>'body')), sum((doc->>'n')::int) FROM long_docs")
         self.assertLess(self.cached_bytes("long_docs"), 1 << 20)
 
+    def test_a_slow_expression_is_not_computed_for_rows_that_do_not_need_it(self):
+        self.stock.execute(
+            """CREATE TABLE slow (id int, body text) WITH (autovacuum_enabled = off);
+               INSERT INTO slow SELECT i, rpad(repeat('a', 200), 900, 'c')
+               FROM generate_series(1, 30000) i;
+               ANALYZE slow"""
+        )
+        for _ in range(3):
+            self.compare(
+                """SELECT count(*) FROM slow
+                   WHERE id < 50 AND regexp_replace(body, 'a(?=a*9)', 'b', 'g') <> 'b'"""
+            )
+        cached = "SELECT count(*) FROM hwc_cached WHERE attname = 'body'"
+        self.assertEqual(value(self.hwc, cached), 0)
+
     def test_partitions_and_join_keys(self):
         self.stock.execute(
             """CREATE TABLE parts (id int, doc jsonb) PARTITION BY RANGE (id);
