@@ -27,6 +27,9 @@
 #define MAX_SLOWDOWN 4
 #define GRACE_NS (20 * HWC_NS_PER_MS)
 
+/* Where a column's segment starts in its piece */
+#define SEGMENT_OFFSET (offsetof(HwcPiece, contents) + sizeof(HwcColumnPages))
+
 typedef struct Pass
 {
 	HwcCacheReader *reader;
@@ -187,7 +190,7 @@ finish_columns(Pass *pass)
 		if (column->history.cannot_be_filled)
 			continue;
 		size = hwc_segment_builder_finish(column->builder);
-		pass->sizes[c] = offsetof(HwcPiece, contents) + sizeof(HwcColumnPages) + size;
+		pass->sizes[c] = SEGMENT_OFFSET + size;
 		if (pass->nrows >= (reader->check.first == 0 ? 1 : HWC_BATCH_ROWS))
 			column->row_bytes = (double) size / pass->nrows;
 		if (column->pages == NULL)
@@ -200,19 +203,16 @@ static void
 store_column(const Pass *pass, HwcCacheColumn *column, Size size)
 {
 	HwcCacheReader *reader = pass->reader;
-	HwcPiece *piece;
-	HwcColumnPages *pages;
+	HwcPiece *piece = hwc_segment_builder_assemble(column->builder, SEGMENT_OFFSET);
 
-	hwc_scratch_reset(&reader->scratch);
-	piece = hwc_scratch_alloc(&reader->scratch, size);
 	piece->size = size;
 	piece->pages = pass->npages;
-	pages = memcpy(piece->contents, &pass->pages, sizeof(HwcColumnPages));
-	hwc_segment_builder_write(column->builder, (HwcSegment *) (pages + 1));
+	memcpy(piece->contents, &pass->pages, sizeof(HwcColumnPages));
 
 	if (!hwc_hold_store(reader->hold, column->held, piece, hwc_policy_worth(reader, column)))
 		reader->budget.is_full = true;
 	hwc_cache_column_open(reader, column);
+	column->was_filled = true;
 }
 
 void
@@ -226,6 +226,15 @@ hwc_fill_release(HwcCacheReader *reader)
 }
 
 static void
+create_builder(const HwcCacheReader *reader, HwcCacheColumn *column)
+{
+	double rows = reader->rows / Max(reader->pages, 1) * reader->check.npages;
+
+	column->builder = hwc_segment_builder_create(column->type, column->storage);
+	hwc_segment_builder_reserve(column->builder, (int) rows);
+}
+
+static void
 run_pass(Pass *pass)
 {
 	HwcCacheReader *reader = pass->reader;
@@ -234,11 +243,11 @@ run_pass(Pass *pass)
 
 	for (int c = 0; c < pass->ncolumns; c++)
 		if (pass->columns[c]->builder == NULL)
-			pass->columns[c]->builder =
-				hwc_segment_builder_create(pass->columns[c]->type, pass->columns[c]->storage);
+			create_builder(reader, pass->columns[c]);
 	MemoryContextSwitchTo(caller);
 
 	read_range(pass);
+	hwc_scratch_reset(&reader->scratch);
 	is_wanted = !pass->is_futile && finish_columns(pass);
 	for (int c = 0; c < pass->ncolumns; c++)
 	{

@@ -39,6 +39,7 @@ typedef struct Note
 		float last_run_ns; /* in a note about a query, which has no scans */
 	};
 	float row_bytes;
+	int waits;
 } Note;
 
 typedef struct History
@@ -110,7 +111,8 @@ hwc_history_of(const HwcCacheKey *key)
 	return (HwcColumnHistory){.is_known = note.scans >= KNOWN_SHARE,
 							  .cannot_be_filled = note.scans < 0,
 							  .recent_scans = hwc_fading_value(note.recent_scans),
-							  .row_bytes = note.row_bytes};
+							  .row_bytes = note.row_bytes,
+							  .waits = note.waits};
 }
 
 void
@@ -138,6 +140,18 @@ hwc_history_add(const HwcCacheKey *key, double share, double bytes, double row_b
 	note->scans += (float) share;
 	note->bytes = (float) bytes;
 	note->row_bytes = (float) row_bytes;
+	LWLockRelease(&hwc_arena->history_lock);
+}
+
+void
+hwc_history_set_waits(const HwcCacheKey *key, int waits)
+{
+	uint64 hash = hash_of(key);
+	Note *note;
+
+	LWLockAcquire(&hwc_arena->history_lock, LW_EXCLUSIVE);
+	if ((note = find_note(hash))->hash == hash)
+		note->waits = waits;
 	LWLockRelease(&hwc_arena->history_lock);
 }
 

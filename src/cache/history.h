@@ -25,6 +25,7 @@ typedef struct HwcColumnHistory
 	bool cannot_be_filled;
 	double recent_scans; /* which fade */
 	double row_bytes;	 /* that it takes or would take in the cache; 0 if unknown */
+	int waits;			 /* scans since it was last filled, for which that was too dear */
 } HwcColumnHistory;
 
 extern HwcColumnHistory hwc_history_of(const HwcCacheKey *key);
@@ -34,6 +35,8 @@ extern void hwc_history_advance(double share, double bytes);
 
 /* Records that a scan has read this share of a column, all of which takes about so many bytes. */
 extern void hwc_history_add(const HwcCacheKey *key, double share, double bytes, double row_bytes);
+
+extern void hwc_history_set_waits(const HwcCacheKey *key, int waits);
 
 /* Makes all columns of a table count as never scanned. */
 extern void hwc_history_forget(Oid database, Oid table);

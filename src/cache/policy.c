@@ -3,39 +3,63 @@
  *	  Decides which columns of a range a scan puts into the cache.
  *
  * A column is filled once it has been scanned before, and only where the scan needs it in many
- * pages.  Others are filled along with those if that is cheap.  A scan spends on filling no more
- * than it gains on core's scan, so costly columns take a few scans.  Both amounts come from counts
- * and not from a clock, so the same queries always fill the same.
+ * pages.  Others are filled along with those if that is cheap.  A statement spends on filling no
+ * more than its scans gain on core's, so costly columns take a few scans.  Both amounts come from
+ * counts and not from a clock, so the same queries always fill the same.  If even one range costs
+ * more than that, it waits until earlier scans have gained several times as much.
  *
  * A range with stale pages is made again as a whole.  That is done at once where the changes have
  * stopped, and otherwise about as often as reading those pages from the heap has cost as much.
  */
 #include "postgres.h"
 
+#include "access/xact.h"
 #include "common/pg_prng.h"
+#include "utils/lsyscache.h"
 
 #include "cache/arena.h"
 #include "cache/state.h"
 
 /* What a scan in batches gains on core's for each row, attribute that it passes, and value */
-#define GAINED_ROW_NS 12.0
+#define GAINED_ROW_NS 10.0
 #define GAINED_ATTRIBUTE_NS 3.0
 #define GAINED_VALUE_NS 5.0
 #define GAINED_VALUE_IN_ROWS_NS 2.0
+#define GAINED_NUMERIC_NS 15.0
+
+/* The least that a parent gains for each row by taking it in a batch */
+#define GAINED_PARENT_NS 8.0
 
 /* It also overlaps the cache misses of a page's tuples, and a cached page has none. */
 #define GAINED_PAGE_NS 800.0
 #define GAINED_MISS_NS 25.0
 #define GAINED_CACHED_PAGE_NS 1000.0
 
+/* It loses this for each row of a page that it checks, and then has to read after all. */
+#define LOST_CHECK_NS 15.0
+
 /* What filling takes for each value, and for each of its bytes if it is passed by reference */
 #define FILL_INTEGER_NS 3.0
 #define FILL_NUMERIC_NS 8.0
-#define FILL_REFERENCE_NS 10.0
-#define FILL_BYTE_NS 0.5
+#define FILL_REFERENCE_NS 25.0
+#define FILL_BYTE_NS 1.0
+#define FILL_PIECE_NS 40000.0
 
-/* The figures are rough, and a small table that is never filled loses in each of its scans. */
-#define OVERDRAFT 1.5
+/* Fetching an expression's argument, for a row that the query does not need */
+#define FILL_ARGUMENT_NS 30.0
+
+/* Filling also finds the digest of each page, which takes this long for each row. */
+#define FILL_DIGEST_NS 10.0
+
+/* A scan's first range also faults in its builders' memory: the values, and more for each row. */
+#define FRESH_BYTE_NS 0.7
+#define BUILDER_ROW_BYTES 9
+
+/* A range that no single scan can pay for waits until so many times its cost has been gained. */
+#define PATIENCE 5
+
+/* The size of an expression's result, until some have been computed */
+#define GUESSED_RESULT_BYTES 24
 
 /* What a cached column saves for each page that need not be read for it, and for each value */
 #define SAVED_PAGE_NS 600.0
@@ -56,12 +80,17 @@
 	for (HwcCacheColumn *column = (reader)->columns;                                               \
 		 column < (reader)->columns + (reader)->ncolumns; (column)++)
 
-static double
-guess_row_bytes(const HwcCacheColumn *column)
+/* What the scans of a statement have gained and not spent.  Small partitions need to pool that. */
+static struct
 {
-	if (column->storage.length > 0)
-		return column->storage.by_value ? column->storage.length / 2.0 : column->storage.length;
-	return hwc_type(column->type)->kind == HWC_KIND_NUMERIC ? 3 : 16;
+	TimestampTz statement;
+	double ns;
+} balance;
+
+static bool
+is_numeric(const HwcCacheColumn *column)
+{
+	return hwc_type(column->type)->kind == HWC_KIND_NUMERIC;
 }
 
 void
@@ -71,8 +100,10 @@ hwc_policy_init(HwcCacheReader *reader)
 	foreach_column(column, reader)
 	{
 		column->history = hwc_history_of(reader->keys[column->held]);
-		column->row_bytes =
-			column->history.row_bytes > 0 ? column->history.row_bytes : guess_row_bytes(column);
+		column->row_bytes = column->history.row_bytes;
+		if (column->row_bytes == 0 && column->storage.length < 0 && column->derived == NULL)
+			column->stated_width = get_attavgwidth(RelationGetRelid(reader->request.table),
+												   (AttrNumber) (column->position + 1));
 	}
 }
 
@@ -87,6 +118,37 @@ rows_per_page(const HwcCacheReader *reader)
 													   : MaxHeapTuplesPerPage / 4.0;
 }
 
+/* An equal part of what the columns of fixed length leave of a row. */
+static double
+unstated_width(const HwcCacheReader *reader)
+{
+	TupleDesc desc = RelationGetDescr(reader->request.table);
+	double left = BLCKSZ / Max(rows_per_page(reader), 1) - MAXALIGN(SizeofHeapTupleHeader);
+	int sharers = 0;
+
+	for (int a = 0; a < desc->natts; a++)
+		if (TupleDescAttr(desc, a)->attlen > 0)
+			left -= TupleDescAttr(desc, a)->attlen;
+		else
+			sharers++;
+	return Max(left / sharers, 1);
+}
+
+/* The bytes that a row takes in the cache, or is expected to. */
+static double
+row_bytes(const HwcCacheReader *reader, const HwcCacheColumn *column)
+{
+	if (column->row_bytes > 0)
+		return column->row_bytes;
+	if (column->storage.length > 0)
+		return column->storage.by_value ? column->storage.length / 2.0 : column->storage.length;
+	if (is_numeric(column))
+		return 3;
+	if (column->derived)
+		return GUESSED_RESULT_BYTES;
+	return column->stated_width > 0 ? column->stated_width : unstated_width(reader);
+}
+
 /* The bytes that a column, or for NULL the proofs, take for each of the table's pages. */
 static double
 page_bytes(const HwcCacheReader *reader, const HwcCacheColumn *column)
@@ -96,8 +158,8 @@ page_bytes(const HwcCacheReader *reader, const HwcCacheColumn *column)
 
 	/* The number of rows may be a guess that is far too high for their size. */
 	if (column)
-		piece =
-			sizeof(HwcColumnPages) + Min(column->row_bytes * rows_per_page(reader), BLCKSZ) * pages;
+		piece = sizeof(HwcColumnPages) +
+				Min(row_bytes(reader, column) * rows_per_page(reader), BLCKSZ) * pages;
 
 	return (double) hwc_arena_footprint(sizeof(HwcPiece) + (Size) piece) / pages;
 }
@@ -154,15 +216,29 @@ hwc_policy_worth(const HwcCacheReader *reader, const HwcCacheColumn *sparse)
 
 /* An expression's results count only for the rows that the query does not need anyway. */
 static double
-fill_row_ns(const HwcCacheReader *reader, const HwcCacheColumn *column)
+fill_ns(const HwcCacheReader *reader, const HwcCacheColumn *column)
 {
-	double ns = computing_ns(column) * (1 - needed_share(reader, column));
+	double bytes = row_bytes(reader, column);
+	double row_ns = column->storage.by_value ? FILL_INTEGER_NS
+					: is_numeric(column)	 ? FILL_NUMERIC_NS
+											 : FILL_REFERENCE_NS + FILL_BYTE_NS * bytes;
 
-	if (column->storage.by_value)
-		return ns + FILL_INTEGER_NS;
-	if (hwc_type(column->type)->kind == HWC_KIND_NUMERIC)
-		return ns + FILL_NUMERIC_NS;
-	return ns + FILL_REFERENCE_NS + FILL_BYTE_NS * column->row_bytes;
+	if (column->derived)
+		row_ns += (FILL_ARGUMENT_NS + computing_ns(column)) * (1 - needed_share(reader, column));
+	if (column->builder == NULL)
+		row_ns += FRESH_BYTE_NS * (BUILDER_ROW_BYTES + bytes);
+	return FILL_PIECE_NS + row_ns * rows_per_page(reader) * reader->check.npages;
+}
+
+/* The proofs of a page that is not all-visible take a second pass over its tuples. */
+static double
+proving_ns(const HwcCacheReader *reader)
+{
+	int passes = 0;
+
+	for (int p = 0; p < reader->check.npages; p++)
+		passes += reader->check.bits[p] ? 1 : 2;
+	return FILL_PIECE_NS + FILL_DIGEST_NS * rows_per_page(reader) * passes;
 }
 
 /* What the scan has gained on core's for each row so far. */
@@ -172,7 +248,8 @@ gained_row_ns(const HwcCacheReader *reader)
 	double value_ns = reader->request.feeds_batches ? GAINED_VALUE_NS : GAINED_VALUE_IN_ROWS_NS;
 	double rows = Max(rows_per_page(reader), 1);
 	double cached_share = reader->served_pages / Max(reader->pages, 1);
-	double values = 0;
+	double changed_share = reader->changed_pages / Max(reader->pages, 1);
+	double values_ns = 0;
 	double attributes = 0;
 
 	/* Core passes all attributes up to the last that it needs of a row. */
@@ -181,12 +258,26 @@ gained_row_ns(const HwcCacheReader *reader)
 		double share = needed_share(reader, column);
 		int attribute = column->derived ? column->derived->source : column->position;
 
-		values += share;
+		values_ns += share * value_ns;
+		if (reader->request.feeds_batches && is_numeric(column))
+			values_ns += share * GAINED_NUMERIC_NS;
 		attributes = Max(attributes, share * (attribute + 1));
 	}
+	if (reader->request.feeds_batches && !reader->request.has_filter)
+		values_ns += GAINED_PARENT_NS;
 	return GAINED_ROW_NS + Min(GAINED_PAGE_NS / rows, GAINED_MISS_NS) +
 		   cached_share * GAINED_CACHED_PAGE_NS / rows + GAINED_ATTRIBUTE_NS * attributes +
-		   value_ns * values;
+		   values_ns - changed_share * LOST_CHECK_NS;
+}
+
+void
+hwc_policy_credit(HwcCacheReader *reader)
+{
+	if (balance.statement != GetCurrentStatementStartTimestamp())
+		balance.ns = 0;
+	balance.statement = GetCurrentStatementStartTimestamp();
+	balance.ns += gained_row_ns(reader) * (reader->rows - reader->budget.credited_rows);
+	reader->budget.credited_rows = reader->rows;
 }
 
 static bool
@@ -200,7 +291,10 @@ repair_is_due(HwcCacheReader *reader, int stale_pages)
 	if (!hwc_range_is_busy(&reader->check) &&
 		(share >= STALE_SHARE || reader->budget.repairs++ < repairs))
 		return true;
-	return pg_prng_double(&pg_global_prng_state) < share / REFILL_COST;
+
+	/* A busy range gets this stale only if it changes faster than repairs can follow. */
+	return pg_prng_double(&pg_global_prng_state) <
+		   Min(share, 1 + STALE_SHARE - share) / REFILL_COST;
 }
 
 static bool
@@ -231,30 +325,48 @@ choose_needed(HwcCacheReader *reader)
 	return true;
 }
 
-/* Adds the columns that few rows need, if that leaves the scan faster than core's. */
+/* What the statement can have spared by the end of this scan. */
 static double
-choose_cheap(HwcCacheReader *reader, double row_ns)
+spare_ns(const HwcCacheReader *reader)
 {
-	double with_all = row_ns;
+	double pages_left = Max(reader->table_pages - reader->pages, reader->end - reader->next);
+
+	return balance.ns + gained_row_ns(reader) * rows_per_page(reader) * pages_left;
+}
+
+/* Adds the columns that few rows need, if the range then still takes no longer than in core. */
+static double
+choose_cheap(HwcCacheReader *reader, double ns)
+{
+	double with_all = ns;
 
 	foreach_column(column, reader)
 		if (column->pages == NULL && !column->is_chosen && may_fill(reader, column))
-			with_all += fill_row_ns(reader, column);
-	if (with_all > gained_row_ns(reader))
-		return row_ns;
+			with_all += fill_ns(reader, column);
+	if (with_all > gained_row_ns(reader) * rows_per_page(reader) * reader->check.npages)
+		return ns;
 	foreach_column(column, reader)
 		column->is_chosen |= column->pages == NULL && may_fill(reader, column);
 	return with_all;
 }
 
-/* The scan pays for a range afterwards, so one range must not cost more than all of it gains. */
+/* The scan pays for a range afterwards, so the rest of it must gain enough for that. */
 static bool
-can_afford(const HwcCacheReader *reader, double row_ns)
+can_afford(HwcCacheReader *reader, double ns)
 {
-	double gained_ns = gained_row_ns(reader);
+	int waits = INT_MAX;
 
-	return reader->budget.spent_ns <= gained_ns * reader->rows &&
-		   row_ns * reader->check.npages <= OVERDRAFT * gained_ns * reader->table_pages;
+	if (balance.ns < 0)
+		return false;
+	if (ns <= spare_ns(reader))
+		return true;
+	foreach_column(column, reader)
+		if (column->is_chosen)
+		{
+			column->was_too_dear = true;
+			waits = Min(waits, column->was_filled ? 0 : column->history.waits);
+		}
+	return PATIENCE * ns <= waits * spare_ns(reader) && !hwc_range_is_busy(&reader->check);
 }
 
 bool
@@ -276,7 +388,7 @@ bool
 hwc_policy_choose(HwcCacheReader *reader, bool eager)
 {
 	bool fills_all = reader->request.fills_all;
-	double row_ns = 0;
+	double ns = 0;
 	double new_bytes = 0;
 
 	if ((!eager && !fills_all && reader->pages < LAZY_PAGES) || !choose_needed(reader))
@@ -284,16 +396,18 @@ hwc_policy_choose(HwcCacheReader *reader, bool eager)
 	foreach_column(column, reader)
 		if (column->is_chosen)
 		{
-			row_ns += fill_row_ns(reader, column);
+			ns += fill_ns(reader, column);
 			new_bytes += column->pages ? 0 : page_bytes(reader, column);
 		}
-	if (row_ns == 0 || (!fills_all && !can_afford(reader, row_ns)) ||
+	if (ns == 0)
+		return false;
+	ns += proving_ns(reader);
+	hwc_policy_credit(reader);
+	if ((!fills_all && !can_afford(reader, ns)) ||
 		(new_bytes > 0 && !has_room(reader, new_bytes + page_bytes(reader, NULL))))
 		return false;
 
-	if (new_bytes > 0)
-		row_ns = choose_cheap(reader, row_ns);
-	reader->budget.spent_ns += row_ns * rows_per_page(reader) * (reader->end - reader->next);
+	balance.ns -= new_bytes > 0 ? choose_cheap(reader, ns) : ns;
 	return true;
 }
 
@@ -326,6 +440,9 @@ hwc_cache_reader_conclude(HwcCacheReader *reader, double share, BlockNumber tabl
 	{
 		hwc_history_add(reader->keys[column->held], share, page_bytes(reader, column) * table_pages,
 						column->row_bytes);
+		if (column->was_filled || column->was_too_dear)
+			hwc_history_set_waits(reader->keys[column->held],
+								  column->was_filled ? 0 : column->history.waits + 1);
 		if (column->served.pages > 0)
 			hwc_hold_credit(reader->hold, column->held, column->hits,
 							saved_ns(column, column->served));

@@ -328,6 +328,7 @@ end_batch(HwcCacheReader *reader)
 	int cached = reader->is_cached && !reader->was_filled ? reader->npages : 0;
 
 	reader->served_pages += cached;
+	reader->changed_pages += reader->checks_pages && !reader->is_cached ? reader->npages : 0;
 	reader->has_prefetched = false;
 	for (int c = 0; c < reader->ncolumns; c++)
 	{
@@ -376,6 +377,7 @@ hwc_cache_reader_stop(HwcCacheReader *reader)
 {
 	end_batch(reader);
 	leave_range(reader);
+	hwc_policy_credit(reader);
 	hwc_hold_release(reader->hold);
 	hwc_range_check_release(&reader->check);
 	hwc_fill_release(reader);

@@ -32,6 +32,7 @@ typedef struct HwcCacheRequest
 	const HwcDerivedColumns *derived; /* those past the table's own; may be NULL */
 	HwcHeapBatch *heap;				  /* for heap tuples; it wants what all of those need */
 	bool feeds_batches;				  /* does one of hwc's nodes take the rows? */
+	bool has_filter;
 	bool fills_all;		/* at once, whatever that costs and whether or not it was scanned before */
 	int64 *page_counts; /* for the reader to add to, by HwcPageSource */
 } HwcCacheRequest;

@@ -52,7 +52,10 @@ typedef struct HwcCacheColumn
 	HwcColumnUse used;
 	HwcColumnUse served; /* the part of that which came from the cache */
 	uint64 hits;		 /* pages of the batches in which it was read from the cache */
-	double row_bytes;	 /* that it takes in the cache; a guess until a piece has been seen */
+	double row_bytes;	 /* that it takes in the cache; 0 until a piece has been seen */
+	int stated_width;	 /* by the statistics, if that had to be looked up and is known */
+	bool was_filled;	 /* in any range */
+	bool was_too_dear;	 /* to be filled in some range */
 	HwcSegmentBuilder *builder;
 
 	/* What filling has computed of an expression that the scan needs for few rows */
@@ -63,9 +66,9 @@ typedef struct HwcCacheColumn
 /* What a scan may still spend on filling; see policy.c. */
 typedef struct HwcFillBudget
 {
-	double spent_ns;
-	int repairs;  /* of ranges with few stale pages */
-	bool is_full; /* has the cache turned a piece away? */
+	double credited_rows; /* whose gain has gone to the statement's balance */
+	int repairs;		  /* of ranges with few stale pages */
+	bool is_full;		  /* has the cache turned a piece away? */
 } HwcFillBudget;
 
 /* The table's proofs are column 0 of the hold. */
@@ -90,6 +93,7 @@ struct HwcCacheReader
 	double rows;
 	double pages;
 	double served_pages;
+	double changed_pages; /* that were checked, and then came from the heap */
 
 	HwcCacheProgress *progress;
 	BlockNumber table_pages;
@@ -151,6 +155,9 @@ extern void hwc_policy_init(HwcCacheReader *reader);
 
 /* Marks the columns that are to be filled in the current range.  Are there any? */
 extern bool hwc_policy_choose(HwcCacheReader *reader, bool eager);
+
+/* Adds what the scan has gained since the last call to what its statement may spend. */
+extern void hwc_policy_credit(HwcCacheReader *reader);
 
 /* Can so many more bytes of its columns come in?  After one no, the answer stays no. */
 extern bool hwc_policy_has_room(HwcCacheReader *reader, uint64 bytes);

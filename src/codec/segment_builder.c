@@ -93,6 +93,13 @@ hwc_segment_builder_create(Oid type, HwcStorage storage)
 }
 
 void
+hwc_segment_builder_reserve(HwcSegmentBuilder *builder, int rows)
+{
+	enlargeStringInfo(&builder->integers, (int) sizeof(int64) * rows);
+	enlargeStringInfo(&builder->nulls, rows);
+}
+
+void
 hwc_segment_builder_reset(HwcSegmentBuilder *builder)
 {
 	builder->header =
@@ -364,26 +371,32 @@ hwc_segment_builder_finish(HwcSegmentBuilder *builder)
 	return header->size = header->values + MAXALIGN(builder->values.len);
 }
 
-void
-hwc_segment_builder_write(const HwcSegmentBuilder *builder, HwcSegment *to)
+/* The values are moved up within their array, since fresh memory costs more than copying does. */
+void *
+hwc_segment_builder_assemble(HwcSegmentBuilder *builder, Size prefix)
 {
 	const HwcSegment *header = &builder->header;
-	const uint32 ends[] = {header->nulls, header->integers, header->entries, header->values,
-						   header->size};
-	char *start = (char *) to;
+	const uint32 ends[] = {header->nulls, header->integers, header->entries, header->values};
 	int nrows = (int) header->nrows;
+	Size values_size = builder->values.len;
+	char *start;
+
+	extend(&builder->values, prefix + header->size - values_size);
+	start = builder->values.data + prefix;
+	memmove(start + header->values, builder->values.data, values_size);
+	memset(start + header->values + values_size, 0, header->size - header->values - values_size);
 
 	/* The padding after each part must not show what was in this memory before. */
 	for (int part = 0; part < (int) lengthof(ends); part++)
 		memset(start + ends[part] - MAXIMUM_ALIGNOF, 0, MAXIMUM_ALIGNOF);
 
 	memcpy(start, header, offsetof(HwcSegment, zones));
-	memcpy(to->zones, builder->zones.data, builder->zones.len);
+	memcpy(start + offsetof(HwcSegment, zones), builder->zones.data, builder->zones.len);
 	if (header->has_nulls)
 		hwc_pack_flags(start + header->nulls, ARRAY(bool, builder->nulls), nrows);
 	hwc_pack(start + header->integers, header->width, header->base, ARRAY(int64, builder->integers),
 			 nrows);
 	for (uint32 e = 0; e < header->nentries; e++)
 		((uint32 *) (start + header->entries))[e] = ARRAY(Entry, builder->entries)[e].start;
-	memcpy(start + header->values, builder->values.data, builder->values.len);
+	return builder->values.data;
 }

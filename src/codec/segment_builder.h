@@ -12,6 +12,9 @@ typedef struct HwcSegmentBuilder HwcSegmentBuilder;
 /* An empty builder for values of this base type.  It lives in the current memory context. */
 extern HwcSegmentBuilder *hwc_segment_builder_create(Oid type, HwcStorage storage);
 
+/* Spares an empty builder the copying and the page faults of growing to so many rows. */
+extern void hwc_segment_builder_reserve(HwcSegmentBuilder *builder, int rows);
+
 /* Copies the rows of a flat column.  The caller keeps a segment's values below 1 GB. */
 extern void hwc_segment_builder_add(HwcSegmentBuilder *builder, const HwcColumn *column, int n);
 
@@ -21,8 +24,11 @@ extern Size hwc_segment_builder_bytes(const HwcSegmentBuilder *builder);
 /* Chooses the encoding, and returns the segment's size.  No row may be added after this. */
 extern Size hwc_segment_builder_finish(HwcSegmentBuilder *builder);
 
-/* Writes that many bytes. */
-extern void hwc_segment_builder_write(const HwcSegmentBuilder *builder, HwcSegment *to);
+/*
+ * Returns "prefix" bytes for the caller, a multiple of MAXIMUM_ALIGNOF, followed by the segment.
+ * They are in the builder's memory, and the builder must be reset before it is used again.
+ */
+extern void *hwc_segment_builder_assemble(HwcSegmentBuilder *builder, Size prefix);
 
 /* Empties the builder, which keeps its memory. */
 extern void hwc_segment_builder_reset(HwcSegmentBuilder *builder);

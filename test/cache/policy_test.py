@@ -55,6 +55,32 @@ class Policy(CacheCase):
         scan(self.db, "x", "sum(c)")
         self.assertIn("x.c", cached(self.db))
 
+    def test_long_strings_wait_until_earlier_scans_have_paid_for_them(self):
+        for table, analyze in (("analysed", "ANALYZE"), ("fresh", "")):
+            with self.subTest(table):
+                self.sql(
+                    f"""CREATE TABLE {table} WITH (autovacuum_enabled = off) AS
+                    SELECT repeat(md5(i::text), 3) AS t FROM generate_series(1, 14000) i"""
+                )
+                self.sql(f"VACUUM {analyze} {table}")
+                for _ in range(6):
+                    scan(self.db, table, "count(t)")
+                self.assertNotIn(f"{table}.t", cached(self.db))
+                pages = [scan(self.db, table, "count(t)") for _ in range(60)]
+                self.assertEqual(pages[-1], pages_of(self.db, table))
+
+    def test_small_partitions_pool_their_gains(self):
+        self.sql("CREATE TABLE parted (t text) PARTITION BY HASH (t)")
+        for i in range(12):
+            self.sql(
+                f"CREATE TABLE part{i} PARTITION OF parted FOR VALUES WITH (MODULUS 12, REMAINDER {i})"
+            )
+        self.sql("INSERT INTO parted SELECT md5(i::text) FROM generate_series(1, 60000) i")
+        self.sql("VACUUM ANALYZE parted")
+        for _ in range(2):
+            self.sql("SELECT count(t) FROM parted")
+        self.assertIn(len(cached(self.db)), range(1, 12))
+
     def test_a_single_query_and_a_dump_evict_nothing(self):
         self.limit_to(ROOM_FOR_ONE_TABLE)
         self.shares(2, "x")

@@ -208,6 +208,7 @@ cache_of(ScanNode *scan)
 													  .derived = scan->derived,
 													  .heap = &scan->heap,
 													  .feeds_batches = node->output.feeds_stage,
+													  .has_filter = hwc_node_filter(node) != NIL,
 													  .fills_all = hwc_force,
 													  .page_counts = node->stats.sums});
 	MemoryContextSwitchTo(caller);

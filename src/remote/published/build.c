@@ -80,9 +80,8 @@ write_column(Builder *builder, Column *column)
 
 	hwc_segment_builder_reset(column->segment);
 	hwc_segment_builder_add(column->segment, &rows, n);
-	segment = hwc_scratch_alloc(&builder->scratch, hwc_segment_builder_finish(column->segment));
-	hwc_segment_builder_write(column->segment, segment);
-	size = sizeof(tag) + segment->size;
+	size = sizeof(tag) + hwc_segment_builder_finish(column->segment);
+	segment = hwc_segment_builder_assemble(column->segment, 0);
 
 	BufFileWrite(builder->file, &tag, sizeof(tag));
 	BufFileWrite(builder->file, segment, segment->size);
