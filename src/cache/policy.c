@@ -14,6 +14,7 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "catalog/pg_type.h"
 #include "common/pg_prng.h"
 #include "utils/lsyscache.h"
 
@@ -61,6 +62,9 @@
 /* The size of an expression's result, until some have been computed */
 #define GUESSED_RESULT_BYTES 24
 
+/* An expression takes longer than its estimate in proportion as its argument is wider than this. */
+#define USUAL_ARGUMENT_BYTES 64.0
+
 /* What a cached column saves for each page that need not be read for it, and for each value */
 #define SAVED_PAGE_NS 600.0
 #define SAVED_VALUE_NS 4.0
@@ -93,17 +97,30 @@ is_numeric(const HwcCacheColumn *column)
 	return hwc_type(column->type)->kind == HWC_KIND_NUMERIC;
 }
 
+/* A look-up in a jsonb does not go through all of it, so its width counts as 0. */
+static int
+argument_width(Relation table, const HwcDerivedColumn *derived)
+{
+	if (TupleDescAttr(RelationGetDescr(table), derived->source)->atttypid == JSONBOID)
+		return 0;
+	return get_attavgwidth(RelationGetRelid(table), (AttrNumber) (derived->source + 1));
+}
+
 void
 hwc_policy_init(HwcCacheReader *reader)
 {
+	Relation table = reader->request.table;
+
 	reader->history = hwc_history_of(reader->keys[HWC_HELD_PROOFS]);
 	foreach_column(column, reader)
 	{
 		column->history = hwc_history_of(reader->keys[column->held]);
 		column->row_bytes = column->history.row_bytes;
-		if (column->row_bytes == 0 && column->storage.length < 0 && column->derived == NULL)
-			column->stated_width = get_attavgwidth(RelationGetRelid(reader->request.table),
-												   (AttrNumber) (column->position + 1));
+		if (column->derived)
+			column->stated_width = argument_width(table, column->derived);
+		else if (column->row_bytes == 0 && column->storage.length < 0)
+			column->stated_width =
+				get_attavgwidth(RelationGetRelid(table), (AttrNumber) (column->position + 1));
 	}
 }
 
@@ -145,7 +162,7 @@ row_bytes(const HwcCacheReader *reader, const HwcCacheColumn *column)
 	if (is_numeric(column))
 		return 3;
 	if (column->derived)
-		return GUESSED_RESULT_BYTES;
+		return Max(column->stated_width, GUESSED_RESULT_BYTES);
 	return column->stated_width > 0 ? column->stated_width : unstated_width(reader);
 }
 
@@ -167,7 +184,9 @@ page_bytes(const HwcCacheReader *reader, const HwcCacheColumn *column)
 static double
 computing_ns(const HwcCacheColumn *column)
 {
-	return column && column->derived ? column->derived->row_ns : 0;
+	if (column == NULL || column->derived == NULL)
+		return 0;
+	return column->derived->row_ns * Max(column->stated_width / USUAL_ARGUMENT_BYTES, 1);
 }
 
 static double

@@ -53,7 +53,7 @@ typedef struct HwcCacheColumn
 	HwcColumnUse served; /* the part of that which came from the cache */
 	uint64 hits;		 /* pages of the batches in which it was read from the cache */
 	double row_bytes;	 /* that it takes in the cache; 0 until a piece has been seen */
-	int stated_width;	 /* by the statistics, if that had to be looked up and is known */
+	int stated_width;	 /* of its values or its argument, by the statistics; or 0 */
 	bool was_filled;	 /* in any range */
 	bool was_too_dear;	 /* to be filled in some range */
 	HwcSegmentBuilder *builder;

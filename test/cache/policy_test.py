@@ -69,6 +69,16 @@ class Policy(CacheCase):
                 pages = [scan(self.db, table, "count(t)") for _ in range(60)]
                 self.assertEqual(pages[-1], pages_of(self.db, table))
 
+    def test_no_expression_is_filled_for_long_strings_that_the_query_skips(self):
+        self.sql(
+            """CREATE TABLE letter WITH (autovacuum_enabled = off) AS
+            SELECT i % 10 AS k, repeat(md5(i::text), 50) AS t FROM generate_series(1, 4000) i"""
+        )
+        self.sql("VACUUM ANALYZE letter")
+        for _ in range(5):
+            self.sql("SELECT count(*) FROM letter WHERE k = 0 AND upper(t) LIKE 'A%'")
+        self.assertNotIn("letter.t", cached(self.db))
+
     def test_small_partitions_pool_their_gains(self):
         self.sql("CREATE TABLE parted (t text) PARTITION BY HASH (t)")
         for i in range(12):
