@@ -49,8 +49,9 @@
 /* Fetching an expression's argument, for a row that the query does not need */
 #define FILL_ARGUMENT_NS 30.0
 
-/* Filling also finds the digest of each page, which takes this long for each row. */
-#define FILL_DIGEST_NS 10.0
+/* Filling also finds the digest of each page, which takes this long for it and each row. */
+#define FILL_PAGE_NS 400.0
+#define FILL_DIGEST_NS 7.5
 
 /* A scan's first range also faults in its builders' memory: the values, and more for each row. */
 #define FRESH_BYTE_NS 0.7
@@ -257,7 +258,8 @@ proving_ns(const HwcCacheReader *reader)
 
 	for (int p = 0; p < reader->check.npages; p++)
 		passes += reader->check.bits[p] ? 1 : 2;
-	return FILL_PIECE_NS + FILL_DIGEST_NS * rows_per_page(reader) * passes;
+	return FILL_PIECE_NS + FILL_PAGE_NS * reader->check.npages +
+		   FILL_DIGEST_NS * rows_per_page(reader) * passes;
 }
 
 /* What the scan has gained on core's for each row so far. */

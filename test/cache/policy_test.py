@@ -82,9 +82,8 @@ class Policy(CacheCase):
     def test_small_partitions_pool_their_gains(self):
         self.sql("CREATE TABLE parted (t text) PARTITION BY HASH (t)")
         for i in range(12):
-            self.sql(
-                f"CREATE TABLE part{i} PARTITION OF parted FOR VALUES WITH (MODULUS 12, REMAINDER {i})"
-            )
+            bounds = f"FOR VALUES WITH (MODULUS 12, REMAINDER {i})"
+            self.sql(f"CREATE TABLE part{i} PARTITION OF parted {bounds}")
         self.sql("INSERT INTO parted SELECT md5(i::text) FROM generate_series(1, 60000) i")
         self.sql("VACUUM ANALYZE parted")
         for _ in range(2):
