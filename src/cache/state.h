@@ -166,7 +166,7 @@ extern bool hwc_policy_has_room(HwcCacheReader *reader, uint64 bytes);
 extern bool hwc_policy_wants_proofs(HwcCacheReader *reader);
 
 /* The worth of a column's piece of the current range, or for NULL of all of them together. */
-extern double hwc_policy_worth(const HwcCacheReader *reader, const HwcCacheColumn *column);
+extern double hwc_policy_worth(const HwcCacheReader *reader, const HwcCacheColumn *sparse);
 
 /* fill.c.  Makes pieces of the chosen columns, and returns whether it has read the range. */
 extern bool hwc_fill_range(HwcCacheReader *reader);

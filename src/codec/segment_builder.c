@@ -32,7 +32,6 @@ struct HwcSegmentBuilder
 {
 	const HwcType *type;
 	HwcStorage storage;
-	HwcSegment header; /* its form and scale are those of the rows so far */
 	bool has_scale;
 	bool has_toasted;
 
@@ -46,6 +45,8 @@ struct HwcSegmentBuilder
 
 	HwcByteMap map; /* from a value to its entry */
 	HwcScratch scratch;
+
+	HwcSegment header; /* its form and scale are those of the rows so far */
 };
 
 #define ARRAY(type, buffer) ((type *) (buffer).data)
