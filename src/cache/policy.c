@@ -36,7 +36,7 @@
 #define GAINED_MISS_NS 25.0
 #define GAINED_CACHED_PAGE_NS 1000.0
 
-/* It loses this for each row of a page that it checks, and then has to read after all. */
+/* It loses this for each row of a page that needs the tuple check. */
 #define LOST_CHECK_NS 15.0
 
 /* What filling takes for each value, and for each of its bytes if it is passed by reference */
@@ -269,7 +269,7 @@ gained_row_ns(const HwcCacheReader *reader)
 	double value_ns = reader->request.feeds_batches ? GAINED_VALUE_NS : GAINED_VALUE_IN_ROWS_NS;
 	double rows = Max(rows_per_page(reader), 1);
 	double cached_share = reader->served_pages / Max(reader->pages, 1);
-	double changed_share = reader->changed_pages / Max(reader->pages, 1);
+	double examined_share = reader->examined_pages / Max(reader->pages, 1);
 	double values_ns = 0;
 	double attributes = 0;
 
@@ -288,7 +288,7 @@ gained_row_ns(const HwcCacheReader *reader)
 		values_ns += GAINED_PARENT_NS;
 	return GAINED_ROW_NS + Min(GAINED_PAGE_NS / rows, GAINED_MISS_NS) +
 		   cached_share * GAINED_CACHED_PAGE_NS / rows + GAINED_ATTRIBUTE_NS * attributes +
-		   values_ns - changed_share * LOST_CHECK_NS;
+		   values_ns - examined_share * LOST_CHECK_NS;
 }
 
 void

@@ -260,6 +260,7 @@ next_is_cached(HwcCacheReader *reader)
 	if (reader->checks_pages && !reader->check.is_checked[position])
 	{
 		hwc_range_check_page(&reader->check, position, page);
+		reader->examined_pages += page->ntuples >= 0;
 		if (!(reader->differs[position] = page_differs(reader, position)))
 		{
 			ReleaseBuffer(page->buffer);
@@ -328,7 +329,6 @@ end_batch(HwcCacheReader *reader)
 	int cached = reader->is_cached && !reader->was_filled ? reader->npages : 0;
 
 	reader->served_pages += cached;
-	reader->changed_pages += reader->checks_pages && !reader->is_cached ? reader->npages : 0;
 	reader->has_prefetched = false;
 	for (int c = 0; c < reader->ncolumns; c++)
 	{

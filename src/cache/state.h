@@ -93,7 +93,7 @@ struct HwcCacheReader
 	double rows;
 	double pages;
 	double served_pages;
-	double changed_pages; /* that were checked, and then came from the heap */
+	double examined_pages; /* that needed the tuple check */
 
 	HwcCacheProgress *progress;
 	BlockNumber table_pages;
