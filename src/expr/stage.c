@@ -558,9 +558,9 @@ hwc_stage_select(HwcStage *stage, HwcBatch *source, bool speculative, HwcRowNumb
 		apply_remaining_conditions(stage);
 
 	n = stage->filtered ? stage->npending : -1;
-	if (stage->filtered)
+	if (n > 0)
 		memcpy(passed, stage->pending, sizeof(HwcRowNumber) * n);
-	else
+	else if (n < 0)
 		stage->removed = removed;
 	stage->npending = 0;
 	return n;
