@@ -7,6 +7,7 @@
  */
 #include "postgres.h"
 
+#include "miscadmin.h"
 #include "utils/memutils.h"
 
 #include "cache/arena.h"
@@ -14,11 +15,13 @@
 #include "cache/upkeep.h"
 #include "machine/clock.h"
 
-/* To bound the builders' memory, more columns than this take several passes over the range. */
+/*
+ * Many columns take several passes over the range, so that their builders stay within work_mem or
+ * this least amount.  Within that, the builders are kept for the next range.
+ */
 #define COLUMNS_PER_PASS 32
-
-/* The builders are kept for the next range unless they have grown beyond this. */
-#define KEPT_BYTES ((Size) 8 << 20)
+#define MIN_BUILDER_KB 4096
+#define BUILDER_ROW_BYTES 16
 
 /* An expression is not cached if its results take more than this for each page. */
 #define MAX_DERIVED_BYTES BLCKSZ
@@ -234,6 +237,21 @@ create_builder(const HwcCacheReader *reader, HwcCacheColumn *column)
 	hwc_segment_builder_reserve(column->builder, (int) rows);
 }
 
+static Size
+builder_limit(void)
+{
+	return (Size) Max(work_mem, MIN_BUILDER_KB) << 10;
+}
+
+static int
+columns_per_pass(const HwcCacheReader *reader)
+{
+	double rows = Max(hwc_policy_rows_per_page(reader), 1) * reader->check.npages;
+
+	return (int) Min(Max((double) builder_limit() / (BUILDER_ROW_BYTES * rows), 1),
+					 COLUMNS_PER_PASS);
+}
+
 static void
 run_pass(Pass *pass)
 {
@@ -257,7 +275,7 @@ run_pass(Pass *pass)
 			store_column(pass, pass->columns[c], pass->sizes[c]);
 		hwc_segment_builder_reset(pass->columns[c]->builder);
 	}
-	if (MemoryContextMemAllocated(reader->builders, true) > KEPT_BYTES)
+	if (MemoryContextMemAllocated(reader->builders, true) > builder_limit())
 		hwc_fill_release(reader);
 	*pass = (Pass){.reader = reader};
 }
@@ -303,7 +321,8 @@ hwc_fill_range(HwcCacheReader *reader)
 	{
 		if (reader->columns[c].is_chosen)
 			pass.columns[pass.ncolumns++] = &reader->columns[c];
-		if (pass.ncolumns == COLUMNS_PER_PASS || (pass.ncolumns > 0 && c == reader->ncolumns - 1))
+		if (pass.ncolumns == columns_per_pass(reader) ||
+			(pass.ncolumns > 0 && c == reader->ncolumns - 1))
 			run_pass(&pass);
 	}
 	return true;

@@ -125,8 +125,8 @@ hwc_policy_init(HwcCacheReader *reader)
 	}
 }
 
-static double
-rows_per_page(const HwcCacheReader *reader)
+double
+hwc_policy_rows_per_page(const HwcCacheReader *reader)
 {
 	Form_pg_class table = reader->request.table->rd_rel;
 
@@ -141,7 +141,8 @@ static double
 unstated_width(const HwcCacheReader *reader)
 {
 	TupleDesc desc = RelationGetDescr(reader->request.table);
-	double left = BLCKSZ / Max(rows_per_page(reader), 1) - MAXALIGN(SizeofHeapTupleHeader);
+	double left =
+		BLCKSZ / Max(hwc_policy_rows_per_page(reader), 1) - MAXALIGN(SizeofHeapTupleHeader);
 	int sharers = 0;
 
 	for (int a = 0; a < desc->natts; a++)
@@ -177,7 +178,7 @@ page_bytes(const HwcCacheReader *reader, const HwcCacheColumn *column)
 	/* The number of rows may be a guess that is far too high for their size. */
 	if (column)
 		piece = sizeof(HwcColumnPages) +
-				Min(row_bytes(reader, column) * rows_per_page(reader), BLCKSZ) * pages;
+				Min(row_bytes(reader, column) * hwc_policy_rows_per_page(reader), BLCKSZ) * pages;
 
 	return (double) hwc_arena_footprint(sizeof(HwcPiece) + (Size) piece) / pages;
 }
@@ -208,7 +209,7 @@ static double
 recent_saving(const HwcCacheReader *reader, const HwcCacheColumn *column)
 {
 	double scans = column ? column->history.recent_scans : reader->history.recent_scans;
-	HwcColumnUse whole = {.pages = 1, .rows = column ? rows_per_page(reader) : 0};
+	HwcColumnUse whole = {.pages = 1, .rows = column ? hwc_policy_rows_per_page(reader) : 0};
 
 	if (reader->request.fills_all)
 		return Max(scans, 1) * saved_ns(column, whole);
@@ -247,7 +248,7 @@ fill_ns(const HwcCacheReader *reader, const HwcCacheColumn *column)
 		row_ns += (FILL_ARGUMENT_NS + computing_ns(column)) * (1 - needed_share(reader, column));
 	if (column->builder == NULL)
 		row_ns += FRESH_BYTE_NS * (BUILDER_ROW_BYTES + bytes);
-	return FILL_PIECE_NS + row_ns * rows_per_page(reader) * reader->check.npages;
+	return FILL_PIECE_NS + row_ns * hwc_policy_rows_per_page(reader) * reader->check.npages;
 }
 
 /* The proofs of a page that is not all-visible take a second pass over its tuples. */
@@ -259,7 +260,7 @@ proving_ns(const HwcCacheReader *reader)
 	for (int p = 0; p < reader->check.npages; p++)
 		passes += reader->check.bits[p] ? 1 : 2;
 	return FILL_PIECE_NS + FILL_PAGE_NS * reader->check.npages +
-		   FILL_DIGEST_NS * rows_per_page(reader) * passes;
+		   FILL_DIGEST_NS * hwc_policy_rows_per_page(reader) * passes;
 }
 
 /* What the scan has gained on core's for each row so far. */
@@ -267,7 +268,7 @@ static double
 gained_row_ns(const HwcCacheReader *reader)
 {
 	double value_ns = reader->request.feeds_batches ? GAINED_VALUE_NS : GAINED_VALUE_IN_ROWS_NS;
-	double rows = Max(rows_per_page(reader), 1);
+	double rows = Max(hwc_policy_rows_per_page(reader), 1);
 	double cached_share = reader->served_pages / Max(reader->pages, 1);
 	double examined_share = reader->examined_pages / Max(reader->pages, 1);
 	double values_ns = 0;
@@ -352,7 +353,7 @@ spare_ns(const HwcCacheReader *reader)
 {
 	double pages_left = Max(reader->table_pages - reader->pages, reader->end - reader->next);
 
-	return balance.ns + gained_row_ns(reader) * rows_per_page(reader) * pages_left;
+	return balance.ns + gained_row_ns(reader) * hwc_policy_rows_per_page(reader) * pages_left;
 }
 
 /* Adds the columns that few rows need, if the range then still takes no longer than in core. */
@@ -364,7 +365,7 @@ choose_cheap(HwcCacheReader *reader, double ns)
 	foreach_column(column, reader)
 		if (column->pages == NULL && !column->is_chosen && may_fill(reader, column))
 			with_all += fill_ns(reader, column);
-	if (with_all > gained_row_ns(reader) * rows_per_page(reader) * reader->check.npages)
+	if (with_all > gained_row_ns(reader) * hwc_policy_rows_per_page(reader) * reader->check.npages)
 		return ns;
 	foreach_column(column, reader)
 		column->is_chosen |= column->pages == NULL && may_fill(reader, column);

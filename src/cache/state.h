@@ -153,6 +153,9 @@ hwc_recount_pages(HwcCacheReader *reader, int pages, HwcPageSource source)
 /* policy.c */
 extern void hwc_policy_init(HwcCacheReader *reader);
 
+/* Going by the scan so far, or else by the statistics. */
+extern double hwc_policy_rows_per_page(const HwcCacheReader *reader);
+
 /* Marks the columns that are to be filled in the current range.  Are there any? */
 extern bool hwc_policy_choose(HwcCacheReader *reader, bool eager);
 
