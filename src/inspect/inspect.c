@@ -4,8 +4,13 @@
  */
 #include "postgres.h"
 
+#include "access/transam.h"
+#include "catalog/pg_proc.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/syscache.h"
 
 #include "inspect/inspect.h"
 #include "inspect/refusal.h"
@@ -157,12 +162,44 @@ hwc_plan_reads_foreign_table(Plan *plan)
 	return IsA(plan, ForeignScan);
 }
 
+/* Goes by the text of a user's function, so it may be wrong in both directions. */
+static bool
+body_mentions(Oid caller, Oid function)
+{
+	HeapTuple row = SearchSysCache1(PROCOID, ObjectIdGetDatum(caller));
+	bool isnull;
+	Datum body;
+	bool mentions;
+
+	if (!HeapTupleIsValid(row))
+		return false;
+	body = SysCacheGetAttr(PROCOID, row, Anum_pg_proc_prosqlbody, &isnull);
+	if (isnull)
+	{
+		char *source =
+			TextDatumGetCString(SysCacheGetAttr(PROCOID, row, Anum_pg_proc_prosrc, &isnull));
+
+		mentions = strcasestr(source, get_func_name(function)) != NULL;
+	}
+	else
+		mentions = strstr(TextDatumGetCString(body), psprintf(":funcid %u ", function)) != NULL;
+	ReleaseSysCache(row);
+	return mentions;
+}
+
+static bool
+is_or_calls(Oid caller, void *function)
+{
+	return caller == *(Oid *) function ||
+		   (caller >= FirstNormalObjectId && body_mentions(caller, *(Oid *) function));
+}
+
 static bool
 find_call(Node *node, Oid *function)
 {
 	if (node == NULL)
 		return false;
-	return (IsA(node, FuncExpr) && ((FuncExpr *) node)->funcid == *function) ||
+	return check_functions_in_node(node, is_or_calls, function) ||
 		   expression_tree_walker(node, find_call, function);
 }
 

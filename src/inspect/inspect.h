@@ -25,7 +25,7 @@ extern List *hwc_plan_expressions(Plan *plan);
 /* Does the tree scan a foreign table? */
 extern bool hwc_plan_reads_foreign_table(Plan *plan);
 
-/* Does any of its expressions call this function by name? */
+/* Does any of its expressions call this function, or a user's function that names it? */
 extern bool hwc_statement_calls(const PlannedStmt *statement, Oid function);
 
 /* Does the expression use a whole-row or system column? */

@@ -126,9 +126,17 @@ class Choice(Case):
 
     def test_the_size_of_a_stored_numeric(self):
         self.fill()
-        self.sql("SET hwc.force = on")
+        self.sql(
+            """SET hwc.force = on; SET plan_cache_mode = force_generic_plan;
+            CREATE FUNCTION size_of(numeric) RETURNS int LANGUAGE plpgsql IMMUTABLE
+                AS 'BEGIN RETURN PG_COLUMN_SIZE($1); END';
+            CREATE FUNCTION parsed_size_of(numeric) RETURNS int SECURITY DEFINER STABLE
+                RETURN pg_column_size($1)"""
+        )
         for query in (
             "SELECT sum(pg_column_size(price)) FROM sale",
+            "SELECT sum(size_of(price)) FROM sale",
+            "SELECT sum(parsed_size_of(price)) FROM sale",
             "SELECT (SELECT max(pg_column_size(p)) FROM (SELECT price p FROM sale OFFSET 0) s)",
         ):
             pages = self.reader.compare(query)
