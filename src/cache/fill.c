@@ -21,7 +21,7 @@
  */
 #define COLUMNS_PER_PASS 32
 #define MIN_BUILDER_KB 4096
-#define BUILDER_ROW_BYTES 16
+#define BUILDER_ROW_BYTES 16 /* with the room that its arrays have grown by */
 
 /* An expression is not cached if its results take more than this for each page. */
 #define MAX_DERIVED_BYTES BLCKSZ

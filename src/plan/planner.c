@@ -110,6 +110,17 @@ accelerate(HwcPlanning *planning, PlannedStmt *first)
 	return chosen;
 }
 
+/* One planning that was slow by chance must not cost a query its better plan. */
+static int64
+least_planning_ns(HwcShape *shape, int64 start)
+{
+	int64 ns = hwc_read_clock(CLOCK_THREAD_CPUTIME_ID) - start;
+
+	if (shape->planning_ns == 0 || ns < shape->planning_ns)
+		shape->planning_ns = ns;
+	return shape->planning_ns;
+}
+
 static PlannedStmt *
 plan_query(Query *query, const char *text, int options, ParamListInfo parameters)
 {
@@ -144,8 +155,8 @@ plan_query(Query *query, const char *text, int options, ParamListInfo parameters
 		hwc_refuse_tree(statement->planTree, "the statement updates, deletes or locks rows");
 	else
 	{
-		if (planning.query)
-			planning.first_ns = hwc_read_clock(CLOCK_THREAD_CPUTIME_ID) - planning.first_ns;
+		if (shape && planning.query)
+			planning.first_ns = least_planning_ns(shape, planning.first_ns);
 		statement = accelerate(&planning, statement);
 	}
 	return statement;

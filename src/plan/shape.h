@@ -11,7 +11,8 @@
 typedef struct HwcShape
 {
 	uint32 hash;
-	int cheap_plans; /* in a row, up to the last */
+	int cheap_plans;   /* in a row, up to the last */
+	int64 planning_ns; /* the least that core has taken; 0 before the first */
 } HwcShape;
 
 /* NULL unless other plans of the query might be worth a look. */

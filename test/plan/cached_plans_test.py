@@ -10,16 +10,19 @@ from support.cache_memory import cached, set_cache_size
 
 ROWS = 400_000
 
-# "day" follows the table's order, and "k" is scattered over it.
+# "day" follows the table's order, and "k" is scattered over it.  The statistics targets make ANALYZE
+# read every row, so that the estimates are always the same.
 TABLES = f"""CREATE EXTENSION IF NOT EXISTS hwc;
     CREATE TABLE sale WITH (autovacuum_enabled = off) AS
         SELECT i AS id, i / 400 AS day, (i * 7919::int8 % 40000)::int AS k, i % 7 AS kind,
             (i % 9000 / 100.0)::numeric(8, 2) AS price, i::float8 / 3 AS weight
         FROM generate_series(1, {ROWS}) i;
+    ALTER TABLE sale ALTER weight SET STATISTICS 1400;
     CREATE INDEX ON sale (k);
     CREATE INDEX ON sale (day);
     CREATE TABLE item WITH (autovacuum_enabled = off) AS
         SELECT i AS k, i % 16 AS brand FROM generate_series(0, 39999) i;
+    ALTER TABLE item ALTER brand SET STATISTICS 140;
     CREATE UNIQUE INDEX ON item (k)"""
 
 # With these costs core uses an index for a tenth of a table.
