@@ -56,7 +56,7 @@ class Workers(unittest.TestCase):
         self.connection = self.enterContext(connect("hwc"))
         self.connection.execute(SETTINGS)
 
-    def compare(self, query):
+    def compare(self, query, gather="Gather Merge"):
         """Returns the nodes of hwc's plan, in place of one of stock's with a Gather Merge."""
         answers, plans = [], []
         for enabled in ("off", "on"):
@@ -65,7 +65,7 @@ class Workers(unittest.TestCase):
             plan = value(self.connection, f"EXPLAIN (FORMAT JSON) {query}")[0]["Plan"]
             plans.append(list(nodes_of(plan)))
         self.assertEqual(repr(answers[0]), repr(answers[1]))
-        self.assertIn("Gather Merge", [node["Node Type"] for node in plans[0]])
+        self.assertIn(gather, [node["Node Type"] for node in plans[0]])
         self.assertNotIn("Partial", [node.get("Partial Mode") for node in plans[0]])
         return plans[1]
 
@@ -79,7 +79,9 @@ class Workers(unittest.TestCase):
         for keys in ("", "GROUP BY name ORDER BY name"):
             query = f"SELECT count(DISTINCT price), sum(id) FROM t JOIN u USING (k) {keys}"
             with self.subTest(query):
-                nodes = self.compare(query)
+                # Before 16, core does not sort its input for an aggregate's DISTINCT.
+                sorts = keys or self.connection.info.server_version >= 160000
+                nodes = self.compare(query, "Gather Merge" if sorts else "Gather")
                 self.assertIn("Gather", [node["Node Type"] for node in nodes])
                 self.assertIn("HwcAgg", [node.get("Custom Plan Provider") for node in nodes])
 
