@@ -86,13 +86,21 @@ hwc_copes_with_few_rows(const HwcChoice *choice, HwcCandidate candidate)
 		   (candidate.has_raised_estimates ? choice->scarce_stock_ns : choice->scarce_limit);
 }
 
+/* Where core has expected too few rows, the query's last run says more of stock than the model. */
+static double
+stock_ns_for(const HwcChoice *choice, HwcCandidate candidate)
+{
+	return Max(choice->stock_ns, candidate.has_raised_estimates ? choice->last_run_ns : 0);
+}
+
 /* The model takes pages to be in memory, but the further ones that a plan needs may not be. */
 static bool
 copes_with_cold_pages(const HwcChoice *choice, HwcCandidate candidate)
 {
 	double further = candidate.pages - PAGES_MARGIN * choice->first.pages;
 
-	return further <= 0 || candidate.next_price + further * COLD_PAGE_NS <= choice->stock_ns;
+	return further <= 0 ||
+		   candidate.next_price + further * COLD_PAGE_NS <= stock_ns_for(choice, candidate);
 }
 
 /* Is the run that fills the cache no slower than stock, or at least than the first plan? */
@@ -101,7 +109,7 @@ copes_with_filling(const HwcChoice *choice, HwcCandidate candidate)
 {
 	if (!hwc_fills_cache(candidate) || candidate.next_price <= choice->first.next_price)
 		return true;
-	return candidate.next_price <= choice->stock_ns &&
+	return candidate.next_price <= stock_ns_for(choice, candidate) &&
 		   (choice->last_run_ns >= CONFIRMING_SHARE * choice->first.price ||
 			hwc_predict_scarce(candidate.statement, candidate.scarcity,
 							   hwc_next_run(choice->cache)) <= choice->scarce_stock_ns);

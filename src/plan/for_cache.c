@@ -63,6 +63,7 @@ hwc_view_cache(HwcChoice *choice)
 	if (choice->largest_table > 0 &&
 		(choice->last_run_ns = hwc_last_run_ns(choice->survey.hash)) > 0)
 		choice->cache.moment = HWC_CACHE_FILLED;
+	choice->cache.fill_limit_ns = Max(choice->cache.fill_limit_ns, choice->last_run_ns);
 }
 
 /* Takes one planning for the cache out of the budget, if there is one left that may pay. */
