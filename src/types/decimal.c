@@ -144,7 +144,7 @@ leading_digit(int128 value, int scale, int *weight)
 	uint64 narrow;
 
 	*weight = value == 0 ? 0 : -(scale + padding) / BASE_DIGITS;
-	if (rest < unit)
+	if (value == 0 || rest < unit)
 		return (int) (rest * hwc_powers_of_ten[padding]);
 	for (rest = hwc_divide_wide(rest, unit), (*weight)++; rest >> 64; rest /= BASE)
 		(*weight)++;
