@@ -110,4 +110,6 @@ if __name__ == "__main__":
     if sys.argv[1] == "--prepare":
         prepare()
     else:
+        # The guest's kernel would move pages towards their readers, the more the slower it runs.
+        Path("/proc/sys/kernel/numa_balancing").write_text("0")
         main(argv=sys.argv[:1])
