@@ -6,7 +6,7 @@
  * pages.  Others are filled along with those if that is cheap.  A statement spends on filling no
  * more than its scans gain on core's, so costly columns take a few scans.  Both amounts come from
  * counts and not from a clock, so the same queries always fill the same.  If even one range costs
- * more than that, it waits until earlier scans have gained several times as much.
+ * more than that, it waits until earlier scans have gained as much together.
  *
  * A range with stale pages is made again as a whole.  That is done at once where the changes have
  * stopped, and otherwise about as often as reading those pages from the heap has cost as much.
@@ -56,9 +56,6 @@
 /* A scan's first range also faults in its builders' memory: the values, and more for each row. */
 #define FRESH_BYTE_NS 0.7
 #define BUILDER_ROW_BYTES 9
-
-/* A range that no single scan can pay for waits until so many times its cost has been gained. */
-#define PATIENCE 5
 
 /* The size of an expression's result, until some have been computed */
 #define GUESSED_RESULT_BYTES 24
@@ -388,7 +385,7 @@ can_afford(HwcCacheReader *reader, double ns)
 			column->was_too_dear = true;
 			waits = Min(waits, column->was_filled ? 0 : column->history.waits);
 		}
-	return PATIENCE * ns <= waits * spare_ns(reader) && !hwc_range_is_busy(&reader->check);
+	return ns <= waits * spare_ns(reader) && !hwc_range_is_busy(&reader->check);
 }
 
 bool
