@@ -136,6 +136,12 @@ hwc_streams_batches(Plan *plan)
 }
 
 bool
+hwc_take_risk(const HwcPlace *place)
+{
+	return place->risk->is_taken = place->risk->is_allowed;
+}
+
+bool
 hwc_may_be_stopped(const HwcPlace *place)
 {
 	return place->demand == HWC_DEMAND_SOME ||

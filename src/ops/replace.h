@@ -24,6 +24,16 @@ typedef struct HwcFirstRows
 	double groups; /* estimated; 0 if unknown */
 } HwcFirstRows;
 
+/*
+ * Whether the statement's nodes may evaluate expressions on rows that stock would not reach.  If
+ * any does, an error starts the statement over with a plan that takes no risk: see plan/retry.c.
+ */
+typedef struct HwcRisk
+{
+	bool is_allowed; /* then the statement is a SELECT without volatile calls */
+	bool is_taken;
+} HwcRisk;
+
 /* Where a node stands in its plan. */
 typedef struct HwcPlace
 {
@@ -32,6 +42,7 @@ typedef struct HwcPlace
 	Bitmapset *batched_subplans; /* by plan_id: those that an operator has claimed */
 	HwcEffects effects;
 	HwcCacheView cache;
+	HwcRisk *risk;
 
 	const Limit *limit;				/* the one that bounds how many rows are read, if any */
 	const HwcFirstRows *first_rows; /* optional */
@@ -55,6 +66,9 @@ extern CustomScan *hwc_make_scan(Scan *scan, const HwcOperator *op, const void *
 
 /* The replacement if the model expects it to be faster than "plan", or else NULL. */
 extern Plan *hwc_if_faster(Plan *plan, CustomScan *replacement, const HwcPlace *place);
+
+/* May the node do something that could raise an error which stock would not?  Ask this last. */
+extern bool hwc_take_risk(const HwcPlace *place);
 
 /* Might the node's parent, or the statement's reader, take only some of its rows? */
 extern bool hwc_may_be_stopped(const HwcPlace *place);

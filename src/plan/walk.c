@@ -240,6 +240,7 @@ hwc_replace_nodes(PlannedStmt *statement, int options, HwcCacheView cache)
 	HwcPlace root = {.statement = statement,
 					 .survey = hwc_survey_plan(statement, cache),
 					 .cache = cache,
+					 .risk = &(HwcRisk){0},
 					 .effects = hwc_statement_effects(statement, is_cursor || is_loop),
 					 .demand = HWC_DEMAND_CLIENT,
 					 .all_used = true};
