@@ -86,6 +86,22 @@ hwc_key_filters_add(HwcKeyFilters *filters, HwcKeyFilter *filter, const HwcProgr
 	filters->members = lappend(filters->members, member);
 }
 
+HwcKeyFilter *
+hwc_key_filters_next_listable(const HwcKeyFilters *filters, int *position, const int **columns)
+{
+	while (*position < list_length(filters->members))
+	{
+		const Member *member = list_nth(filters->members, (*position)++);
+
+		if (member->filter->list_keys && member->may_lead)
+		{
+			*columns = member->columns;
+			return member->filter;
+		}
+	}
+	return NULL;
+}
+
 bool
 hwc_key_filters_exclude(HwcKeyFilters *filters, HwcBatch *batch)
 {

@@ -20,6 +20,13 @@ extern HwcKeyFilters *hwc_key_filters_create(bool has_conditions);
 extern void hwc_key_filters_add(HwcKeyFilters *filters, struct HwcKeyFilter *filter,
 								const HwcProgram *program, List *keys, bool harmless);
 
+/*
+ * The next filter from *position on whose keys can be listed, and which may run before the
+ * conditions; or NULL.  Sets *columns to where the batch has those keys.
+ */
+extern struct HwcKeyFilter *hwc_key_filters_next_listable(const HwcKeyFilters *filters,
+														  int *position, const int **columns);
+
 /* Do the bounds of the batch show that none of its rows has a match? */
 extern bool hwc_key_filters_exclude(HwcKeyFilters *filters, HwcBatch *batch);
 

@@ -25,6 +25,15 @@ typedef struct HwcKeyFilter
 	uint32 bloom_words;
 	HwcEntryMemo verdicts; /* of the Bloom filter, for a lone key */
 
+	/*
+	 * The join sets these while its table holds all inner rows, whether the filter is active or
+	 * not, so that a scan can look the keys up in an index.  list_keys() stores the keys of one row
+	 * after the other, without the rows that have a NULL, and returns how many rows that makes.  A
+	 * filter of integers has one key.  The values last until the join reads on.
+	 */
+	int (*list_keys)(struct HwcKeyFilter *filter, Datum *values);
+	uint64 build_rows;
+
 	int64 removed; /* the join collects and clears this */
 	int64 window_seen;
 	int64 window_removed;

@@ -45,6 +45,7 @@ push(HwcJoin *join, int key, HwcJoinKeys keys, List *vars)
 	pushed->filter.stays_local = key != WHOLE_KEYS;
 	if (!hwc_input_push_filter(&join->outer.input, &pushed->filter, vars))
 		return NULL;
+	pushed->join = join;
 	pushed->key = key;
 	pushed->memory = hwc_buffer_create();
 	join->filters.all = lappend(join->filters.all, pushed);
@@ -210,6 +211,50 @@ add_to_bloom(HwcJoin *join, HwcJoinFilter *pushed, const HwcHashedBatch *batch)
 	else
 		hwc_join_keys_hash(keys, batch->columns, batch->nrows, hashes, &join->table.scratch);
 	hwc_bloom_add(pushed->filter.bloom, pushed->filter.bloom_words, hashes, batch->nrows);
+}
+
+static int
+list_keys(HwcKeyFilter *filter, Datum *values)
+{
+	const HwcJoinFilter *pushed = (HwcJoinFilter *) filter;
+	const HwcJoinSide *inner = &pushed->join->inner;
+	const HwcJoinTable *table = &pushed->join->table;
+	int first = pushed->key == WHOLE_KEYS ? 0 : pushed->key;
+	int nkeys = pushed->key == WHOLE_KEYS ? inner->keys.nkeys : 1;
+	int count = 0;
+
+	for (const char *row = table->rows; row < table->rows + table->contents.size.bytes;
+		 row += hwc_row_size(&inner->layout, row))
+	{
+		bool isnull = false;
+
+		for (int k = 0; k < nkeys && !isnull; k++)
+		{
+			int field = inner->keys.columns[first + k];
+
+			values[count * nkeys + k] =
+				field < inner->layout.nfields
+					? hwc_row_value(&inner->layout, field, row, &isnull)
+					: (Datum) hwc_unhash_int32(*(const uint32 *) row, inner->keys.keys[0].seed);
+		}
+		count += !isnull;
+	}
+	return count;
+}
+
+/* The table holds all inner rows, so a scan below may look their keys up in an index. */
+void
+hwc_join_filter_offer_keys(HwcJoin *join)
+{
+	ListCell *cell;
+
+	foreach(cell, join->filters.all)
+	{
+		HwcKeyFilter *filter = &((HwcJoinFilter *) lfirst(cell))->filter;
+
+		filter->list_keys = list_keys;
+		filter->build_rows = join->table.contents.size.rows;
+	}
 }
 
 static void

@@ -63,6 +63,8 @@ hwc_join_table_ready(HwcJoin *join)
 							   join->spills == NIL;
 	hwc_probe_forget_table(&join->probe);
 	hwc_join_note_memory(join);
+	if (join->depth == 0 && join->spills == NIL)
+		hwc_join_filter_offer_keys(join);
 }
 
 static void

@@ -78,6 +78,7 @@ typedef struct HwcJoinPieces
 typedef struct HwcJoinFilter
 {
 	HwcKeyFilter filter;
+	struct HwcJoin *join;
 	int key; /* the one column that it is for, if it is not for whole keys */
 	HwcBuffer *memory;
 } HwcJoinFilter;
@@ -155,6 +156,7 @@ extern void hwc_join_drop_passes(HwcJoin *join);
 /* filter.c */
 extern void hwc_join_filter_push(HwcJoin *join);
 extern bool hwc_join_pass_filter_on(HwcNode *node, HwcKeyFilter *filter, List *keys);
+extern void hwc_join_filter_offer_keys(HwcJoin *join);
 extern void hwc_join_filter_observe(HwcJoin *join, int probes, int located);
 extern void hwc_join_filter_begin_spill(HwcJoin *join);
 extern void hwc_join_filter_add(HwcJoin *join, const HwcHashedBatch *batch);
