@@ -5,6 +5,7 @@ may differ: the order of rows that ORDER BY does not tell apart, and the last di
 which depend on the order of summing.
 """
 
+import collections
 import math
 from dataclasses import dataclass
 
@@ -44,6 +45,27 @@ def difference(stock: Answer, other: Answer, sql: str) -> str | None:
     if mismatch := _first_mismatch(stock.rows, other.rows, stock.types, keys):
         return f"same rows in a wrong order: {mismatch}"
     return None
+
+
+def differs_only_in_ties(other: Answer, ascending: Answer, descending: Answer) -> bool:
+    """Whether ORDER BY allows these rows, in this order, at the start of the result.
+
+    The last two answers are stock's, without a LIMIT, and with the ties ordered by all columns in
+    either direction.  So a run of tied rows ends where both have returned the same rows.
+    """
+    unmatched: collections.Counter[Row] = collections.Counter()
+    start = 0
+    for end, (up, down) in enumerate(zip(ascending.rows, descending.rows, strict=False), 1):
+        for row, step in ((up, 1), (down, -1)):
+            unmatched[row] += step
+            if not unmatched[row]:
+                del unmatched[row]
+        if not unmatched:
+            found, tied = (collections.Counter(a.rows[start:end]) for a in (other, ascending))
+            if found - tied:
+                return False
+            start = end
+    return start >= len(other.rows)
 
 
 def _sort_columns(sql: str, names: list[str]) -> list[int] | None:

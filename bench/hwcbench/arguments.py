@@ -8,6 +8,7 @@ from typing import Any
 
 SUITES = (
     "tpch",
+    "tpcds",
     "operators",
     "analyst",
     "shop",
@@ -18,6 +19,7 @@ SUITES = (
     "tpcc",
     "overhead",
 )
+TIMEOUT_SECONDS = 300
 
 
 def _bounded(kind: Callable[[str], float], low: float, high: float) -> Callable[[str], Any]:
@@ -62,6 +64,7 @@ _DATA = {
     "--scale": (_bounded(float, 0.001, 10000), 1.0, "N", "size; the targets are for 1"),
     "--seed": (_bounded(int, 0, 2**31 - 1), 1, "N", "of the TPC-H-style and TPC-C-style data"),
     "--tbl": (Path, None, "DIR", "tpch: load the official generator's .tbl files instead"),
+    "--tpcds": (Path, None, "DIR", "tpcds: where the kit's tpcds.sql, data and queries are"),
     "--flights": (Path, None, "DIR", "operators: where flights.csv[.xz] and airports.csv are"),
     "--warehouses": (_bounded(int, 1, 10000), 4, "N", "tpcc and mixed: how many"),
     "--reload": ("store_true", False, None, "load the data even if it is there"),
@@ -73,7 +76,12 @@ _METHOD: dict[str, Any] = {
     "--stock-warmup": (_bounded(int, 0, 1000), None, "N", "those of the sides without the cache"),
     "--extra-repetitions": (_bounded(int, 0, 1000), 5, "N", "further runs of a noisy query"),
     "--noise": (_bounded(float, 0, 1000), 10, "PERCENT", "a ratio less certain than this is noisy"),
-    "--timeout": (_bounded(float, 0.001, 86400), 300, "SECONDS", "for one run of a query"),
+    "--timeout": (
+        _bounded(float, 0.001, 86400),
+        None,
+        "SECONDS",
+        f"for one run of a query (default: {TIMEOUT_SECONDS}, but 8 for tpcds)",
+    ),
     "--workers": (_list_of(_bounded(int, 0, 1024)), [], "LIST", "parallel workers, such as 0,2"),
     "--jit": ("store_true", False, None, "also time stock with jit = on"),
     "--strategies": ("store_true", False, None, "also time hwc.join_strategy = radix and single"),

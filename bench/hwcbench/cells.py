@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 @dataclass
 class Table:
-    """The first column and "verdict" hold words, the others numbers."""
+    """The first column, "query" and "verdict" hold words, the others numbers."""
 
     title: str
     rows: list[dict[str, str]]

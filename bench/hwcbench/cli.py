@@ -34,6 +34,7 @@ from . import (
     shards,
     shop,
     sweeps,
+    tpcds,
     tpch,
 )
 from .cache import CacheSuite
@@ -97,14 +98,16 @@ def _options(args: Namespace) -> Options:
             repetitions=args.repetitions,
             extra_repetitions=args.extra_repetitions,
             noise=args.noise / 100,
-            timeout_seconds=args.timeout,
+            timeout_seconds=args.timeout or arguments.TIMEOUT_SECONDS,
             jit=args.jit,
             strategies=args.strategies,
             predictions=args.predictions,
         ),
+        has_timeout=args.timeout is not None,
         reload=args.reload,
         secondary_indexes=not args.no_secondary_indexes,
         tbl_dir=args.tbl,
+        tpcds_dir=args.tpcds,
         flights_dir=args.flights,
         duckdb=None if args.no_duckdb or args.command == "sql" else shutil.which("duckdb"),
         warehouses=args.warehouses,
@@ -138,10 +141,13 @@ def _open_session(server: Server, options: Options, args: Namespace) -> Session:
 
 def _run(args: Namespace) -> int:
     options = _options(args)
+    if "tpcds" in args.suites and not args.tpcds:
+        raise BenchError("tpcds needs --tpcds DIR, with the kit's tpcds.sql, data and queries")
     session = _open_session(open_own_database(args.database), options, args)
     only_load = args.command == "load"
     builders = {
         "tpch": tpch.suite,
+        "tpcds": tpcds.suite,
         "operators": operators.suite,
         "sweeps": sweeps.suite,
         "analyst": analyst.suite,

@@ -12,13 +12,13 @@ from dataclasses import dataclass, field
 
 import psycopg
 
-from .answers import Answer, difference
+from .answers import Answer, difference, differs_only_in_ties
 from .common import Settings
 from .dataset import Dataset
 from .duck import DuckError, DuckSession
 from .results import DUCKDB, HWC, RADIX, SINGLE, STOCK, STOCK_JIT, UNCACHED, Case, Timing
 from .server import Server, message_of
-from .sqlfile import Query
+from .sqlfile import Query, split_ordering
 
 _VARIANT_SETTINGS = {
     STOCK: {"hwc.enable": "off"},
@@ -71,6 +71,9 @@ class Staging:
 
     writes: bool = False
 
+    # Its ORDER BY may leave open which rows pass the LIMIT, and it must be timed as it is.
+    has_ties: bool = False
+
 
 @dataclass(frozen=True)
 class Period:
@@ -95,7 +98,7 @@ class Measurement:
         self._case = Case(self.query.name, self.query.sql, self.query.settings)
         self._reference: Answer | None = None  # stock's first answer
         self._unchecked: list[tuple[str, Answer]] = []  # those that came before it
-        self._stock_varies = False
+        self._differing: list[tuple[str, Answer, str]] = []  # with how each differs
 
     def run(self) -> Case:
         try:
@@ -253,16 +256,36 @@ class Measurement:
             while self._unchecked:
                 self._check(*self._unchecked.pop())
         elif found := difference(self._reference, answer, self.query.sql):
-            if variant == STOCK:
-                self._stock_varies = True
-            elif not self._case.failure:
-                self._case.failure = f"{variant} gave another answer: {found}"
+            self._differing.append((variant, answer, found))
+
+    def _excuse_ties(self, reference: Answer) -> None:
+        body, order_by, _ = split_ordering(self.query.sql)
+
+        def ordered(direction: str) -> Answer:
+            self._switch_to(STOCK)
+            self.server.set_local({"statement_timeout": "0"})  # Stock has finished it before.
+            columns = ", ".join(f"{i + 1} {direction}" for i in range(len(reference.names)))
+            keys = f"{order_by}, {columns}" if order_by else f" ORDER BY {columns}"
+            return _answer_of(self.server.execute(body + keys))
+
+        both = ordered("ASC"), ordered("DESC")
+        self._differing = [
+            (variant, answer, found)
+            for variant, answer, found in self._differing
+            if (answer.names, answer.types) != (reference.names, reference.types)
+            or len(answer.rows) != len(reference.rows)
+            or not differs_only_in_ties(answer, *both)
+        ]
 
     def _judge(self) -> None:
         case = self._case
-        if self._stock_varies:
-            case.failure = ""
+        if self._differing and self._reference and self.staging.has_ties:
+            self._excuse_ties(self._reference)
+        if any(variant == STOCK for variant, _, _ in self._differing):
             case.remarks.append("not checked: stock's own answer varies")
+        elif self._differing:
+            variant, _, found = self._differing[0]
+            case.failure = f"{variant} gave another answer: {found}"
         elif case.timings[STOCK].timed_out and self._reference is None:
             case.remarks.append("not checked: stock timed out")
         for variant, timing in case.timings.items():

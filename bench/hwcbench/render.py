@@ -17,7 +17,7 @@ _NOT_IN_MARKDOWN = ("stock mean ± sd", "hwc mean ± sd")
 
 
 def _holds_words(table: Table, column: str) -> bool:
-    return column in (table.columns[0], "verdict")
+    return column in (table.columns[0], "query", "verdict")
 
 
 def conditions(run: Run) -> str:
@@ -30,7 +30,7 @@ def conditions(run: Run) -> str:
 def closing_notes(run: Run) -> list[str]:
     notes = [f"Skipped {what}." for what in run.skipped]
     suites = {section.suite for section in run.sections}
-    if run.client_sweeps or suites & {"tpch", "cache", "mixed"}:
+    if run.client_sweeps or suites & {"tpch", "tpcds", "cache", "mixed"}:
         notes.append(DISCLAIMER)
     return notes
 

@@ -80,6 +80,7 @@ class Section:
     cases: list[Case] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     mean_target: float | None = None
+    duckdb_target: float | None = None  # of the geometric mean of DuckDB's time over hwc's
 
     @property
     def workers(self) -> int:

@@ -20,9 +20,11 @@ class Options:
     workers: list[int]  # empty for each suite's default
     settings: Settings
     method: Method
+    has_timeout: bool  # The user has chosen the method's, so no suite's own applies.
     reload: bool
     secondary_indexes: bool
     tbl_dir: Path | None
+    tpcds_dir: Path | None
     flights_dir: Path | None
     duckdb: str | None  # the program
     warehouses: int

@@ -5,7 +5,7 @@ from .dataset import schema_name, sql_dataset
 from .measure import Staging
 from .session import Session
 from .sqlfile import fill_in, parse_queries
-from .suite import DEFAULT_SETTINGS, Job, Suite, Target
+from .suite import DEFAULT_SETTINGS, NOT_SLOWER, Job, Suite, Target
 
 _ROWS_AT_SCALE_1 = {
     "users": 200_000,
@@ -15,6 +15,13 @@ _ROWS_AT_SCALE_1 = {
     "events": 1_000_000,
     "metrics": 1_000_000,
     "subscriptions": 100_000,
+}
+_TARGETS = {
+    "join.scd_fx": 100,
+    "join.asof": 10,
+    "join.range_mrr": 5,
+    "join.or_identity": 3,
+    "orm.subquery_latest": 3,
 }
 
 
@@ -31,7 +38,12 @@ def suite(session: Session) -> Suite:
     }
     text = fill_in(read_sql("shop/queries.sql"), long_lists)
     jobs = [
-        Job(query, data, Target(), staging=Staging(writes=query.name.startswith("write.")))
+        Job(
+            query,
+            data,
+            Target(_TARGETS.get(query.name, NOT_SLOWER), parallel_share=1),
+            staging=Staging(writes=query.name.startswith("write.")),
+        )
         for query in parse_queries(text, "queries.sql", may_write=True)
     ]
     if not session.server.has_icu():

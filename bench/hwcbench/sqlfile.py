@@ -47,13 +47,13 @@ class _Token:
 
 
 def read_queries(path: Path) -> list[Query]:
-    queries = parse_queries(_read_text(path), str(path))
+    queries = parse_queries(read_text(path), str(path))
     if not queries:
         raise BenchError(f"{path}: the file holds no query")
     return queries
 
 
-def _read_text(path: Path) -> str:
+def read_text(path: Path) -> str:
     """UTF-8, or the UTF-16 that a byte order mark announces."""
     try:
         text, _ = webencodings.decode(path.read_bytes(), "utf-8", errors="strict")
@@ -84,6 +84,14 @@ def parse_queries(text: str, source: str, *, may_write: bool = False) -> list[Qu
                 f"{source}:{first.line}: only queries and SET can be timed, not {first.text!r}"
             )
     return queries
+
+
+def split_statements(text: str, source: str) -> list[str]:
+    """Of any kind, without their comments."""
+    return [
+        "".join(" " if token.kind == "comment" else token.text for token in tokens).strip()
+        for _, tokens in _statements(text, source)
+    ]
 
 
 def _statements(text: str, source: str) -> Iterator[tuple[str, list[_Token]]]:
@@ -131,6 +139,18 @@ def _end_of_block_comment(text: str, start: int) -> int:
         if depth == 0:
             return mark.end()
     return -1
+
+
+def split_ordering(sql: str) -> tuple[str, str, str]:
+    """The query up to its outermost ORDER BY, that clause, and the LIMIT or FETCH after it."""
+    parts = ["", "", ""]
+    part = depth = 0
+    for token in _tokens(sql, "query"):
+        depth += (token.text == "(") - (token.text == ")")
+        if depth == 0:
+            part = {"order": 1, "limit": 2, "fetch": 2}.get(token.text.lower(), part)
+        parts[part] += token.text
+    return parts[0], parts[1], parts[2]
 
 
 def order_by_keys(sql: str) -> list[str]:

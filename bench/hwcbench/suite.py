@@ -1,12 +1,12 @@
 """Runs a suite of queries: serial and parallel, beside DuckDB, against their targets."""
 
 import contextlib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from . import dataset, duck
 from .common import WORKERS_SETTING, Settings, progress
 from .dataset import Dataset
-from .measure import Measurement, Staging
+from .measure import Measurement, Method, Staging
 from .results import HWC, STOCK, UNCACHED, Case, Section, SweepPoint
 from .session import Session
 from .sqlfile import Query
@@ -48,6 +48,8 @@ class Suite:
     default_workers: int | None = 0  # None leaves the number to the server
     in_icu_database: bool = False
     mean_target: Target | None = None  # of the geometric mean over all its queries
+    duckdb_target: float | None = None  # likewise, of DuckDB's time over hwc's
+    timeout_seconds: float | None = None  # its own default
 
 
 def workers_setting(workers: int) -> Settings:
@@ -75,6 +77,9 @@ def run_suite(session: Session, suite: Suite) -> None:
     if suite.in_icu_database:
         session = session.in_icu_database
     options = session.options
+    method = options.method
+    if suite.timeout_seconds and not options.has_timeout:
+        method = replace(method, timeout_seconds=suite.timeout_seconds)
     worker_counts: list[int | None] = [*options.workers] or [suite.default_workers]
     for workers in worker_counts:
         settings = suite.settings | options.settings
@@ -82,17 +87,18 @@ def run_suite(session: Session, suite: Suite) -> None:
         if workers is not None:
             settings |= workers_setting(workers)
             title += f", {describe_workers(workers)}"
-        section = Section(suite.name, title, settings, options.method.describe())
+        section = Section(suite.name, title, settings, method.describe())
         section.notes += suite.notes
         if suite.mean_target and not options.patterns:
             section.mean_target = suite.mean_target.with_workers(workers or 0)
+            section.duckdb_target = suite.duckdb_target
         session.run.sections.append(section)
         progress(title)
-        _run_section(session, suite, section, workers or 0)
+        _run_section(session, suite, section, method)
 
 
-def _run_section(session: Session, suite: Suite, section: Section, workers: int) -> None:
-    server, options = session.server, session.options
+def _run_section(session: Session, suite: Suite, section: Section, method: Method) -> None:
+    server, options, workers = session.server, session.options, section.workers
     current: Dataset | None = None
     peer = None
     with contextlib.ExitStack() as peers:
@@ -110,7 +116,7 @@ def _run_section(session: Session, suite: Suite, section: Section, workers: int)
                     peers.callback(peer.close)
 
             settings = section.settings | ({"search_path": current.schema} if current else {})
-            case = Measurement(server, options.method, job.query, settings, peer, job.staging).run()
+            case = Measurement(server, method, job.query, settings, peer, job.staging).run()
             case.point = job.point
             case.target = job.target.with_workers(workers) if job.target else None
             section.cases.append(case)

@@ -27,14 +27,17 @@ from .results import (
 )
 
 DISCLAIMER = (
-    "The TPC-H-style and TPC-C-style workloads are derived from the TPC's specifications but do "
-    "not comply with them. Their results are not comparable to published TPC results."
+    "The TPC-H-style, TPC-DS-style and TPC-C-style workloads are derived from the TPC's "
+    "specifications but do not comply with them. Their results are not comparable to published "
+    "TPC results."
 )
 _FLAT_LIMIT = 1.5  # cost per row at ten times the size, over that at the usual size
 _AUTO_LIMIT = 1.1  # hwc.join_strategy = auto, over the better of the other two
 _RADIX_GAIN = {"join.large": 2.0}  # single, over radix
 _OVERHEAD_LIMIT_PERCENT = 2
 _FOOTPRINT_LIMIT = 0.4  # of the heap's size
+_DUCKDB_LIMIT = 4  # hwc's time for any one query, over DuckDB's
+_DUCKDB_LIMIT_FROM_MS = 100  # A query that takes hwc less need not keep to that.
 _LOAD_COLUMNS = ("per second", "new orders/min", "mean ms", "median", "p95", "p99", "max")
 
 
@@ -84,9 +87,18 @@ def _ns_per_row(case: Case, variant: str) -> float | None:
     return median * 1e6 / case.point.input_rows if case.point and median else None
 
 
+def _ratios(cases: list[Case], baseline: str, side: str = HWC) -> dict[str, float]:
+    """By query.  A run that timed out counts as the limit, even if both sides did."""
+    return {
+        case.name: base / own
+        for case in cases
+        if not case.failure and (base := case.median(baseline)) and (own := case.median(side))
+    }
+
+
 def _geometric_mean(cases: list[Case], baseline: str, side: str = HWC) -> float | None:
-    ratios = [ratio.value for case in cases if (ratio := case.speedup(baseline, side))]
-    return statistics.geometric_mean(ratios) if ratios else None
+    ratios = _ratios(cases, baseline, side)
+    return statistics.geometric_mean(ratios.values()) if ratios else None
 
 
 def _mean_row(section: Section, measured: int) -> dict[str, str]:
@@ -108,10 +120,50 @@ def _mean_row(section: Section, measured: int) -> dict[str, str]:
 
 def section_tables(section: Section) -> Iterator[Table]:
     yield _speedup_table(section)
+    if section.duckdb_target and (rows := list(_summary_rows(section))):
+        part = "parallel" if section.workers else "summary"
+        yield Table(f"Summary: {section.title}", rows, part=part)
     if rows := [_strategy_row(case) for case in section.cases if RADIX in case.timings]:
         goals = ", ".join(f"single/radix at least {n:g} on {q}" for q, n in _RADIX_GAIN.items())
         note = f"Targets: auto/best at most {_AUTO_LIMIT}; {goals}."
         yield Table(f"hwc.join_strategy: {section.title}", rows, [note], part="strategies")
+
+
+def _summary_rows(section: Section) -> Iterator[dict[str, str]]:
+    cases = section.cases
+
+    def row(figure: str, value: float, query: str, least: float | None) -> dict[str, str]:
+        return {
+            "figure": figure,
+            "value": times(value),
+            "query": query,
+            "target": f"{least:.3g}" if least else "",
+            "verdict": "below target" if least and value < least else "",
+        }
+
+    def mean_row(figure: str, ratios: dict[str, float], least: float | None) -> dict[str, str]:
+        mean = statistics.geometric_mean(ratios.values())
+        return row(f"{figure}, geometric mean", mean, f"{len(ratios)} of {len(cases)}", least)
+
+    def lowest_row(figure: str, ratios: dict[str, float], least: float | None) -> dict[str, str]:
+        name = min(ratios, key=ratios.__getitem__)
+        return row(figure, ratios[name], name, least)
+
+    if ratios := _ratios(cases, STOCK):
+        yield mean_row("stock/hwc", ratios, section.mean_target)
+        least = min((case.target for case in cases if case.target), default=None)
+        yield lowest_row("stock/hwc, lowest", ratios, least)
+    if ratios := _ratios(cases, STOCK, UNCACHED):
+        yield mean_row("stock/no cache", ratios, None)
+    if ratios := _ratios(cases, STOCK, DUCKDB):
+        yield mean_row("stock/DuckDB", ratios, None)
+    if ratios := _ratios(cases, DUCKDB):
+        yield mean_row("DuckDB/hwc", ratios, section.duckdb_target)
+        yield lowest_row("DuckDB/hwc, lowest", ratios, None)
+    long = [case for case in cases if (case.median(HWC) or 0) >= _DUCKDB_LIMIT_FROM_MS]
+    if ratios := _ratios(long, DUCKDB):
+        figure = f"DuckDB/hwc, lowest where hwc takes {_DUCKDB_LIMIT_FROM_MS} ms or more"
+        yield lowest_row(figure, ratios, 1 / _DUCKDB_LIMIT)
 
 
 def _speedup_table(section: Section) -> Table:
@@ -137,7 +189,7 @@ def _speedup_table(section: Section) -> Table:
         }
         for case in section.cases
     ]
-    measured = sum(case.speedup() is not None for case in section.cases)
+    measured = len(_ratios(section.cases, STOCK))
     # The cache suite's rows are stages of one query, whose mean would tell nothing.
     if measured > 1 and section.suite != "cache":
         rows.append(_mean_row(section, measured))

@@ -1,5 +1,6 @@
-"""Loads the official generator's .tbl files: one row a line, "|" between fields, no quoting."""
+"""Loads the official generators' .tbl and .dat files: one row a line, "|" between fields, no quoting."""
 
+import collections
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -15,7 +16,7 @@ _KEY_POSITIONS = {"ps_suppkey": 1, "l_linenumber": 3}  # other key columns come 
 _ISO_DATE = re.compile(r"\s*\d{4}-\d\d-\d\d\s*")
 
 
-def load_tbl(server: Server, table: str, path: Path) -> None:
+def load_tbl(server: Server, table: str, path: Path, *, may_be_latin1: bool = False) -> None:
     columns = server.execute(
         "SELECT atttypid = 'date'::regtype FROM pg_attribute "
         "WHERE attrelid = %s::regclass AND attnum > 0 ORDER BY attnum",
@@ -23,8 +24,9 @@ def load_tbl(server: Server, table: str, path: Path) -> None:
     ).fetchall()
     dates = [i for i, (is_date,) in enumerate(columns) if is_date]
     blank_lines: list[int] = []
+    encoding = "latin-1" if may_be_latin1 and not _is_utf8(path) else "utf-8-sig"
     try:
-        text = _copy_text(path, len(columns), dates, blank_lines)
+        text = _copy_text(path, encoding, len(columns), dates, blank_lines)
         copy_in(server, table, "DELIMITER '|', NULL ''", text)
     except (psycopg.DataError, psycopg.IntegrityError) as error:
         # The context reads "COPY table, line N..." in English, and has N first in any language.
@@ -51,17 +53,20 @@ def duplicate_key_error(path: Path, error: psycopg.Error) -> BenchError:
 
 
 def _copy_text(
-    path: Path, ncolumns: int, date_columns: list[int], blank_lines: list[int]
+    path: Path, encoding: str, ncolumns: int, date_columns: list[int], blank_lines: list[int]
 ) -> Iterator[bytes]:
     """The file in COPY's text format.  The numbers of the lines left out go to blank_lines."""
     chunk: list[str] = []
     size = rows = 0
-    for number, line in _lines(path):
+    terminated = False
+    for number, line in _lines(path, encoding):
         if not line.strip(" \t\x1a"):
             blank_lines.append(number)
             continue
+        if rows == 0:
+            terminated = line.count("|") == ncolumns
         try:
-            chunk.append(_row(line, ncolumns, date_columns))
+            chunk.append(_row(line, ncolumns, date_columns, terminated))
         except ValueError as problem:
             raise BenchError(f"{path}:{number}: {problem}") from None
         rows += 1
@@ -74,10 +79,18 @@ def _copy_text(
     yield "".join(chunk).encode()
 
 
-def _lines(path: Path) -> Iterator[tuple[int, str]]:
+def _is_utf8(path: Path) -> bool:
+    try:
+        collections.deque(_lines(path), maxlen=0)
+    except BenchError:
+        return False
+    return True
+
+
+def _lines(path: Path, encoding: str = "utf-8-sig") -> Iterator[tuple[int, str]]:
     number = 0
     try:
-        with path.open(encoding="utf-8-sig") as text:
+        with path.open(encoding=encoding) as text:
             for number, line in enumerate(iter(lambda: text.readline(_MAX_LINE_LENGTH), ""), 1):
                 if len(line) == _MAX_LINE_LENGTH:
                     raise BenchError(f"{path}:{number}: the line is longer than any row can be")
@@ -86,17 +99,19 @@ def _lines(path: Path) -> Iterator[tuple[int, str]]:
         raise undecodable(path, error, lines_read=number) from None
 
 
-def _row(line: str, ncolumns: int, date_columns: list[int]) -> str:
+def _row(line: str, ncolumns: int, date_columns: list[int], terminated: bool) -> str:
+    """If the file's rows are terminated by "|", a last one never stands before a null."""
     if "\0" in line:
         raise ValueError("the line holds a zero byte")
-    fields = line.split("|")
-    # Every table ends with a comment, which is never empty: this is the trailing separator.
-    if len(fields) > 1 and (not fields[-1] or len(fields) > ncolumns and fields[-1].isspace()):
-        fields.pop()
-    if len(fields) != ncolumns:
-        raise ValueError(f'expected {ncolumns} fields separated by "|", found {len(fields)}')
+    nfields = line.count("|") + 1
+    start, bar, last = line.rpartition("|")
+    if bar and (terminated and not last or nfields > ncolumns and not last.strip()):
+        line, nfields = start, nfields - 1
+    if nfields != ncolumns:
+        raise ValueError(f'expected {ncolumns} fields separated by "|", found {nfields}')
+    fields = line.split("|") if date_columns else []
     for i in date_columns:
         # The server would read 01/02/1995 in whichever way its DateStyle says.
-        if not _ISO_DATE.fullmatch(fields[i]):
+        if fields[i] and not _ISO_DATE.fullmatch(fields[i]):
             raise ValueError(f"expected a date as YYYY-MM-DD, found {fields[i]!r}")
-    return "|".join(fields).replace("\\", "\\\\") + "\n"
+    return line.replace("\\", "\\\\") + "\n"

@@ -19,7 +19,8 @@ TABLES = ("region", "nation", "supplier", "customer", "part", "partsupp", "order
 
 _TARGETS = {"q1": Target(30), "q6": Target(25), "q18": Target(8)}
 _LEAST_TARGET = Target(2)
-_MEAN_TARGET = Target(10)
+_MEAN_TARGET = Target(13)
+_DUCKDB_TARGET = 1.8
 _GENERATOR_SOURCES = (BENCH_DIR / "tpch/generate.c", BENCH_DIR / "tpch/words.h")
 _DROP_SECONDARY_INDEXES = "DROP INDEX lineitem_part_supplier, orders_customer"
 
@@ -33,7 +34,7 @@ def suite(session: Session) -> Suite:
         title += ", no secondary indexes"
         for job in jobs:
             job.query.setup.append(_DROP_SECONDARY_INDEXES)
-    return Suite("tpch", title, jobs, mean_target=_MEAN_TARGET)
+    return Suite("tpch", title, jobs, mean_target=_MEAN_TARGET, duckdb_target=_DUCKDB_TARGET)
 
 
 def queries() -> list[Query]:

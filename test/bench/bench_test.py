@@ -13,9 +13,10 @@ import time
 import unittest
 from decimal import Decimal
 from pathlib import Path
+from typing import ClassVar
 from xml.etree import ElementTree
 
-from hwcbench import answers, eviction, sqlfile, stats, tbl, tpch
+from hwcbench import answers, eviction, sqlfile, stats, tbl, tpcds, tpch
 from hwcbench.common import BenchError
 from hwcbench.server import Server
 from support import ROOT, main
@@ -89,6 +90,17 @@ class Answers(unittest.TestCase):
         self.assertFalse(self.differs(*tied, "select ORDER BY t.a DESC NULLS LAST LIMIT 3"))
         for keys in ("a, b", "1, 2", "b", "a + b", "f(a)", "hidden"):
             self.assertTrue(self.differs(*tied, f"select order by {keys}"), keys)
+
+    def test_ties_that_a_limit_cuts(self):
+        def answer(text):
+            return answers.Answer(["a"], [25], [(value.encode(),) for value in text])
+
+        # The runs of ties are ab, c, dd and efg.
+        both = answer("abcddefg"), answer("bacddgfe")
+        for rows in ("", "b", "bac", "abcddg", "bacddfge"):
+            self.assertTrue(answers.differs_only_in_ties(answer(rows), *both), rows)
+        for rows in ("c", "aa", "acb", "abcde", "abcddgg", "abcddefgg"):
+            self.assertFalse(answers.differs_only_in_ties(answer(rows), *both), rows)
 
 
 class SqlFiles(unittest.TestCase):
@@ -285,6 +297,133 @@ class TblFiles(InDirectory):
             "partsupp.tbl:801: repeats the key of line 6",
             self.bench(*command, status=2),
         )
+
+
+class TpcdsFiles(InDirectory):
+    """The files are made up, and only have the form of the kit's."""
+
+    RUN = ("run", "tpcds", "--tpcds=.")
+    QUERIES: ClassVar = {
+        1: "select count(*) \"30 days\" from sale where day < (cast('2000-01-01' as date) + 14 days);"
+        "\nselect 1 / 0;",
+        36: "select name, grouping(name) as level from customer group by rollup (name)\n"
+        "order by case when level = 0 then name end limit 100;",
+        77: "select sum(id) returns, 1 from (select id from sale) at, (select 1) b -- one\n;",
+    }
+
+    def write(self, name, text, encoding="utf-8"):
+        (self.directory / name).parent.mkdir(exist_ok=True)
+        (self.directory / name).write_bytes(text.encode(encoding))
+
+    def write_tables(self):
+        self.write(
+            "tpcds.sql",
+            "-- a notice; of two lines\ncreate table dbgen_version (v text);\n"
+            "create table customer (id int not null, name char(5), primary key (id));\n"
+            "create table sale (id int, day date);\ncreate index on sale (day);",
+        )
+        self.write("customer.dat", "1|CÔTE|\n2||\n", "latin-1")
+        self.write("data/sale_1_2.dat", "1|2000-01-14|\n2||\n")
+        self.write("data/sale_2_2.dat", "3|\n4|2000-01-15\n")
+
+    def stream(self):
+        return "".join(
+            f"-- start query {i} in stream 0 using template query{n}.tpl\n{sql}\n-- end query {i}\n"
+            for i, (n, sql) in enumerate(reversed(self.QUERIES.items()), 1)
+        )
+
+    def test_whole_directory(self):
+        self.write_tables()
+        self.write("query_0.sql", self.stream())
+        text, run = self.measure(*self.RUN)
+        cases = run["sections"][0]["cases"]
+        self.assertEqual(
+            [(case["name"], case["rows"], case["remarks"]) for case in cases],
+            [("ds1", 1, []), ("ds36", 3, []), ("ds77", 1, [])],
+        )
+        self.assertIn("holds 3 of the 99", text)
+        with Server("hwc_bench").connection as own:
+            indexes = own.execute("SELECT indexname FROM pg_indexes WHERE schemaname = 'tpcds'")
+            self.assertEqual(indexes.fetchall(), [("customer_pkey",)])
+            sales = own.execute("SELECT count(*), count(day) FROM tpcds.sale")
+            self.assertEqual(sales.fetchone(), (4, 2))
+
+        for case, (stock, hwc, duckdb) in zip(
+            cases, ((8000, 8000, 100), (800, 50, 0.5), (50, 100, 800)), strict=True
+        ):
+            sides = {"stock": stock, "hwc": hwc, "duckdb": duckdb}
+            case["timings"] = {s: {"ms": [ms], "timed_out": ms == 8000} for s, ms in sides.items()}
+        self.write("run.json", json.dumps(run))
+        self.write("page.md", "<!-- figures: tpcds, summary -->\n<!-- end of figures -->\n")
+        self.bench("report", "run.json", "--markdown=page.md")
+        summary = self.read("page.md").partition("end of figures")[0]
+        for row in (
+            "stock/hwc, geometric mean | 2.00 | 3 of 3 | 12 | below target",
+            "stock/hwc, lowest | 0.50 | ds77 | 0.95 | below target",
+            "DuckDB/hwc, geometric mean | 0.10 | 3 of 3 | 1 | below target",
+            "DuckDB/hwc, lowest | 0.01 | ds36",
+            "100 ms or more | 0.01 | ds1 | 0.25 | below target",
+        ):
+            self.assertIn(row, summary)
+
+    def test_only_ties_may_differ(self):
+        self.write_tables()
+        first = "CASE current_setting('hwc.enable') WHEN 'on' THEN -id ELSE id END"
+        rows = f"select id from (select id from sale order by {first} offset 0) s order by"
+        self.write("query1.sql", f"{rows} id > 9 limit 2")
+        self.write("query2.sql", f"{rows} {first} limit 2")
+        _, run = self.measure(*self.RUN, "--no-duckdb", status=1)
+        tied, wrong = run["sections"][0]["cases"]
+        self.assertEqual((tied["failure"], tied["remarks"]), ("", []))
+        self.assertIn("hwc gave another answer", wrong["failure"])
+
+    def test_forms_of_the_same_rows(self):
+        plain = "1|CÔTE|\n2||\n"
+        for text, encoding in (
+            (plain, "latin-1"),
+            (plain, "utf-8"),
+            (plain.replace("|\n", "\r\n"), "utf-8-sig"),
+            (plain.replace("|\n", "\r\n"), "latin-1"),
+        ):
+            self.write("t.dat", text, encoding)
+            with self.server.connection.transaction(force_rollback=True):
+                self.server.execute("CREATE TABLE t (k int, c text)")
+                tbl.load_tbl(self.server, "t", self.directory / "t.dat", may_be_latin1=True)
+                found = self.server.execute("TABLE t").fetchall()
+            self.assertEqual(found, [(1, "CÔTE"), (2, None)], (text, encoding))
+
+    def test_forms_of_the_same_queries(self):
+        self.write("stream/query_0.sql", self.stream().replace("\n", "\r\n"), "utf-8-sig")
+        expected = tpcds.queries(self.directory / "stream")
+        self.assertIn('"30 days"', expected[0].sql)
+        for i, form in enumerate(
+            ("query{}.sql", "query_{}.sql", "Q{:02}.SQL", "{}.sql", "q{}a.sql")
+        ):
+            for number, sql in self.QUERIES.items():
+                self.write(f"{i}/{form.format(number)}", sql)
+            self.assertEqual(tpcds.queries(self.directory / str(i)), expected, form)
+
+    def test_refusals_name_the_cause(self):
+        self.assertIn("needs --tpcds DIR", self.bench("run", "tpcds", status=2))
+        self.assertIn("missing tpcds.sql", self.bench(*self.RUN, status=2))
+        for name, text, cause in (
+            ("query_0.sql", "select 1; select 2;", "tells the templates apart"),
+            ("query_0.sql", self.stream().replace("select name", "select top 9 name"), "netezza"),
+            ("query2.sql", "-- nothing", "query 2 is empty"),
+        ):
+            self.write(name, text)
+            with self.assertRaisesRegex(BenchError, cause):
+                tpcds.queries(self.directory)
+            (self.directory / name).unlink()
+
+        self.write_tables()
+        self.write("query1.sql", "select 1")
+        for text, cause in (("1|a|\n2|\n", "expected 2 fields"), ("1|a|\n1|b|\n", "duplicate key")):
+            self.write("customer.dat", text)
+            message = self.bench("load", *self.RUN[1:], status=2)
+            self.assertIn(f"customer.dat:2: {cause}", message)
+        self.write("data/sale.dat", "")
+        self.assertIn("different runs of dsdgen", self.bench(*self.RUN, status=2))
 
 
 class Suites(InDirectory):
