@@ -218,28 +218,44 @@ enter_range(HwcCacheReader *reader, BlockNumber block, BlockNumber count)
 }
 
 /*
- * Takes the next range of the extent.  If that starts within a range and wraps around, the range
- * comes twice: first its end, and last its start.
+ * What is left of an extent after so many ranges.  If it starts within a range and wraps around,
+ * the range comes twice: first its end, and last its start.
  */
+static HwcHeapExtent
+extent_after(HwcHeapExtent extent, uint32 ranges)
+{
+	uint32 nranges = hwc_range_of(extent.table_pages - 1) + 1;
+	uint32 range = hwc_range_of(extent.first) + ranges;
+	uint64 start = ranges == 0 ? extent.first
+							   : (uint64) range / nranges * extent.table_pages +
+									 hwc_range_start(range % nranges);
+
+	extent.count -= Min(start - extent.first, extent.count);
+	extent.first = start % extent.table_pages;
+	return extent;
+}
+
 static bool
 take_range(HwcCacheReader *reader)
 {
-	const HwcHeapExtent *extent = &reader->progress->extent;
-	uint32 taken = pg_atomic_fetch_add_u32(&reader->progress->ranges_taken, 1);
-	uint32 nranges = hwc_range_of(extent->table_pages - 1) + 1;
-	uint32 range = hwc_range_of(extent->first) + taken;
-	uint64 start = taken == 0 ? extent->first
-							  : (uint64) range / nranges * extent->table_pages +
-									hwc_range_start(range % nranges);
-	bool is_left = start - extent->first < extent->count;
-	BlockNumber block = start % extent->table_pages;
+	HwcCacheProgress *progress = reader->progress;
+	HwcHeapExtent rest =
+		extent_after(progress->extent, pg_atomic_fetch_add_u32(&progress->ranges_taken, 1));
 
 	/* As in core, a finished scan leaves the next one to start where it did. */
-	if (extent->origin != InvalidBlockNumber)
-		ss_report_location(reader->request.table, is_left ? block : extent->origin);
-	if (is_left)
-		enter_range(reader, block, extent->count - (start - extent->first));
-	return is_left;
+	if (rest.origin != InvalidBlockNumber)
+		ss_report_location(reader->request.table, rest.count > 0 ? rest.first : rest.origin);
+	if (rest.count > 0)
+		enter_range(reader, rest.first, rest.count);
+	return rest.count > 0;
+}
+
+HwcHeapExtent
+hwc_cache_progress_take_rest(HwcCacheProgress *progress)
+{
+	uint32 all = hwc_range_of(progress->extent.table_pages - 1) + 2;
+
+	return extent_after(progress->extent, pg_atomic_exchange_u32(&progress->ranges_taken, all));
 }
 
 /*

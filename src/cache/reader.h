@@ -55,6 +55,9 @@ extern HwcCacheReader *hwc_cache_reader_create(HwcCacheRequest request);
 
 extern void hwc_cache_progress_init(HwcCacheProgress *progress, HwcHeapExtent extent);
 
+/* Takes the ranges that no reader has yet.  Each still finishes the one that it is in. */
+extern HwcHeapExtent hwc_cache_progress_take_rest(HwcCacheProgress *progress);
+
 /*
  * The caller has begun core's scan, which takes the predicate lock and counts in the statistics.
  * The strategy is that scan's.

@@ -109,31 +109,44 @@ struct HwcBtreeReader
 };
 
 bool
-hwc_btree_can_read(Relation index, List *conditions, ScanDirection direction)
+hwc_btree_can_read_columns(Relation index, int ncolumns)
 {
 	int bits = 0;
+
+	if (index->rd_rel->relam != BTREE_AM_OID || ncolumns == 0 ||
+		ncolumns > Min(HWC_MAX_BTREE_KEYS, IndexRelationGetNumberOfKeyAttributes(index)))
+		return false;
+	for (int c = 0; c < ncolumns; c++)
+	{
+		int length = TupleDescAttr(RelationGetDescr(index), c)->attlen;
+
+		/* Only core's own operator families are known to put these types in numeric order. */
+		if (index->rd_indoption[c] != 0 || index->rd_opfamily[c] >= FirstNormalObjectId ||
+			!hwc_is_integer_equality(hwc_type(index->rd_opcintype[c])->comparisons[HWC_EQ]) ||
+			length != hwc_storage_of(index->rd_opcintype[c]).length)
+			return false;
+		bits += hwc_btree_column_bits(length);
+	}
+	return bits <= HWC_BTREE_KEY_BITS;
+}
+
+bool
+hwc_btree_can_read(Relation index, List *conditions, ScanDirection direction)
+{
 	ListCell *cell;
 
-	if (index->rd_rel->relam != BTREE_AM_OID || conditions == NIL ||
-		ScanDirectionIsBackward(direction) || list_length(conditions) > HWC_MAX_BTREE_KEYS)
-		return false;
 	foreach(cell, conditions)
 	{
 		const OpExpr *condition = lfirst(cell);
-		int c = foreach_current_index(cell);
 
-		/* Only core's own operator families are known to put these types in numeric order. */
 		if (!IsA(condition, OpExpr) || !hwc_is_integer_equality(condition->opfuncid) ||
 			!IsA(linitial(condition->args), Var) ||
 			!(IsA(lsecond(condition->args), Param) || IsA(lsecond(condition->args), Const)) ||
-			((const Var *) linitial(condition->args))->varattno != c + 1 ||
-			index->rd_indoption[c] != 0 || index->rd_opfamily[c] >= FirstNormalObjectId ||
-			TupleDescAttr(RelationGetDescr(index), c)->attlen !=
-				hwc_storage_of(index->rd_opcintype[c]).length)
+			((const Var *) linitial(condition->args))->varattno != foreach_current_index(cell) + 1)
 			return false;
-		bits += hwc_btree_column_bits(TupleDescAttr(RelationGetDescr(index), c)->attlen);
 	}
-	return bits <= HWC_BTREE_KEY_BITS;
+	return !ScanDirectionIsBackward(direction) &&
+		   hwc_btree_can_read_columns(index, list_length(conditions));
 }
 
 HwcBtreeReader *

@@ -10,6 +10,9 @@
 
 typedef struct HwcBtreeReader HwcBtreeReader;
 
+/* Whether a reader can look up values for so many of the index's leading columns. */
+extern bool hwc_btree_can_read_columns(Relation index, int ncolumns);
+
 /* Whether the conditions of an index scan are equalities that a reader can look up. */
 extern bool hwc_btree_can_read(Relation index, List *conditions, ScanDirection direction);
 

@@ -165,6 +165,23 @@ hwc_heap_reader_rest(const HwcHeapReader *reader)
 						   .origin = is_synchronized ? origin : InvalidBlockNumber};
 }
 
+HwcHeapExtent
+hwc_heap_reader_take_unassigned(HwcHeapReader *reader)
+{
+	ParallelBlockTableScanDesc shared = (ParallelBlockTableScanDesc) reader->scan->rs_parallel;
+	BlockNumber pages = shared->phs_nblocks;
+	ParallelBlockTableScanWorkerData unused;
+	uint64 assigned;
+
+	table_block_parallelscan_startblock_init(reader->scan->rs_rd, &unused, shared);
+	assigned = pg_atomic_fetch_add_u64(&shared->phs_nallocated, pages);
+	assigned = Min(assigned, pages);
+	return (HwcHeapExtent){.table_pages = pages,
+						   .first = (shared->phs_startblock + assigned) % Max(pages, 1),
+						   .count = pages - assigned,
+						   .origin = InvalidBlockNumber};
+}
+
 void
 hwc_heap_reader_abandon(HwcHeapReader *reader)
 {

@@ -55,6 +55,9 @@ hwc_heap_reader_is_between_pages(const HwcHeapReader *reader)
 /* The pages that core's scan has yet to pass.  A parallel one must not have started. */
 extern HwcHeapExtent hwc_heap_reader_rest(const HwcHeapReader *reader);
 
+/* Takes the pages of a parallel scan that no process has yet.  Each still reads those it has. */
+extern HwcHeapExtent hwc_heap_reader_take_unassigned(HwcHeapReader *reader);
+
 /* Lets go of what core's scan has read ahead, for an owner that reads the rest by itself. */
 extern void hwc_heap_reader_abandon(HwcHeapReader *reader);
 

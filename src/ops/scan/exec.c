@@ -12,17 +12,23 @@
  * Core's scan is always begun, and finds the pages of a table that the cache has not seen before.
  * For any other the cache's reader takes over: at once, or after the first pages if the scan may be
  * stopped.  The processes of a parallel scan all read in the way that the leader has chosen.
+ *
+ * If a join above has few keys, look-ups in an index take over the rest of the pass: see
+ *look_ups.c. In a parallel scan, the first process that finds them cheaper takes all pages that are
+ *left.
  */
 #include "postgres.h"
 
 #include "access/tableam.h"
 #include "access/xact.h"
+#include "catalog/catalog.h"
 #include "executor/executor.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 
 #include "cache/reader.h"
 #include "node/explain.h"
+#include "ops/scan/look_ups.h"
 #include "ops/scan/scan.h"
 #include "settings.h"
 
@@ -33,6 +39,9 @@
 
 /* The same for pages, and the cost of turning to the cache. */
 #define PAGES_BEFORE_CACHE 8
+
+/* A pass over fewer pages takes no longer than preparing look-ups. */
+#define MIN_PAGES_FOR_LOOK_UPS 32
 
 typedef enum CacheUse
 {
@@ -45,6 +54,7 @@ typedef enum CacheUse
 /* Core's parallel scan follows. */
 typedef struct Shared
 {
+	int processes;
 	CacheUse cache_use;
 	HwcCacheProgress progress;
 } Shared;
@@ -65,6 +75,12 @@ typedef struct ScanNode
 	HwcCacheProgress progress;
 	Shared *shared;
 	BlockNumber table_pages;
+
+	HwcLookUps *look_ups; /* NULL unless they are possible */
+	bool has_weighed_look_ups;
+	bool looks_up;		/* have they taken over the pages that the pass has not begun? */
+	bool pass_is_over;	/* so that only they are left */
+	int64 pages_before; /* the statistics at the last rescan */
 
 	/* How far to read ahead of a consumer that may stop.  Both grow with each batch. */
 	int lazy_rows;
@@ -219,8 +235,6 @@ cache_of(ScanNode *scan)
 static bool
 is_time_for_cache(const ScanNode *scan, bool eager)
 {
-	if (scan->shared)
-		return true;
 	return hwc_heap_reader_is_between_pages(&scan->reader) && !scan->reader.finished &&
 		   (eager || (!IsolationIsSerializable() &&
 					  (hwc_force || scan->reader.pages >= PAGES_BEFORE_CACHE)));
@@ -246,8 +260,75 @@ stop_reading(ScanNode *scan)
 {
 	if (scan->reads_cache)
 		hwc_cache_reader_stop(scan->cache);
-	scan->reads_cache = false;
+	scan->reads_cache = scan->looks_up = scan->pass_is_over = false;
 	hwc_heap_reader_reset(&scan->reader);
+	if (scan->look_ups)
+		hwc_look_ups_reset(scan->look_ups);
+}
+
+static int64
+pages_passed(const ScanNode *scan)
+{
+	const int64 *sums = scan->node.stats.sums;
+
+	return sums[HWC_CACHED_PAGES] + sums[HWC_HEAP_PAGES] + sums[HWC_SKIPPED_PAGES];
+}
+
+/* Under SERIALIZABLE the pass has locked the table, and is to find the conflicts that core's would.
+ */
+static bool
+may_look_up(ScanNode *scan)
+{
+	Relation table = relation_of(&scan->node);
+
+	if (scan->cache_use == CACHE_UNDECIDED)
+		decide_on_cache(scan);
+	return hwc_scan_plan(&scan->node)->may_look_up && table->rd_rel->relhasindex &&
+		   scan->table_pages >= MIN_PAGES_FOR_LOOK_UPS && !IsSystemRelation(table) &&
+		   !IsolationIsSerializable();
+}
+
+static HwcHeapExtent
+take_rest_of_pass(ScanNode *scan)
+{
+	if (scan->reads_cache)
+		return hwc_cache_progress_take_rest(scan->shared ? &scan->shared->progress
+														 : &scan->progress);
+	if (scan->shared)
+		return hwc_heap_reader_take_unassigned(&scan->reader);
+	scan->pass_is_over = true;
+	hwc_heap_reader_abandon(&scan->reader);
+	return hwc_heap_reader_rest(&scan->reader);
+}
+
+static void
+consider_look_ups(ScanNode *scan, bool eager)
+{
+	HwcPassProgress pass = {.pages = (double) (pages_passed(scan) - scan->pages_before),
+							.processes = scan->shared ? scan->shared->processes : 1,
+							.reads_cache = scan->reads_cache,
+							.eager = eager};
+
+	if (!scan->has_weighed_look_ups && may_look_up(scan))
+		scan->look_ups = hwc_look_ups_create(&scan->node);
+	scan->has_weighed_look_ups = true;
+	pass.may_use_cache = scan->cache_use == CACHE_READ;
+
+	if (scan->look_ups == NULL ||
+		!(scan->reads_cache || scan->shared || hwc_heap_reader_is_between_pages(&scan->reader)) ||
+		!hwc_look_ups_are_due(scan->look_ups, pass.pages, eager) ||
+		!hwc_look_ups_search(scan->look_ups, pass))
+		return;
+	hwc_look_ups_take_over(scan->look_ups, take_rest_of_pass(scan));
+	scan->looks_up = true;
+}
+
+static HwcBatch *
+continue_pass(ScanNode *scan, int rows, int pages, bool eager)
+{
+	if (scan->reads_cache)
+		return hwc_cache_reader_next(scan->cache, rows, eager);
+	return hwc_heap_reader_next(&scan->reader, &scan->heap, rows, pages) ? &scan->heap.batch : NULL;
 }
 
 static HwcBatch *
@@ -256,7 +337,7 @@ produce(HwcNode *node, bool eager)
 	ScanNode *scan = (ScanNode *) node;
 	int rows = eager ? HWC_BATCH_ROWS : scan->lazy_rows;
 	int pages = eager ? HWC_MAX_PINNED_PAGES : scan->lazy_pages;
-	HwcBatch *batch;
+	HwcBatch *batch = NULL;
 
 	if (node->output.program == NULL)
 	{
@@ -274,13 +355,19 @@ produce(HwcNode *node, bool eager)
 	if (node->output.skipped)
 		hwc_cache_reader_note_skipped(scan->cache);
 	node->output.skipped = false;
-	if (!scan->reads_cache && is_time_for_cache(scan, eager))
+
+	/* The processes of a parallel scan divide its pages in the way of the reader that they use. */
+	if (!scan->reads_cache && scan->shared)
 		consider_cache(scan);
-	if (scan->reads_cache)
-		batch = hwc_cache_reader_next(scan->cache, rows, eager);
-	else
-		batch = hwc_heap_reader_next(&scan->reader, &scan->heap, rows, pages) ? &scan->heap.batch
-																			  : NULL;
+	if (node->output.key_filters && !scan->looks_up && !scan->reader.finished)
+		consider_look_ups(scan, eager);
+	if (!scan->reads_cache && !scan->looks_up && is_time_for_cache(scan, eager))
+		consider_cache(scan);
+
+	if (!scan->pass_is_over)
+		scan->pass_is_over = (batch = continue_pass(scan, rows, pages, eager)) == NULL;
+	if (batch == NULL && scan->looks_up && hwc_look_ups_next(scan->look_ups, &scan->heap, rows))
+		batch = &scan->heap.batch;
 	if (batch == NULL)
 	{
 		stop_reading(scan);
@@ -298,6 +385,7 @@ rescan(HwcNode *node)
 	node->before_batches = scan->projection != NULL && !has_gone_on(scan) &&
 						   !(scan->shared && scan->cache_use == CACHE_READ);
 	scan->produced_before = node->stats.produced;
+	scan->pages_before = pages_passed(scan);
 	scan->lazy_rows = FIRST_LAZY_ROWS;
 	scan->lazy_pages = 1;
 
@@ -310,11 +398,10 @@ static void
 end(HwcNode *node)
 {
 	ScanNode *scan = (ScanNode *) node;
-	const int64 *sums = node->stats.sums;
 	int64 pages;
 
 	stop_reading(scan);
-	pages = sums[HWC_CACHED_PAGES] + sums[HWC_HEAP_PAGES] + sums[HWC_SKIPPED_PAGES];
+	pages = pages_passed(scan);
 	if (scan->cache_use >= CACHE_TOLD && pages > 0 && node->output.program != NULL)
 		hwc_cache_reader_conclude(cache_of(scan), Min((double) pages / scan->table_pages, 1),
 								  scan->table_pages);
@@ -328,6 +415,7 @@ explain_run(HwcNode *node, const HwcNodeStats *stats, ExplainState *es)
 	ExplainPropertyInteger("Cached Pages", NULL, stats->sums[HWC_CACHED_PAGES], es);
 	ExplainPropertyInteger("Heap Pages", NULL, stats->sums[HWC_HEAP_PAGES], es);
 	ExplainPropertyInteger("Skipped Pages", NULL, stats->sums[HWC_SKIPPED_PAGES], es);
+	hwc_look_ups_explain(stats, es);
 }
 
 static Size
@@ -365,6 +453,7 @@ shared_init(HwcNode *node, void *shared, dsm_segment *segment, int nworkers)
 	decide_on_cache(scan);
 	if (IsolationIsSerializable() && node->common.demand == HWC_DEMAND_SOME)
 		scan->cache_use = CACHE_REFUSED;
+	scan->shared->processes = nworkers + 1;
 	scan->shared->cache_use = scan->cache_use;
 	hwc_cache_progress_init(&scan->shared->progress, hwc_heap_reader_rest(&scan->reader));
 	node->before_batches &= scan->cache_use != CACHE_READ;

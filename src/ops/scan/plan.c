@@ -6,6 +6,7 @@
 
 #include "access/table.h"
 #include "optimizer/clauses.h"
+#include "optimizer/cost.h"
 #include "parser/parsetree.h"
 
 #include "access/heap/reader.h"
@@ -83,7 +84,8 @@ replace(Plan *plan, const HwcPlace *place)
 	/* If each process reads the whole table, the statistics count the leader's pass alone. */
 	here.under_gather &= plan->parallel_aware;
 	data = (HwcScanPlan){.starts_with_tuples = starts_with_tuples(plan, place),
-						 .may_use_cache = place->cache.outlook != NULL};
+						 .may_use_cache = place->cache.outlook != NULL,
+						 .may_look_up = hwc_index_enabled && enable_indexscan && enable_bitmapscan};
 	node = hwc_make_scan(&scan->scan, &hwc_scan_operator, &data, &here);
 	return hwc_if_faster(plan, node, place);
 }
@@ -105,6 +107,7 @@ add_actuals(const HwcNodeStats *stats, HwcActual *actual)
 static const HwcPlanField fields[] = {
 	HWC_SCALAR_FIELD(HwcScanPlan, starts_with_tuples),
 	HWC_SCALAR_FIELD(HwcScanPlan, may_use_cache),
+	HWC_SCALAR_FIELD(HwcScanPlan, may_look_up),
 	HWC_END_OF_FIELDS,
 };
 

@@ -11,6 +11,7 @@ typedef struct HwcScanPlan
 {
 	bool starts_with_tuples; /* if so, the expressions have no subplans */
 	bool may_use_cache;
+	bool may_look_up; /* a join's keys in an index */
 } HwcScanPlan;
 
 static inline const HwcScanPlan *
