@@ -7,7 +7,7 @@ from pathlib import Path
 from psycopg import sql as pgsql
 
 from .common import BUILD_DIR, BenchError, find_program, progress, run_program
-from .dataset import Dataset, tables_of
+from .dataset import Dataset, schema_name, tables_of
 from .server import Server
 
 _FLAGS = ["-batch", "-init", "/dev/null", "-csv", "-noheader"]
@@ -27,12 +27,13 @@ def version(program: str) -> str:
 
 def provide_copy(program: str, server: Server, dataset: Dataset) -> Path:
     """Returns a DuckDB database with the data set's tables, kept for later runs."""
-    path = BUILD_DIR / f"{dataset.schema}-{dataset.fingerprint}-{version(program)}.duckdb"
+    name = schema_name(server.database, dataset.schema)
+    path = BUILD_DIR / f"{name}-{dataset.fingerprint}-{version(program)}.duckdb"
     if path.exists():
         return path
     progress(f"copying {dataset.schema} to DuckDB")
     BUILD_DIR.mkdir(parents=True, exist_ok=True)
-    for stale in BUILD_DIR.glob(f"{dataset.schema}-*.duckdb*"):
+    for stale in BUILD_DIR.glob(f"{name}-*.duckdb*"):
         stale.unlink()
     partial = path.with_suffix(".duckdb-partial")
     for table in tables_of(server, dataset.schema):

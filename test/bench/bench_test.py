@@ -302,7 +302,7 @@ class TblFiles(InDirectory):
 class TpcdsFiles(InDirectory):
     """The files are made up, and only have the form of the kit's."""
 
-    RUN = ("run", "tpcds", "--tpcds=.")
+    RUN = ("run", "tpcds", "--tpcds=.", "--database=kit")
     QUERIES: ClassVar = {
         1: "select count(*) \"30 days\" from sale where day < (cast('2000-01-01' as date) + 14 days);"
         "\nselect 1 / 0;",
@@ -342,7 +342,7 @@ class TpcdsFiles(InDirectory):
             [("ds1", 1, []), ("ds36", 3, []), ("ds77", 1, [])],
         )
         self.assertIn("holds 3 of the 99", text)
-        with Server("hwc_bench").connection as own:
+        with Server("kit").connection as own:
             indexes = own.execute("SELECT indexname FROM pg_indexes WHERE schemaname = 'tpcds'")
             self.assertEqual(indexes.fetchall(), [("customer_pkey",)])
             sales = own.execute("SELECT count(*), count(day) FROM tpcds.sale")
