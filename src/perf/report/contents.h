@@ -36,6 +36,7 @@ typedef struct HwcNodeReport
 	const char *relation;	   /* as SQL would name it, if the node scans one */
 	const char *refusal;	   /* why hwc left it to core */
 	const char *cache_refusal; /* why an HwcScan cannot use the column cache */
+	const char *choice;		   /* what it decided while it ran, and why */
 	NodeTag tag;
 	bool batched;
 	bool joins;

@@ -36,7 +36,7 @@ extern List *hwc_add_text(List *properties, const char *name, const char *text);
 extern List *hwc_spent_properties(const HwcReport *report, const HwcNodeReport *node,
 								  const HwcAmounts *spent);
 
-/* The node's name, place and rows, which EXPLAIN shows too. */
+/* The node's name, place, rows and run-time choice, which EXPLAIN shows too. */
 extern List *hwc_node_identity(const HwcReport *report, const HwcNodeReport *node);
 
 /* Everything else about a node. */

@@ -207,6 +207,7 @@ add_node(PlanState *state, JsonbContainer *json, Walk walk)
 	node->spilled = batched ? hwc_node_total_stats(batched).spills > 0 : has_spilled(json);
 	node->relation = relation_of(state, json);
 	node->cache_refusal = batched ? cache_refusal_of(batched) : NULL;
+	node->choice = field(json, "Run-Time Choice") ? text_field(json, "Run-Time Choice") : NULL;
 	node->type = type_of(state->plan, json);
 	node->label = label_of(node, json);
 
