@@ -15,6 +15,7 @@
 #include "utils/lsyscache.h"
 
 #include "codec/prune.h"
+#include "expr/interpreted.h"
 #include "types/key_range.h"
 
 typedef enum TestKind
@@ -85,7 +86,7 @@ compile_comparison(HwcPruner *pruner, TestKind kind, Oid operator_id, Oid collat
 	*test.operand =
 		(HwcOperand){.expr = right, .guard = IsA(right, Const) ? NIL : list_copy(guard)};
 	pruner->operands = lappend(pruner->operands, test.operand);
-	test.value = parent ? ExecInitExpr((Expr *) right, parent) : NULL;
+	test.value = parent ? hwc_init_interpreted((Expr *) right, parent) : NULL;
 	return make_test(pruner, test);
 }
 

@@ -20,6 +20,7 @@
 #include "utils/datum.h"
 #include "utils/lsyscache.h"
 
+#include "expr/interpreted.h"
 #include "expr/tree.h"
 
 static void fuse(HwcProgram *program, HwcExpr *expr);
@@ -69,7 +70,7 @@ static void
 prepare_for_core(HwcProgram *program, HwcExpr *expr)
 {
 	hwc_program_prepare_slots(program, expr);
-	expr->state = ExecInitExpr(expr->source, program->parent);
+	expr->state = hwc_init_interpreted(expr->source, program->parent);
 }
 
 static HwcScratch *

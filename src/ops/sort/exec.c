@@ -17,6 +17,7 @@
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 
+#include "expr/interpreted.h"
 #include "node/input.h"
 #include "ops/sort/pushdown.h"
 #include "ops/sort/sieve.h"
@@ -110,6 +111,7 @@ begin_sort(HwcNode *node, int eflags)
 	Bitmapset *read;
 	Bitmapset *presorted = NULL;
 	List *vars;
+	ListCell *cell;
 
 	outerPlanState(node) = child;
 	program = hwc_node_program(node, desc, NULL);
@@ -126,7 +128,9 @@ begin_sort(HwcNode *node, int eflags)
 	hwc_node_init_output(node, program, NULL);
 	sort->output.columns = palloc0(sizeof(HwcColumn) * desc->natts);
 
-	sort->bound_exprs = ExecInitExprList(hwc_sort_plan(node)->bound, &node->css.ss.ps);
+	foreach(cell, hwc_sort_plan(node)->bound)
+		sort->bound_exprs =
+			lappend(sort->bound_exprs, hwc_init_interpreted(lfirst(cell), &node->css.ss.ps));
 	sort->options.presorted = hwc_sort_plan(node)->presorted;
 	sort->options.may_reorder_ties = true;
 	sort->options.replayable =
