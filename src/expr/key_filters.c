@@ -5,17 +5,38 @@
  * Whatever runs first has all rows to work on, but can take them as vectors.  Which order is faster
  * thus depends on too much to be predicted.  So now and then a trial runs the filters before the
  * conditions in one batch and after them in the next, and the order that wins most pairs stays.
+ *
+ * A filter may be in several stages, and removes another share of the rows in each.  So it is here
+ * that its effect is judged.
  */
 #include "postgres.h"
 
 #include "nodes/nodeFuncs.h"
 #include "utils/lsyscache.h"
 
+#include "expr/key_exprs.h"
 #include "expr/key_filters.h"
 #include "machine/clock.h"
 #include "vector/cutoff.h"
 #include "vector/key_filter.h"
 #include "vector/stored.h"
+
+/* Rows over which a filter has to prove itself, and the share it must drop. */
+#define WINDOW_ROWS 8192
+#define MIN_REMOVED_SHARE 0.3
+
+/* Behind a selective filter few rows arrive, so fewer than a window's decide the order. */
+#define MIN_JUDGED_ROWS 256
+
+/*
+ * A filter that drops too little is paused, for ever longer, and not given up.  A table in key
+ * order has one stretch in which all rows match, and after that the filter pays again.
+ */
+#define MAX_UNTESTED_ROWS ((int64) 32 * WINDOW_ROWS)
+
+/* How many times as long as a bitmap it takes to ask a Bloom filter, or to compute a key. */
+#define BLOOM_COST 5
+#define EXPRESSION_COST 5
 
 #define TRIAL_PAIRS 3
 
@@ -32,6 +53,17 @@
 /* Testing every row with vector instructions is as fast as testing one in so many. */
 #define SPARSE_ROWS 4
 
+/* What a filter has achieved since it got its keys */
+typedef struct Effect
+{
+	uint64 generation; /* of those */
+	int64 seen;		   /* in the current window */
+	int64 removed;
+	double removed_share;
+	int64 untested_rows; /* that are still to be let through, since too few were dropped */
+	int64 last_untested_rows;
+} Effect;
+
 typedef struct Member
 {
 	HwcKeyFilter *filter;
@@ -39,6 +71,7 @@ typedef struct Member
 	bool may_lead;
 	bool is_signed; /* are the first column's order keys its values? */
 	bool is_due;	/* has it yet to see the current batch? */
+	Effect effect;
 } Member;
 
 struct HwcKeyFilters
@@ -78,7 +111,7 @@ hwc_key_filters_add(HwcKeyFilters *filters, HwcKeyFilter *filter, const HwcProgr
 
 	*member = (Member){.filter = filter,
 					   .columns = palloc(sizeof(int) * list_length(keys)),
-					   .may_lead = harmless || !filters->has_conditions,
+					   .may_lead = filter->exprs == NULL && (harmless || !filters->has_conditions),
 					   .is_signed = type->kind == HWC_KIND_SIGNED && hwc_has_order_keys(type)};
 	foreach(cell, keys)
 		member->columns[foreach_current_index(cell)] =
@@ -131,6 +164,35 @@ hwc_key_filters_exclude(HwcKeyFilters *filters, HwcBatch *batch)
 	return false;
 }
 
+static bool
+is_running(Member *member)
+{
+	if (member->effect.generation != member->filter->generation)
+		member->effect = (Effect){.generation = member->filter->generation};
+	return member->filter->active && member->effect.untested_rows <= 0;
+}
+
+/* Notes that the filter has kept "count" of n rows, and returns that. */
+static int
+observe(Member *member, int n, int count)
+{
+	Effect *effect = &member->effect;
+
+	effect->seen += n;
+	effect->removed += n - count;
+	if (effect->seen >= MIN_JUDGED_ROWS)
+		effect->removed_share = (double) effect->removed / (double) effect->seen;
+	if (effect->seen >= WINDOW_ROWS)
+	{
+		effect->untested_rows = effect->last_untested_rows =
+			effect->removed_share >= MIN_REMOVED_SHARE
+				? 0
+				: Min(2 * effect->last_untested_rows + WINDOW_ROWS, MAX_UNTESTED_ROWS);
+		effect->seen = effect->removed = 0;
+	}
+	return count;
+}
+
 bool
 hwc_key_filters_select(HwcKeyFilters *filters, HwcBatch *batch, const bool *flags, int *n,
 					   HwcRowNumber *kept)
@@ -145,16 +207,28 @@ hwc_key_filters_select(HwcKeyFilters *filters, HwcBatch *batch, const bool *flag
 		HwcKeyFilter *filter = member->filter;
 		const HwcStoredColumn *stored;
 
-		if (!filter->active || filter->pause > 0 || !filter->integers.words || !member->may_lead)
+		if (!is_running(member) || !filter->integers.words || !member->may_lead)
 			continue;
 		stored = batch->peek(batch, member->columns[0]);
 		if (stored == NULL || stored->form != HWC_STORED_VALUE)
 			continue;
-		*n = hwc_key_filter_apply_flagged(filter, stored->integers, flags, batch->nrows, *n, kept);
+		*n = observe(
+			member, *n,
+			hwc_key_filter_apply_flagged(filter, stored->integers, flags, batch->nrows, *n, kept));
 		filters->has_selected = *n > 0 ? member : NULL;
 		return true;
 	}
 	return false;
+}
+
+/* The share of rows that a filter removes, for a given amount of time. */
+static double
+merit_of(const Member *member)
+{
+	const HwcKeyFilter *filter = member->filter;
+
+	return member->effect.removed_share /
+		   ((filter->bloom ? BLOOM_COST : 1) + (filter->exprs ? EXPRESSION_COST : 0));
 }
 
 /* Moves each filter up by one place at most, which is enough to sort them over a few batches. */
@@ -166,8 +240,7 @@ improve_order(List *members)
 		Member *ahead = list_nth(members, m - 1);
 		Member *behind = list_nth(members, m);
 
-		if (hwc_key_filter_merit(behind->filter) >
-			MIN_ADVANTAGE * hwc_key_filter_merit(ahead->filter))
+		if (merit_of(behind) > MIN_ADVANTAGE * merit_of(ahead))
 		{
 			lfirst(list_nth_cell(members, m - 1)) = behind;
 			lfirst(list_nth_cell(members, m)) = ahead;
@@ -212,6 +285,17 @@ end_timed_batch(HwcKeyFilters *filters, int nrows)
 }
 
 static int
+apply(Member *member, HwcBatch *batch, const HwcRowNumber *rows, int n, bool are_final,
+	  HwcRowNumber *kept, HwcScratch *scratch)
+{
+	hwc_scratch_reset(scratch);
+	if (member->filter->exprs)
+		return hwc_key_exprs_apply(member->filter, batch, member->columns, rows, n, kept, scratch);
+	return hwc_key_filter_apply(member->filter, batch, member->columns, rows, n, are_final, kept,
+								scratch);
+}
+
+static int
 apply_due(HwcKeyFilters *filters, HwcBatch *batch, const HwcRowNumber *rows, int n,
 		  HwcRowNumber *kept, bool leading)
 {
@@ -226,10 +310,9 @@ apply_due(HwcKeyFilters *filters, HwcBatch *batch, const HwcRowNumber *rows, int
 		if (count == 0 || !member->is_due || !member->filter->active ||
 			(leading && !member->may_lead))
 			continue;
-		hwc_scratch_reset(&filters->scratch);
-		count =
-			hwc_key_filter_apply(member->filter, batch, member->columns, count < n ? left : rows,
-								 count, !leading, left, &filters->scratch);
+		count = observe(member, count,
+						apply(member, batch, count < n ? left : rows, count, !leading, left,
+							  &filters->scratch));
 
 		/* A cutoff can drop more rows once it is known which pass the conditions. */
 		member->is_due = !leading || member->filter->cutoff != NULL;
@@ -252,7 +335,9 @@ hwc_key_filters_before(HwcKeyFilters *filters, HwcBatch *batch, const HwcRowNumb
 	{
 		Member *member = lfirst(cell);
 
-		member->is_due = member != filters->has_selected && hwc_key_filter_wants(member->filter, n);
+		member->is_due = is_running(member) && member != filters->has_selected;
+		if (member->effect.untested_rows > 0)
+			member->effect.untested_rows -= n;
 		has_choice |= member->is_due && member->may_lead && filters->has_conditions;
 	}
 	filters->has_selected = NULL;

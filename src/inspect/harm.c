@@ -443,6 +443,21 @@ hwc_plan_is_harmless(Plan *plan)
 	return is_harmless(plan, true, NULL);
 }
 
+bool
+hwc_plan_cannot_fail(Plan *plan)
+{
+	ListCell *cell;
+
+	check_stack_depth();
+	if (IsA(plan, CteScan) || !is_harmless_node(plan) ||
+		may_do_harm((Node *) hwc_plan_expressions(plan), &(Trust){.plan = plan}))
+		return false;
+	foreach(cell, hwc_plan_children(plan))
+		if (!hwc_plan_cannot_fail(*(Plan **) lfirst(cell)))
+			return false;
+	return true;
+}
+
 /* Nodes that may raise an error, but do the same for the same rows in any plan. */
 static bool
 may_be_on_trunk(const Plan *plan)

@@ -23,6 +23,9 @@ extern bool hwc_keys_are_harmless(const Plan *input, int count, const AttrNumber
 /* Once the plan has returned a row, is fetching more of them harmless too? */
 extern bool hwc_plan_is_harmless(Plan *plan);
 
+/* Is all that it does harmless, from the start and in all its children? */
+extern bool hwc_plan_cannot_fail(Plan *plan);
+
 /*
  * Does core's plan evaluate only what is harmless on rows that another plan might not have?
  * "same_costs" says that the other will plan each subquery with a LIMIT as this one did.

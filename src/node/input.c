@@ -98,46 +98,9 @@ find_members(HwcInput *input, PlanState *state, List *above, bool hoist_stable)
 		node->parcel = make_parcel(input, carriers);
 		ExecSetExecProcNode(state, next_parcel_of_node);
 		hwc_stage_precede_stage(&node->output);
-		input->members = lappend(input->members, node);
 	}
 	for (int m = 0; IsA(state, AppendState) && m < append->as_nplans; m++)
 		find_members(input, append->appendplans[m], carriers, hoist_stable);
-}
-
-static bool
-push_filter_into(HwcNode *child, struct HwcKeyFilter *filter, List *keys, bool harmless)
-{
-	List *exprs = NIL;
-	ListCell *cell;
-
-	/* Dropping a row skips the child's target list, where a volatile call could be. */
-	if (!child->output.program->hoist_stable)
-		return false;
-	foreach(cell, keys)
-	{
-		exprs = lappend(exprs, list_nth(child->outputs, lfirst_node(Var, cell)->varattno - 1));
-		if (!IsA(llast(exprs), Var))
-			return false;
-	}
-	if (!(harmless && child->methods->pass_filter_on &&
-		  child->methods->pass_filter_on(child, filter, exprs)))
-		hwc_stage_add_key_filter(&child->output, filter, exprs, harmless);
-	return true;
-}
-
-bool
-hwc_input_push_filter(HwcInput *input, struct HwcKeyFilter *filter, List *keys)
-{
-	bool taken = false;
-	ListCell *cell;
-
-	if (input->node)
-		return push_filter_into(input->node, filter, keys, input->harmless);
-	foreach(cell, input->members)
-		taken |= push_filter_into(lfirst(cell), filter, keys, input->harmless);
-	foreach(cell, input->sources)
-		taken |= ((HwcSource *) lfirst(cell))->accept_filter(lfirst(cell), filter, keys);
-	return taken;
 }
 
 void

@@ -41,7 +41,6 @@ typedef struct HwcInput
 	HwcBatch batch;
 
 	/* The child, or an Append's members, where they have batches */
-	List *members; /* HwcNodes */
 	List *sources;
 	bool members_eager;	 /* the kind of request, which an Append cannot pass on */
 	HwcBatch *delivered; /* a member's batch, which waits until the rows before it are read */
@@ -58,9 +57,6 @@ extern PlanState *hwc_input_init_child(HwcNode *parent, Plan *plan, int eflags);
 extern void hwc_input_init(HwcInput *input, HwcNode *parent, PlanState *child, List *conditions,
 						   List *outputs);
 
-/* Asks the child to apply a join's filter to these Vars of its result.  Will it? */
-extern bool hwc_input_push_filter(HwcInput *input, struct HwcKeyFilter *filter, List *keys);
-
 /* The same for the outer child's columns as they are.  Only the used ones have values. */
 extern void hwc_input_init_columns(HwcInput *input, HwcNode *parent, const Bitmapset *used);
 
@@ -72,5 +68,27 @@ extern bool hwc_input_has_rows(HwcInput *input);
 
 /* Starts again, rescanning the child. */
 extern void hwc_input_rescan(HwcInput *input);
+
+/*
+ * push_filter.c.  In all of these, "keys" are Vars of the child's result.
+ *
+ * For a filter's owner: asks the nodes below to apply it.  Will any?
+ */
+extern bool hwc_input_push_filter(HwcInput *input, struct HwcKeyFilter *filter, List *keys);
+
+/* For pass_filter_on().  If no node below takes the filter, the input applies it itself. */
+extern void hwc_input_pass_filter(HwcInput *input, struct HwcKeyFilter *filter, List *keys);
+
+/* The same if the rows, or what is made of them, outlast a rescan.  That rules out some filters. */
+extern bool hwc_input_pass_filter_to_store(HwcInput *input, struct HwcKeyFilter *filter,
+										   List *keys);
+extern bool hwc_filter_may_reach_store(const struct HwcKeyFilter *filter);
+
+/* Does the filter keep or drop whole groups, of rows that are equal in these Vars? */
+extern bool hwc_filter_keeps_groups_whole(const struct HwcKeyFilter *filter, List *keys,
+										  List *group_keys, List *operators, List *collations);
+
+/* Do all these Vars come from the outer side of a join? */
+extern bool hwc_keys_are_outer(List *keys);
 
 #endif

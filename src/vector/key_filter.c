@@ -12,19 +12,6 @@
 #include "vector/key_filter.h"
 #include "vector/stored.h"
 
-/* Rows over which the filter has to prove itself, and the share it must drop. */
-#define WINDOW_ROWS 8192
-#define MIN_REMOVED_SHARE 0.3
-
-/*
- * A filter that drops too little is paused, for ever longer, and not given up.  A table in key
- * order has one stretch in which all rows match, and after that the filter pays again.
- */
-#define LONGEST_PAUSE ((int64) 16 * WINDOW_ROWS)
-
-/* How many times as long a Bloom filter takes as a bitmap. */
-#define BLOOM_COST 5
-
 void
 hwc_key_filter_init(HwcKeyFilter *filter, HwcJoinKeys keys)
 {
@@ -35,26 +22,21 @@ void
 hwc_key_filter_clear(HwcKeyFilter *filter)
 {
 	hwc_entry_memo_forget(&filter->verdicts);
-	*filter = (HwcKeyFilter){.keys = filter->keys,
-							 .stays_local = filter->stays_local,
-							 .cutoff = filter->cutoff,
-							 .verdicts = filter->verdicts,
-							 .removed = filter->removed};
+	filter->active = false;
+	filter->generation++;
+	filter->integers = (HwcKeyBitmap){0};
+	filter->bloom = NULL;
+	filter->bloom_words = 0;
+	filter->list_keys = NULL;
 }
 
 bool
-hwc_key_filter_wants(HwcKeyFilter *filter, int nrows)
+hwc_key_filter_respects(const HwcKeyFilter *filter, int k, HwcKind equality)
 {
-	if (filter->pause <= 0)
-		return filter->active;
-	filter->pause -= nrows;
-	return false;
-}
-
-double
-hwc_key_filter_merit(const HwcKeyFilter *filter)
-{
-	return filter->removed_share / (filter->bloom ? BLOOM_COST : 1);
+	/* Values of these kinds are equal only if they are identical. */
+	if (equality == HWC_KIND_SIGNED || equality == HWC_KIND_UUID || equality == HWC_KIND_BYTES)
+		return true;
+	return filter->exprs == NULL && k < filter->keys.nkeys && filter->keys.keys[k].kind == equality;
 }
 
 static const HwcColumn *
@@ -162,20 +144,9 @@ select_hashed(HwcKeyFilter *filter, HwcBatch *batch, const int *columns, const H
 
 /* Notes that "count" of n rows were kept, and returns it. */
 static int
-observe(HwcKeyFilter *filter, int n, int count)
+count_removed(HwcKeyFilter *filter, int n, int count)
 {
 	filter->removed += n - count;
-	filter->window_removed += n - count;
-	filter->window_seen += n;
-	if (filter->window_seen >= WINDOW_ROWS)
-	{
-		filter->removed_share = (double) filter->window_removed / (double) filter->window_seen;
-		filter->pause_length = filter->removed_share >= MIN_REMOVED_SHARE
-								   ? 0
-								   : Min(2 * filter->pause_length + WINDOW_ROWS, LONGEST_PAUSE);
-		filter->pause = filter->pause_length;
-		filter->window_seen = filter->window_removed = 0;
-	}
 	return count;
 }
 
@@ -185,18 +156,20 @@ hwc_key_filter_apply(HwcKeyFilter *filter, HwcBatch *batch, const int *columns,
 					 HwcScratch *scratch)
 {
 	if (filter->cutoff)
-		return observe(filter, n,
-					   hwc_cutoff_select(filter->cutoff, batch, columns[0], rows, n, are_final,
-										 kept, scratch));
+		return count_removed(filter, n,
+							 hwc_cutoff_select(filter->cutoff, batch, columns[0], rows, n,
+											   are_final, kept, scratch));
 	if (filter->bloom)
-		return observe(filter, n, select_hashed(filter, batch, columns, rows, n, kept, scratch));
-	return observe(filter, n, select_integers(filter, batch, columns[0], rows, n, kept, scratch));
+		return count_removed(filter, n,
+							 select_hashed(filter, batch, columns, rows, n, kept, scratch));
+	return count_removed(filter, n,
+						 select_integers(filter, batch, columns[0], rows, n, kept, scratch));
 }
 
 int
 hwc_key_filter_apply_flagged(HwcKeyFilter *filter, HwcPacked keys, const bool *flags, int nrows,
 							 int n, HwcRowNumber *kept)
 {
-	return observe(filter, n,
-				   hwc_key_bitmap_select_flagged(&filter->integers, keys, flags, nrows, kept));
+	return count_removed(
+		filter, n, hwc_key_bitmap_select_flagged(&filter->integers, keys, flags, nrows, kept));
 }

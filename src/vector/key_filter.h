@@ -13,12 +13,31 @@
 #include "kernel/key_bitmap.h"
 #include "vector/keys.h"
 
+/* How much of the plan's work a filter may make it skip.  See node/push_filter.c. */
+typedef enum HwcFilterReach
+{
+	HWC_REACH_CHILD,   /* only the child's outputs, after its conditions */
+	HWC_REACH_STREAMS, /* also what the nodes below do for each row, once they have returned one */
+	HWC_REACH_ANYWHERE /* all of it; only for a filter whose owner drops NULL keys too */
+} HwcFilterReach;
+
 typedef struct HwcKeyFilter
 {
-	HwcJoinKeys keys;		  /* over a batch of just the key columns */
-	bool stays_local;		  /* it may get a bitmap, which cannot be sent to another server */
-	struct HwcCutoff *cutoff; /* if set, the filter is a sort's, and tests nothing else */
-	bool active;			  /* set by the join */
+	/* The owner sets these before it pushes the filter. */
+	HwcJoinKeys keys;		   /* over a batch of just the key columns */
+	struct HwcKeyExprs *exprs; /* compute the keys from the filtered columns; or NULL */
+	struct HwcCutoff *cutoff;  /* if set, the filter is a sort's, and tests nothing else */
+	HwcFilterReach reach;
+	bool is_steady;	  /* does it have the same keys after every rescan? */
+	bool stays_local; /* it may get a bitmap, which cannot be sent to another server */
+
+	/* What became of it on its way down */
+	double offered_rows;  /* estimated, of the largest node that tests it */
+	bool was_passed_on;	  /* by the owner's child */
+	bool is_needed_first; /* does a node test all its input before it returns a row? */
+
+	bool active;	   /* set by the owner */
+	uint64 generation; /* counts how often it has been cleared */
 
 	HwcKeyBitmap integers; /* unless there is a Bloom filter */
 	uint64 *bloom;
@@ -35,11 +54,6 @@ typedef struct HwcKeyFilter
 	uint64 build_rows;
 
 	int64 removed; /* the join collects and clears this */
-	int64 window_seen;
-	int64 window_removed;
-	double removed_share; /* in the last complete window */
-	int64 pause;		  /* rows that are still to be skipped, since too few were dropped */
-	int64 pause_length;
 } HwcKeyFilter;
 
 /* Makes an inactive filter, which lives in the current memory context. */
@@ -48,11 +62,11 @@ extern void hwc_key_filter_init(HwcKeyFilter *filter, HwcJoinKeys keys);
 /* Makes it inactive again, and forgets its contents. */
 extern void hwc_key_filter_clear(HwcKeyFilter *filter);
 
-/* Should the filter be applied to the next batch, which has so many rows? */
-extern bool hwc_key_filter_wants(HwcKeyFilter *filter, int nrows);
-
-/* The share of rows that it removes, for a given amount of time. */
-extern double hwc_key_filter_merit(const HwcKeyFilter *filter);
+/*
+ * Do values that are equal by this kind of equality get the same verdict, in the filter's column k?
+ * The filter can then pass a grouping on that column, or move to one that is equal to it.
+ */
+extern bool hwc_key_filter_respects(const HwcKeyFilter *filter, int k, HwcKind equality);
 
 /*
  * Lists the rows that may have a match, and returns how many.  columns[k] is where the batch has

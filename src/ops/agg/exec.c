@@ -428,6 +428,32 @@ produce(HwcNode *node, bool eager)
 	return batch;
 }
 
+static bool
+is_in_all_sets(const HwcAgg *agg, int key)
+{
+	ListCell *cell;
+
+	foreach(cell, agg->sets)
+		if (!list_member_int(lfirst(cell), key))
+			return false;
+	return true;
+}
+
+static bool
+pass_filter_on(HwcNode *node, struct HwcKeyFilter *filter, List *keys)
+{
+	HwcAgg *agg = (HwcAgg *) node;
+	const HwcAggPlan *plan = hwc_agg_plan(node);
+	ListCell *cell;
+
+	if (!hwc_filter_keeps_groups_whole(filter, keys, plan->keys, plan->operators, plan->collations))
+		return false;
+	foreach(cell, keys)
+		if (!is_in_all_sets(agg, agg->input_of[lfirst_node(Var, cell)->varattno - 1]))
+			return false;
+	return hwc_input_pass_filter_to_store(&agg->input, filter, keys);
+}
+
 static void
 forget_groups(HwcAgg *agg)
 {
@@ -499,6 +525,7 @@ const HwcNodeMethods hwc_agg_methods = {
 	.size = sizeof(HwcAgg),
 	.begin = begin,
 	.produce = produce,
+	.pass_filter_on = pass_filter_on,
 	.rescan = rescan,
 	.end = end,
 	.explain_plan = explain_plan,

@@ -16,6 +16,7 @@
 #include "node/input.h"
 #include "ops/cte/cte.h"
 #include "store/spill/spool.h"
+#include "vector/key_filter.h"
 
 /* Each scan holds a batch beyond work_mem, so batches are cut to this size. */
 #define MAX_BATCH_BYTES ((Size) 64 << 10)
@@ -27,6 +28,9 @@ typedef struct Store
 {
 	HwcInput input;
 	HwcSpool spool;
+	int nscans;
+	List *filters; /* offered to the scans, until the query starts */
+	List *filter_keys;
 } Store;
 
 typedef struct CteNode
@@ -79,12 +83,38 @@ begin(HwcNode *node, int eflags)
 	if (scan->owns_store)
 		*shared = PointerGetDatum(create_store(node, query));
 	scan->store = (Store *) DatumGetPointer(*shared);
+	scan->store->nscans++;
 
 	scan->columns = hwc_program_columns(program, (Node *) hwc_node_output_exprs(node));
 	scan->batch.columns = palloc0(sizeof(HwcColumn) * ncolumns);
 	hwc_spool_add_cursor(&scan->store->spool, &scan->cursor);
 	scan->cursor.ignored = bms_del_members(bms_add_range(NULL, 0, ncolumns - 1), scan->columns);
 	hwc_node_init_output(node, program, NULL);
+}
+
+/* The scan tests the stored rows, since another scan of the query may yet begin. */
+static bool
+pass_filter_on(HwcNode *node, HwcKeyFilter *filter, List *keys)
+{
+	Store *store = ((CteNode *) node)->store;
+
+	if (store->nscans == 1 && hwc_filter_may_reach_store(filter))
+	{
+		filter->is_needed_first = true;
+		store->filters = lappend(store->filters, filter);
+		store->filter_keys = lappend(store->filter_keys, keys);
+	}
+	return false;
+}
+
+/* All scans have begun by now.  If there is just one, only its rows are needed. */
+static void
+pass_filters_to_query(Store *store)
+{
+	for (int f = 0; store->nscans == 1 && f < list_length(store->filters); f++)
+		hwc_input_pass_filter_to_store(&store->input, list_nth(store->filters, f),
+									   list_nth(store->filter_keys, f));
+	store->filters = store->filter_keys = NIL;
 }
 
 static HwcBatch *
@@ -97,8 +127,10 @@ produce(HwcNode *node, bool eager)
 	if (cursor->end == spool->nrows)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(node->css.ss.ps.state->es_query_cxt);
-		const HwcBatch *fresh = hwc_input_next(&scan->store->input, eager);
+		const HwcBatch *fresh;
 
+		pass_filters_to_query(scan->store);
+		fresh = hwc_input_next(&scan->store->input, eager);
 		if (fresh)
 		{
 			hwc_spool_merge_tail(spool, cursor);
@@ -151,6 +183,7 @@ const HwcNodeMethods hwc_cte_scan_methods = {
 	.size = sizeof(CteNode),
 	.begin = begin,
 	.produce = produce,
+	.pass_filter_on = pass_filter_on,
 	.rescan = rescan,
 	.end = end,
 	.explain_plan = explain_plan,

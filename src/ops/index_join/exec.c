@@ -300,6 +300,15 @@ produce(HwcNode *node, bool eager)
 					 join->returned - first);
 }
 
+static bool
+pass_filter_on(HwcNode *node, struct HwcKeyFilter *filter, List *keys)
+{
+	if (!hwc_keys_are_outer(keys))
+		return false;
+	hwc_input_pass_filter(&((IndexJoin *) node)->input, filter, keys);
+	return true;
+}
+
 static void
 rescan(HwcNode *node)
 {
@@ -338,6 +347,7 @@ const HwcNodeMethods hwc_index_join_methods = {
 	.size = sizeof(IndexJoin),
 	.begin = begin,
 	.produce = produce,
+	.pass_filter_on = pass_filter_on,
 	.rescan = rescan,
 	.explain_plan = explain_plan,
 	.explain_run = explain_run,

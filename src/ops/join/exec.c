@@ -11,6 +11,8 @@
  *	 probe.c	  matches one batch, by the rules of the join type
  *	 pass.c	  spills what does not fit, and schedules the further passes
  *	 filter.c	  lets the outer child drop rows that cannot match
+ *	 relay.c	  passes the filters of joins above on to the children
+ *	 swap.c	  builds on the outer side instead, if that proves far smaller
  *	 parallel.c  shares the table, or the spill, among a query's processes
  *	 memory.c	  adds up what the join uses
  *	 explain.c	  shows the plan and what happened
@@ -21,11 +23,13 @@
  * done only for a consumer that will read everything.  For such a consumer, the
  * small batches that a selective filter leaves are likewise collected in one buffer.
  *
- * Which child is read first, and when the other is not read at all, follows core
- * exactly: otherwise we could raise an error from a row that core never sees.
+ * Unless the plan says that the join may skip work, which child is read first and when the other
+ * is not read at all follows core exactly: otherwise we could raise an error from a row that core
+ * never sees.
  */
 #include "postgres.h"
 
+#include "access/xact.h"
 #include "executor/executor.h"
 #include "miscadmin.h"
 
@@ -44,9 +48,11 @@
 #define SMALL_BATCH_ROWS 48
 #define COLLECTED_BYTES ((Size) 32 << 10)
 
-static HwcJoinRules
-rules_for(JoinType type, bool inner_unique)
+HwcJoinRules
+hwc_join_planned_rules(const HwcJoin *join)
 {
+	JoinType type = hwc_join_plan(&join->node)->type;
+	bool inner_unique = hwc_join_plan(&join->node)->inner_unique;
 	bool right_semi = HWC_IS_RIGHT_SEMI(type);
 	bool right_anti = HWC_IS_RIGHT_ANTI(type);
 
@@ -79,11 +85,13 @@ init_sides(HwcJoin *join, const HwcProgram *program)
 	foreach(cell, clauses)
 		hwc_function_check_rights(((OpExpr *) lfirst(cell))->opfuncid, GetUserId());
 
-	hwc_join_side_init(&join->outer, node, outerPlanState(node), clauses, outer,
+	join->outer = &join->sides[0];
+	join->inner = &join->sides[1];
+	hwc_join_side_init(join->outer, node, outerPlanState(node), clauses, outer,
 					   join->rules.fill_outer);
-	hwc_join_side_init(&join->inner, node, innerPlanState(node), clauses, inner,
+	hwc_join_side_init(join->inner, node, innerPlanState(node), clauses, inner,
 					   join->rules.fill_inner);
-	join->outer.input.harmless = hwc_join_plan(node)->outer_harmless;
+	join->outer->input.harmless = hwc_join_plan(node)->outer_harmless;
 }
 
 static void
@@ -93,62 +101,68 @@ begin(HwcNode *node, int eflags)
 	Plan *plan = node->css.ss.ps.plan;
 	HwcProgram *program;
 
-	join->rules = rules_for(hwc_join_plan(node)->type, hwc_join_plan(node)->inner_unique);
+	join->rules = hwc_join_planned_rules(join);
 	outerPlanState(node) = hwc_input_init_child(node, outerPlan(plan), eflags);
 	innerPlanState(node) = hwc_input_init_child(node, innerPlan(plan), eflags);
 	program = hwc_node_program(node, ExecGetResultType(outerPlanState(node)),
 							   ExecGetResultType(innerPlanState(node)));
 
 	init_sides(join, program);
-	hwc_table_init(&join->table, &join->inner,
+	hwc_table_init(&join->table, join->inner,
 				   join->rules.fill_inner || join->rules.emit_inner_once);
-	hwc_probe_init(&join->probe, join->rules, &join->outer, &join->table, program,
+	hwc_probe_init(&join->probe, join->rules, join->outer, &join->table, program,
 				   hwc_join_plan(node)->conditions);
 	hwc_node_init_output(node, program, NULL);
 
 	join->memory_limit = Min(get_hash_memory_limit(), HWC_MAX_TABLE_BYTES);
 	join->table_limit = join->memory_limit - hwc_spill_memory(join->memory_limit) -
 						HWC_KEY_FILTER_MEMORY(join->memory_limit) -
-						hwc_layout_memory_limit(&join->inner.layout) -
-						hwc_layout_memory_limit(&join->outer.layout);
+						hwc_layout_memory_limit(&join->inner->layout) -
+						hwc_layout_memory_limit(&join->outer->layout);
 	join->inner_is_fresh = true;
 	join->spill_memory = hwc_buffer_create();
 	join->partition_memory = hwc_buffer_create();
-	hwc_spill_reader_init(&join->inner_reader, &join->inner.layout);
-	hwc_spill_reader_init(&join->outer_reader, &join->outer.layout);
+	hwc_spill_reader_init(&join->inner_reader, &join->inner->layout);
+	hwc_spill_reader_init(&join->outer_reader, &join->outer->layout);
 	hwc_scratch_init(&join->resident_scratch);
 	hwc_scratch_init(&join->run_scratch);
 	hwc_join_filter_push(join);
 }
 
-/* Would core fetch an outer row before it builds the table, to see if it can skip the build? */
+/*
+ * Is an outer row fetched before the table is built, to see if the build can be skipped?  Under
+ * SERIALIZABLE, merely reading rows that core would not can cause an error.
+ */
 static bool
 checks_outer_first(const HwcJoin *join)
 {
-	if (join->rules.fill_inner)
+	if (join->rules.fill_inner ||
+		(hwc_join_plan(&join->node)->builds_first && !IsolationIsSerializable()))
 		return false;
 	return join->rules.fill_outer ||
 		   (hwc_join_plan(&join->node)->outer_first && !join->outer_had_rows);
 }
 
 static HwcJoinPhase
-start(HwcJoin *join)
+start(HwcJoin *join, bool eager)
 {
+	const HwcJoinPlan *plan = hwc_join_plan(&join->node);
+
 	join->depth = 0;
 	if (!join->node.output.feeds_stage)
-		hwc_join_side_expect_flat_reads(&join->inner);
+		hwc_join_side_expect_flat_reads(join->inner);
 	if (join->parallel)
 		return hwc_join_parallel_build(join);
 
 	if (!join->reusable)
 	{
 		if (checks_outer_first(join) &&
-			!(join->outer_had_rows = hwc_input_has_rows(&join->outer.input)))
+			!(join->outer_had_rows = hwc_input_has_rows(&join->outer->input)))
 			return HWC_JOIN_DONE;
 		join->inner_is_fresh = false;
-		hwc_join_begin_pass(join, true);
-		join->reusable = join->spills == NIL;
-		if (join->reusable && join->table.contents.size.rows == 0 && !join->rules.fill_outer)
+		hwc_join_begin_first_pass(join, plan->may_skip && (eager || plan->is_read_through));
+		join->reusable = join->spills == NIL && !join->rules.is_swapped;
+		if (join->spills == NIL && join->table.contents.size.rows == 0 && !join->rules.fill_outer)
 			return HWC_JOIN_DONE;
 	}
 	else if (join->table.matched)
@@ -180,7 +194,7 @@ begin_partitioning(HwcJoin *join)
 	/* If the table has moved its rows, reuse the buffer that collected them: it is paged in. */
 	if (table->rows == table->partitioned->data)
 		memory = table->collected;
-	join->partitioner = hwc_partitioner_create(&join->outer.layout, npartitions, memory, bytes);
+	join->partitioner = hwc_partitioner_create(&join->outer->layout, npartitions, memory, bytes);
 	hwc_join_note_memory(join);
 }
 
@@ -205,8 +219,8 @@ collect_batch(HwcJoin *join, const HwcHashedBatch *batch)
 	if (is_small && join->partitioner == NULL &&
 		hwc_table_bytes(&join->table) + COLLECTED_BYTES <= join->table_limit)
 	{
-		join->partitioner =
-			hwc_partitioner_create(&join->outer.layout, 1, join->partition_memory, COLLECTED_BYTES);
+		join->partitioner = hwc_partitioner_create(&join->outer->layout, 1, join->partition_memory,
+												   COLLECTED_BYTES);
 		hwc_join_note_memory(join);
 	}
 	if (join->partitioner == NULL || (!is_small && join->partitioner->used[0] == 0))
@@ -255,7 +269,7 @@ next_run(HwcJoin *join)
 	if (partition < 0)
 		return false;
 	if (shape->second_bits > 0)
-		hwc_run_partition(hwc_radix(&join->outer.layout, shape->first_bits, shape->second_bits),
+		hwc_run_partition(hwc_radix(&join->outer->layout, shape->first_bits, shape->second_bits),
 						  join->run, sizes, join->table.second_pass);
 	else if (shape->strategy == HWC_JOIN_RADIX)
 		hwc_table_prefetch(&join->table, partition);
@@ -272,7 +286,7 @@ feed_probe(HwcJoin *join, bool eager)
 	for (;;)
 	{
 		HwcHashedBatch *batch =
-			hwc_hashed_decode(&join->outer.layout, &join->run, &join->run_scratch);
+			hwc_hashed_decode(&join->outer->layout, &join->run, &join->run_scratch);
 
 		CHECK_FOR_INTERRUPTS();
 		if (batch)
@@ -343,7 +357,7 @@ produce(HwcNode *node, bool eager)
 	while (batch == NULL && join->phase != HWC_JOIN_DONE)
 	{
 		if (join->phase == HWC_JOIN_STARTING)
-			join->phase = start(join);
+			join->phase = start(join, eager);
 		else if (join->phase == HWC_JOIN_PROBING)
 		{
 			if ((batch = hwc_probe_next(&join->probe, eager)) == NULL && !feed_probe(join, eager))
@@ -360,6 +374,7 @@ produce(HwcNode *node, bool eager)
 	if (batch == NULL)
 	{
 		hwc_probe_reset(&join->probe);
+		hwc_join_drop_held(join);
 		if (join->parallel)
 			hwc_join_parallel_finish(join);
 		if (!join->reusable)
@@ -389,17 +404,22 @@ rescan(HwcNode *node)
 	hwc_join_drop_passes(join);
 	if (join->parallel)
 		hwc_join_parallel_forget(join);
+	hwc_join_drop_held(join);
+
+	/* Scans that all have the same inner rows are better off sharing a table of those. */
+	if (join->rules.is_swapped)
+		hwc_join_swap_back(join, !table_is_stale(join));
 
 	if (!join->reusable || table_is_stale(join))
 	{
-		join->reusable = join->outer.skips_hashes = false;
+		join->reusable = join->outer->skips_hashes = false;
 		hwc_join_filter_drop(join);
 		hwc_table_clear(&join->table, true);
 		if (!join->inner_is_fresh)
-			hwc_input_rescan(&join->inner.input);
+			hwc_input_rescan(&join->inner->input);
 		join->inner_is_fresh = true;
 	}
-	hwc_input_rescan(&join->outer.input);
+	hwc_input_rescan(&join->outer->input);
 	join->phase = HWC_JOIN_STARTING;
 }
 

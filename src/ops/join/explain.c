@@ -23,6 +23,17 @@ hwc_join_explain_plan(HwcNode *node, List *ancestors, ExplainState *es)
 	hwc_explain_conditions(node, "Join Filter", hwc_join_plan(node)->conditions, ancestors, es);
 }
 
+static void
+explain_swap(uint64 figures, ExplainState *es)
+{
+	ExplainPropertyText(
+		"Run-Time Choice",
+		psprintf("built on the outer side, which ended after %u rows when the inner "
+				 "side had given %u",
+				 (uint32) figures, (uint32) (figures >> HWC_SWAP_STAT_SHIFT)),
+		es);
+}
+
 void
 hwc_join_explain_run(HwcNode *node, const HwcNodeStats *stats, ExplainState *es)
 {
@@ -40,6 +51,9 @@ hwc_join_explain_run(HwcNode *node, const HwcNodeStats *stats, ExplainState *es)
 	if (hwc_join_plan(node)->conditions != NIL)
 		hwc_explain_removed(node, "Rows Removed by Join Filter",
 							(double) stats->sums[HWC_JOIN_STAT_CONDITION_REMOVED], es);
+
+	if (maxima[HWC_JOIN_STAT_SWAP] > 0)
+		explain_swap(maxima[HWC_JOIN_STAT_SWAP], es);
 
 	/* "Strategy" alone would be taken for an aggregate's by programs that read plans. */
 	ExplainPropertyText("Join Strategy", strategies[(uint8) maxima[HWC_JOIN_STAT_STRATEGY]], es);

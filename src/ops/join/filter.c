@@ -6,9 +6,9 @@
  * enough.  Those are cheap to test, and rule out batches by their bounds.  One more is for whole
  * keys.  It is a Bloom filter, and is built only if the others let too much through.
  *
- * For a table in memory the filters are built once the probes are seen to miss.  If the join
- * spills, there is no second look at the inner rows, so the ranges and the Bloom filter are built
- * from all of them on their way to disk.
+ * A small table's filters are built at once, and a large one's when the probes are seen to miss.
+ * If the join spills, there is no second look at the inner rows, so the ranges and the Bloom filter
+ * are built from all of them on their way to disk.
  *
  * The child may send the filter of whole keys to another server, which does not know our seed.  So
  * the keys are hashed again for it, without one.  Toasted keys would also be expanded again, which
@@ -16,8 +16,11 @@
  */
 #include "postgres.h"
 
+#include "executor/executor.h"
 #include "miscadmin.h"
+#include "optimizer/optimizer.h"
 
+#include "expr/key_exprs.h"
 #include "kernel/hash.h"
 #include "machine/cpu_caches.h"
 #include "ops/join/state.h"
@@ -34,16 +37,51 @@
 /* A filter is built if a smaller share of the probes than this finds a candidate. */
 #define MAX_LOCATED_SHARE 0.6
 
+/* So few build rows, or so small a share of the rows to be tested, get their filters at once. */
+#define FEW_BUILD_ROWS 4096
+#define SMALL_BUILD_SHARE (1.0 / 16)
+
 #define WHOLE_KEYS (-1)
 
-static HwcJoinFilter *
-push(HwcJoin *join, int key, HwcJoinKeys keys, List *vars)
+static bool
+are_plain_columns(List *exprs)
 {
-	HwcJoinFilter *pushed = palloc(sizeof(HwcJoinFilter));
+	ListCell *cell;
 
-	hwc_key_filter_init(&pushed->filter, keys);
-	pushed->filter.stays_local = key != WHOLE_KEYS;
-	if (!hwc_input_push_filter(&join->outer.input, &pushed->filter, vars))
+	foreach(cell, exprs)
+		if (!IsA(lfirst(cell), Var))
+			return false;
+	return true;
+}
+
+/* Has the filter compute its keys, and returns the Vars that it needs for that. */
+static List *
+compute_keys(HwcJoin *join, HwcKeyFilter *filter, List *exprs)
+{
+	TupleDesc desc = ExecGetResultType(join->outer->input.child);
+	bool is_first = !join->rules.is_swapped;
+	List *vars = list_concat_unique(NIL, pull_var_clause((Node *) exprs, 0));
+
+	filter->exprs = hwc_key_exprs_create(
+		hwc_node_program(&join->node, is_first ? desc : NULL, is_first ? NULL : desc), exprs, vars);
+	filter->stays_local = true;
+	return vars;
+}
+
+static HwcJoinFilter *
+push(HwcJoin *join, int key, HwcJoinKeys keys, List *exprs)
+{
+	const HwcJoinPlan *plan = hwc_join_plan(&join->node);
+	HwcJoinFilter *pushed = palloc(sizeof(HwcJoinFilter));
+	HwcKeyFilter *filter = &pushed->filter;
+
+	hwc_key_filter_init(filter, keys);
+	filter->reach = plan->may_skip ? HWC_REACH_ANYWHERE : HWC_REACH_CHILD;
+	filter->is_steady = plan->is_steady && !join->rules.is_swapped;
+	filter->stays_local = key != WHOLE_KEYS;
+	if (!hwc_input_push_filter(&join->outer->input, filter,
+							   are_plain_columns(exprs) ? exprs
+														: compute_keys(join, filter, exprs)))
 		return NULL;
 	pushed->join = join;
 	pushed->key = key;
@@ -52,52 +90,70 @@ push(HwcJoin *join, int key, HwcJoinKeys keys, List *vars)
 	return pushed;
 }
 
+static bool
+can_filter(const HwcJoinSide *side, int k)
+{
+	Node *key = list_nth(side->key_exprs, k);
+
+	return side->keys.keys[k].kind != HWC_KIND_OPAQUE &&
+		   (IsA(key, Var) || hwc_key_expr_can_travel(key));
+}
+
 void
 hwc_join_filter_push(HwcJoin *join)
 {
 	HwcJoinFilters *filters = &join->filters;
-	List *vars = join->outer.key_exprs;
+	List *exprs = join->outer->key_exprs;
+	bool can_filter_all = true;
 	HwcJoinKeys keys;
 
 	if (join->rules.fill_outer)
 		return;
-	keys = hwc_join_keys_unseeded(&join->outer.keys);
+	keys = hwc_join_keys_unseeded(&join->outer->keys);
 	keys.columns = palloc(sizeof(int) * keys.nkeys);
 	for (int k = 0; k < keys.nkeys; k++)
 	{
-		if (!IsA(list_nth(vars, k), Var) || keys.keys[k].kind == HWC_KIND_OPAQUE)
-			return;
+		can_filter_all &= can_filter(join->outer, k);
 		keys.columns[k] = k;
 	}
 
+	/* A row that is dropped for one key might have raised an error for another. */
+	if (!hwc_join_plan(&join->node)->may_skip && keys.nkeys > 1 &&
+		!(can_filter_all && are_plain_columns(exprs)))
+		return;
+
 	for (int k = 0; k < keys.nkeys; k++)
-		if (keys.keys[k].kind == HWC_KIND_SIGNED)
-			push(join, k, (HwcJoinKeys){0}, list_make1(list_nth(vars, k)));
+		if (keys.keys[k].kind == HWC_KIND_SIGNED && can_filter(join->outer, k))
+			push(join, k, (HwcJoinKeys){0}, list_make1(list_nth(exprs, k)));
 	filters->columns = list_copy(filters->all);
-	filters->whole = push(join, WHOLE_KEYS, keys, vars);
-	filters->inner_keys = hwc_join_keys_unseeded(&join->inner.keys);
+	if (!can_filter_all)
+		return;
+	filters->whole = push(join, WHOLE_KEYS, keys, exprs);
+	filters->inner_keys = hwc_join_keys_unseeded(&join->inner->keys);
 }
 
-/*
- * Gives the outer child a filter of a join above this one, if its keys come from there.  Dropping
- * an outer row must drop nothing but the joined rows that it is part of.
- *
- * A filter may leave the outer side empty where core's is not, which decides what a rescan reads
- * first.  That could show only if the table were then built from other rows.
- */
-bool
-hwc_join_pass_filter_on(HwcNode *node, HwcKeyFilter *filter, List *keys)
+/* The most rows that the filters would test in one place. */
+double
+hwc_join_filter_expected_rows(const HwcJoin *join)
 {
-	HwcJoin *join = (HwcJoin *) node;
+	double rows = hwc_join_expected_probes(join);
 	ListCell *cell;
 
-	if (join->rules.fill_inner || join->rules.emit_inner_once || join->outer.input.sources != NIL ||
-		(hwc_join_plan(node)->build_params != NIL && !node->css.ss.ps.plan->parallel_aware))
-		return false;
-	foreach(cell, keys)
-		if (lfirst_node(Var, cell)->varno != OUTER_VAR)
-			return false;
-	return hwc_input_push_filter(&join->outer.input, filter, keys);
+	foreach(cell, join->filters.all)
+		rows = Max(rows, ((HwcJoinFilter *) lfirst(cell))->filter.offered_rows);
+	return rows;
+}
+
+/* Would starting the outer side without the filters lose their effect for good? */
+bool
+hwc_join_filter_is_needed_first(const HwcJoin *join)
+{
+	ListCell *cell;
+
+	foreach(cell, join->filters.all)
+		if (((HwcJoinFilter *) lfirst(cell))->filter.is_needed_first)
+			return true;
+	return false;
 }
 
 Size
@@ -143,7 +199,7 @@ typedef void (*AddKeys)(HwcJoin *join, HwcJoinFilter *pushed, const HwcHashedBat
 static void
 add_table(HwcJoin *join, HwcJoinFilter *pushed, AddKeys add)
 {
-	const HwcJoinSide *inner = &join->inner;
+	const HwcJoinSide *inner = join->inner;
 	HwcJoinTable *table = &join->table;
 	HwcRun run = {table->rows, table->rows + table->contents.size.bytes};
 	char *rows[HWC_BATCH_ROWS];
@@ -173,9 +229,9 @@ add_table(HwcJoin *join, HwcJoinFilter *pushed, AddKeys add)
 static const int64 *
 integers_of(const HwcJoin *join, int key, const HwcHashedBatch *batch, int64 *room)
 {
-	if (join->inner.keys.nkeys == 1)
-		return hwc_join_side_integers(&join->inner, batch, room);
-	return (const int64 *) hwc_join_side_key(&join->inner, batch, key)->values;
+	if (join->inner->keys.nkeys == 1)
+		return hwc_join_side_integers(join->inner, batch, room);
+	return (const int64 *) hwc_join_side_key(join->inner, batch, key)->values;
 }
 
 /* Here and in the bitmap, the values of NULLs can only let more rows through. */
@@ -206,7 +262,7 @@ add_to_bloom(HwcJoin *join, HwcJoinFilter *pushed, const HwcHashedBatch *batch)
 	int64 room[HWC_BATCH_ROWS];
 
 	if (keys->bijective)
-		hwc_hash_narrow((const uint64 *) hwc_join_side_integers(&join->inner, batch, room),
+		hwc_hash_narrow((const uint64 *) hwc_join_side_integers(join->inner, batch, room),
 						batch->nrows, 0, hashes);
 	else
 		hwc_join_keys_hash(keys, batch->columns, batch->nrows, hashes, &join->table.scratch);
@@ -217,7 +273,7 @@ static int
 list_keys(HwcKeyFilter *filter, Datum *values)
 {
 	const HwcJoinFilter *pushed = (HwcJoinFilter *) filter;
-	const HwcJoinSide *inner = &pushed->join->inner;
+	const HwcJoinSide *inner = pushed->join->inner;
 	const HwcJoinTable *table = &pushed->join->table;
 	int first = pushed->key == WHOLE_KEYS ? 0 : pushed->key;
 	int nkeys = pushed->key == WHOLE_KEYS ? inner->keys.nkeys : 1;
@@ -243,8 +299,8 @@ list_keys(HwcKeyFilter *filter, Datum *values)
 }
 
 /* The table holds all inner rows, so a scan below may look their keys up in an index. */
-void
-hwc_join_filter_offer_keys(HwcJoin *join)
+static void
+offer_keys(HwcJoin *join)
 {
 	ListCell *cell;
 
@@ -282,7 +338,7 @@ build_column_filter(HwcJoin *join, HwcJoinFilter *pushed, double probes)
 	bool is_full = is_direct && table->index.full;
 	uint64 bytes;
 
-	if (join->inner.keys.nkeys == 1 && !table->contents.null_keys)
+	if (join->inner->keys.nkeys == 1 && !table->contents.null_keys)
 		*set = (HwcKeyBitmap){.min = table->contents.min, .max = table->contents.max};
 	else
 	{
@@ -307,7 +363,7 @@ build_column_filter(HwcJoin *join, HwcJoinFilter *pushed, double probes)
 static bool
 wants_bloom(const HwcJoin *join)
 {
-	return join->filters.whole && !join->inner.has_toasted_keys && !join->outer.has_toasted_keys;
+	return join->filters.whole && !join->inner->has_toasted_keys && !join->outer->has_toasted_keys;
 }
 
 static void
@@ -347,9 +403,12 @@ build_whole_filter(HwcJoin *join)
 	activate(join, filter);
 }
 
-/* The filter of whole keys waits to see what bitmaps achieve, unless another server may need it. */
+/*
+ * The filter of whole keys waits to see what bitmaps achieve, unless it would then come too late,
+ * or another server may need it.
+ */
 static void
-build_next_filters(HwcJoin *join, double probes)
+build_next_filters(HwcJoin *join, double probes, bool is_last_chance)
 {
 	HwcJoinFilters *filters = &join->filters;
 	bool has_exact_column = false;
@@ -360,9 +419,10 @@ build_next_filters(HwcJoin *join, double probes)
 			has_exact_column |= build_column_filter(join, lfirst(cell), probes);
 	filters->columns_built = true;
 
-	if (has_exact_column && join->outer.input.sources == NIL)
+	if (has_exact_column && join->outer->input.sources == NIL &&
+		(join->inner->keys.nkeys == 1 || !is_last_chance))
 	{
-		filters->complete = join->inner.keys.nkeys == 1;
+		filters->complete = join->inner->keys.nkeys == 1;
 		return;
 	}
 	if (wants_bloom(join))
@@ -370,13 +430,28 @@ build_next_filters(HwcJoin *join, double probes)
 	filters->complete = true;
 }
 
+/* Called when the table holds the whole inner side, before the first probe. */
+void
+hwc_join_filter_table_ready(HwcJoin *join)
+{
+	double rows = (double) join->table.contents.size.rows;
+	double expected = hwc_join_filter_expected_rows(join);
+	bool is_last_chance = hwc_join_filter_is_needed_first(join);
+
+	offer_keys(join);
+	if (join->filters.all == NIL || rows == 0)
+		return;
+	if (join->rules.is_swapped ||
+		rows <= Max(FEW_BUILD_ROWS, expected * (is_last_chance ? 1 : SMALL_BUILD_SHARE)))
+		build_next_filters(join, expected, is_last_chance);
+}
+
 /* Reports how many of a batch of probes found a candidate in the complete table. */
 void
 hwc_join_filter_observe(HwcJoin *join, int probes, int located)
 {
 	HwcJoinFilters *filters = &join->filters;
-	double expected = Max(outerPlan(hwc_node_plan(&join->node))->plan_rows,
-						  (double) join->node.stats.sums[HWC_JOIN_STAT_PROBE_ROWS]);
+	double expected;
 
 	if (filters->all == NIL || filters->complete)
 		return;
@@ -386,10 +461,11 @@ hwc_join_filter_observe(HwcJoin *join, int probes, int located)
 		return;
 
 	/* Building one costs a pass over the table, which few probes would not repay. */
+	expected = hwc_join_filter_expected_rows(join);
 	if ((double) filters->window_located < MAX_LOCATED_SHARE * (double) filters->window_probes &&
 		expected >= (double) join->table.contents.size.rows / 2 &&
 		join->table.contents.size.rows > 0)
-		build_next_filters(join, expected);
+		build_next_filters(join, expected, false);
 	filters->window_probes = filters->window_located = 0;
 }
 
@@ -436,7 +512,7 @@ hwc_join_filter_end_spill(HwcJoin *join, uint64 rows)
 void
 hwc_join_filter_check_outer(HwcJoin *join)
 {
-	if (join->filters.whole && join->outer.has_toasted_keys)
+	if (join->filters.whole && join->outer->has_toasted_keys)
 		join->filters.whole->filter.active = false;
 }
 

@@ -11,12 +11,17 @@ typedef struct HwcJoinPlan
 {
 	JoinType type;
 	bool inner_unique;
-	bool outer_first;	 /* does the outer side start sooner than the inner ends? */
-	bool outer_harmless; /* see HwcInput */
-	double inner_rows;	 /* estimated, in all processes */
-	List *build_params;	 /* IntList: the parameters that the table depends on */
-	List *clauses;		 /* OpExprs, each with the outer key on the left */
-	List *conditions;	 /* what else a pair needs to match */
+	bool outer_first;	  /* does the outer side start sooner than the inner ends? */
+	bool builds_first;	  /* is the table built before the outer side starts, whatever core does? */
+	bool outer_harmless;  /* see HwcInput */
+	bool may_skip;		  /* may it leave out, or add, any work on the rows of either side? */
+	bool is_read_through; /* is the parent expected to read all rows, even if it first asks for one?
+						   */
+	bool is_steady;		  /* are the inner rows the same after every rescan? */
+	double inner_rows;	  /* estimated, in all processes */
+	List *build_params;	  /* IntList: the parameters that the table depends on */
+	List *clauses;		  /* OpExprs, each with the outer key on the left */
+	List *conditions;	  /* what else a pair needs to match */
 } HwcJoinPlan;
 
 static inline const HwcJoinPlan *

@@ -1,6 +1,6 @@
 /*
  * memory.c
- *	  How much memory a join uses, and how much its inner side would need.
+ *	  How much memory a join uses, and how large its sides are expected to be.
  */
 #include "postgres.h"
 
@@ -18,7 +18,8 @@ hwc_join_note_memory(HwcJoin *join)
 	const HwcJoinTable *table = &join->table;
 	Size bytes = hwc_table_memory(table) + join->spill_memory->size + hwc_join_filter_memory(join);
 
-	bytes += hwc_layout_memory(&join->inner.layout) + hwc_layout_memory(&join->outer.layout);
+	bytes += hwc_join_held_memory(join);
+	bytes += hwc_layout_memory(&join->inner->layout) + hwc_layout_memory(&join->outer->layout);
 	if (join->parallel && join->depth == 0)
 		bytes += hwc_join_share_of_table(join);
 	if (join->partitioner)
@@ -45,4 +46,12 @@ hwc_join_expected_cost(const HwcJoin *join)
 	/* If more rows have come than were estimated, guess that there are eight times as many. */
 	return (double) hwc_table_cost(seen) *
 		   (estimate > (double) seen.rows ? estimate / (double) Max(seen.rows, 1) : 8);
+}
+
+/* The outer child's rows, as estimated or as seen. */
+double
+hwc_join_expected_probes(const HwcJoin *join)
+{
+	return Max(join->outer->input.child->plan->plan_rows,
+			   (double) join->node.stats.sums[HWC_JOIN_STAT_PROBE_ROWS]);
 }

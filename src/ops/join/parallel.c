@@ -218,7 +218,7 @@ partitions_of(const HwcJoinParallel *parallel, int process, Side side)
 static HwcSpill *
 create_spill(HwcJoin *join, Side side, int fanout)
 {
-	HwcSpill *spill = hwc_spill_create(side == INNER ? &join->inner.layout : &join->outer.layout,
+	HwcSpill *spill = hwc_spill_create(side == INNER ? &join->inner->layout : &join->outer->layout,
 									   fanout, 0, join->spill_memory, join->memory_limit);
 	char name[NAMEDATALEN];
 
@@ -278,7 +278,7 @@ collect(HwcJoin *join)
 	HwcHashedBatch *batch;
 
 	join->inner_is_fresh = false;
-	while ((batch = hwc_join_side_next(&join->inner, true)) != NULL)
+	while ((batch = hwc_join_side_next(join->inner, true)) != NULL)
 	{
 		int row = 0;
 
@@ -329,7 +329,7 @@ plan(HwcJoin *join)
 {
 	SharedJoin *shared = join->parallel->shared;
 	Progress *progress = &shared->progress;
-	HwcJoinTable whole = {.side = &join->inner,
+	HwcJoinTable whole = {.side = join->inner,
 						  .tracks_matches = join->table.tracks_matches,
 						  .contents = progress->contents};
 
@@ -386,7 +386,7 @@ move_own_slice(HwcJoinParallel *parallel)
 static HwcRadix
 first_pass(const HwcJoin *join)
 {
-	return hwc_radix(&join->inner.layout, 0, join->parallel->shared->progress.shape.first_bits);
+	return hwc_radix(&join->inner->layout, 0, join->parallel->shared->progress.shape.first_bits);
 }
 
 /* Adds this process's rows to the partitions' sizes, and notes where they will go in each. */
@@ -510,7 +510,7 @@ spill_outer(HwcJoin *join)
 	HwcSpill *spill = create_spill(join, OUTER, join->parallel->shared->progress.fanout);
 	HwcHashedBatch *batch;
 
-	while ((batch = hwc_join_side_next(&join->outer, true)) != NULL)
+	while ((batch = hwc_join_side_next(join->outer, true)) != NULL)
 	{
 		join->node.stats.sums[HWC_JOIN_STAT_PROBE_ROWS] += batch->nrows;
 		hwc_spill_write(spill, batch, hwc_all_rows, batch->nrows, 0, NULL);

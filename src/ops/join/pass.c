@@ -27,22 +27,31 @@ read_inner(HwcJoin *join)
 
 	if (join->depth > 0)
 		return hwc_spill_read(&join->inner_reader);
-	batch = hwc_join_side_next(&join->inner, true);
+	batch = hwc_join_side_next(join->inner, true);
 	join->node.stats.sums[HWC_JOIN_STAT_BUILD_ROWS] += batch ? batch->nrows : 0;
 	return batch;
 }
 
-/* Collects inner rows, from *row of "batch" on.  Returns the batch in which the table filled up. */
-static HwcHashedBatch *
-fill_table(HwcJoin *join, HwcHashedBatch *batch, int *row)
+/*
+ * Collects inner rows, from *row of "batch" on, until the table is at its limit or has enough.
+ * Returns the batch with the next row, or NULL at the end.
+ */
+HwcHashedBatch *
+hwc_join_fill_table(HwcJoin *join, HwcHashedBatch *batch, int *row, Size limit, uint64 enough_rows)
 {
-	while (batch &&
-		   (*row = hwc_table_add(&join->table, batch, *row, join->table_limit)) == batch->nrows)
+	while (batch && join->table.contents.size.rows < enough_rows &&
+		   (*row = hwc_table_add(&join->table, batch, *row, limit)) == batch->nrows)
 	{
 		batch = read_inner(join);
 		*row = 0;
 	}
 	return batch;
+}
+
+static HwcHashedBatch *
+fill_table(HwcJoin *join, HwcHashedBatch *batch, int *row)
+{
+	return hwc_join_fill_table(join, batch, row, join->table_limit, PG_UINT64_MAX);
 }
 
 void
@@ -58,13 +67,13 @@ hwc_join_table_ready(HwcJoin *join)
 	maxima[HWC_JOIN_STAT_BITS] = Max(maxima[HWC_JOIN_STAT_BITS], bits);
 	maxima[HWC_JOIN_STAT_PASSES] = Max(maxima[HWC_JOIN_STAT_PASSES], passes);
 	join->outer_finished = false;
-	join->outer.skips_hashes = table->shape.strategy == HWC_JOIN_DIRECT &&
-							   !join->outer.keys.bijective && join->depth == 0 &&
-							   join->spills == NIL;
+	join->outer->skips_hashes = table->shape.strategy == HWC_JOIN_DIRECT &&
+								!join->outer->keys.bijective && join->depth == 0 &&
+								join->spills == NIL;
 	hwc_probe_forget_table(&join->probe);
 	hwc_join_note_memory(join);
 	if (join->depth == 0 && join->spills == NIL)
-		hwc_join_filter_offer_keys(join);
+		hwc_join_filter_table_ready(join);
 }
 
 static void
@@ -72,7 +81,7 @@ build_table(HwcJoin *join)
 {
 	HwcJoinTable *table = &join->table;
 	double probes = join->depth > 0 ? (double) join->outer_reader.size.rows
-									: outerPlan(hwc_node_plan(&join->node))->plan_rows;
+									: join->outer->input.child->plan->plan_rows;
 
 	if (join->routing)
 		probes *= (double) join->routing->resident / join->routing->inner->npartitions;
@@ -102,7 +111,7 @@ hwc_join_spill_collected(HwcJoin *join, HwcSpill *spill)
 	maxima[HWC_JOIN_STAT_DEPTH] = Max(maxima[HWC_JOIN_STAT_DEPTH], spill->depth + 1);
 	hwc_join_note_memory(join);
 
-	while ((batch = hwc_hashed_decode(&join->inner.layout, &run, &join->run_scratch)) != NULL)
+	while ((batch = hwc_hashed_decode(&join->inner->layout, &run, &join->run_scratch)) != NULL)
 		spill_inner_rows(join, spill, batch, 0);
 	hwc_table_clear(&join->table, true);
 }
@@ -146,7 +155,7 @@ split(HwcJoin *join, HwcHashedBatch *batch, int row)
 	HwcJoinSpill *spill = palloc0(sizeof(HwcJoinSpill));
 	int fanout = hwc_spill_fanout(hwc_join_expected_cost(join), join->memory_limit);
 
-	spill->inner = hwc_spill_create(&join->inner.layout, fanout, join->depth, join->spill_memory,
+	spill->inner = hwc_spill_create(&join->inner->layout, fanout, join->depth, join->spill_memory,
 									join->memory_limit);
 	join->spills = lappend(join->spills, spill);
 	if (join->depth == 0)
@@ -162,7 +171,7 @@ split(HwcJoin *join, HwcHashedBatch *batch, int row)
 		hwc_join_filter_end_spill(join, spill->inner_rows);
 
 	load_resident(join, spill);
-	spill->outer = hwc_spill_create(&join->outer.layout, fanout, join->depth, join->spill_memory,
+	spill->outer = hwc_spill_create(&join->outer->layout, fanout, join->depth, join->spill_memory,
 									join->memory_limit);
 	join->routing = spill;
 }
@@ -182,9 +191,25 @@ empty_table(HwcJoin *join)
 		hwc_buffer_reserve(table->collected, next.bytes);
 }
 
-/* Builds the table for the children at depth 0, or else for what the readers hold. */
+/* Builds the table for the children. */
 void
-hwc_join_begin_pass(HwcJoin *join, bool may_split)
+hwc_join_begin_first_pass(HwcJoin *join, bool may_swap)
+{
+	HwcHashedBatch *rest;
+	int row = 0;
+
+	empty_table(join);
+	rest = read_inner(join);
+	if (may_swap)
+		rest = hwc_join_fill_or_swap(join, rest, &row);
+	if ((rest = fill_table(join, rest, &row)) != NULL)
+		split(join, rest, row);
+	build_table(join);
+}
+
+/* Builds the table for what the readers hold. */
+static void
+begin_pass(HwcJoin *join, bool may_split)
 {
 	HwcHashedBatch *rest;
 	int row = 0;
@@ -204,13 +229,23 @@ hwc_join_begin_pass(HwcJoin *join, bool may_split)
 	build_table(join);
 }
 
+static HwcHashedBatch *
+read_outer_side(HwcJoin *join, bool eager)
+{
+	HwcHashedBatch *held;
+
+	if (join->depth > 0)
+		return hwc_spill_read(&join->outer_reader);
+	held = join->swap ? hwc_join_next_held(join) : NULL;
+	return held ? held : hwc_join_side_next(join->outer, eager);
+}
+
 /* The next outer rows for this table; the others are spilled.  NULL may mean "none yet". */
 HwcHashedBatch *
 hwc_join_read_outer(HwcJoin *join, bool eager)
 {
 	HwcJoinSpill *spill = join->routing;
-	HwcHashedBatch *batch = join->depth > 0 ? hwc_spill_read(&join->outer_reader)
-											: hwc_join_side_next(&join->outer, eager);
+	HwcHashedBatch *batch = read_outer_side(join, eager);
 	HwcRowNumber kept[HWC_BATCH_ROWS];
 	int nkept;
 
@@ -235,7 +270,7 @@ hwc_join_read_outer(HwcJoin *join, bool eager)
 	if (nkept == 0)
 		return NULL;
 	hwc_scratch_reset(&join->resident_scratch);
-	return hwc_hashed_gather(batch, join->outer.layout.nfields, kept, nkept,
+	return hwc_hashed_gather(batch, join->outer->layout.nfields, kept, nkept,
 							 &join->resident_scratch);
 }
 
@@ -349,7 +384,7 @@ hwc_join_begin_partition(HwcJoin *join, bool may_split)
 	if ((join->inner_reader.size.rows == 0 && !join->rules.fill_outer) ||
 		(join->outer_reader.size.rows == 0 && !join->rules.fill_inner))
 		return false;
-	hwc_join_begin_pass(join, may_split);
+	begin_pass(join, may_split);
 	return true;
 }
 

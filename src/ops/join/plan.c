@@ -20,6 +20,12 @@
 /* Batches of wider rows are so short that the work for each column outweighs all gain. */
 #define MAX_COLUMNS 256
 
+/*
+ * Core skips the build if the outer side is empty.  Finding that out would start the outer side
+ * without the key filters, so the build comes first unless it costs so many times as much.
+ */
+#define MAX_WASTED_BUILD 2
+
 static bool
 can_run(HashJoin *join)
 {
@@ -89,13 +95,35 @@ may_unpack_in_vain(const HashJoin *join, const HwcPredictor *survey)
 		   hwc_returns_whole_tuples(survey, inner);
 }
 
+static CustomScan *
+make_node(HashJoin *join, const HwcJoinPlan *data, const HwcPlace *place)
+{
+	CustomScan *node = hwc_make_node(&join->join.plan, &hwc_join_operator, data, place);
+
+	/* The Hash node passes on its child's columns unchanged. */
+	innerPlan(node) = outerPlan(innerPlan(join));
+	return node;
+}
+
+static bool
+may_skip_work(HashJoin *join, const HwcPlace *place)
+{
+	Plan *plan = &join->join.plan;
+
+	if (place->effects.calls > 0)
+		return false;
+	return (hwc_expr_is_harmless_in((Node *) list_make2(join->hashclauses, join->join.joinqual),
+									plan) &&
+			hwc_plan_cannot_fail(outerPlan(plan)) && hwc_plan_cannot_fail(innerPlan(plan))) ||
+		   hwc_take_risk(place);
+}
+
 static Plan *
 replace_join(HashJoin *join, const HwcPlace *place)
 {
 	Plan *plan = &join->join.plan;
 	Hash *hash = castNode(Hash, innerPlan(plan));
 	HwcJoinPlan data;
-	CustomScan *node;
 
 	if (!hwc_join_enabled)
 		return hwc_refuse(plan, "hwc.enable_join is off");
@@ -113,15 +141,19 @@ replace_join(HashJoin *join, const HwcPlace *place)
 					  .inner_unique = join->join.inner_unique,
 					  .outer_first = outerPlan(plan)->startup_cost < hash->plan.total_cost,
 					  .outer_harmless = hwc_plan_is_harmless(outerPlan(plan)),
+					  .is_read_through = !place->lazy,
+					  .is_steady = !place->effects.repeated || bms_is_empty(hash->plan.allParam),
 					  .inner_rows = plan->parallel_aware ? hash->rows_total : hash->plan.plan_rows,
 					  .build_params = hwc_parameter_list(hash->plan.allParam),
 					  .clauses = join->hashclauses,
 					  .conditions = join->join.joinqual};
-	node = hwc_make_node(plan, &hwc_join_operator, &data, place);
+	if (hwc_if_faster(plan, make_node(join, &data, place), place) == NULL)
+		return NULL;
 
-	/* The Hash node passes on its child's columns unchanged. */
-	innerPlan(node) = outerPlan(hash);
-	return hwc_if_faster(plan, node, place);
+	data.may_skip = may_skip_work(join, place);
+	data.builds_first =
+		data.may_skip && hash->plan.total_cost <= MAX_WASTED_BUILD * outerPlan(plan)->total_cost;
+	return &make_node(join, &data, place)->scan.plan;
 }
 
 static Plan *
@@ -172,7 +204,11 @@ static const HwcPlanField fields[] = {
 	HWC_SCALAR_FIELD(HwcJoinPlan, type),
 	HWC_SCALAR_FIELD(HwcJoinPlan, inner_unique),
 	HWC_SCALAR_FIELD(HwcJoinPlan, outer_first),
+	HWC_SCALAR_FIELD(HwcJoinPlan, builds_first),
 	HWC_SCALAR_FIELD(HwcJoinPlan, outer_harmless),
+	HWC_SCALAR_FIELD(HwcJoinPlan, may_skip),
+	HWC_SCALAR_FIELD(HwcJoinPlan, is_read_through),
+	HWC_SCALAR_FIELD(HwcJoinPlan, is_steady),
 	HWC_SCALAR_FIELD(HwcJoinPlan, inner_rows),
 	HWC_NODE_FIELD(HwcJoinPlan, build_params),
 	HWC_EXPR_FIELD(HwcJoinPlan, clauses),

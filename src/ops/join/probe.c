@@ -37,14 +37,16 @@ load_column(HwcBatch *batch, int column, const HwcRowNumber *rows, int n)
 	const HwcProbe *probe = pairs->probe;
 	const HwcJoinSide *inner = probe->table->side;
 	HwcColumn *result = &batch->columns[column];
+	bool is_second = column >= probe->first_columns;
+	int own = is_second ? column - probe->first_columns : column;
 
 	if (hwc_column_is_set(result))
 		return;
-	if (column >= probe->outer_columns)
-		*result = hwc_rows_decode(&inner->layout, inner->field_of[column - probe->outer_columns],
-								  pairs->inner_rows, batch->nrows, &pairs->scratch);
+	if (is_second != probe->rules.is_swapped)
+		*result = hwc_rows_decode(&inner->layout, inner->field_of[own], pairs->inner_rows,
+								  batch->nrows, &pairs->scratch);
 	else if (pairs->outer_rows)
-		*result = hwc_column_gather(&probe->input->columns[probe->outer->field_of[column]],
+		*result = hwc_column_gather(&probe->input->columns[probe->outer->field_of[own]],
 									pairs->outer_rows, batch->nrows, &pairs->scratch);
 	else
 		*result = hwc_null_column;
@@ -69,16 +71,24 @@ make_pairs(HwcProbe *probe, const HwcRowNumber *outer_rows, char *const *inner_r
 }
 
 void
-hwc_probe_init(HwcProbe *probe, HwcJoinRules rules, HwcJoinSide *outer, HwcJoinTable *table,
-			   HwcProgram *program, List *conditions)
+hwc_probe_set_outer(HwcProbe *probe, HwcJoinRules rules, HwcJoinSide *outer)
 {
 	probe->rules = rules;
 	probe->outer = outer;
+	if (probe->null_row)
+		pfree(probe->null_row);
+	probe->null_row = hwc_row_of_nulls(&probe->table->side->layout);
+}
+
+void
+hwc_probe_init(HwcProbe *probe, HwcJoinRules rules, HwcJoinSide *outer, HwcJoinTable *table,
+			   HwcProgram *program, List *conditions)
+{
 	probe->table = table;
-	probe->outer_columns = program->first_columns;
+	hwc_probe_set_outer(probe, rules, outer);
+	probe->first_columns = program->first_columns;
 	probe->ncolumns = program->first_columns + program->inner->natts;
 	probe->batch_rows = hwc_rows_per_batch(outer->layout.nfields + table->side->layout.nfields);
-	probe->null_row = hwc_row_of_nulls(&table->side->layout);
 	probe->entry_ranges = hwc_entry_memo(sizeof(Range));
 	hwc_stage_init(&probe->condition, program, conditions, NIL);
 
@@ -104,6 +114,15 @@ hwc_probe_forget_table(HwcProbe *probe)
 	probe->entries_proved = true;
 }
 
+/* The operator takes its arguments in the plan's order. */
+static inline bool
+keys_are_equal(const HwcProbe *probe, int k, Datum outer, Datum inner)
+{
+	if (probe->rules.is_swapped)
+		return hwc_key_equal(&probe->table->side->keys.keys[k], inner, outer);
+	return hwc_key_equal(&probe->outer->keys.keys[k], outer, inner);
+}
+
 /* Empties the range if no candidate has the key.  Returns false if only some might. */
 static bool
 prove_range(HwcProbe *probe, Datum key, uint32 hash, Range *range)
@@ -125,7 +144,7 @@ prove_range(HwcProbe *probe, Datum key, uint32 hash, Range *range)
 		if (table->index.hashes[e] != hash)
 			continue;
 		value = hwc_row_value(&inner->layout, inner->keys.columns[0], row, &isnull);
-		equal = !isnull && hwc_key_equal(&probe->outer->keys.keys[0], key, value);
+		equal = !isnull && keys_are_equal(probe, 0, key, value);
 		any |= equal;
 		all &= equal;
 	}
@@ -304,9 +323,18 @@ compare_key(HwcProbe *probe, int k, int n, bool proved)
 		for (int i = 0; i < n; i++)
 		{
 			kept[nkept] = i;
-			nkept += !hwc_is_null(&right, i) && hwc_key_equal(key, left.values[i], right.values[i]);
+			nkept += !hwc_is_null(&right, i) &&
+					 keys_are_equal(probe, k, left.values[i], right.values[i]);
 		}
 	return keep_pairs(probe, n, kept, nkept);
+}
+
+/* Is an inner row done after its first match?  Core's own right anti join goes on with it. */
+static bool
+skips_matched_rows(const HwcJoinRules *rules)
+{
+	return rules->emit_inner_once ||
+		   (rules->is_swapped && rules->fill_inner && !rules->emit_matches);
 }
 
 /* Reduces n candidates to the matches and returns their number, or -1 if speculation fails. */
@@ -324,7 +352,7 @@ find_matches(HwcProbe *probe, int n, bool speculative)
 		for (int k = 0; k < probe->outer->keys.nkeys && n > 0; k++)
 			n = compare_key(probe, k, n, proved);
 
-	if (probe->rules.emit_inner_once && probe->condition.nconditions > 0)
+	if (skips_matched_rows(&probe->rules) && probe->condition.nconditions > 0)
 	{
 		for (int i = 0; i < n; i++)
 		{
@@ -430,8 +458,8 @@ list_candidates(HwcProbe *probe, int most)
 static void
 join_all_matches(HwcProbe *probe, bool eager)
 {
-	/* A right semi join skips the conditions for an inner row that has matched. */
-	bool exact_order = !eager || probe->rules.emit_inner_once;
+	/* Core's right semi join skips the conditions for an inner row that has matched. */
+	bool exact_order = !eager || (probe->rules.emit_inner_once && !probe->rules.is_swapped);
 	bool singly = exact_order && probe->cautious;
 	int first = probe->position;
 	uint32 saved[HWC_BATCH_ROWS];

@@ -15,6 +15,7 @@ typedef struct HwcJoinRules
 	bool emit_inner_once; /* right semi */
 	bool fill_outer;	  /* return outer rows without a match */
 	bool fill_inner;	  /* return inner rows without a match */
+	bool is_swapped;	  /* is "inner" the plan's outer side, and "outer" its inner? */
 } HwcJoinRules;
 
 /* Pairs of rows as a batch, with the outer child's columns and then the inner's. */
@@ -35,8 +36,8 @@ typedef struct HwcProbe
 	HwcJoinRules rules;
 	HwcJoinSide *outer;
 	HwcJoinTable *table;
-	int outer_columns;
-	int batch_rows; /* the most that are returned at once */
+	int first_columns; /* of a pair's, those of the plan's outer side */
+	int batch_rows;	   /* the most that are returned at once */
 	int ncolumns;
 	HwcStage condition; /* the join's conditions other than its keys */
 	char *null_row;
@@ -75,6 +76,9 @@ typedef struct HwcProbe
 
 extern void hwc_probe_init(HwcProbe *probe, HwcJoinRules rules, HwcJoinSide *outer,
 						   HwcJoinTable *table, HwcProgram *program, List *conditions);
+
+/* For another outer side than before, or other rules. */
+extern void hwc_probe_set_outer(HwcProbe *probe, HwcJoinRules rules, HwcJoinSide *outer);
 extern void hwc_probe_reset(HwcProbe *probe);
 
 /* To be called whenever the table has been given other rows. */

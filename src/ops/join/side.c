@@ -98,7 +98,7 @@ hwc_join_side_init(HwcJoinSide *side, HwcNode *join, PlanState *child, List *cla
 	int nfields;
 	ListCell *cell;
 
-	side->is_inner = inner;
+	side->fills_table = inner;
 	side->keeps_null_keys = keeps_null_keys;
 	side->field_of = palloc(sizeof(int) * desc->natts);
 	for (int c = -1; (c = bms_next_member(payload, c)) >= 0;)
@@ -224,8 +224,7 @@ code_strings(HwcJoinSide *side, HwcHashedBatch *batch)
 	}
 }
 
-/* A key in a dictionary is hashed once for each entry.  Only on the outer side does it stay there.
- */
+/* A key in a dictionary is hashed once for each entry.  It stays there only for probes. */
 static void
 hash_keys(HwcJoinSide *side, HwcColumn *columns, int n)
 {
@@ -241,7 +240,7 @@ hash_keys(HwcJoinSide *side, HwcColumn *columns, int n)
 	{
 		HwcColumn *column = &columns[keys->columns[k]];
 
-		if (side->is_inner)
+		if (side->fills_table)
 			hwc_column_flatten(column, n, &side->scratch);
 		if (column->values && !side->has_toasted_keys)
 			side->has_toasted_keys = hwc_key_is_toasted(&keys->keys[k], column, n);

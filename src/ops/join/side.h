@@ -14,7 +14,7 @@ typedef struct HwcJoinSide
 	HwcInput input;
 	HwcJoinKeys keys;
 	List *key_exprs;
-	bool is_inner;
+	bool fills_table;	   /* set by the join while it collects the side's rows */
 	bool has_toasted_keys; /* among the rows so far */
 	bool drops_null_keys;  /* or does the input's stage, if they are not kept? */
 	bool skips_hashes;	   /* set by the join while nothing would read them */

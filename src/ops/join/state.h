@@ -28,8 +28,11 @@ enum
 	HWC_JOIN_STAT_PASSES,
 	HWC_JOIN_STAT_FILTER, /* an HwcJoinFilterKind */
 	HWC_JOIN_STAT_FANOUT,
-	HWC_JOIN_STAT_DEPTH
+	HWC_JOIN_STAT_DEPTH,
+	HWC_JOIN_STAT_SWAP /* if there was one: the inner side's rows by then, and below the outer's */
 };
+
+#define HWC_SWAP_STAT_SHIFT 32
 
 typedef enum HwcJoinFilterKind
 {
@@ -99,8 +102,9 @@ typedef struct HwcJoin
 {
 	HwcNode node;
 	HwcJoinRules rules;
-	HwcJoinSide outer;
-	HwcJoinSide inner;
+	HwcJoinSide sides[2]; /* the plan's outer and inner side */
+	HwcJoinSide *outer;	  /* the one that probes */
+	HwcJoinSide *inner;	  /* the one that fills the table */
 	HwcJoinTable table;
 	HwcProbe probe;
 	Size memory_limit; /* for everything */
@@ -133,6 +137,7 @@ typedef struct HwcJoin
 
 	HwcJoinFilters filters;
 
+	struct HwcJoinSwap *swap;		  /* NULL until outer rows are read during a build */
 	struct HwcJoinParallel *parallel; /* NULL unless the table is shared */
 	int sharers;					  /* the processes that were planned for it */
 } HwcJoin;
@@ -141,12 +146,18 @@ typedef struct HwcJoin
 extern Size hwc_join_share_of_table(const HwcJoin *join);
 extern void hwc_join_note_memory(HwcJoin *join);
 extern double hwc_join_expected_cost(const HwcJoin *join);
+extern double hwc_join_expected_probes(const HwcJoin *join);
+
+/* exec.c */
+extern HwcJoinRules hwc_join_planned_rules(const HwcJoin *join);
 
 /* pass.c */
+extern HwcHashedBatch *hwc_join_fill_table(HwcJoin *join, HwcHashedBatch *batch, int *row,
+										   Size limit, uint64 enough_rows);
 extern void hwc_join_spill_collected(HwcJoin *join, HwcSpill *spill);
 extern void hwc_join_finish_spill(HwcJoin *join, HwcSpill *spill);
 extern void hwc_join_table_ready(HwcJoin *join);
-extern void hwc_join_begin_pass(HwcJoin *join, bool may_split);
+extern void hwc_join_begin_first_pass(HwcJoin *join, bool may_swap);
 extern HwcHashedBatch *hwc_join_read_outer(HwcJoin *join, bool eager);
 extern void hwc_join_start_probe(HwcJoin *join, const HwcHashedBatch *batch, bool prefetch);
 extern bool hwc_join_begin_partition(HwcJoin *join, bool may_split);
@@ -155,8 +166,9 @@ extern void hwc_join_drop_passes(HwcJoin *join);
 
 /* filter.c */
 extern void hwc_join_filter_push(HwcJoin *join);
-extern bool hwc_join_pass_filter_on(HwcNode *node, HwcKeyFilter *filter, List *keys);
-extern void hwc_join_filter_offer_keys(HwcJoin *join);
+extern double hwc_join_filter_expected_rows(const HwcJoin *join);
+extern bool hwc_join_filter_is_needed_first(const HwcJoin *join);
+extern void hwc_join_filter_table_ready(HwcJoin *join);
 extern void hwc_join_filter_observe(HwcJoin *join, int probes, int located);
 extern void hwc_join_filter_begin_spill(HwcJoin *join);
 extern void hwc_join_filter_add(HwcJoin *join, const HwcHashedBatch *batch);
@@ -165,6 +177,16 @@ extern void hwc_join_filter_check_outer(HwcJoin *join);
 extern Size hwc_join_filter_memory(const HwcJoin *join);
 extern int64 hwc_join_filter_take_removed(HwcJoin *join);
 extern void hwc_join_filter_drop(HwcJoin *join);
+
+/* relay.c */
+extern bool hwc_join_pass_filter_on(HwcNode *node, HwcKeyFilter *filter, List *keys);
+
+/* swap.c */
+extern HwcHashedBatch *hwc_join_fill_or_swap(HwcJoin *join, HwcHashedBatch *batch, int *row);
+extern HwcHashedBatch *hwc_join_next_held(HwcJoin *join);
+extern Size hwc_join_held_memory(const HwcJoin *join);
+extern void hwc_join_drop_held(HwcJoin *join);
+extern void hwc_join_swap_back(HwcJoin *join, bool for_good);
 
 /* parallel.c */
 extern Size hwc_join_shared_size(HwcNode *node, int nworkers);

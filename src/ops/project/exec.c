@@ -8,6 +8,7 @@
 
 #include "node/input.h"
 #include "ops/project/project.h"
+#include "vector/key_filter.h"
 
 typedef struct ProjectNode
 {
@@ -36,6 +37,16 @@ produce(HwcNode *node, bool eager)
 	return hwc_input_next(&((ProjectNode *) node)->input, eager);
 }
 
+/* A sort's cutoff achieves more where no node can drop the rows that pass it. */
+static bool
+pass_filter_on(HwcNode *node, HwcKeyFilter *filter, List *keys)
+{
+	if (filter->cutoff)
+		return false;
+	hwc_input_pass_filter(&((ProjectNode *) node)->input, filter, keys);
+	return true;
+}
+
 static void
 rescan(HwcNode *node)
 {
@@ -46,5 +57,6 @@ const HwcNodeMethods hwc_project_methods = {
 	.size = sizeof(ProjectNode),
 	.begin = begin,
 	.produce = produce,
+	.pass_filter_on = pass_filter_on,
 	.rescan = rescan,
 };

@@ -391,6 +391,27 @@ produce_sorted(HwcNode *node, bool eager)
 	return &sort->output;
 }
 
+/* A sieve's groups are those of the parent, which has seen to it that the filter keeps them whole.
+ */
+static bool
+pass_filter_on(HwcNode *node, struct HwcKeyFilter *filter, List *keys)
+{
+	List *child_outputs = outerPlan(hwc_node_plan(node))->targetlist;
+	List *originals = NIL;
+	ListCell *cell;
+
+	foreach(cell, keys)
+	{
+		int column =
+			list_nth_int(hwc_sort_plan(node)->originals, lfirst_node(Var, cell)->varattno - 1);
+
+		originals =
+			lappend(originals, makeVarFromTargetEntry(OUTER_VAR, list_nth(child_outputs, column)));
+	}
+	return hwc_sort_plan(node)->bound == NIL &&
+		   hwc_input_pass_filter_to_store(&((SortNode *) node)->input, filter, originals);
+}
+
 static void
 mark_sort(HwcNode *node, int row)
 {
@@ -438,6 +459,7 @@ const HwcNodeMethods hwc_sort_methods = {
 	.size = sizeof(SortNode),
 	.begin = begin_sort,
 	.produce = produce_sorted,
+	.pass_filter_on = pass_filter_on,
 	.rescan = rescan_sort,
 	.end = end_sort,
 	.mark = mark_sort,

@@ -17,32 +17,22 @@ struct HwcSortPushdown
 	bool is_last_filter; /* does every row that it lets through reach the sort? */
 };
 
-/* A join may drop rows after its child has filtered them, and so may a foreign scan. */
-static bool
-filter_would_be_last(const HwcInput *input)
-{
-	ListCell *cell;
-
-	foreach(cell, input->node ? list_make1(input->node) : input->members)
-		if (((const HwcNode *) lfirst(cell))->methods->pass_filter_on != NULL)
-			return false;
-	return input->sources == NIL;
-}
-
 HwcSortPushdown *
 hwc_sort_push_cutoff(HwcInput *input, Var *key)
 {
 	HwcSortPushdown *pushdown = palloc(sizeof(HwcSortPushdown));
 
 	*pushdown = (HwcSortPushdown){.cutoff = {.type = hwc_type(getBaseType(key->vartype)),
-											 .storage = hwc_storage_of(key->vartype)},
-								  .is_last_filter = filter_would_be_last(input)};
+											 .storage = hwc_storage_of(key->vartype)}};
 	hwc_key_filter_init(&pushdown->filter, (HwcJoinKeys){0});
 	pushdown->filter.stays_local = true;
 	pushdown->filter.cutoff = &pushdown->cutoff;
 	if (!hwc_input_push_filter(input, &pushdown->filter, list_make1(key)))
 		return NULL;
 	hwc_cutoff_init(&pushdown->cutoff);
+
+	/* A join may drop rows after its child has filtered them, and so may a foreign scan. */
+	pushdown->is_last_filter = !pushdown->filter.was_passed_on && input->sources == NIL;
 	return pushdown;
 }
 

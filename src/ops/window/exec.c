@@ -21,6 +21,7 @@
 #include "node/aggrefs.h"
 #include "node/explain.h"
 #include "ops/window/state.h"
+#include "vector/key_filter.h"
 
 /* A batch's copies of other rows' values stay near this size, down to so few rows. */
 #define MAX_COPIED_BYTES ((Size) 1 << 20)
@@ -245,6 +246,20 @@ produce(HwcNode *node, bool eager)
 	return batch;
 }
 
+static bool
+pass_filter_on(HwcNode *node, HwcKeyFilter *filter, List *keys)
+{
+	const HwcWindowPlan *plan = hwc_window_plan(node);
+	List *partition_keys = list_truncate(list_copy(plan->keys), plan->npartition_keys);
+
+	if (filter->reach != HWC_REACH_ANYWHERE ||
+		!hwc_filter_keeps_groups_whole(filter, keys, partition_keys, plan->operators,
+									   plan->collations))
+		return false;
+	hwc_input_pass_filter(&((HwcWindow *) node)->input, filter, keys);
+	return true;
+}
+
 static void
 rescan(HwcNode *node)
 {
@@ -305,6 +320,7 @@ const HwcNodeMethods hwc_window_methods = {
 	.size = sizeof(HwcWindow),
 	.begin = begin,
 	.produce = produce,
+	.pass_filter_on = pass_filter_on,
 	.rescan = rescan,
 	.end = release_rows,
 	.explain_plan = explain_plan,
