@@ -12,6 +12,7 @@ from .server import Server
 
 _FLAGS = ["-batch", "-init", "/dev/null", "-csv", "-noheader"]
 _NO_DOWNLOADS = "SET autoinstall_known_extensions = false"
+_POSTGRES_DIVISION = "SET integer_division = true"
 _POSTGRES_CSV = "FORMAT csv, AUTO_DETECT false, ESCAPE '\"', ALLOW_QUOTED_NULLS false"
 _END_MARK = "-- end of result --"
 _DIALECT = {'collate "en-US-x-icu"': "collate en_us"}
@@ -79,7 +80,7 @@ class DuckSession:
             stderr=subprocess.STDOUT,
             encoding="utf-8",
         )
-        self._exchange(f"{_NO_DOWNLOADS}; SET threads = {threads}")
+        self._exchange(f"{_NO_DOWNLOADS}; {_POSTGRES_DIVISION}; SET threads = {threads}")
 
     def run(self, sql: str) -> tuple[float, int]:
         """Returns the milliseconds taken and the number of rows."""
