@@ -60,6 +60,12 @@ typedef struct HwcOperator
 	/* A reason to leave the node to core that also rules out prepare(), or NULL. */
 	const char *(*objection)(Plan *plan);
 
+	/*
+	 * Sees a node of any kind first of all, and returns one of its own nodes or NULL.  It answers
+	 * for volatile calls itself.  place_child() then gets that node as the parent.
+	 */
+	Plan *(*take_over)(Plan *plan, const struct HwcPlace *place);
+
 	/* Sees a node of any kind before it is replaced, and returns it or an equivalent plan. */
 	Plan *(*prepare)(Plan *plan, const struct HwcPlace *place);
 

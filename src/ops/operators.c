@@ -27,6 +27,7 @@ hwc_operators_init(void)
 	REGISTER(hwc_bitmap_scan_operator);
 	REGISTER(hwc_cte_scan_operator);
 	REGISTER(hwc_project_operator);
+	REGISTER(hwc_kept_scan_operator);
 	REGISTER(hwc_join_operator);
 	REGISTER(hwc_index_join_operator);
 	REGISTER(hwc_sort_operator);

@@ -52,6 +52,8 @@ typedef struct HwcPlace
 	bool under_gather;				/* may the node run in a worker? */
 	bool cursor_reaches;			/* may WHERE CURRENT OF or a backward fetch get here? */
 	bool may_scroll;				/* is it a cursor without NO SCROLL? */
+	bool may_be_marked;				/* may a Merge Join go back to one of its rows? */
+	bool serves_search;				/* is its parent the node that has taken it over? */
 	bool all_used;					/* does the parent read every column? */
 	Bitmapset *used;				/* if not, the ones it does */
 } HwcPlace;

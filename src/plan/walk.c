@@ -88,11 +88,12 @@ first_rows_below(const Plan *parent, const HwcFirstRows *above)
 	return first;
 }
 
-/* "parent" is the node as core planned it, even if it has been replaced. */
+/* "parent" is the node as core planned it, even if replace() has been at it. */
 static HwcPlace
 place_of_child(Plan *parent, bool replaced, const Plan *child, const HwcPlace *above)
 {
-	const HwcOperator *op = hwc_operator_for(parent);
+	const HwcOperator *op =
+		hwc_is_batched(parent) ? hwc_operator_of(parent) : hwc_operator_for(parent);
 	HwcPlace place = *above;
 
 	place.demand = demand_below(parent, above->demand);
@@ -103,6 +104,9 @@ place_of_child(Plan *parent, bool replaced, const Plan *child, const HwcPlace *a
 	place.under_gather |= IsA(parent, Gather) || IsA(parent, GatherMerge);
 	place.cursor_reaches &= IsA(parent, Append) || IsA(parent, Result) || IsA(parent, Limit) ||
 							IsA(parent, SubqueryScan);
+	place.may_be_marked = IsA(parent, MergeJoin) ? child == innerPlan(parent)
+												 : IsA(parent, Result) && above->may_be_marked;
+	place.serves_search = false;
 
 	/* Core hands only joins and aggregates columns that they do not need. */
 	place.all_used = true;
@@ -133,6 +137,22 @@ early_refusal(Plan *plan, const HwcPlace *place)
 	if (op != NULL && op->objection != NULL && (objection = op->objection(plan)) != NULL)
 		return objection;
 	return hwc_effects_refusal(plan, place->effects);
+}
+
+static Plan *
+take_over(Plan *plan, const HwcPlace *place)
+{
+	ListCell *cell;
+
+	foreach(cell, hwc_operators)
+	{
+		const HwcOperator *op = lfirst(cell);
+		Plan *node = op->take_over ? op->take_over(plan, place) : NULL;
+
+		if (node != NULL)
+			return node;
+	}
+	return NULL;
 }
 
 static Plan *
@@ -178,7 +198,7 @@ replacement_for(Plan *plan, const HwcPlace *place)
 static Plan *
 rewrite(Plan *plan, const HwcPlace *place)
 {
-	Plan *replacement = NULL;
+	Plan *replacement;
 	const char *refusal;
 	ListCell *cell;
 
@@ -194,8 +214,9 @@ rewrite(Plan *plan, const HwcPlace *place)
 		return plan;
 	}
 
-	refusal = early_refusal(plan, place);
-	if (refusal)
+	if ((replacement = take_over(plan, place)) != NULL)
+		plan = replacement;
+	else if ((refusal = early_refusal(plan, place)) != NULL)
 		hwc_refuse(plan, refusal);
 	else
 	{

@@ -284,15 +284,24 @@ collect(HwcSearch *search, int probe)
 {
 	uint32 per_arm = search->order == HWC_SEARCH_AS_KEPT ? PG_UINT32_MAX : search->most;
 	uint64 nentries = 0;
+	bool has_sieve = false;
+	bool tries_first_rows;
 	Candidates candidates;
 
 	for (int a = 0; a < search->narms; a++)
+	{
 		nentries += search->arms[a].ranges.end[probe] - search->arms[a].ranges.begin[probe];
+		has_sieve |= search->arms[a].has_sieve;
+	}
 	if (nentries == 0)
 		return (Candidates){.source = FROM_LIST};
-	if (collect_in_list(search, probe, per_arm, &candidates))
+
+	/* A sieve may leave few of many entries. */
+	tries_first_rows =
+		search->order == HWC_SEARCH_AS_KEPT && nentries / COLLECTED_PER_WANTED > search->most;
+	if ((has_sieve || !tries_first_rows) && collect_in_list(search, probe, per_arm, &candidates))
 		return candidates;
-	if (search->order == HWC_SEARCH_AS_KEPT && nentries / COLLECTED_PER_WANTED > search->most)
+	if (tries_first_rows)
 		return (Candidates){.source = FROM_ALL_ROWS, .end = search->nrows};
 	return collect_in_bitmap(search, probe, per_arm);
 }
