@@ -187,7 +187,17 @@ subplan_is_listed(HwcExpr *expr, int nrows)
 bool
 hwc_expr_in_subplan(HwcExpr *expr, const HwcEval *eval, HwcColumn *result)
 {
-	if (subplan_is_listed(expr, eval->n))
-		return search_list(expr, expr->sought, eval, result);
-	return hwc_expr_call(expr, eval, result);
+	if (!subplan_is_listed(expr, eval->n))
+		return hwc_expr_call(expr, eval, result);
+	if (!search_list(expr, expr->sought, eval, result))
+		return false;
+
+	/* An EXISTS that core has turned into an IN is false for a NULL key, and never unknown. */
+	if (result->nulls != NULL && expr->subplan->subplan->unknownEqFalse)
+	{
+		for (int i = 0; i < eval->n; i++)
+			result->values[i] &= !result->nulls[i];
+		result->nulls = NULL;
+	}
+	return true;
 }

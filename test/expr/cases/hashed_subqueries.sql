@@ -13,3 +13,12 @@ SELECT count(*) FROM t WHERE id < 5 OR upper(s) || id % 2 IN (SELECT s FROM few)
 SELECT count(*) FROM t WHERE id < 5 OR 1 / (id - 5000) IN (SELECT k FROM few WHERE id < 0);
 -- A subquery that no row reaches is never run.
 SELECT count(*) FROM t WHERE id > 0 OR k IN (SELECT 1 / (id - 1) FROM few);
+
+-- Core hashes these as if they were an IN, but EXISTS is never unknown.
+CREATE TABLE sometimes AS SELECT nullif(i % 40, 3) AS k, nullif(i % 40, 4)::text AS s FROM generate_series(1, 9000) i;
+CREATE TABLE known AS SELECT nullif(i, 2) AS k, i::text AS s FROM generate_series(0, 19) i;
+ANALYZE sometimes, known;
+SELECT EXISTS (SELECT FROM known WHERE k = o.k), EXISTS (SELECT FROM known WHERE k = o.k AND k < 5),
+       EXISTS (SELECT FROM known WHERE s = o.s), count(*)
+FROM sometimes o GROUP BY 1, 2, 3 ORDER BY 1, 2, 3;
+SELECT count(*) FROM sometimes o WHERE s = '1' OR NOT EXISTS (SELECT FROM known WHERE k = o.k);
