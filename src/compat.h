@@ -24,7 +24,8 @@
 #define hwc_init_buffer_tag(tag, relation, block)                                                  \
 	InitBufferTag(tag, &(relation)->rd_locator, MAIN_FORKNUM, block)
 #define hwc_btree_root(index, table) _bt_getroot(index, table, BT_READ)
-#define hwc_mark_nullable(var, join) ((var)->varnullingrels = bms_make_singleton(join))
+#define HWC_IS_CLONED_CLAUSE(clause) ((clause)->is_clone)
+#define HWC_HAS_PARALLEL_RIGHT_JOINS true
 #define HWC_IS_PRESORTED(aggref) ((aggref)->aggpresorted)
 #define HWC_IS_RIGHT_ANTI(jointype) ((jointype) == JOIN_RIGHT_ANTI)
 #define HWC_FORCE_PARALLEL_SETTING "debug_parallel_query"
@@ -41,7 +42,8 @@ PGDLLEXPORT void _PG_init(void);
 #define hwc_init_buffer_tag(tag, relation, block)                                                  \
 	INIT_BUFFERTAG(*(tag), (relation)->rd_node, MAIN_FORKNUM, block)
 #define hwc_btree_root(index, table) _bt_getroot(index, BT_READ)
-#define hwc_mark_nullable(var, join) ((void) 0)
+#define HWC_IS_CLONED_CLAUSE(clause) false
+#define HWC_HAS_PARALLEL_RIGHT_JOINS false
 #define HWC_IS_PRESORTED(aggref) false
 #define HWC_IS_RIGHT_ANTI(jointype) false
 #define HWC_FORCE_PARALLEL_SETTING "force_parallel_mode"
@@ -52,7 +54,7 @@ PGDLLEXPORT void _PG_init(void);
 #include "commands/explain_state.h"
 #define HWC_EXECUTOR_RUN_PARAMS QueryDesc *query, ScanDirection direction, uint64 count
 #define HWC_EXECUTOR_RUN_ARGS query, direction, count
-#define hwc_executor_run(query) ExecutorRun(query, ForwardScanDirection, 0)
+#define HWC_EXECUTOR_RUN_ALL(query) query, ForwardScanDirection, 0
 #define HWC_HAS_EXPLAIN_OPTIONS
 #define hwc_index_beginscan(table, index, snapshot, nkeys)                                         \
 	index_beginscan(table, index, snapshot, NULL, nkeys, 0)
@@ -66,7 +68,7 @@ PGDLLEXPORT void _PG_init(void);
 #else
 #define HWC_EXECUTOR_RUN_PARAMS QueryDesc *query, ScanDirection direction, uint64 count, bool once
 #define HWC_EXECUTOR_RUN_ARGS query, direction, count, once
-#define hwc_executor_run(query) ExecutorRun(query, ForwardScanDirection, 0, true)
+#define HWC_EXECUTOR_RUN_ALL(query) query, ForwardScanDirection, 0, true
 #define hwc_index_beginscan(table, index, snapshot, nkeys)                                         \
 	index_beginscan(table, index, snapshot, nkeys, 0)
 #define HwcBitmapIterator TBMIterator
@@ -77,6 +79,22 @@ PGDLLEXPORT void _PG_init(void);
 #define hwc_collation_is_c(collation) lc_collate_is_c(collation)
 #define HWC_IS_RIGHT_SEMI(jointype) false
 #endif
+
+/* The join type with the sides exchanged.  False if this version has none. */
+static inline bool
+hwc_reverse_join_type(JoinType type, JoinType *reversed)
+{
+	*reversed = type == JOIN_LEFT ? JOIN_RIGHT : type;
+#if PG_VERSION_NUM >= 160000
+	if (type == JOIN_ANTI)
+		*reversed = JOIN_RIGHT_ANTI;
+#endif
+#if PG_VERSION_NUM >= 180000
+	if (type == JOIN_SEMI)
+		*reversed = JOIN_RIGHT_SEMI;
+#endif
+	return *reversed != JOIN_ANTI && *reversed != JOIN_SEMI;
+}
 
 /* The first member of Port.  Its header needs Kerberos's, which few have installed. */
 #define HWC_CLIENT_SOCKET (MyProcPort ? *(pgsocket *) MyProcPort : PGINVALID_SOCKET)

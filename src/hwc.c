@@ -15,6 +15,7 @@
 #include "perf/explain_option.h"
 #include "perf/record/measure.h"
 #include "plan/planner.h"
+#include "plan/retry.h"
 #include "remote/wrapper.h"
 #include "settings.h"
 
@@ -33,5 +34,6 @@ _PG_init(void)
 	hwc_remote_init();
 	hwc_planner_init();
 	hwc_explain_option_init();
+	hwc_retry_init();
 	hwc_lifecycle_init();
 }

@@ -22,10 +22,15 @@
 #define PAGES_WITH_FETCHES 64
 
 bool
+hwc_cache_is_on(void)
+{
+	return hwc_cache_enabled && hwc_cache_size != 0;
+}
+
+bool
 hwc_cache_admits(Relation table, Snapshot snapshot, BlockNumber pages)
 {
-	return hwc_cache_enabled && hwc_cache_size != 0 &&
-		   pages >= (hwc_force ? 1 : HWC_MIN_CACHED_PAGES) &&
+	return hwc_cache_is_on() && pages >= (hwc_force ? 1 : HWC_MIN_CACHED_PAGES) &&
 		   snapshot->snapshot_type == SNAPSHOT_MVCC && hwc_cache_refusal(table) == NULL;
 }
 

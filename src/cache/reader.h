@@ -14,6 +14,9 @@
 /* Smaller tables are read in little more time than it takes to look for them in the cache. */
 #define HWC_MIN_CACHED_PAGES 32
 
+/* Do the settings let this connection use the cache? */
+extern bool hwc_cache_is_on(void);
+
 typedef struct HwcCacheReader HwcCacheReader;
 
 /* Each page that a scan passes counts as one of these. */

@@ -28,7 +28,6 @@ typedef struct Trust
 {
 	const Bitmapset *ready;		  /* parameters that are known to have a value */
 	const PlannedStmt *statement; /* if set, its subplans are being checked separately */
-	bool limits;				  /* do LIMITs in subqueries pick the same rows? */
 	Plan *plan;					  /* the node that the expression belongs to, if known */
 } Trust;
 
@@ -485,26 +484,24 @@ may_be_on_trunk(const Plan *plan)
 /*
  * A node is movable if all that it does to rows that another plan might not have is harmless.  The
  * trunk runs from the top to the first join or scan.  Its rows are the query's own, and the same in
- * every plan, so where all of them are read its nodes may compute what they like.  "may_stop" says
- * that no LIMIT is in sight, but that the reader may take just the first rows.
+ * every plan, so its nodes may compute what they like, unless another plan could stop early.
  */
 static bool
-is_movable(Plan *plan, Trust *trust, bool on_trunk, bool all_read, bool may_stop)
+is_movable(Plan *plan, Trust *trust, bool on_trunk, bool may_stop)
 {
 	bool joins = IsA(plan, NestLoop) || IsA(plan, MergeJoin) || IsA(plan, HashJoin);
-	bool is_free = on_trunk && all_read && (!may_stop || returns_one_row(plan));
+	bool is_free;
 	List *expressions = hwc_plan_expressions(plan);
 	ListCell *cell;
 
 	check_stack_depth();
+	may_stop = IsA(plan, Limit) || IsA(plan, SetOp) || hwc_has_trait(plan, HWC_MAY_STOP_EARLY) ||
+			   (may_stop && !returns_one_row(plan));
+	is_free = on_trunk && !may_stop;
 
-	if (!(is_free && may_be_on_trunk(plan)) && !is_harmless_node(plan))
-		return false;
-	if (IsA(plan, Limit) && !on_trunk && !trust->limits)
-		return false;
-
-	/* Estimates cannot tell how soon a join under a LIMIT finds enough rows. */
-	if (on_trunk && joins && !all_read)
+	/* A subquery's LIMIT may pick other rows. */
+	if ((!(is_free && may_be_on_trunk(plan)) && !is_harmless_node(plan)) ||
+		(IsA(plan, Limit) && !on_trunk))
 		return false;
 	if (is_free)
 		expressions = list_delete_first(expressions); /* the target list */
@@ -512,25 +509,20 @@ is_movable(Plan *plan, Trust *trust, bool on_trunk, bool all_read, bool may_stop
 	if (may_do_harm((Node *) list_make2(expressions, plan->initPlan), trust))
 		return false;
 
-	all_read = hwc_has_trait(plan, HWC_READS_ALL_INPUT) ||
-			   (all_read && !IsA(plan, Limit) && !IsA(plan, SetOp) &&
-				!hwc_has_trait(plan, HWC_MAY_STOP_EARLY));
 	foreach(cell, hwc_plan_children(plan))
-		if (!is_movable(*(Plan **) lfirst(cell), trust, on_trunk && !joins, all_read,
-						may_stop && !hwc_has_trait(plan, HWC_READS_ALL_INPUT)))
+		if (!is_movable(*(Plan **) lfirst(cell), trust, on_trunk && !joins, may_stop))
 			return false;
 	return true;
 }
 
 bool
-hwc_statement_is_movable(const PlannedStmt *statement, bool same_costs)
+hwc_statement_is_movable(const PlannedStmt *statement, bool reader_may_stop)
 {
-	Trust trust = {.statement = statement, .limits = same_costs};
+	Trust trust = {.statement = statement};
 	ListCell *cell;
 
 	foreach(cell, statement->subplans)
-		if (lfirst(cell) && !is_movable(lfirst(cell), &trust, false, false, false))
+		if (lfirst(cell) && !is_movable(lfirst(cell), &trust, false, true))
 			return false;
-	return is_movable(statement->planTree, &trust, true, true,
-					  statement->commandType == CMD_SELECT && hwc_reader_may_stop());
+	return is_movable(statement->planTree, &trust, true, reader_may_stop);
 }

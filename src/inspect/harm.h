@@ -26,10 +26,7 @@ extern bool hwc_plan_is_harmless(Plan *plan);
 /* Is all that it does harmless, from the start and in all its children? */
 extern bool hwc_plan_cannot_fail(Plan *plan);
 
-/*
- * Does core's plan evaluate only what is harmless on rows that another plan might not have?
- * "same_costs" says that the other will plan each subquery with a LIMIT as this one did.
- */
-extern bool hwc_statement_is_movable(const PlannedStmt *statement, bool same_costs);
+/* Does the plan evaluate only what is harmless on rows that another plan might not have? */
+extern bool hwc_statement_is_movable(const PlannedStmt *statement, bool reader_may_stop);
 
 #endif

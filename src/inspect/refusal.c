@@ -21,8 +21,7 @@ struct HwcRefusals
 	MemoryContext context;
 	MemoryContextCallback on_reset;
 	List *notes;
-	const PlannedStmt *priced;
-	HwcPrices prices;
+	List *choices;
 };
 
 static HwcRefusals *listener;
@@ -56,18 +55,28 @@ hwc_refuse_tree(const Plan *plan, const char *reason)
 }
 
 void
-hwc_note_prices(const PlannedStmt *statement, HwcPrices prices)
+hwc_note_choice(const char *clause)
 {
-	if (listener == NULL)
+	MemoryContext caller;
+
+	if (likely(listener == NULL))
 		return;
-	listener->priced = statement;
-	listener->prices = prices;
+	caller = MemoryContextSwitchTo(listener->context);
+	listener->choices = list_append_unique_ptr(listener->choices, unconstify(char *, clause));
+	MemoryContextSwitchTo(caller);
 }
 
-HwcPrices
-hwc_prices_of(const HwcRefusals *refusals, const PlannedStmt *statement)
+void
+hwc_forget_choices(void)
 {
-	return refusals->priced == statement ? refusals->prices : (HwcPrices){0};
+	if (listener != NULL)
+		listener->choices = NIL;
+}
+
+List *
+hwc_choices_of(const HwcRefusals *refusals)
+{
+	return list_copy(refusals->choices);
 }
 
 static void

@@ -15,18 +15,14 @@ extern Plan *hwc_refuse(const Plan *plan, const char *reason);
 /* The same for a node and all below it; for a statement's top node, its subplans too. */
 extern void hwc_refuse_tree(const Plan *plan, const char *reason);
 
-/* The predicted times of core's plan and of the best other one, both with hwc's nodes. */
-typedef struct HwcPrices
-{
-	double first_ns;
-	const char *other; /* what it was made for, as a string constant; NULL if there was none */
-	double other_ns;
-	bool other_chosen;
-	bool counts_on_cache; /* was it chosen, and made with the costs of cached scans? */
-} HwcPrices;
+/* Notes something about how the plan was chosen, as a string constant. */
+extern void hwc_note_choice(const char *clause);
 
-extern void hwc_note_prices(const PlannedStmt *statement, HwcPrices prices);
-extern HwcPrices hwc_prices_of(const HwcRefusals *refusals, const PlannedStmt *statement);
+/* The statement is about to be planned again. */
+extern void hwc_forget_choices(void);
+
+/* What was noted, in order and without repeats. */
+extern List *hwc_choices_of(const HwcRefusals *refusals);
 
 /* Listens until told to stop, or until the current memory context, which holds the notes, goes. */
 extern HwcRefusals *hwc_refusals_listen(void);

@@ -35,10 +35,16 @@
 #define BYTES_PER_FILLED_VALUE 4
 
 /* A numeric that the cache has rebuilt has a longer header than it has in its tuple. */
+bool
+hwc_could_tell_cached_values(const PlannedStmt *statement)
+{
+	return hwc_statement_calls(statement, F_PG_COLUMN_SIZE);
+}
+
 HwcOutlook *
 hwc_outlook_for(const PlannedStmt *statement)
 {
-	return hwc_statement_calls(statement, F_PG_COLUMN_SIZE) ? NULL : hwc_outlook_create();
+	return hwc_could_tell_cached_values(statement) ? NULL : hwc_outlook_create();
 }
 
 static Node *

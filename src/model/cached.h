@@ -38,7 +38,10 @@ typedef struct HwcScanNeeds
 	double kept;   /* the share of those that pass the key filter */
 } HwcScanNeeds;
 
-/* A new outlook, or NULL if the statement could tell cached values from the heap's. */
+/* Such a statement must read the heap. */
+extern bool hwc_could_tell_cached_values(const PlannedStmt *statement);
+
+/* A new outlook, or NULL if the statement must read the heap. */
 extern HwcOutlook *hwc_outlook_for(const PlannedStmt *statement);
 
 /* A scan's expressions, with a Var in place of each part whose results are cached. */

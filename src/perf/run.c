@@ -19,6 +19,7 @@
 #include "perf/report/series.h"
 #include "perf/run.h"
 #include "perf/statement.h"
+#include "plan/retry.h"
 #include "settings.h"
 
 #define MAX_RUNS 100
@@ -47,6 +48,12 @@ point_into_statement(void *text)
 }
 
 static void
+measure(QueryDesc *query, void *measurement)
+{
+	*(HwcMeasurement **) measurement = hwc_measure(query, hwc_run_to_end);
+}
+
+static void
 run_once(void *arg)
 {
 	Run *run = arg;
@@ -59,6 +66,7 @@ run_once(void *arg)
 	PlannedStmt *statement;
 	QueryDesc *query;
 	bool may_be_parallel;
+	bool was_retried = false;
 	int64 planning_ns;
 	int64 starting_ns;
 
@@ -82,13 +90,16 @@ run_once(void *arg)
 	starting_ns = hwc_now() - starting_ns;
 	if (run->executes)
 	{
-		measurement = hwc_measure(query, hwc_run_to_end);
+		was_retried = hwc_run_with_retry(query, measure, &measurement);
 		measurement->elapsed_ns += (double) starting_ns;
 	}
 
 	MemoryContextSwitchTo(run->report_context);
 	run->report = hwc_make_report(query, measurement, refusals, may_be_parallel);
 	run->report->planning_ns = (double) planning_ns;
+	if (was_retried)
+		run->report->choices =
+			list_make1("hwc's plan raised an error, so the statement started over with this one");
 	hwc_end_query(query);
 	error_context_stack = on_error.previous;
 }

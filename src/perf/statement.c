@@ -102,7 +102,7 @@ hwc_start_query(PlannedStmt *statement, const char *text, int instrument, int ef
 void
 hwc_run_to_end(QueryDesc *query)
 {
-	hwc_executor_run(query);
+	ExecutorRun(HWC_EXECUTOR_RUN_ALL(query));
 	ExecutorFinish(query);
 }
 

@@ -18,8 +18,8 @@
 static planner_hook_type citus_planner_hook;
 static int planning_depth;
 
-static bool
-is_loaded(void)
+bool
+hwc_citus_is_loaded(void)
 {
 	return planner_hook != NULL && GetConfigOption(EXPLAINS_TASKS, true, false) != NULL;
 }
@@ -52,7 +52,7 @@ hwc_citus_owns_statement(void)
 void
 hwc_citus_hide_tasks(void)
 {
-	if (is_loaded())
+	if (hwc_citus_is_loaded())
 		set_config_option(EXPLAINS_TASKS, "off", PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true,
 						  0, false);
 }
@@ -61,7 +61,7 @@ hwc_citus_hide_tasks(void)
 void
 hwc_citus_init(void)
 {
-	if (!is_loaded())
+	if (!hwc_citus_is_loaded())
 		return;
 	citus_planner_hook = planner_hook;
 	planner_hook = plan_with_citus;

@@ -5,6 +5,8 @@
 #ifndef HWC_CITUS_H
 #define HWC_CITUS_H
 
+extern bool hwc_citus_is_loaded(void);
+
 /* Is the statement at hand being planned as a part of another, with Citus loaded? */
 extern bool hwc_citus_owns_statement(void);
 

@@ -1,37 +1,59 @@
 /*
  * for_cache.c
- *	  The column cache's part in the choice of a plan.
+ *	  The column cache's part in planning.
  *
  * Only a sequential scan fills the cache, and a query that always gets an index plan would never
- * have one.  So the plans of a query that has run before are priced as if their scans had filled
- * it, though the run that does so must still be no slower than stock.  A query that runs once
- * counts only on what is there, and so evicts nothing.
+ * have one.  So a query that has run before is priced as if its scans had filled it.  A query that
+ * runs once counts only on what is there, and so evicts nothing.
  */
 #include "postgres.h"
 
-#include "access/xact.h"
 #include "optimizer/cost.h"
 #include "utils/rel.h"
 
 #include "cache/reader.h"
-#include "inspect/inspect.h"
-#include "plan/choice.h"
+#include "model/walk.h"
 #include "plan/expiry.h"
+#include "plan/for_cache.h"
+#include "plan/shape.h"
 #include "settings.h"
 
-/* Planning for the cache gains more often, so it may take this share of the best plan's time. */
-#define CACHE_PLANNING_SHARE 0.25
+/* Planning takes about this long, times the square of the number of tables. */
+#define PLANNING_NS 25000
 
 /* A plan that depends on the cache is made again once it has run this many times as long. */
 #define PLANNINGS_IN_LIFETIME 100
 
-/* Workers are tried only beside a serial plan that takes this many times as long as their start. */
-#define WORKER_STARTS_TO_GAIN 3
+/* A run fills the cache if it should take this many times as long as the later ones. */
+#define FILLING_RATIO 1.25
 
-static double
-largest_cacheable_table(const PlannedStmt *statement)
+static bool
+may_count_on_filling(const HwcPlanning *planning)
 {
-	double largest = 0;
+	return planning->source != NULL && hwc_cache_is_on() && !hwc_force;
+}
+
+HwcCacheView
+hwc_view_cache(HwcPlanning *planning)
+{
+	if (planning->cache.outlook != NULL)
+		return planning->cache;
+	planning->cache =
+		(HwcCacheView){.outlook = hwc_outlook_create(), .fill_limit_ns = HWC_MAX_ROWS};
+	if (may_count_on_filling(planning))
+	{
+		planning->form = hwc_form_of(planning->source);
+		planning->last_run_ns = hwc_last_run_ns(planning->form);
+	}
+	if (planning->last_run_ns > 0)
+		planning->cache.moment = HWC_CACHE_FILLED;
+	return planning->cache;
+}
+
+static int
+count_tables(const PlannedStmt *statement, int min_pages)
+{
+	int count = 0;
 	ListCell *cell;
 
 	foreach(cell, statement->rtable)
@@ -42,137 +64,54 @@ largest_cacheable_table(const PlannedStmt *statement)
 
 		if (table == NULL)
 			continue;
-		if (table->rd_rel->relpages >= HWC_MIN_CACHED_PAGES && RelationIsPermanent(table))
-			largest = Max(largest, table->rd_rel->relpages);
+		count += table->rd_rel->relpages >= min_pages && RelationIsPermanent(table);
 		RelationClose(table);
 	}
-	return largest;
+	return count;
 }
 
-void
-hwc_view_cache(HwcChoice *choice)
+HwcCacheView
+hwc_view_cache_for(HwcPlanning *planning, PlannedStmt *statement)
 {
-	int processes = choice->stock->parallelModeNeeded ? max_parallel_workers_per_gather + 1 : 1;
+	HwcCacheView cache;
+	int processes = statement->parallelModeNeeded ? max_parallel_workers_per_gather + 1 : 1;
+	double core_ns;
 
-	choice->cache = (HwcCacheView){.outlook = choice->planning->outlook,
-								   .fill_limit_ns = choice->stock_ns * processes};
-	if (choice->cache.outlook == NULL || !hwc_cache_enabled || hwc_cache_size == 0 || hwc_force ||
-		choice->planning_ns > HWC_MAX_PLANNING_SHARE * choice->stock_ns)
-		return;
-	choice->largest_table = largest_cacheable_table(choice->stock);
-	if (choice->largest_table > 0 &&
-		(choice->last_run_ns = hwc_last_run_ns(choice->survey.hash)) > 0)
-		choice->cache.moment = HWC_CACHE_FILLED;
-	choice->cache.fill_limit_ns = Max(choice->cache.fill_limit_ns, choice->last_run_ns);
+	if (hwc_could_tell_cached_values(statement))
+		return (HwcCacheView){0};
+	cache = hwc_view_cache(planning);
+	if (cache.moment == HWC_CACHE_AS_IT_IS)
+		return cache;
+
+	/* The run that fills a table must be no slower than core's nodes. */
+	core_ns = hwc_predict(statement, &(HwcPrediction){.figures = hwc_figures(), .cache = cache});
+	cache.fill_limit_ns = Max(core_ns * processes, planning->last_run_ns);
+	return cache;
 }
 
-/* Takes one planning for the cache out of the budget, if there is one left that may pay. */
+/* Announces the columns that the next run is to fill, and returns whether they are many. */
 static bool
-take_cache_planning(HwcChoice *choice, int *budget)
+announce_filling(PlannedStmt *statement, HwcCacheView cache)
 {
-	if (*budget < 1 || choice->planning_ns > CACHE_PLANNING_SHARE * choice->best.price)
-		return false;
-	(*budget)--;
-	choice->budget--;
-	return true;
-}
+	HwcPrediction later = {.figures = hwc_figures(), .cache = cache};
+	HwcPrediction next = later;
 
-static void
-try_cache_for(HwcChoice *choice, const Query *query, int *budget)
-{
-	const char *name = choice->survey.tables > 1 ? "for hash joins" : "for a sequential scan";
-	HwcLeaning leaning = {.costs = HWC_COSTS_FOR_CACHE,
-						  .serial = hwc_may_drop_workers(choice->stock),
-						  .cache = choice->cache,
-						  .largest_table = choice->largest_table};
-	HwcCandidate candidate;
-	bool is_too_slow_to_fill;
-
-	if (!take_cache_planning(choice, budget))
-		return;
-	candidate = hwc_try_leaning(choice, query, leaning, name);
-	if (candidate.statement == NULL)
-		return;
-
-	is_too_slow_to_fill = candidate.statement != choice->best.statement &&
-						  hwc_fills_cache(candidate) && candidate.next_price > choice->stock_ns;
-
-	/* Workers may pay in a long plan, or else in the run that fills the cache. */
-	if (leaning.serial && choice->stock->parallelModeNeeded &&
-		(is_too_slow_to_fill ||
-		 candidate.price > WORKER_STARTS_TO_GAIN * hwc_figures()->values[HWC_FIG_WORKER_START]) &&
-		take_cache_planning(choice, budget))
-	{
-		HwcLeaning parallel = leaning;
-
-		parallel.serial = false;
-		hwc_try_leaning(choice, query, parallel, name);
-	}
-
-	/* If filling was too much to ask, what is cached already may still help. */
-	if (is_too_slow_to_fill && !choice->prices.counts_on_cache &&
-		take_cache_planning(choice, budget))
-	{
-		leaning.cache.moment = HWC_CACHE_AS_IT_IS;
-		hwc_try_leaning(choice, query, leaning, name);
-	}
-}
-
-/* Is a table cached, or might this run fill one? */
-static bool
-cache_has_anything(const HwcChoice *choice)
-{
-	double reading_ns = choice->largest_table * BLCKSZ / hwc_figures()->values[HWC_FIG_SEQUENTIAL];
-	ListCell *cell;
-
-	if (choice->cache.moment == HWC_CACHE_FILLED &&
-		(choice->survey.tables > 1 || reading_ns < choice->cache.fill_limit_ns))
-		return true;
-	foreach(cell, choice->stock->rtable)
-	{
-		const RangeTblEntry *entry = lfirst(cell);
-		const HwcTableOutlook *table = entry->rtekind == RTE_RELATION
-										   ? hwc_outlook_table(choice->cache.outlook, entry->relid)
-										   : NULL;
-
-		if (table != NULL && hwc_outlook_share(table, 0) > 0)
-			return true;
-	}
-	return false;
+	next.cache.moment = HWC_CACHE_FILLING;
+	next.cache.announces_fill = true;
+	return hwc_predict(statement, &next) > FILLING_RATIO * hwc_predict(statement, &later);
 }
 
 void
-hwc_try_cache(HwcChoice *choice, bool stock_is_movable)
+hwc_commit_to_cache(const HwcPlanning *planning, PlannedStmt *statement, HwcCacheView cache)
 {
-	const Query *original = choice->planning->query;
-	const Query *rewritten = choice->query;
-	int budget = (int) Min(choice->stock_ns * HWC_MAX_PLANNING_SHARE / choice->planning_ns,
-						   choice->safe_budget);
+	bool is_settled;
+	double tables;
 
-	/* A sequential scan's predicate lock covers the table, and would fail more transactions. */
-	if (choice->largest_table == 0 || !hwc_scan_enabled || IsolationIsSerializable() ||
-		hwc_may_stop_a_scan(choice->stock->planTree,
-							choice->stock->commandType == CMD_SELECT && hwc_reader_may_stop()) ||
-		!cache_has_anything(choice))
+	if (cache.outlook == NULL || !may_count_on_filling(planning) ||
+		count_tables(statement, HWC_MIN_CACHED_PAGES) == 0)
 		return;
-	if (rewritten != original)
-		try_cache_for(choice, rewritten, &budget);
-	if (stock_is_movable)
-		try_cache_for(choice, original, &budget);
-}
-
-void
-hwc_commit_to_cache(const HwcChoice *choice)
-{
-	HwcCandidate best = choice->best;
-	HwcCacheView announcing = hwc_next_run(choice->cache);
-	bool is_settled = choice->last_run_ns > 0 && !hwc_fills_cache(best);
-
-	announcing.announces_fill = true;
-	if (best.next_price > best.price)
-		hwc_predict(best.statement,
-					&(HwcPrediction){.figures = hwc_figures(), .cache = announcing});
-	if (!hwc_planning_could_be_noticed(choice->planning->query))
-		hwc_set_expiry(best.statement, choice->survey.hash,
-					   is_settled ? PLANNINGS_IN_LIFETIME * choice->planning_ns : 0);
+	is_settled = cache.moment == HWC_CACHE_FILLED && !announce_filling(statement, cache);
+	tables = count_tables(statement, 0);
+	hwc_set_expiry(statement, planning->form,
+				   is_settled ? PLANNINGS_IN_LIFETIME * PLANNING_NS * tables * tables : 0);
 }

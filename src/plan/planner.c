@@ -2,34 +2,54 @@
  * planner.c
  *	  The planner hook.
  *
- * Core plans as usual.  Unless the statement is too cheap or of a kind that stays with core,
- * walk.c then replaces nodes of the plan.  For an expensive query choose.c does that to several
- * plans and keeps one, and for any other fallback.c keeps core's nodes at hand.
+ * Core plans the statement once.  Where that is expensive, the hooks in paths/ choose its joins and
+ * scans at hwc's prices.  Unless the statement is too cheap or of a kind that stays with core,
+ * walk.c then replaces nodes of the plan.  If the result could raise an error that stock would not,
+ * retry.c stands by, and for a plan of core's fallback.c keeps core's nodes at hand.
+ *
+ * Both of those run a plan that other extensions' hooks must have had their say in.  So hwc's hook
+ * stays the outermost, and installs itself again if a library that is loaded later hides it.
  */
 #include "postgres.h"
 
-#include "fmgr.h"
 #include "optimizer/planner.h"
+#include "parser/analyze.h"
 
+#include "inspect/harm.h"
+#include "inspect/inspect.h"
 #include "inspect/refusal.h"
-#include "machine/clock.h"
 #include "plan/cheap.h"
-#include "plan/choose.h"
 #include "plan/citus.h"
 #include "plan/fallback.h"
+#include "plan/for_cache.h"
+#include "plan/paths/hooks.h"
 #include "plan/planner.h"
+#include "plan/retry.h"
+#include "plan/serial.h"
 #include "plan/shape.h"
-#include "plan/subquery/subquery.h"
 #include "plan/walk.h"
 #include "settings.h"
 
 /*
- * Copying a query for a second planning adds several percent to a short join.  After so many cheap
- * plans in a row for one shape of query, the next is expected to be cheap too.
+ * Copying a query adds several percent to a short join.  After so many cheap plans in a row for one
+ * shape of query, the next is expected to be cheap too.
  */
 #define CHEAP_PLANS_TO_SKIP_COPY 8
 
-static planner_hook_type previous_planner_hook;
+static post_parse_analyze_hook_type previous_analyze_hook;
+
+/* The hooks that hwc's first entry hides, and its second if that is installed. */
+static planner_hook_type earlier_hook;
+static planner_hook_type later_hook;
+
+/* A call of the hook */
+typedef struct Call
+{
+	HwcPlanning planning;
+	planner_hook_type next;
+	bool is_outermost;
+	bool may_take_risks;
+} Call;
 
 /* Plans that may be rechecked row by row after a concurrent update stay with core. */
 static bool
@@ -39,135 +59,174 @@ may_rewrite(const PlannedStmt *statement)
 		   statement->rowMarks == NIL && !statement->hasModifyingCTE;
 }
 
-static PlannedStmt *plan_query(Query *query, const char *text, int options,
-							   ParamListInfo parameters);
-
-/* A hook hides those that were installed before it, so every loaded library has to be known. */
-static bool
-other_hooks_only_observe(void)
-{
-	static const char *const known[] = {"hwc",		  "auto_explain",		"pg_buffercache",
-										"pg_prewarm", "pg_stat_statements", "plpgsql",
-										"llvmjit",	  "dict_snowball"};
-	Size size = EstimateLibraryStateSpace();
-	char *paths = palloc(size);
-
-	SerializeLibraryState(size, paths);
-	for (char *path = paths; *path; path += strlen(path) + 1)
-	{
-		const char *name = last_dir_separator(path) ? last_dir_separator(path) + 1 : path;
-		bool is_known = false;
-
-		for (int k = 0; k < (int) lengthof(known); k++)
-			is_known |= strcspn(name, ".") == strlen(known[k]) &&
-						strncmp(name, known[k], strlen(known[k])) == 0;
-		if (!is_known)
-			return false;
-	}
-	return true;
-}
-
-/* A second planning, and a plan kept aside, would both bypass what another hook does. */
-static bool
-hooks_leave_plans_alone(void)
-{
-	return (previous_planner_hook == NULL && planner_hook == plan_query) ||
-		   other_hooks_only_observe();
-}
-
 /* A report is about hwc's nodes, and hwc_fdw's server puts one of its own on top. */
 static bool
 may_run_core_nodes(const HwcPlanning *planning)
 {
 	return !hwc_force && planning->text != NULL && !hwc_refusals_are_heard() &&
-		   !(planning->options & HWC_CURSOR_OPT_BATCHES);
+		   !(planning->options & HWC_CURSOR_OPT_BATCHES) && !planning->has_own_paths;
 }
 
 /* Only a plan that is used once is given the values of its parameters. */
 static bool
-is_expected_brief(const HwcPlanning *planning, const PlannedStmt *statement)
+is_cheap(const HwcPlanning *planning, const PlannedStmt *statement)
 {
-	return planning->parameters && may_run_core_nodes(planning) &&
-		   hwc_expect_brief(statement, planning->text);
+	return !hwc_force && !planning->has_own_paths &&
+		   (hwc_is_too_cheap(statement) || (planning->parameters && may_run_core_nodes(planning) &&
+											hwc_expect_brief(statement, planning->text)));
 }
 
-/* Replaces the nodes of core's plan, or of a better one. */
+/* Could the statement be started over without anybody noticing? */
+static bool
+may_retry(const Call *call, const PlannedStmt *statement)
+{
+	HwcEffects effects;
+
+	if (!call->may_take_risks || call->planning.source == NULL ||
+		statement->commandType != CMD_SELECT || (call->planning.options & HWC_CURSOR_OPT_BATCHES) ||
+		hwc_plan_reads_foreign_table(statement->planTree))
+		return false;
+	effects = hwc_effects_of(statement, call->planning.options);
+	return effects.calls == 0 && !effects.visible;
+}
+
+/*
+ * Replaces the plan's nodes.  Returns NULL if its paths are hwc's own, and it turns out that they
+ * could add an error or will not run as they were priced.
+ */
 static PlannedStmt *
-accelerate(HwcPlanning *planning, PlannedStmt *first)
+accelerate(Call *call, PlannedStmt *statement)
 {
-	bool may_fall_back = may_run_core_nodes(planning) && hooks_leave_plans_alone();
-	PlannedStmt *chosen = first;
-	PlannedStmt *stock;
+	HwcPlanning *planning = &call->planning;
+	HwcCacheView cache = hwc_view_cache_for(planning, statement);
+	HwcRisk risk = {.is_allowed = may_retry(call, statement)};
+	bool may_fall_back = call->is_outermost && may_run_core_nodes(planning);
+	bool may_drop_workers = planning->source != NULL && hwc_may_drop_workers(statement);
+	PlannedStmt *unchanged = may_fall_back || may_drop_workers ? hwc_copy_nodes(statement) : NULL;
 
-	planning->outlook = hwc_outlook_for(first);
-	stock = may_fall_back || planning->query ? hwc_copy_nodes(first) : NULL;
-	if (planning->query)
-		chosen = hwc_choose_plan(planning, first, stock);
-	else
-		hwc_replace_nodes(first, planning->options, (HwcCacheView){.outlook = planning->outlook});
-	if (may_fall_back && chosen == first)
-		hwc_keep_fallback(first, stock, planning->text);
-	return chosen;
-}
+	risk.is_taken =
+		planning->has_own_paths && !hwc_statement_is_movable(statement, planning->reader_may_stop);
+	if (planning->has_own_paths && (cache.outlook == NULL || (risk.is_taken && !risk.is_allowed)))
+		return NULL;
 
-/* One planning that was slow by chance must not cost a query its better plan. */
-static int64
-least_planning_ns(HwcShape *shape, int64 start)
-{
-	int64 ns = hwc_read_clock(CLOCK_THREAD_CPUTIME_ID) - start;
+	hwc_replace_nodes(statement, planning->options, cache, &risk);
+	if (may_drop_workers)
+		statement = hwc_drop_idle_workers(statement, unchanged, planning->options, cache, &risk);
+	if (!hwc_paths_run_as_priced(planning, statement))
+		return NULL;
 
-	if (shape->planning_ns == 0 || ns < shape->planning_ns)
-		shape->planning_ns = ns;
-	return shape->planning_ns;
-}
-
-static PlannedStmt *
-plan_query(Query *query, const char *text, int options, ParamListInfo parameters)
-{
-	HwcPlanning planning = {.text = text, .options = options, .parameters = parameters};
-	HwcShape *shape = hwc_enabled ? hwc_shape_to_plan_again(query, options) : NULL;
-	PlannedStmt *statement;
-	bool is_cheap;
-
-	/* The planner scribbles on its query. */
-	if (shape && (shape->cheap_plans < CHEAP_PLANS_TO_SKIP_COPY || hwc_force) &&
-		hooks_leave_plans_alone())
+	if (may_fall_back && statement->parallelModeNeeded == unchanged->parallelModeNeeded)
+		hwc_keep_fallback(statement, unchanged, planning->text);
+	hwc_commit_to_cache(planning, statement, cache);
+	if (risk.is_taken)
 	{
-		hwc_number_tables(query);
-		planning.query = copyObject(query);
-		planning.first_ns = hwc_read_clock(CLOCK_THREAD_CPUTIME_ID);
-	}
-	statement = (previous_planner_hook ? previous_planner_hook
-									   : standard_planner)(query, text, options, parameters);
-
-	is_cheap = hwc_enabled && !hwc_force &&
-			   (hwc_is_too_cheap(statement) || is_expected_brief(&planning, statement));
-	if (shape)
-		shape->cheap_plans = is_cheap ? Min(shape->cheap_plans + 1, CHEAP_PLANS_TO_SKIP_COPY) : 0;
-
-	if (!hwc_enabled)
-		hwc_refuse_tree(statement->planTree, "hwc.enable is off");
-	else if (is_cheap)
-		hwc_refuse_tree(statement->planTree, "the statement is too cheap to gain");
-	else if (hwc_citus_owns_statement())
-		hwc_refuse_tree(statement->planTree, "it is part of a plan that Citus is making");
-	else if (!may_rewrite(statement))
-		hwc_refuse_tree(statement->planTree, "the statement updates, deletes or locks rows");
-	else
-	{
-		if (shape && planning.query)
-			planning.first_ns = least_planning_ns(shape, planning.first_ns);
-		statement = accelerate(&planning, statement);
+		hwc_note_choice("after an error the statement would start over with PostgreSQL's plan");
+		hwc_allow_retry(statement, planning);
 	}
 	return statement;
+}
+
+/* Why the whole statement stays with core, or NULL. */
+static const char *
+refusal_of(const PlannedStmt *statement, bool is_too_cheap)
+{
+	if (!hwc_enabled)
+		return "hwc.enable is off";
+	if (is_too_cheap)
+		return "the statement is too cheap to gain";
+	if (hwc_citus_owns_statement())
+		return "it is part of a plan that Citus is making";
+	return may_rewrite(statement) ? NULL : "the statement updates, deletes or locks rows";
+}
+
+/* Plans the query with or without hwc's paths.  Returns NULL as accelerate() does. */
+static PlannedStmt *
+plan_once(Call *call, Query *query, HwcShape *shape, bool offers_paths)
+{
+	HwcPlanning *planning = &call->planning;
+	PlannedStmt *statement = hwc_plan_with_paths(call->next, query, planning, offers_paths);
+	bool is_too_cheap = hwc_enabled && is_cheap(planning, statement);
+	const char *refusal = refusal_of(statement, is_too_cheap);
+
+	if (shape != NULL)
+		shape->cheap_plans =
+			is_too_cheap ? Min(shape->cheap_plans + 1, CHEAP_PLANS_TO_SKIP_COPY) : 0;
+	if (refusal == NULL)
+		return accelerate(call, statement);
+	hwc_refuse_tree(statement->planTree, refusal);
+	return planning->has_own_paths ? NULL : statement;
+}
+
+static PlannedStmt *
+plan_query(Call *call, Query *query)
+{
+	HwcPlanning *planning = &call->planning;
+	HwcShape *shape = hwc_enabled ? hwc_shape_of(query, planning->options) : NULL;
+	PlannedStmt *statement;
+
+	/* The planner scribbles on its query. */
+	if (shape != NULL && (shape->cheap_plans < CHEAP_PLANS_TO_SKIP_COPY || hwc_force))
+	{
+		planning->source = copyObject(query);
+		planning->reader_may_stop = query->commandType == CMD_SELECT && hwc_reader_may_stop();
+		call->may_take_risks = !hwc_is_planning_retry() && !hwc_avoids_risks_in(query);
+	}
+	if (!call->may_take_risks)
+		return plan_once(call, query, shape, false);
+
+	call->may_take_risks = call->is_outermost;
+	if ((statement = plan_once(call, query, shape, true)) != NULL)
+		return statement;
+
+	hwc_forget_choices();
+	hwc_note_choice(
+		"PostgreSQL chose the plan, since hwc's could have added an error or been slow");
+	planning->has_own_paths = false;
+	planning->avoided_indexes = NIL;
+	return plan_once(call, copyObject(planning->source), shape, false);
+}
+
+static PlannedStmt *
+enter_first(Query *query, const char *text, int options, ParamListInfo parameters)
+{
+	Call call = {.planning = {.text = text, .options = options, .parameters = parameters},
+				 .next = earlier_hook ? earlier_hook : standard_planner,
+				 .is_outermost = planner_hook == enter_first};
+
+	return later_hook ? call.next(query, text, options, parameters) : plan_query(&call, query);
+}
+
+static PlannedStmt *
+enter_second(Query *query, const char *text, int options, ParamListInfo parameters)
+{
+	Call call = {.planning = {.text = text, .options = options, .parameters = parameters},
+				 .next = later_hook,
+				 .is_outermost = planner_hook == enter_second};
+
+	return plan_query(&call, query);
+}
+
+/* Every statement is analysed before it is planned, so this is in time to get ahead again. */
+static void
+stay_outermost(ParseState *parse, Query *query, JumbleState *jumble)
+{
+	if (unlikely(planner_hook != enter_first && later_hook == NULL))
+	{
+		later_hook = planner_hook;
+		planner_hook = enter_second;
+	}
+	if (previous_analyze_hook)
+		previous_analyze_hook(parse, query, jumble);
 }
 
 void
 hwc_planner_init(void)
 {
 	hwc_fallback_init();
-	hwc_leaning_init();
+	hwc_paths_init();
 	hwc_citus_init();
-	previous_planner_hook = planner_hook;
-	planner_hook = plan_query;
+	earlier_hook = planner_hook;
+	planner_hook = enter_first;
+	previous_analyze_hook = post_parse_analyze_hook;
+	post_parse_analyze_hook = stay_outermost;
 }

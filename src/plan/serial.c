@@ -4,16 +4,20 @@
  *
  * Any parallel plan also runs without workers, if none is free.  This is that run, but without the
  * nodes that would make rows of batches.  It evaluates the same expressions on the same rows, so
- * unlike a new plan it is safe whatever those might raise.
+ * it is safe whatever those might raise.
  */
 #include "postgres.h"
 
 #include "miscadmin.h"
+#include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
 #include "optimizer/tlist.h"
 
 #include "inspect/inspect.h"
+#include "plan/fallback.h"
 #include "plan/serial.h"
+#include "plan/walk.h"
+#include "settings.h"
 
 /* An aggregate that leaves this share of its rows is taken to find other groups in each process. */
 #define MANY_GROUPS 0.5
@@ -129,8 +133,9 @@ remove_gathers(Plan **link)
 	return true;
 }
 
-bool
-hwc_remove_workers(PlannedStmt *statement)
+/* If this returns false, the plan is of no use any more. */
+static bool
+remove_workers(PlannedStmt *statement)
 {
 	ListCell *cell;
 
@@ -139,4 +144,44 @@ hwc_remove_workers(PlannedStmt *statement)
 		if (lfirst(cell) && !remove_gathers((Plan **) &lfirst(cell)))
 			return false;
 	return remove_gathers(&statement->planTree);
+}
+
+/* Estimates cannot tell how soon a scan that is stopped early finds enough rows. */
+static bool
+may_stop_a_scan(Plan *plan, bool may_stop)
+{
+	List *children = hwc_plan_children(plan);
+	ListCell *cell;
+
+	check_stack_depth();
+	if (hwc_has_trait(plan, HWC_READS_ALL_INPUT))
+		return false;
+	foreach(cell, children)
+		if (may_stop_a_scan(*(Plan **) lfirst(cell), may_stop || IsA(plan, Limit)))
+			return true;
+	return may_stop && children == NIL;
+}
+
+/* parallel_setup_cost = 0 asks for a parallel plan. */
+bool
+hwc_may_drop_workers(const PlannedStmt *statement)
+{
+	return statement->parallelModeNeeded && parallel_setup_cost > 0 && !hwc_force &&
+		   !may_stop_a_scan(statement->planTree, hwc_reader_may_stop());
+}
+
+PlannedStmt *
+hwc_drop_idle_workers(PlannedStmt *statement, const PlannedStmt *unchanged, int options,
+					  HwcCacheView cache, HwcRisk *risk)
+{
+	HwcPrediction prediction = {.figures = hwc_figures(), .cache = cache};
+	PlannedStmt *serial = hwc_copy_nodes(unchanged);
+
+	if (!remove_workers(serial))
+		return statement;
+	hwc_replace_nodes(serial, options, cache, risk);
+	if (hwc_predict(serial, &prediction) >= hwc_predict(statement, &prediction))
+		return statement;
+	hwc_note_choice("workers were left out, since they should not repay their start");
+	return serial;
 }

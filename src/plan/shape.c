@@ -1,13 +1,12 @@
 /*
  * shape.c
- *	  Looks at a query before it is planned, to tell whether other plans might be worth making.
+ *	  Looks at a query before it is planned, to tell whether hwc might want another plan.
  *
  * Every statement comes by here.  Most read one table and are short, so those are told apart
  * without a walk over the query.
  */
 #include "postgres.h"
 
-#include "access/transam.h"
 #include "common/hashfn.h"
 #include "nodes/nodeFuncs.h"
 #include "utils/rel.h"
@@ -15,45 +14,25 @@
 #include "plan/shape.h"
 #include "settings.h"
 
-/* With no table of this size, no plan takes long enough to repay planning again. */
-#define MIN_PAGES 500
+/* With no table of this size, core's plan is good enough once its nodes adapt. */
+#define MIN_PAGES 100
 
 #define NUM_SHAPES 512
 
-static bool
-is_users_function(Oid function, void *context)
+/* Of so many forms, a backend remembers that they have had to start over. */
+#define NUM_FAILED_FORMS 64
+
+typedef struct Survey
 {
-	return function >= FirstNormalObjectId;
-}
+	bool any_large;
+	uint32 hash;
+} Survey;
+
+static uint32 failed_forms[NUM_FAILED_FORMS];
+static uint64 failures;
 
 static bool
-could_be_noticed(Node *node, void *context)
-{
-	if (node == NULL)
-		return false;
-	if (IsA(node, Query))
-		return query_tree_walker((Query *) node, could_be_noticed, context,
-								 QTW_EXAMINE_RTES_BEFORE);
-	if (IsA(node, RangeTblEntry))
-		return ((RangeTblEntry *) node)->relkind == RELKIND_FOREIGN_TABLE;
-	return check_functions_in_node(node, is_users_function, NULL) ||
-		   expression_tree_walker(node, could_be_noticed, context);
-}
-
-bool
-hwc_planning_could_be_noticed(Query *query)
-{
-	return could_be_noticed((Node *) query, NULL);
-}
-
-static bool
-needs_order(const Query *query)
-{
-	return query->hasWindowFuncs || query->hasDistinctOn;
-}
-
-static bool
-survey_tables(Node *node, HwcQuerySurvey *survey)
+survey_tables(Node *node, Survey *survey)
 {
 	if (node == NULL)
 		return false;
@@ -61,11 +40,8 @@ survey_tables(Node *node, HwcQuerySurvey *survey)
 											  : IsA(node, OpExpr) ? ((OpExpr *) node)->opno
 																  : nodeTag(node));
 	if (IsA(node, Query))
-	{
-		survey->any_ordered |= needs_order((Query *) node);
 		return query_tree_walker((Query *) node, survey_tables, survey,
 								 QTW_EXAMINE_RTES_BEFORE | QTW_IGNORE_JOINALIASES);
-	}
 	if (!IsA(node, RangeTblEntry))
 		return expression_tree_walker(node, survey_tables, survey);
 
@@ -75,7 +51,6 @@ survey_tables(Node *node, HwcQuerySurvey *survey)
 
 		if (table == NULL)
 			return false;
-		survey->tables++;
 		survey->hash = hash_combine(survey->hash, RelationGetRelid(table));
 		survey->any_large |=
 			hwc_force || table->rd_rel->relpages >= MIN_PAGES || table->rd_rel->relhassubclass;
@@ -84,13 +59,36 @@ survey_tables(Node *node, HwcQuerySurvey *survey)
 	return false;
 }
 
-HwcQuerySurvey
-hwc_survey_query(Query *query)
+static Survey
+survey_query(Query *query)
 {
-	HwcQuerySurvey survey = {0};
+	Survey survey = {0};
 
 	survey_tables((Node *) query, &survey);
 	return survey;
+}
+
+uint32
+hwc_form_of(Query *query)
+{
+	return survey_query(query).hash;
+}
+
+void
+hwc_avoid_risks_in(Query *query)
+{
+	failed_forms[failures++ % NUM_FAILED_FORMS] = hwc_form_of(query);
+}
+
+bool
+hwc_avoids_risks_in(Query *query)
+{
+	uint32 form = failures > 0 ? hwc_form_of(query) : 0;
+
+	for (uint64 f = 0; f < Min(failures, NUM_FAILED_FORMS); f++)
+		if (failed_forms[f] == form)
+			return true;
+	return false;
 }
 
 /* Tells apart the forms of query on one table that an application is most likely to mix. */
@@ -121,23 +119,21 @@ shape_with(uint32 hash)
 }
 
 HwcShape *
-hwc_shape_to_plan_again(Query *query, int options)
+hwc_shape_of(Query *query, int options)
 {
 	const RangeTblEntry *first = query->rtable ? linitial(query->rtable) : NULL;
-	bool looks_for_cache = hwc_cache_enabled && !hwc_force;
-	HwcQuerySurvey survey;
+	Survey survey;
 
 	if (!hwc_replan_enabled || (options & (CURSOR_OPT_FAST_PLAN | CURSOR_OPT_SCROLL)) ||
-		(query->commandType != CMD_SELECT && query->commandType != CMD_INSERT))
+		(query->commandType != CMD_SELECT && query->commandType != CMD_INSERT) ||
+		query->rowMarks != NIL || query->hasModifyingCTE)
 		return NULL;
-	if (list_length(query->rtable) < 2 && !query->hasSubLinks && !needs_order(query) &&
+	if (list_length(query->rtable) < 2 && !query->hasSubLinks &&
 		(first == NULL || first->rtekind == RTE_RELATION))
-		return first && looks_for_cache && query->commandType == CMD_SELECT
+		return first && !hwc_force && query->commandType == CMD_SELECT
 				   ? shape_with(hash_of_outline(query, first->relid))
 				   : NULL;
 
-	survey = hwc_survey_query(query);
-	if (!survey.any_large || !(hwc_has_choice_of_joins(&survey) || looks_for_cache))
-		return NULL;
-	return shape_with(survey.hash);
+	survey = survey_query(query);
+	return survey.any_large ? shape_with(survey.hash) : NULL;
 }

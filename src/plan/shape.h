@@ -11,31 +11,17 @@
 typedef struct HwcShape
 {
 	uint32 hash;
-	int cheap_plans;   /* in a row, up to the last */
-	int64 planning_ns; /* the least that core has taken; 0 before the first */
+	int cheap_plans; /* in a row, up to the last */
 } HwcShape;
 
-/* NULL unless other plans of the query might be worth a look. */
-extern HwcShape *hwc_shape_to_plan_again(Query *query, int options);
+/* NULL unless hwc might want another plan for the query than core's. */
+extern HwcShape *hwc_shape_of(Query *query, int options);
 
-typedef struct HwcQuerySurvey
-{
-	int tables;
-	bool any_large;
-	bool any_ordered; /* might an index be read whole, just for its order? */
-	uint32 hash;	  /* of all but the constants */
-} HwcQuerySurvey;
+/* A hash of all but the query's constants. */
+extern uint32 hwc_form_of(Query *query);
 
-extern HwcQuerySurvey hwc_survey_query(Query *query);
-
-/* If not, only the cache can make another plan better. */
-static inline bool
-hwc_has_choice_of_joins(const HwcQuerySurvey *survey)
-{
-	return survey->tables > 1 || survey->any_ordered;
-}
-
-/* Would planning it a second time call a user's function, or ask a foreign server? */
-extern bool hwc_planning_could_be_noticed(Query *query);
+/* Remembers that hwc's plan for a query of this form has had to start over, and tells. */
+extern void hwc_avoid_risks_in(Query *query);
+extern bool hwc_avoids_risks_in(Query *query);
 
 #endif

@@ -249,26 +249,37 @@ claim_subplans(const HwcPlace *root)
 	return claimed;
 }
 
-void
-hwc_replace_nodes(PlannedStmt *statement, int options, HwcCacheView cache)
+static bool
+is_for_cursor(int options)
 {
-	bool is_cursor = (options & (CURSOR_OPT_FAST_PLAN | CURSOR_OPT_SCROLL)) != 0;
+	return (options & (CURSOR_OPT_FAST_PLAN | CURSOR_OPT_SCROLL)) != 0;
+}
 
+HwcEffects
+hwc_effects_of(const PlannedStmt *statement, int options)
+{
 	/* PL/pgSQL's FOR loop asks for just this, and runs its body between fetches. */
 	bool is_loop =
 		(options & (CURSOR_OPT_NO_SCROLL | CURSOR_OPT_PARALLEL_OK | HWC_CURSOR_OPT_BATCHES)) ==
 		CURSOR_OPT_NO_SCROLL;
+
+	return hwc_statement_effects(statement, is_for_cursor(options) || is_loop);
+}
+
+void
+hwc_replace_nodes(PlannedStmt *statement, int options, HwcCacheView cache, HwcRisk *risk)
+{
 	HwcPlace root = {.statement = statement,
 					 .survey = hwc_survey_plan(statement, cache),
 					 .cache = cache,
-					 .risk = &(HwcRisk){0},
-					 .effects = hwc_statement_effects(statement, is_cursor || is_loop),
+					 .risk = risk,
+					 .effects = hwc_effects_of(statement, options),
 					 .demand = HWC_DEMAND_CLIENT,
 					 .all_used = true};
 	HwcPlace subplan = root;
 	ListCell *cell;
 
-	root.cursor_reaches = is_cursor;
+	root.cursor_reaches = is_for_cursor(options);
 	root.may_scroll = root.cursor_reaches && !(options & CURSOR_OPT_NO_SCROLL);
 	root.feeds_batches = (options & HWC_CURSOR_OPT_BATCHES) != 0;
 	root.lazy = root.cursor_reaches || root.feeds_batches;

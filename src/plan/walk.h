@@ -7,9 +7,12 @@
 
 #include "nodes/plannodes.h"
 
-#include "model/cached.h"
+#include "ops/replace.h"
 
 /* "options" are the planner's.  The statement is changed in place. */
-extern void hwc_replace_nodes(PlannedStmt *statement, int options, HwcCacheView cache);
+extern void hwc_replace_nodes(PlannedStmt *statement, int options, HwcCacheView cache,
+							  HwcRisk *risk);
+
+extern HwcEffects hwc_effects_of(const PlannedStmt *statement, int options);
 
 #endif

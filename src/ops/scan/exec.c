@@ -115,7 +115,7 @@ prepare_batches(void *argument)
 
 	hwc_heap_batch_init(&scan->heap, desc,
 						hwc_program_columns(program, (Node *) hwc_node_output_exprs(node)));
-	if (hwc_cache_enabled && hwc_cache_size != 0 && hwc_scan_plan(node)->may_use_cache)
+	if (hwc_cache_is_on() && hwc_scan_plan(node)->may_use_cache)
 		scan->derived = hwc_derived_columns_watch(program, relation_of(node), hwc_force);
 	hwc_node_init_output(node, program, NULL);
 	if (scan->derived)

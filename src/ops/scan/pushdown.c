@@ -16,6 +16,7 @@
 
 #include "cache/derivation.h"
 #include "cache/key.h"
+#include "cache/reader.h"
 #include "inspect/harm.h"
 #include "inspect/inspect.h"
 #include "ops/replace.h"
@@ -214,7 +215,7 @@ hwc_push_derivations(Plan *plan, const HwcPlace *place)
 {
 	AggStrategy strategy = IsA(plan, Agg) ? ((Agg *) plan)->aggstrategy : AGG_SORTED;
 
-	if (!hwc_cache_enabled || hwc_cache_size == 0 || !hwc_scan_enabled)
+	if (!hwc_cache_is_on() || !hwc_scan_enabled)
 		return plan;
 	if (strategy == AGG_PLAIN || strategy == AGG_HASHED)
 		push_from_aggregates(

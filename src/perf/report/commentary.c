@@ -95,14 +95,18 @@ hwc_say_prediction(const HwcReport *report)
 char *
 hwc_say_plan_choice(const HwcReport *report)
 {
-	const HwcPrices *prices = &report->prices;
+	StringInfoData text;
+	ListCell *cell;
 
-	if (prices->other == NULL)
+	if (report->choices == NIL)
 		return NULL;
-	return psprintf("PostgreSQL's plan was priced at %s, and one made %s at %s; %s%s",
-					hwc_say_time(prices->first_ns), prices->other, hwc_say_time(prices->other_ns),
-					prices->other_chosen ? "this is the second" : "this is the first",
-					prices->counts_on_cache ? ", which counts on the column cache" : "");
+	initStringInfo(&text);
+	foreach(cell, report->choices)
+	{
+		separate(&text, "; ");
+		appendStringInfoString(&text, lfirst(cell));
+	}
+	return text.data;
 }
 
 static char *

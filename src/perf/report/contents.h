@@ -79,7 +79,7 @@ typedef struct HwcReport
 	int workers_planned;
 	double estimate_ns;
 	double prediction_ns;
-	HwcPrices prices;
+	List *choices; /* clauses that say how the plan was chosen */
 
 	double serial_fraction;
 	double critical_ns;

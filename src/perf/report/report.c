@@ -313,7 +313,7 @@ hwc_make_report(QueryDesc *query, const HwcMeasurement *measurement, const HwcRe
 	report->hwc_enabled = hwc_enabled;
 	report->may_be_parallel = may_be_parallel;
 	report->ran = measurement != NULL;
-	report->prices = hwc_prices_of(refusals, query->plannedstmt);
+	report->choices = hwc_choices_of(refusals);
 	hwc_describe_plan(report, query, refusals);
 	given.links = measure_links(report, query->plannedstmt, nnodes);
 	estimates = predict(query->plannedstmt, given, &report->estimate_ns);

@@ -1,0 +1,175 @@
+/*
+ * level.c
+ *	  Says which levels of a query are open to hwc's choice of paths.
+ *
+ * hwc's prices are for reading all rows once, in batches and in any order.  Core's choice stands
+ * wherever that is not what will happen, and hwc's operators then adapt to the rows that arrive.
+ */
+#include "postgres.h"
+
+#include "optimizer/cost.h"
+#include "optimizer/optimizer.h"
+#include "parser/parsetree.h"
+
+#include "expr/aggregates/aggregates.h"
+#include "inspect/inspect.h"
+#include "node/aggrefs.h"
+#include "plan/cheap.h"
+#include "plan/paths/paths.h"
+
+/* Core expects an IN subquery to be read half way, but usually hashes all of it. */
+#define ANY_SUBQUERY_FRACTION 0.5
+
+/* The path that takes least for so many rows of the relations that have been read. */
+static const Path *
+next_path(List *rels, Relids read, double rows, Cost *least)
+{
+	const Path *next = NULL;
+	ListCell *rel_cell;
+	ListCell *cell;
+
+	foreach(rel_cell, rels)
+	{
+		const RelOptInfo *rel = lfirst(rel_cell);
+
+		if (bms_overlap(rel->relids, read))
+			continue;
+		foreach(cell, rel->pathlist)
+		{
+			const Path *path = lfirst(cell);
+			Cost cost = path->total_cost * (path->param_info ? rows : 1);
+
+			if (bms_is_subset(PATH_REQ_OUTER(path), read) && (next == NULL || cost < *least))
+			{
+				next = path;
+				*least = cost;
+			}
+		}
+	}
+	return next;
+}
+
+/* Short statements come by here, so this only tries the cheapest next step each time. */
+bool
+hwc_level_is_cheap(List *rels)
+{
+	Relids read = NULL;
+	double rows = 1;
+	Cost total = 0;
+
+	for (int step = 0; step < list_length(rels); step++)
+	{
+		Cost cost = 0;
+		const Path *path = next_path(rels, read, rows, &cost);
+
+		if (path == NULL || (total += cost) >= HWC_MIN_STATEMENT_COST)
+			return false;
+		rows = path->param_info ? rows * path->rows : Max(rows, path->rows);
+		read = bms_add_members(read, path->parent->relids);
+	}
+	return true;
+}
+
+static bool
+groups(const Query *query)
+{
+	return query->hasAggs || query->groupClause != NIL || query->groupingSets != NIL;
+}
+
+/* Might only the first of the level's rows be read? */
+static bool
+may_be_stopped(const HwcPlanning *planning, const PlannerInfo *root)
+{
+	const PlannerInfo *parent = root->parent_root;
+
+	if (root->parse->limitCount != NULL ||
+		(root->tuple_fraction > 0 && root->tuple_fraction != ANY_SUBQUERY_FRACTION))
+		return true;
+	if (parent == NULL)
+		return planning->reader_may_stop;
+
+	/* A parent that needs an order gets it from a subquery only if that has an ORDER BY. */
+	if ((groups(parent->parse) || parent->parse->sortClause != NIL) &&
+		(root->parse->sortClause == NIL || parent->parse->sortClause == NIL))
+		return false;
+	return may_be_stopped(planning, parent);
+}
+
+/* Could the level return its first row before it has read all of these relations? */
+static bool
+can_stream(const PlannerInfo *root, List *rels)
+{
+	List *order = root->sort_pathkeys ? root->sort_pathkeys : root->query_pathkeys;
+	ListCell *rel_cell;
+	ListCell *cell;
+
+	if (root->query_pathkeys == NIL)
+		return !groups(root->parse) && root->parse->sortClause == NIL;
+	foreach(rel_cell, rels)
+		foreach(cell, ((RelOptInfo *) lfirst(rel_cell))->pathlist)
+		{
+			const Path *path = lfirst(cell);
+
+			if (path->param_info == NULL && path->pathkeys != NIL &&
+				linitial(path->pathkeys) == linitial(order))
+				return true;
+		}
+	return false;
+}
+
+/* Will the level run again for each row of an enclosing one, or each step of a recursion? */
+static bool
+is_repeated(const PlannerInfo *root)
+{
+	for (const PlannerInfo *level = root; level != NULL; level = level->parent_root)
+		if (level->hasRecursion || (level != root && level->plan_params != NIL))
+			return true;
+	return false;
+}
+
+static bool
+shows_input_order(const Query *query)
+{
+	ListCell *cell;
+
+	foreach(cell, hwc_find_aggrefs((Node *) list_make2(query->targetList, query->havingQual)))
+		if (hwc_agg_order_matters(lfirst(cell)) && lfirst_node(Aggref, cell)->aggorder == NIL)
+			return true;
+	return !groups(query) && query->sortClause == NIL;
+}
+
+/*
+ * SQL does not promise that the rows of a sorted subquery or of a function stay in their order,
+ * but in most of core's plans they do, and people rely on it.
+ */
+static bool
+has_meaningful_order(const RelOptInfo *rel)
+{
+	return rel->rtekind == RTE_FUNCTION || rel->rtekind == RTE_VALUES ||
+		   (rel->rtekind == RTE_SUBQUERY && rel->subroot != NULL &&
+			rel->subroot->parse->sortClause != NIL);
+}
+
+const char *
+hwc_level_refusal(const HwcPlanning *planning, PlannerInfo *root, List *rels)
+{
+	ListCell *cell;
+
+	if (root->parse->rowMarks != NIL || is_repeated(root))
+		return "PostgreSQL planned a subquery that runs repeatedly, or that locks rows";
+	if (may_be_stopped(planning, root) && can_stream(root, rels))
+		return "PostgreSQL planned a part that may be stopped after its first rows";
+	foreach(cell, rels)
+	{
+		RelOptInfo *rel = lfirst(cell);
+
+		if (IS_DUMMY_REL(rel) || !bms_is_empty(rel->lateral_relids) || rel->fdwroutine != NULL ||
+			(rel->part_scheme != NULL && enable_partitionwise_join))
+			return "PostgreSQL planned a join that is lateral, foreign, partitionwise or empty";
+		if (hwc_uses_special_columns((Node *) rel->reltarget->exprs))
+			return "PostgreSQL planned a part that reads a system column or a whole row";
+		if (has_meaningful_order(rel) && shows_input_order(root->parse))
+			return "PostgreSQL planned a join whose input's order may matter";
+	}
+	return NULL;
+}

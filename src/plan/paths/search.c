@@ -1,0 +1,358 @@
+/*
+ * search.c
+ *	  Finds the fastest tree of joins, by dynamic programming over sets of inputs.
+ *
+ * It works on bit sets and a few figures, and so takes a small part of the time that core needs to
+ * make paths for every set.  Of too many inputs, those with the smallest results are joined first.
+ *
+ * A join is a hash join or a nested loop over an index.  Each goes over to the other's way at run
+ * time if the estimate was wrong, so the order is what matters most.  Sets that no equality
+ *connects are joined only if one of them has no equality left at all.
+ */
+#include "postgres.h"
+
+#include <math.h>
+
+#include "miscadmin.h"
+#include "optimizer/cost.h"
+#include "port/pg_bitutils.h"
+
+#include "compat.h"
+#include "model/walk.h"
+#include "plan/paths/paths.h"
+
+/* The search takes three to the power of this many steps at most. */
+#define MAX_PARTS 10
+
+/* Estimates are more often too low than too high, which costs a nested loop most. */
+#define LOOK_UP_DOUBT 1.5
+
+/* An anti join is taken to leave at least this share of its rows. */
+#define MIN_UNMATCHED_SHARE 0.25
+
+/* What a hash table needs for each row besides its columns */
+#define ENTRY_BYTES 16
+
+typedef struct Search
+{
+	const HwcJoinGraph *graph;
+	const double *figures;
+	double memory;
+} Search;
+
+/* Two trees that may be joined.  A special join has its left side in "left". */
+typedef struct Pair
+{
+	const HwcJoinTree *left;
+	const HwcJoinTree *right;
+	const HwcSpecialJoin *special;
+	bool has_equality;
+	double matches; /* the pairs that pass the equalities */
+	double test_ns; /* for each of those */
+} Pair;
+
+/* The time of a side of which so many rows are used.  For an input, this chooses its scan. */
+static double
+side_ns(const HwcJoinTree *side, double rows, Path **scan, double *fill_ns)
+{
+	double ns = side->ns;
+	const HwcScanWay *way = side->input ? hwc_fastest_way(side->input->ways, rows, &ns) : NULL;
+
+	*scan = way ? way->path : NULL;
+	*fill_ns += way ? way->fill_ns : side->fill_ns;
+	return ns;
+}
+
+static void
+keep_if_faster(HwcJoinTree *best, const HwcJoinTree *join)
+{
+	if (best->outer == NULL || join->ns < best->ns)
+		*best = *join;
+}
+
+static HwcJoinTree
+begin_join(const HwcJoinTree *result, const HwcJoinTree *outer, const HwcJoinTree *inner,
+		   JoinType type)
+{
+	return (HwcJoinTree){.inputs = result->inputs,
+						 .neighbors = result->neighbors,
+						 .rows = result->rows,
+						 .width = result->width,
+						 .type = type,
+						 .outer = outer,
+						 .inner = inner};
+}
+
+/* Testing the pairs that match, and putting the result's rows together. */
+static double
+output_ns(const Search *search, const Pair *pair, const HwcJoinTree *join)
+{
+	return pair->matches * pair->test_ns +
+		   join->rows * search->figures[HWC_FIG_BATCH_COLUMN] * (1 + join->width / 32);
+}
+
+static bool
+keeps_outer_rows(JoinType type)
+{
+	return type == JOIN_LEFT || type == JOIN_FULL || type == JOIN_ANTI;
+}
+
+static void
+try_hash_join(const Search *search, const Pair *pair, HwcJoinTree *best, JoinType type,
+			  const HwcJoinTree *outer, const HwcJoinTree *inner)
+{
+	const double *figures = search->figures;
+	HwcJoinTree join = begin_join(best, outer, inner, type);
+	double bytes = inner->rows * (ENTRY_BYTES + inner->width);
+	double missed = 1 - hwc_share(figures[HWC_FIG_L2_SIZE], bytes);
+	double spilled = 1 - hwc_share(search->memory, bytes);
+	double miss_ns = missed * figures[HWC_FIG_LLC_LATENCY] / 2;
+
+	/* The others are dropped by the key filter. */
+	double probes = keeps_outer_rows(type) ? outer->rows : Min(outer->rows, pair->matches);
+
+	join.hashes = true;
+	join.ns =
+		side_ns(outer, probes, &join.outer_scan, &join.fill_ns) +
+		side_ns(inner, inner->rows, &join.inner_scan, &join.fill_ns) +
+		inner->rows * (figures[HWC_FIG_BATCH_BUILD_ROW] + miss_ns) +
+		bytes / figures[HWC_FIG_FIRST_TOUCH] +
+		outer->rows * (figures[HWC_FIG_BATCH_OPERATOR] + miss_ns / 8) +
+		probes * (figures[HWC_FIG_BATCH_PROBE_ROW] + miss_ns) +
+		spilled * (bytes + probes * (ENTRY_BYTES + outer->width)) / figures[HWC_FIG_FILE_WRITE] +
+		output_ns(search, pair, &join);
+	if (type == JOIN_UNIQUE_OUTER)
+		join.ns += outer->rows * figures[HWC_FIG_GROUP_ROW];
+	keep_if_faster(best, &join);
+}
+
+static void
+try_look_ups(const Search *search, const Pair *pair, HwcJoinTree *best, JoinType type,
+			 const HwcJoinTree *outer, const HwcJoinTree *inner)
+{
+	ListCell *cell;
+
+	foreach(cell, inner->input && enable_nestloop ? inner->input->look_ups : NIL)
+	{
+		const HwcLookUp *look_up = lfirst(cell);
+		HwcJoinTree join = begin_join(best, outer, inner, type);
+
+		if (!hwc_includes(outer->inputs, look_up->needs))
+			continue;
+		join.inner_scan = look_up->path;
+		join.ns = side_ns(outer, outer->rows, &join.outer_scan, &join.fill_ns) +
+				  LOOK_UP_DOUBT * outer->rows * look_up->ns + output_ns(search, pair, &join);
+		if (type == JOIN_UNIQUE_OUTER)
+			join.ns += outer->rows * search->figures[HWC_FIG_GROUP_ROW];
+		keep_if_faster(best, &join);
+	}
+}
+
+/* Compares all pairs. */
+static void
+try_loop(const Search *search, const Pair *pair, HwcJoinTree *best, JoinType type,
+		 const HwcJoinTree *outer, const HwcJoinTree *inner)
+{
+	HwcJoinTree join = begin_join(best, outer, inner, type);
+
+	join.ns = side_ns(outer, outer->rows, &join.outer_scan, &join.fill_ns) +
+			  side_ns(inner, inner->rows, &join.inner_scan, &join.fill_ns) +
+			  inner->rows * search->figures[HWC_FIG_STORE_ROW] +
+			  outer->rows * search->figures[HWC_FIG_BATCH_PROBE_ROW] +
+			  output_ns(search, pair, &join);
+	keep_if_faster(best, &join);
+}
+
+static void
+try_methods(const Search *search, const Pair *pair, HwcJoinTree *best, JoinType type,
+			const HwcJoinTree *outer, const HwcJoinTree *inner)
+{
+	bool suits_loops = type != JOIN_FULL &&
+					   (outer == pair->left || type == JOIN_INNER || type == JOIN_UNIQUE_OUTER);
+
+	if (pair->has_equality)
+		try_hash_join(search, pair, best, type, outer, inner);
+	else if (suits_loops && enable_nestloop)
+		try_loop(search, pair, best, type, outer, inner);
+	if (suits_loops)
+		try_look_ups(search, pair, best, type, outer, inner);
+}
+
+static void
+try_both_orders(const Search *search, const Pair *pair, HwcJoinTree *best)
+{
+	JoinType type = pair->special ? pair->special->type : JOIN_INNER;
+	JoinType reversed;
+
+	try_methods(search, pair, best, type, pair->left, pair->right);
+	if (hwc_reverse_join_type(type, &reversed))
+		try_methods(search, pair, best, reversed, pair->right, pair->left);
+	if (pair->special && pair->special->may_deduplicate)
+		try_methods(search, pair, best, JOIN_UNIQUE_OUTER, pair->right, pair->left);
+}
+
+/* The result's rows, if so many pairs pass all conditions. */
+static double
+result_rows(const Pair *pair, double pairs)
+{
+	double left = pair->left->rows;
+
+	switch (pair->special ? pair->special->type : JOIN_INNER)
+	{
+		case JOIN_LEFT:
+			return Max(pairs, left);
+		case JOIN_FULL:
+			return Max(pairs, Max(left, pair->right->rows));
+		case JOIN_SEMI:
+			return Min(pairs, left);
+		case JOIN_ANTI:
+			return Max(left - pairs, MIN_UNMATCHED_SHARE * left);
+		default:
+			return pairs;
+	}
+}
+
+static bool
+has_no_equality_left(const HwcJoinTree *tree)
+{
+	return hwc_includes(tree->inputs, tree->neighbors);
+}
+
+static bool
+has_equality(const HwcJoinGraph *graph, const HwcJoinTree *one, const HwcJoinTree *other)
+{
+	ListCell *cell;
+
+	foreach(cell, (one->neighbors & other->inputs) ? graph->equalities : NIL)
+	{
+		const HwcJoinEdge *edge = lfirst(cell);
+
+		if ((hwc_includes(one->inputs, edge->left) && hwc_includes(other->inputs, edge->right)) ||
+			(hwc_includes(one->inputs, edge->right) && hwc_includes(other->inputs, edge->left)))
+			return true;
+	}
+	return false;
+}
+
+/*
+ * Offers "best" the ways to join two trees.  A set's rows are estimated from the first pair that
+ * makes it, so that all its trees are priced alike.
+ */
+static void
+try_pair(const Search *search, HwcJoinTree *best, const HwcJoinTree *one, const HwcJoinTree *other)
+{
+	const HwcJoinGraph *graph = search->graph;
+	HwcInputs both = one->inputs | other->inputs;
+	Pair pair = {.has_equality = has_equality(graph, one, other)};
+	double passed = 1;
+	ListCell *cell;
+
+	if (!(pair.has_equality || has_no_equality_left(one) || has_no_equality_left(other)) ||
+		!hwc_may_join(graph, one->inputs, other->inputs, &pair.special))
+		return;
+	pair.left = pair.special && pair.special->right == one->inputs ? other : one;
+	pair.right = pair.left == one ? other : one;
+	foreach(cell, graph->conditions)
+	{
+		const HwcJoinEdge *edge = lfirst(cell);
+
+		if (hwc_includes(both, edge->left) && !hwc_includes(one->inputs, edge->left) &&
+			!hwc_includes(other->inputs, edge->left))
+		{
+			passed *= edge->share;
+			pair.test_ns += edge->test_ns;
+		}
+	}
+
+	if (best->inputs != 0 && pair.special == NULL)
+		pair.matches = best->rows / passed;
+	else
+		pair.matches =
+			one->rows * other->rows * hwc_matching_share(graph, one->inputs, other->inputs);
+	if (best->inputs == 0)
+		*best = (HwcJoinTree){
+			.inputs = both,
+			.neighbors = one->neighbors | other->neighbors,
+			.rows = Max(Min(result_rows(&pair, pair.matches * passed), HWC_MAX_ROWS), 1),
+			.width = one->width + other->width};
+	try_both_orders(search, &pair, best);
+}
+
+/* Joins the two parts whose result is smallest beside themselves.  False if no two may be. */
+static bool
+join_smallest(const Search *search, const HwcJoinTree **parts, int nparts)
+{
+	HwcJoinTree *smallest = palloc0(sizeof(HwcJoinTree));
+	int first = 0;
+	int second = 0;
+
+	for (int a = 0; a < nparts; a++)
+		for (int b = a + 1; b < nparts; b++)
+		{
+			HwcJoinTree join = {0};
+
+			try_pair(search, &join, parts[a], parts[b]);
+			if (join.outer != NULL && (smallest->outer == NULL || join.rows < smallest->rows))
+			{
+				*smallest = join;
+				first = a;
+				second = b;
+			}
+		}
+	parts[first] = smallest;
+	parts[second] = parts[nparts - 1];
+	return smallest->outer != NULL;
+}
+
+static bool
+exists(const HwcJoinTree *tree)
+{
+	return tree->input != NULL || tree->outer != NULL;
+}
+
+static const HwcJoinTree *
+join_all(const Search *search, const HwcJoinTree **parts, int nparts)
+{
+	uint32 all = (1U << nparts) - 1;
+	HwcJoinTree *trees = palloc0(sizeof(HwcJoinTree) * (all + 1));
+
+	for (int p = 0; p < nparts; p++)
+		trees[1U << p] = *parts[p];
+	for (uint32 set = 1; set <= all; set++)
+	{
+		/* The highest part stays on one side, so that each pair of subsets comes once. */
+		uint32 rest = set & ~pg_prevpower2_32(set);
+
+		CHECK_FOR_INTERRUPTS();
+		for (uint32 side = rest; side != 0; side = (side - 1) & rest)
+			if (exists(&trees[side]) && exists(&trees[set & ~side]))
+				try_pair(search, &trees[set], &trees[set & ~side], &trees[side]);
+	}
+	return exists(&trees[all]) ? &trees[all] : NULL;
+}
+
+const HwcJoinTree *
+hwc_search_joins(const HwcJoinGraph *graph)
+{
+	Search search = {
+		.graph = graph, .figures = hwc_figures()->values, .memory = HWC_HASH_MEM_BYTES};
+	const HwcJoinTree *parts[HWC_MAX_INPUTS];
+	HwcJoinTree *leaves = palloc(sizeof(HwcJoinTree) * graph->ninputs);
+	int nparts = graph->ninputs;
+
+	for (int i = 0; i < graph->ninputs; i++)
+	{
+		const HwcJoinInput *input = &graph->inputs[i];
+
+		leaves[i] = (HwcJoinTree){.inputs = 1U << i,
+								  .neighbors = input->neighbors,
+								  .rows = input->rows,
+								  .width = input->rel->reltarget->width,
+								  .input = input};
+		parts[i] = &leaves[i];
+	}
+	for (; nparts > MAX_PARTS; nparts--)
+		if (!join_smallest(&search, parts, nparts))
+			return NULL;
+	return join_all(&search, parts, nparts);
+}

@@ -1,0 +1,35 @@
+/*
+ * planning.h
+ *	  The state of one call of the planner, which the path hooks and the steps after them share.
+ *
+ * Everything is in the planner's memory context.
+ */
+#ifndef HWC_PLAN_PLANNING_H
+#define HWC_PLAN_PLANNING_H
+
+#include "nodes/params.h"
+#include "nodes/parsenodes.h"
+
+#include "model/cached.h"
+
+typedef struct HwcPlanning
+{
+	const char *text;
+	int options;
+	ParamListInfo parameters;
+	bool reader_may_stop;
+
+	/* An untouched copy, without which the plan must stay core's.  Optional. */
+	Query *source;
+
+	/* for_cache.c fills these in when they are first needed. */
+	HwcCacheView cache;
+	uint32 form;		/* of the query, constants apart */
+	double last_run_ns; /* 0 if the query is not known to have run */
+
+	/* What the path hooks have done */
+	bool has_own_paths;
+	List *avoided_indexes; /* OidList: the tables that are scanned although they have an index */
+} HwcPlanning;
+
+#endif
