@@ -193,6 +193,16 @@ observe(Member *member, int n, int count)
 	return count;
 }
 
+/* Do the bounds lie within a filter that is a mere range? */
+static bool
+passes_all(const Member *member, const HwcStoredColumn *stored)
+{
+	const HwcKeyBitmap *set = &member->filter->integers;
+
+	return member->is_signed && set->words == NULL && stored->bounds.min >= set->min &&
+		   stored->bounds.max <= set->max;
+}
+
 bool
 hwc_key_filters_select(HwcKeyFilters *filters, HwcBatch *batch, const bool *flags, int *n,
 					   HwcRowNumber *kept)
@@ -207,10 +217,10 @@ hwc_key_filters_select(HwcKeyFilters *filters, HwcBatch *batch, const bool *flag
 		HwcKeyFilter *filter = member->filter;
 		const HwcStoredColumn *stored;
 
-		if (!is_running(member) || !filter->integers.words || !member->may_lead)
+		if (!is_running(member) || filter->bloom || filter->cutoff || !member->may_lead)
 			continue;
 		stored = batch->peek(batch, member->columns[0]);
-		if (stored == NULL || stored->form != HWC_STORED_VALUE)
+		if (stored == NULL || stored->form != HWC_STORED_VALUE || passes_all(member, stored))
 			continue;
 		*n = observe(
 			member, *n,

@@ -17,6 +17,7 @@
 #endif
 
 #define WORD_BITS 32
+#define FEW_ENTRIES 16
 
 /* How many rows ahead the build asks for its cache lines. */
 #define BUILD_PREFETCH 16
@@ -281,6 +282,7 @@ hwc_hash_index_expand(const HwcHashIndex *index, const uint32_t *hashes, uint32_
 					  uint32_t *entries)
 {
 	const uint32_t *stored = index->hashes;
+	bool may_write_ahead = stored == NULL && !index->unique;
 	int count = 0;
 	int i;
 
@@ -289,6 +291,17 @@ hwc_hash_index_expand(const HwcHashIndex *index, const uint32_t *hashes, uint32_
 		uint32_t e = begin[i];
 		uint32_t size = end[i] - e;
 
+		/* Writing more than is needed is faster than a loop whose end cannot be predicted. */
+		if (may_write_ahead && size <= FEW_ENTRIES && count + FEW_ENTRIES <= capacity)
+		{
+			for (int j = 0; j < FEW_ENTRIES; j++)
+			{
+				rows[count + j] = (uint16_t) i;
+				entries[count + j] = e + j;
+			}
+			count += (int) size;
+			continue;
+		}
 		if (size <= 1)
 		{
 			rows[count] = (uint16_t) i;

@@ -18,6 +18,9 @@
 /* Looking at more words would take as long as testing a batch's rows. */
 #define MAX_SEARCHED_WORDS 1024
 
+#define MIN_FLAGGED_ROWS 64
+#define FLAGS_AT_ONCE 1024
+
 void
 hwc_key_bitmap_add(const HwcKeyBitmap *set, const int64_t *keys, int n)
 {
@@ -271,6 +274,42 @@ select_avx2(const HwcKeyBitmap *set, HwcPacked keys, const bool *flags, int firs
 }
 #endif
 
+/* Narrow keys are compared with a range as vectors, provided that none of them wraps around. */
+static bool
+suits_flags(const HwcKeyBitmap *set, HwcPacked keys)
+{
+	return set->words == NULL && keys.width <= 4 && keys.base <= INT64_MAX - UINT32_MAX;
+}
+
+/* For the n rows from "first" on, or those of them whose flags are set. */
+static int
+select_by_flags(const HwcKeyBitmap *set, HwcPacked keys, const bool *flags, int first, int n,
+				uint16_t *kept)
+{
+	int count = 0;
+
+	for (int end = first + n; first < end; first += FLAGS_AT_ONCE)
+	{
+		HwcPacked part = keys;
+		int nflags = end - first < FLAGS_AT_ONCE ? end - first : FLAGS_AT_ONCE;
+		bool passes[FLAGS_AT_ONCE];
+		int found;
+
+		if (flags)
+			memcpy(passes, flags + first, nflags);
+		else
+			memset(passes, true, nflags);
+		part.data += (size_t) first * keys.width;
+		hwc_flag_range(part, nflags, (HwcExtent){.min = set->min, .max = set->max},
+					   HWC_KEEP_MATCHES, passes);
+		found = hwc_flags_select(passes, nflags, kept + count);
+		for (int i = 0; first > 0 && i < found; i++)
+			kept[count + i] += first;
+		count += found;
+	}
+	return count;
+}
+
 int
 hwc_key_bitmap_select_range(const HwcKeyBitmap *set, HwcPacked keys, const uint16_t *rows, int n,
 							uint16_t *kept)
@@ -278,6 +317,8 @@ hwc_key_bitmap_select_range(const HwcKeyBitmap *set, HwcPacked keys, const uint1
 	int done = 0;
 	int count = 0;
 
+	if (n >= MIN_FLAGGED_ROWS && suits_flags(set, keys))
+		return select_by_flags(set, keys, NULL, rows[0], n, kept);
 #ifdef HWC_HAVE_AVX2
 	if (n >= BLOCK_ROWS && suits_vectors(set, keys))
 	{
@@ -296,6 +337,8 @@ hwc_key_bitmap_select_flagged(const HwcKeyBitmap *set, HwcPacked keys, const boo
 	int count = 0;
 	int rest;
 
+	if (suits_flags(set, keys))
+		return select_by_flags(set, keys, flags, 0, n, kept);
 #ifdef HWC_HAVE_AVX2
 	if (suits_vectors(set, keys))
 	{

@@ -6,6 +6,10 @@
 #include "kernel/flags.h"
 #include "kernel/packed.h"
 
+#ifdef HWC_HAVE_AVX2
+#include <immintrin.h>
+#endif
+
 #define DISTANCE(type, row) HWC_LOAD_AS(type, data + (row) * sizeof(type))
 
 HWC_INLINE HwcExtent
@@ -109,6 +113,27 @@ hwc_pack_flags(char *bitmap, const bool *flags, int n)
 	}
 }
 
+#ifdef HWC_HAVE_AVX2
+/* Unpacks 32 flags at a time, and returns how many of the n that makes. */
+static HWC_TARGET_AVX2 int
+unpack_flags_avx2(const uint8_t *bytes, int n, bool *flags)
+{
+	const int64_t ones = INT64_C(0x0101010101010101);
+	__m256i byte_of_flag = _mm256_setr_epi64x(0, ones, 2 * ones, 3 * ones);
+	__m256i bit_of_flag = _mm256_set1_epi64x((int64_t) BIT_OF_EACH_FLAG);
+	int i = 0;
+
+	for (; i + 32 <= n; i += 32)
+	{
+		__m256i word = _mm256_set1_epi32(HWC_LOAD_AS(int32_t, bytes + i / 8));
+		__m256i bits = _mm256_and_si256(_mm256_shuffle_epi8(word, byte_of_flag), bit_of_flag);
+
+		_mm256_storeu_si256((__m256i *) (flags + i), _mm256_min_epu8(bits, _mm256_set1_epi8(1)));
+	}
+	return i;
+}
+#endif
+
 void
 hwc_unpack_flags(const char *bitmap, size_t first, int n, bool *flags)
 {
@@ -118,6 +143,10 @@ hwc_unpack_flags(const char *bitmap, size_t first, int n, bool *flags)
 
 	for (; i < n && (first + i) % 8 != 0; i++)
 		flags[i] = bytes[(first + i) / 8] >> (first + i) % 8 & 1;
+#ifdef HWC_HAVE_AVX2
+	if (hwc_simd == HWC_SIMD_AVX2)
+		i += unpack_flags_avx2(bytes + (first + i) / 8, n - i, flags + i);
+#endif
 	for (; i + 8 <= n; i += 8)
 	{
 		uint64_t bits = bytes[(first + i) / 8] * ones & BIT_OF_EACH_FLAG;

@@ -288,12 +288,16 @@ hwc_replace_nodes(PlannedStmt *statement, int options, HwcCacheView cache, HwcRi
 
 	subplan.demand = HWC_DEMAND_SOME;
 	subplan.lazy = true;
-	subplan.effects.repeated = true;
 	foreach(cell, statement->subplans)
 	{
 		subplan.feeds_batches =
 			bms_is_member(foreach_current_index(cell) + 1, root.batched_subplans);
-		if (lfirst(cell))
-			lfirst(cell) = rewrite(lfirst(cell), &subplan);
+		if (lfirst(cell) == NULL)
+			continue;
+
+		/* The result of a claimed subplan is kept until its parameters change. */
+		subplan.effects.repeated =
+			!subplan.feeds_batches || !bms_is_empty(((Plan *) lfirst(cell))->extParam);
+		lfirst(cell) = rewrite(lfirst(cell), &subplan);
 	}
 }

@@ -126,7 +126,7 @@ begin(HwcNode *node, int eflags)
 	hwc_spill_reader_init(&join->outer_reader, &join->outer->layout);
 	hwc_scratch_init(&join->resident_scratch);
 	hwc_scratch_init(&join->run_scratch);
-	hwc_join_filter_push(join);
+	hwc_join_filter_push(join, hwc_join_plan(node)->is_steady);
 }
 
 /*

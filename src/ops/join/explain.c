@@ -24,14 +24,16 @@ hwc_join_explain_plan(HwcNode *node, List *ancestors, ExplainState *es)
 }
 
 static void
-explain_swap(uint64 figures, ExplainState *es)
+explain_swap(int64 stat, ExplainState *es)
 {
-	ExplainPropertyText(
-		"Run-Time Choice",
-		psprintf("built on the outer side, which ended after %u rows when the inner "
-				 "side had given %u",
-				 (uint32) figures, (uint32) (figures >> HWC_SWAP_STAT_SHIFT)),
-		es);
+	int inner_rows = HWC_SWAP_INNER_ROWS(stat);
+	const char *when = inner_rows > 0 ? psprintf("when the inner side had given %d", inner_rows)
+									  : "before the inner side had started";
+
+	ExplainPropertyText("Run-Time Choice",
+						psprintf("built on the outer side, which ended after %d rows %s",
+								 HWC_SWAP_OUTER_ROWS(stat), when),
+						es);
 }
 
 void

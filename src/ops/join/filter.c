@@ -77,7 +77,7 @@ push(HwcJoin *join, int key, HwcJoinKeys keys, List *exprs)
 
 	hwc_key_filter_init(filter, keys);
 	filter->reach = plan->may_skip ? HWC_REACH_ANYWHERE : HWC_REACH_CHILD;
-	filter->is_steady = plan->is_steady && !join->rules.is_swapped;
+	filter->is_steady = join->filters.are_steady;
 	filter->stays_local = key != WHOLE_KEYS;
 	if (!hwc_input_push_filter(&join->outer->input, filter,
 							   are_plain_columns(exprs) ? exprs
@@ -100,7 +100,7 @@ can_filter(const HwcJoinSide *side, int k)
 }
 
 void
-hwc_join_filter_push(HwcJoin *join)
+hwc_join_filter_push(HwcJoin *join, bool is_steady)
 {
 	HwcJoinFilters *filters = &join->filters;
 	List *exprs = join->outer->key_exprs;
@@ -109,6 +109,7 @@ hwc_join_filter_push(HwcJoin *join)
 
 	if (join->rules.fill_outer)
 		return;
+	filters->are_steady = is_steady;
 	keys = hwc_join_keys_unseeded(&join->outer->keys);
 	keys.columns = palloc(sizeof(int) * keys.nkeys);
 	for (int k = 0; k < keys.nkeys; k++)

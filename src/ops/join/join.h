@@ -18,10 +18,11 @@ typedef struct HwcJoinPlan
 	bool is_read_through; /* is the parent expected to read all rows, even if it first asks for one?
 						   */
 	bool is_steady;		  /* are the inner rows the same after every rescan? */
-	double inner_rows;	  /* estimated, in all processes */
-	List *build_params;	  /* IntList: the parameters that the table depends on */
-	List *clauses;		  /* OpExprs, each with the outer key on the left */
-	List *conditions;	  /* what else a pair needs to match */
+	double early_outer_rows; /* to read before the inner side starts, in the hope of a swap */
+	double inner_rows;		 /* estimated, in all processes */
+	List *build_params;		 /* IntList: the parameters that the table depends on */
+	List *clauses;			 /* OpExprs, each with the outer key on the left */
+	List *conditions;		 /* what else a pair needs to match */
 } HwcJoinPlan;
 
 static inline const HwcJoinPlan *

@@ -20,8 +20,8 @@
 /* A partition that got this share of its parent's rows is not split again. */
 #define FUTILE_SHARE 0.9
 
-static HwcHashedBatch *
-read_inner(HwcJoin *join)
+HwcHashedBatch *
+hwc_join_read_inner(HwcJoin *join)
 {
 	HwcHashedBatch *batch;
 
@@ -42,7 +42,7 @@ hwc_join_fill_table(HwcJoin *join, HwcHashedBatch *batch, int *row, Size limit, 
 	while (batch && join->table.contents.size.rows < enough_rows &&
 		   (*row = hwc_table_add(&join->table, batch, *row, limit)) == batch->nrows)
 	{
-		batch = read_inner(join);
+		batch = hwc_join_read_inner(join);
 		*row = 0;
 	}
 	return batch;
@@ -162,7 +162,7 @@ split(HwcJoin *join, HwcHashedBatch *batch, int row)
 		hwc_join_filter_begin_spill(join);
 
 	hwc_join_spill_collected(join, spill->inner);
-	for (; batch; batch = read_inner(join), row = 0)
+	for (; batch; batch = hwc_join_read_inner(join), row = 0)
 		spill_inner_rows(join, spill->inner, batch, row);
 	hwc_join_finish_spill(join, spill->inner);
 	for (int p = 0; p < fanout; p++)
@@ -199,9 +199,7 @@ hwc_join_begin_first_pass(HwcJoin *join, bool may_swap)
 	int row = 0;
 
 	empty_table(join);
-	rest = read_inner(join);
-	if (may_swap)
-		rest = hwc_join_fill_or_swap(join, rest, &row);
+	rest = may_swap ? hwc_join_fill_or_swap(join, &row) : hwc_join_read_inner(join);
 	if ((rest = fill_table(join, rest, &row)) != NULL)
 		split(join, rest, row);
 	build_table(join);
@@ -215,7 +213,7 @@ begin_pass(HwcJoin *join, bool may_split)
 	int row = 0;
 
 	empty_table(join);
-	rest = fill_table(join, read_inner(join), &row);
+	rest = fill_table(join, hwc_join_read_inner(join), &row);
 	if (rest && may_split)
 		split(join, rest, row);
 	else if (rest)

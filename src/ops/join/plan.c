@@ -4,6 +4,9 @@
  */
 #include "postgres.h"
 
+#include <math.h>
+
+#include "miscadmin.h"
 #include "utils/lsyscache.h"
 
 #include "inspect/harm.h"
@@ -25,6 +28,9 @@
  * without the key filters, so the build comes first unless it costs so many times as much.
  */
 #define MAX_WASTED_BUILD 2
+
+/* Of the rows that the inner side is expected to work on; see early_outer_rows(). */
+#define EARLY_OUTER_SHARE (1.0 / 16)
 
 static bool
 can_run(HashJoin *join)
@@ -118,6 +124,32 @@ may_skip_work(HashJoin *join, const HwcPlace *place)
 		   hwc_take_risk(place);
 }
 
+static double
+most_rows_in(Plan *plan)
+{
+	double rows = plan->plan_rows;
+	ListCell *cell;
+
+	check_stack_depth();
+	foreach(cell, hwc_plan_children(plan))
+		rows = fmax(rows, most_rows_in(*(Plan **) lfirst(cell)));
+	return rows;
+}
+
+/*
+ * An inner side that is much more work than the outer gains most from the outer's keys if it has
+ * them from the start.  It would otherwise have finished its groupings and its own tables.
+ */
+static double
+early_outer_rows(Plan *plan, const HwcPlace *place)
+{
+	double rows = EARLY_OUTER_SHARE * most_rows_in(innerPlan(plan));
+
+	if (place->effects.repeated || rows < HWC_BATCH_ROWS || outerPlan(plan)->plan_rows > 2 * rows)
+		return 0;
+	return rows;
+}
+
 static Plan *
 replace_join(HashJoin *join, const HwcPlace *place)
 {
@@ -153,6 +185,8 @@ replace_join(HashJoin *join, const HwcPlace *place)
 	data.may_skip = may_skip_work(join, place);
 	data.builds_first =
 		data.may_skip && hash->plan.total_cost <= MAX_WASTED_BUILD * outerPlan(plan)->total_cost;
+	if (data.may_skip && !data.builds_first)
+		data.early_outer_rows = early_outer_rows(plan, place);
 	return &make_node(join, &data, place)->scan.plan;
 }
 
@@ -209,6 +243,7 @@ static const HwcPlanField fields[] = {
 	HWC_SCALAR_FIELD(HwcJoinPlan, may_skip),
 	HWC_SCALAR_FIELD(HwcJoinPlan, is_read_through),
 	HWC_SCALAR_FIELD(HwcJoinPlan, is_steady),
+	HWC_SCALAR_FIELD(HwcJoinPlan, early_outer_rows),
 	HWC_SCALAR_FIELD(HwcJoinPlan, inner_rows),
 	HWC_NODE_FIELD(HwcJoinPlan, build_params),
 	HWC_EXPR_FIELD(HwcJoinPlan, clauses),

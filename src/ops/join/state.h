@@ -29,10 +29,13 @@ enum
 	HWC_JOIN_STAT_FILTER, /* an HwcJoinFilterKind */
 	HWC_JOIN_STAT_FANOUT,
 	HWC_JOIN_STAT_DEPTH,
-	HWC_JOIN_STAT_SWAP /* if there was one: the inner side's rows by then, and below the outer's */
+	HWC_JOIN_STAT_SWAP /* see below */
 };
 
-#define HWC_SWAP_STAT_SHIFT 32
+/* The last swap: the inner side's rows by then, a bit that says that there was one, the outer's */
+#define HWC_SWAP_STAT(inner, outer) (Min(inner, PG_INT32_MAX) << 32 | INT64CONST(1) << 31 | (outer))
+#define HWC_SWAP_INNER_ROWS(stat) ((int) ((stat) >> 32))
+#define HWC_SWAP_OUTER_ROWS(stat) ((int) ((stat) &PG_INT32_MAX))
 
 typedef enum HwcJoinFilterKind
 {
@@ -92,6 +95,7 @@ typedef struct HwcJoinFilters
 	List *columns;		  /* those of them that are for one integer column */
 	HwcJoinFilter *whole; /* or NULL */
 	HwcJoinKeys inner_keys;
+	bool are_steady; /* see HwcKeyFilter */
 	bool columns_built;
 	bool complete;		  /* is nothing left to build? */
 	int64 window_probes;  /* since the need for a filter was last judged */
@@ -152,6 +156,7 @@ extern double hwc_join_expected_probes(const HwcJoin *join);
 extern HwcJoinRules hwc_join_planned_rules(const HwcJoin *join);
 
 /* pass.c */
+extern HwcHashedBatch *hwc_join_read_inner(HwcJoin *join);
 extern HwcHashedBatch *hwc_join_fill_table(HwcJoin *join, HwcHashedBatch *batch, int *row,
 										   Size limit, uint64 enough_rows);
 extern void hwc_join_spill_collected(HwcJoin *join, HwcSpill *spill);
@@ -165,7 +170,7 @@ extern bool hwc_join_next_pass(HwcJoin *join);
 extern void hwc_join_drop_passes(HwcJoin *join);
 
 /* filter.c */
-extern void hwc_join_filter_push(HwcJoin *join);
+extern void hwc_join_filter_push(HwcJoin *join, bool is_steady);
 extern double hwc_join_filter_expected_rows(const HwcJoin *join);
 extern bool hwc_join_filter_is_needed_first(const HwcJoin *join);
 extern void hwc_join_filter_table_ready(HwcJoin *join);
@@ -182,7 +187,7 @@ extern void hwc_join_filter_drop(HwcJoin *join);
 extern bool hwc_join_pass_filter_on(HwcNode *node, HwcKeyFilter *filter, List *keys);
 
 /* swap.c */
-extern HwcHashedBatch *hwc_join_fill_or_swap(HwcJoin *join, HwcHashedBatch *batch, int *row);
+extern HwcHashedBatch *hwc_join_fill_or_swap(HwcJoin *join, int *row);
 extern HwcHashedBatch *hwc_join_next_held(HwcJoin *join);
 extern Size hwc_join_held_memory(const HwcJoin *join);
 extern void hwc_join_drop_held(HwcJoin *join);

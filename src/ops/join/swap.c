@@ -9,7 +9,8 @@
  *the join's limit until then.
  *
  * The outer rows that are read early miss the key filters, and are packed once more than need be.
- * So only a few are read, unless the estimate too says that the outer side is the smaller.
+ * So only a few are read, unless the estimate too says that the outer side is the smaller.  If the
+ * inner side is expected to be most of the work, the first are read before it starts.
  */
 #include "postgres.h"
 
@@ -160,24 +161,25 @@ exchange_sides(HwcJoin *join, HwcJoinRules rules)
 	hwc_probe_set_outer(&join->probe, rules, join->outer);
 }
 
-/* The inner side has got to "row" of "batch". */
+/* The inner side has got to "row" of "batch", which is NULL if it has not started. */
 static void
 swap_sides(HwcJoin *join, HwcHashedBatch *batch, int row)
 {
 	HwcJoinSwap *swap = join->swap;
 	HwcNodeStats *stats = &join->node.stats;
-	int64 inner_rows = (int64) join->table.contents.size.rows + batch->nrows - row;
+	int64 inner_rows = batch ? (int64) join->table.contents.size.rows + batch->nrows - row : 0;
 	int64 outer_rows = (int64) swap->held.contents.size.rows;
 
 	stats->sums[HWC_JOIN_STAT_BUILD_ROWS] += outer_rows - inner_rows;
-	stats->maxima[HWC_JOIN_STAT_SWAP] =
-		Min(inner_rows, PG_INT32_MAX) << HWC_SWAP_STAT_SHIFT | outer_rows;
+	stats->maxima[HWC_JOIN_STAT_SWAP] = HWC_SWAP_STAT(inner_rows, outer_rows);
 
 	exchange_sides(join, swapped_rules(join));
 	swap->rest = batch;
 	swap->rest_row = row;
+
+	/* Only a join that runs once swaps before the start.  Later, groupings and tables are done. */
 	if (!swap->has_other_filters)
-		hwc_join_filter_push(join);
+		hwc_join_filter_push(join, batch == NULL);
 	swap->has_other_filters = true;
 }
 
@@ -193,32 +195,52 @@ reserve_held_rows(HwcJoin *join)
 	join->table_limit -= swap->reserved;
 }
 
-/*
- * Collects inner rows like hwc_join_fill_table(), and may stop before the table is full.  If it
- * swaps the sides, the table holds all rows of the new inner side, and it returns NULL.
- */
-HwcHashedBatch *
-hwc_join_fill_or_swap(HwcJoin *join, HwcHashedBatch *batch, int *row)
+static bool
+swap_before_start(HwcJoin *join)
+{
+	double rows = hwc_join_plan(&join->node)->early_outer_rows;
+
+	if (rows == 0 || !hold_outer_rows(join, rows, join->table_limit / LIKELY_SHARE) ||
+		!swap_pays(join))
+		return false;
+	swap_sides(join, NULL, 0);
+	return true;
+}
+
+static HwcHashedBatch *
+fill_with_trials(HwcJoin *join, int *row)
 {
 	Size limit = join->table_limit - join->table_limit / LIKELY_SHARE;
+	HwcHashedBatch *batch = hwc_join_read_inner(join);
 
-	if (join->swap && join->swap->is_given_up)
-		return batch;
 	for (uint64 rows = FIRST_TRIAL_ROWS;
 		 (batch = hwc_join_fill_table(join, batch, row, limit, rows)) != NULL; rows *= 2)
 	{
 		if (outer_side_ends_soon(join))
 		{
-			if (swap_pays(join))
-			{
-				swap_sides(join, batch, *row);
-				batch = NULL;
-			}
-			break;
+			if (!swap_pays(join))
+				break;
+			swap_sides(join, batch, *row);
+			return NULL;
 		}
 		if (join->table.contents.size.rows < rows)
 			break;
 	}
+	return batch;
+}
+
+/*
+ * Starts to fill the table, and returns the batch with the next inner row, at *row.  After a swap
+ * the table holds all rows of the new inner side, so there is none.
+ */
+HwcHashedBatch *
+hwc_join_fill_or_swap(HwcJoin *join, int *row)
+{
+	HwcHashedBatch *batch;
+
+	if (join->swap && join->swap->is_given_up)
+		return hwc_join_read_inner(join);
+	batch = swap_before_start(join) ? NULL : fill_with_trials(join, row);
 	if (join->swap)
 		reserve_held_rows(join);
 	return batch;

@@ -226,10 +226,10 @@ class SwappedSides(JoinTest):
             on = " AND ".join(f"s.{column} = l.{column}" for column in columns)
             if table != "tiny":
                 on += " AND s.id = l.id"
-            self.claim_rows(**{table: draw.choice([1e5, 1e7]), "huge": draw.choice([10, 4000])})
+            self.claim_rows(**{table: draw.choice([40, 1e5, 1e7]), "huge": draw.choice([10, 4e4])})
             query = draw.choice(SWAPPED_FORMS).format(
                 small=draw.choice([table] * 5 + [f"(SELECT * FROM {table} WHERE id < k)"]) + " s",
-                large="huge l",
+                large=draw.choice(["huge"] * 3 + ["(SELECT * FROM huge ORDER BY k OFFSET 0)"]) + " l",
                 on=on + draw.choice(["", "", " AND s.id <> l.k", " AND 9 / l.id < s.k"]),
             )
             swapped |= {n["Join Type"] for n in self.choices(query, self.random_settings(draw))}
@@ -247,6 +247,16 @@ class SwappedSides(JoinTest):
         self.claim_rows(tiny=1e6, huge=100)
         query = "SELECT s.id, l.id FROM tiny s JOIN huge l ON s.k = l.k"
         self.assertLess(self.rows_from("huge", query), SIZES["huge"] / 2)
+
+    def test_a_small_outer_side_filters_a_grouping(self):
+        grouping = "(SELECT k, count(*) FROM huge GROUP BY k OFFSET 0) l"
+        self.claim_rows(tiny=2000)
+        for join in ["JOIN", "LEFT JOIN"]:
+            with self.subTest(join):
+                query = f"SELECT s.id, l.* FROM tiny s {join} {grouping} ON s.k = l.k"
+                [join] = self.choices(query)
+                self.assertIn("before the inner side had started", join["Run-Time Choice"])
+                self.assertLess(self.rows_from("huge", query), 2500)
 
     def test_no_swap_if_the_estimates_are_right(self):
         self.assertEqual(self.choices("SELECT a.k, b.k FROM huge a JOIN huge b USING (id)"), [])
