@@ -22,6 +22,12 @@
 /* A cached row is tested, and now and then loaded. */
 #define CACHED_VALUES_PER_ROW 2
 
+/* Kept rows are sorted by their hash values, and for a range by comparisons too. */
+#define SORTS_FOR_RANGES 4
+
+/* A search of them takes as long as so many of a hash join's. */
+#define PROBES_PER_SEARCH 3
+
 static HwcFormula *
 start(HwcFormula *formula)
 {
@@ -61,13 +67,34 @@ hwc_price_look_ups(const HwcRelationSize *table, const HwcRelationSize *index, b
 							  .page = price_visit(table, 3, HWC_ACCESS_PREFETCHED, buffers),
 							  .tuple = price_tuple(table)};
 
+	prices.is_direct = is_direct;
 	if (is_direct)
-		prices.search = figures[HWC_FIG_BATCH_INDEX_SEARCH] +
-						price_visit(index, GUESSED_SEARCH_MISSES, HWC_ACCESS_PREFETCHED, buffers);
+	{
+		prices.search = figures[HWC_FIG_BATCH_INDEX_SEARCH];
+		prices.leaf = price_visit(index, GUESSED_SEARCH_MISSES, HWC_ACCESS_PREFETCHED, buffers);
+	}
 	else
-		prices.search = figures[HWC_FIG_INDEX_SEARCH] + USUAL_LEVELS * figures[HWC_FIG_BUFFER] +
-						price_visit(index, BINARY_SEARCH_MISSES, HWC_ACCESS_DEPENDENT, buffers);
+	{
+		prices.search = figures[HWC_FIG_INDEX_SEARCH] + USUAL_LEVELS * figures[HWC_FIG_BUFFER];
+		prices.leaf = price_visit(index, BINARY_SEARCH_MISSES, HWC_ACCESS_DEPENDENT, buffers);
+	}
 	return prices;
+}
+
+/*
+ * hwc's reader visits little but leaves, and one serves neighbouring keys.  Core's visits beyond a
+ * descent are a walk along the leaves, or more descents in a skip scan.
+ */
+double
+hwc_price_counted(const HwcLookUpPrices *prices, const HwcLookUpCounts *counts)
+{
+	double further = Max(counts->index_pages - (USUAL_LEVELS + 1) * counts->searches, 0);
+	double index_ns = prices->is_direct
+						  ? counts->index_pages * prices->leaf
+						  : counts->searches * prices->leaf + further * hwc_price_of_search(prices);
+
+	return counts->searches * prices->search + index_ns + counts->entries * prices->entry +
+		   counts->pages * prices->page + counts->tuples * prices->tuple;
 }
 
 double
@@ -86,4 +113,19 @@ hwc_price_pass(const HwcRelationSize *table, double cached_share, double buffers
 	hwc_formula_execute(&formula, 2 * (table->tuples - cached_rows), "values",
 						HWC_FIG_BATCH_COLUMN);
 	return hwc_formula_ns(&formula);
+}
+
+double
+hwc_price_keeping(double rows, bool is_sorted)
+{
+	const double *figures = hwc_figures()->values;
+
+	return rows * (figures[HWC_FIG_BATCH_BUILD_ROW] +
+				   (is_sorted ? SORTS_FOR_RANGES : 1) * figures[HWC_FIG_BATCH_SORT_ROW]);
+}
+
+double
+hwc_price_probe(double matches)
+{
+	return (PROBES_PER_SEARCH + matches) * hwc_figures()->values[HWC_FIG_BATCH_PROBE_ROW];
 }

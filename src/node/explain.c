@@ -48,6 +48,12 @@ hwc_explain_resources(const HwcNodeStats *stats, ExplainState *es)
 		ExplainPropertyInteger("Disk Usage", "kB", (stats->disk_bytes + 1023) / 1024, es);
 }
 
+char *
+hwc_explain_count(int64 count, const char *noun)
+{
+	return psprintf("%lld %s%s", (long long) count, noun, count == 1 ? "" : "s");
+}
+
 static const char *
 join_type_name(JoinType type)
 {

@@ -19,6 +19,9 @@ extern void hwc_explain_conditions(HwcNode *node, const char *label, List *condi
 /* A count over all loops, shown per loop as core does. */
 extern void hwc_explain_removed(HwcNode *node, const char *label, double rows, ExplainState *es);
 
+/* For a sentence: "1 key", or "12 keys". */
+extern char *hwc_explain_count(int64 count, const char *noun);
+
 extern void hwc_explain_join_type(JoinType type, ExplainState *es);
 
 /* Peak memory, spills and disk usage. */

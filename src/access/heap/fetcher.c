@@ -153,6 +153,7 @@ void
 hwc_heap_fetcher_adopt(HwcHeapFetcher *fetcher, BlockNumber block, Buffer pinned)
 {
 	leave(fetcher);
+	fetcher->pages_pinned++;
 	fetcher->block = block;
 	fetcher->buffer = pinned;
 	if (!PageIsAllVisible(BufferGetPage(pinned)))

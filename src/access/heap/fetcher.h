@@ -26,6 +26,7 @@ typedef struct HwcHeapFetcher
 	bool one_per_owner; /* skip an owner's entries after its first visible one? */
 	int last_owner;		/* of a visible entry; -1 if there was none */
 
+	int64 pages_pinned;
 	int64 visits;  /* entries for which the table was consulted */
 	int64 fetched; /* those of them that were visible */
 } HwcHeapFetcher;

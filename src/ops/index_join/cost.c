@@ -38,13 +38,6 @@ request_inner(HwcWork *work, double outer_rows, JoinType type, bool inner_unique
 	return request;
 }
 
-static void
-predict_loop(HwcWork *work, double outer_rows, HwcRequest request, List *conditions)
-{
-	hwc_cost_loop(work->formula, outer_rows, work->batched);
-	hwc_predict_pairs(work, conditions, hwc_predict_child(work, innerPlan(work->plan), request));
-}
-
 void
 hwc_predict_nested_loop(HwcWork *work)
 {
@@ -59,7 +52,9 @@ hwc_predict_nested_loop(HwcWork *work)
 	request = request_inner(work, outer_rows, loop->join.jointype, loop->join.inner_unique, keys);
 	foreach(cell, loop->nestParams)
 		work->predictor->changes[lfirst_node(NestLoopParam, cell)->paramno] = request.loops;
-	predict_loop(work, outer_rows, request, loop->join.joinqual);
+	hwc_cost_loop(work->formula, outer_rows, false);
+	hwc_predict_pairs(work, loop->join.joinqual,
+					  hwc_predict_child(work, innerPlan(work->plan), request));
 }
 
 void
@@ -70,11 +65,25 @@ hwc_predict_index_join(HwcWork *work)
 	List *columns = outerPlan(work->plan)->targetlist;
 	double outer_rows = hwc_predict_streaming_child(work);
 	List *keys = NIL;
+	HwcRequest request;
+	double repeats = 1;
 	ListCell *cell;
 
 	foreach(cell, scan->sources)
 		keys =
 			lappend(keys, makeVarFromTargetEntry(OUTER_VAR, list_nth(columns, lfirst_int(cell))));
-	predict_loop(work, outer_rows, request_inner(work, outer_rows, data->type, false, keys),
-				 data->conditions);
+	request = request_inner(work, outer_rows, data->type, false, keys);
+
+	/* In place of a Memoize, each distinct key's rows are fetched once, and then found in memory.
+	 */
+	if (work->actual == NULL && data->distinct_keys > 0 && data->distinct_keys < request.loops)
+	{
+		repeats = request.loops / data->distinct_keys;
+		request.loops = data->distinct_keys;
+		hwc_formula_add(work->formula, outer_rows, "searches in memory", hwc_price_probe(1),
+						HWC_CAUSE_EXECUTING);
+	}
+	hwc_cost_loop(work->formula, outer_rows, true);
+	hwc_predict_pairs(work, data->conditions,
+					  repeats * hwc_predict_child(work, innerPlan(work->plan), request));
 }

@@ -2,9 +2,10 @@
  * exec.c
  *	  HwcIndexJoin: looks up a batch of outer rows in an index at a time.
  *
- * The rows come in a nested loop's order, on which plans rely: by outer row, and
- * within that as in the index.  Only an inner join may have conditions that can
- * raise an error, since the others look at pairs that core would not have reached.
+ * The rows come in the order of the outer rows, on which plans rely.  An outer row's matches come
+ *as in the index, unless choice.c has gone over to a pass.  Only an inner join may have conditions
+ * that can raise an error, unless the plan has taken that risk, since the others look at pairs that
+ * core would not have reached.
  */
 #include "postgres.h"
 
@@ -15,18 +16,12 @@
 #include "node/explain.h"
 #include "node/input.h"
 #include "node/pace.h"
+#include "ops/index_join/choice.h"
 #include "ops/index_join/index_join.h"
 #include "ops/index_scan/index_scan.h"
 
-#define NO_ROW PG_UINT16_MAX
-
 /* A batch of matches may be interleaved with a batch of unmatched rows. */
 #define MAX_READY (2 * HWC_BATCH_ROWS)
-
-enum
-{
-	STAT_CONDITION_REMOVED
-};
 
 /* Pairs of rows as a batch, with the outer child's columns and then the inner's. */
 typedef struct Pairs
@@ -34,7 +29,7 @@ typedef struct Pairs
 	HwcBatch batch;
 	const struct IndexJoin *join;
 	const HwcRowNumber *outer_rows;
-	const HwcRowNumber *inner_rows;
+	const uint32 *inner_rows; /* in the scan's batch, or among the kept rows */
 	HwcScratch scratch;
 } Pairs;
 
@@ -48,71 +43,89 @@ typedef struct IndexJoin
 	int outer_columns;
 	int ncolumns;
 	HwcStage condition;
+	HwcJoinChoice choice;
 
-	/* The outer batch, of which the rows up to "end" have been given to the scan */
+	/* The outer batch, of which the rows up to "end" have been given to the scan or the pass */
 	const HwcBatch *outer;
 	int end;
 	HwcPace pace;
 	bool looking_up;
-	int unsettled; /* rows before this have been returned, or never will be */
+	HwcInnerPass *pass; /* if it has the latest of those */
+	int unsettled;		/* rows before this have been returned, or never will be */
 	bool matched[HWC_BATCH_ROWS];
 
-	/* The scan's last batch */
-	const HwcBatch *inner;
+	/* The latest candidates */
+	const HwcBatch *inner; /* if they are the scan's */
 	HwcRowNumber owners[HWC_BATCH_ROWS];
+	uint32 inner_rows[HWC_BATCH_ROWS];
 	Pairs candidates;
 
 	/* Joined rows, of which those from "returned" on are still to be returned */
 	HwcRowNumber ready_outer[MAX_READY];
-	HwcRowNumber ready_inner[MAX_READY];
+	uint32 ready_inner[MAX_READY];
 	int nready;
 	int returned;
 	Pairs result;
 } IndexJoin;
+
+static HwcColumn
+gather_outer(Pairs *pairs, const HwcColumn *source, const HwcRowNumber *rows, int n)
+{
+	int nrows = pairs->batch.nrows;
+	HwcColumn column;
+
+	if (source->values == NULL || source->nulls != NULL)
+		return hwc_column_gather(source, pairs->outer_rows, nrows, &pairs->scratch);
+	column = (HwcColumn){.values = hwc_scratch_array(&pairs->scratch, Datum, nrows)};
+	for (int i = 0; i < n; i++)
+		column.values[rows[i]] = source->values[pairs->outer_rows[rows[i]]];
+	return column;
+}
+
+/* The scan's columns are flat. */
+static HwcColumn
+gather_inner(Pairs *pairs, const HwcColumn *source, const HwcRowNumber *rows, int n)
+{
+	const IndexJoin *join = pairs->join;
+	int nrows = pairs->batch.nrows;
+	HwcColumn column = {.values = hwc_scratch_array(&pairs->scratch, Datum, nrows)};
+
+	if (source->nulls == NULL && (join->type == JOIN_INNER || pairs != &join->result))
+	{
+		for (int i = 0; i < n; i++)
+			column.values[rows[i]] = source->values[pairs->inner_rows[rows[i]]];
+		return column;
+	}
+	column.nulls = hwc_scratch_array(&pairs->scratch, bool, nrows);
+	for (int i = 0; i < n; i++)
+	{
+		uint32 from = pairs->inner_rows[rows[i]];
+
+		column.nulls[rows[i]] = from == HWC_ABSENT_ROW || hwc_is_null(source, (int) from);
+		column.values[rows[i]] = from == HWC_ABSENT_ROW ? (Datum) 0 : source->values[from];
+	}
+	return column;
+}
 
 static void
 load_pair_column(HwcBatch *batch, int c, const HwcRowNumber *rows, int n)
 {
 	Pairs *pairs = (Pairs *) batch;
 	const IndexJoin *join = pairs->join;
-	bool outer = c < join->outer_columns;
-	const HwcRowNumber *sources = outer ? pairs->outer_rows : pairs->inner_rows;
-	bool may_be_absent = !outer && join->type != JOIN_INNER && pairs == &join->result;
-	const HwcBatch *side = outer ? join->outer : join->inner;
+	int inner_column = c - join->outer_columns;
 	HwcColumn *column = &batch->columns[c];
-	HwcColumn source;
 
 	if (hwc_column_is_set(column))
 		return;
-	if (side == NULL)
-	{
+	if (inner_column < 0)
+		*column = gather_outer(pairs, &join->outer->columns[c], rows, n);
+	else if (join->pass)
+		*column = hwc_side_store_fetch(&join->pass->store, inner_column, pairs->inner_rows,
+									   batch->nrows, &pairs->scratch);
+	else if (join->inner)
+		*column = gather_inner(pairs, &join->inner->columns[inner_column], rows, n);
+	else
 		*column = hwc_null_column;
-		return;
-	}
-	source = side->columns[outer ? c : c - join->outer_columns];
-
-	/* Only outer columns come in other forms than flat, and every pair has an outer row. */
-	if (source.values == NULL)
-	{
-		*column = hwc_column_gather(&source, sources, batch->nrows, &pairs->scratch);
-		return;
-	}
-	column->values = hwc_scratch_array(&pairs->scratch, Datum, batch->nrows);
-
-	if (!may_be_absent && source.nulls == NULL)
-	{
-		for (int i = 0; i < n; i++)
-			column->values[rows[i]] = source.values[sources[rows[i]]];
-		return;
-	}
-	column->nulls = hwc_scratch_array(&pairs->scratch, bool, batch->nrows);
-	for (int i = 0; i < n; i++)
-	{
-		int from = sources[rows[i]];
-
-		column->nulls[rows[i]] = from == NO_ROW || hwc_is_null(&source, from);
-		column->values[rows[i]] = from == NO_ROW ? (Datum) 0 : source.values[from];
-	}
 }
 
 static void
@@ -123,7 +136,7 @@ init_pairs(Pairs *pairs, const IndexJoin *join)
 }
 
 static HwcBatch *
-set_pairs(Pairs *pairs, const HwcRowNumber *outer_rows, const HwcRowNumber *inner_rows, int n)
+set_pairs(Pairs *pairs, const HwcRowNumber *outer_rows, const uint32 *inner_rows, int n)
 {
 	hwc_scratch_reset(&pairs->scratch);
 	memset(pairs->batch.columns, 0, sizeof(HwcColumn) * pairs->join->ncolumns);
@@ -157,7 +170,9 @@ begin(HwcNode *node, int eflags)
 		hwc_program_columns(program, (Node *) list_make2(hwc_node_output_exprs(node), conditions));
 	foreach(cell, hwc_index_scan_plan(join->scan)->sources)
 		keys = bms_add_member(keys, lfirst_int(cell));
-	hwc_input_init_columns(&join->input, node, bms_union(used, keys));
+	used = bms_add_members(used, keys);
+	hwc_input_init_columns(&join->input, node, used);
+	hwc_join_choice_init(&join->choice, node, &join->input, used);
 	hwc_stage_keep_forms(&join->input.stage, keys);
 	join->input.harmless = hwc_index_join_plan(node)->outer_harmless;
 	hwc_stage_init(&join->condition, program, conditions, NIL);
@@ -189,30 +204,51 @@ needs_one_visible_row(const IndexJoin *join)
 }
 
 static bool
+fetch_outer(IndexJoin *join, bool eager)
+{
+	if ((join->outer = hwc_join_choice_next_outer(&join->choice, eager)) == NULL)
+		return false;
+	memset(join->matched, 0, join->outer->nrows);
+	join->end = join->unsettled = 0;
+	return true;
+}
+
+static bool
 start_look_up(IndexJoin *join, bool eager)
 {
+	int64 *sums = join->node.stats.sums;
 	int step = hwc_pace_next(&join->pace, eager);
 	int first;
 
-	if (join->outer == NULL || join->end == join->outer->nrows)
-	{
-		if ((join->outer = hwc_input_next(&join->input, eager)) == NULL)
-			return false;
-		memset(join->matched, 0, join->outer->nrows);
-		join->end = join->unsettled = 0;
-	}
+	if ((join->outer == NULL || join->end == join->outer->nrows) && !fetch_outer(join, eager))
+		return false;
+	if (hwc_join_choice_revise(&join->choice, join->outer, join->end, eager))
+		fetch_outer(join, eager);
+
 	first = join->end;
-	join->end = Min(join->outer->nrows, first + step);
-	join->pace.last_step = join->end - first;
-	hwc_index_scan_look_up(join->scan, join->outer, first, join->end, needs_one_visible_row(join));
+	if ((join->pass = hwc_join_choice_pass(&join->choice, eager)) != NULL)
+	{
+		join->end = join->outer->nrows;
+		hwc_inner_pass_probe(join->pass, join->outer, first,
+							 join->matches == HWC_MATCH_ANY ? join->matched : NULL);
+	}
+	else
+	{
+		join->end = Min(join->outer->nrows, first + Min(step, hwc_join_choice_step(&join->choice)));
+		join->pace.last_step = join->end - first;
+		hwc_index_scan_look_up(join->scan, join->outer, first, join->end,
+							   needs_one_visible_row(join));
+		sums[HWC_INDEX_JOIN_STAT_LOOK_UPS] += join->end - first;
+	}
+	sums[HWC_INDEX_JOIN_STAT_OUTER_ROWS] += join->end - first;
 	return join->looking_up = true;
 }
 
 static inline void
-add_ready(IndexJoin *join, int outer_row, int inner_row)
+add_ready(IndexJoin *join, int outer_row, uint32 inner_row)
 {
 	join->ready_outer[join->nready] = (HwcRowNumber) outer_row;
-	join->ready_inner[join->nready++] = (HwcRowNumber) inner_row;
+	join->ready_inner[join->nready++] = inner_row;
 }
 
 /*
@@ -224,15 +260,15 @@ settle_outer_rows(IndexJoin *join, int end)
 {
 	for (; join->unsettled < end; join->unsettled++)
 		if (join->matched[join->unsettled] == (join->type == JOIN_SEMI))
-			add_ready(join, join->unsettled, NO_ROW);
+			add_ready(join, join->unsettled, HWC_ABSENT_ROW);
 }
 
 static void
-accept_matches(IndexJoin *join, const HwcRowNumber *inner_rows, int n)
+accept_matches(IndexJoin *join, const HwcRowNumber *candidates, int n)
 {
 	for (int i = 0; i < n; i++)
 	{
-		int owner = join->owners[inner_rows[i]];
+		int owner = join->owners[candidates[i]];
 
 		if (join->matches != HWC_MATCH_ALL && join->matched[owner])
 			continue;
@@ -240,39 +276,51 @@ accept_matches(IndexJoin *join, const HwcRowNumber *inner_rows, int n)
 		if (join->type == JOIN_LEFT)
 			settle_outer_rows(join, owner);
 		if (join->matches != HWC_MATCH_ANY)
-			add_ready(join, owner, inner_rows[i]);
+			add_ready(join, owner, join->inner_rows[candidates[i]]);
 	}
+}
+
+/* Lists the next candidates, and returns how many.  0 at the end of a look-up. */
+static int
+fetch_candidates(IndexJoin *join, bool eager)
+{
+	if (join->pass)
+		return hwc_inner_pass_next(join->pass, join->owners, join->inner_rows);
+	if ((join->inner = hwc_node_next_batch(join->scan, eager)) == NULL)
+		return 0;
+	hwc_index_scan_owners(join->scan, join->owners);
+	for (int i = 0; i < join->inner->nrows; i++)
+		join->inner_rows[i] = i;
+	return join->inner->nrows;
 }
 
 /*
  * Takes one step of a look-up: runs the conditions on the pairs that are waiting, or fetches the
- * scan's next batch, or ends the look-up if there is none.
+ * next candidates, or ends the look-up if there are none.
  */
 static void
 find_matches(IndexJoin *join, bool eager)
 {
-	/* A semi or anti join's conditions are harmless, and it needs their results to go on. */
+	HwcStage *condition = join->pass ? &join->pass->condition : &join->condition;
+	int n;
+
+	/* A semi or anti join's conditions may run ahead, and it needs their results to go on. */
 	eager |= join->matches == HWC_MATCH_ANY;
 
-	if (hwc_stage_next(&join->condition, eager))
-		accept_matches(join, join->condition.result_rows, join->condition.result.nrows);
-	else if ((join->inner = hwc_node_next_batch(join->scan, eager)) != NULL)
-	{
-		hwc_index_scan_owners(join->scan, join->owners);
-		if (join->condition.nconditions == 0)
-			accept_matches(join, hwc_all_rows, join->inner->nrows);
-		else
-			hwc_stage_feed(&join->condition, set_pairs(&join->candidates, join->owners,
-													   hwc_all_rows, join->inner->nrows));
-	}
-	else
+	if (hwc_stage_next(condition, eager))
+		accept_matches(join, condition->result_rows, condition->result.nrows);
+	else if ((n = fetch_candidates(join, eager)) == 0)
 	{
 		if (join->type != JOIN_INNER)
 			settle_outer_rows(join, join->end);
 		join->looking_up = false;
 	}
-	join->node.stats.sums[STAT_CONDITION_REMOVED] += join->condition.removed;
-	join->condition.removed = 0;
+	else if (condition->nconditions == 0)
+		accept_matches(join, hwc_all_rows, n);
+	else
+		hwc_stage_feed(condition, set_pairs(&join->candidates, join->owners, join->inner_rows, n));
+	join->node.stats.sums[HWC_INDEX_JOIN_STAT_CONDITION_REMOVED] += condition->removed;
+	condition->removed = 0;
 }
 
 /*
@@ -319,11 +367,18 @@ rescan(HwcNode *node)
 	join->returned = join->nready = 0;
 	hwc_pace_stop(&join->pace);
 	hwc_stage_reset(&join->condition);
+	hwc_join_choice_rescan(&join->choice);
 	hwc_input_rescan(&join->input);
 
 	/* Otherwise the scan would rescan itself on its next call, and forget the keys given by then.
 	 */
 	ExecReScan(innerPlanState(node));
+}
+
+static void
+end(HwcNode *node)
+{
+	hwc_join_choice_end(&((IndexJoin *) node)->choice);
 }
 
 static void
@@ -340,7 +395,8 @@ explain_run(HwcNode *node, const HwcNodeStats *stats, ExplainState *es)
 {
 	if (hwc_index_join_plan(node)->conditions != NIL)
 		hwc_explain_removed(node, "Rows Removed by Join Filter",
-							(double) stats->sums[STAT_CONDITION_REMOVED], es);
+							(double) stats->sums[HWC_INDEX_JOIN_STAT_CONDITION_REMOVED], es);
+	hwc_join_choice_explain(stats, es);
 }
 
 const HwcNodeMethods hwc_index_join_methods = {
@@ -349,6 +405,7 @@ const HwcNodeMethods hwc_index_join_methods = {
 	.produce = produce,
 	.pass_filter_on = pass_filter_on,
 	.rescan = rescan,
+	.end = end,
 	.explain_plan = explain_plan,
 	.explain_run = explain_run,
 };

@@ -11,16 +11,12 @@
 #include "inspect/harm.h"
 #include "inspect/inspect.h"
 #include "model/walk.h"
-#include "ops/index_join/index_join.h"
-#include "ops/index_scan/plan.h"
+#include "ops/index_join/plan.h"
+#include "ops/scan/scan.h"
 #include "settings.h"
 
-/* Rewrites the inner scan's conditions for the join. */
-typedef struct Lifting
-{
-	const NestLoop *loop;
-	List **inner_targetlist;
-} Lifting;
+/* A pass over so few pages costs no more than a few hundred look-ups. */
+#define SMALL_TABLE_PAGES 32
 
 static const NestLoopParam *
 parameter_of(const NestLoop *loop, const Node *node)
@@ -43,8 +39,8 @@ uses_parameters(Node *node, NestLoop *loop)
 	return parameter_of(loop, node) || expression_tree_walker(node, uses_parameters, loop);
 }
 
-static Node *
-lift(Node *node, Lifting *lifting)
+Node *
+hwc_lift(Node *node, HwcLifting *lifting)
 {
 	List **targetlist = lifting->inner_targetlist;
 	ListCell *cell;
@@ -54,7 +50,7 @@ lift(Node *node, Lifting *lifting)
 	if (parameter_of(lifting->loop, node))
 		return (Node *) parameter_of(lifting->loop, node)->paramval;
 	if (!IsA(node, Var))
-		return expression_tree_mutator(node, lift, lifting);
+		return expression_tree_mutator(node, hwc_lift, lifting);
 
 	foreach(cell, *targetlist)
 		if (equal(lfirst_node(TargetEntry, cell)->expr, node))
@@ -109,36 +105,46 @@ is_as_cheap_as_cache(const HwcIndexAccess *access, const Bitmapset *parameters)
 						  !reads_variable_length(filter, NULL)));
 }
 
+/*
+ * Does the pass take the place of core's Memoize?  It does if it soon keeps a whole small table, or
+ * if a backlog's scan can look up each distinct key once.
+ */
+static bool
+pass_serves_as_cache(const HwcPassPlan *pass, const HwcIndexAccess *access, const HwcPlace *place)
+{
+	ListCell *cell;
+
+	if (pass->scan == NULL || !hwc_runs_in_batches((Node *) pass->conditions))
+		return false;
+	if (hwc_table_size(place->survey, access->scan.scanrelid).pages <= SMALL_TABLE_PAGES)
+		return !pass->needs_eager || !hwc_may_be_stopped(place);
+	foreach(cell, access->shown)
+		if (!IsA(lfirst(cell), OpExpr) || !hwc_term_is_key(lfirst(cell)))
+			return false;
+	return !hwc_may_be_stopped(place) && access->is_plain_prefix &&
+		   ((HwcScanPlan *) hwc_operator_data(pass->scan))->may_look_up;
+}
+
 static const char *
 join_refusal(NestLoop *loop, const HwcIndexAccess *access, const HwcPlace *place)
 {
 	const Plan *inner = &access->scan.plan;
-	Bitmapset *parameters = parameters_of(loop);
 	JoinType type = loop->join.jointype;
-	bool reads_all_pairs = type == JOIN_INNER && (!loop->join.inner_unique || access->finds_one);
 	Node *outputs = (Node *) list_make2(loop->join.plan.targetlist, loop->join.plan.qual);
 
 	if (inner->initPlan != NIL || innerPlan(loop)->initPlan != NIL ||
-		is_read_by_subplan(parameters, place->statement) ||
+		is_read_by_subplan(parameters_of(loop), place->statement) ||
 		uses_parameters((Node *) inner->targetlist, loop) ||
 		!uses_parameters((Node *) access->keys, loop))
 		return "more than the inner scan's keys and filter depends on the outer row";
 	if (hwc_uses_special_columns((Node *) hwc_plan_expressions(&loop->join.plan)) ||
 		(type == JOIN_SEMI && hwc_attributes_of(outputs, INNER_VAR) != NULL))
 		return "it reads a system column, the whole row, or a semi join's match";
-	if (!hwc_expr_is_harmless_given((Node *) list_make2(access->shown, inner->targetlist),
-									parameters) ||
-		(!reads_all_pairs &&
-		 !hwc_expr_is_harmless_given((Node *) list_make2(inner->qual, loop->join.joinqual),
-									 parameters)))
-		return "working ahead could raise an error that core would not";
 
 	/* To keep the outer rows' order, the join would have to try one entry at a time. */
 	if (loop->join.inner_unique && (type == JOIN_INNER || type == JOIN_LEFT) &&
 		!access->finds_one && (inner->qual != NIL || loop->join.joinqual != NIL))
 		return "it stops at a key's only match, which the index alone does not find";
-	if (IsA(innerPlan(loop), Memoize) && !is_as_cheap_as_cache(access, parameters))
-		return "its inner side is cached";
 	if (!hwc_force && place->lazy &&
 		!(hwc_streams_batches(outerPlan(loop)) &&
 		  hwc_runs_in_batches((Node *) list_make3(inner->qual, loop->join.joinqual, outputs))))
@@ -146,20 +152,49 @@ join_refusal(NestLoop *loop, const HwcIndexAccess *access, const HwcPlace *place
 	return NULL;
 }
 
+/* Could looking up a batch of rows raise an error that core's loop would not? */
+static bool
+is_risky(NestLoop *loop, const HwcIndexAccess *access)
+{
+	const Plan *inner = &access->scan.plan;
+	Bitmapset *parameters = parameters_of(loop);
+	bool reads_all_pairs =
+		loop->join.jointype == JOIN_INNER && (!loop->join.inner_unique || access->finds_one);
+
+	return !hwc_expr_is_harmless_given((Node *) list_make2(access->shown, inner->targetlist),
+									   parameters) ||
+		   (!reads_all_pairs &&
+			!hwc_expr_is_harmless_given((Node *) list_make2(inner->qual, loop->join.joinqual),
+										parameters));
+}
+
+/* The join takes over the filter from where it needs the outer row, which keeps its order. */
+static List *
+take_conditions(NestLoop *loop, HwcIndexAccess *access, HwcLifting *lifting)
+{
+	List *filter = access->scan.plan.qual;
+	int own = 0;
+
+	while (own < list_length(filter) && !uses_parameters(list_nth(filter, own), loop))
+		own++;
+	access->scan.plan.qual = list_truncate(list_copy(filter), own);
+	return list_concat((List *) hwc_lift((Node *) list_copy_tail(filter, own), lifting),
+					   loop->join.joinqual);
+}
+
 static Plan *
 replace(Plan *plan, const HwcPlace *place)
 {
 	NestLoop *loop = (NestLoop *) plan;
-	Plan *inner = IsA(innerPlan(plan), Memoize) ? outerPlan(innerPlan(plan)) : innerPlan(plan);
+	const Memoize *cache = IsA(innerPlan(plan), Memoize) ? (Memoize *) innerPlan(plan) : NULL;
+	Plan *inner = cache ? outerPlan(cache) : innerPlan(plan);
 	HwcPlace below = *place;
 	HwcIndexAccess access;
-	Lifting lifting = {loop, &access.scan.plan.targetlist};
+	HwcLifting lifting = {loop, &access.scan.plan.targetlist};
+	HwcIndexJoinPlan data = {.type = loop->join.jointype, .inner_unique = loop->join.inner_unique};
 	const char *refusal;
-	List *filter;
-	List *conditions;
-	HwcIndexJoinPlan data;
+	bool takes_risk;
 	CustomScan *node;
-	int own = 0;
 
 	if (!hwc_index_enabled || !hwc_join_enabled)
 		return hwc_refuse(plan, "hwc.enable_index or hwc.enable_join is off");
@@ -169,27 +204,32 @@ replace(Plan *plan, const HwcPlace *place)
 	if ((refusal = hwc_describe_index_access(inner, &below, &access)) != NULL ||
 		(refusal = join_refusal(loop, &access, place)) != NULL)
 		return hwc_refuse(plan, refusal);
+	if ((takes_risk = is_risky(loop, &access)) && !place->risk->is_allowed)
+		return hwc_refuse(plan, "working ahead could raise an error that core would not");
 
-	/* The join takes over the filter from where it needs the outer row, which keeps its order. */
-	filter = access.scan.plan.qual;
-	while (own < list_length(filter) && !uses_parameters(list_nth(filter, own), loop))
-		own++;
-	access.scan.plan.qual = list_truncate(list_copy(filter), own);
 	access.scan.plan.targetlist = list_copy(access.scan.plan.targetlist);
-	conditions = (List *) lift((Node *) list_copy_tail(filter, own), &lifting);
-	conditions = list_concat(conditions, loop->join.joinqual);
-	data = (HwcIndexJoinPlan){.type = loop->join.jointype,
-							  .inner_unique = loop->join.inner_unique,
-							  .outer_harmless = hwc_plan_is_harmless(outerPlan(plan)),
-							  .shown = (List *) lift((Node *) access.shown, &lifting),
-							  .conditions = conditions};
+	data.pass = hwc_plan_pass(loop, &access, &lifting, &below);
+	data.pass.needs_eager = !takes_risk && !hwc_expr_is_harmless((Node *) list_make3(
+											   data.pass.conditions, plan->qual, plan->targetlist));
+	data.pass.keys_repeat = cache && pass_serves_as_cache(&data.pass, &access, place);
+	if (data.pass.keys_repeat)
+		data.distinct_keys = Max(cache->est_entries, 1);
+	else if (cache && !is_as_cheap_as_cache(&access, parameters_of(loop)))
+		return hwc_refuse(plan, "its inner side is cached");
 
+	data.outer_harmless = hwc_plan_is_harmless(outerPlan(plan));
+	data.conditions = take_conditions(loop, &access, &lifting);
+	data.shown = (List *) hwc_lift((Node *) access.shown, &lifting);
 	below.all_used = false;
-	below.used =
-		hwc_attributes_of((Node *) list_make3(plan->targetlist, plan->qual, conditions), INNER_VAR);
+	below.used = hwc_attributes_of(
+		(Node *) list_make3(plan->targetlist, plan->qual, data.conditions), INNER_VAR);
 	node = hwc_make_node(plan, &hwc_index_join_operator, &data, place);
 	innerPlan(node) = &hwc_make_index_scan(&access, &below, loop->nestParams)->scan.plan;
-	return hwc_if_faster(plan, node, place);
+	if (hwc_if_faster(plan, node, place) == NULL)
+		return NULL;
+	if (takes_risk)
+		hwc_take_risk(place);
+	return &node->scan.plan;
 }
 
 static bool
@@ -218,12 +258,26 @@ place_child(Plan *parent, const Plan *child, const HwcPlace *above, HwcPlace *pl
 	place->all_used = bms_is_member(0, place->used);
 }
 
+static const HwcPlanField pass_fields[] = {
+	HWC_NODE_FIELD(HwcPassPlan, scan),
+	HWC_NODE_FIELD(HwcPassPlan, conditions),
+	HWC_NODE_FIELD(HwcPassPlan, terms),
+	HWC_NODE_FIELD(HwcPassPlan, tested),
+	HWC_SCALAR_FIELD(HwcPassPlan, width),
+	HWC_SCALAR_FIELD(HwcPassPlan, is_sorted),
+	HWC_SCALAR_FIELD(HwcPassPlan, needs_eager),
+	HWC_SCALAR_FIELD(HwcPassPlan, keys_repeat),
+	HWC_END_OF_FIELDS,
+};
+
 static const HwcPlanField fields[] = {
 	HWC_SCALAR_FIELD(HwcIndexJoinPlan, type),
 	HWC_SCALAR_FIELD(HwcIndexJoinPlan, inner_unique),
 	HWC_SCALAR_FIELD(HwcIndexJoinPlan, outer_harmless),
 	HWC_EXPR_FIELD(HwcIndexJoinPlan, shown),
 	HWC_EXPR_FIELD(HwcIndexJoinPlan, conditions),
+	HWC_SCALAR_FIELD(HwcIndexJoinPlan, distinct_keys),
+	HWC_STRUCT_FIELD(HwcIndexJoinPlan, pass, pass_fields),
 	HWC_END_OF_FIELDS,
 };
 

@@ -51,7 +51,9 @@ typedef struct IndexNode
 
 	HwcBtreeSearcher *searcher;
 	HwcBtreeReader *reader; /* if it can stand in for the searcher */
+	bool reads_directly;	/* does it, in the current look-up? */
 	bool abandons_keys;		/* has a consumer stopped early in a key with many entries? */
+	HwcLookUpCounts counts; /* apart from the fetcher's */
 } IndexNode;
 
 static Oid
@@ -119,16 +121,24 @@ set_keys(ScanState *state, int row, ExprContext *context)
 	ExecIndexEvalRuntimeKeys(context, scan->runtime_keys, scan->nruntime_keys);
 }
 
-static bool
-read_through_core(HwcTupleScan *tuples, const HwcEntryRequest *request)
+static int64
+pages_visited(void)
 {
-	return hwc_btree_search(((IndexNode *) tuples)->searcher, tuples->entries, request);
+	return pgBufferUsage.shared_blks_hit + pgBufferUsage.shared_blks_read +
+		   pgBufferUsage.local_blks_hit + pgBufferUsage.local_blks_read;
 }
 
 static bool
-read_directly(HwcTupleScan *tuples, const HwcEntryRequest *request)
+read_entries(HwcTupleScan *tuples, const HwcEntryRequest *request)
 {
-	return hwc_btree_read(((IndexNode *) tuples)->reader, tuples->entries, request);
+	IndexNode *scan = (IndexNode *) tuples;
+	int64 pages = pages_visited();
+	bool more = scan->reads_directly ? hwc_btree_read(scan->reader, tuples->entries, request)
+									 : hwc_btree_search(scan->searcher, tuples->entries, request);
+
+	scan->counts.index_pages += (double) (pages_visited() - pages);
+	scan->counts.entries += tuples->entries->count;
+	return more;
 }
 
 /* The outer column that an operand is, or -1. */
@@ -201,7 +211,7 @@ begin(HwcNode *node, int eflags)
 	if (node->resumes &&
 		hwc_btree_can_read(scan->index, hwc_index_scan_plan(node)->keys, direction_of(node)))
 		scan->reader = hwc_btree_reader_create(scan->index, state->ss_currentRelation, scan->nkeys);
-	scan->tuples.read = read_through_core;
+	scan->tuples.read = read_entries;
 	scan->searcher = hwc_btree_searcher_create(&(HwcSearchSpec){.state = state,
 																.index = scan->index,
 																.direction = direction_of(node),
@@ -269,16 +279,12 @@ hwc_index_scan_look_up(HwcNode *node, const HwcBatch *outer, int first, int end,
 	scan->outer = outer;
 
 	/* The reader takes all of a key's entries on a leaf, even for a consumer that wants one. */
-	if (scan->reader && !(scan->abandons_keys && end - first == 1))
-	{
-		scan->tuples.read = read_directly;
+	scan->reads_directly = scan->reader && !(scan->abandons_keys && end - first == 1);
+	if (scan->reads_directly)
 		give_keys_to_reader(scan, first, end);
-	}
 	else
-	{
-		scan->tuples.read = read_through_core;
 		hwc_btree_searcher_reset(scan->searcher, first, end);
-	}
+	scan->counts.searches += end - first;
 
 	/* EXPLAIN shows a loop for each outer row, as under a nested loop. */
 	if (node->css.ss.ps.instrument)
@@ -295,6 +301,35 @@ hwc_index_scan_owners(const HwcNode *node, HwcRowNumber *owners)
 
 	for (int i = 0; i < node->output.result.nrows; i++)
 		owners[i] = tuples->owners[node->output.result_rows[i]];
+}
+
+HwcLookUpCounts
+hwc_index_scan_counts(const HwcNode *node)
+{
+	const IndexNode *scan = (const IndexNode *) node;
+	HwcLookUpCounts counts = scan->counts;
+
+	counts.pages = (double) scan->tuples.fetcher.pages_pinned;
+	counts.tuples = (double) scan->tuples.fetcher.visits;
+	return counts;
+}
+
+static HwcRelationSize
+stated_size(Relation relation)
+{
+	return (HwcRelationSize){
+		.tuples = Max(relation->rd_rel->reltuples, Max(relation->rd_rel->relpages, 1)),
+		.pages = Max(relation->rd_rel->relpages, 1)};
+}
+
+HwcLookUpPrices
+hwc_index_scan_prices(const HwcNode *node)
+{
+	const IndexNode *scan = (const IndexNode *) node;
+	HwcRelationSize table = stated_size(node->css.ss.ss_currentRelation);
+	HwcRelationSize index = stated_size(scan->index);
+
+	return hwc_price_look_ups(&table, &index, scan->reader != NULL, NBuffers);
 }
 
 static HwcBatch *

@@ -6,6 +6,7 @@
 #define HWC_OPS_INDEX_SCAN_INDEX_SCAN_H
 
 #include "access/index_entries.h"
+#include "cost/ways.h"
 #include "node/node.h"
 
 typedef struct HwcIndexScanPlan
@@ -53,5 +54,9 @@ extern void hwc_index_scan_look_up(HwcNode *node, const HwcBatch *outer, int fir
 
 /* The outer row that each row of the node's last batch matches. */
 extern void hwc_index_scan_owners(const HwcNode *node, HwcRowNumber *owners);
+
+/* What the node's look-ups have done so far, and what each step of theirs takes. */
+extern HwcLookUpCounts hwc_index_scan_counts(const HwcNode *node);
+extern HwcLookUpPrices hwc_index_scan_prices(const HwcNode *node);
 
 #endif

@@ -54,13 +54,14 @@ describe_index_only(IndexOnlyScan *scan, Relation index, HwcIndexAccess *access)
 	return true;
 }
 
-static bool
-finds_one(Relation index, List *keys)
+static void
+describe_keys(Relation index, HwcIndexAccess *access)
 {
 	Bitmapset *fixed = NULL;
+	int count;
 	ListCell *cell;
 
-	foreach(cell, keys)
+	foreach(cell, access->keys)
 	{
 		const OpExpr *key = lfirst(cell);
 		const Var *column = IsA(key, OpExpr) ? linitial(key->args) : NULL;
@@ -70,8 +71,14 @@ finds_one(Relation index, List *keys)
 				BTEqualStrategyNumber)
 			fixed = bms_add_member(fixed, column->varattno);
 	}
-	return index->rd_index->indisunique && index->rd_index->indimmediate &&
-		   bms_num_members(fixed) == IndexRelationGetNumberOfKeyAttributes(index);
+	count = bms_num_members(fixed);
+	access->finds_one = index->rd_index->indisunique && index->rd_index->indimmediate &&
+						count == IndexRelationGetNumberOfKeyAttributes(index);
+	access->is_plain_prefix = count == list_length(access->keys) &&
+							  bms_next_member(fixed, count) < 0 &&
+							  RelationGetIndexPredicate(index) == NIL;
+	access->direct =
+		hwc_btree_can_read(index, access->keys, access->direction) && !IsolationIsSerializable();
 }
 
 const char *
@@ -102,11 +109,7 @@ hwc_describe_index_access(Plan *plan, const HwcPlace *place, HwcIndexAccess *acc
 	else if (plain == NULL && !describe_index_only(only, index, access))
 		refusal = "the index holds something other than the table's columns";
 	else
-	{
-		access->finds_one = finds_one(index, access->keys);
-		access->direct = hwc_btree_can_read(index, access->keys, access->direction) &&
-						 !IsolationIsSerializable();
-	}
+		describe_keys(index, access);
 	index_close(index, NoLock);
 
 	/* The order of a scan that needs none is the index's too. */

@@ -15,9 +15,10 @@ typedef struct HwcIndexAccess
 	ScanDirection direction;
 	List *keys;
 	List *shown;
-	List *columns;	/* see HwcIndexScanPlan */
-	bool finds_one; /* do the keys fix all columns of a unique index? */
-	bool direct;	/* can hwc's own reader look them up? */
+	List *columns;		  /* see HwcIndexScanPlan */
+	bool finds_one;		  /* do the keys fix all columns of a unique index? */
+	bool is_plain_prefix; /* are they equalities on the first columns of an index of all rows? */
+	bool direct;		  /* can hwc's own reader look them up? */
 } HwcIndexAccess;
 
 /* Why a scan by an index cannot stand here by itself, or NULL. */

@@ -223,7 +223,7 @@ collect(HwcLookUps *look_ups, const HwcRoute *route, HwcKeySeries *series, Rival
 		fetch_ns =
 			rows * (prices->entry + prices->tuple) + Min(scale * pages, table_pages) * prices->page;
 		if (!beats(rival, look_ups->scan, route,
-				   fetch_ns + (series->nkeys - series->started) * prices->search))
+				   fetch_ns + (series->nkeys - series->started) * hwc_price_of_search(prices)))
 			return false;
 	}
 	return true;
@@ -237,7 +237,7 @@ try_route(HwcLookUps *look_ups, const HwcRoute *route, Rival *rival)
 						   .index = route->index,
 						   .snapshot = scan->css.ss.ps.state->es_snapshot,
 						   .ncolumns = route->ncolumns};
-	double searches_ns = (double) route->filter->build_rows * route->prices.search;
+	double searches_ns = (double) route->filter->build_rows * hwc_price_of_search(&route->prices);
 	bool has_won;
 
 	if (!beats(rival, scan, route, Min(route->total_ns, searches_ns / GAMBLED_SHARE)) ||
@@ -408,12 +408,6 @@ hwc_look_ups_reset(HwcLookUps *look_ups)
 	look_ups->patience = 0;
 }
 
-static const char *
-plural(int64 count)
-{
-	return count == 1 ? "" : "s";
-}
-
 void
 hwc_look_ups_explain(const HwcNodeStats *stats, ExplainState *es)
 {
@@ -425,8 +419,8 @@ hwc_look_ups_explain(const HwcNodeStats *stats, ExplainState *es)
 
 	if (!OidIsValid(index))
 		return;
-	found = psprintf("%lld key%s had %lld row%s in %s", (long long) keys, plural(keys),
-					 (long long) rows, plural(rows), get_rel_name(index));
+	found = psprintf("%s had %s in %s", hwc_explain_count(keys, "key"),
+					 hwc_explain_count(rows, "row"), get_rel_name(index));
 	ExplainPropertyText("Run-Time Choice",
 						has_won
 							? psprintf("look-ups in place of a pass, since %s", found)

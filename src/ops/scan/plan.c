@@ -67,27 +67,30 @@ starts_with_tuples(Plan *scan, const HwcPlace *place)
 		   !contain_subplans((Node *) hwc_plan_expressions(scan));
 }
 
+CustomScan *
+hwc_make_table_scan(Scan *scan, const HwcPlace *place)
+{
+	HwcScanPlan data = {.starts_with_tuples = starts_with_tuples(&scan->plan, place),
+						.may_use_cache = place->cache.outlook != NULL,
+						.may_look_up = hwc_index_enabled && enable_indexscan && enable_bitmapscan};
+	HwcPlace here = *place;
+
+	/* If each process reads the whole table, the statistics count the leader's pass alone. */
+	here.under_gather &= scan->plan.parallel_aware;
+	return hwc_make_scan(scan, &hwc_scan_operator, &data, &here);
+}
+
 static Plan *
 replace(Plan *plan, const HwcPlace *place)
 {
 	SeqScan *scan = (SeqScan *) plan;
 	const char *refusal = hwc_table_refusal(&scan->scan, place);
-	HwcScanPlan data;
-	CustomScan *node;
-	HwcPlace here = *place;
 
 	if (refusal)
 		return hwc_refuse(plan, refusal);
 	if (!hwc_force && !suits_batches(plan, place))
 		return hwc_refuse(plan, "its parent reads rows, and no filter would gain from batches");
-
-	/* If each process reads the whole table, the statistics count the leader's pass alone. */
-	here.under_gather &= plan->parallel_aware;
-	data = (HwcScanPlan){.starts_with_tuples = starts_with_tuples(plan, place),
-						 .may_use_cache = place->cache.outlook != NULL,
-						 .may_look_up = hwc_index_enabled && enable_indexscan && enable_bitmapscan};
-	node = hwc_make_scan(&scan->scan, &hwc_scan_operator, &data, &here);
-	return hwc_if_faster(plan, node, place);
+	return hwc_if_faster(plan, hwc_make_table_scan(&scan->scan, place), place);
 }
 
 static bool

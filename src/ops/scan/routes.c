@@ -159,7 +159,7 @@ price(HwcRoute *route, const HwcRelationSize *table)
 	double pages = order * (keys + rows / table->tuples * table->pages) + (1 - order) * rows;
 
 	route->prices = prices;
-	route->search_ns = keys * prices.search + rows * prices.entry;
+	route->search_ns = keys * hwc_price_of_search(&prices) + rows * prices.entry;
 	route->total_ns =
 		route->search_ns + rows * prices.tuple + Min(pages, table->pages) * prices.page;
 }

@@ -26,6 +26,9 @@ extern const HwcNodeMethods hwc_scan_methods;
 /* Why none of hwc's scans can read this table here, or NULL. */
 extern const char *hwc_table_refusal(const Scan *scan, const struct HwcPlace *place);
 
+/* An HwcScan with the table, the filter and the target list of any scan. */
+extern CustomScan *hwc_make_table_scan(Scan *scan, const struct HwcPlace *place);
+
 /* pushdown.c */
 extern Plan *hwc_push_derivations(Plan *plan, const struct HwcPlace *place);
 
