@@ -1,0 +1,73 @@
+/*
+ * cost.c
+ *	  The figures of HwcFirstRows and HwcLateralJoin.
+ */
+#include "postgres.h"
+
+#include "machine/figures.h"
+#include "model/walk.h"
+#include "ops/lateral/lateral.h"
+
+/* What a kept row takes besides its columns. */
+#define ROW_OVERHEAD 24
+
+/* Reading a block from a temporary file takes about as long as so many index searches. */
+#define SEARCHES_PER_READ 4
+
+static bool
+fits_in_memory(double rows, int width)
+{
+	return rows * (width + ROW_OVERHEAD) < HWC_HASH_MEM_BYTES / 2;
+}
+
+double
+hwc_picker_keeping_ns(double rows, int width)
+{
+	const double *figures = hwc_figures()->values;
+
+	return HWC_BATCH_SETUP_ROWS * figures[HWC_FIG_ROW] +
+		   rows * figures[HWC_FIG_STORE_ROW] * (fits_in_memory(rows, width) ? 2 : 4);
+}
+
+double
+hwc_picker_search_ns(double rows, int width)
+{
+	const double *figures = hwc_figures()->values;
+
+	return fits_in_memory(rows, width) ? figures[HWC_FIG_BATCH_INDEX_SEARCH]
+									   : SEARCHES_PER_READ * figures[HWC_FIG_INDEX_SEARCH];
+}
+
+/* Takes the cheaper of looking all outer rows up and keeping the table. */
+static void
+predict_picker(HwcWork *work, const HwcPickerPlan *picker, Plan *source, double outer_rows)
+{
+	double look_up_ns = picker->look_up ? work->formula->figures[HWC_FIG_INDEX_SEARCH] : 0;
+	double search_ns = hwc_picker_search_ns(picker->table_rows, source->plan_width);
+	bool keeps = picker->table_rows > 0 &&
+				 (picker->look_up == NULL ||
+				  outer_rows * (look_up_ns - search_ns) >
+					  hwc_picker_keeping_ns(picker->table_rows, source->plan_width));
+	double kept = hwc_predict_child(work, source, hwc_request(work, keeps, 1));
+
+	hwc_formula_execute(work->formula, kept, "rows kept", HWC_FIG_STORE_ROW);
+	hwc_formula_add(work->formula, outer_rows, kept > 0 ? "searches" : "look-ups",
+					kept > 0 ? search_ns : look_up_ns, HWC_CAUSE_EXECUTING);
+	hwc_predict_output(work, hwc_predict_examined(work));
+}
+
+void
+hwc_predict_first_rows(HwcWork *work)
+{
+	const HwcFirstRowsPlan *data = work->data;
+
+	predict_picker(work, &data->picker, outerPlan(work->plan), work->request.loops);
+}
+
+void
+hwc_predict_lateral_join(HwcWork *work)
+{
+	const HwcLateralJoinPlan *data = work->data;
+
+	predict_picker(work, &data->picker, innerPlan(work->plan), hwc_predict_streaming_child(work));
+}

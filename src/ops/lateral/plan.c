@@ -1,0 +1,242 @@
+/*
+ * plan.c
+ *	  Puts an HwcFirstRows in place of a correlated Limit, or an HwcLateralJoin in place of its
+ *loop.
+ *
+ * Both begin with what core's plan does, so no estimate is asked whether they pay.
+ */
+#include "postgres.h"
+
+#include "nodes/nodeFuncs.h"
+#include "optimizer/clauses.h"
+
+#include "inspect/harm.h"
+#include "inspect/inspect.h"
+#include "inspect/parameters.h"
+#include "ops/lateral/describe.h"
+#include "settings.h"
+
+/* Rewrites expressions for the new node. */
+typedef struct Lifting
+{
+	int varno;		  /* of the Vars to replace */
+	List *targetlist; /* that they name */
+	List *parameters; /* NestLoopParams, to be replaced by their values */
+} Lifting;
+
+static Node *
+lift(Node *node, Lifting *lifting)
+{
+	ListCell *cell;
+
+	if (node == NULL)
+		return NULL;
+	if (IsA(node, Var) && ((Var *) node)->varno == lifting->varno)
+		return (Node *) list_nth_node(TargetEntry, lifting->targetlist,
+									  ((Var *) node)->varattno - 1)
+			->expr;
+	if (IsA(node, Param) && ((Param *) node)->paramkind == PARAM_EXEC)
+		foreach(cell, lifting->parameters)
+			if (lfirst_node(NestLoopParam, cell)->paramno == ((Param *) node)->paramid)
+				return (Node *) lfirst_node(NestLoopParam, cell)->paramval;
+	return expression_tree_mutator(node, lift, lifting);
+}
+
+static bool
+may_pick_at(const Plan *plan, const HwcPlace *place)
+{
+	return hwc_replan_enabled && hwc_sort_enabled && place->effects.calls == 0 &&
+		   !place->effects.visible && !place->cursor_reaches &&
+		   (HWC_DISABLED_NODES(plan) == 0 || hwc_force);
+}
+
+static Plan *
+take_over_limit(Plan *plan, const HwcPlace *place)
+{
+	Plan shell = *plan;
+	HwcPlace here = *place;
+	HwcFirstRowsPlan data = {.gives_rows = !place->feeds_batches};
+	HwcPicking picking;
+
+	if (!IsA(plan, Limit) || bms_is_empty(plan->extParam) || !may_pick_at(plan, place) ||
+		!hwc_describe_picking(plan,
+							  hwc_parameter_list(hwc_varying_parameters(plan, place->statement)),
+							  OUTER_VAR, place, &picking) ||
+		picking.picker.table_rows == 0 || !(picking.is_harmless || hwc_take_risk(place)))
+		return NULL;
+	shell.lefttree = picking.source;
+	shell.targetlist = picking.outputs;
+	data.picker = picking.picker;
+
+	/* That has the node asked for single rows, of which it evaluates none ahead. */
+	here.demand = HWC_DEMAND_SOME;
+	return &hwc_make_node(&shell, &hwc_first_rows_operator, &data, &here)->scan.plan;
+}
+
+static bool
+has_only_columns(List *targetlist)
+{
+	ListCell *cell;
+
+	foreach(cell, targetlist)
+		if (!IsA(lfirst_node(TargetEntry, cell)->expr, Var))
+			return false;
+	return true;
+}
+
+/* The inner side without a Subquery Scan, which the join can stand in for.  NULL if it cannot. */
+static Plan *
+bare_inner_side(const NestLoop *loop, SubqueryScan **subquery)
+{
+	Plan *inner = innerPlan(loop);
+	Plan *below = IsA(inner, Memoize) ? outerPlan(inner) : inner;
+	Plan *limit = IsA(below, SubqueryScan) ? ((SubqueryScan *) below)->subplan : below;
+
+	*subquery = limit != below ? (SubqueryScan *) below : NULL;
+	if (!IsA(limit, Limit) || inner->initPlan != NIL || below->initPlan != NIL ||
+		limit->initPlan != NIL || hwc_uses_special_columns((Node *) hwc_plan_expressions(below)) ||
+		contain_subplans((Node *) hwc_plan_expressions(below)))
+		return NULL;
+	if (inner == below)
+		return limit;
+	inner = copyObject(inner);
+	outerPlan(inner) = limit;
+	return inner;
+}
+
+/* Makes the join's expressions name the source's columns.  False if they would not be the same. */
+static bool
+merge_expressions(const NestLoop *loop, const SubqueryScan *subquery, List *outputs, Plan *shell)
+{
+	Lifting lifting = {.parameters = loop->nestParams};
+	List *conditions = NIL;
+
+	outputs = (List *) lift((Node *) outputs, &lifting);
+	if (subquery != NULL)
+	{
+		lifting.varno = (int) subquery->scan.scanrelid;
+		lifting.targetlist = outputs;
+		conditions = (List *) lift((Node *) subquery->scan.plan.qual, &lifting);
+		outputs = (List *) lift((Node *) subquery->scan.plan.targetlist, &lifting);
+	}
+	lifting = (Lifting){.varno = INNER_VAR, .targetlist = outputs};
+	conditions = list_concat(conditions, (List *) lift((Node *) loop->join.joinqual, &lifting));
+	shell->qual = list_concat_copy(conditions, (List *) lift((Node *) shell->qual, &lifting));
+	shell->targetlist = (List *) lift((Node *) shell->targetlist, &lifting);
+
+	/* A loop over a unique side would not evaluate its conditions beyond the first match. */
+	if (loop->join.jointype == JOIN_INNER)
+		return !loop->join.inner_unique || hwc_expr_is_harmless((Node *) conditions);
+
+	/* An outer row without a match needs NULL for each output, which only a column is sure to give.
+	 */
+	return conditions == NIL && has_only_columns(outputs) &&
+		   hwc_attributes_of((Node *) outputs, OUTER_VAR) == NULL;
+}
+
+static Plan *
+take_over_loop(Plan *plan, const HwcPlace *place)
+{
+	NestLoop *loop = (NestLoop *) plan;
+	Plan shell = *plan;
+	HwcLateralJoinPlan data = {0};
+	List *parameters = NIL;
+	SubqueryScan *subquery;
+	Plan *inner;
+	HwcPicking picking;
+	ListCell *cell;
+
+	if (!IsA(plan, NestLoop) || loop->nestParams == NIL || !hwc_join_enabled ||
+		(loop->join.jointype != JOIN_INNER && loop->join.jointype != JOIN_LEFT) ||
+		(inner = bare_inner_side(loop, &subquery)) == NULL || !may_pick_at(plan, place) ||
+		hwc_uses_special_columns((Node *) hwc_plan_expressions(plan)) ||
+		(!hwc_force && place->lazy && !hwc_streams_batches(outerPlan(plan))))
+		return NULL;
+	foreach(cell, loop->nestParams)
+	{
+		parameters = lappend_int(parameters, lfirst_node(NestLoopParam, cell)->paramno);
+		data.arguments = lappend(data.arguments, lfirst_node(NestLoopParam, cell)->paramval);
+	}
+	if (hwc_uses_special_columns((Node *) data.arguments) ||
+		!hwc_describe_picking(inner, parameters, INNER_VAR, place, &picking) ||
+		!merge_expressions(loop, subquery, picking.outputs, &shell) ||
+		!(picking.is_harmless || hwc_take_risk(place)))
+		return NULL;
+
+	data.type = loop->join.jointype;
+	data.outer_harmless = hwc_plan_is_harmless(outerPlan(plan));
+	data.picker = picking.picker;
+	data.picker.shown =
+		(List *) lift((Node *) data.picker.shown, &(Lifting){.parameters = loop->nestParams});
+	shell.righttree = picking.source;
+	return &hwc_make_node(&shell, &hwc_lateral_join_operator, &data, place)->scan.plan;
+}
+
+static void
+place_source(Plan *parent, const Plan *child, const HwcPlace *above, HwcPlace *place)
+{
+	place->demand = HWC_DEMAND_ALL;
+}
+
+static void
+place_child_of_join(Plan *parent, const Plan *child, const HwcPlace *above, HwcPlace *place)
+{
+	const CustomScan *join = (const CustomScan *) parent;
+
+	if (child == innerPlan(parent))
+	{
+		place_source(parent, child, above, place);
+		return;
+	}
+	place->demand = above->demand;
+	place->all_used = false;
+	place->used = hwc_attributes_of(
+		(Node *) list_make2(join->custom_scan_tlist, join->custom_exprs), OUTER_VAR);
+}
+
+static const HwcPlanField picker_fields[] = {
+	HWC_SCALAR_FIELD(HwcPickerPlan, count),		 HWC_NODE_FIELD(HwcPickerPlan, equalities),
+	HWC_NODE_FIELD(HwcPickerPlan, bounds),		 HWC_NODE_FIELD(HwcPickerPlan, others),
+	HWC_EXPR_FIELD(HwcPickerPlan, shown),		 HWC_NODE_FIELD(HwcPickerPlan, order),
+	HWC_NODE_FIELD(HwcPickerPlan, operators),	 HWC_NODE_FIELD(HwcPickerPlan, collations),
+	HWC_NODE_FIELD(HwcPickerPlan, nulls_first),	 HWC_SCALAR_FIELD(HwcPickerPlan, reverses_ties),
+	HWC_NODE_FIELD(HwcPickerPlan, look_up),		 HWC_NODE_FIELD(HwcPickerPlan, batch_look_up),
+	HWC_SCALAR_FIELD(HwcPickerPlan, index),		 HWC_NODE_FIELD(HwcPickerPlan, parameters),
+	HWC_SCALAR_FIELD(HwcPickerPlan, table_rows), HWC_END_OF_FIELDS,
+};
+
+static const HwcPlanField first_rows_fields[] = {
+	HWC_SCALAR_FIELD(HwcFirstRowsPlan, gives_rows),
+	HWC_STRUCT_FIELD(HwcFirstRowsPlan, picker, picker_fields),
+	HWC_END_OF_FIELDS,
+};
+
+static const HwcPlanField join_fields[] = {
+	HWC_SCALAR_FIELD(HwcLateralJoinPlan, type),
+	HWC_SCALAR_FIELD(HwcLateralJoinPlan, outer_harmless),
+	HWC_EXPR_FIELD(HwcLateralJoinPlan, arguments),
+	HWC_STRUCT_FIELD(HwcLateralJoinPlan, picker, picker_fields),
+	HWC_END_OF_FIELDS,
+};
+
+const HwcOperator hwc_first_rows_operator = {
+	.custom_scan = {"HwcFirstRows", hwc_node_create},
+	.totals = "scan",
+	.methods = &hwc_first_rows_methods,
+	.fields = first_rows_fields,
+	.data_size = sizeof(HwcFirstRowsPlan),
+	.take_over = take_over_limit,
+	.place_child = place_source,
+	.predict = hwc_predict_first_rows,
+};
+
+const HwcOperator hwc_lateral_join_operator = {
+	.custom_scan = {"HwcLateralJoin", hwc_node_create},
+	.totals = "join",
+	.methods = &hwc_lateral_join_methods,
+	.fields = join_fields,
+	.data_size = sizeof(HwcLateralJoinPlan),
+	.take_over = take_over_loop,
+	.place_child = place_child_of_join,
+	.predict = hwc_predict_lateral_join,
+};
