@@ -143,6 +143,10 @@ add_equality(const HwcJoinGraph *graph, List **pairings, const Key *one, const K
 	if (bms_is_member(class, pairing->edge.classes))
 		return;
 	keys = Max(shared_keys(graph, left, right), 1);
+	pairing->edge.wider = left->distinct > right->distinct ? left->inputs : right->inputs;
+	pairing->edge.max_share = pairing->edge.classes == NULL && left->distinct * right->distinct > 0
+								  ? 1 / Min(left->distinct, right->distinct)
+								  : 0;
 	pairing->edge.classes = bms_add_member(pairing->edge.classes, class);
 	pairing->left_columns = bms_add_member(pairing->left_columns, left->column);
 	pairing->right_columns = bms_add_member(pairing->right_columns, right->column);
@@ -370,7 +374,7 @@ hwc_may_join(const HwcJoinGraph *graph, HwcInputs one, HwcInputs other,
 
 /* All members of a class are equal within each set already, so each class counts once. */
 double
-hwc_matching_share(const HwcJoinGraph *graph, HwcInputs one, HwcInputs other)
+hwc_matching_share(const HwcJoinGraph *graph, const HwcJoinTree *one, const HwcJoinTree *other)
 {
 	Bitmapset *counted = NULL;
 	double share = 1;
@@ -380,14 +384,15 @@ hwc_matching_share(const HwcJoinGraph *graph, HwcInputs one, HwcInputs other)
 	{
 		const HwcJoinEdge *edge = lfirst(cell);
 		HwcInputs sides = edge->left | edge->right;
+		double rows = (edge->wider & one->inputs) ? one->rows : other->rows;
+		double own = Max(edge->share, Min(edge->max_share, 1 / rows));
 
-		if (!hwc_includes(one | other, sides) || hwc_includes(one, sides) ||
-			hwc_includes(other, sides) || bms_is_subset(edge->classes, counted))
+		if (!hwc_includes(one->inputs | other->inputs, sides) || hwc_includes(one->inputs, sides) ||
+			hwc_includes(other->inputs, sides) || bms_is_subset(edge->classes, counted))
 			continue;
 
 		/* A second key between the same sets is seldom independent of the first. */
-		share =
-			counted == NULL ? edge->share : Min(share, edge->share) * sqrt(Max(share, edge->share));
+		share = counted == NULL ? own : Min(share, own) * sqrt(Max(share, own));
 		counted = bms_add_members(counted, edge->classes);
 	}
 	bms_free(counted);

@@ -67,6 +67,10 @@ typedef struct HwcJoinEdge
 	Bitmapset *classes; /* core's equivalence classes that it stands for, by their position */
 	double share;		/* of the pairs that pass */
 	double test_ns;
+
+	/* The share grows up to this as joins leave the side with more distinct keys fewer rows. */
+	double max_share;
+	HwcInputs wider;
 } HwcJoinEdge;
 
 /* An outer, semi or anti join */
@@ -138,8 +142,9 @@ extern HwcJoinGraph *hwc_make_join_graph(PlannerInfo *root, List *rels);
 extern bool hwc_may_join(const HwcJoinGraph *graph, HwcInputs one, HwcInputs other,
 						 const HwcSpecialJoin **special);
 
-/* The share of all pairs that pass the equalities between two sets. */
-extern double hwc_matching_share(const HwcJoinGraph *graph, HwcInputs one, HwcInputs other);
+/* The share of all pairs that pass the equalities between two trees. */
+extern double hwc_matching_share(const HwcJoinGraph *graph, const HwcJoinTree *one,
+								 const HwcJoinTree *other);
 
 /* search.c.  NULL if there is no tree. */
 extern const HwcJoinTree *hwc_search_joins(const HwcJoinGraph *graph);

@@ -249,6 +249,38 @@ trusted_share(PlannerInfo *root, const IndexPath *path)
 	return share;
 }
 
+/*
+ * The time to go through the entries that a search cannot rule out.  Only equalities on leading
+ * columns, and the conditions on the next one, narrow it.  Core's cost knows of skip scans.
+ */
+static double
+passed_entries_ns(PlannerInfo *root, const IndexPath *path, double found)
+{
+	List *bounds = NIL;
+	int last_fixed = -1;
+	ListCell *cell;
+
+	foreach(cell, path->indexclauses)
+	{
+		const IndexClause *clause = lfirst(cell);
+		const Expr *test = clause->rinfo->clause;
+
+		if (clause->indexcol > last_fixed + 1)
+		{
+			double share = clauselist_selectivity(root, bounds, (int) path->path.parent->relid,
+												  JOIN_INNER, NULL);
+
+			return Min(share * path->indexinfo->tuples * FIGURE(BATCH_INDEX_ROW),
+					   path->indextotalcost * ROW_COST_NS);
+		}
+		bounds = lappend(bounds, clause->rinfo);
+		if (clause->rinfo->mergeopfamilies != NIL || IsA(test, ScalarArrayOpExpr) ||
+			IsA(test, NullTest) || IsA(test, Var))
+			last_fixed = clause->indexcol;
+	}
+	return found * FIGURE(BATCH_SCAN_ROW);
+}
+
 /* The searches of B-trees that a path makes. */
 typedef struct Searches
 {
@@ -277,7 +309,7 @@ searches_of(PlannerInfo *root, const Path *path)
 		return (Searches){
 			.ns = FIGURE(BATCH_INDEX_SEARCH) +
 				  hwc_share(index->pages, FIGURE(LLC_SIZE) / BLCKSZ) * FIGURE(MEMORY_LATENCY) +
-				  entries * FIGURE(BATCH_SCAN_ROW),
+				  passed_entries_ns(root, scan, entries),
 			.entries = entries,
 			.clustered = hwc_stated_order(planner_rt_fetch(path->parent->relid, root)->relid,
 										  (AttrNumber) index->indexkeys[0]),

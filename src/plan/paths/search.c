@@ -49,6 +49,7 @@ typedef struct Pair
 	bool has_equality;
 	double matches; /* the pairs that pass the equalities */
 	double test_ns; /* for each of those */
+	double passed;	/* the share of them that pass the other conditions */
 } Pair;
 
 /* The time of a side of which so many rows are used.  For an input, this chooses its scan. */
@@ -178,19 +179,6 @@ try_methods(const Search *search, const Pair *pair, HwcJoinTree *best, JoinType 
 		try_look_ups(search, pair, best, type, outer, inner);
 }
 
-static void
-try_both_orders(const Search *search, const Pair *pair, HwcJoinTree *best)
-{
-	JoinType type = pair->special ? pair->special->type : JOIN_INNER;
-	JoinType reversed;
-
-	try_methods(search, pair, best, type, pair->left, pair->right);
-	if (hwc_reverse_join_type(type, &reversed))
-		try_methods(search, pair, best, reversed, pair->right, pair->left);
-	if (pair->special && pair->special->may_deduplicate)
-		try_methods(search, pair, best, JOIN_UNIQUE_OUTER, pair->right, pair->left);
-}
-
 /* The result's rows, if so many pairs pass all conditions. */
 static double
 result_rows(const Pair *pair, double pairs)
@@ -210,6 +198,12 @@ result_rows(const Pair *pair, double pairs)
 		default:
 			return pairs;
 	}
+}
+
+static bool
+exists(const HwcJoinTree *tree)
+{
+	return tree->input != NULL || tree->outer != NULL;
 }
 
 static bool
@@ -234,51 +228,71 @@ has_equality(const HwcJoinGraph *graph, const HwcJoinTree *one, const HwcJoinTre
 	return false;
 }
 
-/*
- * Offers "best" the ways to join two trees.  A set's rows are estimated from the first pair that
- * makes it, so that all its trees are priced alike.
- */
-static void
-try_pair(const Search *search, HwcJoinTree *best, const HwcJoinTree *one, const HwcJoinTree *other)
+/* Describes the join of two trees, but for its matches.  False if they are not to be joined. */
+static bool
+make_pair(const HwcJoinGraph *graph, const HwcJoinTree *one, const HwcJoinTree *other, Pair *pair)
 {
-	const HwcJoinGraph *graph = search->graph;
-	HwcInputs both = one->inputs | other->inputs;
-	Pair pair = {.has_equality = has_equality(graph, one, other)};
-	double passed = 1;
 	ListCell *cell;
 
-	if (!(pair.has_equality || has_no_equality_left(one) || has_no_equality_left(other)) ||
-		!hwc_may_join(graph, one->inputs, other->inputs, &pair.special))
-		return;
-	pair.left = pair.special && pair.special->right == one->inputs ? other : one;
-	pair.right = pair.left == one ? other : one;
+	if (!exists(one) || !exists(other))
+		return false;
+	*pair = (Pair){.has_equality = has_equality(graph, one, other), .passed = 1};
+	if (!(pair->has_equality || has_no_equality_left(one) || has_no_equality_left(other)) ||
+		!hwc_may_join(graph, one->inputs, other->inputs, &pair->special))
+		return false;
+	pair->left = pair->special && pair->special->right == one->inputs ? other : one;
+	pair->right = pair->left == one ? other : one;
 	foreach(cell, graph->conditions)
 	{
 		const HwcJoinEdge *edge = lfirst(cell);
 
-		if (hwc_includes(both, edge->left) && !hwc_includes(one->inputs, edge->left) &&
-			!hwc_includes(other->inputs, edge->left))
+		if (hwc_includes(one->inputs | other->inputs, edge->left) &&
+			!hwc_includes(one->inputs, edge->left) && !hwc_includes(other->inputs, edge->left))
 		{
-			passed *= edge->share;
-			pair.test_ns += edge->test_ns;
+			pair->passed *= edge->share;
+			pair->test_ns += edge->test_ns;
 		}
 	}
-
-	if (best->inputs != 0 && pair.special == NULL)
-		pair.matches = best->rows / passed;
-	else
-		pair.matches =
-			one->rows * other->rows * hwc_matching_share(graph, one->inputs, other->inputs);
-	if (best->inputs == 0)
-		*best = (HwcJoinTree){
-			.inputs = both,
-			.neighbors = one->neighbors | other->neighbors,
-			.rows = Max(Min(result_rows(&pair, pair.matches * passed), HWC_MAX_ROWS), 1),
-			.width = one->width + other->width};
-	try_both_orders(search, &pair, best);
+	return true;
 }
 
-/* Joins the two parts whose result is smallest beside themselves.  False if no two may be. */
+static double
+count_matches(const HwcJoinGraph *graph, const Pair *pair)
+{
+	return pair->left->rows * pair->right->rows *
+		   hwc_matching_share(graph, pair->left, pair->right);
+}
+
+/* Describes the result.  Of several pairs that make it, the one that expects most rows counts. */
+static void
+estimate(const HwcJoinGraph *graph, const Pair *pair, HwcJoinTree *result)
+{
+	double rows = Min(result_rows(pair, count_matches(graph, pair) * pair->passed), HWC_MAX_ROWS);
+
+	*result = (HwcJoinTree){.inputs = pair->left->inputs | pair->right->inputs,
+							.neighbors = pair->left->neighbors | pair->right->neighbors,
+							.rows = Max(rows, Max(result->rows, 1)),
+							.width = pair->left->width + pair->right->width};
+}
+
+/* Offers "best" the ways to join a pair. */
+static void
+try_pair(const Search *search, Pair *pair, HwcJoinTree *best)
+{
+	JoinType type = pair->special ? pair->special->type : JOIN_INNER;
+	JoinType reversed;
+
+	if (best->inputs == 0)
+		estimate(search->graph, pair, best);
+	pair->matches = pair->special ? count_matches(search->graph, pair) : best->rows / pair->passed;
+	try_methods(search, pair, best, type, pair->left, pair->right);
+	if (hwc_reverse_join_type(type, &reversed))
+		try_methods(search, pair, best, reversed, pair->right, pair->left);
+	if (pair->special && pair->special->may_deduplicate)
+		try_methods(search, pair, best, JOIN_UNIQUE_OUTER, pair->right, pair->left);
+}
+
+/* Joins the two parts whose result is smallest.  False if no two may be. */
 static bool
 join_smallest(const Search *search, const HwcJoinTree **parts, int nparts)
 {
@@ -290,8 +304,10 @@ join_smallest(const Search *search, const HwcJoinTree **parts, int nparts)
 		for (int b = a + 1; b < nparts; b++)
 		{
 			HwcJoinTree join = {0};
+			Pair pair;
 
-			try_pair(search, &join, parts[a], parts[b]);
+			if (make_pair(search->graph, parts[a], parts[b], &pair))
+				try_pair(search, &pair, &join);
 			if (join.outer != NULL && (smallest->outer == NULL || join.rows < smallest->rows))
 			{
 				*smallest = join;
@@ -302,12 +318,6 @@ join_smallest(const Search *search, const HwcJoinTree **parts, int nparts)
 	parts[first] = smallest;
 	parts[second] = parts[nparts - 1];
 	return smallest->outer != NULL;
-}
-
-static bool
-exists(const HwcJoinTree *tree)
-{
-	return tree->input != NULL || tree->outer != NULL;
 }
 
 static const HwcJoinTree *
@@ -322,11 +332,16 @@ join_all(const Search *search, const HwcJoinTree **parts, int nparts)
 	{
 		/* The highest part stays on one side, so that each pair of subsets comes once. */
 		uint32 rest = set & ~pg_prevpower2_32(set);
+		Pair pair;
 
 		CHECK_FOR_INTERRUPTS();
+		for (int p = 0; p < nparts && rest != 0; p++)
+			if ((set & 1U << p) &&
+				make_pair(search->graph, &trees[set & ~(1U << p)], &trees[1U << p], &pair))
+				estimate(search->graph, &pair, &trees[set]);
 		for (uint32 side = rest; side != 0; side = (side - 1) & rest)
-			if (exists(&trees[side]) && exists(&trees[set & ~side]))
-				try_pair(search, &trees[set], &trees[set & ~side], &trees[side]);
+			if (make_pair(search->graph, &trees[set & ~side], &trees[side], &pair))
+				try_pair(search, &pair, &trees[set]);
 	}
 	return exists(&trees[all]) ? &trees[all] : NULL;
 }
