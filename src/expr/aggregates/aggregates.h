@@ -83,10 +83,10 @@ typedef struct HwcAggKernel
 
 	/*
 	 * The same for the numeric results of n states that are "stride" apart, which then need not be
-	 * built as numerics.  None may be NULL.
+	 * built as numerics.  A NULL gets 0.
 	 */
 	bool (*finish_scaled)(const char *states, Size stride, int n, Oid function, int128 *values,
-						  uint8 *scales);
+						  uint8 *scales, bool *nulls);
 } HwcAggKernel;
 
 struct HwcTransition
@@ -181,6 +181,9 @@ extern const HwcAggKernel *hwc_agg_kernel_for(const Aggref *aggref, int *variant
 
 /* Does the aggregate have a kernel when it is not split?  Few final stages use one. */
 extern bool hwc_agg_has_kernel(const Aggref *aggref);
+
+/* Is it a built-in min() or max(), or their like? */
+extern bool hwc_agg_is_extreme(const Aggref *aggref);
 
 /* Might the result depend on the order of the rows? */
 extern bool hwc_agg_order_matters(const Aggref *aggref);

@@ -98,15 +98,22 @@ hwc_agg_has_kernel(const Aggref *aggref)
 }
 
 bool
-hwc_agg_order_matters(const Aggref *aggref)
+hwc_agg_is_extreme(const Aggref *aggref)
 {
 	/* An aggregate with a sort operator is a minimum or a maximum. */
 	HeapTuple tuple = SearchSysCache1(AGGFNOID, ObjectIdGetDatum(aggref->aggfnoid));
 	bool extreme = HeapTupleIsValid(tuple) && aggref->aggfnoid < FirstGenbkiObjectId &&
 				   OidIsValid(((Form_pg_aggregate) GETSTRUCT(tuple))->aggsortop);
-	int variant;
 
 	if (HeapTupleIsValid(tuple))
 		ReleaseSysCache(tuple);
-	return !extreme && unsplit_kernel(aggref, &variant)->order_matters;
+	return extreme;
+}
+
+bool
+hwc_agg_order_matters(const Aggref *aggref)
+{
+	int variant;
+
+	return !hwc_agg_is_extreme(aggref) && unsplit_kernel(aggref, &variant)->order_matters;
 }

@@ -394,7 +394,8 @@ finish(HwcTransition *transition, void *memory, Oid function, HwcScratch *scratc
 }
 
 static bool
-finish_scaled(const char *states, Size stride, int n, Oid function, int128 *values, uint8 *scales)
+finish_scaled(const char *states, Size stride, int n, Oid function, int128 *values, uint8 *scales,
+			  bool *nulls)
 {
 	bool averages = function == F_NUMERIC_AVG || function == F_NUMERIC_POLY_AVG;
 
@@ -406,8 +407,9 @@ finish_scaled(const char *states, Size stride, int n, Oid function, int128 *valu
 		int scale = scale_of(state);
 
 		values[i] = state->sum;
-		if (state->rest || count_of(state) == 0 ||
-			(averages && !hwc_decimal_divide(&values[i], &scale, count_of(state), 0)))
+		nulls[i] = count_of(state) == 0;
+		if (state->rest ||
+			(averages && !nulls[i] && !hwc_decimal_divide(&values[i], &scale, count_of(state), 0)))
 			return false;
 		scales[i] = scale;
 	}

@@ -92,7 +92,7 @@ integer_sum_export(HwcTransition *transition, void *memory, HwcScratch *scratch)
 
 static bool
 integer_sum_finish(const char *states, Size stride, int n, Oid function, int128 *values,
-				   uint8 *scales)
+				   uint8 *scales, bool *nulls)
 {
 	if (function != F_INT8_AVG)
 		return false;
@@ -102,7 +102,8 @@ integer_sum_finish(const char *states, Size stride, int n, Oid function, int128 
 		int scale = 0;
 
 		values[i] = state->sum;
-		if (!hwc_decimal_divide(&values[i], &scale, state->count, 0))
+		nulls[i] = state->count == 0;
+		if (!nulls[i] && !hwc_decimal_divide(&values[i], &scale, state->count, 0))
 			return false;
 		scales[i] = scale;
 	}

@@ -34,10 +34,14 @@ result_of(const HwcAggResult *result, char *states, HwcScratch *scratch)
 	NullableDatum value;
 	int128 decimal;
 	uint8 scale;
+	bool isnull;
 
 	if (result->function && kernel->finish_scaled &&
-		kernel->finish_scaled(state, 0, 1, result->function->flinfo->fn_oid, &decimal, &scale))
-		return (NullableDatum){.value = hwc_decimal_to_numeric(decimal, scale, scratch)};
+		kernel->finish_scaled(state, 0, 1, result->function->flinfo->fn_oid, &decimal, &scale,
+							  &isnull))
+		return (NullableDatum){.value = isnull ? (Datum) 0
+											   : hwc_decimal_to_numeric(decimal, scale, scratch),
+							   .isnull = isnull};
 	if (result->function && kernel->finish &&
 		kernel->finish(transition, state, result->function->flinfo->fn_oid, scratch, &value))
 		return value;
@@ -112,6 +116,7 @@ hwc_agg_results(const HwcAggResult *result, char *states, Size stride, int n, Hw
 	const HwcTransition *transition = result->transition;
 	int128 *wide;
 	uint8 *scales;
+	bool *nulls;
 
 	if (result->function == NULL && result->type.by_value)
 		return exported_results(result, states, stride, n, scratch);
@@ -120,8 +125,9 @@ hwc_agg_results(const HwcAggResult *result, char *states, Size stride, int n, Hw
 
 	wide = hwc_scratch_array(scratch, int128, n);
 	scales = hwc_scratch_array(scratch, uint8, n);
+	nulls = hwc_scratch_array(scratch, bool, n);
 	if (!transition->kernel->finish_scaled(states + transition->offset, stride, n,
-										   result->function->flinfo->fn_oid, wide, scales))
+										   result->function->flinfo->fn_oid, wide, scales, nulls))
 		return flat_results(result, states, stride, n, scratch);
-	return hwc_column_scaled(wide, scales, NULL, n, scratch);
+	return hwc_column_scaled(wide, scales, memchr(nulls, true, n) ? nulls : NULL, n, scratch);
 }

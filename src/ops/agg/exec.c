@@ -404,6 +404,27 @@ begin(HwcNode *node, int eflags)
 	agg->consume_distinct = consume_distinct;
 	agg->output.batch.load = load_column;
 	hwc_agg_set_up(agg, eflags);
+	if (agg->is_early)
+		hwc_early_start(agg);
+}
+
+static HwcBatch *
+next_early_groups(HwcAgg *agg, bool eager)
+{
+	agg->filled = true;
+	if (agg->next_group < count_groups(agg))
+		return next_groups(agg, true);
+	if (agg->next_group > 0)
+	{
+		hwc_grouper_reset(&agg->grouper);
+		forget_states(agg);
+		agg->next_group = 0;
+	}
+	if (agg->early.rows_to_pass > 0)
+		return hwc_early_pass_on(agg, eager);
+	hwc_early_fill(agg);
+	end_pass(agg);
+	return count_groups(agg) > 0 ? next_groups(agg, true) : NULL;
 }
 
 /*
@@ -418,11 +439,13 @@ produce(HwcNode *node, bool eager)
 	MemoryContext caller = MemoryContextSwitchTo(node->css.ss.ps.state->es_query_cxt);
 	HwcBatch *batch = NULL;
 
-	if (!agg->filled && agg->key_changes == NULL)
+	if (!agg->filled && agg->key_changes == NULL && !agg->is_early)
 		fill(agg);
-	if (agg->next_group < count_groups(agg) || next_pass(agg, eager))
+	if (agg->is_early)
+		batch = next_early_groups(agg, eager);
+	else if (agg->next_group < count_groups(agg) || next_pass(agg, eager))
 		batch = next_groups(agg, eager);
-	else
+	if (batch == NULL)
 		hwc_scratch_release(&agg->output.scratch);
 	MemoryContextSwitchTo(caller);
 	return batch;
@@ -477,6 +500,8 @@ rescan(HwcNode *node)
 						 !bms_overlap_list(state->chgParam, hwc_agg_plan(node)->params)))
 		return;
 	forget_groups(agg);
+	if (agg->is_early)
+		hwc_early_start(agg);
 	hwc_input_rescan(&agg->input);
 }
 
@@ -493,7 +518,9 @@ explain_plan(HwcNode *node, List *ancestors, ExplainState *es)
 	List *keys = NIL;
 	ListCell *cell;
 
-	if (split != AGGSPLIT_SIMPLE || es->format != EXPLAIN_FORMAT_TEXT)
+	if (((HwcAgg *) node)->is_early)
+		ExplainPropertyText("Partial Mode", "Early", es);
+	else if (split != AGGSPLIT_SIMPLE || es->format != EXPLAIN_FORMAT_TEXT)
 		ExplainPropertyText("Partial Mode",
 							DO_AGGSPLIT_SKIPFINAL(split)
 								? "Partial"
@@ -516,6 +543,8 @@ explain_run(HwcNode *node, const HwcNodeStats *stats, ExplainState *es)
 
 	if (agg->nkeys == 0 && agg->distincts == NIL && agg->ordereds == NIL && agg->unsized == NIL)
 		return;
+	if (agg->is_early)
+		hwc_early_explain(stats, es);
 	if (stats->maxima[STAT_RADIX_BITS] > 0 || es->format != EXPLAIN_FORMAT_TEXT)
 		ExplainPropertyInteger("Radix Bits", NULL, stats->maxima[STAT_RADIX_BITS], es);
 	hwc_explain_resources(stats, es);

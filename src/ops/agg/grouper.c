@@ -85,14 +85,30 @@ adapt_slice(HwcGrouper *grouper, int n, Size bytes_before, Size budget)
 }
 
 static uint32
-room_for_groups(HwcGrouper *grouper)
+room_within_limit(const HwcGrouper *grouper)
 {
 	Size reserved = other_memory(grouper) + hwc_spill_memory(grouper->limit);
-	uint32 room = hwc_groups_room(&grouper->table, grouper->limit - Min(reserved, grouper->limit));
 
+	return hwc_groups_room(&grouper->table, grouper->limit - Min(reserved, grouper->limit));
+}
+
+bool
+hwc_grouper_is_full(const HwcGrouper *grouper)
+{
+	return room_within_limit(grouper) < HWC_BATCH_ROWS;
+}
+
+static uint32
+room_for_groups(HwcGrouper *grouper)
+{
+	uint32 room;
+
+	if (grouper->never_spills)
+		return HWC_BATCH_ROWS;
 	if (grouper->spill)
 		return 0;
 
+	room = room_within_limit(grouper);
 	return grouper->table.ngroups == 0 ? Max(room, 1) : room;
 }
 
@@ -363,7 +379,7 @@ add_slice(HwcGrouper *grouper, int kind, HwcColumn *columns, int n, uint32 *hash
 	flatten_kept_columns(grouper, columns, n);
 	hwc_groups_prepare(table, columns, n, hashes, &keys);
 	if (!grouper->considered_partitioning && grouper->spill == NULL && !table->ascending &&
-		memory > Max(caches->last_level / 2, 8 * caches->l2))
+		!grouper->never_spills && memory > Max(caches->last_level / 2, 8 * caches->l2))
 		consider_partitioning(grouper, &keys);
 	if (grouper->partitioner)
 		partition_rows(grouper, columns, &keys);

@@ -44,6 +44,7 @@ typedef struct HwcGrouper
 	double expected_groups;
 	MemoryContext state_memory; /* counts against the limit; may be NULL */
 	int slice_rows;				/* a batch, or 1 if states in that memory could be large */
+	bool never_spills;			/* the owner then stops adding rows once it is full */
 	HwcNodeStats *stats;
 
 	/* The current pass */
@@ -82,6 +83,9 @@ extern void hwc_grouper_add_kind(HwcGrouper *grouper, int kind, const HwcColumn 
  * hwc_groups_append().  Takes up to slice_rows rows.  Nothing is hashed or spilled.
  */
 extern void hwc_grouper_append(HwcGrouper *grouper, HwcColumn *columns, int n, const bool *starts);
+
+/* Might another batch exceed the limit? */
+extern bool hwc_grouper_is_full(const HwcGrouper *grouper);
 
 /* Ends the first pass. */
 extern void hwc_grouper_finish(HwcGrouper *grouper);

@@ -11,6 +11,7 @@
 #include "inspect/inspect.h"
 #include "node/input.h"
 #include "ops/agg/agg.h"
+#include "ops/agg/early.h"
 #include "ops/agg/grouping_sets.h"
 #include "ops/agg/ordered.h"
 #include "ops/agg/regroup.h"
@@ -51,13 +52,16 @@ suits_batches(Agg *agg, List *aggrefs, const HwcPlace *place)
 
 /*
  * Has regroup.c made this node?  It hashes DISTINCT or ordered aggregates, or a rollup, which core
- * cannot run, so the node has to be replaced whatever the model says.
+ * cannot run, so the node has to be replaced whatever the model says.  So has an early grouping,
+ * which core would not know to give up.
  */
 static bool
 needs_hwc(const Agg *agg, List *aggrefs)
 {
 	ListCell *cell;
 
+	if (hwc_is_early_grouping(&agg->plan))
+		return true;
 	foreach(cell, aggrefs)
 		if (lfirst_node(Aggref, cell)->aggdistinct != NIL ||
 			lfirst_node(Aggref, cell)->aggorder != NIL)
@@ -121,7 +125,8 @@ replace(Plan *plan, const HwcPlace *place)
 					 .sets = sets.sets,
 					 .groups = sets.groups,
 					 .params = hwc_parameter_list(sets.sets ? agg->plan.allParam : agg->aggParams),
-					 .harmless = strategy == AGG_SORTED && hwc_plan_is_harmless(child)};
+					 .harmless = (strategy == AGG_SORTED || hwc_is_early_grouping(plan)) &&
+								 hwc_plan_is_harmless(child)};
 	for (int k = 0; k < sets.keys->numCols; k++)
 	{
 		data.keys = lappend(data.keys, hwc_agg_key(sets.keys, k));
@@ -136,28 +141,11 @@ replace(Plan *plan, const HwcPlace *place)
 	return needs_hwc(agg, aggrefs) ? &node->scan.plan : hwc_if_faster(plan, node, place);
 }
 
-/* Do the node's rows come from another extension's scan, with no join or grouping in between? */
-static bool
-reads_other_extension(Plan *plan)
-{
-	ListCell *cell;
-
-	check_stack_depth();
-	if (IsA(plan, CustomScan) || IsA(plan, ForeignScan))
-		return !hwc_plan_is_source(plan);
-	if (IsA(plan, Agg) || innerPlan(plan) != NULL)
-		return false;
-	foreach(cell, hwc_plan_children(plan))
-		if (reads_other_extension(*(Plan **) lfirst(cell)))
-			return true;
-	return false;
-}
-
 /* TimescaleDB's planner hook, which may run after ours, looks for an Agg above its scan. */
 static const char *
 objection(Plan *plan)
 {
-	if (!hwc_force && reads_other_extension(outerPlan(plan)))
+	if (!hwc_force && hwc_reads_other_extension(outerPlan(plan)))
 		return "the extension that scans its input may aggregate it faster";
 	return NULL;
 }
@@ -165,14 +153,18 @@ objection(Plan *plan)
 static Plan *
 prepare(Plan *plan, const HwcPlace *place)
 {
+	bool has_sets = IsA(plan, Agg) && ((Agg *) plan)->groupingSets != NIL;
 	Plan *regrouped;
 
-	if (IsA(plan, Agg) && ((Agg *) plan)->groupingSets != NIL)
+	if (has_sets && !hwc_group_early(plan, place))
 		hwc_aggregate_before_sets((Agg *) plan, place);
 	regrouped = hwc_group_without_sort(plan, place);
-	if (regrouped == plan && IsA(plan, Agg) && ((Agg *) plan)->groupingSets == NIL)
+	if (regrouped != plan || has_sets)
+		return regrouped;
+	if (IsA(plan, Agg))
 		hwc_aggregate_in_workers((Agg *) plan, place);
-	return regrouped;
+	hwc_group_early(plan, place);
+	return plan;
 }
 
 static bool
@@ -203,7 +195,8 @@ has_trait(const Plan *plan, HwcTrait trait)
 		case HWC_MAY_GIVE_BATCHES:
 			return true;
 		case HWC_READS_ALL_INPUT:
-			return agg->aggstrategy == AGG_PLAIN || agg->aggstrategy == AGG_HASHED;
+			return agg->aggstrategy == AGG_PLAIN ||
+				   (agg->aggstrategy == AGG_HASHED && !hwc_is_early_grouping(plan));
 		case HWC_WORKS_HARMLESSLY:
 			return has_harmless_groups(agg);
 		case HWC_RESTARTS_SLOWLY:

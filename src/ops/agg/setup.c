@@ -18,6 +18,7 @@
 #include "utils/memutils.h"
 
 #include "expr/functions/functions.h"
+#include "ops/agg/early.h"
 #include "ops/agg/state.h"
 #include "ops/agg/support.h"
 
@@ -272,6 +273,7 @@ init_groups(HwcAgg *agg, int nkept, Size limit)
 	hwc_grouper_init(&agg->grouper, keys, agg->nkeys, nkept, types, list_length(agg->input_exprs),
 					 agg->state_size, agg->consume, agg);
 	init_grouper(agg, &agg->grouper, limit);
+	agg->grouper.never_spills = agg->is_early;
 	agg->grouper.expected_groups = hwc_agg_plan(node)->groups;
 	agg->grouper.state_memory = agg->context->curaggcontext->ecxt_per_tuple_memory;
 	if (agg->unsized != NIL)
@@ -304,13 +306,14 @@ hwc_agg_set_up(HwcAgg *agg, int eflags)
 	agg->aggrefs = hwc_node_aggrefs(node);
 	agg->groupings = hwc_node_groupings(node);
 	agg->sets = hwc_agg_plan(node)->sets;
+	agg->is_early = hwc_agg_plan(node)->split == HWC_AGGSPLIT_EARLY;
 
 	program = hwc_results_program(node);
 	add_kept_columns(agg, program, desc);
 	nkept = list_length(agg->input_exprs);
 	init_aggregates(agg);
 	agg->ncolumns = list_length(agg->input_exprs);
-	if (strategy_of(agg) == AGG_HASHED && agg->nkeys > 0 && agg->sets == NIL)
+	if (strategy_of(agg) == AGG_HASHED && agg->nkeys > 0 && agg->sets == NIL && !agg->is_early)
 		defer_arguments(agg, nkept, desc);
 
 	/* The groups and each set of distinct or sorted values get an equal share. */

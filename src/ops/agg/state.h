@@ -10,6 +10,14 @@
 #include "ops/agg/grouper.h"
 #include "ops/agg/ordered.h"
 
+/* Indexes into HwcNodeStats.sums */
+enum
+{
+	HWC_AGG_STAT_PASSED_ROWS,
+	HWC_AGG_STAT_GROUPED_ROWS,
+	HWC_AGG_STAT_EARLY_GROUPS
+};
+
 /* An aggregate with DISTINCT, which sees each pair of group and value once. */
 typedef struct HwcDistinct
 {
@@ -34,6 +42,13 @@ typedef struct HwcDeferredArguments
 	HwcBatch source; /* those columns, numbered as the child's */
 	HwcStage stage;	 /* yields what the input otherwise would */
 } HwcDeferredArguments;
+
+/* For an early grouping; see early_exec.c. */
+typedef struct HwcEarlyPace
+{
+	int64 rows_to_pass; /* before the next pass */
+	double patience;	/* the groups from which on a pass has to show that it pays */
+} HwcEarlyPace;
 
 typedef struct HwcAgg
 {
@@ -73,6 +88,9 @@ typedef struct HwcAgg
 	int first_held;
 	bool *group_starts; /* for each of its rows */
 
+	bool is_early;
+	HwcEarlyPace early;
+
 	bool filled;   /* has the input been read since the last restart? */
 	bool reusable; /* are all groups in memory, for a rescan to return again? */
 	uint32 next_group;
@@ -81,6 +99,16 @@ typedef struct HwcAgg
 
 /* setup.c.  Fills in all else, once the consumers are set. */
 extern void hwc_agg_set_up(HwcAgg *agg, int eflags);
+
+/* early_exec.c.  Sets the pace for the start of the input. */
+extern void hwc_early_start(HwcAgg *agg);
+
+/* The next rows of the input, each as a group; NULL at its end. */
+extern HwcBatch *hwc_early_pass_on(HwcAgg *agg, bool eager);
+
+/* Adds the rows of one pass to the grouper, which has to be empty. */
+extern void hwc_early_fill(HwcAgg *agg);
+extern void hwc_early_explain(const HwcNodeStats *stats, struct ExplainState *es);
 
 /* sets.c.  Adds each row once for every set, with the other keys NULL. */
 extern void hwc_agg_add_to_sets(HwcAgg *agg, const HwcBatch *batch);

@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "catalog/pg_aggregate.h"
+#include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/clauses.h"
@@ -13,6 +14,7 @@
 
 #include "inspect/inspect.h"
 #include "node/aggrefs.h"
+#include "node/input.h"
 #include "ops/agg/grouping_sets.h"
 #include "ops/agg/ordered.h"
 #include "ops/agg/support.h"
@@ -113,5 +115,21 @@ hwc_has_computed_key(const Agg *agg)
 		if (IsA(key, FuncExpr) || IsA(key, OpExpr) || IsA(key, CaseExpr) || IsA(key, CoerceViaIO))
 			return true;
 	}
+	return false;
+}
+
+bool
+hwc_reads_other_extension(Plan *plan)
+{
+	ListCell *cell;
+
+	check_stack_depth();
+	if (IsA(plan, CustomScan) || IsA(plan, ForeignScan))
+		return !hwc_plan_is_source(plan);
+	if (IsA(plan, Agg) || innerPlan(plan) != NULL)
+		return false;
+	foreach(cell, hwc_plan_children(plan))
+		if (hwc_reads_other_extension(*(Plan **) lfirst(cell)))
+			return true;
 	return false;
 }

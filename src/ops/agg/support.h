@@ -19,4 +19,7 @@ extern Var *hwc_agg_key(const Agg *agg, int k);
 /* If so, its groups may be far fewer than estimated: date_trunc('day', t) counts as t does. */
 extern bool hwc_has_computed_key(const Agg *agg);
 
+/* Do the node's rows come from another extension's scan, with no join or grouping in between? */
+extern bool hwc_reads_other_extension(Plan *plan);
+
 #endif

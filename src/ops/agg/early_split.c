@@ -1,0 +1,293 @@
+/*
+ * early_split.c
+ *	  Expresses aggregates by those of an early grouping.
+ *
+ * Both stages are ordinary aggregates, so the totals travel as plain numbers, and a single row is
+ * its own total.  A count becomes a sum of counts, and an average a quotient of two sums.  That is
+ * exact, and gives core's digits, for integers and numerics alone.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_aggregate.h"
+#include "catalog/pg_type.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/planner.h"
+#include "utils/fmgroids.h"
+
+#include "expr/aggregates/aggregates.h"
+#include "inspect/inspect.h"
+#include "node/aggrefs.h"
+#include "ops/agg/early.h"
+
+static Expr *
+call_of(Oid function, Oid type, List *arguments)
+{
+	return (Expr *) makeFuncExpr(function, type, arguments, InvalidOid, InvalidOid,
+								 COERCE_EXPLICIT_CALL);
+}
+
+static Expr *
+cast(Expr *value, Oid function, Oid type)
+{
+	return (Expr *) makeFuncExpr(function, type, list_make1(value), InvalidOid, InvalidOid,
+								 COERCE_EXPLICIT_CAST);
+}
+
+/* A copy of the aggregate that takes this argument, or none, and has no FILTER. */
+static Aggref *
+applied_to(const Aggref *model, Expr *argument)
+{
+	Aggref *aggref = makeNode(Aggref);
+
+	*aggref = *model;
+	aggref->aggfilter = NULL;
+	aggref->aggstar = argument == NULL;
+	aggref->args = argument ? list_make1(makeTargetEntry(argument, 1, NULL, false)) : NIL;
+	aggref->aggargtypes = argument ? list_make1_oid(exprType((Node *) argument)) : NIL;
+	return aggref;
+}
+
+static Aggref *
+make_aggregate(Oid function, Oid type, Oid state_type, Expr *argument)
+{
+	return applied_to(&(Aggref){.xpr.type = T_Aggref,
+								.aggfnoid = function,
+								.aggtype = type,
+								.aggtranstype = state_type,
+								.aggkind = AGGKIND_NORMAL,
+								.location = -1},
+					  argument);
+}
+
+static Aggref *
+sum_of(Expr *value)
+{
+	switch (exprType((Node *) value))
+	{
+		case INT2OID:
+			return make_aggregate(F_SUM_INT2, INT8OID, INT8OID, value);
+		case INT4OID:
+			return make_aggregate(F_SUM_INT4, INT8OID, INT8OID, value);
+		case INT8OID:
+			return make_aggregate(F_SUM_INT8, NUMERICOID, INTERNALOID, value);
+		default:
+			return make_aggregate(F_SUM_NUMERIC, NUMERICOID, INTERNALOID, value);
+	}
+}
+
+/* Gives the aggregate the number of an equal one in the list, or else appends it. */
+static Aggref *
+numbered(Aggref *aggref, List **aggrefs)
+{
+	ListCell *cell;
+
+	foreach(cell, *aggrefs)
+	{
+		aggref->aggno = aggref->aggtransno = foreach_current_index(cell);
+		if (equal(aggref, lfirst(cell)))
+			return aggref;
+	}
+	aggref->aggno = aggref->aggtransno = list_length(*aggrefs);
+	*aggrefs = lappend(*aggrefs, aggref);
+	return aggref;
+}
+
+/* The nodes in between do not know that they would depend on a parameter or a subplan. */
+static bool
+needs_later_input(Node *node, HwcEarlySplit *split)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, Var))
+		return split->map[((Var *) node)->varattno] == InvalidAttrNumber;
+	return IsA(node, SubPlan) || (IsA(node, Param) && ((Param *) node)->paramkind == PARAM_EXEC) ||
+		   expression_tree_walker(node, needs_later_input, split);
+}
+
+/* In a row that an outer join makes up, a total is NULL.  So its argument has to be, too. */
+static bool
+is_known_early(Expr *value, HwcEarlySplit *split)
+{
+	return !needs_later_input((Node *) value, split) &&
+		   (!split->is_nullable || (value != NULL && IsA(value, Var)));
+}
+
+static Node *
+renumber_columns(Node *node, HwcEarlySplit *split)
+{
+	if (node == NULL)
+		return NULL;
+	node = expression_tree_mutator(node, renumber_columns, split);
+	if (IsA(node, Var))
+		((Var *) node)->varattno = split->map[((Var *) node)->varattno];
+	return node;
+}
+
+/* Has the early grouping compute the aggregate, and returns the column that brings its result. */
+static Expr *
+total_column(Aggref *aggref, HwcEarlySplit *split)
+{
+	aggref = (Aggref *) renumber_columns((Node *) aggref, split);
+	aggref->aggsplit = HWC_AGGSPLIT_EARLY;
+	return (Expr *) makeVar(OUTER_VAR,
+							split->ncolumns + numbered(aggref, &split->totals)->aggno + 1,
+							aggref->aggtype, -1, aggref->aggcollid, 0);
+}
+
+typedef Expr *(*Totaller)(Expr *value, HwcEarlySplit *split);
+
+/* The rows of an early group all take the same branch, which then yields their total. */
+static Expr *
+total_by_branch(const CaseExpr *value, Totaller total, HwcEarlySplit *split)
+{
+	CaseExpr *result = (CaseExpr *) copyObject(value);
+	ListCell *cell;
+
+	foreach(cell, result->args)
+		lfirst_node(CaseWhen, cell)->result = total(lfirst_node(CaseWhen, cell)->result, split);
+	result->defresult = total(result->defresult, split);
+	result->casetype = exprType((Node *) result->defresult);
+	result->casecollid = InvalidOid;
+	return (Expr *) result;
+}
+
+static bool
+is_null_constant(const Expr *value)
+{
+	return value != NULL && IsA(value, Const) && ((const Const *) value)->constisnull;
+}
+
+/* The sum of the values that a row stands for. */
+static Expr *
+early_sum(Expr *value, HwcEarlySplit *split)
+{
+	Oid type = exprType((Node *) value);
+
+	if (is_null_constant(value))
+		return (Expr *) makeNullConst(sum_of(value)->aggtype, -1, InvalidOid);
+
+	/* With the cast, a row's value has the form of its sum. */
+	if (is_known_early(value, split))
+		return total_column(
+			sum_of(type == INT8OID ? cast(value, F_NUMERIC_INT8, NUMERICOID) : value), split);
+	if (IsA(value, CaseExpr))
+		return total_by_branch((CaseExpr *) value, early_sum, split);
+	split->failed = true;
+	return value;
+}
+
+/*
+ * How many values a row stands for, or how many rows if "value" is NULL.  The count is an integer,
+ * which is quicker to sum than a bigint.  The early grouping ends its passes before one overflows.
+ */
+static Expr *
+early_count(Expr *value, HwcEarlySplit *split)
+{
+	if (is_null_constant(value))
+		return (Expr *) makeNullConst(INT4OID, -1, InvalidOid);
+	if (value != NULL && IsA(value, Const))
+		value = NULL;
+	if (is_known_early(value, split))
+		return total_column(make_aggregate(value ? F_COUNT_ANY : F_COUNT_, INT4OID, INT8OID, value),
+							split);
+	if (value != NULL && IsA(value, CaseExpr))
+		return total_by_branch((CaseExpr *) value, early_count, split);
+	split->failed = true;
+	return (Expr *) makeNullConst(INT4OID, -1, InvalidOid);
+}
+
+static Expr *
+final_sum(Expr *totals, AggSplit stage, HwcEarlySplit *split)
+{
+	Aggref *sum = sum_of(totals);
+
+	if (stage != AGGSPLIT_SIMPLE)
+		mark_partial_aggref(sum, stage);
+	return (Expr *) numbered(sum, &split->finals);
+}
+
+static Expr *
+split_count(const Aggref *aggref, Expr *value, HwcEarlySplit *split)
+{
+	Expr *sum = final_sum(early_count(value, split), aggref->aggsplit, split);
+	CoalesceExpr *count = makeNode(CoalesceExpr);
+
+	/* The final stage of a parallel count passes over a NULL. */
+	if (aggref->aggsplit != AGGSPLIT_SIMPLE)
+		return sum;
+	count->coalescetype = INT8OID;
+	count->args = list_make2(
+		sum, makeConst(INT8OID, -1, InvalidOid, sizeof(int64), Int64GetDatum(0), false, true));
+	count->location = -1;
+	return (Expr *) count;
+}
+
+/* NULL if the aggregate has no such form. */
+static Expr *
+split_aggregate(const Aggref *aggref, HwcEarlySplit *split)
+{
+	List *arguments = hwc_filtered_arguments(aggref);
+	Expr *value = arguments != NIL ? linitial(arguments) : NULL;
+	bool is_extreme = hwc_agg_is_extreme(aggref);
+	bool is_plain = aggref->aggdistinct == NIL && aggref->aggorder == NIL;
+	Expr *sum;
+
+	if (is_extreme && is_plain && is_known_early(value, split))
+		return (Expr *) numbered(applied_to(aggref, total_column(applied_to(aggref, value), split)),
+								 &split->finals);
+
+	/* It does not matter to these how often a row comes. */
+	if (is_extreme || aggref->aggdistinct != NIL)
+		return (Expr *) numbered((Aggref *) copyObject(aggref), &split->finals);
+	if (!is_plain)
+		return NULL;
+	if (aggref->aggfnoid == F_COUNT_ || aggref->aggfnoid == F_COUNT_ANY)
+		return split_count(aggref, value, split);
+	if (aggref->aggfnoid == F_SUM_NUMERIC)
+		return final_sum(early_sum(value, split), aggref->aggsplit, split);
+
+	/* The others change their kind of state, which a parallel plan's final stage would not know. */
+	if (aggref->aggsplit != AGGSPLIT_SIMPLE)
+		return NULL;
+	switch (aggref->aggfnoid)
+	{
+		case F_SUM_INT2:
+		case F_SUM_INT4:
+			sum = final_sum(early_sum(value, split), AGGSPLIT_SIMPLE, split);
+			return cast(sum, F_INT8_NUMERIC, INT8OID);
+		case F_SUM_INT8:
+			return final_sum(early_sum(value, split), AGGSPLIT_SIMPLE, split);
+		case F_AVG_INT2:
+		case F_AVG_INT4:
+		case F_AVG_INT8:
+		case F_AVG_NUMERIC:
+			sum = final_sum(early_sum(value, split), AGGSPLIT_SIMPLE, split);
+			return call_of(
+				F_NUMERIC_DIV, NUMERICOID,
+				list_make2(sum, cast(final_sum(early_count(value, split), AGGSPLIT_SIMPLE, split),
+									 F_NUMERIC_INT8, NUMERICOID)));
+		default:
+			return NULL;
+	}
+}
+
+static Node *
+split_aggregates(Node *node, HwcEarlySplit *split)
+{
+	Expr *result;
+
+	if (node == NULL || split->failed)
+		return node;
+	if (!IsA(node, Aggref))
+		return expression_tree_mutator(node, split_aggregates, split);
+	result = split_aggregate((Aggref *) node, split);
+	split->failed |= result == NULL;
+	return (Node *) result;
+}
+
+List *
+hwc_split_early(List *exprs, HwcEarlySplit *split)
+{
+	return (List *) split_aggregates((Node *) exprs, split);
+}
