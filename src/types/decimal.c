@@ -12,6 +12,8 @@
  */
 #include "postgres.h"
 
+#include <math.h>
+
 #include "utils/numeric.h"
 
 #include "kernel/bytes.h"
@@ -171,6 +173,27 @@ hwc_decimal_divide(int128 *value, int *scale, int128 divisor, int divisor_scale)
 		return false;
 	*value = hwc_divide_rounded(*value, divisor);
 	*scale = result_scale;
+	return true;
+}
+
+bool
+hwc_decimal_root(int128 *value, int scale)
+{
+	int128 square = *value;
+	int128 root;
+
+	if (!hwc_decimal_rescale(&square, scale))
+		return false;
+
+	/* A double has the first 53 bits, and one of Newton's steps all but the last. */
+	root = (int128) (uint64) sqrt((double) square);
+	if (root > 0)
+		root += (int64) ((double) (square - root * root) / (2 * (double) root));
+	while (root * root > square)
+		root--;
+	while ((root + 1) * (root + 1) <= square)
+		root++;
+	*value = root + (square - root * root > root);
 	return true;
 }
 

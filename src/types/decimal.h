@@ -58,6 +58,9 @@ extern int128 hwc_divide_rounded(int128 dividend, int128 divisor);
 /* Divides in place, to the scale that core chooses.  False on overflow or a zero divisor. */
 extern bool hwc_decimal_divide(int128 *value, int *scale, int128 divisor, int divisor_scale);
 
+/* Takes the square root in place, rounded to the same scale.  False on overflow. */
+extern bool hwc_decimal_root(int128 *value, int scale);
+
 extern const int64 hwc_powers_of_ten[19];
 
 /* Converts numerics that all have one scale and fit an int64, or returns false.  NULLs get 0. */

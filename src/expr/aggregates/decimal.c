@@ -393,12 +393,67 @@ finish(HwcTransition *transition, void *memory, Oid function, HwcScratch *scratc
 	return true;
 }
 
+/* What a final function makes of the squares. */
+typedef struct Spread
+{
+	Oid functions[2];
+	bool is_sample;
+	bool is_root;
+} Spread;
+
+static const Spread spreads[] = {
+	{.functions = {F_NUMERIC_VAR_POP, F_NUMERIC_POLY_VAR_POP}},
+	{.functions = {F_NUMERIC_VAR_SAMP, F_NUMERIC_POLY_VAR_SAMP}, .is_sample = true},
+	{.functions = {F_NUMERIC_STDDEV_POP, F_NUMERIC_POLY_STDDEV_POP}, .is_root = true},
+	{.functions = {F_NUMERIC_STDDEV_SAMP, F_NUMERIC_POLY_STDDEV_SAMP},
+	 .is_sample = true,
+	 .is_root = true},
+};
+
+/* Like core, takes the root of the rounded variance, and gives 0 no decimal places. */
+static bool
+compute_spread(const DecimalSum *state, const Spread *spread, int128 *value, int *scale)
+{
+	int128 count = count_of(state);
+	int128 squared_sum;
+
+	if (__builtin_mul_overflow(state->sum, state->sum, &squared_sum) ||
+		__builtin_mul_overflow(count, state->squares, value) || !hwc_decimal_in_range(*value))
+		return false;
+	*value -= squared_sum;
+	*scale = *value == 0 ? 0 : 2 * scale_of(state);
+	return *value == 0 ||
+		   (hwc_decimal_divide(value, scale, count * (count - spread->is_sample), 0) &&
+			(!spread->is_root || hwc_decimal_root(value, *scale)));
+}
+
+static bool
+finish_spreads(const char *states, Size stride, int n, const Spread *spread, int128 *values,
+			   uint8 *scales, bool *nulls)
+{
+	for (int i = 0; i < n; i++)
+	{
+		const DecimalSum *state = (const DecimalSum *) (states + i * stride);
+		int scale = 0;
+
+		values[i] = 0;
+		nulls[i] = count_of(state) <= spread->is_sample;
+		if (state->rest || (!nulls[i] && !compute_spread(state, spread, &values[i], &scale)))
+			return false;
+		scales[i] = scale;
+	}
+	return true;
+}
+
 static bool
 finish_scaled(const char *states, Size stride, int n, Oid function, int128 *values, uint8 *scales,
 			  bool *nulls)
 {
 	bool averages = function == F_NUMERIC_AVG || function == F_NUMERIC_POLY_AVG;
 
+	for (const Spread *spread = spreads; spread < spreads + lengthof(spreads); spread++)
+		if (function == spread->functions[0] || function == spread->functions[1])
+			return finish_spreads(states, stride, n, spread, values, scales, nulls);
 	if (!averages && function != F_NUMERIC_SUM && function != F_NUMERIC_POLY_SUM)
 		return false;
 	for (int i = 0; i < n; i++)
