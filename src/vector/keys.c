@@ -25,6 +25,8 @@
 #define INEXACT(hash) ((hash) >> 8 | UINT64CONST(0xFF) << 56)
 #define IS_INEXACT(code) ((code) >> 63)
 
+#define EIGHT_SPACES UINT64CONST(0x2020202020202020)
+
 /*
  * The seed comes from a nonce that initdb draws and that no role can read.  Core needs the nonce to
  * stay secret, and it does: a seed that leaked would tell only 64 of its 256 bits.
@@ -78,6 +80,9 @@ string_size(Datum string, bool padded)
 	const char *data = VARDATA_ANY(DatumGetPointer(string));
 	Size size = VARSIZE_ANY_EXHDR(DatumGetPointer(string));
 
+	while (padded && size >= sizeof(uint64) &&
+		   HWC_LOAD_AS(uint64, data + size - sizeof(uint64)) == EIGHT_SPACES)
+		size -= sizeof(uint64);
 	while (padded && size > 0 && data[size - 1] == ' ')
 		size--;
 	return size;
@@ -314,6 +319,20 @@ memorize_entries(HwcKey *key, HwcEntryMemo *memo, const HwcColumn *column, int n
 	for (int i = 0; i < entries.count; i++)
 		((uint64 *) memo->results)[entries.codes[i]] = hashed ? hashes[i] : codes[i];
 	return memo->results;
+}
+
+const uint64 *
+hwc_key_codes_by_entry(HwcKey *key, HwcEntryMemo *memo, const HwcColumn *column, int n, bool *exact,
+					   HwcScratch *scratch)
+{
+	const uint64 *known = memorize_entries(key, memo, column, n, false, scratch);
+	uint64 *codes = hwc_scratch_array(scratch, uint64, n);
+	uint64 all = 0;
+
+	for (int i = 0; i < n; i++)
+		all |= codes[i] = hwc_is_null(column, i) ? 0 : known[column->codes[i]];
+	*exact &= !IS_INEXACT(all);
+	return codes;
 }
 
 /* Adds key k to the hashes.  A NULL row gets that of some entry, since it can match nothing. */

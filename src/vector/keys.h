@@ -42,6 +42,11 @@ extern void hwc_key_init(HwcKey *key, Oid equal_operator, Oid collation, Oid typ
 extern const uint64 *hwc_key_codes(HwcKey *key, const HwcColumn *column, int n, bool *exact,
 								   HwcScratch *scratch);
 
+/* The same for strings that hwc_entry_memo_suits().  Each entry's code is worked out once. */
+extern const uint64 *hwc_key_codes_by_entry(HwcKey *key, HwcEntryMemo *memo,
+											const HwcColumn *column, int n, bool *exact,
+											HwcScratch *scratch);
+
 /* Would hashing any of these values have to expand it first? */
 extern bool hwc_key_is_toasted(const HwcKey *key, const HwcColumn *column, int n);
 

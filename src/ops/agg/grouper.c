@@ -198,7 +198,8 @@ group_run(HwcGrouper *grouper, HwcRun run)
 	while ((batch = hwc_hashed_decode(&grouper->layout, &run, &grouper->run_scratch)) != NULL)
 	{
 		CHECK_FOR_INTERRUPTS();
-		hwc_groups_prepare(&grouper->table, batch->columns, batch->nrows, batch->hashes, &keys);
+		hwc_groups_prepare(&grouper->table, batch->columns, batch->nrows, batch->hashes,
+						   &grouper->run_scratch, &keys);
 		group_rows(grouper, batch->columns, &keys);
 	}
 }
@@ -245,13 +246,6 @@ partition_rows(HwcGrouper *grouper, HwcColumn *columns, const HwcGroupKeys *keys
 		group_run(grouper, run);
 }
 
-static void
-flatten_kept_columns(HwcGrouper *grouper, HwcColumn *columns, int n)
-{
-	for (int c = 0; c < grouper->table.nkept; c++)
-		hwc_column_flatten(&columns[c], n, &grouper->scratch);
-}
-
 static bool
 add_ascending(HwcGrouper *grouper, HwcColumn *columns, int n)
 {
@@ -260,7 +254,8 @@ add_ascending(HwcGrouper *grouper, HwcColumn *columns, int n)
 	HwcRowNumber new_rows[HWC_BATCH_ROWS];
 	HwcGroupedRows rows = {columns, n, groups, table->ngroups, 0, new_rows};
 
-	flatten_kept_columns(grouper, columns, n);
+	for (int c = 0; c < table->nkept; c++)
+		hwc_column_flatten(&columns[c], n, &grouper->scratch);
 	if (!hwc_groups_find_ascending(table, columns, n, room_for_groups(grouper), groups, new_rows))
 		return false;
 	rows.nnew = (int) (table->ngroups - rows.first_new);
@@ -317,8 +312,7 @@ find_strangers(HwcGrouper *grouper, HwcGroupMap *map, HwcMappedRows *mapped,
 		return false;
 	for (int c = 0; c < table->nkept; c++)
 		kept[c] = hwc_column_gather(&columns[c], mapped->strangers, n, &grouper->scratch);
-	flatten_kept_columns(grouper, kept, n);
-	hwc_groups_prepare(table, kept, n, NULL, &keys);
+	hwc_groups_prepare(table, kept, n, NULL, &grouper->scratch, &keys);
 	hwc_groups_find(table, &keys, n, groups, new_rows);
 
 	hwc_group_map_learn(map, mapped, groups);
@@ -376,8 +370,7 @@ add_slice(HwcGrouper *grouper, int kind, HwcColumn *columns, int n, uint32 *hash
 	if (grouper->map_bytes > 0 && room_for_groups(grouper) < (uint32) n)
 		give_up_maps(grouper);
 
-	flatten_kept_columns(grouper, columns, n);
-	hwc_groups_prepare(table, columns, n, hashes, &keys);
+	hwc_groups_prepare(table, columns, n, hashes, &grouper->scratch, &keys);
 	if (!grouper->considered_partitioning && grouper->spill == NULL && !table->ascending &&
 		!grouper->never_spills && memory > Max(caches->last_level / 2, 8 * caches->l2))
 		consider_partitioning(grouper, &keys);

@@ -66,8 +66,10 @@ hwc_groups_init(HwcGroupTable *table, HwcKey *keys, int nkeys, const HwcStorage 
 	}
 	hwc_layout_init(&table->layout, field_types, nfields, 0);
 	table->code_of = palloc(sizeof(int) * nkeys);
+	table->memos = palloc(sizeof(HwcEntryMemo) * nkeys);
 	for (int k = 0; k < nkeys; k++)
 	{
+		table->memos[k] = hwc_entry_memo(sizeof(uint64));
 		table->code_of[k] = table->ncodes;
 		table->ncodes += keys[k].kind == HWC_KIND_UUID ? 2 : 1;
 	}
@@ -220,8 +222,8 @@ split_uuids(const HwcColumn *column, int n, const uint64 **codes, HwcScratch *sc
 }
 
 void
-hwc_groups_prepare(HwcGroupTable *table, const HwcColumn *columns, int n, uint32 *hashes,
-				   HwcGroupKeys *keys)
+hwc_groups_prepare(HwcGroupTable *table, HwcColumn *columns, int n, uint32 *hashes,
+				   HwcScratch *flat, HwcGroupKeys *keys)
 {
 	HwcScratch *scratch = &table->scratch;
 
@@ -236,8 +238,13 @@ hwc_groups_prepare(HwcGroupTable *table, const HwcColumn *columns, int n, uint32
 	{
 		const bool *nulls = columns[k].nulls;
 		const uint64 **codes = &keys->codes[table->code_of[k]];
+		HwcColumn given = columns[k];
 
-		if (table->keys[k].kind == HWC_KIND_UUID)
+		hwc_column_flatten(&columns[k], n, flat);
+		if (hwc_kind_is_string(table->keys[k].kind) && hwc_entry_memo_suits(&given))
+			*codes = hwc_key_codes_by_entry(&table->keys[k], &table->memos[k], &given, n,
+											&keys->exact, scratch);
+		else if (table->keys[k].kind == HWC_KIND_UUID)
 			split_uuids(&columns[k], n, codes, scratch);
 		else
 			*codes = hwc_key_codes(&table->keys[k], &columns[k], n, &keys->exact, scratch);
@@ -246,6 +253,8 @@ hwc_groups_prepare(HwcGroupTable *table, const HwcColumn *columns, int n, uint32
 		for (int i = 0; nulls && i < n; i++)
 			keys->null_masks[i] |= (uint32) nulls[i] << k;
 	}
+	for (int c = table->nkeys; c < table->nkept; c++)
+		hwc_column_flatten(&columns[c], n, flat);
 	for (int c = 0; hashes == NULL && c < table->ncodes; c++)
 		hwc_hash_column(keys->codes[c], n, table->keys[0].seed, c == 0, keys->hashes);
 }

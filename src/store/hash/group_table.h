@@ -19,6 +19,7 @@ typedef struct HwcGroupTable
 {
 	int nkeys;
 	HwcKey *keys;
+	HwcEntryMemo *memos; /* of each key's codes */
 	int ncodes;			 /* one for each key, but two for a uuid */
 	int *code_of;		 /* each key's first */
 	int nkept;			 /* keys and carried columns */
@@ -59,9 +60,12 @@ extern Size hwc_groups_memory(const HwcGroupTable *table);
 /* How many groups could be added before the table needs more than "limit" bytes. */
 extern uint32 hwc_groups_room(const HwcGroupTable *table, Size limit);
 
-/* "hashes" may be NULL, or be what an earlier call computed for these rows. */
-extern void hwc_groups_prepare(HwcGroupTable *table, const HwcColumn *columns, int n,
-							   uint32 *hashes, HwcGroupKeys *keys);
+/*
+ * Also flattens the kept columns, in "flat".  "hashes" may be NULL, or be what an
+ * earlier call computed for these rows.
+ */
+extern void hwc_groups_prepare(HwcGroupTable *table, HwcColumn *columns, int n, uint32 *hashes,
+							   HwcScratch *flat, HwcGroupKeys *keys);
 
 /*
  * Finds each row's group, adding up to "room" new ones with zeroed states.  Rows
