@@ -272,6 +272,45 @@ merge_with_constant(const HwcColumn *column, const Subset *rows, const HwcExpr *
 	return true;
 }
 
+/*
+ * For a CASE without ELSE, which is also what an aggregate's FILTER becomes.  Returns false unless
+ * the branch's column is flat or narrow.
+ */
+static bool
+merge_with_nulls(const HwcColumn *column, const Subset *rows, HwcColumn *result)
+{
+	HwcScratch *scratch = rows->eval.scratch;
+	const Datum *from = column->values ? column->values : (Datum *) column->decimals->narrow;
+	const HwcRowNumber *positions = rows->positions;
+	int n = rows->capacity;
+	Datum *values;
+	bool *nulls;
+
+	if (from == NULL)
+		return false;
+	values = memset(hwc_scratch_array(scratch, Datum, n), 0, sizeof(Datum) * n);
+	nulls = memset(hwc_scratch_array(scratch, bool, n), true, n);
+	for (int i = 0, taken = rows->eval.n; i < taken; i++)
+	{
+		values[positions[i]] = from[i];
+		nulls[positions[i]] = hwc_is_null(column, i);
+	}
+	*result = (HwcColumn){.values = column->values ? values : NULL, .nulls = nulls};
+	if (column->values == NULL)
+	{
+		result->decimals = hwc_scratch_array(scratch, HwcDecimals, 1);
+		*result->decimals =
+			(HwcDecimals){.narrow = (int64 *) values, .scale = column->decimals->scale};
+	}
+	return true;
+}
+
+static bool
+is_fixed_null(const HwcExpr *expr)
+{
+	return expr->kind == HWC_EXPR_CONSTANT && expr->known && expr->constant.isnull;
+}
+
 /* CASE WHEN ... THEN constant ELSE constant END, for which no rows need to be set apart. */
 static bool
 choose_constant(HwcExpr *expr, const HwcEval *eval, HwcColumn *result)
@@ -316,12 +355,14 @@ hwc_expr_case(HwcExpr *expr, const HwcEval *eval, HwcColumn *result)
 		if (!test_boolean(condition, open.eval.n, true, holds))
 			continue;
 		keep_rows(&taken, &open, holds, true);
-		if (expr->nargs == 3 && expr->is_numeric)
+		if (expr->nargs == 3 && (expr->is_numeric || is_fixed_null(fallback)))
 		{
 			const HwcColumn *branch = hwc_expr_eval(expr->args[1], &taken.eval);
 
 			if (branch == NULL)
 				return false;
+			if (is_fixed_null(fallback) && merge_with_nulls(branch, &taken, result))
+				return true;
 			if (branch->nulls == NULL && merge_with_constant(branch, &taken, fallback, result))
 				return true;
 		}
