@@ -60,6 +60,9 @@ typedef struct HwcOperator
 	/* A reason to leave the node to core that also rules out prepare(), or NULL. */
 	const char *(*objection)(Plan *plan);
 
+	/* Rearranges core's nodes before the walk.  Returns whether the model has to look again. */
+	bool (*prepare_statement)(const struct HwcPlace *root);
+
 	/*
 	 * Sees a node of any kind first of all, and returns one of its own nodes or NULL.  It answers
 	 * for volatile calls itself.  place_child() then gets that node as the parent.

@@ -233,6 +233,23 @@ rewrite(Plan *plan, const HwcPlace *place)
 	return replacement ? replacement : plan;
 }
 
+static void
+prepare_statement(HwcPlace *root)
+{
+	ListCell *cell;
+
+	foreach(cell, hwc_operators)
+	{
+		const HwcOperator *op = lfirst(cell);
+
+		if (op->prepare_statement != NULL && op->prepare_statement(root))
+		{
+			root->survey = hwc_survey_plan(root->statement, root->cache);
+			root->effects.has_subplans = root->statement->subplans != NIL;
+		}
+	}
+}
+
 static Bitmapset *
 claim_subplans(const HwcPlace *root)
 {
@@ -276,9 +293,11 @@ hwc_replace_nodes(PlannedStmt *statement, int options, HwcCacheView cache, HwcRi
 					 .effects = hwc_effects_of(statement, options),
 					 .demand = HWC_DEMAND_CLIENT,
 					 .all_used = true};
-	HwcPlace subplan = root;
+	HwcPlace subplan;
 	ListCell *cell;
 
+	prepare_statement(&root);
+	subplan = root;
 	root.cursor_reaches = is_for_cursor(options);
 	root.may_scroll = root.cursor_reaches && !(options & CURSOR_OPT_NO_SCROLL);
 	root.feeds_batches = (options & HWC_CURSOR_OPT_BATCHES) != 0;

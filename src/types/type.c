@@ -53,6 +53,16 @@ hwc_equality_kind(Oid function, Oid collation)
 }
 
 bool
+hwc_equal_means_same(Oid equality, Oid collation, int32 typmod)
+{
+	HwcKind kind = hwc_equality_kind(get_opcode(equality), collation);
+
+	if (kind == HWC_KIND_NUMERIC || kind == HWC_KIND_PADDED)
+		return typmod >= 0;
+	return kind == HWC_KIND_SIGNED || kind == HWC_KIND_UUID || kind == HWC_KIND_BYTES;
+}
+
+bool
 hwc_is_integer_equality(Oid function)
 {
 	const HwcType *type = type_of_equality(function);

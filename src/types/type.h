@@ -87,6 +87,12 @@ extern const HwcType *hwc_type(Oid oid);
  */
 extern HwcKind hwc_equality_kind(Oid function, Oid collation);
 
+/*
+ * Are values with this type modifier the same in every respect if the operator calls them equal?
+ * 1.0 and 1.00 are not.
+ */
+extern bool hwc_equal_means_same(Oid equality, Oid collation, int32 typmod);
+
 /* What the function behind an ORDER BY's operator means. */
 typedef struct HwcOrdering
 {

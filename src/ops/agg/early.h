@@ -37,9 +37,11 @@ typedef struct HwcEarlySplit
 	int ncolumns;		   /* of the node's input */
 	const AttrNumber *map; /* for each, from 1: its place in the early grouping's input, or 0 */
 	bool is_nullable;	   /* may an outer join in between make up rows? */
+	bool by_branch;		   /* total the branches of a CASE even if all of it is known early? */
 
-	List *totals; /* the early Aggrefs, whose results are appended to the node's input */
-	List *finals; /* the node's own */
+	List *totals;		 /* the early Aggrefs, whose results are appended to the node's input */
+	List *finals;		 /* the node's own */
+	bool has_whole_case; /* would "by_branch" make a difference? */
 	bool failed;
 } HwcEarlySplit;
 

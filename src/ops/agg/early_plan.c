@@ -14,8 +14,8 @@
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
+#include "optimizer/clauses.h"
 #include "optimizer/cost.h"
-#include "optimizer/optimizer.h"
 #include "utils/lsyscache.h"
 #include "utils/typcache.h"
 
@@ -67,8 +67,10 @@ typedef struct Search
 {
 	const HwcPlace *place;
 	Plan *grouping;
-	int ncolumns;	 /* of its input */
-	Bitmapset *keys; /* those that it compares */
+	int ncolumns;		 /* of its input */
+	Bitmapset *keys;	 /* those that it compares */
+	double rows;		 /* that it reads */
+	double arguments_ns; /* of its aggregates, as they are */
 	Candidate best;
 	bool is_done; /* has an earlier search put an early grouping there? */
 } Search;
@@ -109,29 +111,9 @@ needed_at(const Level *level, Bitmapset *needed_at_top)
 }
 
 /*
- * An equality under which equal values are the same in every respect, or InvalidOid.  1.0 must not
- * stand for 1.00 in a join's condition, which might tell them apart.
+ * An Agg that groups "input" by these columns, or NULL if there can be none.  1.0 must not stand
+ * for 1.00 in a join's condition, which might tell them apart.
  */
-static Oid
-identity_of(const Node *key)
-{
-	Oid equality = lookup_type_cache(exprType(key), TYPECACHE_EQ_OPR)->eq_opr;
-
-	switch (hwc_equality_kind(get_opcode(equality), C_COLLATION_OID))
-	{
-		case HWC_KIND_SIGNED:
-		case HWC_KIND_UUID:
-		case HWC_KIND_BYTES:
-			return equality;
-		case HWC_KIND_NUMERIC:
-		case HWC_KIND_PADDED:
-			return exprTypmod(key) >= 0 ? equality : InvalidOid;
-		default:
-			return InvalidOid;
-	}
-}
-
-/* An Agg that groups "input" by these columns, or NULL if there can be none. */
 static Agg *
 group_by(Plan *input, const Bitmapset *columns)
 {
@@ -147,9 +129,10 @@ group_by(Plan *input, const Bitmapset *columns)
 	for (int c = -1; (c = bms_next_member(columns, c)) >= 0; agg->numCols++)
 	{
 		Node *key = (Node *) output_of(input, c);
-		Oid equality = identity_of(key);
+		Oid equality = lookup_type_cache(exprType(key), TYPECACHE_EQ_OPR)->eq_opr;
 
-		if (!OidIsValid(equality) || !op_hashjoinable(equality, exprType(key)))
+		if (!hwc_equal_means_same(equality, C_COLLATION_OID, exprTypmod(key)) ||
+			!op_hashjoinable(equality, exprType(key)))
 			return NULL;
 		agg->grpColIdx[agg->numCols] = (AttrNumber) c;
 		agg->grpOperators[agg->numCols] = equality;
@@ -199,16 +182,40 @@ has_unique_key(const Search *search, Plan *input, const Bitmapset *keys)
 	return false;
 }
 
+/* What evaluating the aggregates' arguments takes. */
+static double
+arguments_ns(const Search *search, List *aggrefs, double rows)
+{
+	HwcFormula formula;
+	HwcWork work = {.predictor = search->place->survey,
+					.plan = search->grouping,
+					.batched = true,
+					.formula = &formula};
+	ListCell *cell;
+
+	hwc_formula_init(&formula, hwc_figures());
+	foreach(cell, aggrefs)
+	{
+		List *arguments = hwc_filtered_arguments(lfirst(cell));
+
+		if (!contain_subplans((Node *) arguments))
+			hwc_predict_expression(&work, (Node *) arguments, rows);
+	}
+	return hwc_formula_ns(&formula);
+}
+
 static void
-consider(Search *search, const Level *level)
+consider(Search *search, const Level *level, bool by_branch)
 {
 	Plan *input = *level->plan;
 	Candidate candidate = {.level = level,
 						   .split = {.ncolumns = search->ncolumns,
 									 .map = level->map,
-									 .is_nullable = level->is_nullable}};
+									 .is_nullable = level->is_nullable,
+									 .by_branch = by_branch}};
 	Bitmapset *keys;
 	double groups;
+	double saving;
 
 	if (!hwc_force && (!hwc_dwarfs_setup(input, search->place) ||
 					   hwc_loops_may_be_brief(search->place->survey, input)))
@@ -217,6 +224,8 @@ consider(Search *search, const Level *level)
 		list_make2(search->grouping->targetlist, search->grouping->qual), &candidate.split);
 	if (candidate.split.failed)
 		return;
+	if (candidate.split.has_whole_case)
+		consider(search, level, true);
 	candidate.needed = bms_int_members(hwc_attributes_of((Node *) candidate.exprs, OUTER_VAR),
 									   bms_add_range(NULL, 1, search->ncolumns));
 	candidate.needed = bms_add_members(candidate.needed, search->keys);
@@ -233,9 +242,11 @@ consider(Search *search, const Level *level)
 	candidate.is_promising = groups * HWC_EARLY_REDUCTION <= input->plan_rows;
 	if (!hwc_force && !candidate.is_promising && has_unique_key(search, input, keys))
 		return;
-	candidate.gain_ns = level->later_ns * (candidate.is_promising ? 1 - groups / input->plan_rows
-																  : UNPROMISED_SAVING) -
-						grouping_ns(input, keys, list_length(candidate.split.totals));
+	saving = candidate.is_promising ? 1 - groups / input->plan_rows : UNPROMISED_SAVING;
+	candidate.gain_ns = level->later_ns * saving + search->arguments_ns -
+						grouping_ns(input, keys, list_length(candidate.split.totals)) -
+						arguments_ns(search, candidate.split.totals, input->plan_rows) -
+						arguments_ns(search, candidate.split.finals, (1 - saving) * search->rows);
 	if (search->best.level ? candidate.gain_ns > search->best.gain_ns
 						   : candidate.gain_ns > 0 || hwc_force)
 		search->best = candidate;
@@ -288,7 +299,7 @@ search_from(Search *search, const Level *level)
 	/* Of the groupings, only SetOp is slower than one that would stand right below it. */
 	if ((level->above != NULL || IsA(search->grouping, SetOp)) && !merges_rows(plan) &&
 		!hwc_reads_other_extension(plan))
-		consider(search, level);
+		consider(search, level, false);
 	if (!IsA(plan, HashJoin))
 		return;
 
@@ -374,13 +385,15 @@ group_input_early(Plan *grouping, Plan **input, Bitmapset *keys, const HwcPlace 
 	Search search = {.place = place,
 					 .grouping = grouping,
 					 .ncolumns = list_length((*input)->targetlist),
-					 .keys = keys};
+					 .keys = keys,
+					 .rows = (*input)->plan_rows};
+	List *aggrefs = hwc_find_aggrefs((Node *) hwc_plan_expressions(grouping));
 	Level top = {.plan = input, .map = palloc0(sizeof(AttrNumber) * (search.ncolumns + 1))};
 
 	for (int c = 1; c <= search.ncolumns; c++)
 		top.map[c] = (AttrNumber) c;
-	top.later_ns = grouping_ns(
-		*input, keys, list_length(hwc_find_aggrefs((Node *) hwc_plan_expressions(grouping))));
+	search.arguments_ns = arguments_ns(&search, aggrefs, search.rows);
+	top.later_ns = grouping_ns(*input, keys, list_length(aggrefs));
 	if (IsA(grouping, SetOp))
 		top.later_ns += (*input)->plan_rows * hwc_figures()->values[HWC_FIG_GROUP_ROW];
 

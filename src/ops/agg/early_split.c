@@ -113,6 +113,17 @@ is_known_early(Expr *value, HwcEarlySplit *split)
 		   (!split->is_nullable || (value != NULL && IsA(value, Var)));
 }
 
+static bool
+is_totalled_whole(Expr *value, HwcEarlySplit *split)
+{
+	bool is_case = value != NULL && IsA(value, CaseExpr);
+
+	if (!is_known_early(value, split) || (is_case && split->by_branch))
+		return false;
+	split->has_whole_case |= is_case;
+	return true;
+}
+
 static Node *
 renumber_columns(Node *node, HwcEarlySplit *split)
 {
@@ -168,7 +179,7 @@ early_sum(Expr *value, HwcEarlySplit *split)
 		return (Expr *) makeNullConst(sum_of(value)->aggtype, -1, InvalidOid);
 
 	/* With the cast, a row's value has the form of its sum. */
-	if (is_known_early(value, split))
+	if (is_totalled_whole(value, split))
 		return total_column(
 			sum_of(type == INT8OID ? cast(value, F_NUMERIC_INT8, NUMERICOID) : value), split);
 	if (IsA(value, CaseExpr))
@@ -188,7 +199,7 @@ early_count(Expr *value, HwcEarlySplit *split)
 		return (Expr *) makeNullConst(INT4OID, -1, InvalidOid);
 	if (value != NULL && IsA(value, Const))
 		value = NULL;
-	if (is_known_early(value, split))
+	if (is_totalled_whole(value, split))
 		return total_column(make_aggregate(value ? F_COUNT_ANY : F_COUNT_, INT4OID, INT8OID, value),
 							split);
 	if (value != NULL && IsA(value, CaseExpr))

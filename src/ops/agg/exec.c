@@ -474,7 +474,13 @@ pass_filter_on(HwcNode *node, struct HwcKeyFilter *filter, List *keys)
 	foreach(cell, keys)
 		if (!is_in_all_sets(agg, agg->input_of[lfirst_node(Var, cell)->varattno - 1]))
 			return false;
-	return hwc_input_pass_filter_to_store(&agg->input, filter, keys);
+	if (hwc_input_pass_filter_to_store(&agg->input, filter, keys))
+		return true;
+
+	/* An early grouping keeps nothing for a rescan. */
+	if (agg->is_early)
+		hwc_input_pass_filter(&agg->input, filter, keys);
+	return agg->is_early;
 }
 
 static void

@@ -15,6 +15,7 @@
 #include "ops/agg/grouping_sets.h"
 #include "ops/agg/ordered.h"
 #include "ops/agg/regroup.h"
+#include "ops/agg/shared_scan.h"
 #include "ops/agg/support.h"
 #include "settings.h"
 
@@ -94,7 +95,9 @@ refusal_of(Agg *agg, const HwcGroupingSets *sets, List *aggrefs, const HwcPlace 
 	if (!hwc_agg_is_supported(agg))
 		return "it has a key or an aggregate that hwc cannot run";
 	if (sets->need_order && (place->lazy || hwc_may_be_stopped(place)) &&
-		!(hwc_plan_is_harmless(outerPlan(agg)) && hwc_expr_is_harmless((Node *) aggrefs)))
+		!(hwc_plan_is_harmless(outerPlan(agg)) &&
+		  hwc_expr_is_harmless_in((Node *) aggrefs, &agg->plan)) &&
+		!hwc_take_risk(place))
 		return "working ahead could raise an error that core would not";
 	if (sets->sets)
 		return sets_refusal(agg, sets, aggrefs);
@@ -250,6 +253,7 @@ const HwcOperator hwc_agg_operator = {
 	.predict_core = hwc_predict_core_agg,
 	.place_child = place_child,
 	.objection = objection,
+	.prepare_statement = hwc_share_scans,
 	.prepare = prepare,
 	.vouches_for = vouches_for,
 	.predict = hwc_predict_agg,

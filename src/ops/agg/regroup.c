@@ -18,6 +18,7 @@
 #include "expr/aggregates/aggregates.h"
 #include "inspect/harm.h"
 #include "inspect/inspect.h"
+#include "machine/figures.h"
 #include "ops/agg/agg.h"
 #include "ops/agg/regroup.h"
 #include "ops/agg/support.h"
@@ -28,6 +29,9 @@
 #define MAX_NARROW_ROW_BYTES 128
 #define MIN_SHARE_BYTES ((Size) 256 << 10)
 #define BYTES_PER_VALUE 32
+
+/* Work that takes less than this share of the time below it goes unnoticed. */
+#define UNNOTICED_SHARE 0.01
 
 static bool
 is_removable_sort(const Plan *plan)
@@ -229,6 +233,21 @@ crowds_memory(List *aggrefs, double rows)
 		   rows * BYTES_PER_VALUE > (double) share;
 }
 
+/*
+ * Should each row prove a group, hashing them was a waste.  That is little beside a costly input if
+ * they are as few as estimated, and such estimates are often far too low.
+ */
+static bool
+hashing_is_cheap(const Agg *agg, const HwcPlace *place)
+{
+	const Plan *input = outerPlan(agg);
+	const double *figures = hwc_figures()->values;
+
+	return input->plan_rows *
+			   (figures[HWC_FIG_BATCH_BUILD_ROW] + agg->numCols * figures[HWC_FIG_BATCH_TEXT]) <
+		   UNNOTICED_SHARE * hwc_surveyed_ns(place->survey, input);
+}
+
 /* A Sort that gives the groups the order that they had, or NULL if the keys are not output. */
 static Sort *
 sort_groups(const Sort *old, Agg *agg)
@@ -297,18 +316,21 @@ hwc_group_without_sort(Plan *plan, const HwcPlace *place)
 	if (!hwc_force && any_distinct && hwc_loops_may_be_brief(place->survey, plan))
 		return plan;
 
-	/* A sorted grouping evaluates a group only when it is asked for, and cannot scroll. */
+	/* A sorted grouping cannot scroll. */
 	if (place->may_scroll && place->cursor_reaches)
-		return plan;
-	if ((hwc_may_be_stopped(place) || place->lazy) &&
-		!hwc_expr_is_harmless((Node *) hwc_plan_expressions(plan)))
 		return plan;
 	if (!hwc_force && hwc_rows_repay_setup(input->plan_rows) &&
 		(double) agg->numGroups * MIN_ROWS_PER_GROUP > input->plan_rows &&
-		!hwc_has_computed_key(agg))
+		!hwc_has_computed_key(agg) && !hashing_is_cheap(agg, place))
 		return plan;
 	if (!hwc_force && (has_long_results(agg) || crowds_memory(aggrefs, input->plan_rows)))
 		return plan;
 	sort = sort_groups(sort_under(plan), agg);
-	return sort ? &sort->plan : plan;
+
+	/* A sorted grouping evaluates a group only when it is asked for. */
+	if (sort == NULL || ((hwc_may_be_stopped(place) || place->lazy) &&
+						 !hwc_expr_is_harmless_in((Node *) hwc_plan_expressions(plan), plan) &&
+						 !hwc_take_risk(place)))
+		return plan;
+	return &sort->plan;
 }

@@ -24,4 +24,7 @@ hwc_cte_scan_plan(const HwcNode *node)
 extern const HwcOperator hwc_cte_scan_operator;
 extern const HwcNodeMethods hwc_cte_scan_methods;
 
+/* conditions.c.  Filters each WITH query's tables by what all its scans ask for. */
+extern bool hwc_narrow_with_queries(const struct HwcPlace *root);
+
 #endif

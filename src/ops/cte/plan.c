@@ -147,5 +147,6 @@ const HwcOperator hwc_cte_scan_operator = {
 	.replaces = {T_CteScan},
 	.replace = replace,
 	.has_trait = has_trait,
+	.prepare_statement = hwc_narrow_with_queries,
 	.claim_subplans = claim_subplans,
 };

@@ -92,7 +92,7 @@ class Early(unittest.TestCase):
         self.assertEqual(self.answer(query, "off"), self.answer(query, "on"), query)
         plan = value(self.connection, f"EXPLAIN (ANALYZE, VERBOSE, TIMING off, FORMAT JSON) {query}")
         early = [node for node in nodes_of(plan[0]["Plan"]) if node.get("Partial Mode") == "Early"]
-        self.assertFalse(any(node["Spills"] for node in early))
+        self.assertFalse(any(node.get("Spills") for node in early))
         return early
 
     def test_random_queries(self):
