@@ -106,7 +106,7 @@ class Early(unittest.TestCase):
 
     def test_it_merges_only_what_repeats(self):
         for key, choice in ("run", "^merged"), ("spread", "^passed .* only merged"):
-            (node,) = self.compare(f"SELECT name, avg(price) FROM f JOIN d ON d.k + 0 = {key} + 0 GROUP BY 1")
+            (node,) = self.compare(f"SELECT name, avg(price) FROM f LEFT JOIN d ON d.k = {key} GROUP BY 1")
             self.assertRegex(node["Run-Time Choice"], choice)
 
     def test_unusual_numerics_keep_their_digits(self):
