@@ -291,6 +291,17 @@ class Text(Case):
         self.sql("SET hwc.enable_join = off")
         self.assertIn("left to core: hwc.enable_join is off", self.prose(JOIN, runs=0))
 
+    def test_run_time_choice(self):
+        query = "SELECT sum(v) FROM big JOIN small USING (id) WHERE small.id < 3"
+        self.sql("SET hwc.force = on; SET hwc.enable_replan = off")
+        self.sql("SET enable_nestloop = off; SET enable_mergejoin = off")
+        plan = json.loads(self.report(query, form="json"))[0]["Plan"]
+        (choice,) = (n["Run-Time Choice"] for n in nodes_of(plan) if "Run-Time Choice" in n)
+        self.assertIn(f"run-time choice: {choice}", self.prose(query))
+        self.assertIn(f'"run_time_choice": "{choice}"', self.report(query, form="html"))
+        self.assertNotIn("run-time choice", self.prose(query, runs=0))
+        self.assertEqual(self.nodes(query)[0].rows, 1)
+
     def test_runs_and_comparison(self):
         text = self.prose(JOIN, runs=4, compare=True)
         self.assertEqual(len(re.findall(r"first run .*? a median of \S+ \S+ over 3", text)), 2)

@@ -53,7 +53,9 @@ ODD_SETTINGS = (
 
 # The statements of each way to run a query.  The last one returns the rows.
 WAYS = (
-    *[["{}"]] * 6,
+    *[["{}"]] * 7,
+    ["EXPLAIN (ANALYZE, VERBOSE) {0}", "{0}"],
+    ["SELECT hwc_explain_perf($${0}$$)", "{0}"],
     ["DECLARE c NO SCROLL CURSOR FOR {}", "FETCH ALL c"],
     ["CREATE TABLE kept AS SELECT q::text FROM ({}) q", "TABLE kept"],
     ["PREPARE p AS {}", "EXECUTE p", "EXECUTE p"],
