@@ -138,6 +138,9 @@ hwc_keep_fallback(PlannedStmt *statement, PlannedStmt *core, const char *text)
 
 	if (carrier == NULL)
 		return;
+
+	/* It runs only while executions are brief, and those repay no compilation. */
+	core->jitFlags = statement->jitFlags;
 	common = hwc_common_plan(&carrier->scan.plan);
 	common.fallback = core;
 	common.fallback_key = key_of(core, text);

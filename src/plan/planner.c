@@ -22,6 +22,7 @@
 #include "plan/citus.h"
 #include "plan/fallback.h"
 #include "plan/for_cache.h"
+#include "plan/jit.h"
 #include "plan/paths/hooks.h"
 #include "plan/planner.h"
 #include "plan/retry.h"
@@ -115,6 +116,7 @@ accelerate(Call *call, PlannedStmt *statement)
 	if (!hwc_paths_run_as_priced(planning, statement))
 		return NULL;
 
+	hwc_limit_jit(statement);
 	if (may_fall_back && statement->parallelModeNeeded == unchanged->parallelModeNeeded)
 		hwc_keep_fallback(statement, unchanged, planning->text);
 	hwc_commit_to_cache(planning, statement, cache);
