@@ -122,7 +122,7 @@ hwc_outer_keys_add(HwcOuterKeys *keys, const HwcBatch *outer, Size limit)
 	if (distinct->ascending &&
 		hwc_groups_find_ascending(distinct, columns, outer->nrows, room, groups, new_rows))
 		return true;
-	hwc_groups_prepare(distinct, columns, outer->nrows, NULL, &prepared);
+	hwc_groups_prepare(distinct, columns, outer->nrows, NULL, &keys->scratch, &prepared);
 	return hwc_groups_find(distinct, &prepared, room, groups, new_rows) == 0;
 }
 
