@@ -7,6 +7,8 @@
  * Buckets hold one or two entries on average.  The AVX2 and NEON forms compare eight entries at
  * once, and so have no branch on which of them match.
  */
+#include <string.h>
+
 #include "kernel/hash_index.h"
 
 #ifdef HWC_HAVE_AVX2
@@ -276,6 +278,24 @@ hwc_count_candidates_body(const uint32_t *begin, const uint32_t *end, int n)
 HWC_KERNEL(HwcCandidates, hwc_count_candidates, (const uint32_t *begin, const uint32_t *end, int n),
 		   (begin, end, n))
 
+typedef uint16_t EightRows __attribute__((vector_size(16)));
+typedef uint32_t FourEntries __attribute__((vector_size(16)));
+
+/* Pairs a row with FEW_ENTRIES entries, from "first" on. */
+HWC_INLINE void
+list_few_entries(uint16_t row, uint32_t first, uint16_t *rows, uint32_t *entries)
+{
+	EightRows same = (EightRows){0} + row;
+	FourEntries next = (FourEntries){0, 1, 2, 3} + first;
+
+#pragma GCC unroll 2
+	for (int j = 0; j < FEW_ENTRIES; j += 8)
+		memcpy(rows + j, &same, sizeof(same));
+#pragma GCC unroll 4
+	for (int j = 0; j < FEW_ENTRIES; j += 4, next += 4)
+		memcpy(entries + j, &next, sizeof(next));
+}
+
 int
 hwc_hash_index_expand(const HwcHashIndex *index, const uint32_t *hashes, uint32_t *begin,
 					  const uint32_t *end, int *position, int n, int capacity, uint16_t *rows,
@@ -294,11 +314,7 @@ hwc_hash_index_expand(const HwcHashIndex *index, const uint32_t *hashes, uint32_
 		/* Writing more than is needed is faster than a loop whose end cannot be predicted. */
 		if (may_write_ahead && size <= FEW_ENTRIES && count + FEW_ENTRIES <= capacity)
 		{
-			for (int j = 0; j < FEW_ENTRIES; j++)
-			{
-				rows[count + j] = (uint16_t) i;
-				entries[count + j] = e + j;
-			}
+			list_few_entries((uint16_t) i, e, rows + count, entries + count);
 			count += (int) size;
 			continue;
 		}

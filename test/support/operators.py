@@ -73,6 +73,7 @@ STREAMING = [
     Operator("direct join", "Strategy: direct", "SELECT a.id, b.few FROM t a JOIN t b ON b.id = a.id + 1"),
     Operator("radix join", "Radix Passes: 2", INNER_JOIN, "SET hwc.join_strategy = radix; SET hwc.join_radix_bits = 12"),
     Operator("filtering join", "Key Filter: bloom", "SELECT a.id FROM t a JOIN t b USING (s) WHERE b.few = 1"),
+    Operator("join with swapped sides", "Run-Time Choice: built on the outer", "SELECT a.s, b.s FROM (SELECT * FROM t WHERE (id + 0 < 99) IS NOT FALSE) a FULL JOIN (SELECT * FROM t WHERE id + 0 = id) b USING (k)"),
     Operator("join in pieces", "HwcRadixJoin.*Spill Depth: 2", "SELECT a.s, b.s FROM t a FULL JOIN t b ON (a.id = 1) = (b.id > 1)", spills=True),
     Operator("top-N sort", "top-N radix", f"{SORT} LIMIT 100"),
     Operator("incremental sort", "HwcSort.*Presorted", "SELECT * FROM (SELECT id, k FROM t ORDER BY id OFFSET 0) o ORDER BY id, k", INDEXES),

@@ -30,7 +30,8 @@
 #define MAX_WASTED_BUILD 2
 
 /* Of the rows that the inner side is expected to work on; see early_outer_rows(). */
-#define EARLY_OUTER_SHARE (1.0 / 16)
+#define EARLY_OUTER_SHARE (1.0 / 64)
+#define MIN_EARLY_OUTER_ROWS 256
 
 static bool
 can_run(HashJoin *join)
@@ -145,7 +146,8 @@ early_outer_rows(Plan *plan, const HwcPlace *place)
 {
 	double rows = EARLY_OUTER_SHARE * most_rows_in(innerPlan(plan));
 
-	if (place->effects.repeated || rows < HWC_BATCH_ROWS || outerPlan(plan)->plan_rows > 2 * rows)
+	if (place->effects.repeated || rows < MIN_EARLY_OUTER_ROWS ||
+		outerPlan(plan)->plan_rows > 2 * rows)
 		return 0;
 	return rows;
 }

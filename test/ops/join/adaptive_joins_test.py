@@ -82,6 +82,7 @@ SWAPPED_FORMS = [
 ]
 SETTINGS = {
     "work_mem": ["64kB", "1MB", "16MB"],
+    "hwc.enable_replan": ["on", "off"],
     "enable_hashagg": ["on", "on", "off"],
     "hwc.enable_cache": ["on", "on", "off"],
     "hwc.join_strategy": ["auto", "auto", "auto", "radix"],
@@ -190,6 +191,31 @@ class TravellingFilters(JoinTest):
                 query = f"SELECT s.id FROM big s JOIN tiny d ON {on}"
                 self.assertLess(self.rows_from("big", query), 400)
 
+    def test_fallible_work_is_skipped_if_the_statement_can_start_over(self):
+        for relation in [
+            "SELECT k, sum(9 / id) FROM big WHERE id / 1 > 0 GROUP BY k",
+            "WITH w AS MATERIALIZED (SELECT k FROM big) SELECT * FROM w",
+        ]:
+            with self.subTest(relation):
+                query = f"SELECT * FROM ({relation}) s JOIN tiny d ON s.k = d.k"
+                self.db.execute("SET hwc.enable_replan = on")
+                self.assertLess(self.rows_from("big", query), 400)
+                self.db.execute("SET hwc.enable_replan = off")
+                self.assertEqual(self.rows_from("big", query), SIZES["big"])
+
+    def test_no_error_is_added(self):
+        """Each would fail on rows that only a filter brings about, or that core never reads."""
+        for query in [
+            """SELECT s.k FROM (SELECT a.k, 1 / coalesce(b.id, 0) AS v FROM big a
+            LEFT JOIN big b ON a.k = b.k WHERE a.k > 0 OFFSET 0) s JOIN tiny d ON s.k = d.k AND s.v < 2""",
+            """SELECT s.id FROM (SELECT * FROM big WHERE id < 0) s
+            JOIN (SELECT 1 / (id - id) AS k FROM tiny OFFSET 0) d ON s.k = d.k""",
+        ]:
+            for replan in ["on", "off"]:
+                with self.subTest(query, replan=replan):
+                    self.db.execute(f"SET hwc.enable_replan = {replan}")
+                    self.assertNotEqual(self.compare(query), [])
+
     def test_filters_stop(self):
         for relation in [
             "SELECT k, count(*) FROM big GROUP BY ROLLUP (k)",
@@ -215,7 +241,8 @@ class TravellingFilters(JoinTest):
 
 class SwappedSides(JoinTest):
     def choices(self, query, note=""):
-        return [node for node in self.compare(query, note) if "Run-Time Choice" in node]
+        joins = [n for n in self.compare(query, note) if "Join Strategy" in n]
+        return [join for join in joins if "Run-Time Choice" in join]
 
     def test_random_joins(self):
         draw = random.Random(SEED)
@@ -250,7 +277,7 @@ class SwappedSides(JoinTest):
 
     def test_a_small_outer_side_filters_a_grouping(self):
         grouping = "(SELECT k, count(*) FROM huge GROUP BY k OFFSET 0) l"
-        self.claim_rows(tiny=2000)
+        self.claim_rows(tiny=1100)
         for join in ["JOIN", "LEFT JOIN"]:
             with self.subTest(join):
                 query = f"SELECT s.id, l.* FROM tiny s {join} {grouping} ON s.k = l.k"

@@ -123,18 +123,19 @@ class CachedJoins(unittest.TestCase):
         ).fetchone()
 
     def compare(self, query, note=""):
-        """Returns hwc's joins, from the top down, and its scan of the fact table."""
+        """Returns hwc's joins, from the top down, and its first scan of the fact table."""
         self.assertEqual(self.checksum(query, "off"), self.checksum(query, "on"), note + query)
         plan = value(
             self.connection, f"EXPLAIN (ANALYZE, VERBOSE, TIMING off, FORMAT JSON) {query}"
         )
         nodes = list(nodes_of(plan[0]["Plan"]))
         joins = [node for node in nodes if node.get("Custom Plan Provider") == "HwcRadixJoin"]
-        [scan] = [node for node in nodes if node.get("Relation Name") == "fact"]
+        scans = [node for node in nodes if node.get("Relation Name") == "fact"]
         self.assertTrue(joins, note + query)
-        if scan["Actual Loops"] > 0:
-            self.assertGreater(scan["Cached Pages"] + scan["Skipped Pages"], 0, note + query)
-        return joins, scan
+        for scan in scans:
+            if scan["Actual Loops"] > 0:
+                self.assertGreater(scan["Cached Pages"] + scan["Skipped Pages"], 0, note + query)
+        return joins, scans[0]
 
     def test_random_joins(self):
         draw = random.Random(SEED)
@@ -159,11 +160,11 @@ class CachedJoins(unittest.TestCase):
                 self.assertIn(join["Key Filter"], [kind, "bitmap"])
                 self.assertGreater(scan["Skipped Pages"], scan["Cached Pages"])
 
-    def test_no_page_is_skipped_if_a_condition_could_fail(self):
-        _, scan = self.compare(
-            "SELECT f.id FROM fact f JOIN dim d USING (id) WHERE d.id < 9 AND 9 / f.id < 10"
-        )
-        self.assertEqual(scan["Skipped Pages"], 0)
+    def test_a_condition_that_could_fail_is_skipped_only_if_the_statement_can_start_over(self):
+        query = "SELECT f.id FROM fact f JOIN dim d USING (id) WHERE d.id < 9 AND 9 / f.id < 10"
+        self.assertGreater(self.compare(query)[1]["Skipped Pages"], 0)
+        self.connection.execute("SET hwc.enable_replan = off")
+        self.assertEqual(self.compare(query)[1]["Skipped Pages"], 0)
 
     def test_filter_passes_through_a_join(self):
         _, scan = self.compare(
