@@ -65,6 +65,8 @@ PGDLLEXPORT void _PG_init(void);
 #define HWC_DISABLED_NODES(plan) ((plan)->disabled_nodes)
 #define hwc_collation_is_c(collation) (pg_newlocale_from_collation(collation)->collate_is_c)
 #define HWC_IS_RIGHT_SEMI(jointype) ((jointype) == JOIN_RIGHT_SEMI)
+#define HWC_MAY_STAY_CLOSED(statement, relid) (!bms_is_member(relid, (statement)->unprunableRelids))
+#define hwc_stop_pruning(append) ((append)->part_prune_index = -1)
 #else
 #define HWC_EXECUTOR_RUN_PARAMS QueryDesc *query, ScanDirection direction, uint64 count, bool once
 #define HWC_EXECUTOR_RUN_ARGS query, direction, count, once
@@ -78,6 +80,8 @@ PGDLLEXPORT void _PG_init(void);
 #define HWC_DISABLED_NODES(plan) 0
 #define hwc_collation_is_c(collation) lc_collate_is_c(collation)
 #define HWC_IS_RIGHT_SEMI(jointype) false
+#define HWC_MAY_STAY_CLOSED(statement, relid) false
+#define hwc_stop_pruning(append) ((append)->part_prune_info = NULL)
 #endif
 
 /* The join type with the sides exchanged.  False if this version has none. */

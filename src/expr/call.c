@@ -234,6 +234,22 @@ eval_rows(HwcExpr *expr, const HwcEval *eval, HwcCall *call, HwcColumn **args,
 	pass->may_cut &= !expr->has_effects;
 }
 
+void
+hwc_expr_correct_by_core(HwcExpr *expr, const HwcEval *eval, const HwcRowNumber *positions, int n,
+						 HwcColumn *result)
+{
+	HwcCall call = {.n = eval->n,
+					.scratch = eval->scratch,
+					.result = result,
+					.owns_nulls = result->nulls != NULL};
+	HwcColumn **args = hwc_scratch_array(eval->scratch, HwcColumn *, expr->nargs);
+
+	for (int a = 0; a < expr->nargs; a++)
+		args[a] = hwc_expr_eval_datums(expr->args[a], eval);
+	result->decimals = NULL;
+	eval_rows(expr, eval, &call, args, positions, n);
+}
+
 static bool *
 union_of_nulls(HwcColumn *const *args, int nargs, const HwcEval *eval)
 {

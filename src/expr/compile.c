@@ -331,7 +331,7 @@ prepare(HwcProgram *program, HwcExpr *expr, const HwcExprShape *shape)
 		prepare_for_core(program, expr);
 	else if (shape->kind == HWC_EXPR_CONVERT)
 		prepare_conversion(expr, shape);
-	if (IsA(expr->source, SubPlan))
+	if (IsA(expr->source, SubPlan) && !hwc_expr_prepare_subquery(program, expr))
 		prepare_subplan(program, expr);
 
 	expr->never_raises = never_raises(expr);

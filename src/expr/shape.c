@@ -17,6 +17,7 @@
 #include "expr/expr.h"
 #include "expr/functions/functions.h"
 #include "expr/shape.h"
+#include "expr/subquery.h"
 #include "vector/keys.h"
 
 /* With fewer branches, comparing with each constant is as fast as searching for it. */
@@ -327,6 +328,10 @@ hwc_runs_in_batches(Node *node)
 	}
 	if (IsA(node, TargetEntry))
 		return hwc_runs_in_batches((Node *) ((TargetEntry *) node)->expr);
+
+	/* If its plan turns out not to answer for batches, a call dwarfs what a row costs us. */
+	if (IsA(node, SubPlan) && hwc_subquery_suits_batches((SubPlan *) node))
+		return hwc_runs_in_batches((Node *) hwc_subquery_inputs((SubPlan *) node));
 	shape = hwc_expr_shape(hwc_strip_relabel((Expr *) node), true);
 	return IsA(hwc_strip_relabel((Expr *) node), CaseTestExpr) ||
 		   (hwc_shape_can_speculate(&shape) && hwc_runs_in_batches((Node *) shape.tested) &&

@@ -84,6 +84,10 @@ struct HwcExpr
 	SubPlanState *subplan;
 	HwcExpr *sought;
 	int64 rows_seen;
+
+	/* HWC_EXPR_CORE: a subquery whose plan answers for batches while it is "known" to be ready */
+	struct HwcSubquery *subquery;
+	List *inputs; /* HwcExprs */
 };
 
 /* program.c.  The context in which core's evaluator and functions run. */
@@ -123,6 +127,14 @@ extern bool hwc_expr_and_or(HwcExpr *expr, const HwcEval *eval, HwcColumn *resul
 extern bool hwc_expr_case(HwcExpr *expr, const HwcEval *eval, HwcColumn *result);
 extern bool hwc_expr_switch(HwcExpr *expr, const HwcEval *eval, HwcColumn *result);
 extern bool hwc_expr_coalesce(HwcExpr *expr, const HwcEval *eval, HwcColumn *result);
+
+/* subquery.c.  Gives a SubPlan this evaluator if its plan answers for batches, and says whether. */
+extern bool hwc_expr_prepare_subquery(HwcProgram *program, HwcExpr *expr);
+extern bool hwc_expr_subquery(HwcExpr *expr, const HwcEval *eval, HwcColumn *result);
+
+/* call.c.  Has core's evaluator compute some positions of a flat result, which are not NULL. */
+extern void hwc_expr_correct_by_core(HwcExpr *expr, const HwcEval *eval,
+									 const HwcRowNumber *positions, int n, HwcColumn *result);
 
 typedef enum HwcEntryOutcome
 {

@@ -383,6 +383,13 @@ is_harmless_node(const Plan *plan)
 	}
 }
 
+bool
+hwc_node_is_harmless(Plan *plan)
+{
+	return is_harmless_node(plan) &&
+		   hwc_expr_is_harmless_in((Node *) hwc_plan_expressions(plan), plan);
+}
+
 /*
  * "started" says that the node has returned a row and will not be rescanned, so
  * whatever it reads in advance has been read.  "ready" are the parameters that

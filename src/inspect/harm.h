@@ -20,6 +20,9 @@ extern bool hwc_expr_is_harmless_in(Node *node, const Plan *plan);
 extern bool hwc_keys_are_harmless(const Plan *input, int count, const AttrNumber *columns,
 								  const Oid *operators, const Oid *collations);
 
+/* Is all that a node does harmless, apart from what its children do? */
+extern bool hwc_node_is_harmless(Plan *plan);
+
 /* Once the plan has returned a row, is fetching more of them harmless too? */
 extern bool hwc_plan_is_harmless(Plan *plan);
 

@@ -6,6 +6,8 @@
  */
 #include "postgres.h"
 
+#include "miscadmin.h"
+
 #include "inspect/inspect.h"
 #include "model/scarcity.h"
 #include "model/survey.h"
@@ -95,6 +97,32 @@ hwc_survey_insert(HwcPredictor *survey, Plan *plan, const Plan *child)
 	survey->surveyed = repalloc(survey->surveyed, sizeof(HwcSurveyed) * survey->nsurveyed);
 	survey->surveyed[plan->plan_node_id] = survey->surveyed[child->plan_node_id];
 	survey->surveyed[plan->plan_node_id].guesses_whole_tuples = false;
+}
+
+static void
+number_nodes(HwcPredictor *survey, Plan *plan)
+{
+	ListCell *cell;
+
+	check_stack_depth();
+	plan->plan_node_id = survey->nsurveyed++;
+	foreach(cell, hwc_plan_children(plan))
+		number_nodes(survey, *(Plan **) lfirst(cell));
+}
+
+void
+hwc_survey_new_plan(HwcPredictor *survey, Plan *plan)
+{
+	HwcRequest once = {.loops = 1, .fraction = 1, .kept = 1, .processes = 1, .cores = 1};
+	int first = survey->nsurveyed;
+
+	number_nodes(survey, plan);
+	survey->surveyed = repalloc(survey->surveyed, sizeof(HwcSurveyed) * survey->nsurveyed);
+	memset(survey->surveyed + first, 0, sizeof(HwcSurveyed) * (survey->nsurveyed - first));
+	survey->inputs = NIL;
+	survey->in_place = false;
+	hwc_predict_node(survey, plan, once);
+	survey->in_place = true;
 }
 
 double

@@ -12,6 +12,9 @@ extern HwcPredictor *hwc_survey_plan(PlannedStmt *statement, HwcCacheView cache)
 /* Numbers a new node that reads all rows of a surveyed one, as often as its parent did. */
 extern void hwc_survey_insert(HwcPredictor *survey, Plan *plan, const Plan *child);
 
+/* Numbers and surveys all nodes of a new plan, which runs once and is read in batches. */
+extern void hwc_survey_new_plan(HwcPredictor *survey, Plan *plan);
+
 /* The nanoseconds of a surveyed node, with all below it. */
 extern double hwc_surveyed_ns(const HwcPredictor *survey, const Plan *plan);
 

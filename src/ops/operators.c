@@ -7,6 +7,7 @@
 #include "node/operator.h"
 #include "node/stats.h"
 #include "ops/operators.h"
+#include "ops/subquery/subquery.h"
 
 #define REGISTER(descriptor)                                                                       \
 	do                                                                                             \
@@ -28,6 +29,8 @@ hwc_operators_init(void)
 	REGISTER(hwc_cte_scan_operator);
 	REGISTER(hwc_project_operator);
 	REGISTER(hwc_kept_scan_operator);
+	hwc_register_operator(&hwc_subquery_operator);
+	hwc_subquery_hook = hwc_subquery_of;
 	REGISTER(hwc_join_operator);
 	REGISTER(hwc_index_join_operator);
 	REGISTER(hwc_lateral_join_operator);

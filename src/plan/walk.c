@@ -17,6 +17,7 @@
 #include "inspect/inspect.h"
 #include "node/input.h"
 #include "ops/replace.h"
+#include "ops/subquery/plan.h"
 #include "plan/planner.h"
 #include "plan/walk.h"
 #include "settings.h"
@@ -250,6 +251,26 @@ prepare_statement(HwcPlace *root)
 	}
 }
 
+/* Walks a subplan, and the pass that computes it for all keys if it has one. */
+static Plan *
+rewrite_subplan(Plan *plan, HwcSubqueryDraft *draft, HwcPlace place)
+{
+	HwcPlace pass = place;
+
+	place.demand = draft->is_read_whole ? HWC_DEMAND_ALL : HWC_DEMAND_SOME;
+	place.lazy = !draft->is_read_whole;
+	place.effects.repeated = !draft->runs_once;
+	if (draft->pass == NULL)
+		return rewrite(plan, &place);
+
+	pass.demand = HWC_DEMAND_ALL;
+	pass.feeds_batches = true;
+	pass.all_used = draft->is_hashed;
+	pass.used = draft->used;
+	draft->pass = rewrite(draft->pass, &pass);
+	return hwc_make_subquery(draft, draft->is_hashed ? NULL : rewrite(plan, &place), &place);
+}
+
 static Bitmapset *
 claim_subplans(const HwcPlace *root)
 {
@@ -294,6 +315,7 @@ hwc_replace_nodes(PlannedStmt *statement, int options, HwcCacheView cache, HwcRi
 					 .demand = HWC_DEMAND_CLIENT,
 					 .all_used = true};
 	HwcPlace subplan;
+	HwcSubqueryDraft *drafts;
 	ListCell *cell;
 
 	prepare_statement(&root);
@@ -303,20 +325,15 @@ hwc_replace_nodes(PlannedStmt *statement, int options, HwcCacheView cache, HwcRi
 	root.feeds_batches = (options & HWC_CURSOR_OPT_BATCHES) != 0;
 	root.lazy = root.cursor_reaches || root.feeds_batches;
 	root.batched_subplans = subplan.batched_subplans = claim_subplans(&root);
+	drafts = hwc_draft_subqueries(&root);
 	statement->planTree = rewrite(statement->planTree, &root);
 
-	subplan.demand = HWC_DEMAND_SOME;
-	subplan.lazy = true;
 	foreach(cell, statement->subplans)
 	{
-		subplan.feeds_batches =
-			bms_is_member(foreach_current_index(cell) + 1, root.batched_subplans);
-		if (lfirst(cell) == NULL)
-			continue;
+		int s = foreach_current_index(cell);
 
-		/* The result of a claimed subplan is kept until its parameters change. */
-		subplan.effects.repeated =
-			!subplan.feeds_batches || !bms_is_empty(((Plan *) lfirst(cell))->extParam);
-		lfirst(cell) = rewrite(lfirst(cell), &subplan);
+		subplan.feeds_batches = bms_is_member(s + 1, root.batched_subplans);
+		if (lfirst(cell))
+			lfirst(cell) = rewrite_subplan(lfirst(cell), &drafts[s], subplan);
 	}
 }
