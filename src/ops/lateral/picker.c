@@ -14,7 +14,7 @@
 #include "store/search/words.h"
 
 /* After so many look-ups, only one in so many is timed. */
-#define TIMED_LOOK_UPS 16
+#define TIMED_LOOK_UPS 32
 
 /* A batch of rows that had to be copied ends early if they are wide. */
 #define MAX_COPIED_BYTES ((Size) 256 << 10)
@@ -202,7 +202,7 @@ static TupleTableSlot *
 next_looked_up_row(HwcPicker *picker)
 {
 	MemoryContext caller;
-	HwcLookUpMark mark = {0};
+	int64 began = 0;
 	TupleTableSlot *slot;
 
 	/* A Memoize keeps only the results that have been read to their end. */
@@ -213,10 +213,10 @@ next_looked_up_row(HwcPicker *picker)
 	if (!picker->is_open)
 		open_look_up(picker);
 	if (picker->timing > 0)
-		mark = hwc_look_up_mark();
+		began = hwc_picker_clock();
 	slot = ExecProcNode(picker->look_up);
 	if (picker->timing > 0)
-		picker->wasted_ns += picker->timing * hwc_look_up_ns_since(mark);
+		picker->wasted_ns += (double) (picker->timing * (hwc_picker_clock() - began));
 	MemoryContextSwitchTo(caller);
 	picker->npicked += !TupIsNull(slot);
 	return TupIsNull(slot) ? NULL : slot;

@@ -15,6 +15,7 @@
 #ifndef HWC_OPS_LATERAL_STATE_H
 #define HWC_OPS_LATERAL_STATE_H
 
+#include "machine/clock.h"
 #include "node/input.h"
 #include "ops/lateral/picker.h"
 #include "store/keyed/keyed_rows.h"
@@ -91,15 +92,12 @@ struct HwcPicker
 /* ways.c.  Chooses the way for the current owners, and sets "store" and "sought". */
 extern void hwc_picker_choose_way(HwcPicker *picker);
 
-/* Look-ups are timed from a mark. */
-typedef struct HwcLookUpMark
+/* A wait for the disk or the processor is no reason to read the whole table, so it is left out. */
+static inline int64
+hwc_picker_clock(void)
 {
-	int64 ns;
-	int64 pages;
-} HwcLookUpMark;
-
-extern HwcLookUpMark hwc_look_up_mark(void);
-extern double hwc_look_up_ns_since(HwcLookUpMark mark);
+	return hwc_read_clock(CLOCK_THREAD_CPUTIME_ID);
+}
 
 /* Gives the executor's parameters this owner's values. */
 static inline void

@@ -10,8 +10,6 @@
 #include "nodes/nodeFuncs.h"
 
 #include "kernel/hash.h"
-#include "machine/clock.h"
-#include "machine/figures.h"
 #include "ops/index_scan/index_scan.h"
 #include "ops/lateral/state.h"
 #include "settings.h"
@@ -21,27 +19,6 @@
 
 /* Eight times the bits that would do for a batch of keys, since most rows are to fail. */
 #define BLOOM_WORDS 1024
-
-/* A page leads to no more work than this many of an index scan's rows. */
-#define MOST_ROWS_PER_PAGE 200
-
-HwcLookUpMark
-hwc_look_up_mark(void)
-{
-	return (HwcLookUpMark){.ns = hwc_now(),
-						   .pages = pgBufferUsage.shared_blks_hit + pgBufferUsage.shared_blks_read +
-									pgBufferUsage.local_blks_hit + pgBufferUsage.local_blks_read};
-}
-
-/* A wait for the disk or the processor is no reason to read the whole table. */
-double
-hwc_look_up_ns_since(HwcLookUpMark mark)
-{
-	HwcLookUpMark now = hwc_look_up_mark();
-	double page_ns = MOST_ROWS_PER_PAGE * hwc_figures()->values[HWC_FIG_INDEX_ROW];
-
-	return Min((double) (now.ns - mark.ns), (double) (now.pages - mark.pages + 1) * page_ns);
-}
 
 static HwcKeyedRows *
 create_store(HwcPicker *picker, int nkeys, HwcKey *keys, const HwcStorage *key_types)
@@ -204,7 +181,7 @@ keep_rows(HwcPicker *picker)
 static void
 pass_for_owners(HwcPicker *picker)
 {
-	int64 began = hwc_now();
+	int64 began = hwc_picker_clock();
 	int n = picker->end - picker->first;
 	uint64 bloom[BLOOM_WORDS] = {0};
 	uint32 hashes[HWC_BATCH_ROWS];
@@ -213,7 +190,7 @@ pass_for_owners(HwcPicker *picker)
 	hwc_hash_column(picker->sought.codes, n, 0, true, hashes);
 	hwc_bloom_add(bloom, BLOOM_WORDS, hashes, n);
 	store_source(picker, bloom);
-	picker->wasted_ns += (double) (hwc_now() - began);
+	picker->wasted_ns += (double) (hwc_picker_clock() - began);
 }
 
 /* The owners' numbers as their keys. */
@@ -232,11 +209,11 @@ static void
 look_up_batch(HwcPicker *picker)
 {
 	int n = picker->end - picker->first;
-	HwcLookUpMark mark;
+	int64 began;
 
 	if (picker->by_owner == NULL)
 		hwc_compile_as(picker->role, prepare_by_owner, picker);
-	mark = hwc_look_up_mark();
+	began = hwc_picker_clock();
 	picker->store = picker->by_owner;
 	evaluate_operands(picker);
 	picker->sought = keys_of_owners(picker, hwc_all_rows + picker->first, n, &picker->owner_memory);
@@ -255,7 +232,7 @@ look_up_batch(HwcPicker *picker)
 		hwc_keyed_rows_add(picker->store, &keys, batch->columns, hwc_all_rows, batch->nrows);
 	}
 	finish_store(picker);
-	picker->wasted_ns += hwc_look_up_ns_since(mark) - n * picker->search_ns;
+	picker->wasted_ns += (double) (hwc_picker_clock() - began) - n * picker->search_ns;
 }
 
 /* Under SERIALIZABLE, reading more of the table than core would can cause an error. */
