@@ -6,6 +6,7 @@
 
 #include "access/transam.h"
 #include "catalog/pg_proc.h"
+#include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "utils/builtins.h"
@@ -242,6 +243,22 @@ bool
 hwc_uses_special_columns(Node *node)
 {
 	return find_special_column(node, NULL);
+}
+
+static bool
+find_record(Node *node, void *context)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, Var))
+		return ((Var *) node)->vartype == RECORDOID;
+	return expression_tree_walker(node, find_record, context);
+}
+
+bool
+hwc_uses_record(Node *node)
+{
+	return find_record(node, NULL);
 }
 
 typedef struct AttributeSearch

@@ -31,6 +31,9 @@ extern bool hwc_statement_calls(const PlannedStmt *statement, Oid function);
 /* Does the expression use a whole-row or system column? */
 extern bool hwc_uses_special_columns(Node *node);
 
+/* Or a column of type record?  EXPLAIN finds its fields only through core's own nodes. */
+extern bool hwc_uses_record(Node *node);
+
 /* The attribute numbers of the Vars with this varno. */
 extern Bitmapset *hwc_attributes_of(Node *node, int varno);
 

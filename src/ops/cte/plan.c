@@ -6,7 +6,6 @@
  */
 #include "postgres.h"
 
-#include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "parser/parsetree.h"
@@ -26,17 +25,6 @@ typedef struct Readers
 	Bitmapset *seen; /* by plan_id */
 	Bitmapset *refused;
 } Readers;
-
-/* EXPLAIN finds the fields of such a column only through core's own node. */
-static bool
-uses_record(Node *node, void *context)
-{
-	if (node == NULL)
-		return false;
-	if (IsA(node, Var))
-		return ((Var *) node)->vartype == RECORDOID;
-	return expression_tree_walker(node, uses_record, context);
-}
 
 static bool
 gives_whole_batches(Plan *query)
@@ -79,7 +67,7 @@ find_readers(Plan *plan, bool foreign, Readers *readers)
 		Node *expressions = (Node *) hwc_plan_expressions(plan);
 
 		readers->seen = bms_add_member(readers->seen, scan->ctePlanId);
-		if (foreign || hwc_uses_special_columns(expressions) || uses_record(expressions, NULL) ||
+		if (foreign || hwc_uses_special_columns(expressions) || hwc_uses_record(expressions) ||
 			(!hwc_force && !suits_batches(scan, readers->place)))
 			readers->refused = bms_add_member(readers->refused, scan->ctePlanId);
 	}

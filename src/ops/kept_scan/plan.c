@@ -6,7 +6,6 @@
  */
 #include "postgres.h"
 
-#include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/clauses.h"
@@ -18,6 +17,7 @@
 #include "model/walk.h"
 #include "ops/kept_scan/conditions.h"
 #include "ops/kept_scan/kept_scan.h"
+#include "ops/split.h"
 #include "settings.h"
 
 static bool
@@ -27,44 +27,12 @@ scans_table(const Plan *plan)
 		   IsA(plan, BitmapHeapScan);
 }
 
-/* Can it return any of the columns that its filter reads, and the same rows each time? */
-static bool
-may_be_source(const Plan *plan)
-{
-	switch (nodeTag(plan))
-	{
-		case T_Agg:
-		case T_CteScan:
-		case T_FunctionScan:
-		case T_HashJoin:
-		case T_MergeJoin:
-		case T_NamedTuplestoreScan:
-		case T_NestLoop:
-		case T_SubqueryScan:
-		case T_ValuesScan:
-			return true;
-		default:
-			return scans_table(plan);
-	}
-}
-
 /* Does a second copy of it cost nothing while it is not read? */
 static bool
 may_be_copied(Plan *source)
 {
 	return (scans_table(source) || IsA(source, CteScan)) && outerPlan(source) == NULL &&
 		   !contain_subplans((Node *) hwc_plan_expressions(source));
-}
-
-/* EXPLAIN finds the fields of a record only through core's own node. */
-static bool
-uses_record(Node *node, void *context)
-{
-	if (node == NULL)
-		return false;
-	if (IsA(node, Var))
-		return ((Var *) node)->vartype == RECORDOID;
-	return expression_tree_walker(node, uses_record, context);
 }
 
 /* With volatile calls about, only a table is sure to stay the same, and no call may be skipped. */
@@ -76,16 +44,6 @@ is_safe_from_effects(Plan *plan, const HwcPlace *place)
 	return IsA(plan, SeqScan) && !place->feeds_batches &&
 		   !contain_volatile_functions((Node *) plan->qual) &&
 		   !contain_subplans((Node *) hwc_plan_expressions(plan));
-}
-
-static Node *
-name_columns(Node *node, List **columns)
-{
-	if (node == NULL)
-		return NULL;
-	if (hwc_is_column(node))
-		return (Node *) hwc_column_for(node, columns, OUTER_VAR);
-	return expression_tree_mutator(node, name_columns, columns);
 }
 
 static List *
@@ -106,36 +64,15 @@ name_arms(List *arms, const Bitmapset *varying, List **columns)
 	return named;
 }
 
-/* The node with another filter and target list.  It shares its children with the original. */
-static Plan *
-variant_of(Plan *plan, List *filter, List *columns)
-{
-	Plan bare = *plan;
-	Plan *variant;
-
-	plan->lefttree = plan->righttree = NULL;
-	plan->initPlan = NIL;
-	variant = copyObject(plan);
-	*plan = bare;
-
-	variant->lefttree = plan->lefttree;
-	variant->righttree = plan->righttree;
-	variant->qual = filter;
-	variant->targetlist = columns;
-	return variant;
-}
-
 static Plan *
 make_source(Plan *plan, const HwcKeptConditions *conditions, List *columns, const HwcPlace *place)
 {
-	Plan *source = variant_of(plan, conditions->fixed, columns);
+	Plan *source = hwc_variant_of(plan, conditions->fixed, columns);
 	Node *moved = (Node *) list_make2(plan->targetlist, conditions->remaining);
 	Bitmapset *dropped = bms_del_members(hwc_expr_parameters(moved, place->statement),
 										 hwc_node_parameters(source, place->statement));
 
-	/* The initplans stay with the new node, so their results come from outside the source. */
-	source->allParam = bms_difference(plan->allParam, dropped);
-	source->extParam = source->allParam;
+	source->extParam = source->allParam = bms_difference(plan->allParam, dropped);
 	return source;
 }
 
@@ -170,8 +107,8 @@ make_node(Plan *plan, const HwcKeptConditions *conditions, const Bitmapset *vary
 	HwcPlace here = *place;
 	Plan *source;
 
-	shell.qual = (List *) name_columns((Node *) conditions->remaining, &columns);
-	shell.targetlist = (List *) name_columns((Node *) plan->targetlist, &columns);
+	shell.qual = (List *) hwc_name_columns((Node *) conditions->remaining, NIL, &columns);
+	shell.targetlist = (List *) hwc_name_columns((Node *) plan->targetlist, NIL, &columns);
 	source = make_source(plan, conditions, columns, place);
 
 	/* The parameters of a WITH query come from further out than those of its scans. */
@@ -184,8 +121,7 @@ make_node(Plan *plan, const HwcKeptConditions *conditions, const Bitmapset *vary
 	shell.righttree = NULL;
 	if (may_be_copied(source))
 	{
-		shell.righttree = variant_of(plan, conditions->direct, columns);
-		shell.righttree->extParam = plan->allParam;
+		shell.righttree = hwc_variant_of(plan, conditions->direct, columns);
 		hwc_survey_insert(place->survey, shell.righttree, plan);
 	}
 
@@ -201,20 +137,13 @@ make_node(Plan *plan, const HwcKeptConditions *conditions, const Bitmapset *vary
 static Plan *
 take_over(Plan *plan, const HwcPlace *place)
 {
-	Node *expressions;
 	Bitmapset *varying;
 	HwcKeptConditions conditions;
 
 	if (!hwc_replan_enabled || !hwc_scan_enabled || plan->qual == NIL ||
-		bms_is_empty(plan->extParam) || !may_be_source(plan) || plan->parallel_aware ||
-		place->serves_search || place->cursor_reaches || place->may_be_marked ||
-		(HWC_DISABLED_NODES(plan) > 0 && !hwc_force))
+		bms_is_empty(plan->extParam) || plan->parallel_aware || place->serves_search ||
+		!hwc_may_split(plan, place) || !is_safe_from_effects(plan, place))
 		return NULL;
-	expressions = (Node *) hwc_plan_expressions(plan);
-	if (hwc_uses_special_columns(expressions) || uses_record(expressions, NULL) ||
-		!is_safe_from_effects(plan, place))
-		return NULL;
-
 	varying = hwc_varying_parameters(plan, place->statement);
 	conditions = hwc_divide_conditions(plan, varying, place);
 	return conditions.arms ? make_node(plan, &conditions, varying, place) : NULL;

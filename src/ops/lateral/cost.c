@@ -14,10 +14,17 @@
 /* Reading a block from a temporary file takes about as long as so many index searches. */
 #define SEARCHES_PER_READ 4
 
+/* The store sorts in as much again, and the announced outer rows take their share. */
+double
+hwc_picker_rows_in_memory(int width)
+{
+	return HWC_HASH_MEM_BYTES / 3 / (width + ROW_OVERHEAD);
+}
+
 static bool
 fits_in_memory(double rows, int width)
 {
-	return rows * (width + ROW_OVERHEAD) < HWC_HASH_MEM_BYTES / 2;
+	return rows < hwc_picker_rows_in_memory(width);
 }
 
 double

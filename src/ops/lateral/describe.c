@@ -22,7 +22,7 @@
 #include "inspect/parameters.h"
 #include "model/walk.h"
 #include "ops/index_scan/plan.h"
-#include "ops/lateral/describe.h"
+#include "ops/lateral/plan.h"
 #include "ops/scan/scan.h"
 #include "settings.h"
 #include "store/keyed/keyed_rows.h"
@@ -305,6 +305,16 @@ make_look_up(const Subquery *query)
 	return query->memoize ? copy_over(query->memoize, copy_over(query->limit, plan)) : plan;
 }
 
+NestLoopParam *
+hwc_loop_parameter(int number, Var *value)
+{
+	NestLoopParam *parameter = makeNode(NestLoopParam);
+
+	parameter->paramno = number;
+	parameter->paramval = value;
+	return parameter;
+}
+
 /* The scan as an index scan, without the part of its filter that the picker applies. */
 static Plan *
 make_batch_look_up(Subquery *query)
@@ -338,12 +348,12 @@ make_batch_look_up(Subquery *query)
 		return NULL;
 	foreach(cell, query->picker->parameters)
 	{
-		NestLoopParam *parameter = makeNode(NestLoopParam);
+		AttrNumber column = (AttrNumber) (foreach_current_index(cell) + 1);
 
-		parameter->paramno = lfirst_int(cell);
-		parameter->paramval = makeVar(OUTER_VAR, (AttrNumber) (foreach_current_index(cell) + 1),
-									  InvalidOid, -1, InvalidOid, 0);
-		parameters = lappend(parameters, parameter);
+		parameters =
+			lappend(parameters,
+					hwc_loop_parameter(lfirst_int(cell),
+									   makeVar(OUTER_VAR, column, InvalidOid, -1, InvalidOid, 0)));
 	}
 	return &hwc_make_index_scan(&access, &below, parameters)->scan.plan;
 }

@@ -51,18 +51,23 @@ void
 hwc_explain_picking(HwcNode *node, const HwcNodeStats *stats, ExplainState *es)
 {
 	const int64 *sums = stats->sums;
-	const char *earlier =
-		sums[HWC_PICKED_BY_PASS] > 0
-			? psprintf("passes over the table for %lld keys", (long long) sums[HWC_PICKED_BY_PASS])
-			: psprintf("%lld look-ups", (long long) sums[HWC_PICKED_BY_LOOK_UP]);
+	StringInfoData ways;
 
+	initStringInfo(&ways);
+	if (sums[HWC_PICKED_BY_LOOK_UP] > 0)
+		appendStringInfo(&ways, "%lld look-ups", (long long) sums[HWC_PICKED_BY_LOOK_UP]);
+	if (sums[HWC_PICKED_BY_PASS] > 0)
+		appendStringInfo(&ways, "%spasses over the table for %lld rows",
+						 ways.len > 0 ? " and " : "", (long long) sums[HWC_PICKED_BY_PASS]);
+	if (ways.len == 0)
+		return;
 	ExplainPropertyText(
 		"Run-Time Choice",
 		sums[HWC_PICKED_FROM_KEPT] == 0
-			? psprintf("only %s, since keeping the table's rows would not have paid", earlier)
+			? psprintf("%s, since keeping the table's rows would not have paid", ways.data)
 			: psprintf("%lld searches among %lld kept rows after %s, which had cost as much",
 					   (long long) sums[HWC_PICKED_FROM_KEPT],
-					   (long long) sums[HWC_PICKER_KEPT_ROWS], earlier),
+					   (long long) sums[HWC_PICKER_KEPT_ROWS], ways.data),
 		es);
 	if (stats->peak_memory > 0)
 		hwc_explain_resources(stats, es);

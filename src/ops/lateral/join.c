@@ -3,6 +3,7 @@
  *	  HwcLateralJoin: has a picker find the inner rows for a batch of outer rows at a time.
  *
  * The rows come in a nested loop's order.  The node's filter has the join's conditions.
+ * Where the picker wants to know many outer rows in advance, they wait in a spool.
  */
 #include "postgres.h"
 
@@ -13,6 +14,7 @@
 #include "node/input.h"
 #include "node/pace.h"
 #include "ops/lateral/picker.h"
+#include "store/spill/spool.h"
 
 /* The picker can change its way only between steps, so even eager ones start small. */
 #define FIRST_EAGER_STEP 64
@@ -34,9 +36,28 @@ typedef struct LateralJoin
 	int eager_step;
 	HwcPace pace;
 
+	/* The outer rows that have been announced to the picker */
+	HwcSpool spool;
+	HwcSpoolCursor cursor;
+	HwcBatch spooled;
+
 	HwcBatch result;
 	HwcScratch scratch;
 } LateralJoin;
+
+static void
+init_spool(LateralJoin *join)
+{
+	TupleDesc desc = ExecGetResultType(outerPlanState(join));
+	HwcStorage *types = palloc(sizeof(HwcStorage) * desc->natts);
+
+	for (int c = 0; c < desc->natts; c++)
+		types[c] = hwc_storage_of(TupleDescAttr(desc, c)->atttypid);
+	hwc_spool_init(&join->spool, get_hash_memory_limit() / HWC_ANNOUNCED_SHARE);
+	join->spool.types = types;
+	join->spool.ncolumns = desc->natts;
+	hwc_spool_add_cursor(&join->spool, &join->cursor);
+}
 
 static void
 begin(HwcNode *node, int eflags)
@@ -72,19 +93,53 @@ begin(HwcNode *node, int eflags)
 		sizeof(HwcColumn) * (join->outer_columns + list_length(innerPlan(plan)->targetlist)));
 	join->eager_step = FIRST_EAGER_STEP;
 	hwc_scratch_init(&join->scratch);
+	init_spool(join);
+}
+
+static void
+find_arguments(LateralJoin *join, const HwcBatch *outer)
+{
+	ListCell *cell;
+
+	foreach(cell, join->plan->arguments)
+		join->arguments.columns[foreach_current_index(cell)] =
+			outer->columns[lfirst_node(Var, cell)->varattno - 1];
+	join->arguments.nrows = outer->nrows;
+}
+
+static void
+announce_outer_rows(LateralJoin *join)
+{
+	const HwcBatch *batch;
+
+	hwc_spool_clear(&join->spool);
+	while ((batch = hwc_input_next(&join->input, true)) != NULL)
+	{
+		hwc_spool_append(&join->spool, batch->columns, batch->nrows);
+		find_arguments(join, batch);
+		if (!hwc_picker_announce(join->picker, &join->arguments))
+			break;
+	}
+	hwc_picker_settle(join->picker);
 }
 
 static bool
 fetch_outer_batch(LateralJoin *join, bool eager)
 {
-	ListCell *cell;
+	HwcSpoolCursor *cursor = &join->cursor;
 
-	if ((join->outer = hwc_input_next(&join->input, eager)) == NULL)
+	if (cursor->end == join->spool.nrows && hwc_picker_wants_owners(join->picker, eager))
+		announce_outer_rows(join);
+	if (cursor->end < join->spool.nrows)
+	{
+		hwc_spool_seek(&join->spool, cursor, cursor->end);
+		join->spooled =
+			(HwcBatch){.nrows = (int) (cursor->end - cursor->first), .columns = cursor->columns};
+		join->outer = &join->spooled;
+	}
+	else if ((join->outer = hwc_input_next(&join->input, eager)) == NULL)
 		return false;
-	foreach(cell, join->plan->arguments)
-		join->arguments.columns[foreach_current_index(cell)] =
-			join->outer->columns[lfirst_node(Var, cell)->varattno - 1];
-	join->arguments.nrows = join->outer->nrows;
+	find_arguments(join, join->outer);
 	join->end = 0;
 	return true;
 }
@@ -136,6 +191,7 @@ rescan(HwcNode *node)
 
 	join->outer = NULL;
 	hwc_pace_stop(&join->pace);
+	hwc_spool_clear(&join->spool);
 	hwc_picker_rescan(join->picker);
 	hwc_input_rescan(&join->input);
 }
@@ -143,7 +199,10 @@ rescan(HwcNode *node)
 static void
 end(HwcNode *node)
 {
-	hwc_picker_end(((LateralJoin *) node)->picker);
+	LateralJoin *join = (LateralJoin *) node;
+
+	hwc_spool_clear(&join->spool);
+	hwc_picker_end(join->picker);
 }
 
 static void

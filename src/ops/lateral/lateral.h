@@ -65,6 +65,8 @@ extern const HwcNodeMethods hwc_lateral_join_methods;
 extern void hwc_predict_first_rows(struct HwcWork *work);
 extern void hwc_predict_lateral_join(struct HwcWork *work);
 
+extern double hwc_picker_rows_in_memory(int width);
+
 /* The nanoseconds that it takes to keep a table's rows, and then to search them once. */
 extern double hwc_picker_keeping_ns(double rows, int width);
 extern double hwc_picker_search_ns(double rows, int width);

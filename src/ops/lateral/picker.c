@@ -65,8 +65,6 @@ init_source(HwcPicker *picker, PlanState *source)
 		picker->types[picker->ncolumns++] = hwc_storage_of(exprType(llast(columns)));
 	}
 	hwc_input_init(&picker->source, picker->node, source, NIL, columns);
-	picker->keeping_ns = hwc_picker_keeping_ns(picker->plan->table_rows, source->plan->plan_width);
-	picker->search_ns = hwc_picker_search_ns(picker->plan->table_rows, source->plan->plan_width);
 }
 
 HwcPicker *
@@ -102,6 +100,7 @@ hwc_picker_create(HwcNode *node, const HwcPickerPlan *plan, PlanState *source, i
 	picker->picked.columns = palloc0(sizeof(HwcColumn) * picker->ncolumns);
 	hwc_scratch_init(&picker->owner_memory);
 	hwc_scratch_init(&picker->scratch);
+	hwc_picker_init_ways(picker);
 	return picker;
 }
 
@@ -324,6 +323,7 @@ hwc_picker_rescan(HwcPicker *picker)
 	Bitmapset *changed = picker->node->css.ss.ps.chgParam;
 
 	picker->owner = picker->end;
+	picker->has_announced_rows = false;
 	if (picker->source.child->chgParam != NULL)
 	{
 		ExecReScan(picker->source.child);

@@ -22,6 +22,18 @@ extern HwcPicker *hwc_picker_create(HwcNode *node, const HwcPickerPlan *plan, Pl
 									int eflags);
 
 /*
+ * One pass over the table can serve the owners of many batches.  If this returns true, the caller
+ * may announce those batches, for as long as that returns true, and must then settle.  It starts on
+ * just those before it calls this again, which it does before any other batch.
+ */
+extern bool hwc_picker_wants_owners(HwcPicker *picker, bool eager);
+extern bool hwc_picker_announce(HwcPicker *picker, const HwcBatch *owners);
+extern void hwc_picker_settle(HwcPicker *picker);
+
+/* A quarter of the node's memory is the caller's, for the rows that it has announced. */
+#define HWC_ANNOUNCED_SHARE 4
+
+/*
  * Starts on rows "first" to "end" - 1 of a batch with a flat column for each of the plan's
  * parameters, which must stay valid.  Without a batch, there is one owner: the parameters as they
  * are.

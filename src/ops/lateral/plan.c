@@ -13,7 +13,7 @@
 #include "inspect/harm.h"
 #include "inspect/inspect.h"
 #include "inspect/parameters.h"
-#include "ops/lateral/describe.h"
+#include "ops/lateral/plan.h"
 #include "settings.h"
 
 /* Rewrites expressions for the new node. */
@@ -134,42 +134,58 @@ merge_expressions(const NestLoop *loop, const SubqueryScan *subquery, List *outp
 		   hwc_attributes_of((Node *) outputs, OUTER_VAR) == NULL;
 }
 
-static Plan *
-take_over_loop(Plan *plan, const HwcPlace *place)
+Plan *
+hwc_make_lateral_join(Plan *shell, JoinType type, List *parameters, const HwcPicking *picking,
+					  const HwcPlace *place)
 {
-	NestLoop *loop = (NestLoop *) plan;
+	HwcLateralJoinPlan data = {.type = type,
+							   .outer_harmless = hwc_plan_is_harmless(outerPlan(shell)),
+							   .picker = picking->picker};
+	ListCell *cell;
+
+	foreach(cell, parameters)
+		data.arguments = lappend(data.arguments, lfirst_node(NestLoopParam, cell)->paramval);
+	data.picker.shown =
+		(List *) lift((Node *) data.picker.shown, &(Lifting){.parameters = parameters});
+	shell->righttree = picking->source;
+	return &hwc_make_node(shell, &hwc_lateral_join_operator, &data, place)->scan.plan;
+}
+
+static Plan *
+join_loop(NestLoop *loop, const HwcPlace *place)
+{
+	Plan *plan = &loop->join.plan;
 	Plan shell = *plan;
-	HwcLateralJoinPlan data = {0};
 	List *parameters = NIL;
 	SubqueryScan *subquery;
-	Plan *inner;
+	Plan *inner = bare_inner_side(loop, &subquery);
 	HwcPicking picking;
 	ListCell *cell;
 
-	if (!IsA(plan, NestLoop) || loop->nestParams == NIL || !hwc_join_enabled ||
-		(loop->join.jointype != JOIN_INNER && loop->join.jointype != JOIN_LEFT) ||
-		(inner = bare_inner_side(loop, &subquery)) == NULL || !may_pick_at(plan, place) ||
+	if (inner == NULL || (loop->join.jointype != JOIN_INNER && loop->join.jointype != JOIN_LEFT) ||
 		hwc_uses_special_columns((Node *) hwc_plan_expressions(plan)) ||
 		(!hwc_force && place->lazy && !hwc_streams_batches(outerPlan(plan))))
 		return NULL;
 	foreach(cell, loop->nestParams)
-	{
 		parameters = lappend_int(parameters, lfirst_node(NestLoopParam, cell)->paramno);
-		data.arguments = lappend(data.arguments, lfirst_node(NestLoopParam, cell)->paramval);
-	}
-	if (hwc_uses_special_columns((Node *) data.arguments) ||
-		!hwc_describe_picking(inner, parameters, INNER_VAR, place, &picking) ||
+	if (!hwc_describe_picking(inner, parameters, INNER_VAR, place, &picking) ||
 		!merge_expressions(loop, subquery, picking.outputs, &shell) ||
 		!(picking.is_harmless || hwc_take_risk(place)))
 		return NULL;
+	return hwc_make_lateral_join(&shell, loop->join.jointype, loop->nestParams, &picking, place);
+}
 
-	data.type = loop->join.jointype;
-	data.outer_harmless = hwc_plan_is_harmless(outerPlan(plan));
-	data.picker = picking.picker;
-	data.picker.shown =
-		(List *) lift((Node *) data.picker.shown, &(Lifting){.parameters = loop->nestParams});
-	shell.righttree = picking.source;
-	return &hwc_make_node(&shell, &hwc_lateral_join_operator, &data, place)->scan.plan;
+static Plan *
+take_over_caller(Plan *plan, const HwcPlace *place)
+{
+	Plan *join;
+
+	if (!hwc_join_enabled || !may_pick_at(plan, place))
+		return NULL;
+	join = hwc_join_scalar_subquery(plan, place);
+	if (join == NULL && IsA(plan, NestLoop) && ((NestLoop *) plan)->nestParams != NIL)
+		join = join_loop((NestLoop *) plan, place);
+	return join;
 }
 
 static void
@@ -236,7 +252,7 @@ const HwcOperator hwc_lateral_join_operator = {
 	.methods = &hwc_lateral_join_methods,
 	.fields = join_fields,
 	.data_size = sizeof(HwcLateralJoinPlan),
-	.take_over = take_over_loop,
+	.take_over = take_over_caller,
 	.place_child = place_child_of_join,
 	.predict = hwc_predict_lateral_join,
 };

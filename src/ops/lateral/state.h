@@ -6,7 +6,7 @@
  *
  *	 look-ups		core's plan, once for each owner
  *	 a batch		one search of an index for all owners, whose rows are then sorted
- *	 a pass			the same with the source's rows that may have the owners' keys
+ *	 a pass			the same with the source's rows that may have the keys of many more owners
  *	 kept rows		all of the source's rows, sorted once
  *
  * The last three fill a store, which is then searched for each owner.  The picker turns to the last
@@ -70,6 +70,16 @@ struct HwcPicker
 	double wasted_ns; /* by not having kept the rows */
 	double keeping_ns;
 	double search_ns;
+	double batch_ns; /* what look-ups in batches have taken */
+	int64 batch_owners;
+	double pass_ns; /* what the last pass took, or the first should */
+
+	/* The owners that a pass is for */
+	int most_announced;
+	int nannounced;
+	uint64 *bloom; /* of their codes; made on demand */
+	uint32 bloom_words;
+	bool has_announced_rows; /* does "by_key" have all of theirs? */
 
 	/* The current owners */
 	const HwcBatch *owners;
@@ -89,7 +99,10 @@ struct HwcPicker
 	HwcScratch scratch;
 };
 
-/* ways.c.  Chooses the way for the current owners, and sets "store" and "sought". */
+/* ways.c */
+extern void hwc_picker_init_ways(HwcPicker *picker);
+
+/* Chooses the way for the current owners, and sets "store" and "sought". */
 extern void hwc_picker_choose_way(HwcPicker *picker);
 
 /* A wait for the disk or the processor is no reason to read the whole table, so it is left out. */

@@ -10,6 +10,7 @@
 #include "nodes/nodeFuncs.h"
 
 #include "kernel/hash.h"
+#include "machine/figures.h"
 #include "ops/index_scan/index_scan.h"
 #include "ops/lateral/state.h"
 #include "settings.h"
@@ -17,8 +18,39 @@
 /* For fewer owners, core's look-ups are done before a batch has been set up. */
 #define MIN_BATCH_OWNERS 4
 
-/* Eight times the bits that would do for a batch of keys, since most rows are to fail. */
-#define BLOOM_WORDS 1024
+/* So many look-ups in batches tell what one costs. */
+#define MIN_TIMED_OWNERS 256
+
+/* Their Bloom filter should stay in the processor's cache. */
+#define MAX_ANNOUNCED (1 << 17)
+
+/* A sparse Bloom filter pays, since most of the table's rows are to fail it. */
+#define OWNERS_PER_BLOOM_WORD 2
+
+static Size
+store_memory(void)
+{
+	return get_hash_memory_limit() - get_hash_memory_limit() / HWC_ANNOUNCED_SHARE;
+}
+
+void
+hwc_picker_init_ways(HwcPicker *picker)
+{
+	const HwcPickerPlan *plan = picker->plan;
+	int width = picker->source.child->plan->plan_width;
+	double owners = hwc_picker_rows_in_memory(width) / (double) plan->count;
+	Bitmapset *flat = plan->order ? bms_make_singleton(linitial_int(plan->order)) : NULL;
+
+	picker->keeping_ns = hwc_picker_keeping_ns(plan->table_rows, width);
+	picker->search_ns = hwc_picker_search_ns(plan->table_rows, width);
+	picker->pass_ns = plan->table_rows * hwc_figures()->values[HWC_FIG_SCAN_ROW];
+	picker->most_announced = (int) Max(HWC_BATCH_ROWS, Min(owners, MAX_ANNOUNCED));
+
+	/* A pass then decodes the other columns only for the rows that it stores. */
+	for (int k = 0; k < picker->nkeys; k++)
+		flat = bms_add_member(flat, picker->operands[k].column);
+	hwc_stage_keep_forms(&picker->source.stage, flat);
+}
 
 static HwcKeyedRows *
 create_store(HwcPicker *picker, int nkeys, HwcKey *keys, const HwcStorage *key_types)
@@ -43,7 +75,7 @@ create_store(HwcPicker *picker, int nkeys, HwcKey *keys, const HwcStorage *key_t
 						.has_ranges = plan->bounds != NIL,
 						.rows_per_key =
 							plan->bounds == NIL && plan->others == NIL ? plan->count : 0},
-		get_hash_memory_limit());
+		store_memory());
 }
 
 static void
@@ -132,6 +164,8 @@ finish_store(HwcPicker *picker)
 static void
 store_source(HwcPicker *picker, const uint64 *bloom)
 {
+	if (picker->by_owner != NULL)
+		hwc_keyed_rows_release(picker->by_owner);
 	hwc_keyed_rows_start(picker->store);
 	for (const HwcBatch *batch; (batch = hwc_input_next(&picker->source, true)) != NULL;)
 	{
@@ -149,7 +183,7 @@ store_source(HwcPicker *picker, const uint64 *bloom)
 		if (bloom != NULL)
 		{
 			hwc_hash_column(keys.codes, n, 0, true, hashes);
-			n = hwc_bloom_select(bloom, BLOOM_WORDS, hashes, hwc_all_rows, n, passed);
+			n = hwc_bloom_select(bloom, picker->bloom_words, hashes, hwc_all_rows, n, passed);
 		}
 		hwc_keyed_rows_add(picker->store, &keys, batch->columns, bloom ? passed : hwc_all_rows, n);
 	}
@@ -171,26 +205,43 @@ seek_by_key(HwcPicker *picker)
 static void
 keep_rows(HwcPicker *picker)
 {
-	if (picker->by_owner != NULL)
-		hwc_keyed_rows_release(picker->by_owner);
 	store_source(picker, NULL);
 	picker->is_kept = true;
 	picker->node->stats.sums[HWC_PICKER_KEPT_ROWS] += hwc_keyed_rows_report(picker->store).rows;
 }
 
 static void
-pass_for_owners(HwcPicker *picker)
+begin_announcing(HwcPicker *picker, int most)
 {
-	int64 began = hwc_picker_clock();
+	if (picker->bloom == NULL)
+		picker->bloom =
+			MemoryContextAlloc(picker->econtext->ecxt_per_query_memory,
+							   sizeof(uint64) * picker->most_announced / OWNERS_PER_BLOOM_WORD);
+	picker->bloom_words = most / OWNERS_PER_BLOOM_WORD;
+	memset(picker->bloom, 0, sizeof(uint64) * picker->bloom_words);
+	picker->nannounced = 0;
+}
+
+static void
+announce_current_owners(HwcPicker *picker)
+{
 	int n = picker->end - picker->first;
-	uint64 bloom[BLOOM_WORDS] = {0};
 	uint32 hashes[HWC_BATCH_ROWS];
 
 	seek_by_key(picker);
 	hwc_hash_column(picker->sought.codes, n, 0, true, hashes);
-	hwc_bloom_add(bloom, BLOOM_WORDS, hashes, n);
-	store_source(picker, bloom);
-	picker->wasted_ns += (double) (hwc_picker_clock() - began);
+	hwc_bloom_add(picker->bloom, picker->bloom_words, hashes, n);
+	picker->nannounced += n;
+}
+
+static void
+pass_for_announced(HwcPicker *picker)
+{
+	int64 began = hwc_picker_clock();
+
+	store_source(picker, picker->bloom);
+	picker->pass_ns = (double) (hwc_picker_clock() - began);
+	picker->wasted_ns += picker->pass_ns - picker->nannounced * picker->search_ns;
 }
 
 /* The owners' numbers as their keys. */
@@ -210,9 +261,12 @@ look_up_batch(HwcPicker *picker)
 {
 	int n = picker->end - picker->first;
 	int64 began;
+	double ns;
 
 	if (picker->by_owner == NULL)
 		hwc_compile_as(picker->role, prepare_by_owner, picker);
+	if (picker->by_key != NULL)
+		hwc_keyed_rows_release(picker->by_key);
 	began = hwc_picker_clock();
 	picker->store = picker->by_owner;
 	evaluate_operands(picker);
@@ -232,17 +286,70 @@ look_up_batch(HwcPicker *picker)
 		hwc_keyed_rows_add(picker->store, &keys, batch->columns, hwc_all_rows, batch->nrows);
 	}
 	finish_store(picker);
-	picker->wasted_ns += (double) (hwc_picker_clock() - began) - n * picker->search_ns;
+
+	ns = (double) (hwc_picker_clock() - began);
+	picker->batch_ns += ns;
+	picker->batch_owners += n;
+	picker->wasted_ns += ns - n * picker->search_ns;
 }
 
 /* Under SERIALIZABLE, reading more of the table than core would can cause an error. */
 static bool
+may_read_table(const HwcPicker *picker)
+{
+	return picker->plan->table_rows > 0 &&
+		   !(IsolationIsSerializable() && OidIsValid(picker->plan->index));
+}
+
+static bool
 is_time_to_keep(const HwcPicker *picker)
 {
-	if (picker->plan->table_rows == 0 ||
-		(IsolationIsSerializable() && OidIsValid(picker->plan->index)))
+	return may_read_table(picker) &&
+		   (hwc_force ? picker->has_served : picker->wasted_ns >= picker->keeping_ns);
+}
+
+static bool
+pass_pays_for(const HwcPicker *picker, int nowners)
+{
+	return picker->look_up == NULL ||
+		   (picker->batch_owners >= MIN_TIMED_OWNERS &&
+			nowners * picker->batch_ns / (double) picker->batch_owners > picker->pass_ns);
+}
+
+bool
+hwc_picker_wants_owners(HwcPicker *picker, bool eager)
+{
+	picker->has_announced_rows = false;
+	if (!eager || picker->is_kept || picker->nkeys == 0 || !may_read_table(picker) ||
+		is_time_to_keep(picker) || !pass_pays_for(picker, picker->most_announced))
 		return false;
-	return hwc_force ? picker->has_served : picker->wasted_ns >= picker->keeping_ns;
+	begin_announcing(picker, picker->most_announced);
+	return true;
+}
+
+bool
+hwc_picker_announce(HwcPicker *picker, const HwcBatch *owners)
+{
+	MemoryContext caller = MemoryContextSwitchTo(picker->econtext->ecxt_per_query_memory);
+
+	picker->owners = owners;
+	picker->first = 0;
+	picker->owner = picker->end = owners->nrows;
+	announce_current_owners(picker);
+	MemoryContextSwitchTo(caller);
+	return picker->nannounced < picker->most_announced;
+}
+
+void
+hwc_picker_settle(HwcPicker *picker)
+{
+	MemoryContext caller = MemoryContextSwitchTo(picker->econtext->ecxt_per_query_memory);
+
+	picker->has_announced_rows =
+		picker->nannounced > 0 && pass_pays_for(picker, picker->nannounced);
+	if (picker->has_announced_rows)
+		pass_for_announced(picker);
+	MemoryContextSwitchTo(caller);
 }
 
 void
@@ -252,7 +359,12 @@ hwc_picker_choose_way(HwcPicker *picker)
 	int n = picker->end - picker->first;
 	int way = HWC_PICKED_BY_LOOK_UP;
 
-	if (picker->is_kept || is_time_to_keep(picker))
+	if (picker->has_announced_rows)
+	{
+		way = HWC_PICKED_BY_PASS;
+		seek_by_key(picker);
+	}
+	else if (picker->is_kept || is_time_to_keep(picker))
 	{
 		way = HWC_PICKED_FROM_KEPT;
 		seek_by_key(picker);
@@ -262,7 +374,9 @@ hwc_picker_choose_way(HwcPicker *picker)
 	else if (picker->look_up == NULL)
 	{
 		way = HWC_PICKED_BY_PASS;
-		pass_for_owners(picker);
+		begin_announcing(picker, HWC_BATCH_ROWS);
+		announce_current_owners(picker);
+		pass_for_announced(picker);
 	}
 	else if (picker->plan->batch_look_up != NULL && n >= MIN_BATCH_OWNERS)
 		look_up_batch(picker);

@@ -195,6 +195,14 @@ select_findable(const HwcKeyedRows *rows, const HwcKeyedBatch *keys, const HwcCo
 	return n;
 }
 
+/* Rows are read back one at a time, so they hold no other form. */
+static HwcColumn
+flat_column(HwcColumn column, int n, HwcScratch *scratch)
+{
+	hwc_column_flatten(&column, n, scratch);
+	return hwc_column_from(column, 0);
+}
+
 void
 hwc_keyed_rows_add(HwcKeyedRows *rows, const HwcKeyedBatch *keys, const HwcColumn *columns,
 				   const HwcRowNumber *selection, int n)
@@ -213,9 +221,9 @@ hwc_keyed_rows_add(HwcKeyedRows *rows, const HwcKeyedBatch *keys, const HwcColum
 	for (int f = 0; f < nfields; f++)
 	{
 		const HwcColumn *field = f < ncolumns ? &columns[f] : &keys->keys[f - ncolumns];
-		HwcColumn flat = hwc_column_from(*field, 0);
 
-		sorted[f] = hwc_column_gather(&flat, kept, n, &rows->scratch);
+		sorted[f] =
+			flat_column(hwc_column_gather(field, kept, n, &rows->scratch), n, &rows->scratch);
 	}
 	sorted[nfields] = (HwcColumn){.values = hwc_scratch_array(&rows->scratch, Datum, n)};
 	sorted[nfields + 1] = (HwcColumn){.values = hwc_scratch_array(&rows->scratch, Datum, n)};
@@ -389,11 +397,7 @@ pack_batch(HwcKeyedRows *rows, const HwcBatch *batch)
 
 	hwc_scratch_reset(&rows->scratch);
 	for (int c = 0; c <= rows->layout.nfields; c++)
-	{
-		columns[c] = batch->columns[c];
-		hwc_column_flatten(&columns[c], batch->nrows, &rows->scratch);
-		columns[c] = hwc_column_from(columns[c], 0);
-	}
+		columns[c] = flat_column(batch->columns[c], batch->nrows, &rows->scratch);
 	n = select_first_rows(rows, columns, batch->nrows, kept);
 	rows->report.rows += n;
 	for (int done = 0; (done += pack_rows(rows, columns, kept + done, n - done)) < n;)

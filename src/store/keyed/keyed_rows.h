@@ -73,7 +73,7 @@ extern HwcKeyedBatch hwc_keyed_batch(const HwcKeyedRows *rows, const HwcColumn *
 /* Drops all rows. */
 extern void hwc_keyed_rows_start(HwcKeyedRows *rows);
 
-/* Copies rows from flat columns, except those that no search can find.  "selection" ascends. */
+/* Copies the selected rows that a search can find.  The first ordering column must be flat. */
 extern void hwc_keyed_rows_add(HwcKeyedRows *rows, const HwcKeyedBatch *keys,
 							   const HwcColumn *columns, const HwcRowNumber *selection, int n);
 extern void hwc_keyed_rows_finish(HwcKeyedRows *rows);

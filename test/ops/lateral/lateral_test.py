@@ -37,6 +37,8 @@ OUTPUTS = ["b.id", "b.pad", "b.n", "b.id + a.id", "100 / (b.id - 700)", "coalesc
 FORMS = [
     "SELECT a.id, ({} LIMIT 1) FROM a",
     "SELECT a.id FROM a WHERE a.v < 9 OR ({} LIMIT 1)::text > '4'",
+    "SELECT ({0} LIMIT 1), ({0}, b.id LIMIT 1), a.s FROM a WHERE a.v > 3 AND ({0} LIMIT 1)::text > '2'",
+    "SELECT count(*), ({} LIMIT 1) FROM a GROUP BY id, k, t, v, n, s, c ORDER BY id",
     "SELECT ARRAY({} LIMIT 3) FROM a",
     "SELECT a.s, l.x FROM a, LATERAL ({} LIMIT 1) l",
     "SELECT a.s, l.x FROM a, LATERAL ({} LIMIT 40) l WHERE l.x::text > a.c",
@@ -106,6 +108,15 @@ class Lateral(unittest.TestCase):
             WHERE a.id % 200 = 19"""
         )
         self.assertEqual(node["Plans"][1]["Actual Loops"], 0)
+
+    def test_more_outer_rows_than_one_pass_serves(self):
+        self.connection.execute("SET hwc.force = off; SET work_mem = 64")
+        for table in ("plain", "keyed"):
+            (node,) = self.check(
+                f"""SELECT sum(hashtext(a.pad || l.pad)) FROM plain a, generate_series(28, 29) g,
+                LATERAL (SELECT pad FROM {table} b WHERE b.k = a.k AND b.v > g ORDER BY t LIMIT 2) l"""
+            )
+            self.assertEqual(node["Custom Plan Provider"], "HwcLateralJoin")
 
     def test_other_parameters_drop_the_rows(self):
         self.connection.execute("SET enable_seqscan = off")
