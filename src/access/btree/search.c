@@ -87,7 +87,7 @@ begin_search(const HwcSearchSpec *spec, Search *search, int row)
 		/* Asking for the tuple also keeps its leaf pinned, as the visibility map requires. */
 		search->scan->xs_want_itup = spec->index_only;
 	}
-	spec->set_keys(spec->state, row, search->key_context);
+	spec->set_keys(spec->argument, row, search->key_context);
 	index_rescan(search->scan, spec->keys, spec->nkeys, NULL, 0);
 	search->row = row;
 	search->open = true;

@@ -21,7 +21,8 @@ typedef struct HwcSearchSpec
 	int nkeys;
 
 	/* Sets the keys for a row.  Their values must last until the context is used again. */
-	void (*set_keys)(ScanState *state, int row, ExprContext *context);
+	void (*set_keys)(void *argument, int row, ExprContext *context);
+	void *argument;
 } HwcSearchSpec;
 
 extern HwcBtreeSearcher *hwc_btree_searcher_create(const HwcSearchSpec *spec);

@@ -119,13 +119,8 @@ matches_per_row(const HwcJoinChoice *choice)
 static void
 take_stock(HwcJoinChoice *choice)
 {
-	HwcNode *scan = index_scan_of(choice);
-	HwcLookUpCounts counts = hwc_index_scan_counts(scan);
-	double each_ns;
+	double each_ns = hwc_index_scan_spent_ns(index_scan_of(choice)) / look_ups_made(choice);
 
-	if (choice->prices.search == 0)
-		choice->prices = hwc_index_scan_prices(scan);
-	each_ns = hwc_price_counted(&choice->prices, &counts) / look_ups_made(choice);
 	choice->row_ns = Max(each_ns - hwc_price_probe(matches_per_row(choice)), 1);
 	choice->spent_ns = choice->row_ns * look_ups_made(choice) + choice->passes_ns;
 }
@@ -157,11 +152,12 @@ inner_rows(const HwcJoinChoice *choice)
 static double
 keeping_all_ns(const HwcJoinChoice *choice)
 {
-	double bytes = inner_rows(choice) * (plan_of(choice)->width + KEPT_ROW_OVERHEAD);
+	int arms = Max(list_length(plan_of(choice)->arms), 1);
+	double bytes = inner_rows(choice) * (plan_of(choice)->width + arms * KEPT_ROW_OVERHEAD);
 
 	if (choice->is_too_large || bytes > memory_limit() - (double) backlog_memory(choice))
 		return get_float8_infinity();
-	return SETUP_NS + hwc_price_keeping(inner_rows(choice), plan_of(choice)->is_sorted);
+	return SETUP_NS + hwc_price_keeping(arms * inner_rows(choice), plan_of(choice)->is_sorted);
 }
 
 /* Does a pass take no longer than this? */

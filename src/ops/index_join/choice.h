@@ -24,7 +24,6 @@ typedef struct HwcJoinChoice
 	Bitmapset *outer_columns; /* that the join reads */
 	Oid role;				  /* that started the executor */
 
-	HwcLookUpPrices prices;
 	HwcPassPrice pass_price; /* without a table until it is needed */
 	double passes_ns;		 /* spent on those for backlogs */
 	double spent_ns;		 /* on those and on look-ups, beyond what probing would have taken */

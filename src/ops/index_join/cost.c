@@ -7,6 +7,7 @@
 #include "nodes/makefuncs.h"
 
 #include "cost/joins.h"
+#include "cost/ways.h"
 #include "model/walk.h"
 #include "ops/index_join/index_join.h"
 #include "ops/index_scan/index_scan.h"

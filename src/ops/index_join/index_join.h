@@ -15,6 +15,7 @@ typedef struct HwcPassPlan
 	Plan *scan; /* an HwcScan with the inner child's columns; NULL if there is to be no pass */
 	List *conditions; /* that a pair needs to match, with the index's */
 	List *terms;	  /* those of them that the kept rows are searched by */
+	List *arms;		  /* for an OR among them: a List of further terms for each of its arms */
 	List *tested;	  /* IntList: the table's columns that the scan needs of all rows */
 	int width;		  /* of a kept row, estimated */
 	bool is_sorted;	  /* is a term no equality? */

@@ -18,8 +18,8 @@
 /* An outer row that is still without a match gets so many times as many candidates as before. */
 #define MORE_TRIES 8
 
-static HwcSearch *
-create_search(List *conditions, const HwcSideStore *store)
+static List *
+search_terms(List *conditions, const HwcSideStore *store)
 {
 	List *terms = NIL;
 	ListCell *cell;
@@ -37,7 +37,18 @@ create_search(List *conditions, const HwcSideStore *store)
 			.probe_is_left = hwc_operand_column(linitial(condition->args))->varno == OUTER_VAR};
 		terms = lappend(terms, term);
 	}
-	return hwc_search_create(list_make1(terms), HWC_SEARCH_ANY_ORDER);
+	return terms;
+}
+
+static HwcSearch *
+create_search(const HwcPassPlan *plan, const HwcSideStore *store)
+{
+	List *arms = NIL;
+	ListCell *cell;
+
+	foreach(cell, plan->arms ? plan->arms : list_make1(NIL))
+		arms = lappend(arms, search_terms(list_concat_copy(lfirst(cell), plan->terms), store));
+	return hwc_search_create(arms, HWC_SEARCH_ANY_ORDER);
 }
 
 static void
@@ -57,7 +68,7 @@ set_up(void *argument)
 	hwc_stage_keep_forms(&pass->scan->output, NULL);
 	pass->keys = hwc_outer_keys_create(plan->terms, pass->scan);
 	hwc_side_store_init(&pass->store, inner, used);
-	pass->search = create_search(plan->terms, &pass->store);
+	pass->search = create_search(plan, &pass->store);
 	hwc_stage_init(&pass->condition,
 				   hwc_node_program(join, ExecGetResultType(outerPlanState(join)), inner),
 				   plan->conditions, NIL);

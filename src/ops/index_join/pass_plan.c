@@ -9,6 +9,7 @@
 #include "postgres.h"
 
 #include "access/genam.h"
+#include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/clauses.h"
 #include "optimizer/cost.h"
@@ -65,13 +66,54 @@ use_of(Node *condition)
 	return hwc_search_term_use(term->opno, term->inputcollid, exprType(linitial(term->args)));
 }
 
-/* A partial index stands for conditions that the plan has left out. */
+/* The usable ones among the conditions. */
+static List *
+terms_among(List *conditions, HwcPassPlan *pass)
+{
+	List *terms = NIL;
+	ListCell *cell;
+
+	foreach(cell, conditions)
+	{
+		HwcTermUse use = use_of(lfirst(cell));
+
+		if (use != HWC_TERM_UNUSABLE)
+			terms = lappend(terms, lfirst(cell));
+		pass->is_sorted |= use != HWC_TERM_UNUSABLE && use != HWC_TERM_HASHED;
+	}
+	return terms;
+}
+
+/* Sets the pass's arms if the condition is an OR of which each has a term. */
+static bool
+find_arms(Node *condition, HwcPassPlan *pass)
+{
+	ListCell *cell;
+
+	if (!is_orclause(condition) || pass->arms != NIL || !hwc_expr_is_harmless(condition))
+		return false;
+	foreach(cell, ((BoolExpr *) condition)->args)
+	{
+		List *terms = terms_among(make_ands_implicit(lfirst(cell)), pass);
+
+		if (terms == NIL)
+			return false;
+		pass->arms = lappend(pass->arms, terms);
+	}
+	return true;
+}
+
+/* A partial index stands for conditions that the plan has left out.  An OR's arms have theirs. */
 static List *
 predicate_of(const HwcIndexAccess *access)
 {
-	Relation index = index_open(access->index, AccessShareLock);
-	List *predicate = RelationGetIndexPredicate(index);
+	Relation index;
+	List *predicate;
 
+	if (access->more_indexes != NIL)
+		return NIL;
+	index = index_open(access->index, AccessShareLock);
+	predicate = RelationGetIndexPredicate(index);
 	index_close(index, NoLock);
 	ChangeVarNodes((Node *) predicate, 1, (int) access->scan.scanrelid, 0);
 	return predicate;
@@ -101,27 +143,13 @@ place_index_conditions(const HwcIndexAccess *access, HwcLifting *lifting, List *
 
 		if (hwc_expr_is_harmless(condition))
 			*filter = lappend(*filter, condition);
-		else if (use_of(condition = hwc_lift(condition, lifting)) != HWC_TERM_UNUSABLE)
+		else if (use_of(condition = hwc_lift(condition, lifting)) != HWC_TERM_UNUSABLE ||
+				 find_arms(condition, pass))
 			pass->conditions = lappend(pass->conditions, condition);
 		else
 			return false;
 	}
 	return true;
-}
-
-static void
-find_terms(HwcPassPlan *pass)
-{
-	ListCell *cell;
-
-	foreach(cell, pass->conditions)
-	{
-		HwcTermUse use = use_of(lfirst(cell));
-
-		if (use != HWC_TERM_UNUSABLE)
-			pass->terms = lappend(pass->terms, lfirst(cell));
-		pass->is_sorted |= use != HWC_TERM_UNUSABLE && use != HWC_TERM_HASHED;
-	}
 }
 
 HwcPassPlan
@@ -146,12 +174,13 @@ hwc_plan_pass(const NestLoop *loop, const HwcIndexAccess *access, HwcLifting *li
 		else
 			pass.conditions = lappend(pass.conditions, hwc_lift(lfirst(cell), lifting));
 	pass.conditions = list_concat(pass.conditions, loop->join.joinqual);
-	find_terms(&pass);
+	pass.terms = terms_among(pass.conditions, &pass);
+	if (pass.terms == NIL && pass.arms == NIL)
+		return (HwcPassPlan){0};
 	pass.tested = tested_columns(access, filter);
 
 	scan.plan.qual = filter;
 	scan.plan.targetlist = list_copy(*lifting->inner_targetlist);
-	scan.plan.lefttree = NULL;
 	scan.plan.extParam = scan.plan.allParam = NULL;
 	below.under_gather = below.all_used = false;
 	below.feeds_batches = true;

@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "utils/lsyscache.h"
@@ -17,6 +18,9 @@
 
 /* A pass over so few pages costs no more than a few hundred look-ups. */
 #define SMALL_TABLE_PAGES 32
+
+/* The set-up takes a few percent of this. */
+#define INSURED_NS 300000
 
 static const NestLoopParam *
 parameter_of(const NestLoop *loop, const Node *node)
@@ -135,7 +139,7 @@ join_refusal(NestLoop *loop, const HwcIndexAccess *access, const HwcPlace *place
 	if (inner->initPlan != NIL || innerPlan(loop)->initPlan != NIL ||
 		is_read_by_subplan(parameters_of(loop), place->statement) ||
 		uses_parameters((Node *) inner->targetlist, loop) ||
-		!uses_parameters((Node *) access->keys, loop))
+		!uses_parameters((Node *) list_make2(access->keys, access->more_keys), loop))
 		return "more than the inner scan's keys and filter depends on the outer row";
 	if (hwc_uses_special_columns((Node *) hwc_plan_expressions(&loop->join.plan)) ||
 		(type == JOIN_SEMI && hwc_attributes_of(outputs, INNER_VAR) != NULL))
@@ -182,6 +186,45 @@ take_conditions(NestLoop *loop, HwcIndexAccess *access, HwcLifting *lifting)
 					   loop->join.joinqual);
 }
 
+static const char *
+describe_inner(const NestLoop *loop, Plan *inner, const HwcPlace *place, HwcIndexAccess *access)
+{
+	if (IsA(inner, BitmapHeapScan))
+		return hwc_describe_bitmap_access((BitmapHeapScan *) inner, parameters_of(loop), place,
+										  access);
+	if (IsA(inner, IndexScan) || IsA(inner, IndexOnlyScan))
+		return hwc_describe_index_access(inner, place, access);
+	return "its inner side is no index scan";
+}
+
+/* Does the plan have a join that can return many rows for each of its outer side's? */
+static bool
+fans_out(Plan *plan)
+{
+	ListCell *cell;
+
+	check_stack_depth();
+	if ((IsA(plan, NestLoop) || IsA(plan, HashJoin) || IsA(plan, MergeJoin)) &&
+		!((Join *) plan)->inner_unique && ((Join *) plan)->jointype != JOIN_SEMI &&
+		((Join *) plan)->jointype != JOIN_ANTI)
+		return true;
+	foreach(cell, hwc_plan_children(plan))
+		if (fans_out(*(Plan **) lfirst(cell)))
+			return true;
+	return false;
+}
+
+/*
+ * Estimates above such a join are often a hundred times too low.  So there the node is worth its
+ * set-up, however few rows are expected.
+ */
+static bool
+is_worth_insuring(Plan *plan, const HwcPlace *place)
+{
+	return hwc_surveyed_loops(place->survey, plan) <= 1 &&
+		   hwc_surveyed_ns(place->survey, plan) > INSURED_NS && fans_out(outerPlan(plan));
+}
+
 static Plan *
 replace(Plan *plan, const HwcPlace *place)
 {
@@ -198,10 +241,8 @@ replace(Plan *plan, const HwcPlace *place)
 
 	if (!hwc_index_enabled || !hwc_join_enabled)
 		return hwc_refuse(plan, "hwc.enable_index or hwc.enable_join is off");
-	if (!IsA(inner, IndexScan) && !IsA(inner, IndexOnlyScan))
-		return hwc_refuse(plan, "its inner side is no index scan");
 	below.cursor_reaches = false;
-	if ((refusal = hwc_describe_index_access(inner, &below, &access)) != NULL ||
+	if ((refusal = describe_inner(loop, inner, &below, &access)) != NULL ||
 		(refusal = join_refusal(loop, &access, place)) != NULL)
 		return hwc_refuse(plan, refusal);
 	if ((takes_risk = is_risky(loop, &access)) && !place->risk->is_allowed)
@@ -225,7 +266,7 @@ replace(Plan *plan, const HwcPlace *place)
 		(Node *) list_make3(plan->targetlist, plan->qual, data.conditions), INNER_VAR);
 	node = hwc_make_node(plan, &hwc_index_join_operator, &data, place);
 	innerPlan(node) = &hwc_make_index_scan(&access, &below, loop->nestParams)->scan.plan;
-	if (hwc_if_faster(plan, node, place) == NULL)
+	if (!is_worth_insuring(plan, place) && hwc_if_faster(plan, node, place) == NULL)
 		return NULL;
 	if (takes_risk)
 		hwc_take_risk(place);
@@ -259,15 +300,11 @@ place_child(Plan *parent, const Plan *child, const HwcPlace *above, HwcPlace *pl
 }
 
 static const HwcPlanField pass_fields[] = {
-	HWC_NODE_FIELD(HwcPassPlan, scan),
-	HWC_NODE_FIELD(HwcPassPlan, conditions),
-	HWC_NODE_FIELD(HwcPassPlan, terms),
-	HWC_NODE_FIELD(HwcPassPlan, tested),
-	HWC_SCALAR_FIELD(HwcPassPlan, width),
-	HWC_SCALAR_FIELD(HwcPassPlan, is_sorted),
-	HWC_SCALAR_FIELD(HwcPassPlan, needs_eager),
-	HWC_SCALAR_FIELD(HwcPassPlan, keys_repeat),
-	HWC_END_OF_FIELDS,
+	HWC_NODE_FIELD(HwcPassPlan, scan),			HWC_NODE_FIELD(HwcPassPlan, conditions),
+	HWC_NODE_FIELD(HwcPassPlan, terms),			HWC_NODE_FIELD(HwcPassPlan, arms),
+	HWC_NODE_FIELD(HwcPassPlan, tested),		HWC_SCALAR_FIELD(HwcPassPlan, width),
+	HWC_SCALAR_FIELD(HwcPassPlan, is_sorted),	HWC_SCALAR_FIELD(HwcPassPlan, needs_eager),
+	HWC_SCALAR_FIELD(HwcPassPlan, keys_repeat), HWC_END_OF_FIELDS,
 };
 
 static const HwcPlanField fields[] = {

@@ -99,6 +99,15 @@ hwc_predict_index_scan(HwcWork *work)
 	HwcIndexFigures visits = {.index_only = data->columns != NIL,
 							  .access = has_direct_keys(data) ? HWC_ACCESS_PREFETCHED
 															  : HWC_ACCESS_DEPENDENT};
+	HwcScanFigures scan = hwc_scan_figures(work);
+	ListCell *cell;
 
 	predict_visits(work, data->index, data->keys, visits);
+	foreach(cell, data->more_indexes)
+	{
+		HwcRelationSize table = hwc_table_size(work->predictor, ((Scan *) work->plan)->scanrelid);
+		HwcRelationSize index = hwc_index_size(lfirst_oid(cell), &table);
+
+		hwc_cost_bitmap_index_scan(work->formula, &scan, &index, 0);
+	}
 }

@@ -2,28 +2,23 @@
  * exec.c
  *	  HwcIndexScan: reads a run of index entries, and then fetches their tuples together.
  *
- * On its own it makes one search.  Under HwcIndexJoin it makes one for each outer
- * row: with hwc's own reader if the keys are integers, and otherwise with core's
- * access method, setting the parameters as a nested loop would.
+ * On its own it makes one search.  Under HwcIndexJoin it makes one for each outer row.  There it
+ * also stands in for a Bitmap Heap Scan, which may have several indexes.
  *
  * Its expressions name the table's columns, in an index-only scan too.
  */
 #include "postgres.h"
 
-#include "access/genam.h"
 #include "executor/executor.h"
-#include "executor/nodeIndexscan.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "pgstat.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
-#include "access/btree/reader.h"
-#include "access/btree/search.h"
 #include "expr/functions/functions.h"
 #include "node/explain.h"
-#include "ops/index_scan/index_scan.h"
+#include "ops/index_scan/entry_union.h"
 #include "ops/index_scan/tuple_scan.h"
 
 /* Reading so many entries in vain costs more than hwc's reader saves on a search. */
@@ -40,33 +35,13 @@ typedef struct IndexedBatch
 typedef struct IndexNode
 {
 	HwcTupleScan tuples;
-	Relation index;
 	IndexedBatch indexed; /* unused unless the scan is index-only */
 
-	ScanKey keys;
-	int nkeys;
-	IndexRuntimeKeyInfo *runtime_keys;
-	int nruntime_keys;
-	const HwcBatch *outer; /* under a join */
-
-	HwcBtreeSearcher *searcher;
-	HwcBtreeReader *reader; /* if it can stand in for the searcher */
-	bool reads_directly;	/* does it, in the current look-up? */
-	bool abandons_keys;		/* has a consumer stopped early in a key with many entries? */
-	HwcLookUpCounts counts; /* apart from the fetcher's */
+	HwcIndexSearches *arms; /* one for each index */
+	int narms;
+	HwcEntryUnion *bitmap; /* or NULL */
+	bool abandons_keys;	   /* has a consumer stopped early in a key with many entries? */
 } IndexNode;
-
-static Oid
-index_of(HwcNode *node)
-{
-	return hwc_index_scan_plan(node)->index;
-}
-
-static ScanDirection
-direction_of(HwcNode *node)
-{
-	return hwc_index_scan_plan(node)->direction;
-}
 
 static bool
 is_index_only(HwcNode *node)
@@ -97,70 +72,16 @@ init_index_only(IndexNode *scan, int table_columns, const Bitmapset *used)
 			scan->indexed.positions[lfirst_int(cell) - 1] = foreach_current_index(cell);
 	for (int c = -1; (c = bms_next_member(used, c)) >= 0;)
 		wanted = bms_add_member(wanted, scan->indexed.positions[c]);
-	hwc_heap_batch_init(&scan->tuples.heap, RelationGetDescr(scan->index), wanted);
-}
-
-static void
-set_keys(ScanState *state, int row, ExprContext *context)
-{
-	IndexNode *scan = (IndexNode *) state;
-	HwcNode *node = &scan->tuples.node;
-	ListCell *parameter;
-	ListCell *source;
-
-	forboth(parameter, hwc_index_scan_plan(node)->params, source,
-			hwc_index_scan_plan(node)->sources)
-	{
-		const HwcColumn *column = &scan->outer->columns[lfirst_int(source)];
-		ParamExecData *value = &context->ecxt_param_exec_vals[lfirst_int(parameter)];
-
-		value->value = column->values[row];
-		value->isnull = hwc_is_null(column, row);
-	}
-	ResetExprContext(context);
-	ExecIndexEvalRuntimeKeys(context, scan->runtime_keys, scan->nruntime_keys);
-}
-
-static int64
-pages_visited(void)
-{
-	return pgBufferUsage.shared_blks_hit + pgBufferUsage.shared_blks_read +
-		   pgBufferUsage.local_blks_hit + pgBufferUsage.local_blks_read;
+	hwc_heap_batch_init(&scan->tuples.heap, RelationGetDescr(scan->arms->index), wanted);
 }
 
 static bool
 read_entries(HwcTupleScan *tuples, const HwcEntryRequest *request)
 {
 	IndexNode *scan = (IndexNode *) tuples;
-	int64 pages = pages_visited();
-	bool more = scan->reads_directly ? hwc_btree_read(scan->reader, tuples->entries, request)
-									 : hwc_btree_search(scan->searcher, tuples->entries, request);
 
-	scan->counts.index_pages += (double) (pages_visited() - pages);
-	scan->counts.entries += tuples->entries->count;
-	return more;
-}
-
-/* The outer column that an operand is, or -1. */
-static int
-source_of(HwcNode *node, const Node *operand)
-{
-	ListCell *parameter;
-	ListCell *source;
-
-	if (!IsA(operand, Param) || ((const Param *) operand)->paramkind != PARAM_EXEC)
-		return -1;
-	forboth(parameter, hwc_index_scan_plan(node)->params, source,
-			hwc_index_scan_plan(node)->sources)
-		if (lfirst_int(parameter) == ((const Param *) operand)->paramid)
-			return lfirst_int(source);
-	return -1;
-}
-
-static const Node *
-operand_of(HwcNode *node, int key)
-{
-	return lsecond(list_nth_node(OpExpr, hwc_index_scan_plan(node)->keys, key)->args);
+	return scan->bitmap ? hwc_entry_union_read(scan->bitmap, tuples->entries, request)
+						: hwc_index_searches_read(scan->arms, tuples->entries, request);
 }
 
 static bool
@@ -181,6 +102,22 @@ check_rights(Node *node, void *context)
 }
 
 static void
+begin_searches(IndexNode *scan)
+{
+	HwcNode *node = &scan->tuples.node;
+	const HwcIndexScanPlan *plan = hwc_index_scan_plan(node);
+	ListCell *index;
+	ListCell *keys;
+
+	scan->arms = palloc(sizeof(HwcIndexSearches) * (1 + list_length(plan->more_indexes)));
+	hwc_index_searches_begin(&scan->arms[scan->narms++], node, plan->index, plan->keys);
+	forboth(index, plan->more_indexes, keys, plan->more_keys)
+		hwc_index_searches_begin(&scan->arms[scan->narms++], node, lfirst_oid(index), lfirst(keys));
+	if (plan->is_bitmap)
+		scan->bitmap = hwc_entry_union_create(scan->arms, scan->narms);
+}
+
+static void
 begin(HwcNode *node, int eflags)
 {
 	IndexNode *scan = (IndexNode *) node;
@@ -195,69 +132,14 @@ begin(HwcNode *node, int eflags)
 	if (eflags & EXEC_FLAG_EXPLAIN_ONLY)
 		return;
 
-	scan->index = index_open(
-		index_of(node),
-		exec_rt_fetch(hwc_node_plan(node)->scan.scanrelid, state->ps.state)->rellockmode);
+	begin_searches(scan);
 	if (index_only)
 		init_index_only(scan, desc->natts, used);
 	else
 		hwc_heap_batch_init(&scan->tuples.heap, desc, used);
-	hwc_tuple_scan_init(&scan->tuples, scan->index, index_only);
-
-	ExecIndexBuildScanKeys(&state->ps, scan->index, hwc_index_scan_plan(node)->keys, false,
-						   &scan->keys, &scan->nkeys, &scan->runtime_keys, &scan->nruntime_keys,
-						   NULL, NULL);
-	node->resumes = hwc_index_scan_plan(node)->params != NIL;
-	if (node->resumes &&
-		hwc_btree_can_read(scan->index, hwc_index_scan_plan(node)->keys, direction_of(node)))
-		scan->reader = hwc_btree_reader_create(scan->index, state->ss_currentRelation, scan->nkeys);
+	hwc_tuple_scan_init(&scan->tuples, scan->arms->index, index_only);
 	scan->tuples.read = read_entries;
-	scan->searcher = hwc_btree_searcher_create(&(HwcSearchSpec){.state = state,
-																.index = scan->index,
-																.direction = direction_of(node),
-																.index_only = index_only,
-																.keys = scan->keys,
-																.nkeys = scan->nkeys,
-																.set_keys = set_keys});
-	hwc_btree_searcher_reset(scan->searcher, 0, node->resumes ? 0 : 1);
-}
-
-/* A key is an outer column, or else has one value for all rows.  A NULL matches nothing. */
-static void
-give_keys_to_reader(IndexNode *scan, int first, int end)
-{
-	HwcNode *node = &scan->tuples.node;
-	const HwcColumn *columns[HWC_MAX_BTREE_KEYS];
-	int64 values[HWC_MAX_BTREE_KEYS];
-
-	hwc_btree_reader_reset(scan->reader);
-	set_keys(&node->css.ss, first, node->css.ss.ps.ps_ExprContext);
-	for (int k = 0; k < scan->nkeys; k++)
-	{
-		int source = source_of(node, operand_of(node, k));
-
-		columns[k] = source < 0 ? NULL : &scan->outer->columns[source];
-		if (columns[k])
-			continue;
-		if (scan->keys[k].sk_flags & SK_ISNULL)
-			return;
-		values[k] = (int64) hwc_sign_extend(scan->keys[k].sk_argument,
-											get_typlen(exprType(operand_of(node, k))));
-	}
-
-	for (int row = first; row < end; row++)
-	{
-		bool any_null = false;
-
-		for (int k = 0; k < scan->nkeys; k++)
-			if (columns[k])
-			{
-				values[k] = (int64) columns[k]->values[row];
-				any_null |= hwc_is_null(columns[k], row);
-			}
-		if (!any_null)
-			hwc_btree_reader_add(scan->reader, row, values);
-	}
+	node->resumes = hwc_index_scan_plan(node)->params != NIL;
 }
 
 void
@@ -276,15 +158,11 @@ hwc_index_scan_look_up(HwcNode *node, const HwcBatch *outer, int first, int end,
 
 	hwc_tuple_scan_restart(&scan->tuples);
 	scan->tuples.fetcher.one_per_owner = one_visible;
-	scan->outer = outer;
-
-	/* The reader takes all of a key's entries on a leaf, even for a consumer that wants one. */
-	scan->reads_directly = scan->reader && !(scan->abandons_keys && end - first == 1);
-	if (scan->reads_directly)
-		give_keys_to_reader(scan, first, end);
+	if (scan->bitmap)
+		hwc_entry_union_start(scan->bitmap, outer, first, end);
 	else
-		hwc_btree_searcher_reset(scan->searcher, first, end);
-	scan->counts.searches += end - first;
+		hwc_index_searches_start(scan->arms, outer, first, end,
+								 scan->abandons_keys && end - first == 1);
 
 	/* EXPLAIN shows a loop for each outer row, as under a nested loop. */
 	if (node->css.ss.ps.instrument)
@@ -303,33 +181,32 @@ hwc_index_scan_owners(const HwcNode *node, HwcRowNumber *owners)
 		owners[i] = tuples->owners[node->output.result_rows[i]];
 }
 
-HwcLookUpCounts
-hwc_index_scan_counts(const HwcNode *node)
-{
-	const IndexNode *scan = (const IndexNode *) node;
-	HwcLookUpCounts counts = scan->counts;
-
-	counts.pages = (double) scan->tuples.fetcher.pages_pinned;
-	counts.tuples = (double) scan->tuples.fetcher.visits;
-	return counts;
-}
-
 static HwcRelationSize
 stated_size(Relation relation)
 {
-	return (HwcRelationSize){
-		.tuples = Max(relation->rd_rel->reltuples, Max(relation->rd_rel->relpages, 1)),
-		.pages = Max(relation->rd_rel->relpages, 1)};
+	double pages = Max(relation->rd_rel->relpages, 1);
+
+	return (HwcRelationSize){.tuples = Max(relation->rd_rel->reltuples, pages), .pages = pages};
 }
 
-HwcLookUpPrices
-hwc_index_scan_prices(const HwcNode *node)
+double
+hwc_index_scan_spent_ns(HwcNode *node)
 {
-	const IndexNode *scan = (const IndexNode *) node;
+	IndexNode *scan = (IndexNode *) node;
 	HwcRelationSize table = stated_size(node->css.ss.ss_currentRelation);
-	HwcRelationSize index = stated_size(scan->index);
+	double ns = 0;
 
-	return hwc_price_look_ups(&table, &index, scan->reader != NULL, NBuffers);
+	scan->arms->counts.pages = (double) scan->tuples.fetcher.pages_pinned;
+	scan->arms->counts.tuples = (double) scan->tuples.fetcher.visits;
+	for (HwcIndexSearches *arm = scan->arms; arm < scan->arms + scan->narms; arm++)
+	{
+		HwcRelationSize index = stated_size(arm->index);
+
+		if (arm->prices.search == 0)
+			arm->prices = hwc_price_look_ups(&table, &index, arm->reader != NULL, NBuffers);
+		ns += hwc_price_counted(&arm->prices, &arm->counts);
+	}
+	return ns;
 }
 
 static HwcBatch *
@@ -342,8 +219,8 @@ produce(HwcNode *node, bool eager)
 
 	MemoryContextSwitchTo(caller);
 	node->stats.sums[HWC_INDEX_STAT_HEAP_FETCHES] = fetcher->visits;
-	if (pgstat_should_count_relation(scan->index))
-		HWC_TUPLES_FETCHED(scan->index) += fetcher->fetched;
+	if (pgstat_should_count_relation(scan->arms->index))
+		HWC_TUPLES_FETCHED(scan->arms->index) += fetcher->fetched;
 	fetcher->fetched = 0;
 
 	if (!found)
@@ -361,7 +238,7 @@ rescan(HwcNode *node)
 
 	scan->abandons_keys |= scan->tuples.nselected - scan->tuples.position >= MANY_ENTRIES;
 	hwc_tuple_scan_restart(&scan->tuples);
-	hwc_btree_searcher_reset(scan->searcher, 0, node->resumes ? 0 : 1);
+	hwc_index_searches_rescan(scan->arms);
 }
 
 static void
@@ -369,28 +246,35 @@ end(HwcNode *node)
 {
 	IndexNode *scan = (IndexNode *) node;
 
-	if (scan->index == NULL)
+	if (scan->narms == 0)
 		return;
 	hwc_tuple_scan_end(&scan->tuples);
-	hwc_btree_searcher_end(scan->searcher);
-	index_close(scan->index, NoLock);
+	for (int a = 0; a < scan->narms; a++)
+		hwc_index_searches_end(&scan->arms[a]);
 }
 
 static void
 explain_plan(HwcNode *node, List *ancestors, ExplainState *es)
 {
-	const char *name = get_rel_name(index_of(node));
+	const HwcIndexScanPlan *plan = hwc_index_scan_plan(node);
+	const char *name = get_rel_name(plan->index);
 	bool text = es->format == EXPLAIN_FORMAT_TEXT;
 	bool index_only = is_index_only(node);
-	bool backward = ScanDirectionIsBackward(direction_of(node));
+	bool backward = ScanDirectionIsBackward(plan->direction);
+	List *more_names = NIL;
+	ListCell *cell;
 
 	ExplainPropertyText("Index Name", text ? quote_identifier(name) : name, es);
+	foreach(cell, plan->more_indexes)
+		more_names = lappend(more_names, get_rel_name(lfirst_oid(cell)));
+	if (more_names != NIL)
+		ExplainPropertyList("Further Indexes", more_names, es);
 	if (index_only || !text)
 		ExplainPropertyBool("Index Only", index_only, es);
 	if (backward || !text)
 		ExplainPropertyText("Scan Direction", backward ? "Backward" : "Forward", es);
-	if (hwc_index_scan_plan(node)->params == NIL)
-		hwc_explain_conditions(node, "Index Cond", hwc_index_scan_plan(node)->shown, ancestors, es);
+	if (plan->params == NIL)
+		hwc_explain_conditions(node, "Index Cond", plan->shown, ancestors, es);
 }
 
 static void

@@ -6,7 +6,6 @@
 #define HWC_OPS_INDEX_SCAN_INDEX_SCAN_H
 
 #include "access/index_entries.h"
-#include "cost/ways.h"
 #include "node/node.h"
 
 typedef struct HwcIndexScanPlan
@@ -18,6 +17,11 @@ typedef struct HwcIndexScanPlan
 	List *shown;   /* the same on the table's */
 	List *params;  /* IntList: under HwcIndexJoin, the parameters that an outer row sets */
 	List *sources; /* IntList: and the outer column for each */
+
+	/* In place of a Bitmap Heap Scan: each outer row's entries come in the table's order. */
+	bool is_bitmap;
+	List *more_indexes; /* OidList: the further arms of a BitmapOr */
+	List *more_keys;	/* and a List for each */
 } HwcIndexScanPlan;
 
 static inline const HwcIndexScanPlan *
@@ -55,8 +59,7 @@ extern void hwc_index_scan_look_up(HwcNode *node, const HwcBatch *outer, int fir
 /* The outer row that each row of the node's last batch matches. */
 extern void hwc_index_scan_owners(const HwcNode *node, HwcRowNumber *owners);
 
-/* What the node's look-ups have done so far, and what each step of theirs takes. */
-extern HwcLookUpCounts hwc_index_scan_counts(const HwcNode *node);
-extern HwcLookUpPrices hwc_index_scan_prices(const HwcNode *node);
+/* What the node's look-ups have taken so far, by the counts of what they have read. */
+extern double hwc_index_scan_spent_ns(HwcNode *node);
 
 #endif

@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "access/genam.h"
+#include "access/htup_details.h"
 #include "access/xact.h"
 #include "catalog/pg_am.h"
 #include "nodes/nodeFuncs.h"
@@ -13,11 +14,15 @@
 #include "utils/syscache.h"
 
 #include "access/btree/reader.h"
+#include "inspect/harm.h"
 #include "model/predict.h"
 #include "ops/index_scan/index_scan.h"
 #include "ops/index_scan/plan.h"
 #include "ops/scan/scan.h"
 #include "settings.h"
+
+/* Core puts so many entries into a bitmap in the time that fetching a tuple takes. */
+#define ENTRIES_PER_FETCH 8
 
 static Node *
 name_table_columns(Node *node, List *index_targetlist)
@@ -81,6 +86,20 @@ describe_keys(Relation index, HwcIndexAccess *access)
 		hwc_btree_can_read(index, access->keys, access->direction) && !IsolationIsSerializable();
 }
 
+/* Another extension may have made an index up for the planner. */
+static bool
+is_btree(Oid id)
+{
+	HeapTuple tuple = SearchSysCache1(RELOID, ObjectIdGetDatum(id));
+	bool result;
+
+	if (!HeapTupleIsValid(tuple))
+		return false;
+	result = ((Form_pg_class) GETSTRUCT(tuple))->relam == BTREE_AM_OID;
+	ReleaseSysCache(tuple);
+	return result;
+}
+
 const char *
 hwc_describe_index_access(Plan *plan, const HwcPlace *place, HwcIndexAccess *access)
 {
@@ -98,15 +117,11 @@ hwc_describe_index_access(Plan *plan, const HwcPlace *place, HwcIndexAccess *acc
 		return refusal;
 	if (plan->parallel_aware)
 		return "workers divide the index among them";
-
-	/* Another extension may have made the index up for the planner. */
-	if (!SearchSysCacheExists1(INDEXRELID, ObjectIdGetDatum(access->index)))
-		return "the index does not exist";
+	if (!is_btree(access->index))
+		return "the index is no B-tree";
 
 	index = index_open(access->index, AccessShareLock);
-	if (index->rd_rel->relam != BTREE_AM_OID)
-		refusal = "the index is no B-tree";
-	else if (plain == NULL && !describe_index_only(only, index, access))
+	if (plain == NULL && !describe_index_only(only, index, access))
 		refusal = "the index holds something other than the table's columns";
 	else
 		describe_keys(index, access);
@@ -118,6 +133,79 @@ hwc_describe_index_access(Plan *plan, const HwcPlace *place, HwcIndexAccess *acc
 	return refusal;
 }
 
+/*
+ * Of the inputs of a BitmapAnd, the one that depends on the loop and has far fewer entries than the
+ * others, or NULL.  Checking their conditions in its tuples then costs less than reading them.
+ */
+static Plan *
+narrowest_input(const BitmapAnd *intersection, const Bitmapset *parameters)
+{
+	Plan *narrowest = NULL;
+	double entries = 0;
+	ListCell *cell;
+
+	foreach(cell, intersection->bitmapplans)
+	{
+		Plan *input = lfirst(cell);
+
+		entries += input->plan_rows;
+		if (IsA(input, BitmapIndexScan) && bms_overlap(input->extParam, parameters) &&
+			(narrowest == NULL || input->plan_rows < narrowest->plan_rows))
+			narrowest = input;
+	}
+	return narrowest && narrowest->plan_rows * ENTRIES_PER_FETCH <= entries ? narrowest : NULL;
+}
+
+const char *
+hwc_describe_bitmap_access(BitmapHeapScan *plan, const Bitmapset *parameters, const HwcPlace *place,
+						   HwcIndexAccess *access)
+{
+	const char *refusal = hwc_table_refusal(&plan->scan, place);
+	Plan *bitmap = outerPlan(plan);
+	Relation index;
+	ListCell *cell;
+
+	*access = (HwcIndexAccess){.scan = plan->scan,
+							   .direction = ForwardScanDirection,
+							   .shown = plan->bitmapqualorig,
+							   .is_bitmap = true};
+	outerPlan(&access->scan) = NULL;
+	if (refusal)
+		return refusal;
+	if (IsA(bitmap, BitmapAnd))
+	{
+		List *others;
+
+		if ((bitmap = narrowest_input((BitmapAnd *) bitmap, parameters)) == NULL ||
+			!hwc_expr_is_harmless_given((Node *) plan->bitmapqualorig, parameters))
+			return "its inner side intersects bitmaps";
+		access->shown = ((BitmapIndexScan *) bitmap)->indexqualorig;
+		others = list_difference(plan->bitmapqualorig, access->shown);
+		access->scan.plan.qual = list_concat(others, plan->scan.plan.qual);
+	}
+
+	foreach(cell, IsA(bitmap, BitmapOr) ? ((BitmapOr *) bitmap)->bitmapplans : list_make1(bitmap))
+	{
+		const BitmapIndexScan *arm = lfirst(cell);
+
+		if (!IsA(arm, BitmapIndexScan) || !is_btree(arm->indexid))
+			return "its inner side's bitmap is no union of B-tree scans";
+		access->more_indexes = lappend_oid(access->more_indexes, arm->indexid);
+		access->more_keys = lappend(access->more_keys, arm->indexqual);
+	}
+	access->index = linitial_oid(access->more_indexes);
+	access->keys = linitial(access->more_keys);
+	access->more_indexes = list_delete_first(access->more_indexes);
+	access->more_keys = list_delete_first(access->more_keys);
+	if (access->more_indexes == NIL)
+	{
+		index = index_open(access->index, AccessShareLock);
+		describe_keys(index, access);
+		index_close(index, NoLock);
+	}
+	return NULL;
+}
+
 CustomScan *
 hwc_make_index_scan(HwcIndexAccess *access, const HwcPlace *place, List *parameters)
 {
@@ -125,7 +213,10 @@ hwc_make_index_scan(HwcIndexAccess *access, const HwcPlace *place, List *paramet
 							 .direction = access->direction,
 							 .columns = access->columns,
 							 .keys = access->keys,
-							 .shown = access->shown};
+							 .shown = access->shown,
+							 .is_bitmap = access->is_bitmap,
+							 .more_indexes = access->more_indexes,
+							 .more_keys = access->more_keys};
 	ListCell *cell;
 
 	foreach(cell, parameters)
@@ -179,10 +270,17 @@ add_actuals(const HwcNodeStats *stats, HwcActual *actual)
 }
 
 static const HwcPlanField fields[] = {
-	HWC_SCALAR_FIELD(HwcIndexScanPlan, index), HWC_SCALAR_FIELD(HwcIndexScanPlan, direction),
-	HWC_NODE_FIELD(HwcIndexScanPlan, columns), HWC_EXPR_FIELD(HwcIndexScanPlan, keys),
-	HWC_EXPR_FIELD(HwcIndexScanPlan, shown),   HWC_NODE_FIELD(HwcIndexScanPlan, params),
-	HWC_NODE_FIELD(HwcIndexScanPlan, sources), HWC_END_OF_FIELDS,
+	HWC_SCALAR_FIELD(HwcIndexScanPlan, index),
+	HWC_SCALAR_FIELD(HwcIndexScanPlan, direction),
+	HWC_NODE_FIELD(HwcIndexScanPlan, columns),
+	HWC_EXPR_FIELD(HwcIndexScanPlan, keys),
+	HWC_EXPR_FIELD(HwcIndexScanPlan, shown),
+	HWC_NODE_FIELD(HwcIndexScanPlan, params),
+	HWC_NODE_FIELD(HwcIndexScanPlan, sources),
+	HWC_SCALAR_FIELD(HwcIndexScanPlan, is_bitmap),
+	HWC_NODE_FIELD(HwcIndexScanPlan, more_indexes),
+	HWC_EXPR_FIELD(HwcIndexScanPlan, more_keys),
+	HWC_END_OF_FIELDS,
 };
 
 const HwcOperator hwc_index_scan_operator = {

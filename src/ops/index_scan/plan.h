@@ -7,7 +7,7 @@
 
 #include "ops/replace.h"
 
-/* An Index Scan or an Index Only Scan, with all expressions but the keys on the table's columns. */
+/* A scan by an index, with all expressions but the keys on the table's columns. */
 typedef struct HwcIndexAccess
 {
 	Scan scan;
@@ -15,7 +15,10 @@ typedef struct HwcIndexAccess
 	ScanDirection direction;
 	List *keys;
 	List *shown;
-	List *columns;		  /* see HwcIndexScanPlan */
+	List *columns;	/* see HwcIndexScanPlan */
+	bool is_bitmap; /* likewise, as are the next two */
+	List *more_indexes;
+	List *more_keys;
 	bool finds_one;		  /* do the keys fix all columns of a unique index? */
 	bool is_plain_prefix; /* are they equalities on the first columns of an index of all rows? */
 	bool direct;		  /* can hwc's own reader look them up? */
@@ -27,6 +30,10 @@ extern const char *hwc_index_refusal_at(const HwcPlace *place);
 /* Fills in *access.  Returns why hwc cannot run the scan, or NULL. */
 extern const char *hwc_describe_index_access(Plan *plan, const HwcPlace *place,
 											 HwcIndexAccess *access);
+
+/* The same for a Bitmap Heap Scan in a nested loop that sets these parameters. */
+extern const char *hwc_describe_bitmap_access(BitmapHeapScan *plan, const Bitmapset *parameters,
+											  const HwcPlace *place, HwcIndexAccess *access);
 
 /* "parameters" are the NestLoopParams of the HwcIndexJoin above, if there is one. */
 extern CustomScan *hwc_make_index_scan(HwcIndexAccess *access, const HwcPlace *place,

@@ -21,9 +21,9 @@
 
 #include "access/btree/key_series.h"
 #include "access/heap/fetcher.h"
+#include "access/places.h"
 #include "cache/reader.h"
 #include "expr/key_filters.h"
-#include "kernel/sort.h"
 #include "node/explain.h"
 #include "ops/scan/look_ups.h"
 #include "ops/scan/pass_price.h"
@@ -55,8 +55,6 @@ enum
 	STAT_WASTED_INDEX
 };
 
-#define OFFSET_BITS 16
-
 struct HwcLookUps
 {
 	HwcNode *scan;
@@ -64,11 +62,7 @@ struct HwcLookUps
 	int judged_filters;
 	double patience; /* pages that a consumer which may stop gets from the pass first */
 
-	/* The entries, each as a block and an offset.  Blocks count from "extent.first" once it is set.
-	 */
-	uint64 *places;
-	Size count;
-	Size capacity;
+	HwcPlaces places; /* their blocks count from "extent.first" once that is set */
 	Size next;
 	HwcHeapExtent extent;
 	int nkeys;
@@ -87,6 +81,7 @@ hwc_look_ups_create(HwcNode *scan)
 
 	look_ups->scan = scan;
 	look_ups->context = AllocSetContextCreate(query, "hwc look-ups", ALLOCSET_START_SMALL_SIZES);
+	look_ups->places.context = look_ups->context;
 	return look_ups;
 }
 
@@ -115,38 +110,23 @@ hwc_look_ups_are_due(const HwcLookUps *look_ups, double pages, bool eager)
 		   count_filters(look_ups, &fewest) > look_ups->judged_filters;
 }
 
-static BlockNumber
-block_of(uint64 place)
-{
-	return (BlockNumber) (place >> OFFSET_BITS);
-}
-
 /* Returns false if they do not fit.  Adds to *pages how often they move to another page. */
 static bool
 keep_entries(HwcLookUps *look_ups, double *pages)
 {
 	const HwcEntries *entries = look_ups->entries;
-	Size needed = look_ups->count + entries->count;
-	Size most = Min(work_mem * (Size) 1024, MaxAllocSize) / sizeof(uint64);
+	HwcPlaces *places = &look_ups->places;
 	BlockNumber last = InvalidBlockNumber;
 
-	if (needed > most)
+	if (!hwc_places_reserve(places, entries->count))
 		return false;
-	if (needed > look_ups->capacity)
-	{
-		look_ups->capacity = Min(2 * needed, most);
-		look_ups->places = look_ups->places
-							   ? repalloc(look_ups->places, sizeof(uint64) * look_ups->capacity)
-							   : palloc(sizeof(uint64) * look_ups->capacity);
-	}
 	for (int e = 0; e < entries->count; e++)
 	{
 		BlockNumber block = ItemPointerGetBlockNumberNoCheck(&entries->tids[e]);
 
 		*pages += block != last;
 		last = block;
-		look_ups->places[look_ups->count++] =
-			(uint64) block << OFFSET_BITS | ItemPointerGetOffsetNumberNoCheck(&entries->tids[e]);
+		places->values[places->count++] = hwc_place_of(&entries->tids[e]);
 	}
 	return true;
 }
@@ -156,11 +136,12 @@ static bool
 has_missing_pages(HwcLookUps *look_ups)
 {
 	HwcPageFinder *finder = &look_ups->fetcher.pages;
-	Size samples = Min(look_ups->count, SAMPLED_PAGES);
+	Size samples = Min(look_ups->places.count, SAMPLED_PAGES);
 
 	for (Size s = 0; finder->shared && s < samples; s++)
 	{
-		BlockNumber block = block_of(look_ups->places[s * look_ups->count / samples]);
+		BlockNumber block =
+			hwc_block_at(look_ups->places.values[s * look_ups->places.count / samples]);
 
 		if (hwc_page_confirm(finder, block, hwc_page_guess(finder, block)) == InvalidBuffer)
 			return true;
@@ -219,7 +200,7 @@ collect(HwcLookUps *look_ups, const HwcRoute *route, HwcKeySeries *series, Rival
 		if (!keep_entries(look_ups, &pages))
 			return false;
 		scale = series->started >= TELLING_KEYS ? Max(scale / 2, 1) : 1;
-		rows = scale * (double) look_ups->count;
+		rows = scale * (double) look_ups->places.count;
 		fetch_ns =
 			rows * (prices->entry + prices->tuple) + Min(scale * pages, table_pages) * prices->page;
 		if (!beats(rival, look_ups->scan, route,
@@ -248,7 +229,7 @@ try_route(HwcLookUps *look_ups, const HwcRoute *route, Rival *rival)
 		look_ups->entries = hwc_entries_create();
 		hwc_heap_fetcher_init(&look_ups->fetcher, series.table, series.snapshot);
 	}
-	look_ups->count = 0;
+	look_ups->places.count = 0;
 	hwc_key_series_begin(&series);
 	has_won = collect(look_ups, route, &series, rival);
 	hwc_key_series_end(&series);
@@ -259,7 +240,7 @@ try_route(HwcLookUps *look_ups, const HwcRoute *route, Rival *rival)
 	if (!has_won)
 	{
 		scan->stats.sums[STAT_WASTED_KEYS] += series.started;
-		scan->stats.sums[STAT_WASTED_ENTRIES] += (int64) look_ups->count;
+		scan->stats.sums[STAT_WASTED_ENTRIES] += (int64) look_ups->places.count;
 		scan->stats.maxima[STAT_WASTED_INDEX] = look_ups->index;
 	}
 	return has_won;
@@ -272,8 +253,8 @@ drop_entries(HwcLookUps *look_ups)
 		hwc_heap_fetcher_reset(&look_ups->fetcher);
 	MemoryContextReset(look_ups->context);
 	look_ups->entries = NULL;
-	look_ups->places = NULL;
-	look_ups->count = look_ups->capacity = look_ups->next = 0;
+	look_ups->places = (HwcPlaces){.context = look_ups->context};
+	look_ups->next = 0;
 }
 
 bool
@@ -309,48 +290,35 @@ hwc_look_ups_search(HwcLookUps *look_ups, HwcPassProgress pass)
 	return has_won;
 }
 
-static void
-check_for_interrupts(void)
-{
-	CHECK_FOR_INTERRUPTS();
-}
-
 void
 hwc_look_ups_take_over(HwcLookUps *look_ups, HwcHeapExtent extent)
 {
 	HwcNodeStats *stats = &look_ups->scan->stats;
-	uint64 *places = look_ups->places;
-	uint64 start = (uint64) extent.first << OFFSET_BITS;
-	uint64 end = (uint64) extent.table_pages << OFFSET_BITS;
+	uint64 *places = look_ups->places.values;
+	uint64 start = (uint64) extent.first << HWC_PLACE_OFFSET_BITS;
+	uint64 end = (uint64) extent.table_pages << HWC_PLACE_OFFSET_BITS;
 	Size count = 0;
 
 	look_ups->reads_ahead = effective_io_concurrency > 0 && has_missing_pages(look_ups);
 
 	/* Pages beyond the end have been added since the scan began. */
-	for (Size i = 0; i < look_ups->count; i++)
+	for (Size i = 0; i < look_ups->places.count; i++)
 	{
 		uint64 place = places[i];
 
 		places[count] = place >= start ? place - start : place + end - start;
-		count += place < end && block_of(places[count]) < extent.count;
+		count += place < end && hwc_block_at(places[count]) < extent.count;
 	}
-	if (count > 1)
-		hwc_sort_u64(
-			places, count,
-			MemoryContextAlloc(look_ups->context, hwc_sort_scratch_size(count, sizeof(uint64))),
-			check_for_interrupts);
+	look_ups->places.count = count;
 
-	/* Keys whose bytes differ may still be equal, as 1.0 and 1.00 are. */
-	look_ups->count = 0;
-	for (Size i = 0; i < count; i++)
-		if (i == 0 || places[i] != places[i - 1])
-			places[look_ups->count++] = places[i];
+	/* There may be duplicates, from keys that are equal although their bytes differ. */
+	hwc_places_sort(&look_ups->places);
 	look_ups->extent = extent;
 
 	if (extent.count == 0)
 		return;
 	stats->sums[STAT_KEYS] += look_ups->nkeys;
-	stats->sums[STAT_ENTRIES] += (int64) look_ups->count;
+	stats->sums[STAT_ENTRIES] += (int64) look_ups->places.count;
 	stats->maxima[STAT_INDEX] = look_ups->index;
 }
 
@@ -364,8 +332,8 @@ load_entries(HwcLookUps *look_ups, int n)
 	hwc_entries_clear(entries);
 	for (int i = 0; i < n; i++)
 	{
-		uint64 place = look_ups->places[look_ups->next + i];
-		uint64 block = (uint64) look_ups->extent.first + block_of(place);
+		uint64 place = look_ups->places.values[look_ups->next + i];
+		uint64 block = (uint64) look_ups->extent.first + hwc_block_at(place);
 		ItemPointerData tid;
 
 		block -= block >= look_ups->extent.table_pages ? look_ups->extent.table_pages : 0;
@@ -383,9 +351,9 @@ hwc_look_ups_next(HwcLookUps *look_ups, HwcHeapBatch *heap, int rows)
 	Relation table = look_ups->scan->css.ss.ss_currentRelation;
 	HwcRowNumber owners[HWC_BATCH_ROWS];
 
-	while (look_ups->next < look_ups->count)
+	while (look_ups->next < look_ups->places.count)
 	{
-		int n = (int) Min(look_ups->count - look_ups->next, (Size) rows);
+		int n = (int) Min(look_ups->places.count - look_ups->next, (Size) rows);
 
 		load_entries(look_ups, n);
 		hwc_heap_batch_start(heap, n);

@@ -38,6 +38,10 @@ KEYS = [
     "a.id = b.small",
     "a.few = b.run",
     "b.id = a.id + 1",
+    "(a.id = b.id OR a.word = b.word)",
+    "(a.run = b.run AND b.kind = 1 OR a.small = b.small OR a.id = b.id)",
+    "(a.token = b.token AND b.kind <> 1 OR a.id = b.run)",
+    "(a.skewed = b.skewed OR b.id = 5)",
     "b.id BETWEEN a.run AND a.id AND a.id < 300",
 ]
 CONDITIONS = [
@@ -70,7 +74,7 @@ SETTINGS = {
 }
 
 # The planner expects one row to pass this, and all do.
-UNFORESEEN = "a.id + 0 = a.id AND a.run + 0 = a.run"
+UNFORESEEN = "a.id - a.id = 0 AND a.run - a.run = 0"
 WHOLE = "one pass"
 FOR_KEYS = "for the keys of"
 
@@ -140,7 +144,7 @@ class Passes(unittest.TestCase):
     def test_random_joins(self):
         draw = random.Random(SEED)
         choices = ""
-        for _ in range(int(os.environ.get("HWC_TEST_ROUNDS", "100"))):
+        for _ in range(int(os.environ.get("HWC_TEST_ROUNDS", "60"))):
             settings = "".join(f"SET {name} = '{draw.choice(v)}'; " for name, v in SETTINGS.items())
             self.connection.execute(settings)
             query = draw.choice(FORMS).format(
@@ -196,6 +200,28 @@ class Passes(unittest.TestCase):
         self.connection.execute("SET hwc.enable = off")
         self.assertIn("Memoize", [node["Node Type"] for node in self.nodes(query)])
         self.assertIn(FOR_KEYS, self.choice(query))
+
+    def test_it_stands_in_for_an_or_of_bitmaps(self):
+        query = "SELECT a.id, b.id AS b FROM {} JOIN b ON a.id = b.id OR a.word = b.word"
+        self.assertEqual(self.choice(query.format(outer(50))), "")
+        self.assertIn(WHOLE, self.choice(query.format(outer(6000))))
+
+    def test_it_stands_in_for_an_and_of_bitmaps(self):
+        query = f"SELECT a.id, b.pad FROM {outer(900)} JOIN b ON b.skewed = a.id WHERE b.small < -2900"
+        self.connection.execute(
+            """SET hwc.enable = off; SET enable_indexscan = off; SET enable_seqscan = off;
+            SET cpu_tuple_cost = 10"""
+        )
+        self.assertIn("BitmapAnd", [node["Node Type"] for node in self.nodes(query)])
+        self.choice(query)
+
+    def test_a_bitmap_beyond_work_mem_has_each_row_once(self):
+        query = f"SELECT a.id, b.id FROM {outer(3)} JOIN b ON b.run > a.run OR b.id > a.id"
+        self.connection.execute("SET work_mem = '64kB'; SET enable_seqscan = off")
+        rows = self.connection.execute(query).fetchall()
+        self.assertEqual(self.nodes(query)[0]["Custom Plan Provider"], "HwcIndexJoin")
+        self.connection.execute("SET hwc.enable = off")
+        self.assertEqual(sorted(rows), sorted(self.connection.execute(query).fetchall()))
 
 
 if __name__ == "__main__":

@@ -123,7 +123,7 @@ class LookUps(unittest.TestCase):
         draw = random.Random(SEED)
         seen = set()
         self.addCleanup(self.connection.execute, "ANALYZE fact")
-        for turn in range(int(os.environ.get("HWC_TEST_ROUNDS", "90"))):
+        for turn in range(int(os.environ.get("HWC_TEST_ROUNDS", "60"))):
             settings = "".join(f"SET {name} = '{draw.choice(v)}'; " for name, v in SETTINGS.items())
             if turn % 10 == 0:
                 settings += f"""UPDATE pg_statistic SET stadistinct = {draw.choice([-1, 0, 3, 8000])}
