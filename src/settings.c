@@ -105,7 +105,8 @@ hwc_settings_init(void)
 	DEFINE_SWITCH("hwc.enable_agg", hwc_agg_enabled, "Enables HwcAgg.");
 	DEFINE_SWITCH("hwc.enable_window", hwc_window_enabled, "Enables HwcWindow.");
 	DEFINE_SWITCH("hwc.enable_index", hwc_index_enabled, "Enables hwc's operators on indexes.");
-	DEFINE_SWITCH("hwc.enable_replan", hwc_replan_enabled, "Lets hwc choose among several plans.");
+	DEFINE_SWITCH("hwc.enable_replan", hwc_replan_enabled,
+				  "Lets hwc choose joins, scans and how subqueries run.");
 	DEFINE_SWITCH("hwc.enable_pushdown", hwc_pushdown_enabled,
 				  "Lets hwc_fdw send conditions, joins, aggregates and ORDER BY.");
 	DEFINE_SWITCH("hwc.enable_cache", hwc_cache_enabled, "Lets HwcScan use the column cache.");

@@ -95,21 +95,26 @@ has_only_common_values(Oid relid, AttrNumber column)
 }
 
 /* If ANALYZE listed all of a column's values, an estimate of one row means that none matches. */
-static bool
-scan_is_empty(const Scan *scan, const PlannedStmt *statement)
+bool
+hwc_filter_matches_nothing(Oid table, List *conditions, double rows)
 {
-	const OpExpr *test = list_length(scan->plan.qual) == 1 ? linitial(scan->plan.qual) : NULL;
+	const OpExpr *test = list_length(conditions) == 1 ? linitial(conditions) : NULL;
 	const Var *column;
 
-	if (scan->plan.plan_rows > 1 || scan->plan.parallel_aware || test == NULL ||
-		!IsA(test, OpExpr) || !IsA(llast(test->args), Const))
+	if (rows > 1 || test == NULL || !IsA(test, OpExpr) || !IsA(llast(test->args), Const))
 		return false;
 	column = linitial(test->args);
 	if (IsA(column, RelabelType))
 		column = (const Var *) ((const RelabelType *) column)->arg;
-	return IsA(column, Var) &&
-		   has_only_common_values(rt_fetch(scan->scanrelid, statement->rtable)->relid,
-								  column->varattno);
+	return IsA(column, Var) && has_only_common_values(table, column->varattno);
+}
+
+static bool
+scan_is_empty(const Scan *scan, const PlannedStmt *statement)
+{
+	return !scan->plan.parallel_aware &&
+		   hwc_filter_matches_nothing(rt_fetch(scan->scanrelid, statement->rtable)->relid,
+									  scan->plan.qual, scan->plan.plan_rows);
 }
 
 typedef struct Shortcut

@@ -12,4 +12,7 @@
 
 extern bool hwc_is_too_cheap(const PlannedStmt *statement);
 
+/* Do the statistics show that no row of a small table passes?  "rows" is core's estimate. */
+extern bool hwc_filter_matches_nothing(Oid table, List *conditions, double rows);
+
 #endif

@@ -21,14 +21,14 @@ TABLES = f"""CREATE EXTENSION IF NOT EXISTS hwc;
     CREATE INDEX ON sale (k);
     CREATE INDEX ON sale (day);
     CREATE TABLE item WITH (autovacuum_enabled = off) AS
-        SELECT i AS k, i % 16 AS brand FROM generate_series(0, 39999) i;
+        SELECT i AS k, i % 23 AS brand FROM generate_series(0, 39999) i;
     ALTER TABLE item ALTER brand SET STATISTICS 140;
     CREATE UNIQUE INDEX ON item (k)"""
 
 # With these costs core uses an index for a tenth of a table.
 LIKES_INDEXES = "SET random_page_cost = 0.2; SET cpu_index_tuple_cost = 0.001"
 
-RANGE = "SELECT sum(price) FROM sale WHERE k < 6000"
+RANGE = "SELECT sum(price) FROM sale WHERE k < 4000"
 JOIN = "SELECT sum(price) FROM item JOIN sale USING (k) WHERE brand < 1"
 
 
@@ -46,10 +46,6 @@ class Case(unittest.TestCase):
         self.sql(f"RESET hwc.force; RESET parallel_setup_cost; {SERIAL}; {LIKES_INDEXES}")
         self.sql("RESET parallel_tuple_cost; RESET min_parallel_table_scan_size")
         self.sql("SELECT hwc_uncache(oid) FROM pg_class WHERE relkind = 'r' AND oid >= 16384")
-
-        # A connection's first planning is slow, and leaves no time for another.
-        for query in (RANGE, JOIN):
-            self.sql(f"EXPLAIN {query}")
 
     def fill(self, table="sale"):
         self.sql("SELECT hwc_cache(%s)", (table,))
@@ -74,12 +70,12 @@ class Choice(Case):
         self.assertIn("Index", self.explain(query))
 
     def test_a_cached_scan_replaces_an_index(self):
-        queries = (RANGE, JOIN, "SELECT count(*) FROM sale WHERE k < 30000")
+        queries = (RANGE, JOIN, f"{RANGE} AND 9 / (k + 1) < 9")
         for query in queries:
             self.assert_keeps_index(query)
         self.fill()
         self.fill("item")
-        for query in queries:
+        for query in (*queries, "SELECT count(*) FROM sale WHERE k < 30000"):
             self.assertEqual(self.run_kind(query), "cache", self.reader.plan)
             self.reader.compare(query)
 
@@ -92,16 +88,15 @@ class Choice(Case):
     def test_only_the_cached_columns_count(self):
         self.sql("SELECT hwc_cache('sale', '{k, kind}')")
         self.assertNotIn("Index", self.explain(RANGE.replace("price", "kind")))
-        self.assert_keeps_index(RANGE.replace("6000", "600"))
+        self.assert_keeps_index(RANGE.replace("4000", "600"))
 
     def test_an_index_stays_where_it_may_be_better(self):
         self.fill()
         for query in (
             "SELECT sum(price) FROM sale WHERE k = 7",
-            "SELECT price FROM sale WHERE k < 6000 ORDER BY k LIMIT 9000",
-            "SELECT count(*) FROM (SELECT price FROM sale WHERE k < 6000 LIMIT 50000) s",
+            "SELECT price FROM sale WHERE k < 4000 ORDER BY k LIMIT 9000",
+            "SELECT count(*) FROM (SELECT price FROM sale WHERE k < 4000 LIMIT 50000) s",
             f"DECLARE c CURSOR FOR {RANGE}",
-            f"{RANGE} AND 100 / (k - 6000) < 9",
         ):
             with self.subTest(query):
                 self.assert_keeps_index(query)
@@ -155,7 +150,9 @@ class Choice(Case):
         query = """SELECT count(*), sum(brand) FROM line JOIN offer USING (k, maker)
             JOIN item ON item.k = line.id"""
         self.sql("SET work_mem = '64MB'")
+        self.sql("SET hwc.enable = off")
         self.assertIn("Index", self.explain(query))
+        self.sql("RESET hwc.enable")
         for table in ("line", "offer", "item"):
             self.fill(table)
         self.assertEqual(self.run_kind(query), "cache", self.reader.plan)
@@ -191,7 +188,6 @@ class Workers(Case):
         self.fill()
         self.fill("item")
 
-        # The divisions could raise an error, so these queries are not planned again.
         for query in (
             "SELECT sum(kind) FROM sale WHERE day < 900",
             "SELECT sum(kind) FROM sale WHERE 100 / (kind + 1) > 20",
@@ -245,7 +241,7 @@ class Filling(Case):
         self.assertEqual(cached(self.db), {})
 
     def test_filling_is_not_slower_than_stock(self):
-        self.assertEqual(self.runs(RANGE.replace("6000", "400"), 3), ["index"] * 3)
+        self.assertEqual(self.runs(RANGE.replace("4000", "400"), 3), ["index"] * 3)
 
     def test_a_cache_that_is_too_small(self):
         self.addCleanup(set_cache_size, self.db, "-1")
@@ -301,7 +297,7 @@ class Reports(Case):
         for figure in ("Perf Predicted ms", "Perf Estimated ms"):
             self.assertLess(scan[figure], heap[figure] / 3)
         report, _ = self.scan_in_report(RANGE)
-        self.assertIn("counts on the column cache", report["Perf Plan Choice"])
+        self.assertIn("in place of an index", report["Perf Plan Choice"])
 
     def test_a_report_tells_why_the_cache_is_not_used(self):
         self.sql("CREATE TEMP TABLE passing AS SELECT id FROM sale WHERE day < 99")

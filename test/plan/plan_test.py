@@ -54,10 +54,7 @@ class Choice(unittest.TestCase):
         self.assert_replanned(JOIN)
         self.assertEqual(self.sql(costs).fetchone(), before)
         report = self.sql("SELECT hwc_explain_perf(%s, 0, format => 'json')::json", (JOIN,))
-        self.assertRegex(
-            report.fetchone()[0][0]["Perf Plan Choice"],
-            r"priced at .* made for hash joins at .*; this is the second",
-        )
+        self.assertIn("hwc chose the order", report.fetchone()[0][0]["Perf Plan Choice"])
 
     def test_settings_are_respected(self):
         for setting in ("enable_hashjoin", "hwc.enable_replan"):
@@ -69,26 +66,48 @@ class Choice(unittest.TestCase):
         rows = JOIN.replace("sum(region + v + 4242)", "region")
         self.assert_replanned(f"DECLARE c CURSOR FOR {JOIN}", False)
         self.assert_replanned(f"SELECT count(*) FROM ({rows} LIMIT 80000) t", False)
-        self.assert_replanned(rows, False)
         self.assert_replanned(f"{rows} ORDER BY f.id LIMIT 5")
 
-    def test_what_could_raise_or_be_noticed_stays_where_it_is(self):
-        self.sql("CREATE FUNCTION pg_temp.one() RETURNS int IMMUTABLE RETURN 1")
-
-        # No fact with v < 10 has parent 12, so only a scan of all parents divides by zero.
-        self.assertFalse(self.sql("SELECT FROM fact WHERE v < 10 AND parent = 12").fetchall())
-        for condition in ("1 / (p.id - 12) < 9", "p.region + random() >= 0", "pg_temp.one() = 1"):
-            self.assert_replanned(f"{JOIN} AND ({condition} OR region >= 0)", False)
+    def test_what_could_raise_is_no_obstacle(self):
+        self.sql(
+            """CREATE FUNCTION pg_temp.half(x int) RETURNS int IMMUTABLE LANGUAGE plpgsql
+            COST 1 AS 'BEGIN RETURN x / 2; END'"""
+        )
+        for condition in ("9 / (p.id + 1) < 9", "v::text::int2 > 1", "pg_temp.half(region) > 3"):
+            self.assert_replanned(f"{JOIN} AND {condition}")
         self.assert_replanned(JOIN.replace("v + 4242", "100 / (v + 1)"))
+
+    def test_what_cannot_start_over_keeps_its_plan(self):
+        self.sql("CREATE TEMP TABLE sums (total int8)")
+        self.assert_replanned(f"INSERT INTO sums {JOIN}")
+        self.assert_replanned(f"INSERT INTO sums {JOIN} AND 9 / (p.id + 1) < 9", False)
+        self.assert_replanned(f"{JOIN} AND region + random() >= 0", False)
 
     def test_a_hook_that_rewrites_queries(self):
         unchanged = self.answer(JOIN, "on")
         hook = build_library("plan/rewriting_hook")
+
+        # No fact with v < 10 has parent 12, so only a scan of all parents divides by zero.
+        self.assertFalse(self.sql("SELECT FROM fact WHERE v < 10 AND parent = 12").fetchall())
+        for order in ((hook, "hwc"), ("hwc", hook)):
+            self.setUp(*order)
+            for query in (JOIN, f"{JOIN} AND 1 / (p.id - 12) < 9"):
+                self.assert_replanned(query)
+                self.assertNotEqual(self.answer(query, "on"), unchanged)
+
+    def test_another_join_search_wins(self):
+        hook = build_library("plan/searching_hook")
         for order in ((hook, "hwc"), ("hwc", hook)):
             self.setUp(*order)
             self.assert_replanned(JOIN, False)
-            self.assertIn("HwcAgg", self.plan(JOIN))
-            self.assertNotEqual(self.answer(JOIN, "on"), unchanged)
+
+    def test_hints_win(self):
+        self.setUp(build_library("plan/searching_hook"), "hwc")
+        self.sql("SET pg_hint_plan.enable_hint_table = off")
+        self.assert_replanned(JOIN)
+        self.assert_replanned(JOIN.replace("SELECT", "SELECT /*+ NestLoop(f p) */"), False)
+        self.sql("SET pg_hint_plan.enable_hint_table = on")
+        self.assert_replanned(JOIN, False)
 
     def test_an_aggregate_that_another_extension_wants(self):
         hook = build_library("plan/scanning_hook")
@@ -120,7 +139,8 @@ class Choice(unittest.TestCase):
         for order in ("pg_stat_statements,hwc", "hwc,pg_stat_statements"):
             with twin.running({"shared_preload_libraries": order}), twin.connect() as connection:
                 connection.execute(SETTINGS)
-                plan = str(connection.execute(f"EXPLAIN {JOIN}").fetchall())
+                connection.execute("LOAD 'pg_trgm'")
+                plan = str(connection.execute(f"EXPLAIN {JOIN} AND p.id / 2 > 0").fetchall())
                 self.assertIn("HwcRadixJoin", plan)
 
 
@@ -214,7 +234,8 @@ class WorkThatCoreAvoids(unittest.TestCase):
                 FROM generate_series(1, 20000) i;
             CREATE INDEX ON slim (id);
             ANALYZE wide, slim;
-            SET max_parallel_workers_per_gather = 0; SET jit = off; SET enable_mergejoin = off"""
+            SET max_parallel_workers_per_gather = 0; SET jit = off; SET enable_mergejoin = off;
+            SET hwc.enable_replan = off"""
         )
 
     def assert_pair(self, node, taken, left):

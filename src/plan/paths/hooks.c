@@ -70,7 +70,7 @@ is_open(PlannerInfo *root, List *rels)
 {
 	const char *refusal;
 
-	if (!hwc_force && hwc_level_is_cheap(rels))
+	if (!hwc_force && hwc_level_is_cheap(root, rels))
 		return false;
 	if ((refusal = statement_refusal(current)) != NULL ||
 		(refusal = hwc_level_refusal(current, root, rels)) != NULL)
@@ -144,7 +144,7 @@ choose_scan(PlannerInfo *root, RelOptInfo *rel)
 		double unfilled_ns;
 		const HwcScanWay *other = fastest_in_order(root, rel, unfilled(cache), &unfilled_ns);
 
-		if (!hwc_filling_pays(current, ns, way->fill_ns, unfilled_ns))
+		if (!hwc_filling_pays(ns, way->fill_ns, unfilled_ns, 0))
 			way = other;
 	}
 	if (way == NULL || way->path->pathtype != T_SeqScan)
@@ -220,7 +220,9 @@ choose_joins(PlannerInfo *root, List *rels)
 	{
 		const HwcJoinTree *other = fastest_tree(graph, unfilled(cache));
 
-		if (other != NULL && !hwc_filling_pays(current, tree->ns, tree->fill_ns, other->ns))
+		/* A join's last run says more than its estimates do. */
+		if (other != NULL &&
+			!hwc_filling_pays(tree->ns, tree->fill_ns, other->ns, current->last_run_ns))
 			tree = other;
 	}
 	if (tree == NULL || (joined = hwc_build_joins(root, tree)) == NULL)

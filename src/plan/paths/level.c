@@ -9,6 +9,7 @@
 
 #include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
+#include "optimizer/restrictinfo.h"
 #include "parser/parsetree.h"
 
 #include "expr/aggregates/aggregates.h"
@@ -50,8 +51,8 @@ next_path(List *rels, Relids read, double rows, Cost *least)
 }
 
 /* Short statements come by here, so this only tries the cheapest next step each time. */
-bool
-hwc_level_is_cheap(List *rels)
+static bool
+has_cheap_order(List *rels)
 {
 	Relids read = NULL;
 	double rows = 1;
@@ -68,6 +69,30 @@ hwc_level_is_cheap(List *rels)
 		read = bms_add_members(read, path->parent->relids);
 	}
 	return true;
+}
+
+static bool
+has_empty_input(const PlannerInfo *root, List *rels)
+{
+	ListCell *cell;
+
+	foreach(cell, root->join_info_list == NIL ? rels : NIL)
+	{
+		const RelOptInfo *rel = lfirst(cell);
+
+		if (rel->rtekind == RTE_RELATION &&
+			hwc_filter_matches_nothing(planner_rt_fetch(rel->relid, root)->relid,
+									   extract_actual_clauses(rel->baserestrictinfo, false),
+									   rel->rows))
+			return true;
+	}
+	return false;
+}
+
+bool
+hwc_level_is_cheap(const PlannerInfo *root, List *rels)
+{
+	return has_cheap_order(rels) || has_empty_input(root, rels);
 }
 
 static bool

@@ -115,7 +115,7 @@ typedef struct HwcJoinTree
 extern const char *hwc_level_refusal(const HwcPlanning *planning, PlannerInfo *root, List *rels);
 
 /* Would core find a plan for them that ends within about a millisecond? */
-extern bool hwc_level_is_cheap(List *rels);
+extern bool hwc_level_is_cheap(const PlannerInfo *root, List *rels);
 
 /* scans.c.  HwcScanWays; NIL if the relation has a path that hwc cannot price. */
 extern List *hwc_price_scans(PlannerInfo *root, RelOptInfo *rel, HwcCacheView cache);
@@ -131,9 +131,11 @@ extern const HwcScanWay *hwc_fastest_way(List *ways, double rows, double *ns);
 /* A table's sequential scan for several processes, or NULL. */
 extern Path *hwc_partial_scan(PlannerInfo *root, RelOptInfo *rel);
 
-/* Is a plan worth the run that fills the cache for it, if the other takes "unfilled_ns"? */
-extern bool hwc_filling_pays(const HwcPlanning *planning, double ns, double fill_ns,
-							 double unfilled_ns);
+/*
+ * Is a plan worth the run that fills the cache for it, if the other takes "unfilled_ns"?  Stock is
+ * known to take at least "known_ns".
+ */
+extern bool hwc_filling_pays(double ns, double fill_ns, double unfilled_ns, double known_ns);
 
 /* graph.c.  The inputs' ways are left for the caller to price. */
 extern HwcJoinGraph *hwc_make_join_graph(PlannerInfo *root, List *rels);

@@ -489,8 +489,8 @@ hwc_partial_scan(PlannerInfo *root, RelOptInfo *rel)
 }
 
 bool
-hwc_filling_pays(const HwcPlanning *planning, double ns, double fill_ns, double unfilled_ns)
+hwc_filling_pays(double ns, double fill_ns, double unfilled_ns, double known_ns)
 {
 	return ns * HWC_PRICE_MARGIN < unfilled_ns &&
-		   ns + fill_ns <= Max(STOCK_RATIO * unfilled_ns, planning->last_run_ns);
+		   ns + fill_ns <= Max(STOCK_RATIO * unfilled_ns, known_ns);
 }
