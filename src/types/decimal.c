@@ -155,11 +155,37 @@ leading_digit(int128 value, int scale, int *weight)
 	return (int) narrow;
 }
 
+/* So many more digits fit beside the remainder of a division by an average. */
+#define STEP_DIGITS 14
+
+/* Long division, for a dividend that would overflow if it got "digits" more zeros at once. */
+static pg_noinline bool
+divide_in_steps(int128 *value, int digits, int128 divisor)
+{
+	int128 quotient = *value / divisor;
+	int128 rest = *value % divisor;
+
+	while (digits > 0)
+	{
+		int step = Min(digits, STEP_DIGITS);
+
+		if (!hwc_decimal_rescale(&quotient, step) || !hwc_decimal_rescale(&rest, step))
+			return false;
+		digits -= step;
+		quotient += digits > 0 ? rest / divisor : hwc_divide_rounded(rest, divisor);
+		rest %= divisor;
+	}
+	*value = quotient;
+	return hwc_decimal_in_range(quotient);
+}
+
 bool
 hwc_decimal_divide(int128 *value, int *scale, int128 divisor, int divisor_scale)
 {
 	int weight;
 	int divisor_weight;
+	int digits;
+	int128 dividend = *value;
 	bool smaller_lead = leading_digit(*value, *scale, &weight) <=
 						leading_digit(divisor, divisor_scale, &divisor_weight);
 
@@ -168,10 +194,13 @@ hwc_decimal_divide(int128 *value, int *scale, int128 divisor, int divisor_scale)
 		NUMERIC_MIN_SIG_DIGITS - BASE_DIGITS * (weight - divisor_weight - smaller_lead);
 
 	result_scale = Max(result_scale, Max(*scale, divisor_scale));
-	if (divisor == 0 || result_scale > HWC_MAX_SCALE ||
-		!hwc_decimal_rescale(value, result_scale - *scale + divisor_scale))
+	if (divisor == 0 || result_scale > HWC_MAX_SCALE)
 		return false;
-	*value = hwc_divide_rounded(*value, divisor);
+	digits = result_scale - *scale + divisor_scale;
+	if (likely(hwc_decimal_rescale(&dividend, digits)))
+		*value = hwc_divide_rounded(dividend, divisor);
+	else if (!divide_in_steps(value, digits, divisor))
+		return false;
 	*scale = result_scale;
 	return true;
 }
