@@ -25,6 +25,9 @@
 #define MIN_SLICE_BYTES ((Size) 64 << 10)
 #define MIN_PARTITION_BUFFER ((Size) 64 << 10)
 
+/* Copying a wider row to a buffer and back takes longer than the cache misses that it saves. */
+#define MAX_PARTITIONED_ROW_BYTES 96
+
 /* The maps may take one part in so many of the limit. */
 #define MAP_SHARE 4
 
@@ -221,7 +224,7 @@ consider_partitioning(HwcGrouper *grouper, const HwcGroupKeys *keys)
 
 	/* A buffer must hold several rows for each group, or fetching its slice gains nothing. */
 	if (repeats > keys->n / 4 || rest < 4.0 * table->ngroups ||
-		bytes < 4 * row_size * table->ngroups)
+		bytes < 4 * row_size * table->ngroups || row_size > MAX_PARTITIONED_ROW_BYTES)
 		return;
 	grouper->radix_bits =
 		Min(pg_leftmost_one_pos64(bytes / MIN_PARTITION_BUFFER + 2), MAX_RADIX_BITS);
