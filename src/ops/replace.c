@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 
@@ -139,6 +140,28 @@ bool
 hwc_take_risk(const HwcPlace *place)
 {
 	return place->risk->is_taken = place->risk->is_allowed;
+}
+
+static bool
+returns_stored_rows(Plan *plan)
+{
+	ListCell *cell;
+
+	check_stack_depth();
+	if (hwc_has_trait(plan, HWC_READS_ALL_INPUT))
+		return true;
+	if (!IsA(plan, Append) && !IsA(plan, SubqueryScan) && !IsA(plan, Agg) && !IsA(plan, WindowAgg))
+		return false;
+	foreach(cell, hwc_plan_children(plan))
+		if (!returns_stored_rows(*(Plan **) lfirst(cell)))
+			return false;
+	return true;
+}
+
+bool
+hwc_may_run_ahead(Plan *query, const HwcPlace *place)
+{
+	return returns_stored_rows(query) && (place->risk->is_allowed || hwc_plan_cannot_fail(query));
 }
 
 bool

@@ -40,6 +40,7 @@ typedef struct HwcPlace
 	PlannedStmt *statement;
 	HwcPredictor *survey;		 /* of the plan as core made it */
 	Bitmapset *batched_subplans; /* by plan_id: those that an operator has claimed */
+	Bitmapset *eager_subplans;	 /* those of them that are run ahead; see hwc_may_run_ahead() */
 	HwcEffects effects;
 	HwcCacheView cache;
 	HwcRisk *risk;
@@ -49,13 +50,14 @@ typedef struct HwcPlace
 	HwcDemand demand;				/* what a parent that reads rows guarantees */
 	bool lazy;						/* will most requests be lazy?  Only for judging speed. */
 	bool feeds_batches;				/* is the parent one of hwc's? */
-	bool under_gather;				/* may the node run in a worker? */
-	bool cursor_reaches;			/* may WHERE CURRENT OF or a backward fetch get here? */
-	bool may_scroll;				/* is it a cursor without NO SCROLL? */
-	bool may_be_marked;				/* may a Merge Join go back to one of its rows? */
-	bool serves_search;				/* is its parent the node that has taken it over? */
-	bool all_used;					/* does the parent read every column? */
-	Bitmapset *used;				/* if not, the ones it does */
+	bool is_reordered;	 /* do its rows go to a Sort, so that their order does not matter? */
+	bool under_gather;	 /* may the node run in a worker? */
+	bool cursor_reaches; /* may WHERE CURRENT OF or a backward fetch get here? */
+	bool may_scroll;	 /* is it a cursor without NO SCROLL? */
+	bool may_be_marked;	 /* may a Merge Join go back to one of its rows? */
+	bool serves_search;	 /* is its parent the node that has taken it over? */
+	bool all_used;		 /* does the parent read every column? */
+	Bitmapset *used;	 /* if not, the ones it does */
 } HwcPlace;
 
 /* A node of the operator, with its plan data, and the children, costs and outputs of "plan". */
@@ -71,6 +73,12 @@ extern Plan *hwc_if_faster(Plan *plan, CustomScan *replacement, const HwcPlace *
 
 /* May the node do something that could raise an error which stock would not?  Ask this last. */
 extern bool hwc_take_risk(const HwcPlace *place);
+
+/*
+ * May a WITH query be run a batch ahead of its scans?  That takes little time if it only works on
+ * rows that a sort or a grouping has stored.  It is a risk unless hwc_plan_cannot_fail().
+ */
+extern bool hwc_may_run_ahead(Plan *query, const HwcPlace *place);
 
 /* Might the node's parent, or the statement's reader, take only some of its rows? */
 extern bool hwc_may_be_stopped(const HwcPlace *place);

@@ -14,6 +14,7 @@
 
 #include "miscadmin.h"
 
+#include "inspect/harm.h"
 #include "inspect/inspect.h"
 #include "node/input.h"
 #include "ops/replace.h"
@@ -102,6 +103,9 @@ place_of_child(Plan *parent, bool replaced, const Plan *child, const HwcPlace *a
 	place.limit = limit_below(parent, above->limit);
 	place.first_rows = first_rows_below(parent, above->first_rows);
 	place.feeds_batches = replaced || (IsA(parent, Append) && above->feeds_batches);
+	place.is_reordered =
+		IsA(parent, Sort) || (above->is_reordered && (IsA(parent, Append) || IsA(parent, Result) ||
+													  IsA(parent, SubqueryScan)));
 	place.under_gather |= IsA(parent, Gather) || IsA(parent, GatherMerge);
 	place.cursor_reaches &= IsA(parent, Append) || IsA(parent, Result) || IsA(parent, Limit) ||
 							IsA(parent, SubqueryScan);
@@ -287,6 +291,21 @@ claim_subplans(const HwcPlace *root)
 	return claimed;
 }
 
+static Bitmapset *
+choose_eager_subplans(const HwcPlace *root)
+{
+	Bitmapset *eager = NULL;
+
+	for (int id = -1; (id = bms_next_member(root->batched_subplans, id)) >= 0;)
+	{
+		Plan *query = list_nth(root->statement->subplans, id - 1);
+
+		if (hwc_may_run_ahead(query, root) && (hwc_plan_cannot_fail(query) || hwc_take_risk(root)))
+			eager = bms_add_member(eager, id);
+	}
+	return eager;
+}
+
 static bool
 is_for_cursor(int options)
 {
@@ -325,6 +344,7 @@ hwc_replace_nodes(PlannedStmt *statement, int options, HwcCacheView cache, HwcRi
 	root.feeds_batches = (options & HWC_CURSOR_OPT_BATCHES) != 0;
 	root.lazy = root.cursor_reaches || root.feeds_batches;
 	root.batched_subplans = subplan.batched_subplans = claim_subplans(&root);
+	root.eager_subplans = subplan.eager_subplans = choose_eager_subplans(&root);
 	drafts = hwc_draft_subqueries(&root);
 	statement->planTree = rewrite(statement->planTree, &root);
 
@@ -333,6 +353,7 @@ hwc_replace_nodes(PlannedStmt *statement, int options, HwcCacheView cache, HwcRi
 		int s = foreach_current_index(cell);
 
 		subplan.feeds_batches = bms_is_member(s + 1, root.batched_subplans);
+		drafts[s].is_read_whole |= bms_is_member(s + 1, root.eager_subplans);
 		if (lfirst(cell))
 			lfirst(cell) = rewrite_subplan(lfirst(cell), &drafts[s], subplan);
 	}

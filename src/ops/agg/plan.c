@@ -162,8 +162,9 @@ prepare(Plan *plan, const HwcPlace *place)
 	if (has_sets && !hwc_group_early(plan, place))
 		hwc_aggregate_before_sets((Agg *) plan, place);
 	regrouped = hwc_group_without_sort(plan, place);
-	if (regrouped != plan || has_sets)
+	if (has_sets)
 		return regrouped;
+	plan = regrouped;
 	if (IsA(plan, Agg))
 		hwc_aggregate_in_workers((Agg *) plan, place);
 	hwc_group_early(plan, place);

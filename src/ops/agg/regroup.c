@@ -287,7 +287,7 @@ hwc_group_without_sort(Plan *plan, const HwcPlace *place)
 	List *aggrefs;
 	ListCell *cell;
 	Plan *input;
-	Sort *sort;
+	Plan *result;
 	Agg *agg;
 
 	if (!(IsA(plan, Agg) || IsA(plan, Group) || IsA(plan, Unique)) || !enable_hashagg ||
@@ -325,12 +325,12 @@ hwc_group_without_sort(Plan *plan, const HwcPlace *place)
 		return plan;
 	if (!hwc_force && (has_long_results(agg) || crowds_memory(aggrefs, input->plan_rows)))
 		return plan;
-	sort = sort_groups(sort_under(plan), agg);
+	result = place->is_reordered ? &agg->plan : (Plan *) sort_groups(sort_under(plan), agg);
 
 	/* A sorted grouping evaluates a group only when it is asked for. */
-	if (sort == NULL || ((hwc_may_be_stopped(place) || place->lazy) &&
-						 !hwc_expr_is_harmless_in((Node *) hwc_plan_expressions(plan), plan) &&
-						 !hwc_take_risk(place)))
+	if (result == NULL || ((hwc_may_be_stopped(place) || place->lazy) &&
+						   !hwc_expr_is_harmless_in((Node *) hwc_plan_expressions(plan), plan) &&
+						   !hwc_take_risk(place)))
 		return plan;
-	return &sort->plan;
+	return result;
 }

@@ -11,8 +11,9 @@ typedef struct HwcCteScanPlan
 {
 	String *name;
 	int plan_id;
-	int param;	   /* where the scans find what they share */
-	bool harmless; /* see HwcInput */
+	int param;		 /* where the scans find what they share */
+	bool runs_ahead; /* is the query always asked eagerly? */
+	bool harmless;	 /* see HwcInput */
 } HwcCteScanPlan;
 
 static inline const HwcCteScanPlan *

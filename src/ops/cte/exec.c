@@ -130,7 +130,7 @@ produce(HwcNode *node, bool eager)
 		const HwcBatch *fresh;
 
 		pass_filters_to_query(scan->store);
-		fresh = hwc_input_next(&scan->store->input, eager);
+		fresh = hwc_input_next(&scan->store->input, eager || hwc_cte_scan_plan(node)->runs_ahead);
 		if (fresh)
 		{
 			hwc_spool_merge_tail(spool, cursor);

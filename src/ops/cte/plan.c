@@ -49,8 +49,8 @@ suits_batches(CteScan *scan, const HwcPlace *place)
 		return false;
 
 	/* A scan that starts over again and again, to stop after a row or two, is cheaper in core. */
-	return gives_whole_batches(query) && hwc_surveyed_loops(place->survey, plan) <= 1 &&
-		   hwc_rows_repay_setup(query->plan_rows) &&
+	return (gives_whole_batches(query) || hwc_may_run_ahead(query, place)) &&
+		   hwc_surveyed_loops(place->survey, plan) <= 1 && hwc_rows_repay_setup(query->plan_rows) &&
 		   hwc_runs_in_batches((Node *) hwc_plan_expressions(plan));
 }
 
@@ -106,6 +106,7 @@ replace(Plan *plan, const HwcPlace *place)
 		.name = makeString(rt_fetch(scan->scan.scanrelid, statement->rtable)->ctename),
 		.plan_id = scan->ctePlanId,
 		.param = scan->cteParam,
+		.runs_ahead = bms_is_member(scan->ctePlanId, place->eager_subplans),
 		.harmless = hwc_plan_is_harmless(list_nth(statement->subplans, scan->ctePlanId - 1))};
 	node = hwc_make_node(plan, &hwc_cte_scan_operator, &data, place);
 	node->custom_relids = bms_make_singleton((int) scan->scan.scanrelid);
@@ -119,11 +120,9 @@ has_trait(const Plan *plan, HwcTrait trait)
 }
 
 static const HwcPlanField fields[] = {
-	HWC_NODE_FIELD(HwcCteScanPlan, name),
-	HWC_SCALAR_FIELD(HwcCteScanPlan, plan_id),
-	HWC_SCALAR_FIELD(HwcCteScanPlan, param),
-	HWC_SCALAR_FIELD(HwcCteScanPlan, harmless),
-	HWC_END_OF_FIELDS,
+	HWC_NODE_FIELD(HwcCteScanPlan, name),		HWC_SCALAR_FIELD(HwcCteScanPlan, plan_id),
+	HWC_SCALAR_FIELD(HwcCteScanPlan, param),	HWC_SCALAR_FIELD(HwcCteScanPlan, runs_ahead),
+	HWC_SCALAR_FIELD(HwcCteScanPlan, harmless), HWC_END_OF_FIELDS,
 };
 
 const HwcOperator hwc_cte_scan_operator = {

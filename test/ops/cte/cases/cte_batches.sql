@@ -22,3 +22,8 @@ WITH c AS MATERIALIZED (SELECT ROW(g, v) AS r, id FROM t) SELECT r FROM c WHERE 
 -- The first stops before the row that divides by zero, and the second does not.
 WITH c AS MATERIALIZED (SELECT 100 / (id - 1500) AS q FROM t) SELECT sum(q) FROM (SELECT q FROM c LIMIT 1499) s;
 WITH c AS MATERIALIZED (SELECT 100 / (id - 1500) AS q FROM t) SELECT sum(q) FROM (SELECT q FROM c LIMIT 1500) s;
+-- A grouping is run ahead of its scans, but a later group's error must not show.
+CREATE TABLE grouped AS SELECT i % 50 AS k FROM generate_series(1, 3000) i;
+ANALYZE grouped;
+WITH c AS MATERIALIZED (SELECT k, 100 / (rank() OVER (ORDER BY k) - 40) AS q FROM grouped GROUP BY k) SELECT * FROM c LIMIT 3;
+WITH c AS MATERIALIZED (SELECT k, count(*) AS n FROM grouped GROUP BY k UNION ALL SELECT -k, 100 / (count(*) - 60) FROM grouped GROUP BY k) SELECT n FROM c LIMIT 50;
