@@ -14,11 +14,11 @@
 /* Reading a block from a temporary file takes about as long as so many index searches. */
 #define SEARCHES_PER_READ 4
 
-/* The store sorts in as much again, and the announced outer rows take their share. */
+/* The store sorts in as much again, and what a pass needs takes the rest. */
 double
 hwc_picker_rows_in_memory(int width)
 {
-	return HWC_HASH_MEM_BYTES / 3 / (width + ROW_OVERHEAD);
+	return 0.3 * HWC_HASH_MEM_BYTES / (width + ROW_OVERHEAD);
 }
 
 static bool

@@ -358,6 +358,22 @@ make_batch_look_up(Subquery *query)
 	return &hwc_make_index_scan(&access, &below, parameters)->scan.plan;
 }
 
+static int
+width_of(List *columns, Oid table)
+{
+	int total = 0;
+	ListCell *cell;
+
+	foreach(cell, columns)
+	{
+		Node *column = (Node *) lfirst_node(TargetEntry, cell)->expr;
+		int width = IsA(column, Var) ? get_attavgwidth(table, ((Var *) column)->varattno) : 0;
+
+		total += width > 0 ? width : get_typavgwidth(exprType(column), exprTypmod(column));
+	}
+	return total;
+}
+
 static Plan *
 make_source(Subquery *query)
 {
@@ -370,6 +386,7 @@ make_source(Subquery *query)
 	plan->lefttree = NULL;
 	plan->plan_rows = table.tuples;
 	plan->targetlist = (List *) name_table_columns((Node *) query->columns, query);
+	plan->plan_width = width_of(plan->targetlist, table.id);
 	plan->qual = (List *) name_table_columns((Node *) query->fixed, query);
 	plan->extParam = plan->allParam = hwc_node_parameters(plan, query->place->statement);
 	return plan;

@@ -72,7 +72,8 @@ struct HwcPicker
 	double search_ns;
 	double batch_ns; /* what look-ups in batches have taken */
 	int64 batch_owners;
-	double pass_ns; /* what the last pass took, or the first should */
+	double rows_per_owner; /* that the last batch or pass found */
+	double pass_ns;		   /* what the last pass took, or the first should */
 
 	/* The owners that a pass is for */
 	int most_announced;

@@ -8,12 +8,14 @@
 #include "executor/executor.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
+#include "utils/lsyscache.h"
 
 #include "kernel/hash.h"
 #include "machine/figures.h"
 #include "ops/index_scan/index_scan.h"
 #include "ops/lateral/state.h"
 #include "settings.h"
+#include "store/keyed/cutoffs.h"
 
 /* For fewer owners, core's look-ups are done before a batch has been set up. */
 #define MIN_BATCH_OWNERS 4
@@ -27,10 +29,34 @@
 /* A sparse Bloom filter pays, since most of the table's rows are to fail it. */
 #define OWNERS_PER_BLOOM_WORD 2
 
+/* Sorting a row takes about as long as reading so many in a pass. */
+#define SCANNED_PER_SORTED 16
+
+/* The cutoffs of a pass get this part of the memory. */
+#define CUTOFFS_SHARE 8
+
+/* Some rows of a batch of the source. */
+typedef struct SourceRows
+{
+	const HwcBatch *batch;
+	HwcKeyedBatch keys;
+	int n;
+	HwcRowNumber selection[HWC_BATCH_ROWS];
+} SourceRows;
+
 static Size
 store_memory(void)
 {
-	return get_hash_memory_limit() - get_hash_memory_limit() / HWC_ANNOUNCED_SHARE;
+	Size limit = get_hash_memory_limit();
+
+	return limit - limit / HWC_ANNOUNCED_SHARE - limit / CUTOFFS_SHARE;
+}
+
+/* How many of a key's first rows can be picked at all; 0 if any can. */
+static int64
+rows_per_key(const HwcPickerPlan *plan)
+{
+	return plan->bounds == NIL && plan->others == NIL ? plan->count : 0;
 }
 
 void
@@ -63,19 +89,17 @@ create_store(HwcPicker *picker, int nkeys, HwcKey *keys, const HwcStorage *key_t
 								   .ordering_op = list_nth_oid(plan->operators, o),
 								   .collation = list_nth_oid(plan->collations, o),
 								   .nulls_first = list_nth_int(plan->nulls_first, o)};
-	return hwc_keyed_rows_create(
-		&(HwcKeyedSpec){.ncolumns = picker->ncolumns,
-						.types = picker->types,
-						.nkeys = nkeys,
-						.keys = keys,
-						.key_types = key_types,
-						.norder = list_length(plan->order),
-						.order = order,
-						.reverses_ties = plan->reverses_ties,
-						.has_ranges = plan->bounds != NIL,
-						.rows_per_key =
-							plan->bounds == NIL && plan->others == NIL ? plan->count : 0},
-		store_memory());
+	return hwc_keyed_rows_create(&(HwcKeyedSpec){.ncolumns = picker->ncolumns,
+												 .types = picker->types,
+												 .nkeys = nkeys,
+												 .keys = keys,
+												 .key_types = key_types,
+												 .norder = list_length(plan->order),
+												 .order = order,
+												 .reverses_ties = plan->reverses_ties,
+												 .has_ranges = plan->bounds != NIL,
+												 .rows_per_key = rows_per_key(plan)},
+								 store_memory());
 }
 
 static void
@@ -160,35 +184,85 @@ finish_store(HwcPicker *picker)
 	hwc_node_note_memory(picker->node, report.peak_memory);
 }
 
-/* Stores the source's rows: all, or those whose codes the Bloom filter may have. */
-static void
-store_source(HwcPicker *picker, const uint64 *bloom)
+/* Reads the source's next batch, and lists its rows: all, or those that the Bloom filter passes. */
+static bool
+read_source(HwcPicker *picker, const uint64 *bloom, SourceRows *rows)
 {
+	HwcColumn *columns;
+	uint32 hashes[HWC_BATCH_ROWS];
+
+	if ((rows->batch = hwc_input_next(&picker->source, true)) == NULL)
+	{
+		hwc_input_rescan(&picker->source);
+		return false;
+	}
+	hwc_scratch_reset(&picker->scratch);
+	columns = hwc_scratch_array(&picker->scratch, HwcColumn, picker->nkeys);
+	for (int k = 0; k < picker->nkeys; k++)
+		columns[k] = rows->batch->columns[picker->operands[k].column];
+	rows->n = rows->batch->nrows;
+	rows->keys = hwc_keyed_batch(picker->store, columns, rows->n, &picker->scratch);
+	if (bloom == NULL)
+	{
+		memcpy(rows->selection, hwc_all_rows, sizeof(hwc_all_rows));
+		return true;
+	}
+	hwc_hash_column(rows->keys.codes, rows->n, 0, true, hashes);
+	rows->n = hwc_bloom_select(bloom, picker->bloom_words, hashes, hwc_all_rows, rows->n,
+							   rows->selection);
+	return true;
+}
+
+static const HwcColumn *
+leading_column(const HwcPicker *picker, const SourceRows *rows)
+{
+	return &rows->batch->columns[linitial_int(picker->plan->order)];
+}
+
+/* Where most of a key's rows will not be among its first, a further pass costs less than sorting.
+ */
+static HwcKeyCutoffs *
+find_cutoffs(HwcPicker *picker)
+{
+	const HwcPickerPlan *plan = picker->plan;
+	HwcOrdering ordering = hwc_ordering(get_opcode(linitial_oid(plan->operators)), InvalidOid);
+	double spared = picker->nannounced * (picker->rows_per_owner - (double) plan->count);
+	HwcKeyCutoffs *cutoffs;
+	SourceRows rows;
+
+	if (rows_per_key(plan) == 0 || plan->count > HWC_MAX_CUTOFF_ROWS ||
+		ordering.kind != HWC_KIND_SIGNED || !picker->sought.codes_decide ||
+		(spared * SCANNED_PER_SORTED < plan->table_rows && !hwc_force))
+		return NULL;
+	cutoffs = hwc_key_cutoffs_create((int) plan->count, ordering.descending, picker->nannounced,
+									 get_hash_memory_limit() / CUTOFFS_SHARE);
+	while (read_source(picker, picker->bloom, &rows))
+		if (rows.keys.codes_decide)
+			hwc_key_cutoffs_count(cutoffs, rows.keys.codes, leading_column(picker, &rows),
+								  rows.selection, rows.n);
+	return cutoffs;
+}
+
+/* Returns how many rows the Bloom filter has passed.  It and the cutoffs are optional. */
+static double
+store_source(HwcPicker *picker, const uint64 *bloom, const HwcKeyCutoffs *cutoffs)
+{
+	double passed = 0;
+	SourceRows rows;
+
 	if (picker->by_owner != NULL)
 		hwc_keyed_rows_release(picker->by_owner);
 	hwc_keyed_rows_start(picker->store);
-	for (const HwcBatch *batch; (batch = hwc_input_next(&picker->source, true)) != NULL;)
+	while (read_source(picker, bloom, &rows))
 	{
-		uint32 hashes[HWC_BATCH_ROWS];
-		HwcRowNumber passed[HWC_BATCH_ROWS];
-		HwcColumn *columns;
-		HwcKeyedBatch keys;
-		int n = batch->nrows;
-
-		hwc_scratch_reset(&picker->scratch);
-		columns = hwc_scratch_array(&picker->scratch, HwcColumn, picker->nkeys);
-		for (int k = 0; k < picker->nkeys; k++)
-			columns[k] = batch->columns[picker->operands[k].column];
-		keys = hwc_keyed_batch(picker->store, columns, n, &picker->scratch);
-		if (bloom != NULL)
-		{
-			hwc_hash_column(keys.codes, n, 0, true, hashes);
-			n = hwc_bloom_select(bloom, picker->bloom_words, hashes, hwc_all_rows, n, passed);
-		}
-		hwc_keyed_rows_add(picker->store, &keys, batch->columns, bloom ? passed : hwc_all_rows, n);
+		passed += rows.n;
+		if (cutoffs != NULL && rows.keys.codes_decide)
+			rows.n = hwc_key_cutoffs_select(cutoffs, rows.keys.codes, leading_column(picker, &rows),
+											rows.selection, rows.n);
+		hwc_keyed_rows_add(picker->store, &rows.keys, rows.batch->columns, rows.selection, rows.n);
 	}
 	finish_store(picker);
-	hwc_input_rescan(&picker->source);
+	return passed;
 }
 
 static void
@@ -205,7 +279,7 @@ seek_by_key(HwcPicker *picker)
 static void
 keep_rows(HwcPicker *picker)
 {
-	store_source(picker, NULL);
+	store_source(picker, NULL, NULL);
 	picker->is_kept = true;
 	picker->node->stats.sums[HWC_PICKER_KEPT_ROWS] += hwc_keyed_rows_report(picker->store).rows;
 }
@@ -238,8 +312,11 @@ static void
 pass_for_announced(HwcPicker *picker)
 {
 	int64 began = hwc_picker_clock();
+	HwcKeyCutoffs *cutoffs = find_cutoffs(picker);
 
-	store_source(picker, picker->bloom);
+	picker->rows_per_owner = store_source(picker, picker->bloom, cutoffs) / picker->nannounced;
+	if (cutoffs != NULL)
+		pfree(cutoffs);
 	picker->pass_ns = (double) (hwc_picker_clock() - began);
 	picker->wasted_ns += picker->pass_ns - picker->nannounced * picker->search_ns;
 }
@@ -273,6 +350,7 @@ look_up_batch(HwcPicker *picker)
 	picker->sought = keys_of_owners(picker, hwc_all_rows + picker->first, n, &picker->owner_memory);
 
 	hwc_keyed_rows_start(picker->store);
+	picker->rows_per_owner = 0;
 	hwc_index_scan_look_up(picker->batch_look_up, picker->owners, picker->first, picker->end,
 						   false);
 	for (const HwcBatch *batch; (batch = hwc_node_next_batch(picker->batch_look_up, true)) != NULL;)
@@ -280,6 +358,7 @@ look_up_batch(HwcPicker *picker)
 		HwcRowNumber owners[HWC_BATCH_ROWS];
 		HwcKeyedBatch keys;
 
+		picker->rows_per_owner += (double) batch->nrows / n;
 		hwc_index_scan_owners(picker->batch_look_up, owners);
 		hwc_scratch_reset(&picker->scratch);
 		keys = keys_of_owners(picker, owners, batch->nrows, &picker->scratch);

@@ -12,6 +12,7 @@
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
+#include "store/keyed/cutoffs.h"
 #include "store/keyed/state.h"
 
 /* Reading less than this from a file saves next to nothing. */
@@ -19,9 +20,6 @@
 
 /* The list of blocks may take this part of the memory, which the sorter gives back. */
 #define BLOCK_LIST_SHARE 8
-
-/* Up to so many first rows of a key are picked before the sort. */
-#define MAX_PICKED_ROWS 16
 
 static HwcSorter *
 create_sorter(const HwcKeyedSpec *spec, HwcStorage *types, int nfields)
@@ -127,22 +125,12 @@ drop_nulls(const HwcColumn *column, HwcRowNumber *selection, int n)
 static int64
 last_wanted_rank(const Datum *values, int64 flip, const HwcRowNumber *selection, int n, int wanted)
 {
-	int64 best[MAX_PICKED_ROWS];
+	int64 best[HWC_MAX_CUTOFF_ROWS];
 
 	for (int b = 0; b < wanted; b++)
 		best[b] = PG_INT64_MAX;
 	for (int i = 0; i < n; i++)
-	{
-		int64 rank = (int64) values[selection[i]] ^ flip;
-
-		for (int b = 0; b < wanted; b++)
-		{
-			int64 better = Min(best[b], rank);
-
-			rank = Max(best[b], rank);
-			best[b] = better;
-		}
-	}
+		hwc_note_rank(best, wanted, (int64) values[selection[i]] ^ flip);
 	return best[wanted - 1];
 }
 
@@ -189,7 +177,7 @@ select_findable(const HwcKeyedRows *rows, const HwcKeyedBatch *keys, const HwcCo
 		return n;
 	if (spec->has_ranges)
 		return drop_nulls(leading, selection, n);
-	if (spec->rows_per_key > 0 && spec->rows_per_key <= MAX_PICKED_ROWS && keys->codes_decide &&
+	if (spec->rows_per_key > 0 && spec->rows_per_key <= HWC_MAX_CUTOFF_ROWS && keys->codes_decide &&
 		leading->nulls == NULL)
 		return drop_beaten_rows(rows, keys->codes, leading->values, selection, n);
 	return n;
