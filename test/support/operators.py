@@ -12,6 +12,7 @@ SETTINGS = """RESET ALL; SET hwc.force = on; SET hwc.enable_replan = off; SET ji
 PARALLEL = """SET max_parallel_workers_per_gather = 2; SET parallel_setup_cost = 0;
     SET parallel_tuple_cost = 0; SET min_parallel_table_scan_size = 0"""
 INDEXES = "SET enable_seqscan = off; SET enable_indexscan = on"
+REPLAN = "SET hwc.enable_replan = on"
 
 
 def create_tables(connection, rows, padding):
@@ -95,6 +96,9 @@ BLOCKING = [
     Operator("ordered aggregate", "HwcAgg.*Group Key: t.g", "SELECT g, array_agg(id ORDER BY k) FROM t GROUP BY g"),
     Operator("percentile", "HwcAgg.*HwcAgg", "SELECT percentile_disc(ARRAY[0.1, 0.5]) WITHIN GROUP (ORDER BY k) FROM t"),
     Operator("grouping sets", "Grouping Sets", "SELECT g, few, count(DISTINCT id) FROM t GROUP BY ROLLUP (few, g)"),
+    Operator("kept scan", "HwcKeptScan.*searches", "SELECT ARRAY(SELECT b.s FROM t b WHERE b.k = a.k) FROM t a WHERE a.id < 4", REPLAN),
+    Operator("first rows of a subquery", "HwcFirstRows.*searches", "SELECT ARRAY(SELECT b.s FROM t b WHERE b.k = a.k ORDER BY b.id LIMIT 2) FROM t a WHERE a.id < 4", REPLAN),
+    Operator("lateral join", "HwcLateralJoin.*searches", "SELECT a.id, l.s FROM t a, LATERAL (SELECT b.s FROM t b WHERE b.id <= a.id ORDER BY b.id DESC LIMIT 2) l", f"{REPLAN}; {INDEXES}; SET enable_nestloop = on"),
     Operator("window", "HwcWindow", "SELECT s, percent_rank() OVER w, lead(k) OVER w, sum(n) OVER w FROM t WINDOW w AS (ORDER BY k)"),
 ]  # fmt: skip
 
