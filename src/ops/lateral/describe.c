@@ -315,7 +315,7 @@ hwc_loop_parameter(int number, Var *value)
 	return parameter;
 }
 
-/* The scan as an index scan, without the part of its filter that the picker applies. */
+/* The scan for batches of keys, without the part of its filter that the picker applies. */
 static Plan *
 make_batch_look_up(Subquery *query)
 {
@@ -325,26 +325,14 @@ make_batch_look_up(Subquery *query)
 	HwcIndexAccess access;
 	ListCell *cell;
 
-	if (IsA(plan, BitmapHeapScan))
-	{
-		const BitmapIndexScan *bitmap = (BitmapIndexScan *) outerPlan(plan);
-		IndexScan *scan = makeNode(IndexScan);
-
-		*scan = (IndexScan){.scan = *query->scan,
-							.indexid = bitmap->indexid,
-							.indexqual = bitmap->indexqual,
-							.indexqualorig = bitmap->indexqualorig,
-							.indexorderdir = ForwardScanDirection};
-		NodeSetTag(scan, T_IndexScan);
-		plan = &scan->scan.plan;
-		plan->lefttree = NULL;
-	}
 	plan->targetlist = query->columns;
 	plan->qual = list_intersection(plan->qual, query->fixed);
 
 	below.all_used = true;
 	below.under_gather = false;
-	if (hwc_describe_index_access(plan, &below, &access) != NULL)
+	if (IsA(plan, BitmapHeapScan)
+			? hwc_describe_bitmap_access((BitmapHeapScan *) plan, query->varying, &below, &access)
+			: hwc_describe_index_access(plan, &below, &access))
 		return NULL;
 	foreach(cell, query->picker->parameters)
 	{
