@@ -28,6 +28,9 @@
 /* Scanning a smaller table takes no time to speak of, whoever does it. */
 #define MIN_AVOIDED_PAGES 100
 
+/* Stale statistics could turn a smaller gain over an index into a loss. */
+#define MIN_GAIN_NS 400000
+
 static set_rel_pathlist_hook_type previous_scan_hook;
 static set_join_pathlist_hook_type previous_join_hook;
 static join_search_hook_type previous_search_hook;
@@ -113,6 +116,8 @@ fastest_in_order(PlannerInfo *root, RelOptInfo *rel, HwcCacheView cache, double 
 			way->ns /= HWC_PRICE_MARGIN;
 			way->row_ns /= HWC_PRICE_MARGIN;
 		}
+		else
+			way->ns += MIN_GAIN_NS;
 	}
 	return hwc_fastest_way(ways, rel->rows, ns);
 }
