@@ -13,6 +13,10 @@ PARALLEL = """SET max_parallel_workers_per_gather = 2; SET parallel_setup_cost =
     SET parallel_tuple_cost = 0; SET min_parallel_table_scan_size = 0"""
 INDEXES = "SET enable_seqscan = off; SET enable_indexscan = on"
 REPLAN = "SET hwc.enable_replan = on"
+LOOPS = "SET enable_indexscan = on; SET enable_nestloop = on"
+
+# The planner expects hardly any row to pass this, and all do.
+UNFORESEEN = "a.id - a.id = 0 AND a.k - a.k = 0"
 
 
 def create_tables(connection, rows, padding):
@@ -71,6 +75,9 @@ STREAMING = [
     Operator("index scan", "HwcIndexScan", "SELECT s FROM t WHERE id > 9", INDEXES),
     Operator("bitmap scan", "HwcBitmapScan", "SELECT s FROM t WHERE id > 9", "SET enable_seqscan = off; SET enable_bitmapscan = on"),
     Operator("index join", "HwcIndexJoin", "SELECT a.id, b.n FROM t a JOIN t b USING (id) WHERE a.few < 8", "SET enable_indexscan = on; SET enable_nestloop = on; SET enable_hashjoin = off"),
+    Operator("index join with a pass", "HwcIndexJoin.*Run-Time Choice", f"SELECT a.k, b.s FROM t a JOIN t b USING (id) WHERE {UNFORESEEN}", LOOPS),
+    Operator("index join for an OR", "HwcIndexJoin.*Further Indexes", f"SELECT a.k, b.s FROM t a JOIN t b ON b.id = a.g OR b.id BETWEEN a.id AND a.id + 1 WHERE {UNFORESEEN}", f"{LOOPS}; SET enable_bitmapscan = on"),
+    Operator("scan with look-ups", "look-ups in place of a pass", "SELECT a.s FROM t a JOIN t b USING (id) WHERE b.k % 1000 = 1", "SET enable_indexscan = on; SET enable_bitmapscan = on; SET hwc.enable_cache = off"),
     Operator("direct join", "Strategy: direct", "SELECT a.id, b.few FROM t a JOIN t b ON b.id = a.id + 1"),
     Operator("radix join", "Radix Passes: 2", INNER_JOIN, "SET hwc.join_strategy = radix; SET hwc.join_radix_bits = 12"),
     Operator("filtering join", "Key Filter: bloom", "SELECT a.id FROM t a JOIN t b USING (s) WHERE b.few = 1"),

@@ -194,7 +194,7 @@ read_ahead(HwcJoinChoice *choice, const HwcBatch *outer, int first)
 	if (choice->backlog == NULL)
 	{
 		choice->backlog = palloc(sizeof(HwcSideStore));
-		hwc_side_store_init(choice->backlog, ExecGetResultType(outerPlanState(choice->join)),
+		hwc_side_store_init(choice->backlog, hwc_index_join_outer_columns(choice->join),
 							choice->outer_columns);
 	}
 	rows = &choice->backlog->rows;

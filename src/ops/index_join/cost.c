@@ -70,9 +70,11 @@ hwc_predict_index_join(HwcWork *work)
 	double repeats = 1;
 	ListCell *cell;
 
+	hwc_predict_expression(work, (Node *) data->computed_keys, outer_rows);
 	foreach(cell, scan->sources)
-		keys =
-			lappend(keys, makeVarFromTargetEntry(OUTER_VAR, list_nth(columns, lfirst_int(cell))));
+		if (lfirst_int(cell) < list_length(columns))
+			keys = lappend(keys,
+						   makeVarFromTargetEntry(OUTER_VAR, list_nth(columns, lfirst_int(cell))));
 	request = request_inner(work, outer_rows, data->type, false, keys);
 
 	/* In place of a Memoize, each distinct key's rows are fetched once, and then found in memory.

@@ -12,6 +12,7 @@
 #include "access/xact.h"
 #include "executor/executor.h"
 #include "miscadmin.h"
+#include "nodes/makefuncs.h"
 
 #include "node/explain.h"
 #include "node/input.h"
@@ -146,6 +147,37 @@ set_pairs(Pairs *pairs, const HwcRowNumber *outer_rows, const uint32 *inner_rows
 	return &pairs->batch;
 }
 
+static List *
+outer_expressions(const HwcNode *node)
+{
+	List *exprs = NIL;
+	ListCell *cell;
+
+	foreach(cell, outerPlan(hwc_node_plan(node))->targetlist)
+		exprs = lappend(exprs, makeVarFromTargetEntry(OUTER_VAR, lfirst(cell)));
+	return list_concat(exprs, hwc_index_join_plan(node)->computed_keys);
+}
+
+TupleDesc
+hwc_index_join_outer_columns(const HwcNode *node)
+{
+	if (hwc_index_join_plan(node)->computed_keys == NIL)
+		return ExecGetResultType(outerPlanState(node));
+	return ExecTypeFromExprList(outer_expressions(node));
+}
+
+static void
+init_input(IndexJoin *join, const Bitmapset *used)
+{
+	List *outputs = outer_expressions(&join->node);
+	ListCell *cell;
+
+	foreach(cell, outputs)
+		if (!bms_is_member(foreach_current_index(cell), used))
+			lfirst(cell) = NULL;
+	hwc_input_init(&join->input, &join->node, outerPlanState(join), NIL, outputs);
+}
+
 static void
 begin(HwcNode *node, int eflags)
 {
@@ -161,9 +193,10 @@ begin(HwcNode *node, int eflags)
 	outerPlanState(node) = hwc_input_init_child(node, outerPlan(plan), eflags);
 	innerPlanState(node) = hwc_input_init_child(node, innerPlan(plan), eflags);
 	join->scan = hwc_node_of(innerPlanState(node));
-	join->outer_columns = list_length(outerPlan(plan)->targetlist);
+	join->outer_columns = list_length(outerPlan(plan)->targetlist) +
+						  list_length(hwc_index_join_plan(node)->computed_keys);
 	join->ncolumns = join->outer_columns + list_length(innerPlan(plan)->targetlist);
-	program = hwc_node_program(node, ExecGetResultType(outerPlanState(node)),
+	program = hwc_node_program(node, hwc_index_join_outer_columns(node),
 							   ExecGetResultType(innerPlanState(node)));
 
 	used =
@@ -171,7 +204,7 @@ begin(HwcNode *node, int eflags)
 	foreach(cell, hwc_index_scan_plan(join->scan)->sources)
 		keys = bms_add_member(keys, lfirst_int(cell));
 	used = bms_add_members(used, keys);
-	hwc_input_init_columns(&join->input, node, used);
+	init_input(join, used);
 	hwc_join_choice_init(&join->choice, node, &join->input, used);
 	hwc_stage_keep_forms(&join->input.stage, keys);
 	join->input.harmless = hwc_index_join_plan(node)->outer_harmless;

@@ -30,6 +30,7 @@ typedef struct HwcIndexJoinPlan
 	bool outer_harmless;  /* see HwcInput */
 	List *shown;		  /* the index's conditions, for EXPLAIN */
 	List *conditions;	  /* what else a pair needs to match */
+	List *computed_keys;  /* of the outer row; they count as its columns after the child's own */
 	double distinct_keys; /* that core's Memoize expected; 0 without one */
 	HwcPassPlan pass;
 } HwcIndexJoinPlan;
@@ -54,6 +55,9 @@ hwc_index_join_plan(const HwcNode *node)
 
 extern const HwcOperator hwc_index_join_operator;
 extern const HwcNodeMethods hwc_index_join_methods;
+
+/* exec.c.  The outer child's columns, and then the computed keys. */
+extern TupleDesc hwc_index_join_outer_columns(const HwcNode *node);
 
 /* pass_plan.c.  The column that an operand is, or that a term has of one side; or NULL. */
 extern const Var *hwc_operand_column(const Expr *operand);

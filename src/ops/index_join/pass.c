@@ -70,7 +70,7 @@ set_up(void *argument)
 	hwc_side_store_init(&pass->store, inner, used);
 	pass->search = create_search(plan, &pass->store);
 	hwc_stage_init(&pass->condition,
-				   hwc_node_program(join, ExecGetResultType(outerPlanState(join)), inner),
+				   hwc_node_program(join, hwc_index_join_outer_columns(join), inner),
 				   plan->conditions, NIL);
 }
 

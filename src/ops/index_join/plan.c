@@ -35,12 +35,12 @@ parameter_of(const NestLoop *loop, const Node *node)
 	return NULL;
 }
 
-static bool
-uses_parameters(Node *node, NestLoop *loop)
+bool
+hwc_uses_loop_parameters(Node *node, NestLoop *loop)
 {
 	if (node == NULL)
 		return false;
-	return parameter_of(loop, node) || expression_tree_walker(node, uses_parameters, loop);
+	return parameter_of(loop, node) || expression_tree_walker(node, hwc_uses_loop_parameters, loop);
 }
 
 Node *
@@ -138,8 +138,8 @@ join_refusal(NestLoop *loop, const HwcIndexAccess *access, const HwcPlace *place
 
 	if (inner->initPlan != NIL || innerPlan(loop)->initPlan != NIL ||
 		is_read_by_subplan(parameters_of(loop), place->statement) ||
-		uses_parameters((Node *) inner->targetlist, loop) ||
-		!uses_parameters((Node *) list_make2(access->keys, access->more_keys), loop))
+		hwc_uses_loop_parameters((Node *) inner->targetlist, loop) ||
+		!hwc_uses_loop_parameters((Node *) list_make2(access->keys, access->more_keys), loop))
 		return "more than the inner scan's keys and filter depends on the outer row";
 	if (hwc_uses_special_columns((Node *) hwc_plan_expressions(&loop->join.plan)) ||
 		(type == JOIN_SEMI && hwc_attributes_of(outputs, INNER_VAR) != NULL))
@@ -179,11 +179,24 @@ take_conditions(NestLoop *loop, HwcIndexAccess *access, HwcLifting *lifting)
 	List *filter = access->scan.plan.qual;
 	int own = 0;
 
-	while (own < list_length(filter) && !uses_parameters(list_nth(filter, own), loop))
+	while (own < list_length(filter) && !hwc_uses_loop_parameters(list_nth(filter, own), loop))
 		own++;
 	access->scan.plan.qual = list_truncate(list_copy(filter), own);
 	return list_concat((List *) hwc_lift((Node *) list_copy_tail(filter, own), lifting),
 					   loop->join.joinqual);
+}
+
+static List *
+parameters_of_keys(const NestLoop *loop, const HwcIndexAccess *access)
+{
+	List *parameters = NIL;
+	ListCell *cell;
+
+	foreach(cell, loop->nestParams)
+		if (hwc_uses_loop_parameters((Node *) list_make2(access->keys, access->more_keys),
+									 &(NestLoop){.nestParams = list_make1(lfirst(cell))}))
+			parameters = lappend(parameters, lfirst(cell));
+	return parameters;
 }
 
 static const char *
@@ -228,7 +241,8 @@ is_worth_insuring(Plan *plan, const HwcPlace *place)
 static Plan *
 replace(Plan *plan, const HwcPlace *place)
 {
-	NestLoop *loop = (NestLoop *) plan;
+	NestLoop copy = *(NestLoop *) plan;
+	NestLoop *loop = &copy;
 	const Memoize *cache = IsA(innerPlan(plan), Memoize) ? (Memoize *) innerPlan(plan) : NULL;
 	Plan *inner = cache ? outerPlan(cache) : innerPlan(plan);
 	HwcPlace below = *place;
@@ -236,6 +250,7 @@ replace(Plan *plan, const HwcPlace *place)
 	HwcLifting lifting = {loop, &access.scan.plan.targetlist};
 	HwcIndexJoinPlan data = {.type = loop->join.jointype, .inner_unique = loop->join.inner_unique};
 	const char *refusal;
+	List *shown;
 	bool takes_risk;
 	CustomScan *node;
 
@@ -245,6 +260,8 @@ replace(Plan *plan, const HwcPlace *place)
 	if ((refusal = describe_inner(loop, inner, &below, &access)) != NULL ||
 		(refusal = join_refusal(loop, &access, place)) != NULL)
 		return hwc_refuse(plan, refusal);
+	shown = access.shown;
+	data.computed_keys = hwc_extract_computed_keys(loop, &access, place->statement);
 	if ((takes_risk = is_risky(loop, &access)) && !place->risk->is_allowed)
 		return hwc_refuse(plan, "working ahead could raise an error that core would not");
 
@@ -260,12 +277,13 @@ replace(Plan *plan, const HwcPlace *place)
 
 	data.outer_harmless = hwc_plan_is_harmless(outerPlan(plan));
 	data.conditions = take_conditions(loop, &access, &lifting);
-	data.shown = (List *) hwc_lift((Node *) access.shown, &lifting);
+	data.shown = (List *) hwc_lift((Node *) shown, &lifting);
 	below.all_used = false;
 	below.used = hwc_attributes_of(
 		(Node *) list_make3(plan->targetlist, plan->qual, data.conditions), INNER_VAR);
 	node = hwc_make_node(plan, &hwc_index_join_operator, &data, place);
-	innerPlan(node) = &hwc_make_index_scan(&access, &below, loop->nestParams)->scan.plan;
+	innerPlan(node) =
+		&hwc_make_index_scan(&access, &below, parameters_of_keys(loop, &access))->scan.plan;
 	if (!is_worth_insuring(plan, place) && hwc_if_faster(plan, node, place) == NULL)
 		return NULL;
 	if (takes_risk)
@@ -313,6 +331,7 @@ static const HwcPlanField fields[] = {
 	HWC_SCALAR_FIELD(HwcIndexJoinPlan, outer_harmless),
 	HWC_EXPR_FIELD(HwcIndexJoinPlan, shown),
 	HWC_EXPR_FIELD(HwcIndexJoinPlan, conditions),
+	HWC_EXPR_FIELD(HwcIndexJoinPlan, computed_keys),
 	HWC_SCALAR_FIELD(HwcIndexJoinPlan, distinct_keys),
 	HWC_STRUCT_FIELD(HwcIndexJoinPlan, pass, pass_fields),
 	HWC_END_OF_FIELDS,

@@ -38,6 +38,8 @@ KEYS = [
     "a.id = b.small",
     "a.few = b.run",
     "b.id = a.id + 1",
+    "b.word = 'word ' || a.run AND b.id > a.id * 2",
+    "(b.id = a.id * 3 OR b.small = 6000 / (a.id - 2000))",
     "(a.id = b.id OR a.word = b.word)",
     "(a.run = b.run AND b.kind = 1 OR a.small = b.small OR a.id = b.id)",
     "(a.token = b.token AND b.kind <> 1 OR a.id = b.run)",
@@ -68,6 +70,7 @@ FORMS = [
 SETTINGS = {
     "work_mem": ["64kB", "512kB", "4MB", "4MB"],
     "hwc.enable_cache": ["on", "off"],
+    "hwc.enable_replan": ["on", "off"],
     "enable_memoize": ["on", "off"],
     "enable_indexscan": ["on"] * 4 + ["off"],
     "max_parallel_workers_per_gather": ["0"] * 7 + ["2"],
@@ -129,6 +132,7 @@ class Passes(unittest.TestCase):
         self.connection.execute("SET hwc.enable = off")
         kinds = {node["Node Type"] for node in self.nodes(query)}
         ordered = not kinds & {"Gather", "Hash Join", "Aggregate"}
+        ordered &= value(self.connection, "SHOW hwc.enable_replan") == "off"
         expected = self.outcome(query, "off", ordered)
         if expected is None:
             return {}
@@ -181,9 +185,13 @@ class Passes(unittest.TestCase):
             self.assertLess(join["Peak Memory Usage"], 512)
 
     def test_no_error_comes_from_a_row_that_no_look_up_finds(self):
-        query = f"""SELECT a.id FROM {outer(6000)} JOIN b USING (word)
-            WHERE 1 / (coalesce(length(b.word), 0) + b.id - b.id) = 0"""
-        self.assertIn(FOR_KEYS, self.choice(query))
+        query = f"SELECT a.id FROM {outer(6000)} JOIN b USING (run) WHERE 1 / (b.run - 2001) = 0"
+        self.assertNotEqual(self.choice(query), "")
+
+    def test_a_computed_key_is_evaluated_only_for_rows_that_stock_reaches(self):
+        query = f"SELECT a.id FROM {outer(6000)} JOIN b ON b.id = a.id + 1 / (a.id - {{}})"
+        self.assertNotEqual(self.choice(query.format(9000)), "")
+        self.choice(query.format(3000) + " LIMIT 2800")
 
     def test_settings_keep_the_look_ups(self):
         for setting in [
