@@ -19,6 +19,12 @@
 #define HWC_EARLY_REDUCTION 3
 
 static inline bool
+hwc_is_grouping(const Plan *plan)
+{
+	return IsA(plan, Agg) || IsA(plan, Group) || IsA(plan, Unique) || IsA(plan, SetOp);
+}
+
+static inline bool
 hwc_is_early_grouping(const Plan *plan)
 {
 	return IsA(plan, Agg) && ((const Agg *) plan)->aggsplit == HWC_AGGSPLIT_EARLY;
@@ -29,6 +35,20 @@ hwc_is_early_grouping(const Plan *plan)
  * pay.  Returns whether the statistics promise that it leaves few rows.
  */
 extern bool hwc_group_early(Plan *plan, const HwcPlace *place);
+
+typedef struct HwcEarlyOutcome
+{
+	List *exprs; /* what the grouping has to evaluate from now on */
+	bool is_inserted;
+	bool is_promising;
+} HwcEarlyOutcome;
+
+/*
+ * early_place.c.  Does that for one input of a grouping, which evaluates "exprs" on it and also
+ * needs the columns in "keys".
+ */
+extern HwcEarlyOutcome hwc_insert_early_grouping(Plan *grouping, Plan **input, Bitmapset *keys,
+												 List *exprs, const HwcPlace *place);
 
 /* A node's aggregates, divided between an early grouping and the node itself. */
 typedef struct HwcEarlySplit

@@ -1,409 +1,21 @@
 /*
  * early_plan.c
- *	  Finds the best place for an early grouping, and puts one there.
+ *	  Tells the search for an early grouping what each kind of grouping needs of its input.
  *
- * The places are the inputs of the hash joins and the sort through which a grouping gets its rows.
- * The new node and those above it keep every column in its position, make those NULL that only the
- * totals needed, and append the totals.  Their estimates of rows stay as they were, since the node
- * may turn out to merge none.
+ * The two stages of a parallel aggregation are taken as one, and are given new aggregates together.
  */
 #include "postgres.h"
 
-#include "catalog/pg_collation.h"
-#include "catalog/pg_type.h"
-#include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
-#include "optimizer/clauses.h"
 #include "optimizer/cost.h"
-#include "utils/lsyscache.h"
-#include "utils/typcache.h"
 
-#include "compat.h"
-#include "inspect/harm.h"
 #include "inspect/inspect.h"
-#include "model/groups.h"
-#include "model/walk.h"
 #include "node/aggrefs.h"
 #include "ops/agg/early.h"
 #include "ops/agg/grouping_sets.h"
-#include "ops/agg/support.h"
+#include "ops/agg/regroup.h"
 #include "settings.h"
-#include "store/hash/group_table.h"
-
-/*
- * Keys often go together in ways that statistics do not show, as an order's lines share its date
- * and its customer.  So where they promise nothing, this share of the rows is expected to be saved.
- */
-#define UNPROMISED_SAVING 0.25
-
-/* A string key is fetched through the joins, hashed, and compared with its group's. */
-#define STEPS_PER_KEY 3
-
-/* A node whose rows the grouping gets, by way of those above it. */
-typedef struct Level
-{
-	const struct Level *above; /* NULL for the grouping's own input */
-	Plan **plan;
-	int varno;		  /* by which the node above refers to it */
-	AttrNumber *map;  /* see HwcEarlySplit */
-	bool is_nullable; /* likewise */
-	double later_ns;  /* of the work on its rows from here up */
-} Level;
-
-typedef struct Candidate
-{
-	const Level *level;
-	HwcEarlySplit split;
-	List *exprs;	   /* the grouping's new target list and filter */
-	Bitmapset *needed; /* the columns of its input that it then reads */
-	Agg *early;		   /* with its keys and its input */
-	bool is_promising;
-	bool is_harmless;
-	double gain_ns;
-} Candidate;
-
-typedef struct Search
-{
-	const HwcPlace *place;
-	Plan *grouping;
-	int ncolumns;		 /* of its input */
-	Bitmapset *keys;	 /* those that it compares */
-	double rows;		 /* that it reads */
-	double arguments_ns; /* of its aggregates, as they are */
-	Candidate best;
-	bool is_done; /* has an earlier search put an early grouping there? */
-} Search;
-
-static Expr *
-output_of(const Plan *plan, int column)
-{
-	return list_nth_node(TargetEntry, plan->targetlist, column - 1)->expr;
-}
-
-/* The columns of the child with this varno that a node reads, if "needed" are read of its own. */
-static Bitmapset *
-needed_from(Plan *plan, const Bitmapset *needed, int varno)
-{
-	List *exprs = list_copy_tail(hwc_plan_expressions(plan), 1);
-	Bitmapset *columns;
-	ListCell *cell;
-
-	foreach(cell, plan->targetlist)
-	{
-		TargetEntry *entry = lfirst(cell);
-
-		if (bms_is_member(entry->resno, needed) || !IsA(entry->expr, Var))
-			exprs = lappend(exprs, entry);
-	}
-	columns = hwc_attributes_of((Node *) exprs, varno);
-	for (int c = 0; IsA(plan, Sort) && c < ((Sort *) plan)->numCols; c++)
-		columns = bms_add_member(columns, ((Sort *) plan)->sortColIdx[c]);
-	return columns;
-}
-
-static Bitmapset *
-needed_at(const Level *level, Bitmapset *needed_at_top)
-{
-	if (level->above == NULL)
-		return needed_at_top;
-	return needed_from(*level->above->plan, needed_at(level->above, needed_at_top), level->varno);
-}
-
-/*
- * An Agg that groups "input" by these columns, or NULL if there can be none.  1.0 must not stand
- * for 1.00 in a join's condition, which might tell them apart.
- */
-static Agg *
-group_by(Plan *input, const Bitmapset *columns)
-{
-	int count = bms_num_members(columns);
-	Agg *agg = makeNode(Agg);
-
-	if (count == 0 || count > HWC_MAX_GROUP_KEYS)
-		return NULL;
-	outerPlan(agg) = input;
-	agg->grpColIdx = palloc(sizeof(AttrNumber) * count);
-	agg->grpOperators = palloc(sizeof(Oid) * count);
-	agg->grpCollations = palloc(sizeof(Oid) * count);
-	for (int c = -1; (c = bms_next_member(columns, c)) >= 0; agg->numCols++)
-	{
-		Node *key = (Node *) output_of(input, c);
-		Oid equality = lookup_type_cache(exprType(key), TYPECACHE_EQ_OPR)->eq_opr;
-
-		if (!hwc_equal_means_same(equality, C_COLLATION_OID, exprTypmod(key)) ||
-			!op_hashjoinable(equality, exprType(key)))
-			return NULL;
-		agg->grpColIdx[agg->numCols] = (AttrNumber) c;
-		agg->grpOperators[agg->numCols] = equality;
-		agg->grpCollations[agg->numCols] =
-			OidIsValid(exprCollation(key)) ? C_COLLATION_OID : InvalidOid;
-	}
-	return agg;
-}
-
-static double
-grouping_ns(const Plan *input, const Bitmapset *keys, int aggregates)
-{
-	HwcKeyCounts counts = {0};
-	HwcFormula formula;
-
-	for (int c = -1; (c = bms_next_member(keys, c)) >= 0;)
-		hwc_count_key(&counts, (Node *) output_of(input, c));
-	hwc_formula_init(&formula, hwc_figures());
-	hwc_formula_execute(&formula, input->plan_rows, "rows grouped", HWC_FIG_BATCH_GROUP_ROW);
-	hwc_cost_keys(&formula, &counts, STEPS_PER_KEY * input->plan_rows, true);
-	hwc_cost_operations(&formula, HWC_OPERATION_NUMERIC, aggregates * input->plan_rows, true);
-	return hwc_formula_ns(&formula);
-}
-
-/* What a join, a sort or a Hash spends on the rows that it returns. */
-static double
-passage_ns(const Plan *plan)
-{
-	const double *figures = hwc_figures()->values;
-	HwcFigure row = IsA(plan, Sort)	  ? HWC_FIG_STORE_ROW
-					: IsA(plan, Hash) ? HWC_FIG_BATCH_BUILD_ROW
-									  : HWC_FIG_BATCH_PROBE_ROW;
-
-	return plan->plan_rows *
-		   (figures[row] + list_length(plan->targetlist) * figures[HWC_FIG_BATCH_COLUMN]);
-}
-
-/* Is it a key of the table that the level's rows come from?  Then there is nothing to hope for. */
-static bool
-has_unique_key(const Search *search, Plan *input, const Bitmapset *keys)
-{
-	for (int c = -1; (c = bms_next_member(keys, c)) >= 0;)
-		if (innerPlan(input) == NULL &&
-			hwc_estimate_groups(search->place->survey, input, bms_make_singleton(c)) >=
-				input->plan_rows)
-			return true;
-	return false;
-}
-
-/* What evaluating the aggregates' arguments takes. */
-static double
-arguments_ns(const Search *search, List *aggrefs, double rows)
-{
-	HwcFormula formula;
-	HwcWork work = {.predictor = search->place->survey,
-					.plan = search->grouping,
-					.batched = true,
-					.formula = &formula};
-	ListCell *cell;
-
-	hwc_formula_init(&formula, hwc_figures());
-	foreach(cell, aggrefs)
-	{
-		List *arguments = hwc_filtered_arguments(lfirst(cell));
-
-		if (!contain_subplans((Node *) arguments))
-			hwc_predict_expression(&work, (Node *) arguments, rows);
-	}
-	return hwc_formula_ns(&formula);
-}
-
-static void
-consider(Search *search, const Level *level, bool by_branch)
-{
-	Plan *input = *level->plan;
-	Candidate candidate = {.level = level,
-						   .split = {.ncolumns = search->ncolumns,
-									 .map = level->map,
-									 .is_nullable = level->is_nullable,
-									 .by_branch = by_branch}};
-	Bitmapset *keys;
-	double groups;
-	double saving;
-
-	if (!hwc_force && (!hwc_dwarfs_setup(input, search->place) ||
-					   hwc_loops_may_be_brief(search->place->survey, input)))
-		return;
-	candidate.exprs = hwc_split_early(
-		list_make2(search->grouping->targetlist, search->grouping->qual), &candidate.split);
-	if (candidate.split.failed)
-		return;
-	if (candidate.split.has_whole_case)
-		consider(search, level, true);
-	candidate.needed = bms_int_members(hwc_attributes_of((Node *) candidate.exprs, OUTER_VAR),
-									   bms_add_range(NULL, 1, search->ncolumns));
-	candidate.needed = bms_add_members(candidate.needed, search->keys);
-	keys = needed_at(level, candidate.needed);
-	if ((candidate.early = group_by(input, keys)) == NULL)
-		return;
-	candidate.is_harmless =
-		hwc_expr_is_harmless_in((Node *) candidate.split.totals, &candidate.early->plan);
-	if (!candidate.is_harmless && !search->place->risk->is_allowed)
-		return;
-
-	groups = hwc_estimate_groups(search->place->survey, input, keys);
-	candidate.early->numGroups = (long) Min(groups, (double) PG_INT32_MAX);
-	candidate.is_promising = groups * HWC_EARLY_REDUCTION <= input->plan_rows;
-	if (!hwc_force && !candidate.is_promising && has_unique_key(search, input, keys))
-		return;
-	saving = candidate.is_promising ? 1 - groups / input->plan_rows : UNPROMISED_SAVING;
-	candidate.gain_ns = level->later_ns * saving + search->arguments_ns -
-						grouping_ns(input, keys, list_length(candidate.split.totals)) -
-						arguments_ns(search, candidate.split.totals, input->plan_rows) -
-						arguments_ns(search, candidate.split.finals, (1 - saving) * search->rows);
-	if (search->best.level ? candidate.gain_ns > search->best.gain_ns
-						   : candidate.gain_ns > 0 || hwc_force)
-		search->best = candidate;
-}
-
-static void search_from(Search *search, const Level *level);
-
-static void
-descend(Search *search, const Level *above, int varno, bool is_nullable)
-{
-	Plan *parent = *above->plan;
-	Level *level = palloc(sizeof(Level));
-
-	*level = (Level){.above = above,
-					 .plan = varno == OUTER_VAR ? &outerPlan(parent) : &innerPlan(parent),
-					 .varno = varno,
-					 .map = palloc0(sizeof(AttrNumber) * (search->ncolumns + 1)),
-					 .is_nullable = above->is_nullable || is_nullable,
-					 .later_ns = above->later_ns + passage_ns(parent)};
-	for (int c = 1; c <= search->ncolumns; c++)
-	{
-		const Var *source = above->map[c] ? (const Var *) output_of(parent, above->map[c]) : NULL;
-
-		if (source != NULL && IsA(source, Var) && source->varno == varno)
-			level->map[c] = source->varattno;
-	}
-	search_from(search, level);
-}
-
-static bool
-merges_rows(const Plan *plan)
-{
-	return IsA(plan, Agg) || IsA(plan, Group) || IsA(plan, Unique) || IsA(plan, SetOp);
-}
-
-static void
-search_from(Search *search, const Level *level)
-{
-	Plan *plan = *level->plan;
-	JoinType type;
-
-	check_stack_depth();
-	search->is_done |= hwc_is_early_grouping(plan);
-	if (IsA(plan, Sort) || IsA(plan, Hash))
-	{
-		descend(search, level, OUTER_VAR, false);
-		return;
-	}
-
-	/* Of the groupings, only SetOp is slower than one that would stand right below it. */
-	if ((level->above != NULL || IsA(search->grouping, SetOp)) && !merges_rows(plan) &&
-		!hwc_reads_other_extension(plan))
-		consider(search, level, false);
-	if (!IsA(plan, HashJoin))
-		return;
-
-	/* The rows of a side that is only tested for a match have no part in the totals. */
-	type = ((Join *) plan)->jointype;
-	if (!HWC_IS_RIGHT_SEMI(type) && !HWC_IS_RIGHT_ANTI(type))
-		descend(search, level, OUTER_VAR, type == JOIN_RIGHT || type == JOIN_FULL);
-	if (type != JOIN_SEMI && type != JOIN_ANTI && !((Join *) plan)->inner_unique)
-		descend(search, level, INNER_VAR, type == JOIN_LEFT || type == JOIN_FULL);
-}
-
-/* Makes the columns NULL that are not needed, and appends the expressions. */
-static void
-revise_outputs(Plan *plan, const Bitmapset *needed, List *appended)
-{
-	List *outputs = NIL;
-	ListCell *cell;
-
-	foreach(cell, plan->targetlist)
-	{
-		TargetEntry *entry = flatCopyTargetEntry(lfirst(cell));
-		const Var *column = (const Var *) entry->expr;
-
-		if (IsA(column, Var) && !bms_is_member(entry->resno, needed))
-			entry->expr =
-				(Expr *) makeNullConst(column->vartype, column->vartypmod, column->varcollid);
-		outputs = lappend(outputs, entry);
-	}
-	foreach(cell, appended)
-		outputs =
-			lappend(outputs, makeTargetEntry(lfirst(cell), (AttrNumber) (list_length(outputs) + 1),
-											 NULL, false));
-	plan->targetlist = outputs;
-}
-
-/* Vars for the node's last "count" outputs. */
-static List *
-last_outputs(const Plan *plan, int count, int varno)
-{
-	List *columns = NIL;
-	ListCell *cell;
-
-	for_each_from(cell, plan->targetlist, list_length(plan->targetlist) - count)
-		columns = lappend(columns, makeVarFromTargetEntry(varno, lfirst(cell)));
-	return columns;
-}
-
-static void
-insert(const Search *search)
-{
-	const Candidate *best = &search->best;
-	Plan *input = *best->level->plan;
-	Agg *early = best->early;
-	int ntotals = list_length(best->split.totals);
-
-	early->plan = (Plan){.type = T_Agg,
-						 .startup_cost = input->startup_cost,
-						 .total_cost = input->total_cost,
-						 .plan_rows = input->plan_rows,
-						 .plan_width = input->plan_width,
-						 .parallel_safe = input->parallel_safe,
-						 .targetlist = hwc_references_to(input->targetlist, OUTER_VAR),
-						 .lefttree = input,
-						 .extParam = input->extParam,
-						 .allParam = input->extParam};
-	early->aggstrategy = AGG_HASHED;
-	early->aggsplit = HWC_AGGSPLIT_EARLY;
-	revise_outputs(&early->plan, needed_at(best->level, best->needed), best->split.totals);
-	hwc_survey_insert(search->place->survey, &early->plan, input);
-	*best->level->plan = &early->plan;
-
-	for (const Level *level = best->level; level->above != NULL; level = level->above)
-		revise_outputs(*level->above->plan, needed_at(level->above, best->needed),
-					   last_outputs(*level->plan, ntotals, level->varno));
-	search->grouping->targetlist = linitial(best->exprs);
-	search->grouping->qual = lsecond(best->exprs);
-}
-
-/* "keys" are the columns of the input that the grouping compares. */
-static bool
-group_input_early(Plan *grouping, Plan **input, Bitmapset *keys, const HwcPlace *place)
-{
-	Search search = {.place = place,
-					 .grouping = grouping,
-					 .ncolumns = list_length((*input)->targetlist),
-					 .keys = keys,
-					 .rows = (*input)->plan_rows};
-	List *aggrefs = hwc_find_aggrefs((Node *) hwc_plan_expressions(grouping));
-	Level top = {.plan = input, .map = palloc0(sizeof(AttrNumber) * (search.ncolumns + 1))};
-
-	for (int c = 1; c <= search.ncolumns; c++)
-		top.map[c] = (AttrNumber) c;
-	search.arguments_ns = arguments_ns(&search, aggrefs, search.rows);
-	top.later_ns = grouping_ns(*input, keys, list_length(aggrefs));
-	if (IsA(grouping, SetOp))
-		top.later_ns += (*input)->plan_rows * hwc_figures()->values[HWC_FIG_GROUP_ROW];
-
-	search_from(&search, &top);
-	if (search.best.level == NULL || search.is_done ||
-		!(search.best.is_harmless || hwc_take_risk(place)))
-		return false;
-	insert(&search);
-	return search.best.is_promising;
-}
 
 static Bitmapset *
 column_set(int count, const AttrNumber *columns)
@@ -433,8 +45,105 @@ group_operands_early(SetOp *operation, const HwcPlace *place)
 		Plan **operand = lfirst(cell);
 
 		if (operation->strategy == SETOP_HASHED || IsA(*operand, Sort))
-			group_input_early(&operation->plan, operand, all_columns(*operand), place);
+			hwc_insert_early_grouping(&operation->plan, operand, all_columns(*operand), NIL, place);
 	}
+}
+
+/* The first stage of a final Agg, if the nodes in between only pass its columns on; or NULL. */
+static Agg *
+first_stage_of(const Plan *final)
+{
+	Plan *plan = outerPlan(final);
+
+	for (; IsA(plan, Gather) || IsA(plan, GatherMerge) || IsA(plan, Sort); plan = outerPlan(plan))
+		if (!hwc_keeps_columns(plan) ||
+			list_length(plan->targetlist) != list_length(outerPlan(plan)->targetlist))
+			return NULL;
+	return IsA(plan, Agg) && ((Agg *) plan)->aggsplit == AGGSPLIT_INITIAL_SERIAL ? (Agg *) plan
+																				 : NULL;
+}
+
+/* A final stage's aggregate, as one that does the work of both stages. */
+static Aggref *
+in_one_stage(const Aggref *final, const Agg *first)
+{
+	const Var *state = (const Var *) linitial_node(TargetEntry, final->args)->expr;
+	Aggref *aggref = (Aggref *) copyObject(
+		list_nth_node(TargetEntry, first->plan.targetlist, state->varattno - 1)->expr);
+
+	aggref->aggtype = final->aggtype;
+	aggref->aggsplit = AGGSPLIT_SIMPLE;
+	return aggref;
+}
+
+typedef struct Replacements
+{
+	List *aggrefs;
+	List *exprs; /* one for each */
+} Replacements;
+
+static Node *
+replace_aggregates(Node *node, Replacements *replacements)
+{
+	int position = 0;
+
+	if (node == NULL || !IsA(node, Aggref))
+		return expression_tree_mutator(node, replace_aggregates, replacements);
+	while (!equal(list_nth(replacements->aggrefs, position), node))
+		position++;
+	return list_nth(replacements->exprs, position);
+}
+
+/* Gives both stages the aggregates that "replacements" has, and the nodes in between their states.
+ */
+static void
+restage(Plan *final, Agg *first, Replacements *replacements)
+{
+	List **states = &first->plan.targetlist;
+	List *exprs = list_make2(final->targetlist, final->qual);
+	ListCell *cell;
+
+	*states = (List *) copyObject(*states);
+	foreach(cell, *states)
+	{
+		TargetEntry *entry = lfirst(cell);
+		const Aggref *old = (const Aggref *) entry->expr;
+
+		if (IsA(old, Aggref))
+			entry->expr = (Expr *) makeNullConst(old->aggtype, -1, old->aggcollid);
+	}
+	exprs = (List *) hwc_split_in_stages(replace_aggregates((Node *) exprs, replacements), states);
+	final->targetlist = linitial(exprs);
+	final->qual = lsecond(exprs);
+	for (Plan *plan = outerPlan(final); plan != &first->plan; plan = outerPlan(plan))
+		plan->targetlist = hwc_references_to(*states, OUTER_VAR);
+}
+
+/* In a parallel plan, each worker groups early below its first stage. */
+static void
+group_early_in_workers(Plan *final, const HwcPlace *place)
+{
+	Replacements replacements = {.aggrefs = hwc_find_aggrefs((Node *) hwc_plan_expressions(final))};
+	Agg *first = first_stage_of(final);
+	HwcEarlyOutcome outcome;
+	Bitmapset *keys;
+	ListCell *cell;
+
+	if (first == NULL || (first->aggstrategy == AGG_SORTED && !IsA(outerPlan(first), Sort)))
+		return;
+	keys = column_set(first->numCols, first->grpColIdx);
+	foreach(cell, first->plan.targetlist)
+		if (!IsA(lfirst_node(TargetEntry, cell)->expr, Aggref))
+			keys = bms_join(keys, hwc_attributes_of(lfirst(cell), OUTER_VAR));
+	foreach(cell, replacements.aggrefs)
+		replacements.exprs = lappend(replacements.exprs, in_one_stage(lfirst(cell), first));
+
+	outcome =
+		hwc_insert_early_grouping(&first->plan, &outerPlan(first), keys, replacements.exprs, place);
+	if (!outcome.is_inserted)
+		return;
+	replacements.exprs = outcome.exprs;
+	restage(final, first, &replacements);
 }
 
 /* The grouping, or a sort below it, has to read all rows: an early grouping reads ahead. */
@@ -442,9 +151,10 @@ bool
 hwc_group_early(Plan *plan, const HwcPlace *place)
 {
 	Plan **input = &outerPlan(plan);
+	HwcEarlyOutcome outcome;
 	Bitmapset *keys;
 
-	if (!merges_rows(plan) || hwc_is_early_grouping(plan) || !hwc_replan_enabled ||
+	if (!hwc_is_grouping(plan) || hwc_is_early_grouping(plan) || !hwc_replan_enabled ||
 		!hwc_agg_enabled || !enable_hashagg || place->effects.calls > 0 || place->effects.visible)
 		return false;
 	if (IsA(plan, SetOp))
@@ -456,8 +166,9 @@ hwc_group_early(Plan *plan, const HwcPlace *place)
 	{
 		HwcGroupingSets sets = hwc_grouping_sets((Agg *) plan);
 
-		if (DO_AGGSPLIT_COMBINE(((Agg *) plan)->aggsplit) ||
-			(sets.need_order && !IsA(*input, Sort)))
+		if (((Agg *) plan)->aggsplit == AGGSPLIT_FINAL_DESERIAL)
+			group_early_in_workers(plan, place);
+		if (((Agg *) plan)->aggsplit != AGGSPLIT_SIMPLE || (sets.need_order && !IsA(*input, Sort)))
 			return false;
 		keys = column_set(sets.keys->numCols, sets.keys->grpColIdx);
 	}
@@ -467,5 +178,10 @@ hwc_group_early(Plan *plan, const HwcPlace *place)
 		keys = column_set(((Group *) plan)->numCols, ((Group *) plan)->grpColIdx);
 	else
 		keys = all_columns(*input);
-	return group_input_early(plan, input, keys, place);
+
+	outcome = hwc_insert_early_grouping(plan, input, keys, list_make2(plan->targetlist, plan->qual),
+										place);
+	plan->targetlist = linitial(outcome.exprs);
+	plan->qual = lsecond(outcome.exprs);
+	return outcome.is_promising;
 }

@@ -12,20 +12,12 @@
 #include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
-#include "optimizer/planner.h"
 #include "utils/fmgroids.h"
 
 #include "expr/aggregates/aggregates.h"
 #include "inspect/inspect.h"
 #include "node/aggrefs.h"
 #include "ops/agg/early.h"
-
-static Expr *
-call_of(Oid function, Oid type, List *arguments)
-{
-	return (Expr *) makeFuncExpr(function, type, arguments, InvalidOid, InvalidOid,
-								 COERCE_EXPLICIT_CALL);
-}
 
 static Expr *
 cast(Expr *value, Oid function, Oid type)
@@ -209,29 +201,33 @@ early_count(Expr *value, HwcEarlySplit *split)
 }
 
 static Expr *
-final_sum(Expr *totals, AggSplit stage, HwcEarlySplit *split)
+final_sum(Expr *totals, HwcEarlySplit *split)
 {
-	Aggref *sum = sum_of(totals);
-
-	if (stage != AGGSPLIT_SIMPLE)
-		mark_partial_aggref(sum, stage);
-	return (Expr *) numbered(sum, &split->finals);
+	return (Expr *) numbered(sum_of(totals), &split->finals);
 }
 
 static Expr *
-split_count(const Aggref *aggref, Expr *value, HwcEarlySplit *split)
+split_count(Expr *value, HwcEarlySplit *split)
 {
-	Expr *sum = final_sum(early_count(value, split), aggref->aggsplit, split);
 	CoalesceExpr *count = makeNode(CoalesceExpr);
 
-	/* The final stage of a parallel count passes over a NULL. */
-	if (aggref->aggsplit != AGGSPLIT_SIMPLE)
-		return sum;
 	count->coalescetype = INT8OID;
 	count->args = list_make2(
-		sum, makeConst(INT8OID, -1, InvalidOid, sizeof(int64), Int64GetDatum(0), false, true));
+		final_sum(early_count(value, split), split),
+		makeConst(INT8OID, -1, InvalidOid, sizeof(int64), Int64GetDatum(0), false, true));
 	count->location = -1;
 	return (Expr *) count;
+}
+
+static Expr *
+split_average(Expr *value, HwcEarlySplit *split)
+{
+	Expr *sum = final_sum(early_sum(value, split), split);
+	Expr *count = final_sum(early_count(value, split), split);
+
+	return (Expr *) makeFuncExpr(F_NUMERIC_DIV, NUMERICOID,
+								 list_make2(sum, cast(count, F_NUMERIC_INT8, NUMERICOID)),
+								 InvalidOid, InvalidOid, COERCE_EXPLICIT_CALL);
 }
 
 /* NULL if the aggregate has no such form. */
@@ -242,7 +238,6 @@ split_aggregate(const Aggref *aggref, HwcEarlySplit *split)
 	Expr *value = arguments != NIL ? linitial(arguments) : NULL;
 	bool is_extreme = hwc_agg_is_extreme(aggref);
 	bool is_plain = aggref->aggdistinct == NIL && aggref->aggorder == NIL;
-	Expr *sum;
 
 	if (is_extreme && is_plain && is_known_early(value, split))
 		return (Expr *) numbered(applied_to(aggref, total_column(applied_to(aggref, value), split)),
@@ -253,31 +248,22 @@ split_aggregate(const Aggref *aggref, HwcEarlySplit *split)
 		return (Expr *) numbered((Aggref *) copyObject(aggref), &split->finals);
 	if (!is_plain)
 		return NULL;
-	if (aggref->aggfnoid == F_COUNT_ || aggref->aggfnoid == F_COUNT_ANY)
-		return split_count(aggref, value, split);
-	if (aggref->aggfnoid == F_SUM_NUMERIC)
-		return final_sum(early_sum(value, split), aggref->aggsplit, split);
-
-	/* The others change their kind of state, which a parallel plan's final stage would not know. */
-	if (aggref->aggsplit != AGGSPLIT_SIMPLE)
-		return NULL;
 	switch (aggref->aggfnoid)
 	{
+		case F_COUNT_:
+		case F_COUNT_ANY:
+			return split_count(value, split);
 		case F_SUM_INT2:
 		case F_SUM_INT4:
-			sum = final_sum(early_sum(value, split), AGGSPLIT_SIMPLE, split);
-			return cast(sum, F_INT8_NUMERIC, INT8OID);
+			return cast(final_sum(early_sum(value, split), split), F_INT8_NUMERIC, INT8OID);
 		case F_SUM_INT8:
-			return final_sum(early_sum(value, split), AGGSPLIT_SIMPLE, split);
+		case F_SUM_NUMERIC:
+			return final_sum(early_sum(value, split), split);
 		case F_AVG_INT2:
 		case F_AVG_INT4:
 		case F_AVG_INT8:
 		case F_AVG_NUMERIC:
-			sum = final_sum(early_sum(value, split), AGGSPLIT_SIMPLE, split);
-			return call_of(
-				F_NUMERIC_DIV, NUMERICOID,
-				list_make2(sum, cast(final_sum(early_count(value, split), AGGSPLIT_SIMPLE, split),
-									 F_NUMERIC_INT8, NUMERICOID)));
+			return split_average(value, split);
 		default:
 			return NULL;
 	}

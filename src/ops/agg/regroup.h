@@ -20,4 +20,7 @@ extern void hwc_aggregate_before_sets(Agg *agg, const HwcPlace *place);
 /* The same below the Sort and the Gather Merge that feed a grouping without sets. */
 extern void hwc_aggregate_in_workers(Agg *agg, const HwcPlace *place);
 
+/* Turns each aggregate into its final stage, and adds its first to the target list. */
+extern Node *hwc_split_in_stages(Node *node, List **targetlist);
+
 #endif

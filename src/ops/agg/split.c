@@ -4,7 +4,7 @@
  *
  * The input of ROLLUP, CUBE and GROUPING SETS is aggregated once, by all their keys together.
  * GROUPING(), empty sets and the order of rows remain core's work.  Parallel workers that would
- *sort their rows for a grouping in the leader sort their groups instead.
+ * sort their rows for a grouping in the leader sort their groups instead.
  *
  * The new node keeps every column of the input in its place, and appends the states.
  */
@@ -60,9 +60,8 @@ append_entry(List **targetlist, Expr *expr)
 	return llast(*targetlist);
 }
 
-/* Turns each aggregate into its final stage, and adds its first to the target list. */
-static Node *
-split_aggregates(Node *node, List **targetlist)
+Node *
+hwc_split_in_stages(Node *node, List **targetlist)
 {
 	TargetEntry *state = NULL;
 	Aggref *first;
@@ -72,7 +71,7 @@ split_aggregates(Node *node, List **targetlist)
 	if (node == NULL)
 		return NULL;
 	if (!IsA(node, Aggref))
-		return expression_tree_mutator(node, split_aggregates, targetlist);
+		return expression_tree_mutator(node, hwc_split_in_stages, targetlist);
 
 	first = (Aggref *) copyObject(node);
 	mark_partial_aggref(first, AGGSPLIT_INITIAL_SERIAL);
@@ -98,8 +97,9 @@ fill_target_list(Agg *partial, Agg *final)
 	ListCell *cell;
 
 	*targetlist = hwc_references_to(outerPlan(partial)->targetlist, OUTER_VAR);
-	final->plan.targetlist = (List *) split_aggregates((Node *) final->plan.targetlist, targetlist);
-	final->plan.qual = (List *) split_aggregates((Node *) final->plan.qual, targetlist);
+	final->plan.targetlist =
+		(List *) hwc_split_in_stages((Node *) final->plan.targetlist, targetlist);
+	final->plan.qual = (List *) hwc_split_in_stages((Node *) final->plan.qual, targetlist);
 
 	used = hwc_attributes_of((Node *) hwc_plan_expressions(&final->plan), OUTER_VAR);
 	for (int k = 0; k < partial->numCols; k++)

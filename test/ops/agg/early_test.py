@@ -9,7 +9,6 @@ import random
 import unittest
 
 import psycopg
-
 from support import connect, main, nodes_of, value
 
 # The statistics of f are wrong both ways: "spread" has far more values than they say, and "run" fewer.
@@ -90,7 +89,9 @@ class Early(unittest.TestCase):
     def compare(self, query):
         """Returns the early groupings of hwc's plan."""
         self.assertEqual(self.answer(query, "off"), self.answer(query, "on"), query)
-        plan = value(self.connection, f"EXPLAIN (ANALYZE, VERBOSE, TIMING off, FORMAT JSON) {query}")
+        plan = value(
+            self.connection, f"EXPLAIN (ANALYZE, VERBOSE, TIMING off, FORMAT JSON) {query}"
+        )
         early = [node for node in nodes_of(plan[0]["Plan"]) if node.get("Partial Mode") == "Early"]
         self.assertFalse(any(node.get("Spills") for node in early))
         return early
@@ -100,13 +101,17 @@ class Early(unittest.TestCase):
         early = 0
         for _ in range(80):
             memory = draw.choice(["64kB", "4MB"])
-            self.connection.execute(f"SET work_mem = '{memory}'; SET enable_sort = {draw.random() < 0.7}")
+            self.connection.execute(
+                f"SET work_mem = '{memory}'; SET enable_sort = {draw.random() < 0.7}"
+            )
             early += len(self.compare(random_query(draw)))
         self.assertGreater(early, 30)
 
     def test_it_merges_only_what_repeats(self):
         for key, choice in ("run", "^merged"), ("spread", "^passed .* only merged"):
-            (node,) = self.compare(f"SELECT name, avg(price) FROM f LEFT JOIN d ON d.k = {key} GROUP BY 1")
+            (node,) = self.compare(
+                f"SELECT name, avg(price) FROM f LEFT JOIN d ON d.k = {key} GROUP BY 1"
+            )
             self.assertRegex(node["Run-Time Choice"], choice)
 
     def test_unusual_numerics_keep_their_digits(self):
@@ -142,9 +147,14 @@ class Early(unittest.TestCase):
 
     def test_workers(self):
         self.connection.execute(PARALLEL)
-        query = f"""SELECT kind, count(*), count(qty) FILTER (WHERE kind > 1), sum(price), max(note)
-            {JOINED} GROUP BY 1 HAVING count(*) > 0"""
+        query = f"""SELECT kind, count(*), count(qty) FILTER (WHERE kind > 1), sum(price), max(note),
+            avg(price), sum(qty) + kind, avg(big) {JOINED} GROUP BY 1 HAVING count(*) > 0"""
         self.assertTrue(self.compare(query))
+        plan = value(self.connection, f"EXPLAIN (FORMAT JSON) {query}")[0]["Plan"]
+        self.assertIn("Partial", [node.get("Partial Mode") for node in nodes_of(plan)])
+        draw = random.Random(2)
+        for _ in range(12):
+            self.compare(random_query(draw))
 
     def test_it_is_part_of_replanning(self):
         self.connection.execute("SET hwc.enable_replan = off")

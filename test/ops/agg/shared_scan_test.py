@@ -28,7 +28,15 @@ AGGREGATES = [
     "count(*)", "sum(price)", "avg(price)", "avg(id)", "count(note)", "min(price)", "stddev(id)",
     "count(price) FILTER (WHERE id > 900)", "sum(price) + count(*)", "var_pop(price)",
 ]  # fmt: skip
-CONDITIONS = ["true", "id < 0", "id > 500", "t.k = 7", "price > 9", "note LIKE '%1%'", "t.k IS NULL"]
+CONDITIONS = [
+    "true",
+    "id < 0",
+    "id > 500",
+    "t.k = 7",
+    "price > 9",
+    "note LIKE '%1%'",
+    "t.k IS NULL",
+]
 JOINED_CONDITIONS = ["true", "version = 0", "version = 1", "kind > 2"]
 
 
