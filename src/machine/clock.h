@@ -26,4 +26,16 @@ hwc_now(void)
 	return hwc_read_clock(CLOCK_MONOTONIC);
 }
 
+/* The first few of many short steps are all timed, and then one in so many. */
+#define HWC_TIMED_STEPS 32
+
+/* How many steps the one with this number, from 1, stands for; 0 if it is not to be timed. */
+static inline int
+hwc_sampling_weight(int64 step)
+{
+	if (step <= HWC_TIMED_STEPS)
+		return 1;
+	return step % HWC_TIMED_STEPS == 0 ? HWC_TIMED_STEPS : 0;
+}
+
 #endif

@@ -23,8 +23,9 @@
 #include "ops/kept_scan/kept_scan.h"
 #include "settings.h"
 
-/* Setting up the search takes about as long as keeping so many rows. */
+/* Setting up the search, and each search, take about as long as keeping so many rows. */
 #define SETUP_ROWS 500
+#define SEARCH_ROWS 4
 
 /* Nobody can tell from fewer that the node is restarted again and again. */
 #define MIN_PASSES 2
@@ -65,8 +66,10 @@ typedef struct KeptScan
 	HwcNode node;
 	Oid role; /* that started the executor */
 	int ncolumns;
+	double row_ns; /* to keep a row */
 	Phase phase;
 	History history;
+	int timing;		 /* how many passes the current one stands for */
 	int64 clock;	 /* up to which the current pass has been counted */
 	int64 pass_rows; /* that it has returned */
 
@@ -87,6 +90,7 @@ typedef struct KeptScan
 	int end;
 	TupleTableSlot *candidate;
 	ExprState *filter;
+	ExprState *pass_filter;
 	ProjectionInfo *projection;
 } KeptScan;
 
@@ -129,6 +133,7 @@ prepare_rows(KeptScan *scan)
 											 &TTSOpsVirtual);
 	ExecStoreAllNullTuple(scan->candidate);
 	scan->filter = ExecInitQual(hwc_node_filter(node), NULL);
+	scan->pass_filter = ExecInitQual(hwc_kept_scan_plan(node)->pass_filter, NULL);
 	scan->projection = ExecBuildProjectionInfo(hwc_node_plan(node)->custom_scan_tlist,
 											   state->ps_ExprContext, node->slot, NULL, NULL);
 	node->before_batches = true;
@@ -144,6 +149,7 @@ begin(HwcNode *node, int eflags)
 	int flags = (eflags & ~(EXEC_FLAG_BACKWARD | EXEC_FLAG_MARK)) | EXEC_FLAG_REWIND;
 
 	scan->role = GetUserId();
+	scan->row_ns = hwc_figures()->values[HWC_FIG_STORE_ROW];
 	scan->ncolumns = list_length(outerPlan(plan)->targetlist);
 	outerPlanState(node) = ExecInitNode(outerPlan(plan), node->css.ss.ps.state, flags);
 	innerPlanState(node) = hwc_input_init_child(node, innerPlan(plan), eflags);
@@ -165,7 +171,8 @@ is_time_to_keep(const KeptScan *scan)
 	if (history->passes == 0 || history->spent_ns < history->retry_ns ||
 		!(history->has_finished_pass || (plan->harmless && !IsolationIsSerializable())))
 		return false;
-	cost_ns = (plan->table_rows + SETUP_ROWS) * hwc_figures()->values[HWC_FIG_STORE_ROW];
+	cost_ns =
+		(plan->table_rows + SETUP_ROWS + (double) history->passes * SEARCH_ROWS) * scan->row_ns;
 	return hwc_force || (history->passes >= MIN_PASSES && (double) history->spent_ns >= cost_ns);
 }
 
@@ -221,7 +228,9 @@ start(KeptScan *scan, bool eager)
 	scan->node.stats.sums[STAT_PASSES]++;
 	scan->history.passes++;
 	scan->pass_rows = 0;
-	scan->clock = hwc_now();
+	scan->timing = hwc_sampling_weight(scan->history.passes);
+	if (scan->timing > 0)
+		scan->clock = hwc_now();
 }
 
 /* Reading the clock only when the rows have doubled misses at most half of a pass that is stopped.
@@ -232,11 +241,11 @@ count_pass(KeptScan *scan, int rows)
 	int64 before = scan->pass_rows;
 
 	scan->pass_rows += rows;
-	if (rows == 0 || (before ^ scan->pass_rows) > before)
+	if (scan->timing > 0 && (rows == 0 || (before ^ scan->pass_rows) > before))
 	{
 		int64 now = hwc_now();
 
-		scan->history.spent_ns += now - scan->clock;
+		scan->history.spent_ns += scan->timing * (now - scan->clock);
 		scan->clock = now;
 	}
 	scan->history.has_finished_pass |= rows == 0;
@@ -351,7 +360,7 @@ produce_row(HwcNode *node)
 		if (econtext->ecxt_outertuple == NULL)
 			break;
 		node->stats.produced++;
-		if (ExecQual(scan->filter, econtext))
+		if (ExecQual(scan->phase == SEARCHING ? scan->filter : scan->pass_filter, econtext))
 			return ExecProject(scan->projection) != NULL;
 		InstrCountFiltered1(node, 1);
 		CHECK_FOR_INTERRUPTS();

@@ -16,6 +16,7 @@ typedef struct HwcKeptScanPlan
 	/* An OR of ANDs, as Lists, of OpExprs between a source column and an operand without Vars */
 	List *arms;
 
+	List *pass_filter; /* the part of the filter that is left for the rows of a pass */
 	double table_rows; /* 0 unless the source scans a table */
 	bool harmless;	   /* may the source be read further than core would read it? */
 	bool gives_rows;   /* does the parent read rows?  Then the expressions have no subplans. */

@@ -119,10 +119,13 @@ make_node(Plan *plan, const HwcKeptConditions *conditions, const Bitmapset *vary
 	hwc_survey_insert(place->survey, source, plan);
 	shell.lefttree = source;
 	shell.righttree = NULL;
+	data.pass_filter = shell.qual;
 	if (may_be_copied(source))
 	{
 		shell.righttree = hwc_variant_of(plan, conditions->direct, columns);
 		hwc_survey_insert(place->survey, shell.righttree, plan);
+		data.pass_filter = (List *) hwc_name_columns(
+			(Node *) list_difference_ptr(conditions->remaining, conditions->direct), NIL, &columns);
 	}
 
 	data.table_rows = scans_table(source) ? source->plan_rows : 0;
@@ -163,6 +166,7 @@ place_child(Plan *parent, const Plan *child, const HwcPlace *above, HwcPlace *pl
 
 static const HwcPlanField fields[] = {
 	HWC_EXPR_FIELD(HwcKeptScanPlan, arms),
+	HWC_NODE_FIELD(HwcKeptScanPlan, pass_filter),
 	HWC_SCALAR_FIELD(HwcKeptScanPlan, table_rows),
 	HWC_SCALAR_FIELD(HwcKeptScanPlan, harmless),
 	HWC_SCALAR_FIELD(HwcKeptScanPlan, gives_rows),

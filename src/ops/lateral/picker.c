@@ -13,9 +13,6 @@
 #include "ops/lateral/state.h"
 #include "store/search/words.h"
 
-/* After so many look-ups, only one in so many is timed. */
-#define TIMED_LOOK_UPS 32
-
 /* A batch of rows that had to be copied ends early if they are wide. */
 #define MAX_COPIED_BYTES ((Size) 256 << 10)
 
@@ -183,14 +180,9 @@ next_stored_row(HwcPicker *picker)
 static void
 open_look_up(HwcPicker *picker)
 {
-	int64 number = ++picker->look_ups;
-
 	picker->is_open = true;
 	picker->npicked = 0;
-	if (number <= TIMED_LOOK_UPS)
-		picker->timing = 1;
-	else
-		picker->timing = number % TIMED_LOOK_UPS == 0 ? TIMED_LOOK_UPS : 0;
+	picker->timing = hwc_sampling_weight(++picker->look_ups);
 	picker->wasted_ns -= picker->search_ns;
 	hwc_picker_set_parameters(picker, picker->owner);
 	picker->look_up->chgParam = bms_add_members(picker->look_up->chgParam, picker->varying);

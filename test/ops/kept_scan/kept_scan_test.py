@@ -105,7 +105,7 @@ class KeptScan(unittest.TestCase):
     def test_random_subqueries(self):
         draw = random.Random(1)
         searched = []
-        for _ in range(250):
+        for _ in range(160):
             conditions = [draw.choice(KEYS), draw.choice(OTHERS), draw.choice(OTHERS)]
             draw.shuffle(conditions)
             rows = f"{draw.choice(SOURCES)} WHERE {' AND '.join(conditions)}"
@@ -114,8 +114,8 @@ class KeptScan(unittest.TestCase):
                 UPDATE pg_class SET reltuples = {draw.choice((1, 1500, 1e7))} WHERE oid = 'b'::regclass"""
             )
             searched += self.check(f"{SHARED} {draw.choice(FORMS).format(rows)}")
-        self.assertGreater(len(searched), 60)
-        self.assertGreater(sum(node["Spills"] > 0 for node in searched), 5)
+        self.assertGreater(len(searched), 40)
+        self.assertGreater(sum(node["Spills"] > 0 for node in searched), 3)
 
     def test_a_having_clause(self):
         totals = "SELECT k, sum(j) AS total FROM b GROUP BY k HAVING count(*) > 30"

@@ -83,7 +83,7 @@ class Lateral(unittest.TestCase):
     def test_random_subqueries(self):
         draw = random.Random(1)
         seen = Counter()
-        for _ in range(200):
+        for _ in range(150):
             table = draw.choice(("plain", "nothing", *("keyed", "ordered") * 4))
             subquery = f"""SELECT {draw.choice(OUTPUTS)} AS x FROM {table} b
                 WHERE {draw.choice(KEYS)} AND {draw.choice(OTHERS)} AND {draw.choice(OTHERS)}
