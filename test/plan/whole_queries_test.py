@@ -42,6 +42,7 @@ ODD_SETTINGS = (
     ("work_mem", "64kB", 3),
     ("work_mem", "256MB", 4),
     ("random_page_cost", 1.1, 2),
+    ("seq_page_cost", 300, 3),  # Stock then prefers indexes, and so reaches fewer rows.
     ("enable_hashjoin", "off", 10),
     ("enable_mergejoin", "off", 10),
     ("enable_nestloop", "off", 10),

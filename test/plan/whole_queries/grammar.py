@@ -121,7 +121,9 @@ class Grammar:
 
     def filter(self, aliases):
         if self.chance(3):
-            return f"{self.number(aliases)} {self.pick('> 1', '< 25', '<> 2')}"
+            # A scan's own filter fails in a pass over the table, but not in look-ups.
+            named = self.pick([self.pick(*aliases)], aliases)
+            return f"{self.number(named)} {self.pick('> 1', '< 25', '<> 2')}"
         return self.pick(*FILTERS).format(t=self.pick(*aliases))
 
     def link(self, left, right, pairs, *, needs_equality=False):
@@ -324,9 +326,25 @@ class Grammar:
             return self.number(scope.aliases, is_result=True)
         return self.column(scope.aliases)
 
+    def look_ups(self):
+        """A join whose filters fail unless the tables are reached through their indexes."""
+        sql = f"{self.pick(*self.tables[1:4]).name} r"
+        aliases = ["r"]
+        for alias in ("u", "v", "w")[: self.pick(1, 2, 3)]:
+            key = self.column(aliases, ["id", "a", "b"])
+            test = self.pick(*FALLIBLE_NUMBERS).format(t=alias, u=alias)
+            sql += f"\n{self.pick('JOIN', 'LEFT JOIN')} {self.pick(*self.tables[3:6]).name} {alias}"
+            sql += f" ON {alias}.id = {key} AND {test} > 1"
+            aliases.append(alias)
+        return f"SELECT r.id, {self.column(aliases)} FROM {sql}\nWHERE {self.filter(['r'])}"
+
     def query(self):
         with_clause = self.with_clause()
-        kind = self.pick("rows", "rows", "groups", "groups", "total", "distinct", "scalars")
+        kind = self.pick(
+            "rows", "rows", "groups", "groups", "total", "distinct", "scalars", "look-ups"
+        )
+        if kind == "look-ups" and self.may_fail_inside:
+            return Query(self.look_ups(), False)
         if kind == "scalars":
             table = self.pick(*self.tables[2:])
             parts = [
@@ -342,7 +360,7 @@ class Grammar:
 
         scope = self.scope(self.pick(1, 2, 2, 3, 3, 4, 5, 6, 7), 2, self.max_rows)
         tail = ""
-        if kind in ("rows", "distinct"):
+        if kind not in ("groups", "total"):
             outputs = [self.output(scope) for _ in range(self.pick(1, 2, 3))]
         else:
             keys = [

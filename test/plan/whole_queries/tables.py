@@ -74,7 +74,7 @@ def _statements(rng, number, table, key):
             yield f"CREATE TABLE {name}_{i} PARTITION OF {name} {bounds} {no_vacuum}"
     else:
         yield f"CREATE TABLE {name} (LIKE wanted) {no_vacuum}"
-    for columns in sorted(set(rng.sample(INDEXES, rng.choice([0, 1, 3, 8])))):
+    for columns in sorted(set(rng.sample(INDEXES, rng.choice([0, 2, 6, 10, 10])))):
         yield f"CREATE INDEX ON {name} ({columns})"
 
     # What ANALYZE sees: the truth, keys that never repeat and are out of range, or a single key.
