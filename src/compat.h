@@ -64,6 +64,7 @@ PGDLLEXPORT void _PG_init(void);
 #define HWC_EXPLAIN_RELATIONS(es) ((es)->rtable_size)
 #define HWC_DISABLED_NODES(plan) ((plan)->disabled_nodes)
 #define hwc_collation_is_c(collation) (pg_newlocale_from_collation(collation)->collate_is_c)
+#define HWC_MERGE_DESCENDS(join, k) ((join)->mergeReversals[k])
 #define HWC_IS_RIGHT_SEMI(jointype) ((jointype) == JOIN_RIGHT_SEMI)
 #define HWC_MAY_STAY_CLOSED(statement, relid) (!bms_is_member(relid, (statement)->unprunableRelids))
 #define hwc_stop_pruning(append) ((append)->part_prune_index = -1)
@@ -79,6 +80,7 @@ PGDLLEXPORT void _PG_init(void);
 #define HWC_EXPLAIN_RELATIONS(es) list_length((es)->rtable)
 #define HWC_DISABLED_NODES(plan) 0
 #define hwc_collation_is_c(collation) lc_collate_is_c(collation)
+#define HWC_MERGE_DESCENDS(join, k) ((join)->mergeStrategies[k] == BTGreaterStrategyNumber)
 #define HWC_IS_RIGHT_SEMI(jointype) false
 #define HWC_MAY_STAY_CLOSED(statement, relid) false
 #define hwc_stop_pruning(append) ((append)->part_prune_info = NULL)

@@ -99,6 +99,30 @@ hwc_cost_batch_join(HwcFormula *formula, const HwcBuildFigures *inner, const Hwc
 }
 
 void
+hwc_cost_search_join(HwcFormula *formula, const HwcSearchFigures *join)
+{
+	double inner_bytes = join->inner_rows * join->inner_width;
+	double table_bytes =
+		join->inner_rows / Max(join->reads, 1) * (join->inner_width + BATCH_ENTRY_OVERHEAD);
+	bool spills = !join->merges && table_bytes > join->memory;
+	bool keeps_outer = join->merges || spills;
+
+	/* Inner rows that do not fit pass by each chunk of outer rows. */
+	double passes = 1 + (spills ? join->outer_rows * join->outer_width / join->memory : 0);
+
+	hwc_formula_execute(formula, join->inner_rows * join->inner_columns * passes, "values",
+						HWC_FIG_BATCH_COLUMN);
+	hwc_formula_execute(formula,
+						(keeps_outer ? join->outer_rows : join->inner_rows) * join->indexes,
+						"rows indexed", HWC_FIG_BATCH_BUILD_ROW);
+	hwc_formula_execute(
+		formula, (keeps_outer ? join->inner_rows * passes : join->outer_rows) * join->indexes,
+		"probes", HWC_FIG_BATCH_PROBE_ROW);
+	hwc_formula_spill(formula, spills ? inner_bytes : 0);
+	hwc_formula_read(formula, inner_bytes * (passes - 1));
+}
+
+void
 hwc_cost_merge_join(HwcFormula *formula, double outer_rows, double inner_rows)
 {
 	hwc_formula_execute(formula, outer_rows + inner_rows, "rows merged", HWC_FIG_PROBE_ROW);

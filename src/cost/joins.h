@@ -27,6 +27,20 @@ typedef struct HwcProbeFigures
 	int columns;
 } HwcProbeFigures;
 
+/* The inputs of HwcLoopJoin */
+typedef struct HwcSearchFigures
+{
+	double outer_rows;
+	double inner_rows;
+	double reads; /* how often the inner side is read */
+	double outer_width;
+	double inner_width;
+	int inner_columns;
+	int indexes;
+	bool merges;
+	double memory; /* the limit */
+} HwcSearchFigures;
+
 typedef struct HwcPairFigures
 {
 	bool batched;
@@ -42,6 +56,7 @@ extern void hwc_cost_hash_join(HwcFormula *formula, const HwcBuildFigures *inner
 extern void hwc_cost_batch_join(HwcFormula *formula, const HwcBuildFigures *inner,
 								const HwcProbeFigures *outer);
 
+extern void hwc_cost_search_join(HwcFormula *formula, const HwcSearchFigures *join);
 extern void hwc_cost_merge_join(HwcFormula *formula, double outer_rows, double inner_rows);
 extern void hwc_cost_loop(HwcFormula *formula, double outer_rows, bool batched);
 

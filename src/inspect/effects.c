@@ -235,8 +235,8 @@ hwc_statement_effects(const PlannedStmt *statement, bool is_cursor)
 	return effects;
 }
 
-static bool
-may_call(Plan *plan, HwcEffects effects)
+bool
+hwc_plan_may_call(Plan *plan, HwcEffects effects)
 {
 	return effects.calls > 0 && (effects.in_subplans || calls_in(plan).count > 0);
 }
@@ -252,7 +252,7 @@ static bool
 isolates_input(Plan *plan, HwcEffects effects)
 {
 	return hwc_has_trait(plan, HWC_READS_ALL_INPUT) && !effects.repeated &&
-		   !may_call(plan, effects);
+		   !hwc_plan_may_call(plan, effects);
 }
 
 HwcEffects

@@ -22,6 +22,9 @@ extern HwcEffects hwc_statement_effects(const PlannedStmt *statement, bool is_cu
 
 extern HwcEffects hwc_effects_below(Plan *parent, const Plan *child, HwcEffects above);
 
+/* Might the node, or one below it, call a volatile function? */
+extern bool hwc_plan_may_call(Plan *plan, HwcEffects effects);
+
 /* Why this node must take its rows one at a time, or NULL. */
 extern const char *hwc_effects_refusal(Plan *plan, HwcEffects effects);
 

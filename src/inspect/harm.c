@@ -150,8 +150,8 @@ is_harmless_window_call(const WindowFunc *call, const Trust *trust)
 								 call->args ? linitial(call->args) : NULL, trust);
 }
 
-static bool
-returns_one_row(const Plan *plan)
+bool
+hwc_plan_returns_one_row(const Plan *plan)
 {
 	if (plan && IsA(plan, Limit))
 	{
@@ -169,7 +169,7 @@ static bool
 is_harmless_link(const SubPlan *link, const PlannedStmt *statement)
 {
 	if (link->subLinkType == EXPR_SUBLINK)
-		return returns_one_row(list_nth(statement->subplans, link->plan_id - 1));
+		return hwc_plan_returns_one_row(list_nth(statement->subplans, link->plan_id - 1));
 	return link->subLinkType == EXISTS_SUBLINK || link->subLinkType == ANY_SUBLINK ||
 		   link->subLinkType == ALL_SUBLINK || link->subLinkType == CTE_SUBLINK;
 }
@@ -503,7 +503,7 @@ is_movable(Plan *plan, Trust *trust, bool on_trunk, bool may_stop)
 
 	check_stack_depth();
 	may_stop = IsA(plan, Limit) || IsA(plan, SetOp) || hwc_has_trait(plan, HWC_MAY_STOP_EARLY) ||
-			   (may_stop && !returns_one_row(plan));
+			   (may_stop && !hwc_plan_returns_one_row(plan));
 	is_free = on_trunk && !may_stop;
 
 	/* A subquery's LIMIT may pick other rows. */

@@ -23,6 +23,9 @@ extern bool hwc_keys_are_harmless(const Plan *input, int count, const AttrNumber
 /* Is all that a node does harmless, apart from what its children do? */
 extern bool hwc_node_is_harmless(Plan *plan);
 
+/* Is it a plain aggregate, or a LIMIT 1? */
+extern bool hwc_plan_returns_one_row(const Plan *plan);
+
 /* Once the plan has returned a row, is fetching more of them harmless too? */
 extern bool hwc_plan_is_harmless(Plan *plan);
 

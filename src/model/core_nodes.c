@@ -10,27 +10,11 @@
 #include "optimizer/optimizer.h"
 
 #include "cost/flow.h"
-#include "cost/joins.h"
 #include "inspect/inspect.h"
 #include "model/walk.h"
 
 /* The planner's guess for the depth of a recursive query. */
 #define RECURSION_STEPS 10
-
-void
-hwc_predict_merge_join(HwcWork *work)
-{
-	const MergeJoin *join = (const MergeJoin *) work->plan;
-	double outer_rows = hwc_predict_streaming_child(work);
-	double inner_rows = hwc_predict_child(
-		work, innerPlan(join), hwc_request(work, work->request.loops, work->request.fraction));
-
-	hwc_cost_merge_join(work->formula, outer_rows, inner_rows);
-	hwc_predict_join_keys(work, join->mergeclauses, outer_rows, inner_rows);
-	hwc_predict_pairs(
-		work, join->join.joinqual,
-		hwc_join_candidates(work, join->join.jointype, join->join.joinqual, outer_rows));
-}
 
 void
 hwc_predict_limit(HwcWork *work)

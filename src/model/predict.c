@@ -37,8 +37,6 @@ leaves_rows_packed(const HwcWork *work)
 		case T_Append:
 		case T_Limit:
 			return work->request.packed;
-		case T_MergeJoin:
-			return hwc_join_returns_wide_rows(work->plan);
 		default:
 			return hwc_has_trait(work->plan, HWC_LEAVES_ROWS_PACKED);
 	}
@@ -141,8 +139,6 @@ formula_for(const Plan *plan)
 			return hwc_predict_bitmap_combination;
 		case T_FunctionScan:
 			return hwc_predict_function_scan;
-		case T_MergeJoin:
-			return hwc_predict_merge_join;
 		case T_Memoize:
 			return hwc_predict_memoize;
 		case T_Material:

@@ -188,7 +188,6 @@ extern void hwc_predict_bitmap_index_scan(HwcWork *work);
 extern void hwc_predict_function_scan(HwcWork *work);
 extern void hwc_predict_remote_scan(HwcWork *work, const HwcLink *link);
 extern void hwc_predict_published_scan(HwcWork *work, const HwcLink *link);
-extern void hwc_predict_merge_join(HwcWork *work);
 extern void hwc_predict_memoize(HwcWork *work);
 extern void hwc_predict_material(HwcWork *work);
 extern void hwc_predict_limit(HwcWork *work);

@@ -20,13 +20,14 @@ struct HwcWork;
 /* What an operator is asked about one of core's nodes.  "No" is always the cautious answer. */
 typedef enum HwcTrait
 {
-	HWC_MAY_GIVE_BATCHES,	/* the operator is likely to take it, so its parent may get batches */
-	HWC_READS_ALL_INPUT,	/* before it returns a row */
-	HWC_MAY_STOP_EARLY,		/* it may leave input unread, although all its own rows are read */
-	HWC_WORKS_HARMLESSLY,	/* apart from its expressions it raises no error; see inspect/harm.h */
-	HWC_LEAVES_ROWS_PACKED, /* it copies or drops its children's rows without taking them apart */
-	HWC_RESTARTS_SLOWLY,	/* the operator's node would take longer to start over */
-	HWC_GUESSES_ROWS		/* it may return far fewer rows than estimated, even without a filter */
+	HWC_MAY_GIVE_BATCHES,	 /* the operator is likely to take it, so its parent may get batches */
+	HWC_READS_ALL_INPUT,	 /* before it returns a row */
+	HWC_IGNORES_INPUT_ORDER, /* its result does not depend on that, apart from ties */
+	HWC_MAY_STOP_EARLY,		 /* it may leave input unread, although all its own rows are read */
+	HWC_WORKS_HARMLESSLY,	 /* apart from its expressions it raises no error; see inspect/harm.h */
+	HWC_LEAVES_ROWS_PACKED,	 /* it copies or drops its children's rows without taking them apart */
+	HWC_RESTARTS_SLOWLY,	 /* the operator's node would take longer to start over */
+	HWC_GUESSES_ROWS /* it may return far fewer rows than estimated, even without a filter */
 } HwcTrait;
 
 typedef struct HwcOperator

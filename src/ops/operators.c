@@ -35,6 +35,7 @@ hwc_operators_init(void)
 	REGISTER(hwc_index_join_operator);
 	REGISTER(hwc_lateral_join_operator);
 	REGISTER(hwc_first_rows_operator);
+	REGISTER(hwc_loop_join_operator);
 	REGISTER(hwc_sort_operator);
 	REGISTER(hwc_agg_operator);
 	hwc_totals_of(HWC_REMOTE_TOTALS);

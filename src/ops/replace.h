@@ -49,6 +49,7 @@ typedef struct HwcPlace
 	const HwcFirstRows *first_rows; /* optional */
 	HwcDemand demand;				/* what a parent that reads rows guarantees */
 	bool lazy;						/* will most requests be lazy?  Only for judging speed. */
+	bool ignores_order;				/* would its rows do as well in any other order? */
 	bool feeds_batches;				/* is the parent one of hwc's? */
 	bool is_reordered;	 /* do its rows go to a Sort, so that their order does not matter? */
 	bool under_gather;	 /* may the node run in a worker? */

@@ -90,6 +90,29 @@ first_rows_below(const Plan *parent, const HwcFirstRows *above)
 	return first;
 }
 
+/* Would the node do as well with its children's rows in any other order? */
+static bool
+ignores_order_below(const Plan *parent, const HwcPlace *above)
+{
+	if (above->effects.calls > 0)
+		return false;
+	switch (nodeTag(parent))
+	{
+		case T_Append:
+		case T_Gather:
+		case T_Hash:
+		case T_HashJoin:
+		case T_Material:
+		case T_NestLoop:
+		case T_ProjectSet:
+		case T_Result:
+		case T_SubqueryScan:
+			return above->ignores_order;
+		default:
+			return hwc_has_trait(parent, HWC_IGNORES_INPUT_ORDER);
+	}
+}
+
 /* "parent" is the node as core planned it, even if replace() has been at it. */
 static HwcPlace
 place_of_child(Plan *parent, bool replaced, const Plan *child, const HwcPlace *above)
@@ -102,6 +125,7 @@ place_of_child(Plan *parent, bool replaced, const Plan *child, const HwcPlace *a
 	place.effects = hwc_effects_below(parent, child, above->effects);
 	place.limit = limit_below(parent, above->limit);
 	place.first_rows = first_rows_below(parent, above->first_rows);
+	place.ignores_order = ignores_order_below(parent, above);
 	place.feeds_batches = replaced || (IsA(parent, Append) && above->feeds_batches);
 	place.is_reordered =
 		IsA(parent, Sort) || (above->is_reordered && (IsA(parent, Append) || IsA(parent, Result) ||
@@ -109,14 +133,12 @@ place_of_child(Plan *parent, bool replaced, const Plan *child, const HwcPlace *a
 	place.under_gather |= IsA(parent, Gather) || IsA(parent, GatherMerge);
 	place.cursor_reaches &= IsA(parent, Append) || IsA(parent, Result) || IsA(parent, Limit) ||
 							IsA(parent, SubqueryScan);
-	place.may_be_marked = IsA(parent, MergeJoin) ? child == innerPlan(parent)
+	place.may_be_marked = IsA(parent, MergeJoin) ? !replaced && child == innerPlan(parent)
 												 : IsA(parent, Result) && above->may_be_marked;
 	place.serves_search = false;
 
 	/* Core hands only joins and aggregates columns that they do not need. */
 	place.all_used = true;
-	if (IsA(parent, MergeJoin))
-		hwc_find_used_columns(parent, child == outerPlan(parent) ? OUTER_VAR : INNER_VAR, &place);
 	if (op != NULL && op->place_child != NULL)
 		op->place_child(parent, child, above, &place);
 

@@ -7,8 +7,10 @@
 #include "catalog/pg_aggregate.h"
 #include "miscadmin.h"
 
+#include "expr/aggregates/aggregates.h"
 #include "inspect/harm.h"
 #include "inspect/inspect.h"
+#include "node/aggrefs.h"
 #include "node/input.h"
 #include "ops/agg/agg.h"
 #include "ops/agg/early.h"
@@ -190,6 +192,17 @@ has_harmless_groups(const Agg *agg)
 }
 
 static bool
+has_order_sensitive_aggregate(const Plan *plan)
+{
+	ListCell *cell;
+
+	foreach(cell, hwc_find_aggrefs((Node *) list_make2(plan->targetlist, plan->qual)))
+		if (hwc_agg_order_matters(lfirst(cell)))
+			return true;
+	return false;
+}
+
+static bool
 has_trait(const Plan *plan, HwcTrait trait)
 {
 	const Agg *agg = (const Agg *) plan;
@@ -201,6 +214,8 @@ has_trait(const Plan *plan, HwcTrait trait)
 		case HWC_READS_ALL_INPUT:
 			return agg->aggstrategy == AGG_PLAIN ||
 				   (agg->aggstrategy == AGG_HASHED && !hwc_is_early_grouping(plan));
+		case HWC_IGNORES_INPUT_ORDER:
+			return has_trait(plan, HWC_READS_ALL_INPUT) && !has_order_sensitive_aggregate(plan);
 		case HWC_WORKS_HARMLESSLY:
 			return has_harmless_groups(agg);
 		case HWC_RESTARTS_SLOWLY:

@@ -26,6 +26,14 @@ typedef struct Readers
 	Bitmapset *refused;
 } Readers;
 
+/* How a part of the plan is likely to be read. */
+typedef struct Reading
+{
+	bool is_foreign; /* is it below another extension's node? */
+	bool to_the_end;
+	double saved_loops; /* so many of core's loops become one, since HwcLoopJoin keeps its rows */
+} Reading;
+
 static bool
 gives_whole_batches(Plan *query)
 {
@@ -34,11 +42,21 @@ gives_whole_batches(Plan *query)
 	if (IsA(query, Agg))
 		return ((Agg *) query)->aggstrategy == AGG_HASHED &&
 			   hwc_expr_is_harmless((Node *) hwc_plan_expressions(query));
+	if (IsA(query, Append) && ((Append *) query)->appendplans != NIL)
+		return gives_whole_batches(llast(((Append *) query)->appendplans));
 	return hwc_may_give_batches(query) && hwc_streams_batches(query);
 }
 
+/* An estimate of a few rows means little if it takes long to find them. */
 static bool
-suits_batches(CteScan *scan, const HwcPlace *place)
+may_repay_setup(const Plan *query, const HwcPlace *place)
+{
+	return hwc_rows_repay_setup(query->plan_rows) ||
+		   (hwc_dwarfs_setup(query, place) && !hwc_plan_returns_one_row(query));
+}
+
+static bool
+suits_batches(CteScan *scan, Reading reading, const HwcPlace *place)
 {
 	Plan *plan = &scan->scan.plan;
 	Plan *query = list_nth(place->statement->subplans, scan->ctePlanId - 1);
@@ -49,30 +67,58 @@ suits_batches(CteScan *scan, const HwcPlace *place)
 		return false;
 
 	/* A scan that starts over again and again, to stop after a row or two, is cheaper in core. */
-	return (gives_whole_batches(query) || hwc_may_run_ahead(query, place)) &&
-		   hwc_surveyed_loops(place->survey, plan) <= 1 && hwc_rows_repay_setup(query->plan_rows) &&
+	return (gives_whole_batches(query) || (reading.to_the_end && hwc_may_give_batches(query)) ||
+			hwc_may_run_ahead(query, place)) &&
+		   hwc_surveyed_loops(place->survey, plan) < 2 * reading.saved_loops &&
+		   may_repay_setup(query, place) &&
 		   hwc_runs_in_batches((Node *) hwc_plan_expressions(plan));
 }
 
+static Reading
+reading_below(const Plan *parent, const Plan *child, Reading reading, const HwcPredictor *survey)
+{
+	const Join *join = (const Join *) parent;
+
+	if (IsA(parent, NestLoop) && child == innerPlan(parent))
+	{
+		reading.to_the_end &=
+			!join->inner_unique && join->jointype != JOIN_SEMI && join->jointype != JOIN_ANTI;
+		if (hwc_join_enabled && ((const NestLoop *) parent)->nestParams == NIL &&
+			!IsA(child, Material))
+			reading.saved_loops = reading.saved_loops * Max(hwc_surveyed_loops(survey, child), 1) /
+								  Max(hwc_surveyed_loops(survey, parent), 1);
+	}
+	else if (IsA(parent, Limit) || IsA(parent, MergeJoin))
+		reading.to_the_end = false;
+	else if (IsA(parent, Hash) || hwc_has_trait(parent, HWC_READS_ALL_INPUT))
+		reading.to_the_end = true;
+	return reading;
+}
+
 static void
-find_readers(Plan *plan, bool foreign, Readers *readers)
+find_readers(Plan *plan, Reading reading, Readers *readers)
 {
 	ListCell *cell;
 
 	check_stack_depth();
-	foreign |= IsA(plan, CustomScan) || IsA(plan, ForeignScan);
+	reading.is_foreign |= IsA(plan, CustomScan) || IsA(plan, ForeignScan);
 	if (IsA(plan, CteScan))
 	{
 		CteScan *scan = (CteScan *) plan;
 		Node *expressions = (Node *) hwc_plan_expressions(plan);
 
 		readers->seen = bms_add_member(readers->seen, scan->ctePlanId);
-		if (foreign || hwc_uses_special_columns(expressions) || hwc_uses_record(expressions) ||
-			(!hwc_force && !suits_batches(scan, readers->place)))
+		if (reading.is_foreign || hwc_uses_special_columns(expressions) ||
+			hwc_uses_record(expressions) ||
+			(!hwc_force && !suits_batches(scan, reading, readers->place)))
 			readers->refused = bms_add_member(readers->refused, scan->ctePlanId);
 	}
 	foreach(cell, hwc_plan_children(plan))
-		find_readers(*(Plan **) lfirst(cell), foreign, readers);
+	{
+		Plan *child = *(Plan **) lfirst(cell);
+
+		find_readers(child, reading_below(plan, child, reading, readers->place->survey), readers);
+	}
 }
 
 static Bitmapset *
@@ -84,10 +130,11 @@ claim_subplans(const HwcPlace *root)
 	if (root->statement->subplans == NIL || !hwc_scan_enabled || root->cursor_reaches ||
 		root->effects.calls > 0 || root->effects.visible)
 		return NULL;
-	find_readers(root->statement->planTree, false, &readers);
+	find_readers(root->statement->planTree,
+				 (Reading){.to_the_end = !hwc_may_be_stopped(root), .saved_loops = 1}, &readers);
 	foreach(cell, root->statement->subplans)
 		if (lfirst(cell))
-			find_readers(lfirst(cell), false, &readers);
+			find_readers(lfirst(cell), (Reading){.saved_loops = 1}, &readers);
 	return bms_del_members(readers.seen, readers.refused);
 }
 

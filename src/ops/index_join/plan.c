@@ -254,6 +254,8 @@ replace(Plan *plan, const HwcPlace *place)
 	bool takes_risk;
 	CustomScan *node;
 
+	if (loop->nestParams == NIL)
+		return NULL;
 	if (!hwc_index_enabled || !hwc_join_enabled)
 		return hwc_refuse(plan, "hwc.enable_index or hwc.enable_join is off");
 	below.cursor_reaches = false;
@@ -294,9 +296,8 @@ replace(Plan *plan, const HwcPlace *place)
 static bool
 has_trait(const Plan *plan, HwcTrait trait)
 {
-	if (trait == HWC_MAY_GIVE_BATCHES)
-		return ((const NestLoop *) plan)->nestParams != NIL;
-	return trait == HWC_LEAVES_ROWS_PACKED && hwc_join_returns_wide_rows(plan);
+	return trait == HWC_MAY_GIVE_BATCHES ||
+		   (trait == HWC_LEAVES_ROWS_PACKED && hwc_join_returns_wide_rows(plan));
 }
 
 static void

@@ -13,6 +13,7 @@
 #include "inspect/inspect.h"
 #include "model/walk.h"
 #include "ops/join/join.h"
+#include "ops/loop_join/loop_join.h"
 #include "ops/replace.h"
 #include "settings.h"
 
@@ -158,11 +159,14 @@ replace_join(HashJoin *join, const HwcPlace *place)
 	Plan *plan = &join->join.plan;
 	Hash *hash = castNode(Hash, innerPlan(plan));
 	HwcJoinPlan data;
+	Plan *searching;
 
 	if (!hwc_join_enabled)
 		return hwc_refuse(plan, "hwc.enable_join is off");
 	if (!can_run(join))
 		return hwc_refuse(plan, "it has a non-strict operator, an initplan or a system column");
+	if ((searching = hwc_search_in_place_of_hash(join, place)) != NULL)
+		return searching;
 	if (!hwc_force && !suits_batches(join, place))
 		return hwc_refuse(plan, "its conditions would run a row at a time");
 	if (!hwc_force && list_length(plan->targetlist) > MAX_COLUMNS)

@@ -246,6 +246,7 @@ has_trait(const Plan *plan, HwcTrait trait)
 	{
 		case HWC_MAY_GIVE_BATCHES:
 		case HWC_READS_ALL_INPUT:
+		case HWC_IGNORES_INPUT_ORDER:
 			return IsA(plan, Sort);
 		case HWC_LEAVES_ROWS_PACKED:
 		case HWC_RESTARTS_SLOWLY:

@@ -75,39 +75,73 @@ is_other_end(const HwcSearchBound *first, const HwcSearchBound *second)
 		   !second->term.kept_null_passes;
 }
 
-static void
-add_bound(HwcSearchArm *arm, HwcSearchBound bound)
+/*
+ * The bound whose column to sort by.  Two bounds on one column leave the fewest entries.  Otherwise
+ * an upper one lets "reach" cut off the other end of the range.
+ */
+static const HwcSearchBound *
+best_bound(List *bounds)
 {
-	if (arm->nbounds == 0 || (arm->nbounds == 1 && is_other_end(&arm->bounds[0], &bound)))
-		arm->bounds[arm->nbounds++] = bound;
-	else if (!arm->has_sieve)
+	const HwcSearchBound *best = linitial(bounds);
+	ListCell *first;
+	ListCell *second;
+
+	foreach(first, bounds)
 	{
-		arm->has_sieve = true;
-		arm->sieve = bound;
+		const HwcSearchBound *bound = lfirst(first);
+
+		foreach(second, bounds)
+			if (is_other_end(bound, lfirst(second)))
+				return bound;
+		if (best->is_lower && !bound->is_lower)
+			best = bound;
+	}
+	return best;
+}
+
+static void
+assign_bounds(HwcSearchArm *arm, List *bounds, const HwcSearchBound *sorted)
+{
+	ListCell *cell;
+
+	arm->bounds[arm->nbounds++] = *sorted;
+	foreach(cell, bounds)
+	{
+		const HwcSearchBound *bound = lfirst(cell);
+
+		if (arm->nbounds == 1 && is_other_end(sorted, bound))
+			arm->bounds[arm->nbounds++] = *bound;
+		else if (bound != sorted && !arm->has_sieve)
+		{
+			arm->has_sieve = true;
+			arm->sieve = *bound;
+		}
 	}
 }
 
-static void
-add_comparison(HwcSearchArm *arm, const HwcSearchTerm *term, const HwcWordComparison *comparison)
+static List *
+bounds_of(const HwcSearchTerm *term, const HwcWordComparison *comparison)
 {
 	HwcComparison how = comparison->how;
-	HwcSearchBound bound = {.term = *term,
-							.kept = term->probe_is_left ? comparison->right : comparison->left,
-							.probe = term->probe_is_left ? comparison->left : comparison->right,
-							.is_lower = (how == HWC_GT || how == HWC_GE) != term->probe_is_left,
-							.is_strict = comparison->is_exact && (how == HWC_LT || how == HWC_GT)};
+	HwcSearchBound *bounds = palloc(2 * sizeof(HwcSearchBound));
 
-	add_bound(arm, bound);
+	bounds[0] = bounds[1] =
+		(HwcSearchBound){.term = *term,
+						 .kept = term->probe_is_left ? comparison->right : comparison->left,
+						 .probe = term->probe_is_left ? comparison->left : comparison->right,
+						 .is_lower = (how == HWC_GT || how == HWC_GE) != term->probe_is_left,
+						 .is_strict = comparison->is_exact && (how == HWC_LT || how == HWC_GT)};
 
 	/* An equality that cannot be hashed, such as a date's with a timestamp, is two bounds. */
-	bound.is_lower = !bound.is_lower;
-	if (how == HWC_EQ)
-		add_bound(arm, bound);
+	bounds[1].is_lower = !bounds[0].is_lower;
+	return how == HWC_EQ ? list_make2(&bounds[0], &bounds[1]) : list_make1(&bounds[0]);
 }
 
 void
-hwc_arm_init(HwcSearchArm *arm, List *terms)
+hwc_arm_init(HwcSearchArm *arm, List *terms, HwcSearchOrder order)
 {
+	bool is_ordered = order == HWC_SEARCH_ASCENDING || order == HWC_SEARCH_DESCENDING;
+	List *bounds = NIL;
 	ListCell *cell;
 
 	*arm = (HwcSearchArm){0};
@@ -120,17 +154,20 @@ hwc_arm_init(HwcSearchArm *arm, List *terms)
 		Oid left_hash;
 		Oid right_hash;
 
-		if (hwc_compare_by_words(term->opno, term->collation, &comparison) &&
-			(comparison.how != HWC_EQ ||
-			 !get_op_hash_functions(term->opno, &left_hash, &right_hash)))
-			add_comparison(arm, term, &comparison);
-		else
+		if (!get_op_hash_functions(term->opno, &left_hash, &right_hash) &&
+			hwc_compare_by_words(term->opno, term->collation, &comparison))
 		{
-			Assert(!term->kept_null_passes && !term->probe_null_passes);
-			add_key(&arm->kept_keys, term, term->kept_column, term->probe_is_left);
-			add_key(&arm->probe_keys, term, term->probe_column, !term->probe_is_left);
+			bounds = list_concat(bounds, bounds_of(term, &comparison));
+			continue;
 		}
+		Assert(!term->kept_null_passes && !term->probe_null_passes);
+		if (term->nulls_are_equal)
+			arm->keys_with_nulls = bms_add_member(arm->keys_with_nulls, arm->kept_keys.nkeys);
+		add_key(&arm->kept_keys, term, term->kept_column, term->probe_is_left);
+		add_key(&arm->probe_keys, term, term->probe_column, !term->probe_is_left);
 	}
+	if (bounds != NIL)
+		assign_bounds(arm, bounds, is_ordered ? linitial(bounds) : best_bound(bounds));
 }
 
 Size
@@ -165,10 +202,10 @@ flag_nulls(const HwcColumn *column, int n, bool *flags)
 		flags[i] |= column->nulls[i];
 }
 
-/* Also flags the rows that have a NULL key. */
+/* Also flags the rows that a NULL key keeps from matching.  Flat NULLs all hash alike. */
 static void
-hash_keys(const HwcJoinKeys *keys, const HwcColumn *columns, int n, uint32 *hashes, bool *is_out,
-		  HwcScratch *scratch)
+hash_keys(const HwcSearchArm *arm, const HwcJoinKeys *keys, const HwcColumn *columns, int n,
+		  uint32 *hashes, bool *is_out, HwcScratch *scratch)
 {
 	HwcColumn *own = hwc_scratch_array(scratch, HwcColumn, keys->nkeys);
 	HwcJoinKeys renumbered = *keys;
@@ -176,11 +213,14 @@ hash_keys(const HwcJoinKeys *keys, const HwcColumn *columns, int n, uint32 *hash
 	renumbered.columns = hwc_scratch_array(scratch, int, keys->nkeys);
 	for (int k = 0; k < keys->nkeys; k++)
 	{
+		bool nulls_match = bms_is_member(k, arm->keys_with_nulls);
+
 		own[k] = columns[keys->columns[k]];
 		renumbered.columns[k] = k;
-		if (!hwc_entry_memo_suits(&own[k]))
+		if (!hwc_entry_memo_suits(&own[k]) || (nulls_match && own[k].nulls != NULL))
 			hwc_column_flatten(&own[k], n, scratch);
-		flag_nulls(&own[k], n, is_out);
+		if (!nulls_match)
+			flag_nulls(&own[k], n, is_out);
 	}
 	hwc_join_keys_hash(&renumbered, own, n, hashes, scratch);
 }
@@ -212,7 +252,7 @@ hwc_arm_add(HwcSearchArm *arm, const HwcColumn *columns, int n, HwcScratch *scra
 
 	memset(is_out, false, n);
 	if (arm->kept_keys.nkeys > 0)
-		hash_keys(&arm->kept_keys, columns, n, hashes, is_out, scratch);
+		hash_keys(arm, &arm->kept_keys, columns, n, hashes, is_out, scratch);
 	else
 		memset(hashes, 0, sizeof(uint32) * n);
 	for (int b = arm->nbounds - 1; b >= 0; b--)
@@ -371,7 +411,7 @@ find_groups(HwcSearchArm *arm, const HwcColumn *columns, int n, bool *is_out, Hw
 	uint32 *end = arm->ranges.end;
 	uint32 hashes[HWC_BATCH_ROWS];
 
-	hash_keys(&arm->probe_keys, columns, n, hashes, is_out, scratch);
+	hash_keys(arm, &arm->probe_keys, columns, n, hashes, is_out, scratch);
 	hwc_hash_index_locate(&arm->groups, hashes, n, arm->groups.shift < 16, begin, end);
 	for (int i = 0; i < n; i++)
 	{

@@ -40,6 +40,7 @@ typedef struct HwcSearchArm
 {
 	HwcJoinKeys kept_keys;
 	HwcJoinKeys probe_keys;
+	Bitmapset *keys_with_nulls; /* those whose NULLs are equal */
 	int nbounds;
 	HwcSearchBound bounds[2]; /* on the sorted column */
 	bool has_sieve;
@@ -60,7 +61,7 @@ typedef struct HwcSearchArm
 	HwcArmRanges ranges;
 } HwcSearchArm;
 
-extern void hwc_arm_init(HwcSearchArm *arm, List *terms);
+extern void hwc_arm_init(HwcSearchArm *arm, List *terms, HwcSearchOrder order);
 extern Size hwc_arm_bytes_per_row(const HwcSearchArm *arm);
 
 /* The index is made in the current memory context. */

@@ -64,6 +64,16 @@ hwc_kept_append(HwcKeptRows *kept, const HwcColumn *columns, const HwcRowNumber 
 	kept->count += n;
 }
 
+void
+hwc_kept_append_nulls(HwcKeptRows *kept)
+{
+	MemoryContext caller = MemoryContextSwitchTo(kept->context);
+
+	reserve_addresses(kept, kept->count + 1);
+	kept->rows[kept->count++] = hwc_row_of_nulls(&kept->layout);
+	MemoryContextSwitchTo(caller);
+}
+
 Size
 hwc_kept_memory(const HwcKeptRows *kept)
 {

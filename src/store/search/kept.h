@@ -30,6 +30,9 @@ extern void hwc_kept_clear(HwcKeptRows *kept);
 extern void hwc_kept_append(HwcKeptRows *kept, const HwcColumn *columns,
 							const HwcRowNumber *selection, int n);
 
+/* Adds a row whose columns are all NULL. */
+extern void hwc_kept_append_nulls(HwcKeptRows *kept);
+
 extern Size hwc_kept_memory(const HwcKeptRows *kept);
 
 /* A column of the rows with these numbers.  It is valid until the rows are cleared. */

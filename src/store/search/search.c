@@ -93,7 +93,7 @@ hwc_search_create(List *arms, HwcSearchOrder order)
 	search->arms = palloc(sizeof(HwcSearchArm) * list_length(arms));
 	foreach(arm, arms)
 	{
-		hwc_arm_init(&search->arms[search->narms++], lfirst(arm));
+		hwc_arm_init(&search->arms[search->narms++], lfirst(arm), order);
 		foreach(term, (List *) lfirst(arm))
 		{
 			int column = ((const HwcSearchTerm *) lfirst(term))->kept_column;
@@ -398,6 +398,24 @@ take_single_entries(HwcSearch *search, int capacity, HwcRowNumber *probes, uint3
 	return n;
 }
 
+/* Serves as many probe rows as fit whole, where all rows are the candidates of each. */
+static int
+take_all_pairs(HwcSearch *search, int capacity, HwcRowNumber *probes, uint32 *rows)
+{
+	Size each = Min(search->all_rows, search->most);
+	int done = (int) Min((Size) search->nprobes, capacity / Max(each, 1));
+
+	for (Size row = 0; done > 0 && row < each; row++)
+		for (int i = 0; i < done; i++)
+		{
+			probes[i * each + row] = search->probes[i];
+			rows[i * each + row] = row;
+		}
+	search->probes += done;
+	search->nprobes -= done;
+	return (int) (done * each);
+}
+
 int
 hwc_search_next(HwcSearch *search, int capacity, HwcRowNumber *probes, uint32 *rows)
 {
@@ -410,9 +428,10 @@ hwc_search_next(HwcSearch *search, int capacity, HwcRowNumber *probes, uint32 *r
 		HwcRowNumber probe;
 		uint32 taken;
 
-		if (!search->is_started && is_direct)
+		if (!search->is_started && (is_direct || search->takes_all_rows))
 		{
-			n += take_single_entries(search, capacity - n, probes + n, rows + n);
+			n += (is_direct ? take_single_entries : take_all_pairs)(search, capacity - n,
+																	probes + n, rows + n);
 			if (n == capacity || search->nprobes == 0)
 				break;
 		}
@@ -437,4 +456,10 @@ int
 hwc_search_pending_probe(const HwcSearch *search)
 {
 	return search->nprobes > 0 ? *search->probes : HWC_BATCH_ROWS;
+}
+
+void
+hwc_search_skip_probe(HwcSearch *search)
+{
+	hwc_search_restart(search, search->probes + 1, search->nprobes - 1, search->most);
 }

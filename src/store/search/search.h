@@ -4,7 +4,7 @@
  *
  * A search is an OR of "arms", an arm is an AND of "terms", and a term compares a column of the
  *kept rows with a column of the probe rows.  Each arm gets an index.  That hashes all of the arm's
- * equalities, sorts by the kept column of its first inequality, and can also skip rows by one
+ * equalities, sorts by the kept column of one inequality, and can also skip rows by one
  * inequality on another column, such as the other end of an interval.  Further terms are ignored.
  *
  * The search returns "candidates": every row that matches, once, and perhaps some that do not.  So
@@ -43,6 +43,8 @@ typedef struct HwcSearchTerm
 	/* For an inequality in an OR with IS NULL, such as "hi IS NULL OR hi > x" */
 	bool kept_null_passes;
 	bool probe_null_passes;
+
+	bool nulls_are_equal; /* for an equality that is hashed */
 } HwcSearchTerm;
 
 /* What an operator is good for as a term. */
@@ -109,5 +111,8 @@ extern int hwc_search_next(HwcSearch *search, int capacity, HwcRowNumber *probes
 
 /* The first probe row that may get further candidates, or HWC_BATCH_ROWS if there is none. */
 extern int hwc_search_pending_probe(const HwcSearch *search);
+
+/* Gives that row no further candidates. */
+extern void hwc_search_skip_probe(HwcSearch *search);
 
 #endif
