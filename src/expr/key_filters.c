@@ -97,6 +97,7 @@ hwc_key_filters_create(bool has_conditions)
 	HwcKeyFilters *filters = palloc0(sizeof(HwcKeyFilters));
 
 	filters->has_conditions = has_conditions;
+	filters->leads = true;
 	hwc_scratch_init(&filters->scratch);
 	return filters;
 }

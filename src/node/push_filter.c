@@ -50,8 +50,8 @@ add_to_stage(HwcStage *stage, const PlanState *source, HwcKeyFilter *filter, Lis
 	filter->offered_rows = Max(filter->offered_rows, source->plan->plan_rows);
 }
 
-static bool
-offer_to_node(HwcNode *node, HwcKeyFilter *filter, List *keys)
+bool
+hwc_node_offer_filter(HwcNode *node, HwcKeyFilter *filter, List *keys)
 {
 	/* Dropping a row skips the node's target list, where a volatile call could be. */
 	if (node->output.program == NULL || !node->output.program->hoist_stable ||
@@ -180,7 +180,7 @@ offer(PlanState *state, HwcKeyFilter *filter, List *keys)
 
 	check_stack_depth();
 	if (node)
-		return offer_to_node(node, filter, keys);
+		return hwc_node_offer_filter(node, filter, keys);
 	if (IsA(state, AppendState))
 		return offer_to_members(((AppendState *) state)->appendplans,
 								((AppendState *) state)->as_nplans, filter, keys);
@@ -250,13 +250,25 @@ hwc_filter_keeps_groups_whole(const HwcKeyFilter *filter, List *keys, List *grou
 	return true;
 }
 
-bool
-hwc_keys_are_outer(List *keys)
+static bool
+all_have_varno(List *keys, int varno)
 {
 	ListCell *cell;
 
 	foreach(cell, keys)
-		if (lfirst_node(Var, cell)->varno != OUTER_VAR)
+		if (lfirst_node(Var, cell)->varno != varno)
 			return false;
 	return true;
+}
+
+bool
+hwc_keys_are_outer(List *keys)
+{
+	return all_have_varno(keys, OUTER_VAR);
+}
+
+bool
+hwc_keys_are_inner(List *keys)
+{
+	return all_have_varno(keys, INNER_VAR);
 }

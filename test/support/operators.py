@@ -81,7 +81,7 @@ STREAMING = [
     Operator("direct join", "Strategy: direct", "SELECT a.id, b.few FROM t a JOIN t b ON b.id = a.id + 1"),
     Operator("radix join", "Radix Passes: 2", INNER_JOIN, "SET hwc.join_strategy = radix; SET hwc.join_radix_bits = 12"),
     Operator("filtering join", "Key Filter: bloom", "SELECT a.id FROM t a JOIN t b USING (s) WHERE b.few = 1"),
-    Operator("join with swapped sides", "Run-Time Choice: built on the outer", "SELECT a.s, b.s FROM (SELECT * FROM t WHERE (id + 0 < 99) IS NOT FALSE) a FULL JOIN (SELECT * FROM t WHERE id + 0 = id) b USING (k)"),
+    Operator("join with swapped sides", "Choice: built on the outer", "SELECT a.id, b.s FROM (SELECT * FROM t WHERE id <= few) a FULL JOIN (SELECT * FROM t WHERE (id > few) = (k > few)) b USING (k)", "SET work_mem = '256kB'"),
     Operator("join in pieces", "HwcRadixJoin.*Spill Depth: 2", "SELECT a.s, b.s FROM t a FULL JOIN t b ON (a.id = 1) = (b.id > 1)", spills=True),
     Operator("early grouping", "Partial Mode: Early", "SELECT b.few, sum(a.n), max(a.s) FROM t a JOIN t b ON b.id = a.g GROUP BY 1", "SET hwc.enable_replan = on"),
     Operator("top-N sort", "top-N radix", f"{SORT} LIMIT 100"),

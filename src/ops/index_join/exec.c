@@ -20,6 +20,7 @@
 #include "ops/index_join/choice.h"
 #include "ops/index_join/index_join.h"
 #include "ops/index_scan/index_scan.h"
+#include "vector/key_filter.h"
 
 /* A batch of matches may be interleaved with a batch of unmatched rows. */
 #define MAX_READY (2 * HWC_BATCH_ROWS)
@@ -381,12 +382,17 @@ produce(HwcNode *node, bool eager)
 					 join->returned - first);
 }
 
+/* A filter in the index scan spares its conditions.  The rows of a pass are tested when joined. */
 static bool
-pass_filter_on(HwcNode *node, struct HwcKeyFilter *filter, List *keys)
+pass_filter_on(HwcNode *node, HwcKeyFilter *filter, List *keys)
 {
+	IndexJoin *join = (IndexJoin *) node;
+
+	if (join->type == JOIN_INNER && filter->reach == HWC_REACH_ANYWHERE && hwc_keys_are_inner(keys))
+		hwc_node_offer_filter(join->scan, filter, keys);
 	if (!hwc_keys_are_outer(keys))
 		return false;
-	hwc_input_pass_filter(&((IndexJoin *) node)->input, filter, keys);
+	hwc_input_pass_filter(&join->input, filter, keys);
 	return true;
 }
 

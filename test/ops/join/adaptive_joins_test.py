@@ -51,8 +51,7 @@ LAYERS = [
     "SELECT a.* FROM ({0}) a WHERE EXISTS (SELECT FROM ({1}) b WHERE a.key = b.key)",
     "SELECT a.* FROM ({0}) a WHERE NOT EXISTS (SELECT FROM ({1}) b WHERE a.key = b.key)",
     "SELECT key, 1000 / (v % 7) AS v FROM ({0}) a WHERE v % 7 > 0 OFFSET 0",
-    "SELECT a.key, 9 / (a.v - coalesce(b.v, a.v) + b.v % 1 + 9999) AS v "
-    "FROM ({0}) a LEFT JOIN ({1}) b ON a.key = b.key OFFSET 0",
+    "SELECT a.key, 9 / coalesce(b.v, 0) AS v FROM ({0}) a LEFT JOIN ({0}) b ON a.key = b.key OFFSET 0",
 ]
 
 # Grouping by "padded" or "amount" returns any one of the values that are equal.
@@ -101,6 +100,7 @@ def setUpModule():
                 FROM generate_series(1, {rows}) i, abs(hashint4(i + {rows}) % 1000) h"""
             )
             admin.execute(f"VACUUM ANALYZE {table}")
+        admin.execute("CREATE INDEX ON big (id)")
 
 
 def random_relation(draw, column, depth):
@@ -185,6 +185,18 @@ class TravellingFilters(JoinTest):
                 query = f"SELECT * FROM ({relation} OFFSET 0) s JOIN tiny d ON s.k = d.k"
                 self.assertLess(self.rows_from("big", query), 400)
 
+    def test_a_filter_passes_an_index_join(self):
+        self.db.execute("SET enable_nestloop = on; SET random_page_cost = 0.01")
+        pairs = "SELECT mid.k AS a, big.k AS b FROM mid JOIN big ON big.id >= mid.id AND big.id <= mid.id"
+        for key, table in [("a", "mid"), ("b", "big")]:
+            with self.subTest(table):
+                nodes = self.compare(
+                    f"SELECT * FROM ({pairs} OFFSET 0) s JOIN tiny d ON {key} = d.k"
+                )
+                self.assertIn("HwcIndexJoin", [node.get("Custom Plan Provider") for node in nodes])
+                [scan] = [n for n in nodes if n.get("Relation Name") == table and n["Actual Loops"]]
+                self.assertLess(scan["Actual Rows"] * scan["Actual Loops"], 500)
+
     def test_computed_keys(self):
         for on in ["s.k + 1 = d.k", "substr(s.word, 6) = d.k::text"]:
             with self.subTest(on):
@@ -208,7 +220,7 @@ class TravellingFilters(JoinTest):
         for query in [
             """SELECT s.k FROM (SELECT a.k, 1 / coalesce(b.id, 0) AS v FROM big a
             LEFT JOIN big b ON a.k = b.k WHERE a.k > 0 OFFSET 0) s JOIN tiny d ON s.k = d.k AND s.v < 2""",
-            """SELECT s.id FROM (SELECT * FROM big WHERE id < 0) s
+            """SELECT s.id FROM (SELECT * FROM big WHERE id > id) s
             JOIN (SELECT 1 / (id - id) AS k FROM tiny OFFSET 0) d ON s.k = d.k""",
         ]:
             for replan in ["on", "off"]:
@@ -256,7 +268,8 @@ class SwappedSides(JoinTest):
             self.claim_rows(**{table: draw.choice([40, 1e5, 1e7]), "huge": draw.choice([10, 4e4])})
             query = draw.choice(SWAPPED_FORMS).format(
                 small=draw.choice([table] * 5 + [f"(SELECT * FROM {table} WHERE id < k)"]) + " s",
-                large=draw.choice(["huge"] * 3 + ["(SELECT * FROM huge ORDER BY k OFFSET 0)"]) + " l",
+                large=draw.choice(["huge"] * 3 + ["(SELECT * FROM huge ORDER BY k OFFSET 0)"])
+                + " l",
                 on=on + draw.choice(["", "", " AND s.id <> l.k", " AND 9 / l.id < s.k"]),
             )
             swapped |= {n["Join Type"] for n in self.choices(query, self.random_settings(draw))}
@@ -264,11 +277,15 @@ class SwappedSides(JoinTest):
 
     def test_each_type_swaps(self):
         self.claim_rows(tiny=1e6, huge=100)
-        for form in SWAPPED_FORMS[:8]:
+        major = self.db.info.server_version // 10000
+        right_semi, right_anti = SWAPPED_FORMS[6:8]
+        for form in SWAPPED_FORMS[:6] + [right_semi] * (major >= 18) + [right_anti] * (major >= 16):
             with self.subTest(form):
                 query = form.format(small="tiny s", large="huge l", on="s.k = l.k")
                 [join] = self.choices(query)
-                self.assertRegex(join["Run-Time Choice"], r"outer side, which ended after \d\d rows")
+                self.assertRegex(
+                    join["Run-Time Choice"], r"outer side, which ended after \d\d rows"
+                )
 
     def test_the_rest_of_the_large_side_is_filtered(self):
         self.claim_rows(tiny=1e6, huge=100)

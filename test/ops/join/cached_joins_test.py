@@ -144,7 +144,7 @@ class CachedJoins(unittest.TestCase):
             settings = "".join(f"SET {name} = '{draw.choice(v)}'; " for name, v in SETTINGS.items())
             self.connection.execute(settings)
             joins, _ = self.compare(random_query(draw), settings)
-            kinds |= {join["Key Filter"] for join in joins}
+            kinds |= {join.get("Key Filter") for join in joins}
         self.assertLessEqual({"none", "bitmap", "bloom"}, kinds)
 
     def test_bounds_skip_pages(self):
