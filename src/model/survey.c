@@ -111,18 +111,25 @@ number_nodes(HwcPredictor *survey, Plan *plan)
 }
 
 void
-hwc_survey_new_plan(HwcPredictor *survey, Plan *plan)
+hwc_survey_single_run(HwcPredictor *survey, Plan *plan)
 {
 	HwcRequest once = {.loops = 1, .fraction = 1, .kept = 1, .processes = 1, .cores = 1};
+
+	survey->inputs = NIL;
+	survey->in_place = false;
+	hwc_predict_node(survey, plan, once);
+	survey->in_place = true;
+}
+
+void
+hwc_survey_new_plan(HwcPredictor *survey, Plan *plan)
+{
 	int first = survey->nsurveyed;
 
 	number_nodes(survey, plan);
 	survey->surveyed = repalloc(survey->surveyed, sizeof(HwcSurveyed) * survey->nsurveyed);
 	memset(survey->surveyed + first, 0, sizeof(HwcSurveyed) * (survey->nsurveyed - first));
-	survey->inputs = NIL;
-	survey->in_place = false;
-	hwc_predict_node(survey, plan, once);
-	survey->in_place = true;
+	hwc_survey_single_run(survey, plan);
 }
 
 double

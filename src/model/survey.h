@@ -12,7 +12,10 @@ extern HwcPredictor *hwc_survey_plan(PlannedStmt *statement, HwcCacheView cache)
 /* Numbers a new node that reads all rows of a surveyed one, as often as its parent did. */
 extern void hwc_survey_insert(HwcPredictor *survey, Plan *plan, const Plan *child);
 
-/* Numbers and surveys all nodes of a new plan, which runs once and is read in batches. */
+/* Surveys a subplan anew, as one that runs once to its end. */
+extern void hwc_survey_single_run(HwcPredictor *survey, Plan *plan);
+
+/* The same for a new plan, whose nodes it numbers first. */
 extern void hwc_survey_new_plan(HwcPredictor *survey, Plan *plan);
 
 /* The nanoseconds of a surveyed node, with all below it. */

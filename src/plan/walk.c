@@ -365,9 +365,9 @@ hwc_replace_nodes(PlannedStmt *statement, int options, HwcCacheView cache, HwcRi
 	root.may_scroll = root.cursor_reaches && !(options & CURSOR_OPT_NO_SCROLL);
 	root.feeds_batches = (options & HWC_CURSOR_OPT_BATCHES) != 0;
 	root.lazy = root.cursor_reaches || root.feeds_batches;
+	drafts = hwc_draft_subqueries(&root);
 	root.batched_subplans = subplan.batched_subplans = claim_subplans(&root);
 	root.eager_subplans = subplan.eager_subplans = choose_eager_subplans(&root);
-	drafts = hwc_draft_subqueries(&root);
 	statement->planTree = rewrite(statement->planTree, &root);
 
 	foreach(cell, statement->subplans)

@@ -11,6 +11,8 @@
  */
 #include "postgres.h"
 
+#include <float.h>
+
 #include "access/transam.h"
 #include "catalog/pg_aggregate.h"
 #include "catalog/pg_type.h"
@@ -73,6 +75,37 @@ detach(Plan *copy, const HwcPlace *place)
 		if (!detach(*(Plan **) lfirst(cell), place))
 			return false;
 	return true;
+}
+
+/*
+ * A scan may list all of its table's columns, and the join with a key source passes those on.  They
+ * would be read for it, so the ones that nobody uses become NULLs.
+ */
+static void
+drop_unused_outputs(Plan *plan, const Bitmapset *used)
+{
+	ListCell *cell;
+
+	check_stack_depth();
+	if (IsA(plan, Hash) || IsA(plan, Append))
+		foreach(cell, hwc_plan_children(plan))
+			drop_unused_outputs(*(Plan **) lfirst(cell), used);
+	if (!IsA(plan, HashJoin))
+		return;
+
+	foreach(cell, plan->targetlist)
+	{
+		TargetEntry *entry = lfirst(cell);
+		const Var *column = (const Var *) entry->expr;
+
+		if (IsA(column, Var) && !bms_is_member(entry->resno, used))
+			entry->expr =
+				(Expr *) makeNullConst(column->vartype, column->vartypmod, column->varcollid);
+	}
+	drop_unused_outputs(outerPlan(plan),
+						hwc_attributes_of((Node *) hwc_plan_expressions(plan), OUTER_VAR));
+	drop_unused_outputs(innerPlan(plan),
+						hwc_attributes_of((Node *) hwc_plan_expressions(plan), INNER_VAR));
 }
 
 static bool
@@ -328,6 +361,7 @@ derive_from_aggregate(Derivation *derivation, Agg *agg)
 	if ((outerPlan(agg) = lift_keys(derivation, outerPlan(agg))) == NULL)
 		return NULL;
 	group_by_keys(derivation, agg, aggrefs);
+	drop_unused_outputs(outerPlan(agg), hwc_attributes_of((Node *) agg->plan.targetlist, OUTER_VAR));
 	return hwc_agg_is_supported(agg) ? &agg->plan : NULL;
 }
 
@@ -345,6 +379,7 @@ derive_from_rows(Derivation *derivation, Plan *plan)
 		data->columns = lappend(data->columns, value);
 		data->result = linitial(columns_like(list_make1(value), list_length(data->parameters) + 1));
 	}
+	drop_unused_outputs(plan, hwc_attributes_of((Node *) data->columns, OUTER_VAR));
 	return plan;
 }
 
@@ -361,6 +396,18 @@ adopt_hashed(Derivation *derivation, Plan *plan)
 		!bms_is_empty(plan->extParam))
 		return NULL;
 	return add_sought_keys(derivation, plan) ? plan : NULL;
+}
+
+/* How many different calls there can be, as far as the key sources tell. */
+static double
+count_possible_calls(List *sources, List *parameters)
+{
+	double calls = list_length(sources) == list_length(parameters) && sources != NIL ? 1 : DBL_MAX;
+	ListCell *cell;
+
+	foreach(cell, sources)
+		calls *= ((const HwcKeySource *) lfirst(cell))->scan->plan_rows;
+	return calls;
 }
 
 Plan *
@@ -388,6 +435,8 @@ hwc_derive_pass(const HwcMention *mention, const HwcPlace *place, HwcSubqueryPla
 	if (!detach(plan, place))
 		return NULL;
 	derivation.lift.key_sources = hwc_find_key_sources(mention, data->parameters, place);
+	data->expected_calls = Min(hwc_surveyed_loops(place->survey, plan),
+							   count_possible_calls(derivation.lift.key_sources, data->parameters));
 	if (data->type == EXPR_SUBLINK && IsA(plan, Agg) && ((Agg *) plan)->aggstrategy == AGG_PLAIN)
 		plan = derive_from_aggregate(&derivation, (Agg *) plan);
 	else

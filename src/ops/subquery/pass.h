@@ -9,7 +9,7 @@
 #include "ops/subquery/subquery.h"
 
 /*
- * Returns the pass, of core's nodes, and fills in all of the plan data but the predictions.  For a
+ * Returns the pass, of core's nodes, and fills in all of the plan data but the times.  For a
  * subquery that core hashes that is its own plan, and otherwise a new one.  NULL if there is none.
  */
 extern Plan *hwc_derive_pass(const HwcMention *mention, const HwcPlace *place,

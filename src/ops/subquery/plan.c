@@ -75,6 +75,19 @@ may_have_pass(const SubPlan *subplan, const Plan *plan, const HwcPlace *root)
 						   hwc_surveyed_loops(root->survey, plan) > MAX_REFILLS));
 }
 
+static void
+survey_both_ways(HwcSubqueryDraft *draft, Plan *call, HwcPredictor *survey)
+{
+	HwcSubqueryPlan *data = &draft->data;
+
+	data->call_ns = hwc_surveyed_ns(survey, call) / Max(hwc_surveyed_loops(survey, call), 1);
+	hwc_survey_new_plan(survey, draft->pass);
+
+	/* Where each call reads all that the pass does, few will be made, so none prepares for more. */
+	if (data->type == EXPR_SUBLINK && !data->is_indexed)
+		hwc_survey_single_run(survey, call);
+}
+
 HwcSubqueryDraft *
 hwc_draft_subqueries(const HwcPlace *root)
 {
@@ -107,9 +120,8 @@ hwc_draft_subqueries(const HwcPlace *root)
 			(draft->pass = hwc_derive_pass(mention, root, &draft->data)) == NULL)
 			continue;
 		draft->used = hwc_attributes_of((Node *) draft->data.columns, OUTER_VAR);
-		draft->data.expected_calls = hwc_surveyed_loops(root->survey, lfirst(cell));
 		if (!draft->is_hashed)
-			hwc_survey_new_plan(root->survey, draft->pass);
+			survey_both_ways(draft, lfirst(cell), root->survey);
 	}
 	return drafts;
 }
@@ -124,11 +136,7 @@ hwc_make_subquery(HwcSubqueryDraft *draft, Plan *call, const HwcPlace *place)
 	CustomScan *node;
 
 	if (call && !hwc_force)
-	{
-		data->call_ns =
-			hwc_predict_in_place(place->survey, call, NIL, false) / Max(data->expected_calls, 1);
 		data->pass_ns = hwc_predict_in_place(place->survey, draft->pass, NIL, true);
-	}
 	like.targetlist = hwc_references_to(outer->targetlist, OUTER_VAR);
 	like.qual = like.initPlan = NIL;
 	like.parallel_aware = like.async_capable = false;
