@@ -38,12 +38,12 @@ hwc_subquery_tests(const SubPlan *subplan)
 List *
 hwc_subquery_inputs(const SubPlan *subplan)
 {
-	List *inputs = list_copy(subplan->args);
+	List *inputs = NIL;
 	ListCell *cell;
 
 	foreach(cell, hwc_subquery_tests(subplan))
 		inputs = lappend(inputs, linitial(lfirst_node(OpExpr, cell)->args));
-	return inputs;
+	return list_concat(inputs, subplan->args);
 }
 
 bool
@@ -86,7 +86,7 @@ hwc_expr_prepare_subquery(HwcProgram *program, HwcExpr *expr)
 static HwcColumn *
 evaluate_inputs(HwcExpr *expr, const HwcEval *eval, HwcReadiness readiness)
 {
-	int narguments = list_length(((const SubPlan *) expr->source)->args);
+	int nsought = list_length(expr->inputs) - list_length(((const SubPlan *) expr->source)->args);
 	HwcColumn *inputs = hwc_scratch_array(eval->scratch, HwcColumn, list_length(expr->inputs));
 	HwcEval careful = *eval;
 
@@ -94,7 +94,7 @@ evaluate_inputs(HwcExpr *expr, const HwcEval *eval, HwcReadiness readiness)
 	for (int i = 0; i < list_length(expr->inputs); i++)
 	{
 		const HwcColumn *input =
-			hwc_expr_eval_datums(list_nth(expr->inputs, i), i < narguments ? eval : &careful);
+			hwc_expr_eval_datums(list_nth(expr->inputs, i), i < nsought ? &careful : eval);
 
 		if (input == NULL)
 			return NULL;

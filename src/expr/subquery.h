@@ -26,7 +26,7 @@ typedef struct HwcSubquery
 	HwcReadiness (*prepare)(struct HwcSubquery *subquery, bool speculative);
 
 	/*
-	 * "inputs" are flat, and hold the SubPlan's arguments and then the values that it seeks.  Makes
+	 * "inputs" are flat, and hold the values that the SubPlan seeks and then its arguments.  Makes
 	 * the result in "scratch".  Lists the rows that it leaves to core, in ascending order, and
 	 * returns how many.  If that is all n, the result need not be set.
 	 */
@@ -43,7 +43,7 @@ extern HwcSubquery *(*hwc_subquery_hook)(PlanState *top);
  */
 extern List *hwc_subquery_tests(const SubPlan *subplan);
 
-/* The SubPlan's arguments, and then the values that it seeks. */
+/* The values that the SubPlan seeks, and then its arguments. */
 extern List *hwc_subquery_inputs(const SubPlan *subplan);
 
 /* Is it of a kind that a plan node may answer in batches? */

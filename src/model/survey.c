@@ -132,6 +132,18 @@ hwc_survey_new_plan(HwcPredictor *survey, Plan *plan)
 	hwc_survey_single_run(survey, plan);
 }
 
+int
+hwc_survey_new_parameter(HwcPredictor *survey, Oid type)
+{
+	PlannedStmt *statement = survey->statement;
+	int id = list_length(statement->paramExecTypes);
+
+	statement->paramExecTypes = lappend_oid(list_copy(statement->paramExecTypes), type);
+	survey->changes = repalloc(survey->changes, sizeof(double) * (id + 1));
+	survey->changes[id] = 0;
+	return id;
+}
+
 double
 hwc_surveyed_ns(const HwcPredictor *survey, const Plan *plan)
 {

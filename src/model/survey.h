@@ -18,6 +18,9 @@ extern void hwc_survey_single_run(HwcPredictor *survey, Plan *plan);
 /* The same for a new plan, whose nodes it numbers first. */
 extern void hwc_survey_new_plan(HwcPredictor *survey, Plan *plan);
 
+/* Gives the statement another executor parameter, and returns its number. */
+extern int hwc_survey_new_parameter(HwcPredictor *survey, Oid type);
+
 /* The nanoseconds of a surveyed node, with all below it. */
 extern double hwc_surveyed_ns(const HwcPredictor *survey, const Plan *plan);
 

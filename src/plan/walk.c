@@ -289,6 +289,8 @@ rewrite_subplan(Plan *plan, HwcSubqueryDraft *draft, HwcPlace place)
 	if (draft->pass == NULL)
 		return rewrite(plan, &place);
 
+	/* The pass is read in one go, and makes no volatile call. */
+	pass.effects = (HwcEffects){.repeated = true};
 	pass.demand = HWC_DEMAND_ALL;
 	pass.feeds_batches = true;
 	pass.all_used = draft->is_hashed;

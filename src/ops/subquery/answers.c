@@ -201,7 +201,7 @@ evaluate_keys(HwcAnswers *answers, const HwcColumn *inputs, const HwcEval *eval)
 	{
 		const HwcColumn *column = k < answers->ncorrelating
 									  ? hwc_expr_eval(answers->call_keys[k], eval)
-									  : &inputs[answers->nparameters + k - answers->ncorrelating];
+									  : &inputs[k - answers->ncorrelating];
 
 		if (column == NULL)
 			return NULL;
@@ -361,7 +361,8 @@ hwc_answers_find(HwcAnswers *answers, HwcColumn *inputs, int n, bool speculative
 	HwcEval eval;
 	int done;
 
-	memcpy(answers->calls.columns, inputs, sizeof(HwcColumn) * answers->nparameters);
+	memcpy(answers->calls.columns, inputs + answers->nkeys - answers->ncorrelating,
+		   sizeof(HwcColumn) * answers->nparameters);
 	answers->calls.nrows = n;
 	eval = hwc_eval_begin(answers->program, &answers->calls, hwc_all_rows, n, speculative,
 						  &answers->scratch);

@@ -3,9 +3,9 @@
  *	  HwcSubquery: runs core's plan for each call, until one pass for all keys is the better buy.
  *
  * Core's SubPlan calls it by setting the parameters, rescanning it and reading its rows.  At first
- * those are the rows of core's plan.  After the pass, a scalar subquery or an EXISTS answers with
- *one row or none.  An expression of hwc's asks for a batch of calls instead, which is the only way
- *to gain for an ANY, since core does not say what it seeks.
+ * those are the rows of core's plan.  After the pass it gets one row or none, from which it
+ *concludes what all of them would have shown.  An expression of hwc's asks for a batch of calls
+ *instead.
  *
  * Calls are charged by the model and by the pages and rows that they read, never by the clock, so
  * the same data always lead to the same choice.  The answers last until a parameter changes that is
@@ -28,7 +28,7 @@
 #define CREDIT 3
 
 /* A call through an index is taken to cost at most this many times what its pages and rows show. */
-#define UNSEEN_WORK 6
+#define UNSEEN_WORK 3
 
 /* Indexes into the node's sums */
 enum
@@ -42,8 +42,9 @@ typedef struct SubqueryNode
 {
 	HwcNode node;
 	HwcSubquery methods;
+	List *inputs; /* the Params of a call: what it seeks if that is passed, and its arguments */
 	Bitmapset *parameters;
-	HwcStorage *parameter_types;
+	HwcStorage *input_types;
 
 	HwcInput pass;
 	bool pass_was_read;
@@ -62,6 +63,7 @@ typedef struct SubqueryNode
 		CALL_IS_FORWARDED,
 		CALL_IS_ANSWERED
 	} call;
+	bool knows_inputs; /* an ANY may not have said what it seeks */
 	HwcScratch scratch;
 } SubqueryNode;
 
@@ -222,18 +224,18 @@ begin(HwcNode *node, int eflags)
 {
 	SubqueryNode *subquery = (SubqueryNode *) node;
 	Plan *plan = node->css.ss.ps.plan;
-	List *parameters = hwc_subquery_plan(node)->parameters;
+	const HwcSubqueryPlan *data = hwc_subquery_plan(node);
 	ListCell *cell;
 
 	subquery->methods = (HwcSubquery){.prepare = prepare, .answer = answer};
-	subquery->parameter_types = palloc(sizeof(HwcStorage) * list_length(parameters));
-	foreach(cell, parameters)
+	subquery->inputs = list_concat(data->sought ? list_make1(data->sought) : NIL, data->parameters);
+	subquery->input_types = palloc(sizeof(HwcStorage) * list_length(subquery->inputs));
+	foreach(cell, subquery->inputs)
 	{
-		const Param *parameter = lfirst(cell);
+		const Param *input = lfirst(cell);
 
-		subquery->parameters = bms_add_member(subquery->parameters, parameter->paramid);
-		subquery->parameter_types[foreach_current_index(cell)] =
-			hwc_storage_of(parameter->paramtype);
+		subquery->parameters = bms_add_member(subquery->parameters, input->paramid);
+		subquery->input_types[foreach_current_index(cell)] = hwc_storage_of(input->paramtype);
 	}
 	hwc_scratch_init(&subquery->scratch);
 
@@ -258,54 +260,66 @@ produce(HwcNode *node, bool eager)
 	return hwc_input_next(&subquery->pass, eager);
 }
 
+static HwcColumn *
+read_inputs(SubqueryNode *subquery)
+{
+	const ParamExecData *values = subquery->node.css.ss.ps.state->es_param_exec_vals;
+	HwcScratch *scratch = &subquery->scratch;
+	HwcColumn *inputs = hwc_scratch_array(scratch, HwcColumn, list_length(subquery->inputs));
+
+	for (int i = 0; i < list_length(subquery->inputs); i++)
+	{
+		const ParamExecData *input = &values[list_nth_node(Param, subquery->inputs, i)->paramid];
+		Datum value = input->isnull
+						  ? (Datum) 0
+						  : hwc_value_import(input->value, subquery->input_types[i], scratch);
+
+		inputs[i] = hwc_column_repeat(value, input->isnull, 1, scratch);
+	}
+	return inputs;
+}
+
+/*
+ * Stores the row from which core's SubPlan concludes the result, if that takes one.  For an ANY or
+ * an ALL it is the sought value if there is a match, and a NULL if the result is unknown.
+ */
+static void
+store_evidence(HwcNode *node, const HwcColumn *inputs, const HwcColumn *result)
+{
+	SubLinkType type = hwc_subquery_plan(node)->type;
+	bool isnull = hwc_is_null(result, 0);
+
+	if (type != EXPR_SUBLINK && !isnull && DatumGetBool(result->values[0]) == (type == ALL_SUBLINK))
+		return;
+	ExecStoreAllNullTuple(node->slot);
+	if (type == EXISTS_SUBLINK || isnull)
+		return;
+	node->slot->tts_values[0] = (type == EXPR_SUBLINK ? result : inputs)->values[0];
+	node->slot->tts_isnull[0] = false;
+}
+
 /* Looks the current call up.  False if it has to go to core's plan. */
 static bool
-find_answer(SubqueryNode *subquery, NullableDatum *answer)
+answer_call(SubqueryNode *subquery)
 {
-	const HwcSubqueryPlan *plan = hwc_subquery_plan(&subquery->node);
-	const ParamExecData *values = subquery->node.css.ss.ps.state->es_param_exec_vals;
 	HwcScratch *scratch = &subquery->scratch;
 	HwcColumn *inputs;
 	HwcColumn result;
 	HwcRowNumber left;
-	ListCell *cell;
 
-	if (plan->type != EXPR_SUBLINK && plan->type != EXISTS_SUBLINK)
+	if (!subquery->knows_inputs)
 		return false;
-	if (subquery->readiness == HWC_SUBQUERY_UNREADY && !pass_pays(subquery))
-		return false;
-	if (subquery->readiness == HWC_SUBQUERY_UNREADY)
+	if (subquery->readiness == HWC_SUBQUERY_UNREADY && pass_pays(subquery))
 		run_pass(subquery);
+	if (subquery->readiness == HWC_SUBQUERY_UNREADY)
+		return false;
 
 	hwc_scratch_reset(scratch);
-	inputs = hwc_scratch_array(scratch, HwcColumn, list_length(plan->parameters));
-	foreach(cell, plan->parameters)
-	{
-		const ParamExecData *value = &values[lfirst_node(Param, cell)->paramid];
-		int p = foreach_current_index(cell);
-
-		inputs[p] = hwc_column_repeat(
-			value->isnull ? (Datum) 0
-						  : hwc_value_import(value->value, subquery->parameter_types[p], scratch),
-			value->isnull, 1, scratch);
-	}
+	inputs = read_inputs(subquery);
 	if (hwc_answers_find(subquery->answers, inputs, 1, false, scratch, &result, &left) > 0)
 		return false;
 	hwc_column_flatten(&result, 1, scratch);
-	*answer = (NullableDatum){.value = result.values[0], .isnull = hwc_is_null(&result, 0)};
-	return true;
-}
-
-/* Core reads only the first column of a scalar subquery, and none of an EXISTS. */
-static bool
-store_answer(HwcNode *node, NullableDatum answer)
-{
-	TupleTableSlot *slot = ExecStoreAllNullTuple(node->slot);
-
-	if (hwc_subquery_plan(node)->type == EXISTS_SUBLINK)
-		return DatumGetBool(answer.value);
-	slot->tts_values[0] = answer.value;
-	slot->tts_isnull[0] = answer.isnull;
+	store_evidence(&subquery->node, inputs, &result);
 	return true;
 }
 
@@ -341,17 +355,13 @@ static bool
 produce_row(HwcNode *node)
 {
 	SubqueryNode *subquery = (SubqueryNode *) node;
-	NullableDatum answer;
 
 	if (subquery->call != CALL_IS_NEW)
 		return subquery->call == CALL_IS_FORWARDED && forward_row(subquery);
-	if (find_answer(subquery, &answer))
+	if (answer_call(subquery))
 	{
 		subquery->call = CALL_IS_ANSWERED;
-		if (store_answer(node, answer))
-			return true;
-		ExecClearTuple(node->slot);
-		return false;
+		return !TTS_EMPTY(node->slot);
 	}
 
 	subquery->call = CALL_IS_FORWARDED;
@@ -365,12 +375,17 @@ static void
 rescan(HwcNode *node)
 {
 	SubqueryNode *subquery = (SubqueryNode *) node;
+	const HwcSubqueryPlan *plan = hwc_subquery_plan(node);
+	const Bitmapset *changed = node->css.ss.ps.chgParam;
 
 	subquery->call = CALL_IS_NEW;
+	subquery->knows_inputs = plan->sought
+								 ? bms_is_member(plan->sought->paramid, changed)
+								 : plan->type == EXPR_SUBLINK || plan->type == EXISTS_SUBLINK;
 	node->before_batches = !is_hashed(node);
 	if (is_hashed(node))
 		restart_pass(subquery);
-	if (bms_is_subset(node->css.ss.ps.chgParam, subquery->parameters))
+	if (bms_is_subset(changed, subquery->parameters))
 		return;
 	if (subquery->readiness != HWC_SUBQUERY_UNREADY)
 		hwc_answers_clear(subquery->answers);

@@ -160,7 +160,7 @@ join_key_source(HwcLift *lift, Plan *scan, HwcLiftedCondition *condition, double
 	OpExpr *equality = hwc_as_key_equality(condition->expr);
 	const HwcKeySource *source =
 		hwc_key_source_for(lift->key_sources, hwc_strip_relabel(lsecond(equality->args)));
-	double share = source ? Min(source->scan->plan_rows / values, 1) : 1;
+	double share = source ? source->scan->plan_rows / Max(values, source->tuples) : 1;
 	Plan like = *scan;
 	Var *key;
 

@@ -27,6 +27,7 @@
 
 #include "compat.h"
 #include "expr/aggregates/aggregates.h"
+#include "expr/shape.h"
 #include "inspect/harm.h"
 #include "inspect/inspect.h"
 #include "node/aggrefs.h"
@@ -361,7 +362,8 @@ derive_from_aggregate(Derivation *derivation, Agg *agg)
 	if ((outerPlan(agg) = lift_keys(derivation, outerPlan(agg))) == NULL)
 		return NULL;
 	group_by_keys(derivation, agg, aggrefs);
-	drop_unused_outputs(outerPlan(agg), hwc_attributes_of((Node *) agg->plan.targetlist, OUTER_VAR));
+	drop_unused_outputs(outerPlan(agg),
+						hwc_attributes_of((Node *) agg->plan.targetlist, OUTER_VAR));
 	return hwc_agg_is_supported(agg) ? &agg->plan : NULL;
 }
 
@@ -396,6 +398,25 @@ adopt_hashed(Derivation *derivation, Plan *plan)
 		!bms_is_empty(plan->extParam))
 		return NULL;
 	return add_sought_keys(derivation, plan) ? plan : NULL;
+}
+
+/*
+ * Core's SubPlan does not tell its plan what an ANY seeks.  So that becomes one more argument,
+ * where a match can be shown to core by returning the value itself.
+ */
+static void
+pass_sought_value(SubPlan *subplan, HwcSubqueryPlan *data, HwcPredictor *survey)
+{
+	List *tests = hwc_subquery_tests(subplan);
+	Node *value = list_length(tests) == 1 ? linitial(linitial_node(OpExpr, tests)->args) : NULL;
+
+	if (value == NULL || !hwc_expr_is_harmless(value) || contain_agg_clause(value) ||
+		contain_window_function(value) ||
+		!IsA(hwc_strip_relabel(lsecond(linitial_node(OpExpr, tests)->args)), Param))
+		return;
+	data->sought = make_parameter(hwc_survey_new_parameter(survey, exprType(value)), value);
+	subplan->parParam = lappend_int(list_copy(subplan->parParam), data->sought->paramid);
+	subplan->args = lappend(list_copy(subplan->args), value);
 }
 
 /* How many different calls there can be, as far as the key sources tell. */
@@ -445,8 +466,10 @@ hwc_derive_pass(const HwcMention *mention, const HwcPlace *place, HwcSubqueryPla
 		return NULL;
 
 	data->is_indexed = subplan->parParam != NIL && !derivation.lift.scans_for_each_call;
-	if (is_harmless(plan, place) &&
-		hwc_expr_is_harmless((Node *) list_make2(data->columns, data->call_keys)))
-		return plan;
-	return hwc_take_risk(place) ? plan : NULL;
+	if (!(is_harmless(plan, place) &&
+		  hwc_expr_is_harmless((Node *) list_make2(data->columns, data->call_keys))) &&
+		!hwc_take_risk(place))
+		return NULL;
+	pass_sought_value(mention->subplan, data, place->survey);
+	return plan;
 }

@@ -2,8 +2,8 @@
  * plan.c
  *	  Decides which subplans get an HwcSubquery.
  *
- * Whether a pass pays is decided at run time, so every subquery that has one gets the node.  The
- * SubPlans that mention it stay as they are.
+ * Whether a pass pays is decided at run time, so every subquery that has one gets the node.  Core's
+ * evaluator can still run the SubPlans that mention it.
  */
 #include "postgres.h"
 
@@ -67,8 +67,12 @@ is_read_whole(const SubPlan *subplan, const Plan *plan)
 static bool
 may_have_pass(const SubPlan *subplan, const Plan *plan, const HwcPlace *root)
 {
-	if (root->effects.calls > 0 || root->effects.visible || root->cursor_reaches ||
-		subplan->setParam != NIL || !hwc_subquery_suits_batches(subplan))
+	/* Beside volatile calls an expression takes rows singly, and core's hash table does that best.
+	 */
+	if (root->effects.calls > 0 && (root->effects.in_subplans || subplan->useHashTable))
+		return false;
+	if (root->effects.visible || root->cursor_reaches || subplan->setParam != NIL ||
+		!hwc_subquery_suits_batches(subplan))
 		return false;
 	return hwc_force || (HWC_DISABLED_NODES(plan) == 0 &&
 						 !(subplan->useHashTable && !bms_is_empty(plan->extParam) &&
@@ -154,6 +158,7 @@ static const HwcPlanField fields[] = {
 	HWC_SCALAR_FIELD(HwcSubqueryPlan, type),
 	HWC_SCALAR_FIELD(HwcSubqueryPlan, null_is_false),
 	HWC_NODE_FIELD(HwcSubqueryPlan, parameters),
+	HWC_NODE_FIELD(HwcSubqueryPlan, sought),
 	HWC_NODE_FIELD(HwcSubqueryPlan, columns),
 	HWC_NODE_FIELD(HwcSubqueryPlan, operators),
 	HWC_NODE_FIELD(HwcSubqueryPlan, collations),

@@ -18,6 +18,7 @@ typedef struct HwcSubqueryPlan
 	SubLinkType type;
 	bool null_is_false; /* may an ANY return false in place of NULL? */
 	List *parameters;	/* the Params that each call sets */
+	Param *sought;		/* optional: one through which core's SubPlan says what an ANY seeks */
 
 	/*
 	 * What is kept of each row of the pass, as expressions of its columns: the keys, and then the

@@ -20,6 +20,7 @@
 #include "inspect/inspect.h"
 #include "node/node.h"
 #include "ops/scan/scan.h"
+#include "ops/subquery/subquery.h"
 #include "perf/report/tree.h"
 #include "plan/citus.h"
 #include "remote/measure.h"
@@ -166,6 +167,9 @@ repetition_of(const HwcNodeReport *node)
 			if (IsA(plan, Limit))
 				return HWC_REPEATED_LIMIT;
 
+	/* That node has already weighed what a rewrite would achieve. */
+	if (hwc_operator_of(node->state->plan) == &hwc_subquery_operator)
+		return HWC_NOT_REPEATED;
 	foreach(cell, parent ? parent->subPlan : NIL)
 	{
 		const SubPlanState *call = lfirst(cell);

@@ -1,4 +1,4 @@
--- Guards subqueries that core drops before planning them (a constant CASE or OR, an unused output): making joins of them must raise no error.
+-- Guards subqueries that core drops before planning them (a constant CASE or OR, an unused output): computing them for all keys must raise no error.
 CREATE TABLE a AS SELECT i AS id, i % 50 AS k FROM generate_series(1, 300) i;
 CREATE TABLE b AS SELECT i AS id, i % 40 AS k, i % 17 AS v, date '2020-01-01' + i AS d FROM generate_series(1, 2000) i;
 ANALYZE a, b;
