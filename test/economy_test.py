@@ -29,7 +29,9 @@ CPU_RATIO, CPU_ALLOWANCE_MS = 1.25, 0.5
 # Besides, each of these nodes may fill work_mem, and a hash table twice that.
 WORK_MEM_KB = 4096
 WORK_MEM_NODES = r"Sort\)?  \(|Window|Materialize|CTE t|Bitmap Index|HwcIndexJoin|Function Scan"
-HASH_MEM_NODES = r"HwcRadixJoin|HwcIndexJoin|HwcAgg|Hash  \(|HashAggregate|MixedAggregate|Memoize|hashed SubPlan"
+HASH_MEM_NODES = (
+    r"HwcRadixJoin|HwcIndexJoin|HwcAgg|Hash  \(|HashAggregate|MixedAggregate|Memoize|hashed SubPlan"
+)
 
 # Wrong estimates can make stock take quadratic time.  Such a query is left out.
 STOCK_SECONDS, HWC_SECONDS = 10, 200

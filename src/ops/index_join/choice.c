@@ -41,6 +41,7 @@
 
 /* Shares of the memory limit */
 #define BACKLOG_SHARE 0.5
+#define PLANNED_SHARE 0.8
 #define FILTER_SHARE 0.0625
 
 /* What a kept inner row takes beside its values: its address, its header and its index entry. */
@@ -119,7 +120,9 @@ matches_per_row(const HwcJoinChoice *choice)
 static void
 take_stock(HwcJoinChoice *choice)
 {
-	double each_ns = hwc_index_scan_spent_ns(index_scan_of(choice)) / look_ups_made(choice);
+	HwcNode *scan = index_scan_of(choice);
+	double filter_ns = (double) scan->stats.produced * plan_of(choice)->filter_ns;
+	double each_ns = (hwc_index_scan_spent_ns(scan) + filter_ns) / look_ups_made(choice);
 
 	choice->row_ns = Max(each_ns - hwc_price_probe(matches_per_row(choice)), 1);
 	choice->spent_ns = choice->row_ns * look_ups_made(choice) + choice->passes_ns;
@@ -148,16 +151,40 @@ inner_rows(const HwcJoinChoice *choice)
 		   ((double) scan->produced + 1);
 }
 
+static int
+count_arms(const HwcJoinChoice *choice)
+{
+	return Max(list_length(plan_of(choice)->arms), 1);
+}
+
+static double
+bytes_to_keep(const HwcJoinChoice *choice, double rows)
+{
+	return rows * (plan_of(choice)->width + count_arms(choice) * KEPT_ROW_OVERHEAD);
+}
+
+/* The inner rows that so many keys have.  A semi or anti join has seen only the first of each. */
+static double
+rows_of_keys(const HwcJoinChoice *choice, double keys)
+{
+	JoinType type = hwc_index_join_plan(choice->join)->type;
+	double each = type == JOIN_SEMI || type == JOIN_ANTI
+					  ? index_scan_of(choice)->css.ss.ps.plan->plan_rows
+					  : matches_per_row(choice);
+
+	return Min(keys * Max(each, 1), inner_rows(choice));
+}
+
 /* What keeping all inner rows takes beside the pass itself; infinite if they would not fit. */
 static double
 keeping_all_ns(const HwcJoinChoice *choice)
 {
-	int arms = Max(list_length(plan_of(choice)->arms), 1);
-	double bytes = inner_rows(choice) * (plan_of(choice)->width + arms * KEPT_ROW_OVERHEAD);
+	double bytes = bytes_to_keep(choice, inner_rows(choice));
 
 	if (choice->is_too_large || bytes > memory_limit() - (double) backlog_memory(choice))
 		return get_float8_infinity();
-	return SETUP_NS + hwc_price_keeping(arms * inner_rows(choice), plan_of(choice)->is_sorted);
+	return SETUP_NS + choice->pass_price.size.tuples * plan_of(choice)->filter_ns +
+		   hwc_price_keeping(count_arms(choice) * inner_rows(choice), plan_of(choice)->is_sorted);
 }
 
 /* Does a pass take no longer than this? */
@@ -185,6 +212,19 @@ outnumbers_inner(const HwcJoinChoice *choice, double outer_rows)
 	return 2 * outer_rows >= inner_rows(choice);
 }
 
+/* Would the backlog still fit with its keys, and unless those repeat with their inner rows? */
+static bool
+backlog_has_room(const HwcJoinChoice *choice)
+{
+	uint32 rows = choice->backlog->rows.count;
+	double bytes = (double) backlog_memory(choice) + (double) HWC_OUTER_KEY_BYTES * rows;
+	double inner_bytes =
+		plan_of(choice)->keys_repeat ? 0 : bytes_to_keep(choice, rows_of_keys(choice, rows));
+
+	return rows < HWC_MAX_KEPT_ROWS && bytes < BACKLOG_SHARE * memory_limit() &&
+		   bytes + inner_bytes < PLANNED_SHARE * memory_limit();
+}
+
 static void
 read_ahead(HwcJoinChoice *choice, const HwcBatch *outer, int first)
 {
@@ -199,9 +239,7 @@ read_ahead(HwcJoinChoice *choice, const HwcBatch *outer, int first)
 	}
 	rows = &choice->backlog->rows;
 	hwc_side_store_append(choice->backlog, outer, hwc_all_rows + first, outer->nrows - first);
-	while (rows->count < HWC_MAX_KEPT_ROWS &&
-		   (double) hwc_kept_memory(rows) + (double) HWC_OUTER_KEY_BYTES * rows->count <
-			   BACKLOG_SHARE * memory_limit() &&
+	while (backlog_has_room(choice) &&
 		   !(rows->count * choice->row_ns >= enough_ns && outnumbers_inner(choice, rows->count)) &&
 		   (outer = hwc_input_next(choice->input, true)) != NULL)
 		hwc_side_store_append(choice->backlog, outer, hwc_all_rows, outer->nrows);
@@ -261,6 +299,7 @@ keep_for_backlog(HwcJoinChoice *choice, double limit_ns)
 {
 	int64 *sums = choice->join->stats.sums;
 	HwcOuterKeys *keys = pass_of(choice)->keys;
+	uint32 rows = choice->backlog->rows.count - choice->next;
 	double row_price = hwc_price_keeping(1, plan_of(choice)->is_sorted);
 
 	if (keys == NULL)
@@ -269,23 +308,25 @@ keep_for_backlog(HwcJoinChoice *choice, double limit_ns)
 	{
 		double distinct = hwc_outer_keys_count(keys);
 		double reading_ns = choice->pass_price.most_ns;
-		double matches = Min(distinct * Max(matches_per_row(choice), 1), inner_rows(choice));
+		double matches = rows_of_keys(choice, distinct);
 
 		if (plan_of(choice)->keys_repeat)
 			reading_ns = Min(reading_ns, distinct * choice->row_ns);
-		if (reading_ns + matches * row_price < limit_ns)
+		if (reading_ns + matches * row_price < limit_ns &&
+			bytes_to_keep(choice, matches) < memory_limit() - (double) backlog_memory(choice))
 		{
 			hwc_outer_keys_activate(keys, (Size) (FILTER_SHARE * memory_limit()));
 			if (run_pass(choice, limit_ns / row_price))
 				choice->kept = HWC_KEPT_FOR_BACKLOG;
-			choice->passes_ns += reading_ns + choice->pass->store.rows.count * row_price;
+			choice->passes_ns +=
+				reading_ns + choice->pass->store.rows.count * row_price + rows * hwc_price_probe(0);
 		}
 	}
 	hwc_outer_keys_clear(keys);
 	if (choice->kept == HWC_KEPT_NONE)
 		return;
 	sums[HWC_INDEX_JOIN_STAT_BACKLOG_PASSES]++;
-	sums[HWC_INDEX_JOIN_STAT_BACKLOG_ROWS] += choice->backlog->rows.count - choice->next;
+	sums[HWC_INDEX_JOIN_STAT_BACKLOG_ROWS] += rows;
 }
 
 /* Chooses for so many outer rows that are known to come, which are all of the backlog's if it has
@@ -295,13 +336,22 @@ choose(HwcJoinChoice *choice, double rows)
 {
 	double ahead_ns = rows * choice->row_ns;
 	bool is_last = has_backlog(choice) && choice->input->finished && !choice->was_rescanned;
-	bool all_pays = pass_is_within(choice, ahead_ns + (is_last ? 0 : choice->spent_ns) -
-											   keeping_all_ns(choice));
+	double past_ns = is_last ? 0 : choice->spent_ns;
+	double keeping_ns = keeping_all_ns(choice);
+	bool all_pays = pass_is_within(choice, past_ns + ahead_ns - keeping_ns);
+	bool tries_keys = has_backlog(choice) && ahead_ns > SETUP_NS;
 
-	if (has_backlog(choice) && ahead_ns > SETUP_NS &&
-		!(all_pays && (!is_last || outnumbers_inner(choice, rows))) &&
-		(pass_is_within(choice, ahead_ns) || plan_of(choice)->keys_repeat))
-		keep_for_backlog(choice, ahead_ns);
+	/* Repeated keys may cost far less than "ahead_ns", so only what has been spent speaks for all.
+	 */
+	if (plan_of(choice)->keys_repeat)
+		tries_keys &= !pass_is_within(choice, past_ns - keeping_ns);
+	else if (all_pays)
+		tries_keys &= is_last && !outnumbers_inner(choice, rows);
+	else
+		tries_keys &= pass_is_within(choice, ahead_ns);
+
+	if (tries_keys)
+		keep_for_backlog(choice, Min(ahead_ns, choice->pass_price.most_ns + keeping_ns));
 	if (choice->kept == HWC_KEPT_NONE && all_pays)
 		keep_all(choice);
 }

@@ -17,6 +17,7 @@ typedef struct HwcPassPlan
 	List *terms;	  /* those of them that the kept rows are searched by */
 	List *arms;		  /* for an OR among them: a List of further terms for each of its arms */
 	List *tested;	  /* IntList: the table's columns that the scan needs of all rows */
+	double filter_ns; /* that the scan's conditions take for a row */
 	int width;		  /* of a kept row, estimated */
 	bool is_sorted;	  /* is a term no equality? */
 	bool needs_eager; /* could another order of an outer row's matches reach an error? */

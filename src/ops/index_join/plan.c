@@ -4,9 +4,9 @@
  */
 #include "postgres.h"
 
-#include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
+#include "optimizer/cost.h"
 #include "utils/lsyscache.h"
 
 #include "inspect/harm.h"
@@ -19,8 +19,9 @@
 /* A pass over so few pages costs no more than a few hundred look-ups. */
 #define SMALL_TABLE_PAGES 32
 
-/* The set-up takes a few percent of this. */
+/* The set-up takes a few percent of this much, by the model or by the planner. */
 #define INSURED_NS 300000
+#define INSURED_COST 500
 
 static const NestLoopParam *
 parameter_of(const NestLoop *loop, const Node *node)
@@ -210,32 +211,19 @@ describe_inner(const NestLoop *loop, Plan *inner, const HwcPlace *place, HwcInde
 	return "its inner side is no index scan";
 }
 
-/* Does the plan have a join that can return many rows for each of its outer side's? */
-static bool
-fans_out(Plan *plan)
-{
-	ListCell *cell;
-
-	check_stack_depth();
-	if ((IsA(plan, NestLoop) || IsA(plan, HashJoin) || IsA(plan, MergeJoin)) &&
-		!((Join *) plan)->inner_unique && ((Join *) plan)->jointype != JOIN_SEMI &&
-		((Join *) plan)->jointype != JOIN_ANTI)
-		return true;
-	foreach(cell, hwc_plan_children(plan))
-		if (fans_out(*(Plan **) lfirst(cell)))
-			return true;
-	return false;
-}
-
 /*
- * Estimates above such a join are often a hundred times too low.  So there the node is worth its
- * set-up, however few rows are expected.
+ * Where much work is expected to leave few rows, there are often a hundred times as many.  The node
+ * is then worth its set-up, although the estimate does not repay that.
  */
 static bool
 is_worth_insuring(Plan *plan, const HwcPlace *place)
 {
-	return hwc_surveyed_loops(place->survey, plan) <= 1 &&
-		   hwc_surveyed_ns(place->survey, plan) > INSURED_NS && fans_out(outerPlan(plan));
+	int processes = place->under_gather ? max_parallel_workers_per_gather + 1 : 1;
+
+	return outerPlan(plan)->plan_rows < HWC_BATCH_ROWS &&
+		   hwc_surveyed_loops(place->survey, plan) <= processes &&
+		   (hwc_surveyed_ns(place->survey, plan) > INSURED_NS ||
+			(plan->total_cost > INSURED_COST && !hwc_may_be_stopped(place)));
 }
 
 static Plan *
@@ -319,11 +307,17 @@ place_child(Plan *parent, const Plan *child, const HwcPlace *above, HwcPlace *pl
 }
 
 static const HwcPlanField pass_fields[] = {
-	HWC_NODE_FIELD(HwcPassPlan, scan),			HWC_NODE_FIELD(HwcPassPlan, conditions),
-	HWC_NODE_FIELD(HwcPassPlan, terms),			HWC_NODE_FIELD(HwcPassPlan, arms),
-	HWC_NODE_FIELD(HwcPassPlan, tested),		HWC_SCALAR_FIELD(HwcPassPlan, width),
-	HWC_SCALAR_FIELD(HwcPassPlan, is_sorted),	HWC_SCALAR_FIELD(HwcPassPlan, needs_eager),
-	HWC_SCALAR_FIELD(HwcPassPlan, keys_repeat), HWC_END_OF_FIELDS,
+	HWC_NODE_FIELD(HwcPassPlan, scan),
+	HWC_NODE_FIELD(HwcPassPlan, conditions),
+	HWC_NODE_FIELD(HwcPassPlan, terms),
+	HWC_NODE_FIELD(HwcPassPlan, arms),
+	HWC_NODE_FIELD(HwcPassPlan, tested),
+	HWC_SCALAR_FIELD(HwcPassPlan, filter_ns),
+	HWC_SCALAR_FIELD(HwcPassPlan, width),
+	HWC_SCALAR_FIELD(HwcPassPlan, is_sorted),
+	HWC_SCALAR_FIELD(HwcPassPlan, needs_eager),
+	HWC_SCALAR_FIELD(HwcPassPlan, keys_repeat),
+	HWC_END_OF_FIELDS,
 };
 
 static const HwcPlanField fields[] = {

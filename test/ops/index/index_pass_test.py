@@ -30,7 +30,10 @@ INDEXES = [
     "(list)", "(token) WHERE kind <> 1",
 ]  # fmt: skip
 KEYS = [
-    *(f"a.{c} = b.{c}" for c in ["id", "run", "small", "sparse", "skewed", "word", "amount", "list"]),
+    *(
+        f"a.{c} = b.{c}"
+        for c in ["id", "run", "small", "sparse", "skewed", "word", "amount", "list"]
+    ),
     "a.token = b.token AND b.kind <> 1",
     "a.run = b.run AND a.kind = b.kind",
     "a.run = b.run AND b.kind = 2",
@@ -201,7 +204,9 @@ class Passes(unittest.TestCase):
         ]:
             with self.subTest(setting), self.connection.transaction():
                 self.connection.execute(setting)
-                self.assertEqual(self.choice(f"SELECT a.id FROM {outer(3000)} JOIN b USING (word)"), "")
+                self.assertEqual(
+                    self.choice(f"SELECT a.id FROM {outer(3000)} JOIN b USING (word)"), ""
+                )
 
     def test_it_stands_in_for_memoize(self):
         query = "SELECT a.id, b.word FROM a JOIN b ON b.run = a.few WHERE b.word <> 'x'"
@@ -215,7 +220,9 @@ class Passes(unittest.TestCase):
         self.assertIn(WHOLE, self.choice(query.format(outer(6000))))
 
     def test_it_stands_in_for_an_and_of_bitmaps(self):
-        query = f"SELECT a.id, b.pad FROM {outer(900)} JOIN b ON b.skewed = a.id WHERE b.small < -2900"
+        query = (
+            f"SELECT a.id, b.pad FROM {outer(900)} JOIN b ON b.skewed = a.id WHERE b.small < -2900"
+        )
         self.connection.execute(
             """SET hwc.enable = off; SET enable_indexscan = off; SET enable_seqscan = off;
             SET cpu_tuple_cost = 10"""
