@@ -89,7 +89,7 @@ extern bool hwc_filter_keeps_groups_whole(const struct HwcKeyFilter *filter, Lis
 										  List *group_keys, List *operators, List *collations);
 
 /* For a child that is read without an input.  Will it, or a node below it, apply the filter? */
-extern bool hwc_node_offer_filter(HwcNode *child, struct HwcKeyFilter *filter, List *keys);
+extern bool hwc_node_offer_filter(HwcNode *node, struct HwcKeyFilter *filter, List *keys);
 
 /* Do all these Vars come from that side of a join? */
 extern bool hwc_keys_are_outer(List *keys);
