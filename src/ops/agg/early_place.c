@@ -18,7 +18,6 @@
 #include "utils/lsyscache.h"
 #include "utils/typcache.h"
 
-#include "compat.h"
 #include "inspect/harm.h"
 #include "inspect/inspect.h"
 #include "model/groups.h"
@@ -297,7 +296,8 @@ search_from(Search *search, const Level *level)
 
 	/* The rows of a side that is only tested for a match have no part in the totals. */
 	type = ((Join *) plan)->jointype;
-	if (!HWC_IS_RIGHT_SEMI(type) && !HWC_IS_RIGHT_ANTI(type))
+	if (type == JOIN_INNER || type == JOIN_LEFT || type == JOIN_RIGHT || type == JOIN_FULL ||
+		type == JOIN_SEMI || type == JOIN_ANTI)
 		descend(search, level, OUTER_VAR, type == JOIN_RIGHT || type == JOIN_FULL);
 	if (type != JOIN_SEMI && type != JOIN_ANTI && !((Join *) plan)->inner_unique)
 		descend(search, level, INNER_VAR, type == JOIN_LEFT || type == JOIN_FULL);

@@ -85,13 +85,14 @@ typedef struct Replacements
 static Node *
 replace_aggregates(Node *node, Replacements *replacements)
 {
-	int position = 0;
+	ListCell *old;
+	ListCell *new;
 
-	if (node == NULL || !IsA(node, Aggref))
-		return expression_tree_mutator(node, replace_aggregates, replacements);
-	while (!equal(list_nth(replacements->aggrefs, position), node))
-		position++;
-	return list_nth(replacements->exprs, position);
+	if (node != NULL && IsA(node, Aggref))
+		forboth(old, replacements->aggrefs, new, replacements->exprs)
+			if (equal(lfirst(old), node))
+				return lfirst(new);
+	return expression_tree_mutator(node, replace_aggregates, replacements);
 }
 
 /* Gives both stages the aggregates that "replacements" has, and the nodes in between their states.

@@ -18,6 +18,7 @@
 #include "inspect/inspect.h"
 #include "node/aggrefs.h"
 #include "ops/agg/early.h"
+#include "ops/agg/support.h"
 
 static Expr *
 cast(Expr *value, Oid function, Oid type)
@@ -68,23 +69,6 @@ sum_of(Expr *value)
 	}
 }
 
-/* Gives the aggregate the number of an equal one in the list, or else appends it. */
-static Aggref *
-numbered(Aggref *aggref, List **aggrefs)
-{
-	ListCell *cell;
-
-	foreach(cell, *aggrefs)
-	{
-		aggref->aggno = aggref->aggtransno = foreach_current_index(cell);
-		if (equal(aggref, lfirst(cell)))
-			return aggref;
-	}
-	aggref->aggno = aggref->aggtransno = list_length(*aggrefs);
-	*aggrefs = lappend(*aggrefs, aggref);
-	return aggref;
-}
-
 /* The nodes in between do not know that they would depend on a parameter or a subplan. */
 static bool
 needs_later_input(Node *node, HwcEarlySplit *split)
@@ -133,9 +117,9 @@ total_column(Aggref *aggref, HwcEarlySplit *split)
 {
 	aggref = (Aggref *) renumber_columns((Node *) aggref, split);
 	aggref->aggsplit = HWC_AGGSPLIT_EARLY;
-	return (Expr *) makeVar(OUTER_VAR,
-							split->ncolumns + numbered(aggref, &split->totals)->aggno + 1,
-							aggref->aggtype, -1, aggref->aggcollid, 0);
+	return (Expr *) makeVar(
+		OUTER_VAR, split->ncolumns + hwc_number_aggregate(aggref, &split->totals)->aggno + 1,
+		aggref->aggtype, -1, aggref->aggcollid, 0);
 }
 
 typedef Expr *(*Totaller)(Expr *value, HwcEarlySplit *split);
@@ -203,7 +187,7 @@ early_count(Expr *value, HwcEarlySplit *split)
 static Expr *
 final_sum(Expr *totals, HwcEarlySplit *split)
 {
-	return (Expr *) numbered(sum_of(totals), &split->finals);
+	return (Expr *) hwc_number_aggregate(sum_of(totals), &split->finals);
 }
 
 static Expr *
@@ -240,14 +224,16 @@ split_aggregate(const Aggref *aggref, HwcEarlySplit *split)
 	bool is_plain = aggref->aggdistinct == NIL && aggref->aggorder == NIL;
 
 	if (is_extreme && is_plain && is_known_early(value, split))
-		return (Expr *) numbered(applied_to(aggref, total_column(applied_to(aggref, value), split)),
-								 &split->finals);
+		return (Expr *) hwc_number_aggregate(
+			applied_to(aggref, total_column(applied_to(aggref, value), split)), &split->finals);
 
 	/* It does not matter to these how often a row comes. */
 	if (is_extreme || aggref->aggdistinct != NIL)
-		return (Expr *) numbered((Aggref *) copyObject(aggref), &split->finals);
+		return (Expr *) hwc_number_aggregate((Aggref *) copyObject(aggref), &split->finals);
 	if (!is_plain)
 		return NULL;
+	if (value == NULL)
+		return aggref->aggfnoid == F_COUNT_ ? split_count(NULL, split) : NULL;
 	switch (aggref->aggfnoid)
 	{
 		case F_COUNT_:

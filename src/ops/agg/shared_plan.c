@@ -19,6 +19,7 @@
 #include "inspect/inspect.h"
 #include "node/aggrefs.h"
 #include "ops/agg/shared_scan.h"
+#include "ops/agg/support.h"
 
 /* A node's position is 1 at the top, and doubles with each join, plus 1 on the inner side. */
 #define MAX_POSITION (1 << 16)
@@ -35,6 +36,12 @@ typedef struct Pair
 	Plan *own;
 	Plan *merged;
 } Pair;
+
+static bool
+is_scan(const Plan *plan)
+{
+	return IsA(plan, SeqScan) || IsA(plan, IndexScan);
+}
 
 static Plan *
 child_of(const Plan *plan, int varno)
@@ -66,7 +73,7 @@ traced(Node *node, Located *where)
 
 	if (node == NULL || !IsA(node, Var))
 		return expression_tree_mutator(node, traced, where);
-	if (IsA(where->plan, SeqScan))
+	if (is_scan(where->plan))
 		return (Node *) makeVar(where->position, column->varattno, column->vartype,
 								column->vartypmod, column->varcollid, 0);
 	child = located_child(where, column->varno);
@@ -109,7 +116,11 @@ describe_input(Located where, const List *rtable, List **shape)
 		!hwc_expr_is_harmless_in(exprs, plan))
 		return false;
 	*shape = lappend(*shape, list_make2_int(nodeTag(plan), plan->parallel_aware));
-	if (IsA(plan, SeqScan))
+	if (IsA(plan, IndexScan))
+		*shape = lappend(*shape,
+						 list_make2(list_make1_oid(((IndexScan *) plan)->indexid),
+									traced((Node *) ((IndexScan *) plan)->indexqualorig, &where)));
+	if (is_scan(plan))
 	{
 		*shape =
 			lappend(*shape, list_make1_oid(rt_fetch(((Scan *) plan)->scanrelid, rtable)->relid));
@@ -184,7 +195,7 @@ own_conditions(Pair *pair)
 {
 	List *conditions = NIL;
 
-	if (IsA(pair->own, SeqScan))
+	if (is_scan(pair->own))
 		return list_difference((List *) translated((Node *) pair->own->qual, pair),
 							   pair->merged->qual);
 	for (int side = 0; side < (innerPlan(pair->own) ? 2 : 1); side++)
@@ -226,7 +237,7 @@ translated(Node *node, Pair *pair)
 		return translated_aggregate((Aggref *) node, pair);
 	if (node == NULL || !IsA(node, Var))
 		return expression_tree_mutator(node, translated, pair);
-	if (IsA(pair->own, SeqScan))
+	if (is_scan(pair->own))
 		return (Node *) makeVar((int) ((Scan *) pair->merged)->scanrelid, column->varattno,
 								column->vartype, column->vartypmod, column->varcollid, 0);
 	child = paired_child(pair, column->varno);
@@ -302,7 +313,7 @@ merge_nodes(List *plans, Plan *merged)
 	foreach(cell, plans)
 		most_rows = Max(most_rows, ((Plan *) lfirst(cell))->plan_rows);
 	merged->plan_rows = most_rows;
-	if (IsA(merged, SeqScan))
+	if (is_scan(merged))
 		merge_conditions(plans, merged);
 	if (outerPlan(merged))
 		merge_nodes(children_of(plans, OUTER_VAR), outerPlan(merged));
@@ -313,23 +324,14 @@ merge_nodes(List *plans, Plan *merged)
 	}
 }
 
-/* Equal aggregates get the same number. */
 static void
 number_aggregates(Plan *agg)
 {
-	List *aggrefs = hwc_find_aggrefs((Node *) agg->targetlist);
-	List *distinct = list_concat_unique(NIL, (List *) copyObject(aggrefs));
+	List *distinct = NIL;
 	ListCell *cell;
 
-	foreach(cell, aggrefs)
-	{
-		Aggref *aggref = lfirst(cell);
-		int number = 0;
-
-		while (!equal(list_nth(distinct, number), aggref))
-			number++;
-		aggref->aggno = aggref->aggtransno = number;
-	}
+	foreach(cell, hwc_find_aggrefs((Node *) agg->targetlist))
+		hwc_number_aggregate(lfirst(cell), &distinct);
 }
 
 Plan *

@@ -133,3 +133,19 @@ hwc_reads_other_extension(Plan *plan)
 			return true;
 	return false;
 }
+
+Aggref *
+hwc_number_aggregate(Aggref *aggref, List **aggrefs)
+{
+	ListCell *cell;
+
+	foreach(cell, *aggrefs)
+	{
+		aggref->aggno = aggref->aggtransno = foreach_current_index(cell);
+		if (equal(aggref, lfirst(cell)))
+			return aggref;
+	}
+	aggref->aggno = aggref->aggtransno = list_length(*aggrefs);
+	*aggrefs = lappend(*aggrefs, aggref);
+	return aggref;
+}

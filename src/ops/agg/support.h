@@ -22,4 +22,7 @@ extern bool hwc_has_computed_key(const Agg *agg);
 /* Do the node's rows come from another extension's scan, with no join or grouping in between? */
 extern bool hwc_reads_other_extension(Plan *plan);
 
+/* Gives the aggregate the number of an equal one in the list, or else appends it. */
+extern Aggref *hwc_number_aggregate(Aggref *aggref, List **aggrefs);
+
 #endif

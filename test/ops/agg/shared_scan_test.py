@@ -67,20 +67,27 @@ class SharedScan(unittest.TestCase):
         self.connection = self.enterContext(connect("hwc"))
         self.connection.execute(SETTINGS)
 
-    def saved_scans(self, query):
+    def saved_scans(self, query, table="t"):
         """Also compares the answers."""
         answers, scans = [], []
         for enabled in ("off", "on"):
             self.connection.execute(f"SET hwc.enable = {enabled}")
             answers.append(repr(self.connection.execute(query).fetchall()))
             plan = value(self.connection, f"EXPLAIN (VERBOSE, FORMAT JSON) {query}")[0]["Plan"]
-            scans.append(sum(node.get("Relation Name") == "t" for node in nodes_of(plan)))
+            scans.append(sum(node.get("Relation Name") == table for node in nodes_of(plan)))
         self.assertEqual(*answers, query)
         return scans[0] - scans[1]
 
     def test_random_queries(self):
         draw = random.Random(1)
         self.assertGreater(sum(self.saved_scans(random_query(draw)) > 0 for _ in range(100)), 40)
+
+    def test_index_scans_are_shared_if_they_search_alike(self):
+        self.connection.execute("SET enable_seqscan = off; SET enable_bitmapscan = off")
+        part = "(SELECT sum(kind) FROM d WHERE k > {} AND kind > {})"
+        for bound, scans in (3, 1), (5, 2):
+            query = f"SELECT {part.format(3, 1)}, {part.format(bound, 2)}"
+            self.assertEqual(self.saved_scans(query, "d"), 2 - scans)
 
     def test_workers(self):
         self.connection.execute(PARALLEL)
