@@ -100,7 +100,7 @@ hwc_settings_init(void)
 {
 	DEFINE_SWITCH("hwc.enable", hwc_enabled, "Enables hwc's operators.");
 	DEFINE_SWITCH("hwc.enable_scan", hwc_scan_enabled, "Enables HwcScan.");
-	DEFINE_SWITCH("hwc.enable_join", hwc_join_enabled, "Enables HwcRadixJoin.");
+	DEFINE_SWITCH("hwc.enable_join", hwc_join_enabled, "Enables hwc's joins.");
 	DEFINE_SWITCH("hwc.enable_sort", hwc_sort_enabled, "Enables HwcSort.");
 	DEFINE_SWITCH("hwc.enable_agg", hwc_agg_enabled, "Enables HwcAgg.");
 	DEFINE_SWITCH("hwc.enable_window", hwc_window_enabled, "Enables HwcWindow.");

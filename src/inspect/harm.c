@@ -194,7 +194,8 @@ is_harmless_step(Node *node, const Trust *trust)
 		{
 			FuncExpr *call = (FuncExpr *) node;
 
-			return hwc_function_is_harmless(call->funcid, call->inputcollid, call->args) ||
+			return call->funcid == F_LOWER_ANYRANGE || call->funcid == F_UPPER_ANYRANGE ||
+				   hwc_function_is_harmless(call->funcid, call->inputcollid, call->args) ||
 				   hwc_numeric_is_short(node, trust->plan, trust->statement);
 		}
 		case T_ScalarArrayOpExpr:

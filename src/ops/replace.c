@@ -133,7 +133,9 @@ hwc_streams_batches(Plan *plan)
 	if (IsA(plan, Append) && ((Append *) plan)->appendplans != NIL)
 		return hwc_streams_batches(llast(((Append *) plan)->appendplans));
 	return IsA(plan, SeqScan) || hwc_plan_is_source(plan) ||
-		   (IsA(plan, HashJoin) && hwc_streams_batches(outerPlan(plan)));
+		   ((IsA(plan, HashJoin) ||
+			 (IsA(plan, NestLoop) && ((NestLoop *) plan)->nestParams == NIL)) &&
+			hwc_streams_batches(outerPlan(plan)));
 }
 
 bool

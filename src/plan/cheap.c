@@ -3,7 +3,8 @@
  *	  Corrects core's cost for two of the planner's precautions, and compares it with the minimum.
  *
  * The planner takes a new table to have ten pages, and any scan to return at least one row.  Both
- * guard against a bad plan, but both make a statement that ends at once look expensive.
+ * guard against a bad plan, but both make a statement that ends at once look expensive.  A nested
+ * loop whose outer side is guessed to have one row errs the other way.
  */
 #include "postgres.h"
 
@@ -17,11 +18,15 @@
 #include "utils/rel.h"
 #include "utils/syscache.h"
 
+#include "inspect/harm.h"
 #include "inspect/inspect.h"
 #include "plan/cheap.h"
 
 /* The planner takes a table that has never been vacuumed or analysed to have at least so many. */
 #define ASSUMED_PAGES 10
+
+/* That of a scan of about a thousand rows. */
+#define SIZEABLE_INPUT_COST 20
 
 /* ANALYZE reads every row of a table this small, at the default statistics target. */
 #define FULLY_SAMPLED_ROWS 30000
@@ -154,11 +159,28 @@ shortcut_of(Plan *plan, const PlannedStmt *statement)
 	return (Shortcut){false, outer.saved + inner.saved};
 }
 
+/* Is there a nested loop over two sizeable inputs, which is cheap only if the outer has one row? */
+static bool
+may_be_quadratic(const Plan *plan)
+{
+	check_stack_depth();
+	if (plan == NULL || plan->total_cost < 2 * SIZEABLE_INPUT_COST)
+		return false;
+	if (IsA(plan, NestLoop) && ((const NestLoop *) plan)->nestParams == NIL &&
+		outerPlan(plan)->plan_rows <= 1 &&
+		Min(outerPlan(plan)->total_cost, innerPlan(plan)->total_cost) >= SIZEABLE_INPUT_COST &&
+		!hwc_plan_returns_one_row(outerPlan(plan)) && !hwc_plan_returns_one_row(innerPlan(plan)))
+		return true;
+	return may_be_quadratic(outerPlan(plan)) || may_be_quadratic(innerPlan(plan));
+}
+
 bool
 hwc_is_too_cheap(const PlannedStmt *statement)
 {
 	Cost cost = statement->planTree->total_cost;
 
+	if (cost < HWC_MIN_STATEMENT_COST && may_be_quadratic(statement->planTree))
+		cost = HWC_MIN_STATEMENT_COST;
 	if (cost >= HWC_MIN_STATEMENT_COST)
 		cost -= shortcut_of(statement->planTree, statement).saved;
 	return cost < HWC_MIN_STATEMENT_COST ||

@@ -40,6 +40,7 @@ class Operator(NamedTuple):
     settings: str = ""
     spills: bool = False
     parallel: bool = False
+    for_stock: str = ""  # settings that keep its plan from taking quadratic time
 
     @property
     def query(self):
@@ -61,7 +62,7 @@ class Operator(NamedTuple):
 
     def stock_answer(self, connection):
         with connection.transaction():
-            connection.execute("SET LOCAL hwc.enable = off")
+            connection.execute(f"SET LOCAL hwc.enable = off; {self.for_stock}")
             return value(connection, self.query)
 
 
@@ -78,6 +79,7 @@ STREAMING = [
     Operator("index join with a pass", "HwcIndexJoin.*Run-Time Choice", f"SELECT a.k, b.s FROM t a JOIN t b USING (id) WHERE {UNFORESEEN}", LOOPS),
     Operator("index join for an OR", "HwcIndexJoin.*Further Indexes", f"SELECT a.k, b.s FROM t a JOIN t b ON b.id = a.g OR b.id BETWEEN a.id AND a.id + 1 WHERE {UNFORESEEN}", f"{LOOPS}; SET enable_bitmapscan = on"),
     Operator("scan with look-ups", "look-ups in place of a pass", "SELECT a.s FROM t a JOIN t b USING (id) WHERE b.k % 1000 = 1", "SET enable_indexscan = on; SET enable_bitmapscan = on; SET hwc.enable_cache = off"),
+    Operator("merge join", "HwcLoopJoin.*Merge Cond", "SELECT a.s, b.s FROM t a FULL JOIN t b USING (id)", f"{INDEXES}; SET enable_mergejoin = on; SET enable_hashjoin = off; SET enable_sort = off"),
     Operator("direct join", "Strategy: direct", "SELECT a.id, b.few FROM t a JOIN t b ON b.id = a.id + 1"),
     Operator("radix join", "Radix Passes: 2", INNER_JOIN, "SET hwc.join_strategy = radix; SET hwc.join_radix_bits = 12"),
     Operator("filtering join", "Key Filter: bloom", "SELECT a.id FROM t a JOIN t b USING (s) WHERE b.few = 1"),
@@ -94,6 +96,7 @@ STREAMING = [
 BLOCKING = [
     Operator("CTE", "HwcCteScan", "WITH c AS MATERIALIZED (SELECT k, s FROM t) SELECT * FROM c UNION ALL SELECT * FROM c"),
     Operator("join", "HwcRadixJoin", JOIN),
+    Operator("loop join", "HwcLoopJoin", "SELECT a.id, b.s FROM t a LEFT JOIN t b ON a.g = b.g AND a.id >= b.id AND a.k < b.k", "SET enable_nestloop = on; SET enable_hashjoin = off", for_stock="SET LOCAL enable_hashjoin = on"),
     Operator("shared join", "Shared Build", INNER_JOIN, parallel=True),
     Operator("sort", "HwcSort", SORT),
     Operator("text sort", "HwcSort", "SELECT s FROM t ORDER BY few, s"),

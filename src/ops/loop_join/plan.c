@@ -79,6 +79,13 @@ has_at_most_one_row(Plan *plan, const HwcPlace *place)
 	return hwc_plan_returns_one_row(plan);
 }
 
+static bool
+has_small_side(Plan *join, const HwcPlace *place)
+{
+	return has_at_most_one_row(outerPlan(join), place) ||
+		   has_at_most_one_row(innerPlan(join), place);
+}
+
 static int
 count_terms(List *arms, bool is_hashed)
 {
@@ -132,6 +139,14 @@ make_node(Plan *plan, const HwcLoopJoinPlan *data, Plan *inner, const HwcPlace *
 }
 
 static Plan *
+unless_slower(Plan *plan, CustomScan *node, bool may_be_brief, const HwcPlace *place)
+{
+	if (may_be_brief || hwc_surveyed_loops(place->survey, plan) > FEW_LOOPS)
+		return hwc_if_faster(plan, node, place);
+	return &node->scan.plan;
+}
+
+static Plan *
 replace_loop(NestLoop *loop, const HwcPlace *place)
 {
 	Plan *plan = &loop->join.plan;
@@ -140,8 +155,7 @@ replace_loop(NestLoop *loop, const HwcPlace *place)
 	bool may_stop = place->lazy || stops_at_first_match(&loop->join);
 	bool gets_single_rows = (may_stop && !hwc_streams_batches(inner)) ||
 							(place->lazy && !hwc_streams_batches(outerPlan(plan)));
-	bool is_small =
-		has_at_most_one_row(outerPlan(plan), place) || has_at_most_one_row(inner, place);
+	bool is_small = has_small_side(plan, place);
 	bool can_search;
 
 	if (!is_small && (gets_single_rows || has_risky_terms(data.conditions)) &&
@@ -152,9 +166,7 @@ replace_loop(NestLoop *loop, const HwcPlace *place)
 		(gets_single_rows || (may_stop && !hwc_runs_in_batches((Node *) data.conditions))))
 		return hwc_refuse(plan, "its pairs would come one at a time");
 
-	if (is_small || hwc_surveyed_loops(place->survey, plan) > FEW_LOOPS)
-		return hwc_if_faster(plan, make_node(plan, &data, inner, place), place);
-	return &make_node(plan, &data, inner, place)->scan.plan;
+	return unless_slower(plan, make_node(plan, &data, inner, place), is_small, place);
 }
 
 static bool
@@ -206,7 +218,8 @@ replace_merge(MergeJoin *join, const HwcPlace *place)
 		  hwc_expr_is_harmless((Node *) evaluated_ahead)) &&
 		!take_risk(&data, place))
 		return hwc_refuse(plan, "working ahead could raise an error that core would not");
-	return hwc_if_faster(plan, make_node(plan, &data, inner, place), place);
+	return unless_slower(plan, make_node(plan, &data, inner, place),
+						 place->lazy || has_small_side(plan, place), place);
 }
 
 static Plan *
@@ -227,7 +240,7 @@ static bool
 searches_many_pairs(const HashJoin *join)
 {
 	const Plan *plan = &join->join.plan;
-	List *arms = hwc_find_arms(join->join.joinqual, false);
+	List *arms = hwc_find_arms(join->join.joinqual, true);
 
 	return list_length(arms) == 1 && count_terms(arms, false) >= 2 &&
 		   plan->plan_rows * PAIRS_PER_PASSING * PAIRS_PER_PASSING >

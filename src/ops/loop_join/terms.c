@@ -4,11 +4,16 @@
  */
 #include "postgres.h"
 
+#include "access/stratnum.h"
 #include "access/transam.h"
 #include "catalog/pg_operator.h"
+#include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/clauses.h"
+#include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
+#include "utils/typcache.h"
 
 #include "expr/expr.h"
 #include "inspect/harm.h"
@@ -154,6 +159,65 @@ term_of_one_side(Expr *condition, bool takes_risk)
 	return term;
 }
 
+/* One end of a range, which is NULL where it has none.  An element is both of its own ends. */
+static Expr *
+end_of(Expr *operand, Oid function, const TypeCacheEntry *range)
+{
+	if (getBaseType(exprType((Node *) operand)) != range->type_id)
+		return operand;
+	return (Expr *) makeFuncExpr(function, range->rngelemtype->type_id, list_make1(operand),
+								 range->rng_collation, InvalidOid, COERCE_EXPLICIT_CALL);
+}
+
+/* The term that "a" starts no later than "b" ends, in a list; or NIL. */
+static List *
+starts_before_end(Expr *a, Expr *b, const TypeCacheEntry *range, Oid at_most, bool takes_risk)
+{
+	Expr *start = end_of(a, F_LOWER_ANYRANGE, range);
+	Expr *end = end_of(b, F_UPPER_ANYRANGE, range);
+	HwcJoinTerm *term =
+		term_of_operator((OpExpr *) make_opclause(at_most, BOOLOID, false, start, end, InvalidOid,
+												  range->rng_collation),
+						 takes_risk);
+
+	if (term == NULL)
+		return NIL;
+	term->null_passes[term->left] = start != a;
+	term->null_passes[!term->left] = end != b;
+	return list_make1(term);
+}
+
+/* Two ranges overlap, and one holds another or an element, only if neither ends before the other.
+ */
+static List *
+terms_of_ranges(Node *condition, bool takes_risk)
+{
+	const OpExpr *op = (const OpExpr *) condition;
+	const TypeCacheEntry *range;
+	const TypeCacheEntry *element;
+	Node *operand;
+	Oid at_most;
+
+	if (!IsA(condition, OpExpr) ||
+		(op->opfuncid != F_RANGE_CONTAINS_ELEM && op->opfuncid != F_ELEM_CONTAINED_BY_RANGE &&
+		 op->opfuncid != F_RANGE_CONTAINS && op->opfuncid != F_RANGE_CONTAINED_BY &&
+		 op->opfuncid != F_RANGE_OVERLAPS))
+		return NIL;
+	operand = list_nth(op->args, op->opfuncid == F_ELEM_CONTAINED_BY_RANGE);
+	range = lookup_type_cache(getBaseType(exprType(operand)), TYPECACHE_RANGE_INFO);
+	element = lookup_type_cache(range->rngelemtype->type_id,
+								TYPECACHE_BTREE_OPFAMILY | TYPECACHE_CMP_PROC);
+	if (range->rng_cmp_proc_finfo.fn_oid != element->cmp_proc)
+		return NIL;
+	at_most = get_opfamily_member(element->btree_opf, element->btree_opintype,
+								  element->btree_opintype, BTLessEqualStrategyNumber);
+	if (!OidIsValid(at_most))
+		return NIL;
+	return list_concat(
+		starts_before_end(linitial(op->args), lsecond(op->args), range, at_most, takes_risk),
+		starts_before_end(lsecond(op->args), linitial(op->args), range, at_most, takes_risk));
+}
+
 /* Also lists the conditions that are an OR and no term. */
 static List *
 terms_of(List *conditions, bool takes_risk, List **ors)
@@ -169,6 +233,8 @@ terms_of(List *conditions, bool takes_risk, List **ors)
 			terms = lappend(terms, term);
 		else if (is_orclause(lfirst(cell)))
 			*ors = lappend(*ors, lfirst(cell));
+		else
+			terms = list_concat(terms, terms_of_ranges(lfirst(cell), takes_risk));
 	}
 	return terms;
 }

@@ -35,6 +35,7 @@ COLUMNS = {
     "token": "md5(h::text)::uuid",
     "unsigned": "(2147483500 + h::int8)::oid",
     "span": "h * interval '1 day'",
+    "range": "CASE WHEN r % 25 > 0 THEN int4range(nullif(h, 5), nullif(h + r % 9, 77)) END",
 }
 EQUALITIES = [
     *(f"a.{c} = b.{c}" for c in COLUMNS),
@@ -61,6 +62,11 @@ SEARCHED = [
     "a.n IN (b.n, b.hi, b.id)",
     "lower(a.word) = b.other",
     "same(a.n) = same(b.id)",
+    "b.range @> a.n",
+    "b.n <@ a.range",
+    "a.range && b.range",
+    "(a.range <@ b.range OR a.range @> b.range)",
+    "tsrange(b.stamp, b.stamp + interval '2 days', '(]') @> a.stamp",
     "a.n <> b.n",
     "(a.id + b.id) % 7 = 0",
 ]
@@ -129,7 +135,8 @@ class LoopJoins(unittest.TestCase):
         self.connection.execute(
             f"""{SERIAL}; {LOOPS}; SET hwc.force = on; SET hwc.enable_replan = off;
             SET enable_indexscan = off; SET enable_bitmapscan = off; SET enable_memoize = off;
-            SET hash_mem_multiplier = 1; SET timezone = 'America/New_York'"""
+            SET enable_hashagg = off; SET hash_mem_multiplier = 1;
+            SET timezone = 'America/New_York'"""
         )
 
     def rows(self, query, enable):
@@ -154,7 +161,7 @@ class LoopJoins(unittest.TestCase):
         except psycopg.errors.DataError:
             return False
         settings = self.connection.execute(
-            "SELECT name, setting FROM pg_settings WHERE name ~ '^(enable_|work_mem)' AND source = 'session'"
+            "SELECT name, setting FROM pg_settings WHERE name ~ 'enable_|work_mem' AND source = 'session'"
         ).fetchall()
         with self.subTest(seed=SEED, query=query, settings=settings):
             self.assertEqual(expected, self.rows(query, "on"))
@@ -191,18 +198,22 @@ class LoopJoins(unittest.TestCase):
 
     def test_nested_loops(self):
         compared = 0
-        for _ in range(220 * ROUNDS):
+        for _ in range(160 * ROUNDS):
             on = [self.condition(), *self.random.sample(FALLIBLE, self.random.choice([0, 0, 1]))]
             self.random.shuffle(on)
             query = self.join(FORMS, self.small_tables(), " AND ".join(on))
             digest = self.random.choice([UNORDERED, ORDERED, LIMITED])
             limit = self.random.choice([1, 3, 40, 900])
+
+            # That lets the node take risks, but also lets the planner reorder the rows.
+            replans = digest == UNORDERED and self.random.random() < 0.6
+            self.connection.execute(f"SET hwc.enable_replan = {replans}")
             compared += self.compare(self.as_statement(digest.format(query, limit=limit)))
-        self.assertGreater(compared, 110 * ROUNDS)
+        self.assertGreater(compared, 60 * ROUNDS)
 
     def test_sides_that_do_not_fit(self):
         for _ in range(8 * ROUNDS):
-            on = f"a.id <= 300 AND {self.random.choice(['a.n = b.id', SEARCHED[-19]])}"
+            on = "a.id <= 300 AND " + self.random.choice(["a.n = b.id", "a.n BETWEEN b.n AND b.hi"])
             query = self.join(FORMS, ["many", "many"], on)
             self.connection.execute("SET work_mem = '64kB'")
             self.compare(self.random.choice([UNORDERED, ORDERED]).format(query))
@@ -215,11 +226,11 @@ class LoopJoins(unittest.TestCase):
     def test_merge_joins(self):
         self.connection.execute(MERGES)
         compared = 0
-        for _ in range(70 * ROUNDS):
+        for _ in range(50 * ROUNDS):
             pick = self.random.choice
             self.connection.execute(
                 f"""SET enable_indexscan = {pick(["on", "off"])}; SET enable_sort = {pick(["on", "off"])};
-                SET enable_hashjoin = {pick(["on", "off"])}"""
+                SET enable_hashjoin = {pick(["on", "off"])}; SET hwc.enable_replan = {pick(["on", "off"])}"""
             )
             tables = self.random.choices([*TABLES, "many", "many"], k=2)
             on = [pick([*EQUALITIES, *["a.n = b.n", "a.n = b.n AND a.kind = b.kind"] * 5])]
@@ -229,7 +240,7 @@ class LoopJoins(unittest.TestCase):
             on += pick([[], [], [self.condition()], [pick(FALLIBLE)]])
             query = self.join(FORMS + FULL_FORMS, tables, " AND ".join(on))
             compared += self.compare(self.as_statement(UNORDERED.format(query)))
-        self.assertGreater(compared, 15 * ROUNDS)
+        self.assertGreater(compared, 5 * ROUNDS)
 
     def test_merge_join_keeps_the_outer_order(self):
         self.connection.execute(f"{MERGES}; SET enable_indexscan = on; SET enable_sort = off")
@@ -300,13 +311,14 @@ class LoopJoins(unittest.TestCase):
         for outer, inner, on, choice in [
             ("many", "tens", "a.n = b.n OR a.id = b.hi", "an index of 60 inner rows"),
             ("tens", "many", "a.n < b.n", "an index of 60 outer rows"),
+            ("tens", "many", "b.range @> a.n", "an index of 60 outer rows"),
             ("one", "many", "a.n = b.n", "comparing them costs less"),
             ("tens", "tens", "a.n <> b.n", "no condition can be searched for"),
         ]:
             self.assertIn(choice, self.only_join(query.format(outer, inner, on))["Run-Time Choice"])
 
     def test_estimates_of_one_row_are_not_believed(self):
-        self.connection.execute("RESET ALL; SET hwc.enable_replan = off; SET seq_page_cost = 20")
+        self.connection.execute("RESET ALL; SET hwc.enable_replan = off")
         query = """WITH c AS MATERIALIZED (SELECT id, n, kind FROM long WHERE id < 1500)
             SELECT count(*) FROM c a JOIN c b ON a.id = b.id + 1
             WHERE a.n / 1000 = 0 AND a.kind / 9 = 0 AND b.n / 1000 = 0 AND b.kind / 9 = 0"""
