@@ -38,6 +38,7 @@ typedef struct Subquery
 	Scan *scan;
 	List *index_conditions;
 	Bitmapset *varying;
+	Node *leading_key; /* of the order, or NULL */
 
 	List *columns;			   /* the source's target list */
 	List *fixed;			   /* its filter */
@@ -137,6 +138,8 @@ add_order(Subquery *query, Node *expr, HwcSortClause clause)
 {
 	HwcPickerPlan *picker = query->picker;
 
+	if (picker->order == NIL)
+		query->leading_key = without_relabeling(expr);
 	picker->order = lappend_int(picker->order, source_column(expr, query)->varattno - 1);
 	picker->operators = lappend_oid(picker->operators, clause.ordering_op);
 	picker->collations = lappend_oid(picker->collations, clause.collation);
@@ -238,9 +241,7 @@ is_bound(const OpExpr *comparison, Node *column, const Subquery *query)
 	const HwcPickerPlan *picker = query->picker;
 	HwcWordComparison words;
 
-	return picker->order != NIL &&
-		   equal(without_relabeling(column),
-				 list_nth_node(TargetEntry, query->columns, linitial_int(picker->order))->expr) &&
+	return equal(without_relabeling(column), query->leading_key) &&
 		   hwc_ordering(get_opcode(linitial_oid(picker->operators)), InvalidOid).kind ==
 			   HWC_KIND_SIGNED &&
 		   hwc_compare_by_words(comparison->opno, comparison->inputcollid, &words) &&

@@ -143,7 +143,9 @@ class Lateral(unittest.TestCase):
     def test_it_needs_replanning(self):
         self.connection.execute("SET hwc.enable_replan = off")
         self.assertFalse(
-            self.pickers("SELECT (SELECT id FROM keyed b WHERE b.k = a.k ORDER BY t LIMIT 1) FROM a")
+            self.pickers(
+                "SELECT (SELECT id FROM keyed b WHERE b.k = a.k ORDER BY t LIMIT 1) FROM a"
+            )
         )
 
 
