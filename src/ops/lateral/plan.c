@@ -9,6 +9,7 @@
 
 #include "nodes/nodeFuncs.h"
 #include "optimizer/clauses.h"
+#include "parser/parsetree.h"
 
 #include "inspect/harm.h"
 #include "inspect/inspect.h"
@@ -16,30 +17,36 @@
 #include "ops/lateral/plan.h"
 #include "settings.h"
 
-/* Rewrites expressions for the new node. */
+/* The Vars that name a child's outputs, and the expressions that are to stand for them. */
 typedef struct Lifting
 {
-	int varno;		  /* of the Vars to replace */
-	List *targetlist; /* that they name */
-	List *parameters; /* NestLoopParams, to be replaced by their values */
+	int varno;
+	List *targetlist;
 } Lifting;
 
 static Node *
 lift(Node *node, Lifting *lifting)
 {
+	if (node == NULL)
+		return NULL;
+	if (IsA(node, Var) && ((Var *) node)->varno == lifting->varno)
+		return (Node *) get_tle_by_resno(lifting->targetlist, ((Var *) node)->varattno)->expr;
+	return expression_tree_mutator(node, lift, lifting);
+}
+
+/* Puts the outer row's Vars in place of the loop's parameters. */
+static Node *
+name_outer_row(Node *node, List *parameters)
+{
 	ListCell *cell;
 
 	if (node == NULL)
 		return NULL;
-	if (IsA(node, Var) && ((Var *) node)->varno == lifting->varno)
-		return (Node *) list_nth_node(TargetEntry, lifting->targetlist,
-									  ((Var *) node)->varattno - 1)
-			->expr;
 	if (IsA(node, Param) && ((Param *) node)->paramkind == PARAM_EXEC)
-		foreach(cell, lifting->parameters)
+		foreach(cell, parameters)
 			if (lfirst_node(NestLoopParam, cell)->paramno == ((Param *) node)->paramid)
 				return (Node *) lfirst_node(NestLoopParam, cell)->paramval;
-	return expression_tree_mutator(node, lift, lifting);
+	return expression_tree_mutator(node, name_outer_row, parameters);
 }
 
 static bool
@@ -108,16 +115,18 @@ bare_inner_side(const NestLoop *loop, SubqueryScan **subquery)
 static bool
 merge_expressions(const NestLoop *loop, const SubqueryScan *subquery, List *outputs, Plan *shell)
 {
-	Lifting lifting = {.parameters = loop->nestParams};
+	Lifting lifting;
 	List *conditions = NIL;
 
-	outputs = (List *) lift((Node *) outputs, &lifting);
+	outputs = (List *) name_outer_row((Node *) outputs, loop->nestParams);
 	if (subquery != NULL)
 	{
-		lifting.varno = (int) subquery->scan.scanrelid;
-		lifting.targetlist = outputs;
-		conditions = (List *) lift((Node *) subquery->scan.plan.qual, &lifting);
-		outputs = (List *) lift((Node *) subquery->scan.plan.targetlist, &lifting);
+		const Plan *scan = &subquery->scan.plan;
+
+		lifting = (Lifting){.varno = (int) subquery->scan.scanrelid, .targetlist = outputs};
+		conditions = (List *) lift(name_outer_row((Node *) scan->qual, loop->nestParams), &lifting);
+		outputs =
+			(List *) lift(name_outer_row((Node *) scan->targetlist, loop->nestParams), &lifting);
 	}
 	lifting = (Lifting){.varno = INNER_VAR, .targetlist = outputs};
 	conditions = list_concat(conditions, (List *) lift((Node *) loop->join.joinqual, &lifting));
@@ -145,8 +154,7 @@ hwc_make_lateral_join(Plan *shell, JoinType type, List *parameters, const HwcPic
 
 	foreach(cell, parameters)
 		data.arguments = lappend(data.arguments, lfirst_node(NestLoopParam, cell)->paramval);
-	data.picker.shown =
-		(List *) lift((Node *) data.picker.shown, &(Lifting){.parameters = parameters});
+	data.picker.shown = (List *) name_outer_row((Node *) data.picker.shown, parameters);
 	shell->righttree = picking->source;
 	return &hwc_make_node(shell, &hwc_lateral_join_operator, &data, place)->scan.plan;
 }
