@@ -3,14 +3,14 @@
  *	  When HwcIndexJoin goes over from look-ups to a pass.
  *
  * A join starts with look-ups, and prices them from what they have really read.  Once they have
- * cost as much as keeping all inner rows would, it does that, and so takes at most twice as long as
- * the better way.
+ * cost as much as keeping all inner rows would, it does that, and so takes at most twice as long
+ * as the better way.
  *
  * If its consumer reads everything, it can do better.  Early on it reads outer rows ahead into a
  * "backlog", until they end or fill their memory.  Their number tells what looking them up would
  * cost, and their keys let a pass keep just the inner rows that they match.  That needs little
  * memory, so a large outer side is joined with a large table one backlog after the other.  Where
- *the keys repeat, the pass's scan may look each up once, which is what core's Memoize achieves.
+ * the keys repeat, the pass's scan may look each up once, which is what core's Memoize achieves.
  *
  * The backlog and the inner rows share work_mem times hash_mem_multiplier.  Nothing spills: if the
  * inner rows do not fit, the look-ups go on.
@@ -35,8 +35,7 @@
 /* After a backlog that was looked up in the end, they must cost so many times as much again. */
 #define READ_AHEAD_BACKOFF 4
 
-/* One look-up may take as long as a pass, so each step is at most so many times all earlier ones.
- */
+/* One look-up may take as long as a pass, so a step is at most so many times those before. */
 #define STEP_GROWTH 16
 
 /* Shares of the memory limit */
@@ -140,8 +139,7 @@ backlog_memory(const HwcJoinChoice *choice)
 	return has_backlog(choice) ? hwc_kept_memory(&choice->backlog->rows) : 0;
 }
 
-/* The rows of an unrestricted pass, by the share of the looked-up ones that its filter has passed.
- */
+/* The rows of a whole pass, by the share of the looked-up ones that have passed the filter. */
 static double
 inner_rows(const HwcJoinChoice *choice)
 {
@@ -367,8 +365,7 @@ price_pass(HwcJoinChoice *choice)
 		choice->read_ahead_ns = READ_AHEAD_SHARE * choice->pass_price.least_ns;
 }
 
-/* The choice is due again when the cost has doubled, or before that when something else would pay.
- */
+/* The choice is due again when the cost has doubled, or sooner if a pass would pay then. */
 static void
 set_due(HwcJoinChoice *choice)
 {

@@ -4,7 +4,7 @@
  *
  * Core evaluates such a key once for each outer row, and so does the join's input, under the usual
  * rules for working ahead.  What is left in the index's conditions is a plain parameter, which
- *cannot raise an error, suits hwc's own reader, and can be a term of the pass.
+ * cannot raise an error, suits hwc's own reader, and can be a term of the pass.
  */
 #include "postgres.h"
 

@@ -1,7 +1,7 @@
 /*
  * outer_keys.h
  *	  The distinct keys of outer rows that have been read ahead, as filters for the inner table's
- *scan.
+ *	  scan.
  */
 #ifndef HWC_OPS_INDEX_JOIN_OUTER_KEYS_H
 #define HWC_OPS_INDEX_JOIN_OUTER_KEYS_H

@@ -2,20 +2,20 @@
  * exec.c
  *	  HwcScan: a sequential scan that produces batches.
  *
- * The batches extract a column only when the node's output stage asks for it, so
- * rows that the filter rejects cost just the columns that the filter reads.
+ * The batches extract a column only when the node's output stage asks for it, so rows that the
+ * filter rejects cost just the columns that the filter reads.
  *
  * Many scans are stopped after a few rows, by EXISTS, LIMIT or SELECT INTO, and no estimate says
  * which.  So for a parent that reads rows and may stop, the scan starts out like core's, one tuple
  * at a time.  It turns to batches, and sets them up, only once it has gone on for a while.
  *
  * Core's scan is always begun, and finds the pages of a table that the cache has not seen before.
- * For any other the cache's reader takes over: at once, or after the first pages if the scan may be
- * stopped.  The processes of a parallel scan all read in the way that the leader has chosen.
+ * For any other the cache's reader takes over: at once, or after the first pages if the scan may
+ * be stopped.  The processes of a parallel scan all read in the way that the leader has chosen.
  *
  * If a join above has few keys, look-ups in an index take over the rest of the pass: see
- *look_ups.c. In a parallel scan, the first process that finds them cheaper takes all pages that are
- *left.
+ * look_ups.c.  In a parallel scan, the first process that finds them cheaper takes all pages that
+ * are left.
  */
 #include "postgres.h"
 
@@ -274,8 +274,7 @@ pages_passed(const ScanNode *scan)
 	return sums[HWC_CACHED_PAGES] + sums[HWC_HEAP_PAGES] + sums[HWC_SKIPPED_PAGES];
 }
 
-/* Under SERIALIZABLE the pass has locked the table, and is to find the conflicts that core's would.
- */
+/* Under SERIALIZABLE the pass has locked the table, and must find core's conflicts. */
 static bool
 may_look_up(ScanNode *scan)
 {

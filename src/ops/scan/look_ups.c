@@ -30,8 +30,7 @@
 #include "ops/scan/routes.h"
 #include "vector/key_filter.h"
 
-/* Keys may be far rarer than the statistics say.  Finding that out is worth this share of a pass.
- */
+/* Keys may be far rarer than the statistics say.  Trying is worth this share of a pass. */
 #define GAMBLED_SHARE 0.06
 
 /* A search is given up early once so many keys suggest that all will cost twice the limit. */

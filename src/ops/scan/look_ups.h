@@ -26,8 +26,7 @@ extern HwcLookUps *hwc_look_ups_create(HwcNode *scan);
 /* Is there anything new for hwc_look_ups_search() to judge?  This is cheap. */
 extern bool hwc_look_ups_are_due(const HwcLookUps *look_ups, double pages, bool eager);
 
-/* Finds the entries of a filter's keys, if those and their tuples cost less than the pass's rest.
- */
+/* Finds the entries of a filter's keys, if they and their tuples cost less than going on. */
 extern bool hwc_look_ups_search(HwcLookUps *look_ups, HwcPassProgress pass);
 
 /* After a search that has succeeded: says which pages the pass leaves to the look-ups. */

@@ -1,7 +1,7 @@
 /*
  * pass_price.h
  *	  What a pass of HwcScan over a table would take now, for a node that could look rows up
- *instead.
+ *	  instead.
  */
 #ifndef HWC_OPS_SCAN_PASS_PRICE_H
 #define HWC_OPS_SCAN_PASS_PRICE_H

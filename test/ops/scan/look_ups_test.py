@@ -172,6 +172,15 @@ class LookUps(unittest.TestCase):
             self.choices(FEW_KEYS.format("fact"))
             self.assertTrue(self.scans(FEW_KEYS.format("fact"))[0]["Parallel Aware"])
 
+    def test_a_parallel_scan_without_workers(self):
+        self.connection.execute("SET max_parallel_workers_per_gather = 1")
+        self.connection.execute("SET max_parallel_workers = 0")
+        for cache in ["off", "on"]:
+            self.connection.execute(f"SET hwc.enable_cache = {cache}; SELECT hwc_cache('fact')")
+            query = "SELECT f.id FROM fact f JOIN dim d USING (id) WHERE d.id IN (5, 3999)"
+            self.assertEqual(self.choices(query), [LOOKS_UP])
+            self.assertTrue(self.scans(query)[0]["Parallel Aware"])
+
     def test_a_cached_table(self):
         self.connection.execute("SET hwc.enable_cache = on; SELECT hwc_cache('fact')")
         query = "SELECT f.id FROM fact f JOIN dim d USING (small) WHERE d.id < {}"
