@@ -9,6 +9,9 @@
 /* What a row takes in HwcRadixJoin's table, beyond its values. */
 #define BATCH_ENTRY_OVERHEAD 12
 
+/* The same in HwcLoopJoin, with its index. */
+#define SEARCH_ENTRY_OVERHEAD 64
+
 /* Packing so many bytes of a string takes as long as packing one number. */
 #define BYTES_PER_VALUE 4
 
@@ -98,17 +101,25 @@ hwc_cost_batch_join(HwcFormula *formula, const HwcBuildFigures *inner, const Hwc
 					  table.spilled * (inner->rows * inner->width + outer->rows * outer->width));
 }
 
+/* Inner rows that do not fit pass by each chunk of outer rows, which takes half the memory. */
+double
+hwc_search_join_passes(const HwcSearchFigures *join)
+{
+	double inner_bytes =
+		join->inner_rows / Max(join->reads, 1) * (join->inner_width + SEARCH_ENTRY_OVERHEAD);
+
+	if (join->merges || inner_bytes <= join->memory)
+		return 1;
+	return 1 + join->outer_rows * (join->outer_width + SEARCH_ENTRY_OVERHEAD) / (join->memory / 2);
+}
+
 void
 hwc_cost_search_join(HwcFormula *formula, const HwcSearchFigures *join)
 {
 	double inner_bytes = join->inner_rows * join->inner_width;
-	double table_bytes =
-		join->inner_rows / Max(join->reads, 1) * (join->inner_width + BATCH_ENTRY_OVERHEAD);
-	bool spills = !join->merges && table_bytes > join->memory;
+	double passes = hwc_search_join_passes(join);
+	bool spills = passes > 1;
 	bool keeps_outer = join->merges || spills;
-
-	/* Inner rows that do not fit pass by each chunk of outer rows. */
-	double passes = 1 + (spills ? join->outer_rows * join->outer_width / join->memory : 0);
 
 	hwc_formula_execute(formula, join->inner_rows * join->inner_columns * passes, "values",
 						HWC_FIG_BATCH_COLUMN);

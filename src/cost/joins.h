@@ -56,7 +56,10 @@ extern void hwc_cost_hash_join(HwcFormula *formula, const HwcBuildFigures *inner
 extern void hwc_cost_batch_join(HwcFormula *formula, const HwcBuildFigures *inner,
 								const HwcProbeFigures *outer);
 
+/* HwcLoopJoin, and how often it goes through its inner rows. */
+extern double hwc_search_join_passes(const HwcSearchFigures *join);
 extern void hwc_cost_search_join(HwcFormula *formula, const HwcSearchFigures *join);
+
 extern void hwc_cost_merge_join(HwcFormula *formula, double outer_rows, double inner_rows);
 extern void hwc_cost_loop(HwcFormula *formula, double outer_rows, bool batched);
 

@@ -12,10 +12,12 @@
  * Once all inner rows are known, and further outer rows arrive, the inner rows are kept instead and
  * each outer batch *probes* them.
  *
- *	 terms.c	   finds the conditions that an index can search for
- *	 matcher.c	   keeps either side's rows, indexes them when that pays, and evaluates the
- *conditions inner.c	   spools the inner rows sweep.c, probe.c	the two ways, with the rules of
- *the join type pairs.c	   makes batches of joined rows
+ *	 terms.c	finds the conditions that an index can search for
+ *	 matcher.c	keeps either side's rows, indexes them when that pays, and finds their matches
+ *	 inner.c	spools the inner rows
+ *	 sweep.c	the first way, with the rules of the join type
+ *	 probe.c	the second
+ *	 pairs.c	makes batches of joined rows
  */
 #include "postgres.h"
 
@@ -235,7 +237,7 @@ begin_sweep(HwcLoopJoin *join, bool eager)
 	bool reads_ahead = eager || hwc_loop_join_plan(&join->node)->outer_harmless;
 	int64 wanted = chunk_rows(join, eager);
 
-	while (!join->outer_is_finished && wanted > 0)
+	while (join->outer != NULL && wanted > 0)
 	{
 		int offered = (int) Min(join->outer->nrows - join->next_outer, wanted);
 		int taken = hwc_matcher_add(chunk, join->outer->columns, join->next_outer,
@@ -264,7 +266,7 @@ choose(HwcLoopJoin *join, bool eager)
 		return HWC_LOOP_DONE;
 	if (!has_outer_rows(join, eager) && (inner_is_spent || !join->rules.fill_inner))
 		return HWC_LOOP_DONE;
-	if (can_probe(join, eager))
+	if (join->outer != NULL && can_probe(join, eager))
 	{
 		begin_probe(join, eager);
 		return HWC_LOOP_PROBE;

@@ -11,6 +11,7 @@
 #include "nodes/nodeFuncs.h"
 #include "utils/lsyscache.h"
 
+#include "cost/joins.h"
 #include "inspect/harm.h"
 #include "inspect/inspect.h"
 #include "model/walk.h"
@@ -235,16 +236,23 @@ replace(Plan *plan, const HwcPlace *place)
 							   : replace_merge((MergeJoin *) plan, place);
 }
 
-/* Does the join look for an interval among many pairs with equal keys? */
+/* Does the join look for an interval, among so many pairs with equal keys that a search pays? */
 static bool
 searches_many_pairs(const HashJoin *join)
 {
-	const Plan *plan = &join->join.plan;
+	const Plan *outer = outerPlan(join);
+	const Hash *hash = (const Hash *) innerPlan(join);
 	List *arms = hwc_find_arms(join->join.joinqual, true);
+	double inner_rows = hash->plan.parallel_aware ? hash->rows_total : hash->plan.plan_rows;
+	double passes = hwc_search_join_passes(&(HwcSearchFigures){.outer_rows = outer->plan_rows,
+															   .inner_rows = inner_rows,
+															   .outer_width = outer->plan_width,
+															   .inner_width = hash->plan.plan_width,
+															   .memory = HWC_HASH_MEM_BYTES});
 
 	return list_length(arms) == 1 && count_terms(arms, false) >= 2 &&
-		   plan->plan_rows * PAIRS_PER_PASSING * PAIRS_PER_PASSING >
-			   MANY_PAIRS_PER_ROW * (outerPlan(plan)->plan_rows + innerPlan(plan)->plan_rows);
+		   join->join.plan.plan_rows * PAIRS_PER_PASSING * PAIRS_PER_PASSING >
+			   MANY_PAIRS_PER_ROW * (outer->plan_rows + passes * inner_rows);
 }
 
 /* The Hash's rows, all of them in each process; or NULL if they can only be had in shares. */

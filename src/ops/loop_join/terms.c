@@ -187,8 +187,7 @@ starts_before_end(Expr *a, Expr *b, const TypeCacheEntry *range, Oid at_most, bo
 	return list_make1(term);
 }
 
-/* Two ranges overlap, and one holds another or an element, only if neither ends before the other.
- */
+/* Ranges overlap, or one holds the other operand, only if neither ends before the other starts. */
 static List *
 terms_of_ranges(Node *condition, bool takes_risk)
 {

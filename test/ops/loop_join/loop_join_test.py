@@ -277,7 +277,7 @@ class LoopJoins(unittest.TestCase):
         )
         on = "a.kind = b.kind AND a.n >= b.n AND a.n < b.hi"
         for kind, workers, memory in [
-            ("JOIN", 0, "4MB"), ("JOIN", 2, "4MB"), ("LEFT JOIN", 0, "64kB"), ("FULL JOIN", 0, "4MB"),
+            ("JOIN", 0, "4MB"), ("JOIN", 2, "4MB"), ("LEFT JOIN", 0, "128kB"), ("FULL JOIN", 0, "4MB"),
         ]:  # fmt: skip
             self.connection.execute(
                 f"SET max_parallel_workers_per_gather = {workers}; SET work_mem = '{memory}'"
