@@ -16,13 +16,11 @@
 #include "kernel/sort.h"
 #include "store/search/arm.h"
 
-/* The list holds one in so many rows, beyond which a pass over the bitmap costs less than a sort.
- */
+/* The list holds one in so many rows.  For more, the bitmap costs less than a sort. */
 #define LISTED_SHARE 256
 #define MIN_LISTED 32
 
-/* Where so many more entries than are wanted would be collected, the first rows are tried instead.
- */
+/* With so many entries for each candidate that is wanted, the first rows are tried instead. */
 #define COLLECTED_PER_WANTED 16
 
 /* Where the current probe row's candidates come from. */

@@ -3,9 +3,9 @@
  *	  Finds the kept rows that may match a probe row: by equalities, ranges, and an OR of those.
  *
  * A search is an OR of "arms", an arm is an AND of "terms", and a term compares a column of the
- *kept rows with a column of the probe rows.  Each arm gets an index.  That hashes all of the arm's
- * equalities, sorts by the kept column of one inequality, and can also skip rows by one
- * inequality on another column, such as the other end of an interval.  Further terms are ignored.
+ * kept rows with a column of the probe rows.  Each arm gets an index.  That hashes all of the arm's
+ * equalities, sorts by the kept column of one inequality, and can also skip rows by one inequality
+ * on another column, such as the other end of an interval.  Further terms are ignored.
  *
  * The search returns "candidates": every row that matches, once, and perhaps some that do not.  So
  * the owner still evaluates its conditions on the pairs.
