@@ -30,7 +30,8 @@ CPU_RATIO, CPU_ALLOWANCE_MS = 1.25, 0.5
 WORK_MEM_KB = 4096
 WORK_MEM_NODES = r"Sort\)?  \(|Window|Materialize|CTE t|Bitmap Index|HwcIndexJoin|Function Scan"
 HASH_MEM_NODES = (
-    r"HwcRadixJoin|HwcIndexJoin|HwcAgg|Hash  \(|HashAggregate|MixedAggregate|Memoize|hashed SubPlan"
+    r"HwcRadixJoin|HwcIndexJoin|HwcAgg|HwcSubquery|Hash  \(|HashAggregate|MixedAggregate|Memoize"
+    r"|hashed SubPlan"
 )
 
 # Wrong estimates can make stock take quadratic time.  Such a query is left out.

@@ -110,7 +110,8 @@ answer_batch(HwcExpr *expr, const HwcEval *eval, HwcReadiness readiness, HwcColu
 	HwcRowNumber left[HWC_BATCH_ROWS];
 	int nleft = eval->n;
 
-	if (inputs != NULL)
+	/* The rows past a cut may be ones that no call would be made for. */
+	if (inputs != NULL && hwc_eval_rows_done(eval) == eval->n)
 		nleft = expr->subquery->answer(expr->subquery, inputs, eval->n, eval->speculative,
 									   eval->scratch, result, left);
 	if (nleft == 0 || eval->speculative)

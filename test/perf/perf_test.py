@@ -277,7 +277,9 @@ class Text(Case):
         outer = "(SELECT k FROM big LIMIT 30) o"
         inner = "FROM big b WHERE b.k / 2 = o.k"
         self.sql("SET work_mem = '64kB'")
-        self.assertNotIn("for each row", self.prose(f"SELECT (SELECT count(*) {inner}) FROM {outer}"))
+        self.assertNotIn(
+            "for each row", self.prose(f"SELECT (SELECT count(*) {inner}) FROM {outer}")
+        )
         self.sql("SET hwc.enable_replan = off")
         for query, advice in (
             (f"SELECT (SELECT count(*) {inner}) FROM {outer}", "LEFT JOIN that: node"),

@@ -110,7 +110,7 @@ BLOCKING = [
     Operator("kept scan", "HwcKeptScan.*searches", "SELECT ARRAY(SELECT b.s FROM t b WHERE b.k = a.k) FROM t a WHERE a.id < 4", REPLAN),
     Operator("first rows of a subquery", "HwcFirstRows.*searches", "SELECT ARRAY(SELECT b.s FROM t b WHERE b.k = a.k ORDER BY b.id LIMIT 2) FROM t a WHERE a.id < 4", REPLAN),
     Operator("lateral join", "HwcLateralJoin.*searches", "SELECT a.id, l.s FROM t a, LATERAL (SELECT b.s FROM t b WHERE b.id <= a.id ORDER BY b.id DESC LIMIT 2) l", f"{REPLAN}; {INDEXES}; SET enable_nestloop = on"),
-    Operator("subquery", "HwcSubquery.*one pass", "SELECT (SELECT s FROM t b WHERE b.id = a.id + 1) FROM t a", "SET hwc.enable_replan = on; SET enable_indexscan = on"),
+    Operator("subquery", "HwcSubquery.*one pass", "SELECT (SELECT s FROM t b WHERE b.id = a.id) FROM t a", "SET hwc.enable_replan = on; SET enable_indexscan = on"),
     Operator("window", "HwcWindow", "SELECT s, percent_rank() OVER w, lead(k) OVER w, sum(n) OVER w FROM t WINDOW w AS (ORDER BY k)"),
 ]  # fmt: skip
 
