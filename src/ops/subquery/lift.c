@@ -313,6 +313,16 @@ join_conditions(Join *join)
 	return join->joinqual;
 }
 
+static JoinType
+left_form_of(JoinType type)
+{
+	if (HWC_IS_RIGHT_ANTI(type))
+		return JOIN_ANTI;
+	if (HWC_IS_RIGHT_SEMI(type))
+		return JOIN_SEMI;
+	return type == JOIN_RIGHT ? JOIN_LEFT : type;
+}
+
 /* A right join is a left join with its sides swapped.  A nested loop is never one. */
 static void
 turn_left(Join *join)
@@ -325,9 +335,7 @@ turn_left(Join *join)
 	plan->qual = (List *) hwc_swap_sides((Node *) plan->qual);
 	outerPlan(plan) = innerPlan(plan);
 	innerPlan(plan) = outer;
-	join->jointype = join->jointype == JOIN_RIGHT		 ? JOIN_LEFT
-					 : HWC_IS_RIGHT_ANTI(join->jointype) ? JOIN_ANTI
-														 : JOIN_SEMI;
+	join->jointype = left_form_of(join->jointype);
 }
 
 static Plan *
@@ -345,8 +353,7 @@ lift_join(HwcLift *lift, Join *join, List **conditions)
 	if (join->jointype == JOIN_FULL || !enable_hashjoin)
 		return NULL;
 	join->joinqual = join_conditions(join);
-	if (join->jointype == JOIN_RIGHT || HWC_IS_RIGHT_ANTI(join->jointype) ||
-		HWC_IS_RIGHT_SEMI(join->jointype))
+	if (join->jointype != left_form_of(join->jointype))
 		turn_left(join);
 	if ((outer = hwc_lift_plan(lift, outerPlan(plan), &rising)) == NULL ||
 		(inner = lift_inner_side(lift, join, &from_inner)) == NULL)
