@@ -154,9 +154,13 @@ find_in_overflow(HwcResults *results, const HwcColumn *keys, int n, uint8 *match
 	nfetched = fetch(results, hwc_key_table_hash(&results->resident, keys, missing, nmissing),
 					 nmissing, scratch);
 	hwc_key_table_find(&results->fetched, keys, n, fetched_matches, rows);
-	for (int m = 0; m < nfetched; m++)
+	for (int m = 0; m < nmissing; m++)
+	{
+		if (m == nfetched)
+			return missing[m];
 		matches[missing[m]] = fetched_matches[missing[m]];
-	return nfetched < nmissing ? missing[nfetched] : n;
+	}
+	return n;
 }
 
 int

@@ -180,7 +180,7 @@ hwc_key_table_hash(HwcKeyTable *table, const HwcColumn *keys, const HwcRowNumber
 	return prepared.hashes;
 }
 
-/* groups[rows[i]] becomes that row's group.  Up to "room" are added. */
+/* groups[rows[i]] becomes that row's group, if it has one.  Up to "room" are added. */
 static void
 find_groups(HwcKeyTable *table, const HwcColumn *columns, const HwcRowNumber *rows, int n,
 			uint32 room, uint32 *groups)
@@ -189,15 +189,10 @@ find_groups(HwcKeyTable *table, const HwcColumn *columns, const HwcRowNumber *ro
 	uint32 found[HWC_BATCH_ROWS];
 	HwcRowNumber new_rows[HWC_BATCH_ROWS];
 
-	if (n == 0)
+	if (n == 0 || (room == 0 && table->groups.ngroups == 0))
 		return;
-	if (room == 0 && table->groups.ngroups == 0)
-		memset(found, 0xFF, sizeof(uint32) * n);
-	else
-	{
-		prepare_keys(table, columns, rows, n, &keys);
-		hwc_groups_find(&table->groups, &keys, room, found, new_rows);
-	}
+	prepare_keys(table, columns, rows, n, &keys);
+	hwc_groups_find(&table->groups, &keys, room, found, new_rows);
 	for (int i = 0; i < n; i++)
 		groups[rows[i]] = found[i];
 }
@@ -304,6 +299,7 @@ hwc_key_table_add(HwcKeyTable *table, const HwcColumn *columns, int n, Size limi
 	if (table->window_may_grow && !table->is_full)
 		widen_window(table, columns, n, limit);
 	noutside = place_in_window(table, columns, n, positions, outside);
+	memset(groups, 0xFF, sizeof(uint32) * n); /* HWC_NO_GROUP */
 	find_groups(table, columns, outside, noutside, room_for_groups(table, limit), groups);
 	nrejected = has_values(table)
 					? add_rows(table, columns + table->groups.nkeys, positions, groups, n, rejected)
@@ -321,6 +317,7 @@ hwc_key_table_find(HwcKeyTable *table, const HwcColumn *keys, int n, uint8 *matc
 	uint32 groups[HWC_BATCH_ROWS];
 
 	hwc_scratch_reset(&table->scratch);
+	memset(groups, 0xFF, sizeof(uint32) * n); /* HWC_NO_GROUP */
 	find_groups(table, keys, outside, place_in_window(table, keys, n, positions, outside), 0,
 				groups);
 	for (int i = 0; !has_values(table) && i < n; i++)
