@@ -219,6 +219,25 @@ leading_column(const HwcPicker *picker, const SourceRows *rows)
 	return &rows->batch->columns[linitial_int(picker->plan->order)];
 }
 
+/* A NULL has the code of some value, whose cutoff it must not move.  Returns the rows left. */
+static int
+drop_null_keys(const HwcPicker *picker, SourceRows *rows)
+{
+	for (int k = 0; k < picker->nkeys; k++)
+	{
+		const bool *nulls = rows->keys.keys[k].nulls;
+		int n = 0;
+
+		if (nulls == NULL)
+			continue;
+		for (int i = 0; i < rows->n; i++)
+			if (!nulls[rows->selection[i]])
+				rows->selection[n++] = rows->selection[i];
+		rows->n = n;
+	}
+	return rows->n;
+}
+
 /* Where most of a key's rows will not be among its first, a further pass costs less than sorting.
  */
 static HwcKeyCutoffs *
@@ -239,7 +258,7 @@ find_cutoffs(HwcPicker *picker)
 	while (read_source(picker, picker->bloom, &rows))
 		if (rows.keys.codes_decide)
 			hwc_key_cutoffs_count(cutoffs, rows.keys.codes, leading_column(picker, &rows),
-								  rows.selection, rows.n);
+								  rows.selection, drop_null_keys(picker, &rows));
 	return cutoffs;
 }
 
