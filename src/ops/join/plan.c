@@ -34,6 +34,9 @@
 #define EARLY_OUTER_SHARE (1.0 / 64)
 #define MIN_EARLY_OUTER_ROWS 256
 
+/* Reading them is cheap at this share of the inner side's cost. */
+#define EARLY_OUTER_COST_SHARE 0.05
+
 static bool
 can_run(HashJoin *join)
 {
@@ -126,31 +129,39 @@ may_skip_work(HashJoin *join, const HwcPlace *place)
 		   hwc_take_risk(place);
 }
 
+/* The most rows that any node reads or returns. */
 static double
-most_rows_in(Plan *plan)
+most_rows_in(Plan *plan, const HwcPlace *place)
 {
 	double rows = plan->plan_rows;
 	ListCell *cell;
 
 	check_stack_depth();
+	if (IsA(plan, SeqScan))
+		return hwc_table_size(place->survey, ((Scan *) plan)->scanrelid).tuples;
 	foreach(cell, hwc_plan_children(plan))
-		rows = fmax(rows, most_rows_in(*(Plan **) lfirst(cell)));
+		rows = fmax(rows, most_rows_in(*(Plan **) lfirst(cell), place));
 	return rows;
 }
 
 /*
- * An inner side that is much more work than the outer gains most from the outer's keys if it has
- * them from the start.  It would otherwise have finished its groupings and its own tables.
+ * An inner side that is much work gains most from the outer's keys if it has them from the start.
+ * It would otherwise have finished its scans, its groupings and its own tables.  So the first outer
+ * rows are read before it, if they may well be all, or if that costs next to nothing.
  */
 static double
-early_outer_rows(Plan *plan, const HwcPlace *place)
+early_outer_rows(Plan *plan, bool builds_first, const HwcPlace *place)
 {
-	double rows = EARLY_OUTER_SHARE * most_rows_in(innerPlan(plan));
+	const Plan *outer = outerPlan(plan);
+	double rows = EARLY_OUTER_SHARE * most_rows_in(innerPlan(plan), place);
+	Cost cost = outer->startup_cost +
+				(outer->total_cost - outer->startup_cost) * hwc_share(rows, outer->plan_rows);
 
-	if (place->effects.repeated || rows < MIN_EARLY_OUTER_ROWS ||
-		outerPlan(plan)->plan_rows > 2 * rows)
+	if (place->effects.repeated || rows < MIN_EARLY_OUTER_ROWS)
 		return 0;
-	return rows;
+	if (!builds_first && outer->plan_rows <= 2 * rows)
+		return rows;
+	return cost < EARLY_OUTER_COST_SHARE * innerPlan(plan)->total_cost ? rows : 0;
 }
 
 static Plan *
@@ -191,8 +202,8 @@ replace_join(HashJoin *join, const HwcPlace *place)
 	data.may_skip = may_skip_work(join, place);
 	data.builds_first =
 		data.may_skip && hash->plan.total_cost <= MAX_WASTED_BUILD * outerPlan(plan)->total_cost;
-	if (data.may_skip && !data.builds_first)
-		data.early_outer_rows = early_outer_rows(plan, place);
+	if (data.may_skip)
+		data.early_outer_rows = early_outer_rows(plan, data.builds_first, place);
 	return &make_node(join, &data, place)->scan.plan;
 }
 
