@@ -40,7 +40,6 @@ typedef struct HwcFormula
 	double ns[HWC_NUM_CAUSES];
 	double memory_bytes; /* moved between memory and the caches */
 	double spilled_bytes;
-	double distinct_pages; /* of tables and indexes, which would be read if none were cached */
 	int nterms;
 	HwcTerm terms[HWC_MAX_TERMS];
 } HwcFormula;

@@ -39,16 +39,12 @@ map_pages(HwcFormula *formula, const HwcScanFigures *scan, const HwcRelationSize
 			"page faults", formula->figures[HWC_FIG_PAGE_FAULT], HWC_CAUSE_PAGE_FAULTS);
 }
 
-/*
- * What does not fit in shared buffers is taken to come from the kernel's cache.  "spared" is the
- * share of the relation that the scan is sure not to need.
- */
+/* What does not fit in shared buffers is taken to come from the kernel's cache. */
 static void
 visit_pages(HwcFormula *formula, const HwcScanFigures *scan, const HwcRelationSize *relation,
-			double pages, double spared)
+			double pages)
 {
 	hwc_formula_execute(formula, pages, "pages", HWC_FIG_BUFFER);
-	formula->distinct_pages += Min(pages, relation->pages * (1 - spared));
 	if (!scan->measured)
 		hwc_formula_read(formula, pages * (1 - hwc_share(scan->buffers, relation->pages)) * BLCKSZ);
 }
@@ -68,7 +64,7 @@ hwc_cost_table_scan(HwcFormula *formula, const HwcScanFigures *scan, const HwcRe
 
 	hwc_formula_execute(formula, tuples, "tuples",
 						scan->batched ? HWC_FIG_BATCH_SCAN_ROW : HWC_FIG_SCAN_ROW);
-	visit_pages(formula, scan, table, pages, 0);
+	visit_pages(formula, scan, table, pages);
 	map_pages(formula, scan, table, pages / PAGES_PER_FAULT);
 	count_measured_reads(formula, scan);
 	hwc_formula_stream(formula, pages * BLCKSZ, table->pages * BLCKSZ);
@@ -97,7 +93,7 @@ search_index(HwcFormula *formula, const HwcScanFigures *scan, const HwcRelationS
 	if (access == HWC_ACCESS_PREFETCHED)
 	{
 		hwc_formula_execute(formula, searches, "index searches", HWC_FIG_BATCH_INDEX_SEARCH);
-		visit_pages(formula, scan, index, cold + leaves, 0);
+		visit_pages(formula, scan, index, cold + leaves);
 		hwc_formula_random(formula, 2 * cold * GUESSED_SEARCH_MISSES, index->pages * BLCKSZ,
 						   access);
 		return;
@@ -105,7 +101,7 @@ search_index(HwcFormula *formula, const HwcScanFigures *scan, const HwcRelationS
 
 	hwc_formula_execute(formula, searches, "index searches", HWC_FIG_INDEX_SEARCH);
 	hwc_formula_execute(formula, searches * (levels - 1), "pages", HWC_FIG_BUFFER);
-	visit_pages(formula, scan, index, searches + leaves, 0);
+	visit_pages(formula, scan, index, searches + leaves);
 	hwc_formula_mispredict(formula,
 						   searches * (1 - scan->keys_in_order) * log2(Max(index->tuples, 2)) / 2);
 	hwc_formula_random(formula, cold * LEAF_SEARCH_MISSES, index->pages * BLCKSZ, access);
@@ -115,13 +111,13 @@ search_index(HwcFormula *formula, const HwcScanFigures *scan, const HwcRelationS
 
 static void
 fetch_tuples(HwcFormula *formula, const HwcScanFigures *scan, const HwcRelationSize *table,
-			 double pages, double tuples, double spared)
+			 double pages, double tuples)
 {
 	bool overlaps = scan->batched && (scan->looks_up || pages >= 2 * scan->loops);
 	HwcAccess access = overlaps ? HWC_ACCESS_PREFETCHED : HWC_ACCESS_DEPENDENT;
 	double bytes = table->pages * BLCKSZ;
 
-	visit_pages(formula, scan, table, pages, spared);
+	visit_pages(formula, scan, table, pages);
 	map_pages(formula, scan, table, pages);
 	hwc_formula_random(formula, (scan->batched ? 1 : 3) * pages, table->pages * BUFFER_HEADER_BYTES,
 					   access);
@@ -151,13 +147,12 @@ hwc_cost_cached_scan(HwcFormula *formula, const HwcScanFigures *scan, const HwcR
 	hwc_formula_execute(formula, pages - checked, "cached pages", HWC_FIG_CACHED_PAGE);
 	hwc_formula_execute(formula, checked, "pages checked", HWC_FIG_CHECKED_PAGE);
 	hwc_formula_stream(formula, tuples * bytes, table->tuples * bytes);
-	formula->distinct_pages += Min(checked, table->pages);
 	if (!scan->measured)
 		hwc_formula_read(formula, checked * (1 - hwc_share(scan->buffers, table->pages)) * BLCKSZ);
 	map_pages(formula, scan, table, checked / PAGES_PER_FAULT);
 
 	if (cached->fetched > 0)
-		fetch_tuples(formula, scan, table, pages * cached->fetched, pages * cached->fetched, 0);
+		fetch_tuples(formula, scan, table, pages * cached->fetched, pages * cached->fetched);
 	if (scan->processes > 1)
 		hwc_formula_add(formula,
 						Min(tuples, table->tuples * scan->processes) * bytes *
@@ -182,7 +177,7 @@ hwc_cost_index_scan(HwcFormula *formula, const HwcScanFigures *scan, const HwcIn
 						scan->batched ? HWC_FIG_BATCH_INDEX_ROW : HWC_FIG_INDEX_ROW);
 	fetch_tuples(formula, scan, table,
 				 visits->clustered * dense_pages + (1 - visits->clustered) * visits->fetches,
-				 visits->fetches, visits->index_only ? table->all_visible : 0);
+				 visits->fetches);
 	count_measured_reads(formula, scan);
 }
 
@@ -210,7 +205,7 @@ hwc_cost_bitmap_heap_scan(HwcFormula *formula, const HwcScanFigures *scan,
 						scan->batched ? HWC_FIG_BATCH_INDEX_ROW : HWC_FIG_INDEX_ROW);
 	fetch_tuples(formula, scan, table,
 				 bitmap->clustered * dense_pages + (1 - bitmap->clustered) * scattered_pages,
-				 tuples, 0);
+				 tuples);
 	count_measured_reads(formula, scan);
 }
 

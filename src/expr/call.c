@@ -321,7 +321,8 @@ run_kernel(HwcExpr *expr, const HwcEval *eval, HwcCall *call, HwcColumn **args)
 													  : expr->kernel->kernel(call);
 }
 
-/* Gives the rows to the kernel, and those that it declines to core.  False if speculation failed.
+/*
+ * Gives the rows to the kernel, and those that it declines to core.  False if speculation failed.
  */
 static bool
 apply(HwcExpr *expr, const HwcEval *eval, HwcColumn **args, HwcColumn *result)

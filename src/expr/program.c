@@ -1,7 +1,7 @@
 /*
  * program.c
  *	  What the expressions of one program share: their input's columns, and a context for core's
- *code.
+ *	  code.
  */
 #include "postgres.h"
 

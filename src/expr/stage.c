@@ -9,7 +9,7 @@
  * pending rows for an eager consumer, and otherwise on one row after the other until one passes.
  *
  * A source that shows its stored columns first goes through a prefilter, which applies the
- *conditions that need no decoding.
+ * conditions that need no decoding.
  *
  * To bound memory, a condition or the outputs take the pending rows in slices.  A slice is the
  * whole batch unless there are very many expressions, or their results are long.

@@ -16,7 +16,8 @@ extern Bitmapset *hwc_node_parameters(Plan *plan, const PlannedStmt *statement);
 /* Those of the node's that a nested loop or a subplan's caller sets before each restart. */
 extern Bitmapset *hwc_varying_parameters(const Plan *plan, const PlannedStmt *statement);
 
-/* Does the node get this value from its input or its own work, rather than compute it from those?
+/*
+ * Does the node get this value from its input or its own work, rather than compute it from those?
  */
 extern bool hwc_is_column(const Node *node);
 

@@ -42,7 +42,8 @@ hwc_flag_range_body(HwcPacked packed, int n, HwcExtent range, HwcFlagUpdate upda
 		UPDATE_FLAGS(can_match);
 #undef TEST
 
-	/* A scan takes turns among its columns, which the processor's own prefetching follows poorly.
+	/*
+	 * A scan takes turns among its columns, which the processor's own prefetching follows poorly.
 	 */
 	for (int at = n * packed.width; at < 2 * n * packed.width; at += HWC_CACHE_LINE)
 		__builtin_prefetch(data + at, 0, 2);

@@ -1,7 +1,7 @@
 /*
  * flags.h
  *	  Tests on packed integers that give a flag for each row, and the step from flags to a
- *selection.
+ *	  selection.
  *
  * A flag takes a byte, like a column's NULL flags, so that loops over flags vectorise on any
  * processor.

@@ -24,7 +24,8 @@
 /* Consecutive rows use different totals, so that no addition waits for the one before it. */
 #define TOTALS 4
 
-/* Callers pass constants for "has_codes" and "has_nulls".  Returns the union of the digits' bits.
+/*
+ * Callers pass constants for "has_codes" and "has_nulls".  Returns the union of the digits' bits.
  */
 HWC_INLINE uint64_t
 place_digits(const void *restrict keys, bool has_codes, const bool *restrict nulls, bool has_nulls,

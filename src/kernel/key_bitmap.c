@@ -103,7 +103,8 @@ HWC_KERNEL(int, hwc_key_bitmap_select,
 #ifdef HWC_HAVE_AVX2
 #define LANES 8
 
-/* The next batch's keys usually follow these, and a batch is too short for the hardware to notice.
+/*
+ * The next batch's keys usually follow these, and a batch is too short for the hardware to notice.
  */
 #define PREFETCH_DISTANCE 4096
 

@@ -243,8 +243,6 @@ hwc_predict_node(HwcPredictor *predictor, Plan *plan, HwcRequest request)
 
 	elapsed_ns = hwc_formula_ns(work.formula) / request.cores;
 	predictor->elapsed_ns += elapsed_ns;
-	if (prediction->pages)
-		*prediction->pages += work.formula->distinct_pages;
 	if (id < predictor->nsurveyed && !predictor->in_place)
 		predictor->surveyed[id] = (HwcSurveyed){.plan = plan,
 												.request = request,

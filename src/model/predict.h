@@ -69,9 +69,7 @@ typedef struct HwcPrediction
 	const HwcActual *actuals; /* to use instead of estimates */
 	HwcNodePrediction *nodes; /* to fill; zeroed by the caller */
 	const HwcLink *links;
-	double doubt; /* if set, nested loops get so many times their estimated outer rows */
 	const double *most_calls; /* if set, limits how often each subplan runs; by plan_id - 1 */
-	double *pages;			  /* if set, the pages that each scan needs are added here */
 } HwcPrediction;
 
 /* The state of a walk over a plan; see walk.h. */

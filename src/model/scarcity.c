@@ -152,15 +152,10 @@ is_solid(const Node *node, Tested *tested)
 
 /* "conditions" include the index's. */
 static double
-share_of_scan(Plan *scan, List *conditions, bool under_join, HwcScarcity *scarcity)
+share_of_scan(Plan *scan, List *conditions, HwcScarcity *scarcity)
 {
 	Tested tested = {.scarcity = scarcity, .scan = scan};
 	bool solid = is_solid((Node *) conditions, &tested);
-
-	/* The planner never estimates less than one row.  Only a key is expected to have just one. */
-	if (under_join && scan->plan_rows <= 1 && !tested.joined && tested.column != NULL &&
-		distinct_of(tested.column, scarcity) > -0.5 && !IsA(scan, BitmapIndexScan))
-		scarcity->may_be_empty = true;
 
 	/* A look-up is expected to find the average, but the outer rows may have only rare keys. */
 	if (solid && tested.joined != NULL && distinct_of(tested.joined, scarcity) != 0)
@@ -255,7 +250,6 @@ limit_calls(Node *node, Reach *reach)
 		case T_SubPlan:
 			reach->scarcity->most_calls[((SubPlan *) node)->plan_id - 1] = Max(
 				reach->scarcity->most_calls[((SubPlan *) node)->plan_id - 1], reach->most_calls);
-			reach->scarcity->has_guarded_subplan |= reach->most_calls == 0;
 			return expression_tree_walker(node, limit_calls, reach);
 		case T_BoolExpr:
 			arms = ((BoolExpr *) node)->args;
@@ -310,7 +304,7 @@ limit_subplans(Plan *plan, double share, HwcScarcity *scarcity)
 }
 
 static double
-share_of_node(Plan *plan, double input, double scarce_input, bool under_join, HwcScarcity *scarcity)
+share_of_node(Plan *plan, double input, double scarce_input, HwcScarcity *scarcity)
 {
 	double filter = plan->qual == NIL && !hwc_has_trait(plan, HWC_GUESSES_ROWS) ? 1 : GUESS;
 
@@ -320,11 +314,9 @@ share_of_node(Plan *plan, double input, double scarce_input, bool under_join, Hw
 		case T_IndexScan:
 		case T_IndexOnlyScan:
 		case T_BitmapHeapScan:
-			return share_of_scan(plan, list_delete_first(hwc_plan_expressions(plan)), under_join,
-								 scarcity);
+			return share_of_scan(plan, list_delete_first(hwc_plan_expressions(plan)), scarcity);
 		case T_BitmapIndexScan:
-			return share_of_scan(plan, ((BitmapIndexScan *) plan)->indexqualorig, under_join,
-								 scarcity);
+			return share_of_scan(plan, ((BitmapIndexScan *) plan)->indexqualorig, scarcity);
 		case T_CteScan:
 		{
 			Plan *query =
@@ -358,7 +350,7 @@ share_of_node(Plan *plan, double input, double scarce_input, bool under_join, Hw
  * at or below it is far too high.  On the way it limits how often each subplan would be called.
  */
 static void
-find_shares(Plan *plan, bool under_join, HwcScarcity *scarcity)
+find_shares(Plan *plan, HwcScarcity *scarcity)
 {
 	double input = 0;
 	double scarce_input = 0;
@@ -380,13 +372,11 @@ find_shares(Plan *plan, bool under_join, HwcScarcity *scarcity)
 		Plan *child = *(Plan **) lfirst(cell);
 
 		/* One empty partition leaves the others. */
-		find_shares(child,
-					is_join(plan) || (under_join && !IsA(plan, Append) && !IsA(plan, MergeAppend)),
-					scarcity);
+		find_shares(child, scarcity);
 		input += child->plan_rows;
 		scarce_input += child->plan_rows * scarcity->shares[child->plan_node_id];
 	}
-	share = share_of_node(plan, input, scarce_input, under_join, scarcity);
+	share = share_of_node(plan, input, scarce_input, scarcity);
 	scarcity->shares[plan->plan_node_id] = share;
 	if (scarcity->statement->subplans != NIL)
 		limit_subplans(plan, share, scarcity);
@@ -406,8 +396,8 @@ hwc_find_scarcity(const PlannedStmt *statement)
 	/* A WITH query has a lower number than the subplans that read it. */
 	foreach(cell, statement->subplans)
 		if (lfirst(cell))
-			find_shares(lfirst(cell), false, scarcity);
-	find_shares(statement->planTree, false, scarcity);
+			find_shares(lfirst(cell), scarcity);
+	find_shares(statement->planTree, scarcity);
 	return scarcity;
 }
 
@@ -450,15 +440,4 @@ hwc_walk_scarce(HwcPredictor *predictor, const HwcScarcity *scarcity)
 	hwc_predict_statement(predictor);
 	foreach(cell, lowered)
 		((Estimate *) lfirst(cell))->plan->plan_rows = ((Estimate *) lfirst(cell))->rows;
-}
-
-double
-hwc_predict_scarce(PlannedStmt *statement, const HwcScarcity *scarcity, HwcCacheView cache)
-{
-	HwcPrediction prediction = {
-		.figures = hwc_figures(), .cache = cache, .most_calls = scarcity->most_calls};
-	HwcPredictor predictor = {.statement = statement, .prediction = &prediction};
-
-	hwc_walk_scarce(&predictor, scarcity);
-	return predictor.elapsed_ns;
 }

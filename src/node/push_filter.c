@@ -8,7 +8,7 @@
  * which cannot apply a filter, it is known here.
  *
  * Dropping a row early also skips errors that it would have raised.  The filter's reach says how
- *far that is allowed.
+ * far that is allowed.
  */
 #include "postgres.h"
 

@@ -83,7 +83,8 @@ hwc_make_node(Plan *plan, const HwcOperator *op, const void *data, const HwcPlac
 	{
 		TargetEntry *entry = lfirst(cell);
 
-		/* A scan may list every column.  An unused expression stays, since it may raise an error.
+		/*
+		 * A scan may list every column.  An unused expression stays, since it may raise an error.
 		 */
 		if (!place->all_used && !bms_is_member(entry->resno, place->used) &&
 			(IsA(entry->expr, Var) || IsA(entry->expr, Const)))

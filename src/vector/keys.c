@@ -300,7 +300,8 @@ hwc_join_keys_unseeded(const HwcJoinKeys *keys)
 	return copy;
 }
 
-/* Gives the memo the code of each entry that the rows have, or if "hashed" the hash of that alone.
+/*
+ * Gives the memo the code of each entry that the rows have, or if "hashed" the hash of that alone.
  */
 static const uint64 *
 memorize_entries(HwcKey *key, HwcEntryMemo *memo, const HwcColumn *column, int n, bool hashed,

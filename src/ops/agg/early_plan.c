@@ -95,7 +95,8 @@ replace_aggregates(Node *node, Replacements *replacements)
 	return expression_tree_mutator(node, replace_aggregates, replacements);
 }
 
-/* Gives both stages the aggregates that "replacements" has, and the nodes in between their states.
+/*
+ * Gives both stages the aggregates that "replacements" has, and the nodes in between their states.
  */
 static void
 restage(Plan *final, Agg *first, Replacements *replacements)

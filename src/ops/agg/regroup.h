@@ -13,7 +13,8 @@
  */
 extern Plan *hwc_group_without_sort(Plan *plan, const HwcPlace *place);
 
-/* split.c.  Puts a partial aggregation below a node with grouping sets, if that is exact and pays.
+/*
+ * split.c.  Puts a partial aggregation below a node with grouping sets, if that is exact and pays.
  */
 extern void hwc_aggregate_before_sets(Agg *agg, const HwcPlace *place);
 

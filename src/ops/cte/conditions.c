@@ -4,7 +4,8 @@
  *
  * Where every scan has conditions on one column, a row has to pass those of some scan.  That test
  * is added to the scans of tables from which the column comes, by way of joins, groupings, sorts
- *and Appends.  The scans of the WITH query keep their conditions, and get the same rows as before.
+ * and Appends.  The scans of the WITH query keep their conditions, and get the same rows as
+ * before.
  */
 #include "postgres.h"
 

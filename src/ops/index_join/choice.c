@@ -339,7 +339,8 @@ choose(HwcJoinChoice *choice, double rows)
 	bool all_pays = pass_is_within(choice, past_ns + ahead_ns - keeping_ns);
 	bool tries_keys = has_backlog(choice) && ahead_ns > SETUP_NS;
 
-	/* Repeated keys may cost far less than "ahead_ns", so only what has been spent speaks for all.
+	/*
+	 * Repeated keys may cost far less than "ahead_ns", so only what has been spent speaks for all.
 	 */
 	if (plan_of(choice)->keys_repeat)
 		tries_keys &= !pass_is_within(choice, past_ns - keeping_ns);

@@ -16,8 +16,7 @@
 static HwcRequest
 request_inner(HwcWork *work, double outer_rows, JoinType type, bool inner_unique, List *keys)
 {
-	HwcRequest request =
-		hwc_request(work, outer_rows * Max(work->predictor->prediction->doubt, 1), 1);
+	HwcRequest request = hwc_request(work, outer_rows, 1);
 	ListCell *cell;
 
 	if (type == JOIN_SEMI || type == JOIN_ANTI || inner_unique)
@@ -77,7 +76,8 @@ hwc_predict_index_join(HwcWork *work)
 						   makeVarFromTargetEntry(OUTER_VAR, list_nth(columns, lfirst_int(cell))));
 	request = request_inner(work, outer_rows, data->type, false, keys);
 
-	/* In place of a Memoize, each distinct key's rows are fetched once, and then found in memory.
+	/*
+	 * In place of a Memoize, each distinct key's rows are fetched once, and then found in memory.
 	 */
 	if (work->actual == NULL && data->distinct_keys > 0 && data->distinct_keys < request.loops)
 	{

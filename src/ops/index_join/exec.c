@@ -409,7 +409,8 @@ rescan(HwcNode *node)
 	hwc_join_choice_rescan(&join->choice);
 	hwc_input_rescan(&join->input);
 
-	/* Otherwise the scan would rescan itself on its next call, and forget the keys given by then.
+	/*
+	 * Otherwise the scan would rescan itself on its next call, and forget the keys given by then.
 	 */
 	ExecReScan(innerPlanState(node));
 }

@@ -3,10 +3,10 @@
  *	  Passes the key filter of a node above this join on to the join's children.
  *
  * A filter goes to the side that its keys come from, and to the other side too if the join's own
- * keys say that it has equal values.  Dropping a row there removes joined rows that would fail the
- * filter.  It may also leave a row of the opposite side without a match, which an outer join then
- * returns.  But that row has either the values that failed or NULLs for keys, and the filter's
- *owner drops both.  Only an expression can make something else of a NULL.
+ * keys say that it has equal values.  Dropping a row there removes joined rows that would fail
+ * the filter.  It may also leave a row of the opposite side without a match, which an outer join
+ * then returns.  But that row has either the values that failed or NULLs for keys, and the
+ * filter's owner drops both.  Only an expression can make something else of a NULL.
  */
 #include "postgres.h"
 
@@ -88,7 +88,8 @@ can_pass_to_outer(const HwcJoin *join, List *keys)
 			join->node.css.ss.ps.plan->parallel_aware);
 }
 
-/* If only the inner side takes the filter, it may come too late, so the joined rows are tested too.
+/*
+ * If only the inner side takes the filter, it may come too late, so the joined rows are tested too.
  */
 bool
 hwc_join_pass_filter_on(HwcNode *node, HwcKeyFilter *filter, List *keys)

@@ -3,10 +3,10 @@
  *	  Builds a join's table from the outer side, if that proves far smaller than the inner.
  *
  * Each time that a large table has doubled, and when it nears the memory limit, some more outer
- *rows are collected in a second table.  If the outer side ends there, the two sides and their
- *tables change places, and the rest of the plan's inner side gets the key filters.  Either way the
- *rows of the table that is not built are "held", and are the first probes.  Their memory comes off
- *the join's limit until then.
+ * rows are collected in a second table.  If the outer side ends there, the two sides and their
+ * tables change places, and the rest of the plan's inner side gets the key filters.  Either way
+ * the rows of the table that is not built are "held", and are the first probes.  Their memory
+ * comes off the join's limit until then.
  *
  * The outer rows that are read early miss the key filters, and are packed once more than need be.
  * So only a few are read, unless the estimate too says that the outer side is the smaller.  If the

@@ -233,7 +233,8 @@ start(KeptScan *scan, bool eager)
 		scan->clock = hwc_now();
 }
 
-/* Reading the clock only when the rows have doubled misses at most half of a pass that is stopped.
+/*
+ * Reading the clock only when the rows have doubled misses at most half of a pass that is stopped.
  */
 static inline void
 count_pass(KeptScan *scan, int rows)

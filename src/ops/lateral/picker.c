@@ -327,7 +327,8 @@ hwc_picker_rescan(HwcPicker *picker)
 		picker->wasted_ns = 0;
 	}
 
-	/* Only a Memoize has to hear of every change, since each look-up starts all other nodes over.
+	/*
+	 * Only a Memoize has to hear of every change, since each look-up starts all other nodes over.
 	 */
 	if (picker->look_up != NULL && IsA(picker->look_up, MemoizeState) && changed != NULL)
 		UpdateChangedParamSet(picker->look_up, changed);

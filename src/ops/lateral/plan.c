@@ -1,7 +1,7 @@
 /*
  * plan.c
  *	  Puts an HwcFirstRows in place of a correlated Limit, or an HwcLateralJoin in place of its
- *loop.
+ *	  loop.
  *
  * Both begin with what core's plan does, so no estimate is asked whether they pay.
  */
@@ -137,7 +137,8 @@ merge_expressions(const NestLoop *loop, const SubqueryScan *subquery, List *outp
 	if (loop->join.jointype == JOIN_INNER)
 		return !loop->join.inner_unique || hwc_expr_is_harmless((Node *) conditions);
 
-	/* An outer row without a match needs NULL for each output, which only a column is sure to give.
+	/*
+	 * An outer row without a match needs NULL for each output, which only a column is sure to give.
 	 */
 	return conditions == NIL && has_only_columns(outputs) &&
 		   hwc_attributes_of((Node *) outputs, OUTER_VAR) == NULL;

@@ -59,7 +59,8 @@ has_plain_arguments(const SubPlan *subplan)
 	return subplan->args != NIL;
 }
 
-/* A subquery's results are remembered for repeated keys, and those of the join's look-ups are not.
+/*
+ * A subquery's results are remembered for repeated keys, and those of the join's look-ups are not.
  */
 static bool
 gains_from_join(const HwcPickerPlan *picker, const Plan *outer)

@@ -238,7 +238,8 @@ drop_null_keys(const HwcPicker *picker, SourceRows *rows)
 	return rows->n;
 }
 
-/* Where most of a key's rows will not be among its first, a further pass costs less than sorting.
+/*
+ * Where most of a key's rows will not be among its first, a further pass costs less than sorting.
  */
 static HwcKeyCutoffs *
 find_cutoffs(HwcPicker *picker)

@@ -391,7 +391,8 @@ produce_sorted(HwcNode *node, bool eager)
 	return &sort->output;
 }
 
-/* A sieve's groups are those of the parent, which has seen to it that the filter keeps them whole.
+/*
+ * A sieve's groups are those of the parent, which has seen to it that the filter keeps them whole.
  */
 static bool
 pass_filter_on(HwcNode *node, struct HwcKeyFilter *filter, List *keys)

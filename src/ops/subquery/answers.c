@@ -2,12 +2,12 @@
  * answers.c
  *	  Runs a subquery's pass, and then gives what core's SubPlan would for any call.
  *
- * A scalar subquery keeps its aggregates as they are.  The expression over them is evaluated for a
- * call, and so raises an error only for a key that is asked for.  A key with several rows is left
- *to core, which raises that error.
+ * A scalar subquery keeps its aggregates as they are.  The expression over them is evaluated for
+ * a call, and so raises an error only for a key that is asked for.  A key with several rows is
+ * left to core, which raises that error.
  *
  * An ANY keeps its rows as further keys, with their NULLs.  "x <> ALL" is the negation of "x =
- *ANY".
+ * ANY".
  */
 #include "postgres.h"
 

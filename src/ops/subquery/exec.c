@@ -2,10 +2,10 @@
  * exec.c
  *	  HwcSubquery: runs core's plan for each call, until one pass for all keys is the better buy.
  *
- * Core's SubPlan calls it by setting the parameters, rescanning it and reading its rows.  At first
- * those are the rows of core's plan.  After the pass it gets one row or none, from which it
- *concludes what all of them would have shown.  An expression of hwc's asks for a batch of calls
- *instead.
+ * Core's SubPlan calls it by setting the parameters, rescanning it and reading its rows.  At
+ * first those are the rows of core's plan.  After the pass it gets one row or none, from which it
+ * concludes what all of them would have shown.  An expression of hwc's asks for a batch of calls
+ * instead.
  *
  * Calls are charged by the model and by the pages and rows that they read, never by the clock, so
  * the same data always lead to the same choice.  The answers last until a parameter changes that is

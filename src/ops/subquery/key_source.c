@@ -2,10 +2,10 @@
  * key_source.c
  *	  Finds a scan that gives every value which matters for one of a SubPlan's parameters.
  *
- * The argument is followed down to the table that it comes from, and across the equalities of inner
- * joins to other tables.  Any of those, with the harmless part of its filter, holds all values that
- *a call can have, apart from NULL.  The one with the fewest rows is taken.  That is known before
- *the first call, and costs a second scan of a table that is usually small.
+ * The argument is followed down to the table that it comes from, and across the equalities of
+ * inner joins to other tables.  Any of those, with the harmless part of its filter, holds all
+ * values that a call can have, apart from NULL.  The one with the fewest rows is taken.  That is
+ * known before the first call, and costs a second scan of a table that is usually small.
  */
 #include "postgres.h"
 

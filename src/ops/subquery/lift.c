@@ -1,14 +1,14 @@
 /*
  * lift.c
- *	  Takes the conditions on a call's parameters out of a plan, so that it gives the rows for all
- *calls.
+ *	  Takes the conditions on a call's parameters out of a plan, so that it gives the rows for
+ *	  all calls.
  *
  * A condition leaves its scan, which returns the columns that it reads instead, and rises through
- *the joins above.  Applied at the top, it would give back the rows of one call.  That holds for
- *either side of an inner join, and for the side that an outer, semi or anti join preserves.
+ * the joins above.  Applied at the top, it would give back the rows of one call.  That holds for
+ * either side of an inner join, and for the side that an outer, semi or anti join preserves.
  *
  * A nested loop that was right for one call is wrong for all of them.  Its own parameters are
- *lifted out of its inner side in the same way, and their conditions become those of a hash join.
+ * lifted out of its inner side in the same way, and their conditions become those of a hash join.
  *
  * Given "a.k = b.k AND a.k = $1", core compares both columns with $1 and joins on nothing.  So two
  * equalities with the same value that meet in a join become a condition of that join again.
@@ -151,7 +151,8 @@ count_values(const HwcLift *lift, const Plan *scan, const Var *output, double tu
 	return distinct < 0 ? -distinct * tuples : distinct;
 }
 
-/* Keeps only the rows whose key some call may have, if that pays.  The join's filter does the work.
+/*
+ * Keeps only the rows whose key some call may have, if that pays.  The join's filter does the work.
  */
 static Plan *
 join_key_source(HwcLift *lift, Plan *scan, HwcLiftedCondition *condition, double values,

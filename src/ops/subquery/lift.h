@@ -1,7 +1,7 @@
 /*
  * lift.h
- *	  Takes the conditions on a call's parameters out of a plan, so that it gives the rows for all
- *calls.
+ *	  Takes the conditions on a call's parameters out of a plan, so that it gives the rows for
+ *	  all calls.
  */
 #ifndef HWC_OPS_SUBQUERY_LIFT_H
 #define HWC_OPS_SUBQUERY_LIFT_H

@@ -26,7 +26,8 @@ typedef struct Substitution
 	List *to;
 } Substitution;
 
-/* Two mentions of a parameter or a column may differ in what they note for EXPLAIN and for errors.
+/*
+ * Two mentions of a parameter or a column may differ in what they note for EXPLAIN and for errors.
  */
 static bool
 is_same_value(const Node *a, const Node *b)

@@ -16,7 +16,8 @@ extern Node *hwc_swap_sides(Node *expr);
 /* Makes the node return an expression, unless it does already.  Gives an OUTER_VAR for that. */
 extern Var *hwc_output_column(Plan *plan, Expr *expr);
 
-/* A copy of a binary operator's call with its arguments swapped, or NULL if it has no commutator.
+/*
+ * A copy of a binary operator's call with its arguments swapped, or NULL if it has no commutator.
  */
 extern OpExpr *hwc_commute(const OpExpr *call);
 

@@ -3,8 +3,8 @@
  *	  Derives from a subquery's plan the one that computes it for all keys.
  *
  * The conditions on the call's parameters are lifted out of a copy of the plan.  All of them have
- *to be equalities, whose columns become the keys.  An aggregate at the top is then grouped by
- *those.
+ * to be equalities, whose columns become the keys.  An aggregate at the top is then grouped by
+ * those.
  *
  * The pass sees rows that no call would have, so it must be harmless, or else the statement must be
  * one that can start over.

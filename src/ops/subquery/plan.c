@@ -67,7 +67,8 @@ is_read_whole(const SubPlan *subplan, const Plan *plan)
 static bool
 may_have_pass(const SubPlan *subplan, const Plan *plan, const HwcPlace *root)
 {
-	/* Beside volatile calls an expression takes rows singly, and core's hash table does that best.
+	/*
+	 * Beside volatile calls an expression takes rows singly, and core's hash table does that best.
 	 */
 	if (root->effects.calls > 0 && (root->effects.in_subplans || subplan->useHashTable))
 		return false;

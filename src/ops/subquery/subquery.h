@@ -1,11 +1,11 @@
 /*
  * subquery.h
- *	  HwcSubquery, which stands on top of a SubPlan's plan and computes it for all keys when that
- *pays.
+ *	  HwcSubquery, which stands on top of a SubPlan's plan and computes it for all keys when
+ *	  that pays.
  *
  * Its outer child is the plan that core made, which answers one call.  Its inner child is the
  * "pass", which gives the rows for all keys.  A subquery that core hashes has no parameters and
- *runs once anyway, so its outer child is the pass, and there is no other.
+ * runs once anyway, so its outer child is the pass, and there is no other.
  */
 #ifndef HWC_OPS_SUBQUERY_SUBQUERY_H
 #define HWC_OPS_SUBQUERY_SUBQUERY_H

@@ -67,7 +67,8 @@ hwc_price_condition(PlannerInfo *root, Node *condition)
 	return ns;
 }
 
-/* For one row.  Only what all conditions let through is known, so each has an equal part in that.
+/*
+ * For one row.  Only what all conditions let through is known, so each has an equal part in that.
  */
 static double
 conditions_ns(PlannerInfo *root, const HwcScanNeeds *needs, bool are_cached)
@@ -449,7 +450,8 @@ hwc_price_look_up(PlannerInfo *root, const Path *path)
 	if (IsA(path, IndexPath) && (ns = index_scan_ns(root, path)) >= 0)
 		return ns;
 
-	/* All others run in core's nodes.  A look-up in a partitioned table may need just one member.
+	/*
+	 * All others run in core's nodes.  A look-up in a partitioned table may need just one member.
 	 */
 	if (IsA(path, AppendPath))
 		foreach(cell, ((const AppendPath *) path)->subpaths)

@@ -7,7 +7,7 @@
  *
  * A join is a hash join or a nested loop over an index.  Each goes over to the other's way at run
  * time if the estimate was wrong, so the order is what matters most.  Sets that no equality
- *connects are joined only if one of them has no equality left at all.
+ * connects are joined only if one of them has no equality left at all.
  */
 #include "postgres.h"
 

@@ -392,7 +392,8 @@ hwc_group_map_learn(HwcGroupMap *map, HwcMappedRows *rows, const uint32 *groups)
 {
 	bool is_hashed = map->tags != NULL;
 
-	/* Where several numbers have met in a cell, the last one's tag stands, and so does its group.
+	/*
+	 * Where several numbers have met in a cell, the last one's tag stands, and so does its group.
 	 */
 	for (int m = 0; m < rows->nmissed; m++)
 	{

@@ -2,11 +2,11 @@
  * group_table.c
  *	  Open addressing over an array of group records.
  *
- * A record holds the keys' codes, their NULL bits, and the caller's state.  Where
- * a code is exact, comparing it is enough.  A uuid's two halves are exact codes.  Values that the
- *codes do not give back are in a packed row, which the record names by offset.  Slots are chosen by
- *the top bits of the hash, so partitioned input stays within a slice of them, and growing the table
- *reads and writes them in order.
+ * A record holds the keys' codes, their NULL bits, and the caller's state.  Where a code is
+ * exact, comparing it is enough.  A uuid's two halves are exact codes.  Values that the codes do
+ * not give back are in a packed row, which the record names by offset.  Slots are chosen by the
+ * top bits of the hash, so partitioned input stays within a slice of them, and growing the table
+ * reads and writes them in order.
  *
  * Input that arrives in hash order, from our own partitions or from a node below, fills
  * one slice of the slots while the table as a whole is still nearly empty.  So the slots
@@ -30,7 +30,8 @@
 #define MIN_SLOT_BITS 6
 #define MAX_GROUPS ((uint32) 1 << 30)
 
-/* Probes count as long if the average row passes over a whole bucket.  In half-full slots few do.
+/*
+ * Probes count as long if the average row passes over a whole bucket.  In half-full slots few do.
  */
 #define CROWDED_STEPS HWC_BUCKET_SLOTS
 

@@ -134,7 +134,8 @@ last_wanted_rank(const Datum *values, int64 flip, const HwcRowNumber *selection,
 	return best[wanted - 1];
 }
 
-/* Rows of one key often arrive together.  Those that enough of their neighbours beat are dropped.
+/*
+ * Rows of one key often arrive together.  Those that enough of their neighbours beat are dropped.
  */
 static int
 drop_beaten_rows(const HwcKeyedRows *rows, const uint64 *codes, const Datum *values,

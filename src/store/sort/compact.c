@@ -253,7 +253,8 @@ repack(HwcCompactRows *rows, const Field *fields)
 	hwc_compact_rows_adopt(rows, earlier, hwc_compact_words(rows), rows->count);
 }
 
-/* Gives each column the bits that it needs, and a share of "spare" more, from its least value up.
+/*
+ * Gives each column the bits that it needs, and a share of "spare" more, from its least value up.
  */
 static void
 lay_out(const HwcCompactRows *rows, int spare, Field *fields)

@@ -8,7 +8,7 @@
  * and the last row kept becomes the cutoff that later batches are filtered by.
  *
  * Very narrow rows are kept as compact ones instead, in half of the memory and in runs of their
- *own. If a row does not fit its word after all, the other half is there for unpacking them.
+ * own. If a row does not fit its word after all, the other half is there for unpacking them.
  */
 #include "postgres.h"
 
