@@ -7,7 +7,8 @@
  *
  * A join is a hash join or a nested loop over an index.  Each goes over to the other's way at run
  * time if the estimate was wrong, so the order is what matters most.  Sets that no equality
- * connects are joined only if one of them has no equality left at all.
+ * connects are joined only if one of them has no equality left at all.  A product without any
+ *condition comes last, since a side that is expected to have one row may have thousands.
  */
 #include "postgres.h"
 
@@ -212,6 +213,22 @@ has_no_equality_left(const HwcJoinTree *tree)
 	return hwc_includes(tree->inputs, tree->neighbors);
 }
 
+/* Does no condition of any kind connect it with other inputs? */
+static bool
+stands_alone(const HwcJoinGraph *graph, const HwcJoinTree *tree)
+{
+	ListCell *cell;
+
+	foreach(cell, graph->conditions)
+	{
+		const HwcJoinEdge *edge = lfirst(cell);
+
+		if ((edge->left & tree->inputs) != 0 && !hwc_includes(tree->inputs, edge->left))
+			return false;
+	}
+	return has_no_equality_left(tree);
+}
+
 static bool
 has_equality(const HwcJoinGraph *graph, const HwcJoinTree *one, const HwcJoinTree *other)
 {
@@ -232,6 +249,7 @@ has_equality(const HwcJoinGraph *graph, const HwcJoinTree *one, const HwcJoinTre
 static bool
 make_pair(const HwcJoinGraph *graph, const HwcJoinTree *one, const HwcJoinTree *other, Pair *pair)
 {
+	bool has_condition = false;
 	ListCell *cell;
 
 	if (!exists(one) || !exists(other))
@@ -251,9 +269,11 @@ make_pair(const HwcJoinGraph *graph, const HwcJoinTree *one, const HwcJoinTree *
 		{
 			pair->passed *= edge->share;
 			pair->test_ns += edge->test_ns;
+			has_condition = true;
 		}
 	}
-	return true;
+	return pair->has_equality || has_condition ||
+		   (stands_alone(graph, one) && stands_alone(graph, other));
 }
 
 static double
