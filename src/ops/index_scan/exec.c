@@ -130,7 +130,11 @@ begin(HwcNode *node, int eflags)
 	hwc_node_init_output(node, program, NULL);
 	check_rights((Node *) hwc_index_scan_plan(node)->shown, NULL);
 	if (eflags & EXEC_FLAG_EXPLAIN_ONLY)
+	{
+		/* The index may not exist.  EXPLAIN lists the keys' subqueries only if they are set up. */
+		ExecInitQual(hwc_index_scan_plan(node)->shown, &state->ps);
 		return;
+	}
 
 	begin_searches(scan);
 	if (index_only)
