@@ -14,6 +14,7 @@
 
 #include "inspect/harm.h"
 #include "inspect/inspect.h"
+#include "model/groups.h"
 #include "model/walk.h"
 #include "ops/agg/shared_scan.h"
 #include "settings.h"
@@ -23,6 +24,9 @@
 
 /* Of the time of the joins, which get more rows once they are shared. */
 #define MIN_SCAN_SHARE 0.25
+
+/* The inner rows that a join may have for each key. */
+#define MAX_MATCHES 2
 
 /*
  * Core may need just one of the aggregations.  With so many, the work for all the others still
@@ -51,6 +55,25 @@ is_mostly_cached(Oid table, HwcOutlook *cache)
 	return outlook != NULL && hwc_outlook_share(outlook, 0) > MAX_CACHED_SHARE;
 }
 
+/* A shared join also pairs the outer rows of one aggregation with the inner rows of another. */
+static bool
+multiplies_rows(const Plan *plan, const HwcPredictor *survey)
+{
+	const Plan *inner = innerPlan(plan);
+
+	check_stack_depth();
+	if (IsA(plan, HashJoin) && !((const Join *) plan)->inner_unique)
+	{
+		Node *keys = (Node *) ((const HashJoin *) plan)->hashclauses;
+
+		if (inner->plan_rows >
+			MAX_MATCHES * hwc_estimate_groups(survey, inner, hwc_attributes_of(keys, INNER_VAR)))
+			return true;
+	}
+	return (inner != NULL && multiplies_rows(inner, survey)) ||
+		   (outerPlan(plan) != NULL && multiplies_rows(outerPlan(plan), survey));
+}
+
 /* Does the scan whose rows probe the joins spend long on reading the heap? */
 static bool
 is_worth_sharing(Plan *agg, const HwcPlace *root)
@@ -59,7 +82,7 @@ is_worth_sharing(Plan *agg, const HwcPlace *root)
 
 	while (outerPlan(scan) != NULL)
 		scan = outerPlan(scan);
-	return hwc_dwarfs_setup(scan, root) &&
+	return hwc_dwarfs_setup(scan, root) && !multiplies_rows(agg, root->survey) &&
 		   hwc_surveyed_ns(root->survey, scan) >
 			   MIN_SCAN_SHARE * hwc_surveyed_ns(root->survey, outerPlan(agg)) &&
 		   !is_mostly_cached(hwc_table_size(root->survey, ((Scan *) scan)->scanrelid).id,

@@ -106,6 +106,18 @@ class SharedScan(unittest.TestCase):
             FROM d"""
         self.assertLessEqual(self.saved_scans(query), 0)
 
+    def test_joins_that_multiply_rows_are_not_shared(self):
+        self.connection.execute(
+            """CREATE TEMP TABLE sale AS SELECT i AS id, i % 5 AS kind FROM generate_series(1, 200000) i;
+            CREATE TEMP TABLE rule AS SELECT i AS id, i % 5 AS kind FROM generate_series(1, 100) i;
+            ANALYZE sale, rule;
+            SET hwc.force = off"""
+        )
+        part = "(SELECT max(sale.id + rule.id) FROM sale JOIN rule ON sale.kind = rule.{} WHERE {})"
+        for key, saved in ("kind", 0), ("id", 1):
+            parts = part.format(key, "sale.id < 900"), part.format(key, "rule.id = 3")
+            self.assertEqual(self.saved_scans("SELECT " + ", ".join(parts), "sale"), saved)
+
     def test_it_is_part_of_replanning(self):
         query = "SELECT (SELECT max(note) FROM t WHERE k = 1), (SELECT sum(id) FROM t)"
         self.assertEqual(self.saved_scans(query), 1)
