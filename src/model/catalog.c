@@ -243,6 +243,24 @@ hwc_column_order(const HwcPredictor *predictor, const Plan *plan, const Expr *ex
 }
 
 double
+hwc_share_of_commonest_value(Oid table, AttrNumber column)
+{
+	HeapTuple statistics = statistics_of(table, column);
+	AttStatsSlot common;
+	double share = 0;
+
+	if (statistics == NULL)
+		return share;
+	if (get_attstatsslot(&common, statistics, STATISTIC_KIND_MCV, InvalidOid, ATTSTATSSLOT_NUMBERS))
+	{
+		share = common.nnumbers > 0 ? common.numbers[0] : 0;
+		free_attstatsslot(&common);
+	}
+	ReleaseSysCache(statistics);
+	return share;
+}
+
+double
 hwc_share_of_rare_values(Oid table, AttrNumber column)
 {
 	HeapTuple statistics = statistics_of(table, column);

@@ -1,13 +1,15 @@
 /*
  * groups.c
- *	  How many combinations of values some columns of a finished plan have.
+ *	  How many combinations of values some columns of a finished plan have, and how often.
  *
  * The columns are followed down to their tables' statistics, and are taken to be independent.
  */
 #include "postgres.h"
 
+#include "miscadmin.h"
 #include "parser/parsetree.h"
 
+#include "expr/shape.h"
 #include "inspect/inspect.h"
 #include "model/groups.h"
 #include "model/walk.h"
@@ -82,4 +84,72 @@ hwc_estimate_groups(const HwcPredictor *predictor, const Plan *plan, const Bitma
 										  hwc_attributes_of((Node *) exprs, INNER_VAR));
 	}
 	return Min(groups, plan->plan_rows);
+}
+
+static double
+commonest_share_in_scan(const HwcPredictor *predictor, Index scanrelid, AttrNumber column)
+{
+	HwcRelationSize table;
+	double distinct;
+
+	if (rt_fetch(scanrelid, predictor->statement->rtable)->rtekind != RTE_RELATION)
+		return 1;
+	table = hwc_table_size(predictor, scanrelid);
+	distinct = hwc_stated_distinct(table.id, column);
+	if (distinct < 0)
+		distinct *= -table.tuples;
+	return Max(1 / Max(distinct, 1), hwc_share_of_commonest_value(table.id, column));
+}
+
+/* The share of a node's rows that have an output's commonest value; 1 if unknown. */
+static double
+commonest_share(const HwcPredictor *predictor, const Plan *plan, int output)
+{
+	const Var *column = (const Var *) hwc_strip_relabel(
+		list_nth_node(TargetEntry, plan->targetlist, output - 1)->expr);
+	double share = 0;
+	ListCell *cell;
+
+	check_stack_depth();
+	if (!IsA(column, Var) || column->varattno <= 0)
+		return 1;
+	if (IsA(plan, IndexOnlyScan))
+		column = (const Var *) list_nth_node(
+					 TargetEntry, ((const IndexOnlyScan *) plan)->indextlist, column->varattno - 1)
+					 ->expr;
+	if (!IsA(column, Var) || column->varno == INDEX_VAR)
+		return 1;
+
+	if (IsA(plan, Append))
+	{
+		foreach(cell, ((const Append *) plan)->appendplans)
+		{
+			double own = commonest_share(predictor, lfirst(cell), column->varattno);
+
+			share = Max(share, own);
+		}
+		return share;
+	}
+	if (!IS_SPECIAL_VARNO(column->varno) && !IsA(plan, CteScan))
+		return commonest_share_in_scan(predictor, column->varno, column->varattno);
+	if (IsA(plan, CteScan))
+		plan = list_nth(predictor->statement->subplans, ((const CteScan *) plan)->ctePlanId - 1);
+	else
+		plan = column->varno == INNER_VAR ? innerPlan(plan) : outerPlan(plan);
+	return plan ? commonest_share(predictor, plan, column->varattno) : 1;
+}
+
+double
+hwc_estimate_largest_group(const HwcPredictor *predictor, const Plan *plan,
+						   const Bitmapset *columns)
+{
+	double share = 1;
+
+	for (int c = -1; (c = bms_next_member(columns, c)) >= 0;)
+	{
+		double own = commonest_share(predictor, plan, c);
+
+		share = Min(share, own);
+	}
+	return Max(share * plan->plan_rows, 1);
 }

@@ -144,6 +144,9 @@ extern double hwc_stated_distinct(Oid table, AttrNumber column);
 /* 0 to 1: how closely a column's order follows the table's. */
 extern double hwc_stated_order(Oid table, AttrNumber column);
 
+/* The share of the rows that have the column's commonest value; 0 if none stands out. */
+extern double hwc_share_of_commonest_value(Oid table, AttrNumber column);
+
 /* How many rows one of the column's rare values has, as a share of the average value's. */
 extern double hwc_share_of_rare_values(Oid table, AttrNumber column);
 

@@ -28,6 +28,7 @@
 #include "compat.h"
 #include "expr/shape.h"
 #include "inspect/inspect.h"
+#include "model/groups.h"
 #include "model/walk.h"
 #include "ops/subquery/key_source.h"
 #include "ops/subquery/lift.h"
@@ -36,6 +37,9 @@
 
 /* A key source is joined if it is expected to leave at most this share of a scan's rows. */
 #define MAX_SOURCE_SHARE 0.5
+
+/* A join's commonest key may make so many pairs for each row that the join is priced for. */
+#define MAX_PAIRS_PER_ROW 4
 
 static bool
 finds_parameter(Node *node, HwcLift *lift)
@@ -339,6 +343,27 @@ turn_left(Join *join)
 	join->jointype = left_form_of(join->jointype);
 }
 
+/*
+ * A key that is common on both sides, such as a 0 for "none", makes a product.  The calls may never
+ * ask for it, and a pass cannot be given up once it has begun.
+ */
+static bool
+may_explode(const HwcLift *lift, const HashJoin *join)
+{
+	const Plan *outer = outerPlan(join);
+	const Plan *hash = innerPlan(join);
+	Node *keys = (Node *) join->hashclauses;
+
+	if ((join->join.jointype == JOIN_SEMI || join->join.jointype == JOIN_ANTI) &&
+		join->join.joinqual == NIL)
+		return false;
+	return hwc_estimate_largest_group(lift->place->survey, outer,
+									  hwc_attributes_of(keys, OUTER_VAR)) *
+			   hwc_estimate_largest_group(lift->place->survey, hash,
+										  hwc_attributes_of(keys, INNER_VAR)) >
+		   MAX_PAIRS_PER_ROW * (outer->plan_rows + hash->plan_rows + join->join.plan.plan_rows);
+}
+
 static Plan *
 lift_join(HwcLift *lift, Join *join, List **conditions)
 {
@@ -388,7 +413,8 @@ lift_join(HwcLift *lift, Join *join, List **conditions)
 		plan->plan_rows = clamp_row_est(plan->plan_rows * condition->growth);
 	}
 	*conditions = list_concat(*conditions, rising);
-	return hwc_make_hash_join(plan, join->jointype, outer, inner, staying);
+	plan = hwc_make_hash_join(plan, join->jointype, outer, inner, staying);
+	return plan != NULL && (hwc_force || !may_explode(lift, (HashJoin *) plan)) ? plan : NULL;
 }
 
 /* All members must give the same conditions, as partitions do. */

@@ -74,6 +74,18 @@ class FewRows(unittest.TestCase):
         total = self.TOTAL.replace("step", "skewed")
         self.assertTrue(self.keeps_to_calls(f"SELECT sum({total}) FROM job WHERE id < 600"))
 
+    def test_a_join_is_not_made_for_a_common_key_that_nobody_asks_for(self):
+        self.connection.execute(
+            """CREATE TABLE tag AS SELECT i AS id, CASE WHEN i % 5 > 0 THEN i ELSE 0 END AS job_id
+                FROM generate_series(1, 20000) i;
+            CREATE INDEX ON tag (job_id);
+            ANALYZE tag"""
+        )
+        pairs = "tag a, tag b WHERE a.job_id = job.id AND b.{} = job.id AND a.id <= b.id"
+        query = f"SELECT sum((SELECT count(*) FROM {pairs})) FROM job"
+        self.assertTrue(self.keeps_to_calls(query.format("job_id")))
+        self.assertFalse(self.keeps_to_calls(query.format("id")))
+
     def test_select_into_reads_one_row(self):
         query = f"SELECT {self.TOTAL} FROM job"
         self.assertFalse(self.keeps_to_calls(query))
