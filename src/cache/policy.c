@@ -55,7 +55,7 @@
 
 /* A scan's first range also faults in its builders' memory: the values, and more for each row. */
 #define FRESH_BYTE_NS 0.7
-#define BUILDER_ROW_BYTES 9
+#define TOUCHED_ROW_BYTES 9
 
 /* The size of an expression's result, until some have been computed */
 #define GUESSED_RESULT_BYTES 24
@@ -244,7 +244,7 @@ fill_ns(const HwcCacheReader *reader, const HwcCacheColumn *column)
 	if (column->derived)
 		row_ns += (FILL_ARGUMENT_NS + computing_ns(column)) * (1 - needed_share(reader, column));
 	if (column->builder == NULL)
-		row_ns += FRESH_BYTE_NS * (BUILDER_ROW_BYTES + bytes);
+		row_ns += FRESH_BYTE_NS * (TOUCHED_ROW_BYTES + bytes);
 	return FILL_PIECE_NS + row_ns * hwc_policy_rows_per_page(reader) * reader->check.npages;
 }
 
