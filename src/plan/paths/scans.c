@@ -3,15 +3,13 @@
  *	  Prices core's paths for one relation as hwc would run them.
  *
  * A sequential scan is priced by what the column cache holds.  Its columns are loaded only for the
- * rows that pass a join's key filter, so that part of the price is kept apart.  An index scan's
- * price leans towards few rows wherever the estimate is a guess: a scan of the whole table can lose
- * far more against an index than the other way round.
+ * rows that pass a join's key filter, so that part of the price is kept apart.  indexes.c prices
+ * the paths that search an index.
  */
 #include "postgres.h"
 
 #include <math.h>
 
-#include "catalog/pg_am.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/clauses.h"
 #include "optimizer/cost.h"
@@ -21,15 +19,9 @@
 #include "optimizer/restrictinfo.h"
 #include "parser/parsetree.h"
 
-#include "compat.h"
 #include "expr/expr.h"
 #include "model/walk.h"
-#include "plan/paths/paths.h"
-
-/* What one unit of core's costs takes: in kernels, a row at a time, and in a whole plan of hwc's */
-#define BATCH_COST_NS 400
-#define ROW_COST_NS 5000
-#define PLAN_COST_NS 1000
+#include "plan/paths/prices.h"
 
 /* A subquery's results are kept, or computed for all rows at once, so no row takes longer. */
 #define MAX_SUBQUERY_NS 1000
@@ -37,14 +29,8 @@
 /* A page that is in no cache at all, from a fast disk */
 #define COLD_PAGE_NS 7000
 
-/* The share of the estimated rows that is counted on: for a guess, and for each further column. */
-#define GUESSED_SHARE 0.01
-#define COMBINED_SHARE 0.2
-
 /* Stock takes at least this many times as long as hwc does over a plan that reads the heap. */
 #define STOCK_RATIO 2.5
-
-#define FIGURE(name) (hwc_figures()->values[HWC_FIG_##name])
 
 double
 hwc_price_condition(PlannerInfo *root, Node *condition)
@@ -55,12 +41,12 @@ hwc_price_condition(PlannerInfo *root, Node *condition)
 
 	cost_qual_eval_node(&cost, condition, root);
 	if (contain_subplans(condition))
-		return Min(cost.per_tuple * ROW_COST_NS, MAX_SUBQUERY_NS);
+		return Min(cost.per_tuple * HWC_ROW_COST_NS, MAX_SUBQUERY_NS);
 	fix_opfuncids(condition);
 	if (!hwc_runs_in_batches(condition))
-		return FIGURE(ROW) + cost.per_tuple * ROW_COST_NS;
+		return FIGURE(ROW) + cost.per_tuple * HWC_ROW_COST_NS;
 
-	ns = cost.per_tuple * BATCH_COST_NS;
+	ns = cost.per_tuple * HWC_BATCH_COST_NS;
 	foreach(cell, pull_var_clause(condition, PVC_RECURSE_PLACEHOLDERS))
 		if (hwc_operation_on(exprType(lfirst(cell))) == HWC_OPERATION_STRING)
 			ns += FIGURE(BATCH_TEXT);
@@ -111,9 +97,8 @@ heap_scan_ns(PlannerInfo *root, const RelOptInfo *rel, const HwcScanNeeds *needs
 			   (FIGURE(BATCH_SCAN_ROW) + FIGURE(BATCH_COLUMN) + conditions_ns(root, needs, false));
 }
 
-/* A tuple that an index or the cache points to. */
-static double
-fetch_ns(const RelOptInfo *rel, double clustered)
+double
+hwc_price_fetch(const RelOptInfo *rel, double clustered)
 {
 	double missed = hwc_share(rel->pages, FIGURE(LLC_SIZE) / BLCKSZ);
 
@@ -151,7 +136,7 @@ price_sequential_scan(PlannerInfo *root, Path *path, const HwcScanNeeds *needs, 
 
 	/* Columns that few rows need are not cached, but fetched from the heap. */
 	if (cached.fetched > 0)
-		way.row_ns += cached.share * fetch_ns(rel, 0);
+		way.row_ns += cached.share * hwc_price_fetch(rel, 0);
 
 	if (cache.moment == HWC_CACHE_FILLED)
 	{
@@ -184,6 +169,14 @@ needs_of(PlannerInfo *root, const RelOptInfo *rel, HwcCacheView cache)
 		.outputs = rel->reltarget->exprs,
 		.passed = hwc_share(rel->rows, rel->tuples),
 		.kept = 1};
+}
+
+double
+hwc_price_filter(PlannerInfo *root, const RelOptInfo *rel)
+{
+	HwcScanNeeds needs = needs_of(root, rel, (HwcCacheView){0});
+
+	return conditions_ns(root, &needs, false);
 }
 
 /* The columns that join conditions read. */
@@ -220,148 +213,6 @@ add_sequential_scans(List *ways, PlannerInfo *root, RelOptInfo *rel, HwcCacheVie
 }
 
 static bool
-has_parameter(Node *node, void *context)
-{
-	return node != NULL &&
-		   (IsA(node, Param) || expression_tree_walker(node, has_parameter, context));
-}
-
-/* The share of an index scan's estimated entries that is counted on. */
-static double
-trusted_share(PlannerInfo *root, const IndexPath *path)
-{
-	Oid table = planner_rt_fetch(path->path.parent->relid, root)->relid;
-	double share = 1;
-	int last_column = -1;
-	ListCell *cell;
-
-	foreach(cell, path->indexclauses)
-	{
-		const IndexClause *clause = lfirst(cell);
-
-		if (hwc_stated_distinct(table, (AttrNumber) path->indexinfo->indexkeys[clause->indexcol]) ==
-				0 ||
-			has_parameter((Node *) clause->rinfo->clause, NULL))
-			return GUESSED_SHARE;
-		if (last_column >= 0 && clause->indexcol != last_column)
-			share *= COMBINED_SHARE;
-		last_column = clause->indexcol;
-	}
-	return share;
-}
-
-/*
- * The time to go through the entries that a search cannot rule out.  Only equalities on leading
- * columns, and the conditions on the next one, narrow it.  Core's cost knows of skip scans.
- */
-static double
-passed_entries_ns(PlannerInfo *root, const IndexPath *path, double found)
-{
-	List *bounds = NIL;
-	int last_fixed = -1;
-	ListCell *cell;
-
-	foreach(cell, path->indexclauses)
-	{
-		const IndexClause *clause = lfirst(cell);
-		const Expr *test = clause->rinfo->clause;
-
-		if (clause->indexcol > last_fixed + 1)
-		{
-			double share = clauselist_selectivity(root, bounds, (int) path->path.parent->relid,
-												  JOIN_INNER, NULL);
-
-			return Min(share * path->indexinfo->tuples * FIGURE(BATCH_INDEX_ROW),
-					   path->indextotalcost * ROW_COST_NS);
-		}
-		bounds = lappend(bounds, clause->rinfo);
-		if (clause->rinfo->mergeopfamilies != NIL || IsA(test, ScalarArrayOpExpr) ||
-			IsA(test, NullTest) || IsA(test, Var))
-			last_fixed = clause->indexcol;
-	}
-	return found * FIGURE(BATCH_SCAN_ROW);
-}
-
-/* The searches of B-trees that a path makes. */
-typedef struct Searches
-{
-	double ns;
-	double entries;
-	double clustered;
-	bool is_unknown; /* does another kind of index take part?  It may spare a costly condition. */
-} Searches;
-
-static Searches
-searches_of(PlannerInfo *root, const Path *path)
-{
-	const IndexPath *scan = (const IndexPath *) path;
-	Searches all = {0};
-	ListCell *cell;
-
-	if (IsA(path, BitmapHeapPath))
-		return searches_of(root, ((const BitmapHeapPath *) path)->bitmapqual);
-	if (IsA(path, IndexPath))
-	{
-		const IndexOptInfo *index = scan->indexinfo;
-		double entries = Max(scan->indexselectivity * path->parent->tuples *
-								 (path->param_info ? 1 : trusted_share(root, scan)),
-							 1);
-
-		return (Searches){
-			.ns = FIGURE(BATCH_INDEX_SEARCH) +
-				  hwc_share(index->pages, FIGURE(LLC_SIZE) / BLCKSZ) * FIGURE(MEMORY_LATENCY) +
-				  passed_entries_ns(root, scan, entries),
-			.entries = entries,
-			.clustered = hwc_stated_order(planner_rt_fetch(path->parent->relid, root)->relid,
-										  (AttrNumber) index->indexkeys[0]),
-			.is_unknown = index->relam != BTREE_AM_OID || index->indexprs != NIL};
-	}
-	if (!IsA(path, BitmapOrPath) && !IsA(path, BitmapAndPath))
-		return (Searches){.is_unknown = true};
-
-	foreach(cell, IsA(path, BitmapOrPath) ? ((const BitmapOrPath *) path)->bitmapquals
-										  : ((const BitmapAndPath *) path)->bitmapquals)
-	{
-		Searches arm = searches_of(root, lfirst(cell));
-
-		all.ns += arm.ns + FIGURE(INDEX_SEARCH);
-		all.entries += arm.entries;
-		all.is_unknown |= arm.is_unknown;
-	}
-	if (IsA(path, BitmapAndPath))
-		all.entries = Max(COMBINED_SHARE * path->rows, 1);
-	return all;
-}
-
-/* -1 if it is no scan of B-trees. */
-static double
-index_scan_ns(PlannerInfo *root, const Path *path)
-{
-	const RelOptInfo *rel = path->parent;
-	Searches searches = searches_of(root, path);
-	HwcScanNeeds needs;
-	double fetched = path->pathtype == T_IndexOnlyScan ? 1 - rel->allvisfrac : 1;
-	double first = Min(searches.entries, 1);
-
-	if (searches.is_unknown)
-		return -1;
-	needs = needs_of(root, rel, (HwcCacheView){0});
-
-	/* A bitmap visits each page once. */
-	if (IsA(path, BitmapHeapPath))
-		searches.clustered = Max(searches.clustered, 1 - hwc_share(rel->pages, searches.entries));
-	return searches.ns + searches.entries * conditions_ns(root, &needs, false) +
-		   fetched * (first * fetch_ns(rel, 0) +
-					  (searches.entries - first) * fetch_ns(rel, searches.clustered));
-}
-
-static bool
-is_disabled(const Path *path)
-{
-	return HWC_DISABLED_NODES(path) > 0 || path->startup_cost >= disable_cost;
-}
-
-static bool
 is_plain_table(PlannerInfo *root, const RelOptInfo *rel)
 {
 	const RangeTblEntry *entry = IS_SIMPLE_REL(rel) ? planner_rt_fetch(rel->relid, root) : NULL;
@@ -388,9 +239,9 @@ price_path(PlannerInfo *root, Path *path, HwcCacheView cache)
 	}
 	if (!IsA(path, AppendPath))
 	{
-		way.ns = is_plain_table(root, path->parent) ? index_scan_ns(root, path) : -1;
+		way.ns = is_plain_table(root, path->parent) ? hwc_price_index_scan(root, path) : -1;
 		if (way.ns < 0)
-			way.ns = path->total_cost * PLAN_COST_NS;
+			way.ns = path->total_cost * HWC_PLAN_COST_NS;
 		return way;
 	}
 
@@ -420,7 +271,7 @@ hwc_price_scans(PlannerInfo *root, RelOptInfo *rel, HwcCacheView cache)
 		Path *path = lfirst(cell);
 		HwcScanWay way;
 
-		if (path->param_info != NULL || is_disabled(path) ||
+		if (path->param_info != NULL || hwc_path_is_disabled(path) ||
 			(is_table && (IsA(path, GatherPath) || IsA(path, GatherMergePath))) ||
 			(rel->rtekind != RTE_SUBQUERY && IsA(path, GatherPath)))
 			continue;
@@ -433,31 +284,10 @@ hwc_price_scans(PlannerInfo *root, RelOptInfo *rel, HwcCacheView cache)
 		if ((way = price_path(root, path, cache)).ns < 0)
 			return NIL;
 		ways = add_way(ways, way);
-		if (!is_table || (list_length(ways) == 1 && searches_of(root, path).is_unknown))
+		if (!is_table || (list_length(ways) == 1 && !hwc_searches_only_btrees(root, path)))
 			return ways;
 	}
 	return offers_scan ? add_sequential_scans(ways, root, rel, cache) : ways;
-}
-
-double
-hwc_price_look_up(PlannerInfo *root, const Path *path)
-{
-	double ns = 0;
-	ListCell *cell;
-
-	if (is_disabled(path))
-		return -1;
-	if (IsA(path, IndexPath) && (ns = index_scan_ns(root, path)) >= 0)
-		return ns;
-
-	/*
-	 * All others run in core's nodes.  A look-up in a partitioned table may need just one member.
-	 */
-	if (IsA(path, AppendPath))
-		foreach(cell, ((const AppendPath *) path)->subpaths)
-			if (((const Path *) lfirst(cell))->pathtype == T_SeqScan)
-				return path->total_cost * ROW_COST_NS;
-	return FIGURE(INDEX_SEARCH) + path->total_cost * PLAN_COST_NS;
 }
 
 const HwcScanWay *

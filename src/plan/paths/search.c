@@ -8,7 +8,7 @@
  * A join is a hash join or a nested loop over an index.  Each goes over to the other's way at run
  * time if the estimate was wrong, so the order is what matters most.  Sets that no equality
  * connects are joined only if one of them has no equality left at all.  A product without any
- *condition comes last, since a side that is expected to have one row may have thousands.
+ * condition comes last, since a side that is expected to have one row may have thousands.
  */
 #include "postgres.h"
 
@@ -128,6 +128,19 @@ try_hash_join(const Search *search, const Pair *pair, HwcJoinTree *best, JoinTyp
 	keep_if_faster(best, &join);
 }
 
+/* A semi or anti join stops at a row's first match, unless a bitmap has collected all of them. */
+static double
+look_up_ns(const Search *search, const Pair *pair, JoinType type, const HwcLookUp *look_up)
+{
+	double first_ns = search->figures[HWC_FIG_INDEX_SEARCH];
+
+	if ((type != JOIN_SEMI && type != JOIN_ANTI) || !IsA(look_up->path, IndexPath) ||
+		look_up->ns <= first_ns)
+		return look_up->ns;
+	return first_ns +
+		   (look_up->ns - first_ns) * hwc_share(pair->left->rows, pair->matches * pair->passed);
+}
+
 static void
 try_look_ups(const Search *search, const Pair *pair, HwcJoinTree *best, JoinType type,
 			 const HwcJoinTree *outer, const HwcJoinTree *inner)
@@ -143,7 +156,8 @@ try_look_ups(const Search *search, const Pair *pair, HwcJoinTree *best, JoinType
 			continue;
 		join.inner_scan = look_up->path;
 		join.ns = side_ns(outer, outer->rows, &join.outer_scan, &join.fill_ns) +
-				  LOOK_UP_DOUBT * outer->rows * look_up->ns + output_ns(search, pair, &join);
+				  LOOK_UP_DOUBT * outer->rows * look_up_ns(search, pair, type, look_up) +
+				  output_ns(search, pair, &join);
 		if (type == JOIN_UNIQUE_OUTER)
 			join.ns += outer->rows * search->figures[HWC_FIG_GROUP_ROW];
 		keep_if_faster(best, &join);

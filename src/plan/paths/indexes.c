@@ -1,0 +1,208 @@
+/*
+ * indexes.c
+ *	  Prices core's paths that search an index, once or for each row of other relations.
+ *
+ * The price leans towards few rows wherever the estimate is a guess: a scan of the whole table can
+ * lose far more against an index than the other way round.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_am.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
+#include "parser/parsetree.h"
+
+#include "plan/paths/prices.h"
+
+/* The share of the estimated rows that is counted on: for a guess, and for each further column. */
+#define GUESSED_SHARE 0.01
+#define COMBINED_SHARE 0.2
+
+static bool
+has_parameter(Node *node, void *context)
+{
+	return node != NULL &&
+		   (IsA(node, Param) || expression_tree_walker(node, has_parameter, context));
+}
+
+/* The share of an index scan's estimated entries that is counted on. */
+static double
+trusted_share(PlannerInfo *root, const IndexPath *path)
+{
+	Oid table = planner_rt_fetch(path->path.parent->relid, root)->relid;
+	double share = 1;
+	int last_column = -1;
+	ListCell *cell;
+
+	foreach(cell, path->indexclauses)
+	{
+		const IndexClause *clause = lfirst(cell);
+
+		if (hwc_stated_distinct(table, (AttrNumber) path->indexinfo->indexkeys[clause->indexcol]) ==
+				0 ||
+			has_parameter((Node *) clause->rinfo->clause, NULL))
+			return GUESSED_SHARE;
+		if (last_column >= 0 && clause->indexcol != last_column)
+			share *= COMBINED_SHARE;
+		last_column = clause->indexcol;
+	}
+	return share;
+}
+
+/*
+ * The time to go through the entries that a search cannot rule out.  Only equalities on leading
+ * columns, and the conditions on the next one, narrow it.  Core's cost knows of skip scans.
+ */
+static double
+passed_entries_ns(PlannerInfo *root, const IndexPath *path, double found)
+{
+	List *bounds = NIL;
+	int last_fixed = -1;
+	ListCell *cell;
+
+	foreach(cell, path->indexclauses)
+	{
+		const IndexClause *clause = lfirst(cell);
+		const Expr *test = clause->rinfo->clause;
+
+		if (clause->indexcol > last_fixed + 1)
+		{
+			double share = clauselist_selectivity(root, bounds, (int) path->path.parent->relid,
+												  JOIN_INNER, NULL);
+
+			return Min(share * path->indexinfo->tuples * FIGURE(BATCH_INDEX_ROW),
+					   path->indextotalcost * HWC_ROW_COST_NS);
+		}
+		bounds = lappend(bounds, clause->rinfo);
+		if (clause->rinfo->mergeopfamilies != NIL || IsA(test, ScalarArrayOpExpr) ||
+			IsA(test, NullTest) || IsA(test, Var))
+			last_fixed = clause->indexcol;
+	}
+	return found * FIGURE(BATCH_SCAN_ROW);
+}
+
+/* The searches of B-trees that a path makes. */
+typedef struct Searches
+{
+	double ns;
+	double entries;
+	double clustered;
+	bool is_unknown; /* does another kind of index take part?  It may spare a costly condition. */
+} Searches;
+
+static Searches
+searches_of(PlannerInfo *root, const Path *path)
+{
+	const IndexPath *scan = (const IndexPath *) path;
+	Searches all = {0};
+	ListCell *cell;
+
+	if (IsA(path, BitmapHeapPath))
+		return searches_of(root, ((const BitmapHeapPath *) path)->bitmapqual);
+	if (IsA(path, IndexPath))
+	{
+		const IndexOptInfo *index = scan->indexinfo;
+		double entries = Max(scan->indexselectivity * path->parent->tuples *
+								 (path->param_info ? 1 : trusted_share(root, scan)),
+							 1);
+
+		return (Searches){
+			.ns = FIGURE(BATCH_INDEX_SEARCH) +
+				  hwc_share(index->pages, FIGURE(LLC_SIZE) / BLCKSZ) * FIGURE(MEMORY_LATENCY) +
+				  passed_entries_ns(root, scan, entries),
+			.entries = entries,
+			.clustered = hwc_stated_order(planner_rt_fetch(path->parent->relid, root)->relid,
+										  (AttrNumber) index->indexkeys[0]),
+			.is_unknown = index->relam != BTREE_AM_OID || index->indexprs != NIL};
+	}
+	if (!IsA(path, BitmapOrPath) && !IsA(path, BitmapAndPath))
+		return (Searches){.is_unknown = true};
+
+	foreach(cell, IsA(path, BitmapOrPath) ? ((const BitmapOrPath *) path)->bitmapquals
+										  : ((const BitmapAndPath *) path)->bitmapquals)
+	{
+		Searches arm = searches_of(root, lfirst(cell));
+
+		all.ns += arm.ns + FIGURE(INDEX_SEARCH);
+		all.entries += arm.entries;
+		all.is_unknown |= arm.is_unknown;
+	}
+	if (IsA(path, BitmapAndPath))
+		all.entries = Max(COMBINED_SHARE * path->rows, 1);
+	return all;
+}
+
+bool
+hwc_searches_only_btrees(PlannerInfo *root, const Path *path)
+{
+	return !searches_of(root, path).is_unknown;
+}
+
+double
+hwc_price_index_scan(PlannerInfo *root, const Path *path)
+{
+	const RelOptInfo *rel = path->parent;
+	Searches searches = searches_of(root, path);
+	double fetched = path->pathtype == T_IndexOnlyScan ? 1 - rel->allvisfrac : 1;
+	double first = Min(searches.entries, 1);
+
+	if (searches.is_unknown)
+		return -1;
+
+	/* A bitmap visits each page once. */
+	if (IsA(path, BitmapHeapPath))
+		searches.clustered = Max(searches.clustered, 1 - hwc_share(rel->pages, searches.entries));
+	return searches.ns + searches.entries * hwc_price_filter(root, rel) +
+		   fetched * (first * hwc_price_fetch(rel, 0) +
+					  (searches.entries - first) * hwc_price_fetch(rel, searches.clustered));
+}
+
+static bool
+is_partition_key(const RelOptInfo *rel, Node *side)
+{
+	if (IsA(side, RelabelType))
+		side = (Node *) ((RelabelType *) side)->arg;
+	return list_member(rel->partexprs[0], side);
+}
+
+/* Does an equality on the partition key leave each look-up one member to search? */
+static bool
+searches_one_partition(const Path *path)
+{
+	const RelOptInfo *rel = path->parent;
+	ListCell *cell;
+
+	if (rel->part_scheme == NULL || rel->part_scheme->partnatts > 1 || !enable_partition_pruning)
+		return false;
+	foreach(cell, path->param_info->ppi_clauses)
+	{
+		const RestrictInfo *test = lfirst(cell);
+
+		if (test->mergeopfamilies != NIL && (is_partition_key(rel, get_leftop(test->clause)) ||
+											 is_partition_key(rel, get_rightop(test->clause))))
+			return true;
+	}
+	return false;
+}
+
+double
+hwc_price_look_up(PlannerInfo *root, const Path *path)
+{
+	List *members = IsA(path, AppendPath) ? ((const AppendPath *) path)->subpaths : NIL;
+	Cost cost = path->total_cost;
+	double ns = 0;
+	ListCell *cell;
+
+	if (hwc_path_is_disabled(path))
+		return -1;
+	if (IsA(path, IndexPath) && (ns = hwc_price_index_scan(root, path)) >= 0)
+		return ns;
+
+	/* All others run in core's nodes. */
+	if (members != NIL && searches_one_partition(path))
+		cost /= list_length(members);
+	foreach(cell, members)
+		if (((const Path *) lfirst(cell))->pathtype == T_SeqScan)
+			return cost * HWC_ROW_COST_NS;
+	return FIGURE(INDEX_SEARCH) + cost * HWC_PLAN_COST_NS;
+}
