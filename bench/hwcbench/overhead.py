@@ -19,12 +19,16 @@ from .session import Session
 
 _LOOKUP = "SELECT balance FROM account WHERE id = 4711"
 _JOIN = "SELECT balance, name FROM account JOIN branch USING (branch_id) WHERE id = 4711"
+_PAGE = """SELECT a.id, b.balance FROM ledger a JOIN ledger b ON b.id = a.parent
+    WHERE a.owner = 77 ORDER BY a.id"""
 STATEMENTS = {
     "short.constant": "SELECT 1",
     "short.lookup": _LOOKUP,
     "short.lookup_prepared": _LOOKUP,
     "short.join": _JOIN,
     "short.join_prepared": _JOIN,
+    "short.page": _PAGE,
+    "short.page_prepared": _PAGE,
     "short.scan": "SELECT name FROM branch WHERE name LIKE '%7'",
     "short.sort": "SELECT id FROM account WHERE id BETWEEN 100 AND 120 ORDER BY balance LIMIT 5",
     "short.aggregate": "SELECT branch_id, sum(balance) FROM account WHERE id < 20 GROUP BY 1",
@@ -37,7 +41,11 @@ _TABLES = """
     CREATE TABLE event (id integer, amount integer);
     INSERT INTO branch SELECT i, 'b' || i FROM generate_series(0, 9) i;
     INSERT INTO account SELECT i, i % 10, hashint4(i) % 1000 FROM generate_series(1, 10000) i;
-    ANALYZE branch, account"""
+    CREATE TABLE ledger WITH (fillfactor = 10) AS SELECT i AS id, i % 500 AS owner,
+        i * 7919 % 20000 AS parent, i % 1000 AS balance FROM generate_series(1, 20000) i;
+    CREATE UNIQUE INDEX ON ledger (id);
+    CREATE INDEX ON ledger (owner);
+    ANALYZE branch, account, ledger"""
 _WARM_UP_RUNS, _COUNTED_RUNS = 10, 200
 # callgrind writes out its counts, and starts again from zero, on entering this function.
 _MARKER = "pg_backend_pid"
@@ -89,7 +97,7 @@ def _count(cluster: Cluster, side: str, names: list[str]) -> dict[str, float]:
             return instructions_since_last_call()
 
         connection.execute(f"CREATE SCHEMA {side}; SET search_path = {side}; {_TABLES}")
-        connection.execute("VACUUM FREEZE branch, account")
+        connection.execute("VACUUM FREEZE branch, account, ledger")
         if side == HWC:
             connection.execute("LOAD 'hwc'")
         counts = {}

@@ -40,8 +40,8 @@ static struct
 
 static int latest_run;
 
-static PlanInvalItem *
-make_item(int cache, uint32 value)
+PlanInvalItem *
+hwc_make_inval_item(int cache, uint32 value)
 {
 	PlanInvalItem *item = makeNode(PlanInvalItem);
 
@@ -56,9 +56,9 @@ hwc_set_expiry(PlannedStmt *statement, uint32 shape, double lifetime_ns)
 	uint32 lifetime = (uint32) Min(lifetime_ns / NS_PER_LIFETIME_UNIT, PG_INT32_MAX);
 
 	/* A hash value of 0 would stand for all functions. */
-	statement->invalItems =
-		list_concat_copy(statement->invalItems, list_make2(make_item(LIFETIME_ITEM, lifetime),
-														   make_item(PROCOID, shape | 1)));
+	statement->invalItems = list_concat_copy(
+		statement->invalItems, list_make2(hwc_make_inval_item(LIFETIME_ITEM, lifetime),
+										  hwc_make_inval_item(PROCOID, shape | 1)));
 }
 
 static uint64

@@ -20,4 +20,7 @@ extern double hwc_last_run_ns(uint32 shape);
 extern void hwc_expiry_start_run(const QueryDesc *query);
 extern void hwc_expiry_end_run(const QueryDesc *query);
 
+/* An entry for a statement's invalItems. */
+extern PlanInvalItem *hwc_make_inval_item(int cache, uint32 value);
+
 #endif

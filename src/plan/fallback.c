@@ -29,6 +29,7 @@
 #include "plan/cheap.h"
 #include "plan/expiry.h"
 #include "plan/fallback.h"
+#include "plan/quick.h"
 
 /* A brief execution stays under both limits.  cheap.c turns away those that are expected to. */
 #define BRIEF_PAGES 32
@@ -147,13 +148,6 @@ hwc_keep_fallback(PlannedStmt *statement, PlannedStmt *core, const char *text)
 	hwc_update_common_plan(carrier, &common);
 }
 
-static int64
-pages_touched(void)
-{
-	return pgBufferUsage.shared_blks_hit + pgBufferUsage.shared_blks_read +
-		   pgBufferUsage.local_blks_hit + pgBufferUsage.local_blks_read;
-}
-
 static Score *
 score_of(int key)
 {
@@ -182,7 +176,7 @@ watch(const QueryDesc *query, Score *score)
 	watched.query = query;
 	watched.score = score;
 	watched.points_before = score->points;
-	watched.pages = pages_touched();
+	watched.pages = hwc_pages_touched();
 	watched.began = hwc_now();
 
 	/* Count it as slow for now.  end_executor() corrects that if it turns out brief. */
@@ -214,10 +208,13 @@ choose_nodes(QueryDesc *query)
 static void
 start_executor(QueryDesc *query, int eflags)
 {
+	hwc_quick_forget_run(query);
 	if (query->plannedstmt->planTree->total_cost >= HWC_MIN_STATEMENT_COST)
 	{
+		bool is_cores = !(eflags & EXEC_FLAG_EXPLAIN_ONLY) && hwc_quick_start_run(query);
+
 		/* EXPLAIN is about the plan that was made, and a worker has only a part of it. */
-		if (!(eflags & EXEC_FLAG_EXPLAIN_ONLY) && query->instrument_options == 0 &&
+		if (!is_cores && !(eflags & EXEC_FLAG_EXPLAIN_ONLY) && query->instrument_options == 0 &&
 			!IsParallelWorker())
 			choose_nodes(query);
 		hwc_expiry_start_run(query);
@@ -230,7 +227,7 @@ end_executor(QueryDesc *query)
 {
 	if (query == watched.query)
 	{
-		int64 pages = pages_touched() - watched.pages;
+		int64 pages = hwc_pages_touched() - watched.pages;
 		int64 ns = hwc_now() - watched.began;
 
 		if (pages > BRIEF_PAGES && ns >= INSTANT_NS)
@@ -239,6 +236,7 @@ end_executor(QueryDesc *query)
 			watched.score->points = Min(watched.points_before + 1, MAX_SCORE);
 		watched.query = NULL;
 	}
+	hwc_quick_end_run(query);
 	if (query->plannedstmt->invalItems != NIL)
 		hwc_expiry_end_run(query);
 	(previous_end_hook ? previous_end_hook : standard_ExecutorEnd)(query);

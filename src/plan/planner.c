@@ -5,15 +5,17 @@
  * Core plans the statement once.  Where that is expensive, the hooks in paths/ choose its joins and
  * scans at hwc's prices.  Unless the statement is too cheap or of a kind that stays with core,
  * walk.c then replaces nodes of the plan.  If the result could raise an error that stock would not,
- * retry.c stands by, and for a plan of core's fallback.c keeps core's nodes at hand.
+ * retry.c stands by, and for a plan of core's fallback.c keeps core's nodes at hand.  quick.c
+ * leaves a few index look-ups to core alone.
  *
- * Both of those run a plan that other extensions' hooks must have had their say in.  So hwc's hook
- * stays the outermost, and installs itself again if a library that is loaded later hides it.
+ * retry.c and fallback.c run a plan that other extensions' hooks must have had their say in.  So
+ * hwc's hook stays the outermost, and installs itself again if a later library hides it.
  */
 #include "postgres.h"
 
 #include "optimizer/planner.h"
 #include "parser/analyze.h"
+#include "tcop/pquery.h"
 
 #include "inspect/harm.h"
 #include "inspect/inspect.h"
@@ -25,6 +27,7 @@
 #include "plan/jit.h"
 #include "plan/paths/hooks.h"
 #include "plan/planner.h"
+#include "plan/quick.h"
 #include "plan/retry.h"
 #include "plan/serial.h"
 #include "plan/shape.h"
@@ -50,6 +53,7 @@ typedef struct Call
 	planner_hook_type next;
 	bool is_outermost;
 	bool may_take_risks;
+	bool has_proved_quick;
 } Call;
 
 /* Plans that may be rechecked row by row after a concurrent update stay with core. */
@@ -68,13 +72,20 @@ may_run_core_nodes(const HwcPlanning *planning)
 		   !(planning->options & HWC_CURSOR_OPT_BATCHES) && !planning->has_own_paths;
 }
 
-/* Only a plan that is used once is given the values of its parameters. */
 static bool
-is_cheap(const HwcPlanning *planning, const PlannedStmt *statement)
+is_cheap(const Call *call, HwcShape *shape, PlannedStmt *statement)
 {
-	return !hwc_force && !planning->has_own_paths &&
-		   (hwc_is_too_cheap(statement) || (planning->parameters && may_run_core_nodes(planning) &&
-											hwc_expect_brief(statement, planning->text)));
+	const HwcPlanning *planning = &call->planning;
+
+	if (hwc_force || planning->has_own_paths)
+		return false;
+	if (shape != NULL && statement->planTree->total_cost >= HWC_MIN_STATEMENT_COST &&
+		hwc_expect_quick(shape, statement, call->has_proved_quick))
+		return true;
+
+	/* Only a plan that is used once is given the values of its parameters. */
+	return hwc_is_too_cheap(statement) || (planning->parameters && may_run_core_nodes(planning) &&
+										   hwc_expect_brief(statement, planning->text));
 }
 
 /* Could the statement be started over without anybody noticing? */
@@ -141,22 +152,40 @@ refusal_of(const PlannedStmt *statement, bool is_too_cheap)
 	return may_rewrite(statement) ? NULL : "the statement updates, deletes or locks rows";
 }
 
-/* Plans the query with or without hwc's paths.  Returns NULL as accelerate() does. */
+/*
+ * Plans the query with or without hwc's paths.  Returns NULL as accelerate() does, or if they were
+ * left out for a query that was to be quick, and is not.
+ */
 static PlannedStmt *
 plan_once(Call *call, Query *query, HwcShape *shape, bool offers_paths)
 {
 	HwcPlanning *planning = &call->planning;
 	PlannedStmt *statement = hwc_plan_with_paths(call->next, query, planning, offers_paths);
-	bool is_too_cheap = hwc_enabled && is_cheap(planning, statement);
+	bool is_too_cheap = hwc_enabled && is_cheap(call, shape, statement);
 	const char *refusal = refusal_of(statement, is_too_cheap);
 
 	if (shape != NULL)
 		shape->cheap_plans =
 			is_too_cheap ? Min(shape->cheap_plans + 1, CHEAP_PLANS_TO_SKIP_COPY) : 0;
-	if (refusal == NULL)
-		return accelerate(call, statement);
-	hwc_refuse_tree(statement->planTree, refusal);
-	return planning->has_own_paths ? NULL : statement;
+	if (refusal != NULL)
+	{
+		hwc_refuse_tree(statement->planTree, refusal);
+		return planning->has_own_paths ? NULL : statement;
+	}
+	if (call->has_proved_quick && planning->source != NULL)
+		return NULL;
+	if ((statement = accelerate(call, statement)) != NULL && shape != NULL && !hwc_force)
+		hwc_watch_for_quick_runs(shape, statement);
+	return statement;
+}
+
+/* EXPLAIN shows what hwc makes of a query, however quick its runs have been. */
+static bool
+has_proved_quick(const HwcPlanning *planning, const HwcShape *shape)
+{
+	return shape != NULL && shape->quick_runs >= HWC_RUNS_TO_PROVE_QUICK &&
+		   may_run_core_nodes(planning) &&
+		   (ActivePortal == NULL || ActivePortal->commandTag != CMDTAG_EXPLAIN);
 }
 
 static PlannedStmt *
@@ -172,6 +201,15 @@ plan_query(Call *call, Query *query)
 		planning->source = copyObject(query);
 		planning->reader_may_stop = query->commandType == CMD_SELECT && hwc_reader_may_stop();
 		call->may_take_risks = !hwc_is_planning_retry() && !hwc_avoids_risks_in(query);
+		planning->trusts_look_ups = shape->debt == 0;
+	}
+	if (has_proved_quick(planning, shape))
+	{
+		call->has_proved_quick = true;
+		if ((statement = plan_once(call, query, shape, false)) != NULL)
+			return statement;
+		call->has_proved_quick = false;
+		query = copyObject(planning->source);
 	}
 	if (!call->may_take_risks)
 		return plan_once(call, query, shape, false);

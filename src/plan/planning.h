@@ -18,6 +18,7 @@ typedef struct HwcPlanning
 	int options;
 	ParamListInfo parameters;
 	bool reader_may_stop;
+	bool trusts_look_ups; /* will those that are estimated to be few be so? */
 
 	/* An untouched copy, without which the plan must stay core's.  Optional. */
 	Query *source;

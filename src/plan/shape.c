@@ -107,8 +107,8 @@ hash_of_outline(const Query *query, Oid table)
 	return hash;
 }
 
-static HwcShape *
-shape_with(uint32 hash)
+HwcShape *
+hwc_shape_with(uint32 hash)
 {
 	static HwcShape shapes[NUM_SHAPES];
 	HwcShape *shape = &shapes[murmurhash32(hash) % NUM_SHAPES];
@@ -131,9 +131,9 @@ hwc_shape_of(Query *query, int options)
 	if (list_length(query->rtable) < 2 && !query->hasSubLinks &&
 		(first == NULL || first->rtekind == RTE_RELATION))
 		return first && !hwc_force && query->commandType == CMD_SELECT
-				   ? shape_with(hash_of_outline(query, first->relid))
+				   ? hwc_shape_with(hash_of_outline(query, first->relid))
 				   : NULL;
 
 	survey = survey_query(query);
-	return survey.any_large ? shape_with(survey.hash) : NULL;
+	return survey.any_large ? hwc_shape_with(survey.hash) : NULL;
 }

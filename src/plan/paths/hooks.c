@@ -73,7 +73,7 @@ is_open(PlannerInfo *root, List *rels)
 {
 	const char *refusal;
 
-	if (!hwc_force && hwc_level_is_cheap(root, rels))
+	if (!hwc_force && hwc_level_is_cheap(current, root, rels))
 		return false;
 	if ((refusal = statement_refusal(current)) != NULL ||
 		(refusal = hwc_level_refusal(current, root, rels)) != NULL)

@@ -16,14 +16,33 @@
 #include "inspect/inspect.h"
 #include "node/aggrefs.h"
 #include "plan/cheap.h"
+#include "plan/look_ups.h"
 #include "plan/paths/paths.h"
 
 /* Core expects an IN subquery to be read half way, but usually hashes all of it. */
 #define ANY_SUBQUERY_FRACTION 0.5
 
+/* With more visits than this, core is apt to prefer a scan that takes far longer. */
+#define CHEAP_VISITS (HWC_QUICK_VISITS / 2)
+
+/* Core's cost takes each page of a look-up to come from disk.  This one goes by the rows. */
+static Cost
+look_up_cost(const Path *path)
+{
+	const Path *search =
+		IsA(path, BitmapHeapPath) ? ((const BitmapHeapPath *) path)->bitmapqual : path;
+	double visits;
+
+	if (!IsA(search, IndexPath))
+		return path->total_cost;
+	visits =
+		HWC_SEARCH_VISITS + ((const IndexPath *) search)->indexselectivity * path->parent->tuples;
+	return Min(path->total_cost, HWC_MIN_STATEMENT_COST * visits / CHEAP_VISITS);
+}
+
 /* The path that takes least for so many rows of the relations that have been read. */
 static const Path *
-next_path(List *rels, Relids read, double rows, Cost *least)
+next_path(const HwcPlanning *planning, List *rels, Relids read, double rows, Cost *least)
 {
 	const Path *next = NULL;
 	ListCell *rel_cell;
@@ -38,7 +57,8 @@ next_path(List *rels, Relids read, double rows, Cost *least)
 		foreach(cell, rel->pathlist)
 		{
 			const Path *path = lfirst(cell);
-			Cost cost = path->total_cost * (path->param_info ? rows : 1);
+			Cost cost = (planning->trusts_look_ups ? look_up_cost(path) : path->total_cost) *
+						(path->param_info ? rows : 1);
 
 			if (bms_is_subset(PATH_REQ_OUTER(path), read) && (next == NULL || cost < *least))
 			{
@@ -52,7 +72,7 @@ next_path(List *rels, Relids read, double rows, Cost *least)
 
 /* Short statements come by here, so this only tries the cheapest next step each time. */
 static bool
-has_cheap_order(List *rels)
+has_cheap_order(const HwcPlanning *planning, List *rels)
 {
 	Relids read = NULL;
 	double rows = 1;
@@ -61,7 +81,7 @@ has_cheap_order(List *rels)
 	for (int step = 0; step < list_length(rels); step++)
 	{
 		Cost cost = 0;
-		const Path *path = next_path(rels, read, rows, &cost);
+		const Path *path = next_path(planning, rels, read, rows, &cost);
 
 		if (path == NULL || (total += cost) >= HWC_MIN_STATEMENT_COST)
 			return false;
@@ -90,9 +110,9 @@ has_empty_input(const PlannerInfo *root, List *rels)
 }
 
 bool
-hwc_level_is_cheap(const PlannerInfo *root, List *rels)
+hwc_level_is_cheap(const HwcPlanning *planning, const PlannerInfo *root, List *rels)
 {
-	return has_cheap_order(rels) || has_empty_input(root, rels);
+	return has_cheap_order(planning, rels) || has_empty_input(root, rels);
 }
 
 static bool

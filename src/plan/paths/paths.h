@@ -5,6 +5,7 @@
  *	 hooks.c   is called by core's planner
  *	 level.c   says which levels of a query are open to hwc's choice
  *	 scans.c   prices the ways to read one relation
+ *	 indexes.c prices those that search an index
  *	 graph.c   finds what connects the relations of a join, and estimates its rows
  *	 search.c  finds the fastest tree of joins
  *	 build.c   makes core's paths of that tree
@@ -115,13 +116,10 @@ typedef struct HwcJoinTree
 extern const char *hwc_level_refusal(const HwcPlanning *planning, PlannerInfo *root, List *rels);
 
 /* Would core find a plan for them that ends within about a millisecond? */
-extern bool hwc_level_is_cheap(const PlannerInfo *root, List *rels);
+extern bool hwc_level_is_cheap(const HwcPlanning *planning, const PlannerInfo *root, List *rels);
 
 /* scans.c.  HwcScanWays; NIL if the relation has a path that hwc cannot price. */
 extern List *hwc_price_scans(PlannerInfo *root, RelOptInfo *rel, HwcCacheView cache);
-
-/* One execution of a parameterized path, or -1 if it is of no use. */
-extern double hwc_price_look_up(PlannerInfo *root, const Path *path);
 
 extern double hwc_price_condition(PlannerInfo *root, Node *condition);
 
@@ -136,6 +134,9 @@ extern Path *hwc_partial_scan(PlannerInfo *root, RelOptInfo *rel);
  * known to take at least "known_ns".
  */
 extern bool hwc_filling_pays(double ns, double fill_ns, double unfilled_ns, double known_ns);
+
+/* indexes.c.  One execution of a parameterized path, or -1 if it is of no use. */
+extern double hwc_price_look_up(PlannerInfo *root, const Path *path);
 
 /* graph.c.  The inputs' ways are left for the caller to price. */
 extern HwcJoinGraph *hwc_make_join_graph(PlannerInfo *root, List *rels);
