@@ -108,7 +108,8 @@ def test_repeated_expressions_are_evaluated_once():
 def test_scans_that_stop_early_read_no_further():
     query = """SELECT count(*) FROM doc WHERE id < 0 OR EXISTS (
         SELECT FROM plain WHERE region = doc.id % 50 AND plain.id > doc.id % 7)"""
-    expect(query, counter(TUPLES), lambda stock, hwc: hwc == stock)
+    expect(query, counter(TUPLES), lambda stock, hwc: hwc == stock, "SET hwc.enable_replan = off")
+    expect(query, counter(TUPLES), lambda stock, hwc: hwc <= stock)
 
 
 def test_scans_go_on_in_batches():

@@ -248,7 +248,8 @@ class LoopJoins(unittest.TestCase):
             for memory, digest in [("64kB", ORDERED), ("4MB", ORDERED), ("4MB", LIMITED)]:
                 self.connection.execute(f"SET work_mem = '{memory}'")
                 query = f"""SELECT a.n, a.kind, a.id, b.letters
-                    FROM long a {kind} many b ON a.n = b.n AND b.id < 400 ORDER BY a.n DESC, a.kind"""
+                    FROM long a {kind} (SELECT * FROM many WHERE id < 400 ORDER BY n DESC) b USING (n)
+                    ORDER BY a.n DESC, a.kind"""
                 self.assertIn("Merge Cond", self.only_join(digest.format(query, limit=2500)))
 
     def test_merge_join_stops_early(self):
