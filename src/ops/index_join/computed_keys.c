@@ -14,26 +14,7 @@
 #include "optimizer/optimizer.h"
 
 #include "ops/index_join/plan.h"
-
-typedef struct Substitution
-{
-	List *operands;
-	List *parameters;
-} Substitution;
-
-static Node *
-substitute(Node *node, Substitution *substitution)
-{
-	ListCell *operand;
-	ListCell *parameter;
-
-	if (node == NULL)
-		return NULL;
-	forboth(operand, substitution->operands, parameter, substitution->parameters)
-		if (equal(node, lfirst(operand)))
-			return lfirst(parameter);
-	return expression_tree_mutator(node, substitute, substitution);
-}
+#include "ops/substitute.h"
 
 static bool
 is_computed(Node *operand, NestLoop *loop)
@@ -83,21 +64,21 @@ add_parameter(NestLoop *loop, Node *operand, AttrNumber column, PlannedStmt *sta
 List *
 hwc_extract_computed_keys(NestLoop *loop, HwcIndexAccess *access, PlannedStmt *statement)
 {
-	Substitution substitution = {.operands = computed_operands(access->keys, loop, NIL)};
+	List *operands = computed_operands(access->keys, loop, NIL);
+	List *parameters = NIL;
 	int ncolumns = list_length(outerPlan(loop)->targetlist);
 	ListCell *cell;
 
 	foreach(cell, access->more_keys)
-		substitution.operands = computed_operands(lfirst(cell), loop, substitution.operands);
-	if (substitution.operands == NIL)
+		operands = computed_operands(lfirst(cell), loop, operands);
+	if (operands == NIL)
 		return NIL;
-	foreach(cell, substitution.operands)
-		substitution.parameters =
-			lappend(substitution.parameters,
-					add_parameter(loop, lfirst(cell), (AttrNumber) ++ncolumns, statement));
+	foreach(cell, operands)
+		parameters = lappend(parameters,
+							 add_parameter(loop, lfirst(cell), (AttrNumber) ++ncolumns, statement));
 
-	access->keys = (List *) substitute((Node *) access->keys, &substitution);
-	access->more_keys = (List *) substitute((Node *) access->more_keys, &substitution);
-	access->shown = (List *) substitute((Node *) access->shown, &substitution);
-	return (List *) hwc_lift((Node *) substitution.operands, &(HwcLifting){.loop = loop});
+	access->keys = (List *) hwc_substitute((Node *) access->keys, operands, parameters);
+	access->more_keys = (List *) hwc_substitute((Node *) access->more_keys, operands, parameters);
+	access->shown = (List *) hwc_substitute((Node *) access->shown, operands, parameters);
+	return (List *) hwc_lift((Node *) operands, &(HwcLifting){.loop = loop});
 }

@@ -12,6 +12,7 @@
 #include "inspect/parameters.h"
 #include "ops/lateral/plan.h"
 #include "ops/split.h"
+#include "ops/substitute.h"
 #include "settings.h"
 
 /* Where in its node a subquery is called. */
@@ -36,16 +37,6 @@ find_unconditional(Node *node, List **subplans)
 	return (IsA(node, List) || IsA(node, TargetEntry) || IsA(node, OpExpr) || IsA(node, FuncExpr) ||
 			IsA(node, RelabelType) || IsA(node, CoerceViaIO) || IsA(node, NullTest)) &&
 		   expression_tree_walker(node, find_unconditional, subplans);
-}
-
-static Node *
-substitute(Node *node, Call *call)
-{
-	if (node == NULL)
-		return NULL;
-	if (equal(node, call->subplan))
-		return call->result;
-	return expression_tree_mutator(node, substitute, call);
 }
 
 static bool
@@ -75,18 +66,20 @@ make_join(Plan *plan, Call *call, const HwcPicking *picking, const HwcPlace *pla
 	Plan shell = *plan;
 	List *columns = NIL;
 	List *parameters = NIL;
-	Call named = *call;
+	SubPlan *named = (SubPlan *) hwc_name_columns((Node *) call->subplan, NIL, &columns);
+	Node *filter;
+	Node *outputs;
 	ListCell *number;
 	ListCell *argument;
 
-	named.subplan = (SubPlan *) hwc_name_columns((Node *) call->subplan, NIL, &columns);
-	forboth(number, named.subplan->parParam, argument, named.subplan->args)
+	forboth(number, named->parParam, argument, named->args)
 		parameters = lappend(parameters, hwc_loop_parameter(lfirst_int(number), lfirst(argument)));
-	shell.qual = (List *) substitute(
-		hwc_name_columns((Node *) list_copy_tail(plan->qual, call->nconditions), NIL, &columns),
-		&named);
-	shell.targetlist = (List *) substitute(
-		hwc_name_columns((Node *) plan->targetlist, call->siblings, &columns), &named);
+	filter =
+		hwc_name_columns((Node *) list_copy_tail(plan->qual, call->nconditions), NIL, &columns);
+	outputs = hwc_name_columns((Node *) plan->targetlist, call->siblings, &columns);
+	shell.qual = (List *) hwc_substitute(filter, list_make1(named), list_make1(call->result));
+	shell.targetlist =
+		(List *) hwc_substitute(outputs, list_make1(named), list_make1(call->result));
 	shell.parallel_aware = false;
 
 	shell.lefttree =

@@ -33,6 +33,7 @@
 #include "ops/subquery/key_source.h"
 #include "ops/subquery/lift.h"
 #include "ops/subquery/nodes.h"
+#include "ops/substitute.h"
 #include "settings.h"
 
 /* A key source is joined if it is expected to leave at most this share of a scan's rows. */

@@ -7,9 +7,6 @@
 
 #include "nodes/plannodes.h"
 
-/* A copy of an expression in which each of "from" has become the same item of "to". */
-extern Node *hwc_substitute(Node *expr, List *from, List *to);
-
 /* A copy in which OUTER_VAR and INNER_VAR have changed places. */
 extern Node *hwc_swap_sides(Node *expr);
 

@@ -35,6 +35,7 @@
 #include "ops/subquery/lift.h"
 #include "ops/subquery/nodes.h"
 #include "ops/subquery/pass.h"
+#include "ops/substitute.h"
 #include "store/hash/group_table.h"
 
 typedef struct Derivation
