@@ -108,14 +108,14 @@ class SharedScan(unittest.TestCase):
 
     def test_joins_that_multiply_rows_are_not_shared(self):
         self.connection.execute(
-            """CREATE TEMP TABLE sale AS SELECT i AS id, i % 5 AS kind FROM generate_series(1, 200000) i;
+            """CREATE TEMP TABLE sale AS SELECT i AS id, i % 5 AS kind FROM generate_series(1, 600000) i;
             CREATE TEMP TABLE rule AS SELECT i AS id, i % 5 AS kind FROM generate_series(1, 100) i;
             ANALYZE sale, rule;
             SET hwc.force = off"""
         )
         part = "(SELECT max(sale.id + rule.id) FROM sale JOIN rule ON sale.kind = rule.{} WHERE {})"
         for key, saved in ("kind", 0), ("id", 1):
-            parts = part.format(key, "sale.id < 900"), part.format(key, "rule.id = 3")
+            parts = part.format(key, "sale.id < 900"), part.format(key, "sale.id > 599000")
             self.assertEqual(self.saved_scans("SELECT " + ", ".join(parts), "sale"), saved)
 
     def test_it_is_part_of_replanning(self):
