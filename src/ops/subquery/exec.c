@@ -55,6 +55,7 @@ typedef struct SubqueryNode
 	int64 calls;
 	int64 pages;
 	int64 rows;
+	bool has_finished_call;
 
 	/* The current call from core's SubPlan */
 	enum
@@ -98,7 +99,9 @@ pass_pays(const SubqueryNode *subquery)
 		return true;
 
 	/* Reading rows that no call needs could make a transaction fail that would have committed. */
-	if (IsolationIsSerializable() && plan->is_indexed)
+	if (IsolationIsSerializable() && !(plan->call_reads_all && subquery->has_finished_call))
+		return false;
+	if (plan->may_be_endless && !subquery->has_finished_call)
 		return false;
 	return Max(calls, Min(plan->expected_calls, CREDIT * calls)) * average_call_ns(subquery) >=
 		   plan->pass_ns;
@@ -338,6 +341,7 @@ forward_row(SubqueryNode *subquery)
 	TupleTableSlot *row = ExecProcNode(outerPlanState(subquery));
 
 	subquery->pages += pages_so_far() - pages;
+	subquery->has_finished_call |= TupIsNull(row);
 	if (TupIsNull(row))
 		return false;
 	subquery->rows++;
@@ -391,6 +395,7 @@ rescan(HwcNode *node)
 		hwc_answers_clear(subquery->answers);
 	subquery->readiness = HWC_SUBQUERY_UNREADY;
 	subquery->calls = subquery->pages = subquery->rows = 0;
+	subquery->has_finished_call = false;
 }
 
 static void

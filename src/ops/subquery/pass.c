@@ -124,6 +124,30 @@ is_harmless(Plan *plan, const HwcPlace *place)
 	return hwc_node_is_harmless(plan);
 }
 
+/* A recursion or a function's set may have no end, and leave it to the reader to stop. */
+static bool
+may_be_endless(Plan *plan, const HwcPlace *place)
+{
+	ListCell *cell;
+
+	check_stack_depth();
+	if (IsA(plan, CteScan))
+		return may_be_endless(plan_of(place, ((CteScan *) plan)->ctePlanId), place);
+	foreach(cell, hwc_plan_children(plan))
+		if (may_be_endless(*(Plan **) lfirst(cell), place))
+			return true;
+	return IsA(plan, RecursiveUnion) || IsA(plan, ProjectSet);
+}
+
+/* Is it one scan without an index, with at most an aggregate and a sort above it? */
+static bool
+is_one_full_scan(const Plan *plan)
+{
+	while (IsA(plan, Agg) || IsA(plan, Sort))
+		plan = outerPlan(plan);
+	return IsA(plan, SeqScan) || IsA(plan, CteScan);
+}
+
 /* Calls are looked up among the column's values as they are, so both must be stored alike. */
 static bool
 add_key(HwcSubqueryPlan *data, const OpExpr *equality, Expr *column)
@@ -270,24 +294,35 @@ result_of(const Aggref *aggref, Expr *column)
 	return (Expr *) count;
 }
 
-/* The aggregate's first output, or NULL if HAVING rejects its row. */
+/* The value if the condition is true, and else NULL. */
+static Expr *
+value_if(Expr *condition, Expr *value)
+{
+	CaseExpr *choice = makeNode(CaseExpr);
+	CaseWhen *branch = makeNode(CaseWhen);
+
+	branch->expr = condition;
+	branch->result = value;
+	choice->casetype = exprType((Node *) value);
+	choice->casecollid = exprCollation((Node *) value);
+	choice->args = list_make1(branch);
+	choice->defresult =
+		(Expr *) makeNullConst(choice->casetype, exprTypmod((Node *) value), choice->casecollid);
+	return (Expr *) choice;
+}
+
+/*
+ * The aggregate's first output, or NULL if HAVING rejects its row.  An AND would not do, since it
+ * goes on after a NULL, to a condition that may raise an error.
+ */
 static Expr *
 scalar_of(const Plan *agg)
 {
 	Expr *output = linitial_node(TargetEntry, agg->targetlist)->expr;
-	CaseExpr *choice = makeNode(CaseExpr);
-	CaseWhen *having = makeNode(CaseWhen);
 
-	if (agg->qual == NIL)
-		return output;
-	having->expr = make_ands_explicit(agg->qual);
-	having->result = output;
-	choice->casetype = exprType((Node *) output);
-	choice->casecollid = exprCollation((Node *) output);
-	choice->args = list_make1(having);
-	choice->defresult =
-		(Expr *) makeNullConst(choice->casetype, exprTypmod((Node *) output), choice->casecollid);
-	return (Expr *) choice;
+	for (int c = list_length(agg->qual) - 1; c >= 0; c--)
+		output = value_if(list_nth(agg->qual, c), output);
+	return output;
 }
 
 /* Makes the aggregate return the keys and its bare Aggrefs for each group. */
@@ -322,6 +357,9 @@ group_by_keys(Derivation *derivation, Agg *agg, List *aggrefs)
 	agg->numGroups = (long) Min(plan->plan_rows, INT_MAX);
 	plan->extParam = bms_difference(plan->extParam, derivation->lift.parameters);
 	plan->allParam = bms_difference(plan->allParam, derivation->lift.parameters);
+
+	/* A hashed Agg keeps its groups through a rescan unless one of these has changed. */
+	agg->aggParams = plan->allParam;
 
 	plan->targetlist = plan->qual = NIL;
 	data->columns = list_concat(data->columns, aggrefs);
@@ -438,6 +476,7 @@ hwc_derive_pass(const HwcMention *mention, const HwcPlace *place, HwcSubqueryPla
 	const SubPlan *subplan = mention->subplan;
 	Derivation derivation = {.subplan = subplan, .lift.place = place, .data = data, .keys = 1};
 	Plan *plan = plan_of(place, subplan->plan_id);
+	bool call_scans_all = subplan->parParam == NIL || is_one_full_scan(plan);
 	ListCell *id;
 	ListCell *argument;
 
@@ -446,6 +485,11 @@ hwc_derive_pass(const HwcMention *mention, const HwcPlace *place, HwcSubqueryPla
 								  subplan->unknownEqFalse && subplan->subLinkType == ANY_SUBLINK};
 	if (subplan->useHashTable)
 		return adopt_hashed(&derivation, plan);
+
+	/* An EXISTS or an ANY over a join can end without having read either side whole. */
+	data->may_be_endless = may_be_endless(plan, place);
+	if (data->may_be_endless && !call_scans_all && data->type != EXPR_SUBLINK)
+		return NULL;
 
 	forboth(id, subplan->parParam, argument, subplan->args)
 	{
@@ -467,6 +511,7 @@ hwc_derive_pass(const HwcMention *mention, const HwcPlace *place, HwcSubqueryPla
 		return NULL;
 
 	data->is_indexed = subplan->parParam != NIL && !derivation.lift.scans_for_each_call;
+	data->call_reads_all = subplan->parParam == NIL || (call_scans_all && is_one_full_scan(plan));
 	if (!(is_harmless(plan, place) &&
 		  hwc_expr_is_harmless((Node *) list_make2(data->columns, data->call_keys))) &&
 		!hwc_take_risk(place))

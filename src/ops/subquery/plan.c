@@ -165,6 +165,8 @@ static const HwcPlanField fields[] = {
 	HWC_NODE_FIELD(HwcSubqueryPlan, collations),
 	HWC_NODE_FIELD(HwcSubqueryPlan, call_keys),
 	HWC_NODE_FIELD(HwcSubqueryPlan, result),
+	HWC_SCALAR_FIELD(HwcSubqueryPlan, call_reads_all),
+	HWC_SCALAR_FIELD(HwcSubqueryPlan, may_be_endless),
 	HWC_SCALAR_FIELD(HwcSubqueryPlan, is_indexed),
 	HWC_SCALAR_FIELD(HwcSubqueryPlan, call_ns),
 	HWC_SCALAR_FIELD(HwcSubqueryPlan, pass_ns),

@@ -32,6 +32,9 @@ typedef struct HwcSubqueryPlan
 	List *call_keys; /* what a call's correlating keys are */
 	Expr *result;	 /* of a scalar subquery */
 
+	bool call_reads_all; /* has a call that ran to its end read all that the pass would? */
+	bool may_be_endless; /* might the rows that the pass reads have no end? */
+
 	bool is_indexed; /* does a call read only the rows of its key? */
 	double call_ns;	 /* predicted */
 	double pass_ns;

@@ -201,8 +201,42 @@ class AllKeys(unittest.TestCase):
         for setting in ("hwc.enable_replan", "enable_seqscan", "enable_hashagg"):
             self.sql(f"{SETTINGS}; SET {setting} = off")
             self.assertNotIn("HwcSubquery", plan_of(self.connection, query))
-        self.sql(f"{SETTINGS}; SET default_transaction_isolation = serializable")
-        self.assertNotIn("one pass for all keys", plan_of(self.connection, query))
+
+    def test_serializable_reads_no_more_than_the_calls(self):
+        self.sql("SET default_transaction_isolation = serializable; SET hwc.force = on")
+        for subquery in (
+            "(SELECT count(*) FROM item WHERE owner_id = k)",
+            "(SELECT count(*) FROM owner p JOIN item ON owner_id = p.id WHERE p.id + 0 = k)",
+            "EXISTS (SELECT FROM item WHERE cost = k OFFSET 0)",
+        ):
+            self.check(f"SELECT {subquery} FROM generate_series(1, 9) k", "too few to repay a pass")
+        self.check("SELECT (SELECT count(*) FROM item WHERE cost = k) FROM generate_series(1, 9) k")
+
+    def test_having_stops_at_a_null(self):
+        self.check(
+            """SELECT (SELECT sum(cost) FROM item WHERE owner_id = o.id
+            HAVING sum(cost) > 0 AND 9 / count(*) > 1) FROM owner o"""
+        )
+
+    def test_an_aggregate_of_a_column_from_further_out(self):
+        self.sql("SET hwc.force = on")
+        for aggregate in ("sum(cost * z)", "count(*) FILTER (WHERE cost > z)"):
+            total = f"sum((SELECT {aggregate} FROM item WHERE owner_id = o.id))"
+            self.check(
+                f"SELECT z, (SELECT {total} FROM owner o) FROM generate_series(1, 3) z", "3 passes"
+            )
+
+    def test_rows_without_an_end(self):
+        self.sql("SET hwc.force = on; SET statement_timeout = '20s'")
+        numbers = "WITH RECURSIVE r (n) AS (SELECT 0::int8 UNION ALL SELECT n + 1 FROM r {})"
+        for test in ("EXISTS (SELECT FROM r WHERE n = kind OFFSET 0)", "kind <> ALL (TABLE r)"):
+            query = f"{numbers} SELECT {test} FROM owner"
+            self.check(query.format(""), "too few to repay a pass")
+            self.check(query.format("WHERE n < 5"))
+        self.check(
+            "SELECT kind <> ALL (SELECT generate_series(0, 1e15::int8)) FROM owner",
+            "too few to repay a pass",
+        )
 
 
 if __name__ == "__main__":
