@@ -422,7 +422,8 @@ find_groups(HwcSearchArm *arm, const HwcColumn *columns, int n, bool *is_out, Hw
 
 /*
  * For each probe row, the last word that passes the bound.  A strict bound at the very end lets its
- * own word pass, which is that of NULLs too.
+ * own word pass, which is that of NULLs too.  So that is also the limit of a NULL probe, where only
+ * the kept NULLs pass.
  */
 static int64 *
 limits_of(const HwcSearchBound *bound, const HwcColumn *columns, int n, bool *is_out,
@@ -435,13 +436,14 @@ limits_of(const HwcSearchBound *bound, const HwcColumn *columns, int n, bool *is
 	int64 *limits = hwc_scratch_array(scratch, int64, n);
 	int64 last = bound->is_lower ? PG_INT64_MAX : PG_INT64_MIN;
 	int64 step = !bound->is_strict ? 0 : bound->is_lower ? 1 : -1;
+	bool null_passes_all = bound->term.probe_null_passes || column == &hwc_null_column;
 
 	for (int i = 0; i < n; i++)
 		limits[i] = words[i] + (words[i] == last ? 0 : step);
 	for (int i = 0; column->nulls && i < n; i++)
 		if (column->nulls[i])
-			limits[i] = ~last;
-	if (!bound->term.probe_null_passes && column != &hwc_null_column)
+			limits[i] = null_passes_all ? ~last : last;
+	if (!null_passes_all && !bound->term.kept_null_passes)
 		flag_nulls(column, n, is_out);
 	return limits;
 }

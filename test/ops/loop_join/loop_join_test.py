@@ -211,6 +211,14 @@ class LoopJoins(unittest.TestCase):
             compared += self.compare(self.as_statement(digest.format(query, limit=limit)))
         self.assertGreater(compared, 60 * ROUNDS)
 
+    def test_a_null_that_passes_also_matches_a_null(self):
+        for op in ["<", ">="]:
+            for null in ["a.kind IS NULL", "b.hi IS NULL", "a.kind IS NULL AND b.hi IS NULL"]:
+                for a, b in [("tens", "many"), ("many", "tens")]:
+                    on = f"a.kind {op} b.hi OR {null}"
+                    join = self.only_join(f"SELECT count(b.id) FROM {a} a LEFT JOIN {b} b ON {on}")
+                    self.assertIn("an index of", join["Run-Time Choice"])
+
     def test_sides_that_do_not_fit(self):
         for _ in range(8 * ROUNDS):
             on = "a.id <= 300 AND " + self.random.choice(["a.n = b.id", "a.n BETWEEN b.n AND b.hi"])
