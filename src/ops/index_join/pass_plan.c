@@ -20,6 +20,7 @@
 
 #include "inspect/harm.h"
 #include "inspect/inspect.h"
+#include "inspect/parameters.h"
 #include "model/walk.h"
 #include "ops/index_join/plan.h"
 #include "ops/scan/scan.h"
@@ -177,9 +178,14 @@ hwc_plan_pass(const NestLoop *loop, const HwcIndexAccess *access, HwcLifting *li
 	List *filter = NIL;
 	ListCell *cell;
 
-	/* The join's conditions are set up a second time, which a subplan does not allow. */
+	/*
+	 * The expressions are set up a second time, which a subplan does not allow.  The pass's rows
+	 * outlast a rescan, so none of their columns may be computed from a parameter.
+	 */
 	if (!enable_seqscan || !enable_hashjoin ||
-		contain_subplans((Node *) list_make2(scan.plan.qual, loop->join.joinqual)) ||
+		contain_subplans(
+			(Node *) list_make3(scan.plan.targetlist, scan.plan.qual, loop->join.joinqual)) ||
+		hwc_expr_parameters((Node *) scan.plan.targetlist, place->statement) != NULL ||
 		!place_index_conditions(access, lifting, &filter, &pass))
 		return (HwcPassPlan){0};
 	foreach(cell, access->scan.plan.qual)

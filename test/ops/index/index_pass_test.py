@@ -181,6 +181,15 @@ class Passes(unittest.TestCase):
         )
         self.assertIn(WHOLE, choice)
 
+    def test_inner_columns_follow_an_enclosing_row(self):
+        self.connection.execute("SET hwc.enable_replan = on")
+        for column in ["coalesce(n, few)", "coalesce((SELECT n WHERE few > 2), 0)"]:
+            self.choice(
+                f"""SELECT (SELECT sum(c) FROM {outer(6000)}
+                    LEFT JOIN (SELECT id, {column} AS c FROM b) b USING (id)) AS id
+                FROM generate_series(1, 4) n"""
+            )
+
     def test_memory_is_bounded(self):
         self.connection.execute("SET work_mem = '256kB'; SET hash_mem_multiplier = 2")
         for columns in ["a.id", "a.id, b.pad, b.word, b.list"]:
