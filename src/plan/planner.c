@@ -94,7 +94,7 @@ may_retry(const Call *call, const PlannedStmt *statement)
 {
 	HwcEffects effects;
 
-	if (!call->may_take_risks || call->planning.source == NULL ||
+	if (!call->may_take_risks || call->planning.source == NULL || !hwc_server_allows_retry() ||
 		statement->commandType != CMD_SELECT || (call->planning.options & HWC_CURSOR_OPT_BATCHES) ||
 		hwc_plan_reads_foreign_table(statement->planTree))
 		return false;

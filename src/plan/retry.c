@@ -20,11 +20,13 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "access/xlog.h"
 #include "executor/executor.h"
 #include "executor/tstoreReceiver.h"
 #include "lib/ilist.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
+#include "storage/standby.h"
 #include "tcop/tcopprot.h"
 #include "utils/plancache.h"
 
@@ -69,6 +71,14 @@ static ExecutorEnd_hook_type previous_end_hook;
 
 static dlist_head executions = DLIST_STATIC_INIT(executions);
 static bool is_planning_retry;
+
+/* A conflict with recovery cancels a statement, but in a subtransaction it ends the connection. */
+bool
+hwc_server_allows_retry(void)
+{
+	return !RecoveryInProgress() ||
+		   (max_standby_streaming_delay < 0 && max_standby_archive_delay < 0);
+}
 
 void
 hwc_allow_retry(PlannedStmt *statement, const HwcPlanning *planning)
@@ -343,7 +353,7 @@ may_attempt(const QueryDesc *query, uint64 count)
 {
 	const Plan *top = query->plannedstmt->planTree;
 
-	return !IsInParallelMode() &&
+	return !IsInParallelMode() && hwc_server_allows_retry() &&
 		   (count == 0 || (query->dest->mydest != DestNone &&
 						   top->startup_cost >= STREAMING_SHARE * top->total_cost));
 }

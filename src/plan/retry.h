@@ -9,6 +9,9 @@
 
 #include "plan/planning.h"
 
+/* False on a standby whose recovery may cancel statements. */
+extern bool hwc_server_allows_retry(void);
+
 /* Marks a SELECT whose plan may raise an error that stock would not. */
 extern void hwc_allow_retry(PlannedStmt *statement, const HwcPlanning *planning);
 

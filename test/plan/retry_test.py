@@ -2,9 +2,10 @@
 """A plan of hwc's that raises an error starts over with core's, and nobody notices."""
 
 import unittest
+from concurrent.futures import ThreadPoolExecutor
 
 import psycopg
-from support import SERIAL, connect, main, notices_of, value
+from support import SERIAL, connect, main, notices_of, other_cluster, value, wait_until
 
 # Core looks up the parents of the facts, and so never sees parent 12.  hwc scans all of them.
 TABLES = """CREATE EXTENSION hwc;
@@ -124,6 +125,26 @@ class Retry(unittest.TestCase):
         with self.assertRaises(psycopg.errors.QueryCanceled):
             self.sql(query)
         self.assertEqual(self.retries(), 0)
+
+    def test_a_conflict_with_recovery_leaves_the_connection(self):
+        self.sql(
+            """CREATE FUNCTION waits(int8) RETURNS bool STABLE LANGUAGE plpgsql COST 1
+                AS 'BEGIN PERFORM pg_sleep(60); END'"""
+        )
+        query = f"SELECT count(*) {JOINED} AND waits(p.id)"
+        self.assertIn("start over", self.choice(query, 0))
+        standby = other_cluster("standby")
+        standby.copy("--write-recovery-conf")
+        self.enterContext(standby.running({"max_standby_streaming_delay": "0"}))
+        reader, watcher = (self.enterContext(connect("hwc", host=standby.directory)) for _ in "rw")
+        reader.execute(SETTINGS)
+
+        outcome = self.enterContext(ThreadPoolExecutor()).submit(reader.execute, query)
+        sleepers = "SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'PgSleep'"
+        wait_until(lambda: outcome.done() or value(watcher, sleepers))
+        self.sql("BEGIN; LOCK fact; SELECT pg_switch_wal(); COMMIT")
+        self.assertRegex(str(outcome.exception()), "canceling statement due to conflict")
+        self.assertEqual(value(reader, "SELECT 1"), 1)
 
     def choice(self, query, runs):
         report = "SELECT hwc_explain_perf(%s, %s, format => 'json')::json"
