@@ -201,9 +201,13 @@ class Joins(Sharded):
             "DROP VIEW spread.stats; ALTER ROLE reader RESET hwc.force",
         )
         self.db.execute("BEGIN")
-        self.db.execute("CREATE FOREIGN TABLE stats (operator text, executions int8) SERVER shard1")
+        self.db.execute("CREATE FOREIGN TABLE stats (operator text, rows int8) SERVER shard1")
         self.db.execute("SELECT sum(price) FROM orders JOIN items USING (id) WHERE priority < 5")
-        self.assertEqual(value(self.db, "SELECT executions FROM stats WHERE operator = 'join'"), 1)
+        joined = value(self.db, "SELECT rows FROM stats WHERE operator = 'join'")
+
+        # The shard also makes a join of one row for each of three tables, to tell its types.
+        query = "SELECT count(*) FROM orders_1 JOIN items_1 USING (id) WHERE priority < 5"
+        self.assertEqual(joined, value(self.db, query) + 3)
 
     def test_local_table_filters_the_shards(self) -> None:
         query = "SELECT line, price, size FROM items JOIN parts USING (part) WHERE size = 3"
