@@ -123,7 +123,7 @@ count_node(Plan *plan, Use use, Tally *tally)
 	check_stack_depth();
 	tally->most_rows = Max(tally->most_rows, rows);
 	if (children == NIL)
-		tally->visits += use.loops * leaf_visits(plan, use, tally);
+		tally->visits += Max(use.loops * leaf_visits(plan, use, tally) - HWC_SCAN_SETUP_VISITS, 0);
 	else
 		tally->visits += compares_all_pairs(plan) ? INFINITY : rows * ROW_VISITS;
 	foreach(cell, children)

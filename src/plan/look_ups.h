@@ -11,6 +11,9 @@
  */
 #define HWC_SEARCH_VISITS 4
 
+/* Planning and starting a scan of hwc's takes as long as so many, which therefore do not count. */
+#define HWC_SCAN_SETUP_VISITS 20
+
 /* So many take about half a millisecond, and batches save less on them than they take to set up. */
 #define HWC_QUICK_VISITS 1000
 

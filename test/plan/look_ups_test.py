@@ -19,11 +19,19 @@ TABLES = """CREATE EXTENSION hwc;
             FOR VALUES WITH (MODULUS 32, REMAINDER %1$s)', p);
     END LOOP; END$$;
     INSERT INTO split SELECT i, i % 50 FROM generate_series(0, 199999) i;
+    CREATE TABLE reading (at int, level int) PARTITION BY RANGE (at);
+    CREATE TABLE reading_0 PARTITION OF reading FOR VALUES FROM (0) TO (100000);
+    CREATE TABLE reading_1 PARTITION OF reading FOR VALUES FROM (100000) TO (200000);
+    INSERT INTO reading SELECT i, i % 100 FROM generate_series(0, 199999) i;
+    CREATE INDEX ON reading (at);
+    CREATE TABLE vote AS SELECT i AS id, i % 200 AS rank FROM generate_series(0, 199999) i;
+    CREATE UNIQUE INDEX ON vote (id);
+    CREATE INDEX ON vote (rank);
     CREATE UNIQUE INDEX ON post (id);
     CREATE INDEX ON post (owner);
     CREATE UNIQUE INDEX ON topic (id);
     CREATE UNIQUE INDEX ON split (id);
-    ANALYZE post, topic, split;
+    ANALYZE post, topic, split, reading, vote;
     INSERT INTO post SELECT i, 0, i * 7919 % 40000, 0 FROM generate_series(40000, 47999) i"""
 JOIN = "SELECT p.id, t.rank FROM post p JOIN topic t ON t.id = p.topic WHERE"
 BY_OWNER = f"{JOIN} p.owner = $1 ORDER BY 2, 1"
@@ -33,6 +41,7 @@ MODES = ("plain", "force_custom_plan", "force_generic_plan")
 def setUpModule():
     with connect("hwc") as connection:
         connection.execute(TABLES)
+        connection.execute("VACUUM vote")
 
 
 class LookUps(unittest.TestCase):
@@ -119,23 +128,52 @@ class LookUps(unittest.TestCase):
                 self.assertTrue(self.runs_hwc(statement(0), rows))
 
     def assert_looks_up(self, query, table):
-        plan = value(self.connection, f"EXPLAIN (FORMAT JSON) {query}")[0]["Plan"]
-        scans = [n for n in nodes_of(plan) if n.get("Relation Name", "").startswith(table)]
-        self.assertTrue(scans and all("Index Name" in scan for scan in scans), plan)
-        self.assertEqual(self.sql(query).fetchall(), self.stock(query))
+        """In the plan for a first run, and in those that count on the cache."""
+        rows = self.stock(query)
+        for _ in range(3):
+            plan = value(self.connection, f"EXPLAIN (FORMAT JSON) {query}")[0]["Plan"]
+            scans = [n for n in nodes_of(plan) if n.get("Relation Name", "").startswith(table)]
+            self.assertTrue(scans, plan)
+            for scan in scans:
+                is_joined = "Index Name" in scan and scan["Parent Relationship"] == "Inner"
+                self.assertTrue(is_joined or {"Index Cond", "Recheck Cond"} & scan.keys(), query)
+            self.assertEqual(self.sql(query).fetchall(), rows)
 
-    def test_a_look_up_searches_one_partition(self):
+    def test_partitions_and_unions(self):
+        posts = "SELECT count(*) FROM post p JOIN {} WHERE owner BETWEEN 71 AND {}"
+        self.assert_looks_up(posts.format("split s ON s.id = p.topic", 80), "split")
         self.assert_looks_up(
-            "SELECT sum(rank) FROM post p JOIN split s ON s.id = p.topic WHERE owner = 77", "split"
+            posts.format(
+                "topic t ON t.id = p.topic JOIN reading ON at BETWEEN t.id AND t.id + 2", 80
+            ),
+            "reading",
         )
+        both = "(SELECT id FROM vote UNION ALL SELECT id FROM vote) v ON v.id = p.topic"
+        self.assert_looks_up(posts.format(both, 72), "vote")
 
-    def test_a_semi_join_stops_at_its_first_match(self):
-        self.sql("SET enable_bitmapscan = off")
-        self.assert_looks_up(
-            """SELECT count(*) FROM topic t WHERE t.id < 300
-            AND EXISTS (SELECT FROM post p WHERE p.owner = t.id AND p.topic <> t.rank)""",
-            "post",
-        )
+    def test_ranges_and_ors(self):
+        for condition in ("v.id BETWEEN t.id AND t.id + 2", "v.id = t.id OR v.id = p.id"):
+            self.assert_looks_up(
+                f"""SELECT count(*) FROM post p JOIN topic t ON t.id = p.topic
+                JOIN vote v ON {condition} WHERE owner BETWEEN 71 AND 75""",
+                "vote",
+            )
+
+    def test_a_semi_join_does_not_visit_every_match(self):
+        query = """SELECT count(*) FROM topic t WHERE t.id < 10000
+            AND EXISTS (SELECT FROM vote v WHERE v.rank = t.rank AND v.id <> t.id)"""
+        self.assertNotIn("Right Semi", str(self.sql(f"EXPLAIN {query}").fetchall()))
+        self.assertTrue(self.runs_hwc(query, self.stock(query)))
+
+    def test_a_join_on_the_right_of_a_special_join(self):
+        self.sql("SET random_page_cost = 1.1")
+        right = "vote v JOIN topic r ON r.id = v.id"
+        for rest in (
+            f"WHERE EXISTS (SELECT FROM {right} WHERE v.rank = t.rank AND r.rank < 40) AND",
+            f"WHERE NOT EXISTS (SELECT FROM {right} WHERE v.rank = t.rank AND r.rank < 40) AND",
+            "LEFT JOIN (vote v JOIN vote r ON r.id = v.rank) ON v.id = t.id WHERE",
+        ):
+            self.assert_looks_up(f"SELECT count(*) FROM topic t {rest} t.id < 80", "vote")
 
 
 if __name__ == "__main__":

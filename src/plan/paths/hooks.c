@@ -230,7 +230,7 @@ choose_joins(PlannerInfo *root, List *rels)
 			!hwc_filling_pays(tree->ns, tree->fill_ns, other->ns, current->last_run_ns))
 			tree = other;
 	}
-	if (tree == NULL || (joined = hwc_build_joins(root, tree)) == NULL)
+	if (tree == NULL || tree->needs_core || (joined = hwc_build_joins(root, tree)) == NULL)
 		return NULL;
 	current->has_own_paths = true;
 	note_scans(root, tree);

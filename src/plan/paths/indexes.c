@@ -49,6 +49,23 @@ trusted_share(PlannerInfo *root, const IndexPath *path)
 	return share;
 }
 
+/* The same for a look-up.  Core has no statistics for a range whose bounds come from other rows. */
+static double
+trusted_look_up_share(const IndexPath *path)
+{
+	ListCell *cell;
+
+	foreach(cell, path->indexclauses)
+	{
+		const RestrictInfo *test = lfirst_node(IndexClause, cell)->rinfo;
+
+		if (test->mergeopfamilies == NIL && IsA(test->clause, OpExpr) &&
+			bms_membership(test->clause_relids) == BMS_MULTIPLE)
+			return GUESSED_SHARE;
+	}
+	return 1;
+}
+
 /*
  * The time to go through the entries that a search cannot rule out.  Only equalities on leading
  * columns, and the conditions on the next one, narrow it.  Core's cost knows of skip scans.
@@ -102,9 +119,10 @@ searches_of(PlannerInfo *root, const Path *path)
 	if (IsA(path, IndexPath))
 	{
 		const IndexOptInfo *index = scan->indexinfo;
-		double entries = Max(scan->indexselectivity * path->parent->tuples *
-								 (path->param_info ? 1 : trusted_share(root, scan)),
-							 1);
+		double entries =
+			Max(scan->indexselectivity * path->parent->tuples *
+					(path->param_info ? trusted_look_up_share(scan) : trusted_share(root, scan)),
+				1);
 
 		return (Searches){
 			.ns = FIGURE(BATCH_INDEX_SEARCH) +
@@ -138,23 +156,31 @@ hwc_searches_only_btrees(PlannerInfo *root, const Path *path)
 	return !searches_of(root, path).is_unknown;
 }
 
-double
-hwc_price_index_scan(PlannerInfo *root, const Path *path)
+static double
+scan_ns(PlannerInfo *root, const Path *path, Searches searches)
 {
 	const RelOptInfo *rel = path->parent;
-	Searches searches = searches_of(root, path);
 	double fetched = path->pathtype == T_IndexOnlyScan ? 1 - rel->allvisfrac : 1;
 	double first = Min(searches.entries, 1);
-
-	if (searches.is_unknown)
-		return -1;
 
 	/* A bitmap visits each page once. */
 	if (IsA(path, BitmapHeapPath))
 		searches.clustered = Max(searches.clustered, 1 - hwc_share(rel->pages, searches.entries));
+
+	/* Half of the figure is for the entry, which only a join's look-ups read in batches. */
+	if (path->param_info == NULL)
+		searches.ns += (1 - fetched) * searches.entries * FIGURE(INDEX_ROW) / 2;
 	return searches.ns + searches.entries * hwc_price_filter(root, rel) +
 		   fetched * (first * hwc_price_fetch(rel, 0) +
 					  (searches.entries - first) * hwc_price_fetch(rel, searches.clustered));
+}
+
+double
+hwc_price_index_scan(PlannerInfo *root, const Path *path)
+{
+	Searches searches = searches_of(root, path);
+
+	return searches.is_unknown ? -1 : scan_ns(root, path, searches);
 }
 
 static bool
@@ -165,11 +191,12 @@ is_partition_key(const RelOptInfo *rel, Node *side)
 	return list_member(rel->partexprs[0], side);
 }
 
-/* Does an equality on the partition key leave each look-up one member to search? */
+/* Does an equality or a range on the partition key leave each look-up one member to search? */
 static bool
 searches_one_partition(const Path *path)
 {
 	const RelOptInfo *rel = path->parent;
+	int bounds = 0;
 	ListCell *cell;
 
 	if (rel->part_scheme == NULL || rel->part_scheme->partnatts > 1 || !enable_partition_pruning)
@@ -178,31 +205,52 @@ searches_one_partition(const Path *path)
 	{
 		const RestrictInfo *test = lfirst(cell);
 
-		if (test->mergeopfamilies != NIL && (is_partition_key(rel, get_leftop(test->clause)) ||
-											 is_partition_key(rel, get_rightop(test->clause))))
+		if (!is_opclause(test->clause) || get_rightop(test->clause) == NULL ||
+			!(is_partition_key(rel, get_leftop(test->clause)) ||
+			  is_partition_key(rel, get_rightop(test->clause))))
+			continue;
+		if (test->mergeopfamilies != NIL ||
+			(rel->part_scheme->strategy == PARTITION_STRATEGY_RANGE && ++bounds == 2))
 			return true;
 	}
 	return false;
 }
 
+/* A look-up that runs in core's nodes. */
+static double
+row_by_row_ns(PlannerInfo *root, const Path *path)
+{
+	Searches searches;
+	ListCell *cell;
+
+	if (IsA(path, AppendPath))
+	{
+		List *members = ((const AppendPath *) path)->subpaths;
+		double ns = 0;
+
+		foreach(cell, members)
+			ns += row_by_row_ns(root, lfirst(cell));
+		return members != NIL && path->param_info != NULL && searches_one_partition(path)
+				   ? FIGURE(INDEX_SEARCH) + ns / list_length(members)
+				   : ns;
+	}
+	if (path->pathtype == T_SeqScan)
+		return path->total_cost * HWC_ROW_COST_NS;
+	searches = searches_of(root, path);
+	if (searches.is_unknown)
+		return FIGURE(INDEX_SEARCH) + path->total_cost * HWC_PLAN_COST_NS;
+	return FIGURE(INDEX_SEARCH) + scan_ns(root, path, searches) +
+		   searches.entries * FIGURE(INDEX_ROW);
+}
+
 double
 hwc_price_look_up(PlannerInfo *root, const Path *path)
 {
-	List *members = IsA(path, AppendPath) ? ((const AppendPath *) path)->subpaths : NIL;
-	Cost cost = path->total_cost;
-	double ns = 0;
-	ListCell *cell;
+	double ns;
 
 	if (hwc_path_is_disabled(path))
 		return -1;
 	if (IsA(path, IndexPath) && (ns = hwc_price_index_scan(root, path)) >= 0)
 		return ns;
-
-	/* All others run in core's nodes. */
-	if (members != NIL && searches_one_partition(path))
-		cost /= list_length(members);
-	foreach(cell, members)
-		if (((const Path *) lfirst(cell))->pathtype == T_SeqScan)
-			return cost * HWC_ROW_COST_NS;
-	return FIGURE(INDEX_SEARCH) + cost * HWC_PLAN_COST_NS;
+	return row_by_row_ns(root, path);
 }

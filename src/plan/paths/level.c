@@ -27,17 +27,27 @@
 
 /* Core's cost takes each page of a look-up to come from disk.  This one goes by the rows. */
 static Cost
-look_up_cost(const Path *path)
+look_up_cost(const Path *path, double loops)
 {
 	const Path *search =
 		IsA(path, BitmapHeapPath) ? ((const BitmapHeapPath *) path)->bitmapqual : path;
-	double visits;
+	Cost cost = loops * path->total_cost;
+	ListCell *cell;
 
-	if (!IsA(search, IndexPath))
-		return path->total_cost;
-	visits =
-		HWC_SEARCH_VISITS + ((const IndexPath *) search)->indexselectivity * path->parent->tuples;
-	return Min(path->total_cost, HWC_MIN_STATEMENT_COST * visits / CHEAP_VISITS);
+	if (IsA(path, AppendPath))
+	{
+		cost = 0;
+		foreach(cell, ((const AppendPath *) path)->subpaths)
+			cost += look_up_cost(lfirst(cell), loops);
+	}
+	else if (IsA(search, IndexPath))
+	{
+		double entries = ((const IndexPath *) search)->indexselectivity * path->parent->tuples;
+		double visits = Max(loops * (HWC_SEARCH_VISITS + entries) - HWC_SCAN_SETUP_VISITS, 0);
+
+		cost = Min(cost, HWC_MIN_STATEMENT_COST * visits / CHEAP_VISITS);
+	}
+	return cost;
 }
 
 /* The path that takes least for so many rows of the relations that have been read. */
@@ -57,8 +67,9 @@ next_path(const HwcPlanning *planning, List *rels, Relids read, double rows, Cos
 		foreach(cell, rel->pathlist)
 		{
 			const Path *path = lfirst(cell);
-			Cost cost = (planning->trusts_look_ups ? look_up_cost(path) : path->total_cost) *
-						(path->param_info ? rows : 1);
+			double loops = path->param_info ? rows : 1;
+			Cost cost =
+				planning->trusts_look_ups ? look_up_cost(path, loops) : loops * path->total_cost;
 
 			if (bms_is_subset(PATH_REQ_OUTER(path), read) && (next == NULL || cost < *least))
 			{

@@ -102,6 +102,7 @@ typedef struct HwcJoinTree
 	double width;
 	double ns; /* 0 for an input, since its parent chooses how to read it */
 	double fill_ns;
+	bool needs_core; /* has it a join that only core's search can make? */
 
 	const HwcJoinInput *input; /* NULL for a join, which has the rest */
 	JoinType type;			   /* as core's path hook is told it */

@@ -80,16 +80,31 @@ begin_join(const HwcJoinTree *result, const HwcJoinTree *outer, const HwcJoinTre
 						 .neighbors = result->neighbors,
 						 .rows = result->rows,
 						 .width = result->width,
+						 .needs_core = outer->needs_core || inner->needs_core,
 						 .type = type,
 						 .outer = outer,
 						 .inner = inner};
+}
+
+static bool
+stops_at_first_match(JoinType type)
+{
+	return type == JOIN_SEMI || type == JOIN_ANTI;
 }
 
 /* Testing the pairs that match, and putting the result's rows together. */
 static double
 output_ns(const Search *search, const Pair *pair, const HwcJoinTree *join)
 {
-	return pair->matches * pair->test_ns +
+	double tested = pair->matches;
+	double test_ns = pair->test_ns;
+
+	if (stops_at_first_match(join->type))
+		tested = Min(tested, pair->left->rows / pair->passed);
+	else if (pair->special && stops_at_first_match(pair->special->type) &&
+			 join->type != JOIN_UNIQUE_OUTER)
+		test_ns += search->figures[HWC_FIG_BATCH_COLUMN]; /* each is marked as matched */
+	return tested * test_ns +
 		   join->rows * search->figures[HWC_FIG_BATCH_COLUMN] * (1 + join->width / 32);
 }
 
@@ -128,23 +143,31 @@ try_hash_join(const Search *search, const Pair *pair, HwcJoinTree *best, JoinTyp
 	keep_if_faster(best, &join);
 }
 
-/* A semi or anti join stops at a row's first match, unless a bitmap has collected all of them. */
+/* What a left row takes, given that a semi or anti join stops at its first match. */
+static double
+until_match_ns(const Pair *pair, JoinType type, double first_ns, double all_ns)
+{
+	if (!stops_at_first_match(type) || all_ns <= first_ns)
+		return all_ns;
+	return first_ns +
+		   (all_ns - first_ns) * hwc_share(pair->left->rows, pair->matches * pair->passed);
+}
+
+/* A bitmap collects all matches before it returns one. */
 static double
 look_up_ns(const Search *search, const Pair *pair, JoinType type, const HwcLookUp *look_up)
 {
-	double first_ns = search->figures[HWC_FIG_INDEX_SEARCH];
-
-	if ((type != JOIN_SEMI && type != JOIN_ANTI) || !IsA(look_up->path, IndexPath) ||
-		look_up->ns <= first_ns)
-		return look_up->ns;
-	return first_ns +
-		   (look_up->ns - first_ns) * hwc_share(pair->left->rows, pair->matches * pair->passed);
+	return IsA(look_up->path, IndexPath)
+			   ? until_match_ns(pair, type, search->figures[HWC_FIG_INDEX_SEARCH], look_up->ns)
+			   : look_up->ns;
 }
 
 static void
 try_look_ups(const Search *search, const Pair *pair, HwcJoinTree *best, JoinType type,
 			 const HwcJoinTree *outer, const HwcJoinTree *inner)
 {
+	/* Without an equality the other way is no safer, since it cannot turn into look-ups. */
+	double doubt = pair->has_equality ? LOOK_UP_DOUBT : 1;
 	ListCell *cell;
 
 	foreach(cell, inner->input && enable_nestloop ? inner->input->look_ups : NIL)
@@ -156,7 +179,7 @@ try_look_ups(const Search *search, const Pair *pair, HwcJoinTree *best, JoinType
 			continue;
 		join.inner_scan = look_up->path;
 		join.ns = side_ns(outer, outer->rows, &join.outer_scan, &join.fill_ns) +
-				  LOOK_UP_DOUBT * outer->rows * look_up_ns(search, pair, type, look_up) +
+				  doubt * outer->rows * look_up_ns(search, pair, type, look_up) +
 				  output_ns(search, pair, &join);
 		if (type == JOIN_UNIQUE_OUTER)
 			join.ns += outer->rows * search->figures[HWC_FIG_GROUP_ROW];
@@ -164,7 +187,69 @@ try_look_ups(const Search *search, const Pair *pair, HwcJoinTree *best, JoinType
 	}
 }
 
-/* Compares all pairs. */
+/* The fastest look-up into one of the inputs "wanted", from those that have been read. */
+static const HwcLookUp *
+next_look_up(const HwcJoinGraph *graph, HwcInputs wanted, HwcInputs *read)
+{
+	const HwcLookUp *next = NULL;
+	int next_input = 0;
+	ListCell *cell;
+
+	for (int i = 0; i < graph->ninputs; i++)
+		foreach(cell, (wanted & ~*read & 1U << i) ? graph->inputs[i].look_ups : NIL)
+		{
+			const HwcLookUp *look_up = lfirst(cell);
+
+			if (hwc_includes(*read, look_up->needs) && (next == NULL || look_up->ns < next->ns))
+			{
+				next = look_up;
+				next_input = i;
+			}
+		}
+	if (next != NULL)
+		*read |= 1U << next_input;
+	return next;
+}
+
+/*
+ * Where the right side of a special join is itself a join, core can run all of it for each left
+ * row, as a chain of look-ups.  For few rows that beats any tree that joins the side whole.
+ */
+static void
+try_chain(const Search *search, const Pair *pair, HwcJoinTree *best)
+{
+	const HwcJoinGraph *graph = search->graph;
+	HwcJoinTree join = begin_join(best, pair->left, pair->right, pair->special->type);
+	double search_ns = search->figures[HWC_FIG_INDEX_SEARCH];
+	HwcInputs read = pair->left->inputs;
+	const HwcLookUp *look_up;
+	double first_ns = 0;
+	double all_ns = 0;
+	double rows = 1;
+
+	while ((look_up = next_look_up(graph, pair->right->inputs, &read)) != NULL)
+	{
+		first_ns += search_ns;
+		all_ns += rows * (search_ns + look_up->ns);
+		rows *= look_up->path->rows;
+	}
+	if (first_ns == 0)
+		return;
+
+	/* The others, usually small, are scanned each time. */
+	for (int i = 0; i < graph->ninputs; i++)
+		if (pair->right->inputs & ~read & 1U << i)
+			all_ns += Max(graph->inputs[i].rel->tuples, graph->inputs[i].rows) *
+					  search->figures[HWC_FIG_ROW];
+
+	join.needs_core = true;
+	join.ns = side_ns(pair->left, pair->left->rows, &join.outer_scan, &join.fill_ns) +
+			  LOOK_UP_DOUBT * pair->left->rows * until_match_ns(pair, join.type, first_ns, all_ns) +
+			  output_ns(search, pair, &join);
+	keep_if_faster(best, &join);
+}
+
+/* Sorts the inner rows, and searches them for each outer row. */
 static void
 try_loop(const Search *search, const Pair *pair, HwcJoinTree *best, JoinType type,
 		 const HwcJoinTree *outer, const HwcJoinTree *inner)
@@ -174,7 +259,7 @@ try_loop(const Search *search, const Pair *pair, HwcJoinTree *best, JoinType typ
 	join.ns = side_ns(outer, outer->rows, &join.outer_scan, &join.fill_ns) +
 			  side_ns(inner, inner->rows, &join.inner_scan, &join.fill_ns) +
 			  inner->rows * search->figures[HWC_FIG_STORE_ROW] +
-			  outer->rows * search->figures[HWC_FIG_BATCH_PROBE_ROW] +
+			  outer->rows * search->figures[HWC_FIG_BATCH_PROBE_ROW] * log2(1 + inner->rows) +
 			  output_ns(search, pair, &join);
 	keep_if_faster(best, &join);
 }
@@ -324,6 +409,8 @@ try_pair(const Search *search, Pair *pair, HwcJoinTree *best)
 		try_methods(search, pair, best, reversed, pair->right, pair->left);
 	if (pair->special && pair->special->may_deduplicate)
 		try_methods(search, pair, best, JOIN_UNIQUE_OUTER, pair->right, pair->left);
+	if (pair->special && type != JOIN_FULL && pair->right->input == NULL && enable_nestloop)
+		try_chain(search, pair, best);
 }
 
 /* Joins the two parts whose result is smallest.  False if no two may be. */
