@@ -25,9 +25,6 @@
 /* The planner takes a table that has never been vacuumed or analysed to have at least so many. */
 #define ASSUMED_PAGES 10
 
-/* That of a scan of about a thousand rows. */
-#define SIZEABLE_INPUT_COST 20
-
 /* ANALYZE reads every row of a table this small, at the default statistics target. */
 #define FULLY_SAMPLED_ROWS 30000
 
@@ -164,11 +161,11 @@ static bool
 may_be_quadratic(const Plan *plan)
 {
 	check_stack_depth();
-	if (plan == NULL || plan->total_cost < 2 * SIZEABLE_INPUT_COST)
+	if (plan == NULL || plan->total_cost < 2 * HWC_SIZEABLE_INPUT_COST)
 		return false;
 	if (IsA(plan, NestLoop) && ((const NestLoop *) plan)->nestParams == NIL &&
 		outerPlan(plan)->plan_rows <= 1 &&
-		Min(outerPlan(plan)->total_cost, innerPlan(plan)->total_cost) >= SIZEABLE_INPUT_COST &&
+		Min(outerPlan(plan)->total_cost, innerPlan(plan)->total_cost) >= HWC_SIZEABLE_INPUT_COST &&
 		!hwc_plan_returns_one_row(outerPlan(plan)) && !hwc_plan_returns_one_row(innerPlan(plan)))
 		return true;
 	return may_be_quadratic(outerPlan(plan)) || may_be_quadratic(innerPlan(plan));

@@ -10,6 +10,9 @@
 /* Below this cost, about a millisecond, asking the model would eat what there is to gain. */
 #define HWC_MIN_STATEMENT_COST 200
 
+/* That of a scan of about a thousand rows. */
+#define HWC_SIZEABLE_INPUT_COST 20
+
 extern bool hwc_is_too_cheap(const PlannedStmt *statement);
 
 /* Do the statistics show that no row of a small table passes?  "rows" is core's estimate. */

@@ -12,7 +12,6 @@
 #include "miscadmin.h"
 #include "optimizer/optimizer.h"
 
-#include "inspect/harm.h"
 #include "inspect/inspect.h"
 #include "plan/cheap.h"
 #include "plan/look_ups.h"
@@ -93,6 +92,8 @@ use_of_child(const Plan *plan, const Plan *child, Use use)
 		return (Use){.loops = Max(use.loops * use.share * outerPlan(plan)->plan_rows, 1),
 					 .share = 1,
 					 .is_repeated = true};
+	if (IsA(plan, Material) && bms_is_empty(plan->extParam))
+		use.loops = 1;
 	if (IsA(plan, Limit) && plan->total_cost < child->total_cost)
 		use.share *= (plan->total_cost - child->startup_cost) /
 					 Max(child->total_cost - child->startup_cost, 1);
@@ -101,16 +102,12 @@ use_of_child(const Plan *plan, const Plan *child, Use use)
 	return use;
 }
 
-/* Does a nested loop compare all pairs of two inputs, either of which may be far larger? */
+/* Does a nested loop compare all pairs of two inputs that may be far larger than expected? */
 static bool
 compares_all_pairs(const Plan *plan)
 {
-	const Plan *inner = innerPlan(plan);
-
-	if (!IsA(plan, NestLoop) || ((const NestLoop *) plan)->nestParams != NIL)
-		return false;
-	return !IsA(IsA(inner, Material) ? outerPlan(inner) : inner, SeqScan) &&
-		   !hwc_plan_returns_one_row(outerPlan(plan)) && !hwc_plan_returns_one_row(inner);
+	return IsA(plan, NestLoop) && ((const NestLoop *) plan)->nestParams == NIL &&
+		   Min(outerPlan(plan)->total_cost, innerPlan(plan)->total_cost) >= HWC_SIZEABLE_INPUT_COST;
 }
 
 static void

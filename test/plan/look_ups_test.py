@@ -76,6 +76,8 @@ class LookUps(unittest.TestCase):
         keys = ", ".join(f"$1 + {997 * k}" for k in range(40))
         for query in (
             BY_OWNER,
+            """SELECT sum(o.rank + t.rank) FROM topic o JOIN post p ON p.owner = o.id
+            JOIN topic t ON t.id = p.topic WHERE o.id = $1""",
             f"{JOIN} p.id IN ({keys}) ORDER BY 2, 1",
             "SELECT sum(rank) FROM post p LEFT JOIN topic t ON t.id = p.topic WHERE owner = $1",
             """SELECT id, (SELECT rank FROM topic WHERE id = topic) FROM post WHERE owner = $1

@@ -23,7 +23,7 @@
 #define ANY_SUBQUERY_FRACTION 0.5
 
 /* With more visits than this, core is apt to prefer a scan that takes far longer. */
-#define CHEAP_VISITS (HWC_QUICK_VISITS / 2)
+#define CHEAP_VISITS (HWC_QUICK_VISITS / 2.0)
 
 /* Core's cost takes each page of a look-up to come from disk.  This one goes by the rows. */
 static Cost
