@@ -219,6 +219,11 @@ class LoopJoins(unittest.TestCase):
                     join = self.only_join(f"SELECT count(b.id) FROM {a} a LEFT JOIN {b} b ON {on}")
                     self.assertIn("an index of", join["Run-Time Choice"])
 
+    def test_ranges_that_cannot_be_hashed(self):
+        self.connection.execute("CREATE TYPE pg_temp.prices AS RANGE (subtype = money)")
+        side = "(SELECT id, pg_temp.prices(n::money, NULL) AS r FROM tens OFFSET 0)"
+        self.only_join(f"SELECT count(b.id) FROM {side} a LEFT JOIN {side} b USING (r)")
+
     def test_sides_that_do_not_fit(self):
         for _ in range(8 * ROUNDS):
             on = "a.id <= 300 AND " + self.random.choice(["a.n = b.id", "a.n BETWEEN b.n AND b.hi"])
