@@ -15,7 +15,8 @@
  * have put their state there.
  *
  * The plan carries the query that it came from as the last entry of its range table.  It may have
- * no node of ours, and core never leaves a subquery there.
+ * no node of ours, and core never leaves a subquery there.  Once a second plan has been made, that
+ * entry carries it too.
  */
 #include "postgres.h"
 
@@ -49,6 +50,7 @@ typedef struct Execution
 {
 	QueryDesc *query;
 	PlannedStmt *marked;
+	PlannedStmt *unmarked; /* in the caller's memory, which may outlast many executions */
 	int eflags;
 	ResourceOwner owner;
 	Progress progress;
@@ -92,10 +94,10 @@ hwc_allow_retry(PlannedStmt *statement, const HwcPlanning *planning)
 	statement->rtable = lappend(statement->rtable, mark);
 }
 
-static const RangeTblEntry *
+static RangeTblEntry *
 mark_of(const PlannedStmt *statement)
 {
-	const RangeTblEntry *last = statement->rtable ? llast(statement->rtable) : NULL;
+	RangeTblEntry *last = statement->rtable ? llast(statement->rtable) : NULL;
 
 	return last && last->subquery && last->coltypmods ? last : NULL;
 }
@@ -139,11 +141,20 @@ plan_without_risk(const QueryDesc *query, const RangeTblEntry *mark, int options
 	return statement;
 }
 
-/* Later plans of the query will not need a second attempt. */
+/*
+ * Later plans of the query will not need a second attempt.  Before PostgreSQL 18, an SQL function
+ * keeps its plan regardless, so the mark gets the second plan if that suits any parameters.
+ */
 static void
-give_up_risks(const PlannedStmt *marked)
+give_up_risks(const Execution *execution)
 {
-	hwc_avoid_risks_in(mark_of(marked)->subquery);
+	RangeTblEntry *mark = mark_of(execution->marked);
+	MemoryContext caller = MemoryContextSwitchTo(GetMemoryChunkContext(mark));
+
+	if (!list_nth_int(mark->coltypmods, MARK_HAD_PARAMETERS))
+		mark->functions = list_make1(copyObject(execution->query->plannedstmt));
+	MemoryContextSwitchTo(caller);
+	hwc_avoid_risks_in(mark->subquery);
 	ResetPlanCache();
 }
 
@@ -183,15 +194,17 @@ start_marked(QueryDesc *query, int eflags)
 {
 	ResourceOwner caller = CurrentResourceOwner;
 	PlannedStmt *marked = query->plannedstmt;
+	PlannedStmt *unmarked = without_mark(marked);
 	Execution *execution;
 
 	CurrentResourceOwner = ResourceOwnerCreate(caller, "hwc attempt");
-	query->plannedstmt = without_mark(marked);
+	query->plannedstmt = unmarked;
 	(previous_start_hook ? previous_start_hook : standard_ExecutorStart)(query, eflags);
 
 	execution = MemoryContextAlloc(query->estate->es_query_cxt, sizeof(Execution));
 	*execution = (Execution){.query = query,
 							 .marked = marked,
+							 .unmarked = unmarked,
 							 .eflags = eflags,
 							 .owner = CurrentResourceOwner,
 							 .on_reset = {.func = forget_execution, .arg = execution}};
@@ -205,15 +218,16 @@ start_executor(QueryDesc *query, int eflags)
 {
 	const RangeTblEntry *mark = mark_of(query->plannedstmt);
 
-	if (mark != NULL && !(eflags & (EXEC_FLAG_REWIND | EXEC_FLAG_BACKWARD)))
+	/* A cursor can turn out to be scrollable, although its plan was not made for that. */
+	if (mark != NULL && (eflags & (EXEC_FLAG_REWIND | EXEC_FLAG_BACKWARD)))
+		query->plannedstmt = plan_without_risk(query, mark, CURSOR_OPT_SCROLL);
+	else if (mark != NULL && mark->functions != NIL)
+		query->plannedstmt = linitial(mark->functions);
+	else if (mark != NULL)
 	{
 		start_marked(query, eflags);
 		return;
 	}
-
-	/* A cursor can turn out to be scrollable, although its plan was not made for that. */
-	if (mark != NULL)
-		query->plannedstmt = plan_without_risk(query, mark, CURSOR_OPT_SCROLL);
 	(previous_start_hook ? previous_start_hook : standard_ExecutorStart)(query, eflags);
 }
 
@@ -401,7 +415,7 @@ run_executor(HWC_EXECUTOR_RUN_PARAMS)
 
 	/* Had stock's plan failed as well, the first plan would have done no harm. */
 	if (has_started_over)
-		give_up_risks(execution->marked);
+		give_up_risks(execution);
 }
 
 static void
@@ -427,6 +441,8 @@ end_executor(QueryDesc *query)
 	}
 	(previous_end_hook ? previous_end_hook : standard_ExecutorEnd)(query);
 	query->plannedstmt = execution.marked;
+	list_free(execution.unmarked->rtable);
+	pfree(execution.unmarked);
 	CurrentResourceOwner = caller;
 	release_owner(execution.owner, true);
 }

@@ -99,6 +99,27 @@ class Retry(unittest.TestCase):
             self.assertEqual(self.sql("SELECT * FROM pg_temp.each()").fetchall(), expected)
             self.assertEqual(self.retries(), query == FAILING)
 
+    def test_a_function_that_keeps_its_plan_starts_over_once(self):
+        query = f"SELECT count(*) {JOINED} AND 1 / (p.id - $1) < 9"
+        self.sql(f"CREATE FUNCTION pg_temp.total(int) RETURNS int8 LANGUAGE sql AS '{query}'")
+        calls = "SELECT pg_temp.total(12 + 0 * n) FROM generate_series(1, 3) n"
+        self.assertEqual((self.sql(calls).fetchall(), self.retries()), (self.stock(calls), 1))
+
+    def test_attempts_leave_no_memory_behind(self):
+        self.sql(
+            """CREATE TEMP TABLE few AS SELECT generate_series(1, 5) AS n; ANALYZE few;
+            SET hwc.force = on"""
+        )
+        query = "SELECT count(*) FROM few a JOIN few b USING (n) WHERE a.n / b.n = 1"
+        self.assertIn("start over", self.choice(query, 0))
+        self.sql(f"CREATE FUNCTION pg_temp.pairs() RETURNS int8 LANGUAGE sql AS '{query}'")
+        before, after = self.sql(
+            """SELECT (SELECT sum(used_bytes) FROM (SELECT (pg_get_backend_memory_contexts()).*
+                WHERE n > 0) c)
+            FROM generate_series(1, 2000) n WHERE pg_temp.pairs() + n IN (105, 2005)"""
+        ).fetchall()
+        self.assertLess(after[0] - before[0], 100_000)
+
     def test_held_rows_spill(self):
         query = f"SELECT f.id, region {JOINED} AND 1 / (p.id + 12) < 9"
         self.sql("SET work_mem = '64kB'")
