@@ -48,6 +48,28 @@ is_harmless_like(const OpExpr *op)
 	return memchr(VARDATA_ANY(text), '\\', VARSIZE_ANY_EXHDR(text)) == NULL;
 }
 
+/* An integer division fails only for a divisor of 0, or of -1 if the result overflows. */
+static bool
+is_harmless_division(const OpExpr *op)
+{
+	const Const *divisor = llast(op->args);
+
+	switch (op->opfuncid)
+	{
+		case F_INT2DIV:
+		case F_INT24DIV:
+		case F_INT4DIV:
+		case F_INT84DIV:
+		case F_INT8DIV:
+		case F_INT2MOD:
+		case F_INT4MOD:
+		case F_INT8MOD:
+			return IsA(divisor, Const) && DatumGetInt64(divisor->constvalue) > 0;
+		default:
+			return false;
+	}
+}
+
 /* Can values of "key" be sorted, grouped or hashed by this operator without an error? */
 static bool
 is_harmless_comparison(Oid operator, Oid collation, Expr *key)
@@ -187,7 +209,7 @@ is_harmless_step(Node *node, const Trust *trust)
 			OpExpr *op = (OpExpr *) node;
 
 			return hwc_function_is_harmless(op->opfuncid, op->inputcollid, op->args) ||
-				   is_harmless_like(op) ||
+				   is_harmless_like(op) || is_harmless_division(op) ||
 				   hwc_numeric_is_short(node, trust->plan, trust->statement);
 		}
 		case T_FuncExpr:

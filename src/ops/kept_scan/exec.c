@@ -25,7 +25,7 @@
 
 /* Setting up the search, and each search, take about as long as keeping so many rows. */
 #define SETUP_ROWS 500
-#define SEARCH_ROWS 4
+#define SEARCH_ROWS 16
 
 /* Nobody can tell from fewer that the node is restarted again and again. */
 #define MIN_PASSES 2
