@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "utils/lsyscache.h"
+#include "utils/typcache.h"
 
 #include "compat.h"
 #include "types/type.h"
@@ -50,6 +51,18 @@ hwc_equality_kind(Oid function, Oid collation)
 	if (type->kind == HWC_KIND_INTERVAL || type->kind == HWC_KIND_TIMETZ)
 		return HWC_KIND_OPAQUE;
 	return hwc_kind_is_integer(type->kind) ? HWC_KIND_SIGNED : type->kind;
+}
+
+bool
+hwc_can_hash(Oid equality, Oid type)
+{
+	Oid base = getBaseType(type);
+
+	/* Core calls the equality of ranges hashable even if their bounds have no hash function. */
+	if ((type_is_range(base) || type_is_multirange(base)) &&
+		!OidIsValid(lookup_type_cache(base, TYPECACHE_HASH_PROC)->hash_proc))
+		return false;
+	return op_hashjoinable(equality, type);
 }
 
 bool

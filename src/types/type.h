@@ -87,6 +87,9 @@ extern const HwcType *hwc_type(Oid oid);
  */
 extern HwcKind hwc_equality_kind(Oid function, Oid collation);
 
+/* Is there a hash function for values of this type that agrees with the operator? */
+extern bool hwc_can_hash(Oid equality, Oid type);
+
 /*
  * Are values with this type modifier the same in every respect if the operator calls them equal?
  * 1.0 and 1.00 are not.

@@ -27,6 +27,7 @@
 #include "ops/agg/support.h"
 #include "settings.h"
 #include "store/hash/group_table.h"
+#include "types/type.h"
 
 /*
  * Keys often go together in ways that statistics do not show, as an order's lines share its date
@@ -130,7 +131,7 @@ group_by(Plan *input, const Bitmapset *columns)
 		Oid equality = lookup_type_cache(exprType(key), TYPECACHE_EQ_OPR)->eq_opr;
 
 		if (!hwc_equal_means_same(equality, C_COLLATION_OID, exprTypmod(key)) ||
-			!op_hashjoinable(equality, exprType(key)))
+			!hwc_can_hash(equality, exprType(key)))
 			return NULL;
 		agg->grpColIdx[agg->numCols] = (AttrNumber) c;
 		agg->grpOperators[agg->numCols] = equality;

@@ -20,6 +20,7 @@
 #include "ops/agg/support.h"
 #include "settings.h"
 #include "store/hash/group_table.h"
+#include "types/type.h"
 
 static bool
 supports_aggregate(const Aggref *aggref)
@@ -77,7 +78,7 @@ hwc_agg_is_supported(const Agg *agg)
 		return false;
 	for (int k = 0; k < keys->numCols; k++)
 	{
-		if (!op_hashjoinable(keys->grpOperators[k], hwc_agg_key(keys, k)->vartype))
+		if (!hwc_can_hash(keys->grpOperators[k], hwc_agg_key(keys, k)->vartype))
 			return false;
 		columns = bms_add_member(columns, keys->grpColIdx[k]);
 	}

@@ -15,6 +15,7 @@
 #include "ops/loop_join/loop_join.h"
 #include "ops/replace.h"
 #include "settings.h"
+#include "types/type.h"
 
 /* The Sort that an input is, perhaps below a Materialize; or NULL. */
 static Plan *
@@ -34,7 +35,7 @@ can_hash(List *clauses)
 	{
 		const OpExpr *clause = lfirst(cell);
 
-		if (!op_hashjoinable(clause->opno, exprType(linitial(clause->args))) ||
+		if (!hwc_can_hash(clause->opno, exprType(linitial(clause->args))) ||
 			!func_strict(clause->opfuncid))
 			return false;
 	}

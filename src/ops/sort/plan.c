@@ -190,7 +190,7 @@ plan_sieve(const Sort *sort, const HwcFirstRows *first)
 	{
 		const TargetEntry *key = list_nth(sort->plan.targetlist, first->columns[k] - 1);
 
-		if (!op_hashjoinable(first->operators[k], exprType((Node *) key->expr)))
+		if (!hwc_can_hash(first->operators[k], exprType((Node *) key->expr)))
 			return (HwcSievePlan){0};
 		columns = lappend_int(columns, first->columns[k]);
 		operators = lappend_oid(operators, first->operators[k]);

@@ -20,6 +20,7 @@
 #include "ops/replace.h"
 #include "ops/subquery/nodes.h"
 #include "ops/substitute.h"
+#include "types/type.h"
 
 static Node *
 swap_sides(Node *node, void *context)
@@ -72,7 +73,7 @@ hwc_is_hashed_equality(const Expr *expr)
 	const OpExpr *call = (const OpExpr *) expr;
 
 	return IsA(expr, OpExpr) && list_length(call->args) == 2 &&
-		   op_hashjoinable(call->opno, exprType(linitial(call->args))) && op_strict(call->opno) &&
+		   hwc_can_hash(call->opno, exprType(linitial(call->args))) && op_strict(call->opno) &&
 		   !contain_subplans((Node *) call);
 }
 

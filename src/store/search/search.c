@@ -12,10 +12,10 @@
 #include "port/pg_bitutils.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
-#include "utils/typcache.h"
 
 #include "kernel/sort.h"
 #include "store/search/arm.h"
+#include "types/type.h"
 
 /* The list holds one in so many rows.  For more, the bitmap costs less than a sort. */
 #define LISTED_SHARE 256
@@ -69,22 +69,12 @@ struct HwcSearch
 	uint32 all_rows;
 };
 
-/* Core calls the equality of ranges hashable even if their bounds have no hash function. */
-static bool
-can_hash(Oid opno, Oid type)
-{
-	if ((type_is_range(type) || type_is_multirange(type)) &&
-		!OidIsValid(lookup_type_cache(type, TYPECACHE_HASH_PROC)->hash_proc))
-		return false;
-	return op_hashjoinable(opno, type) && op_strict(opno);
-}
-
 HwcTermUse
 hwc_search_term_use(Oid opno, Oid collation, Oid type)
 {
 	HwcWordComparison comparison;
 
-	if (can_hash(opno, type))
+	if (hwc_can_hash(opno, type) && op_strict(opno))
 		return HWC_TERM_HASHED;
 	if (!hwc_compare_by_words(opno, collation, &comparison))
 		return HWC_TERM_UNUSABLE;

@@ -223,6 +223,9 @@ class LoopJoins(unittest.TestCase):
         self.connection.execute("CREATE TYPE pg_temp.prices AS RANGE (subtype = money)")
         side = "(SELECT id, pg_temp.prices(n::money, NULL) AS r FROM tens OFFSET 0)"
         self.only_join(f"SELECT count(b.id) FROM {side} a LEFT JOIN {side} b USING (r)")
+        self.connection.execute(MERGES)
+        query = f"SELECT count(b.id) FROM {side} a JOIN {side} b USING (r) GROUP BY r ORDER BY r"
+        self.assertEqual(self.rows(query, "off"), self.rows(query, "on"))
 
     def test_sides_that_do_not_fit(self):
         for _ in range(8 * ROUNDS):
