@@ -163,7 +163,7 @@ is_cheaper_than_memo(const HwcExpr *expr)
 		return expr->subplan != NULL || IsA(expr->source, MinMaxExpr) ||
 			   IsA(expr->source, BooleanTest) || IsA(expr->source, DistinctExpr) ||
 			   IsA(expr->source, RowCompareExpr);
-	if (expr->fcinfo->flinfo->fn_oid >= FirstGenbkiObjectId)
+	if (expr->fcinfo == NULL || expr->fcinfo->flinfo->fn_oid >= FirstGenbkiObjectId)
 		return false;
 	for (int a = 0; a < expr->nargs; a++)
 		if (!expr->args[a]->type.by_value)

@@ -7,8 +7,7 @@
 
 #include "nodes/plannodes.h"
 
-/* A visit is the fetch of one tuple from a page in memory.  An index's descent counts as several.
- */
+/* A visit is the fetch of one tuple from a page in memory.  A descent counts as several. */
 #define HWC_SEARCH_VISITS 4
 
 /* Planning and starting a scan of hwc's takes as long as so many, which therefore do not count. */

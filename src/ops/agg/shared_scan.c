@@ -176,7 +176,7 @@ add_initplan(PlannedStmt *statement, Plan *plan, int plan_id)
 	initplan->subLinkType = ROWCOMPARE_SUBLINK;
 	initplan->plan_id = plan_id;
 	initplan->plan_name = psprintf("InitPlan %d", initplan->plan_id);
-	initplan->firstColType = linitial_node(Param, params)->paramtype;
+	initplan->firstColType = VOIDOID;
 	initplan->firstColTypmod = -1;
 	statement->planTree->initPlan = lappend(list_copy(statement->planTree->initPlan), initplan);
 	return params;

@@ -158,7 +158,7 @@ hwc_see_join(RelOptInfo *joined, const RelOptInfo *outer, JoinType type, JoinPat
 		outer_path = deduplicated(step->root, &step->outer, outer_path, extra->sjinfo);
 		type = JOIN_INNER;
 	}
-	if (outer_path != NULL)
+	if (outer_path != NULL && inner_path != NULL)
 		step->result.path = make_join(step, type, extra, outer_path, inner_path);
 	if (shared != NULL)
 		step->result.partial = make_join(step, type, extra, step->outer.partial, shared);
