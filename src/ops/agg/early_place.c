@@ -349,7 +349,7 @@ insert(const Search *search)
 	int ntotals = list_length(best->split.totals);
 
 	early->plan = (Plan){.type = T_Agg,
-						 .startup_cost = input->startup_cost,
+						 .startup_cost = input->total_cost,
 						 .total_cost = input->total_cost,
 						 .plan_rows = input->plan_rows,
 						 .plan_width = input->plan_width,
@@ -365,8 +365,15 @@ insert(const Search *search)
 	*best->level->plan = &early->plan;
 
 	for (const Level *level = best->level; level->above != NULL; level = level->above)
-		revise_outputs(*level->above->plan, needed_at(level->above, best->needed),
+	{
+		Plan *parent = *level->above->plan;
+
+		revise_outputs(parent, needed_at(level->above, best->needed),
 					   last_outputs(*level->plan, ntotals, level->varno));
+
+		/* One pass may read all of the input, so no join should think its first rows cheap. */
+		parent->startup_cost = Max(parent->startup_cost, early->plan.startup_cost);
+	}
 }
 
 HwcEarlyOutcome

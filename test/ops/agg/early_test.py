@@ -114,6 +114,16 @@ class Early(unittest.TestCase):
             )
             self.assertRegex(node["Run-Time Choice"], choice)
 
+    def test_a_join_does_not_start_it_before_its_filter_is_ready(self):
+        self.connection.execute("""
+            CREATE TEMP TABLE lines AS SELECT i / 4 AS k, i AS n FROM generate_series(1, 400000) i;
+            CREATE TEMP TABLE heads AS SELECT i AS k FROM generate_series(1, 400000) i;
+            ANALYZE lines, heads; SET work_mem = '64MB'""")
+        (node,) = self.compare(
+            "SELECT k, sum(n) FROM lines JOIN heads USING (k) WHERE heads.k & 7 = 0 GROUP BY k"
+        )
+        self.assertLess(node["Plans"][0]["Actual Rows"], 100000)
+
     def test_unusual_numerics_keep_their_digits(self):
         query = f"SELECT name, sum(loose), avg(loose), max(loose) {JOINED} GROUP BY 1"
         self.compare(query)
