@@ -23,6 +23,9 @@
 /* A condition other than an equality is taken to leave at least this share of the pairs. */
 #define MIN_CONDITION_SHARE 0.01
 
+/* ANALYZE samples so many rows.  It finds far too few keys in a column that has more than that. */
+#define SAMPLED_ROWS 30000
+
 /* One side of an equality */
 typedef struct Key
 {
@@ -96,6 +99,15 @@ make_key(const HwcJoinGraph *graph, Node *expr, Relids relids)
 	return key;
 }
 
+/* Do the statistics show that the side with fewer distinct keys really has fewer? */
+static bool
+is_one_narrower(const Key *one, const Key *other)
+{
+	double fewer = Min(one->distinct, other->distinct);
+
+	return fewer > 0 && fewer <= SAMPLED_ROWS;
+}
+
 /* How many distinct keys the rows of both sides are spread over. */
 static double
 shared_keys(const HwcJoinGraph *graph, const Key *one, const Key *other)
@@ -107,7 +119,7 @@ shared_keys(const HwcJoinGraph *graph, const Key *one, const Key *other)
 	if (wider->distinct == 0)
 		return Min(unfiltered_rows(first_input(graph, one->inputs)),
 				   unfiltered_rows(first_input(graph, other->inputs)));
-	return narrower->distinct == 0 ? wider->distinct : Max(narrower->distinct, remaining);
+	return is_one_narrower(one, other) ? Max(narrower->distinct, remaining) : wider->distinct;
 }
 
 static Pairing *
@@ -144,7 +156,7 @@ add_equality(const HwcJoinGraph *graph, List **pairings, const Key *one, const K
 		return;
 	keys = Max(shared_keys(graph, left, right), 1);
 	pairing->edge.wider = left->distinct > right->distinct ? left->inputs : right->inputs;
-	pairing->edge.max_share = pairing->edge.classes == NULL && left->distinct * right->distinct > 0
+	pairing->edge.max_share = pairing->edge.classes == NULL && is_one_narrower(left, right)
 								  ? 1 / Min(left->distinct, right->distinct)
 								  : 0;
 	pairing->edge.classes = bms_add_member(pairing->edge.classes, class);
