@@ -187,12 +187,30 @@ adjust_joins(PlannerInfo *root, RelOptInfo *joined, RelOptInfo *outer, RelOptInf
 		hwc_see_join(joined, outer, type, extra);
 }
 
+/* Core offers a whole table through an index for its order, which hwc's joins do not need. */
+static List *
+without_ordered_scans(List *ways)
+{
+	ListCell *cell;
+
+	foreach(cell, ways)
+	{
+		const IndexPath *scan = (const IndexPath *) ((HwcScanWay *) lfirst(cell))->path;
+
+		if (enable_seqscan && scan->path.pathtype == T_IndexScan && scan->indexclauses == NIL &&
+			scan->indexinfo->indpred == NIL && list_length(ways) > 1)
+			ways = foreach_delete_current(ways, cell);
+	}
+	return ways;
+}
+
 static const HwcJoinTree *
 fastest_tree(HwcJoinGraph *graph, HwcCacheView cache)
 {
 	for (int i = 0; i < graph->ninputs; i++)
 	{
-		graph->inputs[i].ways = hwc_price_scans(graph->root, graph->inputs[i].rel, cache);
+		graph->inputs[i].ways =
+			without_ordered_scans(hwc_price_scans(graph->root, graph->inputs[i].rel, cache));
 		if (graph->inputs[i].ways == NIL)
 			return NULL;
 	}
