@@ -28,6 +28,9 @@ hwc_operators_init(void)
 	REGISTER(hwc_bitmap_scan_operator);
 	REGISTER(hwc_cte_scan_operator);
 	REGISTER(hwc_project_operator);
+	REGISTER(hwc_function_scan_operator);
+	REGISTER(hwc_values_scan_operator);
+	REGISTER(hwc_project_set_operator);
 	REGISTER(hwc_kept_scan_operator);
 	hwc_register_operator(&hwc_subquery_operator);
 	hwc_subquery_hook = hwc_subquery_of;
@@ -36,6 +39,7 @@ hwc_operators_init(void)
 	REGISTER(hwc_lateral_join_operator);
 	REGISTER(hwc_first_rows_operator);
 	REGISTER(hwc_loop_join_operator);
+	REGISTER(hwc_function_join_operator);
 	REGISTER(hwc_sort_operator);
 	REGISTER(hwc_agg_operator);
 	hwc_totals_of(HWC_REMOTE_TOTALS);

@@ -85,6 +85,13 @@ hwc_is_null(const HwcColumn *column, int row)
 	return column->nulls != NULL && column->nulls[row];
 }
 
+/* One row of a column that is flat or has a dictionary. */
+static inline Datum
+hwc_column_value(const HwcColumn *column, int row)
+{
+	return column->values ? column->values[row] : column->dictionary->entries[column->codes[row]];
+}
+
 /* False for a zeroed column, such as one that has not been loaded yet. */
 static inline bool
 hwc_column_is_set(const HwcColumn *column)
