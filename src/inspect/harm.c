@@ -21,12 +21,14 @@
 #include "expr/functions/functions.h"
 #include "inspect/harm.h"
 #include "inspect/inspect.h"
+#include "inspect/operands.h"
 #include "inspect/overflow.h"
 #include "node/operator.h"
 
 typedef struct Trust
 {
 	const Bitmapset *ready;		  /* parameters that are known to have a value */
+	List *evaluated;			  /* operands that are known to raise no error */
 	const PlannedStmt *statement; /* if set, its subplans are being checked separately */
 	Plan *plan;					  /* the node that the expression belongs to, if known */
 } Trust;
@@ -257,7 +259,7 @@ is_harmless_step(Node *node, const Trust *trust)
 static bool
 may_do_harm(Node *node, Trust *trust)
 {
-	if (node == NULL || hwc_moment_is_near(node))
+	if (node == NULL || hwc_moment_is_near(node) || list_member(trust->evaluated, node))
 		return false;
 	if (!is_harmless_step(node, trust))
 		return true;
@@ -278,6 +280,12 @@ bool
 hwc_expr_is_harmless_given(Node *node, const Bitmapset *ready)
 {
 	return !may_do_harm(node, &(Trust){.ready = ready});
+}
+
+bool
+hwc_expr_is_harmless_after(Node *node, const Bitmapset *ready, List *operands)
+{
+	return !may_do_harm(node, &(Trust){.ready = ready, .evaluated = operands});
 }
 
 bool
@@ -421,13 +429,17 @@ hwc_node_is_harmless(Plan *plan)
 static bool
 is_harmless(Plan *plan, bool started, Bitmapset *ready)
 {
+	Trust trust = {.ready = ready, .plan = plan};
 	ListCell *cell;
 
 	check_stack_depth();
 	if (started && IsA(plan, Sort))
 		return true;
-	if (!is_harmless_node(plan) ||
-		may_do_harm((Node *) hwc_plan_expressions(plan), &(Trust){.ready = ready, .plan = plan}))
+
+	/* That row has passed each condition. */
+	if (started)
+		trust.evaluated = list_concat(hwc_key_operands(plan), hwc_stable_operands(plan->qual));
+	if (!is_harmless_node(plan) || may_do_harm((Node *) hwc_plan_expressions(plan), &trust))
 		return false;
 
 	switch (nodeTag(plan))

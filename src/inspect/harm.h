@@ -13,6 +13,9 @@ extern bool hwc_expr_is_harmless(Node *node);
 /* The same where these executor parameters have been set. */
 extern bool hwc_expr_is_harmless_given(Node *node, const Bitmapset *ready);
 
+/* The same where these operands have been evaluated too: see operands.h. */
+extern bool hwc_expr_is_harmless_after(Node *node, const Bitmapset *ready, List *operands);
+
 /* The same for one of this node's expressions, whose columns can be traced to their source. */
 extern bool hwc_expr_is_harmless_in(Node *node, const Plan *plan);
 

@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "inspect/harm.h"
+#include "inspect/operands.h"
 #include "ops/bitmap_scan/bitmap_scan.h"
 #include "ops/index_scan/plan.h"
 #include "ops/scan/scan.h"
@@ -20,7 +21,7 @@ replace(Plan *plan, const HwcPlace *place)
 		return hwc_refuse(plan, refusal);
 	if (plan->parallel_aware)
 		return hwc_refuse(plan, "workers divide the bitmap among them");
-	if (!hwc_expr_is_harmless((Node *) bitmap->bitmapqualorig) ||
+	if (!hwc_expr_is_harmless_after((Node *) bitmap->bitmapqualorig, NULL, hwc_key_operands(plan)) ||
 		!hwc_runs_in_batches((Node *) bitmap->bitmapqualorig))
 		return hwc_refuse(plan, "its index conditions cannot be checked in batches");
 
