@@ -58,9 +58,10 @@ PGDLLEXPORT void _PG_init(void);
 #define HWC_HAS_EXPLAIN_OPTIONS
 #define hwc_index_beginscan(table, index, snapshot, nkeys)                                         \
 	index_beginscan(table, index, snapshot, NULL, nkeys, 0)
-#define HwcBitmapIterator TBMPrivateIterator
-#define hwc_bitmap_begin tbm_begin_private_iterate
-#define hwc_bitmap_end tbm_end_private_iterate
+#define hwc_index_beginscan_parallel(table, index, nkeys, shared)                                  \
+	index_beginscan_parallel(table, index, NULL, nkeys, 0, shared)
+#define hwc_index_share_scan(table, index, snapshot, shared)                                       \
+	index_parallelscan_initialize(table, index, snapshot, false, true, 0, NULL, shared)
 #define HWC_EXPLAIN_RELATIONS(es) ((es)->rtable_size)
 #define HWC_DISABLED_NODES(plan) ((plan)->disabled_nodes)
 #define hwc_collation_is_c(collation) (pg_newlocale_from_collation(collation)->collate_is_c)
@@ -74,9 +75,9 @@ PGDLLEXPORT void _PG_init(void);
 #define HWC_EXECUTOR_RUN_ALL(query) query, ForwardScanDirection, 0, true
 #define hwc_index_beginscan(table, index, snapshot, nkeys)                                         \
 	index_beginscan(table, index, snapshot, nkeys, 0)
-#define HwcBitmapIterator TBMIterator
-#define hwc_bitmap_begin tbm_begin_iterate
-#define hwc_bitmap_end tbm_end_iterate
+#define hwc_index_beginscan_parallel(table, index, nkeys, shared)                                  \
+	index_beginscan_parallel(table, index, nkeys, 0, shared)
+#define hwc_index_share_scan index_parallelscan_initialize
 #define HWC_EXPLAIN_RELATIONS(es) list_length((es)->rtable)
 #define HWC_DISABLED_NODES(plan) 0
 #define hwc_collation_is_c(collation) lc_collate_is_c(collation)
@@ -156,22 +157,48 @@ hwc_reverse_join_type(JoinType type, JoinType *reversed)
 #define HWC_STREAMS_SCANS (READ_STREAM_SEQUENTIAL | READ_STREAM_FULL)
 #endif
 
-/* A bitmap's next block, invalid at the end. */
-static inline BlockNumber
-hwc_bitmap_next_block(HwcBitmapIterator *iterator)
-{
 #if PG_VERSION_NUM >= 180000
-	TBMIterateResult page;
-
-	return tbm_private_iterate(iterator, &page) ? page.blockno : InvalidBlockNumber;
+#define hwc_index_shared_scan_size(index, nkeys, snapshot)                                         \
+	index_parallelscan_estimate(index, nkeys, 0, snapshot, false, true, 0)
+#elif PG_VERSION_NUM >= 170000
+#define hwc_index_shared_scan_size(index, nkeys, snapshot)                                         \
+	index_parallelscan_estimate(index, nkeys, 0, snapshot)
 #else
-	TBMIterateResult *page = tbm_iterate(iterator);
-
-	return page ? page->blockno : InvalidBlockNumber;
+#define hwc_index_shared_scan_size(index, nkeys, snapshot)                                         \
+	index_parallelscan_estimate(index, snapshot)
 #endif
+
+/* Goes through a bitmap alone, or with other processes if "shared" is valid. */
+#if PG_VERSION_NUM >= 180000
+#define HwcBitmapIterator TBMIterator
+#define hwc_bitmap_begin tbm_begin_iterate
+#define hwc_bitmap_end tbm_end_iterate
+#else
+typedef struct HwcBitmapIterator
+{
+	TBMIterator *own;
+	TBMSharedIterator *shared;
+} HwcBitmapIterator;
+
+static inline HwcBitmapIterator
+hwc_bitmap_begin(TIDBitmap *bitmap, dsa_area *area, dsa_pointer shared)
+{
+	if (DsaPointerIsValid(shared))
+		return (HwcBitmapIterator){.shared = tbm_attach_shared_iterate(area, shared)};
+	return (HwcBitmapIterator){.own = tbm_begin_iterate(bitmap)};
 }
 
-/* The same with the block's offsets.  Returns how many it has, or -1 if it is lossy. */
+static inline void
+hwc_bitmap_end(HwcBitmapIterator *iterator)
+{
+	if (iterator->shared)
+		tbm_end_shared_iterate(iterator->shared);
+	else
+		tbm_end_iterate(iterator->own);
+}
+#endif
+
+/* The next block, invalid at the end.  Returns how many offsets it has, or -1 if it is lossy. */
 static inline int
 hwc_bitmap_next(HwcBitmapIterator *iterator, BlockNumber *block, OffsetNumber *offsets,
 				bool *recheck)
@@ -179,14 +206,15 @@ hwc_bitmap_next(HwcBitmapIterator *iterator, BlockNumber *block, OffsetNumber *o
 #if PG_VERSION_NUM >= 180000
 	TBMIterateResult page;
 
-	*block = tbm_private_iterate(iterator, &page) ? page.blockno : InvalidBlockNumber;
+	*block = tbm_iterate(iterator, &page) ? page.blockno : InvalidBlockNumber;
 	*recheck = true;
 	if (*block == InvalidBlockNumber || page.lossy)
 		return -1;
 	*recheck = page.recheck;
 	return tbm_extract_page_tuple(&page, offsets, TBM_MAX_TUPLES_PER_PAGE);
 #else
-	TBMIterateResult *page = tbm_iterate(iterator);
+	TBMIterateResult *page =
+		iterator->shared ? tbm_shared_iterate(iterator->shared) : tbm_iterate(iterator->own);
 
 	*block = page ? page->blockno : InvalidBlockNumber;
 	*recheck = true;

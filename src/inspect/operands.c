@@ -13,10 +13,11 @@
 
 #include "inspect/operands.h"
 
-static bool
-is_stable(Node *operand)
+bool
+hwc_operand_is_stable(Node *operand)
 {
 	return !IsA(operand, Const) && !contain_var_clause(operand) && !contain_subplans(operand) &&
+		   !contain_agg_clause(operand) && !contain_window_function(operand) &&
 		   !contain_volatile_functions(operand);
 }
 
@@ -37,7 +38,7 @@ hwc_stable_operands(List *conditions)
 
 	foreach(condition, conditions)
 		foreach(operand, operands_of(lfirst(condition)))
-			if (is_stable(lfirst(operand)))
+			if (hwc_operand_is_stable(lfirst(operand)))
 				operands = lappend(operands, lfirst(operand));
 	return operands;
 }

@@ -7,10 +7,10 @@
 
 #include "nodes/plannodes.h"
 
-/*
- * The operands of these conditions that are no constants, but have one value for all rows, such as
- * current_setting('app.tenant')::int or a parameter.  Testing a condition evaluates its operands.
- */
+/* Has it one value for all rows, like current_setting('app.tenant')::int, but is no constant? */
+extern bool hwc_operand_is_stable(Node *operand);
+
+/* Those of these conditions.  Testing a condition evaluates them. */
 extern List *hwc_stable_operands(List *conditions);
 
 /* Those that a scan has given to its indexes by the time that they find a row. */

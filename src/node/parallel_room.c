@@ -93,6 +93,12 @@ shared_table_bytes(PlanState *inner, int processes)
 }
 
 static bool
+is_bitmap(const Plan *plan)
+{
+	return IsA(plan, BitmapIndexScan) || IsA(plan, BitmapAnd) || IsA(plan, BitmapOr);
+}
+
+static bool
 add_need(PlanState *state, Need *need)
 {
 	const Plan *plan = state->plan;
@@ -103,9 +109,9 @@ add_need(PlanState *state, Need *need)
 												 : ((const GatherMerge *) plan)->num_workers);
 		need->bytes += GATHER_BYTES + PROCESS_BYTES * need->processes;
 	}
-	else if (plan->parallel_aware && innerPlanState(state))
+	else if (plan->parallel_aware && innerPlanState(state) && table_pages(state) < 0)
 		need->bytes += AREA_OVERHEAD * shared_table_bytes(innerPlanState(state), need->processes);
-	else if (plan->parallel_aware && IsA(plan, BitmapHeapScan))
+	else if (plan->parallel_aware && outerPlan(plan) && is_bitmap(outerPlan(plan)))
 		need->bytes +=
 			AREA_OVERHEAD * Min(BITMAP_BYTES_PER_PAGE * table_pages(state), 2048.0 * work_mem);
 	return planstate_tree_walker(state, add_need, need);

@@ -75,6 +75,8 @@ STREAMING = [
     Operator("scan", "HwcScan", "SELECT n * 2, upper(s), to_char(few, '99') FROM t WHERE few IN (1, 3, 5)"),
     Operator("index scan", "HwcIndexScan", "SELECT s FROM t WHERE id > 9", INDEXES),
     Operator("bitmap scan", "HwcBitmapScan", "SELECT s FROM t WHERE id > 9", "SET enable_seqscan = off; SET enable_bitmapscan = on"),
+    Operator("parallel index scan", "Parallel Custom Scan .HwcIndexScan", "SELECT s FROM t WHERE id > 9", f"{INDEXES}; SET min_parallel_index_scan_size = 0", parallel=True),
+    Operator("parallel bitmap scan", "Parallel Custom Scan .HwcBitmapScan", "SELECT s FROM t WHERE id > 9", "SET enable_seqscan = off; SET enable_bitmapscan = on", parallel=True),
     Operator("index join", "HwcIndexJoin", "SELECT a.id, b.n FROM t a JOIN t b USING (id) WHERE a.few < 8", "SET enable_indexscan = on; SET enable_nestloop = on; SET enable_hashjoin = off"),
     Operator("index join with a pass", "HwcIndexJoin.*Run-Time Choice", f"SELECT a.k, b.s FROM t a JOIN t b USING (id) WHERE {UNFORESEEN}", LOOPS),
     Operator("index join for an OR", "HwcIndexJoin.*Further Indexes", f"SELECT a.k, b.s FROM t a JOIN t b ON b.id = a.g OR b.id BETWEEN a.id AND a.id + 1 WHERE {UNFORESEEN}", f"{LOOPS}; SET enable_bitmapscan = on"),

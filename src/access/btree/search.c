@@ -74,19 +74,39 @@ hwc_btree_searcher_reset(HwcBtreeSearcher *searcher, int first, int end)
 }
 
 static void
+adopt_scan(const HwcSearchSpec *spec, Search *search, IndexScanDesc scan)
+{
+	search->key_context = CreateExprContext(spec->state->ps.state);
+	search->scan = scan;
+
+	/* Asking for the tuple also keeps its leaf pinned, as the visibility map requires. */
+	scan->xs_want_itup = spec->index_only;
+}
+
+void
+hwc_btree_searcher_share(HwcBtreeSearcher *searcher, ParallelIndexScanDesc shared)
+{
+	const HwcSearchSpec *spec = &searcher->spec;
+
+	hwc_btree_searcher_end(searcher);
+	adopt_scan(spec, searcher->searches,
+			   hwc_index_beginscan_parallel(spec->state->ss_currentRelation, spec->index,
+											spec->nkeys, shared));
+}
+
+void
+hwc_btree_searcher_reset_shared(HwcBtreeSearcher *searcher)
+{
+	index_parallelrescan(searcher->searches->scan);
+}
+
+static void
 begin_search(const HwcSearchSpec *spec, Search *search, int row)
 {
-	EState *estate = spec->state->ps.state;
-
 	if (search->scan == NULL)
-	{
-		search->key_context = CreateExprContext(estate);
-		search->scan = hwc_index_beginscan(spec->state->ss_currentRelation, spec->index,
-										   estate->es_snapshot, spec->nkeys);
-
-		/* Asking for the tuple also keeps its leaf pinned, as the visibility map requires. */
-		search->scan->xs_want_itup = spec->index_only;
-	}
+		adopt_scan(spec, search,
+				   hwc_index_beginscan(spec->state->ss_currentRelation, spec->index,
+									   spec->state->ps.state->es_snapshot, spec->nkeys));
 	spec->set_keys(spec->argument, row, search->key_context);
 	index_rescan(search->scan, spec->keys, spec->nkeys, NULL, 0);
 	search->row = row;

@@ -27,6 +27,12 @@ typedef struct HwcSearchSpec
 
 extern HwcBtreeSearcher *hwc_btree_searcher_create(const HwcSearchSpec *spec);
 
+/* Makes a lone search share the leaves with other processes. */
+extern void hwc_btree_searcher_share(HwcBtreeSearcher *searcher, ParallelIndexScanDesc shared);
+
+/* Lets that search start over, once all the others have stopped. */
+extern void hwc_btree_searcher_reset_shared(HwcBtreeSearcher *searcher);
+
 /* Starts on the rows from "first" up to "end". */
 extern void hwc_btree_searcher_reset(HwcBtreeSearcher *searcher, int first, int end);
 

@@ -1,6 +1,6 @@
 /*
  * read_ahead.c
- *	  Runs ahead of a bitmap scan, with an iterator of its own.
+ *	  Runs ahead of a bitmap scan, and queues the pages that it has taken from the bitmap.
  *
  * While the pages are in shared buffers it only checks that they are, since the heap fetcher
  * reaches those faster than a read stream does.  The first missing page starts a stream, which
@@ -8,9 +8,9 @@
  */
 #include "postgres.h"
 
+#include "access/htup_details.h"
 #include "utils/spccache.h"
 
-#include "compat.h"
 #include "access/heap/read_ahead.h"
 #include "access/page_finder.h"
 
@@ -25,9 +25,10 @@
 struct HwcReadAhead
 {
 	HwcPageFinder pages;
-	HwcBitmapIterator *iterator;
-	BlockNumber end;
+	HwcBitmapIterator iterator;
+	BlockNumber end; /* a lossy range may reach past the table's */
 	bool exhausted;
+	dlist_head queue; /* the pages in the stream, and then the upcoming ones */
 
 	/* A ring of the next blocks, with the buffer that each is guessed to be in */
 	BlockNumber upcoming[UPCOMING];
@@ -58,12 +59,34 @@ hwc_read_ahead_create(Relation table)
 }
 
 void
-hwc_read_ahead_start(HwcReadAhead *ahead, TIDBitmap *bitmap, BlockNumber end)
+hwc_read_ahead_start(HwcReadAhead *ahead, HwcBitmapIterator iterator)
 {
-	ahead->iterator = hwc_bitmap_begin(bitmap);
-	ahead->end = end;
+	ahead->iterator = iterator;
+	ahead->end = RelationGetNumberOfBlocks(ahead->pages.relation);
 	ahead->exhausted = false;
 	ahead->added = ahead->taken = 0;
+	dlist_init(&ahead->queue);
+}
+
+static void
+queue_page(HwcReadAhead *ahead)
+{
+	OffsetNumber offsets[MaxHeapTuplesPerPage];
+	BlockNumber block;
+	bool recheck;
+	int noffsets = hwc_bitmap_next(&ahead->iterator, &block, offsets, &recheck);
+	Size bytes = sizeof(OffsetNumber) * Max(noffsets, 0);
+	HwcBitmapPage *page;
+
+	ahead->exhausted = block >= ahead->end;
+	if (ahead->exhausted)
+		return;
+	page = palloc(sizeof(HwcBitmapPage) + bytes);
+	*page = (HwcBitmapPage){.block = block, .recheck = recheck, .noffsets = noffsets};
+	memcpy(page->offsets, offsets, bytes);
+	dlist_push_tail(&ahead->queue, &page->link);
+	ahead->upcoming[ahead->added % UPCOMING] = block;
+	ahead->guesses[ahead->added++ % UPCOMING] = hwc_page_guess(&ahead->pages, block);
 }
 
 /* Returns whether there is a next block. */
@@ -71,15 +94,7 @@ static bool
 look_ahead(HwcReadAhead *ahead)
 {
 	while (!ahead->exhausted && ahead->added - ahead->taken < UPCOMING)
-	{
-		BlockNumber block = hwc_bitmap_next_block(ahead->iterator);
-
-		ahead->exhausted = block >= ahead->end;
-		if (ahead->exhausted)
-			break;
-		ahead->upcoming[ahead->added % UPCOMING] = block;
-		ahead->guesses[ahead->added++ % UPCOMING] = hwc_page_guess(&ahead->pages, block);
-	}
+		queue_page(ahead);
 	return ahead->added != ahead->taken;
 }
 
@@ -170,7 +185,16 @@ end_stream(HwcReadAhead *ahead)
 
 #endif
 
-Buffer
+static HwcBitmapPage *
+take_page(HwcReadAhead *ahead, Buffer buffer)
+{
+	HwcBitmapPage *page = dlist_container(HwcBitmapPage, link, dlist_pop_head_node(&ahead->queue));
+
+	page->buffer = buffer;
+	return page;
+}
+
+HwcBitmapPage *
 hwc_read_ahead_next(HwcReadAhead *ahead)
 {
 	if (ahead->streaming)
@@ -178,21 +202,21 @@ hwc_read_ahead_next(HwcReadAhead *ahead)
 		Buffer buffer = next_from_stream(ahead);
 
 		if (buffer != InvalidBuffer)
-			return buffer;
+			return take_page(ahead, buffer);
 		end_stream(ahead);
 		ahead->streaming = false;
 	}
 	if (!look_ahead(ahead))
-		elog(ERROR, "a bitmap's iterators disagree");
+		return NULL;
 	if (next_is_resident(ahead))
 	{
 		ahead->taken++;
-		return InvalidBuffer;
+		return take_page(ahead, InvalidBuffer);
 	}
 	begin_stream(ahead);
 	ahead->streaming = true;
 	ahead->hits = 0;
-	return next_from_stream(ahead);
+	return take_page(ahead, next_from_stream(ahead));
 }
 
 void
@@ -201,5 +225,7 @@ hwc_read_ahead_stop(HwcReadAhead *ahead)
 	if (ahead->streaming)
 		end_stream(ahead);
 	ahead->streaming = false;
-	hwc_bitmap_end(ahead->iterator);
+	while (!dlist_is_empty(&ahead->queue))
+		pfree(take_page(ahead, InvalidBuffer));
+	hwc_bitmap_end(&ahead->iterator);
 }

@@ -5,12 +5,16 @@
  * Entries of exact pages that are in shared buffers are collected, and fetched together.  A
  * page that is lossy, or that comes from the read-ahead, is fetched by itself while it is pinned.
  * As in core, the index conditions are checked again only on pages where the bitmap asks for it.
+ *
+ * In a parallel scan, the first process to arrive builds the bitmap in shared memory, and all then
+ * take their pages from it.
  */
 #include "postgres.h"
 
 #include "executor/executor.h"
 #include "nodes/tidbitmap.h"
 #include "pgstat.h"
+#include "storage/condition_variable.h"
 
 #include "access/heap/read_ahead.h"
 #include "node/explain.h"
@@ -23,25 +27,21 @@ enum
 	STAT_RECHECK_REMOVED
 };
 
-typedef struct BitmapPage
+typedef struct Shared
 {
-	BlockNumber block;
-	Buffer buffer; /* if the read-ahead has pinned it */
-	bool recheck;
-	int noffsets; /* -1 if it is lossy */
-	OffsetNumber offsets[MaxHeapTuplesPerPage];
-} BitmapPage;
+	pg_atomic_flag is_claimed;	 /* by the process that builds the bitmap */
+	dsa_pointer_atomic iterator; /* invalid until it has */
+	ConditionVariable built;
+} Shared;
 
 typedef struct BitmapNode
 {
 	HwcTupleScan tuples; /* an entry's owner is 1 if its tuple needs the recheck, or else 0 */
-	TIDBitmap *bitmap;
-	HwcBitmapIterator *iterator;
+	Shared *shared;
+	TIDBitmap *bitmap; /* if this process has built it */
+	bool is_reading;
 	HwcReadAhead *read_ahead;
-	BlockNumber blocks; /* a lossy range may reach past the table's end */
-	bool finished;
-	bool page_waits; /* has "page" been taken from the bitmap, but not yet added? */
-	BitmapPage page;
+	HwcBitmapPage *page; /* taken from the bitmap, but not yet added */
 
 	HwcStage recheck;
 	HwcHeapBatch doubtful; /* the tuples of a batch that need it */
@@ -50,33 +50,56 @@ typedef struct BitmapNode
 static void
 build_bitmap(BitmapNode *scan)
 {
-	ScanState *state = &scan->tuples.node.css.ss;
+	scan->bitmap = (TIDBitmap *) MultiExecProcNode(outerPlanState(scan));
+}
 
-	scan->bitmap = (TIDBitmap *) MultiExecProcNode(outerPlanState(state));
-	scan->iterator = hwc_bitmap_begin(scan->bitmap);
-	scan->blocks = RelationGetNumberOfBlocks(state->ss_currentRelation);
-	hwc_read_ahead_start(scan->read_ahead, scan->bitmap, scan->blocks);
+/* Builds the bitmap, or waits for the process that does. */
+static dsa_pointer
+share_bitmap(BitmapNode *scan)
+{
+	Shared *shared = scan->shared;
+	dsa_pointer iterator;
+
+	if (pg_atomic_test_set_flag(&shared->is_claimed))
+	{
+		build_bitmap(scan);
+		iterator = tbm_prepare_shared_iterate(scan->bitmap);
+		pg_write_barrier();
+		dsa_pointer_atomic_write(&shared->iterator, iterator);
+		ConditionVariableBroadcast(&shared->built);
+	}
+	while (!DsaPointerIsValid(iterator = dsa_pointer_atomic_read(&shared->iterator)))
+		ConditionVariableSleep(&shared->built, WAIT_EVENT_PARALLEL_BITMAP_SCAN);
+	ConditionVariableCancelSleep();
+	pg_read_barrier();
+	return iterator;
+}
+
+static void
+start_reading(BitmapNode *scan)
+{
+	dsa_area *area = scan->tuples.node.css.ss.ps.state->es_query_dsa;
+	dsa_pointer shared = InvalidDsaPointer;
+
+	if (scan->shared)
+		shared = share_bitmap(scan);
+	else
+		build_bitmap(scan);
+	hwc_read_ahead_start(scan->read_ahead, hwc_bitmap_begin(scan->bitmap, area, shared));
+	scan->is_reading = true;
 }
 
 /* Makes the next page wait in "page".  False at the end. */
 static bool
 peek_page(BitmapNode *scan)
 {
-	BitmapPage *page = &scan->page;
-
-	if (scan->page_waits || scan->finished)
-		return scan->page_waits;
-	page->noffsets = hwc_bitmap_next(scan->iterator, &page->block, page->offsets, &page->recheck);
-	scan->finished = page->block >= scan->blocks;
-	if (scan->finished)
-		return false;
-	page->buffer = hwc_read_ahead_next(scan->read_ahead);
-	scan->page_waits = true;
-	return true;
+	if (scan->page == NULL)
+		scan->page = hwc_read_ahead_next(scan->read_ahead);
+	return scan->page != NULL;
 }
 
 static bool
-is_fetched_alone(const BitmapPage *page)
+is_fetched_alone(const HwcBitmapPage *page)
 {
 	return page->noffsets < 0 || page->buffer != InvalidBuffer;
 }
@@ -84,10 +107,10 @@ is_fetched_alone(const BitmapPage *page)
 static void
 add_page(BitmapNode *scan)
 {
-	BitmapPage *page = &scan->page;
+	HwcBitmapPage *page = scan->page;
 	int n = page->noffsets;
 
-	scan->page_waits = false;
+	scan->page = NULL;
 	if (page->buffer != InvalidBuffer)
 		hwc_heap_fetcher_adopt(&scan->tuples.fetcher, page->block, page->buffer);
 	if (n < 0)
@@ -103,6 +126,7 @@ add_page(BitmapNode *scan)
 					   page->noffsets < 0 ? FirstOffsetNumber + i : page->offsets[i]);
 		hwc_entries_add(scan->tuples.entries, page->recheck, NULL, &tid, 1);
 	}
+	pfree(page);
 }
 
 /* Adds the entries of some pages.  Either all of them need the recheck's columns, or none does. */
@@ -110,16 +134,15 @@ static bool
 read_pages(HwcTupleScan *tuples, const HwcEntryRequest *request)
 {
 	BitmapNode *scan = (BitmapNode *) tuples;
-	const BitmapPage *page = &scan->page;
 	bool recheck;
 	bool alone;
 
-	if (scan->bitmap == NULL)
-		build_bitmap(scan);
+	if (!scan->is_reading)
+		start_reading(scan);
 	if (!peek_page(scan))
 		return false;
-	recheck = page->recheck;
-	alone = is_fetched_alone(page);
+	recheck = scan->page->recheck;
+	alone = is_fetched_alone(scan->page);
 	hwc_heap_fetcher_set_columns(&tuples->fetcher,
 								 recheck && scan->doubtful.nattributes > tuples->heap.nattributes
 									 ? &scan->doubtful
@@ -127,7 +150,7 @@ read_pages(HwcTupleScan *tuples, const HwcEntryRequest *request)
 	do
 		add_page(scan);
 	while (!alone && !hwc_entries_suffice(tuples->entries, request->wanted) && peek_page(scan) &&
-		   !is_fetched_alone(page) && page->recheck == recheck);
+		   !is_fetched_alone(scan->page) && scan->page->recheck == recheck);
 	return true;
 }
 
@@ -210,16 +233,17 @@ produce(HwcNode *node, bool eager)
 static void
 drop_bitmap(BitmapNode *scan)
 {
-	if (scan->page_waits && scan->page.buffer != InvalidBuffer)
-		ReleaseBuffer(scan->page.buffer);
-	if (scan->bitmap)
-	{
+	if (scan->page && scan->page->buffer != InvalidBuffer)
+		ReleaseBuffer(scan->page->buffer);
+	if (scan->page)
+		pfree(scan->page);
+	if (scan->is_reading)
 		hwc_read_ahead_stop(scan->read_ahead);
-		hwc_bitmap_end(scan->iterator);
+	if (scan->bitmap)
 		tbm_free(scan->bitmap);
-	}
+	scan->page = NULL;
 	scan->bitmap = NULL;
-	scan->finished = scan->page_waits = false;
+	scan->is_reading = false;
 }
 
 static void
@@ -255,6 +279,42 @@ explain_run(HwcNode *node, const HwcNodeStats *stats, ExplainState *es)
 						(double) stats->sums[STAT_RECHECK_REMOVED], es);
 }
 
+static Size
+shared_size(HwcNode *node, int nworkers)
+{
+	return sizeof(Shared);
+}
+
+static void
+shared_attach(HwcNode *node, void *shared)
+{
+	((BitmapNode *) node)->shared = shared;
+}
+
+/* Without a segment there are no workers, and the bitmap is a private one. */
+static void
+shared_init(HwcNode *node, void *memory, dsm_segment *segment, int nworkers)
+{
+	Shared *shared = memory;
+
+	pg_atomic_init_flag(&shared->is_claimed);
+	dsa_pointer_atomic_init(&shared->iterator, InvalidDsaPointer);
+	ConditionVariableInit(&shared->built);
+	shared_attach(node, segment ? shared : NULL);
+}
+
+static void
+shared_reset(HwcNode *node, void *memory)
+{
+	Shared *shared = memory;
+	dsa_pointer iterator = dsa_pointer_atomic_read(&shared->iterator);
+
+	if (DsaPointerIsValid(iterator))
+		tbm_free_shared_area(node->css.ss.ps.state->es_query_dsa, iterator);
+	dsa_pointer_atomic_write(&shared->iterator, InvalidDsaPointer);
+	pg_atomic_clear_flag(&shared->is_claimed);
+}
+
 const HwcNodeMethods hwc_bitmap_scan_methods = {
 	.size = sizeof(BitmapNode),
 	.begin = begin,
@@ -263,4 +323,8 @@ const HwcNodeMethods hwc_bitmap_scan_methods = {
 	.end = end,
 	.explain_plan = explain_plan,
 	.explain_run = explain_run,
+	.shared_size = shared_size,
+	.shared_init = shared_init,
+	.shared_reset = shared_reset,
+	.shared_attach = shared_attach,
 };

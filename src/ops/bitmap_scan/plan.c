@@ -19,9 +19,8 @@ replace(Plan *plan, const HwcPlace *place)
 
 	if (refusal || (refusal = hwc_table_refusal(&bitmap->scan, place)) != NULL)
 		return hwc_refuse(plan, refusal);
-	if (plan->parallel_aware)
-		return hwc_refuse(plan, "workers divide the bitmap among them");
-	if (!hwc_expr_is_harmless_after((Node *) bitmap->bitmapqualorig, NULL, hwc_key_operands(plan)) ||
+	if (!hwc_expr_is_harmless_after((Node *) bitmap->bitmapqualorig, NULL,
+									hwc_key_operands(plan)) ||
 		!hwc_runs_in_batches((Node *) bitmap->bitmapqualorig))
 		return hwc_refuse(plan, "its index conditions cannot be checked in batches");
 
@@ -33,7 +32,7 @@ replace(Plan *plan, const HwcPlace *place)
 static bool
 has_trait(const Plan *plan, HwcTrait trait)
 {
-	return trait == HWC_MAY_GIVE_BATCHES && !plan->parallel_aware;
+	return trait == HWC_MAY_GIVE_BATCHES;
 }
 
 static const HwcPlanField fields[] = {

@@ -3,7 +3,8 @@
  *	  HwcIndexScan: reads a run of index entries, and then fetches their tuples together.
  *
  * On its own it makes one search.  Under HwcIndexJoin it makes one for each outer row.  There it
- * also stands in for a Bitmap Heap Scan, which may have several indexes.
+ * also stands in for a Bitmap Heap Scan, which may have several indexes.  The processes of a
+ *parallel scan divide the leaves of their one search as core's do.
  *
  * Its expressions name the table's columns, in an index-only scan too.
  */
@@ -288,6 +289,35 @@ explain_run(HwcNode *node, const HwcNodeStats *stats, ExplainState *es)
 		ExplainPropertyInteger("Heap Fetches", NULL, stats->sums[HWC_INDEX_STAT_HEAP_FETCHES], es);
 }
 
+static Size
+shared_size(HwcNode *node, int nworkers)
+{
+	const HwcIndexSearches *searches = ((IndexNode *) node)->arms;
+
+	return hwc_index_shared_scan_size(searches->index, searches->nkeys,
+									  node->css.ss.ps.state->es_snapshot);
+}
+
+static void
+shared_attach(HwcNode *node, void *shared)
+{
+	hwc_btree_searcher_share(((IndexNode *) node)->arms->searcher, shared);
+}
+
+static void
+shared_init(HwcNode *node, void *shared, dsm_segment *segment, int nworkers)
+{
+	hwc_index_share_scan(node->css.ss.ss_currentRelation, ((IndexNode *) node)->arms->index,
+						 node->css.ss.ps.state->es_snapshot, shared);
+	shared_attach(node, shared);
+}
+
+static void
+shared_reset(HwcNode *node, void *shared)
+{
+	hwc_btree_searcher_reset_shared(((IndexNode *) node)->arms->searcher);
+}
+
 const HwcNodeMethods hwc_index_scan_methods = {
 	.size = sizeof(IndexNode),
 	.begin = begin,
@@ -296,4 +326,8 @@ const HwcNodeMethods hwc_index_scan_methods = {
 	.end = end,
 	.explain_plan = explain_plan,
 	.explain_run = explain_run,
+	.shared_size = shared_size,
+	.shared_init = shared_init,
+	.shared_reset = shared_reset,
+	.shared_attach = shared_attach,
 };

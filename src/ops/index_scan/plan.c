@@ -115,8 +115,6 @@ hwc_describe_index_access(Plan *plan, const HwcPlace *place, HwcIndexAccess *acc
 		*access = (HwcIndexAccess){only->scan, only->indexid, only->indexorderdir, only->indexqual};
 	if (refusal)
 		return refusal;
-	if (plan->parallel_aware)
-		return "workers divide the index among them";
 	if (!is_btree(access->index))
 		return "the index is no B-tree";
 
@@ -254,7 +252,7 @@ replace(Plan *plan, const HwcPlace *place)
 static bool
 has_trait(const Plan *plan, HwcTrait trait)
 {
-	return trait == HWC_MAY_GIVE_BATCHES && !plan->parallel_aware;
+	return trait == HWC_MAY_GIVE_BATCHES;
 }
 
 static Oid
