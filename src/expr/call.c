@@ -307,14 +307,16 @@ run_kernel(HwcExpr *expr, const HwcEval *eval, HwcCall *call, HwcColumn **args)
 	call->variant = expr->kernel->variant;
 	call->result_length = expr->type.length;
 	call->function = expr->fcinfo;
-	for (int a = 0; a < expr->nargs; a++)
+	call->all_args = args;
+	for (int a = 0; a < Min(expr->nargs, HWC_MAX_KERNEL_ARGS); a++)
 	{
 		call->args[a] = args[a];
 		call->constant[a] = expr->args[a]->kind == HWC_EXPR_CONSTANT;
 		call->arg_lengths[a] = expr->args[a]->type.length;
 	}
 	call->state = &expr->kernel_state;
-	clear_result(call, union_of_nulls(args, expr->nargs, eval));
+	clear_result(call,
+				 expr->fcinfo->flinfo->fn_strict ? union_of_nulls(args, expr->nargs, eval) : NULL);
 	if (expr->kernel->kernel == NULL)
 		return false;
 	return expr->type.length < 0 && !expr->is_numeric ? run_copying_kernel(expr, eval, call)

@@ -97,6 +97,14 @@ add_calls(HwcWork *work, Oid function, List *args, Oid result, double calls)
 			kind = HWC_OPERATION_PATTERN;
 			calls *= has_kernel ? 1 : 2;
 			break;
+		case F_JSON_BUILD_ARRAY_ANY:
+		case F_JSON_BUILD_OBJECT_ANY:
+		case F_JSONB_BUILD_ARRAY_ANY:
+		case F_JSONB_BUILD_OBJECT_ANY:
+			/* Core looks up the type of each argument, and prints it. */
+			kind = has_kernel ? HWC_OPERATION_STRING : HWC_OPERATION_NUMERIC;
+			calls *= list_length(args) * (has_kernel ? 1 : 2);
+			break;
 		case F_LOWER_TEXT:
 		case F_UPPER_TEXT:
 		case F_TEXTICLIKE:

@@ -68,10 +68,14 @@ typedef struct HwcAggKernel
 {
 	Size state_size; /* a state starts as zeros */
 	bool order_matters;
-	bool takes_codes; /* may update() be given dictionary columns? */
+	bool takes_codes;							/* may update() be given dictionary columns? */
+	void (*prepare)(HwcTransition *transition); /* optional: sets "prepared" */
 	void (*update)(HwcTransition *transition, HwcAggRows *rows);
 
-	/* Converts a state to core's transition value, in the current memory context. */
+	/*
+	 * Converts a state to core's transition value, in the current memory context.  A kernel that
+	 * collects its values has none, and finishes only the aggregate that it was chosen for.
+	 */
 	NullableDatum (*export)(HwcTransition *transition, void *state, HwcScratch *scratch);
 
 	/*
@@ -94,7 +98,8 @@ struct HwcTransition
 	Aggref *aggref;
 	const HwcAggKernel *kernel;
 	int variant;
-	Size offset; /* of the state within a group's */
+	void *prepared; /* the kernel's own */
+	Size offset;	/* of the state within a group's */
 	int nargs;
 	int *args;	/* input columns */
 	int filter; /* input column, or -1 */
@@ -179,8 +184,14 @@ hwc_agg_state_bytes(const AggState *context)
 /* choose.c */
 extern const HwcAggKernel *hwc_agg_kernel_for(const Aggref *aggref, int *variant);
 
-/* Does the aggregate have a kernel when it is not split?  Few final stages use one. */
+/*
+ * Does the aggregate have a kernel with a small state when it is not split?  Few final stages use
+ * one.  Such a kernel passes over NULLs.
+ */
 extern bool hwc_agg_has_kernel(const Aggref *aggref);
+
+/* Does it have one of the kernels that collect all values instead?  See collection.h. */
+extern bool hwc_agg_collects(const Aggref *aggref);
 
 /* Is it a built-in min() or max(), or their like? */
 extern bool hwc_agg_is_extreme(const Aggref *aggref);
@@ -226,8 +237,18 @@ extern const HwcAggKernel hwc_decimal_sum_kernel;
 extern const HwcAggKernel hwc_decimal_combining_kernel; /* the final stage of the above */
 extern const HwcAggKernel hwc_decimal_squares_kernel;
 
+/* collection.c and json_collection.c */
+extern const HwcAggKernel hwc_string_agg_kernel;
+extern const HwcAggKernel hwc_array_agg_kernel;
+extern const HwcAggKernel hwc_json_agg_kernel;
+extern const HwcAggKernel hwc_jsonb_agg_kernel;
+
 /* core.c */
 extern const HwcAggKernel hwc_core_kernel;
+
+/* Lists the rows that pass the transition's filter, and returns how many. */
+extern int hwc_agg_filter_rows(const HwcTransition *transition, HwcAggRows *rows,
+							   HwcRowNumber *selected);
 
 /* Calls the transition function on the arguments that are in transition->advance. */
 extern void hwc_core_advance(HwcTransition *transition, HwcCoreState *state);
@@ -241,6 +262,14 @@ extern NullableDatum hwc_core_call(HwcTransition *transition, FunctionCallInfo f
 extern AggState *hwc_agg_context_create(EState *estate);
 extern void hwc_transition_init(HwcTransition *transition, Aggref *aggref, AggState *context);
 extern void hwc_agg_result_init(HwcAggResult *result, Aggref *aggref, HwcTransition *transition);
+
+/* Can the aggregate take its result from a transition that was set up for another? */
+static inline bool
+hwc_transition_serves(const HwcTransition *transition, const Aggref *aggref)
+{
+	return transition->aggref->aggtransno == aggref->aggtransno &&
+		   (transition->kernel->export || transition->aggref->aggfnoid == aggref->aggfnoid);
+}
 
 /*
  * If the aggregate has moving functions, makes the result and its transition use them.

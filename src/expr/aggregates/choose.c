@@ -14,6 +14,7 @@
 #include "utils/syscache.h"
 
 #include "expr/aggregates/aggregates.h"
+#include "expr/json/json.h"
 #include "types/type.h"
 
 static const struct
@@ -77,11 +78,58 @@ unsplit_kernel(const Aggref *aggref, int *variant)
 	return &hwc_extreme_kernel;
 }
 
+static const HwcAggKernel *
+json_kernel(const Aggref *aggref, HwcJsonFormat format, int *variant)
+{
+	const List *types = aggref->aggargtypes;
+
+	if (!hwc_json_can_encode(llast_oid(types), format) ||
+		(list_length(types) == 2 && !hwc_json_can_encode_keys(linitial_oid(types))))
+		return NULL;
+	*variant = format;
+	return format == HWC_JSON ? &hwc_json_agg_kernel : &hwc_jsonb_agg_kernel;
+}
+
+/* NULL if there is none. */
+static const HwcAggKernel *
+collecting_kernel(const Aggref *aggref, int *variant)
+{
+	if (aggref->aggsplit != AGGSPLIT_SIMPLE)
+		return NULL;
+	switch (aggref->aggfnoid)
+	{
+		case F_STRING_AGG_TEXT_TEXT:
+		case F_STRING_AGG_BYTEA_BYTEA:
+			return &hwc_string_agg_kernel;
+		case F_ARRAY_AGG_ANYNONARRAY:
+			return &hwc_array_agg_kernel;
+		case F_JSON_AGG:
+		case F_JSON_OBJECT_AGG:
+			return json_kernel(aggref, HWC_JSON, variant);
+		case F_JSONB_AGG:
+		case F_JSONB_OBJECT_AGG:
+			return json_kernel(aggref, HWC_JSONB, variant);
+		default:
+			return NULL;
+	}
+}
+
+bool
+hwc_agg_collects(const Aggref *aggref)
+{
+	int variant;
+
+	return collecting_kernel(aggref, &variant) != NULL;
+}
+
 const HwcAggKernel *
 hwc_agg_kernel_for(const Aggref *aggref, int *variant)
 {
-	const HwcAggKernel *kernel = unsplit_kernel(aggref, variant);
+	const HwcAggKernel *kernel = collecting_kernel(aggref, variant);
 
+	if (kernel != NULL)
+		return kernel;
+	kernel = unsplit_kernel(aggref, variant);
 	if (!DO_AGGSPLIT_COMBINE(aggref->aggsplit))
 		return kernel;
 	return kernel == &hwc_decimal_sum_kernel && DO_AGGSPLIT_DESERIALIZE(aggref->aggsplit)

@@ -130,9 +130,8 @@ drop_repeats(const HwcAggRows *rows, const HwcColumn *column, HwcRowNumber *sele
 	return nkept;
 }
 
-/* Lists the rows that the transition has to see, and returns how many. */
-static int
-select_rows(const HwcTransition *transition, HwcAggRows *rows, HwcRowNumber *selected)
+int
+hwc_agg_filter_rows(const HwcTransition *transition, HwcAggRows *rows, HwcRowNumber *selected)
 {
 	bool filtered = transition->filter >= 0;
 	HwcColumn filter = filtered ? rows->columns[transition->filter] : (HwcColumn){0};
@@ -145,6 +144,15 @@ select_rows(const HwcTransition *transition, HwcAggRows *rows, HwcRowNumber *sel
 		selected[n] = i;
 		n += !filtered || (!hwc_is_null(&filter, i) && DatumGetBool(filter.values[i]));
 	}
+	return n;
+}
+
+/* Lists the rows that the transition has to see, and returns how many. */
+static int
+select_rows(const HwcTransition *transition, HwcAggRows *rows, HwcRowNumber *selected)
+{
+	int n = hwc_agg_filter_rows(transition, rows, selected);
+
 	if (transition->ignores_repeats && rows->columns[transition->args[0]].dictionary)
 		return drop_repeats(rows, &rows->columns[transition->args[0]], selected, n);
 	return n;

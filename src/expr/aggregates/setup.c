@@ -114,7 +114,7 @@ hwc_transition_init(HwcTransition *transition, Aggref *aggref, AggState *context
 
 	*transition = (HwcTransition){.aggref = aggref, .filter = -1, .context = context};
 	transition->kernel = hwc_agg_kernel_for(aggref, &transition->variant);
-	has_kernel = transition->kernel != &hwc_core_kernel;
+	has_kernel = hwc_agg_has_kernel(aggref) && transition->kernel != &hwc_core_kernel;
 	transition->combining = DO_AGGSPLIT_COMBINE(aggref->aggsplit);
 	transition->ignores_repeats = aggref->aggfnoid < FirstGenbkiObjectId &&
 								  ignores_repeats(form->aggtransfn, aggref->inputcollid);
@@ -138,6 +138,8 @@ hwc_transition_init(HwcTransition *transition, Aggref *aggref, AggState *context
 			transition->combine =
 				prepare_advance(transition, form->aggcombinefn, aggref->aggtranstype, true);
 	}
+	if (transition->kernel->prepare)
+		transition->kernel->prepare(transition);
 	ReleaseSysCache(tuple);
 }
 

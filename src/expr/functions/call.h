@@ -19,10 +19,12 @@ typedef struct HwcCall
 	HwcColumn *args[HWC_MAX_KERNEL_ARGS];
 	bool constant[HWC_MAX_KERNEL_ARGS]; /* is the argument the same in every row? */
 	int16 arg_lengths[HWC_MAX_KERNEL_ARGS];
+	HwcColumn **all_args; /* for a variadic function, which may have more */
 	int16 result_length;
 	HwcScratch *scratch;
 
-	/* The caller allocates the values, and sets NULL in the rows where any argument is NULL. */
+	/* The caller allocates the values, and sets NULL where a strict function has a NULL argument.
+	 */
 	HwcColumn *result;
 	bool owns_nulls; /* false while result->nulls may be an argument's array */
 

@@ -34,10 +34,10 @@ find_slot(Oid function)
 static void
 index_kernels(void)
 {
-	const HwcFunction *tables[] = {hwc_integer_functions, hwc_numeric_functions,
-								   hwc_text_functions,	  hwc_datetime_functions,
-								   hwc_float_functions,	  hwc_case_functions,
-								   hwc_jsonb_functions,	  hwc_make_comparison_functions()};
+	const HwcFunction *tables[] = {
+		hwc_integer_functions,	hwc_numeric_functions, hwc_text_functions,
+		hwc_datetime_functions, hwc_float_functions,   hwc_case_functions,
+		hwc_jsonb_functions,	hwc_json_builders,	   hwc_make_comparison_functions()};
 
 	for (Size t = 0; t < lengthof(tables); t++)
 		for (const HwcFunction *entry = tables[t]; OidIsValid(entry->oid); entry++)

@@ -1,6 +1,6 @@
 /*
  * functions.h
- *	  Kernels that stand in for core's strict functions, found by function OID.
+ *	  Kernels that stand in for core's functions, found by function OID.
  *
  * A kernel computes a function for a whole batch.  It neither raises an error nor has an effect.
  * What it cannot answer exactly as core would, it declines, and core's function gets those rows.
@@ -57,6 +57,7 @@ extern const HwcFunction hwc_datetime_functions[];
 extern const HwcFunction hwc_text_functions[];
 extern const HwcFunction hwc_case_functions[];
 extern const HwcFunction hwc_jsonb_functions[];
+extern const HwcFunction hwc_json_builders[];
 
 /* Such a table of the comparisons that the types' descriptors name.  It is never freed. */
 extern const HwcFunction *hwc_make_comparison_functions(void);

@@ -38,7 +38,7 @@ predict_aggregate(HwcWork *work, const Aggref *aggref, const HwcGroupingFigures 
 		.operation =
 			hwc_operation_on(aggref->aggargtypes ? linitial_oid(aggref->aggargtypes) : INT8OID),
 		.arguments = list_length(aggref->args),
-		.has_kernel = work->batched && hwc_agg_has_kernel(aggref),
+		.has_kernel = work->batched && (hwc_agg_has_kernel(aggref) || hwc_agg_collects(aggref)),
 		.is_ordered_set = aggref->aggkind != AGGKIND_NORMAL,
 		.has_internal_state = aggref->aggtranstype == INTERNALOID,
 		.ordering = ordering_of(work, aggref),

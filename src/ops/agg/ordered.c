@@ -20,7 +20,7 @@
 #define ROW_BYTES 16
 
 static bool
-is_percentile(const HwcOrdered *ordered)
+is_ordered_set(const HwcOrdered *ordered)
 {
 	return ordered->aggref->aggkind != AGGKIND_NORMAL;
 }
@@ -50,15 +50,15 @@ create_sorter(HwcOrdered *ordered)
 	ordered->sorter = hwc_sorter_create(clauses, 1 + list_length(order), types, 1 + ordered->nargs);
 }
 
-/* DISTINCT has a clause for each argument. */
+/* There has to be a clause for each argument. */
 static void
-init_distinct(HwcOrdered *ordered)
+init_changes(HwcOrdered *ordered, List *clauses)
 {
 	ListCell *cell;
 
 	ordered->changes = palloc(sizeof(HwcChanges) * (1 + ordered->nargs));
 	hwc_changes_init(&ordered->changes[0], Int4EqualOperator, InvalidOid, INT4OID);
-	foreach(cell, ordered->aggref->aggdistinct)
+	foreach(cell, clauses)
 	{
 		SortGroupClause *clause = lfirst(cell);
 		const TargetEntry *entry = get_sortgroupclause_tle(clause, ordered->aggref->args);
@@ -81,7 +81,13 @@ hwc_ordered_create(Aggref *aggref, EState *estate)
 	ordered->held.columns = palloc(sizeof(HwcColumn) * (1 + nargs));
 	hwc_scratch_init(&ordered->scratch);
 	create_sorter(ordered);
-	if (is_percentile(ordered))
+	if (hwc_is_mode(aggref))
+	{
+		init_changes(ordered, aggref->aggorder);
+		ordered->run_starts = palloc(sizeof(bool) * HWC_BATCH_ROWS);
+		return ordered;
+	}
+	if (is_ordered_set(ordered))
 	{
 		ordered->selection = hwc_selection_create(&hwc_sorter_keys(ordered->sorter)->keys[1]);
 		return ordered;
@@ -92,16 +98,27 @@ hwc_ordered_create(Aggref *aggref, EState *estate)
 	for (; transition->nargs < list_length(aggref->aggargtypes); transition->nargs++)
 		transition->args[transition->nargs] = 1 + transition->nargs;
 	if (aggref->aggdistinct)
-		init_distinct(ordered);
+		init_changes(ordered, aggref->aggdistinct);
 	return ordered;
+}
+
+bool
+hwc_ordered_serves(const HwcOrdered *ordered, const Aggref *aggref)
+{
+	if (is_ordered_set(ordered))
+		return ordered->aggref->aggtransno == aggref->aggtransno &&
+			   hwc_is_mode(ordered->aggref) == hwc_is_mode(aggref);
+	return hwc_transition_serves(&ordered->transition, aggref);
 }
 
 void
 hwc_ordered_add_result(HwcOrdered *ordered, Aggref *aggref, int position)
 {
-	void *result;
+	void *result = NULL;
 
-	if (is_percentile(ordered))
+	if (hwc_is_mode(aggref))
+		hwc_function_check_rights(aggref->aggfnoid, GetUserId());
+	else if (is_ordered_set(ordered))
 		result = hwc_percentile_create(aggref);
 	else
 	{
@@ -112,12 +129,12 @@ hwc_ordered_add_result(HwcOrdered *ordered, Aggref *aggref, int position)
 	ordered->positions = lappend_int(ordered->positions, position);
 }
 
-/* A percentile ignores NULLs, which is what a FILTER has made of the rows that it rejects. */
+/* An ordered set has no NULLs, which is what a FILTER has made of the rows that it rejects. */
 static int
 select_rows(const HwcOrdered *ordered, const HwcAggRows *rows, HwcRowNumber *selected)
 {
 	HwcColumn *filter = ordered->filter >= 0 ? &rows->columns[ordered->filter] : NULL;
-	const bool *nulls = is_percentile(ordered) ? rows->columns[ordered->args[0]].nulls : NULL;
+	const bool *nulls = is_ordered_set(ordered) ? rows->columns[ordered->args[0]].nulls : NULL;
 	int n = 0;
 
 	if (filter == NULL && nulls == NULL)
@@ -143,12 +160,19 @@ count_varlena_bytes(HwcOrdered *ordered, const HwcAggRows *rows, int n)
 	{
 		const HwcColumn *column = &ordered->columns[c];
 
-		for (int i = 0; fields[c].type.length == -1 && i < n; i++)
+		/* Scaled numerics are short. */
+		if (fields[c].type.length != -1 || (column->values == NULL && column->dictionary == NULL))
+			continue;
+		for (int i = 0; i < n; i++)
+		{
+			Datum value = column->dictionary ? column->dictionary->entries[column->codes[i]]
+											 : column->values[i];
+
 			if (!hwc_is_null(column, i))
 				*hwc_ordered_count(ordered, rows, groups[i]) +=
-					(int64) (hwc_is_toasted(column->values[i])
-								 ? toast_raw_datum_size(column->values[i])
-								 : VARSIZE_ANY(DatumGetPointer(column->values[i])));
+					(int64) (hwc_is_toasted(value) ? toast_raw_datum_size(value)
+												   : VARSIZE_ANY(DatumGetPointer(value)));
+		}
 	}
 }
 
@@ -159,7 +183,7 @@ hwc_ordered_add(HwcOrdered *ordered, const HwcAggRows *rows)
 	int n = select_rows(ordered, rows, selected);
 	const HwcRowNumber *selection = n < rows->n ? selected : hwc_all_rows;
 	Datum *groups = hwc_scratch_array(rows->scratch, Datum, n);
-	int weight = is_percentile(ordered) ? 1 : ROW_BYTES;
+	int weight = is_ordered_set(ordered) ? 1 : ROW_BYTES;
 
 	if (n == 0)
 		return;
@@ -173,7 +197,8 @@ hwc_ordered_add(HwcOrdered *ordered, const HwcAggRows *rows)
 	{
 		HwcColumn *column = &rows->columns[ordered->args[a]];
 
-		hwc_column_flatten(column, rows->n, rows->scratch);
+		if (ordered->selection)
+			hwc_column_flatten(column, rows->n, rows->scratch);
 		ordered->columns[1 + a] = hwc_column_gather(column, selection, n, rows->scratch);
 	}
 	count_varlena_bytes(ordered, rows, n);
@@ -230,7 +255,7 @@ hwc_ordered_batch_size(const HwcOrdered *ordered, const HwcAggRows *groups, uint
 	int n = 0;
 
 	/* A state or a result may hold all of its group's values. */
-	while (n < most && (bytes < HWC_AGG_PORTION_BYTES || is_percentile(ordered)))
+	while (n < most && (bytes < HWC_AGG_PORTION_BYTES || is_ordered_set(ordered)))
 		bytes += *hwc_ordered_count(ordered, groups, first + n++);
 	return n;
 }
@@ -263,7 +288,15 @@ hwc_ordered_results(HwcOrdered *ordered, const HwcAggRows *groups, uint32 first,
 	ListCell *result;
 	ListCell *position;
 
-	if (is_percentile(ordered))
+	if (hwc_is_mode(ordered->aggref))
+	{
+		HwcColumn modes = hwc_mode_results(ordered, groups, first, n, scratch);
+
+		foreach(position, ordered->positions)
+			results[lfirst_int(position)] = modes;
+		return;
+	}
+	if (is_ordered_set(ordered))
 	{
 		hwc_percentile_results(ordered, groups, first, n, results, scratch);
 		return;

@@ -1,13 +1,15 @@
 /*
  * ordered.h
  *	  Aggregates that need each group's values in order: those with ORDER BY or
- *	  DISTINCT, and percentiles.
+ *	  DISTINCT, percentiles and mode().
  *
  * The values of all groups of a pass are sorted together, by group first.  They reach
  * the aggregate only as the groups are returned, so that few states exist at a time.
  */
 #ifndef HWC_OPS_AGG_ORDERED_H
 #define HWC_OPS_AGG_ORDERED_H
+
+#include "utils/fmgroids.h"
 
 #include "expr/aggregates/aggregates.h"
 #include "expr/changes.h"
@@ -18,13 +20,13 @@
 typedef struct HwcOrdered
 {
 	Aggref *aggref;
-	List *results;	 /* HwcAggResults or HwcPercentiles */
+	List *results;	 /* HwcAggResults, HwcPercentiles, or NULLs for mode() */
 	List *positions; /* IntList: of each among the node's results */
 
 	/* Set by the owner */
 	int *args;	 /* input columns, with those that are only sorted by */
 	int filter;	 /* input column, or -1 */
-	Size offset; /* in a group's state, of an int64: its rows for a percentile, else their bytes */
+	Size offset; /* in a group's state, of an int64: its rows for an ordered set, or their bytes */
 	Size limit;
 	HwcNodeStats *stats;
 
@@ -40,12 +42,21 @@ typedef struct HwcOrdered
 	/* For percentiles */
 	struct HwcSelection *selection; /* NULL if their type has none */
 
-	/* For the others */
-	HwcTransition transition;
-	HwcChanges *changes; /* for DISTINCT: of the group, and of each argument */
+	/* For DISTINCT and mode() */
+	HwcChanges *changes; /* of the group, and of each argument */
+	bool *run_starts;	 /* for mode(): does a held row differ from the one before? */
+
+	HwcTransition transition; /* unless it is an ordered set */
 } HwcOrdered;
 
+static inline bool
+hwc_is_mode(const Aggref *aggref)
+{
+	return aggref->aggfnoid == F_MODE;
+}
+
 extern HwcOrdered *hwc_ordered_create(Aggref *aggref, EState *estate);
+extern bool hwc_ordered_serves(const HwcOrdered *ordered, const Aggref *aggref);
 extern void hwc_ordered_add_result(HwcOrdered *ordered, Aggref *aggref, int position);
 
 /* A pass consists of these two, then results for all its groups in order, then a reset. */
@@ -64,7 +75,7 @@ extern int hwc_ordered_batch_size(const HwcOrdered *ordered, const HwcAggRows *g
 extern void hwc_ordered_results(HwcOrdered *ordered, const HwcAggRows *groups, uint32 first, int n,
 								HwcColumn *results, HwcScratch *scratch);
 
-/* What ordered.c and percentile.c share */
+/* What ordered.c shares with mode.c and percentile.c */
 
 static inline int64 *
 hwc_ordered_count(const HwcOrdered *ordered, const HwcAggRows *groups, uint32 group)
@@ -77,6 +88,10 @@ extern void hwc_ordered_sort(HwcOrdered *ordered, const HwcColumn *columns, int 
 
 /* Makes sure that there is an unread row in "held".  False at the end. */
 extern bool hwc_ordered_hold(HwcOrdered *ordered);
+
+/* mode.c */
+extern HwcColumn hwc_mode_results(HwcOrdered *ordered, const HwcAggRows *groups, uint32 first,
+								  int n, HwcScratch *scratch);
 
 /* percentile.c.  Is this percentile_cont or percentile_disc, with valid and constant fractions? */
 extern bool hwc_percentile_is_supported(const Aggref *aggref);

@@ -17,27 +17,37 @@ hwc_ordered_sort(HwcOrdered *ordered, const HwcColumn *columns, int n)
 	hwc_sorter_add(ordered->sorter, columns, 0, n);
 }
 
-static int
-select_distinct(HwcOrdered *ordered, const HwcBatch *batch, HwcRowNumber *selected)
+static void
+find_changes(HwcOrdered *ordered, bool *changed)
 {
-	bool changed[HWC_BATCH_ROWS] = {false};
+	memset(changed, false, ordered->held.nrows);
+	for (int c = 0; c <= ordered->nargs; c++)
+		hwc_changes_find(&ordered->changes[c], &ordered->held.columns[c], ordered->held.nrows,
+						 changed);
+}
+
+static void
+drop_repeats(HwcOrdered *ordered)
+{
+	HwcBatch *held = &ordered->held;
+	HwcRowNumber selected[HWC_BATCH_ROWS];
+	bool changed[HWC_BATCH_ROWS];
 	int n = 0;
 
-	for (int c = 0; c <= ordered->nargs; c++)
-		hwc_changes_find(&ordered->changes[c], &batch->columns[c], batch->nrows, changed);
-	for (int i = 0; i < batch->nrows; i++)
+	find_changes(ordered, changed);
+	for (int i = 0; i < held->nrows; i++)
 	{
 		selected[n] = i;
 		n += changed[i];
 	}
-	return n;
+	for (int c = 0; c <= ordered->nargs; c++)
+		held->columns[c] = hwc_column_gather(&held->columns[c], selected, n, &ordered->scratch);
+	held->nrows = n;
 }
 
 bool
 hwc_ordered_hold(HwcOrdered *ordered)
 {
-	HwcRowNumber selected[HWC_BATCH_ROWS];
-
 	while (ordered->next == ordered->held.nrows)
 	{
 		const HwcBatch *batch = ordered->sorting ? hwc_sorter_next(ordered->sorter) : NULL;
@@ -47,12 +57,16 @@ hwc_ordered_hold(HwcOrdered *ordered)
 		CHECK_FOR_INTERRUPTS();
 		hwc_scratch_reset(&ordered->scratch);
 		ordered->next = 0;
-		ordered->held.nrows =
-			ordered->changes ? select_distinct(ordered, batch, selected) : batch->nrows;
+		ordered->held.nrows = batch->nrows;
 		for (int c = 0; c <= ordered->nargs; c++)
-			ordered->held.columns[c] =
-				hwc_column_gather(&batch->columns[c], ordered->changes ? selected : hwc_all_rows,
-								  ordered->held.nrows, &ordered->scratch);
+		{
+			ordered->held.columns[c] = batch->columns[c];
+			hwc_column_flatten(&ordered->held.columns[c], batch->nrows, &ordered->scratch);
+		}
+		if (ordered->run_starts)
+			find_changes(ordered, ordered->run_starts);
+		else if (ordered->changes)
+			drop_repeats(ordered);
 	}
 	return true;
 }

@@ -38,7 +38,7 @@ suits_batches(Agg *agg, List *aggrefs, const HwcPlace *place)
 		if (aggref->aggdistinct != NIL && HWC_IS_PRESORTED(aggref))
 			return false;
 		any_kernel |= (hwc_agg_has_kernel(aggref) && !DO_AGGSPLIT_COMBINE(agg->aggsplit)) ||
-					  hwc_agg_sorts_values(aggref, agg->aggstrategy);
+					  hwc_agg_collects(aggref) || hwc_agg_sorts_values(aggref, agg->aggstrategy);
 		combines_sums |= hwc_agg_kernel_for(aggref, &variant) == &hwc_decimal_combining_kernel;
 	}
 
@@ -246,7 +246,7 @@ vouches_for(const Node *call)
 	const Aggref *aggref = (const Aggref *) call;
 
 	return IsA(call, Aggref) && aggref->aggkind != AGGKIND_NORMAL &&
-		   hwc_percentile_is_supported(aggref);
+		   (hwc_is_mode(aggref) || hwc_percentile_is_supported(aggref));
 }
 
 static const HwcPlanField fields[] = {

@@ -325,7 +325,9 @@ hwc_group_without_sort(Plan *plan, const HwcPlace *place)
 		return plan;
 	if (!hwc_force && (has_long_results(agg) || crowds_memory(aggrefs, input->plan_rows)))
 		return plan;
-	result = place->is_reordered ? &agg->plan : (Plan *) sort_groups(sort_under(plan), agg);
+	result = place->is_reordered || place->ignores_order
+				 ? &agg->plan
+				 : (Plan *) sort_groups(sort_under(plan), agg);
 
 	/* A sorted grouping evaluates a group only when it is asked for. */
 	if (result == NULL || ((hwc_may_be_stopped(place) || place->lazy) &&

@@ -44,8 +44,8 @@ add_arguments(HwcAgg *agg, HwcTransition *transition)
 	List *args = hwc_filtered_arguments(aggref);
 	ListCell *cell;
 
-	/* Kernels pass over NULLs, so they need no other sign of the filter. */
-	if (aggref->aggfilter && !transition->combining && transition->kernel == &hwc_core_kernel)
+	/* Kernels that pass over NULLs need no other sign of the filter. */
+	if (aggref->aggfilter && !transition->combining && !hwc_agg_has_kernel(aggref))
 	{
 		transition->filter = add_input(agg, aggref->aggfilter);
 		args = list_truncate(args, list_length(aggref->args));
@@ -122,7 +122,7 @@ ordered_input_for(HwcAgg *agg, Aggref *aggref)
 	ListCell *cell;
 
 	foreach(cell, agg->ordereds)
-		if (((HwcOrdered *) lfirst(cell))->aggref->aggtransno == aggref->aggtransno)
+		if (hwc_ordered_serves(lfirst(cell), aggref))
 			return lfirst(cell);
 
 	ordered = hwc_ordered_create(aggref, agg->node.css.ss.ps.state);
@@ -158,8 +158,7 @@ init_aggregates(HwcAgg *agg)
 			continue;
 		}
 		for (HwcAggResult *earlier = agg->results; earlier < result; earlier++)
-			if (earlier->transition &&
-				earlier->transition->aggref->aggtransno == aggref->aggtransno)
+			if (earlier->transition && hwc_transition_serves(earlier->transition, aggref))
 				transition = earlier->transition;
 		hwc_agg_result_init(result, aggref, transition ? transition : add_transition(agg, aggref));
 		result->states_outlast = true;

@@ -27,7 +27,8 @@ supports_aggregate(const Aggref *aggref)
 {
 	Node *filter = (Node *) aggref->aggfilter;
 
-	if (aggref->aggkind != AGGKIND_NORMAL && !hwc_percentile_is_supported(aggref))
+	if (aggref->aggkind != AGGKIND_NORMAL && !hwc_is_mode(aggref) &&
+		!hwc_percentile_is_supported(aggref))
 		return false;
 
 	/* Only a kernel evaluates the filter in just one place. */
