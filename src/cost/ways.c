@@ -125,6 +125,12 @@ hwc_price_keeping(double rows, bool is_sorted)
 }
 
 double
+hwc_price_sweeping(void)
+{
+	return hwc_figures()->values[HWC_FIG_BATCH_PROBE_ROW];
+}
+
+double
 hwc_price_probe(double matches)
 {
 	return (PROBES_PER_SEARCH + matches) * hwc_figures()->values[HWC_FIG_BATCH_PROBE_ROW];

@@ -48,4 +48,7 @@ extern double hwc_price_pass(const HwcRelationSize *table, double cached_share, 
 extern double hwc_price_keeping(double rows, bool is_sorted);
 extern double hwc_price_probe(double matches);
 
+/* Searching a batch of outer rows, which stay in the processor's cache, for one inner row. */
+extern double hwc_price_sweeping(void);
+
 #endif

@@ -12,6 +12,9 @@
  * memory, so a large outer side is joined with a large table one backlog after the other.  Where
  * the keys repeat, the pass's scan may look each up once, which is what core's Memoize achieves.
  *
+ * A few outer rows may each match a long range, so that their inner rows would not fit.  If the
+ * order of the pairs does not matter, the table is then read past those outer rows, in a "sweep".
+ *
  * The backlog and the inner rows share work_mem times hash_mem_multiplier.  Nothing spills: if the
  * inner rows do not fit, the look-ups go on.
  */
@@ -31,6 +34,9 @@
 
 /* Look-ups start a backlog once they have cost this share of a pass. */
 #define READ_AHEAD_SHARE 0.0625
+
+/* Sweeps may cost so many times as much as the look-ups, which are all that speaks for them. */
+#define SWEEPS_PER_LOOK_UPS 16
 
 /* After a backlog that was looked up in the end, they must cost so many times as much again. */
 #define READ_AHEAD_BACKOFF 4
@@ -388,6 +394,54 @@ may_pass(const HwcJoinChoice *choice, bool eager)
 		   !IsolationIsSerializable();
 }
 
+/* What a sweep takes beside the pass itself, and beside the pairs that any way has to make. */
+static double
+sweeping_ns(const HwcJoinChoice *choice)
+{
+	return SETUP_NS + choice->pass_price.size.tuples * plan_of(choice)->filter_ns +
+		   count_arms(choice) * inner_rows(choice) * hwc_price_sweeping();
+}
+
+/* Sweeps end once they have cost as much as keeping all inner rows would. */
+static bool
+sweep_pays(HwcJoinChoice *choice, int rows)
+{
+	double look_ups_ns = choice->spent_ns - choice->passes_ns;
+	double most_ns =
+		Min(rows * choice->row_ns, SWEEPS_PER_LOOK_UPS * look_ups_ns - choice->passes_ns);
+
+	return choice->passes_ns < keeping_all_ns(choice) &&
+		   pass_is_within(choice, most_ns - sweeping_ns(choice));
+}
+
+HwcInnerSweep *
+hwc_join_choice_sweep(HwcJoinChoice *choice, const HwcBatch *outer, int first, bool eager)
+{
+	MemoryContext caller;
+	bool pays;
+
+	if (!eager || !plan_of(choice)->may_sweep || choice->kept != HWC_KEPT_NONE ||
+		!may_pass(choice, eager) || look_ups_made(choice) == 0)
+		return NULL;
+	take_stock(choice);
+	if (choice->spent_ns < SETUP_NS)
+		return NULL;
+
+	caller = MemoryContextSwitchTo(choice->join->css.ss.ps.state->es_query_cxt);
+	if (choice->pass_price.table == NULL)
+		price_pass(choice);
+	if ((pays = sweep_pays(choice, outer->nrows - first)))
+	{
+		if (choice->sweep == NULL)
+			choice->sweep = hwc_inner_sweep_create(pass_of(choice));
+		hwc_inner_sweep_begin(choice->sweep, outer, first);
+		choice->passes_ns += choice->pass_price.most_ns + sweeping_ns(choice);
+		choice->join->stats.sums[HWC_INDEX_JOIN_STAT_SWEEPS]++;
+	}
+	MemoryContextSwitchTo(caller);
+	return pays ? choice->sweep : NULL;
+}
+
 bool
 hwc_join_choice_revise(HwcJoinChoice *choice, const HwcBatch *outer, int first, bool eager)
 {
@@ -466,6 +520,9 @@ hwc_join_choice_explain(const HwcNodeStats *stats, ExplainState *es)
 							hwc_explain_count(passes, "scan"),
 							hwc_explain_count(sums[HWC_INDEX_JOIN_STAT_BACKLOG_ROWS], "outer row"),
 							look_ups);
+	else if (sums[HWC_INDEX_JOIN_STAT_SWEEPS] > 0)
+		sentence = psprintf("%s past the outer rows, which cost less than going on after %s",
+							hwc_explain_count(sums[HWC_INDEX_JOIN_STAT_SWEEPS], "scan"), look_ups);
 	else if (sums[HWC_INDEX_JOIN_STAT_FAILED_PASSES] > 0)
 		sentence = "look-ups throughout, since a pass found too many rows to keep";
 	else

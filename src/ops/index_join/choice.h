@@ -6,7 +6,7 @@
 #define HWC_OPS_INDEX_JOIN_CHOICE_H
 
 #include "node/input.h"
-#include "ops/index_join/pass.h"
+#include "ops/index_join/sweep.h"
 #include "ops/scan/pass_price.h"
 
 /* Which inner rows the pass has kept */
@@ -25,7 +25,7 @@ typedef struct HwcJoinChoice
 	Oid role;				  /* that started the executor */
 
 	HwcPassPrice pass_price; /* without a table until it is needed */
-	double passes_ns;		 /* spent on those for backlogs */
+	double passes_ns;		 /* spent on sweeps, and on passes for backlogs */
 	double spent_ns;		 /* on those and on look-ups, beyond what probing would have taken */
 	double row_ns;			 /* the same for each look-up */
 	double due_ns;			 /* the choice stands until so much has been spent */
@@ -39,6 +39,7 @@ typedef struct HwcJoinChoice
 
 	HwcInnerPass *pass; /* made on demand */
 	HwcKeptInner kept;
+	HwcInnerSweep *sweep; /* likewise */
 } HwcJoinChoice;
 
 extern void hwc_join_choice_init(HwcJoinChoice *choice, HwcNode *join, HwcInput *input,
@@ -47,9 +48,13 @@ extern void hwc_join_choice_init(HwcJoinChoice *choice, HwcNode *join, HwcInput 
 /* The next outer rows: those that have been read ahead, and then the input's. */
 extern const HwcBatch *hwc_join_choice_next_outer(HwcJoinChoice *choice, bool eager);
 
+/* Starts a sweep for the rows of that batch from "first" on if that pays, or returns NULL. */
+extern HwcInnerSweep *hwc_join_choice_sweep(HwcJoinChoice *choice, const HwcBatch *outer, int first,
+											bool eager);
+
 /*
- * To be called before the rows of that batch from "first" on are joined.  Returns true if it has
- * put them back, so that they come again with the next batch.
+ * Otherwise to be called before the rows of that batch from "first" on are joined.  Returns true if
+ * it has put them back, so that they come again with the next batch.
  */
 extern bool hwc_join_choice_revise(HwcJoinChoice *choice, const HwcBatch *outer, int first,
 								   bool eager);

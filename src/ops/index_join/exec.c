@@ -3,9 +3,9 @@
  *	  HwcIndexJoin: looks up a batch of outer rows in an index at a time.
  *
  * The rows come in the order of the outer rows, on which plans rely.  An outer row's matches come
- * as in the index, unless choice.c has gone over to a pass.  Only an inner join may have
- * conditions that can raise an error, unless the plan has taken that risk, since the others look
- * at pairs that core would not have reached.
+ * as in the index, unless choice.c has gone over to a pass.  A sweep keeps no order at all.  Only
+ *an inner join may have conditions that can raise an error, unless the plan has taken that risk,
+ *since the others look at pairs that core would not have reached.
  */
 #include "postgres.h"
 
@@ -52,12 +52,13 @@ typedef struct IndexJoin
 	int end;
 	HwcPace pace;
 	bool looking_up;
-	HwcInnerPass *pass; /* if it has the latest of those */
-	int unsettled;		/* rows before this have been returned, or never will be */
+	HwcInnerPass *pass;	  /* if it has the latest of those */
+	HwcInnerSweep *sweep; /* or if they are being swept */
+	int unsettled;		  /* rows before this have been returned, or never will be */
 	bool matched[HWC_BATCH_ROWS];
 
 	/* The latest candidates */
-	const HwcBatch *inner; /* if they are the scan's */
+	const HwcBatch *inner; /* if they are the scan's or a sweep's */
 	HwcRowNumber owners[HWC_BATCH_ROWS];
 	uint32 inner_rows[HWC_BATCH_ROWS];
 	Pairs candidates;
@@ -109,6 +110,18 @@ gather_inner(Pairs *pairs, const HwcColumn *source, const HwcRowNumber *rows, in
 	return column;
 }
 
+/* A sweep's columns have any form, and its unmatched rows come by themselves. */
+static HwcColumn
+gather_swept(Pairs *pairs, const HwcColumn *source)
+{
+	int n = pairs->batch.nrows;
+	HwcRowNumber *rows = hwc_scratch_array(&pairs->scratch, HwcRowNumber, n);
+
+	for (int i = 0; i < n; i++)
+		rows[i] = (HwcRowNumber) pairs->inner_rows[i];
+	return hwc_column_gather(source, rows, n, &pairs->scratch);
+}
+
 static void
 load_pair_column(HwcBatch *batch, int c, const HwcRowNumber *rows, int n)
 {
@@ -124,6 +137,8 @@ load_pair_column(HwcBatch *batch, int c, const HwcRowNumber *rows, int n)
 	else if (join->pass)
 		*column = hwc_side_store_fetch(&join->pass->store, inner_column, pairs->inner_rows,
 									   batch->nrows, &pairs->scratch);
+	else if (join->inner && join->sweep)
+		*column = gather_swept(pairs, &join->inner->columns[inner_column]);
 	else if (join->inner)
 		*column = gather_inner(pairs, &join->inner->columns[inner_column], rows, n);
 	else
@@ -256,7 +271,8 @@ start_look_up(IndexJoin *join, bool eager)
 
 	if ((join->outer == NULL || join->end == join->outer->nrows) && !fetch_outer(join, eager))
 		return false;
-	if (hwc_join_choice_revise(&join->choice, join->outer, join->end, eager))
+	join->sweep = hwc_join_choice_sweep(&join->choice, join->outer, join->end, eager);
+	if (join->sweep == NULL && hwc_join_choice_revise(&join->choice, join->outer, join->end, eager))
 		fetch_outer(join, eager);
 
 	first = join->end;
@@ -266,6 +282,8 @@ start_look_up(IndexJoin *join, bool eager)
 		hwc_inner_pass_probe(join->pass, join->outer, first,
 							 join->matches == HWC_MATCH_ANY ? join->matched : NULL);
 	}
+	else if (join->sweep != NULL)
+		join->end = join->outer->nrows;
 	else
 	{
 		join->end = Min(join->outer->nrows, first + Min(step, hwc_join_choice_step(&join->choice)));
@@ -298,8 +316,26 @@ settle_outer_rows(IndexJoin *join, int end)
 }
 
 static void
+accept_swept_matches(IndexJoin *join, const HwcRowNumber *candidates, int n)
+{
+	for (int i = 0; i < n; i++)
+	{
+		join->ready_outer[i] = join->owners[candidates[i]];
+		join->ready_inner[i] = join->inner_rows[candidates[i]];
+	}
+	for (int i = 0; join->type == JOIN_LEFT && i < n; i++)
+		join->matched[join->ready_outer[i]] = true;
+	join->nready = n;
+}
+
+static void
 accept_matches(IndexJoin *join, const HwcRowNumber *candidates, int n)
 {
+	if (join->sweep)
+	{
+		accept_swept_matches(join, candidates, n);
+		return;
+	}
 	for (int i = 0; i < n; i++)
 	{
 		int owner = join->owners[candidates[i]];
@@ -318,6 +354,13 @@ accept_matches(IndexJoin *join, const HwcRowNumber *candidates, int n)
 static int
 fetch_candidates(IndexJoin *join, bool eager)
 {
+	if (join->sweep)
+	{
+		int n = hwc_inner_sweep_next(join->sweep, join->owners, join->inner_rows);
+
+		join->inner = join->sweep->inner;
+		return n;
+	}
 	if (join->pass)
 		return hwc_inner_pass_next(join->pass, join->owners, join->inner_rows);
 	if ((join->inner = hwc_node_next_batch(join->scan, eager)) == NULL)
@@ -335,7 +378,8 @@ fetch_candidates(IndexJoin *join, bool eager)
 static void
 find_matches(IndexJoin *join, bool eager)
 {
-	HwcStage *condition = join->pass ? &join->pass->condition : &join->condition;
+	HwcStage *condition =
+		join->pass || join->sweep ? &join->choice.pass->condition : &join->condition;
 	int n;
 
 	/* A semi or anti join's conditions may run ahead, and it needs their results to go on. */

@@ -22,6 +22,7 @@ typedef struct HwcPassPlan
 	bool is_sorted;	  /* is a term no equality? */
 	bool needs_eager; /* could another order of an outer row's matches reach an error? */
 	bool keys_repeat; /* does it stand in for a Memoize? */
+	bool may_sweep;	  /* does the join return all pairs, in any order? */
 } HwcPassPlan;
 
 typedef struct HwcIndexJoinPlan
@@ -45,7 +46,8 @@ enum
 	HWC_INDEX_JOIN_STAT_WHOLE_PASSES,
 	HWC_INDEX_JOIN_STAT_BACKLOG_PASSES,
 	HWC_INDEX_JOIN_STAT_BACKLOG_ROWS, /* that those have served */
-	HWC_INDEX_JOIN_STAT_FAILED_PASSES
+	HWC_INDEX_JOIN_STAT_FAILED_PASSES,
+	HWC_INDEX_JOIN_STAT_SWEEPS
 };
 
 static inline const HwcIndexJoinPlan *

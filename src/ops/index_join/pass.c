@@ -19,35 +19,38 @@
 #define MORE_TRIES 8
 
 static List *
-search_terms(List *conditions, const HwcSideStore *store)
+search_terms(List *conditions, int kept_side, const int *field_of)
 {
+	int probe_side = kept_side == INNER_VAR ? OUTER_VAR : INNER_VAR;
 	List *terms = NIL;
 	ListCell *cell;
 
 	foreach(cell, conditions)
 	{
 		const OpExpr *condition = lfirst(cell);
+		int kept_column = hwc_term_column(condition, kept_side)->varattno - 1;
 		HwcSearchTerm *term = palloc(sizeof(HwcSearchTerm));
 
 		*term = (HwcSearchTerm){
 			.opno = condition->opno,
 			.collation = condition->inputcollid,
-			.kept_column = store->field_of[hwc_term_column(condition, INNER_VAR)->varattno - 1],
-			.probe_column = hwc_term_column(condition, OUTER_VAR)->varattno - 1,
-			.probe_is_left = hwc_operand_column(linitial(condition->args))->varno == OUTER_VAR};
+			.kept_column = field_of ? field_of[kept_column] : kept_column,
+			.probe_column = hwc_term_column(condition, probe_side)->varattno - 1,
+			.probe_is_left = hwc_operand_column(linitial(condition->args))->varno == probe_side};
 		terms = lappend(terms, term);
 	}
 	return terms;
 }
 
-static HwcSearch *
-create_search(const HwcPassPlan *plan, const HwcSideStore *store)
+HwcSearch *
+hwc_pass_search(const HwcPassPlan *plan, int kept_side, const int *field_of)
 {
 	List *arms = NIL;
 	ListCell *cell;
 
 	foreach(cell, plan->arms ? plan->arms : list_make1(NIL))
-		arms = lappend(arms, search_terms(list_concat_copy(lfirst(cell), plan->terms), store));
+		arms = lappend(
+			arms, search_terms(list_concat_copy(lfirst(cell), plan->terms), kept_side, field_of));
 	return hwc_search_create(arms, HWC_SEARCH_ANY_ORDER);
 }
 
@@ -68,7 +71,7 @@ set_up(void *argument)
 	hwc_stage_keep_forms(&pass->scan->output, NULL);
 	pass->keys = hwc_outer_keys_create(plan->terms, pass->scan);
 	hwc_side_store_init(&pass->store, inner, used);
-	pass->search = create_search(plan, &pass->store);
+	pass->search = hwc_pass_search(plan, INNER_VAR, pass->store.field_of);
 	hwc_stage_init(&pass->condition,
 				   hwc_node_program(join, hwc_index_join_outer_columns(join), inner),
 				   plan->conditions, NIL);
@@ -104,14 +107,20 @@ hwc_inner_pass_clear(HwcInnerPass *pass)
 	hwc_side_store_clear(&pass->store);
 }
 
+void
+hwc_inner_pass_rewind(HwcInnerPass *pass)
+{
+	if (pass->has_scanned)
+		ExecReScan(&pass->scan->css.ss.ps);
+	pass->has_scanned = true;
+}
+
 bool
 hwc_inner_pass_run(HwcInnerPass *pass, Size memory, double most_rows)
 {
 	const HwcBatch *batch;
 
-	if (pass->has_scanned)
-		ExecReScan(&pass->scan->css.ss.ps);
-	pass->has_scanned = true;
+	hwc_inner_pass_rewind(pass);
 	most_rows = Min(most_rows, HWC_MAX_KEPT_ROWS);
 	while ((batch = hwc_node_next_batch(pass->scan, true)) != NULL)
 	{

@@ -5,6 +5,7 @@
 #ifndef HWC_OPS_INDEX_JOIN_PASS_H
 #define HWC_OPS_INDEX_JOIN_PASS_H
 
+#include "ops/index_join/index_join.h"
 #include "ops/index_join/outer_keys.h"
 #include "ops/index_join/side_store.h"
 #include "store/search/search.h"
@@ -30,6 +31,15 @@ typedef struct HwcInnerPass
 /* For a join whose plan has a pass, and that "role" has started.  It reads nothing yet. */
 extern HwcInnerPass *hwc_inner_pass_create(HwcNode *join, Oid role);
 extern void hwc_inner_pass_end(HwcInnerPass *pass);
+
+/*
+ * A search by the plan's terms among the rows of one side, OUTER_VAR or INNER_VAR.  "field_of" says
+ * where its columns are kept, unless they keep their places.
+ */
+extern HwcSearch *hwc_pass_search(const HwcPassPlan *plan, int kept_side, const int *field_of);
+
+/* Makes the scan start at its first row. */
+extern void hwc_inner_pass_rewind(HwcInnerPass *pass);
 
 /* Keeps the rows that the scan returns.  False, with none kept, if they exceed either limit. */
 extern bool hwc_inner_pass_run(HwcInnerPass *pass, Size memory, double most_rows);

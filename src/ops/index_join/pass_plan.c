@@ -198,6 +198,8 @@ hwc_plan_pass(const NestLoop *loop, const HwcIndexAccess *access, HwcLifting *li
 	if (pass.terms == NIL && pass.arms == NIL)
 		return (HwcPassPlan){0};
 	pass.tested = tested_columns(access, filter);
+	pass.may_sweep = pass.is_sorted && place->ignores_order && !loop->join.inner_unique &&
+					 (loop->join.jointype == JOIN_INNER || loop->join.jointype == JOIN_LEFT);
 
 	scan.plan.qual = filter;
 	pass.filter_ns = price_filter(&scan.plan, place);

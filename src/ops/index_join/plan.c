@@ -307,17 +307,12 @@ place_child(Plan *parent, const Plan *child, const HwcPlace *above, HwcPlace *pl
 }
 
 static const HwcPlanField pass_fields[] = {
-	HWC_NODE_FIELD(HwcPassPlan, scan),
-	HWC_NODE_FIELD(HwcPassPlan, conditions),
-	HWC_NODE_FIELD(HwcPassPlan, terms),
-	HWC_NODE_FIELD(HwcPassPlan, arms),
-	HWC_NODE_FIELD(HwcPassPlan, tested),
-	HWC_SCALAR_FIELD(HwcPassPlan, filter_ns),
-	HWC_SCALAR_FIELD(HwcPassPlan, width),
-	HWC_SCALAR_FIELD(HwcPassPlan, is_sorted),
-	HWC_SCALAR_FIELD(HwcPassPlan, needs_eager),
-	HWC_SCALAR_FIELD(HwcPassPlan, keys_repeat),
-	HWC_END_OF_FIELDS,
+	HWC_NODE_FIELD(HwcPassPlan, scan),			HWC_NODE_FIELD(HwcPassPlan, conditions),
+	HWC_NODE_FIELD(HwcPassPlan, terms),			HWC_NODE_FIELD(HwcPassPlan, arms),
+	HWC_NODE_FIELD(HwcPassPlan, tested),		HWC_SCALAR_FIELD(HwcPassPlan, filter_ns),
+	HWC_SCALAR_FIELD(HwcPassPlan, width),		HWC_SCALAR_FIELD(HwcPassPlan, is_sorted),
+	HWC_SCALAR_FIELD(HwcPassPlan, needs_eager), HWC_SCALAR_FIELD(HwcPassPlan, keys_repeat),
+	HWC_SCALAR_FIELD(HwcPassPlan, may_sweep),	HWC_END_OF_FIELDS,
 };
 
 static const HwcPlanField fields[] = {

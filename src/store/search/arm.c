@@ -15,6 +15,10 @@
 
 #define SIEVE_BLOCK (1 << HWC_SIEVE_BLOCK_BITS)
 
+/* See count_few_entries(). */
+#define MIN_ROWS_TO_COUNT 64
+#define FEW_ENTRIES 8
+
 #define huge_array(type, n)                                                                        \
 	((type *) MemoryContextAllocHuge(CurrentMemoryContext, sizeof(type) * (Size) (n)))
 
@@ -476,6 +480,66 @@ bisect(const int64 *words, HwcArmRanges ranges, const int64 *limits, int n, bool
 		}
 }
 
+/* The first of all entries whose word is at least the limit, or if "above" exceeds it. */
+static uint32
+place_of(const HwcSearchArm *arm, int64 limit, bool above)
+{
+	uint32 low = 0;
+	uint32 high = arm->nentries;
+
+	while (low < high)
+	{
+		uint32 middle = low + (high - low) / 2;
+
+		if (above ? arm->words[middle] <= limit : arm->words[middle] < limit)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low;
+}
+
+/*
+ * The same as bisect() where all rows search all entries.  Rows that arrive in about the order of
+ * the entries, as times often do, have few entries between their least and their greatest limit. It
+ * is then fastest to compare each of those with all rows.
+ */
+HWC_INLINE bool
+count_few_entries(const HwcSearchArm *arm, const int64 *limits, int n, bool above,
+				  uint32 *restrict found)
+{
+	int64 least = PG_INT64_MAX;
+	int64 greatest = PG_INT64_MIN;
+	uint32 first;
+	uint32 end;
+
+	if (n < MIN_ROWS_TO_COUNT)
+		return false;
+	for (int i = 0; i < n; i++)
+	{
+		least = Min(least, limits[i]);
+		greatest = Max(greatest, limits[i]);
+	}
+	first = place_of(arm, least, above);
+	end = place_of(arm, greatest, above);
+	if (end - first > FEW_ENTRIES)
+		return false;
+	for (int i = 0; i < n; i++)
+		found[i] = first;
+	for (const int64 *word = arm->words + first; word < arm->words + end; word++)
+		for (int i = 0; i < n; i++)
+			found[i] += above ? *word <= limits[i] : *word < limits[i];
+	return true;
+}
+
+HWC_INLINE void
+find_places(const HwcSearchArm *arm, const int64 *limits, int n, bool above, uint32 *found)
+{
+	if (arm->probe_keys.nkeys > 0 || arm->nbounds > 1 ||
+		!count_few_entries(arm, limits, n, above, found))
+		bisect(arm->words, arm->ranges, limits, n, above, found);
+}
+
 /* Intervals that do not overlap leave one entry at most, which is then the last. */
 static void
 skip_unreached(const HwcSearchArm *arm, int n)
@@ -517,9 +581,9 @@ hwc_arm_probe(HwcSearchArm *arm, const HwcColumn *columns, int n, HwcScratch *sc
 		const int64 *limits = limits_of(&arm->bounds[b], columns, n, is_out, scratch);
 
 		if (arm->bounds[b].is_lower)
-			bisect(arm->words, *ranges, limits, n, false, ranges->begin);
+			find_places(arm, limits, n, false, ranges->begin);
 		else
-			bisect(arm->words, *ranges, limits, n, true, ranges->end);
+			find_places(arm, limits, n, true, ranges->end);
 	}
 	if (arm->has_sieve)
 	{

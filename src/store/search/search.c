@@ -17,6 +17,9 @@
 #include "store/search/arm.h"
 #include "types/type.h"
 
+/* See take_few_entries(). */
+#define FEW_ENTRIES 8
+
 /* The list holds one in so many rows.  For more, the bitmap costs less than a sort. */
 #define LISTED_SHARE 256
 #define MIN_LISTED 32
@@ -397,6 +400,36 @@ take_single_entries(HwcSearch *search, int capacity, HwcRowNumber *probes, uint3
 	return n;
 }
 
+/* The same for as long as each has a few entries, as where some intervals overlap. */
+static int
+take_few_entries(HwcSearch *search, int capacity, HwcRowNumber *probes, uint32 *rows)
+{
+	const HwcSearchArm *arm = search->arms;
+	HwcArmRanges ranges = arm->ranges;
+	const int64 *sieve = arm->has_sieve ? arm->levels[0] : NULL;
+	int done = 0;
+	int n = 0;
+
+	if (search->most < FEW_ENTRIES || search->order == HWC_SEARCH_DESCENDING)
+		return 0;
+	for (; done < search->nprobes && n + FEW_ENTRIES <= capacity; done++)
+	{
+		int probe = search->probes[done];
+
+		if (ranges.end[probe] - ranges.begin[probe] > FEW_ENTRIES)
+			break;
+		for (uint32 entry = ranges.begin[probe]; entry < ranges.end[probe]; entry++)
+		{
+			probes[n] = probe;
+			rows[n] = arm->rows[entry];
+			n += sieve == NULL || sieve[entry] >= ranges.least[probe];
+		}
+	}
+	search->probes += done;
+	search->nprobes -= done;
+	return n;
+}
+
 /* Serves as many probe rows as fit whole, where all rows are the candidates of each. */
 static int
 take_all_pairs(HwcSearch *search, int capacity, HwcRowNumber *probes, uint32 *rows)
@@ -431,6 +464,8 @@ hwc_search_next(HwcSearch *search, int capacity, HwcRowNumber *probes, uint32 *r
 		{
 			n += (is_direct ? take_single_entries : take_all_pairs)(search, capacity - n,
 																	probes + n, rows + n);
+			if (is_direct)
+				n += take_few_entries(search, capacity - n, probes + n, rows + n);
 			if (n == capacity || search->nprobes == 0)
 				break;
 		}

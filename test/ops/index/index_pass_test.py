@@ -83,6 +83,7 @@ SETTINGS = {
 UNFORESEEN = "a.id - a.id = 0 AND a.run - a.run = 0"
 WHOLE = "one pass"
 FOR_KEYS = "for the keys of"
+SWEEP = "past the outer rows"
 
 
 def outer(rows):
@@ -173,6 +174,20 @@ class Passes(unittest.TestCase):
         query = f"SELECT count(*) AS id FROM (SELECT FROM {outer(6000)} JOIN b USING (word) LIMIT {{}}) l"
         self.assertEqual(self.choice(query.format(100)), "")
         self.assertIn(WHOLE, self.choice(query.format(15000)))
+
+    def test_long_ranges_are_swept(self):
+        self.connection.execute("SET work_mem = 64")
+        query = "SELECT a.id, count(b.word), sum(b.amount), max(a.word) FROM {} GROUP BY 1"
+        for join in [
+            f"{outer(40)} JOIN b ON b.run BETWEEN a.id AND a.skewed",
+            f"{outer(1500)} LEFT JOIN b ON b.small > a.small AND b.small < a.small + 90::int2 AND b.few <> a.few",
+            f"{outer(60)} LEFT JOIN b ON b.id > a.skewed * 4 AND b.kind = a.kind AND b.few < 5",
+        ]:
+            self.assertIn(SWEEP, self.choice(query.format(join)), join)
+        in_order = (
+            f"SELECT a.id, b.id AS b FROM {outer(40)} JOIN b ON b.run BETWEEN a.id AND a.skewed"
+        )
+        self.assertNotIn(SWEEP, self.choice(in_order))
 
     def test_kept_rows_outlast_rescans(self):
         choice = self.choice(
