@@ -289,9 +289,11 @@ static void
 find_subject(HwcExpr *expr)
 {
 	expr->is_pure = expr->repeatable && !is_counted(expr);
+	expr->is_dear = expr->fcinfo && expr->fcinfo->flinfo->fn_oid >= FirstGenbkiObjectId;
 	expr->subject = expr->kind == HWC_EXPR_COLUMN ? expr : NULL;
 	for (int a = 0; a < expr->nargs; a++)
 	{
+		expr->is_dear |= expr->args[a]->is_dear;
 		expr->is_pure &= expr->args[a]->is_pure;
 		expr->subject = expr->subject ? expr->subject : expr->args[a]->subject;
 	}

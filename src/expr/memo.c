@@ -22,6 +22,9 @@
 #define LEAST_FULL_BYTES ((Size) 32 << 10)
 #define MOST_FULL_BYTES ((Size) 2 << 20)
 
+/* A dear expression gets so many times as much. */
+#define DEAR_FACTOR 4
+
 /* The first look-ups are skipped, so that a very short scan builds no table. */
 #define FIRST_PAUSE 16
 
@@ -104,10 +107,12 @@ hwc_memo_reset(HwcMemo *memo)
 }
 
 static Size
-full_size(void)
+full_size(const HwcMemo *memo)
 {
-	return pg_prevpower2_size_t(
-		Min(Max((Size) work_mem * 1024 / 8, LEAST_FULL_BYTES), MOST_FULL_BYTES));
+	Size factor = memo->break_even >= HWC_MEMO_DEAR ? DEAR_FACTOR : 1;
+	Size share = Min((Size) work_mem * 1024 / 8, MOST_FULL_BYTES);
+
+	return pg_prevpower2_size_t(Max(factor * share, LEAST_FULL_BYTES));
 }
 
 static void
@@ -115,7 +120,7 @@ start_table(HwcMemo *memo)
 {
 	Size nslots;
 
-	memo->size = Min(Max(4 * memo->size, FIRST_BYTES), full_size());
+	memo->size = Min(Max(4 * memo->size, FIRST_BYTES), full_size(memo));
 	nslots = memo->size / ENTRY_UNIT;
 	memo->entries = MemoryContextAlloc(memo->context, memo->size + nslots * sizeof(uint32));
 	memo->map =
@@ -128,7 +133,7 @@ start_table(HwcMemo *memo)
 static void
 end_table(HwcMemo *memo)
 {
-	if (memo->size >= full_size() && memo->hits * memo->break_even < memo->lookups)
+	if (memo->size >= full_size(memo) && memo->hits * memo->break_even < memo->lookups)
 		memo->pause = PAUSE_FACTOR * memo->lookups;
 	else if (memo->hits * memo->break_even * HOPELESS_FACTOR < memo->lookups)
 	{

@@ -30,6 +30,7 @@ struct HwcExpr
 	bool reads_stored_result; /* if so, core's evaluator cannot take it over */
 	bool never_raises;		  /* nor has it an effect, whatever the row holds */
 	bool is_pure; /* do the same column values give the same result throughout a scan? */
+	bool is_dear; /* does it call a user's function? */
 	int nargs;
 	HwcExpr **args;
 	Bitmapset *columns; /* that it and its arguments read */
