@@ -4,7 +4,8 @@
  *
  * A batch from the cache may lack a column, which the scan needs for few rows.  The pages of just
  * those rows are then read after all.  The snapshot sees the same tuples in them as it always has,
- * so the n'th of those is the page's n'th row in the cache.
+ * so the n'th of those is the page's n'th row in the cache.  ctid is never cached, and comes that
+ * way too: a statement that wants it is about to visit the page anyway.
  */
 #include "postgres.h"
 
@@ -56,7 +57,7 @@ peek(HwcBatch *batch, int position)
 	HwcCacheReader *reader = (HwcCacheReader *) batch;
 	HwcCacheColumn *column = reader->by_position[position];
 
-	if (!reader->is_cached || column->pages == NULL)
+	if (!reader->is_cached || column == NULL || column->pages == NULL)
 		return NULL;
 	note_use(reader, column, batch->nrows);
 	return read_segment(reader, column);
@@ -85,10 +86,12 @@ fetch_from_page(HwcCacheReader *reader, int position, int first, const HwcRowNum
 	contents = BufferGetPage(page.buffer);
 	for (int i = 0; i < n; i++)
 	{
-		ItemId item = PageGetItemId(contents, page.offsets[rows[i] - first]);
+		OffsetNumber offset = page.offsets[rows[i] - first];
+		ItemId item = PageGetItemId(contents, offset);
 
 		heap->tuples[rows[i]] = memcpy(hwc_scratch_alloc(&heap->scratch, ItemIdGetLength(item)),
 									   PageGetItem(contents, item), ItemIdGetLength(item));
+		ItemPointerSet(&heap->tuples[rows[i]]->t_ctid, block, offset);
 	}
 	ReleaseBuffer(page.buffer);
 }
@@ -149,6 +152,21 @@ prefetch_rows(HwcCacheReader *reader, const HwcRowNumber *rows, int n)
 }
 
 static void
+load_system_column(HwcCacheReader *reader, int position, const HwcRowNumber *rows, int n)
+{
+	Relation table = reader->request.table;
+
+	if (position == RelationGetNumberOfAttributes(table) + HWC_TABLEOID_COLUMN)
+	{
+		reader->batch.columns[position] =
+			hwc_tableoid_column(RelationGetRelid(table), reader->batch.nrows, &reader->scratch);
+		return;
+	}
+	reader->ctid_pages += Min(n, reader->npages);
+	load_from_heap(reader, position, rows, n);
+}
+
+static void
 load(HwcBatch *batch, int position, const HwcRowNumber *rows, int n)
 {
 	HwcCacheReader *reader = (HwcCacheReader *) batch;
@@ -156,6 +174,11 @@ load(HwcBatch *batch, int position, const HwcRowNumber *rows, int n)
 
 	if (hwc_column_is_set(&batch->columns[position]))
 		return;
+	if (column == NULL)
+	{
+		load_system_column(reader, position, rows, n);
+		return;
+	}
 	note_use(reader, column, n);
 	prefetch_rows(reader, rows, n);
 	if (reader->is_cached && column->pages)
@@ -200,7 +223,7 @@ add_column(HwcCacheReader *reader, int position)
 	}
 	else
 	{
-		column->derived = list_nth(reader->request.derived->columns, position - desc->natts);
+		column->derived = list_nth(reader->request.derived->columns, position - desc->natts - HWC_SYSTEM_COLUMNS);
 		column->type = column->derived->type;
 		column->storage = hwc_storage_of(column->type);
 		reader->keys[column->held] = column->derived->key;
@@ -216,7 +239,8 @@ hwc_cache_columns_init(HwcCacheReader *reader)
 {
 	const Bitmapset *positions = reader->request.columns;
 	int count = bms_num_members(positions);
-	int width = Max(bms_prev_member(positions, -1) + 1, reader->heap->nattributes);
+	int natts = RelationGetNumberOfAttributes(reader->request.table);
+	int width = Max(bms_prev_member(positions, -1) + 1, natts + HWC_SYSTEM_COLUMNS);
 
 	reader->batch =
 		(HwcBatch){.columns = palloc0(sizeof(HwcColumn) * width), .load = load, .peek = peek};
@@ -225,6 +249,7 @@ hwc_cache_columns_init(HwcCacheReader *reader)
 	reader->keys = palloc(sizeof(HwcCacheKey *) * (count + 1));
 	reader->keys[HWC_HELD_PROOFS] = hwc_cache_key(reader->request.table, 0, NULL);
 	for (int position = -1; (position = bms_next_member(positions, position)) >= 0;)
-		add_column(reader, position);
+		if (!hwc_is_system_column(position, natts))
+			add_column(reader, position);
 	reader->hold = hwc_hold_create(reader->keys, reader->ncolumns + 1);
 }

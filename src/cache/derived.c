@@ -16,6 +16,7 @@
 #include "cache/arena.h"
 #include "cache/derived.h"
 #include "cache/history.h"
+#include "vector/system_columns.h"
 
 #define MAX_DERIVED_COLUMNS 64
 
@@ -68,7 +69,7 @@ find_column(HwcStoredResults *results, Expr *expr, HwcExpr ***computation)
 		column = palloc(sizeof(HwcDerivedColumn));
 		*column =
 			(HwcDerivedColumn){.key = key,
-							   .position = RelationGetNumberOfAttributes(derived->table) + count,
+							   .position = RelationGetNumberOfAttributes(derived->table) + HWC_SYSTEM_COLUMNS + count,
 							   .source = derivation.column->varattno - 1,
 							   .type = exprType((Node *) expr),
 							   .row_ns = derivation.row_ns};

@@ -155,7 +155,8 @@ plan_range(HwcCacheReader *reader, bool eager)
 {
 	stop_stream(reader);
 	reader->wants_plan = false;
-	if (reader->has_arena)
+	reader->checks_pages = false;
+	if (reader->has_arena && !reader->needs_most_pages)
 	{
 		compare_digests(reader);
 		if (hwc_policy_choose(reader, eager) && hwc_fill_range(reader))
@@ -188,7 +189,9 @@ leave_range(HwcCacheReader *reader)
 		reader->columns[c].is_dense =
 			hwc_is_dense(reader->columns[c].needed_pages, reader->check.npages) ||
 			reader->request.fills_all;
-	reader->next = reader->end = 0;
+	reader->needs_most_pages =
+		2 * reader->ctid_pages > reader->check.npages && !reader->request.fills_all;
+	reader->next = reader->end = reader->ctid_pages = 0;
 
 	if (!(reader->checks_pages || reader->was_filled) ||
 		(proofs = hwc_range_check_result(&reader->check)) == NULL)
@@ -361,6 +364,9 @@ end_batch(HwcCacheReader *reader)
 		if (column->derived)
 			reader->batch.columns[column->derived->source] = (HwcColumn){0};
 	}
+
+	for (int c = 0; c < HWC_SYSTEM_COLUMNS; c++)
+		reader->batch.columns[reader->heap->desc->natts + c] = (HwcColumn){0};
 
 	reader->npages = reader->cached_pages = 0;
 	hwc_pinned_pages_release(&reader->pins);

@@ -81,7 +81,7 @@ struct HwcCacheReader
 	MemoryContext context;
 	int ncolumns;
 	HwcCacheColumn *columns;
-	HwcCacheColumn **by_position;
+	HwcCacheColumn **by_position; /* NULL for a system column */
 	HwcCacheKey **keys;
 	bool has_arena; /* if not, all pages come from the heap */
 	HwcHold *hold;
@@ -107,6 +107,8 @@ struct HwcCacheReader
 	int max_pages;	   /* of a batch from the cache */
 	bool was_filled;
 	bool wants_plan;
+	int ctid_pages;		  /* in which some row's ctid has been needed */
+	bool needs_most_pages; /* did the last range, for that? */
 	bool differs[HWC_RANGE_PAGES]; /* from some cached column, by its digest */
 	HwcPageStream stream;		   /* of the pages that have to be looked at */
 	HwcHeapPage page;			   /* the next one, if it has been taken from the stream */

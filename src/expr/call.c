@@ -25,6 +25,15 @@
 /* Computed arguments of this size are better used at once, as core does, than kept in a column. */
 #define FUSED_BYTES 1024
 
+static void
+store_system_column(TupleTableSlot *slot, AttrNumber attribute, Datum value)
+{
+	if (attribute == TableOidAttributeNumber)
+		slot->tts_tableOid = DatumGetObjectId(value);
+	else
+		slot->tts_tid = *(ItemPointer) DatumGetPointer(value);
+}
+
 static NullableDatum
 row_by_core(HwcExpr *expr, const HwcEval *eval, HwcColumn **args, int i)
 {
@@ -33,14 +42,17 @@ row_by_core(HwcExpr *expr, const HwcEval *eval, HwcColumn **args, int i)
 
 	for (int a = 0; a < expr->nargs; a++)
 	{
-		int c = expr->args[a]->column;
-		bool inner = c >= program->first_columns;
-		TupleTableSlot *slot =
-			inner ? program->econtext->ecxt_innertuple : program->econtext->ecxt_outertuple;
-		int attribute = inner ? c - program->first_columns : c;
+		const Var *var = (const Var *) expr->args[a]->source;
+		TupleTableSlot *slot = var->varno == INNER_VAR ? program->econtext->ecxt_innertuple
+													   : program->econtext->ecxt_outertuple;
 
-		slot->tts_values[attribute] = args[a]->values[i];
-		slot->tts_isnull[attribute] = hwc_is_null(args[a], i);
+		if (unlikely(var->varattno < 0))
+		{
+			store_system_column(slot, var->varattno, args[a]->values[i]);
+			continue;
+		}
+		slot->tts_values[var->varattno - 1] = args[a]->values[i];
+		slot->tts_isnull[var->varattno - 1] = hwc_is_null(args[a], i);
 	}
 	result.value = ExecEvalExpr(expr->state, program->econtext, &result.isnull);
 	return result;

@@ -5,11 +5,13 @@
  */
 #include "postgres.h"
 
+#include "access/sysattr.h"
 #include "executor/executor.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 
 #include "expr/tree.h"
+#include "vector/system_columns.h"
 
 #define MAX_KEPT_BYTES ((Size) 8 << 20)
 
@@ -53,6 +55,10 @@ hwc_program_may_keep(const HwcProgram *program, Size size)
 int
 hwc_program_column_of(const HwcProgram *program, const Var *var)
 {
+	if (var->varattno == SelfItemPointerAttributeNumber)
+		return program->first_columns + HWC_CTID_COLUMN;
+	if (var->varattno == TableOidAttributeNumber)
+		return program->first_columns + HWC_TABLEOID_COLUMN;
 	Assert(var->varattno > 0);
 	return (var->varno == INNER_VAR ? program->first_columns : 0) + var->varattno - 1;
 }

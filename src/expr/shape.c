@@ -206,6 +206,8 @@ boolean_shape(BoolExpr *expr)
 static HwcExprShape
 own_shape(Expr *expr, bool hoist_stable)
 {
+	if (IsA(expr, Var) && ((Var *) expr)->varattno == InvalidAttrNumber)
+		return by_core;
 	if (IsA(expr, Var))
 		return (HwcExprShape){.kind = HWC_EXPR_COLUMN};
 	if (is_constant(expr, hoist_stable))

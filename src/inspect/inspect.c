@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "access/sysattr.h"
 #include "access/transam.h"
 #include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
@@ -243,6 +244,23 @@ bool
 hwc_uses_special_columns(Node *node)
 {
 	return find_special_column(node, NULL);
+}
+
+static bool
+find_transaction_column(Node *node, void *context)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, Var))
+		return ((Var *) node)->varattno < SelfItemPointerAttributeNumber &&
+			   ((Var *) node)->varattno != TableOidAttributeNumber;
+	return expression_tree_walker(node, find_transaction_column, context);
+}
+
+bool
+hwc_uses_transaction_columns(Node *node)
+{
+	return find_transaction_column(node, NULL);
 }
 
 static bool

@@ -19,7 +19,7 @@ extern bool hwc_keeps_columns(const Plan *plan);
 /* Is it likely to give batches once the walk has been there? */
 extern bool hwc_may_give_batches(const Plan *plan);
 
-/* Every expression that the node itself evaluates for its rows. */
+/* Every expression that the node itself evaluates: its target list, its filter, and the rest. */
 extern List *hwc_plan_expressions(Plan *plan);
 
 /* Does the tree scan a foreign table? */
@@ -30,6 +30,9 @@ extern bool hwc_statement_calls(const PlannedStmt *statement, Oid function);
 
 /* Does the expression use a whole-row or system column? */
 extern bool hwc_uses_special_columns(Node *node);
+
+/* A system column other than ctid and tableoid? */
+extern bool hwc_uses_transaction_columns(Node *node);
 
 /* Or a column of type record?  EXPLAIN finds its fields only through core's own nodes. */
 extern bool hwc_uses_record(Node *node);

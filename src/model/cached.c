@@ -250,7 +250,9 @@ hwc_cached_figures(HwcCacheView view, const HwcScanNeeds *needs)
 	if (cached.share == 0)
 		return cached;
 
-	cached.fetched = needed * (1 - least_share(outlook, bms_difference(returned, dense)));
+	cached.fetched = needed;
+	if (!hwc_uses_special_columns((Node *) needs->outputs))
+		cached.fetched *= 1 - least_share(outlook, bms_difference(returned, dense));
 	for (int a = -1; (a = bms_next_member(dense, a)) >= 0;)
 		cached.row_bytes += row_bytes(outlook, table, (AttrNumber) a);
 	return cached;

@@ -12,6 +12,7 @@
 #include "inspect/inspect.h"
 #include "node/input.h"
 #include "ops/replace.h"
+#include "ops/whole_rows.h"
 #include "settings.h"
 
 /*
@@ -100,7 +101,8 @@ hwc_make_node(Plan *plan, const HwcOperator *op, const void *data, const HwcPlac
 CustomScan *
 hwc_make_scan(Scan *scan, const HwcOperator *op, const void *data, const HwcPlace *place)
 {
-	CustomScan *node = hwc_make_node(&scan->plan, op, data, place);
+	Plan expanded = hwc_expand_whole_rows(scan, place->statement);
+	CustomScan *node = hwc_make_node(&expanded, op, data, place);
 
 	node->scan.scanrelid = scan->scanrelid;
 	node->custom_relids = bms_make_singleton((int) scan->scanrelid);

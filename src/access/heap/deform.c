@@ -289,15 +289,35 @@ start_walk(HwcHeapBatch *heap, const HwcRowNumber *rows, int n)
 	heap->walked = heap->nfixed;
 }
 
+static HwcColumn
+system_column(HwcHeapBatch *heap, HwcSystemColumn which, const HwcRowNumber *rows, int n)
+{
+	Datum *values;
+
+	if (which == HWC_TABLEOID_COLUMN)
+		return hwc_tableoid_column(TupleDescAttr(heap->desc, 0)->attrelid, heap->batch.nrows, &heap->scratch);
+	values = hwc_scratch_array(&heap->scratch, Datum, heap->batch.nrows);
+	for (int i = 0; i < n; i++)
+		values[rows[i]] =
+			PointerGetDatum(heap->places ? &heap->places[rows[i]] : &heap->tuples[rows[i]]->t_ctid);
+	return (HwcColumn){.values = values};
+}
+
 /* HwcBatch.load.  An attribute at a fixed offset is fetched directly; any other is walked to. */
 static void
 load_column(HwcBatch *batch, int attribute, const HwcRowNumber *rows, int n)
 {
 	HwcHeapBatch *heap = (HwcHeapBatch *) batch;
+	int natts = heap->desc->natts;
 	const HwcAttribute *info;
 
-	if (attribute >= heap->desc->natts)
-		attribute = heap->sources[attribute - heap->desc->natts];
+	if (hwc_is_system_column(attribute, natts))
+	{
+		batch->columns[attribute] = system_column(heap, attribute - natts, rows, n);
+		return;
+	}
+	if (attribute >= natts)
+		attribute = heap->sources[attribute - natts - HWC_SYSTEM_COLUMNS];
 	info = &heap->attributes[attribute];
 	Assert(info->wanted);
 	if (batch->columns[attribute].values)
@@ -326,13 +346,19 @@ load_column(HwcBatch *batch, int attribute, const HwcRowNumber *rows, int n)
 void
 hwc_heap_batch_init(HwcHeapBatch *heap, TupleDesc desc, const Bitmapset *wanted)
 {
+	int last = bms_prev_member(wanted, -1);
+	int width = Max(last + 1, 0);
 	int offset = 0;
 
-	*heap = (HwcHeapBatch){.batch.load = load_column, .desc = desc};
-	heap->nattributes = Max(bms_prev_member(wanted, -1) + 1, 0);
+	*heap = (HwcHeapBatch){.batch.load = load_column,
+						   .desc = desc,
+						   .wants_ctid = bms_is_member(desc->natts + HWC_CTID_COLUMN, wanted)};
+	while (last >= desc->natts)
+		last = bms_prev_member(wanted, last);
+	heap->nattributes = Max(last + 1, 0);
 	heap->reach = heap->nattributes > 0 ? MAXALIGN(SizeofHeapTupleHeader) : 0;
 	heap->attributes = palloc(sizeof(HwcAttribute) * heap->nattributes);
-	heap->batch.columns = palloc0(sizeof(HwcColumn) * heap->nattributes);
+	heap->batch.columns = palloc0(sizeof(HwcColumn) * width);
 	for (int a = 0; a < heap->nattributes; a++)
 	{
 		/* From the descriptor, since a dropped column has no type any more. */
@@ -358,4 +384,6 @@ hwc_heap_batch_start(HwcHeapBatch *heap, int capacity)
 	heap->tuples = hwc_scratch_array(&heap->scratch, HeapTupleHeader, capacity);
 	heap->batch.nrows = 0;
 	heap->data = NULL;
+	heap->places = NULL;
+	heap->capacity = capacity;
 }

@@ -8,8 +8,10 @@
 #include "access/htup.h"
 #include "access/tupdesc.h"
 #include "nodes/bitmapset.h"
+#include "storage/itemptr.h"
 
 #include "vector/batch.h"
+#include "vector/system_columns.h"
 
 typedef struct HwcAttribute
 {
@@ -29,8 +31,16 @@ typedef struct HwcHeapBatch
 	int reach; /* bytes of each tuple that are likely to be read */
 	HwcScratch scratch;
 
-	/* Optional: the attribute to load for each column that comes after the table's own */
+	/* Optional: the attribute to load for each column that comes after the system columns */
 	int *sources;
+
+	/*
+	 * If "wants_ctid" is set, whoever adds tuples says where they are.  A copy of a tuple has that
+	 * in its t_ctid.  Tuples that still lie in their pages have it in "places".
+	 */
+	bool wants_ctid;
+	ItemPointerData *places; /* NULL for copies */
+	int capacity;
 
 	/* What is known about the current tuples */
 	char **data;	/* where each one's attributes start; NULL until inspected */

@@ -198,6 +198,7 @@ find_tuple(const HwcHeapFetcher *fetcher, ItemPointerData tid, HeapTupleData *tu
 
 		tuple->t_data = (HeapTupleHeader) PageGetItem(page, item);
 		tuple->t_len = ItemIdGetLength(item);
+		tuple->t_self = tid;
 		*dead = false;
 		return !HeapTupleHeaderIsHeapOnly(tuple->t_data);
 	}
@@ -241,17 +242,21 @@ measure_prefix(const HwcHeapBatch *columns, HeapTupleHeader tuple)
 
 /* Copies at least the wanted columns.  Returns NULL if there are none. */
 static inline HeapTupleHeader
-copy_tuple(const HwcHeapFetcher *fetcher, const HeapTupleData *tuple, HwcScratch *scratch)
+copy_tuple(const HwcHeapFetcher *fetcher, const HeapTupleData *tuple, HwcHeapBatch *heap)
 {
 	Size size = tuple->t_len;
+	HeapTupleHeader copy;
 
-	if (fetcher->prefix == 0)
+	if (fetcher->prefix == 0 && !heap->wants_ctid)
 		return NULL;
-	if (fetcher->prefix > 0)
+	if (fetcher->prefix >= 0)
 		size = Min(size, (Size) tuple->t_data->t_hoff + fetcher->prefix);
 	else if (size > WIDE_TUPLE_BYTES)
 		size = tuple->t_data->t_hoff + measure_prefix(fetcher->columns, tuple->t_data);
-	return memcpy(hwc_scratch_alloc(scratch, size), tuple->t_data, size);
+	copy = memcpy(hwc_scratch_alloc(&heap->scratch, size), tuple->t_data, size);
+	if (heap->wants_ctid)
+		copy->t_ctid = tuple->t_self;
+	return copy;
 }
 
 static void
@@ -292,7 +297,7 @@ fetch_group(HwcHeapFetcher *fetcher, HwcEntries *entries, const uint16 *selected
 
 		fetcher->last_owner = owners[heap->batch.nrows] = entries->owners[entry];
 		heap->tuples[heap->batch.nrows++] =
-			entries->table ? entries->images[entry] : copy_tuple(fetcher, &tuple, &heap->scratch);
+			entries->table ? entries->images[entry] : copy_tuple(fetcher, &tuple, heap);
 	}
 	unlock(fetcher);
 }

@@ -72,6 +72,15 @@ hwc_heap_page_read(HwcHeapPage *page, Relation table, Snapshot snapshot)
 	LockBuffer(page->buffer, BUFFER_LOCK_UNLOCK);
 }
 
+static void
+add_places(HwcHeapBatch *heap, BlockNumber block, const OffsetNumber *offsets, int n)
+{
+	if (heap->places == NULL)
+		heap->places = hwc_scratch_array(&heap->scratch, ItemPointerData, heap->capacity);
+	for (int i = 0; i < n; i++)
+		ItemPointerSet(&heap->places[heap->batch.nrows + i], block, offsets[i]);
+}
+
 void
 hwc_heap_batch_add(HwcHeapBatch *heap, Buffer buffer, const OffsetNumber *offsets, int n)
 {
@@ -89,6 +98,8 @@ hwc_heap_batch_add(HwcHeapBatch *heap, Buffer buffer, const OffsetNumber *offset
 		if (reach > HWC_CACHE_LINE / 2)
 			__builtin_prefetch(tuple + reach - 1);
 	}
+	if (heap->wants_ctid)
+		add_places(heap, BufferGetBlockNumber(buffer), offsets, n);
 	heap->batch.nrows += n;
 }
 

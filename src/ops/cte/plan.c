@@ -14,6 +14,7 @@
 #include "inspect/inspect.h"
 #include "ops/cte/cte.h"
 #include "ops/replace.h"
+#include "ops/whole_rows.h"
 #include "settings.h"
 
 #define MAX_COPIED_COLUMNS 32
@@ -105,11 +106,10 @@ find_readers(Plan *plan, Reading reading, Readers *readers)
 	if (IsA(plan, CteScan))
 	{
 		CteScan *scan = (CteScan *) plan;
-		Node *expressions = (Node *) hwc_plan_expressions(plan);
+		Plan expanded = hwc_expand_whole_rows(&scan->scan, readers->place->statement);
 
 		readers->seen = bms_add_member(readers->seen, scan->ctePlanId);
-		if (reading.is_foreign || hwc_uses_special_columns(expressions) ||
-			hwc_uses_record(expressions) ||
+		if (reading.is_foreign || hwc_uses_record((Node *) list_make2(expanded.targetlist, expanded.qual)) ||
 			(!hwc_force && !suits_batches(scan, reading, readers->place)))
 			readers->refused = bms_add_member(readers->refused, scan->ctePlanId);
 	}
@@ -144,6 +144,7 @@ replace(Plan *plan, const HwcPlace *place)
 	CteScan *scan = (CteScan *) plan;
 	const PlannedStmt *statement = place->statement;
 	HwcCteScanPlan data;
+	Plan expanded;
 	CustomScan *node;
 
 	if (!bms_is_member(scan->ctePlanId, place->batched_subplans))
@@ -155,7 +156,8 @@ replace(Plan *plan, const HwcPlace *place)
 		.param = scan->cteParam,
 		.runs_ahead = bms_is_member(scan->ctePlanId, place->eager_subplans),
 		.harmless = hwc_plan_is_harmless(list_nth(statement->subplans, scan->ctePlanId - 1))};
-	node = hwc_make_node(plan, &hwc_cte_scan_operator, &data, place);
+	expanded = hwc_expand_whole_rows(&scan->scan, statement);
+	node = hwc_make_node(&expanded, &hwc_cte_scan_operator, &data, place);
 	node->custom_relids = bms_make_singleton((int) scan->scan.scanrelid);
 	return &node->scan.plan;
 }

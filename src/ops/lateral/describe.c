@@ -424,6 +424,7 @@ hwc_describe_picking(Plan *top, List *parameters, int varno, const HwcPlace *pla
 	*picking = (HwcPicking){.picker.parameters = parameters};
 	below.cursor_reaches = false;
 	if (!find_nodes(top, &query) || hwc_table_refusal(query.scan, &below) != NULL ||
+		hwc_uses_special_columns((Node *) hwc_plan_expressions(&query.scan->plan)) ||
 		(OidIsValid(picker->index) && !consult_index(&query)))
 		return false;
 	query.place = &below;

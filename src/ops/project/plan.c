@@ -10,6 +10,7 @@
 #include "inspect/inspect.h"
 #include "ops/project/project.h"
 #include "ops/replace.h"
+#include "ops/whole_rows.h"
 #include "settings.h"
 
 static Node *
@@ -42,13 +43,14 @@ replace(Plan *plan, const HwcPlace *place)
 		return hwc_refuse(plan, "it does not stand between two of hwc's nodes");
 
 	/* Core tells a sort about a LIMIT only through nodes that it knows. */
-	if (place->limit || (IsA(plan, Result) && ((Result *) plan)->resconstantqual) ||
-		hwc_uses_special_columns((Node *) hwc_plan_expressions(plan)))
-		return hwc_refuse(plan, "it has a LIMIT above it, a one-time filter or a whole-row column");
+	if (place->limit || (IsA(plan, Result) && ((Result *) plan)->resconstantqual))
+		return hwc_refuse(plan, "it has a LIMIT above it, or a one-time filter");
 
+	if (IsA(plan, SubqueryScan))
+		projection = hwc_expand_whole_rows((Scan *) plan, place->statement);
 	projection.lefttree = child;
-	projection.targetlist = (List *) name_outer_columns((Node *) plan->targetlist, NULL);
-	projection.qual = (List *) name_outer_columns((Node *) plan->qual, NULL);
+	projection.targetlist = (List *) name_outer_columns((Node *) projection.targetlist, NULL);
+	projection.qual = (List *) name_outer_columns((Node *) projection.qual, NULL);
 	node = hwc_make_node(&projection, &hwc_project_operator,
 						 &(HwcProjectPlan){.harmless = hwc_plan_is_harmless(child)}, place);
 	return hwc_if_faster(plan, node, place);

@@ -19,6 +19,7 @@
 const char *
 hwc_table_refusal(const Scan *scan, const HwcPlace *place)
 {
+	List *expressions = hwc_plan_expressions(unconstify(Plan *, &scan->plan));
 	Relation relation;
 	bool readable;
 
@@ -26,11 +27,14 @@ hwc_table_refusal(const Scan *scan, const HwcPlace *place)
 		return "hwc.enable_scan is off";
 	if (place->cursor_reaches)
 		return "a cursor may scroll it or ask for its current row";
-	if (hwc_uses_special_columns((Node *) hwc_plan_expressions((Plan *) &scan->plan)))
-		return "it reads a system column or the whole row";
+	if (hwc_uses_transaction_columns((Node *) expressions))
+		return "it reads xmin, xmax, cmin or cmax";
+	if (hwc_uses_special_columns(llast(expressions)))
+		return "its index is on the whole row";
 
 	relation = table_open(rt_fetch(scan->scanrelid, place->statement->rtable)->relid, NoLock);
-	readable = hwc_heap_reader_supports(relation);
+	readable = hwc_heap_reader_supports(relation) && (RelationGetNumberOfAttributes(relation) > 0 ||
+		!hwc_uses_special_columns((Node *) expressions));
 	table_close(relation, NoLock);
 	return readable ? NULL : "hwc does not read this kind of table";
 }

@@ -222,8 +222,8 @@ hwc_level_refusal(const HwcPlanning *planning, PlannerInfo *root, List *rels)
 		if (IS_DUMMY_REL(rel) || !bms_is_empty(rel->lateral_relids) || rel->fdwroutine != NULL ||
 			(rel->part_scheme != NULL && enable_partitionwise_join))
 			return "PostgreSQL planned a join that is lateral, foreign, partitionwise or empty";
-		if (hwc_uses_special_columns((Node *) rel->reltarget->exprs))
-			return "PostgreSQL planned a part that reads a system column or a whole row";
+		if (hwc_uses_transaction_columns((Node *) rel->reltarget->exprs))
+			return "PostgreSQL planned a part that reads xmin, xmax, cmin or cmax";
 		if (has_meaningful_order(rel) && shows_input_order(root->parse))
 			return "PostgreSQL planned a join whose input's order may matter";
 	}
