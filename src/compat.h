@@ -290,6 +290,13 @@ hwc_setting_source(const char *name)
 #define HWC_RANDOM_FUNCTIONS F_RANDOM
 #endif
 
+/* What a MERGE evaluates to tell whether a row is matched by its source */
+#if PG_VERSION_NUM >= 170000
+#define HWC_MERGE_JOIN_CONDITIONS(write) ((write)->mergeJoinConditions)
+#else
+#define HWC_MERGE_JOIN_CONDITIONS(write) NIL
+#endif
+
 /* An SQL/JSON expression, which may depend on settings without naming a function */
 #if PG_VERSION_NUM >= 170000
 #define HWC_IS_SQL_JSON(node) (IsA(node, JsonConstructorExpr) || IsA(node, JsonExpr))

@@ -223,7 +223,8 @@ add_column(HwcCacheReader *reader, int position)
 	}
 	else
 	{
-		column->derived = list_nth(reader->request.derived->columns, position - desc->natts - HWC_SYSTEM_COLUMNS);
+		column->derived =
+			list_nth(reader->request.derived->columns, position - desc->natts - HWC_SYSTEM_COLUMNS);
 		column->type = column->derived->type;
 		column->storage = hwc_storage_of(column->type);
 		reader->keys[column->held] = column->derived->key;

@@ -67,12 +67,12 @@ find_column(HwcStoredResults *results, Expr *expr, HwcExpr ***computation)
 			!is_worth_a_column(derived, key))
 			return -1;
 		column = palloc(sizeof(HwcDerivedColumn));
-		*column =
-			(HwcDerivedColumn){.key = key,
-							   .position = RelationGetNumberOfAttributes(derived->table) + HWC_SYSTEM_COLUMNS + count,
-							   .source = derivation.column->varattno - 1,
-							   .type = exprType((Node *) expr),
-							   .row_ns = derivation.row_ns};
+		*column = (HwcDerivedColumn){.key = key,
+									 .position = RelationGetNumberOfAttributes(derived->table) +
+												 HWC_SYSTEM_COLUMNS + count,
+									 .source = derivation.column->varattno - 1,
+									 .type = exprType((Node *) expr),
+									 .row_ns = derivation.row_ns};
 		derived->columns = lappend(derived->columns, column);
 	}
 	*computation = &column->computation;

@@ -107,8 +107,8 @@ struct HwcCacheReader
 	int max_pages;	   /* of a batch from the cache */
 	bool was_filled;
 	bool wants_plan;
-	int ctid_pages;		  /* in which some row's ctid has been needed */
-	bool needs_most_pages; /* did the last range, for that? */
+	int ctid_pages;				   /* in which some row's ctid has been needed */
+	bool needs_most_pages;		   /* did the last range, for that? */
 	bool differs[HWC_RANGE_PAGES]; /* from some cached column, by its digest */
 	HwcPageStream stream;		   /* of the pages that have to be looked at */
 	HwcHeapPage page;			   /* the next one, if it has been taken from the stream */

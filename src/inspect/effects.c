@@ -22,6 +22,7 @@
 #include "catalog/pg_constraint.h"
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_proc.h"
+#include "catalog/pg_trigger.h"
 #include "miscadmin.h"
 #include "nodes/execnodes.h"
 #include "nodes/nodeFuncs.h"
@@ -177,30 +178,75 @@ count_in_checks(Oid table, Calls *calls)
 	table_close(catalog, AccessShareLock);
 }
 
+/* An AFTER trigger, such as a foreign key's, waits for the statement's end, but its WHEN does not.
+ */
+static void
+count_in_triggers(Oid table, Calls *calls)
+{
+	Relation catalog = table_open(TriggerRelationId, AccessShareLock);
+	ScanKeyData key;
+	SysScanDesc scan;
+	HeapTuple tuple;
+
+	ScanKeyInit(&key, Anum_pg_trigger_tgrelid, BTEqualStrategyNumber, F_OIDEQ,
+				ObjectIdGetDatum(table));
+	scan = systable_beginscan(catalog, TriggerRelidNameIndexId, true, NULL, 1, &key);
+	while (HeapTupleIsValid(tuple = systable_getnext(scan)))
+	{
+		bool isnull;
+		Datum when =
+			heap_getattr(tuple, Anum_pg_trigger_tgqual, RelationGetDescr(catalog), &isnull);
+
+		calls->visible |= !TRIGGER_FOR_AFTER(((Form_pg_trigger) GETSTRUCT(tuple))->tgtype);
+		if (!isnull)
+			count_in_expression(stringToNode(TextDatumGetCString(when)), calls);
+	}
+	systable_endscan(scan);
+	table_close(catalog, AccessShareLock);
+}
+
 /*
- * What storing a row sets off: triggers and CHECK constraints.  The partitions are not locked, so
- * only the catalog is asked about them.
+ * What storing a row sets off: triggers, CHECK constraints, and a foreign table's wrapper.  A
+ * partition may not be locked, so only the catalog is asked about it.
  */
 static void
 count_in_target(Oid table, Calls *calls)
 {
-	List *tables = get_rel_relkind(table) == RELKIND_PARTITIONED_TABLE
-					   ? find_all_inheritors(table, NoLock, NULL)
-					   : list_make1_oid(table);
+	HeapTuple tuple = SearchSysCache1(RELOID, ObjectIdGetDatum(table));
+	Form_pg_class form;
+
+	if (!HeapTupleIsValid(tuple))
+		return;
+	form = (Form_pg_class) GETSTRUCT(tuple);
+	calls->visible |= form->relkind == RELKIND_FOREIGN_TABLE;
+	if (form->relhastriggers)
+		count_in_triggers(table, calls);
+	if (form->relchecks > 0)
+		count_in_checks(table, calls);
+	ReleaseSysCache(tuple);
+}
+
+static void
+count_in_write(const ModifyTable *write, const PlannedStmt *statement, Calls *calls)
+{
+	const RangeTblEntry *named = rt_fetch(write->nominalRelation, statement->rtable);
+	bool routes_rows =
+		named->relkind == RELKIND_PARTITIONED_TABLE &&
+		(write->operation == CMD_INSERT || write->operation == CMD_MERGE || write->partColsUpdated);
+	List *tables = routes_rows ? find_all_inheritors(named->relid, NoLock, NULL)
+							   : list_make1_oid(named->relid);
 	ListCell *cell;
 
+	count_in_expression((Node *) list_make5(write->returningLists, write->onConflictSet,
+											write->onConflictWhere, write->withCheckOptionLists,
+											write->mergeActionLists),
+						calls);
+	count_in_expression((Node *) HWC_MERGE_JOIN_CONDITIONS(write), calls);
+	foreach(cell, write->resultRelations)
+		if (!routes_rows && lfirst_int(cell) != (int) write->nominalRelation)
+			tables = lappend_oid(tables, rt_fetch(lfirst_int(cell), statement->rtable)->relid);
 	foreach(cell, tables)
-	{
-		HeapTuple tuple = SearchSysCache1(RELOID, ObjectIdGetDatum(lfirst_oid(cell)));
-
-		if (HeapTupleIsValid(tuple))
-		{
-			calls->visible |= ((Form_pg_class) GETSTRUCT(tuple))->relhastriggers;
-			if (((Form_pg_class) GETSTRUCT(tuple))->relchecks > 0)
-				count_in_checks(lfirst_oid(cell), calls);
-			ReleaseSysCache(tuple);
-		}
-	}
+		count_in_target(lfirst_oid(cell), calls);
 }
 
 HwcEffects
@@ -216,20 +262,19 @@ hwc_statement_effects(const PlannedStmt *statement, bool is_cursor)
 		{
 			count_in_plan(lfirst(cell), &calls);
 			calls.count += hwc_plan_reads_foreign_table(lfirst(cell));
+
+			/* Its triggers run whenever a node asks it for a row, like a volatile call. */
+			if (IsA(lfirst(cell), ModifyTable))
+			{
+				count_in_write(lfirst(cell), statement, &calls);
+				calls.count += calls.visible;
+			}
 		}
 	effects.in_subplans = calls.count > 0;
 	count_in_plan(statement->planTree, &calls);
 
 	if (IsA(statement->planTree, ModifyTable))
-	{
-		const ModifyTable *insert = (const ModifyTable *) statement->planTree;
-
-		count_in_expression((Node *) list_make4(insert->returningLists, insert->onConflictSet,
-												insert->onConflictWhere,
-												insert->withCheckOptionLists),
-							&calls);
-		count_in_target(rt_fetch(insert->nominalRelation, statement->rtable)->relid, &calls);
-	}
+		count_in_write((const ModifyTable *) statement->planTree, statement, &calls);
 	effects.calls = calls.count;
 	effects.visible = calls.visible;
 	return effects;

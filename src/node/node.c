@@ -18,6 +18,8 @@
 #include "node/parallel_room.h"
 #include "settings.h"
 
+uint64 hwc_nodes_begun;
+
 static ExecutorRun_hook_type previous_run_hook;
 
 /*
@@ -239,6 +241,14 @@ begin_node(CustomScanState *css, EState *estate, int eflags)
 	CustomScan *plan = hwc_node_plan(node);
 	List *unused = node->common.unused;
 	ListCell *cell;
+
+	if (estate->es_epq_active != NULL)
+		elog(ERROR, "%s cannot recheck a concurrently updated row", plan->methods->CustomName);
+	hwc_nodes_begun++;
+
+	/* After a recheck, the parent gets the row in whatever slot core's node has. */
+	if (hwc_may_be_rechecked(estate->es_plannedstmt))
+		css->ss.ps.resultopsfixed = false;
 
 	foreach(cell, plan->custom_scan_tlist)
 	{

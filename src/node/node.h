@@ -117,6 +117,17 @@ struct HwcNode
 
 extern Node *hwc_node_create(CustomScan *plan);
 
+/* Counts the nodes that this process has begun. */
+extern uint64 hwc_nodes_begun;
+
+/* Could the statement meet a concurrent update, and recheck the row?  See plan/recheck.c. */
+static inline bool
+hwc_may_be_rechecked(const PlannedStmt *statement)
+{
+	return (statement->commandType != CMD_SELECT && statement->commandType != CMD_INSERT) ||
+		   statement->rowMarks != NIL || statement->hasModifyingCTE;
+}
+
 /* The state as an hwc node, or NULL if it is somebody else's. */
 extern HwcNode *hwc_node_of(PlanState *state);
 

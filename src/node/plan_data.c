@@ -10,15 +10,11 @@
 #include "node/plan_data.h"
 
 static const HwcPlanField common_fields[] = {
-	HWC_SCALAR_FIELD(HwcCommonPlan, demand),
-	HWC_SCALAR_FIELD(HwcCommonPlan, hoist_stable),
-	HWC_SCALAR_FIELD(HwcCommonPlan, counts_workers),
-	HWC_EXPR_FIELD(HwcCommonPlan, filter),
-	HWC_NODE_FIELD(HwcCommonPlan, overtakable),
-	HWC_NODE_FIELD(HwcCommonPlan, unused),
-	HWC_NODE_FIELD(HwcCommonPlan, fallback),
-	HWC_SCALAR_FIELD(HwcCommonPlan, fallback_key),
-	HWC_END_OF_FIELDS,
+	HWC_SCALAR_FIELD(HwcCommonPlan, demand),		 HWC_SCALAR_FIELD(HwcCommonPlan, hoist_stable),
+	HWC_SCALAR_FIELD(HwcCommonPlan, counts_workers), HWC_EXPR_FIELD(HwcCommonPlan, filter),
+	HWC_NODE_FIELD(HwcCommonPlan, overtakable),		 HWC_NODE_FIELD(HwcCommonPlan, unused),
+	HWC_NODE_FIELD(HwcCommonPlan, fallback),		 HWC_SCALAR_FIELD(HwcCommonPlan, may_fall_back),
+	HWC_SCALAR_FIELD(HwcCommonPlan, fallback_key),	 HWC_END_OF_FIELDS,
 };
 
 void

@@ -29,6 +29,7 @@ typedef struct HwcCommonPlan
 
 	/* Set in at most one node of a statement; see plan/fallback.c. */
 	PlannedStmt *fallback;
+	bool may_fall_back; /* if not, that plan is only for plan/recheck.c */
 	int fallback_key;
 } HwcCommonPlan;
 

@@ -7,6 +7,7 @@
 
 #include "inspect/effects.h"
 #include "inspect/refusal.h"
+#include "inspect/writers.h"
 #include "model/survey.h"
 #include "node/node.h"
 
@@ -42,6 +43,7 @@ typedef struct HwcPlace
 	Bitmapset *batched_subplans; /* by plan_id: those that an operator has claimed */
 	Bitmapset *eager_subplans;	 /* those of them that are run ahead; see hwc_may_run_ahead() */
 	HwcEffects effects;
+	const HwcWriters *writers; /* NULL unless the statement may be rechecked */
 	HwcCacheView cache;
 	HwcRisk *risk;
 
@@ -50,6 +52,7 @@ typedef struct HwcPlace
 	HwcDemand demand;				/* what a parent that reads rows guarantees */
 	bool lazy;						/* will most requests be lazy?  Only for judging speed. */
 	bool ignores_order;				/* would its rows do as well in any other order? */
+	bool keeps_order;				/* must they come in exactly core's order? */
 	bool feeds_batches;				/* is the parent one of hwc's? */
 	bool is_reordered;	 /* do its rows go to a Sort, so that their order does not matter? */
 	bool under_gather;	 /* may the node run in a worker? */

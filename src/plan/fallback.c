@@ -131,21 +131,31 @@ key_of(const PlannedStmt *statement, const char *text)
 							  ilogb(statement->planTree->total_cost));
 }
 
-void
+bool
 hwc_keep_fallback(PlannedStmt *statement, PlannedStmt *core, const char *text)
 {
 	CustomScan *carrier = carrier_in(statement);
 	HwcCommonPlan common;
 
 	if (carrier == NULL)
-		return;
+		return false;
 
 	/* It runs only while executions are brief, and those repay no compilation. */
 	core->jitFlags = statement->jitFlags;
 	common = hwc_common_plan(&carrier->scan.plan);
 	common.fallback = core;
-	common.fallback_key = key_of(core, text);
+	common.may_fall_back = text != NULL;
+	common.fallback_key = text ? key_of(core, text) : 0;
 	hwc_update_common_plan(carrier, &common);
+	return true;
+}
+
+PlannedStmt *
+hwc_core_plan_of(const PlannedStmt *statement)
+{
+	const CustomScan *carrier = carrier_in(statement);
+
+	return carrier ? hwc_common_plan(&carrier->scan.plan).fallback : NULL;
 }
 
 static Score *
@@ -190,7 +200,7 @@ choose_nodes(QueryDesc *query)
 	const CustomScan *carrier = carrier_in(query->plannedstmt);
 	HwcCommonPlan common = carrier ? hwc_common_plan(&carrier->scan.plan) : (HwcCommonPlan){0};
 
-	if (common.fallback != NULL)
+	if (common.may_fall_back)
 	{
 		Score *score = score_of(common.fallback_key);
 

@@ -10,8 +10,14 @@
 /* A copy of the statement's nodes, which shares everything else with it. */
 extern PlannedStmt *hwc_copy_nodes(const PlannedStmt *statement);
 
-/* Stores in a statement the copy that was made before its nodes were replaced. */
-extern void hwc_keep_fallback(PlannedStmt *statement, PlannedStmt *core, const char *text);
+/*
+ * Stores in a statement the copy that was made before its nodes were replaced.  Without the
+ * statement's text, brief executions will not use it.  False if no node was replaced.
+ */
+extern bool hwc_keep_fallback(PlannedStmt *statement, PlannedStmt *core, const char *text);
+
+/* That copy, or NULL. */
+extern PlannedStmt *hwc_core_plan_of(const PlannedStmt *statement);
 
 /*
  * For a plan that is made for one execution: have the statement's last ones been brief?  If so,

@@ -6,7 +6,8 @@
  * scans at hwc's prices.  Unless the statement is too cheap or of a kind that stays with core,
  * walk.c then replaces nodes of the plan.  If the result could raise an error that stock would not,
  * retry.c stands by, and for a plan of core's fallback.c keeps core's nodes at hand.  quick.c
- * leaves a few index look-ups to core alone.
+ * leaves a few index look-ups to core alone.  A statement that updates, deletes or locks rows
+ *always keeps core's nodes, for recheck.c.
  *
  * retry.c and fallback.c run a plan that other extensions' hooks must have had their say in.  So
  * hwc's hook stays the outermost, and installs itself again if a later library hides it.
@@ -28,10 +29,12 @@
 #include "plan/paths/hooks.h"
 #include "plan/planner.h"
 #include "plan/quick.h"
+#include "plan/recheck.h"
 #include "plan/retry.h"
 #include "plan/serial.h"
 #include "plan/shape.h"
 #include "plan/walk.h"
+#include "plan/write_order.h"
 #include "settings.h"
 
 /*
@@ -54,15 +57,8 @@ typedef struct Call
 	bool is_outermost;
 	bool may_take_risks;
 	bool has_proved_quick;
+	bool keeps_order; /* see write_order.c */
 } Call;
-
-/* Plans that may be rechecked row by row after a concurrent update stay with core. */
-static bool
-may_rewrite(const PlannedStmt *statement)
-{
-	return (statement->commandType == CMD_SELECT || statement->commandType == CMD_INSERT) &&
-		   statement->rowMarks == NIL && !statement->hasModifyingCTE;
-}
 
 /* A report is about hwc's nodes, and hwc_fdw's server puts one of its own on top. */
 static bool
@@ -95,7 +91,8 @@ may_retry(const Call *call, const PlannedStmt *statement)
 	HwcEffects effects;
 
 	if (!call->may_take_risks || call->planning.source == NULL || !hwc_server_allows_retry() ||
-		statement->commandType != CMD_SELECT || (call->planning.options & HWC_CURSOR_OPT_BATCHES) ||
+		statement->commandType != CMD_SELECT || hwc_may_be_rechecked(statement) ||
+		(call->planning.options & HWC_CURSOR_OPT_BATCHES) ||
 		hwc_plan_reads_foreign_table(statement->planTree))
 		return false;
 	effects = hwc_effects_of(statement, call->planning.options);
@@ -114,21 +111,30 @@ accelerate(Call *call, PlannedStmt *statement)
 	HwcRisk risk = {.is_allowed = may_retry(call, statement)};
 	bool may_fall_back = call->is_outermost && may_run_core_nodes(planning);
 	bool may_drop_workers = planning->source != NULL && hwc_may_drop_workers(statement);
-	PlannedStmt *unchanged = may_fall_back || may_drop_workers ? hwc_copy_nodes(statement) : NULL;
+	bool may_recheck = hwc_may_be_rechecked(statement);
+	PlannedStmt *unchanged =
+		may_fall_back || may_drop_workers || may_recheck ? hwc_copy_nodes(statement) : NULL;
 
 	risk.is_taken =
 		planning->has_own_paths && !hwc_statement_is_movable(statement, planning->reader_may_stop);
 	if (planning->has_own_paths && (cache.outlook == NULL || (risk.is_taken && !risk.is_allowed)))
 		return NULL;
 
-	hwc_replace_nodes(statement, planning->options, cache, &risk);
+	hwc_replace_nodes(statement, planning->options | (call->keeps_order ? HWC_OPT_KEEP_ORDER : 0),
+					  cache, &risk);
 	if (may_drop_workers)
 		statement = hwc_drop_idle_workers(statement, unchanged, planning->options, cache, &risk);
 	if (!hwc_paths_run_as_priced(planning, statement))
 		return NULL;
 
 	hwc_limit_jit(statement);
-	if (may_fall_back && statement->parallelModeNeeded == unchanged->parallelModeNeeded)
+	if (may_recheck)
+	{
+		/* Core's nodes may have been rearranged, in ways that a recheck does not expect. */
+		if (!hwc_keep_fallback(statement, unchanged, may_fall_back ? planning->text : NULL))
+			return unchanged;
+	}
+	else if (may_fall_back && statement->parallelModeNeeded == unchanged->parallelModeNeeded)
 		hwc_keep_fallback(statement, unchanged, planning->text);
 	hwc_commit_to_cache(planning, statement, cache);
 	if (risk.is_taken)
@@ -141,7 +147,7 @@ accelerate(Call *call, PlannedStmt *statement)
 
 /* Why the whole statement stays with core, or NULL. */
 static const char *
-refusal_of(const PlannedStmt *statement, bool is_too_cheap)
+refusal_of(const Call *call, const PlannedStmt *statement, bool is_too_cheap)
 {
 	if (!hwc_enabled)
 		return "hwc.enable is off";
@@ -149,7 +155,9 @@ refusal_of(const PlannedStmt *statement, bool is_too_cheap)
 		return "the statement is too cheap to gain";
 	if (hwc_citus_owns_statement())
 		return "it is part of a plan that Citus is making";
-	return may_rewrite(statement) ? NULL : "the statement updates, deletes or locks rows";
+	if (!call->is_outermost && hwc_may_be_rechecked(statement))
+		return "it updates, deletes or locks rows, and another extension may yet change its plan";
+	return NULL;
 }
 
 /*
@@ -162,7 +170,7 @@ plan_once(Call *call, Query *query, HwcShape *shape, bool offers_paths)
 	HwcPlanning *planning = &call->planning;
 	PlannedStmt *statement = hwc_plan_with_paths(call->next, query, planning, offers_paths);
 	bool is_too_cheap = hwc_enabled && is_cheap(call, shape, statement);
-	const char *refusal = refusal_of(statement, is_too_cheap);
+	const char *refusal = refusal_of(call, statement, is_too_cheap);
 
 	if (shape != NULL)
 		shape->cheap_plans =
@@ -203,6 +211,14 @@ plan_query(Call *call, Query *query)
 		call->may_take_risks = !hwc_is_planning_retry() && !hwc_avoids_risks_in(query);
 		planning->trusts_look_ups = shape->debt == 0;
 	}
+
+	/* A query that is expected to be cheap is not worth a closer look. */
+	call->keeps_order =
+		hwc_enabled && hwc_query_changes_rows(query) &&
+		((planning->source == NULL && hwc_replan_enabled) || hwc_write_order_shows(query));
+	if (call->keeps_order || query->rowMarks != NIL || query->hasModifyingCTE)
+		call->may_take_risks = false;
+
 	if (has_proved_quick(planning, shape))
 	{
 		call->has_proved_quick = true;
@@ -262,6 +278,7 @@ stay_outermost(ParseState *parse, Query *query, JumbleState *jumble)
 void
 hwc_planner_init(void)
 {
+	hwc_recheck_init();
 	hwc_fallback_init();
 	hwc_paths_init();
 	hwc_citus_init();

@@ -99,6 +99,7 @@ hash_of_outline(const Query *query, Oid table)
 	uint32 hash = table << 8 | list_length(query->targetList) << 3 | query->hasAggs << 2 |
 				  (query->sortClause != NIL) << 1 | (query->limitCount != NULL);
 
+	hash = hash_combine(hash, query->commandType << 1 | (query->rowMarks != NIL));
 	if (condition != NULL && IsA(condition, BoolExpr))
 		condition = linitial(((const BoolExpr *) condition)->args);
 	if (condition != NULL)
@@ -124,13 +125,11 @@ hwc_shape_of(Query *query, int options)
 	const RangeTblEntry *first = query->rtable ? linitial(query->rtable) : NULL;
 	Survey survey;
 
-	if (!hwc_replan_enabled || (options & (CURSOR_OPT_FAST_PLAN | CURSOR_OPT_SCROLL)) ||
-		(query->commandType != CMD_SELECT && query->commandType != CMD_INSERT) ||
-		query->rowMarks != NIL || query->hasModifyingCTE)
+	if (!hwc_replan_enabled || (options & (CURSOR_OPT_FAST_PLAN | CURSOR_OPT_SCROLL)))
 		return NULL;
-	if (list_length(query->rtable) < 2 && !query->hasSubLinks &&
+	if (list_length(query->rtable) < 2 && !query->hasSubLinks && !query->hasModifyingCTE &&
 		(first == NULL || first->rtekind == RTE_RELATION))
-		return first && !hwc_force && query->commandType == CMD_SELECT
+		return first && !hwc_force && query->commandType != CMD_INSERT
 				   ? hwc_shape_with(hash_of_outline(query, first->relid))
 				   : NULL;
 

@@ -18,6 +18,7 @@
 #include "inspect/inspect.h"
 #include "node/input.h"
 #include "ops/replace.h"
+#include "ops/subquery/nodes.h"
 #include "ops/subquery/plan.h"
 #include "plan/planner.h"
 #include "plan/walk.h"
@@ -37,6 +38,7 @@ demand_below(const Plan *parent, HwcDemand demand)
 		case T_Gather:
 		case T_GatherMerge:
 		case T_Group:
+		case T_LockRows:
 		case T_Material:
 		case T_MergeAppend:
 		case T_ProjectSet:
@@ -148,6 +150,15 @@ place_of_child(Plan *parent, bool replaced, const Plan *child, const HwcPlace *a
 	return place;
 }
 
+/* Why the statement's writing leaves the node to core, whichever operator might want it. */
+static const char *
+write_refusal(Plan *plan, const HwcPlace *place)
+{
+	if (place->keeps_order && !hwc_is_writer(plan) && !hwc_is_table_scan(plan))
+		return "the order of the rows could decide what the statement writes";
+	return hwc_writers_refusal(plan, place->writers);
+}
+
 /* Why the node stays with core before any operator has prepared it, or NULL. */
 static const char *
 early_refusal(Plan *plan, const HwcPlace *place)
@@ -225,7 +236,7 @@ replacement_for(Plan *plan, const HwcPlace *place)
 static Plan *
 rewrite(Plan *plan, const HwcPlace *place)
 {
-	Plan *replacement;
+	Plan *replacement = NULL;
 	const char *refusal;
 	ListCell *cell;
 
@@ -241,7 +252,9 @@ rewrite(Plan *plan, const HwcPlace *place)
 		return plan;
 	}
 
-	if ((replacement = take_over(plan, place)) != NULL)
+	if ((refusal = write_refusal(plan, place)) != NULL)
+		hwc_refuse(plan, refusal);
+	else if (!place->keeps_order && (replacement = take_over(plan, place)) != NULL)
 		plan = replacement;
 	else if ((refusal = early_refusal(plan, place)) != NULL)
 		hwc_refuse(plan, refusal);
@@ -265,6 +278,8 @@ prepare_statement(HwcPlace *root)
 {
 	ListCell *cell;
 
+	if (root->keeps_order || (root->writers != NULL && root->writers->subplans != NULL))
+		return;
 	foreach(cell, hwc_operators)
 	{
 		const HwcOperator *op = lfirst(cell);
@@ -292,6 +307,7 @@ rewrite_subplan(Plan *plan, HwcSubqueryDraft *draft, HwcPlace place)
 	/* The pass is read in one go, and makes no volatile call. */
 	pass.effects = (HwcEffects){.repeated = true};
 	pass.demand = HWC_DEMAND_ALL;
+	pass.keeps_order = false;
 	pass.feeds_batches = true;
 	pass.all_used = draft->is_hashed;
 	pass.used = draft->used;
@@ -309,7 +325,7 @@ claim_subplans(const HwcPlace *root)
 	{
 		const HwcOperator *op = lfirst(cell);
 
-		if (op->claim_subplans != NULL)
+		if (op->claim_subplans != NULL && root->writers == NULL)
 			claimed = bms_join(claimed, op->claim_subplans(root));
 	}
 	return claimed;
@@ -355,6 +371,8 @@ hwc_replace_nodes(PlannedStmt *statement, int options, HwcCacheView cache, HwcRi
 					 .cache = cache,
 					 .risk = risk,
 					 .effects = hwc_effects_of(statement, options),
+					 .writers = hwc_find_writers(statement),
+					 .keeps_order = (options & HWC_OPT_KEEP_ORDER) != 0,
 					 .demand = HWC_DEMAND_CLIENT,
 					 .all_used = true};
 	HwcPlace subplan;

@@ -9,6 +9,9 @@
 
 #include "ops/replace.h"
 
+/* An option for the walk alone: the statement must write its rows in core's order. */
+#define HWC_OPT_KEEP_ORDER 0x20000000
+
 /* "options" are the planner's.  The statement is changed in place. */
 extern void hwc_replace_nodes(PlannedStmt *statement, int options, HwcCacheView cache,
 							  HwcRisk *risk);

@@ -291,7 +291,7 @@ class Text(Case):
 
     def test_reasons_for_leaving_nodes_to_core(self):
         self.assertIn("too cheap", self.nodes("SELECT * FROM small")[0].left_to_core)
-        self.assertIn("locks rows", self.nodes("SELECT * FROM big FOR UPDATE", 0)[1].left_to_core)
+        self.assertIn("locks rows", self.nodes("SELECT * FROM big FOR UPDATE", 0)[0].left_to_core)
         self.sql("SET hwc.enable_join = off")
         self.assertIn("left to core: hwc.enable_join is off", self.prose(JOIN, runs=0))
 

@@ -295,7 +295,8 @@ system_column(HwcHeapBatch *heap, HwcSystemColumn which, const HwcRowNumber *row
 	Datum *values;
 
 	if (which == HWC_TABLEOID_COLUMN)
-		return hwc_tableoid_column(TupleDescAttr(heap->desc, 0)->attrelid, heap->batch.nrows, &heap->scratch);
+		return hwc_tableoid_column(TupleDescAttr(heap->desc, 0)->attrelid, heap->batch.nrows,
+								   &heap->scratch);
 	values = hwc_scratch_array(&heap->scratch, Datum, heap->batch.nrows);
 	for (int i = 0; i < n; i++)
 		values[rows[i]] =

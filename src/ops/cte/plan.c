@@ -109,7 +109,8 @@ find_readers(Plan *plan, Reading reading, Readers *readers)
 		Plan expanded = hwc_expand_whole_rows(&scan->scan, readers->place->statement);
 
 		readers->seen = bms_add_member(readers->seen, scan->ctePlanId);
-		if (reading.is_foreign || hwc_uses_record((Node *) list_make2(expanded.targetlist, expanded.qual)) ||
+		if (reading.is_foreign ||
+			hwc_uses_record((Node *) list_make2(expanded.targetlist, expanded.qual)) ||
 			(!hwc_force && !suits_batches(scan, reading, readers->place)))
 			readers->refused = bms_add_member(readers->refused, scan->ctePlanId);
 	}

@@ -8,6 +8,7 @@
 #include "optimizer/clauses.h"
 #include "optimizer/cost.h"
 #include "parser/parsetree.h"
+#include "utils/rel.h"
 
 #include "access/heap/reader.h"
 #include "cache/reader.h"
@@ -33,8 +34,9 @@ hwc_table_refusal(const Scan *scan, const HwcPlace *place)
 		return "its index is on the whole row";
 
 	relation = table_open(rt_fetch(scan->scanrelid, place->statement->rtable)->relid, NoLock);
-	readable = hwc_heap_reader_supports(relation) && (RelationGetNumberOfAttributes(relation) > 0 ||
-		!hwc_uses_special_columns((Node *) expressions));
+	readable =
+		hwc_heap_reader_supports(relation) && (RelationGetNumberOfAttributes(relation) > 0 ||
+											   !hwc_uses_special_columns((Node *) expressions));
 	table_close(relation, NoLock);
 	return readable ? NULL : "hwc does not read this kind of table";
 }

@@ -122,6 +122,7 @@ hwc_draft_subqueries(const HwcPlace *root)
 		draft->is_read_whole = is_read_whole(mention->subplan, lfirst(cell));
 		draft->is_hashed = mention->subplan->useHashTable;
 		if (!may_have_pass(mention->subplan, lfirst(cell), root) ||
+			hwc_reaches_writer(linitial(mention->path), root->writers) ||
 			(draft->pass = hwc_derive_pass(mention, root, &draft->data)) == NULL)
 			continue;
 		draft->used = hwc_attributes_of((Node *) draft->data.columns, OUTER_VAR);

@@ -171,7 +171,10 @@ adjust_scans(PlannerInfo *root, RelOptInfo *rel, Index number, RangeTblEntry *en
 {
 	if (previous_scan_hook)
 		previous_scan_hook(root, rel, number, entry);
+
+	/* Writers that take a table's rows in different orders could deadlock. */
 	if (current != NULL && entry->rtekind == RTE_RELATION && !entry->inh && has_index_scan(rel) &&
+		!bms_is_member((int) number, root->all_result_relids) &&
 		(IS_OTHER_REL(rel) || bms_membership(root->all_baserels) == BMS_SINGLETON) &&
 		is_open(root, list_make1(rel)))
 		choose_scan(root, rel);

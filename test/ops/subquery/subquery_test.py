@@ -148,7 +148,7 @@ class AllKeys(unittest.TestCase):
             "EXISTS (SELECT FROM item WHERE owner_id = o.id AND cost < 50 OFFSET 0)",
         ):
             # The system column leaves the second scan to core.
-            for column in ("id", "ctid"):
+            for column in ("id", "cmin"):
                 self.check(f"SELECT {column}, {subquery} FROM owner o", r"all keys, after \d+ call")
 
     def test_the_pass_reads_only_keys_that_can_be_asked_for(self):
@@ -181,9 +181,9 @@ class AllKeys(unittest.TestCase):
         self.sql("SET work_mem = '64kB'; SET hash_mem_multiplier = 1")
         for output, outer, inner in (
             ("id", "id", "owner_id"),
-            ("ctid", "id", "owner_id"),
+            ("cmin", "id", "owner_id"),
             ("id", "name", "name"),
-            ("ctid", "name", "name"),
+            ("cmin", "name", "name"),
             ("id", "id * 8589934592", "sparse"),
         ):
             start = f"SELECT {output} FROM owner o WHERE"

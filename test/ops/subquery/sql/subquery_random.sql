@@ -67,7 +67,7 @@ CREATE FUNCTION random_query() RETURNS text
         'SELECT id, %1$s FROM parent p FULL JOIN (SELECT id FROM child) q USING (id)',
         'SELECT q.id FROM parent p JOIN child q ON q.id = p.id AND q.i < %1$s WHERE q.j = 1',
         'SELECT q.id FROM parent p JOIN child q ON q.id = p.id WHERE p.i < %1$s AND q.id < 9',
-        'SELECT p.ctid, CASE WHEN p.j > 1 THEN %1$s END, %3$s FROM parent p',
+        'SELECT p.cmin, CASE WHEN p.j > 1 THEN %1$s END, %3$s FROM parent p',
         'SELECT r, (SELECT sum(%1$s) FROM parent p WHERE p.j <> r) FROM generate_series(1, 3) r',
         'SELECT r, (SELECT count(*) FROM parent p
                     WHERE p.j < (SELECT count(*) FROM child c WHERE c.j = p.j AND c.id < r)

@@ -1,0 +1,345 @@
+/*
+ * write_order.c
+ *	  Tells whether the order in which a statement writes its rows could show in its result.
+ *
+ * SQL promises no order, but in two cases the order decides what is left in the table:
+ *
+ *	 - A row that is joined with several others is updated from the first of them.
+ *	 - A unique index is checked after each row, so SET position = position + 1 may fail.
+ *
+ * Such a statement gets its rows in core's order.
+ *
+ * A row is joined at most once if it "fixes" all other relations.  A column is fixed by an equality
+ * with what is fixed already, and a relation by the columns of a unique key or of its grouping.
+ */
+#include "postgres.h"
+
+#include "access/genam.h"
+#include "access/sysattr.h"
+#include "access/table.h"
+#include "catalog/pg_inherits.h"
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
+#include "parser/parsetree.h"
+#include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+
+#include "plan/write_order.h"
+
+/* One level of the query */
+typedef struct Level
+{
+	Query *query;
+	const struct Level *parent;
+	List *conditions;
+	Bitmapset *open;	 /* the relations that are not fixed yet */
+	Bitmapset **columns; /* by relation: its fixed columns, as positive attribute numbers */
+} Level;
+
+static bool fixes_all(Level *level);
+
+static void
+collect(Level *level, Node *node)
+{
+	ListCell *cell;
+
+	check_stack_depth();
+	if (IsA(node, RangeTblRef))
+		level->open = bms_add_member(level->open, ((RangeTblRef *) node)->rtindex);
+	else if (IsA(node, FromExpr))
+	{
+		foreach(cell, ((FromExpr *) node)->fromlist)
+			collect(level, lfirst(cell));
+		level->conditions = lappend(level->conditions, ((FromExpr *) node)->quals);
+	}
+	else
+	{
+		JoinExpr *join = castNode(JoinExpr, node);
+
+		collect(level, join->larg);
+		collect(level, join->rarg);
+		if (join->jointype == JOIN_INNER || join->jointype == JOIN_LEFT)
+			level->conditions = lappend(level->conditions, join->quals);
+	}
+}
+
+static Level
+level_of(Query *query, const Level *parent)
+{
+	Level level = {.query = query,
+				   .parent = parent,
+				   .columns = palloc0(sizeof(Bitmapset *) * (list_length(query->rtable) + 1))};
+
+	collect(&level, (Node *) query->jointree);
+	return level;
+}
+
+static bool
+is_fixed(const Level *level, Node *expr)
+{
+	ListCell *cell;
+
+	foreach(cell, pull_vars_of_level(expr, 0))
+	{
+		const Var *var = lfirst(cell);
+
+		if (rt_fetch(var->varno, level->query->rtable)->rtekind == RTE_JOIN ||
+			(bms_is_member(var->varno, level->open) &&
+			 !bms_is_member(Max(var->varattno, 0), level->columns[var->varno])))
+			return false;
+	}
+	return true;
+}
+
+/* Returns whether that is news. */
+static bool
+fix_column(Level *level, Node *expr)
+{
+	const Var *var = (const Var *) strip_implicit_coercions(expr);
+
+	if (!IsA(var, Var) || var->varlevelsup > 0 || var->varattno <= 0 ||
+		bms_is_member(var->varattno, level->columns[var->varno]))
+		return false;
+	level->columns[var->varno] = bms_add_member(level->columns[var->varno], var->varattno);
+	return true;
+}
+
+/* Returns whether the conditions have fixed another column. */
+static bool
+apply_equalities(Level *level, List *conditions)
+{
+	bool has_news = false;
+	ListCell *cell;
+
+	check_stack_depth();
+	foreach(cell, conditions)
+	{
+		const OpExpr *test = lfirst(cell);
+
+		if (is_andclause(test))
+			has_news |= apply_equalities(level, ((const BoolExpr *) test)->args);
+		else if (is_opclause(test) && op_mergejoinable(test->opno, exprType(linitial(test->args))))
+		{
+			has_news |=
+				is_fixed(level, lsecond(test->args)) && fix_column(level, linitial(test->args));
+			has_news |=
+				is_fixed(level, linitial(test->args)) && fix_column(level, lsecond(test->args));
+		}
+	}
+	return has_news;
+}
+
+typedef bool (*IndexTest)(Relation index, const Bitmapset *columns);
+
+static bool
+has_index(const RangeTblEntry *entry, IndexTest test, const Bitmapset *columns)
+{
+	Relation table = table_open(entry->relid, NoLock);
+	bool found = false;
+	ListCell *cell;
+
+	foreach(cell, RelationGetIndexList(table))
+	{
+		Relation index = index_open(lfirst_oid(cell), entry->rellockmode);
+
+		found |= test(index, columns);
+		index_close(index, NoLock);
+	}
+	table_close(table, NoLock);
+	return found;
+}
+
+static bool
+is_key_among(Relation index, const Bitmapset *columns)
+{
+	Form_pg_index form = index->rd_index;
+
+	for (int k = 0; k < form->indnkeyatts; k++)
+		if (!bms_is_member(form->indkey.values[k], columns))
+			return false;
+	return form->indisunique && form->indisvalid && RelationGetIndexPredicate(index) == NIL;
+}
+
+static bool
+are_among(List *clauses, const Query *query, const Bitmapset *outputs)
+{
+	ListCell *cell;
+
+	foreach(cell, clauses)
+		if (!bms_is_member(get_sortgroupclause_tle(lfirst(cell), query->targetList)->resno,
+						   outputs))
+			return false;
+	return true;
+}
+
+/* Is it the row_number() of a window whose partition is among the outputs? */
+static bool
+numbers_rows_within(const Expr *expr, const Query *query, const Bitmapset *outputs)
+{
+	const WindowFunc *call = (const WindowFunc *) expr;
+
+	return IsA(expr, WindowFunc) && call->winfnoid == F_ROW_NUMBER &&
+		   are_among(list_nth_node(WindowClause, query->windowClause, (int) call->winref - 1)
+						 ->partitionClause,
+					 query, outputs);
+}
+
+/* Has the subquery at most one row for given values of these outputs? */
+static bool
+outputs_fix_row(Query *query, const Level *parent, const Bitmapset *outputs)
+{
+	Level level;
+	ListCell *cell;
+
+	if (query->distinctClause != NIL && are_among(query->distinctClause, query, outputs))
+		return true;
+	if (query->commandType != CMD_SELECT || query->setOperations != NULL || query->hasTargetSRFs ||
+		query->groupingSets != NIL)
+		return false;
+	if (query->groupClause != NIL || query->hasAggs)
+		return are_among(query->groupClause, query, outputs);
+
+	level = level_of(query, parent);
+	foreach(cell, query->targetList)
+	{
+		const TargetEntry *output = lfirst(cell);
+
+		if (!bms_is_member(output->resno, outputs))
+			continue;
+		if (numbers_rows_within(output->expr, query, outputs))
+			return true;
+		fix_column(&level, (Node *) output->expr);
+	}
+	return fixes_all(&level);
+}
+
+static bool
+columns_fix_with_query(const Level *level, const RangeTblEntry *entry, const Bitmapset *columns)
+{
+	ListCell *cell;
+
+	for (Index up = 0; up < entry->ctelevelsup; up++)
+		level = level->parent;
+	foreach(cell, level->query->cteList)
+	{
+		const CommonTableExpr *with = lfirst(cell);
+
+		if (strcmp(with->ctename, entry->ctename) == 0)
+			return outputs_fix_row((Query *) with->ctequery, level, columns);
+	}
+	return false;
+}
+
+static bool
+columns_fix_relation(const Level *level, int relation)
+{
+	const RangeTblEntry *entry = rt_fetch(relation, level->query->rtable);
+	const Bitmapset *columns = level->columns[relation];
+
+	check_stack_depth();
+	switch (entry->rtekind)
+	{
+		case RTE_RELATION:
+			/* A unique index does not cover the children of plain inheritance. */
+			return !(entry->inh && entry->relkind == RELKIND_RELATION &&
+					 has_subclass(entry->relid)) &&
+				   has_index(entry, is_key_among, columns);
+		case RTE_SUBQUERY:
+			return outputs_fix_row(entry->subquery, level, columns);
+		case RTE_CTE:
+			return columns_fix_with_query(level, entry, columns);
+		default:
+			return false;
+	}
+}
+
+static bool
+fixes_all(Level *level)
+{
+	bool has_news = true;
+
+	while (has_news && !bms_is_empty(level->open))
+	{
+		has_news = false;
+		while (apply_equalities(level, level->conditions))
+			CHECK_FOR_INTERRUPTS();
+		for (int r = -1; (r = bms_next_member(level->open, r)) >= 0;)
+			if (columns_fix_relation(level, r))
+			{
+				level->open = bms_del_member(level->open, r);
+				has_news = true;
+			}
+	}
+	return bms_is_empty(level->open);
+}
+
+static bool
+picks_among_joined_rows(Query *query, const Level *parent)
+{
+	Level level = level_of(query, parent);
+
+	level.open = bms_del_member(level.open, query->resultRelation);
+	return !is_fixed(&level, (Node *) list_make2(query->targetList, query->returningList)) &&
+		   !fixes_all(&level);
+}
+
+static bool
+constrains_any(Relation index, const Bitmapset *columns)
+{
+	Form_pg_index form = index->rd_index;
+	Bitmapset *read = NULL;
+
+	if (!form->indisunique && !form->indisexclusion)
+		return false;
+	for (int k = 0; k < form->indnkeyatts; k++)
+		if (bms_is_member(form->indkey.values[k], columns))
+			return true;
+	pull_varattnos(
+		(Node *) list_make2(RelationGetIndexExpressions(index), RelationGetIndexPredicate(index)),
+		1, &read);
+	for (int c = -1; (c = bms_next_member(columns, c)) >= 0;)
+		if (bms_is_member(c - FirstLowInvalidHeapAttributeNumber, read))
+			return true;
+	return false;
+}
+
+static bool
+updates_unique_column(const Query *query)
+{
+	List *assignments = query->commandType == CMD_UPDATE ? query->targetList : NIL;
+	Bitmapset *columns = NULL;
+	ListCell *cell;
+
+	foreach(cell, query->mergeActionList)
+		if (lfirst_node(MergeAction, cell)->commandType == CMD_UPDATE)
+			assignments = list_concat(assignments, lfirst_node(MergeAction, cell)->targetList);
+	foreach(cell, assignments)
+		if (!lfirst_node(TargetEntry, cell)->resjunk)
+			columns = bms_add_member(columns, lfirst_node(TargetEntry, cell)->resno);
+	return columns != NULL &&
+		   has_index(rt_fetch(query->resultRelation, query->rtable), constrains_any, columns);
+}
+
+/* MERGE raises an error if it would change a row twice, whichever comes first. */
+static bool
+order_shows(Query *query, const Level *parent)
+{
+	return updates_unique_column(query) ||
+		   ((query->commandType == CMD_UPDATE || query->commandType == CMD_DELETE) &&
+			picks_among_joined_rows(query, parent));
+}
+
+bool
+hwc_write_order_shows(Query *query)
+{
+	ListCell *cell;
+
+	foreach(cell, query->cteList)
+		if (order_shows((Query *) lfirst_node(CommonTableExpr, cell)->ctequery,
+						&(Level){.query = query}))
+			return true;
+	return order_shows(query, NULL);
+}
