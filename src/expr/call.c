@@ -59,6 +59,23 @@ row_by_core(HwcExpr *expr, const HwcEval *eval, HwcColumn **args, int i)
 }
 
 static NullableDatum
+row_by_construct(HwcExpr *expr, ExprContext *econtext, HwcColumn **args, int i)
+{
+	TupleTableSlot *columns = econtext->ecxt_outertuple;
+	NullableDatum result;
+
+	for (int a = 0; a < expr->nargs; a++)
+	{
+		expr->operands->tts_values[a] = args[a]->values[i];
+		expr->operands->tts_isnull[a] = hwc_is_null(args[a], i);
+	}
+	econtext->ecxt_outertuple = expr->operands;
+	result.value = ExecEvalExpr(expr->state, econtext, &result.isnull);
+	econtext->ecxt_outertuple = columns;
+	return result;
+}
+
+static NullableDatum
 row_by_conversion(HwcExpr *expr, const HwcColumn *arg, int i)
 {
 	bool isnull = hwc_is_null(arg, i);
@@ -220,9 +237,10 @@ eval_rows(HwcExpr *expr, const HwcEval *eval, HwcCall *call, HwcColumn **args,
 		CHECK_FOR_INTERRUPTS();
 		known = keys && hwc_memo_find(expr->memo, keys, i, &result);
 		if (!known)
-			result = expr->kind == HWC_EXPR_CALL   ? row_by_function(expr, args, i)
-					 : expr->kind == HWC_EXPR_CORE ? row_by_core(expr, eval, args, i)
-												   : row_by_conversion(expr, args[0], i);
+			result = expr->kind == HWC_EXPR_CALL		? row_by_function(expr, args, i)
+					 : expr->kind == HWC_EXPR_CORE		? row_by_core(expr, eval, args, i)
+					 : expr->kind == HWC_EXPR_CONSTRUCT ? row_by_construct(expr, econtext, args, i)
+														: row_by_conversion(expr, args[0], i);
 
 		if (result.isnull)
 			hwc_result_set_null(call, i);
@@ -316,6 +334,7 @@ run_copying_kernel(HwcExpr *expr, const HwcEval *eval, HwcCall *call)
 static bool
 run_kernel(HwcExpr *expr, const HwcEval *eval, HwcCall *call, HwcColumn **args)
 {
+	call->nargs = expr->nargs;
 	call->variant = expr->kernel->variant;
 	call->result_length = expr->type.length;
 	call->function = expr->fcinfo;

@@ -13,6 +13,7 @@
 #include "common/hashfn.h"
 #include "executor/executor.h"
 #include "miscadmin.h"
+#include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/clauses.h"
 #include "optimizer/optimizer.h"
@@ -143,6 +144,28 @@ prepare_conversion(HwcExpr *expr, const HwcExprShape *shape)
 	expr->input = look_up_function(function, expr->source);
 }
 
+static Node *
+refer_to_operands(Node *node, List *operands)
+{
+	if (node == NULL)
+		return NULL;
+	for (int o = 0; o < list_length(operands); o++)
+		if (list_nth(operands, o) == node)
+			return (Node *) makeVar(OUTER_VAR, (AttrNumber) (o + 1), exprType(node),
+									exprTypmod(node), exprCollation(node), 0);
+	return expression_tree_mutator(node, refer_to_operands, operands);
+}
+
+/* For the rows that its kernel declines, core's evaluator gets the values of the operands. */
+static void
+prepare_construct(HwcProgram *program, HwcExpr *expr, const HwcExprShape *shape)
+{
+	expr->state =
+		ExecInitExpr((Expr *) refer_to_operands((Node *) expr->source, shape->args), NULL);
+	expr->operands = ExecStoreAllNullTuple(ExecInitExtraTupleSlot(
+		program->parent->state, ExecTypeFromExprList(shape->args), &TTSOpsVirtual));
+}
+
 /* A subquery that is run again for each row, as opposed to one whose result core has hashed. */
 static bool
 reruns_subplan(Node *node, void *context)
@@ -268,7 +291,14 @@ static const HwcEvaluator evaluators[] = {
 	[HWC_EXPR_SWITCH] = hwc_expr_switch,	  [HWC_EXPR_COALESCE] = hwc_expr_coalesce,
 	[HWC_EXPR_IN] = hwc_expr_in_list,		  [HWC_EXPR_NOT] = hwc_expr_simple,
 	[HWC_EXPR_IS_NULL] = hwc_expr_simple,	  [HWC_EXPR_NULLIF] = hwc_expr_simple,
+	[HWC_EXPR_CONSTRUCT] = hwc_expr_call,
 };
+
+static bool
+is_call(HwcExprKind kind)
+{
+	return evaluators[kind] == hwc_expr_call;
+}
 
 static bool
 never_raises(const HwcExpr *expr)
@@ -280,9 +310,7 @@ never_raises(const HwcExpr *expr)
 			return false;
 	if (expr->kind == HWC_EXPR_CONSTANT)
 		return IsA(expr->source, Const) || (IsA(param, Param) && param->paramkind == PARAM_EXTERN);
-	if (expr->kind == HWC_EXPR_CALL)
-		return expr->harmless;
-	return expr->kind != HWC_EXPR_CORE && expr->kind != HWC_EXPR_CONVERT;
+	return !is_call(expr->kind) || expr->harmless;
 }
 
 static void
@@ -308,10 +336,13 @@ prepare(HwcProgram *program, HwcExpr *expr, const HwcExprShape *shape)
 	expr->type = hwc_storage_of(exprType((Node *) expr->source));
 	expr->is_numeric = exprType((Node *) expr->source) == NUMERICOID;
 	expr->negated = shape->negated;
+	expr->kernel = shape->kernel;
+	expr->harmless = shape->kernel && (shape->kernel->flags & HWC_NEVER_RAISES);
 	expr->can_speculate = hwc_shape_can_speculate(shape);
 	for (int a = 0; a < expr->nargs; a++)
 	{
 		expr->can_speculate &= expr->args[a]->can_speculate;
+		expr->prefers_look_up |= expr->args[a]->prefers_look_up;
 		expr->reads_stored_result |= expr->args[a]->reads_stored_result;
 		expr->columns = bms_add_members(expr->columns, expr->args[a]->columns);
 	}
@@ -333,14 +364,16 @@ prepare(HwcProgram *program, HwcExpr *expr, const HwcExprShape *shape)
 		prepare_for_core(program, expr);
 	else if (shape->kind == HWC_EXPR_CONVERT)
 		prepare_conversion(expr, shape);
+	else if (shape->kind == HWC_EXPR_CONSTRUCT)
+		prepare_construct(program, expr, shape);
 	if (IsA(expr->source, SubPlan) && !hwc_expr_prepare_subquery(program, expr))
 		prepare_subplan(program, expr);
 
+	expr->prefers_look_up |= expr->kernel && (expr->kernel->flags & HWC_PREFERS_LOOK_UP);
 	expr->never_raises = never_raises(expr);
 	find_subject(expr);
 	program->ncomputed += expr->nargs > 0;
-	if (shape->kind == HWC_EXPR_CALL || shape->kind == HWC_EXPR_CORE ||
-		shape->kind == HWC_EXPR_CONVERT)
+	if (is_call(shape->kind))
 	{
 		prepare_memo(program, expr);
 		program->nvariable += expr->type.length < 0;

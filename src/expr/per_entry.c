@@ -383,10 +383,10 @@ gather_subject(const HwcExpr *expr, const HwcEval *eval, HwcColumn *rows)
 	bool takes_numerics = expr->is_dear && expr->subject->is_numeric;
 	const HwcDecimals *decimals;
 
-	/* Kernels on integers are faster than a look-up. */
+	/* Most kernels on integers are faster than a look-up. */
 	if (column == NULL || eval->n < MIN_ROWS || eval->rows_differ ||
 		!(column->dictionary || takes_numerics ||
-		  (expr->subject->type.by_value && !expr->can_speculate)))
+		  (expr->subject->type.by_value && (!expr->can_speculate || expr->prefers_look_up))))
 		return false;
 	*rows = hwc_column_gather(column, eval->rows, eval->n, eval->scratch);
 	if (rows->dictionary || !takes_numerics)

@@ -90,12 +90,20 @@ can_look_up(Oid equality, Oid function, Oid collation, List *args)
 }
 
 static HwcExprShape
+construct_shape(const HwcFunction *kernel, List *operands)
+{
+	return kernel ? (HwcExprShape){.kind = HWC_EXPR_CONSTRUCT, .args = operands, .kernel = kernel}
+				  : by_core;
+}
+
+static HwcExprShape
 in_list_shape(ScalarArrayOpExpr *in, bool hoist_stable)
 {
 	Oid equality = in->useOr ? in->opno : get_negator(in->opno);
 
-	if (!is_constant(hwc_strip_relabel(lsecond(in->args)), hoist_stable) ||
-		!can_look_up(equality, in->opfuncid, in->inputcollid, in->args))
+	if (!is_constant(hwc_strip_relabel(lsecond(in->args)), hoist_stable))
+		return construct_shape(hwc_array_search_kernel(in), in->args);
+	if (!can_look_up(equality, in->opfuncid, in->inputcollid, in->args))
 		return by_core;
 	return (HwcExprShape){.kind = HWC_EXPR_IN,
 						  .args = in->args,
@@ -218,14 +226,30 @@ own_shape(Expr *expr, bool hoist_stable)
 		case T_OpExpr:
 		{
 			OpExpr *op = (OpExpr *) expr;
+			const HwcFunction *kernel = hwc_array_operator_kernel(op);
 
-			return call_shape(op->opfuncid, op->inputcollid, op->args);
+			return kernel ? construct_shape(kernel, op->args)
+						  : call_shape(op->opfuncid, op->inputcollid, op->args);
 		}
 		case T_FuncExpr:
 		{
 			FuncExpr *call = (FuncExpr *) expr;
+			List *operands;
+			const HwcFunction *kernel = hwc_rounded_quotient_kernel(call, &operands);
 
-			return call_shape(call->funcid, call->inputcollid, call->args);
+			return kernel ? construct_shape(kernel, operands)
+						  : call_shape(call->funcid, call->inputcollid, call->args);
+		}
+		case T_MinMaxExpr:
+			return construct_shape(hwc_greatest_kernel((MinMaxExpr *) expr),
+								   ((MinMaxExpr *) expr)->args);
+		case T_SubscriptingRef:
+		{
+			SubscriptingRef *reference = (SubscriptingRef *) expr;
+
+			return construct_shape(
+				hwc_array_subscript_kernel(reference),
+				lcons(reference->refexpr, list_copy(reference->refupperindexpr)));
 		}
 		case T_BoolExpr:
 			return boolean_shape((BoolExpr *) expr);
@@ -249,7 +273,8 @@ own_shape(Expr *expr, bool hoist_stable)
 			return nullif_shape((NullIfExpr *) expr);
 		case T_CoerceViaIO:
 			return (HwcExprShape){.kind = HWC_EXPR_CONVERT,
-								  .args = list_make1(((CoerceViaIO *) expr)->arg)};
+								  .args = list_make1(((CoerceViaIO *) expr)->arg),
+								  .kernel = hwc_cast_kernel((CoerceViaIO *) expr)};
 		default:
 			return by_core;
 	}
@@ -260,8 +285,10 @@ hwc_shape_can_speculate(const HwcExprShape *shape)
 {
 	const HwcFunction *known;
 
+	if (shape->kind == HWC_EXPR_CONVERT)
+		return shape->kernel != NULL;
 	if (shape->kind != HWC_EXPR_CALL)
-		return shape->kind != HWC_EXPR_CORE && shape->kind != HWC_EXPR_CONVERT;
+		return shape->kind != HWC_EXPR_CORE;
 	known = hwc_function_lookup(shape->function, shape->collation);
 	return (known && known->kernel) ||
 		   hwc_function_is_harmless(shape->function, shape->collation, shape->args);
@@ -271,7 +298,7 @@ hwc_shape_can_speculate(const HwcExprShape *shape)
 static bool
 is_plain_call(const HwcExprShape *shape)
 {
-	return shape->kind == HWC_EXPR_CONVERT ||
+	return (shape->kind == HWC_EXPR_CONVERT && shape->kernel == NULL) ||
 		   (shape->kind == HWC_EXPR_CALL && shape->function < FirstGenbkiObjectId &&
 			hwc_function_lookup(shape->function, shape->collation) == NULL &&
 			!hwc_shape_can_speculate(shape));

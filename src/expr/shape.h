@@ -14,8 +14,9 @@ typedef enum HwcExprKind
 	HWC_EXPR_STORED,   /* never a shape; see stored_result.c */
 	HWC_EXPR_CONSTANT, /* the same in every row of a scan: also parameters and stable calls */
 	HWC_EXPR_CALL,
-	HWC_EXPR_CONVERT, /* a cast through text */
-	HWC_EXPR_IN,	  /* value, array */
+	HWC_EXPR_CONVERT,	/* a cast through text */
+	HWC_EXPR_CONSTRUCT, /* anything else that has a kernel: its operands */
+	HWC_EXPR_IN,		/* value, array */
 	HWC_EXPR_AND,
 	HWC_EXPR_OR,
 	HWC_EXPR_NOT,
@@ -34,6 +35,8 @@ typedef struct HwcExprShape
 	Oid function; /* HWC_EXPR_CALL; for HWC_EXPR_IN and HWC_EXPR_SWITCH, the equality operator */
 	Oid collation;
 	bool negated; /* NOT IN, IS NOT NULL */
+
+	const struct HwcFunction *kernel; /* HWC_EXPR_CONSTRUCT, and optional for HWC_EXPR_CONVERT */
 
 	/* What the arguments' CaseTestExprs stand for, in a CASE or a NULLIF */
 	Expr *tested;

@@ -29,8 +29,9 @@ struct HwcExpr
 	bool has_effects;		  /* see hwc_expr_has_effects() */
 	bool reads_stored_result; /* if so, core's evaluator cannot take it over */
 	bool never_raises;		  /* nor has it an effect, whatever the row holds */
-	bool is_pure; /* do the same column values give the same result throughout a scan? */
-	bool is_dear; /* does it call a user's function? */
+	bool is_pure;		  /* do the same column values give the same result throughout a scan? */
+	bool is_dear;		  /* does it call a user's function? */
+	bool prefers_look_up; /* has it or an argument a kernel with HWC_PREFERS_LOOK_UP? */
 	int nargs;
 	HwcExpr **args;
 	Bitmapset *columns; /* that it and its arguments read */
@@ -51,11 +52,13 @@ struct HwcExpr
 	int column;			  /* HWC_EXPR_COLUMN and HWC_EXPR_STORED */
 	HwcExpr *computation; /* HWC_EXPR_STORED */
 
-	/* HWC_EXPR_CALL */
+	/* HWC_EXPR_CALL, HWC_EXPR_CONVERT and HWC_EXPR_CONSTRUCT */
 	const HwcFunction *kernel; /* or NULL */
 	void *kernel_state;
-	FunctionCallInfo fcinfo;
 	bool harmless;
+
+	FunctionCallInfo fcinfo;  /* HWC_EXPR_CALL */
+	TupleTableSlot *operands; /* HWC_EXPR_CONSTRUCT: where "state" reads the arguments' values */
 
 	/* If set: hands the call to core's evaluator from now on, together with its arguments. */
 	void (*fuse)(HwcProgram *program, HwcExpr *expr);
@@ -65,9 +68,9 @@ struct HwcExpr
 	FmgrInfo *input;
 	Oid input_parameter;
 
-	HwcMemo *memo; /* optional, for those two and HWC_EXPR_CORE */
+	HwcMemo *memo; /* optional, for those three and HWC_EXPR_CORE */
 
-	/* HWC_EXPR_CONSTANT and HWC_EXPR_CORE */
+	/* HWC_EXPR_CONSTANT, HWC_EXPR_CONSTRUCT and HWC_EXPR_CORE */
 	ExprState *state;
 
 	/* HWC_EXPR_CONSTANT and HWC_EXPR_IN: what is known until the next rescan */

@@ -198,6 +198,12 @@ is_harmless_link(const SubPlan *link, const PlannedStmt *statement)
 		   link->subLinkType == ALL_SUBLINK || link->subLinkType == CTE_SUBLINK;
 }
 
+static bool
+never_raises(const HwcFunction *construct)
+{
+	return construct != NULL && (construct->flags & HWC_NEVER_RAISES);
+}
+
 /* Judges the top of an expression, without its arguments. */
 static bool
 is_harmless_step(Node *node, const Trust *trust)
@@ -212,6 +218,7 @@ is_harmless_step(Node *node, const Trust *trust)
 
 			return hwc_function_is_harmless(op->opfuncid, op->inputcollid, op->args) ||
 				   is_harmless_like(op) || is_harmless_division(op) ||
+				   never_raises(hwc_array_operator_kernel(op)) ||
 				   hwc_numeric_is_short(node, trust->plan, trust->statement);
 		}
 		case T_FuncExpr:
@@ -228,6 +235,12 @@ is_harmless_step(Node *node, const Trust *trust)
 
 			return hwc_function_is_harmless(op->opfuncid, op->inputcollid, op->args);
 		}
+		case T_CoerceViaIO:
+			return never_raises(hwc_cast_kernel((CoerceViaIO *) node));
+		case T_MinMaxExpr:
+			return never_raises(hwc_greatest_kernel((MinMaxExpr *) node));
+		case T_SubscriptingRef:
+			return never_raises(hwc_array_subscript_kernel((SubscriptingRef *) node));
 		case T_Aggref:
 			return is_harmless_aggref((Aggref *) node, trust);
 		case T_WindowFunc:

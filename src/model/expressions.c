@@ -206,8 +206,11 @@ evaluate(Node *node, Evaluation *evaluation)
 		case T_DistinctExpr:
 		case T_NullIfExpr:
 		case T_OpExpr:
-			add_calls(work, ((OpExpr *) node)->opfuncid, ((OpExpr *) node)->args,
-					  ((OpExpr *) node)->opresulttype, rows);
+			if (hwc_array_operator_kernel((OpExpr *) node) != NULL)
+				hwc_cost_operations(work->formula, HWC_OPERATION_PATTERN, rows, work->batched);
+			else
+				add_calls(work, ((OpExpr *) node)->opfuncid, ((OpExpr *) node)->args,
+						  ((OpExpr *) node)->opresulttype, rows);
 			break;
 		case T_FuncExpr:
 			add_calls(work, ((FuncExpr *) node)->funcid, ((FuncExpr *) node)->args,
@@ -222,7 +225,8 @@ evaluate(Node *node, Evaluation *evaluation)
 			break;
 		}
 		case T_CoerceViaIO:
-			hwc_cost_operations(work->formula, HWC_OPERATION_NUMERIC, 2 * rows, false);
+			hwc_cost_operations(work->formula, HWC_OPERATION_NUMERIC, 2 * rows,
+								work->batched && hwc_cast_kernel((CoerceViaIO *) node));
 			break;
 		case T_BoolExpr:
 			/* An AND stops early about half of the time, and an OR seldom. */

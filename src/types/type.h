@@ -130,6 +130,13 @@ hwc_kind_is_string(HwcKind kind)
 	return kind == HWC_KIND_BYTES || kind == HWC_KIND_PADDED;
 }
 
+/* Core gives even OIDs to those values of an enum whose OIDs are in their order. */
+static inline bool
+hwc_enum_is_in_order(Datum value)
+{
+	return value % 2 == 0;
+}
+
 /*
  * XOR with this makes an integer of either kind compare as an int64.  Sign extension does no harm:
  * it keeps unsigned values in their order.

@@ -68,7 +68,8 @@ typedef struct HwcAggKernel
 {
 	Size state_size; /* a state starts as zeros */
 	bool order_matters;
-	bool takes_codes;							/* may update() be given dictionary columns? */
+	bool final_may_raise; /* may the aggregate's final function fail on such a state? */
+	bool takes_codes;	  /* may update() be given dictionary columns? */
 	void (*prepare)(HwcTransition *transition); /* optional: sets "prepared" */
 	void (*update)(HwcTransition *transition, HwcAggRows *rows);
 
@@ -190,6 +191,9 @@ extern const HwcAggKernel *hwc_agg_kernel_for(const Aggref *aggref, int *variant
  */
 extern bool hwc_agg_has_kernel(const Aggref *aggref);
 
+/* Has it one, and can no group's result raise an error? */
+extern bool hwc_agg_finishes_harmlessly(const Aggref *aggref);
+
 /* Does it have one of the kernels that collect all values instead?  See collection.h. */
 extern bool hwc_agg_collects(const Aggref *aggref);
 
@@ -229,6 +233,11 @@ extern const HwcAggKernel hwc_moments_kernel;
 extern const HwcAggKernel hwc_extreme_kernel;
 extern const HwcAggKernel hwc_float_extreme_kernel;
 extern const HwcAggKernel hwc_decimal_extreme_kernel;
+extern const HwcAggKernel hwc_enum_extreme_kernel;
+
+/* intervals.c */
+extern const HwcAggKernel hwc_interval_sum_kernel;
+extern const HwcAggKernel hwc_interval_extreme_kernel;
 
 /* decimal.c */
 #define HWC_DECIMAL_INTEGER_INPUT 0x01

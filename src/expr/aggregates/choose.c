@@ -45,6 +45,10 @@ static const struct
 	{F_FLOAT8LARGER, &hwc_float_extreme_kernel, HWC_EXTREME_MAXIMUM},
 	{F_NUMERIC_SMALLER, &hwc_decimal_extreme_kernel},
 	{F_NUMERIC_LARGER, &hwc_decimal_extreme_kernel, HWC_EXTREME_MAXIMUM},
+	{F_INTERVAL_SMALLER, &hwc_interval_extreme_kernel},
+	{F_INTERVAL_LARGER, &hwc_interval_extreme_kernel, HWC_EXTREME_MAXIMUM},
+	{F_ENUM_SMALLER, &hwc_enum_extreme_kernel},
+	{F_ENUM_LARGER, &hwc_enum_extreme_kernel, HWC_EXTREME_MAXIMUM},
 };
 
 static const HwcAggKernel *
@@ -56,6 +60,10 @@ unsplit_kernel(const Aggref *aggref, int *variant)
 
 	if (aggref->aggfnoid >= FirstGenbkiObjectId)
 		return &hwc_core_kernel;
+
+	/* The transition functions of these differ between versions. */
+	if (aggref->aggfnoid == F_SUM_INTERVAL || aggref->aggfnoid == F_AVG_INTERVAL)
+		return &hwc_interval_sum_kernel;
 
 	tuple = SearchSysCache1(AGGFNOID, ObjectIdGetDatum(aggref->aggfnoid));
 	if (!HeapTupleIsValid(tuple))
@@ -143,6 +151,14 @@ hwc_agg_has_kernel(const Aggref *aggref)
 	int variant;
 
 	return unsplit_kernel(aggref, &variant) != &hwc_core_kernel;
+}
+
+bool
+hwc_agg_finishes_harmlessly(const Aggref *aggref)
+{
+	int variant;
+
+	return hwc_agg_has_kernel(aggref) && !unsplit_kernel(aggref, &variant)->final_may_raise;
 }
 
 bool

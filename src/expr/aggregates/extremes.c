@@ -65,6 +65,34 @@ extreme_export(HwcTransition *transition, void *memory, HwcScratch *scratch)
 const HwcAggKernel hwc_extreme_kernel = {
 	.state_size = sizeof(Extreme), .update = extreme_update, .export = extreme_export};
 
+static inline void
+keep_label(HwcTransition *transition, Extreme *state, Datum value, bool maximum)
+{
+	Oid kept = DatumGetObjectId(state->value);
+	Oid offered = DatumGetObjectId(value);
+
+	if (!state->found)
+		*state = (Extreme){.value = offered, .found = true};
+	else if (likely(hwc_enum_is_in_order(kept | offered)))
+		state->value = maximum ? Max(kept, offered) : Min(kept, offered);
+	else
+		state->value = DatumGetObjectId(FunctionCall2(
+			transition->advance->flinfo, ObjectIdGetDatum(kept), ObjectIdGetDatum(offered)));
+}
+
+static void
+enum_extreme_update(HwcTransition *transition, HwcAggRows *rows)
+{
+	const Datum *values = rows->columns[transition->args[0]].values;
+	bool maximum = transition->variant & HWC_EXTREME_MAXIMUM;
+
+	HWC_FOR_EACH_VALUE(Extreme, transition, rows,
+					   keep_label(transition, state, values[i], maximum));
+}
+
+const HwcAggKernel hwc_enum_extreme_kernel = {
+	.state_size = sizeof(Extreme), .update = enum_extreme_update, .export = extreme_export};
+
 static inline int64
 float_order(Datum value, bool real)
 {

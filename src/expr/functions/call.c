@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "expr/functions/call.h"
+#include "kernel/arith.h"
 
 void
 hwc_result_set_null(HwcCall *call, int row)
@@ -21,6 +22,14 @@ hwc_result_set_null(HwcCall *call, int row)
 	}
 	result->nulls[row] = true;
 	result->values[row] = (Datum) 0;
+}
+
+void
+hwc_result_from_signs(HwcCall *call, const int64 *signs)
+{
+	static const int64 zeros[HWC_BATCH_ROWS];
+
+	hwc_compare(call->variant, signs, zeros, call->n, hwc_result_ints(call));
 }
 
 void

@@ -7,11 +7,10 @@
 #include "postgres.h"
 
 #include "utils/date.h"
-#include "utils/datetime.h"
 #include "utils/fmgroids.h"
 
+#include "expr/functions/datetime.h"
 #include "expr/functions/text.h"
-#include "expr/functions/time_zone.h"
 #include "kernel/arith.h"
 
 /* 0001-01-03 and 9999-12-29: two days inside the range, to leave room for any zone's offset */
@@ -29,29 +28,45 @@
 #define AS_FLOAT 0x40	  /* date_part instead of extract */
 #define NAMED_ZONE 0x80	  /* the last argument names the zone, instead of the session */
 
-/*
- * Copies a date or timestamp argument, in microseconds.  Rows whose result is NULL get another
- * row's value, so that later loops need not skip them.  Returns NULL if a value is out of range.
- */
-static int64 *
-arg_timestamps(const HwcCall *call, int arg)
+static bool
+lie_within_years(const int64 *values, int n, int64 units_per_day)
 {
-	const int64 *values = hwc_arg_ints(call, arg);
-	int64 unit = call->arg_lengths[arg] == sizeof(DateADT) ? USECS_PER_DAY : 1;
-	int64 *result = hwc_scratch_array(call->scratch, int64, call->n);
 	int64 min = 0;
 	int64 max = 0;
-	int first = 0;
 
-	while (first < call->n && hwc_is_null(call->result, first))
-		first++;
-	for (int i = 0; i < call->n; i++)
-		result[i] = first == call->n ? 0 : values[hwc_is_null(call->result, i) ? first : i];
-	hwc_extend_range(result, call->n, &min, &max);
-	if (min < FIRST_DAY * (USECS_PER_DAY / unit) || max > LAST_DAY * (USECS_PER_DAY / unit))
+	hwc_extend_range(values, n, &min, &max);
+	return min >= FIRST_DAY * units_per_day && max <= LAST_DAY * units_per_day;
+}
+
+bool
+hwc_times_are_covered(const int64 *times, int n)
+{
+	return lie_within_years(times, n, USECS_PER_DAY);
+}
+
+int64 *
+hwc_arg_timestamps(const HwcCall *call, int arg)
+{
+	const int64 *values = hwc_arg_ints(call, arg);
+	const uint8 *nulls = (const uint8 *) call->result->nulls;
+	bool is_date = call->arg_lengths[arg] == sizeof(DateADT);
+	int64 *result = hwc_scratch_array(call->scratch, int64, call->n);
+	int n = call->n;
+
+	if (nulls == NULL)
+		memcpy(result, values, sizeof(int64) * n);
+	else
+	{
+		const uint8 *first = memchr(nulls, false, n);
+		int64 filler = first ? values[first - nulls] : 0;
+
+		for (int i = 0; i < n; i++)
+			result[i] = values[i] ^ ((values[i] ^ filler) & -(int64) nulls[i]);
+	}
+	if (!lie_within_years(result, n, is_date ? 1 : USECS_PER_DAY))
 		return NULL;
-	for (int i = 0, n = call->n; i < n; i++)
-		result[i] *= unit;
+	for (int i = 0; is_date && i < n; i++)
+		result[i] *= USECS_PER_DAY;
 	return result;
 }
 
@@ -63,11 +78,11 @@ arg_zone(const HwcCall *call, int arg)
 	return hwc_constant_text(call, arg, &name) ? hwc_zone_named(name.data, name.size) : NULL;
 }
 
-/* Like arg_timestamps(), but a timestamptz is converted to the zone's wall clock. */
+/* Like hwc_arg_timestamps(), but a timestamptz is converted to the zone's wall clock. */
 static int64 *
 arg_local_times(const HwcCall *call, int arg, pg_tz *zone)
 {
-	int64 *times = zone ? arg_timestamps(call, arg) : NULL;
+	int64 *times = zone ? hwc_arg_timestamps(call, arg) : NULL;
 
 	if (times && (call->variant & FIRST_ZONED) && !hwc_zone_to_local(zone, times, call->n))
 		return NULL;
@@ -102,8 +117,8 @@ compare(HwcCall *call)
 
 	if (compare_with_midnight(call))
 		return true;
-	a = arg_timestamps(call, 0);
-	b = arg_timestamps(call, 1);
+	a = hwc_arg_timestamps(call, 0);
+	b = hwc_arg_timestamps(call, 1);
 	if (a == NULL || b == NULL)
 		return false;
 	if ((call->variant & (FIRST_ZONED | SECOND_ZONED)) &&
@@ -113,9 +128,8 @@ compare(HwcCall *call)
 	return true;
 }
 
-/* The DTK_ code of a constant unit name, or -1. */
-static int
-arg_unit(const HwcCall *call)
+int
+hwc_arg_unit(const HwcCall *call)
 {
 	char lower[NAMEDATALEN];
 	HwcText name;
@@ -133,26 +147,8 @@ arg_unit(const HwcCall *call)
 	return kind == UNITS || (kind == RESERV && unit == DTK_EPOCH) ? unit : -1;
 }
 
-typedef struct Day
-{
-	int64 number; /* since 2000-01-01, a Saturday */
-	int year;
-	int month;
-	int day;
-} Day;
-
-static inline void
-set_day(Day *day, int64 time)
-{
-	int64 number = hwc_floor_divide(time, USECS_PER_DAY);
-
-	if (number != day->number)
-		j2date((int) number + POSTGRES_EPOCH_JDATE, &day->year, &day->month, &day->day);
-	day->number = number;
-}
-
 static inline int
-days_since_monday(const Day *day)
+days_since_monday(const HwcDay *day)
 {
 	return (int) ((day->number + POSTGRES_EPOCH_JDATE) % 7);
 }
@@ -161,7 +157,7 @@ days_since_monday(const Day *day)
 static bool
 extract_epoch(HwcCall *call, bool has_time)
 {
-	const int64 *times = arg_timestamps(call, 1);
+	const int64 *times = hwc_arg_timestamps(call, 1);
 	int64 epoch = SetEpochTimestamp();
 
 	if (times == NULL)
@@ -183,10 +179,10 @@ extract_epoch(HwcCall *call, bool has_time)
 static bool
 extract(HwcCall *call)
 {
-	int unit = arg_unit(call);
+	int unit = hwc_arg_unit(call);
 	bool has_time = call->arg_lengths[1] != sizeof(DateADT);
 	int64 *result = hwc_result_ints(call);
-	Day day = {PG_INT64_MIN};
+	HwcDay day = HWC_NO_DAY;
 	int64 *times;
 
 	if (unit == DTK_EPOCH)
@@ -195,7 +191,7 @@ extract(HwcCall *call)
 		return false;
 	for (int i = 0; i < call->n; i++)
 	{
-		set_day(&day, times[i]);
+		hwc_set_day(&day, times[i]);
 		if (unit == DTK_YEAR)
 			result[i] = day.year;
 		else if (unit == DTK_QUARTER)
@@ -208,6 +204,10 @@ extract(HwcCall *call)
 			result[i] = (days_since_monday(&day) + 1) % 7;
 		else if (unit == DTK_ISODOW)
 			result[i] = days_since_monday(&day) + 1;
+		else if (unit == DTK_DOY)
+			result[i] = day.number + POSTGRES_EPOCH_JDATE - date2j(day.year, 1, 1) + 1;
+		else if (unit == DTK_WEEK)
+			result[i] = date2isoweek(day.year, day.month, day.day);
 		else if (unit == DTK_HOUR && has_time)
 			result[i] = (times[i] - day.number * USECS_PER_DAY) / USECS_PER_HOUR;
 		else if (unit == DTK_MINUTE && has_time)
@@ -226,13 +226,13 @@ extract(HwcCall *call)
 static bool
 truncate_to_days(int64 *times, int n, int unit)
 {
-	Day day = {PG_INT64_MIN};
+	HwcDay day = HWC_NO_DAY;
 
 	for (int i = 0; i < n; i++)
 	{
 		int64 first;
 
-		set_day(&day, times[i]);
+		hwc_set_day(&day, times[i]);
 		if (unit == DTK_DAY)
 			first = day.number;
 		else if (unit == DTK_WEEK)
@@ -252,7 +252,7 @@ truncate_to_days(int64 *times, int n, int unit)
 static bool
 truncate_time(HwcCall *call)
 {
-	int unit = arg_unit(call);
+	int unit = hwc_arg_unit(call);
 	pg_tz *zone = call->variant & NAMED_ZONE ? arg_zone(call, 2) : session_timezone;
 	int64 *times = unit < 0 ? NULL : arg_local_times(call, 1, zone);
 
@@ -295,7 +295,7 @@ cast(HwcCall *call)
 static bool
 cast_to_instants(HwcCall *call)
 {
-	int64 *times = arg_timestamps(call, 0);
+	int64 *times = hwc_arg_timestamps(call, 0);
 
 	call->result->values = (Datum *) times;
 	return times && hwc_zone_to_instants(session_timezone, times, call->n);
@@ -342,7 +342,7 @@ convert_first_zone(const HwcCall *call, HwcRowNumber *open, int nopen, int64 *ti
 static bool
 at_time_zone(HwcCall *call)
 {
-	int64 *times = arg_timestamps(call, 1);
+	int64 *times = hwc_arg_timestamps(call, 1);
 	HwcRowNumber open[HWC_BATCH_ROWS];
 	int nopen = 0;
 

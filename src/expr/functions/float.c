@@ -7,12 +7,17 @@
  */
 #include "postgres.h"
 
+#include <fenv.h>
 #include <math.h>
 
 #include "utils/fmgroids.h"
+#include "utils/fmgrprotos.h"
 
 #include "expr/functions/functions.h"
 #include "kernel/arith.h"
+
+/* As a share of a bucket, this exceeds any error of rounding. */
+#define BUCKET_EDGE 1e-5
 
 static const double *
 arg_doubles(const HwcCall *call, int arg)
@@ -110,14 +115,60 @@ negate(HwcCall *call)
 	return true;
 }
 
-/* The variant is true for ceil(), and false for floor(). */
+/* The variant is the direction, as <fenv.h> names it. */
 static bool
 round_to_whole(HwcCall *call)
 {
 	const double *a = arg_doubles(call, 0);
+	int direction = call->variant;
 
 	for (int i = 0; i < call->n; i++)
-		store(call, i, call->variant ? ceil(a[i]) : floor(a[i]));
+		store(call, i,
+			  direction == FE_DOWNWARD	   ? floor(a[i])
+			  : direction == FE_UPWARD	   ? ceil(a[i])
+			  : direction == FE_TOWARDZERO ? trunc(a[i])
+										   : rint(a[i]));
+	return true;
+}
+
+/*
+ * The arguments are the value, the two bounds and the number of buckets between them.  Versions of
+ * PostgreSQL round differently, so core's function places a value that is at the edge of a bucket.
+ * It cannot fail once the arguments have been checked.
+ */
+static bool
+width_bucket(HwcCall *call)
+{
+	const double *values = arg_doubles(call, 0);
+	const double *starts = arg_doubles(call, 1);
+	const double *ends = arg_doubles(call, 2);
+	const int64 *counts = hwc_arg_ints(call, 3);
+	int64 *result = hwc_result_ints(call);
+
+	hwc_result_clear(call);
+	for (int i = 0; i < call->n; i++)
+	{
+		double width = ends[i] - starts[i];
+		double count = (double) counts[i];
+		double place = (values[i] - starts[i]) / width * count;
+		double fraction;
+
+		if (hwc_is_null(call->result, i))
+			continue;
+		if (isnan(values[i]) || !(fabs(width) > 1e-100 && fabs(width) < 1e100) || count <= 0 ||
+			count >= PG_INT32_MAX)
+		{
+			hwc_leave_to_core(call, i);
+			continue;
+		}
+		place = Min(Max(place, -0.5), count + 0.5) + 1;
+		result[i] = (int64) place;
+		fraction = place - (double) result[i];
+		if (fraction < BUCKET_EDGE || fraction > 1 - BUCKET_EDGE)
+			result[i] = DatumGetInt32(DirectFunctionCall4(
+				width_bucket_float8, Float8GetDatum(values[i]), Float8GetDatum(starts[i]),
+				Float8GetDatum(ends[i]), Int32GetDatum((int32) counts[i])));
+	}
 	return true;
 }
 
@@ -182,9 +233,12 @@ const HwcFunction hwc_float_functions[] = {
 	{F_FLOAT8UM, negate, false, HWC_NEVER_RAISES},
 	{F_ABS_FLOAT4, negate, true, HWC_NEVER_RAISES},
 	{F_ABS_FLOAT8, negate, true, HWC_NEVER_RAISES},
-	{F_FLOOR_FLOAT8, round_to_whole, false, HWC_NEVER_RAISES},
-	{F_CEIL_FLOAT8, round_to_whole, true, HWC_NEVER_RAISES},
-	{F_CEILING_FLOAT8, round_to_whole, true, HWC_NEVER_RAISES},
+	{F_FLOOR_FLOAT8, round_to_whole, FE_DOWNWARD, HWC_NEVER_RAISES},
+	{F_CEIL_FLOAT8, round_to_whole, FE_UPWARD, HWC_NEVER_RAISES},
+	{F_CEILING_FLOAT8, round_to_whole, FE_UPWARD, HWC_NEVER_RAISES},
+	{F_TRUNC_FLOAT8, round_to_whole, FE_TOWARDZERO, HWC_NEVER_RAISES},
+	{F_ROUND_FLOAT8, round_to_whole, FE_TONEAREST, HWC_NEVER_RAISES},
+	{F_WIDTH_BUCKET_FLOAT8_FLOAT8_FLOAT8_INT4, width_bucket},
 	{F_FLOAT8_FLOAT4, from_float},
 	{F_FLOAT4_FLOAT8, from_float},
 	{F_FLOAT4_INT2, from_integer},

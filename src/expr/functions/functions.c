@@ -17,7 +17,7 @@
 #include "expr/functions/functions.h"
 
 /* A power of two, and at least twice the number of kernels. */
-#define NSLOTS 1024
+#define NSLOTS 2048
 
 /* The slot that holds the function's entry, or else the free one where it belongs. */
 static const HwcFunction **
@@ -34,10 +34,13 @@ find_slot(Oid function)
 static void
 index_kernels(void)
 {
-	const HwcFunction *tables[] = {
-		hwc_integer_functions,	hwc_numeric_functions, hwc_text_functions,
-		hwc_datetime_functions, hwc_float_functions,   hwc_case_functions,
-		hwc_jsonb_functions,	hwc_json_builders,	   hwc_make_comparison_functions()};
+	const HwcFunction *tables[] = {hwc_integer_functions,	 hwc_time_arithmetic_functions,
+								   hwc_interval_functions,	 hwc_rounding_functions,
+								   hwc_comparison_functions, hwc_array_functions,
+								   hwc_numeric_functions,	 hwc_text_functions,
+								   hwc_datetime_functions,	 hwc_float_functions,
+								   hwc_case_functions,		 hwc_jsonb_functions,
+								   hwc_json_builders,		 hwc_make_comparison_functions()};
 
 	for (Size t = 0; t < lengthof(tables); t++)
 		for (const HwcFunction *entry = tables[t]; OidIsValid(entry->oid); entry++)

@@ -9,6 +9,8 @@
 #ifndef HWC_EXPR_FUNCTIONS_FUNCTIONS_H
 #define HWC_EXPR_FUNCTIONS_FUNCTIONS_H
 
+#include "nodes/primnodes.h"
+
 #include "expr/functions/call.h"
 
 /*
@@ -24,6 +26,9 @@ typedef bool (*HwcKernel)(HwcCall *call);
 #define HWC_NEVER_RAISES 0x01
 #define HWC_BYTEWISE 0x02		/* the kernel needs a deterministic collation */
 #define HWC_OFTEN_DECLINES 0x04 /* core is called often, so memoize its results */
+
+/* Where the kernel's argument is an integer with few values, it is faster to look results up. */
+#define HWC_PREFERS_LOOK_UP 0x80
 
 typedef struct HwcFunction
 {
@@ -54,6 +59,11 @@ extern const HwcFunction hwc_integer_functions[];
 extern const HwcFunction hwc_float_functions[];
 extern const HwcFunction hwc_numeric_functions[];
 extern const HwcFunction hwc_datetime_functions[];
+extern const HwcFunction hwc_time_arithmetic_functions[];
+extern const HwcFunction hwc_interval_functions[];
+extern const HwcFunction hwc_rounding_functions[];
+extern const HwcFunction hwc_comparison_functions[];
+extern const HwcFunction hwc_array_functions[];
 extern const HwcFunction hwc_text_functions[];
 extern const HwcFunction hwc_case_functions[];
 extern const HwcFunction hwc_jsonb_functions[];
@@ -67,6 +77,19 @@ extern bool hwc_compare_signed(HwcCall *call);
 
 /* NULL if the function has no kernel under this collation. */
 extern const HwcFunction *hwc_function_lookup(Oid function, Oid collation);
+
+/*
+ * The kernels of "constructs", which are expressions that a function's OID does not describe.  Each
+ * returns NULL if there is none.  A kernel whose construct is not strict sets the result's NULLs.
+ */
+extern const HwcFunction *hwc_cast_kernel(const CoerceViaIO *cast);
+extern const HwcFunction *hwc_greatest_kernel(const MinMaxExpr *choice);
+extern const HwcFunction *hwc_array_search_kernel(const ScalarArrayOpExpr *search);
+extern const HwcFunction *hwc_array_operator_kernel(const OpExpr *op);
+extern const HwcFunction *hwc_array_subscript_kernel(const SubscriptingRef *reference);
+
+/* For floor(x / y) and its like.  Also lists the kernel's arguments. */
+extern const HwcFunction *hwc_rounded_quotient_kernel(const FuncExpr *call, List **operands);
 
 /* Can this call neither raise an error nor have an effect, whatever its arguments hold? */
 extern bool hwc_function_is_harmless(Oid function, Oid collation, List *args);

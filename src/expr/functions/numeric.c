@@ -11,30 +11,8 @@
 
 #include "utils/fmgroids.h"
 
-#include "expr/functions/functions.h"
+#include "expr/functions/numeric.h"
 #include "kernel/arith.h"
-#include "types/decimal.h"
-
-/* One row in wide form. */
-typedef struct Decimal
-{
-	int128 value;
-	int scale;
-} Decimal;
-
-static HwcDecimals *
-arg_decimals(HwcCall *call, int arg)
-{
-	return hwc_column_decimals(call->args[arg], call->n, call->scratch);
-}
-
-static inline Decimal
-row_of(const HwcDecimals *decimals, int row)
-{
-	if (decimals->narrow)
-		return (Decimal){decimals->narrow[row], decimals->scale};
-	return (Decimal){decimals->wide[row], decimals->scales[row]};
-}
 
 /* Makes the result a wide column of zeros. */
 static HwcDecimals *
@@ -53,7 +31,7 @@ wide_result(HwcCall *call)
 
 /* Returns false if the scale is too large, or the value could not safely be negated or doubled. */
 static inline bool
-store(HwcDecimals *result, int row, Decimal decimal)
+store(HwcDecimals *result, int row, HwcDecimal decimal)
 {
 	result->wide[row] = decimal.value;
 	result->scales[row] = decimal.scale;
@@ -78,9 +56,8 @@ wide_at_scale(HwcCall *call, const HwcDecimals *decimals, int scale)
 	return result;
 }
 
-/* The same for a column of either kind. */
-static const int64 *
-values_at_scale(HwcCall *call, const HwcDecimals *decimals, int scale)
+const int64 *
+hwc_decimals_at_scale(HwcCall *call, const HwcDecimals *decimals, int scale)
 {
 	int digits = scale - decimals->scale;
 	HwcColumn factor;
@@ -109,25 +86,16 @@ align_narrow(HwcCall *call, const HwcDecimals *a, const HwcDecimals *b, const in
 {
 	int scale = narrow_scale(a, b);
 
-	return (a->narrow || b->narrow) && (aligned[0] = values_at_scale(call, a, scale)) != NULL &&
-		   (aligned[1] = values_at_scale(call, b, scale)) != NULL;
-}
-
-static inline bool
-align(Decimal *a, Decimal *b)
-{
-	Decimal *coarse = a->scale < b->scale ? a : b;
-	int digits = abs(a->scale - b->scale);
-
-	coarse->scale += digits;
-	return digits == 0 || hwc_decimal_rescale(&coarse->value, digits);
+	return (a->narrow || b->narrow) &&
+		   (aligned[0] = hwc_decimals_at_scale(call, a, scale)) != NULL &&
+		   (aligned[1] = hwc_decimals_at_scale(call, b, scale)) != NULL;
 }
 
 static bool
 compare(HwcCall *call)
 {
-	HwcDecimals *a = arg_decimals(call, 0);
-	HwcDecimals *b = arg_decimals(call, 1);
+	HwcDecimals *a = hwc_arg_decimals(call, 0);
+	HwcDecimals *b = hwc_arg_decimals(call, 1);
 	const int64 *aligned[2];
 
 	if (a == NULL || b == NULL)
@@ -140,10 +108,10 @@ compare(HwcCall *call)
 
 		for (int i = 0; i < call->n; i++)
 		{
-			Decimal x = row_of(a, i);
-			Decimal y = row_of(b, i);
+			HwcDecimal x = hwc_decimal_at(a, i);
+			HwcDecimal y = hwc_decimal_at(b, i);
 
-			if (!align(&x, &y))
+			if (!hwc_align_decimals(&x, &y))
 				return false;
 			above[i] = x.value > y.value;
 			below[i] = x.value < y.value;
@@ -162,7 +130,7 @@ add_constant(HwcCall *call, const HwcDecimals *a, const HwcDecimals *b)
 	bool is_first = call->constant[0];
 	bool subtracts = call->variant == HWC_SUBTRACT;
 	const HwcDecimals *column = is_first ? b : a;
-	Decimal constant = row_of(is_first ? a : b, 0);
+	HwcDecimal constant = hwc_decimal_at(is_first ? a : b, 0);
 
 	if (!(is_first || call->constant[1]) || column->narrow == NULL ||
 		constant.scale > column->scale ||
@@ -199,11 +167,11 @@ narrow_arithmetic(HwcCall *call, const HwcDecimals *a, const HwcDecimals *b)
 	return true;
 }
 
-static bool
-arithmetic(HwcCall *call)
+bool
+hwc_numeric_arithmetic(HwcCall *call)
 {
-	HwcDecimals *a = arg_decimals(call, 0);
-	HwcDecimals *b = arg_decimals(call, 1);
+	HwcDecimals *a = hwc_arg_decimals(call, 0);
+	HwcDecimals *b = hwc_arg_decimals(call, 1);
 	HwcDecimals *result;
 
 	if (a == NULL || b == NULL)
@@ -214,8 +182,8 @@ arithmetic(HwcCall *call)
 	result = wide_result(call);
 	for (int i = 0; i < call->n; i++)
 	{
-		Decimal x = row_of(a, i);
-		Decimal y = row_of(b, i);
+		HwcDecimal x = hwc_decimal_at(a, i);
+		HwcDecimal y = hwc_decimal_at(b, i);
 		bool fits;
 
 		if (hwc_is_null(call->result, i))
@@ -228,7 +196,7 @@ arithmetic(HwcCall *call)
 			x.scale += y.scale;
 		}
 		else
-			fits = align(&x, &y) &&
+			fits = hwc_align_decimals(&x, &y) &&
 				   !__builtin_add_overflow(x.value, call->variant == HWC_ADD ? y.value : -y.value,
 										   &x.value);
 		if (!fits || !store(result, i, x))
@@ -241,7 +209,7 @@ arithmetic(HwcCall *call)
 static bool
 negate(HwcCall *call)
 {
-	HwcDecimals *a = arg_decimals(call, 0);
+	HwcDecimals *a = hwc_arg_decimals(call, 0);
 	HwcDecimals *result;
 
 	if (a == NULL)
@@ -249,109 +217,12 @@ negate(HwcCall *call)
 	result = wide_result(call);
 	for (int i = 0; i < call->n; i++)
 	{
-		Decimal x = row_of(a, i);
+		HwcDecimal x = hwc_decimal_at(a, i);
 
 		x.value = call->variant && x.value > 0 ? x.value : -x.value;
 		store(result, i, x);
 	}
 	return true;
-}
-
-/* The variant of the kernels that round */
-typedef enum Rounding
-{
-	TO_NEAREST,
-	TOWARDS_ZERO,
-	DOWNWARDS,
-	UPWARDS
-} Rounding;
-
-static inline int128
-divide_by_unit(int128 value, int128 unit, Rounding rounding)
-{
-	if (rounding == TO_NEAREST)
-		return hwc_divide_rounded(value, unit);
-	if (rounding == DOWNWARDS && value < 0)
-		value -= unit - 1;
-	else if (rounding == UPWARDS && value > 0)
-		value += unit - 1;
-	return hwc_divide_wide(value, unit);
-}
-
-/* Rounds every row to one scale, into the result's integers. */
-static bool
-round_rows(HwcCall *call, int scale)
-{
-	HwcDecimals *a = arg_decimals(call, 0);
-
-	if (a == NULL || scale < 0 || scale > HWC_MAX_SCALE)
-		return false;
-	for (int i = 0; i < call->n; i++)
-	{
-		Decimal x = row_of(a, i);
-
-		if (x.scale > scale)
-		{
-			int128 unit = 1;
-
-			if (!hwc_decimal_rescale(&unit, x.scale - scale))
-				return false;
-			x.value = divide_by_unit(x.value, unit, call->variant);
-		}
-		else if (!hwc_decimal_rescale(&x.value, scale - x.scale))
-			return false;
-		if (x.value != (int64) x.value)
-			return false;
-		hwc_result_ints(call)[i] = (int64) x.value;
-	}
-	return true;
-}
-
-static bool
-round_to_scale(HwcCall *call)
-{
-	int scale = (int) hwc_arg_ints(call, 1)[0];
-
-	if (!call->constant[1] || !round_rows(call, scale))
-		return false;
-	hwc_result_is_decimal(call, scale);
-	return true;
-}
-
-static bool
-round_to_whole(HwcCall *call)
-{
-	if (!round_rows(call, 0))
-		return false;
-	hwc_result_is_decimal(call, 0);
-	return true;
-}
-
-/* The cast to numeric(precision, scale). */
-static bool
-apply_typmod(HwcCall *call)
-{
-	int32 typmod = (int32) hwc_arg_ints(call, 1)[0] - VARHDRSZ;
-	int precision = typmod >> 16;
-	int scale = typmod & 0xffff; /* a negative scale is large here, and is declined */
-	int64 min = 0;
-	int64 max = 0;
-
-	if (!call->constant[1] || typmod < 0 || !round_rows(call, scale))
-		return false;
-	hwc_extend_range(hwc_result_ints(call), call->n, &min, &max);
-	if (precision < (int) lengthof(hwc_powers_of_ten) &&
-		(max >= hwc_powers_of_ten[precision] || min <= -hwc_powers_of_ten[precision]))
-		return false;
-	hwc_result_is_decimal(call, scale);
-	return true;
-}
-
-static bool
-to_integer(HwcCall *call)
-{
-	return round_rows(call, 0) &&
-		   hwc_all_fit(hwc_result_ints(call), call->n, BITS_PER_BYTE * call->result_length);
 }
 
 static bool
@@ -369,13 +240,13 @@ from_integer(HwcCall *call)
 static bool
 to_double(HwcCall *call)
 {
-	HwcDecimals *a = arg_decimals(call, 0);
+	HwcDecimals *a = hwc_arg_decimals(call, 0);
 
 	if (a == NULL)
 		return false;
 	for (int i = 0; i < call->n; i++)
 	{
-		Decimal x = row_of(a, i);
+		HwcDecimal x = hwc_decimal_at(a, i);
 
 		if (x.scale >= (int) lengthof(hwc_powers_of_ten) || x.value > INT64CONST(1) << 53 ||
 			x.value < -(INT64CONST(1) << 53))
@@ -388,21 +259,12 @@ to_double(HwcCall *call)
 
 const HwcFunction hwc_numeric_functions[] = {
 	HWC_COMPARISONS(F_NUMERIC_, , compare, 0, HWC_NEVER_RAISES),
-	{F_NUMERIC_ADD, arithmetic, HWC_ADD},
-	{F_NUMERIC_SUB, arithmetic, HWC_SUBTRACT},
-	{F_NUMERIC_MUL, arithmetic, HWC_MULTIPLY},
-	{F_NUMERIC_DIV, arithmetic, HWC_DIVIDE},
+	{F_NUMERIC_ADD, hwc_numeric_arithmetic, HWC_ADD},
+	{F_NUMERIC_SUB, hwc_numeric_arithmetic, HWC_SUBTRACT},
+	{F_NUMERIC_MUL, hwc_numeric_arithmetic, HWC_MULTIPLY},
+	{F_NUMERIC_DIV, hwc_numeric_arithmetic, HWC_DIVIDE},
 	{F_NUMERIC_UMINUS, negate, false, HWC_NEVER_RAISES},
 	{F_ABS_NUMERIC, negate, true, HWC_NEVER_RAISES},
-	{F_ROUND_NUMERIC_INT4, round_to_scale, TO_NEAREST},
-	{F_TRUNC_NUMERIC_INT4, round_to_scale, TOWARDS_ZERO},
-	{F_FLOOR_NUMERIC, round_to_whole, DOWNWARDS},
-	{F_CEIL_NUMERIC, round_to_whole, UPWARDS},
-	{F_CEILING_NUMERIC, round_to_whole, UPWARDS},
-	{F_NUMERIC_NUMERIC_INT4, apply_typmod, TO_NEAREST},
-	{F_INT2_NUMERIC, to_integer, TO_NEAREST},
-	{F_INT4_NUMERIC, to_integer, TO_NEAREST},
-	{F_INT8_NUMERIC, to_integer, TO_NEAREST},
 	{F_NUMERIC_INT2, from_integer},
 	{F_NUMERIC_INT4, from_integer},
 	{F_NUMERIC_INT8, from_integer},

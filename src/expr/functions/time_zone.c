@@ -20,6 +20,9 @@
 
 #define MAX_PERIODS 128
 
+/* A POSIX zone may be up to a week from UTC. */
+#define MAX_OFFSET (8 * USECS_PER_DAY)
+
 /* Consecutive periods, from the start of a range.  All in microseconds. */
 typedef struct Periods
 {
@@ -58,9 +61,10 @@ unix_seconds(int64 time)
 
 /*
  * Finds the periods that span the times, starting "lead" before the earliest.  It stops at n
- * periods, since converting each time through core would then be cheaper.
+ * periods, since converting each time through core would then be cheaper.  Returns true if the
+ * first period lasts well beyond the latest time, whatever the offsets are.
  */
-static void
+static bool
 find_periods(pg_tz *zone, const int64 *times, int n, int64 lead, Periods *periods)
 {
 	int64 first = PG_INT64_MAX;
@@ -83,12 +87,13 @@ find_periods(pg_tz *zone, const int64 *times, int n, int64 lead, Periods *period
 		/* Give up on a zone that counts leap seconds, since no plain offset describes it. */
 		if (found < 0 || local == NULL || local->tm_gmtoff != before ||
 			(second + before - local->tm_sec) % SECS_PER_MINUTE != 0 || !pg_tz_acceptable(zone))
-			return;
+			return false;
 		first = found ? (boundary - UNIX_EPOCH_SECONDS) * USECS_PER_SEC : PG_INT64_MAX / 2;
 		periods->offsets[periods->count] = before * USECS_PER_SEC;
 		periods->ends[periods->count++] = first;
 		periods->offsets[periods->count] = (found ? after : before) * USECS_PER_SEC;
 	}
+	return periods->count == 1 && last + MAX_OFFSET < periods->ends[0];
 }
 
 /* Binary search for the time's period.  Returns periods->count if it lies after them all. */
@@ -107,7 +112,12 @@ hwc_zone_to_local(pg_tz *zone, int64 *times, int n)
 {
 	Periods periods;
 
-	find_periods(zone, times, n, 0, &periods);
+	if (find_periods(zone, times, n, 0, &periods))
+	{
+		for (int i = 0; i < n; i++)
+			times[i] += periods.offsets[0];
+		return true;
+	}
 	for (int i = 0; i < n; i++)
 	{
 		int period = period_of(&periods, times[i]);
@@ -134,7 +144,12 @@ hwc_zone_to_instants(pg_tz *zone, int64 *times, int n)
 	 * offsets on both sides of it.  If both put the time before the change, the earlier offset
 	 * applies.  Every other case goes to core.
 	 */
-	find_periods(zone, times, n, USECS_PER_DAY, &periods);
+	if (find_periods(zone, times, n, USECS_PER_DAY, &periods))
+	{
+		for (int i = 0; i < n; i++)
+			times[i] -= periods.offsets[0];
+		return true;
+	}
 	for (int i = 0; i < n; i++)
 	{
 		int period = period_of(&periods, times[i] - USECS_PER_DAY);

@@ -162,7 +162,7 @@ init_aggregates(HwcAgg *agg)
 				transition = earlier->transition;
 		hwc_agg_result_init(result, aggref, transition ? transition : add_transition(agg, aggref));
 		result->states_outlast = true;
-		if (hwc_agg_has_kernel(aggref))
+		if (hwc_agg_finishes_harmlessly(aggref))
 			continue;
 		agg->finals_are_harmless &= result->function == NULL;
 		if (result->function || !result->type.by_value)

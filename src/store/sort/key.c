@@ -11,12 +11,14 @@
 #include "miscadmin.h"
 #include "port/pg_bswap.h"
 #include "utils/date.h"
+#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/timestamp.h"
 
 #include "kernel/bytes.h"
 #include "store/sort/forms.h"
 #include "types/decimal.h"
+#include "types/interval.h"
 
 #define SIGN_BIT (UINT64CONST(1) << 63)
 
@@ -24,10 +26,12 @@
 static void
 classify(HwcSortKey *key)
 {
-	HwcOrdering ordering = hwc_ordering(get_opcode(key->clause.ordering_op), key->clause.collation);
+	Oid function = get_opcode(key->clause.ordering_op);
+	HwcOrdering ordering = hwc_ordering(function, key->clause.collation);
 
 	key->natural_kind = ordering.kind;
-	key->flip = ordering.descending ? PG_UINT64_MAX : 0;
+	key->is_enum = function == F_ENUM_LT || function == F_ENUM_GT;
+	key->flip = ordering.descending || function == F_ENUM_GT ? PG_UINT64_MAX : 0;
 	key->collated = ordering.collated;
 }
 
@@ -102,7 +106,7 @@ hwc_sort_keys_reset(HwcSortKeys *keys)
 {
 	for (int k = 0; k < keys->count; k++)
 	{
-		keys->keys[k].kind = keys->keys[k].natural_kind;
+		keys->keys[k].kind = keys->keys[k].is_enum ? HWC_KIND_UNSIGNED : keys->keys[k].natural_kind;
 		keys->keys[k].scale = -1;
 		keys->keys[k].form.has_encoded = keys->keys[k].form.has_values = false;
 	}
@@ -158,6 +162,16 @@ words_suffice(const HwcSortKey *key, const HwcColumn *column, int n)
 						  : column->decimals->scale == key->scale;
 }
 
+static bool
+labels_are_in_order(const HwcColumn *column, int n)
+{
+	Datum all_bits = 0;
+
+	for (int i = 0; i < n; i++)
+		all_bits |= hwc_is_null(column, i) ? 0 : column->values[i];
+	return hwc_enum_is_in_order(all_bits);
+}
+
 bool
 hwc_sort_key_admit(HwcSortKeys *keys, HwcSortKey *key, HwcColumn *fields, int n,
 				   HwcScratch *scratch)
@@ -188,6 +202,8 @@ hwc_sort_key_admit(HwcSortKeys *keys, HwcSortKey *key, HwcColumn *fields, int n,
 			return false;
 		fields[key->word_field] = (HwcColumn){(Datum *) scaled, column.nulls};
 	}
+	else if (key->is_enum && key->kind != HWC_KIND_OPAQUE)
+		return labels_are_in_order(&column, n);
 	else if (hwc_sort_key_is_string(key))
 		for (int i = 0; i < n; i++)
 			toasted |= !hwc_is_null(&column, i) && hwc_is_toasted(column.values[i]);
@@ -208,10 +224,9 @@ float_word(uint64 bits, uint64 sign_bit, uint64 infinity)
 HWC_INLINE uint64
 interval_word(const Interval *interval, bool first)
 {
-	int64 days = (int64) interval->month * DAYS_PER_MONTH + interval->day;
-	int128 span = (int128) days * USECS_PER_DAY + interval->time;
+	int128 span = hwc_interval_span(interval);
 
-	/* The span has at most 75 bits.  The first word is nearly all that a real one needs. */
+	/* The first word is nearly all that a real one needs. */
 	return first ? (uint64) (span >> 16) ^ SIGN_BIT : (uint64) span & 0xffff;
 }
 

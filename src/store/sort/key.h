@@ -46,6 +46,7 @@ typedef struct HwcSortKey
 	int scale;		/* of a decimal's integers; -1 before the first value */
 	uint64 flip;	/* all ones if descending */
 	bool collated;	/* text under a collation other than C */
+	bool is_enum;	/* so it is opaque by nature, but has words while its OIDs are in order */
 	SortSupportData comparator;
 	HwcSortForm form;
 

@@ -32,7 +32,19 @@ INSERT INTO types VALUES
            (SELECT jsonb_object_agg('k' || n, n) || '{"a": 1}' FROM generate_series(1, 900) n)::text]),
     ('bpchar', 'to_hex(h % 99)::char(10)', '{"", " ", "2 ", "2", "eight  8 "}'),
     ('money', 'h % 999', '{0, -0.01, 92233720368547758.07}'),
-    ('size', '(enum_range(NULL::size))[1 + (h & 1)]', '{large}'),
+    ('size', '(enum_range(NULL::size))[1 + (h & 1) * 2]', '{medium}'),
+    ('interval', 'make_interval(months => h % 3 * (h & 7), days => h % 5 * (h >> 4 & 15), secs => h / 1e4)',
+     '{0, "1 day", "24 h", "-1 mon 30 days", "1 us", "15 min", "7000 years", "178956970 years 7 mons",
+       "-178956970 years -8 mons", "2147483647 days", "-2147483648 days", "2562047788 h"}'::text[] ||
+     CASE WHEN current_setting('server_version_num')::int >= 170000 THEN '{infinity, -infinity}'::text[] END),
+    ('uuid', $$lpad(to_hex(h % 9), 16, '8') || rpad(to_hex(h % 7), 16, 'a')$$,
+     '{00000000-0000-0000-0000-000000000000, ffffffff-ffff-ffff-ffff-ffffffffffff}'),
+    ('_int2', 'ARRAY[h % 100, h % 3, h % 7, nullif(h % 5, 0)]::int2[]',
+     ARRAY['{}', '{NULL}', '{1}', '[-1:1]={0,1,2}', '{{1,2},{0,-1}}', '[2147483646:2147483646]={1}',
+           array_fill(1, '{600}')::text, array_fill(2, '{9000}')::text]),
+    ('_text', $$string_to_array(translate(to_hex(h % 999), 'abc1', 'é%_ '), NULL, '7')$$,
+     ARRAY['{}', '{NULL}', '{""}', '{{2},{3}}', ARRAY['2', repeat('x', 200), '12']::text,
+           ARRAY[repeat('é2', 3000)]::text]),
     ('bool', 'h > 0', '{true}');
 
 -- {type} stands for an expression of that type, and {=type} for a constant.
@@ -45,7 +57,7 @@ SELECT type, replace(form, 'T', type) FROM types, unnest(ARRAY[
     'case {T} when {T} then {T} when {=T} then {=T} else {=T} end',
     'case when T_1 = {=T} then {=T} when T_1 = {=T} then {T} when T_1 = {=T} then {T} else {T} end',
     'case when T_1 < T_2 then greatest(T_1, T_2) else coalesce(greatest(T_1, T_2), {T}) end',
-    'greatest({T}, {T})']) form
+    'greatest({T}, {T})', 'least({T}, {=T}, {T})']) form
 UNION ALL
 SELECT 'bool', replace(form, 'T', type) FROM types, unnest(ARRAY[
     '{T} = {T}', '{T} <> {=T}', '{T} < {T}', '{T} >= {=T}', '{T} between {T} and {T}', '{T} is null',
@@ -96,6 +108,36 @@ FROM unnest('{year, quarter, month, week, day, hour, minute, second}'::text[]) u
      LATERAL (VALUES ('numeric', 'extract(%s from {%s})'), ('float8', 'date_part(%L, {%s})'),
                      (source, 'date_trunc(%L, {%s})')) t (type, form)
 UNION ALL
+SELECT t.type, replace(t.form, 'T', source)
+FROM unnest('{timestamp, timestamptz}'::text[]) source,
+     LATERAL (VALUES (source, '{T} + {interval}'), (source, '{T} - {=interval}'), ('interval', '{T} - {T}'),
+                     ('interval', 'age({T}, {T})'), (source, 'date_bin({interval}, {T}, {T})'),
+                     (source, $$date_bin('15 min', {T}, {=T})$$), ('numeric', 'extract(doy from {T})'),
+                     ('numeric', 'extract(week from {T})')) t (type, form)
+UNION ALL
+SELECT t.type, format(t.form, unit)
+FROM unnest('{epoch, year, quarter, month, day, hour, minute, second}'::text[]) unit,
+     (VALUES ('numeric', 'extract(%s from {interval})'), ('float8', 'date_part(%L, {interval})')) t (type, form)
+UNION ALL
+SELECT t.type, replace(t.form, 'E', element)
+FROM unnest('{int2, text}'::text[]) element,
+     LATERAL (VALUES ('bool', '{E} = any({_E})'), ('bool', '{E} <> all({_E})'), ('bool', '{_E} && {_E}'),
+                     ('bool', '{_E} @> {=_E}'), ('bool', '{_E} <@ {_E}'), (element, '({_E})[2]'),
+                     (element, '({_E})[int2_1 % 4]'), (element, '({=_E})[{int2}]'),
+                     ('int4', 'cardinality({_E})'), ('int4', 'array_length({_E}, {int2} % 3)')) t (type, form)
+UNION ALL
+SELECT t.type, replace(t.form, 'T', source)
+FROM unnest('{int2, int4, int8, float4, float8, numeric, bool, date, uuid}'::text[]) source,
+     LATERAL (VALUES ('text', '{T}'), (source, '{T}::text')) t (type, form)
+UNION ALL VALUES
+    ('interval', '{interval} + {interval}'), ('interval', '{interval} - {interval}'), ('interval', '- {interval}'),
+    ('interval', '{interval} * {float8}'), ('interval', '{int2} * {interval}'), ('interval', '{interval} / {int2}'),
+    ('timestamp', '{date} + {interval}'), ('timestamp', '{date} - {=interval}'),
+    ('timestamptz', 'to_timestamp({float8} * 9999)'), ('float8', 'round({float8})'), ('float8', 'trunc({float8})'),
+    ('numeric', 'floor({numeric} / {numeric})'), ('numeric', 'round({numeric} / {=numeric}, 3)'),
+    ('numeric', 'trunc({int8} / 0.3)'), ('int4', 'width_bucket({numeric}, {numeric}, {=numeric}, {int2})'),
+    ('int4', 'width_bucket({float8}, -9999, {float8}, 30)'), ('bool', '{int8} = any({_int2})')
+UNION ALL
 SELECT 'bool', form FROM generate_series(1, 8), unnest(ARRAY[
     '{bool} and {bool}', '{bool} or {bool} or {bool}', 'not {bool}', '{int4} < {int8}',
     '{float4} = {float8}', $${text} like '%2%'$$, $${text} not like '_é%'$$, $${text} like '2%\%'$$,
@@ -119,8 +161,8 @@ BEGIN
     EXECUTE format('CREATE TABLE %I AS SELECT id, %s FROM generate_series(1, %s) id', name,
         (SELECT string_agg(format(
             '(SELECT CASE (h >> 8 & 65535) %% %s WHEN 1 THEN NULL
-                          WHEN 2 THEN (%L::%s[])[1 + (h & 255) %% %s] ELSE (%s)::%3$s END
-              FROM hashint4(id * 1000 + %s) h) AS %3$s_%7$s',
+                          WHEN 2 THEN (%L::text[])[1 + (h & 255) %% %4$s]::%3$s ELSE (%5$s)::%3$s END
+              FROM hashint4(id * 1000 + %6$s) h) AS %3$s_%7$s',
             rarity, limits, type, cardinality(limits), ordinary, draw(1000), copy), ', ')
          FROM types, generate_series(1, 2) copy), n);
 END $$;
@@ -137,7 +179,8 @@ BEGIN
         wanted := ltrim(wanted, '=');
         EXECUTE format('SELECT quote_nullable(%s_1) FROM harsh WHERE id = $1', wanted)
             INTO result USING 1 + draw(100);
-        RETURN format('(%s::%s)', result, wanted);
+        -- An array's braces must not be taken for a hole.
+        RETURN format('(%s::%s)', replace(regexp_replace(result, '^''', 'E'''), '{', '\173'), wanted);
     ELSIF depth = 0 THEN
         RETURN format('%s_%s', wanted, 1 + draw(2));
     END IF;
@@ -173,7 +216,7 @@ END $$;
 
 SELECT count(*) AS cases, avg((c).taken::int) FILTER (WHERE NOT (c).raised) > 0.85 AS most_taken,
        avg((c).raised::int) BETWEEN 0.02 AND 0.3 AS some_raised, string_agg((c).failure, E'\n') AS failures
-FROM (SELECT try_case() AS c FROM generate_series(1, 3500) OFFSET 0) cases;
+FROM (SELECT try_case() AS c FROM generate_series(1, 4500) OFFSET 0) cases;
 
 -- Times around these zones' changes, in and out of order.
 CREATE TABLE moments AS
