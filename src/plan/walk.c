@@ -228,6 +228,22 @@ replacement_for(Plan *plan, const HwcPlace *place)
 	return NULL;
 }
 
+/* An INSERT insists on seeing a NULL constant for each dropped or generated column. */
+static void
+show_null_constants(Plan *plan, List *planned)
+{
+	ListCell *output;
+	ListCell *original;
+
+	forboth(output, plan->targetlist, original, planned)
+	{
+		Expr *expr = lfirst_node(TargetEntry, original)->expr;
+
+		if (IsA(expr, Const) && ((Const *) expr)->constisnull)
+			lfirst_node(TargetEntry, output)->expr = expr;
+	}
+}
+
 /*
  * The step of the walk.  Operators first get to rearrange the node, still with core's nodes, and
  * then to replace it.  Its children come afterwards in either case, since their place depends on
@@ -267,8 +283,11 @@ rewrite(Plan *plan, const HwcPlace *place)
 	{
 		Plan **child = lfirst(cell);
 		HwcPlace below = place_of_child(plan, replacement != NULL, *child, place);
+		List *planned = (*child)->targetlist;
 
 		*child = rewrite(*child, &below);
+		if (IsA(plan, ModifyTable))
+			show_null_constants(*child, planned);
 	}
 	return replacement ? replacement : plan;
 }

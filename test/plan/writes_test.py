@@ -214,6 +214,17 @@ class Statements(Case):
         self.compare("UPDATE stock SET amount = 1 / (id - 1111)", "HwcScan", fails=True)
         self.compare("UPDATE stock SET amount = 1 / kind WHERE kind > 0", "HwcScan")
 
+    def test_dropped_and_generated_columns(self):
+        self.hwc.execute("""CREATE TEMP TABLE derived (gone int, id int,
+            twice int GENERATED ALWAYS AS (2 * id) STORED); ALTER TABLE derived DROP gone;
+            INSERT INTO derived SELECT id FROM stock""")
+        for statement in (
+            "INSERT INTO derived SELECT id FROM stock WHERE kind = 1",
+            "INSERT INTO derived SELECT count(*) FROM stock GROUP BY kind",
+            "UPDATE derived SET id = -id, twice = DEFAULT WHERE twice < 99",
+        ):
+            self.compare(f"{statement} RETURNING *", "HwcScan")
+
     def test_several_columns_from_one_subquery(self):
         self.compare(
             """UPDATE stock t SET (kind, amount) =
