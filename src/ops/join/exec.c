@@ -161,7 +161,7 @@ start(HwcJoin *join, bool eager)
 			return HWC_JOIN_DONE;
 		join->inner_is_fresh = false;
 		hwc_join_begin_first_pass(join, plan->may_skip && (eager || plan->is_read_through));
-		join->reusable = join->spills == NIL && !join->rules.is_swapped;
+		join->reusable = join->spills == NIL && (!join->rules.is_swapped || join->keeps_outer);
 		if (join->spills == NIL && join->table.contents.size.rows == 0 && !join->rules.fill_outer)
 			return HWC_JOIN_DONE;
 	}
@@ -390,6 +390,8 @@ table_is_stale(HwcJoin *join)
 {
 	PlanState *state = &join->node.css.ss.ps;
 
+	if (join->keeps_outer)
+		return outerPlanState(state)->chgParam != NULL;
 	return innerPlanState(state)->chgParam != NULL ||
 		   bms_overlap_list(state->chgParam, hwc_join_plan(&join->node)->build_params);
 }
@@ -398,6 +400,13 @@ static void
 rescan(HwcNode *node)
 {
 	HwcJoin *join = (HwcJoin *) node;
+	bool is_stale = table_is_stale(join);
+
+	if (outerPlanState(node)->chgParam != NULL)
+		join->outer_repeats = 0;
+	else if (hwc_join_plan(node)->may_keep_outer && join->reusable && is_stale &&
+			 join->outer_finished)
+		join->outer_repeats++;
 
 	hwc_probe_reset(&join->probe);
 	end_partitioning(join);
@@ -407,10 +416,10 @@ rescan(HwcNode *node)
 	hwc_join_drop_held(join);
 
 	/* Scans that all have the same inner rows are better off sharing a table of those. */
-	if (join->rules.is_swapped)
-		hwc_join_swap_back(join, !table_is_stale(join));
+	if (join->rules.is_swapped && (is_stale || !join->keeps_outer))
+		hwc_join_swap_back(join, !is_stale);
 
-	if (!join->reusable || table_is_stale(join))
+	if (!join->reusable || is_stale)
 	{
 		join->reusable = join->outer->skips_hashes = false;
 		hwc_join_filter_drop(join);

@@ -18,6 +18,7 @@ typedef struct HwcJoinPlan
 	bool is_read_through; /* is the parent expected to read all rows, even if it first asks for one?
 						   */
 	bool is_steady;		  /* are the inner rows the same after every rescan? */
+	bool may_keep_outer;  /* might only the inner rows change?  See swap.c. */
 	double early_outer_rows; /* to read before the inner side starts, in the hope of a swap */
 	double inner_rows;		 /* estimated, in all processes */
 	List *build_params;		 /* IntList: the parameters that the table depends on */

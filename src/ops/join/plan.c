@@ -7,6 +7,7 @@
 #include <math.h>
 
 #include "miscadmin.h"
+#include "optimizer/clauses.h"
 #include "utils/lsyscache.h"
 
 #include "inspect/harm.h"
@@ -164,6 +165,16 @@ early_outer_rows(Plan *plan, bool builds_first, const HwcPlace *place)
 	return cost < EARLY_OUTER_COST_SHARE * innerPlan(plan)->total_cost ? rows : 0;
 }
 
+/* Does the inner side depend on a parameter that the outer rows and their keys do not? */
+static bool
+has_steadier_outer_side(const HashJoin *join)
+{
+	return !join->join.plan.parallel_aware &&
+		   !bms_is_subset(innerPlan(join)->extParam, outerPlan(join)->extParam) &&
+		   !contain_subplans((Node *) join->hashkeys) &&
+		   bms_is_empty(pull_paramids((Expr *) join->hashkeys));
+}
+
 static Plan *
 replace_join(HashJoin *join, const HwcPlace *place)
 {
@@ -204,6 +215,7 @@ replace_join(HashJoin *join, const HwcPlace *place)
 		data.may_skip && hash->plan.total_cost <= MAX_WASTED_BUILD * outerPlan(plan)->total_cost;
 	if (data.may_skip)
 		data.early_outer_rows = early_outer_rows(plan, data.builds_first, place);
+	data.may_keep_outer = data.may_skip && !data.is_steady && has_steadier_outer_side(join);
 	return &make_node(join, &data, place)->scan.plan;
 }
 
@@ -260,6 +272,7 @@ static const HwcPlanField fields[] = {
 	HWC_SCALAR_FIELD(HwcJoinPlan, may_skip),
 	HWC_SCALAR_FIELD(HwcJoinPlan, is_read_through),
 	HWC_SCALAR_FIELD(HwcJoinPlan, is_steady),
+	HWC_SCALAR_FIELD(HwcJoinPlan, may_keep_outer),
 	HWC_SCALAR_FIELD(HwcJoinPlan, early_outer_rows),
 	HWC_SCALAR_FIELD(HwcJoinPlan, inner_rows),
 	HWC_NODE_FIELD(HwcJoinPlan, build_params),

@@ -103,7 +103,10 @@ hwc_join_pass_filter_on(HwcNode *node, HwcKeyFilter *filter, List *keys)
 		return false;
 	if ((inner_keys = keys_of_side(join, INNER_VAR, filter, keys)) != NIL)
 		hwc_input_pass_filter_to_store(&join->sides[1].input, filter, inner_keys);
-	if ((outer_keys = keys_of_side(join, OUTER_VAR, filter, keys)) != NIL)
-		hwc_input_pass_filter(&join->sides[0].input, filter, outer_keys);
-	return outer_keys != NIL;
+	if ((outer_keys = keys_of_side(join, OUTER_VAR, filter, keys)) == NIL)
+		return false;
+	if (hwc_join_plan(node)->may_keep_outer)
+		return hwc_input_pass_filter_to_store(&join->sides[0].input, filter, outer_keys);
+	hwc_input_pass_filter(&join->sides[0].input, filter, outer_keys);
+	return true;
 }

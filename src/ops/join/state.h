@@ -118,6 +118,8 @@ typedef struct HwcJoin
 	bool reusable;		 /* does the table hold the whole inner side? */
 	bool inner_is_fresh; /* has the inner child not been read since it was (re)started? */
 	bool outer_had_rows; /* in the previous scan */
+	int outer_repeats;	 /* scans in a row that read the same outer rows to their end */
+	bool keeps_outer;	 /* are the sides swapped for as long as those stay the same? */
 	uint64 next_unmatched;
 
 	/* The current pass reads the children at depth 0, and these otherwise. */

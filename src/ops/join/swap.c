@@ -11,14 +11,22 @@
  * The outer rows that are read early miss the key filters, and are packed once more than need be.
  * So only a few are read, unless the estimate too says that the outer side is the smaller.  If the
  * inner side is expected to be most of the work, the first are read before it starts.
+ *
+ * A join that is rescanned with other inner rows but the same outer ones, as in each iteration of a
+ * recursion, also swaps if the outer rows fit in memory.  It then keeps their table.
  */
 #include "postgres.h"
+
+#include <math.h>
 
 #include "miscadmin.h"
 
 #include "ops/join/state.h"
 
 #define FIRST_TRIAL_ROWS 16384
+
+/* Building a table of the outer rows takes about as long as reading them so many times. */
+#define REPEATS_TO_KEEP 3
 
 /* The outer rows that are read, as a share of the inner side's and of the memory. */
 #define LIKELY_SHARE 4
@@ -45,6 +53,7 @@ typedef struct HwcJoinSwap
 	HwcJoinFilters other_filters; /* those of the side that is not probing now */
 	bool has_other_filters;
 	bool is_given_up;
+	bool failed_to_keep;
 } HwcJoinSwap;
 
 static HwcJoinSwap *
@@ -177,9 +186,9 @@ swap_sides(HwcJoin *join, HwcHashedBatch *batch, int row)
 	swap->rest = batch;
 	swap->rest_row = row;
 
-	/* Only a join that runs once swaps before the start.  Later, groupings and tables are done. */
+	/* Filters are steady if the join runs once, and groupings and tables are still to be made. */
 	if (!swap->has_other_filters)
-		hwc_join_filter_push(join, batch == NULL);
+		hwc_join_filter_push(join, batch == NULL && !join->keeps_outer);
 	swap->has_other_filters = true;
 }
 
@@ -205,6 +214,21 @@ swap_before_start(HwcJoin *join)
 		return false;
 	swap_sides(join, NULL, 0);
 	return true;
+}
+
+/* Tries to hold all outer rows, in order to keep their table. */
+static HwcHashedBatch *
+fill_for_keeping(HwcJoin *join)
+{
+	Size limit = join->table_limit - join->table_limit / LIKELY_SHARE;
+
+	join->keeps_outer = hold_outer_rows(join, INFINITY, limit) && swap_pays(join);
+	if (join->keeps_outer)
+		swap_sides(join, NULL, 0);
+	else
+		join->swap->failed_to_keep = true;
+	reserve_held_rows(join);
+	return join->keeps_outer ? NULL : hwc_join_read_inner(join);
 }
 
 static HwcHashedBatch *
@@ -240,6 +264,8 @@ hwc_join_fill_or_swap(HwcJoin *join, int *row)
 
 	if (join->swap && join->swap->is_given_up)
 		return hwc_join_read_inner(join);
+	if (join->outer_repeats >= REPEATS_TO_KEEP && !swap_of(join)->failed_to_keep)
+		return fill_for_keeping(join);
 	batch = swap_before_start(join) ? NULL : fill_with_trials(join, row);
 	if (join->swap)
 		reserve_held_rows(join);
@@ -294,4 +320,5 @@ hwc_join_swap_back(HwcJoin *join, bool for_good)
 	hwc_table_clear(&join->table, true);
 	exchange_sides(join, hwc_join_planned_rules(join));
 	join->swap->is_given_up = for_good;
+	join->keeps_outer = false;
 }
