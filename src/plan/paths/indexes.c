@@ -7,6 +7,8 @@
  */
 #include "postgres.h"
 
+#include "access/table.h"
+#include "access/visibilitymap.h"
 #include "catalog/pg_am.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
@@ -17,6 +19,9 @@
 /* The share of the estimated rows that is counted on: for a guess, and for each further column. */
 #define GUESSED_SHARE 0.01
 #define COMBINED_SHARE 0.2
+
+/* Beside a scan of so many entries, counting the visibility map goes unnoticed. */
+#define MIN_ENTRIES_TO_COUNT 10000
 
 static bool
 has_parameter(Node *node, void *context)
@@ -156,11 +161,31 @@ hwc_searches_only_btrees(PlannerInfo *root, const Path *path)
 	return !searches_of(root, path).is_unknown;
 }
 
+/*
+ * The share of an index-only scan's entries whose pages are all-visible.  The catalog has that of
+ * the last VACUUM or ANALYZE, and a few scattered updates since may have left none.  So for a long
+ * scan the map itself is counted.
+ */
+static double
+all_visible_share(PlannerInfo *root, const RelOptInfo *rel, double entries)
+{
+	Relation table;
+	BlockNumber pages;
+
+	if (rel->allvisfrac == 0 || entries < Max(rel->pages, MIN_ENTRIES_TO_COUNT))
+		return rel->allvisfrac;
+	table = table_open(planner_rt_fetch(rel->relid, root)->relid, NoLock);
+	visibilitymap_count(table, &pages, NULL);
+	table_close(table, NoLock);
+	return hwc_share(pages, rel->pages);
+}
+
 static double
 scan_ns(PlannerInfo *root, const Path *path, Searches searches)
 {
 	const RelOptInfo *rel = path->parent;
-	double fetched = path->pathtype == T_IndexOnlyScan ? 1 - rel->allvisfrac : 1;
+	double fetched =
+		path->pathtype == T_IndexOnlyScan ? 1 - all_visible_share(root, rel, searches.entries) : 1;
 	double first = Min(searches.entries, 1);
 
 	/* A bitmap visits each page once. */

@@ -7,10 +7,13 @@
  */
 #include "postgres.h"
 
+#include "nodes/nodeFuncs.h"
 #include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
 #include "optimizer/restrictinfo.h"
 #include "parser/parsetree.h"
+#include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
 
 #include "expr/aggregates/aggregates.h"
 #include "inspect/inspect.h"
@@ -132,6 +135,66 @@ groups(const Query *query)
 	return query->hasAggs || query->groupClause != NIL || query->groupingSets != NIL;
 }
 
+/* Does a condition test "column", or set an upper bound that could go together with it? */
+static bool
+limits_column(Node *node, const Expr *column)
+{
+	if (node == NULL || equal(node, column))
+		return node != NULL;
+	if (is_opclause(node) && get_rightop(node) != NULL)
+	{
+		RegProcedure estimator = get_oprrest(((const OpExpr *) node)->opno);
+
+		if (((estimator == F_SCALARLTSEL || estimator == F_SCALARLESEL) &&
+			 contain_var_clause(get_leftop(node))) ||
+			((estimator == F_SCALARGTSEL || estimator == F_SCALARGESEL) &&
+			 contain_var_clause(get_rightop(node))))
+			return true;
+	}
+	return expression_tree_walker(node, limits_column, (void *) column);
+}
+
+/* Might the values of an operand's first column lie far below the largest of the other operands? */
+static bool
+may_end_low(const Query *operand)
+{
+	const RangeTblEntry *source = operand->rtable ? linitial(operand->rtable) : NULL;
+
+	return source == NULL || source->rtekind != RTE_RELATION || operand->limitCount != NULL ||
+		   operand->targetList == NIL ||
+		   limits_column(operand->jointree->quals,
+						 linitial_node(TargetEntry, operand->targetList)->expr);
+}
+
+static bool
+only_unites(const Node *operations)
+{
+	const SetOperationStmt *operation = (const SetOperationStmt *) operations;
+
+	return !IsA(operations, SetOperationStmt) ||
+		   (operation->op == SETOP_UNION && only_unites(operation->larg) &&
+			only_unites(operation->rarg));
+}
+
+/* An INTERSECT or an EXCEPT that merges its operands reads one only as far as the other goes. */
+static bool
+may_be_merged_in_part(const PlannerInfo *root)
+{
+	const Query *parent = root->parent_root->parse;
+	ListCell *cell;
+
+	if (only_unites(parent->setOperations))
+		return false;
+	foreach(cell, parent->rtable)
+	{
+		const Query *operand = lfirst_node(RangeTblEntry, cell)->subquery;
+
+		if (operand != NULL && operand != root->parse && may_end_low(operand))
+			return true;
+	}
+	return false;
+}
+
 /* Might only the first of the level's rows be read? */
 static bool
 may_be_stopped(const HwcPlanning *planning, const PlannerInfo *root)
@@ -143,6 +206,10 @@ may_be_stopped(const HwcPlanning *planning, const PlannerInfo *root)
 		return true;
 	if (parent == NULL)
 		return planning->reader_may_stop;
+
+	/* A set operation that asks for an order may pass that on to its own ORDER BY. */
+	if (parent->parse->setOperations != NULL && root->query_pathkeys != NIL)
+		return may_be_merged_in_part(root) || may_be_stopped(planning, parent);
 
 	/* A parent that needs an order gets it from a subquery only if that has an ORDER BY. */
 	if ((groups(parent->parse) || parent->parse->sortClause != NIL) &&
