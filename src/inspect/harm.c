@@ -550,7 +550,7 @@ is_movable(Plan *plan, Trust *trust, bool on_trunk, bool may_stop)
 	ListCell *cell;
 
 	check_stack_depth();
-	may_stop = IsA(plan, Limit) || IsA(plan, SetOp) || hwc_has_trait(plan, HWC_MAY_STOP_EARLY) ||
+	may_stop = IsA(plan, Limit) || hwc_has_trait(plan, HWC_MAY_STOP_EARLY) ||
 			   (may_stop && !hwc_plan_returns_one_row(plan));
 	is_free = on_trunk && !may_stop;
 

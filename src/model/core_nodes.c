@@ -13,9 +13,6 @@
 #include "inspect/inspect.h"
 #include "model/walk.h"
 
-/* The planner's guess for the depth of a recursive query. */
-#define RECURSION_STEPS 10
-
 void
 hwc_predict_limit(HwcWork *work)
 {
@@ -123,19 +120,6 @@ hwc_predict_append(HwcWork *work)
 }
 
 void
-hwc_predict_recursive_union(HwcWork *work)
-{
-	double steps = work->request.loops * RECURSION_STEPS * work->request.fraction;
-	double rows = hwc_predict_streaming_child(work);
-
-	work->predictor->changes[((RecursiveUnion *) work->plan)->wtParam] = steps;
-	rows += hwc_predict_child(work, innerPlan(work->plan), hwc_request(work, steps, 1));
-	hwc_formula_execute(work->formula, rows, "rows stored", HWC_FIG_STORE_ROW);
-	if (((RecursiveUnion *) work->plan)->numCols > 0)
-		hwc_formula_execute(work->formula, rows, "rows hashed", HWC_FIG_GROUP_ROW);
-}
-
-void
 hwc_predict_bitmap_combination(HwcWork *work)
 {
 	List *members = IsA(work->plan, BitmapAnd) ? ((BitmapAnd *) work->plan)->bitmapplans
@@ -156,7 +140,7 @@ hwc_predict_write(HwcWork *work)
 						HWC_FIG_WRITE_ROW);
 }
 
-/* Result, Unique, Subquery Scan and any node that has no formula of its own. */
+/* Result, Subquery Scan and any node that has no formula of its own. */
 void
 hwc_predict_other(HwcWork *work)
 {
@@ -172,9 +156,7 @@ hwc_predict_other(HwcWork *work)
 		request.bounded = work->request.bounded && (IsA(plan, Result) || IsA(plan, SubqueryScan));
 		rows += hwc_predict_child(work, *(Plan **) lfirst(cell), request);
 	}
-	if (IsA(plan, SetOp))
-		hwc_formula_execute(work->formula, rows, "rows matched", HWC_FIG_GROUP_ROW);
-	else if (IsA(plan, LockRows))
+	if (IsA(plan, LockRows))
 		hwc_formula_execute(work->formula, rows, "rows locked", HWC_FIG_WRITE_ROW);
 	else if (children != NIL)
 	{

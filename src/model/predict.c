@@ -151,8 +151,6 @@ formula_for(const Plan *plan)
 		case T_Append:
 		case T_MergeAppend:
 			return hwc_predict_append;
-		case T_RecursiveUnion:
-			return hwc_predict_recursive_union;
 		case T_ModifyTable:
 			return hwc_predict_write;
 		default:

@@ -196,7 +196,6 @@ extern void hwc_predict_material(HwcWork *work);
 extern void hwc_predict_limit(HwcWork *work);
 extern void hwc_predict_gather(HwcWork *work);
 extern void hwc_predict_append(HwcWork *work);
-extern void hwc_predict_recursive_union(HwcWork *work);
 extern void hwc_predict_bitmap_combination(HwcWork *work);
 extern void hwc_predict_write(HwcWork *work);
 extern void hwc_predict_other(HwcWork *work);

@@ -27,6 +27,8 @@ hwc_operators_init(void)
 	REGISTER(hwc_index_scan_operator);
 	REGISTER(hwc_bitmap_scan_operator);
 	REGISTER(hwc_cte_scan_operator);
+	REGISTER(hwc_recursive_union_operator);
+	REGISTER(hwc_work_table_scan_operator);
 	REGISTER(hwc_project_operator);
 	REGISTER(hwc_function_scan_operator);
 	REGISTER(hwc_values_scan_operator);
@@ -41,6 +43,8 @@ hwc_operators_init(void)
 	REGISTER(hwc_loop_join_operator);
 	REGISTER(hwc_function_join_operator);
 	REGISTER(hwc_sort_operator);
+	REGISTER(hwc_set_op_operator);
+	REGISTER(hwc_unique_operator);
 	REGISTER(hwc_agg_operator);
 	hwc_totals_of(HWC_REMOTE_TOTALS);
 	REGISTER(hwc_window_operator);

@@ -166,7 +166,8 @@ returns_stored_rows(Plan *plan)
 bool
 hwc_may_run_ahead(Plan *query, const HwcPlace *place)
 {
-	return returns_stored_rows(query) && (place->risk->is_allowed || hwc_plan_cannot_fail(query));
+	return (returns_stored_rows(query) || IsA(query, RecursiveUnion)) &&
+		   (place->risk->is_allowed || hwc_plan_cannot_fail(query));
 }
 
 bool

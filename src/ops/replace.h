@@ -80,7 +80,8 @@ extern bool hwc_take_risk(const HwcPlace *place);
 
 /*
  * May a WITH query be run a batch ahead of its scans?  That takes little time if it only works on
- * rows that a sort or a grouping has stored.  It is a risk unless hwc_plan_cannot_fail().
+ * rows that a sort or a grouping has stored, or is a recursion, which is claimed only for readers
+ * that should want all of it.  It is a risk unless hwc_plan_cannot_fail().
  */
 extern bool hwc_may_run_ahead(Plan *query, const HwcPlace *place);
 

@@ -37,12 +37,10 @@ demand_below(const Plan *parent, HwcDemand demand)
 		case T_Append:
 		case T_Gather:
 		case T_GatherMerge:
-		case T_Group:
 		case T_LockRows:
 		case T_Material:
 		case T_MergeAppend:
 		case T_ProjectSet:
-		case T_Unique:
 			return demand;
 		default:
 			return hwc_has_trait(parent, HWC_READS_ALL_INPUT) ? HWC_DEMAND_ALL : HWC_DEMAND_SOME;
@@ -318,7 +316,9 @@ rewrite_subplan(Plan *plan, HwcSubqueryDraft *draft, HwcPlace place)
 	HwcPlace pass = place;
 
 	place.demand = draft->is_read_whole ? HWC_DEMAND_ALL : HWC_DEMAND_SOME;
-	place.lazy = !draft->is_read_whole;
+
+	/* A recursion is claimed only if it is likely to be read to its end. */
+	place.lazy = !draft->is_read_whole && !(place.feeds_batches && IsA(plan, RecursiveUnion));
 	place.effects.repeated = !draft->runs_once;
 	if (draft->pass == NULL)
 		return rewrite(plan, &place);

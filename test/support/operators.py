@@ -88,6 +88,8 @@ STREAMING = [
     Operator("join with swapped sides", "Choice: built on the outer", "SELECT a.id, b.s FROM (SELECT * FROM t WHERE id <= few) a FULL JOIN (SELECT * FROM t WHERE (id > few) = (k > few)) b USING (k)", "SET work_mem = '256kB'"),
     Operator("join in pieces", "HwcRadixJoin.*Spill Depth: 2", "SELECT a.s, b.s FROM t a FULL JOIN t b ON (a.id = 1) = (b.id > 1)", spills=True),
     Operator("early grouping", "Partial Mode: Early", "SELECT b.few, sum(a.n), max(a.s) FROM t a JOIN t b ON b.id = a.g GROUP BY 1", "SET hwc.enable_replan = on"),
+    Operator("unique", "HwcUnique", "SELECT DISTINCT ON (g) g, s FROM (SELECT * FROM t ORDER BY g, k OFFSET 0) o ORDER BY g, k"),
+    Operator("recursion with UNION", "HwcRecursiveUnion.*built on the outer", "WITH RECURSIVE r (id, s) AS (SELECT 1, '' UNION SELECT t.id, t.s FROM t JOIN r ON t.id / 2 = r.id) SELECT * FROM r", REPLAN),
     Operator("top-N sort", "top-N radix", f"{SORT} LIMIT 100"),
     Operator("incremental sort", "HwcSort.*Presorted", "SELECT * FROM (SELECT id, k FROM t ORDER BY id OFFSET 0) o ORDER BY id, k", INDEXES),
     Operator("parallel sort", "Gather Merge.*HwcSort", SORT, spills=True, parallel=True),
@@ -97,6 +99,8 @@ STREAMING = [
 # Each of these is run in memory and spilling.
 BLOCKING = [
     Operator("CTE", "HwcCteScan", "WITH c AS MATERIALIZED (SELECT k, s FROM t) SELECT * FROM c UNION ALL SELECT * FROM c"),
+    Operator("recursion", "HwcRecursiveUnion", "WITH RECURSIVE r AS (SELECT few, s FROM t UNION ALL SELECT few / 4, s FROM r WHERE few > 0) SELECT * FROM r"),
+    Operator("set operation", "HwcSetOp", "SELECT k, s FROM t EXCEPT ALL SELECT k, s FROM t WHERE few < 8"),
     Operator("join", "HwcRadixJoin", JOIN),
     Operator("loop join", "HwcLoopJoin", "SELECT a.id, b.s FROM t a LEFT JOIN t b ON a.g = b.g AND a.id >= b.id AND a.k < b.k", "SET enable_nestloop = on; SET enable_hashjoin = off", for_stock="SET LOCAL enable_hashjoin = on"),
     Operator("shared join", "Shared Build", INNER_JOIN, parallel=True),

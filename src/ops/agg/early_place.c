@@ -288,9 +288,7 @@ search_from(Search *search, const Level *level)
 		return;
 	}
 
-	/* Of the groupings, only SetOp is slower than one that would stand right below it. */
-	if ((level->above != NULL || IsA(search->grouping, SetOp)) && !hwc_is_grouping(plan) &&
-		!hwc_reads_other_extension(plan))
+	if (level->above != NULL && !hwc_is_grouping(plan) && !hwc_reads_other_extension(plan))
 		consider(search, level, false);
 	if (!IsA(plan, HashJoin))
 		return;
@@ -393,8 +391,6 @@ hwc_insert_early_grouping(Plan *grouping, Plan **input, Bitmapset *keys, List *e
 		top.map[c] = (AttrNumber) c;
 	search.arguments_ns = arguments_ns(&search, aggrefs, search.rows);
 	top.later_ns = grouping_ns(*input, keys, list_length(aggrefs));
-	if (IsA(grouping, SetOp))
-		top.later_ns += (*input)->plan_rows * hwc_figures()->values[HWC_FIG_GROUP_ROW];
 
 	search_from(&search, &top);
 	if (search.best.level == NULL || search.is_done ||

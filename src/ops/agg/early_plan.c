@@ -44,8 +44,12 @@ group_operands_early(SetOp *operation, const HwcPlace *place)
 	{
 		Plan **operand = lfirst(cell);
 
-		if (operation->strategy == SETOP_HASHED || IsA(*operand, Sort))
-			hwc_insert_early_grouping(&operation->plan, operand, all_columns(*operand), NIL, place);
+		/* HwcSetOp drops the sort, so only the joins below it gain. */
+		if (IsA(*operand, Sort))
+			operand = &outerPlan(*operand);
+		else if (operation->strategy == SETOP_SORTED)
+			continue;
+		hwc_insert_early_grouping(&operation->plan, operand, all_columns(*operand), NIL, place);
 	}
 }
 

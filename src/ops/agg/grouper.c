@@ -108,7 +108,7 @@ room_for_groups(HwcGrouper *grouper)
 
 	if (grouper->never_spills)
 		return HWC_BATCH_ROWS;
-	if (grouper->spill)
+	if (grouper->spill || grouper->is_closed)
 		return 0;
 
 	room = room_within_limit(grouper);
@@ -185,7 +185,7 @@ group_rows(HwcGrouper *grouper, HwcColumn *columns, const HwcGroupKeys *keys)
 	int missed = hwc_groups_find(table, keys, room_for_groups(grouper), groups, new_rows);
 
 	rows.nnew = (int) (table->ngroups - rows.first_new);
-	if (missed > 0)
+	if (missed > 0 && (grouper->spill || !grouper->is_closed))
 		spill_missed(grouper, keys, &rows, groups, new_rows);
 	if (rows.n > 0)
 		grouper->consumer(grouper->arg, &rows);
@@ -309,14 +309,15 @@ find_strangers(HwcGrouper *grouper, HwcGroupMap *map, HwcMappedRows *mapped,
 	uint32 first_new = table->ngroups;
 	int n = mapped->nstrangers;
 	uint32 groups[HWC_BATCH_ROWS];
+	uint32 room = room_for_groups(grouper);
 	HwcGroupKeys keys;
 
-	if (room_for_groups(grouper) < (uint32) n)
+	if (grouper->is_closed ? room_within_limit(grouper) == 0 : room < (uint32) n)
 		return false;
 	for (int c = 0; c < table->nkept; c++)
 		kept[c] = hwc_column_gather(&columns[c], mapped->strangers, n, &grouper->scratch);
 	hwc_groups_prepare(table, kept, n, NULL, &grouper->scratch, &keys);
-	hwc_groups_find(table, &keys, n, groups, new_rows);
+	hwc_groups_find(table, &keys, room, groups, new_rows);
 
 	hwc_group_map_learn(map, mapped, groups);
 	for (uint32 i = 0; i < table->ngroups - first_new; i++)
@@ -445,8 +446,8 @@ end_partitioning(HwcGrouper *grouper)
 	hwc_buffer_release(grouper->partition_memory);
 }
 
-void
-hwc_grouper_finish(HwcGrouper *grouper)
+static void
+group_buffered_rows(HwcGrouper *grouper)
 {
 	HwcRun run;
 
@@ -454,6 +455,19 @@ hwc_grouper_finish(HwcGrouper *grouper)
 		group_run(grouper, run);
 	note_memory(grouper);
 	end_partitioning(grouper);
+}
+
+void
+hwc_grouper_close(HwcGrouper *grouper)
+{
+	group_buffered_rows(grouper);
+	grouper->is_closed = true;
+}
+
+void
+hwc_grouper_finish(HwcGrouper *grouper)
+{
+	group_buffered_rows(grouper);
 	reset_maps(grouper);
 
 	if (grouper->spill)
@@ -483,7 +497,7 @@ clear_groups(HwcGrouper *grouper)
 {
 	hwc_groups_clear(&grouper->table);
 	reset_maps(grouper);
-	grouper->is_crowded = false;
+	grouper->is_crowded = grouper->is_closed = false;
 	grouper->rows_seen = 0;
 }
 

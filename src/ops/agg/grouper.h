@@ -51,6 +51,7 @@ typedef struct HwcGrouper
 	int depth;
 	uint64 rows_seen;
 	bool is_crowded; /* have the maps had to give their memory to the table? */
+	bool is_closed;	 /* see hwc_grouper_close() */
 	bool considered_partitioning;
 	HwcPartitioner *partitioner;
 	HwcSpill *spill; /* once this exists, no group is added */
@@ -86,6 +87,13 @@ extern void hwc_grouper_append(HwcGrouper *grouper, HwcColumn *columns, int n, c
 
 /* Might another batch exceed the limit? */
 extern bool hwc_grouper_is_full(const HwcGrouper *grouper);
+
+/*
+ * For the rest of the first pass, rows only look for their groups.  One that has none comes to the
+ * consumer with HWC_NO_GROUP.  If rows have been spilled it follows them instead, and may then form
+ * a group in a later pass.
+ */
+extern void hwc_grouper_close(HwcGrouper *grouper);
 
 /* Ends the first pass. */
 extern void hwc_grouper_finish(HwcGrouper *grouper);

@@ -13,6 +13,7 @@
 #include "inspect/harm.h"
 #include "inspect/inspect.h"
 #include "ops/cte/cte.h"
+#include "ops/recursion/recursion.h"
 #include "ops/replace.h"
 #include "ops/whole_rows.h"
 #include "settings.h"
@@ -62,6 +63,12 @@ suits_batches(CteScan *scan, Reading reading, const HwcPlace *place)
 	Plan *plan = &scan->scan.plan;
 	Plan *query = list_nth(place->statement->subplans, scan->ctePlanId - 1);
 
+	if (IsA(query, RecursiveUnion))
+		return reading.to_the_end && hwc_recursion_suits_batches((RecursiveUnion *) query, place) &&
+			   (hwc_force || hwc_surveyed_loops(place->survey, plan) < 2 * reading.saved_loops);
+	if (hwc_force)
+		return true;
+
 	/* Core stores a table's row with one copy, where batches take it apart and pack it again. */
 	if (IsA(query, SeqScan) && (list_length(query->targetlist) > MAX_COPIED_COLUMNS ||
 								query->plan_width > MAX_COPIED_WIDTH))
@@ -93,6 +100,8 @@ reading_below(const Plan *parent, const Plan *child, Reading reading, const HwcP
 		reading.to_the_end = false;
 	else if (IsA(parent, Hash) || hwc_has_trait(parent, HWC_READS_ALL_INPUT))
 		reading.to_the_end = true;
+	else if (hwc_has_trait(parent, HWC_MAY_STOP_EARLY))
+		reading.to_the_end = false;
 	return reading;
 }
 
@@ -111,7 +120,7 @@ find_readers(Plan *plan, Reading reading, Readers *readers)
 		readers->seen = bms_add_member(readers->seen, scan->ctePlanId);
 		if (reading.is_foreign ||
 			hwc_uses_record((Node *) list_make2(expanded.targetlist, expanded.qual)) ||
-			(!hwc_force && !suits_batches(scan, reading, readers->place)))
+			!suits_batches(scan, reading, readers->place))
 			readers->refused = bms_add_member(readers->refused, scan->ctePlanId);
 	}
 	foreach(cell, hwc_plan_children(plan))

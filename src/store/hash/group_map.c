@@ -342,7 +342,8 @@ look_up(HwcGroupMap *map, HwcMappedRows *rows, int n, bool is_hashed)
 	{
 		int row = rows->missed[m];
 		Size c = cell_of(rows->numbers[row], bits, is_hashed);
-		bool is_stranger = is_hashed ? tags[c] != rows->numbers[row] : cells[c] == HWC_NO_GROUP;
+		bool is_stranger =
+			(cells[c] == HWC_NO_GROUP) | (is_hashed && tags[c] != rows->numbers[row]);
 
 		rows->groups[row] = cells[c] = is_stranger ? (uint32) nstrangers : cells[c];
 		if (is_hashed)

@@ -36,7 +36,7 @@ extern HwcGroupMap *hwc_group_map_create(const HwcGroupTable *table, const HwcSt
 extern bool hwc_group_map_find(HwcGroupMap *map, const HwcColumn *columns, int n, Size most_bytes,
 							   HwcMappedRows *rows);
 
-/* Takes the groups of the strangers, and gives all rows theirs. */
+/* Takes the groups of the strangers, which may be HWC_NO_GROUP, and gives all rows theirs. */
 extern void hwc_group_map_learn(HwcGroupMap *map, HwcMappedRows *rows, const uint32 *groups);
 
 /* Forgets all groups, and gives the memory back. */

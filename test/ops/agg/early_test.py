@@ -142,13 +142,15 @@ class Early(unittest.TestCase):
         self.compare(f"SELECT sum(CASE WHEN kind > 9 THEN 100 / (id - 5000) END) {JOINED}")
 
     def test_set_operations(self):
+        # Earlier versions have an Append between the SetOp and the joins.
+        has_two_children = self.connection.info.server_version >= 180000
         for operation in ("INTERSECT", "EXCEPT", "INTERSECT ALL", "EXCEPT ALL"):
             for hashes in ("on", "off"):
                 self.connection.execute(f"SET enable_sort = {hashes}")
                 early = self.compare(
                     f"SELECT name, small {JOINED} {operation} SELECT name, few {JOINED} WHERE id > 900"
                 )
-                self.assertEqual(bool(early), "ALL" not in operation)
+                self.assertEqual(bool(early), "ALL" not in operation and has_two_children)
 
     def test_rescans(self):
         query = f"""SELECT k, (SELECT sum(qty) + count(*) {JOINED} WHERE small < e.k AND kind <> e.k)
