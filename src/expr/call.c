@@ -334,6 +334,8 @@ run_copying_kernel(HwcExpr *expr, const HwcEval *eval, HwcCall *call)
 static bool
 run_kernel(HwcExpr *expr, const HwcEval *eval, HwcCall *call, HwcColumn **args)
 {
+	bool is_strict = expr->fcinfo == NULL || expr->fcinfo->flinfo->fn_strict;
+
 	call->nargs = expr->nargs;
 	call->variant = expr->kernel->variant;
 	call->result_length = expr->type.length;
@@ -346,8 +348,7 @@ run_kernel(HwcExpr *expr, const HwcEval *eval, HwcCall *call, HwcColumn **args)
 		call->arg_lengths[a] = expr->args[a]->type.length;
 	}
 	call->state = &expr->kernel_state;
-	clear_result(call,
-				 expr->fcinfo->flinfo->fn_strict ? union_of_nulls(args, expr->nargs, eval) : NULL);
+	clear_result(call, is_strict ? union_of_nulls(args, expr->nargs, eval) : NULL);
 	if (expr->kernel->kernel == NULL)
 		return false;
 	return expr->type.length < 0 && !expr->is_numeric ? run_copying_kernel(expr, eval, call)
