@@ -6,6 +6,7 @@
  *
  *	 - A row that is joined with several others is updated from the first of them.
  *	 - A unique index is checked after each row, so SET position = position + 1 may fail.
+ *	   So may a MERGE that inserts a value which it is yet to delete.
  *
  * Such a statement gets its rows in core's order.
  *
@@ -323,11 +324,36 @@ updates_unique_column(const Query *query)
 		   has_index(rt_fetch(query->resultRelation, query->rtable), constrains_any, columns);
 }
 
+static bool
+is_further_key(Relation index, const Bitmapset *columns)
+{
+	Form_pg_index form = index->rd_index;
+
+	return (form->indisunique || form->indisexclusion) && !form->indisprimary;
+}
+
+/* The primary key is taken to be what the rows are matched by, so its values do not move. */
+static bool
+may_reinsert_unique_value(const Query *query)
+{
+	bool inserts = false;
+	bool deletes = false;
+	ListCell *cell;
+
+	foreach(cell, query->mergeActionList)
+	{
+		inserts |= lfirst_node(MergeAction, cell)->commandType == CMD_INSERT;
+		deletes |= lfirst_node(MergeAction, cell)->commandType == CMD_DELETE;
+	}
+	return inserts && deletes &&
+		   has_index(rt_fetch(query->resultRelation, query->rtable), is_further_key, NULL);
+}
+
 /* MERGE raises an error if it would change a row twice, whichever comes first. */
 static bool
 order_shows(Query *query, const Level *parent)
 {
-	return updates_unique_column(query) ||
+	return updates_unique_column(query) || may_reinsert_unique_value(query) ||
 		   ((query->commandType == CMD_UPDATE || query->commandType == CMD_DELETE) &&
 			picks_among_joined_rows(query, parent));
 }

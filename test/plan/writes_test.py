@@ -205,6 +205,16 @@ class Statements(Case):
         )
         self.compare("UPDATE stock SET id = id + 1 WHERE kind >= 0", "HwcScan", fails=True)
 
+    def test_a_unique_value_is_deleted_before_it_is_inserted(self):
+        self.hwc.execute("""CREATE TEMP TABLE login (id int PRIMARY KEY, name int UNIQUE);
+            INSERT INTO login SELECT id, id FROM stock WHERE id <= 600""")
+        self.compare(
+            """MERGE INTO login USING stock s ON s.id = login.id WHEN MATCHED THEN DELETE
+            WHEN NOT MATCHED THEN INSERT VALUES (s.id, s.id - 600)""",
+            without=["HwcRadixJoin"],
+            check="SELECT sum(id * name) FROM login",
+        )
+
     def test_errors(self):
         self.compare(
             "MERGE INTO stock t USING delivery d ON d.id = t.id WHEN MATCHED THEN DELETE",
