@@ -297,6 +297,18 @@ hwc_setting_source(const char *name)
 #define HWC_MERGE_JOIN_CONDITIONS(write) NIL
 #endif
 
+/* The columns of pg_collation and pg_database with ICU's locale and rules.  15 has no rules. */
+#if PG_VERSION_NUM >= 170000
+#define HWC_COLLATION_ICU_COLUMNS Anum_pg_collation_colllocale, Anum_pg_collation_collicurules
+#define HWC_DATABASE_ICU_COLUMNS Anum_pg_database_datlocale, Anum_pg_database_daticurules
+#elif PG_VERSION_NUM >= 160000
+#define HWC_COLLATION_ICU_COLUMNS Anum_pg_collation_colliculocale, Anum_pg_collation_collicurules
+#define HWC_DATABASE_ICU_COLUMNS Anum_pg_database_daticulocale, Anum_pg_database_daticurules
+#else
+#define HWC_COLLATION_ICU_COLUMNS Anum_pg_collation_colliculocale, InvalidAttrNumber
+#define HWC_DATABASE_ICU_COLUMNS Anum_pg_database_daticulocale, InvalidAttrNumber
+#endif
+
 /* An SQL/JSON expression, which may depend on settings without naming a function */
 #if PG_VERSION_NUM >= 170000
 #define HWC_IS_SQL_JSON(node) (IsA(node, JsonConstructorExpr) || IsA(node, JsonExpr))

@@ -13,6 +13,7 @@
 #include "miscadmin.h"
 #include "pgstat.h"
 
+#include "expr/document.h"
 #include "expr/tree.h"
 #include "kernel/bytes.h"
 
@@ -108,6 +109,20 @@ row_by_function(HwcExpr *expr, HwcColumn **args, int i)
 	if (tracked)
 		pgstat_end_function_usage(&usage, true);
 	return (NullableDatum){value, fcinfo->isnull};
+}
+
+static inline NullableDatum
+compute_row(HwcExpr *expr, const HwcEval *eval, HwcColumn **args, int i)
+{
+	if (expr->kind == HWC_EXPR_CALL)
+		return row_by_function(expr, args, i);
+	if (expr->kind == HWC_EXPR_CORE)
+		return row_by_core(expr, eval, args, i);
+	if (expr->kind == HWC_EXPR_CONSTRUCT)
+		return row_by_construct(expr, eval->program->econtext, args, i);
+	if (expr->kind == HWC_EXPR_DOCUMENT)
+		return (NullableDatum){.value = hwc_document_unpack(expr, args[0]->values[i])};
+	return row_by_conversion(expr, args[0], i);
 }
 
 static bool
@@ -237,10 +252,7 @@ eval_rows(HwcExpr *expr, const HwcEval *eval, HwcCall *call, HwcColumn **args,
 		CHECK_FOR_INTERRUPTS();
 		known = keys && hwc_memo_find(expr->memo, keys, i, &result);
 		if (!known)
-			result = expr->kind == HWC_EXPR_CALL		? row_by_function(expr, args, i)
-					 : expr->kind == HWC_EXPR_CORE		? row_by_core(expr, eval, args, i)
-					 : expr->kind == HWC_EXPR_CONSTRUCT ? row_by_construct(expr, econtext, args, i)
-														: row_by_conversion(expr, args[0], i);
+			result = compute_row(expr, eval, args, i);
 
 		if (result.isnull)
 			hwc_result_set_null(call, i);

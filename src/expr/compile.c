@@ -21,9 +21,11 @@
 #include "utils/datum.h"
 #include "utils/lsyscache.h"
 
+#include "expr/document.h"
 #include "expr/interpreted.h"
 #include "expr/tree.h"
 
+static HwcExpr *compile_node(HwcProgram *program, Expr *source, HwcExpr *tested, bool has_effects);
 static void fuse(HwcProgram *program, HwcExpr *expr);
 
 typedef struct SetEntry
@@ -123,7 +125,11 @@ prepare_call(HwcExpr *expr, const HwcExprShape *shape)
 {
 	FmgrInfo *function = look_up_function(shape->function, expr->source);
 
-	hwc_function_check_rights(shape->function, GetUserId());
+	/* Subscripts only stand for a call, and need no rights. */
+	if (!IsA(expr->source, SubscriptingRef))
+		hwc_function_check_rights(shape->function, GetUserId());
+	if (hwc_reads_fields(shape))
+		hwc_document_add_reader(expr, shape->function);
 	expr->fcinfo = palloc0(SizeForFunctionCallInfo(expr->nargs));
 	InitFunctionCallInfoData(*expr->fcinfo, function, expr->nargs, shape->collation, NULL, NULL);
 	expr->kernel = hwc_function_lookup(shape->function, shape->collation);
@@ -460,9 +466,27 @@ compile_stored(HwcProgram *program, Expr *source)
 	return expr;
 }
 
-/* "tested" is what a CaseTestExpr stands for. */
+/* The argument of a call that reads only some of its fields. */
+static HwcExpr *
+compile_container(HwcProgram *program, Expr *source, HwcExpr *tested)
+{
+	HwcExpr *expr = compile_node(program, source, tested, false);
+
+	return expr->kind == HWC_EXPR_COLUMN ? hwc_document_of(program, expr) : expr;
+}
+
+/* Any other use of an expression.  "tested" is what a CaseTestExpr stands for. */
 static HwcExpr *
 compile(HwcProgram *program, Expr *source, HwcExpr *tested, bool has_effects)
+{
+	HwcExpr *expr = compile_node(program, source, tested, has_effects);
+
+	hwc_document_keep_whole(expr);
+	return expr;
+}
+
+static HwcExpr *
+compile_node(HwcProgram *program, Expr *source, HwcExpr *tested, bool has_effects)
 {
 	HwcExpr *expr;
 	HwcExprShape shape;
@@ -492,7 +516,9 @@ compile(HwcProgram *program, Expr *source, HwcExpr *tested, bool has_effects)
 	expr->has_effects = has_effects;
 	expr->args = (HwcExpr **) (expr + 1);
 	foreach(cell, shape.args)
-		expr->args[expr->nargs++] = compile(program, lfirst(cell), tested, false);
+		expr->args[expr->nargs++] = foreach_current_index(cell) == 0 && hwc_reads_fields(&shape)
+										? compile_container(program, lfirst(cell), tested)
+										: compile(program, lfirst(cell), tested, false);
 
 	expr->hash = hash_expression(expr, &shape);
 	expr->repeatable = is_repeatable(program, expr);

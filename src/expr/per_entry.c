@@ -385,6 +385,7 @@ gather_subject(const HwcExpr *expr, const HwcEval *eval, HwcColumn *rows)
 
 	/* Most kernels on integers are faster than a look-up. */
 	if (column == NULL || eval->n < MIN_ROWS || eval->rows_differ ||
+		expr->kind == HWC_EXPR_DOCUMENT ||
 		!(column->dictionary || takes_numerics ||
 		  (expr->subject->type.by_value && (!expr->can_speculate || expr->prefers_look_up))))
 		return false;

@@ -12,10 +12,12 @@
 #include "nodes/nodeFuncs.h"
 #include "optimizer/clauses.h"
 #include "optimizer/optimizer.h"
+#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 
 #include "expr/expr.h"
 #include "expr/functions/functions.h"
+#include "expr/functions/jsonb.h"
 #include "expr/shape.h"
 #include "expr/subquery.h"
 #include "vector/keys.h"
@@ -246,7 +248,10 @@ own_shape(Expr *expr, bool hoist_stable)
 		case T_SubscriptingRef:
 		{
 			SubscriptingRef *reference = (SubscriptingRef *) expr;
+			List *path_args = hwc_jsonb_subscripts_as_path(expr);
 
+			if (path_args != NIL)
+				return call_shape(F_JSONB_EXTRACT_PATH, InvalidOid, path_args);
 			return construct_shape(
 				hwc_array_subscript_kernel(reference),
 				lcons(reference->refexpr, list_copy(reference->refupperindexpr)));
@@ -283,14 +288,11 @@ own_shape(Expr *expr, bool hoist_stable)
 bool
 hwc_shape_can_speculate(const HwcExprShape *shape)
 {
-	const HwcFunction *known;
-
 	if (shape->kind == HWC_EXPR_CONVERT)
 		return shape->kernel != NULL;
 	if (shape->kind != HWC_EXPR_CALL)
 		return shape->kind != HWC_EXPR_CORE;
-	known = hwc_function_lookup(shape->function, shape->collation);
-	return (known && known->kernel) ||
+	return hwc_has_kernel(hwc_function_lookup(shape->function, shape->collation)) ||
 		   hwc_function_is_harmless(shape->function, shape->collation, shape->args);
 }
 

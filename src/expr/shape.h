@@ -12,6 +12,7 @@ typedef enum HwcExprKind
 {
 	HWC_EXPR_COLUMN,
 	HWC_EXPR_STORED,   /* never a shape; see stored_result.c */
+	HWC_EXPR_DOCUMENT, /* nor is this; see document.c */
 	HWC_EXPR_CONSTANT, /* the same in every row of a scan: also parameters and stable calls */
 	HWC_EXPR_CALL,
 	HWC_EXPR_CONVERT,	/* a cast through text */

@@ -52,6 +52,10 @@ struct HwcExpr
 	int column;			  /* HWC_EXPR_COLUMN and HWC_EXPR_STORED */
 	HwcExpr *computation; /* HWC_EXPR_STORED */
 
+	/* See document.c */
+	HwcExpr *document;		/* HWC_EXPR_COLUMN: the node that unpacks it */
+	struct HwcField *field; /* if the value is a document or a part of one: what is wanted of it */
+
 	/* HWC_EXPR_CALL, HWC_EXPR_CONVERT and HWC_EXPR_CONSTRUCT */
 	const HwcFunction *kernel; /* or NULL */
 	void *kernel_state;

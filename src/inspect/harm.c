@@ -19,6 +19,8 @@
 #include "utils/typcache.h"
 
 #include "expr/functions/functions.h"
+#include "expr/functions/jsonb.h"
+#include "expr/functions/regex.h"
 #include "inspect/harm.h"
 #include "inspect/inspect.h"
 #include "inspect/operands.h"
@@ -217,7 +219,7 @@ is_harmless_step(Node *node, const Trust *trust)
 			OpExpr *op = (OpExpr *) node;
 
 			return hwc_function_is_harmless(op->opfuncid, op->inputcollid, op->args) ||
-				   is_harmless_like(op) || is_harmless_division(op) ||
+				   is_harmless_like(op) || hwc_regex_is_harmless(op) || is_harmless_division(op) ||
 				   never_raises(hwc_array_operator_kernel(op)) ||
 				   hwc_numeric_is_short(node, trust->plan, trust->statement);
 		}
@@ -240,7 +242,8 @@ is_harmless_step(Node *node, const Trust *trust)
 		case T_MinMaxExpr:
 			return never_raises(hwc_greatest_kernel((MinMaxExpr *) node));
 		case T_SubscriptingRef:
-			return never_raises(hwc_array_subscript_kernel((SubscriptingRef *) node));
+			return never_raises(hwc_array_subscript_kernel((SubscriptingRef *) node)) ||
+				   hwc_jsonb_subscripts_as_path((Expr *) node) != NIL;
 		case T_Aggref:
 			return is_harmless_aggref((Aggref *) node, trust);
 		case T_WindowFunc:

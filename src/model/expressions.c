@@ -78,9 +78,8 @@ static void
 add_calls(HwcWork *work, Oid function, List *args, Oid result, double calls)
 {
 	HwcOperation kind = hwc_operation_on(args ? exprType(linitial(args)) : result);
-	const HwcFunction *known =
-		work->batched ? hwc_function_lookup(function, C_COLLATION_OID) : NULL;
-	bool has_kernel = known != NULL && known->kernel != NULL;
+	bool has_kernel =
+		work->batched && hwc_has_kernel(hwc_function_lookup(function, C_COLLATION_OID));
 
 	switch (function)
 	{
@@ -91,6 +90,9 @@ add_calls(HwcWork *work, Oid function, List *args, Oid result, double calls)
 			kind = HWC_OPERATION_PATTERN;
 			break;
 		case F_JSONB_CONTAINS:
+		case F_JSONB_EXISTS:
+		case F_JSONB_EXTRACT_PATH:
+		case F_JSONB_EXTRACT_PATH_TEXT:
 		case F_JSONB_OBJECT_FIELD:
 		case F_JSONB_OBJECT_FIELD_TEXT:
 			/* A search among the keys, and in core a copy or two. */
@@ -109,12 +111,17 @@ add_calls(HwcWork *work, Oid function, List *args, Oid result, double calls)
 		case F_UPPER_TEXT:
 		case F_TEXTICLIKE:
 		case F_TEXTICNLIKE:
-		case F_TEXTICREGEXEQ:
-		case F_TEXTREGEXEQ:
-		case F_TEXTREGEXNE:
 			/* These convert the string before they match it. */
 			kind = HWC_OPERATION_PATTERN;
 			calls *= has_kernel ? 2 : 4;
+			break;
+		case F_TEXTICREGEXEQ:
+		case F_TEXTICREGEXNE:
+		case F_TEXTREGEXEQ:
+		case F_TEXTREGEXNE:
+			/* Core builds its automaton again for each string. */
+			kind = HWC_OPERATION_PATTERN;
+			calls *= has_kernel ? 2 : 8;
 			break;
 		default:
 			/* Making a value takes an allocation; comparing two numerics takes none. */

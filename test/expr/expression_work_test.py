@@ -82,6 +82,12 @@ def test_detoasts_no_more_than_core():
             expect(query, counter(TOAST_BLOCKS), lambda stock, hwc: hwc <= stock)
 
 
+def test_fields_share_one_unpacking():
+    query = """SELECT js ->> 'status', js['status'], js #>> '{geo,city}', count(*) FROM doc
+               WHERE js ? 'pad' AND js ->> 'status' > 's0' GROUP BY 1, 2, 3 ORDER BY 1"""
+    expect(query, counter(TOAST_BLOCKS), lambda stock, hwc: hwc < 0.3 * stock)
+
+
 def test_cheap_conditions_move_ahead():
     query = "SELECT count(*) FROM doc WHERE body LIKE '%0%' AND amount > 5990"
     expect(query, counter(BLOCKS), lambda stock, hwc: hwc < 0.75 * stock)

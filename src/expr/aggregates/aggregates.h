@@ -112,6 +112,7 @@ struct HwcTransition
 	Oid serial_function;
 	bool combining;
 	bool ignores_repeats; /* does a value that it has seen before leave the state as it is? */
+	int text_order;		  /* an HwcTextOrder; known only for the minimum or maximum of strings */
 	HwcStorage type;
 	NullableDatum initial;
 	struct AggStatePerTransData *description; /* for functions that ask about their aggregate */
@@ -238,6 +239,9 @@ extern const HwcAggKernel hwc_enum_extreme_kernel;
 /* intervals.c */
 extern const HwcAggKernel hwc_interval_sum_kernel;
 extern const HwcAggKernel hwc_interval_extreme_kernel;
+
+/* Does the work of the transition function of a string's min() or max(), or returns false. */
+extern bool hwc_choose_string(const HwcTransition *transition, Datum *kept, Datum offered);
 
 /* decimal.c */
 #define HWC_DECIMAL_INTEGER_INPUT 0x01

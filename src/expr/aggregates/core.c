@@ -9,6 +9,7 @@
 #include "utils/expandeddatum.h"
 
 #include "expr/aggregates/aggregates.h"
+#include "expr/functions/text_order.h"
 
 /* The most pairs of a group and a dictionary entry among which a batch's repeats are found */
 #define MAX_PAIRS 16384
@@ -88,7 +89,10 @@ hwc_core_advance(HwcTransition *transition, HwcCoreState *state)
 		}
 	}
 
-	next = hwc_core_call(transition, call, (NullableDatum){state->value, state->isnull});
+	next = (NullableDatum){state->value, state->isnull};
+	if (transition->text_order == HWC_ORDER_UNKNOWN ||
+		!hwc_choose_string(transition, &next.value, call->args[1].value))
+		next = hwc_core_call(transition, call, next);
 	if (next.isnull)
 		next.value = (Datum) 0;
 

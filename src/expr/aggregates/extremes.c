@@ -6,7 +6,10 @@
  */
 #include "postgres.h"
 
+#include "utils/fmgroids.h"
+
 #include "expr/aggregates/aggregates.h"
+#include "expr/functions/text_order.h"
 #include "kernel/arith.h"
 #include "types/decimal.h"
 #include "types/type.h"
@@ -185,3 +188,17 @@ decimal_extreme_export(HwcTransition *transition, void *memory, HwcScratch *scra
 const HwcAggKernel hwc_decimal_extreme_kernel = {.state_size = sizeof(DecimalExtreme),
 												 .update = decimal_extreme_update,
 												 .export = decimal_extreme_export};
+
+/* Strings have core's state.  Of two that differ only in their padding, core keeps the first. */
+bool
+hwc_choose_string(const HwcTransition *transition, Datum *kept, Datum offered)
+{
+	Oid function = transition->advance->flinfo->fn_oid;
+	bool maximum = function == F_TEXT_LARGER || function == F_BPCHAR_LARGER;
+	int order = hwc_order_texts(transition->text_order, offered, *kept,
+								function == F_BPCHAR_LARGER || function == F_BPCHAR_SMALLER);
+
+	if (order == (maximum ? 1 : -1))
+		*kept = offered;
+	return order != HWC_UNDECIDED;
+}

@@ -23,6 +23,7 @@
 #include "utils/syscache.h"
 
 #include "expr/aggregates/aggregates.h"
+#include "expr/functions/text_order.h"
 #include "expr/functions/functions.h"
 
 AggState *
@@ -118,6 +119,8 @@ hwc_transition_init(HwcTransition *transition, Aggref *aggref, AggState *context
 	transition->combining = DO_AGGSPLIT_COMBINE(aggref->aggsplit);
 	transition->ignores_repeats = aggref->aggfnoid < FirstGenbkiObjectId &&
 								  ignores_repeats(form->aggtransfn, aggref->inputcollid);
+	if (transition->ignores_repeats)
+		transition->text_order = hwc_text_order_of(aggref->inputcollid);
 	transition->serial_function = form->aggserialfn;
 	transition->type = hwc_storage_of(aggref->aggtranstype);
 	transition->initial = initial_value(tuple, Anum_pg_aggregate_agginitval, aggref->aggtranstype);

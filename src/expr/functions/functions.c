@@ -40,6 +40,8 @@ index_kernels(void)
 								   hwc_numeric_functions,	 hwc_text_functions,
 								   hwc_datetime_functions,	 hwc_float_functions,
 								   hwc_case_functions,		 hwc_jsonb_functions,
+								   hwc_text_order_functions, hwc_text_search_functions,
+								   hwc_like_functions,		 hwc_regex_functions,
 								   hwc_json_builders,		 hwc_make_comparison_functions()};
 
 	for (Size t = 0; t < lengthof(tables); t++)

@@ -26,6 +26,7 @@ typedef bool (*HwcKernel)(HwcCall *call);
 #define HWC_NEVER_RAISES 0x01
 #define HWC_BYTEWISE 0x02		/* the kernel needs a deterministic collation */
 #define HWC_OFTEN_DECLINES 0x04 /* core is called often, so memoize its results */
+#define HWC_ONLY_SCREENS 0x08	/* core gets all but the easy rows, so plans count on no kernel */
 
 /* Where the kernel's argument is an integer with few values, it is faster to look results up. */
 #define HWC_PREFERS_LOOK_UP 0x80
@@ -65,6 +66,10 @@ extern const HwcFunction hwc_rounding_functions[];
 extern const HwcFunction hwc_comparison_functions[];
 extern const HwcFunction hwc_array_functions[];
 extern const HwcFunction hwc_text_functions[];
+extern const HwcFunction hwc_text_order_functions[];
+extern const HwcFunction hwc_text_search_functions[];
+extern const HwcFunction hwc_like_functions[];
+extern const HwcFunction hwc_regex_functions[];
 extern const HwcFunction hwc_case_functions[];
 extern const HwcFunction hwc_jsonb_functions[];
 extern const HwcFunction hwc_json_builders[];
@@ -90,6 +95,13 @@ extern const HwcFunction *hwc_array_subscript_kernel(const SubscriptingRef *refe
 
 /* For floor(x / y) and its like.  Also lists the kernel's arguments. */
 extern const HwcFunction *hwc_rounded_quotient_kernel(const FuncExpr *call, List **operands);
+
+/* Does this entry, which may be NULL, have a kernel that takes most rows? */
+static inline bool
+hwc_has_kernel(const HwcFunction *entry)
+{
+	return entry != NULL && entry->kernel != NULL && !(entry->flags & HWC_ONLY_SCREENS);
+}
 
 /* Can this call neither raise an error nor have an effect, whatever its arguments hold? */
 extern bool hwc_function_is_harmless(Oid function, Oid collation, List *args);

@@ -9,11 +9,10 @@
  */
 #include "postgres.h"
 
-#include "mb/pg_wchar.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
 
-#include "expr/functions/text.h"
+#include "expr/functions/like.h"
 
 #define END_OF_LATIN 0x300
 #define START_OF_CYRILLIC 0x400
@@ -35,34 +34,86 @@ typedef struct Mapping
 /* convert() copies a whole Mapping for each character, so the last copy needs room to overrun. */
 #define BUFFER_BYTES (3 * HWC_MAX_COPIED_BYTES + sizeof(Mapping))
 
+typedef struct Mappings
+{
+	bool has_plain_ascii; /* not so in Turkish, whose I and i are no pair */
+	Mapping of[END_OF_CYRILLIC];
+} Mappings;
+
+static HwcText
+convert_by_core(const HwcCall *call, HwcText source)
+{
+	MemoryContext caller = MemoryContextSwitchTo(call->scratch->context);
+	text *result = DatumGetTextPP(DirectFunctionCall1Coll(call->variant & UPPER ? upper : lower,
+														  call->function->fncollation,
+														  hwc_make_text(call, source)));
+
+	MemoryContextSwitchTo(caller);
+	return (HwcText){VARDATA_ANY(result), VARSIZE_ANY_EXHDR(result)};
+}
+
 static pg_noinline Mapping
 ask_core(const HwcCall *call, const char *character, int size)
 {
-	MemoryContext caller = MemoryContextSwitchTo(call->scratch->context);
-	text *result = DatumGetTextPP(
-		DirectFunctionCall1Coll(call->variant & UPPER ? upper : lower, call->function->fncollation,
-								hwc_make_text(call, (HwcText){character, size})));
+	HwcText result = convert_by_core(call, (HwcText){character, size});
 	Mapping mapping = {.size = TOO_LONG};
 
-	MemoryContextSwitchTo(caller);
-	if (VARSIZE_ANY_EXHDR(result) - 1 < sizeof(mapping.bytes))
-		memcpy(mapping.bytes, VARDATA_ANY(result), mapping.size = VARSIZE_ANY_EXHDR(result));
+	if (result.size - 1 < sizeof(mapping.bytes))
+		memcpy(mapping.bytes, result.data, mapping.size = result.size);
 	return mapping;
 }
 
+/*
+ * Converts ASCII text of at least eight bytes, a word at a time.  Each sum sets the high bit of the
+ * bytes from some code on, and the two cases differ in the bit that is two below it.
+ */
+static inline void
+convert_ascii(HwcText text, bool to_upper, char *buffer)
+{
+	uint64 from_first = (0x80 - (to_upper ? 'a' : 'A')) * HWC_EACH_BYTE;
+	uint64 past_last = (0x7F - (to_upper ? 'z' : 'Z')) * HWC_EACH_BYTE;
+
+	for (Size at = 0; at < text.size; at += sizeof(uint64))
+	{
+		Size start = Min(at, text.size - sizeof(uint64));
+		uint64 word = HWC_LOAD_AS(uint64, text.data + start);
+		uint64 letters = (word + from_first) & ~(word + past_last) & 0x80 * HWC_EACH_BYTE;
+
+		HWC_STORE_AS(uint64, buffer + start, word ^ letters >> 2);
+	}
+}
+
+static bool
+has_plain_ascii(const HwcCall *call)
+{
+	char all[0x7F];
+	char converted[sizeof(all)];
+
+	for (Size c = 0; c < sizeof(all); c++)
+		all[c] = (char) (c + 1);
+	convert_ascii((HwcText){all, sizeof(all)}, call->variant & UPPER, converted);
+	return hwc_same_text(convert_by_core(call, (HwcText){all, sizeof(all)}),
+						 (HwcText){converted, sizeof(converted)});
+}
+
 /* The call's mappings, indexed by code point.  NULL unless the database is in UTF8. */
-static Mapping *
+static Mappings *
 mappings_of(const HwcCall *call)
 {
 	if (*call->state == NULL && GetDatabaseEncoding() == PG_UTF8)
-		*call->state = MemoryContextAllocZero(call->function->flinfo->fn_mcxt,
-											  sizeof(Mapping) * END_OF_CYRILLIC);
+	{
+		Mappings *mappings =
+			MemoryContextAllocZero(call->function->flinfo->fn_mcxt, sizeof(Mappings));
+
+		mappings->has_plain_ascii = has_plain_ascii(call);
+		*call->state = mappings;
+	}
 	return *call->state;
 }
 
 /* Converts the text into the buffer, and points it there.  Returns false to leave it to core. */
 static inline bool
-convert(const HwcCall *call, Mapping *mappings, HwcText *text, char *buffer)
+convert(const HwcCall *call, Mappings *mappings, HwcText *text, char *buffer)
 {
 	const uint8 *next = (const uint8 *) text->data;
 	const uint8 *end = next + text->size;
@@ -70,6 +121,12 @@ convert(const HwcCall *call, Mapping *mappings, HwcText *text, char *buffer)
 
 	if (text->size > HWC_MAX_COPIED_BYTES)
 		return false;
+	if (text->size >= sizeof(uint64) && mappings->has_plain_ascii && hwc_is_ascii(*text))
+	{
+		convert_ascii(*text, call->variant & UPPER, buffer);
+		text->data = buffer;
+		return true;
+	}
 	while (next < end)
 	{
 		unsigned code = *next;
@@ -84,8 +141,8 @@ convert(const HwcCall *call, Mapping *mappings, HwcText *text, char *buffer)
 			if (code >= END_OF_CYRILLIC || (code >= END_OF_LATIN && code < START_OF_CYRILLIC))
 				return false;
 		}
-		if (unlikely((mapping = mappings[code]).size == 0))
-			mapping = mappings[code] = ask_core(call, (const char *) next, length);
+		if (unlikely((mapping = mappings->of[code]).size == 0))
+			mapping = mappings->of[code] = ask_core(call, (const char *) next, length);
 		if (unlikely(mapping.size == TOO_LONG))
 			return false;
 		memcpy(buffer + size, &mapping, sizeof(Mapping));
@@ -99,7 +156,7 @@ convert(const HwcCall *call, Mapping *mappings, HwcText *text, char *buffer)
 static bool
 change_case(HwcCall *call)
 {
-	Mapping *mappings = mappings_of(call);
+	Mappings *mappings = mappings_of(call);
 	char buffer[BUFFER_BYTES];
 	HwcText text;
 
@@ -121,7 +178,7 @@ change_case(HwcCall *call)
 static bool
 like_in_any_case(HwcCall *call)
 {
-	Mapping *mappings = mappings_of(call);
+	Mappings *mappings = mappings_of(call);
 	char buffer[BUFFER_BYTES];
 	HwcPattern pattern;
 	HwcText text;

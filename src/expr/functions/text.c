@@ -1,25 +1,13 @@
 /*
  * text.c
- *	  Kernels for text, varchar and char(n).  They leave toasted values to core.
+ *	  Kernels that compare, join, cut and measure strings.  They leave toasted values to core.
  */
 #include "postgres.h"
 
 #include "access/detoast.h"
-#include "mb/pg_wchar.h"
 #include "utils/fmgroids.h"
 
 #include "expr/functions/text.h"
-#include "kernel/search.h"
-
-static inline HwcText
-without_padding(HwcText text)
-{
-	while (text.size >= 8 && memcmp(text.data + text.size - 8, "        ", 8) == 0)
-		text.size -= 8;
-	while (text.size > 0 && text.data[text.size - 1] == ' ')
-		text.size--;
-	return text;
-}
 
 #define NEGATED 0x01
 #define PADDED 0x02
@@ -55,127 +43,14 @@ strings_equal(HwcCall *call)
 			continue;
 		}
 		if (padded && need_right)
-			b = without_padding(b);
+			b = hwc_without_padding(b);
 		need_right = !call->constant[1];
 
 		/* Most rows differ early, before their padding matters. */
 		same = (padded ? a.size >= b.size : a.size == b.size) &&
 			   hwc_bytes_equal(a.data, b.data, b.size) &&
-			   (!padded || without_padding(a).size == b.size);
+			   (!padded || hwc_without_padding(a).size == b.size);
 		call->result->values[i] = same ^ (call->variant & NEGATED);
-	}
-	return true;
-}
-
-bool
-hwc_pattern_parse(HwcText source, HwcPattern *pattern, HwcScratch *scratch)
-{
-	char *next = hwc_scratch_alloc(scratch, source.size);
-	HwcText *literal = pattern->literals = hwc_scratch_array(scratch, HwcText, source.size + 1);
-
-	*literal = (HwcText){next, 0};
-	for (Size i = 0; i < source.size; i++)
-	{
-		if (source.data[i] == '_')
-			return false;
-		if (source.data[i] == '%')
-		{
-			*++literal = (HwcText){next, 0};
-			continue;
-		}
-		if (source.data[i] == '\\' && ++i == source.size)
-			return false;
-		*next++ = source.data[i];
-		literal->size++;
-	}
-	pattern->nliterals = literal - pattern->literals + 1;
-	return true;
-}
-
-/* Only in these encodings is a match of bytes always a match of characters. */
-static bool
-bytes_match_characters(void)
-{
-	return GetDatabaseEncoding() == PG_UTF8 || pg_database_encoding_max_length() == 1;
-}
-
-#define MAX_PATTERN_BYTES 1024
-
-/* The longest literal between the pattern's first and last.  It may be empty. */
-static HwcText
-longest_inner_literal(const HwcPattern *pattern)
-{
-	HwcText longest = {0};
-
-	for (int l = 1; l < pattern->nliterals - 1; l++)
-		if (pattern->literals[l].size > longest.size)
-			longest = pattern->literals[l];
-	return longest;
-}
-
-/* The end of the strings that follow this row's in memory, with nothing but headers between. */
-static const char *
-end_of_adjacent(const HwcCall *call, int row, const char *end, int *last_row)
-{
-	HwcText text;
-
-	while (++row < call->n)
-	{
-		if (hwc_is_null(call->result, row))
-			continue;
-		if (call->args[0]->values[row] - PointerGetDatum(end) >= ALIGNOF_INT ||
-			!hwc_arg_text(call, 0, row, &text))
-			break;
-		end = text.data + text.size;
-	}
-	*last_row = row - 1;
-	return end;
-}
-
-/*
- * Stored strings lie one behind the other.  One search through all of them for a literal is much
- * faster than one in each, and passes over most of those that do not match.
- */
-static bool
-like(HwcCall *call)
-{
-	HwcPattern pattern;
-	HwcText text;
-	HwcText literal;
-	int last_adjacent = -1;
-	const char *end = NULL;
-	const char *found = NULL; /* the next occurrence of the literal, or "end" */
-
-	if (!bytes_match_characters() || !hwc_constant_text(call, 1, &text) ||
-		text.size > MAX_PATTERN_BYTES || !hwc_pattern_parse(text, &pattern, call->scratch))
-		return false;
-
-	literal = longest_inner_literal(&pattern);
-	for (int i = 0; i < call->n; i++)
-	{
-		bool may_match = true;
-
-		if (hwc_is_null(call->result, i))
-			continue;
-		if (!hwc_arg_text(call, 0, i, &text))
-		{
-			hwc_leave_to_core(call, i);
-			continue;
-		}
-		if (literal.size > 0 && i > last_adjacent)
-		{
-			end = end_of_adjacent(call, i, text.data + text.size, &last_adjacent);
-			found = NULL;
-		}
-		if (literal.size > 0 && (found != NULL || i < last_adjacent))
-		{
-			if (found == NULL || found < text.data)
-				found = hwc_search(text.data, end - text.data, literal.data, literal.size);
-			found = found ? found : end;
-			may_match = found < text.data + text.size;
-		}
-		call->result->values[i] =
-			(may_match && hwc_pattern_matches(&pattern, text)) ^ (call->variant & NEGATED);
 	}
 	return true;
 }
@@ -190,7 +65,7 @@ char_to_text(HwcCall *call)
 		if (hwc_is_null(call->result, i))
 			continue;
 		if (hwc_arg_text(call, 0, i, &text) && text.size <= HWC_MAX_COPIED_BYTES)
-			call->result->values[i] = hwc_make_text(call, without_padding(text));
+			call->result->values[i] = hwc_make_text(call, hwc_without_padding(text));
 		else
 			hwc_leave_to_core(call, i);
 	}
@@ -224,19 +99,6 @@ concatenate(HwcCall *call)
 	return true;
 }
 
-/* A table can hold invalid UTF8 or zero bytes.  Such strings are left to core. */
-static inline bool
-is_sound_utf8(HwcText text)
-{
-	uint8 bits = 0;
-
-	/* Plain ASCII leaves the high bit clear.  Subtracting one sets it for a zero byte too. */
-	for (Size at = 0; at < text.size; at++)
-		bits |= (uint8) text.data[at] | (uint8) (text.data[at] - 1);
-	return bits < 0x80 ||
-		   pg_encoding_verifymbstr(PG_UTF8, text.data, (int) text.size) == (int) text.size;
-}
-
 /* The number of bytes in the first n characters. */
 static inline Size
 skip_characters(HwcText text, int64 n, bool utf8)
@@ -263,7 +125,7 @@ take_characters(HwcText *text, int64 start, int64 length, bool utf8)
 	if (start < 1 || length < 0)
 		return false;
 	text->size = skip_characters(*text, start - 1 + length, utf8);
-	if (utf8 && !is_sound_utf8(*text))
+	if (utf8 && !hwc_is_sound_utf8(*text))
 		return false;
 	skipped = skip_characters(*text, start - 1, utf8);
 	*text = (HwcText){text->data + skipped, text->size - skipped};
@@ -277,7 +139,7 @@ substring(HwcCall *call)
 	bool utf8 = GetDatabaseEncoding() == PG_UTF8;
 	HwcText text;
 
-	if (!bytes_match_characters())
+	if (!hwc_bytes_match_characters())
 		return false;
 	for (int i = 0; i < call->n; i++)
 	{
@@ -303,18 +165,78 @@ count_characters(HwcCall *call)
 		return false;
 	for (int i = 0; i < call->n; i++)
 	{
-		int64 count = 0;
+		if (hwc_is_null(call->result, i))
+			continue;
+		if (!hwc_arg_text(call, 0, i, &text) ||
+			!hwc_count_characters(text, &hwc_result_ints(call)[i]))
+			hwc_leave_to_core(call, i);
+	}
+	return true;
+}
+
+#define AT_START 0x01
+#define AT_END 0x02
+
+/* left() and right().  A negative count says how many characters to leave off at the other end. */
+static bool
+take_end(HwcCall *call)
+{
+	if (GetDatabaseEncoding() != PG_UTF8)
+		return false;
+	for (int i = 0; i < call->n; i++)
+	{
+		int64 count = hwc_arg_ints(call, 1)[i];
+		int64 length;
+		HwcText text;
+		Size before;
 
 		if (hwc_is_null(call->result, i))
 			continue;
-		if (!hwc_arg_text(call, 0, i, &text) || !is_sound_utf8(text))
+		if (!hwc_arg_text(call, 0, i, &text) || text.size > HWC_MAX_COPIED_BYTES ||
+			count == PG_INT32_MIN || !hwc_count_characters(text, &length))
 		{
 			hwc_leave_to_core(call, i);
 			continue;
 		}
-		for (Size at = 0; at < text.size; at++)
-			count += (text.data[at] & 0xC0) != 0x80;
-		hwc_result_ints(call)[i] = count;
+		count = count < 0 ? Max(length + count, 0) : Min(count, length);
+		before = skip_characters(text, call->variant == AT_START ? count : length - count,
+								 (Size) length < text.size);
+		hwc_set_text(call, i,
+					 call->variant == AT_START ? (HwcText){text.data, before}
+											   : hwc_text_from(text, before));
+	}
+	return true;
+}
+
+/* Takes only ASCII characters off, since those are never a part of another. */
+static bool
+trim(HwcCall *call)
+{
+	HwcText set = {" ", 1};
+	bool is_trimmed[PG_UINT8_MAX + 1] = {0};
+	HwcText text;
+
+	if (GetDatabaseEncoding() != PG_UTF8 ||
+		(call->function->nargs > 1 && !(hwc_constant_text(call, 1, &set) && hwc_is_ascii(set))))
+		return false;
+	for (Size at = 0; at < set.size; at++)
+		is_trimmed[(uint8) set.data[at]] = true;
+
+	for (int i = 0; i < call->n; i++)
+	{
+		if (hwc_is_null(call->result, i))
+			continue;
+		if (!hwc_arg_text(call, 0, i, &text) || !hwc_is_sound_utf8(text))
+		{
+			hwc_leave_to_core(call, i);
+			continue;
+		}
+		while ((call->variant & AT_START) && text.size > 0 && is_trimmed[(uint8) text.data[0]])
+			text = hwc_text_from(text, 1);
+		while ((call->variant & AT_END) && text.size > 0 &&
+			   is_trimmed[(uint8) text.data[text.size - 1]])
+			text.size--;
+		hwc_set_text(call, i, text);
 	}
 	return true;
 }
@@ -324,13 +246,19 @@ const HwcFunction hwc_text_functions[] = {
 	{F_TEXTNE, strings_equal, NEGATED, HWC_BYTEWISE},
 	{F_BPCHAREQ, strings_equal, PADDED, HWC_BYTEWISE},
 	{F_BPCHARNE, strings_equal, PADDED | NEGATED, HWC_BYTEWISE},
-	{F_TEXTLIKE, like, 0, HWC_BYTEWISE},
-	{F_TEXTNLIKE, like, NEGATED, HWC_BYTEWISE},
-	{F_BPCHARLIKE, like, 0, HWC_BYTEWISE},
-	{F_BPCHARNLIKE, like, NEGATED, HWC_BYTEWISE},
 	{F_TEXT_BPCHAR, char_to_text, 0, HWC_NEVER_RAISES},
 	{F_TEXTCAT, concatenate},
 	{F_LENGTH_TEXT, count_characters},
+	{F_CHAR_LENGTH_TEXT, count_characters},
+	{F_CHARACTER_LENGTH_TEXT, count_characters},
+	{F_LEFT, take_end, AT_START},
+	{F_RIGHT, take_end, AT_END},
+	{F_BTRIM_TEXT, trim, AT_START | AT_END},
+	{F_BTRIM_TEXT_TEXT, trim, AT_START | AT_END},
+	{F_LTRIM_TEXT, trim, AT_START},
+	{F_LTRIM_TEXT_TEXT, trim, AT_START},
+	{F_RTRIM_TEXT, trim, AT_END},
+	{F_RTRIM_TEXT_TEXT, trim, AT_END},
 	{F_SUBSTRING_TEXT_INT4_INT4, substring, true},
 	{F_SUBSTRING_TEXT_INT4, substring, false},
 	{F_SUBSTR_TEXT_INT4_INT4, substring, true},

@@ -5,6 +5,8 @@
 #ifndef HWC_EXPR_FUNCTIONS_TEXT_H
 #define HWC_EXPR_FUNCTIONS_TEXT_H
 
+#include "mb/pg_wchar.h"
+
 #include "expr/functions/functions.h"
 #include "kernel/bytes.h"
 
@@ -21,16 +23,23 @@ typedef struct HwcText
 	Size size;
 } HwcText;
 
-/* Gets one row's string.  Returns false if it is toasted. */
+/* Gets a varlena's contents.  Returns false if it is toasted. */
 static inline bool
-hwc_arg_text(const HwcCall *call, int arg, int row, HwcText *text)
+hwc_get_text(Datum datum, HwcText *text)
 {
-	const char *value = DatumGetPointer(call->args[arg]->values[row]);
+	const char *value = DatumGetPointer(datum);
 
-	if (unlikely(hwc_is_toasted(PointerGetDatum(value))))
+	if (unlikely(hwc_is_toasted(datum)))
 		return false;
 	*text = (HwcText){VARDATA_ANY(value), VARSIZE_ANY_EXHDR(value)};
 	return true;
+}
+
+/* The same for an argument of one row. */
+static inline bool
+hwc_arg_text(const HwcCall *call, int arg, int row, HwcText *text)
+{
+	return hwc_get_text(call->args[arg]->values[row], text);
 }
 
 /* Gets the string of a constant argument.  Returns false if it varies, is NULL or is toasted. */
@@ -51,46 +60,91 @@ hwc_make_text(const HwcCall *call, HwcText text)
 	return PointerGetDatum(result);
 }
 
-/* A LIKE pattern: the literals between its percent signs. */
-typedef struct HwcPattern
+/* Makes a copy of the text the row's result, or leaves the row to core if it is too long. */
+static inline void
+hwc_set_text(HwcCall *call, int row, HwcText text)
 {
-	int nliterals;
-	HwcText *literals;
-} HwcPattern;
+	if (likely(text.size <= HWC_MAX_COPIED_BYTES))
+		call->result->values[row] = hwc_make_text(call, text);
+	else
+		hwc_leave_to_core(call, row);
+}
 
-/* Returns false for a pattern that has a wildcard "_", or ends in its escape character. */
-extern bool hwc_pattern_parse(HwcText source, HwcPattern *pattern, HwcScratch *scratch);
+static inline HwcText
+hwc_text_from(HwcText text, Size offset)
+{
+	return (HwcText){text.data + offset, text.size - offset};
+}
 
-/*
- * The first literal must start the text and the last must end it.  The others must occur in order
- * between them, and taking the earliest match of each never rules out a later one.
- */
 static inline bool
-hwc_pattern_matches(const HwcPattern *pattern, HwcText text)
+hwc_same_text(HwcText a, HwcText b)
 {
-	HwcText first = pattern->literals[0];
-	HwcText last = pattern->literals[pattern->nliterals - 1];
-	const char *at = text.data + first.size;
-	const char *end;
+	return a.size == b.size && hwc_bytes_equal(a.data, b.data, a.size);
+}
 
-	if (pattern->nliterals == 1)
-		return text.size == first.size && hwc_bytes_equal(text.data, first.data, first.size);
-	if (text.size < first.size + last.size)
-		return false;
-	end = text.data + text.size - last.size;
-	if (!hwc_bytes_equal(text.data, first.data, first.size) ||
-		!hwc_bytes_equal(end, last.data, last.size))
-		return false;
+/* What counts of a char(n). */
+static inline HwcText
+hwc_without_padding(HwcText text)
+{
+	while (text.size >= 8 && memcmp(text.data + text.size - 8, "        ", 8) == 0)
+		text.size -= 8;
+	while (text.size > 0 && text.data[text.size - 1] == ' ')
+		text.size--;
+	return text;
+}
 
-	for (int l = 1; l < pattern->nliterals - 1; l++)
+/* Only in these encodings is a match of bytes always a match of characters. */
+static inline bool
+hwc_bytes_match_characters(void)
+{
+	return GetDatabaseEncoding() == PG_UTF8 || pg_database_encoding_max_length() == 1;
+}
+
+#define HWC_EACH_BYTE UINT64CONST(0x0101010101010101)
+
+/* Are all bytes between 1 and 127?  Subtracting one sets the high bit of a zero byte too. */
+static inline bool
+hwc_is_ascii(HwcText text)
+{
+	uint64 bits = 0;
+	uint64 word;
+
+	if (text.size < sizeof(word))
 	{
-		HwcText literal = pattern->literals[l];
-
-		at = hwc_find_bytes(at, end - at, literal.data, literal.size);
-		if (at == NULL)
-			return false;
-		at += literal.size;
+		for (Size at = 0; at < text.size; at++)
+			bits |= (uint8) text.data[at] | (uint8) (text.data[at] - 1);
+		return bits < 0x80;
 	}
+	for (Size at = 0; at < text.size; at += sizeof(word))
+	{
+		word = HWC_LOAD_AS(uint64, text.data + Min(at, text.size - sizeof(word)));
+		bits |= word | (word - HWC_EACH_BYTE);
+	}
+	return (bits & 0x80 * HWC_EACH_BYTE) == 0;
+}
+
+/* A table can hold invalid UTF8 or zero bytes.  Such strings are left to core. */
+static inline bool
+hwc_is_sound_utf8(HwcText text)
+{
+	return hwc_is_ascii(text) ||
+		   pg_encoding_verifymbstr(PG_UTF8, text.data, (int) text.size) == (int) text.size;
+}
+
+/* Returns false unless the text is sound UTF8. */
+static inline bool
+hwc_count_characters(HwcText text, int64 *count)
+{
+	int64 continuations = 0;
+
+	if (!hwc_is_ascii(text))
+	{
+		if (!hwc_is_sound_utf8(text))
+			return false;
+		for (Size at = 0; at < text.size; at++)
+			continuations += (text.data[at] & 0xC0) == 0x80;
+	}
+	*count = (int64) text.size - continuations;
 	return true;
 }
 

@@ -23,11 +23,16 @@ INSERT INTO types VALUES
      '{infinity, "0001-01-01 BC", 294276-12-31, "2018-11-04 00:30", "1999-12-31 23:59:59.999999"}'),
     ('timestamptz', $$timestamptz '2018-02-18' + h * interval '9 ms'$$,
      '{-infinity, 1900-01-01, "2018-02-17 23:30-02", "2018-02-17 23:30-03", 20000-01-01}'),
-    ('text', $$translate(to_hex(h % 999), 'abc1', 'é%_ ')$$, ARRAY['', ' ', '\', repeat('é2', 3000), 'ΟΔΟΣ', 'İIıiß', 'ǅŉЁж', U&'I\0307', '12']),
+    ('text', $$translate(to_hex(h % 999), 'abc1', 'é%_ ')$$, ARRAY['', ' ', '\', repeat('é2', 3000), 'ΟΔΟΣ', 'İIıiß', 'ǅŉЁж', U&'I\0307', '12',
+        '  a,b,,é, ', 'aaa', 'Anna Z@`[{', 'annab', '2é2é2€', 'bb']),
     ('jsonb', $$jsonb_build_object('a', h % 3, 'bb', to_hex(h % 2), 'c', jsonb_build_array(h % 2, 'x'),
                                    'd', jsonb_build_object('a', (h % 4) / 2.0, 'bb', h > 0))$$,
      ARRAY['null', '1', '"x"', '[]', '{}', '[1, ["x"], {"a": 1}]', '{"a": null}', '{"a": 1.0}',
            '{"c": ["x"]}', '{"c": "x"}', '{"d": {"bb": true}}', '{"a": 1e40, "": 0}', '[1]', '{"a": 1}',
+           '{"a": -0.050, "c": [[0, "x"], {"0": 1e-20}], "d": {"a": [7]}}', '["a", "bb", 1]', '"a"',
+           jsonb_build_object('a', 2.5, 'bb', repeat('long', 900), 'c', '[1, "a"]'::jsonb,
+                              'd', jsonb_build_object('a', 1, 'k39', repeat('é', 2000)))::text,
+           jsonb_build_array('a', repeat('long', 900))::text,
            (SELECT jsonb_object_agg('k' || n, n) || '{"bb": "1"}' FROM generate_series(1, 40) n)::text,
            (SELECT jsonb_object_agg('k' || n, n) || '{"a": 1}' FROM generate_series(1, 900) n)::text]),
     ('bpchar', 'to_hex(h % 99)::char(10)', '{"", " ", "2 ", "2", "eight  8 "}'),
@@ -84,7 +89,28 @@ UNION ALL
 SELECT t.type, format(t.form, key)
 FROM unnest('{a, bb, c, d, k39, ""}'::text[]) key,
      (VALUES ('jsonb', '{jsonb} -> %L'), ('text', '{jsonb} ->> %L'), ('int4', '{jsonb} ->> %L'),
-             ('bool', '{jsonb} @> {=jsonb}'), ('bool', '{jsonb} -> %L @> {=jsonb}')) t (type, form)
+             ('bool', '{jsonb} @> {=jsonb}'), ('bool', '{jsonb} -> %L @> {=jsonb}'),
+             ('bool', '{jsonb} ? %L'), ('bool', $${jsonb} ?| ARRAY[%L, 'x']$$),
+             ('bool', $${jsonb} ?& ARRAY[%L, 'a']$$), ('jsonb', '({jsonb})[%L]'),
+             ('jsonb', '({jsonb})[%L][0]'), ('text', $$jsonb_1 -> 'd' ->> %L$$),
+             ('text', $${jsonb} #>> ARRAY['d', %L]$$)) t (type, form)
+UNION ALL
+SELECT t.type, format(t.form, path)
+FROM unnest(ARRAY['{}', '{"0"}', '{c,-1}', '{c," +1"}', '{c,1x}', '{c,0,1}', '{c,1,0}', '{c,NULL}',
+                  '{c,-2147483648}', '{c,4294967296}', '{{"d"},{"a"}}']) path,
+     (VALUES ('jsonb', '{jsonb} #> %L'), ('text', '{jsonb} #>> %L'), ('bool', '{jsonb} ?& %L')) t (type, form)
+UNION ALL
+SELECT t.type, format(t.form, name)
+FROM unnest('{C, icu_order, icu_numbers, icu_no_case, libc_order}'::text[]) name,
+     (VALUES ('bool', '{text} collate %I < {text}'), ('bool', '{text} collate %I >= {=text}'),
+             ('bool', '{bpchar} collate %I <= {bpchar}'), ('bool', $${text} collate %I ~* 'É|^a+'$$),
+             ('int4', 'strpos({text} collate %I, {=text})')) t (type, form)
+UNION ALL
+SELECT t.type, format(t.form, wanted)
+FROM unnest(ARRAY[$$''$$, $$','$$, $$'é'$$, $$'aa'$$, $$' 2'$$, '{text}']) wanted,
+     (VALUES ('text', 'split_part({text}, %s, {int2} %% 4)'), ('text', $$replace({text}, %s, {text})$$),
+             ('int4', 'position(%s in {text})'), ('bool', 'starts_with({text}, %s)'),
+             ('text', 'btrim({text}, %s)'), ('text', 'rtrim({text}, %s)')) t (type, form)
 UNION ALL
 SELECT a, replace(replace(form, 'A', a), 'B', b)
 FROM unnest('{int2, int4, int8, float4, float8, numeric}'::text[]) a,
@@ -153,6 +179,10 @@ UNION ALL VALUES
     ('int4', 'users_own({int4})'), ('int4', '(select {int4})'), ('int8', '{int8} & {int8}'),
     ('text', 'substring({text} from {int2} for {int2})'), ('text', 'substring({text} from 2 for 2)'),
     ('text', 'substr({text}, 2)'), ('text', '{bpchar}'), ('text', '{size}'), ('int4', 'length({text})'), ('text', '{text} || {text}'),
+    ('text', 'trim({text})'), ('text', 'ltrim({text})'), ('text', 'left({text}, {int2} % 5)'),
+    ('text', 'right({text}, {int4})'), ('text', 'right({text}, {int2} % 5)'), ('jsonb', '{jsonb} -> {text}'),
+    ('jsonb', '{jsonb} -> ({int2} % 3)'), ('text', '{jsonb} ->> {int4}'), ('bool', '{jsonb} ? {text}'),
+    ('bool', '{text} ~ {=text}'), ('bool', $${bpchar} !~ '2 *$'$$), ('bool', $${text} similar to '%(2|é)_'$$),
     ('timestamptz', $$now() - interval '1 day'$$);
 
 -- Each table has two columns per type.  One value in "rarity" is NULL, and one is at a limit.
