@@ -183,8 +183,9 @@ class Measuring(Case):
         process = Path(f"/proc/{self.connection.info.backend_pid}")
 
         def resources():
-            # Tables' files come and go.
-            self.sql(f"TRUNCATE files; COPY files FROM PROGRAM 'ls -l {process}/fd'")
+            # Tables' files come and go, and the pipe may close its other end while it is listed.
+            listing = f"ls -l {process}/fd | grep -e ''->''"
+            self.sql(f"TRUNCATE files; COPY files FROM PROGRAM '{listing}'")
             held = self.value(
                 "SELECT count(*) FROM files WHERE line !~ '/(base|global|pg_wal)/|pipe:'"
             )
@@ -203,6 +204,7 @@ class Measuring(Case):
             self.assert_error("57014", f"SET LOCAL statement_timeout = 200; SELECT {endless}")
             self.assert_error("0A000", "SELECT hwc_perf($$SELECT hwc_perf('SELECT 1')$$)")
             self.assertEqual(before := before or resources(), resources())
+        self.assertGreater(before[0], 0)
         self.assertEqual(before[2], 0)
         self.assertEqual(len(self.nodes("SELECT 1")), 1)
 

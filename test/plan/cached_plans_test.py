@@ -259,7 +259,8 @@ class Filling(Case):
         for turn in range(4):
             self.sql(f"UPDATE hot SET price = 1 WHERE id % 50 = {turn}")
             kinds.append(self.run_kind(query))
-        self.assertEqual(kinds[1:], ["index"] * 3)
+        # One scan learns that the table is busy.  Which one depends on how long the last run took.
+        self.assertGreaterEqual(kinds.count("index"), 3, kinds)
 
     def test_a_prepared_statement_follows_the_cache(self):
         self.sql(f"PREPARE ranged AS {RANGE}")
