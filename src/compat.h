@@ -103,6 +103,25 @@ hwc_reverse_join_type(JoinType type, JoinType *reversed)
 	return *reversed != JOIN_ANTI && *reversed != JOIN_SEMI;
 }
 
+/* Does a constraint that has been validated keep NULLs out of a column, counted from 0? */
+#if PG_VERSION_NUM >= 180000
+#define HWC_IS_NEVER_NULL(desc, column)                                                            \
+	(TupleDescCompactAttr(desc, column)->attnullability == ATTNULLABLE_VALID)
+#else
+#define HWC_IS_NEVER_NULL(desc, column) (TupleDescAttr(desc, column)->attnotnull)
+#endif
+
+/* For a range table entry that has been copied from one query to another */
+#if PG_VERSION_NUM >= 160000
+#define HWC_COPY_RIGHTS(entry, from, to)                                                           \
+	((to)->rteperminfos =                                                                          \
+		 lappend((to)->rteperminfos,                                                               \
+				 copyObject(list_nth((from)->rteperminfos, (int) (entry)->perminfoindex - 1))),    \
+	 (entry)->perminfoindex = list_length((to)->rteperminfos))
+#else
+#define HWC_COPY_RIGHTS(entry, from, to) ((void) 0)
+#endif
+
 /* The first member of Port.  Its header needs Kerberos's, which few have installed. */
 #define HWC_CLIENT_SOCKET (MyProcPort ? *(pgsocket *) MyProcPort : PGINVALID_SOCKET)
 

@@ -99,6 +99,14 @@ may_retry(const Call *call, const PlannedStmt *statement)
 	return effects.calls == 0 && !effects.visible;
 }
 
+/* Could it raise an error only because it is not the plan that core would have made? */
+static bool
+may_add_error(const HwcPlanning *planning, const PlannedStmt *statement)
+{
+	return (planning->has_own_paths || planning->is_rewritten) &&
+		   !hwc_statement_is_movable(statement, planning->reader_may_stop);
+}
+
 /*
  * Replaces the plan's nodes.  Returns NULL if its paths are hwc's own, and it turns out that they
  * could add an error or will not run as they were priced.
@@ -108,16 +116,15 @@ accelerate(Call *call, PlannedStmt *statement)
 {
 	HwcPlanning *planning = &call->planning;
 	HwcCacheView cache = hwc_view_cache_for(planning, statement);
-	HwcRisk risk = {.is_allowed = may_retry(call, statement)};
-	bool may_fall_back = call->is_outermost && may_run_core_nodes(planning);
+	HwcRisk risk = {.is_allowed = may_retry(call, statement),
+					.is_taken = may_add_error(planning, statement)};
+	bool may_fall_back = call->is_outermost && may_run_core_nodes(planning) && !risk.is_taken;
 	bool may_drop_workers = planning->source != NULL && hwc_may_drop_workers(statement);
 	bool may_recheck = hwc_may_be_rechecked(statement);
 	PlannedStmt *unchanged =
 		may_fall_back || may_drop_workers || may_recheck ? hwc_copy_nodes(statement) : NULL;
 
-	risk.is_taken =
-		planning->has_own_paths && !hwc_statement_is_movable(statement, planning->reader_may_stop);
-	if (planning->has_own_paths && (cache.outlook == NULL || (risk.is_taken && !risk.is_allowed)))
+	if ((planning->has_own_paths && cache.outlook == NULL) || (risk.is_taken && !risk.is_allowed))
 		return NULL;
 
 	hwc_replace_nodes(statement, planning->options | (call->keeps_order ? HWC_OPT_KEEP_ORDER : 0),
@@ -172,13 +179,14 @@ plan_once(Call *call, Query *query, HwcShape *shape, bool offers_paths)
 	bool is_too_cheap = hwc_enabled && is_cheap(call, shape, statement);
 	const char *refusal = refusal_of(call, statement, is_too_cheap);
 
-	if (shape != NULL)
+	/* A query may be cheap only because it was rewritten, which takes the copy. */
+	if (shape != NULL && !planning->is_rewritten)
 		shape->cheap_plans =
 			is_too_cheap ? Min(shape->cheap_plans + 1, CHEAP_PLANS_TO_SKIP_COPY) : 0;
 	if (refusal != NULL)
 	{
 		hwc_refuse_tree(statement->planTree, refusal);
-		return planning->has_own_paths ? NULL : statement;
+		return planning->has_own_paths || may_add_error(planning, statement) ? NULL : statement;
 	}
 	if (call->has_proved_quick && planning->source != NULL)
 		return NULL;
@@ -237,7 +245,7 @@ plan_query(Call *call, Query *query)
 	hwc_forget_choices();
 	hwc_note_choice(
 		"PostgreSQL chose the plan, since hwc's could have added an error or been slow");
-	planning->has_own_paths = false;
+	planning->has_own_paths = planning->is_rewritten = false;
 	planning->avoided_indexes = NIL;
 	return plan_once(call, copyObject(planning->source), shape, false);
 }

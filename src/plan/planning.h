@@ -29,6 +29,7 @@ typedef struct HwcPlanning
 	double last_run_ns; /* 0 if the query is not known to have run */
 
 	/* What the path hooks have done */
+	bool is_rewritten; /* has core been given another query, with the same result? */
 	bool has_own_paths;
 	List *avoided_indexes; /* OidList: the tables that are scanned although they have an index */
 } HwcPlanning;

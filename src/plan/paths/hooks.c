@@ -23,6 +23,7 @@
 #include "plan/for_cache.h"
 #include "plan/paths/hooks.h"
 #include "plan/paths/paths.h"
+#include "plan/rewrite/distinct.h"
 #include "settings.h"
 
 /* Scanning a smaller table takes no time to speak of, whoever does it. */
@@ -284,6 +285,12 @@ hwc_plan_with_paths(planner_hook_type plan, Query *query, HwcPlanning *planning,
 
 	if (!offers_paths && enclosing == NULL)
 		return plan(query, planning->text, planning->options, planning->parameters);
+
+	if (offers_paths && statement_refusal(planning) == NULL && hwc_simplify_distinct(query))
+	{
+		planning->is_rewritten = true;
+		hwc_note_choice("a unique key has spared a DISTINCT the other columns");
+	}
 
 	current = offers_paths ? planning : NULL;
 	PG_TRY();
