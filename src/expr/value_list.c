@@ -1,6 +1,6 @@
 /*
  * value_list.c
- *	  Looks values up in a list of constants, by a binary search among their codes.
+ *	  Looks values up in a list of constants, through a hash table of their codes.
  *
  * A string's code is a hash of all its bytes.  Core compares lengths first and so seldom reads
  * a long string, let alone detoasts it.  We do the same: a long string is hashed only if the list
@@ -10,8 +10,13 @@
 
 #include "access/detoast.h"
 #include "miscadmin.h"
+#include "port/pg_bitutils.h"
 
 #include "expr/value_list.h"
+#include "kernel/hash.h"
+
+/* In so sparse a table, most values that are not listed find their slot empty. */
+#define SLOTS_PER_ENTRY 4
 
 HwcValueList *
 hwc_value_list_create(Oid equality, Oid collation, Oid sought_type, Oid listed_type)
@@ -40,6 +45,39 @@ sort_entries(HwcListEntry *entries, int n)
 	qsort_interruptible(entries, n, sizeof(HwcListEntry), compare_entries, NULL);
 }
 
+static inline Size
+first_slot(const HwcValueList *list, uint64 code)
+{
+	return hwc_hash_mix(list->sought.seed, code) >> (64 - list->slot_bits);
+}
+
+/* The slot that has the code, or else an empty one. */
+static inline uint32 *
+slot_of(const HwcValueList *list, uint64 code)
+{
+	Size mask = ((Size) 1 << list->slot_bits) - 1;
+	Size slot = first_slot(list, code);
+
+	while (list->slots[slot] != 0 && list->entries[list->slots[slot] - 1].code != code)
+		slot = (slot + 1) & mask;
+	return &list->slots[slot];
+}
+
+static void
+index_entries(HwcValueList *list, HwcScratch *memory)
+{
+	Size size;
+
+	list->slot_bits = (int) pg_ceil_log2_64((uint64) Max(list->nentries, 1) * SLOTS_PER_ENTRY);
+	size = sizeof(uint32) << list->slot_bits;
+	list->slots = memset(hwc_scratch_alloc(memory, size), 0, size);
+	for (int e = list->nentries; e > 0; e--)
+	{
+		CHECK_FOR_INTERRUPTS();
+		*slot_of(list, list->entries[e - 1].code) = e;
+	}
+}
+
 void
 hwc_value_list_fill(HwcValueList *list, Datum *values, const bool *nulls, int n, HwcScratch *memory)
 {
@@ -60,6 +98,7 @@ hwc_value_list_fill(HwcValueList *list, Datum *values, const bool *nulls, int n,
 	}
 	list->has_null = list->nentries < n;
 	sort_entries(list->entries, list->nentries);
+	index_entries(list, memory);
 
 	if (list->listed.kind != HWC_KIND_BYTES)
 		return;
@@ -118,30 +157,45 @@ rule_out_by_size(const HwcValueList *list, HwcColumn *column, int n, HwcScratch 
 	return any_toasted;
 }
 
+static inline int
+position_of(HwcValueList *list, Datum value, uint64 code, bool exact)
+{
+	int e = (int) *slot_of(list, code) - 1;
+
+	for (; e >= 0 && e < list->nentries && list->entries[e].code == code; e++)
+		if (exact || hwc_key_equal(&list->sought, value, list->entries[e].value))
+			return list->entries[e].position;
+	return HWC_NOT_LISTED;
+}
+
 int *
 hwc_value_list_find(HwcValueList *list, const HwcColumn *column, int n, bool may_detoast,
 					HwcScratch *scratch)
 {
 	int *positions = hwc_scratch_array(scratch, int, n);
-	const HwcListEntry *end = list->entries + list->nentries;
 	HwcColumn sought = *column;
+	HwcRowNumber candidates[HWC_BATCH_ROWS];
+	int ncandidates = 0;
 	const uint64 *codes;
 	bool exact = true;
 
+	memset(positions, HWC_NOT_LISTED, sizeof(int) * n);
 	if (list->nentries == 0)
-		return memset(positions, HWC_NOT_LISTED, sizeof(int) * n);
+		return positions;
 	if (list->sought.length == -1 && rule_out_by_size(list, &sought, n, scratch) && !may_detoast)
 		return NULL;
 
 	codes = hwc_key_codes(&list->sought, &sought, n, &exact, scratch);
 	for (int i = 0; i < n; i++)
 	{
-		const HwcListEntry *entry = search(list->entries, list->nentries, codes[i]);
-		bool found = (entry->code == codes[i]) & !hwc_is_null(&sought, i);
+		candidates[ncandidates] = i;
+		ncandidates += (list->slots[first_slot(list, codes[i])] != 0) & !hwc_is_null(&sought, i);
+	}
+	for (int c = 0; c < ncandidates; c++)
+	{
+		int i = candidates[c];
 
-		while (!exact && found && !hwc_key_equal(&list->sought, sought.values[i], entry->value))
-			found = entry + 1 < end && (++entry)->code == codes[i];
-		positions[i] = entry->position | -!found;
+		positions[i] = position_of(list, sought.values[i], codes[i], exact);
 	}
 	return positions;
 }

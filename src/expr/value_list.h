@@ -22,6 +22,10 @@ typedef struct HwcValueList
 	HwcListEntry *entries; /* in the order of their codes; NULLs are left out */
 	HwcListEntry *sizes;   /* for strings: the same entries, with their sizes as codes */
 	bool has_null;
+
+	/* A hash table of the codes.  A slot has one more than the index of a code's first entry. */
+	uint32 *slots;
+	int slot_bits;
 } HwcValueList;
 
 #define HWC_NOT_LISTED (-1)

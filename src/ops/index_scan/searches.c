@@ -52,6 +52,10 @@ hwc_index_searches_begin(HwcIndexSearches *searches, HwcNode *node, Oid index, L
 	if (plan->params != NIL && hwc_btree_can_read(searches->index, conditions, plan->direction))
 		searches->reader =
 			hwc_btree_reader_create(searches->index, state->ss_currentRelation, searches->nkeys);
+	if (plan->params == NIL && !state->ps.plan->parallel_aware &&
+		!ScanDirectionIsBackward(plan->direction))
+		searches->list = hwc_key_list_create(searches->index, state->ss_currentRelation, conditions,
+											 searches->keys);
 	searches->searcher =
 		hwc_btree_searcher_create(&(HwcSearchSpec){.state = state,
 												   .index = searches->index,
@@ -69,6 +73,7 @@ hwc_index_searches_rescan(HwcIndexSearches *searches)
 {
 	hwc_btree_searcher_reset(searches->searcher, 0,
 							 hwc_index_scan_plan(searches->node)->params == NIL ? 1 : 0);
+	searches->is_at_start = true;
 }
 
 void
@@ -158,13 +163,27 @@ pages_visited(void)
 		   pgBufferUsage.local_blks_hit + pgBufferUsage.local_blks_read;
 }
 
+static bool
+read_entries(HwcIndexSearches *searches, HwcEntries *entries, const HwcEntryRequest *request)
+{
+	if (searches->list != NULL && searches->is_at_start)
+	{
+		set_keys(searches, 0, searches->node->css.ss.ps.ps_ExprContext);
+		searches->reads_list = hwc_key_list_start(searches->list);
+		searches->is_at_start = false;
+	}
+	if (searches->reads_list)
+		return hwc_key_list_read(searches->list, entries, request);
+	return searches->reads_directly ? hwc_btree_read(searches->reader, entries, request)
+									: hwc_btree_search(searches->searcher, entries, request);
+}
+
 bool
 hwc_index_searches_read(HwcIndexSearches *searches, HwcEntries *entries,
 						const HwcEntryRequest *request)
 {
 	int64 pages = pages_visited();
-	bool more = searches->reads_directly ? hwc_btree_read(searches->reader, entries, request)
-										 : hwc_btree_search(searches->searcher, entries, request);
+	bool more = read_entries(searches, entries, request);
 
 	searches->counts.index_pages += (double) (pages_visited() - pages);
 	searches->counts.entries += entries->count;

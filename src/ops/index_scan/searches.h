@@ -9,6 +9,7 @@
 #include "access/btree/search.h"
 #include "cost/ways.h"
 #include "ops/index_scan/index_scan.h"
+#include "ops/index_scan/key_list.h"
 
 typedef struct HwcIndexSearches
 {
@@ -25,6 +26,11 @@ typedef struct HwcIndexSearches
 	HwcBtreeSearcher *searcher;
 	HwcBtreeReader *reader; /* if it can stand in for the searcher */
 	bool reads_directly;	/* does it, for the current rows? */
+
+	/* For a scan that is no join's, and has an IN list */
+	HwcKeyList *list;
+	bool is_at_start; /* so that the list has yet to be looked at */
+	bool reads_list;
 
 	HwcLookUpCounts counts; /* the first index's include the table's pages */
 	HwcLookUpPrices prices; /* zeros until they are needed */
