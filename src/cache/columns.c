@@ -12,6 +12,7 @@
 #include "miscadmin.h"
 #include "utils/lsyscache.h"
 
+#include "access/heap/locator.h"
 #include "cache/state.h"
 
 #define MAX_PREFETCHED_ROWS 64
@@ -151,6 +152,24 @@ prefetch_rows(HwcCacheReader *reader, const HwcRowNumber *rows, int n)
 								 n);
 }
 
+static HwcColumn
+locate_by_ranks(HwcCacheReader *reader, const HwcRowNumber *rows, int n)
+{
+	Datum *values = hwc_scratch_array(&reader->scratch, Datum, reader->batch.nrows);
+	ItemPointerData *locators = hwc_scratch_array(&reader->scratch, ItemPointerData, n);
+	int page = reader->first_page;
+	int first = 0;
+
+	for (int i = 0; i < n; i++)
+	{
+		while (rows[i] >= first + reader->check.nrows[page])
+			first += reader->check.nrows[page++];
+		hwc_locate_by_rank(&locators[i], reader->check.first + page, rows[i] - first);
+		values[rows[i]] = PointerGetDatum(&locators[i]);
+	}
+	return (HwcColumn){.values = values};
+}
+
 static void
 load_system_column(HwcCacheReader *reader, int position, const HwcRowNumber *rows, int n)
 {
@@ -162,7 +181,13 @@ load_system_column(HwcCacheReader *reader, int position, const HwcRowNumber *row
 			hwc_tableoid_column(RelationGetRelid(table), reader->batch.nrows, &reader->scratch);
 		return;
 	}
-	reader->ctid_pages += Min(n, reader->npages);
+	if (reader->request.wants_locators && reader->is_cached)
+	{
+		reader->batch.columns[position] = locate_by_ranks(reader, rows, n);
+		return;
+	}
+	if (!reader->request.wants_locators)
+		reader->ctid_pages += Min(n, reader->npages);
 	load_from_heap(reader, position, rows, n);
 }
 

@@ -36,8 +36,9 @@ typedef struct HwcCacheRequest
 	HwcHeapBatch *heap;				  /* for heap tuples; it wants what all of those need */
 	bool feeds_batches;				  /* does one of hwc's nodes take the rows? */
 	bool has_filter;
-	bool fills_all;		/* at once, whatever that costs and whether or not it was scanned before */
-	int64 *page_counts; /* for the reader to add to, by HwcPageSource */
+	bool wants_locators; /* in place of ctids; see access/heap/locator.h */
+	bool fills_all;		 /* at once, whatever that costs and whether or not it was scanned before */
+	int64 *page_counts;	 /* for the reader to add to, by HwcPageSource */
 } HwcCacheRequest;
 
 /* The pages that one or more readers are to return.  It may be in shared memory. */

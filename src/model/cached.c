@@ -17,6 +17,7 @@
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 
+#include "access/heap/locator.h"
 #include "cache/state.h"
 #include "inspect/inspect.h"
 #include "model/cached.h"
@@ -251,7 +252,7 @@ hwc_cached_figures(HwcCacheView view, const HwcScanNeeds *needs)
 		return cached;
 
 	cached.fetched = needed;
-	if (!hwc_uses_special_columns((Node *) needs->outputs))
+	if (!hwc_uses_special_columns((Node *) needs->outputs) || hwc_has_locator(needs->outputs))
 		cached.fetched *= 1 - least_share(outlook, bms_difference(returned, dense));
 	for (int a = -1; (a = bms_next_member(dense, a)) >= 0;)
 		cached.row_bytes += row_bytes(outlook, table, (AttrNumber) a);

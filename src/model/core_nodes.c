@@ -14,23 +14,6 @@
 #include "model/walk.h"
 
 void
-hwc_predict_limit(HwcWork *work)
-{
-	Plan *child = outerPlan(work->plan);
-	const Limit *limit = (const Limit *) work->plan;
-	const Const *offset = (const Const *) limit->limitOffset;
-	double wanted = work->plan->plan_rows * work->request.fraction;
-	HwcRequest request;
-
-	if (offset != NULL && IsA(offset, Const) && !offset->constisnull)
-		wanted += Max((double) DatumGetInt64(offset->constvalue), 0);
-	request = hwc_request(work, work->request.loops, hwc_share(wanted, child->plan_rows));
-	request.bounded = limit->limitCount != NULL;
-	hwc_formula_execute(work->formula, hwc_predict_child(work, child, request), "rows counted",
-						HWC_FIG_OPERATOR);
-}
-
-void
 hwc_predict_material(HwcWork *work)
 {
 	Plan *child = outerPlan(work->plan);

@@ -143,8 +143,6 @@ formula_for(const Plan *plan)
 			return hwc_predict_memoize;
 		case T_Material:
 			return hwc_predict_material;
-		case T_Limit:
-			return hwc_predict_limit;
 		case T_Gather:
 		case T_GatherMerge:
 			return hwc_predict_gather;

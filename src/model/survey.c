@@ -156,6 +156,12 @@ hwc_surveyed_loops(const HwcPredictor *survey, const Plan *plan)
 	return survey->surveyed[plan->plan_node_id].request.loops;
 }
 
+double
+hwc_surveyed_rows(const HwcPredictor *survey, const Plan *plan)
+{
+	return survey->surveyed[plan->plan_node_id].rows;
+}
+
 bool
 hwc_loops_may_be_brief(const HwcPredictor *survey, const Plan *plan)
 {

@@ -26,6 +26,9 @@ extern double hwc_surveyed_ns(const HwcPredictor *survey, const Plan *plan);
 
 extern double hwc_surveyed_loops(const HwcPredictor *survey, const Plan *plan);
 
+/* The rows that it is asked for, in all loops and processes. */
+extern double hwc_surveyed_rows(const HwcPredictor *survey, const Plan *plan);
+
 /* Does the node run repeatedly, on rows that may be too few to repay a restart of hwc's? */
 extern bool hwc_loops_may_be_brief(const HwcPredictor *survey, const Plan *plan);
 

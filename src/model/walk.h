@@ -193,7 +193,6 @@ extern void hwc_predict_remote_scan(HwcWork *work, const HwcLink *link);
 extern void hwc_predict_published_scan(HwcWork *work, const HwcLink *link);
 extern void hwc_predict_memoize(HwcWork *work);
 extern void hwc_predict_material(HwcWork *work);
-extern void hwc_predict_limit(HwcWork *work);
 extern void hwc_predict_gather(HwcWork *work);
 extern void hwc_predict_append(HwcWork *work);
 extern void hwc_predict_bitmap_combination(HwcWork *work);

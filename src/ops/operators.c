@@ -30,6 +30,7 @@ hwc_operators_init(void)
 	REGISTER(hwc_recursive_union_operator);
 	REGISTER(hwc_work_table_scan_operator);
 	REGISTER(hwc_project_operator);
+	REGISTER(hwc_limit_operator);
 	REGISTER(hwc_function_scan_operator);
 	REGISTER(hwc_values_scan_operator);
 	REGISTER(hwc_project_set_operator);

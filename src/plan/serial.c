@@ -146,9 +146,9 @@ remove_workers(PlannedStmt *statement)
 	return remove_gathers(&statement->planTree);
 }
 
-/* Estimates cannot tell how soon a scan that is stopped early finds enough rows. */
+/* Estimates cannot tell how soon workers that are stopped early find enough rows. */
 static bool
-may_stop_a_scan(Plan *plan, bool may_stop)
+may_stop_a_scan(Plan *plan, bool may_stop, bool under_gather)
 {
 	List *children = hwc_plan_children(plan);
 	ListCell *cell;
@@ -156,10 +156,11 @@ may_stop_a_scan(Plan *plan, bool may_stop)
 	check_stack_depth();
 	if (hwc_has_trait(plan, HWC_READS_ALL_INPUT))
 		return false;
+	under_gather |= IsA(plan, Gather) || IsA(plan, GatherMerge);
 	foreach(cell, children)
-		if (may_stop_a_scan(*(Plan **) lfirst(cell), may_stop || IsA(plan, Limit)))
+		if (may_stop_a_scan(*(Plan **) lfirst(cell), may_stop || IsA(plan, Limit), under_gather))
 			return true;
-	return may_stop && children == NIL;
+	return may_stop && under_gather && children == NIL;
 }
 
 /* parallel_setup_cost = 0 asks for a parallel plan. */
@@ -167,7 +168,7 @@ bool
 hwc_may_drop_workers(const PlannedStmt *statement)
 {
 	return statement->parallelModeNeeded && parallel_setup_cost > 0 && !hwc_force &&
-		   !may_stop_a_scan(statement->planTree, hwc_reader_may_stop());
+		   !may_stop_a_scan(statement->planTree, hwc_reader_may_stop(), false);
 }
 
 PlannedStmt *

@@ -24,6 +24,12 @@
 #include "plan/walk.h"
 #include "settings.h"
 
+static bool
+has_count(const Plan *plan)
+{
+	return IsA(plan, Limit) && ((const Limit *) plan)->limitCount != NULL;
+}
+
 /* How many of its children's rows a node reads, given the demand on its own. */
 static HwcDemand
 demand_below(const Plan *parent, HwcDemand demand)
@@ -33,7 +39,7 @@ demand_below(const Plan *parent, HwcDemand demand)
 		case T_ModifyTable:
 			return HWC_DEMAND_ALL;
 		case T_Limit:
-			return ((const Limit *) parent)->limitCount ? HWC_DEMAND_SOME : demand;
+			return has_count(parent) ? HWC_DEMAND_SOME : demand;
 		case T_Append:
 		case T_Gather:
 		case T_GatherMerge:
@@ -143,8 +149,9 @@ place_of_child(Plan *parent, bool replaced, const Plan *child, const HwcPlace *a
 		op->place_child(parent, child, above, &place);
 
 	/* An hwc parent passes on each request, so it knows more at run time than we do now. */
-	place.lazy = place.feeds_batches ? above->lazy && place.demand != HWC_DEMAND_ALL
-									 : place.demand == HWC_DEMAND_SOME;
+	place.lazy = place.feeds_batches
+					 ? (above->lazy || has_count(parent)) && place.demand != HWC_DEMAND_ALL
+					 : place.demand == HWC_DEMAND_SOME;
 	return place;
 }
 

@@ -26,6 +26,7 @@
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 
+#include "access/heap/locator.h"
 #include "cache/reader.h"
 #include "node/explain.h"
 #include "ops/scan/look_ups.h"
@@ -217,16 +218,17 @@ cache_of(ScanNode *scan)
 	MemoryContext caller = MemoryContextSwitchTo(node->css.ss.ps.state->es_query_cxt);
 
 	if (scan->cache == NULL)
-		scan->cache =
-			hwc_cache_reader_create((HwcCacheRequest){.table = relation_of(node),
-													  .snapshot = snapshot_of(node),
-													  .columns = hwc_stage_columns(&node->output),
-													  .derived = scan->derived,
-													  .heap = &scan->heap,
-													  .feeds_batches = node->output.feeds_stage,
-													  .has_filter = hwc_node_filter(node) != NIL,
-													  .fills_all = hwc_force,
-													  .page_counts = node->stats.sums});
+		scan->cache = hwc_cache_reader_create(
+			(HwcCacheRequest){.table = relation_of(node),
+							  .snapshot = snapshot_of(node),
+							  .columns = hwc_stage_columns(&node->output),
+							  .derived = scan->derived,
+							  .heap = &scan->heap,
+							  .feeds_batches = node->output.feeds_stage,
+							  .has_filter = hwc_node_filter(node) != NIL,
+							  .wants_locators = hwc_has_locator(node->outputs),
+							  .fills_all = hwc_force,
+							  .page_counts = node->stats.sums});
 	MemoryContextSwitchTo(caller);
 	return scan->cache;
 }

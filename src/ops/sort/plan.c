@@ -103,6 +103,14 @@ scans_column(const Plan *plan, AttrNumber column)
 	return true;
 }
 
+/* Will a Limit take many rows, which come and go in batches? */
+static bool
+is_read_far(const Sort *sort, const HwcPlace *place)
+{
+	return place->limit != NULL && place->feeds_batches &&
+		   estimate_bound(place->limit) >= HWC_BATCH_ROWS && hwc_streams_batches(outerPlan(sort));
+}
+
 static bool
 suits_batches(const Sort *sort, int presorted, const HwcPlace *place)
 {
@@ -113,7 +121,8 @@ suits_batches(const Sort *sort, int presorted, const HwcPlace *place)
 
 	/* Core's incremental sort reads no further than it must, and its groups are small. */
 	if (presorted > 0)
-		return !place->lazy && list_length(sort->plan.targetlist) <= MAX_INCREMENTAL_COLUMNS &&
+		return (!place->lazy || is_read_far(sort, place)) &&
+			   list_length(sort->plan.targetlist) <= MAX_INCREMENTAL_COLUMNS &&
 			   sort->plan.plan_width <= MAX_INCREMENTAL_WIDTH;
 
 	/*

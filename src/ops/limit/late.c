@@ -1,0 +1,210 @@
+/*
+ * late.c
+ *	  Chooses the columns that an HwcLimit fetches, and takes them out of the plan below it.
+ *
+ * A page of results is a few rows of many, and most of their columns are only carried along through
+ * a sort, a join or a Gather, or past an OFFSET.  A locator takes the place of all such columns of
+ * a table.  The nodes still see the same rows in the same order, and evaluate the same expressions.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "nodes/makefuncs.h"
+#include "parser/parsetree.h"
+#include "utils/lsyscache.h"
+
+#include "access/heap/locator.h"
+#include "inspect/inspect.h"
+#include "model/walk.h"
+#include "ops/limit/columns.h"
+#include "ops/limit/late.h"
+#include "ops/limit/limit.h"
+#include "ops/scan/scan.h"
+
+/* Fetching a row takes about as long as carrying this many. */
+#define CARRIED_PER_FETCH 16
+
+/* Carrying fewer rows takes less time than the node's set-up. */
+#define MIN_CARRIED_ROWS 1000
+
+/* Narrower columns cost little more than their locator.  Each counts as at least a Datum. */
+#define MIN_DEFERRED_WIDTH 32
+
+/* The outputs that come from one table, or from the members of one Append */
+typedef struct Source
+{
+	List *origins; /* of the first of them */
+	List *columns; /* the Var of each in the first scan */
+	int width;
+	HwcLateColumns late;
+} Source;
+
+const HwcPlanField hwc_late_fields[] = {
+	HWC_SCALAR_FIELD(HwcLateColumns, locator),	HWC_SCALAR_FIELD(HwcLateColumns, scan),
+	HWC_NODE_FIELD(HwcLateColumns, outputs),	HWC_NODE_FIELD(HwcLateColumns, scans),
+	HWC_NODE_FIELD(HwcLateColumns, attributes), HWC_END_OF_FIELDS,
+};
+
+/* The members of a UNION ALL may each take two columns from different tables. */
+static Source *
+source_for(List **sources, List *origins)
+{
+	List *scans = NIL;
+	Source *source;
+	ListCell *cell;
+
+	foreach(cell, origins)
+		scans = lappend_int(scans, (int) ((HwcColumnOrigin *) lfirst(cell))->scan->scanrelid);
+	foreach(cell, *sources)
+		if (equal(((Source *) lfirst(cell))->late.scans, scans))
+			return lfirst(cell);
+
+	source = palloc(sizeof(Source));
+	*source = (Source){.origins = origins, .late.scans = scans};
+	foreach(cell, origins)
+		source->late.attributes = lappend(source->late.attributes, NIL);
+	*sources = lappend(*sources, source);
+	return source;
+}
+
+static void
+add_output(Source *source, int output, List *origins, const HwcPlace *place)
+{
+	Var *column = ((HwcColumnOrigin *) linitial(origins))->column;
+	int width =
+		get_attavgwidth(rt_fetch(column->varno, place->statement->rtable)->relid, column->varattno);
+	ListCell *origin;
+	ListCell *attributes;
+
+	if (width == 0)
+		width = get_typavgwidth(column->vartype, column->vartypmod);
+	source->width += Max(width, (int) sizeof(Datum));
+	source->columns = lappend(source->columns, column);
+	source->late.outputs = lappend_int(source->late.outputs, output);
+	forboth(origin, origins, attributes, source->late.attributes)
+		lfirst(attributes) =
+			lappend_int(lfirst(attributes), ((HwcColumnOrigin *) lfirst(origin))->column->varattno);
+}
+
+/* Beyond one fetch for each page, tables that are not in memory would be read again and again. */
+static bool
+is_worth_fetching(const Source *source, const Plan *limit, const HwcPlace *place)
+{
+	double loops = Max(hwc_surveyed_loops(place->survey, limit), 1);
+	double carried = 0;
+	double pages = 0;
+	ListCell *cell;
+
+	if (source->width < MIN_DEFERRED_WIDTH)
+		return false;
+	foreach(cell, source->origins)
+	{
+		Scan *scan = ((HwcColumnOrigin *) lfirst(cell))->scan;
+
+		/* A locator is not always the row's ctid, so the scan must have no other use for that. */
+		if (hwc_table_refusal(scan, place) != NULL ||
+			hwc_uses_special_columns((Node *) hwc_plan_expressions(&scan->plan)))
+			return false;
+		carried += hwc_surveyed_rows(place->survey, &scan->plan) / loops;
+		pages += hwc_table_size(place->survey, scan->scanrelid).pages;
+	}
+	return carried >= Max(MIN_CARRIED_ROWS, CARRIED_PER_FETCH * limit->plan_rows) &&
+		   limit->plan_rows <= pages;
+}
+
+static List *
+choose_sources(Plan *limit, const HwcPlace *place)
+{
+	List *sources = NIL;
+	ListCell *cell;
+
+	for (int output = 1; output <= list_length(limit->targetlist); output++)
+	{
+		List *origins = hwc_can_drop_column(limit, output) ? hwc_origins_of(limit, output) : NIL;
+
+		if (origins != NIL)
+			add_output(source_for(&sources, origins), output, origins, place);
+	}
+	foreach(cell, sources)
+		if (!is_worth_fetching(lfirst(cell), limit, place))
+			sources = foreach_delete_current(sources, cell);
+	return sources;
+}
+
+static Expr *
+make_locator(const Scan *scan)
+{
+	return (Expr *) makeVar((int) scan->scanrelid, SelfItemPointerAttributeNumber, TIDOID,
+							HWC_LOCATOR_TYPMOD, InvalidOid, 0);
+}
+
+static Expr *
+make_scan_number(const Scan *scan)
+{
+	return (Expr *) makeConst(INT4OID, -1, InvalidOid, sizeof(int32),
+							  Int32GetDatum((int32) scan->scanrelid), false, true);
+}
+
+/* The Limit's result as it was, from its narrowed child and from the tables. */
+static List *
+restore_outputs(List *targetlist, List *sources, const Bitmapset *dropped)
+{
+	List *outputs = copyObject(targetlist);
+	ListCell *cell;
+	ListCell *output;
+	ListCell *column;
+
+	foreach(cell, outputs)
+	{
+		Var *var = (Var *) lfirst_node(TargetEntry, cell)->expr;
+
+		if (IsA(var, Var))
+			var->varattno = (AttrNumber) hwc_column_after(dropped, var->varattno);
+	}
+	foreach(cell, sources)
+	{
+		const Source *source = lfirst(cell);
+
+		forboth(output, source->late.outputs, column, source->columns)
+			list_nth_node(TargetEntry, outputs, lfirst_int(output) - 1)->expr = lfirst(column);
+	}
+	return outputs;
+}
+
+List *
+hwc_defer_columns(Limit *limit, const HwcPlace *place)
+{
+	Plan *plan = &limit->plan;
+	Plan original = *plan;
+	List *sources = limit->limitCount != NULL ? choose_sources(plan, place) : NIL;
+	Bitmapset *dropped = NULL;
+	List *packed = NIL;
+	ListCell *cell;
+	ListCell *output;
+
+	if (sources == NIL)
+		return NIL;
+	foreach(cell, sources)
+	{
+		HwcLateColumns *late = &((Source *) lfirst(cell))->late;
+
+		late->locator = hwc_add_column_beside(plan, linitial_int(late->outputs), make_locator);
+		if (list_length(late->scans) > 1)
+			late->scan = hwc_add_column_beside(plan, linitial_int(late->outputs), make_scan_number);
+		foreach(output, late->outputs)
+			dropped = bms_add_member(dropped, lfirst_int(output));
+	}
+	hwc_drop_columns(plan, dropped);
+	plan->targetlist = restore_outputs(original.targetlist, sources, dropped);
+	plan->plan_width = original.plan_width;
+
+	foreach(cell, sources)
+	{
+		HwcLateColumns *late = &((Source *) lfirst(cell))->late;
+
+		late->locator = hwc_column_after(dropped, late->locator);
+		late->scan = hwc_column_after(dropped, late->scan);
+		packed = lappend(packed, hwc_pack_fields(hwc_late_fields, late, NULL));
+	}
+	return packed;
+}

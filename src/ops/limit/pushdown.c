@@ -1,0 +1,107 @@
+/*
+ * pushdown.c
+ *	  Counts a page's rows before they are joined.
+ *
+ * A left join on a unique key returns one row for each outer row, and a nested loop keeps their
+ * order.  With the Limit below it, the rows that an OFFSET skips are never looked up, and a sort of
+ * the outer rows learns how few are wanted.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "optimizer/tlist.h"
+
+#include "compat.h"
+#include "inspect/inspect.h"
+#include "ops/limit/pushdown.h"
+#include "settings.h"
+
+static bool
+keeps_outer_rows(const Plan *plan)
+{
+	const Join *join = (const Join *) plan;
+
+	return IsA(plan, NestLoop) && join->jointype == JOIN_LEFT && join->inner_unique &&
+		   plan->qual == NIL && HWC_DISABLED_NODES(plan) == 0;
+}
+
+static bool
+gains_below_join(const Limit *limit)
+{
+	const Plan *rows = outerPlan(limit);
+
+	if (limit->limitOption == LIMIT_OPTION_WITH_TIES || !keeps_outer_rows(rows))
+		return false;
+	while (keeps_outer_rows(rows))
+		rows = outerPlan(rows);
+	return limit->limitOffset != NULL || IsA(rows, Sort) || IsA(rows, GatherMerge);
+}
+
+/* What the outer side has cost by the time that the join has cost so much. */
+static Cost
+outer_share(const Plan *join, Cost cost)
+{
+	const Plan *outer = outerPlan(join);
+	double done = (cost - join->startup_cost) / Max(join->total_cost - join->startup_cost, 1);
+
+	return outer->startup_cost + done * (outer->total_cost - outer->startup_cost);
+}
+
+/* The join takes the Limit's place, with its initplans, since both nodes may use them. */
+static Plan *
+exchange(Plan *limit)
+{
+	Plan *join = outerPlan(limit);
+	Plan *outer = outerPlan(join);
+	Plan top = *limit;
+
+	limit->lefttree = outer;
+	limit->targetlist = hwc_references_to(outer->targetlist, OUTER_VAR);
+	limit->plan_width = outer->plan_width;
+	limit->startup_cost = outer_share(join, top.startup_cost);
+	limit->total_cost = outer_share(join, top.total_cost);
+	limit->initPlan = NIL;
+	limit->extParam = limit->allParam = bms_union(top.allParam, outer->allParam);
+
+	apply_tlist_labeling(join->targetlist, top.targetlist);
+	join->lefttree = limit;
+	join->plan_rows = top.plan_rows;
+	join->startup_cost = top.startup_cost;
+	join->total_cost = top.total_cost;
+	join->parallel_safe = top.parallel_safe;
+	join->initPlan = list_concat_copy(top.initPlan, join->initPlan);
+	join->extParam = top.extParam;
+	join->allParam = bms_union(top.allParam, join->allParam);
+	return join;
+}
+
+static bool
+push_down(Plan **link)
+{
+	bool has_changed = IsA(*link, Limit) && gains_below_join((Limit *) *link);
+	ListCell *cell;
+
+	check_stack_depth();
+	if (IsA(*link, CustomScan) || IsA(*link, ForeignScan))
+		return false;
+	if (has_changed)
+		*link = exchange(*link);
+	foreach(cell, hwc_plan_children(*link))
+		has_changed |= push_down(lfirst(cell));
+	return has_changed;
+}
+
+bool
+hwc_push_limits_down(const HwcPlace *root)
+{
+	bool has_changed;
+	ListCell *cell;
+
+	/* Core evaluates the join's expressions for the skipped rows too. */
+	if (!hwc_replan_enabled || root->effects.calls > 0)
+		return false;
+	has_changed = push_down(&root->statement->planTree);
+	foreach(cell, root->statement->subplans)
+		has_changed |= lfirst(cell) != NULL && push_down((Plan **) &lfirst(cell));
+	return has_changed;
+}
