@@ -15,11 +15,15 @@
 
 #include "inspect/harm.h"
 #include "inspect/inspect.h"
+#include "model/groups.h"
 #include "ops/replace.h"
 #include "ops/set_op/set_op.h"
 #include "settings.h"
 #include "store/hash/group_table.h"
 #include "types/type.h"
+
+/* Hashing takes time for each column, and sorting only for those that break ties. */
+#define FEW_COLUMNS 8
 
 typedef struct Operands
 {
@@ -116,11 +120,20 @@ sorted_refusal(const SetOp *operation, Operands operands, const HwcPlace *place)
 	if ((!reads_outer_whole && !is_sorted_first(outerPlan(operation))) ||
 		(innerPlan(operation) != NULL && !is_sorted_first(innerPlan(operation))))
 		return "it merges rows that are in order anyway";
-	if (!hwc_force &&
-		(!hwc_rows_repay_setup(operands.outer->plan_rows + operands.inner->plan_rows) ||
-		 hwc_loops_may_be_brief(place->survey, &operation->plan)))
-		return "it may have too few rows to gain";
+	if (!hwc_force && operation->numCols > FEW_COLUMNS &&
+		hwc_estimate_groups(place->survey, operands.outer, bms_make_singleton(1)) >
+			operands.outer->plan_rows / 2)
+		return "sorting by its first column is faster than hashing them all";
 	return NULL;
+}
+
+/* An estimate of a few rows means little if it takes long to find them once. */
+static bool
+may_repay_start(const Plan *plan, Operands operands, const HwcPlace *place)
+{
+	if (hwc_rows_repay_setup(operands.outer->plan_rows + operands.inner->plan_rows))
+		return !hwc_loops_may_be_brief(place->survey, plan);
+	return hwc_surveyed_loops(place->survey, plan) <= 1 && hwc_dwarfs_setup(plan, place);
 }
 
 static const char *
@@ -132,6 +145,8 @@ refusal_of(const SetOp *operation, const HwcPlace *place)
 		return "hwc.enable_agg is off";
 	if (operands.outer == NULL || !can_hash(operation))
 		return "it has a column that cannot be hashed, or too many";
+	if (!hwc_force && !may_repay_start(&operation->plan, operands, place))
+		return "it may have too few rows to gain";
 	return operation->strategy == SETOP_SORTED ? sorted_refusal(operation, operands, place) : NULL;
 }
 

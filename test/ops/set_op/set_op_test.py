@@ -108,6 +108,19 @@ class SetOperations(Comparison):
             for parts in ("k < 5000", ""), ("true", "ORDER BY 1 LIMIT 5"):
                 self.assertFalse(self.compare(query.format(*parts), "HwcScan"), parts)
 
+    def test_what_would_not_gain_stays_with_core(self):
+        self.prefer_sorting()
+        self.set("SET hwc.force = off")
+        wide = "SELECT id, k, few, wide, name, price, uid, real, long FROM t"
+        self.assertTrue(self.nodes(TOO_LARGE_TO_HASH))
+        self.assertFalse(self.nodes(f"{wide} EXCEPT {wide} WHERE few = 1"))
+        self.assertFalse(
+            self.nodes(
+                """SELECT ARRAY(SELECT k FROM t WHERE id = o.k EXCEPT SELECT k FROM t WHERE id = o.id)
+                FROM t o"""
+            )
+        )
+
     def test_rescans(self):
         for memory in "64kB", "4MB":
             self.set(f"SET work_mem = '{memory}'")
