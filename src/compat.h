@@ -309,6 +309,16 @@ hwc_setting_source(const char *name)
 #define HWC_RANDOM_FUNCTIONS F_RANDOM
 #endif
 
+/* An unplanned query's target list, with its grouping keys in terms of the relations in FROM */
+#if PG_VERSION_NUM >= 180000
+#define hwc_target_list_on_inputs(query)                                                           \
+	((query)->hasGroupRTE                                                                          \
+		 ? (List *) flatten_group_exprs(NULL, query, (Node *) (query)->targetList)                 \
+		 : (query)->targetList)
+#else
+#define hwc_target_list_on_inputs(query) ((query)->targetList)
+#endif
+
 /* What a MERGE evaluates to tell whether a row is matched by its source */
 #if PG_VERSION_NUM >= 170000
 #define HWC_MERGE_JOIN_CONDITIONS(write) ((write)->mergeJoinConditions)

@@ -181,7 +181,7 @@ count_in_checks(Oid table, Calls *calls)
 /* An AFTER trigger, such as a foreign key's, waits for the statement's end, but its WHEN does not.
  */
 static void
-count_in_triggers(Oid table, Calls *calls)
+count_in_triggers(Oid table, int events, Calls *calls)
 {
 	Relation catalog = table_open(TriggerRelationId, AccessShareLock);
 	ScanKeyData key;
@@ -193,11 +193,14 @@ count_in_triggers(Oid table, Calls *calls)
 	scan = systable_beginscan(catalog, TriggerRelidNameIndexId, true, NULL, 1, &key);
 	while (HeapTupleIsValid(tuple = systable_getnext(scan)))
 	{
+		int type = ((Form_pg_trigger) GETSTRUCT(tuple))->tgtype;
 		bool isnull;
 		Datum when =
 			heap_getattr(tuple, Anum_pg_trigger_tgqual, RelationGetDescr(catalog), &isnull);
 
-		calls->visible |= !TRIGGER_FOR_AFTER(((Form_pg_trigger) GETSTRUCT(tuple))->tgtype);
+		if (!(type & events))
+			continue;
+		calls->visible |= !TRIGGER_FOR_AFTER(type);
 		if (!isnull)
 			count_in_expression(stringToNode(TextDatumGetCString(when)), calls);
 	}
@@ -210,7 +213,7 @@ count_in_triggers(Oid table, Calls *calls)
  * partition may not be locked, so only the catalog is asked about it.
  */
 static void
-count_in_target(Oid table, Calls *calls)
+count_in_target(Oid table, int events, Calls *calls)
 {
 	HeapTuple tuple = SearchSysCache1(RELOID, ObjectIdGetDatum(table));
 	Form_pg_class form;
@@ -220,10 +223,23 @@ count_in_target(Oid table, Calls *calls)
 	form = (Form_pg_class) GETSTRUCT(tuple);
 	calls->visible |= form->relkind == RELKIND_FOREIGN_TABLE;
 	if (form->relhastriggers)
-		count_in_triggers(table, calls);
+		count_in_triggers(table, events, calls);
 	if (form->relchecks > 0)
 		count_in_checks(table, calls);
 	ReleaseSysCache(tuple);
+}
+
+/* Moving a row to another partition deletes and inserts it. */
+static int
+events_of(const ModifyTable *write)
+{
+	if (write->operation == CMD_DELETE)
+		return TRIGGER_TYPE_DELETE;
+	if (write->operation == CMD_UPDATE && !write->partColsUpdated)
+		return TRIGGER_TYPE_UPDATE;
+	if (write->operation == CMD_INSERT && write->onConflictAction != ONCONFLICT_UPDATE)
+		return TRIGGER_TYPE_INSERT;
+	return TRIGGER_TYPE_EVENT_MASK;
 }
 
 static void
@@ -246,7 +262,7 @@ count_in_write(const ModifyTable *write, const PlannedStmt *statement, Calls *ca
 		if (!routes_rows && lfirst_int(cell) != (int) write->nominalRelation)
 			tables = lappend_oid(tables, rt_fetch(lfirst_int(cell), statement->rtable)->relid);
 	foreach(cell, tables)
-		count_in_target(lfirst_oid(cell), calls);
+		count_in_target(lfirst_oid(cell), events_of(write), calls);
 }
 
 HwcEffects

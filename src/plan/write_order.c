@@ -28,6 +28,7 @@
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
+#include "compat.h"
 #include "plan/write_order.h"
 
 /* One level of the query */
@@ -193,6 +194,8 @@ static bool
 outputs_fix_row(Query *query, const Level *parent, const Bitmapset *outputs)
 {
 	Level level;
+	List *targetlist;
+	bool is_one_row;
 	ListCell *cell;
 
 	if (query->distinctClause != NIL && are_among(query->distinctClause, query, outputs))
@@ -200,11 +203,10 @@ outputs_fix_row(Query *query, const Level *parent, const Bitmapset *outputs)
 	if (query->commandType != CMD_SELECT || query->setOperations != NULL || query->hasTargetSRFs ||
 		query->groupingSets != NIL)
 		return false;
-	if (query->groupClause != NIL || query->hasAggs)
-		return are_among(query->groupClause, query, outputs);
 
 	level = level_of(query, parent);
-	foreach(cell, query->targetList)
+	targetlist = hwc_target_list_on_inputs(query);
+	foreach(cell, targetlist)
 	{
 		const TargetEntry *output = lfirst(cell);
 
@@ -214,7 +216,17 @@ outputs_fix_row(Query *query, const Level *parent, const Bitmapset *outputs)
 			return true;
 		fix_column(&level, (Node *) output->expr);
 	}
-	return fixes_all(&level);
+	is_one_row = fixes_all(&level);
+
+	/* The other keys of a grouping often follow from the first, as a name does from an id. */
+	foreach(cell, query->groupClause)
+	{
+		const TargetEntry *key = get_sortgroupclause_tle(lfirst(cell), targetlist);
+
+		if (!bms_is_member(key->resno, outputs) && !is_fixed(&level, (Node *) key->expr))
+			return false;
+	}
+	return is_one_row || query->groupClause != NIL || query->hasAggs;
 }
 
 static bool

@@ -170,6 +170,8 @@ class Statements(Case):
         self.hwc.execute("SET enable_indexscan = off; SET enable_bitmapscan = off")
         for source in (
             TOTALS,
+            """(SELECT s.id, sum(e.amount) + s.kind AS total FROM stock s JOIN delivery e USING (id)
+                GROUP BY s.id, s.kind) d""",
             "(SELECT DISTINCT ON (id) id, note AS n, 1 AS total FROM delivery ORDER BY id, note) d",
             "(SELECT s.id, step AS total FROM stock s JOIN kind k ON k.id = s.kind OFFSET 0) d",
             """(SELECT id, amount AS total, row_number() OVER (PARTITION BY id ORDER BY note) AS n
@@ -252,6 +254,7 @@ class Statements(Case):
         self.compare(update, "HwcScan")
         self.hwc.execute(trigger.format("BEFORE"))
         self.compare(update, without=["HwcScan"])
+        self.compare("DELETE FROM shelf WHERE amount = current_setting('t.n')::int", "HwcScan")
         self.compare(f"WITH u AS ({update}) SELECT 1", without=["HwcScan"])
         self.compare(
             f"UPDATE shelf t SET amount = total FROM {TOTALS} WHERE d.id = t.id",
