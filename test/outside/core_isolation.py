@@ -51,7 +51,7 @@ def run_specs(suite, side, specs, settings):
 
 def without_plans(side, spec):
     text = (RESULTS / side / "results" / f"{spec}.out").read_text()
-    return re.sub(r"(?s)QUERY PLAN *\n.*?\n\(\d+ rows?\)\n", "", text)
+    return re.sub(r"(?s)(QUERY PLAN|explain_filter) *\n.*?\n\(\d+ rows?\)\n", "", text)
 
 
 def with_sorted_rows(text):
