@@ -105,18 +105,38 @@ add_slowly(DecimalSum *state, int64 value, int scale, int count)
 	return add(state, value, scale, count, false);
 }
 
-/* The same as add() without squares.  A sum below 2^125 stays in range whatever the int64. */
+/* Is the sum 2^125 or more?  A smaller one stays in range whatever the two functions below add. */
+static inline uint64
+is_large(const DecimalSum *state)
+{
+	return ((uint64) (state->sum >> 64) + (UINT64CONST(1) << 61)) >> 62;
+}
+
+/* The same as add() without squares. */
 static inline bool
 add_narrow(DecimalSum *state, int64 value, int scale, int count)
 {
 	uint64 tally = state->tally;
 	uint64 other_scale = (uint64) (scale_of(state) ^ scale) & -(uint64) (tally != 0);
-	uint64 large = ((uint64) (state->sum >> 64) + (UINT64CONST(1) << 61)) >> 62;
 
-	if (unlikely(other_scale | large))
+	if (unlikely(other_scale | is_large(state)))
 		return add_slowly(state, value, scale, count);
 	state->sum += value;
 	state->tally = (tally | scale) + ((uint64) count << SCALE_BITS);
+	return true;
+}
+
+/* Likewise.  "CASE ... ELSE 0 END" mixes scales at random, so a smaller one takes no branch. */
+static inline bool
+add_wide(DecimalSum *state, int128 value, int scale)
+{
+	unsigned digits = scale_of(state) - scale;
+
+	if (unlikely(digits >= lengthof(hwc_powers_of_ten) || value != (int64) value ||
+				 is_large(state)))
+		return add(state, value, scale, 1, false);
+	state->sum += (int128) (int64) value * hwc_powers_of_ten[digits];
+	state->tally += 1 << SCALE_BITS;
 	return true;
 }
 
@@ -224,7 +244,8 @@ update(HwcTransition *transition, HwcAggRows *rows, bool squares)
 		});
 	else if (input.wide)
 		HWC_FOR_EACH_VALUE(DecimalSum, transition, rows, {
-			if (unlikely(!add(state, input.wide[i], input.scales[i], 1, squares)))
+			if (unlikely(squares ? !add(state, input.wide[i], input.scales[i], 1, true)
+								 : !add_wide(state, input.wide[i], input.scales[i])))
 				add_through_core(transition, rows, i);
 		});
 	else

@@ -1,6 +1,6 @@
 /*
  * datetime.c
- *	  Kernels for dates and timestamps: mixed comparisons, zones, extract and date_trunc.
+ *	  Kernels for dates and timestamps: mixed comparisons, casts, extract and date_trunc.
  *
  * They cover the years 1 to 9999 and decline the rest, infinities included.
  */
@@ -16,10 +16,6 @@
 /* 0001-01-03 and 9999-12-29: two days inside the range, to leave room for any zone's offset */
 #define FIRST_DAY (-730117)
 #define LAST_DAY 2921937
-
-/* Where the zone differs from row to row, each takes a pass over the rows and a look-up. */
-#define MAX_ZONES 24
-#define MIN_ZONE_ROWS 16
 
 /* Flags in a variant, whose low bits may hold an HwcComparison */
 #define COMPARISON_MASK 0x07
@@ -301,68 +297,6 @@ cast_to_instants(HwcCall *call)
 	return times && hwc_zone_to_instants(session_timezone, times, call->n);
 }
 
-static bool
-convert_zone(const HwcCall *call, pg_tz *zone, int64 *times, int n)
-{
-	return zone &&
-		   (call->variant & FIRST_ZONED ? hwc_zone_to_local : hwc_zone_to_instants)(zone, times, n);
-}
-
-/* Converts the open rows that name the same zone as the first.  Returns how many stay, or -1. */
-static int
-convert_first_zone(const HwcCall *call, HwcRowNumber *open, int nopen, int64 *times)
-{
-	HwcRowNumber rows[HWC_BATCH_ROWS];
-	int64 in_zone[HWC_BATCH_ROWS];
-	HwcText zone;
-	HwcText name;
-	int nleft = 0;
-	int n = 0;
-
-	if (!hwc_arg_text(call, 0, open[0], &zone))
-		return -1;
-	for (int i = 0; i < nopen; i++)
-	{
-		HwcRowNumber row = open[i];
-		bool is_same = hwc_arg_text(call, 0, row, &name) && name.size == zone.size &&
-					   hwc_bytes_equal(name.data, zone.data, zone.size);
-
-		rows[n] = open[nleft] = row;
-		in_zone[n] = times[row];
-		n += is_same;
-		nleft += !is_same;
-	}
-	if (!convert_zone(call, hwc_zone_named(zone.data, zone.size), in_zone, n))
-		return -1;
-	for (int i = 0; i < n; i++)
-		times[rows[i]] = in_zone[i];
-	return nleft;
-}
-
-static bool
-at_time_zone(HwcCall *call)
-{
-	int64 *times = hwc_arg_timestamps(call, 1);
-	HwcRowNumber open[HWC_BATCH_ROWS];
-	int nopen = 0;
-
-	if (times == NULL)
-		return false;
-	call->result->values = (Datum *) times;
-	if (call->constant[0])
-		return convert_zone(call, arg_zone(call, 0), times, call->n);
-
-	for (int i = 0; i < call->n; i++)
-		if (!hwc_is_null(call->result, i))
-			open[nopen++] = i;
-	for (int zones = 0; nopen > 0 && zones < Min(MAX_ZONES, call->n / MIN_ZONE_ROWS); zones++)
-		if ((nopen = convert_first_zone(call, open, nopen, times)) < 0)
-			return false;
-	for (int i = 0; i < nopen; i++)
-		hwc_leave_to_core(call, open[i]);
-	return true;
-}
-
 /* Does the format have one of these patterns, in either case?  Quoted text counts too. */
 static bool
 mentions(HwcText format, const char *const *patterns)
@@ -431,8 +365,6 @@ const HwcFunction hwc_datetime_functions[] = {
 	{F_DATE_TRUNC_TEXT_TIMESTAMPTZ, truncate_time, FIRST_ZONED},
 	{F_DATE_TRUNC_TEXT_TIMESTAMPTZ_TEXT, truncate_time, FIRST_ZONED | NAMED_ZONE,
 	 HWC_OFTEN_DECLINES},
-	{F_TIMEZONE_TEXT_TIMESTAMP, at_time_zone, 0, HWC_OFTEN_DECLINES},
-	{F_TIMEZONE_TEXT_TIMESTAMPTZ, at_time_zone, FIRST_ZONED, HWC_OFTEN_DECLINES},
 	{F_TO_CHAR_TIMESTAMP_TEXT, .coarsen = coarsen_time},
 	{F_TO_CHAR_TIMESTAMPTZ_TEXT, .variant = FIRST_ZONED, .coarsen = coarsen_time},
 	{F_TIMESTAMP_DATE, cast},

@@ -34,15 +34,25 @@ find_slot(Oid function)
 static void
 index_kernels(void)
 {
-	const HwcFunction *tables[] = {hwc_integer_functions,	 hwc_time_arithmetic_functions,
-								   hwc_interval_functions,	 hwc_rounding_functions,
-								   hwc_comparison_functions, hwc_array_functions,
-								   hwc_numeric_functions,	 hwc_text_functions,
-								   hwc_datetime_functions,	 hwc_float_functions,
-								   hwc_case_functions,		 hwc_jsonb_functions,
-								   hwc_text_order_functions, hwc_text_search_functions,
-								   hwc_like_functions,		 hwc_regex_functions,
-								   hwc_json_builders,		 hwc_make_comparison_functions()};
+	const HwcFunction *tables[] = {hwc_integer_functions,
+								   hwc_time_arithmetic_functions,
+								   hwc_time_zone_functions,
+								   hwc_interval_functions,
+								   hwc_rounding_functions,
+								   hwc_comparison_functions,
+								   hwc_array_functions,
+								   hwc_numeric_functions,
+								   hwc_text_functions,
+								   hwc_datetime_functions,
+								   hwc_float_functions,
+								   hwc_case_functions,
+								   hwc_jsonb_functions,
+								   hwc_text_order_functions,
+								   hwc_text_search_functions,
+								   hwc_like_functions,
+								   hwc_regex_functions,
+								   hwc_json_builders,
+								   hwc_make_comparison_functions()};
 
 	for (Size t = 0; t < lengthof(tables); t++)
 		for (const HwcFunction *entry = tables[t]; OidIsValid(entry->oid); entry++)

@@ -61,6 +61,7 @@ extern const HwcFunction hwc_float_functions[];
 extern const HwcFunction hwc_numeric_functions[];
 extern const HwcFunction hwc_datetime_functions[];
 extern const HwcFunction hwc_time_arithmetic_functions[];
+extern const HwcFunction hwc_time_zone_functions[];
 extern const HwcFunction hwc_interval_functions[];
 extern const HwcFunction hwc_rounding_functions[];
 extern const HwcFunction hwc_comparison_functions[];

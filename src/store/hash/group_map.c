@@ -38,6 +38,10 @@
 #define REVIEW_ROWS 16384
 #define MAX_PAUSE_ROWS 262144
 
+/* A map that has failed three times gives its integers this many more bits than they need. */
+#define PAUSE_BEFORE_WIDENING (7 * HWC_BATCH_ROWS)
+#define MAX_SPARE_BITS 20
+
 typedef enum DigitForm
 {
 	DIGIT_NONE, /* the column cannot be a digit */
@@ -221,6 +225,29 @@ has_costly_key(const HwcGroupMap *map)
 	return false;
 }
 
+/*
+ * A key that keeps rising, such as the hour of a chart, leaves any range that fits it closely.  A
+ * hashed map can give it a far wider one for nothing.
+ */
+static void
+widen_digits(HwcGroupMap *map)
+{
+	int nkeys = map->table->nkeys;
+	int spare = Min((MAX_NUMBER_BITS - map->number_bits) / nkeys, MAX_SPARE_BITS);
+
+	map->number_bits = 0;
+	for (Digit *digit = map->digits; digit < map->digits + nkeys; digit++)
+	{
+		if (digit->form == DIGIT_VALUE || digit->form == DIGIT_DECIMAL)
+		{
+			digit->base -= ((((int128) 1 << spare) - 1) << digit->place.bits) / 2;
+			digit->place.bits += spare;
+		}
+		digit->place.shift = map->number_bits;
+		map->number_bits += digit->place.bits + digit->has_null_bit;
+	}
+}
+
 /* The number of bits that choose a cell, or -1 if no map suits the digits. */
 static int
 choose_cell_bits(const HwcGroupMap *map, Size most_bytes)
@@ -284,6 +311,9 @@ start_over(HwcGroupMap *map, const HwcColumn *columns, const Digit *wanted, int 
 		if (map->cells)
 			map->next_pause /= 2;
 		lay_out_digits(map, columns, wanted, n);
+		if (map->cells == NULL && map->next_pause >= PAUSE_BEFORE_WIDENING &&
+			map->number_bits < MAX_NUMBER_BITS && has_costly_key(map))
+			widen_digits(map);
 		bits = choose_cell_bits(map, most_bytes);
 	}
 	if (bits < 0)
