@@ -101,6 +101,25 @@ class Choice(Case):
             with self.subTest(query):
                 self.assert_keeps_index(query)
 
+    def test_a_limit_on_groups_that_are_large(self):
+        self.sql("""CREATE TABLE visit AS SELECT i % 90 AS n,
+                CASE WHEN i % 4 > 0 THEN i % 3 ELSE 3 + i * 7919::int8 % 1999 END AS tenant
+            FROM generate_series(1, 200000) i; CREATE INDEX ON visit (tenant)""")
+        self.addCleanup(self.sql, "DROP TABLE visit")
+        self.sql("VACUUM ANALYZE visit")
+        self.fill("visit")
+        query = "SELECT tenant, sum({}) FROM visit {} GROUP BY 1 ORDER BY 1 {} LIMIT 5".format
+        self.assertEqual(self.run_kind(query("n", "", "")), "cache", self.reader.plan)
+        self.assert_keeps_index(query("n", "", "DESC"))
+        self.assert_keeps_index(query("n", "WHERE tenant > 2", ""))
+
+        # Stock does not reach the tenant that fails.
+        failing = query("n / (tenant - 1000)", "", "")
+        self.assertNotIn("Index", self.explain(failing))
+        rows = self.sql(failing).fetchall()
+        self.sql("SET hwc.enable = off")
+        self.assertEqual(rows, self.sql(failing).fetchall())
+
     def test_settings_are_respected(self):
         self.fill()
         for setting in (

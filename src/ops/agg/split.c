@@ -34,8 +34,9 @@
 /* With fewer, the second aggregation costs what the first saves. */
 #define MIN_ROWS_PER_GROUP 3
 
+/* Rows that come from workers have no order that the last digits of a sum could depend on. */
 static bool
-can_combine(const Aggref *aggref)
+can_combine(const Aggref *aggref, bool is_in_workers)
 {
 	HeapTuple tuple = SearchSysCache1(AGGFNOID, ObjectIdGetDatum(aggref->aggfnoid));
 	const FormData_pg_aggregate *form;
@@ -48,7 +49,7 @@ can_combine(const Aggref *aggref)
 					(aggref->aggtranstype != INTERNALOID || OidIsValid(form->aggserialfn));
 	ReleaseSysCache(tuple);
 	return has_functions && aggref->aggdistinct == NIL && aggref->aggorder == NIL &&
-		   !hwc_agg_order_matters(aggref);
+		   (!hwc_agg_order_matters(aggref) || (is_in_workers && hwc_agg_has_kernel(aggref)));
 }
 
 static TargetEntry *
@@ -122,13 +123,15 @@ can_split(Agg *agg, bool is_sorted, const HwcPlace *place)
 	List *aggrefs = hwc_find_aggrefs((Node *) hwc_plan_expressions(&agg->plan));
 	ListCell *cell;
 
-	if (is_sorted && hwc_may_be_stopped(place) && !hwc_expr_is_harmless((Node *) aggrefs))
-		return false;
 	foreach(cell, aggrefs)
-		if (!can_combine(lfirst(cell)))
+		if (!can_combine(lfirst(cell),
+						 IsA(outerPlan(agg), GatherMerge) && agg->groupingSets == NIL))
 			return false;
-	return enable_hashagg && agg->aggsplit == AGGSPLIT_SIMPLE &&
-		   !hwc_uses_special_columns((Node *) hwc_plan_expressions(&agg->plan));
+	if (!enable_hashagg || agg->aggsplit != AGGSPLIT_SIMPLE ||
+		hwc_uses_special_columns((Node *) hwc_plan_expressions(&agg->plan)))
+		return false;
+	return !is_sorted || !hwc_may_be_stopped(place) || hwc_expr_is_harmless((Node *) aggrefs) ||
+		   hwc_take_risk(place);
 }
 
 /*

@@ -104,6 +104,7 @@ static const HwcScanWay *
 fastest_in_order(PlannerInfo *root, RelOptInfo *rel, HwcCacheView cache, double *ns)
 {
 	List *ways = hwc_price_scans(root, rel, cache);
+	double streamed = hwc_share_of_first_groups(root, rel);
 	ListCell *cell;
 
 	foreach(cell, ways)
@@ -112,6 +113,12 @@ fastest_in_order(PlannerInfo *root, RelOptInfo *rel, HwcCacheView cache, double 
 
 		if (!pathkeys_contained_in(root->query_pathkeys, way->path->pathkeys))
 			way->row_ns += hwc_figures()->values[HWC_FIG_BATCH_SORT_ROW];
+		if (streamed > 0 && way->path->pathkeys != NIL &&
+			linitial(way->path->pathkeys) == linitial(root->group_pathkeys))
+		{
+			way->ns *= streamed;
+			way->row_ns *= streamed;
+		}
 		if (way->path->pathtype != T_SeqScan)
 		{
 			way->ns /= HWC_PRICE_MARGIN;

@@ -25,6 +25,9 @@
 /* Core expects an IN subquery to be read half way, but usually hashes all of it. */
 #define ANY_SUBQUERY_FRACTION 0.5
 
+/* An index scan that should stop after a smaller share of its rows is not worth second-guessing. */
+#define MIN_STREAMED_SHARE 0.05
+
 /* With more visits than this, core is apt to prefer a scan that takes far longer. */
 #define CHEAP_VISITS (HWC_QUICK_VISITS / 2.0)
 
@@ -280,7 +283,8 @@ hwc_level_refusal(const HwcPlanning *planning, PlannerInfo *root, List *rels)
 
 	if (root->parse->rowMarks != NIL || is_repeated(root))
 		return "PostgreSQL planned a subquery that runs repeatedly, or that locks rows";
-	if (may_be_stopped(planning, root) && can_stream(root, rels))
+	if (may_be_stopped(planning, root) && can_stream(root, rels) &&
+		hwc_share_of_first_groups(root, linitial(rels)) < MIN_STREAMED_SHARE)
 		return "PostgreSQL planned a part that may be stopped after its first rows";
 	foreach(cell, rels)
 	{

@@ -6,6 +6,7 @@
  *	 level.c   says which levels of a query are open to hwc's choice
  *	 scans.c   prices the ways to read one relation
  *	 indexes.c prices those that search an index
+ *	 first_groups.c says how much of an index is read for the groups below a LIMIT
  *	 graph.c   finds what connects the relations of a join, and estimates its rows
  *	 search.c  finds the fastest tree of joins
  *	 build.c   makes core's paths of that tree
@@ -138,6 +139,12 @@ extern bool hwc_filling_pays(double ns, double fill_ns, double unfilled_ns, doub
 
 /* indexes.c.  One execution of a parameterized path, or -1 if it is of no use. */
 extern double hwc_price_look_up(PlannerInfo *root, const Path *path);
+
+/*
+ * first_groups.c.  The share of a table's rows that make the groups which a LIMIT lets through, if
+ * they are read in order.  0 if it is not known, or the query is of another kind.
+ */
+extern double hwc_share_of_first_groups(PlannerInfo *root, const RelOptInfo *rel);
 
 /* graph.c.  The inputs' ways are left for the caller to price. */
 extern HwcJoinGraph *hwc_make_join_graph(PlannerInfo *root, List *rels);

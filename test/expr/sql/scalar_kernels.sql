@@ -42,6 +42,11 @@ SELECT failures('pairs', 'span < a - b', 'span = span * 1', 'span + (a - b)', 's
                 'extract(month from span)', 'extract(year from span)', $$date_part('epoch', span)$$,
                 $$date_part('second', span)$$, $$date_part('day', span)$$);
 
+-- A zone for each row: more zones than a batch takes on, some of them rare, and one that only core knows.
+SELECT failures($$(SELECT a, c, CASE WHEN k > 45 THEN NULL WHEN k < -40 THEN 'MSK' WHEN k < 0 THEN 'Pacific/Apia'
+                                    ELSE format('UTC+%s:%s', k % 12, timestamp_hash(c + (d - c) / 3) & 31) END AS zone
+                   FROM pairs OFFSET 0) zoned$$, 'a AT TIME ZONE zone', 'c AT TIME ZONE zone');
+
 -- Quotients that are whole, a half, or next to one, with dividends of up to 18 digits.
 CREATE TABLE numbers AS
 SELECT digits, ((n * 10::numeric ^ digits + off) * 0.01)::numeric(20, 2) AS x, nullif(n, 7)::numeric(4, 1) AS y,
@@ -91,6 +96,14 @@ SELECT failures('things', 'plain < mixed', $$mixed >= 'medium'$$, 'mixed::text',
                 'row_number() OVER (ORDER BY mixed, n), n');
 SELECT failures('things GROUP BY n % 50', 'min(plain), max(plain), min(mixed), max(mixed)');
 SELECT failures('(SELECT * FROM things ORDER BY mixed DESC NULLS LAST, n LIMIT 1400) t', 'n');
+
+-- A chart's key rises out of every range that the map of groups has chosen for it.
+CREATE TABLE readings AS
+SELECT timestamp '2025-01-01' + n * interval '7 s' AS at, n % 5 AS host, (n % 99 / 8.0)::numeric(6, 3) AS x
+FROM generate_series(1, 40000) n;
+SELECT failures($$readings WHERE x > 1 GROUP BY floor(extract(epoch FROM at) / 600) * 600,
+                                                date_bin('1 h', at, '2025-01-01'), nullif(host, 2)$$,
+                'min(at), nullif(host, 2), count(*), sum(CASE WHEN x > 11 THEN x WHEN x > 9 THEN 0.5 ELSE 2 END)');
 
 -- Aggregates of intervals: whole, in workers, and over frames.
 SELECT failure

@@ -38,6 +38,7 @@ QUERIES = [
     (GROUPED.format("min(price) FILTER (WHERE k > 5)", "HAVING sum(k) > 9 ORDER BY 1 DESC LIMIT 7"), True),
     (GROUPED.format("sum((doc->>'value')::numeric)", "ORDER BY 1"), True),
     *((GROUPED.format(f"sum({term}), avg({term})", "ORDER BY 1"), True) for term in TERMS),
+    (GROUPED.format("avg(price::float8), sum(id * interval '1 h')", "ORDER BY 1"), True),
     (GROUPED.format("sum(100 / (29000 - id))", "ORDER BY 1 LIMIT 3"), False),
     (GROUPED.format("sum(in_leader(id))", "ORDER BY 1"), False),
     (GROUPED.format("max((SELECT 1))", "ORDER BY 1"), False),
@@ -74,6 +75,13 @@ class Workers(unittest.TestCase):
             with self.subTest(query):
                 modes = [node.get("Partial Mode") for node in self.compare(query)]
                 self.assertEqual("Partial" in modes, is_split)
+
+    def test_a_group_beyond_the_limit_raises_no_error(self):
+        self.connection.execute("SET hwc.enable_replan = on; SET enable_hashjoin = off")
+        query = GROUPED.format("sum(100 / (29000 - id))", "ORDER BY 1 LIMIT 3")
+        plan = value(self.connection, f"EXPLAIN (FORMAT JSON) {query}")[0]["Plan"]
+        self.assertIn("Partial", [node.get("Partial Mode") for node in nodes_of(plan)])
+        self.compare(query)
 
     def test_distinct_values_are_gathered_unsorted(self):
         for keys in ("", "GROUP BY name ORDER BY name"):
