@@ -40,6 +40,21 @@ hwc_references_to(List *targetlist, int varno)
 	return references;
 }
 
+Plan
+hwc_plan_above(Plan *child, NodeTag type)
+{
+	return (Plan){.type = type,
+				  .startup_cost = child->total_cost,
+				  .total_cost = child->total_cost,
+				  .plan_rows = child->plan_rows,
+				  .plan_width = child->plan_width,
+				  .parallel_safe = child->parallel_safe,
+				  .targetlist = hwc_references_to(child->targetlist, OUTER_VAR),
+				  .lefttree = child,
+				  .extParam = child->extParam,
+				  .allParam = child->extParam};
+}
+
 List *
 hwc_parameter_list(const Bitmapset *parameters)
 {

@@ -103,6 +103,9 @@ extern bool hwc_streams_batches(Plan *plan);
 /* A target list that passes on these entries as Vars of the given varno. */
 extern List *hwc_references_to(List *targetlist, int varno);
 
+/* The common part of a new node that reads all of a child's rows, and passes them on. */
+extern Plan hwc_plan_above(Plan *child, NodeTag type);
+
 /* A parameter set as an IntList, since a Bitmapset is no Node in PostgreSQL 15. */
 extern List *hwc_parameter_list(const Bitmapset *parameters);
 

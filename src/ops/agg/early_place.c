@@ -346,16 +346,7 @@ insert(const Search *search)
 	Agg *early = best->early;
 	int ntotals = list_length(best->split.totals);
 
-	early->plan = (Plan){.type = T_Agg,
-						 .startup_cost = input->total_cost,
-						 .total_cost = input->total_cost,
-						 .plan_rows = input->plan_rows,
-						 .plan_width = input->plan_width,
-						 .parallel_safe = input->parallel_safe,
-						 .targetlist = hwc_references_to(input->targetlist, OUTER_VAR),
-						 .lefttree = input,
-						 .extParam = input->extParam,
-						 .allParam = input->extParam};
+	early->plan = hwc_plan_above(input, T_Agg);
 	early->aggstrategy = AGG_HASHED;
 	early->aggsplit = HWC_AGGSPLIT_EARLY;
 	revise_outputs(&early->plan, needed_at(best->level, best->needed), best->split.totals);

@@ -157,16 +157,7 @@ sort_result(SetOp *operation, const HwcPlace *place)
 	Sort *sort = makeNode(Sort);
 	int count = operation->numCols;
 
-	sort->plan = (Plan){.type = T_Sort,
-						.startup_cost = child->total_cost,
-						.total_cost = child->total_cost,
-						.plan_rows = child->plan_rows,
-						.plan_width = child->plan_width,
-						.parallel_safe = child->parallel_safe,
-						.targetlist = hwc_references_to(child->targetlist, OUTER_VAR),
-						.lefttree = child,
-						.extParam = child->extParam,
-						.allParam = child->extParam};
+	sort->plan = hwc_plan_above(child, T_Sort);
 	sort->numCols = count;
 	sort->sortColIdx = palloc(sizeof(AttrNumber) * count);
 	sort->sortOperators = palloc(sizeof(Oid) * count);

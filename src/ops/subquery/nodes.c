@@ -171,16 +171,9 @@ make_hash(Plan *child, const Plan *join)
 {
 	Hash *hash = makeNode(Hash);
 
-	hash->plan = (Plan){.type = T_Hash,
-						.startup_cost = child->total_cost,
-						.total_cost = child->total_cost,
-						.plan_rows = child->plan_rows,
-						.plan_width = child->plan_width,
-						.parallel_safe = child->parallel_safe,
-						.targetlist = hwc_references_to(child->targetlist, OUTER_VAR),
-						.lefttree = child,
-						.extParam = join->extParam,
-						.allParam = join->allParam};
+	hash->plan = hwc_plan_above(child, T_Hash);
+	hash->plan.extParam = join->extParam;
+	hash->plan.allParam = join->allParam;
 	return hash;
 }
 
