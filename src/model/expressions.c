@@ -139,12 +139,12 @@ add_calls(HwcWork *work, Oid function, List *args, Oid result, double calls)
 
 /* A search of a list ends half way on average, and a long one is hashed. */
 static double
-comparisons_per_search(const ScalarArrayOpExpr *search)
+comparisons_per_search(const ScalarArrayOpExpr *search, bool batched)
 {
 	const Const *array = lsecond(search->args);
 
 	if (OidIsValid(search->hashfuncid))
-		return 3;
+		return batched ? 1 : 3;
 	if (IsA(array, Const) && !array->constisnull && !VARATT_IS_EXTENDED(array->constvalue))
 	{
 		ArrayType *values = (ArrayType *) DatumGetPointer(array->constvalue);
@@ -228,7 +228,7 @@ evaluate(Node *node, Evaluation *evaluation)
 			ScalarArrayOpExpr *search = (ScalarArrayOpExpr *) node;
 
 			add_calls(work, search->opfuncid, search->args, BOOLOID,
-					  rows * comparisons_per_search(search));
+					  rows * comparisons_per_search(search, work->batched));
 			break;
 		}
 		case T_CoerceViaIO:

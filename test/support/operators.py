@@ -90,6 +90,7 @@ STREAMING = [
     Operator("early grouping", "Partial Mode: Early", "SELECT b.few, sum(a.n), max(a.s) FROM t a JOIN t b ON b.id = a.g GROUP BY 1", "SET hwc.enable_replan = on"),
     Operator("unique", "HwcUnique", "SELECT DISTINCT ON (g) g, s FROM (SELECT * FROM t ORDER BY g, k OFFSET 0) o ORDER BY g, k"),
     Operator("recursion with UNION", "HwcRecursiveUnion.*built on the outer", "WITH RECURSIVE r (id, s) AS (SELECT 1, '' UNION SELECT t.id, t.s FROM t JOIN r ON t.id / 2 = r.id) SELECT * FROM r", REPLAN),
+    Operator("page of results", "HwcLimit.*Fetched Last", "SELECT * FROM (SELECT * FROM t ORDER BY k LIMIT 20 OFFSET 100) page"),
     Operator("top-N sort", "top-N radix", f"{SORT} LIMIT 100"),
     Operator("incremental sort", "HwcSort.*Presorted", "SELECT * FROM (SELECT id, k FROM t ORDER BY id OFFSET 0) o ORDER BY id, k", INDEXES),
     Operator("parallel sort", "Gather Merge.*HwcSort", SORT, spills=True, parallel=True),

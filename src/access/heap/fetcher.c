@@ -16,6 +16,7 @@
 #include "miscadmin.h"
 
 #include "access/heap/fetcher.h"
+#include "access/heap/locator.h"
 #include "kernel/cpu.h"
 
 #define GROUP 32
@@ -295,6 +296,8 @@ fetch_group(HwcHeapFetcher *fetcher, HwcEntries *entries, const uint16 *selected
 			fetcher->fetched++;
 		}
 
+		if (heap->places != NULL)
+			hwc_locate_by_entry(&heap->places[heap->batch.nrows], &entries->tids[entry]);
 		fetcher->last_owner = owners[heap->batch.nrows] = entries->owners[entry];
 		heap->tuples[heap->batch.nrows++] =
 			entries->table ? entries->images[entry] : copy_tuple(fetcher, &tuple, heap);
@@ -308,6 +311,9 @@ hwc_heap_fetch(HwcHeapFetcher *fetcher, HwcEntries *entries, const uint16 *selec
 {
 	int done = 0;
 
+	/* An index-only scan is never asked for a ctid, but it may be for a locator. */
+	if (entries->table != NULL && heap->wants_ctid && heap->places == NULL)
+		heap->places = hwc_scratch_array(&heap->scratch, ItemPointerData, heap->capacity);
 	for (; done < n && !hwc_heap_batch_is_full(heap); done += Min(n - done, GROUP))
 	{
 		CHECK_FOR_INTERRUPTS();

@@ -7,6 +7,7 @@
  */
 #include "postgres.h"
 
+#include "access/heapam.h"
 #include "storage/bufmgr.h"
 #include "utils/rel.h"
 
@@ -31,24 +32,37 @@ hwc_has_locator(const List *outputs)
 	return false;
 }
 
+/* Invalid if the page, which is locked, has no such tuple. */
+static OffsetNumber
+offset_of(Relation table, Snapshot snapshot, Buffer buffer, ItemPointerData locator)
+{
+	int flags = locator.ip_posid & (HWC_RANK_FLAG | HWC_CHAIN_FLAG);
+	HwcHeapPage page;
+	HeapTupleData member;
+
+	locator.ip_posid &= ~flags;
+	if (flags == HWC_CHAIN_FLAG &&
+		!heap_hot_search_buffer(&locator, table, buffer, snapshot, &member, NULL, true))
+		return InvalidOffsetNumber;
+	if (flags != HWC_RANK_FLAG)
+		return locator.ip_posid;
+
+	page.buffer = buffer;
+	hwc_heap_page_list(&page, table, snapshot);
+	return locator.ip_posid < page.ntuples ? page.offsets[locator.ip_posid] : InvalidOffsetNumber;
+}
+
 Buffer
 hwc_heap_locate(Relation table, Snapshot snapshot, const ItemPointerData *locator, HeapTuple tuple)
 {
 	BlockNumber block = ItemPointerGetBlockNumberNoCheck(locator);
-	int offset = ItemPointerGetOffsetNumberNoCheck(locator);
 	Buffer buffer = ReadBuffer(table, block);
 	Page contents = BufferGetPage(buffer);
+	OffsetNumber offset;
 	ItemId item;
 
 	LockBuffer(buffer, BUFFER_LOCK_SHARE);
-	if (offset & HWC_RANK_FLAG)
-	{
-		HwcHeapPage page = {.buffer = buffer};
-		int rank = offset & ~HWC_RANK_FLAG;
-
-		hwc_heap_page_list(&page, table, snapshot);
-		offset = rank < page.ntuples ? page.offsets[rank] : InvalidOffsetNumber;
-	}
+	offset = offset_of(table, snapshot, buffer, *locator);
 	if (offset == InvalidOffsetNumber || offset > PageGetMaxOffsetNumber(contents) ||
 		!ItemIdIsNormal(PageGetItemId(contents, offset)))
 		ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),

@@ -2,9 +2,10 @@
  * locator.h
  *	  Finds a row again that a scan has returned, under the same snapshot.
  *
- * A locator is a ctid, or else a block and the row's rank among the tuples that the snapshot sees
- * there.  A scan of the cache knows that rank without reading the page.  In a plan, a locator is a
- * Var for ctid with a typmod.  Only HwcScan looks at that; any other scan returns the real ctid.
+ * A locator is a block and one of three things, whichever the scan knows without reading the page:
+ * the tuple's offset, its rank among the tuples that the snapshot sees there, or the offset at
+ *which its HOT chain starts.  In a plan it is a Var for ctid with a typmod.  Core's scans ignore
+ *that, and return the real ctid.
  */
 #ifndef HWC_ACCESS_HEAP_LOCATOR_H
 #define HWC_ACCESS_HEAP_LOCATOR_H
@@ -18,13 +19,21 @@
 
 #define HWC_LOCATOR_TYPMOD 1
 
-/* No page has an offset with this bit. */
+/* No page has an offset with these bits. */
 #define HWC_RANK_FLAG 0x8000
+#define HWC_CHAIN_FLAG 0x4000
 
 static inline void
 hwc_locate_by_rank(ItemPointer locator, BlockNumber block, int rank)
 {
 	ItemPointerSet(locator, block, HWC_RANK_FLAG | rank);
+}
+
+static inline void
+hwc_locate_by_entry(ItemPointer locator, const ItemPointerData *entry)
+{
+	*locator = *entry;
+	locator->ip_posid |= HWC_CHAIN_FLAG;
 }
 
 /* Is one of these expressions, or of their TargetEntries, a locator?  NULLs are skipped. */

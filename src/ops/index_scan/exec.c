@@ -62,12 +62,15 @@ load_indexed(HwcBatch *batch, int column, const HwcRowNumber *rows, int n)
 static void
 init_index_only(IndexNode *scan, int table_columns, const Bitmapset *used)
 {
+	int width = table_columns + HWC_SYSTEM_COLUMNS;
 	Bitmapset *wanted = NULL;
 	ListCell *cell;
 
-	scan->indexed = (IndexedBatch){{0, palloc0(sizeof(HwcColumn) * table_columns), load_indexed},
+	scan->indexed = (IndexedBatch){{0, palloc0(sizeof(HwcColumn) * width), load_indexed},
 								   &scan->tuples.heap.batch,
-								   palloc0(sizeof(int) * table_columns)};
+								   palloc0(sizeof(int) * width)};
+	scan->indexed.positions[table_columns + HWC_CTID_COLUMN] =
+		IndexRelationGetNumberOfAttributes(scan->arms->index) + HWC_CTID_COLUMN;
 	foreach(cell, hwc_index_scan_plan(&scan->tuples.node)->columns)
 		if (lfirst_int(cell) > 0)
 			scan->indexed.positions[lfirst_int(cell) - 1] = foreach_current_index(cell);

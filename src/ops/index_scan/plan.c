@@ -9,11 +9,13 @@
 #include "access/xact.h"
 #include "catalog/pg_am.h"
 #include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/syscache.h"
 
 #include "access/btree/reader.h"
+#include "access/heap/locator.h"
 #include "inspect/harm.h"
 #include "model/predict.h"
 #include "ops/index_scan/index_scan.h"
@@ -35,6 +37,13 @@ name_table_columns(Node *node, List *index_targetlist)
 	return expression_tree_mutator(node, name_table_columns, index_targetlist);
 }
 
+/* A name, for one, is stored as something else. */
+static bool
+stores_as(Relation index, int column, Oid type)
+{
+	return getBaseType(type) == getBaseType(TupleDescAttr(index->rd_att, column)->atttypid);
+}
+
 static bool
 describe_index_only(IndexOnlyScan *scan, Relation index, HwcIndexAccess *access)
 {
@@ -44,10 +53,7 @@ describe_index_only(IndexOnlyScan *scan, Relation index, HwcIndexAccess *access)
 	{
 		const Var *column = (const Var *) lfirst_node(TargetEntry, cell)->expr;
 
-		/* A name, for one, is stored as something else. */
-		if (!IsA(column, Var) ||
-			getBaseType(column->vartype) !=
-				getBaseType(TupleDescAttr(index->rd_att, foreach_current_index(cell))->atttypid))
+		if (!IsA(column, Var) || !stores_as(index, foreach_current_index(cell), column->vartype))
 			return false;
 		access->columns = lappend_int(access->columns, column->varattno);
 	}
@@ -57,6 +63,35 @@ describe_index_only(IndexOnlyScan *scan, Relation index, HwcIndexAccess *access)
 		(List *) name_table_columns((Node *) scan->scan.plan.qual, scan->indextlist);
 	access->shown = (List *) name_table_columns((Node *) scan->indexqual, scan->indextlist);
 	return true;
+}
+
+/*
+ * A scan that leaves its rows' other columns for a Limit to fetch may need only the index.  Returns
+ * the table's column for each of the index's, or NIL.
+ */
+static List *
+columns_beside_locator(const Scan *scan, Relation index)
+{
+	Bitmapset *needed = NULL;
+	List *columns = NIL;
+
+	/* An index-only scan's predicate locks cover whole pages. */
+	if (!hwc_has_locator(scan->plan.targetlist) || IsolationIsSerializable())
+		return NIL;
+	pull_varattnos((Node *) list_make2(scan->plan.targetlist, scan->plan.qual), scan->scanrelid,
+				   &needed);
+	needed =
+		bms_del_member(needed, SelfItemPointerAttributeNumber - FirstLowInvalidHeapAttributeNumber);
+	for (int c = 0; c < IndexRelationGetNumberOfAttributes(index); c++)
+	{
+		AttrNumber column = index->rd_index->indkey.values[c];
+
+		if (column != 0 && !stores_as(index, c, get_atttype(index->rd_index->indrelid, column)))
+			column = 0;
+		columns = lappend_int(columns, column);
+		needed = bms_del_member(needed, column - FirstLowInvalidHeapAttributeNumber);
+	}
+	return bms_is_empty(needed) ? columns : NIL;
 }
 
 static void
@@ -119,6 +154,8 @@ hwc_describe_index_access(Plan *plan, const HwcPlace *place, HwcIndexAccess *acc
 		return "the index is no B-tree";
 
 	index = index_open(access->index, AccessShareLock);
+	if (plain != NULL)
+		access->columns = columns_beside_locator(&plain->scan, index);
 	if (plain == NULL && !describe_index_only(only, index, access))
 		refusal = "the index holds something other than the table's columns";
 	else

@@ -203,7 +203,9 @@ hwc_origins_of(Plan *plan, int column)
 	HwcColumnOrigin *origin;
 
 	check_stack_depth();
-	if (var == NULL)
+
+	/* What is below another Limit is that node's business, or a lateral join's. */
+	if (var == NULL || IsA(plan, Limit))
 		return NIL;
 	if (passes_rows(plan))
 		return origins_in_children(plan, column);

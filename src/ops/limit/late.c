@@ -10,6 +10,7 @@
 
 #include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
+#include "optimizer/clauses.h"
 #include "parser/parsetree.h"
 #include "utils/lsyscache.h"
 
@@ -27,7 +28,7 @@
 /* Carrying fewer rows takes less time than the node's set-up. */
 #define MIN_CARRIED_ROWS 1000
 
-/* Narrower columns cost little more than their locator.  Each counts as at least a Datum. */
+/* Narrower columns cost little more than their locator. */
 #define MIN_DEFERRED_WIDTH 32
 
 /* The outputs that come from one table, or from the members of one Append */
@@ -71,14 +72,11 @@ static void
 add_output(Source *source, int output, List *origins, const HwcPlace *place)
 {
 	Var *column = ((HwcColumnOrigin *) linitial(origins))->column;
-	int width =
-		get_attavgwidth(rt_fetch(column->varno, place->statement->rtable)->relid, column->varattno);
 	ListCell *origin;
 	ListCell *attributes;
 
-	if (width == 0)
-		width = get_typavgwidth(column->vartype, column->vartypmod);
-	source->width += Max(width, (int) sizeof(Datum));
+	source->width +=
+		hwc_carried_width(rt_fetch(column->varno, place->statement->rtable)->relid, column);
 	source->columns = lappend(source->columns, column);
 	source->late.outputs = lappend_int(source->late.outputs, output);
 	forboth(origin, origins, attributes, source->late.attributes)
@@ -86,30 +84,53 @@ add_output(Source *source, int output, List *origins, const HwcPlace *place)
 			lappend_int(lfirst(attributes), ((HwcColumnOrigin *) lfirst(origin))->column->varattno);
 }
 
-/* Beyond one fetch for each page, tables that are not in memory would be read again and again. */
+/* Beyond one fetch for each page, a table that is not in memory would be read again and again. */
+bool
+hwc_fetching_last_pays(HwcPageFigures page)
+{
+	return page.width >= MIN_DEFERRED_WIDTH && page.fetched <= page.table_pages &&
+		   page.carried >= Max(MIN_CARRIED_ROWS, CARRIED_PER_FETCH * page.fetched);
+}
+
+int
+hwc_carried_width(Oid table, const Var *column)
+{
+	int width = get_attavgwidth(table, column->varattno);
+
+	return Max(width > 0 ? width : get_typavgwidth(column->vartype, column->vartypmod),
+			   (int) sizeof(Datum));
+}
+
+/*
+ * A locator is not always the row's ctid, so the scan must have no other use for that.  Nor could
+ * its subqueries be moved into a node of their own any more.
+ */
+static bool
+can_give_locators(Scan *scan, const HwcPlace *place)
+{
+	Node *expressions = (Node *) hwc_plan_expressions(&scan->plan);
+
+	return hwc_table_refusal(scan, place) == NULL && !hwc_uses_special_columns(expressions) &&
+		   !contain_subplans(expressions);
+}
+
 static bool
 is_worth_fetching(const Source *source, const Plan *limit, const HwcPlace *place)
 {
 	double loops = Max(hwc_surveyed_loops(place->survey, limit), 1);
-	double carried = 0;
-	double pages = 0;
+	HwcPageFigures page = {.width = source->width, .fetched = limit->plan_rows};
 	ListCell *cell;
 
-	if (source->width < MIN_DEFERRED_WIDTH)
-		return false;
 	foreach(cell, source->origins)
 	{
 		Scan *scan = ((HwcColumnOrigin *) lfirst(cell))->scan;
 
-		/* A locator is not always the row's ctid, so the scan must have no other use for that. */
-		if (hwc_table_refusal(scan, place) != NULL ||
-			hwc_uses_special_columns((Node *) hwc_plan_expressions(&scan->plan)))
+		if (!can_give_locators(scan, place))
 			return false;
-		carried += hwc_surveyed_rows(place->survey, &scan->plan) / loops;
-		pages += hwc_table_size(place->survey, scan->scanrelid).pages;
+		page.carried += hwc_surveyed_rows(place->survey, &scan->plan) / loops;
+		page.table_pages += hwc_table_size(place->survey, scan->scanrelid).pages;
 	}
-	return carried >= Max(MIN_CARRIED_ROWS, CARRIED_PER_FETCH * limit->plan_rows) &&
-		   limit->plan_rows <= pages;
+	return hwc_fetching_last_pays(page);
 }
 
 static List *
@@ -120,7 +141,8 @@ choose_sources(Plan *limit, const HwcPlace *place)
 
 	for (int output = 1; output <= list_length(limit->targetlist); output++)
 	{
-		List *origins = hwc_can_drop_column(limit, output) ? hwc_origins_of(limit, output) : NIL;
+		List *origins =
+			hwc_can_drop_column(limit, output) ? hwc_origins_of(outerPlan(limit), output) : NIL;
 
 		if (origins != NIL)
 			add_output(source_for(&sources, origins), output, origins, place);

@@ -21,6 +21,7 @@
 
 #include "expr/expr.h"
 #include "model/walk.h"
+#include "ops/limit/late.h"
 #include "plan/paths/prices.h"
 
 /* A subquery's results are kept, or computed for all rows at once, so no row takes longer. */
@@ -156,6 +157,53 @@ add_way(List *ways, HwcScanWay way)
 	return lappend(ways, memcpy(palloc(sizeof(way)), &way, sizeof(way)));
 }
 
+/* The columns that a level sorts by or computes with, as opposed to those that it only returns. */
+static List *
+worked_columns(const PlannerInfo *root)
+{
+	List *worked = NIL;
+	ListCell *cell;
+
+	foreach(cell, root->processed_tlist)
+	{
+		TargetEntry *entry = lfirst(cell);
+
+		if (entry->ressortgroupref != 0 || !IsA(entry->expr, Var))
+			worked = list_concat(worked,
+								 pull_var_clause((Node *) entry->expr, PVC_RECURSE_PLACEHOLDERS));
+	}
+	return worked;
+}
+
+/* What a table's scan returns, without the columns that a Limit is going to fetch itself. */
+static List *
+outputs_of(const PlannerInfo *root, const RelOptInfo *rel, Oid table)
+{
+	const Const *count = (const Const *) root->parse->limitCount;
+	HwcPageFigures page = {.carried = rel->rows, .table_pages = rel->pages};
+	List *worked;
+	List *outputs = NIL;
+	ListCell *cell;
+
+	/* Core sets limit_tuples only for constant bounds right above the sort. */
+	if (root->limit_tuples <= 0 || root->parse->hasSubLinks || rel->reloptkind != RELOPT_BASEREL ||
+		bms_membership(root->all_baserels) != BMS_SINGLETON || !IsA(count, Const))
+		return rel->reltarget->exprs;
+
+	page.fetched = (double) DatumGetInt64(count->constvalue);
+	worked = worked_columns(root);
+	foreach(cell, rel->reltarget->exprs)
+	{
+		Var *column = lfirst(cell);
+
+		if (!IsA(column, Var) || column->varattno <= 0 || list_member(worked, column))
+			outputs = lappend(outputs, column);
+		else
+			page.width += hwc_carried_width(table, column);
+	}
+	return hwc_fetching_last_pays(page) ? outputs : rel->reltarget->exprs;
+}
+
 static HwcScanNeeds
 needs_of(PlannerInfo *root, const RelOptInfo *rel, HwcCacheView cache)
 {
@@ -166,7 +214,7 @@ needs_of(PlannerInfo *root, const RelOptInfo *rel, HwcCacheView cache)
 		.varno = rel->relid,
 		.conditions = hwc_with_cached_results(cache, table,
 											  extract_actual_clauses(rel->baserestrictinfo, false)),
-		.outputs = rel->reltarget->exprs,
+		.outputs = outputs_of(root, rel, table),
 		.passed = hwc_share(rel->rows, rel->tuples),
 		.kept = 1};
 }

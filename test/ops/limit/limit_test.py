@@ -208,18 +208,30 @@ class FetchingLast(Comparing):
         (scan,) = [node for node in self.nodes(query, "ANALYZE,") if "Heap Pages" in node]
         self.assertEqual(scan["Heap Pages"], 0)
 
+    def test_skipped_rows_come_from_the_index_alone(self):
+        self.sql("VACUUM author")
+        self.sql("SET hwc.force = on; SET enable_sort = off")
+        query = "SELECT * FROM author ORDER BY id LIMIT 5 OFFSET 2000"
+        self.assertTrue(self.fetched(query))
+        self.assertEqual(self.nodes(query, "ANALYZE,")[-1]["Heap Fetches"], 0)
+
     def test_old_snapshot(self):
-        query = "SELECT * FROM busy ORDER BY score, id LIMIT 30 OFFSET 1000"
-        self.sql("CREATE TABLE busy WITH (fillfactor = 70) AS TABLE post; ANALYZE busy")
+        pages = [
+            f"SELECT * FROM busy ORDER BY {keys} LIMIT 30 OFFSET 1000"
+            for keys in ("score, id", "id")
+        ]
+        self.sql(
+            "CREATE TABLE busy WITH (fillfactor = 70) AS TABLE post; CREATE INDEX ON busy (id); ANALYZE busy"
+        )
         self.sql("SET hwc.force = on")
         with connect() as writer:
             writer.execute("DELETE FROM busy WHERE id % 4 = 0")
             self.sql("BEGIN ISOLATION LEVEL REPEATABLE READ")
             for change in ("UPDATE busy SET title = 'new' WHERE id % 3 = 0", "VACUUM busy", ""):
-                self.assertTrue(self.fetched(query))
+                self.assertTrue(all(map(self.fetched, pages)))
                 writer.execute(change)
             self.sql("UPDATE busy SET title = 'mine' WHERE id % 3 = 1")
-            self.assertTrue(self.fetched(query))
+            self.assertTrue(all(map(self.fetched, pages)))
 
     def test_wide_page_comes_in_several_batches(self):
         self.sql(
@@ -228,7 +240,9 @@ class FetchingLast(Comparing):
             INSERT INTO essay SELECT i, repeat(md5(i::text), 150) FROM generate_series(1, 3200) i;
             ANALYZE essay"""
         )
-        self.assertEqual(self.fetched("SELECT * FROM essay ORDER BY -id LIMIT 190"), ["essay.id", "essay.body"])
+        self.assertEqual(
+            self.fetched("SELECT * FROM essay ORDER BY -id LIMIT 190"), ["essay.id", "essay.body"]
+        )
 
 
 class BelowJoins(Comparing):
