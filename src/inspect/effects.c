@@ -154,55 +154,57 @@ calls_in(Plan *plan)
 	return calls;
 }
 
+/* Starts on the rows of a catalog whose indexed "column" names the table. */
+static SysScanDesc
+scan_rows_about(Oid table, Relation catalog, Oid index, AttrNumber column)
+{
+	ScanKey key = palloc(sizeof(ScanKeyData));
+
+	ScanKeyInit(key, column, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(table));
+	return systable_beginscan(catalog, index, true, NULL, 1, key);
+}
+
+static void
+count_in_stored_expression(Relation catalog, HeapTuple tuple, AttrNumber column, Calls *calls)
+{
+	bool isnull;
+	Datum stored = heap_getattr(tuple, column, RelationGetDescr(catalog), &isnull);
+
+	if (!isnull)
+		count_in_expression(stringToNode(TextDatumGetCString(stored)), calls);
+}
+
 static void
 count_in_checks(Oid table, Calls *calls)
 {
 	Relation catalog = table_open(ConstraintRelationId, AccessShareLock);
-	ScanKeyData key;
-	SysScanDesc scan;
+	SysScanDesc scan = scan_rows_about(table, catalog, ConstraintRelidTypidNameIndexId,
+									   Anum_pg_constraint_conrelid);
 	HeapTuple tuple;
 
-	ScanKeyInit(&key, Anum_pg_constraint_conrelid, BTEqualStrategyNumber, F_OIDEQ,
-				ObjectIdGetDatum(table));
-	scan = systable_beginscan(catalog, ConstraintRelidTypidNameIndexId, true, NULL, 1, &key);
 	while (HeapTupleIsValid(tuple = systable_getnext(scan)))
-	{
-		bool isnull;
-		Datum check =
-			heap_getattr(tuple, Anum_pg_constraint_conbin, RelationGetDescr(catalog), &isnull);
-
-		if (!isnull)
-			count_in_expression(stringToNode(TextDatumGetCString(check)), calls);
-	}
+		count_in_stored_expression(catalog, tuple, Anum_pg_constraint_conbin, calls);
 	systable_endscan(scan);
 	table_close(catalog, AccessShareLock);
 }
 
-/* An AFTER trigger, such as a foreign key's, waits for the statement's end, but its WHEN does not.
- */
+/* An AFTER trigger, such as a foreign key's, waits for the statement's end.  Its WHEN does not. */
 static void
 count_in_triggers(Oid table, int events, Calls *calls)
 {
 	Relation catalog = table_open(TriggerRelationId, AccessShareLock);
-	ScanKeyData key;
-	SysScanDesc scan;
+	SysScanDesc scan =
+		scan_rows_about(table, catalog, TriggerRelidNameIndexId, Anum_pg_trigger_tgrelid);
 	HeapTuple tuple;
 
-	ScanKeyInit(&key, Anum_pg_trigger_tgrelid, BTEqualStrategyNumber, F_OIDEQ,
-				ObjectIdGetDatum(table));
-	scan = systable_beginscan(catalog, TriggerRelidNameIndexId, true, NULL, 1, &key);
 	while (HeapTupleIsValid(tuple = systable_getnext(scan)))
 	{
 		int type = ((Form_pg_trigger) GETSTRUCT(tuple))->tgtype;
-		bool isnull;
-		Datum when =
-			heap_getattr(tuple, Anum_pg_trigger_tgqual, RelationGetDescr(catalog), &isnull);
 
 		if (!(type & events))
 			continue;
 		calls->visible |= !TRIGGER_FOR_AFTER(type);
-		if (!isnull)
-			count_in_expression(stringToNode(TextDatumGetCString(when)), calls);
+		count_in_stored_expression(catalog, tuple, Anum_pg_trigger_tgqual, calls);
 	}
 	systable_endscan(scan);
 	table_close(catalog, AccessShareLock);
