@@ -100,6 +100,25 @@ class Columns(Case):
         self.compare("SELECT tableoid, count(*) FROM shelf GROUP BY 1", "HwcScan", "HwcAgg")
         self.compare("SELECT xmin, id FROM stock", without=["HwcScan"])
 
+    def test_a_scan_that_needs_most_pages_for_ctid(self):
+        self.hwc.execute("""CREATE TABLE roomy (id int, v int, long text) WITH (fillfactor = 10);
+            ALTER TABLE roomy ALTER long SET STORAGE EXTERNAL;
+            INSERT INTO roomy SELECT i, i % 5, CASE WHEN i % 500 = 1 THEN repeat('x', 9000) END
+            FROM generate_series(1, 24000) i; ANALYZE roomy""")
+        self.hwc.execute("SELECT hwc_cache('roomy'); SET hwc.force = off")
+        self.addCleanup(self.hwc.execute, "DROP TABLE roomy")
+        check = "SELECT sum(hashtext(roomy::text)) FROM roomy"
+        condition = "v = 1 AND (id < 9000 OR id % 1000 = 1)"
+        plan = value(
+            self.hwc, f"EXPLAIN (ANALYZE, FORMAT JSON) SELECT ctid FROM roomy WHERE {condition}"
+        )
+        self.assertTrue(plan[0]["Plan"]["Cached Pages"] and plan[0]["Plan"]["Heap Pages"], plan)
+        for statement in (
+            f"SELECT ctid, roomy FROM roomy WHERE {condition}",
+            f"UPDATE roomy SET v = id, long = long WHERE {condition}",
+        ):
+            self.compare(statement, "HwcScan", check=check)
+
     def test_whole_rows(self):
         self.compare("SELECT s, to_json(s), s IS NOT NULL FROM shelf s", "HwcScan")
         self.compare("SELECT s FROM shelf_high s WHERE s::text LIKE '(1,%'", "HwcScan")
