@@ -69,6 +69,8 @@ PGDLLEXPORT void _PG_init(void);
 #define HWC_IS_RIGHT_SEMI(jointype) ((jointype) == JOIN_RIGHT_SEMI)
 #define HWC_MAY_STAY_CLOSED(statement, relid) (!bms_is_member(relid, (statement)->unprunableRelids))
 #define hwc_stop_pruning(append) ((append)->part_prune_index = -1)
+#define HWC_PRUNING(append) ((append)->part_prune_index)
+#define hwc_matching_subplans(pruning) ExecFindMatchingSubPlans(pruning, false, NULL)
 #else
 #define HWC_EXECUTOR_RUN_PARAMS QueryDesc *query, ScanDirection direction, uint64 count, bool once
 #define HWC_EXECUTOR_RUN_ARGS query, direction, count, once
@@ -85,6 +87,8 @@ PGDLLEXPORT void _PG_init(void);
 #define HWC_IS_RIGHT_SEMI(jointype) false
 #define HWC_MAY_STAY_CLOSED(statement, relid) false
 #define hwc_stop_pruning(append) ((append)->part_prune_info = NULL)
+#define HWC_PRUNING(append) ((append)->part_prune_info)
+#define hwc_matching_subplans(pruning) ExecFindMatchingSubPlans(pruning, false)
 #endif
 
 /* The join type with the sides exchanged.  False if this version has none. */

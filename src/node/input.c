@@ -262,12 +262,18 @@ hwc_input_next(HwcInput *input, bool eager)
 }
 
 void
-hwc_input_rescan(HwcInput *input)
+hwc_input_forget(HwcInput *input)
 {
 	input->finished = false;
 	input->lazy_rows = 1;
 	input->delivered = NULL;
 	hwc_stage_reset(&input->stage);
+}
+
+void
+hwc_input_rescan(HwcInput *input)
+{
+	hwc_input_forget(input);
 
 	/* A child whose parameters changed rescans itself when it is next read. */
 	if (input->child->chgParam == NULL)

@@ -69,6 +69,9 @@ extern bool hwc_input_has_rows(HwcInput *input);
 /* Starts again, rescanning the child. */
 extern void hwc_input_rescan(HwcInput *input);
 
+/* The same for a child that somebody else rescans. */
+extern void hwc_input_forget(HwcInput *input);
+
 /*
  * push_filter.c.  In all of these, "keys" are Vars of the child's result.
  *

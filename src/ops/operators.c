@@ -46,6 +46,7 @@ hwc_operators_init(void)
 	REGISTER(hwc_sort_operator);
 	REGISTER(hwc_set_op_operator);
 	REGISTER(hwc_unique_operator);
+	REGISTER(hwc_merge_append_operator);
 	REGISTER(hwc_agg_operator);
 	hwc_totals_of(HWC_REMOTE_TOTALS);
 	REGISTER(hwc_window_operator);

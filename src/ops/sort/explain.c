@@ -38,10 +38,26 @@ describe_order(HwcSortClause clause, Oid type)
 	return text.data;
 }
 
+static Node *
+column_of(HwcNode *node, HwcSortClause clause)
+{
+	List *child_outputs = outerPlan(hwc_node_plan(node))->targetlist;
+
+	return (Node *) makeVarFromTargetEntry(OUTER_VAR, list_nth(child_outputs, clause.column));
+}
+
+char *
+hwc_explain_sort_key(HwcNode *node, HwcSortClause clause, List *ancestors, ExplainState *es)
+{
+	Node *column = column_of(node, clause);
+
+	return psprintf("%s%s", hwc_explain_deparse(node, column, ancestors, es),
+					describe_order(clause, exprType(column)));
+}
+
 void
 hwc_sort_explain_plan(HwcNode *node, List *ancestors, ExplainState *es)
 {
-	List *child_outputs = outerPlan(hwc_node_plan(node))->targetlist;
 	int npresorted = hwc_sort_plan(node)->presorted;
 	const HwcSievePlan *sieve = &hwc_sort_plan(node)->sieve;
 	List *keys = NIL;
@@ -50,12 +66,11 @@ hwc_sort_explain_plan(HwcNode *node, List *ancestors, ExplainState *es)
 	for (int k = 0; k < list_length(hwc_sort_plan(node)->columns); k++)
 	{
 		HwcSortClause clause = hwc_sort_node_clause(node, k);
-		Var *column = makeVarFromTargetEntry(OUTER_VAR, list_nth(child_outputs, clause.column));
-		char *name = hwc_explain_deparse(node, (Node *) column, ancestors, es);
 
-		keys = lappend(keys, psprintf("%s%s", name, describe_order(clause, column->vartype)));
+		keys = lappend(keys, hwc_explain_sort_key(node, clause, ancestors, es));
 		if (k < npresorted)
-			presorted = lappend(presorted, name);
+			presorted = lappend(presorted,
+								hwc_explain_deparse(node, column_of(node, clause), ancestors, es));
 	}
 	ExplainPropertyList("Sort Key", keys, es);
 	if (presorted != NIL)

@@ -71,6 +71,10 @@ hwc_sort_node_clause(const HwcNode *node, int k)
 						   .nulls_first = list_nth_int(plan->nulls_first, k)};
 }
 
+/* A key of a node whose outer child has its column, as ORDER BY would name it. */
+extern char *hwc_explain_sort_key(HwcNode *node, HwcSortClause clause, List *ancestors,
+								  struct ExplainState *es);
+
 extern void hwc_sort_explain_plan(HwcNode *node, List *ancestors, struct ExplainState *es);
 extern void hwc_sort_explain_run(HwcNode *node, const HwcNodeStats *stats, struct ExplainState *es);
 
