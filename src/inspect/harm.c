@@ -452,6 +452,10 @@ is_harmless(Plan *plan, bool started, Bitmapset *ready)
 	if (started && IsA(plan, Sort))
 		return true;
 
+	/* Whatever error its functions raise comes before that row. */
+	if (started && IsA(plan, FunctionScan))
+		return !may_do_harm((Node *) list_make2(plan->targetlist, plan->qual), &trust);
+
 	/* That row has passed each condition. */
 	if (started)
 		trust.evaluated = list_concat(hwc_key_operands(plan), hwc_stable_operands(plan->qual));
@@ -464,6 +468,7 @@ is_harmless(Plan *plan, bool started, Bitmapset *ready)
 		case T_IndexScan:
 		case T_IndexOnlyScan:
 		case T_BitmapHeapScan:
+		case T_ValuesScan:
 			return true;
 		case T_HashJoin:
 			return is_harmless(plan->lefttree, started, ready) &&
@@ -480,6 +485,7 @@ is_harmless(Plan *plan, bool started, Bitmapset *ready)
 		case T_Hash:
 		case T_Material:
 		case T_Memoize:
+		case T_MergeAppend:
 		case T_MergeJoin:
 		case T_Result:
 		case T_SubqueryScan:
