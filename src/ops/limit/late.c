@@ -9,6 +9,7 @@
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
+#include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "optimizer/clauses.h"
 #include "parser/parsetree.h"
@@ -30,6 +31,9 @@
 
 /* Narrower columns cost little more than their locator. */
 #define MIN_DEFERRED_WIDTH 32
+
+/* Beside so many rows, a few hundred more from each worker go unnoticed. */
+#define MANY_GATHERED_ROWS 10000
 
 /* The outputs that come from one table, or from the members of one Append */
 typedef struct Source
@@ -133,6 +137,36 @@ is_worth_fetching(const Source *source, const Plan *limit, const HwcPlace *place
 	return hwc_fetching_last_pays(page);
 }
 
+static bool
+returns_sorted_rows(const Plan *plan)
+{
+	while (IsA(plan, Agg) || IsA(plan, Group) || IsA(plan, Result) || IsA(plan, Unique))
+		if ((plan = outerPlan(plan)) == NULL)
+			return false;
+	return IsA(plan, Sort);
+}
+
+/*
+ * A worker sends nothing until its rows fill a part of its queue.  With narrower rows it would have
+ * to find more of them before the Limit got the first.
+ */
+static bool
+waits_for_workers(Plan *plan, const HwcPlace *place)
+{
+	ListCell *cell;
+
+	check_stack_depth();
+	if (IsA(plan, Hash) || hwc_has_trait(plan, HWC_READS_ALL_INPUT))
+		return false;
+	if (IsA(plan, Gather) || IsA(plan, GatherMerge))
+		return !returns_sorted_rows(outerPlan(plan)) &&
+			   hwc_surveyed_rows(place->survey, plan) < MANY_GATHERED_ROWS;
+	foreach(cell, hwc_plan_children(plan))
+		if (waits_for_workers(*(Plan **) lfirst(cell), place))
+			return true;
+	return false;
+}
+
 static List *
 choose_sources(Plan *limit, const HwcPlace *place)
 {
@@ -204,7 +238,7 @@ hwc_defer_columns(Limit *limit, const HwcPlace *place)
 	ListCell *cell;
 	ListCell *output;
 
-	if (sources == NIL)
+	if (sources == NIL || waits_for_workers(plan, place))
 		return NIL;
 	foreach(cell, sources)
 	{

@@ -25,12 +25,14 @@ keeps_outer_rows(const Plan *plan)
 		   plan->qual == NIL && HWC_DISABLED_NODES(plan) == 0;
 }
 
+/* A correlated Limit stays on top, where the operators for subqueries look for it. */
 static bool
 gains_below_join(const Limit *limit)
 {
 	const Plan *rows = outerPlan(limit);
 
-	if (limit->limitOption == LIMIT_OPTION_WITH_TIES || !keeps_outer_rows(rows))
+	if (limit->limitOption == LIMIT_OPTION_WITH_TIES || !bms_is_empty(limit->plan.extParam) ||
+		!keeps_outer_rows(rows))
 		return false;
 	while (keeps_outer_rows(rows))
 		rows = outerPlan(rows);

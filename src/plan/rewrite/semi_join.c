@@ -103,7 +103,7 @@ is_equality_with(Node *condition, int table)
 }
 
 static bool
-may_split(const FlatJoin *join, int table)
+may_split(const Query *query, const FlatJoin *join, int table)
 {
 	ListCell *cell;
 
@@ -119,6 +119,12 @@ may_split(const FlatJoin *join, int table)
 			continue;
 		if (checkExprHasSubLink(condition) ||
 			(bms_is_member(table, tables) && !is_equality_with(condition, table)))
+			return false;
+
+		/* Under a LIMIT core would run the subquery's join for each row, and could not memoize it.
+		 */
+		if (query->limitCount != NULL &&
+			bms_membership(bms_del_member(tables, table)) == BMS_MULTIPLE)
 			return false;
 	}
 	return true;
@@ -227,7 +233,7 @@ hwc_make_semi_joins(Query *query, int table)
 	FlatJoin join = {0};
 	List *subqueries = NIL;
 
-	if (!flatten(query, (Node *) query->jointree, &join) || !may_split(&join, table))
+	if (!flatten(query, (Node *) query->jointree, &join) || !may_split(query, &join, table))
 		return false;
 	join.tables = bms_del_member(join.tables, table);
 	while (!bms_is_empty(join.tables))

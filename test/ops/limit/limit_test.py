@@ -194,6 +194,29 @@ class FetchingLast(Comparing):
         self.assertFalse(self.fetched("SELECT id, day FROM post ORDER BY score, id LIMIT 5"))
         self.assertFalse(self.fetched(f"{WIDE[0]} LIMIT 5000"))
 
+    def test_workers_that_stream_send_whole_rows(self):
+        self.sql(f"{PARALLEL}; SET min_parallel_index_scan_size = 0; SET enable_sort = off")
+        self.sql("SET enable_mergejoin = off; SET hwc.force = on")
+        query = f"{WIDE[8].split('ORDER')[0]} AND (a.team + p.score) % 9 = 1 ORDER BY p.id LIMIT 10"
+        self.assertFalse(self.fetched(query))
+        self.assertIn("Gather Merge", [node["Node Type"] for node in self.nodes(query)])
+        self.sql(SERIAL)
+        self.assertTrue(self.fetched(query))
+
+    def test_group_of_several_rows(self):
+        self.sql("CREATE TABLE note AS SELECT repeat('n', 40) AS s, day FROM post; ANALYZE note")
+        self.sql("SET hwc.force = on")
+        self.assertTrue(
+            self.compare(
+                """SELECT s, day, count(*) FROM note WHERE s = repeat('n', 40) GROUP BY 1, 2
+                ORDER BY 3, 2 LIMIT 5 OFFSET 700"""
+            )
+        )
+
+    def test_report(self):
+        report = self.sql("SELECT hwc_explain_perf(%s)", (f"{WIDE[4]} LIMIT 5",)).fetchall()
+        self.assertIn("HwcLimit", str(report))
+
     def test_own_ctid_stays_true(self):
         self.sql("SET hwc.force = on")
         self.assertTrue(
