@@ -6,7 +6,7 @@ import unittest
 from support import connect, main, nodes_of, value
 
 ROWS = 30000
-SUM = "SELECT sum(greatest(a, b) * (SELECT 2)) FROM t WHERE a > length(current_user)"
+SUM = "SELECT sum(greatest(a, b, 1, a, b) * (SELECT 2)) FROM t WHERE a > length(current_user)"
 TOP = "SELECT a FROM t ORDER BY b, a LIMIT (SELECT 3)"
 
 # No operator takes a sample scan.  The rest of the plan has a hundred times as many rows.
@@ -71,10 +71,11 @@ class Jit(unittest.TestCase):
         self.assertEqual(self.efforts(LEFT_ALONE), {"Inlining", "Optimization"})
 
     def test_only_core_nodes_are_compiled(self):
-        """greatest() has no kernel, so hwc's node hands it to core's evaluator."""
+        """greatest() of five has no kernel, so hwc's node hands it to core's evaluator."""
         self.set_costs(0, -1, -1)
         plain, odd = (
-            SAMPLE.replace("count(*)", f"sum({x})") for x in ("a", "greatest(a, a + 1, a * 2)")
+            SAMPLE.replace("count(*)", f"sum({x})")
+            for x in ("a", "greatest(a, a + 1, a * 2, a - 1, 0)")
         )
         explained = self.explain(odd)
         self.assertIn(

@@ -102,8 +102,8 @@ FROM unnest(ARRAY['{}', '{"0"}', '{c,-1}', '{c," +1"}', '{c,1x}', '{c,0,1}', '{c
 UNION ALL
 SELECT t.type, format(t.form, name)
 FROM unnest('{C, icu_order, icu_numbers, icu_no_case, libc_order}'::text[]) name,
-     (VALUES ('bool', '{text} collate %I < {text}'), ('bool', '{text} collate %I >= {=text}'),
-             ('bool', '{bpchar} collate %I <= {bpchar}'), ('bool', $${text} collate %I ~* 'É|^a+'$$),
+     (VALUES ('bool', '{text} collate %I < {text} collate %1$I'), ('bool', '{text} collate %I >= {=text}'),
+             ('bool', '{bpchar} collate %I <= {bpchar} collate %1$I'), ('bool', $${text} collate %I ~* 'É|^a+'$$),
              ('int4', 'strpos({text} collate %I, {=text})')) t (type, form)
 UNION ALL
 SELECT t.type, format(t.form, wanted)
