@@ -80,7 +80,7 @@ STREAMING = [
     Operator("index join", "HwcIndexJoin", "SELECT a.id, b.n FROM t a JOIN t b USING (id) WHERE a.few < 8", "SET enable_indexscan = on; SET enable_nestloop = on; SET enable_hashjoin = off"),
     Operator("index join with a pass", "HwcIndexJoin.*Run-Time Choice", f"SELECT a.k, b.s FROM t a JOIN t b USING (id) WHERE {UNFORESEEN}", LOOPS),
     Operator("index join for an OR", "HwcIndexJoin.*Further Indexes", f"SELECT a.k, b.s FROM t a JOIN t b ON b.id = a.g OR b.id BETWEEN a.id AND a.id + 1 WHERE {UNFORESEEN}", f"{LOOPS}; SET enable_bitmapscan = on"),
-    Operator("index join with a sweep", "HwcIndexJoin.*past the outer rows", "SELECT a.id, sum(b.n) FROM t a JOIN t b ON b.id BETWEEN a.id AND a.k WHERE a.id < 12 GROUP BY 1", f"{LOOPS}; SET work_mem = '256kB'"),
+    Operator("index join with a sweep", "HwcIndexJoin.*past the outer rows", "SELECT b.few, sum(a.n) FROM t a JOIN t b ON b.id BETWEEN a.id AND a.k WHERE a.id < 12 GROUP BY 1", f"{LOOPS}; SET work_mem = '256kB'"),
     Operator("function join", "HwcFunctionJoin.*Computed Sets", "SELECT id, w FROM t LEFT JOIN unnest(ARRAY[few::text, left(s, 1)]) w ON w > '3'", "SET enable_nestloop = on"),
     Operator("project set", "HwcProjectSet", "SELECT generate_series(1, few / 8), string_to_table(s, 'a') FROM t"),
     Operator("merge append", "HwcMergeAppend", "SELECT id, s FROM t UNION ALL SELECT id, s FROM t ORDER BY id", INDEXES),
