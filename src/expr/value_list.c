@@ -188,8 +188,11 @@ hwc_value_list_find(HwcValueList *list, const HwcColumn *column, int n, bool may
 	codes = hwc_key_codes(&list->sought, &sought, n, &exact, scratch);
 	for (int i = 0; i < n; i++)
 	{
+		bool is_taken = list->slots[first_slot(list, codes[i])] != 0;
+		bool isnull = hwc_is_null(&sought, i);
+
 		candidates[ncandidates] = i;
-		ncandidates += (list->slots[first_slot(list, codes[i])] != 0) & !hwc_is_null(&sought, i);
+		ncandidates += is_taken & !isnull;
 	}
 	for (int c = 0; c < ncandidates; c++)
 	{

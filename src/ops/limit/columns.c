@@ -343,8 +343,8 @@ remove_entries(Plan *plan, const Bitmapset *dropped)
 	}
 
 	/* The plan does not say how wide each column is. */
-	plan->plan_width =
-		(int) ((int64) plan->plan_width * list_length(kept) / list_length(plan->targetlist));
+	plan->plan_width = (int) ((int64) plan->plan_width * list_length(kept) /
+							  Max(list_length(plan->targetlist), 1));
 	plan->targetlist = kept;
 }
 
