@@ -1,6 +1,7 @@
 #!/usr/bin/python3
 """Set-returning functions and VALUES give stock's rows, in its order, and its errors."""
 
+import os
 import random
 import unittest
 
@@ -102,7 +103,7 @@ class Expansion(unittest.TestCase):
         return stock
 
     def test_random_calls(self):
-        draw = random.Random(20)
+        draw = random.Random(int(os.environ.get("HWC_TEST_SEED", "20")))
         for number in range(5 * len(CALLS)):
             self.setUp()
             setting = draw.choice(SETTINGS)

@@ -1,6 +1,7 @@
 #!/usr/bin/python3
 """HwcMergeAppend gives stock's rows in stock's order, and reads no further than stock."""
 
+import os
 import random
 import unittest
 
@@ -62,7 +63,7 @@ class MergeAppend(unittest.TestCase):
         return nodes[0]
 
     def test_orders(self):
-        draw = random.Random(20)
+        draw = random.Random(int(os.environ.get("HWC_TEST_SEED", "20")))
         for form in FORMS:
             for order in draw.sample(ORDERS, 4):
                 with self.subTest(form=form, order=order):
