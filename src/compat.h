@@ -27,6 +27,7 @@
 #define HWC_IS_CLONED_CLAUSE(clause) ((clause)->is_clone)
 #define HWC_HAS_PARALLEL_RIGHT_JOINS true
 #define HWC_IS_PRESORTED(aggref) ((aggref)->aggpresorted)
+#define hwc_forget_presorting(aggref) ((aggref)->aggpresorted = false)
 #define HWC_IS_RIGHT_ANTI(jointype) ((jointype) == JOIN_RIGHT_ANTI)
 #define HWC_FORCE_PARALLEL_SETTING "debug_parallel_query"
 #else
@@ -45,6 +46,7 @@ PGDLLEXPORT void _PG_init(void);
 #define HWC_IS_CLONED_CLAUSE(clause) false
 #define HWC_HAS_PARALLEL_RIGHT_JOINS false
 #define HWC_IS_PRESORTED(aggref) false
+#define hwc_forget_presorting(aggref) ((void) 0)
 #define HWC_IS_RIGHT_ANTI(jointype) false
 #define HWC_FORCE_PARALLEL_SETTING "force_parallel_mode"
 #endif
@@ -71,6 +73,7 @@ PGDLLEXPORT void _PG_init(void);
 #define hwc_stop_pruning(append) ((append)->part_prune_index = -1)
 #define HWC_PRUNING(append) ((append)->part_prune_index)
 #define hwc_matching_subplans(pruning) ExecFindMatchingSubPlans(pruning, false, NULL)
+#define hwc_name_window(window, name) ((window)->winname = pstrdup(name))
 #else
 #define HWC_EXECUTOR_RUN_PARAMS QueryDesc *query, ScanDirection direction, uint64 count, bool once
 #define HWC_EXECUTOR_RUN_ARGS query, direction, count, once
@@ -89,6 +92,7 @@ PGDLLEXPORT void _PG_init(void);
 #define hwc_stop_pruning(append) ((append)->part_prune_info = NULL)
 #define HWC_PRUNING(append) ((append)->part_prune_info)
 #define hwc_matching_subplans(pruning) ExecFindMatchingSubPlans(pruning, false)
+#define hwc_name_window(window, name) ((void) 0)
 #endif
 
 /* The join type with the sides exchanged.  False if this version has none. */

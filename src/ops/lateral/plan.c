@@ -49,8 +49,8 @@ name_outer_row(Node *node, List *parameters)
 	return expression_tree_mutator(node, name_outer_row, parameters);
 }
 
-static bool
-may_pick_at(const Plan *plan, const HwcPlace *place)
+bool
+hwc_may_pick_at(const Plan *plan, const HwcPlace *place)
 {
 	return hwc_replan_enabled && hwc_sort_enabled && place->effects.calls == 0 &&
 		   !place->effects.visible && !place->cursor_reaches &&
@@ -65,7 +65,7 @@ take_over_limit(Plan *plan, const HwcPlace *place)
 	HwcFirstRowsPlan data = {.gives_rows = !place->feeds_batches};
 	HwcPicking picking;
 
-	if (!IsA(plan, Limit) || bms_is_empty(plan->extParam) || !may_pick_at(plan, place) ||
+	if (!IsA(plan, Limit) || bms_is_empty(plan->extParam) || !hwc_may_pick_at(plan, place) ||
 		!hwc_describe_picking(plan,
 							  hwc_parameter_list(hwc_varying_parameters(plan, place->statement)),
 							  OUTER_VAR, place, &picking) ||
@@ -189,12 +189,24 @@ take_over_caller(Plan *plan, const HwcPlace *place)
 {
 	Plan *join;
 
-	if (!hwc_join_enabled || !may_pick_at(plan, place))
+	if (!hwc_join_enabled || !hwc_may_pick_at(plan, place))
 		return NULL;
 	join = hwc_join_scalar_subquery(plan, place);
 	if (join == NULL && IsA(plan, NestLoop) && ((NestLoop *) plan)->nestParams != NIL)
 		join = join_loop((NestLoop *) plan, place);
 	return join;
+}
+
+static Plan *
+prepare(Plan *plan, const HwcPlace *place)
+{
+	Plan *grouping = hwc_group_scalar_subquery(plan, place);
+
+	if (grouping == NULL && IsA(plan, NestLoop) && ((NestLoop *) plan)->nestParams != NIL &&
+		(IsA(innerPlan(plan), Agg) || IsA(innerPlan(plan), SubqueryScan)) &&
+		hwc_may_group_calls(plan, outerPlan(plan)->plan_rows, place))
+		grouping = hwc_group_calls((NestLoop *) plan, place);
+	return grouping ? grouping : plan;
 }
 
 static void
@@ -262,6 +274,7 @@ const HwcOperator hwc_lateral_join_operator = {
 	.fields = join_fields,
 	.data_size = sizeof(HwcLateralJoinPlan),
 	.take_over = take_over_caller,
+	.prepare = prepare,
 	.place_child = place_child_of_join,
 	.predict = hwc_predict_lateral_join,
 };

@@ -33,4 +33,17 @@ extern Plan *hwc_make_lateral_join(Plan *shell, JoinType type, List *parameters,
 /* scalar.c.  Returns NULL if the node calls no subquery that should become a join. */
 extern Plan *hwc_join_scalar_subquery(Plan *plan, const HwcPlace *place);
 
+/* The same for one that collects its rows, which goes to hwc_group_calls().  NULL if there is none.
+ */
+extern Plan *hwc_group_scalar_subquery(Plan *plan, const HwcPlace *place);
+
+/* plan.c.  May the calls of a subquery in this node be made in another way? */
+extern bool hwc_may_pick_at(const Plan *plan, const HwcPlace *place);
+
+/* aggregate.c.  Does the place allow the following, and would so many outer rows repay it? */
+extern bool hwc_may_group_calls(const Plan *plan, double outer_rows, const HwcPlace *place);
+
+/* An Agg with the rows of a loop over a plain aggregate, or NULL. */
+extern Plan *hwc_group_calls(const NestLoop *loop, const HwcPlace *place);
+
 #endif

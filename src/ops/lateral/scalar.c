@@ -1,19 +1,27 @@
 /*
  * scalar.c
- *	  Turns a scalar subquery with LIMIT 1 into a left HwcLateralJoin above the node that calls it.
+ *	  Turns a scalar subquery into a left join above the node that calls it.
  *
+ * One with LIMIT 1 gets an HwcLateralJoin, and one that collects its rows goes to aggregate.c.
  * The join sees many outer rows at once, where the subquery sees one.  It is made only for a call
  * that every row reaches which gets that far in the node, so it looks up no more keys than core.
  */
 #include "postgres.h"
 
+#include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 
+#include "expr/aggregates/aggregates.h"
 #include "inspect/parameters.h"
+#include "model/groups.h"
+#include "node/aggrefs.h"
 #include "ops/lateral/plan.h"
 #include "ops/split.h"
 #include "ops/substitute.h"
 #include "settings.h"
+
+/* With so many calls for each key, remembering results beats computing them in batches. */
+#define MIN_REPEATS 4
 
 /* Where in its node a subquery is called. */
 typedef struct Call
@@ -60,12 +68,13 @@ gains_from_join(const HwcPickerPlan *picker, const Plan *outer)
 		   (picker->table_rows > 0 && picker->table_rows < outer->plan_rows);
 }
 
-static Plan *
-make_join(Plan *plan, Call *call, const HwcPicking *picking, const HwcPlace *place)
+/* A loop that still lacks its inner side, over the node without the call. */
+static NestLoop *
+split_off(Plan *plan, const Call *call, const HwcPlace *place)
 {
+	NestLoop *loop = makeNode(NestLoop);
 	Plan shell = *plan;
 	List *columns = NIL;
-	List *parameters = NIL;
 	SubPlan *named = (SubPlan *) hwc_name_columns((Node *) call->subplan, NIL, &columns);
 	Node *filter;
 	Node *outputs;
@@ -73,7 +82,8 @@ make_join(Plan *plan, Call *call, const HwcPicking *picking, const HwcPlace *pla
 	ListCell *argument;
 
 	forboth(number, named->parParam, argument, named->args)
-		parameters = lappend(parameters, hwc_loop_parameter(lfirst_int(number), lfirst(argument)));
+		loop->nestParams =
+			lappend(loop->nestParams, hwc_loop_parameter(lfirst_int(number), lfirst(argument)));
 	filter =
 		hwc_name_columns((Node *) list_copy_tail(plan->qual, call->nconditions), NIL, &columns);
 	outputs = hwc_name_columns((Node *) plan->targetlist, call->siblings, &columns);
@@ -85,7 +95,10 @@ make_join(Plan *plan, Call *call, const HwcPicking *picking, const HwcPlace *pla
 	shell.lefttree =
 		hwc_variant_of(plan, list_truncate(list_copy(plan->qual), call->nconditions), columns);
 	hwc_survey_insert(place->survey, shell.lefttree, plan);
-	return hwc_make_lateral_join(&shell, JOIN_LEFT, parameters, picking, place);
+	loop->join.plan = shell;
+	loop->join.jointype = JOIN_LEFT;
+	NodeSetTag(loop, T_NestLoop);
+	return loop;
 }
 
 static Plan *
@@ -93,6 +106,7 @@ join_call(Plan *plan, Call call, const HwcPlace *place)
 {
 	Plan *limit = list_nth(place->statement->subplans, call.subplan->plan_id - 1);
 	HwcPicking picking;
+	NestLoop *loop;
 
 	if (!IsA(limit, Limit) || limit->initPlan != NIL || !has_plain_arguments(call.subplan) ||
 		!hwc_may_split(plan, place) ||
@@ -102,11 +116,55 @@ join_call(Plan *plan, Call call, const HwcPlace *place)
 	if (picking.picker.count != 1 || !IsA(call.result, Var) ||
 		!gains_from_join(&picking.picker, plan) || !(picking.is_harmless || hwc_take_risk(place)))
 		return NULL;
-	return make_join(plan, &call, &picking, place);
+	loop = split_off(plan, &call, place);
+	return hwc_make_lateral_join(&loop->join.plan, JOIN_LEFT, loop->nestParams, &picking, place);
 }
 
-Plan *
-hwc_join_scalar_subquery(Plan *plan, const HwcPlace *place)
+/* Other aggregates gain more from HwcSubquery's pass, which keeps a small result for each key. */
+static bool
+collects_rows(const Plan *subquery)
+{
+	ListCell *cell;
+
+	foreach(cell, IsA(subquery, Agg) ? hwc_find_aggrefs((Node *) subquery->targetlist) : NIL)
+		if (hwc_agg_collects(lfirst(cell)))
+			return true;
+	return false;
+}
+
+/* A subquery's results are remembered for repeated keys. */
+static bool
+keys_repeat(const NestLoop *loop, const HwcPlace *place)
+{
+	const Plan *outer = outerPlan(loop);
+	Bitmapset *keys = NULL;
+	ListCell *cell;
+	double groups;
+
+	foreach(cell, loop->nestParams)
+		keys = bms_add_member(keys, lfirst_node(NestLoopParam, cell)->paramval->varattno);
+	groups = hwc_estimate_groups(place->survey, outer, keys);
+	return groups > 0 && groups * MIN_REPEATS < outer->plan_rows;
+}
+
+static Plan *
+group_call(Plan *plan, Call call, const HwcPlace *place)
+{
+	Plan *subquery = list_nth(place->statement->subplans, call.subplan->plan_id - 1);
+	NestLoop *loop;
+
+	if (!collects_rows(subquery) || !has_plain_arguments(call.subplan) ||
+		!hwc_may_group_calls(plan, plan->plan_rows, place) || !hwc_may_split(plan, place))
+		return NULL;
+	call.result = (Node *) makeVarFromTargetEntry(INNER_VAR, linitial(subquery->targetlist));
+	loop = split_off(plan, &call, place);
+	innerPlan(loop) = subquery;
+	return hwc_force || !keys_repeat(loop, place) ? hwc_group_calls(loop, place) : NULL;
+}
+
+/* What "replace" makes of the node for the first call that suits it, or NULL. */
+static Plan *
+replace_call(Plan *plan, Plan *(*replace)(Plan *, Call, const HwcPlace *), const HwcPlace *place)
 {
 	Plan *join = NULL;
 
@@ -121,7 +179,7 @@ hwc_join_scalar_subquery(Plan *plan, const HwcPlace *place)
 
 		find_unconditional(is_output ? (Node *) plan->targetlist : list_nth(plan->qual, c), &calls);
 		for (int s = 0; join == NULL && s < list_length(calls); s++)
-			join = join_call(
+			join = replace(
 				plan,
 				(Call){.subplan = list_nth(calls, s),
 					   .nconditions = c,
@@ -129,4 +187,16 @@ hwc_join_scalar_subquery(Plan *plan, const HwcPlace *place)
 				place);
 	}
 	return join;
+}
+
+Plan *
+hwc_join_scalar_subquery(Plan *plan, const HwcPlace *place)
+{
+	return replace_call(plan, join_call, place);
+}
+
+Plan *
+hwc_group_scalar_subquery(Plan *plan, const HwcPlace *place)
+{
+	return replace_call(plan, group_call, place);
 }
