@@ -13,6 +13,9 @@
  * Totals give way to the inverse functions at the first numeric that they cannot hold.
  * That means reading the frame's rows again.  A frame whose start never moves does not keep
  * them, so its numerics use the forward method from the start.
+ *
+ * EXCLUDE cuts a hole into the frame.  Its totals follow it like the frame's, and are subtracted.
+ * Without totals each frame is aggregated anew, as in core.
  */
 #include "postgres.h"
 
@@ -47,14 +50,15 @@ typedef struct Aggregate
 	int64 start;
 	int64 end;
 	HwcSpoolCursor entering;
-	bool moves;				/* does the frame's start move? */
-	HwcSpoolCursor leaving; /* if it does */
+	bool moves;				/* does the frame's start move, or has it a hole? */
+	HwcSpoolCursor leaving; /* if so */
 	int64 count;			/* of the rows whose argument is not NULL */
 
 	Total total;
 	bool of_numerics;
 	int scale;
 	int128 sum;
+	struct Aggregate *hole; /* with EXCLUDE: just the totals of that */
 
 	HwcTransition transition;
 	HwcTransition inverse; /* its "advance" is NULL if there is none */
@@ -64,6 +68,16 @@ typedef struct Aggregate
 	HwcColumn *arguments;
 	HwcScratch scratch;
 } Aggregate;
+
+/* A frame, and the part of it that EXCLUDE names. */
+typedef struct CutFrame
+{
+	int64 start;
+	int64 hole_start;
+	int64 hole_end;
+	int64 end;
+	int64 spared; /* a row of the hole that counts all the same, or -1 */
+} CutFrame;
 
 static Total
 total_of(Oid aggregate)
@@ -103,9 +117,8 @@ empty_at(Aggregate *aggregate, int64 row)
 
 /* Adds a row's value to the totals, or subtracts it.  False if they cannot hold it. */
 HWC_INLINE bool
-total_row(Aggregate *aggregate, HwcSpool *spool, int64 row, int sign)
+total_row(Aggregate *aggregate, HwcSpool *spool, HwcSpoolCursor *cursor, int64 row, int sign)
 {
-	HwcSpoolCursor *cursor = sign > 0 ? &aggregate->entering : &aggregate->leaving;
 	int position = hwc_spool_seek(spool, cursor, row);
 	const HwcColumn *column = &cursor->columns[aggregate->columns[0]];
 	int128 value = (int64) column->values[position];
@@ -125,49 +138,50 @@ total_row(Aggregate *aggregate, HwcSpool *spool, int64 row, int sign)
 }
 
 static Datum
-divide_in_core(const Aggregate *aggregate, HwcScratch *scratch)
+divide_in_core(int128 sum, int scale, int64 count, HwcScratch *scratch)
 {
 	MemoryContext caller = MemoryContextSwitchTo(scratch->context);
-	Datum quotient = DirectFunctionCall2(
-		numeric_div, hwc_decimal_to_numeric(aggregate->sum, aggregate->scale, scratch),
-		hwc_decimal_to_numeric(aggregate->count, 0, scratch));
+	Datum quotient = DirectFunctionCall2(numeric_div, hwc_decimal_to_numeric(sum, scale, scratch),
+										 hwc_decimal_to_numeric(count, 0, scratch));
 
 	MemoryContextSwitchTo(caller);
 	return quotient;
 }
 
 static Datum
-average(const Aggregate *aggregate, HwcScratch *scratch)
+average(int128 sum, int sum_scale, int64 count, HwcScratch *scratch)
 {
-	int128 value = aggregate->sum;
-	int scale = aggregate->scale;
+	int128 value = sum;
+	int scale = sum_scale;
 
-	if (!hwc_decimal_divide(&value, &scale, aggregate->count, 0))
-		return divide_in_core(aggregate, scratch);
+	if (!hwc_decimal_divide(&value, &scale, count, 0))
+		return divide_in_core(sum, sum_scale, count, scratch);
 	return hwc_decimal_to_numeric(value, scale, scratch);
 }
 
+HWC_INLINE NullableDatum
+result_of_totals(const Aggregate *aggregate, int128 sum, int64 count, HwcScratch *scratch)
+{
+	if (aggregate->total == COUNT)
+		return (NullableDatum){.value = Int64GetDatum(count)};
+	if (aggregate->total == BIGINT_SUM || count == 0)
+		return (NullableDatum){.value = Int64GetDatum((int64) sum), .isnull = count == 0};
+	if (aggregate->total == NUMERIC_SUM)
+		return (NullableDatum){.value = hwc_decimal_to_numeric(sum, aggregate->scale, scratch)};
+	return (NullableDatum){.value = average(sum, aggregate->scale, count, scratch)};
+}
+
+/* False if the totals cannot hold a value. */
 HWC_INLINE bool
-move_totals(Aggregate *aggregate, HwcSpool *spool, int64 start, int64 end, HwcScratch *scratch,
-			NullableDatum *result)
+move_totals(Aggregate *aggregate, HwcSpool *spool, int64 start, int64 end)
 {
 	if (start >= aggregate->end)
 		empty_at(aggregate, start);
 	for (; aggregate->start < start; aggregate->start++)
-		total_row(aggregate, spool, aggregate->start, -1);
+		total_row(aggregate, spool, &aggregate->leaving, aggregate->start, -1);
 	for (; aggregate->end < end; aggregate->end++)
-		if (!total_row(aggregate, spool, aggregate->end, 1))
+		if (!total_row(aggregate, spool, &aggregate->entering, aggregate->end, 1))
 			return false;
-
-	if (aggregate->total == COUNT)
-		*result = (NullableDatum){Int64GetDatum(aggregate->count)};
-	else if (aggregate->total == BIGINT_SUM || aggregate->count == 0)
-		*result = (NullableDatum){Int64GetDatum((int64) aggregate->sum), aggregate->count == 0};
-	else if (aggregate->total == NUMERIC_SUM)
-		*result =
-			(NullableDatum){hwc_decimal_to_numeric(aggregate->sum, aggregate->scale, scratch)};
-	else
-		*result = (NullableDatum){average(aggregate, scratch)};
 	return true;
 }
 
@@ -251,10 +265,23 @@ move_state(Aggregate *aggregate, HwcSpool *spool, int64 start, int64 end, HwcScr
 }
 
 /*
- * Moves the state to each row's frame in turn.  A row with the same frame as the one before takes
- * its result.  If the totals cannot hold a value, the frame is aggregated anew by the transition,
- * which takes over for good.
+ * If the totals cannot hold a value, the frame is aggregated anew by the transition, which takes
+ * over for good.
  */
+HWC_INLINE NullableDatum
+move_frame(Aggregate *aggregate, HwcSpool *spool, int64 start, int64 end, HwcScratch *scratch)
+{
+	if (aggregate->total != NO_TOTAL)
+	{
+		if (move_totals(aggregate, spool, start, end))
+			return result_of_totals(aggregate, aggregate->sum, aggregate->count, scratch);
+		aggregate->total = NO_TOTAL;
+		empty_at(aggregate, start);
+	}
+	return move_state(aggregate, spool, start, end, scratch);
+}
+
+/* A row with the same frame as the one before takes its result. */
 static HwcColumn
 evaluate(HwcWindowFunction *common, HwcWindow *window)
 {
@@ -269,30 +296,113 @@ evaluate(HwcWindowFunction *common, HwcWindow *window)
 	{
 		int64 start = window->starts[i];
 		int64 end = Max(start, window->ends[i]);
-		bool known = i > 0 && start == aggregate->start && end == aggregate->end;
 
-		if (!known && aggregate->total != NO_TOTAL &&
-			!(known = move_totals(aggregate, &window->spool, start, end, scratch, &value)))
-		{
-			aggregate->total = NO_TOTAL;
-			empty_at(aggregate, start);
-		}
-		if (!known)
-			value = move_state(aggregate, &window->spool, start, end, scratch);
+		if (i == 0 || start != aggregate->start || end != aggregate->end)
+			value = move_frame(aggregate, &window->spool, start, end, scratch);
 		result.values[i] = value.value;
 		any_null |= result.nulls[i] = value.isnull;
 	}
-
-	/* A cursor that stood still would keep all rows in the spool. */
-	if (aggregate->moves && aggregate->start < window->spool.nrows)
-		hwc_spool_seek(&window->spool, &aggregate->leaving, aggregate->start);
+	if (aggregate->moves)
+		hwc_window_catch_up(window, &aggregate->leaving, aggregate->start);
 	return (HwcColumn){result.values, any_null ? result.nulls : NULL};
+}
+
+static CutFrame
+cut_frame(const HwcWindow *window, int i)
+{
+	int64 current = window->first + i;
+	int64 start = window->starts[i];
+	int64 end = Max(start, window->ends[i]);
+
+	return (CutFrame){
+		.start = start,
+		.hole_start = Min(Max(window->hole_starts[i], start), end),
+		.hole_end = Min(Max(window->hole_ends[i], start), end),
+		.end = end,
+		.spared = window->hole_spares_current && current >= start && current < end ? current : -1};
+}
+
+/* The hole's values are among the frame's, so totals that hold those hold these too. */
+static NullableDatum
+subtract_hole(Aggregate *aggregate, HwcWindow *window, const CutFrame *frame)
+{
+	Aggregate *hole = aggregate->hole;
+	NullableDatum result;
+
+	move_totals(hole, &window->spool, frame->hole_start, frame->hole_end);
+	if (frame->spared >= 0)
+		total_row(hole, &window->spool, &window->current, frame->spared, -1);
+	result = result_of_totals(aggregate, aggregate->sum - hole->sum, aggregate->count - hole->count,
+							  &window->scratch);
+	if (frame->spared >= 0)
+		total_row(hole, &window->spool, &window->current, frame->spared, 1);
+	return result;
+}
+
+static void
+feed_range(Aggregate *aggregate, HwcSpool *spool, int64 next, int64 end)
+{
+	while (next < end)
+		feed(aggregate, &aggregate->transition, spool, &aggregate->entering, &next, end);
+}
+
+static NullableDatum
+aggregate_around_hole(Aggregate *aggregate, HwcWindow *window, const CutFrame *frame)
+{
+	HwcSpool *spool = &window->spool;
+
+	CHECK_FOR_INTERRUPTS();
+	aggregate->total = NO_TOTAL;
+	empty_at(aggregate, frame->start);
+	if (frame->start < frame->end && frame->start < aggregate->entering.first)
+	{
+		hwc_spool_seek(spool, &aggregate->leaving, frame->start);
+		hwc_spool_follow(spool, &aggregate->entering, &aggregate->leaving);
+	}
+	feed_range(aggregate, spool, frame->start, frame->hole_start);
+	if (frame->spared >= 0)
+		feed_range(aggregate, spool, frame->spared, frame->spared + 1);
+	feed_range(aggregate, spool, frame->hole_end, frame->end);
+	return hwc_agg_result(&aggregate->result, aggregate->state, &window->scratch);
+}
+
+static HwcColumn
+evaluate_with_holes(HwcWindowFunction *common, HwcWindow *window)
+{
+	Aggregate *aggregate = (Aggregate *) common;
+	HwcColumn result = {.values = hwc_scratch_array(&window->scratch, Datum, window->n),
+						.nulls = hwc_scratch_array(&window->scratch, bool, window->n)};
+	NullableDatum value = {0};
+	CutFrame last = {.start = -1};
+
+	for (int i = 0; i < window->n; i++)
+	{
+		CutFrame frame = cut_frame(window, i);
+
+		if (memcmp(&frame, &last, sizeof(CutFrame)) != 0)
+			value = aggregate->total != NO_TOTAL &&
+							move_totals(aggregate, &window->spool, frame.start, frame.end)
+						? subtract_hole(aggregate, window, &frame)
+						: aggregate_around_hole(aggregate, window, &frame);
+		result.values[i] = value.value;
+		result.nulls[i] = value.isnull;
+		last = frame;
+	}
+	hwc_window_catch_up(window, &aggregate->leaving, last.start);
+	hwc_window_catch_up(window, &aggregate->entering, last.start);
+	hwc_window_catch_up(window, &aggregate->hole->leaving, last.hole_start);
+	hwc_window_catch_up(window, &aggregate->hole->entering, last.hole_start);
+	return result;
 }
 
 static void
 restart(HwcWindowFunction *common)
 {
-	empty_at((Aggregate *) common, 0);
+	Aggregate *aggregate = (Aggregate *) common;
+
+	empty_at(aggregate, 0);
+	if (aggregate->hole)
+		empty_at(aggregate->hole, 0);
 }
 
 static void
@@ -315,22 +425,37 @@ spool_arguments(Aggregate *aggregate, HwcWindow *window, const Aggref *aggref)
 	aggregate->transition.args = aggregate->inverse.args = positions;
 }
 
+static void
+add_hole(Aggregate *aggregate, HwcWindow *window)
+{
+	Aggregate *hole = palloc(sizeof(Aggregate));
+
+	/* Every kind of total keeps both a sum and a count. */
+	*hole = (Aggregate){
+		.total = COUNT, .of_numerics = aggregate->of_numerics, .columns = aggregate->columns};
+	hwc_spool_add_cursor(&window->spool, &hole->entering);
+	hwc_spool_add_cursor(&window->spool, &hole->leaving);
+	aggregate->hole = hole;
+	aggregate->common.evaluate = evaluate_with_holes;
+}
+
 HwcWindowFunction *
 hwc_window_aggregate_create(HwcWindow *window, Aggref *aggref)
 {
 	int frame = hwc_window_plan(&window->node)->frame;
+	bool has_hole = (frame & FRAMEOPTION_EXCLUSION) != 0;
 	AggState *context = hwc_agg_context_create(window->node.css.ss.ps.state);
 	Aggregate *aggregate = palloc0(sizeof(Aggregate));
 
 	aggregate->common = (HwcWindowFunction){evaluate, restart};
-	aggregate->moves = !(frame & FRAMEOPTION_START_UNBOUNDED_PRECEDING);
+	aggregate->moves = has_hole || !(frame & FRAMEOPTION_START_UNBOUNDED_PRECEDING);
 	aggregate->of_numerics = aggref->aggfnoid == F_SUM_NUMERIC || aggref->aggfnoid == F_AVG_NUMERIC;
 	if (aggregate->moves || !aggregate->of_numerics)
 		aggregate->total = total_of(aggref->aggfnoid);
 
 	hwc_transition_init(&aggregate->transition, aggref, context);
 	hwc_agg_result_init(&aggregate->result, aggref, &aggregate->transition);
-	if (aggregate->moves)
+	if (aggregate->moves && !has_hole)
 		hwc_agg_use_moving_functions(&aggregate->result, &aggregate->inverse);
 	aggregate->state = palloc(aggregate->transition.kernel->state_size);
 	spool_arguments(aggregate, window, aggref);
@@ -340,5 +465,7 @@ hwc_window_aggregate_create(HwcWindow *window, Aggref *aggref)
 	hwc_spool_add_cursor(&window->spool, &aggregate->entering);
 	if (aggregate->moves)
 		hwc_spool_add_cursor(&window->spool, &aggregate->leaving);
+	if (has_hole)
+		add_hole(aggregate, window);
 	return &aggregate->common;
 }

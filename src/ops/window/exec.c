@@ -205,6 +205,11 @@ next_rows(HwcWindow *window)
 		window->starts = hwc_edge_find(window->frame_start, window);
 		window->ends = hwc_edge_find(window->frame_end, window);
 	}
+	if (window->hole_start)
+	{
+		window->hole_starts = hwc_edge_find(window->hole_start, window);
+		window->hole_ends = hwc_edge_find(window->hole_end, window);
+	}
 	for (int c = 0; c < window->child_columns; c++)
 		if (window->spool_column_of[c] >= 0)
 			columns[c] = hwc_column_gather(&window->current.columns[window->spool_column_of[c]],
@@ -285,6 +290,16 @@ describe_edge(HwcNode *node, bool is_end, List *ancestors, ExplainState *es)
 					preceding ? "PRECEDING" : "FOLLOWING");
 }
 
+static const char *
+describe_exclusion(int frame)
+{
+	if (frame & FRAMEOPTION_EXCLUDE_CURRENT_ROW)
+		return " EXCLUDE CURRENT ROW";
+	if (frame & FRAMEOPTION_EXCLUDE_GROUP)
+		return " EXCLUDE GROUP";
+	return frame & FRAMEOPTION_EXCLUDE_TIES ? " EXCLUDE TIES" : "";
+}
+
 static void
 explain_plan(HwcNode *node, List *ancestors, ExplainState *es)
 {
@@ -300,14 +315,14 @@ explain_plan(HwcNode *node, List *ancestors, ExplainState *es)
 	if (npartition_keys < list_length(keys))
 		ExplainPropertyList("Order Key", list_copy_tail(keys, npartition_keys), es);
 	if (((HwcWindow *) node)->frame_start)
-		ExplainPropertyText("Frame",
-							psprintf("%s BETWEEN %s AND %s",
-									 frame & FRAMEOPTION_ROWS
-										 ? "ROWS"
-										 : (frame & FRAMEOPTION_GROUPS ? "GROUPS" : "RANGE"),
-									 describe_edge(node, false, ancestors, es),
-									 describe_edge(node, true, ancestors, es)),
-							es);
+		ExplainPropertyText(
+			"Frame",
+			psprintf("%s BETWEEN %s AND %s%s",
+					 frame & FRAMEOPTION_ROWS ? "ROWS"
+											  : (frame & FRAMEOPTION_GROUPS ? "GROUPS" : "RANGE"),
+					 describe_edge(node, false, ancestors, es),
+					 describe_edge(node, true, ancestors, es), describe_exclusion(frame)),
+			es);
 }
 
 static void

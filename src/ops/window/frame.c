@@ -112,10 +112,19 @@ frame_edge(HwcWindow *window, bool is_end)
 void
 hwc_window_use_frame(HwcWindow *window)
 {
+	int frame = hwc_window_plan(&window->node)->frame;
+	HwcEdge *(*hole_edge)(HwcWindow *, int64) =
+		frame & FRAMEOPTION_EXCLUDE_CURRENT_ROW ? hwc_edge_of_rows : hwc_edge_of_groups;
+
 	if (window->frame_start)
 		return;
 	window->frame_start = frame_edge(window, false);
 	window->frame_end = frame_edge(window, true);
+	if (!(frame & FRAMEOPTION_EXCLUSION))
+		return;
+	window->hole_start = hole_edge(window, 0);
+	window->hole_end = hole_edge(window, 1);
+	window->hole_spares_current = (frame & FRAMEOPTION_EXCLUDE_TIES) != 0;
 }
 
 /* Does the value in this position of the edge's cursor lie at the edge, or beyond it? */

@@ -65,6 +65,10 @@ typedef struct Function
 	int column;
 	int default_column; /* or -1 */
 	HwcSpoolCursor cursor;
+
+	/* With EXCLUDE, for the rows past the hole.  Those may step back, though never into it. */
+	HwcSpoolCursor beyond;
+	HwcSpoolCursor hole_end;
 } Function;
 
 static const struct Known *
@@ -201,6 +205,72 @@ evaluate_value(HwcWindowFunction *common, HwcWindow *window)
 	return (HwcColumn){result.values, any_null ? result.nulls : NULL};
 }
 
+/* The row that core picks from a frame with a hole.  It may lie outside the frame. */
+static int64
+row_around_hole(const Function *function, const HwcWindow *window, int i)
+{
+	int64 current = window->first + i;
+	int64 start = Max(window->hole_starts[i], window->starts[i]);
+	int64 end = window->hole_ends[i];
+	int64 row;
+
+	if (function->kind == LAST_VALUE)
+	{
+		row = window->ends[i] - 1;
+		if (row < window->hole_starts[i] || row >= end)
+			return row;
+		return window->hole_spares_current ? current : window->hole_starts[i] - 1;
+	}
+	row = window->starts[i] + function->count - 1;
+	if (row < start || end <= start)
+		return row;
+	if (window->hole_spares_current && row == start)
+		return current;
+	return row + (end - start) - window->hole_spares_current;
+}
+
+static HwcSpoolCursor *
+cursor_around_hole(Function *function, HwcWindow *window, int i, int64 row)
+{
+	if (row == window->first + i)
+		return &window->current;
+	if (row < window->hole_starts[i])
+		return &function->cursor;
+	hwc_spool_seek(&window->spool, &function->hole_end, window->hole_ends[i]);
+	if (row < function->beyond.first)
+		hwc_spool_follow(&window->spool, &function->beyond, &function->hole_end);
+	return &function->beyond;
+}
+
+static HwcColumn
+evaluate_value_around_hole(HwcWindowFunction *common, HwcWindow *window)
+{
+	Function *function = (Function *) common;
+	HwcSpool *spool = &window->spool;
+	HwcColumn result = hwc_column_repeat((Datum) 0, true, window->n, &window->scratch);
+	int last = window->n - 1;
+
+	for (int i = 0; i < window->n; i++)
+	{
+		int64 row = row_around_hole(function, window, i);
+		HwcSpoolCursor *cursor;
+		int position;
+
+		if (row < window->starts[i] || row >= window->ends[i])
+			continue;
+		cursor = cursor_around_hole(function, window, i, row);
+		position = hwc_spool_seek(spool, cursor, row);
+		result.nulls[i] = hwc_is_null(&cursor->columns[function->column], position);
+		if (!result.nulls[i])
+			result.values[i] = hwc_value_import(cursor->columns[function->column].values[position],
+												spool->types[function->column], &window->scratch);
+	}
+	hwc_window_catch_up(window, &function->cursor, window->starts[last]);
+	hwc_window_catch_up(window, &function->beyond, window->hole_ends[last]);
+	hwc_window_catch_up(window, &function->hole_end, window->hole_ends[last]);
+	return result;
+}
+
 static void
 init_rank(Function *function, HwcWindow *window)
 {
@@ -229,6 +299,12 @@ init_value(Function *function, HwcWindow *window, List *args)
 		function->partition_end = hwc_edge_of_rows(window, function->count + 1);
 	else
 		hwc_window_use_frame(window);
+	if (function->partition_end == NULL && window->hole_start)
+	{
+		function->common.evaluate = evaluate_value_around_hole;
+		hwc_spool_add_cursor(&window->spool, &function->beyond);
+		hwc_spool_add_cursor(&window->spool, &function->hole_end);
+	}
 
 	if (hwc_storage_of(exprType((Node *) linitial_node(TargetEntry, args)->expr)).by_value)
 		return;

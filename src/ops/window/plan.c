@@ -104,8 +104,8 @@ core_evaluates_all_rows(const WindowFunc *call, const Translation *translation)
 	const WindowAgg *window = translation->window;
 
 	return call->winagg && translation->all_rows_read && window->runCondition == NIL &&
-		   !(window->frameOptions &
-			 (FRAMEOPTION_START_OFFSET_FOLLOWING | FRAMEOPTION_END_OFFSET_PRECEDING));
+		   !(window->frameOptions & (FRAMEOPTION_START_OFFSET_FOLLOWING |
+									 FRAMEOPTION_END_OFFSET_PRECEDING | FRAMEOPTION_EXCLUSION));
 }
 
 /* Core stores the input's columns.  HwcWindow stores the arguments, which may be far longer. */
@@ -137,12 +137,21 @@ call_refusal(const WindowFunc *call, Aggref *aggref, const Translation *translat
 	if (!core_evaluates_all_rows(call, translation) &&
 		!hwc_expr_is_harmless((Node *) list_make2(call->args, call->aggfilter)))
 		return "an argument could raise an error in a row that core does not reach";
+
+	/* Core looks for the current row among its peers in the frame, and may raise an error. */
+	if (!call->winagg && call->args != NIL && (window->frameOptions & FRAMEOPTION_EXCLUDE_TIES) &&
+		(window->frameOptions &
+		 (FRAMEOPTION_START_OFFSET_FOLLOWING | FRAMEOPTION_END_OFFSET_PRECEDING)))
+		return "it picks a value with EXCLUDE TIES from a frame that lacks the current row";
 	if (!hwc_force && call->winagg && computes_long_argument(call))
 		return "it would have to store a computed argument of any length";
 
-	/* Core skips the rest of a partition, and believes that rows without an order are peers. */
+	/*
+	 * Core skips the rest of a partition.  It believes that rows without an order are peers, and
+	 * that EXCLUDE makes no difference to a count's direction.
+	 */
 	if (call->winagg && window->runCondition != NIL &&
-		(hwc_agg_order_matters(aggref) ||
+		(hwc_agg_order_matters(aggref) || (window->frameOptions & FRAMEOPTION_EXCLUSION) ||
 		 (window->ordNumCols == 0 && (window->frameOptions & FRAMEOPTION_ROWS))))
 		return "its run condition spares an aggregate some rows";
 	return NULL;
@@ -222,10 +231,9 @@ window_refusal(WindowAgg *window, const HwcPlace *place)
 
 	if (!hwc_window_enabled)
 		return "hwc.enable_window is off";
-	if ((window->frameOptions & FRAMEOPTION_EXCLUSION) ||
-		!is_valid_offset(window->startOffset, window->frameOptions) ||
+	if (!is_valid_offset(window->startOffset, window->frameOptions) ||
 		!is_valid_offset(window->endOffset, window->frameOptions))
-		return "its frame has EXCLUDE, or an offset that is no constant";
+		return "its frame has an offset that is no constant";
 	if (hwc_window_may_stop(window))
 		return "it stops after the first rows";
 	if ((window->plan.qual || hwc_run_condition(window)) &&

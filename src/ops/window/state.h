@@ -51,6 +51,9 @@ typedef struct HwcWindow
 	Size widest_row;	  /* the largest average of any batch so far */
 	HwcEdge *frame_start; /* NULL if no function has a frame */
 	HwcEdge *frame_end;
+	HwcEdge *hole_start; /* of the rows that EXCLUDE names; NULL without it */
+	HwcEdge *hole_end;
+	bool hole_spares_current; /* EXCLUDE TIES */
 	int child_columns;
 	int *spool_column_of; /* for each of those, or -1 */
 	Bitmapset
@@ -66,6 +69,8 @@ typedef struct HwcWindow
 	int n;
 	const int64 *starts; /* of their frames */
 	const int64 *ends;
+	const int64 *hole_starts; /* these may lie outside the frames */
+	const int64 *hole_ends;
 	HwcScratch scratch;
 	HwcBatch output;
 } HwcWindow;
@@ -95,6 +100,14 @@ static inline const int64 *
 hwc_window_marks(const HwcWindow *window, int mark)
 {
 	return (const int64 *) hwc_window_column(window, mark).values;
+}
+
+/* Moves a cursor that needs no earlier row.  One that stood still would keep all rows spooled. */
+static inline void
+hwc_window_catch_up(HwcWindow *window, HwcSpoolCursor *cursor, int64 row)
+{
+	if (row >= cursor->end && row < window->spool.nrows)
+		hwc_spool_seek(&window->spool, cursor, row);
 }
 
 /* frame.c.  An edge is the first row that is "distance" rows or peer groups ahead. */

@@ -50,7 +50,7 @@ extern void hwc_predict_window(struct HwcWork *work);
 static inline bool
 hwc_frame_is_partition(int frame, bool is_ordered)
 {
-	return (frame & FRAMEOPTION_START_UNBOUNDED_PRECEDING) &&
+	return (frame & FRAMEOPTION_START_UNBOUNDED_PRECEDING) && !(frame & FRAMEOPTION_EXCLUSION) &&
 		   ((frame & FRAMEOPTION_END_UNBOUNDED_FOLLOWING) ||
 			(!is_ordered && !(frame & FRAMEOPTION_ROWS) && (frame & FRAMEOPTION_END_CURRENT_ROW)));
 }

@@ -56,6 +56,12 @@ BEGIN
                      pick(ARRAY['', 'PARTITION BY p', 'PARTITION BY p', 'PARTITION BY r % 2, p']),
                      CASE unit WHEN 'RANGE' THEN pick(ARRAY['r', 'r::numeric', 'r::float8']) ELSE 'k' END,
                      random_direction(), CASE WHEN total_order THEN ', id' END, unit, edges[first], edges[last]);
+
+    -- With EXCLUDE, core aggregates every frame anew.
+    IF n <= 300 OR (total_order AND far < 100 AND first > 1 AND last < 7) THEN
+        clause := clause || pick(ARRAY['', '', '', ' EXCLUDE CURRENT ROW', ' EXCLUDE GROUP'] ||
+                                 CASE WHEN NOT total_order OR first < 5 AND last > 3 THEN ARRAY[' EXCLUDE TIES'] END);
+    END IF;
     SELECT string_agg(random_function(total_order, is_small) || ' OVER %1$s', ', ') INTO functions
     FROM generate_series(1, 3);
 END $$;
@@ -151,6 +157,22 @@ FROM unnest(ARRAY[
       FROM series WHERE id < 9$$,
     'SELECT max(v) OVER (ORDER BY id) FROM series', 'SELECT max(v) OVER (PARTITION BY p) FROM series']) query;
 
+-- Holes that span batches, and the values that core picks beside a hole among peers.
+SET work_mem = '64kB';
+SELECT count(*) AS cases, bool_and(plan_has(query, exclusion)) AS taken,
+       string_agg(query, E'\n') FILTER (WHERE outcome(query, true) <> outcome(query, false)) AS failures
+FROM unnest(ARRAY['EXCLUDE CURRENT ROW', 'EXCLUDE GROUP', 'EXCLUDE TIES']) exclusion,
+     unnest(ARRAY['ROWS BETWEEN 2 FOLLOWING AND 9 FOLLOWING', 'ROWS BETWEEN 9 PRECEDING AND 2 PRECEDING',
+                  'ROWS BETWEEN 5 PRECEDING AND 4 FOLLOWING', 'GROUPS BETWEEN 1 PRECEDING AND 3 FOLLOWING',
+                  'ROWS BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING']) frame,
+     format('SELECT id, first_value(v) OVER w, last_value(v) OVER w, nth_value(id, 4) OVER w %s
+             FROM (SELECT id, v, CASE WHEN id < 1010 OR id > 2060 THEN id / 3 + id / 7 ELSE 490 END AS k
+                   FROM series WHERE id < 2200 ORDER BY k, id) s
+             WINDOW w AS (ORDER BY k %s %s)',
+            CASE WHEN frame NOT LIKE '%UNBOUNDED%' THEN ', sum(id) OVER w, max(id) OVER w' END,
+            frame, exclusion) query
+WHERE exclusion <> 'EXCLUDE TIES' OR frame !~ '2 FOLLOWING|2 PRECEDING';
+
 -- One huge partition stays within work_mem, and is kept only as far as a function looks.
 CREATE FUNCTION window_node(query text) RETURNS jsonb LANGUAGE plpgsql AS $$
 DECLARE
@@ -163,7 +185,9 @@ SET hwc.enable = on;
 SET work_mem = '256kB';
 SELECT call, node->>'Frame' AS frame, (node->'Peak Memory Usage')::int <= 256 AS within, node->'Spills' AS spills
 FROM unnest(ARRAY['count(*) OVER ()', 'sum(id) OVER (ORDER BY id)', 'lag(v) OVER (ORDER BY id)',
-                  'max(id) OVER (ORDER BY id ROWS BETWEEN 2 PRECEDING AND 1 FOLLOWING)']) call,
+                  'max(id) OVER (ORDER BY id ROWS BETWEEN 2 PRECEDING AND 1 FOLLOWING)',
+                  'sum(id) OVER (ORDER BY id ROWS 2 PRECEDING EXCLUDE GROUP)',
+                  'last_value(v) OVER (ORDER BY id ROWS 2 PRECEDING EXCLUDE CURRENT ROW)']) call,
      window_node(format('SELECT v, %s FROM series', call)) node;
 SET hwc.enable_window = off;
 SELECT window_node('SELECT count(*) OVER () FROM series') IS NULL AS switched_off;
