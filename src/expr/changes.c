@@ -41,7 +41,7 @@ hwc_changes_find(HwcChanges *changes, const HwcColumn *column, int n, bool *chan
 			changed[i] |= next.isnull != last.isnull;
 		else if (has_codes)
 			changed[i] |= next.value != last.value;
-		else if (!changed[i])
+		else if (!changed[i] && next.value != last.value)
 			changed[i] = !hwc_key_equal(key, last.value, next.value);
 		last = next;
 	}

@@ -177,19 +177,19 @@ hwc_add_input(List **inputs, int first, Expr *expr)
 	return count;
 }
 
-/* CASE WHEN filter THEN expr END: the argument is not evaluated for a row that is filtered out. */
-static Expr *
-filtered(Expr *expr, Expr *filter)
+Expr *
+hwc_value_if(Expr *condition, Expr *value)
 {
 	CaseExpr *result = makeNode(CaseExpr);
 	CaseWhen *when = makeNode(CaseWhen);
 
-	when->expr = filter;
-	when->result = expr;
-	result->casetype = exprType((Node *) expr);
-	result->casecollid = exprCollation((Node *) expr);
+	when->expr = condition;
+	when->result = value;
+	result->casetype = exprType((Node *) value);
+	result->casecollid = exprCollation((Node *) value);
 	result->args = list_make1(when);
-	result->defresult = (Expr *) makeNullConst(result->casetype, -1, result->casecollid);
+	result->defresult =
+		(Expr *) makeNullConst(result->casetype, exprTypmod((Node *) value), result->casecollid);
 	return (Expr *) result;
 }
 
@@ -201,12 +201,12 @@ hwc_filtered_arguments(const Aggref *aggref)
 	ListCell *cell;
 
 	if (filter && aggref->args == NIL)
-		return list_make1(filtered((Expr *) makeBoolConst(true, false), filter));
+		return list_make1(hwc_value_if(filter, (Expr *) makeBoolConst(true, false)));
 	foreach(cell, aggref->args)
 	{
 		Expr *argument = lfirst_node(TargetEntry, cell)->expr;
 
-		arguments = lappend(arguments, filter ? filtered(argument, filter) : argument);
+		arguments = lappend(arguments, filter ? hwc_value_if(filter, argument) : argument);
 	}
 	return arguments;
 }

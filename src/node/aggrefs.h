@@ -29,6 +29,9 @@ extern Bitmapset *hwc_carried_columns(HwcNode *node, const HwcProgram *program);
 /* Appends an expression, unless an equal one from "first" on will do.  Returns its position. */
 extern int hwc_add_input(List **inputs, int first, Expr *expr);
 
+/* CASE WHEN condition THEN value END, which evaluates the value only where it is wanted. */
+extern Expr *hwc_value_if(Expr *condition, Expr *value);
+
 /* The arguments, which are NULL in rows that the FILTER rejects.  count(*) may gain one. */
 extern List *hwc_filtered_arguments(const Aggref *aggref);
 

@@ -11,6 +11,7 @@
 #include "access/transam.h"
 #include "catalog/pg_aggregate.h"
 #include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
 #include "expr/aggregates/aggregates.h"
@@ -91,7 +92,7 @@ json_kernel(const Aggref *aggref, HwcJsonFormat format, int *variant)
 {
 	const List *types = aggref->aggargtypes;
 
-	if (!hwc_json_can_encode(llast_oid(types), format) ||
+	if (aggref->aggsplit != AGGSPLIT_SIMPLE || !hwc_json_can_encode(llast_oid(types), format) ||
 		(list_length(types) == 2 && !hwc_json_can_encode_keys(linitial_oid(types))))
 		return NULL;
 	*variant = format;
@@ -102,15 +103,22 @@ json_kernel(const Aggref *aggref, HwcJsonFormat format, int *variant)
 static const HwcAggKernel *
 collecting_kernel(const Aggref *aggref, int *variant)
 {
-	if (aggref->aggsplit != AGGSPLIT_SIMPLE)
+	bool is_partial = aggref->aggsplit == AGGSPLIT_INITIAL_SERIAL;
+
+	if (aggref->aggsplit != AGGSPLIT_SIMPLE && !is_partial)
 		return NULL;
 	switch (aggref->aggfnoid)
 	{
 		case F_STRING_AGG_TEXT_TEXT:
 		case F_STRING_AGG_BYTEA_BYTEA:
+			*variant = is_partial;
 			return &hwc_string_agg_kernel;
 		case F_ARRAY_AGG_ANYNONARRAY:
-			return &hwc_array_agg_kernel;
+			/* Other elements are serialised by their send function. */
+			*variant = is_partial;
+			return !is_partial || get_typbyval(linitial_oid(aggref->aggargtypes))
+					   ? &hwc_array_agg_kernel
+					   : NULL;
 		case F_JSON_AGG:
 		case F_JSON_OBJECT_AGG:
 			return json_kernel(aggref, HWC_JSON, variant);

@@ -1,12 +1,16 @@
 /*
  * collection.c
  *	  Kernels for string_agg() and array_agg().
+ *
+ * The variant is true in a partial stage, whose result is what core's serial function would give.
  */
 #include "postgres.h"
 
+#include "libpq/pqformat.h"
 #include "miscadmin.h"
 #include "port/pg_bitutils.h"
 #include "utils/array.h"
+#include "utils/lsyscache.h"
 
 #include "expr/aggregates/collection.h"
 #include "kernel/bytes.h"
@@ -51,6 +55,20 @@ append_contents(const HwcTransition *transition, StringInfo bytes, Datum value)
 		pfree(unconstify(char *, varlena));
 }
 
+/* A partial result starts with the length of its first delimiter, and then that delimiter. */
+static void
+start_partial_string(const HwcTransition *transition, StringInfo string,
+					 const HwcColumn *delimiters, int row)
+{
+	const int header = VARHDRSZ + sizeof(uint32);
+
+	string->len = header;
+	hwc_collection_reserve(transition, string, 0);
+	if (!hwc_is_null(delimiters, row))
+		append_contents(transition, string, delimiters->values[row]);
+	HWC_STORE_AS(uint32, string->data + VARHDRSZ, pg_hton32(string->len - header));
+}
+
 /* A FILTER has made NULLs of the rows that it rejects, and those are passed over. */
 static void
 update_string(HwcTransition *transition, HwcAggRows *rows)
@@ -60,7 +78,9 @@ update_string(HwcTransition *transition, HwcAggRows *rows)
 
 	HWC_FOR_EACH_VALUE(StringInfoData, transition, rows, {
 		CHECK_FOR_INTERRUPTS();
-		if (state->data == NULL)
+		if (state->data == NULL && transition->variant)
+			start_partial_string(transition, state, delimiters, i);
+		else if (state->data == NULL)
 			state->len = VARHDRSZ;
 		else if (!hwc_is_null(delimiters, i))
 			append_contents(transition, state, delimiters->values[i]);
@@ -190,6 +210,42 @@ array_with_nulls(const ArrayState *state, HwcScratch *scratch)
 	return array;
 }
 
+/* Core sends a flag for each NULL, and then the Datums as they are in memory. */
+static bytea *
+serialize_array(const HwcTransition *transition, const ArrayState *state)
+{
+	HwcStorage type = *(const HwcStorage *) transition->prepared;
+	Oid element_type = linitial_oid(transition->aggref->aggargtypes);
+	const int *positions = (const int *) state->null_list.data;
+	Size offset = ARRAY_HEADER_BYTES;
+	StringInfoData message;
+	bool *nulls;
+	char *values;
+	char align;
+
+	get_typlenbyvalalign(element_type, &type.length, &type.by_value, &align);
+	pq_begintypsend(&message);
+	pq_sendint32(&message, element_type);
+	pq_sendint64(&message, state->count);
+	pq_sendint16(&message, type.length);
+	pq_sendbyte(&message, type.by_value);
+	pq_sendbyte(&message, align);
+
+	enlargeStringInfo(&message, state->count * (int) (sizeof(bool) + sizeof(Datum)));
+	nulls = memset(message.data + message.len, false, state->count);
+	values = message.data + message.len + state->count;
+	message.len += state->count * (int) (sizeof(bool) + sizeof(Datum));
+	for (Size p = 0; p < state->null_list.len / sizeof(int); p++)
+		nulls[positions[p]] = true;
+	for (int e = 0; e < state->count; e++, values += sizeof(Datum))
+	{
+		HWC_STORE_AS(int64, values,
+					 nulls[e] ? 0 : hwc_load_int(state->array.data + offset, type.length));
+		offset += nulls[e] ? 0 : TYPEALIGN(type.align, type.length);
+	}
+	return pq_endtypsend(&message);
+}
+
 static bool
 finish_array(HwcTransition *transition, void *memory, Oid function, HwcScratch *scratch,
 			 NullableDatum *result)
@@ -200,6 +256,11 @@ finish_array(HwcTransition *transition, void *memory, Oid function, HwcScratch *
 	*result = (NullableDatum){.isnull = state->count == 0};
 	if (result->isnull)
 		return true;
+	if (transition->variant)
+	{
+		result->value = PointerGetDatum(serialize_array(transition, state));
+		return true;
+	}
 	if (state->null_list.len > 0)
 		array = array_with_nulls(state, scratch);
 	else

@@ -39,12 +39,6 @@ prepare(HwcTransition *transition)
 	transition->prepared = encoders;
 }
 
-static inline char *
-write_string(char *to, const char *string)
-{
-	return (char *) memcpy(to, string, strlen(string)) + strlen(string);
-}
-
 static inline void
 append_text(const HwcTransition *transition, StringInfo text, const HwcJsonItem *key,
 			HwcJsonItem value)
@@ -60,13 +54,13 @@ append_text(const HwcTransition *transition, StringInfo text, const HwcJsonItem 
 								sizeof(",  :  }") + hwc_json_most_bytes(value) +
 									(key ? hwc_json_most_bytes(*key) : 0));
 	if (is_first)
-		to = key ? write_string(to, "{ ") : write_string(to, "[");
+		to = key ? hwc_json_write_token(to, "{ ") : hwc_json_write_token(to, "[");
 	else if (encoders->breaks_lines && value.type != JENTRY_ISNULL)
-		to = write_string(to, ", \n ");
+		to = hwc_json_write_token(to, ", \n ");
 	else
-		to = write_string(to, ", ");
+		to = hwc_json_write_token(to, ", ");
 	if (key)
-		to = write_string(hwc_json_write(to, *key), " : ");
+		to = hwc_json_write_token(hwc_json_write(to, *key), " : ");
 	text->len = (int) (hwc_json_write(to, value) - text->data);
 }
 
@@ -206,7 +200,7 @@ finish_text(HwcTransition *transition, void *state, Oid function, HwcScratch *sc
 	*result = (NullableDatum){.value = PointerGetDatum(text->data), .isnull = text->data == NULL};
 	if (result->isnull)
 		return true;
-	end = write_string(text->data + text->len, transition->nargs == 2 ? " }" : "]");
+	end = hwc_json_write_token(text->data + text->len, transition->nargs == 2 ? " }" : "]");
 	SET_VARSIZE(text->data, end - text->data);
 	return true;
 }

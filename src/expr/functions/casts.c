@@ -17,7 +17,7 @@
 #include "utils/syscache.h"
 #include "utils/uuid.h"
 
-#include "expr/functions/text.h"
+#include "expr/json/json.h"
 #include "types/decimal.h"
 
 /* So many always fit an int64. */
@@ -312,6 +312,31 @@ enum_to_text(HwcCall *call)
 	return true;
 }
 
+/* The variant is the format.  A json is its own text. */
+static bool
+json_to_text(HwcCall *call)
+{
+	HwcJsonRoom room = hwc_json_room_for_batch(call->scratch);
+
+	for (int i = 0; i < call->n; i++)
+	{
+		Datum *result = &call->result->values[i];
+		HwcText contents;
+
+		if (hwc_is_null(call->result, i))
+			continue;
+		if (!hwc_arg_text(call, 0, i, &contents))
+			*result = (Datum) 0;
+		else if (call->variant == HWC_JSON)
+			*result = call->args[0]->values[i];
+		else
+			*result = PointerGetDatum(hwc_jsonb_print(contents, &room));
+		if (*result == (Datum) 0)
+			hwc_leave_to_core(call, i);
+	}
+	return true;
+}
+
 static bool
 is_text(Oid type)
 {
@@ -347,7 +372,11 @@ writer_of(Oid type)
 	static const HwcFunction of_enums = {.kernel = enum_to_text,
 										 .flags = HWC_NEVER_RAISES | HWC_PREFERS_LOOK_UP};
 	static const HwcFunction of_uuids = {.kernel = uuid_to_text, .flags = HWC_NEVER_RAISES};
+	static const HwcFunction of_json = {.kernel = json_to_text, .variant = HWC_JSON};
+	static const HwcFunction of_jsonb = {.kernel = json_to_text, .variant = HWC_JSONB};
 
+	if (type == JSONOID || type == JSONBOID)
+		return type == JSONOID ? &of_json : &of_jsonb;
 	if (type == INT2OID || type == INT4OID || type == INT8OID)
 		return &of_integers;
 	if (type == UUIDOID)

@@ -28,19 +28,11 @@ struct HwcJsonLayout
 	HwcText all_keys;
 };
 
-static inline int
-compare_texts(HwcText a, HwcText b)
-{
-	if (a.size != b.size)
-		return a.size < b.size ? -1 : 1;
-	return memcmp(a.data, b.data, a.size);
-}
-
 /* Of equal keys, the last member's comes first. */
 static inline int
 compare_keys(const HwcJsonKey *a, const HwcJsonKey *b)
 {
-	int order = compare_texts(a->text, b->text);
+	int order = hwc_jsonb_compare_keys(a->text, b->text);
 
 	return order != 0 ? order : b->member - a->member;
 }
@@ -60,7 +52,7 @@ hwc_jsonb_sort_keys(HwcJsonKey *keys, int count)
 
 	sort_keys(keys, count);
 	for (int k = 0; k < count; k++)
-		if (kept == 0 || compare_texts(keys[kept - 1].text, keys[k].text) != 0)
+		if (kept == 0 || hwc_jsonb_compare_keys(keys[kept - 1].text, keys[k].text) != 0)
 			keys[kept++] = keys[k];
 	return kept;
 }

@@ -26,9 +26,6 @@
 /* Longer values are declined, so that no item comes near the limits of either format. */
 #define MAX_VALUE_BYTES ((Size) 32 << 20)
 
-/* A jsonb is printed only up to this size, since a number's text can be far longer than it is. */
-#define MAX_PRINTED_BYTES 4096
-
 /* Records are taken apart in slices of about this many fields. */
 #define SLICE_FIELDS 2048
 
@@ -246,8 +243,6 @@ encode_copy(const HwcJsonEncoder *encoder, const char *string, const HwcJsonRoom
 	if (copy == NULL)
 		return hwc_json_declined;
 	hwc_copy_bytes(copy, string, size);
-	if (encoder->kind == JSONB_AS_TEXT)
-		return hwc_json_item_of((HwcText){.data = copy, .size = size}, HWC_JSON);
 	return hwc_json_string((HwcText){.data = copy, .size = size}, encoder->format, room);
 }
 
@@ -258,13 +253,12 @@ encode_printed(HwcJsonEncoder *encoder, Datum value, const HwcJsonRoom *room)
 	HwcJsonItem item;
 	char *printed;
 
-	if (encoder->length == -1 && (!is_at_hand(value, MAX_PRINTED_BYTES) ||
-								  (value = PointerGetDatum(unpacked(value, room))) == 0))
-		return hwc_json_declined;
 	if (room->scratch->used >= room->limit)
 		return hwc_json_declined;
 
 	CHECK_FOR_INTERRUPTS();
+	if (encoder->length == -1 && (value = PointerGetDatum(unpacked(value, room))) == 0)
+		return hwc_json_declined;
 	caller = MemoryContextSwitchTo(room->scratch->context);
 	printed = OutputFunctionCall(&encoder->output, value);
 	if (encoder->kind == NUMERIC || encoder->kind == FLOAT)
@@ -274,6 +268,15 @@ encode_printed(HwcJsonEncoder *encoder, Datum value, const HwcJsonRoom *room)
 	pfree(printed);
 	MemoryContextSwitchTo(caller);
 	return item;
+}
+
+static HwcJsonItem
+encode_jsonb_as_text(Datum value, const HwcJsonRoom *room)
+{
+	const text *printed = hwc_is_toasted(value) ? NULL : hwc_jsonb_print(contents_of(value), room);
+
+	return printed ? hwc_json_item_of(contents_of(PointerGetDatum(printed)), HWC_JSON)
+				   : hwc_json_declined;
 }
 
 static inline HwcJsonItem
@@ -482,6 +485,8 @@ encode_value(HwcJsonEncoder *encoder, Datum value, const HwcJsonRoom *room)
 			return is_at_hand(value, MAX_VALUE_BYTES)
 					   ? hwc_json_item_of(contents_of(value), encoder->format)
 					   : hwc_json_declined;
+		case JSONB_AS_TEXT:
+			return encode_jsonb_as_text(value, room);
 		case ARRAY:
 			return encode_array(encoder, value, room);
 		default:

@@ -10,13 +10,12 @@
  *	 encoder.c	   chooses by the type, and takes arrays and records apart
  *	 scalars.c	   numbers, strings and times
  *	 containers.c  joins items into arrays and objects
+ *	 print.c	   the text of a jsonb
  */
 #ifndef HWC_EXPR_JSON_JSON_H
 #define HWC_EXPR_JSON_JSON_H
 
-#include "utils/jsonb.h"
-
-#include "expr/functions/text.h"
+#include "expr/functions/jsonb_format.h"
 
 typedef enum HwcJsonFormat
 {
@@ -97,6 +96,19 @@ extern HwcJsonItem hwc_json_number(const char *printed, HwcJsonFormat format,
 /* For a column of dates, or of timestamps with or without a zone.  NULLs are passed over. */
 extern void hwc_json_times(Oid type, const HwcColumn *column, int n, const HwcJsonRoom *room,
 						   HwcJsonItem *items);
+
+/* These write json's text, and return its end.  An escape takes up to six bytes. */
+extern char *hwc_json_write_escaped(char *to, HwcText text);
+extern char *hwc_json_write_decimal(char *to, int64 value, int scale);
+
+static inline char *
+hwc_json_write_token(char *to, const char *token)
+{
+	return (char *) memcpy(to, token, strlen(token)) + strlen(token);
+}
+
+/* print.c.  Takes the contents of a jsonb.  NULL if it is declined. */
+extern text *hwc_jsonb_print(HwcText contents, const HwcJsonRoom *room);
 
 /* containers.c */
 typedef struct HwcJsonLayout HwcJsonLayout;

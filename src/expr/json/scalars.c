@@ -86,49 +86,72 @@ write_escape(char *to, char c)
 	return to;
 }
 
-HwcJsonItem
-hwc_json_string(HwcText text, HwcJsonFormat format, const HwcJsonRoom *room)
+char *
+hwc_json_write_escaped(char *to, HwcText text)
 {
-	Size escapes = format == HWC_JSON ? count_escapes(text) : 0;
-	char *start;
-	char *to;
-
-	if (likely(escapes == 0))
-		return item_between(text.data, text.data + text.size, JENTRY_ISSTRING);
-	if ((start = to = hwc_json_alloc(room, text.size + escapes * MAX_ESCAPE_BYTES)) == NULL)
-		return hwc_json_declined;
+	if (likely(count_escapes(text) == 0))
+	{
+		hwc_copy_bytes(to, text.data, text.size);
+		return to + text.size;
+	}
 	for (const char *c = text.data; c < text.data + text.size; c++)
 		if (needs_escape(*c))
 			to = write_escape(to, *c);
 		else
 			*to++ = *c;
-	return item_between(start, to, JENTRY_ISSTRING);
+	return to;
+}
+
+HwcJsonItem
+hwc_json_string(HwcText text, HwcJsonFormat format, const HwcJsonRoom *room)
+{
+	Size escapes = format == HWC_JSON ? count_escapes(text) : 0;
+	char *start;
+
+	if (likely(escapes == 0))
+		return item_between(text.data, text.data + text.size, JENTRY_ISSTRING);
+	if ((start = hwc_json_alloc(room, text.size + escapes * MAX_ESCAPE_BYTES)) == NULL)
+		return hwc_json_declined;
+	return item_between(start, hwc_json_write_escaped(start, text), JENTRY_ISSTRING);
+}
+
+char *
+hwc_json_write_decimal(char *to, int64 value, int scale)
+{
+	uint64 magnitude = value < 0 ? -(uint64) value : (uint64) value;
+	char digits[MAXINT8LEN];
+	int count;
+	int whole;
+
+	*to = '-';
+	to += value < 0;
+	if (scale == 0)
+		return to + pg_ulltoa_n(magnitude, to);
+
+	count = pg_ulltoa_n(magnitude, digits);
+	whole = Max(count - scale, 0);
+	*to = '0';
+	hwc_copy_bytes(to, digits, whole);
+	to += Max(whole, 1);
+	*to++ = '.';
+	for (int zeros = scale - count; zeros > 0; zeros--)
+		*to++ = '0';
+	hwc_copy_bytes(to, digits + whole, count - whole);
+	return to + count - whole;
 }
 
 HwcJsonItem
 hwc_json_decimal(int64 value, int scale, HwcJsonFormat format, const HwcJsonRoom *room)
 {
-	uint64 rest = value < 0 ? -(uint64) value : (uint64) value;
-	Size most = MAXINT8LEN + scale + 1;
-	char *end;
-	char *to;
+	char *start;
 
 	if (format == HWC_JSONB)
 	{
-		to = DatumGetPointer(hwc_decimal_to_numeric(value, scale, room->scratch));
-		return item_between(to, to + VARSIZE(to), JENTRY_ISNUMERIC);
+		start = DatumGetPointer(hwc_decimal_to_numeric(value, scale, room->scratch));
+		return item_between(start, start + VARSIZE(start), JENTRY_ISNUMERIC);
 	}
-	to = end = (char *) hwc_scratch_alloc(room->scratch, most) + most;
-	for (int place = 0; place < scale; place++, rest /= 10)
-		*--to = (char) ('0' + rest % 10);
-	if (scale > 0)
-		*--to = '.';
-	do
-		*--to = (char) ('0' + rest % 10);
-	while ((rest /= 10) > 0);
-	if (value < 0)
-		*--to = '-';
-	return item_between(to, end, JENTRY_ISNUMERIC);
+	start = hwc_scratch_alloc(room->scratch, MAXINT8LEN + scale + 1);
+	return item_between(start, hwc_json_write_decimal(start, value, scale), JENTRY_ISNUMERIC);
 }
 
 HwcJsonItem

@@ -19,6 +19,9 @@
 /* What an aggregate is taken to keep for each row, besides the bytes of its varlenas */
 #define ROW_BYTES 16
 
+/* In HwcOrderedGroup.seen.  The codes have the lower ones. */
+#define NULL_BIT 31
+
 static bool
 is_ordered_set(const HwcOrdered *ordered)
 {
@@ -129,14 +132,52 @@ hwc_ordered_add_result(HwcOrdered *ordered, Aggref *aggref, int position)
 	ordered->positions = lappend_int(ordered->positions, position);
 }
 
+static bool
+may_drop_repeats(const HwcOrdered *ordered, const HwcAggRows *rows)
+{
+	const HwcDictionary *dictionary = rows->columns[ordered->args[0]].dictionary;
+
+	for (int a = 1; a < ordered->nargs; a++)
+		if (!IsA(list_nth_node(TargetEntry, ordered->aggref->args, a)->expr, Const))
+			return false;
+	return ordered->aggref->aggdistinct != NIL && dictionary != NULL &&
+		   dictionary->count <= NULL_BIT && ordered->epoch < PG_UINT32_MAX;
+}
+
+/* Spares the sorter the rows whose group has had their code. */
+static int
+select_unseen(HwcOrdered *ordered, const HwcAggRows *rows, HwcRowNumber *selected)
+{
+	const HwcColumn *column = &rows->columns[ordered->args[0]];
+	int n = 0;
+
+	ordered->epoch += ordered->dictionary != column->dictionary->id;
+	ordered->dictionary = column->dictionary->id;
+	for (int i = 0; i < rows->n; i++)
+	{
+		HwcOrderedGroup *group = (HwcOrderedGroup *) hwc_ordered_count(
+			ordered, rows, rows->groups ? rows->groups[i] : 0);
+		uint32 bit = (uint32) 1 << (hwc_is_null(column, i) ? NULL_BIT : column->codes[i]);
+		uint32 seen = group->epoch == ordered->epoch ? group->seen : 0;
+
+		selected[n] = i;
+		n += !(seen & bit);
+		group->seen = seen | bit;
+		group->epoch = ordered->epoch;
+	}
+	return n;
+}
+
 /* An ordered set has no NULLs, which is what a FILTER has made of the rows that it rejects. */
 static int
-select_rows(const HwcOrdered *ordered, const HwcAggRows *rows, HwcRowNumber *selected)
+select_rows(HwcOrdered *ordered, const HwcAggRows *rows, HwcRowNumber *selected)
 {
 	HwcColumn *filter = ordered->filter >= 0 ? &rows->columns[ordered->filter] : NULL;
 	const bool *nulls = is_ordered_set(ordered) ? rows->columns[ordered->args[0]].nulls : NULL;
 	int n = 0;
 
+	if (filter == NULL && nulls == NULL && may_drop_repeats(ordered, rows))
+		return select_unseen(ordered, rows, selected);
 	if (filter == NULL && nulls == NULL)
 		return rows->n;
 	if (filter)

@@ -16,6 +16,15 @@
 #include "node/node.h"
 #include "store/sort/sorter.h"
 
+typedef struct HwcOrderedGroup
+{
+	int64 count; /* of its rows for an ordered set, else of their bytes */
+
+	/* Only with DISTINCT: a bit for NULL and for each of the first codes that the group has had */
+	uint32 seen;
+	uint32 epoch; /* of the dictionary that those belong to */
+} HwcOrderedGroup;
+
 /* One input, and all aggregates that share it. */
 typedef struct HwcOrdered
 {
@@ -26,7 +35,7 @@ typedef struct HwcOrdered
 	/* Set by the owner */
 	int *args;	 /* input columns, with those that are only sorted by */
 	int filter;	 /* input column, or -1 */
-	Size offset; /* in a group's state, of an int64: its rows for an ordered set, or their bytes */
+	Size offset; /* of an HwcOrderedGroup in a group's state */
 	Size limit;
 	HwcNodeStats *stats;
 
@@ -44,10 +53,18 @@ typedef struct HwcOrdered
 
 	/* For DISTINCT and mode() */
 	HwcChanges *changes; /* of the group, and of each argument */
+	uint64 dictionary;	 /* for DISTINCT: the id of the latest that its argument came with */
+	uint32 epoch;		 /* how many of those there have been */
 	bool *run_starts;	 /* for mode(): does a held row differ from the one before? */
 
 	HwcTransition transition; /* unless it is an ordered set */
 } HwcOrdered;
+
+static inline Size
+hwc_ordered_group_size(const Aggref *aggref)
+{
+	return aggref->aggdistinct ? sizeof(HwcOrderedGroup) : offsetof(HwcOrderedGroup, seen);
+}
 
 static inline bool
 hwc_is_mode(const Aggref *aggref)

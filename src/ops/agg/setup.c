@@ -127,7 +127,7 @@ ordered_input_for(HwcAgg *agg, Aggref *aggref)
 
 	ordered = hwc_ordered_create(aggref, agg->node.css.ss.ps.state);
 	ordered->offset = agg->state_size;
-	agg->state_size += sizeof(int64);
+	agg->state_size += hwc_ordered_group_size(aggref);
 	ordered->stats = &agg->node.stats;
 	if (aggref->aggfilter)
 		ordered->filter = add_input(agg, aggref->aggfilter);

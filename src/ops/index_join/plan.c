@@ -6,6 +6,7 @@
 
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
+#include "optimizer/clauses.h"
 #include "optimizer/cost.h"
 #include "utils/lsyscache.h"
 
@@ -138,7 +139,9 @@ join_refusal(NestLoop *loop, const HwcIndexAccess *access, const HwcPlace *place
 	Node *outputs = (Node *) list_make2(loop->join.plan.targetlist, loop->join.plan.qual);
 
 	if (inner->initPlan != NIL || innerPlan(loop)->initPlan != NIL ||
-		is_read_by_subplan(parameters_of(loop), place->statement) ||
+		(contain_subplans((Node *) list_make4(inner->targetlist, inner->qual, access->shown,
+											  hwc_plan_expressions(innerPlan(loop)))) &&
+		 is_read_by_subplan(parameters_of(loop), place->statement)) ||
 		hwc_uses_loop_parameters((Node *) inner->targetlist, loop) ||
 		!hwc_uses_loop_parameters((Node *) list_make2(access->keys, access->more_keys), loop))
 		return "more than the inner scan's keys and filter depends on the outer row";

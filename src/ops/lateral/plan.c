@@ -7,13 +7,16 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_type.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/clauses.h"
 #include "parser/parsetree.h"
+#include "utils/lsyscache.h"
 
 #include "inspect/harm.h"
 #include "inspect/inspect.h"
 #include "inspect/parameters.h"
+#include "node/aggrefs.h"
 #include "ops/lateral/plan.h"
 #include "settings.h"
 
@@ -80,14 +83,41 @@ take_over_limit(Plan *plan, const HwcPlace *place)
 	return &hwc_make_node(&shell, &hwc_first_rows_operator, &data, &here)->scan.plan;
 }
 
+/* A column of the source that is not NULL in a match, or NULL if none is known. */
+static Expr *
+find_witness(const HwcPickerPlan *picker)
+{
+	ListCell *cell;
+	ListCell *operand;
+
+	foreach(cell, list_concat_copy(picker->equalities, picker->bounds))
+		foreach(operand, lfirst_node(OpExpr, cell)->args)
+			if (IsA(lfirst(operand), Var) && op_strict(lfirst_node(OpExpr, cell)->opno))
+				return lfirst(operand);
+	return NULL;
+}
+
+/* Makes the outputs NULL for an outer row without a match, as the source's columns are. */
 static bool
-has_only_columns(List *targetlist)
+guard_outputs(List *outputs, Expr *witness)
 {
 	ListCell *cell;
 
-	foreach(cell, targetlist)
-		if (!IsA(lfirst_node(TargetEntry, cell)->expr, Var))
+	foreach(cell, outputs)
+	{
+		TargetEntry *output = lfirst(cell);
+		NullTest *matched;
+
+		if (IsA(output->expr, Var) && ((Var *) output->expr)->varno == INNER_VAR)
+			continue;
+		if (witness == NULL || exprType((Node *) output->expr) == RECORDOID)
 			return false;
+		matched = makeNode(NullTest);
+		matched->arg = witness;
+		matched->nulltesttype = IS_NOT_NULL;
+		matched->location = -1;
+		output->expr = hwc_value_if((Expr *) matched, output->expr);
+	}
 	return true;
 }
 
@@ -113,12 +143,13 @@ bare_inner_side(const NestLoop *loop, SubqueryScan **subquery)
 
 /* Makes the join's expressions name the source's columns.  False if they would not be the same. */
 static bool
-merge_expressions(const NestLoop *loop, const SubqueryScan *subquery, List *outputs, Plan *shell)
+merge_expressions(const NestLoop *loop, const SubqueryScan *subquery, const HwcPicking *picking,
+				  Plan *shell)
 {
+	List *outputs = (List *) name_outer_row((Node *) picking->outputs, loop->nestParams);
 	Lifting lifting;
 	List *conditions = NIL;
 
-	outputs = (List *) name_outer_row((Node *) outputs, loop->nestParams);
 	if (subquery != NULL)
 	{
 		const Plan *scan = &subquery->scan.plan;
@@ -128,6 +159,8 @@ merge_expressions(const NestLoop *loop, const SubqueryScan *subquery, List *outp
 		outputs =
 			(List *) lift(name_outer_row((Node *) scan->targetlist, loop->nestParams), &lifting);
 	}
+	if (loop->join.jointype == JOIN_LEFT && !guard_outputs(outputs, find_witness(&picking->picker)))
+		return false;
 	lifting = (Lifting){.varno = INNER_VAR, .targetlist = outputs};
 	conditions = list_concat(conditions, (List *) lift((Node *) loop->join.joinqual, &lifting));
 	shell->qual = list_concat_copy(conditions, (List *) lift((Node *) shell->qual, &lifting));
@@ -136,12 +169,7 @@ merge_expressions(const NestLoop *loop, const SubqueryScan *subquery, List *outp
 	/* A loop over a unique side would not evaluate its conditions beyond the first match. */
 	if (loop->join.jointype == JOIN_INNER)
 		return !loop->join.inner_unique || hwc_expr_is_harmless((Node *) conditions);
-
-	/*
-	 * An outer row without a match needs NULL for each output, which only a column is sure to give.
-	 */
-	return conditions == NIL && has_only_columns(outputs) &&
-		   hwc_attributes_of((Node *) outputs, OUTER_VAR) == NULL;
+	return conditions == NIL;
 }
 
 Plan *
@@ -178,7 +206,7 @@ join_loop(NestLoop *loop, const HwcPlace *place)
 	foreach(cell, loop->nestParams)
 		parameters = lappend_int(parameters, lfirst_node(NestLoopParam, cell)->paramno);
 	if (!hwc_describe_picking(inner, parameters, INNER_VAR, place, &picking) ||
-		!merge_expressions(loop, subquery, picking.outputs, &shell) ||
+		!merge_expressions(loop, subquery, &picking, &shell) ||
 		!(picking.is_harmless || hwc_take_risk(place)))
 		return NULL;
 	return hwc_make_lateral_join(&shell, loop->join.jointype, loop->nestParams, &picking, place);

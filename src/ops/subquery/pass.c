@@ -294,23 +294,6 @@ result_of(const Aggref *aggref, Expr *column)
 	return (Expr *) count;
 }
 
-/* The value if the condition is true, and else NULL. */
-static Expr *
-value_if(Expr *condition, Expr *value)
-{
-	CaseExpr *choice = makeNode(CaseExpr);
-	CaseWhen *branch = makeNode(CaseWhen);
-
-	branch->expr = condition;
-	branch->result = value;
-	choice->casetype = exprType((Node *) value);
-	choice->casecollid = exprCollation((Node *) value);
-	choice->args = list_make1(branch);
-	choice->defresult =
-		(Expr *) makeNullConst(choice->casetype, exprTypmod((Node *) value), choice->casecollid);
-	return (Expr *) choice;
-}
-
 /*
  * The aggregate's first output, or NULL if HAVING rejects its row.  An AND would not do, since it
  * goes on after a NULL, to a condition that may raise an error.
@@ -321,7 +304,7 @@ scalar_of(const Plan *agg)
 	Expr *output = linitial_node(TargetEntry, agg->targetlist)->expr;
 
 	for (int c = list_length(agg->qual) - 1; c >= 0; c--)
-		output = value_if(list_nth(agg->qual, c), output);
+		output = hwc_value_if(list_nth(agg->qual, c), output);
 	return output;
 }
 

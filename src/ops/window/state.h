@@ -106,7 +106,8 @@ hwc_window_marks(const HwcWindow *window, int mark)
 static inline void
 hwc_window_catch_up(HwcWindow *window, HwcSpoolCursor *cursor, int64 row)
 {
-	if (row >= cursor->end && row < window->spool.nrows)
+	row = Min(row, window->spool.nrows - 1);
+	if (row >= cursor->end)
 		hwc_spool_seek(&window->spool, cursor, row);
 }
 

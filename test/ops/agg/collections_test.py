@@ -60,7 +60,8 @@ SCHEMA = """
     CREATE DOMAIN positive AS int CHECK (VALUE > 0);
     CREATE TYPE pair AS (n int2, gone int, "the ""text"" " text, amount numeric);
     ALTER TYPE pair DROP ATTRIBUTE gone;
-    CREATE FUNCTION bytes_of(anyelement) RETURNS bytea LANGUAGE internal IMMUTABLE STRICT AS 'byteasend';
+    CREATE FUNCTION bytes_of(anyelement) RETURNS bytea LANGUAGE internal IMMUTABLE STRICT PARALLEL SAFE
+        AS 'byteasend';
     CREATE FUNCTION own_final(internal, anynonarray) RETURNS anyarray LANGUAGE internal IMMUTABLE
         AS 'array_agg_finalfn';
     CREATE AGGREGATE own_array(anynonarray) (sfunc = array_agg_transfn, stype = internal, finalfunc = own_final,
@@ -155,6 +156,13 @@ class Collections(unittest.TestCase):
                 f"to_json({name})", f"to_jsonb({name})", f"jsonb_build_array('x', {name})"
             )
 
+    def test_casts_to_text(self):
+        deep = "('[' || repeat('[', id % 40) || id || 'e' || id % 60 - 30 || repeat(']', id % 40) || ']')::jsonb"
+        self.compare_rows("c24::text", "c25::text", f"{deep}::text", f"json_build_array({deep})")
+        self.compare_rows("doc::text", "doc::json::text", table="long_values")
+        for _ in range(5):
+            self.compare_rows(f"{self.draw_container('jsonb')}::text")
+
     def test_zones_and_styles(self):
         self.connection.execute("SET datestyle = 'SQL, DMY'; SET extra_float_digits = 0")
         moment = "timestamptz '1900-01-01' + id * interval '50 days 1.001 s'"
@@ -227,6 +235,42 @@ class Collections(unittest.TestCase):
             ]
             calls += [f"jsonb_agg({self.draw_container('jsonb')})", "json_object_agg(id, c29)"]
             self.compare_groups(*(f"{call} {clause}" for call in calls))
+
+    def test_partial_stages(self):
+        if self.connection.info.server_version < 160000:
+            self.skipTest("PostgreSQL 15 has no partial string_agg() or array_agg()")
+
+        # With one worker and an idle leader, the rows still come in their order.
+        self.connection.execute("""
+            SET parallel_setup_cost = 0; SET parallel_tuple_cost = 0; SET min_parallel_table_scan_size = 0;
+            SET max_parallel_workers_per_gather = 2; SET max_parallel_workers = 1; SET cpu_operator_cost = 1;
+            SET parallel_leader_participation = off; SET enable_sort = off; SET hwc.enable_replan = off""")
+        calls = ["string_agg(c9, c10)", "string_agg(c23, '--') FILTER (WHERE g = 2)"]
+        calls += [
+            f"array_agg({NAMES[kind]})"
+            for kind in ("bool", "int2", "float4", "mood", "int8", "text")
+        ]
+        for grouping in ("", "GROUP BY c14"):
+            query = f"SELECT min(id), {', '.join(f'bytes_of({call})' for call in calls)} FROM t {grouping}"
+            self.compare(query, "HwcAgg")
+            plan = value(self.connection, f"EXPLAIN (FORMAT JSON) {query}")[0]["Plan"]
+            modes = [
+                node["Partial Mode"]
+                for node in nodes_of(plan)
+                if node.get("Custom Plan Provider") == "HwcAgg"
+            ]
+            self.assertIn("Partial", modes)
+
+    def test_distinct_codes_of_several_dictionaries(self):
+        self.connection.execute("""
+            CREATE TABLE coded AS SELECT id, id % 50 AS g, nullif('v' || hashint4(id) % (3 + id / 3000), 'v1') AS v,
+                repeat('p', 200) AS padding FROM generate_series(1, 30000) id""")
+        self.connection.execute("VACUUM ANALYZE coded")
+        self.connection.execute("SELECT hwc_cache('coded')")
+        for _ in range(4):
+            self.compare_groups(
+                "string_agg(DISTINCT v, ',')", "array_agg(DISTINCT v)", table="coded"
+            )
 
     def test_long_and_toasted_values(self):
         wide = "repeat(left(s, 900), 4)"
