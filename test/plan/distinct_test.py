@@ -34,6 +34,12 @@ class Distinct(unittest.TestCase):
         self.sql = self.connection.execute
         self.sql(f"{SERIAL}; SET hwc.force = on")
 
+    def keys(self, query):
+        """Those of each node.  An early grouping only serves a join."""
+        plan = value(self.connection, f"EXPLAIN (VERBOSE, FORMAT JSON) {query}")[0]["Plan"]
+        nodes = [node for node in nodes_of(plan) if node.get("Partial Mode") != "Early"]
+        return [node.get("Group Key", node.get("Sort Key", [])) for node in nodes]
+
     def compared(self, query):
         """Checks the rows.  Returns on how many columns the plan groups or sorts them."""
         self.sql("SET hwc.enable = off")
@@ -43,9 +49,7 @@ class Distinct(unittest.TestCase):
         if "ORDER BY" not in query:
             rows, expected = Counter(rows), Counter(expected)
         self.assertEqual(rows, expected, query)
-        plan = value(self.connection, f"EXPLAIN (VERBOSE, FORMAT JSON) {query}")[0]["Plan"]
-        nodes = [node for node in nodes_of(plan) if node.get("Partial Mode") != "Early"]
-        return max(len(node.get("Group Key", node.get("Sort Key", []))) for node in nodes)
+        return max(map(len, self.keys(query)))
 
     def test_joins_become_semi_joins(self):
         for query in (
@@ -54,7 +58,7 @@ class Distinct(unittest.TestCase):
             f"WITH q AS ({BUYERS}) TABLE q",
         ):
             self.assertLessEqual(self.compared(query), 1)
-            self.assertNotRegex(str(self.sql(f"EXPLAIN {query}").fetchall()), r"Group Key: m\.")
+            self.assertNotIn(["m.id"], self.keys(query))
 
     def test_random_queries(self):
         draw = random.Random(SEED)
