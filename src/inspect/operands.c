@@ -8,6 +8,7 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
+#include "nodes/nodeFuncs.h"
 #include "optimizer/clauses.h"
 #include "optimizer/optimizer.h"
 
@@ -19,6 +20,19 @@ hwc_operand_is_stable(Node *operand)
 	return !IsA(operand, Const) && !contain_var_clause(operand) && !contain_subplans(operand) &&
 		   !contain_agg_clause(operand) && !contain_window_function(operand) &&
 		   !contain_volatile_functions(operand);
+}
+
+static bool
+find_parameter(Node *node, void *context)
+{
+	return node != NULL &&
+		   (IsA(node, Param) || expression_tree_walker(node, find_parameter, context));
+}
+
+bool
+hwc_has_parameter(Node *node)
+{
+	return find_parameter(node, NULL);
 }
 
 static List *

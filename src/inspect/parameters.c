@@ -101,6 +101,13 @@ hwc_varying_parameters(const Plan *plan, const PlannedStmt *statement)
 	return varying;
 }
 
+bool
+hwc_reads_varying_parameter(Plan *plan, const PlannedStmt *statement)
+{
+	return !bms_is_empty(plan->extParam) && bms_overlap(hwc_varying_parameters(plan, statement),
+														hwc_node_parameters(plan, statement));
+}
+
 int
 hwc_column_side(Node *condition, const Bitmapset *varying)
 {

@@ -16,6 +16,9 @@ extern Bitmapset *hwc_node_parameters(Plan *plan, const PlannedStmt *statement);
 /* Those of the node's that a nested loop or a subplan's caller sets before each restart. */
 extern Bitmapset *hwc_varying_parameters(const Plan *plan, const PlannedStmt *statement);
 
+/* Does it read one of those?  The parameter by which a Gather restarts it does not count. */
+extern bool hwc_reads_varying_parameter(Plan *plan, const PlannedStmt *statement);
+
 /*
  * Does the node get this value from its input or its own work, rather than compute it from those?
  */

@@ -21,6 +21,7 @@
 #include "utils/syscache.h"
 
 #include "expr/functions/functions.h"
+#include "inspect/operands.h"
 #include "model/walk.h"
 
 typedef struct Evaluation
@@ -196,6 +197,17 @@ call_subplan(HwcWork *work, const SubPlan *subplan, double calls)
 		predictor->changes[lfirst_int(cell)] = loops;
 }
 
+/* hwc evaluates a comparison's stable operand once. */
+static void
+evaluate_operands(const Evaluation *evaluation, List *operands)
+{
+	ListCell *cell;
+
+	foreach(cell, operands)
+		if (!evaluation->work->batched || !hwc_operand_is_stable(lfirst(cell)))
+			hwc_predict_expression(evaluation->work, lfirst(cell), evaluation->rows);
+}
+
 static bool
 evaluate(Node *node, Evaluation *evaluation)
 {
@@ -218,7 +230,10 @@ evaluate(Node *node, Evaluation *evaluation)
 			else
 				add_calls(work, ((OpExpr *) node)->opfuncid, ((OpExpr *) node)->args,
 						  ((OpExpr *) node)->opresulttype, rows);
-			break;
+			if (((OpExpr *) node)->opresulttype != BOOLOID)
+				break;
+			evaluate_operands(evaluation, ((OpExpr *) node)->args);
+			return false;
 		case T_FuncExpr:
 			add_calls(work, ((FuncExpr *) node)->funcid, ((FuncExpr *) node)->args,
 					  ((FuncExpr *) node)->funcresulttype, rows);
@@ -229,7 +244,8 @@ evaluate(Node *node, Evaluation *evaluation)
 
 			add_calls(work, search->opfuncid, search->args, BOOLOID,
 					  rows * comparisons_per_search(search, work->batched));
-			break;
+			evaluate_operands(evaluation, search->args);
+			return false;
 		}
 		case T_CoerceViaIO:
 			hwc_cost_operations(work->formula, HWC_OPERATION_NUMERIC, 2 * rows,

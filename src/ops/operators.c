@@ -26,6 +26,7 @@ hwc_operators_init(void)
 	REGISTER(hwc_scan_operator);
 	REGISTER(hwc_index_scan_operator);
 	REGISTER(hwc_bitmap_scan_operator);
+	REGISTER(hwc_adaptive_scan_operator);
 	REGISTER(hwc_cte_scan_operator);
 	REGISTER(hwc_recursive_union_operator);
 	REGISTER(hwc_work_table_scan_operator);

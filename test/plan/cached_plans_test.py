@@ -57,7 +57,7 @@ class Case(unittest.TestCase):
         """Runs a query, and tells how it read its tables."""
         self.sql(query)
         pages = self.reader.pages()
-        if "Index" in self.reader.plan:
+        if "Index" in self.reader.plan and "a pass, after" not in self.reader.plan:
             return "index"
         return "cache" if pages.cached > 10 * pages.heap else "heap"
 

@@ -209,3 +209,20 @@ hwc_btree_searcher_end(HwcBtreeSearcher *searcher)
 		if (searcher->searches[s].scan)
 			index_endscan(searcher->searches[s].scan);
 }
+
+bool
+hwc_btree_count_leaf(IndexScanDesc scan, HwcEntryCount *count)
+{
+	BTScanPosData *leaf = &((BTScanOpaque) scan->opaque)->currPos;
+	int runs = 1;
+
+	if (index_getnext_tid(scan, ForwardScanDirection) == NULL)
+		return false;
+	for (int i = leaf->itemIndex; i < leaf->lastItem; i++)
+		runs += ItemPointerGetBlockNumberNoCheck(&leaf->items[i].heapTid) !=
+				ItemPointerGetBlockNumberNoCheck(&leaf->items[i + 1].heapTid);
+	count->entries += leaf->lastItem - leaf->itemIndex + 1;
+	count->runs += runs;
+	leaf->itemIndex = leaf->lastItem;
+	return true;
+}

@@ -45,4 +45,13 @@ extern bool hwc_btree_search(HwcBtreeSearcher *searcher, HwcEntries *entries,
 
 extern void hwc_btree_searcher_end(HwcBtreeSearcher *searcher);
 
+typedef struct HwcEntryCount
+{
+	double entries;
+	double runs; /* of entries that point to the same page of the table */
+} HwcEntryCount;
+
+/* Counts the matches on the next leaf of a B-tree scan that goes forward.  False at the end. */
+extern bool hwc_btree_count_leaf(struct IndexScanDescData *scan, HwcEntryCount *count);
+
 #endif

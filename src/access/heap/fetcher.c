@@ -24,6 +24,11 @@
 
 #define MAX_COPIED_BYTES ((Size) 256 << 10)
 
+/* Faulting that much memory in takes as long as a few thousand visits, so a short scan uses less.
+ */
+#define SHORT_SCAN_VISITS 16384
+#define SHORT_SCAN_BYTES ((Size) 32 << 10)
+
 /* Beyond this size, finding the end of a tuple's wanted columns costs less than copying it all. */
 #define WIDE_TUPLE_BYTES 384
 
@@ -64,9 +69,10 @@ hwc_heap_fetcher_set_columns(HwcHeapFetcher *fetcher, const HwcHeapBatch *column
 }
 
 bool
-hwc_heap_batch_is_full(const HwcHeapBatch *heap)
+hwc_heap_batch_is_full(const HwcHeapBatch *heap, const HwcHeapFetcher *fetcher)
 {
-	return heap->scratch.used >= MAX_COPIED_BYTES;
+	return heap->scratch.used >=
+		   (fetcher->visits < SHORT_SCAN_VISITS ? SHORT_SCAN_BYTES : MAX_COPIED_BYTES);
 }
 
 static inline bool
@@ -314,7 +320,7 @@ hwc_heap_fetch(HwcHeapFetcher *fetcher, HwcEntries *entries, const uint16 *selec
 	/* An index-only scan is never asked for a ctid, but it may be for a locator. */
 	if (entries->table != NULL && heap->wants_ctid && heap->places == NULL)
 		heap->places = hwc_scratch_array(&heap->scratch, ItemPointerData, heap->capacity);
-	for (; done < n && !hwc_heap_batch_is_full(heap); done += Min(n - done, GROUP))
+	for (; done < n && !hwc_heap_batch_is_full(heap, fetcher); done += Min(n - done, GROUP))
 	{
 		CHECK_FOR_INTERRUPTS();
 		fetch_group(fetcher, entries, selected + done, Min(n - done, GROUP), heap, owners);

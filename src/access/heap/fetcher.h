@@ -53,7 +53,7 @@ extern int hwc_heap_fetch(HwcHeapFetcher *fetcher, HwcEntries *entries, const ui
 						  int n, HwcHeapBatch *heap, HwcRowNumber *owners);
 
 /* Have the copied tuples used up the memory of a batch? */
-extern bool hwc_heap_batch_is_full(const HwcHeapBatch *heap);
+extern bool hwc_heap_batch_is_full(const HwcHeapBatch *heap, const HwcHeapFetcher *fetcher);
 
 /* Is every version of the row that an index entry points to dead to all transactions? */
 extern bool hwc_heap_row_is_dead(HwcHeapFetcher *fetcher, ItemPointerData tid);

@@ -132,19 +132,6 @@ tested_columns(const HwcIndexAccess *access, List *filter)
 	return hwc_parameter_list(columns);
 }
 
-/* How many rows each condition drops is not known, so half are taken to pass them all. */
-static double
-price_filter(Plan *scan, const HwcPlace *place)
-{
-	HwcFormula formula;
-
-	hwc_formula_init(&formula, hwc_figures());
-	hwc_predict_conditions(
-		&(HwcWork){.predictor = place->survey, .plan = scan, .batched = true, .formula = &formula},
-		scan->qual, 1, 0.5);
-	return hwc_formula_ns(&formula);
-}
-
 /* Sorts the index's conditions into the scan's filter and the terms.  Did each find a place? */
 static bool
 place_index_conditions(const HwcIndexAccess *access, HwcLifting *lifting, List **filter,
@@ -202,7 +189,7 @@ hwc_plan_pass(const NestLoop *loop, const HwcIndexAccess *access, HwcLifting *li
 					 (loop->join.jointype == JOIN_INNER || loop->join.jointype == JOIN_LEFT);
 
 	scan.plan.qual = filter;
-	pass.filter_ns = price_filter(&scan.plan, place);
+	pass.filter_ns = hwc_price_scan_filter(&scan.plan, place);
 	scan.plan.targetlist = list_copy(*lifting->inner_targetlist);
 	scan.plan.extParam = scan.plan.allParam = NULL;
 	below.under_gather = below.all_used = false;

@@ -19,6 +19,7 @@
 #include "inspect/harm.h"
 #include "model/predict.h"
 #include "ops/index_scan/index_scan.h"
+#include "ops/index_scan/match.h"
 #include "ops/index_scan/plan.h"
 #include "ops/scan/scan.h"
 #include "settings.h"
@@ -103,13 +104,10 @@ describe_keys(Relation index, HwcIndexAccess *access)
 
 	foreach(cell, access->keys)
 	{
-		const OpExpr *key = lfirst(cell);
-		const Var *column = IsA(key, OpExpr) ? linitial(key->args) : NULL;
+		const Expr *key = lfirst(cell);
 
-		if (column && IsA(column, Var) &&
-			get_op_opfamily_strategy(key->opno, index->rd_opfamily[column->varattno - 1]) ==
-				BTEqualStrategyNumber)
-			fixed = bms_add_member(fixed, column->varattno);
+		if (IsA(key, OpExpr) && hwc_key_is_equality(index, key))
+			fixed = bms_add_member(fixed, hwc_key_column(key));
 	}
 	count = bms_num_members(fixed);
 	access->finds_one = index->rd_index->indisunique && index->rd_index->indimmediate &&
@@ -327,6 +325,7 @@ const HwcOperator hwc_index_scan_operator = {
 	.replaces = {T_IndexScan, T_IndexOnlyScan},
 	.replace = replace,
 	.has_trait = has_trait,
+	.prepare = hwc_narrow_index_scan,
 	.predict_core = hwc_predict_core_index_scan,
 	.predict = hwc_predict_index_scan,
 	.ordering_index = ordering_index,

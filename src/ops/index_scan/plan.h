@@ -39,4 +39,7 @@ extern const char *hwc_describe_bitmap_access(BitmapHeapScan *plan, const Bitmap
 extern CustomScan *hwc_make_index_scan(HwcIndexAccess *access, const HwcPlace *place,
 									   List *parameters);
 
+/* narrow.c.  Returns the plan, or an Index Scan that has fewer tuples to fetch. */
+extern Plan *hwc_narrow_index_scan(Plan *plan, const HwcPlace *place);
+
 #endif

@@ -178,7 +178,7 @@ fill_batch(HwcTupleScan *scan, int wanted, bool eager)
 	bool more = true;
 
 	hwc_heap_batch_start(&scan->heap, wanted);
-	while (more && tried < wanted && !hwc_heap_batch_is_full(&scan->heap))
+	while (more && tried < wanted && !hwc_heap_batch_is_full(&scan->heap, &scan->fetcher))
 	{
 		int n = Min(scan->nselected - scan->position, wanted - tried);
 

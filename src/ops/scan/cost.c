@@ -14,6 +14,7 @@
 
 #include "inspect/inspect.h"
 #include "model/walk.h"
+#include "ops/replace.h"
 #include "ops/scan/scan.h"
 
 static HwcScanNeeds
@@ -132,4 +133,17 @@ hwc_predict_scan(HwcWork *work)
 	}
 	hwc_cost_table_scan(work->formula, &scan, &table, tuples);
 	hwc_predict_tuples(&from_heap, tuples);
+}
+
+/* How many rows each condition drops is not known, so half are taken to pass them all. */
+double
+hwc_price_scan_filter(Plan *scan, const HwcPlace *place)
+{
+	HwcFormula formula;
+
+	hwc_formula_init(&formula, hwc_figures());
+	hwc_predict_conditions(
+		&(HwcWork){.predictor = place->survey, .plan = scan, .batched = true, .formula = &formula},
+		scan->qual, 1, 0.5);
+	return hwc_formula_ns(&formula);
 }

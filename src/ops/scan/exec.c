@@ -233,6 +233,14 @@ cache_of(ScanNode *scan)
 	return scan->cache;
 }
 
+List *
+hwc_scan_new_expressions(const HwcNode *node)
+{
+	const HwcDerivedColumns *derived = ((const ScanNode *) node)->derived;
+
+	return derived ? derived->new_keys : NIL;
+}
+
 /* Under SERIALIZABLE, merely reading a page can cause an error, and the cache reads ahead. */
 static bool
 is_time_for_cache(const ScanNode *scan, bool eager)

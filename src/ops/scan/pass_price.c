@@ -14,19 +14,26 @@
 #include "cache/reader.h"
 #include "ops/scan/pass_price.h"
 
+HwcRelationSize
+hwc_current_size(Relation table)
+{
+	HwcRelationSize size = {.id = RelationGetRelid(table)};
+	BlockNumber pages;
+
+	estimate_rel_size(table, NULL, &pages, &size.tuples, &size.all_visible);
+	size.pages = Max(pages, 1);
+	size.tuples = Min(Max(size.tuples, size.pages), size.pages * MaxHeapTuplesPerPage);
+	return size;
+}
+
 HwcPassPrice
 hwc_pass_price(Relation table, bool may_use_cache)
 {
-	HwcPassPrice price = {.table = table, .size.id = RelationGetRelid(table)};
-	HwcRelationSize *size = &price.size;
-	BlockNumber pages;
+	HwcPassPrice price = {.table = table, .size = hwc_current_size(table)};
 
-	estimate_rel_size(table, NULL, &pages, &size->tuples, &size->all_visible);
-	size->pages = Max(pages, 1);
-	size->tuples = Min(Max(size->tuples, size->pages), size->pages * MaxHeapTuplesPerPage);
-	price.least_ns = price.most_ns = hwc_price_pass(size, 0, NBuffers);
+	price.least_ns = price.most_ns = hwc_price_pass(&price.size, 0, NBuffers);
 	if (may_use_cache && hwc_cache_expects(table))
-		price.least_ns = hwc_price_pass(size, 1, NBuffers);
+		price.least_ns = hwc_price_pass(&price.size, 1, NBuffers);
 	return price;
 }
 

@@ -20,6 +20,7 @@ typedef struct HwcPassPrice
 	double most_ns;
 } HwcPassPrice;
 
+extern HwcRelationSize hwc_current_size(Relation table);
 extern HwcPassPrice hwc_pass_price(Relation table, bool may_use_cache);
 
 /*

@@ -31,6 +31,13 @@ typedef struct Pushdown
 	bool may_raise; /* does the node read and evaluate all the child's rows? */
 } Pushdown;
 
+/* A scan by an index may get a pass beside it: see ops/adaptive_scan/. */
+static bool
+reads_tuples(const Plan *plan)
+{
+	return IsA(plan, SeqScan) || IsA(plan, BitmapHeapScan) || IsA(plan, IndexScan);
+}
+
 /* Where the children are whose rows a node returns as they are. */
 static List *
 members_of(Plan *plan)
@@ -57,7 +64,7 @@ comes_from_tables(Plan *plan, AttrNumber column, const HwcPlace *place)
 			!comes_from_tables(member, var->varattno, place))
 			return false;
 	}
-	if (!IsA(plan, SeqScan))
+	if (!reads_tuples(plan))
 		return members_of(plan) != NIL;
 
 	table = table_open(rt_fetch(var->varno, place->statement->rtable)->relid, NoLock);
@@ -89,7 +96,7 @@ computes(Plan *plan, AttrNumber output, Expr *expr, AttrNumber column)
 	Var *var = column_at(plan, column);
 	ListCell *cell;
 
-	if (IsA(plan, SeqScan))
+	if (reads_tuples(plan))
 		return equal(found, replace_column((Node *) expr, var));
 	foreach(cell, members_of(plan))
 		if (!IsA(found, Var) ||
@@ -103,7 +110,7 @@ static TargetEntry *
 add_output(Plan **place, Expr *expr, AttrNumber column)
 {
 	/* The model's survey knows a node by its address, and must not take this scan for the old. */
-	Plan *plan = *place = IsA(*place, SeqScan) ? copyObject(*place) : *place;
+	Plan *plan = *place = reads_tuples(*place) ? copyObject(*place) : *place;
 	Var *var = column_at(plan, column);
 	Expr *output = (Expr *) replace_column((Node *) expr, var);
 	TargetEntry *entry;

@@ -29,10 +29,16 @@ extern const char *hwc_table_refusal(const Scan *scan, const struct HwcPlace *pl
 /* An HwcScan with the table, the filter and the target list of any scan. */
 extern CustomScan *hwc_make_table_scan(Scan *scan, const struct HwcPlace *place);
 
+/* The HwcCacheKeys of the expressions that the scan would cache, had an earlier one met them. */
+extern List *hwc_scan_new_expressions(const HwcNode *node);
+
 /* pushdown.c */
 extern Plan *hwc_push_derivations(Plan *plan, const struct HwcPlace *place);
 
 /* cost.c */
 extern void hwc_predict_scan(struct HwcWork *work);
+
+/* The nanoseconds that the filter of one of core's scans takes for a row, in batches. */
+extern double hwc_price_scan_filter(Plan *scan, const struct HwcPlace *place);
 
 #endif

@@ -14,6 +14,7 @@
 #include "optimizer/optimizer.h"
 #include "parser/parsetree.h"
 
+#include "inspect/operands.h"
 #include "plan/paths/prices.h"
 
 /* The share of the estimated rows that is counted on: for a guess, and for each further column. */
@@ -22,13 +23,6 @@
 
 /* Beside a scan of so many entries, counting the visibility map goes unnoticed. */
 #define MIN_ENTRIES_TO_COUNT 10000
-
-static bool
-has_parameter(Node *node, void *context)
-{
-	return node != NULL &&
-		   (IsA(node, Param) || expression_tree_walker(node, has_parameter, context));
-}
 
 /* The share of an index scan's estimated entries that is counted on. */
 static double
@@ -45,7 +39,7 @@ trusted_share(PlannerInfo *root, const IndexPath *path)
 
 		if (hwc_stated_distinct(table, (AttrNumber) path->indexinfo->indexkeys[clause->indexcol]) ==
 				0 ||
-			has_parameter((Node *) clause->rinfo->clause, NULL))
+			hwc_has_parameter((Node *) clause->rinfo->clause))
 			return GUESSED_SHARE;
 		if (last_column >= 0 && clause->indexcol != last_column)
 			share *= COMBINED_SHARE;

@@ -20,6 +20,7 @@
 #include "parser/parsetree.h"
 
 #include "expr/expr.h"
+#include "inspect/operands.h"
 #include "model/walk.h"
 #include "ops/limit/late.h"
 #include "plan/paths/prices.h"
@@ -37,12 +38,17 @@ double
 hwc_price_condition(PlannerInfo *root, Node *condition)
 {
 	QualCost cost;
+	QualCost once;
 	double ns;
 	ListCell *cell;
 
 	cost_qual_eval_node(&cost, condition, root);
 	if (contain_subplans(condition))
 		return Min(cost.per_tuple * HWC_ROW_COST_NS, MAX_SUBQUERY_NS);
+
+	/* hwc evaluates these once. */
+	cost_qual_eval(&once, hwc_stable_operands(list_make1(condition)), root);
+	cost.per_tuple -= once.per_tuple;
 	fix_opfuncids(condition);
 	if (!hwc_runs_in_batches(condition))
 		return FIGURE(ROW) + cost.per_tuple * HWC_ROW_COST_NS;
