@@ -221,7 +221,8 @@ static bool
 backlog_has_room(const HwcJoinChoice *choice)
 {
 	uint32 rows = choice->backlog->rows.count;
-	double bytes = (double) backlog_memory(choice) + (double) HWC_OUTER_KEY_BYTES * rows;
+	double key_bytes = plan_of(choice)->terms ? HWC_OUTER_KEY_BYTES : 0;
+	double bytes = (double) backlog_memory(choice) + key_bytes * rows;
 	double inner_bytes =
 		plan_of(choice)->keys_repeat ? 0 : bytes_to_keep(choice, rows_of_keys(choice, rows));
 
@@ -262,7 +263,8 @@ static bool
 run_pass(HwcJoinChoice *choice, double most_rows)
 {
 	HwcInnerPass *pass = pass_of(choice);
-	Size used = backlog_memory(choice) + (pass->keys ? hwc_outer_keys_memory(pass->keys) : 0);
+	Size used = backlog_memory(choice) + (pass->keys ? hwc_outer_keys_memory(pass->keys) : 0) +
+				(pass->arm_filters ? hwc_arm_filters_memory(pass->arm_filters) : 0);
 	bool fits = hwc_inner_pass_run(pass, (Size) Max(memory_limit() - (double) used, 0), most_rows);
 
 	hwc_node_note_memory(choice->join, used + hwc_inner_pass_memory(pass));
@@ -297,36 +299,63 @@ collect_keys(HwcJoinChoice *choice, HwcOuterKeys *keys)
 	return true;
 }
 
+static void
+activate_filters(HwcJoinChoice *choice)
+{
+	HwcInnerPass *pass = choice->pass;
+	Size limit = (Size) (FILTER_SHARE * memory_limit());
+
+	if (pass->keys)
+	{
+		hwc_outer_keys_activate(pass->keys, limit);
+		return;
+	}
+	hwc_arm_filters_begin(pass->arm_filters, choice->backlog->rows.count - choice->next, limit);
+	for (uint32 row = choice->next; row < choice->backlog->rows.count;)
+	{
+		const HwcBatch *batch = hwc_side_store_read(choice->backlog, row);
+
+		CHECK_FOR_INTERRUPTS();
+		hwc_arm_filters_add(pass->arm_filters, batch);
+		row += batch->nrows;
+	}
+}
+
 /* Keeps the inner rows that the rest of the backlog matches, if that takes less than "limit_ns". */
 static void
 keep_for_backlog(HwcJoinChoice *choice, double limit_ns)
 {
 	int64 *sums = choice->join->stats.sums;
-	HwcOuterKeys *keys = pass_of(choice)->keys;
+	HwcInnerPass *pass = pass_of(choice);
+	HwcOuterKeys *keys = pass->keys;
 	uint32 rows = choice->backlog->rows.count - choice->next;
 	double row_price = hwc_price_keeping(1, plan_of(choice)->is_sorted);
 
-	if (keys == NULL)
-		return;
-	if (collect_keys(choice, keys))
+	if (keys ? collect_keys(choice, keys) : pass->arm_filters != NULL)
 	{
-		double distinct = hwc_outer_keys_count(keys);
+		double distinct = keys ? hwc_outer_keys_count(keys) : rows;
 		double reading_ns = choice->pass_price.most_ns;
 		double matches = rows_of_keys(choice, distinct);
 
-		if (plan_of(choice)->keys_repeat)
+		if (keys == NULL)
+			reading_ns +=
+				count_arms(choice) * inner_rows(choice) * hwc_figures()->values[HWC_FIG_BATCH_TEXT];
+		else if (plan_of(choice)->keys_repeat)
 			reading_ns = Min(reading_ns, distinct * choice->row_ns);
 		if (reading_ns + matches * row_price < limit_ns &&
 			bytes_to_keep(choice, matches) < memory_limit() - (double) backlog_memory(choice))
 		{
-			hwc_outer_keys_activate(keys, (Size) (FILTER_SHARE * memory_limit()));
+			activate_filters(choice);
 			if (run_pass(choice, limit_ns / row_price))
 				choice->kept = HWC_KEPT_FOR_BACKLOG;
 			choice->passes_ns +=
-				reading_ns + choice->pass->store.rows.count * row_price + rows * hwc_price_probe(0);
+				reading_ns + pass->store.rows.count * row_price + rows * hwc_price_probe(0);
 		}
 	}
-	hwc_outer_keys_clear(keys);
+	if (keys)
+		hwc_outer_keys_clear(keys);
+	if (pass->arm_filters)
+		hwc_arm_filters_clear(pass->arm_filters);
 	if (choice->kept == HWC_KEPT_NONE)
 		return;
 	sums[HWC_INDEX_JOIN_STAT_BACKLOG_PASSES]++;

@@ -70,6 +70,8 @@ set_up(void *argument)
 	pass->scan = hwc_node_of(ExecInitNode(plan->scan, join->css.ss.ps.state, 0));
 	hwc_stage_keep_forms(&pass->scan->output, NULL);
 	pass->keys = hwc_outer_keys_create(plan->terms, pass->scan);
+	if (pass->keys == NULL && plan->arms != NIL)
+		pass->arm_filters = hwc_arm_filters_create(plan->arms);
 	hwc_side_store_init(&pass->store, inner, used);
 	pass->search = hwc_pass_search(plan, INNER_VAR, pass->store.field_of);
 	hwc_stage_init(&pass->condition,
@@ -115,16 +117,28 @@ hwc_inner_pass_rewind(HwcInnerPass *pass)
 	pass->has_scanned = true;
 }
 
+static void
+keep_rows(HwcInnerPass *pass, HwcBatch *batch)
+{
+	HwcRowNumber kept[HWC_BATCH_ROWS];
+	int n;
+
+	if (pass->arm_filters == NULL)
+		hwc_side_store_append(&pass->store, batch, hwc_all_rows, batch->nrows);
+	else if ((n = hwc_arm_filters_select(pass->arm_filters, batch, kept)) > 0)
+		hwc_side_store_append(&pass->store, batch, kept, n);
+}
+
 bool
 hwc_inner_pass_run(HwcInnerPass *pass, Size memory, double most_rows)
 {
-	const HwcBatch *batch;
+	HwcBatch *batch;
 
 	hwc_inner_pass_rewind(pass);
 	most_rows = Min(most_rows, HWC_MAX_KEPT_ROWS);
 	while ((batch = hwc_node_next_batch(pass->scan, true)) != NULL)
 	{
-		hwc_side_store_append(&pass->store, batch, hwc_all_rows, batch->nrows);
+		keep_rows(pass, batch);
 		if (pass->store.rows.count > most_rows || hwc_inner_pass_memory(pass) > memory)
 		{
 			/* This makes the scan let go of its pages. */

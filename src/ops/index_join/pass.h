@@ -6,6 +6,7 @@
 #define HWC_OPS_INDEX_JOIN_PASS_H
 
 #include "ops/index_join/index_join.h"
+#include "ops/index_join/arm_filters.h"
 #include "ops/index_join/outer_keys.h"
 #include "ops/index_join/side_store.h"
 #include "store/search/search.h"
@@ -15,7 +16,8 @@ typedef struct HwcInnerPass
 	HwcNode *join;
 	HwcNode *scan;
 	bool has_scanned;
-	HwcOuterKeys *keys; /* that can restrict it; or NULL */
+	HwcOuterKeys *keys;			/* that can restrict it; or NULL */
+	HwcArmFilters *arm_filters; /* in their place; or NULL */
 	HwcSideStore store;
 	HwcSearch *search;
 	HwcStage condition; /* that makes a candidate a match */

@@ -14,6 +14,7 @@
 #include "optimizer/clauses.h"
 #include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
+#include "parser/parsetree.h"
 #include "rewrite/rewriteManip.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
@@ -132,10 +133,22 @@ tested_columns(const HwcIndexAccess *access, List *filter)
 	return hwc_parameter_list(columns);
 }
 
+static int
+width_of(const Node *output, const HwcPlace *place)
+{
+	const Var *column = (const Var *) output;
+	int stated = IsA(output, Var)
+					 ? get_attavgwidth(rt_fetch(column->varno, place->statement->rtable)->relid,
+									   column->varattno)
+					 : 0;
+
+	return stated > 0 ? stated : get_typavgwidth(exprType(output), exprTypmod(output));
+}
+
 /* Sorts the index's conditions into the scan's filter and the terms.  Did each find a place? */
 static bool
-place_index_conditions(const HwcIndexAccess *access, HwcLifting *lifting, List **filter,
-					   HwcPassPlan *pass)
+place_index_conditions(const HwcIndexAccess *access, List *operands, HwcLifting *lifting,
+					   List **filter, HwcPassPlan *pass)
 {
 	ListCell *cell;
 
@@ -143,7 +156,7 @@ place_index_conditions(const HwcIndexAccess *access, HwcLifting *lifting, List *
 	{
 		Node *condition = lfirst(cell);
 
-		if (hwc_expr_is_harmless(condition))
+		if (hwc_expr_is_harmless_after(condition, NULL, operands))
 			*filter = lappend(*filter, condition);
 		else if (use_of(condition = hwc_lift(condition, lifting)) != HWC_TERM_UNUSABLE ||
 				 find_arms(condition, pass))
@@ -155,8 +168,8 @@ place_index_conditions(const HwcIndexAccess *access, HwcLifting *lifting, List *
 }
 
 HwcPassPlan
-hwc_plan_pass(const NestLoop *loop, const HwcIndexAccess *access, HwcLifting *lifting,
-			  const HwcPlace *place)
+hwc_plan_pass(const NestLoop *loop, const HwcIndexAccess *access, List *operands,
+			  HwcLifting *lifting, const HwcPlace *place)
 {
 	const Plan *join = &loop->join.plan;
 	HwcPassPlan pass = {0};
@@ -173,10 +186,10 @@ hwc_plan_pass(const NestLoop *loop, const HwcIndexAccess *access, HwcLifting *li
 		contain_subplans(
 			(Node *) list_make3(scan.plan.targetlist, scan.plan.qual, loop->join.joinqual)) ||
 		hwc_expr_parameters((Node *) scan.plan.targetlist, place->statement) != NULL ||
-		!place_index_conditions(access, lifting, &filter, &pass))
+		!place_index_conditions(access, operands, lifting, &filter, &pass))
 		return (HwcPassPlan){0};
 	foreach(cell, access->scan.plan.qual)
-		if (hwc_expr_is_harmless(lfirst(cell)))
+		if (hwc_expr_is_harmless_after(lfirst(cell), NULL, operands))
 			filter = lappend(filter, lfirst(cell));
 		else
 			pass.conditions = lappend(pass.conditions, hwc_lift(lfirst(cell), lifting));
@@ -201,8 +214,7 @@ hwc_plan_pass(const NestLoop *loop, const HwcIndexAccess *access, HwcLifting *li
 		const TargetEntry *entry = lfirst(cell);
 
 		if (bms_is_member(entry->resno, below.used))
-			pass.width +=
-				get_typavgwidth(exprType((Node *) entry->expr), exprTypmod((Node *) entry->expr));
+			pass.width += width_of((Node *) entry->expr, place);
 	}
 	pass.scan = &hwc_make_table_scan(&scan, &below)->scan.plan;
 	return pass;

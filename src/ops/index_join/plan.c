@@ -12,6 +12,8 @@
 
 #include "inspect/harm.h"
 #include "inspect/inspect.h"
+#include "inspect/operands.h"
+#include "inspect/parameters.h"
 #include "model/walk.h"
 #include "ops/index_join/plan.h"
 #include "ops/scan/scan.h"
@@ -160,17 +162,30 @@ join_refusal(NestLoop *loop, const HwcIndexAccess *access, const HwcPlace *place
 	return NULL;
 }
 
+/* The stable operands that depend on no row, and so keep their values for the whole statement. */
+static List *
+lasting_operands(List *conditions, const HwcPlace *place)
+{
+	List *operands = place->effects.calls == 0 ? hwc_stable_operands(conditions) : NIL;
+	ListCell *cell;
+
+	foreach(cell, operands)
+		if (hwc_expr_parameters(lfirst(cell), place->statement) != NULL)
+			operands = foreach_delete_current(operands, cell);
+	return operands;
+}
+
 /* Could looking up a batch of rows raise an error that core's loop would not? */
 static bool
-is_risky(NestLoop *loop, const HwcIndexAccess *access)
+is_risky(NestLoop *loop, const HwcIndexAccess *access, List *evaluated)
 {
 	const Plan *inner = &access->scan.plan;
 	Bitmapset *parameters = parameters_of(loop);
 	bool reads_all_pairs =
 		loop->join.jointype == JOIN_INNER && (!loop->join.inner_unique || access->finds_one);
 
-	return !hwc_expr_is_harmless_given((Node *) list_make2(access->shown, inner->targetlist),
-									   parameters) ||
+	return !hwc_expr_is_harmless_after((Node *) list_make2(access->shown, inner->targetlist),
+									   parameters, evaluated) ||
 		   (!reads_all_pairs &&
 			!hwc_expr_is_harmless_given((Node *) list_make2(inner->qual, loop->join.joinqual),
 										parameters));
@@ -242,6 +257,7 @@ replace(Plan *plan, const HwcPlace *place)
 	HwcIndexJoinPlan data = {.type = loop->join.jointype, .inner_unique = loop->join.inner_unique};
 	const char *refusal;
 	List *shown;
+	List *evaluated;
 	bool takes_risk;
 	CustomScan *node;
 
@@ -255,11 +271,16 @@ replace(Plan *plan, const HwcPlace *place)
 		return hwc_refuse(plan, refusal);
 	shown = access.shown;
 	data.computed_keys = hwc_extract_computed_keys(loop, &access, place->statement);
-	if ((takes_risk = is_risky(loop, &access)) && !place->risk->is_allowed)
+
+	/* Core's first look-up evaluates the keys' operands too, and a pass comes only after that. */
+	evaluated = lasting_operands(access.keys, place);
+	if ((takes_risk = is_risky(loop, &access, evaluated)) && !place->risk->is_allowed)
 		return hwc_refuse(plan, "working ahead could raise an error that core would not");
 
 	access.scan.plan.targetlist = list_copy(access.scan.plan.targetlist);
-	data.pass = hwc_plan_pass(loop, &access, &lifting, &below);
+	if (takes_risk || place->risk->is_taken)
+		evaluated = list_concat(evaluated, lasting_operands(access.scan.plan.qual, place));
+	data.pass = hwc_plan_pass(loop, &access, evaluated, &lifting, &below);
 	data.pass.needs_eager = !takes_risk && !hwc_expr_is_harmless((Node *) list_make3(
 											   data.pass.conditions, plan->qual, plan->targetlist));
 	data.pass.keys_repeat = cache && pass_serves_as_cache(&data.pass, &access, place);

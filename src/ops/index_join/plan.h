@@ -26,8 +26,11 @@ extern Node *hwc_lift(Node *node, HwcLifting *lifting);
 extern List *hwc_extract_computed_keys(NestLoop *loop, HwcIndexAccess *access,
 									   PlannedStmt *statement);
 
-/* It has no scan if the join has to keep to look-ups.  "access" still has its whole filter. */
-extern HwcPassPlan hwc_plan_pass(const NestLoop *loop, const HwcIndexAccess *access,
+/*
+ * It has no scan if the join has to keep to look-ups.  "access" still has its whole filter.  The
+ * scan may evaluate these "operands" for any row.
+ */
+extern HwcPassPlan hwc_plan_pass(const NestLoop *loop, const HwcIndexAccess *access, List *operands,
 								 HwcLifting *lifting, const HwcPlace *place);
 
 #endif

@@ -17,6 +17,7 @@
 #include "access/btree/reader.h"
 #include "access/heap/locator.h"
 #include "inspect/harm.h"
+#include "inspect/operands.h"
 #include "model/predict.h"
 #include "ops/index_scan/index_scan.h"
 #include "ops/index_scan/match.h"
@@ -189,6 +190,23 @@ narrowest_input(const BitmapAnd *intersection, const Bitmapset *parameters)
 	return narrowest && narrowest->plan_rows * ENTRIES_PER_FETCH <= entries ? narrowest : NULL;
 }
 
+/*
+ * The operands that core evaluates whenever a search of the narrowest input does, or a filter of
+ * its tuples.  Core always searches the first input, and the second if the first has an entry.
+ */
+static List *
+operands_evaluated_with(List *inputs, const Plan *narrowest)
+{
+	List *operands = NIL;
+
+	for (int i = 0; i < (narrowest == linitial(inputs) ? 2 : 1); i++)
+		if (IsA(list_nth(inputs, i), BitmapIndexScan))
+			operands = list_concat(
+				operands,
+				hwc_stable_operands(list_nth_node(BitmapIndexScan, inputs, i)->indexqualorig));
+	return operands;
+}
+
 const char *
 hwc_describe_bitmap_access(BitmapHeapScan *plan, const Bitmapset *parameters, const HwcPlace *place,
 						   HwcIndexAccess *access)
@@ -207,10 +225,12 @@ hwc_describe_bitmap_access(BitmapHeapScan *plan, const Bitmapset *parameters, co
 		return refusal;
 	if (IsA(bitmap, BitmapAnd))
 	{
+		List *inputs = ((BitmapAnd *) bitmap)->bitmapplans;
 		List *others;
 
 		if ((bitmap = narrowest_input((BitmapAnd *) bitmap, parameters)) == NULL ||
-			!hwc_expr_is_harmless_given((Node *) plan->bitmapqualorig, parameters))
+			!hwc_expr_is_harmless_after((Node *) plan->bitmapqualorig, parameters,
+										operands_evaluated_with(inputs, bitmap)))
 			return "its inner side intersects bitmaps";
 		access->shown = ((BitmapIndexScan *) bitmap)->indexqualorig;
 		others = list_difference(plan->bitmapqualorig, access->shown);

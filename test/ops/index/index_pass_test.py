@@ -29,6 +29,7 @@ INDEXES = [
     "(run, kind)", "(small)", "(sparse) INCLUDE (id)", "(skewed, id)", "(word)", "(amount DESC)",
     "(list)", "(token) WHERE kind <> 1",
 ]  # fmt: skip
+TWO = "current_setting('hash_mem_multiplier')::int"
 KEYS = [
     *(
         f"a.{c} = b.{c}"
@@ -38,6 +39,8 @@ KEYS = [
     "a.run = b.run AND a.kind = b.kind",
     "a.run = b.run AND b.kind = 2",
     "a.skewed = b.skewed AND b.id > a.id",
+    f"a.run = b.run AND b.kind = {TWO}",
+    f"(a.amount = b.amount OR a.sparse = b.run) AND b.few > {TWO}",
     "a.id = b.small",
     "a.few = b.run",
     "b.id = a.id + 1",
@@ -241,7 +244,18 @@ class Passes(unittest.TestCase):
     def test_it_stands_in_for_an_or_of_bitmaps(self):
         query = "SELECT a.id, b.id AS b FROM {} JOIN b ON a.id = b.id OR a.word = b.word"
         self.assertEqual(self.choice(query.format(outer(50))), "")
-        self.assertIn(WHOLE, self.choice(query.format(outer(6000))))
+        may_stop = f"SELECT count(*) AS id FROM ({query.format(outer(6000))} LIMIT 99999) l"
+        self.assertIn(WHOLE, self.choice(may_stop))
+
+    def test_an_or_keeps_only_the_rows_of_its_keys(self):
+        self.connection.execute("SET work_mem = '512kB'")
+        for on in ["a.id = b.id OR a.word = b.word", "a.small = b.id OR a.amount = b.amount"]:
+            for form in [FORMS[2], FORMS[5]]:
+                self.assertIn(FOR_KEYS, self.choice(form.format(a=outer(6000), on=on)), on)
+
+    def test_an_index_key_may_be_a_stable_expression(self):
+        query = f"SELECT a.id, b.word FROM {outer(6000)} JOIN b ON b.run = a.id AND b.kind = {TWO}"
+        self.assertNotEqual(self.choice(query), "")
 
     def test_it_stands_in_for_an_and_of_bitmaps(self):
         query = (
@@ -251,8 +265,10 @@ class Passes(unittest.TestCase):
             """SET hwc.enable = off; SET enable_indexscan = off; SET enable_seqscan = off;
             SET cpu_tuple_cost = 10"""
         )
-        self.assertIn("BitmapAnd", [node["Node Type"] for node in self.nodes(query)])
-        self.choice(query)
+        for each in [query, query.replace("-2900", f"-2902 + {TWO}")]:
+            self.connection.execute("SET hwc.enable = off")
+            self.assertIn("BitmapAnd", [node["Node Type"] for node in self.nodes(each)])
+            self.choice(each)
 
     def test_a_bitmap_beyond_work_mem_has_each_row_once(self):
         query = f"SELECT a.id, b.id FROM {outer(3)} JOIN b ON b.run > a.run OR b.id > a.id"
