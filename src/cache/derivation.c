@@ -16,6 +16,8 @@
 #include "utils/fmgroids.h"
 
 #include "cache/derivation.h"
+#include "expr/functions/jsonb.h"
+#include "expr/functions/regex.h"
 #include "expr/shape.h"
 #include "types/value.h"
 
@@ -26,22 +28,23 @@ typedef struct Step
 {
 	Oid function;
 	int ns;
+	int gained_ns;	  /* the least by which its kernel is faster than core */
 	bool has_pattern; /* is its second argument a regular expression? */
 } Step;
 
 static const Step steps[] = {
-	{F_JSONB_OBJECT_FIELD, 25},
-	{F_JSONB_OBJECT_FIELD_TEXT, 25},
-	{F_JSONB_ARRAY_ELEMENT, 80},
-	{F_JSONB_ARRAY_ELEMENT_TEXT, 80},
-	{F_JSONB_EXTRACT_PATH, 150},
-	{F_JSONB_EXTRACT_PATH_TEXT, 150},
+	{F_JSONB_OBJECT_FIELD, 25, 20},
+	{F_JSONB_OBJECT_FIELD_TEXT, 25, 20},
+	{F_JSONB_ARRAY_ELEMENT, 25, 20},
+	{F_JSONB_ARRAY_ELEMENT_TEXT, 25, 20},
+	{F_JSONB_EXTRACT_PATH, 40, 60},
+	{F_JSONB_EXTRACT_PATH_TEXT, 40, 60},
 	{F_JSONB_ARRAY_LENGTH, 40},
 	{F_JSONB_TYPEOF, 40},
 	{F_JSONB_CONTAINS, 40},
-	{F_JSONB_EXISTS, 50},
-	{F_JSONB_EXISTS_ANY, 100},
-	{F_JSONB_EXISTS_ALL, 100},
+	{F_JSONB_EXISTS, 20, 20},
+	{F_JSONB_EXISTS_ANY, 40, 40},
+	{F_JSONB_EXISTS_ALL, 40, 40},
 	{F_BOOL_JSONB, CAST_NS},
 	{F_INT2_JSONB, CAST_NS},
 	{F_INT4_JSONB, CAST_NS},
@@ -58,7 +61,7 @@ static const Step steps[] = {
 	{F_LOWER_TEXT, 40},
 	{F_UPPER_TEXT, 40},
 	{F_INITCAP, 200},
-	{F_SPLIT_PART, 80},
+	{F_SPLIT_PART, 40, 20},
 	{F_MD5_TEXT, 300},
 	{F_MD5_BYTEA, 300},
 	{F_TEXTREGEXEQ, 500, .has_pattern = true},
@@ -71,6 +74,9 @@ static const Step steps[] = {
 	{F_REGEXP_REPLACE_TEXT_TEXT_TEXT, 1000, .has_pattern = true},
 	{F_REGEXP_REPLACE_TEXT_TEXT_TEXT_TEXT, 1000, .has_pattern = true},
 };
+
+/* In place of its row above, for a regular expression that needs nothing but its kernel */
+static const Step plain_match = {.ns = 60, .gained_ns = 200};
 
 /* The types whose input functions ignore all settings */
 static const Oid parsed_types[] = {BOOLOID,	  INT2OID,	 INT4OID,	 INT8OID,
@@ -129,41 +135,61 @@ describe_constant(StringInfo definition, const Const *constant)
 	return true;
 }
 
+/* The function that an expression calls or stands for, with its arguments; or InvalidOid. */
+static Oid
+call_of(const Expr *expr, List **args)
+{
+	if (IsA(expr, OpExpr))
+	{
+		*args = ((const OpExpr *) expr)->args;
+		return ((const OpExpr *) expr)->opfuncid;
+	}
+	if (IsA(expr, FuncExpr))
+	{
+		*args = ((const FuncExpr *) expr)->args;
+		return ((const FuncExpr *) expr)->funcid;
+	}
+	*args = hwc_jsonb_subscripts_as_path(expr);
+	return *args != NIL ? F_JSONB_EXTRACT_PATH : InvalidOid;
+}
+
 /* Describes the outermost call of a chain, and returns its first argument; or NULL. */
 static Expr *
-describe_call(StringInfo definition, Expr *expr, double *row_ns)
+describe_call(StringInfo definition, Expr *expr, HwcDerivation *derivation)
 {
-	bool is_operator = IsA(expr, OpExpr);
 	const Step *step;
 	List *args;
 
 	if (IsA(expr, CoerceViaIO) && is_parsing_cast((CoerceViaIO *) expr))
 	{
 		appendStringInfo(definition, "(cast %u)", exprType((Node *) expr));
-		*row_ns += CAST_NS;
+		derivation->row_ns += CAST_NS;
 		return ((CoerceViaIO *) expr)->arg;
 	}
-	if (!is_operator && !IsA(expr, FuncExpr))
-		return NULL;
-	step = step_of(is_operator ? ((OpExpr *) expr)->opfuncid : ((FuncExpr *) expr)->funcid);
-	if (step == NULL)
+	if ((step = step_of(call_of(expr, &args))) == NULL)
 		return NULL;
 
-	args = is_operator ? ((OpExpr *) expr)->args : ((FuncExpr *) expr)->args;
 	appendStringInfo(definition, "(%u %u", step->function, exprInputCollation((Node *) expr));
 	for (int a = 1; a < list_length(args); a++)
 		if (!describe_constant(definition, list_nth(args, a)))
 			return NULL;
 	appendStringInfoChar(definition, ')');
-	*row_ns += step->ns;
-	return step->has_pattern && has_back_reference(lsecond(args)) ? NULL : linitial(args);
+	if (step->has_pattern && has_back_reference(lsecond(args)))
+		return NULL;
+
+	if (IsA(expr, OpExpr) && step->has_pattern && hwc_regex_is_harmless((OpExpr *) expr))
+		step = &plain_match;
+	derivation->row_ns += step->ns;
+	derivation->gained_ns += step->gained_ns;
+	return linitial(args);
 }
 
 static bool
 may_start_chain(const Expr *expr)
 {
-	return IsA(expr, CoerceViaIO) || (IsA(expr, OpExpr) && step_of(((OpExpr *) expr)->opfuncid)) ||
-		   (IsA(expr, FuncExpr) && step_of(((FuncExpr *) expr)->funcid));
+	List *args;
+
+	return IsA(expr, CoerceViaIO) || step_of(call_of(expr, &args)) != NULL;
 }
 
 bool
@@ -174,9 +200,9 @@ hwc_find_derivation(Expr *expr, HwcDerivation *derivation)
 	if (!may_start_chain(expr))
 		return false;
 	initStringInfo(&definition);
-	derivation->row_ns = 0;
+	derivation->row_ns = derivation->gained_ns = 0;
 	while (expr != NULL && !IsA(expr = hwc_strip_relabel(expr), Var))
-		expr = describe_call(&definition, expr, &derivation->row_ns);
+		expr = describe_call(&definition, expr, derivation);
 	derivation->column = (Var *) expr;
 	derivation->definition = definition.data;
 	if (expr != NULL && derivation->column->varattno > 0)

@@ -13,6 +13,7 @@ typedef struct HwcDerivation
 	Var *column;
 	char *definition; /* of the calls; equal only if the results are */
 	double row_ns;	  /* about what they take */
+	double gained_ns; /* how much longer they take in core, at least */
 } HwcDerivation;
 
 /* False for any other expression, which is found out quickly. */

@@ -72,7 +72,8 @@ find_column(HwcStoredResults *results, Expr *expr, HwcExpr ***computation)
 												 HWC_SYSTEM_COLUMNS + count,
 									 .source = derivation.column->varattno - 1,
 									 .type = exprType((Node *) expr),
-									 .row_ns = derivation.row_ns};
+									 .row_ns = derivation.row_ns,
+									 .gained_ns = derivation.gained_ns};
 		derived->columns = lappend(derived->columns, column);
 	}
 	*computation = &column->computation;

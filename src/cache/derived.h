@@ -16,6 +16,7 @@ typedef struct HwcDerivedColumn
 	int source;	  /* the position of the column that it is computed from */
 	Oid type;
 	double row_ns;
+	double gained_ns;
 	HwcExpr *computation;
 } HwcDerivedColumn;
 

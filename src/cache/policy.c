@@ -277,7 +277,7 @@ gained_row_ns(const HwcCacheReader *reader)
 		double share = needed_share(reader, column);
 		int attribute = column->derived ? column->derived->source : column->position;
 
-		values_ns += share * value_ns;
+		values_ns += share * (value_ns + (column->derived ? column->derived->gained_ns : 0));
 		if (reader->request.feeds_batches && is_numeric(column))
 			values_ns += share * GAINED_NUMERIC_NS;
 		attributes = Max(attributes, share * (attribute + 1));

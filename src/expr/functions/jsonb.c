@@ -122,7 +122,7 @@ open_document(const HwcCall *call, int row, HwcJsonbContainer *root)
 {
 	HwcText document;
 
-	if (!hwc_arg_text(call, 0, row, &document))
+	if (!hwc_scanned_text(call, row, &document))
 		return false;
 	*root = hwc_jsonb_open(document.data);
 	return true;
@@ -429,7 +429,7 @@ contains(HwcCall *call)
 
 		if (hwc_is_null(call->result, i))
 			continue;
-		if (hwc_arg_text(call, 0, i, &whole))
+		if (hwc_scanned_text(call, i, &whole))
 			answer = container_holds(whole.data, part.data, 0);
 		call->result->values[i] = answer == YES;
 		if (answer == ASK_CORE)

@@ -166,7 +166,7 @@ change_case(HwcCall *call)
 	{
 		if (hwc_is_null(call->result, i))
 			continue;
-		if (hwc_arg_text(call, 0, i, &text) && convert(call, mappings, &text, buffer))
+		if (hwc_scanned_text(call, i, &text) && convert(call, mappings, &text, buffer))
 			call->result->values[i] = hwc_make_text(call, text);
 		else
 			hwc_leave_to_core(call, i);
@@ -191,7 +191,7 @@ like_in_any_case(HwcCall *call)
 	{
 		if (hwc_is_null(call->result, i))
 			continue;
-		if (hwc_arg_text(call, 0, i, &text) && convert(call, mappings, &text, buffer))
+		if (hwc_scanned_text(call, i, &text) && convert(call, mappings, &text, buffer))
 			call->result->values[i] =
 				hwc_pattern_matches(&pattern, text) != ((call->variant & NEGATED) != 0);
 		else

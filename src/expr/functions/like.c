@@ -12,6 +12,9 @@
 
 #define MAX_PATTERN_BYTES 1024
 
+/* Matching a shorter string is as fast as searching it for a literal. */
+#define MIN_FILTERED_BYTES 64
+
 /* What a "_" becomes */
 #define BLANK '\0'
 
@@ -151,14 +154,15 @@ like(HwcCall *call)
 		!hwc_pattern_parse(text, &pattern, call->scratch))
 		return false;
 
-	filter = (HwcLiteralFilter){.literal = longest_inner_literal(&pattern)};
+	filter = (HwcLiteralFilter){.literal = longest_inner_literal(&pattern),
+								.least_size = MIN_FILTERED_BYTES};
 	for (int i = 0; i < call->n; i++)
 	{
 		bool is_toasted;
 
 		if (hwc_is_null(call->result, i))
 			continue;
-		is_toasted = !hwc_arg_text(call, 0, i, &text);
+		is_toasted = !hwc_scanned_text(call, i, &text);
 		if (!is_toasted && !hwc_may_contain_literal(&filter, call, i, text))
 			call->result->values[i] = call->variant;
 		else if (is_toasted || (pattern.has_blanks && !hwc_is_sound_utf8(text)))

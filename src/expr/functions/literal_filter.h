@@ -11,13 +11,11 @@
 #include "expr/functions/text.h"
 #include "kernel/search.h"
 
-/* A string that has no neighbours is searched only from this size on. */
-#define HWC_MIN_SEARCHED_BYTES 64
-
-/* It starts as zeros, apart from the literal. */
+/* It starts as zeros, apart from the first two fields. */
 typedef struct HwcLiteralFilter
 {
 	HwcText literal;   /* may be empty */
+	Size least_size;   /* a shorter string that has no neighbours passes without a search */
 	int end_row;	   /* the row after the current run of adjacent strings */
 	const char *end;   /* of that run */
 	const char *found; /* the next occurrence in the run, or "end"; NULL before the first search */
@@ -49,7 +47,7 @@ hwc_may_contain_literal(HwcLiteralFilter *filter, const HwcCall *call, int row, 
 		return true;
 	if (row >= filter->end_row)
 		hwc_literal_filter_start_run(filter, call, row, text);
-	if (filter->found == NULL && filter->end_row == row + 1 && text.size < HWC_MIN_SEARCHED_BYTES)
+	if (filter->found == NULL && filter->end_row == row + 1 && text.size < filter->least_size)
 		return true;
 	if (filter->found == NULL || filter->found < text.data)
 	{

@@ -167,7 +167,7 @@ match(HwcCall *call)
 
 	/* Core could read the literal into the bytes of a damaged string. */
 	for (int i = 0; i < call->n; i++)
-		if (hwc_is_null(call->result, i) || !hwc_arg_text(call, 0, i, &texts[n]))
+		if (hwc_is_null(call->result, i) || !hwc_scanned_text(call, i, &texts[n]))
 			matches[i] = HWC_MAY_MATCH;
 		else if (hwc_may_contain_literal(&filter, call, i, texts[n]) ||
 				 !hwc_is_sound_utf8(texts[n]))

@@ -346,7 +346,7 @@ run_bytes(const HwcAutomaton *automaton, const HwcText *texts, int lanes, Size a
 }
 
 /* Finishes a string whose first "done" bytes have led to this state. */
-static inline HwcMatch
+static pg_attribute_always_inline HwcMatch
 finish(HwcAutomaton *automaton, const regex_t *regex, const HwcText *text, Size done,
 	   unsigned state)
 {

@@ -42,6 +42,27 @@ hwc_arg_text(const HwcCall *call, int arg, int row, HwcText *text)
 	return hwc_get_text(call->args[arg]->values[row], text);
 }
 
+#define HWC_TEXT_LOOKAHEAD 16
+
+/*
+ * Gets the first argument, for a kernel that reads all of it.  A scan has touched only the start of
+ * each value, so this also prefetches where a later row's will end if it is about as long.
+ */
+static inline bool
+hwc_scanned_text(const HwcCall *call, int row, HwcText *text)
+{
+	if (!hwc_arg_text(call, 0, row, text))
+		return false;
+	if (row + HWC_TEXT_LOOKAHEAD < call->n)
+	{
+		Datum later = call->args[0]->values[row + HWC_TEXT_LOOKAHEAD];
+
+		__builtin_prefetch(DatumGetPointer(later + text->size / 2));
+		__builtin_prefetch(DatumGetPointer(later + text->size));
+	}
+	return true;
+}
+
 /* Gets the string of a constant argument.  Returns false if it varies, is NULL or is toasted. */
 static inline bool
 hwc_constant_text(const HwcCall *call, int arg, HwcText *text)
@@ -76,7 +97,7 @@ hwc_text_from(HwcText text, Size offset)
 	return (HwcText){text.data + offset, text.size - offset};
 }
 
-static inline bool
+static pg_attribute_always_inline bool
 hwc_same_text(HwcText a, HwcText b)
 {
 	return a.size == b.size && hwc_bytes_equal(a.data, b.data, a.size);

@@ -21,7 +21,7 @@
 static inline bool
 get_arguments(const HwcCall *call, int row, HwcText *text, HwcText *wanted)
 {
-	return hwc_arg_text(call, 0, row, text) && hwc_arg_text(call, 1, row, wanted) &&
+	return hwc_scanned_text(call, row, text) && hwc_arg_text(call, 1, row, wanted) &&
 		   wanted->size <= MAX_WANTED_BYTES;
 }
 
@@ -29,7 +29,7 @@ get_arguments(const HwcCall *call, int row, HwcText *text, HwcText *wanted)
  * Takes what precedes the first occurrence of "wanted" off the text, together with that occurrence.
  * If there is none, returns false and all of the text as "before".  An empty string never occurs.
  */
-static inline bool
+static pg_attribute_always_inline bool
 split_off(HwcText *text, HwcText wanted, HwcText *before)
 {
 	const char *found;
