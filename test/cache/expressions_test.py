@@ -31,6 +31,7 @@ EXPRESSIONS = {
     "doc->'geo'->>'city'": "'c17'",
     "doc#>>'{geo,city}'": "'c2'",
     "doc->'tags'->>0": "'2'",
+    "doc['geo']['city']": """'"c2"'""",
     "(doc->>'n')::int": "400",
     "(doc->>'price')::numeric": "12.5",
     "(doc->>'price')::float8": "12.5",
