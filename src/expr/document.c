@@ -67,7 +67,8 @@ evaluate_document(HwcExpr *expr, const HwcEval *eval, HwcColumn *result)
 	HwcRowNumber toasted[HWC_BATCH_ROWS];
 	int n = 0;
 
-	for (int i = 0; i < eval->n; i++)
+	/* A lone reader is better off with core's function. */
+	for (int i = 0; expr->shared && i < eval->n; i++)
 		if (!hwc_is_null(column, i) && unlikely(hwc_is_toasted(column->values[i])))
 			toasted[n++] = (HwcRowNumber) i;
 	*result = *column;

@@ -288,11 +288,15 @@ own_shape(Expr *expr, bool hoist_stable)
 bool
 hwc_shape_can_speculate(const HwcExprShape *shape)
 {
+	const HwcFunction *known;
+
 	if (shape->kind == HWC_EXPR_CONVERT)
 		return shape->kernel != NULL;
 	if (shape->kind != HWC_EXPR_CALL)
 		return shape->kind != HWC_EXPR_CORE;
-	return hwc_has_kernel(hwc_function_lookup(shape->function, shape->collation)) ||
+	known = hwc_function_lookup(shape->function, shape->collation);
+	return (hwc_has_kernel(known) &&
+			(known->suits == NULL || known->suits(known, shape->collation, shape->args))) ||
 		   hwc_function_is_harmless(shape->function, shape->collation, shape->args);
 }
 

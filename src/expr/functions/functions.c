@@ -10,6 +10,7 @@
 #include "catalog/objectaccess.h"
 #include "catalog/pg_proc.h"
 #include "common/hashfn.h"
+#include "mb/pg_wchar.h"
 #include "nodes/nodeFuncs.h"
 #include "utils/acl.h"
 #include "utils/lsyscache.h"
@@ -71,6 +72,8 @@ hwc_function_lookup(Oid function, Oid collation)
 		indexed = true;
 	}
 	entry = *find_slot(function);
+	if (entry && (entry->flags & HWC_NEEDS_UTF8) && GetDatabaseEncoding() != PG_UTF8)
+		return NULL;
 	if (entry && (entry->flags & HWC_BYTEWISE) &&
 		!(OidIsValid(collation) && get_collation_isdeterministic(collation)))
 		return NULL;

@@ -27,6 +27,7 @@ typedef bool (*HwcKernel)(HwcCall *call);
 #define HWC_BYTEWISE 0x02		/* the kernel needs a deterministic collation */
 #define HWC_OFTEN_DECLINES 0x04 /* core is called often, so memoize its results */
 #define HWC_ONLY_SCREENS 0x08	/* core gets all but the easy rows, so plans count on no kernel */
+#define HWC_NEEDS_UTF8 0x10		/* the kernel is only for databases in that encoding */
 
 /* Where the kernel's argument is an integer with few values, it is faster to look results up. */
 #define HWC_PREFERS_LOOK_UP 0x80
@@ -43,6 +44,9 @@ typedef struct HwcFunction
 	 * the result, so that more rows share a key.  If it returns NULL, the batch is not memoized.
 	 */
 	HwcColumn *(*coarsen)(HwcCall *call);
+
+	/* Optional, for planning.  False if the kernel would decline most rows with these arguments. */
+	bool (*suits)(const struct HwcFunction *entry, Oid collation, List *args);
 } HwcFunction;
 
 #define HWC_COMPARISONS(prefix, suffix, kernel, variant, flags)                                    \

@@ -49,59 +49,41 @@ hwc_pattern_parse(HwcText source, HwcPattern *pattern, HwcScratch *scratch)
 	return !pattern->has_blanks || (GetDatabaseEncoding() == PG_UTF8 && hwc_is_sound_utf8(source));
 }
 
-static inline bool
-continues_character(char byte)
-{
-	return (byte & 0xC0) == 0x80;
-}
-
-/* Where the part ends if it matches from "at" on, or else NULL. */
+/* Where the part ends if it matches from "at" on, or else NULL.  Blanks step as core's do. */
 static inline const char *
-match_forward(HwcText part, const char *at, const char *end)
+match_part(HwcText part, const char *at, const char *end)
 {
 	for (Size p = 0; p < part.size; p++)
 	{
 		if (at == end || (part.data[p] != BLANK && part.data[p] != *at))
 			return NULL;
-		for (at++; part.data[p] == BLANK && at < end && continues_character(*at);)
+		for (at++; part.data[p] == BLANK && at < end && (*at & 0xC0) == 0x80;)
 			at++;
 	}
 	return at;
 }
 
-/* Where the part starts if it matches up to "at", or else NULL. */
-static inline const char *
-match_backward(HwcText part, const char *start, const char *at)
-{
-	for (Size p = part.size; p-- > 0;)
-	{
-		if (at == start || (part.data[p] != BLANK && part.data[p] != at[-1]))
-			return NULL;
-		for (at--; part.data[p] == BLANK && at > start && continues_character(*at);)
-			at--;
-	}
-	return at;
-}
-
-/* Where the earliest match of the part ends, or NULL. */
+/* Where the earliest match of the part ends, or NULL.  The last part has to reach the end. */
 static const char *
-find_part(HwcText part, const char *at, const char *end)
+find_part(HwcText part, bool is_last, const char *at, const char *end)
 {
 	Size blanks = 0;
 	Size head;
 
-	/* Blanks next to a percent sign match whatever comes first. */
+	/* Blanks behind a percent sign match whatever comes first. */
 	while (blanks < part.size && part.data[blanks] == BLANK)
 		blanks++;
-	at = match_forward((HwcText){part.data, blanks}, at, end);
+	at = match_part((HwcText){part.data, blanks}, at, end);
 	part = hwc_text_from(part, blanks);
-	head = strnlen(part.data, part.size);
+	if (at == NULL || part.size == 0)
+		return at;
 
-	for (; at != NULL && (at = hwc_find_bytes(at, end - at, part.data, head)) != NULL; at++)
+	for (head = strnlen(part.data, part.size); (at = hwc_find_bytes(at, end - at, part.data, head));
+		 at++)
 	{
-		const char *after = match_forward(hwc_text_from(part, head), at + head, end);
+		const char *after = match_part(hwc_text_from(part, head), at + head, end);
 
-		if (after != NULL)
+		if (is_last ? after == end : after != NULL)
 			return after;
 		CHECK_FOR_INTERRUPTS();
 	}
@@ -112,14 +94,12 @@ bool
 hwc_pattern_with_blanks_matches(const HwcPattern *pattern, HwcText text)
 {
 	const char *end = text.data + text.size;
-	const char *at = match_forward(pattern->parts[0], text.data, end);
+	const char *at = match_part(pattern->parts[0], text.data, end);
 
-	if (at == NULL || pattern->nparts == 1)
+	if (pattern->nparts == 1)
 		return at == end;
-	if ((end = match_backward(pattern->parts[pattern->nparts - 1], at, end)) == NULL)
-		return false;
-	for (int p = 1; p < pattern->nparts - 1 && at != NULL; p++)
-		at = find_part(pattern->parts[p], at, end);
+	for (int p = 1; p < pattern->nparts && at != NULL; p++)
+		at = find_part(pattern->parts[p], p == pattern->nparts - 1, at, end);
 	return at != NULL;
 }
 
@@ -158,17 +138,14 @@ like(HwcCall *call)
 								.least_size = MIN_FILTERED_BYTES};
 	for (int i = 0; i < call->n; i++)
 	{
-		bool is_toasted;
-
 		if (hwc_is_null(call->result, i))
 			continue;
-		is_toasted = !hwc_scanned_text(call, i, &text);
-		if (!is_toasted && !hwc_may_contain_literal(&filter, call, i, text))
-			call->result->values[i] = call->variant;
-		else if (is_toasted || (pattern.has_blanks && !hwc_is_sound_utf8(text)))
-			hwc_leave_to_core(call, i);
+		if (hwc_scanned_text(call, i, &text))
+			call->result->values[i] = (hwc_may_contain_literal(&filter, call, i, text) &&
+									   hwc_pattern_matches(&pattern, text)) ^
+									  call->variant;
 		else
-			call->result->values[i] = hwc_pattern_matches(&pattern, text) ^ call->variant;
+			hwc_leave_to_core(call, i);
 	}
 	return true;
 }

@@ -12,7 +12,7 @@ typedef struct HwcPattern
 {
 	int nparts;
 	HwcText *parts;
-	bool has_blanks; /* is there a "_"?  Then the pattern takes only sound UTF8. */
+	bool has_blanks; /* is there a "_"?  Then the database is in UTF8. */
 } HwcPattern;
 
 /* Returns false for a pattern that is left to core, such as one that ends in a backslash. */

@@ -9,6 +9,7 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
+#include "nodes/nodeFuncs.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/memutils.h"
@@ -17,7 +18,8 @@
 #include "expr/functions/regex.h"
 #include "expr/functions/regex_automaton.h"
 
-/* For fewer rows, it is not worth finding the pattern's literal. */
+/* The automaton is made once a pattern has met so many rows, and its literal found for so many. */
+#define MIN_MATCHED_ROWS 16
 #define MIN_FILTERED_ROWS 32
 
 /* A variant says what a string without a match gives ... */
@@ -38,7 +40,8 @@ typedef struct Matcher
 	MemoryContext memory; /* of the pattern and the automaton */
 	text *pattern;
 	int flags;
-	HwcAutomaton *automaton; /* NULL if the pattern is left to core */
+	int rows;				 /* that have come with this pattern, until there are enough */
+	HwcAutomaton *automaton; /* NULL while the pattern is left to core */
 } Matcher;
 
 /*
@@ -90,46 +93,55 @@ apply_options(const HwcCall *call, int *flags)
 	return true;
 }
 
-static void
-start_matcher(Matcher *matcher, HwcText pattern, int flags, Oid collation)
+static Matcher *
+matcher_for(const HwcCall *call, HwcText pattern, int flags)
 {
+	MemoryContext home = call->function->flinfo->fn_mcxt;
+	Matcher *matcher = *call->state;
 	MemoryContext caller;
-	const regex_t *regex;
+	HwcText known;
+
+	if (matcher == NULL)
+	{
+		*call->state = matcher = MemoryContextAllocZero(home, sizeof(Matcher));
+		matcher->memory = AllocSetContextCreate(home, "hwc regex", ALLOCSET_SMALL_SIZES);
+	}
+	if (matcher->pattern != NULL && matcher->flags == flags &&
+		hwc_get_text(PointerGetDatum(matcher->pattern), &known) && hwc_same_text(known, pattern))
+		return matcher;
 
 	*matcher = (Matcher){.memory = matcher->memory, .flags = flags};
 	MemoryContextReset(matcher->memory);
 	caller = MemoryContextSwitchTo(matcher->memory);
 	matcher->pattern = cstring_to_text_with_len(pattern.data, (int) pattern.size);
-	if ((regex = compile(matcher->pattern, flags, collation)) != NULL)
-		matcher->automaton = hwc_automaton_create(regex);
 	MemoryContextSwitchTo(caller);
+	return matcher;
 }
 
 /* The call's automaton and core's compiled form of its pattern, or NULL to decline the batch. */
 static HwcAutomaton *
 automaton_for(const HwcCall *call, const regex_t **regex)
 {
-	MemoryContext home = call->function->flinfo->fn_mcxt;
-	Oid collation = call->function->fncollation;
-	Matcher *matcher = *call->state;
 	int flags = flags_of(call->variant);
 	HwcText pattern;
-	HwcText known;
+	Matcher *matcher;
+	bool is_due;
 
-	if (GetDatabaseEncoding() != PG_UTF8 || !hwc_constant_text(call, 1, &pattern) ||
+	if (!hwc_constant_text(call, 1, &pattern) ||
 		((call->variant & HAS_OPTIONS) && !apply_options(call, &flags)))
 		return NULL;
-	if (matcher == NULL)
-	{
-		*call->state = matcher = MemoryContextAllocZero(home, sizeof(Matcher));
-		matcher->memory = AllocSetContextCreate(home, "hwc regex", ALLOCSET_SMALL_SIZES);
-	}
-	if (matcher->pattern == NULL || matcher->flags != flags ||
-		!hwc_get_text(PointerGetDatum(matcher->pattern), &known) || !hwc_same_text(known, pattern))
-		start_matcher(matcher, pattern, flags, collation);
-	if (matcher->automaton == NULL ||
-		(*regex = compile(matcher->pattern, flags, collation)) == NULL)
+	matcher = matcher_for(call, pattern, flags);
+	is_due = matcher->rows < MIN_MATCHED_ROWS && (matcher->rows += call->n) >= MIN_MATCHED_ROWS;
+	if ((matcher->automaton == NULL && !is_due) ||
+		(*regex = compile(matcher->pattern, flags, call->function->fncollation)) == NULL)
 		return NULL;
+	if (is_due)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(matcher->memory);
+
+		matcher->automaton = hwc_automaton_create(*regex);
+		MemoryContextSwitchTo(caller);
+	}
 	return matcher->automaton;
 }
 
@@ -185,22 +197,49 @@ match(HwcCall *call)
 	return true;
 }
 
+/* Is the pattern valid, and does the automaton decide every string? */
+static bool
+is_plain_pattern(const HwcFunction *entry, Oid collation, const Const *pattern)
+{
+	const regex_t *regex = pattern->constisnull ? NULL
+												: compile(DatumGetTextPP(pattern->constvalue),
+														  flags_of(entry->variant), collation);
+
+	return regex != NULL && hwc_automaton_is_exact(regex);
+}
+
+/* Might it change from row to row, or from one rescan to the next? */
+static bool
+varies(Node *node, void *context)
+{
+	if (node == NULL)
+		return false;
+	return IsA(node, Var) || (IsA(node, Param) && ((Param *) node)->paramkind != PARAM_EXTERN) ||
+		   expression_tree_walker(node, varies, context);
+}
+
+/* A statement's parameter or a stable expression is taken to hold a usual pattern. */
+static bool
+suits(const HwcFunction *entry, Oid collation, List *args)
+{
+	Node *pattern = lsecond(args);
+
+	return IsA(pattern, Const) ? is_plain_pattern(entry, collation, (Const *) pattern)
+							   : !varies(pattern, NULL);
+}
+
 bool
 hwc_regex_is_harmless(const OpExpr *op)
 {
 	const HwcFunction *entry = hwc_function_lookup(op->opfuncid, op->inputcollid);
-	const Const *pattern = llast(op->args);
-	const regex_t *regex;
 
-	if (entry == NULL || entry->kernel != match || GIVES(entry->variant) > GIVES_TRUE ||
-		GetDatabaseEncoding() != PG_UTF8 || !IsA(pattern, Const) || pattern->constisnull)
-		return false;
-	regex = compile(DatumGetTextPP(pattern->constvalue), flags_of(entry->variant), op->inputcollid);
-	return regex != NULL && !(regex->re_info & (REG_UBACKREF | REG_ULOOKAROUND));
+	return entry != NULL && entry->suits == suits && !(entry->variant & HAS_OPTIONS) &&
+		   IsA(lsecond(op->args), Const) && suits(entry, op->inputcollid, op->args);
 }
 
-#define TEST (HWC_BYTEWISE | HWC_OFTEN_DECLINES)
-#define SCREEN (TEST | HWC_ONLY_SCREENS)
+#define FLAGS (HWC_BYTEWISE | HWC_NEEDS_UTF8 | HWC_OFTEN_DECLINES)
+#define TEST FLAGS, .suits = suits
+#define SCREEN (FLAGS | HWC_ONLY_SCREENS)
 
 const HwcFunction hwc_regex_functions[] = {
 	{F_TEXTREGEXEQ, match, GIVES_FALSE, TEST},

@@ -28,7 +28,9 @@
 /* The states take up to an eighth of work_mem, within these bounds. */
 #define LEAST_FULL_BYTES ((Size) 32 << 10)
 #define MOST_FULL_BYTES ((Size) 512 << 10)
+#define MAX_STATES 8192
 #define FIRST_CAPACITY 16
+#define BUCKETS 1024
 
 /* Only an NFA of up to this size is searched for a literal, which takes quadratic time. */
 #define MAX_SEARCHED_STATES 256
@@ -73,7 +75,11 @@ struct HwcAutomaton
 	int capacity;
 	int set_words;
 	uint64 *sets; /* a bit for each NFA state; one more set follows, to work in */
-	uint32 *hashes;
+	bool is_full; /* then no more transitions are worked out */
+
+	/* A hash table of the sets, whose chains end with UNKNOWN */
+	uint16 buckets[BUCKETS];
+	uint16 *chain;
 
 	bool knows_literal;
 	Size literal_size;
@@ -137,15 +143,16 @@ make_room(HwcAutomaton *automaton)
 	Size row_bytes = sizeof(State) * automaton->width;
 	Size set_bytes = sizeof(uint64) * automaton->set_words;
 	Size limit = Min(Max((Size) work_mem * 1024 / 8, LEAST_FULL_BYTES), MOST_FULL_BYTES);
-	Size most = Min(limit / (row_bytes + set_bytes + sizeof(uint32)),
+	Size most = Min(limit / (row_bytes + set_bytes + sizeof(uint16)),
 					(Size) PG_UINT16_MAX / automaton->width);
-	Size capacity = Min(2 * (Size) automaton->capacity, most);
+	Size capacity = Min(Min(2 * (Size) automaton->capacity, MAX_STATES), most);
 
-	if (capacity <= (Size) automaton->capacity)
+	automaton->is_full = capacity <= (Size) automaton->capacity;
+	if (automaton->is_full)
 		return false;
 	automaton->table = repalloc(automaton->table, row_bytes * capacity);
 	automaton->sets = repalloc(automaton->sets, set_bytes * (capacity + 1));
-	automaton->hashes = repalloc(automaton->hashes, sizeof(uint32) * capacity);
+	automaton->chain = repalloc(automaton->chain, sizeof(uint16) * capacity);
 	automaton->capacity = (int) capacity;
 	return true;
 }
@@ -156,7 +163,7 @@ successor(HwcAutomaton *automaton, const struct guts *guts, int number, color ne
 {
 	Size set_bytes = sizeof(uint64) * automaton->set_words;
 	uint64 *set = memset(set_of(automaton, automaton->count), 0, set_bytes);
-	uint32 hash;
+	uint16 *bucket;
 
 	CHECK_FOR_INTERRUPTS();
 	if (!follow_arcs(guts, set_of(automaton, number), next, set))
@@ -166,17 +173,33 @@ successor(HwcAutomaton *automaton, const struct guts *guts, int number, color ne
 	if (set_has(set, guts->search.post))
 		return state_named(automaton, MATCHED);
 
-	hash = hash_bytes((const unsigned char *) set, (int) set_bytes);
-	for (int s = FIRST_OPEN; s < automaton->count; s++)
-		if (automaton->hashes[s] == hash && memcmp(set_of(automaton, s), set, set_bytes) == 0)
+	bucket =
+		&automaton->buckets[hash_bytes((const unsigned char *) set, (int) set_bytes) % BUCKETS];
+	for (int s = *bucket; s != UNKNOWN; s = automaton->chain[s])
+		if (memcmp(set_of(automaton, s), set, set_bytes) == 0)
 			return state_named(automaton, s);
 
 	if (automaton->count == automaton->capacity && !make_room(automaton))
 		return UNKNOWN;
-	automaton->hashes[automaton->count] = hash;
+	automaton->chain[automaton->count] = *bucket;
+	*bucket = (uint16) automaton->count;
 	memset(automaton->table + state_named(automaton, automaton->count), UNKNOWN,
 		   sizeof(State) * automaton->width);
 	return state_named(automaton, automaton->count++);
+}
+
+/* The magic number lies behind the NFA, so it would show a change in their layout. */
+static bool
+is_supported(const struct guts *guts)
+{
+	return guts->cmap.magic == CMMAGIC && guts->search.nstates <= MAX_NFA_STATES &&
+		   guts->search.ncolors <= MAX_COLORS;
+}
+
+bool
+hwc_automaton_is_exact(const regex_t *regex)
+{
+	return is_supported(guts_of(regex)) && !(regex->re_info & (REG_UBACKREF | REG_ULOOKAROUND));
 }
 
 HwcAutomaton *
@@ -186,18 +209,17 @@ hwc_automaton_create(const regex_t *regex)
 	const struct cnfa *nfa = &guts->search;
 	HwcAutomaton *automaton;
 
-	/* The magic number lies behind the NFA, so it would show a change in their layout. */
-	if (guts->cmap.magic != CMMAGIC || nfa->nstates > MAX_NFA_STATES || nfa->ncolors > MAX_COLORS)
+	if (!is_supported(guts))
 		return NULL;
 	automaton = palloc(sizeof(HwcAutomaton));
-	*automaton = (HwcAutomaton){.is_exact = !(regex->re_info & (REG_UBACKREF | REG_ULOOKAROUND)),
+	*automaton = (HwcAutomaton){.is_exact = hwc_automaton_is_exact(regex),
 								.width = nfa->ncolors + 1,
 								.count = FIRST_OPEN,
 								.capacity = FIRST_CAPACITY,
 								.set_words = (nfa->nstates + 63) / 64};
 	automaton->table = palloc(sizeof(State) * automaton->width * FIRST_CAPACITY);
 	automaton->sets = palloc0(sizeof(uint64) * automaton->set_words * (FIRST_CAPACITY + 1));
-	automaton->hashes = palloc(sizeof(uint32) * FIRST_CAPACITY);
+	automaton->chain = palloc(sizeof(uint16) * FIRST_CAPACITY);
 
 	memset(automaton->columns, nfa->ncolors, sizeof(automaton->columns));
 	for (int byte = 1; !IS_HIGHBIT_SET(byte); byte++)
@@ -288,7 +310,7 @@ step(HwcAutomaton *automaton, const struct guts *guts, State state, color next)
 {
 	State result = automaton->table[state + next];
 
-	if (unlikely(result == UNKNOWN))
+	if (unlikely(result == UNKNOWN) && !automaton->is_full)
 	{
 		result = successor(automaton, guts, state / automaton->width, next);
 		automaton->table[state + next] = result;

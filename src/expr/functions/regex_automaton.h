@@ -18,6 +18,9 @@ typedef enum HwcMatch
 	HWC_MAY_MATCH /* only core can tell */
 } HwcMatch;
 
+/* Would the expression's automaton confirm matches, and not only rule them out? */
+extern bool hwc_automaton_is_exact(const regex_t *regex);
+
 /*
  * An automaton in the current memory context, or NULL if the expression is too large.  It keeps no
  * pointer into core's compiled form, which each of the calls below is given again.

@@ -177,33 +177,62 @@ count_characters(HwcCall *call)
 #define AT_START 0x01
 #define AT_END 0x02
 
-/* left() and right().  A negative count says how many characters to leave off at the other end. */
-static bool
-take_end(HwcCall *call)
+/*
+ * Narrows the text to what left() or right() gives, or returns false to leave the row to core.  A
+ * negative count says how many characters to leave off at the other end.
+ */
+static inline bool
+take_from_end(HwcText *text, int64 count, int end)
 {
-	if (GetDatabaseEncoding() != PG_UTF8)
+	int64 length;
+	Size before;
+
+	if (end == AT_START && count >= 0)
+		return take_characters(text, 1, count, true);
+	if (count == PG_INT32_MIN || !hwc_count_characters(*text, &length))
 		return false;
+	count = count < 0 ? Max(length + count, 0) : Min(count, length);
+	before = skip_characters(*text, end == AT_START ? count : length - count,
+							 (Size) length < text->size);
+	*text = end == AT_START ? (HwcText){text->data, before} : hwc_text_from(*text, before);
+	return true;
+}
+
+static bool
+left_or_right(HwcCall *call)
+{
+	HwcText text;
+
 	for (int i = 0; i < call->n; i++)
 	{
-		int64 count = hwc_arg_ints(call, 1)[i];
-		int64 length;
-		HwcText text;
-		Size before;
-
 		if (hwc_is_null(call->result, i))
 			continue;
-		if (!hwc_arg_text(call, 0, i, &text) || text.size > HWC_MAX_COPIED_BYTES ||
-			count == PG_INT32_MIN || !hwc_count_characters(text, &length))
-		{
+		if (hwc_arg_text(call, 0, i, &text) &&
+			take_from_end(&text, hwc_arg_ints(call, 1)[i], call->variant))
+			hwc_set_text(call, i, text);
+		else
 			hwc_leave_to_core(call, i);
+	}
+	return true;
+}
+
+/* Core first takes as many characters as the prefix has bytes, so those have to be sound. */
+static bool
+starts_with(HwcCall *call)
+{
+	HwcText text;
+	HwcText prefix;
+
+	for (int i = 0; i < call->n; i++)
+	{
+		if (hwc_is_null(call->result, i))
 			continue;
-		}
-		count = count < 0 ? Max(length + count, 0) : Min(count, length);
-		before = skip_characters(text, call->variant == AT_START ? count : length - count,
-								 (Size) length < text.size);
-		hwc_set_text(call, i,
-					 call->variant == AT_START ? (HwcText){text.data, before}
-											   : hwc_text_from(text, before));
+		if (hwc_arg_text(call, 0, i, &text) && hwc_arg_text(call, 1, i, &prefix) &&
+			take_characters(&text, 1, (int64) prefix.size, true))
+			call->result->values[i] =
+				text.size >= prefix.size && hwc_bytes_equal(text.data, prefix.data, prefix.size);
+		else
+			hwc_leave_to_core(call, i);
 	}
 	return true;
 }
@@ -216,8 +245,7 @@ trim(HwcCall *call)
 	bool is_trimmed[PG_UINT8_MAX + 1] = {0};
 	HwcText text;
 
-	if (GetDatabaseEncoding() != PG_UTF8 ||
-		(call->function->nargs > 1 && !(hwc_constant_text(call, 1, &set) && hwc_is_ascii(set))))
+	if (call->function->nargs > 1 && !(hwc_constant_text(call, 1, &set) && hwc_is_ascii(set)))
 		return false;
 	for (Size at = 0; at < set.size; at++)
 		is_trimmed[(uint8) set.data[at]] = true;
@@ -251,14 +279,15 @@ const HwcFunction hwc_text_functions[] = {
 	{F_LENGTH_TEXT, count_characters},
 	{F_CHAR_LENGTH_TEXT, count_characters},
 	{F_CHARACTER_LENGTH_TEXT, count_characters},
-	{F_LEFT, take_end, AT_START},
-	{F_RIGHT, take_end, AT_END},
-	{F_BTRIM_TEXT, trim, AT_START | AT_END},
-	{F_BTRIM_TEXT_TEXT, trim, AT_START | AT_END},
-	{F_LTRIM_TEXT, trim, AT_START},
-	{F_LTRIM_TEXT_TEXT, trim, AT_START},
-	{F_RTRIM_TEXT, trim, AT_END},
-	{F_RTRIM_TEXT_TEXT, trim, AT_END},
+	{F_LEFT, left_or_right, AT_START, HWC_NEEDS_UTF8},
+	{F_RIGHT, left_or_right, AT_END, HWC_NEEDS_UTF8},
+	{F_STARTS_WITH, starts_with, 0, HWC_BYTEWISE | HWC_NEEDS_UTF8},
+	{F_BTRIM_TEXT, trim, AT_START | AT_END, HWC_NEEDS_UTF8},
+	{F_BTRIM_TEXT_TEXT, trim, AT_START | AT_END, HWC_NEEDS_UTF8},
+	{F_LTRIM_TEXT, trim, AT_START, HWC_NEEDS_UTF8},
+	{F_LTRIM_TEXT_TEXT, trim, AT_START, HWC_NEEDS_UTF8},
+	{F_RTRIM_TEXT, trim, AT_END, HWC_NEEDS_UTF8},
+	{F_RTRIM_TEXT_TEXT, trim, AT_END, HWC_NEEDS_UTF8},
 	{F_SUBSTRING_TEXT_INT4_INT4, substring, true},
 	{F_SUBSTRING_TEXT_INT4, substring, false},
 	{F_SUBSTR_TEXT_INT4_INT4, substring, true},

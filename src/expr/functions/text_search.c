@@ -58,8 +58,6 @@ position(HwcCall *call)
 	HwcText before;
 	int64 count;
 
-	if (GetDatabaseEncoding() != PG_UTF8)
-		return false;
 	for (int i = 0; i < call->n; i++)
 	{
 		bool is_known;
@@ -71,27 +69,6 @@ position(HwcCall *call)
 			hwc_result_ints(call)[i] = wanted.size == 0;
 		else if (is_known && hwc_count_characters(before, &count))
 			hwc_result_ints(call)[i] = count + 1;
-		else
-			hwc_leave_to_core(call, i);
-	}
-	return true;
-}
-
-static bool
-starts_with(HwcCall *call)
-{
-	HwcText text;
-	HwcText wanted;
-
-	if (GetDatabaseEncoding() != PG_UTF8)
-		return false;
-	for (int i = 0; i < call->n; i++)
-	{
-		if (hwc_is_null(call->result, i))
-			continue;
-		if (get_arguments(call, i, &text, &wanted) && hwc_is_sound_utf8(text))
-			call->result->values[i] =
-				text.size >= wanted.size && hwc_bytes_equal(text.data, wanted.data, wanted.size);
 		else
 			hwc_leave_to_core(call, i);
 	}
@@ -187,9 +164,8 @@ replace(HwcCall *call)
 }
 
 const HwcFunction hwc_text_search_functions[] = {
-	{F_STRPOS, position, 0, HWC_BYTEWISE},
-	{F_POSITION_TEXT_TEXT, position, 0, HWC_BYTEWISE},
-	{F_STARTS_WITH, starts_with, 0, HWC_BYTEWISE},
+	{F_STRPOS, position, 0, HWC_BYTEWISE | HWC_NEEDS_UTF8},
+	{F_POSITION_TEXT_TEXT, position, 0, HWC_BYTEWISE | HWC_NEEDS_UTF8},
 	{F_SPLIT_PART, split_part, 0, HWC_BYTEWISE},
 	{F_REPLACE, replace, 0, HWC_BYTEWISE},
 	{InvalidOid},

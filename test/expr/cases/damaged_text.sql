@@ -11,11 +11,12 @@ SELECT format('SELECT %s, %s FROM damaged WHERE n = %1$s', n, call)
 FROM generate_series(1, 8) n,
      unnest(ARRAY['length(t)', 'textsend(substring(t, 1, 3))', 'textsend(substring(t, 4))',
                   'textsend(upper(t COLLATE unicode_case))', $$t COLLATE unicode_case ILIKE '%E'$$,
-                  $$t LIKE '%f_'$$, $$t ~ 'caf.$'$$, $$strpos(t, 'e')$$, $$starts_with(t, 'ca')$$,
+                  $$t LIKE '%f_'$$, $$t LIKE '_x%'$$, $$strpos(t, 'e')$$, $$starts_with(t, 'ca')$$,
                   'textsend(trim(t))', 'textsend(left(t, 4))', 'textsend(right(t, 2))',
                   $$textsend(split_part(t, 'f', 2))$$, $$textsend(replace(t, 'f', 'ff'))$$]) call
 ORDER BY 1 \gexec
 
--- Enough rows for the search for a regular expression's literal.
-SELECT n, count(*) FILTER (WHERE t ~ 'cafe') FROM (SELECT n, t || i AS t FROM damaged, generate_series(1, 40) i OFFSET 0) s
+-- Enough rows for a regular expression's automaton, and for the search for its literal.
+SELECT n, count(*) FILTER (WHERE t ~ 'cafe'), count(*) FILTER (WHERE t ~ 'f.\d$')
+FROM (SELECT n, t || i AS t FROM damaged, generate_series(1, 40) i OFFSET 0) s
 GROUP BY n ORDER BY n;
