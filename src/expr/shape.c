@@ -288,15 +288,11 @@ own_shape(Expr *expr, bool hoist_stable)
 bool
 hwc_shape_can_speculate(const HwcExprShape *shape)
 {
-	const HwcFunction *known;
-
 	if (shape->kind == HWC_EXPR_CONVERT)
 		return shape->kernel != NULL;
 	if (shape->kind != HWC_EXPR_CALL)
 		return shape->kind != HWC_EXPR_CORE;
-	known = hwc_function_lookup(shape->function, shape->collation);
-	return (hwc_has_kernel(known) &&
-			(known->suits == NULL || known->suits(known, shape->collation, shape->args))) ||
+	return hwc_function_has_kernel(shape->function, shape->collation, shape->args) ||
 		   hwc_function_is_harmless(shape->function, shape->collation, shape->args);
 }
 

@@ -79,8 +79,7 @@ static void
 add_calls(HwcWork *work, Oid function, List *args, Oid result, double calls)
 {
 	HwcOperation kind = hwc_operation_on(args ? exprType(linitial(args)) : result);
-	bool has_kernel =
-		work->batched && hwc_has_kernel(hwc_function_lookup(function, C_COLLATION_OID));
+	bool has_kernel = work->batched && hwc_function_has_kernel(function, C_COLLATION_OID, args);
 
 	switch (function)
 	{

@@ -81,6 +81,15 @@ hwc_function_lookup(Oid function, Oid collation)
 }
 
 bool
+hwc_function_has_kernel(Oid function, Oid collation, List *args)
+{
+	const HwcFunction *entry = hwc_function_lookup(function, collation);
+
+	return entry != NULL && entry->kernel != NULL && !(entry->flags & HWC_ONLY_SCREENS) &&
+		   (entry->suits == NULL || entry->suits(entry, collation, args));
+}
+
+bool
 hwc_function_is_harmless(Oid function, Oid collation, List *args)
 {
 	const HwcFunction *entry = hwc_function_lookup(function, collation);

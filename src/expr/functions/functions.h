@@ -101,12 +101,8 @@ extern const HwcFunction *hwc_array_subscript_kernel(const SubscriptingRef *refe
 /* For floor(x / y) and its like.  Also lists the kernel's arguments. */
 extern const HwcFunction *hwc_rounded_quotient_kernel(const FuncExpr *call, List **operands);
 
-/* Does this entry, which may be NULL, have a kernel that takes most rows? */
-static inline bool
-hwc_has_kernel(const HwcFunction *entry)
-{
-	return entry != NULL && entry->kernel != NULL && !(entry->flags & HWC_ONLY_SCREENS);
-}
+/* Does the call have a kernel that can be expected to take most rows? */
+extern bool hwc_function_has_kernel(Oid function, Oid collation, List *args);
 
 /* Can this call neither raise an error nor have an effect, whatever its arguments hold? */
 extern bool hwc_function_is_harmless(Oid function, Oid collation, List *args);

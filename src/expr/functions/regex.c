@@ -8,6 +8,7 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "utils/builtins.h"
@@ -197,13 +198,14 @@ match(HwcCall *call)
 	return true;
 }
 
-/* Is the pattern valid, and does the automaton decide every string? */
+/* Is the pattern valid, and does the automaton decide every string?  Under ANY it is an array. */
 static bool
 is_plain_pattern(const HwcFunction *entry, Oid collation, const Const *pattern)
 {
-	const regex_t *regex = pattern->constisnull ? NULL
-												: compile(DatumGetTextPP(pattern->constvalue),
-														  flags_of(entry->variant), collation);
+	const regex_t *regex =
+		pattern->constisnull || pattern->consttype != TEXTOID
+			? NULL
+			: compile(DatumGetTextPP(pattern->constvalue), flags_of(entry->variant), collation);
 
 	return regex != NULL && hwc_automaton_is_exact(regex);
 }
