@@ -171,6 +171,7 @@ match(HwcCall *call)
 	HwcMatch found[HWC_BATCH_ROWS];
 	HwcMatch matches[HWC_BATCH_ROWS];
 	HwcRowNumber rows[HWC_BATCH_ROWS];
+	int nrows = call->n;
 	int n = 0;
 
 	if (automaton == NULL)
@@ -179,20 +180,22 @@ match(HwcCall *call)
 		filter.literal = hwc_automaton_literal(automaton, regex);
 
 	/* Core could read the literal into the bytes of a damaged string. */
-	for (int i = 0; i < call->n; i++)
+	for (int i = 0; i < nrows; i++)
+	{
+		matches[i] = HWC_MAY_MATCH;
 		if (hwc_is_null(call->result, i) || !hwc_scanned_text(call, i, &texts[n]))
-			matches[i] = HWC_MAY_MATCH;
-		else if (hwc_may_contain_literal(&filter, call, i, texts[n]) ||
-				 !hwc_is_sound_utf8(texts[n]))
+			continue;
+		if (hwc_may_contain_literal(&filter, call, i, texts[n]) || !hwc_is_sound_utf8(texts[n]))
 			rows[n++] = (HwcRowNumber) i;
 		else
 			matches[i] = HWC_NO_MATCH;
+	}
 
 	if (n > 0)
 		hwc_automaton_match(automaton, regex, texts, n, found);
 	for (int c = 0; c < n; c++)
 		matches[rows[c]] = found[c];
-	for (int i = 0; i < call->n; i++)
+	for (int i = 0; i < nrows; i++)
 		if (!hwc_is_null(call->result, i))
 			set_result(call, i, matches[i]);
 	return true;
