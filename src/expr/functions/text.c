@@ -216,7 +216,8 @@ left_or_right(HwcCall *call)
 	return true;
 }
 
-/* Core first takes as many characters as the prefix has bytes, so those have to be sound. */
+/* Core first takes as many characters as the prefix has bytes with its header.  Those must be
+ * sound. */
 static bool
 starts_with(HwcCall *call)
 {
@@ -228,7 +229,7 @@ starts_with(HwcCall *call)
 		if (hwc_is_null(call->result, i))
 			continue;
 		if (hwc_arg_text(call, 0, i, &text) && hwc_arg_text(call, 1, i, &prefix) &&
-			take_characters(&text, 1, (int64) prefix.size, true))
+			take_characters(&text, 1, (int64) prefix.size + VARHDRSZ, true))
 			call->result->values[i] =
 				text.size >= prefix.size && hwc_bytes_equal(text.data, prefix.data, prefix.size);
 		else
