@@ -13,6 +13,7 @@
 #include "ops/limit/limit.h"
 #include "ops/limit/pushdown.h"
 #include "ops/replace.h"
+#include "ops/subquery/nodes.h"
 #include "settings.h"
 
 /* Core skips fewer rows in less time than batches take to set up. */
@@ -74,6 +75,9 @@ replace(Plan *plan, const HwcPlace *place)
 		return &make_limit(limit, late, place)->scan.plan;
 	if (!skips_many_rows(limit) && !(place->feeds_batches && hwc_may_give_batches(outerPlan(plan))))
 		return hwc_refuse(plan, "it skips few rows, and does not stand between two of hwc's nodes");
+	if (!hwc_force && limit->limitCount != NULL && hwc_is_table_scan(outerPlan(plan)) &&
+		!hwc_runs_in_batches((Node *) hwc_plan_expressions(outerPlan(plan))))
+		return hwc_refuse(plan, "its input would come one row at a time");
 	return hwc_if_faster(plan, make_limit(limit, NIL, place), place);
 }
 
