@@ -77,7 +77,7 @@ STREAMING = [
     Operator("bitmap scan", "HwcBitmapScan", "SELECT s FROM t WHERE id > 9", "SET enable_seqscan = off; SET enable_bitmapscan = on"),
     Operator("parallel index scan", "Parallel Custom Scan .HwcIndexScan", "SELECT s FROM t WHERE id > 9", f"{INDEXES}; SET min_parallel_index_scan_size = 0", parallel=True),
     Operator("parallel bitmap scan", "Parallel Custom Scan .HwcBitmapScan", "SELECT s FROM t WHERE id > 9", "SET enable_seqscan = off; SET enable_bitmapscan = on", parallel=True),
-    Operator("adaptive scan", "HwcAdaptiveScan.*Run-Time Choice", "SELECT sum(n) FROM t WHERE id > (SELECT 9)", f"{REPLAN}; SET enable_bitmapscan = on; SET seq_page_cost = 9"),
+    Operator("adaptive scan", "HwcAdaptiveScan.*Run-Time Choice", "SELECT sum(n) FROM t WHERE id BETWEEN (SELECT 9) AND (SELECT 999999999)", f"{REPLAN}; SET hwc.enable_join = off; SET enable_indexscan = on"),
     Operator("index join", "HwcIndexJoin", "SELECT a.id, b.n FROM t a JOIN t b USING (id) WHERE a.few < 8", "SET enable_indexscan = on; SET enable_nestloop = on; SET enable_hashjoin = off"),
     Operator("index join with a pass", "HwcIndexJoin.*Run-Time Choice", f"SELECT a.k, b.s FROM t a JOIN t b USING (id) WHERE {UNFORESEEN}", LOOPS),
     Operator("index join for an OR", "HwcIndexJoin.*Further Indexes", f"SELECT a.k, b.s FROM t a JOIN t b ON b.id = a.g OR b.id BETWEEN a.id AND a.id + 1 WHERE {UNFORESEEN}", f"{LOOPS}; SET enable_bitmapscan = on"),

@@ -102,7 +102,7 @@ add_search(Draft *draft, Oid id, List *keys, double entries)
 	draft->data.keys = lappend(draft->data.keys, keys);
 	draft->entries += entries;
 	draft->most += Max(most, entries);
-	return cell == NULL && keys != NIL;
+	return cell == NULL;
 }
 
 /* The conditions to recheck will not do, since they lack any that core has kept in the filter. */
@@ -153,6 +153,7 @@ plan_pass(Draft *draft, Plan *plan)
 	if (!enable_seqscan ||
 		!(IsA(plan, BitmapHeapScan) ? describe_bitmap(draft, (BitmapHeapScan *) plan)
 									: describe_index_scan(draft, plan)) ||
+		draft->conditions == NIL ||
 		!hwc_expr_is_harmless_after((Node *) draft->conditions, NULL, hwc_key_operands(plan)) ||
 		!hwc_runs_in_batches((Node *) draft->conditions))
 		return false;

@@ -128,6 +128,21 @@ class Choice(Case):
         rows = self.db.execute("TABLE totals").fetchall()
         self.assertEqual(rows, self.stock.execute(query).fetchall())
 
+    def test_rows_that_are_written_or_locked(self):
+        for statement in [
+            f"UPDATE t SET k = -k FROM generate_series(1, 3) n WHERE k % 50 = n AND tenant = {UNKNOWN}",
+            f"DELETE FROM t WHERE id IN (SELECT max(id) FROM t WHERE tenant = {UNKNOWN} GROUP BY k)",
+            f"SELECT id FROM t WHERE tenant = {UNKNOWN} AND id % 99 = 0 ORDER BY id FOR UPDATE",
+        ]:
+            totals = []
+            for connection in (self.stock, self.db):
+                with connection.transaction(force_rollback=True):
+                    count = connection.execute(statement).rowcount
+                    totals.append((count, connection.execute(TOTALS.format("t")).fetchall()))
+            self.assertEqual(*totals)
+            with self.db.transaction(force_rollback=True):
+                self.assertEqual(self.ways(statement), [PASS], statement)
+
     def test_the_second_run_fills_the_cache(self):
         self.db.execute("SET hwc.force = off; SELECT hwc_uncache('t')")
         query = "SELECT sum((doc->>'a')::int) FROM t WHERE k < (SELECT 13)"
