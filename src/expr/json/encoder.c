@@ -13,7 +13,7 @@
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "parser/parse_coerce.h"
-#include "utils/arrayaccess.h"
+#include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
@@ -340,16 +340,23 @@ encode_array(HwcJsonEncoder *encoder, Datum value, const HwcJsonRoom *room)
 	Datum values[HWC_BATCH_ROWS];
 	bool nulls[HWC_BATCH_ROWS];
 	HwcJsonItem items[HWC_BATCH_ROWS];
-	array_iter iterator;
+	const bits8 *bitmap;
+	const char *next;
 	int count;
 
 	if (array == NULL || ARR_NDIM(array) > 1 || room->scratch->used >= room->limit ||
 		(count = ARR_NDIM(array) == 0 ? 0 : ARR_DIMS(array)[0]) > HWC_BATCH_ROWS)
 		return hwc_json_declined;
-	array_iter_setup(&iterator, (AnyArrayType *) array);
+	bitmap = ARR_NULLBITMAP(array);
+	next = ARR_DATA_PTR(array);
 	for (int e = 0; e < count; e++)
-		values[e] = array_iter_next(&iterator, &nulls[e], e, element->length, element->by_value,
-									element->align);
+	{
+		nulls[e] = bitmap && !(bitmap[e / BITS_PER_BYTE] & 1 << e % BITS_PER_BYTE);
+		values[e] = nulls[e] ? (Datum) 0 : fetch_att(next, element->by_value, element->length);
+		if (!nulls[e])
+			next = (const char *) att_align_nominal(
+				att_addlength_pointer(next, element->length, next), element->align);
+	}
 	if (count > 0)
 		hwc_json_encode(element, &(HwcColumn){.values = values, .nulls = nulls}, count, room,
 						items);
@@ -536,7 +543,7 @@ hwc_json_encode_unusual(HwcJsonEncoder *encoder, Datum value)
 {
 	HwcScratch scratch = {.context = CurrentMemoryContext};
 	HwcJsonRoom room = {.scratch = &scratch, .limit = MAX_VALUE_BYTES};
-	HwcJsonItem item;
+	HwcJsonItem item = hwc_json_declined;
 
 	if (encoder->length == -1)
 		value = PointerGetDatum(PG_DETOAST_DATUM_PACKED(value));

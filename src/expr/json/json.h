@@ -104,7 +104,8 @@ extern char *hwc_json_write_decimal(char *to, int64 value, int scale);
 static inline char *
 hwc_json_write_token(char *to, const char *token)
 {
-	return (char *) memcpy(to, token, strlen(token)) + strlen(token);
+	hwc_copy_bytes(to, token, strlen(token));
+	return to + strlen(token);
 }
 
 /* print.c.  Takes the contents of a jsonb.  NULL if it is declined. */

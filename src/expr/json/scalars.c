@@ -72,7 +72,7 @@ static char *
 write_escape(char *to, char c)
 {
 	static const char special[] = "\b\f\n\r\t\"\\";
-	const char *found = memchr(special, c, strlen(special));
+	const char *found = memchr(special, c, sizeof(special) - 1);
 
 	*to++ = '\\';
 	if (found)

@@ -135,13 +135,15 @@ hwc_ordered_add_result(HwcOrdered *ordered, Aggref *aggref, int position)
 static bool
 may_drop_repeats(const HwcOrdered *ordered, const HwcAggRows *rows)
 {
-	const HwcDictionary *dictionary = rows->columns[ordered->args[0]].dictionary;
+	const HwcDictionary *dictionary;
 
+	if (ordered->aggref->aggdistinct == NIL)
+		return false;
+	dictionary = rows->columns[ordered->args[0]].dictionary;
 	for (int a = 1; a < ordered->nargs; a++)
 		if (!IsA(list_nth_node(TargetEntry, ordered->aggref->args, a)->expr, Const))
 			return false;
-	return ordered->aggref->aggdistinct != NIL && dictionary != NULL &&
-		   dictionary->count <= NULL_BIT && ordered->epoch < PG_UINT32_MAX;
+	return dictionary != NULL && dictionary->count <= NULL_BIT && ordered->epoch < PG_UINT32_MAX;
 }
 
 /* Spares the sorter the rows whose group has had their code. */
@@ -176,7 +178,7 @@ select_rows(HwcOrdered *ordered, const HwcAggRows *rows, HwcRowNumber *selected)
 	const bool *nulls = is_ordered_set(ordered) ? rows->columns[ordered->args[0]].nulls : NULL;
 	int n = 0;
 
-	if (filter == NULL && nulls == NULL && may_drop_repeats(ordered, rows))
+	if (ordered->filter < 0 && may_drop_repeats(ordered, rows))
 		return select_unseen(ordered, rows, selected);
 	if (filter == NULL && nulls == NULL)
 		return rows->n;

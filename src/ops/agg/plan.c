@@ -163,7 +163,7 @@ prepare(Plan *plan, const HwcPlace *place)
 
 	if (has_sets && !hwc_group_early(plan, place))
 		hwc_aggregate_before_sets((Agg *) plan, place);
-	regrouped = hwc_group_without_sort(plan, place);
+	regrouped = hwc_group_without_sort(hwc_merge_stages(plan, place), place);
 	if (has_sets)
 		return regrouped;
 	plan = regrouped;

@@ -248,9 +248,8 @@ hashing_is_cheap(const Agg *agg, const HwcPlace *place)
 		   UNNOTICED_SHARE * hwc_surveyed_ns(place->survey, input);
 }
 
-/* A Sort that gives the groups the order that they had, or NULL if the keys are not output. */
-static Sort *
-sort_groups(const Sort *old, Agg *agg)
+Sort *
+hwc_sort_groups(const Sort *old, Agg *agg)
 {
 	Sort *sort = makeNode(Sort);
 	Bitmapset *keys = NULL;
@@ -327,7 +326,7 @@ hwc_group_without_sort(Plan *plan, const HwcPlace *place)
 		return plan;
 	result = place->is_reordered || place->ignores_order
 				 ? &agg->plan
-				 : (Plan *) sort_groups(sort_under(plan), agg);
+				 : (Plan *) hwc_sort_groups(sort_under(plan), agg);
 
 	/* A sorted grouping evaluates a group only when it is asked for. */
 	if (result == NULL || ((hwc_may_be_stopped(place) || place->lazy) &&

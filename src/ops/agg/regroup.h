@@ -13,6 +13,12 @@
  */
 extern Plan *hwc_group_without_sort(Plan *plan, const HwcPlace *place);
 
+/* A Sort that gives the groups the order of their input, or NULL if the keys are not output. */
+extern Sort *hwc_sort_groups(const Sort *old, Agg *agg);
+
+/* merge_stages.c.  One aggregation for a final stage right above its partial one, or the plan. */
+extern Plan *hwc_merge_stages(Plan *plan, const HwcPlace *place);
+
 /*
  * split.c.  Puts a partial aggregation below a node with grouping sets, if that is exact and pays.
  */

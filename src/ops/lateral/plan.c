@@ -17,6 +17,7 @@
 #include "inspect/inspect.h"
 #include "inspect/parameters.h"
 #include "node/aggrefs.h"
+#include "ops/index_scan/plan.h"
 #include "ops/lateral/plan.h"
 #include "settings.h"
 
@@ -212,6 +213,41 @@ join_loop(NestLoop *loop, const HwcPlace *place)
 	return hwc_make_lateral_join(&shell, loop->join.jointype, loop->nestParams, &picking, place);
 }
 
+/*
+ * ORMs ask for LIMIT 1 of a row that they find by its key.  A loop that stops at its first match
+ * does the same, and can become an HwcIndexJoin.  Returns that loop, or NULL.
+ */
+static Plan *
+loop_without_limit(Plan *plan, const HwcPlace *place)
+{
+	Plan *inner = IsA(plan, NestLoop) ? innerPlan(plan) : NULL;
+	Plan *limit = inner && IsA(inner, Memoize) ? outerPlan(inner) : inner;
+	HwcIndexAccess access;
+	NestLoop *loop;
+
+	if (limit == NULL || !IsA(limit, Limit) || !hwc_plan_returns_one_row(limit) ||
+		((Limit *) limit)->limitOffset != NULL || limit->initPlan != NIL ||
+		((NestLoop *) plan)->join.joinqual != NIL || !hwc_index_enabled ||
+		!(IsA(outerPlan(limit), IndexScan) || IsA(outerPlan(limit), IndexOnlyScan)) ||
+		hwc_describe_index_access(outerPlan(limit), place, &access) != NULL || !access.finds_one)
+		return NULL;
+
+	loop = makeNode(NestLoop);
+	*loop = *(NestLoop *) plan;
+	loop->join.inner_unique = true;
+	innerPlan(loop) = outerPlan(limit);
+	if (inner != limit)
+	{
+		Memoize *cache = (Memoize *) copyObject(inner);
+
+		/* An entry is complete without the scan's end, which the loop no longer asks for. */
+		cache->singlerow = true;
+		outerPlan(cache) = outerPlan(limit);
+		innerPlan(loop) = &cache->plan;
+	}
+	return &loop->join.plan;
+}
+
 static Plan *
 take_over_caller(Plan *plan, const HwcPlace *place)
 {
@@ -220,7 +256,8 @@ take_over_caller(Plan *plan, const HwcPlace *place)
 	if (!hwc_join_enabled || !hwc_may_pick_at(plan, place))
 		return NULL;
 	join = hwc_join_scalar_subquery(plan, place);
-	if (join == NULL && IsA(plan, NestLoop) && ((NestLoop *) plan)->nestParams != NIL)
+	if (join == NULL && IsA(plan, NestLoop) && ((NestLoop *) plan)->nestParams != NIL &&
+		loop_without_limit(plan, place) == NULL)
 		join = join_loop((NestLoop *) plan, place);
 	return join;
 }
@@ -228,13 +265,17 @@ take_over_caller(Plan *plan, const HwcPlace *place)
 static Plan *
 prepare(Plan *plan, const HwcPlace *place)
 {
-	Plan *grouping = hwc_group_scalar_subquery(plan, place);
+	Plan *other = hwc_group_scalar_subquery(plan, place);
 
-	if (grouping == NULL && IsA(plan, NestLoop) && ((NestLoop *) plan)->nestParams != NIL &&
-		(IsA(innerPlan(plan), Agg) || IsA(innerPlan(plan), SubqueryScan)) &&
-		hwc_may_group_calls(plan, outerPlan(plan)->plan_rows, place))
-		grouping = hwc_group_calls((NestLoop *) plan, place);
-	return grouping ? grouping : plan;
+	if (other == NULL && IsA(plan, NestLoop) && ((NestLoop *) plan)->nestParams != NIL)
+	{
+		if (hwc_join_enabled && hwc_may_pick_at(plan, place))
+			other = loop_without_limit(plan, place);
+		if ((IsA(innerPlan(plan), Agg) || IsA(innerPlan(plan), SubqueryScan)) &&
+			hwc_may_group_calls(plan, outerPlan(plan)->plan_rows, place))
+			other = hwc_group_calls((NestLoop *) plan, place);
+	}
+	return other ? other : plan;
 }
 
 static void

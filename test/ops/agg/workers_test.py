@@ -93,6 +93,25 @@ class Workers(unittest.TestCase):
                 self.assertIn("Gather", [node["Node Type"] for node in nodes])
                 self.assertIn("HwcAgg", [node.get("Custom Plan Provider") for node in nodes])
 
+    def test_stages_become_one_without_workers(self):
+        self.connection.execute(
+            "SET hwc.force = off; SET hwc.enable_replan = on; SET work_mem = '4MB'"
+        )
+        self.connection.execute("SET parallel_setup_cost = 1")
+        for query in (
+            "SELECT count(*), avg(price), max(id) + 1 FROM t",
+            "SELECT k, sum(price), count(*) FILTER (WHERE id > 9) FROM t GROUP BY k HAVING avg(id) > 15000 ORDER BY k",
+            "SELECT sum(price) FROM t GROUP BY k ORDER BY k DESC LIMIT 20",
+            "SELECT sum(n * m) FROM (SELECT count(*) AS n, min(id) AS m FROM t GROUP BY k) s",
+        ):
+            self.connection.execute("SET hwc.enable = off")
+            expected = self.connection.execute(query).fetchall()
+            self.assertIn("Finalize", str(value(self.connection, f"EXPLAIN (FORMAT JSON) {query}")))
+            self.connection.execute("SET hwc.enable = on")
+            self.assertEqual(repr(self.connection.execute(query).fetchall()), repr(expected))
+            plan = value(self.connection, f"EXPLAIN (VERBOSE, FORMAT JSON) {query}")
+            self.assertNotIn("Finalize", str(plan), query)
+
 
 if __name__ == "__main__":
     main()

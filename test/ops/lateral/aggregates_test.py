@@ -123,6 +123,17 @@ class Aggregates(unittest.TestCase):
         nested = f"SELECT array_agg(r.x) FROM children c, {share} WHERE c.id = p.id - 600"
         self.assertTrue(self.compare(f"SELECT l.* FROM parents p, LATERAL ({nested}) l"))
 
+    def test_limit_1_of_a_unique_key_becomes_an_index_join(self):
+        row = "SELECT json_build_object('label', label)::text AS x, 1 AS one FROM tags WHERE id = p.kind * 5 {} LIMIT 1"
+        for memoize in ("on", "off"):
+            self.connection.execute(f"SET enable_memoize = {memoize}")
+            for join, condition in (("LEFT JOIN", ""), ("JOIN", "AND label > 'tag 2'")):
+                query = f"SELECT p.id, l.* FROM parents p {join} LATERAL ({row.format(condition)}) l ON true"
+                self.compare(query)
+                self.assertNotIn(
+                    "Limit", str(value(self.connection, f"EXPLAIN (FORMAT JSON) {query}"))
+                )
+
     def test_a_left_join_with_a_condition_stays_a_loop(self):
         subquery = "SELECT count(*) AS n FROM children WHERE parent = p.id"
         self.assertFalse(
