@@ -394,7 +394,7 @@ add_sort(HwcChain *chain, Sort *sort)
 	List *outputs = hwc_chain_add(chain, outerPlan(sort));
 
 	chain->order = NIL;
-	for (int k = 0; k < sort->numCols && !chain->has_failed; k++)
+	for (int k = 0; k < sort->numCols && outputs != NIL && !chain->has_failed; k++)
 		add_order_key(chain, list_nth(outputs, sort->sortColIdx[k] - 1), sort->sortOperators[k],
 					  sort->collations[k], sort->nullsFirst[k]);
 	return outputs;

@@ -153,6 +153,9 @@ group_call(Plan *plan, Call call, const HwcPlace *place)
 	Plan *subquery = list_nth(place->statement->subplans, call.subplan->plan_id - 1);
 	NestLoop *loop;
 
+	/* Members of a Merge Append may share a call, and would overwrite each other's parameters. */
+	if (place->statement->appendRelations != NIL)
+		return NULL;
 	if (!collects_rows(subquery) || !has_plain_arguments(call.subplan) ||
 		!hwc_may_group_calls(plan, plan->plan_rows, place) || !hwc_may_split(plan, place))
 		return NULL;

@@ -101,7 +101,7 @@ class Workers(unittest.TestCase):
         for query in (
             "SELECT count(*), avg(price), max(id) + 1 FROM t",
             "SELECT k, sum(price), count(*) FILTER (WHERE id > 9) FROM t GROUP BY k HAVING avg(id) > 15000 ORDER BY k",
-            "SELECT sum(price) FROM t GROUP BY k ORDER BY k DESC LIMIT 20",
+            "SELECT sum(id) FROM t GROUP BY k ORDER BY k DESC LIMIT 20",
             "SELECT sum(n * m) FROM (SELECT count(*) AS n, min(id) AS m FROM t GROUP BY k) s",
         ):
             self.connection.execute("SET hwc.enable = off")
