@@ -198,7 +198,7 @@ finish_text(HwcTransition *transition, void *state, Oid function, HwcScratch *sc
 	char *end;
 
 	*result = (NullableDatum){.value = PointerGetDatum(text->data), .isnull = text->data == NULL};
-	if (result->isnull)
+	if (text->data == NULL)
 		return true;
 	end = hwc_json_write_token(text->data + text->len, transition->nargs == 2 ? " }" : "]");
 	SET_VARSIZE(text->data, end - text->data);

@@ -65,6 +65,7 @@ translate(Node *node, Translation *translation)
 	HwcChain *chain = translation->chain;
 	const Var *column = (const Var *) node;
 	const NestLoopParam *parameter;
+	List *outputs;
 
 	if (node == NULL)
 		return NULL;
@@ -75,10 +76,11 @@ translate(Node *node, Translation *translation)
 		return expression_tree_mutator(node, translate, translation);
 	if (translation->scan)
 		return (Node *) hwc_column_for(node, &translation->scan->targetlist, next_varno(chain));
-	if ((chain->has_failed |= column->varattno <= 0))
-		return node;
-	return copyObject(list_nth(column->varno == INNER_VAR ? translation->inner : translation->outer,
-							   column->varattno - 1));
+	outputs = column->varno == INNER_VAR ? translation->inner : translation->outer;
+	chain->has_failed |= column->varattno <= 0;
+	return chain->has_failed || outputs == NIL
+			   ? node
+			   : copyObject(list_nth(outputs, column->varattno - 1));
 }
 
 Node *
