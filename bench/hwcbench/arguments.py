@@ -64,6 +64,7 @@ _DATA = {
     "--scale": (_bounded(float, 0.001, 10000), 1.0, "N", "size; the targets are for 1"),
     "--seed": (_bounded(int, 0, 2**31 - 1), 1, "N", "of the TPC-H-style and TPC-C-style data"),
     "--tbl": (Path, None, "DIR", "tpch: load the official generator's .tbl files instead"),
+    "--libc-locale": (str, None, "NAME", "shop: collate by this C library locale, not by ICU"),
     "--tpcds": (Path, None, "DIR", "tpcds: where the kit's tpcds.sql, data and queries are"),
     "--flights": (Path, None, "DIR", "operators: where flights.csv[.xz] and airports.csv are"),
     "--warehouses": (_bounded(int, 1, 10000), 4, "N", "tpcc and mixed: how many"),

@@ -108,6 +108,7 @@ def _options(args: Namespace) -> Options:
         secondary_indexes=not args.no_secondary_indexes,
         tbl_dir=args.tbl,
         tpcds_dir=args.tpcds,
+        libc_locale=args.libc_locale,
         flights_dir=args.flights,
         duckdb=None if args.no_duckdb or args.command == "sql" else shutil.which("duckdb"),
         warehouses=args.warehouses,

@@ -81,6 +81,7 @@ class Section:
     notes: list[str] = field(default_factory=list)
     mean_target: float | None = None
     duckdb_target: float | None = None  # of the geometric mean of DuckDB's time over hwc's
+    weak_share_target: float | None = None  # the most of its long queries that may gain little
 
     @property
     def workers(self) -> int:

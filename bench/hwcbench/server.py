@@ -18,6 +18,7 @@ from .common import BenchError, progress
 _OWN_DATABASE_COMMENT = "Made by hwc-bench, which may replace anything in it."
 _RESTART_SECONDS = 60
 _ICU_SUFFIX = "_icu"
+_LIBC_SUFFIX = "_libc"
 _MAX_NAME_BYTES = 63
 
 _RECORDED_SETTINGS = """
@@ -158,22 +159,20 @@ def _own_database_exists(server: Server, name: str) -> bool:
     return row is not None
 
 
-def _icu_database_of(name: str) -> str:
-    return name.encode()[: _MAX_NAME_BYTES - len(_ICU_SUFFIX)].decode(errors="ignore") + _ICU_SUFFIX
+def _companion_of(name: str, suffix: str) -> str:
+    return name.encode()[: _MAX_NAME_BYTES - len(suffix)].decode(errors="ignore") + suffix
 
 
-def open_own_database(name: str, *, icu: bool = False) -> Server:
-    """With icu, opens its companion, whose default collation is ICU's en-US."""
-    name = _icu_database_of(name) if icu else name
+def open_own_database(name: str, locale: str = "C", *, icu: bool = False) -> Server:
     first = Server()
     with first.connection:
         if not _own_database_exists(first, name):
             progress(f'creating database "{name}"')
             database = pgsql.Identifier(name)
-            create = "CREATE DATABASE {} TEMPLATE template0 ENCODING 'UTF8' LOCALE 'C'"
+            create = "CREATE DATABASE {} TEMPLATE template0 ENCODING 'UTF8' LOCALE {}"
             if icu:
                 create += " LOCALE_PROVIDER icu ICU_LOCALE 'en-US'"
-            first.execute(pgsql.SQL(create).format(database))
+            first.execute(pgsql.SQL(create).format(database, locale))
             first.execute(
                 pgsql.SQL("COMMENT ON DATABASE {} IS {}").format(database, _OWN_DATABASE_COMMENT)
             )
@@ -183,15 +182,31 @@ def open_own_database(name: str, *, icu: bool = False) -> Server:
     return server
 
 
+def open_collated_database(name: str, libc_locale: str | None) -> Server:
+    """The companion of a database, whose default collation is this locale's, or ICU's en-US."""
+    if libc_locale is None:
+        return open_own_database(_companion_of(name, _ICU_SUFFIX), icu=True)
+    server = open_own_database(_companion_of(name, _LIBC_SUFFIX), libc_locale)
+    if (found := server.environment()["Collation"]) != libc_locale:
+        raise BenchError(
+            f'database "{server.database}" has the locale {found}; '
+            "choose another name with --database"
+        )
+    return server
+
+
 def drop_own_database(name: str) -> None:
     server = Server()
     with server.connection:
         if not _own_database_exists(server, name):
             raise BenchError(f'there is no database "{name}"')
         own = server.execute(
-            "SELECT datname FROM pg_database WHERE datname IN (%s::name, %s::name) "
+            "SELECT datname FROM pg_database WHERE datname = ANY (%s::name[]) "
             "AND shobj_description(oid, 'pg_database') = %s",
-            (name, _icu_database_of(name), _OWN_DATABASE_COMMENT),
+            (
+                [name, *(_companion_of(name, s) for s in (_ICU_SUFFIX, _LIBC_SUFFIX))],
+                _OWN_DATABASE_COMMENT,
+            ),
         )
         for (database,) in own.fetchall():
             server.execute(pgsql.SQL("DROP DATABASE {}").format(pgsql.Identifier(database)))

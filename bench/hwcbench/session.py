@@ -9,7 +9,7 @@ from . import dataset
 from .common import BenchError, Settings, progress
 from .measure import Method
 from .results import Run
-from .server import Server, open_own_database
+from .server import Server, open_collated_database
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,7 @@ class Options:
     tbl_dir: Path | None
     tpcds_dir: Path | None
     flights_dir: Path | None
+    libc_locale: str | None
     duckdb: str | None  # the program
     warehouses: int
     clients: list[int]
@@ -42,9 +43,9 @@ class Session:
     _matched: set[str] = field(default_factory=set)
 
     @cached_property
-    def in_icu_database(self) -> "Session":
-        """The same run, in the companion database whose default collation is ICU's."""
-        server = open_own_database(self.server.database, icu=True)
+    def in_collated_database(self) -> "Session":
+        """The same run, in the companion database whose default collation is a language's."""
+        server = open_collated_database(self.server.database, self.options.libc_locale)
         server.load_hwc()
         if self.options.method.predictions:
             server.find_functions(may_create=True)

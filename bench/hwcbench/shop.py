@@ -21,7 +21,13 @@ _TARGETS = {
     "join.asof": 10,
     "join.range_mrr": 5,
     "join.or_identity": 3,
+    "orm.count_all": 20,
     "orm.subquery_latest": 3,
+    "rec.referrals": 4,
+    "set.except": 4,
+    "set.intersect": 4,
+    "write.merge": 5,
+    "write.update": 5,
 }
 
 
@@ -46,7 +52,9 @@ def suite(session: Session) -> Suite:
         )
         for query in parse_queries(text, "queries.sql", may_write=True)
     ]
-    if not session.server.has_icu():
+    locale = session.options.libc_locale
+    collation = f"the C library's collation {locale}" if locale else "the ICU collation en-US"
+    if not locale and not session.server.has_icu():
         names = [job.query.name for job in jobs]
         session.skip(list(filter(session.selects, names)), "the server has no ICU collations")
         jobs = []
@@ -56,8 +64,9 @@ def suite(session: Session) -> Suite:
         jobs,
         DEFAULT_SETTINGS | {"timezone": "UTC"},
         with_duckdb=False,
-        notes=["This suite's database has the ICU collation en-US."],
+        notes=[f"This suite's database has {collation}."],
         default_workers=2,
-        in_icu_database=True,
-        mean_target=Target(3.5, parallel_share=1),
+        in_collated_database=True,
+        mean_target=Target(6, parallel_share=1),
+        weak_share_target=0.1,
     )

@@ -46,9 +46,10 @@ class Suite:
     with_duckdb: bool = True
     notes: list[str] = field(default_factory=list)
     default_workers: int | None = 0  # None leaves the number to the server
-    in_icu_database: bool = False
+    in_collated_database: bool = False
     mean_target: Target | None = None  # of the geometric mean over all its queries
     duckdb_target: float | None = None  # likewise, of DuckDB's time over hwc's
+    weak_share_target: float | None = None  # the most of its long queries that may gain little
     timeout_seconds: float | None = None  # its own default
 
 
@@ -61,8 +62,8 @@ def describe_workers(workers: int) -> str:
 
 
 def load_suite(session: Session, suite: Suite) -> None:
-    if suite.in_icu_database:
-        session = session.in_icu_database
+    if suite.in_collated_database:
+        session = session.in_collated_database
     for job in suite.jobs:
         if job.staging.stock_twin:
             session.provide(job.staging.stock_twin)
@@ -74,8 +75,8 @@ def load_suite(session: Session, suite: Suite) -> None:
 
 def run_suite(session: Session, suite: Suite) -> None:
     load_suite(session, suite)
-    if suite.in_icu_database:
-        session = session.in_icu_database
+    if suite.in_collated_database:
+        session = session.in_collated_database
     options = session.options
     method = options.method
     if suite.timeout_seconds and not options.has_timeout:
@@ -92,6 +93,7 @@ def run_suite(session: Session, suite: Suite) -> None:
         if suite.mean_target and not options.patterns:
             section.mean_target = suite.mean_target.with_workers(workers or 0)
             section.duckdb_target = suite.duckdb_target
+            section.weak_share_target = suite.weak_share_target
         session.run.sections.append(section)
         progress(title)
         _run_section(session, suite, section, method)

@@ -38,6 +38,8 @@ _OVERHEAD_LIMIT_PERCENT = 2
 _FOOTPRINT_LIMIT = 0.4  # of the heap's size
 _DUCKDB_LIMIT = 4  # hwc's time for any one query, over DuckDB's
 _DUCKDB_LIMIT_FROM_MS = 100  # A query that takes hwc less need not keep to that.
+_LONG_QUERY_MS = 50
+_WEAK_GAIN = 2
 _LOAD_COLUMNS = ("per second", "new orders/min", "mean ms", "median", "p95", "p99", "max")
 
 
@@ -120,7 +122,9 @@ def _mean_row(section: Section, measured: int) -> dict[str, str]:
 
 def section_tables(section: Section) -> Iterator[Table]:
     yield _speedup_table(section)
-    if section.duckdb_target and (rows := list(_summary_rows(section))):
+    if (section.duckdb_target or section.weak_share_target) and (
+        rows := list(_summary_rows(section))
+    ):
         part = "parallel" if section.workers else "summary"
         yield Table(f"Summary: {section.title}", rows, part=part)
     if rows := [_strategy_row(case) for case in section.cases if RADIX in case.timings]:
@@ -153,6 +157,16 @@ def _summary_rows(section: Section) -> Iterator[dict[str, str]]:
         yield mean_row("stock/hwc", ratios, section.mean_target)
         least = min((case.target for case in cases if case.target), default=None)
         yield lowest_row("stock/hwc, lowest", ratios, least)
+    slow = [case for case in cases if (case.median(STOCK) or 0) > _LONG_QUERY_MS]
+    if section.weak_share_target and (ratios := _ratios(slow, STOCK)):
+        weak = sum(ratio < _WEAK_GAIN for ratio in ratios.values())
+        yield {
+            "figure": f"share of those over {_LONG_QUERY_MS} ms that gain less than {_WEAK_GAIN}",
+            "value": f"{weak / len(ratios):.2f}",
+            "query": f"{weak} of {len(ratios)}",
+            "target": f"{section.weak_share_target:.3g}",
+            "verdict": "above target" if weak > section.weak_share_target * len(ratios) else "",
+        }
     if ratios := _ratios(cases, STOCK, UNCACHED):
         yield mean_row("stock/no cache", ratios, None)
     if ratios := _ratios(cases, STOCK, DUCKDB):

@@ -506,6 +506,10 @@ class Suites(InDirectory):
                 "SELECT count(*) = 200 FROM subscriptions",  # write.delete was rolled back
             ):
                 self.assertTrue(shop.execute(fact).fetchone()[0], fact)
+        libc = ["run", "shop", *options, "--queries=orm.count_all", "--libc-locale=C.UTF-8"]
+        self.assertIn("the C library's collation C.UTF-8", self.measure(*libc)[0])
+        with Server("shop_libc").connection as shop:
+            self.assertTrue(shop.execute("SELECT 'a' > 'B' AND upper('é') = 'É'").fetchone()[0])
         self.bench("drop", "--database=shop")
         self.assertEqual(catalogs(), before)
 
