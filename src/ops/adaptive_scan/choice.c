@@ -108,7 +108,13 @@ price_pass(const Weighing *weighing, HwcCacheMoment moment)
 static void
 look_at_cache(Weighing *weighing)
 {
+	HwcRelationSize *table = &weighing->prices.table;
+	const HwcTableOutlook *sampled;
+
+	/* The catalog does not know of the changes since the last VACUUM. */
 	weighing->outlook = hwc_outlook_create();
+	if ((sampled = hwc_outlook_table(weighing->outlook, table->id)) != NULL)
+		table->all_visible = sampled->all_visible;
 	weighing->pass_ns = price_pass(weighing, HWC_CACHE_AS_IT_IS);
 	weighing->filled_ns = price_pass(weighing, HWC_CACHE_FILLED);
 }
