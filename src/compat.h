@@ -58,6 +58,7 @@ PGDLLEXPORT void _PG_init(void);
 #define HWC_EXECUTOR_RUN_ARGS query, direction, count
 #define HWC_EXECUTOR_RUN_ALL(query) query, ForwardScanDirection, 0
 #define HWC_HAS_EXPLAIN_OPTIONS
+#define HWC_RECHECKS_SHARE_PRUNING
 #define hwc_index_beginscan(table, index, snapshot, nkeys)                                         \
 	index_beginscan(table, index, snapshot, NULL, nkeys, 0)
 #define hwc_index_beginscan_parallel(table, index, nkeys, shared)                                  \

@@ -12,11 +12,13 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "executor/execPartition.h"
 #include "executor/executor.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "parser/parsetree.h"
 
+#include "compat.h"
 #include "inspect/inspect.h"
 #include "inspect/writers.h"
 #include "node/node.h"
@@ -70,6 +72,27 @@ redirect_writers(PlanState *state, List *core_nodes)
 	return planstate_tree_walker(state, redirect_writers, core_nodes);
 }
 
+/*
+ * PostgreSQL 18 prunes a recheck's partitions by the parameters of the main executor.  Core's nodes
+ * have mostly just set those for the same row, but hwc's read ahead or set none.  So a recheck gets
+ * states that prune nothing more.  The nodes that have begun keep the ones that they hold.
+ */
+static void
+stop_pruning_in_rechecks(EState *estate)
+{
+#ifdef HWC_RECHECKS_SHARE_PRUNING
+	ListCell *cell;
+
+	foreach(cell, estate->es_part_prune_states)
+	{
+		PartitionPruneState *state = palloc0(sizeof(PartitionPruneState));
+
+		state->do_initial_prune = ((PartitionPruneState *) lfirst(cell))->do_initial_prune;
+		lfirst(cell) = state;
+	}
+#endif
+}
+
 static void
 redirect_rechecks(QueryDesc *query)
 {
@@ -88,6 +111,7 @@ redirect_rechecks(QueryDesc *query)
 
 		/* A recheck takes its subplans from here.  Such a statement has no workers that would. */
 		query->estate->es_plannedstmt = core;
+		stop_pruning_in_rechecks(query->estate);
 	}
 	MemoryContextSwitchTo(caller);
 }

@@ -62,6 +62,14 @@ step modifying_with {
 step partitions {
     UPDATE shelf SET amount = amount + k.step FROM kind k WHERE k.id = shelf.kind AND k.id = 0;
 }
+step pruned_subquery {
+    UPDATE stock SET amount = amount + (SELECT kind + 1 FROM shelf WHERE shelf.id = stock.id)
+    WHERE id % 7 = 0;
+}
+step pruned_join {
+    UPDATE stock SET amount = stock.amount + 1 FROM shelf, kind k
+    WHERE shelf.id = stock.id AND k.id = shelf.kind + 0 * stock.id AND stock.id % 7 = 0;
+}
 step lock_sorted {
     SELECT id + 1, amount FROM (
         SELECT * FROM stock WHERE kind = 0 AND id > 0 ORDER BY id / 10, amount LIMIT 6 FOR UPDATE) s;
@@ -90,6 +98,8 @@ permutation change merge commit end show
 permutation change modifying_with commit end show
 permutation change partitions commit end show
 permutation move partitions commit end show
+permutation change pruned_subquery commit end show
+permutation change pruned_join commit end show
 permutation change lock_sorted commit end
 permutation change lock_joined commit end
 permutation change skip_locked commit end
