@@ -34,6 +34,9 @@ STATEMENTS = {
     "short.aggregate": "SELECT branch_id, sum(balance) FROM account WHERE id < 20 GROUP BY 1",
     "short.insert": "INSERT INTO event VALUES (4711, 1)",
     "short.update": "UPDATE account SET balance = balance + 1 WHERE id = 42",
+    "short.upsert": "INSERT INTO account VALUES (43, 3) ON CONFLICT (id) DO UPDATE SET balance = 0",
+    "short.update_returning": """WITH changed AS (
+        UPDATE ledger SET balance = 0 WHERE id = 9 RETURNING id) SELECT * FROM changed""",
 }
 _TABLES = """
     CREATE TABLE branch (branch_id integer PRIMARY KEY, name text);

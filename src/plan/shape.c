@@ -9,6 +9,7 @@
 
 #include "common/hashfn.h"
 #include "nodes/nodeFuncs.h"
+#include "parser/parsetree.h"
 #include "utils/rel.h"
 
 #include "plan/shape.h"
@@ -36,9 +37,16 @@ survey_tables(Node *node, Survey *survey)
 {
 	if (node == NULL)
 		return false;
+	if (IsA(node, TargetEntry))
+		node = (Node *) ((TargetEntry *) node)->expr;
 	survey->hash = hash_combine(survey->hash, IsA(node, Var)	  ? ((Var *) node)->varattno
 											  : IsA(node, OpExpr) ? ((OpExpr *) node)->opno
 																  : nodeTag(node));
+
+	/* Half of the nodes are leaves, and a short statement would notice the walker's calls for them.
+	 */
+	if (IsA(node, Var) || IsA(node, Const) || IsA(node, Param) || IsA(node, RangeTblRef))
+		return false;
 	if (IsA(node, Query))
 		return query_tree_walker((Query *) node, survey_tables, survey,
 								 QTW_EXAMINE_RTES_BEFORE | QTW_IGNORE_JOINALIASES);
@@ -119,6 +127,18 @@ hwc_shape_with(uint32 hash)
 	return shape;
 }
 
+/* ON CONFLICT and a list of several rows add to the range table, but give nothing to choose. */
+static bool
+inserts_given_rows(const Query *query)
+{
+	List *sources = query->jointree->fromlist;
+	const RangeTblRef *source = sources ? linitial(sources) : NULL;
+
+	return query->commandType == CMD_INSERT && !query->hasSubLinks && query->cteList == NIL &&
+		   (source == NULL || (list_length(sources) == 1 && IsA(source, RangeTblRef) &&
+							   rt_fetch(source->rtindex, query->rtable)->rtekind == RTE_VALUES));
+}
+
 HwcShape *
 hwc_shape_of(Query *query, int options)
 {
@@ -132,6 +152,8 @@ hwc_shape_of(Query *query, int options)
 		return first && !hwc_force && query->commandType != CMD_INSERT
 				   ? hwc_shape_with(hash_of_outline(query, first->relid))
 				   : NULL;
+	if (inserts_given_rows(query))
+		return NULL;
 
 	survey = survey_query(query);
 	return survey.any_large ? hwc_shape_with(survey.hash) : NULL;
