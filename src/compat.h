@@ -331,8 +331,10 @@ hwc_setting_source(const char *name)
 /* What a MERGE evaluates to tell whether a row is matched by its source */
 #if PG_VERSION_NUM >= 170000
 #define HWC_MERGE_JOIN_CONDITIONS(write) ((write)->mergeJoinConditions)
+#define HWC_MERGE_JOIN_CONDITION(query) ((query)->mergeJoinCondition)
 #else
 #define HWC_MERGE_JOIN_CONDITIONS(write) NIL
+#define HWC_MERGE_JOIN_CONDITION(query) ((query)->jointree->quals)
 #endif
 
 /* The columns of pg_collation and pg_database with ICU's locale and rules.  15 has no rules. */

@@ -7,7 +7,7 @@
  * walk.c then replaces nodes of the plan.  If the result could raise an error that stock would not,
  * retry.c stands by, and for a plan of core's fallback.c keeps core's nodes at hand.  quick.c
  * leaves a few index look-ups to core alone.  A statement that updates, deletes or locks rows
- *always keeps core's nodes, for recheck.c.
+ * always keeps core's nodes, for recheck.c.
  *
  * retry.c and fallback.c run a plan that other extensions' hooks must have had their say in.  So
  * hwc's hook stays the outermost, and installs itself again if a later library hides it.
@@ -33,6 +33,7 @@
 #include "plan/retry.h"
 #include "plan/serial.h"
 #include "plan/shape.h"
+#include "plan/unique_checks.h"
 #include "plan/walk.h"
 #include "plan/write_order.h"
 #include "settings.h"
@@ -57,7 +58,7 @@ typedef struct Call
 	bool is_outermost;
 	bool may_take_risks;
 	bool has_proved_quick;
-	bool keeps_order; /* see write_order.c */
+	bool keeps_order; /* see write_order.c and unique_checks.c */
 } Call;
 
 /* A report is about hwc's nodes, and hwc_fdw's server puts one of its own on top. */
@@ -126,6 +127,12 @@ accelerate(Call *call, PlannedStmt *statement)
 
 	if ((planning->has_own_paths && cache.outlook == NULL) || (risk.is_taken && !risk.is_allowed))
 		return NULL;
+	if (may_recheck && !call->keeps_order && hwc_may_move_unique_value(statement))
+	{
+		call->keeps_order = true;
+		if (planning->has_own_paths || planning->is_rewritten)
+			return NULL;
+	}
 
 	hwc_replace_nodes(statement, planning->options | (call->keeps_order ? HWC_OPT_KEEP_ORDER : 0),
 					  cache, &risk);

@@ -2,22 +2,14 @@
  * write_order.c
  *	  Tells whether the order in which a statement writes its rows could show in its result.
  *
- * SQL promises no order, but in two cases the order decides what is left in the table:
- *
- *	 - A row that is joined with several others is updated from the first of them.
- *	 - A unique index is checked after each row, so SET position = position + 1 may fail.
- *	   So may a MERGE that inserts a value which it is yet to delete.
- *
- * Such a statement gets its rows in core's order.
+ * SQL promises no order, but a row that is joined with several others is updated from the first of
+ * them.  Such a statement gets its rows in core's order.  unique_checks.c has the other such case.
  *
  * A row is joined at most once if it "fixes" all other relations.  A column is fixed by an equality
  * with what is fixed already, and a relation by the columns of a unique key or of its grouping.
  */
 #include "postgres.h"
 
-#include "access/genam.h"
-#include "access/sysattr.h"
-#include "access/table.h"
 #include "catalog/pg_inherits.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
@@ -29,6 +21,7 @@
 #include "utils/rel.h"
 
 #include "compat.h"
+#include "plan/unique_checks.h"
 #include "plan/write_order.h"
 
 /* One level of the query */
@@ -134,26 +127,6 @@ apply_equalities(Level *level, List *conditions)
 	return has_news;
 }
 
-typedef bool (*IndexTest)(Relation index, const Bitmapset *columns);
-
-static bool
-has_index(const RangeTblEntry *entry, IndexTest test, const Bitmapset *columns)
-{
-	Relation table = table_open(entry->relid, NoLock);
-	bool found = false;
-	ListCell *cell;
-
-	foreach(cell, RelationGetIndexList(table))
-	{
-		Relation index = index_open(lfirst_oid(cell), entry->rellockmode);
-
-		found |= test(index, columns);
-		index_close(index, NoLock);
-	}
-	table_close(table, NoLock);
-	return found;
-}
-
 static bool
 is_key_among(Relation index, const Bitmapset *columns)
 {
@@ -162,7 +135,8 @@ is_key_among(Relation index, const Bitmapset *columns)
 	for (int k = 0; k < form->indnkeyatts; k++)
 		if (!bms_is_member(form->indkey.values[k], columns))
 			return false;
-	return form->indisunique && form->indisvalid && RelationGetIndexPredicate(index) == NIL;
+	return form->indisunique && form->indimmediate && form->indisvalid &&
+		   RelationGetIndexPredicate(index) == NIL;
 }
 
 static bool
@@ -259,7 +233,7 @@ columns_fix_relation(const Level *level, int relation)
 			/* A unique index does not cover the children of plain inheritance. */
 			return !(entry->inh && entry->relkind == RELKIND_RELATION &&
 					 has_subclass(entry->relid)) &&
-				   has_index(entry, is_key_among, columns);
+				   hwc_has_index(entry, is_key_among, columns);
 		case RTE_SUBQUERY:
 			return outputs_fix_row(entry->subquery, level, columns);
 		case RTE_CTE:
@@ -299,73 +273,11 @@ picks_among_joined_rows(Query *query, const Level *parent)
 		   !fixes_all(&level);
 }
 
-static bool
-constrains_any(Relation index, const Bitmapset *columns)
-{
-	Form_pg_index form = index->rd_index;
-	Bitmapset *read = NULL;
-
-	if (!form->indisunique && !form->indisexclusion)
-		return false;
-	for (int k = 0; k < form->indnkeyatts; k++)
-		if (bms_is_member(form->indkey.values[k], columns))
-			return true;
-	pull_varattnos(
-		(Node *) list_make2(RelationGetIndexExpressions(index), RelationGetIndexPredicate(index)),
-		1, &read);
-	for (int c = -1; (c = bms_next_member(columns, c)) >= 0;)
-		if (bms_is_member(c - FirstLowInvalidHeapAttributeNumber, read))
-			return true;
-	return false;
-}
-
-static bool
-updates_unique_column(const Query *query)
-{
-	List *assignments = query->commandType == CMD_UPDATE ? query->targetList : NIL;
-	Bitmapset *columns = NULL;
-	ListCell *cell;
-
-	foreach(cell, query->mergeActionList)
-		if (lfirst_node(MergeAction, cell)->commandType == CMD_UPDATE)
-			assignments = list_concat(assignments, lfirst_node(MergeAction, cell)->targetList);
-	foreach(cell, assignments)
-		if (!lfirst_node(TargetEntry, cell)->resjunk)
-			columns = bms_add_member(columns, lfirst_node(TargetEntry, cell)->resno);
-	return columns != NULL &&
-		   has_index(rt_fetch(query->resultRelation, query->rtable), constrains_any, columns);
-}
-
-static bool
-is_further_key(Relation index, const Bitmapset *columns)
-{
-	Form_pg_index form = index->rd_index;
-
-	return (form->indisunique || form->indisexclusion) && !form->indisprimary;
-}
-
-/* The primary key is taken to be what the rows are matched by, so its values do not move. */
-static bool
-may_reinsert_unique_value(const Query *query)
-{
-	bool inserts = false;
-	bool deletes = false;
-	ListCell *cell;
-
-	foreach(cell, query->mergeActionList)
-	{
-		inserts |= lfirst_node(MergeAction, cell)->commandType == CMD_INSERT;
-		deletes |= lfirst_node(MergeAction, cell)->commandType == CMD_DELETE;
-	}
-	return inserts && deletes &&
-		   has_index(rt_fetch(query->resultRelation, query->rtable), is_further_key, NULL);
-}
-
 /* MERGE raises an error if it would change a row twice, whichever comes first. */
 static bool
 order_shows(Query *query, const Level *parent)
 {
-	return updates_unique_column(query) || may_reinsert_unique_value(query) ||
+	return (query->commandType == CMD_MERGE && hwc_may_reinsert_unique_value(query)) ||
 		   ((query->commandType == CMD_UPDATE || query->commandType == CMD_DELETE) &&
 			picks_among_joined_rows(query, parent));
 }

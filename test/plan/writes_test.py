@@ -236,6 +236,30 @@ class Statements(Case):
             check="SELECT sum(id * name) FROM login",
         )
 
+    def test_a_key_that_rows_are_not_matched_by(self):
+        merge = """MERGE INTO stock t USING (SELECT id + 600 AS id FROM stock) s ON {}
+            WHEN MATCHED THEN DELETE WHEN NOT MATCHED THEN INSERT VALUES ({})"""
+        self.compare(merge.format("s.id = t.id", "s.id"), "HwcRadixJoin")
+        self.compare(merge.format("s.id = t.id", "s.id - 600"), without=["HwcRadixJoin"])
+        self.compare(merge.format("s.id = t.id + 300", "s.id + 999"), without=["HwcRadixJoin"])
+
+    def test_unique_keys_that_the_statement_does_not_name(self):
+        self.hwc.execute("""CREATE TEMP TABLE seat (id int, kind int, place int) PARTITION BY LIST (kind);
+            CREATE TEMP TABLE seat_any (place int UNIQUE, kind int, id int);
+            ALTER TABLE seat ATTACH PARTITION seat_any DEFAULT;
+            CREATE TEMP TABLE label (LIKE seat, code int GENERATED ALWAYS AS (-place) STORED UNIQUE);
+            INSERT INTO seat SELECT id, kind, id FROM stock; INSERT INTO label TABLE seat;
+            ANALYZE seat, label""")
+        update = "UPDATE {0} t SET {1} = t.{1} - 1 FROM kind k WHERE k.id = t.kind"
+        self.compare(update.format("seat", "id"), "HwcRadixJoin")
+        for table, column in (("seat", "place"), ("seat", "kind"), ("label", "place")):
+            self.compare(
+                update.format(table, column),
+                "HwcScan",
+                without=["HwcRadixJoin"],
+                check=f"SELECT sum(id * place + kind) FROM {table}",
+            )
+
     def test_errors(self):
         self.compare(
             "MERGE INTO stock t USING delivery d ON d.id = t.id WHEN MATCHED THEN DELETE",
@@ -317,6 +341,15 @@ class Locks(Case):
                 SELECT count(*) FROM kind WHERE EXISTS (SELECT FROM s WHERE s.id = kind.step + 9)""",
         ):
             self.compare(statement, "HwcScan", check=locked)
+
+    def test_the_rows_before_an_offset_are_locked(self):
+        self.compare(
+            """SELECT k.id, s.n FROM kind k LEFT JOIN LATERAL (SELECT count(*) AS n
+                FROM (SELECT FROM stock WHERE kind = k.id FOR UPDATE) l) s
+                ON s.n = k.id OFFSET 5""",
+            "HwcScan",
+            check="SELECT count(*) FROM stock WHERE xmax = pg_current_xact_id()::xid",
+        )
 
     def test_where_current_of(self):
         declare = "DECLARE c CURSOR FOR SELECT * FROM stock WHERE kind = 2 FOR UPDATE"

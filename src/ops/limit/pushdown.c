@@ -13,6 +13,7 @@
 
 #include "compat.h"
 #include "inspect/inspect.h"
+#include "inspect/writers.h"
 #include "ops/limit/pushdown.h"
 #include "settings.h"
 
@@ -78,9 +79,10 @@ exchange(Plan *limit)
 }
 
 static bool
-push_down(Plan **link)
+push_down(Plan **link, const HwcWriters *writers)
 {
-	bool has_changed = IsA(*link, Limit) && gains_below_join((Limit *) *link);
+	bool has_changed = IsA(*link, Limit) && gains_below_join((Limit *) *link) &&
+					   !hwc_reaches_writer(*link, writers);
 	ListCell *cell;
 
 	check_stack_depth();
@@ -89,7 +91,7 @@ push_down(Plan **link)
 	if (has_changed)
 		*link = exchange(*link);
 	foreach(cell, hwc_plan_children(*link))
-		has_changed |= push_down(lfirst(cell));
+		has_changed |= push_down(lfirst(cell), writers);
 	return has_changed;
 }
 
@@ -102,8 +104,8 @@ hwc_push_limits_down(const HwcPlace *root)
 	/* Core evaluates the join's expressions for the skipped rows too. */
 	if (!hwc_replan_enabled || root->effects.calls > 0)
 		return false;
-	has_changed = push_down(&root->statement->planTree);
+	has_changed = push_down(&root->statement->planTree, root->writers);
 	foreach(cell, root->statement->subplans)
-		has_changed |= lfirst(cell) != NULL && push_down((Plan **) &lfirst(cell));
+		has_changed |= lfirst(cell) != NULL && push_down((Plan **) &lfirst(cell), root->writers);
 	return has_changed;
 }
