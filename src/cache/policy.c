@@ -353,6 +353,16 @@ spare_ns(const HwcCacheReader *reader)
 	return balance.ns + gained_row_ns(reader) * hwc_policy_rows_per_page(reader) * pages_left;
 }
 
+/* A scan that stands in for an index has less to spare.  Its first range has been allowed for. */
+static bool
+is_within_limit(const HwcCacheReader *reader, double ns)
+{
+	double page_ns = reader->request.fill_page_ns;
+
+	return page_ns == 0 || reader->budget.spent_ns == 0 ||
+		   reader->budget.spent_ns + ns <= page_ns * (reader->pages + reader->check.npages);
+}
+
 /* Adds the columns that few rows need, if the range then still takes no longer than in core. */
 static double
 choose_cheap(HwcCacheReader *reader, double ns)
@@ -362,7 +372,9 @@ choose_cheap(HwcCacheReader *reader, double ns)
 	foreach_column(column, reader)
 		if (column->pages == NULL && !column->is_chosen && may_fill(reader, column))
 			with_all += fill_ns(reader, column);
-	if (with_all > gained_row_ns(reader) * hwc_policy_rows_per_page(reader) * reader->check.npages)
+	if (with_all >
+			gained_row_ns(reader) * hwc_policy_rows_per_page(reader) * reader->check.npages ||
+		!is_within_limit(reader, with_all))
 		return ns;
 	foreach_column(column, reader)
 		column->is_chosen |= column->pages == NULL && may_fill(reader, column);
@@ -375,7 +387,7 @@ can_afford(HwcCacheReader *reader, double ns)
 {
 	int waits = INT_MAX;
 
-	if (balance.ns < 0)
+	if (balance.ns < 0 || !is_within_limit(reader, ns))
 		return false;
 	if (ns <= spare_ns(reader))
 		return true;
@@ -426,7 +438,10 @@ hwc_policy_choose(HwcCacheReader *reader, bool eager)
 		(new_bytes > 0 && !has_room(reader, new_bytes + page_bytes(reader, NULL))))
 		return false;
 
-	balance.ns -= new_bytes > 0 ? choose_cheap(reader, ns) : ns;
+	if (new_bytes > 0)
+		ns = choose_cheap(reader, ns);
+	balance.ns -= ns;
+	reader->budget.spent_ns += ns;
 	return true;
 }
 

@@ -38,6 +38,7 @@ typedef struct HwcCacheRequest
 	bool has_filter;
 	bool wants_locators; /* in place of ctids; see access/heap/locator.h */
 	bool fills_all;		 /* at once, whatever that costs and whether or not it was scanned before */
+	double fill_page_ns; /* the most that filling may take for each page that is read; 0 if any */
 	int64 *page_counts;	 /* for the reader to add to, by HwcPageSource */
 } HwcCacheRequest;
 

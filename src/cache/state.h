@@ -67,8 +67,9 @@ typedef struct HwcCacheColumn
 typedef struct HwcFillBudget
 {
 	double credited_rows; /* whose gain has gone to the statement's balance */
-	int repairs;		  /* of ranges with few stale pages */
-	bool is_full;		  /* has the cache turned a piece away? */
+	double spent_ns;
+	int repairs;  /* of ranges with few stale pages */
+	bool is_full; /* has the cache turned a piece away? */
 } HwcFillBudget;
 
 /* The table's proofs are column 0 of the hold. */

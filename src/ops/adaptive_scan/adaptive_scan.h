@@ -28,9 +28,9 @@ typedef struct HwcAdaptiveScanPlan
 	List *indexes; /* OidList: the B-trees that the outer child searches */
 	List *keys;	   /* and a List for each */
 	HwcIndexUse use;
-	double test_ns;		 /* for a row of the pass, where the cache has to decode a key's column */
-	double filter_ns;	 /* for a row that meets the keys */
-	double planned_rows; /* if the planner has chosen the pass, its estimate; or else 0 */
+	double test_ns;		   /* for a row of the pass, where the cache has to decode a key's column */
+	double filter_gain_ns; /* of hwc on core, for a row that meets the keys */
+	double planned_rows;   /* if the planner has chosen the pass, its estimate; or else 0 */
 	bool expects_pass;
 	bool has_run_before; /* a query of this form */
 	bool harmless;
@@ -70,8 +70,14 @@ typedef struct HwcScanChooser HwcScanChooser;
 /* Opens the indexes.  The node's children have been set up. */
 extern HwcScanChooser *hwc_scan_chooser_create(HwcNode *node);
 
-/* Is the pass to run?  Sets *entries to those that were counted to find that out. */
-extern bool hwc_scan_chooser_wants_pass(HwcScanChooser *chooser, int64 *entries);
+typedef struct HwcScanChoice
+{
+	bool is_pass;
+	double fill_page_ns; /* for hwc_scan_limit_filling() */
+	int64 entries;		 /* that were counted to find that out */
+} HwcScanChoice;
+
+extern HwcScanChoice hwc_scan_chooser_choose(HwcScanChooser *chooser);
 
 extern void hwc_scan_chooser_end(HwcScanChooser *chooser);
 

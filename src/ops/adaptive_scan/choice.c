@@ -6,7 +6,8 @@
  * once there are so many that a cached pass would win.
  *
  * Only a pass fills the cache.  So from a query's second run on, one also runs if it is slower than
- * the index for now, as long as the heap takes it no longer than stock's index scan.
+ * the index for now, as long as it is faster than stock's index scan.  It may spend the difference
+ *on filling, and leaves the rest of that to later runs.
  */
 #include "postgres.h"
 
@@ -18,13 +19,24 @@
 
 #include "cache/arena.h"
 #include "cache/history.h"
+#include "cache/proof.h"
 #include "model/walk.h"
 #include "ops/adaptive_scan/adaptive_scan.h"
 #include "ops/scan/pass_price.h"
 #include "ops/scan/scan.h"
 
 /* Stock's scan by an index takes at least this many times as long as hwc's. */
-#define STOCK_RATIO 2
+#define STOCK_RATIO 1.75
+
+/* Filling should make a pass this many times as fast as the index. */
+#define FILLED_GAIN 2
+
+/* Filling a page takes so many times as long as reading it from the heap: usually, and at most. */
+#define FILLING_RATIO 2
+#define MOST_FILLING_RATIO 4
+
+/* A pass that runs only to fill must have the time for this share of the table. */
+#define MIN_FILLED 0.1
 
 /* With a longer list of keys, the descents are most of a search, and counting would double it. */
 #define MAX_LISTED_KEYS 16
@@ -59,6 +71,7 @@ typedef struct Weighing
 	double filled_ns;	 /* and once passes have filled it */
 
 	bool is_worth_filling;
+	HwcScanChoice choice;
 } Weighing;
 
 HwcScanChooser *
@@ -138,30 +151,40 @@ prepare_filling(const Weighing *weighing)
 		hwc_history_add(lfirst(cell), 1, 0, 0);
 }
 
+/* Weighs the entries so far.  Returns true if further ones would change nothing that matters. */
 static bool
-pass_wins(Weighing *weighing)
+is_decided(Weighing *weighing)
 {
 	const HwcAdaptiveScanPlan *plan = weighing->prices.plan;
-	double entries = weighing->count.entries;
+	double pages = weighing->prices.table.pages;
 	double index_ns = hwc_adaptive_index_ns(&weighing->prices, weighing->count);
-	double filter_ns = entries * plan->filter_ns;
+	double spare_ns;
 
 	if (index_ns <= weighing->least_ns)
 		return false;
 
 	/* The planner knew of about so many rows, and has weighed more than this node can. */
-	if (plan->planned_rows > 0 && 2 * entries >= plan->planned_rows)
+	if (plan->planned_rows > 0 && 2 * weighing->count.entries >= plan->planned_rows)
+	{
+		weighing->choice = (HwcScanChoice){.is_pass = true};
 		return true;
+	}
 
 	if (weighing->outlook == NULL)
 		look_at_cache(weighing);
+	spare_ns =
+		STOCK_RATIO * index_ns + weighing->count.entries * plan->filter_gain_ns - weighing->pass_ns;
 	weighing->is_worth_filling =
-		STOCK_RATIO * weighing->filled_ns < index_ns &&
-		weighing->pass_ns + filter_ns <= STOCK_RATIO * (index_ns + filter_ns);
+		FILLED_GAIN * weighing->filled_ns < index_ns &&
+		spare_ns >= FILLING_RATIO * weighing->heap_ns * Max(HWC_RANGE_PAGES / pages, MIN_FILLED);
 
 	/* Without the cache a pass gains little, and the planner has preferred the index. */
-	return weighing->pass_ns < Min(index_ns, weighing->heap_ns) ||
-		   (weighing->is_worth_filling && may_fill(weighing));
+	weighing->choice =
+		(HwcScanChoice){.is_pass = weighing->pass_ns < Min(index_ns, weighing->heap_ns) ||
+								   (weighing->is_worth_filling && may_fill(weighing)),
+						.fill_page_ns = spare_ns / pages};
+	return weighing->choice.is_pass &&
+		   spare_ns >= MOST_FILLING_RATIO * (weighing->pass_ns - weighing->filled_ns);
 }
 
 static bool
@@ -178,44 +201,44 @@ has_long_list(const Search *search)
 	return false;
 }
 
-/* Adds the entries of one search.  Returns true as soon as the pass wins. */
+/* Adds the entries of one search.  Returns true as soon as the choice is made. */
 static bool
 count_entries(ScanState *state, const Search *search, Weighing *weighing)
 {
 	IndexScanDesc scan;
-	bool has_won = false;
+	bool is_done = false;
 
 	ExecIndexEvalRuntimeKeys(state->ps.ps_ExprContext, search->runtime_keys, search->nruntime_keys);
 	if (has_long_list(search))
-		return weighing->prices.plan->expects_pass;
+		return weighing->choice.is_pass |= weighing->prices.plan->expects_pass;
 
 	scan = hwc_index_beginscan(state->ss_currentRelation, search->index,
 							   state->ps.state->es_snapshot, search->nkeys);
 	index_rescan(scan, search->keys, search->nkeys, NULL, 0);
-	while (!has_won && hwc_btree_count_leaf(scan, &weighing->count))
+	while (!is_done && hwc_btree_count_leaf(scan, &weighing->count))
 	{
 		CHECK_FOR_INTERRUPTS();
-		has_won = pass_wins(weighing);
+		is_done = is_decided(weighing);
 	}
 	index_endscan(scan);
-	return has_won;
+	return is_done;
 }
 
-static bool
-weigh(HwcScanChooser *chooser, int64 *entries)
+static HwcScanChoice
+weigh(HwcScanChooser *chooser)
 {
 	HwcNode *node = chooser->node;
 	const HwcAdaptiveScanPlan *plan = hwc_adaptive_scan_plan(node);
 	Weighing weighing = {
 		.pass = hwc_node_of(innerPlanState(node)),
 		.prices = hwc_adaptive_prices(plan, hwc_current_size(node->css.ss.ss_currentRelation))};
-	bool has_won = false;
 
 	weighing.least_ns = hwc_adaptive_pass_ns(&weighing.prices, 1);
 	weighing.heap_ns = hwc_adaptive_pass_ns(&weighing.prices, 0);
-	for (int s = 0; s < chooser->nsearches && !has_won; s++)
+	for (int s = 0; s < chooser->nsearches; s++)
 	{
-		has_won = count_entries(&node->css.ss, &chooser->searches[s], &weighing);
+		if (count_entries(&node->css.ss, &chooser->searches[s], &weighing))
+			break;
 
 		/* Core would not go on to evaluate the next keys. */
 		if (plan->use == HWC_USE_INTERSECTION && weighing.count.entries == 0)
@@ -223,25 +246,24 @@ weigh(HwcScanChooser *chooser, int64 *entries)
 	}
 	if (weighing.is_worth_filling)
 		prepare_filling(&weighing);
-	*entries = (int64) weighing.count.entries;
-	return has_won;
+	weighing.choice.entries = (int64) weighing.count.entries;
+	return weighing.choice;
 }
 
-bool
-hwc_scan_chooser_wants_pass(HwcScanChooser *chooser, int64 *entries)
+HwcScanChoice
+hwc_scan_chooser_choose(HwcScanChooser *chooser)
 {
 	ExprContext *context = chooser->node->css.ss.ps.ps_ExprContext;
 	MemoryContext caller;
-	bool has_won;
+	HwcScanChoice choice;
 
 	/* Each way takes other predicate locks, and stock's are those of the planned one. */
-	*entries = 0;
 	if (IsolationIsSerializable())
-		return hwc_adaptive_scan_plan(chooser->node)->planned_rows > 0;
+		return (HwcScanChoice){.is_pass = hwc_adaptive_scan_plan(chooser->node)->planned_rows > 0};
 
 	caller = MemoryContextSwitchTo(context->ecxt_per_tuple_memory);
-	has_won = weigh(chooser, entries);
+	choice = weigh(chooser);
 	MemoryContextSwitchTo(caller);
 	ResetExprContext(context);
-	return has_won;
+	return choice;
 }

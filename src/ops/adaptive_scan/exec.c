@@ -9,10 +9,12 @@
 
 #include "executor/executor.h"
 #include "nodes/makefuncs.h"
+#include "storage/spin.h"
 
 #include "node/explain.h"
 #include "node/input.h"
 #include "ops/adaptive_scan/adaptive_scan.h"
+#include "ops/scan/scan.h"
 
 typedef enum Way
 {
@@ -24,13 +26,20 @@ typedef enum Way
 /* The operator's sums in HwcNodeStats: how often each way was chosen, and then this */
 #define STAT_ENTRIES UNDECIDED
 
+typedef struct Shared
+{
+	slock_t lock;
+	bool has_choice;
+	HwcScanChoice choice;
+} Shared;
+
 typedef struct AdaptiveNode
 {
 	HwcNode node;
 	HwcInput inputs[UNDECIDED];
 	HwcScanChooser *chooser;
 	Way way;
-	pg_atomic_uint32 *shared_way;
+	Shared *shared;
 } AdaptiveNode;
 
 static void
@@ -69,21 +78,40 @@ begin(HwcNode *node, int eflags)
 		scan->chooser = hwc_scan_chooser_create(node);
 }
 
+/* Returns false if another process has been first, and then replaces the choice with that one's. */
+static bool
+agree_on(Shared *shared, HwcScanChoice *choice)
+{
+	bool is_first;
+
+	SpinLockAcquire(&shared->lock);
+	is_first = !shared->has_choice;
+	if (is_first)
+		shared->choice = *choice;
+	shared->has_choice = true;
+	*choice = shared->choice;
+	SpinLockRelease(&shared->lock);
+	return is_first;
+}
+
 static Way
 choose(AdaptiveNode *scan)
 {
-	uint32 earlier = scan->shared_way ? pg_atomic_read_u32(scan->shared_way) : UNDECIDED;
-	int64 entries;
-	Way way;
+	Shared *shared = scan->shared;
+	HwcScanChoice choice = {0};
 
-	if (earlier != UNDECIDED)
-		return earlier;
-	way = hwc_scan_chooser_wants_pass(scan->chooser, &entries) ? BY_PASS : BY_INDEX;
-	if (scan->shared_way && !pg_atomic_compare_exchange_u32(scan->shared_way, &earlier, way))
-		return earlier;
-	scan->node.stats.sums[way]++;
-	scan->node.stats.sums[STAT_ENTRIES] += entries;
-	return way;
+	/* A stale look at the flag only costs a needless count. */
+	if (shared == NULL || !shared->has_choice)
+		choice = hwc_scan_chooser_choose(scan->chooser);
+	if (shared == NULL || agree_on(shared, &choice))
+	{
+		scan->node.stats.sums[choice.is_pass ? BY_PASS : BY_INDEX]++;
+		scan->node.stats.sums[STAT_ENTRIES] += choice.entries;
+	}
+	if (!choice.is_pass)
+		return BY_INDEX;
+	hwc_scan_limit_filling(hwc_node_of(innerPlanState(scan)), choice.fill_page_ns);
+	return BY_PASS;
 }
 
 static HwcBatch *
@@ -140,26 +168,27 @@ explain_run(HwcNode *node, const HwcNodeStats *stats, ExplainState *es)
 static Size
 shared_size(HwcNode *node, int nworkers)
 {
-	return sizeof(pg_atomic_uint32);
+	return sizeof(Shared);
 }
 
 static void
 shared_attach(HwcNode *node, void *shared)
 {
-	((AdaptiveNode *) node)->shared_way = shared;
+	((AdaptiveNode *) node)->shared = shared;
 }
 
 static void
 shared_init(HwcNode *node, void *shared, dsm_segment *segment, int nworkers)
 {
-	pg_atomic_init_u32(shared, UNDECIDED);
+	SpinLockInit(&((Shared *) shared)->lock);
+	((Shared *) shared)->has_choice = false;
 	shared_attach(node, shared);
 }
 
 static void
 shared_reset(HwcNode *node, void *shared)
 {
-	pg_atomic_write_u32(shared, UNDECIDED);
+	((Shared *) shared)->has_choice = false;
 }
 
 const HwcNodeMethods hwc_adaptive_scan_methods = {

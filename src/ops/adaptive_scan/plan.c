@@ -294,7 +294,7 @@ make_node(Draft *draft, Plan *plan, const HwcAdaptivePrices *prices)
 	outerPlan(&shell) = by_index;
 	innerPlan(&shell) = pass;
 
-	draft->data.filter_ns = hwc_price_scan_filter(&draft->pass.plan, place);
+	draft->data.filter_gain_ns = hwc_filter_gain_ns(&draft->pass.plan, place);
 	draft->data.has_run_before = place->cache.moment == HWC_CACHE_FILLED;
 	draft->data.harmless = hwc_plan_is_harmless(plan);
 	draft->data.expects_pass = IsA(plan, SeqScan) || expects_pass(draft, prices, pass);
@@ -360,7 +360,7 @@ static const HwcPlanField fields[] = {
 	HWC_EXPR_FIELD(HwcAdaptiveScanPlan, keys),
 	HWC_SCALAR_FIELD(HwcAdaptiveScanPlan, use),
 	HWC_SCALAR_FIELD(HwcAdaptiveScanPlan, test_ns),
-	HWC_SCALAR_FIELD(HwcAdaptiveScanPlan, filter_ns),
+	HWC_SCALAR_FIELD(HwcAdaptiveScanPlan, filter_gain_ns),
 	HWC_SCALAR_FIELD(HwcAdaptiveScanPlan, planned_rows),
 	HWC_SCALAR_FIELD(HwcAdaptiveScanPlan, expects_pass),
 	HWC_SCALAR_FIELD(HwcAdaptiveScanPlan, has_run_before),

@@ -136,14 +136,27 @@ hwc_predict_scan(HwcWork *work)
 }
 
 /* How many rows each condition drops is not known, so half are taken to pass them all. */
-double
-hwc_price_scan_filter(Plan *scan, const HwcPlace *place)
+static double
+price_filter(Plan *scan, const HwcPlace *place, bool batched)
 {
 	HwcFormula formula;
 
 	hwc_formula_init(&formula, hwc_figures());
 	hwc_predict_conditions(
-		&(HwcWork){.predictor = place->survey, .plan = scan, .batched = true, .formula = &formula},
+		&(HwcWork){
+			.predictor = place->survey, .plan = scan, .batched = batched, .formula = &formula},
 		scan->qual, 1, 0.5);
 	return hwc_formula_ns(&formula);
+}
+
+double
+hwc_price_scan_filter(Plan *scan, const HwcPlace *place)
+{
+	return price_filter(scan, place, true);
+}
+
+double
+hwc_filter_gain_ns(Plan *scan, const HwcPlace *place)
+{
+	return Max(price_filter(scan, place, false) - price_filter(scan, place, true), 0);
 }

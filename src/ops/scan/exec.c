@@ -73,6 +73,7 @@ typedef struct ScanNode
 	HwcDerivedColumns *derived; /* or NULL */
 	HwcCacheReader *cache;		/* made on demand */
 	bool reads_cache;			/* has that taken over? */
+	double fill_page_ns;		/* see HwcCacheRequest */
 	HwcCacheProgress progress;
 	Shared *shared;
 	BlockNumber table_pages;
@@ -228,6 +229,7 @@ cache_of(ScanNode *scan)
 							  .has_filter = hwc_node_filter(node) != NIL,
 							  .wants_locators = hwc_has_locator(node->outputs),
 							  .fills_all = hwc_force,
+							  .fill_page_ns = scan->fill_page_ns,
 							  .page_counts = node->stats.sums});
 	MemoryContextSwitchTo(caller);
 	return scan->cache;
@@ -239,6 +241,12 @@ hwc_scan_new_expressions(const HwcNode *node)
 	const HwcDerivedColumns *derived = ((const ScanNode *) node)->derived;
 
 	return derived ? derived->new_keys : NIL;
+}
+
+void
+hwc_scan_limit_filling(HwcNode *node, double page_ns)
+{
+	((ScanNode *) node)->fill_page_ns = page_ns;
 }
 
 /* Under SERIALIZABLE, merely reading a page can cause an error, and the cache reads ahead. */

@@ -32,6 +32,10 @@ extern CustomScan *hwc_make_table_scan(Scan *scan, const struct HwcPlace *place)
 /* The HwcCacheKeys of the expressions that the scan would cache, had an earlier one met them. */
 extern List *hwc_scan_new_expressions(const HwcNode *node);
 
+/* Before its first batch: lets the scan spend at most so long on filling, for each page it reads.
+ */
+extern void hwc_scan_limit_filling(HwcNode *node, double page_ns);
+
 /* pushdown.c */
 extern Plan *hwc_push_derivations(Plan *plan, const struct HwcPlace *place);
 
@@ -40,5 +44,8 @@ extern void hwc_predict_scan(struct HwcWork *work);
 
 /* The nanoseconds that the filter of one of core's scans takes for a row, in batches. */
 extern double hwc_price_scan_filter(Plan *scan, const struct HwcPlace *place);
+
+/* And how much longer it takes in core. */
+extern double hwc_filter_gain_ns(Plan *scan, const struct HwcPlace *place);
 
 #endif

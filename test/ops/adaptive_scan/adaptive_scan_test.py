@@ -143,9 +143,14 @@ class Choice(Case):
             with self.db.transaction(force_rollback=True):
                 self.assertEqual(self.ways(statement), [PASS], statement)
 
-    def test_the_second_run_fills_the_cache(self):
+    def test_a_pass_fills_nothing_without_the_time_for_it(self):
         self.db.execute("SET hwc.force = off; SELECT hwc_uncache('t')")
         query = "SELECT sum((doc->>'a')::int) FROM t WHERE k < (SELECT 13)"
+        self.assertEqual([self.ways(query) for _ in range(3)], [[INDEX]] * 3)
+
+    def test_the_second_run_fills_the_cache(self):
+        self.db.execute("SET hwc.force = off; SELECT hwc_uncache('t')")
+        query = "SELECT sum((doc->>'a')::int) FROM t WHERE k < (SELECT 60)"
         self.assertEqual([self.ways(query) for _ in range(2)], [[INDEX], [PASS]])
         for _ in range(4):
             self.check(query)
