@@ -227,8 +227,9 @@ start_executor(QueryDesc *query, int eflags)
 		if (!is_cores && !(eflags & EXEC_FLAG_EXPLAIN_ONLY) && query->instrument_options == 0 &&
 			!IsParallelWorker())
 			choose_nodes(query);
-		hwc_expiry_start_run(query);
 	}
+	if (query->plannedstmt->invalItems != NIL)
+		hwc_expiry_start_run(query);
 	(previous_start_hook ? previous_start_hook : standard_ExecutorStart)(query, eflags);
 }
 

@@ -21,6 +21,7 @@
 #include "inspect/harm.h"
 #include "inspect/inspect.h"
 #include "inspect/refusal.h"
+#include "plan/blind.h"
 #include "plan/cheap.h"
 #include "plan/citus.h"
 #include "plan/fallback.h"
@@ -211,28 +212,12 @@ has_proved_quick(const HwcPlanning *planning, const HwcShape *shape)
 		   (ActivePortal == NULL || ActivePortal->commandTag != CMDTAG_EXPLAIN);
 }
 
+/* Plans the query in hwc's way if that works out, and otherwise in core's. */
 static PlannedStmt *
-plan_query(Call *call, Query *query)
+choose_plan(Call *call, Query *query, HwcShape *shape)
 {
 	HwcPlanning *planning = &call->planning;
-	HwcShape *shape = hwc_enabled ? hwc_shape_of(query, planning->options) : NULL;
 	PlannedStmt *statement;
-
-	/* The planner scribbles on its query. */
-	if (shape != NULL && (shape->cheap_plans < CHEAP_PLANS_TO_SKIP_COPY || hwc_force))
-	{
-		planning->source = copyObject(query);
-		planning->reader_may_stop = query->commandType == CMD_SELECT && hwc_reader_may_stop();
-		call->may_take_risks = !hwc_is_planning_retry() && !hwc_avoids_risks_in(query);
-		planning->trusts_look_ups = shape->debt == 0;
-	}
-
-	/* A query that is expected to be cheap is not worth a closer look. */
-	call->keeps_order =
-		hwc_enabled && hwc_query_changes_rows(query) &&
-		((planning->source == NULL && hwc_replan_enabled) || hwc_write_order_shows(query));
-	if (call->keeps_order || query->rowMarks != NIL || query->hasModifyingCTE)
-		call->may_take_risks = false;
 
 	if (has_proved_quick(planning, shape))
 	{
@@ -255,6 +240,51 @@ plan_query(Call *call, Query *query)
 	planning->has_own_paths = planning->is_rewritten = false;
 	planning->avoided_indexes = NIL;
 	return plan_once(call, copyObject(planning->source), shape, false);
+}
+
+typedef struct Attempt
+{
+	Call *call;
+	Query *query;
+	HwcShape *shape;
+	PlannedStmt *statement;
+} Attempt;
+
+static void
+attempt_plan(void *arg)
+{
+	Attempt *attempt = arg;
+
+	attempt->statement = choose_plan(attempt->call, attempt->query, attempt->shape);
+}
+
+static PlannedStmt *
+plan_query(Call *call, Query *query)
+{
+	HwcPlanning *planning = &call->planning;
+	HwcShape *shape = hwc_enabled ? hwc_shape_of(query, planning->options) : NULL;
+	Attempt attempt = {.call = call, .query = query, .shape = shape};
+
+	/* The planner scribbles on its query. */
+	if (shape != NULL && (shape->cheap_plans < CHEAP_PLANS_TO_SKIP_COPY || hwc_force))
+	{
+		planning->source = copyObject(query);
+		planning->reader_may_stop = query->commandType == CMD_SELECT && hwc_reader_may_stop();
+		call->may_take_risks = !hwc_is_planning_retry() && !hwc_avoids_risks_in(query);
+		planning->trusts_look_ups = shape->debt == 0;
+	}
+
+	/* A query that is expected to be cheap is not worth a closer look. */
+	call->keeps_order =
+		hwc_enabled && hwc_query_changes_rows(query) &&
+		((planning->source == NULL && hwc_replan_enabled) || hwc_write_order_shows(query));
+	if (call->keeps_order || query->rowMarks != NIL || query->hasModifyingCTE)
+		call->may_take_risks = false;
+
+	if (!hwc_planning_may_add_error(planning, shape))
+		return choose_plan(call, query, shape);
+	return hwc_attempt(attempt_plan, &attempt) == NULL ? attempt.statement
+													   : hwc_plan_blindly(call->next, planning);
 }
 
 static PlannedStmt *

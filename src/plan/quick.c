@@ -19,6 +19,7 @@
 #include "utils/syscache.h"
 
 #include "machine/clock.h"
+#include "plan/blind.h"
 #include "plan/expiry.h"
 #include "plan/look_ups.h"
 #include "plan/quick.h"
@@ -72,12 +73,32 @@ mark(PlannedStmt *statement, const HwcShape *shape, int kind)
 		list_concat(list_make2(hwc_make_inval_item(kind, shape->hash),
 							   hwc_make_inval_item(PROCOID, function_hash_of(shape))),
 					statement->invalItems);
+	hwc_expect_replanning(shape);
+}
+
+static const PlanInvalItem *
+mark_of(const PlannedStmt *statement)
+{
+	const PlanInvalItem *item = statement->invalItems ? linitial(statement->invalItems) : NULL;
+
+	return item && (item->cacheId == HWC_PLAN_ITEM || item->cacheId == CORE_PLAN_ITEM) ? item
+																					   : NULL;
 }
 
 static void
 drop_cached_plans(const HwcShape *shape)
 {
 	CallSyscacheCallbacks(PROCOID, function_hash_of(shape));
+}
+
+bool
+hwc_drop_plans_like(const PlannedStmt *statement)
+{
+	const PlanInvalItem *item = mark_of(statement);
+
+	if (item != NULL)
+		drop_cached_plans(hwc_shape_with(item->hashValue));
+	return item != NULL;
 }
 
 bool
@@ -113,11 +134,10 @@ hwc_quick_forget_run(const QueryDesc *query)
 bool
 hwc_quick_start_run(const QueryDesc *query)
 {
-	List *items = query->plannedstmt->invalItems;
-	const PlanInvalItem *item = items ? linitial(items) : NULL;
+	const PlanInvalItem *item = mark_of(query->plannedstmt);
 	HwcShape *shape;
 
-	if (item == NULL || (item->cacheId != HWC_PLAN_ITEM && item->cacheId != CORE_PLAN_ITEM))
+	if (item == NULL)
 		return false;
 	shape = hwc_shape_with(item->hashValue);
 	watched.query = query;

@@ -18,6 +18,9 @@ extern bool hwc_expect_quick(HwcShape *shape, PlannedStmt *statement, bool has_p
 /* For any other plan. */
 extern void hwc_watch_for_quick_runs(const HwcShape *shape, PlannedStmt *statement);
 
+/* Drops the cached plans of this one's shape.  False if neither function above has seen it. */
+extern bool hwc_drop_plans_like(const PlannedStmt *statement);
+
 /* A run that failed may have had the address of one that is starting. */
 extern void hwc_quick_forget_run(const QueryDesc *query);
 

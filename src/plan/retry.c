@@ -32,6 +32,7 @@
 #include "utils/plancache.h"
 
 #include "compat.h"
+#include "plan/quick.h"
 #include "plan/retry.h"
 #include "plan/shape.h"
 
@@ -155,7 +156,8 @@ give_up_risks(const Execution *execution)
 		mark->functions = list_make1(copyObject(execution->query->plannedstmt));
 	MemoryContextSwitchTo(caller);
 	hwc_avoid_risks_in(mark->subquery);
-	ResetPlanCache();
+	if (!hwc_drop_plans_like(execution->marked))
+		ResetPlanCache();
 }
 
 static Execution *
@@ -269,21 +271,18 @@ may_be_due_to_plan(const ErrorData *error)
 		   error->sqlerrcode != ERRCODE_LOCK_NOT_AVAILABLE;
 }
 
-/* Returns false if "run" has raised an error that another plan may not. */
-static bool
-attempt(Execution *execution, void (*run)(QueryDesc *, void *), void *arg)
+ErrorData *
+hwc_attempt(void (*work)(void *), void *arg)
 {
 	MemoryContext caller = CurrentMemoryContext;
 	ResourceOwner callers_owner = CurrentResourceOwner;
 	ErrorData *volatile error = NULL;
 
-	execution->progress = RUNS_AS_IT_IS;
 	BeginInternalSubTransaction(NULL);
 	MemoryContextSwitchTo(caller);
-	CurrentResourceOwner = execution->owner;
 	PG_TRY();
 	{
-		run(execution->query, arg);
+		work(arg);
 		ReleaseCurrentSubTransaction();
 	}
 	PG_CATCH();
@@ -297,10 +296,38 @@ attempt(Execution *execution, void (*run)(QueryDesc *, void *), void *arg)
 	MemoryContextSwitchTo(caller);
 	CurrentResourceOwner = callers_owner;
 
+	if (error != NULL && !may_be_due_to_plan(error))
+		ReThrowError(error);
+	return error;
+}
+
+typedef struct Run
+{
+	Execution *execution;
+	void (*function)(QueryDesc *, void *);
+	void *arg;
+} Run;
+
+static void
+run_under_owner(void *arg)
+{
+	const Run *run = arg;
+
+	CurrentResourceOwner = run->execution->owner;
+	run->function(run->execution->query, run->arg);
+}
+
+/* Returns false if "run" has raised an error that another plan may not. */
+static bool
+attempt(Execution *execution, void (*run)(QueryDesc *, void *), void *arg)
+{
+	ErrorData *error;
+
+	execution->progress = RUNS_AS_IT_IS;
+	error =
+		hwc_attempt(run_under_owner, &(Run){.execution = execution, .function = run, .arg = arg});
 	if (error == NULL)
 		return true;
-	if (!may_be_due_to_plan(error))
-		ReThrowError(error);
 	elog(DEBUG1, "hwc starts the statement over after an error: %s", error->message);
 	FreeErrorData(error);
 	return false;

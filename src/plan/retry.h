@@ -12,6 +12,10 @@
 /* False on a standby whose recovery may cancel statements. */
 extern bool hwc_server_allows_retry(void);
 
+/* Does some work in a subtransaction.  Returns an error that another plan may not raise, or NULL.
+ */
+extern ErrorData *hwc_attempt(void (*work)(void *arg), void *arg);
+
 /* Marks a SELECT whose plan may raise an error that stock would not. */
 extern void hwc_allow_retry(PlannedStmt *statement, const HwcPlanning *planning);
 
