@@ -5,6 +5,8 @@
  * Each batch is returned as it comes, and is also stored for the next iteration.  For an eager
  * consumer, small batches are collected first, from as many iterations as it takes.
  *
+ * Once many iterations have had just a row or two, such ones are left to row_step.c.
+ *
  * UNION remembers all rows in a table of groups.  As in core, that stays in memory whatever its
  * size: any iteration may have to look at any part of it.
  */
@@ -20,25 +22,51 @@
 #include "node/input.h"
 #include "node/pace.h"
 #include "ops/recursion/recursion.h"
-#include "ops/recursion/work_table.h"
+#include "ops/recursion/row_step.h"
 #include "store/hash/group_table.h"
 
 /* A smaller table of groups is far from the most that one can hold. */
 #define LARGE_TABLE_BYTES ((Size) 1 << 30)
 
+/* An iteration that starts with at most so many rows is faster in core's nodes. */
+#define MAX_NARROW_ROWS 3
+
+/*
+ * Core's nodes may have a hash table to build first, which a short tail would not repay.  They take
+ * over after so many narrow iterations, and one more for so many rows that have gained from
+ * batches.
+ */
+#define MIN_NARROW_ITERATIONS 8
+#define ROWS_PER_NARROW_ITERATION 32
+
 /* Indexes into HwcNodeStats.sums */
 enum
 {
-	STAT_ITERATIONS
+	STAT_ITERATIONS,
+	STAT_ROW_ITERATIONS
 };
+
+typedef enum Phase
+{
+	STARTING,
+	STEPPING_BY_BATCH,
+	STEPPING_BY_ROW,
+	FINISHED
+} Phase;
 
 typedef struct Recursion
 {
 	HwcNode node;
 	HwcInput start;
 	HwcInput step;
-	HwcInput *input; /* the one that is being read; NULL at the end */
+	HwcRowStep *row_step; /* NULL if the plan has none */
+	Phase phase;
 	HwcIteration iteration;
+	int64 new_rows; /* of this iteration so far */
+
+	/* Of all scans */
+	int64 narrow_iterations;
+	int64 wide_rows;
 
 	/* For UNION */
 	HwcGroupTable *seen;
@@ -110,7 +138,9 @@ begin(HwcNode *node, int eflags)
 	innerPlanState(node) = hwc_input_init_child(node, innerPlan(state->plan), eflags);
 	init_input(&recursion->start, node, outerPlanState(node), OUTER_VAR);
 	init_input(&recursion->step, node, innerPlanState(node), INNER_VAR);
-	recursion->input = &recursion->start;
+	if (plan_of(recursion)->row_step != NULL)
+		recursion->row_step = hwc_row_step_create(
+			plan_of(recursion)->row_step, &recursion->iteration, types, state->state, eflags);
 	hwc_node_init_output(node, hwc_node_program(node, desc, NULL), NULL);
 }
 
@@ -157,42 +187,93 @@ note_resources(Recursion *recursion)
 							 (recursion->seen ? hwc_groups_memory(recursion->seen) : 0));
 }
 
-/* Makes the new rows the working table, and starts the inner child over.  False if there are none.
- */
 static bool
-begin_iteration(Recursion *recursion)
+prefers_rows(Recursion *recursion)
+{
+	if (recursion->new_rows > MAX_NARROW_ROWS)
+	{
+		recursion->wide_rows += recursion->new_rows;
+		return false;
+	}
+	return recursion->row_step != NULL &&
+		   (recursion->node.stats.sums[STAT_ROW_ITERATIONS] > 0 ||
+			++recursion->narrow_iterations >
+				MIN_NARROW_ITERATIONS + recursion->wide_rows / ROWS_PER_NARROW_ITERATION);
+}
+
+static Phase
+step_by_row(Recursion *recursion)
+{
+	if (recursion->phase != STEPPING_BY_ROW)
+		hwc_row_step_take_rows(recursion->row_step, recursion->iteration.next);
+	hwc_row_step_restart(recursion->row_step, plan_of(recursion)->param);
+	recursion->node.stats.sums[STAT_ROW_ITERATIONS]++;
+	return STEPPING_BY_ROW;
+}
+
+static Phase
+step_by_batch(Recursion *recursion)
 {
 	HwcIteration *iteration = &recursion->iteration;
 	HwcWorkTable *spent = iteration->working;
 	PlanState *step = recursion->step.child;
 
-	note_resources(recursion);
-	hwc_work_table_clear(spent);
-
-	/* The inner child runs at least once, since it may have rows that come from elsewhere. */
-	if (recursion->input == &recursion->step && hwc_work_table_is_empty(iteration->next))
-		return false;
+	if (recursion->phase == STEPPING_BY_ROW)
+		hwc_row_step_give_rows(recursion->row_step, iteration->next);
 	iteration->working = iteration->next;
 	iteration->next = spent;
 	step->chgParam = bms_add_member(step->chgParam, plan_of(recursion)->param);
 	hwc_input_rescan(&recursion->step);
+	return STEPPING_BY_BATCH;
+}
+
+/* Makes the new rows the working table, and starts the recursive term over. */
+static Phase
+begin_iteration(Recursion *recursion)
+{
+	/* The term runs at least once, since it may have rows that come from elsewhere. */
+	bool is_finished = recursion->new_rows == 0 && recursion->phase != STARTING;
+
+	if (recursion->phase != STEPPING_BY_ROW || is_finished)
+	{
+		note_resources(recursion);
+		hwc_work_table_clear(recursion->iteration.working);
+	}
+	if (is_finished)
+		return FINISHED;
 	recursion->node.stats.sums[STAT_ITERATIONS]++;
-	return true;
+	return prefers_rows(recursion) ? step_by_row(recursion) : step_by_batch(recursion);
+}
+
+static HwcBatch *
+read_term(Recursion *recursion, bool eager)
+{
+	if (recursion->phase == STEPPING_BY_ROW)
+		return hwc_row_step_next(recursion->row_step);
+	return hwc_input_next(recursion->phase == STARTING ? &recursion->start : &recursion->step,
+						  eager);
 }
 
 static HwcBatch *
 next_rows(Recursion *recursion, bool eager)
 {
-	while (recursion->input != NULL)
+	while (recursion->phase != FINISHED)
 	{
-		HwcBatch *rows = hwc_input_next(recursion->input, eager);
+		HwcBatch *rows = read_term(recursion, eager);
 
 		CHECK_FOR_INTERRUPTS();
 		if (rows == NULL)
-			recursion->input = begin_iteration(recursion) ? &recursion->step : NULL;
+		{
+			recursion->phase = begin_iteration(recursion);
+			recursion->new_rows = 0;
+		}
 		else if (recursion->seen == NULL || (rows = drop_seen_rows(recursion, rows)) != NULL)
 		{
-			hwc_work_table_add(recursion->iteration.next, rows);
+			if (recursion->phase == STEPPING_BY_ROW)
+				hwc_row_step_keep(recursion->row_step);
+			else
+				hwc_work_table_add(recursion->iteration.next, rows);
+			recursion->new_rows += rows->nrows;
 			return rows;
 		}
 	}
@@ -249,6 +330,8 @@ forget_rows(HwcNode *node)
 
 	hwc_work_table_clear(recursion->iteration.working);
 	hwc_work_table_clear(recursion->iteration.next);
+	if (recursion->row_step)
+		hwc_row_step_clear(recursion->row_step);
 	if (recursion->seen)
 		hwc_groups_clear(recursion->seen);
 }
@@ -260,15 +343,36 @@ rescan(HwcNode *node)
 
 	forget_rows(node);
 	recursion->held = NULL;
-	recursion->returned = 0;
-	recursion->input = &recursion->start;
+	recursion->returned = recursion->new_rows = 0;
+	recursion->phase = STARTING;
 	hwc_input_rescan(&recursion->start);
+
+	/* The executor does not know of core's nodes here, so what it does for children is up to us. */
+	if (recursion->row_step && node->css.ss.ps.chgParam != NULL)
+		UpdateChangedParamSet(recursion->row_step->plan, node->css.ss.ps.chgParam);
+}
+
+static void
+shut_down(HwcNode *node)
+{
+	if (((Recursion *) node)->row_step)
+		ExecShutdownNode(((Recursion *) node)->row_step->plan);
+}
+
+static void
+end(HwcNode *node)
+{
+	forget_rows(node);
+	if (((Recursion *) node)->row_step)
+		ExecEndNode(((Recursion *) node)->row_step->plan);
 }
 
 static void
 explain_run(HwcNode *node, const HwcNodeStats *stats, ExplainState *es)
 {
 	ExplainPropertyInteger("Iterations", NULL, stats->sums[STAT_ITERATIONS], es);
+	if (stats->sums[STAT_ROW_ITERATIONS] > 0)
+		ExplainPropertyInteger("Row-by-Row Iterations", NULL, stats->sums[STAT_ROW_ITERATIONS], es);
 	hwc_explain_resources(stats, es);
 }
 
@@ -277,6 +381,7 @@ const HwcNodeMethods hwc_recursive_union_methods = {
 	.begin = begin,
 	.produce = produce,
 	.rescan = rescan,
-	.end = forget_rows,
+	.end = end,
+	.shared_detach = shut_down,
 	.explain_run = explain_run,
 };

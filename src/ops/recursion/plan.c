@@ -3,8 +3,9 @@
  *	  Judges a recursive WITH query, and replaces its Recursive Union and its WorkTable Scan.
  *
  * hwc's nodes take longer than core's to start over, and no estimate says how many iterations there
- * will be, or how many rows they have.  So a recursion runs in batches only if it is sure to start
- * with many rows, or if core's plan makes each iteration slow however few rows it has.
+ * will be, or how many rows they have.  So a recursion runs in batches only if core's plan makes
+ * each iteration slow however few rows it has, or if it is sure to start with many rows.  In that
+ * case core's plan is kept for the iterations that turn out to have few.
  */
 #include "postgres.h"
 
@@ -86,6 +87,28 @@ rescans_table(Plan *plan, const HwcPlace *root)
 	return false;
 }
 
+/* Or through many other rows that stay the same?  Core is spared that only by a hash table. */
+static bool
+rereads_many_rows(Plan *plan)
+{
+	ListCell *cell;
+
+	check_stack_depth();
+	if (bms_is_empty(plan->extParam))
+		return !IsA(plan, Hash) && plan->plan_rows >= MIN_RESCANNED_ROWS;
+	foreach(cell, hwc_plan_children(plan))
+		if (rereads_many_rows(*(Plan **) lfirst(cell)))
+			return true;
+	return false;
+}
+
+static bool
+needs_row_step(Plan *step, const HwcPlace *place)
+{
+	return !rescans_table(step, place) && !rereads_many_rows(step) &&
+		   hwc_may_copy_step(step, place->statement);
+}
+
 static bool
 runs_in_batches(Plan *plan)
 {
@@ -108,7 +131,9 @@ hwc_recursion_suits_batches(RecursiveUnion *recursion, const HwcPlace *root)
 
 	/* Unless it may run ahead, a lazy reader would get other expressions' results one by one. */
 	return (root->risk->is_allowed || runs_in_batches(&recursion->plan)) &&
-		   (rescans_table(innerPlan(recursion), root) || starts_with_many_rows(recursion, root));
+		   (rescans_table(innerPlan(recursion), root) ||
+			(starts_with_many_rows(recursion, root) &&
+			 hwc_may_copy_step(innerPlan(recursion), root->statement)));
 }
 
 /* A WITH query is still core's in the statement while the walk is inside it. */
@@ -135,6 +160,8 @@ take_over_union(Plan *plan, const HwcPlace *place)
 	if (!IsA(plan, RecursiveUnion) || !is_batched(recursion->wtParam, place))
 		return NULL;
 	data.param = recursion->wtParam;
+	if (needs_row_step(innerPlan(plan), place))
+		data.row_step = hwc_copy_step(innerPlan(plan), place);
 	for (int k = 0; k < recursion->numCols; k++)
 	{
 		data.operators = lappend_oid(data.operators, recursion->dupOperators[k]);
@@ -184,6 +211,7 @@ static const HwcPlanField union_fields[] = {
 	HWC_SCALAR_FIELD(HwcRecursionPlan, param),
 	HWC_NODE_FIELD(HwcRecursionPlan, operators),
 	HWC_NODE_FIELD(HwcRecursionPlan, collations),
+	HWC_NODE_FIELD(HwcRecursionPlan, row_step),
 	HWC_END_OF_FIELDS,
 };
 

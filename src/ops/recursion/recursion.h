@@ -15,6 +15,7 @@ typedef struct HwcRecursionPlan
 	int param;		  /* changes with each iteration, and leads the scan to the working table */
 	List *operators;  /* OidList: equality for each column; NIL for UNION ALL */
 	List *collations; /* OidList */
+	Plan *row_step;	  /* the inner child as core planned it, or NULL */
 } HwcRecursionPlan;
 
 typedef struct HwcWorkTableScanPlan
@@ -30,6 +31,10 @@ extern const HwcNodeMethods hwc_work_table_scan_methods;
 
 /* plan.c.  Can hwc run this recursion, and should that pay if it is read to its end? */
 extern bool hwc_recursion_suits_batches(RecursiveUnion *recursion, const struct HwcPlace *root);
+
+/* row_plan.c.  Can core's plan of a recursive term run beside hwc's?  And the plan for that. */
+extern bool hwc_may_copy_step(Plan *plan, PlannedStmt *statement);
+extern Plan *hwc_copy_step(Plan *step, const struct HwcPlace *place);
 
 /* cost.c.  For core's node and for hwc's. */
 extern void hwc_predict_recursion(struct HwcWork *work);

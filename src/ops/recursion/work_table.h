@@ -8,6 +8,8 @@
 #ifndef HWC_OPS_RECURSION_WORK_TABLE_H
 #define HWC_OPS_RECURSION_WORK_TABLE_H
 
+#include "nodes/execnodes.h"
+
 #include "ops/recursion/collector.h"
 #include "store/spill/spool.h"
 
@@ -24,6 +26,7 @@ typedef struct HwcWorkTable
 /* What an HwcRecursiveUnion's parameter points to. */
 typedef struct HwcIteration
 {
+	RecursiveUnionState core; /* what core's WorkTable Scan expects here; see row_step.c */
 	TupleDesc desc;
 	HwcWorkTable *working; /* the rows of the last iteration */
 	HwcWorkTable *next;	   /* those of this one so far */
@@ -33,12 +36,6 @@ typedef struct HwcIteration
 extern HwcWorkTable *hwc_work_table_create(const HwcStorage *types, int ncolumns);
 
 extern void hwc_work_table_add(HwcWorkTable *table, const HwcBatch *rows);
-
-static inline bool
-hwc_work_table_is_empty(const HwcWorkTable *table)
-{
-	return table->spool.nrows == 0 && table->tail.batch.nrows == 0;
-}
 
 /* The next batch, or NULL at the end. */
 extern const HwcBatch *hwc_work_table_read(HwcWorkTable *table);

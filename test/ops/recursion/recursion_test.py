@@ -140,6 +140,30 @@ class Recursion(Comparison):
             joins = self.compare(query, "HwcRadixJoin")
             self.assertTrue(any("Run-Time Choice" in join for join in joins), source)
 
+    def test_narrow_iterations_run_row_by_row(self):
+        self.set("SET enable_mergejoin = off; SET random_page_cost = 0.1; SET work_mem = '64kB'")
+
+        # The chain fans out at every hundredth row, and all but one of the branches end at once.
+        fan = "generate_series(0, CASE WHEN r.id % 100 = 0 THEN 2000 ELSE 0 END) g"
+        for union in "UNION", "UNION ALL":
+            for step in (
+                f"r.id + 1 + g * 1000, r.s || g % 2 FROM r, {fan} WHERE true",
+                "r.id + 1, coalesce(nullif(r.s, 'a'), repeat('long', 20000)) FROM r WHERE r.id > 260",
+                "t.id, t.name FROM r JOIN t ON t.id = r.id + 1 WHERE t.id <> m",
+                "few.id, few.name FROM r JOIN few ON few.id = r.id + 1 WHERE few.id <> m",
+                "r.id + 1, (SELECT name FROM t WHERE id = r.id + m) FROM r WHERE true",
+                "r.id + 1, (SELECT max(name) FROM t WHERE id < 9) FROM r WHERE r.id < m",
+                "r.id + 1, NULL FROM r WHERE r.id NOT IN (SELECT id FROM t WHERE id = 320)",
+            ):
+                query = f"""WITH few AS MATERIALIZED (SELECT id, name FROM t WHERE id BETWEEN 250 AND 350)
+                    SELECT (WITH RECURSIVE r (id, s) AS (
+                            SELECT id, 'a' FROM t WHERE id = 261 OR id BETWEEN 1000 AND 1100
+                            {union} SELECT {step} AND r.id < 330)
+                        SELECT ARRAY[count(*), sum(id), sum(hashtext(s))] FROM r)
+                    FROM generate_series(310, 312) m"""
+                (node,) = self.nodes(query)
+                self.assertGreater(node.get("Row-by-Row Iterations", 0), 0, step)
+
     def test_narrow_recursions_stay_with_core(self):
         self.set("SET hwc.force = off")
         for start, batched in ("id > 0", True), ("id = 1", False), ("id % 3000 < 2", False):
