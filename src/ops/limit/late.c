@@ -107,13 +107,16 @@ hwc_carried_width(Oid table, const Var *column)
 
 /*
  * A locator is not always the row's ctid, so the scan must have no other use for that.  Nor could
- * its subqueries be moved into a node of their own any more.
+ * its subqueries be moved into a node of their own any more.  A search for nearest neighbours loses
+ * the ctid of each row that it has to put in order itself.
  */
 static bool
 can_give_locators(Scan *scan, const HwcPlace *place)
 {
 	Node *expressions = (Node *) hwc_plan_expressions(&scan->plan);
 
+	if (IsA(scan, IndexScan) && ((IndexScan *) scan)->indexorderby != NIL)
+		return false;
 	return hwc_table_refusal(scan, place) == NULL && !hwc_uses_special_columns(expressions) &&
 		   !contain_subplans(expressions);
 }
