@@ -142,7 +142,8 @@ hwc_make_subquery(HwcSubqueryDraft *draft, Plan *call, const HwcPlace *place)
 	CustomScan *node;
 
 	if (call && !hwc_force)
-		data->pass_ns = hwc_predict_in_place(place->survey, draft->pass, NIL, true);
+		data->pass_ns = hwc_predict_in_place(place->survey, draft->pass, NIL, true) +
+						hwc_keeping_ns(data, draft->pass);
 	like.targetlist = hwc_references_to(outer->targetlist, OUTER_VAR);
 	like.qual = like.initPlan = NIL;
 	like.parallel_aware = like.async_capable = false;

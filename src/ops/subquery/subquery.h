@@ -55,4 +55,7 @@ extern HwcSubquery *hwc_subquery_of(PlanState *top);
 
 extern void hwc_predict_subquery(struct HwcWork *work);
 
+/* The time that keeping the results of a pass adds to it. */
+extern double hwc_keeping_ns(const HwcSubqueryPlan *data, const Plan *pass);
+
 #endif

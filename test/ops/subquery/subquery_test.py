@@ -177,6 +177,13 @@ class AllKeys(unittest.TestCase):
         ):
             self.check(f"SELECT id, {subquery} FROM owner o", spills)
 
+    def test_a_pass_that_would_spill_waits_longer(self):
+        query = """SELECT (SELECT name FROM item WHERE sparse = o.id::int8 << 32)
+            FROM owner o WHERE id <= 1000"""
+        self.check(query)
+        self.sql("SET work_mem = '64kB'; SET hash_mem_multiplier = 1")
+        self.check(query, "too few to repay a pass")
+
     def test_not_in_beyond_work_mem(self):
         self.sql("SET work_mem = '64kB'; SET hash_mem_multiplier = 1")
         for output, outer, inner in (
