@@ -19,7 +19,20 @@
 #include "ops/agg/regroup.h"
 #include "ops/agg/shared_scan.h"
 #include "ops/agg/support.h"
+#include "ops/single_rows.h"
 #include "settings.h"
+
+/* Groups of this many rows repay computing their outputs one at a time. */
+#define LARGE_GROUP_ROWS 8
+
+/* This is for sorted groups, whose reader may stop early. */
+static bool
+works_on_single_rows(Agg *agg)
+{
+	return hwc_gives_single_rows(outerPlan(agg)) ||
+		   (outerPlan(agg)->plan_rows < LARGE_GROUP_ROWS * (double) agg->numGroups &&
+			hwc_takes_single_rows((Node *) hwc_plan_expressions(&agg->plan)));
+}
 
 static bool
 suits_batches(Agg *agg, List *aggrefs, const HwcPlace *place)
@@ -47,7 +60,8 @@ suits_batches(Agg *agg, List *aggrefs, const HwcPlace *place)
 		!hwc_may_be_stopped(place))
 		return true;
 	if (agg->aggstrategy == AGG_SORTED)
-		return any_kernel && hwc_may_give_batches(child);
+		return any_kernel && hwc_may_give_batches(child) &&
+			   !(place->lazy && works_on_single_rows(agg));
 
 	/* Collecting core's rows into batches gains nothing if each then goes to core's functions. */
 	return agg->numCols > 0 || any_kernel || IsA(child, SeqScan) || IsA(child, HashJoin);

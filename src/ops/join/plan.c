@@ -61,8 +61,7 @@ suits_batches(HashJoin *join, const HwcPlace *place)
 		!hwc_runs_in_batches((Node *) join->join.joinqual))
 		return false;
 	return !place->lazy || (hwc_streams_batches(outerPlan(plan)) &&
-							hwc_runs_in_batches((Node *) list_make3(
-								join->hashclauses, join->join.joinqual, plan->qual)));
+							hwc_runs_in_batches((Node *) hwc_plan_expressions(plan)));
 }
 
 /* Could many outer rows pass the key filter, if there is one, and still not be returned? */

@@ -13,7 +13,7 @@
 #include "ops/limit/limit.h"
 #include "ops/limit/pushdown.h"
 #include "ops/replace.h"
-#include "ops/subquery/nodes.h"
+#include "ops/single_rows.h"
 #include "settings.h"
 
 /* Core skips fewer rows in less time than batches take to set up. */
@@ -26,6 +26,16 @@ skips_many_rows(const Limit *limit)
 
 	return offset != NULL && (hwc_force || (IsA(offset, Const) && !offset->constisnull &&
 											DatumGetInt64(offset->constvalue) >= MIN_SKIPPED_ROWS));
+}
+
+/* A join would stay with core in that case, and still gain from narrower rows. */
+static bool
+reads_single_rows(Limit *limit, const HwcPlace *place)
+{
+	Plan *child = outerPlan(limit);
+
+	return (limit->limitCount != NULL || place->lazy) && !IsA(child, NestLoop) &&
+		   !IsA(child, MergeJoin) && !IsA(child, HashJoin) && hwc_gives_single_rows(child);
 }
 
 static const char *
@@ -43,6 +53,8 @@ refusal_of(Limit *limit, const HwcPlace *place)
 	if (!hwc_keys_are_harmless(&limit->plan, limit->uniqNumCols, limit->uniqColIdx,
 							   limit->uniqOperators, limit->uniqCollations))
 		return "comparing its ties could raise an error";
+	if (!hwc_force && reads_single_rows(limit, place))
+		return "its input would come one row at a time";
 	return NULL;
 }
 
@@ -75,9 +87,6 @@ replace(Plan *plan, const HwcPlace *place)
 		return &make_limit(limit, late, place)->scan.plan;
 	if (!skips_many_rows(limit) && !(place->feeds_batches && hwc_may_give_batches(outerPlan(plan))))
 		return hwc_refuse(plan, "it skips few rows, and does not stand between two of hwc's nodes");
-	if (!hwc_force && limit->limitCount != NULL && hwc_is_table_scan(outerPlan(plan)) &&
-		!hwc_runs_in_batches((Node *) hwc_plan_expressions(outerPlan(plan))))
-		return hwc_refuse(plan, "its input would come one row at a time");
 	return hwc_if_faster(plan, make_limit(limit, NIL, place), place);
 }
 

@@ -1,6 +1,6 @@
 /*
  * pushdown.c
- *	  Counts a page's rows before they are joined.
+ *	  Counts a page's rows before they are joined, or their outputs are computed.
  *
  * A left join on a unique key returns one row for each outer row, and a nested loop keeps their
  * order.  With the Limit below it, the rows that an OFFSET skips are never looked up, and a sort of
@@ -14,6 +14,7 @@
 #include "compat.h"
 #include "inspect/inspect.h"
 #include "inspect/writers.h"
+#include "ops/limit/postpone.h"
 #include "ops/limit/pushdown.h"
 #include "settings.h"
 
@@ -28,12 +29,18 @@ keeps_outer_rows(const Plan *plan)
 
 /* A correlated Limit stays on top, where the operators for subqueries look for it. */
 static bool
+may_move(Plan *plan, const HwcPlace *root)
+{
+	return IsA(plan, Limit) && ((const Limit *) plan)->limitOption != LIMIT_OPTION_WITH_TIES &&
+		   bms_is_empty(plan->extParam) && !hwc_reaches_writer(plan, root->writers);
+}
+
+static bool
 gains_below_join(const Limit *limit)
 {
 	const Plan *rows = outerPlan(limit);
 
-	if (limit->limitOption == LIMIT_OPTION_WITH_TIES || !bms_is_empty(limit->plan.extParam) ||
-		!keeps_outer_rows(rows))
+	if (!keeps_outer_rows(rows))
 		return false;
 	while (keeps_outer_rows(rows))
 		rows = outerPlan(rows);
@@ -79,19 +86,22 @@ exchange(Plan *limit)
 }
 
 static bool
-push_down(Plan **link, const HwcWriters *writers)
+push_down(Plan **link, const HwcPlace *root)
 {
-	bool has_changed = IsA(*link, Limit) && gains_below_join((Limit *) *link) &&
-					   !hwc_reaches_writer(*link, writers);
+	Plan *plan = *link;
+	bool has_changed;
 	ListCell *cell;
 
 	check_stack_depth();
-	if (IsA(*link, CustomScan) || IsA(*link, ForeignScan))
+	if (IsA(plan, CustomScan) || IsA(plan, ForeignScan))
 		return false;
-	if (has_changed)
-		*link = exchange(*link);
+	if (may_move(plan, root) && gains_below_join((Limit *) plan))
+		*link = exchange(plan);
+	else if (may_move(plan, root) && hwc_postponing_pays((Limit *) plan))
+		*link = hwc_postpone_outputs((Limit *) plan, root->survey);
+	has_changed = *link != plan;
 	foreach(cell, hwc_plan_children(*link))
-		has_changed |= push_down(lfirst(cell), writers);
+		has_changed |= push_down(lfirst(cell), root);
 	return has_changed;
 }
 
@@ -101,11 +111,11 @@ hwc_push_limits_down(const HwcPlace *root)
 	bool has_changed;
 	ListCell *cell;
 
-	/* Core evaluates the join's expressions for the skipped rows too. */
+	/* Core evaluates all expressions for the skipped rows too. */
 	if (!hwc_replan_enabled || root->effects.calls > 0)
 		return false;
-	has_changed = push_down(&root->statement->planTree, root->writers);
+	has_changed = push_down(&root->statement->planTree, root);
 	foreach(cell, root->statement->subplans)
-		has_changed |= lfirst(cell) != NULL && push_down((Plan **) &lfirst(cell), root->writers);
+		has_changed |= lfirst(cell) != NULL && push_down((Plan **) &lfirst(cell), root);
 	return has_changed;
 }

@@ -18,6 +18,7 @@
 #include "ops/index_scan/plan.h"
 #include "ops/loop_join/loop_join.h"
 #include "ops/loop_join/terms.h"
+#include "ops/single_rows.h"
 #include "settings.h"
 
 /* A join that is started over more often is judged by the model, which prices its restarts. */
@@ -215,6 +216,8 @@ replace_merge(MergeJoin *join, const HwcPlace *place)
 
 	if (!describe_order(join, &data.merge))
 		return hwc_refuse(plan, "its keys are computed, or cannot be searched for");
+	if (!hwc_force && place->lazy && hwc_gives_single_rows(plan))
+		return hwc_refuse(plan, "its rows would come one at a time");
 	if (!(data.outer_harmless && data.inner_harmless &&
 		  hwc_expr_is_harmless((Node *) evaluated_ahead)) &&
 		!take_risk(&data, place))

@@ -213,6 +213,17 @@ class FetchingLast(Comparing):
             )
         )
 
+    def test_nearest_neighbours_are_carried(self):
+        """The scan has no ctid for a row whose exact distance it had to compute."""
+        self.sql(
+            """CREATE TABLE shape AS
+                SELECT title, polygon(4, circle(point(id, day), 1 + id % 40)) AS area FROM post;
+            CREATE INDEX ON shape USING gist (area); ANALYZE shape; SET hwc.force = on"""
+        )
+        query = "SELECT title FROM shape ORDER BY area <-> point(9, 900) LIMIT 5 OFFSET 2000"
+        self.assertFalse(self.fetched(query))
+        self.assertIn("Order By", self.nodes(query)[-1])
+
     def test_report(self):
         report = self.sql("SELECT hwc_explain_perf(%s)", (f"{WIDE[4]} LIMIT 5",)).fetchall()
         self.assertIn("HwcLimit", str(report))
@@ -266,6 +277,55 @@ class FetchingLast(Comparing):
         self.assertEqual(
             self.fetched("SELECT * FROM essay ORDER BY -id LIMIT 190"), ["essay.id", "essay.body"]
         )
+
+
+class WithoutKernels(Comparing):
+    NAME = "(SELECT name FROM author a WHERE a.id = p.author)"
+
+    def test_skipped_rows_have_no_outputs(self):
+        for source in ("post p", "post p JOIN post q USING (id)"):
+            for force in ("off", "on"):
+                self.sql(f"SET hwc.force = {force}")
+                query = f"""SELECT p.*, {self.NAME}, sqrt(id) + (SELECT 1), p, p.ctid, NULL
+                    FROM {source} ORDER BY id LIMIT (SELECT 10) OFFSET 5000"""
+                self.compare(query)
+                plan = self.nodes(query, "ANALYZE,")
+                self.assertEqual(plan[0]["Node Type"], "Result")
+                self.assertLessEqual(
+                    sum(n["Actual Loops"] for n in plan if n.get("Relation Name") == "author"), 11
+                )
+
+    def test_postponed_outputs_in_other_places(self):
+        page = (
+            f"SELECT id, title, {self.NAME}, sqrt(day) FROM post p ORDER BY id LIMIT 9 OFFSET 3000"
+        )
+        self.sql("SET hwc.force = on")
+        for query in (
+            f"SELECT count(*), max(name) FROM ({page}) q",
+            f"SELECT * FROM ({page}) q JOIN post USING (id) ORDER BY id",
+            f"WITH q AS ({page}) SELECT * FROM q, q r ORDER BY 1, 5",
+            f"SELECT n, ARRAY(SELECT sqrt + n FROM ({page}) q) FROM generate_series(1, 3) n",
+            f"({page}) UNION ALL ({page}) ORDER BY 1",
+            "SELECT sqrt((SELECT 4)) FROM post LIMIT 3 OFFSET 3000",
+        ):
+            self.assertTrue(self.compare(query), query)
+        rows = self.sql(page).fetchall()
+        with self.connection.transaction():
+            self.sql(f"DECLARE page SCROLL CURSOR FOR {page}; MOVE ALL page")
+            self.assertEqual(self.sql("FETCH BACKWARD ALL page").fetchall(), rows[::-1])
+
+    def test_no_node_takes_one_row_at_a_time(self):
+        self.sql("SET enable_sort = off; SET enable_nestloop = off; SET enable_hashagg = off")
+        for query in (
+            "SELECT * FROM post WHERE sqrt(day) > 3",
+            "SELECT * FROM split WHERE sqrt(day) > 3 ORDER BY id",
+            "SELECT day, count(*) FROM post WHERE sqrt(id) > 3 GROUP BY day ORDER BY day",
+            "SELECT p.id FROM post p JOIN post q USING (id) WHERE sqrt(q.day) > 3 ORDER BY id",
+        ):
+            query += " LIMIT 10 OFFSET 1200"
+            self.compare(query)
+            providers = {node.get("Custom Plan Provider") for node in self.nodes(query)}
+            self.assertLessEqual(providers, {None, "HwcLimit"}, query)
 
 
 class BelowJoins(Comparing):
