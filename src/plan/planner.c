@@ -232,7 +232,10 @@ choose_plan(Call *call, Query *query, HwcShape *shape)
 
 	call->may_take_risks = call->is_outermost;
 	if ((statement = plan_once(call, query, shape, true)) != NULL)
+	{
+		hwc_guard_rewrite(statement, planning);
 		return statement;
+	}
 
 	hwc_forget_choices();
 	hwc_note_choice(

@@ -16,10 +16,12 @@
  *
  * The plan carries the query that it came from as the last entry of its range table.  It may have
  * no node of ours, and core never leaves a subquery there.  Once a second plan has been made, that
- * entry carries it too.
+ * entry carries it too.  A plan that relies on unique keys has such a mark even if it can add no
+ * error, since it may be run in a transaction that sees a key twice.
  */
 #include "postgres.h"
 
+#include "access/parallel.h"
 #include "access/xact.h"
 #include "access/xlog.h"
 #include "executor/executor.h"
@@ -34,6 +36,7 @@
 #include "compat.h"
 #include "plan/quick.h"
 #include "plan/retry.h"
+#include "plan/rewrite/unique_key.h"
 #include "plan/shape.h"
 
 /* A plan streams if it should return its first row before this share of its cost. */
@@ -65,7 +68,9 @@ typedef struct Execution
 enum
 {
 	MARK_OPTIONS,
-	MARK_HAD_PARAMETERS
+	MARK_HAD_PARAMETERS,
+	MARK_RELIES_ON_KEYS,
+	MARK_MAY_ADD_ERROR
 };
 
 static ExecutorStart_hook_type previous_start_hook;
@@ -83,16 +88,22 @@ hwc_server_allows_retry(void)
 		   (max_standby_streaming_delay < 0 && max_standby_archive_delay < 0);
 }
 
-void
-hwc_allow_retry(PlannedStmt *statement, const HwcPlanning *planning)
+static void
+add_mark(PlannedStmt *statement, const HwcPlanning *planning, bool may_add_error)
 {
 	RangeTblEntry *mark = makeNode(RangeTblEntry);
 
 	mark->rtekind = RTE_SUBQUERY;
 	mark->eref = makeAlias("hwc_retry", NIL);
 	mark->subquery = planning->source;
-	mark->coltypmods = list_make2_int(planning->options, planning->parameters != NULL);
-	statement->rtable = lappend(statement->rtable, mark);
+	mark->coltypmods = list_make4_int(planning->options, planning->parameters != NULL, planning->is_rewritten, may_add_error);
+	statement->rtable = lappend(list_copy(statement->rtable), mark);
+}
+
+void
+hwc_allow_retry(PlannedStmt *statement, const HwcPlanning *planning)
+{
+	add_mark(statement, planning, true);
 }
 
 static RangeTblEntry *
@@ -101,6 +112,13 @@ mark_of(const PlannedStmt *statement)
 	RangeTblEntry *last = statement->rtable ? llast(statement->rtable) : NULL;
 
 	return last && last->subquery && last->coltypmods ? last : NULL;
+}
+
+void
+hwc_guard_rewrite(PlannedStmt *statement, const HwcPlanning *planning)
+{
+	if (planning->is_rewritten && mark_of(statement) == NULL)
+		add_mark(statement, planning, false);
 }
 
 static PlannedStmt *
@@ -147,16 +165,16 @@ plan_without_risk(const QueryDesc *query, const RangeTblEntry *mark, int options
  * keeps its plan regardless, so the mark gets the second plan if that suits any parameters.
  */
 static void
-give_up_risks(const Execution *execution)
+give_up_risks(const PlannedStmt *marked, PlannedStmt *second)
 {
-	RangeTblEntry *mark = mark_of(execution->marked);
+	RangeTblEntry *mark = mark_of(marked);
 	MemoryContext caller = MemoryContextSwitchTo(GetMemoryChunkContext(mark));
 
 	if (!list_nth_int(mark->coltypmods, MARK_HAD_PARAMETERS))
-		mark->functions = list_make1(copyObject(execution->query->plannedstmt));
+		mark->functions = list_make1(copyObject(second));
 	MemoryContextSwitchTo(caller);
 	hwc_avoid_risks_in(mark->subquery);
-	if (!hwc_drop_plans_like(execution->marked))
+	if (!hwc_drop_plans_like(marked))
 		ResetPlanCache();
 }
 
@@ -215,16 +233,34 @@ start_marked(QueryDesc *query, int eflags)
 	CurrentResourceOwner = caller;
 }
 
+/* A worker gets the mark with the range table, but the leader has decided. */
+static bool
+has_lost_its_proof(const RangeTblEntry *mark)
+{
+	return list_nth_int(mark->coltypmods, MARK_RELIES_ON_KEYS) && !IsParallelWorker() &&
+		   hwc_may_see_keys_twice();
+}
+
 static void
 start_executor(QueryDesc *query, int eflags)
 {
-	const RangeTblEntry *mark = mark_of(query->plannedstmt);
+	const PlannedStmt *marked = query->plannedstmt;
+	const RangeTblEntry *mark = mark_of(marked);
+
+	if (mark != NULL && !list_nth_int(mark->coltypmods, MARK_MAY_ADD_ERROR) &&
+		!has_lost_its_proof(mark))
+		mark = NULL;
 
 	/* A cursor can turn out to be scrollable, although its plan was not made for that. */
 	if (mark != NULL && (eflags & (EXEC_FLAG_REWIND | EXEC_FLAG_BACKWARD)))
 		query->plannedstmt = plan_without_risk(query, mark, CURSOR_OPT_SCROLL);
 	else if (mark != NULL && mark->functions != NIL)
 		query->plannedstmt = linitial(mark->functions);
+	else if (mark != NULL && has_lost_its_proof(mark))
+	{
+		query->plannedstmt = plan_without_risk(query, mark, 0);
+		give_up_risks(marked, query->plannedstmt);
+	}
 	else if (mark != NULL)
 	{
 		start_marked(query, eflags);
@@ -442,7 +478,7 @@ run_executor(HWC_EXECUTOR_RUN_PARAMS)
 
 	/* Had stock's plan failed as well, the first plan would have done no harm. */
 	if (has_started_over)
-		give_up_risks(execution);
+		give_up_risks(execution->marked, query->plannedstmt);
 }
 
 static void

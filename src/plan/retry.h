@@ -19,6 +19,9 @@ extern ErrorData *hwc_attempt(void (*work)(void *arg), void *arg);
 /* Marks a SELECT whose plan may raise an error that stock would not. */
 extern void hwc_allow_retry(PlannedStmt *statement, const HwcPlanning *planning);
 
+/* Has a rewritten query planned again wherever its unique keys prove nothing. */
+extern void hwc_guard_rewrite(PlannedStmt *statement, const HwcPlanning *planning);
+
 /* Is a statement being planned for its second attempt?  That plan must take no risk. */
 extern bool hwc_is_planning_retry(void);
 

@@ -136,6 +136,20 @@ class Distinct(unittest.TestCase):
             other.execute("ALTER TABLE cleaned ADD PRIMARY KEY (id)")
         self.assertEqual(self.compared("SELECT DISTINCT c.* FROM cleaned c, line"), 2)
 
+    def test_prepared_plan_meets_a_key_twice(self):
+        """A transaction still sees a row that another has deleted, beside its own with that key."""
+        self.sql("CREATE TABLE again (id int PRIMARY KEY, a int); INSERT INTO again VALUES (1, 1)")
+        for name, output in (("harmless", "a"), ("risky", "a, 1 / a")):
+            self.sql(f"PREPARE {name} AS SELECT DISTINCT id, {output} FROM again, line LIMIT 9")
+            self.assertEqual(self.compared(f"EXECUTE {name}"), 0)
+            self.sql("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1")
+            with connect() as other:
+                other.execute("DELETE FROM again")
+            self.sql("INSERT INTO again VALUES (1, 1)")
+            for _ in range(2):
+                self.assertEqual(len(self.sql(f"EXECUTE {name}").fetchall()), 1)
+            self.sql("COMMIT")
+
     def test_rights_and_row_security(self):
         self.sql(
             """BEGIN; CREATE ROLE reader; GRANT SELECT ON member, line TO reader;

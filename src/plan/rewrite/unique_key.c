@@ -96,9 +96,9 @@ shortest_key(const Query *query, List *columns, Relation table, LOCKMODE lock)
 	return shortest;
 }
 
-/* It may have inserted a key again that its snapshot still sees in a row that another deleted. */
-static bool
-has_written_under_old_snapshot(void)
+/* The transaction may have inserted a key again that another has deleted since its snapshot. */
+bool
+hwc_may_see_keys_twice(void)
 {
 	return IsolationUsesXactSnapshot() && TransactionIdIsValid(GetTopTransactionIdIfAny());
 }
@@ -113,7 +113,7 @@ hwc_unique_key_among(const Query *query, List *clauses, int table)
 	ListCell *cell;
 
 	if (entry->rtekind != RTE_RELATION || entry->tablesample != NULL ||
-		has_written_under_old_snapshot())
+		hwc_may_see_keys_twice())
 		return NIL;
 	foreach(cell, clauses)
 		if (hwc_clause_is_column_of(query, lfirst(cell), table))

@@ -13,4 +13,7 @@ extern bool hwc_clause_is_column_of(const Query *query, SortGroupClause *clause,
 /* Those of the SortGroupClauses on which no two rows of the table are equal, or NIL. */
 extern List *hwc_unique_key_among(const Query *query, List *clauses, int table);
 
+/* If so, no index proves anything, whenever the plan was made. */
+extern bool hwc_may_see_keys_twice(void);
+
 #endif
