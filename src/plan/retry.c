@@ -96,7 +96,8 @@ add_mark(PlannedStmt *statement, const HwcPlanning *planning, bool may_add_error
 	mark->rtekind = RTE_SUBQUERY;
 	mark->eref = makeAlias("hwc_retry", NIL);
 	mark->subquery = planning->source;
-	mark->coltypmods = list_make4_int(planning->options, planning->parameters != NULL, planning->is_rewritten, may_add_error);
+	mark->coltypmods = list_make4_int(planning->options, planning->parameters != NULL,
+									  planning->is_rewritten, may_add_error);
 	statement->rtable = lappend(list_copy(statement->rtable), mark);
 }
 

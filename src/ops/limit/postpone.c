@@ -35,6 +35,22 @@ skips_most_rows(const Limit *limit)
 		   (double) DatumGetInt64(offset->constvalue) >= limit->plan.plan_rows;
 }
 
+/* A whole row may have no kernel either, but it could not move. */
+static bool
+has_slow_output(const Plan *plan)
+{
+	ListCell *cell;
+
+	foreach(cell, plan->targetlist)
+	{
+		Node *output = (Node *) lfirst_node(TargetEntry, cell)->expr;
+
+		if (!IsA(output, Var) && hwc_takes_single_rows(output))
+			return true;
+	}
+	return false;
+}
+
 bool
 hwc_postponing_pays(const Limit *limit)
 {
@@ -42,7 +58,7 @@ hwc_postponing_pays(const Limit *limit)
 
 	return skips_most_rows(limit) && projects_rows(child) && child->initPlan == NIL &&
 		   HWC_DISABLED_NODES(child) == 0 && !hwc_uses_record((Node *) child->targetlist) &&
-		   hwc_takes_single_rows((Node *) child->targetlist);
+		   has_slow_output(child);
 }
 
 /* The Result takes the Limit's initplans, since either node may use them. */

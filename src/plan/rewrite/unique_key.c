@@ -112,8 +112,7 @@ hwc_unique_key_among(const Query *query, List *clauses, int table)
 	Relation relation;
 	ListCell *cell;
 
-	if (entry->rtekind != RTE_RELATION || entry->tablesample != NULL ||
-		hwc_may_see_keys_twice())
+	if (entry->rtekind != RTE_RELATION || entry->tablesample != NULL || hwc_may_see_keys_twice())
 		return NIL;
 	foreach(cell, clauses)
 		if (hwc_clause_is_column_of(query, lfirst(cell), table))

@@ -309,6 +309,10 @@ class WithoutKernels(Comparing):
             "SELECT sqrt((SELECT 4)) FROM post LIMIT 3 OFFSET 3000",
         ):
             self.assertTrue(self.compare(query), query)
+        self.compare(
+            """SELECT p, to_jsonb(a), (SELECT count(*) FROM author b WHERE b.id = p.day)
+            FROM post p LEFT JOIN author a ON a.id = p.author ORDER BY p.id LIMIT 1 OFFSET 2500"""
+        )
         rows = self.sql(page).fetchall()
         with self.connection.transaction():
             self.sql(f"DECLARE page SCROLL CURSOR FOR {page}; MOVE ALL page")
