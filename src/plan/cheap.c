@@ -4,7 +4,8 @@
  *
  * The planner takes a new table to have ten pages, and any scan to return at least one row.  Both
  * guard against a bad plan, but both make a statement that ends at once look expensive.  A nested
- * loop whose outer side is guessed to have one row errs the other way.
+ * loop whose outer side is guessed to have one row errs the other way.  Tiny partitions do not
+ * count, however many there are.
  */
 #include "postgres.h"
 
@@ -27,6 +28,9 @@
 
 /* ANALYZE reads every row of a table this small, at the default statistics target. */
 #define FULLY_SAMPLED_ROWS 30000
+
+/* Up to this cost, some 600 rows, pricing a scan takes longer than batches would save. */
+#define TINY_PARTITION_COST 14
 
 /*
  * By how much the assumed size of new tables inflates the cost, if all tables together are small.
@@ -122,8 +126,24 @@ scan_is_empty(const Scan *scan, const PlannedStmt *statement)
 typedef struct Shortcut
 {
 	bool is_empty;
-	Cost saved; /* the part of the node's cost that it will never incur */
+	Cost saved; /* the part of the node's cost that it will never incur, or that cannot shrink */
 } Shortcut;
+
+static Cost
+cost_of_tiny_partitions(const Append *append)
+{
+	Cost cost = 0;
+	ListCell *cell;
+
+	foreach(cell, append->appendplans)
+	{
+		const Plan *member = lfirst(cell);
+
+		if (IsA(member, SeqScan) && member->total_cost <= TINY_PARTITION_COST)
+			cost += member->total_cost;
+	}
+	return cost;
+}
 
 /* A join whose input is empty ends at once, and never runs its other side. */
 static Shortcut
@@ -136,6 +156,8 @@ shortcut_of(Plan *plan, const PlannedStmt *statement)
 	check_stack_depth();
 	if (IsA(plan, SeqScan))
 		return (Shortcut){.is_empty = scan_is_empty((Scan *) plan, statement)};
+	if (IsA(plan, Append))
+		return (Shortcut){.saved = cost_of_tiny_partitions((Append *) plan)};
 	if (outerPlan(plan) == NULL)
 		return (Shortcut){0};
 	outer = shortcut_of(outerPlan(plan), statement);

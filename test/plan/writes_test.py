@@ -260,6 +260,18 @@ class Statements(Case):
                 check=f"SELECT sum(id * place + kind) FROM {table}",
             )
 
+    def test_tiny_partitions_are_not_worth_pricing(self):
+        self.hwc.execute("CREATE TEMP TABLE bin (LIKE stock) PARTITION BY HASH (id)")
+        for n in range(40):
+            self.hwc.execute(f"""CREATE TEMP TABLE bin{n} PARTITION OF bin
+                FOR VALUES WITH (MODULUS 40, REMAINDER {n})""")
+        fill = "INSERT INTO bin SELECT i, i FROM generate_series(1, {}) i; ANALYZE bin"
+        update = "UPDATE bin SET amount = 1 WHERE kind + 0 = 7"
+        self.hwc.execute(f"SET hwc.force = off; {fill.format(14000)}")
+        self.compare(update, without=["HwcScan"])
+        self.hwc.execute(fill.format(60000))
+        self.compare(update, "HwcScan")
+
     def test_errors(self):
         self.compare(
             "MERGE INTO stock t USING delivery d ON d.id = t.id WHEN MATCHED THEN DELETE",
