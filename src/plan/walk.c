@@ -322,7 +322,8 @@ rewrite_subplan(Plan *plan, HwcSubqueryDraft *draft, HwcPlace place)
 {
 	HwcPlace pass = place;
 
-	place.demand = draft->is_read_whole ? HWC_DEMAND_ALL : HWC_DEMAND_SOME;
+	if (draft->is_read_whole)
+		place.demand = HWC_DEMAND_ALL;
 
 	/* A recursion is claimed only if it is likely to be read to its end. */
 	place.lazy = !draft->is_read_whole && !(place.feeds_batches && IsA(plan, RecursiveUnion));
@@ -357,8 +358,24 @@ claim_subplans(const HwcPlace *root)
 	return claimed;
 }
 
+/*
+ * The plan_id of the claimed recursion whose scan is all that the statement does, or 0.  It gets
+ * the client's requests, so it need not run ahead at the price of holding back the rows.
+ */
+static int
+recursion_for_client(const HwcPlace *root)
+{
+	const CteScan *scan = (const CteScan *) root->statement->planTree;
+
+	if (IsA(scan, CteScan) && bms_is_member(scan->ctePlanId, root->batched_subplans) &&
+		IsA(list_nth(root->statement->subplans, scan->ctePlanId - 1), RecursiveUnion) &&
+		!hwc_may_be_stopped(root))
+		return scan->ctePlanId;
+	return 0;
+}
+
 static Bitmapset *
-choose_eager_subplans(const HwcPlace *root)
+choose_eager_subplans(const HwcPlace *root, int for_client)
 {
 	Bitmapset *eager = NULL;
 
@@ -366,7 +383,8 @@ choose_eager_subplans(const HwcPlace *root)
 	{
 		Plan *query = list_nth(root->statement->subplans, id - 1);
 
-		if (hwc_may_run_ahead(query, root) && (hwc_plan_cannot_fail(query) || hwc_take_risk(root)))
+		if (id != for_client && hwc_may_run_ahead(query, root) &&
+			(hwc_plan_cannot_fail(query) || hwc_take_risk(root)))
 			eager = bms_add_member(eager, id);
 	}
 	return eager;
@@ -403,6 +421,7 @@ hwc_replace_nodes(PlannedStmt *statement, int options, HwcCacheView cache, HwcRi
 					 .all_used = true};
 	HwcPlace subplan;
 	HwcSubqueryDraft *drafts;
+	int for_client;
 	ListCell *cell;
 
 	prepare_statement(&root);
@@ -413,7 +432,8 @@ hwc_replace_nodes(PlannedStmt *statement, int options, HwcCacheView cache, HwcRi
 	root.lazy = root.cursor_reaches || root.feeds_batches;
 	drafts = hwc_draft_subqueries(&root);
 	root.batched_subplans = subplan.batched_subplans = claim_subplans(&root);
-	root.eager_subplans = subplan.eager_subplans = choose_eager_subplans(&root);
+	for_client = recursion_for_client(&root);
+	root.eager_subplans = subplan.eager_subplans = choose_eager_subplans(&root, for_client);
 	statement->planTree = rewrite(statement->planTree, &root);
 
 	foreach(cell, statement->subplans)
@@ -421,6 +441,7 @@ hwc_replace_nodes(PlannedStmt *statement, int options, HwcCacheView cache, HwcRi
 		int s = foreach_current_index(cell);
 
 		subplan.feeds_batches = bms_is_member(s + 1, root.batched_subplans);
+		subplan.demand = s + 1 == for_client ? HWC_DEMAND_CLIENT : HWC_DEMAND_SOME;
 		drafts[s].is_read_whole |= bms_is_member(s + 1, root.eager_subplans);
 		if (lfirst(cell))
 			lfirst(cell) = rewrite_subplan(lfirst(cell), &drafts[s], subplan);

@@ -57,8 +57,10 @@ as_batch(HwcRowStep *step, TupleTableSlot *slot)
 			step->values[c] = (Datum) 0;
 		else if (type.by_value)
 			step->values[c] = hwc_sign_extend(slot->tts_values[c], type.length);
-		else
+		else if (hwc_points_into_memory(slot->tts_values[c], type))
 			step->values[c] = hwc_value_import(slot->tts_values[c], type, &step->scratch);
+		else
+			step->values[c] = slot->tts_values[c];
 		step->row.columns[c] =
 			(HwcColumn){.values = &step->values[c], .nulls = *isnull ? isnull : NULL};
 	}

@@ -94,8 +94,18 @@ class Recursion(Comparison):
             self.nodes(f"{failing} {reader}")
 
     def test_errors_are_stocks(self):
-        query = f"{ENDLESS.format('n * 1000')} SELECT count(*) FROM r"
-        self.assertEqual(self.answer(query, "on", False), "22003")
+        for result in "count(*)", "n":
+            query = f"{ENDLESS.format('n * 1000')} SELECT {result} FROM r"
+            self.assertEqual(self.answer(query, "on", False), "22003")
+
+    def test_rows_for_the_client_are_not_held_back(self):
+        query = """WITH RECURSIVE r (n) AS (SELECT id FROM t UNION ALL SELECT n + 3000 FROM r
+            WHERE n < 9000) SELECT n FROM r"""
+        self.assertTrue(self.nodes(query, ordered=True))
+        self.assertNotIn(
+            "start over",
+            str(self.connection.execute("SELECT hwc_explain_perf(%s)", [query]).fetchall()),
+        )
 
     def test_rescans_and_several_readers(self):
         self.assertTrue(
