@@ -26,6 +26,10 @@
 /* Computed arguments of this size are better used at once, as core does, than kept in a column. */
 #define FUSED_BYTES 1024
 
+/* A kernel is judged on at least so many rows.  If it pauses, then for this many times as long. */
+#define JUDGED_ROWS 64
+#define PAUSE_FACTOR 32
+
 static void
 store_system_column(TupleTableSlot *slot, AttrNumber attribute, Datum value)
 {
@@ -343,8 +347,9 @@ run_copying_kernel(HwcExpr *expr, const HwcEval *eval, HwcCall *call)
 	return true;
 }
 
+/* Returns false if the function's entry has no kernel, but only serves the memo. */
 static bool
-run_kernel(HwcExpr *expr, const HwcEval *eval, HwcCall *call, HwcColumn **args)
+prepare_call(HwcExpr *expr, const HwcEval *eval, HwcCall *call, HwcColumn **args)
 {
 	bool is_strict = expr->fcinfo == NULL || expr->fcinfo->flinfo->fn_strict;
 
@@ -361,10 +366,56 @@ run_kernel(HwcExpr *expr, const HwcEval *eval, HwcCall *call, HwcColumn **args)
 	}
 	call->state = &expr->kernel_state;
 	clear_result(call, is_strict ? union_of_nulls(args, expr->nargs, eval) : NULL);
-	if (expr->kernel->kernel == NULL)
+	return expr->kernel->kernel != NULL;
+}
+
+/*
+ * A kernel may work through a row before it leaves it to core, and one such row also wastes the
+ * work of a speculation.  So where that has just happened, the kernel is not tried.
+ */
+static inline bool
+is_worth_trying(HwcExpr *expr, const HwcEval *eval)
+{
+	HwcKernelRecord *record = &expr->record;
+
+	if (unlikely(record->pause > 0))
+	{
+		record->pause -= eval->n;
 		return false;
-	return expr->type.length < 0 && !expr->is_numeric ? run_copying_kernel(expr, eval, call)
-													  : expr->kernel->kernel(call);
+	}
+	if (unlikely(record->is_incomplete) && eval->speculative && !expr->harmless)
+	{
+		record->is_incomplete = false;
+		return false;
+	}
+	return true;
+}
+
+static inline void
+record_outcome(HwcKernelRecord *record, const HwcEval *eval, int nleft)
+{
+	record->is_incomplete = nleft > 0 && !eval->speculative && eval->n >= JUDGED_ROWS;
+	record->left += nleft;
+	if ((record->tried += eval->n) < JUDGED_ROWS)
+		return;
+	if (record->left > record->tried - record->tried / 8)
+		record->pause = PAUSE_FACTOR * record->tried;
+	record->tried = record->left = 0;
+}
+
+/* False if all rows go to core.  One value can have a batch declined, so that is not recorded. */
+static inline bool
+try_kernel(HwcExpr *expr, const HwcEval *eval, HwcCall *call)
+{
+	bool is_done;
+
+	if (!is_worth_trying(expr, eval))
+		return false;
+	is_done = expr->type.length < 0 && !expr->is_numeric ? run_copying_kernel(expr, eval, call)
+														 : expr->kernel->kernel(call);
+	if (is_done || eval->n == 1)
+		record_outcome(&expr->record, eval, is_done ? call->nleft : 1);
+	return is_done;
 }
 
 /*
@@ -377,7 +428,7 @@ apply(HwcExpr *expr, const HwcEval *eval, HwcColumn **args, HwcColumn *result)
 	const HwcRowNumber *left = hwc_all_rows;
 	int nleft = eval->n;
 
-	if (expr->kernel && run_kernel(expr, eval, &call, args))
+	if (expr->kernel && prepare_call(expr, eval, &call, args) && try_kernel(expr, eval, &call))
 	{
 		if (likely(call.nleft == 0))
 			return true;

@@ -14,6 +14,15 @@
 /* Computes a node for the evaluation's rows.  Returns false if speculation failed. */
 typedef bool (*HwcEvaluator)(HwcExpr *expr, const HwcEval *eval, HwcColumn *result);
 
+/* How many rows a kernel has lately left to core, which decides whether it is tried. */
+typedef struct HwcKernelRecord
+{
+	int tried;
+	int left;
+	int pause;			/* the rows that go straight to core */
+	bool is_incomplete; /* did it leave any in its latest batch outside speculation? */
+} HwcKernelRecord;
+
 struct HwcExpr
 {
 	HwcExprKind kind;
@@ -59,6 +68,7 @@ struct HwcExpr
 	/* HWC_EXPR_CALL, HWC_EXPR_CONVERT and HWC_EXPR_CONSTRUCT */
 	const HwcFunction *kernel; /* or NULL */
 	void *kernel_state;
+	HwcKernelRecord record;
 	bool harmless;
 
 	FunctionCallInfo fcinfo;  /* HWC_EXPR_CALL */

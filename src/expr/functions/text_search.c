@@ -75,17 +75,38 @@ position(HwcCall *call)
 	return true;
 }
 
+/* Occurrences of one byte cannot overlap, so they are the same from either end. */
+static inline HwcText
+field_from_end(HwcText text, char separator, int64 number)
+{
+	for (Size start = text.size;; text.size = --start)
+	{
+		while (start > 0 && text.data[start - 1] != separator)
+			start--;
+		if (++number == 0)
+			return hwc_text_from(text, start);
+		if (start == 0)
+			return (HwcText){text.data, 0};
+	}
+}
+
 /* Fields count from 1, or from -1 at the end.  One that does not exist is empty. */
 static inline HwcText
 field_of(HwcText text, HwcText separator, int64 number)
 {
 	HwcText field;
 
+	if (number < 0 && separator.size == 1)
+		return field_from_end(text, separator.data[0], number);
 	if (number < 0)
 	{
-		number += 2;
+		int64 count = 1;
+
 		for (HwcText rest = text; split_off(&rest, separator, &field);)
-			number++;
+			count++;
+		if (number == -1)
+			return field;
+		number += count + 1;
 	}
 	while (number > 1 && split_off(&text, separator, &field))
 		number--;

@@ -121,6 +121,16 @@ SELECT string_agg(query, E'\n') FILTER (WHERE outcome(query, false) <> outcome(q
 FROM extremes x, extremes y,
      format('SELECT sum(span), avg(span), min(span), max(span) FROM extremes WHERE id IN (%s, %s)', x.id, y.id) query;
 
+-- A kernel that leaves nearly all rows to core pauses, and one that leaves a few is not speculated on.
+CREATE TABLE stretches AS
+SELECT n, CASE WHEN n < 200 OR n BETWEEN 6000 AND 8000 OR n % 900 = 0 THEN ' ' ELSE '' END || n AS s,
+       repeat(',', n % 3) || n || repeat(',é,', n % 4) AS fields
+FROM generate_series(1, 12000) n;
+SELECT failures('stretches WHERE s::int % 3 > 0' || stop, 's::numeric, n', $$s ~ '^(?= )'$$)
+FROM unnest('{"", " LIMIT 7000"}'::text[]) stop;
+SELECT failures('stretches WHERE n < 500', $$split_part(fields, ',', -1 - n % 11)$$,
+                $$split_part(fields, ',,', -1 - n % 5)$$, $$split_part(fields, '', -1 - n % 2)$$);
+
 -- Below a LIMIT, hwc takes a scan only if kernels compute all of it. Arrays of numerics have none.
 RESET hwc.force;
 SET hwc.enable = on;
