@@ -10,6 +10,7 @@
 #include <math.h>
 
 #include "miscadmin.h"
+#include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
 
 #include "inspect/inspect.h"
@@ -22,6 +23,9 @@
 /* For a row that a node passes on */
 #define ROW_VISITS 0.2
 
+/* For an entry that goes into a bitmap, and whose tuple is never fetched */
+#define ENTRY_VISITS 0.1
+
 /* That of a scan of a few hundred rows, which may be repeated. */
 #define TINY_SCAN_COST 10
 
@@ -30,6 +34,7 @@ typedef struct Tally
 	double visits;
 	double most_rows; /* that any node returns */
 	bool has_search;
+	double *calls; /* of each subplan by target lists; NULL if there are no subplans */
 } Tally;
 
 /* How a node is run */
@@ -97,6 +102,8 @@ use_of_child(const Plan *plan, const Plan *child, Use use)
 	if (IsA(plan, Limit) && plan->total_cost < child->total_cost)
 		use.share *= (plan->total_cost - child->startup_cost) /
 					 Max(child->total_cost - child->startup_cost, 1);
+	else if (IsA(plan, BitmapHeapScan))
+		use.share = Max(use.share, ENTRY_VISITS);
 	else if (plan->startup_cost >= child->total_cost)
 		use.share = 1;
 	return use;
@@ -110,6 +117,20 @@ compares_all_pairs(const Plan *plan)
 		   Min(outerPlan(plan)->total_cost, innerPlan(plan)->total_cost) >= HWC_SIZEABLE_INPUT_COST;
 }
 
+typedef struct Projection
+{
+	double rows;
+	Tally *tally;
+} Projection;
+
+static bool
+count_calls(Node *node, Projection *projection)
+{
+	if (node != NULL && IsA(node, SubPlan))
+		projection->tally->calls[((SubPlan *) node)->plan_id - 1] += projection->rows;
+	return node != NULL && expression_tree_walker(node, count_calls, projection);
+}
+
 static void
 count_node(Plan *plan, Use use, Tally *tally)
 {
@@ -119,6 +140,8 @@ count_node(Plan *plan, Use use, Tally *tally)
 
 	check_stack_depth();
 	tally->most_rows = Max(tally->most_rows, rows);
+	if (tally->calls != NULL)
+		count_calls((Node *) plan->targetlist, &(Projection){.rows = rows, .tally = tally});
 	if (children == NIL)
 		tally->visits += Max(use.loops * leaf_visits(plan, use, tally) - HWC_SCAN_SETUP_VISITS, 0);
 	else
@@ -137,16 +160,23 @@ hwc_count_visits(const PlannedStmt *statement)
 {
 	Use once = {.loops = 1, .share = 1};
 	Tally tally = {0};
-	Use for_each_row;
+	double most_rows;
 	ListCell *cell;
 
 	if (statement->parallelModeNeeded)
 		return INFINITY;
+	if (statement->subplans != NIL)
+		tally.calls = palloc0(sizeof(double) * list_length(statement->subplans));
 	count_node(statement->planTree, once, &tally);
-	for_each_row = (Use){.loops = tally.most_rows, .share = 1, .is_repeated = true};
+	most_rows = tally.most_rows;
 	foreach(cell, statement->subplans)
 	{
 		Plan *subplan = lfirst(cell);
+		double calls = tally.calls[foreach_current_index(cell)];
+
+		/* The plan does not say how many rows reach a subquery in a condition. */
+		Use for_each_row = {
+			.loops = calls > 0 ? calls : most_rows, .share = 1, .is_repeated = true};
 
 		if (subplan != NULL)
 			count_node(subplan, bms_is_empty(subplan->extParam) ? once : for_each_row, &tally);

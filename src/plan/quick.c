@@ -40,7 +40,7 @@
 #define UNFINISHED_DEBT 64
 
 /* A proof outlasts a few slow runs, which may only have waited for the processor. */
-#define MAX_QUICK_RUNS (2 * HWC_RUNS_TO_PROVE_QUICK)
+#define MAX_QUICK_RUNS (HWC_RUNS_TO_PROVE_QUICK + 16)
 
 /* If it turns out wrong, the next takes so many more runs. */
 #define PAUSE_RUNS 500

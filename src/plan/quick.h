@@ -10,7 +10,7 @@
 #include "plan/shape.h"
 
 /* After so many quick runs in a row, core alone should plan the next query of a shape. */
-#define HWC_RUNS_TO_PROVE_QUICK 16
+#define HWC_RUNS_TO_PROVE_QUICK 4
 
 /* Should this plan of core's run as it is?  If so, its runs will be watched. */
 extern bool hwc_expect_quick(HwcShape *shape, PlannedStmt *statement, bool has_proved_quick);

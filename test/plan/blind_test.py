@@ -50,8 +50,8 @@ class Replanning(unittest.TestCase):
             f"SELECT sum(k) FROM mine WHERE {WANTED}",
             f"SELECT count(*) FROM t JOIN generate_series(1, {TENANT}) n ON n = k WHERE {WANTED}",
             f"SELECT k FROM t WHERE {WANTED} GROUP BY k HAVING min(id) < {TENANT} + 1 ORDER BY k",
-            f"SELECT CASE WHEN {WANTED} THEN ARRAY(SELECT k FROM t ORDER BY k LIMIT {TENANT}) END"
-            f", sum(k) FROM t",
+            f"""SELECT CASE WHEN {WANTED} THEN ARRAY(SELECT k FROM t ORDER BY k LIMIT {TENANT}) END,
+            sum(k) FROM t""",
         ]:
             with self.subTest(query):
                 # The first run of a query ends its plan.

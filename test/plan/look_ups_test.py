@@ -94,6 +94,11 @@ class LookUps(unittest.TestCase):
                     statement = self.prepare(query, mode)(77)
                     self.assertFalse(any(self.runs_hwc(statement, rows) for _ in range(10)))
 
+    def test_so_do_those_that_a_limit_leaves(self):
+        query = """SELECT id, (SELECT rank FROM topic WHERE id = topic) FROM post
+            WHERE owner BETWEEN 71 AND 80 ORDER BY score, id LIMIT 20"""
+        self.assertFalse(self.runs_hwc(query, self.stock(query)))
+
     def test_many_get_batches(self):
         query = f"{JOIN} p.owner BETWEEN 1 AND 50 ORDER BY 2, 1"
         self.assertTrue(self.runs_hwc(query, self.stock(query)))
