@@ -31,9 +31,12 @@
 #define PAUSE_FACTOR 32
 
 static void
-store_system_column(TupleTableSlot *slot, AttrNumber attribute, Datum value)
+store_system_column(const ExprContext *econtext, const Var *var, Datum value)
 {
-	if (attribute == TableOidAttributeNumber)
+	TupleTableSlot *slot =
+		var->varno == INNER_VAR ? econtext->ecxt_innertuple : econtext->ecxt_outertuple;
+
+	if (var->varattno == TableOidAttributeNumber)
 		slot->tts_tableOid = DatumGetObjectId(value);
 	else
 		slot->tts_tid = *(ItemPointer) DatumGetPointer(value);
@@ -43,21 +46,21 @@ static NullableDatum
 row_by_core(HwcExpr *expr, const HwcEval *eval, HwcColumn **args, int i)
 {
 	const HwcProgram *program = eval->program;
+	const HwcSlotField *fields = expr->fields;
 	NullableDatum result;
 
-	for (int a = 0; a < expr->nargs; a++)
+	for (int a = 0, nargs = expr->nargs; a < nargs; a++)
 	{
-		const Var *var = (const Var *) expr->args[a]->source;
-		TupleTableSlot *slot = var->varno == INNER_VAR ? program->econtext->ecxt_innertuple
-													   : program->econtext->ecxt_outertuple;
+		HwcSlotField field = fields[a];
+		Datum value = args[a]->values[i];
 
-		if (unlikely(var->varattno < 0))
+		if (unlikely(field.value == NULL))
 		{
-			store_system_column(slot, var->varattno, args[a]->values[i]);
+			store_system_column(program->econtext, (const Var *) expr->args[a]->source, value);
 			continue;
 		}
-		slot->tts_values[var->varattno - 1] = args[a]->values[i];
-		slot->tts_isnull[var->varattno - 1] = hwc_is_null(args[a], i);
+		*field.isnull = hwc_is_null(args[a], i);
+		*field.value = value;
 	}
 	result.value = ExecEvalExpr(expr->state, program->econtext, &result.isnull);
 	return result;

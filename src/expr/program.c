@@ -125,7 +125,7 @@ hwc_program_econtext(HwcProgram *program)
 }
 
 void
-hwc_program_prepare_slots(HwcProgram *program, const HwcExpr *expr)
+hwc_program_prepare_slots(HwcProgram *program, HwcExpr *expr)
 {
 	ExprContext *econtext = hwc_program_econtext(program);
 
@@ -133,5 +133,17 @@ hwc_program_prepare_slots(HwcProgram *program, const HwcExpr *expr)
 	{
 		econtext->ecxt_scantuple = econtext->ecxt_outertuple = null_slot(program, program->first);
 		econtext->ecxt_innertuple = null_slot(program, program->inner);
+	}
+	expr->fields =
+		MemoryContextAllocZero(econtext->ecxt_per_query_memory, sizeof(HwcSlotField) * expr->nargs);
+	for (int a = 0; a < expr->nargs; a++)
+	{
+		const Var *var = (const Var *) expr->args[a]->source;
+		TupleTableSlot *slot =
+			var->varno == INNER_VAR ? econtext->ecxt_innertuple : econtext->ecxt_outertuple;
+
+		if (var->varattno > 0)
+			expr->fields[a] = (HwcSlotField){.value = &slot->tts_values[var->varattno - 1],
+											 .isnull = &slot->tts_isnull[var->varattno - 1]};
 	}
 }

@@ -23,6 +23,13 @@ typedef struct HwcKernelRecord
 	bool is_incomplete; /* did it leave any in its latest batch outside speculation? */
 } HwcKernelRecord;
 
+/* A column of a slot.  Both are NULL for a system column. */
+typedef struct HwcSlotField
+{
+	Datum *value;
+	bool *isnull;
+} HwcSlotField;
+
 struct HwcExpr
 {
 	HwcExprKind kind;
@@ -86,6 +93,7 @@ struct HwcExpr
 
 	/* HWC_EXPR_CONSTANT, HWC_EXPR_CONSTRUCT and HWC_EXPR_CORE */
 	ExprState *state;
+	HwcSlotField *fields; /* HWC_EXPR_CORE: where "state" reads each argument */
 
 	/* HWC_EXPR_CONSTANT and HWC_EXPR_IN: what is known until the next rescan */
 	bool known;
@@ -115,7 +123,7 @@ extern ExprContext *hwc_program_econtext(HwcProgram *program);
 extern bool hwc_program_may_keep(const HwcProgram *program, Size size);
 
 /* Gives that context the slots through which core's evaluator reads the expression's columns. */
-extern void hwc_program_prepare_slots(HwcProgram *program, const HwcExpr *expr);
+extern void hwc_program_prepare_slots(HwcProgram *program, HwcExpr *expr);
 
 extern int hwc_program_column_of(const HwcProgram *program, const Var *var);
 

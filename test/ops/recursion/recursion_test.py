@@ -6,7 +6,7 @@ Recursive WITH queries give stock's rows, stay as lazy as core's, and keep their
 
 import random
 
-from support import main
+from support import main, value
 from support.comparison import Comparison
 
 STARTS = ["parent IS NULL", "id = 1", "id < 0", "id % 7 = 0", "id BETWEEN 100 AND 140"]
@@ -102,10 +102,8 @@ class Recursion(Comparison):
         query = """WITH RECURSIVE r (n) AS (SELECT id FROM t UNION ALL SELECT n + 3000 FROM r
             WHERE n < 9000) SELECT n FROM r"""
         self.assertTrue(self.nodes(query, ordered=True))
-        self.assertNotIn(
-            "start over",
-            str(self.connection.execute("SELECT hwc_explain_perf(%s)", [query]).fetchall()),
-        )
+        report = value(self.connection, "SELECT hwc_explain_perf(%s, format => 'json')", query)
+        self.assertNotIn("start over", report)
 
     def test_rescans_and_several_readers(self):
         self.assertTrue(
