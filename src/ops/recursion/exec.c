@@ -5,7 +5,7 @@
  * Each batch is returned as it comes, and is also stored for the next iteration.  For an eager
  * consumer, small batches are collected first, from as many iterations as it takes.
  *
- * Once many iterations have had just a row or two, such ones are left to row_step.c.
+ * Iterations that have too few rows to gain from batches are left to row_step.c.
  *
  * UNION remembers all rows in a table of groups.  As in core, that stays in memory whatever its
  * size: any iteration may have to look at any part of it.
@@ -39,6 +39,13 @@
 #define MIN_NARROW_ITERATIONS 8
 #define ROWS_PER_NARROW_ITERATION 32
 
+/*
+ * A recursion that goes both ways builds its hash tables twice.  So batches wait until the time
+ * that rows have saved, or are about to save, is that of reading so many rows for hwc's tables.
+ */
+#define HASHED_PER_PAST_ROW 3
+#define HASHED_PER_COMING_ROW 8
+
 /* Indexes into HwcNodeStats.sums */
 enum
 {
@@ -67,6 +74,7 @@ typedef struct Recursion
 	/* Of all scans */
 	int64 narrow_iterations;
 	int64 wide_rows;
+	bool repays_batches;
 
 	/* For UNION */
 	HwcGroupTable *seen;
@@ -190,15 +198,21 @@ note_resources(Recursion *recursion)
 static bool
 prefers_rows(Recursion *recursion)
 {
-	if (recursion->new_rows > MAX_NARROW_ROWS)
-	{
-		recursion->wide_rows += recursion->new_rows;
+	int64 rows = recursion->new_rows;
+
+	if (recursion->row_step == NULL)
 		return false;
+	if (rows > MAX_NARROW_ROWS)
+	{
+		recursion->repays_batches |=
+			(double) (HASHED_PER_PAST_ROW * recursion->wide_rows + HASHED_PER_COMING_ROW * rows) >=
+			plan_of(recursion)->hashed_rows;
+		recursion->wide_rows += rows;
+		return !recursion->repays_batches;
 	}
-	return recursion->row_step != NULL &&
-		   (recursion->node.stats.sums[STAT_ROW_ITERATIONS] > 0 ||
-			++recursion->narrow_iterations >
-				MIN_NARROW_ITERATIONS + recursion->wide_rows / ROWS_PER_NARROW_ITERATION);
+	return recursion->node.stats.sums[STAT_ROW_ITERATIONS] > 0 ||
+		   ++recursion->narrow_iterations >
+			   MIN_NARROW_ITERATIONS + recursion->wide_rows / ROWS_PER_NARROW_ITERATION;
 }
 
 static Phase

@@ -109,6 +109,35 @@ needs_row_step(Plan *step, const HwcPlace *place)
 		   hwc_may_copy_step(step, place->statement);
 }
 
+static double
+rows_read(Plan *plan, const HwcPlace *place)
+{
+	double rows = 0;
+	ListCell *cell;
+
+	check_stack_depth();
+	if (IsA(plan, SeqScan))
+		return hwc_table_size(place->survey, ((Scan *) plan)->scanrelid).tuples;
+	foreach(cell, hwc_plan_children(plan))
+		rows += rows_read(*(Plan **) lfirst(cell), place);
+	return Max(rows, plan->plan_rows);
+}
+
+/* The rows that are read for hash tables which serve all iterations. */
+static double
+rows_hashed_once(Plan *plan, int param, const HwcPlace *place)
+{
+	double rows = 0;
+	ListCell *cell;
+
+	check_stack_depth();
+	if (IsA(plan, Hash) && !bms_is_member(param, plan->allParam))
+		return rows_read(plan, place);
+	foreach(cell, hwc_plan_children(plan))
+		rows += rows_hashed_once(*(Plan **) lfirst(cell), param, place);
+	return rows;
+}
+
 static bool
 runs_in_batches(Plan *plan)
 {
@@ -161,7 +190,10 @@ take_over_union(Plan *plan, const HwcPlace *place)
 		return NULL;
 	data.param = recursion->wtParam;
 	if (needs_row_step(innerPlan(plan), place))
+	{
 		data.row_step = hwc_copy_step(innerPlan(plan), place);
+		data.hashed_rows = hwc_force ? 0 : rows_hashed_once(innerPlan(plan), data.param, place);
+	}
 	for (int k = 0; k < recursion->numCols; k++)
 	{
 		data.operators = lappend_oid(data.operators, recursion->dupOperators[k]);
@@ -208,11 +240,9 @@ scan_has_trait(const Plan *plan, HwcTrait trait)
 }
 
 static const HwcPlanField union_fields[] = {
-	HWC_SCALAR_FIELD(HwcRecursionPlan, param),
-	HWC_NODE_FIELD(HwcRecursionPlan, operators),
-	HWC_NODE_FIELD(HwcRecursionPlan, collations),
-	HWC_NODE_FIELD(HwcRecursionPlan, row_step),
-	HWC_END_OF_FIELDS,
+	HWC_SCALAR_FIELD(HwcRecursionPlan, param),		 HWC_NODE_FIELD(HwcRecursionPlan, operators),
+	HWC_NODE_FIELD(HwcRecursionPlan, collations),	 HWC_NODE_FIELD(HwcRecursionPlan, row_step),
+	HWC_SCALAR_FIELD(HwcRecursionPlan, hashed_rows), HWC_END_OF_FIELDS,
 };
 
 const HwcOperator hwc_recursive_union_operator = {

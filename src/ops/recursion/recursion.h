@@ -12,10 +12,11 @@
 
 typedef struct HwcRecursionPlan
 {
-	int param;		  /* changes with each iteration, and leads the scan to the working table */
-	List *operators;  /* OidList: equality for each column; NIL for UNION ALL */
-	List *collations; /* OidList */
-	Plan *row_step;	  /* the inner child as core planned it, or NULL */
+	int param;			/* changes with each iteration, and leads the scan to the working table */
+	List *operators;	/* OidList: equality for each column; NIL for UNION ALL */
+	List *collations;	/* OidList */
+	Plan *row_step;		/* the inner child as core planned it, or NULL */
+	double hashed_rows; /* that each of the two reads for hash tables of its own */
 } HwcRecursionPlan;
 
 typedef struct HwcWorkTableScanPlan

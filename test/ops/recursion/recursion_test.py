@@ -172,6 +172,19 @@ class Recursion(Comparison):
                 (node,) = self.nodes(query)
                 self.assertGreater(node.get("Row-by-Row Iterations", 0), 0, step)
 
+    def test_batches_wait_until_they_repay_a_second_hash_table(self):
+        self.set(
+            """SET hwc.force = off; SET enable_mergejoin = off;
+            CREATE TEMP TABLE edges AS SELECT i AS id, i - 3000 AS parent, i % 9 || 'x' AS name
+                FROM generate_series(1, 40000) i; ANALYZE edges"""
+        )
+        (node,) = self.nodes(
+            """WITH RECURSIVE r (id, s) AS (SELECT id, name FROM t UNION ALL
+                SELECT e.id, r.s || e.name FROM r JOIN edges e ON e.parent = r.id WHERE e.id + 0 > 0)
+            SELECT s, count(*) FROM r GROUP BY 1"""
+        )
+        self.assertIn(node["Row-by-Row Iterations"], range(1, node["Iterations"]))
+
     def test_narrow_recursions_stay_with_core(self):
         self.set("SET hwc.force = off")
         for start, batched in ("id > 0", True), ("id = 1", False), ("id % 3000 < 2", False):
