@@ -77,6 +77,11 @@ rescans_table(Plan *plan, const HwcPlace *root)
 	ListCell *cell;
 
 	check_stack_depth();
+
+	/* Below these, each process counts as a loop. */
+	if ((IsA(plan, Gather) || IsA(plan, GatherMerge)) &&
+		hwc_surveyed_loops(root->survey, plan) <= 1)
+		return false;
 	if (IsA(plan, SeqScan))
 		return hwc_surveyed_loops(root->survey, plan) > 1 &&
 			   hwc_table_size(root->survey, ((Scan *) plan)->scanrelid).tuples >=

@@ -185,6 +185,19 @@ class Recursion(Comparison):
         )
         self.assertIn(node["Row-by-Row Iterations"], range(1, node["Iterations"]))
 
+    def test_narrow_iterations_with_workers(self):
+        self.set(
+            """SET enable_mergejoin = off; SET enable_nestloop = off; SET enable_indexscan = off;
+            SET max_parallel_workers_per_gather = 2; SET parallel_setup_cost = 0;
+            SET parallel_tuple_cost = 0; SET min_parallel_table_scan_size = 0"""
+        )
+        (node,) = self.nodes(
+            """WITH RECURSIVE r (id) AS (SELECT -id FROM t UNION SELECT t.id FROM r
+                JOIN t ON t.id = r.id + 2 WHERE t.id % 1000 < 600) SELECT sum(id) FROM r"""
+        )
+        self.assertIn("Gather", str(node["Plans"][1]))
+        self.assertIn("Row-by-Row Iterations", node)
+
     def test_narrow_recursions_stay_with_core(self):
         self.set("SET hwc.force = off")
         for start, batched in ("id > 0", True), ("id = 1", False), ("id % 3000 < 2", False):
