@@ -142,7 +142,8 @@ hwc_program_prepare_slots(HwcProgram *program, HwcExpr *expr)
 		TupleTableSlot *slot =
 			var->varno == INNER_VAR ? econtext->ecxt_innertuple : econtext->ecxt_outertuple;
 
-		Assert(slot != NULL);
+		if (slot == NULL)
+			elog(ERROR, "expression reads a column of an input that its node lacks");
 		if (var->varattno > 0)
 			expr->fields[a] = (HwcSlotField){.value = &slot->tts_values[var->varattno - 1],
 											 .isnull = &slot->tts_isnull[var->varattno - 1]};
