@@ -273,11 +273,10 @@ rewrite(Plan *plan, const HwcPlace *place)
 		return plan;
 	}
 
-	if ((refusal = write_refusal(plan, place)) != NULL)
-		hwc_refuse(plan, refusal);
-	else if (!place->keeps_order && (replacement = take_over(plan, place)) != NULL)
+	refusal = write_refusal(plan, place);
+	if (refusal == NULL && !place->keeps_order && (replacement = take_over(plan, place)) != NULL)
 		plan = replacement;
-	else if ((refusal = early_refusal(plan, place)) != NULL)
+	else if (refusal != NULL || (refusal = early_refusal(plan, place)) != NULL)
 		hwc_refuse(plan, refusal);
 	else
 	{
