@@ -21,6 +21,7 @@
 
 #include "expr/key_filters.h"
 #include "expr/prefilter.h"
+#include "expr/row_check.h"
 #include "expr/stage.h"
 #include "kernel/arith.h"
 #include "kernel/flags.h"
@@ -28,6 +29,9 @@
 
 /* What a computed column and its temporaries take for each row, as a first guess. */
 #define GUESSED_BYTES 16
+
+/* After speculation has failed on a batch, it is tried again on so many rows at a time. */
+#define RETRIED_ROWS 32
 
 /* Smaller slices are slower than core, so only long results lead to them. */
 #define MIN_SLICE_ROWS 32
@@ -465,48 +469,153 @@ project_slice(HwcStage *stage, bool speculative)
 	return result;
 }
 
+/* Key filters count their rows, so nothing may fail after them. */
 static bool
-row_passes(HwcStage *stage, const HwcEval *eval)
+may_retry(const HwcStage *stage)
 {
-	HwcRowNumber kept;
+	for (int c = 0; c < stage->nconditions; c++)
+		if (!stage->conditions[c].can_speculate)
+			return false;
+	return stage->outputs.can_speculate &&
+		   (stage->key_filters == NULL || stage->filtered || stage->outputs.only_columns);
+}
 
+/*
+ * Mostly just a few rows are to blame where speculation fails, so this tries it on the next few
+ * pending ones.  If that is enough it consumes them, and sets the result unless none has passed.
+ */
+static bool
+retry_speculation(HwcStage *stage, HwcBatch **result)
+{
+	HwcEval eval = hwc_eval_begin(stage->program, stage->source, stage->pending, RETRIED_ROWS, true,
+								  &stage->scratch);
+	HwcRowNumber *rows;
+	int n = RETRIED_ROWS;
+	int removed;
+
+	for (int c = 0; c < stage->nconditions && !stage->filtered && n > 0; c++)
+	{
+		const HwcColumn *truth;
+
+		if (stage->conditions[c].applied)
+			continue;
+		truth = hwc_expr_eval(stage->conditions[c].exprs[0], &eval);
+		if (truth == NULL || hwc_eval_rows_done(&eval) < n)
+			return false;
+		rows = hwc_scratch_array(&stage->scratch, HwcRowNumber, RETRIED_ROWS);
+		if ((n = hwc_select_true((int64 *) truth->values, truth->nulls, eval.rows, n, rows)) > 0)
+			eval = hwc_eval_select(&eval, rows, n);
+	}
+	removed = RETRIED_ROWS - n;
+	if (stage->key_filters && !stage->filtered && n > 0)
+	{
+		rows = hwc_scratch_array(&stage->scratch, HwcRowNumber, RETRIED_ROWS);
+		n = hwc_key_filters_after(stage->key_filters, stage->source, eval.rows, n, rows);
+		if (n > 0 && n < eval.n)
+			eval = hwc_eval_select(&eval, rows, n);
+	}
+	if (n > 0)
+	{
+		HwcBatch *projected = project(stage, &eval);
+
+		if (projected == NULL || projected->nrows < n)
+			return false;
+		*result = projected;
+	}
+	stage->removed += removed;
+	consume_pending(stage, RETRIED_ROWS);
+	return true;
+}
+
+static bool
+prepare_row_checks(HwcStage *stage)
+{
+	for (int c = 0; c < stage->nconditions; c++)
+		if (!stage->conditions[c].applied &&
+			!hwc_row_check_prepare(stage->conditions[c].exprs[0], stage->program, stage->source,
+								   stage->pending, stage->npending))
+			return false;
+	return true;
+}
+
+static inline bool
+passes_row_checks(const HwcStage *stage, int row)
+{
+	for (int c = 0; c < stage->nconditions; c++)
+		if (!stage->conditions[c].applied &&
+			!hwc_row_check_passes(stage->conditions[c].exprs[0], stage->program, stage->source,
+								  row))
+			return false;
+	return true;
+}
+
+static bool
+passes_conditions(const HwcStage *stage, const HwcEval *eval)
+{
 	for (int c = 0; c < stage->nconditions; c++)
 	{
 		const HwcStep *step = &stage->conditions[c];
 		const HwcColumn *truth = step->applied ? NULL : hwc_expr_eval(step->exprs[0], eval);
 
 		if (truth && (hwc_is_null(truth, 0) || !truth->values[0]))
-		{
-			stage->removed++;
 			return false;
-		}
 	}
-	return stage->key_filters == NULL ||
-		   hwc_key_filters_after(stage->key_filters, stage->source, eval->rows, 1, &kept) > 0;
+	return true;
 }
 
-/* Takes the rows one by one, as core does.  May stop without a result, to speculate again. */
+/* Consumes one row.  NULL if it does not pass. */
+static inline HwcBatch *
+take_row(HwcStage *stage, bool has_row_checks)
+{
+	int row = *stage->pending;
+	HwcRowNumber kept;
+	HwcEval eval;
+
+	consume_pending(stage, 1);
+	if (has_row_checks && !passes_row_checks(stage, row))
+	{
+		stage->removed++;
+		return NULL;
+	}
+	eval = hwc_eval_begin(stage->program, stage->source, hwc_all_rows + row, 1, false,
+						  &stage->scratch);
+	if (stage->filtered)
+		return project(stage, &eval);
+	if (!has_row_checks && !passes_conditions(stage, &eval))
+	{
+		stage->removed++;
+		return NULL;
+	}
+	if (stage->key_filters &&
+		hwc_key_filters_after(stage->key_filters, stage->source, eval.rows, 1, &kept) == 0)
+		return NULL;
+	return project(stage, &eval);
+}
+
+/*
+ * Takes the rows one by one, as core does, apart from the stretches that speculation is enough for.
+ * May stop without a result, to speculate on all of them again.
+ */
 static HwcBatch *
-next_single_row(HwcStage *stage)
+next_few_rows(HwcStage *stage)
 {
 	uint64 constants = stage->program->constants_found;
 	HwcBatch *result = NULL;
+	bool has_row_checks = false;
 
 	if (!stage->filtered)
 	{
 		for (int c = 0; c < stage->nconditions; c++)
 			load_pending(stage, &stage->conditions[c]);
 		load_pending(stage, &stage->outputs);
+		has_row_checks = prepare_row_checks(stage);
 	}
 	while (result == NULL && stage->npending > 0 && stage->program->constants_found == constants)
 	{
-		HwcEval eval = hwc_eval_begin(stage->program, stage->source, hwc_all_rows + *stage->pending,
-									  1, false, &stage->scratch);
-
 		CHECK_FOR_INTERRUPTS();
-		consume_pending(stage, 1);
-		if (stage->filtered || row_passes(stage, &eval))
-			result = project(stage, &eval);
+		if (stage->npending % RETRIED_ROWS != 0 || !may_retry(stage) ||
+			!retry_speculation(stage, &result))
+			result = take_row(stage, has_row_checks);
 	}
 
 	/* Speculation may have failed only for want of a constant that no row had needed yet. */
@@ -520,7 +629,7 @@ next_single_row(HwcStage *stage)
  * speculatively.  If that stalls and the consumer is eager, the rest of them are evaluated for
  * real.  Once the rows are filtered, a slice of them is projected, again speculatively unless the
  * consumer is eager.  What is left is a lazy consumer whose speculation has stalled: it gets a
- * single row, for which we do just the work that core would.
+ * few rows that need no more, or a single one, for which we do just the work that core would.
  */
 HwcBatch *
 hwc_stage_next(HwcStage *stage, bool eager)
@@ -539,7 +648,7 @@ hwc_stage_next(HwcStage *stage, bool eager)
 		else if (eager || (!stage->stalled && stage->outputs.can_speculate))
 			result = project_slice(stage, !eager);
 		else
-			result = next_single_row(stage);
+			result = next_few_rows(stage);
 	}
 	return result;
 }

@@ -56,6 +56,8 @@ struct HwcExpr
 	HwcExpr *subject;
 	struct HwcEntryResults *entry_results;
 
+	struct HwcRowCheck *row_check; /* of a condition; made on demand */
+
 	/* The latest result, which stands for as long as the epoch lasts */
 	uint64 epoch;
 	HwcColumn *result;

@@ -128,6 +128,11 @@ SELECT n, CASE WHEN n < 200 OR n BETWEEN 6000 AND 8000 OR n % 900 = 0 THEN ' ' E
 FROM generate_series(1, 12000) n;
 SELECT failures('stretches WHERE s::int % 3 > 0' || stop, 's::numeric, n', $$s ~ '^(?= )'$$)
 FROM unnest('{"", " LIMIT 7000"}'::text[]) stop;
+-- Below a LIMIT, the rows around a declined one are tested without reaching a later error.
+UPDATE stretches SET s = 'x' WHERE n = 11990;
+SELECT failures(format('(SELECT * FROM stretches WHERE %s LIMIT 1300) q', condition), 'n')
+FROM unnest(ARRAY['s::int % 9 = 0', 's::int > 100 AND s::int % 8 = 1 AND fields <> current_user',
+                  $$s::int % 7 = 0 AND n NOT IN (7, 14) AND s::numeric > (SELECT 30)$$]) condition;
 SELECT failures('stretches WHERE n < 500', $$split_part(fields, ',', -1 - n % 11)$$,
                 $$split_part(fields, ',,', -1 - n % 5)$$, $$split_part(fields, '', -1 - n % 2)$$);
 
