@@ -68,6 +68,13 @@ class Choice(unittest.TestCase):
         self.assert_replanned(f"SELECT count(*) FROM ({rows} LIMIT 80000) t", False)
         self.assert_replanned(f"{rows} ORDER BY f.id LIMIT 5")
 
+    def test_a_merge_join_that_reads_the_start_of_a_subquery(self):
+        self.sql("RESET ALL; SET max_parallel_workers_per_gather = 0")
+        query = """SELECT sum(region) FROM (SELECT * FROM parent ORDER BY id OFFSET 0) p
+            JOIN (SELECT id FROM parent WHERE id < 50 ORDER BY id) q USING (id)"""
+        self.assertIn("Merge Cond", self.plan(query))
+        self.assertEqual(self.answer(query, "on"), self.answer(query, "off"))
+
     def test_what_could_raise_is_no_obstacle(self):
         self.sql(
             """CREATE FUNCTION pg_temp.half(x int) RETURNS int IMMUTABLE LANGUAGE plpgsql
@@ -193,6 +200,10 @@ class WorkThatCoreAvoids(unittest.TestCase):
         self.assert_pair("HwcAgg", query.format("g"), query.format("id"))
         query = "SELECT (SELECT sum(i) FROM generate_series(1, g % 3) i) FROM slim"
         self.assert_pair("HwcAgg", "SELECT sum(i) FROM generate_series(1, 90000) i", query)
+
+    def test_a_filter_that_passes_most_rows_to_a_limit(self):
+        query = "SELECT t FROM slim WHERE g {} 7 OFFSET 1 LIMIT 19000"
+        self.assert_pair("HwcScan", query.format("="), query.format("<>"))
 
     def test_a_window_argument_that_may_be_long(self):
         query = "SELECT max({}) OVER (PARTITION BY g) FROM slim"

@@ -13,6 +13,7 @@
 #include "access/heap/reader.h"
 #include "cache/reader.h"
 #include "inspect/inspect.h"
+#include "model/walk.h"
 #include "ops/replace.h"
 #include "ops/scan/scan.h"
 #include "settings.h"
@@ -53,6 +54,14 @@ may_be_cached(const Scan *scan, const HwcPlace *place)
 		   (place->cache.moment != HWC_CACHE_AS_IT_IS || hwc_outlook_share(outlook, 0) > 0);
 }
 
+/* Batches would then gain little, and lose if the filter's kernels have to leave rows to core. */
+static bool
+drops_few_rows(const Plan *scan, const HwcPlace *place)
+{
+	return 2 * scan->plan_rows >
+		   hwc_table_size(place->survey, ((const Scan *) scan)->scanrelid).tuples;
+}
+
 /* Under one of core's nodes, batches gain only on the rows that a filter drops, or by the cache. */
 static bool
 suits_batches(Plan *scan, const HwcPlace *place)
@@ -60,6 +69,8 @@ suits_batches(Plan *scan, const HwcPlace *place)
 	if (place->feeds_batches)
 		return true;
 	if (place->lazy && !hwc_runs_in_batches((Node *) list_make2(scan->qual, scan->targetlist)))
+		return false;
+	if (place->lazy && drops_few_rows(scan, place))
 		return false;
 	return (scan->qual != NIL && hwc_runs_in_batches(linitial(scan->qual))) ||
 		   (!place->lazy && may_be_cached((Scan *) scan, place));

@@ -276,6 +276,17 @@ has_meaningful_order(const RelOptInfo *rel)
 			rel->subroot->parse->sortClause != NIL);
 }
 
+/* A merge join reads such a subquery only as far as its other side goes, and hwc's would read all.
+ */
+static bool
+streams_in_order(const RelOptInfo *rel)
+{
+	const Path *path = rel->cheapest_total_path;
+
+	return rel->rtekind == RTE_SUBQUERY && has_meaningful_order(rel) && path->pathkeys != NIL &&
+		   path->startup_cost < MIN_STREAMED_SHARE * path->total_cost;
+}
+
 const char *
 hwc_level_refusal(const HwcPlanning *planning, PlannerInfo *root, List *rels)
 {
@@ -297,6 +308,8 @@ hwc_level_refusal(const HwcPlanning *planning, PlannerInfo *root, List *rels)
 			return "PostgreSQL planned a part that reads xmin, xmax, cmin or cmax";
 		if (has_meaningful_order(rel) && shows_input_order(root->parse))
 			return "PostgreSQL planned a join whose input's order may matter";
+		if (streams_in_order(rel))
+			return "PostgreSQL planned a join that may read only the start of a sorted subquery";
 	}
 	return NULL;
 }
