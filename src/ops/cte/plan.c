@@ -96,11 +96,10 @@ reading_below(const Plan *parent, const Plan *child, Reading reading, const HwcP
 			reading.saved_loops = reading.saved_loops * Max(hwc_surveyed_loops(survey, child), 1) /
 								  Max(hwc_surveyed_loops(survey, parent), 1);
 	}
-	else if (IsA(parent, Limit) || IsA(parent, MergeJoin))
-		reading.to_the_end = false;
 	else if (IsA(parent, Hash) || hwc_has_trait(parent, HWC_READS_ALL_INPUT))
 		reading.to_the_end = true;
-	else if (hwc_has_trait(parent, HWC_MAY_STOP_EARLY))
+	else if (IsA(parent, Limit) || IsA(parent, MergeJoin) ||
+			 hwc_has_trait(parent, HWC_MAY_STOP_EARLY))
 		reading.to_the_end = false;
 	return reading;
 }

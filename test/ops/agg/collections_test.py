@@ -10,7 +10,6 @@ import random
 import unittest
 
 import psycopg
-
 from support import connect, main, nodes_of, value
 
 # Each column's values take turns.  The first ones are usual.

@@ -6,7 +6,6 @@ import random
 import unittest
 
 import psycopg
-
 from support import SERIAL, connect, main, nodes_of, value
 
 TABLES = """
