@@ -113,7 +113,7 @@ read_boolean(HwcCall *call, HwcText text, Datum *value)
 	/* Any beginning of either word will do. */
 	*value = BoolGetDatum(truth);
 	return text.size > 0 && text.size <= (truth ? strlen("true") : strlen("false")) &&
-		   hwc_bytes_equal(text.data, truth ? "true" : "false", text.size);
+		   memcmp(text.data, truth ? "true" : "false", text.size) == 0;
 }
 
 /* YYYY-MM-DD, which no DateStyle affects */
