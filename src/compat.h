@@ -358,4 +358,13 @@ hwc_setting_source(const char *name)
 #define HWC_IS_SQL_JSON(node) false
 #endif
 
+/* Since 18, the statistics count the workers that a statement has planned and launched. */
+#if PG_VERSION_NUM >= 180000
+#define hwc_count_launch(estate, context)                                                          \
+	((estate)->es_parallel_workers_to_launch += (context)->nworkers_to_launch,                     \
+	 (estate)->es_parallel_workers_launched += (context)->nworkers_launched)
+#else
+#define hwc_count_launch(estate, context) ((void) 0)
+#endif
+
 #endif

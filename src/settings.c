@@ -18,6 +18,7 @@ bool hwc_join_enabled = true;
 bool hwc_sort_enabled = true;
 bool hwc_agg_enabled = true;
 bool hwc_window_enabled = true;
+bool hwc_parallel_enabled = true;
 bool hwc_index_enabled = true;
 bool hwc_replan_enabled = true;
 bool hwc_pushdown_enabled = true;
@@ -64,6 +65,7 @@ REPLAN_ON_CHANGE(hwc_join_enabled)
 REPLAN_ON_CHANGE(hwc_sort_enabled)
 REPLAN_ON_CHANGE(hwc_agg_enabled)
 REPLAN_ON_CHANGE(hwc_window_enabled)
+REPLAN_ON_CHANGE(hwc_parallel_enabled)
 REPLAN_ON_CHANGE(hwc_index_enabled)
 REPLAN_ON_CHANGE(hwc_replan_enabled)
 REPLAN_ON_CHANGE(hwc_pushdown_enabled)
@@ -104,6 +106,8 @@ hwc_settings_init(void)
 	DEFINE_SWITCH("hwc.enable_sort", hwc_sort_enabled, "Enables HwcSort.");
 	DEFINE_SWITCH("hwc.enable_agg", hwc_agg_enabled, "Enables HwcAgg.");
 	DEFINE_SWITCH("hwc.enable_window", hwc_window_enabled, "Enables HwcWindow.");
+	DEFINE_SWITCH("hwc.enable_parallel", hwc_parallel_enabled,
+				  "Enables HwcGather and HwcExchange.");
 	DEFINE_SWITCH("hwc.enable_index", hwc_index_enabled, "Enables hwc's operators on indexes.");
 	DEFINE_SWITCH("hwc.enable_replan", hwc_replan_enabled,
 				  "Lets hwc choose joins, scans and how subqueries run.");

@@ -21,6 +21,7 @@ extern bool hwc_join_enabled;
 extern bool hwc_sort_enabled;
 extern bool hwc_agg_enabled;
 extern bool hwc_window_enabled;
+extern bool hwc_parallel_enabled;
 extern bool hwc_index_enabled;
 extern bool hwc_replan_enabled;
 extern bool hwc_pushdown_enabled;

@@ -1,12 +1,16 @@
 /*
  * flow.c
- *	  Formulas for Materialize, Memoize, Gather and the merging of streams.
+ *	  Formulas for Materialize, Memoize, gathers, exchanges and the merging of streams.
  */
 #include "postgres.h"
 
 #include <math.h>
 
 #include "cost/flow.h"
+
+/* Shorter work is not worth a launch: a new process also has page faults to take. */
+#define MIN_LAUNCHES_OF_WORK 6
+#define SERIAL_SHARE_OF_LAUNCH 0.25
 
 void
 hwc_cost_material(HwcFormula *formula, const HwcMaterialFigures *material)
@@ -48,14 +52,55 @@ hwc_cost_memoize(HwcFormula *formula, const HwcMemoizeFigures *cache, double sto
 	hwc_formula_execute(formula, returned, "rows", HWC_FIG_ROW);
 }
 
-void
-hwc_cost_gather(HwcFormula *formula, const HwcGatherFigures *gather)
+/* Returns how many rows come from the workers. */
+static double
+cost_launches(HwcFormula *formula, const HwcGatherFigures *gather)
 {
 	if (gather->workers > 0)
 		hwc_formula_add(formula, gather->launches, "launches",
 						formula->figures[HWC_FIG_WORKER_START], HWC_CAUSE_WAITING);
-	hwc_formula_execute(formula, gather->rows * gather->workers / gather->processes,
-						"rows gathered", HWC_FIG_GATHER_ROW);
+	return gather->rows * gather->workers / gather->processes;
+}
+
+void
+hwc_cost_gather(HwcFormula *formula, const HwcGatherFigures *gather)
+{
+	hwc_formula_execute(formula, cost_launches(formula, gather), "rows gathered",
+						HWC_FIG_GATHER_ROW);
+}
+
+void
+hwc_cost_batch_gather(HwcFormula *formula, const HwcGatherFigures *gather, int columns,
+					  double width)
+{
+	double rows = cost_launches(formula, gather);
+
+	hwc_formula_execute(formula, rows * columns, "values gathered", HWC_FIG_BATCH_COLUMN);
+	hwc_formula_read(formula, rows * width);
+}
+
+void
+hwc_cost_exchange(HwcFormula *formula, const HwcExchangeFigures *exchange)
+{
+	double bytes = exchange->rows * (exchange->width + sizeof(uint64));
+
+	hwc_cost_keys(formula, &exchange->keys, exchange->rows, true);
+	hwc_formula_execute(formula, 2 * exchange->rows * (exchange->columns + 1), "values moved",
+						HWC_FIG_BATCH_COLUMN);
+	hwc_formula_allocate(formula, fmin(bytes, exchange->memory), HWC_ACCESS_DEPENDENT);
+	hwc_formula_spill(formula, bytes - exchange->memory);
+}
+
+/* The leader and the postmaster start workers one after another, which delays all that follow. */
+int
+hwc_useful_workers(const HwcFigures *figures, double ns, int allowed, bool leader_works)
+{
+	double launch_ns = figures->values[HWC_FIG_WORKER_START];
+	double processes =
+		fmin(sqrt(ns / (launch_ns * SERIAL_SHARE_OF_LAUNCH)), figures->values[HWC_FIG_CORES]);
+	int workers = Min((int) processes - leader_works, allowed);
+
+	return ns < MIN_LAUNCHES_OF_WORK * launch_ns || workers + leader_works < 2 ? 0 : workers;
 }
 
 void

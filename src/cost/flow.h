@@ -5,7 +5,7 @@
 #ifndef HWC_COST_FLOW_H
 #define HWC_COST_FLOW_H
 
-#include "cost/formula.h"
+#include "cost/operations.h"
 
 typedef struct HwcMaterialFigures
 {
@@ -34,6 +34,15 @@ typedef struct HwcGatherFigures
 	double processes; /* the workers, and as much of the leader as takes part */
 } HwcGatherFigures;
 
+typedef struct HwcExchangeFigures
+{
+	double rows;
+	HwcKeyCounts keys;
+	int columns;
+	double width;
+	double memory; /* the limit of all processes together */
+} HwcExchangeFigures;
+
 extern void hwc_cost_material(HwcFormula *formula, const HwcMaterialFigures *material);
 
 /* The calls that have to run the child.  What those return is "stored". */
@@ -42,6 +51,12 @@ extern void hwc_cost_memoize(HwcFormula *formula, const HwcMemoizeFigures *cache
 							 double returned);
 
 extern void hwc_cost_gather(HwcFormula *formula, const HwcGatherFigures *gather);
+extern void hwc_cost_batch_gather(HwcFormula *formula, const HwcGatherFigures *gather, int columns,
+								  double width);
+extern void hwc_cost_exchange(HwcFormula *formula, const HwcExchangeFigures *exchange);
+
+/* How many workers, up to those allowed, make work of so many nanoseconds end the soonest. */
+extern int hwc_useful_workers(const HwcFigures *figures, double ns, int allowed, bool leader_works);
 
 /* What Gather Merge and Merge Append add, for comparing the heads of sorted streams. */
 extern void hwc_cost_merge(HwcFormula *formula, double rows, double streams);

@@ -44,33 +44,40 @@ hwc_predict_memoize(HwcWork *work)
 					 work->rows);
 }
 
+/* This is get_parallel_divisor(). */
+double
+hwc_processes_in_estimates(int workers)
+{
+	return workers + (parallel_leader_participation ? Max(1 - 0.3 * workers, 0) : 0);
+}
+
+HwcGatherFigures
+hwc_predict_workers(HwcWork *work, int planned, bool leader_may_work)
+{
+	int workers = work->actual ? work->actual->workers : Min(planned, max_parallel_workers);
+	double leader = workers == 0 || (parallel_leader_participation && leader_may_work);
+	HwcRequest request = hwc_request(work, 0, work->request.fraction);
+
+	request.cores = Min(workers + leader, work->formula->figures[HWC_FIG_CORES]);
+	request.processes = workers + (work->actual ? leader : leader * Max(1 - 0.3 * workers, 0));
+	request.loops = work->request.loops * request.processes;
+	request.bounded = work->request.bounded;
+	return (HwcGatherFigures){.launches = work->request.loops,
+							  .rows = hwc_predict_child(work, outerPlan(work->plan), request),
+							  .workers = workers,
+							  .processes = request.processes};
+}
+
 void
 hwc_predict_gather(HwcWork *work)
 {
 	bool merges = IsA(work->plan, GatherMerge);
-	bool single_copy = !merges && ((Gather *) work->plan)->single_copy;
-	int workers =
-		merges ? ((GatherMerge *) work->plan)->num_workers : ((Gather *) work->plan)->num_workers;
-	HwcRequest request = hwc_request(work, 0, work->request.fraction);
-	double leader;
-	double rows;
+	HwcGatherFigures gather = hwc_predict_workers(work, hwc_planned_workers(work->plan),
+												  merges || !((Gather *) work->plan)->single_copy);
 
-	workers = work->actual ? work->actual->workers : Min(workers, max_parallel_workers);
-	leader = workers == 0 || (parallel_leader_participation && !single_copy);
-	request.cores = Min(workers + leader, work->formula->figures[HWC_FIG_CORES]);
-
-	/* The planner divided its row estimates by this, as get_parallel_divisor() has it. */
-	request.processes = workers + (work->actual ? leader : leader * Max(1 - 0.3 * workers, 0));
-	request.loops = work->request.loops * request.processes;
-	request.bounded = work->request.bounded;
-	rows = hwc_predict_child(work, outerPlan(work->plan), request);
-
-	hwc_cost_gather(work->formula, &(HwcGatherFigures){.launches = work->request.loops,
-													   .rows = rows,
-													   .workers = workers,
-													   .processes = request.processes});
+	hwc_cost_gather(work->formula, &gather);
 	if (merges)
-		hwc_cost_merge(work->formula, rows, request.processes);
+		hwc_cost_merge(work->formula, gather.rows, gather.processes);
 }
 
 void

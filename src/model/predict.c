@@ -28,7 +28,6 @@ leaves_rows_packed(const HwcWork *work)
 {
 	switch (nodeTag(work->plan))
 	{
-		case T_Gather:
 		case T_GatherMerge:
 		case T_Material:
 		case T_Memoize:
@@ -168,7 +167,7 @@ request_initplans(HwcWork *work)
 		const Plan *plan = list_nth(predictor->statement->subplans, initplan->plan_id - 1);
 		double fraction;
 
-		if (plan == NULL)
+		if (plan == NULL || predictor->skips_initplans)
 			continue;
 		fraction = initplan->subLinkType == EXISTS_SUBLINK ? hwc_share(1, plan->plan_rows) : 1;
 		predictor->subplans[initplan->plan_id - 1] =
@@ -252,13 +251,14 @@ hwc_predict_node(HwcPredictor *predictor, Plan *plan, HwcRequest request)
 	return work.rows;
 }
 
+static const HwcRequest once = {
+	.loops = 1, .fraction = 1, .kept = 1, .packed = true, .processes = 1, .cores = 1};
+
 void
-hwc_predict_statement(HwcPredictor *predictor)
+hwc_predict_with_subplans(HwcPredictor *predictor, Plan *plan, HwcRequest request)
 {
 	PlannedStmt *statement = predictor->statement;
 	int nsubplans = list_length(statement->subplans);
-	HwcRequest once = {
-		.loops = 1, .fraction = 1, .kept = 1, .packed = true, .processes = 1, .cores = 1};
 
 	predictor->subplans = palloc(sizeof(HwcRequest) * nsubplans);
 	predictor->changes = palloc0(sizeof(double) * list_length(statement->paramExecTypes));
@@ -267,16 +267,23 @@ hwc_predict_statement(HwcPredictor *predictor)
 		predictor->subplans[s] = once;
 		predictor->subplans[s].loops = 0;
 	}
-	hwc_predict_node(predictor, statement->planTree, once);
+	hwc_predict_node(predictor, plan, request);
 	for (int s = nsubplans - 1; s >= 0; s--)
 	{
-		HwcRequest request = predictor->subplans[s];
-
+		request = predictor->subplans[s];
+		if (request.loops == 0 && predictor->skips_initplans)
+			continue;
 		if (predictor->prediction->most_calls)
 			request.loops = Min(request.loops, predictor->prediction->most_calls[s]);
 		if (list_nth(statement->subplans, s) != NULL)
 			hwc_predict_node(predictor, list_nth(statement->subplans, s), request);
 	}
+}
+
+void
+hwc_predict_statement(HwcPredictor *predictor)
+{
+	hwc_predict_with_subplans(predictor, predictor->statement->planTree, once);
 }
 
 double

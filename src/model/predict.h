@@ -75,6 +75,9 @@ typedef struct HwcPrediction
 /* The state of a walk over a plan; see walk.h. */
 typedef struct HwcPredictor HwcPredictor;
 
+/* What the estimates below a gather have been divided by.  The leader counts for less than one. */
+extern double hwc_processes_in_estimates(int workers);
+
 /* Elapsed nanoseconds, if the client reads every row. */
 extern double hwc_predict(PlannedStmt *statement, const HwcPrediction *prediction);
 

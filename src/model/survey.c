@@ -7,6 +7,7 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
+#include "optimizer/optimizer.h"
 
 #include "inspect/inspect.h"
 #include "model/scarcity.h"
@@ -213,4 +214,24 @@ hwc_predict_in_place(HwcPredictor *survey, Plan *plan, List *inputs, bool feeds_
 	if (hwc_is_batched(plan) != feeds_batches)
 		survey->elapsed_ns += rows * (feeds_batches ? row_ns : row_ns / 2) / request.cores;
 	return survey->elapsed_ns;
+}
+
+double
+hwc_predict_tree(const HwcPredictor *survey, Plan *plan, const Plan *surveyed, int workers)
+{
+	HwcPredictor predictor = {
+		.statement = survey->statement, .prediction = survey->prediction, .skips_initplans = true};
+	HwcRequest request = survey->surveyed[surveyed->plan_node_id].request;
+
+	if (request.cores == 0)
+		return 0;
+	if (workers > 0)
+	{
+		request.processes = hwc_processes_in_estimates(workers);
+		request.loops *= request.processes;
+		request.cores = Min(workers + parallel_leader_participation,
+							survey->prediction->figures->values[HWC_FIG_CORES]);
+	}
+	hwc_predict_with_subplans(&predictor, plan, request);
+	return predictor.elapsed_ns;
 }

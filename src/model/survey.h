@@ -44,4 +44,11 @@ extern bool hwc_rows_repay_setup(double rows);
 extern double hwc_predict_in_place(HwcPredictor *survey, Plan *plan, List *inputs,
 								   bool feeds_batches);
 
+/*
+ * The same for a whole tree with the subplans that it calls, but not its initplans.  If there are
+ * workers, it is run by them and the leader.
+ */
+extern double hwc_predict_tree(const HwcPredictor *survey, Plan *plan, const Plan *surveyed,
+							   int workers);
+
 #endif

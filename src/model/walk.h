@@ -13,7 +13,7 @@
 
 #include "miscadmin.h"
 
-#include "cost/operations.h"
+#include "cost/flow.h"
 #include "cost/scans.h"
 #include "model/predict.h"
 #include "node/operator.h"
@@ -73,6 +73,7 @@ struct HwcPredictor
 	HwcSurveyed *surveyed; /* by plan_node_id; optional */
 	bool in_place;		   /* is one node being judged?  The walk then stops at "inputs". */
 	List *inputs;
+	bool skips_initplans;
 };
 
 /* The node that is being predicted. */
@@ -93,6 +94,7 @@ typedef struct HwcWork
 
 /* predict.c.  The whole walk, and the part from one node down, which returns the node's rows. */
 extern void hwc_predict_statement(HwcPredictor *predictor);
+extern void hwc_predict_with_subplans(HwcPredictor *predictor, Plan *plan, HwcRequest request);
 extern double hwc_predict_node(HwcPredictor *predictor, Plan *plan, HwcRequest request);
 
 /* Can one of hwc's nodes read it without putting rows into batches? */
@@ -185,6 +187,9 @@ extern void hwc_predict_pairs(HwcWork *work, List *conditions, double pairs);
 
 /* remote.c.  How many of an Append's servers work at once. */
 extern double hwc_predict_servers(const HwcWork *work, List *members);
+
+/* core_nodes.c.  Predicts a gather's child in all its processes. */
+extern HwcGatherFigures hwc_predict_workers(HwcWork *work, int planned, bool leader_may_work);
 
 /* The nodes that no operator describes */
 extern void hwc_predict_bitmap_index_scan(HwcWork *work);

@@ -89,6 +89,23 @@ reset_output(HwcNode *node)
 		hwc_stage_reset(&node->output);
 }
 
+/* The node's children are exchanges.  If there are two, both turn to the same partition. */
+static bool
+begin_next_partition(HwcNode *node)
+{
+	HwcNode *outer = (HwcNode *) outerPlanState(node);
+	HwcNode *inner = (HwcNode *) innerPlanState(node);
+	int partition = outer->methods->claim_partition(outer);
+
+	if (partition < 0)
+		return false;
+	outer->methods->turn_to_partition(outer, partition);
+	if (inner != NULL)
+		inner->methods->turn_to_partition(inner, partition);
+	node->methods->rescan(node);
+	return true;
+}
+
 /*
  * The output stage applies the filter and the target list, and may cut one of the operator's
  * batches into several.  So it is asked first, and the operator only when the stage is empty.
@@ -116,7 +133,7 @@ next_batch(HwcNode *node, bool eager)
 		else
 		{
 			reset_output(node);
-			node->finished = true;
+			node->finished = node->common.partitions == 0 || !begin_next_partition(node);
 		}
 	}
 	InstrCountFiltered1(node, node->output.removed);

@@ -73,6 +73,14 @@ typedef struct HwcNodeMethods
 	void (*mark)(HwcNode *node, int row);
 	void (*restore)(HwcNode *node);
 
+	/*
+	 * Of an exchange whose parent takes one partition at a time.  claim_partition() returns a
+	 * negative number if none is left.  turn_to_partition() makes the node look changed to its
+	 * parent.
+	 */
+	int (*claim_partition)(HwcNode *node);
+	void (*turn_to_partition)(HwcNode *node, int partition);
+
 	/* EXPLAIN lines before the filter, and after it under ANALYZE.  Optional. */
 	void (*explain_plan)(HwcNode *node, List *ancestors, struct ExplainState *es);
 	void (*explain_run)(HwcNode *node, const HwcNodeStats *stats, struct ExplainState *es);
@@ -95,7 +103,8 @@ struct HwcNode
 	HwcStage output;
 	List *outputs; /* the stage's expressions; NULL where unused */
 	bool finished;
-	bool resumes; /* may it produce more after a NULL, without a rescan? */
+	bool resumes;	 /* may it produce more after a NULL, without a rescan? */
+	bool runs_alone; /* has the gather above it got no worker? */
 
 	struct HwcParcel *parcel; /* if its batches pass through an Append; see input.c */
 

@@ -55,3 +55,15 @@ hwc_has_trait(const Plan *plan, HwcTrait trait)
 
 	return op != NULL && op->has_trait != NULL && op->has_trait(plan, trait);
 }
+
+int
+hwc_planned_workers(const Plan *plan)
+{
+	const HwcOperator *op = hwc_operator_of(plan);
+
+	if (IsA(plan, Gather))
+		return ((const Gather *) plan)->num_workers;
+	if (IsA(plan, GatherMerge))
+		return ((const GatherMerge *) plan)->num_workers;
+	return op != NULL && op->planned_workers != NULL ? op->planned_workers(plan) : 0;
+}

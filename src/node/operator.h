@@ -13,8 +13,10 @@
 #include "node/fields.h"
 
 struct HwcActual;
+struct HwcDivision;
 struct HwcNodeStats;
 struct HwcPlace;
+struct HwcSplit;
 struct HwcWork;
 
 /* What an operator is asked about one of core's nodes.  "No" is always the cautious answer. */
@@ -82,9 +84,19 @@ typedef struct HwcOperator
 	/* Is this an Aggref or a WindowFunc that it runs itself, and knows to raise no error? */
 	bool (*vouches_for)(const Node *call);
 
+	/*
+	 * For its own nodes and for core's of its kinds, after the walk; see ops/divide.h.  divide()
+	 * returns a part that does the node's work, or NULL.  The split has columns only if it is
+	 * "in_order".  gather() lists Plans that could take the node's place, and have a gather
+	 * somewhere inside.  Some may be NULL.
+	 */
+	Plan *(*divide)(Plan *plan, const struct HwcSplit *split, struct HwcDivision *division);
+	List *(*gather)(Plan *plan, struct HwcDivision *division);
+
 	/* The rest describes its own nodes.  Without predict(), one is priced as a projection. */
 	void (*predict)(struct HwcWork *work);
-	Oid (*ordering_index)(const Plan *plan); /* in whose order a scan returns its rows */
+	Oid (*ordering_index)(const Plan *plan);  /* in whose order a scan returns its rows */
+	int (*planned_workers)(const Plan *plan); /* of a node that starts workers */
 	bool makes_inner_child; /* does replace() make that too, so that the walk must skip it? */
 	bool takes_key_filter;	/* does a join's key filter spare it most of its work on a row? */
 
@@ -103,6 +115,23 @@ extern const HwcOperator *hwc_operator_of(const Plan *plan);
 
 /* The first operator that replaces this kind of core's node, which describes it; or NULL. */
 extern const HwcOperator *hwc_operator_for(const Plan *plan);
+
+/* Whichever of those two applies. */
+static inline const HwcOperator *
+hwc_operator_in_charge(const Plan *plan)
+{
+	return hwc_operator_of(plan) ? hwc_operator_of(plan) : hwc_operator_for(plan);
+}
+
+/* The kind of core's node, or the first kind that one of hwc's stands for; T_Invalid if none. */
+static inline NodeTag
+hwc_kind_of(const Plan *plan)
+{
+	return hwc_operator_of(plan) ? hwc_operator_of(plan)->replaces[0] : nodeTag(plan);
+}
+
+/* How many workers the node is to start, whether it is core's or hwc's.  0 for most. */
+extern int hwc_planned_workers(const Plan *plan);
 
 static inline bool
 hwc_operator_replaces(const HwcOperator *op, const Plan *plan)

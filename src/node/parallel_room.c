@@ -18,6 +18,7 @@
 #include "cache/arena.h"
 #include "cache/limit.h"
 #include "cache/upkeep.h"
+#include "node/operator.h"
 #include "node/parallel_room.h"
 
 #define MB (1024.0 * 1024.0)
@@ -103,10 +104,9 @@ add_need(PlanState *state, Need *need)
 {
 	const Plan *plan = state->plan;
 
-	if (IsA(plan, Gather) || IsA(plan, GatherMerge))
+	if (hwc_planned_workers(plan) > 0)
 	{
-		need->processes = 1 + (IsA(plan, Gather) ? ((const Gather *) plan)->num_workers
-												 : ((const GatherMerge *) plan)->num_workers);
+		need->processes = 1 + hwc_planned_workers(plan);
 		need->bytes += GATHER_BYTES + PROCESS_BYTES * need->processes;
 	}
 	else if (plan->parallel_aware && innerPlanState(state) && table_pages(state) < 0)

@@ -10,11 +10,17 @@
 #include "node/plan_data.h"
 
 static const HwcPlanField common_fields[] = {
-	HWC_SCALAR_FIELD(HwcCommonPlan, demand),		 HWC_SCALAR_FIELD(HwcCommonPlan, hoist_stable),
-	HWC_SCALAR_FIELD(HwcCommonPlan, counts_workers), HWC_EXPR_FIELD(HwcCommonPlan, filter),
-	HWC_NODE_FIELD(HwcCommonPlan, overtakable),		 HWC_NODE_FIELD(HwcCommonPlan, unused),
-	HWC_NODE_FIELD(HwcCommonPlan, fallback),		 HWC_SCALAR_FIELD(HwcCommonPlan, may_fall_back),
-	HWC_SCALAR_FIELD(HwcCommonPlan, fallback_key),	 HWC_END_OF_FIELDS,
+	HWC_SCALAR_FIELD(HwcCommonPlan, demand),
+	HWC_SCALAR_FIELD(HwcCommonPlan, hoist_stable),
+	HWC_SCALAR_FIELD(HwcCommonPlan, counts_workers),
+	HWC_EXPR_FIELD(HwcCommonPlan, filter),
+	HWC_NODE_FIELD(HwcCommonPlan, overtakable),
+	HWC_NODE_FIELD(HwcCommonPlan, unused),
+	HWC_NODE_FIELD(HwcCommonPlan, fallback),
+	HWC_SCALAR_FIELD(HwcCommonPlan, may_fall_back),
+	HWC_SCALAR_FIELD(HwcCommonPlan, fallback_key),
+	HWC_SCALAR_FIELD(HwcCommonPlan, partitions),
+	HWC_END_OF_FIELDS,
 };
 
 void
@@ -36,6 +42,14 @@ hwc_store_plan_data(CustomScan *node, const HwcCommonPlan *common, const void *d
 	node->custom_private = list_make2(NIL, packed);
 	node->custom_exprs = list_make2(NIL, exprs);
 	hwc_update_common_plan(node, common);
+}
+
+void
+hwc_update_operator_data(Plan *plan, const void *data)
+{
+	HwcCommonPlan common = hwc_common_plan(plan);
+
+	hwc_store_plan_data((CustomScan *) plan, &common, data);
 }
 
 HwcCommonPlan

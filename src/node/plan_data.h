@@ -23,6 +23,7 @@ typedef struct HwcCommonPlan
 	HwcDemand demand;
 	bool hoist_stable;	 /* see HwcProgram */
 	bool counts_workers; /* do parallel workers send their statistics to the leader? */
+	int partitions;		 /* if not 0, it starts over for each partition of the exchanges below it */
 	List *filter;		 /* the replaced node's qual */
 	List *overtakable;	 /* IntList: the filter's harmless conditions; see expr/condition_order.h */
 	List *unused;		 /* IntList: resnos of the outputs that the parent never reads */
@@ -36,6 +37,7 @@ typedef struct HwcCommonPlan
 /* Stores both structs in a node whose methods are set.  "data" is the operator's, if it has one. */
 extern void hwc_store_plan_data(CustomScan *node, const HwcCommonPlan *common, const void *data);
 extern void hwc_update_common_plan(CustomScan *node, const HwcCommonPlan *common);
+extern void hwc_update_operator_data(Plan *plan, const void *data);
 
 /* These take one of hwc's nodes.  The operator's struct is made in the current memory context. */
 extern HwcCommonPlan hwc_common_plan(const Plan *plan);

@@ -8,6 +8,9 @@
 /* The row for hwc_fdw, on either side of a connection */
 #define HWC_REMOTE_TOTALS "remote"
 
+/* The row for the nodes that move rows between processes */
+#define HWC_EXCHANGE_TOTALS "exchange"
+
 typedef struct HwcTotals
 {
 	const char *name;

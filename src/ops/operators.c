@@ -51,4 +51,7 @@ hwc_operators_init(void)
 	REGISTER(hwc_agg_operator);
 	hwc_totals_of(HWC_REMOTE_TOTALS);
 	REGISTER(hwc_window_operator);
+	REGISTER(hwc_exchange_operator);
+	REGISTER(hwc_gather_operator);
+	REGISTER(hwc_sender_operator);
 }

@@ -46,6 +46,7 @@ typedef struct HwcPlace
 	const HwcWriters *writers; /* NULL unless the statement may be rechecked */
 	HwcCacheView cache;
 	HwcRisk *risk;
+	List **sites; /* where the walk notes each node's place for divide.h; optional */
 
 	const Limit *limit;				/* the one that bounds how many rows are read, if any */
 	const HwcFirstRows *first_rows; /* optional */

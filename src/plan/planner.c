@@ -32,10 +32,10 @@
 #include "plan/quick.h"
 #include "plan/recheck.h"
 #include "plan/retry.h"
-#include "plan/serial.h"
 #include "plan/shape.h"
 #include "plan/unique_checks.h"
 #include "plan/walk.h"
+#include "plan/workers.h"
 #include "plan/write_order.h"
 #include "settings.h"
 
@@ -121,10 +121,8 @@ accelerate(Call *call, PlannedStmt *statement)
 	HwcRisk risk = {.is_allowed = may_retry(call, statement),
 					.is_taken = may_add_error(planning, statement)};
 	bool may_fall_back = call->is_outermost && may_run_core_nodes(planning) && !risk.is_taken;
-	bool may_drop_workers = planning->source != NULL && hwc_may_drop_workers(statement);
 	bool may_recheck = hwc_may_be_rechecked(statement);
-	PlannedStmt *unchanged =
-		may_fall_back || may_drop_workers || may_recheck ? hwc_copy_nodes(statement) : NULL;
+	PlannedStmt *unchanged = may_fall_back || may_recheck ? hwc_copy_nodes(statement) : NULL;
 
 	if ((planning->has_own_paths && cache.outlook == NULL) || (risk.is_taken && !risk.is_allowed))
 		return NULL;
@@ -135,10 +133,9 @@ accelerate(Call *call, PlannedStmt *statement)
 			return NULL;
 	}
 
-	hwc_replace_nodes(statement, planning->options | (call->keeps_order ? HWC_OPT_KEEP_ORDER : 0),
-					  cache, &risk);
-	if (may_drop_workers)
-		statement = hwc_drop_idle_workers(statement, unchanged, planning->options, cache, &risk);
+	statement = hwc_replace_and_divide(
+		planning, statement, planning->options | (call->keeps_order ? HWC_OPT_KEEP_ORDER : 0),
+		cache, &risk);
 	if (!hwc_paths_run_as_priced(planning, statement))
 		return NULL;
 

@@ -9,28 +9,15 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
-#include "optimizer/cost.h"
-#include "optimizer/optimizer.h"
 #include "optimizer/tlist.h"
 
 #include "inspect/inspect.h"
-#include "plan/fallback.h"
+#include "model/predict.h"
+#include "node/operator.h"
 #include "plan/serial.h"
-#include "plan/walk.h"
-#include "settings.h"
 
 /* An aggregate that leaves this share of its rows is taken to find other groups in each process. */
 #define MANY_GROUPS 0.5
-
-/* The planner divided its estimates by this, as get_parallel_divisor() has it. */
-static double
-processes_of(const Plan *gather)
-{
-	int workers = IsA(gather, Gather) ? ((const Gather *) gather)->num_workers
-									  : ((const GatherMerge *) gather)->num_workers;
-
-	return workers + (parallel_leader_participation ? Max(1 - 0.3 * workers, 0) : 0);
-}
 
 /* Clears the flags of a node that shares its work, or returns false if it is of another kind. */
 static bool
@@ -118,7 +105,7 @@ remove_gathers(Plan **link)
 	{
 		/* debug_parallel_query asks for such a Gather. */
 		if ((IsA(plan, Gather) && ((Gather *) plan)->single_copy) || plan->qual != NIL ||
-			!take_over(outerPlan(plan), processes_of(plan)))
+			!take_over(outerPlan(plan), hwc_processes_in_estimates(hwc_planned_workers(plan))))
 			return false;
 		*link = stand_in_for(plan);
 		return true;
@@ -133,9 +120,8 @@ remove_gathers(Plan **link)
 	return true;
 }
 
-/* If this returns false, the plan is of no use any more. */
-static bool
-remove_workers(PlannedStmt *statement)
+bool
+hwc_remove_workers(PlannedStmt *statement)
 {
 	ListCell *cell;
 
@@ -146,7 +132,6 @@ remove_workers(PlannedStmt *statement)
 	return remove_gathers(&statement->planTree);
 }
 
-/* Estimates cannot tell how soon workers that are stopped early find enough rows. */
 static bool
 may_stop_a_scan(Plan *plan, bool may_stop, bool under_gather)
 {
@@ -163,26 +148,8 @@ may_stop_a_scan(Plan *plan, bool may_stop, bool under_gather)
 	return may_stop && under_gather && children == NIL;
 }
 
-/* parallel_setup_cost = 0 asks for a parallel plan. */
 bool
-hwc_may_drop_workers(const PlannedStmt *statement)
+hwc_workers_may_be_stopped(const PlannedStmt *statement)
 {
-	return statement->parallelModeNeeded && parallel_setup_cost > 0 && !hwc_force &&
-		   !may_stop_a_scan(statement->planTree, hwc_reader_may_stop(), false);
-}
-
-PlannedStmt *
-hwc_drop_idle_workers(PlannedStmt *statement, const PlannedStmt *unchanged, int options,
-					  HwcCacheView cache, HwcRisk *risk)
-{
-	HwcPrediction prediction = {.figures = hwc_figures(), .cache = cache};
-	PlannedStmt *serial = hwc_copy_nodes(unchanged);
-
-	if (!remove_workers(serial))
-		return statement;
-	hwc_replace_nodes(serial, options, cache, risk);
-	if (hwc_predict(serial, &prediction) >= hwc_predict(statement, &prediction))
-		return statement;
-	hwc_note_choice("workers were left out, since they should not repay their start");
-	return serial;
+	return may_stop_a_scan(statement->planTree, hwc_reader_may_stop(), false);
 }

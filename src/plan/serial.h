@@ -5,16 +5,13 @@
 #ifndef HWC_PLAN_SERIAL_H
 #define HWC_PLAN_SERIAL_H
 
-#include "ops/replace.h"
+#include "nodes/plannodes.h"
 
-/* Does the plan have workers that are worth a second look? */
-extern bool hwc_may_drop_workers(const PlannedStmt *statement);
-
-/*
- * Returns the statement, whose nodes have been replaced, or the same without workers if that should
- * be faster.  "unchanged" is a copy with core's nodes, and stays so.
+/* Might the workers' scan be stopped early?  Estimates cannot tell how soon it finds enough rows.
  */
-extern PlannedStmt *hwc_drop_idle_workers(PlannedStmt *statement, const PlannedStmt *unchanged,
-										  int options, HwcCacheView cache, HwcRisk *risk);
+extern bool hwc_workers_may_be_stopped(const PlannedStmt *statement);
+
+/* Changes a plan that has only core's nodes.  If this returns false, it is of no use any more. */
+extern bool hwc_remove_workers(PlannedStmt *statement);
 
 #endif

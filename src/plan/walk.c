@@ -17,7 +17,7 @@
 #include "inspect/harm.h"
 #include "inspect/inspect.h"
 #include "node/input.h"
-#include "ops/replace.h"
+#include "ops/divide.h"
 #include "ops/subquery/nodes.h"
 #include "ops/subquery/plan.h"
 #include "plan/planner.h"
@@ -123,8 +123,7 @@ ignores_order_below(const Plan *parent, const HwcPlace *above)
 static HwcPlace
 place_of_child(Plan *parent, bool replaced, const Plan *child, const HwcPlace *above)
 {
-	const HwcOperator *op =
-		hwc_is_batched(parent) ? hwc_operator_of(parent) : hwc_operator_for(parent);
+	const HwcOperator *op = hwc_operator_in_charge(parent);
 	HwcPlace place = *above;
 
 	place.demand = demand_below(parent, above->demand);
@@ -249,6 +248,17 @@ show_null_constants(Plan *plan, List *planned)
 	}
 }
 
+static void
+note_site(const Plan *node, Plan *original, const HwcPlace *place)
+{
+	HwcSite *site = palloc(sizeof(HwcSite));
+
+	*site = (HwcSite){.node = node, .original = original, .place = *place};
+	while (list_length(*place->sites) <= node->plan_node_id)
+		*place->sites = lappend(*place->sites, NULL);
+	lfirst(list_nth_cell(*place->sites, node->plan_node_id)) = site;
+}
+
 /*
  * The step of the walk.  Operators first get to rearrange the node, still with core's nodes, and
  * then to replace it.  Its children come afterwards in either case, since their place depends on
@@ -293,6 +303,8 @@ rewrite(Plan *plan, const HwcPlace *place)
 		if (IsA(plan, ModifyTable))
 			show_null_constants(*child, planned);
 	}
+	if (place->sites != NULL)
+		note_site(replacement ? replacement : plan, plan, place);
 	return replacement ? replacement : plan;
 }
 
@@ -407,12 +419,14 @@ hwc_effects_of(const PlannedStmt *statement, int options)
 }
 
 void
-hwc_replace_nodes(PlannedStmt *statement, int options, HwcCacheView cache, HwcRisk *risk)
+hwc_replace_nodes(PlannedStmt *statement, int options, HwcCacheView cache, HwcRisk *risk,
+				  List **sites)
 {
 	HwcPlace root = {.statement = statement,
 					 .survey = hwc_survey_plan(statement, cache),
 					 .cache = cache,
 					 .risk = risk,
+					 .sites = sites,
 					 .effects = hwc_effects_of(statement, options),
 					 .writers = hwc_find_writers(statement),
 					 .keeps_order = (options & HWC_OPT_KEEP_ORDER) != 0,

@@ -29,6 +29,9 @@ hwc_agg_plan(const HwcNode *node)
 extern const HwcOperator hwc_agg_operator;
 extern const HwcNodeMethods hwc_agg_methods;
 
+/* divide.c */
+extern Plan *hwc_divide_agg(Plan *plan, const struct HwcSplit *split, struct HwcDivision *division);
+
 /* cost.c */
 extern void hwc_predict_core_agg(struct HwcWork *work);
 extern void hwc_predict_agg(struct HwcWork *work);

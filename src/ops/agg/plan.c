@@ -286,5 +286,6 @@ const HwcOperator hwc_agg_operator = {
 	.prepare_statement = hwc_share_scans,
 	.prepare = prepare,
 	.vouches_for = vouches_for,
+	.divide = hwc_divide_agg,
 	.predict = hwc_predict_agg,
 };

@@ -39,4 +39,8 @@ extern const HwcNodeMethods hwc_join_methods;
 extern void hwc_predict_core_join(struct HwcWork *work);
 extern void hwc_predict_join(struct HwcWork *work);
 
+/* divide.c */
+extern Plan *hwc_divide_join(Plan *plan, const struct HwcSplit *split,
+							 struct HwcDivision *division);
+
 #endif

@@ -291,5 +291,6 @@ const HwcOperator hwc_join_operator = {
 	.has_trait = has_trait,
 	.predict_core = hwc_predict_core_join,
 	.place_child = place_child,
+	.divide = hwc_divide_join,
 	.predict = hwc_predict_join,
 };

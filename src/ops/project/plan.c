@@ -8,8 +8,8 @@
 
 #include "inspect/harm.h"
 #include "inspect/inspect.h"
+#include "ops/divide.h"
 #include "ops/project/project.h"
-#include "ops/replace.h"
 #include "ops/whole_rows.h"
 #include "settings.h"
 
@@ -84,4 +84,5 @@ const HwcOperator hwc_project_operator = {
 	.replace = replace,
 	.has_trait = has_trait,
 	.place_child = place_child,
+	.divide = hwc_divide_row_by_row,
 };

@@ -14,7 +14,7 @@
 #include "cache/reader.h"
 #include "inspect/inspect.h"
 #include "model/walk.h"
-#include "ops/replace.h"
+#include "ops/divide.h"
 #include "ops/scan/scan.h"
 #include "settings.h"
 
@@ -116,6 +116,28 @@ has_trait(const Plan *plan, HwcTrait trait)
 	return trait == HWC_MAY_GIVE_BATCHES;
 }
 
+bool
+hwc_table_allows_workers(const Scan *scan, const PlannedStmt *statement)
+{
+	Relation table = table_open(rt_fetch(scan->scanrelid, statement->rtable)->relid, NoLock);
+	bool allows = RelationGetParallelWorkers(table, -1) != 0;
+
+	table_close(table, NoLock);
+	return allows;
+}
+
+static Plan *
+divide(Plan *plan, const HwcSplit *split, HwcDivision *division)
+{
+	Plan *part;
+
+	if (split->columns != NIL || !hwc_table_allows_workers((Scan *) plan, division->statement))
+		return NULL;
+	part = hwc_divided_copy(plan, division);
+	part->parallel_aware = true;
+	return part;
+}
+
 static void
 add_actuals(const HwcNodeStats *stats, HwcActual *actual)
 {
@@ -142,6 +164,7 @@ const HwcOperator hwc_scan_operator = {
 	.has_trait = has_trait,
 	.prepare = hwc_push_derivations,
 	.predict_core = hwc_predict_scan,
+	.divide = divide,
 	.predict = hwc_predict_scan,
 	.takes_key_filter = true,
 	.add_actuals = add_actuals,

@@ -47,5 +47,7 @@ extern double hwc_price_scan_filter(Plan *scan, const struct HwcPlace *place);
 
 /* And how much longer it takes in core. */
 extern double hwc_filter_gain_ns(Plan *scan, const struct HwcPlace *place);
+/* plan.c.  False if the table's parallel_workers option is 0. */
+extern bool hwc_table_allows_workers(const Scan *scan, const PlannedStmt *statement);
 
 #endif

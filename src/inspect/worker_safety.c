@@ -1,0 +1,155 @@
+/*
+ * worker_safety.c
+ *	  Applies the planner's rules for parallel workers to a finished plan.
+ *
+ * These are the rules of max_parallel_hazard() and set_rel_consider_parallel().  The caller has
+ * made sure that the statement has nothing that is parallel unsafe.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_class.h"
+#include "catalog/pg_proc.h"
+#include "miscadmin.h"
+#include "nodes/nodeFuncs.h"
+#include "parser/parsetree.h"
+#include "utils/lsyscache.h"
+
+#include "inspect/inspect.h"
+#include "inspect/worker_safety.h"
+#include "node/operator.h"
+
+static Node *
+expressions_of(Plan *plan)
+{
+	List *expressions = hwc_plan_expressions(plan);
+
+	if (IsA(plan, CustomScan))
+		expressions = lappend(expressions, ((CustomScan *) plan)->custom_scan_tlist);
+	else if (IsA(plan, BitmapIndexScan))
+		expressions = lappend(expressions, ((BitmapIndexScan *) plan)->indexqual);
+	else if (IsA(plan, Memoize))
+		expressions = lappend(expressions, ((Memoize *) plan)->param_exprs);
+	return (Node *) expressions;
+}
+
+static Plan *
+plan_of(const SubPlan *call, const PlannedStmt *statement)
+{
+	return list_nth(statement->subplans, call->plan_id - 1);
+}
+
+static bool
+is_restricted_function(Oid function, void *context)
+{
+	return func_parallel(function) != PROPARALLEL_SAFE;
+}
+
+static bool
+is_restricted(Node *node, void *statement)
+{
+	if (node == NULL)
+		return false;
+
+	/* A domain's constraints may call anything. */
+	if (check_functions_in_node(node, is_restricted_function, NULL) || IsA(node, CoerceToDomain) ||
+		IsA(node, NextValueExpr))
+		return true;
+	if (IsA(node, SubPlan) &&
+		!hwc_workers_may_repeat(plan_of((SubPlan *) node, statement), statement))
+		return true;
+	return expression_tree_walker(node, is_restricted, statement);
+}
+
+bool
+hwc_worker_may_evaluate(Node *node, const PlannedStmt *statement)
+{
+	return !is_restricted(node, unconstify(PlannedStmt *, statement));
+}
+
+static bool
+is_temporary(const Scan *scan, const PlannedStmt *statement)
+{
+	return scan->scanrelid > 0 &&
+		   get_rel_persistence(rt_fetch(scan->scanrelid, statement->rtable)->relid) == RELPERSISTENCE_TEMP;
+}
+
+static bool
+needs_leader(const Plan *plan, const PlannedStmt *statement)
+{
+	switch (hwc_kind_of(plan))
+	{
+		case T_CteScan:
+		case T_CustomScan:
+		case T_ForeignScan:
+		case T_LockRows:
+		case T_ModifyTable:
+		case T_NamedTuplestoreScan:
+		case T_RecursiveUnion:
+		case T_SampleScan:
+		case T_TableFuncScan:
+		case T_WorkTableScan:
+			return true;
+		case T_BitmapHeapScan:
+		case T_IndexOnlyScan:
+		case T_IndexScan:
+		case T_SeqScan:
+		case T_TidRangeScan:
+		case T_TidScan:
+			return is_temporary((const Scan *) plan, statement);
+		default:
+			return hwc_planned_workers(plan) > 0 || (hwc_is_batched(plan) && is_temporary((const Scan *) plan, statement));
+	}
+}
+
+bool
+hwc_worker_may_run(Plan *plan, const PlannedStmt *statement)
+{
+	return !needs_leader(plan, statement) &&
+		   hwc_worker_may_evaluate(expressions_of(plan), statement);
+}
+
+/* Which rows it returns, or what it adds to them, depends on an order that may have ties. */
+static bool
+depends_on_order(const Plan *plan)
+{
+	NodeTag kind = hwc_kind_of(plan);
+
+	return kind == T_Limit || kind == T_WindowAgg;
+}
+
+bool
+hwc_workers_may_repeat(Plan *plan, const PlannedStmt *statement)
+{
+	ListCell *cell;
+
+	check_stack_depth();
+	if (plan == NULL || plan->initPlan != NIL || depends_on_order(plan) ||
+		!hwc_worker_may_run(plan, statement))
+		return false;
+	foreach(cell, hwc_plan_children(plan))
+		if (!hwc_workers_may_repeat(*(Plan **) lfirst(cell), statement))
+			return false;
+	return true;
+}
+
+static bool
+find_calls(Node *node, List **calls)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, SubPlan))
+		*calls = lappend(*calls, node);
+	return expression_tree_walker(node, find_calls, calls);
+}
+
+List *
+hwc_subplans_called_by(Plan *plan, const PlannedStmt *statement)
+{
+	List *found = NIL;
+	ListCell *cell;
+
+	find_calls(expressions_of(plan), &found);
+	foreach(cell, found)
+		lfirst(cell) = plan_of(lfirst(cell), statement);
+	return found;
+}

@@ -1,0 +1,24 @@
+/*
+ * worker_safety.h
+ *	  Which parts of a finished plan a parallel worker may run.  The nodes may be core's or hwc's.
+ *
+ * The planner's own flags do not say: they are also false above a Gather that has been taken out.
+ */
+#ifndef HWC_INSPECT_WORKER_SAFETY_H
+#define HWC_INSPECT_WORKER_SAFETY_H
+
+#include "nodes/plannodes.h"
+
+/* The node itself with the subplans that it calls, but without its children and initplans. */
+extern bool hwc_worker_may_run(Plan *plan, const PlannedStmt *statement);
+
+/* The same for an expression, or a list of them. */
+extern bool hwc_worker_may_evaluate(Node *node, const PlannedStmt *statement);
+
+/* May each process run all of this tree, and would they all get the same rows? */
+extern bool hwc_workers_may_repeat(Plan *plan, const PlannedStmt *statement);
+
+/* The Plans that the node's expressions call. */
+extern List *hwc_subplans_called_by(Plan *plan, const PlannedStmt *statement);
+
+#endif

@@ -1,0 +1,19 @@
+/*
+ * parameters.h
+ *	  What the workers of a plan that hwc has divided need from the rest of the statement.
+ */
+#ifndef HWC_OPS_GATHER_PARAMETERS_H
+#define HWC_OPS_GATHER_PARAMETERS_H
+
+#include "ops/divide.h"
+
+/* The results of initplans that a divided plan may read. */
+extern Bitmapset *hwc_parameters_to_send(Plan *part, const HwcDivision *division);
+
+/*
+ * To be called once the statement has its gathers.  Moves the initplans of divided nodes up to
+ * those, and marks the subplans that workers need.
+ */
+extern void hwc_supply_workers(const HwcDivision *division);
+
+#endif

@@ -1,0 +1,139 @@
+/*
+ * plan.c
+ *	  Makes an HwcGather, in place of a Gather or above a plan that hwc has divided.
+ */
+#include "postgres.h"
+
+#include "inspect/inspect.h"
+#include "model/predict.h"
+#include "ops/divide.h"
+#include "ops/gather/gather.h"
+#include "ops/gather/parameters.h"
+#include "settings.h"
+
+static List *
+columns_read_by(Plan *gather, const HwcPlace *place)
+{
+	Bitmapset *read = NULL;
+	ListCell *cell;
+
+	foreach(cell, gather->targetlist)
+	{
+		const TargetEntry *entry = lfirst(cell);
+
+		if (place->all_used || bms_is_member(entry->resno, place->used) || !IsA(entry->expr, Var))
+			read = bms_join(read, hwc_attributes_of((Node *) entry->expr, OUTER_VAR));
+	}
+	return hwc_parameter_list(read);
+}
+
+static const char *
+refusal_of(Gather *gather, const HwcPlace *place)
+{
+	if (!hwc_parallel_enabled)
+		return "hwc.enable_parallel is off";
+	if (gather->single_copy)
+		return "it runs all of its plan in one worker";
+
+	/* Core also tells its workers about a LIMIT. */
+	if (place->lazy || place->limit != NULL)
+		return "its reader may stop early";
+	if (hwc_uses_special_columns((Node *) gather->plan.targetlist) ||
+		hwc_uses_record((Node *) gather->plan.targetlist))
+		return "it returns a record";
+	if (!hwc_force && !hwc_may_give_batches(outerPlan(gather)))
+		return "its input would come a row at a time";
+	return NULL;
+}
+
+static Plan *
+replace(Plan *plan, const HwcPlace *place)
+{
+	Gather *gather = (Gather *) plan;
+	const char *refusal = refusal_of(gather, place);
+	HwcGatherPlan data;
+
+	if (refusal != NULL)
+		return hwc_refuse(plan, refusal);
+	data = (HwcGatherPlan){.workers = gather->num_workers,
+						   .columns = columns_read_by(plan, place),
+						   .sent_params = hwc_parameter_list(gather->initParam),
+						   .rescan_param = gather->rescan_param};
+	return hwc_if_faster(plan, hwc_make_node(plan, &hwc_gather_operator, &data, place), place);
+}
+
+Plan *
+hwc_add_gather(Plan *part, const HwcPlace *place, HwcDivision *division)
+{
+	HwcGatherPlan data = {.workers = division->workers, .rescan_param = division->rescan_param};
+	Bitmapset *sent;
+	Plan like;
+
+	if (part == NULL || hwc_uses_record((Node *) part->targetlist))
+		return NULL;
+
+	/* The initplans run before the workers start, although stock might never need them. */
+	sent = hwc_parameters_to_send(part, division);
+	if (!bms_is_empty(sent) && !hwc_division_takes_risk(division))
+		return NULL;
+	data.sent_params = hwc_parameter_list(sent);
+	data.columns = hwc_used_columns(part, place);
+
+	like = hwc_plan_above(part, T_CustomScan);
+	like.plan_node_id = division->next_id++;
+	like.startup_cost = part->startup_cost;
+	like.plan_rows *= division->processes;
+	like.parallel_safe = false;
+	like.extParam = like.allParam = bms_del_member(bms_copy(part->allParam), data.rescan_param);
+	return &hwc_make_node(&like, &hwc_gather_operator, &data, place)->scan.plan;
+}
+
+static bool
+has_trait(const Plan *plan, HwcTrait trait)
+{
+	return trait == HWC_LEAVES_ROWS_PACKED ||
+		   (trait == HWC_MAY_GIVE_BATCHES && hwc_parallel_enabled &&
+			!((const Gather *) plan)->single_copy && hwc_may_give_batches(outerPlan(plan)));
+}
+
+static int
+planned_workers(const Plan *plan)
+{
+	return ((const HwcGatherPlan *) hwc_operator_data(plan))->workers;
+}
+
+static void
+add_actuals(const HwcNodeStats *stats, HwcActual *actual)
+{
+	actual->workers = (int) stats->maxima[HWC_GATHER_LAUNCHED];
+}
+
+static const HwcPlanField fields[] = {
+	HWC_SCALAR_FIELD(HwcGatherPlan, workers),
+	HWC_NODE_FIELD(HwcGatherPlan, columns),
+	HWC_NODE_FIELD(HwcGatherPlan, sent_params),
+	HWC_SCALAR_FIELD(HwcGatherPlan, rescan_param),
+	HWC_END_OF_FIELDS,
+};
+
+const HwcOperator hwc_gather_operator = {
+	.custom_scan = {"HwcGather", hwc_node_create},
+	.totals = HWC_EXCHANGE_TOTALS,
+	.methods = &hwc_gather_methods,
+	.fields = fields,
+	.data_size = sizeof(HwcGatherPlan),
+	.replaces = {T_Gather},
+	.replace = replace,
+	.has_trait = has_trait,
+	.predict = hwc_predict_batch_gather,
+	.planned_workers = planned_workers,
+	.add_actuals = add_actuals,
+};
+
+const HwcOperator hwc_sender_operator = {
+	.custom_scan = {"HwcSender", hwc_node_create},
+	.totals = HWC_EXCHANGE_TOTALS,
+	.methods = &hwc_sender_methods,
+	.fields = fields,
+	.data_size = sizeof(HwcGatherPlan),
+};

@@ -1,0 +1,235 @@
+/*
+ * gathers.c
+ *	  Searches a serial plan for the places where a gather saves the most time.
+ *
+ * Each node that runs once, and for long enough, has these choices:
+ *
+ *	 - it stays in the leader, and each of its children makes its own best choice;
+ *	 - it is divided, and a gather collects its rows;
+ *	 - its operator knows a way to do most of its work below a gather, and the rest above.
+ *
+ * The model prices them all.  The plan is changed only at the end, so that the search has the
+ *serial plan to itself.
+ */
+#include "postgres.h"
+
+#include "access/parallel.h"
+#include "catalog/pg_proc.h"
+#include "miscadmin.h"
+#include "optimizer/clauses.h"
+#include "optimizer/cost.h"
+#include "optimizer/optimizer.h"
+
+#include "cost/flow.h"
+#include "inspect/inspect.h"
+#include "ops/gather/parameters.h"
+#include "plan/gathers.h"
+#include "settings.h"
+
+/* The model may be wrong by this much, so a smaller gain could be a loss. */
+#define MIN_GAIN 1.15
+
+typedef struct Edit
+{
+	Plan **link;
+	Plan *plan;
+} Edit;
+
+typedef struct Choice
+{
+	List *edits;
+	double saved_ns;
+} Choice;
+
+/* parallel_setup_cost = 0 asks for a parallel plan, however little that gains. */
+static bool
+wants_workers(void)
+{
+	return parallel_setup_cost == 0;
+}
+
+static int
+workers_for(double ns)
+{
+	int allowed = Min(max_parallel_workers_per_gather, max_parallel_workers);
+
+	if (wants_workers())
+		return max_parallel_workers_per_gather;
+	return hwc_useful_workers(hwc_figures(), ns * DEFAULT_PARALLEL_SETUP_COST / parallel_setup_cost,
+							  allowed, parallel_leader_participation);
+}
+
+/* Its processes start once, and need no parameter but the results of initplans. */
+static bool
+may_hold_gather(const Plan *plan, const HwcSite *site, const HwcDivision *division)
+{
+	return !site->place.effects.repeated && !site->place.may_be_marked &&
+		   !site->place.serves_search && !site->place.keeps_order &&
+		   hwc_surveyed_loops(division->survey, plan) <= 1;
+}
+
+/* Would the node's result change with the order of its input, as a sum of floats does? */
+static bool
+shows_input_order(const HwcSite *site)
+{
+	return hwc_has_trait(site->original, HWC_READS_ALL_INPUT) &&
+		   !hwc_has_trait(site->original, HWC_IGNORES_INPUT_ORDER);
+}
+
+static List *
+ways_to_gather(Plan *plan, const HwcSite *site, HwcDivision *division)
+{
+	const HwcOperator *op = hwc_operator_in_charge(plan);
+	List *ways = op != NULL && op->gather != NULL ? op->gather(plan, division) : NIL;
+
+	if (!hwc_order_is_used(plan, division) && hwc_may_produce_ahead(plan, division))
+		ways = lappend(ways, hwc_add_gather(hwc_divide(plan, &hwc_any_split, division),
+											&site->place, division));
+	return ways;
+}
+
+static Choice
+choose_for_node(Plan **link, const HwcSite *site, HwcDivision *division)
+{
+	double serial_ns = hwc_predict_instead(*link, *link, division);
+	Choice best = {0};
+	ListCell *cell;
+
+	if ((division->workers = workers_for(serial_ns)) == 0)
+		return best;
+	division->processes = hwc_processes_in_estimates(division->workers);
+	foreach(cell, ways_to_gather(*link, site, division))
+	{
+		double ns = lfirst(cell) ? hwc_predict_instead(lfirst(cell), *link, division) : 0;
+		Edit *edit;
+
+		if (lfirst(cell) == NULL || (!wants_workers() && ns * MIN_GAIN > serial_ns) ||
+			(best.edits != NIL && serial_ns - ns <= best.saved_ns))
+			continue;
+		edit = palloc(sizeof(Edit));
+		*edit = (Edit){.link = link, .plan = lfirst(cell)};
+		best = (Choice){.edits = list_make1(edit), .saved_ns = serial_ns - ns};
+	}
+	return best;
+}
+
+static Choice
+choose(Plan **link, HwcDivision *division)
+{
+	Plan *plan = *link;
+	const HwcSite *site = hwc_site_of(plan, division);
+	Choice own;
+	Choice below = {0};
+	ListCell *cell;
+
+	check_stack_depth();
+	if (site == NULL || !may_hold_gather(plan, site, division))
+		return below;
+
+	/* Where stock runs in one process, such a result is the same in every run.  It stays so. */
+	if (!division->core_has_workers && shows_input_order(site))
+		return below;
+
+	own = choose_for_node(link, site, division);
+	if (division->workers == 0 || (hwc_force && own.edits != NIL))
+		return own;
+	foreach(cell, hwc_plan_children(plan))
+	{
+		Choice child = choose(lfirst(cell), division);
+
+		below.edits = list_concat(below.edits, child.edits);
+		below.saved_ns += child.saved_ns;
+	}
+	return own.edits != NIL && (below.edits == NIL || own.saved_ns >= below.saved_ns) ? own : below;
+}
+
+/* Notes the parameters that the tree's initplans set, and returns their plan_ids. */
+static Bitmapset *
+find_initplans(Plan *plan, HwcDivision *division)
+{
+	Bitmapset *ids = NULL;
+	ListCell *cell;
+	ListCell *parameter;
+
+	check_stack_depth();
+	foreach(cell, plan->initPlan)
+	{
+		const SubPlan *initplan = lfirst(cell);
+		Plan *query = list_nth(division->statement->subplans, initplan->plan_id - 1);
+
+		ids = bms_add_member(ids, initplan->plan_id);
+		if (query != NULL)
+			ids = bms_join(ids, find_initplans(query, division));
+		foreach(parameter, initplan->subLinkType != CTE_SUBLINK ? initplan->setParam : NIL)
+			division->initplan_params =
+				bms_add_member(division->initplan_params, lfirst_int(parameter));
+	}
+	foreach(cell, hwc_plan_children(plan))
+		ids = bms_join(ids, find_initplans(*(Plan **) lfirst(cell), division));
+	return ids;
+}
+
+static int
+new_parameter(PlannedStmt *statement)
+{
+	statement->paramExecTypes = lappend_oid(list_copy(statement->paramExecTypes), InvalidOid);
+	return list_length(statement->paramExecTypes) - 1;
+}
+
+static List *
+search(HwcDivision *division)
+{
+	PlannedStmt *statement = division->statement;
+	Bitmapset *initplans = find_initplans(statement->planTree, division);
+	List *edits = choose(&statement->planTree, division).edits;
+
+	for (int id = -1; (id = bms_next_member(initplans, id)) >= 0;)
+	{
+		Plan **link = (Plan **) &lfirst(list_nth_cell(statement->subplans, id - 1));
+
+		if (*link != NULL)
+			edits = list_concat(edits, choose(link, division).edits);
+	}
+	return edits;
+}
+
+bool
+hwc_may_place_gathers(const HwcPlanning *planning, const PlannedStmt *statement)
+{
+	return hwc_parallel_enabled && max_parallel_workers_per_gather > 0 &&
+		   (planning->options & CURSOR_OPT_PARALLEL_OK) && planning->source != NULL &&
+		   IsUnderPostmaster && !IsParallelWorker() && statement->commandType == CMD_SELECT &&
+		   !statement->hasModifyingCTE && (!hwc_force || wants_workers());
+}
+
+bool
+hwc_place_gathers(const HwcPlanning *planning, PlannedStmt *statement, List *sites,
+				  HwcCacheView cache, HwcRisk *risk, bool core_has_workers)
+{
+	HwcPrediction prediction = {.figures = hwc_figures(), .cache = cache};
+	HwcDivision division = {.statement = statement,
+							.sites = sites,
+							.core_has_workers = core_has_workers,
+							.may_take_risk = risk->is_allowed};
+	List *edits;
+	ListCell *cell;
+
+	if (workers_for(hwc_predict(statement, &prediction)) == 0 ||
+		hwc_statement_effects(statement, false).calls > 0 ||
+		max_parallel_hazard(planning->source) == PROPARALLEL_UNSAFE)
+		return false;
+
+	division.rescan_param = new_parameter(statement);
+	division.partition_param = new_parameter(statement);
+	division.next_id = hwc_count_planned_ids(statement);
+	division.survey = hwc_survey_plan(statement, cache);
+	if ((edits = search(&division)) == NIL)
+		return false;
+
+	foreach(cell, edits)
+		*((Edit *) lfirst(cell))->link = ((Edit *) lfirst(cell))->plan;
+	hwc_supply_workers(&division);
+	statement->parallelModeNeeded = true;
+	risk->is_taken |= division.takes_risk;
+	return true;
+}

@@ -1,0 +1,21 @@
+/*
+ * gathers.h
+ *	  Chooses which parts of a serial plan get workers.
+ */
+#ifndef HWC_PLAN_GATHERS_H
+#define HWC_PLAN_GATHERS_H
+
+#include "ops/divide.h"
+#include "plan/planning.h"
+
+/* Do the settings and the kind of statement allow workers? */
+extern bool hwc_may_place_gathers(const HwcPlanning *planning, const PlannedStmt *statement);
+
+/*
+ * Changes a serial statement, whose nodes have been replaced, wherever workers should make it
+ * faster. "sites" come from the walk.  Returns whether it has.
+ */
+extern bool hwc_place_gathers(const HwcPlanning *planning, PlannedStmt *statement, List *sites,
+							  HwcCacheView cache, HwcRisk *risk, bool core_has_workers);
+
+#endif
