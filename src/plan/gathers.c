@@ -197,7 +197,7 @@ bool
 hwc_may_place_gathers(const HwcPlanning *planning, const PlannedStmt *statement)
 {
 	return hwc_parallel_enabled && max_parallel_workers_per_gather > 0 &&
-		   (planning->options & CURSOR_OPT_PARALLEL_OK) && planning->source != NULL &&
+		   (planning->options & CURSOR_OPT_PARALLEL_OK) && planning->unplanned != NULL &&
 		   IsUnderPostmaster && !IsParallelWorker() && statement->commandType == CMD_SELECT &&
 		   !statement->hasModifyingCTE && (!hwc_force || wants_workers());
 }
@@ -216,7 +216,7 @@ hwc_place_gathers(const HwcPlanning *planning, PlannedStmt *statement, List *sit
 
 	if (workers_for(hwc_predict(statement, &prediction)) == 0 ||
 		hwc_statement_effects(statement, false).calls > 0 ||
-		max_parallel_hazard(planning->source) == PROPARALLEL_UNSAFE)
+		max_parallel_hazard(planning->unplanned) == PROPARALLEL_UNSAFE)
 		return false;
 
 	division.rescan_param = new_parameter(statement);

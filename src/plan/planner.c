@@ -14,6 +14,7 @@
  */
 #include "postgres.h"
 
+#include "optimizer/optimizer.h"
 #include "optimizer/planner.h"
 #include "parser/analyze.h"
 #include "tcop/pquery.h"
@@ -273,6 +274,10 @@ plan_query(Call *call, Query *query)
 		call->may_take_risks = !hwc_is_planning_retry() && !hwc_avoids_risks_in(query);
 		planning->trusts_look_ups = shape->debt == 0;
 	}
+
+	planning->unplanned = planning->source;
+	if (planning->source == NULL && parallel_setup_cost == 0 && hwc_enabled)
+		planning->unplanned = copyObject(query);
 
 	/* A query that is expected to be cheap is not worth a closer look. */
 	call->keeps_order =

@@ -22,6 +22,7 @@ typedef struct HwcPlanning
 
 	/* An untouched copy, without which the plan must stay core's.  Optional. */
 	Query *source;
+	Query *unplanned; /* that, or a copy which only tells whether workers are allowed */
 
 	/* for_cache.c fills these in when they are first needed. */
 	HwcCacheView cache;

@@ -35,7 +35,7 @@ may_replace_core_workers(const HwcPlanning *planning, const PlannedStmt *stateme
 {
 	if (parallel_setup_cost == 0 ? !hwc_may_place_gathers(planning, statement) : hwc_force)
 		return false;
-	return planning->source != NULL && !hwc_workers_may_be_stopped(statement);
+	return planning->unplanned != NULL && !hwc_workers_may_be_stopped(statement);
 }
 
 PlannedStmt *
