@@ -22,6 +22,7 @@ read_input(HwcWork *work, int resno, Oid collation, HwcSortFigures *sort)
 	sort->passes = 1;
 	sort->rows = sort->incremental ? hwc_predict_streaming_child(work)
 								   : hwc_predict_whole_child(work, &sort->passes);
+	sort->passes = Max(sort->passes, work->common.partitions);
 	sort->returned = work->rows;
 	sort->bounded = work->request.bounded;
 	sort->in_order = sort->keys.all == 1 && hwc_column_order(work->predictor, outerPlan(work->plan),

@@ -11,14 +11,13 @@
  */
 #include "postgres.h"
 
-#include "common/int.h"
 #include "executor/executor.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 
-#include "expr/interpreted.h"
 #include "node/input.h"
+#include "ops/sort/bound.h"
 #include "ops/sort/pushdown.h"
 #include "ops/sort/sieve.h"
 #include "ops/sort/sort.h"
@@ -111,7 +110,6 @@ begin_sort(HwcNode *node, int eflags)
 	Bitmapset *read;
 	Bitmapset *presorted = NULL;
 	List *vars;
-	ListCell *cell;
 
 	outerPlanState(node) = child;
 	program = hwc_node_program(node, desc, NULL);
@@ -128,9 +126,8 @@ begin_sort(HwcNode *node, int eflags)
 	hwc_node_init_output(node, program, NULL);
 	sort->output.columns = palloc0(sizeof(HwcColumn) * desc->natts);
 
-	foreach(cell, hwc_sort_plan(node)->bound)
-		sort->bound_exprs =
-			lappend(sort->bound_exprs, hwc_init_interpreted(lfirst(cell), &node->css.ss.ps));
+	sort->bound_exprs = hwc_bound_init(hwc_sort_plan(node)->bound, &node->css.ss.ps);
+	sort->options.keeps_memory = node->common.partitions > 0;
 	sort->options.presorted = hwc_sort_plan(node)->presorted;
 	sort->options.may_reorder_ties = true;
 	sort->options.replayable =
@@ -140,30 +137,6 @@ begin_sort(HwcNode *node, int eflags)
 		sort->open_group = palloc(sizeof(HwcColumn) * sort->ncolumns);
 		hwc_scratch_init(&sort->open_group_memory);
 	}
-}
-
-/*
- * Core passes a bound down only to its own nodes, so the Limit's expressions are
- * evaluated a second time.  It has already rejected negative values.
- */
-static int64
-evaluate_bound(SortNode *sort)
-{
-	ExprContext *context = sort->node.css.ss.ps.ps_ExprContext;
-	int64 bound = 0;
-	ListCell *cell;
-
-	foreach(cell, sort->bound_exprs)
-	{
-		bool isnull;
-		int64 rows = DatumGetInt64(ExecEvalExprSwitchContext(lfirst(cell), context, &isnull));
-
-		ResetExprContext(context);
-		if (isnull ? foreach_current_index(cell) == 0
-				   : rows < 0 || pg_add_s64_overflow(bound, rows, &bound))
-			return HWC_SORT_UNBOUNDED;
-	}
-	return sort->bound_exprs != NIL ? bound : HWC_SORT_UNBOUNDED;
 }
 
 static void
@@ -319,14 +292,15 @@ create_sieve(SortNode *sort, const HwcSievePlan *plan)
 			&bound.keys[k], list_nth_oid(plan->operators, k), list_nth_oid(plan->collations, k),
 			exprType((Node *) list_nth_node(TargetEntry, child->targetlist, column)->expr), false);
 	}
-	return hwc_sieve_create(sort->sorter, sort->types, sort->ncolumns, bound, child->plan_rows,
+	return hwc_sieve_create(sort->sorter, sort->types, sort->ncolumns, bound,
+							child->plan_rows / Max(sort->node.common.partitions, 1),
 							&sort->node.stats);
 }
 
 static void
 start_reading(SortNode *sort, bool eager)
 {
-	int64 bound = evaluate_bound(sort);
+	int64 bound = hwc_bound_evaluate(sort->bound_exprs, &sort->node.css.ss.ps);
 
 	if (sort->phase == REWOUND && bound == sort->options.bound)
 	{

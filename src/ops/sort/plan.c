@@ -8,13 +8,12 @@
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
-#include "optimizer/clauses.h"
-#include "optimizer/optimizer.h"
 #include "utils/lsyscache.h"
 
 #include "cost/sorts.h"
 #include "inspect/harm.h"
 #include "ops/replace.h"
+#include "ops/sort/bound.h"
 #include "ops/sort/sieve.h"
 #include "ops/sort/sort.h"
 #include "settings.h"
@@ -29,34 +28,19 @@ static List *
 bound_expressions(const HwcPlace *place)
 {
 	const HwcFirstRows *first = place->first_rows;
-	const Limit *limit = place->limit;
 
 	if (first && first->nkeys == 0 && !first->with_ties)
 		return list_make1(makeConst(INT8OID, -1, InvalidOid, sizeof(int64),
 									Int64GetDatum(first->rows), false, true));
-	if (limit == NULL)
-		return NIL;
-	if (limit->limitOffset == NULL)
-		return list_make1(limit->limitCount);
-	return list_make2(limit->limitCount, limit->limitOffset);
-}
-
-static bool
-uses_executor_parameter(Node *node, void *context)
-{
-	if (node == NULL)
-		return false;
-	if (IsA(node, Param))
-		return ((Param *) node)->paramkind != PARAM_EXTERN;
-	return expression_tree_walker(node, uses_executor_parameter, context);
+	return hwc_bound_of(place->limit);
 }
 
 /* Will the sort get the same values from these as the Limit did?  A worker may lack parameters. */
 static bool
-can_evaluate_again(Node *bound, const HwcPlace *place)
+can_evaluate_again(List *bound, const HwcPlace *place)
 {
-	return !contain_mutable_functions(bound) && !contain_subplans(bound) &&
-		   !(place->under_gather && uses_executor_parameter(bound, NULL));
+	return hwc_bound_is_repeatable(bound) &&
+		   (!place->under_gather || bms_is_empty(hwc_bound_parameters(bound)));
 }
 
 /* The rows that the Limit lets through or skips.  Its own estimate covers a parameter. */
@@ -230,7 +214,7 @@ replace(Plan *plan, const HwcPlace *place)
 		return hwc_refuse(plan, "a cursor may scroll it");
 	if (!hwc_force && !suits_batches(sort, presorted, place))
 		return hwc_refuse(plan, "core sorts such rows or keys as fast");
-	if (!can_evaluate_again((Node *) bound, place))
+	if (!can_evaluate_again(bound, place))
 		return hwc_refuse(plan, "its LIMIT cannot be evaluated twice");
 
 	data = (HwcSortPlan){.presorted = presorted,
@@ -310,5 +294,6 @@ const HwcOperator hwc_sort_operator = {
 	.has_trait = has_trait,
 	.predict_core = hwc_predict_core_sort,
 	.place_child = place_child,
+	.divide = hwc_divide_sort,
 	.predict = hwc_predict_sort,
 };

@@ -55,6 +55,10 @@ typedef enum HwcSortStatistic
 extern const HwcOperator hwc_sort_operator;
 extern const HwcNodeMethods hwc_sort_methods;
 
+/* divide.c */
+extern Plan *hwc_divide_sort(Plan *plan, const struct HwcSplit *split,
+							 struct HwcDivision *division);
+
 /* cost.c */
 extern void hwc_predict_core_sort(struct HwcWork *work);
 extern void hwc_predict_sort(struct HwcWork *work);

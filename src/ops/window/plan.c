@@ -370,6 +370,7 @@ const HwcOperator hwc_window_operator = {
 	.predict_core = hwc_predict_core_window,
 	.place_child = place_child,
 	.vouches_for = vouches_for,
+	.divide = hwc_divide_window,
 	.predict = hwc_predict_window,
 	.is_indivisible = true,
 };

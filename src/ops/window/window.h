@@ -43,6 +43,10 @@ hwc_window_plan(const HwcNode *node)
 extern const HwcOperator hwc_window_operator;
 extern const HwcNodeMethods hwc_window_methods;
 
+/* divide.c */
+extern Plan *hwc_divide_window(Plan *plan, const struct HwcSplit *split,
+							   struct HwcDivision *division);
+
 /* cost.c */
 extern void hwc_predict_core_window(struct HwcWork *work);
 extern void hwc_predict_window(struct HwcWork *work);

@@ -188,8 +188,9 @@ allow_codes(HwcSorter *sorter)
 void
 hwc_sorter_start(HwcSorter *sorter, HwcSortOptions options)
 {
-	if (sorter->runs || sorter->compact_runs ||
-		memory_for(sorter, 0, 0) > Min(MAX_KEPT_BYTES, options.memory / 4))
+	Size kept = options.keeps_memory ? options.memory / 2 : Min(MAX_KEPT_BYTES, options.memory / 4);
+
+	if (sorter->runs || sorter->compact_runs || memory_for(sorter, 0, 0) > kept)
 		hwc_sorter_release(sorter);
 	hwc_sort_keys_reset(&sorter->keys);
 	set_cutoff(sorter, NULL);

@@ -21,6 +21,7 @@ typedef struct HwcSortOptions
 	int presorted;		   /* the rows arrive in order on this many keys */
 	bool may_reorder_ties; /* otherwise they stay in the order of their arrival, if they can */
 	bool replayable;	   /* seeking must work, also after a spill */
+	bool keeps_memory;	   /* is it one of many sorts of about the same size? */
 } HwcSortOptions;
 
 /* Since the last start. */
