@@ -11,6 +11,7 @@
 #include "expr/aggregates/aggregates.h"
 #include "model/walk.h"
 #include "ops/agg/agg.h"
+#include "ops/agg/early.h"
 #include "ops/agg/grouping_sets.h"
 #include "ops/agg/support.h"
 
@@ -124,6 +125,16 @@ hwc_predict_core_agg(HwcWork *work)
 	predict_results(work, &grouping);
 }
 
+/* Is it an early phase that is expected to pass most rows on? */
+static bool
+gives_up(const HwcWork *work)
+{
+	const HwcAggPlan *data = work->data;
+
+	return data->phase == HWC_AGG_FIRST_PHASE && data->split == HWC_AGGSPLIT_EARLY &&
+		   !hwc_early_should_pay(data->groups, outerPlan(work->plan)->plan_rows);
+}
+
 void
 hwc_predict_agg(HwcWork *work)
 {
@@ -137,6 +148,14 @@ hwc_predict_agg(HwcWork *work)
 		hwc_count_key(&grouping.keys, lfirst(cell));
 	if (grouping.hashed && data->keys != NIL)
 		grouping.in_order = hwc_column_order(work->predictor, work->plan, linitial(data->keys));
+
+	/* A node that starts over for each partition has a table only of that size. */
+	grouping.passes = Max(grouping.passes, work->common.partitions);
+	if (gives_up(work))
+	{
+		grouping.rows /= HWC_EARLY_PASSED_PER_WASTED_ROW;
+		grouping.groups = Min(grouping.groups, grouping.rows);
+	}
 	hwc_cost_batch_grouping(work->formula, &grouping);
 	predict_results(work, &grouping);
 }

@@ -18,6 +18,18 @@
 /* Grouping is worth its cost if it leaves one row in so many. */
 #define HWC_EARLY_REDUCTION 3
 
+/* At run time, a pass that has fewer rows than this for each group has not paid. */
+#define HWC_EARLY_MIN_ROWS_PER_GROUP 2
+
+/* So many rows are then passed on for each that it took. */
+#define HWC_EARLY_PASSED_PER_WASTED_ROW 16
+
+static inline bool
+hwc_early_should_pay(double groups, double rows)
+{
+	return groups * HWC_EARLY_REDUCTION <= rows;
+}
+
 static inline bool
 hwc_is_grouping(const Plan *plan)
 {
@@ -58,6 +70,7 @@ typedef struct HwcEarlySplit
 	const AttrNumber *map; /* for each, from 1: its place in the early grouping's input, or 0 */
 	bool is_nullable;	   /* may an outer join in between make up rows? */
 	bool by_branch;		   /* total the branches of a CASE even if all of it is known early? */
+	bool totals_floats;	   /* may the last digits of a sum of floats change? */
 
 	List *totals;		 /* the early Aggrefs, whose results are appended to the node's input */
 	List *finals;		 /* the node's own */

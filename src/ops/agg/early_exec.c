@@ -20,10 +20,6 @@
 
 #define FIRST_PASSED_ROWS (2 * HWC_BATCH_ROWS)
 #define FIRST_PATIENCE (4 * HWC_BATCH_ROWS)
-#define PASSED_PER_WASTED_ROW 16
-
-/* A pass that has fewer rows than this for each group has not paid. */
-#define MIN_ROWS_PER_GROUP 2
 
 /* The counts have to fit an integer. */
 #define MAX_PASS_ROWS (PG_INT32_MAX - HWC_BATCH_ROWS)
@@ -33,7 +29,7 @@ hwc_early_start(HwcAgg *agg)
 {
 	double groups = hwc_agg_plan(&agg->node)->groups;
 	bool is_promising =
-		groups * HWC_EARLY_REDUCTION <= hwc_node_plan(&agg->node)->scan.plan.plan_rows;
+		hwc_early_should_pay(groups, outerPlan(hwc_node_plan(&agg->node))->plan_rows);
 
 	agg->early = (HwcEarlyPace){.rows_to_pass = FIRST_PASSED_ROWS,
 								.patience = Max(FIRST_PATIENCE, is_promising ? 2 * groups : 0)};
@@ -57,15 +53,13 @@ hwc_early_pass_on(HwcAgg *agg, bool eager)
 {
 	const HwcBatch *rows = hwc_input_next(&agg->input, eager);
 	HwcBatch *groups = &agg->output.batch;
-	ListCell *cell;
 
 	if (rows == NULL)
 		return NULL;
 	hwc_scratch_reset(&agg->output.scratch);
 	groups->nrows = rows->nrows;
-	foreach(cell, hwc_agg_plan(&agg->node)->keys)
-		groups->columns[lfirst_node(Var, cell)->varattno - 1] =
-			rows->columns[foreach_current_index(cell)];
+	for (int c = 0; c < agg->grouper.table.nkept; c++)
+		groups->columns[list_nth_node(Var, agg->input_exprs, c)->varattno - 1] = rows->columns[c];
 	for (int r = 0; r < list_length(agg->aggrefs); r++)
 		groups->columns[agg->child_columns + r] = own_total(agg, agg->results[r].transition, rows);
 
@@ -90,10 +84,10 @@ hwc_early_fill(HwcAgg *agg)
 		hwc_grouper_add(grouper, batch->columns, batch->nrows);
 		rows += batch->nrows;
 		is_full = hwc_grouper_is_full(grouper);
-		if (rows < (int64) MIN_ROWS_PER_GROUP * grouper->table.ngroups &&
+		if (rows < (int64) HWC_EARLY_MIN_ROWS_PER_GROUP * grouper->table.ngroups &&
 			(is_full || grouper->table.ngroups >= pace->patience))
 		{
-			pace->rows_to_pass = PASSED_PER_WASTED_ROW * rows;
+			pace->rows_to_pass = HWC_EARLY_PASSED_PER_WASTED_ROW * rows;
 			pace->patience *= 2;
 			break;
 		}
@@ -114,7 +108,7 @@ hwc_early_explain(const HwcNodeStats *stats, ExplainState *es)
 
 	if (grouped == 0)
 		choice = psprintf("passed " INT64_FORMAT " rows on, which were too few to merge", passed);
-	else if (grouped < MIN_ROWS_PER_GROUP * groups)
+	else if (grouped < HWC_EARLY_MIN_ROWS_PER_GROUP * groups)
 		choice = psprintf("passed " INT64_FORMAT " rows on, since it had only %s", passed, choice);
 	else
 		choice = psprintf("%s, and passed " INT64_FORMAT " on", choice, passed);

@@ -237,7 +237,7 @@ consider(Search *search, const Level *level, bool by_branch)
 
 	groups = hwc_estimate_groups(search->place->survey, input, keys);
 	candidate.early->numGroups = (long) Min(groups, (double) PG_INT32_MAX);
-	candidate.is_promising = groups * HWC_EARLY_REDUCTION <= input->plan_rows;
+	candidate.is_promising = hwc_early_should_pay(groups, input->plan_rows);
 	if (!hwc_force && !candidate.is_promising && has_unique_key(search, input, keys))
 		return;
 	saving = candidate.is_promising ? 1 - groups / input->plan_rows : UNPROMISED_SAVING;

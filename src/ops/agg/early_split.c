@@ -8,7 +8,6 @@
  */
 #include "postgres.h"
 
-#include "catalog/pg_aggregate.h"
 #include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
@@ -19,55 +18,7 @@
 #include "node/aggrefs.h"
 #include "ops/agg/early.h"
 #include "ops/agg/support.h"
-
-static Expr *
-cast(Expr *value, Oid function, Oid type)
-{
-	return (Expr *) makeFuncExpr(function, type, list_make1(value), InvalidOid, InvalidOid,
-								 COERCE_EXPLICIT_CAST);
-}
-
-/* A copy of the aggregate that takes this argument, or none, and has no FILTER. */
-static Aggref *
-applied_to(const Aggref *model, Expr *argument)
-{
-	Aggref *aggref = makeNode(Aggref);
-
-	*aggref = *model;
-	aggref->aggfilter = NULL;
-	aggref->aggstar = argument == NULL;
-	aggref->args = argument ? list_make1(makeTargetEntry(argument, 1, NULL, false)) : NIL;
-	aggref->aggargtypes = argument ? list_make1_oid(exprType((Node *) argument)) : NIL;
-	return aggref;
-}
-
-static Aggref *
-make_aggregate(Oid function, Oid type, Oid state_type, Expr *argument)
-{
-	return applied_to(&(Aggref){.xpr.type = T_Aggref,
-								.aggfnoid = function,
-								.aggtype = type,
-								.aggtranstype = state_type,
-								.aggkind = AGGKIND_NORMAL,
-								.location = -1},
-					  argument);
-}
-
-static Aggref *
-sum_of(Expr *value)
-{
-	switch (exprType((Node *) value))
-	{
-		case INT2OID:
-			return make_aggregate(F_SUM_INT2, INT8OID, INT8OID, value);
-		case INT4OID:
-			return make_aggregate(F_SUM_INT4, INT8OID, INT8OID, value);
-		case INT8OID:
-			return make_aggregate(F_SUM_INT8, NUMERICOID, INTERNALOID, value);
-		default:
-			return make_aggregate(F_SUM_NUMERIC, NUMERICOID, INTERNALOID, value);
-	}
-}
+#include "ops/agg/totals.h"
 
 /* The nodes in between do not know that they would depend on a parameter or a subplan. */
 static bool
@@ -152,12 +103,11 @@ early_sum(Expr *value, HwcEarlySplit *split)
 	Oid type = exprType((Node *) value);
 
 	if (is_null_constant(value))
-		return (Expr *) makeNullConst(sum_of(value)->aggtype, -1, InvalidOid);
+		return (Expr *) makeNullConst(hwc_sum_of(value)->aggtype, -1, InvalidOid);
 
 	/* With the cast, a row's value has the form of its sum. */
 	if (is_totalled_whole(value, split))
-		return total_column(
-			sum_of(type == INT8OID ? cast(value, F_NUMERIC_INT8, NUMERICOID) : value), split);
+		return total_column(hwc_sum_of(type == INT8OID ? hwc_as_numeric(value) : value), split);
 	if (IsA(value, CaseExpr))
 		return total_by_branch((CaseExpr *) value, early_sum, split);
 	split->failed = true;
@@ -176,8 +126,7 @@ early_count(Expr *value, HwcEarlySplit *split)
 	if (value != NULL && IsA(value, Const))
 		value = NULL;
 	if (is_totalled_whole(value, split))
-		return total_column(make_aggregate(value ? F_COUNT_ANY : F_COUNT_, INT4OID, INT8OID, value),
-							split);
+		return total_column(hwc_count_of(value, INT4OID), split);
 	if (value != NULL && IsA(value, CaseExpr))
 		return total_by_branch((CaseExpr *) value, early_count, split);
 	split->failed = true;
@@ -187,20 +136,13 @@ early_count(Expr *value, HwcEarlySplit *split)
 static Expr *
 final_sum(Expr *totals, HwcEarlySplit *split)
 {
-	return (Expr *) hwc_number_aggregate(sum_of(totals), &split->finals);
+	return (Expr *) hwc_number_aggregate(hwc_sum_of(totals), &split->finals);
 }
 
 static Expr *
 split_count(Expr *value, HwcEarlySplit *split)
 {
-	CoalesceExpr *count = makeNode(CoalesceExpr);
-
-	count->coalescetype = INT8OID;
-	count->args = list_make2(
-		final_sum(early_count(value, split), split),
-		makeConst(INT8OID, -1, InvalidOid, sizeof(int64), Int64GetDatum(0), false, true));
-	count->location = -1;
-	return (Expr *) count;
+	return hwc_zero_for_null(final_sum(early_count(value, split), split));
 }
 
 static Expr *
@@ -209,9 +151,7 @@ split_average(Expr *value, HwcEarlySplit *split)
 	Expr *sum = final_sum(early_sum(value, split), split);
 	Expr *count = final_sum(early_count(value, split), split);
 
-	return (Expr *) makeFuncExpr(F_NUMERIC_DIV, NUMERICOID,
-								 list_make2(sum, cast(count, F_NUMERIC_INT8, NUMERICOID)),
-								 InvalidOid, InvalidOid, COERCE_EXPLICIT_CALL);
+	return hwc_average_of(sum, hwc_as_numeric(count));
 }
 
 /* NULL if the aggregate has no such form. */
@@ -223,9 +163,11 @@ split_aggregate(const Aggref *aggref, HwcEarlySplit *split)
 	bool is_extreme = hwc_agg_is_extreme(aggref);
 	bool is_plain = aggref->aggdistinct == NIL && aggref->aggorder == NIL;
 
-	if (is_extreme && is_plain && is_known_early(value, split))
+	if ((is_extreme || (split->totals_floats && hwc_is_float_sum(aggref))) && is_plain &&
+		is_known_early(value, split))
 		return (Expr *) hwc_number_aggregate(
-			applied_to(aggref, total_column(applied_to(aggref, value), split)), &split->finals);
+			hwc_applied_to(aggref, total_column(hwc_applied_to(aggref, value), split)),
+			&split->finals);
 
 	/* It does not matter to these how often a row comes. */
 	if (is_extreme || aggref->aggdistinct != NIL)
@@ -241,7 +183,7 @@ split_aggregate(const Aggref *aggref, HwcEarlySplit *split)
 			return split_count(value, split);
 		case F_SUM_INT2:
 		case F_SUM_INT4:
-			return cast(final_sum(early_sum(value, split), split), F_INT8_NUMERIC, INT8OID);
+			return hwc_as_bigint(final_sum(early_sum(value, split), split));
 		case F_SUM_INT8:
 		case F_SUM_NUMERIC:
 			return final_sum(early_sum(value, split), split);

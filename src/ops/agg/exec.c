@@ -15,6 +15,7 @@
 
 #include "machine/phase.h"
 #include "node/explain.h"
+#include "ops/agg/early.h"
 #include "ops/agg/state.h"
 
 /* Indexes into HwcNodeStats.maxima */
@@ -517,21 +518,25 @@ end(HwcNode *node)
 	forget_groups((HwcAgg *) node);
 }
 
+static const char *
+partial_mode(const HwcAggPlan *plan)
+{
+	if (plan->phase == HWC_AGG_FIRST_PHASE || DO_AGGSPLIT_SKIPFINAL(plan->split))
+		return "Partial";
+	if (plan->phase == HWC_AGG_LAST_PHASE || DO_AGGSPLIT_COMBINE(plan->split))
+		return "Finalize";
+	return plan->split == HWC_AGGSPLIT_EARLY ? "Early" : NULL;
+}
+
 static void
 explain_plan(HwcNode *node, List *ancestors, ExplainState *es)
 {
-	AggSplit split = hwc_agg_plan(node)->split;
+	const char *mode = partial_mode(hwc_agg_plan(node));
 	List *keys = NIL;
 	ListCell *cell;
 
-	if (((HwcAgg *) node)->is_early)
-		ExplainPropertyText("Partial Mode", "Early", es);
-	else if (split != AGGSPLIT_SIMPLE || es->format != EXPLAIN_FORMAT_TEXT)
-		ExplainPropertyText("Partial Mode",
-							DO_AGGSPLIT_SKIPFINAL(split)
-								? "Partial"
-								: (DO_AGGSPLIT_COMBINE(split) ? "Finalize" : "Simple"),
-							es);
+	if (mode != NULL || es->format != EXPLAIN_FORMAT_TEXT)
+		ExplainPropertyText("Partial Mode", mode ? mode : "Simple", es);
 	foreach(cell, hwc_agg_plan(node)->keys)
 		keys = lappend(keys, hwc_explain_deparse(node, lfirst(cell), ancestors, es));
 	if (keys != NIL)

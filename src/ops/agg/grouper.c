@@ -31,6 +31,9 @@
 /* The maps may take one part in so many of the limit. */
 #define MAP_SHARE 4
 
+/* A larger table is not kept for the next partition, which may have far fewer groups. */
+#define MAX_KEPT_TABLE_BYTES ((Size) 8 << 20)
+
 typedef struct PendingSpill
 {
 	HwcSpill *spill;
@@ -368,8 +371,10 @@ add_slice(HwcGrouper *grouper, int kind, HwcColumn *columns, int n, uint32 *hash
 	grouper->rows_seen += n;
 	if (table->ascending && add_ascending(grouper, columns, n))
 		return;
+
+	/* A partition has few of the keys, but its map would need their whole range. */
 	if (grouper->partitioner == NULL && grouper->spill == NULL && !grouper->is_crowded &&
-		add_through_map(grouper, map_for(grouper, kind), columns, n))
+		!grouper->by_partition && add_through_map(grouper, map_for(grouper, kind), columns, n))
 		return;
 	if (grouper->map_bytes > 0 && room_for_groups(grouper) < (uint32) n)
 		give_up_maps(grouper);
@@ -495,7 +500,11 @@ pop_spill(HwcGrouper *grouper)
 static void
 clear_groups(HwcGrouper *grouper)
 {
-	hwc_groups_clear(&grouper->table);
+	if (grouper->by_partition &&
+		hwc_groups_memory(&grouper->table) <= Min(grouper->limit / 2, MAX_KEPT_TABLE_BYTES))
+		hwc_groups_empty(&grouper->table);
+	else
+		hwc_groups_clear(&grouper->table);
 	reset_maps(grouper);
 	grouper->is_crowded = grouper->is_closed = false;
 	grouper->rows_seen = 0;

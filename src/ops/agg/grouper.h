@@ -45,6 +45,7 @@ typedef struct HwcGrouper
 	MemoryContext state_memory; /* counts against the limit; may be NULL */
 	int slice_rows;				/* a batch, or 1 if states in that memory could be large */
 	bool never_spills;			/* the owner then stops adding rows once it is full */
+	bool by_partition;			/* is it reset for each partition of an exchange? */
 	HwcNodeStats *stats;
 
 	/* The current pass */

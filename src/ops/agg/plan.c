@@ -124,13 +124,32 @@ refusal_of(Agg *agg, const HwcGroupingSets *sets, List *aggrefs, const HwcPlace 
 	return agg->aggstrategy != AGG_PLAIN && agg->numCols == 0 ? "it groups by no column" : NULL;
 }
 
+HwcAggPlan
+hwc_describe_agg(const Agg *agg)
+{
+	HwcGroupingSets sets = hwc_grouping_sets(agg);
+	HwcAggPlan data = {.strategy = sets.sets ? AGG_HASHED : agg->aggstrategy,
+					   .split = agg->aggsplit,
+					   .sets = sets.sets,
+					   .groups = sets.groups,
+					   .params =
+						   hwc_parameter_list(sets.sets ? agg->plan.allParam : agg->aggParams)};
+
+	for (int k = 0; k < sets.keys->numCols; k++)
+	{
+		data.keys = lappend(data.keys, hwc_agg_key(sets.keys, k));
+		data.operators = lappend_oid(data.operators, sets.keys->grpOperators[k]);
+		data.collations = lappend_oid(data.collations, sets.keys->grpCollations[k]);
+	}
+	return data;
+}
+
 static Plan *
 replace(Plan *plan, const HwcPlace *place)
 {
 	Agg *agg = (Agg *) plan;
 	List *aggrefs = hwc_find_aggrefs((Node *) hwc_plan_expressions(plan));
 	HwcGroupingSets sets = hwc_grouping_sets(agg);
-	AggStrategy strategy = sets.sets ? AGG_HASHED : agg->aggstrategy;
 	const char *refusal = needs_hwc(agg, aggrefs) ? NULL : refusal_of(agg, &sets, aggrefs, place);
 	Plan *child = outerPlan(agg);
 	HwcAggPlan data;
@@ -138,20 +157,9 @@ replace(Plan *plan, const HwcPlace *place)
 
 	if (refusal)
 		return hwc_refuse(plan, refusal);
-	data =
-		(HwcAggPlan){.strategy = strategy,
-					 .split = agg->aggsplit,
-					 .sets = sets.sets,
-					 .groups = sets.groups,
-					 .params = hwc_parameter_list(sets.sets ? agg->plan.allParam : agg->aggParams),
-					 .harmless = (strategy == AGG_SORTED || hwc_is_early_grouping(plan)) &&
-								 hwc_plan_is_harmless(child)};
-	for (int k = 0; k < sets.keys->numCols; k++)
-	{
-		data.keys = lappend(data.keys, hwc_agg_key(sets.keys, k));
-		data.operators = lappend_oid(data.operators, sets.keys->grpOperators[k]);
-		data.collations = lappend_oid(data.collations, sets.keys->grpCollations[k]);
-	}
+	data = hwc_describe_agg(agg);
+	data.harmless =
+		(data.strategy == AGG_SORTED || hwc_is_early_grouping(plan)) && hwc_plan_is_harmless(child);
 	node = hwc_make_node(plan, &hwc_agg_operator, &data, place);
 
 	/* All sets are hashed, so a Sort that served one of them is dropped. */
@@ -211,7 +219,9 @@ has_order_sensitive_aggregate(const Plan *plan)
 	ListCell *cell;
 
 	foreach(cell, hwc_find_aggrefs((Node *) list_make2(plan->targetlist, plan->qual)))
-		if (hwc_agg_order_matters(lfirst(cell)))
+		if (hwc_agg_shows_row_order(lfirst(cell)) ||
+			(((const Agg *) plan)->aggstrategy != AGG_HASHED &&
+			 HWC_IS_PRESORTED(lfirst_node(Aggref, cell))))
 			return true;
 	return false;
 }
@@ -264,11 +274,17 @@ vouches_for(const Node *call)
 }
 
 static const HwcPlanField fields[] = {
-	HWC_SCALAR_FIELD(HwcAggPlan, strategy), HWC_SCALAR_FIELD(HwcAggPlan, split),
-	HWC_EXPR_FIELD(HwcAggPlan, keys),		HWC_NODE_FIELD(HwcAggPlan, operators),
-	HWC_NODE_FIELD(HwcAggPlan, collations), HWC_NODE_FIELD(HwcAggPlan, sets),
-	HWC_SCALAR_FIELD(HwcAggPlan, groups),	HWC_NODE_FIELD(HwcAggPlan, params),
-	HWC_SCALAR_FIELD(HwcAggPlan, harmless), HWC_END_OF_FIELDS,
+	HWC_SCALAR_FIELD(HwcAggPlan, strategy),
+	HWC_SCALAR_FIELD(HwcAggPlan, split),
+	HWC_EXPR_FIELD(HwcAggPlan, keys),
+	HWC_NODE_FIELD(HwcAggPlan, operators),
+	HWC_NODE_FIELD(HwcAggPlan, collations),
+	HWC_NODE_FIELD(HwcAggPlan, sets),
+	HWC_SCALAR_FIELD(HwcAggPlan, groups),
+	HWC_NODE_FIELD(HwcAggPlan, params),
+	HWC_SCALAR_FIELD(HwcAggPlan, harmless),
+	HWC_SCALAR_FIELD(HwcAggPlan, phase),
+	HWC_END_OF_FIELDS,
 };
 
 const HwcOperator hwc_agg_operator = {
@@ -287,5 +303,6 @@ const HwcOperator hwc_agg_operator = {
 	.prepare = prepare,
 	.vouches_for = vouches_for,
 	.divide = hwc_divide_agg,
+	.gather = hwc_gather_agg,
 	.predict = hwc_predict_agg,
 };

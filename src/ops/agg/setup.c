@@ -65,6 +65,8 @@ init_grouper(HwcAgg *agg, HwcGrouper *grouper, Size limit)
 	grouper->limit = limit;
 	grouper->expected_rows = outerPlan(hwc_node_plan(&agg->node))->plan_rows;
 	grouper->stats = &agg->node.stats;
+	grouper->by_partition = agg->node.common.partitions > 0;
+	grouper->expected_rows /= Max(agg->node.common.partitions, 1);
 }
 
 static void
@@ -273,7 +275,7 @@ init_groups(HwcAgg *agg, int nkept, Size limit)
 					 agg->state_size, agg->consume, agg);
 	init_grouper(agg, &agg->grouper, limit);
 	agg->grouper.never_spills = agg->is_early;
-	agg->grouper.expected_groups = hwc_agg_plan(node)->groups;
+	agg->grouper.expected_groups = hwc_agg_plan(node)->groups / Max(node->common.partitions, 1);
 	agg->grouper.state_memory = agg->context->curaggcontext->ecxt_per_tuple_memory;
 	if (agg->unsized != NIL)
 		agg->grouper.slice_rows = 1;

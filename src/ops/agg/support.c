@@ -103,6 +103,12 @@ hwc_agg_sorts_values(const Aggref *aggref, AggStrategy strategy)
 }
 
 bool
+hwc_agg_shows_row_order(const Aggref *aggref)
+{
+	return aggref->aggorder == NIL && aggref->aggdistinct == NIL && hwc_agg_order_matters(aggref);
+}
+
+bool
 hwc_has_computed_key(const Agg *agg)
 {
 	const Plan *plan = outerPlan(agg);

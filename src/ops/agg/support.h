@@ -13,6 +13,9 @@ extern bool hwc_agg_is_supported(const Agg *agg);
 /* Does the node put this aggregate's values in order? */
 extern bool hwc_agg_sorts_values(const Aggref *aggref, AggStrategy strategy);
 
+/* Might its result depend on an order of the rows that it has not asked for? */
+extern bool hwc_agg_shows_row_order(const Aggref *aggref);
+
 /* Key k, as a Var of the child. */
 extern Var *hwc_agg_key(const Agg *agg, int k);
 

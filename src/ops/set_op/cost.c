@@ -47,5 +47,6 @@ hwc_predict_set_op(HwcWork *work)
 	for (int k = 0; k < list_length(data->operators); k++)
 		hwc_count_key(&grouping.keys,
 					  (Node *) list_nth_node(TargetEntry, work->plan->targetlist, k)->expr);
+	grouping.passes = Max(grouping.passes, work->common.partitions);
 	hwc_cost_batch_grouping(work->formula, &grouping);
 }

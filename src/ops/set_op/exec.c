@@ -141,7 +141,9 @@ init_grouper(SetOpNode *set_op, TupleDesc desc)
 					 set_op);
 	grouper->limit = get_hash_memory_limit();
 	grouper->expected_rows = outerPlan(plan)->plan_rows + innerPlan(plan)->plan_rows;
-	grouper->expected_groups = data->groups;
+	grouper->expected_rows /= Max(set_op->node.common.partitions, 1);
+	grouper->expected_groups = data->groups / Max(set_op->node.common.partitions, 1);
+	grouper->by_partition = set_op->node.common.partitions > 0;
 	grouper->stats = &set_op->node.stats;
 }
 

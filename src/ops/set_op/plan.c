@@ -262,5 +262,6 @@ const HwcOperator hwc_set_op_operator = {
 	.predict_core = hwc_predict_core_set_op,
 	.place_child = place_child,
 	.prepare = prepare,
+	.divide = hwc_divide_set_op,
 	.predict = hwc_predict_set_op,
 };

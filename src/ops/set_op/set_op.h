@@ -26,6 +26,10 @@ hwc_set_op_plan(const HwcNode *node)
 extern const HwcOperator hwc_set_op_operator;
 extern const HwcNodeMethods hwc_set_op_methods;
 
+/* divide.c */
+extern Plan *hwc_divide_set_op(Plan *plan, const struct HwcSplit *split,
+							   struct HwcDivision *division);
+
 /* cost.c */
 extern void hwc_predict_core_set_op(struct HwcWork *work);
 extern void hwc_predict_set_op(struct HwcWork *work);

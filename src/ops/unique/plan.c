@@ -97,5 +97,6 @@ const HwcOperator hwc_unique_operator = {
 	.has_trait = has_trait,
 	.predict_core = hwc_predict_unique,
 	.place_child = place_child,
+	.divide = hwc_divide_unique,
 	.predict = hwc_predict_unique,
 };

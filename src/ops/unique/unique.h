@@ -24,6 +24,10 @@ hwc_unique_plan(const HwcNode *node)
 extern const HwcOperator hwc_unique_operator;
 extern const HwcNodeMethods hwc_unique_methods;
 
+/* divide.c */
+extern Plan *hwc_divide_unique(Plan *plan, const struct HwcSplit *split,
+							   struct HwcDivision *division);
+
 /* cost.c.  For core's nodes and for hwc's. */
 extern void hwc_predict_unique(struct HwcWork *work);
 

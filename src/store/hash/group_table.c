@@ -85,14 +85,29 @@ hwc_groups_init(HwcGroupTable *table, HwcKey *keys, int nkeys, const HwcStorage 
 	hwc_groups_clear(table);
 }
 
-void
-hwc_groups_clear(HwcGroupTable *table)
+static void
+forget_groups(HwcGroupTable *table)
 {
 	table->ngroups = 0;
 	table->ascending = table->nkeys == 1 && table->keys[0].kind == HWC_KIND_SIGNED;
+	table->row_bytes = 0;
+}
+
+void
+hwc_groups_empty(HwcGroupTable *table)
+{
+	if (table->ngroups > 0 && table->slot_bits > 0)
+		memset(table->slots->data, 0, sizeof(HwcGroupSlot) << table->slot_bits);
+	table->wanted_slot_bits = Max(table->slot_bits, MIN_SLOT_BITS);
+	forget_groups(table);
+}
+
+void
+hwc_groups_clear(HwcGroupTable *table)
+{
+	forget_groups(table);
 	table->slot_bits = 0;
 	table->wanted_slot_bits = MIN_SLOT_BITS;
-	table->row_bytes = 0;
 	hwc_buffer_release(table->slots);
 	hwc_buffer_release(table->records);
 	hwc_buffer_release(table->rows);

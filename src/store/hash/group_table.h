@@ -55,6 +55,10 @@ typedef struct HwcGroupKeys
 extern void hwc_groups_init(HwcGroupTable *table, HwcKey *keys, int nkeys, const HwcStorage *types,
 							int nkept, Size state_size);
 extern void hwc_groups_clear(HwcGroupTable *table);
+
+/* The same for a table that is about to get as many groups again.  It keeps its memory. */
+extern void hwc_groups_empty(HwcGroupTable *table);
+
 extern Size hwc_groups_memory(const HwcGroupTable *table);
 
 /* How many groups could be added before the table needs more than "limit" bytes. */
