@@ -40,8 +40,11 @@ SETTINGS = [
 
 CUBE = "SELECT few, word, grouping(word), sum(n) FROM t GROUP BY CUBE (1, 2)"
 
-# Its partial phase runs in workers, so that the grouping below has to be finished there.
-ABOVE = "SELECT count(*), sum(hashtext(s::text)) FROM ({} OFFSET 0) s"
+
+def digest(query, width):
+    """Its partial phase runs in workers, so that the grouping below has to be finished there."""
+    columns = ", ".join(f"c{c}" for c in range(width))
+    return f"SELECT count(*), sum(hashtext(concat({columns}))) FROM ({query} OFFSET 0) s({columns})"
 
 
 def random_grouping(rng):
@@ -61,7 +64,8 @@ def random_grouping(rng):
         ).format(listed, keys[0])
     where = rng.choice(["true", "true", "true", "id % 50 = 1", "id + 0 < 0"])
     having = rng.choice(["true", "true", "count(*) > 2", "sum(few) > (SELECT min(few) FROM t)"])
-    return f"SELECT {', '.join(keys + calls)} FROM t WHERE {where} GROUP BY {group} HAVING {having}"
+    query = f"SELECT {', '.join(keys + calls)} FROM t WHERE {where} GROUP BY {group} HAVING {having}"
+    return digest(query, len(keys + calls)) if rng.random() < 0.3 else query
 
 
 class DividedGroupings(Divided):
@@ -88,8 +92,6 @@ class DividedGroupings(Divided):
         shapes = []
         for _ in range(90):
             query, settings = random_grouping(rng), rng.choice(SETTINGS)
-            if rng.random() < 0.3:
-                query = ABOVE.format(query)
             with self.subTest(settings), self.connection.transaction(force_rollback=True):
                 self.set(settings)
                 shapes.append(self.shape(query))
@@ -101,8 +103,8 @@ class DividedGroupings(Divided):
             ("SELECT count(*), avg(n), stddev(k) FROM t", "Finalize HwcGather Partial"),
             ("SELECT few, avg(n) FROM t GROUP BY 1", "Finalize HwcGather Partial"),
             ("SELECT k % 9, avg(n) FROM t GROUP BY 1", "Finalize HwcExchange Partial"),
-            (ABOVE.format("SELECT DISTINCT few, word FROM t"), "Finalize HwcExchange Partial"),
-            (ABOVE.format(CUBE), "Finalize HwcExchange Partial"),
+            (digest("SELECT DISTINCT few, word FROM t", 2), "Finalize HwcExchange Partial"),
+            (digest(CUBE, 4), "Finalize HwcExchange Partial"),
             ("SELECT k, mode() WITHIN GROUP (ORDER BY few) FROM t GROUP BY 1", "HwcExchange"),
             ("SELECT count(DISTINCT id / 2), stddev(k) FROM t", "HwcGather Partial HwcExchange"),
         ):
