@@ -8,15 +8,12 @@
 #ifndef HWC_OPS_MERGE_APPEND_MERGE_APPEND_H
 #define HWC_OPS_MERGE_APPEND_MERGE_APPEND_H
 
-#include "node/node.h"
+#include "ops/sort/order_plan.h"
 
 typedef struct HwcMergeAppendPlan
 {
-	List *columns;	   /* IntList: the keys, as resnos in the members' target lists */
-	List *operators;   /* OidList */
-	List *collations;  /* OidList */
-	List *nulls_first; /* IntList */
-	bool harmless;	   /* see HwcInput */
+	HwcOrderPlan order;
+	bool harmless; /* see HwcInput */
 } HwcMergeAppendPlan;
 
 extern const HwcOperator hwc_merge_append_operator;

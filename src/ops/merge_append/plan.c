@@ -94,13 +94,7 @@ replace(Plan *plan, const HwcPlace *place)
 
 	if (refusal != NULL)
 		return hwc_refuse(plan, refusal);
-	for (int k = 0; k < merge->numCols; k++)
-	{
-		data.columns = lappend_int(data.columns, merge->sortColIdx[k]);
-		data.operators = lappend_oid(data.operators, merge->sortOperators[k]);
-		data.collations = lappend_oid(data.collations, merge->collations[k]);
-		data.nulls_first = lappend_int(data.nulls_first, merge->nullsFirst[k]);
-	}
+	data.order = HWC_ORDER_OF(merge);
 	data.harmless = all_members(merge->mergeplans, hwc_plan_is_harmless);
 	shell.lefttree = make_append(merge, place);
 	return &hwc_make_node(&shell, &hwc_merge_append_operator, &data, place)->scan.plan;
@@ -125,9 +119,9 @@ predict(HwcWork *work)
 }
 
 static const HwcPlanField fields[] = {
-	HWC_NODE_FIELD(HwcMergeAppendPlan, columns),	HWC_NODE_FIELD(HwcMergeAppendPlan, operators),
-	HWC_NODE_FIELD(HwcMergeAppendPlan, collations), HWC_NODE_FIELD(HwcMergeAppendPlan, nulls_first),
-	HWC_SCALAR_FIELD(HwcMergeAppendPlan, harmless), HWC_END_OF_FIELDS,
+	HWC_STRUCT_FIELD(HwcMergeAppendPlan, order, hwc_order_fields),
+	HWC_SCALAR_FIELD(HwcMergeAppendPlan, harmless),
+	HWC_END_OF_FIELDS,
 };
 
 const HwcOperator hwc_merge_append_operator = {
