@@ -142,3 +142,42 @@ hwc_cost_sort_unpacking(HwcFormula *formula, double values)
 {
 	hwc_formula_execute(formula, values * UNPACKING_STEPS, "columns", HWC_FIG_COLUMN);
 }
+
+/* Each row is compared "levels" times.  Further keys exist because the first has ties. */
+static void
+cost_comparisons(HwcFormula *formula, double rows, double levels, HwcOrderFigures keys,
+				 HwcFigure by_words)
+{
+	if (keys.collated)
+		hwc_formula_execute(formula, rows * levels, "collated comparisons", HWC_FIG_COLLATION);
+	else if (keys.is_opaque)
+		hwc_formula_execute(formula, rows * levels, "comparisons", HWC_FIG_ROW);
+	else
+		hwc_formula_execute(formula, rows * levels, "comparisons", by_words);
+	hwc_formula_execute(formula, 2 * rows * (keys.keys - 1), "ties", HWC_FIG_COMPARISON);
+}
+
+/* Only two streams are merged without branches. */
+void
+hwc_cost_batch_merge(HwcFormula *formula, double rows, double streams, int columns,
+					 HwcOrderFigures keys)
+{
+	if (streams < 2)
+		return;
+	cost_comparisons(formula, rows, log2(streams), keys, HWC_FIG_COMPARISON);
+	hwc_formula_mispredict(formula, streams > 2 ? rows * log2(streams) / 2 : 0);
+	hwc_formula_execute(formula, rows * columns, "values merged", HWC_FIG_BATCH_OPERATOR);
+}
+
+void
+hwc_cost_ranges(HwcFormula *formula, const HwcRangeFigures *ranges)
+{
+	double bytes = ranges->rows * ranges->width;
+
+	cost_comparisons(formula, ranges->rows, log2(ranges->ranges), ranges->keys,
+					 HWC_FIG_BATCH_OPERATOR);
+	hwc_formula_execute(formula, ranges->rows * ranges->columns, "values kept",
+						HWC_FIG_BATCH_COLUMN);
+	hwc_formula_allocate(formula, fmin(bytes, ranges->memory), HWC_ACCESS_DEPENDENT);
+	hwc_formula_spill(formula, bytes - ranges->memory);
+}

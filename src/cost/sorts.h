@@ -44,4 +44,28 @@ extern double hwc_cost_batch_sort(HwcFormula *formula, const HwcSortFigures *sor
 /* Taking apart the values of core's rows for HwcSort.  Core's sort would copy the rows whole. */
 extern void hwc_cost_sort_unpacking(HwcFormula *formula, double values);
 
+/* How the rows of batches are compared */
+typedef struct HwcOrderFigures
+{
+	int keys;
+	bool is_opaque; /* does the first key need its comparison function? */
+	bool collated;
+} HwcOrderFigures;
+
+typedef struct HwcRangeFigures
+{
+	double rows;
+	int columns;
+	double width;
+	int ranges;
+	HwcOrderFigures keys;
+	double memory; /* the limit of all processes together */
+} HwcRangeFigures;
+
+extern void hwc_cost_batch_merge(HwcFormula *formula, double rows, double streams, int columns,
+								 HwcOrderFigures keys);
+
+/* What an exchange takes beyond moving its rows, if its partitions are ranges. */
+extern void hwc_cost_ranges(HwcFormula *formula, const HwcRangeFigures *ranges);
+
 #endif

@@ -28,7 +28,6 @@ leaves_rows_packed(const HwcWork *work)
 {
 	switch (nodeTag(work->plan))
 	{
-		case T_GatherMerge:
 		case T_Material:
 		case T_Memoize:
 		case T_ModifyTable:

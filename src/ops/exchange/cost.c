@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "cost/flow.h"
+#include "cost/sorts.h"
 #include "model/walk.h"
 #include "ops/divide.h"
 #include "ops/exchange/exchange.h"
@@ -26,4 +27,12 @@ hwc_predict_exchange(HwcWork *work)
 			&exchange.keys,
 			(Node *) list_nth_node(TargetEntry, child->targetlist, lfirst_int(cell) - 1)->expr);
 	hwc_cost_exchange(work->formula, &exchange);
+	if (data->order.columns != NIL)
+		hwc_cost_ranges(work->formula,
+						&(HwcRangeFigures){.rows = exchange.rows,
+										   .columns = exchange.columns,
+										   .width = exchange.width,
+										   .ranges = data->npartitions,
+										   .keys = hwc_order_figures(&data->order),
+										   .memory = HWC_WORK_MEM_BYTES * work->request.processes});
 }

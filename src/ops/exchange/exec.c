@@ -21,6 +21,7 @@
 #include "node/carried.h"
 #include "node/explain.h"
 #include "ops/exchange/exchange.h"
+#include "ops/exchange/ranges.h"
 #include "vector/keys.h"
 
 typedef struct ExchangeNode
@@ -34,10 +35,28 @@ typedef struct ExchangeNode
 
 	HwcSharedPartitions *shared; /* NULL without workers */
 	MemoryContext run_context;
+	HwcTransport *samples; /* in that context, if the partitions are ranges */
 	HwcExchange *exchange; /* in that context; NULL until this process has sent its rows */
 	int partition;		   /* that is being returned, or HWC_NO_PARTITION */
 	bool is_open;		   /* has the exchange been turned to it? */
 } ExchangeNode;
+
+static bool
+has_ranges(const HwcNode *node)
+{
+	return hwc_exchange_plan(node)->order.columns != NIL;
+}
+
+/* The samples from which ranges are chosen have partitions of their own, after those of the rows.
+ */
+static HwcSharedPartitions *
+shared_samples(const HwcNode *node, void *shared)
+{
+	int nworkers = hwc_exchange_plan(node)->workers;
+
+	return (HwcSharedPartitions *) ((char *) shared +
+									MAXALIGN(hwc_shared_partitions_size(nworkers)));
+}
 
 static const TargetEntry *
 child_column(const HwcNode *node, int resno)
@@ -90,10 +109,8 @@ begin(HwcNode *node, int eflags)
 }
 
 static void
-send_input(ExchangeNode *self)
+send_by_hash(ExchangeNode *self)
 {
-	HwcNodeStats *stats = &self->node.stats;
-	const HwcTransport *transport = self->exchange->transport;
 	uint32 hashes[HWC_BATCH_ROWS];
 	HwcBatch *batch;
 
@@ -105,8 +122,21 @@ send_input(ExchangeNode *self)
 			self->exchange,
 			&(HwcHashedBatch){.nrows = batch->nrows, .columns = batch->columns, .hashes = hashes},
 			NULL);
-		stats->sums[HWC_EXCHANGE_SENT_ROWS] += batch->nrows;
+		self->node.stats.sums[HWC_EXCHANGE_SENT_ROWS] += batch->nrows;
 	}
+}
+
+static void
+send_input(ExchangeNode *self)
+{
+	HwcNodeStats *stats = &self->node.stats;
+	const HwcTransport *transport = self->exchange->transport;
+
+	if (has_ranges(&self->node))
+		hwc_send_to_ranges(&self->node, &self->input, &self->carried, self->exchange,
+						   self->samples);
+	else
+		send_by_hash(self);
 	hwc_exchange_end_sending(self->exchange);
 
 	hwc_node_note_memory(&self->node, transport->bytes_in_memory + self->exchange->buffer_bytes);
@@ -122,6 +152,9 @@ start_run(ExchangeNode *self)
 
 	self->exchange = hwc_exchange_create(hwc_shared_transport_create(self->shared, area),
 										 &self->layout, get_hash_memory_limit());
+	if (has_ranges(&self->node))
+		self->samples =
+			hwc_shared_transport_create(shared_samples(&self->node, self->shared), area);
 	MemoryContextSwitchTo(caller);
 	if (hwc_exchange_begin_sending(self->exchange))
 		send_input(self);
@@ -132,7 +165,10 @@ forget_run(ExchangeNode *self)
 {
 	if (self->exchange != NULL)
 		hwc_shared_transport_close(self->exchange->transport);
+	if (self->samples != NULL)
+		hwc_shared_transport_close(self->samples);
 	MemoryContextReset(self->run_context);
+	self->samples = NULL;
 	self->exchange = NULL;
 	self->partition = HWC_NO_PARTITION;
 	self->is_open = false;
@@ -212,7 +248,9 @@ rescan(HwcNode *node)
 static Size
 shared_size(HwcNode *node, int nworkers)
 {
-	return hwc_shared_partitions_size(nworkers);
+	Size size = hwc_shared_partitions_size(Max(nworkers, hwc_exchange_plan(node)->workers));
+
+	return has_ranges(node) ? MAXALIGN(size) + size : size;
 }
 
 static void
@@ -226,6 +264,9 @@ shared_init(HwcNode *node, void *shared, dsm_segment *segment, int nworkers)
 		return;
 	hwc_shared_partitions_init(shared, segment, nworkers, npartitions,
 							   limit - hwc_exchange_buffer_bytes(npartitions, limit));
+	if (has_ranges(node))
+		hwc_shared_partitions_init(shared_samples(node, shared), segment, nworkers, nworkers + 1,
+								   limit / 4);
 	((ExchangeNode *) node)->shared = shared;
 }
 
@@ -233,6 +274,8 @@ static void
 shared_attach(HwcNode *node, void *shared)
 {
 	hwc_shared_partitions_attach(shared);
+	if (has_ranges(node))
+		hwc_shared_partitions_attach(shared_samples(node, shared));
 	((ExchangeNode *) node)->shared = shared;
 }
 
@@ -240,10 +283,13 @@ static void
 shared_reset(HwcNode *node, void *shared)
 {
 	ExchangeNode *self = (ExchangeNode *) node;
+	dsa_area *area = node->css.ss.ps.state->es_query_dsa;
 
 	forget_run(self);
 	if (self->shared != NULL)
-		hwc_shared_partitions_reset(shared, node->css.ss.ps.state->es_query_dsa);
+		hwc_shared_partitions_reset(shared, area);
+	if (self->shared != NULL && has_ranges(node))
+		hwc_shared_partitions_reset(shared_samples(node, shared), area);
 }
 
 static void
@@ -269,7 +315,9 @@ explain_plan(HwcNode *node, List *ancestors, ExplainState *es)
 			lappend(keys, hwc_explain_deparse(node, (Node *) makeVarFromTargetEntry(OUTER_VAR, key),
 											  ancestors, es));
 	}
-	ExplainPropertyList("Partition Key", keys, es);
+	if (keys != NIL)
+		ExplainPropertyList("Partition Key", keys, es);
+	hwc_explain_order(node, "Range Key", &hwc_exchange_plan(node)->order, ancestors, es);
 }
 
 static void

@@ -23,12 +23,30 @@ can_partition_by(const Plan *part, AttrNumber column, Oid equality, Oid collatio
 		   hwc_keys_are_harmless(part, 1, &column, &equality, &collation);
 }
 
+static Plan *
+make_exchange(Plan *part, const HwcPlace *place, HwcExchangePlan data, HwcDivision *division)
+{
+	HwcPlace here = *place;
+	Plan like;
+
+	data.columns =
+		list_union_int(hwc_used_columns(part, place), data.keys ? data.keys : data.order.columns);
+	data.npartitions = hwc_exchange_fanout(part->plan_rows * division->processes *
+											   hwc_width_of_columns(part, data.columns),
+										   division->workers + 1, get_hash_memory_limit());
+	data.workers = division->workers;
+
+	like = hwc_plan_above(part, T_CustomScan);
+	like.parallel_aware = true;
+	here.demand = HWC_DEMAND_ALL;
+	return hwc_enter_division(
+		&hwc_make_node(&like, &hwc_exchange_operator, &data, &here)->scan.plan, division);
+}
+
 Plan *
 hwc_add_exchange(Plan *part, const HwcPlace *place, const HwcSplit *split, HwcDivision *division)
 {
 	HwcExchangePlan data = {.partition_param = -1};
-	HwcPlace here = *place;
-	Plan like;
 
 	if (part == NULL)
 		return NULL;
@@ -49,16 +67,16 @@ hwc_add_exchange(Plan *part, const HwcPlace *place, const HwcSplit *split, HwcDi
 	if (data.keys == NIL)
 		return NULL;
 
-	data.columns = list_union_int(hwc_used_columns(part, place), data.keys);
-	data.npartitions = hwc_exchange_fanout(part->plan_rows * division->processes *
-											   hwc_width_of_columns(part, data.columns),
-										   division->workers + 1, get_hash_memory_limit());
+	return make_exchange(part, place, data, division);
+}
 
-	like = hwc_plan_above(part, T_CustomScan);
-	like.parallel_aware = true;
-	here.demand = HWC_DEMAND_ALL;
-	return hwc_enter_division(
-		&hwc_make_node(&like, &hwc_exchange_operator, &data, &here)->scan.plan, division);
+Plan *
+hwc_add_range_exchange(Plan *part, const HwcPlace *place, const HwcOrderPlan *order,
+					   HwcDivision *division)
+{
+	HwcExchangePlan data = {.order = *order, .partition_param = -1};
+
+	return part ? make_exchange(part, place, data, division) : NULL;
 }
 
 void
@@ -86,7 +104,9 @@ static const HwcPlanField fields[] = {
 	HWC_NODE_FIELD(HwcExchangePlan, keys),
 	HWC_NODE_FIELD(HwcExchangePlan, operators),
 	HWC_NODE_FIELD(HwcExchangePlan, collations),
+	HWC_STRUCT_FIELD(HwcExchangePlan, order, hwc_order_fields),
 	HWC_SCALAR_FIELD(HwcExchangePlan, npartitions),
+	HWC_SCALAR_FIELD(HwcExchangePlan, workers),
 	HWC_SCALAR_FIELD(HwcExchangePlan, partition_param),
 	HWC_END_OF_FIELDS,
 };

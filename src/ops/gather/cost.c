@@ -4,7 +4,10 @@
  */
 #include "postgres.h"
 
+#include "optimizer/optimizer.h"
+
 #include "cost/flow.h"
+#include "cost/sorts.h"
 #include "model/walk.h"
 #include "ops/divide.h"
 #include "ops/gather/gather.h"
@@ -17,5 +20,11 @@ hwc_predict_batch_gather(HwcWork *work)
 
 	hwc_cost_batch_gather(work->formula, &gather, list_length(data->columns),
 						  hwc_width_of_columns(outerPlan(work->plan), data->columns));
+
+	/* Ranges do not overlap, so their batches are passed on whole. */
+	if (data->order.columns != NIL && !data->has_ranges)
+		hwc_cost_batch_merge(work->formula, gather.rows,
+							 gather.workers + parallel_leader_participation,
+							 list_length(data->columns), hwc_order_figures(&data->order));
 	hwc_predict_output(work, gather.rows);
 }

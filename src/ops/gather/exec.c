@@ -4,6 +4,8 @@
  *
  * The leader takes a worker's batch whenever one is waiting, since that worker may otherwise block.
  * When none is, it runs the child itself, and only when that has ended does it sleep.
+ *
+ * To keep an order, it gives a merger the batches of whichever process that asks for.
  */
 #include "postgres.h"
 
@@ -18,6 +20,8 @@
 #include "node/carried.h"
 #include "node/explain.h"
 #include "ops/gather/gather.h"
+#include "ops/sort/bound.h"
+#include "store/sort/merger.h"
 
 typedef struct GatherNode
 {
@@ -27,6 +31,8 @@ typedef struct GatherNode
 	HwcNode *sender;				/* made at the first launch */
 	ParallelExecutorInfo *parallel; /* likewise, and NULL again after the shutdown */
 	HwcBatchQueue *queues;			/* by worker */
+	HwcMerger *merger;				/* made at the first run, if there is an order to keep */
+	List *bound_exprs;
 
 	bool is_started;
 	bool leader_has_rows;
@@ -47,6 +53,7 @@ begin(HwcNode *node, int eflags)
 	hwc_node_init_output(
 		node, hwc_node_program(node, ExecGetResultType(outerPlanState(node)), NULL), NULL);
 
+	gather->bound_exprs = hwc_bound_init(plan->bound, &node->css.ss.ps);
 	gather->queues = palloc(sizeof(HwcBatchQueue) * plan->workers);
 	for (int worker = 0; worker < plan->workers; worker++)
 		hwc_queue_init(&gather->queues[worker], gather->carried.ncolumns, gather->carried.types);
@@ -83,7 +90,7 @@ prepare_launch(GatherNode *gather)
 }
 
 static void
-launch(GatherNode *gather)
+launch(GatherNode *gather, int64 bound)
 {
 	EState *estate = gather->node.css.ss.ps.state;
 	MemoryContext caller = MemoryContextSwitchTo(estate->es_query_cxt);
@@ -91,6 +98,7 @@ launch(GatherNode *gather)
 	bool is_alone;
 
 	prepare_launch(gather);
+	hwc_sender_set_bound(gather->sender, bound);
 	context = gather->parallel->pcxt;
 	LaunchParallelWorkers(context);
 	hwc_count_launch(estate, context);
@@ -108,9 +116,12 @@ launch(GatherNode *gather)
 static void
 start(GatherNode *gather)
 {
+	int64 bound = hwc_bound_evaluate(gather->bound_exprs, &gather->node.css.ss.ps);
+
+	ExecSetTupleBound(bound, outerPlanState(gather));
 	gather->launched = gather->next_queue = 0;
 	if (gather->node.css.ss.ps.state->es_use_parallel_mode)
-		launch(gather);
+		launch(gather, bound);
 	gather->node.stats.maxima[HWC_GATHER_LAUNCHED] = gather->launched;
 	gather->leader_has_rows = gather->launched == 0 || parallel_leader_participation;
 	gather->is_started = true;
@@ -158,6 +169,49 @@ run_child(GatherNode *gather, bool eager)
 	return batch;
 }
 
+/* The leader's stream is the first, so that it does its share before it waits for a worker. */
+static const HwcBatch *
+fetch_for_merger(void *owner, int stream, bool eager)
+{
+	GatherNode *gather = owner;
+
+	if (stream == 0)
+		return gather->leader_has_rows ? run_child(gather, eager) : NULL;
+	if (stream > gather->launched || gather->queues[stream - 1].handle == NULL)
+		return NULL;
+	return hwc_queue_receive(&gather->queues[stream - 1], true);
+}
+
+static HwcMerger *
+create_merger(GatherNode *gather)
+{
+	const HwcGatherPlan *plan = hwc_gather_plan(&gather->node);
+	int ncolumns = gather->carried.ncolumns;
+
+	return hwc_merger_create(hwc_order_clauses(&plan->order, plan->columns),
+							 list_length(plan->order.columns),
+							 (HwcMergeInput){.nstreams = plan->workers + 1,
+											 .ncolumns = ncolumns,
+											 .types = gather->carried.types,
+											 .returned = bms_add_range(NULL, 0, ncolumns - 1),
+											 .fetch = fetch_for_merger,
+											 .owner = gather});
+}
+
+static HwcBatch *
+produce_in_order(GatherNode *gather, bool eager)
+{
+	MemoryContext caller = MemoryContextSwitchTo(gather->node.css.ss.ps.state->es_query_cxt);
+	HwcBatch *batch;
+
+	if (gather->merger == NULL)
+		gather->merger = create_merger(gather);
+	if ((batch = hwc_merger_next(gather->merger, eager)) == NULL)
+		finish_workers(gather);
+	MemoryContextSwitchTo(caller);
+	return batch ? hwc_carried_spread(&gather->carried, batch->columns, batch->nrows) : NULL;
+}
+
 static HwcBatch *
 produce(HwcNode *node, bool eager)
 {
@@ -167,6 +221,8 @@ produce(HwcNode *node, bool eager)
 
 	if (!gather->is_started)
 		start(gather);
+	if (hwc_gather_plan(node)->order.columns != NIL)
+		return produce_in_order(gather, eager);
 	while ((batch = poll_workers(gather, &may_follow)) == NULL)
 	{
 		if (gather->leader_has_rows)
@@ -197,6 +253,8 @@ rescan(HwcNode *node)
 
 	finish_workers(gather);
 	gather->is_started = false;
+	if (gather->merger != NULL)
+		hwc_merger_reset(gather->merger);
 	if (parameter >= 0)
 		child->chgParam = bms_add_member(child->chgParam, parameter);
 	hwc_input_rescan(&gather->input);
@@ -225,6 +283,7 @@ static void
 explain_plan(HwcNode *node, List *ancestors, ExplainState *es)
 {
 	ExplainPropertyInteger("Workers Planned", NULL, hwc_gather_plan(node)->workers, es);
+	hwc_explain_order(node, "Merge Key", &hwc_gather_plan(node)->order, ancestors, es);
 }
 
 static void

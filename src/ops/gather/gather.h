@@ -10,7 +10,7 @@
 #define HWC_OPS_GATHER_GATHER_H
 
 #include "exchange/queue.h"
-#include "node/node.h"
+#include "ops/sort/order_plan.h"
 
 typedef struct HwcGatherPlan
 {
@@ -18,6 +18,11 @@ typedef struct HwcGatherPlan
 	List *columns;	   /* IntList: the resnos of the child's columns that travel */
 	List *sent_params; /* IntList: the executor parameters that the workers need */
 	int rescan_param;  /* which every node that shares its work depends on; or -1 */
+
+	/* For a gather that merges sorted rows */
+	HwcOrderPlan order; /* without columns in any other */
+	bool has_ranges;	/* do the processes return ranges of it, which do not overlap? */
+	List *bound;		/* see ops/sort/bound.h */
 } HwcGatherPlan;
 
 static inline const HwcGatherPlan *
@@ -42,6 +47,9 @@ extern HwcNode *hwc_sender_create(HwcNode *gather);
 
 /* The queue from one worker, once the parallel plan has been set up or reset. */
 extern shm_mq *hwc_sender_queue(const HwcNode *sender, int worker);
+
+/* Tells the workers that are launched next how many rows a LIMIT will read; negative for all. */
+extern void hwc_sender_set_bound(HwcNode *sender, int64 bound);
 
 /* cost.c */
 extern void hwc_predict_batch_gather(struct HwcWork *work);

@@ -1,13 +1,14 @@
 /*
  * plan.c
- *	  Makes an HwcGather, in place of a Gather or above a plan that hwc has divided.
+ *	  Makes an HwcGather, in place of a Gather or a Gather Merge, or above a plan that hwc has
+ *divided.
  */
 #include "postgres.h"
 
 #include "inspect/inspect.h"
 #include "model/predict.h"
 #include "ops/divide.h"
-#include "ops/gather/gather.h"
+#include "ops/gather/order.h"
 #include "ops/gather/parameters.h"
 #include "settings.h"
 
@@ -28,18 +29,28 @@ columns_read_by(Plan *gather, const HwcPlace *place)
 }
 
 static const char *
-refusal_of(Gather *gather, const HwcPlace *place)
+gather_refusal(const Gather *gather, const HwcPlace *place)
 {
-	if (!hwc_parallel_enabled)
-		return "hwc.enable_parallel is off";
 	if (gather->single_copy)
 		return "it runs all of its plan in one worker";
 
 	/* Core also tells its workers about a LIMIT. */
-	if (place->lazy || place->limit != NULL)
-		return "its reader may stop early";
-	if (hwc_uses_special_columns((Node *) gather->plan.targetlist) ||
-		hwc_uses_record((Node *) gather->plan.targetlist))
+	return place->lazy || place->limit != NULL ? "its reader may stop early" : NULL;
+}
+
+static const char *
+refusal_of(Plan *gather, const HwcPlace *place)
+{
+	const char *refusal = IsA(gather, Gather)
+							  ? gather_refusal((Gather *) gather, place)
+							  : hwc_gather_merge_refusal((GatherMerge *) gather, place);
+
+	if (!hwc_parallel_enabled)
+		return "hwc.enable_parallel is off";
+	if (refusal != NULL)
+		return refusal;
+	if (hwc_uses_special_columns((Node *) gather->targetlist) ||
+		hwc_uses_record((Node *) gather->targetlist))
 		return "it returns a record";
 	if (!hwc_force && !hwc_may_give_batches(outerPlan(gather)))
 		return "its input would come a row at a time";
@@ -49,16 +60,26 @@ refusal_of(Gather *gather, const HwcPlace *place)
 static Plan *
 replace(Plan *plan, const HwcPlace *place)
 {
-	Gather *gather = (Gather *) plan;
-	const char *refusal = refusal_of(gather, place);
-	HwcGatherPlan data;
+	const char *refusal = refusal_of(plan, place);
+	HwcGatherPlan data = {.workers = hwc_planned_workers(plan)};
 
 	if (refusal != NULL)
 		return hwc_refuse(plan, refusal);
-	data = (HwcGatherPlan){.workers = gather->num_workers,
-						   .columns = columns_read_by(plan, place),
-						   .sent_params = hwc_parameter_list(gather->initParam),
-						   .rescan_param = gather->rescan_param};
+	data.columns = columns_read_by(plan, place);
+	if (IsA(plan, Gather))
+	{
+		data.sent_params = hwc_parameter_list(((Gather *) plan)->initParam);
+		data.rescan_param = ((Gather *) plan)->rescan_param;
+	}
+	else
+	{
+		GatherMerge *merge = castNode(GatherMerge, plan);
+		HwcOrderPlan order = HWC_ORDER_OF(merge);
+
+		data.sent_params = hwc_parameter_list(merge->initParam);
+		data.rescan_param = merge->rescan_param;
+		hwc_gather_in_order(&data, &order, place);
+	}
 	return hwc_if_faster(plan, hwc_make_node(plan, &hwc_gather_operator, &data, place), place);
 }
 
@@ -93,7 +114,8 @@ has_trait(const Plan *plan, HwcTrait trait)
 {
 	return trait == HWC_LEAVES_ROWS_PACKED ||
 		   (trait == HWC_MAY_GIVE_BATCHES && hwc_parallel_enabled &&
-			!((const Gather *) plan)->single_copy && hwc_may_give_batches(outerPlan(plan)));
+			!(IsA(plan, Gather) && ((const Gather *) plan)->single_copy) &&
+			hwc_may_give_batches(outerPlan(plan)));
 }
 
 static int
@@ -113,6 +135,9 @@ static const HwcPlanField fields[] = {
 	HWC_NODE_FIELD(HwcGatherPlan, columns),
 	HWC_NODE_FIELD(HwcGatherPlan, sent_params),
 	HWC_SCALAR_FIELD(HwcGatherPlan, rescan_param),
+	HWC_STRUCT_FIELD(HwcGatherPlan, order, hwc_order_fields),
+	HWC_SCALAR_FIELD(HwcGatherPlan, has_ranges),
+	HWC_NODE_FIELD(HwcGatherPlan, bound),
 	HWC_END_OF_FIELDS,
 };
 
@@ -122,7 +147,7 @@ const HwcOperator hwc_gather_operator = {
 	.methods = &hwc_gather_methods,
 	.fields = fields,
 	.data_size = sizeof(HwcGatherPlan),
-	.replaces = {T_Gather},
+	.replaces = {T_Gather, T_GatherMerge},
 	.replace = replace,
 	.has_trait = has_trait,
 	.predict = hwc_predict_batch_gather,

@@ -25,6 +25,7 @@ typedef struct Shared
 	dsm_handle segment;
 	int nqueues;
 	Size queue_bytes;
+	int64 bound;
 } Shared;
 
 typedef struct Sender
@@ -63,6 +64,12 @@ hwc_sender_queue(const HwcNode *sender, int worker)
 	return (shm_mq *) ((char *) shared + MAXALIGN(sizeof(Shared)) + worker * shared->queue_bytes);
 }
 
+void
+hwc_sender_set_bound(HwcNode *sender, int64 bound)
+{
+	((Sender *) sender)->shared->bound = bound;
+}
+
 static void
 begin(HwcNode *node, int eflags)
 {
@@ -78,16 +85,19 @@ begin(HwcNode *node, int eflags)
 	hwc_node_init_output(node, hwc_node_program(node, NULL, NULL), NULL);
 }
 
-/* A leader that may stop early gets each batch at once. */
+/* A leader that may stop early, or that merges and so cannot go on without it, gets each batch at
+ * once. */
 static HwcBatch *
 produce(HwcNode *node, bool eager)
 {
 	Sender *sender = (Sender *) node;
+	bool flush = !eager || hwc_gather_plan(node)->order.columns != NIL;
 	const HwcBatch *batch;
 
+	ExecSetTupleBound(sender->shared->bound, outerPlanState(node));
 	do
 		batch = hwc_input_next(&sender->input, eager);
-	while (batch != NULL && hwc_queue_send(&sender->queue, batch, !eager));
+	while (batch != NULL && hwc_queue_send(&sender->queue, batch, flush));
 	hwc_queue_detach(&sender->queue);
 	return NULL;
 }

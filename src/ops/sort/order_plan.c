@@ -4,6 +4,8 @@
  */
 #include "postgres.h"
 
+#include "utils/lsyscache.h"
+
 #include "node/explain.h"
 #include "ops/sort/order_plan.h"
 #include "ops/sort/sort.h"
@@ -56,6 +58,17 @@ hwc_order_clauses(const HwcOrderPlan *order, List *carried)
 							.collation = list_nth_oid(order->collations, k),
 							.nulls_first = list_nth_int(order->nulls_first, k)};
 	return clauses;
+}
+
+HwcOrderFigures
+hwc_order_figures(const HwcOrderPlan *order)
+{
+	HwcOrdering first =
+		hwc_ordering(get_opcode(linitial_oid(order->operators)), linitial_oid(order->collations));
+
+	return (HwcOrderFigures){.keys = list_length(order->columns),
+							 .is_opaque = first.kind == HWC_KIND_OPAQUE,
+							 .collated = first.collated};
 }
 
 void

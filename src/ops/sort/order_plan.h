@@ -5,6 +5,7 @@
 #ifndef HWC_OPS_SORT_ORDER_PLAN_H
 #define HWC_OPS_SORT_ORDER_PLAN_H
 
+#include "cost/sorts.h"
 #include "node/node.h"
 #include "store/sort/key.h"
 
@@ -28,6 +29,8 @@ extern HwcOrderPlan hwc_order_plan(int count, const AttrNumber *columns, const O
 
 /* For batches of the child's "carried" resnos, or of all its columns if that is NIL. */
 extern HwcSortClause *hwc_order_clauses(const HwcOrderPlan *order, List *carried);
+
+extern HwcOrderFigures hwc_order_figures(const HwcOrderPlan *order);
 
 extern void hwc_explain_order(HwcNode *node, const char *label, const HwcOrderPlan *order,
 							  List *ancestors, struct ExplainState *es);

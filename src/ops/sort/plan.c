@@ -295,5 +295,6 @@ const HwcOperator hwc_sort_operator = {
 	.predict_core = hwc_predict_core_sort,
 	.place_child = place_child,
 	.divide = hwc_divide_sort,
+	.gather = hwc_gather_sort,
 	.predict = hwc_predict_sort,
 };

@@ -58,6 +58,7 @@ extern const HwcNodeMethods hwc_sort_methods;
 /* divide.c */
 extern Plan *hwc_divide_sort(Plan *plan, const struct HwcSplit *split,
 							 struct HwcDivision *division);
+extern List *hwc_gather_sort(Plan *plan, struct HwcDivision *division);
 
 /* cost.c */
 extern void hwc_predict_core_sort(struct HwcWork *work);
