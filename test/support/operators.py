@@ -98,7 +98,10 @@ STREAMING = [
     Operator("page of results", "HwcLimit.*Fetched Last", "SELECT * FROM (SELECT * FROM t ORDER BY k LIMIT 20 OFFSET 100) page"),
     Operator("top-N sort", "top-N radix", f"{SORT} LIMIT 100"),
     Operator("incremental sort", "HwcSort.*Presorted", "SELECT * FROM (SELECT id, k FROM t ORDER BY id OFFSET 0) o ORDER BY id, k", INDEXES),
-    Operator("parallel sort", "Gather Merge.*HwcSort", SORT, spills=True, parallel=True),
+    Operator("parallel sort", "Merge Key.*HwcSort", SORT, spills=True, parallel=True),
+    Operator("parallel top-N sort", "Merge Key.*Parallel Custom Scan .HwcSort", f"{SORT} LIMIT 100", parallel=True),
+    Operator("sort by ranges", "HwcSort.*Range Key", SORT, "SET enable_gathermerge = off", spills=True, parallel=True),
+    Operator("divided window", "HwcGather.*HwcWindow.*HwcExchange", "SELECT s, rank() OVER (PARTITION BY g ORDER BY k) AS r FROM t ORDER BY r, s", spills=True, parallel=True),
     Operator("parallel aggregate", "Partial Mode", "SELECT g, sum(n), avg(k), max(s) FROM t GROUP BY g", "SET cpu_operator_cost = 1; SET enable_sort = off", spills=True, parallel=True),
 ]  # fmt: skip
 

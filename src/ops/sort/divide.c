@@ -13,6 +13,7 @@
 
 #include "nodes/nodeFuncs.h"
 #include "optimizer/cost.h"
+#include "utils/lsyscache.h"
 
 #include "inspect/worker_safety.h"
 #include "ops/exchange/exchange.h"
@@ -26,18 +27,31 @@ is_incremental(const Plan *plan, const HwcDivision *division)
 	return IsA(hwc_site_of(plan, division)->original, IncrementalSort);
 }
 
+static TargetEntry *
+output_of(const Plan *plan, int resno)
+{
+	return list_nth(((const CustomScan *) plan)->custom_scan_tlist, resno - 1);
+}
+
 static Plan *
 sort_own_rows(Plan *plan, HwcDivision *division)
 {
 	HwcSplit below = {.in_order = is_incremental(plan, division)};
 	Plan *part = hwc_divided_above(plan, hwc_divide(outerPlan(plan), &below, division), division);
+	const HwcSortPlan *data;
 	Bitmapset *parameters;
 
 	if (part == NULL || !hwc_is_batched(part))
 		return part;
+	data = hwc_operator_data(plan);
+
+	/* Such a cutoff can be shared. */
+	part->parallel_aware =
+		data->has_cutoff &&
+		get_typbyval(exprType((Node *) output_of(plan, linitial_int(data->columns))->expr));
 
 	/* The gather sends the workers those results of initplans that their nodes depend on. */
-	parameters = hwc_bound_parameters(((const HwcSortPlan *) hwc_operator_data(plan))->bound);
+	parameters = hwc_bound_parameters(data->bound);
 	part->allParam = bms_add_members(part->allParam, parameters);
 	return bms_is_subset(parameters, division->initplan_params) ? part : NULL;
 }
@@ -52,12 +66,6 @@ originals_of(const HwcSortPlan *data, List *columns)
 	foreach(cell, columns)
 		originals = lappend_int(originals, list_nth_int(data->originals, lfirst_int(cell) - 1) + 1);
 	return originals;
-}
-
-static TargetEntry *
-output_of(const Plan *plan, int resno)
-{
-	return list_nth(((const CustomScan *) plan)->custom_scan_tlist, resno - 1);
 }
 
 /* A sort returns constants of its own, in place of its child's. */

@@ -430,6 +430,40 @@ end_sort(HwcNode *node)
 		hwc_sorter_release(sort->sorter);
 }
 
+static Size
+shared_size(HwcNode *node, int nworkers)
+{
+	return sizeof(HwcSharedCutoff);
+}
+
+static void
+shared_attach(HwcNode *node, void *shared)
+{
+	SortNode *sort = (SortNode *) node;
+
+	if (sort->pushdown)
+		hwc_sort_pushdown_share(sort->pushdown, shared);
+}
+
+static void
+shared_reset(HwcNode *node, void *shared)
+{
+	hwc_shared_cutoff_reset(shared);
+}
+
+static void
+shared_init(HwcNode *node, void *shared, dsm_segment *segment, int nworkers)
+{
+	shared_reset(node, shared);
+	shared_attach(node, shared);
+}
+
+static void
+shared_detach(HwcNode *node)
+{
+	shared_attach(node, NULL);
+}
+
 const HwcNodeMethods hwc_sort_methods = {
 	.size = sizeof(SortNode),
 	.begin = begin_sort,
@@ -441,4 +475,9 @@ const HwcNodeMethods hwc_sort_methods = {
 	.restore = restore_sort,
 	.explain_plan = hwc_sort_explain_plan,
 	.explain_run = hwc_sort_explain_run,
+	.shared_size = shared_size,
+	.shared_init = shared_init,
+	.shared_reset = shared_reset,
+	.shared_attach = shared_attach,
+	.shared_detach = shared_detach,
 };

@@ -14,7 +14,8 @@ struct HwcSortPushdown
 {
 	HwcKeyFilter filter;
 	HwcCutoff cutoff;
-	bool is_last_filter; /* does every row that it lets through reach the sort? */
+	bool is_last_filter;	 /* does every row that it lets through reach the sort? */
+	HwcSharedCutoff *shared; /* or NULL */
 };
 
 HwcSortPushdown *
@@ -54,13 +55,58 @@ hwc_sort_pushdown_start(HwcSortPushdown *pushdown, HwcSorter *sorter, int64 boun
 }
 
 void
+hwc_shared_cutoff_reset(HwcSharedCutoff *shared)
+{
+	pg_atomic_init_u64(&shared->value, 0);
+	pg_atomic_init_u32(&shared->is_set, false);
+}
+
+void
+hwc_sort_pushdown_share(HwcSortPushdown *pushdown, HwcSharedCutoff *shared)
+{
+	pushdown->shared = shared;
+}
+
+static bool
+tighten(HwcCutoff *cutoff, Datum value, bool is_null)
+{
+	if (cutoff->is_set && ApplySortComparator(value, is_null, cutoff->value, cutoff->is_null,
+											  cutoff->comparator) >= 0)
+		return false;
+	hwc_cutoff_set(cutoff, value, is_null);
+	return true;
+}
+
+static void
+trade_cutoffs(HwcSortPushdown *pushdown, HwcColumn own)
+{
+	HwcSharedCutoff *shared = pushdown->shared;
+
+	if (pg_atomic_read_u32(&shared->is_set))
+	{
+		pg_read_barrier();
+		tighten(&pushdown->cutoff, (Datum) pg_atomic_read_u64(&shared->value), false);
+	}
+	if (hwc_column_is_set(&own) &&
+		tighten(&pushdown->cutoff, own.values[0], hwc_is_null(&own, 0)) && !hwc_is_null(&own, 0))
+	{
+		pg_atomic_write_u64(&shared->value, own.values[0]);
+		pg_write_barrier();
+		pg_atomic_write_u32(&shared->is_set, true);
+	}
+}
+
+void
 hwc_sort_pushdown_update(HwcSortPushdown *pushdown, HwcSorter *sorter)
 {
 	HwcColumn key = hwc_sorter_new_cutoff(sorter);
 
-	if (!hwc_column_is_set(&key))
+	if (pushdown->shared != NULL)
+		trade_cutoffs(pushdown, key);
+	else if (hwc_column_is_set(&key))
+		hwc_cutoff_set(&pushdown->cutoff, key.values[0], hwc_is_null(&key, 0));
+	else
 		return;
-	hwc_cutoff_set(&pushdown->cutoff, key.values[0], hwc_is_null(&key, 0));
 	pushdown->filter.active |= pushdown->cutoff.is_set;
 }
 

@@ -5,6 +5,8 @@
 #ifndef HWC_OPS_SORT_PUSHDOWN_H
 #define HWC_OPS_SORT_PUSHDOWN_H
 
+#include "port/atomics.h"
+
 #include "node/input.h"
 #include "store/sort/sorter.h"
 
@@ -19,5 +21,20 @@ extern void hwc_sort_pushdown_update(HwcSortPushdown *pushdown, HwcSorter *sorte
 
 /* Returns how many rows were dropped. */
 extern int64 hwc_sort_pushdown_finish(HwcSortPushdown *pushdown);
+
+/*
+ * Where the processes of a divided sort tell each other their cutoffs, if those are passed by
+ * value. Each has enough rows up to its own, so any of them holds for all, and no lock is needed.
+ */
+typedef struct HwcSharedCutoff
+{
+	pg_atomic_uint64 value;
+	pg_atomic_uint32 is_set;
+} HwcSharedCutoff;
+
+extern void hwc_shared_cutoff_reset(HwcSharedCutoff *shared);
+
+/* NULL ends the sharing. */
+extern void hwc_sort_pushdown_share(HwcSortPushdown *pushdown, HwcSharedCutoff *shared);
 
 #endif
