@@ -36,6 +36,7 @@ typedef struct GatherNode
 
 	bool is_started;
 	bool leader_has_rows;
+	int64 leader_bound; /* how many more of those may be needed; negative for all */
 	int launched;
 	int next_queue;
 } GatherNode;
@@ -119,6 +120,7 @@ start(GatherNode *gather)
 	int64 bound = hwc_bound_evaluate(gather->bound_exprs, &gather->node.css.ss.ps);
 
 	ExecSetTupleBound(bound, outerPlanState(gather));
+	gather->leader_bound = bound;
 	gather->launched = gather->next_queue = 0;
 	if (gather->node.css.ss.ps.state->es_use_parallel_mode)
 		launch(gather, bound);
@@ -163,7 +165,7 @@ run_child(GatherNode *gather, bool eager)
 	HwcBatch *batch;
 
 	estate->es_query_dsa = gather->parallel ? gather->parallel->area : NULL;
-	batch = hwc_input_next(&gather->input, eager);
+	batch = hwc_read_within_bound(&gather->input, &gather->leader_bound, eager);
 	estate->es_query_dsa = enclosing;
 	gather->leader_has_rows = batch != NULL;
 	return batch;

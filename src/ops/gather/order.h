@@ -8,7 +8,10 @@
 #include "ops/divide.h"
 #include "ops/gather/gather.h"
 
-/* hwc_add_gather() for a part that returns the keys, and whose processes each keep that order. */
+/*
+ * hwc_add_gather() for a part that returns the keys, and whose processes each keep that order.  The
+ * keys must be harmless to compare, unless the serial plan sorts by them.
+ */
 extern Plan *hwc_add_ordered_gather(Plan *part, const HwcOrderPlan *order, const HwcPlace *place,
 									HwcDivision *division);
 

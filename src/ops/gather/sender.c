@@ -11,6 +11,7 @@
 #include "node/carried.h"
 #include "ops/divide.h"
 #include "ops/gather/gather.h"
+#include "ops/sort/bound.h"
 
 /*
  * A worker waits while its queue is full, and the leader looks at it only between batches of its
@@ -91,12 +92,13 @@ static HwcBatch *
 produce(HwcNode *node, bool eager)
 {
 	Sender *sender = (Sender *) node;
+	int64 remaining = sender->shared->bound;
 	bool flush = !eager || hwc_gather_plan(node)->order.columns != NIL;
 	const HwcBatch *batch;
 
-	ExecSetTupleBound(sender->shared->bound, outerPlanState(node));
+	ExecSetTupleBound(remaining, outerPlanState(node));
 	do
-		batch = hwc_input_next(&sender->input, eager);
+		batch = hwc_read_within_bound(&sender->input, &remaining, eager);
 	while (batch != NULL && hwc_queue_send(&sender->queue, batch, flush));
 	hwc_queue_detach(&sender->queue);
 	return NULL;

@@ -81,3 +81,18 @@ hwc_bound_evaluate(List *states, PlanState *parent)
 	}
 	return states != NIL ? bound : HWC_SORT_UNBOUNDED;
 }
+
+HwcBatch *
+hwc_read_within_bound(HwcInput *input, int64 *remaining, bool eager)
+{
+	HwcBatch *batch;
+
+	if (*remaining < 0)
+		return hwc_input_next(input, eager);
+	if (*remaining == 0)
+		return NULL;
+	input->lazy_rows = (int) Min(*remaining, input->lazy_rows);
+	if ((batch = hwc_input_next(input, false)) != NULL)
+		*remaining -= Min(batch->nrows, *remaining);
+	return batch;
+}

@@ -57,6 +57,10 @@ class DividedSorts(Divided):
         FROM generate_series(1, 12000) i;
         CREATE INDEX ON t (few)"""
 
+    def setUp(self):
+        super().setUp()
+        self.set("SET enable_indexscan = off")
+
     def order(self, chance):
         keys = chance.sample(KEYS, chance.randint(1, 3))
         return keys, ", ".join(f"{key} {chance.choice(DIRECTIONS)}" for key in keys)
@@ -106,6 +110,10 @@ class DividedSorts(Divided):
             )
             query = f"SELECT * FROM (SELECT id, {calls} FROM t) s ORDER BY id + 1"
             self.check(query, self.circumstance(chance), "HwcWindow", "HwcExchange")
+
+    def test_presorted_input(self):
+        self.set("SET enable_indexscan = on; SET enable_seqscan = off; SET enable_sort = off")
+        self.in_all_circumstances("SELECT few, k, id FROM t ORDER BY few, k, id", ordered=True)
 
     def test_first_rows_of_each_group(self):
         query = """SELECT * FROM (SELECT id, rank() OVER (PARTITION BY word ORDER BY few) FROM t) s
