@@ -40,6 +40,9 @@ hwc_carried_read(const HwcCarried *carried, HwcInput *input, HwcNode *parent, Bi
 																		lfirst_int(cell) - 1)));
 	hwc_input_init(input, parent, child, NIL, vars);
 	hwc_stage_keep_forms(&input->stage, flat);
+
+	/* A sort has done all its work by its first row. */
+	input->harmless = IsA(child, SortState);
 }
 
 HwcBatch *
