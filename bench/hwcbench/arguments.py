@@ -12,6 +12,7 @@ SUITES = (
     "operators",
     "analyst",
     "shop",
+    "parallel",
     "cache",
     "sweeps",
     "edges",
@@ -92,6 +93,7 @@ _METHOD: dict[str, Any] = {
 }
 _WORKLOAD = {
     "--no-secondary-indexes": ("store_true", False, None, "tpch: primary keys only"),
+    "--no-cpu-times": ("store_true", False, None, "parallel: no runs with 8 and 16 workers"),
     "--clients": (_list_of(_bounded(int, 1, 10000)), [1, 2, 4, 8, 16], "LIST", "tpcc: the sweep"),
     "--seconds": (_bounded(int, 1, 86400), 10, "N", "tpcc: the length of one run"),
     "--latency-limit": (_bounded(float, 0.001, 10**6), 20, "MS", "tpcc: on the 95th percentile"),

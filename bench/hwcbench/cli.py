@@ -27,6 +27,7 @@ from . import (
     operators,
     overhead,
     page,
+    parallel,
     published,
     remote,
     render,
@@ -106,6 +107,7 @@ def _options(args: Namespace) -> Options:
         has_timeout=args.timeout is not None,
         reload=args.reload,
         secondary_indexes=not args.no_secondary_indexes,
+        counts_cpu=not args.no_cpu_times,
         tbl_dir=args.tbl,
         tpcds_dir=args.tpcds,
         libc_locale=args.libc_locale,
@@ -162,6 +164,12 @@ def _run(args: Namespace) -> int:
             suite.jobs = [job for job in suite.jobs if session.selects(job.query.name)]
             if suite.jobs:
                 steps.append(partial(load_suite if only_load else run_suite, session, suite))
+        elif name == "parallel":
+            chosen = parallel.suites(session)
+            if only_load:
+                steps += [partial(load_suite, session, each) for each in chosen]
+            elif chosen:
+                steps.append(partial(parallel.run, session, chosen))
         elif name == "cache":
             if (cache := CacheSuite(session)).is_selected:
                 steps.append(cache.load if only_load else cache.run)

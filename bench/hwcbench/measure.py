@@ -94,6 +94,8 @@ class Measurement:
     staging: Staging = field(default_factory=Staging)
     periods: list[Period] = field(default_factory=list)
 
+    baseline = STOCK  # the variant whose answer the others must give
+
     def __post_init__(self) -> None:
         self._case = Case(self.query.name, self.query.sql, self.query.settings)
         self._reference: Answer | None = None  # stock's first answer
@@ -131,6 +133,9 @@ class Measurement:
         # Binary results imply the extended protocol, which refuses a second statement.
         return self.server.connection.execute(statement, binary=True)
 
+    def _settings_of(self, variant: str) -> Settings:
+        return _VARIANT_SETTINGS[variant]
+
     def _switch_to(self, variant: str) -> None:
         self.server.execute("ROLLBACK TO variant")
         if self.staging.stock_twin and variant in (STOCK, STOCK_JIT):
@@ -140,7 +145,7 @@ class Measurement:
             if remark and remark not in self._case.remarks:
                 self._case.remarks.append(remark)
         timeout = {"statement_timeout": str(max(1, round(self.method.timeout_seconds * 1000)))}
-        self.server.set_local(_VARIANT_SETTINGS[variant] | timeout)
+        self.server.set_local(self._settings_of(variant) | timeout)
 
     def _explain(self, variant: str, command: str = "EXPLAIN") -> str:
         self._switch_to(variant)
@@ -169,13 +174,13 @@ class Measurement:
 
     def _rounds(self, count: int) -> Iterator[list[str]]:
         """The order of the variants in each round, without those that failed or timed out."""
-        timings = self._case.timings
-        others = collections.deque(variant for variant in timings if variant != STOCK)
+        timings, first = self._case.timings, self.baseline
+        others = collections.deque(variant for variant in timings if variant != first)
         for number in range(count):
-            if timings[STOCK].error:
+            if timings[first].error:
                 return
             # Neither drift nor what a predecessor leaves in the caches may favour one variant.
-            order = [STOCK, *others] if number % 2 == 0 else [*others, STOCK]
+            order = [first, *others] if number % 2 == 0 else [*others, first]
             yield [v for v in order if not (timings[v].error or timings[v].timed_out)]
             others.rotate()
 
@@ -248,7 +253,7 @@ class Measurement:
 
     def _check(self, variant: str, answer: Answer) -> None:
         if self._reference is None:
-            if variant != STOCK:
+            if variant != self.baseline:
                 self._unchecked.append((variant, answer))
                 return
             self._reference = answer
@@ -262,7 +267,7 @@ class Measurement:
         body, order_by, _ = split_ordering(self.query.sql)
 
         def ordered(direction: str) -> Answer:
-            self._switch_to(STOCK)
+            self._switch_to(self.baseline)
             self.server.set_local({"statement_timeout": "0"})  # Stock has finished it before.
             columns = ", ".join(f"{i + 1} {direction}" for i in range(len(reference.names)))
             keys = f"{order_by}, {columns}" if order_by else f" ORDER BY {columns}"
@@ -281,13 +286,13 @@ class Measurement:
         case = self._case
         if self._differing and self._reference and self.staging.has_ties:
             self._excuse_ties(self._reference)
-        if any(variant == STOCK for variant, _, _ in self._differing):
-            case.remarks.append("not checked: stock's own answer varies")
+        if any(variant == self.baseline for variant, _, _ in self._differing):
+            case.remarks.append(f"not checked: {self.baseline}'s own answer varies")
         elif self._differing:
             variant, _, found = self._differing[0]
             case.failure = f"{variant} gave another answer: {found}"
-        elif case.timings[STOCK].timed_out and self._reference is None:
-            case.remarks.append("not checked: stock timed out")
+        elif case.timings[self.baseline].timed_out and self._reference is None:
+            case.remarks.append(f"not checked: {self.baseline} timed out")
         for variant, timing in case.timings.items():
             if timing.error and not case.failure:
                 case.failure = f"{variant} failed: {timing.error}"

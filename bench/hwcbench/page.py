@@ -8,6 +8,7 @@ from . import charts, tables
 from .cells import Table, number
 from .render import closing_notes, conditions
 from .results import Case, Run
+from .scaling import scaling_tables
 
 _HEAD = """<!DOCTYPE html>
 <html lang="en">
@@ -57,6 +58,11 @@ def _run(run: Run) -> Iterator[str]:
         yield from map(_case, section.cases)
         yield "</details>"
         yield from map(_table, others)
+    yield from map(_table, scaling_tables(run))
+    if run.parallel:
+        yield "<details><summary>Queries, plans and samples</summary>"
+        yield from (_case(case) for section in run.parallel for case in section.cases)
+        yield "</details>"
     if run.footprints:
         yield _table(tables.footprint_table(run.footprints))
     for mixed in run.mixed_loads:

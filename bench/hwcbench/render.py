@@ -29,7 +29,7 @@ def conditions(run: Run) -> str:
 
 def closing_notes(run: Run) -> list[str]:
     notes = [f"Skipped {what}." for what in run.skipped]
-    suites = {section.suite for section in run.sections}
+    suites = {section.suite for section in run.sections + run.parallel}
     if run.client_sweeps or suites & {"tpch", "tpcds", "cache", "mixed"}:
         notes.append(DISCLAIMER)
     return notes

@@ -19,6 +19,16 @@ FORMAT_VERSION = 1
 # The ways to run a query.
 STOCK, HWC, STOCK_JIT, RADIX, SINGLE, DUCKDB = "stock", "hwc", "jit", "radix", "single", "duckdb"
 UNCACHED = "no cache"  # hwc with hwc.enable_cache = off
+SERIAL = "serial"  # In the parallel suite every side is hwc's, and this one has no workers.
+
+
+def timed_side(workers: int) -> str:
+    return f"{workers} worker{'s' * (workers > 1)}"
+
+
+def counted_side(workers: int) -> str:
+    """Only its CPU time counts, since the machine may have fewer cores."""
+    return f"{timed_side(workers)} without the leader"
 
 
 @dataclass
@@ -33,6 +43,10 @@ class Timing:
     # With --predictions: what hwc_explain_perf() measured, and predicted from actual rows
     observed_ms: list[float] = field(default_factory=list)
     predicted_ms: float | None = None
+
+    # In the parallel suite: the CPU time of all processes, and of the leader and the postmaster
+    cpu_ms: list[float] = field(default_factory=list)
+    leader_cpu_ms: list[float] = field(default_factory=list)
 
     @property
     def median(self) -> float | None:
@@ -146,6 +160,7 @@ class Run:
     environment: dict[str, str] = field(default_factory=dict)
     server_settings: Settings = field(default_factory=dict)
     sections: list[Section] = field(default_factory=list)
+    parallel: list[Section] = field(default_factory=list)
     client_sweeps: list[ClientSweep] = field(default_factory=list)
     mixed_loads: list[MixedLoad] = field(default_factory=list)
     statement_costs: list[StatementCost] = field(default_factory=list)
@@ -157,7 +172,7 @@ class Run:
     def failures(self) -> list[str]:
         return self.errors + [
             f"{case.name} ({section.title}): {case.failure}"
-            for section in self.sections
+            for section in self.sections + self.parallel
             for case in section.cases
             if case.failure
         ]
@@ -179,7 +194,8 @@ def load(path: Path) -> Run:
                 f"but this hwc-bench reads version {FORMAT_VERSION}"
             )
         run: Run = _build(Run, document)
-        timings = (t for s in run.sections for case in s.cases for t in case.timings.values())
+        sections = run.sections + run.parallel
+        timings = (t for s in sections for case in s.cases for t in case.timings.values())
         if any(ms <= 0 for t in timings for ms in [*t.ms, *t.observed_ms, t.predicted_ms or 1]):
             raise ValueError("a time is not positive")
     except (ValueError, TypeError) as error:

@@ -23,6 +23,7 @@ class Options:
     has_timeout: bool  # The user has chosen the method's, so no suite's own applies.
     reload: bool
     secondary_indexes: bool
+    counts_cpu: bool
     tbl_dir: Path | None
     tpcds_dir: Path | None
     flights_dir: Path | None

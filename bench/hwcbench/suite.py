@@ -7,7 +7,7 @@ from . import dataset, duck
 from .common import WORKERS_SETTING, Settings, progress
 from .dataset import Dataset
 from .measure import Measurement, Method, Staging
-from .results import HWC, STOCK, UNCACHED, Case, Section, SweepPoint
+from .results import HWC, SERIAL, STOCK, UNCACHED, Case, Section, SweepPoint, timed_side
 from .session import Session
 from .sqlfile import Query
 
@@ -58,7 +58,7 @@ def workers_setting(workers: int) -> Settings:
 
 
 def describe_workers(workers: int) -> str:
-    return f"{workers} worker{'s' * (workers > 1)}" if workers else "serial"
+    return timed_side(workers) if workers else SERIAL
 
 
 def load_suite(session: Session, suite: Suite) -> None:

@@ -25,6 +25,7 @@ from .results import (
     StatementCost,
     Timing,
 )
+from .scaling import scaling_tables
 
 DISCLAIMER = (
     "The TPC-H-style, TPC-DS-style and TPC-C-style workloads are derived from the TPC's "
@@ -356,6 +357,7 @@ def tables_by_suite(run: Run) -> Iterator[tuple[str, Table]]:
     for section in run.sections:
         if section.cases:
             yield from ((section.suite, table) for table in section_tables(section))
+    yield from (("parallel", table) for table in scaling_tables(run))
     if run.footprints:
         yield "cache", footprint_table(run.footprints)
     for mixed in run.mixed_loads:

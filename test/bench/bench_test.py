@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import ClassVar
 from xml.etree import ElementTree
 
-from hwcbench import answers, eviction, sqlfile, stats, tbl, tpcds, tpch
+from hwcbench import answers, eviction, scaling, sqlfile, stats, tbl, tpcds, tpch
 from hwcbench.common import BenchError
 from hwcbench.server import Server
 from support import ROOT, main
@@ -57,6 +57,15 @@ class Statistics(unittest.TestCase):
         self.assertIsNone(stats.ratio([2], [1, 1]).interval)
         self.assertEqual(stats.ratio([2, 2], [1, 1]).interval, (2, 2))
         self.assertTrue(stats.ratio([9, 10, 11], [9, 10.5, 12]).within_noise)
+
+    def test_modelled_speedup(self):
+        def speedup(cores, *measured):
+            return scaling.modelled_speedup([scaling.CpuTimes(*each) for each in measured], cores)
+
+        self.assertAlmostEqual(speedup(64, (8, 1, 0), (16, 1, 0)), 64)
+        self.assertAlmostEqual(speedup(16, (8, 1.1, 0.04), (16, 1.34, 0.06)), 1 / 0.14)
+        # Each worker costs the leader 1%, so ten of them are best.
+        self.assertAlmostEqual(speedup(64, (8, 1.08, 0.08), (16, 1.16, 0.16)), 5)
 
     def test_percentile_and_knee(self):
         self.assertEqual([stats.percentile(range(1, 201), p) for p in (95, 100)], [190, 200])
@@ -478,6 +487,18 @@ class Suites(InDirectory):
         free = [f"--set={name}=0" for name in costs]
         text, _ = self.measure("run", "operators", *options, *free, "--workers=0,1", "--scale=0.01")
         self.assertRegex(text, r"(?s)Parallel efficiency.*\nagg\.few( +[\d.]+){2}( +\d+%){2}")
+
+    def test_parallel(self):
+        options = ["--scale=0.01", "--queries=join.large,q6", "--set=parallel_setup_cost=0"]
+        text, run = self.measure("run", "parallel", *options, "--set=hwc.force=on")
+        self.assertEqual([section["suite"] for section in run["parallel"]], ["operators", "tpch"])
+        timings = run["parallel"][0]["cases"][0]["timings"]
+        self.assertNotIn("stock", timings)
+        self.assertNotIn("Gather", timings["serial"]["plan"])
+        self.assertIn("Workers Planned: 2", timings["2 workers"]["plan"])
+        self.assertRegex(text, r"(?s)modelled, 64 cores.*\njoin\.large( +[\d.]+ +[\d.]+%)+")
+        self.bench("report", "run.json", "--markdown=run.md")
+        self.assertIn("<!-- figures: parallel -->", self.read("run.md"))
 
     def test_analyst(self):
         _, run = self.measure("run", "analyst", "--scale=0.003", "--set=hwc.force=on")
