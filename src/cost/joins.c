@@ -16,6 +16,9 @@
 #define BYTES_PER_VALUE 4
 
 /* A hash table, as one process sees it. */
+/* The table of one partition of an exchange */
+#define PARTITION_BYTES (512.0 * 1024)
+
 typedef struct Table
 {
 	double bytes;
@@ -80,6 +83,12 @@ void
 hwc_cost_batch_join(HwcFormula *formula, const HwcBuildFigures *inner, const HwcProbeFigures *outer)
 {
 	Table table = table_of(inner, inner->width + BATCH_ENTRY_OVERHEAD);
+
+	/* Shared memory has small pages, and each process faults on them. */
+	if (inner->is_exchanged)
+		table = (Table){.bytes = Min(table.bytes, PARTITION_BYTES)};
+	else if (inner->sharers > 1)
+		hwc_formula_allocate(formula, table.bytes, HWC_ACCESS_DEPENDENT);
 
 	hwc_formula_execute(formula, inner->rows * (1 + table.spilled), "rows inserted",
 						HWC_FIG_BATCH_BUILD_ROW);

@@ -15,7 +15,8 @@ typedef struct HwcBuildFigures
 	double sharers; /* the processes that fill one table */
 	double width;
 	int columns;
-	double memory; /* the limit of each process */
+	double memory;	   /* the limit of each process */
+	bool is_exchanged; /* is there a small table for each partition? */
 } HwcBuildFigures;
 
 typedef struct HwcProbeFigures

@@ -70,7 +70,8 @@ static bool
 is_temporary(const Scan *scan, const PlannedStmt *statement)
 {
 	return scan->scanrelid > 0 &&
-		   get_rel_persistence(rt_fetch(scan->scanrelid, statement->rtable)->relid) == RELPERSISTENCE_TEMP;
+		   get_rel_persistence(rt_fetch(scan->scanrelid, statement->rtable)->relid) ==
+			   RELPERSISTENCE_TEMP;
 }
 
 static bool
@@ -97,7 +98,8 @@ needs_leader(const Plan *plan, const PlannedStmt *statement)
 		case T_TidScan:
 			return is_temporary((const Scan *) plan, statement);
 		default:
-			return hwc_planned_workers(plan) > 0 || (hwc_is_batched(plan) && is_temporary((const Scan *) plan, statement));
+			return hwc_planned_workers(plan) > 0 ||
+				   (hwc_is_batched(plan) && is_temporary((const Scan *) plan, statement));
 	}
 }
 
@@ -117,19 +119,38 @@ depends_on_order(const Plan *plan)
 	return kind == T_Limit || kind == T_WindowAgg;
 }
 
-bool
-hwc_workers_may_repeat(Plan *plan, const PlannedStmt *statement)
+/* A node that depends on order is allowed if it reads one of "parameters", or if "runs_once". */
+static bool
+may_run_tree(Plan *plan, bool runs_once, const Bitmapset *parameters, const PlannedStmt *statement)
 {
 	ListCell *cell;
 
 	check_stack_depth();
-	if (plan == NULL || plan->initPlan != NIL || depends_on_order(plan) ||
-		!hwc_worker_may_run(plan, statement))
+	if (plan == NULL || plan->initPlan != NIL || !hwc_worker_may_run(plan, statement) ||
+		(depends_on_order(plan) && !runs_once && !bms_overlap(plan->extParam, parameters)))
 		return false;
 	foreach(cell, hwc_plan_children(plan))
-		if (!hwc_workers_may_repeat(*(Plan **) lfirst(cell), statement))
+		if (!may_run_tree(*(Plan **) lfirst(cell), runs_once, parameters, statement))
 			return false;
 	return true;
+}
+
+bool
+hwc_one_worker_may_run(Plan *plan, const PlannedStmt *statement)
+{
+	return may_run_tree(plan, true, NULL, statement);
+}
+
+bool
+hwc_workers_may_repeat(Plan *plan, const PlannedStmt *statement)
+{
+	return may_run_tree(plan, false, NULL, statement);
+}
+
+bool
+hwc_workers_may_repeat_for(Plan *plan, const Bitmapset *parameters, const PlannedStmt *statement)
+{
+	return may_run_tree(plan, false, parameters, statement);
 }
 
 static bool

@@ -15,8 +15,15 @@ extern bool hwc_worker_may_run(Plan *plan, const PlannedStmt *statement);
 /* The same for an expression, or a list of them. */
 extern bool hwc_worker_may_evaluate(Node *node, const PlannedStmt *statement);
 
+/* May any one process run all of this tree? */
+extern bool hwc_one_worker_may_run(Plan *plan, const PlannedStmt *statement);
+
 /* May each process run all of this tree, and would they all get the same rows? */
 extern bool hwc_workers_may_repeat(Plan *plan, const PlannedStmt *statement);
+
+/* The same for a loop's inner side.  What reads its parameters runs anew for each row anyway. */
+extern bool hwc_workers_may_repeat_for(Plan *plan, const Bitmapset *parameters,
+									   const PlannedStmt *statement);
 
 /* The Plans that the node's expressions call. */
 extern List *hwc_subplans_called_by(Plan *plan, const PlannedStmt *statement);

@@ -23,6 +23,7 @@
 #include "inspect/parameters.h"
 #include "model/walk.h"
 #include "ops/adaptive_scan/adaptive_scan.h"
+#include "ops/divide.h"
 #include "ops/index_scan/match.h"
 #include "ops/index_scan/plan.h"
 #include "ops/scan/scan.h"
@@ -355,6 +356,19 @@ place_child(Plan *parent, const Plan *child, const HwcPlace *above, HwcPlace *pl
 	place->serves_search = true;
 }
 
+static Plan *
+divide(Plan *plan, const HwcSplit *split, HwcDivision *division)
+{
+	Plan *by_index = split->columns == NIL ? hwc_divide(outerPlan(plan), split, division) : NULL;
+	Plan *part = by_index != NULL ? hwc_divide_scan(plan, split, division) : NULL;
+
+	if (part == NULL)
+		return NULL;
+	outerPlan(part) = by_index;
+	innerPlan(part) = hwc_divide_scan(innerPlan(plan), split, division);
+	return part;
+}
+
 static const HwcPlanField fields[] = {
 	HWC_NODE_FIELD(HwcAdaptiveScanPlan, indexes),
 	HWC_EXPR_FIELD(HwcAdaptiveScanPlan, keys),
@@ -376,6 +390,7 @@ const HwcOperator hwc_adaptive_scan_operator = {
 	.data_size = sizeof(HwcAdaptiveScanPlan),
 	.take_over = take_over,
 	.place_child = place_child,
+	.divide = divide,
 	.predict = hwc_predict_adaptive_scan,
 	.makes_inner_child = true,
 	.takes_key_filter = true,

@@ -22,7 +22,7 @@
 #include "node/explain.h"
 #include "ops/exchange/exchange.h"
 #include "ops/exchange/ranges.h"
-#include "vector/keys.h"
+#include "vector/key_filter.h"
 
 typedef struct ExchangeNode
 {
@@ -232,6 +232,18 @@ produce(HwcNode *node, bool eager)
 	return hwc_carried_spread(&self->carried, received->columns, received->nrows);
 }
 
+/*
+ * A row that one process drops might have gone to any other.  A join's filter has the same keys in
+ * all of them, since the joins that know only their own push it into no divided plan.  A sort's
+ * cutoff is its process's alone.
+ */
+static bool
+pass_filter_on(HwcNode *node, HwcKeyFilter *filter, List *keys)
+{
+	return filter->cutoff == NULL &&
+		   hwc_input_pass_filter_to_store(&((ExchangeNode *) node)->input, filter, keys);
+}
+
 static void
 rescan(HwcNode *node)
 {
@@ -331,6 +343,7 @@ const HwcNodeMethods hwc_exchange_methods = {
 	.size = sizeof(ExchangeNode),
 	.begin = begin,
 	.produce = produce,
+	.pass_filter_on = pass_filter_on,
 	.rescan = rescan,
 	.end = shared_detach,
 	.claim_partition = claim_partition,

@@ -20,6 +20,7 @@
 #include "inspect/inspect.h"
 #include "inspect/parameters.h"
 #include "model/walk.h"
+#include "ops/divide.h"
 #include "ops/expand/expand.h"
 #include "ops/replace.h"
 #include "ops/substitute.h"
@@ -453,6 +454,7 @@ const HwcOperator hwc_project_set_operator = {
 	.replace = replace_project_set,
 	.has_trait = has_trait,
 	.predict_core = hwc_predict_project_set,
+	.divide = hwc_divide_row_by_row,
 	EXPANSION,
 };
 
@@ -462,5 +464,6 @@ const HwcOperator hwc_function_join_operator = {
 	.totals = "join",
 	.replaces = {T_NestLoop},
 	.replace = replace_loop,
+	.divide = hwc_divide_row_by_row,
 	EXPANSION,
 };

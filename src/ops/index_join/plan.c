@@ -15,6 +15,7 @@
 #include "inspect/operands.h"
 #include "inspect/parameters.h"
 #include "model/walk.h"
+#include "ops/divide_join.h"
 #include "ops/index_join/plan.h"
 #include "ops/scan/scan.h"
 #include "settings.h"
@@ -330,6 +331,17 @@ place_child(Plan *parent, const Plan *child, const HwcPlace *above, HwcPlace *pl
 	place->all_used = bms_is_member(0, place->used);
 }
 
+static Plan *
+divide(Plan *plan, const HwcSplit *split, HwcDivision *division)
+{
+	const HwcIndexJoinPlan *data = hwc_is_batched(plan) ? hwc_operator_data(plan) : NULL;
+
+	if (data != NULL && data->pass.may_sweep && split->in_order)
+		return NULL;
+	return hwc_divide_outer_side(plan, data ? data->type : ((const Join *) plan)->jointype, split,
+								 division);
+}
+
 static const HwcPlanField pass_fields[] = {
 	HWC_NODE_FIELD(HwcPassPlan, scan),			HWC_NODE_FIELD(HwcPassPlan, conditions),
 	HWC_NODE_FIELD(HwcPassPlan, terms),			HWC_NODE_FIELD(HwcPassPlan, arms),
@@ -362,6 +374,7 @@ const HwcOperator hwc_index_join_operator = {
 	.has_trait = has_trait,
 	.predict_core = hwc_predict_nested_loop,
 	.place_child = place_child,
+	.divide = divide,
 	.predict = hwc_predict_index_join,
 	.makes_inner_child = true,
 };

@@ -19,6 +19,7 @@
 #include "inspect/harm.h"
 #include "inspect/operands.h"
 #include "model/predict.h"
+#include "ops/divide.h"
 #include "ops/index_scan/index_scan.h"
 #include "ops/index_scan/match.h"
 #include "ops/index_scan/plan.h"
@@ -310,6 +311,17 @@ has_trait(const Plan *plan, HwcTrait trait)
 	return trait == HWC_MAY_GIVE_BATCHES;
 }
 
+/* The processes take the leaves of a B-tree in turn, so each has its rows in the index's order. */
+static Plan *
+divide(Plan *plan, const HwcSplit *split, HwcDivision *division)
+{
+	if (!hwc_is_batched(plan) &&
+		!is_btree(IsA(plan, IndexScan) ? ((IndexScan *) plan)->indexid
+									   : ((IndexOnlyScan *) plan)->indexid))
+		return NULL;
+	return hwc_divide_scan(plan, split, division);
+}
+
 static Oid
 ordering_index(const Plan *plan)
 {
@@ -347,6 +359,7 @@ const HwcOperator hwc_index_scan_operator = {
 	.has_trait = has_trait,
 	.prepare = hwc_narrow_index_scan,
 	.predict_core = hwc_predict_core_index_scan,
+	.divide = divide,
 	.predict = hwc_predict_index_scan,
 	.ordering_index = ordering_index,
 	.add_actuals = add_actuals,

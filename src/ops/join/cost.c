@@ -4,10 +4,12 @@
  */
 #include "postgres.h"
 
+#include "cost/flow.h"
 #include "cost/joins.h"
 #include "inspect/inspect.h"
 #include "model/walk.h"
 #include "node/input.h"
+#include "ops/divide.h"
 #include "ops/join/join.h"
 
 /* The share of rows without a match that a key filter lets through. */
@@ -23,6 +25,18 @@ build_figures(const HwcWork *work, const Plan *inner, double rows, double builds
 							 .width = inner->plan_width,
 							 .columns = list_length(inner->targetlist),
 							 .memory = HWC_HASH_MEM_BYTES};
+}
+
+/* The other processes wait for the one that reads it. */
+static HwcBuildFigures
+predict_undivided_side(HwcWork *work)
+{
+	Plan *inner = innerPlan(work->plan);
+	double builds = hwc_predict_rebuilds(work, inner);
+	HwcRequest request = hwc_request(work, builds / work->request.processes, 1);
+
+	request.processes = request.cores = 1;
+	return build_figures(work, inner, hwc_predict_child(work, inner, request), builds, true);
 }
 
 static HwcBuildFigures
@@ -104,15 +118,39 @@ share_past_key_filter(const Plan *join, JoinType type)
 	return Min(hwc_share(join->plan_rows, outerPlan(join)->plan_rows) + FALSE_POSITIVES, 1);
 }
 
+static void
+predict_exchange(HwcWork *work, const Plan *side, double rows)
+{
+	List *columns = hwc_parameter_list(
+		hwc_attributes_of((Node *) list_make3(hwc_work_outputs(work), hwc_work_filter(work),
+											  ((const CustomScan *) work->plan)->custom_exprs),
+						  side == outerPlan(work->plan) ? OUTER_VAR : INNER_VAR));
+
+	hwc_cost_exchange(
+		work->formula,
+		&(HwcExchangeFigures){.rows = rows,
+							  .columns = list_length(columns),
+							  .width = hwc_width_of_columns(side, columns),
+							  .memory = HWC_HASH_MEM_BYTES * work->request.processes / 3});
+}
+
 void
 hwc_predict_join(HwcWork *work)
 {
 	const HwcJoinPlan *data = work->data;
-	HwcBuildFigures inner = predict_build_side(work, work->plan->parallel_aware);
+	HwcBuildFigures inner = data->one_reads_inner
+								? predict_undivided_side(work)
+								: predict_build_side(work, work->plan->parallel_aware);
 	HwcProbeFigures outer =
 		predict_probe_side(work, data->clauses, share_past_key_filter(work->plan, data->type));
 
 	outer.pairs = hwc_join_candidates(work, data->type, data->conditions, outer.rows);
+	inner.is_exchanged = data->exchanges;
+	if (data->exchanges)
+	{
+		predict_exchange(work, innerPlan(work->plan), inner.rows);
+		predict_exchange(work, outerPlan(work->plan), outer.rows);
+	}
 	hwc_cost_batch_join(work->formula, &inner, &outer);
 	hwc_predict_join_keys(work, data->clauses, outer.rows + outer.pairs, inner.rows);
 	hwc_predict_pairs(work, data->conditions, outer.pairs);

@@ -13,7 +13,8 @@
  *	 filter.c	  lets the outer child drop rows that cannot match
  *	 relay.c	  passes the filters of joins above on to the children
  *	 swap.c	  builds on the outer side instead, if that proves far smaller
- *	 parallel.c  shares the table, or the spill, among a query's processes
+ *	 parallel.c  shares the table among a query's processes
+ *	 exchanged.c gives each of them whole partitions of both sides instead
  *	 memory.c	  adds up what the join uses
  *	 explain.c	  shows the plan and what happened
  *
@@ -151,6 +152,7 @@ start(HwcJoin *join, bool eager)
 	join->depth = 0;
 	if (!join->node.output.feeds_stage)
 		hwc_join_side_expect_flat_reads(join->inner);
+	join->parallel = join->node.runs_alone ? NULL : join->sharing;
 	if (join->parallel)
 		return hwc_join_parallel_build(join);
 
@@ -329,18 +331,6 @@ collect_counts(HwcJoin *join)
 	join->probe.condition.removed = 0;
 }
 
-/* A process finishes what it has spilled itself before it claims another shared partition. */
-static bool
-next_pass(HwcJoin *join)
-{
-	if (hwc_join_next_pass(join))
-		return true;
-	while (join->parallel && hwc_join_parallel_claim(join))
-		if (hwc_join_begin_partition(join, true))
-			return true;
-	return false;
-}
-
 /*
  * Steps through the phases until one yields a batch.  STARTING builds the first table, or keeps
  * that of the previous scan.  PROBING returns the pairs of one outer batch after another.  A right
@@ -369,7 +359,7 @@ produce(HwcNode *node, bool eager)
 				join->phase = HWC_JOIN_BETWEEN_PASSES;
 		}
 		else
-			join->phase = next_pass(join) ? HWC_JOIN_PROBING : HWC_JOIN_DONE;
+			join->phase = hwc_join_next_pass(join) ? HWC_JOIN_PROBING : HWC_JOIN_DONE;
 	}
 	if (batch == NULL)
 	{

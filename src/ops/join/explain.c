@@ -62,6 +62,8 @@ hwc_join_explain_run(HwcNode *node, const HwcNodeStats *stats, ExplainState *es)
 	ExplainPropertyInteger("Radix Bits", NULL, maxima[HWC_JOIN_STAT_BITS], es);
 	if (all || maxima[HWC_JOIN_STAT_BITS] > 0)
 		ExplainPropertyInteger("Radix Passes", NULL, maxima[HWC_JOIN_STAT_PASSES], es);
+	if (maxima[HWC_JOIN_STAT_EXCHANGED] > 0)
+		ExplainPropertyInteger("Exchanged Partitions", NULL, maxima[HWC_JOIN_STAT_EXCHANGED], es);
 	if (stats->sums[HWC_JOIN_STAT_LOCAL_PARTITIONS] > 0)
 		ExplainPropertyInteger("Local Partitions", NULL,
 							   stats->sums[HWC_JOIN_STAT_LOCAL_PARTITIONS], es);

@@ -471,17 +471,15 @@ hwc_join_filter_observe(HwcJoin *join, int probes, int located)
 }
 
 void
-hwc_join_filter_begin_spill(HwcJoin *join)
+hwc_join_filter_begin_spill(HwcJoin *join, double expected_rows)
 {
-	HwcPartitionSize seen = join->table.contents.size;
 	ListCell *cell;
 
 	foreach(cell, join->filters.columns)
 		begin_range(lfirst(cell));
 	join->filters.columns_built = true;
 	if (wants_bloom(join))
-		begin_bloom(join, hwc_join_expected_cost(join) / (double) hwc_table_cost(seen) *
-							  (double) seen.rows);
+		begin_bloom(join, expected_rows);
 }
 
 void

@@ -19,6 +19,8 @@ typedef struct HwcJoinPlan
 						   */
 	bool is_steady;		  /* are the inner rows the same after every rescan? */
 	bool may_keep_outer;  /* might only the inner rows change?  See swap.c. */
+	bool exchanges; /* if parallel-aware: are both sides exchanged, even if a table would fit? */
+	bool one_reads_inner;	 /* likewise: does the inner side give any process all its rows? */
 	double early_outer_rows; /* to read before the inner side starts, in the hope of a swap */
 	double inner_rows;		 /* estimated, in all processes */
 	List *build_params;		 /* IntList: the parameters that the table depends on */

@@ -18,7 +18,7 @@ hwc_join_note_memory(HwcJoin *join)
 	const HwcJoinTable *table = &join->table;
 	Size bytes = hwc_table_memory(table) + join->spill_memory->size + hwc_join_filter_memory(join);
 
-	bytes += hwc_join_held_memory(join);
+	bytes += hwc_join_held_memory(join) + hwc_join_exchanged_memory(join);
 	bytes += hwc_layout_memory(&join->inner->layout) + hwc_layout_memory(&join->outer->layout);
 	if (join->parallel && join->depth == 0)
 		bytes += hwc_join_share_of_table(join);
@@ -33,6 +33,15 @@ hwc_join_note_memory(HwcJoin *join)
 	hwc_node_note_memory(&join->node, bytes);
 }
 
+/* Of one side of a pass below depth 0. */
+HwcPartitionSize
+hwc_join_pass_size(const HwcJoin *join, const HwcJoinSide *side)
+{
+	if (hwc_join_reads_exchanges(join))
+		return hwc_join_exchanged_size(join, side);
+	return side == join->inner ? join->inner_reader.size : join->outer_reader.size;
+}
+
 /* The bytes that a pass's whole inner side would take, judged when the table has filled up. */
 double
 hwc_join_expected_cost(const HwcJoin *join)
@@ -41,7 +50,7 @@ hwc_join_expected_cost(const HwcJoin *join)
 	double estimate = hwc_join_plan(&join->node)->inner_rows;
 
 	if (join->depth > 0)
-		return (double) hwc_table_cost(join->inner_reader.size);
+		return (double) hwc_table_cost(hwc_join_pass_size(join, join->inner));
 
 	/* If more rows have come than were estimated, guess that there are eight times as many. */
 	return (double) hwc_table_cost(seen) *

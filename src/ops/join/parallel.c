@@ -5,16 +5,16 @@
  * They move through the phases below together, separated by a barrier.  A process
  * may arrive during any phase, with nothing collected.
  *
- *	 COLLECT  read inner rows into private memory, or to disk if the total is too much
+ *	 COLLECT  read inner rows into private memory, or send them if the total is too much
  *	 PLAN	  one process chooses the table's shape and allocates it
  *	 COUNT	  each counts its rows by partition, which reserves their places
  *	 SCATTER  each copies its rows there
  *	 INDEX	  each indexes the partitions that it claims
  *	 PROBE	  each probes the shared table with its part of the outer side
  *
- * If the rows do not fit, COUNT writes the remaining inner rows to shared files and
- * SCATTER does the same for the outer side.  In PROBE, each process then claims
- * whole partitions and joins them alone, as a serial join would.
+ * If the rows do not fit, or the plan says so, there is no shared table.  Both sides then go
+ * through exchanges (see exchanged.c): the rest of the inner rows in PLAN and COUNT, and the outer
+ * rows in SCATTER.  In PROBE, each process claims whole partitions and joins them alone.
  *
  * Nobody waits at the barrier from PROBE on, and nobody returns a row before it:
  * a process that is blocked on returning a row could otherwise deadlock the rest.
@@ -27,15 +27,13 @@
  */
 #include "postgres.h"
 
-#include "access/parallel.h"
 #include "storage/barrier.h"
-#include "storage/sharedfileset.h"
 #include "storage/spin.h"
 #include "utils/dsa.h"
 #include "utils/wait_event.h"
 
 #include "machine/numa.h"
-#include "ops/join/state.h"
+#include "ops/join/exchanged.h"
 
 typedef enum Phase
 {
@@ -48,63 +46,57 @@ typedef enum Phase
 	FINISHED
 } Phase;
 
-typedef enum Side
-{
-	INNER,
-	OUTER
-} Side;
-
 #define MAX_PARTITIONS (1 << HWC_MAX_PASS_BITS)
 
 /* What one execution of the join changes. */
 typedef struct Progress
 {
-	Size cost;			/* the bytes of all rows collected so far */
-	int fanout;			/* not 0 once anybody has had to spill */
-	int next_partition; /* of those that spilled */
+	Size cost;		  /* the bytes of all rows collected so far */
+	bool exchanges;	  /* by the plan, or since anybody has found the rows too many */
+	int inner_claims; /* where one process reads all inner rows */
 	int nslices;
 	bool slice_moved[HWC_MAX_NUMA_NODES];
 	int slice_claims[HWC_MAX_NUMA_NODES];
 	HwcTableContents contents;
 	HwcTableShape shape;
-	dsa_pointer memory; /* the table, or the spilled partitions by process and side */
+	dsa_pointer memory; /* of the table */
 	HwcPartitionSize sizes[MAX_PARTITIONS];
 } Progress;
 
+/* An HwcSharedSides follows. */
 typedef struct SharedJoin
 {
 	int nprocesses;
-	dsm_handle segment;
-	SharedFileSet files;
 	Barrier barrier;
 
 	slock_t mutex; /* protects "progress" within a phase */
 	Progress progress;
 } SharedJoin;
 
+#define SIDES_OF(shared) ((HwcSharedSides *) ((char *) (shared) + MAXALIGN(sizeof(SharedJoin))))
+
 typedef struct HwcJoinParallel
 {
 	SharedJoin *shared;
 	dsa_area *area;
 	bool attached;
-	bool last; /* was this process the last to leave?  It then frees the memory. */
-	HwcSpill *spill;
-	uint64 *offsets;	  /* of this process's rows within each partition */
-	HwcSpillFile **files; /* by process and side; NULL until opened */
+	bool last;		 /* was this process the last to leave?  It then frees the memory. */
+	uint64 *offsets; /* of this process's rows within each partition */
 } HwcJoinParallel;
 
 Size
 hwc_join_shared_size(HwcNode *node, int nworkers)
 {
-	return sizeof(SharedJoin);
+	return MAXALIGN(sizeof(SharedJoin)) + hwc_shared_sides_size(nworkers);
 }
 
 static void
-start_over(SharedJoin *shared)
+start_over(SharedJoin *shared, const HwcNode *node)
 {
 	BarrierInit(&shared->barrier, 0);
 	memset(&shared->progress, 0, sizeof(Progress));
 	shared->progress.contents = HWC_EMPTY_TABLE;
+	shared->progress.exchanges = hwc_join_plan(node)->exchanges;
 }
 
 static void
@@ -115,9 +107,7 @@ use_shared(HwcJoin *join, SharedJoin *shared)
 
 	parallel->shared = shared;
 	parallel->offsets = MemoryContextAlloc(context, sizeof(uint64) * MAX_PARTITIONS);
-	parallel->files =
-		MemoryContextAllocZero(context, sizeof(HwcSpillFile *) * 2 * shared->nprocesses);
-	join->parallel = parallel;
+	join->sharing = parallel;
 	join->sharers = shared->nprocesses;
 }
 
@@ -130,10 +120,9 @@ hwc_join_shared_init(HwcNode *node, void *memory, dsm_segment *segment, int nwor
 	if (segment == NULL)
 		return;
 	shared->nprocesses = nworkers + 1;
-	shared->segment = dsm_segment_handle(segment);
-	SharedFileSetInit(&shared->files, segment);
+	hwc_shared_sides_init(SIDES_OF(shared), (HwcJoin *) node, segment, nworkers);
 	SpinLockInit(&shared->mutex);
-	start_over(shared);
+	start_over(shared, node);
 	use_shared((HwcJoin *) node, shared);
 }
 
@@ -142,7 +131,7 @@ hwc_join_shared_attach(HwcNode *node, void *memory)
 {
 	SharedJoin *shared = memory;
 
-	SharedFileSetAttach(&shared->files, dsm_find_mapping(shared->segment));
+	hwc_shared_sides_attach(SIDES_OF(shared));
 	use_shared((HwcJoin *) node, shared);
 }
 
@@ -150,15 +139,10 @@ hwc_join_shared_attach(HwcNode *node, void *memory)
 void
 hwc_join_parallel_forget(HwcJoin *join)
 {
-	HwcJoinParallel *parallel = join->parallel;
-
-	for (int f = 0; f < 2 * parallel->shared->nprocesses; f++)
-	{
-		if (parallel->files[f])
-			hwc_spill_file_close(parallel->files[f]);
-		parallel->files[f] = NULL;
-	}
-	parallel->attached = parallel->last = false;
+	if (join->exchanged)
+		hwc_exchanged_free(join->exchanged);
+	join->exchanged = NULL;
+	join->sharing->attached = join->sharing->last = false;
 }
 
 void
@@ -167,13 +151,13 @@ hwc_join_shared_reset(HwcNode *node, void *memory)
 	HwcJoin *join = (HwcJoin *) node;
 	SharedJoin *shared = memory;
 
-	if (join->parallel == NULL)
+	if (join->sharing == NULL)
 		return;
 	hwc_join_parallel_forget(join);
 	if (DsaPointerIsValid(shared->progress.memory))
 		dsa_free(node->css.ss.ps.state->es_query_dsa, shared->progress.memory);
-	SharedFileSetDeleteAll(&shared->files);
-	start_over(shared);
+	hwc_shared_sides_reset(SIDES_OF(shared), node->css.ss.ps.state->es_query_dsa);
+	start_over(shared, node);
 }
 
 void
@@ -181,10 +165,10 @@ hwc_join_shared_detach(HwcNode *node)
 {
 	HwcJoin *join = (HwcJoin *) node;
 
-	if (join->parallel == NULL)
+	if (join->sharing == NULL)
 		return;
 	hwc_join_parallel_forget(join);
-	join->parallel = NULL;
+	join->sharing = join->parallel = NULL;
 	join->phase = HWC_JOIN_DONE;
 }
 
@@ -194,53 +178,24 @@ combined_limit(const HwcJoin *join)
 	return Min(join->table_limit * join->parallel->shared->nprocesses, HWC_MAX_TABLE_BYTES);
 }
 
+static HwcExchangedSides *
+exchanged_sides(HwcJoin *join)
+{
+	if (join->exchanged == NULL)
+		join->exchanged =
+			hwc_exchanged_create(join, SIDES_OF(join->parallel->shared), join->parallel->area);
+	return join->exchanged;
+}
+
 static int
-own_number(void)
+claim(SharedJoin *shared, int *claims)
 {
-	return ParallelWorkerNumber + 1;
-}
+	int number;
 
-static void
-name_file(char *name, Size size, int process, Side side)
-{
-	snprintf(name, size, "%s%d", side == INNER ? "inner" : "outer", process);
-}
-
-static HwcSpilledPartition *
-partitions_of(const HwcJoinParallel *parallel, int process, Side side)
-{
-	const Progress *progress = &parallel->shared->progress;
-
-	return (HwcSpilledPartition *) dsa_get_address(parallel->area, progress->memory) +
-		   (2 * process + side) * progress->fanout;
-}
-
-static HwcSpill *
-create_spill(HwcJoin *join, Side side, int fanout)
-{
-	HwcSpill *spill = hwc_spill_create(side == INNER ? &join->inner->layout : &join->outer->layout,
-									   fanout, 0, join->spill_memory, join->memory_limit);
-	char name[NAMEDATALEN];
-
-	name_file(name, sizeof(name), own_number(), side);
-	hwc_spill_share(spill, &join->parallel->shared->files.fs, name);
-	return spill;
-}
-
-static void
-publish_spill(HwcJoin *join, HwcSpill *spill, Side side)
-{
-	hwc_join_finish_spill(join, spill);
-	memcpy(partitions_of(join->parallel, own_number(), side), spill->partitions,
-		   sizeof(HwcSpilledPartition) * spill->npartitions);
-	hwc_spill_free(spill);
-}
-
-static void
-begin_inner_spill(HwcJoin *join, int fanout)
-{
-	join->parallel->spill = create_spill(join, INNER, fanout);
-	hwc_join_spill_collected(join, join->parallel->spill);
+	SpinLockAcquire(&shared->mutex);
+	number = (*claims)++;
+	SpinLockRelease(&shared->mutex);
+	return number;
 }
 
 /* Rows are in memory twice while they move to the shared table. */
@@ -250,26 +205,22 @@ parallel_cost(HwcPartitionSize size)
 	return hwc_table_cost(size) + size.bytes;
 }
 
-/* Adds to the shared total, and returns the fanout if everybody has to spill. */
-static int
+/* Adds to the shared total, and returns whether the rows have to be exchanged. */
+static bool
 account(HwcJoin *join, Size added, bool full)
 {
 	SharedJoin *shared = join->parallel->shared;
 	Size limit = combined_limit(join);
-	int fanout = hwc_spill_fanout(
-		Max(hwc_join_expected_cost(join), (double) join->memory_limit * shared->nprocesses),
-		join->memory_limit);
+	bool exchanges;
 
 	SpinLockAcquire(&shared->mutex);
 	shared->progress.cost += added;
-	if (shared->progress.fanout == 0 && (full || shared->progress.cost > limit))
-		shared->progress.fanout = fanout;
-	fanout = shared->progress.fanout;
+	exchanges = shared->progress.exchanges |= full || shared->progress.cost > limit;
 	SpinLockRelease(&shared->mutex);
-	return fanout;
+	return exchanges;
 }
 
-/* Reads this process's inner rows.  Once any process finds the total too large, all spill. */
+/* Reads this process's inner rows.  Once any process finds the total too large, all send theirs. */
 static void
 collect(HwcJoin *join)
 {
@@ -277,26 +228,24 @@ collect(HwcJoin *join)
 	HwcJoinTable *table = &join->table;
 	HwcHashedBatch *batch;
 
+	if (hwc_join_plan(&join->node)->one_reads_inner &&
+		claim(parallel->shared, &parallel->shared->progress.inner_claims) > 0)
+		return;
 	join->inner_is_fresh = false;
-	while ((batch = hwc_join_side_next(join->inner, true)) != NULL)
+	while ((batch = hwc_join_read_inner(join)) != NULL)
 	{
 		int row = 0;
 
-		join->node.stats.sums[HWC_JOIN_STAT_BUILD_ROWS] += batch->nrows;
-		if (parallel->spill == NULL)
+		if (join->exchanged == NULL)
 		{
 			Size before = parallel_cost(table->contents.size);
-			int fanout;
 
 			row = hwc_table_add(table, batch, 0, combined_limit(join));
-			fanout =
-				account(join, parallel_cost(table->contents.size) - before, row < batch->nrows);
-			if (fanout > 0)
-				begin_inner_spill(join, fanout);
+			if (account(join, parallel_cost(table->contents.size) - before, row < batch->nrows))
+				hwc_exchanged_begin_inner(exchanged_sides(join));
 		}
 		if (row < batch->nrows)
-			hwc_spill_write(parallel->spill, batch, hwc_all_rows + row, batch->nrows - row, 0,
-							NULL);
+			hwc_exchanged_send_inner(join->exchanged, batch, row);
 	}
 
 	hwc_join_note_memory(join);
@@ -323,7 +272,7 @@ allocate_interleaved(dsa_area *area, Size size)
 	return memory;
 }
 
-/* Allocates the shared table, or if the rows spill, the directory of their partitions. */
+/* Allocates the shared table. */
 static void
 plan(HwcJoin *join)
 {
@@ -333,13 +282,6 @@ plan(HwcJoin *join)
 						  .tracks_matches = join->table.tracks_matches,
 						  .contents = progress->contents};
 
-	if (progress->fanout > 0)
-	{
-		progress->memory =
-			dsa_allocate0(join->parallel->area,
-						  sizeof(HwcSpilledPartition) * 2 * shared->nprocesses * progress->fanout);
-		return;
-	}
 	hwc_table_plan(&whole,
 				   combined_limit(join) - Min(whole.contents.size.bytes, combined_limit(join)),
 				   outerPlan(hwc_node_plan(&join->node))->plan_rows * shared->nprocesses, true);
@@ -438,17 +380,6 @@ attach_table(HwcJoin *join)
 	hwc_table_attach(&join->table, memory, memory + MAXALIGN(progress->contents.size.bytes));
 }
 
-static int
-claim(SharedJoin *shared, int *claims)
-{
-	int number;
-
-	SpinLockAcquire(&shared->mutex);
-	number = (*claims)++;
-	SpinLockRelease(&shared->mutex);
-	return number;
-}
-
 /* Returns how many of its partitions this process got. */
 static int
 index_slice(HwcJoin *join, int slice)
@@ -493,35 +424,34 @@ index_partitions(HwcJoin *join)
 		index_slice(join, slice);
 }
 
+/* The steps after COLLECT.  The barrier has elected one process, which alone works in PLAN. */
 static void
-finish_inner_spill(HwcJoin *join)
+build_step(HwcJoin *join, Phase phase, bool elected)
 {
-	HwcJoinParallel *parallel = join->parallel;
-
-	if (parallel->spill == NULL)
-		begin_inner_spill(join, parallel->shared->progress.fanout);
-	publish_spill(join, parallel->spill, INNER);
-	parallel->spill = NULL;
+	if (phase == PLAN && elected)
+		plan(join);
+	else if (phase == COUNT)
+		count(join);
+	else if (phase == SCATTER)
+		scatter(join);
+	else if (phase == INDEX)
+		index_partitions(join);
 }
 
 static void
-spill_outer(HwcJoin *join)
+exchange_step(HwcExchangedSides *sides, Phase phase)
 {
-	HwcSpill *spill = create_spill(join, OUTER, join->parallel->shared->progress.fanout);
-	HwcHashedBatch *batch;
-
-	while ((batch = hwc_join_side_next(join->outer, true)) != NULL)
-	{
-		join->node.stats.sums[HWC_JOIN_STAT_PROBE_ROWS] += batch->nrows;
-		hwc_spill_write(spill, batch, hwc_all_rows, batch->nrows, 0, NULL);
-	}
-	publish_spill(join, spill, OUTER);
+	if (phase == PLAN)
+		hwc_exchanged_begin_inner(sides);
+	else if (phase == COUNT)
+		hwc_exchanged_end_inner(sides);
+	else if (phase == SCATTER)
+		hwc_exchanged_send_outer(sides);
 }
 
 /*
  * Takes part in what is left of the build, and returns the join's next phase.  A process that
- * attaches late starts at the phase that the others are in.  The barrier elects one process at the
- * end of COLLECT, which alone works in PLAN.
+ * attaches late starts at the phase that the others are in.
  */
 HwcJoinPhase
 hwc_join_parallel_build(HwcJoin *join)
@@ -537,14 +467,10 @@ hwc_join_parallel_build(HwcJoin *join)
 	{
 		if (phase == COLLECT)
 			collect(join);
-		else if (phase == PLAN && elected)
-			plan(join);
-		else if (phase == COUNT)
-			(progress->fanout > 0 ? finish_inner_spill : count)(join);
-		else if (phase == SCATTER)
-			(progress->fanout > 0 ? spill_outer : scatter)(join);
-		else if (phase == INDEX && progress->fanout == 0)
-			index_partitions(join);
+		else if (progress->exchanges)
+			exchange_step(exchanged_sides(join), phase);
+		else
+			build_step(join, phase, elected);
 		elected = BarrierArriveAndWait(barrier, WAIT_EVENT_HASH_BUILD_HASH_INNER);
 	}
 	if (phase >= FINISHED)
@@ -554,7 +480,7 @@ hwc_join_parallel_build(HwcJoin *join)
 	}
 
 	parallel->attached = true;
-	if (progress->fanout > 0)
+	if (progress->exchanges)
 		return HWC_JOIN_BETWEEN_PASSES;
 	attach_table(join);
 	hwc_join_table_ready(join);
@@ -562,39 +488,13 @@ hwc_join_parallel_build(HwcJoin *join)
 																	  : HWC_JOIN_DONE;
 }
 
-static void
-read_partition(HwcJoin *join, int process, Side side, int partition)
-{
-	HwcJoinParallel *parallel = join->parallel;
-	const HwcSpilledPartition *spilled = &partitions_of(parallel, process, side)[partition];
-	HwcSpillFile **file = &parallel->files[2 * process + side];
-	char name[NAMEDATALEN];
-
-	if (spilled->size.rows == 0)
-		return;
-	name_file(name, sizeof(name), process, side);
-	if (*file == NULL)
-		*file = hwc_spill_file_open(&parallel->shared->files.fs, name);
-	hwc_spill_reader_add(side == INNER ? &join->inner_reader : &join->outer_reader, *file, spilled);
-}
-
-/* Points the readers at a spilled partition that nobody else has.  False if there is none. */
+/* Turns to an exchanged partition that nobody else has.  False if there is none. */
 bool
 hwc_join_parallel_claim(HwcJoin *join)
 {
-	SharedJoin *shared = join->parallel->shared;
-	int partition;
-
-	hwc_spill_reader_clear(&join->inner_reader);
-	hwc_spill_reader_clear(&join->outer_reader);
-	if (!join->parallel->attached ||
-		(partition = claim(shared, &shared->progress.next_partition)) >= shared->progress.fanout)
+	if (!join->parallel->attached || !join->parallel->shared->progress.exchanges ||
+		!hwc_exchanged_claim(exchanged_sides(join)))
 		return false;
-	for (int process = 0; process < shared->nprocesses; process++)
-	{
-		read_partition(join, process, INNER, partition);
-		read_partition(join, process, OUTER, partition);
-	}
 	join->depth = 1;
 	return true;
 }
@@ -616,11 +516,14 @@ hwc_join_parallel_finish(HwcJoin *join)
 {
 	HwcJoinParallel *parallel = join->parallel;
 	Progress *progress = &parallel->shared->progress;
+	bool last = hwc_join_parallel_end_probe(join);
 
-	if (hwc_join_parallel_end_probe(join))
+	hwc_join_parallel_forget(join);
+	if (last && progress->exchanges)
+		hwc_shared_sides_reset(SIDES_OF(parallel->shared), parallel->area);
+	else if (last)
 	{
 		dsa_free(parallel->area, progress->memory);
 		progress->memory = InvalidDsaPointer;
 	}
-	hwc_join_parallel_forget(join);
 }

@@ -25,6 +25,8 @@ hwc_join_read_inner(HwcJoin *join)
 {
 	HwcHashedBatch *batch;
 
+	if (hwc_join_reads_exchanges(join))
+		return hwc_join_read_exchanged(join, join->inner);
 	if (join->depth > 0)
 		return hwc_spill_read(&join->inner_reader);
 	batch = hwc_join_side_next(join->inner, true);
@@ -80,7 +82,7 @@ static void
 build_table(HwcJoin *join)
 {
 	HwcJoinTable *table = &join->table;
-	double probes = join->depth > 0 ? (double) join->outer_reader.size.rows
+	double probes = join->depth > 0 ? (double) hwc_join_pass_size(join, join->outer).rows
 									: join->outer->input.child->plan->plan_rows;
 
 	if (join->routing)
@@ -99,8 +101,8 @@ spill_inner_rows(HwcJoin *join, HwcSpill *spill, const HwcHashedBatch *batch, in
 }
 
 /* Moves the collected rows to disk. */
-void
-hwc_join_spill_collected(HwcJoin *join, HwcSpill *spill)
+static void
+spill_collected(HwcJoin *join, HwcSpill *spill)
 {
 	HwcRun run = hwc_table_collected(&join->table);
 	HwcHashedBatch *batch;
@@ -116,8 +118,8 @@ hwc_join_spill_collected(HwcJoin *join, HwcSpill *spill)
 	hwc_table_clear(&join->table, true);
 }
 
-void
-hwc_join_finish_spill(HwcJoin *join, HwcSpill *spill)
+static void
+finish_spill(HwcJoin *join, HwcSpill *spill)
 {
 	hwc_spill_finish(spill);
 	join->node.stats.disk_bytes += hwc_spill_file_size(spill->file);
@@ -153,18 +155,21 @@ static void
 split(HwcJoin *join, HwcHashedBatch *batch, int row)
 {
 	HwcJoinSpill *spill = palloc0(sizeof(HwcJoinSpill));
-	int fanout = hwc_spill_fanout(hwc_join_expected_cost(join), join->memory_limit);
+	HwcPartitionSize seen = join->table.contents.size;
+	double expected_cost = hwc_join_expected_cost(join);
+	int fanout = hwc_spill_fanout(expected_cost, join->memory_limit);
 
 	spill->inner = hwc_spill_create(&join->inner->layout, fanout, join->depth, join->spill_memory,
 									join->memory_limit);
 	join->spills = lappend(join->spills, spill);
 	if (join->depth == 0)
-		hwc_join_filter_begin_spill(join);
+		hwc_join_filter_begin_spill(join, expected_cost / (double) hwc_table_cost(seen) *
+											  (double) seen.rows);
 
-	hwc_join_spill_collected(join, spill->inner);
+	spill_collected(join, spill->inner);
 	for (; batch; batch = hwc_join_read_inner(join), row = 0)
 		spill_inner_rows(join, spill->inner, batch, row);
-	hwc_join_finish_spill(join, spill->inner);
+	finish_spill(join, spill->inner);
 	for (int p = 0; p < fanout; p++)
 		spill->inner_rows += spill->inner->partitions[p].size.rows;
 	if (join->depth == 0)
@@ -181,7 +186,7 @@ static void
 empty_table(HwcJoin *join)
 {
 	HwcJoinTable *table = &join->table;
-	HwcPartitionSize next = join->inner_reader.size;
+	HwcPartitionSize next = hwc_join_pass_size(join, join->inner);
 	Size index_bytes = hwc_table_cost(next) - next.bytes;
 
 	hwc_table_clear(table, Max(table->collected->size, next.bytes) +
@@ -232,6 +237,8 @@ read_outer_side(HwcJoin *join, bool eager)
 {
 	HwcHashedBatch *held;
 
+	if (hwc_join_reads_exchanges(join))
+		return hwc_join_read_exchanged(join, join->outer);
 	if (join->depth > 0)
 		return hwc_spill_read(&join->outer_reader);
 	held = join->swap ? hwc_join_next_held(join) : NULL;
@@ -250,7 +257,7 @@ hwc_join_read_outer(HwcJoin *join, bool eager)
 	if (batch == NULL)
 	{
 		if (spill)
-			hwc_join_finish_spill(join, spill->outer);
+			finish_spill(join, spill->outer);
 		join->routing = NULL;
 		join->outer_finished = true;
 		return NULL;
@@ -375,8 +382,8 @@ open_partition(HwcJoin *join, bool *may_split)
 }
 
 /* Builds the table for the partition that the readers hold.  False if it can return no row. */
-bool
-hwc_join_begin_partition(HwcJoin *join, bool may_split)
+static bool
+begin_partition(HwcJoin *join, bool may_split)
 {
 	CHECK_FOR_INTERRUPTS();
 	if ((join->inner_reader.size.rows == 0 && !join->rules.fill_outer) ||
@@ -386,7 +393,10 @@ hwc_join_begin_partition(HwcJoin *join, bool may_split)
 	return true;
 }
 
-/* Builds the table of the next pass.  False if nothing is left of what this process spilled. */
+/*
+ * Builds the table of the next pass.  False if there is none.  A process finishes what it has
+ * spilled itself before it claims another partition of the exchanges.
+ */
 bool
 hwc_join_next_pass(HwcJoin *join)
 {
@@ -400,8 +410,15 @@ hwc_join_next_pass(HwcJoin *join)
 	end_pieces(join);
 
 	while (open_partition(join, &may_split))
-		if (hwc_join_begin_partition(join, may_split))
+		if (begin_partition(join, may_split))
 			return true;
+	while (join->parallel && hwc_join_parallel_claim(join))
+	{
+		CHECK_FOR_INTERRUPTS();
+		begin_pass(join, true);
+		if (join->table.contents.size.rows > 0 || join->spills != NIL || join->rules.fill_outer)
+			return true;
+	}
 	return false;
 }
 

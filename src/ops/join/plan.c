@@ -272,6 +272,8 @@ static const HwcPlanField fields[] = {
 	HWC_SCALAR_FIELD(HwcJoinPlan, is_read_through),
 	HWC_SCALAR_FIELD(HwcJoinPlan, is_steady),
 	HWC_SCALAR_FIELD(HwcJoinPlan, may_keep_outer),
+	HWC_SCALAR_FIELD(HwcJoinPlan, exchanges),
+	HWC_SCALAR_FIELD(HwcJoinPlan, one_reads_inner),
 	HWC_SCALAR_FIELD(HwcJoinPlan, early_outer_rows),
 	HWC_SCALAR_FIELD(HwcJoinPlan, inner_rows),
 	HWC_NODE_FIELD(HwcJoinPlan, build_params),

@@ -29,7 +29,8 @@ enum
 	HWC_JOIN_STAT_FILTER, /* an HwcJoinFilterKind */
 	HWC_JOIN_STAT_FANOUT,
 	HWC_JOIN_STAT_DEPTH,
-	HWC_JOIN_STAT_SWAP /* see below */
+	HWC_JOIN_STAT_EXCHANGED, /* the partitions, if the sides were */
+	HWC_JOIN_STAT_SWAP		 /* see below */
 };
 
 /* The last swap: the inner side's rows by then, a bit that says that there was one, the outer's */
@@ -143,14 +144,24 @@ typedef struct HwcJoin
 
 	HwcJoinFilters filters;
 
-	struct HwcJoinSwap *swap;		  /* NULL until outer rows are read during a build */
-	struct HwcJoinParallel *parallel; /* NULL unless the table is shared */
-	int sharers;					  /* the processes that were planned for it */
+	struct HwcJoinSwap *swap;			 /* NULL until outer rows are read during a build */
+	struct HwcJoinParallel *sharing;	 /* NULL without shared memory */
+	struct HwcJoinParallel *parallel;	 /* the same, unless this process runs the join alone */
+	struct HwcExchangedSides *exchanged; /* NULL unless the rows go through exchanges */
+	int sharers;						 /* the processes that were planned for it */
 } HwcJoin;
+
+/* Does the current pass read a partition of the exchanges, instead of the readers? */
+static inline bool
+hwc_join_reads_exchanges(const HwcJoin *join)
+{
+	return join->exchanged != NULL && join->depth == 1;
+}
 
 /* memory.c.  Of a shared table, each process counts an equal share. */
 extern Size hwc_join_share_of_table(const HwcJoin *join);
 extern void hwc_join_note_memory(HwcJoin *join);
+extern HwcPartitionSize hwc_join_pass_size(const HwcJoin *join, const HwcJoinSide *side);
 extern double hwc_join_expected_cost(const HwcJoin *join);
 extern double hwc_join_expected_probes(const HwcJoin *join);
 
@@ -161,13 +172,10 @@ extern HwcJoinRules hwc_join_planned_rules(const HwcJoin *join);
 extern HwcHashedBatch *hwc_join_read_inner(HwcJoin *join);
 extern HwcHashedBatch *hwc_join_fill_table(HwcJoin *join, HwcHashedBatch *batch, int *row,
 										   Size limit, uint64 enough_rows);
-extern void hwc_join_spill_collected(HwcJoin *join, HwcSpill *spill);
-extern void hwc_join_finish_spill(HwcJoin *join, HwcSpill *spill);
 extern void hwc_join_table_ready(HwcJoin *join);
 extern void hwc_join_begin_first_pass(HwcJoin *join, bool may_swap);
 extern HwcHashedBatch *hwc_join_read_outer(HwcJoin *join, bool eager);
 extern void hwc_join_start_probe(HwcJoin *join, const HwcHashedBatch *batch, bool prefetch);
-extern bool hwc_join_begin_partition(HwcJoin *join, bool may_split);
 extern bool hwc_join_next_pass(HwcJoin *join);
 extern void hwc_join_drop_passes(HwcJoin *join);
 
@@ -177,7 +185,7 @@ extern double hwc_join_filter_expected_rows(const HwcJoin *join);
 extern bool hwc_join_filter_is_needed_first(const HwcJoin *join);
 extern void hwc_join_filter_table_ready(HwcJoin *join);
 extern void hwc_join_filter_observe(HwcJoin *join, int probes, int located);
-extern void hwc_join_filter_begin_spill(HwcJoin *join);
+extern void hwc_join_filter_begin_spill(HwcJoin *join, double expected_rows);
 extern void hwc_join_filter_add(HwcJoin *join, const HwcHashedBatch *batch);
 extern void hwc_join_filter_end_spill(HwcJoin *join, uint64 rows);
 extern void hwc_join_filter_check_outer(HwcJoin *join);
@@ -206,6 +214,11 @@ extern bool hwc_join_parallel_claim(HwcJoin *join);
 extern bool hwc_join_parallel_end_probe(HwcJoin *join);
 extern void hwc_join_parallel_finish(HwcJoin *join);
 extern void hwc_join_parallel_forget(HwcJoin *join);
+
+/* exchanged.c.  The size is that of an average partition. */
+extern HwcHashedBatch *hwc_join_read_exchanged(HwcJoin *join, const HwcJoinSide *side);
+extern HwcPartitionSize hwc_join_exchanged_size(const HwcJoin *join, const HwcJoinSide *side);
+extern Size hwc_join_exchanged_memory(const HwcJoin *join);
 
 /* explain.c */
 extern void hwc_join_explain_plan(HwcNode *node, List *ancestors, struct ExplainState *es);

@@ -17,6 +17,8 @@
 #include "inspect/inspect.h"
 #include "inspect/parameters.h"
 #include "node/aggrefs.h"
+#include "inspect/worker_safety.h"
+#include "ops/divide_join.h"
 #include "ops/index_scan/plan.h"
 #include "ops/lateral/plan.h"
 #include "settings.h"
@@ -300,6 +302,23 @@ place_child_of_join(Plan *parent, const Plan *child, const HwcPlace *above, HwcP
 		(Node *) list_make2(join->custom_scan_tlist, join->custom_exprs), OUTER_VAR);
 }
 
+static bool
+workers_may_look_up(Plan *look_up, const HwcDivision *division)
+{
+	return look_up == NULL || hwc_one_worker_may_run(look_up, division->statement);
+}
+
+static Plan *
+divide_join(Plan *plan, const HwcSplit *split, HwcDivision *division)
+{
+	const HwcLateralJoinPlan *data = hwc_operator_data(plan);
+
+	if (!workers_may_look_up(data->picker.look_up, division) ||
+		!workers_may_look_up(data->picker.batch_look_up, division))
+		return NULL;
+	return hwc_divide_outer_side(plan, data->type, split, division);
+}
+
 static const HwcPlanField picker_fields[] = {
 	HWC_SCALAR_FIELD(HwcPickerPlan, count),		 HWC_NODE_FIELD(HwcPickerPlan, equalities),
 	HWC_NODE_FIELD(HwcPickerPlan, bounds),		 HWC_NODE_FIELD(HwcPickerPlan, others),
@@ -345,5 +364,6 @@ const HwcOperator hwc_lateral_join_operator = {
 	.take_over = take_over_caller,
 	.prepare = prepare,
 	.place_child = place_child_of_join,
+	.divide = divide_join,
 	.predict = hwc_predict_lateral_join,
 };

@@ -51,6 +51,10 @@ extern const HwcNodeMethods hwc_loop_join_methods;
 /* plan.c.  The node for a Hash Join that it runs better than HwcRadixJoin would, or NULL. */
 extern Plan *hwc_search_in_place_of_hash(HashJoin *join, const struct HwcPlace *place);
 
+/* divide.c */
+extern Plan *hwc_divide_loop_join(Plan *plan, const struct HwcSplit *split,
+								  struct HwcDivision *division);
+
 /* unsort.c */
 extern Plan *hwc_hash_in_place_of_merge(Plan *plan, const struct HwcPlace *place);
 

@@ -363,5 +363,6 @@ const HwcOperator hwc_loop_join_operator = {
 	.predict_core = hwc_predict_merge_join,
 	.place_child = place_child,
 	.prepare = hwc_hash_in_place_of_merge,
+	.divide = hwc_divide_loop_join,
 	.predict = hwc_predict_loop_join,
 };

@@ -116,8 +116,8 @@ has_trait(const Plan *plan, HwcTrait trait)
 	return trait == HWC_MAY_GIVE_BATCHES;
 }
 
-bool
-hwc_table_allows_workers(const Scan *scan, const PlannedStmt *statement)
+static bool
+allows_workers(const Scan *scan, const PlannedStmt *statement)
 {
 	Relation table = table_open(rt_fetch(scan->scanrelid, statement->rtable)->relid, NoLock);
 	bool allows = RelationGetParallelWorkers(table, -1) != 0;
@@ -126,12 +126,12 @@ hwc_table_allows_workers(const Scan *scan, const PlannedStmt *statement)
 	return allows;
 }
 
-static Plan *
-divide(Plan *plan, const HwcSplit *split, HwcDivision *division)
+Plan *
+hwc_divide_scan(Plan *plan, const HwcSplit *split, HwcDivision *division)
 {
 	Plan *part;
 
-	if (split->columns != NIL || !hwc_table_allows_workers((Scan *) plan, division->statement))
+	if (split->columns != NIL || !allows_workers((Scan *) plan, division->statement))
 		return NULL;
 	part = hwc_divided_copy(plan, division);
 	part->parallel_aware = true;
@@ -164,7 +164,7 @@ const HwcOperator hwc_scan_operator = {
 	.has_trait = has_trait,
 	.prepare = hwc_push_derivations,
 	.predict_core = hwc_predict_scan,
-	.divide = divide,
+	.divide = hwc_divide_scan,
 	.predict = hwc_predict_scan,
 	.takes_key_filter = true,
 	.add_actuals = add_actuals,

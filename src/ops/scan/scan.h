@@ -47,7 +47,9 @@ extern double hwc_price_scan_filter(Plan *scan, const struct HwcPlace *place);
 
 /* And how much longer it takes in core. */
 extern double hwc_filter_gain_ns(Plan *scan, const struct HwcPlace *place);
-/* plan.c.  False if the table's parallel_workers option is 0. */
-extern bool hwc_table_allows_workers(const Scan *scan, const PlannedStmt *statement);
+
+/* plan.c.  divide() for a scan that has a parallel-aware form, if its table allows workers. */
+extern Plan *hwc_divide_scan(Plan *plan, const struct HwcSplit *split,
+							 struct HwcDivision *division);
 
 #endif

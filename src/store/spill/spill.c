@@ -59,14 +59,6 @@ hwc_spill_create(const HwcRowLayout *layout, int npartitions, int depth, HwcBuff
 	return spill;
 }
 
-void
-hwc_spill_share(HwcSpill *spill, FileSet *fileset, const char *name)
-{
-	Assert(hwc_spill_file_size(spill->file) == 0);
-	hwc_spill_file_close(spill->file);
-	spill->file = hwc_spill_file_create_shared(fileset, name);
-}
-
 static void
 write_run(HwcSpill *spill, int partition, HwcRun run)
 {

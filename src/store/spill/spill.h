@@ -11,7 +11,6 @@
 #include "store/rows/partitioner.h"
 #include "store/spill/stream.h"
 
-/* It has no pointers, so it can be copied to shared memory. */
 typedef struct HwcSpilledPartition
 {
 	HwcStream stream;
@@ -37,9 +36,6 @@ extern int hwc_spill_fanout(double bytes, Size limit);
 /* A spill in the current context.  It borrows "memory" until it is finished. */
 extern HwcSpill *hwc_spill_create(const HwcRowLayout *layout, int npartitions, int depth,
 								  HwcBuffer *memory, Size limit);
-
-/* Lets other processes open the file by this name.  Call it before the first write. */
-extern void hwc_spill_share(HwcSpill *spill, FileSet *fileset, const char *name);
 
 /*
  * Writes the selected rows, except those of the first "resident" partitions.  Lists
