@@ -144,14 +144,32 @@ class Measuring(Case):
 
     def test_workers_are_measured_on_both_sides(self):
         self.sql(f"{PARALLEL}; SET parallel_leader_participation = off")
-        for setting in ("on", "off"):
-            self.sql(f"SET hwc.enable = {setting}")
+        for setting in ("enable = on", "enable_parallel = off", "enable = off"):
+            self.sql(f"SET hwc.{setting}")
             nodes = self.nodes(JOIN)
+            self.assertEqual(set(nodes[1].processes), {"leader"})
             below = [node for node in nodes if node.depth > 1]
-            self.assertTrue(nodes[1].node_type == "Gather" and len(below) >= 4)
+            self.assertTrue("Gather" in nodes[1].node_type and len(below) >= 4)
             for node in below:
                 self.assertTrue(node.processes and "leader" not in node.processes, node)
             self.assertEqual(set(below[0].processes), {"worker 0", "worker 1"})
+
+    def test_a_divided_plan(self):
+        query = "SELECT max(n) FROM (SELECT rank() OVER (PARTITION BY k ORDER BY v) n FROM big) s"
+        totals = "SELECT executions FROM hwc_stats() WHERE operator = 'exchange'"
+        self.sql(f"{PARALLEL}; SET hwc.force = on; SET parallel_leader_participation = off")
+        nodes = {node.node_type: node for node in self.nodes(query)}
+        self.assertEqual(self.value(totals), 2)
+        self.assertEqual(nodes["HwcExchange"].rows, nodes["HwcScan"].rows)
+        self.assertEqual(set(nodes["HwcGather"].processes), {"leader"})
+        self.assertGreater(nodes["HwcGather"].waiting_ms, 0)
+        for name in ("HwcWindow", "HwcSort", "HwcExchange", "HwcScan"):
+            self.assertNotIn("leader", nodes[name].processes)
+            self.assertGreater(nodes[name].predicted_ms, 0)
+
+        # The model's own figure does not depend on the clock.
+        fraction = re.search(r"serial fraction ([\d.]+)%;", self.prose(query, runs=0))
+        self.assertLess(float(fraction[1]), 50)
 
     def test_the_leader_in_a_parallel_hash_join(self):
         self.sql(f"{PARALLEL}; SET hwc.enable = off; SET max_parallel_workers = 0")
@@ -322,6 +340,7 @@ class Text(Case):
         self.assertLess(serial_fraction(JOIN), 0.1)
         self.assertEqual(serial_fraction("UPDATE big SET v = 0"), 1)
         self.assertGreater(serial_fraction("SELECT sum(k) OVER (ROWS 9 PRECEDING) FROM big"), 0.5)
+        self.assertLess(serial_fraction("SELECT sum(k) OVER (PARTITION BY v) FROM big"), 0.5)
 
     def test_wide_and_odd_names(self):
         name = "表\n\x1b[2J" + "表" * 17

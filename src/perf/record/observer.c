@@ -27,6 +27,7 @@ typedef struct Observed
 {
 	PlanState *state;
 	bool batched;
+	bool gathers;
 	bool alone; /* does no other node run in its regions? */
 	HwcPhase phase;
 	List *hidden_children;
@@ -39,7 +40,7 @@ typedef struct Observed
 static Observed *observed; /* by plan_node_id */
 static int nobserved;
 static List *parallel_hash_joins;
-static Observed *gather;			 /* the Gather or Gather Merge that started last */
+static Observed *gather;			 /* the node that launched workers last */
 static PlanState *volatile position; /* the node that is running */
 static Observed *region;			 /* the node whose region the recorder is in */
 
@@ -141,7 +142,7 @@ run_first_call(PlanState *state)
 	foreach(cell, parallel_hash_joins)
 		wrap(lfirst(cell));
 	wrap(state);
-	if (IsA(state, GatherState) || IsA(state, GatherMergeState))
+	if (observed_of(state)->gathers)
 		gather = observed_of(state);
 
 	enter_region(observed_of(state), HWC_READ_ALWAYS);
@@ -159,6 +160,7 @@ note_batch(HwcNode *batched, bool begins)
 	{
 		node->outer_position = position;
 		node->outer_region = region;
+		gather = node->gathers ? node : gather;
 	}
 	position = begins ? node->state : node->outer_position;
 	enter_region(begins ? node : node->outer_region,
@@ -204,7 +206,10 @@ attach(PlanState *state, Observed *parent)
 	if (state->plan->plan_node_id >= nobserved || observed_of(state)->state != NULL)
 		return false;
 	node = observed_of(state);
-	*node = (Observed){.state = state, .batched = batched != NULL, .alone = true};
+	*node = (Observed){.state = state,
+					   .batched = batched != NULL,
+					   .gathers = hwc_planned_workers(state->plan) > 0,
+					   .alone = true};
 
 	state->ExecProcNode = run_first_call;
 	if (batched)

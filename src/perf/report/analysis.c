@@ -106,15 +106,19 @@ could_be_partial(const HwcNodeReport *node)
 
 /*
  * In a serial plan: could workers share this node's work?  They can for a sort or an aggregate over
- * partial rows, although its results then still have to be combined.
+ * partial rows, although its results then still have to be combined.  An exchange lets them go on
+ * above most of hwc's nodes.
  */
 static bool
 could_be_divided(const HwcNodeReport *node)
 {
 	const HwcNodeReport *child = driving_child(node);
+	const HwcOperator *op = hwc_operator_of(node->state->plan);
 
-	if (node->batched && hwc_node_of(node->state)->op->is_indivisible)
+	if (op != NULL && op->is_indivisible && !node->has_partition_key)
 		return false;
+	if (op != NULL && child != NULL && (op->divide != NULL || op->gather != NULL))
+		return could_be_divided(child);
 	if (node->tag == T_Sort || node->tag == T_Agg || (node->batched && child && !node->joins))
 		return could_be_partial(child) || (node->tag == T_Agg && could_be_divided(child));
 	return could_be_partial(node);
@@ -133,7 +137,7 @@ is_repeated(const HwcNodeReport *node)
 		(node->batched && hwc_node_of(node->state)->resumes))
 		return false;
 	for (; node != NULL; node = driving_child(node))
-		if (node->relation)
+		if (node->relation || node->state->plan->parallel_aware)
 			return !node->state->plan->parallel_aware;
 	return true;
 }
@@ -168,7 +172,7 @@ divide_work(const HwcReport *report, HwcNodeReport *node, int processes, int cop
 			(hwc_is_gather(node) ? busy_ns(report, node) : hwc_self_ns(report, node)) / copies;
 
 	if (hwc_is_gather(node))
-		processes = 1 + (report->ran ? node->actual.workers : report->workers_planned);
+		processes = 1 + (report->ran ? node->actual.workers : node->workers_planned);
 	foreach(cell, node->children)
 	{
 		HwcNodeReport *child = lfirst(cell);
@@ -218,14 +222,6 @@ longest_chain(const HwcReport *report, HwcNodeReport *node)
 	return longest + elapsed_in(report, node);
 }
 
-static int
-workers_planned_by(const Plan *plan)
-{
-	if (IsA(plan, Gather))
-		return ((const Gather *) plan)->num_workers;
-	return IsA(plan, GatherMerge) ? ((const GatherMerge *) plan)->num_workers : 0;
-}
-
 void
 hwc_analyze(HwcReport *report)
 {
@@ -244,8 +240,7 @@ hwc_analyze(HwcReport *report)
 		for (int cause = 0; cause < HWC_NUM_CAUSES; cause++)
 			report->causes[cause] += node->causes[cause];
 		node->roofline = roofline_of(report, node);
-		report->workers_planned =
-			Max(report->workers_planned, workers_planned_by(node->state->plan));
+		report->workers_planned = Max(report->workers_planned, node->workers_planned);
 	}
 
 	divide_work(report, root, 0, 1, &division);

@@ -40,12 +40,14 @@ typedef struct HwcNodeReport
 	NodeTag tag;
 	bool batched;
 	bool joins;
+	bool has_partition_key;
 	bool subplan;
 	HwcRepetition repetition;
 	bool spilled;
 	bool divisible;	  /* do workers share its work, or could they? */
 	bool critical;	  /* is it on the slowest path from the top to a leaf? */
 	double plan_rows; /* for each loop */
+	int workers_planned;
 
 	HwcActual actual;
 	HwcNodePrediction estimate;	  /* from estimated rows */
@@ -122,7 +124,7 @@ hwc_self_ns(const HwcReport *report, const HwcNodeReport *node)
 static inline bool
 hwc_is_gather(const HwcNodeReport *node)
 {
-	return node->tag == T_Gather || node->tag == T_GatherMerge;
+	return node->workers_planned > 0;
 }
 
 #endif

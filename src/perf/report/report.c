@@ -126,6 +126,9 @@ merge_timelines(HwcReport *report, List *recordings, HwcNodeReport **by_id)
 		{
 			const HwcNodeReport *node = by_id[HWC_SITE_NODE(entry->site)];
 
+			/* A worker's sender has its gather's id.  As in core, sending counts for the child. */
+			if (node != NULL && hwc_is_gather(node) && recording->worker != HWC_LEADER)
+				node = by_id[outerPlan(node->state->plan)->plan_node_id];
 			entries[count++] = (HwcTimelineEntry){
 				.slice = (int) (entry->slice * (double) recording->slice_ns / report->slice_ns),
 				.process = recording->worker + 1,

@@ -204,8 +204,10 @@ add_node(PlanState *state, JsonbContainer *json, Walk walk)
 	node->state = state;
 	node->tag = nodeTag(state->plan);
 	node->plan_rows = state->plan->plan_rows;
+	node->workers_planned = hwc_planned_workers(state->plan);
 	node->batched = batched != NULL;
 	node->joins = field(json, "Join Type") != NULL;
+	node->has_partition_key = field(json, "Partition Key") != NULL;
 	node->subplan = field(json, "Subplan Name") != NULL;
 	node->repetition = repetition_of(node);
 	node->spilled = batched ? hwc_node_total_stats(batched).spills > 0 : has_spilled(json);
