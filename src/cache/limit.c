@@ -11,7 +11,7 @@
 
 #include "cache/arena.h"
 #include "cache/limit.h"
-#include "machine/memory_limit.h"
+#include "machine/control_groups.h"
 #include "settings.h"
 
 #define DEFAULT_SHARE_OF_MEMORY 10

@@ -20,6 +20,7 @@
 #include "miscadmin.h"
 #include "storage/fd.h"
 
+#include "machine/control_groups.h"
 #include "machine/cpu_caches.h"
 #include "machine/figures.h"
 
@@ -336,8 +337,14 @@ hwc_write_figures(const HwcFigures *figures)
 const HwcFigures *
 hwc_reload_figures(void)
 {
+	double quota = hwc_cpu_quota();
+
 	hwc_default_figures(&current);
 	read_file(&current);
+
+	/* A container's quota may change at any time, and the calibration still holds. */
+	if (quota < current.values[HWC_FIG_CORES])
+		set_reported(&current, HWC_FIG_CORES, Max(quota, 1));
 	loaded_at = GetCurrentStatementStartTimestamp();
 	return &current;
 }

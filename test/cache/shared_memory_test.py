@@ -123,6 +123,19 @@ class Container(Case):
             with cluster.connect() as fresh:
                 self.assertEqual(limit_of(fresh), tens * MB)
 
+    def test_a_quota_limits_the_cores(self):
+        db = self.container(64)
+        cores = "SELECT value FROM hwc_machine WHERE name = 'cores'"
+        groups = value(db, "SELECT pg_read_file('/proc/self/cgroup')")
+        commands = ["echo {} 100000 >cpu.max"] if re.search("(?m)^0::", groups) else []
+        if re.search("[:,]cpu[:,]", groups):
+            commands.append("echo 100000 >cpu/cpu.cfs_period_us; echo {} >cpu/cpu.cfs_quota_us")
+        available = len(os.sched_getaffinity(0))
+        for command in commands:
+            for quota, expected in ((150000, min(1.5, available)), (5000, 1), (-1, available)):
+                shell(db, f"cd /sys/fs/cgroup; mkdir -p cpu; {command.format(quota)}")
+                self.assertEqual(value(db, cores), expected)
+
     def test_it_takes_half_of_the_room_at_most(self):
         db = self.container(6)
         self.addCleanup(db.execute, "ALTER SYSTEM RESET ALL")
