@@ -28,6 +28,7 @@
 #include "utils/resowner.h"
 
 #include "cache/arena.h"
+#include "machine/numa.h"
 
 /* Changes with the layout of anything in the arena, in case two builds of hwc meet in a server. */
 #define ARENA_NAME "hwc cache 1"
@@ -308,11 +309,17 @@ allocate_pages(uint32 count, uint64 limit)
 }
 
 HwcArenaRef
-hwc_arena_copy(const void *data, Size size, uint64 limit)
+hwc_arena_copy(const void *data, Size size, uint64 limit, int node)
 {
 	HwcArenaRef ref = allocate_pages(hwc_arena_footprint(size) / hwc_arena_page_size, limit);
+	ssize_t written;
 
-	if (ref == 0 || pwrite(file, data, size, (off_t) (ref * hwc_arena_page_size)) == (ssize_t) size)
+	if (ref == 0)
+		return 0;
+	hwc_numa_favour(node);
+	written = pwrite(file, data, size, (off_t) (ref * hwc_arena_page_size));
+	hwc_numa_favour(-1);
+	if (written == (ssize_t) size)
 		return ref;
 	hwc_arena_free(ref, size);
 	return 0;

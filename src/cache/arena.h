@@ -56,9 +56,10 @@ extern uint64 hwc_arena_room(void);
 
 /*
  * A copy of the given bytes, or 0 if that would exceed the limit or there is no memory for it.
+ * "node" is the position of the NUMA node that should hold it.
  * This and hwc_arena_free() raise no error and accept no interrupt.
  */
-extern HwcArenaRef hwc_arena_copy(const void *data, Size size, uint64 limit);
+extern HwcArenaRef hwc_arena_copy(const void *data, Size size, uint64 limit, int node);
 extern void hwc_arena_free(HwcArenaRef ref, Size size);
 
 #endif

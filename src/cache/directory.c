@@ -15,6 +15,7 @@
 
 #include "cache/entries.h"
 #include "cache/limit.h"
+#include "cache/progress.h"
 #include "cache/upkeep.h"
 
 /* A scan that wants room looks for outdated columns at first, and after so many requests. */
@@ -175,9 +176,10 @@ static HwcArenaRef
 copy_in(HwcHold *hold, const void *data, Size size, double worth)
 {
 	uint64 ceiling = hwc_cache_ceiling();
+	int node = hwc_home_of_range(hold->range);
 	HwcArenaRef ref;
 
-	while ((ref = hwc_arena_copy(data, size, ceiling)) == 0 && may_evict_for(size, ceiling))
+	while ((ref = hwc_arena_copy(data, size, ceiling, node)) == 0 && may_evict_for(size, ceiling))
 	{
 		HwcRemains remains = {0};
 		HwcEntry *victim;
@@ -276,7 +278,8 @@ hwc_hold_store(HwcHold *hold, int column, HwcPiece *piece, double worth)
 	Assert(hold->claimed[column]);
 	unpin(hold, column);
 	pg_atomic_init_u32(&piece->holders, 2);
-	if ((ref = hwc_arena_copy(piece, piece->size, hwc_cache_ceiling())) == 0)
+	ref = hwc_arena_copy(piece, piece->size, hwc_cache_ceiling(), hwc_home_of_range(hold->range));
+	if (ref == 0)
 	{
 		drop_old_piece(hold, column);
 		ref = copy_in(hold, piece, piece->size, worth);

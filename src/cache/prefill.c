@@ -36,7 +36,7 @@ read_table(Relation table, const Bitmapset *positions)
 													   .page_counts = page_counts});
 	if (extent.count > 0)
 	{
-		hwc_cache_progress_init(&progress, extent);
+		hwc_cache_progress_init(&progress, extent, false);
 		hwc_cache_reader_start(reader, &progress, hwc_heap_reader_strategy(&core));
 		while (has_room && hwc_cache_reader_next(reader, HWC_BATCH_ROWS, true) != NULL)
 			has_room = reader->has_arena && !reader->budget.is_full;

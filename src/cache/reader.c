@@ -61,13 +61,6 @@ hwc_cache_reader_create(HwcCacheRequest request)
 }
 
 void
-hwc_cache_progress_init(HwcCacheProgress *progress, HwcHeapExtent extent)
-{
-	progress->extent = extent;
-	pg_atomic_init_u32(&progress->ranges_taken, 0);
-}
-
-void
 hwc_cache_reader_start(HwcCacheReader *reader, HwcCacheProgress *progress,
 					   BufferAccessStrategy strategy)
 {
@@ -225,30 +218,10 @@ enter_range(HwcCacheReader *reader, BlockNumber block, BlockNumber count)
 	}
 }
 
-/*
- * What is left of an extent after so many ranges.  If it starts within a range and wraps around,
- * the range comes twice: first its end, and last its start.
- */
-static HwcHeapExtent
-extent_after(HwcHeapExtent extent, uint32 ranges)
-{
-	uint32 nranges = hwc_range_of(extent.table_pages - 1) + 1;
-	uint32 range = hwc_range_of(extent.first) + ranges;
-	uint64 start = ranges == 0 ? extent.first
-							   : (uint64) range / nranges * extent.table_pages +
-									 hwc_range_start(range % nranges);
-
-	extent.count -= Min(start - extent.first, extent.count);
-	extent.first = start % extent.table_pages;
-	return extent;
-}
-
 static bool
 take_range(HwcCacheReader *reader)
 {
-	HwcCacheProgress *progress = reader->progress;
-	HwcHeapExtent rest =
-		extent_after(progress->extent, pg_atomic_fetch_add_u32(&progress->ranges_taken, 1));
+	HwcHeapExtent rest = hwc_cache_progress_take_range(reader->progress);
 
 	/* As in core, a finished scan leaves the next one to start where it did. */
 	if (rest.origin != InvalidBlockNumber)
@@ -256,14 +229,6 @@ take_range(HwcCacheReader *reader)
 	if (rest.count > 0)
 		enter_range(reader, rest.first, rest.count);
 	return rest.count > 0;
-}
-
-HwcHeapExtent
-hwc_cache_progress_take_rest(HwcCacheProgress *progress)
-{
-	uint32 all = hwc_range_of(progress->extent.table_pages - 1) + 2;
-
-	return extent_after(progress->extent, pg_atomic_exchange_u32(&progress->ranges_taken, all));
 }
 
 /*

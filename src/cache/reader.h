@@ -10,6 +10,7 @@
 
 #include "access/heap/reader.h"
 #include "cache/derived.h"
+#include "cache/progress.h"
 
 /* Smaller tables are read in little more time than it takes to look for them in the cache. */
 #define HWC_MIN_CACHED_PAGES 32
@@ -42,13 +43,6 @@ typedef struct HwcCacheRequest
 	int64 *page_counts;	 /* for the reader to add to, by HwcPageSource */
 } HwcCacheRequest;
 
-/* The pages that one or more readers are to return.  It may be in shared memory. */
-typedef struct HwcCacheProgress
-{
-	HwcHeapExtent extent;
-	pg_atomic_uint32 ranges_taken;
-} HwcCacheProgress;
-
 /* May a scan with this snapshot use the cache? */
 extern bool hwc_cache_admits(Relation table, Snapshot snapshot, BlockNumber pages);
 
@@ -57,11 +51,6 @@ extern bool hwc_cache_expects(Relation table);
 
 /* In the current memory context.  It reads nothing yet. */
 extern HwcCacheReader *hwc_cache_reader_create(HwcCacheRequest request);
-
-extern void hwc_cache_progress_init(HwcCacheProgress *progress, HwcHeapExtent extent);
-
-/* Takes the ranges that no reader has yet.  Each still finishes the one that it is in. */
-extern HwcHeapExtent hwc_cache_progress_take_rest(HwcCacheProgress *progress);
 
 /*
  * The caller has begun core's scan, which takes the predicate lock and counts in the statistics.

@@ -161,6 +161,24 @@ hwc_numa_interleave(bool on)
 							   on ? MASK_BITS : 0);
 }
 
+void
+hwc_numa_favour(int position)
+{
+	unsigned long nodes;
+
+	if (hwc_numa_obstacle())
+		return;
+	if (position < 0)
+	{
+		(void) numa.set_policy(MPOL_DEFAULT, NULL, 0);
+		return;
+	}
+	for (nodes = numa.allowed; position > 0; position--)
+		nodes &= nodes - 1;
+	nodes &= -nodes;
+	(void) numa.set_policy(MPOL_PREFERRED, &nodes, MASK_BITS);
+}
+
 /*
  * Core allocates the pages of shared memory when it creates a segment, which fixes their node.  So
  * they are removed and allocated again from this process.  That cannot wait for their first use: if
@@ -221,6 +239,11 @@ hwc_numa_keep_local(void *start, Size size)
 
 void
 hwc_numa_interleave(bool on)
+{
+}
+
+void
+hwc_numa_favour(int position)
 {
 }
 

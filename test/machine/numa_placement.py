@@ -1,5 +1,8 @@
 #!/usr/bin/python3
-"""Reads the kernel's account of where a join's memory is.  scripts/test-numa runs this."""
+"""Reads the kernel's account of where joins and the cache have their memory.
+
+scripts/test-numa runs this.
+"""
 
 import os
 import re
@@ -87,6 +90,24 @@ class Placement(unittest.TestCase):
             plan = "\n".join(line for (line,) in connection.execute(f"EXPLAIN ANALYZE {JOIN}"))
             self.assertRegex(plan, r"Local Partitions: [1-9]")
             self.assertIn(" default ", self.mappings(connection)[0])
+
+    def test_the_cache_is_on_both_nodes(self):
+        scan = "SELECT count(*), sum(id), sum(k) FROM t WHERE id + k % 2 > 0"
+        with server("taskset", "-c", "1") as connection:
+            expected = connection.execute(scan).fetchone()
+            connection.execute("SELECT hwc_cache('t')")
+            self.assertEqual(connection.execute(scan).fetchone(), expected)
+            maps = value(connection, "SELECT pg_read_file('/proc/self/numa_maps', 0, 1000000)")
+            shared = [line for line in maps.splitlines() if "/PostgreSQL." in line]
+            cache = max(map(pages_by_node, shared), key=lambda pages: sum(pages.values()))
+            self.assertTrue(0.3 < cache.get(0, 0) / sum(cache.values()) < 0.7, cache)
+
+            # Each range is read once, whether or not both nodes have a process.
+            connection.execute(PARALLEL)
+            for node in (0, 1):
+                os.sched_setaffinity(connection.info.backend_pid, {node})
+                self.assertIn("Gather", str(connection.execute(f"EXPLAIN {scan}").fetchall()))
+                self.assertEqual(connection.execute(scan).fetchone(), expected)
 
     def test_an_existing_policy_is_respected(self):
         with server("numactl", "--membind=1") as connection:

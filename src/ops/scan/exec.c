@@ -266,7 +266,7 @@ consider_cache(ScanNode *scan)
 	if (scan->cache_use != CACHE_READ)
 		return;
 	if (scan->shared == NULL)
-		hwc_cache_progress_init(&scan->progress, hwc_heap_reader_rest(&scan->reader));
+		hwc_cache_progress_init(&scan->progress, hwc_heap_reader_rest(&scan->reader), false);
 	hwc_heap_reader_abandon(&scan->reader);
 	hwc_cache_reader_start(cache_of(scan), scan->shared ? &scan->shared->progress : &scan->progress,
 						   hwc_heap_reader_strategy(&scan->reader));
@@ -472,7 +472,7 @@ shared_init(HwcNode *node, void *shared, dsm_segment *segment, int nworkers)
 		scan->cache_use = CACHE_REFUSED;
 	scan->shared->processes = nworkers + 1;
 	scan->shared->cache_use = scan->cache_use;
-	hwc_cache_progress_init(&scan->shared->progress, hwc_heap_reader_rest(&scan->reader));
+	hwc_cache_progress_init(&scan->shared->progress, hwc_heap_reader_rest(&scan->reader), true);
 	node->before_batches &= scan->cache_use != CACHE_READ;
 }
 
@@ -482,7 +482,7 @@ shared_reset(HwcNode *node, void *shared)
 	HwcCacheProgress *progress = &((Shared *) shared)->progress;
 
 	table_parallelscan_reinitialize(relation_of(node), CORE_PART(shared));
-	hwc_cache_progress_init(progress, progress->extent);
+	hwc_cache_progress_init(progress, progress->extent, true);
 }
 
 const HwcNodeMethods hwc_scan_methods = {
