@@ -38,7 +38,11 @@ typedef struct Note
 		float bytes;
 		float last_run_ns; /* in a note about a query, which has no scans */
 	};
-	float row_bytes;
+	union
+	{
+		float row_bytes;
+		float pace; /* likewise */
+	};
 	int waits;
 } Note;
 
@@ -166,7 +170,7 @@ hwc_history_give_up(const HwcCacheKey *key)
 	LWLockRelease(&hwc_arena->history_lock);
 }
 
-double
+HwcRunHistory
 hwc_history_last_run(uint64 query)
 {
 	uint64 hash = hwc_hash_mix(hwc_arena->seed, query);
@@ -175,18 +179,21 @@ hwc_history_last_run(uint64 query)
 	LWLockAcquire(&hwc_arena->history_lock, LW_SHARED);
 	note = *find_note(hash);
 	LWLockRelease(&hwc_arena->history_lock);
-	return note.hash == hash ? note.last_run_ns : 0;
+	if (note.hash != hash)
+		return (HwcRunHistory){0};
+	return (HwcRunHistory){.ns = note.last_run_ns, .pace = note.pace};
 }
 
 void
-hwc_history_add_run(uint64 query, double ns)
+hwc_history_add_run(uint64 query, HwcRunHistory run)
 {
 	uint64 hash = hwc_hash_mix(hwc_arena->seed, query);
 
 	LWLockAcquire(&hwc_arena->history_lock, LW_EXCLUSIVE);
 	*find_note(hash) = (Note){.hash = hash,
 							  .recent_scans = hwc_fading_plus((HwcFading){0}, 1),
-							  .last_run_ns = (float) ns};
+							  .last_run_ns = (float) run.ns,
+							  .pace = (float) run.pace};
 	LWLockRelease(&hwc_arena->history_lock);
 }
 

@@ -44,9 +44,15 @@ extern void hwc_history_forget(Oid database, Oid table);
 /* Records that an expression is not to be cached. */
 extern void hwc_history_give_up(const HwcCacheKey *key);
 
-/* The same notes tell how long a query's last run took; 0 if none is known. */
-extern double hwc_history_last_run(uint64 query);
-extern void hwc_history_add_run(uint64 query, double ns);
+/* The same notes tell how a query's last run went.  Either figure is 0 if it is not known. */
+typedef struct HwcRunHistory
+{
+	double ns;
+	double pace; /* the time that its work took, over what the model had predicted */
+} HwcRunHistory;
+
+extern HwcRunHistory hwc_history_last_run(uint64 query);
+extern void hwc_history_add_run(uint64 query, HwcRunHistory run);
 extern void hwc_history_forget_runs(void);
 
 /* The bytes of all columns that have been scanned more than once, and lately. */

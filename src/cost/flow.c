@@ -10,7 +10,12 @@
 
 /* Shorter work is not worth a launch: a new process also has page faults to take. */
 #define MIN_LAUNCHES_OF_WORK 6
-#define SERIAL_SHARE_OF_LAUNCH 0.25
+
+/* However quickly they start, workers are better left to other queries than given less work. */
+#define MIN_WORK_NS 30e6
+
+/* The leader and the postmaster start workers one after another, which delays all that follow. */
+#define SERIAL_SHARE_OF_LAUNCH 0.2
 
 void
 hwc_cost_material(HwcFormula *formula, const HwcMaterialFigures *material)
@@ -56,9 +61,11 @@ hwc_cost_memoize(HwcFormula *formula, const HwcMemoizeFigures *cache, double sto
 static double
 cost_launches(HwcFormula *formula, const HwcGatherFigures *gather)
 {
+	double each_ns = formula->figures[HWC_FIG_WORKER_START] *
+					 (1 + SERIAL_SHARE_OF_LAUNCH * (gather->workers - 1));
+
 	if (gather->workers > 0)
-		hwc_formula_add(formula, gather->launches, "launches",
-						formula->figures[HWC_FIG_WORKER_START], HWC_CAUSE_WAITING);
+		hwc_formula_add(formula, gather->launches, "launches", each_ns, HWC_CAUSE_WAITING);
 	return gather->rows * gather->workers / gather->processes;
 }
 
@@ -91,16 +98,21 @@ hwc_cost_exchange(HwcFormula *formula, const HwcExchangeFigures *exchange)
 	hwc_formula_spill(formula, bytes - exchange->memory);
 }
 
-/* The leader and the postmaster start workers one after another, which delays all that follow. */
+bool
+hwc_repays_launch(const HwcFigures *figures, double ns)
+{
+	return ns >= fmax(MIN_LAUNCHES_OF_WORK * figures->values[HWC_FIG_WORKER_START], MIN_WORK_NS);
+}
+
+/* With p processes the work takes ns / p, and each adds its serial share of a launch. */
 int
 hwc_useful_workers(const HwcFigures *figures, double ns, int allowed, bool leader_works)
 {
-	double launch_ns = figures->values[HWC_FIG_WORKER_START];
-	double processes =
-		fmin(sqrt(ns / (launch_ns * SERIAL_SHARE_OF_LAUNCH)), figures->values[HWC_FIG_CORES]);
+	double serial_ns = figures->values[HWC_FIG_WORKER_START] * SERIAL_SHARE_OF_LAUNCH;
+	double processes = fmin(sqrt(ns / serial_ns), rint(figures->values[HWC_FIG_CORES]));
 	int workers = Min((int) processes - leader_works, allowed);
 
-	return ns < MIN_LAUNCHES_OF_WORK * launch_ns || workers + leader_works < 2 ? 0 : workers;
+	return !hwc_repays_launch(figures, ns) || workers + leader_works < 2 ? 0 : workers;
 }
 
 void

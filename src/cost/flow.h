@@ -55,6 +55,9 @@ extern void hwc_cost_batch_gather(HwcFormula *formula, const HwcGatherFigures *g
 								  double width);
 extern void hwc_cost_exchange(HwcFormula *formula, const HwcExchangeFigures *exchange);
 
+/* Is work of so many nanoseconds long enough for any worker? */
+extern bool hwc_repays_launch(const HwcFigures *figures, double ns);
+
 /* How many workers, up to those allowed, make work of so many nanoseconds end the soonest. */
 extern int hwc_useful_workers(const HwcFigures *figures, double ns, int allowed, bool leader_works);
 

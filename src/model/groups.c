@@ -117,7 +117,13 @@ commonest_share(const HwcPredictor *predictor, const Plan *plan, int output)
 		column = (const Var *) list_nth_node(
 					 TargetEntry, ((const IndexOnlyScan *) plan)->indextlist, column->varattno - 1)
 					 ->expr;
-	if (!IsA(column, Var) || column->varno == INDEX_VAR)
+	else if (hwc_is_batched(plan) && column->varno == INDEX_VAR &&
+			 hwc_operator_of(plan)->replaces[0] != T_Agg)
+		column = (const Var *) hwc_strip_relabel(
+			list_nth_node(TargetEntry, ((const CustomScan *) plan)->custom_scan_tlist,
+						  column->varattno - 1)
+				->expr);
+	if (!IsA(column, Var) || column->varno == INDEX_VAR || column->varattno <= 0)
 		return 1;
 
 	if (IsA(plan, Append))

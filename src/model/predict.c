@@ -195,6 +195,7 @@ hwc_predict_node(HwcPredictor *predictor, Plan *plan, HwcRequest request)
 					.formula = details ? &details->formula : &formula};
 	const HwcLink *link = link_of(&work);
 	double before_ns = predictor->elapsed_ns;
+	double share_of_siblings = predictor->largest_share;
 	double elapsed_ns;
 
 	work.rows =
@@ -220,7 +221,8 @@ hwc_predict_node(HwcPredictor *predictor, Plan *plan, HwcRequest request)
 						(work.batched ? HWC_BATCH_SETUP_ROWS : HWC_CORE_SETUP_ROWS),
 					HWC_CAUSE_EXECUTING);
 	if (work.batched && !request.looks_up)
-		hwc_formula_add(work.formula, work.request.loops - request.processes, "restarts",
+		hwc_formula_add(work.formula,
+						work.request.loops - request.processes + work.common.partitions, "restarts",
 						work.formula->figures[HWC_FIG_ROW] *
 							(outerPlan(plan) ? HWC_BATCH_RESTART_ROWS : HWC_SCAN_RESTART_ROWS),
 						HWC_CAUSE_EXECUTING);
@@ -228,6 +230,7 @@ hwc_predict_node(HwcPredictor *predictor, Plan *plan, HwcRequest request)
 		hwc_formula_execute(work.formula, request.loops * request.fraction * plan->plan_rows,
 							"keys filtered", HWC_FIG_BATCH_COLUMN);
 	request_initplans(&work);
+	predictor->largest_share = 0;
 	if (link == NULL)
 		formula_for(plan)(&work);
 	else if (link->is_published)
@@ -235,7 +238,8 @@ hwc_predict_node(HwcPredictor *predictor, Plan *plan, HwcRequest request)
 	else
 		hwc_predict_remote_scan(&work, link);
 
-	elapsed_ns = hwc_formula_ns(work.formula) / request.cores;
+	elapsed_ns = hwc_formula_ns(work.formula) * Max(1 / request.cores, predictor->largest_share);
+	predictor->largest_share = Max(predictor->largest_share, share_of_siblings);
 	predictor->elapsed_ns += elapsed_ns;
 	if (id < predictor->nsurveyed && !predictor->in_place)
 		predictor->surveyed[id] = (HwcSurveyed){.plan = plan,

@@ -69,6 +69,9 @@ struct HwcPredictor
 	double *changes;	  /* by paramid: how often an executor parameter is set */
 	double elapsed_ns;
 
+	/* Of the rows of the node just predicted, the share that one process must take; often 0. */
+	double largest_share;
+
 	int nsurveyed;
 	HwcSurveyed *surveyed; /* by plan_node_id; optional */
 	bool in_place;		   /* is one node being judged?  The walk then stops at "inputs". */

@@ -51,6 +51,8 @@ typedef struct HwcDivision
 	PlannedStmt *statement;
 	HwcPredictor *survey; /* of the serial plan */
 	List *sites;		  /* HwcSites by plan_node_id; NULL where the walk has not been */
+	double pace;		  /* the time that work really takes, over the predicted time */
+	int most_workers;	  /* for any one gather */
 	bool core_has_workers;
 	bool may_take_risk;
 	bool takes_risk;

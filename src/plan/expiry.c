@@ -9,8 +9,11 @@
  * The mark is the last two of the statement's invalItems, since a plan may have no node of ours.
  * The first has the lifetime, under a number that no system cache has.  The second names a function
  * that does not exist, and announcing a change to that makes the plan cache drop the plan.
+ * Two more may come before them, with what the model has predicted.
  */
 #include "postgres.h"
+
+#include <math.h>
 
 #include "common/pg_prng.h"
 #include "executor/executor.h"
@@ -24,7 +27,12 @@
 #include "plan/expiry.h"
 
 #define LIFETIME_ITEM (-0x687763)
-#define NS_PER_LIFETIME_UNIT 1000.0
+#define WORK_ITEM (-0x687766)
+#define LAUNCH_ITEM (-0x687767)
+#define NS_PER_UNIT 1000.0
+
+/* Other constants can make the same query far longer or shorter, so a pace is trusted this far. */
+#define MAX_PACE 10.0
 
 /* A shorter run has nothing to gain from the cache, and must not pay for its locks. */
 #define SHORT_RUN_NS 500000
@@ -50,15 +58,41 @@ hwc_make_inval_item(int cache, uint32 value)
 	return item;
 }
 
+static PlanInvalItem *
+make_time_item(int kind, double ns)
+{
+	return hwc_make_inval_item(kind, (uint32) Min(ns / NS_PER_UNIT, PG_INT32_MAX));
+}
+
+/* 0 if the statement has no such item. */
+static double
+time_in_item(const PlannedStmt *statement, int kind)
+{
+	for (int i = list_length(statement->invalItems) - 1; i >= 0; i--)
+	{
+		const PlanInvalItem *item = list_nth(statement->invalItems, i);
+
+		if (item->cacheId == kind)
+			return item->hashValue * NS_PER_UNIT;
+	}
+	return 0;
+}
+
+void
+hwc_set_forecast(PlannedStmt *statement, double work_ns, double launch_ns)
+{
+	statement->invalItems =
+		list_concat_copy(statement->invalItems, list_make2(make_time_item(WORK_ITEM, work_ns),
+														   make_time_item(LAUNCH_ITEM, launch_ns)));
+}
+
 void
 hwc_set_expiry(PlannedStmt *statement, uint32 shape, double lifetime_ns)
 {
-	uint32 lifetime = (uint32) Min(lifetime_ns / NS_PER_LIFETIME_UNIT, PG_INT32_MAX);
-
 	/* A hash value of 0 would stand for all functions. */
-	statement->invalItems = list_concat_copy(
-		statement->invalItems, list_make2(hwc_make_inval_item(LIFETIME_ITEM, lifetime),
-										  hwc_make_inval_item(PROCOID, shape | 1)));
+	statement->invalItems = list_concat_copy(statement->invalItems,
+											 list_make2(make_time_item(LIFETIME_ITEM, lifetime_ns),
+														hwc_make_inval_item(PROCOID, shape | 1)));
 }
 
 static uint64
@@ -67,10 +101,10 @@ history_id(uint32 shape)
 	return (uint64) MyDatabaseId << 32 | shape | 1;
 }
 
-double
-hwc_last_run_ns(uint32 shape)
+HwcRunHistory
+hwc_last_run(uint32 shape)
 {
-	return hwc_arena_attach() ? hwc_history_last_run(history_id(shape)) : 0;
+	return hwc_arena_attach() ? hwc_history_last_run(history_id(shape)) : (HwcRunHistory){0};
 }
 
 static const PlanInvalItem *
@@ -108,6 +142,24 @@ end_timing(const QueryDesc *query)
 	return 0;
 }
 
+/*
+ * A run with workers may be slow just because of them, and would then keep them for ever.  So it
+ * can only lower the pace.
+ */
+static double
+pace_after(const QueryDesc *query, uint32 shape, double ns)
+{
+	double work_ns = time_in_item(query->plannedstmt, WORK_ITEM);
+	double launch_ns = time_in_item(query->plannedstmt, LAUNCH_ITEM);
+	double before = work_ns == 0 || launch_ns > 0 ? hwc_last_run(shape).pace : 0;
+	double pace;
+
+	if (work_ns == 0)
+		return before;
+	pace = fmin(fmax((ns - launch_ns) / work_ns, 1 / MAX_PACE), MAX_PACE);
+	return launch_ns > 0 ? fmin(pace, before > 0 ? before : 1) : pace;
+}
+
 void
 hwc_expiry_end_run(const QueryDesc *query)
 {
@@ -119,9 +171,10 @@ hwc_expiry_end_run(const QueryDesc *query)
 		(ns = end_timing(query)) < SHORT_RUN_NS || !hwc_arena_create())
 		return;
 	shape = ((const PlanInvalItem *) llast(query->plannedstmt->invalItems))->hashValue;
-	hwc_history_add_run(history_id(shape), ns);
+	hwc_history_add_run(history_id(shape),
+						(HwcRunHistory){.ns = ns, .pace = pace_after(query, shape, ns)});
 
 	/* A plan is never written to, so it cannot count its runs.  Each has a chance to end it. */
-	if (ns >= pg_prng_double(&pg_global_prng_state) * lifetime->hashValue * NS_PER_LIFETIME_UNIT)
+	if (ns >= pg_prng_double(&pg_global_prng_state) * lifetime->hashValue * NS_PER_UNIT)
 		CallSyscacheCallbacks(PROCOID, shape);
 }

@@ -7,14 +7,19 @@
 
 #include "executor/execdesc.h"
 
+#include "cache/history.h"
+
 /*
  * Marks a plan that depends on what is cached.  It expires once it has run for about so long, and
  * for 0 after one run.  Its runs are noted under "shape".
  */
 extern void hwc_set_expiry(PlannedStmt *statement, uint32 shape, double lifetime_ns);
 
-/* How long the last run of such a plan took, in any connection; 0 if none is known. */
-extern double hwc_last_run_ns(uint32 shape);
+/* Has the plan's runs compared with its predicted times.  Call it before hwc_set_expiry(). */
+extern void hwc_set_forecast(PlannedStmt *statement, double work_ns, double launch_ns);
+
+/* The last run of such a plan, in any connection. */
+extern HwcRunHistory hwc_last_run(uint32 shape);
 
 /* For the executor's hooks.  Both return at once if the plan has no mark. */
 extern void hwc_expiry_start_run(const QueryDesc *query);

@@ -36,6 +36,8 @@ may_count_on_filling(const HwcPlanning *planning)
 HwcCacheView
 hwc_view_cache(HwcPlanning *planning)
 {
+	HwcRunHistory run = {0};
+
 	if (planning->cache.outlook != NULL)
 		return planning->cache;
 	planning->cache =
@@ -43,9 +45,11 @@ hwc_view_cache(HwcPlanning *planning)
 	if (may_count_on_filling(planning))
 	{
 		planning->form = hwc_form_of(planning->source);
-		planning->last_run_ns = hwc_last_run_ns(planning->form);
+		run = hwc_last_run(planning->form);
 	}
-	if (planning->last_run_ns > 0)
+	planning->last_run_ns = run.ns;
+	planning->pace = run.pace;
+	if (run.ns > 0)
 		planning->cache.moment = HWC_CACHE_FILLED;
 	return planning->cache;
 }
@@ -89,16 +93,41 @@ hwc_view_cache_for(HwcPlanning *planning, PlannedStmt *statement)
 	return cache;
 }
 
-/* Announces the columns that the next run is to fill, and returns whether they are many. */
+static void
+set_forecast(PlannedStmt *statement, HwcCacheView cache, double ns)
+{
+	double work_ns = ns;
+
+	if (statement->parallelModeNeeded)
+	{
+		HwcFigures figures = *hwc_figures();
+
+		figures.values[HWC_FIG_WORKER_START] = 0;
+		work_ns = hwc_predict(statement, &(HwcPrediction){.figures = &figures, .cache = cache});
+	}
+	hwc_set_forecast(statement, work_ns, Max(ns - work_ns, 0));
+}
+
+/*
+ * Announces the columns that the next run is to fill, and returns whether they are many.  If not,
+ * that run is like the later ones, and will tell how far the model is off.
+ */
 static bool
 announce_filling(PlannedStmt *statement, HwcCacheView cache)
 {
 	HwcPrediction later = {.figures = hwc_figures(), .cache = cache};
 	HwcPrediction next = later;
+	double next_ns;
+	double later_ns;
 
 	next.cache.moment = HWC_CACHE_FILLING;
 	next.cache.announces_fill = true;
-	return hwc_predict(statement, &next) > FILLING_RATIO * hwc_predict(statement, &later);
+	next_ns = hwc_predict(statement, &next);
+	later_ns = hwc_predict(statement, &later);
+	if (next_ns > FILLING_RATIO * later_ns)
+		return true;
+	set_forecast(statement, cache, later_ns);
+	return false;
 }
 
 void

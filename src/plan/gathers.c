@@ -9,7 +9,7 @@
  *	 - its operator knows a way to do most of its work below a gather, and the rest above.
  *
  * The model prices them all.  The plan is changed only at the end, so that the search has the
- *serial plan to itself.
+ * serial plan to itself.
  */
 #include "postgres.h"
 
@@ -19,15 +19,16 @@
 #include "optimizer/clauses.h"
 #include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
+#include "optimizer/paths.h"
+#include "storage/bufmgr.h"
+#include "utils/rel.h"
 
 #include "cost/flow.h"
 #include "inspect/inspect.h"
+#include "model/walk.h"
 #include "ops/gather/parameters.h"
 #include "plan/gathers.h"
 #include "settings.h"
-
-/* The model may be wrong by this much, so a smaller gain could be a loss. */
-#define MIN_GAIN 1.15
 
 typedef struct Edit
 {
@@ -48,15 +49,51 @@ wants_workers(void)
 	return parallel_setup_cost == 0;
 }
 
+/* That setting scales what a launch is taken to cost. */
 static int
-workers_for(double ns)
+workers_for(double ns, const HwcDivision *division)
 {
-	int allowed = Min(max_parallel_workers_per_gather, max_parallel_workers);
-
 	if (wants_workers())
-		return max_parallel_workers_per_gather;
-	return hwc_useful_workers(hwc_figures(), ns * DEFAULT_PARALLEL_SETUP_COST / parallel_setup_cost,
-							  allowed, parallel_leader_participation);
+		return division->most_workers;
+	return hwc_useful_workers(
+		hwc_figures(), ns * division->pace * DEFAULT_PARALLEL_SETUP_COST / parallel_setup_cost,
+		Min(division->most_workers, max_parallel_workers), parallel_leader_participation);
+}
+
+/*
+ * As in core, a table's parallel_workers comes before min_parallel_table_scan_size.  That is
+ * compared with all tables together, since the one that is divided may be a small one that leads to
+ * the others.  A scan whose table allows no worker is never divided.
+ */
+static int
+workers_allowed_by_tables(const PlannedStmt *statement)
+{
+	int workers = max_parallel_workers_per_gather;
+	bool is_enough = wants_workers();
+	double pages = 0;
+	ListCell *cell;
+
+	foreach(cell, statement->rtable)
+	{
+		const RangeTblEntry *entry = lfirst(cell);
+		Relation table =
+			entry->rtekind == RTE_RELATION ? RelationIdGetRelation(entry->relid) : NULL;
+
+		if (table == NULL)
+			continue;
+		if (table->rd_rel->relkind == RELKIND_RELATION || table->rd_rel->relkind == RELKIND_MATVIEW)
+		{
+			if (RelationGetParallelWorkers(table, -1) > 0)
+			{
+				workers = Min(workers, RelationGetParallelWorkers(table, -1));
+				is_enough = true;
+			}
+			if (!is_enough && pages < min_parallel_table_scan_size)
+				pages += RelationGetNumberOfBlocks(table);
+		}
+		RelationClose(table);
+	}
+	return is_enough || pages >= min_parallel_table_scan_size ? workers : 0;
 }
 
 /* Its processes start once, and need no parameter but the results of initplans. */
@@ -95,7 +132,7 @@ choose_for_node(Plan **link, const HwcSite *site, HwcDivision *division)
 	Choice best = {0};
 	ListCell *cell;
 
-	if ((division->workers = workers_for(serial_ns)) == 0)
+	if ((division->workers = workers_for(serial_ns, division)) == 0)
 		return best;
 	division->processes = hwc_processes_in_estimates(division->workers);
 	foreach(cell, ways_to_gather(*link, site, division))
@@ -103,7 +140,8 @@ choose_for_node(Plan **link, const HwcSite *site, HwcDivision *division)
 		double ns = lfirst(cell) ? hwc_predict_instead(lfirst(cell), *link, division) : 0;
 		Edit *edit;
 
-		if (lfirst(cell) == NULL || (!wants_workers() && ns * MIN_GAIN > serial_ns) ||
+		if (lfirst(cell) == NULL ||
+			(!wants_workers() && ns * HWC_MIN_GAIN_OF_WORKERS > serial_ns) ||
 			(best.edits != NIL && serial_ns - ns <= best.saved_ns))
 			continue;
 		edit = palloc(sizeof(Edit));
@@ -193,10 +231,26 @@ search(HwcDivision *division)
 	return edits;
 }
 
+double
+hwc_pace_of(const HwcPlanning *planning)
+{
+	return planning->pace > 0 && !wants_workers() ? planning->pace : 1;
+}
+
+HwcFigures
+hwc_figures_at_pace(double pace)
+{
+	HwcFigures figures = *hwc_figures();
+
+	figures.values[HWC_FIG_WORKER_START] /= pace;
+	return figures;
+}
+
 bool
 hwc_may_place_gathers(const HwcPlanning *planning, const PlannedStmt *statement)
 {
 	return hwc_parallel_enabled && max_parallel_workers_per_gather > 0 &&
+		   statement->planTree->total_cost >= parallel_setup_cost &&
 		   (planning->options & CURSOR_OPT_PARALLEL_OK) && planning->unplanned != NULL &&
 		   IsUnderPostmaster && !IsParallelWorker() && statement->commandType == CMD_SELECT &&
 		   !statement->hasModifyingCTE && (!hwc_force || wants_workers());
@@ -206,15 +260,19 @@ bool
 hwc_place_gathers(const HwcPlanning *planning, PlannedStmt *statement, List *sites,
 				  HwcCacheView cache, HwcRisk *risk, bool core_has_workers)
 {
-	HwcPrediction prediction = {.figures = hwc_figures(), .cache = cache};
+	HwcFigures figures = hwc_figures_at_pace(hwc_pace_of(planning));
+	HwcPrediction prediction = {.figures = &figures, .cache = cache};
 	HwcDivision division = {.statement = statement,
 							.sites = sites,
+							.pace = hwc_pace_of(planning),
+							.most_workers = max_parallel_workers_per_gather,
 							.core_has_workers = core_has_workers,
 							.may_take_risk = risk->is_allowed};
 	List *edits;
 	ListCell *cell;
 
-	if (workers_for(hwc_predict(statement, &prediction)) == 0 ||
+	if (workers_for(hwc_predict(statement, &prediction), &division) == 0 ||
+		(division.most_workers = workers_allowed_by_tables(statement)) == 0 ||
 		hwc_statement_effects(statement, false).calls > 0 ||
 		max_parallel_hazard(planning->unplanned) == PROPARALLEL_UNSAFE)
 		return false;
@@ -223,6 +281,7 @@ hwc_place_gathers(const HwcPlanning *planning, PlannedStmt *statement, List *sit
 	division.partition_param = new_parameter(statement);
 	division.next_id = hwc_count_planned_ids(statement);
 	division.survey = hwc_survey_plan(statement, cache);
+	division.survey->prediction = &prediction;
 	if ((edits = search(&division)) == NIL)
 		return false;
 

@@ -8,7 +8,16 @@
 #include "ops/divide.h"
 #include "plan/planning.h"
 
-/* Do the settings and the kind of statement allow workers? */
+/* The model may be wrong by this much, so a smaller gain could be a loss. */
+#define HWC_MIN_GAIN_OF_WORKERS 1.15
+
+/* The time that the query's work takes, over the predicted time, as far as earlier runs tell. */
+extern double hwc_pace_of(const HwcPlanning *planning);
+
+/* Figures by which a launch has its true weight beside such work. */
+extern HwcFigures hwc_figures_at_pace(double pace);
+
+/* Do the settings and the statement's kind and cost allow workers? */
 extern bool hwc_may_place_gathers(const HwcPlanning *planning, const PlannedStmt *statement);
 
 /*

@@ -28,6 +28,7 @@ typedef struct HwcPlanning
 	HwcCacheView cache;
 	uint32 form;		/* of the query, constants apart */
 	double last_run_ns; /* 0 if the query is not known to have run */
+	double pace;		/* the time that its runs take, over the predicted time; 0 if unknown */
 
 	/* What the path hooks have done */
 	bool is_rewritten; /* has core been given another query, with the same result? */

@@ -6,9 +6,28 @@
 
 #include "cost/flow.h"
 #include "cost/sorts.h"
+#include "model/groups.h"
 #include "model/walk.h"
 #include "ops/divide.h"
 #include "ops/exchange/exchange.h"
+
+/* All rows with the commonest key go to one process.  Without statistics, keys count as many. */
+static double
+share_of_commonest_key(const HwcWork *work, List *keys)
+{
+	const Plan *child = outerPlan(work->plan);
+	double share = keys != NIL;
+	ListCell *cell;
+
+	foreach(cell, keys)
+	{
+		Bitmapset *column = bms_make_singleton(lfirst_int(cell));
+		double rows = hwc_estimate_largest_group(work->predictor, child, column);
+
+		share *= rows < child->plan_rows ? rows / child->plan_rows : 0;
+	}
+	return share;
+}
 
 void
 hwc_predict_exchange(HwcWork *work)
@@ -35,4 +54,5 @@ hwc_predict_exchange(HwcWork *work)
 										   .ranges = data->npartitions,
 										   .keys = hwc_order_figures(&data->order),
 										   .memory = HWC_WORK_MEM_BYTES * work->request.processes});
+	work->predictor->largest_share = share_of_commonest_key(work, data->keys);
 }
