@@ -21,6 +21,9 @@
 /* Nor is the number of a window's partitions: the share of rows that are among their first. */
 #define SIFTED_SHARE 0.25
 
+/* Sorting a row that is one word takes this share of the time for any other with a short key. */
+#define COMPACT_SHARE 0.25
+
 /* What a sort has to do, in one process and one pass over its input. */
 typedef struct Sorting
 {
@@ -101,6 +104,21 @@ sift_groups(HwcFormula *formula, const HwcSortFigures *sort, const HwcSieveFigur
 		.rows = share * all.rows, .kept = share * all.kept, .size = Max(share * all.size, 2)};
 }
 
+/* The words are sorted and read in sequence, and there is nothing else to a row. */
+static void
+cost_compact_sort(HwcFormula *formula, const HwcSortFigures *sort, Sorting sorting)
+{
+	double bytes = sorting.size * sizeof(uint64);
+
+	hwc_formula_execute(formula, 2 * sorting.rows * sort->columns, "values",
+						HWC_FIG_BATCH_OPERATOR);
+	hwc_formula_execute(formula, sort->in_order ? 0 : sorting.rows * COMPACT_SHARE, "rows sorted",
+						HWC_FIG_BATCH_SORT_ROW);
+	hwc_formula_allocate(formula, Min(bytes, sort->memory / 2), HWC_ACCESS_PREFETCHED);
+	if (bytes > sort->memory / 2)
+		hwc_formula_spill(formula, sorting.rows * sizeof(uint64));
+}
+
 double
 hwc_cost_batch_sort(HwcFormula *formula, const HwcSortFigures *sort, const HwcSieveFigures *sieve)
 {
@@ -109,6 +127,11 @@ hwc_cost_batch_sort(HwcFormula *formula, const HwcSortFigures *sort, const HwcSi
 	double bytes = Min(sorting.size * (sort->width + 2 * sizeof(Datum)), sort->memory);
 	bool cramped = sort->memory < HWC_SORT_MIN_AMPLE_KB * 1024.0 && bytes >= sort->memory;
 
+	if (sort->is_compact)
+	{
+		cost_compact_sort(formula, sort, sorting);
+		return returned;
+	}
 	hwc_cost_keys(formula, &sort->keys, sorting.rows + sorting.kept, true);
 
 	/* Core moves a row whole.  Here each value is measured and copied in, then found and read. */
@@ -125,9 +148,9 @@ hwc_cost_batch_sort(HwcFormula *formula, const HwcSortFigures *sort, const HwcSi
 		hwc_formula_random(formula, sort->columns > 1 ? returned : 0, bytes, HWC_ACCESS_PREFETCHED);
 	}
 
-	/* Making a string's sort key takes about as long as a few comparisons. */
+	/* The order of most strings can be guessed, and then takes one comparison each to check. */
 	if (sort->collated)
-		hwc_formula_execute(formula, 4 * sorting.kept, "collated comparisons", HWC_FIG_COLLATION);
+		hwc_formula_execute(formula, 1.5 * sorting.kept, "collated comparisons", HWC_FIG_COLLATION);
 	hwc_formula_allocate(formula, bytes, HWC_ACCESS_PREFETCHED);
 	if (bytes >= sort->memory)
 	{
@@ -154,7 +177,9 @@ cost_comparisons(HwcFormula *formula, double rows, double levels, HwcOrderFigure
 		hwc_formula_execute(formula, rows * levels, "comparisons", HWC_FIG_ROW);
 	else
 		hwc_formula_execute(formula, rows * levels, "comparisons", by_words);
-	hwc_formula_execute(formula, 2 * rows * (keys.keys - 1), "ties", HWC_FIG_COMPARISON);
+	hwc_formula_execute(formula, keys.by_string ? 2 * rows : 0, "strings", HWC_FIG_BATCH_TEXT);
+	hwc_formula_execute(formula, keys.keys > 1 ? rows * (levels + keys.keys) : 0, "ties",
+						HWC_FIG_COMPARISON);
 }
 
 /* Only two streams are merged without branches. */
@@ -166,7 +191,7 @@ hwc_cost_batch_merge(HwcFormula *formula, double rows, double streams, int colum
 		return;
 	cost_comparisons(formula, rows, log2(streams), keys, HWC_FIG_COMPARISON);
 	hwc_formula_mispredict(formula, streams > 2 ? rows * log2(streams) / 2 : 0);
-	hwc_formula_execute(formula, rows * columns, "values merged", HWC_FIG_BATCH_OPERATOR);
+	hwc_formula_execute(formula, rows * columns, "values merged", HWC_FIG_BATCH_COLUMN);
 }
 
 void

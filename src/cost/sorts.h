@@ -18,9 +18,10 @@ typedef struct HwcSortFigures
 	bool bounded; /* does the sort know beforehand how many rows it will return? */
 	bool incremental;
 	HwcKeyCounts keys;
-	bool in_order;	/* do the rows arrive sorted? */
-	bool by_string; /* is the first key a string, */
-	bool collated;	/* and in another collation than C? */
+	bool in_order;	 /* do the rows arrive sorted? */
+	bool by_string;	 /* is the first key a string, */
+	bool collated;	 /* and in another collation than C? */
+	bool is_compact; /* is each row likely to fit one word? */
 	double width;
 	int columns;
 	double memory; /* the limit */
@@ -49,6 +50,7 @@ typedef struct HwcOrderFigures
 {
 	int keys;
 	bool is_opaque; /* does the first key need its comparison function? */
+	bool by_string;
 	bool collated;
 } HwcOrderFigures;
 

@@ -68,6 +68,7 @@ hwc_order_figures(const HwcOrderPlan *order)
 
 	return (HwcOrderFigures){.keys = list_length(order->columns),
 							 .is_opaque = first.kind == HWC_KIND_OPAQUE,
+							 .by_string = hwc_kind_is_string(first.kind),
 							 .collated = first.collated};
 }
 

@@ -12,6 +12,8 @@
 
 #include "cost/sorts.h"
 #include "inspect/harm.h"
+#include "model/walk.h"
+#include "ops/limit/columns.h"
 #include "ops/replace.h"
 #include "ops/sort/bound.h"
 #include "ops/sort/sieve.h"
@@ -162,8 +164,30 @@ is_among(AttrNumber column, const AttrNumber *columns, int n)
 	return false;
 }
 
+/* The planner keeps no estimate of a window's partitions.  0 if the statistics have none either. */
+static double
+estimate_groups(const Sort *sort, const HwcFirstRows *first, const HwcPlace *place)
+{
+	double groups = 1;
+
+	for (int k = 0; k < first->nkeys; k++)
+	{
+		List *origins = hwc_origins_of(outerPlan(sort), first->columns[k]);
+		const HwcColumnOrigin *origin = origins ? linitial(origins) : NULL;
+		HwcRelationSize table;
+		double distinct;
+
+		if (list_length(origins) != 1)
+			return 0;
+		table = hwc_table_size(place->survey, origin->scan->scanrelid);
+		distinct = hwc_stated_distinct(table.id, origin->column->varattno);
+		groups *= distinct < 0 ? -distinct * table.tuples : distinct;
+	}
+	return Min(groups, outerPlan(sort)->plan_rows);
+}
+
 static HwcSievePlan
-plan_sieve(const Sort *sort, const HwcFirstRows *first)
+plan_sieve(const Sort *sort, const HwcFirstRows *first, const HwcPlace *place)
 {
 	List *columns = NIL;
 	List *operators = NIL;
@@ -194,7 +218,8 @@ plan_sieve(const Sort *sort, const HwcFirstRows *first)
 						  .columns = columns,
 						  .operators = operators,
 						  .collations = collations,
-						  .groups = first->groups};
+						  .groups = first->groups > 0 ? first->groups
+													  : estimate_groups(sort, first, place)};
 }
 
 static Plan *
@@ -220,7 +245,7 @@ replace(Plan *plan, const HwcPlace *place)
 	data = (HwcSortPlan){.presorted = presorted,
 						 .originals = find_originals(outerPlan(sort)->targetlist),
 						 .bound = copyObject(bound),
-						 .sieve = plan_sieve(sort, place->first_rows)};
+						 .sieve = plan_sieve(sort, place->first_rows, place)};
 	data.has_cutoff =
 		bound != NIL && presorted == 0 && data.sieve.rows == 0 && first_key_is_harmless(sort);
 	data.child_is_harmless = data.has_cutoff && hwc_plan_is_harmless(outerPlan(sort));

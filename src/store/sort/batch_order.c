@@ -42,7 +42,8 @@ make_words(HwcBatchOrder *order, HwcSortKey *key, HwcComparedRows *rows)
 	if (!hwc_sort_key_admit(&order->keys, key, order->fields, n, &rows->scratch))
 		return NULL;
 
-	words = hwc_scratch_array(&rows->scratch, uint64, n);
+	words = hwc_scratch_array(&rows->scratch, uint64, n + 1);
+	words[n] = 0;
 	hwc_sort_key_words(key, order->fields[key->word_field], n, 0, false, words);
 	for (int i = 0; column->nulls && i < n; i++)
 		words[i] = column->nulls[i] ? null_word : words[i];
@@ -89,7 +90,7 @@ compare_values(HwcSortKey *key, HwcComparedRows *a, int a_row, HwcComparedRows *
 	CHECK_FOR_INTERRUPTS();
 	hwc_column_flatten(left, a->nrows, &a->scratch);
 	hwc_column_flatten(right, b->nrows, &b->scratch);
-	if (!hwc_is_null(left, a_row) && !hwc_is_null(right, b_row) &&
+	if (key->kind == HWC_KIND_OPAQUE && !hwc_is_null(left, a_row) && !hwc_is_null(right, b_row) &&
 		hwc_sort_same_image(key->type, left->values[a_row], right->values[b_row]))
 		return 0;
 	return ApplySortComparator(left->values[a_row], hwc_is_null(left, a_row), right->values[b_row],

@@ -21,7 +21,7 @@ typedef struct HwcComparedRows
 	int nrows;
 	HwcColumn *columns;
 	int nprepared;	/* how many keys have been tried for words */
-	uint64 **words; /* by key: each row's first word, or NULL if the batch has none */
+	uint64 **words; /* by key: each row's first word and a spare one; or NULL */
 	HwcScratch scratch;
 } HwcComparedRows;
 

@@ -42,7 +42,7 @@ struct HwcMerger
 	HwcScratch scratch;
 };
 
-static const uint64 no_words[HWC_BATCH_ROWS];
+static const uint64 no_words[HWC_BATCH_ROWS + 1];
 
 HwcMerger *
 hwc_merger_create(const HwcSortClause *clauses, int nclauses, HwcMergeInput input)
@@ -195,6 +195,12 @@ pick_from_heap(HwcMerger *merger)
 	return n;
 }
 
+static inline uint64
+choose(uint64 condition, uint64 if_true, uint64 if_false)
+{
+	return if_false ^ ((if_true ^ if_false) & -condition);
+}
+
 /* Which of two streams has the next row is anybody's guess, so this does not branch on it. */
 static int
 pick_from_two(HwcMerger *merger)
@@ -208,17 +214,26 @@ pick_from_two(HwcMerger *merger)
 		!merger->has_words || !hwc_first_words_decide(&merger->order, &a->rows, &b->rows);
 	Size i = a->next;
 	Size j = b->next;
+	Size a_end = a->rows.nrows;
+	Size b_end = b->rows.nrows;
+	uint64 a_word = a_words[i];
+	uint64 b_word = b_words[j];
 	int n = 0;
 
-	for (; n < HWC_BATCH_ROWS && i < (Size) a->rows.nrows && j < (Size) b->rows.nrows; n++)
+	while (n < HWC_BATCH_ROWS && i < a_end && j < b_end)
 	{
-		Size takes_b = a_words[i] > b_words[j];
+		/* The words after these are loaded before it is known which of them is needed. */
+		uint64 a_following = a_words[i + 1];
+		uint64 b_following = b_words[j + 1];
+		Size takes_b = a_word > b_word;
 
-		if (may_tie && a_words[i] == b_words[j])
+		if (may_tie && a_word == b_word)
 			takes_b =
 				hwc_compare_batch_rows(&merger->order, &a->rows, (int) i, &b->rows, (int) j) > 0;
 		merger->sources[n] = sources[takes_b];
-		merger->rows[n] = (HwcRowNumber) (i ^ ((i ^ j) & -takes_b));
+		merger->rows[n++] = (HwcRowNumber) choose(takes_b, j, i);
+		a_word = choose(takes_b, a_word, a_following);
+		b_word = choose(takes_b, b_following, b_word);
 		i += 1 - takes_b;
 		j += takes_b;
 	}
