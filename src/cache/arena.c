@@ -2,12 +2,10 @@
  * arena.c
  *	  Keeps the cache in one sparse file of shared memory, which each process maps once.
  *
- * The file is a dynamic shared memory segment, so core removes it when the server stops or recovers
- * from a crash, and hwc need not be preloaded.  But a segment is allocated whole and cannot shrink,
- * and the server has only so many.  So we open the segment's file ourselves and make it far longer
- * than the cache can grow.  Only the pages that are written take memory, and freeing one punches a
- * hole.  Pages are written with pwrite(), which reports a full file system where a store through
- * the mapping would raise SIGBUS.
+ * The file is that of a segment, so hwc need not be preloaded: see machine/segment_file.h.  It is
+ * far longer than the cache can grow.  Only the pages that are written take memory, and freeing one
+ * punches a hole.  Pages are written with pwrite(), which reports a full file system where a store
+ * through the mapping would raise SIGBUS.
  *
  *	 file = Header, a bit for each page: is it allocated, pages
  *
@@ -17,17 +15,15 @@
 
 #include <fcntl.h>
 #include <sys/mman.h>
-#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include "common/pg_prng.h"
 #include "miscadmin.h"
-#include "storage/dsm.h"
 #include "storage/fd.h"
 #include "storage/shmem.h"
-#include "utils/resowner.h"
 
 #include "cache/arena.h"
+#include "machine/segment_file.h"
 #include "machine/numa.h"
 
 /* Changes with the layout of anything in the arena, in case two builds of hwc meet in a server. */
@@ -35,9 +31,6 @@
 
 /* The search for free pages starts again from the first once it is this far past twice the used. */
 #define SEARCH_SLACK 1024
-
-/* Fewer segments than this fill min_dynamic_shared_memory. */
-#define PLUGS 64
 
 typedef struct Header
 {
@@ -72,13 +65,7 @@ hwc_arena_obstacle(void)
 uint64
 hwc_arena_room(void)
 {
-	struct statvfs status;
-
-	if ((file >= 0 ? fstatvfs(file, &status) : statvfs("/dev/shm", &status)) != 0)
-		return 0;
-
-	/* A tmpfs may have no limit. */
-	return status.f_blocks == 0 ? PG_INT64_MAX : (uint64) status.f_bavail * status.f_frsize;
+	return hwc_segment_room(file);
 }
 
 uint64
@@ -87,83 +74,12 @@ hwc_arena_used(void)
 	return header ? pg_atomic_read_u32(&header->used) * hwc_arena_page_size : 0;
 }
 
-/*
- * Core raises an error when shared memory has run out, but that must not fail a query which can do
- * without.  The two functions that are called this way hold nothing when they raise it.
- */
-static void
-try_allocation(void (*allocate)(void *result), void *result)
-{
-	MemoryContext context = CurrentMemoryContext;
-	ResourceOwner owner = CurrentResourceOwner;
-	uint32 holdoffs = InterruptHoldoffCount;
-
-	CurrentResourceOwner = NULL;
-	PG_TRY();
-	{
-		allocate(result);
-	}
-	PG_CATCH();
-	{
-		CurrentResourceOwner = owner;
-		if (ERRCODE_TO_CATEGORY(geterrcode()) != ERRCODE_INSUFFICIENT_RESOURCES)
-			PG_RE_THROW();
-		MemoryContextSwitchTo(context);
-		FlushErrorState();
-		InterruptHoldoffCount = holdoffs;
-	}
-	PG_END_TRY();
-	CurrentResourceOwner = owner;
-}
-
 static void
 allocate_anchor(void *result)
 {
 	bool found;
 
 	*(void **) result = ShmemInitStruct(ARENA_NAME, sizeof(pg_atomic_uint32), &found);
-}
-
-static void
-allocate_segment(void *result)
-{
-	Size part = ((Size) min_dynamic_shared_memory << 20) / PLUGS + 1;
-
-	*(dsm_segment **) result =
-		dsm_create(Max(sizeof(Header), part), DSM_CREATE_NULL_IF_MAXSEGMENTS);
-}
-
-/*
- * A segment has no file if it fits min_dynamic_shared_memory, and then its handle is odd.  One that
- * is larger than all of that may not fit /dev/shm.  So we plug that memory for a moment.
- */
-static dsm_segment *
-create_segment_with_file(void)
-{
-	dsm_segment *plugs[PLUGS];
-	dsm_segment *segment;
-	int nplugs = 0;
-
-	for (;;)
-	{
-		segment = NULL;
-		try_allocation(allocate_segment, &segment);
-		if (segment == NULL || dsm_segment_handle(segment) % 2 == 0)
-			break;
-		plugs[nplugs++] = segment;
-	}
-	while (nplugs > 0)
-		dsm_detach(plugs[--nplugs]);
-	return segment;
-}
-
-static int
-open_file(dsm_handle handle)
-{
-	char name[32];
-
-	snprintf(name, sizeof(name), "/PostgreSQL.%u", handle);
-	return shm_open(name, O_RDWR, 0);
 }
 
 bool
@@ -175,11 +91,11 @@ hwc_arena_attach(void)
 	if (header)
 		return true;
 	if (anchor == NULL && hwc_arena_obstacle() == NULL)
-		try_allocation(allocate_anchor, &anchor);
+		hwc_try_shared_allocation(allocate_anchor, &anchor);
 	if (anchor == NULL || (handle = pg_atomic_read_u32(anchor)) == 0 || !AcquireExternalFD())
 		return false;
 
-	if ((file = open_file(handle)) >= 0)
+	if ((file = hwc_segment_open_file(handle)) >= 0)
 		address = mmap(NULL, lseek(file, 0, SEEK_END), PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
 	if (address == MAP_FAILED)
 	{
@@ -202,7 +118,7 @@ set_up_segment(dsm_segment *segment)
 	Header *fresh = dsm_segment_address(segment);
 	Size page_size = sysconf(_SC_PAGESIZE);
 	Size capacity = Min(2 * (Size) sysconf(_SC_PHYS_PAGES), PG_INT32_MAX);
-	int descriptor = open_file(dsm_segment_handle(segment));
+	int descriptor = hwc_segment_open_file(dsm_segment_handle(segment));
 	int tranche = LWLockNewTrancheId();
 	bool is_resized;
 
@@ -233,7 +149,7 @@ hwc_arena_create(void)
 		return true;
 	if (anchor == NULL || pg_atomic_read_u32(anchor) != 0 || hwc_arena_room() < 8 * sizeof(Header))
 		return false;
-	if ((segment = create_segment_with_file()) == NULL)
+	if ((segment = hwc_segment_create_with_file(sizeof(Header))) == NULL)
 		return false;
 
 	/* Another process may be doing the same.  The loser's segment goes when it is detached. */

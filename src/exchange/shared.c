@@ -4,8 +4,8 @@
  *
  * Each sender has an outbox, with a list of blocks and a stream on disk for each partition.  Only
  * the sender writes to it, and only before the barrier, so it needs no lock.  A reader goes through
- * its partition in every outbox.  Blocks are cut from slabs of the query's area, which keeps them
- * after their sender has exited.
+ * its partition in every outbox.  Blocks are cut from slabs of a pool, which keeps them after their
+ * sender has exited.
  *
  * The barrier has two phases, SENDING and READING.  A process is attached only while it sends, so
  * it does not matter how many workers start, or when.
@@ -18,50 +18,42 @@
 #include "utils/memutils.h"
 #include "utils/wait_event.h"
 
-#include "cache/arena.h"
+#include "exchange/pool.h"
 #include "exchange/shared.h"
 #include "machine/buffer.h"
 #include "store/spill/stream.h"
 
 #define SENDING 0
 
-/* A sender's slabs double in size, so that a small exchange stays small. */
+/* A sender's slabs double in size, so that a small exchange stays small.  Then they are huge. */
 #define MIN_SLAB_BYTES ((Size) 16 << 10)
-#define MAX_SLAB_BYTES ((Size) 4 << 20)
+#define MAX_SMALL_SLAB_BYTES ((Size) 64 << 10)
 
-/* A query fails if /dev/shm is full, so an exchange takes only this share of what is left. */
-#define SHARE_OF_ROOM 8
-
-/* A slab or a block.  Its contents follow. */
-typedef struct Link
+/* Its rows follow. */
+typedef struct BlockHeader
 {
-	dsa_pointer next;
+	HwcPoolRef next;
 	Size size;
-} Link;
+} BlockHeader;
 
 typedef struct Sent
 {
-	dsa_pointer blocks;
+	HwcPoolRef blocks;
 	HwcStream stream;
 } Sent;
-
-typedef struct Outbox
-{
-	dsa_pointer slabs;
-	dsa_pointer partitions; /* a Sent for each; invalid unless the process has joined */
-} Outbox;
 
 struct HwcSharedPartitions
 {
 	int nprocesses;
 	int npartitions;
-	uint64 memory_limit;
+	HwcSharedPool pool;
 	dsm_handle segment;
 	SharedFileSet files;
 	Barrier barrier;
-	pg_atomic_uint64 memory_used;
 	pg_atomic_uint32 next_partition;
-	Outbox outboxes[FLEXIBLE_ARRAY_MEMBER]; /* the leader's is the first */
+
+	/* By process, the leader first: a Sent for each partition.  Invalid unless it has joined. */
+	dsa_pointer outboxes[FLEXIBLE_ARRAY_MEMBER];
 };
 
 typedef struct SharedTransport
@@ -69,12 +61,13 @@ typedef struct SharedTransport
 	HwcTransport transport;
 	HwcSharedPartitions *shared;
 	dsa_area *area;
+	HwcPool *pool;
 	int nprocesses;
 	HwcSpillFile **files; /* by process; NULL until needed */
 
 	/* Sending */
 	Sent *sent;
-	dsa_pointer unused; /* the rest of the latest slab */
+	HwcPoolRef unused; /* the rest of the latest slab */
 	Size unused_bytes;
 	Size slab_bytes;
 	bool memory_is_full;
@@ -82,7 +75,7 @@ typedef struct SharedTransport
 	/* Reading */
 	int partition;
 	int next_sender;
-	dsa_pointer next_block;
+	HwcPoolRef next_block;
 	HwcStreamReader stream; /* without a file if the sender has spilled none of the partition */
 	HwcBuffer *extent;
 } SharedTransport;
@@ -90,16 +83,15 @@ typedef struct SharedTransport
 Size
 hwc_shared_partitions_size(int nworkers)
 {
-	return offsetof(HwcSharedPartitions, outboxes) + sizeof(Outbox) * (nworkers + 1);
+	return offsetof(HwcSharedPartitions, outboxes) + sizeof(dsa_pointer) * (nworkers + 1);
 }
 
 static void
 start_over(HwcSharedPartitions *shared)
 {
 	BarrierInit(&shared->barrier, 0);
-	pg_atomic_init_u64(&shared->memory_used, 0);
 	pg_atomic_init_u32(&shared->next_partition, 0);
-	memset(shared->outboxes, 0, sizeof(Outbox) * shared->nprocesses);
+	memset(shared->outboxes, 0, sizeof(dsa_pointer) * shared->nprocesses);
 }
 
 void
@@ -108,7 +100,7 @@ hwc_shared_partitions_init(HwcSharedPartitions *shared, dsm_segment *segment, in
 {
 	shared->nprocesses = nworkers + 1;
 	shared->npartitions = npartitions;
-	shared->memory_limit = (uint64) memory * shared->nprocesses;
+	hwc_pool_init(&shared->pool, (uint64) memory * shared->nprocesses, segment);
 	shared->segment = dsm_segment_handle(segment);
 	SharedFileSetInit(&shared->files, segment);
 	start_over(shared);
@@ -124,17 +116,9 @@ void
 hwc_shared_partitions_reset(HwcSharedPartitions *shared, dsa_area *area)
 {
 	for (int process = 0; process < shared->nprocesses; process++)
-	{
-		const Outbox *outbox = &shared->outboxes[process];
-
-		for (dsa_pointer slab = outbox->slabs, next; DsaPointerIsValid(slab); slab = next)
-		{
-			next = ((const Link *) dsa_get_address(area, slab))->next;
-			dsa_free(area, slab);
-		}
-		if (DsaPointerIsValid(outbox->partitions))
-			dsa_free(area, outbox->partitions);
-	}
+		if (DsaPointerIsValid(shared->outboxes[process]))
+			dsa_free(area, shared->outboxes[process]);
+	hwc_pool_reset(&shared->pool);
 	SharedFileSetDeleteAll(&shared->files);
 	start_over(shared);
 }
@@ -167,15 +151,15 @@ static bool
 join(HwcTransport *transport)
 {
 	SharedTransport *self = (SharedTransport *) transport;
-	Outbox *outbox = &self->shared->outboxes[own_number()];
+	dsa_pointer *outbox = &self->shared->outboxes[own_number()];
 
 	if (BarrierAttach(&self->shared->barrier) != SENDING)
 	{
 		BarrierDetach(&self->shared->barrier);
 		return false;
 	}
-	outbox->partitions = dsa_allocate0(self->area, sizeof(Sent) * transport->npartitions);
-	self->sent = dsa_get_address(self->area, outbox->partitions);
+	*outbox = dsa_allocate0(self->area, sizeof(Sent) * transport->npartitions);
+	self->sent = dsa_get_address(self->area, *outbox);
 	return true;
 }
 
@@ -183,22 +167,18 @@ join(HwcTransport *transport)
 static bool
 add_slab(SharedTransport *self, Size needed)
 {
-	HwcSharedPartitions *shared = self->shared;
-	Outbox *outbox = &shared->outboxes[own_number()];
-	Size size = Max(self->slab_bytes, sizeof(Link) + needed);
-	uint64 used = pg_atomic_add_fetch_u64(&shared->memory_used, (int64) size);
-	dsa_pointer slab = InvalidDsaPointer;
+	Size size = Max(self->slab_bytes, needed);
+	HwcPoolRef slab;
 
-	if (used <= shared->memory_limit && used <= hwc_arena_room() / SHARE_OF_ROOM)
-		slab = dsa_allocate_extended(self->area, size, DSA_ALLOC_HUGE | DSA_ALLOC_NO_OOM);
-	if (!DsaPointerIsValid(slab))
+	/* What is left of a small limit may have no room for a huge page. */
+	while ((slab = hwc_pool_allocate(self->pool, size)) == 0 && size / 2 >= needed)
+		size /= 2;
+	if (slab == 0)
 		return false;
 
-	((Link *) dsa_get_address(self->area, slab))->next = outbox->slabs;
-	outbox->slabs = slab;
-	self->unused = slab + sizeof(Link);
-	self->unused_bytes = size - sizeof(Link);
-	self->slab_bytes = Min(2 * self->slab_bytes, MAX_SLAB_BYTES);
+	self->unused = slab;
+	self->unused_bytes = size;
+	self->slab_bytes = size < MAX_SMALL_SLAB_BYTES ? 2 * size : HWC_HUGE_PAGE;
 	self->transport.bytes_in_memory += (int64) size;
 	return true;
 }
@@ -209,8 +189,8 @@ send_rows(HwcTransport *transport, int partition, HwcRun rows)
 	SharedTransport *self = (SharedTransport *) transport;
 	Sent *sent = &self->sent[partition];
 	Size size = rows.end - rows.start;
-	Size needed = sizeof(Link) + MAXALIGN(size);
-	Link *block;
+	Size needed = sizeof(BlockHeader) + MAXALIGN(size);
+	BlockHeader *block;
 
 	if (needed > self->unused_bytes && (self->memory_is_full || !add_slab(self, needed)))
 	{
@@ -219,8 +199,8 @@ send_rows(HwcTransport *transport, int partition, HwcRun rows)
 		transport->bytes_on_disk += (int64) size;
 		return;
 	}
-	block = dsa_get_address(self->area, self->unused);
-	*block = (Link){.next = sent->blocks, .size = size};
+	block = hwc_pool_address(self->pool, self->unused);
+	*block = (BlockHeader){.next = sent->blocks, .size = size};
 	memcpy(block + 1, rows.start, size);
 	sent->blocks = self->unused;
 	self->unused += needed;
@@ -252,14 +232,14 @@ open_partition(HwcTransport *transport, int partition)
 
 	self->partition = partition;
 	self->next_sender = 0;
-	self->next_block = InvalidDsaPointer;
+	self->next_block = 0;
 	self->stream = (HwcStreamReader){0};
 }
 
 static void
 turn_to_sender(SharedTransport *self, int process)
 {
-	dsa_pointer partitions = self->shared->outboxes[process].partitions;
+	dsa_pointer partitions = self->shared->outboxes[process];
 	const Sent *sent;
 
 	self->stream = (HwcStreamReader){0};
@@ -274,7 +254,7 @@ turn_to_sender(SharedTransport *self, int process)
 static HwcRun
 take_block(SharedTransport *self)
 {
-	Link *block = dsa_get_address(self->area, self->next_block);
+	BlockHeader *block = hwc_pool_address(self->pool, self->next_block);
 	char *rows = (char *) (block + 1);
 
 	self->next_block = block->next;
@@ -298,14 +278,14 @@ receive(HwcTransport *transport, HwcRun *rows)
 {
 	SharedTransport *self = (SharedTransport *) transport;
 
-	while (!DsaPointerIsValid(self->next_block) &&
+	while (self->next_block == 0 &&
 		   (self->stream.file == NULL || hwc_stream_remaining(&self->stream) == 0))
 	{
 		if (self->next_sender == self->shared->nprocesses)
 			return false;
 		turn_to_sender(self, self->next_sender++);
 	}
-	*rows = DsaPointerIsValid(self->next_block) ? take_block(self) : read_extent(self);
+	*rows = self->next_block != 0 ? take_block(self) : read_extent(self);
 	return true;
 }
 
@@ -327,6 +307,7 @@ hwc_shared_transport_create(HwcSharedPartitions *shared, dsa_area *area)
 		(SharedTransport){.transport = {.methods = &methods, .npartitions = shared->npartitions},
 						  .shared = shared,
 						  .area = area,
+						  .pool = hwc_pool_open(&shared->pool),
 						  .files = palloc0(sizeof(HwcSpillFile *) * shared->nprocesses),
 						  .nprocesses = shared->nprocesses,
 						  .slab_bytes = MIN_SLAB_BYTES,

@@ -17,8 +17,6 @@
 #include "machine/buffer.h"
 #include "machine/numa.h"
 
-#define HUGE_PAGE ((Size) 2 << 20)
-
 static void
 unmap_on_reset(void *arg)
 {
@@ -35,20 +33,18 @@ out_of_memory(Size size)
 					errdetail("Failed on request of size %zu.", size)));
 }
 
-/* Maps size bytes, starting on a huge page boundary. */
-static char *
-map_aligned(Size size)
+char *
+hwc_map_aligned(Size size, int access)
 {
-	char *start =
-		mmap(NULL, size + HUGE_PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	char *start = mmap(NULL, size + HWC_HUGE_PAGE, access, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	Size lead;
 
 	if (start == MAP_FAILED)
 		out_of_memory(size);
-	lead = TYPEALIGN(HUGE_PAGE, start) - (uintptr_t) start;
+	lead = TYPEALIGN(HWC_HUGE_PAGE, start) - (uintptr_t) start;
 	if (lead > 0)
 		munmap(start, lead);
-	munmap(start + lead + size, HUGE_PAGE - lead);
+	munmap(start + lead + size, HWC_HUGE_PAGE - lead);
 	return start + lead;
 }
 
@@ -71,7 +67,7 @@ hwc_buffer_reserve(HwcBuffer *buffer, Size size)
 
 	if (size <= buffer->size)
 		return;
-	if (size < HUGE_PAGE)
+	if (size < HWC_HUGE_PAGE)
 	{
 		buffer->data =
 			buffer->data ? repalloc(buffer->data, size) : MemoryContextAlloc(buffer->context, size);
@@ -80,7 +76,7 @@ hwc_buffer_reserve(HwcBuffer *buffer, Size size)
 	}
 
 	size = TYPEALIGN(sysconf(_SC_PAGESIZE), size);
-	data = map_aligned(size);
+	data = hwc_map_aligned(size, PROT_READ | PROT_WRITE);
 	if (buffer->mapped &&
 		mremap(buffer->data, buffer->size, size, MREMAP_MAYMOVE | MREMAP_FIXED, data) == MAP_FAILED)
 	{
@@ -103,7 +99,7 @@ hwc_buffer_reserve(HwcBuffer *buffer, Size size)
 void
 hwc_buffer_touch(HwcBuffer *buffer, Size size, Size stride)
 {
-	for (Size at = 0; buffer->mapped && at < size; at += Max(stride, HUGE_PAGE))
+	for (Size at = 0; buffer->mapped && at < size; at += Max(stride, HWC_HUGE_PAGE))
 	{
 		CHECK_FOR_INTERRUPTS();
 		buffer->data[at] = 0;
@@ -114,7 +110,7 @@ void
 hwc_buffer_discard(HwcBuffer *buffer, Size size)
 {
 	if (buffer->mapped)
-		(void) madvise(buffer->data, TYPEALIGN_DOWN(HUGE_PAGE, size), MADV_DONTNEED);
+		(void) madvise(buffer->data, TYPEALIGN_DOWN(HWC_HUGE_PAGE, size), MADV_DONTNEED);
 }
 
 void

@@ -5,6 +5,8 @@
 #ifndef HWC_MACHINE_BUFFER_H
 #define HWC_MACHINE_BUFFER_H
 
+#define HWC_HUGE_PAGE ((Size) 2 << 20)
+
 typedef struct HwcBuffer
 {
 	char *data; /* MAXALIGNed; NULL while size is 0 */
@@ -33,5 +35,8 @@ extern void hwc_buffer_discard(HwcBuffer *buffer, Size size);
 
 /* Gives the memory back.  The buffer can be used again. */
 extern void hwc_buffer_release(HwcBuffer *buffer);
+
+/* A private mapping with mmap()'s "access", which starts where a huge page can. */
+extern char *hwc_map_aligned(Size size, int access);
 
 #endif

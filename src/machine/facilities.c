@@ -49,6 +49,15 @@ read_huge_page_mode(HwcFacilities *facilities)
 	FreeFile(file);
 }
 
+bool
+hwc_allows_huge_pages(void)
+{
+	HwcFacilities facilities = {0};
+
+	read_huge_page_mode(&facilities);
+	return facilities.huge_page_mode[0] != '\0' && strcmp(facilities.huge_page_mode, "never") != 0;
+}
+
 static void
 read_numa_distances(HwcFacilities *facilities)
 {

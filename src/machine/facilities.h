@@ -20,6 +20,9 @@ typedef struct HwcFacilities
 extern HwcFacilities hwc_detect_facilities(void);
 extern int hwc_count_numa_nodes(void);
 
+/* Has the kernel transparent huge pages, and has the administrator left them on? */
+extern bool hwc_allows_huge_pages(void);
+
 /*
  * Could this process call "attempt" without being killed by a system call filter?  "attempt" may be
  * run in a child process, and must make the system calls in question without any effect.

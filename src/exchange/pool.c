@@ -1,0 +1,186 @@
+/*
+ * pool.c
+ *	  Cuts pieces from a sparse file in /dev/shm, which each process maps whole.
+ *
+ *	 file = the segment itself, pieces on small pages, pieces on huge pages
+ *
+ * Each of the two parts has addresses for the whole limit.  A piece is given its memory at once,
+ * since a store into a hole raises SIGBUS when /dev/shm is full.
+ */
+#include "postgres.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "miscadmin.h"
+#include "storage/fd.h"
+
+#include "exchange/pool.h"
+#include "machine/buffer.h"
+#include "machine/facilities.h"
+#include "machine/segment_file.h"
+
+/* Linux 6.1 has it, but its C libraries may not. */
+#ifndef MADV_COLLAPSE
+#define MADV_COLLAPSE 25
+#endif
+
+/* Core's parallel queries fail if /dev/shm is full, so a pool takes only a share of what is left.
+ */
+#define SHARE_OF_ROOM 4
+
+#define SMALL_PAGE 4096
+
+static void
+start_over(HwcSharedPool *shared)
+{
+	pg_atomic_init_u64(&shared->used, 0);
+	pg_atomic_init_u64(&shared->next_small, SMALL_PAGE);
+	pg_atomic_init_u64(&shared->next_huge, shared->length / 2);
+}
+
+/* The resource owner may have detached it first, after an error. */
+static void
+drop_file(dsm_segment *query_segment, Datum handle)
+{
+	dsm_segment *segment = dsm_find_mapping(DatumGetUInt32(handle));
+
+	if (segment != NULL)
+		dsm_detach(segment);
+}
+
+void
+hwc_pool_init(HwcSharedPool *shared, uint64 limit, dsm_segment *segment)
+{
+	dsm_segment *own = hwc_segment_create_with_file(1);
+	int file = own ? hwc_segment_open_file(dsm_segment_handle(own)) : -1;
+
+	limit = Min(limit, hwc_segment_room(file) / SHARE_OF_ROOM);
+	limit = Min(limit, (uint64) sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
+	shared->length = 2 * TYPEALIGN(HWC_HUGE_PAGE, SMALL_PAGE + limit);
+	shared->limit = file >= 0 && ftruncate(file, (off_t) shared->length) == 0 ? limit : 0;
+	start_over(shared);
+	if (file >= 0)
+		close(file);
+	if (own == NULL)
+		return;
+	shared->file = dsm_segment_handle(own);
+	dsm_unpin_mapping(own);
+	on_dsm_detach(segment, drop_file, UInt32GetDatum(shared->file));
+}
+
+void
+hwc_pool_reset(HwcSharedPool *shared)
+{
+	int file = shared->limit > 0 ? hwc_segment_open_file(shared->file) : -1;
+
+	if (file < 0 ||
+		fallocate(file, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0, (off_t) shared->length) != 0)
+		shared->limit = 0;
+	if (file >= 0)
+		close(file);
+	start_over(shared);
+}
+
+static void
+close_view(void *argument)
+{
+	HwcPool *pool = argument;
+
+	if (pool->base != NULL)
+		munmap(pool->base, pool->length);
+	if (pool->file >= 0)
+	{
+		close(pool->file);
+		ReleaseExternalFD();
+	}
+}
+
+HwcPool *
+hwc_pool_open(HwcSharedPool *shared)
+{
+	HwcPool *pool = palloc(sizeof(HwcPool));
+
+	*pool = (HwcPool){.shared = shared,
+					  .file = -1,
+					  .length = shared->length,
+					  .on_reset = {.func = close_view, .arg = pool}};
+	MemoryContextRegisterResetCallback(CurrentMemoryContext, &pool->on_reset);
+	return pool;
+}
+
+void
+hwc_pool_map(HwcPool *pool)
+{
+	if (pool->file < 0 && (pool->file = hwc_segment_open_file(pool->shared->file)) >= 0)
+		ReserveExternalFD();
+	if (pool->file < 0)
+		ereport(ERROR, (errcode_for_file_access(),
+						errmsg("could not open shared memory segment %u: %m", pool->shared->file)));
+
+	/* A huge page can be mapped as one only at an address that is a multiple of its size. */
+	pool->base = hwc_map_aligned(pool->length, PROT_NONE);
+	if (mmap(pool->base, pool->length, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, pool->file,
+			 0) == MAP_FAILED)
+		ereport(ERROR, (errcode(ERRCODE_OUT_OF_MEMORY),
+						errmsg("could not map shared memory segment %u: %m", pool->shared->file)));
+}
+
+/*
+ * Most kernels give /dev/shm no huge pages by default, but will make one of a range that has a
+ * small page in it.  After one refusal a process does not ask again, since that can be slow.
+ */
+static bool
+make_huge_page(HwcPool *pool, HwcPoolRef page)
+{
+	static bool has_asked;
+	static bool is_possible;
+
+	if (!has_asked)
+		is_possible = hwc_allows_huge_pages();
+	has_asked = true;
+	if (!is_possible || pwrite(pool->file, "", 1, (off_t) page) != 1)
+		return false;
+	return is_possible = madvise(pool->base + page, HWC_HUGE_PAGE, MADV_COLLAPSE) == 0;
+}
+
+static bool
+give_small_pages(const HwcPool *pool, HwcPoolRef start, Size size)
+{
+	int error;
+
+	while ((error = posix_fallocate(pool->file, (off_t) start, (off_t) size)) == EINTR)
+		CHECK_FOR_INTERRUPTS();
+	return error == 0;
+}
+
+HwcPoolRef
+hwc_pool_allocate(HwcPool *pool, Size size)
+{
+	HwcSharedPool *shared = pool->shared;
+	bool is_huge = size >= HWC_HUGE_PAGE;
+	uint64 used = pg_atomic_read_u64(&shared->used);
+	HwcPoolRef start;
+
+	size = is_huge ? TYPEALIGN(HWC_HUGE_PAGE, size) : TYPEALIGN(PG_CACHE_LINE_SIZE, size);
+	do
+		if (used + size > shared->limit ||
+			used + size > hwc_segment_room(pool->file) / SHARE_OF_ROOM)
+			return 0;
+	while (!pg_atomic_compare_exchange_u64(&shared->used, &used, used + size));
+
+	start =
+		pg_atomic_fetch_add_u64(is_huge ? &shared->next_huge : &shared->next_small, (int64) size);
+	if (pool->base == NULL)
+		hwc_pool_map(pool);
+	if (!is_huge)
+		return give_small_pages(pool, start, size) ? start : 0;
+	for (HwcPoolRef page = start; page < start + size; page += HWC_HUGE_PAGE)
+	{
+		CHECK_FOR_INTERRUPTS();
+		if (!make_huge_page(pool, page) && !give_small_pages(pool, page, HWC_HUGE_PAGE))
+			return 0;
+	}
+	return start;
+}
