@@ -29,6 +29,7 @@ typedef struct Serial
 	const Agg *original;
 	HwcAggPlan data;
 	List *aggrefs;
+	bool is_sorted; /* does it rely on the order of its input? */
 	bool has_distinct;
 	bool shows_order; /* does an aggregate depend on the order in which its rows happen to come? */
 } Serial;
@@ -46,8 +47,11 @@ describe(Plan *plan, const HwcDivision *division, Serial *serial)
 	serial->data = hwc_is_batched(plan) ? *(HwcAggPlan *) hwc_operator_data(plan)
 										: hwc_describe_agg(serial->original);
 	serial->aggrefs = hwc_find_aggrefs((Node *) hwc_plan_expressions(site->original));
+	serial->is_sorted = serial->data.strategy == AGG_SORTED;
 	foreach(cell, serial->aggrefs)
 	{
+		serial->is_sorted |=
+			serial->data.strategy == AGG_PLAIN && HWC_IS_PRESORTED(lfirst_node(Aggref, cell));
 		serial->has_distinct |= lfirst_node(Aggref, cell)->aggdistinct != NIL;
 		serial->shows_order |= hwc_agg_shows_row_order(lfirst(cell));
 	}
@@ -57,20 +61,9 @@ describe(Plan *plan, const HwcDivision *division, Serial *serial)
 		return false;
 	if (serial->data.keys == NIL && serial->data.sets != NIL)
 		return false;
-	return hwc_is_batched(plan) ||
-		   (serial->data.sets == NIL &&
-			(serial->data.keys != NIL || serial->data.strategy == AGG_PLAIN));
-}
-
-static bool
-needs_sorted_input(const Serial *serial)
-{
-	ListCell *cell;
-
-	foreach(cell, serial->aggrefs)
-		if (serial->data.strategy == AGG_PLAIN && HWC_IS_PRESORTED(lfirst_node(Aggref, cell)))
-			return true;
-	return serial->data.strategy == AGG_SORTED;
+	if (!hwc_is_batched(plan) && serial->data.sets != NIL)
+		serial->is_sorted = hwc_grouping_sets(serial->original).need_order;
+	return serial->data.keys != NIL || hwc_is_batched(plan) || serial->data.strategy == AGG_PLAIN;
 }
 
 /* The rows that the node could hash in any order, without a sort that only serves it; or NULL. */
@@ -82,7 +75,7 @@ unordered_input(const Serial *serial, HwcDivision *division)
 
 	if (site == NULL)
 		return NULL;
-	if (!needs_sorted_input(serial))
+	if (!serial->is_sorted)
 		return serial->shows_order && hwc_order_is_used(child, division) ? NULL : child;
 	if (!enable_hashagg || serial->shows_order ||
 		(serial->data.keys != NIL && !hwc_may_produce_ahead(serial->plan, division)))
@@ -147,7 +140,7 @@ as_grouping(const Serial *serial, HwcDivision *division)
 	outerPlan(&grouping->plan) = part;
 	grouping->data.params = hwc_parameter_list(serial->plan->allParam);
 	grouping->data.harmless = false;
-	if (needs_sorted_input(serial))
+	if (serial->is_sorted)
 		grouping->data.strategy = AGG_HASHED;
 	return grouping;
 }
@@ -162,28 +155,26 @@ knows_groups(const Serial *serial, const HwcGrouping *grouping)
 }
 
 /*
- * What may be left to do after each process has worked on its own rows.  Some may be NULL.  Rows
- * stay unreduced only if an early phase, which finds out at run time, is impossible or sure to
- * fail.
+ * What may be left to do after each process has worked on its own rows.  Some may be NULL.  Guessed
+ * groups are often far too many, so the rows stay "unreduced" only if no phase can reduce them.
  */
 static List *
 ways_to_reduce(const Serial *serial, HwcDivision *division, HwcGrouping **unreduced)
 {
 	HwcGrouping *whole = *unreduced = as_grouping(serial, division);
 	HwcGrouping *early;
+	HwcGrouping *partial = NULL;
 
 	if (whole == NULL)
 		return NIL;
 	whole = hwc_with_distinct_column(whole, division);
 	early = hwc_after_early_phase(whole, division);
-	if (early != NULL && !knows_groups(serial, whole))
+	if (!serial->has_distinct && (early == NULL || serial->data.sets != NIL))
+		partial = hwc_after_partial_phase(whole, division);
+	if ((early != NULL || partial != NULL) && !knows_groups(serial, whole))
 		whole = *unreduced = NULL;
-	if (serial->has_distinct)
-		return list_make3(early, hwc_after_distinct_phase(early, division),
-						  hwc_after_distinct_phase(whole, division));
-	if (early == NULL)
-		return list_make1(hwc_after_partial_phase(whole, division));
-	return list_make2(early, serial->data.sets ? hwc_after_partial_phase(early, division) : NULL);
+	return list_make4(early, partial, hwc_after_distinct_phase(early, division),
+					  hwc_after_distinct_phase(whole, division));
 }
 
 /* An early or a partial stage may return a group any number of times, so it needs no exchange. */
@@ -195,7 +186,7 @@ divide_first_stage(const Serial *serial, const HwcSplit *split, HwcDivision *div
 	HwcAggPlan data = serial->data;
 	Plan *part;
 
-	if (split->columns != NIL || (!below.in_order && unordered_input(serial, division) == NULL) ||
+	if (data.sets != NIL || split->columns != NIL || (!below.in_order && unordered_input(serial, division) == NULL) ||
 		(part = hwc_divided_above(serial->plan, hwc_divide(child, &below, division), division)) ==
 			NULL)
 		return NULL;
@@ -218,7 +209,9 @@ divide_by_groups(const Serial *serial, const HwcSplit *split, HwcDivision *divis
 	HwcAggPlan data = serial->data;
 	Plan *part = NULL;
 
-	if (data.strategy == AGG_SORTED)
+	if (data.sets != NIL && !hwc_is_batched(serial->plan))
+		return NULL;
+	if (serial->is_sorted)
 		part = hwc_divide_sorted_groups(serial->plan, &keys, split, division);
 	else if (keys.columns != NIL && unordered_input(serial, division) != NULL)
 		part = hwc_divided_above(serial->plan, hwc_divide(outerPlan(serial->plan), &keys, division),
@@ -275,7 +268,7 @@ hwc_divide_agg(Plan *plan, const HwcSplit *split, HwcDivision *division)
 		return divide_first_stage(&serial, split, division);
 	if (serial.data.keys == NIL)
 		return NULL;
-	if (split->in_order && serial.data.strategy == AGG_SORTED)
+	if (split->in_order && serial.is_sorted)
 		return divide_by_groups(&serial, split, division);
 	if (split->columns != NIL)
 		return NULL;
@@ -288,7 +281,7 @@ hwc_divide_agg(Plan *plan, const HwcSplit *split, HwcDivision *division)
 	has_group_each = serial.data.groups >= division->processes;
 	if (has_group_each && unreduced != NULL)
 		parts = lappend(parts, hwc_finish_in_workers(unreduced, division));
-	if (has_group_each && (parts == NIL || serial.data.strategy == AGG_SORTED))
+	if (has_group_each && (parts == NIL || serial.is_sorted))
 		parts = lappend(parts, divide_by_groups(&serial, split, division));
 	return fastest(parts, plan, division);
 }
@@ -302,7 +295,7 @@ hwc_gather_agg(Plan *plan, HwcDivision *division)
 	ListCell *cell;
 
 	if (!describe(plan, division, &serial) || is_first_stage(&serial) ||
-		(serial.data.strategy == AGG_SORTED && hwc_order_is_used(plan, division)))
+		(serial.is_sorted && hwc_order_is_used(plan, division)))
 		return NIL;
 	foreach(cell, ways_to_reduce(&serial, division, &unreduced))
 		if (lfirst(cell) != NULL)

@@ -271,11 +271,8 @@ after_phase(const HwcGrouping *grouping, double groups, HwcDivision *division)
 HwcGrouping *
 hwc_after_partial_phase(const HwcGrouping *grouping, HwcDivision *division)
 {
-	double rows;
+	double rows = outerPlan(&grouping->plan)->plan_rows * Max(list_length(grouping->data.sets), 1);
 
-	if (grouping == NULL)
-		return NULL;
-	rows = outerPlan(&grouping->plan)->plan_rows * Max(list_length(grouping->data.sets), 1);
 	return after_phase(
 		grouping, hwc_groups_in_process(grouping->data.groups, rows, grouping->in_order, division),
 		division);

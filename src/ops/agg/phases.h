@@ -3,8 +3,7 @@
  *	  Takes a grouping apart into nodes that run in several processes.
  *
  * A phase works on the rows of one process, and leaves a smaller grouping to do.  That is finished
- * in the leader, or behind an exchange.  These functions return NULL for what cannot be done, and
- * also if they are given NULL.
+ * in the leader, or behind an exchange.  These functions return NULL for what cannot be done.
  */
 #ifndef HWC_OPS_AGG_PHASES_H
 #define HWC_OPS_AGG_PHASES_H
@@ -40,7 +39,10 @@ extern HwcGrouping *hwc_after_early_phase(const HwcGrouping *grouping, HwcDivisi
 /* A phase that forms all groups of its rows, in every grouping set. */
 extern HwcGrouping *hwc_after_partial_phase(const HwcGrouping *grouping, HwcDivision *division);
 
-/* The same behind an exchange, by the one column that all DISTINCT aggregates have to read. */
+/*
+ * The same behind an exchange, by the one column that all DISTINCT aggregates have to read.  The
+ * grouping may be NULL.
+ */
 extern HwcGrouping *hwc_after_distinct_phase(const HwcGrouping *grouping, HwcDivision *division);
 
 /* Makes the argument of its DISTINCT aggregates a column, or else returns the grouping as it is. */

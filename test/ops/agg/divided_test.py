@@ -38,7 +38,7 @@ SETTINGS = [
     "SET max_parallel_workers = 0", "SET parallel_leader_participation = off",
 ]  # fmt: skip
 
-CUBE = "SELECT few, word, grouping(word), sum(n) FROM t GROUP BY CUBE (1, 2)"
+CUBE = "SELECT few, word, grouping(word), avg(f) FROM t GROUP BY CUBE (1, 2)"
 
 
 def digest(query, width):
@@ -99,6 +99,7 @@ class DividedGroupings(Divided):
             self.assertTrue(any(shape in found for found in shapes), shape)
 
     def test_each_way(self):
+        self.set(CORE_WORKERS)
         for query, shape in (
             ("SELECT count(*), avg(n), stddev(k) FROM t", "Finalize HwcGather Partial"),
             ("SELECT few, avg(n) FROM t GROUP BY 1", "Finalize HwcGather Partial"),
