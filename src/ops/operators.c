@@ -52,6 +52,7 @@ hwc_operators_init(void)
 	hwc_totals_of(HWC_REMOTE_TOTALS);
 	REGISTER(hwc_window_operator);
 	REGISTER(hwc_exchange_operator);
+	REGISTER(hwc_share_operator);
 	REGISTER(hwc_gather_operator);
 	REGISTER(hwc_sender_operator);
 }

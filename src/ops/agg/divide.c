@@ -5,7 +5,8 @@
  * Each process can reduce its own rows first, in one of the phases of phases.h.  What is left is
  * finished in the leader, which suits few groups, or behind an exchange by the keys.  If a phase
  * would not reduce the rows, or an aggregate has to see all of its group, the rows themselves go
- * through the exchange.  The model chooses.
+ * through the exchange, unless it is quicker for each process to read them all and keep its share.
+ * The model chooses.
  */
 #include "postgres.h"
 
@@ -133,6 +134,7 @@ as_grouping(const Serial *serial, HwcDivision *division)
 	*grouping = (HwcGrouping){.plan = *serial->plan,
 							  .data = serial->data,
 							  .place = &serial->site->place,
+.serial_input = input,
 							  .in_order = order_of_keys(serial, input, division),
 							  .distinct_values = count_distinct_values(serial, input, division)};
 	grouping->plan.targetlist = serial->original->plan.targetlist;
@@ -156,25 +158,26 @@ knows_groups(const Serial *serial, const HwcGrouping *grouping)
 
 /*
  * What may be left to do after each process has worked on its own rows.  Some may be NULL.  Guessed
- * groups are often far too many, so the rows stay "unreduced" only if no phase can reduce them.
+ * groups are often far too many, so unreduced rows are exchanged only if no phase can reduce them.
  */
 static List *
-ways_to_reduce(const Serial *serial, HwcDivision *division, HwcGrouping **unreduced)
+ways_to_reduce(const Serial *serial, HwcGrouping *whole, HwcDivision *division,
+			   bool *may_exchange_rows)
 {
-	HwcGrouping *whole = *unreduced = as_grouping(serial, division);
 	HwcGrouping *early;
 	HwcGrouping *partial = NULL;
 
+	*may_exchange_rows = false;
 	if (whole == NULL)
 		return NIL;
 	whole = hwc_with_distinct_column(whole, division);
 	early = hwc_after_early_phase(whole, division);
 	if (!serial->has_distinct && (early == NULL || serial->data.sets != NIL))
 		partial = hwc_after_partial_phase(whole, division);
-	if ((early != NULL || partial != NULL) && !knows_groups(serial, whole))
-		whole = *unreduced = NULL;
-	return list_make4(early, partial, hwc_after_distinct_phase(early, division),
-					  hwc_after_distinct_phase(whole, division));
+	*may_exchange_rows = (early == NULL && partial == NULL) || knows_groups(serial, whole);
+	return list_make5(early, partial, hwc_after_distinct_phase(early, division),
+					  hwc_after_distinct_phase(*may_exchange_rows ? whole : NULL, division),
+					  hwc_after_distinct_share(whole, division));
 }
 
 /* An early or a partial stage may return a group any number of times, so it needs no exchange. */
@@ -256,7 +259,8 @@ fastest(List *parts, const Plan *serial, const HwcDivision *division)
 Plan *
 hwc_divide_agg(Plan *plan, const HwcSplit *split, HwcDivision *division)
 {
-	HwcGrouping *unreduced;
+	HwcGrouping *whole;
+	bool may_exchange_rows;
 	List *parts = NIL;
 	bool has_group_each;
 	Serial serial;
@@ -273,15 +277,17 @@ hwc_divide_agg(Plan *plan, const HwcSplit *split, HwcDivision *division)
 	if (split->columns != NIL)
 		return NULL;
 
-	foreach(cell, ways_to_reduce(&serial, division, &unreduced))
+	if ((whole = as_grouping(&serial, division)) != NULL)
+		parts = list_make1(hwc_group_by_shares(whole, division));
+	foreach(cell, ways_to_reduce(&serial, whole, division, &may_exchange_rows))
 		if (lfirst(cell) != NULL)
 			parts = lappend(parts, hwc_finish_in_workers(lfirst(cell), division));
 
 	/* The model takes it that all processes get the same share of the rows. */
 	has_group_each = serial.data.groups >= division->processes;
-	if (has_group_each && unreduced != NULL)
-		parts = lappend(parts, hwc_finish_in_workers(unreduced, division));
-	if (has_group_each && (parts == NIL || serial.is_sorted))
+	if (has_group_each && may_exchange_rows)
+		parts = lappend(parts, hwc_finish_in_workers(whole, division));
+	if (has_group_each && (whole == NULL || serial.is_sorted))
 		parts = lappend(parts, divide_by_groups(&serial, split, division));
 	return fastest(parts, plan, division);
 }
@@ -289,7 +295,7 @@ hwc_divide_agg(Plan *plan, const HwcSplit *split, HwcDivision *division)
 List *
 hwc_gather_agg(Plan *plan, HwcDivision *division)
 {
-	HwcGrouping *unreduced;
+	bool may_exchange_rows;
 	List *ways = NIL;
 	Serial serial;
 	ListCell *cell;
@@ -297,7 +303,7 @@ hwc_gather_agg(Plan *plan, HwcDivision *division)
 	if (!describe(plan, division, &serial) || is_first_stage(&serial) ||
 		(serial.is_sorted && hwc_order_is_used(plan, division)))
 		return NIL;
-	foreach(cell, ways_to_reduce(&serial, division, &unreduced))
+	foreach(cell, ways_to_reduce(&serial, as_grouping(&serial, division), division, &may_exchange_rows))
 		if (lfirst(cell) != NULL)
 			ways = lappend(ways, hwc_finish_in_leader(lfirst(cell), division));
 	return ways;

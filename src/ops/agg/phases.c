@@ -22,6 +22,7 @@
 #include "ops/agg/phases.h"
 #include "ops/exchange/exchange.h"
 #include "ops/project/project.h"
+#include "ops/share/share.h"
 #include "store/hash/group_table.h"
 #include "types/type.h"
 
@@ -150,6 +151,7 @@ rest_of(const HwcGrouping *grouping, List *exprs)
 	HwcGrouping *rest = palloc(sizeof(HwcGrouping));
 
 	*rest = *grouping;
+	rest->serial_input = NULL;
 	rest->plan.targetlist = linitial(exprs);
 	rest->plan.qual = lsecond(exprs);
 	rest->data.phase = HWC_AGG_LAST_PHASE;
@@ -340,22 +342,53 @@ exchanged_input(const HwcGrouping *grouping, const HwcAggPlan *keys, HwcDivision
 	return hwc_add_exchange(outerPlan(&grouping->plan), &place, &split, division);
 }
 
-HwcGrouping *
-hwc_after_distinct_phase(const HwcGrouping *grouping, HwcDivision *division)
+static Plan *
+shared_input(const HwcGrouping *grouping, const HwcAggPlan *keys, HwcDivision *division)
+{
+	HwcSplit split = hwc_split_by_keys(keys, hwc_common_keys(keys));
+	HwcPlace place = place_below(grouping);
+
+	return grouping->serial_input ? hwc_add_share(grouping->serial_input, &place, &split, division)
+								  : NULL;
+}
+
+/* The column that all DISTINCT aggregates read, as the only key.  False if there is none. */
+static bool
+find_distinct_key(const HwcGrouping *grouping, HwcAggPlan *keys)
 {
 	const Aggref *distinct = grouping ? only_distinct(grouping) : NULL;
 	const Var *value = distinct ? (const Var *) argument_of(distinct) : NULL;
-	HwcAggPlan keys = {0};
+
+	if (value == NULL || !IsA(value, Var))
+		return false;
+	*keys = (HwcAggPlan){0};
+	add_key(keys, list_nth(outerPlan(&grouping->plan)->targetlist, value->varattno - 1),
+			linitial_node(SortGroupClause, distinct->aggdistinct)->eqop, value->varcollid);
+	return true;
+}
+
+HwcGrouping *
+hwc_after_distinct_share(const HwcGrouping *grouping, HwcDivision *division)
+{
+	HwcGrouping shared = *grouping;
+	HwcAggPlan keys;
+
+	if (!find_distinct_key(grouping, &keys) ||
+		(outerPlan(&shared.plan) = shared_input(grouping, &keys, division)) == NULL)
+		return NULL;
+	return hwc_after_partial_phase(&shared, division);
+}
+
+HwcGrouping *
+hwc_after_distinct_phase(const HwcGrouping *grouping, HwcDivision *division)
+{
 	HwcGrouping exchanged;
 	HwcGrouping *rest;
+	HwcAggPlan keys;
 	Plan *exchange;
 	double partitions;
 
-	if (value == NULL || !IsA(value, Var))
-		return NULL;
-	add_key(&keys, list_nth(outerPlan(&grouping->plan)->targetlist, value->varattno - 1),
-			linitial_node(SortGroupClause, distinct->aggdistinct)->eqop, value->varcollid);
-	if ((exchange = exchanged_input(grouping, &keys, division)) == NULL)
+	if (!find_distinct_key(grouping, &keys) || (exchange = exchanged_input(grouping, &keys, division)) == NULL)
 		return NULL;
 	exchanged = *grouping;
 	outerPlan(&exchanged.plan) = exchange;
@@ -391,17 +424,28 @@ hwc_finish_in_leader(const HwcGrouping *grouping, HwcDivision *division)
 	return make_last_phase(grouping, hwc_add_gather(outerPlan(&grouping->plan), &place, division));
 }
 
+/* "input" is a part that has whole groups. */
+static Plan *
+make_part(const HwcGrouping *grouping, Plan *input, HwcDivision *division)
+{
+	HwcGrouping own = *grouping;
+
+	own.data.groups /= division->processes;
+	return input ? hwc_divided_copy(make_last_phase(&own, input), division) : NULL;
+}
+
 Plan *
 hwc_finish_in_workers(const HwcGrouping *grouping, HwcDivision *division)
 {
-	HwcGrouping share = *grouping;
-	Plan *part;
+	Plan *part = make_part(grouping, exchanged_input(grouping, &grouping->data, division), division);
 
-	share.data.groups /= division->processes;
-	part = make_last_phase(&share, exchanged_input(grouping, &grouping->data, division));
-	if (part == NULL)
-		return NULL;
-	part = hwc_divided_copy(part, division);
-	hwc_run_by_partition(part, division);
+	if (part != NULL)
+		hwc_run_by_partition(part, division);
 	return part;
+}
+
+Plan *
+hwc_group_by_shares(const HwcGrouping *grouping, HwcDivision *division)
+{
+	return make_part(grouping, shared_input(grouping, &grouping->data, division), division);
 }

@@ -17,6 +17,7 @@ typedef struct HwcGrouping
 	Plan plan; /* with the estimates of the whole result, and a part as its outer child */
 	HwcAggPlan data;
 	const HwcPlace *place;
+	Plan *serial_input; /* that the part stands for; NULL after a phase */
 	double in_order;		/* see hwc_column_order() */
 	double distinct_values; /* of its DISTINCT aggregates' argument; 0 if unknown */
 } HwcGrouping;
@@ -45,12 +46,18 @@ extern HwcGrouping *hwc_after_partial_phase(const HwcGrouping *grouping, HwcDivi
  */
 extern HwcGrouping *hwc_after_distinct_phase(const HwcGrouping *grouping, HwcDivision *division);
 
+/* The same with an HwcShare in place of the exchange. */
+extern HwcGrouping *hwc_after_distinct_share(const HwcGrouping *grouping, HwcDivision *division);
+
 /* Makes the argument of its DISTINCT aggregates a column, or else returns the grouping as it is. */
 extern HwcGrouping *hwc_with_distinct_column(HwcGrouping *grouping, HwcDivision *division);
 
 /* The first has a gather inside, and the second is a part. */
 extern Plan *hwc_finish_in_leader(const HwcGrouping *grouping, HwcDivision *division);
 extern Plan *hwc_finish_in_workers(const HwcGrouping *grouping, HwcDivision *division);
+
+/* A part that does all of the grouping, above an HwcShare of its serial input. */
+extern Plan *hwc_group_by_shares(const HwcGrouping *grouping, HwcDivision *division);
 
 /*
  * phase_split.c.  What the last phase has to evaluate in place of "exprs", or NIL.  The first one's

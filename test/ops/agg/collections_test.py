@@ -243,6 +243,7 @@ class Collections(unittest.TestCase):
         self.connection.execute("""
             SET parallel_setup_cost = 0; SET parallel_tuple_cost = 0; SET min_parallel_table_scan_size = 0;
             SET max_parallel_workers_per_gather = 2; SET max_parallel_workers = 1; SET cpu_operator_cost = 1;
+            SET hwc.enable_parallel = off;
             SET parallel_leader_participation = off; SET enable_sort = off; SET hwc.enable_replan = off""")
         calls = ["string_agg(c9, c10)", "string_agg(c23, '--') FILTER (WHERE g = 2)"]
         calls += [

@@ -22,6 +22,7 @@ TABLES = """
 SETTINGS = """
     SET parallel_setup_cost = 0; SET parallel_tuple_cost = 0.001; SET min_parallel_table_scan_size = 0;
     SET max_parallel_workers_per_gather = 2; SET work_mem = '64kB'; SET jit = off; SET hwc.force = on;
+    SET hwc.enable_parallel = off;
     SET enable_material = off; SET hwc.enable_replan = off"""
 
 GROUPED = "SELECT (t.id + length(name)) / 500, {} FROM t JOIN u USING (k) GROUP BY 1 {}"
