@@ -47,6 +47,7 @@ extern Plan *hwc_divide_agg(Plan *plan, const struct HwcSplit *split, struct Hwc
 
 /* cost.c */
 extern void hwc_predict_core_agg(struct HwcWork *work);
+extern double hwc_partitions_each(const struct HwcWork *work);
 extern void hwc_predict_agg(struct HwcWork *work);
 
 #endif

@@ -125,6 +125,13 @@ hwc_predict_core_agg(HwcWork *work)
 	predict_results(work, &grouping);
 }
 
+/* Partitions spare a table from spilling.  The grouper keeps it in the cache without them too. */
+double
+hwc_partitions_each(const HwcWork *work)
+{
+	return Max(work->common.partitions / work->request.processes, 1);
+}
+
 /* Is it an early phase that is expected to pass most rows on? */
 static bool
 gives_up(const HwcWork *work)
@@ -149,8 +156,7 @@ hwc_predict_agg(HwcWork *work)
 	if (grouping.hashed && data->keys != NIL)
 		grouping.in_order = hwc_column_order(work->predictor, work->plan, linitial(data->keys));
 
-	/* A node that starts over for each partition has a table only of that size. */
-	grouping.passes = Max(grouping.passes, work->common.partitions);
+	grouping.memory *= hwc_partitions_each(work);
 	if (gives_up(work))
 	{
 		grouping.rows /= HWC_EARLY_PASSED_PER_WASTED_ROW;

@@ -81,6 +81,10 @@ unordered_input(const Serial *serial, HwcDivision *division)
 	if (!enable_hashagg || serial->shows_order ||
 		(serial->data.keys != NIL && !hwc_may_produce_ahead(serial->plan, division)))
 		return NULL;
+
+	/* A sorted rollup gets all its sets for one comparison, and hashing them pays only for few. */
+	if (serial->data.sets != NIL && serial->data.groups > child->plan_rows)
+		return NULL;
 	return IsA(site->original, Sort) && child->initPlan == NIL ? outerPlan(child) : child;
 }
 

@@ -148,11 +148,12 @@ hwc_aggregation_shape(Plan *agg, const List *rtable)
 	shape = list_make1(list_make1_int(((Agg *) agg)->aggsplit));
 	if (DO_AGGSPLIT_COMBINE(((Agg *) agg)->aggsplit))
 	{
-		Plan *gather = outerPlan(agg);
-
-		agg = outerPlan(gather);
-		if (!IsA(gather, Gather) || gather->initPlan != NIL || !is_plain_agg(agg) ||
-			agg->initPlan != NIL)
+		/* There is no Gather between the stages if the workers have been taken out. */
+		agg = outerPlan(agg);
+		shape = lappend(shape, list_make1_int(nodeTag(agg)));
+		if (IsA(agg, Gather) && agg->initPlan == NIL)
+			agg = outerPlan(agg);
+		if (!is_plain_agg(agg) || agg->initPlan != NIL)
 			return NIL;
 	}
 	return describe_input((Located){outerPlan(agg), 1}, rtable, &shape) ? shape : NIL;

@@ -7,6 +7,7 @@
 #include "cost/aggregates.h"
 #include "inspect/inspect.h"
 #include "model/walk.h"
+#include "ops/agg/agg.h"
 #include "ops/set_op/set_op.h"
 
 /* Predicts the children, and returns their rows. */
@@ -47,6 +48,6 @@ hwc_predict_set_op(HwcWork *work)
 	for (int k = 0; k < list_length(data->operators); k++)
 		hwc_count_key(&grouping.keys,
 					  (Node *) list_nth_node(TargetEntry, work->plan->targetlist, k)->expr);
-	grouping.passes = Max(grouping.passes, work->common.partitions);
+	grouping.memory *= hwc_partitions_each(work);
 	hwc_cost_batch_grouping(work->formula, &grouping);
 }

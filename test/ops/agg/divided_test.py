@@ -95,7 +95,7 @@ class DividedGroupings(Divided):
             with self.subTest(settings), self.connection.transaction(force_rollback=True):
                 self.set(settings)
                 shapes.append(self.shape(query))
-        for shape in ("Finalize HwcGather Partial", "Finalize HwcExchange", "Simple HwcExchange"):
+        for shape in ("Finalize HwcGather Partial", "Finalize HwcExchange", "Simple HwcExchange", "HwcShare"):
             self.assertTrue(any(shape in found for found in shapes), shape)
 
     def test_each_way(self):
@@ -106,7 +106,8 @@ class DividedGroupings(Divided):
             ("SELECT k % 9, avg(n) FROM t GROUP BY 1", "Finalize HwcExchange Partial"),
             (digest("SELECT DISTINCT few, word FROM t", 2), "Finalize HwcExchange Partial"),
             (digest(CUBE, 4), "Finalize HwcExchange Partial"),
-            ("SELECT k, mode() WITHIN GROUP (ORDER BY few) FROM t GROUP BY 1", "HwcExchange"),
+            ("SELECT k + 1, mode() WITHIN GROUP (ORDER BY few) FROM t GROUP BY 1", "HwcExchange"),
+            ("SELECT k, mode() WITHIN GROUP (ORDER BY few) FROM t GROUP BY 1", "HwcShare"),
             ("SELECT count(DISTINCT id / 2), stddev(k) FROM t", "HwcGather Partial HwcExchange"),
         ):
             with self.subTest(query):
