@@ -4,7 +4,9 @@
 from support import main
 from support.workers import Divided
 
-GROUPS = "SELECT {0}, count(DISTINCT id % 7), min(word) FROM t GROUP BY 1"
+# Only an exchange can divide this: mode() has no partial phase, and the key has no statistics.
+GROUPS = """SELECT CASE WHEN id > 0 THEN {0} END, mode() WITHIN GROUP (ORDER BY id % 7), min(word)
+    FROM t GROUP BY 1"""
 
 
 class Exchange(Divided):

@@ -138,7 +138,7 @@ as_grouping(const Serial *serial, HwcDivision *division)
 	*grouping = (HwcGrouping){.plan = *serial->plan,
 							  .data = serial->data,
 							  .place = &serial->site->place,
-.serial_input = input,
+							  .serial_input = input,
 							  .in_order = order_of_keys(serial, input, division),
 							  .distinct_values = count_distinct_values(serial, input, division)};
 	grouping->plan.targetlist = serial->original->plan.targetlist;
@@ -193,7 +193,8 @@ divide_first_stage(const Serial *serial, const HwcSplit *split, HwcDivision *div
 	HwcAggPlan data = serial->data;
 	Plan *part;
 
-	if (data.sets != NIL || split->columns != NIL || (!below.in_order && unordered_input(serial, division) == NULL) ||
+	if (data.sets != NIL || split->columns != NIL ||
+		(!below.in_order && unordered_input(serial, division) == NULL) ||
 		(part = hwc_divided_above(serial->plan, hwc_divide(child, &below, division), division)) ==
 			NULL)
 		return NULL;
@@ -307,7 +308,8 @@ hwc_gather_agg(Plan *plan, HwcDivision *division)
 	if (!describe(plan, division, &serial) || is_first_stage(&serial) ||
 		(serial.is_sorted && hwc_order_is_used(plan, division)))
 		return NIL;
-	foreach(cell, ways_to_reduce(&serial, as_grouping(&serial, division), division, &may_exchange_rows))
+	foreach(cell,
+			ways_to_reduce(&serial, as_grouping(&serial, division), division, &may_exchange_rows))
 		if (lfirst(cell) != NULL)
 			ways = lappend(ways, hwc_finish_in_leader(lfirst(cell), division));
 	return ways;

@@ -388,7 +388,8 @@ hwc_after_distinct_phase(const HwcGrouping *grouping, HwcDivision *division)
 	Plan *exchange;
 	double partitions;
 
-	if (!find_distinct_key(grouping, &keys) || (exchange = exchanged_input(grouping, &keys, division)) == NULL)
+	if (!find_distinct_key(grouping, &keys) ||
+		(exchange = exchanged_input(grouping, &keys, division)) == NULL)
 		return NULL;
 	exchanged = *grouping;
 	outerPlan(&exchanged.plan) = exchange;
@@ -437,7 +438,8 @@ make_part(const HwcGrouping *grouping, Plan *input, HwcDivision *division)
 Plan *
 hwc_finish_in_workers(const HwcGrouping *grouping, HwcDivision *division)
 {
-	Plan *part = make_part(grouping, exchanged_input(grouping, &grouping->data, division), division);
+	Plan *part =
+		make_part(grouping, exchanged_input(grouping, &grouping->data, division), division);
 
 	if (part != NULL)
 		hwc_run_by_partition(part, division);

@@ -17,7 +17,7 @@ typedef struct HwcGrouping
 	Plan plan; /* with the estimates of the whole result, and a part as its outer child */
 	HwcAggPlan data;
 	const HwcPlace *place;
-	Plan *serial_input; /* that the part stands for; NULL after a phase */
+	Plan *serial_input;		/* that the part stands for; NULL after a phase */
 	double in_order;		/* see hwc_column_order() */
 	double distinct_values; /* of its DISTINCT aggregates' argument; 0 if unknown */
 } HwcGrouping;
