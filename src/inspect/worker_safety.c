@@ -52,10 +52,11 @@ is_restricted(Node *node, void *statement)
 
 	/* A domain's constraints may call anything. */
 	if (check_functions_in_node(node, is_restricted_function, NULL) || IsA(node, CoerceToDomain) ||
-		IsA(node, NextValueExpr))
+		IsA(node, NextValueExpr) || IsA(node, CurrentOfExpr))
 		return true;
 	if (IsA(node, SubPlan) &&
-		!hwc_workers_may_repeat(plan_of((SubPlan *) node, statement), statement))
+		(((SubPlan *) node)->subLinkType == MULTIEXPR_SUBLINK ||
+		 !hwc_workers_may_repeat(plan_of((SubPlan *) node, statement), statement)))
 		return true;
 	return expression_tree_walker(node, is_restricted, statement);
 }

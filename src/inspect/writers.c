@@ -124,3 +124,18 @@ hwc_writers_refusal(Plan *plan, const HwcWriters *writers)
 		return "the recheck after a concurrent update would share its rows";
 	return NULL;
 }
+
+void
+hwc_show_null_constants(Plan *plan, List *planned)
+{
+	ListCell *output;
+	ListCell *original;
+
+	forboth(output, plan->targetlist, original, planned)
+	{
+		Expr *expr = lfirst_node(TargetEntry, original)->expr;
+
+		if (IsA(expr, Const) && ((Const *) expr)->constisnull)
+			lfirst_node(TargetEntry, output)->expr = expr;
+	}
+}

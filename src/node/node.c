@@ -40,7 +40,7 @@ run_executor(HWC_EXECUTOR_RUN_PARAMS)
 		hwc_cache_size_is_new = false;
 	}
 	if (unlikely(query->plannedstmt->parallelModeNeeded) && count == 0)
-		hwc_make_parallel_room(query);
+		hwc_make_parallel_room(query->planstate);
 
 	running_to_end = count == 0 ? query->estate : NULL;
 	(previous_run_hook ? previous_run_hook : standard_ExecutorRun)(HWC_EXECUTOR_RUN_ARGS);

@@ -118,14 +118,14 @@ add_need(PlanState *state, Need *need)
 }
 
 void
-hwc_make_parallel_room(const QueryDesc *query)
+hwc_make_parallel_room(PlanState *top)
 {
 	Need need = {0};
 
 	/* The query's own scans may be the first to fill the cache. */
 	if (!(hwc_cache_obstacle() ? hwc_arena_attach() : hwc_arena_create()))
 		return;
-	add_need(query->planstate, &need);
-	hwc_cache_reserve((uint64) need.bytes, query->estate->es_query_cxt);
+	add_need(top, &need);
+	hwc_cache_reserve((uint64) need.bytes, top->state->es_query_cxt);
 	hwc_cache_yield();
 }

@@ -5,9 +5,9 @@
 #ifndef HWC_NODE_PARALLEL_ROOM_H
 #define HWC_NODE_PARALLEL_ROOM_H
 
-#include "executor/execdesc.h"
+#include "nodes/execnodes.h"
 
-/* To be called before the query runs.  The room is kept until its executor ends. */
-extern void hwc_make_parallel_room(const QueryDesc *query);
+/* To be called before the plan runs.  The room is kept until its executor ends. */
+extern void hwc_make_parallel_room(PlanState *top);
 
 #endif

@@ -72,11 +72,11 @@ find_counted_nodes(PlanState *state, List **nodes)
 }
 
 static List *
-counted_nodes(const QueryDesc *query)
+counted_nodes(PlanState *top)
 {
 	List *nodes = NIL;
 
-	find_counted_nodes(query->planstate, &nodes);
+	find_counted_nodes(top, &nodes);
 	return nodes;
 }
 
@@ -147,27 +147,41 @@ deliver(const List *nodes)
 	dsm_detach(segment);
 }
 
+HwcWorkerCounts
+hwc_begin_counting_workers(PlanState *top)
+{
+	HwcWorkerCounts counts = {.nodes = counted_nodes(top)};
+
+	if (counts.nodes != NIL && (counts.segment = create_segment(counts.nodes)) != NULL)
+		counts.nest_level = hwc_announce_segment(SEGMENT_SETTING, counts.segment);
+	return counts;
+}
+
+void
+hwc_end_counting_workers(const HwcWorkerCounts *counts)
+{
+	if (counts->segment == NULL)
+		return;
+	collect(counts->nodes, dsm_segment_address(counts->segment));
+	AtEOXact_GUC(true, counts->nest_level);
+	dsm_detach(counts->segment);
+}
+
 static void
 run_executor(HWC_EXECUTOR_RUN_PARAMS)
 {
-	/* Core starts workers only for a run without a row limit. */
-	List *nodes = query->plannedstmt->parallelModeNeeded && count == 0 ? counted_nodes(query) : NIL;
-	dsm_segment *segment = nodes != NIL ? create_segment(nodes) : NULL;
-	int nest_level = 0;
+	HwcWorkerCounts counts = {0};
 
-	if (segment != NULL)
-		nest_level = hwc_announce_segment(SEGMENT_SETTING, segment);
+	/* Core starts workers only for a run without a row limit. */
+	if (query->plannedstmt->parallelModeNeeded && count == 0)
+		counts = hwc_begin_counting_workers(query->planstate);
 	(previous_run_hook ? previous_run_hook : standard_ExecutorRun)(HWC_EXECUTOR_RUN_ARGS);
 
-	if (segment != NULL)
-	{
-		collect(nodes, dsm_segment_address(segment));
-		AtEOXact_GUC(true, nest_level);
-		dsm_detach(segment);
-	}
+	if (counts.segment != NULL)
+		hwc_end_counting_workers(&counts);
 	/* Of the queries that a worker runs, only its part of the leader's writes to a queue. */
 	else if (segment_handle != 0 && query->dest->mydest == DestTupleQueue)
-		deliver(counted_nodes(query));
+		deliver(counted_nodes(query->planstate));
 }
 
 void

@@ -5,7 +5,19 @@
 #ifndef HWC_NODE_WORKERS_H
 #define HWC_NODE_WORKERS_H
 
+#include "nodes/execnodes.h"
 #include "storage/dsm.h"
+
+typedef struct HwcWorkerCounts
+{
+	List *nodes;
+	dsm_segment *segment; /* NULL if nothing is counted */
+	int nest_level;
+} HwcWorkerCounts;
+
+/* The hook calls these around a parallel statement.  All workers must exit between the two. */
+extern HwcWorkerCounts hwc_begin_counting_workers(PlanState *top);
+extern void hwc_end_counting_workers(const HwcWorkerCounts *counts);
 
 /* Defines a hidden setting, and installs an executor hook. */
 extern void hwc_workers_init(void);

@@ -176,7 +176,11 @@ hwc_divide_row_by_row(Plan *plan, const HwcSplit *split, HwcDivision *division)
 	return copy;
 }
 
-/* A table's physical order and a hash table's are promised to nobody. */
+/*
+ * A table's physical order and a hash table's are promised to nobody.  But a statement that writes
+ * keeps the former.  It decides where the new rows lie, which of two conflicting rows stays, and
+ * whether two statements that lock the same rows can deadlock.
+ */
 static bool
 has_order(const Plan *plan, const HwcDivision *division)
 {
@@ -190,9 +194,10 @@ has_order(const Plan *plan, const HwcDivision *division)
 	switch (nodeTag(site->original))
 	{
 		case T_BitmapHeapScan:
-		case T_HashJoin:
 		case T_SeqScan:
-			return false;
+			return hwc_division_writes(division);
+		case T_HashJoin:
+			return hwc_division_writes(division) && has_order(outerPlan(plan), division);
 		case T_Agg:
 			return !hwc_has_trait(site->original, HWC_READS_ALL_INPUT);
 		case T_SetOp:

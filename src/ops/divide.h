@@ -67,6 +67,13 @@ typedef struct HwcDivision
 	double processes; /* by which estimates are divided */
 } HwcDivision;
 
+/* Is the statement an INSERT, UPDATE, DELETE or MERGE?  See gather/read_ahead.c. */
+static inline bool
+hwc_division_writes(const HwcDivision *division)
+{
+	return division->statement->commandType != CMD_SELECT;
+}
+
 /* NULL for a node that an operator has made for itself. */
 extern HwcSite *hwc_site_of(const Plan *plan, const HwcDivision *division);
 

@@ -55,4 +55,5 @@ hwc_operators_init(void)
 	REGISTER(hwc_share_operator);
 	REGISTER(hwc_gather_operator);
 	REGISTER(hwc_sender_operator);
+	REGISTER(hwc_read_ahead_operator);
 }

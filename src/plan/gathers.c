@@ -27,6 +27,7 @@
 #include "inspect/inspect.h"
 #include "model/walk.h"
 #include "ops/gather/parameters.h"
+#include "ops/gather/read_ahead.h"
 #include "plan/gathers.h"
 #include "settings.h"
 
@@ -122,6 +123,8 @@ ways_to_gather(Plan *plan, const HwcSite *site, HwcDivision *division)
 	if (!hwc_order_is_used(plan, division) && hwc_may_produce_ahead(plan, division))
 		ways = lappend(ways, hwc_add_gather(hwc_divide(plan, &hwc_any_split, division),
 											&site->place, division));
+	for (int w = 0; hwc_division_writes(division) && w < list_length(ways); w++)
+		lfirst(list_nth_cell(ways, w)) = hwc_add_read_ahead(list_nth(ways, w), plan, division);
 	return ways;
 }
 
@@ -246,13 +249,22 @@ hwc_figures_at_pace(double pace)
 	return figures;
 }
 
+/* Does it make a volatile call, or fire a trigger between its rows? */
+static bool
+has_effects(const PlannedStmt *statement)
+{
+	HwcEffects effects = hwc_statement_effects(statement, false);
+
+	return effects.calls > 0 || effects.visible;
+}
+
 bool
 hwc_may_place_gathers(const HwcPlanning *planning, const PlannedStmt *statement)
 {
 	return hwc_parallel_enabled && max_parallel_workers_per_gather > 0 &&
 		   statement->planTree->total_cost >= parallel_setup_cost &&
 		   (planning->options & CURSOR_OPT_PARALLEL_OK) && planning->unplanned != NULL &&
-		   IsUnderPostmaster && !IsParallelWorker() && statement->commandType == CMD_SELECT &&
+		   IsUnderPostmaster && !IsParallelWorker() &&
 		   !statement->hasModifyingCTE && (!hwc_force || wants_workers());
 }
 
@@ -273,7 +285,7 @@ hwc_place_gathers(const HwcPlanning *planning, PlannedStmt *statement, List *sit
 
 	if (workers_for(hwc_predict(statement, &prediction), &division) == 0 ||
 		(division.most_workers = workers_allowed_by_tables(statement)) == 0 ||
-		hwc_statement_effects(statement, false).calls > 0 ||
+		has_effects(statement) ||
 		max_parallel_hazard(planning->unplanned) == PROPARALLEL_UNSAFE)
 		return false;
 
@@ -288,7 +300,7 @@ hwc_place_gathers(const HwcPlanning *planning, PlannedStmt *statement, List *sit
 	foreach(cell, edits)
 		*((Edit *) lfirst(cell))->link = ((Edit *) lfirst(cell))->plan;
 	hwc_supply_workers(&division);
-	statement->parallelModeNeeded = true;
+	statement->parallelModeNeeded = !hwc_division_writes(&division);
 	risk->is_taken |= division.takes_risk;
 	return true;
 }

@@ -109,7 +109,7 @@ redirect_rechecks(QueryDesc *query)
 			if (lfirst(cell))
 				redirect_writers(lfirst(cell), core_nodes);
 
-		/* A recheck takes its subplans from here.  Such a statement has no workers that would. */
+		/* A recheck takes its subplans from here.  HwcReadAhead has kept hwc's for workers. */
 		query->estate->es_plannedstmt = core;
 		stop_pruning_in_rechecks(query->estate);
 	}

@@ -16,6 +16,7 @@
 
 #include "inspect/harm.h"
 #include "inspect/inspect.h"
+#include "inspect/writers.h"
 #include "node/input.h"
 #include "ops/divide.h"
 #include "ops/subquery/nodes.h"
@@ -232,22 +233,6 @@ replacement_for(Plan *plan, const HwcPlace *place)
 	return NULL;
 }
 
-/* An INSERT insists on seeing a NULL constant for each dropped or generated column. */
-static void
-show_null_constants(Plan *plan, List *planned)
-{
-	ListCell *output;
-	ListCell *original;
-
-	forboth(output, plan->targetlist, original, planned)
-	{
-		Expr *expr = lfirst_node(TargetEntry, original)->expr;
-
-		if (IsA(expr, Const) && ((Const *) expr)->constisnull)
-			lfirst_node(TargetEntry, output)->expr = expr;
-	}
-}
-
 static void
 note_site(const Plan *node, Plan *original, const HwcPlace *place)
 {
@@ -301,7 +286,7 @@ rewrite(Plan *plan, const HwcPlace *place)
 
 		*child = rewrite(*child, &below);
 		if (IsA(plan, ModifyTable))
-			show_null_constants(*child, planned);
+			hwc_show_null_constants(*child, planned);
 	}
 	if (place->sites != NULL)
 		note_site(replacement ? replacement : plan, plan, place);
