@@ -18,6 +18,16 @@
 #include "inspect/worker_safety.h"
 #include "node/operator.h"
 
+/* How a tree is run.  A node that depends on order must run once, or read one of "parameters". */
+typedef struct Use
+{
+	bool runs_once;
+	const Bitmapset *parameters;
+	bool is_subplan;
+} Use;
+
+static bool may_run_tree(Plan *plan, Use use, const PlannedStmt *statement);
+
 static Node *
 expressions_of(Plan *plan)
 {
@@ -56,7 +66,7 @@ is_restricted(Node *node, void *statement)
 		return true;
 	if (IsA(node, SubPlan) &&
 		(((SubPlan *) node)->subLinkType == MULTIEXPR_SUBLINK ||
-		 !hwc_workers_may_repeat(plan_of((SubPlan *) node, statement), statement)))
+		 !may_run_tree(plan_of((SubPlan *) node, statement), (Use){.is_subplan = true}, statement)))
 		return true;
 	return expression_tree_walker(node, is_restricted, statement);
 }
@@ -81,6 +91,7 @@ needs_leader(const Plan *plan, const PlannedStmt *statement)
 	switch (hwc_kind_of(plan))
 	{
 		case T_CteScan:
+			return !hwc_is_batched(plan); /* hwc's reads a copy of the leader's rows */
 		case T_CustomScan:
 		case T_ForeignScan:
 		case T_LockRows:
@@ -120,18 +131,34 @@ depends_on_order(const Plan *plan)
 	return kind == T_Limit || kind == T_WindowAgg;
 }
 
-/* A node that depends on order is allowed if it reads one of "parameters", or if "runs_once". */
+/* The leader runs an initplan for the workers, once.  Only those below its gather are found. */
 static bool
-may_run_tree(Plan *plan, bool runs_once, const Bitmapset *parameters, const PlannedStmt *statement)
+leader_may_run_initplans(const Plan *plan, Use use, const PlannedStmt *statement)
+{
+	ListCell *cell;
+
+	foreach(cell, plan->initPlan)
+	{
+		const Plan *query = plan_of(lfirst(cell), statement);
+
+		if (use.is_subplan || query == NULL || !bms_is_empty(query->extParam))
+			return false;
+	}
+	return true;
+}
+
+static bool
+may_run_tree(Plan *plan, Use use, const PlannedStmt *statement)
 {
 	ListCell *cell;
 
 	check_stack_depth();
-	if (plan == NULL || plan->initPlan != NIL || !hwc_worker_may_run(plan, statement) ||
-		(depends_on_order(plan) && !runs_once && !bms_overlap(plan->extParam, parameters)))
+	if (plan == NULL || !leader_may_run_initplans(plan, use, statement) ||
+		!hwc_worker_may_run(plan, statement) ||
+		(depends_on_order(plan) && !use.runs_once && !bms_overlap(plan->extParam, use.parameters)))
 		return false;
 	foreach(cell, hwc_plan_children(plan))
-		if (!may_run_tree(*(Plan **) lfirst(cell), runs_once, parameters, statement))
+		if (!may_run_tree(*(Plan **) lfirst(cell), use, statement))
 			return false;
 	return true;
 }
@@ -139,19 +166,19 @@ may_run_tree(Plan *plan, bool runs_once, const Bitmapset *parameters, const Plan
 bool
 hwc_one_worker_may_run(Plan *plan, const PlannedStmt *statement)
 {
-	return may_run_tree(plan, true, NULL, statement);
+	return may_run_tree(plan, (Use){.runs_once = true}, statement);
 }
 
 bool
 hwc_workers_may_repeat(Plan *plan, const PlannedStmt *statement)
 {
-	return may_run_tree(plan, false, NULL, statement);
+	return may_run_tree(plan, (Use){0}, statement);
 }
 
 bool
 hwc_workers_may_repeat_for(Plan *plan, const Bitmapset *parameters, const PlannedStmt *statement)
 {
-	return may_run_tree(plan, false, parameters, statement);
+	return may_run_tree(plan, (Use){.parameters = parameters}, statement);
 }
 
 static bool

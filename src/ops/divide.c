@@ -202,6 +202,10 @@ has_order(const Plan *plan, const HwcDivision *division)
 			return !hwc_has_trait(site->original, HWC_READS_ALL_INPUT);
 		case T_SetOp:
 			return ((const SetOp *) site->original)->strategy != SETOP_HASHED;
+		case T_CteScan:
+			return has_order(list_nth(division->statement->subplans,
+									  ((const CteScan *) site->original)->ctePlanId - 1),
+							 division);
 		case T_Append:
 			foreach(cell, children)
 				if (has_order(*(Plan **) lfirst(cell), division))

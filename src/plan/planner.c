@@ -147,7 +147,7 @@ accelerate(Call *call, PlannedStmt *statement)
 		if (!hwc_keep_fallback(statement, unchanged, may_fall_back ? planning->text : NULL))
 			return unchanged;
 	}
-	else if (may_fall_back && statement->parallelModeNeeded == unchanged->parallelModeNeeded)
+	else if (may_fall_back && (statement->parallelModeNeeded || !unchanged->parallelModeNeeded))
 		hwc_keep_fallback(statement, unchanged, planning->text);
 	hwc_commit_to_cache(planning, statement, cache);
 	if (risk.is_taken)

@@ -14,6 +14,11 @@ typedef struct HwcCteScanPlan
 	int param;		 /* where the scans find what they share */
 	bool runs_ahead; /* is the query always asked eagerly? */
 	bool harmless;	 /* see HwcInput */
+	List *columns;	 /* a Var for each of the query's outputs */
+
+	/* See divide.c. */
+	bool may_be_copied; /* may the query be run to its end before the scan needs a row? */
+	int copy_param;		/* through which workers find the copy; -1 if the scan is not in any */
 } HwcCteScanPlan;
 
 static inline const HwcCteScanPlan *
@@ -24,6 +29,20 @@ hwc_cte_scan_plan(const HwcNode *node)
 
 extern const HwcOperator hwc_cte_scan_operator;
 extern const HwcNodeMethods hwc_cte_scan_methods;
+
+/*
+ * exec.c.  Runs the query with this "param" to its end, and sets its "copy_param".  Returns false if
+ * the server has no segment left for the copy.
+ */
+extern bool hwc_copy_cte_for_workers(EState *estate, int param);
+
+/* divide.c */
+extern Plan *hwc_divide_cte_scan(Plan *plan, const struct HwcSplit *split,
+								 struct HwcDivision *division);
+extern void hwc_predict_cte_scan(struct HwcWork *work);
+
+/* The HwcCteScans of a tree, and of the subplans that it calls. */
+extern List *hwc_cte_scans_in(Plan *plan, const PlannedStmt *statement);
 
 /* conditions.c.  Filters each WITH query's tables by what all its scans ask for. */
 extern bool hwc_narrow_with_queries(const struct HwcPlace *root);

@@ -7,6 +7,7 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
+#include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "parser/parsetree.h"
 
@@ -152,9 +153,11 @@ replace(Plan *plan, const HwcPlace *place)
 {
 	CteScan *scan = (CteScan *) plan;
 	const PlannedStmt *statement = place->statement;
+	Plan *query = list_nth(statement->subplans, scan->ctePlanId - 1);
 	HwcCteScanPlan data;
 	Plan expanded;
 	CustomScan *node;
+	ListCell *cell;
 
 	if (!bms_is_member(scan->ctePlanId, place->batched_subplans))
 		return hwc_refuse(plan, "the WITH query, or one of its scans, does not suit batches");
@@ -164,7 +167,14 @@ replace(Plan *plan, const HwcPlace *place)
 		.plan_id = scan->ctePlanId,
 		.param = scan->cteParam,
 		.runs_ahead = bms_is_member(scan->ctePlanId, place->eager_subplans),
-		.harmless = hwc_plan_is_harmless(list_nth(statement->subplans, scan->ctePlanId - 1))};
+		.harmless = hwc_plan_is_harmless(query),
+		.copy_param = -1};
+	foreach(cell, query->targetlist)
+		data.columns = lappend(data.columns, makeVarFromTargetEntry(OUTER_VAR, lfirst(cell)));
+
+	/* A recursion may have no end. */
+	data.may_be_copied = hwc_kind_of(query) != T_RecursiveUnion &&
+						 (data.runs_ahead || place->demand != HWC_DEMAND_SOME);
 	expanded = hwc_expand_whole_rows(&scan->scan, statement);
 	node = hwc_make_node(&expanded, &hwc_cte_scan_operator, &data, place);
 	node->custom_relids = bms_make_singleton((int) scan->scan.scanrelid);
@@ -180,7 +190,7 @@ has_trait(const Plan *plan, HwcTrait trait)
 static const HwcPlanField fields[] = {
 	HWC_NODE_FIELD(HwcCteScanPlan, name),		HWC_SCALAR_FIELD(HwcCteScanPlan, plan_id),
 	HWC_SCALAR_FIELD(HwcCteScanPlan, param),	HWC_SCALAR_FIELD(HwcCteScanPlan, runs_ahead),
-	HWC_SCALAR_FIELD(HwcCteScanPlan, harmless), HWC_END_OF_FIELDS,
+	HWC_SCALAR_FIELD(HwcCteScanPlan, harmless), HWC_NODE_FIELD(HwcCteScanPlan, columns), HWC_SCALAR_FIELD(HwcCteScanPlan, may_be_copied), HWC_SCALAR_FIELD(HwcCteScanPlan, copy_param), HWC_END_OF_FIELDS,
 };
 
 const HwcOperator hwc_cte_scan_operator = {
@@ -194,4 +204,6 @@ const HwcOperator hwc_cte_scan_operator = {
 	.has_trait = has_trait,
 	.prepare_statement = hwc_narrow_with_queries,
 	.claim_subplans = claim_subplans,
+	.divide = hwc_divide_cte_scan,
+	.predict = hwc_predict_cte_scan,
 };

@@ -19,6 +19,7 @@
 
 #include "node/carried.h"
 #include "node/explain.h"
+#include "ops/cte/cte.h"
 #include "ops/gather/gather.h"
 #include "ops/sort/bound.h"
 #include "store/sort/merger.h"
@@ -68,6 +69,18 @@ tell_if_alone(PlanState *state, bool *is_alone)
 	if (node != NULL)
 		node->runs_alone = *is_alone;
 	return planstate_tree_walker(state, tell_if_alone, is_alone);
+}
+
+/* False if the workers cannot be given their rows, so that the leader has to work alone. */
+static bool
+copy_with_queries(GatherNode *gather)
+{
+	ListCell *cell;
+
+	foreach(cell, hwc_gather_plan(&gather->node)->with_params)
+		if (!hwc_copy_cte_for_workers(gather->node.css.ss.ps.state, lfirst_int(cell)))
+			return false;
+	return true;
 }
 
 static void
@@ -122,7 +135,7 @@ start(GatherNode *gather)
 	ExecSetTupleBound(bound, outerPlanState(gather));
 	gather->leader_bound = bound;
 	gather->launched = gather->next_queue = 0;
-	if (gather->node.css.ss.ps.state->es_use_parallel_mode)
+	if (gather->node.css.ss.ps.state->es_use_parallel_mode && copy_with_queries(gather))
 		launch(gather, bound);
 	gather->node.stats.maxima[HWC_GATHER_LAUNCHED] = gather->launched;
 	gather->leader_has_rows = gather->launched == 0 || parallel_leader_participation;

@@ -17,6 +17,7 @@ typedef struct HwcGatherPlan
 	int workers;
 	List *columns;	   /* IntList: the resnos of the child's columns that travel */
 	List *sent_params; /* IntList: the executor parameters that the workers need */
+	List *with_params; /* IntList: the "param" of each WITH query that they scan */
 	int rescan_param;  /* which every node that shares its work depends on; or -1 */
 
 	/* For a gather that merges sorted rows */

@@ -4,14 +4,18 @@
  *
  * The leader runs each initplan once, perhaps with workers of its own, and sends its result.  Any
  * other subplan is run by each process for its own rows.  Core sends the workers all subplans that
- * are marked parallel safe, and they initialise every one.
+ * are marked parallel safe, and they initialise every one.  A WITH query is run by the leader too,
+ * which sends the handle of a copy of its rows.
  */
 #include "postgres.h"
 
+#include "catalog/pg_type.h"
 #include "miscadmin.h"
 
 #include "inspect/inspect.h"
 #include "inspect/worker_safety.h"
+#include "ops/cte/cte.h"
+#include "ops/gather/gather.h"
 #include "ops/gather/parameters.h"
 
 static Bitmapset *
@@ -31,6 +35,21 @@ hwc_parameters_to_send(Plan *part, const HwcDivision *division)
 	return bms_int_members(add_parameters_in(NULL, part), division->initplan_params);
 }
 
+bool
+hwc_may_supply(Plan *part, HwcDivision *division)
+{
+	List *scans = hwc_cte_scans_in(part, division->statement);
+	ListCell *cell;
+
+	foreach(cell, scans)
+		if (!((const HwcCteScanPlan *) hwc_operator_data(lfirst(cell)))->may_be_copied)
+			return false;
+
+	/* They run before the workers start, although stock might never need them. */
+	return (scans == NIL && bms_is_empty(hwc_parameters_to_send(part, division))) ||
+		   hwc_division_takes_risk(division);
+}
+
 static void
 prepare_for_workers(Plan *plan, Plan *gather, const HwcDivision *division)
 {
@@ -38,7 +57,7 @@ prepare_for_workers(Plan *plan, Plan *gather, const HwcDivision *division)
 
 	check_stack_depth();
 	plan->parallel_safe = true;
-	if (gather != NULL && hwc_is_divided(plan, division))
+	if (gather != NULL && plan->initPlan != NIL)
 	{
 		gather->initPlan = list_concat(gather->initPlan, plan->initPlan);
 		plan->initPlan = NIL;
@@ -59,30 +78,59 @@ prepare_for_workers(Plan *plan, Plan *gather, const HwcDivision *division)
 		prepare_for_workers(*(Plan **) lfirst(cell), gather, division);
 }
 
+/* "copy_params" has the parameter for each WITH query's copy by plan_id, or -1 until it needs one. */
 static void
-supply_gathers_in(Plan *plan, const HwcDivision *division)
+supply_with_queries(Plan *gather, int *copy_params, PlannedStmt *statement)
+{
+	HwcGatherPlan *data = hwc_operator_data(gather);
+	ListCell *cell;
+
+	foreach(cell, hwc_cte_scans_in(outerPlan(gather), statement))
+	{
+		HwcCteScanPlan *scan = hwc_operator_data(lfirst(cell));
+
+		if (copy_params[scan->plan_id] < 0)
+		{
+			copy_params[scan->plan_id] = list_length(statement->paramExecTypes);
+			statement->paramExecTypes = lappend_oid(statement->paramExecTypes, OIDOID);
+		}
+		scan->copy_param = copy_params[scan->plan_id];
+		hwc_update_operator_data(lfirst(cell), scan);
+		data->sent_params = list_append_unique_int(data->sent_params, scan->copy_param);
+		data->with_params = list_append_unique_int(data->with_params, scan->param);
+	}
+	hwc_update_operator_data(gather, data);
+}
+
+static void
+supply_gathers_in(Plan *plan, int *copy_params, const HwcDivision *division)
 {
 	ListCell *cell;
 
 	check_stack_depth();
 	if (hwc_planned_workers(plan) > 0)
+	{
 		prepare_for_workers(outerPlan(plan), plan, division);
+		supply_with_queries(plan, copy_params, division->statement);
+	}
 	else
 		foreach(cell, hwc_plan_children(plan))
-			supply_gathers_in(*(Plan **) lfirst(cell), division);
+			supply_gathers_in(*(Plan **) lfirst(cell), copy_params, division);
 }
 
 void
 hwc_supply_workers(const HwcDivision *division)
 {
 	PlannedStmt *statement = division->statement;
+	Size size = sizeof(int) * (list_length(statement->subplans) + 1);
+	int *copy_params = memset(palloc(size), -1, size);
 	ListCell *cell;
 
 	foreach(cell, statement->subplans)
 		if (lfirst(cell) != NULL)
 			((Plan *) lfirst(cell))->parallel_safe = false;
-	supply_gathers_in(statement->planTree, division);
+	supply_gathers_in(statement->planTree, copy_params, division);
 	foreach(cell, statement->subplans)
 		if (lfirst(cell) != NULL)
-			supply_gathers_in(lfirst(cell), division);
+			supply_gathers_in(lfirst(cell), copy_params, division);
 }

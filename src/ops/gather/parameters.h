@@ -10,9 +10,12 @@
 /* The results of initplans that a divided plan may read. */
 extern Bitmapset *hwc_parameters_to_send(Plan *part, const HwcDivision *division);
 
+/* May those initplans, and the WITH queries that it scans, be run ahead of it? */
+extern bool hwc_may_supply(Plan *part, HwcDivision *division);
+
 /*
- * To be called once the statement has its gathers.  Moves the initplans of divided nodes up to
- * those, and marks the subplans that workers need.
+ * To be called once the statement has its gathers.  Moves the initplans from below those up to
+ * them, and marks the subplans that workers need.
  */
 extern void hwc_supply_workers(const HwcDivision *division);
 

@@ -87,17 +87,13 @@ Plan *
 hwc_add_gather(Plan *part, const HwcPlace *place, HwcDivision *division)
 {
 	HwcGatherPlan data = {.workers = division->workers, .rescan_param = division->rescan_param};
-	Bitmapset *sent;
 	Plan like;
 
-	if (part == NULL || hwc_uses_record((Node *) part->targetlist))
+	if (part == NULL || hwc_uses_record((Node *) part->targetlist) ||
+ !hwc_may_supply(part, division))
 		return NULL;
 
-	/* The initplans run before the workers start, although stock might never need them. */
-	sent = hwc_parameters_to_send(part, division);
-	if (!bms_is_empty(sent) && !hwc_division_takes_risk(division))
-		return NULL;
-	data.sent_params = hwc_parameter_list(sent);
+	data.sent_params = hwc_parameter_list(hwc_parameters_to_send(part, division));
 	data.columns = hwc_used_columns(part, place);
 
 	like = hwc_plan_above(part, T_CustomScan);
@@ -134,6 +130,7 @@ static const HwcPlanField fields[] = {
 	HWC_SCALAR_FIELD(HwcGatherPlan, workers),
 	HWC_NODE_FIELD(HwcGatherPlan, columns),
 	HWC_NODE_FIELD(HwcGatherPlan, sent_params),
+	HWC_NODE_FIELD(HwcGatherPlan, with_params),
 	HWC_SCALAR_FIELD(HwcGatherPlan, rescan_param),
 	HWC_STRUCT_FIELD(HwcGatherPlan, order, hwc_order_fields),
 	HWC_SCALAR_FIELD(HwcGatherPlan, has_ranges),

@@ -22,13 +22,6 @@
 #define FULL_TAIL_ROWS (HWC_BATCH_ROWS - SMALL_BATCH_ROWS)
 #define FULL_TAIL_BYTES ((int64) 32 << 10)
 
-/* A record starts with this.  The offsets of its columns follow, and then the columns. */
-typedef struct RecordHeader
-{
-	Size size;
-	int64 nrows;
-} RecordHeader;
-
 /* Views are reused, so that their memory is found in the cache. */
 typedef struct View
 {
@@ -45,7 +38,7 @@ struct HwcSpoolBatch
 	View *view;
 
 	/* The record */
-	RecordHeader header;
+	HwcSpoolRecord header;
 	Size column_offsets[FLEXIBLE_ARRAY_MEMBER];
 };
 
@@ -58,7 +51,7 @@ hwc_spool_init(HwcSpool *spool, Size limit)
 }
 
 static HwcSpoolBatch *
-allocate_batch(HwcSpool *spool, RecordHeader header)
+allocate_batch(HwcSpool *spool, HwcSpoolRecord header)
 {
 	HwcSpoolBatch *batch = MemoryContextAllocHuge(
 		spool->context, offsetof(HwcSpoolBatch, header) + header.size + HWC_STREAM_SLACK);
@@ -135,6 +128,21 @@ step_on(HwcSpool *spool, HwcSpoolCursor *cursor, HwcSpoolBatch *batch)
 	cursor->columns = batch->view->columns;
 }
 
+const HwcSpoolRecord *
+hwc_spool_record(const HwcSpoolCursor *cursor)
+{
+	return &cursor->batch->header;
+}
+
+HwcColumn
+hwc_record_column(HwcSpoolRecord *record, int column, HwcStorage type, HwcScratch *scratch)
+{
+	const Size *offsets = (const Size *) (record + 1);
+
+	return hwc_deserialize_column((char *) record + offsets[column], type, (int) record->nrows,
+								  scratch);
+}
+
 static void
 deserialize_wanted(const HwcSpool *spool, const HwcSpoolCursor *cursor)
 {
@@ -145,9 +153,7 @@ deserialize_wanted(const HwcSpool *spool, const HwcSpoolCursor *cursor)
 	{
 		if (view->ready[c] || bms_is_member(c, cursor->ignored))
 			continue;
-		view->columns[c] =
-			hwc_deserialize_column((char *) &batch->header + batch->column_offsets[c],
-								   spool->types[c], (int) batch->header.nrows, &view->scratch);
+		view->columns[c] = hwc_record_column(&batch->header, c, spool->types[c], &view->scratch);
 		view->ready[c] = true;
 	}
 }
@@ -243,7 +249,7 @@ first_needed(const HwcSpool *spool)
 static void
 spill_oldest(HwcSpool *spool, int64 needed)
 {
-	RecordHeader *record = &spool->oldest->header;
+	HwcSpoolRecord *record = &spool->oldest->header;
 	ListCell *cell;
 
 	if (spool->file == NULL)
@@ -290,7 +296,7 @@ static void
 append_rows(HwcSpool *spool, const HwcColumn *columns, int first, int n)
 {
 	HwcScratch *scratch = &spool->scratch;
-	Size size = sizeof(RecordHeader) + sizeof(Size) * spool->ncolumns;
+	Size size = sizeof(HwcSpoolRecord) + sizeof(Size) * spool->ncolumns;
 	HwcSerializer **serializers;
 	Size *offsets;
 	HwcSpoolBatch *batch;
@@ -319,7 +325,7 @@ append_rows(HwcSpool *spool, const HwcColumn *columns, int first, int n)
 	}
 
 	make_room(spool, size);
-	batch = allocate_batch(spool, (RecordHeader){.size = size, .nrows = n});
+	batch = allocate_batch(spool, (HwcSpoolRecord){.size = size, .nrows = n});
 	for (int c = 0; c < spool->ncolumns; c++)
 	{
 		batch->column_offsets[c] = offsets[c];
@@ -359,8 +365,7 @@ concatenate(const HwcSpool *spool, HwcSpoolBatch *first, int c, int n, HwcScratc
 	for (HwcSpoolBatch *batch = first; batch; batch = batch->next)
 	{
 		int nrows = (int) batch->header.nrows;
-		HwcColumn part = hwc_deserialize_column((char *) &batch->header + batch->column_offsets[c],
-												spool->types[c], nrows, scratch);
+		HwcColumn part = hwc_record_column(&batch->header, c, spool->types[c], scratch);
 
 		hwc_column_flatten(&part, nrows, scratch);
 		for (int i = 0; i < nrows; i++, row++)
@@ -443,7 +448,7 @@ static HwcSpoolBatch *
 read_batch(HwcSpool *spool, HwcStreamPlace *place)
 {
 	HwcStreamReader reader = {.file = spool->file, .stream = &spool->stream, .place = *place};
-	RecordHeader header;
+	HwcSpoolRecord header;
 	HwcSpoolBatch *batch;
 	Size rest;
 

@@ -17,6 +17,13 @@
 
 typedef struct HwcSpoolBatch HwcSpoolBatch;
 
+/* A batch as bytes starts with this.  The offsets of its columns follow, and then the columns. */
+typedef struct HwcSpoolRecord
+{
+	Size size;
+	int64 nrows;
+} HwcSpoolRecord;
+
 /* It stands on one batch, whose values are valid until it moves to another. */
 typedef struct HwcSpoolCursor
 {
@@ -113,5 +120,12 @@ extern void hwc_spool_follow(HwcSpool *spool, HwcSpoolCursor *cursor, const HwcS
 
 /* Puts a cursor of a rewindable spool before the first row. */
 extern void hwc_spool_rewind(HwcSpoolCursor *cursor);
+
+/* The batch that a cursor stands on.  It has no pointers, so it can be copied. */
+extern const HwcSpoolRecord *hwc_spool_record(const HwcSpoolCursor *cursor);
+
+/* The result points into both the record and the scratch. */
+extern HwcColumn hwc_record_column(HwcSpoolRecord *record, int column, HwcStorage type,
+								   HwcScratch *scratch);
 
 #endif
