@@ -12,8 +12,8 @@
 typedef struct HwcBroadcastReader HwcBroadcastReader;
 
 /*
- * Copies a rewindable spool.  The copy lasts until all have detached from the segment.  Returns NULL
- * if the server has run out of segments.
+ * Copies a rewindable spool.  The copy lasts until all have detached from the segment.  Returns
+ * NULL if the server has run out of segments.
  */
 extern dsm_segment *hwc_broadcast_create(HwcSpool *spool);
 

@@ -29,8 +29,8 @@ extern bool hwc_reaches_writer(Plan *plan, const HwcWriters *writers);
 extern const char *hwc_writers_refusal(Plan *plan, const HwcWriters *writers);
 
 /*
- * An INSERT insists on seeing a NULL constant for each dropped or generated column.  This puts those
- * of a planned target list into the node that has taken its place.
+ * An INSERT insists on seeing a NULL constant for each dropped or generated column.  This puts
+ * those of a planned target list into the node that has taken its place.
  */
 extern void hwc_show_null_constants(Plan *plan, List *planned);
 

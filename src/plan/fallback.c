@@ -24,8 +24,10 @@
 
 #include "inspect/inspect.h"
 #include "machine/clock.h"
+#include "machine/figures.h"
 #include "node/operator.h"
 #include "node/plan_data.h"
+#include "ops/gather/gather.h"
 #include "plan/cheap.h"
 #include "plan/expiry.h"
 #include "plan/fallback.h"
@@ -34,6 +36,9 @@
 /* A brief execution stays under both limits.  cheap.c turns away those that are expected to. */
 #define BRIEF_PAGES 32
 #define BRIEF_NS 1000000
+
+/* One that has started workers may also take this many times what the model expects of that. */
+#define LAUNCH_MARGIN 3
 
 /* One this quick is brief whatever it touches, such as the leaves of an index with dead entries. */
 #define INSTANT_NS 100000
@@ -82,6 +87,7 @@ static struct
 	int points_before;
 	int64 pages;
 	int64 began;
+	uint64 launches;
 } watched;
 
 PlannedStmt *
@@ -188,6 +194,7 @@ watch(const QueryDesc *query, Score *score)
 	watched.points_before = score->points;
 	watched.pages = hwc_pages_touched();
 	watched.began = hwc_now();
+	watched.launches = hwc_gather_launches;
 
 	/* Count it as slow for now.  end_executor() corrects that if it turns out brief. */
 	if (score->points > 0)
@@ -233,6 +240,16 @@ start_executor(QueryDesc *query, int eflags)
 	(previous_start_hook ? previous_start_hook : standard_ExecutorStart)(query, eflags);
 }
 
+static bool
+was_quick(int64 ns)
+{
+	uint64 launches = hwc_gather_launches - watched.launches;
+
+	return ns < BRIEF_NS ||
+		   (launches > 0 && (double) ns < LAUNCH_MARGIN * (double) launches *
+											  hwc_figures()->values[HWC_FIG_WORKER_START]);
+}
+
 static void
 end_executor(QueryDesc *query)
 {
@@ -243,7 +260,7 @@ end_executor(QueryDesc *query)
 
 		if (pages > BRIEF_PAGES && ns >= INSTANT_NS)
 			watched.score->points = (int) Max(Min(watched.points_before, 0) - pages, MIN_SCORE);
-		else if (ns < BRIEF_NS)
+		else if (was_quick(ns))
 			watched.score->points = Min(watched.points_before + 1, MAX_SCORE);
 		watched.query = NULL;
 	}

@@ -28,6 +28,7 @@
 #include "model/walk.h"
 #include "ops/gather/parameters.h"
 #include "ops/gather/read_ahead.h"
+#include "ops/subquery/subquery.h"
 #include "plan/gathers.h"
 #include "settings.h"
 
@@ -154,6 +155,13 @@ choose_for_node(Plan **link, const HwcSite *site, HwcDivision *division)
 	return best;
 }
 
+static void
+add_choice(Choice *sum, Choice choice)
+{
+	sum->edits = list_concat(sum->edits, choice.edits);
+	sum->saved_ns += choice.saved_ns;
+}
+
 static Choice
 choose(Plan **link, HwcDivision *division)
 {
@@ -175,12 +183,7 @@ choose(Plan **link, HwcDivision *division)
 	if (division->workers == 0 || (hwc_force && own.edits != NIL))
 		return own;
 	foreach(cell, hwc_plan_children(plan))
-	{
-		Choice child = choose(lfirst(cell), division);
-
-		below.edits = list_concat(below.edits, child.edits);
-		below.saved_ns += child.saved_ns;
-	}
+		add_choice(&below, choose(lfirst(cell), division));
 	return own.edits != NIL && (below.edits == NIL || own.saved_ns >= below.saved_ns) ? own : below;
 }
 
@@ -217,21 +220,67 @@ new_parameter(PlannedStmt *statement)
 	return list_length(statement->paramExecTypes) - 1;
 }
 
-static List *
-search(HwcDivision *division)
+/* For a part of the tree "top", and for that tree's initplans */
+static Choice
+choose_with_initplans(Plan **link, Plan *top, HwcDivision *division)
 {
-	PlannedStmt *statement = division->statement;
-	Bitmapset *initplans = find_initplans(statement->planTree, division);
-	List *edits = choose(&statement->planTree, division).edits;
+	Bitmapset *initplans = find_initplans(top, division);
+	Choice choice = choose(link, division);
 
 	for (int id = -1; (id = bms_next_member(initplans, id)) >= 0;)
 	{
-		Plan **link = (Plan **) &lfirst(list_nth_cell(statement->subplans, id - 1));
-
+		link = (Plan **) &lfirst(list_nth_cell(division->statement->subplans, id - 1));
 		if (*link != NULL)
-			edits = list_concat(edits, choose(link, division).edits);
+			add_choice(&choice, choose(link, division));
 	}
-	return edits;
+	return choice;
+}
+
+static List *
+subplans_of_workers(Choice choice, const HwcDivision *division)
+{
+	List *subplans = NIL;
+	ListCell *cell;
+
+	foreach(cell, choice.edits)
+		subplans = list_concat(
+			subplans, hwc_subplans_of_workers(((Edit *) lfirst(cell))->plan, division->statement));
+	return subplans;
+}
+
+/*
+ * Adds gathers in the passes of the HwcSubqueries that no worker calls.  A subplan has a higher
+ * number than those that it calls.
+ */
+static Choice
+add_passes(Choice choice, HwcDivision *division)
+{
+	List *subplans = division->statement->subplans;
+
+	for (int s = list_length(subplans) - 1; s >= 0; s--)
+	{
+		Plan *top = list_nth(subplans, s);
+
+		if (top != NULL && hwc_operator_of(top) == &hwc_subquery_operator &&
+			!list_member_ptr(subplans_of_workers(choice, division), top))
+			add_choice(&choice,
+					   choose_with_initplans(llast(hwc_plan_children(top)), top, division));
+	}
+	return choice;
+}
+
+/* Each process that calls a subquery makes its own pass.  Dividing the pass may gain more. */
+static List *
+search(HwcDivision *division)
+{
+	Plan **root = &division->statement->planTree;
+	Choice callers = choose_with_initplans(root, *root, division);
+	Choice passes = {0};
+
+	if (!hwc_force && subplans_of_workers(callers, division) != NIL)
+		passes = add_passes(passes, division);
+	callers = add_passes(callers, division);
+	return passes.edits != NIL && passes.saved_ns > callers.saved_ns ? passes.edits : callers.edits;
 }
 
 double
@@ -264,8 +313,8 @@ hwc_may_place_gathers(const HwcPlanning *planning, const PlannedStmt *statement)
 	return hwc_parallel_enabled && max_parallel_workers_per_gather > 0 &&
 		   statement->planTree->total_cost >= parallel_setup_cost &&
 		   (planning->options & CURSOR_OPT_PARALLEL_OK) && planning->unplanned != NULL &&
-		   IsUnderPostmaster && !IsParallelWorker() &&
-		   !statement->hasModifyingCTE && (!hwc_force || wants_workers());
+		   IsUnderPostmaster && !IsParallelWorker() && !statement->hasModifyingCTE &&
+		   (!hwc_force || wants_workers());
 }
 
 bool

@@ -328,7 +328,7 @@ rewrite_subplan(Plan *plan, HwcSubqueryDraft *draft, HwcPlace place)
 		return rewrite(plan, &place);
 
 	/* The pass is read in one go, and makes no volatile call. */
-	pass.effects = (HwcEffects){.repeated = true};
+	pass.effects = (HwcEffects){.repeated = !bms_is_empty(draft->pass->extParam)};
 	pass.demand = HWC_DEMAND_ALL;
 	pass.keeps_order = false;
 	pass.feeds_batches = true;

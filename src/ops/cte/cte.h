@@ -31,8 +31,8 @@ extern const HwcOperator hwc_cte_scan_operator;
 extern const HwcNodeMethods hwc_cte_scan_methods;
 
 /*
- * exec.c.  Runs the query with this "param" to its end, and sets its "copy_param".  Returns false if
- * the server has no segment left for the copy.
+ * exec.c.  Runs the query with this "param" to its end, and sets its "copy_param".  Returns false
+ * if the server has no segment left for the copy.
  */
 extern bool hwc_copy_cte_for_workers(EState *estate, int param);
 

@@ -119,7 +119,8 @@ pass_filter_on(HwcNode *node, HwcKeyFilter *filter, List *keys)
 {
 	Store *store = ((CteNode *) node)->store;
 
-	if (hwc_cte_scan_plan(node)->copy_param < 0 && store->nscans == 1 && hwc_filter_may_reach_store(filter))
+	if (hwc_cte_scan_plan(node)->copy_param < 0 && store->nscans == 1 &&
+		hwc_filter_may_reach_store(filter))
 	{
 		filter->is_needed_first = true;
 		store->filters = lappend(store->filters, filter);

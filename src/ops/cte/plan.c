@@ -188,9 +188,15 @@ has_trait(const Plan *plan, HwcTrait trait)
 }
 
 static const HwcPlanField fields[] = {
-	HWC_NODE_FIELD(HwcCteScanPlan, name),		HWC_SCALAR_FIELD(HwcCteScanPlan, plan_id),
-	HWC_SCALAR_FIELD(HwcCteScanPlan, param),	HWC_SCALAR_FIELD(HwcCteScanPlan, runs_ahead),
-	HWC_SCALAR_FIELD(HwcCteScanPlan, harmless), HWC_NODE_FIELD(HwcCteScanPlan, columns), HWC_SCALAR_FIELD(HwcCteScanPlan, may_be_copied), HWC_SCALAR_FIELD(HwcCteScanPlan, copy_param), HWC_END_OF_FIELDS,
+	HWC_NODE_FIELD(HwcCteScanPlan, name),
+	HWC_SCALAR_FIELD(HwcCteScanPlan, plan_id),
+	HWC_SCALAR_FIELD(HwcCteScanPlan, param),
+	HWC_SCALAR_FIELD(HwcCteScanPlan, runs_ahead),
+	HWC_SCALAR_FIELD(HwcCteScanPlan, harmless),
+	HWC_NODE_FIELD(HwcCteScanPlan, columns),
+	HWC_SCALAR_FIELD(HwcCteScanPlan, may_be_copied),
+	HWC_SCALAR_FIELD(HwcCteScanPlan, copy_param),
+	HWC_END_OF_FIELDS,
 };
 
 const HwcOperator hwc_cte_scan_operator = {

@@ -42,6 +42,8 @@ typedef struct GatherNode
 	int next_queue;
 } GatherNode;
 
+uint64 hwc_gather_launches;
+
 static void
 begin(HwcNode *node, int eflags)
 {
@@ -115,6 +117,7 @@ launch(GatherNode *gather, int64 bound)
 	hwc_sender_set_bound(gather->sender, bound);
 	context = gather->parallel->pcxt;
 	LaunchParallelWorkers(context);
+	hwc_gather_launches++;
 	hwc_count_launch(estate, context);
 
 	gather->launched = context->nworkers_launched;

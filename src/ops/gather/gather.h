@@ -38,6 +38,9 @@ typedef enum HwcGatherStatistic
 	HWC_GATHER_LAUNCHED /* the workers of the latest run */
 } HwcGatherStatistic;
 
+/* Counts the times that this process has started workers. */
+extern uint64 hwc_gather_launches;
+
 extern const HwcOperator hwc_gather_operator;
 extern const HwcOperator hwc_sender_operator;
 extern const HwcNodeMethods hwc_gather_methods;

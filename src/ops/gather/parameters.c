@@ -50,6 +50,27 @@ hwc_may_supply(Plan *part, HwcDivision *division)
 		   hwc_division_takes_risk(division);
 }
 
+static List *
+add_worker_subplans(List *subplans, Plan *plan, bool in_workers, const PlannedStmt *statement)
+{
+	ListCell *cell;
+
+	check_stack_depth();
+	foreach(cell, in_workers ? hwc_subplans_called_by(plan, statement) : NIL)
+		subplans =
+			add_worker_subplans(lappend(subplans, lfirst(cell)), lfirst(cell), true, statement);
+	foreach(cell, hwc_plan_children(plan))
+		subplans = add_worker_subplans(subplans, *(Plan **) lfirst(cell),
+									   in_workers || hwc_planned_workers(plan) > 0, statement);
+	return subplans;
+}
+
+List *
+hwc_subplans_of_workers(Plan *plan, const PlannedStmt *statement)
+{
+	return add_worker_subplans(NIL, plan, false, statement);
+}
+
 static void
 prepare_for_workers(Plan *plan, Plan *gather, const HwcDivision *division)
 {
@@ -78,7 +99,8 @@ prepare_for_workers(Plan *plan, Plan *gather, const HwcDivision *division)
 		prepare_for_workers(*(Plan **) lfirst(cell), gather, division);
 }
 
-/* "copy_params" has the parameter for each WITH query's copy by plan_id, or -1 until it needs one. */
+/* "copy_params" has the parameter for each WITH query's copy by plan_id, or -1 until it needs one.
+ */
 static void
 supply_with_queries(Plan *gather, int *copy_params, PlannedStmt *statement)
 {

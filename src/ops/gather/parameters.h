@@ -13,6 +13,9 @@ extern Bitmapset *hwc_parameters_to_send(Plan *part, const HwcDivision *division
 /* May those initplans, and the WITH queries that it scans, be run ahead of it? */
 extern bool hwc_may_supply(Plan *part, HwcDivision *division);
 
+/* The Plans of the subplans that may be called below the gathers of a tree. */
+extern List *hwc_subplans_of_workers(Plan *plan, const PlannedStmt *statement);
+
 /*
  * To be called once the statement has its gathers.  Moves the initplans from below those up to
  * them, and marks the subplans that workers need.

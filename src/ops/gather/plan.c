@@ -90,7 +90,7 @@ hwc_add_gather(Plan *part, const HwcPlace *place, HwcDivision *division)
 	Plan like;
 
 	if (part == NULL || hwc_uses_record((Node *) part->targetlist) ||
- !hwc_may_supply(part, division))
+		!hwc_may_supply(part, division))
 		return NULL;
 
 	data.sent_params = hwc_parameter_list(hwc_parameters_to_send(part, division));
