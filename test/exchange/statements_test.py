@@ -82,7 +82,8 @@ class Statements(Divided):
             "n > (SELECT avg(id) FROM small s WHERE s.k = t.id % 9)",
             "id < 9 OR EXISTS (SELECT FROM small s WHERE s.id = t.k AND s.k < t.n)",
         ):
-            self.divided(f"SELECT id FROM t WHERE {condition}", "HwcSubquery")
+            scans = self.divided(f"SELECT id FROM t WHERE {condition}", "HwcScan")
+            self.assertIn("small", [scan["Relation Name"] for scan in scans])
 
     def test_pass_has_workers_if_the_leader_calls_it(self):
         for output in ("id IN (SELECT k FROM t)", "(SELECT sum(n) FROM t WHERE t.k = s.id)"):
@@ -90,7 +91,8 @@ class Statements(Divided):
             self.assertTrue(self.gathered_subplans(query), query)
 
     def test_append_gives_small_members_to_one_process(self):
-        query = "SELECT id FROM t WHERE n > 40 UNION ALL SELECT -g FROM generate_series(1, 9) g"
+        query = """SELECT DISTINCT id FROM
+            (SELECT id FROM t WHERE n > 40 UNION ALL SELECT -g FROM generate_series(1, 9) g) u"""
         self.divided(query, "Append")
         self.in_all_circumstances(query)
 
@@ -121,12 +123,12 @@ class Statements(Divided):
     def test_readers_that_stop(self):
         query = f"{GROUPS} SELECT a.k FROM c a JOIN c b USING (k)"
         self.set(
-            f"""DO $$DECLARE r record; n int := 0; BEGIN
+            f"""DO $$DECLARE r record; seen int := 0; BEGIN
                 {query} INTO r;
-                FOR r IN {query} LOOP n := n + 1; END LOOP;
-                ASSERT n = 9000;
-                SELECT count(*) INTO n FROM ({query}) q;
-                ASSERT n = 9000;
+                FOR r IN {query} LOOP seen := seen + 1; END LOOP;
+                ASSERT seen = 9000;
+                SELECT count(*) INTO seen FROM ({query}) q;
+                ASSERT seen = 9000;
             END$$"""
         )
         with self.connection.transaction():
