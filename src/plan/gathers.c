@@ -334,8 +334,7 @@ hwc_place_gathers(const HwcPlanning *planning, PlannedStmt *statement, List *sit
 
 	if (workers_for(hwc_predict(statement, &prediction), &division) == 0 ||
 		(division.most_workers = workers_allowed_by_tables(statement)) == 0 ||
-		has_effects(statement) ||
-		max_parallel_hazard(planning->unplanned) == PROPARALLEL_UNSAFE)
+		has_effects(statement) || max_parallel_hazard(planning->unplanned) == PROPARALLEL_UNSAFE)
 		return false;
 
 	division.rescan_param = new_parameter(statement);
