@@ -3,7 +3,8 @@
  *	  Divides a sort among processes.
  *
  * Each process can sort the rows that it happens to get.  If a parent needs equal rows together, an
- * exchange hands out partitions, and each of those is sorted on its own.
+ * exchange hands out partitions, each of which is sorted on its own; or each process picks its
+ *share from the whole input.
  *
  * For one order of all rows, the leader merges those of the processes.  That is the least work in
  * all, but nobody can help with it.  So where there are many, the partitions are ranges of the
@@ -18,6 +19,7 @@
 #include "inspect/worker_safety.h"
 #include "ops/exchange/exchange.h"
 #include "ops/gather/order.h"
+#include "ops/share/share.h"
 #include "ops/sort/bound.h"
 #include "ops/sort/sort.h"
 
@@ -96,20 +98,36 @@ place_of_input(const Plan *plan, const HwcDivision *division)
 	return place;
 }
 
-/* An exchange leaves its rows in no order, so an incremental sort becomes a plain one. */
+/*
+ * The sort above an input that brings it one of so many sets of whole groups at a time.  Those come
+ * in no order, so an incremental sort becomes a plain one.
+ */
+static Plan *
+sort_sets(Plan *part, double sets)
+{
+	HwcSortPlan *data = hwc_operator_data(part);
+
+	data->presorted = 0;
+	data->sieve.groups /= sets;
+	hwc_update_operator_data(part, data);
+	return part;
+}
+
 static Plan *
 sort_each_partition(Plan *plan, Plan *exchange, HwcDivision *division)
 {
 	Plan *part = hwc_divided_above(plan, exchange, division);
-	HwcSortPlan *data = hwc_operator_data(plan);
 
 	if (part == NULL)
 		return NULL;
 	hwc_run_by_partition(part, division);
-	data->presorted = 0;
-	data->sieve.groups /= hwc_common_plan(part).partitions;
-	hwc_update_operator_data(part, data);
-	return part;
+	return sort_sets(part, hwc_common_plan(part).partitions);
+}
+
+static Plan *
+sort_own_share(Plan *plan, Plan *share, HwcDivision *division)
+{
+	return share ? sort_sets(hwc_divided_above(plan, share, division), division->processes) : NULL;
 }
 
 static Plan *
@@ -120,14 +138,24 @@ sort_by_hash(Plan *plan, const HwcSplit *split, HwcDivision *division)
 	HwcSplit keys = {.columns = originals_of(data, split->columns),
 					 .operators = split->operators,
 					 .collations = split->collations};
+	Plan *input = outerPlan(plan);
+	Plan *exchanged;
+	Plan *shared;
 
 	if (data->bound != NIL)
 		return NULL;
-	return sort_each_partition(
+	place.demand = HWC_DEMAND_ALL;
+	exchanged = sort_each_partition(
 		plan,
-		hwc_add_exchange(hwc_divide(outerPlan(plan), &hwc_any_split, division), &place, &keys,
-						 division),
+		hwc_add_exchange(hwc_divide(input, &hwc_any_split, division), &place, &keys, division),
 		division);
+	shared = sort_own_share(plan, hwc_add_share(input, &place, &keys, division), division);
+	if (exchanged == NULL || shared == NULL)
+		return exchanged ? exchanged : shared;
+	return hwc_predict_instead(shared, plan, division) <
+				   hwc_predict_instead(exchanged, plan, division)
+			   ? shared
+			   : exchanged;
 }
 
 Plan *

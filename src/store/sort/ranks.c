@@ -82,6 +82,14 @@ hwc_sort_ranks_init(HwcSortRanks *ranks, HwcSortKey *key, Size max_slots)
 	resize(ranks, Min(FIRST_SLOTS, max_slots));
 }
 
+/* A sort of one partition of an exchange often has a single value in its first key. */
+static inline bool
+is_only_value(const HwcSortRanks *ranks, const Datum *value)
+{
+	return ranks->count == 1 &&
+		   hwc_sort_same_image(ranks->key->type, ranks->entries[0].value, *value);
+}
+
 bool
 hwc_sort_ranks_add(HwcSortRanks *ranks, HwcColumn column, int n)
 {
@@ -90,7 +98,7 @@ hwc_sort_ranks_add(HwcSortRanks *ranks, HwcColumn column, int n)
 		HwcByteMapProbe probe;
 		uint32 hash;
 
-		if (hwc_is_null(&column, i))
+		if (hwc_is_null(&column, i) || is_only_value(ranks, &column.values[i]))
 			continue;
 		probe = find_value(ranks, &column.values[i], &hash);
 		if (probe.found)
@@ -142,7 +150,7 @@ hwc_sort_ranks_words(const HwcSortRanks *ranks, HwcColumn column, int n, uint64 
 	{
 		uint32 hash;
 
-		if (hwc_is_null(&column, i))
+		if (hwc_is_null(&column, i) || ranks->count == 1)
 			words[i] = 0;
 		else
 			words[i] = ranks->entries[find_value(ranks, &column.values[i], &hash).entry].rank;

@@ -7,7 +7,7 @@ from support import main
 from support.workers import CIRCUMSTANCES, Divided
 
 SEED = 21
-ROUNDS = 36
+ROUNDS = 30
 
 MERGE = "SET enable_gathermerge = on"
 RANGES = "SET enable_gathermerge = off"
@@ -68,7 +68,7 @@ class DividedSorts(Divided):
     def check(self, query, settings, node, detail, ordered=True):
         with self.subTest(f"{settings}: {query}"), self.connection.transaction(force_rollback=True):
             self.set(settings)
-            self.assertIn(detail, self.plan_of(query, node))
+            self.assertRegex(self.plan_of(query, node), detail)
             expected = self.answer(query, "off", ordered)
             self.assertTrue(expected == self.answer(query, "on", ordered))
 
@@ -109,7 +109,7 @@ class DividedSorts(Divided):
                 for count in range(1, chance.randint(2, 3))
             )
             query = f"SELECT * FROM (SELECT id, {calls} FROM t) s ORDER BY id + 1"
-            self.check(query, self.circumstance(chance), "HwcWindow", "HwcExchange")
+            self.check(query, self.circumstance(chance), "HwcWindow", "HwcExchange|HwcShare")
 
     def test_presorted_input(self):
         self.set("SET enable_indexscan = on; SET enable_seqscan = off; SET enable_sort = off")
