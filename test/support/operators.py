@@ -105,7 +105,7 @@ STREAMING = [
     Operator("parallel aggregate", "Partial Mode", "SELECT g, sum(n), avg(k), max(s) FROM t GROUP BY g", "SET cpu_operator_cost = 1; SET enable_sort = off; SET hwc.enable_parallel = off", spills=True, parallel=True),
     Operator("aggregate in phases", "Finalize.*HwcExchange.*Partial", "SELECT g + 1, sum(n), avg(k), max(s) FROM t GROUP BY 1", spills=True, parallel=True),
     Operator("aggregate by shares", "HwcAgg.*HwcShare", "SELECT k, mode() WITHIN GROUP (ORDER BY s) FROM t GROUP BY k", parallel=True),
-    Operator("divided distinct count", "Partial.*HwcExchange", "SELECT count(DISTINCT s || few) FROM t", spills=True, parallel=True),
+    Operator("divided distinct count", "Partial.*HwcExchange", "SELECT count(DISTINCT n * k) FROM t", spills=True, parallel=True),
     Operator("divided set operation", "HwcSetOp.*HwcExchange", "SELECT k, s FROM t EXCEPT ALL SELECT k, s FROM t WHERE few > 3", spills=True, parallel=True),
 ]  # fmt: skip
 

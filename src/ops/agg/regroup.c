@@ -279,6 +279,15 @@ hwc_sort_groups(const Sort *old, Agg *agg)
 	return sort;
 }
 
+/* Such a Result stands in for a Gather Merge that dropped the Sort's computed keys. */
+static bool
+only_hides_sort(const Plan *plan)
+{
+	return IsA(plan, Result) && outerPlan(plan) != NULL && is_removable_sort(outerPlan(plan)) &&
+		   plan->qual == NIL && plan->initPlan == NIL &&
+		   ((const Result *) plan)->resconstantqual == NULL && hwc_keeps_columns(plan);
+}
+
 Plan *
 hwc_group_without_sort(Plan *plan, const HwcPlace *place)
 {
@@ -289,6 +298,8 @@ hwc_group_without_sort(Plan *plan, const HwcPlace *place)
 	Plan *result;
 	Agg *agg;
 
+	if (IsA(plan, Agg) && only_hides_sort(outerPlan(plan)))
+		outerPlan(plan) = outerPlan(outerPlan(plan));
 	if (!(IsA(plan, Agg) || IsA(plan, Group) || IsA(plan, Unique)) || !enable_hashagg ||
 		!(IsA(outerPlan(plan), Sort) || IsA(outerPlan(plan), GatherMerge)) ||
 		(agg = as_agg(plan)) == NULL || !hwc_agg_is_supported(agg))

@@ -129,6 +129,10 @@ class DividedGroupings(Divided):
     def test_equal_numerics_of_different_scale_count_once(self):
         self.divided("SELECT count(DISTINCT round(few, id % 4)) FROM t", "HwcExchange")
 
+    def test_a_computed_distinct_argument_is_not_sorted(self):
+        self.set(f"{CORE_WORKERS}; SET work_mem = '64kB'")
+        self.assertNotIn("HwcSort", self.shape("SELECT count(DISTINCT word || id) FROM t"))
+
     def test_set_operations(self):
         for operation in ("INTERSECT", "INTERSECT ALL", "EXCEPT", "EXCEPT ALL"):
             query = f"SELECT k, flag FROM t {operation} SELECT k / 2, flag FROM t WHERE few > 1"
