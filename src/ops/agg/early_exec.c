@@ -8,7 +8,8 @@
  * tries with twice the patience.
  *
  * The first rows are passed on too.  A join may fetch one only to see if there is any, and it
- * learns from the next ones whether to filter the rest.
+ * learns from the next ones whether to filter the rest.  A phase of a divided grouping does not do
+ * that: its worker would wait at a full queue until the leader had read all the rest alone.
  */
 #include "postgres.h"
 
@@ -28,10 +29,11 @@ void
 hwc_early_start(HwcAgg *agg)
 {
 	double groups = hwc_agg_plan(&agg->node)->groups;
+	bool is_phase = hwc_agg_plan(&agg->node)->phase == HWC_AGG_FIRST_PHASE;
 	bool is_promising =
 		hwc_early_should_pay(groups, outerPlan(hwc_node_plan(&agg->node))->plan_rows);
 
-	agg->early = (HwcEarlyPace){.rows_to_pass = FIRST_PASSED_ROWS,
+	agg->early = (HwcEarlyPace){.rows_to_pass = is_phase ? 0 : FIRST_PASSED_ROWS,
 								.patience = Max(FIRST_PATIENCE, is_promising ? 2 * groups : 0)};
 }
 

@@ -121,6 +121,12 @@ class DividedGroupings(Divided):
                 self.assertIn(shape, self.shape(query))
                 self.in_all_circumstances(query)
 
+    def test_a_partial_phase_gives_up_only_on_many_groups(self):
+        self.set("SET max_parallel_workers = 0")
+        for key, choice in ("id % 3", "into 3, and passed 0 on"), ("id + 1", "since it had only"):
+            nodes = self.divided(f"SELECT {key}, count(*) FROM t GROUP BY 1", "HwcAgg")
+            self.assertIn(choice, nodes[-1]["Run-Time Choice"])
+
     def test_columns_that_depend_on_the_key_are_carried(self):
         self.divided(
             "SELECT a.id, a.word, sum(b.n) FROM t a JOIN t b ON a.id = b.k GROUP BY 1", "HwcAgg"
