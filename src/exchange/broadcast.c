@@ -1,6 +1,6 @@
 /*
  * broadcast.c
- *	  Puts a spool's records end to end, in a segment of shared memory or else in a shared file.
+ *	  Puts a spool's records end to end, in a pool of shared memory or else in a shared file.
  *
  * The copy is made before any worker starts and never changes, so it needs no lock.
  */
@@ -8,48 +8,42 @@
 
 #include "miscadmin.h"
 #include "storage/sharedfileset.h"
+#include "utils/memutils.h"
 
-#include "cache/arena.h"
 #include "exchange/broadcast.h"
+#include "exchange/pool.h"
 #include "machine/buffer.h"
 
 #define FILE_NAME "records"
 
-/* A query fails if /dev/shm is full, so the copy takes only this share of what is left. */
-#define SHARE_OF_ROOM 8
-
-/* Unless they are in the file, the records follow. */
 typedef struct Shared
 {
 	int64 bytes;
 	bool is_in_file;
+	HwcSharedPool pool;
+	HwcPoolRef records;
 	SharedFileSet files;
 	HwcStream stream;
 } Shared;
 
 struct HwcBroadcastReader
 {
+	MemoryContext context;
 	Shared *shared;
+	char *records; /* if they are in memory */
 	uint64 next_number;
 	int64 next_offset;
-	HwcStreamReader stream; /* without a file if the records are in memory */
+	HwcStreamReader stream; /* without a file if so */
 	HwcBuffer *buffer;
 };
 
-static HwcSpoolRecord *
-record_in_memory(Shared *shared, int64 offset)
-{
-	return (HwcSpoolRecord *) ((char *) shared + MAXALIGN(sizeof(Shared)) + offset);
-}
-
 static void
-copy_records(HwcSpool *spool, Shared *shared, HwcSpillFile *file)
+copy_records(HwcSpool *spool, Shared *shared, char *memory, HwcSpillFile *file)
 {
 	HwcSpoolCursor cursor;
-	Bitmapset *all_columns = bms_add_range(NULL, 0, spool->ncolumns - 1);
 
 	hwc_spool_add_cursor(spool, &cursor);
-	cursor.ignored = all_columns;
+	cursor.ignored = bms_add_range(NULL, 0, spool->ncolumns - 1);
 	while (cursor.end < spool->nrows)
 	{
 		const HwcSpoolRecord *record;
@@ -59,35 +53,62 @@ copy_records(HwcSpool *spool, Shared *shared, HwcSpillFile *file)
 		if (file != NULL)
 			hwc_stream_append(file, &shared->stream, record, record->size);
 		else
-			memcpy(record_in_memory(shared, shared->bytes), record, record->size);
+			memcpy(memory + shared->bytes, record, record->size);
 		shared->bytes += (int64) record->size;
 	}
 	hwc_spool_remove_cursor(spool, &cursor);
-	bms_free(all_columns);
+}
+
+/* Returns false if the records exceed the spool's limit, or /dev/shm has no room for them. */
+static bool
+copy_to_memory(HwcSpool *spool, Shared *shared, dsm_segment *segment)
+{
+	Size bytes = (Size) spool->end_offset;
+	HwcPool *pool;
+
+	if (bytes > spool->limit)
+		return false;
+	hwc_pool_init(&shared->pool, TYPEALIGN(HWC_HUGE_PAGE, bytes), segment);
+	pool = hwc_pool_open(&shared->pool);
+	if ((shared->records = hwc_pool_allocate(pool, bytes)) == 0)
+		return false;
+	copy_records(spool, shared, hwc_pool_address(pool, shared->records), NULL);
+	return true;
+}
+
+static void
+copy_to_file(HwcSpool *spool, Shared *shared, dsm_segment *segment)
+{
+	HwcSpillFile *file;
+
+	SharedFileSetInit(&shared->files, segment);
+	file = hwc_spill_file_create_shared(&shared->files.fs, FILE_NAME);
+	copy_records(spool, shared, NULL, file);
+	hwc_spill_file_close(file);
+	shared->is_in_file = true;
+}
+
+/* Deleting it unmaps the pool. */
+static MemoryContext
+create_context(void)
+{
+	return AllocSetContextCreate(CurrentMemoryContext, "hwc broadcast", ALLOCSET_SMALL_SIZES);
 }
 
 dsm_segment *
 hwc_broadcast_create(HwcSpool *spool)
 {
-	Size bytes = (Size) spool->end_offset;
-	bool is_in_file = bytes > spool->limit || bytes > hwc_arena_room() / SHARE_OF_ROOM;
-	dsm_segment *segment = dsm_create(MAXALIGN(sizeof(Shared)) + (is_in_file ? 0 : bytes),
-									  DSM_CREATE_NULL_IF_MAXSEGMENTS);
-	HwcSpillFile *file = NULL;
+	dsm_segment *segment = dsm_create(sizeof(Shared), DSM_CREATE_NULL_IF_MAXSEGMENTS);
+	MemoryContext caller;
 	Shared *shared;
 
 	if (segment == NULL)
 		return NULL;
-	shared = dsm_segment_address(segment);
-	*shared = (Shared){.is_in_file = is_in_file};
-	if (is_in_file)
-	{
-		SharedFileSetInit(&shared->files, segment);
-		file = hwc_spill_file_create_shared(&shared->files.fs, FILE_NAME);
-	}
-	copy_records(spool, shared, file);
-	if (file != NULL)
-		hwc_spill_file_close(file);
+	shared = memset(dsm_segment_address(segment), 0, sizeof(Shared));
+	caller = MemoryContextSwitchTo(create_context());
+	if (spool->nrows > 0 && !copy_to_memory(spool, shared, segment))
+		copy_to_file(spool, shared, segment);
+	MemoryContextDelete(MemoryContextSwitchTo(caller));
 	return segment;
 }
 
@@ -111,6 +132,7 @@ hwc_broadcast_attach(dsm_handle handle)
 HwcBroadcastReader *
 hwc_broadcast_open(dsm_segment *segment)
 {
+	MemoryContext caller = MemoryContextSwitchTo(create_context());
 	HwcBroadcastReader *reader = palloc0(sizeof(HwcBroadcastReader));
 	Shared *shared = dsm_segment_address(segment);
 
@@ -121,6 +143,9 @@ hwc_broadcast_open(dsm_segment *segment)
 		reader->stream.stream = &shared->stream;
 		reader->buffer = hwc_buffer_create();
 	}
+	else if (shared->bytes > 0)
+		reader->records = hwc_pool_address(hwc_pool_open(&shared->pool), shared->records);
+	reader->context = MemoryContextSwitchTo(caller);
 	return reader;
 }
 
@@ -128,11 +153,8 @@ void
 hwc_broadcast_close(HwcBroadcastReader *reader)
 {
 	if (reader->stream.file != NULL)
-	{
 		hwc_spill_file_close(reader->stream.file);
-		hwc_buffer_release(reader->buffer);
-	}
-	pfree(reader);
+	MemoryContextDelete(reader->context);
 }
 
 /* Each record is one extent of the stream, so passing it takes only a small read. */
@@ -140,7 +162,7 @@ static Size
 size_of_next(HwcBroadcastReader *reader)
 {
 	if (reader->stream.file == NULL)
-		return record_in_memory(reader->shared, reader->next_offset)->size;
+		return ((const HwcSpoolRecord *) (reader->records + reader->next_offset))->size;
 	hwc_stream_seek(&reader->stream, reader->next_offset);
 	return hwc_stream_contiguous(&reader->stream);
 }
@@ -164,7 +186,7 @@ hwc_broadcast_read(HwcBroadcastReader *reader, uint64 number)
 		reader->next_offset += (int64) size;
 	}
 	if (reader->stream.file == NULL)
-		return record_in_memory(reader->shared, reader->next_offset - (int64) size);
+		return (HwcSpoolRecord *) (reader->records + reader->next_offset - size);
 
 	hwc_buffer_reserve(reader->buffer, size + HWC_STREAM_SLACK);
 	hwc_stream_read(&reader->stream, reader->buffer->data, size, reader->buffer->size);

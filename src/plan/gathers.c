@@ -26,6 +26,7 @@
 #include "cost/flow.h"
 #include "inspect/inspect.h"
 #include "model/walk.h"
+#include "ops/cte/cte.h"
 #include "ops/gather/parameters.h"
 #include "ops/gather/read_ahead.h"
 #include "ops/subquery/subquery.h"
@@ -187,7 +188,7 @@ choose(Plan **link, HwcDivision *division)
 	return own.edits != NIL && (below.edits == NIL || own.saved_ns >= below.saved_ns) ? own : below;
 }
 
-/* Notes the parameters that the tree's initplans set, and returns their plan_ids. */
+/* Tells the division about the tree's initplans, and returns their plan_ids. */
 static Bitmapset *
 find_initplans(Plan *plan, HwcDivision *division)
 {
@@ -204,6 +205,8 @@ find_initplans(Plan *plan, HwcDivision *division)
 		ids = bms_add_member(ids, initplan->plan_id);
 		if (query != NULL)
 			ids = bms_join(ids, find_initplans(query, division));
+		if (query != NULL && initplan->subLinkType == CTE_SUBLINK)
+			hwc_release_cte_order(initplan->plan_id, division);
 		foreach(parameter, initplan->subLinkType != CTE_SUBLINK ? initplan->setParam : NIL)
 			division->initplan_params =
 				bms_add_member(division->initplan_params, lfirst_int(parameter));

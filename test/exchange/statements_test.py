@@ -63,6 +63,16 @@ class Statements(Divided):
             "HwcCteScan",
         )
 
+    def test_with_query_keeps_its_order_if_a_scan_needs_that(self):
+        ranks = """WITH c AS MATERIALIZED
+            (SELECT k, id, rank() OVER (PARTITION BY k ORDER BY id) FROM t ORDER BY k, id)"""
+        self.divided(f"{ranks} SELECT * FROM c a JOIN c b ON b.id = a.k + 1", "HwcWindow")
+        self.compare(
+            f"{ranks} SELECT * FROM c WHERE id IN (SELECT k FROM c) OR k > 0 ORDER BY k, id",
+            "HwcGather",
+            ordered=True,
+        )
+
     def test_with_query_that_stock_never_runs_raises_no_error(self):
         self.compare(
             """WITH c AS MATERIALIZED (SELECT k, sum(1 / (id - 9)) FROM t GROUP BY k)

@@ -39,7 +39,15 @@ extern bool hwc_copy_cte_for_workers(EState *estate, int param);
 /* divide.c */
 extern Plan *hwc_divide_cte_scan(Plan *plan, const struct HwcSplit *split,
 								 struct HwcDivision *division);
-extern void hwc_predict_cte_scan(struct HwcWork *work);
+
+/* May workers run this HwcCteScan?  That is a risk in any case. */
+extern bool hwc_cte_may_be_copied(const Plan *scan, const struct HwcDivision *division);
+
+/* Lets a WITH query return its rows in any order, if none of its scans needs theirs. */
+extern void hwc_release_cte_order(int plan_id, struct HwcDivision *division);
+
+/* Charges a gather for the copies that its workers read. */
+extern void hwc_predict_cte_copies(struct HwcWork *gather);
 
 /* The HwcCteScans of a tree, and of the subplans that it calls. */
 extern List *hwc_cte_scans_in(Plan *plan, const PlannedStmt *statement);

@@ -41,19 +41,115 @@ hwc_cte_scans_in(Plan *plan, const PlannedStmt *statement)
 	return scans;
 }
 
-/* Any scan in workers is charged for the copy, which the leader makes alone. */
-void
-hwc_predict_cte_scan(HwcWork *work)
+static bool
+scans_query(const Plan *plan, int plan_id)
 {
-	const HwcCteScanPlan *data = work->data;
-	const Plan *query = list_nth(work->predictor->statement->subplans, data->plan_id - 1);
-	double bytes = query->plan_rows * query->plan_width;
+	if (hwc_operator_of(plan) == &hwc_cte_scan_operator)
+		return ((const HwcCteScanPlan *) hwc_operator_data(plan))->plan_id == plan_id;
+	return IsA(plan, CteScan) && ((const CteScan *) plan)->ctePlanId == plan_id;
+}
 
-	hwc_predict_other(work);
-	if (work->request.processes <= 1)
-		return;
-	if (bytes > HWC_WORK_MEM_BYTES)
-		hwc_formula_spill(work->formula, bytes * work->request.cores);
-	else
-		hwc_formula_allocate(work->formula, bytes * work->request.cores, HWC_ACCESS_DEPENDENT);
+/* What the scans of one WITH query have in common */
+typedef struct Scans
+{
+	int count;
+	bool use_order;
+	bool are_joined;
+} Scans;
+
+/*
+ * A hash join promises no order.  But a user who has sorted its input may count on it, and a
+ * statement that writes keeps what order there is.
+ */
+static bool
+join_frees_order(int plan_id, const HwcDivision *division)
+{
+	return !hwc_division_writes(division) &&
+		   hwc_kind_of(list_nth(division->statement->subplans, plan_id - 1)) != T_Sort;
+}
+
+static void
+note_scans(Plan *plan, bool is_joined, int plan_id, Scans *scans, const HwcDivision *division)
+{
+	NodeTag kind = hwc_kind_of(plan);
+	ListCell *cell;
+
+	check_stack_depth();
+	if (scans_query(plan, plan_id))
+	{
+		scans->count++;
+		scans->are_joined &= is_joined;
+		scans->use_order |= !(is_joined && join_frees_order(plan_id, division)) &&
+							hwc_order_is_used(plan, division);
+	}
+	foreach(cell, hwc_plan_children(plan))
+		note_scans(*(Plan **) lfirst(cell), kind == T_HashJoin || kind == T_Hash, plan_id, scans,
+				   division);
+}
+
+static Scans
+scans_of(int plan_id, const HwcDivision *division)
+{
+	Scans scans = {.are_joined = true};
+	ListCell *cell;
+
+	note_scans(division->statement->planTree, false, plan_id, &scans, division);
+	foreach(cell, division->statement->subplans)
+		if (lfirst(cell) != NULL)
+			note_scans(lfirst(cell), false, plan_id, &scans, division);
+	return scans;
+}
+
+/* A join's key filter passes through a query's only scan, and may spare the query most work. */
+bool
+hwc_cte_may_be_copied(const Plan *scan, const HwcDivision *division)
+{
+	const HwcCteScanPlan *data = hwc_operator_data(scan);
+	Scans scans = scans_of(data->plan_id, division);
+
+	return data->may_be_copied && (scans.count > 1 || !scans.are_joined);
+}
+
+static void
+release_order(Plan *plan, HwcDivision *division)
+{
+	HwcSite *site = hwc_site_of(plan, division);
+	NodeTag kind = hwc_kind_of(plan);
+	ListCell *cell;
+
+	check_stack_depth();
+	if (site != NULL)
+		site->place.is_reordered = true;
+	if (kind == T_Append || kind == T_Result || kind == T_SubqueryScan)
+		foreach(cell, hwc_plan_children(plan))
+			release_order(*(Plan **) lfirst(cell), division);
+}
+
+void
+hwc_release_cte_order(int plan_id, HwcDivision *division)
+{
+	if (!scans_of(plan_id, division).use_order)
+		release_order(list_nth(division->statement->subplans, plan_id - 1), division);
+}
+
+void
+hwc_predict_cte_copies(HwcWork *gather)
+{
+	const PlannedStmt *statement = gather->predictor->statement;
+	Bitmapset *queries = NULL;
+	ListCell *cell;
+
+	foreach(cell, statement->subplans ? hwc_cte_scans_in(outerPlan(gather->plan), statement) : NIL)
+		queries = bms_add_member(
+			queries, ((const HwcCteScanPlan *) hwc_operator_data(lfirst(cell)))->plan_id);
+	for (int id = -1; (id = bms_next_member(queries, id)) >= 0;)
+	{
+		const Plan *query = list_nth(statement->subplans, id - 1);
+		double bytes = query->plan_rows * query->plan_width;
+
+		if (bytes > HWC_WORK_MEM_BYTES)
+			hwc_formula_spill(gather->formula, bytes);
+		else
+			hwc_formula_allocate(gather->formula, bytes, HWC_ACCESS_DEPENDENT);
+	}
 }

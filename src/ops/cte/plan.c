@@ -211,5 +211,4 @@ const HwcOperator hwc_cte_scan_operator = {
 	.prepare_statement = hwc_narrow_with_queries,
 	.claim_subplans = claim_subplans,
 	.divide = hwc_divide_cte_scan,
-	.predict = hwc_predict_cte_scan,
 };

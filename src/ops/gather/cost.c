@@ -9,6 +9,7 @@
 #include "cost/flow.h"
 #include "cost/sorts.h"
 #include "model/walk.h"
+#include "ops/cte/cte.h"
 #include "ops/divide.h"
 #include "ops/gather/gather.h"
 
@@ -26,5 +27,6 @@ hwc_predict_batch_gather(HwcWork *work)
 		hwc_cost_batch_merge(work->formula, gather.rows,
 							 gather.workers + parallel_leader_participation,
 							 list_length(data->columns), hwc_order_figures(&data->order));
+	hwc_predict_cte_copies(work);
 	hwc_predict_output(work, gather.rows);
 }

@@ -42,7 +42,7 @@ hwc_may_supply(Plan *part, HwcDivision *division)
 	ListCell *cell;
 
 	foreach(cell, scans)
-		if (!((const HwcCteScanPlan *) hwc_operator_data(lfirst(cell)))->may_be_copied)
+		if (!hwc_cte_may_be_copied(lfirst(cell), division))
 			return false;
 
 	/* They run before the workers start, although stock might never need them. */
