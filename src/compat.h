@@ -30,6 +30,7 @@
 #define hwc_forget_presorting(aggref) ((aggref)->aggpresorted = false)
 #define HWC_IS_RIGHT_ANTI(jointype) ((jointype) == JOIN_RIGHT_ANTI)
 #define HWC_FORCE_PARALLEL_SETTING "debug_parallel_query"
+#define hwc_forces_parallel_mode() (debug_parallel_query != DEBUG_PARALLEL_OFF)
 #else
 PGDLLEXPORT void _PG_init(void);
 #define hwc_function_aclcheck(function, role) pg_proc_aclcheck(function, role, ACL_EXECUTE)
@@ -49,6 +50,7 @@ PGDLLEXPORT void _PG_init(void);
 #define hwc_forget_presorting(aggref) ((void) 0)
 #define HWC_IS_RIGHT_ANTI(jointype) false
 #define HWC_FORCE_PARALLEL_SETTING "force_parallel_mode"
+#define hwc_forces_parallel_mode() (force_parallel_mode != FORCE_PARALLEL_OFF)
 #endif
 
 #if PG_VERSION_NUM >= 180000

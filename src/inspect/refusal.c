@@ -74,6 +74,19 @@ hwc_forget_choices(void)
 }
 
 List *
+hwc_noted_choices(void)
+{
+	return listener ? listener->choices : NIL;
+}
+
+void
+hwc_restore_choices(List *choices)
+{
+	if (listener != NULL)
+		listener->choices = choices;
+}
+
+List *
 hwc_choices_of(const HwcRefusals *refusals)
 {
 	return list_copy(refusals->choices);

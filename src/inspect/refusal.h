@@ -21,6 +21,10 @@ extern void hwc_note_choice(const char *clause);
 /* The statement is about to be planned again. */
 extern void hwc_forget_choices(void);
 
+/* For a plan that is set aside while another is made, and then wins. */
+extern List *hwc_noted_choices(void);
+extern void hwc_restore_choices(List *choices);
+
 /* What was noted, in order and without repeats. */
 extern List *hwc_choices_of(const HwcRefusals *refusals);
 

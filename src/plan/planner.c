@@ -22,6 +22,7 @@
 #include "inspect/harm.h"
 #include "inspect/inspect.h"
 #include "inspect/refusal.h"
+#include "machine/clock.h"
 #include "plan/blind.h"
 #include "plan/cheap.h"
 #include "plan/citus.h"
@@ -45,6 +46,9 @@
  * shape of query, the next is expected to be cheap too.
  */
 #define CHEAP_PLANS_TO_SKIP_COPY 8
+
+/* A short query that has needed core's workers asks for them at once, so many times. */
+#define PLANS_WITH_WORKERS 16
 
 static post_parse_analyze_hook_type previous_analyze_hook;
 
@@ -210,7 +214,63 @@ has_proved_quick(const HwcPlanning *planning, const HwcShape *shape)
 		   (ActivePortal == NULL || ActivePortal->commandTag != CMDTAG_EXPLAIN);
 }
 
+static void
+forget_plan(HwcPlanning *planning)
+{
+	hwc_forget_choices();
+	planning->has_own_paths = planning->is_rewritten = false;
+	planning->avoided_indexes = NIL;
+}
+
 /* Plans the query in hwc's way if that works out, and otherwise in core's. */
+static PlannedStmt *
+plan_either_way(Call *call, Query *query, HwcShape *shape)
+{
+	HwcPlanning *planning = &call->planning;
+	PlannedStmt *statement = plan_once(call, query, shape, true);
+
+	if (statement != NULL)
+	{
+		hwc_guard_rewrite(statement, planning);
+		return statement;
+	}
+	forget_plan(planning);
+	hwc_note_choice(
+		"PostgreSQL chose the plan, since hwc's could have added an error or been slow");
+	return plan_once(call, copyObject(planning->source), shape, false);
+}
+
+/* workers.c tells why. */
+static PlannedStmt *
+plan_serially_first(Call *call, Query *query, HwcShape *shape)
+{
+	HwcPlanning *planning = &call->planning;
+	int64 began = hwc_now();
+	PlannedStmt *first;
+	PlannedStmt *second;
+	bool had_own_paths;
+	List *choices;
+
+	planning->hides_workers = true;
+	first = plan_either_way(call, query, shape);
+	planning->hides_workers = false;
+	if (!hwc_may_miss_core_workers(planning, first, (double) (hwc_now() - began)))
+		return first;
+
+	had_own_paths = planning->has_own_paths;
+	choices = hwc_noted_choices();
+	forget_plan(planning);
+	second = plan_either_way(call, copyObject(planning->source), shape);
+	if (hwc_prefers_second_plan(planning, first, second, had_own_paths && !planning->has_own_paths))
+	{
+		if (hwc_should_end_soon(planning, second))
+			shape->plans_with_workers = PLANS_WITH_WORKERS;
+		return second;
+	}
+	hwc_restore_choices(choices);
+	return first;
+}
+
 static PlannedStmt *
 choose_plan(Call *call, Query *query, HwcShape *shape)
 {
@@ -229,18 +289,11 @@ choose_plan(Call *call, Query *query, HwcShape *shape)
 		return plan_once(call, query, shape, false);
 
 	call->may_take_risks = call->is_outermost;
-	if ((statement = plan_once(call, query, shape, true)) != NULL)
-	{
-		hwc_guard_rewrite(statement, planning);
-		return statement;
-	}
-
-	hwc_forget_choices();
-	hwc_note_choice(
-		"PostgreSQL chose the plan, since hwc's could have added an error or been slow");
-	planning->has_own_paths = planning->is_rewritten = false;
-	planning->avoided_indexes = NIL;
-	return plan_once(call, copyObject(planning->source), shape, false);
+	if (shape->plans_with_workers > 0)
+		shape->plans_with_workers--;
+	else if (hwc_may_hide_workers(planning, query))
+		return plan_serially_first(call, query, shape);
+	return plan_either_way(call, query, shape);
 }
 
 typedef struct Attempt

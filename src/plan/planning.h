@@ -30,6 +30,11 @@ typedef struct HwcPlanning
 	double last_run_ns; /* 0 if the query is not known to have run */
 	double pace;		/* the time that its runs take, over the predicted time; 0 if unknown */
 
+	/* Core is not asked for workers at first.  See workers.c. */
+	bool hides_workers;
+	double
+		core_ns; /* predicted for that plan with core's nodes; 0 if it is too cheap for workers */
+
 	/* What the path hooks have done */
 	bool is_rewritten; /* has core been given another query, with the same result? */
 	bool has_own_paths;

@@ -11,7 +11,8 @@
 typedef struct HwcShape
 {
 	uint32 hash;
-	int cheap_plans; /* in a row, up to the last */
+	int cheap_plans;		/* in a row, up to the last */
+	int plans_with_workers; /* so many more ask core for workers at once */
 
 	/* quick.c's record of their runs */
 	int quick_runs;	 /* negative during a pause */

@@ -2,17 +2,26 @@
  * workers.c
  *	  Chooses among core's workers, hwc's own, and none.
  *
- * Core gives workers only to scans, joins and partial aggregates, and at its own prices.  So hwc
- * takes them out with serial.c, and has gathers.c divide what is left.  Core's parallel plan is
- * kept if the model finds it faster all the same.
+ * Core gives workers only to scans, joins and partial aggregates, and at its own prices.  It also
+ * shapes a plan for them, with sorts and merges that are dear to hwc.  So core is first asked for a
+ * serial plan, which gathers.c divides.  That is the end of it if the result is short, or clearly
+ * faster than stock could be with workers.
+ *
+ * Otherwise core plans with workers.  serial.c takes them out of a copy, gathers.c divides what is
+ * left, and the model chooses among all three.
  */
 #include "postgres.h"
 
+#include "access/parallel.h"
+#include "miscadmin.h"
+#include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
 
+#include "compat.h"
 #include "cost/flow.h"
 #include "plan/fallback.h"
 #include "plan/gathers.h"
+#include "plan/paths/hooks.h"
 #include "plan/serial.h"
 #include "plan/walk.h"
 #include "plan/workers.h"
@@ -20,6 +29,12 @@
 
 /* A plan that should be this many times as fast as stock's is not slower, however wrong that is. */
 #define SAFE_GAIN 1.5
+
+/* A second planning must leave room for a gain of this many times its own length. */
+#define MIN_PLANNINGS_TO_GAIN 2
+
+/* Nobody notices a second planning of a query that runs this many times as long. */
+#define UNNOTICED_PLANNINGS 30
 
 /* The predicted times of a statement that core would run in parallel */
 typedef struct Candidates
@@ -96,12 +111,84 @@ replace_parallel(const HwcPlanning *planning, PlannedStmt *statement, int option
 }
 
 PlannedStmt *
-hwc_replace_and_divide(const HwcPlanning *planning, PlannedStmt *statement, int options,
+hwc_replace_and_divide(HwcPlanning *planning, PlannedStmt *statement, int options,
 					   HwcCacheView cache, HwcRisk *risk)
 {
+	if (planning->hides_workers && statement->planTree->total_cost > parallel_setup_cost)
+		planning->core_ns = hwc_predict(statement, &(HwcPrediction){.figures = hwc_figures()});
 	if (statement->parallelModeNeeded)
 		return replace_parallel(planning, statement, options, cache, risk);
 	if (replace_serial(planning, statement, options, cache, risk, false))
 		hwc_note_choice("hwc divided the work among workers");
 	return statement;
+}
+
+bool
+hwc_may_hide_workers(const HwcPlanning *planning, const Query *query)
+{
+	return hwc_parallel_enabled && max_parallel_workers_per_gather > 0 && parallel_setup_cost > 0 &&
+		   !hwc_force && !hwc_forces_parallel_mode() &&
+		   (planning->options & CURSOR_OPT_PARALLEL_OK) && query->commandType == CMD_SELECT &&
+		   IsUnderPostmaster && !IsParallelWorker() && hwc_may_offer_paths(planning);
+}
+
+/* In real time, as far as earlier runs tell. */
+static double
+time_of(const HwcPlanning *planning, PlannedStmt *statement)
+{
+	HwcFigures figures = hwc_figures_at_pace(hwc_pace_of(planning));
+	HwcPrediction prediction = {.figures = &figures, .cache = planning->cache};
+
+	return hwc_predict(statement, &prediction) * hwc_pace_of(planning);
+}
+
+/* With as many workers as it may have, and none of its work left to the leader. */
+static double
+best_time_of_stock(const HwcPlanning *planning)
+{
+	const double *figures = hwc_figures()->values;
+	double processes = Min(max_parallel_workers_per_gather + 1, figures[HWC_FIG_CORES]);
+
+	return planning->core_ns * hwc_pace_of(planning) / processes + figures[HWC_FIG_WORKER_START];
+}
+
+static bool
+is_safe(const HwcPlanning *planning, double ns)
+{
+	return ns * SAFE_GAIN < best_time_of_stock(planning);
+}
+
+bool
+hwc_may_miss_core_workers(const HwcPlanning *planning, PlannedStmt *statement, double planning_ns)
+{
+	double ns;
+
+	if (planning->core_ns == 0)
+		return false;
+	ns = time_of(planning, statement);
+	if (ns < hwc_figures()->values[HWC_FIG_WORKER_START] + MIN_PLANNINGS_TO_GAIN * planning_ns)
+		return false;
+	return !is_safe(planning, ns) ||
+		   (!statement->parallelModeNeeded && hwc_repays_launch(hwc_figures(), ns) &&
+			ns > UNNOTICED_PLANNINGS * planning_ns);
+}
+
+/* Core's estimates for joins are often far below hwc's, so plans from both are hard to compare. */
+bool
+hwc_prefers_second_plan(const HwcPlanning *planning, PlannedStmt *first, PlannedStmt *second,
+						bool has_lost_paths)
+{
+	double first_ns = time_of(planning, first);
+	double second_ns = time_of(planning, second);
+
+	if (!is_safe(planning, first_ns))
+		return second_ns <= first_ns * HWC_MIN_GAIN_OF_WORKERS;
+	return second->parallelModeNeeded && !has_lost_paths &&
+		   second_ns * HWC_MIN_GAIN_OF_WORKERS < first_ns;
+}
+
+bool
+hwc_should_end_soon(const HwcPlanning *planning, PlannedStmt *statement)
+{
+	return !hwc_repays_launch(hwc_figures(), time_of(planning, statement));
 }

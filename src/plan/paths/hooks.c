@@ -284,14 +284,21 @@ search_joins(PlannerInfo *root, int levels, List *rels)
 												   : standard_join_search(root, levels, rels);
 }
 
+bool
+hwc_may_offer_paths(const HwcPlanning *planning)
+{
+	return statement_refusal(planning) == NULL;
+}
+
 PlannedStmt *
 hwc_plan_with_paths(planner_hook_type plan, Query *query, HwcPlanning *planning, bool offers_paths)
 {
 	HwcPlanning *enclosing = current;
+	int options = planning->options & ~(planning->hides_workers ? CURSOR_OPT_PARALLEL_OK : 0);
 	PlannedStmt *statement;
 
 	if (!offers_paths && enclosing == NULL)
-		return plan(query, planning->text, planning->options, planning->parameters);
+		return plan(query, planning->text, options, planning->parameters);
 
 	if (offers_paths && statement_refusal(planning) == NULL && hwc_simplify_distinct(query))
 	{
@@ -302,7 +309,7 @@ hwc_plan_with_paths(planner_hook_type plan, Query *query, HwcPlanning *planning,
 	current = offers_paths ? planning : NULL;
 	PG_TRY();
 	{
-		statement = plan(query, planning->text, planning->options, planning->parameters);
+		statement = plan(query, planning->text, options, planning->parameters);
 	}
 	PG_FINALLY();
 	{

@@ -9,6 +9,9 @@
 
 #include "plan/planning.h"
 
+/* Do the settings and other extensions leave the choice of a plan to hwc? */
+extern bool hwc_may_offer_paths(const HwcPlanning *planning);
+
 /* Calls the planner.  If "offers_paths", hwc's path hooks take part, and say so in "planning". */
 extern PlannedStmt *hwc_plan_with_paths(planner_hook_type plan, Query *query, HwcPlanning *planning,
 										bool offers_paths);

@@ -236,6 +236,10 @@ can_stream(const PlannerInfo *root, List *rels)
 		{
 			const Path *path = lfirst(cell);
 
+			/* Where workers are allowed, core offers any order by having them sort. */
+			if (IsA(path, GatherMergePath) &&
+				IsA(((const GatherMergePath *) path)->subpath, SortPath))
+				continue;
 			if (path->param_info == NULL && path->pathkeys != NIL &&
 				linitial(path->pathkeys) == linitial(order))
 				return true;
