@@ -212,6 +212,7 @@ create_merger(GatherNode *gather)
 											 .ncolumns = ncolumns,
 											 .types = gather->carried.types,
 											 .returned = bms_add_range(NULL, 0, ncolumns - 1),
+											 .is_disjoint = plan->has_ranges,
 											 .fetch = fetch_for_merger,
 											 .owner = gather});
 }

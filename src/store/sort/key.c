@@ -264,7 +264,7 @@ string_word(const char *string, Size offset, bool padded, bool has_slack)
 	Size left = Min(length - start, sizeof(uint64));
 	uint64 bytes = 0;
 
-	if (has_slack)
+	if (has_slack || left == sizeof(uint64))
 		bytes = HWC_LOAD_AS(uint64, VARDATA_ANY(string) + start);
 	else
 		hwc_copy_bytes((char *) &bytes, VARDATA_ANY(string) + start, left);

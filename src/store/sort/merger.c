@@ -51,6 +51,12 @@ hwc_merger_create(const HwcSortClause *clauses, int nclauses, HwcMergeInput inpu
 
 	merger->input = input;
 	hwc_batch_order_init(&merger->order, clauses, nclauses, input.types, input.ncolumns);
+
+	/* Only the ends of such batches are compared, so it does not pay to visit every string. */
+	for (HwcSortKey *key = merger->order.keys.keys; key < merger->order.keys.keys + nclauses; key++)
+		if (input.is_disjoint && hwc_sort_key_is_string(key))
+			key->kind = HWC_KIND_OPAQUE;
+
 	merger->streams = palloc(sizeof(Stream) * input.nstreams);
 	for (int s = 0; s < input.nstreams; s++)
 		hwc_compared_rows_init(&merger->streams[s].rows, &merger->order);

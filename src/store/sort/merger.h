@@ -17,6 +17,7 @@ typedef struct HwcMergeInput
 	int ncolumns;
 	const HwcStorage *types;
 	const Bitmapset *returned; /* the columns that the result has, from 0 */
+	bool is_disjoint;		   /* are batches expected not to overlap?  Only for speed. */
 
 	/* A stream's next batch, in any form, which lasts until its next one.  NULL at its end. */
 	const HwcBatch *(*fetch)(void *owner, int stream, bool eager);
