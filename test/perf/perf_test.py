@@ -155,7 +155,7 @@ class Measuring(Case):
             self.assertEqual(set(below[0].processes), {"worker 0", "worker 1"})
 
     def test_a_divided_plan(self):
-        query = "SELECT max(n) FROM (SELECT rank() OVER (PARTITION BY k ORDER BY v) n FROM big) s"
+        query = "SELECT max(n) FROM (SELECT rank() OVER (PARTITION BY -k ORDER BY v) n FROM big) s"
         totals = "SELECT executions FROM hwc_stats() WHERE operator = 'exchange'"
         self.sql(f"{PARALLEL}; SET hwc.force = on; SET parallel_leader_participation = off")
         nodes = {node.node_type: node for node in self.nodes(query)}

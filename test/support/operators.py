@@ -69,6 +69,7 @@ class Operator(NamedTuple):
 JOIN = "SELECT a.id, b.s FROM t a FULL JOIN t b USING (k)"
 INNER_JOIN = "SELECT a.s, b.s FROM t a JOIN t b USING (k)"
 SORT = "SELECT s, k FROM t ORDER BY k"
+PAGE = f"SELECT * FROM ({SORT} {{}}) page"
 GROUPS = "SELECT k, count(*), sum(n), max(s) FROM t GROUP BY k"
 
 STREAMING = [
@@ -98,10 +99,10 @@ STREAMING = [
     Operator("page of results", "HwcLimit.*Fetched Last", "SELECT * FROM (SELECT * FROM t ORDER BY k LIMIT 20 OFFSET 100) page"),
     Operator("top-N sort", "top-N radix", f"{SORT} LIMIT 100"),
     Operator("incremental sort", "HwcSort.*Presorted", "SELECT * FROM (SELECT id, k FROM t ORDER BY id OFFSET 0) o ORDER BY id, k", INDEXES),
-    Operator("parallel sort", "Merge Key.*HwcSort", SORT, spills=True, parallel=True),
-    Operator("parallel top-N sort", "Merge Key.*Parallel Custom Scan .HwcSort", f"{SORT} LIMIT 100", parallel=True),
-    Operator("sort by ranges", "HwcSort.*Range Key", SORT, "SET enable_gathermerge = off", spills=True, parallel=True),
-    Operator("divided window", "HwcGather.*HwcWindow.*HwcExchange", "SELECT s, rank() OVER (PARTITION BY g ORDER BY k) AS r FROM t ORDER BY r, s", spills=True, parallel=True),
+    Operator("parallel sort", "Merge Key.*HwcSort", PAGE.format("OFFSET 1"), spills=True, parallel=True),
+    Operator("parallel top-N sort", "Merge Key.*Parallel Custom Scan .HwcSort", PAGE.format("LIMIT 100"), parallel=True),
+    Operator("sort by ranges", "HwcSort.*Range Key", PAGE.format("OFFSET 1"), "SET enable_gathermerge = off", spills=True, parallel=True),
+    Operator("divided window", "HwcGather.*HwcWindow.*HwcExchange", "SELECT s, rank() OVER (PARTITION BY few ORDER BY k) FROM t", spills=True, parallel=True),
     Operator("parallel aggregate", "Partial Mode", "SELECT g, sum(n), avg(k), max(s) FROM t GROUP BY g", "SET cpu_operator_cost = 1; SET enable_sort = off; SET hwc.enable_parallel = off", spills=True, parallel=True),
     Operator("aggregate in phases", "Finalize.*HwcExchange.*Partial", "SELECT g + 1, sum(n), avg(k), max(s) FROM t GROUP BY 1", spills=True, parallel=True),
     Operator("aggregate by shares", "HwcAgg.*HwcShare", "SELECT k, mode() WITHIN GROUP (ORDER BY s) FROM t GROUP BY k", parallel=True),

@@ -33,8 +33,10 @@ KEYS = (
     "word::char(6)",
     "mood",
     "token",
-    "ARRAY[few, skewed]",
 )
+
+# Hashing an array could raise an error, so no window is divided by one.
+SORT_KEYS = (*KEYS, "ARRAY[few, skewed]")
 DIRECTIONS = ("", "DESC", "NULLS FIRST", "DESC NULLS LAST")
 CALLS = ("rank()", "row_number()", "sum(price)", "lag(word)", "count(*)", "min(k)")
 
@@ -62,7 +64,7 @@ class DividedSorts(Divided):
         self.set("SET enable_indexscan = off")
 
     def order(self, chance):
-        keys = chance.sample(KEYS, chance.randint(1, 3))
+        keys = chance.sample(SORT_KEYS, chance.randint(1, 3))
         return keys, ", ".join(f"{key} {chance.choice(DIRECTIONS)}" for key in keys)
 
     def check(self, query, settings, node, detail, ordered=True):
