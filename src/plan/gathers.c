@@ -206,7 +206,7 @@ find_initplans(Plan *plan, HwcDivision *division)
 		if (query != NULL)
 			ids = bms_join(ids, find_initplans(query, division));
 		if (query != NULL && initplan->subLinkType == CTE_SUBLINK)
-			hwc_release_cte_order(initplan->plan_id, division);
+			hwc_note_cte_scans(initplan->plan_id, division);
 		foreach(parameter, initplan->subLinkType != CTE_SUBLINK ? initplan->setParam : NIL)
 			division->initplan_params =
 				bms_add_member(division->initplan_params, lfirst_int(parameter));

@@ -63,6 +63,12 @@ class Statements(Divided):
             "HwcCteScan",
         )
 
+    def test_with_query_streams_from_workers_if_all_its_rows_are_read(self):
+        rows = "WITH c AS MATERIALIZED (SELECT id, 1 / (id - 15000) FROM t WHERE n > {})"
+        counts = "SELECT max(id) FROM c UNION ALL SELECT count(*) FROM c"
+        self.assertEqual(["CTE c"], self.gathered_subplans(f"{rows.format(30)} {counts}"))
+        self.compare(f"{rows.format(1)} SELECT count(*) FROM (TABLE c LIMIT 9) l", "HwcGather")
+
     def test_with_query_keeps_its_order_if_a_scan_needs_that(self):
         ranks = """WITH c AS MATERIALIZED
             (SELECT k, id, rank() OVER (PARTITION BY k ORDER BY id) FROM t ORDER BY k, id)"""

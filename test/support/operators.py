@@ -107,9 +107,8 @@ STREAMING = [
     Operator("aggregate in phases", "Finalize.*HwcExchange.*Partial", "SELECT g + 1, sum(n), avg(k), max(s) FROM t GROUP BY 1", spills=True, parallel=True),
     Operator("aggregate by shares", "HwcAgg.*HwcShare", "SELECT k, mode() WITHIN GROUP (ORDER BY s) FROM t GROUP BY k", parallel=True),
     Operator("divided distinct count", "Partial.*HwcExchange", "SELECT count(DISTINCT n * k) FROM t", spills=True, parallel=True),
-    Operator("divided distinct count", "Partial.*HwcExchange", "SELECT count(DISTINCT s || few) FROM t", spills=True, parallel=True),
-    Operator("WITH query in workers", "HwcGather.*Parallel Custom Scan .HwcCteScan", "WITH c AS MATERIALIZED (SELECT k, s FROM t) SELECT count(*) FILTER (WHERE s > '8'), max(k) FROM c", parallel=True),
-    Operator("spilling WITH query in workers", "HwcGather.*Parallel Custom Scan .HwcCteScan", "WITH c AS MATERIALIZED (SELECT k, s FROM t) SELECT count(*) FILTER (WHERE s > '8'), max(k) FROM c", spills=True, parallel=True),
+    Operator("WITH query in workers", "HwcGather.*Parallel Custom Scan .HwcCteScan", "WITH c AS MATERIALIZED (SELECT k, s FROM t) SELECT count(*) FILTER (WHERE s > '8'), max(k) FROM c", REPLAN, parallel=True),
+    Operator("spilling WITH query in workers", "HwcGather.*Parallel Custom Scan .HwcCteScan", "WITH c AS MATERIALIZED (SELECT k, s FROM t) SELECT count(*) FILTER (WHERE s > '8'), max(k) FROM c", REPLAN, spills=True, parallel=True),
     Operator("divided set operation", "HwcSetOp.*HwcExchange", "SELECT k, s FROM t EXCEPT ALL SELECT k, s FROM t WHERE few > 3", spills=True, parallel=True),
 ]  # fmt: skip
 

@@ -43,8 +43,8 @@ extern Plan *hwc_divide_cte_scan(Plan *plan, const struct HwcSplit *split,
 /* May workers run this HwcCteScan?  That is a risk in any case. */
 extern bool hwc_cte_may_be_copied(const Plan *scan, const struct HwcDivision *division);
 
-/* Lets a WITH query return its rows in any order, if none of its scans needs theirs. */
-extern void hwc_release_cte_order(int plan_id, struct HwcDivision *division);
+/* Notes in its sites if no scan needs a WITH query's order, and if each reads all its rows. */
+extern void hwc_note_cte_scans(int plan_id, struct HwcDivision *division);
 
 /* Charges a gather for the copies that its workers read. */
 extern void hwc_predict_cte_copies(struct HwcWork *gather);

@@ -55,6 +55,7 @@ typedef struct Scans
 	int count;
 	bool use_order;
 	bool are_joined;
+	HwcDemand demand;
 } Scans;
 
 /*
@@ -77,7 +78,10 @@ note_scans(Plan *plan, bool is_joined, int plan_id, Scans *scans, const HwcDivis
 	check_stack_depth();
 	if (scans_query(plan, plan_id))
 	{
+		const HwcSite *site = hwc_site_of(plan, division);
+
 		scans->count++;
+		scans->demand = site ? Min(scans->demand, site->place.demand) : HWC_DEMAND_SOME;
 		scans->are_joined &= is_joined;
 		scans->use_order |= !(is_joined && join_frees_order(plan_id, division)) &&
 							hwc_order_is_used(plan, division);
@@ -90,7 +94,7 @@ note_scans(Plan *plan, bool is_joined, int plan_id, Scans *scans, const HwcDivis
 static Scans
 scans_of(int plan_id, const HwcDivision *division)
 {
-	Scans scans = {.are_joined = true};
+	Scans scans = {.are_joined = true, .demand = HWC_DEMAND_ALL};
 	ListCell *cell;
 
 	note_scans(division->statement->planTree, false, plan_id, &scans, division);
@@ -111,25 +115,27 @@ hwc_cte_may_be_copied(const Plan *scan, const HwcDivision *division)
 }
 
 static void
-release_order(Plan *plan, HwcDivision *division)
+relax_place(Plan *plan, Scans scans, HwcDivision *division)
 {
 	HwcSite *site = hwc_site_of(plan, division);
 	NodeTag kind = hwc_kind_of(plan);
 	ListCell *cell;
 
 	check_stack_depth();
-	if (site != NULL)
-		site->place.is_reordered = true;
+	if (site == NULL)
+		return;
+	site->place.is_reordered |= !scans.use_order;
+	site->place.demand = Max(site->place.demand, scans.demand);
 	if (kind == T_Append || kind == T_Result || kind == T_SubqueryScan)
 		foreach(cell, hwc_plan_children(plan))
-			release_order(*(Plan **) lfirst(cell), division);
+			relax_place(*(Plan **) lfirst(cell), scans, division);
 }
 
 void
-hwc_release_cte_order(int plan_id, HwcDivision *division)
+hwc_note_cte_scans(int plan_id, HwcDivision *division)
 {
-	if (!scans_of(plan_id, division).use_order)
-		release_order(list_nth(division->statement->subplans, plan_id - 1), division);
+	relax_place(list_nth(division->statement->subplans, plan_id - 1), scans_of(plan_id, division),
+				division);
 }
 
 void
