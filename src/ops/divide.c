@@ -230,6 +230,13 @@ hwc_order_is_used(const Plan *plan, const HwcDivision *division)
 }
 
 bool
+hwc_needs_serial_input(const HwcSite *site, const HwcDivision *division)
+{
+	return !division->core_has_workers && hwc_has_trait(site->original, HWC_READS_ALL_INPUT) &&
+		   !hwc_has_trait(site->original, HWC_IGNORES_INPUT_ORDER);
+}
+
+bool
 hwc_division_takes_risk(HwcDivision *division)
 {
 	return division->takes_risk = division->may_take_risk;

@@ -106,6 +106,12 @@ extern Plan *hwc_divide_row_by_row(Plan *plan, const HwcSplit *split, HwcDivisio
 /* Might a parent, or the client, rely on the order of this serial plan's rows? */
 extern bool hwc_order_is_used(const Plan *plan, const HwcDivision *division);
 
+/*
+ * Would the node's result change with the order of its input, as a sum of floats does?  Where stock
+ * runs in one process, such a result is the same in every run, and it has to stay so.
+ */
+extern bool hwc_needs_serial_input(const HwcSite *site, const HwcDivision *division);
+
 /* May the processes produce all rows of this serial plan, however few of them are read? */
 extern bool hwc_may_produce_ahead(const Plan *plan, HwcDivision *division);
 

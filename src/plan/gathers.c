@@ -108,14 +108,6 @@ may_hold_gather(const Plan *plan, const HwcSite *site, const HwcDivision *divisi
 		   hwc_surveyed_loops(division->survey, plan) <= 1;
 }
 
-/* Would the node's result change with the order of its input, as a sum of floats does? */
-static bool
-shows_input_order(const HwcSite *site)
-{
-	return hwc_has_trait(site->original, HWC_READS_ALL_INPUT) &&
-		   !hwc_has_trait(site->original, HWC_IGNORES_INPUT_ORDER);
-}
-
 static List *
 ways_to_gather(Plan *plan, const HwcSite *site, HwcDivision *division)
 {
@@ -173,11 +165,8 @@ choose(Plan **link, HwcDivision *division)
 	ListCell *cell;
 
 	check_stack_depth();
-	if (site == NULL || !may_hold_gather(plan, site, division))
-		return below;
-
-	/* Where stock runs in one process, such a result is the same in every run.  It stays so. */
-	if (!division->core_has_workers && shows_input_order(site))
+	if (site == NULL || !may_hold_gather(plan, site, division) ||
+		hwc_needs_serial_input(site, division))
 		return below;
 
 	own = choose_for_node(link, site, division);
@@ -186,6 +175,16 @@ choose(Plan **link, HwcDivision *division)
 	foreach(cell, hwc_plan_children(plan))
 		add_choice(&below, choose(lfirst(cell), division));
 	return own.edits != NIL && (below.edits == NIL || own.saved_ns >= below.saved_ns) ? own : below;
+}
+
+/* ARRAY(SELECT ...) shows the order of its rows, as array_agg() does. */
+static void
+keep_order_of_array(const Plan *query, HwcDivision *division)
+{
+	HwcSite *site = hwc_site_of(query, division);
+
+	if (site != NULL && !division->core_has_workers && hwc_kind_of(query) != T_Sort)
+		site->place.keeps_order = true;
 }
 
 /* Tells the division about the tree's initplans, and returns their plan_ids. */
@@ -207,6 +206,8 @@ find_initplans(Plan *plan, HwcDivision *division)
 			ids = bms_join(ids, find_initplans(query, division));
 		if (query != NULL && initplan->subLinkType == CTE_SUBLINK)
 			hwc_note_cte_scans(initplan->plan_id, division);
+		if (query != NULL && initplan->subLinkType == ARRAY_SUBLINK)
+			keep_order_of_array(query, division);
 		foreach(parameter, initplan->subLinkType != CTE_SUBLINK ? initplan->setParam : NIL)
 			division->initplan_params =
 				bms_add_member(division->initplan_params, lfirst_int(parameter));

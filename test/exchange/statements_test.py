@@ -79,6 +79,13 @@ class Statements(Divided):
             ordered=True,
         )
 
+    def test_what_shows_an_order_keeps_that_of_serial_stock(self):
+        for query in (
+            "WITH c AS MATERIALIZED (SELECT id FROM t) SELECT array_agg(id) FROM c",
+            "SELECT ARRAY(SELECT id FROM t WHERE n > 1)",
+        ):
+            self.assertEqual([], self.compare(query, "HwcGather"), query)
+
     def test_with_query_that_stock_never_runs_raises_no_error(self):
         self.compare(
             """WITH c AS MATERIALIZED (SELECT k, sum(1 / (id - 9)) FROM t GROUP BY k)

@@ -43,7 +43,7 @@ extern Plan *hwc_divide_cte_scan(Plan *plan, const struct HwcSplit *split,
 /* May workers run this HwcCteScan?  That is a risk in any case. */
 extern bool hwc_cte_may_be_copied(const Plan *scan, const struct HwcDivision *division);
 
-/* Notes in its sites if no scan needs a WITH query's order, and if each reads all its rows. */
+/* Notes in a WITH query's sites what its scans need: how many rows, and in which order. */
 extern void hwc_note_cte_scans(int plan_id, struct HwcDivision *division);
 
 /* Charges a gather for the copies that its workers read. */

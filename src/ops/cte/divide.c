@@ -54,6 +54,7 @@ typedef struct Scans
 {
 	int count;
 	bool use_order;
+	bool need_serial_rows; /* see hwc_needs_serial_input() */
 	bool are_joined;
 	HwcDemand demand;
 } Scans;
@@ -72,14 +73,14 @@ join_frees_order(int plan_id, const HwcDivision *division)
 static void
 note_scans(Plan *plan, bool is_joined, int plan_id, Scans *scans, const HwcDivision *division)
 {
+	const HwcSite *site = hwc_site_of(plan, division);
 	NodeTag kind = hwc_kind_of(plan);
+	int earlier = scans->count;
 	ListCell *cell;
 
 	check_stack_depth();
 	if (scans_query(plan, plan_id))
 	{
-		const HwcSite *site = hwc_site_of(plan, division);
-
 		scans->count++;
 		scans->demand = site ? Min(scans->demand, site->place.demand) : HWC_DEMAND_SOME;
 		scans->are_joined &= is_joined;
@@ -89,6 +90,8 @@ note_scans(Plan *plan, bool is_joined, int plan_id, Scans *scans, const HwcDivis
 	foreach(cell, hwc_plan_children(plan))
 		note_scans(*(Plan **) lfirst(cell), kind == T_HashJoin || kind == T_Hash, plan_id, scans,
 				   division);
+	if (scans->count > earlier && site != NULL && hwc_needs_serial_input(site, division))
+		scans->need_serial_rows = true;
 }
 
 static Scans
@@ -124,6 +127,7 @@ relax_place(Plan *plan, Scans scans, HwcDivision *division)
 	check_stack_depth();
 	if (site == NULL)
 		return;
+	site->place.keeps_order |= scans.need_serial_rows;
 	site->place.is_reordered |= !scans.use_order;
 	site->place.demand = Max(site->place.demand, scans.demand);
 	if (kind == T_Append || kind == T_Result || kind == T_SubqueryScan)
