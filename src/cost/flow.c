@@ -94,7 +94,7 @@ hwc_cost_exchange(HwcFormula *formula, const HwcExchangeFigures *exchange)
 	hwc_cost_keys(formula, &exchange->keys, exchange->rows, true);
 	hwc_formula_execute(formula, 2 * exchange->rows * (exchange->columns + 1), "values moved",
 						HWC_FIG_BATCH_COLUMN);
-	hwc_formula_allocate(formula, fmin(bytes, exchange->memory), HWC_ACCESS_DEPENDENT);
+	hwc_formula_allocate(formula, fmin(bytes, exchange->memory), HWC_ACCESS_PREFETCHED);
 	hwc_formula_spill(formula, bytes - exchange->memory);
 }
 

@@ -19,6 +19,9 @@
 /* The table of one partition of an exchange */
 #define PARTITION_BYTES (512.0 * 1024)
 
+/* Setting up a shared build, and waiting at its barriers, beside the launch of workers */
+#define SHARING_PER_LAUNCH 0.05
+
 typedef struct Table
 {
 	double bytes;
@@ -79,22 +82,32 @@ hwc_cost_hash_join(HwcFormula *formula, const HwcBuildFigures *inner, const HwcP
 	hwc_formula_spill(formula, spilled * (outer->width + 3 * sizeof(void *)));
 }
 
+/* The rows are collected in private memory first, and then copied. */
+static void
+cost_shared_table(HwcFormula *formula, const HwcBuildFigures *inner, double bytes)
+{
+	hwc_formula_allocate(formula, bytes, HWC_ACCESS_PREFETCHED);
+	hwc_formula_execute(formula, 2 * inner->rows, "rows copied", HWC_FIG_BATCH_COLUMN);
+}
+
 void
 hwc_cost_batch_join(HwcFormula *formula, const HwcBuildFigures *inner, const HwcProbeFigures *outer)
 {
 	Table table = table_of(inner, inner->width + BATCH_ENTRY_OVERHEAD);
 
-	/* Shared memory has small pages, and each process faults on them. */
 	if (inner->is_exchanged)
 		table = (Table){.bytes = Min(table.bytes, PARTITION_BYTES)};
 	else if (inner->sharers > 1)
-		hwc_formula_allocate(formula, table.bytes, HWC_ACCESS_DEPENDENT);
+		cost_shared_table(formula, inner, table.bytes);
+	if (inner->sharers > 1)
+		hwc_formula_execute(formula, inner->sharers * SHARING_PER_LAUNCH, "shared builds",
+							HWC_FIG_WORKER_START);
 
 	hwc_formula_execute(formula, inner->rows * (1 + table.spilled), "rows inserted",
 						HWC_FIG_BATCH_BUILD_ROW);
 	hwc_formula_execute(formula, inner->rows * Max(inner->columns, inner->width / BYTES_PER_VALUE),
 						"values", HWC_FIG_BATCH_COLUMN);
-	hwc_formula_allocate(formula, table.bytes, HWC_ACCESS_PREFETCHED);
+	hwc_formula_allocate(formula, table.bytes * Max(inner->tables, 1), HWC_ACCESS_PREFETCHED);
 
 	hwc_formula_execute(formula, outer->rows * (1 + table.spilled), "probes",
 						HWC_FIG_BATCH_PROBE_ROW);

@@ -13,6 +13,7 @@ typedef struct HwcBuildFigures
 	double rows;
 	double builds;	/* how often a process reads its part of them */
 	double sharers; /* the processes that fill one table */
+	double tables;	/* that exist at a time */
 	double width;
 	int columns;
 	double memory;	   /* the limit of each process */

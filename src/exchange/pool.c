@@ -156,12 +156,11 @@ give_small_pages(const HwcPool *pool, HwcPoolRef start, Size size)
 }
 
 HwcPoolRef
-hwc_pool_allocate(HwcPool *pool, Size size)
+hwc_pool_reserve(HwcPool *pool, Size size)
 {
 	HwcSharedPool *shared = pool->shared;
 	bool is_huge = size >= HWC_HUGE_PAGE;
 	uint64 used = pg_atomic_read_u64(&shared->used);
-	HwcPoolRef start;
 
 	size = is_huge ? TYPEALIGN(HWC_HUGE_PAGE, size) : TYPEALIGN(PG_CACHE_LINE_SIZE, size);
 	do
@@ -170,17 +169,30 @@ hwc_pool_allocate(HwcPool *pool, Size size)
 			return 0;
 	while (!pg_atomic_compare_exchange_u64(&shared->used, &used, used + size));
 
-	start =
-		pg_atomic_fetch_add_u64(is_huge ? &shared->next_huge : &shared->next_small, (int64) size);
+	return pg_atomic_fetch_add_u64(is_huge ? &shared->next_huge : &shared->next_small,
+								   (int64) size);
+}
+
+bool
+hwc_pool_provide(HwcPool *pool, HwcPoolRef start, Size size)
+{
 	if (pool->base == NULL)
 		hwc_pool_map(pool);
-	if (!is_huge)
-		return give_small_pages(pool, start, size) ? start : 0;
+	if (size < HWC_HUGE_PAGE)
+		return give_small_pages(pool, start, size);
 	for (HwcPoolRef page = start; page < start + size; page += HWC_HUGE_PAGE)
 	{
 		CHECK_FOR_INTERRUPTS();
 		if (!make_huge_page(pool, page) && !give_small_pages(pool, page, HWC_HUGE_PAGE))
-			return 0;
+			return false;
 	}
-	return start;
+	return true;
+}
+
+HwcPoolRef
+hwc_pool_allocate(HwcPool *pool, Size size)
+{
+	HwcPoolRef start = hwc_pool_reserve(pool, size);
+
+	return start != 0 && hwc_pool_provide(pool, start, size) ? start : 0;
 }

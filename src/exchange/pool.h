@@ -52,6 +52,10 @@ extern HwcPool *hwc_pool_open(HwcSharedPool *shared);
  */
 extern HwcPoolRef hwc_pool_allocate(HwcPool *pool, Size size);
 
+/* Its two steps, so that several processes can each provide some huge pages of one piece. */
+extern HwcPoolRef hwc_pool_reserve(HwcPool *pool, Size size);
+extern bool hwc_pool_provide(HwcPool *pool, HwcPoolRef start, Size size);
+
 extern void hwc_pool_map(HwcPool *pool);
 
 static inline void *

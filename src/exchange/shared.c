@@ -18,7 +18,6 @@
 #include "utils/memutils.h"
 #include "utils/wait_event.h"
 
-#include "exchange/pool.h"
 #include "exchange/shared.h"
 #include "machine/buffer.h"
 #include "store/spill/stream.h"
@@ -46,7 +45,8 @@ struct HwcSharedPartitions
 {
 	int nprocesses;
 	int npartitions;
-	HwcSharedPool pool;
+	HwcSharedPool own_pool;
+	ptrdiff_t pool_offset; /* from here to that one, or to the one that is used instead */
 	dsm_handle segment;
 	SharedFileSet files;
 	Barrier barrier;
@@ -94,16 +94,30 @@ start_over(HwcSharedPartitions *shared)
 	memset(shared->outboxes, 0, sizeof(dsa_pointer) * shared->nprocesses);
 }
 
+static HwcSharedPool *
+pool_of(HwcSharedPartitions *shared)
+{
+	return (HwcSharedPool *) ((char *) shared + shared->pool_offset);
+}
+
+void
+hwc_shared_partitions_init_in(HwcSharedPartitions *shared, dsm_segment *segment, int nworkers,
+							  int npartitions, HwcSharedPool *pool)
+{
+	shared->nprocesses = nworkers + 1;
+	shared->npartitions = npartitions;
+	shared->pool_offset = (char *) pool - (char *) shared;
+	shared->segment = dsm_segment_handle(segment);
+	SharedFileSetInit(&shared->files, segment);
+	start_over(shared);
+}
+
 void
 hwc_shared_partitions_init(HwcSharedPartitions *shared, dsm_segment *segment, int nworkers,
 						   int npartitions, Size memory)
 {
-	shared->nprocesses = nworkers + 1;
-	shared->npartitions = npartitions;
-	hwc_pool_init(&shared->pool, (uint64) memory * shared->nprocesses, segment);
-	shared->segment = dsm_segment_handle(segment);
-	SharedFileSetInit(&shared->files, segment);
-	start_over(shared);
+	hwc_pool_init(&shared->own_pool, (uint64) memory * (nworkers + 1), segment);
+	hwc_shared_partitions_init_in(shared, segment, nworkers, npartitions, &shared->own_pool);
 }
 
 void
@@ -118,7 +132,8 @@ hwc_shared_partitions_reset(HwcSharedPartitions *shared, dsa_area *area)
 	for (int process = 0; process < shared->nprocesses; process++)
 		if (DsaPointerIsValid(shared->outboxes[process]))
 			dsa_free(area, shared->outboxes[process]);
-	hwc_pool_reset(&shared->pool);
+	if (pool_of(shared) == &shared->own_pool)
+		hwc_pool_reset(&shared->own_pool);
 	SharedFileSetDeleteAll(&shared->files);
 	start_over(shared);
 }
@@ -307,7 +322,7 @@ hwc_shared_transport_create(HwcSharedPartitions *shared, dsa_area *area)
 		(SharedTransport){.transport = {.methods = &methods, .npartitions = shared->npartitions},
 						  .shared = shared,
 						  .area = area,
-						  .pool = hwc_pool_open(&shared->pool),
+						  .pool = hwc_pool_open(pool_of(shared)),
 						  .files = palloc0(sizeof(HwcSpillFile *) * shared->nprocesses),
 						  .nprocesses = shared->nprocesses,
 						  .slab_bytes = MIN_SLAB_BYTES,

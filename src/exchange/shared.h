@@ -7,6 +7,7 @@
 
 #include "utils/dsa.h"
 
+#include "exchange/pool.h"
 #include "exchange/transport.h"
 
 /* What the processes share, in the parallel query's segment. */
@@ -18,6 +19,10 @@ extern Size hwc_shared_partitions_size(int nworkers);
  */
 extern void hwc_shared_partitions_init(HwcSharedPartitions *shared, dsm_segment *segment,
 									   int nworkers, int npartitions, Size memory);
+
+/* The same with a pool in that segment, which is the caller's to reset. */
+extern void hwc_shared_partitions_init_in(HwcSharedPartitions *shared, dsm_segment *segment,
+										  int nworkers, int npartitions, HwcSharedPool *pool);
 
 /* For a worker. */
 extern void hwc_shared_partitions_attach(HwcSharedPartitions *shared);

@@ -154,14 +154,6 @@ hwc_numa_keep_local(void *start, Size size)
 }
 
 void
-hwc_numa_interleave(bool on)
-{
-	if (!hwc_numa_obstacle())
-		(void) numa.set_policy(on ? MPOL_INTERLEAVE : MPOL_DEFAULT, on ? &numa.allowed : NULL,
-							   on ? MASK_BITS : 0);
-}
-
-void
 hwc_numa_favour(int position)
 {
 	unsigned long nodes;
@@ -177,28 +169,6 @@ hwc_numa_favour(int position)
 		nodes &= nodes - 1;
 	nodes &= -nodes;
 	(void) numa.set_policy(MPOL_PREFERRED, &nodes, MASK_BITS);
-}
-
-/*
- * Core allocates the pages of shared memory when it creates a segment, which fixes their node.  So
- * they are removed and allocated again from this process.  That cannot wait for their first use: if
- * the file system were full by then, the process would get SIGBUS.  The first madvise() only checks
- * that the kernel has MADV_POPULATE_WRITE.
- */
-void
-hwc_numa_take_over(char *start, Size size)
-{
-	Size page = sysconf(_SC_PAGESIZE);
-	Size lead = TYPEALIGN(page, start) - (uintptr_t) start;
-
-	if (hwc_numa_obstacle() || size < lead + page)
-		return;
-	start += lead;
-	size = TYPEALIGN_DOWN(page, size - lead);
-	if (madvise(start, page, MADV_POPULATE_WRITE) == 0 && madvise(start, size, MADV_REMOVE) == 0 &&
-		madvise(start, size, MADV_POPULATE_WRITE) != 0)
-		ereport(ERROR, (errcode(ERRCODE_OUT_OF_MEMORY),
-						errmsg("could not move %zu bytes of shared memory: %m", size)));
 }
 
 #else
@@ -238,17 +208,7 @@ hwc_numa_keep_local(void *start, Size size)
 }
 
 void
-hwc_numa_interleave(bool on)
-{
-}
-
-void
 hwc_numa_favour(int position)
-{
-}
-
-void
-hwc_numa_take_over(char *start, Size size)
 {
 }
 

@@ -28,13 +28,7 @@ extern void hwc_numa_prefer(void *start, Size size, int node);
 /* The same, for the node that this process is running on. */
 extern void hwc_numa_keep_local(void *start, Size size);
 
-/* While on, new pages come from all nodes in turn.  Turn it off after an error too. */
-extern void hwc_numa_interleave(bool on);
-
-/* New pages come from the node at this position, until the call with -1. */
+/* New pages come from the node at this position, until the call with -1, also after an error. */
 extern void hwc_numa_favour(int position);
-
-/* Moves a range of POSIX shared memory to this process's node.  Its contents are lost. */
-extern void hwc_numa_take_over(char *start, Size size);
 
 #endif

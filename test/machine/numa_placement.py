@@ -78,14 +78,14 @@ class Placement(unittest.TestCase):
         with server("taskset", "-c", "1") as connection:
             os.sched_setaffinity(connection.info.backend_pid, {0})
             connection.execute(PARALLEL)
+            connection.execute("SET hwc.enable_parallel = off")
 
-            # With the leader alone, half of the rows move to its node and the rest alternate.
-            # A worker moves the other half to its own, if it starts in time.
-            for workers, least in ((0, 0.55), (8, 0.15)):
+            # Each node gets half of the rows, wherever the processes run.
+            for workers in (0, 8):
                 connection.execute(f"SET max_parallel_workers = {workers}")
                 shared = [line for line in self.mappings(connection) if "/PostgreSQL." in line]
                 table = max(map(pages_by_node, shared), key=lambda pages: sum(pages.values()))
-                self.assertTrue(least < table[0] / (table[0] + table[1]) < 0.85, table)
+                self.assertTrue(0.3 < table[0] / (table[0] + table[1]) < 0.7, table)
 
             plan = "\n".join(line for (line,) in connection.execute(f"EXPLAIN ANALYZE {JOIN}"))
             self.assertRegex(plan, r"Local Partitions: [1-9]")

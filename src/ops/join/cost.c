@@ -22,6 +22,7 @@ build_figures(const HwcWork *work, const Plan *inner, double rows, double builds
 	return (HwcBuildFigures){.rows = rows,
 							 .builds = builds,
 							 .sharers = shared ? work->request.processes : 1,
+							 .tables = shared ? 1 : work->request.processes,
 							 .width = inner->plan_width,
 							 .columns = list_length(inner->targetlist),
 							 .memory = HWC_HASH_MEM_BYTES};
@@ -119,19 +120,18 @@ share_past_key_filter(const Plan *join, JoinType type)
 }
 
 static void
-predict_exchange(HwcWork *work, const Plan *side, double rows)
+predict_exchange(HwcWork *work, const Plan *side, double rows, double memory)
 {
 	List *columns = hwc_parameter_list(
 		hwc_attributes_of((Node *) list_make3(hwc_work_outputs(work), hwc_work_filter(work),
 											  ((const CustomScan *) work->plan)->custom_exprs),
 						  side == outerPlan(work->plan) ? OUTER_VAR : INNER_VAR));
 
-	hwc_cost_exchange(
-		work->formula,
-		&(HwcExchangeFigures){.rows = rows,
-							  .columns = list_length(columns),
-							  .width = hwc_width_of_columns(side, columns),
-							  .memory = HWC_HASH_MEM_BYTES * work->request.processes / 3});
+	hwc_cost_exchange(work->formula,
+					  &(HwcExchangeFigures){.rows = rows,
+											.columns = list_length(columns),
+											.width = hwc_width_of_columns(side, columns),
+											.memory = memory});
 }
 
 void
@@ -148,8 +148,11 @@ hwc_predict_join(HwcWork *work)
 	inner.is_exchanged = data->exchanges;
 	if (data->exchanges)
 	{
-		predict_exchange(work, innerPlan(work->plan), inner.rows);
-		predict_exchange(work, outerPlan(work->plan), outer.rows);
+		double pool = HWC_JOIN_POOL_MEMORY(inner.memory) * inner.sharers;
+		double inner_share = hwc_share(inner.rows, inner.rows + outer.rows);
+
+		predict_exchange(work, innerPlan(work->plan), inner.rows, pool * inner_share);
+		predict_exchange(work, outerPlan(work->plan), outer.rows, pool * (1 - inner_share));
 	}
 	hwc_cost_batch_join(work->formula, &inner, &outer);
 	hwc_predict_join_keys(work, data->clauses, outer.rows + outer.pairs, inner.rows);

@@ -6,7 +6,7 @@
  * with a private table that usually fits the processor's cache.  One that does not fit the memory
  * is split as in a serial join.
  *
- * Either exchange may keep a third of the table's memory, and spills the rest.
+ * Both exchanges keep their rows in the join's pool, and spill what that has no room for.
  */
 #include "postgres.h"
 
@@ -17,8 +17,6 @@
 #include "exchange/exchange.h"
 #include "exchange/shared.h"
 #include "ops/join/exchanged.h"
-
-#define SHARES_OF_MEMORY 3
 
 /* Key filters are built if a smaller share of the outer rows is expected to match. */
 #define MAX_MATCHING_SHARE 0.6
@@ -35,7 +33,6 @@ typedef enum Side
 struct HwcSharedSides
 {
 	Size stride;
-	int nprocesses;
 	pg_atomic_uint64 rows[NSIDES];
 	pg_atomic_uint64 bytes[NSIDES];
 };
@@ -82,8 +79,8 @@ clear_totals(HwcSharedSides *shared)
 }
 
 void
-hwc_shared_sides_init(HwcSharedSides *shared, const HwcJoin *join, dsm_segment *segment,
-					  int nworkers)
+hwc_shared_sides_init(HwcSharedSides *shared, const HwcJoin *join, HwcSharedPool *pool,
+					  dsm_segment *segment, int nworkers)
 {
 	const HwcJoinPlan *plan = hwc_join_plan(&join->node);
 	double bytes =
@@ -96,11 +93,10 @@ hwc_shared_sides_init(HwcSharedSides *shared, const HwcJoin *join, dsm_segment *
 	npartitions = hwc_exchange_fanout(bytes, nworkers + 1, sending_limit(join));
 
 	shared->stride = MAXALIGN(hwc_shared_partitions_size(nworkers));
-	shared->nprocesses = nworkers + 1;
 	clear_totals(shared);
 	for (Side side = OUTER; side < NSIDES; side++)
-		hwc_shared_partitions_init(partitions_of(shared, side), segment, nworkers, npartitions,
-								   join->table_limit / SHARES_OF_MEMORY);
+		hwc_shared_partitions_init_in(partitions_of(shared, side), segment, nworkers, npartitions,
+									  pool);
 }
 
 void
@@ -165,7 +161,7 @@ end_sending(HwcExchangedSides *sides, Side side)
 							transport->bytes_in_memory + transport->bytes_on_disk);
 
 	kept = Min((Size) transport->bytes_in_memory,
-			   (join->table_limit + sides->reserved) / SHARES_OF_MEMORY);
+			   HWC_JOIN_POOL_MEMORY(join->table_limit + sides->reserved) - sides->reserved);
 	sides->reserved += kept;
 	join->table_limit -= kept;
 	hwc_node_note_memory(&join->node, sides->reserved + exchange->buffer_bytes);
@@ -221,17 +217,27 @@ hwc_exchanged_end_inner(HwcExchangedSides *sides)
 	sides->sends_inner = false;
 }
 
+/* The rows of other joins than these say little about how many outer rows have a match. */
+static bool
+may_drop_many_rows(const HwcJoin *join, uint64 inner_rows)
+{
+	const Plan *plan = join->node.css.ss.ps.plan;
+	JoinType type = hwc_join_plan(&join->node)->type;
+
+	if (type == JOIN_INNER || type == JOIN_SEMI)
+		return plan->plan_rows < MAX_MATCHING_SHARE * outerPlan(plan)->plan_rows;
+	return (double) inner_rows < MAX_MATCHING_SHARE * outerPlan(plan)->plan_rows;
+}
+
 /* A filter must know all keys, so a process has to read every partition for it. */
 static void
 build_filters(HwcExchangedSides *sides, uint64 inner_rows)
 {
 	HwcJoin *join = sides->join;
 	HwcExchange *inner = sides->exchanges[INNER];
-	const Plan *plan = join->node.css.ss.ps.plan;
 	HwcHashedBatch *batch;
 
-	if (join->filters.all == NIL ||
-		plan->plan_rows >= MAX_MATCHING_SHARE * outerPlan(plan)->plan_rows ||
+	if (join->filters.all == NIL || !may_drop_many_rows(join, inner_rows) ||
 		hwc_join_filter_expected_rows(join) < (double) inner_rows / 2)
 		return;
 	hwc_join_filter_begin_spill(join, (double) inner_rows);

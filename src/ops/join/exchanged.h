@@ -7,6 +7,7 @@
 
 #include "utils/dsa.h"
 
+#include "exchange/pool.h"
 #include "ops/join/state.h"
 
 /* What the processes share for both. */
@@ -16,8 +17,8 @@ typedef struct HwcSharedSides HwcSharedSides;
 typedef struct HwcExchangedSides HwcExchangedSides;
 
 extern Size hwc_shared_sides_size(int nworkers);
-extern void hwc_shared_sides_init(HwcSharedSides *shared, const HwcJoin *join, dsm_segment *segment,
-								  int nworkers);
+extern void hwc_shared_sides_init(HwcSharedSides *shared, const HwcJoin *join, HwcSharedPool *pool,
+								  dsm_segment *segment, int nworkers);
 extern void hwc_shared_sides_attach(HwcSharedSides *shared);
 extern void hwc_shared_sides_reset(HwcSharedSides *shared, dsa_area *area);
 

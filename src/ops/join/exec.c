@@ -175,7 +175,8 @@ start(HwcJoin *join, bool eager)
 	return HWC_JOIN_PROBING;
 }
 
-/* Makes the probes' buffers as large as the table, if memory allows. */
+/* Makes the probes' buffers as large as the table, or this process's share of it, if memory allows.
+ */
 static void
 begin_partitioning(HwcJoin *join)
 {
@@ -183,7 +184,7 @@ begin_partitioning(HwcJoin *join)
 	int npartitions = 1 << table->shape.first_bits;
 	Size table_bytes = hwc_table_bytes(table);
 	Size used = join->parallel && join->depth == 0 ? hwc_join_share_of_table(join) : table_bytes;
-	Size bytes = Min(table_bytes, join->table_limit - Min(used + used / 32, join->table_limit));
+	Size bytes = Min(used, join->table_limit - Min(used + used / 32, join->table_limit));
 	HwcBuffer *memory = join->partition_memory;
 
 	if (bytes < npartitions * MIN_PARTITION_BUFFER)

@@ -7,6 +7,9 @@
 
 #include "node/node.h"
 
+/* What each process of a parallel join adds to its pool, out of the memory for tables. */
+#define HWC_JOIN_POOL_MEMORY(limit) ((limit) / 3 * 2)
+
 typedef struct HwcJoinPlan
 {
 	JoinType type;

@@ -6,15 +6,16 @@
  * may arrive during any phase, with nothing collected.
  *
  *	 COLLECT  read inner rows into private memory, or send them if the total is too much
- *	 PLAN	  one process chooses the table's shape and allocates it
- *	 COUNT	  each counts its rows by partition, which reserves their places
+ *	 PLAN	  one process chooses the table's shape and reserves its memory
+ *	 COUNT	  each provides some of that, and counts its rows by partition to reserve their places
  *	 SCATTER  each copies its rows there
  *	 INDEX	  each indexes the partitions that it claims
  *	 PROBE	  each probes the shared table with its part of the outer side
  *
- * If the rows do not fit, or the plan says so, there is no shared table.  Both sides then go
- * through exchanges (see exchanged.c): the rest of the inner rows in PLAN and COUNT, and the outer
- * rows in SCATTER.  In PROBE, each process claims whole partitions and joins them alone.
+ * If the plan says so, or there proves to be no room by the end of COUNT, there is no shared table.
+ * Both sides then go through exchanges (see exchanged.c): the rest of the inner rows in SCATTER and
+ * INDEX, and the outer rows in a phase of their own.  In PROBE, each process claims whole
+ * partitions and joins them alone.
  *
  * Nobody waits at the barrier from PROBE on, and nobody returns a row before it:
  * a process that is blocked on returning a row could otherwise deadlock the rest.
@@ -23,7 +24,7 @@
  *
  * Every process probes all of the table, so on a NUMA machine it is spread over the
  * nodes.  The partitions are cut into a slice for each node, and a process that runs
- * there moves that slice to it in COUNT, and starts on it in INDEX.
+ * there starts on that slice in INDEX.
  */
 #include "postgres.h"
 
@@ -42,10 +43,10 @@ typedef enum Phase
 	COUNT,
 	SCATTER,
 	INDEX,
-	PROBE,
-	FINISHED
+	SEND_OUTER /* PROBE follows this, or takes its place if there is a table */
 } Phase;
 
+#define MAX_SMALL_TABLE_BYTES ((Size) 256 << 10)
 #define MAX_PARTITIONS (1 << HWC_MAX_PASS_BITS)
 
 /* What one execution of the join changes. */
@@ -54,12 +55,13 @@ typedef struct Progress
 	Size cost;		  /* the bytes of all rows collected so far */
 	bool exchanges;	  /* by the plan, or since anybody has found the rows too many */
 	int inner_claims; /* where one process reads all inner rows */
+	int page_claims;
 	int nslices;
-	bool slice_moved[HWC_MAX_NUMA_NODES];
 	int slice_claims[HWC_MAX_NUMA_NODES];
 	HwcTableContents contents;
 	HwcTableShape shape;
-	dsa_pointer memory; /* of the table */
+	dsa_pointer small_table; /* in the query's area, whose first segment has room for a few */
+	HwcPoolRef large_table;
 	HwcPartitionSize sizes[MAX_PARTITIONS];
 } Progress;
 
@@ -67,6 +69,7 @@ typedef struct Progress
 typedef struct SharedJoin
 {
 	int nprocesses;
+	HwcSharedPool pool;
 	Barrier barrier;
 
 	slock_t mutex; /* protects "progress" within a phase */
@@ -79,6 +82,7 @@ typedef struct HwcJoinParallel
 {
 	SharedJoin *shared;
 	dsa_area *area;
+	HwcPool *pool;
 	bool attached;
 	bool last;		 /* was this process the last to leave?  It then frees the memory. */
 	uint64 *offsets; /* of this process's rows within each partition */
@@ -102,13 +106,15 @@ start_over(SharedJoin *shared, const HwcNode *node)
 static void
 use_shared(HwcJoin *join, SharedJoin *shared)
 {
-	MemoryContext context = join->node.css.ss.ps.state->es_query_cxt;
-	HwcJoinParallel *parallel = MemoryContextAllocZero(context, sizeof(HwcJoinParallel));
+	MemoryContext caller = MemoryContextSwitchTo(join->node.css.ss.ps.state->es_query_cxt);
+	HwcJoinParallel *parallel = palloc0(sizeof(HwcJoinParallel));
 
 	parallel->shared = shared;
-	parallel->offsets = MemoryContextAlloc(context, sizeof(uint64) * MAX_PARTITIONS);
+	parallel->offsets = palloc(sizeof(uint64) * MAX_PARTITIONS);
+	parallel->pool = hwc_pool_open(&shared->pool);
 	join->sharing = parallel;
 	join->sharers = shared->nprocesses;
+	MemoryContextSwitchTo(caller);
 }
 
 void
@@ -120,7 +126,11 @@ hwc_join_shared_init(HwcNode *node, void *memory, dsm_segment *segment, int nwor
 	if (segment == NULL)
 		return;
 	shared->nprocesses = nworkers + 1;
-	hwc_shared_sides_init(SIDES_OF(shared), (HwcJoin *) node, segment, nworkers);
+	hwc_pool_init(&shared->pool,
+				  (uint64) HWC_JOIN_POOL_MEMORY(((HwcJoin *) node)->table_limit) *
+					  shared->nprocesses,
+				  segment);
+	hwc_shared_sides_init(SIDES_OF(shared), (HwcJoin *) node, &shared->pool, segment, nworkers);
 	SpinLockInit(&shared->mutex);
 	start_over(shared, node);
 	use_shared((HwcJoin *) node, shared);
@@ -145,6 +155,22 @@ hwc_join_parallel_forget(HwcJoin *join)
 	join->sharing->attached = join->sharing->last = false;
 }
 
+/* Nobody else may be using the table or the exchanges. */
+static void
+free_memory(SharedJoin *shared, dsa_area *area)
+{
+	Progress *progress = &shared->progress;
+
+	if (DsaPointerIsValid(progress->small_table))
+		dsa_free(area, progress->small_table);
+	if (progress->exchanges)
+		hwc_shared_sides_reset(SIDES_OF(shared), area);
+	if (progress->exchanges || progress->large_table != 0)
+		hwc_pool_reset(&shared->pool);
+	progress->small_table = InvalidDsaPointer;
+	progress->large_table = 0;
+}
+
 void
 hwc_join_shared_reset(HwcNode *node, void *memory)
 {
@@ -154,9 +180,7 @@ hwc_join_shared_reset(HwcNode *node, void *memory)
 	if (join->sharing == NULL)
 		return;
 	hwc_join_parallel_forget(join);
-	if (DsaPointerIsValid(shared->progress.memory))
-		dsa_free(node->css.ss.ps.state->es_query_dsa, shared->progress.memory);
-	hwc_shared_sides_reset(SIDES_OF(shared), node->css.ss.ps.state->es_query_dsa);
+	free_memory(shared, node->css.ss.ps.state->es_query_dsa);
 	start_over(shared, node);
 }
 
@@ -254,25 +278,21 @@ collect(HwcJoin *join)
 	SpinLockRelease(&parallel->shared->mutex);
 }
 
-static dsa_pointer
-allocate_interleaved(dsa_area *area, Size size)
+static Size
+table_bytes(const Progress *progress)
 {
-	dsa_pointer memory;
-
-	hwc_numa_interleave(true);
-	PG_TRY();
-	{
-		memory = dsa_allocate_extended(area, size, DSA_ALLOC_HUGE);
-	}
-	PG_FINALLY();
-	{
-		hwc_numa_interleave(false);
-	}
-	PG_END_TRY();
-	return memory;
+	return MAXALIGN(progress->contents.size.bytes) + progress->shape.index_bytes;
 }
 
-/* Allocates the shared table. */
+static char *
+table_memory(const HwcJoinParallel *parallel)
+{
+	const Progress *progress = &parallel->shared->progress;
+
+	return progress->large_table != 0 ? hwc_pool_address(parallel->pool, progress->large_table)
+									  : dsa_get_address(parallel->area, progress->small_table);
+}
+
 static void
 plan(HwcJoin *join)
 {
@@ -286,14 +306,12 @@ plan(HwcJoin *join)
 				   combined_limit(join) - Min(whole.contents.size.bytes, combined_limit(join)),
 				   outerPlan(hwc_node_plan(&join->node))->plan_rows * shared->nprocesses, true);
 	progress->shape = whole.shape;
-	progress->memory = allocate_interleaved(
-		join->parallel->area, MAXALIGN(whole.contents.size.bytes) + whole.shape.index_bytes);
-
-	/* Only POSIX segments of their own can be given new pages. */
-	progress->nslices = 1;
-	if (dynamic_shared_memory_type == DSM_IMPL_POSIX && min_dynamic_shared_memory == 0 &&
-		1 << whole.shape.first_bits >= hwc_numa_nodes())
-		progress->nslices = hwc_numa_nodes();
+	progress->nslices = 1 << whole.shape.first_bits >= hwc_numa_nodes() ? hwc_numa_nodes() : 1;
+	if (table_bytes(progress) <= MAX_SMALL_TABLE_BYTES)
+		progress->small_table = dsa_allocate(join->parallel->area, table_bytes(progress));
+	else if ((progress->large_table =
+				  hwc_pool_reserve(join->parallel->pool, table_bytes(progress))) == 0)
+		account(join, 0, true);
 }
 
 /* The slice of this process's node, or -1. */
@@ -305,24 +323,39 @@ own_slice(const Progress *progress)
 	return position < progress->nslices ? position : -1;
 }
 
-/* Hashing makes the partitions about equal, so a slice has about its share of the bytes. */
-static void
-move_own_slice(HwcJoinParallel *parallel)
+/* Hashing makes the partitions about equal, so a slice has about its share of the rows' bytes. */
+static int
+node_of_page(const Progress *progress, Size offset)
 {
-	Progress *progress = &parallel->shared->progress;
-	Size bytes = progress->contents.size.bytes / progress->nslices;
-	int slice = own_slice(progress);
-	bool moved;
+	if (progress->nslices > 1 && offset < progress->contents.size.bytes)
+		return (int) (offset * progress->nslices / progress->contents.size.bytes);
+	return (int) (offset / HWC_HUGE_PAGE % hwc_numa_nodes());
+}
 
-	if (slice < 0)
-		return;
-	SpinLockAcquire(&parallel->shared->mutex);
-	moved = progress->slice_moved[slice];
-	progress->slice_moved[slice] = true;
-	SpinLockRelease(&parallel->shared->mutex);
-	if (!moved)
-		hwc_numa_take_over(
-			(char *) dsa_get_address(parallel->area, progress->memory) + slice * bytes, bytes);
+/* Clearing a large table's pages takes as long as filling them, so all processes help. */
+static void
+provide_pages(HwcJoin *join)
+{
+	SharedJoin *shared = join->parallel->shared;
+	Progress *progress = &shared->progress;
+	Size bytes = table_bytes(progress);
+	Size offset;
+
+	PG_TRY();
+	{
+		while ((offset = claim(shared, &progress->page_claims) * HWC_HUGE_PAGE) < bytes)
+		{
+			hwc_numa_favour(node_of_page(progress, offset));
+			if (!hwc_pool_provide(join->parallel->pool, progress->large_table + offset,
+								  Min(bytes, HWC_HUGE_PAGE)))
+				account(join, 0, true);
+		}
+	}
+	PG_FINALLY();
+	{
+		hwc_numa_favour(-1);
+	}
+	PG_END_TRY();
 }
 
 static HwcRadix
@@ -339,7 +372,8 @@ count(HwcJoin *join)
 	HwcRadix radix = first_pass(join);
 	HwcPartitionSize sizes[MAX_PARTITIONS] = {0};
 
-	move_own_slice(join->parallel);
+	if (shared->progress.large_table != 0)
+		provide_pages(join);
 	hwc_run_histogram(radix, hwc_table_collected(&join->table), sizes);
 	for (uint32 p = 0; p <= radix.mask; p++)
 	{
@@ -358,7 +392,7 @@ scatter(HwcJoin *join)
 {
 	const Progress *progress = &join->parallel->shared->progress;
 	HwcRadix radix = first_pass(join);
-	char *next = dsa_get_address(join->parallel->area, progress->memory);
+	char *next = table_memory(join->parallel);
 	char *cursors[MAX_PARTITIONS];
 
 	if (join->table.contents.size.rows == 0)
@@ -372,7 +406,7 @@ static void
 attach_table(HwcJoin *join)
 {
 	const Progress *progress = &join->parallel->shared->progress;
-	char *memory = dsa_get_address(join->parallel->area, progress->memory);
+	char *memory = table_memory(join->parallel);
 
 	hwc_table_clear(&join->table, true);
 	join->table.contents = progress->contents;
@@ -418,7 +452,7 @@ index_partitions(HwcJoin *join)
 	int own = own_slice(progress);
 
 	attach_table(join);
-	if (own >= 0 && progress->slice_moved[own])
+	if (own >= 0)
 		join->node.stats.sums[HWC_JOIN_STAT_LOCAL_PARTITIONS] += index_slice(join, own);
 	for (int slice = 0; slice < progress->nslices; slice++)
 		index_slice(join, slice);
@@ -441,12 +475,18 @@ build_step(HwcJoin *join, Phase phase, bool elected)
 static void
 exchange_step(HwcExchangedSides *sides, Phase phase)
 {
-	if (phase == PLAN)
+	if (phase == SCATTER)
 		hwc_exchanged_begin_inner(sides);
-	else if (phase == COUNT)
+	else if (phase == INDEX)
 		hwc_exchanged_end_inner(sides);
-	else if (phase == SCATTER)
+	else if (phase == SEND_OUTER)
 		hwc_exchanged_send_outer(sides);
+}
+
+static int
+probe_phase(const Progress *progress)
+{
+	return SEND_OUTER + progress->exchanges;
 }
 
 /*
@@ -460,10 +500,10 @@ hwc_join_parallel_build(HwcJoin *join)
 	Barrier *barrier = &parallel->shared->barrier;
 	const Progress *progress = &parallel->shared->progress;
 	bool elected = false;
-	Phase phase;
+	int phase;
 
 	parallel->area = join->node.css.ss.ps.state->es_query_dsa;
-	for (phase = BarrierAttach(barrier); phase < PROBE; phase++)
+	for (phase = BarrierAttach(barrier); phase < probe_phase(progress); phase++)
 	{
 		if (phase == COLLECT)
 			collect(join);
@@ -473,7 +513,7 @@ hwc_join_parallel_build(HwcJoin *join)
 			build_step(join, phase, elected);
 		elected = BarrierArriveAndWait(barrier, WAIT_EVENT_HASH_BUILD_HASH_INNER);
 	}
-	if (phase >= FINISHED)
+	if (phase > probe_phase(progress))
 	{
 		BarrierDetach(barrier);
 		return HWC_JOIN_DONE;
@@ -515,15 +555,9 @@ void
 hwc_join_parallel_finish(HwcJoin *join)
 {
 	HwcJoinParallel *parallel = join->parallel;
-	Progress *progress = &parallel->shared->progress;
 	bool last = hwc_join_parallel_end_probe(join);
 
 	hwc_join_parallel_forget(join);
-	if (last && progress->exchanges)
-		hwc_shared_sides_reset(SIDES_OF(parallel->shared), parallel->area);
-	else if (last)
-	{
-		dsa_free(parallel->area, progress->memory);
-		progress->memory = InvalidDsaPointer;
-	}
+	if (last)
+		free_memory(parallel->shared, parallel->area);
 }

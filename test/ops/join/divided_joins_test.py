@@ -114,7 +114,7 @@ class DividedJoins(Divided):
         self.assertGreater(join["Rows Removed by Key Filter"], 0)
 
     def test_key_filters_pass_an_exchange(self):
-        groups = "(SELECT wide, count(DISTINCT k) FROM big GROUP BY 1)"
+        groups = "(SELECT wide + 1 AS wide, count(DISTINCT k) FROM big GROUP BY 1)"
         query = f"SELECT * FROM {groups} a JOIN small b ON a.wide = b.id WHERE b.k % 100 = 1"
         (exchange,) = self.check(query, "HwcExchange")
         self.assertLess(exchange["Actual Rows"] * exchange["Actual Loops"], 1000)
