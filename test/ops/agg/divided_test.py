@@ -73,7 +73,7 @@ def random_grouping(rng):
 class DividedGroupings(Divided):
     tables = """CREATE TABLE t AS
         SELECT i AS id, (i % 7)::int2 AS few, nullif(i * 7919 % 1501, 5) AS k,
-            'w' || i % 97 AS word, nullif(i % 3, 2) = 1 AS flag,
+            'w' || nullif(i % 397, 3) AS word, nullif(i % 3, 2) = 1 AS flag,
             (i % 400 / 8.0)::numeric(8, 3) AS n, 9223372036854775807 - i % 900 AS big,
             CASE i WHEN 77 THEN 'NaN' WHEN 5001 THEN 1e50 ELSE i % 11 END::numeric AS odd,
             NULL::int AS nothing, i % 41 / 4::float8 AS f, date '2020-01-01' + i / 100 AS day,
@@ -92,7 +92,10 @@ class DividedGroupings(Divided):
         rng = random.Random(os.environ.get("HWC_TEST_SEED", "1"))
         self.set(CORE_WORKERS)
         shapes = []
-        for _ in range(90):
+        for number in range(90):
+            # From here on, columns come as dictionaries and scaled integers.
+            if number == 30:
+                self.set("SELECT hwc_cache('t')")
             query, settings = random_grouping(rng), rng.choice(SETTINGS)
             with self.subTest(settings), self.connection.transaction(force_rollback=True):
                 self.set(settings)
