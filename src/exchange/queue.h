@@ -12,6 +12,8 @@
 
 #include "vector/batch.h"
 
+#define HWC_MAX_QUEUE_BYTES ((Size) 1 << 20)
+
 typedef struct HwcBatchQueue
 {
 	shm_mq_handle *handle; /* NULL once detached */

@@ -18,6 +18,8 @@
 #include "cache/arena.h"
 #include "cache/limit.h"
 #include "cache/upkeep.h"
+#include "exchange/queue.h"
+#include "machine/segment_file.h"
 #include "node/operator.h"
 #include "node/parallel_room.h"
 
@@ -25,7 +27,7 @@
 
 /* The query's own segment and the first of its area, and each process's queues */
 #define GATHER_BYTES (2 * MB)
-#define PROCESS_BYTES (MB / 8)
+#define PROCESS_BYTES (MB / 8 + HWC_MAX_QUEUE_BYTES)
 
 /* An area grows by ever larger segments, and a table that grows is there twice for a while. */
 #define AREA_OVERHEAD 2
@@ -128,4 +130,12 @@ hwc_make_parallel_room(PlanState *top)
 	add_need(top, &need);
 	hwc_cache_reserve((uint64) need.bytes, top->state->es_query_cxt);
 	hwc_cache_yield();
+}
+
+/* Twice the need, since other queries may be starting too. */
+bool
+hwc_has_room_for_workers(int workers)
+{
+	return dynamic_shared_memory_type != DSM_IMPL_POSIX ||
+		   (double) hwc_segment_room(-1) >= 2 * (GATHER_BYTES + workers * PROCESS_BYTES);
 }

@@ -20,6 +20,7 @@
 
 #include "compat.h"
 #include "node/node.h"
+#include "node/parallel_room.h"
 #include "node/workers.h"
 
 #define SEGMENT_SETTING "hwc.stats_segment"
@@ -86,13 +87,13 @@ id_of(const ListCell *node)
 	return hwc_node_plan(lfirst(node))->scan.plan.plan_node_id;
 }
 
-/* Returns NULL if the server has run out of segments.  Core then starts no workers either. */
+/* Returns NULL if the server has run out of segments or of room.  No worker starts then either. */
 static dsm_segment *
 create_segment(const List *nodes)
 {
+	Size size = offsetof(Shared, entries) + sizeof(Entry) * list_length(nodes);
 	dsm_segment *segment =
-		dsm_create(offsetof(Shared, entries) + sizeof(Entry) * list_length(nodes),
-				   DSM_CREATE_NULL_IF_MAXSEGMENTS);
+		hwc_has_room_for_workers(0) ? dsm_create(size, DSM_CREATE_NULL_IF_MAXSEGMENTS) : NULL;
 	Shared *shared;
 	const ListCell *cell;
 

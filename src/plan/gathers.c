@@ -99,13 +99,16 @@ workers_allowed_by_tables(const PlannedStmt *statement)
 	return is_enough || pages >= min_parallel_table_scan_size ? workers : 0;
 }
 
-/* Its processes start once, and need no parameter but the results of initplans. */
+/* Its processes need no parameter but the results of initplans, and start once unless that is free.
+ */
 static bool
 may_hold_gather(const Plan *plan, const HwcSite *site, const HwcDivision *division)
 {
-	return !site->place.effects.repeated && !site->place.may_be_marked &&
-		   !site->place.serves_search && !site->place.keeps_order &&
-		   hwc_surveyed_loops(division->survey, plan) <= 1;
+	bool runs_once =
+		!site->place.effects.repeated && hwc_surveyed_loops(division->survey, plan) <= 1;
+
+	return (runs_once || (wants_workers() && bms_is_empty(plan->extParam))) &&
+		   !site->place.may_be_marked && !site->place.serves_search && !site->place.keeps_order;
 }
 
 static List *

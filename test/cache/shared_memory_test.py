@@ -8,7 +8,6 @@ import signal
 import unittest
 
 import psycopg
-from hwcbench.common import BenchError
 from support import SERIAL, main, nodes_of, other_cluster, value, wait_until
 from support.cache_memory import (
     MB,
@@ -20,13 +19,9 @@ from support.cache_memory import (
     set_cache_size,
     status,
 )
+from support.container import container, shell
 
 cluster = other_cluster("other")
-
-# The server gets a /dev/shm and control groups of its own, which nothing else sees.
-NAMESPACE = ["unshare", "--user", "--map-current-user", "--keep-caps", "--mount", "sh", "-ec"]
-CONTAINER = """mount -t tmpfs -o size={size} tmpfs /dev/shm; mount -t tmpfs tmpfs /sys/fs/cgroup
-    mkdir /sys/fs/cgroup/memory; exec "$0" "$@" """
 
 # The planner expects few rows to pass the condition.
 JOIN = "SELECT count(*), sum(x.b), sum(y.c) FROM t x JOIN t y USING (a) WHERE y.small + 0 = y.small"
@@ -47,13 +42,6 @@ def server(wrapper=(), **settings):
     with cluster.running(settings, wrapper=wrapper), cluster.connect() as db:
         db.execute(SERIAL)
         yield db
-
-
-def shell(db, command):
-    """Runs a command where the server runs, and returns its last line."""
-    db.execute("CREATE TEMP TABLE IF NOT EXISTS output (line text); TRUNCATE output")
-    db.execute(f"COPY output FROM PROGRAM $$({command}) | tail -n 1$$")
-    return value(db, "SELECT max(line) FROM output")
 
 
 def limit_of(db):
@@ -99,12 +87,7 @@ class Settings(Case):
 
 class Container(Case):
     def container(self, megabytes, **settings):
-        wrapper = [*NAMESPACE, CONTAINER.format(size=f"{megabytes}M").replace("\n", ";")]
-        try:
-            cluster.run(*wrapper, "true")
-        except BenchError:
-            self.skipTest("a small /dev/shm, since this user may not make a mount namespace")
-        return self.enterContext(server(wrapper, **settings))
+        return self.enterContext(server(container(cluster, megabytes), **settings))
 
     def free(self, db):
         return int(shell(db, "df --output=avail -B 1 /dev/shm"))

@@ -19,6 +19,7 @@
 
 #include "node/carried.h"
 #include "node/explain.h"
+#include "node/parallel_room.h"
 #include "ops/cte/cte.h"
 #include "ops/gather/gather.h"
 #include "ops/sort/bound.h"
@@ -35,6 +36,7 @@ typedef struct GatherNode
 	HwcMerger *merger;				/* made at the first run, if there is an order to keep */
 	List *bound_exprs;
 
+	bool lacks_room; /* in /dev/shm */
 	bool is_started;
 	bool leader_has_rows;
 	int64 leader_bound; /* how many more of those may be needed; negative for all */
@@ -130,6 +132,15 @@ launch(GatherNode *gather, int64 bound)
 	MemoryContextSwitchTo(caller);
 }
 
+/* The first answer stands, since the nodes below cannot change between sharing work and not. */
+static bool
+has_room(GatherNode *gather)
+{
+	if (gather->parallel == NULL && !gather->lacks_room)
+		gather->lacks_room = !hwc_has_room_for_workers(hwc_gather_plan(&gather->node)->workers);
+	return !gather->lacks_room;
+}
+
 static void
 start(GatherNode *gather)
 {
@@ -138,7 +149,8 @@ start(GatherNode *gather)
 	ExecSetTupleBound(bound, outerPlanState(gather));
 	gather->leader_bound = bound;
 	gather->launched = gather->next_queue = 0;
-	if (gather->node.css.ss.ps.state->es_use_parallel_mode && copy_with_queries(gather))
+	if (gather->node.css.ss.ps.state->es_use_parallel_mode && has_room(gather) &&
+		copy_with_queries(gather))
 		launch(gather, bound);
 	gather->node.stats.maxima[HWC_GATHER_LAUNCHED] = gather->launched;
 	gather->leader_has_rows = gather->launched == 0 || parallel_leader_participation;

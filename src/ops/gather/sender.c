@@ -18,7 +18,6 @@
  * own.  But every page of a queue costs a fault in both, so a queue for few rows is small.
  */
 #define MIN_QUEUE_BYTES ((Size) 16 << 10)
-#define MAX_QUEUE_BYTES ((Size) 1 << 20)
 
 /* The queues follow. */
 typedef struct Shared
@@ -110,7 +109,7 @@ queue_bytes(const HwcNode *node)
 	const Plan *child = outerPlan(hwc_node_plan(node));
 	double bytes = child->plan_rows * hwc_width_of_columns(child, hwc_gather_plan(node)->columns);
 
-	return MAXALIGN((Size) Max(Min(bytes, MAX_QUEUE_BYTES), MIN_QUEUE_BYTES));
+	return MAXALIGN((Size) Max(Min(bytes, HWC_MAX_QUEUE_BYTES), MIN_QUEUE_BYTES));
 }
 
 static Size
