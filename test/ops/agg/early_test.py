@@ -161,12 +161,14 @@ class Early(unittest.TestCase):
         self.connection.execute(PARALLEL)
         query = f"""SELECT kind, count(*), count(qty) FILTER (WHERE kind > 1), sum(price), max(note),
             avg(price), sum(qty) + kind, avg(big) {JOINED} GROUP BY 1 HAVING count(*) > 0"""
-        self.assertTrue(self.compare(query))
+        for divides in ("on", "off"):
+            self.connection.execute(f"SET hwc.enable_parallel = {divides}")
+            self.assertTrue(self.compare(query))
+            draw = random.Random(2)
+            for _ in range(12):
+                self.compare(random_query(draw))
         plan = value(self.connection, f"EXPLAIN (FORMAT JSON) {query}")[0]["Plan"]
         self.assertIn("Partial", [node.get("Partial Mode") for node in nodes_of(plan)])
-        draw = random.Random(2)
-        for _ in range(12):
-            self.compare(random_query(draw))
 
     def test_it_is_part_of_replanning(self):
         self.connection.execute("SET hwc.enable_replan = off")
