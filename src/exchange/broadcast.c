@@ -123,6 +123,7 @@ hwc_broadcast_attach(dsm_handle handle)
 	if ((segment = dsm_attach(handle)) == NULL)
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("could not map dynamic shared memory segment"));
+	dsm_pin_mapping(segment);
 	shared = dsm_segment_address(segment);
 	if (shared->is_in_file)
 		SharedFileSetAttach(&shared->files, segment);

@@ -17,7 +17,7 @@ typedef struct HwcBroadcastReader HwcBroadcastReader;
  */
 extern dsm_segment *hwc_broadcast_create(HwcSpool *spool);
 
-/* Attaches to such a segment, unless this process has done so. */
+/* Finds such a segment.  A worker attaches to it at the first call, until it exits. */
 extern dsm_segment *hwc_broadcast_attach(dsm_handle handle);
 
 /* A reader in the current memory context, which stands before the first record. */

@@ -1,6 +1,6 @@
 """A test case that compares serial stock with plans that hwc has divided among workers."""
 
-from support import SERIAL, nodes_of, value
+from support import SERIAL, nodes_of, notices_of, value
 from support.comparison import Comparison
 
 # With hwc.force, this puts a gather as high in the plan as one can stand.
@@ -19,6 +19,8 @@ class Divided(Comparison):
     def setUp(self):
         super().setUp()
         self.set(DIVIDED)
+        notices = notices_of(self.connection)
+        self.addCleanup(lambda: self.assertEqual([], [n for n in notices if n[0] == "WARNING"]))
 
     def answer(self, query, enabled, ordered):
         if enabled == "on":
