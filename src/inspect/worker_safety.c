@@ -15,6 +15,7 @@
 #include "utils/lsyscache.h"
 
 #include "inspect/inspect.h"
+#include "inspect/parameters.h"
 #include "inspect/worker_safety.h"
 #include "node/operator.h"
 
@@ -201,4 +202,21 @@ hwc_subplans_called_by(Plan *plan, const PlannedStmt *statement)
 	foreach(cell, found)
 		lfirst(cell) = plan_of(lfirst(cell), statement);
 	return found;
+}
+
+/* allParam lacks those of the initplans that hwc has made, but has those of hidden plans. */
+Bitmapset *
+hwc_parameters_read_in(Plan *plan, const PlannedStmt *statement)
+{
+	Bitmapset *parameters =
+		bms_add_members(hwc_expr_parameters(expressions_of(plan), NULL), plan->allParam);
+	ListCell *cell;
+
+	check_stack_depth();
+	foreach(cell, statement->subplans ? hwc_subplans_called_by(plan, statement) : NIL)
+		parameters = bms_join(parameters, hwc_parameters_read_in(lfirst(cell), statement));
+	foreach(cell, hwc_plan_children(plan))
+		parameters =
+			bms_join(parameters, hwc_parameters_read_in(*(Plan **) lfirst(cell), statement));
+	return parameters;
 }

@@ -28,4 +28,7 @@ extern bool hwc_workers_may_repeat_for(Plan *plan, const Bitmapset *parameters,
 /* The Plans that the node's expressions call. */
 extern List *hwc_subplans_called_by(Plan *plan, const PlannedStmt *statement);
 
+/* The executor parameters that a tree, or a subplan that it calls, may read. */
+extern Bitmapset *hwc_parameters_read_in(Plan *plan, const PlannedStmt *statement);
+
 #endif

@@ -99,6 +99,14 @@ class Statements(Divided):
         (join,) = self.divided(query, "HwcRadixJoin")
         self.assertNotIn("InitPlan", [n.get("Parent Relationship") for n in nodes_of(join)])
 
+    def test_aggregates_that_share_a_scan_reach_workers(self):
+        self.set("SET parallel_leader_participation = off")
+        self.divided(
+            """SELECT id, a, b FROM t, (SELECT sum(k) FROM small WHERE id > 9) p (a),
+                (SELECT avg(k) FROM small WHERE id < 30) q (b) WHERE id % 99 = 0""",
+            "Result",
+        )
+
     def test_subplans_run_in_workers(self):
         for condition in (
             "k NOT IN (SELECT id FROM small)",

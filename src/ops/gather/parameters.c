@@ -18,21 +18,13 @@
 #include "ops/gather/gather.h"
 #include "ops/gather/parameters.h"
 
-static Bitmapset *
-add_parameters_in(Bitmapset *parameters, Plan *plan)
-{
-	ListCell *cell;
-
-	check_stack_depth();
-	foreach(cell, hwc_plan_children(plan))
-		parameters = add_parameters_in(parameters, *(Plan **) lfirst(cell));
-	return bms_add_members(parameters, plan->allParam);
-}
-
 Bitmapset *
 hwc_parameters_to_send(Plan *part, const HwcDivision *division)
 {
-	return bms_int_members(add_parameters_in(NULL, part), division->initplan_params);
+	if (division->initplan_params == NULL)
+		return NULL;
+	return bms_int_members(hwc_parameters_read_in(part, division->statement),
+						   division->initplan_params);
 }
 
 bool
