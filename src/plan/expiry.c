@@ -32,6 +32,7 @@
 #define NS_PER_UNIT 1000.0
 
 /* Other constants can make the same query far longer or shorter, so a pace is trusted this far. */
+#define MIN_PACE 0.02
 #define MAX_PACE 10.0
 
 /* A shorter run has nothing to gain from the cache, and must not pay for its locks. */
@@ -143,21 +144,22 @@ end_timing(const QueryDesc *query)
 }
 
 /*
- * A run with workers may be slow just because of them, and would then keep them for ever.  So it
- * can only lower the pace.
+ * A run may be slow just because it fills the cache.  Or it may be slow because of its workers, and
+ * would then keep them for ever.  So such a run can only lower the pace.
  */
 static double
-pace_after(const QueryDesc *query, uint32 shape, double ns)
+pace_after(const PlannedStmt *statement, uint32 shape, double ns)
 {
-	double work_ns = time_in_item(query->plannedstmt, WORK_ITEM);
-	double launch_ns = time_in_item(query->plannedstmt, LAUNCH_ITEM);
-	double before = work_ns == 0 || launch_ns > 0 ? hwc_last_run(shape).pace : 0;
+	double work_ns = time_in_item(statement, WORK_ITEM);
+	double launch_ns = time_in_item(statement, LAUNCH_ITEM);
+	bool is_typical = work_ns > 0 && launch_ns == 0 && lifetime_of(statement)->hashValue > 0;
+	double before = is_typical ? 0 : hwc_last_run(shape).pace;
 	double pace;
 
 	if (work_ns == 0)
 		return before;
-	pace = fmin(fmax((ns - launch_ns) / work_ns, 1 / MAX_PACE), MAX_PACE);
-	return launch_ns > 0 ? fmin(pace, before > 0 ? before : 1) : pace;
+	pace = fmin(fmax((ns - launch_ns) / work_ns, MIN_PACE), MAX_PACE);
+	return is_typical ? pace : fmin(pace, before > 0 ? before : 1);
 }
 
 void
@@ -172,7 +174,7 @@ hwc_expiry_end_run(const QueryDesc *query)
 		return;
 	shape = ((const PlanInvalItem *) llast(query->plannedstmt->invalItems))->hashValue;
 	hwc_history_add_run(history_id(shape),
-						(HwcRunHistory){.ns = ns, .pace = pace_after(query, shape, ns)});
+						(HwcRunHistory){.ns = ns, .pace = pace_after(query->plannedstmt, shape, ns)});
 
 	/* A plan is never written to, so it cannot count its runs.  Each has a chance to end it. */
 	if (ns >= pg_prng_double(&pg_global_prng_state) * lifetime->hashValue * NS_PER_UNIT)

@@ -108,10 +108,7 @@ set_forecast(PlannedStmt *statement, HwcCacheView cache, double ns)
 	hwc_set_forecast(statement, work_ns, Max(ns - work_ns, 0));
 }
 
-/*
- * Announces the columns that the next run is to fill, and returns whether they are many.  If not,
- * that run is like the later ones, and will tell how far the model is off.
- */
+/* Announces the columns that the next run is to fill, and returns whether they are many. */
 static bool
 announce_filling(PlannedStmt *statement, HwcCacheView cache)
 {
@@ -124,10 +121,8 @@ announce_filling(PlannedStmt *statement, HwcCacheView cache)
 	next.cache.announces_fill = true;
 	next_ns = hwc_predict(statement, &next);
 	later_ns = hwc_predict(statement, &later);
-	if (next_ns > FILLING_RATIO * later_ns)
-		return true;
 	set_forecast(statement, cache, later_ns);
-	return false;
+	return next_ns > FILLING_RATIO * later_ns;
 }
 
 void
