@@ -23,6 +23,9 @@
 /* The kernel maps this many buffers into a process at a time. */
 #define PAGES_PER_FAULT 8
 
+/* Mapping them, and unmapping them while the leader waits for the worker's exit, in plain faults */
+#define FAULTS_PER_MAPPING 3
+
 /* Mapping so much of the column cache, and unmapping it, takes as long as one page fault. */
 #define CACHED_BYTES_PER_FAULT 16384
 
@@ -36,7 +39,8 @@ map_pages(HwcFormula *formula, const HwcScanFigures *scan, const HwcRelationSize
 	if (scan->faults_buffers)
 		hwc_formula_add(
 			formula, (1 - scan->processes) * mappings * expm1(-faults / scan->processes / mappings),
-			"page faults", formula->figures[HWC_FIG_PAGE_FAULT], HWC_CAUSE_PAGE_FAULTS);
+			"mappings", FAULTS_PER_MAPPING * formula->figures[HWC_FIG_PAGE_FAULT],
+			HWC_CAUSE_PAGE_FAULTS);
 }
 
 /* What does not fit in shared buffers is taken to come from the kernel's cache. */

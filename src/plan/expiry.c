@@ -173,8 +173,9 @@ hwc_expiry_end_run(const QueryDesc *query)
 		(ns = end_timing(query)) < SHORT_RUN_NS || !hwc_arena_create())
 		return;
 	shape = ((const PlanInvalItem *) llast(query->plannedstmt->invalItems))->hashValue;
-	hwc_history_add_run(history_id(shape),
-						(HwcRunHistory){.ns = ns, .pace = pace_after(query->plannedstmt, shape, ns)});
+	hwc_history_add_run(
+		history_id(shape),
+		(HwcRunHistory){.ns = ns, .pace = pace_after(query->plannedstmt, shape, ns)});
 
 	/* A plan is never written to, so it cannot count its runs.  Each has a chance to end it. */
 	if (ns >= pg_prng_double(&pg_global_prng_state) * lifetime->hashValue * NS_PER_UNIT)

@@ -33,6 +33,12 @@
 #include "plan/gathers.h"
 #include "settings.h"
 
+/*
+ * Processes that share memory and its bandwidth each run slower than one alone, and do not end at
+ * once.  The model knows neither, and a smaller gain than this has often turned out to be a loss.
+ */
+#define MIN_GAIN 1.35
+
 typedef struct Edit
 {
 	Plan **link;
@@ -140,8 +146,7 @@ choose_for_node(Plan **link, const HwcSite *site, HwcDivision *division)
 		double ns = lfirst(cell) ? hwc_predict_instead(lfirst(cell), *link, division) : 0;
 		Edit *edit;
 
-		if (lfirst(cell) == NULL ||
-			(!wants_workers() && ns * HWC_MIN_GAIN_OF_WORKERS > serial_ns) ||
+		if (lfirst(cell) == NULL || (!wants_workers() && ns * MIN_GAIN > serial_ns) ||
 			(best.edits != NIL && serial_ns - ns <= best.saved_ns))
 			continue;
 		edit = palloc(sizeof(Edit));

@@ -8,9 +8,6 @@
 #include "ops/divide.h"
 #include "plan/planning.h"
 
-/* The model may be wrong by this much, so a smaller gain could be a loss. */
-#define HWC_MIN_GAIN_OF_WORKERS 1.15
-
 /* The time that the query's work takes, over the predicted time, as far as earlier runs tell. */
 extern double hwc_pace_of(const HwcPlanning *planning);
 

@@ -30,6 +30,9 @@
 /* A plan that should be this many times as fast as stock's is not slower, however wrong that is. */
 #define SAFE_GAIN 1.5
 
+/* The model cannot tell two plans apart that differ by less. */
+#define CLEAR_GAIN 1.15
+
 /* A second planning must leave room for a gain of this many times its own length. */
 #define MIN_PLANNINGS_TO_GAIN 2
 
@@ -74,9 +77,8 @@ static bool
 keeps_core_workers(const Candidates *times, double pace)
 {
 	if (times->other_ns * SAFE_GAIN > times->stock_ns)
-		return times->kept_ns <=
-			   times->other_ns * (times->is_divided ? HWC_MIN_GAIN_OF_WORKERS : 1);
-	return times->kept_ns * HWC_MIN_GAIN_OF_WORKERS < times->other_ns &&
+		return times->kept_ns <= times->other_ns * (times->is_divided ? CLEAR_GAIN : 1);
+	return times->kept_ns * CLEAR_GAIN < times->other_ns &&
 		   (times->is_divided || hwc_repays_launch(hwc_figures(), times->other_ns * pace));
 }
 
@@ -182,9 +184,8 @@ hwc_prefers_second_plan(const HwcPlanning *planning, PlannedStmt *first, Planned
 	double second_ns = time_of(planning, second);
 
 	if (!is_safe(planning, first_ns))
-		return second_ns <= first_ns * HWC_MIN_GAIN_OF_WORKERS;
-	return second->parallelModeNeeded && !has_lost_paths &&
-		   second_ns * HWC_MIN_GAIN_OF_WORKERS < first_ns;
+		return second_ns <= first_ns * CLEAR_GAIN;
+	return second->parallelModeNeeded && !has_lost_paths && second_ns * CLEAR_GAIN < first_ns;
 }
 
 bool
