@@ -178,8 +178,8 @@ hwc_divide_row_by_row(Plan *plan, const HwcSplit *split, HwcDivision *division)
 
 /*
  * A table's physical order and a hash table's are promised to nobody.  But a statement that writes
- * keeps the former.  It decides where the new rows lie, which of two conflicting rows stays, and
- * whether two statements that lock the same rows can deadlock.
+ * keeps the former, and that of a UNION ALL's members.  It decides where the new rows lie, which of
+ * two conflicting rows stays, and whether two statements that lock the same rows can deadlock.
  */
 static bool
 has_order(const Plan *plan, const HwcDivision *division)
@@ -210,7 +210,7 @@ has_order(const Plan *plan, const HwcDivision *division)
 			foreach(cell, children)
 				if (has_order(*(Plan **) lfirst(cell), division))
 					return true;
-			return false;
+			return hwc_division_writes(division);
 		case T_NestLoop:
 		case T_Result:
 		case T_SubqueryScan:

@@ -94,6 +94,12 @@ class Writes(Divided):
         ):
             self.assertEqual(0, self.workers_of(statement), statement)
 
+    def test_the_members_of_a_union_are_written_in_order(self):
+        first = "SELECT k, sum(n) FROM t GROUP BY k"
+        second = "SELECT k, count(*) FROM t WHERE id < 999 GROUP BY k"
+        statement = f"INSERT INTO sums {first} UNION ALL {second} ON CONFLICT DO NOTHING"
+        self.assertEqual(4, self.workers_of(statement))
+
     def test_what_could_notice_stays_serial(self):
         trigger = "CREATE TRIGGER early BEFORE INSERT ON sums FOR EACH ROW EXECUTE FUNCTION note()"
         self.assertEqual(0, self.workers_of(UPSERT, trigger))
