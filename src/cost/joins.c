@@ -90,13 +90,29 @@ cost_shared_table(HwcFormula *formula, const HwcBuildFigures *inner, double byte
 	hwc_formula_execute(formula, 2 * inner->rows, "rows copied", HWC_FIG_BATCH_COLUMN);
 }
 
+/* Each value is packed, and read back.  A scan may list columns that the width leaves out. */
+static void
+cost_exchanges(HwcFormula *formula, const HwcBuildFigures *inner, const HwcProbeFigures *outer)
+{
+	double bytes = inner->rows * inner->width + outer->rows * outer->width;
+	double values = inner->rows * Min(inner->columns, inner->width / sizeof(int32)) +
+					outer->rows * Min(outer->columns, outer->width / sizeof(int32));
+
+	hwc_formula_execute(formula, 2 * values, "values moved", HWC_FIG_BATCH_COLUMN);
+	hwc_formula_allocate(formula, Min(bytes, inner->pool), HWC_ACCESS_PREFETCHED);
+	hwc_formula_spill(formula, bytes - inner->pool);
+}
+
 void
 hwc_cost_batch_join(HwcFormula *formula, const HwcBuildFigures *inner, const HwcProbeFigures *outer)
 {
 	Table table = table_of(inner, inner->width + BATCH_ENTRY_OVERHEAD);
 
-	if (inner->is_exchanged)
+	if (inner->is_exchanged || (inner->sharers > 1 && table.spilled > 0))
+	{
+		cost_exchanges(formula, inner, outer);
 		table = (Table){.bytes = Min(table.bytes, PARTITION_BYTES)};
+	}
 	else if (inner->sharers > 1)
 		cost_shared_table(formula, inner, table.bytes);
 	if (inner->sharers > 1)

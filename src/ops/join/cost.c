@@ -4,12 +4,10 @@
  */
 #include "postgres.h"
 
-#include "cost/flow.h"
 #include "cost/joins.h"
 #include "inspect/inspect.h"
 #include "model/walk.h"
 #include "node/input.h"
-#include "ops/divide.h"
 #include "ops/join/join.h"
 
 /* The share of rows without a match that a key filter lets through. */
@@ -119,21 +117,6 @@ share_past_key_filter(const Plan *join, JoinType type)
 	return Min(hwc_share(join->plan_rows, outerPlan(join)->plan_rows) + FALSE_POSITIVES, 1);
 }
 
-static void
-predict_exchange(HwcWork *work, const Plan *side, double rows, double memory)
-{
-	List *columns = hwc_parameter_list(
-		hwc_attributes_of((Node *) list_make3(hwc_work_outputs(work), hwc_work_filter(work),
-											  ((const CustomScan *) work->plan)->custom_exprs),
-						  side == outerPlan(work->plan) ? OUTER_VAR : INNER_VAR));
-
-	hwc_cost_exchange(work->formula,
-					  &(HwcExchangeFigures){.rows = rows,
-											.columns = list_length(columns),
-											.width = hwc_width_of_columns(side, columns),
-											.memory = memory});
-}
-
 void
 hwc_predict_join(HwcWork *work)
 {
@@ -146,14 +129,7 @@ hwc_predict_join(HwcWork *work)
 
 	outer.pairs = hwc_join_candidates(work, data->type, data->conditions, outer.rows);
 	inner.is_exchanged = data->exchanges;
-	if (data->exchanges)
-	{
-		double pool = HWC_JOIN_POOL_MEMORY(inner.memory) * inner.sharers;
-		double inner_share = hwc_share(inner.rows, inner.rows + outer.rows);
-
-		predict_exchange(work, innerPlan(work->plan), inner.rows, pool * inner_share);
-		predict_exchange(work, outerPlan(work->plan), outer.rows, pool * (1 - inner_share));
-	}
+	inner.pool = HWC_JOIN_POOL_MEMORY(inner.memory) * inner.sharers;
 	hwc_cost_batch_join(work->formula, &inner, &outer);
 	hwc_predict_join_keys(work, data->clauses, outer.rows + outer.pairs, inner.rows);
 	hwc_predict_pairs(work, data->conditions, outer.pairs);
