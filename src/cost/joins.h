@@ -17,7 +17,7 @@ typedef struct HwcBuildFigures
 	double width;
 	int columns;
 	double memory;	   /* the limit of each process */
-	double pool; /* the memory for exchanges */
+	double pool;	   /* the memory for exchanges */
 	bool is_exchanged; /* is there a small table for each partition? */
 } HwcBuildFigures;
 

@@ -129,7 +129,9 @@ depends_on_order(const Plan *plan)
 {
 	NodeTag kind = hwc_kind_of(plan);
 
-	return kind == T_Limit || kind == T_WindowAgg;
+	if (IsA(plan, Unique))
+		return ((const Unique *) plan)->numCols < list_length(plan->targetlist);
+	return kind == T_Limit || kind == T_Unique || kind == T_WindowAgg;
 }
 
 /* The leader runs an initplan for the workers, once.  Only those below its gather are found. */

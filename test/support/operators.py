@@ -109,6 +109,10 @@ STREAMING = [
     Operator("divided distinct count", "Partial.*HwcExchange", "SELECT count(DISTINCT n * k) FROM t", spills=True, parallel=True),
     Operator("WITH query in workers", "HwcGather.*Parallel Custom Scan .HwcCteScan", "WITH c AS MATERIALIZED (SELECT k, s FROM t) SELECT count(*) FILTER (WHERE s > '8'), max(k) FROM c", REPLAN, parallel=True),
     Operator("spilling WITH query in workers", "HwcGather.*Parallel Custom Scan .HwcCteScan", "WITH c AS MATERIALIZED (SELECT k, s FROM t) SELECT count(*) FILTER (WHERE s > '8'), max(k) FROM c", REPLAN, spills=True, parallel=True),
+    Operator("divided full join", "HwcGather.*Join Type: Full.*Exchanged Partitions", "SELECT count(a.id), max(b.s) FROM t a FULL JOIN t b USING (k)", spills=True, parallel=True),
+    Operator("join with a repeated side", "HwcGather.*->  Custom Scan .HwcRadixJoin", "SELECT max(a.s), max(b.s) FROM t a JOIN t b USING (k)", "SET enable_parallel_hash = off", parallel=True),
+    Operator("join whose inner side one process runs", "HwcGather.*Shared Build.*Limit", f"SELECT max(a.s), max(page.s) FROM t a LEFT JOIN ({SORT} LIMIT 1000) page USING (k)", parallel=True),
+    Operator("divided index join", "HwcGather.*HwcIndexJoin", "SELECT max(a.s), sum(b.n) FROM t a JOIN t b ON b.id = a.g", f"{LOOPS}; SET enable_hashjoin = off", parallel=True),
     Operator("divided set operation", "HwcSetOp.*HwcExchange", "SELECT k, s FROM t EXCEPT ALL SELECT k, s FROM t WHERE few > 3", spills=True, parallel=True),
 ]  # fmt: skip
 

@@ -117,6 +117,18 @@ share_past_key_filter(const Plan *join, JoinType type)
 	return Min(hwc_share(join->plan_rows, outerPlan(join)->plan_rows) + FALSE_POSITIVES, 1);
 }
 
+static void
+swap_figures(HwcWork *work, HwcBuildFigures *inner, HwcProbeFigures *outer)
+{
+	HwcProbeFigures probes = {.rows = inner->rows,
+							  .pairs = outer->pairs,
+							  .width = inner->width,
+							  .columns = inner->columns};
+
+	*inner = build_figures(work, outerPlan(work->plan), outer->rows, inner->builds, true);
+	*outer = probes;
+}
+
 void
 hwc_predict_join(HwcWork *work)
 {
@@ -124,10 +136,13 @@ hwc_predict_join(HwcWork *work)
 	HwcBuildFigures inner = data->one_reads_inner
 								? predict_undivided_side(work)
 								: predict_build_side(work, work->plan->parallel_aware);
-	HwcProbeFigures outer =
-		predict_probe_side(work, data->clauses, share_past_key_filter(work->plan, data->type));
+	HwcProbeFigures outer = predict_probe_side(
+		work, data->clauses,
+		data->builds_on_outer ? 1 : share_past_key_filter(work->plan, data->type));
 
 	outer.pairs = hwc_join_candidates(work, data->type, data->conditions, outer.rows);
+	if (data->builds_on_outer)
+		swap_figures(work, &inner, &outer);
 	inner.is_exchanged = data->exchanges;
 	inner.pool = HWC_JOIN_POOL_MEMORY(inner.memory) * inner.sharers;
 	hwc_cost_batch_join(work->formula, &inner, &outer);

@@ -13,9 +13,15 @@
 
 #include "optimizer/cost.h"
 
+#include "expr/shape.h"
 #include "inspect/worker_safety.h"
+#include "model/groups.h"
 #include "ops/divide_join.h"
 #include "ops/join/join.h"
+#include "settings.h"
+
+/* An outer side of at most this share of the inner rows takes its place in the table. */
+#define SWAPPED_SHARE 0.25
 
 static bool
 fills_outer(JoinType type)
@@ -49,42 +55,73 @@ repeat_outer(Plan *plan, HwcJoinPlan data, HwcDivision *division)
 	return with_data(hwc_divide_inner_side(plan, data.type, division), data);
 }
 
-static Plan *
-share(Plan *plan, HwcJoinPlan data, bool exchanges, HwcDivision *division)
+/* The ways with both sides divided: one that exchanges them, and one that shares a table. */
+static List *
+share(Plan *plan, HwcJoinPlan data, HwcDivision *division)
 {
-	Plan *part =
-		hwc_divided_above(plan, hwc_divide(outerPlan(plan), &hwc_any_split, division), division);
+	Plan *outer = hwc_divide(outerPlan(plan), &hwc_any_split, division);
 	Plan *inner = hwc_divide(innerPlan(plan), &hwc_any_split, division);
+	HwcJoinPlan exchanging;
+	Plan *part;
 
-	if (part == NULL ||
+	if (outer == NULL ||
 		(inner == NULL && !hwc_one_worker_may_run(innerPlan(plan), division->statement)))
-		return NULL;
+		return NIL;
+	part = hwc_divided_above(plan, outer, division);
+	part->parallel_aware = true;
 	if (inner != NULL)
 		innerPlan(part) = inner;
-	part->parallel_aware = true;
-	data.exchanges = exchanges;
 	data.one_reads_inner = inner == NULL;
+	data.builds_on_outer &= inner != NULL;
 	data.build_params = lappend_int(list_copy(data.build_params), division->rescan_param);
-	return with_data(part, data);
+	exchanging = data;
+	exchanging.exchanges = true;
+	return list_make2(with_data(hwc_copy_node(part), exchanging), with_data(part, data));
 }
 
-/* The outer side's keys then spare the inner side most of its work, which the model overlooks. */
 static bool
-is_likely_to_swap(const Plan *plan, const HwcJoinPlan *data)
+may_have_frequent_key(const Plan *outer, List *clauses, const HwcDivision *division)
 {
-	return outerPlan(plan)->plan_rows <= data->early_outer_rows;
+	const HwcSite *site = hwc_site_of(outer, division);
+	Bitmapset *columns = NULL;
+	ListCell *cell;
+
+	foreach(cell, clauses)
+	{
+		const Var *key = (const Var *) hwc_strip_relabel(linitial(lfirst_node(OpExpr, cell)->args));
+
+		if (IsA(key, Var))
+			columns = bms_add_member(columns, key->varattno);
+	}
+	return site == NULL || hwc_estimate_largest_group(division->survey, site->original, columns) >
+							   HWC_MAX_SWAPPED_ROWS_PER_KEY;
+}
+
+/* Would the serial join swap its sides, if the estimates are right?  See swap.c. */
+static bool
+expects_swap(const Plan *plan, const HwcJoinPlan *data, const HwcDivision *division)
+{
+	if (outerPlan(plan)->plan_rows > Max(data->early_outer_rows, data->inner_rows * SWAPPED_SHARE))
+		return false;
+	return (data->type != JOIN_SEMI && data->type != JOIN_ANTI) ||
+		   !may_have_frequent_key(outerPlan(plan), data->clauses, division);
 }
 
 static Plan *
 divide_batched(Plan *plan, HwcDivision *division)
 {
 	const HwcJoinPlan *data = hwc_operator_data(plan);
-	List *ways =
-		list_make2(repeat_inner(plan, *data, division), repeat_outer(plan, *data, division));
+	HwcJoinPlan shared = *data;
+	List *ways = NIL;
 
-	if (data->may_skip && enable_parallel_hash && !is_likely_to_swap(plan, data))
-		ways = list_concat(ways, list_make2(share(plan, *data, false, division),
-											share(plan, *data, true, division)));
+	if (data->may_skip && enable_parallel_hash)
+	{
+		shared.builds_on_outer = expects_swap(plan, data, division);
+		ways = share(plan, shared, division);
+	}
+	if (ways == NIL || !hwc_force)
+		ways = list_concat(ways, list_make2(repeat_inner(plan, *data, division),
+											repeat_outer(plan, *data, division)));
 	return hwc_fastest_part(ways, plan, division);
 }
 

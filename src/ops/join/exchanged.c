@@ -21,7 +21,7 @@
 /* Key filters are built if a smaller share of the outer rows is expected to match. */
 #define MAX_MATCHING_SHARE 0.6
 
-/* In the order of HwcJoin.sides */
+/* By their roles, which a swap exchanges */
 typedef enum Side
 {
 	OUTER,
@@ -83,8 +83,9 @@ hwc_shared_sides_init(HwcSharedSides *shared, const HwcJoin *join, HwcSharedPool
 					  dsm_segment *segment, int nworkers)
 {
 	const HwcJoinPlan *plan = hwc_join_plan(&join->node);
-	double bytes =
-		plan->inner_rows * (join->inner->input.child->plan->plan_width + HWC_HASH_HEADER);
+	const Plan *built = join->sides[!plan->builds_on_outer].input.child->plan;
+	double rows = plan->builds_on_outer ? built->plan_rows * (nworkers + 1) : plan->inner_rows;
+	double bytes = rows * (built->plan_width + HWC_HASH_HEADER);
 	int npartitions;
 
 	/* Unless it is planned, the exchange is used only for more rows than fit. */
@@ -123,9 +124,9 @@ hwc_exchanged_create(HwcJoin *join, HwcSharedSides *shared, dsa_area *area)
 
 	*sides = (HwcExchangedSides){.join = join, .shared = shared};
 	for (Side side = OUTER; side < NSIDES; side++)
-		sides->exchanges[side] =
-			hwc_exchange_create(hwc_shared_transport_create(partitions_of(shared, side), area),
-								&join->sides[side].layout, sending_limit(join));
+		sides->exchanges[side] = hwc_exchange_create(
+			hwc_shared_transport_create(partitions_of(shared, side), area),
+			&(side == INNER ? join->inner : join->outer)->layout, sending_limit(join));
 	MemoryContextSwitchTo(caller);
 	return sides;
 }
@@ -221,12 +222,12 @@ hwc_exchanged_end_inner(HwcExchangedSides *sides)
 static bool
 may_drop_many_rows(const HwcJoin *join, uint64 inner_rows)
 {
-	const Plan *plan = join->node.css.ss.ps.plan;
+	double probes = join->outer->input.child->plan->plan_rows;
 	JoinType type = hwc_join_plan(&join->node)->type;
 
-	if (type == JOIN_INNER || type == JOIN_SEMI)
-		return plan->plan_rows < MAX_MATCHING_SHARE * outerPlan(plan)->plan_rows;
-	return (double) inner_rows < MAX_MATCHING_SHARE * outerPlan(plan)->plan_rows;
+	if (type == JOIN_INNER || (type == JOIN_SEMI && !join->rules.is_swapped))
+		return join->node.css.ss.ps.plan->plan_rows < MAX_MATCHING_SHARE * probes;
+	return (double) inner_rows < MAX_MATCHING_SHARE * probes;
 }
 
 /* A filter must know all keys, so a process has to read every partition for it. */
@@ -283,10 +284,16 @@ hwc_exchanged_claim(HwcExchangedSides *sides)
 	return partition != HWC_NO_PARTITION;
 }
 
+static Side
+role_of(const HwcJoin *join, const HwcJoinSide *side)
+{
+	return side == join->inner ? INNER : OUTER;
+}
+
 HwcHashedBatch *
 hwc_join_read_exchanged(HwcJoin *join, const HwcJoinSide *side)
 {
-	return hwc_exchange_receive(join->exchanged->exchanges[side - join->sides]);
+	return hwc_exchange_receive(join->exchanged->exchanges[role_of(join, side)]);
 }
 
 HwcPartitionSize
@@ -295,8 +302,9 @@ hwc_join_exchanged_size(const HwcJoin *join, const HwcJoinSide *side)
 	HwcSharedSides *shared = join->exchanged->shared;
 	int npartitions = join->exchanged->exchanges[INNER]->transport->npartitions;
 
-	return (HwcPartitionSize){pg_atomic_read_u64(&shared->rows[side - join->sides]) / npartitions,
-							  pg_atomic_read_u64(&shared->bytes[side - join->sides]) / npartitions};
+	return (HwcPartitionSize){pg_atomic_read_u64(&shared->rows[role_of(join, side)]) / npartitions,
+							  pg_atomic_read_u64(&shared->bytes[role_of(join, side)]) /
+								  npartitions};
 }
 
 Size

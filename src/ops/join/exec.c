@@ -153,6 +153,8 @@ start(HwcJoin *join, bool eager)
 	if (!join->node.output.feeds_stage)
 		hwc_join_side_expect_flat_reads(join->inner);
 	join->parallel = join->node.runs_alone ? NULL : join->sharing;
+	if (join->parallel && plan->builds_on_outer)
+		hwc_join_swap_as_planned(join);
 	if (join->parallel)
 		return hwc_join_parallel_build(join);
 

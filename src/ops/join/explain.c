@@ -19,6 +19,8 @@ hwc_join_explain_plan(HwcNode *node, List *ancestors, ExplainState *es)
 		ExplainPropertyBool("Inner Unique", unique, es);
 	if (!text || shared)
 		ExplainPropertyBool("Shared Build", shared, es);
+	if (hwc_join_plan(node)->builds_on_outer)
+		ExplainPropertyText("Build Side", "outer", es);
 	hwc_explain_conditions(node, "Hash Cond", hwc_join_plan(node)->clauses, ancestors, es);
 	hwc_explain_conditions(node, "Join Filter", hwc_join_plan(node)->conditions, ancestors, es);
 }

@@ -10,6 +10,12 @@
 /* What each process of a parallel join adds to its pool, out of the memory for tables. */
 #define HWC_JOIN_POOL_MEMORY(limit) ((limit) / 3 * 2)
 
+/*
+ * A swapped semi or anti join cannot stop at a probe's first match, and so takes longer the more
+ * rows of its table share a key.
+ */
+#define HWC_MAX_SWAPPED_ROWS_PER_KEY 64
+
 typedef struct HwcJoinPlan
 {
 	JoinType type;
@@ -24,6 +30,7 @@ typedef struct HwcJoinPlan
 	bool may_keep_outer;  /* might only the inner rows change?  See swap.c. */
 	bool exchanges; /* if parallel-aware: are both sides exchanged, even if a table would fit? */
 	bool one_reads_inner;	 /* likewise: does the inner side give any process all its rows? */
+	bool builds_on_outer;	 /* likewise: are the sides swapped from the start? */
 	double early_outer_rows; /* to read before the inner side starts, in the hope of a swap */
 	double inner_rows;		 /* estimated, in all processes */
 	List *build_params;		 /* IntList: the parameters that the table depends on */

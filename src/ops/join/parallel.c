@@ -304,7 +304,7 @@ plan(HwcJoin *join)
 
 	hwc_table_plan(&whole,
 				   combined_limit(join) - Min(whole.contents.size.bytes, combined_limit(join)),
-				   outerPlan(hwc_node_plan(&join->node))->plan_rows * shared->nprocesses, true);
+				   join->outer->input.child->plan->plan_rows * shared->nprocesses, true);
 	progress->shape = whole.shape;
 	progress->nslices = 1 << whole.shape.first_bits >= hwc_numa_nodes() ? hwc_numa_nodes() : 1;
 	if (table_bytes(progress) <= MAX_SMALL_TABLE_BYTES)

@@ -274,6 +274,7 @@ static const HwcPlanField fields[] = {
 	HWC_SCALAR_FIELD(HwcJoinPlan, may_keep_outer),
 	HWC_SCALAR_FIELD(HwcJoinPlan, exchanges),
 	HWC_SCALAR_FIELD(HwcJoinPlan, one_reads_inner),
+	HWC_SCALAR_FIELD(HwcJoinPlan, builds_on_outer),
 	HWC_SCALAR_FIELD(HwcJoinPlan, early_outer_rows),
 	HWC_SCALAR_FIELD(HwcJoinPlan, inner_rows),
 	HWC_NODE_FIELD(HwcJoinPlan, build_params),

@@ -201,6 +201,7 @@ extern HwcHashedBatch *hwc_join_fill_or_swap(HwcJoin *join, int *row);
 extern HwcHashedBatch *hwc_join_next_held(HwcJoin *join);
 extern Size hwc_join_held_memory(const HwcJoin *join);
 extern void hwc_join_drop_held(HwcJoin *join);
+extern void hwc_join_swap_as_planned(HwcJoin *join);
 extern void hwc_join_swap_back(HwcJoin *join, bool for_good);
 
 /* parallel.c */

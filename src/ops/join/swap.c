@@ -14,6 +14,8 @@
  *
  * A join that is rescanned with other inner rows but the same outer ones, as in each iteration of a
  * recursion, also swaps if the outer rows fit in memory.  It then keeps their table.
+ *
+ * The processes of a shared build could not agree on any of that, so their plan decides.
  */
 #include "postgres.h"
 
@@ -34,12 +36,6 @@
 
 /* None are read while the outer side is expected to scan so many times the inner side's rows. */
 #define HOPELESS_RATIO 256
-
-/*
- * A swapped semi or anti join cannot stop at a probe's first match, and so takes longer the more
- * rows of its table share a key.
- */
-#define MAX_ROWS_PER_KEY 64
 
 typedef struct HwcJoinSwap
 {
@@ -119,7 +115,8 @@ has_frequent_key(const HwcJoinTable *table)
 	{
 		CHECK_FOR_INTERRUPTS();
 		for (int i = 0; i < n; i++)
-			found |= ++counts[*(const uint32 *) rows[i] * ncounts >> 32] > MAX_ROWS_PER_KEY;
+			found |=
+				++counts[*(const uint32 *) rows[i] * ncounts >> 32] > HWC_MAX_SWAPPED_ROWS_PER_KEY;
 	}
 	pfree(counts);
 	return found;
@@ -170,6 +167,23 @@ exchange_sides(HwcJoin *join, HwcJoinRules rules)
 	hwc_probe_set_outer(&join->probe, rules, join->outer);
 }
 
+/* Once for each side, since the nodes below keep their filters. */
+static void
+push_other_filters(HwcJoin *join, bool is_steady)
+{
+	if (!join->swap->has_other_filters)
+		hwc_join_filter_push(join, is_steady);
+	join->swap->has_other_filters = true;
+}
+
+void
+hwc_join_swap_as_planned(HwcJoin *join)
+{
+	swap_of(join);
+	exchange_sides(join, swapped_rules(join));
+	push_other_filters(join, true);
+}
+
 /* The inner side has got to "row" of "batch", which is NULL if it has not started. */
 static void
 swap_sides(HwcJoin *join, HwcHashedBatch *batch, int row)
@@ -187,9 +201,7 @@ swap_sides(HwcJoin *join, HwcHashedBatch *batch, int row)
 	swap->rest_row = row;
 
 	/* Filters are steady if the join runs once, and groupings and tables are still to be made. */
-	if (!swap->has_other_filters)
-		hwc_join_filter_push(join, batch == NULL && !join->keeps_outer);
-	swap->has_other_filters = true;
+	push_other_filters(join, batch == NULL && !join->keeps_outer);
 }
 
 /* Readies the held rows for probing. */

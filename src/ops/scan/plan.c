@@ -7,6 +7,7 @@
 #include "access/table.h"
 #include "optimizer/clauses.h"
 #include "optimizer/cost.h"
+#include "optimizer/optimizer.h"
 #include "parser/parsetree.h"
 #include "utils/rel.h"
 
@@ -126,12 +127,21 @@ allows_workers(const Scan *scan, const PlannedStmt *statement)
 	return allows;
 }
 
+/* One process would get all rows of a smaller table, and so all the work on them. */
+static bool
+has_pages_for_all(const Scan *scan, const HwcDivision *division)
+{
+	return parallel_setup_cost == 0 ||
+		   hwc_table_size(division->survey, scan->scanrelid).pages > division->workers;
+}
+
 Plan *
 hwc_divide_scan(Plan *plan, const HwcSplit *split, HwcDivision *division)
 {
 	Plan *part;
 
-	if (split->columns != NIL || !allows_workers((Scan *) plan, division->statement))
+	if (split->columns != NIL || !allows_workers((Scan *) plan, division->statement) ||
+		!has_pages_for_all((Scan *) plan, division))
 		return NULL;
 	part = hwc_divided_copy(plan, division);
 	part->parallel_aware = true;

@@ -1,6 +1,7 @@
 #!/usr/bin/python3
 """Random joins of every type, divided among workers, against serial stock."""
 
+import itertools
 import os
 import random
 
@@ -29,6 +30,7 @@ KEYS = [
     "a.k = b.k AND a.word = b.word",
     "a.k = b.k AND a.id < b.id",
 ]
+TABLES = ["big", "big", "small", "small", "alike"]
 SIDES = [
     "{}",
     "{}",
@@ -42,6 +44,7 @@ SETTINGS = [
     *CIRCUMSTANCES,
     "SET work_mem = '256kB'",
     "SET enable_parallel_hash = off",
+    "SET hwc.force = off",
     "SET hwc.join_strategy = radix",
     "SET hwc.enable_replan = off",
     "SET hwc.enable_join = off",
@@ -55,7 +58,7 @@ MERGES = "SET enable_hashjoin = off; SET enable_nestloop = off; SET enable_merge
 
 
 def random_join(draw, template):
-    a, b = (draw.choice(SIDES).format(draw.choice(["big", "small"])) for _ in "ab")
+    a, b = (draw.choice(SIDES).format(draw.choice(TABLES)) for _ in "ab")
     if draw.random() < 0.4:
         a = f"(SELECT id, k, wide, word, n FROM ({random_join(draw, draw.choice(JOINS))}) j)"
     return template.format(a=a, b=b, on=draw.choice(KEYS))
@@ -71,6 +74,7 @@ class DividedJoins(Divided):
                 nullif('word ' || i % 4001, 'word 9') AS word, (i % 6000 / 8.0)::numeric(8, 3) AS n
             FROM generate_series(1, 12000) i;
         CREATE TABLE small AS SELECT * FROM big WHERE id % 4 = 1 OR k IS NULL;
+        CREATE TABLE alike AS SELECT id, nullif(id % 4, 0) AS k, wide, word, n FROM big WHERE id < 150;
         CREATE UNIQUE INDEX ON big (id); CREATE INDEX ON big (k); CREATE INDEX ON small (id)"""
 
     def setUp(self):
@@ -93,7 +97,32 @@ class DividedJoins(Divided):
     def test_every_type_is_divided(self):
         for template in JOINS:
             for a, b in (("big", "small"), ("small", "big")):
-                self.check(template.format(a=a, b=b, on="a.k = b.k"), "HwcRadixJoin")
+                (join,) = self.check(template.format(a=a, b=b, on="a.k = b.k"), "HwcRadixJoin")
+                self.assertTrue(join["Shared Build"])
+
+    def test_either_side_is_repeated(self):
+        self.set("SET enable_parallel_hash = off")
+        for a, b, divided in (("big", "small", [True, False]), ("small", "big", [False, True])):
+            (join,) = self.check(JOINS[1].format(a=a, b=b, on="a.k = b.k"), "HwcRadixJoin")
+            self.assertEqual(divided, [is_divided(side) for side in join["Plans"]])
+
+    def test_a_shared_table_of_the_outer_side(self):
+        # The planner would not hash so many equal keys.
+        self.set("SET hwc.enable_replan = off")
+        for template, memory in itertools.product(JOINS, ("4MB", "64kB")):
+            self.set(f"SET work_mem = '{memory}'; SET hash_mem_multiplier = 1")
+            query = template.format(a="alike", b="big", on="a.k = b.k AND a.wide % 5 <> b.wide % 5")
+            with self.subTest(memory):
+                (join,) = self.check(query, "HwcRadixJoin")
+                self.assertEqual("outer", join.get("Build Side"), query)
+
+    def test_a_table_that_proves_too_large_is_exchanged(self):
+        self.set("SET work_mem = '128kB'; SET hash_mem_multiplier = 1")
+        unforeseen = "(SELECT * FROM big WHERE id - id = 0)"
+        for template in JOINS[:4]:
+            query = template.format(a="big", b=unforeseen, on="a.word = b.word")
+            self.assertIn("Exchanged Partitions", self.check(query, "HwcRadixJoin")[0])
+        self.in_all_circumstances(CHECKSUM.format(query))
 
     def test_every_type_is_exchanged_if_no_table_fits(self):
         self.set("SET work_mem = '64kB'; SET hash_mem_multiplier = 1")
