@@ -222,3 +222,28 @@ hwc_parameters_read_in(Plan *plan, const PlannedStmt *statement)
 			bms_join(parameters, hwc_parameters_read_in(*(Plan **) lfirst(cell), statement));
 	return parameters;
 }
+
+static bool
+has_gather(Plan *plan)
+{
+	ListCell *cell;
+
+	check_stack_depth();
+	foreach(cell, hwc_plan_children(plan))
+		if (has_gather(*(Plan **) lfirst(cell)))
+			return true;
+	return hwc_planned_workers(plan) > 0;
+}
+
+bool
+hwc_statement_has_workers(const PlannedStmt *statement)
+{
+	ListCell *cell;
+
+	if (statement->commandType == CMD_SELECT)
+		return statement->parallelModeNeeded;
+	foreach(cell, statement->subplans)
+		if (lfirst(cell) != NULL && has_gather(lfirst(cell)))
+			return true;
+	return has_gather(statement->planTree);
+}

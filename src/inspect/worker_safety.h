@@ -31,4 +31,7 @@ extern List *hwc_subplans_called_by(Plan *plan, const PlannedStmt *statement);
 /* The executor parameters that a tree, or a subplan that it calls, may read. */
 extern Bitmapset *hwc_parameters_read_in(Plan *plan, const PlannedStmt *statement);
 
+/* parallelModeNeeded does not say so for a statement that writes. */
+extern bool hwc_statement_has_workers(const PlannedStmt *statement);
+
 #endif

@@ -12,6 +12,7 @@
 #include "utils/rel.h"
 
 #include "cache/reader.h"
+#include "inspect/worker_safety.h"
 #include "model/walk.h"
 #include "plan/expiry.h"
 #include "plan/for_cache.h"
@@ -98,7 +99,7 @@ set_forecast(PlannedStmt *statement, HwcCacheView cache, double ns)
 {
 	double work_ns = ns;
 
-	if (statement->parallelModeNeeded)
+	if (hwc_statement_has_workers(statement))
 	{
 		HwcFigures figures = *hwc_figures();
 

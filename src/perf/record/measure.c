@@ -18,6 +18,7 @@
 #include "utils/guc.h"
 
 #include "compat.h"
+#include "inspect/worker_safety.h"
 #include "machine/clock.h"
 #include "node/workers.h"
 #include "perf/record/measure.h"
@@ -185,7 +186,7 @@ hwc_measure(QueryDesc *query, void (*run)(QueryDesc *query))
 	measurement->problem = hwc_usable_events(setup.events);
 	measurement->counts_faults = setup.events[HWC_PAGE_FAULTS].known;
 	measurement->recordings =
-		query->plannedstmt->parallelModeNeeded
+		hwc_statement_has_workers(query->plannedstmt)
 			? record_with_workers(query, run, &setup, &measurement->elapsed_ns)
 			: list_make1(record(query, run, &setup, &measurement->elapsed_ns));
 	BufferUsageAccumDiff(&measurement->buffers, &pgBufferUsage, &before);
