@@ -43,7 +43,11 @@ typedef struct Note
 		float row_bytes;
 		float pace; /* likewise */
 	};
-	int waits;
+	union
+	{
+		int waits;
+		float parallel_pace; /* likewise */
+	};
 } Note;
 
 typedef struct History
@@ -181,7 +185,8 @@ hwc_history_last_run(uint64 query)
 	LWLockRelease(&hwc_arena->history_lock);
 	if (note.hash != hash)
 		return (HwcRunHistory){0};
-	return (HwcRunHistory){.ns = note.last_run_ns, .pace = note.pace};
+	return (HwcRunHistory){
+		.ns = note.last_run_ns, .pace = note.pace, .parallel_pace = note.parallel_pace};
 }
 
 void
@@ -193,7 +198,8 @@ hwc_history_add_run(uint64 query, HwcRunHistory run)
 	*find_note(hash) = (Note){.hash = hash,
 							  .recent_scans = hwc_fading_plus((HwcFading){0}, 1),
 							  .last_run_ns = (float) run.ns,
-							  .pace = (float) run.pace};
+							  .pace = (float) run.pace,
+							  .parallel_pace = (float) run.parallel_pace};
 	LWLockRelease(&hwc_arena->history_lock);
 }
 

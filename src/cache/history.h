@@ -44,11 +44,14 @@ extern void hwc_history_forget(Oid database, Oid table);
 /* Records that an expression is not to be cached. */
 extern void hwc_history_give_up(const HwcCacheKey *key);
 
-/* The same notes tell how a query's last run went.  Either figure is 0 if it is not known. */
+/* The same notes tell how a query's last runs went.  A figure is 0 if it is not known. */
 typedef struct HwcRunHistory
 {
 	double ns;
-	double pace; /* the time that its work took, over what the model had predicted */
+
+	/* The time that its work took, over what the model had predicted: without workers, and with */
+	double pace;
+	double parallel_pace;
 } HwcRunHistory;
 
 extern HwcRunHistory hwc_history_last_run(uint64 query);

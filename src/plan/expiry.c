@@ -35,6 +35,9 @@
 #define MIN_PACE 0.02
 #define MAX_PACE 10.0
 
+/* Workers may have been slow by chance.  Each run without them forgets this share of that. */
+#define FORGIVENESS 0.005
+
 /* A shorter run has nothing to gain from the cache, and must not pay for its locks. */
 #define SHORT_RUN_NS 500000
 
@@ -143,23 +146,27 @@ end_timing(const QueryDesc *query)
 	return 0;
 }
 
-/*
- * A run may be slow just because it fills the cache.  Or it may be slow because of its workers, and
- * would then keep them for ever.  So such a run can only lower the pace.
- */
-static double
-pace_after(const PlannedStmt *statement, uint32 shape, double ns)
+/* A run may be slow just because it fills the cache, so such a one can only lower a pace. */
+static void
+note_run(const PlannedStmt *statement, uint32 shape, double ns)
 {
+	HwcRunHistory past = hwc_last_run(shape);
 	double work_ns = time_in_item(statement, WORK_ITEM);
 	double launch_ns = time_in_item(statement, LAUNCH_ITEM);
-	bool is_typical = work_ns > 0 && launch_ns == 0 && lifetime_of(statement)->hashValue > 0;
-	double before = is_typical ? 0 : hwc_last_run(shape).pace;
-	double pace;
+	double *known = launch_ns > 0 ? &past.parallel_pace : &past.pace;
 
-	if (work_ns == 0)
-		return before;
-	pace = fmin(fmax((ns - launch_ns) / work_ns, MIN_PACE), MAX_PACE);
-	return is_typical ? pace : fmin(pace, before > 0 ? before : 1);
+	past.ns = ns;
+	if (work_ns > 0)
+	{
+		double pace = fmin(fmax((ns - launch_ns) / work_ns, MIN_PACE), MAX_PACE);
+
+		if (lifetime_of(statement)->hashValue > 0 || pace < (*known > 0 ? *known : 1))
+			*known = pace;
+	}
+	if (launch_ns == 0 && past.pace > 0 && past.parallel_pace > 0)
+		past.parallel_pace *=
+			pow(past.pace / past.parallel_pace, past.parallel_pace > past.pace ? FORGIVENESS : 1);
+	hwc_history_add_run(history_id(shape), past);
 }
 
 void
@@ -173,9 +180,7 @@ hwc_expiry_end_run(const QueryDesc *query)
 		(ns = end_timing(query)) < SHORT_RUN_NS || !hwc_arena_create())
 		return;
 	shape = ((const PlanInvalItem *) llast(query->plannedstmt->invalItems))->hashValue;
-	hwc_history_add_run(
-		history_id(shape),
-		(HwcRunHistory){.ns = ns, .pace = pace_after(query->plannedstmt, shape, ns)});
+	note_run(query->plannedstmt, shape, ns);
 
 	/* A plan is never written to, so it cannot count its runs.  Each has a chance to end it. */
 	if (ns >= pg_prng_double(&pg_global_prng_state) * lifetime->hashValue * NS_PER_UNIT)

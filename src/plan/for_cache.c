@@ -37,8 +37,6 @@ may_count_on_filling(const HwcPlanning *planning)
 HwcCacheView
 hwc_view_cache(HwcPlanning *planning)
 {
-	HwcRunHistory run = {0};
-
 	if (planning->cache.outlook != NULL)
 		return planning->cache;
 	planning->cache =
@@ -46,11 +44,9 @@ hwc_view_cache(HwcPlanning *planning)
 	if (may_count_on_filling(planning))
 	{
 		planning->form = hwc_form_of(planning->source);
-		run = hwc_last_run(planning->form);
+		planning->past = hwc_last_run(planning->form);
 	}
-	planning->last_run_ns = run.ns;
-	planning->pace = run.pace;
-	if (run.ns > 0)
+	if (planning->past.ns > 0)
 		planning->cache.moment = HWC_CACHE_FILLED;
 	return planning->cache;
 }
@@ -90,7 +86,7 @@ hwc_view_cache_for(HwcPlanning *planning, PlannedStmt *statement)
 
 	/* The run that fills a table must be no slower than core's nodes. */
 	core_ns = hwc_predict(statement, &(HwcPrediction){.figures = hwc_figures(), .cache = cache});
-	cache.fill_limit_ns = Max(core_ns * processes, planning->last_run_ns);
+	cache.fill_limit_ns = Max(core_ns * processes, planning->past.ns);
 	return cache;
 }
 

@@ -282,7 +282,7 @@ add_passes(Choice choice, HwcDivision *division)
 }
 
 /* Each process that calls a subquery makes its own pass.  Dividing the pass may gain more. */
-static List *
+static Choice
 search(HwcDivision *division)
 {
 	Plan **root = &division->statement->planTree;
@@ -292,13 +292,27 @@ search(HwcDivision *division)
 	if (!hwc_force && subplans_of_workers(callers, division) != NIL)
 		passes = add_passes(passes, division);
 	callers = add_passes(callers, division);
-	return passes.edits != NIL && passes.saved_ns > callers.saved_ns ? passes.edits : callers.edits;
+	return passes.edits != NIL && passes.saved_ns > callers.saved_ns ? passes : callers;
 }
 
+/* A run with workers may be slow just because of them, so it can only lower the pace. */
 double
 hwc_pace_of(const HwcPlanning *planning)
 {
-	return planning->pace > 0 && !wants_workers() ? planning->pace : 1;
+	const HwcRunHistory *past = &planning->past;
+	double pace = past->pace > 0 ? past->pace : 1;
+
+	if (wants_workers())
+		return 1;
+	return past->parallel_pace > 0 ? Min(pace, past->parallel_pace) : pace;
+}
+
+double
+hwc_slowdown_with_workers(const HwcPlanning *planning)
+{
+	const HwcRunHistory *past = &planning->past;
+
+	return past->pace > 0 && !wants_workers() ? Max(past->parallel_pace / past->pace, 1) : 1;
 }
 
 HwcFigures
@@ -341,10 +355,12 @@ hwc_place_gathers(const HwcPlanning *planning, PlannedStmt *statement, List *sit
 							.most_workers = max_parallel_workers_per_gather,
 							.core_has_workers = core_has_workers,
 							.may_take_risk = risk->is_allowed};
-	List *edits;
+	double serial_ns = hwc_predict(statement, &prediction);
+	double slowdown = hwc_slowdown_with_workers(planning);
+	Choice choice;
 	ListCell *cell;
 
-	if (workers_for(hwc_predict(statement, &prediction), &division) == 0 ||
+	if (workers_for(serial_ns, &division) == 0 ||
 		(division.most_workers = workers_allowed_by_tables(statement)) == 0 ||
 		has_effects(statement) || max_parallel_hazard(planning->unplanned) == PROPARALLEL_UNSAFE)
 		return false;
@@ -354,10 +370,12 @@ hwc_place_gathers(const HwcPlanning *planning, PlannedStmt *statement, List *sit
 	division.next_id = hwc_count_planned_ids(statement);
 	division.survey = hwc_survey_plan(statement, cache);
 	division.survey->prediction = &prediction;
-	if ((edits = search(&division)) == NIL)
+	choice = search(&division);
+	if (choice.edits == NIL ||
+		(slowdown > 1 && (serial_ns - choice.saved_ns) * slowdown > serial_ns))
 		return false;
 
-	foreach(cell, edits)
+	foreach(cell, choice.edits)
 		*((Edit *) lfirst(cell))->link = ((Edit *) lfirst(cell))->plan;
 	hwc_supply_workers(&division);
 	statement->parallelModeNeeded = !hwc_division_writes(&division);

@@ -11,6 +11,9 @@
 /* The time that the query's work takes, over the predicted time, as far as earlier runs tell. */
 extern double hwc_pace_of(const HwcPlanning *planning);
 
+/* By how much more its runs with workers have exceeded their prediction; 1 if that is not known. */
+extern double hwc_slowdown_with_workers(const HwcPlanning *planning);
+
 /* Figures by which a launch has its true weight beside such work. */
 extern HwcFigures hwc_figures_at_pace(double pace);
 

@@ -289,11 +289,14 @@ choose_plan(Call *call, Query *query, HwcShape *shape)
 		return plan_once(call, query, shape, false);
 
 	call->may_take_risks = call->is_outermost;
-	if (shape->plans_with_workers > 0)
-		shape->plans_with_workers--;
-	else if (hwc_may_hide_workers(planning, query))
+	if (shape->plans_with_workers == 0 && hwc_may_hide_workers(planning, query))
 		return plan_serially_first(call, query, shape);
-	return plan_either_way(call, query, shape);
+
+	statement = plan_either_way(call, query, shape);
+	if (shape->plans_with_workers > 0)
+		shape->plans_with_workers =
+			hwc_should_end_soon(planning, statement) ? shape->plans_with_workers - 1 : 0;
+	return statement;
 }
 
 typedef struct Attempt

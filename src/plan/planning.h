@@ -10,6 +10,7 @@
 #include "nodes/params.h"
 #include "nodes/parsenodes.h"
 
+#include "cache/history.h"
 #include "model/cached.h"
 
 typedef struct HwcPlanning
@@ -27,8 +28,7 @@ typedef struct HwcPlanning
 	/* for_cache.c fills these in when they are first needed. */
 	HwcCacheView cache;
 	uint32 form;		/* of the query, constants apart */
-	double last_run_ns; /* 0 if the query is not known to have run */
-	double pace;		/* the time that its runs take, over the predicted time; 0 if unknown */
+	HwcRunHistory past; /* all 0 if the query is not known to have run */
 
 	/* Core is not asked for workers at first.  See workers.c. */
 	bool hides_workers;

@@ -103,6 +103,8 @@ replace_parallel(const HwcPlanning *planning, PlannedStmt *statement, int option
 	times.is_divided = replace_serial(planning, other, options, cache, risk, true);
 	times.kept_ns = hwc_predict(statement, &prediction);
 	times.other_ns = hwc_predict(other, &prediction);
+	if (!times.is_divided)
+		times.kept_ns *= hwc_slowdown_with_workers(planning);
 	if (parallel_setup_cost == 0 ? !times.is_divided
 								 : keeps_core_workers(&times, hwc_pace_of(planning)))
 		return statement;
@@ -141,7 +143,8 @@ time_of(const HwcPlanning *planning, PlannedStmt *statement)
 	HwcFigures figures = hwc_figures_at_pace(hwc_pace_of(planning));
 	HwcPrediction prediction = {.figures = &figures, .cache = planning->cache};
 
-	return hwc_predict(statement, &prediction) * hwc_pace_of(planning);
+	return hwc_predict(statement, &prediction) * hwc_pace_of(planning) *
+		   (statement->parallelModeNeeded ? hwc_slowdown_with_workers(planning) : 1);
 }
 
 /* With as many workers as it may have, and none of its work left to the leader. */

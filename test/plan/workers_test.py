@@ -11,7 +11,9 @@ from support import connect, main, nodes_of, value
 
 TABLES = """CREATE EXTENSION IF NOT EXISTS hwc;
     CREATE TABLE t WITH (autovacuum_enabled = off) AS
-        SELECT i AS id, i % 1000 AS k, (i % 100 = 0)::int AS rare FROM generate_series(1, 100000) i"""
+        SELECT i AS id, i % 1000 AS k, (i % 100 = 0)::int AS rare FROM generate_series(1, 100000) i;
+    CREATE FUNCTION costly(i int) RETURNS int LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE COST 1000
+        AS 'BEGIN RETURN i; END'"""
 
 SETTINGS = """SET jit = off; SET max_parallel_workers_per_gather = 64; SET max_parallel_workers = 64;
     SET min_parallel_table_scan_size = '1MB'; SET work_mem = '64MB'"""
@@ -92,6 +94,32 @@ class Workers(unittest.TestCase):
             self.assertEqual(
                 bool(re.search(r"HwcExchange[^K]*Partition Key", plan)), is_divided, plan
             )
+
+    def test_work_that_hwc_cannot_speed_up_keeps_its_workers(self):
+        self.machine(cores=4)
+        for query in (
+            "SELECT count(*) FROM t WHERE costly(id) > 0",
+            "SELECT id FROM t WHERE costly(id) < 0 LIMIT 1",
+            "SELECT sum(costly(id)::float8) FROM t",
+            "SELECT costly(k), count(*) FROM t GROUP BY 1 ORDER BY 2 LIMIT 3",
+        ):
+            with self.subTest(query):
+                self.db.execute("SET hwc.enable = off")
+                self.assertGreater(self.workers(query), 0)
+                self.db.execute("SET hwc.enable = on")
+                self.assertGreater(self.workers(query), 0)
+
+    def test_allowing_workers_does_not_change_the_joins(self):
+        query = """SELECT a.k, count(*) FROM t a JOIN t b USING (id) JOIN t c ON c.id = b.k
+                   WHERE a.rare = 1 GROUP BY 1 ORDER BY 1 LIMIT 10"""
+        self.machine(cores=4)
+        for setting in ("on", "off"):
+            self.db.execute(f"SET hwc.enable_parallel = {setting}")
+            report = " ".join(
+                line.strip()
+                for (line,) in self.db.execute("SELECT hwc_explain_perf(%s, 0)", [query])
+            )
+            self.assertIn("hwc chose the order", report)
 
     def test_workers_go_once_a_query_proves_short(self):
         self.machine_for_sum(100, cores=2)

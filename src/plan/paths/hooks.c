@@ -256,7 +256,7 @@ choose_joins(PlannerInfo *root, List *rels)
 
 		/* A join's last run says more than its estimates do. */
 		if (other != NULL &&
-			!hwc_filling_pays(tree->ns, tree->fill_ns, other->ns, current->last_run_ns))
+			!hwc_filling_pays(tree->ns, tree->fill_ns, other->ns, current->past.ns))
 			tree = other;
 	}
 	if (tree == NULL || tree->needs_core || (joined = hwc_build_joins(root, tree)) == NULL)
