@@ -2,12 +2,12 @@
  * planner.c
  *	  The planner hook.
  *
- * Core plans the statement once.  Where that is expensive, the hooks in paths/ choose its joins and
- * scans at hwc's prices.  Unless the statement is too cheap or of a kind that stays with core,
- * walk.c then replaces nodes of the plan.  If the result could raise an error that stock would not,
- * retry.c stands by, and for a plan of core's fallback.c keeps core's nodes at hand.  quick.c
- * leaves a few index look-ups to core alone.  A statement that updates, deletes or locks rows
- * always keeps core's nodes, for recheck.c.
+ * Core plans the statement once, or twice as workers.c tells.  Where that is expensive, the hooks
+ *in paths/ choose its joins and scans at hwc's prices.  Unless the statement is too cheap or of a
+ *kind that stays with core, walk.c then replaces nodes of the plan.  If the result could raise an
+ *error that stock would not, retry.c stands by, and for a plan of core's fallback.c keeps core's
+ *nodes at hand.  quick.c leaves a few index look-ups to core alone.  A statement that updates,
+ *deletes or locks rows always keeps core's nodes, for recheck.c.
  *
  * retry.c and fallback.c run a plan that other extensions' hooks must have had their say in.  So
  * hwc's hook stays the outermost, and installs itself again if a later library hides it.

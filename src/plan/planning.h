@@ -32,6 +32,7 @@ typedef struct HwcPlanning
 
 	/* Core is not asked for workers at first.  See workers.c. */
 	bool hides_workers;
+	bool may_end_early; /* so that no estimate tells how long that plan runs */
 	double
 		core_ns; /* predicted for that plan with core's nodes; 0 if it is too cheap for workers */
 

@@ -153,3 +153,9 @@ hwc_workers_may_be_stopped(const PlannedStmt *statement)
 {
 	return may_stop_a_scan(statement->planTree, hwc_reader_may_stop(), false);
 }
+
+bool
+hwc_scans_may_be_stopped(const PlannedStmt *statement)
+{
+	return may_stop_a_scan(statement->planTree, hwc_reader_may_stop(), true);
+}

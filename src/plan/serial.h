@@ -14,4 +14,7 @@ extern bool hwc_workers_may_be_stopped(const PlannedStmt *statement);
 /* Changes a plan that has only core's nodes.  If this returns false, it is of no use any more. */
 extern bool hwc_remove_workers(PlannedStmt *statement);
 
+/* The same for any scan of a plan that has only core's nodes. */
+extern bool hwc_scans_may_be_stopped(const PlannedStmt *statement);
+
 #endif

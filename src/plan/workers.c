@@ -119,7 +119,10 @@ hwc_replace_and_divide(HwcPlanning *planning, PlannedStmt *statement, int option
 					   HwcCacheView cache, HwcRisk *risk)
 {
 	if (planning->hides_workers && statement->planTree->total_cost > parallel_setup_cost)
+	{
 		planning->core_ns = hwc_predict(statement, &(HwcPrediction){.figures = hwc_figures()});
+		planning->may_end_early = !planning->has_own_paths && hwc_scans_may_be_stopped(statement);
+	}
 	if (statement->parallelModeNeeded)
 		return replace_parallel(planning, statement, options, cache, risk);
 	if (replace_serial(planning, statement, options, cache, risk, false))
@@ -168,8 +171,8 @@ hwc_may_miss_core_workers(const HwcPlanning *planning, PlannedStmt *statement, d
 {
 	double ns;
 
-	if (planning->core_ns == 0)
-		return false;
+	if (planning->core_ns == 0 || planning->may_end_early)
+		return planning->may_end_early;
 	ns = time_of(planning, statement);
 	if (ns < hwc_figures()->values[HWC_FIG_WORKER_START] + MIN_PLANNINGS_TO_GAIN * planning_ns)
 		return false;
@@ -186,6 +189,8 @@ hwc_prefers_second_plan(const HwcPlanning *planning, PlannedStmt *first, Planned
 	double first_ns = time_of(planning, first);
 	double second_ns = time_of(planning, second);
 
+	if (planning->may_end_early)
+		return true;
 	if (!is_safe(planning, first_ns))
 		return second_ns <= first_ns * CLEAR_GAIN;
 	return second->parallelModeNeeded && !has_lost_paths && second_ns * CLEAR_GAIN < first_ns;

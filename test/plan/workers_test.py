@@ -99,7 +99,7 @@ class Workers(unittest.TestCase):
         self.machine(cores=4)
         for query in (
             "SELECT count(*) FROM t WHERE costly(id) > 0",
-            "SELECT id FROM t WHERE costly(id) < 0 LIMIT 1",
+            "SELECT id FROM t WHERE costly(id) = 0 LIMIT 50",
             "SELECT sum(costly(id)::float8) FROM t",
             "SELECT costly(k), count(*) FROM t GROUP BY 1 ORDER BY 2 LIMIT 3",
         ):
