@@ -50,10 +50,10 @@ copy_records(HwcSpool *spool, Shared *shared, char *memory, HwcSpillFile *file)
 
 		hwc_spool_seek(spool, &cursor, cursor.end);
 		record = hwc_spool_record(&cursor);
-		if (file != NULL)
-			hwc_stream_append(file, &shared->stream, record, record->size);
-		else
+		if (memory != NULL)
 			memcpy(memory + shared->bytes, record, record->size);
+		else
+			hwc_stream_append(file, &shared->stream, record, record->size);
 		shared->bytes += (int64) record->size;
 	}
 	hwc_spool_remove_cursor(spool, &cursor);

@@ -275,8 +275,9 @@ end(HwcNode *node)
 	CteNode *scan = (CteNode *) node;
 
 	close_copy(scan);
-	if (scan->store != NULL)
-		hwc_spool_remove_cursor(&scan->store->spool, &scan->cursor);
+	if (scan->store == NULL)
+		return;
+	hwc_spool_remove_cursor(&scan->store->spool, &scan->cursor);
 	if (scan->owns_store)
 		clear_store(scan->store);
 }
