@@ -147,7 +147,8 @@ def _cpu_row(name: str, measured: list[CpuTimes]) -> dict[str, str]:
 
 
 def scaling_tables(run: Run) -> Iterator[Table]:
-    summary, cpu, details = [], [], []
+    summary: list[dict[str, str]] = []
+    cpu, details = [], []
     for section in run.parallel:
         if sides := [timed_side(workers) for workers in _workers_in(section, counted=False)]:
             summary += _summary_rows(section, sides)
