@@ -17,7 +17,7 @@ SELECT throws_ok('SET hwc.enabel = off', '42602', NULL, 'a misspelt name is refu
 SELECT lives_ok('SET hwc.simd = portable; SET hwc.join_strategy = radix');
 
 SELECT results_eq('SELECT operator FROM hwc_stats()',
-    ARRAY['scan', 'join', 'sort', 'agg', 'remote', 'window'], 'hwc_stats() has a row for each operator');
+    ARRAY['scan', 'join', 'sort', 'agg', 'remote', 'window', 'exchange'], 'hwc_stats() has a row for each operator');
 
 SELECT * FROM finish();
 ROLLBACK;
