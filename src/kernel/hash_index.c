@@ -205,6 +205,26 @@ hwc_direct_mark(const HwcHashIndex *index, const int64_t *keys, int n)
 	}
 }
 
+/* Keys often come in order, and then share one atomic operation for each word. */
+void
+hwc_direct_mark_shared(const HwcHashIndex *index, const int64_t *keys, int n)
+{
+	HwcHashIndex x = *index;
+	uint32_t bits = 0;
+
+	for (int i = 0; i < n; i++)
+	{
+		uint64_t offset = (uint64_t) keys[i] - (uint64_t) x.min;
+
+		bits |= UINT32_C(1) << offset % WORD_BITS;
+		if (i + 1 < n &&
+			((uint64_t) keys[i + 1] - (uint64_t) x.min) / WORD_BITS == offset / WORD_BITS)
+			continue;
+		__atomic_fetch_or(&x.words[offset / WORD_BITS].bits, bits, __ATOMIC_RELAXED);
+		bits = 0;
+	}
+}
+
 HWC_INLINE uint32_t
 hwc_direct_accumulate_body(HwcRankWord *words, size_t nwords, uint32_t first_rank)
 {

@@ -59,6 +59,7 @@ extern void hwc_hash_index_locate(const HwcHashIndex *index, const uint32_t *has
 								  bool prefetch, uint32_t *begin, uint32_t *end);
 
 extern void hwc_direct_mark(const HwcHashIndex *index, const int64_t *keys, int n);
+extern void hwc_direct_mark_shared(const HwcHashIndex *index, const int64_t *keys, int n);
 extern uint32_t hwc_direct_accumulate(HwcRankWord *words, size_t nwords, uint32_t first_rank);
 
 /* hwc_hash_index_locate() for the direct form.  With "unique" set, entries are buckets. */

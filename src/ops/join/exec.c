@@ -296,7 +296,9 @@ feed_probe(HwcJoin *join, bool eager)
 		CHECK_FOR_INTERRUPTS();
 		if (batch)
 		{
-			hwc_join_start_probe(join, batch, is_large && !table->shape.move_rows);
+			hwc_join_start_probe(
+				join, batch,
+				is_large && !(table->shape.move_rows && table->shape.strategy == HWC_JOIN_RADIX));
 			return true;
 		}
 		if (next_run(join))

@@ -10,11 +10,12 @@
  *	 COUNT	  each provides some of that, and counts its rows by partition to reserve their places
  *	 SCATTER  each copies its rows there
  *	 INDEX	  each indexes the partitions that it claims
+ *	 COMPLETE a direct table takes this further step (see table.h), which other tables skip
  *	 PROBE	  each probes the shared table with its part of the outer side
  *
  * If the plan says so, or there proves to be no room by the end of COUNT, there is no shared table.
  * Both sides then go through exchanges (see exchanged.c): the rest of the inner rows in SCATTER and
- * INDEX, and the outer rows in a phase of their own.  In PROBE, each process claims whole
+ * INDEX, and the outer rows in COMPLETE.  In PROBE, each process claims whole
  * partitions and joins them alone.
  *
  * Nobody waits at the barrier from PROBE on, and nobody returns a row before it:
@@ -28,6 +29,7 @@
  */
 #include "postgres.h"
 
+#include "miscadmin.h"
 #include "storage/barrier.h"
 #include "storage/spin.h"
 #include "utils/dsa.h"
@@ -43,7 +45,7 @@ typedef enum Phase
 	COUNT,
 	SCATTER,
 	INDEX,
-	SEND_OUTER /* PROBE follows this, or takes its place if there is a table */
+	COMPLETE /* PROBE follows this, or takes its place */
 } Phase;
 
 #define MAX_SMALL_TABLE_BYTES ((Size) 256 << 10)
@@ -85,6 +87,7 @@ typedef struct HwcJoinParallel
 	HwcPool *pool;
 	bool attached;
 	bool last;		 /* was this process the last to leave?  It then frees the memory. */
+	HwcRun own_rows; /* in a table without partitions */
 	uint64 *offsets; /* of this process's rows within each partition */
 } HwcJoinParallel;
 
@@ -308,7 +311,7 @@ plan(HwcJoin *join)
 	progress->shape = whole.shape;
 	progress->nslices = 1 << whole.shape.first_bits >= hwc_numa_nodes() ? hwc_numa_nodes() : 1;
 	if (table_bytes(progress) <= MAX_SMALL_TABLE_BYTES)
-		progress->small_table = dsa_allocate(join->parallel->area, table_bytes(progress));
+		progress->small_table = dsa_allocate0(join->parallel->area, table_bytes(progress));
 	else if ((progress->large_table =
 				  hwc_pool_reserve(join->parallel->pool, table_bytes(progress))) == 0)
 		account(join, 0, true);
@@ -374,7 +377,10 @@ count(HwcJoin *join)
 
 	if (shared->progress.large_table != 0)
 		provide_pages(join);
-	hwc_run_histogram(radix, hwc_table_collected(&join->table), sizes);
+	if (radix.mask == 0)
+		sizes[0] = join->table.contents.size;
+	else
+		hwc_run_histogram(radix, hwc_table_collected(&join->table), sizes);
 	for (uint32 p = 0; p <= radix.mask; p++)
 	{
 		HwcPartitionSize *total = &shared->progress.sizes[p];
@@ -385,6 +391,19 @@ count(HwcJoin *join)
 		total->rows += sizes[p].rows;
 		SpinLockRelease(&shared->mutex);
 	}
+}
+
+static HwcRun
+copy_rows(HwcRun rows, char *to)
+{
+	Size bytes = rows.end - rows.start;
+
+	for (Size done = 0; done < bytes; done += HWC_HUGE_PAGE)
+	{
+		CHECK_FOR_INTERRUPTS();
+		memcpy(to + done, rows.start + done, Min(bytes - done, HWC_HUGE_PAGE));
+	}
+	return (HwcRun){to, to + bytes};
 }
 
 static void
@@ -399,7 +418,10 @@ scatter(HwcJoin *join)
 		return;
 	for (uint32 p = 0; p <= radix.mask; next += progress->sizes[p++].bytes)
 		cursors[p] = next + join->parallel->offsets[p];
-	hwc_run_scatter(radix, hwc_table_collected(&join->table), cursors);
+	if (radix.mask > 0)
+		hwc_run_scatter(radix, hwc_table_collected(&join->table), cursors);
+	else
+		join->parallel->own_rows = copy_rows(hwc_table_collected(&join->table), cursors[0]);
 }
 
 static void
@@ -436,11 +458,6 @@ index_slice(HwcJoin *join, int slice)
 			before.bytes += progress->sizes[counted].bytes;
 		}
 		hwc_table_index(&join->table, partition, before, progress->sizes[partition]);
-		if (partition == 0)
-		{
-			progress->shape.unique = join->table.shape.unique;
-			progress->shape.in_order = join->table.shape.in_order;
-		}
 	}
 	return indexed;
 }
@@ -458,7 +475,28 @@ index_partitions(HwcJoin *join)
 		index_slice(join, slice);
 }
 
-/* The steps after COLLECT.  The barrier has elected one process, which alone works in PLAN. */
+static void
+index_directly(HwcJoin *join, Phase phase, bool elected)
+{
+	attach_table(join);
+	if (phase == SCATTER)
+		hwc_table_mark_share(&join->table, join->parallel->own_rows);
+	else if (phase == COMPLETE)
+		hwc_table_insert_share(&join->table, join->parallel->own_rows);
+	else if (elected)
+	{
+		hwc_table_rank_shares(&join->table);
+		join->parallel->shared->progress.shape.unique = join->table.shape.unique;
+	}
+}
+
+static bool
+is_direct(const Progress *progress)
+{
+	return progress->shape.strategy == HWC_JOIN_DIRECT;
+}
+
+/* The steps after COLLECT.  The barrier has elected one process, for those that only one takes. */
 static void
 build_step(HwcJoin *join, Phase phase, bool elected)
 {
@@ -468,6 +506,9 @@ build_step(HwcJoin *join, Phase phase, bool elected)
 		count(join);
 	else if (phase == SCATTER)
 		scatter(join);
+
+	if (phase >= SCATTER && is_direct(&join->parallel->shared->progress))
+		index_directly(join, phase, elected);
 	else if (phase == INDEX)
 		index_partitions(join);
 }
@@ -479,14 +520,14 @@ exchange_step(HwcExchangedSides *sides, Phase phase)
 		hwc_exchanged_begin_inner(sides);
 	else if (phase == INDEX)
 		hwc_exchanged_end_inner(sides);
-	else if (phase == SEND_OUTER)
+	else if (phase == COMPLETE)
 		hwc_exchanged_send_outer(sides);
 }
 
 static int
 probe_phase(const Progress *progress)
 {
-	return SEND_OUTER + progress->exchanges;
+	return COMPLETE + (progress->exchanges || is_direct(progress));
 }
 
 /*
@@ -503,6 +544,7 @@ hwc_join_parallel_build(HwcJoin *join)
 	int phase;
 
 	parallel->area = join->node.css.ss.ps.state->es_query_dsa;
+	parallel->own_rows = (HwcRun){0};
 	for (phase = BarrierAttach(barrier); phase < probe_phase(progress); phase++)
 	{
 		if (phase == COLLECT)

@@ -61,8 +61,10 @@ hwc_join_table_ready(HwcJoin *join)
 {
 	const HwcJoinTable *table = &join->table;
 	int64 *maxima = join->node.stats.maxima;
-	int bits = table->shape.first_bits + table->shape.second_bits;
-	int passes = (table->shape.first_bits > 0) + (table->shape.second_bits > 0);
+	int bits = table->shape.strategy == HWC_JOIN_RADIX
+				   ? table->shape.first_bits + table->shape.second_bits
+				   : 0;
+	int passes = (bits > 0) + (table->shape.second_bits > 0);
 	int64 strategy = (int64) table->contents.size.rows << BITS_PER_BYTE | table->shape.strategy;
 
 	maxima[HWC_JOIN_STAT_STRATEGY] = Max(maxima[HWC_JOIN_STAT_STRATEGY], strategy);

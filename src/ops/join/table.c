@@ -28,6 +28,11 @@
 /* Wider rows cost more to copy than their one cache miss. */
 #define MAX_PARTITIONED_ROW_BYTES 96
 
+/* A shared table of so many rows is partitioned even if its probes are not, so that all index it.
+ */
+#define MIN_ROWS_TO_INDEX_TOGETHER 65536
+#define SHARED_BUILD_BITS 6
+
 void
 hwc_table_init(HwcJoinTable *table, HwcJoinSide *side, bool tracks_matches)
 {
@@ -213,6 +218,8 @@ hwc_table_plan(HwcJoinTable *table, Size limit, double probes, bool shared)
 	shape->bucket_bits = Max(pg_ceil_log2_64(size.rows), 2) - 1;
 	shape->index_bytes = index_bytes(table);
 	bytes = size.bytes + shape->index_bytes;
+	shape->move_rows = shared && size.rows >= MIN_ROWS_TO_INDEX_TOGETHER;
+	shape->first_bits = shape->move_rows ? SHARED_BUILD_BITS : 0;
 	if (hwc_join_strategy == HWC_JOIN_SINGLE ||
 		(hwc_join_strategy == HWC_JOIN_AUTO && !partitioning_pays(table, bytes, probes)))
 		return;
@@ -256,6 +263,7 @@ hwc_table_attach(HwcJoinTable *table, char *rows, char *memory)
 
 typedef enum IndexPass
 {
+	MARK_SHARED_KEYS,
 	COUNT_BUCKETS,
 	INSERT_ENTRIES
 } IndexPass;
@@ -302,6 +310,11 @@ visit_rows(HwcJoinTable *table, HwcRun run, IndexPass pass)
 		for (int i = 0; i < n; i++)
 			hashes[i] = *(uint32 *) rows[i];
 
+		if (pass == MARK_SHARED_KEYS)
+		{
+			hwc_direct_mark_shared(&table->index, integer_keys(table, rows, hashes, n, room), n);
+			continue;
+		}
 		if (table->shape.strategy == HWC_JOIN_DIRECT)
 			hwc_direct_locate(&ranks, integer_keys(table, rows, hashes, n, room), n, hashes, refs);
 
@@ -384,16 +397,14 @@ mark_keys(HwcJoinTable *table, HwcRun run)
 	return ascending;
 }
 
+/* Once all keys are marked.  Keys that repeat are indexed as well. */
 static void
-index_directly(HwcJoinTable *table, HwcRun run)
+rank_keys(HwcJoinTable *table, HwcRun run)
 {
 	HwcHashIndex *index = &table->index;
 	Size nwords = table->shape.nwords;
 	uint32 distinct = 0;
-	bool is_indexed;
 
-	clear_words(index->words, nwords * sizeof(HwcRankWord) / sizeof(uint32));
-	is_indexed = mark_keys(table, run);
 	for (Size done = 0; done < nwords; done += WORDS_BETWEEN_CHECKS)
 	{
 		CHECK_FOR_INTERRUPTS();
@@ -403,11 +414,40 @@ index_directly(HwcJoinTable *table, HwcRun run)
 
 	index->unique = table->shape.unique = distinct == table->contents.size.rows;
 	index->full = index->unique && index->span + 1 == distinct;
-	table->shape.in_order = is_indexed && !table->side->layout.variable;
 	if (!index->unique)
 		index_rows(table, run, 0, (Size) distinct + 1, 0);
-	else if (!is_indexed)
+}
+
+static void
+index_directly(HwcJoinTable *table, HwcRun run)
+{
+	bool is_indexed;
+
+	clear_words(table->index.words, table->shape.nwords * sizeof(HwcRankWord) / sizeof(uint32));
+	is_indexed = mark_keys(table, run);
+	rank_keys(table, run);
+	table->shape.in_order = is_indexed && !table->side->layout.variable;
+	if (table->index.unique && !is_indexed)
 		visit_rows(table, run, INSERT_ENTRIES);
+}
+
+void
+hwc_table_mark_share(HwcJoinTable *table, HwcRun share)
+{
+	visit_rows(table, share, MARK_SHARED_KEYS);
+}
+
+void
+hwc_table_rank_shares(HwcJoinTable *table)
+{
+	rank_keys(table, (HwcRun){table->rows, table->rows + table->contents.size.bytes});
+}
+
+void
+hwc_table_insert_share(HwcJoinTable *table, HwcRun share)
+{
+	if (table->index.unique)
+		visit_rows(table, share, INSERT_ENTRIES);
 }
 
 void

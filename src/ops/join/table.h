@@ -110,4 +110,12 @@ extern void hwc_table_attach(HwcJoinTable *table, char *rows, char *memory);
 extern void hwc_table_index(HwcJoinTable *table, int partition, HwcPartitionSize before,
 							HwcPartitionSize size);
 
+/*
+ * A direct table has no partitions, and needs zeroed memory.  Each process marks the keys of some
+ * rows, then one ranks them all, and then each inserts its rows.
+ */
+extern void hwc_table_mark_share(HwcJoinTable *table, HwcRun share);
+extern void hwc_table_rank_shares(HwcJoinTable *table);
+extern void hwc_table_insert_share(HwcJoinTable *table, HwcRun share);
+
 #endif

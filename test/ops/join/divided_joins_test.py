@@ -100,6 +100,14 @@ class DividedJoins(Divided):
                 (join,) = self.check(template.format(a=a, b=b, on="a.k = b.k"), "HwcRadixJoin")
                 self.assertTrue(join["Shared Build"])
 
+    def test_a_large_table_is_indexed_by_all(self):
+        self.set("SET work_mem = '64MB'")
+        rows = "(SELECT id * 8 + i AS id FROM big, generate_series(0, 7) i)"
+        many = f"{rows} a FULL JOIN {rows} b"
+        self.set("SET enable_nestloop = on")
+        for on in ("a.id = b.id + 9", "a.id / 2 = b.id / 2", "a.id * 9973 = b.id * 9973"):
+            self.check(f"SELECT a.id, b.id AS other FROM {many} ON {on}", "HwcRadixJoin")
+
     def test_either_side_is_repeated(self):
         self.set("SET enable_parallel_hash = off")
         for a, b, divided in (("big", "small", [True, False]), ("small", "big", [False, True])):
