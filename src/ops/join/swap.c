@@ -158,6 +158,8 @@ exchange_sides(HwcJoin *join, HwcJoinRules rules)
 	join->inner = side;
 	join->outer->fills_table = join->inner->skips_hashes = false;
 	join->inner->fills_table = true;
+	join->inner_reader.layout = &join->inner->layout;
+	join->outer_reader.layout = &join->outer->layout;
 
 	join->table = swap->held;
 	join->table.tracks_matches = rules.fill_inner || rules.emit_inner_once;
