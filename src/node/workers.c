@@ -168,8 +168,8 @@ hwc_end_counting_workers(const HwcWorkerCounts *counts)
 	dsm_detach(counts->segment);
 }
 
-static void
-run_executor(HWC_EXECUTOR_RUN_PARAMS)
+static pg_noinline void
+run_and_count(HWC_EXECUTOR_RUN_PARAMS)
 {
 	HwcWorkerCounts counts = {0};
 
@@ -183,6 +183,16 @@ run_executor(HWC_EXECUTOR_RUN_PARAMS)
 	/* Of the queries that a worker runs, only its part of the leader's writes to a queue. */
 	else if (segment_handle != 0 && query->dest->mydest == DestTupleQueue)
 		deliver(counted_nodes(query->planstate));
+}
+
+/* Every statement comes by here, so a serial one does the least that it can. */
+static void
+run_executor(HWC_EXECUTOR_RUN_PARAMS)
+{
+	if (query->plannedstmt->parallelModeNeeded || segment_handle != 0)
+		run_and_count(HWC_EXECUTOR_RUN_ARGS);
+	else
+		(previous_run_hook ? previous_run_hook : standard_ExecutorRun)(HWC_EXECUTOR_RUN_ARGS);
 }
 
 void

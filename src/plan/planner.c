@@ -342,6 +342,9 @@ plan_query(Call *call, Query *query)
 	if (call->keeps_order || query->rowMarks != NIL || query->hasModifyingCTE)
 		call->may_take_risks = false;
 
+	/* A trivial statement would notice even the instructions of choose_plan(). */
+	if (shape == NULL)
+		return plan_once(call, query, NULL, false);
 	if (!hwc_planning_may_add_error(planning, shape))
 		return choose_plan(call, query, shape);
 	return hwc_attempt(attempt_plan, &attempt) == NULL ? attempt.statement
