@@ -35,8 +35,11 @@
 #define MIN_PACE 0.02
 #define MAX_PACE 10.0
 
-/* Workers may have been slow by chance.  Each run without them forgets this share of that. */
-#define FORGIVENESS 0.005
+/*
+ * Workers may have been slow by chance.  Each run without them forgets this much of their slowdown,
+ * so trying them again costs at most this share of the time.
+ */
+#define FORGIVENESS 0.04
 
 /* A shorter run has nothing to gain from the cache, and must not pay for its locks. */
 #define SHORT_RUN_NS 500000
@@ -164,8 +167,7 @@ note_run(const PlannedStmt *statement, uint32 shape, double ns)
 			*known = pace;
 	}
 	if (launch_ns == 0 && past.pace > 0 && past.parallel_pace > 0)
-		past.parallel_pace *=
-			pow(past.pace / past.parallel_pace, past.parallel_pace > past.pace ? FORGIVENESS : 1);
+		past.parallel_pace = fmax(past.parallel_pace - FORGIVENESS * past.pace, past.pace);
 	hwc_history_add_run(history_id(shape), past);
 }
 
