@@ -43,8 +43,7 @@ hwc_divide_inner_side(Plan *join, JoinType type, HwcDivision *division)
 	Plan *inner;
 	Plan *part;
 
-	if ((type != JOIN_INNER && type != JOIN_RIGHT && !HWC_IS_RIGHT_SEMI(type) &&
-		 !HWC_IS_RIGHT_ANTI(type)) ||
+	if (type == JOIN_LEFT || type == JOIN_FULL || type == JOIN_SEMI || type == JOIN_ANTI ||
 		!hwc_workers_may_repeat(outerPlan(join), division->statement) ||
 		(inner = hwc_divide_inner_child(join, division)) == NULL)
 		return NULL;

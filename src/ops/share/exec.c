@@ -131,6 +131,14 @@ produce(HwcNode *node, bool eager)
 	return NULL;
 }
 
+/* The child is this process's own, so any filter may go there. */
+static bool
+pass_filter_on(HwcNode *node, struct HwcKeyFilter *filter, List *keys)
+{
+	hwc_input_pass_filter(&((ShareNode *) node)->input, filter, keys);
+	return true;
+}
+
 static void
 rescan(HwcNode *node)
 {
@@ -184,6 +192,7 @@ const HwcNodeMethods hwc_share_methods = {
 	.size = sizeof(ShareNode),
 	.begin = begin,
 	.produce = produce,
+	.pass_filter_on = pass_filter_on,
 	.rescan = rescan,
 	.explain_plan = explain_plan,
 	.shared_size = shared_size,

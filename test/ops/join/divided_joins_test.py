@@ -150,11 +150,12 @@ class DividedJoins(Divided):
         (join,) = self.check(query, "HwcRadixJoin")
         self.assertGreater(join["Rows Removed by Key Filter"], 0)
 
-    def test_key_filters_pass_an_exchange(self):
-        groups = "(SELECT wide + 1 AS wide, count(DISTINCT k) FROM big GROUP BY 1)"
-        query = f"SELECT * FROM {groups} a JOIN small b ON a.wide = b.id WHERE b.k % 100 = 1"
-        (exchange,) = self.check(query, "HwcExchange")
-        self.assertLess(exchange["Actual Rows"] * exchange["Actual Loops"], 1000)
+    def test_key_filters_pass_an_exchange_or_a_share(self):
+        for key, operator in (("wide + 1", "HwcExchange"), ("wide", "HwcShare")):
+            groups = f"(SELECT {key} AS wide, count(DISTINCT k) FROM big GROUP BY 1)"
+            query = f"SELECT * FROM {groups} a JOIN small b ON a.wide = b.id WHERE b.k % 100 = 1"
+            (scan,) = self.check(query, operator)[0]["Plans"]
+            self.assertLess(scan["Actual Rows"] * scan["Actual Loops"], 1000)
 
     def test_no_error_from_rows_that_stock_leaves_unread(self):
         self.set("SET hwc.enable_replan = off")
