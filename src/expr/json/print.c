@@ -27,7 +27,7 @@ print_number(char *to, HwcText stored)
 
 	if (stored.size > sizeof(aligned))
 		return NULL;
-	hwc_copy_bytes((char *) aligned, stored.data, stored.size);
+	memcpy((char *) aligned, stored.data, stored.size);
 	if (!hwc_decimal_from_numeric(PointerGetDatum(aligned), &value, &scale) ||
 		value != (int64) value)
 		return NULL;
