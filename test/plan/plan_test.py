@@ -202,7 +202,7 @@ class WorkThatCoreAvoids(unittest.TestCase):
         self.assert_pair("HwcAgg", "SELECT sum(i) FROM generate_series(1, 90000) i", query)
 
     def test_a_filter_that_passes_most_rows_to_a_limit(self):
-        query = "SELECT t FROM slim WHERE g {} 7 OFFSET 1 LIMIT 19000"
+        query = "SELECT t FROM slim WHERE t {} '7' OFFSET 1 LIMIT 19000"
         self.assert_pair("HwcScan", query.format("="), query.format("<>"))
 
     def test_a_window_argument_that_may_be_long(self):

@@ -5,9 +5,11 @@
 #include "postgres.h"
 
 #include "access/table.h"
+#include "nodes/nodeFuncs.h"
 #include "optimizer/clauses.h"
 #include "optimizer/cost.h"
 #include "parser/parsetree.h"
+#include "utils/lsyscache.h"
 #include "utils/rel.h"
 
 #include "access/heap/reader.h"
@@ -54,12 +56,20 @@ may_be_cached(const Scan *scan, const HwcPlace *place)
 		   (place->cache.moment != HWC_CACHE_AS_IT_IS || hwc_outlook_share(outlook, 0) > 0);
 }
 
-/* Batches would then gain little, and lose if the filter's kernels have to leave rows to core. */
 static bool
-drops_few_rows(const Plan *scan, const HwcPlace *place)
+reads_varlena(Node *node, void *context)
 {
-	return 2 * scan->plan_rows >
-		   hwc_table_size(place->survey, ((const Scan *) scan)->scanrelid).tuples;
+	if (node != NULL && IsA(node, Var))
+		return get_typlen(((Var *) node)->vartype) == -1;
+	return expression_tree_walker(node, reads_varlena, context);
+}
+
+/* Kernels leave TOASTed values to core.  That is a loss unless the filter drops most rows. */
+static bool
+may_filter_in_vain(Plan *scan, const HwcPlace *place)
+{
+	return reads_varlena((Node *) scan->qual, NULL) &&
+		   2 * scan->plan_rows > hwc_table_size(place->survey, ((Scan *) scan)->scanrelid).tuples;
 }
 
 /* Under one of core's nodes, batches gain only on the rows that a filter drops, or by the cache. */
@@ -70,7 +80,7 @@ suits_batches(Plan *scan, const HwcPlace *place)
 		return true;
 	if (place->lazy && !hwc_runs_in_batches((Node *) list_make2(scan->qual, scan->targetlist)))
 		return false;
-	if (place->lazy && drops_few_rows(scan, place))
+	if (place->lazy && may_filter_in_vain(scan, place))
 		return false;
 	return (scan->qual != NIL && hwc_runs_in_batches(linitial(scan->qual))) ||
 		   (!place->lazy && may_be_cached((Scan *) scan, place));
