@@ -12,7 +12,7 @@
 #define MIN_LAUNCHES_OF_WORK 6
 
 /* However quickly they start, workers are better left to other queries than given less work. */
-#define MIN_WORK_NS 30e6
+#define MIN_WORK_NS 50e6
 
 /* The leader and the postmaster start workers one after another, which delays all that follow. */
 #define SERIAL_SHARE_OF_LAUNCH 0.2

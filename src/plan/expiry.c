@@ -41,6 +41,9 @@
  */
 #define FORGIVENESS 0.04
 
+/* One run may be slow by chance, so it raises a pace at most by this factor. */
+#define MAX_RISE 1.3
+
 /* A shorter run has nothing to gain from the cache, and must not pay for its locks. */
 #define SHORT_RUN_NS 500000
 
@@ -162,7 +165,10 @@ note_run(const PlannedStmt *statement, uint32 shape, double ns)
 	if (work_ns > 0)
 	{
 		double pace = fmin(fmax((ns - launch_ns) / work_ns, MIN_PACE), MAX_PACE);
+		double expected = *known > 0 ? *known : past.pace;
 
+		if (expected > 0)
+			pace = fmin(pace, MAX_RISE * expected);
 		if (lifetime_of(statement)->hashValue > 0 || pace < (*known > 0 ? *known : 1))
 			*known = pace;
 	}

@@ -39,6 +39,12 @@
  */
 #define MIN_GAIN 1.35
 
+/*
+ * If a query is slower than predicted with workers, only a run without them tells whether they are
+ * to blame.  A longer one is not tried, since it could take many times as long.
+ */
+#define MAX_TRIAL_NS 100e6
+
 typedef struct Edit
 {
 	Plan **link;
@@ -105,8 +111,7 @@ workers_allowed_by_tables(const PlannedStmt *statement)
 	return is_enough || pages >= min_parallel_table_scan_size ? workers : 0;
 }
 
-/* Its processes need no parameter but the results of initplans, and start once unless that is free.
- */
+/* Its processes need no parameter but the results of initplans.  They start once, unless free. */
 static bool
 may_hold_gather(const Plan *plan, const HwcSite *site, const HwcDivision *division)
 {
@@ -312,7 +317,9 @@ hwc_slowdown_with_workers(const HwcPlanning *planning)
 {
 	const HwcRunHistory *past = &planning->past;
 
-	return past->pace > 0 && !wants_workers() ? Max(past->parallel_pace / past->pace, 1) : 1;
+	if (wants_workers() || (past->pace == 0 && past->ns > MAX_TRIAL_NS))
+		return 1;
+	return Max(past->parallel_pace / (past->pace > 0 ? past->pace : 1), 1);
 }
 
 HwcFigures
