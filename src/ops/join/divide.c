@@ -48,9 +48,11 @@ repeat_inner(Plan *plan, HwcJoinPlan data, HwcDivision *division)
 	return with_data(hwc_divide_outer_side(plan, data.type, &hwc_any_split, division), data);
 }
 
+/* Each run of the gather gives a process other inner rows, and so other keys for its filters. */
 static Plan *
 repeat_outer(Plan *plan, HwcJoinPlan data, HwcDivision *division)
 {
+	data.is_steady &= !hwc_site_of(plan, division)->place.effects.repeated;
 	data.inner_rows /= division->processes;
 	return with_data(hwc_divide_inner_side(plan, data.type, division), data);
 }

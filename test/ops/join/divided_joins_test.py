@@ -5,7 +5,7 @@ import itertools
 import os
 import random
 
-from support import main, nodes_of
+from support import main, nodes_of, value
 from support.workers import CIRCUMSTANCES, Divided
 
 SEED = int(os.environ.get("HWC_TEST_SEED", "1"))
@@ -156,6 +156,27 @@ class DividedJoins(Divided):
             query = f"SELECT * FROM {groups} a JOIN small b ON a.wide = b.id WHERE b.k % 100 = 1"
             (scan,) = self.check(query, operator)[0]["Plans"]
             self.assertLess(scan["Actual Rows"] * scan["Actual Loops"], 1000)
+
+    def test_a_repeated_side_keeps_no_rows_that_a_part_has_filtered(self):
+        # In the first run, dawdle() lets the workers take rows that the leader gets in later ones.
+        joined = """SELECT count(md5(md5(a.word || c.word))) AS n FROM big a JOIN big b ON a.k = b.id
+            JOIN small c ON c.id = b.wide WHERE c.id % 200 <> 1 OR dawdle(c.id)"""
+        with self.connection.transaction(force_rollback=True):
+            self.set(
+                """CREATE FUNCTION dawdle(int) RETURNS bool LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE
+                    AS $$ BEGIN PERFORM pg_sleep_until(statement_timestamp() + '50 ms'); RETURN true; END $$;
+                CREATE TEMP TABLE runs AS SELECT generate_series(1, 4) AS x; ANALYZE runs;
+                ALTER TABLE big SET (parallel_workers = 0); SET hwc.force = off;
+                SET enable_parallel_hash = off; SET hwc.enable_cache = off;
+                SET enable_nestloop = on; SET enable_material = off; SET random_page_cost = 100"""
+            )
+            count = value(self.connection, joined)
+            query = f"""SELECT x FROM runs WHERE NOT EXISTS
+                (SELECT FROM ({joined}) q WHERE to_hex(n + x) <> to_hex({count} + x))"""
+            (gather,) = self.compare(query, "HwcGather")
+            self.assertEqual(4, gather["Actual Loops"])
+            join = next(node for node in nodes_of(gather) if "Hash Cond" in node)
+            self.assertEqual([False, True], [is_divided(side) for side in join["Plans"]])
 
     def test_no_error_from_rows_that_stock_leaves_unread(self):
         self.set("SET hwc.enable_replan = off")
