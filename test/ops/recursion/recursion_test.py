@@ -186,6 +186,8 @@ class Recursion(Comparison):
         self.assertIn(node["Row-by-Row Iterations"], range(1, node["Iterations"]))
 
     def test_narrow_iterations_with_workers(self):
+        # Only core plans workers for a recursion's step.
+        self.set("SET hwc.enable_parallel = off")
         self.set(
             """SET enable_mergejoin = off; SET enable_nestloop = off; SET enable_indexscan = off;
             SET max_parallel_workers_per_gather = 2; SET parallel_setup_cost = 0;
