@@ -1,11 +1,16 @@
 /*
  * pool.c
- *	  Cuts pieces from a sparse file in /dev/shm, which each process maps whole.
+ *	  Cuts pieces from a sparse file in /dev/shm.
  *
- *	 file = the segment itself, pieces on small pages, pieces on huge pages
+ *	 file = pool, pool, ...
+ *	 pool = an unused page, pieces on small pages, pieces on huge pages
  *
- * Each of the two parts has addresses for the whole limit.  A piece is given its memory at once,
- * since a store into a hole raises SIGBUS when /dev/shm is full.
+ * Each process maps a pool whole.  Each of its two parts has addresses for the whole limit.  A
+ *piece is given its memory at once, since a store into a hole raises SIGBUS when /dev/shm is full.
+ *
+ * A plan may have thousands of pools, while a server has few segments and a process few
+ *descriptors. So the pools of one parallel query share a file, which is open only for the length of
+ *a call.
  */
 #include "postgres.h"
 
@@ -32,6 +37,14 @@
 
 #define SMALL_PAGE 4096
 
+/* The file of the latest pool that this process has made */
+static struct
+{
+	dsm_segment *query_segment; /* NULL if there is none */
+	dsm_handle handle;
+	uint64 length;
+} latest_file;
+
 static void
 start_over(HwcSharedPool *shared)
 {
@@ -46,40 +59,61 @@ drop_file(dsm_segment *query_segment, Datum handle)
 {
 	dsm_segment *segment = dsm_find_mapping(DatumGetUInt32(handle));
 
+	if (latest_file.query_segment == query_segment)
+		latest_file.query_segment = NULL;
 	if (segment != NULL)
 		dsm_detach(segment);
+}
+
+/* Makes the query's file the latest one.  False if there can be none. */
+static bool
+prepare_file(dsm_segment *query_segment)
+{
+	dsm_segment *own;
+
+	if (latest_file.query_segment == query_segment)
+		return true;
+	if ((own = hwc_segment_create_with_file(1)) == NULL)
+		return false;
+	dsm_unpin_mapping(own);
+	on_dsm_detach(query_segment, drop_file, UInt32GetDatum(dsm_segment_handle(own)));
+	latest_file.query_segment = query_segment;
+	latest_file.handle = dsm_segment_handle(own);
+	latest_file.length = 0;
+	return true;
 }
 
 void
 hwc_pool_init(HwcSharedPool *shared, uint64 limit, dsm_segment *segment)
 {
-	dsm_segment *own = hwc_segment_create_with_file(1);
-	int file = own ? hwc_segment_open_file(dsm_segment_handle(own)) : -1;
+	int file = prepare_file(segment) ? hwc_segment_open_transient_file(latest_file.handle) : -1;
 
 	limit = Min(limit, hwc_segment_room(file) / SHARE_OF_ROOM);
 	limit = Min(limit, (uint64) sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
-	shared->length = 2 * TYPEALIGN(HWC_HUGE_PAGE, SMALL_PAGE + limit);
-	shared->limit = file >= 0 && ftruncate(file, (off_t) shared->length) == 0 ? limit : 0;
+	*shared = (HwcSharedPool){.file = latest_file.handle,
+							  .offset = latest_file.length,
+							  .length = 2 * TYPEALIGN(HWC_HUGE_PAGE, SMALL_PAGE + limit)};
 	start_over(shared);
-	if (file >= 0)
-		close(file);
-	if (own == NULL)
+	if (file < 0)
 		return;
-	shared->file = dsm_segment_handle(own);
-	dsm_unpin_mapping(own);
-	on_dsm_detach(segment, drop_file, UInt32GetDatum(shared->file));
+	if (ftruncate(file, (off_t) (shared->offset + shared->length)) == 0)
+	{
+		shared->limit = limit;
+		latest_file.length += shared->length;
+	}
+	CloseTransientFile(file);
 }
 
 void
 hwc_pool_reset(HwcSharedPool *shared)
 {
-	int file = shared->limit > 0 ? hwc_segment_open_file(shared->file) : -1;
+	int file = shared->limit > 0 ? hwc_segment_open_transient_file(shared->file) : -1;
 
-	if (file < 0 ||
-		fallocate(file, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0, (off_t) shared->length) != 0)
+	if (file < 0 || fallocate(file, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
+							  (off_t) shared->offset, (off_t) shared->length) != 0)
 		shared->limit = 0;
 	if (file >= 0)
-		close(file);
+		CloseTransientFile(file);
 	start_over(shared);
 }
 
@@ -90,11 +124,6 @@ close_view(void *argument)
 
 	if (pool->base != NULL)
 		munmap(pool->base, pool->length);
-	if (pool->file >= 0)
-	{
-		close(pool->file);
-		ReleaseExternalFD();
-	}
 }
 
 HwcPool *
@@ -102,29 +131,35 @@ hwc_pool_open(HwcSharedPool *shared)
 {
 	HwcPool *pool = palloc(sizeof(HwcPool));
 
-	*pool = (HwcPool){.shared = shared,
-					  .file = -1,
-					  .length = shared->length,
-					  .on_reset = {.func = close_view, .arg = pool}};
+	*pool = (HwcPool){
+		.shared = shared, .length = shared->length, .on_reset = {.func = close_view, .arg = pool}};
 	MemoryContextRegisterResetCallback(CurrentMemoryContext, &pool->on_reset);
 	return pool;
+}
+
+static int
+open_file(const HwcPool *pool)
+{
+	int file = hwc_segment_open_transient_file(pool->shared->file);
+
+	if (file < 0)
+		ereport(ERROR, (errcode_for_file_access(),
+						errmsg("could not open shared memory segment %u: %m", pool->shared->file)));
+	return file;
 }
 
 void
 hwc_pool_map(HwcPool *pool)
 {
-	if (pool->file < 0 && (pool->file = hwc_segment_open_file(pool->shared->file)) >= 0)
-		ReserveExternalFD();
-	if (pool->file < 0)
-		ereport(ERROR, (errcode_for_file_access(),
-						errmsg("could not open shared memory segment %u: %m", pool->shared->file)));
+	int file = open_file(pool);
 
 	/* A huge page can be mapped as one only at an address that is a multiple of its size. */
 	pool->base = hwc_map_aligned(pool->length, PROT_NONE);
-	if (mmap(pool->base, pool->length, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, pool->file,
-			 0) == MAP_FAILED)
+	if (mmap(pool->base, pool->length, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, file,
+			 (off_t) pool->shared->offset) == MAP_FAILED)
 		ereport(ERROR, (errcode(ERRCODE_OUT_OF_MEMORY),
 						errmsg("could not map shared memory segment %u: %m", pool->shared->file)));
+	CloseTransientFile(file);
 }
 
 /*
@@ -132,7 +167,7 @@ hwc_pool_map(HwcPool *pool)
  * small page in it.  After one refusal a process does not ask again, since that can be slow.
  */
 static bool
-make_huge_page(HwcPool *pool, HwcPoolRef page)
+make_huge_page(HwcPool *pool, int file, HwcPoolRef page)
 {
 	static bool has_asked;
 	static bool is_possible;
@@ -140,17 +175,18 @@ make_huge_page(HwcPool *pool, HwcPoolRef page)
 	if (!has_asked)
 		is_possible = hwc_allows_huge_pages();
 	has_asked = true;
-	if (!is_possible || pwrite(pool->file, "", 1, (off_t) page) != 1)
+	if (!is_possible || pwrite(file, "", 1, (off_t) (pool->shared->offset + page)) != 1)
 		return false;
 	return is_possible = madvise(pool->base + page, HWC_HUGE_PAGE, MADV_COLLAPSE) == 0;
 }
 
 static bool
-give_small_pages(const HwcPool *pool, HwcPoolRef start, Size size)
+give_small_pages(const HwcPool *pool, int file, HwcPoolRef start, Size size)
 {
+	off_t offset = (off_t) (pool->shared->offset + start);
 	int error;
 
-	while ((error = posix_fallocate(pool->file, (off_t) start, (off_t) size)) == EINTR)
+	while ((error = posix_fallocate(file, offset, (off_t) size)) == EINTR)
 		CHECK_FOR_INTERRUPTS();
 	return error == 0;
 }
@@ -164,8 +200,7 @@ hwc_pool_reserve(HwcPool *pool, Size size)
 
 	size = is_huge ? TYPEALIGN(HWC_HUGE_PAGE, size) : TYPEALIGN(PG_CACHE_LINE_SIZE, size);
 	do
-		if (used + size > shared->limit ||
-			used + size > hwc_segment_room(pool->file) / SHARE_OF_ROOM)
+		if (used + size > shared->limit || used + size > hwc_segment_room(-1) / SHARE_OF_ROOM)
 			return 0;
 	while (!pg_atomic_compare_exchange_u64(&shared->used, &used, used + size));
 
@@ -176,17 +211,23 @@ hwc_pool_reserve(HwcPool *pool, Size size)
 bool
 hwc_pool_provide(HwcPool *pool, HwcPoolRef start, Size size)
 {
+	bool is_provided = true;
+	int file;
+
 	if (pool->base == NULL)
 		hwc_pool_map(pool);
+	file = open_file(pool);
 	if (size < HWC_HUGE_PAGE)
-		return give_small_pages(pool, start, size);
-	for (HwcPoolRef page = start; page < start + size; page += HWC_HUGE_PAGE)
-	{
-		CHECK_FOR_INTERRUPTS();
-		if (!make_huge_page(pool, page) && !give_small_pages(pool, page, HWC_HUGE_PAGE))
-			return false;
-	}
-	return true;
+		is_provided = give_small_pages(pool, file, start, size);
+	else
+		for (HwcPoolRef page = start; is_provided && page < start + size; page += HWC_HUGE_PAGE)
+		{
+			CHECK_FOR_INTERRUPTS();
+			is_provided = make_huge_page(pool, file, page) ||
+						  give_small_pages(pool, file, page, HWC_HUGE_PAGE);
+		}
+	CloseTransientFile(file);
+	return is_provided;
 }
 
 HwcPoolRef

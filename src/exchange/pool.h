@@ -1,7 +1,6 @@
 /*
  * pool.h
- *	  Shared memory for the bulk data of one parallel query, on huge pages where the kernel has
- *them.
+ *	  Shared memory for a parallel query's bulk data, on huge pages where the kernel has them.
  *
  * Core's dynamic shared memory has small pages.  Allocating, mapping and freeing those takes ten
  * times as long as copying rows into them.  And core fails the query when /dev/shm is full, while a
@@ -20,7 +19,8 @@ typedef uint64 HwcPoolRef;
 typedef struct HwcSharedPool
 {
 	dsm_handle file;
-	uint64 limit; /* 0 if there is no file */
+	uint64 limit;  /* 0 if there is no file */
+	uint64 offset; /* in the file */
 	uint64 length;
 	pg_atomic_uint64 used;
 	pg_atomic_uint64 next_small;
@@ -31,7 +31,6 @@ typedef struct HwcSharedPool
 typedef struct HwcPool
 {
 	HwcSharedPool *shared;
-	int file;
 	char *base; /* NULL until needed */
 	Size length;
 	MemoryContextCallback on_reset;

@@ -9,6 +9,7 @@
 #include <sys/statvfs.h>
 
 #include "miscadmin.h"
+#include "storage/fd.h"
 #include "utils/resowner.h"
 
 #include "machine/segment_file.h"
@@ -88,6 +89,15 @@ hwc_segment_open_file(dsm_handle handle)
 
 	snprintf(name, sizeof(name), "/PostgreSQL.%u", handle);
 	return shm_open(name, O_RDWR, 0);
+}
+
+int
+hwc_segment_open_transient_file(dsm_handle handle)
+{
+	char path[48];
+
+	snprintf(path, sizeof(path), "/dev/shm/PostgreSQL.%u", handle);
+	return OpenTransientFile(path, O_RDWR | O_NOFOLLOW | O_CLOEXEC);
 }
 
 uint64

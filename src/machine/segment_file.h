@@ -17,6 +17,9 @@ extern dsm_segment *hwc_segment_create_with_file(Size size);
 /* A descriptor, or -1. */
 extern int hwc_segment_open_file(dsm_handle handle);
 
+/* The same for CloseTransientFile().  An error closes it too. */
+extern int hwc_segment_open_transient_file(dsm_handle handle);
+
 /* The free bytes in /dev/shm.  "file" is any descriptor in it, or -1. */
 extern uint64 hwc_segment_room(int file);
 

@@ -40,6 +40,11 @@ RANKS = WINDOW.format("rank() OVER w", "t")
 SUMMED = "SELECT sum(hash_record(q)) FROM ({}) q"
 TOTAL = SUMMED.format(RANKS)
 
+# The leader's segments and descriptors, while the query that computes the argument still runs.
+HELD = r"""CREATE FUNCTION held(int8) RETURNS int8[] LANGUAGE sql STABLE PARALLEL RESTRICTED AS $$
+    SELECT ARRAY[count(DISTINCT name), (SELECT count(*) FROM pg_ls_dir('/proc/self/fd'))]
+    FROM regexp_matches(pg_read_file('/proc/self/maps'), '/dev/shm/\S+', 'g') name $$"""
+
 # For each phase, a query in which a process stalls there, and what another then waits for.
 PHASES = {
     "sending": (
@@ -156,6 +161,20 @@ class Faults(unittest.TestCase):
         query = "SELECT count(*) FROM (SELECT s, min(id) FROM t GROUP BY s LIMIT 5) q"
         self.assertTrue(nodes(self.db, query, "HwcGather"))
         self.assertEqual(value(self.db, query), 5)
+        self.assert_recovered()
+
+    def test_many_pools_take_one_segment_and_no_descriptor(self):
+        join = "SELECT a.id FROM t a FULL JOIN t b ON a.k = b.id + {} WHERE a.k IS NULL OR b.id < 9"
+        joins = " UNION ALL ".join(join.format(n) for n in range(12))
+        query = f"SELECT held(sum(id)) FROM ({joins}) q"
+        with self.db.transaction(force_rollback=True):
+            self.db.execute(HELD)
+            self.assertEqual(len(nodes(self.db, query, "HwcGather")), 1)
+            shared = [n["Shared Build"] for n in nodes(self.db, query, "HwcRadixJoin")]
+            self.assertEqual(shared, [True] * 12)
+            before = value(self.db, "SELECT held(0)")
+            for then, now in zip(before, value(self.db, query), strict=True):
+                self.assertLess(now - then, 8)
         self.assert_recovered()
 
     def test_a_rescan(self):
