@@ -24,7 +24,6 @@
 #include "catalog/pg_proc.h"
 #include "catalog/pg_trigger.h"
 #include "miscadmin.h"
-#include "nodes/execnodes.h"
 #include "nodes/nodeFuncs.h"
 #include "parser/parsetree.h"
 #include "utils/builtins.h"
@@ -32,9 +31,9 @@
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/syscache.h"
-#include "utils/typcache.h"
 
 #include "compat.h"
+#include "inspect/domains.h"
 #include "inspect/effects.h"
 #include "inspect/inspect.h"
 #include "node/operator.h"
@@ -85,19 +84,6 @@ volatility_of(Oid function)
 	return volatility;
 }
 
-static List *
-checks_of_domain(Oid domain)
-{
-	DomainConstraintRef *reference = palloc(sizeof(DomainConstraintRef));
-	List *checks = NIL;
-	ListCell *cell;
-
-	InitDomainConstraintRef(domain, reference, CurrentMemoryContext, false);
-	foreach(cell, reference->constraints)
-		checks = lappend(checks, lfirst_node(DomainConstraintState, cell)->check_expr);
-	return checks;
-}
-
 static bool
 count_function(Oid function, void *context)
 {
@@ -122,7 +108,7 @@ count_in_expression(Node *node, Calls *calls)
 		calls->visible = true;
 	}
 	if (IsA(node, CoerceToDomain))
-		count_in_expression((Node *) checks_of_domain(((CoerceToDomain *) node)->resulttype),
+		count_in_expression((Node *) hwc_checks_of_domain(((CoerceToDomain *) node)->resulttype),
 							calls);
 	calls->uses_subplan |= IsA(node, SubPlan);
 	check_functions_in_node(node, count_function, calls);

@@ -27,6 +27,10 @@ class Statements(Divided):
             AS 'BEGIN RETURN i + (pg_backend_pid() <> current_setting(''my.pid'')::int)::int; END';
         CREATE FUNCTION unsafe(i int) RETURNS int STABLE LANGUAGE plpgsql AS 'BEGIN RETURN i; END';
         CREATE DOMAIN checked AS int CHECK (in_leader(VALUE) = VALUE);
+        CREATE FUNCTION takes_xid(i int) RETURNS bool STABLE LANGUAGE sql
+            AS 'SELECT pg_current_xact_id() IS NOT NULL';
+        CREATE DOMAIN stamped AS int CHECK (takes_xid(VALUE));
+        CREATE DOMAIN derived AS stamped;
 
         CREATE ROLE reader;
         CREATE TABLE secret AS SELECT id, (ARRAY['reader', user])[id % 2 + 1] AS who FROM t;
@@ -145,6 +149,11 @@ class Statements(Divided):
             self.compare(query, "HwcGather")
         for query in ("SELECT unsafe(max(id)) FROM t", "SELECT id FROM t WHERE k = 1 FOR SHARE"):
             self.assertEqual([], self.compare(query, "HwcGather"))
+
+    def test_domain_with_an_unsafe_constraint_is_checked_outside_parallel_mode(self):
+        for output in ("max(id)::stamped", "max(id)::derived", "ARRAY[max(id)]::stamped[]"):
+            self.assertEqual([], self.compare(f"SELECT {output} FROM t", "HwcGather"))
+        self.assertTrue(self.compare("SELECT max(id)::checked FROM t", "HwcGather"))
 
     def test_workers_have_the_rights_of_the_leader(self):
         self.set("SET ROLE reader")
