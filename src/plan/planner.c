@@ -2,12 +2,12 @@
  * planner.c
  *	  The planner hook.
  *
- * Core plans the statement once, or twice as workers.c tells.  Where that is expensive, the hooks
- *in paths/ choose its joins and scans at hwc's prices.  Unless the statement is too cheap or of a
- *kind that stays with core, walk.c then replaces nodes of the plan.  If the result could raise an
- *error that stock would not, retry.c stands by, and for a plan of core's fallback.c keeps core's
- *nodes at hand.  quick.c leaves a few index look-ups to core alone.  A statement that updates,
- *deletes or locks rows always keeps core's nodes, for recheck.c.
+ * Core plans the statement once, or twice as workers.c tells.  Where that is expensive, the
+ * hooks in paths/ choose its joins and scans at hwc's prices.  Unless the statement is too cheap or
+ * of a kind that stays with core, walk.c then replaces nodes of the plan.  If the result could
+ * raise an error that stock would not, retry.c stands by, and for a plan of core's fallback.c keeps
+ * core's nodes at hand.  quick.c leaves a few index look-ups to core alone.  A statement that
+ * updates, deletes or locks rows always keeps core's nodes, for recheck.c.
  *
  * retry.c and fallback.c run a plan that other extensions' hooks must have had their say in.  So
  * hwc's hook stays the outermost, and installs itself again if a later library hides it.
@@ -342,13 +342,28 @@ plan_query(Call *call, Query *query)
 	if (call->keeps_order || query->rowMarks != NIL || query->hasModifyingCTE)
 		call->may_take_risks = false;
 
-	/* A trivial statement would notice even the instructions of choose_plan(). */
+	/* A short statement would notice even the instructions of choose_plan(). */
 	if (shape == NULL)
 		return plan_once(call, query, NULL, false);
 	if (!hwc_planning_may_add_error(planning, shape))
 		return choose_plan(call, query, shape);
 	return hwc_attempt(attempt_plan, &attempt) == NULL ? attempt.statement
 													   : hwc_plan_blindly(call->next, planning);
+}
+
+/* Such a statement is so short that it would notice a look at its plan.  A report gets one. */
+static inline bool
+computes_one_row(const Query *query)
+{
+	return query->rtable == NIL && query->cteList == NIL && !query->hasSubLinks &&
+		   !query->hasTargetSRFs && !hwc_force && !hwc_refusals_are_heard();
+}
+
+static inline PlannedStmt *
+enter(Call *call, Query *query)
+{
+	return computes_one_row(query) ? hwc_plan_with_paths(call->next, query, &call->planning, false)
+								   : plan_query(call, query);
 }
 
 static PlannedStmt *
@@ -358,7 +373,7 @@ enter_first(Query *query, const char *text, int options, ParamListInfo parameter
 				 .next = earlier_hook ? earlier_hook : standard_planner,
 				 .is_outermost = planner_hook == enter_first};
 
-	return later_hook ? call.next(query, text, options, parameters) : plan_query(&call, query);
+	return later_hook ? call.next(query, text, options, parameters) : enter(&call, query);
 }
 
 static PlannedStmt *
@@ -368,7 +383,7 @@ enter_second(Query *query, const char *text, int options, ParamListInfo paramete
 				 .next = later_hook,
 				 .is_outermost = planner_hook == enter_second};
 
-	return plan_query(&call, query);
+	return enter(&call, query);
 }
 
 /* Every statement is analysed before it is planned, so this is in time to get ahead again. */

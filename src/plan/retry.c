@@ -452,8 +452,8 @@ begin_running(Execution *execution, uint64 count)
 	return !has_succeeded;
 }
 
-static void
-run_executor(HWC_EXECUTOR_RUN_PARAMS)
+static pg_noinline void
+run_any_plan(HWC_EXECUTOR_RUN_PARAMS)
 {
 	Execution *execution = execution_of(query);
 	ResourceOwner caller = CurrentResourceOwner;
@@ -482,21 +482,23 @@ run_executor(HWC_EXECUTOR_RUN_PARAMS)
 		give_up_risks(execution->marked, query->plannedstmt);
 }
 
+/* Every statement comes by here, so one without a mark does the least that it can. */
 static void
-end_executor(QueryDesc *query)
+run_executor(HWC_EXECUTOR_RUN_PARAMS)
 {
-	Execution *found = execution_of(query);
+	if (dlist_is_empty(&executions))
+		(previous_run_hook ? previous_run_hook : standard_ExecutorRun)(HWC_EXECUTOR_RUN_ARGS);
+	else
+		run_any_plan(HWC_EXECUTOR_RUN_ARGS);
+}
+
+/* It takes a copy, since the original is freed with the executor. */
+static pg_noinline void
+end_marked(Execution execution)
+{
+	QueryDesc *query = execution.query;
 	ResourceOwner caller = CurrentResourceOwner;
-	Execution execution;
 
-	if (found == NULL)
-	{
-		(previous_end_hook ? previous_end_hook : standard_ExecutorEnd)(query);
-		return;
-	}
-
-	/* It is freed with the executor. */
-	execution = *found;
 	CurrentResourceOwner = execution.owner;
 	if (execution.rows != NULL)
 	{
@@ -509,6 +511,17 @@ end_executor(QueryDesc *query)
 	pfree(execution.unmarked);
 	CurrentResourceOwner = caller;
 	release_owner(execution.owner, true);
+}
+
+static void
+end_executor(QueryDesc *query)
+{
+	const Execution *execution = execution_of(query);
+
+	if (execution != NULL)
+		end_marked(*execution);
+	else
+		(previous_end_hook ? previous_end_hook : standard_ExecutorEnd)(query);
 }
 
 void
