@@ -13,6 +13,7 @@
 #include "miscadmin.h"
 
 #include "cache/upkeep.h"
+#include "node/command_id.h"
 #include "node/explain.h"
 #include "node/node.h"
 #include "node/parallel_room.h"
@@ -40,7 +41,11 @@ run_executor(HWC_EXECUTOR_RUN_PARAMS)
 		hwc_cache_size_is_new = false;
 	}
 	if (unlikely(query->plannedstmt->parallelModeNeeded) && count == 0)
+	{
 		hwc_make_parallel_room(query->planstate);
+		if (hwc_enabled)
+			hwc_leave_command_id_of(query->dest);
+	}
 
 	running_to_end = count == 0 ? query->estate : NULL;
 	(previous_run_hook ? previous_run_hook : standard_ExecutorRun)(HWC_EXECUTOR_RUN_ARGS);

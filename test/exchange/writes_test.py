@@ -76,6 +76,25 @@ class Writes(Divided):
             UNION ALL SELECT 1, 1 UNION ALL SELECT -k, sum(total) FROM log GROUP BY k"""
         self.assertGreater(self.workers_of(statement, first), 0)
 
+    def test_functions_may_start_commands_in_the_leader(self):
+        first = """SET LOCAL max_parallel_workers = 0;
+            CREATE FUNCTION helper(i int) RETURNS int VOLATILE PARALLEL SAFE LANGUAGE plpgsql
+                AS 'BEGIN RETURN (SELECT i); END';
+            CREATE FUNCTION same(i int) RETURNS int STABLE PARALLEL SAFE LANGUAGE plpgsql
+                AS 'BEGIN RETURN public.helper(i); END';
+            CREATE FUNCTION total() RETURNS int8 STABLE LANGUAGE plpgsql
+                AS 'BEGIN RETURN (SELECT sum(same(n)) FROM t WHERE id < 99); END'"""
+        query = "SELECT k, sum(same(n)) FROM t WHERE id < 99 GROUP BY k"
+        for level in ("READ COMMITTED", "REPEATABLE READ"):
+            begin = f"SET TRANSACTION ISOLATION LEVEL {level}; {first}"
+            for statement in (
+                f"INSERT INTO log {query}",
+                f"CREATE TABLE made AS {query}",
+                f"CREATE MATERIALIZED VIEW made AS {query}",
+            ):
+                self.assertGreater(self.workers_of(statement, begin), 0, statement)
+            self.workers_of("INSERT INTO log VALUES (1, total())", begin)
+
     def test_an_error_ends_parallel_mode(self):
         with self.connection.transaction(force_rollback=True):
             for total, error in (

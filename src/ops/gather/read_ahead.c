@@ -15,6 +15,7 @@
 #include "inspect/inspect.h"
 #include "model/walk.h"
 #include "node/carried.h"
+#include "node/command_id.h"
 #include "node/explain.h"
 #include "node/parallel_room.h"
 #include "node/workers.h"
@@ -90,6 +91,7 @@ read_in_parallel_mode(ReadAhead *self)
 	hwc_make_parallel_room(child);
 	estate->es_plannedstmt = self->statement;
 	estate->es_use_parallel_mode = true;
+	hwc_leave_used_command_id();
 	EnterParallelMode();
 
 	store_input(self);
