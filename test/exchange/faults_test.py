@@ -192,6 +192,19 @@ class Faults(unittest.TestCase):
                 self.assertEqual(self.db.execute(query).fetchall(), stock_answer(self.db, query))
             self.assert_recovered()
 
+    def test_a_rescan_of_an_exchange_that_starts_with_a_partition(self):
+        # The second operand is not read until the first has rows.
+        rest = "SELECT count(*) FROM (SELECT id FROM t EXCEPT ALL SELECT id + 5 FROM t) r"
+        query = f"SELECT n, count FROM small LEFT JOIN ({rest}) q ON count > n"
+        with self.db.transaction(force_rollback=True):
+            self.db.execute(
+                """CREATE TEMP TABLE small AS SELECT generate_series(1, 3) AS n; ANALYZE small;
+                SET enable_material = off; SET hwc.enable_join = off; SET work_mem = '64MB'"""
+            )
+            self.assertEqual(nodes(self.db, query, "HwcGather")[0]["Actual Loops"], 3)
+            self.assertEqual(len(nodes(self.db, query, "HwcExchange")), 2)
+            self.assertEqual(self.db.execute(query).fetchall(), stock_answer(self.db, query))
+
 
 class FullSharedMemory(unittest.TestCase):
     def test_the_exchange_spills_and_then_no_worker_starts(self):

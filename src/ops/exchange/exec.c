@@ -189,6 +189,9 @@ turn_to_partition(HwcNode *node, int partition)
 	PlanState *state = &node->css.ss.ps;
 	int parameter = hwc_exchange_plan(node)->partition_param;
 
+	/* A rescan that is still to come would forget the partition. */
+	if (state->chgParam != NULL)
+		ExecReScan(state);
 	self->partition = partition;
 	self->is_open = false;
 	if (parameter >= 0)
