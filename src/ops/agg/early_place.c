@@ -25,6 +25,7 @@
 #include "node/aggrefs.h"
 #include "ops/agg/early.h"
 #include "ops/agg/support.h"
+#include "ops/agg/totals.h"
 #include "settings.h"
 #include "store/hash/group_table.h"
 #include "types/type.h"
@@ -220,7 +221,7 @@ consider(Search *search, const Level *level, bool by_branch)
 					   hwc_loops_may_be_brief(search->place->survey, input)))
 		return;
 	candidate.exprs = hwc_split_early(search->exprs, &candidate.split);
-	if (candidate.split.failed)
+	if (candidate.split.failed || !hwc_may_use_totals(search->place->statement))
 		return;
 	if (candidate.split.has_whole_case)
 		consider(search, level, true);

@@ -20,6 +20,7 @@
 #include "inspect/worker_safety.h"
 #include "ops/agg/early.h"
 #include "ops/agg/phases.h"
+#include "ops/agg/totals.h"
 #include "ops/exchange/exchange.h"
 #include "ops/project/project.h"
 #include "ops/share/share.h"
@@ -201,7 +202,7 @@ hwc_after_early_phase(const HwcGrouping *grouping, HwcDivision *division)
 	HwcAggPlan early = grouping->data;
 	HwcGrouping *rest;
 
-	if (early.split != AGGSPLIT_SIMPLE)
+	if (early.split != AGGSPLIT_SIMPLE || !hwc_may_use_totals(division->statement))
 		return NULL;
 	for (int c = 0; c <= split.ncolumns; c++)
 		map[c] = (AttrNumber) c;
@@ -260,7 +261,8 @@ after_phase(const HwcGrouping *grouping, double groups, HwcDivision *division)
 	List *exprs = hwc_split_in_phases(exprs_of(grouping), &outputs);
 	HwcGrouping *rest;
 
-	if (exprs == NIL || first.split != AGGSPLIT_SIMPLE || !has_distinct_sets(&first))
+	if (exprs == NIL || first.split != AGGSPLIT_SIMPLE || !has_distinct_sets(&first) ||
+		!hwc_may_use_totals(division->statement))
 		return NULL;
 	rest = rest_of(grouping, exprs);
 	if (first.sets != NIL)

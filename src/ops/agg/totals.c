@@ -4,13 +4,70 @@
  */
 #include "postgres.h"
 
+#include "access/htup_details.h"
 #include "catalog/pg_aggregate.h"
+#include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "utils/fmgroids.h"
+#include "utils/syscache.h"
 
 #include "ops/agg/totals.h"
+
+/* Those that totals remove from a query, or add to it. */
+static const Oid traded_functions[] = {
+	F_AVG_INT2,		F_AVG_INT4,		F_AVG_INT8,	   F_AVG_NUMERIC, F_COUNT_,
+	F_COUNT_ANY,	F_SUM_INT2,		F_SUM_INT4,	   F_SUM_INT8,	  F_SUM_NUMERIC,
+	F_INT8_NUMERIC, F_NUMERIC_INT8, F_NUMERIC_DIV,
+};
+
+static bool
+has_default_rights(Oid function)
+{
+	HeapTuple tuple = SearchSysCache1(PROCOID, ObjectIdGetDatum(function));
+	bool is_default;
+
+	if (!HeapTupleIsValid(tuple))
+		elog(ERROR, "cache lookup failed for function %u", function);
+	is_default = heap_attisnull(tuple, Anum_pg_proc_proacl, NULL);
+	ReleaseSysCache(tuple);
+	return is_default;
+}
+
+/* Core records no dependency on a built-in function, since it checks rights at each start. */
+static void
+depend_on(Oid function, PlannedStmt *statement)
+{
+	uint32 hash = GetSysCacheHashValue1(PROCOID, ObjectIdGetDatum(function));
+	PlanInvalItem *item;
+	ListCell *cell;
+
+	foreach(cell, statement->invalItems)
+	{
+		item = lfirst(cell);
+		if (item->cacheId == PROCOID && item->hashValue == hash)
+			return;
+	}
+	item = makeNode(PlanInvalItem);
+	item->cacheId = PROCOID;
+	item->hashValue = hash;
+
+	/* The last items are those of plan/expiry.c. */
+	statement->invalItems = lcons(item, list_copy(statement->invalItems));
+}
+
+bool
+hwc_may_use_totals(PlannedStmt *statement)
+{
+	for (int f = 0; f < lengthof(traded_functions); f++)
+	{
+		if (!has_default_rights(traded_functions[f]))
+			return false;
+		depend_on(traded_functions[f], statement);
+	}
+	return true;
+}
 
 Aggref *
 hwc_applied_to(const Aggref *model, Expr *argument)

@@ -5,7 +5,13 @@
 #ifndef HWC_OPS_AGG_TOTALS_H
 #define HWC_OPS_AGG_TOTALS_H
 
-#include "nodes/primnodes.h"
+#include "nodes/plannodes.h"
+
+/*
+ * Totals replace some functions by others, which must not change who may run the statement.  False
+ * if the right to execute one of them has been granted or revoked.  A later change ends the plan.
+ */
+extern bool hwc_may_use_totals(PlannedStmt *statement);
 
 /* A copy of the aggregate that takes this argument, or none, and has no FILTER or DISTINCT. */
 extern Aggref *hwc_applied_to(const Aggref *model, Expr *argument);

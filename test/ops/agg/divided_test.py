@@ -7,6 +7,7 @@ HWC_TEST_SEED draws other queries.
 import os
 import random
 
+from psycopg.errors import InsufficientPrivilege
 from support import main, nodes_of, value
 from support.workers import Divided
 
@@ -117,12 +118,37 @@ class DividedGroupings(Divided):
             (digest("SELECT DISTINCT few, word FROM t", 2), "Finalize HwcExchange Partial"),
             (digest(CUBE, 4), "Finalize HwcExchange Partial"),
             ("SELECT k + 1, mode() WITHIN GROUP (ORDER BY few) FROM t GROUP BY 1", "HwcExchange"),
-            ("SELECT k, mode() WITHIN GROUP (ORDER BY few) FROM t GROUP BY 1", "HwcShare"),
             ("SELECT count(DISTINCT id / 2), stddev(k) FROM t", "HwcGather Partial HwcExchange"),
         ):
             with self.subTest(query):
                 self.assertIn(shape, self.shape(query))
                 self.in_all_circumstances(query)
+
+    def test_wide_rows_are_read_by_each_process_rather_than_exchanged(self):
+        self.set("SET max_parallel_workers_per_gather = 1; SELECT hwc_cache('t')")
+        query = """SELECT k, mode() WITHIN GROUP (ORDER BY word), max(n), min(odd), max(big),
+            min(day), max(id), max(few), max(f) FROM t GROUP BY 1"""
+        self.assertIn("HwcShare", self.shape(query))
+        self.in_all_circumstances(query)
+
+    def test_phases_need_the_rights_of_the_query(self):
+        for query in (
+            "SELECT count(*), avg(k) FROM t",
+            "SELECT few, count(*), avg(k) FROM t GROUP BY 1",
+            "SELECT count(*), avg(a.k) FROM t a JOIN t b USING (few) WHERE b.id < 30",
+        ):
+            expected = self.answer(query, "off", False)
+            with self.subTest(query), self.connection.transaction(force_rollback=True):
+                self.set(f"SET hwc.enable = on; PREPARE totals AS {query}; EXECUTE totals")
+                self.set("""REVOKE EXECUTE ON FUNCTION sum(bigint), numeric_div FROM PUBLIC;
+                    SET ROLE pg_read_all_data""")
+                self.assertEqual(expected, sorted(map(repr, self.connection.execute(query))))
+            with self.subTest(query), self.connection.transaction(force_rollback=True):
+                self.set("SET hwc.enable = on; EXECUTE totals")
+                self.set("""REVOKE EXECUTE ON FUNCTION avg(integer) FROM PUBLIC;
+                    SET ROLE pg_read_all_data""")
+                self.assertRaises(InsufficientPrivilege, self.set, "EXECUTE totals")
+            self.set("DEALLOCATE totals")
 
     def test_a_partial_phase_gives_up_only_on_many_groups(self):
         self.set("SET max_parallel_workers = 0")
