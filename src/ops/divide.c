@@ -13,6 +13,7 @@
 #include "inspect/worker_safety.h"
 #include "ops/divide.h"
 #include "ops/divide_append.h"
+#include "ops/window/window.h"
 
 const HwcSplit hwc_any_split = {0};
 
@@ -177,12 +178,13 @@ hwc_divide_row_by_row(Plan *plan, const HwcSplit *split, HwcDivision *division)
 }
 
 /*
- * A table's physical order and a hash table's are promised to nobody.  But a statement that writes
- * keeps the former, and that of a UNION ALL's members.  It decides where the new rows lie, which of
- * two conflicting rows stays, and whether two statements that lock the same rows can deadlock.
+ * A table's physical order and a hash table's are promised to nobody.  With "tables_count" the
+ * former counts, and that of a UNION ALL's members.  In a statement that writes it decides where
+ * the new rows lie, which of two conflicting rows stays, and whether two statements that lock the
+ * same rows can deadlock.
  */
 static bool
-has_order(const Plan *plan, const HwcDivision *division)
+has_order(const Plan *plan, bool tables_count, const HwcDivision *division)
 {
 	const HwcSite *site = hwc_site_of(plan, division);
 	List *children = hwc_plan_children(unconstify(Plan *, plan));
@@ -195,9 +197,9 @@ has_order(const Plan *plan, const HwcDivision *division)
 	{
 		case T_BitmapHeapScan:
 		case T_SeqScan:
-			return hwc_division_writes(division);
+			return tables_count;
 		case T_HashJoin:
-			return hwc_division_writes(division) && has_order(outerPlan(plan), division);
+			return tables_count && has_order(outerPlan(plan), tables_count, division);
 		case T_Agg:
 			return !hwc_has_trait(site->original, HWC_READS_ALL_INPUT);
 		case T_SetOp:
@@ -205,16 +207,17 @@ has_order(const Plan *plan, const HwcDivision *division)
 		case T_CteScan:
 			return has_order(list_nth(division->statement->subplans,
 									  ((const CteScan *) site->original)->ctePlanId - 1),
-							 division);
+							 tables_count, division);
 		case T_Append:
 			foreach(cell, children)
-				if (has_order(*(Plan **) lfirst(cell), division))
+				if (has_order(*(Plan **) lfirst(cell), tables_count, division))
 					return true;
-			return hwc_division_writes(division);
+			return tables_count;
 		case T_NestLoop:
 		case T_Result:
 		case T_SubqueryScan:
-			return children != NIL && has_order(*(Plan **) linitial(children), division);
+			return children != NIL &&
+				   has_order(*(Plan **) linitial(children), tables_count, division);
 		default:
 			return true;
 	}
@@ -225,14 +228,25 @@ hwc_order_is_used(const Plan *plan, const HwcDivision *division)
 {
 	const HwcSite *site = hwc_site_of(plan, division);
 
-	return site == NULL ||
-		   (!site->place.ignores_order && !site->place.is_reordered && has_order(plan, division));
+	return site == NULL || (!site->place.ignores_order && !site->place.is_reordered &&
+							has_order(plan, hwc_division_writes(division), division));
+}
+
+static bool
+has_only_order_of_tables(const Plan *plan, const HwcDivision *division)
+{
+	return has_order(plan, true, division) && !has_order(plan, false, division);
 }
 
 bool
 hwc_needs_serial_input(const HwcSite *site, const HwcDivision *division)
 {
-	return !division->core_has_workers && hwc_has_trait(site->original, HWC_READS_ALL_INPUT) &&
+	if (division->core_has_workers)
+		return false;
+	if (IsA(site->original, WindowAgg))
+		return hwc_window_shows_row_order((WindowAgg *) site->original) &&
+			   has_only_order_of_tables(outerPlan(site->node), division);
+	return hwc_has_trait(site->original, HWC_READS_ALL_INPUT) &&
 		   !hwc_has_trait(site->original, HWC_IGNORES_INPUT_ORDER);
 }
 

@@ -97,6 +97,31 @@ as_aggref(const WindowFunc *call, int number)
 	return aggref;
 }
 
+static bool
+has_order_sensitive_call(Node *node, WindowAgg *window)
+{
+	Aggref *aggref;
+
+	if (node == NULL)
+		return false;
+	if (!IsA(node, WindowFunc))
+		return expression_tree_walker(node, has_order_sensitive_call, window);
+	aggref = as_aggref((WindowFunc *) node, 0);
+	return !((WindowFunc *) node)->winagg || !resolve_aggregate(aggref, window) ||
+		   hwc_agg_order_matters(aggref);
+}
+
+bool
+hwc_window_shows_row_order(WindowAgg *window)
+{
+	int whole = FRAMEOPTION_START_UNBOUNDED_PRECEDING | FRAMEOPTION_END_UNBOUNDED_FOLLOWING;
+	int frame = window->frameOptions;
+
+	return window->partNumCols == 0 && window->ordNumCols == 0 &&
+		   (((frame & FRAMEOPTION_ROWS) && (frame & whole) != whole) ||
+			has_order_sensitive_call((Node *) window->plan.targetlist, window));
+}
+
 /* HwcWindow evaluates arguments for every row, and core only for the rows in some frame. */
 static bool
 core_evaluates_all_rows(const WindowFunc *call, const Translation *translation)

@@ -43,6 +43,10 @@ hwc_window_plan(const HwcNode *node)
 extern const HwcOperator hwc_window_operator;
 extern const HwcNodeMethods hwc_window_methods;
 
+/* plan.c.  Do its results depend on the order in which rows happen to come, as row_number() OVER ()
+ * does? */
+extern bool hwc_window_shows_row_order(WindowAgg *window);
+
 /* divide.c */
 extern Plan *hwc_divide_window(Plan *plan, const struct HwcSplit *split,
 							   struct HwcDivision *division);

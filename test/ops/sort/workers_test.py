@@ -122,6 +122,13 @@ class DividedSorts(Divided):
             WHERE rank <= 2 ORDER BY id"""
         self.check(query, MERGE, "HwcWindow", "Rows per Group")
 
+    def test_a_window_without_keys_sees_a_table_in_its_order(self):
+        self.set("SET parallel_leader_participation = off")
+        for call in ("row_number() OVER ()", "lag(k) OVER ()", "sum(k) OVER (ROWS 1 PRECEDING)"):
+            self.assertEqual([], self.compare(f"SELECT id, {call} FROM t", "HwcGather"))
+        self.divided("SELECT id, sum(k) OVER () FROM t", "HwcScan")
+        self.divided("SELECT row_number() OVER () FROM t GROUP BY k", "HwcAgg")
+
     def test_ties_and_empty_input(self):
         self.check("SELECT few FROM t ORDER BY few FETCH FIRST 2000 ROWS WITH TIES", RANGES,
                    "HwcSort", "Range Key")  # fmt: skip
