@@ -5,7 +5,7 @@
  * The first request sends all of this process's rows, and waits for the other processes.  Then the
  * node returns one partition after another.  But a sort or a grouping is faster on a partition that
  * fits the processor's cache, so such a parent starts over for each: see node.c.  Its first run
- *gets no rows at all.
+ * gets no rows at all.
  *
  * A process that runs the plan alone just passes its child's rows on.
  */

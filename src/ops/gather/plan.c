@@ -1,7 +1,7 @@
 /*
  * plan.c
  *	  Makes an HwcGather, in place of a Gather or a Gather Merge, or above a plan that hwc has
- *divided.
+ *	  divided.
  */
 #include "postgres.h"
 

@@ -1,7 +1,6 @@
 /*
  * bound.c
- *	  Core passes a bound down only to its own nodes, so hwc's evaluate the Limit's expressions
- *again.
+ *	  Core passes a bound down only to its own nodes, so hwc's evaluate it again.
  */
 #include "postgres.h"
 

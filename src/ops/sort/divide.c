@@ -4,11 +4,11 @@
  *
  * Each process can sort the rows that it happens to get.  If a parent needs equal rows together, an
  * exchange hands out partitions, each of which is sorted on its own; or each process picks its
- *share from the whole input.
+ * share from the whole input.
  *
  * For one order of all rows, the leader merges those of the processes.  That is the least work in
  * all, but nobody can help with it.  So where there are many, the partitions are ranges of the
- *order.
+ * order.
  */
 #include "postgres.h"
 
