@@ -14,7 +14,6 @@
 #include "postgres.h"
 
 #include <fcntl.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include "common/pg_prng.h"
@@ -24,6 +23,7 @@
 
 #include "cache/arena.h"
 #include "machine/segment_file.h"
+#include "machine/huge_pages.h"
 #include "machine/numa.h"
 
 /* Changes with the layout of anything in the arena, in case two builds of hwc meet in a server. */
@@ -86,7 +86,7 @@ bool
 hwc_arena_attach(void)
 {
 	dsm_handle handle;
-	void *address = MAP_FAILED;
+	void *address = NULL;
 
 	if (header)
 		return true;
@@ -96,8 +96,8 @@ hwc_arena_attach(void)
 		return false;
 
 	if ((file = hwc_segment_open_file(handle)) >= 0)
-		address = mmap(NULL, lseek(file, 0, SEEK_END), PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
-	if (address == MAP_FAILED)
+		address = hwc_map_shared_file(file, 0, lseek(file, 0, SEEK_END));
+	if (address == NULL)
 	{
 		if (file >= 0)
 			close(file);
@@ -224,6 +224,38 @@ allocate_pages(uint32 count, uint64 limit)
 	return ref;
 }
 
+static bool
+are_all_allocated(uint32 first, uint32 count)
+{
+	bool are_all = first + count <= header->described;
+
+	for (uint32 page = first; are_all && page < first + count; page++)
+		are_all = bitmap()[page / 64] >> page % 64 & 1;
+	return are_all;
+}
+
+/*
+ * Makes a huge page of each range that a new piece has completed, which takes no more memory.
+ * Freeing a piece splits it again.  On a NUMA machine each piece stays on its own node instead.
+ */
+static void
+join_pages_around(HwcArenaRef ref, Size size)
+{
+	uint32 count = HWC_HUGE_PAGE / hwc_arena_page_size;
+	uint32 end = ref + hwc_arena_footprint(size) / hwc_arena_page_size;
+
+	for (uint32 first = ref - ref % count; first < end; first += count)
+	{
+		bool is_complete;
+
+		LWLockAcquire(&header->lock, LW_SHARED);
+		is_complete = are_all_allocated(first, count);
+		LWLockRelease(&header->lock);
+		if (is_complete && hwc_numa_nodes() == 1 && hwc_huge_pages_are_possible())
+			(void) hwc_make_huge_page((char *) header + first * hwc_arena_page_size);
+	}
+}
+
 HwcArenaRef
 hwc_arena_copy(const void *data, Size size, uint64 limit, int node)
 {
@@ -235,10 +267,13 @@ hwc_arena_copy(const void *data, Size size, uint64 limit, int node)
 	hwc_numa_favour(node);
 	written = pwrite(file, data, size, (off_t) (ref * hwc_arena_page_size));
 	hwc_numa_favour(-1);
-	if (written == (ssize_t) size)
-		return ref;
-	hwc_arena_free(ref, size);
-	return 0;
+	if (written != (ssize_t) size)
+	{
+		hwc_arena_free(ref, size);
+		return 0;
+	}
+	join_pages_around(ref, size);
+	return ref;
 }
 
 void

@@ -22,14 +22,8 @@
 #include "storage/fd.h"
 
 #include "exchange/pool.h"
-#include "machine/buffer.h"
-#include "machine/facilities.h"
+#include "machine/huge_pages.h"
 #include "machine/segment_file.h"
-
-/* Linux 6.1 has it, but its C libraries may not. */
-#ifndef MADV_COLLAPSE
-#define MADV_COLLAPSE 25
-#endif
 
 /* Core's parallel queries fail if /dev/shm is full, so a pool takes only a share of what is left.
  */
@@ -153,31 +147,17 @@ hwc_pool_map(HwcPool *pool)
 {
 	int file = open_file(pool);
 
-	/* A huge page can be mapped as one only at an address that is a multiple of its size. */
-	pool->base = hwc_map_aligned(pool->length, PROT_NONE);
-	if (mmap(pool->base, pool->length, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, file,
-			 (off_t) pool->shared->offset) == MAP_FAILED)
+	if ((pool->base = hwc_map_shared_file(file, (off_t) pool->shared->offset, pool->length)) == NULL)
 		ereport(ERROR, (errcode(ERRCODE_OUT_OF_MEMORY),
 						errmsg("could not map shared memory segment %u: %m", pool->shared->file)));
 	CloseTransientFile(file);
 }
 
-/*
- * Most kernels give /dev/shm no huge pages by default, but will make one of a range that has a
- * small page in it.  After one refusal a process does not ask again, since that can be slow.
- */
 static bool
 make_huge_page(HwcPool *pool, int file, HwcPoolRef page)
 {
-	static bool has_asked;
-	static bool is_possible;
-
-	if (!has_asked)
-		is_possible = hwc_allows_huge_pages();
-	has_asked = true;
-	if (!is_possible || pwrite(file, "", 1, (off_t) (pool->shared->offset + page)) != 1)
-		return false;
-	return is_possible = madvise(pool->base + page, HWC_HUGE_PAGE, MADV_COLLAPSE) == 0;
+	return hwc_huge_pages_are_possible() && pwrite(file, "", 1, (off_t) (pool->shared->offset + page)) == 1 &&
+		   hwc_make_huge_page(pool->base + page);
 }
 
 static bool

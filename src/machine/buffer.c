@@ -40,12 +40,22 @@ hwc_map_aligned(Size size, int access)
 	Size lead;
 
 	if (start == MAP_FAILED)
-		out_of_memory(size);
+		return NULL;
 	lead = TYPEALIGN(HWC_HUGE_PAGE, start) - (uintptr_t) start;
 	if (lead > 0)
 		munmap(start, lead);
 	munmap(start + lead + size, HWC_HUGE_PAGE - lead);
 	return start + lead;
+}
+
+static char *
+map_or_fail(Size size)
+{
+	char *start = hwc_map_aligned(size, PROT_READ | PROT_WRITE);
+
+	if (start == NULL)
+		out_of_memory(size);
+	return start;
 }
 
 HwcBuffer *
@@ -76,7 +86,7 @@ hwc_buffer_reserve(HwcBuffer *buffer, Size size)
 	}
 
 	size = TYPEALIGN(sysconf(_SC_PAGESIZE), size);
-	data = hwc_map_aligned(size, PROT_READ | PROT_WRITE);
+	data = map_or_fail(size);
 	if (buffer->mapped &&
 		mremap(buffer->data, buffer->size, size, MREMAP_MAYMOVE | MREMAP_FIXED, data) == MAP_FAILED)
 	{

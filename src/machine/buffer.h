@@ -36,7 +36,7 @@ extern void hwc_buffer_discard(HwcBuffer *buffer, Size size);
 /* Gives the memory back.  The buffer can be used again. */
 extern void hwc_buffer_release(HwcBuffer *buffer);
 
-/* A private mapping with mmap()'s "access", which starts where a huge page can. */
+/* A private mapping with mmap()'s "access", which starts where a huge page can; or NULL. */
 extern char *hwc_map_aligned(Size size, int access);
 
 #endif

@@ -1,0 +1,53 @@
+/*
+ * huge_pages.c
+ *	  Aligns a shared mapping, and collapses its small pages.
+ */
+#include "postgres.h"
+
+#include <sys/mman.h>
+
+#include "machine/facilities.h"
+#include "machine/huge_pages.h"
+
+/* Linux 6.1 has it, but its C libraries may not. */
+#ifndef MADV_COLLAPSE
+#define MADV_COLLAPSE 25
+#endif
+
+static enum
+{
+	UNKNOWN,
+	POSSIBLE,
+	IMPOSSIBLE
+} possibility;
+
+char *
+hwc_map_shared_file(int file, off_t offset, Size length)
+{
+	char *start = hwc_map_aligned(length, PROT_NONE);
+
+	if (start == NULL ||
+		mmap(start, length, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, file, offset) != MAP_FAILED)
+		return start;
+	munmap(start, length);
+	return NULL;
+}
+
+bool
+hwc_huge_pages_are_possible(void)
+{
+	if (possibility == UNKNOWN)
+		possibility = hwc_allows_huge_pages() ? POSSIBLE : IMPOSSIBLE;
+	return possibility == POSSIBLE;
+}
+
+/* Unless a page was just busy, the process does not ask again: a refusal can take long. */
+bool
+hwc_make_huge_page(char *start)
+{
+	if (madvise(start, HWC_HUGE_PAGE, MADV_COLLAPSE) == 0)
+		return true;
+	if (errno != EAGAIN)
+		possibility = IMPOSSIBLE;
+	return false;
+}
