@@ -147,7 +147,8 @@ hwc_pool_map(HwcPool *pool)
 {
 	int file = open_file(pool);
 
-	if ((pool->base = hwc_map_shared_file(file, (off_t) pool->shared->offset, pool->length)) == NULL)
+	if ((pool->base = hwc_map_shared_file(file, (off_t) pool->shared->offset, pool->length)) ==
+		NULL)
 		ereport(ERROR, (errcode(ERRCODE_OUT_OF_MEMORY),
 						errmsg("could not map shared memory segment %u: %m", pool->shared->file)));
 	CloseTransientFile(file);
@@ -156,7 +157,8 @@ hwc_pool_map(HwcPool *pool)
 static bool
 make_huge_page(HwcPool *pool, int file, HwcPoolRef page)
 {
-	return hwc_huge_pages_are_possible() && pwrite(file, "", 1, (off_t) (pool->shared->offset + page)) == 1 &&
+	return hwc_huge_pages_are_possible() &&
+		   pwrite(file, "", 1, (off_t) (pool->shared->offset + page)) == 1 &&
 		   hwc_make_huge_page(pool->base + page);
 }
 

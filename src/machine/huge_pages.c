@@ -26,8 +26,8 @@ hwc_map_shared_file(int file, off_t offset, Size length)
 {
 	char *start = hwc_map_aligned(length, PROT_NONE);
 
-	if (start == NULL ||
-		mmap(start, length, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, file, offset) != MAP_FAILED)
+	if (start == NULL || mmap(start, length, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, file,
+							  offset) != MAP_FAILED)
 		return start;
 	munmap(start, length);
 	return NULL;

@@ -276,6 +276,26 @@ hwc_predict_instead(Plan *other, const Plan *serial, const HwcDivision *division
 							hwc_is_divided(other, division) ? division->workers : 0);
 }
 
+Plan *
+hwc_fastest_part(List *parts, const Plan *serial, const HwcDivision *division)
+{
+	Plan *best = NULL;
+	double best_ns = 0;
+	ListCell *cell;
+
+	foreach(cell, parts)
+	{
+		double ns = lfirst(cell) ? hwc_predict_instead(lfirst(cell), serial, division) : 0;
+
+		if (lfirst(cell) != NULL && (best == NULL || ns < best_ns))
+		{
+			best = lfirst(cell);
+			best_ns = ns;
+		}
+	}
+	return best;
+}
+
 List *
 hwc_used_columns(const Plan *plan, const HwcPlace *place)
 {

@@ -121,6 +121,9 @@ extern bool hwc_division_takes_risk(HwcDivision *division);
 /* The nanoseconds that a part, or a plan with a gather, would take in place of a serial plan. */
 extern double hwc_predict_instead(Plan *other, const Plan *serial, const HwcDivision *division);
 
+/* Of these parts for one serial plan, some of which may be NULL, the one that the model prefers. */
+extern Plan *hwc_fastest_part(List *parts, const Plan *serial, const HwcDivision *division);
+
 /* The resnos of the plan's columns that are read in that place, as an IntList. */
 extern List *hwc_used_columns(const Plan *plan, const HwcPlace *place);
 

@@ -60,23 +60,3 @@ hwc_may_read_ahead(const Plan *side, HwcDivision *division)
 	return site != NULL &&
 		   (hwc_plan_is_harmless(site->original) || hwc_division_takes_risk(division));
 }
-
-Plan *
-hwc_fastest_part(List *parts, const Plan *serial, const HwcDivision *division)
-{
-	Plan *best = NULL;
-	double best_ns = 0;
-	ListCell *cell;
-
-	foreach(cell, parts)
-	{
-		double ns = lfirst(cell) ? hwc_predict_instead(lfirst(cell), serial, division) : 0;
-
-		if (lfirst(cell) != NULL && (best == NULL || ns < best_ns))
-		{
-			best = lfirst(cell);
-			best_ns = ns;
-		}
-	}
-	return best;
-}

@@ -25,7 +25,4 @@ extern Plan *hwc_divide_inner_side(Plan *join, JoinType type, HwcDivision *divis
 /* May each process read some rows of a side, although the serial join might stop before them? */
 extern bool hwc_may_read_ahead(const Plan *side, HwcDivision *division);
 
-/* Of these parts for one serial plan, some of which may be NULL, the one that the model prefers. */
-extern Plan *hwc_fastest_part(List *parts, const Plan *serial, const HwcDivision *division);
-
 #endif

@@ -241,26 +241,6 @@ is_first_stage(const Serial *serial)
 		   serial->data.split == AGGSPLIT_INITIAL_SERIAL;
 }
 
-static Plan *
-fastest(List *parts, const Plan *serial, const HwcDivision *division)
-{
-	Plan *best = NULL;
-	double best_ns = 0;
-	ListCell *cell;
-
-	foreach(cell, parts)
-	{
-		double ns = lfirst(cell) ? hwc_predict_instead(lfirst(cell), serial, division) : 0;
-
-		if (lfirst(cell) != NULL && (best == NULL || ns < best_ns))
-		{
-			best = lfirst(cell);
-			best_ns = ns;
-		}
-	}
-	return best;
-}
-
 Plan *
 hwc_divide_agg(Plan *plan, const HwcSplit *split, HwcDivision *division)
 {
@@ -294,7 +274,7 @@ hwc_divide_agg(Plan *plan, const HwcSplit *split, HwcDivision *division)
 		parts = lappend(parts, hwc_finish_in_workers(whole, division));
 	if (has_group_each && (whole == NULL || serial.is_sorted))
 		parts = lappend(parts, divide_by_groups(&serial, split, division));
-	return fastest(parts, plan, division);
+	return hwc_fastest_part(parts, plan, division);
 }
 
 List *
