@@ -10,7 +10,7 @@
 /* The expressions of its CHECK constraints, and of those of the domains that it is based on. */
 extern List *hwc_checks_of_domain(Oid domain);
 
-/* Does the query cast to a domain whose constraints call a function that is parallel unsafe? */
-extern bool hwc_casts_to_unsafe_domain(Query *query);
+/* Would workers make the query check a domain where the constraints' functions may not run? */
+extern bool hwc_checks_unsafe_domain(Query *query);
 
 #endif

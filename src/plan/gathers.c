@@ -371,7 +371,7 @@ hwc_place_gathers(const HwcPlanning *planning, PlannedStmt *statement, List *sit
 	if (workers_for(serial_ns, &division) == 0 ||
 		(division.most_workers = workers_allowed_by_tables(statement)) == 0 ||
 		has_effects(statement) || max_parallel_hazard(planning->unplanned) == PROPARALLEL_UNSAFE ||
-		hwc_casts_to_unsafe_domain(planning->unplanned))
+		hwc_checks_unsafe_domain(planning->unplanned))
 		return false;
 
 	division.rescan_param = new_parameter(statement);

@@ -31,6 +31,7 @@ class Statements(Divided):
             AS 'SELECT pg_current_xact_id() IS NOT NULL';
         CREATE DOMAIN stamped AS int CHECK (takes_xid(VALUE));
         CREATE DOMAIN derived AS stamped;
+        CREATE TYPE pair AS (a int, b derived);
 
         CREATE ROLE reader;
         CREATE TABLE secret AS SELECT id, (ARRAY['reader', user])[id % 2 + 1] AS who FROM t;
@@ -151,7 +152,14 @@ class Statements(Divided):
             self.assertEqual([], self.compare(query, "HwcGather"))
 
     def test_domain_with_an_unsafe_constraint_is_checked_outside_parallel_mode(self):
-        for output in ("max(id)::stamped", "max(id)::derived", "ARRAY[max(id)]::stamped[]"):
+        for output in (
+            "max(id)::stamped",
+            "max(id)::derived",
+            "ARRAY[max(id)]::stamped[]",
+            "ARRAY[max(id)]::text::checked[]",
+            "jsonb_populate_record(NULL::pair, jsonb_build_object('b', max(id)))",
+            "(SELECT b FROM json_to_record(json_build_object('b', max(id))) AS r (b stamped))",
+        ):
             self.assertEqual([], self.compare(f"SELECT {output} FROM t", "HwcGather"))
         self.assertTrue(self.compare("SELECT max(id)::checked FROM t", "HwcGather"))
 
