@@ -169,6 +169,18 @@ add_choice(Choice *sum, Choice choice)
 	sum->saved_ns += choice.saved_ns;
 }
 
+/*
+ * Before PostgreSQL 18, a hashed SetOp reads its operands from one Append, and needs all rows of
+ * the first before any of the second.  So each has to have its own gather.
+ */
+static List *
+inputs_of(Plan *plan)
+{
+	if (IsA(plan, SetOp) && innerPlan(plan) == NULL && IsA(outerPlan(plan), Append))
+		return hwc_plan_children(outerPlan(plan));
+	return hwc_plan_children(plan);
+}
+
 static Choice
 choose(Plan **link, HwcDivision *division)
 {
@@ -186,7 +198,7 @@ choose(Plan **link, HwcDivision *division)
 	own = choose_for_node(link, site, division);
 	if (division->workers == 0 || (hwc_force && own.edits != NIL))
 		return own;
-	foreach(cell, hwc_plan_children(plan))
+	foreach(cell, inputs_of(plan))
 		add_choice(&below, choose(lfirst(cell), division));
 	return own.edits != NIL && (below.edits == NIL || own.saved_ns >= below.saved_ns) ? own : below;
 }

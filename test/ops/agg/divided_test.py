@@ -175,6 +175,12 @@ class DividedGroupings(Divided):
         self.in_all_circumstances(query)
         self.divided("SELECT k FROM t WHERE id + 0 < 0 EXCEPT SELECT k FROM t", "HwcSetOp")
 
+    def test_the_operands_of_cores_set_operation_stay_apart(self):
+        self.set("SET hwc.enable_agg = off; SET enable_sort = off")
+        for operation in ("INTERSECT", "EXCEPT ALL"):
+            query = f"SELECT id FROM t WHERE few > 1 {operation} SELECT id + 9 FROM t"
+            self.assertEqual(2, len(self.compare(query, "HwcGather")))
+
     def test_first_rows_of_sorted_groups(self):
         query = "SELECT sum(id) FROM (SELECT DISTINCT ON (k) id FROM t ORDER BY k, n, id) s"
         self.divided(query, "HwcUnique")
