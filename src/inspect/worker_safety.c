@@ -11,6 +11,7 @@
 #include "catalog/pg_proc.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
+#include "optimizer/clauses.h"
 #include "parser/parsetree.h"
 #include "utils/lsyscache.h"
 
@@ -246,4 +247,28 @@ hwc_statement_has_workers(const PlannedStmt *statement)
 		if (lfirst(cell) != NULL && has_gather(lfirst(cell)))
 			return true;
 	return has_gather(statement->planTree);
+}
+
+static bool
+find_optional_parameters(Node *node, Bitmapset **parameters)
+{
+	if (node == NULL)
+		return false;
+	if (!IsA(node, CaseExpr) && !IsA(node, CoalesceExpr) && !is_orclause(node))
+		return expression_tree_walker(node, find_optional_parameters, parameters);
+	*parameters = bms_join(*parameters, pull_paramids((Expr *) node));
+	return false;
+}
+
+Bitmapset *
+hwc_optional_parameters_in(Plan *plan)
+{
+	Bitmapset *parameters = NULL;
+	ListCell *cell;
+
+	check_stack_depth();
+	find_optional_parameters(expressions_of(plan), &parameters);
+	foreach(cell, hwc_plan_children(plan))
+		parameters = bms_join(parameters, hwc_optional_parameters_in(*(Plan **) lfirst(cell)));
+	return parameters;
 }

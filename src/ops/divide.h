@@ -58,7 +58,8 @@ typedef struct HwcDivision
 	bool takes_risk;
 
 	Bitmapset *initplan_params; /* set by the statement's initplans, other than WITH queries */
-	int rescan_param;			/* every divided node depends on it */
+	Bitmapset *dear_params; /* those of them that take longer to compute than workers to start */
+	int rescan_param;		/* every divided node depends on it */
 	int partition_param;
 	int next_id;
 

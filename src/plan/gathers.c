@@ -213,6 +213,15 @@ keep_order_of_array(const Plan *query, HwcDivision *division)
 		site->place.keeps_order = true;
 }
 
+static void
+note_parameter(int parameter, const Plan *initplan, HwcDivision *division)
+{
+	division->initplan_params = bms_add_member(division->initplan_params, parameter);
+	if (initplan != NULL &&
+		hwc_surveyed_ns(division->survey, initplan) > hwc_figures()->values[HWC_FIG_WORKER_START])
+		division->dear_params = bms_add_member(division->dear_params, parameter);
+}
+
 /* Tells the division about the tree's initplans, and returns their plan_ids. */
 static Bitmapset *
 find_initplans(Plan *plan, HwcDivision *division)
@@ -235,8 +244,7 @@ find_initplans(Plan *plan, HwcDivision *division)
 		if (query != NULL && initplan->subLinkType == ARRAY_SUBLINK)
 			keep_order_of_array(query, division);
 		foreach(parameter, initplan->subLinkType != CTE_SUBLINK ? initplan->setParam : NIL)
-			division->initplan_params =
-				bms_add_member(division->initplan_params, lfirst_int(parameter));
+			note_parameter(lfirst_int(parameter), query, division);
 	}
 	foreach(cell, hwc_plan_children(plan))
 		ids = bms_join(ids, find_initplans(*(Plan **) lfirst(cell), division));

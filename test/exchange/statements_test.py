@@ -104,6 +104,14 @@ class Statements(Divided):
         (join,) = self.divided(query, "HwcRadixJoin")
         self.assertNotIn("InitPlan", [n.get("Parent Relationship") for n in nodes_of(join)])
 
+    def test_a_long_initplan_runs_only_if_needed(self):
+        query = """SELECT count(*) FROM t WHERE CASE WHEN id > 0 THEN k > 9
+            ELSE k < (SELECT sum(a.k + b.k) FROM t a, t b WHERE a.k + b.k > 0) END"""
+        self.compare(query, "HwcGather")
+        plan = value(self.connection, f"EXPLAIN (ANALYZE, FORMAT JSON) {query}")[0]["Plan"]
+        (initplan,) = [n for n in nodes_of(plan) if n.get("Parent Relationship") == "InitPlan"]
+        self.assertEqual(initplan["Actual Loops"], 0)
+
     def test_aggregates_that_share_a_scan_reach_workers(self):
         self.set("SET parallel_leader_participation = off")
         self.divided(

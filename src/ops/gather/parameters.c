@@ -38,6 +38,9 @@ hwc_may_supply(Plan *part, HwcDivision *division)
 			return false;
 
 	/* They run before the workers start, although stock might never need them. */
+	if (division->dear_params != NULL &&
+		bms_overlap(hwc_optional_parameters_in(part), division->dear_params))
+		return false;
 	return (scans == NIL && bms_is_empty(hwc_parameters_to_send(part, division))) ||
 		   hwc_division_takes_risk(division);
 }
