@@ -14,12 +14,16 @@
 #define MADV_COLLAPSE 25
 #endif
 
+#define MAX_PAUSE 255
+
 static enum
 {
 	UNKNOWN,
 	POSSIBLE,
 	IMPOSSIBLE
 } possibility;
+
+static int requests_to_skip;
 
 char *
 hwc_map_shared_file(int file, off_t offset, Size length)
@@ -38,16 +42,27 @@ hwc_huge_pages_are_possible(void)
 {
 	if (possibility == UNKNOWN)
 		possibility = hwc_allows_huge_pages() ? POSSIBLE : IMPOSSIBLE;
-	return possibility == POSSIBLE;
+	if (requests_to_skip == 0)
+		return possibility == POSSIBLE;
+	requests_to_skip--;
+	return false;
 }
 
-/* Unless a page was just busy, the process does not ask again: a refusal can take long. */
+/* A search for free memory can take long, so each that fails in a row doubles the pause after it.
+ */
 bool
 hwc_make_huge_page(char *start)
 {
+	static int pause_length;
+
 	if (madvise(start, HWC_HUGE_PAGE, MADV_COLLAPSE) == 0)
+	{
+		pause_length = 0;
 		return true;
-	if (errno != EAGAIN)
+	}
+	if (errno == EINVAL)
 		possibility = IMPOSSIBLE;
+	requests_to_skip = pause_length;
+	pause_length = Min(2 * pause_length + 1, MAX_PAUSE);
 	return false;
 }

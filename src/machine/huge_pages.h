@@ -14,7 +14,7 @@
 /* Maps a file for reading and writing, at an address that suits huge pages.  NULL if that fails. */
 extern char *hwc_map_shared_file(int file, off_t offset, Size length);
 
-/* Is it worth asking for one? */
+/* Is it worth asking for one now? */
 extern bool hwc_huge_pages_are_possible(void);
 
 /*

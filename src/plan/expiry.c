@@ -32,7 +32,7 @@
 #define NS_PER_UNIT 1000.0
 
 /* Other constants can make the same query far longer or shorter, so a pace is trusted this far. */
-#define MIN_PACE 0.02
+#define MIN_PACE 0.002
 #define MAX_PACE 10.0
 
 /*
@@ -41,7 +41,8 @@
  */
 #define FORGIVENESS 0.04
 
-/* One run may be slow by chance, so it raises a pace at most by this factor. */
+/* A run may be this many times as slow by chance.  Such a one raises a pace only by MAX_RISE. */
+#define MAX_CHANCE 3
 #define MAX_RISE 1.3
 
 /* A shorter run has nothing to gain from the cache, and must not pay for its locks. */
@@ -167,7 +168,7 @@ note_run(const PlannedStmt *statement, uint32 shape, double ns)
 		double pace = fmin(fmax((ns - launch_ns) / work_ns, MIN_PACE), MAX_PACE);
 		double expected = *known > 0 ? *known : past.pace;
 
-		if (expected > 0)
+		if (pace < MAX_CHANCE * expected)
 			pace = fmin(pace, MAX_RISE * expected);
 		if (lifetime_of(statement)->hashValue > 0 || pace < (*known > 0 ? *known : 1))
 			*known = pace;

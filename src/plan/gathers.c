@@ -40,6 +40,9 @@
  */
 #define MIN_GAIN 1.35
 
+/* The same once earlier runs have shown how much slower they are. */
+#define MIN_PROVED_GAIN 1.15
+
 /*
  * If a query is slower than predicted with workers, only a run without them tells whether they are
  * to blame.  A longer one is not tried, since it could take many times as long.
@@ -401,7 +404,7 @@ hwc_place_gathers(const HwcPlanning *planning, PlannedStmt *statement, List *sit
 	division.survey->prediction = &prediction;
 	choice = search(&division);
 	if (choice.edits == NIL ||
-		(slowdown > 1 && (serial_ns - choice.saved_ns) * slowdown > serial_ns))
+		(slowdown > 1 && (serial_ns - choice.saved_ns) * slowdown * MIN_PROVED_GAIN > serial_ns))
 		return false;
 
 	foreach(cell, choice.edits)
