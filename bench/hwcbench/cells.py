@@ -29,3 +29,19 @@ def number(value: float | None) -> str:
 
 def times(value: float | None) -> str:
     return "" if value is None else f"{value:.2f}"
+
+
+def figure_row(figure: str, value: float, query: str, least: float | None) -> dict[str, str]:
+    """A row of a summary.  "least" is the figure's target, if it has one."""
+    return {
+        "figure": figure,
+        "value": times(value),
+        "query": query,
+        "target": f"{least:.3g}" if least else "",
+        "verdict": "below target" if least and value < least else "",
+    }
+
+
+def lowest_row(figure: str, ratios: dict[str, float], least: float | None) -> dict[str, str]:
+    name = min(ratios, key=ratios.__getitem__)
+    return figure_row(figure, ratios[name], name, least)

@@ -5,7 +5,7 @@ import statistics
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from .cells import Table, number, times
+from .cells import Table, figure_row, lowest_row, number, times
 from .results import DUCKDB, SERIAL, Case, Run, Section, counted_side, timed_side
 
 _NOT_SLOWER = 0.95
@@ -94,18 +94,11 @@ def _summary_rows(section: Section, sides: list[str]) -> Iterator[dict[str, str]
     def gains(cases: list[Case], side: str, baseline: str = SERIAL) -> dict[str, float]:
         return {case.name: gain for case in cases if (gain := _gain(case, side, baseline))}
 
-    def row(figure: str, value: float, query: str, least: float | None) -> dict[str, str]:
-        return {
-            "figure": f"{section.suite}: {figure}",
-            "value": times(value),
-            "query": query,
-            "target": f"{least:.3g}" if least else "",
-            "verdict": "below target" if least and value < least else "",
-        }
-
     def mean_row(figure: str, ratios: dict[str, float], least: float | None) -> dict[str, str]:
         mean = statistics.geometric_mean(ratios.values())
-        return row(figure, mean, f"{len(ratios)} of {len(section.cases)}", least)
+        return figure_row(
+            f"{section.suite}: {figure}", mean, f"{len(ratios)} of {len(section.cases)}", least
+        )
 
     long = [case for case in section.cases if (case.median(SERIAL) or 0) > _LONG_QUERY_MS]
     if ratios := gains(long, sides[0]):
@@ -114,8 +107,7 @@ def _summary_rows(section: Section, sides: list[str]) -> Iterator[dict[str, str]
     if ratios := gains(section.cases, sides[0], DUCKDB):
         yield mean_row(f"DuckDB/{sides[0]}, geometric mean", ratios, section.duckdb_target)
     if ratios := gains(section.cases, sides[-1]):
-        name = min(ratios, key=ratios.__getitem__)
-        yield row(f"serial/{sides[-1]}, lowest", ratios[name], name, _NOT_SLOWER)
+        yield lowest_row(f"{section.suite}: serial/{sides[-1]}, lowest", ratios, _NOT_SLOWER)
 
 
 def _cpu_times(case: Case, counts: list[int]) -> list[CpuTimes]:

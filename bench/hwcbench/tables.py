@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import astuple
 
 from . import stats
-from .cells import Table, number, times
+from .cells import Table, figure_row, lowest_row, number, times
 from .predictions import prediction_tables
 from .results import (
     DUCKDB,
@@ -137,22 +137,11 @@ def section_tables(section: Section) -> Iterator[Table]:
 def _summary_rows(section: Section) -> Iterator[dict[str, str]]:
     cases = section.cases
 
-    def row(figure: str, value: float, query: str, least: float | None) -> dict[str, str]:
-        return {
-            "figure": figure,
-            "value": times(value),
-            "query": query,
-            "target": f"{least:.3g}" if least else "",
-            "verdict": "below target" if least and value < least else "",
-        }
-
     def mean_row(figure: str, ratios: dict[str, float], least: float | None) -> dict[str, str]:
         mean = statistics.geometric_mean(ratios.values())
-        return row(f"{figure}, geometric mean", mean, f"{len(ratios)} of {len(cases)}", least)
-
-    def lowest_row(figure: str, ratios: dict[str, float], least: float | None) -> dict[str, str]:
-        name = min(ratios, key=ratios.__getitem__)
-        return row(figure, ratios[name], name, least)
+        return figure_row(
+            f"{figure}, geometric mean", mean, f"{len(ratios)} of {len(cases)}", least
+        )
 
     if ratios := _ratios(cases, STOCK):
         yield mean_row("stock/hwc", ratios, section.mean_target)
