@@ -13,7 +13,8 @@
 #include "cache/progress.h"
 #include "cache/proof.h"
 
-/* So many ranges for each lane.  Together the processes then still read the table nearly in order.
+/*
+ * So many ranges for each lane.  Together the processes then still read the table nearly in order.
  */
 #define MAX_LEAD 16
 

@@ -27,7 +27,8 @@ typedef struct HwcExchange
 	HwcScratch scratch;
 } HwcExchange;
 
-/* The part of a participant's memory limit that goes to its buffers.  The transport has the rest.
+/*
+ * The part of a participant's memory limit that goes to its buffers.  The transport has the rest.
  */
 extern Size hwc_exchange_buffer_bytes(int npartitions, Size limit);
 

@@ -6,11 +6,11 @@
  *	 pool = an unused page, pieces on small pages, pieces on huge pages
  *
  * Each process maps a pool whole.  Each of its two parts has addresses for the whole limit.  A
- *piece is given its memory at once, since a store into a hole raises SIGBUS when /dev/shm is full.
+ * piece is given its memory at once, since a store into a hole raises SIGBUS when /dev/shm is full.
  *
  * A plan may have thousands of pools, while a server has few segments and a process few
- *descriptors. So the pools of one parallel query share a file, which is open only for the length of
- *a call.
+ * descriptors.  So the pools of one parallel query share a file, which is open only for the length
+ * of a call.
  */
 #include "postgres.h"
 
@@ -25,7 +25,8 @@
 #include "machine/huge_pages.h"
 #include "machine/segment_file.h"
 
-/* Core's parallel queries fail if /dev/shm is full, so a pool takes only a share of what is left.
+/*
+ * Core's parallel queries fail if /dev/shm is full, so a pool takes only a share of what is left.
  */
 #define SHARE_OF_ROOM 4
 

@@ -15,7 +15,8 @@ typedef struct HwcSharedPartitions HwcSharedPartitions;
 
 extern Size hwc_shared_partitions_size(int nworkers);
 
-/* For the leader.  The processes together keep "memory" bytes for each of them, and spill the rest.
+/*
+ * For the leader.  The processes together keep "memory" bytes for each of them, and spill the rest.
  */
 extern void hwc_shared_partitions_init(HwcSharedPartitions *shared, dsm_segment *segment,
 									   int nworkers, int npartitions, Size memory);

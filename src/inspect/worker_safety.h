@@ -34,7 +34,8 @@ extern Bitmapset *hwc_parameters_read_in(Plan *plan, const PlannedStmt *statemen
 /* parallelModeNeeded does not say so for a statement that writes. */
 extern bool hwc_statement_has_workers(const PlannedStmt *statement);
 
-/* The executor parameters that a tree reads in a CASE, a COALESCE or an OR, and so perhaps never.
+/*
+ * The executor parameters that a tree reads in a CASE, a COALESCE or an OR, and so perhaps never.
  */
 extern Bitmapset *hwc_optional_parameters_in(Plan *plan);
 

@@ -48,7 +48,8 @@ hwc_huge_pages_are_possible(void)
 	return false;
 }
 
-/* A search for free memory can take long, so each that fails in a row doubles the pause after it.
+/*
+ * A search for free memory can take long, so each that fails in a row doubles the pause after it.
  */
 bool
 hwc_make_huge_page(char *start)

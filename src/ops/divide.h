@@ -96,11 +96,13 @@ extern Plan *hwc_enter_division(Plan *plan, HwcDivision *division);
 /* Is the node the top of a part? */
 extern bool hwc_is_divided(const Plan *plan, const HwcDivision *division);
 
-/* Restates a split of a node's result for its outer child.  False if it computes all the columns.
+/*
+ * Restates a split of a node's result for its outer child.  False if it computes all the columns.
  */
 extern bool hwc_split_for_outer_child(const Plan *plan, const HwcSplit *split, HwcSplit *below);
 
-/* divide() for a node that makes its rows from each row of its outer child alone, in their order.
+/*
+ * divide() for a node that makes its rows from each row of its outer child alone, in their order.
  */
 extern Plan *hwc_divide_row_by_row(Plan *plan, const HwcSplit *split, HwcDivision *division);
 

@@ -12,7 +12,8 @@
 /* False on a standby whose recovery may cancel statements. */
 extern bool hwc_server_allows_retry(void);
 
-/* Does some work in a subtransaction.  Returns an error that another plan may not raise, or NULL.
+/*
+ * Does some work in a subtransaction.  Returns an error that another plan may not raise, or NULL.
  */
 extern ErrorData *hwc_attempt(void (*work)(void *arg), void *arg);
 

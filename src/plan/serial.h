@@ -7,7 +7,8 @@
 
 #include "nodes/plannodes.h"
 
-/* Might the workers' scan be stopped early?  Estimates cannot tell how soon it finds enough rows.
+/*
+ * Might the workers' scan be stopped early?  Estimates cannot tell how soon it finds enough rows.
  */
 extern bool hwc_workers_may_be_stopped(const PlannedStmt *statement);
 

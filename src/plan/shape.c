@@ -43,7 +43,8 @@ survey_tables(Node *node, Survey *survey)
 											  : IsA(node, OpExpr) ? ((OpExpr *) node)->opno
 																  : nodeTag(node));
 
-	/* Half of the nodes are leaves, and a short statement would notice the walker's calls for them.
+	/*
+	 * Half of the nodes are leaves, and a short statement would notice the walker's calls for them.
 	 */
 	if (IsA(node, Var) || IsA(node, Const) || IsA(node, Param) || IsA(node, RangeTblRef))
 		return false;

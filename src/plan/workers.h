@@ -11,7 +11,8 @@
 /* Should core's first plan for this query be a serial one? */
 extern bool hwc_may_hide_workers(const HwcPlanning *planning, const Query *query);
 
-/* For the result of such a planning, which took so long: could one with core's workers be better?
+/*
+ * For the result of such a planning, which took so long: could one with core's workers be better?
  */
 extern bool hwc_may_miss_core_workers(const HwcPlanning *planning, PlannedStmt *statement,
 									  double planning_ns);

@@ -24,7 +24,8 @@
 
 #define MAX_COPIED_BYTES ((Size) 256 << 10)
 
-/* Faulting that much memory in takes as long as a few thousand visits, so a short scan uses less.
+/*
+ * Faulting that much memory in takes as long as a few thousand visits, so a short scan uses less.
  */
 #define SHORT_SCAN_VISITS 16384
 #define SHORT_SCAN_BYTES ((Size) 32 << 10)

@@ -4,8 +4,8 @@
  *
  * A locator is a block and one of three things, whichever the scan knows without reading the page:
  * the tuple's offset, its rank among the tuples that the snapshot sees there, or the offset at
- *which its HOT chain starts.  In a plan it is a Var for ctid with a typmod.  Core's scans ignore
- *that, and return the real ctid.
+ * which its HOT chain starts.  In a plan it is a Var for ctid with a typmod.  Core's scans ignore
+ * that, and return the real ctid.
  */
 #ifndef HWC_ACCESS_HEAP_LOCATOR_H
 #define HWC_ACCESS_HEAP_LOCATOR_H

@@ -207,11 +207,13 @@ extern bool hwc_agg_order_matters(const Aggref *aggref);
 /* parts.c.  Sets the rows' parts, in their scratch, if that pays. */
 extern void hwc_agg_divide(HwcAggRows *rows);
 
-/* The number of each part's values that are not NULL, in the rows' scratch.  There must be parts.
+/*
+ * The number of each part's values that are not NULL, in the rows' scratch.  There must be parts.
  */
 extern const int32 *hwc_agg_count_parts(const HwcAggRows *rows, const bool *nulls);
 
-/* Their sums.  NULL if there are no parts, or if the values are so large that one could overflow.
+/*
+ * Their sums.  NULL if there are no parts, or if the values are so large that one could overflow.
  */
 extern const int64 *hwc_agg_sum_parts(const HwcAggRows *rows, const int64 *values,
 									  const bool *nulls);

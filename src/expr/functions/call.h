@@ -24,7 +24,8 @@ typedef struct HwcCall
 	int16 result_length;
 	HwcScratch *scratch;
 
-	/* The caller allocates the values, and sets NULL where a strict function has a NULL argument.
+	/*
+	 * The caller allocates the values, and sets NULL where a strict function has a NULL argument.
 	 */
 	HwcColumn *result;
 	bool owns_nulls; /* false while result->nulls may be an argument's array */
@@ -49,7 +50,8 @@ hwc_result_ints(const HwcCall *call)
 	return (int64 *) call->result->values;
 }
 
-/* For a kernel that skips NULL rows, whose stray values could make a later one decline the batch.
+/*
+ * For a kernel that skips NULL rows, whose stray values could make a later one decline the batch.
  */
 static inline void
 hwc_result_clear(const HwcCall *call)

@@ -1,7 +1,7 @@
 /*
  * comparisons.c
  *	  Kernels for the comparisons of all types that are integers by their descriptor, of enums and
- *of uuids.
+ *	  of uuids.
  */
 #include "postgres.h"
 

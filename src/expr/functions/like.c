@@ -103,7 +103,8 @@ hwc_pattern_with_blanks_matches(const HwcPattern *pattern, HwcText text)
 	return at != NULL;
 }
 
-/* The longest run without a wildcard between the pattern's first and last part.  It may be empty.
+/*
+ * The longest run without a wildcard between the pattern's first and last part.  It may be empty.
  */
 static HwcText
 longest_inner_literal(const HwcPattern *pattern)

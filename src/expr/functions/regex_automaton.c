@@ -6,7 +6,7 @@
  * "colors", which are sets of characters that the pattern does not tell apart.  A string matches if
  * the NFA reaches its final state on a color for the start, the string's colors, and one for the
  * end.  Core finds the sets of NFA states anew for each string.  Here each set that is met becomes
- *a state with a row in a table, which lasts for the query, so that a byte takes one look-up.
+ * a state with a row in a table, which lasts for the query, so that a byte takes one look-up.
  *
  * The NFA has only an approximation of back references, and lookaround constraints are taken to
  * hold.  With either, it can rule strings out but cannot confirm a match.

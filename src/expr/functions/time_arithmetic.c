@@ -90,7 +90,8 @@ move_on_calendar(const HwcCall *call, int64 *times, const int32 *amounts,
 	return true;
 }
 
-/* A date or a timestamp, plus or minus an interval: first its months, its days, and then the rest.
+/*
+ * A date or a timestamp, plus or minus an interval: first its months, its days, and then the rest.
  */
 static bool
 add_interval(HwcCall *call)

@@ -3,8 +3,8 @@
  *	  Has core's executor call a set-returning function, on arguments that are already computed.
  *
  * The two places of a call differ as in core.  In FROM, the whole set is stored before its first
- *row is returned, within work_mem.  In a target list, the function is called for each row that is
- *read.
+ * row is returned, within work_mem.  In a target list, the function is called for each row that is
+ * read.
  */
 #include "postgres.h"
 

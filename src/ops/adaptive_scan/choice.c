@@ -7,7 +7,7 @@
  *
  * Only a pass fills the cache.  So from a query's second run on, one also runs if it is slower than
  * the index for now, as long as it is faster than stock's index scan.  It may spend the difference
- *on filling, and leaves the rest of that to later runs.
+ * on filling, and leaves the rest of that to later runs.
  */
 #include "postgres.h"
 

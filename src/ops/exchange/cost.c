@@ -36,7 +36,8 @@ share_of_commonest_key(const HwcWork *work, List *keys)
 	return share;
 }
 
-/* An exchange spells such strings out, so that the nodes above it work on bytes and not on codes.
+/*
+ * An exchange spells such strings out, so that the nodes above it work on bytes and not on codes.
  */
 static int
 count_dictionaries(const HwcWork *work, List *columns)

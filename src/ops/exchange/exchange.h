@@ -36,7 +36,8 @@ typedef enum HwcExchangeStatistic
 extern const HwcOperator hwc_exchange_operator;
 extern const HwcNodeMethods hwc_exchange_methods;
 
-/* plan.c.  Like hwc_add_exchange(), but the partitions are ranges of an order, and claimed in it.
+/*
+ * plan.c.  Like hwc_add_exchange(), but the partitions are ranges of an order, and claimed in it.
  */
 extern Plan *hwc_add_range_exchange(Plan *part, const struct HwcPlace *place,
 									const HwcOrderPlan *order, struct HwcDivision *division);

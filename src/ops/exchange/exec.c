@@ -47,7 +47,8 @@ has_ranges(const HwcNode *node)
 	return hwc_exchange_plan(node)->order.columns != NIL;
 }
 
-/* The samples from which ranges are chosen have partitions of their own, after those of the rows.
+/*
+ * The samples from which ranges are chosen have partitions of their own, after those of the rows.
  */
 static HwcSharedPartitions *
 shared_samples(const HwcNode *node, void *shared)

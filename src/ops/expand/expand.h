@@ -3,7 +3,7 @@
  *	  The nodes that get their rows from set-returning functions or VALUES.
  *
  * HwcFunctionScan and HwcValuesScan have no child.  HwcProjectSet and HwcFunctionJoin make a set
- *for each row of theirs.  All four are the same to the executor.
+ * for each row of theirs.  All four are the same to the executor.
  */
 #ifndef HWC_OPS_EXPAND_EXPAND_H
 #define HWC_OPS_EXPAND_EXPAND_H

@@ -4,7 +4,7 @@
  *
  * The rows of all sets lie end to end in columns, so a set is a range of positions, and a position
  * can serve as a dictionary's code.  Inputs count as equal only if their bytes are.  A full cache
- *is emptied, and pauses if it had few hits.
+ * is emptied, and pauses if it had few hits.
  */
 #ifndef HWC_OPS_EXPAND_SET_CACHE_H
 #define HWC_OPS_EXPAND_SET_CACHE_H

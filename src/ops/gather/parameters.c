@@ -94,7 +94,8 @@ prepare_for_workers(Plan *plan, Plan *gather, const HwcDivision *division)
 		prepare_for_workers(*(Plan **) lfirst(cell), gather, division);
 }
 
-/* "copy_params" has the parameter for each WITH query's copy by plan_id, or -1 until it needs one.
+/*
+ * "copy_params" has the parameter for each WITH query's copy by plan_id, or -1 until it needs one.
  */
 static void
 supply_with_queries(Plan *gather, int *copy_params, PlannedStmt *statement)

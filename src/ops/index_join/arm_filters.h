@@ -9,7 +9,8 @@
 
 typedef struct HwcArmFilters HwcArmFilters;
 
-/* NULL unless each arm has an equality among its terms.  All lives in the current memory context.
+/*
+ * NULL unless each arm has an equality among its terms.  All lives in the current memory context.
  */
 extern HwcArmFilters *hwc_arm_filters_create(List *arms);
 

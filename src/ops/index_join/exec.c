@@ -4,8 +4,8 @@
  *
  * The rows come in the order of the outer rows, on which plans rely.  An outer row's matches come
  * as in the index, unless choice.c has gone over to a pass.  A sweep keeps no order at all.  Only
- *an inner join may have conditions that can raise an error, unless the plan has taken that risk,
- *since the others look at pairs that core would not have reached.
+ * an inner join may have conditions that can raise an error, unless the plan has taken that risk,
+ * since the others look at pairs that core would not have reached.
  */
 #include "postgres.h"
 

@@ -3,7 +3,7 @@
  *	  HwcIndexJoin's third way to the inner rows: their table is read past a batch of outer rows.
  *
  * It suits a few outer rows that each match a long range of the index.  Nothing is kept but a
- *search of the outer rows, and the pairs come in the table's order.
+ * search of the outer rows, and the pairs come in the table's order.
  */
 #ifndef HWC_OPS_INDEX_JOIN_SWEEP_H
 #define HWC_OPS_INDEX_JOIN_SWEEP_H

@@ -4,7 +4,7 @@
  *
  * On its own it makes one search.  Under HwcIndexJoin it makes one for each outer row.  There it
  * also stands in for a Bitmap Heap Scan, which may have several indexes.  The processes of a
- *parallel scan divide the leaves of their one search as core's do.
+ * parallel scan divide the leaves of their one search as core's do.
  *
  * Its expressions name the table's columns, in an index-only scan too.
  */

@@ -177,7 +177,8 @@ start(HwcJoin *join, bool eager)
 	return HWC_JOIN_PROBING;
 }
 
-/* Makes the probes' buffers as large as the table, or this process's share of it, if memory allows.
+/*
+ * Makes the probes' buffers as large as the table, or this process's share of it, if memory allows.
  */
 static void
 begin_partitioning(HwcJoin *join)

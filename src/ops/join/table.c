@@ -28,7 +28,8 @@
 /* Wider rows cost more to copy than their one cache miss. */
 #define MAX_PARTITIONED_ROW_BYTES 96
 
-/* A shared table of so many rows is partitioned even if its probes are not, so that all index it.
+/*
+ * A shared table of so many rows is partitioned even if its probes are not, so that all index it.
  */
 #define MIN_ROWS_TO_INDEX_TOGETHER 65536
 #define SHARED_BUILD_BITS 6

@@ -45,7 +45,8 @@ extern Node *hwc_chain_translate(HwcChain *chain, Node *expr, List *outer, List 
 /* The same for its target list, as plain expressions. */
 extern List *hwc_chain_outputs(HwcChain *chain, const Plan *plan, List *outer, List *inner);
 
-/* An expression for a parent of the last link.  The links then pass up the columns that it reads.
+/*
+ * An expression for a parent of the last link.  The links then pass up the columns that it reads.
  */
 extern Node *hwc_chain_resolve(HwcChain *chain, Node *expr);
 

@@ -33,7 +33,8 @@ extern Plan *hwc_make_lateral_join(Plan *shell, JoinType type, List *parameters,
 /* scalar.c.  Returns NULL if the node calls no subquery that should become a join. */
 extern Plan *hwc_join_scalar_subquery(Plan *plan, const HwcPlace *place);
 
-/* The same for one that collects its rows, which goes to hwc_group_calls().  NULL if there is none.
+/*
+ * The same for one that collects its rows, which goes to hwc_group_calls().  NULL if there is none.
  */
 extern Plan *hwc_group_scalar_subquery(Plan *plan, const HwcPlace *place);
 

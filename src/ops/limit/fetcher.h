@@ -15,7 +15,8 @@ typedef struct HwcLateFetcher HwcLateFetcher;
  */
 extern HwcLateFetcher *hwc_late_fetcher_create(HwcNode *node, HwcBatch *batch, int first_column);
 
-/* Fills those in from row "first" on.  Returns where it has stopped: at "end", or short of memory.
+/*
+ * Fills those in from row "first" on.  Returns where it has stopped: at "end", or short of memory.
  */
 extern int hwc_late_fetch(HwcLateFetcher *fetcher, int first, int end);
 

@@ -32,7 +32,8 @@ extern CustomScan *hwc_make_table_scan(Scan *scan, const struct HwcPlace *place)
 /* The HwcCacheKeys of the expressions that the scan would cache, had an earlier one met them. */
 extern List *hwc_scan_new_expressions(const HwcNode *node);
 
-/* Before its first batch: lets the scan spend at most so long on filling, for each page it reads.
+/*
+ * Before its first batch: lets the scan spend at most so long on filling, for each page it reads.
  */
 extern void hwc_scan_limit_filling(HwcNode *node, double page_ns);
 

@@ -5,7 +5,7 @@
  * The outer operand's rows form the groups.  The inner operand's only look theirs up, so they take
  * no memory.  Each row has a last column that names its side, since the grouper may spill it and
  * bring it back in a later pass.  The counts of a pass say how often each of its groups is
- *returned.
+ * returned.
  */
 #include "postgres.h"
 

@@ -221,7 +221,8 @@ has_trait(const Plan *plan, HwcTrait trait)
 		case HWC_IGNORES_INPUT_ORDER:
 			return ((const SetOp *) plan)->strategy == SETOP_HASHED;
 		case HWC_LEAVES_ROWS_PACKED:
-			/* A table's tuples are copied as they are, where rows of a batch must be formed anew.
+			/*
+			 * A table's tuples are copied as they are, where rows of a batch must be formed anew.
 			 */
 			return ((const SetOp *) plan)->numCols > HWC_MAX_GROUP_KEYS;
 		case HWC_MAY_STOP_EARLY:

@@ -63,7 +63,8 @@ hwc_predict_subquery(HwcWork *work)
 	}
 	else
 	{
-		/* Whichever way is cheaper takes nearly all of the work.  Each process makes its own pass.
+		/*
+		 * Whichever way is cheaper takes nearly all of the work.  Each process makes its own pass.
 		 */
 		if (calls.loops * data->call_ns < passes.loops * data->pass_ns)
 			passes.loops = 0;

@@ -280,7 +280,8 @@ has_meaningful_order(const RelOptInfo *rel)
 			rel->subroot->parse->sortClause != NIL);
 }
 
-/* A merge join reads such a subquery only as far as its other side goes, and hwc's would read all.
+/*
+ * A merge join reads such a subquery only as far as its other side goes, and hwc's would read all.
  */
 static bool
 streams_in_order(const RelOptInfo *rel)

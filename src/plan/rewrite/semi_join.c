@@ -121,7 +121,8 @@ may_split(const Query *query, const FlatJoin *join, int table)
 			(bms_is_member(table, tables) && !is_equality_with(condition, table)))
 			return false;
 
-		/* Under a LIMIT core would run the subquery's join for each row, and could not memoize it.
+		/*
+		 * Under a LIMIT core would run the subquery's join for each row, and could not memoize it.
 		 */
 		if (query->limitCount != NULL &&
 			bms_membership(bms_del_member(tables, table)) == BMS_MULTIPLE)

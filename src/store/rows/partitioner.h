@@ -41,7 +41,8 @@ extern HwcHashedBatch *hwc_hashed_decode(const HwcRowLayout *layout, HwcRun *run
 extern HwcHashedBatch *hwc_hashed_gather(const HwcHashedBatch *batch, int ncolumns,
 										 const HwcRowNumber *selection, int n, HwcScratch *scratch);
 
-/* Partitions by "bits" bits of the hash, leaving out the top "skip" that earlier passes have used.
+/*
+ * Partitions by "bits" bits of the hash, leaving out the top "skip" that earlier passes have used.
  */
 extern HwcRadix hwc_radix(const HwcRowLayout *layout, int skip, int bits);
 
