@@ -302,6 +302,13 @@ hwc_reader_send(HwcReader *reader, const char *sql, const HwcArgument *arguments
 	hwc_pipe_send(&reader->connection->pipe, sql, arguments, narguments, for_packet);
 }
 
+void
+hwc_reader_send_packet(HwcReader *reader, const char *sql, const char *packet, int size)
+{
+	hwc_reader_send(reader, sql, (HwcArgument[]){{.value = packet, .size = size}, {.value = "0"}},
+					2, false);
+}
+
 HwcReply *
 hwc_reader_receive(HwcReader *reader)
 {

@@ -24,6 +24,14 @@ typedef struct HwcReader
 	double wait_ns;
 } HwcReader;
 
+/* What a server can do for us, in ascending order */
+typedef enum HwcPeer
+{
+	HWC_PEER_PLAIN, /* it has no hwc */
+	HWC_PEER_READS, /* hwc 1.0 sends frames */
+	HWC_PEER_FULL	/* later versions take them too */
+} HwcPeer;
+
 typedef struct HwcConnection
 {
 	dlist_node node;
@@ -40,6 +48,7 @@ typedef struct HwcConnection
 	bool in_transaction;
 
 	/* What the handshake found */
+	HwcPeer peer;
 	char *schema;	/* hwc's, quoted */
 	char *identity; /* the FROM and WHERE clauses that find the backend */
 	int encoding;
@@ -84,6 +93,13 @@ extern uint64 hwc_reader_next_request(HwcReader *reader);
 /* Takes the turn, which may mean waiting for another reader's replies, and sends a request. */
 extern void hwc_reader_send(HwcReader *reader, const char *sql, const HwcArgument *arguments,
 							int narguments, bool for_packet);
+
+/*
+ * The same, for a request that carries a packet to the server.  "sql" passes $1 and $2 on to
+ * hwc_packet_receive().  The caller keeps no more than queue_depth of them unanswered.
+ */
+extern void hwc_reader_send_packet(HwcReader *reader, const char *sql, const char *packet,
+								   int size);
 
 /* The next reply, which may be an error.  It is valid until the next call. */
 extern HwcReply *hwc_reader_receive(HwcReader *reader);

@@ -31,6 +31,8 @@ static const char *const greeting =
 	"SELECT (SELECT extnamespace::pg_catalog.regnamespace FROM pg_catalog.pg_extension "
 	"        WHERE extname OPERATOR(pg_catalog.=) 'hwc'), "
 	"  pid, EXTRACT(epoch FROM backend_start), "
+	"  (SELECT extversion FROM pg_catalog.pg_extension "
+	"   WHERE extname OPERATOR(pg_catalog.=) 'hwc'), "
 	"  pg_catalog.set_config('search_path', 'pg_catalog', false), "
 	"  pg_catalog.set_config('timezone', 'GMT', false), "
 	"  pg_catalog.set_config('datestyle', 'ISO', false), "
@@ -99,6 +101,9 @@ find_extension(HwcConnection *connection)
 
 	hwc_reply_check(reply, connection->server_name, "the set-up of the session");
 	connection->schema = value_or_empty(reply, 0);
+	connection->peer = connection->schema[0] == '\0'				  ? HWC_PEER_PLAIN
+					   : strcmp(value_or_empty(reply, 3), "1.0") == 0 ? HWC_PEER_READS
+																	  : HWC_PEER_FULL;
 	connection->identity = psprintf(
 		"FROM " ACTIVITY_OF(
 			"%s::pg_catalog.int4") " WHERE "

@@ -166,8 +166,8 @@ begin_transaction(HwcConnection *connection)
 	connection->stale = true;
 	dismiss_readers(connection);
 	if (!hwc_connection_ping(connection, IsolationIsSerializable()
-											 ? "BEGIN ISOLATION LEVEL SERIALIZABLE, READ ONLY"
-											 : "BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY"))
+											 ? "BEGIN ISOLATION LEVEL SERIALIZABLE"
+											 : "BEGIN ISOLATION LEVEL REPEATABLE READ"))
 		return false;
 	hwc_connection_command(connection, "SAVEPOINT hwc");
 	connection->stale = was_stale;
@@ -202,6 +202,12 @@ hwc_connection_get(Oid server, Oid user)
 	if (needs_password)
 		hwc_connection_check_password(connection);
 	return connection;
+}
+
+HwcConnection *
+hwc_connection_get_for_writing(Oid server, Oid user)
+{
+	return hwc_connection_get(server, user);
 }
 
 const HwcConnection *

@@ -12,6 +12,9 @@
 /* The connection for this user's mapping, with a remote transaction open. */
 extern HwcConnection *hwc_connection_get(Oid server, Oid user);
 
+/* The same, before each request that writes or locks rows. */
+extern HwcConnection *hwc_connection_get_for_writing(Oid server, Oid user);
+
 /* For what the handshake found.  It starts no transaction if there is a connection already. */
 extern const HwcConnection *hwc_connection_peek(Oid server, Oid user);
 

@@ -230,6 +230,12 @@ hwc_packet_send(StringInfo packet, uint64 request)
 	return pq_endtypsend(packet);
 }
 
+StringInfoData
+hwc_packet_receive(bytea *argument, int64 request)
+{
+	return message_of(argument);
+}
+
 /* NULL if the cursor has ended, which is no error: a reader that asks ahead cannot know it yet. */
 static Cursor *
 find_idle_cursor(int number)

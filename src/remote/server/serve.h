@@ -16,4 +16,7 @@ extern StringInfoData hwc_packet_create(int size);
  */
 extern bytea *hwc_packet_send(StringInfo packet, uint64 request);
 
+/* The packet of hwc_reader_send_packet(), from the two arguments that stand for it. */
+extern StringInfoData hwc_packet_receive(bytea *argument, int64 request);
+
 #endif
