@@ -24,3 +24,12 @@ CREATE VIEW hwc_cached AS SELECT * FROM hwc_cached_columns();
 
 COMMENT ON VIEW hwc_cached IS 'the cached columns of this database that you may read';
 GRANT SELECT ON hwc_cached TO PUBLIC;
+
+-- What one shard calls on another, and a coordinator on a shard, so that shards can exchange rows.
+CREATE FUNCTION hwc_remote_neighbours() RETURNS text[]
+AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
+CREATE FUNCTION hwc_remote_has_inbox(ticket text) RETURNS boolean
+AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
+CREATE FUNCTION hwc_remote_deliver(packet bytea, request bigint, ticket text, sender integer)
+RETURNS void
+AS 'MODULE_PATHNAME' LANGUAGE C STRICT;

@@ -305,8 +305,18 @@ hwc_reader_send(HwcReader *reader, const char *sql, const HwcArgument *arguments
 void
 hwc_reader_send_packet(HwcReader *reader, const char *sql, const char *packet, int size)
 {
-	hwc_reader_send(reader, sql, (HwcArgument[]){{.value = packet, .size = size}, {.value = "0"}},
-					2, false);
+	hwc_reader_send_packet_with(reader, sql, packet, size, NULL, 0);
+}
+
+void
+hwc_reader_send_packet_with(HwcReader *reader, const char *sql, const char *packet, int size,
+							const HwcArgument *more, int nmore)
+{
+	HwcArgument arguments[4] = {{.value = size > 0 ? packet : "", .size = size}, {.value = "0"}};
+
+	for (int i = 0; i < nmore; i++)
+		arguments[2 + i] = more[i];
+	hwc_reader_send(reader, sql, arguments, 2 + nmore, false);
 }
 
 HwcReply *

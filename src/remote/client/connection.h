@@ -60,6 +60,10 @@ typedef struct HwcConnection
 	double round_trip_ns;	 /* the shortest seen */
 	double bytes_per_second; /* 0 until remote/measure.c has measured it */
 
+	/* The names of the servers that it can send rows to, as exchange/mesh.c last heard them */
+	List *neighbours;
+	TimestampTz neighbours_expire;
+
 	/*
 	 * The requests that await a reply are always "ncommands" commands, whose replies nobody
 	 * reads, followed by requests of the reader whose turn it is.
@@ -100,6 +104,10 @@ extern void hwc_reader_send(HwcReader *reader, const char *sql, const HwcArgumen
  */
 extern void hwc_reader_send_packet(HwcReader *reader, const char *sql, const char *packet,
 								   int size);
+
+/* The same with up to two more parameters, from $3 on. */
+extern void hwc_reader_send_packet_with(HwcReader *reader, const char *sql, const char *packet,
+										int size, const HwcArgument *more, int nmore);
 
 /* The next reply, which may be an error.  It is valid until the next call. */
 extern HwcReply *hwc_reader_receive(HwcReader *reader);

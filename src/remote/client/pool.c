@@ -210,6 +210,35 @@ hwc_connection_get_for_writing(Oid server, Oid user)
 	return hwc_connection_get(server, user);
 }
 
+HwcConnection *
+hwc_connection_get_idle(Oid server, Oid user)
+{
+	const UserMapping *mapping = GetUserMapping(user, server);
+	bool needs_password =
+		!superuser_arg(user) && hwc_remote_options(mapping->options).password_required;
+	HwcConnection *connection = find(mapping->umid);
+
+	if (connection && !connection->in_transaction)
+	{
+		hwc_reader_leave(&connection->own);
+		if (dlist_is_empty(&connection->readers) &&
+			(connection->stale || !connection->ready || !hwc_connection_ping(connection, "")))
+		{
+			discard(connection);
+			connection = NULL;
+		}
+	}
+	if (connection == NULL)
+	{
+		connection = create(mapping);
+		hwc_connection_open(connection, needs_password);
+	}
+	hwc_connection_check(connection);
+	if (needs_password)
+		hwc_connection_check_password(connection);
+	return connection;
+}
+
 const HwcConnection *
 hwc_connection_peek(Oid server, Oid user)
 {

@@ -1,0 +1,91 @@
+/*
+ * mesh.c
+ *	  Asks shards which of the others they have definitions of.
+ *
+ * An answer that has gone out of date does no harm to results: an exchange that finds a definition
+ * missing sends its rows through the coordinator.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "utils/array.h"
+#include "utils/builtins.h"
+#include "utils/fmgroids.h"
+
+#include "remote/client/pool.h"
+#include "remote/exchange/mesh.h"
+#include "remote/exchange/neighbour.h"
+#include "remote/transport/wait.h"
+
+#define REMEMBER_MS 2000
+
+static void
+ask_for_neighbours(HwcConnection *connection)
+{
+	const char *answer =
+		hwc_reply_value(hwc_connection_ask(connection, psprintf("SELECT %s.hwc_remote_neighbours()",
+																connection->schema)),
+						0);
+	ArrayIterator names =
+		array_create_iterator(DatumGetArrayTypeP(OidInputFunctionCall(
+								  F_ARRAY_IN, pstrdup(answer ? answer : "{}"), TEXTOID, -1)),
+							  0, NULL);
+	MemoryContext caller = MemoryContextSwitchTo(connection->context);
+	Datum name;
+	bool is_null;
+
+	list_free_deep(connection->neighbours);
+	connection->neighbours = NIL;
+	while (array_iterate(names, &name, &is_null))
+		if (!is_null)
+			connection->neighbours = lappend(connection->neighbours, TextDatumGetCString(name));
+	MemoryContextSwitchTo(caller);
+	connection->neighbours_expire = hwc_deadline_in(REMEMBER_MS);
+}
+
+static bool
+has_neighbour(const HwcConnection *connection, const char *name)
+{
+	ListCell *cell;
+
+	foreach(cell, connection->neighbours)
+		if (strcmp(lfirst(cell), name) == 0)
+			return true;
+	return false;
+}
+
+static bool
+knows_all_others(Oid server, List *servers, Oid user)
+{
+	const HwcConnection *connection;
+	ListCell *cell;
+
+	if (!hwc_has_mapping(server, user) ||
+		(connection = hwc_connection_peek(server, user))->peer < HWC_PEER_FULL)
+		return false;
+	if (GetCurrentTimestamp() >= connection->neighbours_expire)
+	{
+		HwcConnection *idle = hwc_connection_get_idle(server, user);
+
+		if (idle->peer < HWC_PEER_FULL)
+			return false;
+		ask_for_neighbours(idle);
+		connection = idle;
+	}
+	foreach(cell, servers)
+		if (lfirst_oid(cell) != server &&
+			!has_neighbour(connection, GetForeignServer(lfirst_oid(cell))->servername))
+			return false;
+	return true;
+}
+
+bool
+hwc_mesh_exists(List *servers, Oid user)
+{
+	ListCell *cell;
+
+	foreach(cell, servers)
+		if (!knows_all_others(lfirst_oid(cell), servers, user))
+			return false;
+	return true;
+}
