@@ -13,6 +13,7 @@
 
 #include "remote/fdw/analyze.h"
 #include "remote/fdw/import.h"
+#include "remote/fdw/partitionwise.h"
 #include "remote/fdw/plan.h"
 #include "remote/fdw/scan.h"
 #include "remote/fdw/shards.h"
@@ -128,4 +129,5 @@ hwc_remote_init(void)
 	hwc_plan_is_source = is_our_scan;
 	hwc_image_init();
 	hwc_shards_init();
+	hwc_partitionwise_init();
 }

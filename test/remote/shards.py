@@ -26,7 +26,7 @@ TABLES = {
                (i % 64 / 8.0)::float4 AS weight, i % 3 = 0 AS flag, left(md5(i::text), 2)::varchar(2) AS tag
         FROM generate_series(1, 12000) i""",
 }
-PARTITIONWISE = "SET enable_partitionwise_join = {0}; SET enable_partitionwise_aggregate = {0}"
+PARTITIONWISE = "SET enable_partitionwise_join TO {0}; SET enable_partitionwise_aggregate TO {0}"
 
 
 def load(connection: Connection, schema: str) -> None:
@@ -77,7 +77,7 @@ class Sharded(Case):
 
     def setUp(self) -> None:
         super().setUp()
-        self.db.execute("SET hwc.force = on; " + PARTITIONWISE.format("on"))
+        self.db.execute("SET hwc.force = on")
         self.use("spread")
 
     def use(self, schema: str) -> None:
@@ -128,6 +128,40 @@ class Aggregates(Sharded):
             self.assertTrue(scan["Async Capable"] or "GROUP BY" in scan["Remote SQL"])
         self.sends("SELECT status, avg(rate), sum(rate) FROM orders GROUP BY 1", "GROUP BY")
 
+    def test_variances(self) -> None:
+        functions = ("avg", "stddev", "stddev_pop", "var_samp", "var_pop")
+        for table, x in (("orders", "priority"), ("orders", "rate"), ("items", "quantity"), ("items", "big"), ("items", "price")):  # fmt: skip
+            select = f"SELECT {', '.join(f'{f}({x})' for f in functions)} FROM {table}"
+            for rest in ("", "WHERE id + 0 < 0", "WHERE id + 0 = 3", "WHERE id > 12", "GROUP BY id % 31"):  # fmt: skip
+                self.sends(f"{select} {rest}", r"sum\(.*\*")
+        for x in ("weight", "weight * 3::float8"):
+            rounded = ", ".join(f"{f}({x})::numeric(20, 6)" for f in functions)
+            self.sends(f"SELECT {rounded} FROM items GROUP BY part % 7", "var_pop")
+        self.sends("SELECT stddev(rate) FILTER (WHERE id IN (3, 11, 12)) FROM orders", "FILTER")
+
+    def test_the_right_to_call_an_aggregate(self) -> None:
+        with self.db.transaction(force_rollback=True):
+            self.db.execute("REVOKE EXECUTE ON FUNCTION avg(int4) FROM PUBLIC; SET ROLE reader")
+            self.fails("SELECT avg(part) FROM items", "42501", "avg")
+
+    def test_settings_for_partitions_are_put_back(self) -> None:
+        shown = "SELECT array_agg(setting) FROM pg_settings WHERE name ~ '^enable_partitionwise'"
+        self.sends("SELECT count(*) FROM items JOIN orders USING (id)", r"count.*JOIN")
+        self.assertEqual(value(self.db, shown), ["off", "off"])
+        self.fails("SELECT count(*) FROM items, (SELECT 1 / 0 OFFSET 0) q(x) WHERE x = id", "22012")
+        self.assertEqual(value(self.db, shown), ["off", "off"])
+        self.db.execute(PARTITIONWISE.format("off"))
+        self.keeps("SELECT count(*) FROM items", "count")
+
+    def test_shards_that_cannot_help_are_read_together(self) -> None:
+        self.db.execute("RESET hwc.force")
+        for sql in (
+            "SELECT id, corr(price, part) > 0 FROM items GROUP BY 1",
+            "SELECT count(*) FROM items JOIN orders USING (id) WHERE part::text > status",
+        ):
+            self.answers(sql)
+            self.assertTrue(all(scan["Async Capable"] for scan in self.scans(sql)), sql)
+
     def test_average_of_floats_overflows_as_in_core(self) -> None:
         """All rows of one id are on one shard, so merging the shards would not notice."""
         for table in ("whole.items", "items"):
@@ -144,7 +178,7 @@ class Aggregates(Sharded):
             )
 
     def test_what_cannot_be_merged(self) -> None:
-        for select in ("count(DISTINCT part)", "sum(price), stddev(price)", "count(*), length(string_agg(tag, ''))"):  # fmt: skip
+        for select in ("count(DISTINCT part)", "sum(price), corr(price, part) > 0", "count(*), length(string_agg(tag, ''))"):  # fmt: skip
             self.keeps(f"SELECT {select} FROM items", r"count\(|sum\(")
         self.keeps("SELECT count(*) FROM items WHERE line < 0 GROUP BY 1::int + 0", r"count\(")
         self.keeps("SELECT flag, count(*) FROM items GROUP BY ROLLUP (flag)", r"count\(")
@@ -335,7 +369,7 @@ class Together(Sharded):
         generator = random.Random(9)
         for _ in range(120):
             self.use(generator.choice(["spread", "spread", "single"]))
-            self.db.execute(PARTITIONWISE.format(generator.choice(["on", "on", "off"])))
+            self.db.execute(PARTITIONWISE.format(generator.choice(["DEFAULT", "on", "off"])))
             self.db.execute(f"SET hwc.force = {generator.choice(['on', 'off'])}")
             self.db.execute(f"SET enable_async_append = {generator.choice(['on', 'on', 'off'])}")
             self.answers(random_query(generator))

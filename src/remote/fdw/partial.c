@@ -1,37 +1,79 @@
 /*
  * partial.c
- *	  Builds core's transition states from a shard's sums and counts.
+ *	  Builds core's transition states from a shard's counts, sums and sums of squares.
  *
- * sum(x) and avg(x) share one state, and core may take it from either, so both send the count too.
+ * Aggregates with one transition function share a state, and core may take it from any of them.  So
+ * what is sent depends on that function: sum(x) sends the count that avg(x) needs.
  * For the serialised forms, see expr/aggregates/decimal.c.
  */
 #include "postgres.h"
 
 #include "access/htup_details.h"
+#include "catalog/namespace.h"
 #include "catalog/pg_aggregate.h"
 #include "catalog/pg_type.h"
 #include "libpq/pqformat.h"
 #include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "parser/parser.h"
 #include "utils/array.h"
 #include "utils/fmgroids.h"
 #include "utils/fmgrprotos.h"
+#include "utils/lsyscache.h"
+#include "utils/numeric.h"
 #include "utils/syscache.h"
 
 #include "remote/fdw/partial.h"
+
+#define USUAL_STATE_BYTES 128
 
 /* One entry of a query's "states" */
 typedef struct State
 {
 	Oid transition; /* core's function, whose state this is */
 	int sum;		/* the positions of outputs */
-	int count;		/* for a float8, the output after this one is the variance */
+	int count;
+	int squares; /* their sum, or for floats the variance; -1 if the state has none */
 } State;
 
 static const HwcPlanField state_fields[] = {
 	HWC_SCALAR_FIELD(State, transition),
 	HWC_SCALAR_FIELD(State, sum),
 	HWC_SCALAR_FIELD(State, count),
+	HWC_SCALAR_FIELD(State, squares),
 	HWC_END_OF_FIELDS,
+};
+
+/* How a state looks */
+typedef enum Form
+{
+	FORM_INTEGERS, /* an array of the count and the sum */
+	FORM_FLOATS,   /* an array of the count, the sum and the squared deviations */
+	FORM_WHOLE,	   /* serialised: the count and the sums */
+	FORM_DECIMAL   /* the same, followed by the scale and counts of special values */
+} Form;
+
+/* How SQL can ask for the parts of a transition function's state */
+typedef struct Recipe
+{
+	Oid transition;
+	Form form;
+	Oid cast; /* widens the argument, if that is needed */
+	Oid sum;
+	bool has_squares;
+} Recipe;
+
+static const Recipe recipes[] = {
+	{F_INT2_AVG_ACCUM, FORM_INTEGERS, .sum = F_SUM_INT2},
+	{F_INT4_AVG_ACCUM, FORM_INTEGERS, .sum = F_SUM_INT4},
+	{F_INT8_AVG_ACCUM, FORM_WHOLE, .sum = F_SUM_INT8},
+	{F_NUMERIC_AVG_ACCUM, FORM_DECIMAL, .sum = F_SUM_NUMERIC},
+	{F_INT2_ACCUM, FORM_WHOLE, F_INT8_INT2, F_SUM_INT8, .has_squares = true},
+	{F_INT4_ACCUM, FORM_WHOLE, F_INT8_INT4, F_SUM_INT8, .has_squares = true},
+	{F_INT8_ACCUM, FORM_DECIMAL, F_NUMERIC_INT8, F_SUM_NUMERIC, .has_squares = true},
+	{F_NUMERIC_ACCUM, FORM_DECIMAL, .sum = F_SUM_NUMERIC, .has_squares = true},
+	{F_FLOAT4_ACCUM, FORM_FLOATS, F_FLOAT8_FLOAT4, F_SUM_FLOAT8, .has_squares = true},
+	{F_FLOAT8_ACCUM, FORM_FLOATS, .sum = F_SUM_FLOAT8, .has_squares = true},
 };
 
 /* The signs in numeric's binary form that stand for NaN, Infinity and -Infinity */
@@ -53,50 +95,65 @@ transition_to_imitate(Oid aggregate)
 	return transition;
 }
 
-/* An ordinary aggregate of the same rows and argument */
+static const Recipe *
+recipe_for(Oid transition)
+{
+	for (int r = 0; r < (int) lengthof(recipes); r++)
+		if (recipes[r].transition == transition)
+			return &recipes[r];
+	return NULL;
+}
+
+/* An ordinary aggregate of the same rows */
 static Aggref *
-aggregate_like(const Aggref *partial, Oid function, Oid type)
+aggregate_like(const Aggref *partial, Oid function, Expr *argument)
 {
 	Aggref *aggregate = copyObject((Aggref *) partial);
 
 	aggregate->aggfnoid = function;
-	aggregate->aggtype = type;
+	aggregate->aggtype = get_func_rettype(function);
 	aggregate->aggsplit = AGGSPLIT_SIMPLE;
+	aggregate->aggargtypes = list_make1_oid(exprType((Node *) argument));
+	linitial_node(TargetEntry, aggregate->args)->expr = copyObject(argument);
 	return aggregate;
 }
 
-/* The sum that is part of the state, or NULL if that needs more than a sum and a count */
+/* The argument is wide enough for its square. */
 static Aggref *
-sum_for(const Aggref *partial)
+squares_of(const Aggref *partial, const Recipe *recipe, Expr *argument)
 {
-	Aggref *sum;
-	TargetEntry *argument;
+	Oid type = exprType((Node *) argument);
+	Expr *square;
 
-	switch (partial->aggfnoid)
-	{
-		case F_AVG_INT2:
-			return aggregate_like(partial, F_SUM_INT2, INT8OID);
-		case F_AVG_INT4:
-			return aggregate_like(partial, F_SUM_INT4, INT8OID);
-		case F_AVG_INT8:
-		case F_SUM_INT8:
-			return aggregate_like(partial, F_SUM_INT8, NUMERICOID);
-		case F_AVG_NUMERIC:
-		case F_SUM_NUMERIC:
-			return aggregate_like(partial, F_SUM_NUMERIC, NUMERICOID);
-		case F_AVG_FLOAT8:
-			return aggregate_like(partial, F_SUM_FLOAT8, FLOAT8OID);
-		case F_AVG_FLOAT4:
-			sum = aggregate_like(partial, F_SUM_FLOAT8, FLOAT8OID);
-			sum->aggargtypes = list_make1_oid(FLOAT8OID);
-			argument = linitial(sum->args);
-			argument->expr =
-				(Expr *) makeFuncExpr(F_FLOAT8_FLOAT4, FLOAT8OID, list_make1(argument->expr),
-									  InvalidOid, InvalidOid, COERCE_EXPLICIT_CAST);
-			return sum;
-		default:
-			return NULL;
-	}
+	if (recipe->form == FORM_FLOATS)
+		return aggregate_like(partial, F_VAR_POP_FLOAT8, argument);
+	square = make_opclause(OpernameGetOprid(SystemFuncName("*"), type, type), type, false, argument,
+						   copyObject(argument), InvalidOid, InvalidOid);
+	set_opfuncid((OpExpr *) square);
+	return aggregate_like(partial, recipe->sum, square);
+}
+
+/* Puts the sum in the place of the partial aggregate, and appends the rest of its state. */
+static void
+ask_for_state(HwcRemoteQuery *query, int position, const Recipe *recipe)
+{
+	const Aggref *partial = list_nth_node(Aggref, query->outputs, position);
+	Expr *argument = linitial_node(TargetEntry, partial->args)->expr;
+	State state = {.transition = recipe->transition,
+				   .sum = position,
+				   .count = list_length(query->outputs),
+				   .squares = recipe->has_squares ? list_length(query->outputs) + 1 : -1};
+
+	query->outputs = lappend(query->outputs, aggregate_like(partial, F_COUNT_ANY, argument));
+	if (OidIsValid(recipe->cast))
+		argument = (Expr *) makeFuncExpr(recipe->cast, get_func_rettype(recipe->cast),
+										 list_make1(argument), InvalidOid, InvalidOid,
+										 COERCE_EXPLICIT_CAST);
+	if (recipe->has_squares)
+		query->outputs = lappend(query->outputs, squares_of(partial, recipe, argument));
+	lfirst(list_nth_cell(query->outputs, position)) =
+		aggregate_like(partial, recipe->sum, argument);
+	query->states = lappend(query->states, hwc_pack_fields(state_fields, &state, NULL));
 }
 
 bool
@@ -107,25 +164,16 @@ hwc_partial_plan(HwcRemoteQuery *query)
 	query->outputs = list_copy(query->outputs);
 	for (int o = query->ngroup_keys; o < noutputs; o++)
 	{
-		const Aggref *partial = list_nth_node(Aggref, query->outputs, o);
-		Oid transition = transition_to_imitate(partial->aggfnoid);
-		Aggref *sent = OidIsValid(transition)
-						   ? sum_for(partial)
-						   : aggregate_like(partial, partial->aggfnoid, partial->aggtype);
-		State state = {.transition = transition, .sum = o, .count = list_length(query->outputs)};
+		Aggref *aggregate = copyObject(list_nth_node(Aggref, query->outputs, o));
+		Oid transition = transition_to_imitate(aggregate->aggfnoid);
 
-		if (sent == NULL)
-			return false;
-		lfirst(list_nth_cell(query->outputs, o)) = sent;
+		aggregate->aggsplit = AGGSPLIT_SIMPLE;
+		lfirst(list_nth_cell(query->outputs, o)) = aggregate;
 		if (!OidIsValid(transition))
 			continue;
-		query->states = lappend(query->states, hwc_pack_fields(state_fields, &state, NULL));
-		query->outputs = lappend(query->outputs, aggregate_like(sent, F_COUNT_ANY, INT8OID));
-
-		/* Core also sums the squared deviations, and fails if they overflow.  A float4's cannot. */
-		if (transition == F_FLOAT8_ACCUM)
-			query->outputs =
-				lappend(query->outputs, aggregate_like(sent, F_VAR_POP_FLOAT8, FLOAT8OID));
+		if (recipe_for(transition) == NULL)
+			return false;
+		ask_for_state(query, o, recipe_for(transition));
 	}
 	return true;
 }
@@ -151,32 +199,52 @@ float_state(int64 count, Datum sum, Datum variance)
 		construct_array(fields, 3, FLOAT8OID, sizeof(float8), true, TYPALIGN_DOUBLE));
 }
 
-/* The sum goes as in numeric's binary form, but with a header of 32-bit fields. */
-static Datum
-decimal_state(int64 count, Datum sum, bool of_numerics)
+/* What a state needs to know of a sum, apart from its digits */
+typedef struct Header
+{
+	unsigned int sign;
+	int scale;
+	bool is_finite;
+} Header;
+
+/* A sum goes as in numeric's binary form, but with 32-bit fields, and as zero if it is special. */
+static Header
+append_sum(StringInfo out, Datum sum)
 {
 	bytea *binary = DatumGetByteaP(DirectFunctionCall1(numeric_send, sum));
 	StringInfoData in = {.data = VARDATA(binary), .len = (int) VARSIZE_ANY_EXHDR(binary)};
-	int ndigits = (int) pq_getmsgint(&in, sizeof(int16));
-	int weight = (int16) pq_getmsgint(&in, sizeof(int16));
-	unsigned int sign = pq_getmsgint(&in, sizeof(int16));
-	int scale = (int) pq_getmsgint(&in, sizeof(int16));
-	bool finite = sign < special_signs[0];
-	StringInfoData out = {.len = VARHDRSZ, .maxlen = in.len + 80};
+	Header header;
+
+	pq_sendint32(out, pq_getmsgint(&in, sizeof(int16)));		 /* the number of digits */
+	pq_sendint32(out, (int16) pq_getmsgint(&in, sizeof(int16))); /* the weight */
+	header.sign = pq_getmsgint(&in, sizeof(int16));
+	header.is_finite = header.sign < special_signs[0];
+	header.scale = (int) pq_getmsgint(&in, sizeof(int16)) * header.is_finite;
+	pq_sendint32(out, header.is_finite ? header.sign : 0);
+	pq_sendint32(out, header.scale);
+	pq_sendbytes(out, in.data + in.cursor, in.len - in.cursor);
+	return header;
+}
+
+/* If the sum is special, all rows count as that special value, which gives the same result. */
+static Datum
+serialized_state(const Recipe *recipe, int64 count, Datum sum, Datum squares)
+{
+	StringInfoData out = {.len = VARHDRSZ, .maxlen = USUAL_STATE_BYTES};
+	bool is_finite = !numeric_is_nan(DatumGetNumeric(sum)) && !numeric_is_inf(DatumGetNumeric(sum));
+	Header header;
 
 	out.data = palloc(out.maxlen);
-	pq_sendint64(&out, finite ? count : 0);
-	pq_sendint32(&out, ndigits);
-	pq_sendint32(&out, weight);
-	pq_sendint32(&out, finite ? sign : 0);
-	pq_sendint32(&out, finite ? scale : 0);
-	pq_sendbytes(&out, in.data + in.cursor, in.len - in.cursor);
-	if (of_numerics)
+	pq_sendint64(&out, is_finite ? count : 0);
+	header = append_sum(&out, sum);
+	if (recipe->has_squares)
+		append_sum(&out, squares);
+	if (recipe->form == FORM_DECIMAL)
 	{
-		pq_sendint32(&out, finite ? scale : 0);
-		pq_sendint64(&out, finite);
+		pq_sendint32(&out, header.scale);
+		pq_sendint64(&out, is_finite);
 		for (int s = 0; s < (int) lengthof(special_signs); s++)
-			pq_sendint64(&out, sign == special_signs[s]);
+			pq_sendint64(&out, header.sign == special_signs[s] ? count : 0);
 	}
 	return PointerGetDatum(pq_endtypsend(&out));
 }
@@ -184,26 +252,30 @@ decimal_state(int64 count, Datum sum, bool of_numerics)
 static void
 build_state(const State *state, HwcBatch *batch, HwcScratch *scratch)
 {
-	Oid transition = state->transition;
-	bool serialized = transition == F_INT8_AVG_ACCUM || transition == F_NUMERIC_AVG_ACCUM;
+	const Recipe *recipe = recipe_for(state->transition);
+	bool serialized = recipe->form == FORM_WHOLE || recipe->form == FORM_DECIMAL;
 	HwcColumn *sums = &batch->columns[state->sum];
-	const HwcColumn *counts = &batch->columns[state->count];
+	HwcColumn *counts = &batch->columns[state->count];
+	HwcColumn *squares = recipe->has_squares ? &batch->columns[state->squares] : sums;
 	Datum *values = hwc_scratch_array(scratch, Datum, batch->nrows);
 
 	hwc_column_flatten(sums, batch->nrows, scratch);
+	hwc_column_flatten(counts, batch->nrows, scratch);
+	hwc_column_flatten(squares, batch->nrows, scratch);
 	for (int row = 0; row < batch->nrows; row++)
 	{
-		int64 count = hwc_is_null(sums, row) ? 0 : DatumGetInt64(counts->values[row]);
+		bool is_empty = hwc_is_null(sums, row);
+		int64 count = is_empty ? 0 : DatumGetInt64(counts->values[row]);
 		Datum sum = sums->values[row];
 
+		if (hwc_is_null(squares, row) != is_empty)
+			ereport(ERROR, errcode(ERRCODE_PROTOCOL_VIOLATION),
+					errmsg("the parts of a remote aggregate do not agree"));
 		if (serialized)
-			values[row] = hwc_is_null(sums, row)
-							  ? (Datum) 0
-							  : decimal_state(count, sum, transition == F_NUMERIC_AVG_ACCUM);
-		else if (transition == F_FLOAT8_ACCUM)
-			values[row] = float_state(count, sum, counts[1].values[row]);
-		else if (transition == F_FLOAT4_ACCUM)
-			values[row] = float_state(count, sum, Float8GetDatum(0));
+			values[row] =
+				is_empty ? (Datum) 0 : serialized_state(recipe, count, sum, squares->values[row]);
+		else if (recipe->form == FORM_FLOATS)
+			values[row] = float_state(count, sum, squares->values[row]);
 		else
 			values[row] = integer_state(count, sum);
 	}

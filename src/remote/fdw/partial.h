@@ -3,7 +3,7 @@
  *	  Partial aggregates, which SQL cannot ask for, from those that it can.
  *
  * The state of count(), min() or an integer sum() is the aggregate's own result.  That of
- * an average is built here from a sum and a count.  A query's "states" lists the latter.
+ * an average or a variance is built here from a count and sums.  A query's "states" lists those.
  */
 #ifndef HWC_REMOTE_FDW_PARTIAL_H
 #define HWC_REMOTE_FDW_PARTIAL_H

@@ -192,3 +192,9 @@ hwc_foreign_planning(FdwRoutine *routine)
 	routine->GetForeignUpperPaths = hwc_plan_remote_grouping;
 	routine->GetForeignPlan = make_plan;
 }
+
+bool
+hwc_plans_queries(const FdwRoutine *routine)
+{
+	return routine != NULL && routine->GetForeignPaths == add_paths;
+}

@@ -9,4 +9,7 @@
 
 extern void hwc_foreign_planning(FdwRoutine *routine);
 
+/* Are these the callbacks that it has filled in?  Takes NULL too. */
+extern bool hwc_plans_queries(const FdwRoutine *routine);
+
 #endif

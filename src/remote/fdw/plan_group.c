@@ -15,6 +15,7 @@
 #include "utils/typcache.h"
 
 #include "remote/fdw/partial.h"
+#include "remote/fdw/partitionwise.h"
 #include "remote/fdw/plan_group.h"
 #include "remote/fdw/plan_paths.h"
 #include "remote/fdw/subqueries.h"
@@ -103,21 +104,20 @@ estimate(PlannerInfo *root, HwcRemoteRel *grouped, const HwcRemoteRel *input)
 								 cpu_tuple_cost * groups);
 }
 
-void
-hwc_plan_remote_grouping(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input_rel,
-						 RelOptInfo *rel, void *extra)
+/* False if the server cannot take it on. */
+static bool
+add_grouping(PlannerInfo *root, RelOptInfo *input_rel, RelOptInfo *rel, GroupPathExtraData *extra,
+			 bool partial)
 {
-	bool partial = stage == UPPERREL_PARTIAL_GROUP_AGG;
 	const HwcRemoteRel *input = input_rel->fdw_private;
 	HwcRemoteRel grouped;
 	HwcRemoteQuery *query = &grouped.query;
 	List *having;
 	HwcShipping needs;
 
-	if ((stage != UPPERREL_GROUP_AGG && !partial) || input == NULL || IS_DUMMY_REL(input_rel) ||
-		root->parse->groupingSets != NIL)
-		return;
-	having = partial ? NIL : (List *) ((GroupPathExtraData *) extra)->havingQual;
+	if (input == NULL || IS_DUMMY_REL(input_rel) || root->parse->groupingSets != NIL)
+		return false;
+	having = partial ? NIL : (List *) extra->havingQual;
 
 	/* A partial result is not yet what ORDER BY and LIMIT apply to. */
 	grouped =
@@ -126,7 +126,7 @@ hwc_plan_remote_grouping(PlannerInfo *root, UpperRelationKind stage, RelOptInfo 
 	needs = add_keys(root->parse, rel->reltarget, partial, &grouped);
 	if (!hwc_follows_from_groups((Node *) list_make2(rel->reltarget->exprs, having), query) ||
 		!hwc_server_meets(rel, query, needs))
-		return;
+		return false;
 
 	/* Send all of HAVING or none of it, since one part may keep another from raising an error. */
 	if (!hwc_uses_subquery(root, (Node *) having) &&
@@ -142,7 +142,7 @@ hwc_plan_remote_grouping(PlannerInfo *root, UpperRelationKind stage, RelOptInfo 
 		(partial && !hwc_partial_plan(query)) ||
 		!hwc_server_meets(rel, query,
 						  shipping_of_each(query->outputs, query->ngroup_keys, grouped.visible)))
-		return;
+		return false;
 	estimate(root, &grouped, input);
 
 	/*
@@ -152,4 +152,16 @@ hwc_plan_remote_grouping(PlannerInfo *root, UpperRelationKind stage, RelOptInfo 
 	if (IS_OTHER_REL(rel))
 		rel->pathlist = NIL;
 	hwc_add_remote_paths(root, rel, &grouped);
+	return true;
+}
+
+void
+hwc_plan_remote_grouping(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input_rel,
+						 RelOptInfo *rel, void *extra)
+{
+	bool partial = stage == UPPERREL_PARTIAL_GROUP_AGG;
+
+	if ((stage == UPPERREL_GROUP_AGG || partial) &&
+		!add_grouping(root, input_rel, rel, extra, partial) && IS_OTHER_REL(rel))
+		hwc_charge_local_grouping(root, input_rel, rel);
 }

@@ -133,6 +133,23 @@ estimate(HwcRemoteRel *join, const HwcRemoteRel *outer, const HwcRemoteRel *inne
 	join->query.work.joined = outer->query.work.joined + inner->query.work.joined + probes;
 }
 
+/* The server would not know to keep a condition away from rows that a policy or view hides. */
+static bool
+stands_alone(PlannerInfo *root, const RelOptInfo *rel, List *restrictions)
+{
+	return root->qual_security_level == 0 && bms_is_empty(rel->lateral_relids) &&
+		   !hwc_uses_subquery(root, (Node *) extract_actual_clauses(restrictions, false));
+}
+
+bool
+hwc_join_may_be_sent(PlannerInfo *root, const RelOptInfo *rel, List *restrictions)
+{
+	return stands_alone(root, rel, restrictions) &&
+		   can_fetch(rel->reltarget->exprs, rel->relids, JOIN_INNER) &&
+		   divide_conditions(rel, restrictions, JOIN_INNER, rel->relids, rel->relids).needs !=
+			   HWC_SHIP_NEVER;
+}
+
 void
 hwc_plan_remote_join(PlannerInfo *root, RelOptInfo *rel, RelOptInfo *outer_rel,
 					 RelOptInfo *inner_rel, JoinType type, JoinPathExtraData *extra)
@@ -145,14 +162,8 @@ hwc_plan_remote_join(PlannerInfo *root, RelOptInfo *rel, RelOptInfo *outer_rel,
 	HwcRemoteRel *join;
 
 	/* The server chooses the order of the joins, so the first that can be written will do. */
-	if (rel->fdw_private || outer == NULL || inner == NULL || !can_express(type, outer, inner))
-		return;
-
-	/* The server would not know to keep a condition away from rows that a policy or view hides. */
-	if (root->qual_security_level > 0 || !bms_is_empty(rel->lateral_relids))
-		return;
-
-	if (hwc_uses_subquery(root, (Node *) extract_actual_clauses(extra->restrictlist, false)))
+	if (rel->fdw_private || outer == NULL || inner == NULL || !can_express(type, outer, inner) ||
+		!stands_alone(root, rel, extra->restrictlist))
 		return;
 
 	both = bms_union(outer->visible, inner->visible);

@@ -10,4 +10,7 @@
 extern void hwc_plan_remote_join(PlannerInfo *root, RelOptInfo *rel, RelOptInfo *outer,
 								 RelOptInfo *inner, JoinType type, JoinPathExtraData *extra);
 
+/* False if nothing that the sides or the server turn out to be could let the join be sent. */
+extern bool hwc_join_may_be_sent(PlannerInfo *root, const RelOptInfo *rel, List *restrictions);
+
 #endif
