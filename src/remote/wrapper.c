@@ -11,6 +11,7 @@
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
+#include "remote/commit/transaction.h"
 #include "remote/fdw/analyze.h"
 #include "remote/fdw/import.h"
 #include "remote/fdw/partitionwise.h"
@@ -130,4 +131,5 @@ hwc_remote_init(void)
 	hwc_image_init();
 	hwc_shards_init();
 	hwc_partitionwise_init();
+	hwc_transaction_init();
 }

@@ -5,17 +5,17 @@
  * Readers take turns.  Before a reader may send, all replies that the previous one has asked for
  * are received and put on that one's list.
  *
- * An error in one reader's request must not end the others' cursors or lose the snapshot.  So the
- * remote transaction always has a savepoint that is younger than the cursors of all but the
- * current reader, and rolls back to it after an error.  As nothing is written, local savepoints
- * need no counterpart.
+ * savepoints.c keeps an error in one reader's request from ending the others' cursors, losing the
+ * snapshot or undoing a write.
  */
 #include "postgres.h"
 
 #include "nodes/makefuncs.h"
 #include "portability/instr_time.h"
+#include "storage/proc.h"
 
 #include "remote/client/connection.h"
+#include "remote/client/savepoints.h"
 #include "remote/transport/wait.h"
 
 /* The requests of a reader that has left may run this long before they are cancelled. */
@@ -58,7 +58,7 @@ collect(HwcConnection *connection, TimestampTz deadline)
 	}
 	else if (connection->in_transaction && reply->is_error)
 	{
-		connection->failed = true;
+		hwc_savepoints_note_error(connection, &reply->error);
 
 		/* The extension may have been dropped or moved, which a new handshake would find. */
 		connection->stale |= reply->error.sqlstate == ERRCODE_UNDEFINED_FUNCTION ||
@@ -121,6 +121,15 @@ probe(HwcConnection *connection, bool cancel)
 	pfree(side);
 }
 
+/* Cancelling a write would abort the transaction, so only one that is to be undone is unwanted. */
+static bool
+is_unwanted(const HwcConnection *connection)
+{
+	return connection->ncommands == 0 && connection->turn == NULL &&
+		   (!connection->in_transaction || connection->transaction.guarded ||
+			connection->transaction.undo > 0);
+}
+
 /*
  * Waits for one reply, for as long as the server lives.  Each time that the wait times out, a probe
  * checks on the server.  If the reader has left, the probe also cancels its request, and the next
@@ -130,7 +139,7 @@ static bool
 await(HwcConnection *connection)
 {
 	HwcPipe *pipe = &connection->pipe;
-	bool unwanted = connection->ncommands == 0 && connection->turn == NULL;
+	bool unwanted = is_unwanted(connection);
 	int64 timeout = unwanted ? patience(connection) : connection->options.probe_timeout;
 
 	while (!collect(connection, hwc_deadline_in(timeout)) && !hwc_pipe_is_broken(pipe))
@@ -158,8 +167,12 @@ hwc_connection_drain(HwcConnection *connection)
 bool
 hwc_connection_drain_briefly(HwcConnection *connection)
 {
-	TimestampTz deadline = hwc_deadline_in(patience(connection));
+	return hwc_connection_drain_until(connection, hwc_deadline_in(patience(connection)));
+}
 
+bool
+hwc_connection_drain_until(HwcConnection *connection, TimestampTz deadline)
+{
 	while (hwc_pipe_pending(&connection->pipe) > 0)
 		if (!collect(connection, deadline))
 			return false;
@@ -257,30 +270,64 @@ hwc_reader_may_send(const HwcReader *reader)
 		   (connection->turn == reader || hwc_connection_is_idle(connection));
 }
 
-/* Waits out the previous reader, and undoes its error or protects its cursor with a savepoint. */
+/* No server sees a deadlock that spans servers, so only a limit on the wait can end one. */
+static int
+wanted_lock_timeout(const HwcConnection *connection)
+{
+	return LockTimeout > 0 ? LockTimeout : connection->max_lock_wait;
+}
+
 static void
-take_turn(HwcReader *reader)
+pass_on_lock_timeout(HwcConnection *connection)
+{
+	int timeout = wanted_lock_timeout(connection);
+	char sql[64] = "SET LOCAL lock_timeout TO DEFAULT";
+
+	if (timeout == connection->transaction.lock_timeout)
+		return;
+	if (timeout > 0)
+		snprintf(sql, sizeof(sql), "SET LOCAL lock_timeout TO %d", timeout);
+	hwc_pipe_queue(&connection->pipe, sql);
+	connection->transaction.lock_timeout = timeout;
+}
+
+static void
+wait_for_earlier_requests(HwcReader *reader)
 {
 	HwcConnection *connection = reader->connection;
 	instr_time start;
 
-	if (connection->turn == reader)
-		return;
 	INSTR_TIME_SET_CURRENT(start);
-	if (!hwc_reader_may_send(reader))
+	if (!hwc_connection_is_idle(connection))
 		hwc_connection_drain(connection);
 	reader->wait_ns += nanoseconds_since(start);
 	hwc_connection_check(connection);
+}
 
-	if (connection->failed)
-		hwc_connection_command(connection, "ROLLBACK TO SAVEPOINT hwc");
-	else if (connection->in_transaction && connection->turn && !connection->turn->protected)
+/* Waits out the previous reader, and arranges the savepoints that this one's request needs. */
+static void
+take_turn(HwcReader *reader)
+{
+	HwcConnection *connection = reader->connection;
+
+	reader->intent = Max(reader->intent, connection->announced);
+	connection->announced = HWC_INTENT_READ;
+	if (connection->turn == reader &&
+		(!connection->in_transaction || hwc_savepoints_suit(connection, reader->intent)))
+		return;
+
+	wait_for_earlier_requests(reader);
+	if (connection->in_transaction)
 	{
-		hwc_connection_command(connection, "RELEASE SAVEPOINT hwc");
-		hwc_connection_command(connection, "SAVEPOINT hwc");
-		connection->turn->protected = true;
+		hwc_savepoints_catch_up(connection);
+		if (connection->turn && connection->turn != reader && !connection->turn->protected)
+		{
+			hwc_savepoints_protect_cursors(connection);
+			connection->turn->protected = true;
+		}
+		hwc_savepoints_arrange(connection, reader->intent);
+		pass_on_lock_timeout(connection);
 	}
-	connection->failed = false;
 	connection->turn = reader;
 }
 
@@ -344,6 +391,17 @@ hwc_connection_ask(HwcConnection *connection, const char *sql)
 	hwc_reader_join(&connection->own, connection);
 	hwc_reader_send(&connection->own, sql, NULL, 0, false);
 	return hwc_reader_receive(&connection->own);
+}
+
+void
+hwc_connection_send_final(HwcConnection *connection, const char *sql)
+{
+	hwc_reader_leave(&connection->own);
+	hwc_reader_join(&connection->own, connection);
+
+	/* It must not run under the readers' savepoint: deferred triggers may write. */
+	connection->announced = HWC_INTENT_LOCK;
+	hwc_reader_send(&connection->own, sql, NULL, 0, false);
 }
 
 void

@@ -12,6 +12,14 @@
 #include "remote/options.h"
 #include "remote/transport/pipe.h"
 
+/* What a request or a transaction does on a server, in ascending order */
+typedef enum HwcIntent
+{
+	HWC_INTENT_READ,
+	HWC_INTENT_LOCK, /* it locks rows */
+	HWC_INTENT_WRITE
+} HwcIntent;
+
 /* A scan, or anything else that sends requests and reads their replies.  It starts as zeros. */
 typedef struct HwcReader
 {
@@ -21,6 +29,7 @@ typedef struct HwcReader
 	dlist_head replies;				  /* that have arrived, and are not yet returned */
 	HwcReply *current;				  /* the one last returned */
 	bool protected;					  /* its remote cursor is older than the latest savepoint */
+	HwcIntent intent;				  /* of all its requests, from the first that was announced */
 	double wait_ns;
 } HwcReader;
 
@@ -32,11 +41,27 @@ typedef enum HwcPeer
 	HWC_PEER_FULL	/* later versions take them too */
 } HwcPeer;
 
+/* The state of a remote transaction, which savepoints.c explains.  It starts as zeros. */
+typedef struct HwcRemoteTransaction
+{
+	HwcIntent intent;		 /* the most that it has done, and not rolled back */
+	List *savepoints;		 /* those that local subtransactions still need */
+	int depth;				 /* how many of them the server has */
+	int undo;				 /* the one that the server has yet to roll back to, or 0 */
+	bool guarded;			 /* the readers' savepoint is set */
+	bool read_failed;		 /* and an error has aborted it */
+	const char *write_error; /* the message of an error outside it */
+	int write_sqlstate;
+	int lock_timeout; /* as we have set it, in ms; 0 for the session's own, -1 if unknown */
+} HwcRemoteTransaction;
+
 typedef struct HwcConnection
 {
 	dlist_node node;
 	MemoryContext context;
+	Oid server;
 	Oid mapping;
+	Oid user;			/* the last who wrote through it */
 	uint32 server_hash; /* these two identify its catalog rows in invalidations */
 	uint32 mapping_hash;
 	char *server_name;
@@ -46,6 +71,9 @@ typedef struct HwcConnection
 	bool ready;		 /* the handshake is over */
 	bool stale;		 /* to be closed after this transaction */
 	bool in_transaction;
+	HwcRemoteTransaction transaction;
+	HwcIntent announced; /* for the next request */
+	int max_lock_wait;	 /* in ms, if the local lock_timeout sets no limit; 0 for none */
 
 	/* What the handshake found */
 	HwcPeer peer;
@@ -71,7 +99,6 @@ typedef struct HwcConnection
 	dlist_head readers;
 	int ncommands;
 	HwcReader *turn; /* NULL if that reader has left */
-	bool failed;	 /* one of its requests has aborted the remote savepoint */
 	HwcReader own;	 /* for hwc_connection_ask() */
 } HwcConnection;
 
@@ -118,6 +145,12 @@ extern void hwc_reply_check(const HwcReply *reply, const char *server, const cha
 /* One request and its reply. */
 extern HwcReply *hwc_connection_ask(HwcConnection *connection, const char *sql);
 
+/*
+ * Makes the connection's own reader send a statement that belongs to the transaction as a whole,
+ * such as COMMIT.  Its reply is left for hwc_reader_receive().
+ */
+extern void hwc_connection_send_final(HwcConnection *connection, const char *sql);
+
 /* Sends a statement that has no reason to fail.  If it does, the connection is lost. */
 extern void hwc_connection_command(HwcConnection *connection, const char *sql);
 
@@ -126,6 +159,9 @@ extern bool hwc_connection_drain(HwcConnection *connection);
 
 /* The same, but gives up once that takes longer than a new connection would. */
 extern bool hwc_connection_drain_briefly(HwcConnection *connection);
+
+/* The same, but gives up at the deadline. */
+extern bool hwc_connection_drain_until(HwcConnection *connection, TimestampTz deadline);
 
 /* The same, but takes only those that have arrived. */
 extern bool hwc_connection_poll(HwcConnection *connection);

@@ -157,7 +157,10 @@ take_packet(HwcCursor *cursor)
 	/* Asking ahead is not worth waiting for another reader's replies. */
 	while (cursor->requested < cursor->window && hwc_reader_may_send(&cursor->reader))
 		request_packet(cursor);
-	cursor->window = Min(cursor->window + 1, connection->queue_depth);
+
+	/* A request that locks rows cannot be cancelled without harm, so none is made in vain. */
+	if (cursor->reader.intent == HWC_INTENT_READ)
+		cursor->window = Min(cursor->window + 1, connection->queue_depth);
 }
 
 static void

@@ -2,15 +2,16 @@
  * pool.c
  *	  Keeps one connection per user mapping, with one remote transaction per local one.
  *
- * The remote transaction is read-only, so closing the connection is always a correct
- * way to end it.  That is done whenever the server is still busy: it notices within
- * client_connection_check_interval, and no fault can hold up a commit or a rollback.
+ * Closing a connection is always a correct way to roll its transaction back.  That is done whenever
+ * the server is still busy: it notices within client_connection_check_interval, and no fault can
+ * hold up a rollback.
  */
 #include "postgres.h"
 
 #include "access/xact.h"
 #include "miscadmin.h"
 #include "storage/ipc.h"
+#include "tcop/utility.h"
 #include "utils/inval.h"
 #include "utils/memutils.h"
 #include "utils/syscache.h"
@@ -18,10 +19,13 @@
 #include "remote/client/handshake.h"
 #include "remote/client/pool.h"
 
-static dlist_head connections = DLIST_STATIC_INIT(connections);
+dlist_head hwc_connections = DLIST_STATIC_INIT(hwc_connections);
 
-static void
-dismiss_readers(HwcConnection *connection)
+void (*hwc_login_hook)(void);
+void (*hwc_intent_hook)(HwcConnection *connection, HwcIntent intent);
+
+void
+hwc_connection_dismiss_readers(HwcConnection *connection)
 {
 	while (!dlist_is_empty(&connection->readers))
 		hwc_reader_leave(dlist_head_element(HwcReader, node, &connection->readers));
@@ -30,61 +34,29 @@ dismiss_readers(HwcConnection *connection)
 static void
 discard(HwcConnection *connection)
 {
-	dismiss_readers(connection);
+	hwc_connection_dismiss_readers(connection);
 	hwc_pipe_close(&connection->pipe);
 	dlist_delete(&connection->node);
 	MemoryContextDelete(connection->context);
 }
 
-static void
-end_transaction(HwcConnection *connection)
+void
+hwc_connection_release(HwcConnection *connection, const char *sql)
 {
 	bool keep = connection->ready && !connection->stale && connection->options.keep_connections;
 
-	if (keep && connection->in_transaction)
+	/* If an error brings us here again, do not try twice. */
+	connection->stale = true;
+	if (connection->in_transaction)
+		hwc_connection_dismiss_readers(connection);
+	if (!keep || (connection->in_transaction && !hwc_connection_drain_briefly(connection)))
 	{
-		/* If an error brings us here again, do not try twice. */
-		connection->stale = true;
-		dismiss_readers(connection);
-		if ((keep = hwc_connection_drain_briefly(connection)))
-			hwc_connection_command(connection, "COMMIT");
-		connection->stale = connection->in_transaction = connection->failed = false;
-	}
-	if (!keep)
 		discard(connection);
-}
-
-/* A serializable transaction can fail at its commit, so this one waits for the answer. */
-static void
-commit_serializable(HwcConnection *connection)
-{
-	HwcReply *reply;
-
-	dismiss_readers(connection);
-	reply = hwc_connection_ask(connection, "COMMIT");
-	connection->in_transaction = connection->failed = false;
-	hwc_reply_check(reply, connection->server_name, "COMMIT");
-}
-
-static void
-on_transaction_event(XactEvent event, void *argument)
-{
-	dlist_mutable_iter iter;
-
-	dlist_foreach_modify(iter, &connections)
-	{
-		HwcConnection *connection = dlist_container(HwcConnection, node, iter.cur);
-
-		if (event == XACT_EVENT_PRE_COMMIT || event == XACT_EVENT_PRE_PREPARE)
-		{
-			if (connection->in_transaction && IsolationIsSerializable())
-				commit_serializable(connection);
-		}
-		else if (event != XACT_EVENT_ABORT && event != XACT_EVENT_PARALLEL_ABORT &&
-				 event != XACT_EVENT_PARALLEL_PRE_COMMIT)
-			continue;
-		end_transaction(connection);
+		return;
 	}
+	if (connection->in_transaction)
+		hwc_connection_command(connection, sql);
+	connection->stale = connection->in_transaction = false;
 }
 
 static void
@@ -92,7 +64,7 @@ on_catalog_change(Datum argument, int cache, uint32 hash)
 {
 	dlist_iter iter;
 
-	dlist_foreach(iter, &connections)
+	dlist_foreach(iter, &hwc_connections)
 	{
 		HwcConnection *connection = dlist_container(HwcConnection, node, iter.cur);
 
@@ -106,8 +78,8 @@ on_catalog_change(Datum argument, int cache, uint32 hash)
 static void
 on_exit_of_process(int status, Datum argument)
 {
-	while (!dlist_is_empty(&connections))
-		discard(dlist_head_element(HwcConnection, node, &connections));
+	while (!dlist_is_empty(&hwc_connections))
+		discard(dlist_head_element(HwcConnection, node, &hwc_connections));
 }
 
 static HwcConnection *
@@ -122,13 +94,13 @@ create(const UserMapping *mapping)
 
 	if (!registered)
 	{
-		RegisterXactCallback(on_transaction_event, NULL);
 		CacheRegisterSyscacheCallback(FOREIGNSERVEROID, on_catalog_change, 0);
 		CacheRegisterSyscacheCallback(USERMAPPINGOID, on_catalog_change, 0);
 		on_proc_exit(on_exit_of_process, 0);
 		registered = true;
 	}
 	connection->context = context;
+	connection->server = server->serverid;
 	connection->mapping = mapping->umid;
 	connection->server_hash =
 		GetSysCacheHashValue1(FOREIGNSERVEROID, ObjectIdGetDatum(server->serverid));
@@ -141,7 +113,7 @@ create(const UserMapping *mapping)
 	MemoryContextSwitchTo(caller);
 
 	MemoryContextSetParent(context, TopMemoryContext);
-	dlist_push_head(&connections, &connection->node);
+	dlist_push_head(&hwc_connections, &connection->node);
 	return connection;
 }
 
@@ -150,10 +122,22 @@ find(Oid mapping)
 {
 	dlist_iter iter;
 
-	dlist_foreach(iter, &connections)
+	dlist_foreach(iter, &hwc_connections)
 		if (dlist_container(HwcConnection, node, iter.cur)->mapping == mapping)
 			return dlist_container(HwcConnection, node, iter.cur);
 	return NULL;
+}
+
+/*
+ * A serializable transaction that is read-only when it takes its snapshot is watched less closely
+ * from then on.  One that may write later must take it before the readers' savepoint is set.
+ */
+static const char *
+last_to_begin(void)
+{
+	if (!IsolationIsSerializable())
+		return "BEGIN ISOLATION LEVEL REPEATABLE READ";
+	return XactReadOnly && !IsSubTransaction() ? "SET TRANSACTION READ ONLY" : "SELECT";
 }
 
 /* Returns false if the connection turns out to be lost. */
@@ -164,23 +148,32 @@ begin_transaction(HwcConnection *connection)
 
 	/* If an error or a cancel interrupts this, the connection's state is unknown. */
 	connection->stale = true;
-	dismiss_readers(connection);
-	if (!hwc_connection_ping(connection, IsolationIsSerializable()
-											 ? "BEGIN ISOLATION LEVEL SERIALIZABLE"
-											 : "BEGIN ISOLATION LEVEL REPEATABLE READ"))
+	hwc_connection_dismiss_readers(connection);
+	if (!hwc_connection_drain(connection))
 		return false;
-	hwc_connection_command(connection, "SAVEPOINT hwc");
+	if (IsolationIsSerializable())
+		hwc_pipe_queue(&connection->pipe, "BEGIN ISOLATION LEVEL SERIALIZABLE");
+	if (!hwc_connection_ping(connection, last_to_begin()))
+		return false;
+	connection->transaction = (HwcRemoteTransaction){.intent = HWC_INTENT_READ};
+	connection->max_lock_wait = 0;
 	connection->stale = was_stale;
 	connection->in_transaction = true;
 	return true;
+}
+
+static bool
+must_give_password(const UserMapping *mapping)
+{
+	return !superuser_arg(mapping->userid) &&
+		   hwc_remote_options(mapping->options).password_required;
 }
 
 HwcConnection *
 hwc_connection_get(Oid server, Oid user)
 {
 	const UserMapping *mapping = GetUserMapping(user, server);
-	bool needs_password =
-		!superuser_arg(user) && hwc_remote_options(mapping->options).password_required;
+	bool needs_password = must_give_password(mapping);
 	HwcConnection *connection = find(mapping->umid);
 
 	/* The server may have gone away since the last transaction, which is no error. */
@@ -192,6 +185,7 @@ hwc_connection_get(Oid server, Oid user)
 	}
 	if (connection == NULL)
 	{
+		hwc_login_hook();
 		connection = create(mapping);
 		hwc_connection_open(connection, needs_password);
 		begin_transaction(connection);
@@ -201,21 +195,55 @@ hwc_connection_get(Oid server, Oid user)
 	/* A superuser may have opened it, through a mapping for PUBLIC. */
 	if (needs_password)
 		hwc_connection_check_password(connection);
+	connection->announced = HWC_INTENT_READ;
+	return connection;
+}
+
+static HwcConnection *
+get_for(HwcIntent intent, Oid server, Oid user)
+{
+	HwcConnection *connection;
+
+	/* On a standby, every transaction is read-only. */
+	PreventCommandIfReadOnly(intent == HWC_INTENT_WRITE ? "a remote write" : "a remote row lock");
+	PreventCommandIfParallelMode("a remote write");
+	connection = hwc_connection_get(server, user);
+	hwc_intent_hook(connection, intent);
+	connection->user = user;
+	connection->announced = intent;
 	return connection;
 }
 
 HwcConnection *
 hwc_connection_get_for_writing(Oid server, Oid user)
 {
-	return hwc_connection_get(server, user);
+	return get_for(HWC_INTENT_WRITE, server, user);
+}
+
+HwcConnection *
+hwc_connection_get_for_locking(Oid server, Oid user)
+{
+	return get_for(HWC_INTENT_LOCK, server, user);
+}
+
+HwcConnection *
+hwc_connection_get_private(Oid server, Oid user)
+{
+	const UserMapping *mapping = GetUserMapping(user, server);
+	HwcConnection *connection = create(mapping);
+
+	connection->mapping = InvalidOid;
+	connection->options.keep_connections = false;
+	connection->options.transport = HWC_TRANSPORT_TCP;
+	hwc_connection_open(connection, must_give_password(mapping));
+	return connection;
 }
 
 HwcConnection *
 hwc_connection_get_idle(Oid server, Oid user)
 {
 	const UserMapping *mapping = GetUserMapping(user, server);
-	bool needs_password =
-		!superuser_arg(user) && hwc_remote_options(mapping->options).password_required;
+	bool needs_password = must_give_password(mapping);
 	HwcConnection *connection = find(mapping->umid);
 
 	if (connection && !connection->in_transaction)
@@ -230,6 +258,7 @@ hwc_connection_get_idle(Oid server, Oid user)
 	}
 	if (connection == NULL)
 	{
+		hwc_login_hook();
 		connection = create(mapping);
 		hwc_connection_open(connection, needs_password);
 	}

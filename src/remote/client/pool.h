@@ -12,7 +12,10 @@
 /* The connection for this user's mapping, with a remote transaction open. */
 extern HwcConnection *hwc_connection_get(Oid server, Oid user);
 
-/* The same, before each request that writes or locks rows. */
+/*
+ * The same, right before a request that writes.  The next reader to send on the connection counts
+ * as a writer until it leaves.  The requests of all other readers are read-only on the server.
+ */
 extern HwcConnection *hwc_connection_get_for_writing(Oid server, Oid user);
 
 /*
@@ -22,7 +25,28 @@ extern HwcConnection *hwc_connection_get_for_writing(Oid server, Oid user);
  */
 extern HwcConnection *hwc_connection_get_idle(Oid server, Oid user);
 
+/* The same, for a request that only locks rows.  That needs no prepared transaction. */
+extern HwcConnection *hwc_connection_get_for_locking(Oid server, Oid user);
+
 /* For what the handshake found.  It starts no transaction if there is a connection already. */
 extern const HwcConnection *hwc_connection_peek(Oid server, Oid user);
+
+/* A connection outside the pool's transactions.  It is closed when the local transaction ends. */
+extern HwcConnection *hwc_connection_get_private(Oid server, Oid user);
+
+/* The rest is for commit/, which ends the remote transactions. */
+extern dlist_head hwc_connections;
+
+/* Called before each new login, and before each request that writes or locks */
+extern void (*hwc_login_hook)(void);
+extern void (*hwc_intent_hook)(HwcConnection *connection, HwcIntent intent);
+
+extern void hwc_connection_dismiss_readers(HwcConnection *connection);
+
+/*
+ * Ends the remote transaction, if there is one, with a statement whose answer is not awaited.
+ * Frees the connection if it is still busy, or is not to be kept.
+ */
+extern void hwc_connection_release(HwcConnection *connection, const char *sql);
 
 #endif

@@ -173,6 +173,14 @@ hwc_pipe_send(HwcPipe *pipe, const char *sql, const HwcArgument *arguments, int 
 		hwc_pipe_fail(pipe, PQerrorMessage(pipe->pg));
 }
 
+void
+hwc_pipe_queue(HwcPipe *pipe, const char *sql)
+{
+	if (!hwc_pipe_is_broken(pipe) &&
+		!PQsendQueryParams(pipe->pg, sql, 0, NULL, NULL, NULL, NULL, 0))
+		hwc_pipe_fail(pipe, PQerrorMessage(pipe->pg));
+}
+
 /* An error that libpq itself has made up has neither a code nor separate fields. */
 static HwcRemoteError
 error_of(const PGresult *result)
@@ -193,8 +201,9 @@ error_of(const PGresult *result)
 
 /*
  * For each request, libpq gives a result, then NULL, then the mark of the request's end.  An error
- * can follow the result, as when the commit fails, and then replaces it.  Anything else means
- * that requests and replies are out of step, which breaks the pipe.
+ * can follow the result, as when the commit fails, and then replaces it.  So does a request's
+ * result replace those of the statements that were queued before it.  Anything else means that
+ * requests and replies are out of step, which breaks the pipe.
  */
 static void
 take_results(HwcPipe *pipe)
@@ -224,7 +233,7 @@ take_results(HwcPipe *pipe)
 			continue;
 		}
 		else
-			hwc_pipe_fail(pipe, PQerrorMessage(pipe->pg));
+			hwc_pipe_fail(pipe, reply->is_error ? reply->error.report : PQerrorMessage(pipe->pg));
 		PQclear(result);
 	}
 }

@@ -84,6 +84,12 @@ extern void hwc_pipe_send(HwcPipe *pipe, const char *sql, const HwcArgument *arg
 						  int narguments, bool for_packet);
 
 /*
+ * Puts a statement before the next request, to travel with it.  It has no reply of its own, and if
+ * it fails, the request is not run and the pipe breaks.
+ */
+extern void hwc_pipe_queue(HwcPipe *pipe, const char *sql);
+
+/*
  * The next reply, or NULL at the deadline or if the pipe breaks.  Without "keep", a packet that
  * comes over RDMA is dropped.
  */

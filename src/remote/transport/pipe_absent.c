@@ -43,6 +43,11 @@ hwc_pipe_send(HwcPipe *pipe, const char *sql, const HwcArgument *arguments, int 
 {
 }
 
+void
+hwc_pipe_queue(HwcPipe *pipe, const char *sql)
+{
+}
+
 HwcReply *
 hwc_pipe_receive(HwcPipe *pipe, TimestampTz deadline, bool keep)
 {
