@@ -33,3 +33,27 @@ AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
 CREATE FUNCTION hwc_remote_deliver(packet bytea, request bigint, ticket text, sender integer)
 RETURNS void
 AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
+
+-- The steps through which a coordinator leads its shards to exchange rows, and a shard's share.
+CREATE FUNCTION hwc_remote_shuffle_begin(shuffle integer, setup bytea) RETURNS bytea
+AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
+CREATE FUNCTION hwc_remote_shuffle_keys(shuffle integer, input integer, words integer) RETURNS bytea
+AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
+CREATE FUNCTION hwc_remote_shuffle_send(shuffle integer, orders bytea) RETURNS bytea
+AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
+CREATE FUNCTION hwc_remote_shuffle_fetch(shuffle integer, input integer, destination integer)
+RETURNS bytea
+AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
+CREATE FUNCTION hwc_remote_shuffle_deliver(shuffle integer, input integer, sender integer,
+                                           packet bytea, request bigint)
+RETURNS void
+AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
+CREATE FUNCTION hwc_remote_shuffle_end(shuffle integer) RETURNS void
+AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
+CREATE FUNCTION hwc_remote_shuffle_usage(shuffle integer) RETURNS bytea
+AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
+CREATE FUNCTION hwc_remote_share_support(internal) RETURNS internal
+AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
+CREATE FUNCTION hwc_remote_share(shuffle integer, input integer, rows bigint, keys bigint)
+RETURNS SETOF record
+AS 'MODULE_PATHNAME' LANGUAGE C STABLE STRICT PARALLEL RESTRICTED SUPPORT hwc_remote_share_support;

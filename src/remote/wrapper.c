@@ -21,6 +21,7 @@
 #include "remote/options.h"
 #include "remote/published/catalog.h"
 #include "remote/published/published.h"
+#include "remote/share/relation.h"
 #include "remote/wrapper.h"
 
 PG_FUNCTION_INFO_V1(hwc_fdw_handler);
@@ -129,6 +130,7 @@ hwc_remote_init(void)
 	hwc_source_hook = as_source;
 	hwc_plan_is_source = is_our_scan;
 	hwc_image_init();
+	hwc_share_relation_init();
 	hwc_shards_init();
 	hwc_partitionwise_init();
 	hwc_transaction_init();

@@ -42,6 +42,9 @@ hwc_expand_plan(const HwcNode *node)
 	return node->data;
 }
 
+/* Will an operator from another folder take this Function Scan, and return batches? */
+extern bool (*hwc_function_scan_is_taken)(const Plan *plan);
+
 extern const HwcOperator hwc_function_scan_operator;
 extern const HwcOperator hwc_values_scan_operator;
 extern const HwcOperator hwc_project_set_operator;

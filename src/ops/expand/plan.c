@@ -32,6 +32,8 @@
 /* The memo of an expression is sure to have room for so many results. */
 #define FEW_DISTINCT_INPUTS 1000
 
+bool (*hwc_function_scan_is_taken)(const Plan *plan);
+
 static Node *
 source_of(RangeTblFunction *entry)
 {
@@ -402,7 +404,7 @@ has_trait(const Plan *plan, HwcTrait trait)
 
 	if (trait != HWC_MAY_GIVE_BATCHES)
 		return false;
-	if (IsA(plan, ProjectSet))
+	if (IsA(plan, ProjectSet) || hwc_function_scan_is_taken(plan))
 		return true;
 	return plan->plan_rows >= HWC_BATCH_ROWS && describe_scan((Scan *) plan, &data) &&
 		   has_kernels(&data);

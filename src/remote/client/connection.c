@@ -13,6 +13,7 @@
 #include "nodes/makefuncs.h"
 #include "portability/instr_time.h"
 #include "storage/proc.h"
+#include "utils/memutils.h"
 
 #include "remote/client/connection.h"
 #include "remote/client/savepoints.h"
@@ -21,6 +22,9 @@
 /* The requests of a reader that has left may run this long before they are cancelled. */
 #define PATIENCE_MS 40
 #define PATIENCE_ROUND_TRIPS 4
+
+/* While waiting for several servers, each gets a look this often. */
+#define GLANCE_MS 10
 
 static double
 nanoseconds_since(instr_time start)
@@ -292,6 +296,17 @@ pass_on_lock_timeout(HwcConnection *connection)
 }
 
 static void
+send_owed(HwcConnection *connection)
+{
+	ListCell *cell;
+
+	foreach(cell, connection->transaction.owed)
+		hwc_pipe_queue(&connection->pipe, lfirst(cell));
+	list_free_deep(connection->transaction.owed);
+	connection->transaction.owed = NIL;
+}
+
+static void
 wait_for_earlier_requests(HwcReader *reader)
 {
 	HwcConnection *connection = reader->connection;
@@ -327,6 +342,7 @@ take_turn(HwcReader *reader)
 		}
 		hwc_savepoints_arrange(connection, reader->intent);
 		pass_on_lock_timeout(connection);
+		send_owed(connection);
 	}
 	connection->turn = reader;
 }
@@ -382,6 +398,70 @@ hwc_reader_receive(HwcReader *reader)
 
 	reader->current = dlist_container(HwcReply, node, dlist_pop_head_node(&reader->replies));
 	return reader->current;
+}
+
+static bool
+has_failed(HwcReader *reader)
+{
+	if (dlist_is_empty(&reader->replies))
+		return hwc_pipe_is_broken(&reader->connection->pipe);
+	return dlist_head_element(HwcReply, node, &reader->replies)->is_error;
+}
+
+/* Sleeps on the first connection that still owes a reply, and looks at the others in between. */
+int
+hwc_readers_await(HwcReader **readers, int nreaders)
+{
+	TimestampTz last_probe = GetCurrentTimestamp();
+	bool is_waiting;
+
+	do
+	{
+		bool has_probed = false;
+
+		is_waiting = false;
+		for (int r = 0; r < nreaders; r++)
+		{
+			HwcReader *reader = readers[r];
+			HwcConnection *connection = reader->connection;
+			int timeout = connection->options.probe_timeout;
+			TimestampTz deadline = is_waiting ? GetCurrentTimestamp() : hwc_deadline_in(GLANCE_MS);
+
+			while (dlist_is_empty(&reader->replies) && collect(connection, deadline))
+				;
+			if (dlist_is_empty(&reader->replies) && !has_failed(reader) && timeout > 0 &&
+				TimestampDifferenceExceeds(last_probe, GetCurrentTimestamp(), timeout))
+			{
+				probe(connection, false);
+				has_probed = true;
+			}
+			if (has_failed(reader))
+				return r;
+			is_waiting |= dlist_is_empty(&reader->replies);
+		}
+		if (has_probed)
+			last_probe = GetCurrentTimestamp();
+	} while (is_waiting);
+	return -1;
+}
+
+void
+hwc_reader_leave_with(HwcReader *reader, const char *sql)
+{
+	HwcConnection *connection = reader->connection;
+
+	if (hwc_reader_may_send(reader))
+		hwc_reader_send(reader, sql, NULL, 0, false);
+	else if (connection->turn == NULL && connection->transaction.guarded)
+		hwc_pipe_send(&connection->pipe, sql, NULL, 0, false);
+	else
+	{
+		MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
+
+		connection->transaction.owed = lappend(connection->transaction.owed, pstrdup(sql));
+		MemoryContextSwitchTo(caller);
+	}
+	hwc_reader_leave(reader);
 }
 
 HwcReply *

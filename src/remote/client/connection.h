@@ -52,6 +52,7 @@ typedef struct HwcRemoteTransaction
 	bool read_failed;		 /* and an error has aborted it */
 	const char *write_error; /* the message of an error outside it */
 	int write_sqlstate;
+	List *owed;		  /* statements that hwc_reader_leave_with() could not send yet */
 	int lock_timeout; /* as we have set it, in ms; 0 for the session's own, -1 if unknown */
 } HwcRemoteTransaction;
 
@@ -138,6 +139,15 @@ extern void hwc_reader_send_packet_with(HwcReader *reader, const char *sql, cons
 
 /* The next reply, which may be an error.  It is valid until the next call. */
 extern HwcReply *hwc_reader_receive(HwcReader *reader);
+
+/*
+ * Waits until each reader has a reply, and returns -1.  If a reply is an error or a connection is
+ * lost, it returns that reader's index at once, and hwc_reader_receive() then tells what happened.
+ */
+extern int hwc_readers_await(HwcReader **readers, int nreaders);
+
+/* Leaves with a last statement, whose reply nobody reads.  It goes later if that spares a wait. */
+extern void hwc_reader_leave_with(HwcReader *reader, const char *sql);
 
 /* Raises the error in a reply, if there is one.  Without "sql", it does not name the server. */
 extern void hwc_reply_check(const HwcReply *reply, const char *server, const char *sql);

@@ -37,13 +37,45 @@ typedef struct HwcShuffleInput
 	bool is_broadcast;
 	List *keys; /* IntList: columns, from 0.  The inputs of a join agree in their types. */
 
-	/* May rows of a heavy key go to several participants?  Not if unmatched ones are returned. */
+	/*
+	 * May rows of a heavy key go to several participants?  Not if unmatched ones are returned, nor
+	 * if a semi join returns them.
+	 */
 	bool may_copy;
 
 	/* May rows be dropped that have no match in the other input? */
 	bool may_filter;
 	double rows; /* estimated */
 } HwcShuffleInput;
+
+typedef struct HwcShardFigures
+{
+	const char *server;
+	int64 rows;		  /* in its shares */
+	int64 disk_bytes; /* of rows that waited to be sent or read, and did not fit its memory */
+	int64 *bytes_to;  /* by participant */
+} HwcShardFigures;
+
+/* Over all runs */
+typedef struct HwcShuffleFigures
+{
+	int64 runs;
+	double histogram_ns; /* this and the next: elapsed on the coordinator */
+	double network_ns;
+	double local_ns; /* this and the next: CPU time of the busiest shard */
+	double build_probe_ns;
+
+	int64 tcp_bytes; /* this and the next two: rows on their way from one shard to another */
+	int64 rdma_bytes;
+	int64 relayed_bytes;
+	int64 coordinator_bytes;  /* all that it has sent and received, apart from the query's result */
+	const char *relay_reason; /* or NULL */
+
+	int64 heavy_partitions;
+	int64 filtered_rows;
+	int nshards;
+	HwcShardFigures *shards;
+} HwcShuffleFigures;
 
 /* Can values of this type, compared by this operator and collation, be a key on all servers? */
 extern bool hwc_shuffle_takes_key(Oid type, Oid equality, Oid collation);
@@ -72,5 +104,11 @@ extern void hwc_shuffle_end(HwcShuffle *shuffle);
 
 /* For EXPLAIN ANALYZE: the phases, and the bytes between each pair of servers. */
 extern void hwc_shuffle_explain(HwcShuffle *shuffle, ExplainState *es);
+
+/* The same for a report.  It asks the shards, so their transactions must not have ended. */
+extern const HwcShuffleFigures *hwc_shuffle_figures(HwcShuffle *shuffle);
+
+/* What carried the rows, such as "rdma" or "tcp, coordinator". */
+extern const char *hwc_shuffle_transport(const HwcShuffleFigures *figures);
 
 #endif

@@ -75,16 +75,16 @@ close_cursor(int number)
 		PortalDrop(cursor->portal, false);
 }
 
-static StringInfoData
-message_of(bytea *bytes)
+StringInfoData
+hwc_message_of(bytea *bytes)
 {
 	int size = (int) VARSIZE_ANY_EXHDR(bytes);
 
 	return (StringInfoData){.data = VARDATA_ANY(bytes), .len = size, .maxlen = size};
 }
 
-static Query *
-analyze_select(const char *sql)
+Query *
+hwc_analyze_select(const char *sql)
 {
 	List *statements = pg_parse_query(sql);
 	List *queries = NIL;
@@ -127,8 +127,8 @@ hwc_remote_open(PG_FUNCTION_ARGS)
 {
 	int number = PG_GETARG_INT32(0);
 	char *sql = text_to_cstring(PG_GETARG_TEXT_PP(1));
-	StringInfoData types = message_of(PG_GETARG_BYTEA_PP(2));
-	PlannedStmt *statement = pg_plan_query(analyze_select(sql), sql,
+	StringInfoData types = hwc_message_of(PG_GETARG_BYTEA_PP(2));
+	PlannedStmt *statement = pg_plan_query(hwc_analyze_select(sql), sql,
 										   CURSOR_OPT_NO_SCROLL | HWC_CURSOR_OPT_BATCHES, NULL);
 	MemoryContext caller;
 	Portal portal;
@@ -233,7 +233,7 @@ hwc_packet_send(StringInfo packet, uint64 request)
 StringInfoData
 hwc_packet_receive(bytea *argument, int64 request)
 {
-	return message_of(argument);
+	return hwc_message_of(argument);
 }
 
 /* NULL if the cursor has ended, which is no error: a reader that asks ahead cannot know it yet. */
@@ -276,7 +276,7 @@ hwc_remote_fetch(PG_FUNCTION_ARGS)
 Datum
 hwc_remote_filter(PG_FUNCTION_ARGS)
 {
-	StringInfoData filter = message_of(PG_GETARG_BYTEA_PP(1));
+	StringInfoData filter = hwc_message_of(PG_GETARG_BYTEA_PP(1));
 	Cursor *cursor = find_idle_cursor(PG_GETARG_INT32(0));
 
 	if (cursor && cursor->error == NULL)

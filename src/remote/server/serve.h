@@ -7,6 +7,12 @@
 
 #include "lib/stringinfo.h"
 
+/* An argument of a serving function, for reading with pq_getmsg*().  It is not copied. */
+extern StringInfoData hwc_message_of(bytea *bytes);
+
+/* Parses, analyses and rewrites a query.  Raises an error unless it is one SELECT. */
+extern struct Query *hwc_analyze_select(const char *sql);
+
 /* An empty one, with room for so many bytes. */
 extern StringInfoData hwc_packet_create(int size);
 
