@@ -15,7 +15,10 @@
 #include "commands/defrem.h"
 #include "foreign/foreign.h"
 #include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "utils/builtins.h"
 #include "utils/guc.h"
+#include "utils/lsyscache.h"
 
 #include "remote/options.h"
 
@@ -224,4 +227,29 @@ hwc_fdw_validator(PG_FUNCTION_ARGS)
 	}
 	hwc_remote_options(options);
 	PG_RETURN_VOID();
+}
+
+RangeVar *
+hwc_remote_relation_of(Oid table)
+{
+	List *options = GetForeignTable(table)->options;
+	const char *schema = get_namespace_name(get_rel_namespace(table));
+
+	return makeRangeVar(pstrdup(hwc_option_value(options, "schema_name", schema)),
+						pstrdup(hwc_option_value(options, "table_name", get_rel_name(table))), -1);
+}
+
+char *
+hwc_remote_name_of(Oid table)
+{
+	const RangeVar *name = hwc_remote_relation_of(table);
+
+	return quote_qualified_identifier(name->schemaname, name->relname);
+}
+
+const char *
+hwc_remote_column_name(Oid table, AttrNumber attribute)
+{
+	return hwc_option_value(GetForeignColumnOptions(table, attribute), "column_name",
+							get_attname(table, attribute, false));
 }

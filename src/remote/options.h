@@ -5,7 +5,7 @@
 #ifndef HWC_REMOTE_OPTIONS_H
 #define HWC_REMOTE_OPTIONS_H
 
-#include "nodes/pg_list.h"
+#include "nodes/primnodes.h"
 
 #define HWC_MAX_MESSAGE_SIZE (16 << 20)
 #define HWC_MAX_QUEUE_PAIRS 8
@@ -38,6 +38,13 @@ extern HwcRemoteOptions hwc_remote_options(List *options);
 
 /* Those of a foreign table and its server. */
 extern HwcRemoteOptions hwc_table_options(Oid table);
+
+/* The remote table's name: in its two parts, and qualified and quoted. */
+extern RangeVar *hwc_remote_relation_of(Oid table);
+extern char *hwc_remote_name_of(Oid table);
+
+/* The remote column's name, not quoted. */
+extern const char *hwc_remote_column_name(Oid table, AttrNumber attribute);
 
 extern const char *hwc_option_value(List *options, const char *name, const char *otherwise);
 

@@ -12,6 +12,7 @@
 #include "utils/rel.h"
 
 #include "remote/commit/transaction.h"
+#include "remote/estimates/estimates.h"
 #include "remote/fdw/analyze.h"
 #include "remote/fdw/import.h"
 #include "remote/fdw/partitionwise.h"
@@ -132,6 +133,7 @@ hwc_remote_init(void)
 	hwc_image_init();
 	hwc_share_relation_init();
 	hwc_shards_init();
+	hwc_statistics_init();
 	hwc_partitionwise_init();
 	hwc_transaction_init();
 }

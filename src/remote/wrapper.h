@@ -8,6 +8,7 @@
  *	 server/     the SQL functions that run a query for a reader, and send its result
  *	 client/     connections, their remote transactions, and cursors over results
  *	 commit/     committing on all servers or none, and resolving what a crash leaves in doubt
+ *	 estimates/  sizes and statistics for the planner, from the remote server
  *	 fdw/        planning and scanning a table, join or grouping that is read by a query
  *	 published/  making and serving the image of a table, and scanning one
  *

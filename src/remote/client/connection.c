@@ -146,6 +146,8 @@ await(HwcConnection *connection)
 	bool unwanted = is_unwanted(connection);
 	int64 timeout = unwanted ? patience(connection) : connection->options.probe_timeout;
 
+	if (!connection->identified && connection->login_timeout > 0)
+		timeout = timeout > 0 ? Min(timeout, connection->login_timeout) : connection->login_timeout;
 	while (!collect(connection, hwc_deadline_in(timeout)) && !hwc_pipe_is_broken(pipe))
 	{
 		if (!connection->identified)

@@ -68,6 +68,7 @@ typedef struct HwcConnection
 	char *server_name;
 	HwcRemoteOptions options;
 	HwcPipe pipe;
+	int login_timeout; /* in ms, for each step until it is identified; 0 leaves it to the options */
 	bool identified; /* the handshake has found the backend, and hwc */
 	bool ready;		 /* the handshake is over */
 	bool stale;		 /* to be closed after this transaction */

@@ -75,6 +75,8 @@ log_in(HwcConnection *connection, bool needs_password)
 	int64 timeout = seconds ? Min(strtol(seconds, NULL, 10), PG_INT32_MAX) * 1000
 							: connection->options.probe_timeout;
 
+	if (connection->login_timeout > 0)
+		timeout = timeout > 0 ? Min(timeout, connection->login_timeout) : connection->login_timeout;
 	if (needs_password)
 		require_password_in_mapping(connection);
 	hwc_pipe_connect(&connection->pipe, options, hwc_deadline_in(timeout));

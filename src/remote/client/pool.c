@@ -268,6 +268,35 @@ hwc_connection_get_idle(Oid server, Oid user)
 	return connection;
 }
 
+HwcConnection *
+hwc_connection_borrow(Oid server, Oid user, int login_timeout)
+{
+	const UserMapping *mapping = GetUserMapping(user, server);
+	bool needs_password = must_give_password(mapping);
+	HwcConnection *connection = find(mapping->umid);
+
+	if (connection && !connection->in_transaction)
+	{
+		hwc_reader_leave(&connection->own);
+		if (dlist_is_empty(&connection->readers) &&
+			(connection->stale || !connection->ready || hwc_pipe_is_broken(&connection->pipe)))
+		{
+			discard(connection);
+			connection = NULL;
+		}
+	}
+	if (connection == NULL)
+	{
+		hwc_login_hook();
+		connection = create(mapping);
+		connection->login_timeout = login_timeout;
+		hwc_connection_open(connection, needs_password);
+	}
+	if (needs_password)
+		hwc_connection_check_password(connection);
+	return connection;
+}
+
 const HwcConnection *
 hwc_connection_peek(Oid server, Oid user)
 {

@@ -28,6 +28,12 @@ extern HwcConnection *hwc_connection_get_idle(Oid server, Oid user);
 /* The same, for a request that only locks rows.  That needs no prepared transaction. */
 extern HwcConnection *hwc_connection_get_for_locking(Oid server, Oid user);
 
+/*
+ * As hwc_connection_get_idle(), for a caller that will not wait long.  The connection may be lost
+ * or silent, and each step of a new login gets at most so many milliseconds.
+ */
+extern HwcConnection *hwc_connection_borrow(Oid server, Oid user, int login_timeout);
+
 /* For what the handshake found.  It starts no transaction if there is a connection already. */
 extern const HwcConnection *hwc_connection_peek(Oid server, Oid user);
 

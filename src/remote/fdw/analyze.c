@@ -11,6 +11,7 @@
 
 #include "remote/client/cursor.h"
 #include "remote/client/pool.h"
+#include "remote/estimates/estimates.h"
 #include "remote/fdw/analyze.h"
 #include "remote/fdw/deparse.h"
 #include "remote/fdw/table.h"
@@ -95,10 +96,7 @@ acquire_sample(Relation table, int elevel, HeapTuple *sample, int wanted, double
 static bool
 prepare(Relation table, AcquireSampleRowsFunc *acquire, BlockNumber *pages)
 {
-	double bytes = remote_figure(table, "pg_relation_size(oid)");
-
-	/* A parent's ANALYZE would pass over a child without pages, such as a remote view. */
-	*pages = bytes >= BLCKSZ ? (BlockNumber) Min(bytes / BLCKSZ, PG_INT32_MAX) : 1;
+	*pages = hwc_pages_at_analysis(RelationGetRelid(table), table->rd_rel->relowner);
 	*acquire = acquire_sample;
 	return true;
 }

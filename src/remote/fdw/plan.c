@@ -2,12 +2,11 @@
  * plan.c
  *	  Plans the scan of a foreign table, and turns any of our paths into a plan.
  *
- * Estimates come from local statistics.  A connection is made only to learn whether a server
- * compares strings as this one does, when more than a condition of a scan depends on that.
+ * Planning needs a server only to learn whether it compares strings as this one does, when more
+ * than a condition of a scan depends on that.  It can do without the server's estimates.
  */
 #include "postgres.h"
 
-#include "access/htup_details.h"
 #include "nodes/makefuncs.h"
 #include "optimizer/clauses.h"
 #include "optimizer/cost.h"
@@ -15,6 +14,7 @@
 #include "optimizer/planmain.h"
 #include "optimizer/restrictinfo.h"
 
+#include "remote/estimates/estimates.h"
 #include "remote/fdw/plan.h"
 #include "remote/fdw/plan_group.h"
 #include "remote/fdw/plan_join.h"
@@ -23,12 +23,6 @@
 #include "remote/fdw/table.h"
 #include "settings.h"
 
-/* What core assumes of a heap table that has never been analysed */
-#define UNKNOWN_PAGES 10
-
-/* Predictions assume that a server finds a smaller share of its rows through an index. */
-#define INDEXED_SHARE 0.001
-
 /* A condition must not see rows that one of a lower security level would hide. */
 static HwcShipping
 shipping_of(RestrictInfo *condition, RelOptInfo *rel)
@@ -36,18 +30,6 @@ shipping_of(RestrictInfo *condition, RelOptInfo *rel)
 	if (!hwc_pushdown_enabled || !restriction_is_securely_promotable(condition, rel))
 		return HWC_SHIP_NEVER;
 	return hwc_shipping_of(condition->clause, rel->relids);
-}
-
-static void
-estimate_size(PlannerInfo *root, RelOptInfo *rel, Oid table)
-{
-	if (rel->tuples < 0)
-	{
-		rel->pages = UNKNOWN_PAGES;
-		rel->tuples = (double) UNKNOWN_PAGES * BLCKSZ /
-					  (double) (rel->reltarget->width + MAXALIGN(SizeofHeapTupleHeader));
-	}
-	set_baserel_size_estimates(root, rel);
 }
 
 /*
@@ -64,6 +46,7 @@ add_paths(PlannerInfo *root, RelOptInfo *rel, Oid table)
 	HwcShipping needs = HWC_SHIP_ALWAYS;
 	List *shipped = NIL;
 	QualCost cost;
+	Cost search;
 	ListCell *cell;
 
 	foreach(cell, rel->baserestrictinfo)
@@ -84,12 +67,16 @@ add_paths(PlannerInfo *root, RelOptInfo *rel, Oid table)
 	cost_qual_eval(&cost, shipped, root);
 	scan.rows = clamp_row_est(
 		rel->tuples * clauselist_selectivity(root, shipped, (int) rel->relid, JOIN_INNER, NULL));
-	scan.query.work = scan.rows < INDEXED_SHARE * rel->tuples
-						  ? (HwcServerWork){.pages = scan.rows, .scanned = scan.rows}
-						  : (HwcServerWork){.pages = rel->pages, .scanned = rel->tuples};
+	scan.query.work = (HwcServerWork){.pages = rel->pages, .scanned = rel->tuples};
 	scan.startup = cost.startup;
 	scan.total =
 		cost.startup + seq_page_cost * rel->pages + (cpu_tuple_cost + cost.per_tuple) * rel->tuples;
+	if ((search = hwc_cost_of_search(root, rel, shipped, scan.rows)) >= 0 &&
+		cost.startup + search < scan.total)
+	{
+		scan.query.work = (HwcServerWork){.pages = scan.rows, .scanned = scan.rows};
+		scan.total = cost.startup + search;
+	}
 
 	/*
 	 * The server can apply LIMIT only if no condition is left to check here.  For a sorted scan
@@ -186,7 +173,7 @@ make_plan(PlannerInfo *root, RelOptInfo *rel, Oid table, ForeignPath *path, List
 void
 hwc_foreign_planning(FdwRoutine *routine)
 {
-	routine->GetForeignRelSize = estimate_size;
+	routine->GetForeignRelSize = hwc_estimate_size;
 	routine->GetForeignPaths = add_paths;
 	routine->GetForeignJoinPaths = hwc_plan_remote_join;
 	routine->GetForeignUpperPaths = hwc_plan_remote_grouping;

@@ -1,6 +1,6 @@
 /*
  * table.c
- *	  Looks up a foreign table's remote names, and the columns that a scan has to fetch.
+ *	  Finds the columns of a foreign table that a scan has to fetch.
  */
 #include "postgres.h"
 
@@ -15,23 +15,6 @@
 
 #include "remote/fdw/table.h"
 #include "remote/options.h"
-
-char *
-hwc_remote_name_of(Oid table)
-{
-	List *options = GetForeignTable(table)->options;
-
-	return quote_qualified_identifier(
-		hwc_option_value(options, "schema_name", get_namespace_name(get_rel_namespace(table))),
-		hwc_option_value(options, "table_name", get_rel_name(table)));
-}
-
-const char *
-hwc_remote_column_name(Oid table, AttrNumber attribute)
-{
-	return hwc_option_value(GetForeignColumnOptions(table, attribute), "column_name",
-							get_attname(table, attribute, false));
-}
 
 List *
 hwc_table_attributes(Relation table)

@@ -8,11 +8,7 @@
 #include "nodes/pathnodes.h"
 #include "utils/relcache.h"
 
-/* The remote table's name, qualified and quoted. */
-extern char *hwc_remote_name_of(Oid table);
-
-/* The remote column's name, not quoted. */
-extern const char *hwc_remote_column_name(Oid table, AttrNumber attribute);
+#include "remote/options.h"
 
 /* The numbers of all attributes that are not dropped. */
 extern List *hwc_table_attributes(Relation table);

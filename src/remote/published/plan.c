@@ -1,6 +1,6 @@
 /*
  * plan.c
- *	  Plans the scan of a published table, from local statistics and without a connection.
+ *	  Plans the scan of a published table.
  */
 #include "postgres.h"
 
