@@ -57,3 +57,7 @@ AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
 CREATE FUNCTION hwc_remote_share(shuffle integer, input integer, rows bigint, keys bigint)
 RETURNS SETOF record
 AS 'MODULE_PATHNAME' LANGUAGE C STABLE STRICT PARALLEL RESTRICTED SUPPORT hwc_remote_share_support;
+
+-- The size of a published table, for another server's planner.
+CREATE FUNCTION hwc_remote_image_rows(relation regclass) RETURNS bigint
+AS 'MODULE_PATHNAME' LANGUAGE C STRICT;

@@ -236,8 +236,11 @@ class Joins(Sharded):
         )
         self.db.execute("BEGIN")
         self.db.execute("CREATE FOREIGN TABLE stats (operator text, rows int8) SERVER shard1")
-        self.db.execute("SELECT sum(price) FROM orders JOIN items USING (id) WHERE priority < 5")
-        joined = value(self.db, "SELECT rows FROM stats WHERE operator = 'join'")
+        query = "SELECT sum(price) FROM orders JOIN items USING (id) WHERE priority < 5"
+        self.db.execute(f"EXPLAIN {query}")  # The questions about statistics have joins too.
+        before = value(self.db, "SELECT rows FROM stats WHERE operator = 'join'")
+        self.db.execute(query)
+        joined = value(self.db, "SELECT rows FROM stats WHERE operator = 'join'") - before
 
         # The shard also makes a join of one row for each of three tables, to tell its types.
         query = "SELECT count(*) FROM orders_1 JOIN items_1 USING (id) WHERE priority < 5"

@@ -69,9 +69,9 @@ typedef struct HwcConnection
 	HwcRemoteOptions options;
 	HwcPipe pipe;
 	int login_timeout; /* in ms, for each step until it is identified; 0 leaves it to the options */
-	bool identified; /* the handshake has found the backend, and hwc */
-	bool ready;		 /* the handshake is over */
-	bool stale;		 /* to be closed after this transaction */
+	bool identified;   /* the handshake has found the backend, and hwc */
+	bool ready;		   /* the handshake is over */
+	bool stale;		   /* to be closed after this transaction */
 	bool in_transaction;
 	HwcRemoteTransaction transaction;
 	HwcIntent announced; /* for the next request */

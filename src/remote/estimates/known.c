@@ -217,8 +217,8 @@ hwc_known_width(HwcKnownTable *known, AttrNumber attribute)
 		while (n > 1 && widths[n - 1] == 0)
 			n--;
 		known->nwidths = n;
-		known->widths =
-			memcpy(MemoryContextAlloc(known->context, sizeof(int32) * n), widths, sizeof(int32) * n);
+		known->widths = memcpy(MemoryContextAlloc(known->context, sizeof(int32) * n), widths,
+							   sizeof(int32) * n);
 	}
 	return known->widths && attribute < known->nwidths ? known->widths[attribute] : 0;
 }

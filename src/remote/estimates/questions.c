@@ -68,7 +68,8 @@ write_explain(const HwcConnection *connection, void *argument)
 {
 	const Question *question = argument;
 	const char *before = "WHERE";
-	char *sql = psprintf("EXPLAIN (FORMAT JSON) SELECT FROM %s", hwc_remote_name_of(question->table));
+	char *sql =
+		psprintf("EXPLAIN (FORMAT JSON) SELECT FROM %s", hwc_remote_name_of(question->table));
 
 	for (int key = -1; (key = bms_next_member(question->keys, key)) >= 0; before = "AND")
 		sql = psprintf(
@@ -107,10 +108,9 @@ hwc_ask_estimate(Oid table, Oid user, const Bitmapset *keys, HwcRemoteEstimate *
 static char *
 write_image_rows(const HwcConnection *connection, void *argument)
 {
-	if (connection->peer == HWC_PEER_PLAIN)
+	if (connection->peer != HWC_PEER_FULL)
 		return NULL;
-	return psprintf("SELECT rows FROM %s.hwc_published WHERE relation = to_regclass(%s)",
-					connection->schema,
+	return psprintf("SELECT %s.hwc_remote_image_rows(%s)", connection->schema,
 					quote_literal_cstr(hwc_remote_name_of(((Question *) argument)->table)));
 }
 

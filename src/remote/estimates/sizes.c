@@ -42,8 +42,8 @@
 static BlockNumber
 pages_of(HwcRemoteEstimate whole)
 {
-	double pages = Max(whole.cost - DEFAULT_CPU_TUPLE_COST * whole.rows,
-					   whole.rows / MaxHeapTuplesPerPage);
+	double pages =
+		Max(whole.cost - DEFAULT_CPU_TUPLE_COST * whole.rows, whole.rows / MaxHeapTuplesPerPage);
 
 	return (BlockNumber) Max(1, Min(rint(pages), PG_INT32_MAX));
 }

@@ -195,9 +195,9 @@ describe_parent_column(PlannerInfo *root, const RelOptInfo *rel, AttrNumber attr
 	data->acl_ok = may_see_all(root, rel, attribute);
 	form = (Form_pg_statistic) GETSTRUCT(data->statsTuple);
 	form->stadistinct =
-		(float4) (shards.is_key ? distinct / share
-								: distinct_in_whole(distinct, share,
-													shards.rows * (1 - form->stanullfrac)));
+		(float4) (shards.is_key
+					  ? distinct / share
+					  : distinct_in_whole(distinct, share, shards.rows * (1 - form->stanullfrac)));
 	ReleaseVariableStats(sample);
 	return true;
 }

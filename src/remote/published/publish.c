@@ -25,6 +25,7 @@
 PG_FUNCTION_INFO_V1(hwc_publish);
 PG_FUNCTION_INFO_V1(hwc_unpublish);
 PG_FUNCTION_INFO_V1(hwc_published_images);
+PG_FUNCTION_INFO_V1(hwc_remote_image_rows);
 
 static Relation
 open_own_table(Oid oid)
@@ -98,6 +99,24 @@ hwc_published_images(PG_FUNCTION_ARGS)
 
 		if (hwc_may_know_of_image(label->table))
 			tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
+	}
+	PG_RETURN_NULL();
+}
+
+/* For a reader's planner.  A stale image is left for the scan, which can then say what is wrong. */
+Datum
+hwc_remote_image_rows(PG_FUNCTION_ARGS)
+{
+	Oid table = PG_GETARG_OID(0);
+	ListCell *cell;
+
+	foreach(cell, hwc_registry_list())
+	{
+		const HwcImageLabel *label = lfirst(cell);
+
+		if (label->database == MyDatabaseId && label->table == table &&
+			label->fingerprint == hwc_table_fingerprint(table) && hwc_may_know_of_image(table))
+			PG_RETURN_INT64((int64) label->nrows);
 	}
 	PG_RETURN_NULL();
 }
