@@ -22,6 +22,7 @@ bool hwc_parallel_enabled = true;
 bool hwc_index_enabled = true;
 bool hwc_replan_enabled = true;
 bool hwc_pushdown_enabled = true;
+bool hwc_shuffle_enabled = true;
 bool hwc_cache_enabled = true;
 bool hwc_force = false;
 bool hwc_allow_rdma = false;
@@ -69,6 +70,7 @@ REPLAN_ON_CHANGE(hwc_parallel_enabled)
 REPLAN_ON_CHANGE(hwc_index_enabled)
 REPLAN_ON_CHANGE(hwc_replan_enabled)
 REPLAN_ON_CHANGE(hwc_pushdown_enabled)
+REPLAN_ON_CHANGE(hwc_shuffle_enabled)
 REPLAN_ON_CHANGE(hwc_cache_enabled)
 REPLAN_ON_CHANGE(hwc_force)
 
@@ -113,6 +115,8 @@ hwc_settings_init(void)
 				  "Lets hwc choose joins, scans and how subqueries run.");
 	DEFINE_SWITCH("hwc.enable_pushdown", hwc_pushdown_enabled,
 				  "Lets hwc_fdw send conditions, joins, aggregates and ORDER BY.");
+	DEFINE_SWITCH("hwc.enable_shuffle", hwc_shuffle_enabled,
+				  "Lets hwc_fdw move rows to and among shards, for a join or a grouping.");
 	DEFINE_SWITCH("hwc.enable_cache", hwc_cache_enabled, "Lets HwcScan use the column cache.");
 	DEFINE_SWITCH("hwc.force", hwc_force, "Takes every node that hwc can run, however small.");
 

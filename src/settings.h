@@ -25,6 +25,7 @@ extern bool hwc_parallel_enabled;
 extern bool hwc_index_enabled;
 extern bool hwc_replan_enabled;
 extern bool hwc_pushdown_enabled;
+extern bool hwc_shuffle_enabled;
 extern bool hwc_cache_enabled;
 extern bool hwc_force;
 extern bool hwc_allow_rdma;

@@ -11,6 +11,7 @@
 
 #include "nodes/plannodes.h"
 
+#include "cost/network.h"
 #include "cost/remote.h"
 #include "model/cached.h"
 
@@ -53,6 +54,10 @@ typedef struct HwcLink
 	List *conditions;
 	List *outputs;
 	bool has_keys;
+
+	/* The shuffles that the scan runs first, and among how many servers */
+	HwcNetworkWork network;
+	int machines;
 
 	/* For a published table: what the blocks hold that one loop needs */
 	bool is_published;

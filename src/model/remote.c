@@ -75,6 +75,24 @@ transfer_of(const HwcWork *work, const HwcLink *link, double estimated_bytes)
 								.bandwidth = link->bandwidth};
 }
 
+/* A rescan is taken to have new parameters, so that each loop moves the rows again. */
+static void
+predict_shuffles(HwcWork *work, const HwcLink *link)
+{
+	double loops = work->request.loops;
+	HwcNetworkWork network = {.shuffles = loops * link->network.shuffles,
+							  .exchanged_rows = loops * link->network.exchanged_rows,
+							  .exchanged_bytes = loops * link->network.exchanged_bytes,
+							  .broadcast_rows = loops * link->network.broadcast_rows,
+							  .broadcast_bytes = loops * link->network.broadcast_bytes,
+							  .coordinator_bytes = loops * link->network.coordinator_bytes};
+	HwcCluster cluster = {.machines = link->machines,
+						  .bandwidth = link->bandwidth,
+						  .round_trip_ns = link->round_trip_ns};
+
+	hwc_cost_shuffles(work->formula, &network, &cluster);
+}
+
 void
 hwc_predict_remote_scan(HwcWork *work, const HwcLink *link)
 {
@@ -86,6 +104,10 @@ hwc_predict_remote_scan(HwcWork *work, const HwcLink *link)
 	double awaited =
 		scanned * work->request.loops * work->request.fraction / Max(work->request.servers, 1);
 
+	if (link->machines > 0 && work->request.loops > 0)
+		predict_shuffles(work, link);
+	if (outerPlan(work->plan) != NULL)
+		hwc_predict_child(work, outerPlan(work->plan), hwc_request(work, work->request.loops, 1));
 	hwc_cost_remote_scan(work->formula, &transfer, awaited, server_ns(work, link) / scanned);
 	hwc_predict_output(work, rows);
 }

@@ -37,6 +37,7 @@ demand_below(const Plan *parent, HwcDemand demand)
 {
 	switch (nodeTag(parent))
 	{
+		case T_ForeignScan:
 		case T_ModifyTable:
 			return HWC_DEMAND_ALL;
 		case T_Limit:
@@ -258,8 +259,17 @@ rewrite(Plan *plan, const HwcPlace *place)
 
 	check_stack_depth();
 
+	/* A remote scan's child has rows for a broadcast, which takes them all. */
 	if (hwc_plan_is_source(plan))
+	{
+		if (outerPlan(plan) != NULL)
+		{
+			HwcPlace below = place_of_child(plan, false, outerPlan(plan), place);
+
+			outerPlan(plan) = rewrite(outerPlan(plan), &below);
+		}
 		return plan;
+	}
 
 	/* What another extension's node does with its children is its own business. */
 	if (IsA(plan, CustomScan) || IsA(plan, ForeignScan))

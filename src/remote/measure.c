@@ -14,6 +14,7 @@
 #include "remote/fdw/query.h"
 #include "remote/fdw/scan.h"
 #include "remote/measure.h"
+#include "remote/spread/inputs.h"
 #include "remote/wrapper.h"
 
 #define PINGS 5
@@ -76,6 +77,13 @@ describe_query(const HwcRemoteQuery *query, HwcLink *link)
 	link->conditions = query->conditions;
 	link->outputs = query->outputs;
 	link->has_keys = query->ngroup_keys > 0;
+	if (query->spread != NIL)
+	{
+		HwcSpreadPlan plan = hwc_spread_plan_of(query);
+
+		link->network = plan.network;
+		link->machines = list_length(plan.servers);
+	}
 }
 
 bool

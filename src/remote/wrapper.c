@@ -23,6 +23,7 @@
 #include "remote/published/catalog.h"
 #include "remote/published/published.h"
 #include "remote/share/relation.h"
+#include "remote/spread/spread.h"
 #include "remote/wrapper.h"
 
 PG_FUNCTION_INFO_V1(hwc_fdw_handler);
@@ -92,6 +93,7 @@ start_scanning(ForeignScanState *state, int eflags)
 	state->fdwroutine =
 		table && is_published(RelationGetRelid(table)) ? image_routine() : query_routine();
 	state->fdwroutine->BeginForeignScan(state, eflags);
+	hwc_spread_begin(state);
 }
 
 Datum
@@ -135,5 +137,7 @@ hwc_remote_init(void)
 	hwc_shards_init();
 	hwc_statistics_init();
 	hwc_partitionwise_init();
+	hwc_spread_joins_init();
+	hwc_spread_groupings_init();
 	hwc_transaction_init();
 }

@@ -163,6 +163,7 @@ add_node(List *lines, const HwcReport *report, const HwcNodeReport *node, double
 			add_paragraph(lines, psprintf("%sroofline: ", margin), hwc_say_roofline(report, node));
 	}
 	lines = add_paragraph(lines, psprintf("%srun-time choice: ", margin), node->choice);
+	lines = add_paragraph(lines, psprintf("%sshuffles: ", margin), node->shuffles);
 	lines = add_paragraph(lines, psprintf("%scolumn cache: ", margin), hwc_say_cache(node));
 	return add_paragraph(lines, psprintf("%sleft to core: ", margin),
 						 report->hwc_enabled ? node->refusal : NULL);

@@ -37,6 +37,7 @@ typedef struct HwcNodeReport
 	const char *refusal;	   /* why hwc left it to core */
 	const char *cache_refusal; /* why an HwcScan cannot use the column cache */
 	const char *choice;		   /* what it decided while it ran, and why */
+	const char *shuffles;	   /* what the shards moved among themselves for it */
 	NodeTag tag;
 	bool batched;
 	bool joins;

@@ -100,6 +100,7 @@ hwc_node_identity(const HwcReport *report, const HwcNodeReport *node)
 	properties = hwc_add_text(properties, "node_type", node->type);
 	properties = hwc_add_text(properties, "relation", node->relation);
 	properties = hwc_add_text(properties, "run_time_choice", node->choice);
+	properties = hwc_add_text(properties, "shuffles", node->shuffles);
 	properties = hwc_add_count(properties, "estimated_rows", node->estimate.rows);
 	properties = hwc_add_count(properties, "rows", report->ran ? node->actual.rows : NAN);
 	return hwc_add_count(properties, "loops", report->ran ? node->actual.loops : NAN);

@@ -21,6 +21,7 @@
 #include "node/node.h"
 #include "ops/scan/scan.h"
 #include "ops/subquery/subquery.h"
+#include "perf/report/shuffles.h"
 #include "perf/report/tree.h"
 #include "plan/citus.h"
 #include "remote/measure.h"
@@ -214,6 +215,7 @@ add_node(PlanState *state, JsonbContainer *json, Walk walk)
 	node->relation = relation_of(state, json);
 	node->cache_refusal = batched ? cache_refusal_of(batched) : NULL;
 	node->choice = field(json, "Run-Time Choice") ? text_field(json, "Run-Time Choice") : NULL;
+	node->shuffles = hwc_say_shuffles(state);
 	node->type = type_of(state->plan, json);
 	node->label = label_of(node, json);
 

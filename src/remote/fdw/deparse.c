@@ -34,6 +34,7 @@ typedef struct Deparser
 {
 	const HwcRemoteQuery *query;
 	List *converted;
+	List *items; /* if any, the SQL that stands for each table */
 	ExprContext *econtext;
 	List *opaque; /* Params whose values the remote planner must not see */
 	Table *tables;
@@ -197,7 +198,8 @@ name_columns(Deparser *deparser)
 		entry->eref = makeAlias(psprintf("r%d", t + 1), NIL);
 		statement->rtable = lappend(statement->rtable, entry);
 		aliases = lappend(aliases, entry->eref->aliasname);
-		deparser->tables[t] = (Table){.id = lfirst_oid(cell), .alias = entry->eref};
+		deparser->tables[t] = (Table){
+			.id = lfirst_oid(cell), .alias = entry->eref, .converts = deparser->items != NIL};
 	}
 	foreach(cell, deparser->converted)
 		table_of(deparser, lfirst_node(Var, cell)->varno)->converts = true;
@@ -221,6 +223,11 @@ write_table(Deparser *deparser, const Table *table)
 	StringInfo sql = &deparser->sql;
 	ListCell *cell;
 
+	if (deparser->items != NIL)
+	{
+		appendStringInfoString(sql, list_nth(deparser->items, (int) (table - deparser->tables)));
+		return;
+	}
 	if (table->converts)
 	{
 		foreach(cell, table->columns)
@@ -365,10 +372,11 @@ write_order(Deparser *deparser, List *order)
 	}
 }
 
-char *
-hwc_deparse_query(const HwcRemoteQuery *query, List *converted, ExprContext *econtext)
+static char *
+write_query(const HwcRemoteQuery *query, List *converted, List *items, ExprContext *econtext)
 {
-	Deparser deparser = {.query = query, .converted = converted, .econtext = econtext};
+	Deparser deparser = {
+		.query = query, .converted = converted, .items = items, .econtext = econtext};
 	StringInfo sql = &deparser.sql;
 	int level;
 	ListCell *cell;
@@ -397,4 +405,16 @@ hwc_deparse_query(const HwcRemoteQuery *query, List *converted, ExprContext *eco
 
 	AtEOXact_GUC(true, level);
 	return sql->data;
+}
+
+char *
+hwc_deparse_query(const HwcRemoteQuery *query, List *converted, ExprContext *econtext)
+{
+	return write_query(query, converted, NIL, econtext);
+}
+
+char *
+hwc_deparse_query_over(const HwcRemoteQuery *query, List *items, ExprContext *econtext)
+{
+	return write_query(query, NIL, items, econtext);
 }

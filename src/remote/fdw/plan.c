@@ -164,7 +164,8 @@ make_plan(PlannerInfo *root, RelOptInfo *rel, Oid table, ForeignPath *path, List
 	query.user = rel->userid;
 
 	/* Core looks in fdw_exprs for what a scan depends on, and changes some expressions in place. */
-	parameters = hwc_parameters_in((Node *) hwc_query_expressions(&query));
+	parameters = hwc_parameters_in(
+		(Node *) list_make2(hwc_query_expressions(&query), query.spread_parameters));
 	return make_foreignscan(targetlist, local, IS_SIMPLE_REL(rel) ? rel->relid : 0, parameters,
 							copyObject(hwc_pack_fields(hwc_query_fields, &query, NULL)), columns,
 							rechecked, outer);

@@ -150,37 +150,49 @@ hwc_join_may_be_sent(PlannerInfo *root, const RelOptInfo *rel, List *restriction
 			   HWC_SHIP_NEVER;
 }
 
+HwcShipping
+hwc_join_remote_rels(PlannerInfo *root, const RelOptInfo *rel, const HwcRemoteRel *outer,
+					 const HwcRemoteRel *inner, JoinType type, List *restrictions,
+					 HwcRemoteRel *join)
+{
+	Relids both;
+	Relids visible;
+	Conditions conditions;
+
+	if (!can_express(type, outer, inner) || !stands_alone(root, rel, restrictions))
+		return HWC_SHIP_NEVER;
+
+	both = bms_union(outer->visible, inner->visible);
+	visible = type == JOIN_SEMI || type == JOIN_ANTI ? outer->visible : both;
+	conditions = divide_conditions(rel, restrictions, type, both, visible);
+	if (!can_fetch(rel->reltarget->exprs, visible, type))
+		return HWC_SHIP_NEVER;
+
+	*join = (HwcRemoteRel){.query = join_queries(&outer->query, &inner->query, type, &conditions),
+						   .visible = visible,
+						   .rows = rel->rows,
+						   .is_whole = hwc_rel_is_whole(root, rel),
+						   .columns = list_copy(rel->reltarget->exprs)};
+	join->query.outputs = join->columns;
+	return conditions.needs;
+}
+
 void
 hwc_plan_remote_join(PlannerInfo *root, RelOptInfo *rel, RelOptInfo *outer_rel,
 					 RelOptInfo *inner_rel, JoinType type, JoinPathExtraData *extra)
 {
 	const HwcRemoteRel *outer = outer_rel->fdw_private;
 	const HwcRemoteRel *inner = inner_rel->fdw_private;
-	Relids both;
-	Relids visible;
-	Conditions conditions;
+	HwcShipping needs;
 	HwcRemoteRel *join;
 
 	/* The server chooses the order of the joins, so the first that can be written will do. */
-	if (rel->fdw_private || outer == NULL || inner == NULL || !can_express(type, outer, inner) ||
-		!stands_alone(root, rel, extra->restrictlist))
+	if (rel->fdw_private || outer == NULL || inner == NULL)
 		return;
-
-	both = bms_union(outer->visible, inner->visible);
-	visible = type == JOIN_SEMI || type == JOIN_ANTI ? outer->visible : both;
-	conditions = divide_conditions(rel, extra->restrictlist, type, both, visible);
-	if (!can_fetch(rel->reltarget->exprs, visible, type))
+	join = palloc0(sizeof(HwcRemoteRel));
+	needs = hwc_join_remote_rels(root, rel, outer, inner, type, extra->restrictlist, join);
+	if (!hwc_server_meets(rel, &join->query, needs))
 		return;
-
-	join = palloc(sizeof(HwcRemoteRel));
-	*join = (HwcRemoteRel){.query = join_queries(&outer->query, &inner->query, type, &conditions),
-						   .visible = visible,
-						   .rows = rel->rows,
-						   .is_whole = hwc_rel_is_whole(root, rel),
-						   .columns = list_copy(rel->reltarget->exprs)};
-	if (!hwc_server_meets(rel, &join->query, conditions.needs))
-		return;
-	join->query.outputs = join->columns;
 	estimate(join, outer, inner, extra->restrictlist);
 	rel->fdw_private = join;
 	hwc_add_remote_paths(root, rel, join);

@@ -25,6 +25,8 @@ const HwcPlanField hwc_query_fields[] = {
 	HWC_SCALAR_FIELD(HwcRemoteQuery, limit),
 	HWC_NODE_FIELD(HwcRemoteQuery, states),
 	HWC_SCALAR_FIELD(HwcRemoteQuery, work),
+	HWC_NODE_FIELD(HwcRemoteQuery, spread),
+	HWC_NODE_FIELD(HwcRemoteQuery, spread_parameters),
 	HWC_END_OF_FIELDS,
 };
 

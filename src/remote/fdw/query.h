@@ -45,6 +45,10 @@ typedef struct HwcRemoteQuery
 	int limit;	  /* 0 for none */
 	List *states; /* see partial.h */
 	HwcServerWork work;
+
+	/* If it reads rows that shards have moved among themselves; see spread/inputs.h */
+	List *spread;
+	List *spread_parameters; /* the Params that those rows depend on */
 } HwcRemoteQuery;
 
 /* All rows of a table, with the listed attributes */

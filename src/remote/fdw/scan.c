@@ -136,6 +136,14 @@ require_needs_met(const HwcRemoteScan *scan, const HwcConnection *connection)
 		errhint("Run the query again."));
 }
 
+static char *
+sql_of(HwcRemoteScan *scan, const HwcRemoteQuery *query, ExprContext *econtext)
+{
+	if (scan->write_sql)
+		return scan->write_sql(scan, econtext);
+	return hwc_deparse_query(query, scan->converted, econtext);
+}
+
 static void
 send_query(HwcRemoteScan *scan)
 {
@@ -149,9 +157,8 @@ send_query(HwcRemoteScan *scan)
 		first_rows = query.limit + 1;
 	question = scan->types_known ? NULL : hwc_declared_question(&query);
 	scan->types_known = question == NULL;
-	hwc_cursor_ask_and_open(
-		scan->cursor, connection_of(scan), question,
-		hwc_deparse_query(&query, scan->converted, scan->state->ss.ps.ps_ExprContext), first_rows);
+	hwc_cursor_ask_and_open(scan->cursor, connection_of(scan), question,
+							sql_of(scan, &query, scan->state->ss.ps.ps_ExprContext), first_rows);
 	MemoryContextSwitchTo(caller);
 	MemoryContextReset(scan->work);
 
@@ -322,7 +329,7 @@ describe_outputs(const HwcRemoteQuery *query)
 		const Var *var = lfirst(cell);
 
 		namestrcpy(&TupleDescAttr(desc, foreach_current_index(cell))->attname,
-				   IsA(var, Var)
+				   IsA(var, Var) && query->spread == NIL
 					   ? get_attname(hwc_query_table(query, var->varno), var->varattno, false)
 					   : "?column?");
 	}
@@ -482,7 +489,7 @@ explain(ForeignScanState *state, ExplainState *es)
 	if (!of_table)
 		ExplainPropertyText("Server", GetForeignServer(scan->plan->fs_server)->servername, es);
 	if (es->verbose || es->analyze || !of_table || query.order != NIL)
-		ExplainPropertyText("Remote SQL", hwc_deparse_query(&query, scan->converted, NULL), es);
+		ExplainPropertyText("Remote SQL", sql_of(scan, &query, NULL), es);
 	if (!es->analyze || cursor->sql == NULL)
 		return;
 	ExplainPropertyText("Transport", cursor->rdma_bytes > 0 ? "rdma" : "tcp", es);

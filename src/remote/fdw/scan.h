@@ -31,6 +31,10 @@ typedef struct HwcRemoteScan
 	bool types_known;
 	List *converted;
 
+	/* For a query with a "spread", which spread/run.c writes */
+	struct HwcSpread *spread;
+	char *(*write_sql)(struct HwcRemoteScan *scan, ExprContext *econtext);
+
 	/* Since the last rescan */
 	bool started;
 	bool probing; /* rows are read only to see whether they need a subquery */
