@@ -61,3 +61,24 @@ AS 'MODULE_PATHNAME' LANGUAGE C STABLE STRICT PARALLEL RESTRICTED SUPPORT hwc_re
 -- The size of a published table, for another server's planner.
 CREATE FUNCTION hwc_remote_image_rows(relation regclass) RETURNS bigint
 AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
+
+CREATE TABLE hwc_commit_log (
+    id uuid NOT NULL,
+    local_xid xid NOT NULL,
+    server oid NOT NULL,
+    writer oid NOT NULL,
+    committed boolean NOT NULL,
+    remote_pid integer NOT NULL,
+    remote_xid xid NOT NULL,
+    remote_start bigint NOT NULL
+) USING heap;
+
+COMMENT ON TABLE hwc_commit_log IS 'internal: the fate of remote transactions that may be prepared';
+
+CREATE FUNCTION hwc_resolve(OUT server text, OUT gid text, OUT decision text,
+                            OUT resolved boolean, OUT problem text)
+RETURNS SETOF record
+AS 'MODULE_PATHNAME' LANGUAGE C VOLATILE ROWS 10;
+
+COMMENT ON FUNCTION hwc_resolve() IS 'finish the remote transactions that a fault has left in doubt';
+REVOKE ALL ON FUNCTION hwc_resolve() FROM PUBLIC;

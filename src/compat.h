@@ -360,6 +360,13 @@ hwc_setting_source(const char *name)
 #define HWC_IS_SQL_JSON(node) false
 #endif
 
+/* The table that a PgStat_TableStatus is for */
+#if PG_VERSION_NUM >= 160000
+#define HWC_COUNTED_TABLE(status) ((status)->id)
+#else
+#define HWC_COUNTED_TABLE(status) ((status)->t_id)
+#endif
+
 /* Since 18, the statistics count the workers that a statement has planned and launched. */
 #if PG_VERSION_NUM >= 180000
 #define hwc_count_launch(estate, context)                                                          \

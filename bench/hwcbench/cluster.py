@@ -56,8 +56,8 @@ class Cluster:
         finally:
             self.stop()
 
-    def restart(self) -> None:
-        self._launch("restart", self.directory)
+    def restart(self, *pg_ctl_options: str) -> None:
+        self._launch("restart", self.directory, *pg_ctl_options)
 
     def stop(self) -> None:
         """Raises an error if a server process has crashed."""

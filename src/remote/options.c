@@ -46,7 +46,8 @@ options_of(Oid catalog)
 	{
 		case ForeignServerRelationId:
 			return " transport message_size queue_depth queue_pairs probe_timeout fetch_size "
-				   "fdw_startup_cost fdw_tuple_cost keep_connections" LIBPQ_SERVER_OPTIONS;
+				   "fdw_startup_cost fdw_tuple_cost keep_connections two_phase_commit "
+				   "distributed_lock_timeout" LIBPQ_SERVER_OPTIONS;
 		case UserMappingRelationId:
 			return " password_required" LIBPQ_MAPPING_OPTIONS;
 		case ForeignTableRelationId:
@@ -131,6 +132,8 @@ hwc_remote_options(List *options)
 							   .startup_cost = 100,
 							   .tuple_cost = 0.01,
 							   .keep_connections = true,
+							   .two_phase_commit = true,
+							   .distributed_lock_timeout = 60000,
 							   .password_required = true};
 	ListCell *cell;
 
@@ -158,6 +161,10 @@ hwc_remote_options(List *options)
 			result.tuple_cost = cost_value(option);
 		else if (strcmp(name, "keep_connections") == 0)
 			result.keep_connections = defGetBoolean(option);
+		else if (strcmp(name, "two_phase_commit") == 0)
+			result.two_phase_commit = defGetBoolean(option);
+		else if (strcmp(name, "distributed_lock_timeout") == 0)
+			result.distributed_lock_timeout = integer_value(option, GUC_UNIT_MS, 0, PG_INT32_MAX);
 		else if (strcmp(name, "password_required") == 0)
 			result.password_required = defGetBoolean(option);
 		else if (strcmp(name, "published") == 0)

@@ -29,6 +29,8 @@ typedef struct HwcRemoteOptions
 	double startup_cost;
 	double tuple_cost;
 	bool keep_connections;
+	bool two_phase_commit;
+	int distributed_lock_timeout; /* ms; 0 for none */
 	bool password_required;
 	bool published; /* read the image that hwc_publish() made, not the table */
 } HwcRemoteOptions;

@@ -92,6 +92,7 @@ class Rights(unittest.TestCase):
         "hwc_disable()",
         "hwc_calibrate()",
         "hwc_before_drop()",
+        "hwc_resolve()",
         "hwc_publish('own')",
         "hwc_unpublish('t')",
         "hwc_explain_perf('TABLE t', 0)",

@@ -67,7 +67,9 @@ def running(cluster: Cluster, address: str = "") -> Iterator[None]:
         f"host all all {ADDRESS}/32 scram-sha-256\n"
     )
     try:
-        with cluster.running(SETTINGS, address=address):
+        # A server without an address refuses to prepare transactions, as by default.
+        prepared = {"max_prepared_transactions": "20" if address else "0"}
+        with cluster.running(SETTINGS | prepared, address=address):
             yield
     finally:
         log = cluster.log.read_text(errors="replace")

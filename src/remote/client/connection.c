@@ -280,7 +280,7 @@ hwc_reader_may_send(const HwcReader *reader)
 static int
 wanted_lock_timeout(const HwcConnection *connection)
 {
-	return LockTimeout > 0 ? LockTimeout : connection->max_lock_wait;
+	return LockTimeout > 0 ? LockTimeout : connection->transaction.max_lock_wait;
 }
 
 static void
@@ -476,13 +476,27 @@ hwc_connection_ask(HwcConnection *connection, const char *sql)
 }
 
 void
-hwc_connection_send_final(HwcConnection *connection, const char *sql)
+hwc_connection_dismiss_readers(HwcConnection *connection)
 {
-	hwc_reader_leave(&connection->own);
+	while (!dlist_is_empty(&connection->readers))
+		hwc_reader_leave(dlist_head_element(HwcReader, node, &connection->readers));
+}
+
+void
+hwc_connection_settle(HwcConnection *connection)
+{
+	hwc_connection_dismiss_readers(connection);
 	hwc_reader_join(&connection->own, connection);
 
-	/* It must not run under the readers' savepoint: deferred triggers may write. */
+	/* What follows must not run under the readers' savepoint, since deferred triggers may write. */
 	connection->announced = HWC_INTENT_LOCK;
+	take_turn(&connection->own);
+}
+
+void
+hwc_connection_send_final(HwcConnection *connection, const char *sql)
+{
+	hwc_connection_settle(connection);
 	hwc_reader_send(&connection->own, sql, NULL, 0, false);
 }
 

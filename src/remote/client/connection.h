@@ -53,7 +53,9 @@ typedef struct HwcRemoteTransaction
 	const char *write_error; /* the message of an error outside it */
 	int write_sqlstate;
 	List *owed;		  /* statements that hwc_reader_leave_with() could not send yet */
-	int lock_timeout; /* as we have set it, in ms; 0 for the session's own, -1 if unknown */
+	int lock_timeout;	/* as we have set it, in ms; 0 for the session's own, -1 if unknown */
+	int max_lock_wait;	/* in ms, if the local lock_timeout sets no limit; 0 for none */
+	bool is_committing; /* COMMIT has been sent */
 } HwcRemoteTransaction;
 
 typedef struct HwcConnection
@@ -75,7 +77,6 @@ typedef struct HwcConnection
 	bool in_transaction;
 	HwcRemoteTransaction transaction;
 	HwcIntent announced; /* for the next request */
-	int max_lock_wait;	 /* in ms, if the local lock_timeout sets no limit; 0 for none */
 
 	/* What the handshake found */
 	HwcPeer peer;
@@ -84,6 +85,8 @@ typedef struct HwcConnection
 	int encoding;
 	bool same_locale;
 	bool same_major;
+	bool can_prepare;
+	double own_lock_timeout; /* the remote session's, in ms */
 	char *transport_reason;
 	int queue_depth;
 
@@ -156,9 +159,14 @@ extern void hwc_reply_check(const HwcReply *reply, const char *server, const cha
 /* One request and its reply. */
 extern HwcReply *hwc_connection_ask(HwcConnection *connection, const char *sql);
 
+extern void hwc_connection_dismiss_readers(HwcConnection *connection);
+
+/* Dismisses the readers and waits for their requests.  Raises an error if a write has failed. */
+extern void hwc_connection_settle(HwcConnection *connection);
+
 /*
- * Makes the connection's own reader send a statement that belongs to the transaction as a whole,
- * such as COMMIT.  Its reply is left for hwc_reader_receive().
+ * The same, and then sends a statement that belongs to the transaction as a whole, such as COMMIT.
+ * Its reply goes to the connection's own reader.
  */
 extern void hwc_connection_send_final(HwcConnection *connection, const char *sql);
 

@@ -17,15 +17,6 @@
 #define TCP_QUEUE_DEPTH 8
 #define MAX_RDMA_QUEUE_DEPTH 64
 
-/*
- * SQL for the row of pg_stat_activity with some pid.  The login may have taken on another role,
- * through ALTER ROLE ... SET role, which could neither see that row's details nor cancel its
- * query.  So this returns to the login's own role, until the end of the transaction.
- */
-#define ACTIVITY_OF(pid)                                                                           \
-	"pg_catalog.pg_stat_get_activity(CASE WHEN pg_catalog.set_config('role', 'none', true) "       \
-	"IS NOT NULL THEN " pid " END)"
-
 /* Sets all that affects the text of values, and finds hwc's schema and the backend. */
 static const char *const greeting =
 	"SELECT (SELECT extnamespace::pg_catalog.regnamespace FROM pg_catalog.pg_extension "
@@ -33,6 +24,8 @@ static const char *const greeting =
 	"  pid, EXTRACT(epoch FROM backend_start), "
 	"  (SELECT extversion FROM pg_catalog.pg_extension "
 	"   WHERE extname OPERATOR(pg_catalog.=) 'hwc'), "
+	"  pg_catalog.current_setting('max_prepared_transactions'), "
+	"  EXTRACT(epoch FROM pg_catalog.current_setting('lock_timeout')::interval), "
 	"  pg_catalog.set_config('search_path', 'pg_catalog', false), "
 	"  pg_catalog.set_config('timezone', 'GMT', false), "
 	"  pg_catalog.set_config('datestyle', 'ISO', false), "
@@ -41,7 +34,7 @@ static const char *const greeting =
 	"  pg_catalog.set_config('standard_conforming_strings', 'on', false), "
 	"  pg_catalog.set_config('array_nulls', 'on', false), "
 	"  pg_catalog.set_config('client_connection_check_interval', '100', false) "
-	"FROM " ACTIVITY_OF("pg_catalog.pg_backend_pid()");
+	"FROM " HWC_ACTIVITY_OF("pg_catalog.pg_backend_pid()");
 
 static void
 require_password(bool given, const char *detail)
@@ -106,8 +99,10 @@ find_extension(HwcConnection *connection)
 	connection->peer = connection->schema[0] == '\0'				  ? HWC_PEER_PLAIN
 					   : strcmp(value_or_empty(reply, 3), "1.0") == 0 ? HWC_PEER_READS
 																	  : HWC_PEER_FULL;
+	connection->can_prepare = strcmp(value_or_empty(reply, 4), "0") != 0;
+	connection->own_lock_timeout = strtod(value_or_empty(reply, 5), NULL) * 1000;
 	connection->identity = psprintf(
-		"FROM " ACTIVITY_OF(
+		"FROM " HWC_ACTIVITY_OF(
 			"%s::pg_catalog.int4") " WHERE "
 								   "EXTRACT(epoch FROM backend_start) OPERATOR(pg_catalog.=) %s",
 		quote_literal_cstr(value_or_empty(reply, 1)), quote_literal_cstr(value_or_empty(reply, 2)));

@@ -7,6 +7,15 @@
 
 #include "remote/client/connection.h"
 
+/*
+ * SQL for the row of pg_stat_activity with some pid.  The login may have taken on another role,
+ * through ALTER ROLE ... SET role, which could neither see that row's details nor cancel its
+ * query.  So this returns to the login's own role, until the end of the transaction.
+ */
+#define HWC_ACTIVITY_OF(pid)                                                                       \
+	"pg_catalog.pg_stat_get_activity(CASE WHEN pg_catalog.set_config('role', 'none', true) "       \
+	"IS NOT NULL THEN " pid " END)"
+
 /* Raises an error if the server cannot be used. */
 extern void hwc_connection_open(HwcConnection *connection, bool needs_password);
 

@@ -11,25 +11,18 @@
 #include "access/xact.h"
 #include "miscadmin.h"
 #include "storage/ipc.h"
-#include "tcop/utility.h"
 #include "utils/inval.h"
 #include "utils/memutils.h"
 #include "utils/syscache.h"
 
 #include "remote/client/handshake.h"
 #include "remote/client/pool.h"
+#include "remote/client/savepoints.h"
 
 dlist_head hwc_connections = DLIST_STATIC_INIT(hwc_connections);
 
 void (*hwc_login_hook)(void);
 void (*hwc_intent_hook)(HwcConnection *connection, HwcIntent intent);
-
-void
-hwc_connection_dismiss_readers(HwcConnection *connection)
-{
-	while (!dlist_is_empty(&connection->readers))
-		hwc_reader_leave(dlist_head_element(HwcReader, node, &connection->readers));
-}
 
 static void
 discard(HwcConnection *connection)
@@ -40,6 +33,25 @@ discard(HwcConnection *connection)
 	MemoryContextDelete(connection->context);
 }
 
+/* Returns false if the server is busy, or the connection is lost. */
+static bool
+end_transaction(HwcConnection *connection, const char *sql)
+{
+	hwc_connection_dismiss_readers(connection);
+	if (!hwc_connection_drain_briefly(connection))
+		return false;
+
+	/* Writes that a local savepoint has undone may not have been undone there yet. */
+	if (connection->transaction.undo > 0)
+		hwc_savepoints_catch_up(connection);
+	hwc_connection_command(connection, sql);
+	connection->in_transaction = false;
+
+	/* The application may count on its locks being free from now on. */
+	return connection->transaction.intent == HWC_INTENT_READ ||
+		   hwc_connection_drain_briefly(connection);
+}
+
 void
 hwc_connection_release(HwcConnection *connection, const char *sql)
 {
@@ -47,16 +59,18 @@ hwc_connection_release(HwcConnection *connection, const char *sql)
 
 	/* If an error brings us here again, do not try twice. */
 	connection->stale = true;
-	if (connection->in_transaction)
-		hwc_connection_dismiss_readers(connection);
-	if (!keep || (connection->in_transaction && !hwc_connection_drain_briefly(connection)))
-	{
+	if (keep && (!connection->in_transaction || end_transaction(connection, sql)) &&
+		!hwc_pipe_is_broken(&connection->pipe))
+		connection->stale = false;
+	else
 		discard(connection);
-		return;
-	}
-	if (connection->in_transaction)
-		hwc_connection_command(connection, sql);
-	connection->stale = connection->in_transaction = false;
+}
+
+void
+hwc_connections_close(void)
+{
+	while (!dlist_is_empty(&hwc_connections))
+		discard(dlist_head_element(HwcConnection, node, &hwc_connections));
 }
 
 static void
@@ -78,8 +92,7 @@ on_catalog_change(Datum argument, int cache, uint32 hash)
 static void
 on_exit_of_process(int status, Datum argument)
 {
-	while (!dlist_is_empty(&hwc_connections))
-		discard(dlist_head_element(HwcConnection, node, &hwc_connections));
+	hwc_connections_close();
 }
 
 static HwcConnection *
@@ -156,7 +169,6 @@ begin_transaction(HwcConnection *connection)
 	if (!hwc_connection_ping(connection, last_to_begin()))
 		return false;
 	connection->transaction = (HwcRemoteTransaction){.intent = HWC_INTENT_READ};
-	connection->max_lock_wait = 0;
 	connection->stale = was_stale;
 	connection->in_transaction = true;
 	return true;
@@ -230,8 +242,10 @@ HwcConnection *
 hwc_connection_get_private(Oid server, Oid user)
 {
 	const UserMapping *mapping = GetUserMapping(user, server);
-	HwcConnection *connection = create(mapping);
+	HwcConnection *connection;
 
+	hwc_login_hook();
+	connection = create(mapping);
 	connection->mapping = InvalidOid;
 	connection->options.keep_connections = false;
 	connection->options.transport = HWC_TRANSPORT_TCP;

@@ -47,10 +47,11 @@ extern dlist_head hwc_connections;
 extern void (*hwc_login_hook)(void);
 extern void (*hwc_intent_hook)(HwcConnection *connection, HwcIntent intent);
 
-extern void hwc_connection_dismiss_readers(HwcConnection *connection);
+/* Closes all connections. */
+extern void hwc_connections_close(void);
 
 /*
- * Ends the remote transaction, if there is one, with a statement whose answer is not awaited.
+ * Ends the remote transaction, if there is one, with a statement that cannot fail.
  * Frees the connection if it is still busy, or is not to be kept.
  */
 extern void hwc_connection_release(HwcConnection *connection, const char *sql);
