@@ -116,6 +116,10 @@ _SHARDS = {
     "--servers": (_list_of(_bounded(int, 1, 64)), [1, 2, 4], "LIST", "the numbers of shards"),
     "--directory": (Path, None, "DIR", "keep the shards' data here, for later runs"),
 }
+_TRANSACTIONS = {
+    flag: (_DATA | _METHOD | _WORKLOAD)[flag]
+    for flag in ("--scale", "--seed", "--warehouses", "--repetitions", "--seconds")
+} | {"--crossing": (_list_of(_bounded(int, 0, 100)), [0, 10, 100], "LIST", "percent of writers")}
 _REPORT = {
     "--html": (Path, None, "FILE", "write the page"),
     "--markdown": (Path, None, "FILE", "write the tables, or update those in the file"),
@@ -159,6 +163,7 @@ def parse(argv: list[str]) -> argparse.Namespace:
     command("remote", "time hwc_fdw against postgres_fdw", _DATABASE | _SELECTION | _REMOTE)
     command("published", "time a published table against the heap", _DATABASE | _PUBLISHED)
     command("shards", "time queries over several servers", _DATABASE | _SELECTION | _SHARDS)
+    command("transactions", "time the TPC-C-style mix over two shards", _DATABASE | _TRANSACTIONS)
     command("drop", "remove the benchmark's database", _DATABASE)
 
     for subparser in (run, load):

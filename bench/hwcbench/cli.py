@@ -35,6 +35,7 @@ from . import (
     shards,
     shop,
     sweeps,
+    tpcc_shards,
     tpcds,
     tpch,
 )
@@ -63,6 +64,7 @@ def main() -> int:
         "remote": _remote,
         "published": _remote,
         "shards": _remote,
+        "transactions": _remote,
         "drop": _drop,
     }
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -237,7 +239,7 @@ def _measure(session: Session, steps: list[Step], output: Path | None) -> int:
 
 def _remote(args: Namespace) -> int:
     session = _open_session(open_own_database(args.database), _options(args), args)
-    runners = {"remote": remote.run, "published": published.run, "shards": shards.run}
+    runners = {"remote": remote.run, "published": published.run, "shards": shards.run, "transactions": tpcc_shards.run}
     return runners[args.command](session, args)
 
 

@@ -30,6 +30,7 @@ class Pgbench:
     warehouses: int
     clients: int
     seed: int
+    tries: int = 1  # of a transaction that ends in a serialization failure or a deadlock
 
     def run(self, seconds: int) -> list[Transaction]:
         with self._running(seconds) as (_, log):
@@ -50,6 +51,7 @@ class Pgbench:
             *("--no-vacuum", "--protocol=prepared", "--log", f"--time={seconds}"),
             *(f"--client={self.clients}", f"--jobs={-(-self.clients // 16)}"),
             *(f"--define=warehouses={self.warehouses}", f"--random-seed={self.seed}"),
+            f"--max-tries={self.tries}",
             *(f"--file={BENCH_DIR}/tpcc/pgbench/{name}.sql@{n}" for name, n in _MIX.items()),
             self.conninfo,
         ]
@@ -68,13 +70,15 @@ class Pgbench:
             if process.returncode != 0:
                 raise BenchError(f"pgbench failed: {errors.strip()}")
             for path in Path(directory).iterdir():
-                log += _read_log(path)
+                log += _read_log(path, self.tries > 1)
 
 
-def _read_log(path: Path) -> Iterator[Transaction]:
+def _read_log(path: Path, retries: bool) -> Iterator[Transaction]:
     with path.open() as lines:
         for line in lines:
             _, _, latency, script, seconds, microseconds = line.split()[:6]
+            if not latency.isdecimal() and retries:
+                continue  # a transaction is not tried again once the time is up
             if not latency.isdecimal():
                 raise BenchError("a transaction ended in a deadlock or a serialization failure")
             end = int(seconds) + int(microseconds) / 1e6

@@ -43,6 +43,16 @@ _NETWORK_BYTES_PER_MS = 1.25e6
 _START_MS_PER_SERVER = 0.2
 
 
+def server_sql(name: str, wrapper: str, server: Cluster, more_options: str) -> str:
+    """Defines one of shard_servers() as a foreign server."""
+    return (
+        f"CREATE SERVER {name} FOREIGN DATA WRAPPER {wrapper} OPTIONS (host '{_ADDRESS}', "
+        f"port '{server.port}', dbname 'postgres'{more_options});"
+        f"CREATE USER MAPPING FOR CURRENT_USER SERVER {name} "
+        f"OPTIONS (user 'postgres', password '{_PASSWORD}')"
+    )
+
+
 @dataclass
 class _Layout:
     coordinator: Server
@@ -111,12 +121,7 @@ class _Layout:
 
     def _attach(self, wrapper: str, n: int) -> None:
         server, name = self.servers[n], f"hwc_bench_{wrapper}_{n}"
-        self.coordinator.execute(
-            f"CREATE SERVER {name} FOREIGN DATA WRAPPER {wrapper} OPTIONS (host '{_ADDRESS}', "
-            f"port '{server.port}', dbname 'postgres'{_WRAPPERS[wrapper]});"
-            f"CREATE USER MAPPING FOR CURRENT_USER SERVER {name} "
-            f"OPTIONS (user 'postgres', password '{_PASSWORD}')"
-        )
+        self.coordinator.execute(server_sql(name, wrapper, server, _WRAPPERS[wrapper]))
         for table in _KEYS:
             self.coordinator.execute(
                 f"CREATE FOREIGN TABLE {wrapper}.{table}_{n} PARTITION OF {wrapper}.{table} "
@@ -217,7 +222,7 @@ def _compare(name: str, count: int, runs: dict[str, _Runs]) -> dict[str, str]:
 
 
 @contextlib.contextmanager
-def _shard_servers(
+def shard_servers(
     count: int, directory: Path | None, settings: dict[str, str]
 ) -> Iterator[list[Cluster]]:
     """Their data stays in the directory for the next run.  Without one, it is removed."""
@@ -252,7 +257,7 @@ def run(session: Session, args: Namespace) -> int:
     expected: dict[str, list[Any]] = {}
     buffers = f"{max(32, round(1500 * options.scale))}MB"
     settings = _SETTINGS | {"shared_buffers": buffers, "max_wal_size": "4GB"}
-    with _shard_servers(max(args.servers), args.directory, settings) as servers:
+    with shard_servers(max(args.servers), args.directory, settings) as servers:
         for count in sorted(args.servers):
             progress(f"over {count} of the servers")
             layout = _Layout(server, data, servers[:count])

@@ -10,7 +10,7 @@ from .measure import Measurement, Period
 from .pgbench import Pgbench, summarize
 from .results import HWC, STOCK, UNCACHED, ClientStep, ClientSweep, Load, MixedLoad, Section
 from .server import Server
-from .session import Session
+from .session import Options, Session
 from .sqlfile import Query, fill_in, read_queries
 from .suite import STANDARD_SETTINGS, report_progress, workers_setting
 
@@ -22,21 +22,45 @@ def analytic_queries() -> list[Query]:
     return read_queries(BENCH_DIR / "tpcc/analytics.sql")
 
 
+def _warehouse_size(options: Options) -> float:
+    return min(1.0, options.scale / _FULL_SIZE_SCALE)
+
+
+def variables(options: Options) -> dict[str, float]:
+    """Those of tpcc/load.sql."""
+    size = _warehouse_size(options)
+    customers = round(3000 * size)
+    return {
+        "warehouses": options.warehouses,
+        "items": round(100_000 * size),
+        "customers": customers,
+        "delivered": customers * 7 // 10,
+        "names": min(1000, customers),
+        "seed": options.seed,
+    }
+
+
+def check_consistency(server: Server, schema: str, values: dict[str, float], after: str) -> None:
+    with server.connection.transaction():
+        server.set_local(
+            STANDARD_SETTINGS | {"search_path": schema, "hwc.enable": "off", "enable_nestloop": "off"}
+        )
+        query = fill_in(read_sql("tpcc/consistency.sql"), values)
+        violated = [str(number) for (number,) in server.execute(query)]
+    if violated:
+        raise BenchError(
+            f"TPC-C consistency conditions {', '.join(violated)} do not hold after {after}; "
+            "--reload makes the tables anew"
+        )
+
+
 class Tpcc:
     def __init__(self, session: Session) -> None:
         self._session = session
         self._server = session.server
         self._options = options = session.options
-        size = min(1.0, options.scale / _FULL_SIZE_SCALE)
-        customers = round(3000 * size)
-        self._variables: dict[str, float] = {
-            "warehouses": options.warehouses,
-            "items": round(100_000 * size),
-            "customers": customers,
-            "delivered": customers * 7 // 10,
-            "names": min(1000, customers),
-            "seed": options.seed,
-        }
+        size = _warehouse_size(options)
+        self._variables = variables(options)
         self._size = f"{options.warehouses} warehouse{'s' * (options.warehouses > 1)}"
         if size < 1:
             self._size += f" at {size:.0%} of the standard size"
@@ -139,15 +163,4 @@ class Tpcc:
         return {"session_preload_libraries": f"{others},hwc".lstrip(","), "hwc.enable": "on"}
 
     def _check_consistency(self, after: str) -> None:
-        with self._server.connection.transaction():
-            self._server.set_local(
-                STANDARD_SETTINGS
-                | {"search_path": self._schema, "hwc.enable": "off", "enable_nestloop": "off"}
-            )
-            query = fill_in(read_sql("tpcc/consistency.sql"), self._variables)
-            violated = [str(number) for (number,) in self._server.execute(query)]
-        if violated:
-            raise BenchError(
-                f"TPC-C consistency conditions {', '.join(violated)} do not hold after {after}; "
-                "--reload makes the tables anew"
-            )
+        check_consistency(self._server, self._schema, self._variables, after)

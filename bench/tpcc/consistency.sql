@@ -24,7 +24,7 @@ by_district AS (
     LEFT JOIN (SELECT c_w_id, c_d_id, sum(c_delivery_cnt) FROM customer GROUP BY 1, 2) c (w, d, deliveries) USING (w, d)),
 by_warehouse AS (
     SELECT w_ytd, sum(d_ytd) AS districts_ytd, sum(paid) AS paid
-    FROM warehouse LEFT JOIN by_district ON w = w_id GROUP BY w_id),
+    FROM warehouse LEFT JOIN by_district ON w = w_id GROUP BY w_id, w_ytd),
 by_customer AS (
     SELECT c_balance, c_ytd_payment, coalesce(billed, 0) AS billed, coalesce(paid, 0) AS paid
     FROM customer

@@ -4,6 +4,12 @@
 CREATE FUNCTION other_warehouse(home integer) RETURNS integer
 LANGUAGE sql RETURN (home - 1 + uniform(1, greatest(1, :warehouses - 1))) % :warehouses + 1;
 
+CREATE FUNCTION pays_elsewhere() RETURNS boolean
+LANGUAGE sql RETURN :warehouses > 1 AND random() < 0.15;
+
+CREATE FUNCTION is_supplied_elsewhere(line integer) RETURNS boolean
+LANGUAGE sql RETURN random() < 0.01;
+
 -- By last name 60% of the time, taking the middle one of those who share it.
 CREATE FUNCTION choose_customer(w integer, d integer) RETURNS integer
 LANGUAGE plpgsql AS $$
@@ -40,7 +46,7 @@ BEGIN
     SELECT array_agg(i ORDER BY i, supplier), array_agg(supplier ORDER BY i, supplier)
     INTO items, suppliers
     FROM (SELECT CASE WHEN mistyped AND n = 1 THEN :items + 1 ELSE skewed(8191, 7911, 1, :items) END,
-                 CASE WHEN random() < 0.01 THEN other_warehouse(w) ELSE w END
+                 CASE WHEN is_supplied_elsewhere(n) THEN other_warehouse(w) ELSE w END
           FROM generate_series(1, line_count) n) input (i, supplier);
 
     UPDATE district SET d_next_o_id = d_next_o_id + 1 WHERE d_w_id = w AND d_id = d
@@ -75,7 +81,7 @@ END $$;
 CREATE FUNCTION payment(w integer, d integer) RETURNS numeric
 LANGUAGE plpgsql AS $$
 DECLARE
-    remote boolean = :warehouses > 1 AND random() < 0.15;
+    remote boolean = pays_elsewhere();
     customer_w integer = CASE WHEN remote THEN other_warehouse(w) ELSE w END;
     customer_d integer = CASE WHEN remote THEN uniform(1, 10) ELSE d END;
     c integer = choose_customer(customer_w, customer_d);
