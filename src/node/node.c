@@ -17,6 +17,7 @@
 #include "node/explain.h"
 #include "node/node.h"
 #include "node/parallel_room.h"
+#include "node/running.h"
 #include "settings.h"
 
 uint64 hwc_nodes_begun;
@@ -50,6 +51,12 @@ run_executor(HWC_EXECUTOR_RUN_PARAMS)
 	running_to_end = count == 0 ? query->estate : NULL;
 	(previous_run_hook ? previous_run_hook : standard_ExecutorRun)(HWC_EXECUTOR_RUN_ARGS);
 	running_to_end = enclosing;
+}
+
+bool
+hwc_runs_to_end(const EState *estate)
+{
+	return running_to_end == estate;
 }
 
 void

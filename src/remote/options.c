@@ -47,7 +47,7 @@ options_of(Oid catalog)
 		case ForeignServerRelationId:
 			return " transport message_size queue_depth queue_pairs probe_timeout fetch_size "
 				   "fdw_startup_cost fdw_tuple_cost keep_connections two_phase_commit "
-				   "distributed_lock_timeout" LIBPQ_SERVER_OPTIONS;
+				   "distributed_lock_timeout use_remote_hwc" LIBPQ_SERVER_OPTIONS;
 		case UserMappingRelationId:
 			return " password_required" LIBPQ_MAPPING_OPTIONS;
 		case ForeignTableRelationId:
@@ -134,6 +134,7 @@ hwc_remote_options(List *options)
 							   .keep_connections = true,
 							   .two_phase_commit = true,
 							   .distributed_lock_timeout = 60000,
+							   .use_remote_hwc = true,
 							   .password_required = true};
 	ListCell *cell;
 
@@ -165,6 +166,8 @@ hwc_remote_options(List *options)
 			result.two_phase_commit = defGetBoolean(option);
 		else if (strcmp(name, "distributed_lock_timeout") == 0)
 			result.distributed_lock_timeout = integer_value(option, GUC_UNIT_MS, 0, PG_INT32_MAX);
+		else if (strcmp(name, "use_remote_hwc") == 0)
+			result.use_remote_hwc = defGetBoolean(option);
 		else if (strcmp(name, "password_required") == 0)
 			result.password_required = defGetBoolean(option);
 		else if (strcmp(name, "published") == 0)

@@ -31,6 +31,7 @@ typedef struct HwcRemoteOptions
 	bool keep_connections;
 	bool two_phase_commit;
 	int distributed_lock_timeout; /* ms; 0 for none */
+	bool use_remote_hwc;
 	bool password_required;
 	bool published; /* read the image that hwc_publish() made, not the table */
 } HwcRemoteOptions;

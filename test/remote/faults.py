@@ -227,10 +227,6 @@ class Faults(Case):
             self.admin.execute(change)
             self.fails("EXECUTE q", sqlstate)
 
-    def test_missing_extension(self) -> None:
-        self.use_server(dbname="template1")
-        self.fails("SELECT * FROM other.facts", "HV00N", "not installed.*CREATE EXTENSION hwc")
-
     def test_extension_moves(self) -> None:
         self.remotely(
             "ALTER EXTENSION hwc SET SCHEMA data", "ALTER EXTENSION hwc SET SCHEMA public"

@@ -42,6 +42,24 @@ patience(const HwcConnection *connection)
 	return PATIENCE_MS + (int64) (PATIENCE_ROUND_TRIPS * connection->round_trip_ns / 1e6);
 }
 
+static void
+deliver_piece(HwcReader *reader, HwcReply *piece)
+{
+	volatile bool is_listed = false;
+
+	PG_TRY();
+	{
+		if ((is_listed = !reader->set_aside(reader, piece)))
+			dlist_push_tail(&reader->replies, &piece->node);
+	}
+	PG_FINALLY();
+	{
+		if (!is_listed)
+			hwc_reply_free(piece);
+	}
+	PG_END_TRY();
+}
+
 /*
  * Receives one reply, and hands it to the reader that asked for it, if there still is one.
  * Returns false at the deadline, or if the pipe broke.
@@ -69,7 +87,9 @@ collect(HwcConnection *connection, TimestampTz deadline)
 							 reply->error.sqlstate == ERRCODE_UNDEFINED_SCHEMA;
 	}
 
-	if (reader)
+	if (reader && reply->is_piece)
+		deliver_piece(reader, reply);
+	else if (reader)
 		dlist_push_tail(&reader->replies, &reply->node);
 	else
 		hwc_reply_free(reply);
@@ -80,6 +100,28 @@ static List *
 append_option(List *options, char *name, const char *value)
 {
 	return lappend(options, makeDefElem(name, (Node *) makeString(pstrdup(value)), -1));
+}
+
+/*
+ * SQL that says whether the backend is stopped.  Without hwc, all that shows is a backend that
+ * claims to be waiting for us.
+ */
+static char *
+stopped_condition(const HwcConnection *connection)
+{
+	if (connection->peer == HWC_PEER_PLAIN)
+		return "wait_event_type OPERATOR(pg_catalog.=) 'Client'";
+	return psprintf("%s.hwc_remote_is_stopped(pid)", connection->schema);
+}
+
+/* Such a claim may also mean that data is on its way, in either direction. */
+static bool
+stays_silent(HwcConnection *connection)
+{
+	int timeout = connection->options.probe_timeout;
+
+	return connection->peer != HWC_PEER_PLAIN ||
+		   (timeout > 0 && !hwc_pipe_stirs(&connection->pipe, hwc_deadline_in(timeout)));
 }
 
 /*
@@ -94,7 +136,7 @@ probe(HwcConnection *connection, bool cancel)
 	TimestampTz deadline = hwc_deadline_in(connection->options.probe_timeout);
 	List *options = list_copy(connection->options.libpq);
 	char *sql =
-		psprintf("SELECT %s.hwc_remote_is_stopped(pid), %s %s", connection->schema,
+		psprintf("SELECT %s, %s %s", stopped_condition(connection),
 				 cancel ? "pg_catalog.pg_cancel_backend(pid)" : "NULL", connection->identity);
 	HwcPipe *side = palloc0(sizeof(HwcPipe));
 
@@ -110,7 +152,7 @@ probe(HwcConnection *connection, bool cancel)
 		hwc_pipe_send(side, sql, NULL, 0, false);
 		reply = hwc_pipe_receive(side, deadline, true);
 		stopped = reply ? hwc_reply_value(reply, 0) : NULL;
-		if (stopped && stopped[0] == 't')
+		if (stopped && stopped[0] == 't' && stays_silent(connection))
 			hwc_pipe_fail(&connection->pipe, "the remote backend is stopped");
 		else if (side->timed_out || (reply == NULL && !hwc_pipe_is_broken(side)))
 			hwc_pipe_fail(&connection->pipe,

@@ -31,6 +31,9 @@ typedef struct HwcReader
 	bool protected;					  /* its remote cursor is older than the latest savepoint */
 	HwcIntent intent;				  /* of all its requests, from the first that was announced */
 	double wait_ns;
+
+	/* Is offered each piece of its COPY.  If it returns true, the piece is not put on the list. */
+	bool (*set_aside)(struct HwcReader *reader, const HwcReply *piece);
 } HwcReader;
 
 /* What a server can do for us, in ascending order */
@@ -80,8 +83,9 @@ typedef struct HwcConnection
 
 	/* What the handshake found */
 	HwcPeer peer;
-	char *schema;	/* hwc's, quoted */
-	char *identity; /* the FROM and WHERE clauses that find the backend */
+	const char *plain_reason; /* why the peer counts as HWC_PEER_PLAIN */
+	char *schema;			  /* hwc's, quoted */
+	char *identity;			  /* the FROM and WHERE clauses that find the backend */
 	int encoding;
 	bool same_locale;
 	bool same_major;
@@ -104,6 +108,7 @@ typedef struct HwcConnection
 	dlist_head readers;
 	int ncommands;
 	HwcReader *turn; /* NULL if that reader has left */
+	List *portals;	 /* see plain_cursor.c */
 	HwcReader own;	 /* for hwc_connection_ask() */
 } HwcConnection;
 

@@ -16,6 +16,7 @@
 
 #include "remote/client/cursor.h"
 #include "remote/client/handshake.h"
+#include "remote/client/plain_cursor.h"
 
 #define ROWS_GROWTH 4
 #define MAX_PACKET_ROWS (1 << 20)
@@ -34,6 +35,7 @@ hwc_cursor_create(TupleDesc desc, List *attributes)
 	cursor->result = hwc_result_reader_create(desc, attributes);
 	cursor->context =
 		AllocSetContextCreate(CurrentMemoryContext, "hwc remote query", ALLOCSET_SMALL_SIZES);
+	cursor->owner = CurrentResourceOwner;
 	cursor->on_reset = (MemoryContextCallback){.func = abandon, .arg = cursor};
 	MemoryContextRegisterResetCallback(CurrentMemoryContext, &cursor->on_reset);
 	return cursor;
@@ -79,6 +81,7 @@ hwc_cursor_ask_and_open(HwcCursor *cursor, HwcConnection *connection, const char
 	StringInfoData types;
 
 	hwc_cursor_close(cursor);
+	cursor->plain = NULL;
 	MemoryContextReset(cursor->context);
 	cursor->sql = MemoryContextStrdup(cursor->context, sql);
 	cursor->transport_reason = MemoryContextStrdup(cursor->context, connection->transport_reason);
@@ -86,18 +89,19 @@ hwc_cursor_ask_and_open(HwcCursor *cursor, HwcConnection *connection, const char
 	cursor->at = cursor->end = NULL;
 	cursor->requested = cursor->window = 0;
 	cursor->rows = Min(first_rows, MAX_PACKET_ROWS);
+	if (connection->peer == HWC_PEER_PLAIN)
+	{
+		cursor->plain_reason = MemoryContextStrdup(cursor->context, connection->plain_reason);
+		hwc_plain_cursor_open(cursor, connection, question);
+		return;
+	}
 	hwc_result_reader_start(cursor->result, connection->encoding);
 
-	/*
-	 * Ask for text where another major version could misread a binary value: PostgreSQL 16 would
-	 * take 17's infinite interval for a finite one.
-	 */
 	initStringInfo(&types);
 	for (int c = 0; c < result->ncolumns; c++)
 	{
 		const HwcDecoder *column = &result->columns[c].decoder;
-		bool as_text = column->layout == HWC_LAYOUT_TEXT ||
-					   (column->layout == HWC_LAYOUT_BINARY && !connection->same_major);
+		bool as_text = hwc_result_column_needs_text(&result->columns[c], connection->same_major);
 
 		pq_sendint32(&types, as_text ? InvalidOid : column->parser.type.type);
 		pq_sendint32(&types, column->parser.type.typmod);
@@ -120,6 +124,13 @@ is_local_error(const HwcCursor *cursor, const HwcReply *reply)
 		   ERRCODE_TO_CATEGORY(reply->error.sqlstate) == ERRCODE_DATA_EXCEPTION;
 }
 
+void
+hwc_cursor_check(const HwcCursor *cursor, const HwcReply *reply)
+{
+	hwc_reply_check(reply, cursor->reader.connection->server_name,
+					is_local_error(cursor, reply) ? NULL : cursor->sql);
+}
+
 /*
  * Waits for the next packet, passing over the replies to other requests, such as the one that
  * opened the cursor.  Then asks ahead until the window is full, and widens the window by one.
@@ -136,8 +147,7 @@ take_packet(HwcCursor *cursor)
 	do
 	{
 		reply = hwc_reader_receive(&cursor->reader);
-		hwc_reply_check(reply, connection->server_name,
-						is_local_error(cursor, reply) ? NULL : cursor->sql);
+		hwc_cursor_check(cursor, reply);
 	} while ((cursor->at = hwc_reply_packet(reply, &size)) == NULL);
 	if (size < 0)
 		ereport(ERROR, errcode(ERRCODE_INVALID_CURSOR_STATE),
@@ -191,6 +201,8 @@ hwc_cursor_poll(HwcCursor *cursor)
 	if (cursor->ended)
 		return true;
 	require_open(cursor);
+	if (cursor->plain)
+		return hwc_plain_cursor_poll(cursor);
 	if (cursor->requested == 0 && hwc_reader_may_send(&cursor->reader))
 		request_packet(cursor);
 	if (!hwc_connection_poll(cursor->reader.connection))
@@ -211,6 +223,8 @@ hwc_cursor_await(HwcCursor *cursor)
 	if (cursor->ended)
 		return;
 	require_open(cursor);
+	if (cursor->plain)
+		hwc_plain_cursor_await(cursor);
 	while (cursor->at == cursor->end)
 		take_packet(cursor);
 }
@@ -224,7 +238,8 @@ hwc_cursor_next(HwcCursor *cursor)
 	if (cursor->ended)
 		return NULL;
 	hwc_cursor_await(cursor);
-	batch = hwc_result_reader_next(cursor->result, &cursor->at, cursor->end);
+	batch = cursor->plain ? hwc_plain_cursor_next(cursor)
+						  : hwc_result_reader_next(cursor->result, &cursor->at, cursor->end);
 	if (batch == NULL)
 	{
 		cursor->ended = true;
@@ -236,6 +251,7 @@ hwc_cursor_next(HwcCursor *cursor)
 void
 hwc_cursor_filter(HwcCursor *cursor, const StringInfoData *filter)
 {
+	Assert(cursor->plain == NULL);
 	call(cursor, "filter", ", $1", &(HwcArgument){.value = filter->data, .size = filter->len}, 1);
 }
 
@@ -243,7 +259,9 @@ void
 hwc_cursor_close(HwcCursor *cursor)
 {
 	/* Otherwise the next cursor of this number, or the end of the transaction, closes it. */
-	if (hwc_cursor_is_open(cursor) && hwc_reader_may_send(&cursor->reader))
+	if (cursor->plain)
+		hwc_plain_cursor_close(cursor);
+	else if (hwc_cursor_is_open(cursor) && hwc_reader_may_send(&cursor->reader))
 		call(cursor, "close", "", NULL, 0);
 	hwc_reader_leave(&cursor->reader);
 }

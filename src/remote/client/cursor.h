@@ -5,6 +5,8 @@
 #ifndef HWC_REMOTE_CLIENT_CURSOR_H
 #define HWC_REMOTE_CLIENT_CURSOR_H
 
+#include "utils/resowner.h"
+
 #include "remote/client/connection.h"
 #include "remote/client/result_reader.h"
 
@@ -23,6 +25,13 @@ typedef struct HwcCursor
 	int requested; /* packets that are asked for and not yet taken */
 	int window;	   /* the most that may be asked for ahead */
 	int rows;	   /* the most that the next packet may hold */
+
+	/* For a server without hwc; see plain_cursor.c */
+	struct HwcPlainCursor *plain; /* NULL if the last query went to another kind */
+	ResourceOwner owner;
+	bool is_bulk; /* the caller expects many rows, and will read them all without a break */
+	bool uses_copy;
+	char *plain_reason;
 
 	/* Over all queries */
 	int64 bytes;
@@ -44,6 +53,9 @@ extern void hwc_cursor_open(HwcCursor *cursor, HwcConnection *connection, const 
 extern void hwc_cursor_ask_and_open(HwcCursor *cursor, HwcConnection *connection,
 									const char *question, const char *sql, int first_rows);
 extern const HwcReply *hwc_cursor_answer(HwcCursor *cursor);
+
+/* Raises the error in a reply to one of its requests, if there is one. */
+extern void hwc_cursor_check(const HwcCursor *cursor, const HwcReply *reply);
 
 /* Would hwc_cursor_next() have to turn to the connection? */
 static inline bool

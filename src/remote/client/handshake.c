@@ -1,6 +1,6 @@
 /*
  * handshake.c
- *	  Logs in, checks that the server has a matching hwc, and chooses the transport.
+ *	  Logs in, sees whether the server has a matching hwc, and chooses the transport.
  *
  * What it finds is kept in the connection's memory.
  */
@@ -33,8 +33,20 @@ static const char *const greeting =
 	"  pg_catalog.set_config('extra_float_digits', '3', false), "
 	"  pg_catalog.set_config('standard_conforming_strings', 'on', false), "
 	"  pg_catalog.set_config('array_nulls', 'on', false), "
-	"  pg_catalog.set_config('client_connection_check_interval', '100', false) "
+	"  CASE WHEN pg_catalog.current_setting('client_connection_check_interval', true) IS NOT NULL "
+	"    THEN pg_catalog.set_config('client_connection_check_interval', '100', false) END "
 	"FROM " HWC_ACTIVITY_OF("pg_catalog.pg_backend_pid()");
+
+/*
+ * Gives what hwc_database_locale() would, in any version of PostgreSQL.  A query that is replayed
+ * has to read a table from the same page as before; see plain_cursor.c.
+ */
+static const char *const plain_greeting =
+	"SELECT concat(coalesce(d ->> 'datlocprovider', 'c') || ';', d ->> 'datcollate' || ';', "
+	"    d ->> 'datctype' || ';', d ->> 'daticulocale' || ';', d ->> 'datlocale' || ';', "
+	"    d ->> 'daticurules' || ';', d ->> 'datcollversion' || ';'), "
+	"  set_config('synchronize_seqscans', 'off', false) "
+	"FROM pg_database, to_jsonb(pg_database) d WHERE datname = current_database()";
 
 static void
 require_password(bool given, const char *detail)
@@ -90,6 +102,13 @@ value_or_empty(const HwcReply *reply, int field)
 }
 
 static void
+do_without_hwc(HwcConnection *connection, const char *reason)
+{
+	connection->peer = HWC_PEER_PLAIN;
+	connection->plain_reason = reason;
+}
+
+static void
 find_extension(HwcConnection *connection)
 {
 	HwcReply *reply = hwc_connection_ask(connection, greeting);
@@ -107,38 +126,68 @@ find_extension(HwcConnection *connection)
 								   "EXTRACT(epoch FROM backend_start) OPERATOR(pg_catalog.=) %s",
 		quote_literal_cstr(value_or_empty(reply, 1)), quote_literal_cstr(value_or_empty(reply, 2)));
 	if (connection->schema[0] == '\0')
+		do_without_hwc(connection, "hwc is not installed in the remote database");
+	else if (!connection->options.use_remote_hwc)
+		do_without_hwc(connection, "the option \"use_remote_hwc\" is off");
+}
+
+/* Returns the remote locale, or NULL if the remote user may not use hwc. */
+static char *
+greet_hwc(HwcConnection *connection)
+{
+	const char *schema = connection->schema;
+	HwcReply *reply = hwc_connection_ask(
+		connection, psprintf("SELECT %s.hwc_remote_version(), %s.hwc_remote_locale(), "
+							 "  bool_and(has_function_privilege(oid, 'EXECUTE')) "
+							 "FROM pg_proc WHERE pronamespace = %s::regnamespace AND proname IN "
+							 "  ('hwc_remote_open', 'hwc_remote_fetch', 'hwc_remote_filter', "
+							 "   'hwc_remote_close')",
+							 schema, schema, quote_literal_cstr(schema)));
+
+	if ((reply->is_error && reply->error.sqlstate == ERRCODE_INSUFFICIENT_PRIVILEGE) ||
+		value_or_empty(reply, 2)[0] == 'f')
+	{
+		do_without_hwc(connection, "the remote user may not call hwc's functions");
+		return NULL;
+	}
+	if (strcmp(value_or_empty(reply, 0), CppAsString2(HWC_FRAME_VERSION)) != 0)
 		ereport(
 			ERROR, errcode(ERRCODE_FDW_UNABLE_TO_ESTABLISH_CONNECTION),
-			errmsg("extension \"hwc\" is not installed on server \"%s\"", connection->server_name),
-			errhint("Run CREATE EXTENSION hwc in its database \"%s\".",
-					connection->pipe.login.database));
+			errmsg("extension \"hwc\" on server \"%s\" cannot serve this one",
+				   connection->server_name),
+			reply->is_error
+				? errdetail_internal("%s", reply->error.message)
+				: errdetail("Its wire format has version %s, and this server's has version %d.",
+							value_or_empty(reply, 0), HWC_FRAME_VERSION),
+			errhint("Install the same version of hwc on both servers, or set the server's option "
+					"\"use_remote_hwc\" to off."));
+	return value_or_empty(reply, 1);
+}
+
+/* Returns the remote locale. */
+static char *
+greet_plain_server(HwcConnection *connection)
+{
+	HwcReply *reply = hwc_connection_ask(connection, plain_greeting);
+
+	hwc_reply_check(reply, connection->server_name, "the set-up of the session");
+	return value_or_empty(reply, 0);
 }
 
 static void
 compare_servers(HwcConnection *connection)
 {
 	const HwcLogin *login = &connection->pipe.login;
-	HwcReply *reply = hwc_connection_ask(
-		connection, psprintf("SELECT %s.hwc_remote_version(), %s.hwc_remote_locale()",
-							 connection->schema, connection->schema));
+	const char *locale = connection->peer == HWC_PEER_PLAIN ? NULL : greet_hwc(connection);
 
-	if (strcmp(value_or_empty(reply, 0), CppAsString2(HWC_FRAME_VERSION)) != 0)
-		ereport(ERROR, errcode(ERRCODE_FDW_UNABLE_TO_ESTABLISH_CONNECTION),
-				errmsg("extension \"hwc\" on server \"%s\" cannot serve this one",
-					   connection->server_name),
-				reply->is_error
-					? errdetail_internal("%s", reply->error.message)
-					: errdetail("Its wire format has version %s, and this server's has version %d.",
-								value_or_empty(reply, 0), HWC_FRAME_VERSION),
-				errhint("Install the same version of hwc on both servers, and let the remote user "
-						"call its functions."));
-
+	if (locale == NULL)
+		locale = greet_plain_server(connection);
 	connection->encoding = login->server_encoding;
 	if (!PG_VALID_BE_ENCODING(connection->encoding))
 		ereport(ERROR, errcode(ERRCODE_FDW_UNABLE_TO_ESTABLISH_CONNECTION),
 				errmsg("server \"%s\" has an unknown encoding", connection->server_name));
-	connection->same_locale = connection->encoding == GetDatabaseEncoding() &&
-							  strcmp(value_or_empty(reply, 1), hwc_database_locale()) == 0;
+	connection->same_locale =
+		connection->encoding == GetDatabaseEncoding() && strcmp(locale, hwc_database_locale()) == 0;
 	connection->same_major = login->server_version / 10000 == PG_VERSION_NUM / 10000;
 }
 
@@ -211,6 +260,8 @@ choose_transport(HwcConnection *connection)
 
 	if (options->transport == HWC_TRANSPORT_TCP)
 		reason = "the option \"transport\" is tcp";
+	else if (connection->peer == HWC_PEER_PLAIN)
+		reason = connection->plain_reason;
 	else if (options->transport == HWC_TRANSPORT_AUTO && pipe->login.is_encrypted)
 		reason = "the connection is encrypted, and RDMA would not be";
 	else

@@ -171,6 +171,8 @@ begin_transaction(HwcConnection *connection)
 	connection->transaction = (HwcRemoteTransaction){.intent = HWC_INTENT_READ};
 	connection->stale = was_stale;
 	connection->in_transaction = true;
+	list_free(connection->portals);
+	connection->portals = NIL;
 	return true;
 }
 

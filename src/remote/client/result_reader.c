@@ -1,11 +1,15 @@
 /*
  * result_reader.c
- *	  Checks that frames follow each other and have the expected columns, and decodes those.
+ *	  Checks that frames or rows have the expected columns, and decodes those.
  *
  * A batch lives in the reader's scratch memory, until the next one replaces it.
  */
 #include "postgres.h"
 
+#include "mb/pg_wchar.h"
+#include "utils/lsyscache.h"
+
+#include "kernel/copy_rows.h"
 #include "remote/client/result_reader.h"
 
 static void
@@ -16,6 +20,14 @@ refuse_if(const char *problem)
 				errmsg("invalid frame from the remote server: %s", problem));
 }
 
+static void
+refuse_rows_if(const char *problem)
+{
+	if (problem)
+		ereport(ERROR, errcode(ERRCODE_PROTOCOL_VIOLATION),
+				errmsg("invalid rows from the remote server: %s", problem));
+}
+
 HwcResultReader *
 hwc_result_reader_create(TupleDesc desc, List *attributes)
 {
@@ -23,7 +35,6 @@ hwc_result_reader_create(TupleDesc desc, List *attributes)
 	ListCell *cell;
 
 	reader->columns = palloc(sizeof(HwcResultColumn) * list_length(attributes));
-	reader->source.refuse = refuse_if;
 	reader->batch.columns = palloc0(sizeof(HwcColumn) * desc->natts);
 	foreach(cell, attributes)
 	{
@@ -42,7 +53,7 @@ hwc_result_reader_create(TupleDesc desc, List *attributes)
 void
 hwc_result_reader_start(HwcResultReader *reader, int encoding)
 {
-	reader->source.encoding = encoding;
+	reader->source = (HwcByteSource){.encoding = encoding, .refuse = refuse_if};
 	reader->rows = 0;
 }
 
@@ -87,6 +98,76 @@ hwc_result_reader_next(HwcResultReader *reader, const char **data, const char *e
 			read_column(&reader->columns[c], &frame, &reader->scratch);
 	reader->batch.nrows = (int) frame.header.nrows;
 	reader->rows += frame.header.nrows;
+	return &reader->batch;
+}
+
+void
+hwc_result_reader_start_rows(HwcResultReader *reader, bool same_major)
+{
+	/* The server converts strings to the encoding of its client. */
+	reader->source = (HwcByteSource){.encoding = GetDatabaseEncoding(), .refuse = refuse_rows_if};
+	reader->rows = 0;
+	for (int c = 0; c < reader->ncolumns; c++)
+	{
+		HwcResultColumn *column = &reader->columns[c];
+
+		column->is_sent_as_text = hwc_result_column_needs_text(column, same_major);
+		column->width = column->decoder.parser.storage.length;
+	}
+}
+
+bool
+hwc_result_column_expect(HwcResultColumn *column, HwcColumnType remote)
+{
+	column->is_sent_as_text = !hwc_type_fits_in(remote, column->decoder.parser.type);
+	if (!column->is_sent_as_text && remote.type != column->decoder.parser.type.type)
+		column->width = get_typlen(remote.type);
+	return !column->is_sent_as_text;
+}
+
+/* The batch refers to neither the rows nor "room", which must be as large as they are. */
+static HwcColumn
+read_fields(HwcResultColumn *column, HwcCopyRows *rows, char *room, HwcScratch *scratch)
+{
+	ErrorContextCallback context = {
+		.previous = error_context_stack, .callback = name_column, .arg = column};
+	HwcFrameColumn from = {.layout =
+							   column->is_sent_as_text ? HWC_LAYOUT_TEXT : column->decoder.layout,
+						   .nulls = hwc_scratch_array(scratch, bool, rows->nrows),
+						   .integers = hwc_scratch_array(scratch, int64, rows->nrows)};
+	HwcColumn result;
+
+	error_context_stack = &context;
+	if (from.layout == HWC_LAYOUT_INTEGER &&
+		!hwc_copy_rows_read_integers(rows, column->width, &from))
+		refuse_rows_if("a value has the wrong length");
+	if (from.layout == HWC_LAYOUT_DECIMAL && !hwc_copy_rows_read_decimals(rows, &from))
+		from.layout = HWC_LAYOUT_BINARY;
+	if (HWC_LAYOUT_HAS_STRINGS(from.layout))
+		hwc_copy_rows_read_strings(rows, room, &from);
+	result = hwc_decode(&column->decoder, &from, rows->nrows, scratch);
+	error_context_stack = context.previous;
+	return result;
+}
+
+HwcBatch *
+hwc_result_reader_next_rows(HwcResultReader *reader, const char **data, const char *end)
+{
+	const char *start = *data;
+	HwcCopyRows rows;
+	char *room;
+
+	refuse_rows_if(hwc_copy_rows_find(&rows, data, end, reader->ncolumns, HWC_FRAME_ROWS));
+	if (rows.nrows == 0)
+		return NULL;
+
+	hwc_scratch_reset(&reader->scratch);
+	room = hwc_scratch_alloc(&reader->scratch, *data - start);
+	for (int c = 0; c < reader->ncolumns; c++)
+		reader->batch.columns[reader->columns[c].position] =
+			read_fields(&reader->columns[c], &rows, room, &reader->scratch);
+	reader->batch.nrows = rows.nrows;
+	reader->rows += rows.nrows;
 	return &reader->batch;
 }
 

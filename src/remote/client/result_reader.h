@@ -1,6 +1,6 @@
 /*
  * result_reader.h
- *	  Reads the frames of a remote query's result as batches.
+ *	  Reads a remote query's result as batches, from frames or from the rows of a binary COPY.
  */
 #ifndef HWC_REMOTE_CLIENT_RESULT_READER_H
 #define HWC_REMOTE_CLIENT_RESULT_READER_H
@@ -16,6 +16,10 @@ typedef struct HwcResultColumn
 	int position; /* in the batch */
 	const char *name;
 	HwcDecoder decoder;
+
+	/* In rows */
+	bool is_sent_as_text;
+	int width; /* of an integer */
 } HwcResultColumn;
 
 typedef struct HwcResultReader
@@ -27,6 +31,17 @@ typedef struct HwcResultReader
 	HwcBatch batch;
 	HwcScratch scratch;
 } HwcResultReader;
+
+/*
+ * Text is also needed where another major version could misread a binary value: PostgreSQL 16 would
+ * take 17's infinite interval for a finite one.
+ */
+static inline bool
+hwc_result_column_needs_text(const HwcResultColumn *column, bool same_major)
+{
+	return column->decoder.layout == HWC_LAYOUT_TEXT ||
+		   (column->decoder.layout == HWC_LAYOUT_BINARY && !same_major);
+}
 
 /* The batches have the columns of "desc", of which the listed attributes are filled in. */
 extern HwcResultReader *hwc_result_reader_create(TupleDesc desc, List *attributes);
@@ -40,6 +55,16 @@ extern void hwc_result_reader_start(HwcResultReader *reader, int encoding);
  */
 extern HwcBatch *hwc_result_reader_next(HwcResultReader *reader, const char **data,
 										const char *end);
+
+/* Starts on a result that comes as rows, and expects the local types until told otherwise. */
+extern void hwc_result_reader_start_rows(HwcResultReader *reader, bool same_major);
+
+/* Returns false if the binary form of that type will not do, so that it must be sent as text. */
+extern bool hwc_result_column_expect(HwcResultColumn *column, HwcColumnType remote);
+
+/* Like hwc_result_reader_next(), for some of the rows at *data.  NULL at their trailer. */
+extern HwcBatch *hwc_result_reader_next_rows(HwcResultReader *reader, const char **data,
+											 const char *end);
 
 /* Numerics arrive as scaled integers.  This makes the current batch flat, for reading rows. */
 extern void hwc_result_reader_flatten(HwcResultReader *reader);

@@ -142,8 +142,10 @@ is_deterministic(const char *collation, HwcConnection *connection)
 	if (collation == NULL || strcmp(collation, "\"default\"") == 0 ||
 		strcmp(collation, "\"C\"") == 0)
 		return collation != NULL;
-	sql = psprintf("SELECT collisdeterministic FROM pg_collation WHERE oid = to_regcollation(%s)",
-				   quote_literal_cstr(collation));
+	sql = psprintf(
+		"SELECT bool_and(collisdeterministic) FROM pg_collation WHERE %s IN "
+		"(quote_ident(collname), collnamespace::regnamespace || '.' || quote_ident(collname))",
+		quote_literal_cstr(collation));
 	reply = hwc_connection_ask(connection, sql);
 	answer = reply->is_error ? NULL : hwc_reply_value(reply, 0);
 	return answer && answer[0] == 't';

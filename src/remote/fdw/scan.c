@@ -25,6 +25,7 @@
 
 #include "inspect/inspect.h"
 #include "remote/client/pool.h"
+#include "remote/fdw/bulk.h"
 #include "remote/fdw/declared.h"
 #include "remote/fdw/deparse.h"
 #include "remote/fdw/partial.h"
@@ -145,10 +146,24 @@ sql_of(HwcRemoteScan *scan, const HwcRemoteQuery *query, ExprContext *econtext)
 }
 
 static void
+take_types(HwcRemoteScan *scan, const HwcReply *answer, HwcConnection *connection)
+{
+	HwcRemoteQuery query = query_to_send(scan);
+	List *converted = hwc_declared_otherwise(&query, answer, connection);
+	MemoryContext caller = MemoryContextSwitchTo(scan->state->ss.ps.state->es_query_cxt);
+
+	list_free(scan->converted);
+	scan->converted = list_copy(converted);
+	scan->types_known = true;
+	MemoryContextSwitchTo(caller);
+}
+
+static void
 send_query(HwcRemoteScan *scan)
 {
 	MemoryContext caller = MemoryContextSwitchTo(scan->work);
 	HwcRemoteQuery query = query_to_send(scan);
+	HwcConnection *connection = connection_of(scan);
 	int first_rows = scan->probing ? 1 : scan->fetch_size;
 	char *question;
 
@@ -156,8 +171,19 @@ send_query(HwcRemoteScan *scan)
 	if (query.limit > 0)
 		first_rows = query.limit + 1;
 	question = scan->types_known ? NULL : hwc_declared_question(&query);
+	scan->cursor->is_bulk = connection->peer == HWC_PEER_PLAIN && hwc_remote_scan_is_bulk(scan);
+
+	/* A COPY is costly to take back, so it is not sent on an assumption. */
+	if (question && scan->cursor->is_bulk && connection->announced == HWC_INTENT_READ)
+	{
+		const HwcReply *answer = hwc_connection_ask(connection, question);
+
+		hwc_reply_check(answer, connection->server_name, hwc_deparse_query(&query, NIL, NULL));
+		take_types(scan, answer, connection);
+		question = NULL;
+	}
 	scan->types_known = question == NULL;
-	hwc_cursor_ask_and_open(scan->cursor, connection_of(scan), question,
+	hwc_cursor_ask_and_open(scan->cursor, connection, question,
 							sql_of(scan, &query, scan->state->ss.ps.ps_ExprContext), first_rows);
 	MemoryContextSwitchTo(caller);
 	MemoryContextReset(scan->work);
@@ -223,14 +249,9 @@ static void
 learn_types(HwcRemoteScan *scan)
 {
 	MemoryContext caller = MemoryContextSwitchTo(scan->work);
-	HwcRemoteQuery query = query_to_send(scan);
 	const HwcReply *answer = hwc_cursor_answer(scan->cursor);
-	List *converted = hwc_declared_otherwise(&query, answer, scan->cursor->reader.connection);
 
-	MemoryContextSwitchTo(scan->state->ss.ps.state->es_query_cxt);
-	list_free(scan->converted);
-	scan->converted = list_copy(converted);
-	scan->types_known = true;
+	take_types(scan, answer, scan->cursor->reader.connection);
 	MemoryContextSwitchTo(caller);
 	MemoryContextReset(scan->work);
 	if (scan->converted != NIL)
@@ -269,7 +290,7 @@ hwc_remote_scan_await(HwcRemoteScan *scan)
 {
 	if (!scan->types_known && !scan->cursor->ended)
 		learn_types(scan);
-	if (scan->filter && scan->filter->active && !scan->filter_sent &&
+	if (scan->filter && scan->filter->active && !scan->filter_sent && !scan->cursor->plain &&
 		hwc_cursor_is_open(scan->cursor))
 		send_filter_if_it_pays(scan);
 	hwc_cursor_await(scan->cursor);
@@ -492,6 +513,12 @@ explain(ForeignScanState *state, ExplainState *es)
 		ExplainPropertyText("Remote SQL", sql_of(scan, &query, NULL), es);
 	if (!es->analyze || cursor->sql == NULL)
 		return;
+	if (cursor->plain)
+	{
+		ExplainPropertyText("Remote Access", cursor->uses_copy ? "binary COPY" : "binary cursor",
+							es);
+		ExplainPropertyText("Remote Access Reason", cursor->plain_reason, es);
+	}
 	ExplainPropertyText("Transport", cursor->rdma_bytes > 0 ? "rdma" : "tcp", es);
 	ExplainPropertyText("Transport Reason", cursor->transport_reason, es);
 	if (scan->filter_kind)
@@ -507,6 +534,7 @@ produce(HwcSource *source, bool eager)
 	HwcRemoteScan *scan = (HwcRemoteScan *) source;
 	HwcBatch *batch;
 
+	scan->is_eager = eager;
 	while ((batch = hwc_stage_next(&scan->stage, eager)) == NULL &&
 		   (batch = next_remote_batch(scan)) != NULL)
 		hwc_stage_feed(&scan->stage, batch);

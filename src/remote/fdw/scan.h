@@ -55,6 +55,7 @@ typedef struct HwcRemoteScan
 
 	/* For a parent that reads batches */
 	bool has_stage;
+	bool is_eager; /* see expr/stage.h */
 	HwcStage stage;
 	struct HwcKeyFilter *filter;
 	List *filter_columns;

@@ -136,6 +136,11 @@ hwc_image_link_open(HwcImageLink *link, HwcConnection *connection, uint64 id)
 	Size header_size;
 	int size;
 
+	if (connection->peer == HWC_PEER_PLAIN)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("a published table needs hwc on server \"%s\"", connection->server_name),
+				errdetail("It cannot be used, since %s.", connection->plain_reason),
+				errhint("Without the option \"published\", the table itself is read."));
 	link->one_sided = false;
 	link->requested = 0;
 	link->message_size = connection->options.message_size;

@@ -12,6 +12,7 @@
 
 #include "commands/defrem.h"
 #include "libpq-fe.h"
+#include "libpq/pqformat.h"
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
 #include "port/pg_bswap.h"
@@ -28,6 +29,9 @@
 
 #define MAX_ARGUMENTS 4
 #define SOCKET_EVENT 0
+
+/* Rows are handed on in pieces of about this size, which stay in the cache. */
+#define PIECE_SIZE (128 << 10)
 
 void
 hwc_pipe_fail(HwcPipe *pipe, const char *problem)
@@ -181,6 +185,19 @@ hwc_pipe_queue(HwcPipe *pipe, const char *sql)
 		hwc_pipe_fail(pipe, PQerrorMessage(pipe->pg));
 }
 
+/* Pipeline mode does not allow COPY. */
+void
+hwc_pipe_send_copy(HwcPipe *pipe, const char *sql)
+{
+	Assert(hwc_pipe_pending(pipe) == 0);
+	pipe->sent++;
+	pipe->is_copying = true;
+	if (!hwc_pipe_is_broken(pipe) &&
+		!(PQexitPipelineMode(pipe->pg) &&
+		  PQsendQueryParams(pipe->pg, sql, 0, NULL, NULL, NULL, NULL, 0)))
+		hwc_pipe_fail(pipe, PQerrorMessage(pipe->pg));
+}
+
 /* An error that libpq itself has made up has neither a code nor separate fields. */
 static HwcRemoteError
 error_of(const PGresult *result)
@@ -239,6 +256,93 @@ take_results(HwcPipe *pipe)
 }
 
 static bool
+make_room(StringInfo piece, int more)
+{
+	Size size = (Size) piece->len + more + 1;
+	char *larger = AllocSizeIsValid(size)
+					   ? MemoryContextAllocExtended(TopMemoryContext, size, MCXT_ALLOC_NO_OOM)
+					   : NULL;
+
+	if (larger == NULL)
+		return false;
+	memcpy(larger, piece->data, piece->len);
+	pfree(piece->data);
+	piece->data = larger;
+	piece->maxlen = (int) size;
+	return true;
+}
+
+/* Takes the rows that have arrived.  Returns true once they make a piece. */
+static bool
+take_copy_data(HwcPipe *pipe, bool keep)
+{
+	StringInfo piece = &pipe->reply->copied;
+	char *row;
+	int size;
+
+	if (keep && piece->data == NULL)
+		*piece = (StringInfoData){.data = MemoryContextAlloc(TopMemoryContext, 2 * PIECE_SIZE),
+								  .maxlen = 2 * PIECE_SIZE};
+	while ((size = PQgetCopyData(pipe->pg, &row, true)) > 0)
+	{
+		/* This must raise no error, which would lose the row. */
+		if (keep && unlikely(size >= piece->maxlen - piece->len) && !make_room(piece, size))
+		{
+			hwc_pipe_fail(pipe, "a row is too large for this server's memory");
+			keep = false;
+		}
+		if (keep)
+		{
+			memcpy(piece->data + piece->len, row, size);
+			piece->len += size;
+		}
+		PQfreemem(row);
+		if (keep && piece->len >= PIECE_SIZE)
+			return true;
+	}
+	if (size < -1)
+		hwc_pipe_fail(pipe, PQerrorMessage(pipe->pg));
+	pipe->has_copy_data = size == 0;
+	return keep && size == -1 && piece->len > 0;
+}
+
+/*
+ * libpq announces a COPY, gives its rows, then its result and then NULL.  Returns whether the reply
+ * is now a piece, or complete.
+ */
+static bool
+assemble_copy(HwcPipe *pipe, bool keep)
+{
+	HwcReply *reply = pipe->reply;
+
+	while (!hwc_pipe_is_broken(pipe))
+	{
+		PGresult *result;
+
+		if (pipe->has_copy_data && (reply->is_piece = take_copy_data(pipe, keep)))
+			return true;
+		if (pipe->has_copy_data || PQisBusy(pipe->pg))
+			return false;
+		if ((result = PQgetResult(pipe->pg)) == NULL)
+		{
+			pipe->is_copying = false;
+			if (reply->result == NULL || !PQenterPipelineMode(pipe->pg))
+				hwc_pipe_fail(pipe, PQerrorMessage(pipe->pg));
+			return true;
+		}
+		PQclear(reply->result);
+		reply->result = result;
+		pipe->has_copy_data = PQresultStatus(result) == PGRES_COPY_OUT;
+		if ((reply->is_error = PQresultStatus(result) == PGRES_FATAL_ERROR))
+			reply->error = error_of(result);
+		if (PQstatus(pipe->pg) == CONNECTION_BAD ||
+			!(pipe->has_copy_data || reply->is_error || PQresultStatus(result) == PGRES_COMMAND_OK))
+			hwc_pipe_fail(pipe, PQerrorMessage(pipe->pg));
+	}
+	return false;
+}
+
+static bool
 has_binary_value(const HwcReply *reply)
 {
 	return hwc_reply_value(reply, 0) != NULL && PQfformat(reply->result, 0) == 1;
@@ -259,14 +363,15 @@ assemble(HwcPipe *pipe, bool keep)
 {
 	StringInfo packet = &pipe->reply->over_rdma;
 
+	if (pipe->is_copying)
+		return assemble_copy(pipe, keep);
 	take_results(pipe);
 	if (pipe->rdma_ready && !hwc_rdma_receive(pipe->rdma, pipe->answered + 1, keep ? packet : NULL))
 		hwc_pipe_fail(pipe, hwc_rdma_problem(pipe->rdma));
-	if (!pipe->has_result || !keep || pipe->reply->is_error)
+	if (!pipe->has_result || !keep || pipe->reply->is_error || !pipe->rdma_ready)
 		return pipe->has_result;
 
-	if ((uint64) packet->len > announced_size(pipe->reply) ||
-		(announced_size(pipe->reply) > 0 && !pipe->rdma_ready))
+	if ((uint64) packet->len > announced_size(pipe->reply))
 		hwc_pipe_fail(pipe, "a packet does not have the size that was announced");
 	return (uint64) packet->len == announced_size(pipe->reply);
 }
@@ -279,7 +384,7 @@ wait_for_input(HwcPipe *pipe, TimestampTz deadline)
 	WaitEvent event;
 
 	/* Flushing reads too, and the socket will not announce that input again. */
-	if (unsent >= 0 && (pipe->has_result || PQisBusy(pipe->pg)))
+	if (unsent >= 0 && (pipe->has_result || pipe->has_copy_data || PQisBusy(pipe->pg)))
 	{
 		ModifyWaitEvent(pipe->events, SOCKET_EVENT,
 						WL_SOCKET_READABLE | (unsent ? WL_SOCKET_WRITEABLE : 0), NULL);
@@ -295,6 +400,12 @@ wait_for_input(HwcPipe *pipe, TimestampTz deadline)
 	return true;
 }
 
+bool
+hwc_pipe_stirs(HwcPipe *pipe, TimestampTz deadline)
+{
+	return wait_for_input(pipe, deadline);
+}
+
 HwcReply *
 hwc_pipe_receive(HwcPipe *pipe, TimestampTz deadline, bool keep)
 {
@@ -304,15 +415,20 @@ hwc_pipe_receive(HwcPipe *pipe, TimestampTz deadline, bool keep)
 	if (pipe->reply == NULL)
 		pipe->reply = MemoryContextAllocZero(TopMemoryContext, sizeof(HwcReply));
 	while (!hwc_pipe_is_broken(pipe) && !assemble(pipe, keep))
+	{
+		/* An unwanted COPY is never silent. */
+		if (pipe->has_copy_data && !keep && hwc_time_left(deadline) == 0)
+			return NULL;
 		if (!hwc_pipe_is_broken(pipe) && !wait_for_input(pipe, deadline))
 			return NULL;
+	}
 	if (hwc_pipe_is_broken(pipe))
 		return NULL;
 
 	reply = pipe->reply;
 	pipe->reply = NULL;
 	pipe->has_result = false;
-	pipe->answered++;
+	pipe->answered += !reply->is_piece;
 	return reply;
 }
 
@@ -347,12 +463,44 @@ hwc_reply_packet(const HwcReply *reply, int *size)
 	return *size > 0 ? PQgetvalue(reply->result, 0, 0) : "";
 }
 
+int
+hwc_reply_count_rows(const HwcReply *reply)
+{
+	return PQntuples(reply->result);
+}
+
+int
+hwc_reply_copy_rows(const HwcReply *reply, int row, StringInfo out)
+{
+	const PGresult *result = reply->result;
+	int nrows = PQntuples(result);
+	int nfields = PQnfields(result);
+
+	for (; row < nrows && out->len < PIECE_SIZE; row++)
+	{
+		pq_sendint16(out, nfields);
+		for (int field = 0; field < nfields; field++)
+		{
+			int length = PQgetlength(result, row, field);
+
+			if (unlikely(length + (int) sizeof(int32) >= out->maxlen - out->len))
+				enlargeStringInfo(out, length + (int) sizeof(int32));
+			pq_writeint32(out, length == 0 && PQgetisnull(result, row, field) ? -1 : length);
+			hwc_copy_bytes(out->data + out->len, PQgetvalue(result, row, field), length);
+			out->len += length;
+		}
+	}
+	return row;
+}
+
 void
 hwc_reply_free(HwcReply *reply)
 {
 	if (reply == NULL)
 		return;
 	PQclear(reply->result);
+	if (reply->copied.data)
+		pfree(reply->copied.data);
 	if (reply->over_rdma.data)
 		pfree(reply->over_rdma.data);
 	pfree(reply);

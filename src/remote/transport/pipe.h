@@ -32,7 +32,9 @@ typedef struct HwcReply
 	dlist_node node;
 	struct pg_result *result;
 	bool is_error;
-	HwcRemoteError error;	  /* set if is_error */
+	HwcRemoteError error;  /* set if is_error */
+	bool is_piece;		   /* it has only some rows of a COPY, whose own reply is still to come */
+	StringInfoData copied; /* those rows */
 	StringInfoData over_rdma; /* data is NULL if nothing came that way */
 } HwcReply;
 
@@ -59,9 +61,11 @@ typedef struct HwcPipe
 	struct WaitEventSet *events;
 	uint64 sent; /* requests are numbered from 1 */
 	uint64 answered;
-	HwcReply *reply; /* the one that is arriving */
-	bool has_result; /* libpq has delivered its part of that reply */
-	bool timed_out;	 /* the problem is that logging in took too long */
+	HwcReply *reply;	/* the one that is arriving */
+	bool has_result;	/* libpq has delivered its part of that reply */
+	bool is_copying;	/* libpq is out of pipeline mode for a COPY */
+	bool has_copy_data; /* and is delivering its rows */
+	bool timed_out;		/* the problem is that logging in took too long */
 	char problem[512];
 } HwcPipe;
 
@@ -90,8 +94,17 @@ extern void hwc_pipe_send(HwcPipe *pipe, const char *sql, const HwcArgument *arg
 extern void hwc_pipe_queue(HwcPipe *pipe, const char *sql);
 
 /*
+ * Sends a COPY TO STDOUT, whose rows come as pieces before its reply.  No other request may be
+ * unanswered, or be sent until this one is answered.
+ */
+extern void hwc_pipe_send_copy(HwcPipe *pipe, const char *sql);
+
+/* Waits for input, or for room to send what is unsent.  Returns false at the deadline. */
+extern bool hwc_pipe_stirs(HwcPipe *pipe, TimestampTz deadline);
+
+/*
  * The next reply, or NULL at the deadline or if the pipe breaks.  Without "keep", a packet that
- * comes over RDMA is dropped.
+ * comes over RDMA is dropped, and so are the pieces of a COPY.
  */
 extern HwcReply *hwc_pipe_receive(HwcPipe *pipe, TimestampTz deadline, bool keep);
 
@@ -121,6 +134,11 @@ extern Oid hwc_reply_type(const HwcReply *reply, int field, int32 *typmod);
  * is -1 if the server has no such cursor.
  */
 extern const char *hwc_reply_packet(const HwcReply *reply, int *size);
+
+extern int hwc_reply_count_rows(const HwcReply *reply);
+
+/* Appends some rows from this one on, in the format of binary COPY.  Returns the row after them. */
+extern int hwc_reply_copy_rows(const HwcReply *reply, int row, StringInfo out);
 
 /* Takes NULL too. */
 extern void hwc_reply_free(HwcReply *reply);

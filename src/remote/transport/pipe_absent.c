@@ -74,6 +74,29 @@ hwc_reply_packet(const HwcReply *reply, int *size)
 }
 
 void
+hwc_pipe_send_copy(HwcPipe *pipe, const char *sql)
+{
+}
+
+bool
+hwc_pipe_stirs(HwcPipe *pipe, TimestampTz deadline)
+{
+	return false;
+}
+
+int
+hwc_reply_count_rows(const HwcReply *reply)
+{
+	return 0;
+}
+
+int
+hwc_reply_copy_rows(const HwcReply *reply, int row, StringInfo out)
+{
+	return row;
+}
+
+void
 hwc_reply_free(HwcReply *reply)
 {
 }

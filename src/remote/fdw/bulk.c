@@ -1,0 +1,89 @@
+/*
+ * bulk.c
+ *	  Looks at the nodes above a scan to see whether they might stop it, or turn to another one.
+ *
+ * A wrong answer costs only time; see remote/client/plain_cursor.c.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+
+#include "node/running.h"
+#include "remote/fdw/bulk.h"
+#include "settings.h"
+
+/* With fewer rows than this, a stream does not make up for the round trips that start it. */
+#define MANY_ROWS 5000
+
+/* Does the node read its whole input, given whether all its own rows are read? */
+static bool
+reads_whole_input(const Plan *plan, bool is_read_whole)
+{
+	ListCell *cell;
+
+	switch (nodeTag(plan))
+	{
+		case T_Hash:
+		case T_Sort:
+			return true;
+		case T_Agg:
+			return is_read_whole || ((const Agg *) plan)->aggstrategy != AGG_SORTED;
+		case T_ModifyTable:
+			foreach(cell, ((const ModifyTable *) plan)->fdwPrivLists)
+				if (lfirst(cell) != NIL)
+					return false;
+			return is_read_whole;
+		case T_Append:
+		case T_Group:
+		case T_IncrementalSort:
+		case T_Material:
+		case T_ProjectSet:
+		case T_Result:
+		case T_SubqueryScan:
+		case T_Unique:
+			return is_read_whole;
+		default:
+			return false;
+	}
+}
+
+/* Is the scan at or below "plan", and read whole there? */
+static bool
+is_read_whole_in(const Plan *plan, bool is_read_whole, const Plan *scan)
+{
+	ListCell *cell;
+
+	check_stack_depth();
+	if (plan == NULL || plan == scan)
+		return plan == scan && is_read_whole;
+	is_read_whole = reads_whole_input(plan, is_read_whole);
+	if (IsA(plan, SubqueryScan))
+		return is_read_whole_in(((const SubqueryScan *) plan)->subplan, is_read_whole, scan);
+	if (IsA(plan, Append))
+		foreach(cell, ((const Append *) plan)->appendplans)
+			if (is_read_whole_in(lfirst(cell), is_read_whole, scan))
+				return true;
+	return is_read_whole_in(plan->lefttree, is_read_whole, scan) ||
+		   is_read_whole_in(plan->righttree, is_read_whole, scan);
+}
+
+bool
+hwc_remote_scan_is_bulk(const HwcRemoteScan *scan)
+{
+	const EState *estate = scan->state->ss.ps.state;
+	const PlannedStmt *statement = estate->es_plannedstmt;
+	const Plan *plan = &scan->plan->scan.plan;
+	double rows = scan->query.limit > 0 ? Min(scan->query.limit, plan->plan_rows) : plan->plan_rows;
+
+	if (scan->probing)
+		return false;
+
+	/* Few groups come all at once anyway, and a remote cursor would get no parallel plan. */
+	if (rows < MANY_ROWS && !hwc_force)
+		return scan->query.work.grouped >= MANY_ROWS && scan->query.limit == 0;
+
+	/* A subquery may need the same connection. */
+	return scan->is_eager ||
+		   is_read_whole_in(statement->planTree,
+							hwc_runs_to_end(estate) && statement->subplans == NIL, plan);
+}

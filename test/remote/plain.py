@@ -1,0 +1,125 @@
+"""A server without hwc.  plain_suite.py repeats the other modules' tests against one."""
+
+from psycopg import sql as pgsql
+from support import value
+from two_servers import TRANSPORT, Case, digest
+
+
+class WithoutHwc(Case):
+    """Servers "far" and "other" do not use the remote hwc."""
+
+    @classmethod
+    def setUpClass(cls) -> None:
+        super().setUpClass()
+        cls.alter_far("use_remote_hwc 'off', SET transport 'auto'")
+        cls.addClassCleanup(cls.alter_far, f"DROP use_remote_hwc, SET transport '{TRANSPORT}'")
+
+    @classmethod
+    def alter_far(cls, options: str) -> None:
+        with cls.local.connect() as db:
+            db.execute(f"ALTER SERVER far OPTIONS ({options})")
+
+    @classmethod
+    def server_sql(cls, name: str, user: str = "reader", **options: object) -> pgsql.Composed:
+        return super().server_sql(
+            name, user, **{"use_remote_hwc": "off", "transport": "auto"} | options
+        )
+
+    def accesses(self, sql: str) -> list[str]:
+        return [node["Remote Access"] for node in self.plan(sql) if "Remote Access" in node]
+
+
+class Reasons(Case):
+    def test_extension_is_missing(self) -> None:
+        self.add_server(dbname="template1", transport="auto", keep_connections="off")
+        self.add_table("pg_am", "amname name", schema="pg_catalog")
+        query = "SELECT amname FROM other.pg_am WHERE amname LIKE 'he%'"
+        self.assertEqual(value(self.db, query), "heap")
+        self.assertIn("not installed", self.scan(query)["Remote Access Reason"])
+        self.db.execute("ALTER FOREIGN TABLE other.pg_am OPTIONS (published 'on')")
+        self.fails(query, "0A000", "published table needs hwc.*not installed")
+
+    def test_functions_may_not_be_called(self) -> None:
+        for function in "hwc_remote_version", "hwc_remote_fetch":
+            self.remotely(
+                f"REVOKE ALL ON FUNCTION {function} FROM PUBLIC",
+                f"GRANT ALL ON FUNCTION {function} TO PUBLIC",
+            )
+            self.add_server(transport="auto")
+            scan = self.scan("SELECT * FROM other.facts WHERE name < '1'")
+            self.assertIn("may not call", scan["Remote Access Reason"])
+            self.assertIn("WHERE", scan["Remote SQL"])  # the locales are known to be the same
+            self.doCleanups()
+            self.setUp()
+
+
+class Reading(WithoutHwc):
+    def test_every_type_both_ways(self) -> None:
+        for force, access in ("off", "binary cursor"), ("on", "binary COPY"):
+            self.db.execute(f"SET hwc.force = {force}")
+            self.same("SELECT * FROM kinds")
+            self.same("SELECT id, md5(s), b FROM wide")
+            self.same("SELECT * FROM empty")
+            self.assertEqual(self.accesses("SELECT * FROM kinds"), [access])
+
+    def test_copy_is_for_large_results_that_are_read_whole(self) -> None:
+        for query, access in (
+            ("SELECT * FROM facts", "binary COPY"),
+            ("SELECT string_agg(name, '') FROM facts", "binary COPY"),
+            ("SELECT dim, sum(amount) FROM facts GROUP BY 1", "binary COPY"),
+            ("SELECT * FROM facts WHERE id = 5", "binary cursor"),
+            ("SELECT * FROM facts LIMIT length(current_user)", "binary cursor"),
+            ("SELECT EXISTS (SELECT FROM facts WHERE k > random())", "binary cursor"),
+        ):
+            self.same(digest(query))
+            self.assertEqual(self.accesses(query), [access], query)
+
+    def test_copy_is_set_aside_for_another_reader(self) -> None:
+        self.db.execute(
+            "SET work_mem = '64kB'; CREATE FUNCTION pg_temp.look(n int) RETURNS text "
+            "LANGUAGE plpgsql AS $$ BEGIN PERFORM * FROM fails_late; RETURN 'no error'; "
+            "EXCEPTION WHEN division_by_zero THEN RETURN name FROM dims WHERE id = n / 100; END $$"
+        )
+        query = "SELECT *, CASE WHEN id % 20000 = 100 THEN pg_temp.look(id) END FROM facts"
+        self.same(query)
+        self.assertEqual(self.accesses(query), ["binary COPY"])
+        self.db.execute("SET temp_file_limit = '100kB'")
+        self.fails(query, "53400")
+
+    def test_abandoned_copy_is_cancelled_and_keeps_the_snapshot(self) -> None:
+        self.remotely("INSERT INTO data.empty VALUES (1)", "TRUNCATE data.empty")
+        self.db.execute("BEGIN; SET hwc.force = on; TABLE empty; SAVEPOINT s")
+        self.admin.execute("INSERT INTO data.empty VALUES (2)")
+        self.fails("SELECT sum(1 / (id - 3000 + 0 * random())), max(pad) FROM endless", "22012")
+        self.db.execute("ROLLBACK TO s")
+        self.assertEqual(value(self.db, "SELECT count(*) FROM empty"), 1)
+
+    def test_no_error_from_a_row_that_is_not_reached(self) -> None:
+        self.db.execute("BEGIN; DECLARE c CURSOR FOR SELECT * FROM fails_late")
+        found = [id for id, _ in self.db.execute("FETCH 699 FROM c")]
+        self.assertEqual(found, list(range(1, 700)))
+        self.same("SELECT * FROM dims")
+        self.fails("FETCH c", "22012", "remote SQL")
+
+    def test_replay_with_other_rows_does_not_count(self) -> None:
+        self.remotely(
+            "CREATE VIEW data.restless AS SELECT random() r, * FROM data.fails_late",
+            "DROP VIEW data.restless",
+        )
+        self.add_server()
+        self.add_table("restless", "r float8, ratio int")
+        self.fails("SELECT * FROM other.restless LIMIT (SELECT 600)", "22012")
+
+    def test_remote_types_that_differ(self) -> None:
+        self.remotely(
+            "CREATE VIEW data.unlike AS SELECT 1::int2 a, 2.5::float4 b, '=r/reader'::aclitem c",
+            "DROP VIEW data.unlike",
+        )
+        self.add_server()
+        self.add_table("unlike", "a int8, b numeric, c text")
+        for force in "off", "on":
+            self.db.execute(f"SET hwc.force = {force}")
+            self.assertEqual(
+                value(self.db, "SELECT a + b FROM (TABLE other.unlike OFFSET 0) u"), 3.5
+            )
+            self.assertEqual(value(self.db, "SELECT c FROM other.unlike"), "=r/reader")

@@ -1,0 +1,33 @@
+"""The tests of values, queries and faults once more, against a server whose hwc is not used."""
+
+import faults
+import queries
+import values
+from plain import WithoutHwc
+
+
+class Values(WithoutHwc, values.Values):
+    pass
+
+
+class CopiedValues(Values):
+    def setUp(self) -> None:
+        super().setUp()
+        self.db.execute("SET hwc.force = on")  # COPY even for few rows
+
+
+class Pushdown(WithoutHwc, queries.Pushdown):
+    # These are about the remote hwc.  plain.py tests the key filter.
+    test_server_encodes_from_hwc_scan = test_join_filter = None
+
+
+class Scans(WithoutHwc, queries.Scans):
+    pass
+
+
+class Definitions(WithoutHwc, queries.Definitions):
+    pass
+
+
+class Faults(WithoutHwc, faults.Faults):
+    test_extension_moves = test_mismatched_extension = test_damaged_packets = None
