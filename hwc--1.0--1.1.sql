@@ -33,6 +33,31 @@ AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
 CREATE FUNCTION hwc_remote_deliver(packet bytea, request bigint, ticket text, sender integer)
 RETURNS void
 AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
+CREATE FUNCTION hwc_remote_listen_for_packets(ring_size integer, OUT answer text, OUT problem text)
+AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
+CREATE FUNCTION hwc_remote_accept_packets(OUT answer text, OUT problem text)
+AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
+CREATE FUNCTION hwc_remote_define(server name, role name, options text[], mapping_options text[])
+RETURNS boolean
+AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
+CREATE FUNCTION hwc_remote_undefine(server name) RETURNS text
+AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
+CREATE FUNCTION hwc_remote_reach(server name, OUT destination text, OUT detail text)
+AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
+
+CREATE FUNCTION hwc_mesh(sharded regclass DEFAULT NULL, servers name[] DEFAULT NULL,
+                         for_role regrole DEFAULT NULL)
+RETURNS TABLE (shard text, peer text, ok boolean, detail text)
+AS 'MODULE_PATHNAME' LANGUAGE C VOLATILE ROWS 20;
+
+COMMENT ON FUNCTION hwc_mesh(regclass, name[], regrole)
+IS 'define the shards on each other, so that they can exchange rows, and check each pair';
+
+CREATE FUNCTION hwc_unmesh(sharded regclass DEFAULT NULL, servers name[] DEFAULT NULL)
+RETURNS TABLE (shard text, peer text, ok boolean, detail text)
+AS 'MODULE_PATHNAME' LANGUAGE C VOLATILE ROWS 20;
+
+COMMENT ON FUNCTION hwc_unmesh(regclass, name[]) IS 'drop what hwc_mesh() has defined on the shards';
 
 -- The steps through which a coordinator leads its shards to exchange rows, and a shard's share.
 CREATE FUNCTION hwc_remote_shuffle_begin(shuffle integer, setup bytea) RETURNS bytea

@@ -87,6 +87,9 @@ collect(HwcConnection *connection, TimestampTz deadline)
 							 reply->error.sqlstate == ERRCODE_UNDEFINED_SCHEMA;
 	}
 
+	/* This is how a server says that it has closed its end of an RDMA link. */
+	connection->stale |= reply->is_error && reply->error.sqlstate == ERRCODE_CONNECTION_FAILURE;
+
 	if (reader && reply->is_piece)
 		deliver_piece(reader, reply);
 	else if (reader)
@@ -202,6 +205,12 @@ await(HwcConnection *connection)
 			timeout *= 2;
 	}
 	return !hwc_pipe_is_broken(pipe);
+}
+
+bool
+hwc_connection_await(HwcConnection *connection)
+{
+	return await(connection);
 }
 
 bool
@@ -407,23 +416,6 @@ hwc_reader_send(HwcReader *reader, const char *sql, const HwcArgument *arguments
 {
 	take_turn(reader);
 	hwc_pipe_send(&reader->connection->pipe, sql, arguments, narguments, for_packet);
-}
-
-void
-hwc_reader_send_packet(HwcReader *reader, const char *sql, const char *packet, int size)
-{
-	hwc_reader_send_packet_with(reader, sql, packet, size, NULL, 0);
-}
-
-void
-hwc_reader_send_packet_with(HwcReader *reader, const char *sql, const char *packet, int size,
-							const HwcArgument *more, int nmore)
-{
-	HwcArgument arguments[4] = {{.value = size > 0 ? packet : "", .size = size}, {.value = "0"}};
-
-	for (int i = 0; i < nmore; i++)
-		arguments[2 + i] = more[i];
-	hwc_reader_send(reader, sql, arguments, 2 + nmore, false);
 }
 
 HwcReply *

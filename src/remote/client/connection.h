@@ -72,6 +72,8 @@ typedef struct HwcConnection
 	uint32 mapping_hash;
 	char *server_name;
 	HwcRemoteOptions options;
+	bool only_sends;  /* see hwc_connection_get_for_sending() */
+	bool cannot_push; /* the RDMA link for packets could not be made */
 	HwcPipe pipe;
 	int login_timeout; /* in ms, for each step until it is identified; 0 leaves it to the options */
 	bool identified;   /* the handshake has found the backend, and hwc */
@@ -99,7 +101,7 @@ typedef struct HwcConnection
 
 	/* The names of the servers that it can send rows to, as exchange/mesh.c last heard them */
 	List *neighbours;
-	TimestampTz neighbours_expire;
+	TimestampTz neighbours_heard;
 
 	/*
 	 * The requests that await a reply are always "ncommands" commands, whose replies nobody
@@ -146,6 +148,9 @@ extern void hwc_reader_send_packet(HwcReader *reader, const char *sql, const cha
 extern void hwc_reader_send_packet_with(HwcReader *reader, const char *sql, const char *packet,
 										int size, const HwcArgument *more, int nmore);
 
+/* Makes the RDMA link for packets now.  Returns NULL, or why there is none. */
+extern const char *hwc_reader_prepare_pushing(HwcReader *reader);
+
 /* The next reply, which may be an error.  It is valid until the next call. */
 extern HwcReply *hwc_reader_receive(HwcReader *reader);
 
@@ -177,6 +182,9 @@ extern void hwc_connection_send_final(HwcConnection *connection, const char *sql
 
 /* Sends a statement that has no reason to fail.  If it does, the connection is lost. */
 extern void hwc_connection_command(HwcConnection *connection, const char *sql);
+
+/* Waits for one more reply, which stays with its reader.  False if the connection is lost. */
+extern bool hwc_connection_await(HwcConnection *connection);
 
 /* Waits for all replies.  Returns false if the connection is lost. */
 extern bool hwc_connection_drain(HwcConnection *connection);

@@ -239,8 +239,8 @@ connect_rdma(HwcConnection *connection)
 	return NULL;
 }
 
-static void
-refuse_tcp(const HwcConnection *connection, const char *reason)
+void
+hwc_connection_refuse_tcp(const HwcConnection *connection, const char *reason)
 {
 	if (connection->options.transport == HWC_TRANSPORT_RDMA)
 		ereport(ERROR, errcode(ERRCODE_FDW_UNABLE_TO_ESTABLISH_CONNECTION),
@@ -264,12 +264,14 @@ choose_transport(HwcConnection *connection)
 		reason = connection->plain_reason;
 	else if (options->transport == HWC_TRANSPORT_AUTO && pipe->login.is_encrypted)
 		reason = "the connection is encrypted, and RDMA would not be";
+	else if (connection->only_sends)
+		reason = hwc_reader_prepare_pushing(&connection->own);
 	else
 		reason = connect_rdma(connection);
 
 	if (reason)
 	{
-		refuse_tcp(connection, reason);
+		hwc_connection_refuse_tcp(connection, reason);
 		hwc_rdma_close(pipe->rdma);
 		pipe->rdma = NULL;
 	}
@@ -297,6 +299,10 @@ hwc_connection_open(HwcConnection *connection, bool needs_password)
 	find_extension(connection);
 	compare_servers(connection);
 	connection->identified = true;
+
+	/* A plan that is made for the parameters' values would copy each packet twice more. */
+	if (connection->only_sends)
+		hwc_connection_ask(connection, "SET plan_cache_mode = force_generic_plan");
 	choose_transport(connection);
 	MemoryContextSwitchTo(caller);
 	connection->ready = true;
@@ -307,5 +313,5 @@ hwc_connection_lose_rdma(HwcConnection *connection)
 {
 	connection->stale = true;
 	connection->transport_reason = "the remote server has stopped using RDMA";
-	refuse_tcp(connection, connection->transport_reason);
+	hwc_connection_refuse_tcp(connection, connection->transport_reason);
 }

@@ -22,6 +22,9 @@ extern void hwc_connection_open(HwcConnection *connection, bool needs_password);
 /* Raises an error unless the mapping gave a password and the server asked for it. */
 extern void hwc_connection_check_password(const HwcConnection *connection);
 
+/* Raises an error if the options insist on RDMA, which cannot be used for this reason. */
+extern void hwc_connection_refuse_tcp(const HwcConnection *connection, const char *reason);
+
 /*
  * Notes that a packet which was asked for over RDMA has come through libpq.  That is an error if
  * the options insist on RDMA.

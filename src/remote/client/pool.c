@@ -131,14 +131,24 @@ create(const UserMapping *mapping)
 }
 
 static HwcConnection *
-find(Oid mapping)
+find_of_kind(Oid mapping, bool only_sends)
 {
 	dlist_iter iter;
 
 	dlist_foreach(iter, &hwc_connections)
-		if (dlist_container(HwcConnection, node, iter.cur)->mapping == mapping)
-			return dlist_container(HwcConnection, node, iter.cur);
+	{
+		HwcConnection *connection = dlist_container(HwcConnection, node, iter.cur);
+
+		if (connection->mapping == mapping && connection->only_sends == only_sends)
+			return connection;
+	}
 	return NULL;
+}
+
+static HwcConnection *
+find(Oid mapping)
+{
+	return find_of_kind(mapping, false);
 }
 
 /*
@@ -255,12 +265,12 @@ hwc_connection_get_private(Oid server, Oid user)
 	return connection;
 }
 
-HwcConnection *
-hwc_connection_get_idle(Oid server, Oid user)
+static HwcConnection *
+get_without_transaction(Oid server, Oid user, bool only_sends)
 {
 	const UserMapping *mapping = GetUserMapping(user, server);
 	bool needs_password = must_give_password(mapping);
-	HwcConnection *connection = find(mapping->umid);
+	HwcConnection *connection = find_of_kind(mapping->umid, only_sends);
 
 	if (connection && !connection->in_transaction)
 	{
@@ -276,6 +286,7 @@ hwc_connection_get_idle(Oid server, Oid user)
 	{
 		hwc_login_hook();
 		connection = create(mapping);
+		connection->only_sends = only_sends;
 		hwc_connection_open(connection, needs_password);
 	}
 	hwc_connection_check(connection);
@@ -311,6 +322,18 @@ hwc_connection_borrow(Oid server, Oid user, int login_timeout)
 	if (needs_password)
 		hwc_connection_check_password(connection);
 	return connection;
+}
+
+HwcConnection *
+hwc_connection_get_idle(Oid server, Oid user)
+{
+	return get_without_transaction(server, user, false);
+}
+
+HwcConnection *
+hwc_connection_get_for_sending(Oid server, Oid user)
+{
+	return get_without_transaction(server, user, true);
 }
 
 const HwcConnection *

@@ -34,6 +34,12 @@ extern HwcConnection *hwc_connection_get_for_locking(Oid server, Oid user);
  */
 extern HwcConnection *hwc_connection_borrow(Oid server, Oid user, int login_timeout);
 
+/*
+ * As hwc_connection_get_idle(), but a second connection that never has a transaction.  It cannot
+ * read over RDMA, and so needs next to no locked memory.
+ */
+extern HwcConnection *hwc_connection_get_for_sending(Oid server, Oid user);
+
 /* For what the handshake found.  It starts no transaction if there is a connection already. */
 extern const HwcConnection *hwc_connection_peek(Oid server, Oid user);
 

@@ -11,13 +11,17 @@
 #include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
+#include "utils/plancache.h"
+#include "utils/timestamp.h"
 
 #include "remote/client/pool.h"
 #include "remote/exchange/mesh.h"
 #include "remote/exchange/neighbour.h"
-#include "remote/transport/wait.h"
 
 #define REMEMBER_MS 2000
+
+/* When this session last changed a mesh */
+static TimestampTz last_change = 0;
 
 static void
 ask_for_neighbours(HwcConnection *connection)
@@ -40,7 +44,7 @@ ask_for_neighbours(HwcConnection *connection)
 		if (!is_null)
 			connection->neighbours = lappend(connection->neighbours, TextDatumGetCString(name));
 	MemoryContextSwitchTo(caller);
-	connection->neighbours_expire = hwc_deadline_in(REMEMBER_MS);
+	connection->neighbours_heard = GetCurrentTimestamp();
 }
 
 static bool
@@ -63,7 +67,9 @@ knows_all_others(Oid server, List *servers, Oid user)
 	if (!hwc_has_mapping(server, user) ||
 		(connection = hwc_connection_peek(server, user))->peer < HWC_PEER_FULL)
 		return false;
-	if (GetCurrentTimestamp() >= connection->neighbours_expire)
+	if (connection->neighbours_heard <= last_change ||
+		TimestampDifferenceExceeds(connection->neighbours_heard, GetCurrentTimestamp(),
+								   REMEMBER_MS))
 	{
 		HwcConnection *idle = hwc_connection_get_idle(server, user);
 
@@ -88,4 +94,11 @@ hwc_mesh_exists(List *servers, Oid user)
 		if (!knows_all_others(lfirst_oid(cell), servers, user))
 			return false;
 	return true;
+}
+
+void
+hwc_mesh_forget(void)
+{
+	last_change = GetCurrentTimestamp();
+	ResetPlanCache();
 }

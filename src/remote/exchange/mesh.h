@@ -13,4 +13,7 @@
  */
 extern bool hwc_mesh_exists(List *servers, Oid user);
 
+/* Has this session ask again, and plan again. */
+extern void hwc_mesh_forget(void);
+
 #endif

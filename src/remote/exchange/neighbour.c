@@ -15,11 +15,11 @@
 #include "miscadmin.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
+#include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
 #include "remote/client/pool.h"
 #include "remote/exchange/neighbour.h"
-#include "remote/wrapper.h"
 
 PG_FUNCTION_INFO_V1(hwc_remote_neighbours);
 
@@ -32,6 +32,22 @@ hwc_has_mapping(Oid server, Oid user)
 								 ObjectIdGetDatum(server));
 }
 
+/* This loads no other wrapper's library, and minds those that have no handler, such as dblink's. */
+bool
+hwc_server_uses_hwc_fdw(Oid server)
+{
+	Oid handler = GetForeignDataWrapper(GetForeignServer(server)->fdwid)->fdwhandler;
+
+	return OidIsValid(handler) && strcmp(get_func_name(handler), "hwc_fdw_handler") == 0;
+}
+
+bool
+hwc_may_use_server(Oid server)
+{
+	return DatumGetBool(DirectFunctionCall2(has_server_privilege_id, ObjectIdGetDatum(server),
+											CStringGetTextDatum("USAGE")));
+}
+
 /* NULL if the catalogs let the current user connect. */
 static const char *
 problem_of_definition(Oid server, const char *name)
@@ -40,10 +56,9 @@ problem_of_definition(Oid server, const char *name)
 
 	if (!OidIsValid(server))
 		return psprintf("server \"%s\" is not defined", name);
-	if (!hwc_is_our_server(server))
+	if (!hwc_server_uses_hwc_fdw(server))
 		return psprintf("server \"%s\" does not use hwc_fdw", name);
-	if (!DatumGetBool(DirectFunctionCall2(has_server_privilege_id, ObjectIdGetDatum(server),
-										  CStringGetTextDatum("USAGE"))))
+	if (!hwc_may_use_server(server))
 		return psprintf("role \"%s\" lacks USAGE on server \"%s\"", user, name);
 	if (!hwc_has_mapping(server, GetUserId()))
 		return psprintf("role \"%s\" has no user mapping for server \"%s\"", user, name);
@@ -60,17 +75,15 @@ is_failure_to_connect(int code)
 }
 
 HwcConnection *
-hwc_neighbour_connect(const char *name, const char **problem)
+hwc_try_connection(Oid server, Oid user, const char **problem)
 {
 	MemoryContext caller = CurrentMemoryContext;
-	Oid server = strlen(name) < NAMEDATALEN ? get_foreign_server_oid(name, true) : InvalidOid;
 	HwcConnection *volatile connection = NULL;
 
-	if ((*problem = problem_of_definition(server, name)) != NULL)
-		return NULL;
+	*problem = NULL;
 	PG_TRY();
 	{
-		connection = hwc_connection_get_idle(server, GetUserId());
+		connection = hwc_connection_get_for_sending(server, user);
 	}
 	PG_CATCH();
 	{
@@ -87,8 +100,19 @@ hwc_neighbour_connect(const char *name, const char **problem)
 	PG_END_TRY();
 
 	if (connection && connection->peer < HWC_PEER_FULL)
-		*problem = psprintf("server \"%s\" needs extension \"hwc\" 1.1 or later", name);
+		*problem =
+			psprintf("server \"%s\" needs extension \"hwc\" 1.1 or later", connection->server_name);
 	return *problem ? NULL : connection;
+}
+
+HwcConnection *
+hwc_neighbour_connect(const char *name, const char **problem)
+{
+	Oid server = strlen(name) < NAMEDATALEN ? get_foreign_server_oid(name, true) : InvalidOid;
+
+	if ((*problem = problem_of_definition(server, name)) != NULL)
+		return NULL;
+	return hwc_try_connection(server, GetUserId(), problem);
 }
 
 /* hwc_remote_neighbours() returns the names of the servers that the caller may send rows to. */

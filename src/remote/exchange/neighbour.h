@@ -10,10 +10,16 @@
 /* Has the user a mapping for this server, or has PUBLIC? */
 extern bool hwc_has_mapping(Oid server, Oid user);
 
-/*
- * The connection to the server of that name under the current user's mapping, as from
- * hwc_connection_get_idle().  NULL, with a reason in *problem, if it cannot take part in exchanges.
+extern bool hwc_server_uses_hwc_fdw(Oid server);
+
+/* Has the current user USAGE on it? */
+extern bool hwc_may_use_server(Oid server);
+
+/* As hwc_connection_get_for_sending(), or NULL with a reason if it cannot take part in exchanges.
  */
+extern HwcConnection *hwc_try_connection(Oid server, Oid user, const char **problem);
+
+/* The same for the current user and a name that comes from the coordinator. */
 extern HwcConnection *hwc_neighbour_connect(const char *name, const char **problem);
 
 #endif

@@ -58,7 +58,12 @@ hwc_outbox_open(const char *server, const char *ticket, int sender, const char *
 		.sql = psprintf("SELECT %s.hwc_remote_deliver($1, $2, $3, $4)", connection->schema),
 		.address = {{.value = pstrdup(ticket)}, {.value = psprintf("%d", sender)}},
 		.packet_size = connection->options.message_size,
-		.uses_rdma = connection->pipe.rdma_ready};
+		.uses_rdma = connection->pipe.push_ready};
+
+	/* Packets may be somewhat larger than asked for, and several should fit the ring. */
+	if (outbox->uses_rdma)
+		outbox->packet_size =
+			Min(outbox->packet_size, (int) hwc_rdma_ring_size(connection->pipe.push) / 4);
 	MemoryContextRegisterResetCallback(CurrentMemoryContext, &outbox->on_reset);
 	hwc_reader_join(&outbox->reader, connection);
 	if (leads_to_inbox(outbox))

@@ -23,6 +23,7 @@
 #include "plan/planner.h"
 #include "remote/options.h"
 #include "remote/server/listener.h"
+#include "remote/server/receiver.h"
 #include "remote/server/sender.h"
 #include "remote/server/serve.h"
 
@@ -233,7 +234,14 @@ hwc_packet_send(StringInfo packet, uint64 request)
 StringInfoData
 hwc_packet_receive(bytea *argument, int64 request)
 {
-	return hwc_message_of(argument);
+	StringInfoData packet = hwc_message_of(argument);
+
+	if (request != 0)
+		hwc_receiver_take((uint64) request, packet.len == 0 ? &packet : NULL);
+
+	/* Core copies a parameter up to four times. */
+	keep_freed_memory(Min((Size) 4 * packet.len, MAX_KEPT_BYTES));
+	return packet;
 }
 
 /* NULL if the cursor has ended, which is no error: a reader that asks ahead cannot know it yet. */

@@ -147,10 +147,12 @@ hwc_pipe_close(HwcPipe *pipe)
 		ReleaseExternalFD();
 	}
 	hwc_rdma_close(pipe->rdma);
+	hwc_rdma_close(pipe->push);
 	hwc_reply_free(pipe->reply);
 	pipe->events = NULL;
 	pipe->pg = NULL;
-	pipe->rdma = NULL;
+	pipe->rdma = pipe->push = NULL;
+	pipe->push_ready = false;
 	pipe->reply = NULL;
 	hwc_pipe_fail(pipe, "the connection was closed");
 }
@@ -429,6 +431,8 @@ hwc_pipe_receive(HwcPipe *pipe, TimestampTz deadline, bool keep)
 	pipe->reply = NULL;
 	pipe->has_result = false;
 	pipe->answered += !reply->is_piece;
+	if (pipe->push_ready && !reply->is_piece)
+		hwc_rdma_note_reply(pipe->push, pipe->answered, !reply->is_error);
 	return reply;
 }
 

@@ -58,6 +58,8 @@ typedef struct HwcPipe
 	HwcLogin login;
 	HwcRdma *rdma; /* set by the caller, and closed with the pipe */
 	bool rdma_ready;
+	HwcRdma *push; /* the same, for packets towards the server */
+	bool push_ready;
 	struct WaitEventSet *events;
 	uint64 sent; /* requests are numbered from 1 */
 	uint64 answered;

@@ -1,10 +1,12 @@
 /*
  * rdma.h
- *	  A reliable RDMA link that carries packets from a sender to a reader.
+ *	  A reliable RDMA link that carries packets from a sender to a reader, or from a pusher to a
+ *	  receiver.  The reader and the pusher are the client of a libpq connection.
  *
  *	 rdma_link.c	 finds the device, registers memory, connects and closes
  *	 rdma_ring.c	 moves the data
  *	 rdma_read.c	 lets the reader fetch memory without the sender
+ *	 rdma_push.c	 moves data towards the server
  *	 rdma_absent.c	 stands in for them in a build without rdma-core
  *
  * A function that returns false has left a reason for hwc_rdma_problem().  Those that wait
@@ -26,7 +28,9 @@ typedef struct HwcRdma HwcRdma;
 typedef enum HwcRdmaRole
 {
 	HWC_RDMA_READER,
-	HWC_RDMA_SENDER
+	HWC_RDMA_SENDER,
+	HWC_RDMA_PUSHER,
+	HWC_RDMA_RECEIVER
 } HwcRdmaRole;
 
 /* Reaches the reader through its authenticated libpq connection.  In network byte order. */
@@ -69,7 +73,7 @@ extern const char *hwc_rdma_problem(const HwcRdma *link);
 extern bool hwc_rdma_open(HwcRdma *link, int socket, HwcRdmaRole role, Size wanted);
 extern Size hwc_rdma_ring_size(const HwcRdma *link);
 
-/* The sender listens and then accepts, while the reader connects to the socket's peer. */
+/* The server listens and then accepts, while the client connects to the socket's peer. */
 extern bool hwc_rdma_listen(HwcRdma *link, HwcRdmaInvitation *invitation);
 extern bool hwc_rdma_accept(HwcRdma *link, int queue_pairs);
 extern bool hwc_rdma_connect(HwcRdma *link, int socket, const HwcRdmaInvitation *invitation,
@@ -100,5 +104,26 @@ extern const char *hwc_rdma_prepare_reads(HwcRdma *link);
 /* Puts the extents one after the other.  "keys" is by area, and the timeout is for each chain. */
 extern bool hwc_rdma_read(HwcRdma *link, const HwcRdmaKey *keys, const HwcRdmaExtent *extents,
 						  int n, char *to, int timeout);
+
+/* The receiver's key reaches the pusher through libpq. */
+extern HwcRdmaKey hwc_rdma_ring_key(const HwcRdma *link);
+extern void hwc_rdma_aim(HwcRdma *link, HwcRdmaKey ring);
+
+/* Has the receiver room?  Replies make more, once they are noted in the order of their requests. */
+extern bool hwc_rdma_may_push(const HwcRdma *link, Size size);
+extern void hwc_rdma_note_reply(HwcRdma *link, uint64 request, bool succeeded);
+
+/* Returns once the device has the packet: its number, counting from 1, or 0 on failure. */
+extern uint64 hwc_rdma_push(HwcRdma *link, uint64 request, const char *packet, Size size,
+							int timeout);
+
+/*
+ * If the packets of failed requests have filled the receiver's queue: the number of the last, which
+ * this request has to skip.  Otherwise 0.
+ */
+extern uint64 hwc_rdma_ask_to_skip(HwcRdma *link, uint64 request);
+
+/* Skips earlier packets, and copies this one to the current context unless "packet" is NULL. */
+extern bool hwc_rdma_take(HwcRdma *link, uint64 number, StringInfo packet, int timeout);
 
 #endif

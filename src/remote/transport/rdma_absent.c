@@ -104,4 +104,44 @@ hwc_rdma_read(HwcRdma *link, const HwcRdmaKey *keys, const HwcRdmaExtent *extent
 	return false;
 }
 
+HwcRdmaKey
+hwc_rdma_ring_key(const HwcRdma *link)
+{
+	return (HwcRdmaKey){0};
+}
+
+void
+hwc_rdma_aim(HwcRdma *link, HwcRdmaKey ring)
+{
+}
+
+bool
+hwc_rdma_may_push(const HwcRdma *link, Size size)
+{
+	return false;
+}
+
+void
+hwc_rdma_note_reply(HwcRdma *link, uint64 request, bool succeeded)
+{
+}
+
+uint64
+hwc_rdma_push(HwcRdma *link, uint64 request, const char *packet, Size size, int timeout)
+{
+	return 0;
+}
+
+uint64
+hwc_rdma_ask_to_skip(HwcRdma *link, uint64 request)
+{
+	return 0;
+}
+
+bool
+hwc_rdma_take(HwcRdma *link, uint64 number, StringInfo packet, int timeout)
+{
+	return false;
+}
+
 #endif

@@ -7,15 +7,16 @@
  * Each proves with a random secret that it is the peer of the libpq connection, and only
  * then does the reader give out its key.
  *
- * A link has its own protection domain.  Its buffers are fresh mappings outside any
- * memory context, and go only after the queue pairs that could write to them.
+ * A receiver and a pusher connect as a sender and a reader do.
+ *
+ * A link has its own protection domain, unless it pushes.  Its buffers are fresh mappings outside
+ *any memory context, and go only after the queue pairs that could write to them.
  */
 #include "postgres.h"
 
 #ifdef HWC_WITH_RDMA
 
 #include <fcntl.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include "port/pg_bswap.h"
@@ -32,8 +33,12 @@
 #define DEFAULT_MAX_RING ((Size) 16 << 20)
 #define MAX_RING ((Size) 64 << 20)
 
-/* The limit on locked memory is per process, which may have several links. */
-#define MEMLOCK_SHARE 4
+/*
+ * The limit on locked memory is per process, which may have a link to each of many shards.  The
+ * rings keep to a part of it, and each new one takes a part of what is left of that.
+ */
+#define MEMLOCK_FOR_RINGS 0.625
+#define SHARE_OF_NEW_RING 0.4
 
 #define SET_UP_MS 10000
 #define RESOLVE_MS 2000
@@ -50,6 +55,8 @@ typedef struct Proof
 	uint8 secret[HWC_RDMA_SECRET_BYTES];
 } Proof;
 
+static Size bytes_in_rings = 0;
+
 HwcRdma *
 hwc_rdma_create(void)
 {
@@ -60,16 +67,6 @@ Size
 hwc_rdma_ring_size(const HwcRdma *link)
 {
 	return link->ring_size;
-}
-
-static void
-release_region(struct ibv_mr *region)
-{
-	void *memory = region ? region->addr : NULL;
-	size_t size = region ? region->length : 0;
-
-	if (region && ibv_dereg_mr(region) == 0)
-		munmap(memory, size);
 }
 
 void
@@ -84,14 +81,17 @@ hwc_rdma_close(HwcRdma *link)
 			rdma_destroy_qp(link->lanes[lane].id);
 		}
 	hwc_rdma_revoke(link, NULL);
-	release_region(link->landing_region);
-	release_region(link->ring_region);
-	release_region(link->notes_region);
+	hwc_rdma_release_buffer(link->landing_region);
+	bytes_in_rings -= link->ring_region ? link->ring_region->length : 0;
+	hwc_rdma_release_buffer(link->ring_region);
+	hwc_rdma_release_buffer(link->notes_region);
 	if (link->completions)
 		ibv_destroy_cq(link->completions);
 	if (link->channel)
 		ibv_destroy_comp_channel(link->channel);
-	if (link->domain)
+	if (link->pool)
+		hwc_rdma_leave_pool(link);
+	else if (link->domain)
 		ibv_dealloc_pd(link->domain);
 
 	/* These go last: librdmacm frees a device that has been removed along with its last id. */
@@ -151,12 +151,12 @@ static bool
 create_queues(HwcRdma *link)
 {
 	/* After an error, requests that were not signalled complete too. */
-	const int entries = HWC_MAX_QUEUE_PAIRS * HWC_RDMA_SLOTS * (HWC_RDMA_CHAIN + 1);
+	int entries = (link->pool ? 1 : HWC_MAX_QUEUE_PAIRS) * HWC_RDMA_SLOTS * (HWC_RDMA_CHAIN + 1);
 	struct ibv_context *device = link->anchor->verbs;
 	struct ibv_port_attr port;
 
 	if ((errno = ibv_query_port(device, link->anchor->port_num, &port)) != 0 ||
-		(link->domain = ibv_alloc_pd(device)) == NULL ||
+		(link->domain == NULL && (link->domain = ibv_alloc_pd(device)) == NULL) ||
 		(link->channel = ibv_create_comp_channel(device)) == NULL ||
 		!pg_set_noblock(link->channel->fd) ||
 		(link->completions = ibv_create_cq(device, entries, NULL, link->channel, 0)) == NULL ||
@@ -167,27 +167,42 @@ create_queues(HwcRdma *link)
 }
 
 static bool
-register_buffers(HwcRdma *link, HwcRdmaRole role, Size wanted)
+register_notes(HwcRdma *link)
 {
-	int access = IBV_ACCESS_LOCAL_WRITE | (role == HWC_RDMA_READER ? IBV_ACCESS_REMOTE_WRITE : 0);
-	int64 memlock = hwc_detect_facilities().memlock_bytes;
-	Size share = memlock == HWC_MEMLOCK_UNLIMITED ? MAX_RING : (Size) memlock / MEMLOCK_SHARE;
-	Size size = Max(MIN_RING, Min(wanted > 0 ? wanted : DEFAULT_MAX_RING, Min(share, MAX_RING)));
-
 	link->notes_region =
 		hwc_rdma_register_buffer(link, sizeof(HwcRdmaNotes), IBV_ACCESS_LOCAL_WRITE);
-	for (; link->notes_region && link->ring_region == NULL && size >= MIN_RING; size /= 2)
-		link->ring_region = hwc_rdma_register_buffer(link, size, access);
-	if (link->ring_region == NULL && memlock != HWC_MEMLOCK_UNLIMITED)
-		return hwc_rdma_fail(link,
-							 "memory could not be registered within the memlock limit of "
-							 "%lld kB: %m",
-							 (long long) memlock / 1024);
-	if (link->ring_region == NULL)
-		return hwc_rdma_fail(link, "memory could not be registered: %m");
+	if (link->notes_region == NULL)
+		return hwc_rdma_fail_to_register(link);
 	link->notes = link->notes_region->addr;
+	return true;
+}
+
+static Size
+share_of_memlock(void)
+{
+	int64 memlock = hwc_detect_facilities().memlock_bytes;
+	double left = (double) memlock * MEMLOCK_FOR_RINGS - (double) bytes_in_rings;
+
+	if (memlock == HWC_MEMLOCK_UNLIMITED)
+		return MAX_RING;
+	return TYPEALIGN_DOWN(MIN_RING, (Size) Max(0, Min(left * SHARE_OF_NEW_RING, MAX_RING)));
+}
+
+static bool
+register_ring(HwcRdma *link, Size wanted)
+{
+	int access =
+		IBV_ACCESS_LOCAL_WRITE | (link->role == HWC_RDMA_SENDER ? 0 : IBV_ACCESS_REMOTE_WRITE);
+	Size share = share_of_memlock();
+	Size size = Max(MIN_RING, Min(wanted > 0 ? wanted : DEFAULT_MAX_RING, share));
+
+	for (; link->ring_region == NULL && size >= MIN_RING; size /= 2)
+		link->ring_region = hwc_rdma_register_buffer(link, size, access);
+	if (link->ring_region == NULL)
+		return hwc_rdma_fail_to_register(link);
 	link->ring = link->ring_region->addr;
 	link->ring_size = link->ring_region->length;
+	bytes_in_rings += link->ring_size;
 	return true;
 }
 
@@ -198,7 +213,15 @@ hwc_rdma_open(HwcRdma *link, int socket, HwcRdmaRole role, Size wanted)
 
 	if (problem)
 		return hwc_rdma_fail(link, "%s", problem);
-	return find_device(link, socket) && create_queues(link) && register_buffers(link, role, wanted);
+	link->role = role;
+	if (!find_device(link, socket))
+		return false;
+	if (role != HWC_RDMA_PUSHER)
+		return create_queues(link) && register_notes(link) && register_ring(link, wanted);
+
+	/* A pusher has no ring of its own, so the receiver's may have any size. */
+	link->ring_size = MAX_RING;
+	return hwc_rdma_join_pool(link) && create_queues(link) && register_notes(link);
 }
 
 /* The connection manager's next event, with any proof in it.  The original is acknowledged. */
@@ -330,7 +353,7 @@ hwc_rdma_accept(HwcRdma *link, int queue_pairs)
 	}
 	rdma_destroy_id(link->anchor);
 	link->anchor = NULL;
-	return hwc_rdma_take_key(link, deadline);
+	return link->role == HWC_RDMA_RECEIVER || hwc_rdma_take_key(link, deadline);
 }
 
 static bool
@@ -375,7 +398,7 @@ hwc_rdma_connect(HwcRdma *link, int socket, const HwcRdmaInvitation *invitation,
 	while (link->nlanes < queue_pairs)
 		if (!connect_lane(link, (struct sockaddr *) &from, (struct sockaddr *) &to, deadline))
 			return false;
-	return hwc_rdma_give_key(link);
+	return link->role == HWC_RDMA_PUSHER || hwc_rdma_give_key(link);
 }
 
 #endif

@@ -69,16 +69,16 @@ post_chain(HwcRdma *link, int lane, struct ibv_send_wr *chain, int n, HwcRdmaNot
 	return errno == 0 || hwc_rdma_fail(link, "an RDMA request could not be posted: %m");
 }
 
-static bool
-post_note(HwcRdma *link, int lane, HwcRdmaNote note)
+bool
+hwc_rdma_post_note(HwcRdma *link, int lane, HwcRdmaNote note)
 {
 	struct ibv_send_wr request;
 
 	return post_chain(link, lane, &request, 0, note);
 }
 
-static const HwcRdmaNote *
-next_note(const HwcRdma *link, int lane)
+const HwcRdmaNote *
+hwc_rdma_next_note(const HwcRdma *link, int lane)
 {
 	const HwcRdmaLane *state = &link->lanes[lane];
 
@@ -86,8 +86,8 @@ next_note(const HwcRdma *link, int lane)
 										  : NULL;
 }
 
-static bool
-drop_note(HwcRdma *link, int lane)
+bool
+hwc_rdma_drop_note(HwcRdma *link, int lane)
 {
 	return post_receive(link, lane, link->lanes[lane].taken++);
 }
@@ -120,6 +120,8 @@ hwc_rdma_poll(HwcRdma *link)
 									 ibv_wc_status_str(done[i].status));
 			if (done[i].opcode == IBV_WC_SEND)
 				link->lanes[done[i].wr_id].completed++;
+			else if (done[i].opcode == IBV_WC_RDMA_WRITE)
+				link->writes_completed++;
 			else if (done[i].opcode == IBV_WC_RDMA_READ)
 				link->chains_completed++;
 			else if (done[i].opcode == IBV_WC_RECV && done[i].byte_len == sizeof(HwcRdmaNote))
@@ -142,7 +144,7 @@ hwc_rdma_give_key(HwcRdma *link)
 	HwcRdmaNote note = {.key = link->ring_region->rkey, .address = (uintptr_t) link->ring};
 
 	for (int lane = 0; lane < link->nlanes; lane++)
-		if (!post_note(link, lane, note))
+		if (!hwc_rdma_post_note(link, lane, note))
 			return false;
 	return true;
 }
@@ -154,14 +156,14 @@ hwc_rdma_take_key(HwcRdma *link, TimestampTz deadline)
 	{
 		const HwcRdmaNote *note = NULL;
 
-		while (hwc_rdma_poll(link) && (note = next_note(link, lane)) == NULL)
+		while (hwc_rdma_poll(link) && (note = hwc_rdma_next_note(link, lane)) == NULL)
 			if (!hwc_wait_for(link->channel->fd, WL_SOCKET_READABLE, deadline))
 				return hwc_rdma_fail(link, "nothing arrived over the new RDMA connection");
 		if (note == NULL)
 			return false;
 		link->peer_key = note->key;
 		link->peer_address = note->address;
-		if (!drop_note(link, lane))
+		if (!hwc_rdma_drop_note(link, lane))
 			return false;
 	}
 	return true;
@@ -178,11 +180,11 @@ take_credits(HwcRdma *link)
 		int lane = (int) (link->freed_messages % link->nlanes);
 		uint64 number = link->freed_messages / link->nlanes;
 
-		if (link->lanes[lane].completed <= number || next_note(link, lane) == NULL)
+		if (link->lanes[lane].completed <= number || hwc_rdma_next_note(link, lane) == NULL)
 			break;
 		link->freed_bytes += link->notes->out[lane][number % HWC_RDMA_SLOTS].size;
 		link->freed_messages++;
-		if (!drop_note(link, lane))
+		if (!hwc_rdma_drop_note(link, lane))
 			return false;
 	}
 	return true;
@@ -268,7 +270,7 @@ hwc_rdma_receive(HwcRdma *link, uint64 request, StringInfo packet)
 	for (;;)
 	{
 		int lane = (int) (link->messages % link->nlanes);
-		const HwcRdmaNote *note = next_note(link, lane);
+		const HwcRdmaNote *note = hwc_rdma_next_note(link, lane);
 
 		if (note == NULL || note->request > request ||
 			link->lanes[lane].sent - link->lanes[lane].completed == HWC_RDMA_SLOTS)
@@ -279,7 +281,7 @@ hwc_rdma_receive(HwcRdma *link, uint64 request, StringInfo packet)
 			copy_message(link, note->size, packet);
 		link->bytes += note->size;
 		link->messages++;
-		if (!drop_note(link, lane) || !post_note(link, lane, (HwcRdmaNote){0}))
+		if (!hwc_rdma_drop_note(link, lane) || !hwc_rdma_post_note(link, lane, (HwcRdmaNote){0}))
 			return false;
 	}
 }

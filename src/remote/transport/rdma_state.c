@@ -8,6 +8,7 @@
 
 #include <sys/mman.h>
 
+#include "machine/facilities.h"
 #include "machine/numa.h"
 #include "remote/transport/rdma_state.h"
 
@@ -62,6 +63,30 @@ hwc_rdma_register_buffer(HwcRdma *link, Size size, int access)
 	munmap(memory, size);
 	errno = error;
 	return NULL;
+}
+
+bool
+hwc_rdma_fail_to_register(HwcRdma *link)
+{
+	int error = errno;
+	int64 memlock = hwc_detect_facilities().memlock_bytes;
+
+	errno = error;
+	if (memlock == HWC_MEMLOCK_UNLIMITED)
+		return hwc_rdma_fail(link, "memory could not be registered: %m");
+	return hwc_rdma_fail(link,
+						 "memory could not be registered within the memlock limit of %lld kB: %m",
+						 (long long) memlock / 1024);
+}
+
+void
+hwc_rdma_release_buffer(struct ibv_mr *region)
+{
+	void *memory = region ? region->addr : NULL;
+	size_t size = region ? region->length : 0;
+
+	if (region && ibv_dereg_mr(region) == 0)
+		munmap(memory, size);
 }
 
 #endif

@@ -22,13 +22,13 @@
 /* The only thing that is sent with SEND.  Data goes by WRITE or READ. */
 typedef struct HwcRdmaNote
 {
-	/* From the sender: this much more of a request's packet is in the ring. */
+	/* From the sender or the pusher: this much more of a request's packet is in the ring. */
 	uint64 request;
 	uint32 size;
 
 	/* From the reader, in its first note.  Each later one is a credit for one message. */
 	uint32 key;
-	uint64 address;
+	uint64 address; /* from the pusher: where in the ring the packet starts */
 } HwcRdmaNote;
 
 /* One queue pair.  Note number n of either direction uses slot n % HWC_RDMA_SLOTS. */
@@ -47,8 +47,11 @@ typedef struct HwcRdmaNotes
 	HwcRdmaNote out[HWC_MAX_QUEUE_PAIRS][HWC_RDMA_SLOTS];
 } HwcRdmaNotes;
 
+typedef struct HwcRdmaPool HwcRdmaPool;
+
 struct HwcRdma
 {
+	HwcRdmaRole role;
 	struct rdma_event_channel *events;
 	struct rdma_cm_id *anchor; /* bound to the device; the sender listens on it */
 	struct ibv_pd *domain;
@@ -59,7 +62,7 @@ struct HwcRdma
 	int nlanes;
 	HwcRdmaLane lanes[HWC_MAX_QUEUE_PAIRS];
 
-	/* Of these, only the reader's ring can be reached from outside, and only for writing. */
+	/* Of these, only a reader's or receiver's ring can be reached from outside, for writing. */
 	struct ibv_mr *notes_region;
 	struct ibv_mr *ring_region;
 	HwcRdmaNotes *notes;
@@ -80,6 +83,13 @@ struct HwcRdma
 	uint64 chains_posted;
 	uint64 chains_completed;
 
+	/* The pusher's.  Its messages are whole packets, and count as freed once they are answered. */
+	HwcRdmaPool *pool;
+	uint64 writes_posted;
+	uint64 writes_completed;
+	uint64 taken_messages; /* those whose notes the receiver is known to have taken */
+	uint64 skipping_request;
+
 	char problem[256];
 };
 
@@ -88,6 +98,22 @@ extern bool hwc_rdma_fail(HwcRdma *link, const char *format, ...) pg_attribute_p
 
 /* Fresh memory near the device, or NULL with errno set. */
 extern struct ibv_mr *hwc_rdma_register_buffer(HwcRdma *link, Size size, int access);
+
+/* Notes why that has failed, and returns false. */
+extern bool hwc_rdma_fail_to_register(HwcRdma *link);
+
+/* Takes NULL too. */
+extern void hwc_rdma_release_buffer(struct ibv_mr *region);
+
+/* The pool gives a pusher its protection domain.  It leaves once its queue pair has gone. */
+extern bool hwc_rdma_join_pool(HwcRdma *link);
+extern void hwc_rdma_leave_pool(HwcRdma *link);
+
+extern bool hwc_rdma_post_note(HwcRdma *link, int lane, HwcRdmaNote note);
+
+/* The oldest note that has arrived, or NULL.  Dropping it makes room for another. */
+extern const HwcRdmaNote *hwc_rdma_next_note(const HwcRdma *link, int lane);
+extern bool hwc_rdma_drop_note(HwcRdma *link, int lane);
 
 /* Takes all completions off the queue, and counts them in their lanes. */
 extern bool hwc_rdma_poll(HwcRdma *link);
