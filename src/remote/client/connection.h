@@ -55,7 +55,7 @@ typedef struct HwcRemoteTransaction
 	bool read_failed;		 /* and an error has aborted it */
 	const char *write_error; /* the message of an error outside it */
 	int write_sqlstate;
-	List *owed;		  /* statements that hwc_reader_leave_with() could not send yet */
+	List *owed;			/* statements that hwc_reader_leave_with() could not send yet */
 	int lock_timeout;	/* as we have set it, in ms; 0 for the session's own, -1 if unknown */
 	int max_lock_wait;	/* in ms, if the local lock_timeout sets no limit; 0 for none */
 	bool is_committing; /* COMMIT has been sent */

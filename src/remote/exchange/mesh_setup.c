@@ -7,6 +7,7 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_class.h"
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_type.h"
 #include "commands/defrem.h"
@@ -51,7 +52,7 @@ servers_of_table(Oid table)
 	foreach(cell, find_all_inheritors(table, AccessShareLock, NULL))
 		if (get_rel_relkind(lfirst_oid(cell)) == RELKIND_FOREIGN_TABLE)
 		{
-			Oid server = GetForeignServerIdByRelId(lfirst_oid(cell));
+			Oid server = GetForeignTable(lfirst_oid(cell))->serverid;
 
 			if (hwc_server_uses_hwc_fdw(server))
 				servers = list_append_unique_oid(servers, server);
