@@ -4,6 +4,7 @@ Schema "apart" has tables that are sharded by other keys than they are joined on
 local ones.  The three foreign servers are connections to one database, which defines them too.
 """
 
+import os
 import random
 from typing import Any
 
@@ -101,10 +102,10 @@ class Joins(Spread):
     def test_random_joins(self) -> None:
         choose = random.Random(22)
         keys = ("a.k = r.k", "a.k = r.k AND a.small = r.small", "a.id = r.k")
-        either = "exchange|broadcast"
-        sides = {"b": "exchange", "c": either, "few": "broadcast", "near": "broadcast"}
-        for _ in range(36):
-            right, strategy = choose.choice(list(sides.items()))
+        for _ in range(int(os.environ.get("HWC_TEST_ROUNDS", "60"))):
+            right = choose.choice(("b", "c", "few", "near"))
+            setting, strategy = choose.choice((("radix", "exchange"), ("single", "broadcast")))
+            self.db.execute(f"SET hwc.join_strategy = {setting}")
             on = choose.choice(keys)
             on += choose.choice(("", "", " AND a.id > r.small", " AND (a.small < 5 OR r.k < 99)"))
             where = choose.choice(("true", "a.id > 40", "a.name LIKE '%1%'", "a.k IS NULL"))
@@ -115,10 +116,10 @@ class Joins(Spread):
             else:
                 source = f"(SELECT * FROM a WHERE {where}) a {kind} JOIN {right} r ON {on}"
                 column = "r.small"
-            if kind in ("RIGHT", "FULL"):
-                strategy = "" if right == "near" else "exchange"
-            if where == "a.k IS NULL" and right != "near":
-                strategy = either
+            if right == "near":
+                strategy = "" if kind in ("RIGHT", "FULL") else "broadcast"
+            elif kind == "FULL":
+                strategy = "exchange"
             sql = choose.choice(
                 (
                     f"SELECT a.id, a.name, {column} FROM {source}",
@@ -139,6 +140,7 @@ class Joins(Spread):
 
     def test_keys_of_other_types(self) -> None:
         self.runs(f"SELECT {AGGREGATE} FROM a JOIN b ON a.name = b.name", "exchange")
+        self.runs("SELECT count(*), max(x.name) FROM b FULL JOIN b x USING (name)", "exchange")
         self.runs(f"SELECT {AGGREGATE} FROM a JOIN b ON a.small = b.k", "exchange")
         self.runs("SELECT coalesce(b.k, 7), a.id FROM a LEFT JOIN b ON a.id = coalesce(b.k, 7)", "exchange")  # fmt: skip
 
@@ -158,6 +160,27 @@ class Joins(Spread):
             "CREATE VIEW together.whole_c AS SELECT id::int8, k::numeric, small FROM together.c"
         )
         self.runs("SELECT a.name, max(w.k), sum(w.id * 3000000) FROM a FULL JOIN whole_c w ON w.id = a.k GROUP BY 1", "exchange( exchange)?")  # fmt: skip
+
+    def test_columns_are_as_declared(self) -> None:
+        """The shards' columns need not have the declared types and collations."""
+        self.remotely(
+            "ALTER TABLE apart.c_0 RENAME TO c_typed; CREATE VIEW apart.c_0 AS "
+            'SELECT id::int2, k::text COLLATE "C" AS k, small::numeric FROM apart.c_typed',
+            "DROP VIEW apart.c_0; ALTER TABLE apart.c_typed RENAME TO c_0",
+        )
+        for setting, strategy in (("radix", "exchange"), ("single", "broadcast")):
+            self.db.execute(f"SET hwc.join_strategy = {setting}")
+            self.runs("SELECT sum(c.id * c.id), max(c.k), min(c.small) FROM c LEFT JOIN a USING (k)", strategy)  # fmt: skip
+
+    def test_report(self) -> None:
+        sql = "SELECT count(*) FROM a FULL JOIN b USING (k) JOIN near ON near.k = a.id"
+        report = " ".join(" ".join(row[0] for row in self.db.execute("SELECT hwc_explain_perf(%s)", (sql,))).split())  # fmt: skip
+        self.assertRegex(report, "histograms .* network partitioning .* local partitioning .* build and probe")  # fmt: skip
+        self.assertRegex(report, "from ring0 to ring1")
+        self.assertRegex(report, r"\d shuffles x")
+        first = next(node for node in self.plan(sql) if "Shuffles" in node)
+        self.assertGreater(first["Shuffle Model"]["Exchanged Bytes"], 0)
+        self.assertGreater(sum(each["Bytes Between Servers"] for each in first["Shuffles"]), 0)
 
     def test_rescans(self) -> None:
         count = "SELECT count(*) FROM a JOIN {} WHERE {}"
@@ -183,7 +206,7 @@ class Groupings(Spread):
         plain = ("count(*)", "sum(small)", "avg(amount)", "avg(k)", "min(name)", "sum(weight)",
                  "count(k) FILTER (WHERE small > 3)", "stddev(small)")  # fmt: skip
         distinct = ("count(DISTINCT {})", "max(DISTINCT {})", "count(DISTINCT {}) FILTER (WHERE id > 99)")  # fmt: skip
-        for _ in range(24):
+        for _ in range(int(os.environ.get("HWC_TEST_ROUNDS", "40"))):
             argument = choose.choice(("k", "name", "small", "id % 300"))
             key = choose.choice(("", "", "small", "name", "id > 9", "k, small"))
             aggregates = [choose.choice(distinct).format(argument)]
@@ -254,6 +277,18 @@ class Choice(Spread):
             )
             self.assertEqual(self.strategy(self.JOIN), "")
             self.assertEqual(value(self.db, self.JOIN), 0)
+
+    def test_mapping_of_a_views_owner(self) -> None:
+        with self.db.transaction(force_rollback=True):
+            self.db.execute(
+                f"CREATE VIEW apart.pairs WITH (security_barrier) AS {self.JOIN};"
+                "GRANT USAGE ON SCHEMA apart TO guest; GRANT SELECT ON pairs TO guest;"
+                "CREATE USER MAPPING FOR guest SERVER ring1 OPTIONS (user 'nobody', password 'x')"
+            )
+            expected = value(self.db, "TABLE pairs")
+            self.db.execute("SET LOCAL ROLE guest")
+            self.assertRegex(self.strategy("TABLE pairs"), "exchange|broadcast")
+            self.assertEqual(value(self.db, "TABLE pairs"), expected)
 
     def test_without_a_mesh(self) -> None:
         self.remotely("ALTER SERVER ring1 RENAME TO lost", "ALTER SERVER lost RENAME TO ring1")

@@ -9,28 +9,41 @@
 #include "remote/spread/spread.h"
 #include "remote/spread/steps.h"
 
-/* Sources often differ only in their server, so each text is shown once. */
+/* Sources often differ only in their server, or in the sizes of shares.  Those are shown once. */
+static void
+explain_sources(const HwcStepInput *input, ExplainState *es)
+{
+	List *distinct = NIL;
+	List *texts = NIL;
+	ListCell *cell;
+
+	foreach(cell, input->sources)
+		if (distinct == NIL || input->step == NULL)
+			distinct = list_append_unique(
+				distinct, makeString(hwc_step_source_sql(input, lfirst(cell), NULL)));
+	foreach(cell, distinct)
+		texts = lappend(texts, strVal(lfirst(cell)));
+	if (texts == NIL)
+		ExplainPropertyText("Source", "local", es);
+	else if (es->format != EXPLAIN_FORMAT_TEXT)
+		ExplainPropertyList("Source SQL", texts, es);
+	else
+		foreach(cell, texts)
+			ExplainPropertyText("Source SQL", lfirst(cell), es);
+}
+
 static void
 explain_input(const HwcStepInput *input, ExplainState *es)
 {
-	List *texts = NIL;
 	List *keys = NIL;
 	ListCell *cell;
 
 	ExplainOpenGroup("Input", NULL, true, es);
 	foreach(cell, input->plan.keys)
 		keys = lappend(keys, psprintf("c%d", lfirst_int(cell) + 1));
-	foreach(cell, input->sources)
-		texts =
-			list_append_unique(texts, makeString(hwc_step_source_sql(input, lfirst(cell), NULL)));
-	foreach(cell, texts)
-		lfirst(cell) = strVal(lfirst(cell));
 	if (keys != NIL)
 		ExplainPropertyList("Exchange Key", keys, es);
-	if (texts != NIL)
-		ExplainPropertyList("Source SQL", texts, es);
-	else
-		ExplainPropertyText("Source", "local", es);
+	explain_sources(input, es);
 	ExplainCloseGroup("Input", NULL, true, es);
 }
 

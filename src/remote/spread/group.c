@@ -17,7 +17,6 @@
 #include "optimizer/planner.h"
 #include "optimizer/prep.h"
 #include "optimizer/tlist.h"
-#include "utils/lsyscache.h"
 #include "utils/selfuncs.h"
 
 #include "remote/exchange/coordinator.h"
@@ -53,15 +52,10 @@ typedef struct Grouping
 
 static create_upper_paths_hook_type previous_hook;
 
-/* A varchar is compared as text, which is the type that a shuffle has to be asked about. */
 static bool
 can_exchange_by(Expr *key, Oid equality)
 {
-	Oid type;
-	Oid other;
-
-	op_input_types(equality, &type, &other);
-	return hwc_shuffle_takes_key(type, equality, exprCollation((Node *) key));
+	return hwc_shuffle_takes_key(exprType((Node *) key), equality, exprCollation((Node *) key));
 }
 
 static void
@@ -313,23 +307,17 @@ merging_ns(double rows, List *columns)
 	return hwc_collection_ns(rows, columns) + rows * hwc_figures()->values[HWC_FIG_BATCH_GROUP_ROW];
 }
 
-/* The rows that reach the coordinator: all groups, or each server's first */
-static double
-result_rows(const Grouping *grouping, List *members)
+/* Each member has counted on meeting any of the groups, but the exchange gives it only its own. */
+static void
+limit_estimates(List *members, double groups)
 {
-	const RelOptInfo *first = linitial(members);
-	double rows = grouping->groups;
+	double share = clamp_row_est(groups / list_length(members));
+	ListCell *member;
 	ListCell *cell;
 
-	foreach(cell, first->pathlist)
-	{
-		int limit = hwc_remote_path_of(lfirst(cell)).query.limit;
-
-		rows = Min(rows, lfirst_node(ForeignPath, cell)->path.rows * list_length(members));
-		if (limit > 0)
-			rows = Min(rows, (double) limit * list_length(members));
-	}
-	return rows;
+	foreach(member, members)
+		foreach(cell, lfirst_node(RelOptInfo, member)->pathlist)
+			((Path *) lfirst(cell))->rows = Min(((Path *) lfirst(cell))->rows, share);
 }
 
 /* Offers an exchange if that beats the time of the best other way.  Returns whether it did. */
@@ -339,19 +327,14 @@ try_exchange(const Grouping *grouping, double other_ns)
 	HwcPlacement placement;
 	List *members;
 	List *paths;
-	double ns;
 	ListCell *cell;
 
-	if (!place_groups(grouping, &placement))
-		return false;
-	ns = hwc_placement_ns(&placement);
-	if (!hwc_spreading_pays(ns, other_ns))
+	if (!hwc_shuffle_may_pay(other_ns) || !place_groups(grouping, &placement) ||
+		!hwc_spreading_pays(hwc_placement_ns(&placement), other_ns))
 		return false;
 	members = plan_members(grouping, grouping->rel, UPPERREL_GROUP_AGG, &placement);
-	ns += hwc_collection_ns(result_rows(grouping, members), grouping->rel->reltarget->exprs);
-	if (!hwc_spreading_pays(ns, other_ns))
-		return false;
-	paths = hwc_paths_over_members(grouping->root, grouping->rel, &placement, members);
+	limit_estimates(members, grouping->groups);
+	paths = hwc_paths_over_members(grouping->root, grouping->rel, &placement, members, other_ns);
 	foreach(cell, paths)
 		hwc_add_spread_path(grouping->rel, lfirst(cell));
 	return paths != NIL;
@@ -368,6 +351,8 @@ plan_grouping(const Grouping *grouping)
 	List *members;
 	ListCell *cell;
 
+	if (!hwc_shuffle_may_pay(pulled_ns))
+		return;
 	if (!(grouping->extra->flags & GROUPING_CAN_PARTIAL_AGG) ||
 		!grouping_is_hashable(grouping->root->parse->groupClause))
 	{
@@ -391,8 +376,9 @@ plan_grouping(const Grouping *grouping)
 	if ((!hwc_force || (grouping->keys != NIL && rows > SHRUNK_SHARE * input.rows)) &&
 		try_exchange(grouping, Min(pulled_ns, partial_ns)))
 		return;
-	if (input.inputs != NIL && hwc_spreading_pays(partial_ns, pulled_ns))
-		foreach(cell, hwc_paths_over_members(grouping->root, partial, &input, members))
+	if (input.inputs != NIL)
+		foreach(cell, hwc_paths_over_members(grouping->root, partial, &input, members,
+											 pulled_ns - merging_ns(rows, NIL)))
 			add_final_stage(grouping, lfirst(cell));
 }
 

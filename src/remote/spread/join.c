@@ -25,6 +25,7 @@
 #include "remote/fdw/subqueries.h"
 #include "remote/spread/members.h"
 #include "remote/spread/spread.h"
+#include "settings.h"
 
 typedef struct Side
 {
@@ -129,22 +130,35 @@ widened(Expr *key, Oid other)
 								 COERCE_EXPLICIT_CAST);
 }
 
-static void
-add_key(SpreadJoin *join, const OpExpr *equality, Expr *outer, Expr *inner)
+static bool
+add_key(SpreadJoin *join, Expr *outer, Expr *inner, Oid equality, Oid collation)
 {
-	Expr *outer_key = widened(outer, exprType((Node *) inner));
-	Expr *inner_key = widened(inner, exprType((Node *) outer));
-	Oid type = exprType((Node *) outer_key);
-	Oid op = equality->opno;
+	Oid type = exprType((Node *) outer);
+
+	if (type != exprType((Node *) inner) || !op_strict(equality) ||
+		!hwc_shuffle_takes_key(type, equality, collation))
+		return false;
+	join->outer.keys = lappend(join->outer.keys, outer);
+	join->inner.keys = lappend(join->inner.keys, inner);
+	return true;
+}
+
+/* A key that is not a bare column travels as one more, so a varchar is tried without its cast. */
+static void
+add_equality(SpreadJoin *join, const OpExpr *op, Expr *outer, Expr *inner)
+{
+	Expr *wide_outer = widened(outer, exprType((Node *) inner));
+	Expr *wide_inner = widened(inner, exprType((Node *) outer));
 
 	join->is_hashable = true;
-	if (outer_key != outer || inner_key != inner)
-		op = lookup_type_cache(type, TYPECACHE_EQ_OPR)->eq_opr;
-	if (type != exprType((Node *) inner_key) || !op_strict(op) ||
-		!hwc_shuffle_takes_key(type, op, equality->inputcollid))
-		return;
-	join->outer.keys = lappend(join->outer.keys, outer_key);
-	join->inner.keys = lappend(join->inner.keys, inner_key);
+	if (wide_outer != outer || wide_inner != inner)
+		add_key(join, wide_outer, wide_inner,
+				lookup_type_cache(exprType((Node *) wide_outer), TYPECACHE_EQ_OPR)->eq_opr,
+				InvalidOid);
+	else if (!IsA(outer, RelabelType) || !IsA(inner, RelabelType) ||
+			 !add_key(join, ((RelabelType *) outer)->arg, ((RelabelType *) inner)->arg, op->opno,
+					  op->inputcollid))
+		add_key(join, outer, inner, op->opno, op->inputcollid);
 }
 
 static void
@@ -164,10 +178,10 @@ find_keys(SpreadJoin *join)
 			continue;
 		if (bms_is_subset(condition->left_relids, outer) &&
 			bms_is_subset(condition->right_relids, inner))
-			add_key(join, op, linitial(op->args), lsecond(op->args));
+			add_equality(join, op, linitial(op->args), lsecond(op->args));
 		else if (bms_is_subset(condition->left_relids, inner) &&
 				 bms_is_subset(condition->right_relids, outer))
-			add_key(join, op, lsecond(op->args), linitial(op->args));
+			add_equality(join, op, lsecond(op->args), linitial(op->args));
 	}
 }
 
@@ -193,6 +207,13 @@ pulled_ns(const SpreadJoin *join)
 
 	return ns + join->outer.placement.collected_ns * hwc_share(outer, join->outer.rel->rows) +
 		   join->inner.placement.collected_ns * hwc_share(inner, join->inner.rel->rows);
+}
+
+/* The servers may take over a grouping of the join's rows too. */
+static double
+most_to_gain_ns(const SpreadJoin *join)
+{
+	return pulled_ns(join) + join->rel->rows * hwc_figures()->values[HWC_FIG_BATCH_GROUP_ROW];
 }
 
 static bool
@@ -263,7 +284,7 @@ place_join(const SpreadJoin *join, HwcMovement outer, HwcMovement inner, HwcPlac
 }
 
 static void
-add_paths(PlannerInfo *root, RelOptInfo *rel, const HwcPlacement *placement)
+add_paths(PlannerInfo *root, RelOptInfo *rel, const HwcPlacement *placement, double other_ns)
 {
 	List *members = hwc_member_rels(rel, placement);
 	ListCell *cell;
@@ -277,7 +298,7 @@ add_paths(PlannerInfo *root, RelOptInfo *rel, const HwcPlacement *placement)
 		part->is_whole = hwc_rel_is_whole(root, rel);
 		hwc_add_remote_paths(root, member, part);
 	}
-	foreach(cell, hwc_paths_over_members(root, rel, placement, members))
+	foreach(cell, hwc_paths_over_members(root, rel, placement, members, other_ns))
 		hwc_add_spread_path(rel, lfirst(cell));
 }
 
@@ -285,7 +306,6 @@ add_paths(PlannerInfo *root, RelOptInfo *rel, const HwcPlacement *placement)
 static void
 try_moving(const SpreadJoin *join, HwcMovement outer, HwcMovement inner, HwcPlacement *best)
 {
-	double grouping_ns = join->rel->rows * hwc_figures()->values[HWC_FIG_BATCH_GROUP_ROW];
 	HwcPlacement joined;
 	double ns;
 
@@ -295,33 +315,31 @@ try_moving(const SpreadJoin *join, HwcMovement outer, HwcMovement inner, HwcPlac
 	/* Asking the servers comes last, so that planning a small join needs no connection. */
 	ns = hwc_placement_ns(&joined);
 	if ((best->servers == NIL || ns < hwc_placement_ns(best)) &&
-		hwc_spreading_pays(ns, pulled_ns(join) + grouping_ns) &&
-		hwc_servers_suit(&joined, joined.needs))
+		hwc_spreading_pays(ns, most_to_gain_ns(join)) && hwc_servers_suit(&joined, joined.needs))
 		*best = joined;
 }
 
 static void
-plan_join(SpreadJoin *join)
+plan_join(const SpreadJoin *join)
 {
 	RelOptInfo *rel = join->rel;
 	const HwcPlacement *earlier = hwc_join_placement(rel);
 	HwcPlacement best = earlier ? *earlier : (HwcPlacement){NULL};
-	bool outer_is_remote = join->outer.placement.servers != NIL;
-	bool inner_is_remote = join->inner.placement.servers != NIL;
 	double other_ns = earlier ? Min(earlier->collected_ns, pulled_ns(join)) : pulled_ns(join);
-	double ns;
+	bool can_exchange = join->inner.placement.servers != NIL && join->outer.keys != NIL;
+	bool can_broadcast = join->inner.may_copy;
 
-	if (outer_is_remote && inner_is_remote && join->outer.keys != NIL)
+	if (can_exchange && !(can_broadcast && hwc_join_strategy == HWC_JOIN_SINGLE))
 		try_moving(join, HWC_ROWS_EXCHANGED, HWC_ROWS_EXCHANGED, &best);
-	if (outer_is_remote && join->inner.may_copy)
+	if (can_broadcast && !(can_exchange && hwc_join_strategy == HWC_JOIN_RADIX))
 		try_moving(join, HWC_ROWS_STAY, HWC_ROWS_BROADCAST, &best);
 	if (best.servers == NIL)
 		return;
 
-	ns = hwc_placement_ns(&best) + hwc_collection_ns(rel->rows, rel->reltarget->exprs);
-	if ((earlier == NULL || best.inputs != earlier->inputs) && hwc_spreading_pays(ns, other_ns))
-		add_paths(join->root, rel, &best);
-	best.collected_ns = Min(ns, other_ns);
+	if (earlier == NULL || best.inputs != earlier->inputs)
+		add_paths(join->root, rel, &best, other_ns);
+	best.collected_ns = Min(other_ns, hwc_placement_ns(&best) +
+										  hwc_collection_ns(rel->rows, rel->reltarget->exprs));
 	hwc_keep_join_placement(rel, &best);
 }
 
@@ -358,7 +376,8 @@ see_join(PlannerInfo *root, RelOptInfo *rel, RelOptInfo *outer, RelOptInfo *inne
 	if (!hwc_remote_placement(root, outer, &join.outer.placement) ||
 		!(hwc_remote_placement(root, inner, &join.inner.placement) ||
 		  hwc_local_placement(root, inner, &join.inner.placement)) ||
-		is_joined_in_place(&join) || reading_may_show(root, rel))
+		!hwc_shuffle_may_pay(most_to_gain_ns(&join)) || is_joined_in_place(&join) ||
+		reading_may_show(root, rel))
 		return;
 	find_keys(&join);
 	if (join.is_hashable)

@@ -90,7 +90,7 @@ paths_in_order(List *members, List *pathkeys, List *local_paths)
 
 List *
 hwc_paths_over_members(PlannerInfo *root, RelOptInfo *rel, const HwcPlacement *placement,
-					   List *members)
+					   List *members, double other_ns)
 {
 	List *result = NIL;
 	ListCell *cell;
@@ -99,9 +99,14 @@ hwc_paths_over_members(PlannerInfo *root, RelOptInfo *rel, const HwcPlacement *p
 	{
 		const ForeignPath *first = lfirst(cell);
 		List *paths = paths_in_order(members, first->path.pathkeys, placement->local_paths);
+		HwcRemoteQuery query = hwc_remote_path_of(first).query;
+		double rows = query.limit > 0 ? Min(query.limit, first->path.rows) : first->path.rows;
+		double ns = hwc_placement_ns(placement) +
+					hwc_collection_ns(rows * list_length(members), rel->reltarget->exprs);
 		Path *path;
 
-		if (paths == NIL || !hwc_servers_suit(placement, hwc_remote_path_of(first).query.needs))
+		if (paths == NIL || !hwc_spreading_pays(ns, other_ns) ||
+			!hwc_servers_suit(placement, query.needs))
 			continue;
 		if (first->path.pathkeys != NIL)
 			path = (Path *) create_merge_append_path(root, rel, paths, first->path.pathkeys, NULL);

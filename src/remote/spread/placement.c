@@ -420,6 +420,15 @@ hwc_spreading_pays(double spread_ns, double pulled_ns)
 }
 
 bool
+hwc_shuffle_may_pay(double pulled_ns)
+{
+	HwcShuffleTerms least =
+		hwc_shuffle_terms(&(HwcNetworkWork){.shuffles = 1}, hwc_figures()->values);
+
+	return hwc_spreading_pays(least.fixed_ns + 2 * least.each_machine_ns, pulled_ns);
+}
+
+bool
 hwc_servers_suit(const HwcPlacement *placement, HwcShipping needs)
 {
 	Oid user = OidIsValid(placement->sample->userid) ? placement->sample->userid : GetUserId();

@@ -62,6 +62,9 @@ extern HwcRemoteQuery hwc_query_of_input(const HwcPlacement *reader, int number)
 extern double hwc_placement_ns(const HwcPlacement *placement);
 extern double hwc_collection_ns(double rows, List *columns);
 
+/* Could the smallest shuffle beat this time?  If not, planning one is not worth while. */
+extern bool hwc_shuffle_may_pay(double pulled_ns);
+
 /* Is the first of these times enough of a gain over the second? */
 extern bool hwc_spreading_pays(double spread_ns, double pulled_ns);
 
