@@ -5,6 +5,7 @@
 #ifndef HWC_CODEC_VALIDITY_H
 #define HWC_CODEC_VALIDITY_H
 
+#include "kernel/packed.h"
 #include "types/type.h"
 
 /* For a by-value type of this length. */
@@ -21,8 +22,16 @@ static inline bool
 hwc_integers_are_valid(HwcValidRange range, const int64 *values, int n)
 {
 	uint64 span = (uint64) range.max - (uint64) range.min;
+	HwcExtent extent;
 
-	for (int i = 0; i < n && span < PG_UINT64_MAX; i++)
+	if (span == PG_UINT64_MAX)
+		return true;
+
+	/* The bounds are found much faster, and only infinities make them exceed the range. */
+	extent = hwc_extent_of(values, n);
+	if (extent.min >= range.min && extent.max <= range.max)
+		return true;
+	for (int i = 0; i < n; i++)
 		if (unlikely((uint64) values[i] - (uint64) range.min > span) &&
 			(range.infinity == 0 || (values[i] != range.infinity && values[i] != ~range.infinity)))
 			return false;

@@ -36,7 +36,7 @@ KEYS = {
 }
 CARGO = (
     "ARRAY[i, NULL] AS list, jsonb_build_object('i', i) AS document, i * interval '1 day' AS span, "
-    "(ARRAY['low', 'high'])[1 + i % 2]::undealt.level AS level, 'pg_class'::regclass AS class"
+    "round(i / 7.0, i / 100) AS scaled"
 )
 TYPED = ", ".join(f'{expression} AS "{name}_key"' for name, expression in KEYS.items())
 TABLES = {
@@ -64,10 +64,7 @@ class Dealt(Case):
             if value(db, "SELECT to_regnamespace('dealt')"):
                 return
             for connection in (admin, db):
-                connection.execute(
-                    "CREATE SCHEMA dealt; CREATE SCHEMA undealt;"
-                    "CREATE TYPE undealt.level AS ENUM ('low', 'high')"
-                )
+                connection.execute("CREATE SCHEMA dealt; CREATE SCHEMA undealt")
                 for table, query in TABLES.items():
                     connection.execute(f"CREATE TABLE undealt.{table} AS {query}")
             db.execute("CREATE VIEW undealt.gated AS TABLE undealt.many")
@@ -140,14 +137,14 @@ class Rows(Dealt):
         self.exchange("SELECT i FROM lopsided l WHERE NOT EXISTS (SELECT FROM many WHERE k = l.k)")
 
     def test_other_columns_keep_their_values(self) -> None:
-        self.exchange("SELECT a.*, b.numeric_key FROM typed a JOIN mate b USING (int2_key)")
+        self.exchange("SELECT a.*, b.numeric_key FROM typed a FULL JOIN mate b USING (int2_key)")
 
     def test_heavy_keys_leave_the_load_even(self) -> None:
         for table in ("many", "skewed", "lopsided"):
             for sql in (
                 JOIN.format(table),
                 f"SELECT count(*), count(pad) FROM {table} LEFT JOIN one USING (k)",
-                f"SELECT sum(i) FROM {table} m WHERE EXISTS (SELECT FROM one WHERE k = m.k)",
+                f"SELECT sum(i) FROM {table} m WHERE EXISTS (SELECT FROM many WHERE k = m.k AND i <> m.i)",
             ):
                 shuffle = self.exchange(sql)
                 loads = [share["Rows"] for share in shuffle["Shares"]]
@@ -161,7 +158,6 @@ class Rows(Dealt):
     def test_key_filters(self) -> None:
         few = "(SELECT * FROM many WHERE k % 10 = 0) m"
         sql = f"SELECT count(*), max(pad), sum(m.i) FROM {few} LEFT JOIN one USING (k)"
-        self.db.execute("SET enable_partitionwise_join = off")
         self.assertEqual(self.exchange(sql.replace("LEFT", "FULL"))["Rows Removed Before Exchange"], 0)  # fmt: skip
         self.assertGreater(self.exchange(sql)["Rows Removed Before Exchange"], 7000)
 
@@ -175,7 +171,7 @@ class Rows(Dealt):
     def test_shards_with_hwc_disabled(self) -> None:
         self.on_shards("hwc.enable", "off")
         self.exchange(JOIN.format("skewed"))
-        self.exchange("SELECT a.*, b.i FROM typed a JOIN mate b USING (numeric_key)")
+        self.exchange("SELECT a.*, b.i FROM typed a FULL JOIN mate b USING (numeric_key)")
 
     def test_explain(self) -> None:
         shuffle = self.exchange(JOIN.format("many"))

@@ -12,6 +12,8 @@
 #include "kernel/copy_rows.h"
 #include "remote/client/result_reader.h"
 
+#define MAX_MERGED_FRAMES 32
+
 static void
 refuse_if(const char *problem)
 {
@@ -80,8 +82,9 @@ read_column(HwcResultColumn *column, HwcFrameReader *frame, HwcScratch *scratch)
 	return result;
 }
 
-HwcBatch *
-hwc_result_reader_next(HwcResultReader *reader, const char **data, const char *end)
+/* Decodes a frame into the batch, and keeps what is in the scratch memory.  False for the end. */
+static bool
+read_frame(HwcResultReader *reader, const char **data, const char *end)
 {
 	HwcFrameReader frame;
 
@@ -89,16 +92,95 @@ hwc_result_reader_next(HwcResultReader *reader, const char **data, const char *e
 	refuse_if(frame.header.first_row != reader->rows ? "rows are missing or repeated" : NULL);
 	*data = frame.end;
 	if (frame.header.nrows == 0)
-		return NULL;
+		return false;
 	refuse_if(frame.header.ncolumns != reader->ncolumns ? "it has other columns" : NULL);
 
-	hwc_scratch_reset(&reader->scratch);
 	for (int c = 0; c < reader->ncolumns; c++)
 		reader->batch.columns[reader->columns[c].position] =
 			read_column(&reader->columns[c], &frame, &reader->scratch);
 	reader->batch.nrows = (int) frame.header.nrows;
 	reader->rows += frame.header.nrows;
-	return &reader->batch;
+	return true;
+}
+
+/* 0 if there is no valid frame. */
+static int
+rows_of_frame(const char *data, const char *end)
+{
+	HwcFrameReader frame;
+
+	return hwc_frame_open(&frame, data, end - data) == NULL ? (int) frame.header.nrows : 0;
+}
+
+HwcBatch *
+hwc_result_reader_next(HwcResultReader *reader, const char **data, const char *end)
+{
+	/* The last batch outlasts the frame that ends the result. */
+	if (rows_of_frame(*data, end) > 0)
+		hwc_scratch_reset(&reader->scratch);
+	return read_frame(reader, data, end) ? &reader->batch : NULL;
+}
+
+/* The decoder makes columns that are flat, or else scaled and narrow. */
+static HwcColumn
+concatenate(HwcColumn *parts, const int *sizes, int nparts, int nrows, HwcScratch *scratch)
+{
+	int64 *words = hwc_scratch_array(scratch, int64, nrows);
+	HwcColumn whole = {.values = (Datum *) words};
+	bool is_scaled = true;
+
+	for (int p = 0; p < nparts && is_scaled; p++)
+		is_scaled = parts[p].values == NULL && parts[p].decimals->scale == parts->decimals->scale;
+	if (is_scaled)
+	{
+		whole = (HwcColumn){.decimals = hwc_scratch_array(scratch, HwcDecimals, 1)};
+		*whole.decimals = (HwcDecimals){.narrow = words, .scale = parts->decimals->scale};
+	}
+	for (int p = 0, row = 0; p < nparts; row += sizes[p++])
+	{
+		if (is_scaled)
+			memcpy(words + row, parts[p].decimals->narrow, sizeof(int64) * sizes[p]);
+		else
+		{
+			hwc_column_flatten(&parts[p], sizes[p], scratch);
+			memcpy(words + row, parts[p].values, sizeof(Datum) * sizes[p]);
+		}
+		if (parts[p].nulls == NULL)
+			continue;
+		if (whole.nulls == NULL)
+			whole.nulls = memset(hwc_scratch_alloc(scratch, nrows), false, nrows);
+		memcpy(whole.nulls + row, parts[p].nulls, sizes[p]);
+	}
+	return whole;
+}
+
+HwcBatch *
+hwc_result_reader_next_merged(HwcResultReader *reader, const char **data, const char *end)
+{
+	HwcBatch *batch = hwc_result_reader_next(reader, data, end);
+	HwcColumn(*parts)[MAX_MERGED_FRAMES];
+	int sizes[MAX_MERGED_FRAMES];
+	int nparts = 0;
+	int nrows = 0;
+	int more;
+
+	if (batch == NULL || batch->nrows > HWC_BATCH_ROWS / 2)
+		return batch;
+	parts = hwc_scratch_alloc(&reader->scratch, sizeof(*parts) * reader->ncolumns);
+	do
+	{
+		for (int c = 0; c < reader->ncolumns; c++)
+			parts[c][nparts] = batch->columns[reader->columns[c].position];
+		nrows += sizes[nparts++] = batch->nrows;
+		more = rows_of_frame(*data, end);
+	} while (more > 0 && nrows + more <= HWC_BATCH_ROWS && nparts < MAX_MERGED_FRAMES &&
+			 read_frame(reader, data, end));
+
+	for (int c = 0; c < reader->ncolumns && nparts > 1; c++)
+		batch->columns[reader->columns[c].position] =
+			concatenate(parts[c], sizes, nparts, nrows, &reader->scratch);
+	batch->nrows = nrows;
+	return batch;
 }
 
 void

@@ -66,6 +66,10 @@ extern bool hwc_result_column_expect(HwcResultColumn *column, HwcColumnType remo
 extern HwcBatch *hwc_result_reader_next_rows(HwcResultReader *reader, const char **data,
 											 const char *end);
 
+/* The same, but small frames that follow each other make one batch. */
+extern HwcBatch *hwc_result_reader_next_merged(HwcResultReader *reader, const char **data,
+											   const char *end);
+
 /* Numerics arrive as scaled integers.  This makes the current batch flat, for reading rows. */
 extern void hwc_result_reader_flatten(HwcResultReader *reader);
 

@@ -27,6 +27,7 @@ typedef struct KeyColumn
 struct HwcRowHasher
 {
 	uint64 seed;
+	bool is_narrow;
 	bool drops_null_keys;
 	HwcScratch scratch;
 	uint32 hashes[HWC_BATCH_ROWS];
@@ -43,6 +44,24 @@ hwc_row_hash_kind(Oid type)
 	return hwc_kind_is_integer(kind) ? HWC_KIND_SIGNED : kind;
 }
 
+/* One integer of at most 32 bits has a faster hash function, which all inputs then have to use. */
+static bool
+has_narrow_keys(const HwcShuffleSetup *setup)
+{
+	for (int i = 0; i < setup->ninputs; i++)
+	{
+		const HwcInputSetup *input = &setup->inputs[i];
+		Oid type;
+
+		if (list_length(input->keys) != 1)
+			return false;
+		type = input->types[linitial_int(input->keys)].type;
+		if (hwc_row_hash_kind(type) != HWC_KIND_SIGNED || get_typlen(type) > (int) sizeof(int32))
+			return false;
+	}
+	return true;
+}
+
 HwcRowHasher *
 hwc_row_hasher_create(const HwcShuffleSetup *setup, int input)
 {
@@ -52,6 +71,7 @@ hwc_row_hasher_create(const HwcShuffleSetup *setup, int input)
 
 	hasher->seed = setup->seed;
 	hasher->drops_null_keys = columns->drops_null_keys;
+	hasher->is_narrow = has_narrow_keys(setup);
 	hasher->nkeys = nkeys;
 	hwc_scratch_init(&hasher->scratch);
 	for (int k = 0; k < nkeys; k++)
@@ -136,9 +156,12 @@ hwc_row_hash(HwcRowHasher *hasher, const HwcBatch *batch, const HwcRowNumber **r
 	for (int k = 0; k < hasher->nkeys; k++)
 	{
 		KeyColumn *key = &hasher->keys[k];
+		const uint64 *codes = codes_of(key, batch->columns[key->position], n, &hasher->scratch);
 
-		hwc_hash_column(codes_of(key, batch->columns[key->position], n, &hasher->scratch), n,
-						hasher->seed, k == 0, hasher->hashes);
+		if (hasher->is_narrow)
+			hwc_hash_narrow(codes, n, hasher->seed, hasher->hashes);
+		else
+			hwc_hash_column(codes, n, hasher->seed, k == 0, hasher->hashes);
 	}
 
 	*rows = hwc_all_rows;

@@ -98,7 +98,7 @@ next_of_sender(HwcShareReader *reader, int encoding)
 
 	hwc_message_require(reader->offset < reader->size);
 	at = reader->packet + reader->offset;
-	batch = hwc_result_reader_next(reader->frames, &at, reader->packet + reader->size);
+	batch = hwc_result_reader_next_merged(reader->frames, &at, reader->packet + reader->size);
 	reader->offset = (int) (at - reader->packet);
 	return batch;
 }
