@@ -17,7 +17,7 @@ from psycopg import sql as pgsql
 
 from . import dataset, operators, render, stats, tpch
 from .cells import Table
-from .common import progress
+from .common import BenchError, progress
 from .server import message_of
 from .session import Session
 from .suite import STANDARD_SETTINGS, workers_setting
@@ -25,6 +25,11 @@ from .suite import STANDARD_SETTINGS, workers_setting
 _TARGETS = {"t": 10, "flights": 10, "people": 6, "lineitem": 8}
 _SWEPT = "people"
 _BASELINE = "postgres_fdw"
+_PLAIN = "plain"
+_PLAIN_TARGET = 3
+
+# hwc's operators are off there too, in case that server loads them into each session.
+_PLAIN_OPTIONS = {"use_remote_hwc": "off", "options": "-c hwc.enable=off"}
 _CHECKSUM = "SELECT count(*), sum(hashtext(r::text)) FROM {} r"
 
 
@@ -86,7 +91,9 @@ class Reader:
             for server in servers if number % 2 else reversed(servers):
                 start = time.perf_counter()
                 query = "EXPLAIN (ANALYZE, TIMING OFF, FORMAT JSON) SELECT * FROM {}"
-                size = self.ask(query, server, table)[0][0]["Plan"].get("Bytes Received", size)
+                plan = self.ask(query, server, table)[0][0]["Plan"]
+                if server != _PLAIN:
+                    size = plan.get("Bytes Received", size)
                 if number > 0:
                     samples[server].append((time.perf_counter() - start) * 1000)
         return samples, size
@@ -128,14 +135,16 @@ def usable_transports(session: Session, reader: Reader, pairs: int) -> dict[str,
 
 def _compare(session: Session, reader: Reader, transports: dict[str, Any]) -> Table:
     result = Table("SELECT * through a foreign table", [])
-    servers: dict[str, Any] = {_BASELINE: {"fetch_size": 10000}} | transports
+    servers: dict[str, Any] = {_BASELINE: {"fetch_size": 10000}, _PLAIN: _PLAIN_OPTIONS}
+    servers |= transports
     for table, schema in reader.schemas.items():
         progress(f"  {table}")
         result.notes += dataset.warm(session.server, schema)
         checksum = pgsql.SQL(_CHECKSUM).format(pgsql.Identifier(schema, table))
         expected = session.server.execute(checksum).fetchall()[0]
         with reader.servers(servers):
-            if wrong := [t for t in transports if reader.ask(_CHECKSUM, t, table) != expected]:
+            ours = [_PLAIN, *transports]
+            if wrong := [t for t in ours if reader.ask(_CHECKSUM, t, table) != expected]:
                 session.run.errors.append(f"{table} has other rows over {' and '.join(wrong)}")
             samples, size = reader.time(list(servers), table)
 
@@ -143,12 +152,15 @@ def _compare(session: Session, reader: Reader, transports: dict[str, Any]) -> Ta
         row |= {f"{name} ms": f"{statistics.median(ms):.0f}" for name, ms in samples.items()}
         gain = stats.ratio(samples[_BASELINE], samples["tcp"]).value
         row |= {"format's gain": f"{gain:.1f}", "target": str(_TARGETS[table])}
+        gain = stats.ratio(samples[_BASELINE], samples[_PLAIN]).value
+        row |= {"plain's gain": f"{gain:.1f}", "its target": str(_PLAIN_TARGET)}
         if "rdma" in samples:
             row["RDMA's gain"] = f"{stats.ratio(samples['tcp'], samples['rdma']).value:.2f}"
         result.rows.append(row)
     result.notes.append(
         f"Medians of {reader.repetitions} interleaved runs. The format's gain is postgres_fdw with "
-        "fetch_size 10000 over tcp, and RDMA's is tcp over rdma. Targets are for scale 1 on loopback."
+        "fetch_size 10000 over tcp, and RDMA's is tcp over rdma. Plain reads the server as if it "
+        "had no hwc. Targets are for scale 1 on loopback."
     )
     return result
 
@@ -173,7 +185,11 @@ def open_reader(session: Session, args: Namespace, schemas: dict[str, str]) -> I
     server = session.server
     server.execute("CREATE EXTENSION IF NOT EXISTS hwc SCHEMA public")
     info = server.connection.info
-    address = args.address or ("127.0.0.1" if info.host.startswith(("/", "@")) else info.host)
+    is_unix = info.host.startswith(("/", "@"))
+    address = args.address or ("127.0.0.1" if is_unix else info.host)
+    if is_unix and not args.address and server.execute("SHOW listen_addresses").fetchone() == ("",):
+        # Another server may be listening on that port.
+        raise BenchError("the server does not listen on TCP: set listen_addresses, or --address")
     with psycopg.connect(args.reader or server.conninfo(), autocommit=True) as connection:
         # The checksums are of text.
         for side in (connection, server.connection):

@@ -123,3 +123,26 @@ class Reading(WithoutHwc):
                 value(self.db, "SELECT a + b FROM (TABLE other.unlike OFFSET 0) u"), 3.5
             )
             self.assertEqual(value(self.db, "SELECT c FROM other.unlike"), "=r/reader")
+
+    def test_join_sends_the_range_of_its_keys(self) -> None:
+        self.db.execute("SET enable_nestloop = off; SET enable_mergejoin = off")
+        self.db.execute("SET datestyle = German")
+        for keys, build in (
+            ("f.dim = d.id", "d.id < 10"),
+            ("f.dim = d.id::int8 - 5", "d.id IN (1, 7, 90)"),
+            ("f.day = date '2020-01-01' + d.id", "d.id < 10"),
+            ("f.dim = d.id AND f.amount = d.id / 100.0", "d.id < 90"),
+        ):
+            query = f"SELECT f.* FROM facts f JOIN data.dims d ON {keys} WHERE {build}"
+            self.same(query)
+            scan = self.scan(query)
+            self.assertEqual(scan.get("Remote Key Filter"), "range", query)
+            self.assertLess(scan["Actual Rows"], 6000)
+
+        self.db.execute("SET hwc.force = on")
+        for table in "top_facts", "(TABLE facts LIMIT 30000)":
+            self.same(f"SELECT f.* FROM {table} f JOIN data.dims d ON dim = d.id AND d.id < 5")
+        self.same(
+            "SELECT (SELECT count(*) FROM facts f JOIN data.dims d ON f.dim = d.id "
+            "WHERE d.id BETWEEN n AND n + 5) FROM generate_series(1, 300, 100) n"
+        )

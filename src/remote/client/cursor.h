@@ -10,6 +10,14 @@
 #include "remote/client/connection.h"
 #include "remote/client/result_reader.h"
 
+/* Rows are of no use unless this column, counted from 0, lies between these constants of SQL. */
+typedef struct HwcColumnRange
+{
+	int column;
+	char *min;
+	char *max;
+} HwcColumnRange;
+
 typedef struct HwcCursor
 {
 	HwcReader reader;
@@ -30,7 +38,9 @@ typedef struct HwcCursor
 	struct HwcPlainCursor *plain; /* NULL if the last query went to another kind */
 	ResourceOwner owner;
 	bool is_bulk; /* the caller expects many rows, and will read them all without a break */
+	List *ranges; /* HwcColumnRanges, which need last only until it is opened */
 	bool uses_copy;
+	bool uses_ranges;
 	char *plain_reason;
 
 	/* Over all queries */

@@ -36,6 +36,7 @@ typedef struct HwcPlainCursor
 {
 	StringInfoData buffer; /* for rows that do not lie in a reply as they are needed */
 	HwcBacklog backlog;
+	char *conditions;  /* a WHERE clause for the cursor's ranges, or empty */
 	bool is_described; /* are the remote types known? */
 
 	/* For FETCH */
@@ -117,9 +118,10 @@ query_with_conversions(const HwcCursor *cursor)
 			appendStringInfo(&outputs, "%sc%d", comma, c);
 		converts |= cursor->result->columns[c].is_sent_as_text;
 	}
-	if (!converts)
+	if (!converts && !cursor->uses_ranges)
 		return cursor->sql;
-	return psprintf("SELECT %s FROM (%s) q (%s)", outputs.data, cursor->sql, names.data);
+	return psprintf("SELECT %s FROM (%s) q (%s)%s", outputs.data, cursor->sql, names.data,
+					cursor->plain->conditions);
 }
 
 /* Asks for the remote types, and waits for them.  Returns whether the query has to change. */
@@ -133,6 +135,26 @@ describe(HwcCursor *cursor)
 	reply = hwc_reader_receive(&cursor->reader);
 	hwc_cursor_check(cursor, reply);
 	return learn_types(cursor, reply);
+}
+
+/* A column of another remote type could compare differently there, so it gets no condition. */
+static void
+write_conditions(HwcCursor *cursor)
+{
+	HwcPlainCursor *plain = cursor->plain;
+	ListCell *cell;
+
+	foreach(cell, cursor->ranges)
+	{
+		const HwcColumnRange *range = lfirst(cell);
+
+		if (cursor->result->columns[range->column].is_sent_as_text)
+			continue;
+		plain->conditions =
+			psprintf("%s %s c%d BETWEEN %s AND %s", plain->conditions,
+					 cursor->uses_ranges ? "AND" : "WHERE", range->column, range->min, range->max);
+		cursor->uses_ranges = true;
+	}
 }
 
 /* Only the piece that is needed next stays in its reply. */
@@ -245,17 +267,21 @@ hwc_plain_cursor_open(HwcCursor *cursor, HwcConnection *connection, const char *
 	hwc_backlog_init(&plain->backlog, cursor->owner);
 	INIT_CRC32C(plain->checksum);
 	cursor->rows = Min(cursor->rows, MAX_FIRST_ROWS);
-	cursor->uses_copy = false;
+	plain->conditions = "";
 	hwc_result_reader_start_rows(cursor->result, connection->same_major);
 
 	hwc_reader_join(&cursor->reader, connection);
 	if (question)
 		hwc_reader_send(&cursor->reader, question, NULL, 0, false);
-	if (cursor->is_bulk && question == NULL && only_reads(cursor))
+	else if ((cursor->is_bulk || cursor->ranges != NIL) && only_reads(cursor))
 	{
 		describe(cursor);
-		start_copy(cursor);
+		write_conditions(cursor);
 	}
+	cursor->ranges = NIL;
+
+	if (cursor->is_bulk && plain->is_described)
+		start_copy(cursor);
 	else
 		declare(cursor);
 	MemoryContextSwitchTo(caller);

@@ -68,6 +68,7 @@ acquire_sample(Relation table, int elevel, HeapTuple *sample, int wanted, double
 
 	if (share < 1)
 		sql = psprintf("%s WHERE random() < %.17g", sql, share);
+	cursor->is_bulk = true;
 	hwc_cursor_open(cursor, connection_of(table), sql, wanted);
 	while ((batch = hwc_cursor_next(cursor)) != NULL)
 	{

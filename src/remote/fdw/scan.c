@@ -28,6 +28,7 @@
 #include "remote/fdw/bulk.h"
 #include "remote/fdw/declared.h"
 #include "remote/fdw/deparse.h"
+#include "remote/fdw/key_ranges.h"
 #include "remote/fdw/partial.h"
 #include "remote/fdw/scan.h"
 #include "remote/fdw/subqueries.h"
@@ -158,6 +159,26 @@ take_types(HwcRemoteScan *scan, const HwcReply *answer, HwcConnection *connectio
 	MemoryContextSwitchTo(caller);
 }
 
+/*
+ * For a server without hwc.  A COPY is costly to take back and a range depends on its column's
+ * type, so for those the question is asked at once.  Returns it if it is still to be asked.
+ */
+static char *
+prepare_plain_query(HwcRemoteScan *scan, HwcConnection *connection, char *question)
+{
+	HwcRemoteQuery query = query_to_send(scan);
+	const HwcReply *answer;
+
+	scan->cursor->is_bulk = hwc_remote_scan_is_bulk(scan);
+	hwc_remote_scan_bound_keys(scan);
+	if (question == NULL || !(scan->cursor->is_bulk || scan->cursor->ranges != NIL))
+		return question;
+	answer = hwc_connection_ask(connection, question);
+	hwc_reply_check(answer, connection->server_name, sql_of(scan, &query, NULL));
+	take_types(scan, answer, connection);
+	return NULL;
+}
+
 static void
 send_query(HwcRemoteScan *scan)
 {
@@ -171,17 +192,8 @@ send_query(HwcRemoteScan *scan)
 	if (query.limit > 0)
 		first_rows = query.limit + 1;
 	question = scan->types_known ? NULL : hwc_declared_question(&query);
-	scan->cursor->is_bulk = connection->peer == HWC_PEER_PLAIN && hwc_remote_scan_is_bulk(scan);
-
-	/* A COPY is costly to take back, so it is not sent on an assumption. */
-	if (question && scan->cursor->is_bulk && connection->announced == HWC_INTENT_READ)
-	{
-		const HwcReply *answer = hwc_connection_ask(connection, question);
-
-		hwc_reply_check(answer, connection->server_name, hwc_deparse_query(&query, NIL, NULL));
-		take_types(scan, answer, connection);
-		question = NULL;
-	}
+	if (connection->peer == HWC_PEER_PLAIN && connection->announced == HWC_INTENT_READ)
+		question = prepare_plain_query(scan, connection, question);
 	scan->types_known = question == NULL;
 	hwc_cursor_ask_and_open(scan->cursor, connection, question,
 							sql_of(scan, &query, scan->state->ss.ps.ps_ExprContext), first_rows);
@@ -190,7 +202,8 @@ send_query(HwcRemoteScan *scan)
 
 	scan->started = true;
 	scan->batches = 0;
-	scan->filter_sent = false;
+	if ((scan->filter_sent = scan->cursor->uses_ranges))
+		scan->filter_kind = "range";
 }
 
 /* Checks rows until the subqueries have run or a row passes.  False if the rows ran out first. */
