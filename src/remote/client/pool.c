@@ -261,6 +261,7 @@ hwc_connection_get_private(Oid server, Oid user)
 	connection->mapping = InvalidOid;
 	connection->options.keep_connections = false;
 	connection->options.transport = HWC_TRANSPORT_TCP;
+	connection->options.use_remote_hwc = false;
 	hwc_connection_open(connection, must_give_password(mapping));
 	return connection;
 }

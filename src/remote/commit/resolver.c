@@ -57,19 +57,21 @@ static void
 stop_preparing(HwcConnection *connection, Task *task)
 {
 	const HwcLogEntry *entry = task->entry;
-	const HwcReply *reply = ask(
-		connection,
-		psprintf("SELECT pg_terminate_backend(pid, %d) FROM " HWC_ACTIVITY_OF(
-					 "%d") " "
-						   "WHERE backend_xid = '%u' AND "
-						   "(EXTRACT(epoch FROM backend_start) * 1000000 <= " INT64_FORMAT
-						   ") IS NOT FALSE",
-				 ANSWER_TIMEOUT_MS / 2, entry->remote_pid, entry->remote_xid, entry->remote_start));
-	const char *ended = hwc_reply_value(reply, 0);
+	TimestampTz deadline = hwc_deadline_in(ANSWER_TIMEOUT_MS);
+	const char *sql =
+		psprintf("SELECT pg_terminate_backend(pid), pg_sleep(0.01) FROM " HWC_ACTIVITY_OF("%d") " "
+				 "WHERE backend_xid = '%u' AND "
+				 "(EXTRACT(epoch FROM backend_start) * 1000000 <= " INT64_FORMAT ") IS NOT FALSE",
+				 entry->remote_pid, entry->remote_xid, entry->remote_start);
+	const HwcReply *reply;
+
+	do
+		reply = ask(connection, sql);
+	while (hwc_reply_value(reply, 0) && hwc_time_left(deadline) > 0);
 
 	if (reply->is_error)
 		task->problem = pstrdup(reply->error.message);
-	else if (ended && ended[0] == 'f')
+	else if (hwc_reply_value(reply, 0))
 		task->problem = "the remote backend may still be preparing it";
 }
 
@@ -78,7 +80,7 @@ static char *
 list_prepared(HwcConnection *connection)
 {
 	const char *sql = "SELECT string_agg(gid, ' '), NULLIF(pg_is_in_recovery(), false) "
-					  "FROM pg_prepared_xacts WHERE starts_with(gid, 'hwc_')";
+					  "FROM pg_prepared_xacts WHERE gid LIKE 'hwc%'";
 	const HwcReply *reply = ask(connection, sql);
 
 	hwc_reply_check(reply, connection->server_name, sql);

@@ -65,7 +65,7 @@ identify(List *connections)
 
 	foreach(cell, connections)
 		hwc_connection_send_final(lfirst(cell),
-								  "SELECT pg_backend_pid(), pg_current_xact_id()::xid, "
+								  "SELECT pg_backend_pid(), txid_current(), "
 								  "(EXTRACT(epoch FROM now()) * 1000000)::int8");
 	foreach(cell, connections)
 	{
