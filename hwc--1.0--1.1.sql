@@ -107,3 +107,13 @@ AS 'MODULE_PATHNAME' LANGUAGE C VOLATILE ROWS 10;
 
 COMMENT ON FUNCTION hwc_resolve() IS 'finish the remote transactions that a fault has left in doubt';
 REVOKE ALL ON FUNCTION hwc_resolve() FROM PUBLIC;
+
+-- For hwc_fdw on another server: inserting rows that come in frames, and reading past its own writes
+CREATE FUNCTION hwc_remote_insert(packet bytea, request bigint, relation text, columns text,
+                                  types oidvector, encoding name, skip_conflicts boolean,
+                                  OUT inserted bigint, OUT keeps_all boolean)
+AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
+CREATE FUNCTION hwc_remote_command() RETURNS bigint
+AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
+CREATE FUNCTION hwc_remote_open(cursor integer, query text, types bytea, as_of bigint) RETURNS void
+AS 'MODULE_PATHNAME' LANGUAGE C STRICT;

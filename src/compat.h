@@ -144,6 +144,25 @@ hwc_reverse_join_type(JoinType type, JoinType *reversed)
 	(rt_fetch((plan)->scan.scanrelid, range_table)->checkAsUser)
 #endif
 
+/* The same for a table that is written to, and how to index one of its new rows */
+#if PG_VERSION_NUM >= 160000
+#define HWC_ENTRY_USER(query, entry)                                                               \
+	(getRTEPermissionInfo((query)->rteperminfos, entry)->checkAsUser)
+#define HWC_RESULT_USER(result, estate) ExecGetResultRelCheckAsUser(result, estate)
+#define hwc_insert_index_tuples(result, slot, estate)                                              \
+	ExecInsertIndexTuples(result, slot, estate, false, false, NULL, NIL, false)
+#else
+#define HWC_ENTRY_USER(query, entry) ((entry)->checkAsUser)
+#define HWC_RESULT_USER(result, estate)                                                            \
+	(exec_rt_fetch((result)->ri_RangeTableIndex > 0                                                \
+					   ? (result)->ri_RangeTableIndex                                              \
+					   : (result)->ri_RootResultRelInfo->ri_RangeTableIndex,                       \
+				   estate)                                                                         \
+		 ->checkAsUser)
+#define hwc_insert_index_tuples(result, slot, estate)                                              \
+	ExecInsertIndexTuples(result, slot, estate, false, false, NULL, NIL)
+#endif
+
 /* A wait event set that outlives transactions, and how ForeignPaths are made */
 #if PG_VERSION_NUM >= 180000
 #define hwc_create_lasting_wait_set(n) CreateWaitEventSet(NULL, n)

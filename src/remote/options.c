@@ -34,8 +34,8 @@
 
 /* Those of postgres_fdw that change no result, so that its definitions can be reused */
 #define IDLE_OPTIONS                                                                               \
-	" analyze_sampling async_capable batch_size extensions parallel_abort parallel_commit "        \
-	"truncatable updatable use_remote_estimate "
+	" analyze_sampling async_capable extensions parallel_abort parallel_commit "                   \
+	"use_remote_estimate "
 
 PG_FUNCTION_INFO_V1(hwc_fdw_validator);
 
@@ -46,12 +46,13 @@ options_of(Oid catalog)
 	{
 		case ForeignServerRelationId:
 			return " transport message_size queue_depth queue_pairs probe_timeout fetch_size "
+				   "batch_size updatable truncatable "
 				   "fdw_startup_cost fdw_tuple_cost keep_connections two_phase_commit "
 				   "distributed_lock_timeout use_remote_hwc" LIBPQ_SERVER_OPTIONS;
 		case UserMappingRelationId:
 			return " password_required" LIBPQ_MAPPING_OPTIONS;
 		case ForeignTableRelationId:
-			return " schema_name table_name fetch_size published ";
+			return " schema_name table_name fetch_size published batch_size updatable truncatable ";
 		case AttributeRelationId:
 			return " column_name ";
 		default:
@@ -131,6 +132,9 @@ hwc_remote_options(List *options)
 							   .fetch_size = 100,
 							   .startup_cost = 100,
 							   .tuple_cost = 0.01,
+							   .batch_size = PG_INT32_MAX,
+							   .updatable = true,
+							   .truncatable = true,
 							   .keep_connections = true,
 							   .two_phase_commit = true,
 							   .distributed_lock_timeout = 60000,
@@ -170,6 +174,12 @@ hwc_remote_options(List *options)
 			result.use_remote_hwc = defGetBoolean(option);
 		else if (strcmp(name, "password_required") == 0)
 			result.password_required = defGetBoolean(option);
+		else if (strcmp(name, "batch_size") == 0)
+			result.batch_size = integer_value(option, 0, 1, PG_INT32_MAX);
+		else if (strcmp(name, "updatable") == 0)
+			result.updatable = defGetBoolean(option);
+		else if (strcmp(name, "truncatable") == 0)
+			result.truncatable = defGetBoolean(option);
 		else if (strcmp(name, "published") == 0)
 			result.published = defGetBoolean(option);
 		else if (is_among(option, LIBPQ_SERVER_OPTIONS LIBPQ_MAPPING_OPTIONS))
@@ -260,6 +270,8 @@ hwc_remote_name_of(Oid table)
 const char *
 hwc_remote_column_name(Oid table, AttrNumber attribute)
 {
+	if (attribute < 0)
+		return get_attname(table, attribute, false);
 	return hwc_option_value(GetForeignColumnOptions(table, attribute), "column_name",
 							get_attname(table, attribute, false));
 }

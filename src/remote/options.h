@@ -33,6 +33,9 @@ typedef struct HwcRemoteOptions
 	int distributed_lock_timeout; /* ms; 0 for none */
 	bool use_remote_hwc;
 	bool password_required;
+	int batch_size; /* the most rows that one request writes */
+	bool updatable;
+	bool truncatable;
 	bool published; /* read the image that hwc_publish() made, not the table */
 } HwcRemoteOptions;
 

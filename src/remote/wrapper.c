@@ -8,7 +8,6 @@
 #include "postgres.h"
 
 #include "parser/parsetree.h"
-#include "utils/lsyscache.h"
 #include "utils/rel.h"
 
 #include "remote/commit/transaction.h"
@@ -25,17 +24,10 @@
 #include "remote/share/relation.h"
 #include "remote/spread/spread.h"
 #include "remote/wrapper.h"
+#include "remote/write/target.h"
+#include "remote/write/write.h"
 
 PG_FUNCTION_INFO_V1(hwc_fdw_handler);
-
-static List *
-refuse_to_modify(PlannerInfo *root, ModifyTable *plan, Index table, int subplan)
-{
-	ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-			errmsg("cannot change foreign table \"%s\"",
-				   get_rel_name(planner_rt_fetch(table, root)->relid)),
-			errdetail("hwc_fdw is read-only."), errhint("Use postgres_fdw to write."));
-}
 
 static FdwRoutine *
 query_routine(void)
@@ -47,7 +39,9 @@ query_routine(void)
 	hwc_foreign_sharding(routine);
 	hwc_foreign_analyzing(routine);
 	hwc_foreign_importing(routine);
-	routine->PlanForeignModify = refuse_to_modify;
+	hwc_foreign_modifying(routine);
+	hwc_foreign_direct_modifying(routine);
+	hwc_foreign_truncating(routine);
 	return routine;
 }
 
@@ -55,6 +49,13 @@ static bool
 is_published(Oid table)
 {
 	return hwc_table_options(table).published;
+}
+
+static List *
+refuse_to_modify(PlannerInfo *root, ModifyTable *plan, Index table, int subplan)
+{
+	hwc_target_check(planner_rt_fetch(table, root)->relid);
+	return NIL;
 }
 
 static FdwRoutine *

@@ -262,16 +262,8 @@ class Definitions(Case):
         highest = "SELECT (histogram_bounds::text::int[])[11] FROM pg_stats WHERE (schemaname, tablename, attname) = ('far', 'top_facts', 'id')"
         self.assertGreater(value(self.db, highest), 29000)
 
-    def test_read_only(self) -> None:
-        for statement in (
-            "INSERT INTO dims VALUES (1)",
-            "UPDATE dims SET id = 1",
-            "DELETE FROM dims",
-            "SELECT * FROM dims FOR UPDATE",
-        ):
-            self.fails(statement, "0A000", "hwc_fdw is read-only")
-        self.fails("TRUNCATE dims", "0A000")
-        self.fails("SELECT ctid FROM dims", "0A000", "only tableoid")
+    def test_system_columns(self) -> None:
+        self.fails("SELECT xmin FROM dims", "0A000", "only tableoid and ctid")
 
     def test_options(self) -> None:
         for option in (

@@ -17,6 +17,8 @@
 #include "remote/client/cursor.h"
 #include "remote/client/handshake.h"
 #include "remote/client/plain_cursor.h"
+#include "remote/client/history.h"
+#include "remote/client/pool.h"
 
 #define ROWS_GROWTH 4
 #define MAX_PACKET_ROWS (1 << 20)
@@ -78,6 +80,8 @@ hwc_cursor_ask_and_open(HwcCursor *cursor, HwcConnection *connection, const char
 						const char *sql, int first_rows)
 {
 	const HwcResultReader *result = cursor->result;
+	CommandId as_of = hwc_history_before_query(connection);
+	char more[32] = ", $1, $2";
 	StringInfoData types;
 
 	hwc_cursor_close(cursor);
@@ -90,6 +94,8 @@ hwc_cursor_ask_and_open(HwcCursor *cursor, HwcConnection *connection, const char
 	cursor->at = cursor->end = NULL;
 	cursor->requested = cursor->window = 0;
 	cursor->rows = Min(first_rows, MAX_PACKET_ROWS);
+	if (OidIsValid(cursor->locks_as))
+		hwc_connection_get_for_locking(connection->server, cursor->locks_as);
 	if (connection->peer == HWC_PEER_PLAIN)
 	{
 		cursor->plain_reason = MemoryContextStrdup(cursor->context, connection->plain_reason);
@@ -109,9 +115,11 @@ hwc_cursor_ask_and_open(HwcCursor *cursor, HwcConnection *connection, const char
 	}
 
 	hwc_reader_join(&cursor->reader, connection);
+	if (as_of != InvalidCommandId)
+		snprintf(more, sizeof(more), ", $1, $2, %u", as_of);
 	if (question)
 		hwc_reader_send(&cursor->reader, question, NULL, 0, false);
-	call(cursor, "open", ", $1, $2",
+	call(cursor, "open", more,
 		 (HwcArgument[]){{.value = sql}, {.value = types.data, .size = types.len}}, 2);
 	request_packet(cursor);
 	pfree(types.data);

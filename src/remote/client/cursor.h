@@ -26,6 +26,7 @@ typedef struct HwcCursor
 	MemoryContextCallback on_reset;
 	char *sql;
 	bool computes; /* does it evaluate parts of the local query that can raise an error? */
+	Oid locks_as;  /* if the query locks rows, the user whose mapping the connection has */
 	bool ended;
 
 	const char *at; /* the frames that are left of the current packet */

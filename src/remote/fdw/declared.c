@@ -98,6 +98,12 @@ uses_in(const HwcRemoteQuery *query)
 	return uses;
 }
 
+List *
+hwc_declared_columns(const HwcRemoteQuery *query)
+{
+	return uses_in(query).columns;
+}
+
 /*
  * The answer has one row.  Each column gives it a NULL of its type, and a string column then
  * one more field: the name of its collation.

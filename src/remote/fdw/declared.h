@@ -13,6 +13,9 @@
 #include "remote/client/connection.h"
 #include "remote/fdw/query.h"
 
+/* The Vars of the columns whose remote types matter */
+extern List *hwc_declared_columns(const HwcRemoteQuery *query);
+
 /* A statement that finds out about the remote columns, or NULL if there is no need. */
 extern char *hwc_declared_question(const HwcRemoteQuery *query);
 

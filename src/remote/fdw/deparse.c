@@ -51,12 +51,18 @@ table_of(const Deparser *deparser, int varno)
 	return &deparser->tables[hwc_query_position(deparser->query, varno)];
 }
 
+static char *
+converted_name(const Var *column)
+{
+	return psprintf("%c%d", column->varattno < 0 ? 's' : 'c', abs(column->varattno));
+}
+
 /* Also adds the column to its table's, if it is new. */
 static Var *
 translate_column(Var *var, Deparser *deparser)
 {
 	Table *table = table_of(deparser, var->varno);
-	char *name = table->converts ? psprintf("c%d", var->varattno)
+	char *name = table->converts ? converted_name(var)
 								 : pstrdup(hwc_remote_column_name(table->id, var->varattno));
 	List **names = &table->alias->colnames;
 	int position = 0;
@@ -238,9 +244,8 @@ write_table(Deparser *deparser, const Table *table)
 
 			if (hwc_columns_include(deparser->converted, column))
 				value = hwc_conversion_sql(value, column);
-			appendStringInfo(sql, "%s%s AS c%d",
-							 foreach_current_index(cell) > 0 ? ", " : "(SELECT ", value,
-							 column->varattno);
+			appendStringInfo(sql, "%s%s AS %s", foreach_current_index(cell) > 0 ? ", " : "(SELECT ",
+							 value, converted_name(column));
 		}
 		appendStringInfo(sql, " FROM %s)", hwc_remote_name_of(table->id));
 	}
@@ -372,6 +377,20 @@ write_order(Deparser *deparser, List *order)
 	}
 }
 
+static void
+write_lock(StringInfo sql, const HwcRemoteQuery *query)
+{
+	static const char *const strengths[] = {[LCS_NONE] = "",
+											[LCS_FORKEYSHARE] = " FOR KEY SHARE",
+											[LCS_FORSHARE] = " FOR SHARE",
+											[LCS_FORNOKEYUPDATE] = " FOR NO KEY UPDATE",
+											[LCS_FORUPDATE] = " FOR UPDATE"};
+
+	appendStringInfoString(sql, strengths[query->lock]);
+	if (query->lock != LCS_NONE && query->lock_wait != LockWaitBlock)
+		appendStringInfoString(sql, query->lock_wait == LockWaitSkip ? " SKIP LOCKED" : " NOWAIT");
+}
+
 static char *
 write_query(const HwcRemoteQuery *query, List *converted, List *items, ExprContext *econtext)
 {
@@ -402,6 +421,7 @@ write_query(const HwcRemoteQuery *query, List *converted, List *items, ExprConte
 	write_order(&deparser, query->order);
 	if (query->limit > 0)
 		appendStringInfo(sql, " LIMIT %d", query->limit);
+	write_lock(sql, query);
 
 	AtEOXact_GUC(true, level);
 	return sql->data;
@@ -417,4 +437,30 @@ char *
 hwc_deparse_query_over(const HwcRemoteQuery *query, List *items, ExprContext *econtext)
 {
 	return write_query(query, NIL, items, econtext);
+}
+
+char *
+hwc_deparse_parts(const HwcRemoteQuery *query, ExprContext *econtext, List **outputs)
+{
+	Deparser deparser = {.query = query, .econtext = econtext};
+	int level;
+	ListCell *cell;
+
+	if (econtext)
+		find_opaque((Node *) hwc_query_expressions(query), &deparser);
+	level = pin_settings();
+	name_columns(&deparser);
+
+	*outputs = NIL;
+	initStringInfo(&deparser.sql);
+	foreach(cell, query->outputs)
+	{
+		write_expression(&deparser, "", lfirst(cell));
+		*outputs = lappend(*outputs, pstrdup(deparser.sql.data));
+		resetStringInfo(&deparser.sql);
+	}
+	write_conditions(&deparser, " WHERE ", query->conditions);
+
+	AtEOXact_GUC(true, level);
+	return deparser.sql.data;
 }

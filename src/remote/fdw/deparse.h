@@ -21,4 +21,10 @@ extern char *hwc_deparse_query(const HwcRemoteQuery *query, List *converted, Exp
 extern char *hwc_deparse_query_over(const HwcRemoteQuery *query, List *items,
 									ExprContext *econtext);
 
+/*
+ * For an UPDATE or DELETE of the query's only table.  Returns the WHERE clause, if there is one,
+ * and lists the SQL of each output.
+ */
+extern char *hwc_deparse_parts(const HwcRemoteQuery *query, ExprContext *econtext, List **outputs);
+
 #endif

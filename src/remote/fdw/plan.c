@@ -15,6 +15,7 @@
 #include "optimizer/restrictinfo.h"
 
 #include "remote/estimates/estimates.h"
+#include "remote/fdw/identity.h"
 #include "remote/fdw/plan.h"
 #include "remote/fdw/plan_group.h"
 #include "remote/fdw/plan_join.h"
@@ -139,6 +140,7 @@ plan_table(PlannerInfo *root, RelOptInfo *rel, Oid table, List *conditions, HwcR
 	query->outputs =
 		hwc_query_of_table(table, rel->relid, hwc_attributes_to_fetch(root, rel, table, local))
 			.outputs;
+	hwc_identity_plan(root, rel, local, query);
 	if (local != NIL && (earlier > HWC_SHIP_IF_ENCODABLE || earlier_waits))
 		query->limit = 0;
 	return local;

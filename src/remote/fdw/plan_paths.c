@@ -114,8 +114,7 @@ limit_of(const PlannerInfo *root)
 	int64 count = parse->limitCount ? count_of(parse->limitCount) : -1;
 	int64 offset = parse->limitOffset ? count_of(parse->limitOffset) : 0;
 
-	if (count < 0 || offset < 0 || parse->limitOption == LIMIT_OPTION_WITH_TIES ||
-		root->rowMarks != NIL)
+	if (count < 0 || offset < 0 || parse->limitOption == LIMIT_OPTION_WITH_TIES)
 		return 0;
 	return (int) (count + offset);
 }
@@ -214,6 +213,6 @@ hwc_add_remote_paths(PlannerInfo *root, RelOptInfo *rel, const HwcRemoteRel *rem
 	if (last && (remote->local_conditions == NIL || remote->only_rechecks))
 		limited.query.limit = limit_of(root);
 	add_remote_path(root, rel, root->sort_pathkeys == NIL ? &limited : remote, NIL);
-	if (last && root->sort_pathkeys != NIL && hwc_may_push_down(root))
+	if (last && root->sort_pathkeys != NIL && hwc_pushdown_enabled)
 		add_sorted_path(root, rel, limited);
 }

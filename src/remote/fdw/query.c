@@ -27,6 +27,9 @@ const HwcPlanField hwc_query_fields[] = {
 	HWC_SCALAR_FIELD(HwcRemoteQuery, work),
 	HWC_NODE_FIELD(HwcRemoteQuery, spread),
 	HWC_NODE_FIELD(HwcRemoteQuery, spread_parameters),
+	HWC_SCALAR_FIELD(HwcRemoteQuery, identifies),
+	HWC_SCALAR_FIELD(HwcRemoteQuery, lock),
+	HWC_SCALAR_FIELD(HwcRemoteQuery, lock_wait),
 	HWC_END_OF_FIELDS,
 };
 

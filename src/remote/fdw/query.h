@@ -49,6 +49,11 @@ typedef struct HwcRemoteQuery
 	/* If it reads rows that shards have moved among themselves; see spread/inputs.h */
 	List *spread;
 	List *spread_parameters; /* the Params that those rows depend on */
+
+	/* For the scan of one table; see identity.h */
+	bool identifies; /* the last two outputs are the row's identity */
+	LockClauseStrength lock;
+	LockWaitPolicy lock_wait;
 } HwcRemoteQuery;
 
 /* All rows of a table, with the listed attributes */

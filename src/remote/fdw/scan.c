@@ -21,13 +21,14 @@
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
-#include "utils/plancache.h"
 
 #include "inspect/inspect.h"
+#include "remote/client/history.h"
 #include "remote/client/pool.h"
 #include "remote/fdw/bulk.h"
 #include "remote/fdw/declared.h"
 #include "remote/fdw/deparse.h"
+#include "remote/fdw/identity.h"
 #include "remote/fdw/key_ranges.h"
 #include "remote/fdw/partial.h"
 #include "remote/fdw/scan.h"
@@ -53,7 +54,10 @@ query_to_send(const HwcRemoteScan *scan)
 	ListCell *cell;
 
 	if (scan->probing)
+	{
 		query.order = NIL;
+		query.lock = LCS_NONE;
+	}
 	if (scan->omitted != NULL)
 		query.limit = 0;
 	query.conditions = NIL;
@@ -118,24 +122,16 @@ omit_conditions(HwcRemoteScan *scan, const HwcConnection *connection)
 	return awaited;
 }
 
+static Oid
+user_of(const HwcRemoteScan *scan)
+{
+	return OidIsValid(scan->query.user) ? scan->query.user : GetUserId();
+}
+
 static HwcConnection *
 connection_of(const HwcRemoteScan *scan)
 {
-	return hwc_connection_get(scan->plan->fs_server,
-							  OidIsValid(scan->query.user) ? scan->query.user : GetUserId());
-}
-
-static void
-require_needs_met(const HwcRemoteScan *scan, const HwcConnection *connection)
-{
-	if (scan->met >= scan->query.needs)
-		return;
-	ResetPlanCache();
-	ereport(
-		ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-		errmsg("the encoding or locale of server \"%s\" has changed since the query was planned",
-			   connection->server_name),
-		errhint("Run the query again."));
+	return hwc_connection_get(scan->plan->fs_server, user_of(scan));
 }
 
 static char *
@@ -192,9 +188,11 @@ send_query(HwcRemoteScan *scan)
 	if (query.limit > 0)
 		first_rows = query.limit + 1;
 	question = scan->types_known ? NULL : hwc_declared_question(&query);
-	if (connection->peer == HWC_PEER_PLAIN && connection->announced == HWC_INTENT_READ)
+	if (connection->peer == HWC_PEER_PLAIN && query.lock == LCS_NONE)
 		question = prepare_plain_query(scan, connection, question);
 	scan->types_known = question == NULL;
+	hwc_history_check(connection, query.tables);
+	scan->cursor->locks_as = query.lock != LCS_NONE ? user_of(scan) : InvalidOid;
 	hwc_cursor_ask_and_open(scan->cursor, connection, question,
 							sql_of(scan, &query, scan->state->ss.ps.ps_ExprContext), first_rows);
 	MemoryContextSwitchTo(caller);
@@ -241,7 +239,7 @@ hwc_remote_scan_start(HwcRemoteScan *scan)
 	Bitmapset *awaited;
 
 	scan->met = hwc_shipping_met(connection);
-	require_needs_met(scan, connection);
+	hwc_shipping_require(scan->query.needs, connection);
 	awaited = omit_conditions(scan, connection);
 	if (awaited == NULL || scan->repeatable == NULL)
 		send_query(scan);
@@ -402,6 +400,7 @@ begin(ForeignScanState *state, int eflags)
 	HwcRemoteScan *scan = state->fdw_state = palloc0(sizeof(HwcRemoteScan));
 	TupleTableSlot *slot = state->ss.ss_ScanTupleSlot;
 	bool of_table = state->ss.ss_currentRelation != NULL;
+	TupleDesc desc = slot->tts_tupleDescriptor;
 	int nfields;
 	ListCell *cell;
 
@@ -412,18 +411,26 @@ begin(ForeignScanState *state, int eflags)
 		scan->attributes =
 			lappend_int(scan->attributes, of_table ? lfirst_node(Var, cell)->varattno
 												   : foreach_current_index(cell) + 1);
+	nfields = list_length(of_table ? scan->attributes : scan->plan->fdw_scan_tlist);
+	if (scan->query.identifies)
+	{
+		nfields -= 2;
+		lfirst_int(list_nth_cell(scan->attributes, nfields)) = desc->natts + 1;
+		llast_int(scan->attributes) = desc->natts + 2;
+		desc = hwc_identity_describe(desc);
+	}
+	hwc_history_add_scan();
 	scan->fetch_size = hwc_table_options(linitial_oid(scan->query.tables)).fetch_size;
 	scan->repeatable = init_repeatable_conditions(state);
-	scan->cursor = hwc_cursor_create(
-		of_table ? slot->tts_tupleDescriptor : describe_outputs(&scan->query), scan->attributes);
+	scan->cursor =
+		hwc_cursor_create(of_table ? desc : describe_outputs(&scan->query), scan->attributes);
 	scan->cursor->computes = computes(scan->query);
 	scan->work =
 		AllocSetContextCreate(CurrentMemoryContext, "hwc remote request", ALLOCSET_DEFAULT_SIZES);
 	scan->choice =
 		AllocSetContextCreate(CurrentMemoryContext, "hwc remote start", ALLOCSET_SMALL_SIZES);
 
-	/* The last outputs only go into the states of partial aggregates. */
-	nfields = list_length(of_table ? scan->attributes : scan->plan->fdw_scan_tlist);
+	/* The last outputs only go into the states of partial aggregates, or are the identity. */
 	scan->fields = palloc(sizeof(Field) * nfields);
 	scan->fields_end = scan->fields + nfields;
 	memset(slot->tts_isnull, true, slot->tts_tupleDescriptor->natts);
@@ -481,6 +488,8 @@ next_row(ForeignScanState *state)
 	}
 	slot->tts_flags &= ~TTS_FLAG_EMPTY;
 	slot->tts_nvalid = (AttrNumber) slot->tts_tupleDescriptor->natts;
+	if (unlikely(scan->query.identifies))
+		return hwc_identity_attach(slot, &scan->cursor->result->batch, (int) row);
 	return slot;
 }
 

@@ -25,6 +25,7 @@
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
+#include "utils/plancache.h"
 #include "utils/resowner.h"
 #include "utils/typcache.h"
 
@@ -395,6 +396,19 @@ hwc_shipping_met(const HwcConnection *connection)
 		(connection->encoding == PG_UTF8 && GetDatabaseEncoding() == PG_LATIN1))
 		return HWC_SHIP_IF_ENCODABLE;
 	return HWC_SHIP_ALWAYS;
+}
+
+void
+hwc_shipping_require(HwcShipping needs, const HwcConnection *connection)
+{
+	if (hwc_shipping_met(connection) >= needs)
+		return;
+	ResetPlanCache();
+	ereport(
+		ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+		errmsg("the encoding or locale of server \"%s\" has changed since the query was planned",
+			   connection->server_name),
+		errhint("Run the query again."));
 }
 
 bool

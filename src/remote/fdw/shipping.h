@@ -22,6 +22,9 @@ struct HwcConnection;
 /* The most that this connection's database has in common with ours */
 extern HwcShipping hwc_shipping_met(const struct HwcConnection *connection);
 
+/* Raises an error if it no longer has what a plan needs. */
+extern void hwc_shipping_require(HwcShipping needs, const struct HwcConnection *connection);
+
 /* Does the connection's database have all characters of this text? */
 extern bool hwc_is_encodable(const char *text, const struct HwcConnection *connection);
 

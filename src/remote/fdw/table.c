@@ -39,6 +39,8 @@ List *
 hwc_attributes_to_fetch(PlannerInfo *root, RelOptInfo *rel, Oid table, List *conditions)
 {
 	const PlanRowMark *mark = get_plan_rowmark(root->rowMarks, rel->relid);
+	bool is_published = hwc_table_options(table).published;
+	bool is_target = bms_is_member((int) rel->relid, root->all_result_relids);
 	Relation relation = table_open(table, NoLock);
 	List *attributes = hwc_table_attributes(relation);
 	Bitmapset *used = NULL;
@@ -47,14 +49,21 @@ hwc_attributes_to_fetch(PlannerInfo *root, RelOptInfo *rel, Oid table, List *con
 	table_close(relation, NoLock);
 	pull_varattnos((Node *) list_make2(rel->reltarget->exprs, conditions), rel->relid, &used);
 #define IS_USED(attribute) bms_is_member((attribute) -FirstLowInvalidHeapAttributeNumber, used)
-	if (mark && mark->strength != LCS_NONE)
-		refuse(table, "lock rows in", "hwc_fdw is read-only.");
+	if (is_published && mark && mark->strength != LCS_NONE)
+		refuse(table, "lock rows in", "A published table is read-only.");
 
-	/* Core asks every member of an inheritance tree for its ctid, but never looks at ours. */
-	if (mark == NULL && !bms_is_member((int) rel->relid, root->all_result_relids))
-		for (int a = SelfItemPointerAttributeNumber; a > TableOidAttributeNumber; a--)
-			if (IS_USED(a))
-				refuse(table, "read this system column of", "hwc_fdw provides only tableoid.");
+	/* Core asks every member of an inheritance tree for its ctid, and identity.c for the cmin. */
+	for (int a = SelfItemPointerAttributeNumber; a > TableOidAttributeNumber; a--)
+	{
+		bool is_provided = a == SelfItemPointerAttributeNumber
+							   ? !is_published || mark || is_target
+							   : a == MinCommandIdAttributeNumber && is_target;
+
+		if (IS_USED(a) && !is_provided)
+			refuse(table, "read this system column of",
+				   is_published ? "A published table has only tableoid."
+								: "hwc_fdw provides only tableoid and ctid.");
+	}
 
 	foreach(cell, attributes)
 		if (!IS_USED(lfirst_int(cell)) && !IS_USED(InvalidAttrNumber))

@@ -13,7 +13,7 @@
 /* The numbers of all attributes that are not dropped. */
 extern List *hwc_table_attributes(Relation table);
 
-/* Those that the target list and these conditions use.  Refuses row locks and system columns. */
+/* Those that the target list and these conditions use.  Refuses what the table lacks. */
 extern List *hwc_attributes_to_fetch(PlannerInfo *root, RelOptInfo *rel, Oid table,
 									 List *conditions);
 

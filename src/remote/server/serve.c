@@ -46,6 +46,7 @@ typedef struct Cursor
 static dlist_head cursors = DLIST_STATIC_INIT(cursors);
 
 PG_FUNCTION_INFO_V1(hwc_remote_open);
+PG_FUNCTION_INFO_V1(hwc_remote_command);
 PG_FUNCTION_INFO_V1(hwc_remote_fetch);
 PG_FUNCTION_INFO_V1(hwc_remote_filter);
 PG_FUNCTION_INFO_V1(hwc_remote_close);
@@ -122,7 +123,14 @@ create_writer(const Plan *plan, StringInfoData message)
 	return hwc_result_writer_create(ours, theirs, n);
 }
 
-/* hwc_remote_open(cursor, query, types) replaces any cursor of that number. */
+/* A query that is opened as of this command will not see what is written from now on. */
+Datum
+hwc_remote_command(PG_FUNCTION_ARGS)
+{
+	PG_RETURN_INT64(GetCurrentCommandId(false));
+}
+
+/* hwc_remote_open(cursor, query, types [, as_of]) replaces any cursor of that number. */
 Datum
 hwc_remote_open(PG_FUNCTION_ARGS)
 {
@@ -152,7 +160,11 @@ hwc_remote_open(PG_FUNCTION_ARGS)
 
 	/* Pruning can call a function, and that could close the portal. */
 	PinPortal(portal);
+	PushCopiedSnapshot(GetActiveSnapshot());
+	if (PG_NARGS() > 3 && (uint64) PG_GETARG_INT64(3) < GetActiveSnapshot()->curcid)
+		GetActiveSnapshot()->curcid = (CommandId) PG_GETARG_INT64(3);
 	PortalStart(portal, NULL, 0, GetActiveSnapshot());
+	PopActiveSnapshot();
 	UnpinPortal(portal);
 	dlist_push_head(&cursors, &cursor->node);
 	MemoryContextRegisterResetCallback(portal->portalContext, &cursor->on_drop);

@@ -26,6 +26,7 @@ hwc_libpq_problem(void)
 
 /* clang-format off */
 HWC_FORWARD(LIBPQ, void, PQclear, (PGresult *res), (res))
+HWC_FORWARD(LIBPQ, char *, PQcmdTuples, (PGresult *res), (res))
 HWC_FORWARD(LIBPQ, PostgresPollingStatusType, PQconnectPoll, (PGconn *conn), (conn))
 HWC_FORWARD(LIBPQ, PGconn *, PQconnectStartParams,
 			(const char *const *keywords, const char *const *values, int expand_dbname),

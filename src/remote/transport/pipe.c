@@ -446,6 +446,19 @@ hwc_reply_value(const HwcReply *reply, int field)
 	return PQgetvalue(result, 0, field);
 }
 
+const char *
+hwc_reply_field(const HwcReply *reply, int row, int field)
+{
+	/* libpq takes a field that is out of range for NULL. */
+	return PQgetisnull(reply->result, row, field) ? NULL : PQgetvalue(reply->result, row, field);
+}
+
+int64
+hwc_reply_count(const HwcReply *reply)
+{
+	return strtoi64(PQcmdTuples(reply->result), NULL, 10);
+}
+
 Oid
 hwc_reply_type(const HwcReply *reply, int field, int32 *typmod)
 {

@@ -128,6 +128,10 @@ hwc_pipe_pending(const HwcPipe *pipe)
 /* A field of the only row, or NULL. */
 extern const char *hwc_reply_value(const HwcReply *reply, int field);
 
+/* A field of any row, and how many rows a command has changed */
+extern const char *hwc_reply_field(const HwcReply *reply, int row, int field);
+extern int64 hwc_reply_count(const HwcReply *reply);
+
 /* The type of a field, and in *typmod its modifier. */
 extern Oid hwc_reply_type(const HwcReply *reply, int field, int32 *typmod);
 

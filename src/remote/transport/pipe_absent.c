@@ -60,6 +60,18 @@ hwc_reply_value(const HwcReply *reply, int field)
 	return NULL;
 }
 
+const char *
+hwc_reply_field(const HwcReply *reply, int row, int field)
+{
+	return NULL;
+}
+
+int64
+hwc_reply_count(const HwcReply *reply)
+{
+	return 0;
+}
+
 Oid
 hwc_reply_type(const HwcReply *reply, int field, int32 *typmod)
 {

@@ -1,0 +1,200 @@
+/*
+ * types.c
+ *	  Asks a server for the types of columns, and remembers its answers.
+ */
+#include "postgres.h"
+
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+
+#include "codec/layout.h"
+#include "remote/fdw/declared.h"
+#include "remote/fdw/table.h"
+#include "remote/options.h"
+#include "remote/write/types.h"
+
+#define MAX_ANSWERS 256
+
+typedef struct Answer
+{
+	Oid mapping;
+	HwcReply *reply;
+	char question[FLEXIBLE_ARRAY_MEMBER];
+} Answer;
+
+static List *answers = NIL; /* in TopMemoryContext, the oldest first */
+
+static Answer *
+recall(Oid mapping, const char *question)
+{
+	ListCell *cell;
+
+	foreach(cell, answers)
+	{
+		Answer *answer = lfirst(cell);
+
+		if (answer->mapping == mapping && strcmp(answer->question, question) == 0)
+			return answer;
+	}
+	return NULL;
+}
+
+static void
+forget(Answer *answer)
+{
+	answers = list_delete_ptr(answers, answer);
+	hwc_reply_free(answer->reply);
+	pfree(answer);
+}
+
+static Answer *
+ask(HwcConnection *connection, const char *question)
+{
+	HwcReply *reply = hwc_connection_ask(connection, question);
+	MemoryContext caller;
+	Answer *answer;
+
+	hwc_reply_check(reply, connection->server_name, question);
+	if (list_length(answers) == MAX_ANSWERS)
+		forget(linitial(answers));
+	caller = MemoryContextSwitchTo(TopMemoryContext);
+	answer = palloc(sizeof(Answer) + strlen(question) + 1);
+	answer->mapping = connection->mapping;
+	answer->reply = reply;
+	memcpy(answer->question, question, strlen(question) + 1);
+	answers = lappend(answers, answer);
+	MemoryContextSwitchTo(caller);
+
+	/* The reader would free the reply at its next request. */
+	connection->own.current = NULL;
+	return answer;
+}
+
+/* Unlike the column itself, this takes no right to read it, and no planning. */
+static char *
+null_of_column(Oid table, AttrNumber attribute)
+{
+	return psprintf("(NULL::%s).%s", hwc_remote_name_of(table),
+					quote_identifier(hwc_remote_column_name(table, attribute)));
+}
+
+/* The fields that hwc_declared_otherwise() reads, and then the base types of the assigned columns
+ */
+static List *
+fields_to_ask(const HwcDirect *direct, const HwcRemoteQuery *query)
+{
+	List *fields = NIL;
+	ListCell *cell;
+
+	foreach(cell, hwc_declared_columns(query))
+	{
+		const Var *column = lfirst(cell);
+		char *value = null_of_column(hwc_query_table(query, column->varno), column->varattno);
+
+		fields = lappend(fields, value);
+		if (OidIsValid(column->varcollid))
+			fields = lappend(fields, psprintf("pg_collation_for(%s::text)", value));
+	}
+	foreach(cell, direct->assigned)
+		fields =
+			lappend(fields, psprintf("coalesce(%s, NULL)",
+									 null_of_column(direct->table, (AttrNumber) lfirst_int(cell))));
+	return fields;
+}
+
+static char *
+cast_for(HwcConnection *connection, Oid declared, Oid remote)
+{
+	const HwcReply *reply;
+	const char *name;
+	char *sql;
+
+	if (hwc_type_fits_in((HwcColumnType){.type = declared, .typmod = -1},
+						 (HwcColumnType){.type = remote, .typmod = -1}))
+		return NULL;
+	sql = psprintf("SELECT format_type(%u, -1)", remote);
+	reply = hwc_connection_ask(connection, sql);
+	hwc_reply_check(reply, connection->server_name, sql);
+	name = hwc_reply_value(reply, 0);
+	return name ? pstrdup(name) : NULL;
+}
+
+HwcRemoteTypes
+hwc_types_find(const HwcDirect *direct, HwcConnection *connection)
+{
+	HwcRemoteQuery query = direct->query;
+	HwcRemoteTypes types = {NIL};
+	StringInfoData question;
+	Answer *answer;
+	ListCell *cell;
+
+	/* A column that is copied to another is not converted on arrival, any more than a group key. */
+	query.ngroup_keys = list_length(query.outputs);
+
+	initStringInfo(&question);
+	foreach(cell, fields_to_ask(direct, &query))
+		appendStringInfo(&question, "%s%s", types.nfields++ > 0 ? ", " : "SELECT ",
+						 (char *) lfirst(cell));
+	if (types.nfields == 0)
+		return types;
+
+	if ((answer = recall(connection->mapping, question.data)) != NULL)
+		types.question = question.data;
+	else
+		answer = ask(connection, question.data);
+
+	/* An answer that leads to an error may be out of date. */
+	PG_TRY();
+	{
+		types.converted = hwc_declared_otherwise(&query, answer->reply, connection);
+	}
+	PG_CATCH();
+	{
+		forget(answer);
+		PG_RE_THROW();
+	}
+	PG_END_TRY();
+
+	foreach(cell, direct->assigned)
+	{
+		int field = types.nfields - list_length(direct->assigned) + foreach_current_index(cell);
+		int32 typmod;
+
+		types.casts =
+			lappend(types.casts,
+					cast_for(connection, get_atttype(direct->table, (AttrNumber) lfirst_int(cell)),
+							 hwc_reply_type(answer->reply, field, &typmod)));
+	}
+	return types;
+}
+
+static bool
+is_same_field(const HwcReply *a, const HwcReply *b, int field)
+{
+	const char *values[] = {hwc_reply_value(a, field), hwc_reply_value(b, field)};
+	int32 typmods[2];
+
+	return hwc_reply_type(a, field, &typmods[0]) == hwc_reply_type(b, field, &typmods[1]) &&
+		   typmods[0] == typmods[1] &&
+		   strcmp(values[0] ? values[0] : "", values[1] ? values[1] : "") == 0;
+}
+
+void
+hwc_types_confirm(const HwcRemoteTypes *types, HwcWriteStream *stream)
+{
+	const HwcReply *reply = hwc_stream_receive(stream);
+	const HwcConnection *connection = stream->reader.connection;
+	Answer *answer = recall(connection->mapping, types->question);
+
+	for (int field = 0; answer && field < types->nfields; field++)
+	{
+		if (is_same_field(reply, answer->reply, field))
+			continue;
+		forget(answer);
+		ereport(
+			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("the type of a column on server \"%s\" has changed", connection->server_name),
+			errhint("Run the statement again."));
+	}
+}

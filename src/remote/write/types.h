@@ -1,0 +1,28 @@
+/*
+ * types.h
+ *	  The remote types of the columns that a statement computes with or assigns to.
+ *
+ * A scan that finds other types than it has assumed just starts again; see fdw/declared.h.  A write
+ * cannot, so it asks first.  The session remembers the answer, and from then on the question
+ * travels with the statement, only to confirm it.
+ */
+#ifndef HWC_REMOTE_WRITE_TYPES_H
+#define HWC_REMOTE_WRITE_TYPES_H
+
+#include "remote/write/direct.h"
+#include "remote/write/stream.h"
+
+typedef struct HwcRemoteTypes
+{
+	List *converted; /* as in declared.h */
+	List *casts;	 /* for each assigned column, the name of its remote type, or NULL if it fits */
+	char *question;	 /* if not NULL, it has to go ahead of the statement */
+	int nfields;
+} HwcRemoteTypes;
+
+extern HwcRemoteTypes hwc_types_find(const HwcDirect *direct, HwcConnection *connection);
+
+/* Takes the stream's next reply, and raises an error if it is not the remembered answer. */
+extern void hwc_types_confirm(const HwcRemoteTypes *types, HwcWriteStream *stream);
+
+#endif
