@@ -1,6 +1,7 @@
 # make, make install, make installcheck   the usual PGXS targets, for $(PG_CONFIG)
 # make demo, make test, make bench        on a throw-away server; they install missing packages
 # make test-rdma, make fuzz               hwc_fdw over RDMA; its readers under libFuzzer
+# make test-namespaces                    hwc_fdw across network namespaces, with delay
 # make test-numa                          memory placement, in a guest with two nodes
 # make test-sanitizers, make test-cpus    under ASan and UBSan; on emulated processors
 # make test-libraries                     without the optional libraries
@@ -10,7 +11,7 @@
 # make lint, make format                  check the sources; rewrite them
 
 # These run scripts, and must work before PostgreSQL and its PGXS are installed.
-SCRIPT_GOALS = demo test test-rdma test-numa fuzz bench lint format
+SCRIPT_GOALS = demo test test-rdma test-namespaces test-numa fuzz bench lint format
 SCRIPT_GOALS += test-sanitizers test-cpus test-libraries test-packages test-load test-mutants
 SCRIPT_GOALS += dist deb
 
@@ -100,8 +101,8 @@ test:
 	@scripts/install-packages --test
 	@scripts/run-tests $(TESTS)
 
-test-rdma:
-	@scripts/test-rdma $(TESTS)
+test-rdma test-namespaces:
+	@scripts/$@ $(TESTS)
 
 test-numa:
 	@scripts/test-numa

@@ -120,3 +120,14 @@ end_checks() {
 	echo "$(count_verdicts ok) passed, $(count_verdicts FAILED) failed"
 	(($(count_verdicts ok) > 0 && $(count_verdicts FAILED) == 0))
 }
+
+# run_remote_tests_in_guest [NAME=VALUE]... COMMAND...
+# Under scripts/with-server.  The clusters are made out here, since the guest is slow.
+run_remote_tests_in_guest() {
+	local clusters=${HWC_SERVER_LOG%/*/*}/clusters
+
+	mkdir "$clusters"
+	test/remote/remote_test.py --prepare "$clusters"
+	RDMA_VM_TIMEOUT=${RDMA_VM_TIMEOUT:-1200} scripts/rdma-vm env HWC_TEST_CLUSTERS="$clusters" \
+		HWC_SERVER_LOG="$HWC_SERVER_LOG" PYTHONPATH="$PYTHONPATH" "$@"
+}

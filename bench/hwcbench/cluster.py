@@ -22,6 +22,7 @@ class Cluster:
     directory: Path
     bindir: Path | None = None  # of the server's programs, unless they are first on PATH
     port: int = _SOCKET_ONLY_PORT
+    namespace: str | None = None  # the file of the network namespace that it runs in
 
     @property
     def data(self) -> Path:
@@ -84,6 +85,8 @@ class Cluster:
         if self.bindir:
             env["PATH"] = f"{self.bindir}:{env['PATH']}"
         command: list[str | Path] = [_LAUNCHER, action, *arguments]
+        if self.namespace:
+            command = ["nsenter", f"--net={self.namespace}", *command]
         done = subprocess.run(command, env=env, capture_output=True, errors="replace", check=False)
         if done.returncode != 0:
             output = (done.stdout + done.stderr).strip()

@@ -1,6 +1,8 @@
 """Two throw-away servers, and what hwc_fdw's tests share.
 
 HWC_TEST_RDMA_ADDRESS    an address of this machine on an RDMA device: test over RDMA
+HWC_TEST_ADDRESS         the remote server's address for TCP, in place of the loopback
+HWC_TEST_LOCAL_NAMESPACE the file of a network namespace for the local server
 HWC_TEST_CLUSTERS        a directory that remote_test.py --prepare has filled
 HWC_TEST_REMOTE_BINDIR   the programs of the serving side, for another version of PostgreSQL
 """
@@ -28,7 +30,9 @@ from psycopg import sql as pgsql
 from support import nodes_of, value
 
 RDMA_ADDRESS = os.environ.get("HWC_TEST_RDMA_ADDRESS")
-ADDRESS = RDMA_ADDRESS or "127.0.0.1"
+ADDRESS = RDMA_ADDRESS or os.environ.get("HWC_TEST_ADDRESS", "127.0.0.1")
+LOCAL_NAMESPACE = os.environ.get("HWC_TEST_LOCAL_NAMESPACE")
+CLIENTS = f"{ADDRESS}/{24 if LOCAL_NAMESPACE else 32}"
 TRANSPORT = "rdma" if RDMA_ADDRESS else "tcp"
 IN_GUEST = "HWC_TEST_CLUSTERS" in os.environ
 PASSWORD = secrets.token_hex(16)
@@ -63,8 +67,8 @@ def create(cluster: Cluster) -> None:
 def running(cluster: Cluster, address: str = "") -> Iterator[None]:
     """Fails afterwards if the log shows a crash, a leak or a sanitizer's report."""
     (cluster.data / "pg_hba.conf").write_text(
-        f"local all all trust\nhost all trusted {ADDRESS}/32 trust\n"
-        f"host all all {ADDRESS}/32 scram-sha-256\n"
+        f"local all all trust\nhost all trusted {CLIENTS} trust\n"
+        f"host all all {CLIENTS} scram-sha-256\n"
     )
     try:
         # A server without an address refuses to prepare transactions, as by default.
@@ -79,7 +83,8 @@ def running(cluster: Cluster, address: str = "") -> Iterator[None]:
 
 def clusters_in(directory: Path) -> tuple[Cluster, Cluster]:
     bindir = os.environ.get("HWC_TEST_REMOTE_BINDIR")
-    return Cluster(directory / "local"), Cluster(directory / "remote", bindir and Path(bindir))
+    local = Cluster(directory / "local", namespace=LOCAL_NAMESPACE)
+    return local, Cluster(directory / "remote", bindir and Path(bindir))
 
 
 def prepare(directory: Path) -> None:
