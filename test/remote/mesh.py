@@ -5,6 +5,7 @@ play the coordinator of a broadcast themselves.
 """
 
 import re
+import resource
 import struct
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -13,8 +14,10 @@ from typing import Any
 
 import psycopg
 from faults import LOGIN_MS, frozen
+from hwcbench.cluster import Cluster
 from psycopg import sql as pgsql
 from support import process_status, value
+from support.container import container, shell
 from transports import needs_rdma, output
 from two_servers import ADDRESS, PASSWORD, RDMA_ADDRESS, TRANSPORT, Case, Connection, quick_verifier
 
@@ -149,6 +152,8 @@ class SetUp(Shards):
         self.db.execute("ROLLBACK TO s; RESET ROLE")
         self.db.execute(pgsql.SQL("GRANT USAGE ON FOREIGN SERVER a, {} TO mesher; SET LOCAL ROLE mesher").format(pgsql.Identifier(ODD)))  # fmt: skip
         self.assertRegex(self.outcomes()["a"], "failed, .*may copy its user mapping")
+        self.db.execute("RESET ROLE")
+        self.assertRegex(self.outcomes()["a"], "failed, .*could read the peer's password")
         self.assertEqual(value(self.a, "SELECT count(*) FROM pg_user_mapping"), 0)
         self.db.rollback()
 
@@ -165,6 +170,15 @@ class SetUp(Shards):
         self.assertRegex(self.outcomes("hwc_mesh('meshed', for_role => 'mesher')")["a"], "^ok")
         self.db.rollback()
         self.assertEqual(self.neighbours(), [ODD])
+
+    def test_a_shard_that_is_down(self) -> None:
+        """Asking whether there is a mesh must not fail a query that does not read that shard."""
+        self.db.execute("BEGIN; ALTER SERVER a OPTIONS (SET dbname 'none')")
+        self.assertRegex(self.outcomes()[ODD], 'failed, could not connect to server "a"')
+        self.db.execute("SET LOCAL hwc.force = on")
+        join = "SELECT count(*) FROM meshed x JOIN meshed y ON x.k = y.k + 1"
+        self.assertEqual(value(self.db, f"{join} WHERE (SELECT false)"), 0)
+        self.db.rollback()
 
     def test_bad_arguments(self) -> None:
         self.fails("SELECT hwc_mesh()", "22023", "at least two")
@@ -351,6 +365,78 @@ class Delivery(Shards):
         self.assertEqual({inbox.received(places) for inbox in inboxes}, {self.expected(600)})
         self.assertLess(process_status(self.sender.info.backend_pid, "VmPin"), 5 << 10)
         self.assertLess(bytes_sent_over_tcp(self.remote.port), 600 * 960 / 2)
+
+
+class FullSharedMemory(Case):
+    def test_the_inbox_spills(self) -> None:
+        cluster = Cluster(self.remote.directory.with_name("cramped"))
+        wrapper = container(cluster, 16)
+        cluster.create()
+        with cluster.running({"hwc.cache_size": "0"}, wrapper=wrapper), cluster.connect() as db:
+            db.execute("CREATE EXTENSION hwc")
+            expected = db.execute(DIGEST.format(f"({ROWS.format(6000)})", "c1, c2")).fetchone()
+            for command in ("true", "cat /dev/zero >/dev/shm/ballast || true"):
+                shell(db, command)
+                db.execute("BEGIN; SET LOCAL work_mem = '1GB'")
+                alone = Participant(db, 0, 1, ROWS.format(6000))
+                self.assertEqual(alone.received(1), expected)
+                self.assertTrue(list(cluster.data.glob("base/pgsql_tmp/*.fileset/*")))
+                db.rollback()
+                self.assertFalse(list(cluster.data.glob("base/pgsql_tmp/*")))
+
+
+class Packets(Shards):
+    """INSERT sends packets inside a transaction, where their requests can fail."""
+
+    def setUp(self) -> None:
+        super().setUp()
+        self.a.execute("CREATE TABLE sink (c1 int, c2 text); GRANT ALL ON sink TO meshed")
+        self.addCleanup(self.a.execute, "DROP TABLE sink")
+
+    def use_server(self, **options: object) -> None:
+        self.add_server("meshed", dbname="mesh_a", **options)
+        self.add_table("sink", "c1 int, c2 text", schema="public")
+
+    def inserts(self, query: str) -> None:
+        self.a.execute("TRUNCATE sink")
+        self.db.execute(f"INSERT INTO other.sink {query}")
+        self.assertEqual(
+            self.a.execute(DIGEST.format("sink", "c1, c2")).fetchone(),
+            self.db.execute(DIGEST.format(f"({query})", "c1, c2")).fetchone(),
+        )
+
+    def test_packets_of_all_sizes(self) -> None:
+        """With 4 kB, the ring has 64 kB: packets wrap around it, fill it, and exceed it."""
+        self.use_server(message_size="4kB", queue_depth=64)
+        self.inserts("SELECT i, repeat(md5(i::text), i * i % 3001) FROM generate_series(1, 90) i")
+
+    @needs_rdma
+    def test_they_go_over_verbs_even_after_many_failures(self) -> None:
+        self.use_server(message_size="4kB", queue_depth=64)
+        self.a.execute("ALTER TABLE sink ADD CONSTRAINT low CHECK (c1 < 2)")
+        wide = "SELECT i, repeat(md5(i::text), 150) FROM generate_series(1, 99) i"
+        self.fails(f"INSERT INTO other.sink {wide}", "23514")
+        for _ in range(40):
+            self.fails(f"INSERT INTO other.sink {wide} LIMIT 2", "23514")
+        self.a.execute("ALTER TABLE sink DROP CONSTRAINT low")
+        self.inserts(wide)
+        self.use_server()
+        self.inserts(ROWS.format(5000))
+        self.assertLess(bytes_sent_over_tcp(self.remote.port), 5000 * 960 / 20)
+
+    @needs_rdma
+    def test_falling_back_follows_the_option(self) -> None:
+        """Reading has taken all the memory that the backend may lock."""
+        pid = self.db.info.backend_pid
+        limits = resource.prlimit(pid, resource.RLIMIT_MEMLOCK)
+        for transport in ("auto", "rdma"):
+            resource.prlimit(pid, resource.RLIMIT_MEMLOCK, limits)
+            self.use_server(transport=transport)
+            self.assertEqual(self.scan("TABLE other.sink")["Transport"], "rdma")
+            resource.prlimit(pid, resource.RLIMIT_MEMLOCK, (32 << 10, limits[1]))
+            if transport == "auto":
+                self.inserts(ROWS.format(100))
+        self.fails(f"INSERT INTO other.sink {ROWS.format(100)}", "HV00N", "this server, .*memlock")
 
 
 def bytes_sent_over_tcp(port: int) -> int:

@@ -23,17 +23,15 @@
 /* When this session last changed a mesh */
 static TimestampTz last_change = 0;
 
+/* An error in reply counts as no neighbours. */
 static void
-ask_for_neighbours(HwcConnection *connection)
+ask_for_neighbours(HwcAttempt *attempt)
 {
-	const char *answer =
-		hwc_reply_value(hwc_connection_ask(connection, psprintf("SELECT %s.hwc_remote_neighbours()",
-																connection->schema)),
-						0);
-	ArrayIterator names =
-		array_create_iterator(DatumGetArrayTypeP(OidInputFunctionCall(
-								  F_ARRAY_IN, pstrdup(answer ? answer : "{}"), TEXTOID, -1)),
-							  0, NULL);
+	HwcConnection *connection = hwc_connection_get_idle(attempt->server, attempt->user);
+	const char *sql = psprintf("SELECT %s.hwc_remote_neighbours()", connection->schema);
+	const char *answer = hwc_reply_value(hwc_connection_ask(connection, sql), 0);
+	Datum array = OidInputFunctionCall(F_ARRAY_IN, pstrdup(answer ? answer : "{}"), TEXTOID, -1);
+	ArrayIterator names = array_create_iterator(DatumGetArrayTypeP(array), 0, NULL);
 	MemoryContext caller = MemoryContextSwitchTo(connection->context);
 	Datum name;
 	bool is_null;
@@ -45,6 +43,7 @@ ask_for_neighbours(HwcConnection *connection)
 			connection->neighbours = lappend(connection->neighbours, TextDatumGetCString(name));
 	MemoryContextSwitchTo(caller);
 	connection->neighbours_heard = GetCurrentTimestamp();
+	attempt->connection = connection;
 }
 
 static bool
@@ -58,25 +57,45 @@ has_neighbour(const HwcConnection *connection, const char *name)
 	return false;
 }
 
+static void
+peek(HwcAttempt *attempt)
+{
+	attempt->connection =
+		unconstify(HwcConnection *, hwc_connection_peek(attempt->server, attempt->user));
+}
+
+const HwcConnection *
+hwc_shard_peek(Oid server, Oid user)
+{
+	HwcAttempt attempt = {.server = server, .user = user};
+
+	if (!hwc_has_mapping(server, user) || hwc_try_connecting(peek, &attempt) != NULL)
+		return NULL;
+	return attempt.connection->peer < HWC_PEER_FULL ? NULL : attempt.connection;
+}
+
+static bool
+is_out_of_date(TimestampTz heard)
+{
+	return heard <= last_change ||
+		   TimestampDifferenceExceeds(heard, GetCurrentTimestamp(), REMEMBER_MS);
+}
+
 static bool
 knows_all_others(Oid server, List *servers, Oid user)
 {
-	const HwcConnection *connection;
+	const HwcConnection *connection = hwc_shard_peek(server, user);
 	ListCell *cell;
 
-	if (!hwc_has_mapping(server, user) ||
-		(connection = hwc_connection_peek(server, user))->peer < HWC_PEER_FULL)
+	if (connection == NULL)
 		return false;
-	if (connection->neighbours_heard <= last_change ||
-		TimestampDifferenceExceeds(connection->neighbours_heard, GetCurrentTimestamp(),
-								   REMEMBER_MS))
+	if (is_out_of_date(connection->neighbours_heard))
 	{
-		HwcConnection *idle = hwc_connection_get_idle(server, user);
+		HwcAttempt attempt = {.server = server, .user = user};
 
-		if (idle->peer < HWC_PEER_FULL)
+		if (hwc_try_connecting(ask_for_neighbours, &attempt) != NULL)
 			return false;
-		ask_for_neighbours(idle);
-		connection = idle;
+		connection = attempt.connection;
 	}
 	foreach(cell, servers)
 		if (lfirst_oid(cell) != server &&

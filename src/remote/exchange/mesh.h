@@ -5,7 +5,13 @@
 #ifndef HWC_REMOTE_EXCHANGE_MESH_H
 #define HWC_REMOTE_EXCHANGE_MESH_H
 
-#include "nodes/pg_list.h"
+#include "remote/client/connection.h"
+
+/*
+ * As hwc_connection_peek(), but NULL if the server cannot take part in an exchange.  One that is
+ * down raises no error here, since the query may turn out not to need it.
+ */
+extern const HwcConnection *hwc_shard_peek(Oid server, Oid user);
 
 /*
  * For the planner: has each of these servers (an OidList) a definition of all the others, and a

@@ -8,6 +8,7 @@
 #include "postgres.h"
 
 #include "catalog/pg_class.h"
+#include "catalog/pg_foreign_server.h"
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_type.h"
 #include "commands/defrem.h"
@@ -37,7 +38,6 @@ typedef struct Shard
 	bool is_local; /* its address only has a meaning on this machine */
 	List *options;
 	List *mapping_options;
-	bool may_copy; /* the caller can see the mapping's options */
 } Shard;
 
 PG_FUNCTION_INFO_V1(hwc_mesh);
@@ -109,16 +109,47 @@ connect_to(const ForeignServer *server, Oid user, const char **problem)
 	return connection;
 }
 
-/* The rule of the view pg_user_mappings, for a caller who has USAGE on the server */
 static bool
-may_see_mapping(const ForeignServer *server, Oid user)
+uses_public_mapping(const ForeignServer *server, Oid user)
 {
-	if (superuser())
+	return !SearchSysCacheExists2(USERMAPPINGUSERSERVER, ObjectIdGetDatum(user),
+								  ObjectIdGetDatum(server->serverid));
+}
+
+/* Can "viewer" see the options of the user's mapping?  This is the rule of pg_user_mappings. */
+static bool
+may_see_mapping(Oid viewer, const ForeignServer *server, Oid user)
+{
+	if (superuser_arg(viewer))
 		return true;
-	if (SearchSysCacheExists2(USERMAPPINGUSERSERVER, ObjectIdGetDatum(user),
-							  ObjectIdGetDatum(server->serverid)))
-		return user == GetUserId();
-	return has_privs_of_role(GetUserId(), server->owner);
+	return uses_public_mapping(server, user) ? has_privs_of_role(viewer, server->owner)
+											 : viewer == user;
+}
+
+/*
+ * Whoever has USAGE on a server with a mapping for PUBLIC can make a foreign table of the shard's
+ * pg_user_mappings.  Would that show one of them a password that is hidden from them here?
+ */
+static bool
+would_reveal_password(const Shard *shard, const Shard *peer, Oid user)
+{
+	HeapTuple tuple =
+		SearchSysCacheCopy1(FOREIGNSERVEROID, ObjectIdGetDatum(shard->server->serverid));
+	bool is_null = true;
+	Datum rights;
+	const Acl *acl;
+
+	if (tuple == NULL || !uses_public_mapping(shard->server, user) ||
+		(hwc_option_value(peer->mapping_options, "password", NULL) == NULL &&
+		 hwc_option_value(peer->mapping_options, "sslpassword", NULL) == NULL))
+		return false;
+	rights = SysCacheGetAttr(FOREIGNSERVEROID, tuple, Anum_pg_foreign_server_srvacl, &is_null);
+	acl = is_null ? acldefault(OBJECT_FOREIGN_SERVER, shard->server->owner) : DatumGetAclP(rights);
+	for (int i = 0; i < ACL_NUM(acl); i++)
+		if (ACL_DAT(acl)[i].ai_grantee == ACL_ID_PUBLIC ||
+			!may_see_mapping(ACL_DAT(acl)[i].ai_grantee, peer->server, user))
+			return true;
+	return false;
 }
 
 /* What libpq takes from its environment here, it would take from another one on a shard. */
@@ -161,7 +192,6 @@ describe(const ForeignServer *server, Oid user)
 	reply = hwc_connection_ask(connection, sql);
 	hwc_reply_check(reply, server->servername, sql);
 	shard->role = pstrdup(hwc_reply_value(reply, 0) ? hwc_reply_value(reply, 0) : "");
-	shard->may_copy = may_see_mapping(server, user);
 	shard->mapping_options = spell_out(GetUserMapping(user, server->serverid)->options, "user",
 									   hwc_reply_value(reply, 1));
 	return shard;
@@ -208,14 +238,17 @@ call(const ForeignServer *server, Oid user, const char *function, const HwcArgum
 
 /* Returns NULL, or why the shard has not been given a definition. */
 static const char *
-define(const Shard *shard, const Shard *peer)
+define(const Shard *shard, const Shard *peer, Oid user)
 {
 	const char *problem;
 	const char *done;
 	const HwcReply *reply;
 
-	if (!peer->may_copy)
+	if (!may_see_mapping(GetUserId(), peer->server, user))
 		return "only the server's owner or a superuser may copy its user mapping for PUBLIC";
+	if (would_reveal_password(shard, peer, user))
+		return "other roles have USAGE on the shard's server, and could read the peer's password "
+			   "through its user mapping for PUBLIC";
 	if (peer->is_local && !shard->is_local)
 		return "the peer's address is local to the coordinator, so define it on the shard by hand";
 	reply = call(shard->server, GetUserId(), "hwc_remote_define($1, $2, $3, $4)",
@@ -267,7 +300,7 @@ mesh_pair(FunctionCallInfo fcinfo, const Shard *shard, const Shard *peer, Oid us
 
 	if (detail == NULL)
 	{
-		const char *not_defined = define(shard, peer);
+		const char *not_defined = define(shard, peer, user);
 
 		ok = reaches(shard, peer, user, &detail);
 		if (not_defined)

@@ -74,16 +74,14 @@ is_failure_to_connect(int code)
 		   code == ERRCODE_S_R_E_PROHIBITED_SQL_STATEMENT_ATTEMPTED;
 }
 
-HwcConnection *
-hwc_try_connection(Oid server, Oid user, const char **problem)
+const char *
+hwc_try_connecting(void (*step)(HwcAttempt *attempt), HwcAttempt *attempt)
 {
 	MemoryContext caller = CurrentMemoryContext;
-	HwcConnection *volatile connection = NULL;
 
-	*problem = NULL;
 	PG_TRY();
 	{
-		connection = hwc_connection_get_for_sending(server, user);
+		step(attempt);
 	}
 	PG_CATCH();
 	{
@@ -94,15 +92,29 @@ hwc_try_connection(Oid server, Oid user, const char **problem)
 		MemoryContextSwitchTo(caller);
 		error = CopyErrorData();
 		FlushErrorState();
-		*problem =
+		attempt->problem =
 			error->detail ? psprintf("%s: %s", error->message, error->detail) : error->message;
 	}
 	PG_END_TRY();
+	return attempt->problem;
+}
 
-	if (connection && connection->peer < HWC_PEER_FULL)
-		*problem =
-			psprintf("server \"%s\" needs extension \"hwc\" 1.1 or later", connection->server_name);
-	return *problem ? NULL : connection;
+static void
+connect_for_sending(HwcAttempt *attempt)
+{
+	attempt->connection = hwc_connection_get_for_sending(attempt->server, attempt->user);
+	if (attempt->connection->peer < HWC_PEER_FULL)
+		attempt->problem = psprintf("server \"%s\" needs extension \"hwc\" 1.1 or later",
+									attempt->connection->server_name);
+}
+
+HwcConnection *
+hwc_try_connection(Oid server, Oid user, const char **problem)
+{
+	HwcAttempt attempt = {.server = server, .user = user};
+
+	*problem = hwc_try_connecting(connect_for_sending, &attempt);
+	return *problem ? NULL : attempt.connection;
 }
 
 HwcConnection *

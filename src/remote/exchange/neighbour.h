@@ -7,6 +7,18 @@
 
 #include "remote/client/connection.h"
 
+typedef struct HwcAttempt
+{
+	Oid server;
+	Oid user;
+	HwcConnection *connection;
+	const char *problem;
+} HwcAttempt;
+
+/* Turns a step's failure to connect, or its loss of a connection, into the problem.  Returns that.
+ */
+extern const char *hwc_try_connecting(void (*step)(HwcAttempt *attempt), HwcAttempt *attempt);
+
 /* Has the user a mapping for this server, or has PUBLIC? */
 extern bool hwc_has_mapping(Oid server, Oid user);
 

@@ -16,7 +16,6 @@
 #include "utils/memutils.h"
 
 #include "codec/layout.h"
-#include "remote/client/pool.h"
 #include "remote/exchange/mesh.h"
 #include "remote/fdw/plan.h"
 #include "remote/fdw/subqueries.h"
@@ -436,9 +435,9 @@ hwc_servers_suit(const HwcPlacement *placement, HwcShipping needs)
 
 	foreach(cell, placement->all_servers)
 	{
-		const HwcConnection *connection = hwc_connection_peek(lfirst_oid(cell), user);
+		const HwcConnection *connection = hwc_shard_peek(lfirst_oid(cell), user);
 
-		if (connection->peer < HWC_PEER_FULL || hwc_shipping_met(connection) < needs)
+		if (connection == NULL || hwc_shipping_met(connection) < needs)
 			return false;
 	}
 	return !placement->needs_mesh || hwc_mesh_exists(placement->all_servers, user);
