@@ -9,6 +9,8 @@
  *	 client/     connections, their remote transactions, and cursors over results
  *	 commit/     committing on all servers or none, and resolving what a crash leaves in doubt
  *	 estimates/  sizes and statistics for the planner, from the remote server
+ *	 exchange/   moving rows between shards: the coordinator's side, inboxes and outboxes
+ *	 share/      a shard's side of that: its sources, partitioning, and reading what has arrived
  *	 fdw/        planning and scanning a table, join or grouping that is read by a query
  *	 spread/     joins and groupings for which the shards move rows among themselves
  *	 write/      INSERT, COPY, UPDATE, DELETE and TRUNCATE

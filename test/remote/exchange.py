@@ -27,7 +27,8 @@ KEYS = {
     "float4": "CASE k WHEN 1 THEN 'NaN' ELSE (k * (1 - i % 2 * 2)::float4 / 4)::float4 END",
     "float8": "CASE k WHEN 1 THEN 'NaN' ELSE k * (1 - i % 2 * 2)::float8 END",
     "numeric": "CASE k WHEN 1 THEN 'NaN' ELSE round(k * 10.0 ^ (k % 5 * 9), i % 3) END",
-    "money_like": "(k / 4.0)::numeric(9, 2)",
+    "scaled": "(k / -4.0)::numeric(9, 2)",
+    "long": "round(k / -4.0, 50)",
     "uuid": "md5(k::text)::uuid",
     "bytea": "repeat(k::text, k % 9)::bytea",
     "text": "repeat('é' || k, CASE k WHEN 2 THEN 9000 ELSE k % 7 END)",
@@ -98,12 +99,15 @@ class Dealt(Case):
         super().setUp()
         self.db.execute("SET hwc.force = on; SET search_path = dealt, public")
 
-    def exchange(self, sql: str) -> dict[str, Any]:
-        """Checks the answer, and returns what EXPLAIN says about the first shuffle."""
+    def compare(self, sql: str) -> None:
         self.db.execute("SET search_path = undealt, public; SET hwc.enable = off")
         expected = rows(self.db, digest(f"{sql} OFFSET 0"))
         self.db.execute("SET search_path = dealt, public; SET hwc.enable = on")
         self.assertEqual(rows(self.db, digest(f"{sql} OFFSET 0")), expected, sql)
+
+    def exchange(self, sql: str) -> dict[str, Any]:
+        """Checks the answer, and returns what EXPLAIN says about the first shuffle."""
+        self.compare(sql)
         shuffles = [each for node in self.plan(sql) for each in node.get("Shuffles", [])]
         self.assertEqual([each["Shuffle"] for each in shuffles[:1]], ["exchange"], sql)
         return shuffles[0]
@@ -129,6 +133,28 @@ class Rows(Dealt):
         for name in KEYS:
             with self.subTest(name):
                 self.exchange(f"SELECT a.i, b.i FROM typed a FULL JOIN mate b USING ({name}_key)")
+
+    def test_numerics_in_different_forms(self) -> None:
+        for key in ("long_key", "numeric_key", "scaled_key * 1.000"):
+            self.exchange(f"SELECT a.i, b.i FROM typed a FULL JOIN mate b ON a.scaled_key = b.{key}")  # fmt: skip
+
+    def test_a_shard_with_another_encoding(self) -> None:
+        with self.remote.connect("latin1") as latin:
+            for table in ("typed", "mate"):
+                latin.execute(
+                    f"CREATE SCHEMA IF NOT EXISTS dealt; CREATE TABLE dealt.{table}_2 AS "
+                    f"SELECT * FROM ({TABLES[table]}) t WHERE place = 2"
+                )
+            for server in SERVERS:
+                latin.execute(self.server_sql(server, dbname="latin1" if server == "deal2" else "postgres"))  # fmt: skip
+                latin.execute(f"GRANT USAGE ON FOREIGN SERVER {server} TO reader")
+        for connection in (self.db, self.admin):
+            move = "ALTER SERVER deal2 OPTIONS (SET dbname '{}')"
+            connection.execute(move.format("latin1"))
+            self.addCleanup(connection.execute, move.format("postgres"))
+        sql = "SELECT a.i, b.i FROM typed a FULL JOIN mate b USING ({}_key)"
+        self.exchange(sql.format("bytea"))
+        self.compare(sql.format("text"))
 
     def test_null_keys(self) -> None:
         for kind in ("INNER", "LEFT", "FULL"):
@@ -165,7 +191,7 @@ class Rows(Dealt):
         self.on_shards("work_mem", "64kB")
         self.db.execute("BEGIN")
         shuffle = self.exchange(GATED)
-        self.assertTrue(all(share["Disk Usage"] > 0 for share in shuffle["Shares"]))
+        self.assertTrue(all(share["Disk Usage"] and share["Spills"] for share in shuffle["Shares"]))
         self.assert_nothing_is_left()
 
     def test_shards_with_hwc_disabled(self) -> None:
@@ -228,17 +254,24 @@ class Faults(Dealt):
         )
         return int(value(self.admin, sql))
 
-    def start_blocked_query(self) -> Future[Any]:
-        """Returns once all shards are busy.  They stay so until the test has ended."""
+    def start_blocked_query(self, sql: str = GATED, busy: int = len(SERVERS)) -> Future[Any]:
+        """Returns once so many shards are busy.  They stay so until the test has ended."""
         self.admin.execute(f"SELECT pg_advisory_lock({GATE})")
-        query = self.enterContext(ThreadPoolExecutor(1)).submit(self.db.execute, GATED)
+        query = self.enterContext(ThreadPoolExecutor(1)).submit(self.db.execute, sql)
         self.addCleanup(self.db.cancel)
         waiting = "SELECT count(*) FROM pg_locks WHERE locktype = 'advisory' AND NOT granted"
-        self.eventually(lambda: value(self.admin, waiting) == len(SERVERS))
+        self.eventually(lambda: value(self.admin, waiting) == busy)
         return query
 
     def test_a_shard_dies_while_the_others_are_busy(self) -> None:
         query = self.start_blocked_query()
+        self.admin.execute("SELECT pg_terminate_backend(%s)", (self.backend("deal2"),))
+        self.assertRegex(str(query.exception(120)), 'server "deal2"')
+
+    def test_a_shard_dies_after_it_has_answered(self) -> None:
+        sql = "SELECT count(*) FROM one FULL JOIN (SELECT * FROM gated WHERE place = 0) m USING (k)"
+        query = self.start_blocked_query(sql, busy=1)
+        self.eventually(lambda: value(self.admin, "SELECT count(*) FROM pg_stat_activity WHERE application_name = 'deal2' AND query LIKE '%shuffle_begin%' AND state <> 'active'"))  # fmt: skip
         self.admin.execute("SELECT pg_terminate_backend(%s)", (self.backend("deal2"),))
         self.assertRegex(str(query.exception(120)), 'server "deal2"')
 
@@ -264,7 +297,7 @@ def setup(sql: str = "SELECT i, i::text FROM generate_series(1, 3000) i", key: i
     """For one participant, two partitions, and one input of an integer and a text."""
     utf8, nobody = 6, -1
     return (
-        struct.pack("!iiqi???i", 1, 0, 22, 1, False, False, False, 1)
+        struct.pack("!iiqi??i", 1, 0, 22, 1, False, False, 1)
         + struct.pack("!i iiii ii ? ii i", 2, 23, -1, 25, -1, 1, key, False, utf8, nobody, 1)
         + f"{sql}\0".encode()
     )

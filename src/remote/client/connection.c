@@ -224,7 +224,14 @@ hwc_connection_drain(HwcConnection *connection)
 bool
 hwc_connection_drain_briefly(HwcConnection *connection)
 {
-	return hwc_connection_drain_until(connection, hwc_deadline_in(patience(connection)));
+	return hwc_connection_drain_briefly_since(connection, GetCurrentTimestamp());
+}
+
+bool
+hwc_connection_drain_briefly_since(HwcConnection *connection, TimestampTz start)
+{
+	return hwc_connection_drain_until(connection,
+									  TimestampTzPlusMilliseconds(start, patience(connection)));
 }
 
 bool
@@ -439,9 +446,9 @@ hwc_reader_receive(HwcReader *reader)
 static bool
 has_failed(HwcReader *reader)
 {
-	if (dlist_is_empty(&reader->replies))
-		return hwc_pipe_is_broken(&reader->connection->pipe);
-	return dlist_head_element(HwcReply, node, &reader->replies)->is_error;
+	return hwc_pipe_is_broken(&reader->connection->pipe) ||
+		   (!dlist_is_empty(&reader->replies) &&
+			dlist_head_element(HwcReply, node, &reader->replies)->is_error);
 }
 
 /* Sleeps on the first connection that still owes a reply, and looks at the others in between. */
@@ -465,7 +472,11 @@ hwc_readers_await(HwcReader **readers, int nreaders)
 
 			while (dlist_is_empty(&reader->replies) && collect(connection, deadline))
 				;
-			if (dlist_is_empty(&reader->replies) && !has_failed(reader) && timeout > 0 &&
+
+			/* A server that has answered may yet die while the others work. */
+			if (hwc_pipe_pending(&connection->pipe) == 0 && !has_failed(reader))
+				hwc_pipe_stirs(&connection->pipe, GetCurrentTimestamp());
+			if (!has_failed(reader) && timeout > 0 &&
 				TimestampDifferenceExceeds(last_probe, GetCurrentTimestamp(), timeout))
 			{
 				probe(connection, false);

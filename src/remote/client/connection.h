@@ -156,7 +156,7 @@ extern HwcReply *hwc_reader_receive(HwcReader *reader);
 
 /*
  * Waits until each reader has a reply, and returns -1.  If a reply is an error or a connection is
- * lost, it returns that reader's index at once, and hwc_reader_receive() then tells what happened.
+ * lost, it returns that reader's index at once.
  */
 extern int hwc_readers_await(HwcReader **readers, int nreaders);
 
@@ -191,6 +191,9 @@ extern bool hwc_connection_drain(HwcConnection *connection);
 
 /* The same, but gives up once that takes longer than a new connection would. */
 extern bool hwc_connection_drain_briefly(HwcConnection *connection);
+
+/* The same for one of several servers, whose time has all been running since "start". */
+extern bool hwc_connection_drain_briefly_since(HwcConnection *connection, TimestampTz start);
 
 /* The same, but gives up at the deadline. */
 extern bool hwc_connection_drain_until(HwcConnection *connection, TimestampTz deadline);

@@ -178,12 +178,34 @@ before_commit(void)
 	commit_on(writers);
 }
 
+/* A cancel must not wait for one busy shard after the other. */
+static void
+give_up_on_busy_readers(void)
+{
+	TimestampTz start = GetCurrentTimestamp();
+	dlist_iter iter;
+
+	dlist_foreach(iter, &hwc_connections)
+	{
+		HwcConnection *connection = dlist_container(HwcConnection, node, iter.cur);
+
+		if (!connection->in_transaction || connection->stale ||
+			connection->transaction.intent != HWC_INTENT_READ)
+			continue;
+		hwc_connection_dismiss_readers(connection);
+		if (!hwc_connection_drain_briefly_since(connection, start))
+			connection->stale = true;
+	}
+}
+
 static void
 finish_all(bool commit)
 {
 	dlist_mutable_iter iter;
 
 	hwc_two_phase_finish(commit);
+	if (!commit)
+		give_up_on_busy_readers();
 	dlist_foreach_modify(iter, &hwc_connections)
 	{
 		HwcConnection *connection = dlist_container(HwcConnection, node, iter.cur);

@@ -31,7 +31,6 @@ typedef struct Balance
 	HwcAssignment *assignment;
 	double *loads; /* by participant */
 	double fair_share;
-	int nreceivers;
 } Balance;
 
 static double
@@ -78,7 +77,6 @@ divide_if_heavy(Balance *balance, Partition partition)
 	bool spreads;
 
 	if (assignment->ninputs < 2 || assignment->nparticipants < 2 ||
-		balance->nreceivers < assignment->nparticipants ||
 		partition.rows < Max(balance->fair_share * HEAVY_SHARE, MIN_HEAVY_ROWS))
 		return false;
 	large = &inputs[rows_in(&inputs[1], number) > rows_in(&inputs[0], number)];
@@ -106,7 +104,7 @@ static int
 choose_participant(const Balance *balance, Partition partition)
 {
 	const HwcAssignment *assignment = balance->assignment;
-	int least_loaded = -1;
+	int least_loaded = 0;
 	int best = -1;
 	double most = 0;
 
@@ -114,9 +112,7 @@ choose_participant(const Balance *balance, Partition partition)
 	{
 		double own = 0;
 
-		if (!assignment->receives[p])
-			continue;
-		if (least_loaded < 0 || balance->loads[p] < balance->loads[least_loaded])
+		if (balance->loads[p] < balance->loads[least_loaded])
 			least_loaded = p;
 		for (int i = 0; i < assignment->ninputs; i++)
 			own += rows_at(&assignment->inputs[i], partition.number, p);
@@ -139,8 +135,6 @@ hwc_assign_partitions(HwcAssignment *assignment)
 					   .loads = palloc0(sizeof(double) * assignment->nparticipants)};
 	int nwhole = 0;
 
-	for (int p = 0; p < assignment->nparticipants; p++)
-		balance.nreceivers += assignment->receives[p];
 	for (int i = 0; i < assignment->ninputs; i++)
 		assignment->inputs[i].routes = palloc(sizeof(uint16) * npartitions);
 	for (int p = 0; p < npartitions; p++)
@@ -148,7 +142,7 @@ hwc_assign_partitions(HwcAssignment *assignment)
 		partitions[p].number = p;
 		for (int i = 0; i < assignment->ninputs; i++)
 			partitions[p].rows += rows_in(&assignment->inputs[i], p);
-		balance.fair_share += partitions[p].rows / balance.nreceivers;
+		balance.fair_share += partitions[p].rows / assignment->nparticipants;
 	}
 	qsort(partitions, npartitions, sizeof(Partition), larger_first);
 

@@ -20,7 +20,6 @@ typedef struct HwcAssignedInput
 typedef struct HwcAssignment
 {
 	int nparticipants;
-	const bool *receives; /* by participant: may it be given rows?  At least one may. */
 	int partition_bits;
 	int ninputs;
 	HwcAssignedInput inputs[HWC_MAX_SHUFFLE_INPUTS];

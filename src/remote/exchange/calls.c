@@ -37,7 +37,10 @@ hwc_shuffle_await_all(HwcShuffle *shuffle)
 	for (int p = 0; p < shuffle->nparticipants; p++)
 		readers[p] = &shuffle->participants[p].reader;
 	if ((failed = hwc_readers_await(readers, shuffle->nparticipants)) >= 0)
+	{
 		hwc_shuffle_answer(shuffle, failed);
+		hwc_connection_check(readers[failed]->connection);
+	}
 	pfree(readers);
 }
 

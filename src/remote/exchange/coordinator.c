@@ -163,6 +163,25 @@ describe_input(const Run *run, const HwcShuffleInput *input)
 	return setup;
 }
 
+static bool
+has_text(const HwcInputSetup *input)
+{
+	for (int c = 0; c < input->ncolumns; c++)
+		if (hwc_type(input->types[c].type)->is_text)
+			return true;
+	return false;
+}
+
+/* Equal strings would hash differently in another encoding, which may also lack characters. */
+static void
+require_our_encoding(const HwcConnection *connection)
+{
+	if (connection->encoding != GetDatabaseEncoding())
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("server \"%s\" has another encoding, so it cannot exchange strings",
+					   connection->server_name));
+}
+
 /* The seed is secret so that nobody can store keys which all fall into one partition. */
 static void
 describe_run(Run *run, int ninputs)
@@ -179,13 +198,13 @@ describe_run(Run *run, int ninputs)
 	if (!pg_strong_random(&setup->seed, sizeof(setup->seed)))
 		setup->seed = pg_prng_uint64(&pg_global_prng_state);
 	for (int p = 0; p < n; p++)
-	{
 		setup->mixes_majors |= !connection_of(run, p)->same_major;
-		setup->mixes_encodings |=
-			connection_of(run, p)->encoding != connection_of(run, 0)->encoding;
-	}
 	for (int i = 0; i < ninputs; i++)
+	{
 		setup->inputs[i] = describe_input(run, &run->inputs[i]);
+		for (int p = 0; has_text(&setup->inputs[i]) && p < n; p++)
+			require_our_encoding(connection_of(run, p));
+	}
 }
 
 static List *
@@ -204,46 +223,13 @@ queries_for(const HwcShuffleInput *input, int participant)
 	return queries;
 }
 
-static bool
-carries_text(const HwcShuffleSetup *setup)
-{
-	for (int i = 0; i < setup->ninputs; i++)
-		for (int c = 0; c < setup->inputs[i].ncolumns; c++)
-		{
-			Oid type = setup->inputs[i].types[c].type;
-
-			if (hwc_type(type)->is_text || hwc_layout_of(type) == HWC_LAYOUT_TEXT)
-				return true;
-		}
-	return false;
-}
-
-/*
- * A database may lack characters that another has.  Text then goes only to those whose encoding
- * holds all that the coordinator's does, if there are any.
- */
-static bool *
-choose_receivers(const Run *run)
-{
-	int n = run->shuffle->nparticipants;
-	bool *receives = palloc(sizeof(bool) * n);
-	bool is_choosy = run->setup.mixes_encodings && carries_text(&run->setup);
-
-	for (int p = 0; p < n; p++)
-		receives[p] = !is_choosy || connection_of(run, p)->encoding == PG_UTF8 ||
-					  connection_of(run, p)->encoding == GetDatabaseEncoding();
-	return memchr(receives, true, n) ? receives : memset(receives, true, n);
-}
-
 static void
 prepare_assignment(Run *run)
 {
 	HwcAssignment *assignment = &run->assignment;
 	int n = run->shuffle->nparticipants;
 
-	*assignment = (HwcAssignment){.nparticipants = n,
-								  .receives = choose_receivers(run),
-								  .partition_bits = run->setup.partition_bits};
+	*assignment = (HwcAssignment){.nparticipants = n, .partition_bits = run->setup.partition_bits};
 	for (int i = 0; i < run->setup.ninputs; i++)
 	{
 		run->orders[i] = (HwcOrders){.servers = palloc(sizeof(char *) * n),

@@ -53,6 +53,7 @@ typedef struct HwcShardFigures
 	const char *server;
 	int64 rows;		  /* in its shares */
 	int64 disk_bytes; /* of rows that waited to be sent or read, and did not fit its memory */
+	int64 spills;	  /* of the joins and groupings that read them */
 	int64 *bytes_to;  /* by participant */
 } HwcShardFigures;
 
@@ -88,7 +89,8 @@ extern HwcShuffle *hwc_shuffle_create(List *servers, Oid user);
 
 /*
  * Returns when all rows have arrived, and replaces those of an earlier run.  If the shards turn out
- * not to reach each other, the rows go through the coordinator.
+ * not to reach each other, the rows go through the coordinator.  Strings can move only if all
+ * participants have the coordinator's encoding.
  */
 extern void hwc_shuffle_run(HwcShuffle *shuffle, const HwcShuffleInput *inputs, int ninputs);
 

@@ -33,6 +33,7 @@ collect_usage(HwcShuffle *shuffle, int participant)
 	figures->local_ns = Max(figures->local_ns, (double) usage.partition_ns);
 	figures->build_probe_ns = Max(figures->build_probe_ns, (double) usage.build_probe_ns);
 	own->disk_bytes = usage.disk_bytes;
+	own->spills = usage.spills;
 }
 
 const HwcShuffleFigures *
@@ -82,6 +83,8 @@ explain_shard_as_text(const HwcShuffleFigures *figures, int from, ExplainState *
 	appendStringInfo(&line, "rows=" INT64_FORMAT, shard->rows);
 	if (shard->disk_bytes > 0)
 		appendStringInfo(&line, " disk=" INT64_FORMAT "kB", kilobytes(shard->disk_bytes));
+	if (shard->spills > 0)
+		appendStringInfo(&line, " spills=" INT64_FORMAT, shard->spills);
 	for (int to = 0; to < figures->nshards; to++)
 	{
 		if (shard->bytes_to[to] == 0)
@@ -102,6 +105,7 @@ explain_shard(const HwcShuffleFigures *figures, int from, ExplainState *es)
 	ExplainPropertyText("Server", shard->server, es);
 	ExplainPropertyInteger("Rows", NULL, shard->rows, es);
 	ExplainPropertyInteger("Disk Usage", "kB", kilobytes(shard->disk_bytes), es);
+	ExplainPropertyInteger("Spills", NULL, shard->spills, es);
 	ExplainOpenGroup("Sent", "Sent", false, es);
 	for (int to = 0; to < figures->nshards; to++)
 	{

@@ -147,7 +147,6 @@ hwc_setup_write(StringInfo out, const HwcShuffleSetup *setup)
 	pq_sendint64(out, setup->seed);
 	pq_sendint32(out, setup->partition_bits);
 	pq_sendbyte(out, setup->mixes_majors);
-	pq_sendbyte(out, setup->mixes_encodings);
 	pq_sendbyte(out, setup->is_rerun);
 	pq_sendint32(out, setup->ninputs);
 	for (int i = 0; i < setup->ninputs; i++)
@@ -163,7 +162,6 @@ hwc_setup_read(StringInfo in)
 	setup.seed = pq_getmsgint64(in);
 	setup.partition_bits = read_within(in, 1, HWC_MAX_PARTITION_BITS);
 	setup.mixes_majors = pq_getmsgbyte(in) != 0;
-	setup.mixes_encodings = pq_getmsgbyte(in) != 0;
 	setup.is_rerun = pq_getmsgbyte(in) != 0;
 	setup.ninputs = read_within(in, 1, HWC_MAX_SHUFFLE_INPUTS);
 	for (int i = 0; i < setup.ninputs; i++)
@@ -256,6 +254,7 @@ hwc_usage_write(StringInfo out, HwcShardUsage usage)
 	pq_sendint64(out, usage.partition_ns);
 	pq_sendint64(out, usage.build_probe_ns);
 	pq_sendint64(out, usage.disk_bytes);
+	pq_sendint64(out, usage.spills);
 }
 
 HwcShardUsage
@@ -265,5 +264,6 @@ hwc_usage_read(StringInfo in)
 
 	usage.build_probe_ns = pq_getmsgint64(in);
 	usage.disk_bytes = read_count(in);
+	usage.spills = read_count(in);
 	return usage;
 }

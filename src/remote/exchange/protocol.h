@@ -47,9 +47,8 @@ typedef struct HwcShuffleSetup
 	int self;
 	uint64 seed;
 	int partition_bits;
-	bool mixes_majors;	  /* then binary values travel as text */
-	bool mixes_encodings; /* then text is hashed as UTF8 */
-	bool is_rerun;		  /* then the usage adds to that of the earlier runs */
+	bool mixes_majors; /* then binary values travel as text */
+	bool is_rerun;	   /* then the usage adds to that of the earlier runs */
 	int ninputs;
 	HwcInputSetup inputs[HWC_MAX_SHUFFLE_INPUTS];
 } HwcShuffleSetup;
@@ -102,6 +101,7 @@ typedef struct HwcShardUsage
 	int64 partition_ns; /* CPU time */
 	int64 build_probe_ns;
 	int64 disk_bytes;
+	int64 spills; /* of the operators that read the share */
 } HwcShardUsage;
 
 /* Raises an error unless a part of a message is valid. */

@@ -8,20 +8,22 @@
  */
 #include "postgres.h"
 
-#include "mb/pg_wchar.h"
 #include "miscadmin.h"
-#include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
 #include "kernel/hash.h"
 #include "remote/exchange/row_hash.h"
+#include "types/decimal.h"
+
+/* A Mersenne prime, and the number that gives 1 modulo it when multiplied by ten */
+#define MODULUS ((UINT64CONST(1) << 61) - 1)
+#define ONE_TENTH UINT64CONST(2075258708292324556)
 
 typedef struct KeyColumn
 {
 	int position;
 	HwcKey key;
 	HwcEntryMemo memo;
-	bool needs_conversion;
 } KeyColumn;
 
 struct HwcRowHasher
@@ -79,41 +81,91 @@ hwc_row_hasher_create(const HwcShuffleSetup *setup, int input)
 		int position = list_nth_int(columns->keys, k);
 		Oid type = columns->types[position].type;
 
-		hasher->keys[k] =
-			(KeyColumn){.position = position,
-						.key = {.kind = hwc_row_hash_kind(type),
-								.length = get_typlen(type),
-								.seed = setup->seed},
-						.memo = hwc_entry_memo(sizeof(uint64)),
-						.needs_conversion = setup->mixes_encodings && hwc_type(type)->is_text &&
-											GetDatabaseEncoding() != PG_UTF8};
+		hasher->keys[k] = (KeyColumn){.position = position,
+									  .key = {.kind = hwc_row_hash_kind(type),
+											  .length = get_typlen(type),
+											  .seed = setup->seed},
+									  .memo = hwc_entry_memo(sizeof(uint64))};
 	}
 	return hasher;
 }
 
-/* In SQL_ASCII, bytes mean what the coordinator takes them for, and it is this session's client. */
-static Datum *
-convert_to_utf8(const HwcColumn *column, int n, HwcScratch *scratch)
+static inline uint64
+multiply_modulo(uint64 a, uint64 b)
 {
-	MemoryContext caller = MemoryContextSwitchTo(scratch->context);
-	Datum *values = hwc_scratch_array(scratch, Datum, n);
-	int encoding = GetDatabaseEncoding();
+	uint128 product = (uint128) a * b;
+	uint64 sum = ((uint64) product & MODULUS) + (uint64) (product >> 61);
 
-	if (encoding == PG_SQL_ASCII)
-		encoding = pg_get_client_encoding();
+	sum = (sum & MODULUS) + (sum >> 61);
+	return sum >= MODULUS ? sum - MODULUS : sum;
+}
+
+static uint64
+power_of_ten(int exponent)
+{
+	uint64 base = exponent < 0 ? ONE_TENTH : 10;
+	uint64 power = 1;
+
+	for (int rest = abs(exponent); rest > 0; rest >>= 1, base = multiply_modulo(base, base))
+		if (rest & 1)
+			power = multiply_modulo(power, base);
+	return power;
+}
+
+static inline uint64
+with_sign(uint64 residue, bool negative)
+{
+	return residue ^ (uint64) negative << 63;
+}
+
+static uint64
+code_of_numeric(Datum value)
+{
+	struct varlena *plain = PG_DETOAST_DATUM_PACKED(value);
+	HwcNumericParts parts = hwc_numeric_parts(PointerGetDatum(plain));
+	uint64 residue = 0;
+
+	for (int d = 0; d < parts.ndigits; d++)
+		residue = multiply_modulo(residue, 10000) +
+				  HWC_LOAD_AS(uint16, parts.digits + d * sizeof(uint16));
+	if (PointerGetDatum(plain) != value)
+		pfree(plain);
+	if (parts.special)
+		return MODULUS + parts.special;
+	return with_sign(multiply_modulo(residue, power_of_ten(4 * (parts.weight - parts.ndigits + 1))),
+					 parts.negative);
+}
+
+/*
+ * A numeric's code is its value modulo a prime, where dividing by ten is exact.  So it is the same
+ * at every scale, and a scaled column need not be converted.
+ */
+static const uint64 *
+codes_of_numerics(HwcColumn column, int n, HwcScratch *scratch)
+{
+	uint64 *codes = hwc_scratch_array(scratch, uint64, n);
+	const HwcDecimals *decimals = column.decimals;
+
+	if (decimals && decimals->narrow)
+	{
+		uint64 unit = power_of_ten(-decimals->scale);
+
+		for (int i = 0; i < n; i++)
+		{
+			int64 value = hwc_is_null(&column, i) ? 0 : decimals->narrow[i];
+
+			codes[i] = with_sign(
+				multiply_modulo(value < 0 ? -(uint64) value : (uint64) value, unit), value < 0);
+		}
+		return codes;
+	}
+	hwc_column_flatten(&column, n, scratch);
 	for (int i = 0; i < n; i++)
 	{
-		char *string;
-
 		CHECK_FOR_INTERRUPTS();
-		if (hwc_is_null(column, i))
-			continue;
-		string = TextDatumGetCString(column->values[i]);
-		values[i] = CStringGetTextDatum((char *) pg_do_encoding_conversion(
-			(unsigned char *) string, (int) strlen(string), encoding, PG_UTF8));
+		codes[i] = hwc_is_null(&column, i) ? 0 : code_of_numeric(column.values[i]);
 	}
-	MemoryContextSwitchTo(caller);
-	return values;
+	return codes;
 }
 
 static const uint64 *
@@ -121,12 +173,11 @@ codes_of(KeyColumn *key, HwcColumn column, int n, HwcScratch *scratch)
 {
 	bool exact = true;
 
-	if (hwc_kind_is_string(key->key.kind) && !key->needs_conversion &&
-		hwc_entry_memo_suits(&column))
+	if (key->key.kind == HWC_KIND_NUMERIC)
+		return codes_of_numerics(column, n, scratch);
+	if (hwc_kind_is_string(key->key.kind) && hwc_entry_memo_suits(&column))
 		return hwc_key_codes_by_entry(&key->key, &key->memo, &column, n, &exact, scratch);
 	hwc_column_flatten(&column, n, scratch);
-	if (key->needs_conversion)
-		column.values = convert_to_utf8(&column, n, scratch);
 	return hwc_key_codes(&key->key, &column, n, &exact, scratch);
 }
 

@@ -47,7 +47,15 @@ static struct
 	ShareScan *scan;
 	bool is_partitioning;
 	int64 since;
+	int64 earlier_spills;
 } timer;
+
+/* A node adds to these totals just before its children end. */
+static int64
+spills_so_far(void)
+{
+	return hwc_totals_of("join")->spills + hwc_totals_of("agg")->spills;
+}
 
 static void
 charge_time(void)
@@ -90,6 +98,7 @@ start_timing(ShareScan *scan)
 	timer.scan = scan;
 	timer.is_partitioning = true;
 	timer.since = hwc_read_clock(CLOCK_THREAD_CPUTIME_ID);
+	timer.earlier_spills = spills_so_far();
 	hwc_phase_hook = note_phase;
 }
 
@@ -138,8 +147,10 @@ rescan(HwcNode *node)
 static void
 end(HwcNode *node)
 {
-	if (timer.scan == (ShareScan *) node)
-		charge_time();
+	if (timer.scan != (ShareScan *) node)
+		return;
+	charge_time();
+	timer.scan->reader->share->usage.spills += spills_so_far() - timer.earlier_spills;
 	stop_timing(node);
 }
 
