@@ -107,6 +107,7 @@ _REMOTE = {
     "--queue-depths": (_list_of(_bounded(int, 1, 64)), [1, 2, 8], "LIST", "and its columns"),
     "--queue-pairs": (_bounded(int, 1, 8), 1, "N", "for RDMA"),
 }
+_WRITES = {flag: _REMOTE[flag] for flag in ("--scale", "--repetitions", "--reader", "--address")}
 _PUBLISHED = {
     flag: _REMOTE[flag] for flag in ("--scale", "--seed", "--repetitions", "--reader", "--address")
 } | {"--workers": _METHOD["--workers"]}
@@ -164,6 +165,7 @@ def parse(argv: list[str]) -> argparse.Namespace:
     command("published", "time a published table against the heap", _DATABASE | _PUBLISHED)
     command("shards", "time queries over several servers", _DATABASE | _SELECTION | _SHARDS)
     command("transactions", "time the TPC-C-style mix over two shards", _DATABASE | _TRANSACTIONS)
+    command("writes", "time writes through hwc_fdw against postgres_fdw", _DATABASE | _WRITES)
     command("drop", "remove the benchmark's database", _DATABASE)
 
     for subparser in (run, load):

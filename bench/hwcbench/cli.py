@@ -38,6 +38,7 @@ from . import (
     tpcc_shards,
     tpcds,
     tpch,
+    writes,
 )
 from .cache import CacheSuite
 from .common import BUILD_DIR, WORKERS_SETTING, BenchError, progress
@@ -64,6 +65,7 @@ def main() -> int:
         "remote": _remote,
         "published": _remote,
         "shards": _remote,
+        "writes": _remote,
         "transactions": _remote,
         "drop": _drop,
     }
@@ -239,7 +241,7 @@ def _measure(session: Session, steps: list[Step], output: Path | None) -> int:
 
 def _remote(args: Namespace) -> int:
     session = _open_session(open_own_database(args.database), _options(args), args)
-    runners = {"remote": remote.run, "published": published.run, "shards": shards.run, "transactions": tpcc_shards.run}
+    runners = {"remote": remote.run, "published": published.run, "shards": shards.run, "writes": writes.run, "transactions": tpcc_shards.run}
     return runners[args.command](session, args)
 
 

@@ -48,10 +48,10 @@ class Reader:
             for setting in (STANDARD_SETTINGS | workers_setting(0)).items():
                 self.connection.execute("SELECT set_config(%s, %s, true)", setting)
             for name, options in options_by_name.items():
-                self._create_server(name, options)
+                self.create_server(name, options)
             yield
 
-    def _create_server(self, name: str, options: dict[str, object]) -> None:
+    def create_server(self, name: str, options: dict[str, object]) -> None:
         def listed(pairs: dict[str, object]) -> pgsql.Composable:
             return pgsql.SQL(", ").join(
                 pgsql.SQL("{} {}").format(pgsql.Identifier(key), pgsql.Literal(str(value)))

@@ -52,6 +52,9 @@ class Benchmark(Case):
         self.assertRegex(output, r"\npeople +2,000 ")
         self.assertRegex(output, rf"people over {TRANSPORT}\nmessage size +depth 1 +depth 4\n")
 
+    def test_writes(self) -> None:
+        self.assertRegex(self.bench("writes", "--scale=0.001"), r"\nCOPY +500 ")
+
     def test_published(self) -> None:
         output = self.bench("published", "--scale=0.002")
         for query in ("q6", "q1", "range"):

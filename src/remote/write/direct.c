@@ -168,7 +168,7 @@ execute(Run *run, ForeignScanState *state)
 	stream->summary = statement_sql(run, state->ss.ps.ps_ExprContext);
 	hwc_stream_send(stream, run->types.question, stream->summary);
 	if (run->types.question)
-		hwc_types_confirm(&run->types, stream);
+		hwc_types_confirm(&run->types, &run->direct, stream);
 	run->reply = hwc_stream_receive(stream);
 
 	run->nrows = hwc_reply_count(run->reply);

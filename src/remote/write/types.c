@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "utils/builtins.h"
+#include "utils/inval.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
@@ -19,11 +20,27 @@
 typedef struct Answer
 {
 	Oid mapping;
+	List *tables;
 	HwcReply *reply;
+	bool stale;
 	char question[FLEXIBLE_ARRAY_MEMBER];
 } Answer;
 
 static List *answers = NIL; /* in TopMemoryContext, the oldest first */
+
+/* A foreign table is usually altered because its remote table was. */
+static void
+on_catalog_change(Datum argument, Oid table)
+{
+	ListCell *cell;
+
+	foreach(cell, answers)
+	{
+		Answer *answer = lfirst(cell);
+
+		answer->stale |= !OidIsValid(table) || list_member_oid(answer->tables, table);
+	}
+}
 
 static Answer *
 recall(Oid mapping, const char *question)
@@ -45,23 +62,30 @@ forget(Answer *answer)
 {
 	answers = list_delete_ptr(answers, answer);
 	hwc_reply_free(answer->reply);
+	list_free(answer->tables);
 	pfree(answer);
 }
 
 static Answer *
-ask(HwcConnection *connection, const char *question)
+ask(HwcConnection *connection, const char *question, const HwcDirect *direct)
 {
+	static bool registered = false;
 	HwcReply *reply = hwc_connection_ask(connection, question);
 	MemoryContext caller;
 	Answer *answer;
 
 	hwc_reply_check(reply, connection->server_name, question);
+	if (!registered)
+		CacheRegisterRelcacheCallback(on_catalog_change, 0);
+	registered = true;
 	if (list_length(answers) == MAX_ANSWERS)
 		forget(linitial(answers));
 	caller = MemoryContextSwitchTo(TopMemoryContext);
 	answer = palloc(sizeof(Answer) + strlen(question) + 1);
 	answer->mapping = connection->mapping;
+	answer->tables = lappend_oid(list_copy(direct->query.tables), direct->table);
 	answer->reply = reply;
+	answer->stale = false;
 	memcpy(answer->question, question, strlen(question) + 1);
 	answers = lappend(answers, answer);
 	MemoryContextSwitchTo(caller);
@@ -139,10 +163,15 @@ hwc_types_find(const HwcDirect *direct, HwcConnection *connection)
 	if (types.nfields == 0)
 		return types;
 
-	if ((answer = recall(connection->mapping, question.data)) != NULL)
+	answer = recall(connection->mapping, question.data);
+	if (answer && !answer->stale && list_member_oid(answer->tables, direct->table))
 		types.question = question.data;
 	else
-		answer = ask(connection, question.data);
+	{
+		if (answer)
+			forget(answer);
+		answer = ask(connection, question.data, direct);
+	}
 
 	/* An answer that leads to an error may be out of date. */
 	PG_TRY();
@@ -170,31 +199,52 @@ hwc_types_find(const HwcDirect *direct, HwcConnection *connection)
 }
 
 static bool
+is_same_text(const char *a, const char *b)
+{
+	return a == b || (a && b && strcmp(a, b) == 0);
+}
+
+static bool
 is_same_field(const HwcReply *a, const HwcReply *b, int field)
 {
-	const char *values[] = {hwc_reply_value(a, field), hwc_reply_value(b, field)};
 	int32 typmods[2];
 
 	return hwc_reply_type(a, field, &typmods[0]) == hwc_reply_type(b, field, &typmods[1]) &&
 		   typmods[0] == typmods[1] &&
-		   strcmp(values[0] ? values[0] : "", values[1] ? values[1] : "") == 0;
+		   is_same_text(hwc_reply_value(a, field), hwc_reply_value(b, field));
+}
+
+static bool
+has_same_casts(const HwcRemoteTypes *a, const HwcRemoteTypes *b)
+{
+	ListCell *ours;
+	ListCell *theirs;
+
+	forboth(ours, a->casts, theirs, b->casts)
+		if (!is_same_text(lfirst(ours), lfirst(theirs)))
+			return false;
+	return true;
 }
 
 void
-hwc_types_confirm(const HwcRemoteTypes *types, HwcWriteStream *stream)
+hwc_types_confirm(const HwcRemoteTypes *types, const HwcDirect *direct, HwcWriteStream *stream)
 {
 	const HwcReply *reply = hwc_stream_receive(stream);
-	const HwcConnection *connection = stream->reader.connection;
+	HwcConnection *connection = stream->reader.connection;
 	Answer *answer = recall(connection->mapping, types->question);
+	HwcRemoteTypes now;
+	int field = 0;
 
-	for (int field = 0; answer && field < types->nfields; field++)
-	{
-		if (is_same_field(reply, answer->reply, field))
-			continue;
+	while (answer && field < types->nfields && is_same_field(reply, answer->reply, field))
+		field++;
+	if (field == types->nfields)
+		return;
+
+	if (answer)
 		forget(answer);
-		ereport(
-			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-			errmsg("the type of a column on server \"%s\" has changed", connection->server_name),
-			errhint("Run the statement again."));
-	}
+	now = hwc_types_find(direct, connection);
+	if (!equal(now.converted, types->converted) || !has_same_casts(&now, types))
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("the type of a column on server \"%s\" has changed", connection->server_name),
+				errhint("Run the statement again."));
 }

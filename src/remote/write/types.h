@@ -22,7 +22,7 @@ typedef struct HwcRemoteTypes
 
 extern HwcRemoteTypes hwc_types_find(const HwcDirect *direct, HwcConnection *connection);
 
-/* Takes the stream's next reply, and raises an error if it is not the remembered answer. */
-extern void hwc_types_confirm(const HwcRemoteTypes *types, HwcWriteStream *stream);
+/* Takes the stream's next reply, and raises an error if the statement should have been another. */
+extern void hwc_types_confirm(const HwcRemoteTypes *types, const HwcDirect *direct, HwcWriteStream *stream);
 
 #endif
