@@ -334,7 +334,7 @@ class Functions(Case):
         join = f"SELECT count(*) FROM {SHARE.format('a')} JOIN {SHARE.format('b')} USING (c1)"
         self.user.execute("SET hwc.force = on")
         plan = str(self.user.execute(f"EXPLAIN {join}").fetchall())
-        self.assertRegex(plan, r"HwcRadixJoin[^']*rows=3000 .*HwcShareScan[^']*rows=3000 ")
+        self.assertRegex(plan, r"HwcRadixJoin[^']*rows=3000 .*HwcInboxScan[^']*rows=3000 ")
         again = f"SELECT sum((SELECT count(*) FROM {SHARE.format('a')} WHERE c1 > n)) FROM generate_series(1, 3) n"  # fmt: skip
         within = f"SELECT count(*) FROM {SHARE.format('a')} WHERE c1 % 1000 = 0 AND (SELECT max(b.c1) FROM {SHARE.format('b')} WHERE b.c1 < a.c1) = c1 - 1"  # fmt: skip
         for enable in ("on", "off"):

@@ -18,7 +18,7 @@
 #define MIN_HEAVY_ROWS 256
 
 /* By how much a participant may exceed its fair share in order to keep rows where they are */
-#define TOLERANCE 0.03
+#define TOLERANCE 0.01
 
 typedef struct Partition
 {

@@ -45,7 +45,7 @@ typedef struct Run
 	HwcOrders orders[HWC_MAX_SHUFFLE_INPUTS];
 	HwcAssignment assignment; /* of the inputs that have keys */
 	int assigned_as[HWC_MAX_SHUFFLE_INPUTS];
-	Size filter_limit; /* the most memory that all shards can spare for a key filter */
+	Size filter_limit; /* in bytes: each shard holds a key filter, and we hold one for each */
 } Run;
 
 /* The numbers of this backend's shuffles.  The lowest free one replaces any abandoned share. */
@@ -423,7 +423,9 @@ hwc_shuffle_run(HwcShuffle *shuffle, const HwcShuffleInput *inputs, int ninputs)
 	MemoryContext context =
 		AllocSetContextCreate(shuffle->context, "hwc shuffle run", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(context);
-	Run run = {.shuffle = shuffle, .inputs = inputs, .filter_limit = get_hash_memory_limit()};
+	Run run = {.shuffle = shuffle,
+			   .inputs = inputs,
+			   .filter_limit = get_hash_memory_limit() / shuffle->nparticipants};
 	int64 began;
 	int64 assigned;
 

@@ -17,14 +17,6 @@
 #include "remote/exchange/row_hash.h"
 
 void
-hwc_message_require(bool valid)
-{
-	if (!valid)
-		ereport(ERROR, errcode(ERRCODE_PROTOCOL_VIOLATION),
-				errmsg("invalid message in an exchange between servers"));
-}
-
-void
 hwc_message_add_string(StringInfo out, const char *string)
 {
 	appendBinaryStringInfo(out, string, (int) strlen(string) + 1);

@@ -105,7 +105,13 @@ typedef struct HwcShardUsage
 } HwcShardUsage;
 
 /* Raises an error unless a part of a message is valid. */
-extern void hwc_message_require(bool valid);
+static inline void
+hwc_message_require(bool valid)
+{
+	if (!valid)
+		ereport(ERROR, errcode(ERRCODE_PROTOCOL_VIOLATION),
+				errmsg("invalid message in an exchange between servers"));
+}
 
 /* Strings are in the coordinator's encoding both ways.  The shard, as its server, converts them. */
 extern void hwc_message_add_string(StringInfo out, const char *string);

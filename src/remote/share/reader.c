@@ -27,7 +27,7 @@ has_columns(TupleDesc desc, const HwcInputSetup *setup)
 HwcShareReader *
 hwc_share_reader_create(int shuffle, int input, TupleDesc desc)
 {
-	HwcShare *share = hwc_share_get(shuffle, HWC_SHARE_SENT, input);
+	HwcShuffleShare *share = hwc_share_get(shuffle, HWC_SHARE_SENT, input);
 	const HwcInputSetup *setup = &share->setup.inputs[input];
 	HwcShareReader *reader = palloc(sizeof(HwcShareReader));
 	List *attributes = NIL;

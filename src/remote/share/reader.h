@@ -11,7 +11,7 @@
 typedef struct HwcShareReader
 {
 	uint64 number;
-	HwcShare *share;
+	HwcShuffleShare *share;
 	uint64 generation;
 	int input;
 	HwcResultReader *frames;

@@ -114,7 +114,7 @@ hwc_remote_share_support(PG_FUNCTION_ARGS)
 static double
 distinct_values(const HwcShareCall *call, const RelOptInfo *rel, AttrNumber attribute)
 {
-	const HwcShare *share = hwc_share_find(call->shuffle);
+	const HwcShuffleShare *share = hwc_share_find(call->shuffle);
 	List *keys;
 
 	if (share == NULL || share->state != HWC_SHARE_SENT || call->input < 0 ||

@@ -23,7 +23,7 @@ extern bool hwc_is_share_call(List *functions, HwcShareCall *call);
 /* Installs the hook that tells the planner about a share's keys. */
 extern void hwc_share_relation_init(void);
 
-/* scan.c.  Registers HwcShareScan, which reads such a call's rows as batches. */
+/* scan.c.  Registers HwcInboxScan, which reads such a call's rows as batches. */
 extern void hwc_share_scan_init(void);
 
 #endif

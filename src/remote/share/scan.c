@@ -1,6 +1,6 @@
 /*
  * scan.c
- *	  HwcShareScan: takes the place of a Function Scan of hwc_remote_share().
+ *	  HwcInboxScan: takes the place of a Function Scan of hwc_remote_share().
  *
  * It also times the query around it for the coordinator's EXPLAIN.  From when the first such node
  * is read until it ends, the process's CPU time is divided by the phases that operators mark.
@@ -218,7 +218,7 @@ static const HwcPlanField fields[] = {
 };
 
 static const HwcOperator share_scan_operator = {
-	.custom_scan = {"HwcShareScan", hwc_node_create},
+	.custom_scan = {"HwcInboxScan", hwc_node_create},
 	.totals = HWC_REMOTE_TOTALS,
 	.methods = &methods,
 	.fields = fields,

@@ -37,7 +37,7 @@ typedef struct Outlet
  */
 typedef struct Scatter
 {
-	HwcShare *share;
+	HwcShuffleShare *share;
 	int input;
 	const HwcOrders *orders;
 	HwcReceipt receipt;
@@ -82,7 +82,7 @@ ship_to_all(void *argument, const char *packet, int size)
 }
 
 static HwcInbox *
-inbox_for_relaying(HwcShare *share, int input)
+inbox_for_relaying(HwcShuffleShare *share, int input)
 {
 	MemoryContext caller = MemoryContextSwitchTo(share->context);
 	struct ResourceOwnerData *owner = hwc_share_enter();
@@ -98,7 +98,7 @@ inbox_for_relaying(HwcShare *share, int input)
 static void
 open_outlet(Scatter *scatter, int to)
 {
-	HwcShare *share = scatter->share;
+	HwcShuffleShare *share = scatter->share;
 	Outlet *outlet = &scatter->outlets[to];
 	Size affordable = hwc_share_memory_limit(share) / scatter->nparticipants;
 	const char *problem = NULL;
@@ -270,7 +270,7 @@ partition(Scatter *scatter)
 }
 
 HwcReceipt
-hwc_scatter_input(HwcShare *share, int input, const HwcOrders *orders)
+hwc_scatter_input(HwcShuffleShare *share, int input, const HwcOrders *orders)
 {
 	int n = share->setup.nparticipants;
 	Scatter scatter = {.share = share,

@@ -8,6 +8,6 @@
 #include "remote/share/share.h"
 
 /* Returns once each row is in an inbox, or waits here for the coordinator to carry it. */
-extern HwcReceipt hwc_scatter_input(HwcShare *share, int input, const HwcOrders *orders);
+extern HwcReceipt hwc_scatter_input(HwcShuffleShare *share, int input, const HwcOrders *orders);
 
 #endif

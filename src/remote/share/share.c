@@ -36,13 +36,13 @@ hwc_share_leave(ResourceOwner caller)
 }
 
 Size
-hwc_share_memory_limit(const HwcShare *share)
+hwc_share_memory_limit(const HwcShuffleShare *share)
 {
 	return get_hash_memory_limit() / share->setup.ninputs;
 }
 
 HwcShardUsage
-hwc_share_usage(const HwcShare *share)
+hwc_share_usage(const HwcShuffleShare *share)
 {
 	HwcShardUsage usage = share->usage;
 
@@ -57,7 +57,7 @@ hwc_share_usage(const HwcShare *share)
 }
 
 static void
-require_idle(const HwcShare *share)
+require_idle(const HwcShuffleShare *share)
 {
 	if (share->is_busy)
 		ereport(ERROR, errcode(ERRCODE_OBJECT_IN_USE),
@@ -65,7 +65,7 @@ require_idle(const HwcShare *share)
 }
 
 void
-hwc_share_clear(HwcShare *share)
+hwc_share_clear(HwcShuffleShare *share)
 {
 	require_idle(share);
 	share->state = HWC_SHARE_EMPTY;
@@ -95,18 +95,18 @@ on_transaction_event(XactEvent event, void *argument)
 
 		shares = NIL;
 		foreach(cell, ended)
-			MemoryContextDelete(((HwcShare *) lfirst(cell))->context);
+			MemoryContextDelete(((HwcShuffleShare *) lfirst(cell))->context);
 	}
 }
 
-HwcShare *
+HwcShuffleShare *
 hwc_share_find(int number)
 {
 	ListCell *cell;
 
 	foreach(cell, shares)
 	{
-		HwcShare *share = lfirst(cell);
+		HwcShuffleShare *share = lfirst(cell);
 
 		if (share->number == number && share->role == GetUserId())
 			return share;
@@ -114,10 +114,10 @@ hwc_share_find(int number)
 	return NULL;
 }
 
-HwcShare *
+HwcShuffleShare *
 hwc_share_get(int number, HwcShareState state, int input)
 {
-	HwcShare *share = hwc_share_find(number);
+	HwcShuffleShare *share = hwc_share_find(number);
 
 	if (share == NULL || share->state == HWC_SHARE_EMPTY)
 		ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
@@ -132,12 +132,12 @@ hwc_share_get(int number, HwcShareState state, int input)
 	return share;
 }
 
-static HwcShare *
+static HwcShuffleShare *
 create(int number)
 {
 	static bool registered = false;
 	MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
-	HwcShare *share = palloc0(sizeof(HwcShare));
+	HwcShuffleShare *share = palloc0(sizeof(HwcShuffleShare));
 
 	if (!registered)
 		RegisterXactCallback(on_transaction_event, NULL);
@@ -152,7 +152,7 @@ create(int number)
 }
 
 static void
-begin_input(HwcShare *share, int number)
+begin_input(HwcShuffleShare *share, int number)
 {
 	const HwcInputSetup *setup = &share->setup.inputs[number];
 	HwcShareInput *input = &share->inputs[number];
@@ -169,10 +169,10 @@ begin_input(HwcShare *share, int number)
 	input->inbox = hwc_inbox_create(share->setup.nparticipants + 1, hwc_share_memory_limit(share));
 }
 
-HwcShare *
+HwcShuffleShare *
 hwc_share_begin(int number, StringInfo setup)
 {
-	HwcShare *share = hwc_share_find(number);
+	HwcShuffleShare *share = hwc_share_find(number);
 	MemoryContext caller;
 	ResourceOwner owner;
 

@@ -34,7 +34,7 @@ typedef enum HwcShareState
 	HWC_SHARE_SENT
 } HwcShareState;
 
-typedef struct HwcShare
+typedef struct HwcShuffleShare
 {
 	int number;
 	Oid role;
@@ -45,28 +45,28 @@ typedef struct HwcShare
 	HwcShuffleSetup setup;
 	HwcShareInput inputs[HWC_MAX_SHUFFLE_INPUTS];
 	HwcShardUsage usage;
-} HwcShare;
+} HwcShuffleShare;
 
 /* Does this session have any? */
 extern bool hwc_shares_exist(void);
 
 /* NULL if there is none of this number.  The struct lasts until the transaction ends. */
-extern HwcShare *hwc_share_find(int number);
+extern HwcShuffleShare *hwc_share_find(int number);
 
 /* Raises an error unless there is one, which has come this far and has such an input. */
-extern HwcShare *hwc_share_get(int number, HwcShareState state, int input);
+extern HwcShuffleShare *hwc_share_get(int number, HwcShareState state, int input);
 
 /* Makes an empty share with this setup, in place of any of the same number. */
-extern HwcShare *hwc_share_begin(int number, StringInfo setup);
+extern HwcShuffleShare *hwc_share_begin(int number, StringInfo setup);
 
 /* Frees its rows. */
-extern void hwc_share_clear(HwcShare *share);
+extern void hwc_share_clear(HwcShuffleShare *share);
 
 /* The memory for each of the stores of an input */
-extern Size hwc_share_memory_limit(const HwcShare *share);
+extern Size hwc_share_memory_limit(const HwcShuffleShare *share);
 
 /* Including what its present rows take */
-extern HwcShardUsage hwc_share_usage(const HwcShare *share);
+extern HwcShardUsage hwc_share_usage(const HwcShuffleShare *share);
 
 /*
  * Whatever may leave a file or a segment open for a share runs between these two, so that the

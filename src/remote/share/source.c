@@ -231,7 +231,7 @@ read_kept(HwcSpool *spool, HwcConsumer consume, void *argument)
 }
 
 void
-hwc_sources_read_keys(HwcShare *share, int input, HwcConsumer consume, void *argument)
+hwc_sources_read_keys(HwcShuffleShare *share, int input, HwcConsumer consume, void *argument)
 {
 	const HwcInputSetup *setup = &share->setup.inputs[input];
 	HwcShareInput *sources = &share->inputs[input];
@@ -256,7 +256,7 @@ hwc_sources_read_keys(HwcShare *share, int input, HwcConsumer consume, void *arg
 }
 
 void
-hwc_sources_read_rows(HwcShare *share, int input, HwcConsumer consume, void *argument)
+hwc_sources_read_rows(HwcShuffleShare *share, int input, HwcConsumer consume, void *argument)
 {
 	HwcShareInput *sources = &share->inputs[input];
 	ListCell *cell;

@@ -15,9 +15,11 @@
 typedef void (*HwcConsumer)(void *argument, const HwcBatch *batch);
 
 /* Only the keys are sure to be in these batches. */
-extern void hwc_sources_read_keys(HwcShare *share, int input, HwcConsumer consume, void *argument);
+extern void hwc_sources_read_keys(HwcShuffleShare *share, int input, HwcConsumer consume,
+								  void *argument);
 
 /* For the last time.  This frees the rows that were kept. */
-extern void hwc_sources_read_rows(HwcShare *share, int input, HwcConsumer consume, void *argument);
+extern void hwc_sources_read_rows(HwcShuffleShare *share, int input, HwcConsumer consume,
+								  void *argument);
 
 #endif

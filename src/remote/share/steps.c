@@ -30,7 +30,7 @@ typedef struct Summary
 } Summary;
 
 /* A step that runs sources.  It appends to "out". */
-typedef void (*Step)(HwcShare *share, void *argument, StringInfo out);
+typedef void (*Step)(HwcShuffleShare *share, void *argument, StringInfo out);
 
 PG_FUNCTION_INFO_V1(hwc_remote_shuffle_begin);
 PG_FUNCTION_INFO_V1(hwc_remote_shuffle_keys);
@@ -41,7 +41,7 @@ PG_FUNCTION_INFO_V1(hwc_remote_shuffle_end);
 PG_FUNCTION_INFO_V1(hwc_remote_shuffle_usage);
 
 static bytea *
-take_step(HwcShare *share, Step step, void *argument, HwcShareState next)
+take_step(HwcShuffleShare *share, Step step, void *argument, HwcShareState next)
 {
 	StringInfoData out;
 
@@ -76,14 +76,14 @@ summarize_batch(void *argument, const HwcBatch *batch)
 }
 
 static void
-summarize(HwcShare *share, Summary *summary)
+summarize(HwcShuffleShare *share, Summary *summary)
 {
 	summary->hasher = hwc_row_hasher_create(&share->setup, summary->input);
 	hwc_sources_read_keys(share, summary->input, summarize_batch, summary);
 }
 
 static void
-make_histograms(HwcShare *share, void *argument, StringInfo out)
+make_histograms(HwcShuffleShare *share, void *argument, StringInfo out)
 {
 	int bits = share->setup.partition_bits;
 
@@ -106,13 +106,13 @@ Datum
 hwc_remote_shuffle_begin(PG_FUNCTION_ARGS)
 {
 	StringInfoData setup = hwc_message_of(PG_GETARG_BYTEA_PP(1));
-	HwcShare *share = hwc_share_begin(PG_GETARG_INT32(0), &setup);
+	HwcShuffleShare *share = hwc_share_begin(PG_GETARG_INT32(0), &setup);
 
 	PG_RETURN_BYTEA_P(take_step(share, make_histograms, NULL, HWC_SHARE_COUNTED));
 }
 
 static void
-make_filter(HwcShare *share, void *argument, StringInfo out)
+make_filter(HwcShuffleShare *share, void *argument, StringInfo out)
 {
 	Summary *summary = argument;
 	Size size = sizeof(uint64) * summary->filter_words;
@@ -127,7 +127,7 @@ Datum
 hwc_remote_shuffle_keys(PG_FUNCTION_ARGS)
 {
 	Summary summary = {.input = PG_GETARG_INT32(1), .filter_words = PG_GETARG_UINT32(2)};
-	HwcShare *share = hwc_share_get(PG_GETARG_INT32(0), HWC_SHARE_COUNTED, summary.input);
+	HwcShuffleShare *share = hwc_share_get(PG_GETARG_INT32(0), HWC_SHARE_COUNTED, summary.input);
 
 	hwc_message_require(share->setup.inputs[summary.input].keys != NIL &&
 						summary.filter_words > 0 && summary.filter_words <= HWC_MAX_FILTER_WORDS);
@@ -135,7 +135,7 @@ hwc_remote_shuffle_keys(PG_FUNCTION_ARGS)
 }
 
 static void
-send_rows(HwcShare *share, void *argument, StringInfo out)
+send_rows(HwcShuffleShare *share, void *argument, StringInfo out)
 {
 	const HwcOrders *orders = argument;
 
@@ -152,7 +152,7 @@ Datum
 hwc_remote_shuffle_send(PG_FUNCTION_ARGS)
 {
 	StringInfoData message = hwc_message_of(PG_GETARG_BYTEA_PP(1));
-	HwcShare *share = hwc_share_get(PG_GETARG_INT32(0), HWC_SHARE_COUNTED, 0);
+	HwcShuffleShare *share = hwc_share_get(PG_GETARG_INT32(0), HWC_SHARE_COUNTED, 0);
 	HwcOrders orders[HWC_MAX_SHUFFLE_INPUTS];
 
 	for (int i = 0; i < share->setup.ninputs; i++)
@@ -165,7 +165,7 @@ hwc_remote_shuffle_send(PG_FUNCTION_ARGS)
 Datum
 hwc_remote_shuffle_fetch(PG_FUNCTION_ARGS)
 {
-	HwcShare *share = hwc_share_get(PG_GETARG_INT32(0), HWC_SHARE_SENT, PG_GETARG_INT32(1));
+	HwcShuffleShare *share = hwc_share_get(PG_GETARG_INT32(0), HWC_SHARE_SENT, PG_GETARG_INT32(1));
 	HwcShareInput *input = &share->inputs[PG_GETARG_INT32(1)];
 	int to = PG_GETARG_INT32(2);
 	StringInfoData result;
@@ -191,7 +191,7 @@ Datum
 hwc_remote_shuffle_deliver(PG_FUNCTION_ARGS)
 {
 	StringInfoData packet = hwc_packet_receive(PG_GETARG_BYTEA_PP(3), PG_GETARG_INT64(4));
-	HwcShare *share = hwc_share_get(PG_GETARG_INT32(0), HWC_SHARE_SENT, PG_GETARG_INT32(1));
+	HwcShuffleShare *share = hwc_share_get(PG_GETARG_INT32(0), HWC_SHARE_SENT, PG_GETARG_INT32(1));
 	HwcShareInput *input = &share->inputs[PG_GETARG_INT32(1)];
 	int sender = PG_GETARG_INT32(2);
 
@@ -204,7 +204,7 @@ hwc_remote_shuffle_deliver(PG_FUNCTION_ARGS)
 Datum
 hwc_remote_shuffle_end(PG_FUNCTION_ARGS)
 {
-	HwcShare *share = hwc_share_find(PG_GETARG_INT32(0));
+	HwcShuffleShare *share = hwc_share_find(PG_GETARG_INT32(0));
 
 	if (share)
 		hwc_share_clear(share);
@@ -214,7 +214,7 @@ hwc_remote_shuffle_end(PG_FUNCTION_ARGS)
 Datum
 hwc_remote_shuffle_usage(PG_FUNCTION_ARGS)
 {
-	const HwcShare *share = hwc_share_find(PG_GETARG_INT32(0));
+	const HwcShuffleShare *share = hwc_share_find(PG_GETARG_INT32(0));
 	StringInfoData out;
 
 	pq_begintypsend(&out);
