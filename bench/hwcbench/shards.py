@@ -1,14 +1,10 @@
-"""Times TPC-H-style queries over shards, through hwc_fdw and through postgres_fdw.
+"""Times queries over shards on this machine, through hwc_fdw and through postgres_fdw.
 
-orders and lineitem are hash-partitioned by order key over servers on this machine.  The session's
-server has the other tables, and what is made there for the partitions is rolled back.
+TPC-H's orders and lineitem are sharded by order key, so that they join in place.  The operators'
+tables are sharded by another column than they are joined and grouped by, so their rows must move.
 """
 
-import contextlib
-import secrets
 import statistics
-import subprocess
-import tempfile
 import time
 from argparse import Namespace
 from collections.abc import Iterator
@@ -18,262 +14,215 @@ from typing import Any
 
 import psycopg
 
-from . import dataset, render, stats, tpch
+from . import dataset, operators, render, stats, tpch
 from .cells import Table, number
-from .cluster import Cluster
-from .common import BENCH_DIR, BenchError, find_program, progress
-from .server import Server
+from .common import BENCH_DIR, BenchError, progress, read_sql
 from .session import Session
-from .sqlfile import Query, read_queries
-from .suite import STANDARD_SETTINGS, workers_setting
+from .shard_layout import SETTINGS, WRAPPERS, Keys, Layout, shard_servers
+from .sqlfile import Query, fill_in, parse_queries, read_queries
 
-_KEYS = {"orders": ["o_orderkey"], "lineitem": ["l_orderkey", "l_linenumber"]}
-_USUAL_QUERIES = ("filtered", "q1", "q3", "q6", "q12")
-_TARGETS = {"filtered": 8}
-_WRAPPERS = {"postgres_fdw": ", fetch_size '10000', async_capable 'true'", "hwc_fdw": ""}
-_SETTINGS = STANDARD_SETTINGS | workers_setting(0)
-_PARTITIONWISE = {"enable_partitionwise_join": "on", "enable_partitionwise_aggregate": "on"}
-_ADDRESS = "127.0.0.1"
-_PASSWORD = secrets.token_hex(16)
+_USUAL_QUERIES = ("filtered", "q1", "q3", "q6", "q12", "join.large", "agg.many")
+_EXCHANGING_QUERIES = ("join.large", "join.skew", "join.selective", "agg.many")
+_TARGETS = {"filtered": 8, "join.large": 15}
 _LOOPBACK_BYTES = Path("/sys/class/net/lo/statistics/rx_bytes")
 
-# The modelled clusters: a machine for each shard, and 10 Gbit/s into the coordinator.
-_LARGER_CLUSTERS = (8, 16, 64)
-_NETWORK_BYTES_PER_MS = 1.25e6
+# The modelled clusters have a machine for each shard.
+_MACHINES = (8, 16, 32, 64)
+_GIGABITS = (10, 100)
+_BYTES_PER_MS_AND_GIGABIT = 125_000
+_ROUND_TRIP_MS = 0.1
 _START_MS_PER_SERVER = 0.2
 
 
-def server_sql(name: str, wrapper: str, server: Cluster, more_options: str) -> str:
-    """Defines one of shard_servers() as a foreign server."""
-    return (
-        f"CREATE SERVER {name} FOREIGN DATA WRAPPER {wrapper} OPTIONS (host '{_ADDRESS}', "
-        f"port '{server.port}', dbname 'postgres'{more_options});"
-        f"CREATE USER MAPPING FOR CURRENT_USER SERVER {name} "
-        f"OPTIONS (user 'postgres', password '{_PASSWORD}')"
-    )
-
-
 @dataclass
-class _Layout:
-    coordinator: Server
+class _Workload:
     data: dataset.Dataset
-    servers: list[Cluster]
-
-    @property
-    def schema(self) -> str:
-        """On each server."""
-        return f"{self.data.schema}_of_{len(self.servers)}"
-
-    def _create_parents(self, schema: str) -> None:
-        self.coordinator.execute(f"CREATE SCHEMA {schema}")
-        for table, keys in _KEYS.items():
-            self.coordinator.execute(
-                f"CREATE TABLE {schema}.{table} (LIKE {self.data.schema}.{table}) "
-                f"PARTITION BY HASH ({keys[0]})"
-            )
-
-    def _copy(self, table: str, n: int) -> None:
-        """The hash depends only on the key's type, so any table with such a key can tell it."""
-        source = f"{self.data.schema}.{table}"
-        belongs = f"satisfies_hash_partition('hashed'::regclass, {len(self.servers)}, {n}, {_KEYS[table][0]})"
-        psql = [find_program("psql", "PostgreSQL's client"), "-Xq", "-vON_ERROR_STOP=1"]
-        commands = [
-            f"-cCREATE TEMP TABLE hashed (LIKE {source}) PARTITION BY HASH ({_KEYS[table][0]})",
-            f"-cCOPY (SELECT * FROM {source} WHERE {belongs}) TO STDOUT (FORMAT binary)",
-        ]
-        load = f"-cCOPY {self.schema}.{table} FROM STDIN (FORMAT binary)"
-        reading = [*psql, *commands, self.coordinator.conninfo()]
-        with subprocess.Popen(reading, stdout=subprocess.PIPE) as rows:
-            done = subprocess.run(
-                [*psql, load, self.servers[n].conninfo()], stdin=rows.stdout, check=False
-            )
-        if rows.returncode != 0 or done.returncode != 0:
-            raise BenchError(f"could not copy {table} to server {n}")
-
-    def _load(self, shard: psycopg.Connection[Any], n: int) -> None:
-        progress(f"  loading server {n}")
-        shard.execute(f"DROP SCHEMA IF EXISTS {self.schema} CASCADE; CREATE SCHEMA {self.schema}")
-        for table, keys in _KEYS.items():
-            columns = self.coordinator.value(
-                "SELECT string_agg(format('%%I %%s NOT NULL', attname, format_type(atttypid, atttypmod)), "
-                "', ' ORDER BY attnum) FROM pg_attribute WHERE attrelid = %s::regclass AND attnum > 0",
-                (f"{self.data.schema}.{table}",),
-            )
-            shard.execute(f"CREATE TABLE {self.schema}.{table} ({columns})")
-            self._copy(table, n)
-            shard.execute(f"ALTER TABLE {self.schema}.{table} ADD PRIMARY KEY ({', '.join(keys)})")
-            shard.execute(f"VACUUM (FREEZE, ANALYZE) {self.schema}.{table}")
-        shard.execute(f"COMMENT ON SCHEMA {self.schema} IS '{self.data.fingerprint}'")
-        shard.execute("CHECKPOINT")
-
-    def provide(self) -> None:
-        """Loads the shards unless they are there, and reads them into shared buffers."""
-        for n, server in enumerate(self.servers):
-            with server.connect() as shard:
-                comment = "SELECT obj_description(to_regnamespace(%s), 'pg_namespace')"
-                if shard.execute(comment, (self.schema,)).fetchone() != (self.data.fingerprint,):
-                    self._load(shard, n)
-                shard.execute("CREATE EXTENSION IF NOT EXISTS pg_prewarm")
-                shard.execute(
-                    "SELECT pg_prewarm(oid) FROM pg_class WHERE relnamespace = %s::regnamespace",
-                    (self.schema,),
-                )
-
-    def _attach(self, wrapper: str, n: int) -> None:
-        server, name = self.servers[n], f"hwc_bench_{wrapper}_{n}"
-        self.coordinator.execute(server_sql(name, wrapper, server, _WRAPPERS[wrapper]))
-        for table in _KEYS:
-            self.coordinator.execute(
-                f"CREATE FOREIGN TABLE {wrapper}.{table}_{n} PARTITION OF {wrapper}.{table} "
-                f"FOR VALUES WITH (MODULUS {len(self.servers)}, REMAINDER {n}) SERVER {name} "
-                f"OPTIONS (schema_name '{self.schema}', table_name '{table}')"
-            )
-
-    @contextlib.contextmanager
-    def attached(self) -> Iterator[None]:
-        """Makes a schema of partitioned tables for each wrapper, named after it."""
-        with self.coordinator.connection.transaction(force_rollback=True):
-            self.coordinator.set_local(_SETTINGS | _PARTITIONWISE)
-            self.coordinator.execute("CREATE EXTENSION IF NOT EXISTS postgres_fdw")
-            for wrapper in _WRAPPERS:
-                self._create_parents(wrapper)
-                for n in range(len(self.servers)):
-                    self._attach(wrapper, n)
-                self.coordinator.execute(f"ANALYZE {wrapper}.orders, {wrapper}.lineitem")
-            yield
-
-    def use(self, wrapper: str | None) -> None:
-        """postgres_fdw runs on stock PostgreSQL, and so do the local tables, for None."""
-        path = ", ".join(filter(None, [wrapper, self.data.schema]))
-        self.coordinator.set_local({"search_path": path, "hwc.enable": str(wrapper == "hwc_fdw")})
+    tables: dict[str, Keys]
+    queries: list[Query]
 
 
 @dataclass
 class _Runs:
     milliseconds: list[float] = field(default_factory=list)
+    busiest_cpu_ms: list[float] = field(default_factory=list)
     bytes: int = 0
     rows: list[Any] = field(default_factory=list)
 
 
-def _time(layout: _Layout, query: Query, repetitions: int) -> dict[str, _Runs]:
-    """Interleaved runs, after one to warm up."""
-    runs = {wrapper: _Runs() for wrapper in _WRAPPERS}
+def _busiest(before: list[dict[int, float]], after: list[dict[int, float]]) -> float:
+    return max(
+        sum(ms - earlier.get(process, 0) for process, ms in later.items())
+        for earlier, later in zip(before, after, strict=True)
+    )
+
+
+def _time(layout: Layout, query: Query, repetitions: int) -> dict[str, _Runs]:
+    """Interleaved runs.  One warms up the buffers, and a second fills the shards' caches."""
+    runs = {wrapper: _Runs() for wrapper in WRAPPERS}
+    layout.use("hwc_fdw")
+    layout.coordinator.execute(query.sql)
     for repetition in range(repetitions + 1):
         for wrapper, run in runs.items():
             layout.use(wrapper)
+            cpu = layout.cpu_ms()
             before = int(_LOOPBACK_BYTES.read_text())
             start = time.perf_counter()
             run.rows = layout.coordinator.execute(query.sql).fetchall()
             if repetition > 0:
                 run.milliseconds.append((time.perf_counter() - start) * 1000)
+                run.busiest_cpu_ms.append(_busiest(cpu, layout.cpu_ms()))
             run.bytes = int(_LOOPBACK_BYTES.read_text()) - before
     return runs
 
 
-def _remote_queries(node: dict[str, Any]) -> Iterator[str]:
-    if "Remote SQL" in node:
-        yield node["Remote SQL"]
-    for child in node.get("Plans", []):
-        yield from _remote_queries(child)
+def _values(plan: Any, key: str) -> Iterator[Any]:
+    """From anywhere in EXPLAIN's JSON."""
+    if isinstance(plan, dict):
+        if key in plan:
+            yield plan[key]
+        plan = list(plan.values())
+    for part in plan if isinstance(plan, list) else []:
+        yield from _values(part, key)
 
 
-def _predict(layout: _Layout, query: Query, moved: int) -> dict[str, str]:
-    """The shards are alike, so the first one's model prices the queries of all."""
-    coordinator = layout.coordinator
+def _explain(layout: Layout, query: Query) -> Any:
     layout.use("hwc_fdw")
-    local, total = coordinator.execute(
-        "SELECT sum(predicted_ms) FILTER (WHERE node_type !~ 'Foreign'), sum(predicted_ms) "
-        f"FROM {coordinator.function('hwc_perf')}(%s)",
-        (query.sql,),
-    ).fetchall()[0]
-    plan = coordinator.value(f"EXPLAIN (VERBOSE, FORMAT JSON) {query.sql}")[0]["Plan"]
-    remote = 0.0
+    return layout.coordinator.value(f"EXPLAIN (ANALYZE, VERBOSE, FORMAT JSON) {query.sql}")
+
+
+def _coordinator_bytes(plan: Any) -> int:
+    return sum([*_values(plan, "Bytes Received"), *_values(plan, "Bytes Through Coordinator")])
+
+
+def _predicted_ms(layout: Layout, query: Query, condition: str = "true") -> float:
+    function = layout.coordinator.function("hwc_perf")
+    total = f"SELECT sum(predicted_ms) FILTER (WHERE {condition}) FROM {function}(%s)"
+    return float(layout.coordinator.value(total, (query.sql,)) or 0)
+
+
+def _shards_ms(layout: Layout, query: Query, plan: Any) -> float | None:
+    """What the model gives all shards together for their scans, joins and groupings."""
+    if any(_values(plan, "Shuffle Model")):
+        # Such queries cannot run by themselves.  They do what one does on the whole tables.
+        layout.coordinator.set_local({"search_path": layout.data.schema})
+        return _predicted_ms(layout, query)
+
+    # The shards are alike, so the first one's model prices the queries of all.
     with layout.servers[0].connect() as shard:
-        for sql in _remote_queries(plan):
-            try:
-                priced = shard.execute("SELECT sum(predicted_ms) FROM hwc_perf(%s, 0)", (sql,))
-            except psycopg.errors.UndefinedParameter:
-                return {"query": query.name}
-            remote += priced.fetchall()[0][0]
-
-    row = {"query": query.name, f"{len(layout.servers)} here": number(total)}
-    row |= {"coordinator": number(local or 0), "all shards": number(remote)}
-    for count in _LARGER_CLUSTERS:
-        shared = max(remote / count, moved / _NETWORK_BYTES_PER_MS)
-        row[f"{count} machines"] = number((local or 0) + shared + count * _START_MS_PER_SERVER)
-    return row
+        priced = "SELECT sum(predicted_ms) FROM hwc_perf(%s, 0)"
+        try:
+            queries = _values(plan, "Remote SQL")
+            return sum(float(shard.execute(priced, (sql,)).fetchall()[0][0]) for sql in queries)
+        except psycopg.errors.UndefinedParameter:
+            return None
 
 
-def _queries(session: Session) -> list[Query]:
-    queries = [
-        q for f in ("filtered", "queries") for q in read_queries(BENCH_DIR / f"tpch/{f}.sql")
+def _shuffle_ms(terms: dict[str, float], machines: int, bandwidth: float) -> float:
+    """The formula of src/cost/network.h."""
+    pushed = terms["Coordinator Bytes"]
+    among_shards = terms["Exchanged Bytes"] / machines + terms["Broadcast Bytes"] - pushed
+    return (
+        terms["Fixed Time"]
+        + terms["Round Trips"] * _ROUND_TRIP_MS
+        + terms["Time Per Machine"] * machines
+        + terms["Divided Time"] / machines
+        + (among_shards * (machines - 1) / machines + pushed * machines) / bandwidth
+    )
+
+
+def _predict(layout: Layout, query: Query, plan: Any) -> Iterator[dict[str, str]]:
+    local = _predicted_ms(layout, query, "node_type !~ 'Foreign'")
+    here = _predicted_ms(layout, query)
+    if (remote := _shards_ms(layout, query, plan)) is None:
+        return
+    received = sum(_values(plan, "Bytes Received"))
+    for gigabits in _GIGABITS:
+        bandwidth = gigabits * _BYTES_PER_MS_AND_GIGABIT
+        row = {"query": query.name, f"{len(layout.servers)} here": number(here)}
+        row |= {"coordinator": number(local), "all shards": number(remote), "Gbit/s": str(gigabits)}
+        for n in _MACHINES:
+            shuffles = sum(_shuffle_ms(t, n, bandwidth) for t in _values(plan, "Shuffle Model"))
+            shared = max(remote / n, received / bandwidth)
+            row[f"{n} machines"] = number(local + shuffles + shared + n * _START_MS_PER_SERVER)
+        yield row
+
+
+def _workloads(session: Session) -> list[_Workload]:
+    options = session.options
+    text = fill_in(read_sql("operators/queries.sql"), operators.row_counts(options.scale))
+    workloads = [
+        _Workload(
+            tpch.generated(options.scale, options.seed),
+            {
+                "orders": Keys("o_orderkey", "o_orderkey"),
+                "lineitem": Keys("l_orderkey", "l_orderkey, l_linenumber"),
+            },
+            [q for f in ("filtered", "queries") for q in read_queries(BENCH_DIR / f"tpch/{f}.sql")],
+        ),
+        _Workload(
+            operators.generated_tables(options.scale),
+            {table: Keys("v") for table in ("r", "s", "skewed")},
+            [q for q in parse_queries(text, "queries.sql") if q.name in _EXCHANGING_QUERIES],
+        ),
     ]
-    chosen = [q for q in queries if session.selects(q.name)]
+    for workload in workloads:
+        chosen = [q for q in workload.queries if session.selects(q.name)]
+        workload.queries = [q for q in chosen if options.patterns or q.name in _USUAL_QUERIES]
     session.check_patterns()
-    return [q for q in chosen if session.options.patterns or q.name in _USUAL_QUERIES]
+    return [workload for workload in workloads if workload.queries]
 
 
-def _compare(name: str, count: int, runs: dict[str, _Runs]) -> dict[str, str]:
+def _compare(name: str, count: int, runs: dict[str, _Runs], plan: Any) -> dict[str, str]:
+    ours = runs["hwc_fdw"]
     row = {"query": name, "servers": str(count)}
     row |= {f"{w} ms": number(statistics.median(run.milliseconds)) for w, run in runs.items()}
-    gain = stats.ratio(runs["postgres_fdw"].milliseconds, runs["hwc_fdw"].milliseconds)
+    gain = stats.ratio(runs["postgres_fdw"].milliseconds, ours.milliseconds)
     row |= {"gain": f"{gain.value:.1f}", "target": str(_TARGETS.get(name, ""))}
-    return row | {f"{w} MB": number(run.bytes / 1e6) for w, run in runs.items()}
-
-
-@contextlib.contextmanager
-def shard_servers(
-    count: int, directory: Path | None, settings: dict[str, str]
-) -> Iterator[list[Cluster]]:
-    """Their data stays in the directory for the next run.  Without one, it is removed."""
-    bindir = Path(find_program("initdb", "the PostgreSQL server")).parent
-    with contextlib.ExitStack() as stack:
-        if directory is None:
-            directory = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="hwc-shards.")))
-            directory.chmod(0o711)
-        directory.mkdir(parents=True, exist_ok=True)
-        servers = [Cluster(directory.resolve() / f"shard{n}", bindir) for n in range(count)]
-        for server in servers:
-            if not server.data.exists():
-                server.create()
-            stack.enter_context(server.running(settings, address=_ADDRESS))
-            with server.connect() as connection:
-                connection.execute(f"ALTER ROLE postgres PASSWORD '{_PASSWORD}'")
-                connection.execute("CREATE EXTENSION IF NOT EXISTS hwc")
-        yield servers
+    row |= {f"{w} MB": number(run.bytes / 1e6) for w, run in runs.items()}
+    return row | {
+        "coordinator's MB": number(_coordinator_bytes(plan) / 1e6),
+        "busiest shard's CPU ms": number(statistics.median(ours.busiest_cpu_ms)),
+    }
 
 
 def run(session: Session, args: Namespace) -> int:
-    server, options = session.server, session.options
+    server = session.server
     if not server.is_local:
         raise BenchError("the shards run on this machine, so the server must too")
     server.find_functions(may_create=True)
-    queries = _queries(session)
-    data = tpch.generated(options.scale, options.seed)
-    session.provide(data)
+    workloads = _workloads(session)
+    for workload in workloads:
+        session.provide(workload.data)
 
     measured = Table("Over shards on this machine (measured)", [])
     modelled = Table("hwc_fdw in ms (modelled, not measured)", [])
     expected: dict[str, list[Any]] = {}
-    buffers = f"{max(32, round(1500 * options.scale))}MB"
-    settings = _SETTINGS | {"shared_buffers": buffers, "max_wal_size": "4GB"}
+
+    def time_query(layout: Layout, query: Query) -> None:
+        progress(f"  {query.name}")
+        count = len(layout.servers)
+        if query.name not in expected:
+            layout.use(None)
+            expected[query.name] = server.execute(query.sql).fetchall()
+        runs = _time(layout, query, args.repetitions)
+        if repr(runs["hwc_fdw"].rows) != repr(expected[query.name]):
+            session.run.errors.append(f"{query.name} differs over {count} servers")
+        plan = _explain(layout, query)
+        measured.rows.append(_compare(query.name, count, runs, plan))
+        if count == max(args.servers):
+            modelled.rows.extend(_predict(layout, query, plan))
+
+    buffers = f"{max(32, round(1500 * session.options.scale))}MB"
+    settings = SETTINGS | {"shared_buffers": buffers, "max_wal_size": "4GB"}
     with shard_servers(max(args.servers), args.directory, settings) as servers:
-        for count in sorted(args.servers):
-            progress(f"over {count} of the servers")
-            layout = _Layout(server, data, servers[:count])
-            layout.provide()
-            with layout.attached():
-                for query in queries:
-                    progress(f"  {query.name}")
-                    if query.name not in expected:
-                        layout.use(None)
-                        expected[query.name] = server.execute(query.sql).fetchall()
-                    runs = _time(layout, query, args.repetitions)
-                    if repr(runs["hwc_fdw"].rows) != repr(expected[query.name]):
-                        session.run.errors.append(f"{query.name} differs over {count} servers")
-                    measured.rows.append(_compare(query.name, count, runs))
-                    if count == len(servers):
-                        modelled.rows.append(_predict(layout, query, runs["hwc_fdw"].bytes))
+        for workload in workloads:
+            for count in sorted(args.servers):
+                progress(f"{workload.data.schema} over {count} of the servers")
+                layout = Layout(server, workload.data, workload.tables, servers[:count])
+                layout.provide()
+                with layout.attached():
+                    for query in workload.queries:
+                        time_query(layout, query)
 
     measured.rows.sort(key=lambda row: list(expected).index(row["query"]))
     measured.notes.append(
@@ -281,8 +230,9 @@ def run(session: Session, args: Namespace) -> int:
         "interface during the last. The servers share this machine's cores."
     )
     modelled.notes.append(
-        "A cluster takes the coordinator's time, plus the longer of the shards' time divided by "
-        f"the machines and the bytes at 10 Gbit/s, plus {_START_MS_PER_SERVER} ms for each machine."
+        "A cluster takes the coordinator's time, the shuffles, the longer of the shards' time "
+        "divided by the machines and the result's time on the wire, and "
+        f"{_START_MS_PER_SERVER} ms for each machine. A round trip takes {_ROUND_TRIP_MS} ms."
     )
     print(
         render.conditions(session.run), *map(render.terminal_table, (measured, modelled)), sep="\n"

@@ -10,7 +10,7 @@ from argparse import Namespace
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from . import render, shards, stats, tpcc
+from . import render, shard_layout, stats, tpcc
 from .cells import Table, number
 from .cluster import Cluster
 from .common import BenchError, progress, read_sql
@@ -73,7 +73,7 @@ class _Layout:
         self.coordinator.set_local({"search_path": schema})
         run(fill_in(read_sql("tpcc/load.sql"), self.variables | {"warehouses": 0}))
         for n, server in enumerate(self.servers):
-            run(shards.server_sql(f"{schema}_{n}", wrapper, server, _WRAPPERS[wrapper]))
+            run(shard_layout.server_sql(f"{schema}_{n}", wrapper, server, _WRAPPERS[wrapper]))
         for table, column in _WAREHOUSE_COLUMNS.items():
             run(
                 f"ALTER TABLE {table} RENAME TO model;"
@@ -165,7 +165,7 @@ def run(session: Session, args: Namespace) -> int:
         "max_prepared_transactions": str(2 * args.warehouses),
     }
     table = Table(f"TPC-C-style over 2 shards, {args.warehouses} warehouses (measured)", [])
-    with shards.shard_servers(2, None, settings) as servers:
+    with shard_layout.shard_servers(2, None, settings) as servers:
         layout = _Layout(server, servers, tpcc.variables(session.options))
         layout.load()
         with layout.attached():

@@ -17,7 +17,7 @@ class Benchmark(Case):
                 "shards",
                 "--scale=0.001",
                 "--servers=2",
-                "--queries=filtered,q4",
+                "--queries=filtered,q4,join.large",
                 "--repetitions=1",
             ],
             capture_output=True,
@@ -25,7 +25,7 @@ class Benchmark(Case):
             check=False,
         )
         self.assertEqual(done.returncode, 0, done.stdout + done.stderr)
-        self.assertRegex(done.stdout, r"(?s)\nfiltered +2 .*64 machines.*\nq4 +\d")
+        self.assertRegex(done.stdout, r"(?s)\nfiltered +2 .*64 machines.*\njoin.large +\d")
 
     def bench(self, command: str, *options: str) -> str:
         self.remotely(
