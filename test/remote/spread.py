@@ -227,6 +227,12 @@ class Groupings(Spread):
         self.runs("SELECT small, count(DISTINCT k), count(DISTINCT name) FROM b GROUP BY 1", "exchange")  # fmt: skip
         self.runs("SELECT avg(DISTINCT b.small), sum(DISTINCT b.small) FROM a FULL JOIN b USING (k)", "exchange exchange broadcast")  # fmt: skip
 
+    def test_shard_key_outlasts_a_broadcast(self) -> None:
+        top = "/* in order */ SELECT {}, count(DISTINCT label), sum(a.k) FROM a JOIN twin USING (id) JOIN near USING (small) GROUP BY 1 ORDER BY 3, 1 LIMIT 5"  # fmt: skip
+        self.runs(top.format("twin.id"), "broadcast")
+        self.assertRegex(self.sent(top.format("twin.id")), "GROUP BY .* LIMIT 5")
+        self.runs(top.format("twin.k"), "broadcast exchange")
+
     def test_partial_groups_are_sent_if_fewer(self) -> None:
         for argument, is_grouped in (("small", True), ("amount", False)):
             first = self.shuffles(f"SELECT count(DISTINCT {argument}), avg(k) FROM b")[0]

@@ -16,8 +16,7 @@
  */
 extern char *hwc_deparse_query(const HwcRemoteQuery *query, List *converted, ExprContext *econtext);
 
-/* The same with these items of FROM in place of the tables.  They are r1, r2, with columns c1, c2.
- */
+/* The same with these items in place of the tables.  They are r1, r2, with columns c1, c2. */
 extern char *hwc_deparse_query_over(const HwcRemoteQuery *query, List *items,
 									ExprContext *econtext);
 

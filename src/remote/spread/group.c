@@ -2,11 +2,11 @@
  * group.c
  *	  Plans a grouping of rows that are spread over servers by other keys than its own.
  *
- * There are three ways.  The servers that have a join's rows can send partial aggregates, as shards
- * do.  Or the rows are exchanged by the group keys, so that each server has whole groups.  For
- * DISTINCT aggregates in a few groups they are exchanged by the aggregates' argument, and a second
- * exchange brings the parts of each group together.  Before an exchange, the servers group their
- *own rows if that leaves far fewer.
+ * The servers that have a join's rows can send partial aggregates, as shards do, or whole groups if
+ * a broadcast has left the rows where their shard key put them.  Or the rows are exchanged by the
+ * group keys.  For DISTINCT aggregates in a few groups they are exchanged by the aggregates'
+ * argument, and a second shuffle brings the parts of each group together.  Before an exchange, the
+ * servers group their own rows if that leaves far fewer.
  */
 #include "postgres.h"
 
@@ -123,18 +123,16 @@ describe(Grouping *grouping)
 	return true;
 }
 
-/* Core then has each shard group its own rows. */
+/* Is each group on one server already? */
 static bool
-groups_by_shard_key(const Grouping *grouping)
+has_whole_groups(const Grouping *grouping)
 {
-	const RelOptInfo *rel = grouping->input_rel;
+	const RelOptInfo *rel = grouping->input.sharded_as;
 
-	if (grouping->input.shards == NIL)
-		return false;
-	for (int k = 0; k < rel->part_scheme->partnatts; k++)
+	for (int k = 0; rel != NULL && k < rel->part_scheme->partnatts; k++)
 		if (list_intersection(rel->partexprs[k], grouping->keys) == NIL)
 			return false;
-	return true;
+	return rel != NULL;
 }
 
 /* The rows that are left if each server groups its own */
@@ -147,8 +145,7 @@ partial_groups(const Grouping *grouping, const HwcPlacement *placement, List *ke
 										 clamp_row_est(placement->rows / servers), NULL, NULL);
 }
 
-/* The keys and the parts of the aggregates, with or without the DISTINCT ones.  NIL if one has
- * none. */
+/* The keys and the aggregates' parts, perhaps not the DISTINCT ones'.  NIL if one has none. */
 static List *
 keys_and_parts(const Grouping *grouping, List *keys, bool with_distinct)
 {
@@ -307,7 +304,7 @@ merging_ns(double rows, List *columns)
 	return hwc_collection_ns(rows, columns) + rows * hwc_figures()->values[HWC_FIG_BATCH_GROUP_ROW];
 }
 
-/* Each member has counted on meeting any of the groups, but the exchange gives it only its own. */
+/* Each member has counted on meeting any of the groups, but it has only its own. */
 static void
 limit_estimates(List *members, double groups)
 {
@@ -320,17 +317,23 @@ limit_estimates(List *members, double groups)
 			((Path *) lfirst(cell))->rows = Min(((Path *) lfirst(cell))->rows, share);
 }
 
-/* Offers an exchange if that beats the time of the best other way.  Returns whether it did. */
+/*
+ * Has the servers run the whole grouping, after an exchange if they need one.  Returns whether that
+ * beats the time of the best other way.
+ */
 static bool
-try_exchange(const Grouping *grouping, double other_ns)
+try_whole_groups(const Grouping *grouping, double other_ns)
 {
-	HwcPlacement placement;
+	HwcPlacement placement = grouping->input;
 	List *members;
 	List *paths;
 	ListCell *cell;
 
-	if (!hwc_shuffle_may_pay(other_ns) || !place_groups(grouping, &placement) ||
-		!hwc_spreading_pays(hwc_placement_ns(&placement), other_ns))
+	if (has_whole_groups(grouping))
+		placement.work.grouped += placement.rows;
+	else if (!hwc_shuffle_may_pay(other_ns) || !place_groups(grouping, &placement))
+		return false;
+	if (!hwc_spreading_pays(hwc_placement_ns(&placement), other_ns))
 		return false;
 	members = plan_members(grouping, grouping->rel, UPPERREL_GROUP_AGG, &placement);
 	limit_estimates(members, grouping->groups);
@@ -351,30 +354,30 @@ plan_grouping(const Grouping *grouping)
 	List *members;
 	ListCell *cell;
 
-	if (!hwc_shuffle_may_pay(pulled_ns))
+	if (!hwc_shuffle_may_pay(pulled_ns) ||
+		(has_whole_groups(grouping) && try_whole_groups(grouping, pulled_ns)))
 		return;
 	if (!(grouping->extra->flags & GROUPING_CAN_PARTIAL_AGG) ||
 		!grouping_is_hashable(grouping->root->parse->groupClause))
 	{
-		try_exchange(grouping, pulled_ns);
+		try_whole_groups(grouping, pulled_ns);
 		return;
 	}
 	partial = make_partial_rel(grouping);
 	input.work.grouped += input.rows;
 	partial_ns = hwc_placement_ns(&input) + merging_ns(rows, partial->reltarget->exprs);
 
-	/* Core offers the partial aggregates of shards.  These members only tell whether there are any.
-	 */
+	/* Core offers a table's partial aggregates, so its members only tell if there are any. */
 	if (input.inputs == NIL)
 		input.query = hwc_query_of_input(&input, 1);
 	members = plan_members(grouping, partial, UPPERREL_PARTIAL_GROUP_AGG, &input);
 	if (linitial_node(RelOptInfo, members)->pathlist == NIL)
 	{
-		try_exchange(grouping, pulled_ns);
+		try_whole_groups(grouping, pulled_ns);
 		return;
 	}
 	if ((!hwc_force || (grouping->keys != NIL && rows > SHRUNK_SHARE * input.rows)) &&
-		try_exchange(grouping, Min(pulled_ns, partial_ns)))
+		try_whole_groups(grouping, Min(pulled_ns, partial_ns)))
 		return;
 	if (input.inputs != NIL)
 		foreach(cell, hwc_paths_over_members(grouping->root, partial, &input, members,
@@ -395,9 +398,12 @@ see_upper_rel(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input_rel,
 		root->parse->groupingSets != NIL || !hwc_may_spread(root))
 		return;
 	grouping = (Grouping){.root = root, .input_rel = input_rel, .rel = rel, .extra = extra};
-	if (hwc_remote_placement(root, input_rel, &grouping.input) &&
-		list_length(grouping.input.servers) > 1 && describe(&grouping) &&
-		!groups_by_shard_key(&grouping))
+	if (!hwc_remote_placement(root, input_rel, &grouping.input) ||
+		list_length(grouping.input.servers) < 2 || !describe(&grouping))
+		return;
+
+	/* Core itself has each shard of a table group its own rows. */
+	if (grouping.input.inputs != NIL || !has_whole_groups(&grouping))
 		plan_grouping(&grouping);
 }
 

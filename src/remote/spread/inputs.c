@@ -201,7 +201,7 @@ read_inputs(Node *node, List *inputs)
 		return NULL;
 
 	/* An outer join would turn a computed column to NULL, where the expression may not be. */
-	if (IsA(node, Aggref))
+	if (IsA(node, Aggref) && list_length(inputs) == 1)
 		found = merge((Aggref *) node, linitial(inputs));
 	else if (IsA(node, Var) || list_length(inputs) == 1)
 		foreach(cell, inputs)

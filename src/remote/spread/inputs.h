@@ -22,8 +22,7 @@ typedef struct HwcSpreadInput
 {
 	List *columns; /* what its outputs are to the query that reads it */
 
-	/* A query on tables for each server, or one query over "inputs" for all.  NIL if it is local.
-	 */
+	/* A query on tables for each server, or one over "inputs" for all.  NIL if it is local. */
 	List *servers; /* OidList */
 	List *queries; /* packed HwcRemoteQuerys */
 	List *inputs;  /* packed HwcSpreadInputs */

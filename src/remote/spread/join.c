@@ -3,8 +3,8 @@
  *	  Plans a join of sharded relations whose matching rows are on different servers.
  *
  * Either both sides are exchanged by the join's keys, or one stays and the other is broadcast to
- *its servers.  Each server then runs the join of fdw/plan_join.c on what it has.  The faster way is
- * kept for further joins and for a grouping, even if the join's own rows are too many to fetch.
+ * its servers.  Each server then runs the join of fdw/plan_join.c on what it has.  The faster way
+ * is kept for further joins and for a grouping, even if the join's own rows are too many to fetch.
  */
 #include "postgres.h"
 
@@ -279,6 +279,7 @@ place_join(const SpreadJoin *join, HwcMovement outer, HwcMovement inner, HwcPlac
 	if (needs == HWC_SHIP_NEVER)
 		return false;
 	joined->query = remote.query;
+	joined->sharded_as = outer == HWC_ROWS_STAY ? join->outer.placement.sharded_as : NULL;
 	joined->needs = Max(joined->needs, needs);
 	return true;
 }

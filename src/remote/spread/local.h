@@ -15,6 +15,6 @@ typedef struct HwcLocalRows HwcLocalRows;
 extern HwcLocalRows *hwc_local_rows_create(PlanState *plan);
 
 /* For HwcShuffleInput's next_local */
-extern HwcBatch *hwc_local_rows_next(void *rows);
+extern HwcBatch *hwc_local_rows_next(void *argument);
 
 #endif

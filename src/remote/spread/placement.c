@@ -138,6 +138,17 @@ find_shards(PlannerInfo *root, RelOptInfo *rel, List **shards)
 	return !has_pruned_table(root, rel);
 }
 
+/* The subpartitions of a partition may be on several servers. */
+static bool
+has_only_whole_partitions(const RelOptInfo *rel, List *shards)
+{
+	int whole = 0;
+
+	for (int p = -1; (p = bms_next_member(rel->live_parts, p)) >= 0;)
+		whole += list_member_ptr(shards, rel->part_rels[p]);
+	return whole == list_length(shards);
+}
+
 static void
 add_work(HwcServerWork *sum, const HwcServerWork *work)
 {
@@ -183,6 +194,8 @@ hwc_remote_placement(PlannerInfo *root, RelOptInfo *rel, HwcPlacement *placement
 	/* The model leaves out what the shards do whichever way is chosen. */
 	placement->work.joined = 0;
 	placement->all_servers = placement->servers;
+	if (IS_PARTITIONED_REL(rel) && has_only_whole_partitions(rel, shards))
+		placement->sharded_as = rel;
 	return true;
 }
 

@@ -16,6 +16,9 @@ typedef struct HwcPlacement
 	double rows;
 	List *servers; /* OidList: those that have the rows; NIL if they are the coordinator's */
 
+	/* Rows with equal keys of this partitioned relation are on one server.  May be NULL. */
+	const RelOptInfo *sharded_as;
+
 	/* The rows are those of some shards' relations, or else of a query over inputs. */
 	List *shards; /* RelOptInfos */
 	HwcRemoteQuery query;

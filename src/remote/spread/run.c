@@ -148,8 +148,7 @@ query_sql(const HwcSpreadStep *step, const HwcRemoteQuery *query, Oid server, Ex
 	return hwc_deparse_query_over(query, items, econtext);
 }
 
-/* Other servers compute with all that a source returns, so even a bare column has to be as
- * declared. */
+/* Servers compute with all that a source returns, so even a bare column must be as declared. */
 static void
 learn_types(HwcStepSource *source, HwcConnection *connection, MemoryContext lasting)
 {

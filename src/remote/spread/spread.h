@@ -4,9 +4,8 @@
  *
  * The plan is an Append or a Merge Append of ordinary remote scans, its "members", one for each
  * server that takes part.  All send the same query, whose FROM clause has "inputs" in place of
- * tables.  An input is the result of queries on the shards' tables, or of another query over
- *inputs, or of a local plan.  Whichever member starts first runs the shuffles that bring them into
- *place.
+ * tables.  An input is the result of queries on the shards' tables, of another query over inputs,
+ * or of a local plan.  Whichever member starts first runs the shuffles that bring them into place.
  *
  *	 placement.c  where the rows of a relation are, and what it costs to have them there
  *	 join.c       exchanges and broadcasts for a join
