@@ -54,20 +54,26 @@ class Reasons(Case):
 
 
 class Reading(WithoutHwc):
-    def test_every_type_both_ways(self) -> None:
-        for force, access in ("off", "binary cursor"), ("on", "binary COPY"):
-            self.db.execute(f"SET hwc.force = {force}")
-            self.same("SELECT * FROM kinds")
-            self.same("SELECT id, md5(s), b FROM wide")
-            self.same("SELECT * FROM empty")
-            self.assertEqual(self.accesses("SELECT * FROM kinds"), [access])
+    def test_every_type_in_each_way(self) -> None:
+        for limit, access in (
+            ("", "COPY"),
+            ("LIMIT (SELECT 9999)", "cursor"),
+            ("LIMIT 600", "SELECT"),
+        ):
+            self.db.execute(f"SET hwc.force = {access != 'SELECT'}")
+            self.same(f"SELECT * FROM kinds {limit}")
+            self.same(f"SELECT id, md5(s), b FROM wide {limit}")
+            self.same(f"SELECT * FROM empty {limit}")
+            self.assertEqual(self.accesses(f"SELECT * FROM kinds {limit}"), [f"binary {access}"])
 
-    def test_copy_is_for_large_results_that_are_read_whole(self) -> None:
+    def test_copy_is_for_results_that_are_read_whole(self) -> None:
         for query, access in (
             ("SELECT * FROM facts", "binary COPY"),
             ("SELECT string_agg(name, '') FROM facts", "binary COPY"),
             ("SELECT dim, sum(amount) FROM facts GROUP BY 1", "binary COPY"),
-            ("SELECT * FROM facts WHERE id = 5", "binary cursor"),
+            ("SELECT * FROM facts WHERE id = 5", "binary SELECT"),
+            ("SELECT id FROM kinds WHERE id + 0 = id", "binary COPY"),  # it was thought short
+            ("SELECT id FROM kinds WHERE id + 0 = id LIMIT (SELECT 2000)", "binary cursor"),
             ("SELECT * FROM facts LIMIT length(current_user)", "binary cursor"),
             ("SELECT EXISTS (SELECT FROM facts WHERE k > random())", "binary cursor"),
         ):
@@ -117,12 +123,11 @@ class Reading(WithoutHwc):
         )
         self.add_server()
         self.add_table("unlike", "a int8, b numeric, c text")
-        for force in "off", "on":
+        for force, limit in ("off", "LIMIT 5"), ("on", ""), ("on", "LIMIT (SELECT 5)"):
             self.db.execute(f"SET hwc.force = {force}")
-            self.assertEqual(
-                value(self.db, "SELECT a + b FROM (TABLE other.unlike OFFSET 0) u"), 3.5
-            )
-            self.assertEqual(value(self.db, "SELECT c FROM other.unlike"), "=r/reader")
+            found = self.db.execute(f"SELECT a, b FROM other.unlike {limit}").fetchall()
+            self.assertEqual(found, [(1, 2.5)])
+            self.assertEqual(value(self.db, f"SELECT c FROM other.unlike {limit}"), "=r/reader")
 
     def test_join_sends_the_range_of_its_keys(self) -> None:
         self.db.execute("SET enable_nestloop = off; SET enable_mergejoin = off")

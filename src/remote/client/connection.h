@@ -91,6 +91,7 @@ typedef struct HwcConnection
 	int encoding;
 	bool same_locale;
 	bool same_major;
+	Bitmapset *functions; /* its built-in ones; NULL until fdw/versions.c has asked */
 	bool can_prepare;
 	double own_lock_timeout; /* the remote session's, in ms */
 	char *transport_reason;

@@ -86,7 +86,7 @@ hwc_cursor_ask_and_open(HwcCursor *cursor, HwcConnection *connection, const char
 
 	hwc_cursor_close(cursor);
 	cursor->plain = NULL;
-	cursor->uses_copy = cursor->uses_ranges = false;
+	cursor->uses_ranges = false;
 	MemoryContextReset(cursor->context);
 	cursor->sql = MemoryContextStrdup(cursor->context, sql);
 	cursor->transport_reason = MemoryContextStrdup(cursor->context, connection->transport_reason);

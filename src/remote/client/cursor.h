@@ -18,6 +18,14 @@ typedef struct HwcColumnRange
 	char *max;
 } HwcColumnRange;
 
+/* How the rows of a server without hwc are asked for */
+typedef enum HwcPlainAccess
+{
+	HWC_ACCESS_CURSOR,
+	HWC_ACCESS_COPY,
+	HWC_ACCESS_SELECT
+} HwcPlainAccess;
+
 typedef struct HwcCursor
 {
 	HwcReader reader;
@@ -38,9 +46,11 @@ typedef struct HwcCursor
 	/* For a server without hwc; see plain_cursor.c */
 	struct HwcPlainCursor *plain; /* NULL if the last query went to another kind */
 	ResourceOwner owner;
-	bool is_bulk; /* the caller expects many rows, and will read them all without a break */
-	List *ranges; /* HwcColumnRanges, which need last only until it is opened */
-	bool uses_copy;
+	bool is_bulk;  /* the caller will read all rows without a break */
+	bool is_short; /* the caller expects few rows, which take the server little work */
+	bool was_long; /* that has been wrong */
+	List *ranges;  /* HwcColumnRanges, which need last only until it is opened */
+	HwcPlainAccess access;
 	bool uses_ranges;
 	char *plain_reason;
 

@@ -4,8 +4,8 @@
  *
  * COPY is the fastest way, and may get a parallel plan.  But it cannot be paused: if another reader
  * needs the connection, all remaining rows go to a backlog, and stopping it takes a cancel.  So it
- *is used only for a large result that will be read to its end.  Any other is fetched from a remote
- * cursor, in requests that start small and grow.
+ *is used only for a result that will be read to its end.  Any other is fetched from a remote
+ * cursor, in requests that start small and grow, unless it is so short that a SELECT will do.
  *
  * A column that cannot travel in its binary form is turned into text by the query.  COPY does not
  * name its types, so they are asked for beforehand.  A remote cursor is declared on the assumption
@@ -173,7 +173,8 @@ set_aside(HwcReader *reader, const HwcReply *piece)
 static void
 start_copy(HwcCursor *cursor)
 {
-	cursor->uses_copy = cursor->plain->awaits_header = true;
+	cursor->access = HWC_ACCESS_COPY;
+	cursor->plain->awaits_header = true;
 	cursor->reader.set_aside = set_aside;
 	hwc_pipe_send_copy(
 		&cursor->reader.connection->pipe,
@@ -246,6 +247,8 @@ declare(HwcCursor *cursor)
 {
 	static int last_portal = 0;
 
+	cursor->access = HWC_ACCESS_CURSOR;
+
 	/* That CLOSE may fail, which only a request that reads can do without harm. */
 	if (only_reads(cursor))
 		close_portal(cursor);
@@ -255,6 +258,31 @@ declare(HwcCursor *cursor)
 						  query_with_conversions(cursor)),
 				 DECLARE_REQUEST);
 	request_rows(cursor);
+}
+
+static void
+start_long_query(HwcCursor *cursor)
+{
+	if (!cursor->is_bulk || !only_reads(cursor))
+	{
+		declare(cursor);
+		return;
+	}
+	if (!cursor->plain->is_described)
+		describe(cursor);
+	start_copy(cursor);
+}
+
+/* A short result needs no cursor.  If it fills the limit after all, it is read again. */
+static void
+select_at_once(HwcCursor *cursor)
+{
+	cursor->access = HWC_ACCESS_SELECT;
+	send_request(
+		cursor,
+		psprintf("SELECT * FROM (%s) q LIMIT %d", query_with_conversions(cursor), MAX_FIRST_ROWS),
+		MAX_FIRST_ROWS);
+	cursor->requested++;
 }
 
 void
@@ -273,17 +301,19 @@ hwc_plain_cursor_open(HwcCursor *cursor, HwcConnection *connection, const char *
 	hwc_reader_join(&cursor->reader, connection);
 	if (question)
 		hwc_reader_send(&cursor->reader, question, NULL, 0, false);
-	else if ((cursor->is_bulk || cursor->ranges != NIL) && only_reads(cursor))
+	else if (cursor->ranges != NIL && only_reads(cursor))
 	{
 		describe(cursor);
 		write_conditions(cursor);
 	}
 	cursor->ranges = NIL;
 
-	if (cursor->is_bulk && plain->is_described)
-		start_copy(cursor);
-	else
+	if (cursor->is_short && !cursor->was_long && only_reads(cursor))
+		select_at_once(cursor);
+	else if (question)
 		declare(cursor);
+	else
+		start_long_query(cursor);
 	MemoryContextSwitchTo(caller);
 }
 
@@ -367,12 +397,24 @@ take_reply(HwcCursor *cursor)
 		start_over(cursor, connection);
 		declare(cursor);
 	}
+	else if (cursor->access == HWC_ACCESS_SELECT &&
+			 (reply->is_error ? !is_general_error(&reply->error)
+							  : hwc_reply_count_rows(reply) >= kind))
+	{
+		cursor->was_long = true;
+		plain->is_described = false;
+		start_over(cursor, connection);
+		start_long_query(cursor);
+	}
 	else if (reply->is_error)
 		recover(cursor, reply, kind);
 	else if (!plain->is_described && learn_types(cursor, reply))
 	{
 		start_over(cursor, connection);
-		declare(cursor);
+		if (cursor->access == HWC_ACCESS_SELECT)
+			select_at_once(cursor);
+		else
+			declare(cursor);
 	}
 	else
 	{
@@ -490,7 +532,7 @@ hwc_plain_cursor_await(HwcCursor *cursor)
 
 	while (cursor->at == cursor->end)
 	{
-		if (cursor->uses_copy)
+		if (cursor->access == HWC_ACCESS_COPY)
 			take_piece(cursor);
 		else if (plain->reply)
 			take_fetched_rows(cursor);
@@ -514,7 +556,8 @@ has_rows_waiting(const HwcCursor *cursor)
 	if (plain->reply || plain->backlog.length > 0)
 		return true;
 	dlist_foreach(iter, (dlist_head *) &cursor->reader.replies)
-		if (cursor->uses_copy || dlist_container(HwcReply, node, iter.cur)->is_error ||
+		if (cursor->access == HWC_ACCESS_COPY ||
+			dlist_container(HwcReply, node, iter.cur)->is_error ||
 			list_nth_int(plain->requests, position++) > 0)
 			return true;
 	return false;
@@ -525,7 +568,8 @@ hwc_plain_cursor_poll(HwcCursor *cursor)
 {
 	if (has_rows_waiting(cursor))
 		return true;
-	if (!cursor->uses_copy && cursor->requested == 0 && hwc_reader_may_send(&cursor->reader))
+	if (cursor->access == HWC_ACCESS_CURSOR && cursor->requested == 0 &&
+		hwc_reader_may_send(&cursor->reader))
 		request_rows(cursor);
 	return !hwc_connection_poll(cursor->reader.connection) || has_rows_waiting(cursor);
 }
@@ -541,7 +585,7 @@ hwc_plain_cursor_next(HwcCursor *cursor)
 	if (batch)
 		return batch;
 	if (cursor->end - cursor->at != HWC_COPY_TRAILER_SIZE ||
-		(cursor->uses_copy && receive_piece(cursor) != NULL))
+		(cursor->access == HWC_ACCESS_COPY && receive_piece(cursor) != NULL))
 		refuse("more follow their end");
 	hwc_plain_cursor_close(cursor);
 	return NULL;
@@ -552,6 +596,7 @@ void
 hwc_plain_cursor_close(HwcCursor *cursor)
 {
 	hwc_backlog_clear(&cursor->plain->backlog);
-	if (!cursor->uses_copy && hwc_cursor_is_open(cursor) && hwc_reader_may_send(&cursor->reader))
+	if (cursor->access == HWC_ACCESS_CURSOR && hwc_cursor_is_open(cursor) &&
+		hwc_reader_may_send(&cursor->reader))
 		close_portal(cursor);
 }

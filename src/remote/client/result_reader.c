@@ -36,7 +36,7 @@ hwc_result_reader_create(TupleDesc desc, List *attributes)
 	HwcResultReader *reader = palloc0(sizeof(HwcResultReader));
 	ListCell *cell;
 
-	reader->columns = palloc(sizeof(HwcResultColumn) * list_length(attributes));
+	reader->columns = palloc0(sizeof(HwcResultColumn) * list_length(attributes));
 	reader->batch.columns = palloc0(sizeof(HwcColumn) * desc->natts);
 	foreach(cell, attributes)
 	{
@@ -193,7 +193,7 @@ hwc_result_reader_start_rows(HwcResultReader *reader, bool same_major)
 	{
 		HwcResultColumn *column = &reader->columns[c];
 
-		column->is_sent_as_text = hwc_result_column_needs_text(column, same_major);
+		column->is_sent_as_text |= hwc_result_column_needs_text(column, same_major);
 		column->width = column->decoder.parser.storage.length;
 	}
 }

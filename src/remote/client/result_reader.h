@@ -18,8 +18,8 @@ typedef struct HwcResultColumn
 	HwcDecoder decoder;
 
 	/* In rows */
-	bool is_sent_as_text;
-	int width; /* of an integer */
+	bool is_sent_as_text; /* once it is, it stays so for later queries */
+	int width;			  /* of an integer */
 } HwcResultColumn;
 
 typedef struct HwcResultReader

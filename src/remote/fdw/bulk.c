@@ -12,8 +12,9 @@
 #include "remote/fdw/bulk.h"
 #include "settings.h"
 
-/* With fewer rows than this, a stream does not make up for the round trips that start it. */
+/* For the server to work through, and in a result */
 #define MANY_ROWS 5000
+#define FEW_ROWS 600
 
 /* Does the node read its whole input, given whether all its own rows are read? */
 static bool
@@ -73,17 +74,31 @@ hwc_remote_scan_is_bulk(const HwcRemoteScan *scan)
 	const EState *estate = scan->state->ss.ps.state;
 	const PlannedStmt *statement = estate->es_plannedstmt;
 	const Plan *plan = &scan->plan->scan.plan;
-	double rows = scan->query.limit > 0 ? Min(scan->query.limit, plan->plan_rows) : plan->plan_rows;
 
 	if (scan->probing)
 		return false;
 
 	/* Few groups come all at once anyway, and a remote cursor would get no parallel plan. */
-	if (rows < MANY_ROWS && !hwc_force)
-		return scan->query.work.grouped >= MANY_ROWS && scan->query.limit == 0;
+	if (plan->plan_rows <= FEW_ROWS && scan->query.work.grouped >= MANY_ROWS)
+		return true;
 
 	/* A subquery may need the same connection. */
 	return scan->is_eager ||
 		   is_read_whole_in(statement->planTree,
 							hwc_runs_to_end(estate) && statement->subplans == NIL, plan);
+}
+
+bool
+hwc_remote_scan_is_short(const HwcRemoteScan *scan)
+{
+	const HwcRemoteQuery *query = &scan->query;
+
+	/* hwc.force lets tests reach the other ways with small tables. */
+	if (scan->probing || hwc_force)
+		return false;
+	if (query->limit > 0 && query->limit <= FEW_ROWS)
+		return true;
+
+	/* A scan that stops early must not wait for the server to search a large table for more. */
+	return scan->plan->scan.plan.plan_rows <= FEW_ROWS && query->work.scanned < MANY_ROWS;
 }

@@ -22,15 +22,21 @@
 #include "remote/fdw/plan_paths.h"
 #include "remote/fdw/subqueries.h"
 #include "remote/fdw/table.h"
+#include "remote/fdw/versions.h"
 #include "settings.h"
 
 /* A condition must not see rows that one of a lower security level would hide. */
 static HwcShipping
 shipping_of(RestrictInfo *condition, RelOptInfo *rel)
 {
+	HwcShipping shipping;
+
 	if (!hwc_pushdown_enabled || !restriction_is_securely_promotable(condition, rel))
 		return HWC_SHIP_NEVER;
-	return hwc_shipping_of(condition->clause, rel->relids);
+	shipping = hwc_shipping_of(condition->clause, rel->relids);
+	return shipping == HWC_SHIP_NEVER || hwc_server_has_functions(rel, (Node *) condition->clause)
+			   ? shipping
+			   : HWC_SHIP_NEVER;
 }
 
 /*

@@ -20,6 +20,7 @@
 #include "remote/client/pool.h"
 #include "remote/fdw/plan_paths.h"
 #include "remote/fdw/subqueries.h"
+#include "remote/fdw/versions.h"
 #include "remote/options.h"
 #include "settings.h"
 
@@ -66,7 +67,8 @@ hwc_server_meets(const RelOptInfo *rel, HwcRemoteQuery *query, HwcShipping needs
 	needs = Max(needs, query->needs);
 	if (needs == HWC_SHIP_NEVER ||
 		(needs > HWC_SHIP_ALWAYS &&
-		 needs > hwc_shipping_met(hwc_connection_peek(rel->serverid, user))))
+		 needs > hwc_shipping_met(hwc_connection_peek(rel->serverid, user))) ||
+		!hwc_server_has_functions(rel, (Node *) hwc_query_expressions(query)))
 		return false;
 	query->needs = needs;
 	return true;

@@ -43,6 +43,10 @@ typedef struct Field
 	int position;
 } Field;
 
+static const char *const access_names[] = {[HWC_ACCESS_CURSOR] = "binary cursor",
+										   [HWC_ACCESS_COPY] = "binary COPY",
+										   [HWC_ACCESS_SELECT] = "binary SELECT"};
+
 uint64 hwc_sorted_remote_scans = 0;
 
 static TupleTableSlot *next_row(ForeignScanState *state);
@@ -166,8 +170,10 @@ prepare_plain_query(HwcRemoteScan *scan, HwcConnection *connection, char *questi
 	const HwcReply *answer;
 
 	scan->cursor->is_bulk = hwc_remote_scan_is_bulk(scan);
+	scan->cursor->is_short = hwc_remote_scan_is_short(scan);
 	hwc_remote_scan_bound_keys(scan);
-	if (question == NULL || !(scan->cursor->is_bulk || scan->cursor->ranges != NIL))
+	if (question == NULL ||
+		((scan->cursor->is_short || !scan->cursor->is_bulk) && scan->cursor->ranges == NIL))
 		return question;
 	answer = hwc_connection_ask(connection, question);
 	hwc_reply_check(answer, connection->server_name, sql_of(scan, &query, NULL));
@@ -537,8 +543,7 @@ explain(ForeignScanState *state, ExplainState *es)
 		return;
 	if (cursor->plain)
 	{
-		ExplainPropertyText("Remote Access", cursor->uses_copy ? "binary COPY" : "binary cursor",
-							es);
+		ExplainPropertyText("Remote Access", access_names[cursor->access], es);
 		ExplainPropertyText("Remote Access Reason", cursor->plain_reason, es);
 	}
 	ExplainPropertyText("Transport", cursor->rdma_bytes > 0 ? "rdma" : "tcp", es);

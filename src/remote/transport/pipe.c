@@ -10,6 +10,8 @@
 
 #ifdef HWC_WITH_LIBPQ
 
+#include <poll.h>
+
 #include "commands/defrem.h"
 #include "libpq-fe.h"
 #include "libpq/pqformat.h"
@@ -32,6 +34,9 @@
 
 /* Rows are handed on in pieces of about this size, which stay in the cache. */
 #define PIECE_SIZE (128 << 10)
+
+/* See nap_for_rows(). */
+#define NAP_US 250
 
 void
 hwc_pipe_fail(HwcPipe *pipe, const char *problem)
@@ -408,6 +413,19 @@ hwc_pipe_stirs(HwcPipe *pipe, TimestampTz deadline)
 	return wait_for_input(pipe, deadline);
 }
 
+/*
+ * A server sends a COPY 8 kB at a time, and waking us for each would take a fifth of its time.  So
+ * let some pile up before waiting on the socket.
+ */
+static void
+nap_for_rows(HwcPipe *pipe, TimestampTz deadline)
+{
+	struct pollfd input = {.fd = pipe->login.socket, .events = POLLIN};
+
+	if (poll(&input, 1, 0) == 0 && hwc_time_left(deadline) != 0)
+		pg_usleep(NAP_US);
+}
+
 HwcReply *
 hwc_pipe_receive(HwcPipe *pipe, TimestampTz deadline, bool keep)
 {
@@ -421,6 +439,8 @@ hwc_pipe_receive(HwcPipe *pipe, TimestampTz deadline, bool keep)
 		/* An unwanted COPY is never silent. */
 		if (pipe->has_copy_data && !keep && hwc_time_left(deadline) == 0)
 			return NULL;
+		if (pipe->has_copy_data)
+			nap_for_rows(pipe, deadline);
 		if (!hwc_pipe_is_broken(pipe) && !wait_for_input(pipe, deadline))
 			return NULL;
 	}
