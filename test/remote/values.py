@@ -54,7 +54,7 @@ class Values(Case):
             self.add_table("words", "w text, a text[], raw text", schema="public")
             with self.remote.connect(database) as other:
                 other.execute(
-                    "CREATE TABLE words AS "
+                    "DROP TABLE IF EXISTS words; CREATE TABLE words AS "
                     "SELECT 'Grüße' w, '{é}'::text[] a, convert_from('\\xe9', 'SQL_ASCII') raw"
                 )
             query = "SELECT w || a[1] FROM other.words WHERE w = 'Grüße' AND length(w) = 5"
@@ -66,6 +66,7 @@ class Values(Case):
         self.add_server(dbname="latin1")
         self.add_table("keys", "k text", schema="public")
         with self.remote.connect("latin1") as other:
+            other.execute("DROP TABLE IF EXISTS keys")
             other.execute("CREATE TABLE keys AS SELECT 'é' || i k FROM generate_series(1, 20000) i")
         self.db.execute(
             "ANALYZE other.keys; SET hwc.force = on; SET enable_mergejoin = off; SET enable_nestloop = off"

@@ -100,5 +100,6 @@ hwc_remote_scan_is_short(const HwcRemoteScan *scan)
 		return true;
 
 	/* A scan that stops early must not wait for the server to search a large table for more. */
-	return scan->plan->scan.plan.plan_rows <= FEW_ROWS && query->work.scanned < MANY_ROWS;
+	return scan->plan->scan.plan.plan_rows <= (scan->cursor->is_bulk ? FEW_ROWS : scan->fetch_size) &&
+ query->work.scanned < MANY_ROWS;
 }
