@@ -12,6 +12,7 @@ from typing import Any
 
 import psycopg
 from faults import LOGIN_MS, frozen
+from shuffle_messages import setup_message
 from support import value
 from two_servers import TRANSPORT, Case, digest, rows
 
@@ -295,12 +296,7 @@ class Faults(Dealt):
 
 def setup(sql: str = "SELECT i, i::text FROM generate_series(1, 3000) i", key: int = 0) -> bytes:
     """For one participant, two partitions, and one input of an integer and a text."""
-    utf8, nobody = 6, -1
-    return (
-        struct.pack("!iiqi??i", 1, 0, 22, 1, False, False, 1)
-        + struct.pack("!i iiii ii ? ii i", 2, 23, -1, 25, -1, 1, key, False, utf8, nobody, 1)
-        + f"{sql}\0".encode()
-    )
+    return setup_message([sql], [key])
 
 
 ORDERS = b"self\0ticket\0" + struct.pack("!HHi", 0, 0, 0)

@@ -16,6 +16,7 @@ import psycopg
 from faults import LOGIN_MS, frozen
 from hwcbench.cluster import Cluster
 from psycopg import sql as pgsql
+from shuffle_messages import setup_message, strings
 from support import process_status, value
 from support.container import container, shell
 from transports import needs_rdma, output
@@ -25,14 +26,9 @@ ODD = "b \"'\\,{é"
 DATABASES = {"a": "mesh_a", ODD: "mesh_b"}
 ROWS = "SELECT i, repeat(md5(i::text), 30) || i FROM generate_series(1, {}) i"
 DIGEST = "SELECT count(*), sum(hashtext(c1 || c2)) FROM {} t({})"
-INT4, TEXT, UTF8 = 23, 25, 6
 TCP, RDMA, COORDINATOR = 1, 2, 3
 DIRECT = RDMA if RDMA_ADDRESS else TCP
 DELIVERING = "application_name = 'neighbour' AND datname = 'mesh_b'"
-
-
-def strings(*texts: str) -> bytes:
-    return b"".join(text.encode() + b"\0" for text in texts)
 
 
 class Participant:
@@ -40,15 +36,10 @@ class Participant:
 
     def __init__(self, db: Connection, place: int, places: int = 2, query: str = "") -> None:
         self.db, self.place = db, place
-        queries = [query] if query else []
-        setup = struct.pack("!iiqi3xi", places, place, 1, 1, 1)
-        setup += struct.pack("!6ix", 2, INT4, -1, TEXT, -1, 0)
-        setup += struct.pack(f"!{places + 2}i", UTF8, *[-1] * places, len(queries))
+        setup = setup_message([query] if query else [], place=place, places=places)
         if db.info.transaction_status == psycopg.pq.TransactionStatus.IDLE:
             db.execute("BEGIN")
-        answer = value(
-            db, "SELECT hwc_remote_shuffle_begin(%s, %s)", place, setup + strings(*queries)
-        )
+        answer = value(db, "SELECT hwc_remote_shuffle_begin(%s, %s)", place, setup)
         self.ticket = answer[8:-1].decode()
 
     def send(self, addresses: Sequence[tuple[str, str]]) -> tuple[list[int], str]:
