@@ -299,10 +299,11 @@ collect_filter(HwcShuffle *shuffle, int input, uint32 nwords)
 	for (int p = 0; p < shuffle->nparticipants; p++)
 	{
 		StringInfoData answer = hwc_shuffle_answer(shuffle, p);
+		const char *words = pq_getmsgbytes(&answer, (int) (sizeof(uint64) * nwords));
 
-		hwc_message_require(answer.data != NULL && (Size) answer.len == sizeof(uint64) * nwords);
+		pq_getmsgend(&answer);
 		for (Size w = 0; w < nwords; w++)
-			filter[w] |= HWC_LOAD_AS(uint64, answer.data + w * sizeof(uint64));
+			filter[w] |= HWC_LOAD_AS(uint64, words + w * sizeof(uint64));
 	}
 	return filter;
 }
