@@ -5,6 +5,7 @@ schema "written".
 """
 
 import random
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import psycopg
@@ -67,8 +68,7 @@ def statement(draw: random.Random, step: int) -> str:
             f"UPDATE t SET n = (t.n + 1) % 7 FROM generate_series(1, 2) g WHERE {where}",
             f"DELETE FROM t WHERE {where}{few}{returning}",
             f"DELETE FROM t USING u WHERE u.n = t.n AND u.id = {k} AND t.id % 2 = 0",
-            f"WITH d AS (DELETE FROM t WHERE t.n = {k} AND t.id % 4 = 0 RETURNING *)"
-            " INSERT INTO t SELECT * FROM d",
+            f"WITH d AS (DELETE FROM t WHERE id % 29 = {k} RETURNING *) INSERT INTO t TABLE d",
         )
     )
 
@@ -92,7 +92,6 @@ class Writing(Case):
         )
         self.db.execute(
             "CREATE SCHEMA twin; SET search_path = other, twin, public; SET timezone = 'Asia/Tokyo';"
-            "SET datestyle = 'SQL, DMY'; SET datestyle = 'ISO, DMY';"
             "CREATE FUNCTION twin.stays_here(int) RETURNS int STABLE LANGUAGE plpgsql"
             " AS 'BEGIN RETURN $1; END'"
         )
@@ -132,7 +131,11 @@ class Writing(Case):
                 draw = random.Random(f"{type(self).__name__} {seed}")
                 for step in range(1, steps):
                     self.alike(statement(draw, step))
-                self.alike("TRUNCATE t")
+                with self.db.transaction():
+                    self.alike("INSERT INTO t (id) SELECT generate_series(1, 3000)")
+                    with self.assertRaises(psycopg.errors.DivisionByZero), self.db.transaction():
+                        self.db.execute("SELECT id / stays_here(0) FROM other.t")
+                    self.alike("TRUNCATE t")
 
 
 class Histories(Writing):
@@ -181,11 +184,9 @@ class Commands(Writing):
         for sql in (
             "INSERT INTO t VALUES (0, 1) RETURNING (SELECT count(*) FROM t), before()",
             "UPDATE t SET n = (SELECT sum(n) FROM t b WHERE b.id <= t.id) RETURNING *",
-            "WITH d AS (DELETE FROM t WHERE id < 3 RETURNING id)"
-            " SELECT (SELECT count(*) FROM d), (SELECT count(*) FROM t)",
+            "WITH d AS (DELETE FROM t WHERE id < 3 RETURNING id) SELECT id, (SELECT sum(n) FROM t) FROM d",
             "WITH d AS (UPDATE t SET n = 1 WHERE id < 5 RETURNING id) SELECT id, before() FROM d",
-            "WITH a AS (INSERT INTO t VALUES (50, 1) RETURNING id)"
-            " UPDATE t SET n = 2 WHERE id <= (SELECT max(id) FROM a)",
+            "WITH a AS (INSERT INTO t VALUES (50) RETURNING id) UPDATE t SET n = 2 WHERE id <= (TABLE a)",
             "WITH a AS (UPDATE t SET n = n + 1) UPDATE t SET n = n + 1",
             "INSERT INTO t SELECT * FROM t UNION ALL SELECT * FROM t RETURNING id",
         ):
@@ -306,6 +307,41 @@ class Commands(Writing):
         self.there.execute('ALTER TABLE real DROP twice, ALTER "Key" TYPE numeric')
         self.fails("UPDATE t SET feel = 'ok' WHERE id < 10", "55000", "Run the statement again")
         self.alike("UPDATE t SET feel = 'ok' WHERE id < 10")
+
+    def test_errors_of_whole_statements(self) -> None:
+        self.table("t", "id int, name varchar(3)")
+        self.alike("INSERT INTO t VALUES (1, 'abc')")
+        self.fails("UPDATE t SET name = name || 'd'", "22001")
+        self.fails("UPDATE t SET id = 1 / (id - 1)", "22012")
+        self.there.execute("REVOKE SELECT ON t FROM reader")
+        self.assertEqual(self.db.execute("UPDATE t SET id = 2").rowcount, 1)
+        self.there.execute("DROP TABLE t")
+        self.fails("UPDATE t SET id = 2", "42P01")
+
+    def test_rechecks(self) -> None:
+        """A local row changes while the statement waits for it."""
+        self.table("s", "id int, n int")
+        self.db.execute(
+            """CREATE TABLE other.t (id int, n int) PARTITION BY RANGE (id);
+            CREATE TABLE other.near PARTITION OF t FOR VALUES FROM (0) TO (9);
+            ALTER TABLE t ATTACH PARTITION s DEFAULT; INSERT INTO t VALUES (1, 0), (2, 0), (11, 0)"""
+        )
+        rival = self.enterContext(self.local.connect())
+        waits = f"SELECT pg_blocking_pids({self.db.info.backend_pid}) <> '{{}}'"
+        for sql, expected in (
+            ("UPDATE t SET n = n + 1 RETURNING n", [1, 1, 11]),
+            ("UPDATE t SET n = stays_here(n) + 1 RETURNING n", [2, 2, 22]),
+            (
+                "UPDATE near SET n = near.n + s.n FROM s WHERE s.id = near.id + 10 RETURNING near.n",
+                [34],
+            ),
+            ("SELECT near.n + s.n FROM near JOIN s ON s.id = near.id + 10 FOR UPDATE", [46]),
+        ):
+            with ThreadPoolExecutor() as pool, rival.transaction():
+                rival.execute("UPDATE other.near SET n = n + 10 WHERE id = 1")
+                result = pool.submit(self.db.execute, sql)
+                self.eventually(lambda: result.done() or value(rival, waits))  # noqa: B023
+            self.assertEqual(sorted(row[0] for row in result.result()), expected)
 
     def test_check_option(self) -> None:
         self.table("t", "id int")

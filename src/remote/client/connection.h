@@ -97,6 +97,7 @@ typedef struct HwcConnection
 	char *transport_reason;
 	int queue_depth;
 
+	TimestampTz began;		 /* when its latest transaction did */
 	double round_trip_ns;	 /* the shortest seen */
 	double bytes_per_second; /* 0 until remote/measure.c has measured it */
 

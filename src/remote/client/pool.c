@@ -8,16 +8,21 @@
  */
 #include "postgres.h"
 
+#include <sys/socket.h>
+
 #include "access/xact.h"
 #include "miscadmin.h"
 #include "storage/ipc.h"
 #include "utils/inval.h"
 #include "utils/memutils.h"
 #include "utils/syscache.h"
+#include "utils/timestamp.h"
 
 #include "remote/client/handshake.h"
 #include "remote/client/pool.h"
 #include "remote/client/savepoints.h"
+
+#define RECENTLY_MS 50
 
 dlist_head hwc_connections = DLIST_STATIC_INIT(hwc_connections);
 
@@ -163,11 +168,27 @@ last_to_begin(void)
 	return XactReadOnly && !IsSubTransaction() ? "SET TRANSACTION READ ONLY" : "SELECT";
 }
 
+/*
+ * Waiting for BEGIN shows whether an idle connection is still alive.  That would be a third of a
+ * short write, so a writer does without it if the connection was in use just now, and is silent.
+ */
+static bool
+may_begin_unanswered(const HwcConnection *connection, HwcIntent intent, TimestampTz now)
+{
+	char byte;
+
+	return intent == HWC_INTENT_WRITE && !IsolationIsSerializable() &&
+		   !TimestampDifferenceExceeds(connection->began, now, RECENTLY_MS) &&
+		   recv(connection->pipe.login.socket, &byte, 1, MSG_PEEK | MSG_DONTWAIT) < 0 &&
+		   errno == EAGAIN;
+}
+
 /* Returns false if the connection turns out to be lost. */
 static bool
-begin_transaction(HwcConnection *connection)
+begin_transaction(HwcConnection *connection, HwcIntent intent)
 {
 	bool was_stale = connection->stale;
+	TimestampTz now = GetCurrentTimestamp();
 
 	/* If an error or a cancel interrupts this, the connection's state is unknown. */
 	connection->stale = true;
@@ -176,8 +197,11 @@ begin_transaction(HwcConnection *connection)
 		return false;
 	if (IsolationIsSerializable())
 		hwc_pipe_queue(&connection->pipe, "BEGIN ISOLATION LEVEL SERIALIZABLE");
-	if (!hwc_connection_ping(connection, last_to_begin()))
+	if (may_begin_unanswered(connection, intent, now))
+		hwc_pipe_queue(&connection->pipe, last_to_begin());
+	else if (!hwc_connection_ping(connection, last_to_begin()))
 		return false;
+	connection->began = now;
 	connection->transaction = (HwcRemoteTransaction){.intent = HWC_INTENT_READ};
 	connection->stale = was_stale;
 	connection->in_transaction = true;
@@ -193,8 +217,8 @@ must_give_password(const UserMapping *mapping)
 		   hwc_remote_options(mapping->options).password_required;
 }
 
-HwcConnection *
-hwc_connection_get(Oid server, Oid user)
+static HwcConnection *
+get_in_transaction(Oid server, Oid user, HwcIntent intent)
 {
 	const UserMapping *mapping = GetUserMapping(user, server);
 	bool needs_password = must_give_password(mapping);
@@ -202,7 +226,7 @@ hwc_connection_get(Oid server, Oid user)
 
 	/* The server may have gone away since the last transaction, which is no error. */
 	if (connection && !connection->in_transaction &&
-		(connection->stale || !connection->ready || !begin_transaction(connection)))
+		(connection->stale || !connection->ready || !begin_transaction(connection, intent)))
 	{
 		discard(connection);
 		connection = NULL;
@@ -212,7 +236,7 @@ hwc_connection_get(Oid server, Oid user)
 		hwc_login_hook();
 		connection = create(mapping);
 		hwc_connection_open(connection, needs_password);
-		begin_transaction(connection);
+		begin_transaction(connection, intent);
 	}
 	hwc_connection_check(connection);
 
@@ -223,6 +247,12 @@ hwc_connection_get(Oid server, Oid user)
 	return connection;
 }
 
+HwcConnection *
+hwc_connection_get(Oid server, Oid user)
+{
+	return get_in_transaction(server, user, HWC_INTENT_READ);
+}
+
 static HwcConnection *
 get_for(HwcIntent intent, Oid server, Oid user)
 {
@@ -231,7 +261,7 @@ get_for(HwcIntent intent, Oid server, Oid user)
 	/* On a standby, every transaction is read-only. */
 	PreventCommandIfReadOnly(intent == HWC_INTENT_WRITE ? "a remote write" : "a remote row lock");
 	PreventCommandIfParallelMode("a remote write");
-	connection = hwc_connection_get(server, user);
+	connection = get_in_transaction(server, user, intent);
 	hwc_intent_hook(connection, intent);
 	connection->user = user;
 	connection->announced = intent;

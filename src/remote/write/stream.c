@@ -229,7 +229,8 @@ hwc_stream_begin(HwcWriteStream *stream)
 	stream->on_reset = (MemoryContextCallback){.func = abandon, .arg = stream};
 	MemoryContextRegisterResetCallback(CurrentMemoryContext, &stream->on_reset);
 
-	connection = hwc_connection_get(stream->server, stream->user);
+	connection = hwc_connection_get_for_writing(stream->server, stream->user);
+	connection->announced = HWC_INTENT_READ; /* nothing is sent yet */
 	if (stream->flush)
 	{
 		stream->holder.mapping = connection->mapping;

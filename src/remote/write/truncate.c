@@ -15,6 +15,19 @@
 #include "remote/write/target.h"
 #include "remote/write/write.h"
 
+/* A scan that was given up may have left its cursor, which would keep its table in use. */
+static void
+close_abandoned_cursors(HwcConnection *connection)
+{
+	hwc_reader_leave(&connection->own);
+	if (!dlist_is_empty(&connection->readers))
+		return;
+	hwc_reply_check(hwc_connection_ask(connection, "CLOSE ALL"), connection->server_name,
+					"CLOSE ALL");
+	list_free(connection->portals);
+	connection->portals = NIL;
+}
+
 static void
 truncate_tables(List *tables, DropBehavior behavior, bool restarts_sequences)
 {
@@ -41,7 +54,9 @@ truncate_tables(List *tables, DropBehavior behavior, bool restarts_sequences)
 	if (behavior == DROP_CASCADE)
 		appendStringInfoString(&sql, " CASCADE");
 
-	hwc_history_catch_up(hwc_connection_get(server, GetUserId()), GetCurrentCommandId(true));
+	connection = hwc_connection_get(server, GetUserId());
+	hwc_history_catch_up(connection, GetCurrentCommandId(true));
+	close_abandoned_cursors(connection);
 	connection = hwc_connection_get_for_writing(server, GetUserId());
 	hwc_reply_check(hwc_connection_ask(connection, sql.data), connection->server_name, sql.data);
 }

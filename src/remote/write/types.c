@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "access/xact.h"
 #include "utils/builtins.h"
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
@@ -23,6 +24,10 @@ typedef struct Answer
 	List *tables;
 	HwcReply *reply;
 	bool stale;
+
+	/* Where it was last confirmed.  The table stays locked until that ends. */
+	TimestampTz transaction;
+	SubTransactionId subtransaction;
 	char question[FLEXIBLE_ARRAY_MEMBER];
 } Answer;
 
@@ -57,6 +62,13 @@ recall(Oid mapping, const char *question)
 	return NULL;
 }
 
+static bool
+is_confirmed(const Answer *answer, const HwcConnection *connection)
+{
+	return answer->transaction == connection->began &&
+		   answer->subtransaction == GetCurrentSubTransactionId();
+}
+
 static void
 forget(Answer *answer)
 {
@@ -81,11 +93,10 @@ ask(HwcConnection *connection, const char *question, const HwcDirect *direct)
 	if (list_length(answers) == MAX_ANSWERS)
 		forget(linitial(answers));
 	caller = MemoryContextSwitchTo(TopMemoryContext);
-	answer = palloc(sizeof(Answer) + strlen(question) + 1);
+	answer = palloc0(sizeof(Answer) + strlen(question) + 1);
 	answer->mapping = connection->mapping;
 	answer->tables = lappend_oid(list_copy(direct->query.tables), direct->table);
 	answer->reply = reply;
-	answer->stale = false;
 	memcpy(answer->question, question, strlen(question) + 1);
 	answers = lappend(answers, answer);
 	MemoryContextSwitchTo(caller);
@@ -103,10 +114,9 @@ null_of_column(Oid table, AttrNumber attribute)
 					quote_identifier(hwc_remote_column_name(table, attribute)));
 }
 
-/* The fields that hwc_declared_otherwise() reads, and then the base types of the assigned columns
- */
+/* The fields that hwc_declared_otherwise() reads */
 static List *
-fields_to_ask(const HwcDirect *direct, const HwcRemoteQuery *query)
+declared_fields(const HwcRemoteQuery *query)
 {
 	List *fields = NIL;
 	ListCell *cell;
@@ -120,13 +130,23 @@ fields_to_ask(const HwcDirect *direct, const HwcRemoteQuery *query)
 		if (OidIsValid(column->varcollid))
 			fields = lappend(fields, psprintf("pg_collation_for(%s::text)", value));
 	}
-	foreach(cell, direct->assigned)
-		fields =
-			lappend(fields, psprintf("coalesce(%s, NULL)",
-									 null_of_column(direct->table, (AttrNumber) lfirst_int(cell))));
 	return fields;
 }
 
+/* Returns the position of a field, which is added if it is new. */
+static int
+add_field(List **fields, char *field)
+{
+	ListCell *cell;
+
+	foreach(cell, *fields)
+		if (strcmp(lfirst(cell), field) == 0)
+			return foreach_current_index(cell);
+	*fields = lappend(*fields, field);
+	return list_length(*fields) - 1;
+}
+
+/* A reply has a domain's base type, so the cast neither cuts a string nor skips a check. */
 static char *
 cast_for(HwcConnection *connection, Oid declared, Oid remote)
 {
@@ -149,6 +169,8 @@ hwc_types_find(const HwcDirect *direct, HwcConnection *connection)
 {
 	HwcRemoteQuery query = direct->query;
 	HwcRemoteTypes types = {NIL};
+	List *fields;
+	List *assigned = NIL; /* the position of each among the fields */
 	StringInfoData question;
 	Answer *answer;
 	ListCell *cell;
@@ -156,16 +178,24 @@ hwc_types_find(const HwcDirect *direct, HwcConnection *connection)
 	/* A column that is copied to another is not converted on arrival, any more than a group key. */
 	query.ngroup_keys = list_length(query.outputs);
 
+	fields = declared_fields(&query);
+	foreach(cell, direct->assigned)
+		assigned = lappend_int(
+			assigned,
+			add_field(&fields, null_of_column(direct->table, (AttrNumber) lfirst_int(cell))));
+
+	/* This is never run, but locks the table, and gives the usual error if that is missing. */
 	initStringInfo(&question);
-	foreach(cell, fields_to_ask(direct, &query))
-		appendStringInfo(&question, "%s%s", types.nfields++ > 0 ? ", " : "SELECT ",
+	appendStringInfo(&question, "WITH t AS (SELECT FROM %s)", hwc_remote_name_of(direct->table));
+	foreach(cell, fields)
+		appendStringInfo(&question, "%s%s", types.nfields++ > 0 ? ", " : " SELECT ",
 						 (char *) lfirst(cell));
 	if (types.nfields == 0)
 		return types;
 
 	answer = recall(connection->mapping, question.data);
 	if (answer && !answer->stale && list_member_oid(answer->tables, direct->table))
-		types.question = question.data;
+		types.question = is_confirmed(answer, connection) ? NULL : question.data;
 	else
 	{
 		if (answer)
@@ -187,7 +217,7 @@ hwc_types_find(const HwcDirect *direct, HwcConnection *connection)
 
 	foreach(cell, direct->assigned)
 	{
-		int field = types.nfields - list_length(direct->assigned) + foreach_current_index(cell);
+		int field = list_nth_int(assigned, foreach_current_index(cell));
 		int32 typmod;
 
 		types.casts =
@@ -237,14 +267,19 @@ hwc_types_confirm(const HwcRemoteTypes *types, const HwcDirect *direct, HwcWrite
 
 	while (answer && field < types->nfields && is_same_field(reply, answer->reply, field))
 		field++;
-	if (field == types->nfields)
+	if (answer && field == types->nfields)
+	{
+		answer->transaction = connection->began;
+		answer->subtransaction = GetCurrentSubTransactionId();
 		return;
+	}
 
 	if (answer)
 		forget(answer);
 	now = hwc_types_find(direct, connection);
 	if (!equal(now.converted, types->converted) || !has_same_casts(&now, types))
-		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				errmsg("the type of a column on server \"%s\" has changed", connection->server_name),
-				errhint("Run the statement again."));
+		ereport(
+			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("the type of a column on server \"%s\" has changed", connection->server_name),
+			errhint("Run the statement again."));
 }
