@@ -82,7 +82,7 @@ def _compare(session: Session, reader: remote.Reader, queries: dict[str, str]) -
     result = Table("A published lineitem against stock on the heap", [])
     for transport, options in remote.usable_transports(session, reader, pairs=1).items():
         foreign = pgsql.Identifier(f"hwc_bench_{transport}", "lineitem")
-        prepare = "ANALYZE {0}; ALTER FOREIGN TABLE {0} OPTIONS (ADD published 'true')"
+        prepare = "ALTER FOREIGN TABLE {0} OPTIONS (ADD published 'true')"
         with reader.servers({transport: options}):
             reader.connection.execute(pgsql.SQL(prepare).format(foreign))
             for workers in session.options.workers or [0]:

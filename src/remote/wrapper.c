@@ -18,6 +18,7 @@
 #include "remote/fdw/plan.h"
 #include "remote/fdw/scan.h"
 #include "remote/fdw/shards.h"
+#include "remote/lookups/lookups.h"
 #include "remote/options.h"
 #include "remote/published/catalog.h"
 #include "remote/published/published.h"
@@ -137,6 +138,7 @@ hwc_remote_init(void)
 	hwc_share_relation_init();
 	hwc_shards_init();
 	hwc_statistics_init();
+	hwc_lookups_init();
 	hwc_partitionwise_init();
 	hwc_spread_joins_init();
 	hwc_spread_groupings_init();

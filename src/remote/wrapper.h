@@ -14,6 +14,7 @@
  *	 fdw/        planning and scanning a table, join or grouping that is read by a query
  *	 spread/     joins and groupings for which the shards move rows among themselves
  *	 write/      INSERT, COPY, UPDATE, DELETE and TRUNCATE
+ *	 lookups/    sending the keys of a nested loop by the batch
  *	 published/  making and serving the image of a table, and scanning one
  *
  * options.c and filter.c serve them all.  wrapper.c and measure.c build on them, and are what the

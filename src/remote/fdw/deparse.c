@@ -19,6 +19,7 @@
 #include "inspect/harm.h"
 #include "remote/fdw/declared.h"
 #include "remote/fdw/deparse.h"
+#include "remote/fdw/outer_values.h"
 #include "remote/fdw/subqueries.h"
 #include "remote/fdw/table.h"
 
@@ -35,6 +36,7 @@ typedef struct Deparser
 	const HwcRemoteQuery *query;
 	List *converted;
 	List *items; /* if any, the SQL that stands for each table */
+	List *keys; /* the values that are columns of "keys" */
 	ExprContext *econtext;
 	List *opaque; /* Params whose values the remote planner must not see */
 	Table *tables;
@@ -92,7 +94,7 @@ value_of(Node *expr, ExprContext *econtext)
 static Node *
 insert_values(Node *node, ExprContext *econtext)
 {
-	if (node && IsA(node, Param))
+	if (node && (IsA(node, Param) || hwc_is_computed_key(node)))
 		return value_of(node, econtext);
 	return expression_tree_mutator(node, insert_values, econtext);
 }
@@ -147,9 +149,18 @@ static Node *
 translate_node(Node *node, Deparser *deparser)
 {
 	Node *original = node;
+	ListCell *cell;
 
 	if (node == NULL)
 		return NULL;
+	foreach(cell, deparser->keys)
+		if (equal(lfirst(cell), node))
+			return (Node *) makeVar(list_length(deparser->query->tables) + 1,
+									(AttrNumber) (foreach_current_index(cell) + 1), exprType(node), -1,
+									exprCollation(node), 0);
+	if (hwc_is_computed_key(node))
+		return deparser->econtext ? value_of(node, deparser->econtext)
+								  : translate_node((Node *) ((RelabelType *) node)->arg, deparser);
 	if (IsA(node, Var))
 		return (Node *) translate_column((Var *) node, deparser);
 	if (IsA(node, Param) && list_member(deparser->opaque, node))
@@ -206,6 +217,16 @@ name_columns(Deparser *deparser)
 		aliases = lappend(aliases, entry->eref->aliasname);
 		deparser->tables[t] = (Table){
 			.id = lfirst_oid(cell), .alias = entry->eref, .converts = deparser->items != NIL};
+	}
+	if (deparser->keys != NIL)
+	{
+		RangeTblEntry *entry = copyObject((RangeTblEntry *) linitial(statement->rtable));
+
+		entry->eref = makeAlias("keys", NIL);
+		for (int k = 1; k <= list_length(deparser->keys); k++)
+			entry->eref->colnames = lappend(entry->eref->colnames, makeString(psprintf("k%d", k)));
+		statement->rtable = lappend(statement->rtable, entry);
+		aliases = lappend(aliases, entry->eref->aliasname);
 	}
 	foreach(cell, deparser->converted)
 		table_of(deparser, lfirst_node(Var, cell)->varno)->converts = true;
@@ -392,20 +413,20 @@ write_lock(StringInfo sql, const HwcRemoteQuery *query)
 }
 
 static char *
-write_query(const HwcRemoteQuery *query, List *converted, List *items, ExprContext *econtext)
+write_query(Deparser deparser)
 {
-	Deparser deparser = {
-		.query = query, .converted = converted, .items = items, .econtext = econtext};
+	const HwcRemoteQuery *query = deparser.query;
 	StringInfo sql = &deparser.sql;
 	int level;
 	ListCell *cell;
 
-	if (econtext)
+	if (deparser.econtext)
 		find_opaque((Node *) hwc_query_expressions(query), &deparser);
 	level = pin_settings();
 
 	/* A bare name in ORDER BY could be taken for an output's. */
-	deparser.qualifies = list_length(query->tables) > 1 || query->order != NIL || converted != NIL;
+	deparser.qualifies = list_length(query->tables) > 1 || query->order != NIL ||
+ deparser.converted != NIL || deparser.keys != NIL;
 	name_columns(&deparser);
 
 	initStringInfo(sql);
@@ -430,13 +451,48 @@ write_query(const HwcRemoteQuery *query, List *converted, List *items, ExprConte
 char *
 hwc_deparse_query(const HwcRemoteQuery *query, List *converted, ExprContext *econtext)
 {
-	return write_query(query, converted, NIL, econtext);
+	return write_query((Deparser){.query = query, .converted = converted, .econtext = econtext});
 }
 
 char *
 hwc_deparse_query_over(const HwcRemoteQuery *query, List *items, ExprContext *econtext)
 {
-	return write_query(query, NIL, items, econtext);
+	return write_query((Deparser){.query = query, .items = items, .econtext = econtext});
+}
+
+/* Only a numbering keeps the order of a subquery's rows for certain. */
+char *
+hwc_deparse_for_keys(const HwcRemoteQuery *query, List *converted, const HwcKeyBatch *batch,
+					 ExprContext *econtext)
+{
+	char *inner = write_query((Deparser){
+		.query = query, .converted = converted, .keys = batch->keys, .econtext = econtext});
+	int ncolumns = list_length(query->outputs) + (query->order != NIL);
+	int level = pin_settings();
+	StringInfoData sql;
+	ListCell *cell;
+
+	initStringInfo(&sql);
+	appendStringInfoString(&sql, "SELECT ");
+	for (int c = 1; c <= list_length(query->outputs); c++)
+		appendStringInfo(&sql, "found.c%d, ", c);
+	appendStringInfoString(&sql, "keys.n FROM unnest(");
+	foreach(cell, batch->arrays)
+		appendStringInfo(&sql, "%s%s", foreach_current_index(cell) > 0 ? ", " : "",
+						 deparse_expression(lfirst(cell), NIL, false, true));
+	appendStringInfoString(&sql, ") WITH ORDINALITY keys (");
+	for (int k = 1; k <= list_length(batch->keys); k++)
+		appendStringInfo(&sql, "k%d, ", k);
+	if (query->order != NIL)
+		inner = psprintf("SELECT *, row_number() OVER () FROM (%s) sorted", inner);
+	appendStringInfo(&sql, "n), LATERAL (%s) found", inner);
+	for (int c = 1; c <= ncolumns; c++)
+		appendStringInfo(&sql, "%sc%d%s", c > 1 ? ", " : " (", c, c == ncolumns ? ")" : "");
+	if (query->order != NIL)
+		appendStringInfo(&sql, " ORDER BY found.c%d", ncolumns);
+
+	AtEOXact_GUC(true, level);
+	return sql.data;
 }
 
 char *

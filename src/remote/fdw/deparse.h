@@ -26,4 +26,16 @@ extern char *hwc_deparse_query_over(const HwcRemoteQuery *query, List *items,
  */
 extern char *hwc_deparse_parts(const HwcRemoteQuery *query, ExprContext *econtext, List **outputs);
 
+/* Several values for each of the parameters and computed keys in "keys" */
+typedef struct HwcKeyBatch
+{
+	List *keys;
+	List *arrays; /* a Const for each, with "count" elements */
+	int count;
+} HwcKeyBatch;
+
+/* The query's rows for all of the batch.  A last column has their key's number, from 1. */
+extern char *hwc_deparse_for_keys(const HwcRemoteQuery *query, List *converted,
+								  const HwcKeyBatch *batch, ExprContext *econtext);
+
 #endif

@@ -16,9 +16,11 @@
 
 #include "remote/estimates/estimates.h"
 #include "remote/fdw/identity.h"
+#include "remote/fdw/outer_values.h"
 #include "remote/fdw/plan.h"
 #include "remote/fdw/plan_group.h"
 #include "remote/fdw/plan_join.h"
+#include "remote/fdw/plan_lookups.h"
 #include "remote/fdw/plan_paths.h"
 #include "remote/fdw/subqueries.h"
 #include "remote/fdw/table.h"
@@ -27,14 +29,14 @@
 
 /* A condition must not see rows that one of a lower security level would hide. */
 static HwcShipping
-shipping_of(RestrictInfo *condition, RelOptInfo *rel)
+shipping_of(RestrictInfo *condition, Expr *sent, RelOptInfo *rel)
 {
 	HwcShipping shipping;
 
 	if (!hwc_pushdown_enabled || !restriction_is_securely_promotable(condition, rel))
 		return HWC_SHIP_NEVER;
-	shipping = hwc_shipping_of(condition->clause, rel->relids);
-	return shipping == HWC_SHIP_NEVER || hwc_server_has_functions(rel, (Node *) condition->clause)
+	shipping = hwc_shipping_of(sent, rel->relids);
+	return shipping == HWC_SHIP_NEVER || hwc_server_has_functions(rel, (Node *) sent)
 			   ? shipping
 			   : HWC_SHIP_NEVER;
 }
@@ -52,6 +54,7 @@ add_paths(PlannerInfo *root, RelOptInfo *rel, Oid table)
 						 .is_whole = hwc_rel_is_whole(root, rel)};
 	HwcShipping needs = HWC_SHIP_ALWAYS;
 	List *shipped = NIL;
+	List *conditions = NIL; /* the same, as they are sent */
 	QualCost cost;
 	Cost search;
 	ListCell *cell;
@@ -59,10 +62,14 @@ add_paths(PlannerInfo *root, RelOptInfo *rel, Oid table)
 	foreach(cell, rel->baserestrictinfo)
 	{
 		RestrictInfo *condition = lfirst(cell);
-		HwcShipping when = shipping_of(condition, rel);
+		Expr *sent = hwc_condition_to_send(root, rel, condition);
+		HwcShipping when = shipping_of(condition, sent, rel);
 
 		if (when != HWC_SHIP_NEVER)
+		{
 			shipped = lappend(shipped, condition);
+			conditions = lappend(conditions, sent);
+		}
 
 		/* Only a plain scan can put off sending a condition until its subquery has run. */
 		if (hwc_uses_subquery(root, (Node *) condition->clause))
@@ -95,10 +102,11 @@ add_paths(PlannerInfo *root, RelOptInfo *rel, Oid table)
 		hwc_server_meets(rel, &scan.query, needs))
 		scan.local_conditions = NIL;
 	hwc_add_remote_paths(root, rel, &scan);
+	hwc_add_lookup_paths(root, rel, &scan, shipped);
 
 	if (needs == HWC_SHIP_NEVER || !hwc_may_push_down(root) || !bms_is_empty(rel->lateral_relids))
 		return;
-	scan.query.conditions = extract_actual_clauses(shipped, false);
+	scan.query.conditions = conditions;
 	scan.query.needs = needs;
 	rel->fdw_private = memcpy(palloc(sizeof(scan)), &scan, sizeof(scan));
 }
@@ -120,14 +128,15 @@ plan_table(PlannerInfo *root, RelOptInfo *rel, Oid table, List *conditions, HwcR
 	foreach(cell, conditions)
 	{
 		RestrictInfo *condition = lfirst(cell);
-		HwcShipping when = shipping_of(condition, rel);
+		Expr *sent = hwc_condition_to_send(root, rel, condition);
+		HwcShipping when = shipping_of(condition, sent, rel);
 		bool waits = hwc_uses_subquery(root, (Node *) condition->clause);
 
 		if (condition->pseudoconstant)
 			continue;
 
 		/* An earlier condition may keep this one from raising an error, so it must not overtake. */
-		if (hwc_may_raise(condition->clause))
+		if (hwc_may_raise(sent))
 		{
 			when = Max(when, earlier);
 			waits |= earlier_waits;
@@ -140,7 +149,7 @@ plan_table(PlannerInfo *root, RelOptInfo *rel, Oid table, List *conditions, HwcR
 		else
 			local = lappend(local, condition->clause);
 		if (when != HWC_SHIP_NEVER)
-			hwc_query_add_optional(query, condition->clause,
+			hwc_query_add_optional(query, sent,
 								   (HwcOptionalCondition){.needs = when, .may_wait = waits});
 	}
 	query->outputs =
@@ -170,6 +179,9 @@ make_plan(PlannerInfo *root, RelOptInfo *rel, Oid table, ForeignPath *path, List
 		columns =
 			lappend(columns, makeTargetEntry(lfirst(cell), list_length(columns) + 1, NULL, false));
 	query.user = rel->userid;
+	query.may_batch = query.spread == NIL && !query.identifies &&
+					  hwc_executor_parameters((Node *) hwc_query_expressions(&query)) != NULL &&
+					  hwc_statement_allows_batches(root);
 
 	/* Core looks in fdw_exprs for what a scan depends on, and changes some expressions in place. */
 	parameters = hwc_parameters_in(

@@ -15,6 +15,7 @@
 #include "utils/lsyscache.h"
 
 #include "remote/fdw/plan_join.h"
+#include "remote/fdw/plan_lookups.h"
 #include "remote/fdw/plan_paths.h"
 #include "remote/fdw/subqueries.h"
 
@@ -177,6 +178,22 @@ hwc_join_remote_rels(PlannerInfo *root, const RelOptInfo *rel, const HwcRemoteRe
 	return conditions.needs;
 }
 
+/* The server can use an index for the join, as a local loop could. */
+static void
+consider_lookups(HwcRemoteRel *join, const RelOptInfo *outer_rel, const RelOptInfo *inner_rel)
+{
+	const HwcRemoteRel *outer = outer_rel->fdw_private;
+	Cost lookups = hwc_cost_of_remote_lookups(outer_rel, inner_rel);
+
+	if (lookups < 0 || outer->total + lookups >= join->total)
+		return;
+	join->startup = outer->startup;
+	join->total = outer->total + lookups;
+	join->query.work = outer->query.work;
+	join->query.work.pages += outer->rows;
+	join->query.work.joined += join->rows;
+}
+
 void
 hwc_plan_remote_join(PlannerInfo *root, RelOptInfo *rel, RelOptInfo *outer_rel,
 					 RelOptInfo *inner_rel, JoinType type, JoinPathExtraData *extra)
@@ -194,6 +211,10 @@ hwc_plan_remote_join(PlannerInfo *root, RelOptInfo *rel, RelOptInfo *outer_rel,
 	if (!hwc_server_meets(rel, &join->query, needs))
 		return;
 	estimate(join, outer, inner, extra->restrictlist);
+	if (type != JOIN_FULL)
+		consider_lookups(join, outer_rel, inner_rel);
+	if (type == JOIN_INNER)
+		consider_lookups(join, inner_rel, outer_rel);
 	rel->fdw_private = join;
 	hwc_add_remote_paths(root, rel, join);
 }

@@ -53,6 +53,21 @@ hwc_may_push_down(PlannerInfo *root)
 }
 
 bool
+hwc_statement_makes_volatile_calls(const PlannerInfo *root)
+{
+	ListCell *cell;
+
+	foreach(cell, root->glob->subroots)
+		if (lfirst(cell) &&
+			contain_volatile_functions((Node *) ((PlannerInfo *) lfirst(cell))->parse))
+			return true;
+	for (; root != NULL; root = root->parent_root)
+		if (contain_volatile_functions((Node *) root->parse))
+			return true;
+	return false;
+}
+
+bool
 hwc_rel_is_whole(PlannerInfo *root, const RelOptInfo *rel)
 {
 	return bms_is_subset(root->all_baserels,
@@ -125,7 +140,8 @@ static void
 add_remote_path(PlannerInfo *root, RelOptInfo *rel, const HwcRemoteRel *remote, List *pathkeys)
 {
 	HwcRemoteOptions options = hwc_table_options(linitial_oid(remote->query.tables));
-	Cost startup = options.startup_cost + remote->startup + rel->reltarget->cost.startup;
+	Cost startup = options.startup_cost * (1 - remote->saved_startup) + remote->startup +
+				   rel->reltarget->cost.startup;
 	double rows = remote->rows;
 	HwcRemotePath data = {.query = remote->query,
 						  .columns = remote->columns,
@@ -139,7 +155,7 @@ add_remote_path(PlannerInfo *root, RelOptInfo *rel, const HwcRemoteRel *remote, 
 	run = remote->total - remote->startup +
 		  (options.tuple_cost + local.per_tuple + rel->reltarget->cost.per_tuple) * rows;
 	if (IS_SIMPLE_REL(rel))
-		rows = rel->rows;
+		rows = remote->keys ? remote->keys->ppi_rows : rel->rows;
 	else if (remote->local_conditions != NIL)
 		rows = clamp_row_est(
 			rows * clauselist_selectivity(root, remote->local_conditions, 0, JOIN_INNER, NULL));
@@ -147,6 +163,8 @@ add_remote_path(PlannerInfo *root, RelOptInfo *rel, const HwcRemoteRel *remote, 
 	startup += local.startup;
 	path = hwc_foreign_path(root, rel, startup, startup + run);
 	path->path.rows = rows;
+	if (remote->keys)
+		path->path.param_info = remote->keys;
 	path->path.pathkeys = pathkeys;
 	path->fdw_private = hwc_pack_fields(path_fields, &data, NULL);
 	add_path(rel, &path->path);

@@ -31,10 +31,16 @@ typedef struct HwcRemoteRel
 
 	/* The local conditions are all sent as well, unless the remote encoding lacks a character. */
 	bool only_rechecks;
+
+	/* For a look-up: where its keys come from, and how much of fdw_startup_cost batches save */
+	ParamPathInfo *keys;
+	double saved_startup;
 } HwcRemoteRel;
 
 /* May a server take over a join, a grouping or an order in this statement? */
 extern bool hwc_may_push_down(PlannerInfo *root);
+
+extern bool hwc_statement_makes_volatile_calls(const PlannerInfo *root);
 
 /* Is the relation all of the query's FROM clause, or a partition of that? */
 extern bool hwc_rel_is_whole(PlannerInfo *root, const RelOptInfo *rel);

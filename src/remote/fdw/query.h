@@ -45,6 +45,7 @@ typedef struct HwcRemoteQuery
 	int limit;	  /* 0 for none */
 	List *states; /* see partial.h */
 	HwcServerWork work;
+	bool may_batch; /* it has executor parameters, and may be run for values that are yet to come */
 
 	/* If it reads rows that shards have moved among themselves; see spread/inputs.h */
 	List *spread;

@@ -48,6 +48,7 @@ static const char *const access_names[] = {[HWC_ACCESS_CURSOR] = "binary cursor"
 										   [HWC_ACCESS_SELECT] = "binary SELECT"};
 
 uint64 hwc_sorted_remote_scans = 0;
+uint64 hwc_batchable_remote_scans = 0;
 
 static TupleTableSlot *next_row(ForeignScanState *state);
 
@@ -143,6 +144,8 @@ sql_of(HwcRemoteScan *scan, const HwcRemoteQuery *query, ExprContext *econtext)
 {
 	if (scan->write_sql)
 		return scan->write_sql(scan, econtext);
+	if (scan->keys)
+		return hwc_deparse_for_keys(query, scan->converted, scan->keys, econtext);
 	return hwc_deparse_query(query, scan->converted, econtext);
 }
 
@@ -193,6 +196,8 @@ send_query(HwcRemoteScan *scan)
 	/* With one row more than the limit, the end comes in the same packet. */
 	if (query.limit > 0)
 		first_rows = query.limit + 1;
+	if (scan->keys)
+		first_rows = PG_INT32_MAX;
 	question = scan->types_known ? NULL : hwc_declared_question(&query);
 	if (connection->peer == HWC_PEER_PLAIN && query.lock == LCS_NONE)
 		question = prepare_plain_query(scan, connection, question);
@@ -237,8 +242,23 @@ probe(HwcRemoteScan *scan, const Bitmapset *awaited)
 	return !scan->exhausted;
 }
 
-void
-hwc_remote_scan_start(HwcRemoteScan *scan)
+bool
+hwc_remote_scan_send_keys(HwcRemoteScan *scan)
+{
+	HwcRemoteQuery query = query_to_send(scan);
+
+	if (scan->met < HWC_SHIP_IF_ENCODABLE &&
+		!hwc_is_encodable(sql_of(scan, &query, scan->state->ss.ps.ps_ExprContext),
+						  connection_of(scan)))
+		return false;
+	send_query(scan);
+	scan->key_batches++;
+	scan->keys_sent += scan->keys->count;
+	return true;
+}
+
+static void
+ask_server(HwcRemoteScan *scan)
 {
 	MemoryContext caller = MemoryContextSwitchTo(scan->choice);
 	HwcConnection *connection = connection_of(scan);
@@ -247,7 +267,9 @@ hwc_remote_scan_start(HwcRemoteScan *scan)
 	scan->met = hwc_shipping_met(connection);
 	hwc_shipping_require(scan->query.needs, connection);
 	awaited = omit_conditions(scan, connection);
-	if (awaited == NULL || scan->repeatable == NULL)
+	if (awaited == NULL && scan->supplier && scan->supplier->fetch(scan->supplier))
+		scan->supplied = true;
+	else if (awaited == NULL || scan->repeatable == NULL)
 		send_query(scan);
 	else if (probe(scan, awaited))
 	{
@@ -256,6 +278,15 @@ hwc_remote_scan_start(HwcRemoteScan *scan)
 	}
 	MemoryContextSwitchTo(caller);
 	MemoryContextReset(scan->choice);
+}
+
+void
+hwc_remote_scan_start(HwcRemoteScan *scan)
+{
+	if (scan->supplier && scan->supplier->find(scan->supplier))
+		scan->started = scan->supplied = true;
+	else
+		ask_server(scan);
 }
 
 /*
@@ -305,9 +336,12 @@ send_filter_if_it_pays(HwcRemoteScan *scan)
 void
 hwc_remote_scan_await(HwcRemoteScan *scan)
 {
+	if (scan->supplied)
+		return;
 	if (!scan->types_known && !scan->cursor->ended)
 		learn_types(scan);
 	if (scan->filter && scan->filter->active && !scan->filter_sent && !scan->cursor->plain &&
+ !scan->keys &&
 		hwc_cursor_is_open(scan->cursor))
 		send_filter_if_it_pays(scan);
 	hwc_cursor_await(scan->cursor);
@@ -340,11 +374,13 @@ next_remote_batch(HwcRemoteScan *scan)
 		if (scan->merge)
 			start_merged_scans(scan->merge);
 	}
-	if (scan->yields && hwc_cursor_would_wait(scan->cursor))
+	if (scan->yields && !scan->supplied && hwc_cursor_would_wait(scan->cursor))
 		return NULL;
 	hwc_remote_scan_await(scan);
 
-	if (!scan->replaying && (batch = hwc_cursor_next(scan->cursor)) != NULL)
+	if (scan->supplied)
+		batch = scan->supplier->next_batch(scan->supplier);
+	else if (!scan->replaying && (batch = hwc_cursor_next(scan->cursor)) != NULL)
 	{
 		hwc_partial_build_states(scan->query.states, batch, &result->scratch);
 		scan->batches++;
@@ -400,6 +436,12 @@ computes(HwcRemoteQuery query)
 	return contain_leaked_vars((Node *) hwc_query_expressions(&query));
 }
 
+int
+hwc_remote_scan_width(const HwcRemoteScan *scan)
+{
+	return (int) (scan->fields_end - scan->fields);
+}
+
 static void
 begin(ForeignScanState *state, int eflags)
 {
@@ -428,8 +470,8 @@ begin(ForeignScanState *state, int eflags)
 	hwc_history_add_scan();
 	scan->fetch_size = hwc_table_options(linitial_oid(scan->query.tables)).fetch_size;
 	scan->repeatable = init_repeatable_conditions(state);
-	scan->cursor =
-		hwc_cursor_create(of_table ? desc : describe_outputs(&scan->query), scan->attributes);
+	scan->desc = of_table ? desc : describe_outputs(&scan->query);
+	scan->cursor = hwc_cursor_create(scan->desc, scan->attributes);
 	scan->cursor->computes = computes(scan->query);
 	scan->work =
 		AllocSetContextCreate(CurrentMemoryContext, "hwc remote request", ALLOCSET_DEFAULT_SIZES);
@@ -442,6 +484,7 @@ begin(ForeignScanState *state, int eflags)
 	memset(slot->tts_isnull, true, slot->tts_tupleDescriptor->natts);
 	if (scan->query.order != NIL)
 		hwc_sorted_remote_scans++;
+	hwc_batchable_remote_scans += scan->query.may_batch;
 }
 
 /* Takes the next batch.  This is kept out of line so that next_row() stays small. */
@@ -455,7 +498,8 @@ prepare_rows(HwcRemoteScan *scan)
 	scan->nrows = batch ? batch->nrows : 0;
 	if (batch == NULL)
 		return false;
-	hwc_result_reader_flatten(result);
+	if (!scan->supplied)
+		hwc_result_reader_flatten(result);
 	for (int i = 0; i < scan->fields_end - scan->fields; i++)
 	{
 		static const bool no_nulls[HWC_BATCH_ROWS] = {false};
@@ -511,7 +555,8 @@ rescan(ForeignScanState *state)
 
 	/* If the result fitted in one batch and cannot have changed, return that batch again. */
 	scan->started &= state->ss.ps.chgParam == NULL && scan->cursor->ended && scan->batches <= 1 &&
-					 !scan->filter_sent;
+					 !scan->filter_sent && !scan->supplied;
+	scan->supplied = false;
 	scan->replaying = scan->started && scan->batches == 1;
 	hwc_cursor_close(scan->cursor);
 }
@@ -550,6 +595,11 @@ explain(ForeignScanState *state, ExplainState *es)
 	ExplainPropertyText("Transport Reason", cursor->transport_reason, es);
 	if (scan->filter_kind)
 		ExplainPropertyText("Remote Key Filter", scan->filter_kind, es);
+	if (scan->key_batches > 0)
+	{
+		ExplainPropertyInteger("Key Batches", NULL, scan->key_batches, es);
+		ExplainPropertyInteger("Keys Sent", NULL, scan->keys_sent, es);
+	}
 	ExplainPropertyInteger("Bytes Received", NULL, cursor->bytes, es);
 	if (es->timing)
 		ExplainPropertyFloat("Wait Time", "ms", cursor->reader.wait_ns / 1e6, 3, es);

@@ -9,7 +9,15 @@
 
 #include "node/input.h"
 #include "remote/client/cursor.h"
-#include "remote/fdw/query.h"
+#include "remote/fdw/deparse.h"
+
+/* Has a scan's rows for the current values of its parameters, from a request for many values. */
+typedef struct HwcRowSupplier
+{
+	bool (*find)(struct HwcRowSupplier *supplier);	/* are they at hand? */
+	bool (*fetch)(struct HwcRowSupplier *supplier); /* false leaves the query to the scan */
+	HwcBatch *(*next_batch)(struct HwcRowSupplier *supplier); /* of flat columns */
+} HwcRowSupplier;
 
 typedef struct HwcRemoteScan
 {
@@ -18,6 +26,7 @@ typedef struct HwcRemoteScan
 	ForeignScan *plan;
 	HwcRemoteQuery query;
 	List *attributes; /* of the scan's tuples: where each of the query's outputs goes */
+	TupleDesc desc; /* of the cursor's batches */
 	int fetch_size;
 	HwcCursor *cursor;
 	MemoryContext choice;  /* for choosing the conditions to send */
@@ -35,8 +44,15 @@ typedef struct HwcRemoteScan
 	struct HwcSpread *spread;
 	char *(*write_sql)(struct HwcRemoteScan *scan, ExprContext *econtext);
 
+	/* For the inner side of a nested loop; see lookups/ */
+	HwcRowSupplier *supplier;
+	const HwcKeyBatch *keys; /* while the cursor reads the rows of these */
+	int64 key_batches;
+	int64 keys_sent;
+
 	/* Since the last rescan */
 	bool started;
+	bool supplied; /* its rows are the supplier's */
 	bool probing; /* rows are read only to see whether they need a subquery */
 	bool exhausted;
 	int64 batches;
@@ -67,6 +83,9 @@ typedef struct HwcRemoteScan
 /* How many scans with an ORDER BY this backend has set up so far */
 extern uint64 hwc_sorted_remote_scans;
 
+/* And how many whose query says "may_batch" */
+extern uint64 hwc_batchable_remote_scans;
+
 /* Fills in the executor's callbacks. */
 extern void hwc_foreign_scanning(FdwRoutine *routine);
 
@@ -78,6 +97,12 @@ extern HwcSource *hwc_remote_scan_as_source(PlanState *state, bool hoist_stable)
 
 /* Sends the query, without waiting for its result unless a condition has a subquery. */
 extern void hwc_remote_scan_start(HwcRemoteScan *scan);
+
+/* For the supplier's fetch(): sends the query for scan->keys.  False if one cannot be encoded. */
+extern bool hwc_remote_scan_send_keys(HwcRemoteScan *scan);
+
+/* How many of the query's outputs are in the scan's rows */
+extern int hwc_remote_scan_width(const HwcRemoteScan *scan);
 
 /* Waits until a started scan has a batch, or its end, at hand. */
 extern void hwc_remote_scan_await(HwcRemoteScan *scan);

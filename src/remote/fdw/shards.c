@@ -73,7 +73,10 @@ request_row(AsyncRequest *request)
 	scan->ahead = find_scan_ahead(request, scan);
 	if (scan->ahead == NULL)
 		hwc_remote_scan_start(scan);
-	ExecAsyncRequestPending(request);
+	if (scan->supplied)
+		answer_if_at_hand(request, scan);
+	else
+		ExecAsyncRequestPending(request);
 }
 
 /* Core calls this for each scan that is pending, whenever none has a row at hand. */
@@ -91,7 +94,8 @@ take_turn(AsyncRequest *request)
 	}
 
 	/* Wait only if there is nothing else to do: no local partition, and no other shard's rows. */
-	if ((!append->as_syncdone || append->as_nasyncresults > 0) && !hwc_cursor_poll(scan->cursor))
+	if ((!append->as_syncdone || append->as_nasyncresults > 0) && !scan->supplied &&
+ !hwc_cursor_poll(scan->cursor))
 		return;
 
 	hwc_remote_scan_await(scan);

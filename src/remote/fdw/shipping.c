@@ -33,6 +33,7 @@
 #include "expr/functions/functions.h"
 #include "inspect/harm.h"
 #include "remote/client/connection.h"
+#include "remote/fdw/outer_values.h"
 #include "remote/fdw/shipping.h"
 
 typedef struct Call
@@ -304,10 +305,11 @@ may_go_beyond_ascii(Node *node)
 	Oid output;
 	bool is_varlena;
 
-	if (!(IsA(node, Param) || (IsA(node, Const) && !constant->constisnull)) ||
+	if (!(IsA(node, Param) || hwc_is_computed_key(node) ||
+ (IsA(node, Const) && !constant->constisnull)) ||
 		!may_hold_strings(node))
 		return false;
-	if (IsA(node, Param))
+	if (!IsA(node, Const))
 		return true;
 	getTypeOutputInfo(constant->consttype, &output, &is_varlena);
 	return !pg_is_ascii(OidOutputFunctionCall(output, constant->constvalue));
@@ -366,6 +368,8 @@ find_obstacle(Node *node, Verdict *verdict)
 		return true;
 	if (may_go_beyond_ascii(node))
 		verdict->shipping = Max(verdict->shipping, HWC_SHIP_IF_ENCODABLE);
+	if (hwc_is_computed_key(node))
+		return false;
 	if (as_call(node, &call))
 	{
 		HwcShipping shipping = shipping_of_call(node, &call, &pins);

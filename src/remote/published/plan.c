@@ -15,6 +15,7 @@
 #include "compat.h"
 #include "codec/prune.h"
 #include "inspect/inspect.h"
+#include "remote/fdw/plan_paths.h"
 #include "remote/fdw/table.h"
 #include "remote/options.h"
 #include "remote/published/published.h"
@@ -88,27 +89,12 @@ hwc_published_suits_batches(Node *exprs)
 		   !hwc_uses_special_columns(exprs);
 }
 
-static bool
-statement_makes_volatile_calls(const PlannerInfo *root)
-{
-	ListCell *cell;
-
-	foreach(cell, root->glob->subroots)
-		if (lfirst(cell) &&
-			contain_volatile_functions((Node *) ((PlannerInfo *) lfirst(cell))->parse))
-			return true;
-	for (; root != NULL; root = root->parent_root)
-		if (contain_volatile_functions((Node *) root->parse))
-			return true;
-	return false;
-}
-
 /* Batches evaluate a stable function ahead, so it would miss what a volatile call does later. */
 static bool
 may_run_ahead(const PlannerInfo *root, Node *condition)
 {
 	return hwc_published_suits_batches(condition) &&
-		   !(contain_mutable_functions(condition) && statement_makes_volatile_calls(root));
+		   !(contain_mutable_functions(condition) && hwc_statement_makes_volatile_calls(root));
 }
 
 static ForeignScan *

@@ -1,0 +1,164 @@
+/*
+ * plan_lookups.c
+ *	  Offers a foreign table as the inner side of a nested loop.
+ *
+ * Core then plans every kind of join with it, and over shards too.  The executor sends the loop's
+ * keys by the batch (see lookups/), so a key is charged only a share of a request.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_class.h"
+#include "optimizer/optimizer.h"
+#include "optimizer/pathnode.h"
+#include "optimizer/paths.h"
+#include "optimizer/restrictinfo.h"
+#include "parser/parsetree.h"
+
+#include "remote/estimates/estimates.h"
+#include "remote/fdw/outer_values.h"
+#include "remote/fdw/plan_lookups.h"
+#include "settings.h"
+
+/* What a key in a batch costs, as a share of a request of its own */
+#define BATCHED_REQUEST_SHARE 0.01
+
+/* A look-up would see the rows that the statement has itself written by then. */
+static bool
+may_write_remotely(const PlannerInfo *root)
+{
+	for (; root != NULL; root = root->parent_root)
+	{
+		const Query *query = root->parse;
+		const RangeTblEntry *target =
+			query->resultRelation > 0 ? rt_fetch(query->resultRelation, query->rtable) : NULL;
+
+		if (query->hasModifyingCTE ||
+			(target && (target->inh || target->relkind != RELKIND_RELATION)))
+			return true;
+	}
+	return false;
+}
+
+/* A volatile call could change what a later key finds, and no row may be locked in vain. */
+bool
+hwc_statement_allows_batches(PlannerInfo *root)
+{
+	for (const PlannerInfo *level = root; level != NULL; level = level->parent_root)
+		if (level->parse->rowMarks != NIL)
+			return false;
+	return !may_write_remotely(root) && !hwc_statement_makes_volatile_calls(root);
+}
+
+static bool
+is_this_column(PlannerInfo *root, RelOptInfo *rel, EquivalenceClass *class,
+			   EquivalenceMember *member, void *column)
+{
+	const Expr *expr = member->em_expr;
+
+	return equal(IsA(expr, RelabelType) ? ((const RelabelType *) expr)->arg : expr, column);
+}
+
+/* The conditions by which the table is joined with others.  Its target has all their columns. */
+static List *
+join_conditions(PlannerInfo *root, RelOptInfo *rel)
+{
+	List *conditions = NIL;
+	ListCell *cell;
+
+	foreach(cell, rel->joininfo)
+		if (join_clause_is_movable_to(lfirst(cell), rel))
+			conditions = lappend(conditions, lfirst(cell));
+	foreach(cell, rel->reltarget->exprs)
+		if (rel->has_eclass_joins && IsA(lfirst(cell), Var))
+			conditions = list_concat(
+				conditions, generate_implied_equalities_for_column(
+								root, rel, is_this_column, lfirst(cell), rel->lateral_referencers));
+	return conditions;
+}
+
+/* The sets of tables that could supply keys: those of each condition, and all of them together */
+static List *
+key_sources(PlannerInfo *root, RelOptInfo *rel)
+{
+	List *sources = NIL;
+	Relids all = NULL;
+	ListCell *cell;
+
+	foreach(cell, join_conditions(root, rel))
+	{
+		RestrictInfo *condition = lfirst(cell);
+		Relids others = bms_del_member(bms_union(condition->clause_relids, rel->lateral_relids),
+									   (int) rel->relid);
+
+		if (bms_is_empty(others) || !IsA(condition->clause, OpExpr))
+			continue;
+		sources = list_append_unique_ptr(sources, get_baserel_parampathinfo(root, rel, others));
+		all = bms_add_members(all, others);
+	}
+	return all ? list_append_unique_ptr(sources, get_baserel_parampathinfo(root, rel, all)) : NIL;
+}
+
+static void
+add_lookup_path(PlannerInfo *root, RelOptInfo *rel, HwcRemoteRel lookup, List *shipped,
+				ParamPathInfo *source)
+{
+	bool is_batched = true;
+	Cost search;
+	ListCell *cell;
+
+	shipped = list_copy(shipped);
+	foreach(cell, source->ppi_clauses)
+		if (restriction_is_securely_promotable(lfirst(cell), rel) &&
+			hwc_shipping_of(hwc_condition_to_send(root, rel, lfirst(cell)), rel->relids) <=
+				HWC_SHIP_IF_ENCODABLE)
+			shipped = lappend(shipped, lfirst(cell));
+	lookup.rows = clamp_row_est(
+		rel->tuples * clauselist_selectivity(root, shipped, (int) rel->relid, JOIN_INNER, NULL));
+	search = hwc_cost_of_search(root, rel, shipped, lookup.rows);
+
+	/* A parent can be looked into only if all its shards can, the small ones included. */
+	if (search < 0 && !IS_OTHER_REL(rel))
+		return;
+	if (search >= 0)
+	{
+		lookup.query.work = (HwcServerWork){.pages = lookup.rows, .scanned = lookup.rows};
+		lookup.total = lookup.startup + HWC_REPEATED_SEARCH_SHARE * search;
+	}
+	foreach(cell, shipped)
+		is_batched &= !hwc_may_raise(lfirst_node(RestrictInfo, cell)->clause) ||
+					  list_member_ptr(source->ppi_clauses, lfirst(cell));
+	lookup.keys = source;
+	lookup.saved_startup =
+		is_batched && hwc_statement_allows_batches(root) ? 1 - BATCHED_REQUEST_SHARE : 0;
+	hwc_add_remote_paths(root, rel, &lookup);
+}
+
+void
+hwc_add_lookup_paths(PlannerInfo *root, RelOptInfo *rel, const HwcRemoteRel *scan, List *shipped)
+{
+	ListCell *cell;
+
+	if (!hwc_pushdown_enabled || scan->is_whole || may_write_remotely(root))
+		return;
+	foreach(cell, key_sources(root, rel))
+		add_lookup_path(root, rel, *scan, shipped, lfirst(cell));
+}
+
+Cost
+hwc_cost_of_remote_lookups(const RelOptInfo *outer, const RelOptInfo *inner)
+{
+	Relids tables = IS_OTHER_REL(outer) ? outer->top_parent_relids : outer->relids;
+	Cost cheapest = -1;
+	ListCell *cell;
+
+	foreach(cell, inner->pathlist)
+	{
+		const Path *path = lfirst(cell);
+		Cost cost = outer->rows * (path->total_cost - path->startup_cost);
+
+		if (IsA(path, ForeignPath) && path->param_info &&
+			bms_is_subset(PATH_REQ_OUTER(path), tables) && (cheapest < 0 || cost < cheapest))
+			cheapest = cost;
+	}
+	return cheapest;
+}

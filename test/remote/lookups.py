@@ -1,0 +1,273 @@
+"""Estimates without ANALYZE, and look-ups by batches of keys."""
+
+import socket
+from typing import Any
+
+from support import value
+from two_servers import ADDRESS, Case
+
+# Both servers get these, so that each foreign table has a local twin in the same schema.
+TABLES = """
+CREATE SCHEMA big;
+SET search_path = big;
+CREATE TABLE items AS
+SELECT i AS id, i % 5000 AS owner, i / 5000 AS place, 'é' || i AS name, (i % 97)::numeric AS price,
+       CASE WHEN i % 10 > 0 THEN 'usual' WHEN i % 20 > 0 THEN 'rare' END AS kind,
+       repeat('x', 200) AS pad
+FROM generate_series(1, 40000) i;
+CREATE UNIQUE INDEX ON items (id);
+CREATE INDEX ON items (owner, place);
+CREATE INDEX ON items (name);
+CREATE VIEW seen AS SELECT * FROM items WHERE id > 10000;
+CREATE TABLE spread (id int, owner int, price numeric) PARTITION BY HASH (id);
+CREATE TABLE spread_0 PARTITION OF spread FOR VALUES WITH (MODULUS 2, REMAINDER 0);
+CREATE TABLE spread_1 PARTITION OF spread FOR VALUES WITH (MODULUS 2, REMAINDER 1);
+INSERT INTO spread SELECT id, owner, price FROM items;
+CREATE INDEX ON spread (id);
+CREATE INDEX ON spread (owner);
+ANALYZE items, spread_0, spread_1;
+"""
+FOREIGN = """
+IMPORT FOREIGN SCHEMA big LIMIT TO (items, seen) FROM SERVER away INTO away;
+CREATE TABLE away.spread (id int, owner int, price numeric) PARTITION BY HASH (id);
+CREATE FOREIGN TABLE away.spread_0 PARTITION OF away.spread FOR VALUES WITH (MODULUS 2, REMAINDER 0)
+    SERVER away OPTIONS (schema_name 'big');
+CREATE FOREIGN TABLE away.spread_1 PARTITION OF away.spread FOR VALUES WITH (MODULUS 2, REMAINDER 1)
+    SERVER far OPTIONS (schema_name 'big');
+CREATE TABLE public.keys AS
+SELECT n, nullif(n % 25 * 1999, 1999) AS k, n % 25 * 1999::int8 * n * n * n * n AS wide,
+       ('é' || n * 1500)::varchar AS word, n % 3 AS place
+FROM generate_series(1, 30) n;
+ANALYZE public.keys;
+"""
+
+
+class Big(Case):
+    @classmethod
+    def setUpClass(cls) -> None:
+        with cls.remote.connect() as admin, cls.local.connect() as db:
+            if value(db, "SELECT to_regnamespace('big') IS NULL"):
+                admin.execute(TABLES)
+                db.execute(TABLES)
+                db.execute(cls.server_sql("away"))
+                db.execute(FOREIGN)
+
+    def setUp(self) -> None:
+        super().setUp()
+        self.db.execute("SET search_path = away, public")
+
+    def reconnect(self) -> None:
+        self.addCleanup(setattr, self, "db", self.db)
+        self.db = self.enterContext(self.local.connect())
+
+
+class Estimates(Big):
+    def about(self, sql: str, rows: int, factor: float = 1.3) -> None:
+        with self.subTest(sql):
+            estimate = self.plan(sql, "COSTS")[0]["Plan Rows"]
+            self.assertTrue(rows / factor <= estimate <= rows * factor, estimate)
+
+    def test_columns(self) -> None:
+        self.about("TABLE items", 40000)
+        self.about("SELECT FROM items WHERE id = 5", 1)
+        self.about("SELECT FROM items WHERE id < 4000", 4000)
+        self.about("SELECT FROM items WHERE kind = 'usual'", 36000)
+        self.about("SELECT FROM items WHERE kind IS NULL", 2000)
+        self.about("SELECT DISTINCT owner FROM items", 5000)
+        self.assertEqual(self.plan("SELECT pad FROM items", "COSTS")[0]["Plan Width"], 204)
+        self.assertLess(self.plan("SELECT FROM items WHERE id = 5", "COSTS")[0]["Total Cost"], 120)
+
+    def test_tables_without_statistics(self) -> None:
+        self.remotely("CREATE TABLE big.new AS SELECT id FROM big.items", "DROP TABLE big.new")
+        self.add_server()
+        self.add_table("new", "id int", schema="big")
+        self.add_table("spread", "id int", schema="big")
+        self.about("TABLE other.new", 40000)
+        self.about("TABLE other.spread", 40000)
+        self.about("TABLE seen", 30000)
+        self.about("SELECT FROM seen WHERE id = 20000", 1)
+
+    def test_parent_of_shards(self) -> None:
+        self.db.execute("SET enable_partitionwise_aggregate = off")
+        self.about("SELECT DISTINCT id FROM spread", 40000)
+        self.about("SELECT DISTINCT owner FROM spread", 5000)
+        self.about("SELECT DISTINCT price FROM spread", 97)
+        self.about("SELECT FROM spread a JOIN spread b ON a.owner = b.owner", 320000)
+
+    def test_published_table(self) -> None:
+        self.remotely("CREATE TABLE big.own AS SELECT id FROM big.items", "DROP TABLE big.own")
+        self.admin.execute("SELECT hwc_publish('big.own'); INSERT INTO big.own TABLE big.own")
+        self.add_server()
+        self.add_table("own", "id int", schema="big")
+        self.db.execute("ALTER FOREIGN TABLE other.own OPTIONS (ADD published 'true')")
+        self.about("TABLE other.own", 40000, 1)
+        plan = self.plan("SELECT sum(id) FROM other.own", "COSTS")
+        self.assertEqual(plan[0].get("Custom Plan Provider"), "HwcAgg")
+
+    def test_analyze_counts_until_it_is_out_of_date(self) -> None:
+        self.remotely(
+            "CREATE TABLE big.grows AS SELECT id FROM big.items WHERE id <= 4000;"
+            "CREATE VIEW big.even AS SELECT id FROM big.grows WHERE id % 2 = 0",
+            "DROP TABLE big.grows CASCADE",
+        )
+        self.add_server()
+        self.add_table("even", "id int", schema="big")
+        self.db.execute("ANALYZE other.even")
+        self.about("TABLE other.even", 2000, 1)
+        self.about("SELECT FROM other.even WHERE id > 3800", 100)
+        self.admin.execute("TRUNCATE big.grows; INSERT INTO big.grows SELECT id FROM big.items")
+        self.admin.execute("CREATE OR REPLACE VIEW big.even AS TABLE big.grows")
+        self.reconnect()
+        self.about("TABLE other.even", 40000)
+        self.about("SELECT FROM other.even WHERE id > 3800", 36200, 3)
+
+    def test_answers_are_remembered(self) -> None:
+        self.add_server(application_name="asked_once")
+        asked = "SELECT query_start FROM pg_stat_activity WHERE application_name = 'asked_once'"
+        self.db.execute("EXPLAIN SELECT name FROM other.facts WHERE id = 1")
+        before = value(self.admin, asked)
+        self.db.execute("EXPLAIN SELECT name FROM other.facts WHERE id = 2")
+        self.assertEqual(value(self.admin, asked), before)
+
+    def test_values_of_another_type(self) -> None:
+        self.add_server()
+        self.add_table("items", "kind int", schema="big")
+        self.db.execute("BEGIN")
+        for _ in range(2):
+            self.about("SELECT FROM other.items WHERE kind IS NULL", 2000)
+            self.db.execute("SELECT FROM other.facts LIMIT 1")
+            self.db.execute("ALTER FOREIGN TABLE other.items ALTER kind TYPE date")
+
+    def test_values_do_not_leak(self) -> None:
+        self.db.execute(
+            "BEGIN; GRANT USAGE ON SCHEMA away TO guest;"
+            "GRANT SELECT (id) ON items, spread TO guest;"
+            "CREATE FUNCTION public.spy(numeric, numeric) RETURNS bool STRICT IMMUTABLE"
+            "    LANGUAGE plpgsql AS 'BEGIN RAISE EXCEPTION ''saw %'', $1; END';"
+            "CREATE OPERATOR public.=== (FUNCTION = spy, LEFTARG = numeric,"
+            "    RIGHTARG = numeric, RESTRICT = eqsel, JOIN = eqjoinsel); SAVEPOINT s"
+        )
+        self.addCleanup(self.db.rollback)
+        queries = ["items WHERE price === 1.0", "spread WHERE price === 1.0"]
+        for query in [*queries, "spread a, spread b WHERE a.price === b.price"]:
+            self.fails(f"EXPLAIN SELECT FROM {query}", "P0001", "saw")
+            self.db.execute("ROLLBACK TO s; SET ROLE guest")
+            self.fails(f"EXPLAIN SELECT FROM {query}", "42501")
+            self.db.execute("ROLLBACK TO s")
+
+    def test_remote_rights(self) -> None:
+        self.add_server(user="guest")
+        self.add_table("items", "id int", schema="big")
+        self.assertLess(self.plan("TABLE other.items", "COSTS")[0]["Plan Rows"], 5000)
+
+    def test_servers_that_do_not_answer(self) -> None:
+        with socket.create_server((ADDRESS, 0)) as silent:
+            port = silent.getsockname()[1]
+            self.add_server(port=port, probe_timeout="100ms")
+            self.db.execute("EXPLAIN SELECT name FROM other.facts WHERE id = 1")
+        self.add_server(port=port)
+        self.db.execute("BEGIN; EXPLAIN SELECT name FROM other.facts WHERE id = 1")
+        self.db.execute("SELECT FROM other.facts WHERE (SELECT false); COMMIT")
+
+
+class LookUps(Big):
+    def look_up(self, sql: str, batches: int | None = 1) -> dict[str, Any]:
+        """The rows must be those of the local twins, and come in so many requests for each scan."""
+        self.db.execute("SET search_path = big, public; SET hwc.enable = off")
+        expected = sorted(map(repr, self.db.execute(sql)))
+        self.db.execute("SET search_path = away, public; SET hwc.enable = on")
+        with self.subTest(sql):
+            self.assertEqual(sorted(map(repr, self.db.execute(sql))), expected)
+            scans = [node for node in self.plan(sql) if node["Node Type"] == "Foreign Scan"]
+            for scan in scans:
+                self.assertRegex(scan["Remote SQL"], r"WHERE .*\$\d")
+                if batches is not None:
+                    self.assertEqual(scan.get("Key Batches", 0), batches)
+            return scans[0]
+        return {}
+
+    def test_kinds_of_join(self) -> None:
+        scan = self.look_up("SELECT n, i.name, price FROM keys JOIN items i ON id = k")
+        self.assertEqual(scan["Keys Sent"], 25)
+        self.look_up("SELECT n, kind FROM keys LEFT JOIN items ON id = k AND price > n")
+        self.look_up("SELECT n FROM keys WHERE EXISTS (SELECT FROM items WHERE owner = k)")
+        self.look_up("SELECT n FROM keys WHERE NOT EXISTS (SELECT FROM items WHERE id = k)")
+        self.look_up("SELECT n FROM keys WHERE k IN (SELECT id FROM items)")
+        self.look_up("SELECT id FROM items WHERE id IN (SELECT k FROM keys)")
+        self.look_up("SELECT n, name FROM keys JOIN seen ON id = k")
+        self.look_up("SELECT b.id FROM keys, items a, items b WHERE a.id = k AND b.name = word")
+
+    def test_kinds_of_key(self) -> None:
+        self.look_up("SELECT n, id FROM keys JOIN items i ON owner = n AND i.place = keys.place")
+        self.look_up("SELECT n, id FROM keys JOIN items ON name = word")
+        self.look_up("SELECT n, id FROM keys JOIN items ON id = wide")
+        self.look_up("SELECT n, id FROM keys JOIN items ON id = k + 1")
+        self.look_up("SELECT n, id FROM keys JOIN items ON name = 'é' || n")
+        self.look_up("SELECT n, id FROM unnest(ARRAY[4, NULL, 4, 9]) n JOIN items ON id = n")
+        self.look_up("SELECT id FROM keys JOIN items ON id = k WHERE n = 2", batches=0)
+
+    def test_shards(self) -> None:
+        self.look_up("SELECT n, price FROM keys JOIN spread ON id = k")
+        self.look_up("SELECT n, id FROM keys LEFT JOIN spread ON owner = n")
+        self.look_up(
+            "SELECT * FROM keys, LATERAL (SELECT avg(price), count(*) FROM spread WHERE owner = n) s"
+        )
+        self.look_up(
+            "SELECT * FROM keys, LATERAL (SELECT id FROM spread WHERE owner = n ORDER BY id LIMIT 2) s"
+        )
+
+    def test_subqueries(self) -> None:
+        latest = "SELECT id FROM items WHERE owner = n ORDER BY price DESC, id LIMIT"
+        self.look_up(f"SELECT n, id FROM keys, LATERAL ({latest} 3) s")
+        self.look_up(f"SELECT * FROM keys, LATERAL (SELECT array_agg(id) FROM ({latest} 5) s) a")
+        self.look_up("SELECT * FROM keys, LATERAL (SELECT sum(price) FROM items WHERE owner = k) s")
+        self.look_up(f"SELECT n, ({latest} 1) FROM keys", batches=0)
+        self.look_up("SELECT (SELECT max(price) FROM items WHERE owner = n + 1) FROM keys", 0)
+        self.look_up(
+            "SELECT * FROM keys, LATERAL (SELECT sum(id + n) FROM items WHERE owner = n) s", 0)
+
+    def test_rescans(self) -> None:
+        for limit in ("", "LIMIT 3"):
+            inner = f"SELECT id FROM keys JOIN items ON id = n WHERE n > g AND price > g {limit}"
+            self.look_up(f"SELECT g, ARRAY({inner}) FROM generate_series(1, 4) g", None)
+
+    def test_wrong_estimates(self) -> None:
+        many = "(SELECT n FROM generate_series(1, 3000) n WHERE n + 0 = n) s"
+        self.look_up(f"SELECT count(*), sum(price) FROM {many} JOIN items ON id = n", batches=3)
+        self.db.execute("SET work_mem = '64kB'")
+        self.look_up(f"SELECT sum(hashtext(pad) + id::int8) FROM {many} JOIN items ON owner = n", None)
+
+    def test_rows_that_are_never_reached(self) -> None:
+        for join, ids in (
+            ("id = n WHERE 5 / (5 - n) > 0", [(1,), (2,), (3,)]),
+            ("id = 50 / (5 - n)", [(12,), (16,), (25,)]),
+        ):
+            query = f"SELECT id FROM keys JOIN items ON {join}"
+            self.assertEqual(self.db.execute(f"{query} LIMIT 3").fetchall(), ids)
+            with self.db.transaction():
+                self.db.execute(f"DECLARE c CURSOR FOR {query}")
+                self.assertEqual(self.db.execute("FETCH 3 FROM c").fetchall(), ids)
+            self.fails(query, "22012")
+
+    def test_first_statement_of_a_session(self) -> None:
+        self.reconnect()
+        self.assertEqual(self.scan("SELECT FROM keys JOIN away.items ON id = k")["Key Batches"], 1)
+
+    def test_local_update(self) -> None:
+        self.db.execute("BEGIN")
+        self.addCleanup(self.db.rollback)
+        scan = self.scan("UPDATE keys SET word = name FROM items WHERE id = n")
+        self.assertEqual(scan["Key Batches"], 1)
+        self.assertEqual(value(self.db, "SELECT count(*) FROM keys WHERE word = 'é' || n"), 30)
+
+    def test_server_without_hwc(self) -> None:
+        self.remotely("CREATE DATABASE bare", "DROP DATABASE bare (FORCE)")
+        with self.remote.connect("bare") as bare:
+            bare.execute(
+                "CREATE TABLE t AS SELECT generate_series(1, 40000) id; CREATE INDEX ON t (id); ANALYZE t"
+            )
+        self.add_server(dbname="bare")
+        self.add_table("t", "id int", schema="public")
+        query = "SELECT sum(id) FROM keys JOIN other.t ON id = n"
+        self.assertEqual(value(self.db, query), 465)
+        self.assertEqual(self.scan(query)["Key Batches"], 1)
