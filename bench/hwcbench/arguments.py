@@ -108,9 +108,10 @@ _REMOTE = {
     "--queue-pairs": (_bounded(int, 1, 8), 1, "N", "for RDMA"),
 }
 _WRITES = {flag: _REMOTE[flag] for flag in ("--scale", "--repetitions", "--reader", "--address")}
-_PUBLISHED = {
+_READER = {
     flag: _REMOTE[flag] for flag in ("--scale", "--seed", "--repetitions", "--reader", "--address")
-} | {"--workers": _METHOD["--workers"]}
+}
+_PUBLISHED = _READER | {"--workers": _METHOD["--workers"]}
 _SHARDS = {
     flag: (_DATA | _METHOD)[flag] for flag in ("--scale", "--seed", "--repetitions", "--calibrate")
 } | {
@@ -162,6 +163,7 @@ def parse(argv: list[str]) -> argparse.Namespace:
     report = command("report", "show saved runs again, in any format", _REPORT)
     compare = command("compare", "show what changed between two saved runs", {})
     command("remote", "time hwc_fdw against postgres_fdw", _DATABASE | _SELECTION | _REMOTE)
+    command("lookups", "time look-ups in a remote index", _DATABASE | _SELECTION | _READER)
     command("published", "time a published table against the heap", _DATABASE | _PUBLISHED)
     command("shards", "time queries over several servers", _DATABASE | _SELECTION | _SHARDS)
     command("transactions", "time the TPC-C-style mix over two shards", _DATABASE | _TRANSACTIONS)

@@ -24,6 +24,7 @@ from . import (
     charts,
     duck,
     edges,
+    lookups,
     operators,
     overhead,
     page,
@@ -63,6 +64,7 @@ def main() -> int:
         "report": _report,
         "compare": _compare,
         "remote": _remote,
+        "lookups": _remote,
         "published": _remote,
         "shards": _remote,
         "writes": _remote,
@@ -241,7 +243,14 @@ def _measure(session: Session, steps: list[Step], output: Path | None) -> int:
 
 def _remote(args: Namespace) -> int:
     session = _open_session(open_own_database(args.database), _options(args), args)
-    runners = {"remote": remote.run, "published": published.run, "shards": shards.run, "writes": writes.run, "transactions": tpcc_shards.run}
+    runners = {
+        "remote": remote.run,
+        "lookups": lookups.run,
+        "published": published.run,
+        "shards": shards.run,
+        "writes": writes.run,
+        "transactions": tpcc_shards.run,
+    }
     return runners[args.command](session, args)
 
 

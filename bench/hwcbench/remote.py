@@ -60,8 +60,8 @@ class Reader:
 
         place = {"host": self.address, "port": self.serving.port, "dbname": self.serving.dbname}
         names = {
-            "extension": pgsql.Identifier(_BASELINE if name == _BASELINE else "hwc"),
-            "wrapper": pgsql.Identifier(_BASELINE if name == _BASELINE else "hwc_fdw"),
+            "extension": pgsql.Identifier(_BASELINE if name.startswith(_BASELINE) else "hwc"),
+            "wrapper": pgsql.Identifier(_BASELINE if name.startswith(_BASELINE) else "hwc_fdw"),
             "server": pgsql.Identifier(f"hwc_bench_{name}"),
             "options": listed(place | options),
             "login": listed({"user": self.serving.user, "password": self.serving.password}),

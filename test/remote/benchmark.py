@@ -55,6 +55,10 @@ class Benchmark(Case):
     def test_writes(self) -> None:
         self.assertRegex(self.bench("writes", "--scale=0.001"), r"\nCOPY +500 ")
 
+    def test_lookups(self) -> None:
+        output = self.bench("lookups", "--scale=0.002", "--queries=join.20,published")
+        self.assertRegex(output, r"(?s)\njoin.20 +prepared +\d.*\nno +4,000 ")
+
     def test_published(self) -> None:
         output = self.bench("published", "--scale=0.002")
         for query in ("q6", "q1", "range"):

@@ -115,11 +115,13 @@ class Estimates(Big):
         self.db.execute("ANALYZE other.even")
         self.about("TABLE other.even", 2000, 1)
         self.about("SELECT FROM other.even WHERE id > 3800", 100)
-        self.admin.execute("TRUNCATE big.grows; INSERT INTO big.grows SELECT id FROM big.items")
+        self.admin.execute(
+            "TRUNCATE big.grows; INSERT INTO big.grows SELECT generate_series(1, 1e5)"
+        )
         self.admin.execute("CREATE OR REPLACE VIEW big.even AS TABLE big.grows")
         self.reconnect()
-        self.about("TABLE other.even", 40000)
-        self.about("SELECT FROM other.even WHERE id > 3800", 36200, 3)
+        self.about("TABLE other.even", 100000)
+        self.about("SELECT FROM other.even WHERE id > 3800", 96200, 3)
 
     def test_answers_are_remembered(self) -> None:
         self.add_server(application_name="asked_once")
@@ -224,7 +226,8 @@ class LookUps(Big):
         self.look_up(f"SELECT n, ({latest} 1) FROM keys", batches=0)
         self.look_up("SELECT (SELECT max(price) FROM items WHERE owner = n + 1) FROM keys", 0)
         self.look_up(
-            "SELECT * FROM keys, LATERAL (SELECT sum(id + n) FROM items WHERE owner = n) s", 0)
+            "SELECT * FROM keys, LATERAL (SELECT sum(id + n) FROM items WHERE owner = n) s", 0
+        )
 
     def test_rescans(self) -> None:
         for limit in ("", "LIMIT 3"):
@@ -235,7 +238,9 @@ class LookUps(Big):
         many = "(SELECT n FROM generate_series(1, 3000) n WHERE n + 0 = n) s"
         self.look_up(f"SELECT count(*), sum(price) FROM {many} JOIN items ON id = n", batches=3)
         self.db.execute("SET work_mem = '64kB'")
-        self.look_up(f"SELECT sum(hashtext(pad) + id::int8) FROM {many} JOIN items ON owner = n", None)
+        self.look_up(
+            f"SELECT sum(hashtext(pad) + id::int8) FROM {many} JOIN items ON owner = n", None
+        )
 
     def test_rows_that_are_never_reached(self) -> None:
         for join, ids in (

@@ -91,7 +91,8 @@ ask(const HwcInquiry *inquiry, volatile Outcome *outcome)
 	char *sql = inquiry->write(connection, inquiry->argument);
 	HwcReply *reply;
 
-	if (sql == NULL || (!hwc_connection_is_idle(connection) && !hwc_connection_drain_until(connection, deadline)))
+	if (sql == NULL ||
+		(!hwc_connection_is_idle(connection) && !hwc_connection_drain_until(connection, deadline)))
 	{
 		*outcome = sql == NULL ? ANSWERED : BUSY;
 		return;

@@ -36,7 +36,7 @@ typedef struct Deparser
 	const HwcRemoteQuery *query;
 	List *converted;
 	List *items; /* if any, the SQL that stands for each table */
-	List *keys; /* the values that are columns of "keys" */
+	List *keys;	 /* the values that are columns of "keys" */
 	ExprContext *econtext;
 	List *opaque; /* Params whose values the remote planner must not see */
 	Table *tables;
@@ -156,8 +156,8 @@ translate_node(Node *node, Deparser *deparser)
 	foreach(cell, deparser->keys)
 		if (equal(lfirst(cell), node))
 			return (Node *) makeVar(list_length(deparser->query->tables) + 1,
-									(AttrNumber) (foreach_current_index(cell) + 1), exprType(node), -1,
-									exprCollation(node), 0);
+									(AttrNumber) (foreach_current_index(cell) + 1), exprType(node),
+									-1, exprCollation(node), 0);
 	if (hwc_is_computed_key(node))
 		return deparser->econtext ? value_of(node, deparser->econtext)
 								  : translate_node((Node *) ((RelabelType *) node)->arg, deparser);
@@ -426,7 +426,7 @@ write_query(Deparser deparser)
 
 	/* A bare name in ORDER BY could be taken for an output's. */
 	deparser.qualifies = list_length(query->tables) > 1 || query->order != NIL ||
- deparser.converted != NIL || deparser.keys != NIL;
+						 deparser.converted != NIL || deparser.keys != NIL;
 	name_columns(&deparser);
 
 	initStringInfo(sql);

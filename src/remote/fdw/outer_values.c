@@ -44,7 +44,8 @@ replace_outer_columns(Node *node, Scanned *scanned)
 static bool
 can_be_computed(PlannerInfo *root, Node *operand)
 {
-	const Node *bare = IsA(operand, RelabelType) ? (Node *) ((RelabelType *) operand)->arg : operand;
+	const Node *bare =
+		IsA(operand, RelabelType) ? (Node *) ((RelabelType *) operand)->arg : operand;
 
 	return !IsA(bare, Param) && !IsA(bare, Const) && !contain_var_clause(operand) &&
 		   hwc_parameters_in(operand) != NIL && !hwc_uses_subquery(root, operand) &&

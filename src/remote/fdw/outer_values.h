@@ -21,7 +21,8 @@ extern Expr *hwc_condition_to_send(PlannerInfo *root, RelOptInfo *rel, RestrictI
 static inline bool
 hwc_is_computed_key(const Node *node)
 {
-	return IsA(node, RelabelType) && ((const RelabelType *) node)->relabelformat == COERCE_SQL_SYNTAX;
+	return IsA(node, RelabelType) &&
+		   ((const RelabelType *) node)->relabelformat == COERCE_SQL_SYNTAX;
 }
 
 #endif

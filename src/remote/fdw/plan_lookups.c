@@ -106,12 +106,25 @@ add_lookup_path(PlannerInfo *root, RelOptInfo *rel, HwcRemoteRel lookup, List *s
 	Cost search;
 	ListCell *cell;
 
+	foreach(cell, shipped)
+		is_batched &= !hwc_may_raise(lfirst_node(RestrictInfo, cell)->clause);
 	shipped = list_copy(shipped);
 	foreach(cell, source->ppi_clauses)
-		if (restriction_is_securely_promotable(lfirst(cell), rel) &&
-			hwc_shipping_of(hwc_condition_to_send(root, rel, lfirst(cell)), rel->relids) <=
-				HWC_SHIP_IF_ENCODABLE)
+	{
+		Expr *sent = hwc_condition_to_send(root, rel, lfirst(cell));
+
+		/* One that may raise an error is not sent ahead of a local one. */
+		if (!restriction_is_securely_promotable(lfirst(cell), rel) ||
+			hwc_shipping_of(sent, rel->relids) > HWC_SHIP_IF_ENCODABLE ||
+			(hwc_may_raise(sent) && lookup.local_conditions != NIL))
+			lookup.local_conditions = lappend(list_copy(lookup.local_conditions),
+											  lfirst_node(RestrictInfo, cell)->clause);
+		else
+		{
 			shipped = lappend(shipped, lfirst(cell));
+			is_batched &= !hwc_may_raise(sent);
+		}
+	}
 	lookup.rows = clamp_row_est(
 		rel->tuples * clauselist_selectivity(root, shipped, (int) rel->relid, JOIN_INNER, NULL));
 	search = hwc_cost_of_search(root, rel, shipped, lookup.rows);
@@ -124,9 +137,6 @@ add_lookup_path(PlannerInfo *root, RelOptInfo *rel, HwcRemoteRel lookup, List *s
 		lookup.query.work = (HwcServerWork){.pages = lookup.rows, .scanned = lookup.rows};
 		lookup.total = lookup.startup + HWC_REPEATED_SEARCH_SHARE * search;
 	}
-	foreach(cell, shipped)
-		is_batched &= !hwc_may_raise(lfirst_node(RestrictInfo, cell)->clause) ||
-					  list_member_ptr(source->ppi_clauses, lfirst(cell));
 	lookup.keys = source;
 	lookup.saved_startup =
 		is_batched && hwc_statement_allows_batches(root) ? 1 - BATCHED_REQUEST_SHARE : 0;

@@ -341,8 +341,7 @@ hwc_remote_scan_await(HwcRemoteScan *scan)
 	if (!scan->types_known && !scan->cursor->ended)
 		learn_types(scan);
 	if (scan->filter && scan->filter->active && !scan->filter_sent && !scan->cursor->plain &&
- !scan->keys &&
-		hwc_cursor_is_open(scan->cursor))
+		!scan->keys && hwc_cursor_is_open(scan->cursor))
 		send_filter_if_it_pays(scan);
 	hwc_cursor_await(scan->cursor);
 }

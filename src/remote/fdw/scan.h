@@ -26,7 +26,7 @@ typedef struct HwcRemoteScan
 	ForeignScan *plan;
 	HwcRemoteQuery query;
 	List *attributes; /* of the scan's tuples: where each of the query's outputs goes */
-	TupleDesc desc; /* of the cursor's batches */
+	TupleDesc desc;	  /* of the cursor's batches */
 	int fetch_size;
 	HwcCursor *cursor;
 	MemoryContext choice;  /* for choosing the conditions to send */
@@ -53,7 +53,7 @@ typedef struct HwcRemoteScan
 	/* Since the last rescan */
 	bool started;
 	bool supplied; /* its rows are the supplier's */
-	bool probing; /* rows are read only to see whether they need a subquery */
+	bool probing;  /* rows are read only to see whether they need a subquery */
 	bool exhausted;
 	int64 batches;
 	bool replaying; /* its only batch is to be returned again */

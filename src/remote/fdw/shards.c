@@ -95,7 +95,7 @@ take_turn(AsyncRequest *request)
 
 	/* Wait only if there is nothing else to do: no local partition, and no other shard's rows. */
 	if ((!append->as_syncdone || append->as_nasyncresults > 0) && !scan->supplied &&
- !hwc_cursor_poll(scan->cursor))
+		!hwc_cursor_poll(scan->cursor))
 		return;
 
 	hwc_remote_scan_await(scan);

@@ -35,6 +35,7 @@
 #include "remote/client/connection.h"
 #include "remote/fdw/outer_values.h"
 #include "remote/fdw/shipping.h"
+#include "remote/fdw/subqueries.h"
 
 typedef struct Call
 {
@@ -306,7 +307,7 @@ may_go_beyond_ascii(Node *node)
 	bool is_varlena;
 
 	if (!(IsA(node, Param) || hwc_is_computed_key(node) ||
- (IsA(node, Const) && !constant->constisnull)) ||
+		  (IsA(node, Const) && !constant->constisnull)) ||
 		!may_hold_strings(node))
 		return false;
 	if (!IsA(node, Const))
@@ -496,8 +497,10 @@ hwc_pin_collation(Node *node, Node *original)
 			lfirst(cell) = hwc_with_collation(lfirst(cell), call.collation);
 }
 
+/* To the server, every parameter is a value. */
 bool
 hwc_may_raise(Expr *expr)
 {
-	return contain_leaked_vars((Node *) expr) && !hwc_expr_is_harmless((Node *) expr);
+	return contain_leaked_vars((Node *) expr) &&
+		   !hwc_expr_is_harmless_given((Node *) expr, hwc_executor_parameters((Node *) expr));
 }

@@ -6,8 +6,8 @@
  * the number of its key.  So nothing here compares a key with a column, and any condition will do.
  * The remote planner is free to hash the keys and scan the table, if there are many for its size.
  *
- * The rows of one request are kept in work_mem.  If they do not fit, the next takes fewer keys, down
- * to one, which the scan streams as it always does.
+ * The rows of one request are kept in work_mem.  If they do not fit, the next takes fewer keys,
+ *down to one, which the scan streams as it always does.
  */
 #include "postgres.h"
 
@@ -17,7 +17,6 @@
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
-#include "optimizer/clauses.h"
 #include "utils/array.h"
 #include "utils/datum.h"
 #include "utils/lsyscache.h"
@@ -102,8 +101,7 @@ may_join_with_keys(const HwcRemoteQuery *query, const Bitmapset *parameters)
 	ListCell *cell;
 
 	foreach(cell, query->conditions)
-		if (!IsA(lfirst(cell), JoinExpr) && contain_leaked_vars(lfirst(cell)) &&
-			!hwc_expr_is_harmless_given(lfirst(cell), hwc_executor_parameters(lfirst(cell))))
+		if (!IsA(lfirst(cell), JoinExpr) && hwc_may_raise(lfirst(cell)))
 			return false;
 
 	/* An aggregate of nothing but keys would belong to the query around this one. */
@@ -237,13 +235,13 @@ as_arrays(const Answers *answers, int nkeys)
 	for (int p = 0; p < list_length(answers->keys); p++)
 	{
 		const KeyPart *part = &answers->parts[p];
-		ArrayType *array = construct_md_array(part->values, part->nulls, 1, &nkeys, (int[]){1},
-											  part->type, part->length, part->by_value,
-											  part->alignment);
+		ArrayType *array =
+			construct_md_array(part->values, part->nulls, 1, &nkeys, (int[]){1}, part->type,
+							   part->length, part->by_value, part->alignment);
 
-		batch.arrays = lappend(batch.arrays,
-							   makeConst(get_array_type(part->type), -1, get_typcollation(part->type),
-										 -1, PointerGetDatum(array), false, false));
+		batch.arrays = lappend(batch.arrays, makeConst(get_array_type(part->type), -1,
+													   get_typcollation(part->type), -1,
+													   PointerGetDatum(array), false, false));
 	}
 	return batch;
 }

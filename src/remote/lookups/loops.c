@@ -3,8 +3,8 @@
  *	  Pairs each remote scan that has parameters with the nested loop that sets them.
  *
  * This is done in the executor, so that it works for any plan: also for one that hwc's planner hook
- * has left alone, or was loaded too late to see.  A recheck after a concurrent update starts its own
- * nodes, and so looks up its one key.
+ * has left alone, or was loaded too late to see.  A recheck after a concurrent update starts its
+ *own nodes, and so looks up its one key.
  */
 #include "postgres.h"
 
@@ -93,7 +93,8 @@ always_runs_child(const Place *place, const HwcRemoteScan *scan)
 	if (IsA(plan, Append))
 		return place->above != NULL && hwc_kind_of(place->above->state->plan) == T_Agg;
 	return IsA(plan, SubqueryScan) || IsA(plan, Memoize) || hwc_kind_of(plan) == T_Agg ||
-		   (IsA(plan, Limit) && scan->query.limit > 0 && ((const Limit *) plan)->limitOffset == NULL);
+		   (IsA(plan, Limit) && scan->query.limit > 0 &&
+			((const Limit *) plan)->limitOffset == NULL);
 }
 
 /* Only the innermost loop that sets a parameter has values that are all known ahead. */

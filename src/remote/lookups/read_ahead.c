@@ -147,17 +147,16 @@ hwc_read_ahead_of(NestLoopState *loop)
 	ahead = palloc(sizeof(HwcReadAhead));
 
 	/* The loop's expressions may have been compiled for the outer side's kind of slot. */
-	*ahead = (HwcReadAhead){
-		.on_reset = {.func = forget, .arg = ahead},
-		.loop = loop,
-		.read = outer->ExecProcNodeReal,
-		.used = used_attributes((NestLoop *) loop->js.ps.plan),
-		.slot = ExecInitExtraTupleSlot(outer->state, ExecGetResultType(outer),
-									   ExecGetResultSlotOps(outer, NULL)),
-		.context =
-			AllocSetContextCreate(CurrentMemoryContext, "hwc rows ahead", ALLOCSET_DEFAULT_SIZES),
-		.is_harmless = hwc_plan_is_harmless(outer->plan),
-		.rows = palloc(sizeof(NullableDatum *) * HWC_MAX_ROWS_AHEAD)};
+	*ahead = (HwcReadAhead){.on_reset = {.func = forget, .arg = ahead},
+							.loop = loop,
+							.read = outer->ExecProcNodeReal,
+							.used = used_attributes((NestLoop *) loop->js.ps.plan),
+							.slot = ExecInitExtraTupleSlot(outer->state, ExecGetResultType(outer),
+														   ExecGetResultSlotOps(outer, NULL)),
+							.context = AllocSetContextCreate(CurrentMemoryContext, "hwc rows ahead",
+															 ALLOCSET_DEFAULT_SIZES),
+							.is_harmless = hwc_plan_is_harmless(outer->plan),
+							.rows = palloc(sizeof(NullableDatum *) * HWC_MAX_ROWS_AHEAD)};
 	dlist_push_head(&all, &ahead->node);
 	MemoryContextRegisterResetCallback(CurrentMemoryContext, &ahead->on_reset);
 	ExecSetExecProcNode(outer, next_row);
