@@ -21,9 +21,14 @@ from .session import Session
 from .shard_layout import SETTINGS, WRAPPERS, Keys, Layout, shard_servers
 from .sqlfile import Query, fill_in, parse_queries, read_queries
 
-_USUAL_QUERIES = ("filtered", "q1", "q3", "q6", "q12", "join.large", "agg.many")
+# join.large also runs in the ways that the model may not choose.
+_WAYS = {
+    "join.exchanged": {"hwc.join_strategy": "radix"},
+    "join.pulled": {"hwc.enable_shuffle": "off"},
+}
+_USUAL_QUERIES = ("filtered", "q1", "q3", "q6", "q12", "join.large", *_WAYS, "agg.many")
 _EXCHANGING_QUERIES = ("join.large", "join.skew", "join.selective", "agg.many")
-_TARGETS = {"filtered": 8, "join.large": 15}
+_TARGETS = {"filtered": 8, "join.large": 15, "join.exchanged": 15}
 _LOOPBACK_BYTES = Path("/sys/class/net/lo/statistics/rx_bytes")
 
 # The modelled clusters have a machine for each shard.
@@ -150,6 +155,7 @@ def _predict(layout: Layout, query: Query, plan: Any) -> Iterator[dict[str, str]
 def _workloads(session: Session) -> list[_Workload]:
     options = session.options
     text = fill_in(read_sql("operators/queries.sql"), operators.row_counts(options.scale))
+    moving = {q.name: q for q in parse_queries(text, "queries.sql")}
     workloads = [
         _Workload(
             tpch.generated(options.scale, options.seed),
@@ -162,7 +168,8 @@ def _workloads(session: Session) -> list[_Workload]:
         _Workload(
             operators.generated_tables(options.scale),
             {table: Keys("v") for table in ("r", "s", "skewed")},
-            [q for q in parse_queries(text, "queries.sql") if q.name in _EXCHANGING_QUERIES],
+            [moving[name] for name in _EXCHANGING_QUERIES]
+            + [Query(name, moving["join.large"].sql, way) for name, way in _WAYS.items()],
         ),
     ]
     for workload in workloads:
@@ -222,7 +229,10 @@ def run(session: Session, args: Namespace) -> int:
                 layout.provide()
                 with layout.attached():
                     for query in workload.queries:
+                        server.set_local(query.settings)
                         time_query(layout, query)
+                        for name in query.settings:
+                            server.execute(f"SET LOCAL {name} TO DEFAULT")
 
     measured.rows.sort(key=lambda row: list(expected).index(row["query"]))
     measured.notes.append(
