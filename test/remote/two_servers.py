@@ -67,7 +67,7 @@ def create(cluster: Cluster) -> None:
 def running(cluster: Cluster, address: str = "") -> Iterator[None]:
     """Fails afterwards if the log shows a crash, a leak or a sanitizer's report."""
     (cluster.data / "pg_hba.conf").write_text(
-        f"local all all trust\nhost all trusted {CLIENTS} trust\n"
+        f"local all,replication all trust\nhost all trusted {CLIENTS} trust\n"
         f"host all all {CLIENTS} scram-sha-256\n"
     )
     try:
