@@ -55,7 +55,9 @@ class Crashes(Ledger):
         self.later_connections = self.enterContext(ExitStack())  # the clean-ups use them
         super().setUp()
         self.pool = self.enterContext(ThreadPoolExecutor())
-        self.relays = [self.enterContext(Relay(ADDRESS, c.port)) for c in (self.remote, self.second)]
+        self.relays = [
+            self.enterContext(Relay(ADDRESS, c.port)) for c in (self.remote, self.second)
+        ]
         for server, table, relay in zip(("one", "two"), "ab", self.relays, strict=True):
             self.attach(server, table, host="127.0.0.1", port=relay.port, transport="tcp")
         self.addCleanup(lambda: self.eventually(self.is_resolved))
@@ -207,7 +209,9 @@ class Matrix(Crashes):
         super().setUpClass()
         cls.second = Cluster(cls.local.directory.with_name("second"))
         cls.second.create()
-        cls.enterClassContext(cls.second.running({"max_prepared_transactions": "20"}, address=ADDRESS))
+        cls.enterClassContext(
+            cls.second.running({"max_prepared_transactions": "20"}, address=ADDRESS)
+        )
         create_ledger(cls.second)
 
     def has_resolved_itself(self) -> bool:
@@ -270,7 +274,9 @@ class Matrix(Crashes):
                 self.db.execute("ALTER SYSTEM SET synchronous_standby_names = '*'")
                 self.db.execute("SELECT pg_reload_conf()")
                 self.eventually(
-                    lambda: value(self.db, "SELECT bool_or(sync_state = 'sync') FROM pg_stat_replication")
+                    lambda: value(
+                        self.db, "SELECT bool_or(sync_state = 'sync') FROM pg_stat_replication"
+                    )
                 )
                 heir = self.connect(standby)
                 heir.execute("TABLE one.a")

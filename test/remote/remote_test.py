@@ -18,9 +18,29 @@ if sys.argv[1:2] == ["--prepare"]:
     sys.exit()
 
 # In the emulated guest most of these take too long, and run only if they are named.
-slow = ["exchange", "guards", "lookups", "mesh", "plain", "shards", "spread", "writes", "benchmark"]
+slow = [
+    "exchange",
+    "guards",
+    "lookups",
+    "mesh",
+    "plain",
+    "shards",
+    "spread",
+    "writes",
+    "crashes.Quick",
+    "benchmark",
+]
 if two_servers.IN_GUEST:
     slow = ["shards.Together.test_a_slow_shard_holds_up_no_other"]
-names = sys.argv[1:] or ["values", "queries", "access", "faults", "transports", "published", *slow]
+names = sys.argv[1:] or [
+    "values",
+    "queries",
+    "access",
+    "faults",
+    "transports",
+    "published",
+    "transactions",
+    *slow,
+]
 with two_servers.running_clusters():
     main(module=None, argv=[sys.argv[0], *names])

@@ -106,7 +106,11 @@ class Savepoints(Ledger):
                     self.db.execute(f"{'ROLLBACK TO' if action == 'r' else 'RELEASE'} s{depth}")
                     depth -= action == "R"
                 elif action in "ex":
-                    failing = "PERFORM * FROM one.failing" if action == "e" else "UPDATE one.a SET n = 1 / n"
+                    failing = (
+                        "PERFORM * FROM one.failing"
+                        if action == "e"
+                        else "UPDATE one.a SET n = 1 / n"
+                    )
                     self.db.execute(
                         f"DO $$BEGIN INSERT INTO one.a VALUES ({key}, 0); {failing}; RAISE 'no error';"
                         "EXCEPTION WHEN division_by_zero THEN END$$"
@@ -181,7 +185,10 @@ class Commits(Ledger):
 
     def test_serialization_failure(self) -> None:
         """Each side reads what the other writes, remotely and then locally."""
-        for table, other in ("one.a", self.admin), ("ledger.a", self.enterContext(self.local.connect())):
+        for table, other in (
+            ("one.a", self.admin),
+            ("ledger.a", self.enterContext(self.local.connect())),
+        ):
             for connection, name in (self.db, table), (other, "ledger.a"):
                 connection.execute(f"BEGIN ISOLATION LEVEL SERIALIZABLE; TABLE {name}")
             self.db.execute(f"INSERT INTO {table} VALUES (1); INSERT INTO two.b VALUES (1)")
@@ -205,7 +212,9 @@ class Commits(Ledger):
         self.assertEqual(self.stored(), ([], [1], []))
 
     def test_local_prepare(self) -> None:
-        self.fails("BEGIN; INSERT INTO one.a VALUES (1); PREPARE TRANSACTION 'x'", "0A000", "foreign")
+        self.fails(
+            "BEGIN; INSERT INTO one.a VALUES (1); PREPARE TRANSACTION 'x'", "0A000", "foreign"
+        )
         self.assertEqual(self.stored(), ([], [], []))
 
     def test_server_that_cannot_prepare(self) -> None:
@@ -232,6 +241,22 @@ class Commits(Ledger):
         self.attach_unprepared("two", two_phase_commit="off")
         self.db.execute("DELETE FROM ledger.a; DELETE FROM one.a; DELETE FROM two.b")
         self.assertEqual((self.stored(), ids(self.db, "ledger.b")), (([], [], []), []))
+
+    def test_pruned_shard_is_no_writer(self) -> None:
+        self.attach_unprepared("one")
+        self.attach_unprepared("two")
+        self.db.execute(
+            """CREATE TABLE ledger.shards (id int, n int) PARTITION BY LIST (id);
+               ALTER TABLE ledger.shards ATTACH PARTITION one.b FOR VALUES IN (1);
+               ALTER TABLE ledger.shards ATTACH PARTITION two.b DEFAULT;
+               SET plan_cache_mode = force_generic_plan;
+               PREPARE whole AS UPDATE ledger.shards SET n = n + 1 WHERE id = $1;
+               PREPARE by_row AS UPDATE ledger.shards SET n = n + 1 + 0 * random() WHERE id = $1"""
+        )
+        self.db.execute(
+            "INSERT INTO ledger.shards VALUES (1, 0); EXECUTE whole(1); EXECUTE by_row(1)"
+        )
+        self.assertEqual(value(self.db, "SELECT n FROM ledger.b"), 2)
 
     def test_deadlock_across_servers(self) -> None:
         self.db.execute("INSERT INTO one.a VALUES (1, 0); INSERT INTO two.b VALUES (1, 0)")
