@@ -130,6 +130,7 @@ class Writing(Case):
                 self.alike(f"INSERT INTO t SELECT {ROW} FROM generate_series(1, 300) g")
                 draw = random.Random(f"{type(self).__name__} {seed}")
                 for step in range(1, steps):
+                    self.db.execute(f"SET hwc.force = {step % 2 == 0}")
                     self.alike(statement(draw, step))
                 with self.db.transaction():
                     self.alike("INSERT INTO t (id) SELECT generate_series(1, 3000)")
@@ -342,6 +343,36 @@ class Commands(Writing):
                 result = pool.submit(self.db.execute, sql)
                 self.eventually(lambda: result.done() or value(rival, waits))  # noqa: B023
             self.assertEqual(sorted(row[0] for row in result.result()), expected)
+
+    def test_values(self) -> None:
+        """Every kind of column in the fixture, in a statement and in frames."""
+        self.db.execute("DROP FOREIGN TABLE other.facts")
+        tables = "SELECT quote_ident(tablename) FROM pg_tables WHERE schemaname = 'data'"
+        for (name,) in self.admin.execute(tables).fetchall():
+            with self.subTest(name):
+                self.there.execute(f"CREATE TABLE {name} (LIKE data.{name})")
+                self.db.execute(
+                    f"IMPORT FOREIGN SCHEMA written LIMIT TO ({name}) FROM SERVER other INTO other;"
+                    f"CREATE TABLE twin.{name} AS TABLE data.{name} WITH NO DATA"
+                )
+                for limit in (5, 200):
+                    source = f"SELECT * FROM data.{name} ORDER BY ctid LIMIT {limit}"
+                    self.alike(f"INSERT INTO {name} {source}", name)
+
+    def test_rows_without_an_identity(self) -> None:
+        self.there.execute(
+            SHAPES["partitioned"] + "; INSERT INTO t (id) SELECT generate_series(1, 9)"
+        )
+        self.there.execute(self.server_sql("own"))
+        self.addCleanup(self.there.execute, "DROP SERVER own CASCADE; DROP SCHEMA own")
+        self.table(
+            "u",
+            "id int",
+            "CREATE FOREIGN TABLE u (id int) SERVER own OPTIONS (schema_name 'written', table_name 't')",
+        )
+        for returning in ("", "RETURNING id"):
+            self.fails(f"DELETE FROM u WHERE stays_here(id) = 1 {returning}", "21000")
+        self.assertEqual(value(self.there, "SELECT count(*) FROM t"), 9)
 
     def test_check_option(self) -> None:
         self.table("t", "id int")

@@ -195,6 +195,16 @@ become_pending(Modify *modify, ResultRelInfo *result, EState *estate)
 	MemoryContextSwitchTo(caller);
 }
 
+/* If the remote table is a foreign table itself, its rows may share an identity. */
+static void
+check_count(const Change *change, int64 changed, int64 sent)
+{
+	if (change->writer.target.operation != CMD_INSERT && changed > sent)
+		ereport(ERROR, errcode(ERRCODE_CARDINALITY_VIOLATION),
+				errmsg("remote table %s has several rows with the same tableoid and ctid",
+					   change->writer.target.name));
+}
+
 static void
 settle_pending(Modify *modify, EState *estate)
 {
@@ -208,6 +218,7 @@ settle_pending(Modify *modify, EState *estate)
 		if (change == NULL || change->one_by_one)
 			continue;
 		hwc_stream_settle(&change->writer.stream);
+		check_count(change, change->writer.stream.changed, change->counted);
 		if (modify->parent->canSetTag)
 			estate->es_processed += change->writer.stream.changed - change->counted;
 		change->counted = change->writer.stream.changed;
@@ -236,6 +247,7 @@ write_at_once(Change *change, EState *estate, TupleTableSlot *slot, const Datum 
 	MemoryContext caller = MemoryContextSwitchTo(GetPerTupleMemoryContext(estate));
 	const HwcReply *reply = hwc_writer_run(&change->writer, slot, identity, change->returning);
 
+	check_count(change, hwc_reply_count(reply), 1);
 	if (change->returned.attributes == NIL)
 		slot = hwc_reply_count(reply) > 0 ? slot : NULL;
 	else

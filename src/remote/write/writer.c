@@ -170,11 +170,12 @@ hold(HwcRowWriter *writer, TupleTableSlot *slot, const Datum *identity)
 		const HwcSentColumn *column = &writer->target.columns[c];
 		int a = column->attribute - 1;
 		bool isnull = a >= 0 && slot->tts_isnull[a];
-		Datum value = (Datum) 0;
+		Datum value = a >= 0 ? slot->tts_values[a] : identity[c];
 
-		if (!isnull)
+		if (column->storage.by_value)
+			value = hwc_sign_extend(value, column->storage.length);
+		else if (!isnull)
 		{
-			value = a >= 0 ? slot->tts_values[a] : identity[c];
 			if (unlikely(column->storage.length == -1 && hwc_is_toasted(value)))
 				writer->held_bytes += toast_raw_datum_size(value);
 			value = hwc_value_import(value, column->storage, &writer->values);
