@@ -113,6 +113,8 @@ CREATE FUNCTION hwc_remote_insert(packet bytea, request bigint, relation text, c
                                   types oidvector, encoding name, skip_conflicts boolean,
                                   OUT inserted bigint, OUT keeps_all boolean)
 AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
+CREATE FUNCTION hwc_remote_shape(relation regclass) RETURNS bigint
+AS 'MODULE_PATHNAME' LANGUAGE C STABLE STRICT;
 CREATE FUNCTION hwc_remote_command() RETURNS bigint
 AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
 CREATE FUNCTION hwc_remote_open(cursor integer, query text, types bytea, as_of bigint) RETURNS void

@@ -303,11 +303,17 @@ class Commands(Writing):
             self.alike("UPDATE t SET id = -id WHERE id < 4 RETURNING old.*, new.id")
             self.alike("DELETE FROM t WHERE id < 4 RETURNING old.id, new.id")
 
-        # The statement was sent whole, in the belief that the types were still the same.
-        self.alike("UPDATE t SET feel = 'ok' WHERE id < 10")
-        self.there.execute('ALTER TABLE real DROP twice, ALTER "Key" TYPE numeric')
-        self.fails("UPDATE t SET feel = 'ok' WHERE id < 10", "55000", "Run the statement again")
-        self.alike("UPDATE t SET feel = 'ok' WHERE id < 10")
+    def test_remote_types_change(self) -> None:
+        self.table("t", "id int, x float8")
+        self.alike("INSERT INTO t VALUES (1, 0.1), (2, 0.2)")
+        update = "UPDATE t SET id = id + 1 WHERE x = 0.1"
+        insert = "INSERT INTO t SELECT * FROM t WHERE x = 0.2"
+        for sql in (update, update, insert, insert, "DELETE FROM t WHERE id = 9"):
+            self.alike(sql)
+        self.there.execute("ALTER TABLE t ALTER x TYPE float4")
+        self.alike(update)
+        self.fails(insert, "55000", "Run the statement again")
+        self.alike(insert)
 
     def test_errors_of_whole_statements(self) -> None:
         self.table("t", "id int, name varchar(3)")

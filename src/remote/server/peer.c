@@ -1,11 +1,13 @@
 /*
  * peer.c
- *	  hwc_remote_version(), hwc_remote_locale() and hwc_remote_is_stopped().
+ *	  hwc_remote_version(), hwc_remote_locale(), hwc_remote_shape() and hwc_remote_is_stopped().
  */
 #include "postgres.h"
 
+#include "access/htup_details.h"
 #include "access/table.h"
 #include "catalog/pg_database.h"
+#include "common/hashfn.h"
 #include "executor/spi.h"
 #include "miscadmin.h"
 #include "storage/fd.h"
@@ -20,6 +22,7 @@
 
 PG_FUNCTION_INFO_V1(hwc_remote_version);
 PG_FUNCTION_INFO_V1(hwc_remote_locale);
+PG_FUNCTION_INFO_V1(hwc_remote_shape);
 PG_FUNCTION_INFO_V1(hwc_remote_is_stopped);
 
 char *
@@ -58,6 +61,27 @@ Datum
 hwc_remote_locale(PG_FUNCTION_ARGS)
 {
 	PG_RETURN_TEXT_P(cstring_to_text(hwc_database_locale()));
+}
+
+/* A hash of the names, types and collations of a table's columns, which anyone may look up */
+Datum
+hwc_remote_shape(PG_FUNCTION_ARGS)
+{
+	uint64 hash = 0;
+	HeapTuple tuple;
+
+	for (AttrNumber a = 1; (tuple = SearchSysCache2(ATTNUM, PG_GETARG_DATUM(0), Int16GetDatum(a)));
+		 a++)
+	{
+		Form_pg_attribute column = (Form_pg_attribute) GETSTRUCT(tuple);
+		uint32 type[] = {column->atttypid, (uint32) column->atttypmod, column->attcollation};
+
+		hash = hash_bytes_extended((const unsigned char *) type, sizeof(type), hash);
+		hash = hash_bytes_extended((const unsigned char *) NameStr(column->attname),
+								   (int) strlen(NameStr(column->attname)), hash);
+		ReleaseSysCache(tuple);
+	}
+	PG_RETURN_INT64((int64) (hash >> 1));
 }
 
 /* Has a signal or a debugger stopped this backend of the caller's role?  NULL if unknown. */

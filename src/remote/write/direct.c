@@ -131,6 +131,8 @@ statement_sql(const Run *run, ExprContext *econtext)
 
 		write_assignments(&sql, run, outputs);
 		appendStringInfoString(&sql, where);
+		if (run->types.guard && econtext)
+			appendStringInfo(&sql, " %s %s", where[0] ? "AND" : "WHERE", run->types.guard);
 	}
 	else
 	{
@@ -164,14 +166,18 @@ execute(Run *run, ForeignScanState *state)
 	hwc_shipping_require(run->direct.query.needs, connection);
 	hwc_history_check(connection, run->direct.query.tables);
 
-	run->types = hwc_types_find(&run->direct, connection);
-	stream->summary = statement_sql(run, state->ss.ps.ps_ExprContext);
-	hwc_stream_send(stream, run->types.question, stream->summary);
-	if (run->types.question)
-		hwc_types_confirm(&run->types, &run->direct, stream);
-	run->reply = hwc_stream_receive(stream);
+	do
+	{
+		run->types = hwc_types_find(&run->direct, connection);
+		stream->summary = statement_sql(run, state->ss.ps.ps_ExprContext);
+		hwc_stream_send(stream, run->types.needs_confirming ? run->types.question : NULL,
+						stream->summary);
+		if (run->types.needs_confirming)
+			hwc_types_confirm(&run->types, &run->direct, stream);
+		run->reply = hwc_stream_receive(stream);
+		run->nrows = hwc_reply_count(run->reply);
+	} while (run->types.guard && !hwc_types_guard_held(&run->types, connection, run->nrows));
 
-	run->nrows = hwc_reply_count(run->reply);
 	if (run->direct.sets_count)
 		estate->es_processed += run->nrows;
 	MemoryContextSwitchTo(caller);

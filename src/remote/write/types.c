@@ -24,6 +24,7 @@ typedef struct Answer
 	List *tables;
 	HwcReply *reply;
 	bool stale;
+	bool in_doubt;
 
 	/* Where it was last confirmed.  The table stays locked until that ends. */
 	TimestampTz transaction;
@@ -67,6 +68,14 @@ is_confirmed(const Answer *answer, const HwcConnection *connection)
 {
 	return answer->transaction == connection->began &&
 		   answer->subtransaction == GetCurrentSubTransactionId();
+}
+
+static void
+note_confirmed(Answer *answer, const HwcConnection *connection)
+{
+	answer->in_doubt = false;
+	answer->transaction = connection->began;
+	answer->subtransaction = GetCurrentSubTransactionId();
 }
 
 static void
@@ -164,6 +173,13 @@ cast_for(HwcConnection *connection, Oid declared, Oid remote)
 	return name ? pstrdup(name) : NULL;
 }
 
+static bool
+may_guard(const HwcDirect *direct, const HwcConnection *connection)
+{
+	return connection->peer == HWC_PEER_FULL && list_length(direct->query.varnos) == 1 &&
+		   (Index) linitial_int(direct->query.varnos) == direct->varno;
+}
+
 HwcRemoteTypes
 hwc_types_find(const HwcDirect *direct, HwcConnection *connection)
 {
@@ -184,6 +200,10 @@ hwc_types_find(const HwcDirect *direct, HwcConnection *connection)
 			assigned,
 			add_field(&fields, null_of_column(direct->table, (AttrNumber) lfirst_int(cell))));
 
+	if (fields != NIL && may_guard(direct, connection))
+		fields = lappend(fields, psprintf("%s.hwc_remote_shape(%s)", connection->schema,
+										  quote_literal_cstr(hwc_remote_name_of(direct->table))));
+
 	/* This is never run, but locks the table, and gives the usual error if that is missing. */
 	initStringInfo(&question);
 	appendStringInfo(&question, "WITH t AS (SELECT FROM %s)", hwc_remote_name_of(direct->table));
@@ -193,9 +213,11 @@ hwc_types_find(const HwcDirect *direct, HwcConnection *connection)
 	if (types.nfields == 0)
 		return types;
 
+	types.question = question.data;
 	answer = recall(connection->mapping, question.data);
-	if (answer && !answer->stale && list_member_oid(answer->tables, direct->table))
-		types.question = is_confirmed(answer, connection) ? NULL : question.data;
+	if (answer && !answer->stale && !answer->in_doubt &&
+		list_member_oid(answer->tables, direct->table))
+		types.needs_confirming = !is_confirmed(answer, connection);
 	else
 	{
 		if (answer)
@@ -225,7 +247,38 @@ hwc_types_find(const HwcDirect *direct, HwcConnection *connection)
 					cast_for(connection, get_atttype(direct->table, (AttrNumber) lfirst_int(cell)),
 							 hwc_reply_type(answer->reply, field, &typmod)));
 	}
+
+	if (types.needs_confirming && types.converted == NIL && may_guard(direct, connection))
+	{
+		const char *shape = hwc_reply_value(answer->reply, types.nfields - 1);
+
+		types.guard = psprintf("%s = " INT64_FORMAT, (char *) llast(fields),
+							   shape ? (int64) strtoi64(shape, NULL, 10) : 0);
+		types.needs_confirming = false;
+
+		/* If the statement fails, a change of the types may be why. */
+		answer->in_doubt = true;
+	}
 	return types;
+}
+
+bool
+hwc_types_guard_held(const HwcRemoteTypes *types, HwcConnection *connection, int64 changed)
+{
+	Answer *answer;
+
+	if (changed == 0)
+	{
+		const char *sql = psprintf("SELECT WHERE %s", types->guard);
+		const HwcReply *reply = hwc_connection_ask(connection, sql);
+
+		hwc_reply_check(reply, connection->server_name, sql);
+		if (hwc_reply_count_rows(reply) == 0)
+			return false;
+	}
+	if ((answer = recall(connection->mapping, types->question)) != NULL)
+		note_confirmed(answer, connection);
+	return true;
 }
 
 static bool
@@ -269,8 +322,7 @@ hwc_types_confirm(const HwcRemoteTypes *types, const HwcDirect *direct, HwcWrite
 		field++;
 	if (answer && field == types->nfields)
 	{
-		answer->transaction = connection->began;
-		answer->subtransaction = GetCurrentSubTransactionId();
+		note_confirmed(answer, connection);
 		return;
 	}
 
