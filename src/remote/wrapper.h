@@ -1,6 +1,6 @@
 /*
  * wrapper.h
- *	  hwc_fdw: tables on another server that has hwc.
+ *	  hwc_fdw: tables on another server.
  *
  * Each folder includes only those before it:
  *

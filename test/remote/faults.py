@@ -27,6 +27,8 @@ def frozen(*pids: int) -> Iterator[None]:
 
 
 class Faults(Case):
+    CURSORS_OF_A_SHORT_SCAN = 1
+
     def setUp(self) -> None:
         super().setUp()
         self.use_server()
@@ -189,7 +191,8 @@ class Faults(Case):
         self.eventually(lambda: self.remote_backends("wait_event = 'PgSleep'"))
         self.db.execute("CLOSE c")
         self.assertEqual(
-            value(self.db, "SELECT count(*) FROM other.pg_cursors WHERE name <> ''"), 1
+            value(self.db, "SELECT count(*) FROM other.pg_cursors WHERE name <> ''"),
+            self.CURSORS_OF_A_SHORT_SCAN,
         )
         self.db.execute("DECLARE c CURSOR FOR SELECT * FROM other.stalls; MOVE 200 IN c; COMMIT")
 

@@ -31,3 +31,10 @@ class Definitions(WithoutHwc, queries.Definitions):
 
 class Faults(WithoutHwc, faults.Faults):
     test_extension_moves = test_mismatched_extension = test_damaged_packets = None
+    CURSORS_OF_A_SHORT_SCAN = 0
+
+    def start_endless_scan(self) -> int:
+        """Only a backend that is waiting for its client can be seen to be frozen."""
+        pid = super().start_endless_scan()
+        self.eventually(lambda: self.remote_backends(f"pid = {pid} AND wait_event_type = 'Client'"))
+        return pid
