@@ -387,6 +387,7 @@ take_turn(HwcReader *reader)
 
 	reader->intent = Max(reader->intent, connection->announced);
 	connection->announced = HWC_INTENT_READ;
+	connection->writes += reader->intent == HWC_INTENT_WRITE;
 	if (connection->turn == reader &&
 		(!connection->in_transaction || hwc_savepoints_suit(connection, reader->intent)))
 		return;

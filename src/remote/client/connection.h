@@ -81,6 +81,7 @@ typedef struct HwcConnection
 	bool stale;		   /* to be closed after this transaction */
 	bool in_transaction;
 	HwcRemoteTransaction transaction;
+	uint64 writes;		 /* how many requests that write it has sent */
 	HwcIntent announced; /* for the next request */
 
 	/* What the handshake found */

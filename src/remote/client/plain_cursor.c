@@ -37,6 +37,7 @@ typedef struct HwcPlainCursor
 	StringInfoData buffer; /* for rows that do not lie in a reply as they are needed */
 	HwcBacklog backlog;
 	char *conditions;  /* a WHERE clause for the cursor's ranges, or empty */
+	uint64 writes;	   /* the connection's, when the query was sent */
 	bool is_described; /* are the remote types known? */
 
 	/* For FETCH */
@@ -46,6 +47,7 @@ typedef struct HwcPlainCursor
 	bool is_last_reply;
 	int64 rows_fetched;
 	int64 bytes_fetched;
+	int64 row_size;		/* on average, of the latest rows; 0 before the first */
 	pg_crc32c checksum; /* of those bytes */
 
 	/* For COPY */
@@ -217,17 +219,16 @@ close_portal(HwcCursor *cursor)
 	*portal_of(&cursor->reader) = 0;
 }
 
-/* Requests grow until their rows, to judge by those so far, fill a message. */
+/* Requests grow until their rows, to judge by the latest, fill a message. */
 static void
 request_rows(HwcCursor *cursor)
 {
 	const HwcPlainCursor *plain = cursor->plain;
 	char sql[64];
 
-	if (plain->rows_fetched > 0)
+	if (plain->row_size > 0)
 	{
-		int64 width = plain->bytes_fetched / plain->rows_fetched;
-		int64 fitting = cursor->reader.connection->options.message_size / width;
+		int64 fitting = cursor->reader.connection->options.message_size / plain->row_size;
 
 		cursor->rows = (int) Max(1, Min((int64) cursor->rows * ROWS_GROWTH, fitting));
 	}
@@ -294,6 +295,7 @@ hwc_plain_cursor_open(HwcCursor *cursor, HwcConnection *connection, const char *
 	initStringInfo(&plain->buffer);
 	hwc_backlog_init(&plain->backlog, cursor->owner);
 	INIT_CRC32C(plain->checksum);
+	plain->writes = connection->writes;
 	cursor->rows = Min(cursor->rows, MAX_FIRST_ROWS);
 	plain->conditions = "";
 	hwc_result_reader_start_rows(cursor->result, connection->same_major);
@@ -359,7 +361,9 @@ recover(HwcCursor *cursor, const HwcReply *reply, int rows)
 		declare(cursor);
 		return;
 	}
-	if (rows == 1 || cursor->is_bulk)
+
+	/* A replay would see what has been written since. */
+	if (rows == 1 || cursor->reader.connection->writes != plain->writes)
 		hwc_cursor_check(cursor, &plain->failure);
 	plain->is_replay = true;
 	plain->rows_allowed = rows;
@@ -438,6 +442,7 @@ take_fetched_rows(HwcCursor *cursor)
 	plain->next_row = hwc_reply_copy_rows(plain->reply, first, buffer);
 	plain->rows_fetched += plain->next_row - first;
 	plain->bytes_fetched += buffer->len;
+	plain->row_size = buffer->len / Max(plain->next_row - first, 1);
 	COMP_CRC32C(plain->checksum, buffer->data, buffer->len);
 	cursor->bytes += buffer->len;
 

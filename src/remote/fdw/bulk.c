@@ -92,14 +92,22 @@ bool
 hwc_remote_scan_is_short(const HwcRemoteScan *scan)
 {
 	const HwcRemoteQuery *query = &scan->query;
+	const PlannedStmt *statement = scan->state->ss.ps.state->es_plannedstmt;
 
 	/* hwc.force lets tests reach the other ways with small tables. */
 	if (scan->probing || hwc_force)
+		return false;
+
+	/* Such a scan starts before it is read, so repeating it could show the statement's own writes.
+	 */
+	if ((scan->yields || scan->merge) &&
+		(statement->commandType != CMD_SELECT || statement->hasModifyingCTE))
 		return false;
 	if (query->limit > 0 && query->limit <= FEW_ROWS)
 		return true;
 
 	/* A scan that stops early must not wait for the server to search a large table for more. */
-	return scan->plan->scan.plan.plan_rows <= (scan->cursor->is_bulk ? FEW_ROWS : scan->fetch_size) &&
- query->work.scanned < MANY_ROWS;
+	return scan->plan->scan.plan.plan_rows <=
+			   (scan->cursor->is_bulk ? FEW_ROWS : scan->fetch_size) &&
+		   query->work.scanned < MANY_ROWS;
 }
