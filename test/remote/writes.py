@@ -150,6 +150,19 @@ class WithoutHwc(Writing):
     def test_histories(self) -> None:
         self.histories(20)
 
+    def test_the_target_is_scanned_again(self) -> None:
+        self.table("t", "id int, n int")
+        self.alike("INSERT INTO t SELECT g % 500, 0 FROM generate_series(1, 1500) g")
+        self.db.execute(
+            "SET enable_hashjoin = off; SET enable_mergejoin = off; SET enable_material = off"
+        )
+        self.db.execute(
+            "SET hwc.enable = off; CREATE TABLE twin.few AS VALUES (1), (2), (2); ANALYZE few"
+        )
+        for change in ("UPDATE t SET id = id + 1, n = n + 1 FROM", "DELETE FROM t USING"):
+            for returning in ("RETURNING t.*", ""):
+                self.alike(f"{change} few WHERE id = column1 {returning}")
+
 
 class WithoutFrames(Writing):
     """The server has the first version of hwc's functions, and another encoding."""

@@ -16,6 +16,7 @@ typedef struct Mark
 {
 	Oid mapping;
 	Oid table;
+	Index target;
 	CommandId local;
 	CommandId remote; /* InvalidCommandId if the server cannot go back to it */
 	CommandId latest; /* the greatest local command of this mark and those before it */
@@ -121,7 +122,7 @@ forget_marks(void *argument)
 }
 
 void
-hwc_history_mark(HwcConnection *connection, CommandId command, Oid table)
+hwc_history_mark(HwcConnection *connection, CommandId command, Oid table, Index target)
 {
 	CommandId remote =
 		connection->peer == HWC_PEER_FULL ? ask_for_command(connection) : InvalidCommandId;
@@ -130,6 +131,7 @@ hwc_history_mark(HwcConnection *connection, CommandId command, Oid table)
 
 	*mark = (Mark){.mapping = connection->mapping,
 				   .table = table,
+				   .target = target,
 				   .local = command,
 				   .remote = remote,
 				   .latest = marks ? Max(command, ((Mark *) llast(marks))->latest) : command};
@@ -141,7 +143,7 @@ hwc_history_mark(HwcConnection *connection, CommandId command, Oid table)
 
 /* The first write that the active snapshot must not see: to one of these tables, or with NIL any */
 static const Mark *
-first_unseen(const HwcConnection *connection, const List *tables)
+first_unseen(const HwcConnection *connection, const List *tables, Index target)
 {
 	const Mark *first = NULL;
 
@@ -152,6 +154,8 @@ first_unseen(const HwcConnection *connection, const List *tables)
 
 		if (mark->latest < command)
 			break;
+		if (target > 0 && mark->target == target && mark->local == command)
+			continue;
 		if (mark->mapping == connection->mapping && mark->local >= command &&
 			(tables == NIL || list_member_oid(tables, mark->table)))
 			first = mark;
@@ -166,14 +170,14 @@ hwc_history_before_query(const HwcConnection *connection)
 
 	if (ActiveSnapshotSet())
 		hwc_history_catch_up(connection, GetActiveSnapshot()->curcid);
-	mark = first_unseen(connection, NIL);
+	mark = first_unseen(connection, NIL, 0);
 	return mark ? mark->remote : InvalidCommandId;
 }
 
 void
-hwc_history_check(const HwcConnection *connection, const List *tables)
+hwc_history_check(const HwcConnection *connection, const List *tables, Index target)
 {
-	const Mark *mark = first_unseen(connection, tables);
+	const Mark *mark = first_unseen(connection, tables, target);
 
 	if (mark && mark->remote == InvalidCommandId)
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),

@@ -35,8 +35,11 @@ extern void hwc_history_catch_up(const HwcConnection *connection, CommandId comm
 /* Could a scan that exists now start its query later? */
 extern bool hwc_history_has_scans(void);
 
-/* Notes that a command is about to change a foreign table.  This may take a round trip. */
-extern void hwc_history_mark(HwcConnection *connection, CommandId command, Oid table);
+/*
+ * Notes that a command is about to change a foreign table.  This may take a round trip.  "target"
+ * is the range table index of a scan that may see the changes without harm, or 0.
+ */
+extern void hwc_history_mark(HwcConnection *connection, CommandId command, Oid table, Index target);
 
 /*
  * Prepares for a query under the active snapshot.  Returns the remote command as of which it has
@@ -44,7 +47,10 @@ extern void hwc_history_mark(HwcConnection *connection, CommandId command, Oid t
  */
 extern CommandId hwc_history_before_query(const HwcConnection *connection);
 
-/* Raises an error if such a query needs the past of these tables, and the server cannot give it. */
-extern void hwc_history_check(const HwcConnection *connection, const List *tables);
+/*
+ * Raises an error if such a query needs the past of these tables, and the server cannot give it.
+ * "target" is the scan's range table index if the command changes its rows, or else 0.
+ */
+extern void hwc_history_check(const HwcConnection *connection, const List *tables, Index target);
 
 #endif

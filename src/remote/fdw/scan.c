@@ -190,6 +190,7 @@ send_query(HwcRemoteScan *scan)
 	MemoryContext caller = MemoryContextSwitchTo(scan->work);
 	HwcRemoteQuery query = query_to_send(scan);
 	HwcConnection *connection = connection_of(scan);
+	Index varno = scan->plan->scan.scanrelid;
 	int first_rows = scan->probing ? 1 : scan->fetch_size;
 	char *question;
 
@@ -202,7 +203,8 @@ send_query(HwcRemoteScan *scan)
 	if (connection->peer == HWC_PEER_PLAIN && query.lock == LCS_NONE)
 		question = prepare_plain_query(scan, connection, question);
 	scan->types_known = question == NULL;
-	hwc_history_check(connection, query.tables);
+	hwc_history_check(connection, query.tables,
+					  ExecRelationIsTargetRelation(scan->state->ss.ps.state, varno) ? varno : 0);
 	scan->cursor->locks_as = query.lock != LCS_NONE ? user_of(scan) : InvalidOid;
 	hwc_cursor_ask_and_open(scan->cursor, connection, question,
 							sql_of(scan, &query, scan->state->ss.ps.ps_ExprContext), first_rows);

@@ -164,7 +164,7 @@ execute(Run *run, ForeignScanState *state)
 	stream->calls_functions = estate->es_plannedstmt->invalItems != NIL;
 	connection = hwc_stream_begin(stream);
 	hwc_shipping_require(run->direct.query.needs, connection);
-	hwc_history_check(connection, run->direct.query.tables);
+	hwc_history_check(connection, run->direct.query.tables, 0);
 
 	do
 	{

@@ -24,6 +24,7 @@
 #include "remote/fdw/table.h"
 #include "remote/options.h"
 #include "remote/write/returned.h"
+#include "remote/write/versions.h"
 #include "remote/write/write.h"
 #include "remote/write/writer.h"
 
@@ -40,6 +41,7 @@ typedef struct Change
 	int64 counted; /* the rows that core takes for changed */
 	char *returning;
 	HwcReturned returned;
+	HTAB *versions; /* or NULL if there is no need; see versions.h */
 } Change;
 
 /* A table's ri_FdwState.  An UPDATE may also insert rows that it moves from a local partition. */
@@ -139,7 +141,10 @@ create_change(Modify *modify, ResultRelInfo *result, CmdType operation)
 		plan && writer->connection->peer < HWC_PEER_FULL && may_read_table(modify, table);
 
 	change->checks_partition = may_leave_partition(result, operation);
-	change->one_by_one = result->ri_projectReturning || needs_whole_row(modify, result, operation);
+	change->one_by_one = result->ri_projectReturning ||
+						 needs_whole_row(modify, result, operation) ||
+						 (operation == CMD_UPDATE && result->ri_TrigDesc &&
+						  result->ri_TrigDesc->trig_update_before_row);
 	if (change->one_by_one)
 	{
 		List *attributes = attributes_to_return(modify, result, operation);
@@ -148,6 +153,16 @@ create_change(Modify *modify, ResultRelInfo *result, CmdType operation)
 		change->returned =
 			hwc_returned_create(RelationGetDescr(result->ri_RelationDesc), attributes);
 	}
+	if (change->one_by_one && operation == CMD_UPDATE && writer->connection->peer < HWC_PEER_FULL)
+	{
+		change->versions = hwc_versions_create();
+		change->returning = psprintf("%s%s tableoid, ctid", change->returning,
+									 change->returning[0] ? "," : " RETURNING");
+	}
+
+	/* A row that the command's own scan no longer finds would have been skipped anyway. */
+	if (operation == CMD_DELETE || change->versions)
+		writer->stream.target = result->ri_RangeTableIndex;
 	if (plan && operation != CMD_INSERT)
 	{
 		List *targetlist = outerPlan(plan)->targetlist;
@@ -248,6 +263,8 @@ write_at_once(Change *change, EState *estate, TupleTableSlot *slot, const Datum 
 	const HwcReply *reply = hwc_writer_run(&change->writer, slot, identity, change->returning);
 
 	check_count(change, hwc_reply_count(reply), 1);
+	if (change->versions)
+		hwc_versions_add(change->versions, reply, list_length(change->returned.attributes));
 	if (change->returned.attributes == NIL)
 		slot = hwc_reply_count(reply) > 0 ? slot : NULL;
 	else
@@ -273,6 +290,8 @@ write_row(EState *estate, ResultRelInfo *result, CmdType operation, TupleTableSl
 		if (isnull)
 			elog(ERROR, "the identity of a remote row is NULL");
 	}
+	if (change->versions && hwc_versions_include(change->versions, identity))
+		return NULL;
 	if (!is_copy(modify))
 		check_partition(change, result, slot, estate);
 

@@ -70,7 +70,7 @@ prepare_to_send(HwcWriteStream *stream)
 	hwc_history_catch_up(connection, stream->holder.command);
 
 	if (!stream->marked && (hwc_history_has_scans() || stream->calls_functions))
-		hwc_history_mark(connection, stream->holder.command, stream->table);
+		hwc_history_mark(connection, stream->holder.command, stream->table, stream->target);
 	stream->marked = true;
 	if (stream->reader.connection == NULL)
 		hwc_reader_join(&stream->reader, connection);

@@ -16,6 +16,7 @@ typedef struct HwcWriteStream
 	HwcHolder holder; /* only its command */
 	Oid table;
 	Oid user;
+	Index target;		  /* see hwc_history_mark() */
 	const char *summary;  /* stands for the requests in an error's context */
 	bool postpones;		  /* nothing is sent before it has to be */
 	bool calls_functions; /* of users, which could start a scan under its snapshot */

@@ -86,7 +86,7 @@ hwc_target_describe(ResultRelInfo *result, EState *estate, CmdType operation)
 		add_column(&target, table, TableOidAttributeNumber);
 		add_column(&target, table, SelfItemPointerAttributeNumber);
 	}
-	for (AttrNumber a = 1; a <= desc->natts; a++)
+	for (AttrNumber a = 1; a <= (AttrNumber) desc->natts; a++)
 	{
 		Form_pg_attribute attribute = TupleDescAttr(desc, a - 1);
 		bool is_set = bms_is_member(a - FirstLowInvalidHeapAttributeNumber, updated);

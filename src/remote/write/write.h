@@ -7,6 +7,7 @@
  *	 modify.c                 any other statement, for which core hands over one row after another
  *	 writer.c                 gathers those rows, as frames or as the SQL of target.c
  *	 stream.c                 sends the requests, and counts the changed rows
+ *	 versions.c               keeps an UPDATE from meeting its own rows on a server without hwc
  *	 returned.c               reads what RETURNING gives back
  */
 #ifndef HWC_REMOTE_WRITE_WRITE_H
