@@ -59,6 +59,15 @@ answer_if_at_hand(AsyncRequest *request, const HwcRemoteScan *scan)
 		ExecAsyncRequestDone(request, slot);
 }
 
+/* Core makes and frees a set of events for each wait, which a single shard need not pay for. */
+static bool
+is_alone(const AsyncRequest *request)
+{
+	const AppendState *append = castNode(AppendState, request->requestor);
+
+	return append->as_syncdone && append->as_nasyncremain == 1;
+}
+
 static void
 request_row(AsyncRequest *request)
 {
@@ -69,11 +78,11 @@ request_row(AsyncRequest *request)
 		answer_if_at_hand(request, scan);
 		return;
 	}
-	scan->yields = true;
+	scan->yields = !is_alone(request);
 	scan->ahead = find_scan_ahead(request, scan);
 	if (scan->ahead == NULL)
 		hwc_remote_scan_start(scan);
-	if (scan->supplied)
+	if (scan->supplied || !scan->yields)
 		answer_if_at_hand(request, scan);
 	else
 		ExecAsyncRequestPending(request);
