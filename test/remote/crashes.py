@@ -154,7 +154,7 @@ class Crashes(Ledger):
     def crash_coordinator(self) -> None:
         self.local.restart("-m", "immediate")
         self.db = self.connect(self.local)
-        self.db.execute("TABLE two.b")
+        self.db.execute("LOAD 'hwc'" if self.key % 2 else "TABLE two.b")
 
     def end_shard_backend(self) -> None:
         self.admin.execute(f"SELECT pg_terminate_backend({self.shard_pid}, 60000)")

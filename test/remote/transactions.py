@@ -148,6 +148,12 @@ class Savepoints(Ledger):
             self.db.execute("COMMIT")
         self.assertEqual(self.stored(), ([], [1, 3], []))
 
+    def test_cursor_that_starts_after_an_undone_write(self) -> None:
+        """It is lost, and must not seem to have ended."""
+        self.db.execute("BEGIN; DECLARE c CURSOR FOR TABLE one.series; SAVEPOINT s")
+        self.db.execute("INSERT INTO one.a VALUES (1); FETCH c; ROLLBACK TO s")
+        self.fails("MOVE ALL IN c", "24000")
+
     def test_a_read_cannot_write(self) -> None:
         for level in "READ COMMITTED", "SERIALIZABLE":
             for earlier in "SELECT", "INSERT INTO one.a VALUES (1)":

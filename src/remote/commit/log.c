@@ -9,7 +9,7 @@
  *
  * Only transactions that have an entry are ever resolved, and their names are random.  Another
  * cluster, or a restored copy of this one, has no entry for those that this one prepares later.
- * pg_dump leaves the rows out, and so does logical replication.
+ * pg_dump leaves the rows out, and so does logical decoding.
  */
 #include "postgres.h"
 

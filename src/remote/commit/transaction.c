@@ -319,4 +319,5 @@ hwc_transaction_init(void)
 {
 	hwc_login_hook = before_login;
 	hwc_intent_hook = before_writing;
+	hwc_worker_resume_at_load();
 }

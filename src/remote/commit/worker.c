@@ -4,8 +4,8 @@
  *
  * It is a dynamic worker, so hwc need not be preloaded.  It is started before anything is prepared,
  * and the postmaster starts it again after a backend's crash.  After a restart of the whole server
- * it is started by the first login to a foreign server.  It goes through the log once a second, and
- * exits when that is empty.
+ * it is started by the first session that loads hwc or logs in to a foreign server.  It goes
+ * through the log once a second, and exits when that is empty.
  */
 #include "postgres.h"
 
@@ -31,6 +31,7 @@
 #include "remote/transport/wait.h"
 
 #define PAUSE_MS 1000
+#define AFTER_START_MS (5 * 60 * 1000)
 
 /* In rounds: how often a lasting problem is logged, and how long the worker goes on in vain */
 #define LOG_INTERVAL 60
@@ -102,6 +103,16 @@ hwc_worker_resume(void)
 	table = hwc_log_table();
 	if (OidIsValid(table) && !hwc_log_is_empty(table))
 		hwc_worker_ensure(table);
+}
+
+/* The time limit spares all later sessions the look-up. */
+void
+hwc_worker_resume_at_load(void)
+{
+	if (IsUnderPostmaster && MyBackendType == B_BACKEND && IsTransactionState() &&
+		OidIsValid(MyDatabaseId) &&
+		!TimestampDifferenceExceeds(PgStartTime, GetCurrentTimestamp(), AFTER_START_MS))
+		hwc_worker_resume();
 }
 
 static void

@@ -15,4 +15,7 @@ extern void hwc_worker_ensure(Oid table);
 /* The same if there are entries, as there may be after a restart. */
 extern void hwc_worker_resume(void);
 
+/* The same when the library is loaded, if the server has only just started. */
+extern void hwc_worker_resume_at_load(void);
+
 #endif
