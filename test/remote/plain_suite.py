@@ -1,7 +1,9 @@
-"""The tests of values, queries and faults once more, against a server whose hwc is not used."""
+"""The tests of other modules once more, against servers whose hwc is not used."""
 
 import faults
+import guards
 import queries
+import shards
 import values
 from plain import WithoutHwc
 
@@ -38,3 +40,31 @@ class Faults(WithoutHwc, faults.Faults):
         pid = super().start_endless_scan()
         self.eventually(lambda: self.remote_backends(f"pid = {pid} AND wait_event_type = 'Client'"))
         return pid
+
+
+class ShardAggregates(WithoutHwc, shards.Aggregates):
+    pass
+
+
+class ShardJoins(WithoutHwc, shards.Joins):
+    test_local_table_filters_the_shards = None  # with a Bloom filter
+
+
+class ShardOrder(WithoutHwc, shards.Order):
+    pass
+
+
+class ShardTogether(WithoutHwc, shards.Together):
+    pass
+
+
+class ShardMeaning(WithoutHwc, shards.Meaning):
+    pass
+
+
+class Guards(WithoutHwc, guards.Queries):
+    pass
+
+
+class Strings(WithoutHwc, guards.Strings):
+    pass

@@ -75,7 +75,8 @@ hwc_remote_scan_is_bulk(const HwcRemoteScan *scan)
 	const PlannedStmt *statement = estate->es_plannedstmt;
 	const Plan *plan = &scan->plan->scan.plan;
 
-	if (scan->probing)
+	/* Starting a stream means waiting for the server, which would hold up the other shards. */
+	if (scan->probing || scan->yields || scan->merge)
 		return false;
 
 	/* Few groups come all at once anyway, and a remote cursor would get no parallel plan. */
