@@ -27,6 +27,7 @@
 #include "remote/fdw/plan.h"
 #include "remote/fdw/plan_paths.h"
 #include "remote/fdw/subqueries.h"
+#include "remote/fdw/versions.h"
 #include "remote/write/direct.h"
 #include "remote/write/returned.h"
 #include "settings.h"
@@ -379,8 +380,9 @@ hwc_direct_plan(PlannerInfo *root, ModifyTable *plan, Index varno, int position)
 		plan_returning(&planner, table, list_nth(plan->returningLists, position), source.visible);
 	table_close(table, NoLock);
 
-	if (!hwc_server_meets(root->simple_rel_array[linitial_int(query->varnos)], query,
-						  planner.needs))
+	rel = root->simple_rel_array[linitial_int(query->varnos)];
+	if (!hwc_server_meets(rel, query, planner.needs) ||
+		!hwc_server_has_functions(rel, (Node *) hwc_query_expressions(query)))
 		return false;
 	*place = make_plan(&planner, plan->operation, *place);
 	return true;
