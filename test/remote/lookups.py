@@ -254,6 +254,29 @@ class LookUps(Big):
                 self.assertEqual(self.db.execute("FETCH 3 FROM c").fetchall(), ids)
             self.fails(query, "22012")
 
+    def test_short_searches(self) -> None:
+        self.remotely(
+            "CREATE TABLE big.odd AS SELECT id, id::text AS word FROM big.items;"
+            "CREATE INDEX ON big.odd (id); ANALYZE big.odd;"
+            "INSERT INTO big.odd SELECT 7, '7' FROM generate_series(1, 3000);"
+            "CREATE VIEW big.ratios AS SELECT id, 1 / (id - 12) AS ratio FROM big.items",
+            "DROP TABLE big.odd; DROP VIEW big.ratios",
+        )
+        self.add_server()
+        self.add_table("odd", "id int, word int", schema="big")
+        self.add_table("ratios", "id int, ratio int", schema="big")
+        for _ in range(2):
+            for key, count in ((6, 1), (7, 3001), (-1, 0)):
+                rows = self.db.execute(f"SELECT word FROM other.odd WHERE id = {key}").fetchall()
+                self.assertEqual(rows, [(key,)] * count)
+            self.admin.execute("ALTER TABLE big.odd ALTER id TYPE text")
+
+        query = "SELECT ratio FROM other.ratios WHERE id IN (11, 12)"
+        with self.db.transaction():
+            self.db.execute(f"DECLARE c CURSOR FOR {query}")
+            self.assertEqual(self.db.execute("FETCH 1 FROM c").fetchall(), [(-1,)])
+        self.fails(query, "22012")
+
     def test_first_statement_of_a_session(self) -> None:
         self.reconnect()
         self.assertEqual(self.scan("SELECT FROM keys JOIN away.items ON id = k")["Key Batches"], 1)
@@ -264,6 +287,25 @@ class LookUps(Big):
         scan = self.scan("UPDATE keys SET word = name FROM items WHERE id = n")
         self.assertEqual(scan["Key Batches"], 1)
         self.assertEqual(value(self.db, "SELECT count(*) FROM keys WHERE word = 'é' || n"), 30)
+
+    def test_remote_writes(self) -> None:
+        self.addCleanup(self.db.rollback)
+        for sql in (
+            "UPDATE items SET price = price + 1 FROM keys WHERE id = k",
+            "DELETE FROM items USING keys WHERE owner = k",
+            "INSERT INTO spread_0 SELECT s.* FROM generate_series(1, 1500) n "
+            "JOIN spread_0 s ON id = n % 50 AND n + 0 = n",
+        ):
+            table = "spread_0" if "spread_0" in sql else "items"
+            outcomes = []
+            for schema in ("big", "away"):
+                self.db.execute(f"BEGIN; SET LOCAL search_path = {schema}, public")
+                plan = self.plan(sql, "VERBOSE")
+                count = self.db.execute(sql).rowcount
+                outcomes.append((count, value(self.db, f"SELECT sum(price + id) FROM {table}")))
+                self.db.rollback()
+            self.assertEqual(outcomes[0], outcomes[1], sql)
+            self.assertTrue(any(" = $" in node.get("Remote SQL", "") for node in plan[1:]), sql)
 
     def test_server_without_hwc(self) -> None:
         self.remotely("CREATE DATABASE bare", "DROP DATABASE bare (FORCE)")

@@ -102,6 +102,13 @@ hwc_cursor_ask_and_open(HwcCursor *cursor, HwcConnection *connection, const char
 		hwc_plain_cursor_open(cursor, connection, question);
 		return;
 	}
+
+	/* For a few rows, one plain SELECT takes the server less time than a cursor with frames. */
+	if (cursor->is_short && !cursor->was_long && as_of == InvalidCommandId)
+	{
+		hwc_plain_cursor_open(cursor, connection, question);
+		return;
+	}
 	hwc_result_reader_start(cursor->result, connection->encoding);
 
 	initStringInfo(&types);
@@ -234,8 +241,9 @@ hwc_cursor_await(HwcCursor *cursor)
 	require_open(cursor);
 	if (cursor->plain)
 		hwc_plain_cursor_await(cursor);
-	while (cursor->at == cursor->end)
-		take_packet(cursor);
+	else
+		while (cursor->at == cursor->end)
+			take_packet(cursor);
 }
 
 HwcBatch *

@@ -88,7 +88,10 @@ hwc_cursor_would_wait(const HwcCursor *cursor)
 /* Has the next packet, or an error, arrived?  Asks for it if need be, and never waits. */
 extern bool hwc_cursor_poll(HwcCursor *cursor);
 
-/* Returns once a batch or the end is at hand. */
+/*
+ * Returns once a batch or the end is at hand.  But if a server with hwc turns out to have more than
+ * a short result, or an error, this closes the cursor.  The caller is then to open it again.
+ */
 extern void hwc_cursor_await(HwcCursor *cursor);
 
 /* NULL at the end, which also closes the cursor.  The last batch stays valid then. */

@@ -407,6 +407,11 @@ take_reply(HwcCursor *cursor)
 	{
 		cursor->was_long = true;
 		plain->is_described = false;
+		if (connection->peer != HWC_PEER_PLAIN)
+		{
+			hwc_reader_leave(&cursor->reader);
+			return;
+		}
 		start_over(cursor, connection);
 		start_long_query(cursor);
 	}
@@ -535,7 +540,7 @@ hwc_plain_cursor_await(HwcCursor *cursor)
 	MemoryContext caller = MemoryContextSwitchTo(cursor->context);
 	HwcPlainCursor *plain = cursor->plain;
 
-	while (cursor->at == cursor->end)
+	while (cursor->at == cursor->end && hwc_cursor_is_open(cursor))
 	{
 		if (cursor->access == HWC_ACCESS_COPY)
 			take_piece(cursor);

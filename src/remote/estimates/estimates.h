@@ -37,6 +37,9 @@ extern bool hwc_analysis_is_current(const RelOptInfo *rel, Oid table);
 extern Cost hwc_cost_of_search(PlannerInfo *root, const RelOptInfo *rel, List *conditions,
 							   double rows);
 
+/* Is the table's server known to hide a statement's own writes from it? */
+extern bool hwc_server_keeps_history(PlannerInfo *root, const RelOptInfo *rel);
+
 /* What a search costs whose index is in memory from the one before, as a share of its own cost */
 #define HWC_REPEATED_SEARCH_SHARE 0.25
 

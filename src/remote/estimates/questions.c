@@ -32,6 +32,7 @@ typedef struct Question
 	const Bitmapset *keys;
 	AttrNumber attribute;
 	void *answer;
+	HwcPeer peer;
 } Question;
 
 /* A row of pg_statistic in the making */
@@ -66,11 +67,12 @@ number_in(const char *text)
 static char *
 write_explain(const HwcConnection *connection, void *argument)
 {
-	const Question *question = argument;
+	Question *question = argument;
 	const char *before = "WHERE";
 	char *sql =
 		psprintf("EXPLAIN (FORMAT JSON) SELECT FROM %s", hwc_remote_name_of(question->table));
 
+	question->peer = connection->peer;
 	for (int key = -1; (key = bms_next_member(question->keys, key)) >= 0; before = "AND")
 		sql = psprintf(
 			"%s %s %s = (SELECT NULL::%s)", sql, before,
@@ -95,7 +97,8 @@ read_explain(const HwcReply *reply, void *argument)
 
 	*(HwcRemoteEstimate *) ((Question *) argument)->answer =
 		(HwcRemoteEstimate){.rows = clamp_row_est(figure_in_plan(plan, "\"Plan Rows\":")),
-							.cost = figure_in_plan(plan, "\"Total Cost\":")};
+							.cost = figure_in_plan(plan, "\"Total Cost\":"),
+							.keeps_history = ((Question *) argument)->peer == HWC_PEER_FULL};
 }
 
 bool

@@ -11,11 +11,12 @@
 #include "access/htup.h"
 #include "nodes/pg_list.h"
 
-/* What the remote planner expects of a query.  Both are 0 if it did not tell. */
+/* What the remote planner expects of a query.  All is 0 if it did not tell. */
 typedef struct HwcRemoteEstimate
 {
 	double rows;
 	Cost cost;
+	bool keeps_history; /* can the server read as of an earlier command?  See client/history.h. */
 } HwcRemoteEstimate;
 
 /* For the rows that have some given values in these attributes, or with none for all rows */

@@ -183,3 +183,12 @@ hwc_cost_of_search(PlannerInfo *root, const RelOptInfo *rel, List *conditions, d
 		return -1;
 	return search.cost * Max(1, HWC_REPEATED_SEARCH_SHARE * rows / search.rows);
 }
+
+bool
+hwc_server_keeps_history(PlannerInfo *root, const RelOptInfo *rel)
+{
+	HwcKnownTable *known =
+		hwc_find_known_table(planner_rt_fetch(rel->relid, root)->relid, hwc_user_of(rel));
+
+	return known != NULL && hwc_known_estimate(known, NULL).keeps_history;
+}

@@ -6,8 +6,10 @@
 
 #include "catalog/pg_type.h"
 #include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
 #include "parser/parse_coerce.h"
 #include "utils/builtins.h"
+#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 
 #include "codec/layout.h"
@@ -102,6 +104,36 @@ List *
 hwc_declared_columns(const HwcRemoteQuery *query)
 {
 	return uses_in(query).columns;
+}
+
+bool
+hwc_declared_may_be_assumed(const HwcRemoteQuery *query)
+{
+	Uses uses = uses_in(query);
+	ListCell *cell;
+
+	foreach(cell, uses.columns)
+	{
+		Oid type = lfirst_node(Var, cell)->vartype;
+
+		if (type != INT2OID && type != INT4OID && type != INT8OID)
+			return false;
+	}
+
+	foreach(cell, query->conditions)
+	{
+		const Node *test = lfirst(cell);
+		Oid comparison = IsA(test, OpExpr)				? ((const OpExpr *) test)->opno
+						 : IsA(test, ScalarArrayOpExpr) ? ((const ScalarArrayOpExpr *) test)->opno
+														: InvalidOid;
+
+		if (get_oprrest(comparison) != F_EQSEL ||
+			list_length(pull_var_clause(lfirst(cell), 0)) != 1)
+			return false;
+	}
+
+	/* Strings can be sorted and grouped without an error. */
+	return uses.operands == NIL && query->order == NIL && query->ngroup_keys == 0;
 }
 
 /*

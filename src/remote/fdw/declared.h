@@ -23,6 +23,12 @@ extern char *hwc_declared_question(const HwcRemoteQuery *query);
 extern List *hwc_declared_otherwise(const HwcRemoteQuery *query, const HwcReply *answer,
 									HwcConnection *connection);
 
+/*
+ * May the query be tried without the question?  That is so if it only seeks values in integer
+ * columns: with another remote type, it then either fails or finds the same rows.
+ */
+extern bool hwc_declared_may_be_assumed(const HwcRemoteQuery *query);
+
 /* SQL that converts a remote value as its arrival in this column would. */
 extern char *hwc_conversion_sql(const char *value, const Var *column);
 

@@ -89,6 +89,7 @@ add_paths(PlannerInfo *root, RelOptInfo *rel, Oid table)
 		cost.startup + search < scan.total)
 	{
 		scan.query.work = (HwcServerWork){.pages = scan.rows, .scanned = scan.rows};
+		scan.query.searches = true;
 		scan.total = cost.startup + search;
 	}
 

@@ -22,7 +22,6 @@
 /* What a key in a batch costs, as a share of a request of its own */
 #define BATCHED_REQUEST_SHARE 0.01
 
-/* A look-up would see the rows that the statement has itself written by then. */
 static bool
 may_write_remotely(const PlannerInfo *root)
 {
@@ -46,7 +45,7 @@ hwc_statement_allows_batches(PlannerInfo *root)
 	for (const PlannerInfo *level = root; level != NULL; level = level->parent_root)
 		if (level->parse->rowMarks != NIL)
 			return false;
-	return !may_write_remotely(root) && !hwc_statement_makes_volatile_calls(root);
+	return !hwc_statement_makes_volatile_calls(root);
 }
 
 static bool
@@ -102,7 +101,7 @@ static void
 add_lookup_path(PlannerInfo *root, RelOptInfo *rel, HwcRemoteRel lookup, List *shipped,
 				ParamPathInfo *source)
 {
-	bool is_batched = true;
+	bool is_batched = !bms_is_member((int) rel->relid, root->all_result_relids);
 	Cost search;
 	ListCell *cell;
 
@@ -135,6 +134,7 @@ add_lookup_path(PlannerInfo *root, RelOptInfo *rel, HwcRemoteRel lookup, List *s
 	if (search >= 0)
 	{
 		lookup.query.work = (HwcServerWork){.pages = lookup.rows, .scanned = lookup.rows};
+		lookup.query.searches = true;
 		lookup.total = lookup.startup + HWC_REPEATED_SEARCH_SHARE * search;
 	}
 	lookup.keys = source;
@@ -148,7 +148,11 @@ hwc_add_lookup_paths(PlannerInfo *root, RelOptInfo *rel, const HwcRemoteRel *sca
 {
 	ListCell *cell;
 
-	if (!hwc_pushdown_enabled || scan->is_whole || may_write_remotely(root))
+	if (!hwc_pushdown_enabled || scan->is_whole)
+		return;
+
+	/* A look-up must not see the rows that the statement has itself written by then. */
+	if (may_write_remotely(root) && !hwc_server_keeps_history(root, rel))
 		return;
 	foreach(cell, key_sources(root, rel))
 		add_lookup_path(root, rel, *scan, shipped, lfirst(cell));

@@ -25,6 +25,7 @@ const HwcPlanField hwc_query_fields[] = {
 	HWC_SCALAR_FIELD(HwcRemoteQuery, limit),
 	HWC_NODE_FIELD(HwcRemoteQuery, states),
 	HWC_SCALAR_FIELD(HwcRemoteQuery, work),
+	HWC_SCALAR_FIELD(HwcRemoteQuery, searches),
 	HWC_SCALAR_FIELD(HwcRemoteQuery, may_batch),
 	HWC_NODE_FIELD(HwcRemoteQuery, spread),
 	HWC_NODE_FIELD(HwcRemoteQuery, spread_parameters),

@@ -45,6 +45,7 @@ typedef struct HwcRemoteQuery
 	int limit;	  /* 0 for none */
 	List *states; /* see partial.h */
 	HwcServerWork work;
+	bool searches;	/* the server is expected to find its rows through an index */
 	bool may_batch; /* it has executor parameters, and may be run for values that are yet to come */
 
 	/* If it reads rows that shards have moved among themselves; see spread/inputs.h */

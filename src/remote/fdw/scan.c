@@ -184,6 +184,15 @@ prepare_plain_query(HwcRemoteScan *scan, HwcConnection *connection, char *questi
 	return NULL;
 }
 
+/* Does a server with hwc have so few rows to find that frames would not pay? */
+static bool
+is_short_search(const HwcRemoteScan *scan, const HwcConnection *connection)
+{
+	return scan->query.searches && scan->query.work.scanned <= scan->fetch_size &&
+		   scan->query.lock == LCS_NONE && scan->query.spread == NIL && !scan->query.identifies &&
+		   !scan->keys && !scan->probing && !scan->cursor->was_long && !connection->pipe.rdma_ready;
+}
+
 static void
 send_query(HwcRemoteScan *scan)
 {
@@ -199,7 +208,13 @@ send_query(HwcRemoteScan *scan)
 		first_rows = query.limit + 1;
 	if (scan->keys)
 		first_rows = PG_INT32_MAX;
-	question = scan->types_known ? NULL : hwc_declared_question(&query);
+	scan->cursor->is_short =
+		connection->peer != HWC_PEER_PLAIN && is_short_search(scan, connection);
+	scan->types_known &= !scan->types_assumed;
+	scan->types_assumed = !scan->types_known && scan->cursor->is_short &&
+						  hwc_history_before_query(connection) == InvalidCommandId &&
+						  hwc_declared_may_be_assumed(&query);
+	question = scan->types_known || scan->types_assumed ? NULL : hwc_declared_question(&query);
 	if (connection->peer == HWC_PEER_PLAIN && query.lock == LCS_NONE)
 		question = prepare_plain_query(scan, connection, question);
 	scan->types_known = question == NULL;
@@ -346,6 +361,13 @@ hwc_remote_scan_await(HwcRemoteScan *scan)
 		!scan->keys && hwc_cursor_is_open(scan->cursor))
 		send_filter_if_it_pays(scan);
 	hwc_cursor_await(scan->cursor);
+
+	/* A short search has had too many rows, or an error that frames or a conversion may avoid. */
+	if (!scan->cursor->ended && !hwc_cursor_is_open(scan->cursor))
+	{
+		send_query(scan);
+		hwc_remote_scan_await(scan);
+	}
 }
 
 /* A Merge Append needs a first row from every member, so the first to start starts the others. */
@@ -587,7 +609,7 @@ explain(ForeignScanState *state, ExplainState *es)
 		ExplainPropertyText("Remote SQL", sql_of(scan, &query, NULL), es);
 	if (!es->analyze || cursor->sql == NULL)
 		return;
-	if (cursor->plain)
+	if (cursor->plain_reason)
 	{
 		ExplainPropertyText("Remote Access", access_names[cursor->access], es);
 		ExplainPropertyText("Remote Access Reason", cursor->plain_reason, es);

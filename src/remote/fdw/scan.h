@@ -38,6 +38,7 @@ typedef struct HwcRemoteScan
 
 	/* See declared.h */
 	bool types_known;
+	bool types_assumed; /* for the current query only */
 	List *converted;
 
 	/* For a query with a "spread", which spread/run.c writes */
