@@ -169,7 +169,11 @@ class Estimates(Big):
             self.db.execute("EXPLAIN SELECT name FROM other.facts WHERE id = 1")
         self.add_server(port=port)
         self.db.execute("BEGIN; EXPLAIN SELECT name FROM other.facts WHERE id = 1")
+        self.db.execute("EXPLAIN SELECT name FROM other.facts ORDER BY name")
         self.db.execute("SELECT FROM other.facts WHERE (SELECT false); COMMIT")
+        self.db.execute("ALTER FOREIGN TABLE other.facts OPTIONS (ADD published 'true')")
+        self.db.execute("EXPLAIN TABLE other.facts")
+        self.fails("TABLE other.facts", "08001")
 
 
 class LookUps(Big):
@@ -289,12 +293,17 @@ class LookUps(Big):
         self.assertEqual(value(self.db, "SELECT count(*) FROM keys WHERE word = 'é' || n"), 30)
 
     def test_remote_writes(self) -> None:
-        self.addCleanup(self.db.rollback)
+        self.remotely(
+            "GRANT ALL ON big.items, big.spread_0 TO reader",
+            "REVOKE ALL ON big.items, big.spread_0 FROM reader",
+        )
         for sql in (
             "UPDATE items SET price = price + 1 FROM keys WHERE id = k",
             "DELETE FROM items USING keys WHERE owner = k",
-            "INSERT INTO spread_0 SELECT s.* FROM generate_series(1, 1500) n "
-            "JOIN spread_0 s ON id = n % 50 AND n + 0 = n",
+            (
+                "INSERT INTO spread_0 SELECT s.* FROM generate_series(1, 1500) n "
+                "JOIN spread_0 s ON id = n % 50 AND n + 0 = n"
+            ),
         ):
             table = "spread_0" if "spread_0" in sql else "items"
             outcomes = []

@@ -368,10 +368,17 @@ hwc_connection_get_for_sending(Oid server, Oid user)
 }
 
 const HwcConnection *
-hwc_connection_peek(Oid server, Oid user)
+hwc_connection_at_hand(Oid server, Oid user)
 {
 	const HwcConnection *connection = find(GetUserMapping(user, server)->umid);
 
-	return connection && connection->ready && !connection->stale ? connection
-																 : hwc_connection_get(server, user);
+	return connection && connection->ready && !connection->stale ? connection : NULL;
+}
+
+const HwcConnection *
+hwc_connection_peek(Oid server, Oid user)
+{
+	const HwcConnection *connection = hwc_connection_at_hand(server, user);
+
+	return connection ? connection : hwc_connection_get(server, user);
 }

@@ -43,6 +43,9 @@ extern HwcConnection *hwc_connection_get_for_sending(Oid server, Oid user);
 /* For what the handshake found.  It starts no transaction if there is a connection already. */
 extern const HwcConnection *hwc_connection_peek(Oid server, Oid user);
 
+/* The same, but NULL if there is none. */
+extern const HwcConnection *hwc_connection_at_hand(Oid server, Oid user);
+
 /* A connection outside the pool's transactions.  It is closed when the local transaction ends. */
 extern HwcConnection *hwc_connection_get_private(Oid server, Oid user);
 

@@ -110,7 +110,8 @@ ask(const HwcInquiry *inquiry, volatile Outcome *outcome)
 		return;
 	*outcome = ANSWERED;
 	hwc_reply_check(reply, connection->server_name, sql);
-	inquiry->read(reply, inquiry->argument);
+	if (inquiry->read)
+		inquiry->read(reply, inquiry->argument);
 }
 
 bool
@@ -150,4 +151,34 @@ hwc_inquire(const HwcInquiry *inquiry)
 	if (outcome == UNANSWERED)
 		silence->until = start + (1 + PAUSE_PER_WAIT) * (GetCurrentTimestamp() - start);
 	return outcome == ANSWERED;
+}
+
+static char *
+note_connection(const HwcConnection *connection, void *reached)
+{
+	*(const HwcConnection **) reached = connection;
+	return NULL;
+}
+
+const HwcConnection *
+hwc_reach_server(Oid server, Oid user)
+{
+	const HwcConnection *reached = hwc_connection_at_hand(server, user);
+
+	if (reached == NULL)
+		hwc_inquire(&(HwcInquiry){
+			.server = server, .user = user, .write = note_connection, .argument = &reached});
+	return reached;
+}
+
+static char *
+write_nothing(const HwcConnection *connection, void *argument)
+{
+	return "SELECT";
+}
+
+bool
+hwc_server_answers(Oid server, Oid user)
+{
+	return hwc_inquire(&(HwcInquiry){.server = server, .user = user, .write = write_nothing});
 }

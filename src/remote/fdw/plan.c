@@ -2,8 +2,8 @@
  * plan.c
  *	  Plans the scan of a foreign table, and turns any of our paths into a plan.
  *
- * Planning needs a server only to learn whether it compares strings as this one does, when more
- * than a condition of a scan depends on that.  It can do without the server's estimates.
+ * Planning asks a server for estimates, and whether it compares strings as this one does.  If the
+ * server is down, the plan does without.
  */
 #include "postgres.h"
 

@@ -9,7 +9,6 @@
 #include <math.h>
 
 #include "access/stratnum.h"
-#include "miscadmin.h"
 #include "optimizer/clauses.h"
 #include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
@@ -17,7 +16,8 @@
 #include "optimizer/paths.h"
 
 #include "compat.h"
-#include "remote/client/pool.h"
+#include "remote/estimates/estimates.h"
+#include "remote/estimates/inquiry.h"
 #include "remote/fdw/plan_paths.h"
 #include "remote/fdw/subqueries.h"
 #include "remote/fdw/versions.h"
@@ -74,15 +74,20 @@ hwc_rel_is_whole(PlannerInfo *root, const RelOptInfo *rel)
 						 IS_OTHER_REL(rel) ? rel->top_parent_relids : rel->relids);
 }
 
+/* A server that is down fails the query only if it is asked for rows. */
+static HwcShipping
+shipping_met(const RelOptInfo *rel)
+{
+	const HwcConnection *connection = hwc_reach_server(rel->serverid, hwc_user_of(rel));
+
+	return connection ? hwc_shipping_met(connection) : HWC_SHIP_ALWAYS;
+}
+
 bool
 hwc_server_meets(const RelOptInfo *rel, HwcRemoteQuery *query, HwcShipping needs)
 {
-	Oid user = OidIsValid(rel->userid) ? rel->userid : GetUserId();
-
 	needs = Max(needs, query->needs);
-	if (needs == HWC_SHIP_NEVER ||
-		(needs > HWC_SHIP_ALWAYS &&
-		 needs > hwc_shipping_met(hwc_connection_peek(rel->serverid, user))) ||
+	if (needs == HWC_SHIP_NEVER || (needs > HWC_SHIP_ALWAYS && needs > shipping_met(rel)) ||
 		!hwc_server_has_functions(rel, (Node *) hwc_query_expressions(query)))
 		return false;
 	query->needs = needs;

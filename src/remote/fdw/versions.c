@@ -12,6 +12,7 @@
 #include "utils/fmgroids.h"
 
 #include "remote/client/pool.h"
+#include "remote/estimates/inquiry.h"
 #include "remote/fdw/versions.h"
 
 /* The immutable functions that came after PostgreSQL 12 have OIDs from this one on, or are below.
@@ -68,7 +69,8 @@ is_missing(Oid function, void *context)
 
 	if (!may_be_recent(function))
 		return false;
-	connection = hwc_connection_peek(rel->serverid, user);
+	if ((connection = hwc_reach_server(rel->serverid, user)) == NULL)
+		return true;
 	if (connection->pipe.login.server_version / 10000 >= PG_VERSION_NUM / 10000)
 		return false;
 	if (connection->functions == NULL)

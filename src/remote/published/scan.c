@@ -26,6 +26,7 @@
 #include "inspect/inspect.h"
 #include "node/input.h"
 #include "remote/client/pool.h"
+#include "remote/estimates/inquiry.h"
 #include "remote/published/cursor.h"
 #include "remote/published/published.h"
 
@@ -66,16 +67,21 @@ typedef struct PublishedScan
 	HwcStage output;
 } PublishedScan;
 
-static void
-open_image(PublishedScan *scan)
+static Oid
+user_of(const PublishedScan *scan)
 {
 	Oid user = HWC_FOREIGN_SCAN_USER(scan->plan, scan->state->ss.ps.state->es_range_table);
 
+	return OidIsValid(user) ? user : GetUserId();
+}
+
+static void
+open_image(PublishedScan *scan)
+{
 	if (!hwc_image_link_is_open(&scan->cursor.link))
-		hwc_image_link_open(
-			&scan->cursor.link,
-			hwc_connection_get(scan->plan->fs_server, OidIsValid(user) ? user : GetUserId()),
-			scan->shared ? scan->shared->image : 0);
+		hwc_image_link_open(&scan->cursor.link,
+							hwc_connection_get(scan->plan->fs_server, user_of(scan)),
+							scan->shared ? scan->shared->image : 0);
 }
 
 static void
@@ -312,7 +318,8 @@ explain(ForeignScanState *state, ExplainState *es)
 	const HwcImageLink *link = &scan->cursor.link;
 
 	explain_filter(scan, es);
-	if (state->ss.ps.state->es_top_eflags & EXEC_FLAG_EXPLAIN_ONLY)
+	if ((state->ss.ps.state->es_top_eflags & EXEC_FLAG_EXPLAIN_ONLY) &&
+		hwc_server_answers(scan->plan->fs_server, user_of(scan)))
 		open_image(scan);
 	ExplainPropertyText("Published Table", link->table, es);
 	if (link->image == NULL)
