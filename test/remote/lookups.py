@@ -298,8 +298,8 @@ class LookUps(Big):
             "REVOKE ALL ON big.items, big.spread_0 FROM reader",
         )
         for sql in (
-            "UPDATE items SET price = price + 1 FROM keys WHERE id = k",
-            "DELETE FROM items USING keys WHERE owner = k",
+            "UPDATE items SET price = price + 1 FROM keys WHERE id = k AND n IN (2, 3, 27)",
+            "DELETE FROM items USING keys WHERE owner = k AND n IN (2, 3, 27)",
             (
                 "INSERT INTO spread_0 SELECT s.* FROM generate_series(1, 1500) n "
                 "JOIN spread_0 s ON id = n % 50 AND n + 0 = n"

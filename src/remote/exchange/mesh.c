@@ -15,6 +15,7 @@
 #include "utils/timestamp.h"
 
 #include "remote/client/pool.h"
+#include "remote/estimates/inquiry.h"
 #include "remote/exchange/mesh.h"
 #include "remote/exchange/neighbour.h"
 
@@ -57,21 +58,13 @@ has_neighbour(const HwcConnection *connection, const char *name)
 	return false;
 }
 
-static void
-peek(HwcAttempt *attempt)
-{
-	attempt->connection =
-		unconstify(HwcConnection *, hwc_connection_peek(attempt->server, attempt->user));
-}
-
 const HwcConnection *
 hwc_shard_peek(Oid server, Oid user)
 {
-	HwcAttempt attempt = {.server = server, .user = user};
+	const HwcConnection *connection =
+		hwc_has_mapping(server, user) ? hwc_reach_server(server, user) : NULL;
 
-	if (!hwc_has_mapping(server, user) || hwc_try_connecting(peek, &attempt) != NULL)
-		return NULL;
-	return attempt.connection->peer < HWC_PEER_FULL ? NULL : attempt.connection;
+	return connection && connection->peer == HWC_PEER_FULL ? connection : NULL;
 }
 
 static bool
