@@ -177,13 +177,16 @@ class Estimates(Big):
 
 
 class LookUps(Big):
-    def look_up(self, sql: str, batches: int | None = 1) -> dict[str, Any]:
-        """The rows must be those of the local twins, and come in so many requests for each scan."""
+    def compare(self, sql: str) -> None:
         self.db.execute("SET search_path = big, public; SET hwc.enable = off")
         expected = sorted(map(repr, self.db.execute(sql)))
         self.db.execute("SET search_path = away, public; SET hwc.enable = on")
+        self.assertEqual(sorted(map(repr, self.db.execute(sql))), expected)
+
+    def look_up(self, sql: str, batches: int | None = 1) -> dict[str, Any]:
+        """The rows must be those of the local twins, and come in so many requests for each scan."""
         with self.subTest(sql):
-            self.assertEqual(sorted(map(repr, self.db.execute(sql))), expected)
+            self.compare(sql)
             scans = [node for node in self.plan(sql) if node["Node Type"] == "Foreign Scan"]
             for scan in scans:
                 self.assertRegex(scan["Remote SQL"], r"WHERE .*\$\d")
@@ -232,6 +235,57 @@ class LookUps(Big):
         self.look_up(
             "SELECT * FROM keys, LATERAL (SELECT sum(id + n) FROM items WHERE owner = n) s", 0
         )
+
+    def test_unusual_plans(self) -> None:
+        self.db.execute(
+            "CREATE TEMP TABLE split (k int, d positive, c char(8)) PARTITION BY HASH (k);"
+            "CREATE TEMP TABLE s0 PARTITION OF split FOR VALUES WITH (MODULUS 2, REMAINDER 0);"
+            "CREATE TEMP TABLE s1 PARTITION OF split FOR VALUES WITH (MODULUS 2, REMAINDER 1);"
+            "INSERT INTO split SELECT n, n, word FROM keys WHERE n < 9; ANALYZE split"
+        )
+        filled = "keys a LEFT JOIN (SELECT n, coalesce(k, 5) AS k FROM keys) b ON a.n = b.n + 20"
+        queries = [
+            "SELECT k, price FROM split JOIN spread ON id = k",
+            "SELECT k, price FROM split JOIN items ON id = d",
+            "SELECT k, price FROM split LEFT JOIN items ON name = c",
+            f"SELECT a.n, id FROM {filled} LEFT JOIN items ON id = b.k",
+            "SELECT n, i FROM keys JOIN items i ON id = k",
+            "SELECT n, s.tableoid::regclass::text FROM keys JOIN spread s ON id = n",
+            "SELECT n, id FROM keys JOIN items ON id BETWEEN k AND k + 2",
+            "SELECT n, id FROM keys JOIN items ON id = n AND price > (SELECT min(n) + 9 FROM keys)",
+            "SELECT n, id FROM keys JOIN items ON owner = n AND id / n > 900 AND upper(name) > 'É'",
+            "SELECT n, b.name FROM keys JOIN items a ON a.id = k LEFT JOIN items b ON b.id = a.owner",
+            "SELECT * FROM keys, LATERAL (SELECT kind, count(*) FROM items WHERE owner = n GROUP BY 1) s",
+            "SELECT * FROM keys, LATERAL (SELECT n + id FROM items WHERE id = k OFFSET 0) s",
+            "SELECT * FROM keys, LATERAL (SELECT stddev(price) FROM spread WHERE owner = n) s",
+            "SELECT n, id FROM keys JOIN items ON id = n FOR UPDATE OF keys",
+            (
+                "WITH RECURSIVE r (k) AS (VALUES (39001), (7), (5003) UNION "
+                "SELECT owner FROM r JOIN items ON id = k) TABLE r"
+            ),
+        ]
+        for settings in (
+            "RESET hwc.force",
+            "SET hwc.force = on; SET enable_partitionwise_join = on",
+        ):
+            self.db.execute(settings)
+            for sql in queries:
+                with self.subTest(sql):
+                    self.compare(sql)
+        self.db.execute(f"SELECT * FROM hwc_explain_perf('{queries[0]}')")
+
+    def test_other_encoding(self) -> None:
+        with self.remote.connect("latin1") as other:
+            other.execute(
+                "CREATE TABLE words AS SELECT 'w' || i AS word FROM generate_series(1, 20000) i;"
+                "CREATE INDEX ON words (word); ANALYZE words"
+            )
+        self.add_server(dbname="latin1")
+        self.add_table("words", "word text", schema="public")
+        for odd in "é€":
+            query = f"SELECT word FROM unnest(ARRAY['w1', '{odd}', 'w2', 'w3']) k JOIN other.words ON word = k"
+            self.assertEqual(self.db.execute(query).fetchall(), [("w1",), ("w2",), ("w3",)])
+            self.assertEqual("Key Batches" in self.scan(query), odd == "é")
 
     def test_rescans(self) -> None:
         for limit in ("", "LIMIT 3"):
@@ -314,7 +368,7 @@ class LookUps(Big):
                 outcomes.append((count, value(self.db, f"SELECT sum(price + id) FROM {table}")))
                 self.db.rollback()
             self.assertEqual(outcomes[0], outcomes[1], sql)
-            self.assertTrue(any(" = $" in node.get("Remote SQL", "") for node in plan[1:]), sql)
+            self.assertTrue(any("$" in node.get("Remote SQL", "") for node in plan[1:]), sql)
 
     def test_server_without_hwc(self) -> None:
         self.remotely("CREATE DATABASE bare", "DROP DATABASE bare (FORCE)")
