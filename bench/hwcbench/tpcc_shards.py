@@ -30,7 +30,14 @@ _WAREHOUSE_COLUMNS = {
     "order_line": "ol_w_id",
     "stock": "s_w_id",
 }
-_WRAPPERS = {"postgres_fdw": ", parallel_commit 'true'", "hwc_fdw": ""}
+
+# Without remote estimates postgres_fdw looks no key up, and takes seconds for a stock level.
+# Generic plans spare it asking for them in each statement.
+_WRAPPERS = {
+    "postgres_fdw": ", use_remote_estimate 'true', fetch_size '10000', parallel_commit 'true'",
+    "hwc_fdw": "",
+}
+_OPTIONS = "-c jit=off -c plan_cache_mode=force_generic_plan"
 _RAMP_UP_SECONDS = 0.5
 
 # Both wrappers use REPEATABLE READ on the shards, so two writers of one row conflict.
@@ -111,7 +118,7 @@ class _Layout:
 
     def run(self, wrapper: str, percent: int, seconds: int, seed: int) -> Load:
         """With a client for each warehouse."""
-        options = f"-c search_path={_schema(wrapper)} -c tpcc.crossing={percent / 100} -c jit=off"
+        options = f"-c search_path={_schema(wrapper)} -c tpcc.crossing={percent / 100} {_OPTIONS}"
         if wrapper == "hwc_fdw":
             options += " -c session_preload_libraries=hwc"
         warehouses = int(self.variables["warehouses"])
