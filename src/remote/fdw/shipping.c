@@ -316,6 +316,15 @@ may_go_beyond_ascii(Node *node)
 	return !pg_is_ascii(OidOutputFunctionCall(output, constant->constvalue));
 }
 
+/* An element of an array in a parameter, such as PL/pgSQL's keys[i].  Fetching it raises no error. */
+static bool
+is_element_of_parameter(const SubscriptingRef *element)
+{
+	return IsA(element->refexpr, Param) && element->refassgnexpr == NULL &&
+		   element->reflowerindexpr == NIL &&
+		   OidIsValid(element->refelemtype) && element->refcontainertype == get_array_type(element->refelemtype);
+}
+
 static bool
 is_portable_node(Node *node, const Bitmapset *tables)
 {
@@ -339,6 +348,8 @@ is_portable_node(Node *node, const Bitmapset *tables)
 			return !((FuncExpr *) node)->funcretset;
 		case T_CaseExpr:
 			return ((CaseExpr *) node)->arg == NULL;
+		case T_SubscriptingRef:
+			return is_element_of_parameter((SubscriptingRef *) node);
 		case T_ArrayExpr:
 		case T_BoolExpr:
 		case T_BooleanTest:
