@@ -37,7 +37,10 @@ _WRAPPERS = {
     "postgres_fdw": ", use_remote_estimate 'true', fetch_size '10000', parallel_commit 'true'",
     "hwc_fdw": "",
 }
-_OPTIONS = "-c jit=off -c plan_cache_mode=force_generic_plan"
+_OPTIONS = {
+    "postgres_fdw": "-c plan_cache_mode=force_generic_plan",
+    "hwc_fdw": "-c session_preload_libraries=hwc",
+}
 _RAMP_UP_SECONDS = 0.5
 
 # Both wrappers use REPEATABLE READ on the shards, so two writers of one row conflict.
@@ -118,11 +121,9 @@ class _Layout:
 
     def run(self, wrapper: str, percent: int, seconds: int, seed: int) -> Load:
         """With a client for each warehouse."""
-        options = f"-c search_path={_schema(wrapper)} -c tpcc.crossing={percent / 100} {_OPTIONS}"
-        if wrapper == "hwc_fdw":
-            options += " -c session_preload_libraries=hwc"
+        options = f"-c search_path={_schema(wrapper)} -c tpcc.crossing={percent / 100} -c jit=off"
         warehouses = int(self.variables["warehouses"])
-        conninfo = self.coordinator.conninfo(options)
+        conninfo = self.coordinator.conninfo(f"{options} {_OPTIONS[wrapper]}")
         log = Pgbench(conninfo, warehouses, warehouses, seed, _TRIES).run(seconds)
         ends = [transaction.end for transaction in log]
         load = summarize(log, [(min(ends) + _RAMP_UP_SECONDS, max(ends))]) if ends else None
@@ -180,8 +181,8 @@ def run(session: Session, args: Namespace) -> int:
     table.notes.append(
         f"Medians of {args.repetitions} interleaved runs of {args.seconds} s, with a client for each "
         f"warehouse and fsync = {fsync}. The share is of new orders and payments. hwc_fdw commits "
-        "them on both shards or neither, and postgres_fdw on each by itself. All consistency "
-        "conditions hold."
+        "them on both shards or neither, and postgres_fdw on each by itself. postgres_fdw has "
+        "remote estimates and generic plans. All consistency conditions hold."
     )
     print(render.conditions(session.run), render.terminal_table(table), sep="\n")
     return 0

@@ -264,6 +264,18 @@ class Commits(Ledger):
         )
         self.assertEqual(value(self.db, "SELECT n FROM ledger.b"), 2)
 
+    def test_generic_plan_sends_an_element_of_a_parameter(self) -> None:
+        self.db.execute(
+            """INSERT INTO one.a VALUES (1, 0), (2, 0); SET plan_cache_mode = force_generic_plan;
+               PREPARE bump (int[], int) AS UPDATE one.a SET n = n + 1 WHERE id = $1[$2]"""
+        )
+        for arguments in "'[5:6]={1,2}', 6", "'{1}', 9", "NULL, 1", "'{1}', NULL":
+            self.assertIn(
+                "Foreign Update",
+                str(self.db.execute(f"EXPLAIN ANALYZE EXECUTE bump({arguments})").fetchall()),
+            )
+        self.assertEqual(ids(self.db, "one.a WHERE n > 0"), [2])
+
     def test_deadlock_across_servers(self) -> None:
         self.db.execute("INSERT INTO one.a VALUES (1, 0); INSERT INTO two.b VALUES (1, 0)")
         self.db.execute("ALTER SERVER two OPTIONS (distributed_lock_timeout '100ms')")

@@ -107,9 +107,12 @@ static CommandId
 ask_for_command(HwcConnection *connection)
 {
 	const char *sql = psprintf("SELECT %s.hwc_remote_command()", connection->schema);
-	const HwcReply *reply = hwc_connection_ask(connection, sql);
+	const HwcReply *reply;
 	const char *answer;
 
+	/* A write follows, so the readers' savepoint would be set for this question alone. */
+	connection->announced = HWC_INTENT_LOCK;
+	reply = hwc_connection_ask(connection, sql);
 	hwc_reply_check(reply, connection->server_name, sql);
 	answer = hwc_reply_value(reply, 0);
 	return answer ? (CommandId) strtoul(answer, NULL, 10) : InvalidCommandId;

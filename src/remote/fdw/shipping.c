@@ -316,13 +316,14 @@ may_go_beyond_ascii(Node *node)
 	return !pg_is_ascii(OidOutputFunctionCall(output, constant->constvalue));
 }
 
-/* An element of an array in a parameter, such as PL/pgSQL's keys[i].  Fetching it raises no error. */
+/* An element of an array in a parameter, such as PL/pgSQL's keys[i].  Fetching it raises no error.
+ */
 static bool
 is_element_of_parameter(const SubscriptingRef *element)
 {
 	return IsA(element->refexpr, Param) && element->refassgnexpr == NULL &&
-		   element->reflowerindexpr == NIL &&
-		   OidIsValid(element->refelemtype) && element->refcontainertype == get_array_type(element->refelemtype);
+		   element->reflowerindexpr == NIL && OidIsValid(element->refelemtype) &&
+		   element->refcontainertype == get_array_type(element->refelemtype);
 }
 
 static bool

@@ -161,7 +161,7 @@ execute(Run *run, ForeignScanState *state)
 	stream->table = run->direct.table;
 	stream->user = OidIsValid(run->direct.query.user) ? run->direct.query.user : GetUserId();
 	stream->holder.command = estate->es_output_cid;
-	stream->calls_functions = estate->es_plannedstmt->invalItems != NIL;
+	stream->calls_functions = hwc_calls_user_functions(estate->es_plannedstmt);
 	connection = hwc_stream_begin(stream);
 	hwc_shipping_require(run->direct.query.needs, connection);
 	hwc_history_check(connection, run->direct.query.tables, 0);

@@ -133,7 +133,8 @@ create_change(Modify *modify, ResultRelInfo *result, CmdType operation)
 	writer->stream.table = table;
 	writer->stream.user = hwc_target_user(result, estate);
 	writer->stream.holder.command = plan ? estate->es_output_cid : GetCurrentCommandId(true);
-	writer->stream.calls_functions = plan == NULL || estate->es_plannedstmt->invalItems != NIL;
+	writer->stream.calls_functions =
+		plan == NULL || hwc_calls_user_functions(estate->es_plannedstmt);
 	hwc_writer_begin(writer);
 
 	/* Only a server with this hwc can hide the command's changes from its later scans. */

@@ -13,6 +13,7 @@
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
+#include "utils/syscache.h"
 
 #include "remote/client/pool.h"
 #include "remote/write/stream.h"
@@ -264,4 +265,17 @@ hwc_stream_end(HwcWriteStream *stream)
 {
 	hwc_stream_settle(stream);
 	hwc_reader_leave(&stream->reader);
+}
+
+/* The list also has the marks of plan/expiry.c, which any cached plan may carry. */
+bool
+hwc_calls_user_functions(const PlannedStmt *statement)
+{
+	ListCell *cell;
+
+	foreach(cell, statement->invalItems)
+		if (lfirst_node(PlanInvalItem, cell)->cacheId == PROCOID ||
+			lfirst_node(PlanInvalItem, cell)->cacheId == TYPEOID)
+			return true;
+	return false;
 }

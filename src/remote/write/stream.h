@@ -5,6 +5,7 @@
 #ifndef HWC_REMOTE_WRITE_STREAM_H
 #define HWC_REMOTE_WRITE_STREAM_H
 
+#include "nodes/plannodes.h"
 #include "utils/resowner.h"
 #include "utils/tuplestore.h"
 
@@ -66,5 +67,8 @@ extern const HwcReply *hwc_stream_receive(HwcWriteStream *stream);
 
 /* Settles the stream, and closes its file if it has one. */
 extern void hwc_stream_end(HwcWriteStream *stream);
+
+/* For calls_functions.  Only a function that is not built in can start a query of its own. */
+extern bool hwc_calls_user_functions(const PlannedStmt *statement);
 
 #endif
