@@ -376,7 +376,7 @@ class LookUps(Big):
             bare.execute(
                 "CREATE TABLE t AS SELECT generate_series(1, 40000) id; CREATE INDEX ON t (id); ANALYZE t"
             )
-        self.add_server(dbname="bare")
+        self.add_server(dbname="bare", transport="auto")
         self.add_table("t", "id int", schema="public")
         query = "SELECT sum(id) FROM keys JOIN other.t ON id = n"
         self.assertEqual(value(self.db, query), 465)

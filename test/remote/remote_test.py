@@ -31,7 +31,15 @@ slow = [
     "benchmark",
 ]
 if two_servers.IN_GUEST:
-    slow = ["shards.Together.test_a_slow_shard_holds_up_no_other"]
+    slow = [
+        "exchange.Rows.test_explain",
+        "lookups.LookUps.test_kinds_of_join",
+        "mesh.Delivery.test_a_stopped_receiver",
+        "mesh.Delivery.test_many_peers_share_one_pool",
+        "mesh.Packets",
+        "shards.Together.test_a_slow_shard_holds_up_no_other",
+        "writes.Commands.test_shards",
+    ]
 names = sys.argv[1:] or [
     "values",
     "queries",

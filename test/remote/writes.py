@@ -10,7 +10,7 @@ from typing import Any
 
 import psycopg
 from support import value
-from two_servers import Case, rows
+from two_servers import TRANSPORT, Case, rows
 
 COLUMNS = "id int, n bigint, price numeric(9,2), name varchar(12), at timestamptz, tags text[]"
 ROW = (
@@ -88,7 +88,10 @@ class Writing(Case):
         )
         self.addCleanup(self.there.execute, "DROP SCHEMA written CASCADE")
         self.add_server(
-            dbname=self.database, message_size="16kB", use_remote_hwc=self.use_remote_hwc
+            dbname=self.database,
+            message_size="16kB",
+            use_remote_hwc=self.use_remote_hwc,
+            transport=TRANSPORT if self.use_remote_hwc == "on" else "auto",
         )
         self.db.execute(
             "CREATE SCHEMA twin; SET search_path = other, twin, public; SET timezone = 'Asia/Tokyo';"

@@ -112,7 +112,8 @@ can_push(HwcReader *reader)
 	const HwcRemoteTransaction *transaction = &connection->transaction;
 	const char *problem;
 
-	if (connection->pipe.push_ready || !connection->pipe.rdma_ready || connection->cannot_push)
+	if (connection->pipe.push_ready || !connection->pipe.rdma_ready || connection->cannot_push ||
+		connection->peer < HWC_PEER_FULL)
 		return connection->pipe.push_ready;
 	if (!hwc_connection_drain(connection) ||
 		(connection->in_transaction && (transaction->read_failed || transaction->write_error)))
