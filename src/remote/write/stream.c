@@ -13,7 +13,6 @@
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
-#include "utils/syscache.h"
 
 #include "remote/client/pool.h"
 #include "remote/write/stream.h"
@@ -267,15 +266,23 @@ hwc_stream_end(HwcWriteStream *stream)
 	hwc_reader_leave(&stream->reader);
 }
 
-/* The list also has the marks of plan/expiry.c, which any cached plan may carry. */
+/*
+ * The list also has the marks of plan/expiry.c and plan/quick.c.  Those are items with a negative
+ * number, and a made-up function may follow each.
+ */
 bool
 hwc_calls_user_functions(const PlannedStmt *statement)
 {
+	bool follows_mark = false;
 	ListCell *cell;
 
 	foreach(cell, statement->invalItems)
-		if (lfirst_node(PlanInvalItem, cell)->cacheId == PROCOID ||
-			lfirst_node(PlanInvalItem, cell)->cacheId == TYPEOID)
+	{
+		bool is_mark = lfirst_node(PlanInvalItem, cell)->cacheId < 0;
+
+		if (!is_mark && !follows_mark)
 			return true;
+		follows_mark = is_mark;
+	}
 	return false;
 }
