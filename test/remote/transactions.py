@@ -179,6 +179,16 @@ class Commits(Ledger):
                 self.assertEqual(value(self.db, "SELECT count(*) FROM hwc_commit_log"), entries)
         self.assertEqual(self.stored(), ([], [0, 2], []))
 
+    def test_a_terminated_resolver_leaves_no_lock(self) -> None:
+        lock = "FROM pg_locks WHERE objid = 'hwc_commit_log'::regclass AND mode = 'ExclusiveLock'"
+
+        def terminate() -> object:
+            self.db.execute("DELETE FROM one.a; DELETE FROM two.b")
+            return value(self.db, f"SELECT count(pg_terminate_backend(pid, 60000)) {lock}")
+
+        self.eventually(terminate)
+        self.assertEqual(value(self.db, f"SELECT count(*) {lock} AND coalesce(pid, 0) = 0"), 0)
+
     def test_deferred_constraint(self) -> None:
         for others in [], ["one.a"], ["ledger.a"], ["one.a", "ledger.a"]:
             self.db.execute("BEGIN; INSERT INTO two.b VALUES (1), (1); TABLE two.b")

@@ -192,6 +192,14 @@ exit_for_good(int status, Datum argument)
 		proc_exit(0);
 }
 
+/* Core frees only advisory locks at exit.  If ours stayed, no other resolver would ever start. */
+static void
+unlock_at_exit(int status, Datum argument)
+{
+	AbortOutOfAnyTransaction();
+	LockReleaseSession(DEFAULT_LOCKMETHOD);
+}
+
 /*
  * A backend adds its entries and then looks for the lock.  So the worker lets go of the lock and
  * then looks for entries: one of them will see the other.
@@ -219,6 +227,7 @@ hwc_worker_main(Datum database)
 	pqsignal(SIGTERM, die);
 	BackgroundWorkerUnblockSignals();
 	BackgroundWorkerInitializeConnectionByOid(DatumGetObjectId(database), InvalidOid, 0);
+	before_shmem_exit(unlock_at_exit, 0);
 
 	/* The database's defaults are meant for its users. */
 	SetConfigOption("default_transaction_isolation", "read committed", PGC_SUSET, PGC_S_OVERRIDE);
