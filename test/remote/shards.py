@@ -343,6 +343,11 @@ class Together(Sharded):
         self.db.execute("SET enable_hashjoin = off; SET enable_mergejoin = off; SET enable_material = off")  # fmt: skip
         self.answers("SELECT count(*) FROM parts p LEFT JOIN items i ON i.line < p.part AND i.line < 50 WHERE p.size = 1")  # fmt: skip
 
+    def test_a_rescan_while_a_shard_waits_for_its_connection(self) -> None:
+        self.db.execute("SET statement_timeout = '60s'")
+        for rest in ("LIMIT 1", "OFFSET 300 LIMIT 1"):
+            self.answers(f"SELECT (SELECT n FROM items {rest}) FROM generate_series(1, 3) n")
+
     def test_a_dead_shard_fails_the_query(self) -> None:
         kill = "SELECT pg_terminate_backend(pid, 60000) FROM pg_stat_activity WHERE application_name = 'shard1'"
         self.db.execute("BEGIN; DECLARE c CURSOR FOR SELECT * FROM items; FETCH c")

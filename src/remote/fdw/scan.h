@@ -61,7 +61,8 @@ typedef struct HwcRemoteScan
 
 	/* Among other shards.  A scan that "yields" returns nothing rather than wait. */
 	bool yields;
-	struct HwcRemoteScan *ahead; /* the one before it on the same connection */
+	struct AsyncRequest *ahead; /* that of the scan before it on the same connection */
+	int64 rows_ahead;			/* how many rows that one had when this one last looked */
 	MergeAppendState *merge;
 
 	/* For a parent that reads rows */

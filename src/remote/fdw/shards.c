@@ -29,21 +29,21 @@ is_async_capable(ForeignPath *path)
 	return hwc_remote_path_of(path).is_async;
 }
 
-static HwcRemoteScan *
-find_scan_ahead(const AsyncRequest *request, const HwcRemoteScan *scan)
+static AsyncRequest *
+find_request_ahead(const AsyncRequest *request, const HwcRemoteScan *scan)
 {
 	const AppendState *append = castNode(AppendState, request->requestor);
 
 	/* Members are asked in order, and those that are pruned not at all. */
 	for (int m = request->request_index - 1; m >= 0; m--)
 	{
-		const AsyncRequest *earlier = append->as_asyncrequests[m];
+		AsyncRequest *earlier = append->as_asyncrequests[m];
 		HwcRemoteScan *other =
 			earlier && earlier->callback_pending ? hwc_remote_scan_of(earlier->requestee) : NULL;
 
 		if (other && other->plan->fs_server == scan->plan->fs_server &&
 			other->query.user == scan->query.user)
-			return other;
+			return earlier;
 	}
 	return NULL;
 }
@@ -79,13 +79,28 @@ request_row(AsyncRequest *request)
 		return;
 	}
 	scan->yields = !is_alone(request);
-	scan->ahead = find_scan_ahead(request, scan);
+	scan->ahead = find_request_ahead(request, scan);
+	scan->rows_ahead = -1;
 	if (scan->ahead == NULL)
 		hwc_remote_scan_start(scan);
 	if (scan->supplied || !scan->yields)
 		answer_if_at_hand(request, scan);
 	else
 		ExecAsyncRequestPending(request);
+}
+
+/*
+ * A scan starts when the one ahead has ended, or is no longer being read.  That happens before a
+ * rescan, when recent releases of core wait until every pending request has been answered.
+ */
+static bool
+is_next(HwcRemoteScan *scan)
+{
+	const HwcRemoteScan *other = hwc_remote_scan_of(scan->ahead->requestee);
+	bool is_stalled = !scan->ahead->callback_pending && other->rows == scan->rows_ahead;
+
+	scan->rows_ahead = other->rows;
+	return other->exhausted || is_stalled;
 }
 
 /* Core calls this for each scan that is pending, whenever none has a row at hand. */
@@ -97,7 +112,7 @@ take_turn(AsyncRequest *request)
 
 	if (!scan->started)
 	{
-		if (scan->ahead->exhausted)
+		if (is_next(scan))
 			hwc_remote_scan_start(scan);
 		return;
 	}
