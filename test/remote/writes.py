@@ -319,6 +319,19 @@ class Commands(Writing):
             self.alike("UPDATE t SET id = -id WHERE id < 4 RETURNING old.*, new.id")
             self.alike("DELETE FROM t WHERE id < 4 RETURNING old.id, new.id")
 
+    def test_imported_tables(self) -> None:
+        columns = "id int, n int DEFAULT 4 + 1, twice int GENERATED ALWAYS AS (n * 2) STORED"
+        self.there.execute(f"CREATE TABLE t ({columns})")
+        self.db.execute(f"CREATE TABLE twin.t ({columns})")
+        command = "IMPORT FOREIGN SCHEMA written FROM SERVER other INTO other"
+        self.db.execute(command)
+        self.alike("INSERT INTO t SELECT g, g FROM generate_series(1, 20) g")
+        self.alike("UPDATE t SET n = n + 1 RETURNING *")
+        self.db.execute(f"DROP FOREIGN TABLE other.t; {command} OPTIONS (import_default 'on')")
+        self.alike("INSERT INTO t (id) VALUES (0) RETURNING *")
+        self.db.execute(f"DROP FOREIGN TABLE other.t; {command} OPTIONS (import_generated 'off')")
+        self.fails("INSERT INTO other.t VALUES (1, 1)", "428C9")
+
     def test_remote_types_change(self) -> None:
         self.table("t", "id int, x float8")
         self.alike("INSERT INTO t VALUES (1, 0.1), (2, 0.2)")

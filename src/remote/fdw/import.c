@@ -1,6 +1,6 @@
 /*
  * import.c
- *	  IMPORT FOREIGN SCHEMA.  Defaults are left out, since nothing can be inserted.
+ *	  IMPORT FOREIGN SCHEMA, with the options that postgres_fdw has.
  */
 #include "postgres.h"
 
@@ -15,13 +15,15 @@
 typedef struct ImportOptions
 {
 	bool collate;
+	bool defaults;
+	bool generated;
 	bool not_null;
 } ImportOptions;
 
 static ImportOptions
 import_options(List *options)
 {
-	ImportOptions result = {.collate = true, .not_null = true};
+	ImportOptions result = {.collate = true, .generated = true, .not_null = true};
 	ListCell *cell;
 
 	foreach(cell, options)
@@ -30,12 +32,17 @@ import_options(List *options)
 
 		if (strcmp(option->defname, "import_collate") == 0)
 			result.collate = defGetBoolean(option);
+		else if (strcmp(option->defname, "import_default") == 0)
+			result.defaults = defGetBoolean(option);
+		else if (strcmp(option->defname, "import_generated") == 0)
+			result.generated = defGetBoolean(option);
 		else if (strcmp(option->defname, "import_not_null") == 0)
 			result.not_null = defGetBoolean(option);
 		else
 			ereport(ERROR, errcode(ERRCODE_FDW_INVALID_OPTION_NAME),
 					errmsg("invalid option \"%s\"", option->defname),
-					errhint("Valid options here are: import_collate import_not_null."));
+					errhint("Valid options here are: import_collate import_default "
+							"import_generated import_not_null."));
 	}
 	return result;
 }
@@ -56,7 +63,8 @@ check_schema(HwcConnection *connection, const char *schema)
 
 /*
  * Each table's name, and the definitions of its columns.  Core applies LIMIT TO and EXCEPT.
- * Partitions are read through their parent, so they come only if they are named.
+ * Partitions are read through their parent, so they come only if they are named.  A virtual column
+ * is declared as a stored one, so that its values are the server's.
  */
 static char *
 tables_query(const ImportForeignSchemaStmt *statement)
@@ -71,6 +79,11 @@ tables_query(const ImportForeignSchemaStmt *statement)
 		"    CASE WHEN %s AND attcollation <> 0 THEN ("
 		"      SELECT ' COLLATE ' || collnamespace::regnamespace || '.' || quote_ident(collname)"
 		"      FROM pg_collation WHERE oid = attcollation) END,"
+		"    (SELECT CASE"
+		"       WHEN %s AND attgenerated = '' THEN ' DEFAULT ' || pg_get_expr(adbin, adrelid)"
+		"       WHEN %s AND attgenerated <> '' THEN"
+		"         ' GENERATED ALWAYS AS (' || pg_get_expr(adbin, adrelid) || ') STORED' END"
+		"     FROM pg_attrdef WHERE adrelid = c.oid AND adnum = attnum),"
 		"    CASE WHEN %s AND attnotnull AND NOT EXISTS ("
 		"      SELECT FROM pg_constraint WHERE conrelid = c.oid AND contype = 'n'"
 		"        AND conkey = ARRAY[attnum] AND NOT convalidated) THEN ' NOT NULL' END),"
@@ -80,7 +93,8 @@ tables_query(const ImportForeignSchemaStmt *statement)
 		"WHERE nspname = %s AND relkind IN ('r', 'v', 'f', 'm', 'p') AND (%s OR NOT "
 		"relispartition) "
 		"ORDER BY relname",
-		options.collate ? "true" : "false", options.not_null ? "true" : "false",
+		options.collate ? "true" : "false", options.defaults ? "true" : "false",
+		options.generated ? "true" : "false", options.not_null ? "true" : "false",
 		quote_literal_cstr(statement->remote_schema),
 		statement->list_type == FDW_IMPORT_SCHEMA_LIMIT_TO ? "true" : "false");
 }
