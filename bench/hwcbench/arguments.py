@@ -102,7 +102,7 @@ _REMOTE = {
     flag: (_DATA | _METHOD)[flag] for flag in ("--scale", "--seed", "--flights", "--repetitions")
 } | {
     "--reader": (str, None, "CONNINFO", "the server that reads (default: the same one)"),
-    "--address": (str, None, "HOST", "where it finds the other (default: PGHOST, or loopback)"),
+    "--address": (str, None, "HOST", "where it finds the other (default: where it listens)"),
     "--message-sizes": (_list_of(str), ["64kB", "256kB", "1MB"], "LIST", "the sweep's rows"),
     "--queue-depths": (_list_of(_bounded(int, 1, 64)), [1, 2, 8], "LIST", "and its columns"),
     "--queue-pairs": (_bounded(int, 1, 8), 1, "N", "for RDMA"),

@@ -180,16 +180,23 @@ def _sweep(reader: Reader, name: str, options: dict[str, object], args: Namespac
     return result
 
 
+def _tcp_address(connection: psycopg.Connection[Any]) -> str:
+    """Where the server listens.  At any other address, its port may be another server's."""
+    if not connection.info.host.startswith(("/", "@")):
+        return connection.info.host
+    (setting,) = connection.execute("SHOW listen_addresses").fetchone() or ("",)
+    first: str = setting.split(",")[0].strip(' "')
+    if not first:
+        raise BenchError("the server does not listen on TCP: set listen_addresses, or --address")
+    return {"*": "127.0.0.1", "0.0.0.0": "127.0.0.1", "::": "::1"}.get(first, first)
+
+
 @contextlib.contextmanager
 def open_reader(session: Session, args: Namespace, schemas: dict[str, str]) -> Iterator[Reader]:
     server = session.server
     server.execute("CREATE EXTENSION IF NOT EXISTS hwc SCHEMA public")
     info = server.connection.info
-    is_unix = info.host.startswith(("/", "@"))
-    address = args.address or ("127.0.0.1" if is_unix else info.host)
-    if is_unix and not args.address and server.execute("SHOW listen_addresses").fetchone() == ("",):
-        # Another server may be listening on that port.
-        raise BenchError("the server does not listen on TCP: set listen_addresses, or --address")
+    address = args.address or _tcp_address(server.connection)
     with psycopg.connect(args.reader or server.conninfo(), autocommit=True) as connection:
         # The checksums are of text.
         for side in (connection, server.connection):
