@@ -290,8 +290,7 @@ on_subtransaction_event(SubXactEvent event, SubTransactionId id, SubTransactionI
 			continue;
 		connection->announced = HWC_INTENT_READ;
 
-		/* Others may be waiting for the locks, so the rollback is put off only for a busy server.
-		 */
+		/* Others may be waiting for the locks, so only a busy server's rollback is put off. */
 		if (connection->transaction.undo > 0 && hwc_connection_drain_briefly(connection))
 		{
 			hwc_savepoints_catch_up(connection);

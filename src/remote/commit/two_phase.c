@@ -64,9 +64,8 @@ identify(List *connections)
 	ListCell *cell;
 
 	foreach(cell, connections)
-		hwc_connection_send_final(lfirst(cell),
-								  "SELECT pg_backend_pid(), txid_current(), "
-								  "(EXTRACT(epoch FROM now()) * 1000000)::int8");
+		hwc_connection_send_final(lfirst(cell), "SELECT pg_backend_pid(), txid_current(), "
+												"(EXTRACT(epoch FROM now()) * 1000000)::int8");
 	foreach(cell, connections)
 	{
 		HwcConnection *connection = lfirst(cell);
@@ -119,8 +118,7 @@ hwc_two_phase_prepare(List *connections)
 	foreach(cell, connections)
 		send_prepare(lfirst(cell), list_nth(entries, foreach_current_index(cell)));
 
-	/* Hear them all before raising an error, so that those that have prepared are rolled back at
-	 * once. */
+	/* Hear them all before raising an error, so that the prepared ones can be rolled back now. */
 	foreach(cell, participants)
 	{
 		Participant *participant = lfirst(cell);

@@ -99,8 +99,7 @@ hwc_remote_scan_is_short(const HwcRemoteScan *scan)
 	if (scan->probing || hwc_force)
 		return false;
 
-	/* Such a scan starts before it is read, so repeating it could show the statement's own writes.
-	 */
+	/* Such a scan starts before it is read, so a repeat could see the statement's own writes. */
 	if ((scan->yields || scan->merge) &&
 		(statement->commandType != CMD_SELECT || statement->hasModifyingCTE))
 		return false;

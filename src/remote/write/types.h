@@ -31,8 +31,7 @@ extern HwcRemoteTypes hwc_types_find(const HwcDirect *direct, HwcConnection *con
 extern void hwc_types_confirm(const HwcRemoteTypes *types, const HwcDirect *direct,
 							  HwcWriteStream *stream);
 
-/* After a guarded statement: if this returns false, it has changed nothing, and must be made anew.
- */
+/* Returns false if the guard kept the statement from changing rows.  It must then be made anew. */
 extern bool hwc_types_guard_held(const HwcRemoteTypes *types, HwcConnection *connection,
 								 int64 changed);
 

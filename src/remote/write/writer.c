@@ -136,8 +136,7 @@ flush_for_stream(HwcWriteStream *stream)
 	hwc_writer_flush((HwcRowWriter *) stream);
 }
 
-/* Most commands write one row, and a table may have hundreds of shards, so the arrays start small.
- */
+/* The arrays start small: most commands write one row, and a table may have many shards. */
 static pg_noinline void
 enlarge_held(HwcRowWriter *writer)
 {
