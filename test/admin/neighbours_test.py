@@ -103,6 +103,9 @@ class Rights(unittest.TestCase):
         r"hwc_remote_open(1, 'SELECT id FROM t', '\x00000017ffffffff')",
         "hwc_remote_image_open(1, 2, 't', '{id}', 0, false)",
         "hwc_remote_listen(65536)",
+        "hwc_remote_define('mine', 'visitor', '{}', '{}')",
+        "hwc_mesh(servers => '{one,two}')",
+        "hwc_unmesh(servers => '{one,two}')",
         "hwc_cache('t')",
         "hwc_uncache('t')",
     )
@@ -111,7 +114,23 @@ class Rights(unittest.TestCase):
     HARMLESS = """hwc_sort hwc_stats hwc_status hwc_machine_figures hwc_published_images
         hwc_fdw_handler hwc_fdw_validator hwc_remote_version hwc_remote_locale hwc_remote_is_stopped
         hwc_remote_accept hwc_remote_filter hwc_remote_fetch hwc_remote_close hwc_remote_image_read
-        hwc_remote_image_close hwc_cached_columns"""
+        hwc_remote_image_close hwc_cached_columns hwc_remote_shape hwc_remote_command
+        hwc_remote_accept_packets hwc_remote_share hwc_remote_share_support"""
+
+    # These give such a role an answer that says no.
+    DECLINED = (
+        "hwc_remote_image_rows('t') IS NULL",
+        "hwc_remote_neighbours() = '{}'",
+        "hwc_remote_reach('one')::text ~ 'lacks USAGE'",
+        "hwc_remote_undefine('one') ~ 'stays'",
+        "hwc_remote_listen_for_packets(65536)::text ~ 'allow_rdma is off'",
+    )
+
+    # These take messages, and their rights are tested in remote/.
+    WITH_MESSAGES = """hwc_remote_insert hwc_remote_has_inbox hwc_remote_deliver
+        hwc_remote_shuffle_begin hwc_remote_shuffle_keys hwc_remote_shuffle_send
+        hwc_remote_shuffle_fetch hwc_remote_shuffle_deliver hwc_remote_shuffle_end
+        hwc_remote_shuffle_usage"""
 
     @classmethod
     def setUpClass(cls):
@@ -121,14 +140,19 @@ class Rights(unittest.TestCase):
             CREATE TABLE guarded AS SELECT id, s AS secret FROM t;
             ALTER TABLE guarded ENABLE ROW LEVEL SECURITY;
             CREATE POLICY few ON guarded USING (id <= 3); GRANT SELECT (id) ON guarded TO visitor;
-            SELECT hwc_publish('t')"""
+            CREATE SERVER one FOREIGN DATA WRAPPER hwc_fdw;
+            CREATE SERVER two FOREIGN DATA WRAPPER hwc_fdw; SELECT hwc_publish('t')"""
         )
         cls.visitor = cls.enterClassContext(connect(user="visitor"))
 
     def test_every_function_is_listed(self):
         found = value(self.admin, "SELECT array_agg(proname) FROM pg_proc WHERE proname ~ '^hwc_'")
-        listed = [call.split("(")[0] for call in self.REFUSED] + self.HARMLESS.split()
-        self.assertEqual(set(found), set(listed))
+        listed = [call.split("(")[0] for call in self.REFUSED + self.DECLINED]
+        self.assertEqual(set(found), {*listed, *self.HARMLESS.split(), *self.WITH_MESSAGES.split()})
+
+    def test_answers_that_say_no(self):
+        for condition in self.DECLINED:
+            self.assertTrue(value(self.visitor, f"SELECT {condition}"), condition)
 
     def test_refusals(self):
         for call in self.REFUSED:
