@@ -318,23 +318,48 @@ find_conflicts(Node *node, Collations *collations)
 	return expression_tree_walker(node, find_conflicts, collations);
 }
 
-static List *
-columns_in_conflict(const HwcRemoteQuery *query, List *columns, const HwcReply *answer)
+/* What the server has said of a column */
+typedef struct RemoteColumn
 {
-	Collations collations = {NIL};
+	HwcColumnType type;
+	char *collation; /* or NULL */
+} RemoteColumn;
+
+/* This is a copy, since another question on the connection may free the answer. */
+static RemoteColumn *
+read_answer(const HwcReply *answer, List *columns)
+{
+	RemoteColumn *remotes = palloc0(sizeof(RemoteColumn) * list_length(columns));
 	int field = 0;
 	ListCell *cell;
 
 	foreach(cell, columns)
 	{
-		bool is_string = OidIsValid(lfirst_node(Var, cell)->varcollid);
-		const char *name = is_string ? hwc_reply_value(answer, field + 1) : NULL;
+		RemoteColumn *remote = &remotes[foreach_current_index(cell)];
+		const char *name;
 
-		field += is_string ? 2 : 1;
+		remote->type.type = hwc_reply_type(answer, field++, &remote->type.typmod);
+		if (OidIsValid(lfirst_node(Var, cell)->varcollid) &&
+			(name = hwc_reply_value(answer, field++)) != NULL)
+			remote->collation = pstrdup(name);
+	}
+	return remotes;
+}
+
+static List *
+columns_in_conflict(const HwcRemoteQuery *query, List *columns, const RemoteColumn *remotes)
+{
+	Collations collations = {NIL};
+	ListCell *cell;
+
+	foreach(cell, columns)
+	{
+		char *name = remotes[foreach_current_index(cell)].collation;
+
 		if (name && strcmp(name, "\"default\"") != 0)
 		{
 			collations.columns = lappend(collations.columns, lfirst(cell));
-			collations.names = lappend(collations.names, pstrdup(name));
+			collations.names = lappend(collations.names, name);
 		}
 	}
 	if (collations.columns != NIL)
@@ -347,25 +372,23 @@ hwc_declared_otherwise(const HwcRemoteQuery *query, const HwcReply *answer,
 					   HwcConnection *connection)
 {
 	Uses uses = uses_in(query);
-	List *conflicting = columns_in_conflict(query, uses.columns, answer);
+	const RemoteColumn *remotes = read_answer(answer, uses.columns);
+	List *conflicting = columns_in_conflict(query, uses.columns, remotes);
 	List *converted = NIL;
-	int field = 0;
 	ListCell *cell;
 
 	foreach(cell, uses.columns)
 	{
 		Var *column = lfirst(cell);
-		HwcColumnType remote;
-		bool deterministic;
+		RemoteColumn remote = remotes[foreach_current_index(cell)];
+		bool deterministic =
+			!OidIsValid(column->varcollid) || is_deterministic(remote.collation, connection);
 
-		remote.type = hwc_reply_type(answer, field, &remote.typmod);
-		deterministic = !OidIsValid(column->varcollid) ||
-						is_deterministic(hwc_reply_value(answer, ++field), connection);
-		field++;
 		if (deterministic && !hwc_columns_include(conflicting, column) &&
-			behaves_as_declared(remote, column, !hwc_columns_include(uses.operands, column)))
+			behaves_as_declared(remote.type, column, !hwc_columns_include(uses.operands, column)))
 			continue;
-		if (!converts_alike(remote.type, column->vartype) || would_cut_elements(remote, column))
+		if (!converts_alike(remote.type.type, column->vartype) ||
+			would_cut_elements(remote.type, column))
 			refuse_conversion(hwc_query_table(query, column->varno), column);
 		converted = lappend(converted, column);
 	}
