@@ -158,6 +158,8 @@ class Aggregates(Sharded):
         for sql in (
             "SELECT id, corr(price, part) > 0 FROM items GROUP BY 1",
             "SELECT count(*) FROM items JOIN orders USING (id) WHERE part::text > status",
+            """SELECT count(*) FROM orders, (SELECT max(part) FROM items JOIN orders USING (id)
+               WHERE part::text > status) q WHERE id < q.max""",
         ):
             self.answers(sql)
             self.assertTrue(all(scan["Async Capable"] for scan in self.scans(sql)), sql)

@@ -25,6 +25,13 @@
 #include "remote/fdw/plan_join.h"
 #include "remote/fdw/plan_paths.h"
 
+typedef enum Setting
+{
+	FOR_JOINS,
+	FOR_GROUPINGS,
+	NSETTINGS
+} Setting;
+
 /* A level for which the settings were changed.  It lives in the planner's memory. */
 typedef struct Level
 {
@@ -32,8 +39,7 @@ typedef struct Level
 	MemoryContextCallback on_reset;
 	PlannerInfo *root;
 	int settings_level;
-	bool joins;
-	bool groupings;
+	bool turned_on[NSETTINGS];
 } Level;
 
 static dlist_head levels = DLIST_STATIC_INIT(levels);
@@ -57,6 +63,20 @@ level_of(const PlannerInfo *root)
 		if (dlist_container(Level, node, iter.cur)->root == root)
 			return dlist_container(Level, node, iter.cur);
 	return NULL;
+}
+
+/* A subquery is planned under the settings that were changed for a level around it. */
+static bool
+were_turned_on(const PlannerInfo *root, Setting setting)
+{
+	for (; root != NULL; root = root->parent_root)
+	{
+		const Level *level = level_of(root);
+
+		if (level && level->turned_on[setting])
+			return true;
+	}
+	return false;
 }
 
 static bool
@@ -103,12 +123,11 @@ see_relation(PlannerInfo *root, Oid table, bool is_parent, RelOptInfo *rel)
 					 .settings_level = NewGUCNestLevel()};
 	dlist_push_head(&levels, &level->node);
 	MemoryContextRegisterResetCallback(root->planner_cxt, &level->on_reset);
-	level->joins = turn_on("enable_partitionwise_join");
-	level->groupings = turn_on("enable_partitionwise_aggregate");
+	level->turned_on[FOR_JOINS] = turn_on("enable_partitionwise_join");
+	level->turned_on[FOR_GROUPINGS] = turn_on("enable_partitionwise_aggregate");
 }
 
-/* Has the relation shards, all of which could take on a join?  Its partitions may be partitioned.
- */
+/* Could all shards of the relation, at any depth, take on a join?  Notes whether it has any. */
 static bool
 shards_can_join(const RelOptInfo *rel, bool *has_shards)
 {
@@ -142,11 +161,10 @@ static void
 see_join(PlannerInfo *root, RelOptInfo *rel, RelOptInfo *outer, RelOptInfo *inner, JoinType type,
 		 JoinPathExtraData *extra)
 {
-	const Level *level = rel->part_scheme && !IS_OTHER_REL(rel) ? level_of(root) : NULL;
 	bool has_shards = false;
 
 	/* This is how core itself marks a join that is not to be made by partitions. */
-	if (level && level->joins &&
+	if (rel->part_scheme && !IS_OTHER_REL(rel) && were_turned_on(root, FOR_JOINS) &&
 		!(shards_can_join(outer, &has_shards) && shards_can_join(inner, &has_shards) &&
 		  has_shards && !are_placed_apart(outer, inner) &&
 		  hwc_join_may_be_sent(root, rel, extra->restrictlist)))
@@ -159,10 +177,9 @@ see_join(PlannerInfo *root, RelOptInfo *rel, RelOptInfo *outer, RelOptInfo *inne
 void
 hwc_charge_local_grouping(PlannerInfo *root, const RelOptInfo *shard, RelOptInfo *rel)
 {
-	const Level *level = level_of(root);
 	ListCell *cell;
 
-	if (level == NULL || !level->groupings || shard->cheapest_total_path == NULL)
+	if (!were_turned_on(root, FOR_GROUPINGS) || shard->cheapest_total_path == NULL)
 		return;
 	foreach(cell, rel->pathlist)
 	{
