@@ -172,6 +172,13 @@ class Joins(Spread):
             self.db.execute(f"SET hwc.join_strategy = {setting}")
             self.runs("SELECT sum(c.id * c.id), max(c.k), min(c.small) FROM c LEFT JOIN a USING (k)", strategy)  # fmt: skip
 
+    def test_collation_that_takes_another_question(self) -> None:
+        self.remotely(
+            'ALTER TABLE apart.a ALTER name TYPE text COLLATE "POSIX"',
+            'ALTER TABLE apart.a ALTER name TYPE text COLLATE "default"; ANALYZE apart.a',
+        )
+        self.runs("SELECT name, count(DISTINCT day), sum(k) FROM a GROUP BY 1", "exchange")
+
     def test_report(self) -> None:
         sql = "SELECT count(*) FROM a FULL JOIN b USING (k) JOIN near ON near.k = a.id"
         report = " ".join(" ".join(row[0] for row in self.db.execute("SELECT hwc_explain_perf(%s)", (sql,))).split())  # fmt: skip
@@ -190,6 +197,17 @@ class Joins(Spread):
             ("b USING (k)", "a.small < n OR b.small > n", "exchange"),
         ):
             self.runs(f"SELECT n, ({count.format(side, where)}) FROM (VALUES (3), (0), (8)) v (n)", strategy)  # fmt: skip
+
+    def test_rescan_while_a_partition_waits_for_its_connection(self) -> None:
+        """The first and the last partition of b are on one server."""
+        self.db.execute("SET statement_timeout = '60s'")
+        for off in ("hashjoin", "mergejoin", "hashagg", "sort", "material", "memoize"):
+            self.db.execute(f"SET enable_{off} = off")
+        self.db.execute("SET hwc.enable_shuffle = off")
+        for on in ("b.small = near.small", "b.small >= near.small"):
+            sql = f"SELECT k FROM near WHERE EXISTS (SELECT FROM b WHERE {on})"
+            self.assertTrue(any(node["Async Capable"] for node in self.plan(sql, "VERBOSE")), sql)
+            self.runs(sql, "")
 
     def test_cursor_that_stops_early(self) -> None:
         with self.db.transaction():
