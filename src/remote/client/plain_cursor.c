@@ -2,10 +2,11 @@
  * plain_cursor.c
  *	  Reads a query from a server without hwc, as rows in the format of binary COPY.
  *
- * COPY is the fastest way, and may get a parallel plan.  But it cannot be paused: if another reader
- * needs the connection, all remaining rows go to a backlog, and stopping it takes a cancel.  So it
- *is used only for a result that will be read to its end.  Any other is fetched from a remote
- * cursor, in requests that start small and grow, unless it is so short that a SELECT will do.
+ * COPY is the fastest way, and may get a parallel plan.  But it cannot be paused: if another
+ * reader needs the connection, all remaining rows go to a backlog, and stopping it takes a
+ * cancel.  So it is used only for a result that will be read to its end.  Any other is fetched
+ * from a remote cursor, in requests that start small and grow, unless it is so short that a
+ * SELECT will do.
  *
  * A column that cannot travel in its binary form is turned into text by the query.  COPY does not
  * name its types, so they are asked for beforehand.  A remote cursor is declared on the assumption

@@ -3,7 +3,7 @@
  *	  Sends each packet as a call of hwc_remote_deliver(), with several under way.
  *
  * The calls run outside any remote transaction.  The ticket is a parameter, so that it does not
- *show in pg_stat_activity.
+ * show in pg_stat_activity.
  */
 #include "postgres.h"
 

@@ -7,7 +7,7 @@
  * The remote planner is free to hash the keys and scan the table, if there are many for its size.
  *
  * The rows of one request are kept in work_mem.  If they do not fit, the next takes fewer keys,
- *down to one, which the scan streams as it always does.
+ * down to one, which the scan streams as it always does.
  */
 #include "postgres.h"
 

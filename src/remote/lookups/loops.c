@@ -2,9 +2,9 @@
  * loops.c
  *	  Pairs each remote scan that has parameters with the nested loop that sets them.
  *
- * This is done in the executor, so that it works for any plan: also for one that hwc's planner hook
- * has left alone, or was loaded too late to see.  A recheck after a concurrent update starts its
- *own nodes, and so looks up its one key.
+ * This is done in the executor, so that it works for any plan: also for one that hwc's planner
+ * hook has left alone, or was loaded too late to see.  A recheck after a concurrent update
+ * starts its own nodes, and so looks up its one key.
  */
 #include "postgres.h"
 

@@ -9,8 +9,8 @@
  *
  * A receiver and a pusher connect as a sender and a reader do.
  *
- * A link has its own protection domain, unless it pushes.  Its buffers are fresh mappings outside
- *any memory context, and go only after the queue pairs that could write to them.
+ * A link has its own protection domain, unless it pushes.  Its buffers are fresh mappings
+ * outside any memory context, and go only after the queue pairs that could write to them.
  */
 #include "postgres.h"
 
