@@ -319,6 +319,25 @@ class Commands(Writing):
             self.alike("UPDATE t SET id = -id WHERE id < 4 RETURNING old.*, new.id")
             self.alike("DELETE FROM t WHERE id < 4 RETURNING old.id, new.id")
 
+    def test_many_rows_one_by_one(self) -> None:
+        self.table("t", COLUMNS, SHAPES["other types"])
+        self.there.execute("CREATE VIEW prepared AS SELECT name FROM pg_prepared_statements")
+        self.add_table("prepared", "name text", schema="written")
+        insert = f"INSERT INTO t SELECT {ROW} FROM generate_series(1, 40) g RETURNING *"
+        self.alike(insert)
+        seen = "INSERT INTO other.t (id) SELECT generate_series(1, 40) RETURNING count_prepared()"
+        self.db.execute(
+            "CREATE FUNCTION twin.count_prepared() RETURNS int8 LANGUAGE sql"
+            " AS 'SELECT count(*) FROM other.prepared'"
+        )
+        with self.db.transaction(force_rollback=True):
+            self.assertEqual(self.db.execute(seen).fetchall()[-1], (1,))
+            self.assertEqual(value(self.db, "SELECT count_prepared()"), 0)
+        self.alike("UPDATE t SET n = stays_here(id), name = name || 'x' RETURNING *")
+        self.fails("UPDATE t SET n = 1 / stays_here(id - 30) RETURNING id", "22012")
+        self.assertEqual(value(self.db, "SELECT count_prepared()"), 0)
+        self.alike("DELETE FROM t WHERE stays_here(id) > 3 RETURNING *")
+
     def test_imported_tables(self) -> None:
         columns = "id int, n int DEFAULT 4 + 1, twice int GENERATED ALWAYS AS (n * 2) STORED"
         self.there.execute(f"CREATE TABLE t ({columns})")

@@ -82,6 +82,7 @@ typedef struct HwcConnection
 	bool in_transaction;
 	HwcRemoteTransaction transaction;
 	uint64 writes;		 /* how many requests that write it has sent */
+	int nprepared;		 /* statements that it may have there; a failed command leaves its own */
 	HwcIntent announced; /* for the next request */
 
 	/* What the handshake found */

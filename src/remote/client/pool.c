@@ -195,6 +195,9 @@ begin_transaction(HwcConnection *connection, HwcIntent intent)
 	hwc_connection_dismiss_readers(connection);
 	if (!hwc_connection_drain(connection))
 		return false;
+	if (connection->nprepared > 0)
+		hwc_connection_command(connection, "DEALLOCATE ALL");
+	connection->nprepared = 0;
 	if (IsolationIsSerializable())
 		hwc_pipe_queue(&connection->pipe, "BEGIN ISOLATION LEVEL SERIALIZABLE");
 	if (may_begin_unanswered(connection, intent, now))

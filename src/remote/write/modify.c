@@ -379,9 +379,9 @@ end_modify(EState *estate, ResultRelInfo *result)
 	const Modify *modify = result->ri_FdwState;
 
 	if (modify->own)
-		hwc_stream_end(&modify->own->writer.stream);
+		hwc_writer_end(&modify->own->writer);
 	if (modify->moved)
-		hwc_stream_end(&modify->moved->writer.stream);
+		hwc_writer_end(&modify->moved->writer);
 }
 
 static void

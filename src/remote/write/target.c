@@ -111,12 +111,17 @@ hwc_target_summary(CmdType operation, const char *name)
 					name);
 }
 
-/* The remote session has standard_conforming_strings on. */
+/* The remote session has standard_conforming_strings on.  A template's batch has no columns. */
 static void
 write_value(StringInfo sql, HwcWriteTarget *target, const HwcBatch *rows, int row, int column)
 {
 	const char *text;
 
+	if (rows->columns == NULL)
+	{
+		appendStringInfo(sql, "$%d", column + 1);
+		return;
+	}
 	if (hwc_is_null(&rows->columns[column], row))
 	{
 		appendStringInfoString(sql, "NULL");
@@ -242,4 +247,25 @@ hwc_target_statement(HwcWriteTarget *target, const HwcBatch *rows)
 	if (level > 0)
 		AtEOXact_GUC(true, level);
 	return sql;
+}
+
+char *
+hwc_target_template(HwcWriteTarget *target)
+{
+	return hwc_target_statement(target, &(HwcBatch){.nrows = 1}).data;
+}
+
+char *
+hwc_target_execution(HwcWriteTarget *target, const char *name, const HwcBatch *rows)
+{
+	int level = target->depends_on_session ? hwc_pin_output_settings() : 0;
+	StringInfoData sql;
+
+	initStringInfo(&sql);
+	appendStringInfo(&sql, "EXECUTE %s", name);
+	if (target->ncolumns > 0)
+		write_rows(&sql, target, rows);
+	if (level > 0)
+		AtEOXact_GUC(true, level);
+	return sql.data;
 }

@@ -52,4 +52,10 @@ extern char *hwc_target_summary(CmdType operation, const char *name);
 /* One statement for all rows of a flat batch, which has the target's columns */
 extern StringInfoData hwc_target_statement(HwcWriteTarget *target, const HwcBatch *rows);
 
+/* The statement for one row, with a parameter for each column */
+extern char *hwc_target_template(HwcWriteTarget *target);
+
+/* Runs that for the batch's only row, once it has been prepared under this name. */
+extern char *hwc_target_execution(HwcWriteTarget *target, const char *name, const HwcBatch *rows);
+
 #endif

@@ -19,6 +19,9 @@
 /* Fewer rows are quicker as a statement. */
 #define MIN_FRAMED_ROWS 16
 
+/* If more rows are written one by one, preparing their statement is worth two round trips. */
+#define MAX_UNPREPARED_ROWS 16
+
 static bool
 may_use_frames(const HwcRowWriter *writer)
 {
@@ -203,16 +206,36 @@ hwc_writer_add(HwcRowWriter *writer, TupleTableSlot *row, const Datum *identity)
 	}
 }
 
+/* The statement lasts only as long as the command, since it fixes the remote columns' types. */
+static void
+prepare_statement(HwcRowWriter *writer, const char *returning)
+{
+	HwcConnection *connection = writer->connection;
+	char *name = psprintf("hwc_row_" UINT64_FORMAT, connection->pipe.sent);
+
+	connection->nprepared++;
+	hwc_stream_run(&writer->stream, psprintf("PREPARE %s AS %s%s", name,
+											 hwc_target_template(&writer->target), returning));
+	writer->prepared = MemoryContextStrdup(writer->stream.context, name);
+}
+
 const HwcReply *
 hwc_writer_run(HwcRowWriter *writer, TupleTableSlot *row, const Datum *identity,
 			   const char *returning)
 {
 	StringInfoData sql;
 
+	if (writer->prepared == NULL && writer->unprepared_rows++ == MAX_UNPREPARED_ROWS)
+		prepare_statement(writer, returning);
 	hold(writer, row, identity);
-	sql = hwc_target_statement(&writer->target, &writer->held);
+	if (writer->prepared)
+		sql.data = hwc_target_execution(&writer->target, writer->prepared, &writer->held);
+	else
+	{
+		sql = hwc_target_statement(&writer->target, &writer->held);
+		appendStringInfoString(&sql, returning);
+	}
 	forget_held(writer);
-	appendStringInfoString(&sql, returning);
 	return hwc_stream_run(&writer->stream, sql.data);
 }
 
@@ -227,4 +250,15 @@ hwc_writer_begin(HwcRowWriter *writer)
 	writer->held.columns = palloc0(sizeof(HwcColumn) * writer->target.ncolumns);
 	hwc_scratch_init(&writer->values);
 	writer->connection = hwc_stream_begin(&writer->stream);
+}
+
+void
+hwc_writer_end(HwcRowWriter *writer)
+{
+	if (writer->prepared)
+	{
+		hwc_stream_run(&writer->stream, psprintf("DEALLOCATE %s", writer->prepared));
+		writer->connection->nprepared--;
+	}
+	hwc_stream_end(&writer->stream);
 }

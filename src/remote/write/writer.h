@@ -15,7 +15,7 @@ typedef struct HwcRowWriter
 	HwcWriteTarget target; /* set by the owner */
 	bool wants_promise;	   /* even a few rows go in a frame, to learn stream.keeps_all */
 
-	const HwcConnection *connection;
+	HwcConnection *connection;
 	int batch_size; /* the most rows in a request */
 	MemoryContext work;
 
@@ -29,6 +29,10 @@ typedef struct HwcRowWriter
 	HwcResultWriter *frames;
 	StringInfoData packet;
 	char *call;
+
+	/* For rows that are written one by one */
+	int unprepared_rows;
+	char *prepared; /* the name of their statement on the server, or NULL */
 } HwcRowWriter;
 
 /* The writer lasts as long as the current memory context. */
@@ -40,8 +44,10 @@ extern void hwc_writer_add(HwcRowWriter *writer, TupleTableSlot *row, const Datu
 /* Sends the rows that are held, without waiting. */
 extern void hwc_writer_flush(HwcRowWriter *writer);
 
-/* Writes one row at once, with this RETURNING clause.  The reply is valid until the next one. */
+/* Writes one row at once.  "returning" never changes.  The reply is valid until the next one. */
 extern const HwcReply *hwc_writer_run(HwcRowWriter *writer, TupleTableSlot *row,
 									  const Datum *identity, const char *returning);
+
+extern void hwc_writer_end(HwcRowWriter *writer);
 
 #endif
