@@ -40,13 +40,16 @@ literal(int64 value, Oid type)
 	return psprintf("%s::%s", quote_literal_cstr(text), format_type_be(type));
 }
 
-/* A row that the server passes over raises no error, which only some joins allow. */
+/*
+ * A row that the server passes over raises no error, which only some joins allow.  The rows for a
+ * batch of keys outlast the filter, since the join may be built anew for each key.
+ */
 static bool
 can_list_keys(const HwcRemoteScan *scan)
 {
 	const HwcKeyFilter *filter = scan->filter;
 
-	return filter && filter->list_keys && filter->exprs == NULL && !scan->probing &&
+	return filter && filter->list_keys && filter->exprs == NULL && !scan->probing && !scan->keys &&
 		   filter->build_rows * filter->keys.nkeys <= MAX_KEYS &&
 		   (!scan->cursor->computes || filter->reach == HWC_REACH_ANYWHERE);
 }
