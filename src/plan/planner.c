@@ -50,6 +50,9 @@
 /* A short query that has needed core's workers asks for them at once, so many times. */
 #define PLANS_WITH_WORKERS 16
 
+/* Nothing is known of the statement whose planning has loaded this library. */
+bool hwc_may_be_planning_cursor = true;
+
 static post_parse_analyze_hook_type previous_analyze_hook;
 
 /* The hooks that hwc's first entry hides, and its second if that is installed. */
@@ -362,8 +365,16 @@ computes_one_row(const Query *query)
 static inline PlannedStmt *
 enter(Call *call, Query *query)
 {
-	return computes_one_row(query) ? hwc_plan_with_paths(call->next, query, &call->planning, false)
-								   : plan_query(call, query);
+	bool enclosing = hwc_may_be_planning_cursor;
+	PlannedStmt *statement;
+
+	if (computes_one_row(query))
+		return hwc_plan_with_paths(call->next, query, &call->planning, false);
+	hwc_may_be_planning_cursor =
+		call->planning.options & (CURSOR_OPT_FAST_PLAN | CURSOR_OPT_SCROLL | CURSOR_OPT_NO_SCROLL);
+	statement = plan_query(call, query);
+	hwc_may_be_planning_cursor = enclosing;
+	return statement;
 }
 
 static PlannedStmt *

@@ -10,4 +10,7 @@
 
 extern void hwc_planner_init(void);
 
+/* Could the statement that is being planned be for a cursor, or for a loop of PL/pgSQL? */
+extern bool hwc_may_be_planning_cursor;
+
 #endif

@@ -300,6 +300,21 @@ class LookUps(Big):
             f"SELECT sum(hashtext(pad) + id::int8) FROM {many} JOIN items ON owner = n", None
         )
 
+    def test_batches_recover_from_a_common_key(self) -> None:
+        self.remotely(
+            "CREATE TABLE big.skewed AS SELECT id FROM big.items;"
+            "CREATE INDEX ON big.skewed (id); ANALYZE big.skewed;"
+            "INSERT INTO big.skewed SELECT 9 FROM generate_series(1, 9000)",
+            "DROP TABLE big.skewed",
+        )
+        self.add_server()
+        self.add_table("skewed", "id int", schema="big")
+        self.db.execute("SET work_mem = '64kB'")
+        query = "SELECT count(*) FROM generate_series(1, 1500) n JOIN other.skewed ON id = n AND n + 0 = n"
+        self.assertEqual(value(self.db, query), 10500)
+        self.assertLess(self.scan(query)["Key Batches"], 400)
+        self.assertGreater(self.scan(query)["Keys Sent"], 2400)
+
     def test_rows_that_are_never_reached(self) -> None:
         for join, ids in (
             ("id = n WHERE 5 / (5 - n) > 0", [(1,), (2,), (3,)]),
@@ -381,3 +396,44 @@ class LookUps(Big):
         query = "SELECT sum(id) FROM keys JOIN other.t ON id = n"
         self.assertEqual(value(self.db, query), 465)
         self.assertEqual(self.scan(query)["Key Batches"], 1)
+
+    def add_items_without_hwc(self) -> None:
+        self.add_server(use_remote_hwc="off", transport="auto")
+        self.add_table("items", "id int, owner int, price numeric", schema="big")
+
+    def test_key_filter_of_one_outer_row(self) -> None:
+        self.add_items_without_hwc()
+        self.db.execute("SET hwc.force = on; SET enable_nestloop = off; SET enable_mergejoin = off")
+        query = (
+            "SELECT sum(id) FROM keys, LATERAL (SELECT id FROM other.items JOIN "
+            "(SELECT generate_series(n, n + 1) g LIMIT 2) s ON g = id WHERE owner = n OFFSET 0) s"
+        )
+        self.assertEqual(value(self.db, query), 465)
+        self.assertIn("Key Batches", self.scan(query))
+
+    def test_writes_between_rows_without_hwc(self) -> None:
+        self.remotely("GRANT ALL ON big.items TO reader", "REVOKE ALL ON big.items FROM reader")
+        self.add_items_without_hwc()
+        join = "FROM generate_series(1, 80) n JOIN other.items ON id = n AND n + 0 = n"
+        write = "UPDATE other.items SET price = -1 WHERE id = 80"
+        self.db.execute(
+            "CREATE TEMP TABLE seen_prices (price numeric);"
+            f"CREATE FUNCTION pg_temp.write() RETURNS int LANGUAGE sql AS '{write} RETURNING 0';"
+            "CREATE FUNCTION pg_temp.before() RETURNS trigger LANGUAGE plpgsql"
+            f"    AS 'BEGIN {write}; RETURN NEW; END'"
+        )
+        loop = f"FOR p IN SELECT price {join} LOOP {write}; INSERT INTO seen_prices VALUES (p); END LOOP"
+        for sql in (
+            f"DO 'DECLARE p numeric; BEGIN {loop}; END'",
+            f"INSERT INTO seen_prices SELECT price + pg_temp.write() {join}",
+            (
+                "CREATE TRIGGER t BEFORE INSERT ON seen_prices FOR EACH ROW EXECUTE FUNCTION "
+                f"pg_temp.before(); INSERT INTO seen_prices SELECT price {join} LIMIT 99"
+            ),
+        ):
+            with self.subTest(sql), self.db.transaction(force_rollback=True):
+                self.db.execute(sql)
+                self.assertEqual(value(self.db, "SELECT sum(price) FROM seen_prices"), 3240)
+        with self.db.transaction(force_rollback=True):
+            self.db.execute(f"DECLARE c CURSOR FOR SELECT price {join}; MOVE c; {write}")
+            self.assertIn((80,), self.db.execute("FETCH ALL c").fetchall())

@@ -7,13 +7,16 @@
  */
 #include "postgres.h"
 
+#include "access/table.h"
 #include "catalog/pg_class.h"
 #include "optimizer/optimizer.h"
 #include "optimizer/pathnode.h"
 #include "optimizer/paths.h"
 #include "optimizer/restrictinfo.h"
 #include "parser/parsetree.h"
+#include "utils/rel.h"
 
+#include "plan/planner.h"
 #include "remote/estimates/estimates.h"
 #include "remote/fdw/outer_values.h"
 #include "remote/fdw/plan_lookups.h"
@@ -23,8 +26,25 @@
 #define BATCHED_REQUEST_SHARE 0.01
 
 static bool
+has_triggers_before_rows(Oid table)
+{
+	Relation relation = table_open(table, NoLock);
+	const TriggerDesc *triggers = relation->trigdesc;
+	bool has = triggers && (triggers->trig_insert_before_row || triggers->trig_update_before_row ||
+							triggers->trig_delete_before_row);
+
+	table_close(relation, NoLock);
+	return has;
+}
+
+/* Could a foreign table be written between two of the statement's look-ups? */
+static bool
 may_write_remotely(const PlannerInfo *root)
 {
+	/* Core allows no cursor a parallel plan. */
+	if ((hwc_may_be_planning_cursor && !root->glob->parallelModeOK) ||
+		hwc_statement_makes_volatile_calls(root))
+		return true;
 	for (; root != NULL; root = root->parent_root)
 	{
 		const Query *query = root->parse;
@@ -32,7 +52,8 @@ may_write_remotely(const PlannerInfo *root)
 			query->resultRelation > 0 ? rt_fetch(query->resultRelation, query->rtable) : NULL;
 
 		if (query->hasModifyingCTE ||
-			(target && (target->inh || target->relkind != RELKIND_RELATION)))
+			(target && (target->inh || target->relkind != RELKIND_RELATION ||
+						has_triggers_before_rows(target->relid))))
 			return true;
 	}
 	return false;
@@ -151,8 +172,8 @@ hwc_add_lookup_paths(PlannerInfo *root, RelOptInfo *rel, const HwcRemoteRel *sca
 	if (!hwc_pushdown_enabled || scan->is_whole)
 		return;
 
-	/* A look-up must not see the rows that the statement has itself written by then. */
-	if (may_write_remotely(root) && !hwc_server_keeps_history(root, rel))
+	/* A look-up must not see what has been written since the statement began. */
+	if (!hwc_server_keeps_history(root, rel) && may_write_remotely(root))
 		return;
 	foreach(cell, key_sources(root, rel))
 		add_lookup_path(root, rel, *scan, shipped, lfirst(cell));

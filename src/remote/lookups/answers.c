@@ -7,7 +7,8 @@
  * The remote planner is free to hash the keys and scan the table, if there are many for its size.
  *
  * The rows of one request are kept in work_mem.  If they do not fit, the next takes fewer keys,
- * down to one, which the scan streams as it always does.
+ * down to one, which the scan streams as it always does.  The cause may have been a single
+ * common key, so requests slowly grow again.
  */
 #include "postgres.h"
 
@@ -30,6 +31,10 @@
 
 /* By how much a request shrinks after one whose rows did not fit */
 #define SHRINKAGE 8
+
+/* Requests double after so many have fitted, which together cost about as much as one that fails.
+ */
+#define REQUESTS_TO_GROW 64
 
 typedef struct Row
 {
@@ -62,7 +67,8 @@ typedef struct Answers
 	HwcReadAhead *ahead;
 	const Bitmapset *parameters;
 	bool is_always_run;
-	int span; /* the most outer rows for a request */
+	int span;	  /* the most outer rows for a request; 0 if keys cannot be batched at all */
+	int requests; /* since that changed */
 
 	/* Set up at the first request */
 	List *keys;
@@ -321,20 +327,30 @@ find(HwcRowSupplier *supplier)
 	return true;
 }
 
+static void
+set_span(Answers *answers, int span)
+{
+	answers->span = span;
+	answers->requests = 0;
+}
+
 static bool
 fetch(HwcRowSupplier *supplier)
 {
 	Answers *answers = (Answers *) supplier;
 	const HwcReadAhead *ahead = answers->ahead;
-	int nrows = Min(answers->span, ahead->nrows - ahead->current);
 	MemoryContext caller = CurrentMemoryContext;
 	HwcKeyBatch keys;
+	int nrows;
 
+	if (++answers->requests > REQUESTS_TO_GROW)
+		set_span(answers, Min(answers->span * 2, HWC_MAX_ROWS_AHEAD));
+	nrows = Min(answers->span, ahead->nrows - ahead->current);
 	if (nrows > 1 && answers->parts == NULL)
 	{
 		MemoryContextSwitchTo(answers->scan->state->ss.ps.state->es_query_cxt);
 		if (!set_up(answers))
-			nrows = answers->span = 1;
+			nrows = answers->span = 0;
 		MemoryContextSwitchTo(caller);
 	}
 	if (nrows <= 1 ||
@@ -349,7 +365,7 @@ fetch(HwcRowSupplier *supplier)
 	MemoryContextSwitchTo(caller);
 	if (!receive_rows(answers, &keys))
 	{
-		answers->span = Max(nrows / SHRINKAGE, 1);
+		set_span(answers, Max(nrows / SHRINKAGE, 1));
 		return false;
 	}
 	answers->outer_batch = ahead->batch;
