@@ -347,8 +347,9 @@ class Together(Sharded):
 
     def test_a_rescan_while_a_shard_waits_for_its_connection(self) -> None:
         self.db.execute("SET statement_timeout = '60s'")
-        for rest in ("LIMIT 1", "OFFSET 300 LIMIT 1"):
-            self.answers(f"SELECT (SELECT n FROM items {rest}) FROM generate_series(1, 3) n")
+        sql = "SELECT n < ANY (SELECT n + line FROM items) FROM generate_series(1, 3) n"
+        self.assertTrue(all(scan["Async Capable"] for scan in self.scans(sql, "VERBOSE")))
+        self.answers(sql)
 
     def test_a_dead_shard_fails_the_query(self) -> None:
         kill = "SELECT pg_terminate_backend(pid, 60000) FROM pg_stat_activity WHERE application_name = 'shard1'"
