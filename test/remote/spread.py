@@ -218,6 +218,39 @@ class Joins(Spread):
         self.runs("SELECT EXISTS (SELECT FROM a JOIN b USING (k))", "exchange")
 
 
+class OwnWrites(Spread):
+    """A shuffle sees the writes of its transaction's earlier commands, and no others."""
+
+    def agrees(self, *statements: str) -> None:
+        """Compares what the last statement returns."""
+        self.remotely("GRANT ALL ON ALL TABLES IN SCHEMA apart TO reader", "REVOKE ALL ON ALL TABLES IN SCHEMA apart FROM reader")  # fmt: skip
+        results = []
+        for path in ("together", "apart, together"):
+            with self.db.transaction(force_rollback=True):
+                self.db.execute(f"SET LOCAL search_path = {path}")
+                results.append([self.db.execute(sql) for sql in statements][-1].fetchall())
+        self.assertEqual(*results)
+
+    def test_cursor_that_is_older_than_a_write(self) -> None:
+        for sql in ("SELECT count(*) FROM a JOIN b USING (k)", "SELECT count(DISTINCT k) FROM b"):
+            self.assertNotEqual(self.strategy(sql), "")
+            self.agrees(f"DECLARE old CURSOR FOR {sql}", "DELETE FROM b WHERE k < 99", "FETCH old")
+
+    def test_rescan_after_the_statements_own_write(self) -> None:
+        count = "SELECT count(DISTINCT k) FROM c WHERE small < n"
+        sql = f"INSERT INTO c SELECT -n, -n, ({count}) % 11 FROM generate_series(21, 24) n RETURNING *"
+        self.assertNotEqual(self.strategy(sql), "")
+        self.agrees(sql)
+
+    def test_rows_that_an_earlier_command_holds_back(self) -> None:
+        count = "SELECT count(DISTINCT k) FROM c"
+        self.agrees(
+            f"CREATE FUNCTION pg_temp.keys() RETURNS int LANGUAGE plpgsql AS 'BEGIN RETURN ({count}); END'",
+            "INSERT INTO c SELECT -n, -n, pg_temp.keys() FROM generate_series(1, 4) n",
+            "SELECT * FROM c WHERE id < 0 ORDER BY id",
+        )  # fmt: skip
+
+
 class Groupings(Spread):
     def test_random_groupings(self) -> None:
         choose = random.Random(7)

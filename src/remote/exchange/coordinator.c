@@ -22,6 +22,7 @@
 #include "utils/memutils.h"
 
 #include "machine/clock.h"
+#include "remote/client/history.h"
 #include "remote/client/pool.h"
 #include "remote/exchange/assignment.h"
 #include "remote/exchange/row_hash.h"
@@ -278,6 +279,7 @@ collect_histograms(Run *run)
 	{
 		for (int i = 0; i < setup->ninputs; i++)
 			setup->inputs[i].queries = queries_for(&run->inputs[i], setup->self);
+		setup->as_of = hwc_history_before_query(connection_of(run, setup->self));
 		resetStringInfo(&message);
 		hwc_setup_write(&message, setup);
 		hwc_shuffle_call(run->shuffle, setup->self, "begin", ", $1", &message);

@@ -140,6 +140,7 @@ hwc_setup_write(StringInfo out, const HwcShuffleSetup *setup)
 	pq_sendint32(out, setup->partition_bits);
 	pq_sendbyte(out, setup->mixes_majors);
 	pq_sendbyte(out, setup->is_rerun);
+	pq_sendint32(out, setup->as_of);
 	pq_sendint32(out, setup->ninputs);
 	for (int i = 0; i < setup->ninputs; i++)
 		write_input(out, &setup->inputs[i], setup->nparticipants + 1);
@@ -155,6 +156,7 @@ hwc_setup_read(StringInfo in)
 	setup.partition_bits = read_within(in, 1, HWC_MAX_PARTITION_BITS);
 	setup.mixes_majors = pq_getmsgbyte(in) != 0;
 	setup.is_rerun = pq_getmsgbyte(in) != 0;
+	setup.as_of = pq_getmsgint(in, sizeof(CommandId));
 	setup.ninputs = read_within(in, 1, HWC_MAX_SHUFFLE_INPUTS);
 	for (int i = 0; i < setup.ninputs; i++)
 		setup.inputs[i] = read_input(in, setup.nparticipants + 1);

@@ -49,6 +49,7 @@ typedef struct HwcShuffleSetup
 	int partition_bits;
 	bool mixes_majors; /* then binary values travel as text */
 	bool is_rerun;	   /* then the usage adds to that of the earlier runs */
+	CommandId as_of;   /* for this shard's sources; see client/history.h */
 	int ninputs;
 	HwcInputSetup inputs[HWC_MAX_SHUFFLE_INPUTS];
 } HwcShuffleSetup;

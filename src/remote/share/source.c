@@ -2,7 +2,7 @@
  * source.c
  *	  Plans and runs the sources of a shuffle, under HwcFeed, which hands each batch to a function.
  *
- * They run with the caller's rights and snapshot.
+ * They run with the caller's rights and snapshot, but as of the command that the setup gives.
  */
 #include "postgres.h"
 

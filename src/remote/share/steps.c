@@ -10,6 +10,7 @@
 #include "fmgr.h"
 #include "libpq/pqformat.h"
 #include "miscadmin.h"
+#include "utils/snapmgr.h"
 
 #include "kernel/hash.h"
 #include "remote/exchange/histogram.h"
@@ -47,6 +48,8 @@ take_step(HwcShuffleShare *share, Step step, void *argument, HwcShareState next)
 
 	pq_begintypsend(&out);
 	share->state = HWC_SHARE_EMPTY;
+	PushCopiedSnapshot(GetActiveSnapshot());
+	GetActiveSnapshot()->curcid = Min(GetActiveSnapshot()->curcid, share->setup.as_of);
 	share->is_busy = true;
 	PG_TRY();
 	{
@@ -57,6 +60,7 @@ take_step(HwcShuffleShare *share, Step step, void *argument, HwcShareState next)
 		share->is_busy = false;
 	}
 	PG_END_TRY();
+	PopActiveSnapshot();
 	share->state = next;
 	return pq_endtypsend(&out);
 }
