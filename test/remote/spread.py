@@ -347,6 +347,24 @@ class Choice(Spread):
             self.assertRegex(self.strategy("TABLE pairs"), "exchange|broadcast")
             self.assertEqual(value(self.db, "TABLE pairs"), expected)
 
+    def test_cursor_keeps_the_mapping_of_who_opened_it(self) -> None:
+        expected = value(self.db, self.JOIN)
+        for shuffles in ("on", "off"):
+            with self.subTest(shuffles), self.db.transaction(force_rollback=True):
+                self.db.execute(
+                    "CREATE USER MAPPING FOR guest SERVER ring1 OPTIONS (user 'nobody', password 'x');"
+                    f"SET LOCAL hwc.enable_shuffle = {shuffles}; DECLARE mine CURSOR FOR {self.JOIN};"
+                    "SET LOCAL ROLE guest"
+                )
+                self.assertEqual(value(self.db, "FETCH mine"), expected)
+
+    def test_mesh_is_dropped_under_a_prepared_statement(self) -> None:
+        self.db.execute(f"PREPARE kept AS {self.JOIN}")
+        expected = value(self.db, "EXECUTE kept")
+        self.remotely("ALTER SERVER ring1 RENAME TO lost", "ALTER SERVER lost RENAME TO ring1")
+        self.assertEqual(value(self.db, "EXECUTE kept"), expected)
+        self.assertIn("Relay Reason", self.shuffles("EXECUTE kept", "ANALYZE")[0])
+
     def test_without_a_mesh(self) -> None:
         self.remotely("ALTER SERVER ring1 RENAME TO lost", "ALTER SERVER lost RENAME TO ring1")
         self.runs(self.JOIN, "")

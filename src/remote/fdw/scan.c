@@ -127,16 +127,10 @@ omit_conditions(HwcRemoteScan *scan, const HwcConnection *connection)
 	return awaited;
 }
 
-static Oid
-user_of(const HwcRemoteScan *scan)
-{
-	return OidIsValid(scan->query.user) ? scan->query.user : GetUserId();
-}
-
 static HwcConnection *
 connection_of(const HwcRemoteScan *scan)
 {
-	return hwc_connection_get(scan->plan->fs_server, user_of(scan));
+	return hwc_connection_get(scan->plan->fs_server, scan->query.user);
 }
 
 static char *
@@ -220,7 +214,7 @@ send_query(HwcRemoteScan *scan)
 	scan->types_known = question == NULL;
 	hwc_history_check(connection, query.tables,
 					  ExecRelationIsTargetRelation(scan->state->ss.ps.state, varno) ? varno : 0);
-	scan->cursor->locks_as = query.lock != LCS_NONE ? user_of(scan) : InvalidOid;
+	scan->cursor->locks_as = query.lock != LCS_NONE ? scan->query.user : InvalidOid;
 	hwc_cursor_ask_and_open(scan->cursor, connection, question,
 							sql_of(scan, &query, scan->state->ss.ps.ps_ExprContext), first_rows);
 	MemoryContextSwitchTo(caller);
@@ -478,6 +472,10 @@ begin(ForeignScanState *state, int eflags)
 	scan->state = state;
 	scan->plan = (ForeignScan *) state->ss.ps.plan;
 	scan->query = hwc_query_of_plan(scan->plan);
+
+	/* A cursor may be read by another role than the one that opened it. */
+	if (!OidIsValid(scan->query.user))
+		scan->query.user = GetUserId();
 	foreach(cell, scan->query.outputs)
 		scan->attributes =
 			lappend_int(scan->attributes, of_table ? lfirst_node(Var, cell)->varattno

@@ -45,6 +45,7 @@ typedef struct PublishedScan
 	HwcSource source;
 	ForeignScanState *state;
 	ForeignScan *plan;
+	Oid user; /* whose mapping is used, whoever reads a cursor later */
 	HwcImageCursor cursor;
 	HwcStage filter;
 	bool started;
@@ -67,20 +68,12 @@ typedef struct PublishedScan
 	HwcStage output;
 } PublishedScan;
 
-static Oid
-user_of(const PublishedScan *scan)
-{
-	Oid user = HWC_FOREIGN_SCAN_USER(scan->plan, scan->state->ss.ps.state->es_range_table);
-
-	return OidIsValid(user) ? user : GetUserId();
-}
-
 static void
 open_image(PublishedScan *scan)
 {
 	if (!hwc_image_link_is_open(&scan->cursor.link))
 		hwc_image_link_open(&scan->cursor.link,
-							hwc_connection_get(scan->plan->fs_server, user_of(scan)),
+							hwc_connection_get(scan->plan->fs_server, scan->user),
 							scan->shared ? scan->shared->image : 0);
 }
 
@@ -154,6 +147,9 @@ begin(ForeignScanState *state, int eflags)
 
 	scan->state = state;
 	scan->plan = plan;
+	scan->user = HWC_FOREIGN_SCAN_USER(plan, state->ss.ps.state->es_range_table);
+	if (!OidIsValid(scan->user))
+		scan->user = GetUserId();
 	for (int a = 1; a <= desc->natts; a++)
 	{
 		Form_pg_attribute column = TupleDescAttr(desc, a - 1);
@@ -319,7 +315,7 @@ explain(ForeignScanState *state, ExplainState *es)
 
 	explain_filter(scan, es);
 	if ((state->ss.ps.state->es_top_eflags & EXEC_FLAG_EXPLAIN_ONLY) &&
-		hwc_server_answers(scan->plan->fs_server, user_of(scan)))
+		hwc_server_answers(scan->plan->fs_server, scan->user))
 		open_image(scan);
 	ExplainPropertyText("Published Table", link->table, es);
 	if (link->image == NULL)

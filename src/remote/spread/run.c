@@ -316,7 +316,7 @@ make_spread(const HwcRemoteScan *first, const HwcSpreadPlan *plan)
 {
 	HwcSpread *spread = palloc0(sizeof(HwcSpread));
 
-	spread->user = OidIsValid(first->query.user) ? first->query.user : GetUserId();
+	spread->user = first->query.user;
 	spread->query = hwc_query_over_inputs(first->query, plan->inputs);
 	spread->plain = *first->state->fdwroutine;
 	spread->work =
