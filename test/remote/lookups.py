@@ -294,7 +294,7 @@ class LookUps(Big):
 
     def test_wrong_estimates(self) -> None:
         many = "(SELECT n FROM generate_series(1, 3000) n WHERE n + 0 = n) s"
-        self.look_up(f"SELECT count(*), sum(price) FROM {many} JOIN items ON id = n", batches=3)
+        self.look_up(f"SELECT count(*), sum(price) FROM {many} JOIN items ON id = n", batches=2)
         self.db.execute("SET work_mem = '64kB'")
         self.look_up(
             f"SELECT sum(hashtext(pad) + id::int8) FROM {many} JOIN items ON owner = n", None
@@ -312,8 +312,10 @@ class LookUps(Big):
         self.db.execute("SET work_mem = '64kB'")
         query = "SELECT count(*) FROM generate_series(1, 1500) n JOIN other.skewed ON id = n AND n + 0 = n"
         self.assertEqual(value(self.db, query), 10500)
-        self.assertLess(self.scan(query)["Key Batches"], 400)
-        self.assertGreater(self.scan(query)["Keys Sent"], 2400)
+        scan = self.scan(query)
+        self.assertLess(scan["Key Batches"], 400)
+        # The requests that fail have at most 1024 + 128 + 16 + 2 keys.
+        self.assertGreater(scan["Keys Sent"], 1170 + 1000)
 
     def test_rows_that_are_never_reached(self) -> None:
         for join, ids in (
@@ -325,6 +327,21 @@ class LookUps(Big):
             with self.db.transaction():
                 self.db.execute(f"DECLARE c CURSOR FOR {query}")
                 self.assertEqual(self.db.execute("FETCH 3 FROM c").fetchall(), ids)
+            self.fails(query, "22012")
+
+    def test_remote_errors_for_keys_that_are_never_reached(self) -> None:
+        self.remotely(
+            "CREATE VIEW big.shares AS SELECT id, 6 / (7 - id) AS share FROM big.items",
+            "DROP VIEW big.shares",
+        )
+        query = "SELECT share FROM unnest(ARRAY[4, 5, 6, 7, 8]) n JOIN other.shares ON id = n"
+        for hwc in ("on", "off"):
+            self.add_server(use_remote_hwc=hwc, transport="auto")
+            self.add_table("shares", "id int, share int", schema="big")
+            with self.db.transaction():
+                self.db.execute("DECLARE c CURSOR FOR SELECT id FROM other.facts; MOVE c")
+                self.assertEqual(self.db.execute(f"{query} LIMIT 3").fetchall(), [(2,), (3,), (6,)])
+                self.assertEqual(self.db.execute("MOVE 5000 c").rowcount, 5000)
             self.fails(query, "22012")
 
     def test_short_searches(self) -> None:

@@ -12,6 +12,7 @@
  */
 #include "postgres.h"
 
+#include "access/xact.h"
 #include "catalog/pg_type.h"
 #include "common/hashfn.h"
 #include "executor/executor.h"
@@ -24,6 +25,7 @@
 #include "utils/memutils.h"
 
 #include "inspect/harm.h"
+#include "plan/retry.h"
 #include "remote/fdw/outer_values.h"
 #include "remote/fdw/partial.h"
 #include "remote/fdw/subqueries.h"
@@ -69,6 +71,7 @@ typedef struct Answers
 	bool is_always_run;
 	int span;	  /* the most outer rows for a request; 0 if keys cannot be batched at all */
 	int requests; /* since that changed */
+	bool has_shrunk;
 
 	/* Set up at the first request */
 	List *keys;
@@ -84,6 +87,7 @@ typedef struct Answers
 	int end;
 	int *key_of_row;
 	Answer *answers;
+	Size size; /* of their rows */
 	const Row *next;
 } Answers;
 
@@ -281,38 +285,60 @@ keep_row(Answers *answers, const HwcBatch *batch, int r, int nkeys)
 	answer->last = row;
 }
 
-/* Returns false if the rows do not fit, or the server's encoding lacks a character of some key. */
-static bool
-receive_rows(Answers *answers, const HwcKeyBatch *keys)
+/* Stops early if the rows do not fit. */
+static void
+receive_rows(void *argument)
 {
+	Answers *answers = argument;
 	HwcRemoteScan *scan = answers->scan;
-	HwcResultReader *plain = scan->cursor->result;
-	Size limit = MemoryContextMemAllocated(answers->context, false) + (Size) work_mem * 1024;
-	bool fits;
+	Size before = MemoryContextMemAllocated(answers->context, false);
 
-	scan->cursor->result = answers->tagged;
-	scan->keys = keys;
-	fits = hwc_remote_scan_send_keys(scan);
-	while (fits)
+	for (answers->size = 0; answers->size <= (Size) work_mem * 1024;)
 	{
 		HwcBatch *batch;
 		MemoryContext caller;
 
 		hwc_remote_scan_await(scan);
 		if ((batch = hwc_cursor_next(scan->cursor)) == NULL)
-			break;
+			return;
 		hwc_partial_build_states(scan->query.states, batch, &answers->tagged->scratch);
 		hwc_result_reader_flatten(answers->tagged);
 		caller = MemoryContextSwitchTo(answers->context);
 		for (int r = 0; r < batch->nrows; r++)
-			keep_row(answers, batch, r, keys->count);
+			keep_row(answers, batch, r, scan->keys->count);
 		MemoryContextSwitchTo(caller);
-		fits = MemoryContextMemAllocated(answers->context, false) <= limit;
+		answers->size = MemoryContextMemAllocated(answers->context, false) - before;
 	}
+}
+
+static bool
+can_catch_errors(void)
+{
+	return !IsInParallelMode() && hwc_server_allows_retry();
+}
+
+/*
+ * Returns false if the rows do not fit, if the server's encoding lacks a character of some key, or
+ * after an error.  That may come from a remote view, for a key that the loop will never get to.
+ */
+static bool
+request_rows(Answers *answers, const HwcKeyBatch *keys)
+{
+	HwcRemoteScan *scan = answers->scan;
+	HwcResultReader *plain = scan->cursor->result;
+	bool succeeded;
+
+	scan->cursor->result = answers->tagged;
+	scan->keys = keys;
+	succeeded = hwc_remote_scan_send_keys(scan);
+	if (succeeded && can_catch_errors())
+		succeeded = hwc_attempt(receive_rows, answers) == NULL;
+	else if (succeeded)
+		receive_rows(answers);
 	hwc_cursor_close(scan->cursor);
 	scan->cursor->result = plain;
 	scan->keys = NULL;
-	return fits;
+	return succeeded && answers->size <= (Size) work_mem * 1024;
 }
 
 static bool
@@ -353,7 +379,7 @@ fetch(HwcRowSupplier *supplier)
 			nrows = answers->span = 0;
 		MemoryContextSwitchTo(caller);
 	}
-	if (nrows <= 1 ||
+	if (nrows <= 1 || (!can_catch_errors() && !hwc_loop_reaches_all(ahead)) ||
 		(answers->may_raise && !(answers->is_always_run && hwc_loop_reaches_all(ahead))))
 		return false;
 
@@ -363,11 +389,17 @@ fetch(HwcRowSupplier *supplier)
 	keys = as_arrays(answers, collect_keys(answers, ahead->current + nrows));
 	answers->answers = palloc0(sizeof(Answer) * keys.count);
 	MemoryContextSwitchTo(caller);
-	if (!receive_rows(answers, &keys))
+	if (!request_rows(answers, &keys))
 	{
 		set_span(answers, Max(nrows / SHRINKAGE, 1));
+		answers->has_shrunk = true;
 		return false;
 	}
+
+	/* With many keys the server may scan its table for each request, so those had better be few. */
+	if (!answers->has_shrunk && nrows == answers->span &&
+		answers->size * HWC_AHEAD_GROWTH <= (Size) work_mem * 1024)
+		set_span(answers, Min(nrows * HWC_AHEAD_GROWTH, HWC_MAX_ROWS_AHEAD));
 	answers->outer_batch = ahead->batch;
 	answers->end = ahead->current + nrows;
 	return find(supplier);
@@ -404,6 +436,6 @@ hwc_supply_answers(HwcRemoteScan *scan, HwcReadAhead *ahead, const Bitmapset *pa
 						 .ahead = ahead,
 						 .parameters = parameters,
 						 .is_always_run = is_always_run,
-						 .span = HWC_MAX_ROWS_AHEAD};
+						 .span = HWC_USUAL_ROWS_AHEAD};
 	scan->supplier = &answers->supplier;
 }

@@ -20,8 +20,6 @@
 #include "machine/clock.h"
 #include "remote/lookups/read_ahead.h"
 
-#define GROWTH 8
-
 /* The least that a request to another server takes */
 #define REQUEST_NS 50000
 
@@ -73,14 +71,24 @@ copy_row(const HwcReadAhead *ahead, TupleTableSlot *slot)
 	return row;
 }
 
+/* The size of the next batch, for a loop that runs to its end */
+static int
+wanted_after(int nrows)
+{
+	if (nrows < HWC_USUAL_ROWS_AHEAD)
+		return HWC_USUAL_ROWS_AHEAD;
+	return Min(nrows * HWC_AHEAD_GROWTH, HWC_MAX_ROWS_AHEAD);
+}
+
 static void
 read_batch(HwcReadAhead *ahead, PlanState *outer)
 {
 	bool reaches_all = hwc_loop_reaches_all(ahead);
-	int wanted = reaches_all ? HWC_MAX_ROWS_AHEAD : ahead->wanted;
+	int wanted = reaches_all ? wanted_after(ahead->nrows) : ahead->wanted;
 	int64 start = reaches_all ? 0 : hwc_now();
 
 	MemoryContextReset(ahead->context);
+	ahead->rows = MemoryContextAlloc(ahead->context, sizeof(NullableDatum *) * wanted);
 	ahead->batch++;
 	ahead->nrows = ahead->current = 0;
 	while (!ahead->exhausted && ahead->nrows < wanted)
@@ -95,7 +103,7 @@ read_batch(HwcReadAhead *ahead, PlanState *outer)
 			break;
 	}
 	if (ahead->is_harmless)
-		ahead->wanted = Min(ahead->wanted * GROWTH, HWC_MAX_ROWS_AHEAD);
+		ahead->wanted = Min(ahead->wanted * HWC_AHEAD_GROWTH, HWC_USUAL_ROWS_AHEAD);
 }
 
 static TupleTableSlot *
@@ -155,8 +163,7 @@ hwc_read_ahead_of(NestLoopState *loop)
 														   ExecGetResultSlotOps(outer, NULL)),
 							.context = AllocSetContextCreate(CurrentMemoryContext, "hwc rows ahead",
 															 ALLOCSET_DEFAULT_SIZES),
-							.is_harmless = hwc_plan_is_harmless(outer->plan),
-							.rows = palloc(sizeof(NullableDatum *) * HWC_MAX_ROWS_AHEAD)};
+							.is_harmless = hwc_plan_is_harmless(outer->plan)};
 	dlist_push_head(&all, &ahead->node);
 	MemoryContextRegisterResetCallback(CurrentMemoryContext, &ahead->on_reset);
 	ExecSetExecProcNode(outer, next_row);

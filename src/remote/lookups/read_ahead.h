@@ -10,7 +10,10 @@
 
 #include "node/running.h"
 
-#define HWC_MAX_ROWS_AHEAD 1024
+/* Only a loop that runs to its end, and has filled a batch of the usual size, reads more. */
+#define HWC_USUAL_ROWS_AHEAD 1024
+#define HWC_MAX_ROWS_AHEAD 65536
+#define HWC_AHEAD_GROWTH 8
 
 typedef struct HwcReadAhead
 {
