@@ -198,6 +198,16 @@ class Joins(Spread):
         ):
             self.runs(f"SELECT n, ({count.format(side, where)}) FROM (VALUES (3), (0), (8)) v (n)", strategy)  # fmt: skip
 
+    def test_hashed_subquery_that_changes_with_each_rescan(self) -> None:
+        absent = "NOT IN (SELECT small FROM together.few WHERE small < n)"
+        for inner in (
+            f"SELECT sum(id) FROM a WHERE small {absent}",
+            f"SELECT sum(x::int) FROM (SELECT small {absent} AS x FROM a OFFSET 0) s",
+            f"SELECT sum(id) FROM (SELECT id FROM a WHERE small {absent} ORDER BY id LIMIT 99) s",
+            f"SELECT count(*) FROM (SELECT k FROM a GROUP BY k HAVING max(small) {absent}) s",
+        ):
+            self.runs(f"SELECT n, ({inner}) FROM (VALUES (3), (9), (0)) v (n)", "")
+
     def test_rescan_while_a_partition_waits_for_its_connection(self) -> None:
         """The first and the last partition of b are on one server."""
         self.db.execute("SET statement_timeout = '60s'")

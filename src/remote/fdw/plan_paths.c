@@ -151,7 +151,7 @@ add_remote_path(PlannerInfo *root, RelOptInfo *rel, const HwcRemoteRel *remote, 
 	HwcRemotePath data = {.query = remote->query,
 						  .columns = remote->columns,
 						  .local_conditions = remote->local_conditions,
-						  .is_async = !may_stop_early(root)};
+						  .is_async = !may_stop_early(root) && !hwc_rehashes_subquery(root, rel)};
 	QualCost local;
 	Cost run;
 	ForeignPath *path;

@@ -372,6 +372,9 @@ start_merged_scans(MergeAppendState *merge)
 	{
 		HwcRemoteScan *scan = hwc_remote_scan_of(merge->mergeplans[m]);
 
+		/* See hwc_rehashes_subquery(). */
+		if (merge->mergeplans[m]->chgParam != NULL && merge->mergeplans[m]->subPlan != NIL)
+			continue;
 		if (scan && merge->mergeplans[m]->chgParam != NULL)
 			ExecReScan(merge->mergeplans[m]);
 		if (scan && !scan->started && hwc_connection_is_idle(connection_of(scan)))

@@ -61,3 +61,29 @@ hwc_subquery_is_pending(const Bitmapset *parameters, const EState *estate)
 			return true;
 	return false;
 }
+
+static bool
+find_rehashed(Node *node, PlannerInfo *root)
+{
+	const SubPlan *subplan = (const SubPlan *) node;
+
+	if (node == NULL)
+		return false;
+	if (IsA(node, RestrictInfo))
+		return find_rehashed((Node *) ((RestrictInfo *) node)->clause, root);
+	if (IsA(node, SubPlan) && subplan->useHashTable &&
+		list_nth_node(PlannerInfo, root->glob->subroots, subplan->plan_id - 1)->outer_params)
+		return true;
+	return expression_tree_walker(node, find_rehashed, root);
+}
+
+bool
+hwc_rehashes_subquery(PlannerInfo *root, const RelOptInfo *rel)
+{
+	const Query *query = root->parse;
+
+	return root->parent_root != NULL && root->glob->subplans != NIL &&
+		   find_rehashed((Node *) list_make4(query->targetList, query->jointree, query->havingQual,
+											 rel ? rel->baserestrictinfo : NIL),
+						 root);
+}

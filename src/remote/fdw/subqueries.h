@@ -23,4 +23,11 @@ extern bool hwc_uses_subquery(const PlannerInfo *root, Node *node);
 /* Is one of these parameters set by a subquery that has yet to run? */
 extern bool hwc_subquery_is_pending(const Bitmapset *parameters, const EState *estate);
 
+/*
+ * Might this level have a hashed subquery that has to run again after a rescan?  Each partition's
+ * scan then has its own hash table, but all share one flag that says so, which the first to look
+ * clears.  So a scan must not be rescanned before its turn.  "rel", if any, adds its conditions.
+ */
+extern bool hwc_rehashes_subquery(PlannerInfo *root, const RelOptInfo *rel);
+
 #endif

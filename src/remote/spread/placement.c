@@ -44,7 +44,8 @@ static dlist_head join_placements = DLIST_STATIC_INIT(join_placements);
 bool
 hwc_may_spread(PlannerInfo *root)
 {
-	return hwc_shuffle_enabled && root->qual_security_level == 0 && hwc_may_push_down(root);
+	return hwc_shuffle_enabled && root->qual_security_level == 0 && hwc_may_push_down(root) &&
+		   !hwc_rehashes_subquery(root, NULL);
 }
 
 HwcPlacement *
