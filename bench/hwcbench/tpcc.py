@@ -43,7 +43,8 @@ def variables(options: Options) -> dict[str, float]:
 def check_consistency(server: Server, schema: str, values: dict[str, float], after: str) -> None:
     with server.connection.transaction():
         server.set_local(
-            STANDARD_SETTINGS | {"search_path": schema, "hwc.enable": "off", "enable_nestloop": "off"}
+            STANDARD_SETTINGS
+            | {"search_path": schema, "hwc.enable": "off", "enable_nestloop": "off"}
         )
         query = fill_in(read_sql("tpcc/consistency.sql"), values)
         violated = [str(number) for (number,) in server.execute(query)]

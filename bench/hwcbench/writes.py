@@ -57,13 +57,17 @@ def _works(reader: remote.Reader, scale: float) -> list[_Work]:
         return once(f"DO $$ BEGIN FOR i IN 1..{few} LOOP {sql}; COMMIT; END LOOP; END $$")
 
     insert = "INSERT INTO {} VALUES (-i, i, '2024-01-01', 9.5, 'one')"
-    join = f"UPDATE {{}} t SET total = s.total + 1 FROM source s WHERE s.id = t.id AND s.id <= {some}"
+    join = (
+        f"UPDATE {{}} t SET total = s.total + 1 FROM source s WHERE s.id = t.id AND s.id <= {some}"
+    )
     return [
         _Work("INSERT ... SELECT", many, "3", once("INSERT INTO {} SELECT * FROM source")),
         _Work("COPY", many, "3", copy),
         _Work("UPDATE from a local table", some, "", once(join), True),
         _Work("one-row INSERT", few, "1", each(insert), True),
-        _Work("one-row UPDATE", few, "1", each("UPDATE {} SET total = total + 1 WHERE id = i"), True),
+        _Work(
+            "one-row UPDATE", few, "1", each("UPDATE {} SET total = total + 1 WHERE id = i"), True
+        ),
         _Work("one-row DELETE", few, "1", each("DELETE FROM {} WHERE id = i"), True),
     ]
 

@@ -58,11 +58,12 @@ stop_preparing(HwcConnection *connection, Task *task)
 {
 	const HwcLogEntry *entry = task->entry;
 	TimestampTz deadline = hwc_deadline_in(ANSWER_TIMEOUT_MS);
-	const char *sql =
-		psprintf("SELECT pg_terminate_backend(pid), pg_sleep(0.01) FROM " HWC_ACTIVITY_OF("%d") " "
-				 "WHERE backend_xid = '%u' AND "
-				 "(EXTRACT(epoch FROM backend_start) * 1000000 <= " INT64_FORMAT ") IS NOT FALSE",
-				 entry->remote_pid, entry->remote_xid, entry->remote_start);
+	const char *sql = psprintf(
+		"SELECT pg_terminate_backend(pid), pg_sleep(0.01) FROM " HWC_ACTIVITY_OF(
+			"%d") " "
+				  "WHERE backend_xid = '%u' AND "
+				  "(EXTRACT(epoch FROM backend_start) * 1000000 <= " INT64_FORMAT ") IS NOT FALSE",
+		entry->remote_pid, entry->remote_xid, entry->remote_start);
 	const HwcReply *reply;
 
 	do
