@@ -138,3 +138,14 @@ hwc_column_for(Node *expr, List **targetlist, int varno)
 		makeTargetEntry((Expr *) expr, (AttrNumber) (list_length(*targetlist) + 1), NULL, false));
 	return makeVarFromTargetEntry(varno, llast(*targetlist));
 }
+
+Bitmapset *
+hwc_loop_parameters(const NestLoop *loop)
+{
+	Bitmapset *parameters = NULL;
+	ListCell *cell;
+
+	foreach(cell, loop->nestParams)
+		parameters = bms_add_member(parameters, lfirst_node(NestLoopParam, cell)->paramno);
+	return parameters;
+}

@@ -13,6 +13,9 @@ extern Bitmapset *hwc_expr_parameters(Node *node, const PlannedStmt *statement);
 /* Those of a node's expressions, its children, and the WITH query that it scans. */
 extern Bitmapset *hwc_node_parameters(Plan *plan, const PlannedStmt *statement);
 
+/* Those that the loop sets for its inner side. */
+extern Bitmapset *hwc_loop_parameters(const NestLoop *loop);
+
 /* Those of the node's that a nested loop or a subplan's caller sets before each restart. */
 extern Bitmapset *hwc_varying_parameters(const Plan *plan, const PlannedStmt *statement);
 

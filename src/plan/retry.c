@@ -34,6 +34,7 @@
 #include "utils/plancache.h"
 
 #include "compat.h"
+#include "inspect/caught.h"
 #include "plan/quick.h"
 #include "plan/retry.h"
 #include "plan/rewrite/unique_key.h"
@@ -311,27 +312,7 @@ may_be_due_to_plan(const ErrorData *error)
 ErrorData *
 hwc_attempt(void (*work)(void *), void *arg)
 {
-	MemoryContext caller = CurrentMemoryContext;
-	ResourceOwner callers_owner = CurrentResourceOwner;
-	ErrorData *volatile error = NULL;
-
-	BeginInternalSubTransaction(NULL);
-	MemoryContextSwitchTo(caller);
-	PG_TRY();
-	{
-		work(arg);
-		ReleaseCurrentSubTransaction();
-	}
-	PG_CATCH();
-	{
-		MemoryContextSwitchTo(caller);
-		error = CopyErrorData();
-		FlushErrorState();
-		RollbackAndReleaseCurrentSubTransaction();
-	}
-	PG_END_TRY();
-	MemoryContextSwitchTo(caller);
-	CurrentResourceOwner = callers_owner;
+	ErrorData *error = hwc_catch_error(work, arg);
 
 	if (error != NULL && !may_be_due_to_plan(error))
 		ReThrowError(error);

@@ -70,17 +70,6 @@ hwc_lift(Node *node, HwcLifting *lifting)
 	return (Node *) makeVarFromTargetEntry(INNER_VAR, llast(*targetlist));
 }
 
-static Bitmapset *
-parameters_of(const NestLoop *loop)
-{
-	Bitmapset *parameters = NULL;
-	ListCell *cell;
-
-	foreach(cell, loop->nestParams)
-		parameters = bms_add_member(parameters, lfirst_node(NestLoopParam, cell)->paramno);
-	return parameters;
-}
-
 /* Only the index's keys get the parameters, so no subplan may read them by itself. */
 static bool
 is_read_by_subplan(const Bitmapset *parameters, const PlannedStmt *statement)
@@ -144,7 +133,7 @@ join_refusal(NestLoop *loop, const HwcIndexAccess *access, const HwcPlace *place
 	if (inner->initPlan != NIL || innerPlan(loop)->initPlan != NIL ||
 		(contain_subplans((Node *) list_make4(inner->targetlist, inner->qual, access->shown,
 											  hwc_plan_expressions(innerPlan(loop)))) &&
-		 is_read_by_subplan(parameters_of(loop), place->statement)) ||
+		 is_read_by_subplan(hwc_loop_parameters(loop), place->statement)) ||
 		hwc_uses_loop_parameters((Node *) inner->targetlist, loop) ||
 		!hwc_uses_loop_parameters((Node *) list_make2(access->keys, access->more_keys), loop))
 		return "more than the inner scan's keys and filter depends on the outer row";
@@ -181,7 +170,7 @@ static bool
 is_risky(NestLoop *loop, const HwcIndexAccess *access, List *evaluated)
 {
 	const Plan *inner = &access->scan.plan;
-	Bitmapset *parameters = parameters_of(loop);
+	Bitmapset *parameters = hwc_loop_parameters(loop);
 	bool reads_all_pairs =
 		loop->join.jointype == JOIN_INNER && (!loop->join.inner_unique || access->finds_one);
 
@@ -223,8 +212,8 @@ static const char *
 describe_inner(const NestLoop *loop, Plan *inner, const HwcPlace *place, HwcIndexAccess *access)
 {
 	if (IsA(inner, BitmapHeapScan))
-		return hwc_describe_bitmap_access((BitmapHeapScan *) inner, parameters_of(loop), place,
-										  access);
+		return hwc_describe_bitmap_access((BitmapHeapScan *) inner, hwc_loop_parameters(loop),
+										  place, access);
 	if (IsA(inner, IndexScan) || IsA(inner, IndexOnlyScan))
 		return hwc_describe_index_access(inner, place, access);
 	return "its inner side is no index scan";
@@ -287,7 +276,7 @@ replace(Plan *plan, const HwcPlace *place)
 	data.pass.keys_repeat = cache && pass_serves_as_cache(&data.pass, &access, place);
 	if (data.pass.keys_repeat)
 		data.distinct_keys = Max(cache->est_entries, 1);
-	else if (cache && !is_as_cheap_as_cache(&access, parameters_of(loop)))
+	else if (cache && !is_as_cheap_as_cache(&access, hwc_loop_parameters(loop)))
 		return hwc_refuse(plan, "its inner side is cached");
 
 	data.outer_harmless = hwc_plan_is_harmless(outerPlan(plan));

@@ -14,9 +14,9 @@
 #include "storage/lmgr.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
-#include "utils/resowner.h"
 
 #include "compat.h"
+#include "inspect/caught.h"
 #include "remote/client/handshake.h"
 #include "remote/client/pool.h"
 #include "remote/commit/log.h"
@@ -126,32 +126,28 @@ resolve_on(HwcConnection *connection, List *tasks)
 	}
 }
 
-/* The tasks are all for one server and user.  Returns the error that has stopped them, or NULL. */
+/* Tasks that are all for one server and user */
+typedef struct Errand
+{
+	List *tasks;
+	HwcConnector connect;
+} Errand;
+
+static void
+connect_and_resolve(void *argument)
+{
+	const Errand *errand = argument;
+	const HwcLogEntry *first = ((Task *) linitial(errand->tasks))->entry;
+
+	resolve_on(errand->connect(first->server, first->user), errand->tasks);
+}
+
+/* Returns the error that has stopped them, or NULL. */
 static const char *
 try_to_resolve(List *tasks, HwcConnector connect)
 {
-	const HwcLogEntry *first = ((Task *) linitial(tasks))->entry;
-	MemoryContext caller = CurrentMemoryContext;
-	ResourceOwner owner = CurrentResourceOwner;
-	ErrorData *volatile error = NULL;
-
-	BeginInternalSubTransaction(NULL);
-	MemoryContextSwitchTo(caller);
-	PG_TRY();
-	{
-		resolve_on(connect(first->server, first->user), tasks);
-		ReleaseCurrentSubTransaction();
-	}
-	PG_CATCH();
-	{
-		MemoryContextSwitchTo(caller);
-		error = CopyErrorData();
-		FlushErrorState();
-		RollbackAndReleaseCurrentSubTransaction();
-	}
-	PG_END_TRY();
-	MemoryContextSwitchTo(caller);
-	CurrentResourceOwner = owner;
+	ErrorData *error =
+		hwc_catch_error(connect_and_resolve, &(Errand){.tasks = tasks, .connect = connect});
 
 	if (error && error->sqlerrcode == ERRCODE_QUERY_CANCELED)
 		ReThrowError(error);

@@ -10,8 +10,8 @@
 
 #include "access/xact.h"
 #include "utils/memutils.h"
-#include "utils/resowner.h"
 
+#include "inspect/caught.h"
 #include "remote/client/pool.h"
 #include "remote/estimates/inquiry.h"
 #include "remote/transport/wait.h"
@@ -35,6 +35,12 @@ typedef enum Outcome
 	BUSY,
 	ANSWERED
 } Outcome;
+
+typedef struct Asking
+{
+	const HwcInquiry *inquiry;
+	Outcome outcome;
+} Asking;
 
 static List *silences;
 
@@ -84,8 +90,10 @@ ask_briefly(HwcConnection *connection, const char *sql, TimestampTz deadline)
 }
 
 static void
-ask(const HwcInquiry *inquiry, volatile Outcome *outcome)
+ask(void *argument)
 {
+	Asking *asking = argument;
+	const HwcInquiry *inquiry = asking->inquiry;
 	HwcConnection *connection = hwc_connection_borrow(inquiry->server, inquiry->user, TIMEOUT_MS);
 	TimestampTz deadline = hwc_deadline_in(TIMEOUT_MS);
 	char *sql = inquiry->write(connection, inquiry->argument);
@@ -94,7 +102,7 @@ ask(const HwcInquiry *inquiry, volatile Outcome *outcome)
 	if (sql == NULL ||
 		(!hwc_connection_is_idle(connection) && !hwc_connection_drain_until(connection, deadline)))
 	{
-		*outcome = sql == NULL ? ANSWERED : BUSY;
+		asking->outcome = sql == NULL ? ANSWERED : BUSY;
 		return;
 	}
 	if (connection->in_transaction)
@@ -108,7 +116,7 @@ ask(const HwcInquiry *inquiry, volatile Outcome *outcome)
 	}
 	if (reply == NULL)
 		return;
-	*outcome = ANSWERED;
+	asking->outcome = ANSWERED;
 	hwc_reply_check(reply, connection->server_name, sql);
 	if (inquiry->read)
 		inquiry->read(reply, inquiry->argument);
@@ -117,40 +125,22 @@ ask(const HwcInquiry *inquiry, volatile Outcome *outcome)
 bool
 hwc_inquire(const HwcInquiry *inquiry)
 {
-	MemoryContext caller = CurrentMemoryContext;
-	ResourceOwner owner = CurrentResourceOwner;
 	Silence *silence = silence_of(inquiry);
 	TimestampTz start = GetCurrentTimestamp();
-	volatile Outcome outcome = UNANSWERED;
-	ErrorData *volatile error = NULL;
+	Asking asking = {.inquiry = inquiry, .outcome = UNANSWERED};
+	ErrorData *error;
 
 	/* Before PostgreSQL 17, a parallel operation can have no subtransaction. */
 	if (start < silence->until || IsInParallelMode())
 		return false;
-	BeginInternalSubTransaction(NULL);
-	MemoryContextSwitchTo(caller);
-	PG_TRY();
-	{
-		ask(inquiry, &outcome);
-		ReleaseCurrentSubTransaction();
-	}
-	PG_CATCH();
-	{
-		MemoryContextSwitchTo(caller);
-		error = CopyErrorData();
-		FlushErrorState();
-		RollbackAndReleaseCurrentSubTransaction();
-	}
-	PG_END_TRY();
-	MemoryContextSwitchTo(caller);
-	CurrentResourceOwner = owner;
+	error = hwc_catch_error(ask, &asking);
 
 	if (error && (error->sqlerrcode == ERRCODE_QUERY_CANCELED ||
 				  ERRCODE_TO_CATEGORY(error->sqlerrcode) == ERRCODE_TRANSACTION_ROLLBACK))
 		ReThrowError(error);
-	if (outcome == UNANSWERED)
+	if (asking.outcome == UNANSWERED)
 		silence->until = start + (1 + PAUSE_PER_WAIT) * (GetCurrentTimestamp() - start);
-	return outcome == ANSWERED;
+	return asking.outcome == ANSWERED;
 }
 
 static char *

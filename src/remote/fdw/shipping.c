@@ -26,11 +26,11 @@
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/plancache.h"
-#include "utils/resowner.h"
 #include "utils/typcache.h"
 
 #include "codec/layout.h"
 #include "expr/functions/functions.h"
+#include "inspect/caught.h"
 #include "inspect/harm.h"
 #include "remote/client/connection.h"
 #include "remote/fdw/outer_values.h"
@@ -263,34 +263,22 @@ hwc_is_local_time(Node *node)
 	return !IsA(node, Const) && !is_not_of_the_clock(node, NULL);
 }
 
+static void
+work_out(void *time)
+{
+	evaluate_expr(time, exprType(time), -1, InvalidOid);
+}
+
 /* A local time is worked out whether or not a row needs it, so it must not be out of range. */
 static bool
 can_work_out(Node *time)
 {
-	MemoryContext caller = CurrentMemoryContext;
-	ResourceOwner owner = CurrentResourceOwner;
-	ErrorData *volatile error = NULL;
+	ErrorData *error;
 
 	/* Before PostgreSQL 17, a parallel operation can have no subtransaction. */
 	if (IsInParallelMode())
 		return false;
-	BeginInternalSubTransaction(NULL);
-	MemoryContextSwitchTo(caller);
-	PG_TRY();
-	{
-		evaluate_expr((Expr *) time, exprType(time), -1, InvalidOid);
-		ReleaseCurrentSubTransaction();
-	}
-	PG_CATCH();
-	{
-		MemoryContextSwitchTo(caller);
-		error = CopyErrorData();
-		FlushErrorState();
-		RollbackAndReleaseCurrentSubTransaction();
-	}
-	PG_END_TRY();
-	MemoryContextSwitchTo(caller);
-	CurrentResourceOwner = owner;
+	error = hwc_catch_error(work_out, time);
 
 	if (error && ERRCODE_TO_CATEGORY(error->sqlerrcode) != ERRCODE_DATA_EXCEPTION &&
 		error->sqlerrcode != ERRCODE_FEATURE_NOT_SUPPORTED)

@@ -11,6 +11,7 @@
 #include "executor/executor.h"
 #include "nodes/nodeFuncs.h"
 
+#include "inspect/parameters.h"
 #include "node/operator.h"
 #include "remote/fdw/subqueries.h"
 #include "remote/lookups/answers.h"
@@ -72,17 +73,6 @@ needs_whole_child(const Place *parent, const PlanState *child)
 	}
 }
 
-static Bitmapset *
-parameters_set_by(const NestLoop *loop)
-{
-	Bitmapset *parameters = NULL;
-	ListCell *cell;
-
-	foreach(cell, loop->nestParams)
-		parameters = bms_add_member(parameters, lfirst_node(NestLoopParam, cell)->paramno);
-	return parameters;
-}
-
 /* Does the node start its child whenever it is itself asked for a first row? */
 static bool
 always_runs_child(const Place *place, const HwcRemoteScan *scan)
@@ -108,7 +98,7 @@ pair_with_loop(HwcRemoteScan *scan, const Place *place)
 	{
 		PlanState *parent = place->above->state;
 		Bitmapset *set = IsA(parent, NestLoopState) && innerPlanState(parent) == place->state
-							 ? parameters_set_by((NestLoop *) parent->plan)
+							 ? hwc_loop_parameters((NestLoop *) parent->plan)
 							 : NULL;
 		HwcReadAhead *ahead;
 
