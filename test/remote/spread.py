@@ -207,6 +207,11 @@ class Joins(Spread):
             f"SELECT count(*) FROM (SELECT k FROM a GROUP BY k HAVING max(small) {absent}) s",
         ):
             self.runs(f"SELECT n, ({inner}) FROM (VALUES (3), (9), (0)) v (n)", "")
+        self.db.execute(
+            "SET enable_hashjoin = off; SET enable_mergejoin = off; SET enable_material = off"
+        )
+        join = f"SELECT sum(id) FROM near LEFT JOIN few ON few.k = near.k AND few.small {absent}"
+        self.runs(f"SELECT n, ({join}) FROM (VALUES (3), (9), (0)) v (n)", "")
 
     def test_rescan_while_a_partition_waits_for_its_connection(self) -> None:
         """The first and the last partition of b are on one server."""

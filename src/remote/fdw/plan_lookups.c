@@ -20,6 +20,7 @@
 #include "remote/estimates/estimates.h"
 #include "remote/fdw/outer_values.h"
 #include "remote/fdw/plan_lookups.h"
+#include "remote/fdw/subqueries.h"
 #include "settings.h"
 
 /* What a key in a batch costs, as a share of a request of its own */
@@ -170,6 +171,10 @@ hwc_add_lookup_paths(PlannerInfo *root, RelOptInfo *rel, const HwcRemoteRel *sca
 	ListCell *cell;
 
 	if (!hwc_pushdown_enabled || scan->is_whole)
+		return;
+
+	/* A shard with no rows for the first key would miss that the subquery's result has changed. */
+	if (IS_OTHER_REL(rel) && hwc_rehashes_subquery(root, rel))
 		return;
 
 	/* A look-up must not see what has been written since the statement began. */
