@@ -16,19 +16,22 @@ import psycopg
 
 from . import dataset, operators, render, stats, tpch
 from .cells import Table, number
-from .common import BENCH_DIR, BenchError, progress, read_sql
+from .common import BENCH_DIR, BenchError, Settings, progress, read_sql
 from .session import Session
-from .shard_layout import SETTINGS, WRAPPERS, Keys, Layout, shard_servers
+from .shard_layout import SETTINGS, Keys, Layout, shard_servers
 from .sqlfile import Query, fill_in, parse_queries, read_queries
 
 # join.large also runs in the ways that the model may not choose.
-_WAYS = {
-    "join.exchanged": {"hwc.join_strategy": "radix"},
-    "join.pulled": {"hwc.enable_shuffle": "off"},
+_AS_CHOSEN = {"hwc.join_strategy": "auto", "hwc.enable_shuffle": "on"}
+_OTHER_WAYS = {
+    "join.large": {
+        "join.large, exchanged": _AS_CHOSEN | {"hwc.join_strategy": "radix"},
+        "join.large, pulled": _AS_CHOSEN | {"hwc.enable_shuffle": "off"},
+    }
 }
-_USUAL_QUERIES = ("filtered", "q1", "q3", "q6", "q12", "join.large", *_WAYS, "agg.many")
+_USUAL_QUERIES = ("filtered", "q1", "q3", "q6", "q12", "join.large", "agg.many")
 _EXCHANGING_QUERIES = ("join.large", "join.skew", "join.selective", "agg.many")
-_TARGETS = {"filtered": 8, "join.large": 15, "join.exchanged": 15}
+_TARGETS = {"filtered": 8, "join.large": 15, "join.large, exchanged": 15}
 _LOOPBACK_BYTES = Path("/sys/class/net/lo/statistics/rx_bytes")
 
 # The modelled clusters have a machine for each shard.
@@ -61,14 +64,23 @@ def _busiest(before: list[dict[int, float]], after: list[dict[int, float]]) -> f
     )
 
 
+def _ways(query: Query) -> dict[str, Settings]:
+    return {query.name: _AS_CHOSEN} | _OTHER_WAYS.get(query.name, {})
+
+
 def _time(layout: Layout, query: Query, repetitions: int) -> dict[str, _Runs]:
-    """Interleaved runs.  One warms up the buffers, and a second fills the shards' caches."""
-    runs = {wrapper: _Runs() for wrapper in WRAPPERS}
+    """Interleaved runs of postgres_fdw and of each way, after one to warm up.
+
+    hwc_fdw gets another before that, since only a second scan fills the shards' caches.
+    """
+    ways = _ways(query)
+    runs = {name: _Runs() for name in ("postgres_fdw", *ways)}
     layout.use("hwc_fdw")
     layout.coordinator.execute(query.sql)
     for repetition in range(repetitions + 1):
-        for wrapper, run in runs.items():
-            layout.use(wrapper)
+        for name, run in runs.items():
+            layout.use("hwc_fdw" if name in ways else "postgres_fdw")
+            layout.coordinator.set_local(ways.get(name, _AS_CHOSEN))
             cpu = layout.cpu_ms()
             before = int(_LOOPBACK_BYTES.read_text())
             start = time.perf_counter()
@@ -168,8 +180,7 @@ def _workloads(session: Session) -> list[_Workload]:
         _Workload(
             operators.generated_tables(options.scale),
             {table: Keys("v") for table in ("r", "s", "skewed")},
-            [moving[name] for name in _EXCHANGING_QUERIES]
-            + [Query(name, moving["join.large"].sql, way) for name, way in _WAYS.items()],
+            [moving[name] for name in _EXCHANGING_QUERIES],
         ),
     ]
     for workload in workloads:
@@ -179,11 +190,11 @@ def _workloads(session: Session) -> list[_Workload]:
     return [workload for workload in workloads if workload.queries]
 
 
-def _compare(name: str, count: int, runs: dict[str, _Runs], plan: Any) -> dict[str, str]:
-    ours = runs["hwc_fdw"]
+def _compare(name: str, count: int, theirs: _Runs, ours: _Runs, plan: Any) -> dict[str, str]:
+    runs = {"postgres_fdw": theirs, "hwc_fdw": ours}
     row = {"query": name, "servers": str(count)}
     row |= {f"{w} ms": number(statistics.median(run.milliseconds)) for w, run in runs.items()}
-    gain = stats.ratio(runs["postgres_fdw"].milliseconds, ours.milliseconds)
+    gain = stats.ratio(theirs.milliseconds, ours.milliseconds)
     row |= {"gain": f"{gain.value:.1f}", "target": str(_TARGETS.get(name, ""))}
     row |= {f"{w} MB": number(run.bytes / 1e6) for w, run in runs.items()}
     return row | {
@@ -212,12 +223,15 @@ def run(session: Session, args: Namespace) -> int:
             layout.use(None)
             expected[query.name] = server.execute(query.sql).fetchall()
         runs = _time(layout, query, args.repetitions)
-        if repr(runs["hwc_fdw"].rows) != repr(expected[query.name]):
-            session.run.errors.append(f"{query.name} differs over {count} servers")
-        plan = _explain(layout, query)
-        measured.rows.append(_compare(query.name, count, runs, plan))
-        if count == max(args.servers):
-            modelled.rows.extend(_predict(layout, query, plan))
+        for name, way in _ways(query).items():
+            if repr(runs[name].rows) != repr(expected[query.name]):
+                session.run.errors.append(f"{name} differs over {count} servers")
+            server.set_local(way)
+            plan = _explain(layout, query)
+            measured.rows.append(_compare(name, count, runs["postgres_fdw"], runs[name], plan))
+            if count == max(args.servers) and way["hwc.enable_shuffle"] == "on":
+                modelled.rows.extend(_predict(layout, Query(name, query.sql), plan))
+        server.set_local(_AS_CHOSEN)
 
     buffers = f"{max(32, round(1500 * session.options.scale))}MB"
     settings = SETTINGS | {"shared_buffers": buffers, "max_wal_size": "4GB"}
@@ -229,12 +243,10 @@ def run(session: Session, args: Namespace) -> int:
                 layout.provide()
                 with layout.attached():
                     for query in workload.queries:
-                        server.set_local(query.settings)
                         time_query(layout, query)
-                        for name in query.settings:
-                            server.execute(f"SET LOCAL {name} TO DEFAULT")
 
-    measured.rows.sort(key=lambda row: list(expected).index(row["query"]))
+    names = [row["query"] for row in measured.rows]
+    measured.rows.sort(key=lambda row: names.index(row["query"]))
     measured.notes.append(
         f"Medians of {args.repetitions} interleaved runs. MB is all that crossed the loopback "
         "interface during the last. The servers share this machine's cores."

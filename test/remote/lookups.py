@@ -277,13 +277,13 @@ class LookUps(Big):
     def test_other_encoding(self) -> None:
         with self.remote.connect("latin1") as other:
             other.execute(
-                "CREATE TABLE words AS SELECT 'w' || i AS word FROM generate_series(1, 20000) i;"
-                "CREATE INDEX ON words (word); ANALYZE words"
+                "CREATE TABLE names AS SELECT 'w' || i AS word FROM generate_series(1, 20000) i;"
+                "CREATE INDEX ON names (word); ANALYZE names"
             )
         self.add_server(dbname="latin1")
-        self.add_table("words", "word text", schema="public")
+        self.add_table("names", "word text", schema="public")
         for odd in "é€":
-            query = f"SELECT word FROM unnest(ARRAY['w1', '{odd}', 'w2', 'w3']) k JOIN other.words ON word = k"
+            query = f"SELECT word FROM unnest(ARRAY['w1', '{odd}', 'w2', 'w3']) k JOIN other.names ON word = k"
             self.assertEqual(self.db.execute(query).fetchall(), [("w1",), ("w2",), ("w3",)])
             self.assertEqual("Key Batches" in self.scan(query), odd == "é")
 
