@@ -21,6 +21,13 @@ typedef enum HwcRepetition
 	HWC_REPEATED_LIMIT /* a LATERAL subquery */
 } HwcRepetition;
 
+/* A line of EXPLAIN that says which rows a node keeps, or how it orders or groups them. */
+typedef struct HwcCondition
+{
+	const char *name; /* "Hash Cond", "Filter", "Sort Key" */
+	const char *text;
+} HwcCondition;
+
 typedef struct HwcNodeReport
 {
 	int number; /* from 1, in EXPLAIN's order */
@@ -49,6 +56,12 @@ typedef struct HwcNodeReport
 	bool critical;	  /* is it on the slowest path from the top to a leaf? */
 	double plan_rows; /* for each loop */
 	int workers_planned;
+
+	List *conditions; /* of HwcCondition */
+	double removed_by_filter;
+	double removed_by_join_filter;
+	double removed_by_recheck;
+	double removed_by_key_filter; /* in the scans below a join */
 
 	HwcActual actual;
 	HwcNodePrediction estimate;	  /* from estimated rows */

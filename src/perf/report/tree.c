@@ -185,6 +185,74 @@ repetition_of(const HwcNodeReport *node)
 	return HWC_NOT_REPEATED;
 }
 
+/* A key of EXPLAIN that holds a text, or a list of them. */
+static const char *
+joined_field(JsonbContainer *object, const char *key)
+{
+	JsonbValue *value = field(object, key);
+	StringInfoData text;
+
+	if (value == NULL || value->type != jbvBinary || !JsonContainerIsArray(value->val.binary.data))
+		return text_field(object, key);
+	initStringInfo(&text);
+	for (uint32 i = 0; i < JsonContainerSize(value->val.binary.data); i++)
+	{
+		const JsonbValue *item = getIthJsonbValueFromContainer(value->val.binary.data, i);
+
+		if (item->type == jbvString)
+			appendStringInfo(&text, "%s%.*s", text.len > 0 ? ", " : "", item->val.string.len,
+							 item->val.string.val);
+	}
+	return text.data;
+}
+
+static List *
+conditions_of(JsonbContainer *json)
+{
+	static const char *const names[] = {
+		"Hash Cond",	   "Merge Cond",   "Index Cond",  "Recheck Cond", "TID Cond",
+		"Search Cond",	   "Order By",	   "Group Key",	  "Sort Key",	  "Run Condition",
+		"One-Time Filter", "Image Filter", "Join Filter", "Filter"};
+	List *conditions = NIL;
+
+	for (int n = 0; n < (int) lengthof(names); n++)
+	{
+		HwcCondition condition = {.name = names[n], .text = joined_field(json, names[n])};
+
+		if (condition.text[0])
+			conditions = lappend(conditions,
+								 memcpy(palloc(sizeof(condition)), &condition, sizeof(condition)));
+	}
+	return conditions;
+}
+
+/* EXPLAIN gives a rounded average for each loop, so the executor's own counts are preferred. */
+static void
+count_removed_rows(HwcNodeReport *node, JsonbContainer *json)
+{
+	const Instrumentation *counts = node->state->instrument;
+
+	if (counts == NULL)
+		return;
+	node->removed_by_filter = counts->nfiltered1;
+	if (node->batched)
+	{
+		node->removed_by_join_filter =
+			number_field(json, "Rows Removed by Join Filter") * counts->nloops;
+		node->removed_by_recheck =
+			number_field(json, "Rows Removed by Index Recheck") * counts->nloops;
+		node->removed_by_key_filter =
+			number_field(json, "Rows Removed by Key Filter") * counts->nloops;
+	}
+	else if (node->joins)
+	{
+		node->removed_by_join_filter = counts->nfiltered1;
+		node->removed_by_filter = counts->nfiltered2;
+	}
+	else if (field(json, "Rows Removed by Index Recheck") != NULL)
+		node->removed_by_recheck = counts->nfiltered2;
+}
+
 static bool visit_child(PlanState *state, Walk *walk);
 
 static void
@@ -218,6 +286,8 @@ add_node(PlanState *state, JsonbContainer *json, Walk walk)
 	node->shuffles = hwc_say_shuffles(state);
 	node->type = type_of(state->plan, json);
 	node->label = label_of(node, json);
+	node->conditions = conditions_of(json);
+	count_removed_rows(node, json);
 
 	if (walk.tree_refusal == NULL)
 		walk.tree_refusal = hwc_refusal_of(walk.refusals, state->plan, true);
