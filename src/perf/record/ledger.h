@@ -16,9 +16,12 @@ typedef enum HwcMeasure
 {
 	HWC_WALL = HWC_NUM_COUNTERS,
 	HWC_OFF_CPU,
-	HWC_IO,		 /* in one of core's I/O wait events, on the processor or off it */
-	HWC_WAITING, /* off the processor for any other reason */
-	HWC_WAITS,	 /* how often the process gave the processor up */
+	HWC_IO,			 /* in one of core's I/O wait events, on the processor or off it */
+	HWC_WAITING,	 /* off the processor for any other reason */
+	HWC_RUN_DELAY,	 /* the part of HWC_WAITING in which it was ready, but got no processor */
+	HWC_ASLEEP,		 /* the part of HWC_WAITING in which it slept in a wait event */
+	HWC_IN_ROUTINES, /* on the processor, in a trigger or a function in SQL or a PL */
+	HWC_WAITS,		 /* how often the process gave the processor up */
 	HWC_SAMPLES,
 	HWC_NUM_MEASURES
 } HwcMeasure;

@@ -19,6 +19,7 @@
 
 #include <signal.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include "common/pg_prng.h"
 #include "port/atomics.h"
@@ -49,7 +50,8 @@
 /* At most this much of a signal's delay counts as overhead.  More is a wait for the processor. */
 #define MAX_DELIVERY_NS 10000
 
-#define WAIT_CLASS_MASK 0xFF000000U
+/* A shorter absence from the processor is not worth a look at the scheduler's figures. */
+#define MIN_ABSENCE_NS 20000
 
 typedef struct Budget
 {
@@ -78,6 +80,10 @@ typedef struct Recorder
 	double clock_reading_ns;
 	Budget counting;
 	HwcCounters counters;
+
+	HwcWaits waits;
+	int run_delay_fd;
+	const ErrorContextCallback *outer_context;
 
 	struct sigaction previous_action;
 	timer_t timer;
@@ -230,18 +236,47 @@ advance_off_cpu(Recorder *recorder, int64 now)
 				   (double) (now - recorder->origin - hwc_read_clock(CLOCK_THREAD_CPUTIME_ID)));
 }
 
+/*
+ * Divides the time since the last sample by what the process is doing now.  Every procedural
+ * language, SQL functions and SPI set an error context while they run, which gives them away.
+ */
 static void
-sample_time(Recorder *recorder, HwcAmounts *site, int64 now)
+note_activity(Recorder *recorder, int node_id, HwcAmounts *site, double interval, double off_cpu)
 {
+	uint32 event = *my_wait_event_info;
+	double delay = 0;
+
+	if (off_cpu > MIN_ABSENCE_NS)
+		delay = Min(advance(recorder, HWC_RUN_DELAY, hwc_read_run_delay(recorder->run_delay_fd)),
+					off_cpu);
+	site->of[HWC_RUN_DELAY] += delay;
+	if (HWC_WAIT_CLASS(event) == PG_WAIT_IO)
+	{
+		site->of[HWC_IO] += Max(interval - delay, 0);
+		site->of[HWC_WAITING] += delay;
+		return;
+	}
+	site->of[HWC_WAITING] += off_cpu;
+	if (event != 0)
+	{
+		site->of[HWC_ASLEEP] += off_cpu - delay;
+		hwc_add_wait(&recorder->waits,
+					 (HwcWait){.node_id = node_id, .event = event, .ns = off_cpu - delay});
+	}
+	if (error_context_stack != recorder->outer_context)
+		site->of[HWC_IN_ROUTINES] += Max(interval - off_cpu, 0);
+}
+
+static void
+sample_time(Recorder *recorder, int where, int64 now)
+{
+	HwcAmounts *site = entry_at(recorder, where, now);
 	double interval = (double) (now - recorder->sampled_at);
 	double off_cpu = advance_off_cpu(recorder, now);
 
 	settle(recorder, site, HWC_WALL, advance_clock(recorder, now));
 	site->of[HWC_OFF_CPU] += off_cpu;
-	if ((*my_wait_event_info & WAIT_CLASS_MASK) == PG_WAIT_IO)
-		site->of[HWC_IO] += interval;
-	else
-		site->of[HWC_WAITING] += off_cpu;
+	note_activity(recorder, HWC_SITE_NODE(where), site, interval, off_cpu);
 	read_resource_usage(recorder, site);
 
 	recorder->sampled_at = now;
@@ -268,12 +303,13 @@ schedule_sample(Recorder *recorder, int64 now)
 static void
 take_sample(Recorder *recorder, const siginfo_t *cause, int64 now)
 {
-	HwcAmounts *site = entry_at(recorder, recorder->locate(), now);
+	int where = recorder->locate();
+	HwcAmounts *site = entry_at(recorder, where, now);
 
 	if (cause->si_code == SI_TIMER)
 	{
 		site->of[HWC_SAMPLES]++;
-		sample_time(recorder, site, now);
+		sample_time(recorder, where, now);
 	}
 	else if (cause->si_code == POLL_IN)
 		for (int c = 0; c < HWC_NUM_COUNTERS; c++)
@@ -358,6 +394,9 @@ hwc_recorder_start(const HwcRecorderSetup *setup, int site, int (*locate)(void))
 	sigaction(SAMPLE_SIGNAL, &action, &recorder->previous_action);
 	hwc_counters_open(&recorder->counters, setup->events, SAMPLE_SIGNAL);
 	read_resource_usage(recorder, &before);
+	recorder->outer_context = error_context_stack;
+	recorder->run_delay_fd = hwc_open_run_delay();
+	recorder->last.of[HWC_RUN_DELAY] = hwc_read_run_delay(recorder->run_delay_fd);
 	recorder->started = recorder->sampled_at = recorder->idle_since = hwc_now();
 	recorder->last.of[HWC_OFF_CPU] =
 		(double) (recorder->started - recorder->origin - hwc_read_clock(CLOCK_THREAD_CPUTIME_ID));
@@ -382,6 +421,8 @@ hwc_recorder_abandon(void)
 		return;
 	running = NULL;
 	timer_delete(recorder->timer);
+	if (recorder->run_delay_fd >= 0)
+		close(recorder->run_delay_fd);
 	hwc_counters_close(&recorder->counters);
 
 	/*
@@ -433,7 +474,7 @@ hwc_recorder_finish(void)
 	end_region(recorder);
 	now = hwc_now();
 	read_counters(recorder, now);
-	sample_time(recorder, entry_at(recorder, recorder->region, now), now);
+	sample_time(recorder, recorder->region, now);
 	for (int c = 0; c < HWC_NUM_COUNTERS; c++)
 		header.coverage[c] = hwc_counter_coverage(&recorder->counters, c);
 	if (recorder->counters.fds[HWC_PAGE_FAULTS] < 0)
@@ -443,6 +484,7 @@ hwc_recorder_finish(void)
 
 	header.method = recorder->method;
 	header.method.overhead_ns += recorder->clock.spent_ns + recorder->counting.spent_ns;
+	header.waits = recorder->waits;
 	header.slice_ns = ledger->slice_ns;
 	header.nentries = ledger->nentries;
 	recording = palloc(HWC_RECORDING_SIZE(ledger->nentries));

@@ -6,6 +6,7 @@
 #define HWC_PERF_RECORD_RECORDER_H
 
 #include "perf/record/ledger.h"
+#include "perf/record/waits.h"
 
 /* The same for every process of a run. */
 typedef struct HwcRecorderSetup
@@ -40,6 +41,7 @@ typedef struct HwcRecording
 	int worker;						   /* its number, or HWC_LEADER */
 	double coverage[HWC_NUM_COUNTERS]; /* share of the time counted, or 0; amounts allow for it */
 	HwcMethod method;
+	HwcWaits waits;
 	int64 slice_ns;
 	int nentries;
 	HwcEntry entries[FLEXIBLE_ARRAY_MEMBER];
