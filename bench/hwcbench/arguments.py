@@ -76,6 +76,12 @@ _METHOD: dict[str, Any] = {
     "--repetitions": (_bounded(int, 1, 1000), 5, "N", "measured runs of each side"),
     "--warmup": (_bounded(int, 0, 1000), 2, "N", "unmeasured runs before those"),
     "--stock-warmup": (_bounded(int, 0, 1000), None, "N", "those of the sides without the cache"),
+    "--once-over": (
+        _bounded(float, 0, 86400),
+        None,
+        "SECONDS",
+        "a side without the cache that takes longer is measured only once",
+    ),
     "--extra-repetitions": (_bounded(int, 0, 1000), 5, "N", "further runs of a noisy query"),
     "--noise": (_bounded(float, 0, 1000), 10, "PERCENT", "a ratio less certain than this is noisy"),
     "--timeout": (
@@ -92,6 +98,7 @@ _METHOD: dict[str, Any] = {
     "--output": (Path, None, "NAME", "write NAME.json and NAME.html (default: in build/bench/)"),
 }
 _WORKLOAD = {
+    "--defaults": ("store_true", False, None, "PostgreSQL's default settings, not the suites' own"),
     "--no-secondary-indexes": ("store_true", False, None, "tpch: primary keys only"),
     "--no-cpu-times": ("store_true", False, None, "parallel: no runs with 8 and 16 workers"),
     "--clients": (_list_of(_bounded(int, 1, 10000)), [1, 2, 4, 8, 16], "LIST", "tpcc: the sweep"),

@@ -48,7 +48,15 @@ from .results import Run
 from .server import Server, drop_own_database, message_of, open_own_database
 from .session import Options, Session
 from .sqlfile import read_queries
-from .suite import Job, Suite, load_suite, run_suite
+from .suite import (
+    DEFAULT_WORKERS,
+    POSTGRESQL_DEFAULTS,
+    Job,
+    Suite,
+    at_defaults,
+    load_suite,
+    run_suite,
+)
 from .tables import comparison_tables
 from .tpcc import Tpcc, analytic_queries
 
@@ -90,14 +98,14 @@ def _describe(error: Exception) -> str:
 
 
 def _options(args: Namespace) -> Options:
-    settings = dict(args.set)
+    settings = (POSTGRESQL_DEFAULTS if args.defaults else {}) | dict(args.set)
     if WORKERS_SETTING in settings:
         raise BenchError(f"use --workers instead of setting {WORKERS_SETTING}")
     return Options(
         scale=args.scale,
         seed=args.seed,
         patterns=args.queries,
-        workers=args.workers,
+        workers=args.workers or ([DEFAULT_WORKERS] if args.defaults else []),
         settings=settings,
         method=Method(
             warmup=args.warmup,
@@ -109,6 +117,7 @@ def _options(args: Namespace) -> Options:
             jit=args.jit,
             strategies=args.strategies,
             predictions=args.predictions,
+            once_over_seconds=args.once_over,
         ),
         has_timeout=args.timeout is not None,
         reload=args.reload,
@@ -141,7 +150,10 @@ def _open_session(server: Server, options: Options, args: Namespace) -> Session:
     session = Session(server, options, run)
     with server.connection.transaction():
         server.set_local({"jit": "on"})
-        if options.method.jit and not server.value("SELECT pg_jit_available()"):
+        has_jit = server.value("SELECT pg_jit_available()")
+        if args.defaults and not has_jit:
+            run.environment["JIT"] = "not in this server, so jit = on does nothing"
+        if options.method.jit and not has_jit:
             session.skip(["stock with JIT"], "the server has no JIT provider")
             method = dataclasses.replace(options.method, jit=False)
             session.options = dataclasses.replace(options, method=method)
@@ -167,6 +179,8 @@ def _run(args: Namespace) -> int:
     for name in dict.fromkeys(args.suites or arguments.SUITES):
         if name in builders:
             suite = builders[name](session)
+            if args.defaults:
+                suite = at_defaults(suite)
             suite.jobs = [job for job in suite.jobs if session.selects(job.query.name)]
             if suite.jobs:
                 steps.append(partial(load_suite if only_load else run_suite, session, suite))

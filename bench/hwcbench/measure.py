@@ -43,6 +43,13 @@ class Method:
     jit: bool
     strategies: bool
     predictions: bool
+    once_over_seconds: float | None = None  # A longer run without the cache is not repeated.
+
+    def has_enough(self, variant: str, timing: Timing) -> bool:
+        limit = self.once_over_seconds
+        if limit is None or variant in CACHING_VARIANTS or not timing.ms:
+            return False
+        return timing.ms[0] > limit * 1000
 
     def warmup_of(self, variant: str) -> int:
         return self.warmup if variant in CACHING_VARIANTS else self.stock_warmup
@@ -51,6 +58,10 @@ class Method:
         text = f"{self.repetitions} interleaved runs after {self.warmup} to warm up"
         if self.stock_warmup != self.warmup:
             text += f" ({self.stock_warmup} for the sides without the column cache)"
+        if self.once_over_seconds is not None:
+            text += (
+                f"; one run where a side without the cache takes over {self.once_over_seconds:g} s"
+            )
         if self.extra_repetitions:
             text += f"; up to {self.extra_repetitions} more while a ratio is noisy"
         return text
@@ -192,9 +203,9 @@ class Measurement:
             if number >= method.repetitions and not self._is_noisy():
                 break
             for variant in variants:
-                if number < -method.warmup_of(variant):
-                    continue
                 timing = self._case.timings[variant]
+                if number < -method.warmup_of(variant) or method.has_enough(variant, timing):
+                    continue
                 ms = self._run(variant, timing)
                 if ms is not None and number >= 0:
                     timing.ms.append(ms)

@@ -10,10 +10,12 @@ from pathlib import Path
 from .cells import Table
 from .common import BenchError, printable
 from .results import Run
+from .summary import summary_tables
 from .tables import DISCLAIMER, tables_by_suite
 
 _TEXT_WIDTH = 100
 _NOT_IN_MARKDOWN = ("stock mean ± sd", "hwc mean ± sd")
+_MACHINE_MARK = "machine"
 
 
 def _holds_words(table: Table, column: str) -> bool:
@@ -65,13 +67,14 @@ def _escape(text: str) -> str:
     return re.sub(r"[\\`*\[\]<>|&$~#]|\b_|_\b", r"\\\g<0>", printable(text))
 
 
-def _markdown_table(table: Table) -> str:
+def _markdown_table(table: Table, title_form: str = "### {}") -> str:
     columns = [column for column in table.columns if column not in _NOT_IN_MARKDOWN]
     rules = ["---" if _holds_words(table, column) else "--:" for column in columns]
     cells = [columns, rules] + [[_escape(row.get(c, "")) for c in columns] for row in table.rows]
     lines = "\n".join(f"| {' | '.join(row)} |" for row in cells)
     notes = [_wrap(_escape(note)) for note in table.notes]
-    return "\n\n".join([f"### {_escape(table.title)}", lines, *notes])
+    title = [title_form.format(_escape(table.title))] if table.title else []
+    return "\n\n".join([*title, lines, *notes])
 
 
 def _opening(mark: str) -> str:
@@ -93,13 +96,31 @@ def _markdown_by_mark(runs: Iterable[Run], page: str) -> dict[str, str]:
     return {mark: "\n\n".join(parts) for mark, parts in blocks.items()}
 
 
+def _summary_by_mark(runs: list[Run]) -> dict[str, str]:
+    """The machine is described once, with the facts that only some runs have, such as DuckDB."""
+    machine = Run(max(run.started for run in runs), [])
+    for run in runs:
+        machine.environment = run.environment | machine.environment
+        machine.server_settings = run.server_settings | machine.server_settings
+    if len({run.environment.get("Machine") for run in runs}) > 1:
+        raise BenchError("these runs come from different machines, but the page describes one")
+    blocks = {_MACHINE_MARK: [_wrap(_escape(conditions(machine)))]}
+    for mark, table in summary_tables(runs):
+        blocks.setdefault(mark, []).append(_markdown_table(table, "**{}**"))
+    return {mark: "\n\n".join(parts) for mark, parts in blocks.items()}
+
+
 def write_markdown(runs: list[Run], path: Path, chart: Path | None) -> None:
-    """Replaces the marked figures that the runs hold, and keeps everything else."""
+    """Replaces the marked figures that the runs hold, and keeps everything else.
+
+    A page with a mark for the machine gets the short tables, and any other gets every query.
+    """
     page = path.read_text(encoding="utf-8") if path.exists() else ""
     if page and "<!-- figures: " not in page:
         raise BenchError(f"{path} has no <!-- figures: SUITE --> marks, so it is left alone")
     page = page or f"{_wrap(DISCLAIMER)}\n"
-    blocks = _markdown_by_mark(runs, page)
+    is_summary = _opening(_MACHINE_MARK) in page
+    blocks = _summary_by_mark(runs) if is_summary else _markdown_by_mark(runs, page)
     if chart:
         link = urllib.parse.quote(os.path.relpath(chart, path.parent))
         blocks = {"chart": f"![Speed-up over stock for each query]({link})"} | blocks

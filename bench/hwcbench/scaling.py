@@ -138,13 +138,16 @@ def _cpu_row(name: str, measured: list[CpuTimes]) -> dict[str, str]:
     return row | {"verdict": f"{' and '.join(words)} above target" if words else ""}
 
 
-def scaling_tables(run: Run) -> Iterator[Table]:
+def _timed_sides(section: Section) -> list[str]:
+    return [timed_side(workers) for workers in _workers_in(section, counted=False)]
+
+
+def overview_tables(run: Run) -> Iterator[Table]:
     summary: list[dict[str, str]] = []
-    cpu, details = [], []
+    cpu = []
     for section in run.parallel:
-        if sides := [timed_side(workers) for workers in _workers_in(section, counted=False)]:
+        if sides := _timed_sides(section):
             summary += _summary_rows(section, sides)
-            details.append(_query_table(section, sides))
         for case in section.cases:
             if measured := _cpu_times(case, _workers_in(section, counted=True)):
                 cpu.append(_cpu_row(case.name, measured))
@@ -160,4 +163,10 @@ def scaling_tables(run: Run) -> Iterator[Table]:
             "and memory keeps up. Both times are extended in a straight line to more workers."
         )
         yield Table("CPU time with many workers", cpu, [note])
-    yield from details
+
+
+def scaling_tables(run: Run) -> Iterator[Table]:
+    yield from overview_tables(run)
+    for section in run.parallel:
+        if sides := _timed_sides(section):
+            yield _query_table(section, sides)

@@ -13,7 +13,9 @@ from .sqlfile import Query
 
 # The conditions under which the targets are defined.
 STANDARD_SETTINGS = {"work_mem": "256MB", "random_page_cost": "1.1", "jit": "off"}
-DEFAULT_SETTINGS = STANDARD_SETTINGS | {"work_mem": "4MB", "random_page_cost": "4"}  # PostgreSQL's
+POSTGRESQL_DEFAULTS = {"work_mem": "4MB", "random_page_cost": "4", "jit": "on"}
+DEFAULT_WORKERS = 2
+DEFAULT_SETTINGS = POSTGRESQL_DEFAULTS | {"jit": "off"}
 NOT_SLOWER = 0.95
 
 
@@ -51,6 +53,17 @@ class Suite:
     duckdb_target: float | None = None  # likewise, of DuckDB's time over hwc's
     weak_share_target: float | None = None  # the most of its long queries that may gain little
     timeout_seconds: float | None = None  # its own default
+
+
+def at_defaults(suite: Suite) -> Suite:
+    """For a run at PostgreSQL's defaults.  Targets that assume more memory become "no slower"."""
+    for job in suite.jobs:
+        job.query.settings.pop("work_mem", None)
+    suite = replace(suite, title=f"{suite.title}, at the defaults")
+    if suite.settings["work_mem"] == POSTGRESQL_DEFAULTS["work_mem"]:
+        return suite
+    jobs = [replace(job, target=job.target and Target()) for job in suite.jobs]
+    return replace(suite, jobs=jobs, mean_target=None, duckdb_target=None)
 
 
 def workers_setting(workers: int) -> Settings:

@@ -35,7 +35,7 @@ DISCLAIMER = (
 _FLAT_LIMIT = 1.5  # cost per row at ten times the size, over that at the usual size
 _AUTO_LIMIT = 1.1  # hwc.join_strategy = auto, over the better of the other two
 _RADIX_GAIN = {"join.large": 2.0}  # single, over radix
-_OVERHEAD_LIMIT_PERCENT = 2
+OVERHEAD_LIMIT_PERCENT = 2
 _FOOTPRINT_LIMIT = 0.4  # of the heap's size
 _DUCKDB_LIMIT = 4  # hwc's time for any one query, over DuckDB's
 _DUCKDB_LIMIT_FROM_MS = 100  # A query that takes hwc less need not keep to that.
@@ -90,7 +90,7 @@ def _ns_per_row(case: Case, variant: str) -> float | None:
     return median * 1e6 / case.point.input_rows if case.point and median else None
 
 
-def _ratios(cases: list[Case], baseline: str, side: str = HWC) -> dict[str, float]:
+def ratios_by_query(cases: list[Case], baseline: str, side: str = HWC) -> dict[str, float]:
     """By query.  A run that timed out counts as the limit, even if both sides did."""
     return {
         case.name: base / own
@@ -99,14 +99,14 @@ def _ratios(cases: list[Case], baseline: str, side: str = HWC) -> dict[str, floa
     }
 
 
-def _geometric_mean(cases: list[Case], baseline: str, side: str = HWC) -> float | None:
-    ratios = _ratios(cases, baseline, side)
+def geometric_mean(cases: list[Case], baseline: str, side: str = HWC) -> float | None:
+    ratios = ratios_by_query(cases, baseline, side)
     return statistics.geometric_mean(ratios.values()) if ratios else None
 
 
 def _mean_row(section: Section, measured: int) -> dict[str, str]:
     cases, target = section.cases, section.mean_target
-    mean = _geometric_mean(cases, STOCK)
+    mean = geometric_mean(cases, STOCK)
     words = ["below target"] if mean and target and mean < target else []
     if measured < len(cases):
         words.append(f"of {measured} queries")
@@ -114,9 +114,9 @@ def _mean_row(section: Section, measured: int) -> dict[str, str]:
         "query": "geometric mean",
         "stock/hwc": times(mean),
         "target": f"{target:.3g}" if target else "",
-        "stock/no cache": times(_geometric_mean(cases, STOCK, UNCACHED)),
-        "JIT/hwc": times(_geometric_mean(cases, STOCK_JIT)),
-        "DuckDB/hwc": times(_geometric_mean(cases, DUCKDB)),
+        "stock/no cache": times(geometric_mean(cases, STOCK, UNCACHED)),
+        "JIT/hwc": times(geometric_mean(cases, STOCK_JIT)),
+        "DuckDB/hwc": times(geometric_mean(cases, DUCKDB)),
         "verdict": ", ".join(words),
     }
 
@@ -143,12 +143,12 @@ def _summary_rows(section: Section) -> Iterator[dict[str, str]]:
             f"{figure}, geometric mean", mean, f"{len(ratios)} of {len(cases)}", least
         )
 
-    if ratios := _ratios(cases, STOCK):
+    if ratios := ratios_by_query(cases, STOCK):
         yield mean_row("stock/hwc", ratios, section.mean_target)
         least = min((case.target for case in cases if case.target), default=None)
         yield lowest_row("stock/hwc, lowest", ratios, least)
     slow = [case for case in cases if (case.median(STOCK) or 0) > _LONG_QUERY_MS]
-    if section.weak_share_target and (ratios := _ratios(slow, STOCK)):
+    if section.weak_share_target and (ratios := ratios_by_query(slow, STOCK)):
         weak = sum(ratio < _WEAK_GAIN for ratio in ratios.values())
         yield {
             "figure": f"share of those over {_LONG_QUERY_MS} ms that gain less than {_WEAK_GAIN}",
@@ -157,15 +157,15 @@ def _summary_rows(section: Section) -> Iterator[dict[str, str]]:
             "target": f"{section.weak_share_target:.3g}",
             "verdict": "above target" if weak > section.weak_share_target * len(ratios) else "",
         }
-    if ratios := _ratios(cases, STOCK, UNCACHED):
+    if ratios := ratios_by_query(cases, STOCK, UNCACHED):
         yield mean_row("stock/no cache", ratios, None)
-    if ratios := _ratios(cases, STOCK, DUCKDB):
+    if ratios := ratios_by_query(cases, STOCK, DUCKDB):
         yield mean_row("stock/DuckDB", ratios, None)
-    if ratios := _ratios(cases, DUCKDB):
+    if ratios := ratios_by_query(cases, DUCKDB):
         yield mean_row("DuckDB/hwc", ratios, section.duckdb_target)
         yield lowest_row("DuckDB/hwc, lowest", ratios, None)
     long = [case for case in cases if (case.median(HWC) or 0) >= _DUCKDB_LIMIT_FROM_MS]
-    if ratios := _ratios(long, DUCKDB):
+    if ratios := ratios_by_query(long, DUCKDB):
         figure = f"DuckDB/hwc, lowest where hwc takes {_DUCKDB_LIMIT_FROM_MS} ms or more"
         yield lowest_row(figure, ratios, 1 / _DUCKDB_LIMIT)
 
@@ -193,20 +193,20 @@ def _speedup_table(section: Section) -> Table:
         }
         for case in section.cases
     ]
-    measured = len(_ratios(section.cases, STOCK))
+    measured = len(ratios_by_query(section.cases, STOCK))
     # The cache suite's rows are stages of one query, whose mean would tell nothing.
     if measured > 1 and section.suite != "cache":
         rows.append(_mean_row(section, measured))
 
     settings = ", ".join(f"{name} = {value}" for name, value in section.settings.items())
     notes = [f"Medians of {section.method}. {settings}".strip()]
-    notes += section.notes + list(_flatness(section))
+    notes += section.notes + list(flatness(section))
     for case in section.cases:
         notes += [f"{case.name}: {remark}" for remark in [case.failure, *case.remarks] if remark]
     return Table(section.title, rows, notes, part="parallel" if section.workers else "")
 
 
-def _flatness(section: Section) -> Iterator[str]:
+def flatness(section: Section) -> Iterator[str]:
     costs = {case.name: _ns_per_row(case, HWC) for case in section.cases}
     for series in ("size.join", "size.sort"):
         usual, tenfold = costs.get(f"{series}.1"), costs.get(f"{series}.10")
@@ -309,10 +309,10 @@ def overhead_table(costs: list[StatementCost]) -> Table:
                 "not loaded": number(stock),
                 "hwc loaded": number(hwc),
                 "change": f"{percent:+.2f}%",
-                "verdict": "above target" if percent > _OVERHEAD_LIMIT_PERCENT else "",
+                "verdict": "above target" if percent > OVERHEAD_LIMIT_PERCENT else "",
             }
         )
-    note = f"Counted by callgrind. Target: at most {_OVERHEAD_LIMIT_PERCENT}% more."
+    note = f"Counted by callgrind. Target: at most {OVERHEAD_LIMIT_PERCENT}% more."
     return Table("Instructions per short statement", rows, [note])
 
 

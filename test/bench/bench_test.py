@@ -375,6 +375,22 @@ class TpcdsFiles(InDirectory):
         ):
             self.assertIn(row, summary)
 
+        # A page that describes the machine once gets a row for each run, and no single queries.
+        marks = ("machine", "tpcds", "tpch")
+        page = "".join(f"<!-- figures: {m} -->\nold {m}.\n<!-- end of figures -->\n" for m in marks)
+        self.write("page.md", page)
+        self.bench("report", "run.json", "run.json", "--markdown=page.md")
+        page = self.read("page.md")
+        row = "serial | 2.00 | 12 | 0.50 (ds77) | 0.10 (target 1) | 1 of 3 |"
+        self.assertEqual([page.count(part) for part in (row, "Machine:", "ds36")], [2, 1, 0])
+        self.assertRegex(page, r"Timed\sout\son\sstock[^:]*:\sds1\.")
+        self.assertEqual(re.findall(r"old (.*)\.", page), ["tpch"])
+
+        run["environment"]["Machine"] = "another"
+        self.write("other.json", json.dumps(run))
+        refusal = self.bench("report", "run.json", "other.json", "--markdown=page.md", status=2)
+        self.assertIn("different machines", refusal)
+
     def test_only_ties_may_differ(self):
         self.write_tables()
         first = "CASE current_setting('hwc.enable') WHEN 'on' THEN -id ELSE id END"
@@ -499,6 +515,23 @@ class Suites(InDirectory):
         self.assertRegex(text, r"(?s)modelled, 64 cores.*\njoin\.large( +[\d.]+ +[\d.]+%)+")
         self.bench("report", "run.json", "--markdown=run.md")
         self.assertIn("<!-- figures: parallel -->", self.read("run.md"))
+
+    def test_defaults(self):
+        options = ["--scale=0.01", "--queries=sort.wide", "--defaults", "--set=jit=off"]
+        _, run = self.measure("run", "operators", *options, "--repetitions=2", "--once-over=0")
+        (section,) = run["sections"]
+        self.assertEqual(
+            section["settings"],
+            {
+                "work_mem": "4MB",
+                "random_page_cost": "4",
+                "jit": "off",
+                "max_parallel_workers_per_gather": "2",
+            },
+        )
+        (case,) = section["cases"]
+        self.assertEqual((case["settings"], case["target"]), ({}, 0.95))
+        self.assertEqual([len(case["timings"][side]["ms"]) for side in ("stock", "hwc")], [1, 2])
 
     def test_analyst(self):
         _, run = self.measure("run", "analyst", "--scale=0.003", "--set=hwc.force=on")
