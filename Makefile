@@ -95,7 +95,7 @@ endif
 
 demo:
 	@scripts/install-packages
-	@scripts/with-server scripts/demo
+	@scripts/demo
 
 test:
 	@scripts/install-packages --test
