@@ -2,6 +2,47 @@
 
 COMMENT ON VIEW hwc_published IS 'the published tables of this database that you may read';
 
+-- The long forms of the reports.  Those of 1.0 stay, for the views and grants that refer to them.
+-- Here "query" is varchar, so that a call that fits both forms is not ambiguous: text is preferred.
+-- A long form also checks the right to its short one, so there is no need to revoke it.
+CREATE FUNCTION hwc_explain_perf(query varchar, runs integer DEFAULT 1,
+                                 compare boolean DEFAULT false, format text DEFAULT 'text',
+                                 parameters text[] DEFAULT NULL, verbose boolean DEFAULT false)
+RETURNS SETOF text
+AS 'MODULE_PATHNAME' LANGUAGE C VOLATILE ROWS 50;
+
+COMMENT ON FUNCTION hwc_explain_perf(varchar, integer, boolean, text, text[], boolean)
+IS 'run a query with parameters, and report where its time went and how long it should have taken';
+
+CREATE FUNCTION hwc_perf(query varchar, runs integer DEFAULT 1, parameters text[] DEFAULT NULL)
+RETURNS TABLE (
+    node_id integer, parent_id integer, depth integer, node text, node_type text, relation text,
+    estimated_rows float8, rows float8, loops float8,
+    self_ms float8, total_ms float8, first_ms float8, min_ms float8, max_ms float8,
+    predicted_ms float8, formula text, estimated_ms float8, estimated_formula text,
+    cpu_ms float8, cycles bigint, instructions bigint, branch_misses bigint, l1_misses bigint,
+    l2_misses bigint, llc_misses bigint, tlb_misses bigint, slots bigint, retiring_slots bigint,
+    frontend_slots bigint, backend_slots bigint, page_faults bigint, waits bigint, samples bigint,
+    breakdown text, executing_ms float8, misprediction_ms float8, l2_ms float8, llc_ms float8,
+    memory_ms float8, tlb_ms float8, page_fault_ms float8, io_ms float8, waiting_ms float8,
+    bound_by text, operations_per_byte float8, balance float8, share_of_roof float8,
+    spilled boolean, critical boolean, left_to_core text, phases jsonb, processes jsonb)
+AS 'MODULE_PATHNAME' LANGUAGE C VOLATILE ROWS 10;
+
+COMMENT ON FUNCTION hwc_perf(varchar, integer, text[])
+IS 'run a query with parameters, and return a row for each plan node';
+
+CREATE FUNCTION hwc_perf_timeline(query varchar, parameters text[] DEFAULT NULL)
+RETURNS TABLE (slice integer, start_ms float8, end_ms float8, process text, node_id integer,
+               node text, phase text, measure text, value float8, source text)
+AS 'MODULE_PATHNAME' LANGUAGE C VOLATILE;
+
+COMMENT ON FUNCTION hwc_perf_timeline(varchar, text[])
+IS 'run a query with parameters, and return a row for each slice, process, node, phase and measure';
+
+GRANT EXECUTE ON FUNCTION hwc_explain_perf(varchar, integer, boolean, text, text[], boolean),
+    hwc_perf(varchar, integer, text[]), hwc_perf_timeline(varchar, text[]) TO PUBLIC;
+
 CREATE FUNCTION hwc_cache(regclass, columns text[] DEFAULT NULL) RETURNS void
 AS 'MODULE_PATHNAME' LANGUAGE C VOLATILE;
 

@@ -395,4 +395,11 @@ hwc_setting_source(const char *name)
 #define hwc_count_launch(estate, context) ((void) 0)
 #endif
 
+/* From PostgreSQL 17 on, REFRESH runs a view's query with a safe search_path. */
+#if PG_VERSION_NUM >= 170000
+#define hwc_restrict_search_path() ((void) NewGUCNestLevel(), RestrictSearchPath())
+#else
+#define hwc_restrict_search_path() ((void) 0)
+#endif
+
 #endif

@@ -4,11 +4,17 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
 #include "funcapi.h"
+#include "miscadmin.h"
+#include "utils/acl.h"
 #include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/syscache.h"
 #include "utils/tuplestore.h"
 
+#include "compat.h"
 #include "machine/clock.h"
 #include "perf/format/formats.h"
 #include "perf/report/parts.h"
@@ -19,27 +25,54 @@ PG_FUNCTION_INFO_V1(hwc_explain_perf);
 PG_FUNCTION_INFO_V1(hwc_perf);
 PG_FUNCTION_INFO_V1(hwc_perf_timeline);
 
-/*
- * Returns the query's text.  The functions are not strict but raise an error for NULL, since an
- * empty result would look like a report.
- */
-static char *
-check_arguments(FunctionCallInfo fcinfo)
-{
-	static const char *const names[] = {"query", "runs", "compare", "format"};
+/* Where each function has its argument "parameters", which is also how many it had in 1.0. */
+#define EXPLAIN_PARAMETERS 4
+#define PERF_PARAMETERS 2
+#define TIMELINE_PARAMETERS 1
 
+#define EXPLAIN_VERBOSE 5
+
+/*
+ * Each function has a short form, from version 1.0, and a long one.  Whoever revokes the short
+ * one means both, so the long one asks for the right to the short one too.
+ */
+static void
+check_right_to_short_form(Oid function, int nargs)
+{
+	static const Oid types[] = {TEXTOID, INT4OID, BOOLOID, TEXTOID};
+	char *name = get_func_name(function);
+	Oid short_form = GetSysCacheOid3(PROCNAMEARGSNSP, Anum_pg_proc_oid, CStringGetDatum(name),
+									 PointerGetDatum(buildoidvector(types, nargs)),
+									 ObjectIdGetDatum(get_func_namespace(function)));
+
+	if (!OidIsValid(short_form) || hwc_function_aclcheck(short_form, GetUserId()) != ACLCHECK_OK)
+		aclcheck_error(ACLCHECK_NO_PRIV, OBJECT_FUNCTION, name);
+}
+
+/* The functions are not strict but raise an error for NULL, lest no rows look like a report. */
+static HwcGivenStatement *
+check_arguments(FunctionCallInfo fcinfo, int parameters)
+{
+	static const char *const names[] = {"query", "runs", "compare", "format", NULL, "verbose"};
+	bool is_long_form = PG_NARGS() > parameters;
+
+	if (is_long_form)
+		check_right_to_short_form(fcinfo->flinfo->fn_oid, parameters);
 	for (int a = 0; a < Min(PG_NARGS(), (int) lengthof(names)); a++)
-		if (PG_ARGISNULL(a))
+		if (PG_ARGISNULL(a) && a != parameters)
 			ereport(ERROR, (errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
 							errmsg("%s must not be null", names[a])));
-	return text_to_cstring(PG_GETARG_TEXT_PP(0));
+	return hwc_given_statement(
+		text_to_cstring(PG_GETARG_TEXT_PP(0)),
+		is_long_form && !PG_ARGISNULL(parameters) ? PG_GETARG_ARRAYTYPE_P(parameters) : NULL);
 }
 
 Datum
 hwc_explain_perf(PG_FUNCTION_ARGS)
 {
 	ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
-	char *query = check_arguments(fcinfo);
+	const HwcGivenStatement *given = check_arguments(fcinfo, EXPLAIN_PARAMETERS);
+	bool verbose = PG_NARGS() > EXPLAIN_VERBOSE && PG_GETARG_BOOL(EXPLAIN_VERBOSE);
 	char *format = text_to_cstring(PG_GETARG_TEXT_PP(3));
 	bool as_json = pg_strcasecmp(format, "json") == 0;
 	bool as_html = pg_strcasecmp(format, "html") == 0;
@@ -52,11 +85,11 @@ hwc_explain_perf(PG_FUNCTION_ARGS)
 						errmsg("unrecognized format \"%s\"", format),
 						errhint("The formats are \"text\", \"json\" and \"html\".")));
 
-	sides = hwc_run_for_reports(query, PG_GETARG_INT32(1), PG_GETARG_BOOL(2));
+	sides = hwc_run_for_reports(given, PG_GETARG_INT32(1), PG_GETARG_BOOL(2));
 	if (as_json || as_html)
-		rows = list_make1(as_json ? hwc_format_json(sides) : hwc_format_html(query, sides));
+		rows = list_make1(as_json ? hwc_format_json(sides) : hwc_format_html(given, sides));
 	else
-		rows = hwc_format_text(sides);
+		rows = hwc_format_text(sides, verbose);
 
 	InitMaterializedSRF(fcinfo, MAT_SRF_USE_EXPECTED_DESC);
 	foreach(cell, rows)
@@ -165,8 +198,8 @@ add_spread(List *properties, const HwcSeries *series, const HwcNodeReport *node)
 Datum
 hwc_perf(PG_FUNCTION_ARGS)
 {
-	char *query = check_arguments(fcinfo);
-	const HwcSeries *series = linitial(hwc_run_for_reports(query, PG_GETARG_INT32(1), false));
+	const HwcGivenStatement *given = check_arguments(fcinfo, PERF_PARAMETERS);
+	const HwcSeries *series = linitial(hwc_run_for_reports(given, PG_GETARG_INT32(1), false));
 	const HwcReport *report = series->shown;
 	ListCell *cell;
 
@@ -211,7 +244,8 @@ put_measures(ReturnSetInfo *result, const HwcReport *report, const HwcTimelineEn
 Datum
 hwc_perf_timeline(PG_FUNCTION_ARGS)
 {
-	const HwcSeries *series = linitial(hwc_run_for_reports(check_arguments(fcinfo), 1, false));
+	const HwcGivenStatement *given = check_arguments(fcinfo, TIMELINE_PARAMETERS);
+	const HwcSeries *series = linitial(hwc_run_for_reports(given, 1, false));
 
 	InitMaterializedSRF(fcinfo, 0);
 	for (int e = 0; e < series->shown->ntimeline; e++)

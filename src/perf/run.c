@@ -8,13 +8,11 @@
 #include "postgres.h"
 
 #include "access/xact.h"
-#include "catalog/pg_proc.h"
 #include "executor/executor.h"
 #include "miscadmin.h"
-#include "optimizer/clauses.h"
-#include "tcop/tcopprot.h"
 
 #include "machine/clock.h"
+#include "perf/prepare.h"
 #include "perf/report/report.h"
 #include "perf/report/series.h"
 #include "perf/run.h"
@@ -26,7 +24,7 @@
 
 typedef struct Run
 {
-	const char *text;
+	const HwcGivenStatement *given;
 	bool executes;
 	bool with_hwc;
 	MemoryContext report_context;
@@ -35,7 +33,7 @@ typedef struct Run
 
 /* An error's position refers to the user's statement, so show that and not the call around it. */
 static void
-point_into_statement(void *text)
+point_into_statement(void *prepared)
 {
 	int position = geterrposition();
 
@@ -43,7 +41,7 @@ point_into_statement(void *text)
 	{
 		errposition(0);
 		internalerrposition(position);
-		internalerrquery(text);
+		internalerrquery(((const HwcPrepared *) prepared)->text);
 	}
 }
 
@@ -57,36 +55,33 @@ static void
 run_once(void *arg)
 {
 	Run *run = arg;
-	ErrorContextCallback on_error = {.previous = error_context_stack,
-									 .callback = point_into_statement,
-									 .arg = (void *) run->text};
+	HwcPrepared prepared;
+	ErrorContextCallback on_error = {
+		.previous = error_context_stack, .callback = point_into_statement, .arg = &prepared};
 	HwcMeasurement *measurement = NULL;
 	HwcRefusals *refusals;
-	Query *parsed;
 	PlannedStmt *statement;
 	QueryDesc *query;
-	bool may_be_parallel;
 	bool was_retried = false;
 	int64 planning_ns;
 	int64 starting_ns;
 
-	error_context_stack = &on_error;
 	if (run->with_hwc != hwc_enabled)
 		hwc_set_locally("hwc.enable", run->with_hwc ? "on" : "off");
 	CommandCounterIncrement();
-	parsed = hwc_parse_one_query(run->text);
-	may_be_parallel = parsed->commandType == CMD_SELECT && !parsed->hasModifyingCTE &&
-					  max_parallel_hazard(parsed) != PROPARALLEL_UNSAFE;
+	error_context_stack = &on_error;
+	hwc_prepare(&prepared, run->given, run->executes);
 
 	refusals = hwc_refusals_listen();
 	planning_ns = hwc_now();
-	statement = pg_plan_query(parsed, run->text, CURSOR_OPT_PARALLEL_OK, NULL);
+	statement = hwc_plan_prepared(&prepared);
 	planning_ns = hwc_now() - planning_ns;
 	hwc_refusals_stop(refusals);
 
 	starting_ns = hwc_now();
-	query = hwc_start_query(statement, run->text, run->executes ? INSTRUMENT_ROWS : 0,
-							run->executes ? 0 : EXEC_FLAG_EXPLAIN_ONLY);
+	query = hwc_start_query_into(prepared.receiver, statement, prepared.text, prepared.parameters,
+								 run->executes ? INSTRUMENT_ROWS : 0,
+								 run->executes ? 0 : EXEC_FLAG_EXPLAIN_ONLY);
 	starting_ns = hwc_now() - starting_ns;
 	if (run->executes)
 	{
@@ -95,7 +90,7 @@ run_once(void *arg)
 	}
 
 	MemoryContextSwitchTo(run->report_context);
-	run->report = hwc_make_report(query, measurement, refusals, may_be_parallel);
+	run->report = hwc_make_report(query, measurement, refusals, prepared.may_be_parallel);
 	run->report->planning_ns = (double) planning_ns;
 	if (was_retried)
 		run->report->choices =
@@ -114,10 +109,11 @@ report_on(Run run)
 }
 
 List *
-hwc_run_for_reports(const char *text, int runs, bool compare)
+hwc_run_for_reports(const HwcGivenStatement *given, int runs, bool compare)
 {
-	Run subject = {.text = text, .executes = runs > 0, .with_hwc = compare || hwc_enabled};
-	Run stock = {.text = text, .executes = runs > 0, .with_hwc = false};
+	const HwcGivenStatement *parsable = hwc_with_literals(given);
+	Run subject = {.given = parsable, .executes = runs > 0, .with_hwc = compare || hwc_enabled};
+	Run stock = {.given = parsable, .executes = runs > 0, .with_hwc = false};
 	List *reports = NIL;
 	List *stock_reports = NIL;
 	List *sides;

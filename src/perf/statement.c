@@ -7,7 +7,6 @@
 #include "access/xact.h"
 #include "executor/executor.h"
 #include "tcop/tcopprot.h"
-#include "tcop/utility.h"
 #include "utils/guc.h"
 #include "utils/memutils.h"
 #include "utils/resowner.h"
@@ -52,51 +51,43 @@ hwc_set_locally(const char *name, const char *value)
 	set_config_option(name, value, PGC_SUSET, PGC_S_SESSION, GUC_ACTION_LOCAL, true, 0, false);
 }
 
-static void
-refuse_utility(Node *statement)
-{
-	ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-					errmsg("cannot measure %s", GetCommandTagName(CreateCommandTag(statement))),
-					errhint("Give a SELECT, INSERT, UPDATE, DELETE or MERGE statement.")));
-}
-
-Query *
-hwc_parse_one_query(const char *text)
+RawStmt *
+hwc_parse_one_statement(const char *text)
 {
 	List *statements = pg_parse_query(text);
-	RawStmt *raw;
-	List *queries;
 
 	if (list_length(statements) != 1)
 		ereport(ERROR,
 				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				 errmsg("query must be exactly one statement, not %d", list_length(statements))));
-	raw = linitial(statements);
-	if (!IsA(raw->stmt, SelectStmt) && !IsA(raw->stmt, InsertStmt) && !IsA(raw->stmt, UpdateStmt) &&
-		!IsA(raw->stmt, DeleteStmt) && !IsA(raw->stmt, MergeStmt))
-		refuse_utility(raw->stmt);
+	return linitial(statements);
+}
 
-	queries = pg_analyze_and_rewrite_fixedparams(raw, text, NULL, 0, NULL);
-	if (list_length(queries) != 1)
-		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-						errmsg("cannot measure a statement that rules rewrite into %d statements",
-							   list_length(queries))));
-	if (linitial_node(Query, queries)->commandType == CMD_UTILITY)
-		refuse_utility(linitial(queries));
-	return linitial(queries);
+Query *
+hwc_parse_one_query(const char *text)
+{
+	return linitial(
+		pg_analyze_and_rewrite_fixedparams(hwc_parse_one_statement(text), text, NULL, 0, NULL));
 }
 
 QueryDesc *
-hwc_start_query(PlannedStmt *statement, const char *text, int instrument, int eflags)
+hwc_start_query_into(DestReceiver *receiver, PlannedStmt *statement, const char *text,
+					 ParamListInfo parameters, int instrument, int eflags)
 {
 	QueryDesc *query;
 
 	PushCopiedSnapshot(GetActiveSnapshot());
 	UpdateActiveSnapshotCommandId();
-	query = CreateQueryDesc(statement, text, GetActiveSnapshot(), InvalidSnapshot, None_Receiver,
-							NULL, NULL, instrument);
+	query = CreateQueryDesc(statement, text, GetActiveSnapshot(), InvalidSnapshot, receiver,
+							parameters, NULL, instrument);
 	ExecutorStart(query, eflags);
 	return query;
+}
+
+QueryDesc *
+hwc_start_query(PlannedStmt *statement, const char *text, int instrument, int eflags)
+{
+	return hwc_start_query_into(None_Receiver, statement, text, NULL, instrument, eflags);
 }
 
 void

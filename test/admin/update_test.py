@@ -2,8 +2,10 @@
 """A database of version 1.0 under this library, before and after ALTER EXTENSION hwc UPDATE."""
 
 import hashlib
+import subprocess
 import unittest
 
+import psycopg
 from support import ROOT, connect, main, this_server, value
 
 # Everything that belongs to the extension, with its definition, privileges and comment
@@ -32,6 +34,26 @@ USER_OBJECTS = f"""
     CREATE VIEW report AS SELECT * FROM hwc_explain_perf('TABLE t');
     CREATE VIEW nodes AS SELECT * FROM hwc_perf('TABLE t');
     CREATE VIEW timeline AS SELECT * FROM hwc_perf_timeline('SELECT pg_sleep(0.02)')"""
+
+
+# Calls of version 1.0.  The last two stand for drivers that send no type, or varchar.
+OLD_CALLS = [
+    call.replace("QUERY", query)
+    for query in ("'SELECT'", "'SELECT'::text", "'SELECT'::name", "%(q)s", "'SELECT'::varchar")
+    for call in (
+        "hwc_explain_perf(QUERY)",
+        "hwc_explain_perf(QUERY, '0')",
+        "hwc_explain_perf(QUERY, 0::int2, 'on', 'json')",
+        "hwc_explain_perf(QUERY, 0, true, 'json'::varchar)",
+        "hwc_explain_perf(QUERY, compare => true)",
+        "hwc_explain_perf(format => 'html', query => QUERY)",
+        "hwc_perf(QUERY)",
+        "hwc_perf(QUERY, '1')",
+        "hwc_perf(runs => 0, query => QUERY)",
+        "hwc_perf_timeline(QUERY)",
+        "hwc_perf_timeline(query => QUERY)",
+    )
+]
 
 
 def new_database(name, version=""):
@@ -66,6 +88,39 @@ class Update(unittest.TestCase):
             self.assert_works()
             fresh.execute("GRANT EXECUTE ON FUNCTION hwc_publish TO owner")
             self.assertEqual(old.execute(MEMBERS).fetchall(), fresh.execute(MEMBERS).fetchall())
+
+    def assert_reports_as_in_1_0(self, db, columns):
+        for call in OLD_CALLS:
+            found = str(db.execute(f"SELECT * FROM {call}", {"q": "SELECT"}).description)
+            self.assertEqual(columns.setdefault(call, found), found, call)
+        db.execute("SET ROLE analyst; TABLE nodes; SELECT hwc_perf('SELECT'::varchar)")
+        db.execute("SET ROLE guest")
+        for query in ("'SELECT'", "'SELECT'::varchar"):
+            with self.assertRaises(psycopg.errors.InsufficientPrivilege):
+                db.execute(f"SELECT hwc_perf({query})")
+        db.execute("RESET ROLE")
+
+    def test_reports_keep_their_calls_views_and_grants(self):
+        columns = {}
+        with new_database("reports", "VERSION '1.0'") as db:
+            db.execute("""CREATE ROLE analyst; CREATE ROLE guest;
+                REVOKE ALL ON FUNCTION hwc_perf FROM PUBLIC; GRANT ALL ON FUNCTION hwc_perf TO analyst;
+                CREATE VIEW nodes AS SELECT * FROM hwc_perf('SELECT'::varchar);
+                GRANT SELECT ON nodes TO analyst""")
+            self.assert_reports_as_in_1_0(db, columns)
+            dumps = [subprocess.check_output(["pg_dump", "-Fc", "reports"])]
+            db.execute("ALTER EXTENSION hwc UPDATE")
+            self.assert_reports_as_in_1_0(db, columns)
+            db.execute("CREATE VIEW bound AS SELECT * FROM hwc_perf('SELECT $1', 1, '{1}')")
+            dumps.append(subprocess.check_output(["pg_dump", "-Fc", "reports"]))
+            for number, dump in enumerate(dumps):
+                db.execute(f"CREATE DATABASE restored{number}")
+                restore = ["pg_restore", "--exit-on-error", f"-drestored{number}"]
+                subprocess.run(restore, input=dump, check=True)
+                with connect(dbname=f"restored{number}") as restored:
+                    self.assert_reports_as_in_1_0(restored, columns)
+        with connect(dbname="restored1") as restored:
+            restored.execute("TABLE bound")
 
     def test_the_released_script_is_unchanged(self):
         digest = hashlib.sha256((ROOT / "hwc--1.0.sql").read_bytes()).hexdigest()

@@ -78,7 +78,8 @@ class Case(unittest.TestCase):
         return self.sql("SELECT * FROM hwc_perf(%s, %s)", (query, runs)).fetchall()
 
     def report(self, query, runs=1, compare=False, form="text"):
-        rows = self.sql("SELECT hwc_explain_perf(%s, %s, %s, %s)", (query, runs, compare, form))
+        call = "SELECT hwc_explain_perf(%s, %s, %s, %s, verbose => true)"
+        rows = self.sql(call, (query, runs, compare, form))
         return "\n".join(line for (line,) in rows)
 
     def prose(self, query, **options):
@@ -274,7 +275,8 @@ class Counters(Case):
             libc.prctl(38, 1, 0, 0, 0)  # PR_SET_NO_NEW_PRIVS, then PR_SET_SECCOMP
             libc.prctl(22, 2, struct.pack("HP", len(program), ctypes.addressof(code)), 0, 0)
 
-        statements = ["-cCREATE EXTENSION hwc", "-cSELECT hwc_explain_perf('SELECT 1')"]
+        report = "SELECT hwc_explain_perf('SELECT 1', verbose => true)"
+        statements = ["-cCREATE EXTENSION hwc", f"-c{report}"]
         command = [ROOT / "scripts/with-server", "psql", "-XAt", *statements]
         done = subprocess.run(command, preexec_fn=install_filter, capture_output=True, check=True)
         self.assertIn(b"a system call filter forbids", b" ".join(done.stdout.split()))
@@ -329,7 +331,7 @@ class Text(Case):
     def test_runs_and_comparison(self):
         text = self.prose(JOIN, runs=4, compare=True)
         self.assertEqual(len(re.findall(r"first run .*? a median of \S+ \S+ over 3", text)), 2)
-        self.assertRegex(text, "Stock PostgreSQL.* Hash Join .*With hwc.* HwcRadixJoin .*Side by")
+        self.assertRegex(text, "With hwc.* HwcRadixJoin .*Stock PostgreSQL.* Hash Join .*Side by")
         sides = json.loads(self.report(JOIN, 0, True, "json"))
         self.assertEqual([side["Perf Side"] for side in sides], ["hwc", "stock"])
 
@@ -381,7 +383,6 @@ class BadInput(Case):
             ("22023", "SELECT 1; DROP TABLE big", 1, False, "text"),
             ("0A000", "DROP TABLE big", 1, False, "text"),
             ("0A000", "COMMIT", 0, False, "text"),
-            ("0A000", "SELECT 1 INTO copy", 1, False, "text"),
             ("42601", "SELEC 1", 1, False, "text"),
             ("42P02", "SELECT $1", 1, False, "text"),
         ]:

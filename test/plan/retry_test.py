@@ -171,6 +171,13 @@ class Retry(unittest.TestCase):
         report = "SELECT hwc_explain_perf(%s, %s, format => 'json')::json"
         return value(self.db, report, query, runs)[0]["Perf Plan Choice"]
 
+    def test_a_report_that_fills_a_table_starts_over(self):
+        failing = FAILING.replace("count(*)", "count(*) AS n")
+        self.sql(f"CREATE MATERIALIZED VIEW stale AS {failing.replace('30', '29')} WITH NO DATA")
+        self.assertIn("started over", self.choice(f"CREATE TABLE new AS {failing}", 1))
+        self.assertIn("started over", self.choice("REFRESH MATERIALIZED VIEW stale", 1))
+        self.assertIn("would start over", self.choice(f"CREATE TABLE new AS {WORKING}", 1))
+
     def test_explanations_show_the_plan_that_ran(self):
         self.assertIn("would start over", self.choice(WORKING, 1))
         self.assertIn("started over", self.choice(FAILING, 1))

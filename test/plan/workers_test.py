@@ -117,7 +117,9 @@ class Workers(unittest.TestCase):
             self.db.execute(f"SET hwc.enable_parallel = {setting}")
             report = " ".join(
                 line.strip()
-                for (line,) in self.db.execute("SELECT hwc_explain_perf(%s, 0)", [query])
+                for (line,) in self.db.execute(
+                    "SELECT hwc_explain_perf(%s, 0, verbose => true)", [query]
+                )
             )
             self.assertIn("hwc chose the order", report)
 

@@ -273,7 +273,8 @@ class Answers(Published):
     @only_once
     def test_report(self) -> None:
         for runs in (0, 1):
-            call = f"SELECT * FROM hwc_explain_perf('SELECT k FROM facts WHERE id > 9', {runs})"
+            query = "SELECT k FROM facts WHERE id > 9"
+            call = f"SELECT * FROM hwc_explain_perf('{query}', {runs}, verbose => true)"
             report = " ".join(line for (line,) in self.db.execute(call))
             self.assertRegex(report, r"3\d\d kB received / [\d.]+ .B/s")
 

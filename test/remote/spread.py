@@ -181,7 +181,7 @@ class Joins(Spread):
 
     def test_report(self) -> None:
         sql = "SELECT count(*) FROM a FULL JOIN b USING (k) JOIN near ON near.k = a.id"
-        report = " ".join(" ".join(row[0] for row in self.db.execute("SELECT hwc_explain_perf(%s)", (sql,))).split())  # fmt: skip
+        report = " ".join(" ".join(row[0] for row in self.db.execute("SELECT hwc_explain_perf(%s, verbose => true)", (sql,))).split())  # fmt: skip
         self.assertRegex(report, "histograms .* network partitioning .* local partitioning .* build and probe")  # fmt: skip
         self.assertRegex(report, "from ring0 to ring1")
         self.assertRegex(report, r"\d shuffles x")

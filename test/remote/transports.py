@@ -40,7 +40,7 @@ class Transports(Case):
 
     def test_report_measures_the_link(self) -> None:
         for runs in (0, 1):
-            call = f"SELECT * FROM hwc_explain_perf('TABLE facts', runs => {runs})"
+            call = f"SELECT * FROM hwc_explain_perf('TABLE facts', runs => {runs}, verbose => true)"
             report = " ".join(line for (line,) in self.db.execute(call))
             self.assertRegex(report, r"B received / [\d.]+ .B/s")
 

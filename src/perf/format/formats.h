@@ -9,9 +9,11 @@
 
 #include "nodes/pg_list.h"
 
-/* Returns the lines. */
-extern List *hwc_format_text(List *sides);
+#include "perf/parameters.h"
+
+/* Returns the lines: everything, or what fits a screen. */
+extern List *hwc_format_text(List *sides, bool verbose);
 extern char *hwc_format_json(List *sides);
-extern char *hwc_format_html(const char *query, List *sides);
+extern char *hwc_format_html(const HwcGivenStatement *given, List *sides);
 
 #endif

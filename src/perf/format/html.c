@@ -59,6 +59,22 @@ describe_entry(const HwcReport *report, const HwcTimelineEntry *entry)
 	return hwc_add_text(properties, "phase", hwc_phase_name(entry->phase));
 }
 
+static List *
+describe_node(const HwcReport *report, const HwcNodeReport *node)
+{
+	List *properties = hwc_node_identity(report, node);
+	ListCell *cell;
+
+	foreach(cell, node->conditions)
+	{
+		const HwcCondition *condition = lfirst(cell);
+
+		properties =
+			hwc_add_text(properties, psprintf("condition %s", condition->name), condition->text);
+	}
+	return list_concat(properties, hwc_node_properties(report, node));
+}
+
 static void
 append_side(StringInfo json, const HwcSeries *series)
 {
@@ -80,8 +96,7 @@ append_side(StringInfo json, const HwcSeries *series)
 		append_object(json, describe_run(lfirst(cell)));
 	appendStringInfoString(json, "],\n\"nodes\": [");
 	foreach(cell, report->nodes)
-		append_object(json, list_concat(hwc_node_identity(report, lfirst(cell)),
-										hwc_node_properties(report, lfirst(cell))));
+		append_object(json, describe_node(report, lfirst(cell)));
 	appendStringInfoString(json, "],\n\"timeline\": [");
 	for (int e = 0; e < report->ntimeline; e++)
 		append_object(json, describe_entry(report, &report->timeline[e]));
@@ -89,12 +104,13 @@ append_side(StringInfo json, const HwcSeries *series)
 }
 
 static char *
-describe_report(const char *query, List *sides)
+describe_report(const HwcGivenStatement *given, List *sides)
 {
-	List *heading = hwc_add_text(NIL, "query", query);
+	List *heading = hwc_add_text(NIL, "query", given->text);
 	StringInfoData json;
 	ListCell *cell;
 
+	heading = hwc_add_text(heading, "parameters", hwc_say_parameters(given));
 	if (list_length(sides) > 1)
 		heading = hwc_add_text(heading, "comparison",
 							   hwc_say_comparison(linitial(sides), lsecond(sides)));
@@ -117,7 +133,7 @@ describe_report(const char *query, List *sides)
 }
 
 char *
-hwc_format_html(const char *query, List *sides)
+hwc_format_html(const HwcGivenStatement *given, List *sides)
 {
 	const char *mark = strstr(hwc_page, DATA_MARK);
 	StringInfoData page;
@@ -126,7 +142,7 @@ hwc_format_html(const char *query, List *sides)
 	appendBinaryStringInfo(&page, hwc_page, (int) (mark - hwc_page));
 
 	/* These characters occur only inside JSON strings, where "</script>" would end the script. */
-	for (const char *c = describe_report(query, sides); *c; c++)
+	for (const char *c = describe_report(given, sides); *c; c++)
 	{
 		if (*c == '<' || *c == '>' || *c == '&')
 			appendStringInfo(&page, "\\u%04x", *c);

@@ -1,195 +1,35 @@
 /*
  * text.c
- *	  The report as lines that fit psql at 100 columns.
+ *	  The report as lines of text: the verdict, the plan, and then the rest.
  */
 #include "postgres.h"
 
-#include <math.h>
-
-#include "mb/pg_wchar.h"
+#include "lib/stringinfo.h"
 
 #include "perf/format/formats.h"
+#include "perf/format/lines.h"
+#include "perf/format/text_plan.h"
 #include "perf/report/commentary.h"
-#include "perf/report/parts.h"
 #include "perf/report/properties.h"
 #include "perf/report/verdict.h"
 
-#define LINE_WIDTH 97
-#define LABEL_WIDTH 42
-#define BAR_WIDTH 16
-#define HEADING_WIDTH 15
+/* A short report keeps to this, unless its words would leave a plan less than MIN_PLAN_LINES. */
+#define SCREEN_LINES 40
+#define MIN_PLAN_LINES 8
 
-/* Deeper nodes are indented no further. */
-#define MAX_DEPTH 12
-
-/* A node with less than this share of the slowest node's time gets no details. */
-#define DETAILED_SHARE 0.05
-
-/* A table's name may hold characters that would move the cursor. */
-static char *
-printable(const char *text)
-{
-	char *copy = pstrdup(text);
-
-	for (char *c = copy; *c; c += pg_mblen(c))
-		if (pg_dsplen(c) < 0 || *c == '\t')
-			memset(c, '?', pg_mblen(c));
-	return copy;
-}
-
-static int
-width_of(const char *text)
-{
-	int width = 0;
-
-	for (; *text; text += pg_mblen(text))
-		width += pg_dsplen(text);
-	return width;
-}
-
-/* The bytes of text that fit, up to a space if there is one.  Formulas break before a term. */
-static int
-fitting_length(const char *text, int width)
-{
-	const char *end = text;
-	const char *space = NULL;
-	const char *term = NULL;
-
-	for (; *end && (width -= pg_dsplen(end)) >= 0; end += pg_mblen(end))
-	{
-		space = *end == ' ' ? end : space;
-		term = strncmp(end, " + ", 3) == 0 ? end : term;
-	}
-	if (*end && (term || space))
-		end = term ? term : space;
-	return (int) Max(end - text, pg_mblen(text));
-}
-
-/* Adds the heading, which must be ASCII, and the text, wrapped with a hanging indent. */
-static List *
-add_paragraph(List *lines, const char *heading, const char *text)
-{
-	int indent = (int) strlen(heading);
-
-	if (text == NULL)
-		return lines;
-	for (text = printable(text); *text; heading = "")
-	{
-		int length = fitting_length(text, LINE_WIDTH - indent);
-
-		lines = lappend(lines, psprintf("%-*s%.*s", indent, heading, length, text));
-		text += length + (text[length] == ' ');
-	}
-	return lines;
-}
-
-static List *
-add_topic(List *lines, const char *topic, const char *text)
-{
-	return add_paragraph(lines, psprintf("%-*s", HEADING_WIDTH, psprintf("%s:", topic)), text);
-}
+#define HWC_TITLE "== With hwc"
+#define STOCK_TITLE "== Stock PostgreSQL"
 
 static char *
-draw_bar(const double *causes, double full_ns, int width)
+list_symbols(void)
 {
-	char *bar = palloc0(width + 1);
-	double sum = 0;
-
-	for (int cause = 0; cause < HWC_NUM_CAUSES; cause++)
-	{
-		sum += causes[cause];
-		for (int i = (int) strlen(bar); i < (int) rint(Min(sum / Max(full_ns, 1), 1) * width); i++)
-			bar[i] = hwc_causes[cause].symbol;
-	}
-	return bar;
-}
-
-static List *
-add_row(List *lines, const char *indent, const char *label, const char *figures)
-{
-	int room = LABEL_WIDTH - (int) strlen(indent) - width_of(label);
-
-	if (room < 0)
-	{
-		lines = add_paragraph(lines, indent, label);
-		return lappend(lines, psprintf("%*s%s", LABEL_WIDTH, "", figures));
-	}
-	return lappend(lines, psprintf("%s%s%*s%s", indent, label, room, "", figures));
-}
-
-static char *
-format_figures(const char *rows, const char *time, const char *predicted, const char *estimated,
-			   const char *bar)
-{
-	return psprintf(" %7s %9s %9s %9s%s%s", rows, time, predicted, estimated, bar[0] ? " " : "",
-					bar);
-}
-
-static const char *
-time_of(const HwcReport *report, const HwcNodeReport *node)
-{
-	if (!report->ran)
-		return "-";
-	if (node->spent.of[HWC_WALL] > 0)
-		return hwc_say_time(node->spent.of[HWC_WALL]);
-	return node->actual.loops > 0 ? "unsampled" : "never ran";
-}
-
-static List *
-add_node(List *lines, const HwcReport *report, const HwcNodeReport *node, double longest_ns)
-{
-	int indent = 2 * Min(node->depth, MAX_DEPTH);
-	char *margin = psprintf("%*s", indent + 6, "");
-
-	lines =
-		add_row(lines, psprintf("%3d %*s", node->number, indent, ""), printable(node->label),
-				format_figures(
-					hwc_format_count(rint(report->ran ? node->actual.rows : node->estimate.rows)),
-					time_of(report, node),
-					report->ran ? hwc_say_time(hwc_formula_ns(&node->prediction.formula)) : "-",
-					hwc_say_time(hwc_formula_ns(&node->estimate.formula)),
-					draw_bar(node->causes, longest_ns, BAR_WIDTH)));
-	lines =
-		add_paragraph(lines, psprintf("%s= ", margin), hwc_formula_text(&node->prediction.formula));
-	if (hwc_self_ns(report, node) >= longest_ns * DETAILED_SHARE)
-	{
-		lines = add_paragraph(lines, psprintf("%sphases: ", margin),
-							  hwc_say_parts(hwc_phases_of(node)));
-		lines = add_paragraph(lines, psprintf("%sprocesses: ", margin),
-							  hwc_say_parts(hwc_processes_of(report, node)));
-		lines = add_paragraph(lines, psprintf("%smeasured: ", margin),
-							  hwc_say_counts(report, &node->spent));
-		lines =
-			add_paragraph(lines, psprintf("%sroofline: ", margin), hwc_say_roofline(report, node));
-	}
-	lines = add_paragraph(lines, psprintf("%srun-time choice: ", margin), node->choice);
-	lines = add_paragraph(lines, psprintf("%sshuffles: ", margin), node->shuffles);
-	lines = add_paragraph(lines, psprintf("%scolumn cache: ", margin), hwc_say_cache(node));
-	return add_paragraph(lines, psprintf("%sleft to core: ", margin),
-						 report->hwc_enabled ? node->refusal : NULL);
-}
-
-static List *
-add_plan(List *lines, const HwcReport *report)
-{
-	double longest_ns = 0;
 	StringInfoData legend;
-	ListCell *cell;
-
-	foreach(cell, report->nodes)
-		longest_ns = Max(longest_ns, hwc_self_ns(report, lfirst(cell)));
-	lines = add_row(lines, "", "", psprintf("%19s%s", "", "-- predicted from --"));
-	lines = add_row(lines, "    ", "node",
-					format_figures("rows", "own time", "actual", "estimate", "breakdown"));
-	foreach(cell, report->nodes)
-		lines = add_node(lines, report, lfirst(cell), longest_ns);
 
 	initStringInfo(&legend);
 	for (int cause = 0; cause < HWC_NUM_CAUSES; cause++)
-		appendStringInfo(&legend, "%s%c=%s", cause > 0 ? ", " : "", hwc_causes[cause].symbol,
+		appendStringInfo(&legend, "%s%c=%s", legend.len > 0 ? ", " : "", hwc_causes[cause].symbol,
 						 hwc_causes[cause].phrase);
-	lines = add_topic(lappend(lines, ""), "Bars", legend.data);
-	return add_topic(lines, "Left to core", report->hwc_enabled ? NULL : "all; hwc.enable is off");
+	return legend.data;
 }
 
 static char *
@@ -198,7 +38,7 @@ list_speedups(const char *title, const HwcReport *report, double (*law)(double, 
 	StringInfoData line;
 
 	initStringInfo(&line);
-	appendStringInfo(&line, "%*s%-25s", HEADING_WIDTH, "", title);
+	appendStringInfo(&line, "%*s%-25s", HWC_TOPIC_WIDTH, "", title);
 	for (int s = 0; s < (int) lengthof(hwc_scaling_steps); s++)
 	{
 		int processes = hwc_scaling_steps[s];
@@ -216,17 +56,20 @@ add_side(List *lines, const HwcSeries *series)
 {
 	const HwcReport *report = series->shown;
 
-	lines = add_plan(lines, report);
-	lines = add_topic(lines, "Time", hwc_say_runs(series));
-	lines = add_topic(lines, "Prediction", hwc_say_prediction(report));
-	lines = add_topic(lines, "Plan choice", hwc_say_plan_choice(report));
-	lines = add_topic(
+	lines = lappend(list_concat(lines, hwc_whole_plan(report)), "");
+	lines = hwc_add_topic(lines, "Bars", list_symbols());
+	lines =
+		hwc_add_topic(lines, "Left to core", report->hwc_enabled ? NULL : "all; hwc.enable is off");
+	lines = hwc_add_topic(lines, "Time", hwc_say_runs(series));
+	lines = hwc_add_topic(lines, "Prediction", hwc_say_prediction(report));
+	lines = hwc_add_topic(lines, "Plan choice", hwc_say_plan_choice(report));
+	lines = hwc_add_topic(
 		lines, "Breakdown",
 		psprintf("%s (%s)", hwc_say_causes(report->causes), hwc_say_breakdown_source(report)));
-	lines = add_topic(lines, "Counters", hwc_say_counters(report));
-	lines = add_topic(lines, "Method", hwc_say_method(report));
-	lines = add_topic(lines, "Critical path", hwc_say_critical_path(report));
-	lines = add_topic(lines, "Scaling", hwc_say_scaling(report));
+	lines = hwc_add_topic(lines, "Counters", hwc_say_counters(report));
+	lines = hwc_add_topic(lines, "Method", hwc_say_method(report));
+	lines = hwc_add_topic(lines, "Critical path", hwc_say_critical_path(report));
+	lines = hwc_add_topic(lines, "Scaling", hwc_say_scaling(report));
 	if (report->serial_fraction < 1)
 	{
 		lines = lappend(lines, list_speedups("speed-up, efficiency", report, NULL));
@@ -239,7 +82,7 @@ add_side(List *lines, const HwcSeries *series)
 static List *
 add_comparison_row(List *lines, const char *title, const char *stock, const char *hwc)
 {
-	return lappend(lines, psprintf("%-*s%12s%12s", 2 * HEADING_WIDTH, title, stock, hwc));
+	return lappend(lines, psprintf("%-*s%12s%12s", 2 * HWC_TOPIC_WIDTH, title, stock, hwc));
 }
 
 static List *
@@ -264,24 +107,71 @@ add_comparison(List *lines, const HwcSeries *hwc, const HwcSeries *stock)
 						 hwc->shown->counted_causes & 1 << cause ? "" : " (modelled)"),
 				without > 0 ? hwc_say_time(without) : "-", with > 0 ? hwc_say_time(with) : "-");
 	}
-	return add_topic(lines, "Comparison", hwc_say_comparison(hwc, stock));
+	return lines;
+}
+
+static List *
+add_everything(List *lines, const HwcSeries *subject, const HwcSeries *stock)
+{
+	if (stock == NULL)
+		return add_side(lines, subject);
+	lines = add_side(lappend(lines, HWC_TITLE), subject);
+	lines = add_side(list_concat(lines, list_make2("", STOCK_TITLE)), stock);
+	return add_comparison(lappend(lines, ""), subject, stock);
+}
+
+static List *
+summarize(const HwcSeries *series)
+{
+	const HwcReport *report = series->shown;
+	bool is_counted = report->counted_causes & 1 << HWC_CAUSE_EXECUTING;
+	List *lines = hwc_add_topic(list_make1(""), "Time", hwc_say_runs(series));
+
+	lines = hwc_add_topic(lines, "Prediction", hwc_say_prediction(report));
+	lines = hwc_add_short_paragraph(lines, psprintf("%-*s", HWC_TOPIC_WIDTH, "Plan choice:"),
+									hwc_say_plan_choice(report), 2);
+	lines =
+		hwc_add_topic(lines, "Left to core", report->hwc_enabled ? NULL : "all; hwc.enable is off");
+	lines = hwc_add_topic(
+		lines, "Bars",
+		psprintf("%s (%s)", list_symbols(), is_counted ? "from counted events" : "modelled"));
+	return hwc_add_topic(lines, "More", "verbose => true shows every node, formula and counter");
+}
+
+/* With two plans, stock's gets a third of the room, and what hwc's does not need. */
+static List *
+add_screenful(List *lines, const HwcSeries *subject, const HwcSeries *stock, const char *verdict)
+{
+	List *summary = summarize(subject);
+	int end = SCREEN_LINES - list_length(summary);
+	int room;
+
+	if (stock != NULL)
+		lines = lappend(lines, HWC_TITLE);
+	room = (end - list_length(lines)) * (stock ? 2 : 3) / 3;
+	lines = list_concat(lines, hwc_short_plan(subject->shown, verdict, Max(room, MIN_PLAN_LINES)));
+	if (stock != NULL)
+	{
+		lines = lappend(lines, STOCK_TITLE);
+		room = end - list_length(lines);
+		lines = list_concat(lines, hwc_short_plan(stock->shown, "", Max(room, MIN_PLAN_LINES)));
+	}
+	return list_concat(lines, summary);
 }
 
 List *
-hwc_format_text(List *sides)
+hwc_format_text(List *sides, bool verbose)
 {
 	const HwcSeries *subject = linitial(sides);
-	List *lines = NIL;
+	const HwcSeries *stock = list_length(sides) > 1 ? lsecond(sides) : NULL;
+	char *bottleneck = psprintf("The bottleneck is %s.", hwc_say_bottleneck(subject->shown));
+	char *remedy = hwc_say_remedy(subject->shown);
+	List *lines = hwc_add_topic(NIL, "Verdict", bottleneck);
 
-	if (list_length(sides) == 1)
-		lines = add_side(lines, subject);
-	else
-	{
-		lines = add_side(list_make1("== Stock PostgreSQL"), lsecond(sides));
-		lines = add_side(list_concat(lines, list_make2("", "== With hwc")), subject);
-		lines = add_comparison(lappend(lines, ""), subject, lsecond(sides));
-	}
-	lines = add_topic(lappend(lines, ""), "Verdict",
-					  psprintf("The bottleneck is %s.", hwc_say_bottleneck(subject->shown)));
-	return add_topic(lines, "Remedy", hwc_say_remedy(subject->shown));
+	lines = hwc_add_topic(lines, "Remedy", remedy);
+	lines = hwc_add_topic(lines, "Comparison", stock ? hwc_say_comparison(subject, stock) : NULL);
+	lines = lappend(lines, "");
+	if (verbose)
+		return add_everything(lines, subject, stock);
+	return add_screenful(lines, subject, stock, psprintf("%s %s", bottleneck, remedy));
 }

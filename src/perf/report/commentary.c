@@ -69,8 +69,8 @@ hwc_say_comparison(const HwcSeries *hwc, const HwcSeries *stock)
 	double with = ran ? hwc->median_ns : hwc->shown->estimate_ns;
 	double without = ran ? stock->median_ns : stock->shown->estimate_ns;
 
-	return psprintf("hwc %s %.2f times as fast as stock%s", ran ? "is" : "should be",
-					without / Max(with, 1),
+	return psprintf("hwc %s %.2f times as fast as stock, %s against %s%s", ran ? "is" : "should be",
+					without / Max(with, 1), hwc_say_time(with), hwc_say_time(without),
 					ran && list_length(hwc->reports) == 1
 						? "; one run each, and hwc's came first, so try runs => 5"
 						: "");
@@ -243,6 +243,36 @@ hwc_say_cache(const HwcNodeReport *node)
 					actual->cached_pages, actual->skipped_pages, actual->heap_pages,
 					actual->heap_pages > served ? "; those are not cached yet, or have changed"
 												: "");
+}
+
+char *
+hwc_say_removed(const HwcNodeReport *node)
+{
+	const struct
+	{
+		double rows;
+		const char *by;
+	} counts[] = {{node->removed_by_key_filter, "the key filter"},
+				  {node->removed_by_recheck, "the recheck"},
+				  {node->removed_by_join_filter, "the join filter"},
+				  {node->removed_by_filter, "the filter"}};
+	StringInfoData text;
+
+	initStringInfo(&text);
+	for (int c = 0; c < (int) lengthof(counts); c++)
+		if (counts[c].rows > 0)
+		{
+			separate(&text, ", ");
+			appendStringInfo(&text, "%s by %s", hwc_format_count(counts[c].rows), counts[c].by);
+		}
+	return text.len > 0 ? text.data : NULL;
+}
+
+char *
+hwc_say_loops(const HwcReport *report, const HwcNodeReport *node)
+{
+	/* Each process of a parallel plan counts as a loop, which is no news. */
+	return node->actual.loops > report->nprocesses ? hwc_format_count(node->actual.loops) : NULL;
 }
 
 char *

@@ -32,6 +32,8 @@ extern char *hwc_say_method(const HwcReport *report);
 extern char *hwc_say_scaling(const HwcReport *report);
 extern char *hwc_say_critical_path(const HwcReport *report);
 extern char *hwc_say_cache(const HwcNodeReport *node);
+extern char *hwc_say_removed(const HwcNodeReport *node);
+extern char *hwc_say_loops(const HwcReport *report, const HwcNodeReport *node);
 extern char *hwc_say_roofline(const HwcReport *report, const HwcNodeReport *node);
 
 /* The largest causes with their shares: "executing 61%, memory 30%". */

@@ -1,6 +1,6 @@
 /*
  * properties.c
- *	  Names the figures of a report.  docs/perf.md explains each name.
+ *	  Names the figures of a report.  docs/perf_reference.md explains each name.
  */
 #include "postgres.h"
 
@@ -101,6 +101,7 @@ hwc_node_identity(const HwcReport *report, const HwcNodeReport *node)
 	properties = hwc_add_text(properties, "relation", node->relation);
 	properties = hwc_add_text(properties, "run_time_choice", node->choice);
 	properties = hwc_add_text(properties, "shuffles", node->shuffles);
+	properties = hwc_add_text(properties, "rows_removed", hwc_say_removed(node));
 	properties = hwc_add_count(properties, "estimated_rows", node->estimate.rows);
 	properties = hwc_add_count(properties, "rows", report->ran ? node->actual.rows : NAN);
 	return hwc_add_count(properties, "loops", report->ran ? node->actual.loops : NAN);
