@@ -4,6 +4,7 @@ TPC-H's orders and lineitem are sharded by order key, so that they join in place
 tables are sharded by another column than they are joined and grouped by, so their rows must move.
 """
 
+import collections
 import statistics
 import time
 from argparse import Namespace
@@ -78,7 +79,11 @@ def _time(layout: Layout, query: Query, repetitions: int) -> dict[str, _Runs]:
     layout.use("hwc_fdw")
     layout.coordinator.execute(query.sql)
     for repetition in range(repetitions + 1):
-        for name, run in runs.items():
+        # Memory that has lain idle during postgres_fdw's long run is slower to touch again.
+        order = collections.deque(ways)
+        order.rotate(repetition)
+        for name in ("postgres_fdw", *order):
+            run = runs[name]
             layout.use("hwc_fdw" if name in ways else "postgres_fdw")
             layout.coordinator.set_local(ways.get(name, _AS_CHOSEN))
             cpu = layout.cpu_ms()

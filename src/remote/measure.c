@@ -57,15 +57,6 @@ measure(HwcConnection *connection)
 	connection->bytes_per_second = (double) bytes / seconds;
 }
 
-static bool
-is_on_this_machine(const HwcConnection *connection)
-{
-	const char *address = connection->pipe.login.address;
-
-	/* A Unix socket has no address. */
-	return address[0] == '\0' || strncmp(address, "127.", 4) == 0 || strcmp(address, "::1") == 0;
-}
-
 static void
 describe_query(const HwcRemoteQuery *query, HwcLink *link)
 {
@@ -106,7 +97,7 @@ hwc_remote_link_of(const Plan *plan, List *range_table, HwcLink *link)
 		measure(connection);
 	*link = (HwcLink){.round_trip_ns = connection->round_trip_ns,
 					  .bandwidth = connection->bytes_per_second / HWC_NS_PER_SECOND,
-					  .is_here = is_on_this_machine(connection)};
+					  .is_here = hwc_connection_is_local(connection)};
 	describe_query(&query, link);
 	return true;
 }

@@ -291,6 +291,16 @@ hwc_connection_ping(HwcConnection *connection, const char *sql)
 	return true;
 }
 
+bool
+hwc_connection_is_local(const HwcConnection *connection)
+{
+	const char *address = connection->pipe.login.address;
+
+	/* A Unix socket has no address. */
+	return address[0] == '\0' || strncmp(address, "127.", 4) == 0 || strcmp(address, "::1") == 0 ||
+		   strncmp(address, "::ffff:127.", 11) == 0 || strcmp(address, "0.0.0.0") == 0;
+}
+
 void
 hwc_reader_join(HwcReader *reader, HwcConnection *connection)
 {

@@ -125,6 +125,9 @@ hwc_connection_is_idle(const HwcConnection *connection)
 	return hwc_pipe_pending(&connection->pipe) == connection->ncommands;
 }
 
+/* Does its address lead to this machine? */
+extern bool hwc_connection_is_local(const HwcConnection *connection);
+
 /* Gives the reader a number that no other has, without sending anything. */
 extern void hwc_reader_join(HwcReader *reader, HwcConnection *connection);
 

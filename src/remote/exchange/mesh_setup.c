@@ -161,13 +161,6 @@ spell_out(List *options, char *name, const char *value)
 	return lappend(options, makeDefElem(name, (Node *) makeString(pstrdup(value)), -1));
 }
 
-static bool
-is_local_address(const char *address)
-{
-	return address[0] == '\0' || strncmp(address, "127.", 4) == 0 || strcmp(address, "::1") == 0 ||
-		   strncmp(address, "::ffff:127.", 11) == 0 || strcmp(address, "0.0.0.0") == 0;
-}
-
 static Shard *
 describe(const ForeignServer *server, Oid user)
 {
@@ -182,7 +175,7 @@ describe(const ForeignServer *server, Oid user)
 		return shard;
 	login = &connection->pipe.login;
 	shard->destination = hwc_destination_of(connection);
-	shard->is_local = is_local_address(login->address);
+	shard->is_local = hwc_connection_is_local(connection);
 	shard->options = list_copy(server->options);
 	if (hwc_option_value(server->options, "hostaddr", NULL) == NULL)
 		shard->options = spell_out(shard->options, "host", login->host);

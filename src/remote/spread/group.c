@@ -299,9 +299,20 @@ add_final_stage(const Grouping *grouping, Path *partial)
 
 /* The model's time to fetch rows with these columns, and group them on the coordinator */
 static double
-merging_ns(double rows, List *columns)
+merging_ns(const Grouping *grouping, double rows, List *columns)
 {
-	return hwc_collection_ns(rows, columns) + rows * hwc_figures()->values[HWC_FIG_BATCH_GROUP_ROW];
+	return hwc_collection_ns(rows, columns) +
+		   rows * hwc_figures()->values[HWC_FIG_BATCH_GROUP_ROW] +
+		   hwc_table_ns(grouping->groups, rows);
+}
+
+/* What a hash table adds on each server, if all together have so many groups */
+static double
+tables_on_servers_ns(const HwcPlacement *placement, double groups)
+{
+	double servers = list_length(placement->servers);
+
+	return hwc_table_ns(groups / servers, placement->rows / servers);
 }
 
 /* Each member has counted on meeting any of the groups, but it has only its own. */
@@ -333,6 +344,7 @@ try_whole_groups(const Grouping *grouping, double other_ns)
 		placement.work.grouped += placement.rows;
 	else if (!hwc_shuffle_may_pay(other_ns) || !place_groups(grouping, &placement))
 		return false;
+	placement.tables_ns += tables_on_servers_ns(&placement, grouping->groups);
 	if (!hwc_spreading_pays(hwc_placement_ns(&placement), other_ns))
 		return false;
 	members = plan_members(grouping, grouping->rel, UPPERREL_GROUP_AGG, &placement);
@@ -348,7 +360,7 @@ plan_grouping(const Grouping *grouping)
 {
 	HwcPlacement input = grouping->input;
 	double rows = partial_groups(grouping, &input, grouping->keys);
-	double pulled_ns = input.collected_ns + merging_ns(input.rows, NIL);
+	double pulled_ns = input.collected_ns + merging_ns(grouping, input.rows, NIL);
 	double partial_ns;
 	RelOptInfo *partial;
 	List *members;
@@ -365,7 +377,8 @@ plan_grouping(const Grouping *grouping)
 	}
 	partial = make_partial_rel(grouping);
 	input.work.grouped += input.rows;
-	partial_ns = hwc_placement_ns(&input) + merging_ns(rows, partial->reltarget->exprs);
+	input.tables_ns += tables_on_servers_ns(&input, rows);
+	partial_ns = hwc_placement_ns(&input) + merging_ns(grouping, rows, partial->reltarget->exprs);
 
 	/* Core offers a table's partial aggregates, so its members only tell if there are any. */
 	if (input.inputs == NIL)
@@ -381,7 +394,7 @@ plan_grouping(const Grouping *grouping)
 		return;
 	if (input.inputs != NIL)
 		foreach(cell, hwc_paths_over_members(grouping->root, partial, &input, members,
-											 pulled_ns - merging_ns(rows, NIL)))
+											 pulled_ns - merging_ns(grouping, rows, NIL)))
 			add_final_stage(grouping, lfirst(cell));
 }
 

@@ -202,8 +202,8 @@ pulled_ns(const SpreadJoin *join)
 	const double *figures = hwc_figures()->values;
 	double outer = filtered_rows(join, &join->outer, &join->inner);
 	double inner = filtered_rows(join, &join->inner, &join->outer);
-	double ns = (outer + inner) * figures[HWC_FIG_BATCH_PROBE_ROW] +
-				Min(outer, inner) * figures[HWC_FIG_BATCH_BUILD_ROW];
+	double ns =
+		(outer + inner) * figures[HWC_FIG_BATCH_PROBE_ROW] + hwc_table_ns(Min(outer, inner), 0);
 
 	return ns + join->outer.placement.collected_ns * hwc_share(outer, join->outer.rel->rows) +
 		   join->inner.placement.collected_ns * hwc_share(inner, join->inner.rel->rows);
@@ -253,6 +253,12 @@ add_side(const SpreadJoin *join, const Side *side, HwcMovement movement, HwcPlac
 	return true;
 }
 
+static double
+rows_on_each(const Side *side, HwcMovement movement, const HwcPlacement *joined)
+{
+	return side->rel->rows / (movement == HWC_ROWS_BROADCAST ? 1 : list_length(joined->servers));
+}
+
 /* Places the join's rows by moving its sides in these ways.  False if that cannot be done. */
 static bool
 place_join(const SpreadJoin *join, HwcMovement outer, HwcMovement inner, HwcPlacement *joined)
@@ -272,6 +278,9 @@ place_join(const SpreadJoin *join, HwcMovement outer, HwcMovement inner, HwcPlac
 	if (list_length(joined->servers) < 2 || !add_side(join, &join->outer, outer, joined) ||
 		!add_side(join, &join->inner, inner, joined))
 		return false;
+	joined->tables_ns += hwc_table_ns(
+		Min(rows_on_each(&join->outer, outer, joined), rows_on_each(&join->inner, inner, joined)),
+		0);
 	sides[0].query = hwc_query_of_input(joined, 1);
 	sides[1].query = hwc_query_of_input(joined, 2);
 	needs = hwc_join_remote_rels(join->root, join->rel, &sides[0], &sides[1], join->type,

@@ -6,6 +6,7 @@
 
 #include "catalog/pg_class.h"
 #include "catalog/pg_collation.h"
+#include "executor/nodeHash.h"
 #include "lib/ilist.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
@@ -16,7 +17,10 @@
 #include "utils/memutils.h"
 
 #include "codec/layout.h"
+#include "cost/joins.h"
+#include "remote/client/pool.h"
 #include "remote/exchange/mesh.h"
+#include "remote/exchange/neighbour.h"
 #include "remote/fdw/plan.h"
 #include "remote/fdw/subqueries.h"
 #include "remote/spread/placement.h"
@@ -28,6 +32,9 @@
 
 /* Estimates are often wrong, and pulling the rows is the plan with the least to lose. */
 #define MARGIN 1.1
+
+/* A key and a value */
+#define USUAL_COLUMNS 2
 
 /* A join relation has no field for us.  GEQO frees relations early, and these go with them. */
 typedef struct JoinPlacement
@@ -384,6 +391,7 @@ hwc_give_input(HwcPlacement *reader, const HwcPlacement *source, const HwcSpread
 	reader->needs_mesh |=
 		source->needs_mesh || (input->movement != HWC_ROWS_STAY && source->servers != NIL);
 	reader->cost += source->cost;
+	reader->tables_ns += source->tables_ns;
 	add_work(&reader->work, &source->work);
 	add_movement(reader, source, input);
 	return reader->needs != HWC_SHIP_NEVER &&
@@ -397,6 +405,47 @@ hwc_query_of_input(const HwcPlacement *reader, int number)
 	const HwcRemoteRel *sample = reader->sample->fdw_private;
 
 	return hwc_query_of_table(linitial_oid(sample->query.tables), number, NIL);
+}
+
+static Oid
+user_of(const HwcPlacement *placement)
+{
+	return OidIsValid(placement->sample->userid) ? placement->sample->userid : GetUserId();
+}
+
+/* How many times as long the servers take because some share this machine's cores */
+static double
+crowding(const HwcPlacement *placement)
+{
+	double here = 0;
+	ListCell *cell;
+
+	foreach(cell, placement->all_servers)
+	{
+		const HwcConnection *connection =
+			hwc_has_mapping(lfirst_oid(cell), user_of(placement))
+				? hwc_connection_at_hand(lfirst_oid(cell), user_of(placement))
+				: NULL;
+
+		here += connection != NULL && hwc_connection_is_local(connection);
+	}
+	return Max(1, here / hwc_figures()->values[HWC_FIG_CORES]);
+}
+
+double
+hwc_table_ns(double entries, double probes)
+{
+	HwcBuildFigures table = {.rows = entries,
+							 .builds = 1,
+							 .sharers = 1,
+							 .width = USUAL_COLUMNS * sizeof(Datum),
+							 .columns = USUAL_COLUMNS,
+							 .memory = (double) get_hash_memory_limit()};
+	HwcFormula formula;
+
+	hwc_formula_init(&formula, hwc_figures());
+	hwc_cost_batch_join(&formula, &table, &(HwcProbeFigures){.rows = probes});
+	return hwc_formula_ns(&formula);
 }
 
 double
@@ -413,7 +462,7 @@ hwc_placement_ns(const HwcPlacement *placement)
 	hwc_formula_init(&formula, hwc_figures());
 	hwc_cost_shuffles(&formula, &placement->network, &cluster);
 	hwc_cost_server(&formula, &server);
-	return hwc_formula_ns(&formula);
+	return (hwc_formula_ns(&formula) + placement->tables_ns) * crowding(placement);
 }
 
 double
@@ -444,7 +493,7 @@ hwc_shuffle_may_pay(double pulled_ns)
 bool
 hwc_servers_suit(const HwcPlacement *placement, HwcShipping needs)
 {
-	Oid user = OidIsValid(placement->sample->userid) ? placement->sample->userid : GetUserId();
+	Oid user = user_of(placement);
 	ListCell *cell;
 
 	foreach(cell, placement->all_servers)

@@ -34,6 +34,7 @@ typedef struct HwcPlacement
 	Cost cost; /* in core's units, of all servers together */
 	HwcServerWork work;
 	HwcNetworkWork network;
+	double tables_ns; /* of each server's hash tables */
 
 	/* The model's time for the fastest way to have the rows on the coordinator, without scans */
 	double collected_ns;
@@ -64,6 +65,9 @@ extern HwcRemoteQuery hwc_query_of_input(const HwcPlacement *reader, int number)
 /* The model's times: until the servers have the rows, and to send a result to the coordinator */
 extern double hwc_placement_ns(const HwcPlacement *placement);
 extern double hwc_collection_ns(double rows, List *columns);
+
+/* The same for filling one server's hash table, and for searching it so often */
+extern double hwc_table_ns(double entries, double probes);
 
 /* Could the smallest shuffle beat this time?  If not, planning one is not worth while. */
 extern bool hwc_shuffle_may_pay(double pulled_ns);
