@@ -21,7 +21,6 @@ import psycopg
 from . import (
     analyst,
     arguments,
-    charts,
     duck,
     edges,
     lookups,
@@ -281,6 +280,8 @@ def _report(args: Namespace) -> int:
         ]
         if not sections:
             raise BenchError("these runs hold no speed-ups to chart")
+        if not (charts := page.load_charts()):
+            raise BenchError(page.NO_CHARTS)
         args.chart.write_text(charts.speedups(sections), encoding="utf-8")
     if args.markdown:
         render.write_markdown(runs, args.markdown, args.chart)

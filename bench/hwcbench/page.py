@@ -3,8 +3,9 @@
 import base64
 from collections.abc import Iterator
 from html import escape
+from types import ModuleType
 
-from . import charts, tables
+from . import tables
 from .cells import Table, number
 from .render import closing_notes, conditions
 from .results import Case, Run
@@ -37,12 +38,26 @@ pre { background: #f3f4f6; padding: .6rem; overflow-x: auto; font-size: 12px; }
 </style>
 <h1>hwc against stock PostgreSQL</h1>"""
 
+NO_CHARTS = "Charts need matplotlib: install python3-matplotlib."
+
+
+def load_charts() -> ModuleType | None:
+    """The module that draws them, if it can be had.  Everything else works without it."""
+    try:
+        from . import charts
+    except ImportError:
+        return None
+    return charts
+
 
 def html(runs: list[Run]) -> str:
     return "\n".join([_HEAD, *(part for run in runs for part in _run(run)), "</html>\n"])
 
 
 def _run(run: Run) -> Iterator[str]:
+    charts = load_charts()
+    if not charts:
+        yield f'<p class="note">{NO_CHARTS}</p>'
     for failure in run.failures:
         yield f'<p class="failure">Failed: {escape(failure)}</p>'
     for note in [conditions(run), *closing_notes(run)]:
@@ -53,7 +68,10 @@ def _run(run: Run) -> Iterator[str]:
             continue
         speedups, *others = tables.section_tables(section)
         is_sweep = any(case.point for case in section.cases)
-        yield _table(speedups, charts.sweeps(section) if is_sweep else charts.speedups([section]))
+        chart = ""
+        if charts:
+            chart = charts.sweeps(section) if is_sweep else charts.speedups([section])
+        yield _table(speedups, chart)
         yield "<details><summary>Queries, plans and samples</summary>"
         yield from map(_case, section.cases)
         yield "</details>"
@@ -69,7 +87,7 @@ def _run(run: Run) -> Iterator[str]:
         yield _table(tables.mixed_table(mixed))
     for sweep in run.client_sweeps:
         if sweep.steps:
-            yield _table(tables.client_table(sweep), charts.clients(sweep))
+            yield _table(tables.client_table(sweep), charts.clients(sweep) if charts else "")
     if run.statement_costs:
         yield _table(tables.overhead_table(run.statement_costs))
 

@@ -1,7 +1,8 @@
 """Reads files of queries: the suites' own and the user's.
 
 A comment of the form "-- NAME [SETTING=VALUE]..." just above a query names it and gives it
-settings.  SET and RESET statements apply to the queries below them.
+settings.  One of the form "-- parameters: $1 = '42', $2 = NULL", as in the server's log, gives it
+values.  SET and RESET statements apply to the queries below them.
 """
 
 import re
@@ -19,6 +20,7 @@ _TOKEN = re.compile(
       | (?P<block>/\*)
       | (?P<quoted>[eE]'(?:[^'\\]|\\.|'')*' | '(?:[^']|'')*' | "(?:[^"]|"")*")
       | (?P<dollar>\$(?:[^\W\d]\w*)?\$)
+      | (?P<parameter>\$[0-9]+\b)
       | (?P<unclosed>[eE]?'|")
       | (?P<psql>\\[^\n]*)
       | (?P<word>\w[\w$]*)
@@ -26,6 +28,9 @@ _TOKEN = re.compile(
     re.VERBOSE | re.DOTALL,
 )
 _NAME_COMMENT = re.compile(r"--\s*(?:name:\s*)?(\S*\w\S*)((?:\s+[\w.]+=\S+)*)\s*")
+_PARAMETERS_COMMENT = re.compile(r"--\s*parameters:(.*)", re.IGNORECASE)
+_VALUE = re.compile(r"\s*\$([0-9]+)\s*=\s*('(?:[^']|'')*'|NULL)\s*(?:,|$)", re.IGNORECASE)
+_VALUES_EXAMPLE = "-- parameters: $1 = '42', $2 = NULL"
 _QUERY_STARTS = {"select", "with", "values", "table", "("}
 _WRITE_STARTS = {"insert", "update", "delete", "merge"}
 _PSQL_DISPLAY_COMMAND = re.compile(r"\\(timing|x|a|t|echo|pset|set\s+ON_ERROR_STOP)\b")
@@ -68,22 +73,51 @@ def parse_queries(text: str, source: str, *, may_write: bool = False) -> list[Qu
     starts = _QUERY_STARTS | _WRITE_STARTS if may_write else _QUERY_STARTS
     queries: list[Query] = []
     setup: list[str] = []
-    for comment, tokens in _statements(text, source):
+    for comments, tokens in _statements(text, source):
         sql = "".join(token.text for token in tokens).strip()
         first = tokens[0]
         if first.text.lower() in ("set", "reset"):
             setup.append(sql)
         elif first.text.lower() in starts:
             name, settings = f"{Path(source).name}:{first.line}", {}
-            if named := _NAME_COMMENT.fullmatch(comment):
+            value_lists = [m[1] for m in map(_PARAMETERS_COMMENT.fullmatch, comments) if m]
+            others = [c for c in comments if not _PARAMETERS_COMMENT.fullmatch(c)]
+            if others and (named := _NAME_COMMENT.fullmatch(others[-1])):
                 name = named[1]
                 settings = dict(pair.split("=", 1) for pair in named[2].split())
-            queries.append(Query(name, sql, settings, list(setup)))
+            texts = [sql]
+            if any(token.kind == "parameter" for token in tokens):
+                place = f"{source}:{first.line}"
+                texts = [_with_values(tokens, values, place) for values in value_lists or [""]]
+            queries += [Query(name, each, dict(settings), list(setup)) for each in texts]
         else:
             raise BenchError(
                 f"{source}:{first.line}: only queries and SET can be timed, not {first.text!r}"
             )
     return queries
+
+
+def _with_values(tokens: list[_Token], listed: str, place: str) -> str:
+    """A quoted literal takes its type from its place, and also fits forms such as "date $1"."""
+    if _VALUE.sub("", listed).strip():
+        raise BenchError(f"{place}: write the values like this: {_VALUES_EXAMPLE}")
+    values = {int(number): value for number, value in _VALUE.findall(listed)}
+    used = {int(token.text[1:]) for token in tokens if token.kind == "parameter"}
+    if missing := used - set(values):
+        raise BenchError(
+            f"{place}: ${min(missing)} has no value; above the query, write: {_VALUES_EXAMPLE}"
+        )
+    if extra := set(values) - used:
+        raise BenchError(f"{place}: the query has no ${min(extra)}")
+
+    def text_of(token: _Token) -> str:
+        if token.kind != "parameter":
+            return token.text
+        value = values[int(token.text[1:])]
+        # This form means the same whatever standard_conforming_strings is.
+        return " E" + value.replace("\\", "\\\\") if "\\" in value else value
+
+    return "".join(map(text_of, tokens)).strip()
 
 
 def split_statements(text: str, source: str) -> list[str]:
@@ -94,9 +128,9 @@ def split_statements(text: str, source: str) -> list[str]:
     ]
 
 
-def _statements(text: str, source: str) -> Iterator[tuple[str, list[_Token]]]:
-    """Yields each statement's tokens with the comment line above it."""
-    comment = ""
+def _statements(text: str, source: str) -> Iterator[tuple[list[str], list[_Token]]]:
+    """Yields each statement's tokens with the comments above it."""
+    comments: list[str] = []
     tokens: list[_Token] = []
     ended_on_line = 0
     for token in _tokens(text, source):
@@ -106,14 +140,14 @@ def _statements(text: str, source: str) -> Iterator[tuple[str, list[_Token]]]:
                 raise BenchError(f"{source}:{token.line}: {command} works only in psql")
         elif token.text == ";":
             if tokens:
-                yield comment, tokens
-            comment, tokens, ended_on_line = "", [], token.line
+                yield comments, tokens
+            comments, tokens, ended_on_line = [], [], token.line
         elif tokens or token.kind not in ("space", "comment"):
             tokens.append(token)
         elif token.kind == "comment" and token.line > ended_on_line:
-            comment = token.text
+            comments.append(token.text)
     if tokens:
-        yield comment, tokens
+        yield comments, tokens
 
 
 def _tokens(text: str, source: str) -> Iterator[_Token]:

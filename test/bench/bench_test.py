@@ -4,6 +4,7 @@
 import collections
 import datetime
 import json
+import os
 import random
 import re
 import shutil
@@ -14,6 +15,7 @@ import unittest
 from decimal import Decimal
 from pathlib import Path
 from typing import ClassVar
+from unittest import mock
 from xml.etree import ElementTree
 
 from hwcbench import answers, eviction, scaling, sqlfile, stats, tbl, tpcds, tpch
@@ -123,6 +125,15 @@ class SqlFiles(unittest.TestCase):
                 sqlfile.Query("f.sql:6", "(select 2)", {}, ["set a = 1"]),
             ],
         )
+
+    def test_parameters_that_do_not_fit(self):
+        for comment, cause in (
+            ("", r"\$1 has no value"),
+            ("-- parameters: $1 = '1', $2 = '2'", r"no \$2"),
+            ("-- parameters: $1 = 1 OR true", "like this"),
+        ):
+            with self.assertRaisesRegex(BenchError, f"f.sql:2: .*{cause}"):
+                sqlfile.parse_queries(f"{comment}\nselect $1, '$3', $$ $4 $$", "f.sql")
 
     def read(self, content):
         path = Path(self.enterContext(tempfile.TemporaryDirectory()), "f.sql")
@@ -685,6 +696,19 @@ class UserQueries(InDirectory):
     def test_another_answer_fails_the_run(self):
         (case,) = self.run_sql("select current_setting('hwc.enable')", status=1)
         self.assertIn("(on), where stock has (off)", case["failure"])
+
+    def test_parameters_and_no_matplotlib(self):
+        (self.directory / "matplotlib.py").write_text("raise ModuleNotFoundError('matplotlib')")
+        self.enterContext(mock.patch.dict(os.environ, PYTHONPATH=str(self.directory)))
+        cases = self.run_sql(
+            r"""-- days
+            -- parameters: $1 = '3', $2 = '\'', -- $1'
+            -- parameters: $1 = '5', $2 = NULL
+            select generate_series(1, extract(day from interval $1 day) + coalesce(length($2), 0))"""
+        )
+        self.assertEqual([(c["name"], c["rows"]) for c in cases], [("days", 12), ("days (2)", 5)])
+        self.assertIn("Charts need matplotlib", self.read("run.html"))
+        self.assertIn("matplotlib", self.bench("report", "run.json", "--chart=c.svg", status=2))
 
     def test_what_cannot_be_checked_is_said(self):
         text = "select random(); select pg_sleep(60)"
