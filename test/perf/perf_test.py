@@ -2,20 +2,18 @@
 """Tests the performance reports.  A time is compared only with another of the same run."""
 
 import ctypes
-import html
 import json
 import platform
 import re
-import shutil
 import struct
 import subprocess
-import tempfile
 import unittest
 from pathlib import Path
 
 import psycopg
 from psycopg.rows import namedtuple_row
 from support import ROOT, SERIAL, connect, main, nodes_of, value
+from support.browser import title_after_loading
 
 JOIN = "SELECT count(*), sum(b.v) FROM big a JOIN big b ON a.id = b.k"
 MARKUP = """</script><img src=x onerror="window.hacked=1"><!-- &amp;'"""
@@ -478,18 +476,7 @@ document.title = JSON.stringify({ seen, hacked: "hacked" in window });
 
 class Page(Case):
     def open_in_browser(self, page):
-        browser = shutil.which("chromium") or self.skipTest("chromium is not installed")
-        with tempfile.TemporaryDirectory() as folder:
-            path = Path(folder, "report.html")
-            path.write_text(page + BROWSER_CHECKS)
-            options = [
-                *("--headless", "--no-sandbox", "--disable-gpu", "--disable-background-networking"),
-                *("--host-resolver-rules=MAP * ~NOTFOUND", "--no-proxy-server"),
-                f"--user-data-dir={folder}/profile",
-            ]
-            command = [browser, *options, "--dump-dom", path.as_uri()]
-            dom = subprocess.run(command, capture_output=True, text=True, check=True).stdout
-        return json.loads(html.unescape(re.search("<title>(.*?)</title>", dom)[1]))
+        return title_after_loading(page + BROWSER_CHECKS)
 
     def test_page_with_markup_in_names(self):
         table = '"' + MARKUP.replace('"', '""') + '"'

@@ -15,7 +15,7 @@
 
 /* A short report keeps to this, unless its words would leave a plan less than MIN_PLAN_LINES. */
 #define SCREEN_LINES 40
-#define MIN_PLAN_LINES 8
+#define MIN_PLAN_LINES 6
 
 #define HWC_TITLE "== With hwc"
 #define STOCK_TITLE "== Stock PostgreSQL"
@@ -148,7 +148,9 @@ add_screenful(List *lines, const HwcSeries *subject, const HwcSeries *stock, con
 
 	if (stock != NULL)
 		lines = lappend(lines, HWC_TITLE);
-	room = (end - list_length(lines)) * (stock ? 2 : 3) / 3;
+	room = end - list_length(lines);
+	if (stock != NULL)
+		room -= Max(room / 3, MIN_PLAN_LINES + 1);
 	lines = list_concat(lines, hwc_short_plan(subject->shown, verdict, Max(room, MIN_PLAN_LINES)));
 	if (stock != NULL)
 	{
