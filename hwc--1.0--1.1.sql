@@ -160,3 +160,39 @@ CREATE FUNCTION hwc_remote_command() RETURNS bigint
 AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
 CREATE FUNCTION hwc_remote_open(cursor integer, query text, types bytea, as_of bigint) RETURNS void
 AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
+
+-- What hwc does for each statement, and turning it on or off for one role
+CREATE FUNCTION hwc_statement_statistics(
+    OUT userid oid, OUT dbid oid, OUT queryid bigint, OUT query text,
+    OUT hwc_calls bigint, OUT hwc_total_ms float8, OUT hwc_mean_ms float8,
+    OUT hwc_planning_ms float8,
+    OUT stock_calls bigint, OUT stock_total_ms float8, OUT stock_mean_ms float8,
+    OUT stock_planning_ms float8,
+    OUT gain float8, OUT accelerated_calls bigint, OUT cached_pages bigint, OUT heap_pages bigint,
+    OUT spills bigint, OUT left_to_core text)
+RETURNS SETOF record
+AS 'MODULE_PATHNAME' LANGUAGE C VOLATILE PARALLEL RESTRICTED;
+
+COMMENT ON FUNCTION hwc_statement_statistics() IS 'internal: the rows of hwc_stat_statements';
+
+CREATE VIEW hwc_stat_statements AS SELECT * FROM hwc_statement_statistics();
+
+COMMENT ON VIEW hwc_stat_statements IS 'each statement''s calls and time, with hwc and without';
+GRANT SELECT ON hwc_stat_statements TO PUBLIC;
+
+CREATE FUNCTION hwc_stat_reset() RETURNS void
+AS 'MODULE_PATHNAME' LANGUAGE C VOLATILE;
+
+COMMENT ON FUNCTION hwc_stat_reset() IS 'empty hwc_stat_statements, for the whole server';
+REVOKE ALL ON FUNCTION hwc_stat_reset() FROM PUBLIC;
+
+CREATE FUNCTION hwc_enable(role regrole) RETURNS void
+AS 'MODULE_PATHNAME', 'hwc_enable_role' LANGUAGE C VOLATILE;
+
+COMMENT ON FUNCTION hwc_enable(regrole) IS 'turn hwc on for this role in this database';
+
+CREATE FUNCTION hwc_disable(role regrole) RETURNS void
+AS 'MODULE_PATHNAME', 'hwc_disable_role' LANGUAGE C VOLATILE;
+
+COMMENT ON FUNCTION hwc_disable(regrole) IS 'turn hwc off for this role in this database, at once';
+COMMENT ON FUNCTION hwc_disable() IS 'turn hwc off in this database, at once';

@@ -133,6 +133,22 @@ hwc_reverse_join_type(JoinType type, JoinType *reversed)
 #define HWC_COPY_RIGHTS(entry, from, to) ((void) 0)
 #endif
 
+/* Giving a query its id, and memory that a setting's check hook hands to core */
+#if PG_VERSION_NUM >= 160000
+#define hwc_jumble_query(query, text) JumbleQuery(query)
+#define hwc_allocate_for_setting(size) guc_malloc(LOG, size)
+#else
+#define hwc_jumble_query(query, text) JumbleQuery(query, text)
+#define hwc_allocate_for_setting(size) malloc(size)
+#endif
+
+/* It grows whenever a transaction that has written ends, on a standby too. */
+#if PG_VERSION_NUM >= 170000
+#define HWC_COMPLETED_TRANSACTIONS (TransamVariables->xactCompletionCount)
+#else
+#define HWC_COMPLETED_TRANSACTIONS (ShmemVariableCache->xactCompletionCount)
+#endif
+
 /* The first member of Port.  Its header needs Kerberos's, which few have installed. */
 #define HWC_CLIENT_SOCKET (MyProcPort ? *(pgsocket *) MyProcPort : PGINVALID_SOCKET)
 

@@ -8,6 +8,9 @@
 
 #include "compat.h"
 #include "admin/lifecycle.h"
+#include "admin/rollback.h"
+#include "admin/statements/controls.h"
+#include "admin/statements/hooks.h"
 #include "machine/events.h"
 #include "node/node.h"
 #include "node/workers.h"
@@ -28,6 +31,7 @@ _PG_init(void)
 	hwc_events_init();
 	hwc_measure_init();
 	hwc_workers_init();
+	hwc_controls_init();
 	hwc_settings_init();
 	hwc_node_init();
 	hwc_operators_init();
@@ -35,5 +39,8 @@ _PG_init(void)
 	hwc_planner_init();
 	hwc_explain_option_init();
 	hwc_retry_init();
+	hwc_supervision_init();
+	hwc_timing_init();
+	hwc_rollback_init();
 	hwc_lifecycle_init();
 }

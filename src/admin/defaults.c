@@ -18,6 +18,7 @@
 #include "access/table.h"
 #include "catalog/pg_db_role_setting.h"
 #include "catalog/pg_type.h"
+#include "common/hashfn.h"
 #include "common/string.h"
 #include "lib/stringinfo.h"
 #include "miscadmin.h"
@@ -90,21 +91,50 @@ value_on_command_line(const char *name)
 	return value;
 }
 
-/* What ALTER DATABASE or ALTER ROLE stored.  InvalidOid stands for all databases or roles. */
-char *
-hwc_stored_default(const char *name, Oid database, Oid role)
+static SysScanDesc
+scan_for(Relation catalog, Oid database, Oid role)
 {
-	Relation catalog = table_open(DbRoleSettingRelationId, AccessShareLock);
 	ScanKeyData keys[2];
-	SysScanDesc scan;
-	HeapTuple tuple;
-	char *value = NULL;
 
 	ScanKeyInit(&keys[0], Anum_pg_db_role_setting_setdatabase, BTEqualStrategyNumber, F_OIDEQ,
 				ObjectIdGetDatum(database));
 	ScanKeyInit(&keys[1], Anum_pg_db_role_setting_setrole, BTEqualStrategyNumber, F_OIDEQ,
 				ObjectIdGetDatum(role));
-	scan = systable_beginscan(catalog, DbRoleSettingDatidRolidIndexId, true, NULL, 2, keys);
+	return systable_beginscan(catalog, DbRoleSettingDatidRolidIndexId, true, NULL, 2, keys);
+}
+
+/* A number that changes with the stored settings that apply to this role.  It is never 0. */
+uint64
+hwc_defaults_version(Oid role)
+{
+	Relation catalog = table_open(DbRoleSettingRelationId, AccessShareLock);
+	uint64 version = 0;
+
+	for (int level = 0; level < 4; level++)
+	{
+		SysScanDesc scan =
+			scan_for(catalog, level & 1 ? MyDatabaseId : InvalidOid, level & 2 ? role : InvalidOid);
+		HeapTuple tuple = systable_getnext(scan);
+
+		if (tuple != NULL)
+			version =
+				hash_bytes_extended((const unsigned char *) tuple->t_data + tuple->t_data->t_hoff,
+									(int) tuple->t_len - tuple->t_data->t_hoff, version);
+		systable_endscan(scan);
+	}
+	table_close(catalog, AccessShareLock);
+	return version | 1;
+}
+
+/* What ALTER DATABASE or ALTER ROLE stored.  InvalidOid stands for all databases or roles. */
+char *
+hwc_stored_default(const char *name, Oid database, Oid role)
+{
+	Relation catalog = table_open(DbRoleSettingRelationId, AccessShareLock);
+	SysScanDesc scan = scan_for(catalog, database, role);
+	HeapTuple tuple;
+	char *value = NULL;
+
 	if ((tuple = systable_getnext(scan)) != NULL)
 	{
 		bool isnull;
@@ -150,6 +180,22 @@ hwc_connection_default(const char *name, Oid role)
 	if (value == NULL && OidIsValid(role))
 		value = hwc_stored_default(name, MyDatabaseId, InvalidOid);
 	return value != NULL ? value : hwc_cluster_default(name);
+}
+
+bool
+hwc_has_stored_default(const char *name, Oid role)
+{
+	return hwc_stored_default(name, MyDatabaseId, role) != NULL ||
+		   hwc_stored_default(name, InvalidOid, role) != NULL;
+}
+
+/* Did ALTER DATABASE or ALTER ROLE give this connection the value that it has? */
+bool
+hwc_came_from_stored_default(const char *name)
+{
+	GucSource source = hwc_setting_source(name);
+
+	return source >= PGC_S_GLOBAL && source <= PGC_S_DATABASE_USER;
 }
 
 /* OIDs, in order, of the roles that have any setting of their own in this database. */

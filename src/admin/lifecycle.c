@@ -13,12 +13,15 @@
 #include "catalog/objectaccess.h"
 #include "catalog/pg_class.h"
 #include "catalog/pg_database.h"
+#include "catalog/pg_db_role_setting.h"
 #include "catalog/pg_extension.h"
+#include "catalog/pg_foreign_data_wrapper.h"
 #include "commands/extension.h"
 #include "tcop/tcopprot.h"
 
 #include "admin/lifecycle.h"
 #include "admin/preload.h"
+#include "admin/rollback.h"
 #include "cache/upkeep.h"
 
 bool hwc_loaded_by_statement;
@@ -41,8 +44,11 @@ on_object_access(ObjectAccessType access, Oid class_id, Oid object_id, int sub_i
 	if (access == OAT_DROP && class_id == ExtensionRelationId && is_hwc(object_id))
 	{
 		hwc_remove_preloads();
+		hwc_order_stop(InvalidOid);
 		hwc_cache_drop(InvalidOid);
 	}
+	else if (access == OAT_POST_ALTER && class_id == DbRoleSettingRelationId)
+		hwc_announce_new_defaults();
 	else if (access == OAT_DROP && class_id == DatabaseRelationId)
 		hwc_cache_note_dropped_database();
 	else if ((access == OAT_DROP || access == OAT_TRUNCATE || access == OAT_POST_ALTER) &&
@@ -50,7 +56,13 @@ on_object_access(ObjectAccessType access, Oid class_id, Oid object_id, int sub_i
 		hwc_cache_note_altered_table(object_id);
 	/* The library is loaded after the extension's row is made, so watch for its members instead. */
 	else if (access == OAT_POST_CREATE && creating_extension && is_hwc(CurrentExtensionObject))
+	{
 		created_in_this_transaction = true;
+
+		/* An update makes no wrapper, and must not undo hwc_disable(). */
+		if (class_id == ForeignDataWrapperRelationId)
+			hwc_order_resumption(InvalidOid);
+	}
 }
 
 /* The advice waits for the commit, because notices are suppressed while the script runs. */

@@ -30,11 +30,14 @@
 
 #include "admin/defaults.h"
 #include "admin/preload.h"
+#include "admin/rollback.h"
 
 #define PRELOAD "session_preload_libraries"
 
 PG_FUNCTION_INFO_V1(hwc_enable);
 PG_FUNCTION_INFO_V1(hwc_disable);
+PG_FUNCTION_INFO_V1(hwc_enable_role);
+PG_FUNCTION_INFO_V1(hwc_disable_role);
 
 /* The server ignores a malformed list as a whole, and so does this. */
 static List *
@@ -90,21 +93,22 @@ preloaded_libraries(Oid role)
 	return parse_libraries(hwc_connection_default(PRELOAD, role));
 }
 
-/* Makes the list this database's, or that of one role in this database. */
+static bool
+are_same(List *libraries, List *others)
+{
+	return strcmp(format_libraries(libraries), format_libraries(others)) == 0;
+}
+
+/* Stores a setting for this database, or for one role in it.  NIL removes it. */
 static void
-store_libraries(Oid role, List *libraries)
+store_setting(Oid role, const char *name, List *values)
 {
 	VariableSetStmt *statement = makeNode(VariableSetStmt);
 	ListCell *cell;
 
-	if (!OidIsValid(role) &&
-		strcmp(format_libraries(libraries),
-			   format_libraries(parse_libraries(hwc_cluster_default(PRELOAD)))) == 0)
-		libraries = NIL;
-
-	statement->kind = libraries == NIL ? VAR_RESET : VAR_SET_VALUE;
-	statement->name = PRELOAD;
-	foreach(cell, libraries)
+	statement->kind = values == NIL ? VAR_RESET : VAR_SET_VALUE;
+	statement->name = pstrdup(name);
+	foreach(cell, values)
 	{
 		A_Const *constant = makeNode(A_Const);
 
@@ -114,6 +118,15 @@ store_libraries(Oid role, List *libraries)
 	}
 	AlterSetting(MyDatabaseId, role, statement);
 	CommandCounterIncrement();
+}
+
+/* Makes the list this database's, or that of one role in this database. */
+static void
+store_libraries(Oid role, List *libraries)
+{
+	if (!OidIsValid(role) && are_same(libraries, parse_libraries(hwc_cluster_default(PRELOAD))))
+		libraries = NIL;
+	store_setting(role, PRELOAD, libraries);
 }
 
 /* Makes concurrent changes to hwc's entry wait until this transaction ends. */
@@ -182,11 +195,35 @@ hwc_is_active_for(Oid role)
 	return hwc_is_preloaded(role) && !is_switched_off(role);
 }
 
-static bool
-has_own_default(const char *name, Oid role)
+/* The OIDs of the roles that have settings of their own, and get hwc. */
+List *
+hwc_active_roles(void)
 {
-	return hwc_stored_default(name, MyDatabaseId, role) != NULL ||
-		   hwc_stored_default(name, InvalidOid, role) != NULL;
+	List *roles = hwc_roles_with_defaults();
+	ListCell *cell;
+
+	foreach(cell, roles)
+		if (!hwc_is_active_for(lfirst_oid(cell)))
+			roles = foreach_delete_current(roles, cell);
+	return roles;
+}
+
+bool
+hwc_has_lost_preload(Oid role)
+{
+	return hwc_came_from_stored_default(PRELOAD) &&
+		   includes_hwc(parse_libraries(session_preload_libraries_string)) &&
+		   !hwc_is_preloaded(role);
+}
+
+/* A change to the configuration files needs no help to reach this connection. */
+bool
+hwc_is_switched_off_by_stored_default(Oid role)
+{
+	return (hwc_came_from_stored_default("hwc.enable") ||
+			hwc_has_stored_default("hwc.enable", role) ||
+			hwc_has_stored_default("hwc.enable", InvalidOid)) &&
+		   is_switched_off(role);
 }
 
 static List *
@@ -224,12 +261,12 @@ hwc_obstacles(void)
 			continue; /* dropped meanwhile */
 		name = quote_identifier(name);
 		alter = psprintf("ALTER ROLE %s IN DATABASE %s SET", name, database);
-		if (has_own_default(PRELOAD, role) && !hwc_is_preloaded(role))
+		if (hwc_has_stored_default(PRELOAD, role) && !hwc_is_preloaded(role))
 			obstacles = add_obstacle(
 				obstacles, psprintf("role %s has its own " PRELOAD ", which lacks hwc", name),
 				psprintf("%s " PRELOAD " = %s;", alter,
 						 format_libraries(lappend(preloaded_libraries(role), "hwc"))));
-		if (has_own_default("hwc.enable", role) && is_switched_off(role))
+		if (hwc_has_stored_default("hwc.enable", role) && is_switched_off(role))
 			obstacles = add_obstacle(obstacles, psprintf("hwc.enable is off for role %s", name),
 									 psprintf("%s hwc.enable = on;", alter));
 	}
@@ -262,6 +299,13 @@ hwc_remove_preloads(void)
 	SetUserIdAndSecContext(user, security_context);
 }
 
+static int
+hint_at_way_back_in(void)
+{
+	return errhint("If hwc's library is ever missing, they will fail. To get back in, "
+				   "connect as a superuser with PGOPTIONS='-c " PRELOAD "='.");
+}
+
 Datum
 hwc_enable(PG_FUNCTION_ARGS)
 {
@@ -273,10 +317,10 @@ hwc_enable(PG_FUNCTION_ARGS)
 	libraries = preloaded_libraries(InvalidOid);
 	if (!includes_hwc(libraries))
 		store_libraries(InvalidOid, lappend(libraries, "hwc"));
+	hwc_order_resumption(InvalidOid);
 
-	ereport(NOTICE, (errmsg("new connections to this database will load hwc"),
-					 errhint("If hwc's library is ever missing, they will fail. To get back in, "
-							 "connect as a superuser with PGOPTIONS='-c " PRELOAD "='.")));
+	ereport(NOTICE,
+			(errmsg("new connections to this database will load hwc"), hint_at_way_back_in()));
 	obstacles = hwc_obstacles();
 	foreach(cell, obstacles)
 	{
@@ -301,6 +345,7 @@ hwc_disable(PG_FUNCTION_ARGS)
 	libraries = preloaded_libraries(InvalidOid);
 	if (includes_hwc(libraries))
 		store_libraries(InvalidOid, without_hwc(libraries));
+	hwc_order_stop(InvalidOid);
 
 	still_loaded = hwc_is_preloaded(InvalidOid);
 	roles = hwc_roles_with_defaults();
@@ -309,11 +354,75 @@ hwc_disable(PG_FUNCTION_ARGS)
 
 	if (still_loaded)
 		ereport(WARNING, (errmsg("the server's configuration or a role's settings still load hwc"),
+						  errdetail("Open connections stop using it, but new ones will use it."),
 						  errhint("To switch it off in this database, run: ALTER DATABASE %s SET "
 								  "hwc.enable = off;",
 								  quote_identifier(get_database_name(MyDatabaseId)))));
 	else
 		ereport(NOTICE, (errmsg("new connections to this database will not load hwc"),
-						 errhint("Open connections keep it until they run SET hwc.enable = off.")));
+						 errdetail("Open connections stop using it at their next statement.")));
+	PG_RETURN_VOID();
+}
+
+/* A regrole may be any number, so this also makes sure that the role exists, and stays. */
+static Oid
+role_argument(FunctionCallInfo fcinfo)
+{
+	Oid role;
+
+	if (PG_ARGISNULL(0))
+		ereport(ERROR, (errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED), errmsg("role must not be null")));
+	role = PG_GETARG_OID(0);
+	LockSharedObject(AuthIdRelationId, role, 0, AccessShareLock);
+	(void) GetUserNameFromId(role, false);
+	return role;
+}
+
+Datum
+hwc_enable_role(PG_FUNCTION_ARGS)
+{
+	Oid role;
+
+	begin_change("hwc_enable()");
+	role = role_argument(fcinfo);
+	if (!hwc_is_preloaded(role))
+		store_libraries(role, lappend(preloaded_libraries(role), "hwc"));
+	if (is_switched_off(role))
+		store_setting(role, "hwc.enable", NIL);
+	if (is_switched_off(role))
+		store_setting(role, "hwc.enable", list_make1("on"));
+	hwc_order_resumption(role);
+
+	ereport(NOTICE, (errmsg("new connections of role \"%s\" to this database will load hwc",
+							GetUserNameFromId(role, false)),
+					 hint_at_way_back_in()));
+	PG_RETURN_VOID();
+}
+
+Datum
+hwc_disable_role(PG_FUNCTION_ARGS)
+{
+	List *libraries;
+	Oid role;
+
+	begin_change("hwc_disable()");
+	role = role_argument(fcinfo);
+	libraries = parse_libraries(hwc_stored_default(PRELOAD, MyDatabaseId, role));
+	if (includes_hwc(libraries))
+	{
+		/* The role keeps a list of its own only if that differs from the one it would inherit. */
+		store_libraries(role, NIL);
+		if (!are_same(without_hwc(libraries), preloaded_libraries(role)))
+			store_libraries(role, without_hwc(libraries));
+	}
+	if (hwc_is_active_for(role))
+		store_setting(role, "hwc.enable", NIL);
+	if (hwc_is_active_for(role))
+		store_setting(role, "hwc.enable", list_make1("off"));
+	hwc_order_stop(role);
+
+	ereport(NOTICE, (errmsg("connections of role \"%s\" to this database will not use hwc",
+							GetUserNameFromId(role, false)),
+					 errdetail("Open connections stop using it at their next statement.")));
 	PG_RETURN_VOID();
 }

@@ -17,6 +17,12 @@ typedef struct HwcObstacle
 extern List *hwc_obstacles(void);
 extern bool hwc_is_preloaded(Oid role);
 extern bool hwc_is_active_for(Oid role);
+extern List *hwc_active_roles(void);
+
+/* These compare this connection with a new one of its role. */
+extern bool hwc_has_lost_preload(Oid role);
+extern bool hwc_is_switched_off_by_stored_default(Oid role);
+
 extern const char *hwc_enable_command(void);
 extern void hwc_remove_preloads(void);
 

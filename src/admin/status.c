@@ -9,11 +9,15 @@
 
 #include "funcapi.h"
 #include "miscadmin.h"
+#include "parser/analyze.h"
 #include "utils/builtins.h"
 #include "utils/tuplestore.h"
 
 #include "admin/lifecycle.h"
 #include "admin/preload.h"
+#include "admin/rollback.h"
+#include "admin/statements/controls.h"
+#include "admin/statements/view.h"
 #include "cache/arena.h"
 #include "cache/history.h"
 #include "cache/limit.h"
@@ -47,16 +51,42 @@ format_size(int64 bytes)
 	return TextDatumGetCString(DirectFunctionCall1(pg_size_pretty, Int64GetDatum(bytes)));
 }
 
+static char *
+format_count(int count, const char *noun)
+{
+	return psprintf("%d %s%s", count, noun, count == 1 ? "" : "s");
+}
+
+static char *
+format_roles(List *roles)
+{
+	StringInfoData names;
+	ListCell *cell;
+
+	initStringInfo(&names);
+	foreach(cell, roles)
+	{
+		const char *name = GetUserNameFromId(lfirst_oid(cell), true);
+
+		if (name != NULL)
+			appendStringInfo(&names, "%s%s", names.len > 0 ? ", " : "", quote_identifier(name));
+	}
+	return psprintf("role%s %s", list_length(roles) == 1 ? "" : "s", names.data);
+}
+
 static Finding
 check_new_connections(void)
 {
 	List *obstacles = hwc_obstacles();
+	List *chosen_roles = hwc_is_active_for(InvalidOid) ? NIL : hwc_active_roles();
 	const char *reasons = NULL;
 	const char *remedies = NULL;
 	ListCell *cell;
 
 	if (obstacles == NIL)
 		return (Finding){OK, "yes, for every role"};
+	if (chosen_roles != NIL)
+		return (Finding){OK, psprintf("only for %s", format_roles(chosen_roles))};
 
 	foreach(cell, obstacles)
 	{
@@ -73,11 +103,96 @@ check_new_connections(void)
 static Finding
 check_this_connection(void)
 {
+	hwc_poll_for_rollback();
+	if (hwc_enabled && hwc_rollback_reason() != NULL)
+		return (Finding){WARN, psprintf("loaded, but %s", hwc_rollback_reason()),
+						 hwc_is_switched_off_by_stored_default(GetAuthenticatedUserId())
+							 ? "SET hwc.enable = on;"
+							 : hwc_enable_command()};
 	if (!hwc_enabled)
 		return (Finding){WARN, "loaded, but hwc.enable is off", "SET hwc.enable = on;"};
 	if (hwc_loaded_by_statement)
 		return (Finding){OK, "active, but only since a statement loaded it, perhaps this one"};
 	return (Finding){OK, "active since the connection began"};
+}
+
+/* The one that has lost the most time comes first. */
+static int
+compare_losses(const ListCell *a, const ListCell *b)
+{
+	double losses[2];
+
+	for (int i = 0; i < 2; i++)
+	{
+		const HwcStatement *statement = lfirst(i == 0 ? a : b);
+
+		losses[i] = statement->hwc.total_ms -
+					hwc_mean_ms(&statement->stock) * (double) statement->hwc.calls;
+	}
+	return (losses[0] < losses[1]) - (losses[0] > losses[1]);
+}
+
+static Finding
+name_slower_statements(List *slower)
+{
+	StringInfoData detail;
+	StringInfoData ids;
+	ListCell *cell;
+
+	initStringInfo(&detail);
+	initStringInfo(&ids);
+	for (int e = 0; hwc_exclusions != NULL && e < hwc_exclusions->count; e++)
+		appendStringInfo(&ids, ", " INT64_FORMAT, hwc_exclusions->ids[e]);
+
+	list_sort(slower, compare_losses);
+	foreach(cell, slower)
+	{
+		const HwcStatement *statement = lfirst(cell);
+
+		appendStringInfo(&detail, "; queryid " INT64_FORMAT " takes %.2f ms, and %.2f ms without",
+						 statement->key.id, hwc_mean_ms(&statement->hwc),
+						 hwc_mean_ms(&statement->stock));
+		appendStringInfo(&ids, ", " INT64_FORMAT, statement->key.id);
+	}
+	return (Finding){
+		WARN, psprintf("slower with hwc: %s", detail.data + 2),
+		psprintf("ALTER SYSTEM SET hwc.exclude_queries = '%s'; SELECT pg_reload_conf();",
+				 ids.data + 2)};
+}
+
+static Finding
+check_statements(void)
+{
+	List *statements = hwc_visible_statements();
+	List *slower = NIL;
+	int counted = 0;
+	int compared = 0;
+	ListCell *cell;
+
+	if (compute_query_id == COMPUTE_QUERY_ID_OFF && statements == NIL)
+		return (Finding){UNUSED, "not counted, since compute_query_id is off"};
+	if (!hwc_open_statement_table())
+		return (Finding){WARN, "not counted, since the server could not get shared memory for that",
+						 "Make room in /dev/shm."};
+	foreach(cell, statements)
+	{
+		const HwcStatement *statement = lfirst(cell);
+
+		if (statement->key.database != MyDatabaseId || hwc_is_excluded(statement->key.id))
+			continue;
+		counted++;
+		compared += hwc_is_comparable(statement);
+		if (hwc_is_slower(statement))
+			slower = lappend(slower, lfirst(cell));
+	}
+	if (slower != NIL)
+		return name_slower_statements(slower);
+	if (compared == 0)
+		return (Finding){OK, psprintf("%d counted; none compared with stock yet, which "
+									  "hwc.sample_stock does",
+									  counted)};
+	return (Finding){OK, psprintf("%d counted, %d compared with stock; none is measurably slower",
+								  counted, compared)};
 }
 
 static Finding
@@ -203,12 +318,6 @@ check_numa(void)
 	return (Finding){OK, psprintf("memory is placed on %d nodes", hwc_numa_nodes())};
 }
 
-static char *
-format_count(int count, const char *noun)
-{
-	return psprintf("%d %s%s", count, noun, count == 1 ? "" : "s");
-}
-
 static Finding
 check_rdma(int devices)
 {
@@ -292,6 +401,7 @@ hwc_status(PG_FUNCTION_ARGS)
 	InitMaterializedSRF(fcinfo, 0);
 	report(result, "loaded for new connections", check_new_connections());
 	report(result, "this connection", check_this_connection());
+	report(result, "statements", check_statements());
 	report(result, "CPU path", check_cpu_path());
 	report(result, "caches", check_caches());
 	report(result, "column cache", check_column_cache());

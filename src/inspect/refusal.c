@@ -7,7 +7,10 @@
  */
 #include "postgres.h"
 
+#include "inspect/recent_refusals.h"
 #include "inspect/refusal.h"
+
+#define NUM_RECENT 256
 
 typedef struct Refusal
 {
@@ -24,6 +27,9 @@ struct HwcRefusals
 	List *choices;
 };
 
+uint64 hwc_refusal_count;
+
+static HwcRecentRefusal recent[NUM_RECENT];
 static HwcRefusals *listener;
 
 static void
@@ -32,6 +38,8 @@ note(const Plan *plan, bool tree, const char *reason)
 	MemoryContext caller;
 	Refusal *refusal;
 
+	recent[hwc_refusal_count++ % NUM_RECENT] =
+		(HwcRecentRefusal){.plan = plan, .reason = reason, .is_for_tree = tree};
 	if (likely(listener == NULL))
 		return;
 	caller = MemoryContextSwitchTo(listener->context);
@@ -132,6 +140,19 @@ hwc_refusal_of(const HwcRefusals *refusals, const Plan *plan, bool tree)
 
 		if (refusal->plan == plan && refusal->tree == tree)
 			return refusal->reason;
+	}
+	return NULL;
+}
+
+const HwcRecentRefusal *
+hwc_recent_refusal_of(const Plan *plan, uint64 since)
+{
+	for (uint64 age = Min(hwc_refusal_count - since, NUM_RECENT); age > 0; age--)
+	{
+		const HwcRecentRefusal *refusal = &recent[(hwc_refusal_count - age) % NUM_RECENT];
+
+		if (refusal->plan == plan)
+			return refusal;
 	}
 	return NULL;
 }

@@ -18,9 +18,11 @@
 #include "node/node.h"
 #include "node/parallel_room.h"
 #include "node/running.h"
+#include "node/usage.h"
 #include "settings.h"
 
 uint64 hwc_nodes_begun;
+HwcUsage hwc_usage;
 
 static ExecutorRun_hook_type previous_run_hook;
 
@@ -378,6 +380,8 @@ end_node(CustomScanState *css)
 	totals->executions += stats.executions;
 	totals->rows += stats.rows;
 	totals->spills += stats.spills;
+	hwc_usage.nodes += stats.executions;
+	hwc_usage.spills += stats.spills;
 
 	if (node->methods->end)
 		node->methods->end(node);

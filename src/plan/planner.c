@@ -35,6 +35,7 @@
 #include "plan/recheck.h"
 #include "plan/retry.h"
 #include "plan/shape.h"
+#include "plan/supervisor.h"
 #include "plan/unique_checks.h"
 #include "plan/walk.h"
 #include "plan/workers.h"
@@ -53,6 +54,8 @@
 /* Nothing is known of the statement whose planning has loaded this library. */
 bool hwc_may_be_planning_cursor = true;
 
+PlannedStmt *(*hwc_supervisor_hook)(HwcPlanRequest *request, Query *query, const char *text);
+
 static post_parse_analyze_hook_type previous_analyze_hook;
 
 /* The hooks that hwc's first entry hides, and its second if that is installed. */
@@ -62,6 +65,7 @@ static planner_hook_type later_hook;
 /* A call of the hook */
 typedef struct Call
 {
+	HwcPlanRequest request; /* must be first */
 	HwcPlanning planning;
 	planner_hook_type next;
 	bool is_outermost;
@@ -169,8 +173,8 @@ accelerate(Call *call, PlannedStmt *statement)
 static const char *
 refusal_of(const Call *call, const PlannedStmt *statement, bool is_too_cheap)
 {
-	if (!hwc_enabled)
-		return "hwc.enable is off";
+	if (call->request.veto != NULL)
+		return call->request.veto;
 	if (is_too_cheap)
 		return "the statement is too cheap to gain";
 	if (hwc_citus_owns_statement())
@@ -189,8 +193,11 @@ plan_once(Call *call, Query *query, HwcShape *shape, bool offers_paths)
 {
 	HwcPlanning *planning = &call->planning;
 	PlannedStmt *statement = hwc_plan_with_paths(call->next, query, planning, offers_paths);
-	bool is_too_cheap = hwc_enabled && is_cheap(call, shape, statement);
+	bool is_allowed = call->request.veto == NULL;
+	bool is_too_cheap = is_allowed && is_cheap(call, shape, statement);
 	const char *refusal = refusal_of(call, statement, is_too_cheap);
+
+	call->request.was_examined |= is_allowed && (!is_too_cheap || planning->is_rewritten);
 
 	/* A query may be cheap only because it was rewritten, which takes the copy. */
 	if (shape != NULL && !planning->is_rewritten)
@@ -318,11 +325,13 @@ attempt_plan(void *arg)
 	attempt->statement = choose_plan(attempt->call, attempt->query, attempt->shape);
 }
 
-static PlannedStmt *
-plan_query(Call *call, Query *query)
+PlannedStmt *
+hwc_plan_as_requested(HwcPlanRequest *request, Query *query)
 {
+	Call *call = (Call *) request;
 	HwcPlanning *planning = &call->planning;
-	HwcShape *shape = hwc_enabled ? hwc_shape_of(query, planning->options) : NULL;
+	bool is_allowed = request->veto == NULL;
+	HwcShape *shape = is_allowed ? hwc_shape_of(query, planning->options) : NULL;
 	Attempt attempt = {.call = call, .query = query, .shape = shape};
 
 	/* The planner scribbles on its query. */
@@ -335,12 +344,12 @@ plan_query(Call *call, Query *query)
 	}
 
 	planning->unplanned = planning->source;
-	if (planning->source == NULL && parallel_setup_cost == 0 && hwc_enabled)
+	if (planning->source == NULL && parallel_setup_cost == 0 && is_allowed)
 		planning->unplanned = copyObject(query);
 
 	/* A query that is expected to be cheap is not worth a closer look. */
 	call->keeps_order =
-		hwc_enabled && hwc_query_changes_rows(query) &&
+		is_allowed && hwc_query_changes_rows(query) &&
 		((planning->source == NULL && hwc_replan_enabled) || hwc_write_order_shows(query));
 	if (call->keeps_order || query->rowMarks != NIL || query->hasModifyingCTE)
 		call->may_take_risks = false;
@@ -372,7 +381,12 @@ enter(Call *call, Query *query)
 		return hwc_plan_with_paths(call->next, query, &call->planning, false);
 	hwc_may_be_planning_cursor =
 		call->planning.options & (CURSOR_OPT_FAST_PLAN | CURSOR_OPT_SCROLL | CURSOR_OPT_NO_SCROLL);
-	statement = plan_query(call, query);
+	if (!hwc_enabled)
+		call->request.veto = "hwc.enable is off";
+	if (hwc_is_planning_retry() || (call->planning.options & HWC_CURSOR_OPT_TRIAL))
+		statement = hwc_plan_as_requested(&call->request, query);
+	else
+		statement = hwc_supervisor_hook(&call->request, query, call->planning.text);
 	hwc_may_be_planning_cursor = enclosing;
 	return statement;
 }

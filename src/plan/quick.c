@@ -85,6 +85,12 @@ mark_of(const PlannedStmt *statement)
 																					   : NULL;
 }
 
+int
+hwc_quick_items_in(const PlannedStmt *statement)
+{
+	return mark_of(statement) ? 2 : 0;
+}
+
 static void
 drop_cached_plans(const HwcShape *shape)
 {

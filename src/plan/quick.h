@@ -21,6 +21,9 @@ extern void hwc_watch_for_quick_runs(const HwcShape *shape, PlannedStmt *stateme
 /* Drops the cached plans of this one's shape.  False if neither function above has seen it. */
 extern bool hwc_drop_plans_like(const PlannedStmt *statement);
 
+/* How many of the plan's first invalItems are this file's mark. */
+extern int hwc_quick_items_in(const PlannedStmt *statement);
+
 /* A run that failed may have had the address of one that is starting. */
 extern void hwc_quick_forget_run(const QueryDesc *query);
 

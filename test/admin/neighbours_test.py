@@ -90,6 +90,9 @@ class Rights(unittest.TestCase):
     REFUSED = (
         "hwc_enable()",
         "hwc_disable()",
+        "hwc_enable('visitor')",
+        "hwc_disable('visitor')",
+        "hwc_stat_reset()",
         "hwc_calibrate()",
         "hwc_before_drop()",
         "hwc_resolve()",
@@ -115,7 +118,8 @@ class Rights(unittest.TestCase):
         hwc_fdw_handler hwc_fdw_validator hwc_remote_version hwc_remote_locale hwc_remote_is_stopped
         hwc_remote_accept hwc_remote_filter hwc_remote_fetch hwc_remote_close hwc_remote_image_read
         hwc_remote_image_close hwc_cached_columns hwc_remote_shape hwc_remote_command
-        hwc_remote_accept_packets hwc_remote_share hwc_remote_share_support"""
+        hwc_remote_accept_packets hwc_remote_share hwc_remote_share_support
+        hwc_statement_statistics"""
 
     # These give such a role an answer that says no.
     DECLINED = (

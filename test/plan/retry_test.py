@@ -56,6 +56,12 @@ class Retry(unittest.TestCase):
             self.assertEqual(self.sql(FAILING).fetchall(), expected)
         self.assertEqual(self.retries(), 1)
 
+    def test_both_attempts_are_one_call(self):
+        self.sql("SELECT hwc_stat_reset()")
+        self.sql(FAILING)
+        calls = "SELECT sum(hwc_calls) FROM hwc_stat_statements WHERE query ~ '^SELECT region'"
+        self.assertEqual((value(self.db, calls), self.retries()), (1, 1))
+
     def test_a_prepared_statement_starts_over_once(self):
         expected = self.stock(FAILING)
         self.sql(f"PREPARE p AS {FAILING.replace('- 12', '- $1::int')}")

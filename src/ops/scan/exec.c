@@ -29,6 +29,7 @@
 #include "access/heap/locator.h"
 #include "cache/reader.h"
 #include "node/explain.h"
+#include "node/usage.h"
 #include "ops/scan/look_ups.h"
 #include "ops/scan/scan.h"
 #include "settings.h"
@@ -415,9 +416,13 @@ static void
 end(HwcNode *node)
 {
 	ScanNode *scan = (ScanNode *) node;
+	HwcNodeStats stats;
 	int64 pages;
 
 	stop_reading(scan);
+	stats = hwc_node_total_stats(node);
+	hwc_usage.cached_pages += stats.sums[HWC_CACHED_PAGES] + stats.sums[HWC_SKIPPED_PAGES];
+	hwc_usage.heap_pages += stats.sums[HWC_HEAP_PAGES];
 	pages = pages_passed(scan);
 	if (scan->cache_use >= CACHE_TOLD && pages > 0 && node->output.program != NULL)
 		hwc_cache_reader_conclude(cache_of(scan), Min((double) pages / scan->table_pages, 1),

@@ -27,6 +27,7 @@
 #include "perf/record/observer.h"
 #include "perf/report/report.h"
 #include "perf/statement.h"
+#include "plan/supervisor.h"
 
 #define ROUNDS 9
 #define BUFFER_ACCESSES 100000
@@ -175,7 +176,8 @@ prepare(const char *text)
 
 	if (text == NULL)
 		return trial;
-	trial.statement = pg_plan_query(hwc_parse_one_query(text), text, CURSOR_OPT_PARALLEL_OK, NULL);
+	trial.statement = pg_plan_query(hwc_parse_one_query(text), text,
+									CURSOR_OPT_PARALLEL_OK | HWC_CURSOR_OPT_TRIAL, NULL);
 	query = hwc_start_query(trial.statement, text, INSTRUMENT_ROWS, 0);
 	hwc_run_to_end(query);
 	trial.nnodes = hwc_count_node_ids(query);

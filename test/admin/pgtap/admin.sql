@@ -16,7 +16,7 @@ CREATE VIEW loading AS SELECT * FROM hwc_status() WHERE name = 'loaded for new c
 
 SELECT set_eq('SELECT name FROM hwc_status()',
     ARRAY['loaded for new connections', 'this connection', 'CPU path', 'caches', 'huge pages',
-          'column cache', 'NUMA', 'counters', 'RDMA', 'memlock', 'calibration',
+          'statements', 'column cache', 'NUMA', 'counters', 'RDMA', 'memlock', 'calibration',
           'libpq', 'rdma-core', 'libnuma', 'libpfm4'], 'there is a row for each check');
 SELECT is_empty($$SELECT * FROM hwc_status() WHERE (status = 'warning') <> (remedy IS NOT NULL)$$,
     'warnings, and only they, have a remedy');
