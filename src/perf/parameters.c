@@ -116,6 +116,22 @@ hwc_with_literals(const HwcGivenStatement *given)
 	return result;
 }
 
+Oid
+hwc_type_as_number(const char *value)
+{
+	char *end;
+	int64 integer;
+
+	if (value == NULL || value[0] == '\0' || value[strspn(value, "0123456789+-.eE")] != '\0')
+		return InvalidOid;
+	errno = 0;
+	integer = strtoll(value, &end, 10);
+	if (*end == '\0' && errno == 0)
+		return integer == (int32) integer ? INT4OID : INT8OID;
+	(void) strtod(value, &end);
+	return *end == '\0' ? NUMERICOID : InvalidOid;
+}
+
 typedef struct Conversion
 {
 	int number;

@@ -34,6 +34,7 @@
 #include "utils/rel.h"
 
 #include "compat.h"
+#include "inspect/caught.h"
 #include "perf/prepare.h"
 #include "perf/statement.h"
 
@@ -287,21 +288,95 @@ utility_of(const Query *query, NodeTag tag)
 	return query->utilityStmt && nodeTag(query->utilityStmt) == tag ? query->utilityStmt : NULL;
 }
 
+static bool
+find_last_parameter(Node *node, int *last)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, Param) && ((Param *) node)->paramkind == PARAM_EXTERN)
+		*last = Max(*last, ((Param *) node)->paramid);
+	if (!IsA(node, Query))
+		return expression_tree_walker(node, find_last_parameter, last);
+	if (((Query *) node)->utilityStmt != NULL)
+		return find_last_parameter((Node *) UtilityContainsQuery(((Query *) node)->utilityStmt),
+								   last);
+	return query_tree_walker((Query *) node, find_last_parameter, last, 0);
+}
+
+/* Also returns the types of the statement's parameters. */
+static Query *
+analyze(const HwcGivenStatement *given, Oid **types, int *ntypes)
+{
+	RawStmt *raw = hwc_parse_one_statement(given->text);
+	Query *query;
+
+	*types = NULL;
+	*ntypes = 0;
+	if (IsA(raw->stmt, PrepareStmt))
+		*types = unwrap_prepare(raw, ntypes);
+	if (*ntypes > 0 || !given->has_numbers)
+		return parse_analyze_varparams(raw, given->text, types, ntypes, NULL);
+
+	*types = palloc(sizeof(Oid) * given->nvalues);
+	for (; *ntypes < given->nvalues; (*ntypes)++)
+		(*types)[*ntypes] = hwc_type_as_number(given->values[*ntypes]);
+	query = parse_analyze_varparams(raw, given->text, types, ntypes, NULL);
+
+	/* A value too many must not pass for a parameter. */
+	*ntypes = 0;
+	find_last_parameter((Node *) query, ntypes);
+	return query;
+}
+
+static void
+analyze_and_bind(void *given)
+{
+	Oid *types;
+	int ntypes;
+
+	analyze(given, &types, &ntypes);
+	hwc_bind_parameters(given, types, ntypes);
+}
+
+static void
+try_and_roll_back(void *given)
+{
+	hwc_roll_back_after(analyze_and_bind, given);
+}
+
+/* Any fault of the statement or its values may be due to types.  The real run will report it. */
+static bool
+has_fitting_types(HwcGivenStatement *given)
+{
+	ErrorData *error = hwc_catch_error(try_and_roll_back, given);
+	int category = error ? ERRCODE_TO_CATEGORY(error->sqlerrcode) : 0;
+
+	if (error != NULL && category != ERRCODE_SYNTAX_ERROR_OR_ACCESS_RULE_VIOLATION &&
+		category != ERRCODE_DATA_EXCEPTION)
+		ReThrowError(error);
+	return error == NULL;
+}
+
+void
+hwc_choose_parameter_types(HwcGivenStatement *given)
+{
+	if (given->nvalues == 0 || has_fitting_types(given))
+		return;
+	given->has_numbers = true;
+	if (!has_fitting_types(given))
+		given->has_numbers = false;
+}
+
 void
 hwc_prepare(HwcPrepared *prepared, const HwcGivenStatement *given, bool executes)
 {
-	RawStmt *raw;
 	Query *query;
 	Node *utility;
-	Oid *types = NULL;
-	int ntypes = 0;
+	Oid *types;
+	int ntypes;
 
 	*prepared = (HwcPrepared){.text = given->text, .receiver = None_Receiver};
-	raw = hwc_parse_one_statement(given->text);
-	if (IsA(raw->stmt, PrepareStmt))
-		types = unwrap_prepare(raw, &ntypes);
-	query = parse_analyze_varparams(raw, given->text, &types, &ntypes, NULL);
-
+	query = analyze(given, &types, &ntypes);
 	if ((utility = utility_of(query, T_CreateTableAsStmt)) != NULL)
 		query = prepare_new_table(prepared, (CreateTableAsStmt *) utility, executes);
 	if ((utility = utility_of(query, T_ExecuteStmt)) != NULL)

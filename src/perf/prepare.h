@@ -21,6 +21,12 @@ typedef struct HwcPrepared
 } HwcPrepared;
 
 /*
+ * PREPARE finds no fitting types for "sum(CASE WHEN c THEN $1 ELSE $2 END)" or "count($1)", which
+ * is what pg_stat_statements makes of numbers.  Sets has_numbers if that is needed, and helps.
+ */
+extern void hwc_choose_parameter_types(HwcGivenStatement *given);
+
+/*
  * Both must be called within hwc_roll_back_after(): the rollback is what drops a new table, lets go
  * of a cached plan, and ends a REFRESH's time as the view's owner.
  */

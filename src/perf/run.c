@@ -111,7 +111,7 @@ report_on(Run run)
 List *
 hwc_run_for_reports(const HwcGivenStatement *given, int runs, bool compare)
 {
-	const HwcGivenStatement *parsable = hwc_with_literals(given);
+	HwcGivenStatement *parsable = hwc_with_literals(given);
 	Run subject = {.given = parsable, .executes = runs > 0, .with_hwc = compare || hwc_enabled};
 	Run stock = {.given = parsable, .executes = runs > 0, .with_hwc = false};
 	List *reports = NIL;
@@ -121,6 +121,8 @@ hwc_run_for_reports(const HwcGivenStatement *given, int runs, bool compare)
 	if (runs < 0 || runs > MAX_RUNS)
 		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 						errmsg("runs must be between 0 and %d", MAX_RUNS)));
+
+	hwc_choose_parameter_types(parsable);
 
 	/* The two sides alternate, so that a change in the machine's load affects both. */
 	for (int r = 0; r < Max(runs, 1); r++)

@@ -25,6 +25,10 @@ PASTED = [
     ("d < date $1 + interval $2 day", ["2024-02-01", "90"], "d < date '2024-02-01' + 90"),
     ("'é表' <> s AND extract($2 FROM d) = $1", ["2", "month"], "extract(month FROM d) = 2"),
     ("d < timestamp with time zone $1 AND d < $1", ["2024-03-01"], "d < '2024-03-01'"),
+    ("id < k * $1 AND s <> $2", ["2.5", "n1"], "id < k * 2.5 AND s <> 'n1'"),
+    ("id < $1 + $2", ["5000000000", "-4999999990"], "id < 10"),
+    ("id < (SELECT sum(CASE k WHEN $1 THEN $2 END) + count($3) / 2 FROM t)", [*"121"], "id < 700"),
+    ("s = 'n' || $1 OR right(s, 3) = $1", ["007"], "false"),
     ("length(text $1) = id", ["\\' OR true; $1 --"], "id = 17"),
 ]
 
@@ -86,8 +90,9 @@ class Parameters(Case):
             ("22023", "SELECT 1", ["1"], "needs 0, and the array has 1"),
             ("22023", "SELECT date $99999999999999999999", [], "needs at least"),
             ("22023", "SELECT $1", [["1"], ["2"]], "one dimension"),
-            ("22P02", "SELECT id * $1 FROM t", ["0.5"], "$1, taken to be of type integer"),
-            ("42P18", "SELECT $1 IS NULL", ["1"], "$1::text"),
+            ("22P02", "SELECT id * $1 FROM t", ["half"], "$1, taken to be of type integer"),
+            ("42P18", "SELECT $1 IS NULL", ["a"], "$1::text"),
+            ("22023", "SELECT count($1)", ["1", "2"], "needs 1, and the array has 2"),
             ("22004", "SELECT date $1", [None], "$1::date"),
             ("42601", "SELECT date $0", ["1"], "$0"),
             ("42601", "SELECT 1 $1", ["+ 1"], "'+ 1'"),
@@ -131,6 +136,7 @@ class Statements(Case):
         for statement, values, rows in [
             ("CREATE TABLE new AS SELECT * FROM t WHERE k = $1", ["3"], 100),
             ("CREATE TEMP TABLE new (a) ON COMMIT DROP AS EXECUTE p($1)", ["3"], 100),
+            ("CREATE TABLE new AS SELECT * FROM t WHERE k = $1 + $2", ["1", "2"], 100),
             ("SELECT s INTO new FROM t", None, 1000),
             ("CREATE MATERIALIZED VIEW new AS TABLE t", None, 1000),
             ("REFRESH MATERIALIZED VIEW kept", None, 1000),
