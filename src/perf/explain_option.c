@@ -23,6 +23,7 @@
 #include "perf/report/properties.h"
 #include "perf/report/report.h"
 #include "perf/report/verdict.h"
+#include "perf/verdict/causes.h"
 
 typedef struct Request
 {
@@ -96,6 +97,7 @@ make_report(Request *request, PlanState *top, ExplainState *es)
 {
 	QueryDesc query = {.plannedstmt = es->pstmt, .estate = top->state, .planstate = top};
 	const HwcMeasurement *measurement = NULL;
+	HwcReport *report;
 	ListCell *executor;
 	ListCell *measured;
 
@@ -103,8 +105,10 @@ make_report(Request *request, PlanState *top, ExplainState *es)
 		if (measurement == NULL && es->analyze && lfirst(executor) == top->state)
 			measurement = lfirst(measured);
 	hwc_refusals_stop(request->refusals);
-	return hwc_make_report(&query, measurement, request->refusals,
-						   es->pstmt->commandType == CMD_SELECT && es->pstmt->rowMarks == NIL);
+	report = hwc_make_report(&query, measurement, request->refusals,
+							 es->pstmt->commandType == CMD_SELECT && es->pstmt->rowMarks == NIL);
+	hwc_find_causes(report, &query);
+	return report;
 }
 
 static void

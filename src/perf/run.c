@@ -15,8 +15,10 @@
 #include "perf/prepare.h"
 #include "perf/report/report.h"
 #include "perf/report/series.h"
+#include "perf/report/verdict.h"
 #include "perf/run.h"
 #include "perf/statement.h"
+#include "perf/verdict/causes.h"
 #include "plan/retry.h"
 #include "settings.h"
 
@@ -65,6 +67,7 @@ run_once(void *arg)
 	bool was_retried = false;
 	int64 planning_ns;
 	int64 starting_ns;
+	int64 cpu_ns;
 
 	if (run->with_hwc != hwc_enabled)
 		hwc_set_locally("hwc.enable", run->with_hwc ? "on" : "off");
@@ -73,6 +76,7 @@ run_once(void *arg)
 	hwc_prepare(&prepared, run->given, run->executes);
 
 	refusals = hwc_refusals_listen();
+	cpu_ns = hwc_read_clock(CLOCK_THREAD_CPUTIME_ID);
 	planning_ns = hwc_now();
 	statement = hwc_plan_prepared(&prepared);
 	planning_ns = hwc_now() - planning_ns;
@@ -83,6 +87,7 @@ run_once(void *arg)
 								 run->executes ? INSTRUMENT_ROWS : 0,
 								 run->executes ? 0 : EXEC_FLAG_EXPLAIN_ONLY);
 	starting_ns = hwc_now() - starting_ns;
+	cpu_ns = hwc_read_clock(CLOCK_THREAD_CPUTIME_ID) - cpu_ns;
 	if (run->executes)
 	{
 		was_retried = hwc_run_with_retry(query, measure, &measurement);
@@ -95,6 +100,8 @@ run_once(void *arg)
 	if (was_retried)
 		run->report->choices =
 			list_make1("hwc's plan raised an error, so the statement started over with this one");
+	run->report->planning_cpu_ns = (double) cpu_ns;
+	hwc_find_causes(run->report, query);
 	hwc_end_query(query);
 	error_context_stack = on_error.previous;
 }
@@ -132,5 +139,9 @@ hwc_run_for_reports(const HwcGivenStatement *given, int runs, bool compare)
 			stock_reports = lappend(stock_reports, report_on(stock));
 	}
 	sides = list_make1(hwc_make_series(subject.with_hwc ? "hwc" : "stock", reports));
-	return compare ? lappend(sides, hwc_make_series("stock", stock_reports)) : sides;
+	if (!compare)
+		return sides;
+	sides = lappend(sides, hwc_make_series("stock", stock_reports));
+	hwc_judge_against_stock(linitial(sides), lsecond(sides));
+	return sides;
 }

@@ -282,16 +282,17 @@ class Counters(Case):
 
 class Text(Case):
     def test_remedies(self):
-        self.assertIn("Consider an index on public.big", self.prose("SELECT FROM big WHERE k = 5"))
+        self.assertIn("CREATE INDEX ON public.big (k);", self.prose("SELECT FROM big WHERE k = 5"))
         self.sql("CREATE TEMP TABLE stale AS SELECT 1 AS x FROM small; ANALYZE stale")
         self.sql("INSERT INTO stale SELECT 2 FROM big")
-        self.assertIn("Run ANALYZE pg_temp.stale", self.prose("SELECT * FROM stale WHERE x = 2"))
+        self.sql("SET hwc.enable_join = off")
+        misled = "SELECT FROM stale JOIN small ON x + 200 = id WHERE x > 1 AND id < 4"
+        self.assertIn("ANALYZE pg_temp.stale;", self.prose(misled))
+        self.sql("RESET hwc.enable_join")
         self.sql("SET work_mem = '64kB'")
         for setting in ("on", "off"):
             self.sql(f"SET hwc.enable = {setting}")
-            self.assertRegex(
-                self.prose(JOIN), r"Verdict: .* Remedy: Raise work_mem, to about \d+MB"
-            )
+            self.assertRegex(self.prose(JOIN), r"Verdict: .* Remedy: .* SET work_mem = '\d+MB'")
 
     def test_rewrites_for_slow_subqueries(self):
         outer = "(SELECT k FROM big LIMIT 30) o"
@@ -302,7 +303,7 @@ class Text(Case):
         )
         self.sql("SET hwc.enable_replan = off")
         for query, advice in (
-            (f"SELECT (SELECT count(*) {inner}) FROM {outer}", "LEFT JOIN that: node"),
+            (f"SELECT (SELECT count(*) {inner}) FROM {outer}", "LEFT JOIN that"),
             (f"SELECT FROM {outer}, LATERAL (SELECT {inner} ORDER BY k LIMIT 2) l", "row_number"),
             (f"SELECT FROM {outer} WHERE -1 - k NOT IN (SELECT k / 2 FROM big)", "NOT EXISTS"),
         ):

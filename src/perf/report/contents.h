@@ -37,6 +37,7 @@ typedef struct HwcNodeReport
 
 	/* Valid only while the report is being made */
 	PlanState *state;
+	struct JsonbContainer *json; /* what EXPLAIN says of the node */
 
 	const char *type;		   /* "Hash Join", "HwcSort" */
 	const char *label;		   /* as EXPLAIN would name the node */
@@ -70,6 +71,7 @@ typedef struct HwcNodeReport
 	HwcAmounts spent;
 	HwcAmounts by_phase[HWC_PHASES];
 	HwcAmounts *by_process;
+	double own_ns;		 /* see verdict/finding.h */
 	double inclusive_ns; /* with the children that ran in the same processes */
 
 	double causes[HWC_NUM_CAUSES];
@@ -102,6 +104,12 @@ typedef struct HwcReport
 	double causes[HWC_NUM_CAUSES];
 	unsigned counted_causes; /* as bits; the others are modelled */
 
+	List *findings; /* HwcFindings, the most important first */
+	double own_ns;	/* of all nodes, with JIT compilation */
+	int64 query_id;
+	bool was_compared;		/* with stock */
+	double planning_cpu_ns; /* with the executor's start; 0 if unknown */
+
 	/* The rest is zero unless the query ran. */
 	bool ran;
 	double planning_ns;
@@ -113,6 +121,7 @@ typedef struct HwcReport
 	bool counts_faults;
 	double coverage[HWC_NUM_COUNTERS]; /* share of the time counted; the least of any process */
 	HwcMethod method;
+	HwcWaits waits;
 	HwcAmounts spent;
 
 	/* Process 0 is the leader.  Process n + 1 is worker n, added up over every launch. */

@@ -228,6 +228,8 @@ hwc_series_properties(const HwcSeries *series)
 	properties = add_scaling(properties, report);
 	properties = hwc_add_text(properties, "counters", hwc_say_counters(report));
 	properties = hwc_add_text(properties, "method", hwc_say_method(report));
+	properties = hwc_add_text(properties, "cause", hwc_name_cause(report));
+	properties = hwc_add_text(properties, "remedy_sql", hwc_remedy_sql(report));
 	properties = hwc_add_text(properties, "bottleneck", hwc_say_bottleneck(report));
 	return hwc_add_text(properties, "remedy", hwc_say_remedy(report));
 }

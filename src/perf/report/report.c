@@ -113,6 +113,8 @@ merge_timelines(HwcReport *report, List *recordings, HwcNodeReport **by_id)
 		report->nprocesses = Max(report->nprocesses, recording->worker + 2);
 		count += recording->nentries;
 		add_method(report, recording);
+		for (int w = 0; w < HWC_MAX_WAITS; w++)
+			hwc_add_wait(&report->waits, recording->waits.of[w]);
 	}
 
 	entries = MemoryContextAllocHuge(CurrentMemoryContext, sizeof(HwcTimelineEntry) * count);

@@ -271,6 +271,7 @@ add_node(PlanState *state, JsonbContainer *json, Walk walk)
 		node->depth = node->parent->depth + 1;
 	}
 	node->state = state;
+	node->json = json;
 	node->tag = nodeTag(state->plan);
 	node->plan_rows = state->plan->plan_rows;
 	node->workers_planned = hwc_planned_workers(state->plan);

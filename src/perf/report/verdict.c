@@ -1,306 +1,255 @@
 /*
  * verdict.c
- *	  Names a query's bottleneck, and what would help.
+ *	  Words the conclusion of a report from what perf/verdict/ has found.
  *
- * Each remedy is a function that returns its advice, or NULL if the report shows
- * no need for it.  They stand in the order in which a DBA should try them.
+ * The first finding is the verdict.  A second is added only if it explains other time.  If there is
+ * none, the machine may be to blame, or nothing is wrong.
  */
 #include "postgres.h"
 
-#include <math.h>
-
-#include "lib/stringinfo.h"
-#include "miscadmin.h"
 #include "optimizer/cost.h"
+#include "utils/guc.h"
 
 #include "machine/clock.h"
 #include "perf/report/commentary.h"
 #include "perf/report/verdict.h"
-#include "settings.h"
+#include "perf/verdict/facts.h"
 
-#define MAX_REMEDIES 3
+/* Time off the processor is mentioned from this share and this length on. */
+#define ABSENT_SHARE 0.3
+#define ABSENT_NS (10 * HWC_NS_PER_MS)
 
-/* What takes less than this share of the time is not worth advice. */
-#define MIN_SHARE 0.2
+/* hwc counts as slower from these factors on.  In a single run it also warms the caches. */
+#define SLOWER_FACTOR 1.2
+#define SLOWER_FACTOR_OF_ONE_RUN 2
+#define SLOWER_NS (2 * HWC_NS_PER_MS)
 
-/* A rewrite is suggested only for a subquery that takes this share, and runs this often. */
-#define MIN_REWRITE_SHARE 0.5
-#define MIN_REWRITE_LOOPS 10
+/* A node of hwc's that takes so many times its prediction is worth a comparison with stock. */
+#define SUSPICIOUS_FACTOR 5
 
-#define WRONG_ESTIMATE_FACTOR 10
-#define WRONG_ESTIMATE_ROWS 1000
-#define SELECTIVE_FILTER 0.001
-#define WORTH_CACHING_PAGES 1000
-#define WORTH_WORKERS_NS (100 * HWC_NS_PER_MS)
+#define WORTH_TUNING_NS (100 * HWC_NS_PER_MS)
+#define WORTH_WORKERS_FACTOR 1.5
 
-/* The time that a node is to blame for.  A Gather's waiting is the time of the nodes below it. */
+/* Elapsed time, as it would have been with free processors and warm buffers. */
 static double
-blame(const HwcReport *report, const HwcNodeReport *node)
+undisturbed_ns(const HwcReport *report)
 {
-	return hwc_self_ns(report, node) - (hwc_is_gather(node) ? node->causes[HWC_CAUSE_WAITING] : 0);
+	const double *spent = report->spent.of;
+	double reading = report->temporary_bytes > 0 ? 0 : spent[HWC_IO];
+	double in_leader = 0;
+	ListCell *cell;
+
+	if (!report->ran)
+		return report->estimate_ns;
+	foreach(cell, report->nodes)
+		in_leader += ((const HwcNodeReport *) lfirst(cell))->by_process[0].of[HWC_WALL];
+	return report->planning_cpu_ns +
+		   in_leader * (1 - hwc_share(spent[HWC_RUN_DELAY] + reading, spent[HWC_WALL]));
 }
 
-static const HwcNodeReport *
-bottleneck_of(const HwcReport *report)
+static bool
+uses_hwc(const HwcReport *report)
 {
-	const HwcNodeReport *worst = linitial(report->nodes);
 	ListCell *cell;
 
 	foreach(cell, report->nodes)
-		if (blame(report, lfirst(cell)) > blame(report, worst))
-			worst = lfirst(cell);
-	return worst;
+		if (((const HwcNodeReport *) lfirst(cell))->batched)
+			return true;
+	return report->choices != NIL;
+}
+
+static void
+advise_exclusion(int64 query_id, HwcFinding *finding)
+{
+	const char *excluded = GetConfigOption("hwc.exclude_queries", true, false);
+
+	if (query_id == 0)
+	{
+		finding->advice = "With compute_query_id = on, hwc.exclude_queries can hand this statement "
+						  "alone back to core. Until then";
+		finding->sql = "SET hwc.enable = off;";
+		return;
+	}
+	finding->advice = "Hand the statement back to core, with ALTER DATABASE for all connections";
+	finding->sql = psprintf("SET hwc.exclude_queries = '%s%s%lld';", excluded ? excluded : "",
+							excluded && excluded[0] ? ", " : "", (long long) query_id);
+}
+
+void
+hwc_judge_against_stock(const HwcSeries *hwc, const HwcSeries *stock)
+{
+	HwcReport *report = hwc->shown;
+	bool ran_once = report->ran && list_length(hwc->reports) == 1;
+	double with = undisturbed_ns(report);
+	double without = Max(undisturbed_ns(stock->shown), 1);
+	HwcFinding *finding;
+
+	report->was_compared = true;
+	if (!uses_hwc(report) || with - without < SLOWER_NS ||
+		with < without * (ran_once ? SLOWER_FACTOR_OF_ONE_RUN : SLOWER_FACTOR))
+		return;
+	finding = palloc(sizeof(HwcFinding));
+	*finding = (HwcFinding){
+		.name = "hwc_slower",
+		.ns = hwc_whole_ns(report) * (1 - without / with),
+		.evidence = psprintf("hwc itself, which %s %.1f times as long as stock%s",
+							 report->ran ? "takes" : "should take", with / without,
+							 ran_once ? " in one run; confirm that with runs => 5" : "")};
+	advise_exclusion(report->query_id, finding);
+	report->findings = list_make1(finding);
+}
+
+static bool
+is_notable(const HwcReport *report, double absent_ns)
+{
+	return absent_ns > Max(ABSENT_NS, ABSENT_SHARE * report->spent.of[HWC_WALL]);
+}
+
+/* What is wrong with the machine, or NULL.  Its time is no part of the query's own. */
+static const HwcFinding *
+find_absence(const HwcReport *report)
+{
+	const double *spent = report->spent.of;
+	double stalled = spent[HWC_WAITING] - spent[HWC_RUN_DELAY] - spent[HWC_ASLEEP];
+	HwcFinding *finding = palloc0(sizeof(HwcFinding));
+
+	if (is_notable(report, spent[HWC_RUN_DELAY]))
+		*finding = (HwcFinding){
+			.name = "busy_processor",
+			.evidence = psprintf("a busy machine: the query waited %s for a free processor",
+								 hwc_say_time(spent[HWC_RUN_DELAY])),
+			.advice = "Nothing is wrong with the query. Run less at once, or add processors"};
+	else if (is_notable(report, stalled))
+		*finding = (HwcFinding){
+			.name = "stalled",
+			.evidence =
+				psprintf("a stall: the query was off the processor for %s, in no wait event",
+						 hwc_say_time(stalled)),
+			.advice = "Look for swapping, for steal time on a virtual machine, or for a function "
+					  "that waits for something outside the server"};
+	return finding->name ? finding : NULL;
+}
+
+static const HwcFinding *
+first_finding(const HwcReport *report)
+{
+	return report->findings ? linitial(report->findings) : find_absence(report);
+}
+
+/* Two findings about one node, or with more than all the time between them, overlap. */
+static const HwcFinding *
+second_finding(const HwcReport *report)
+{
+	const HwcFinding *first = first_finding(report);
+	ListCell *cell;
+
+	for_each_from(cell, report->findings, 1)
+	{
+		const HwcFinding *other = lfirst(cell);
+
+		if (other->node != first->node && first->ns + other->ns <= hwc_whole_ns(report) &&
+			strcmp(other->advice, first->advice) != 0 &&
+			!(first->sql && other->sql && strcmp(first->sql, other->sql) == 0))
+			return other;
+	}
+	return NULL;
+}
+
+const char *
+hwc_name_cause(const HwcReport *report)
+{
+	return first_finding(report) ? first_finding(report)->name : "none";
+}
+
+const char *
+hwc_remedy_sql(const HwcReport *report)
+{
+	return first_finding(report) ? first_finding(report)->sql : NULL;
 }
 
 static double
-total_ns(const HwcReport *report)
+percent_of(const HwcReport *report, double ns)
 {
-	double total = 0;
+	return 100 * hwc_share(ns, hwc_whole_ns(report));
+}
 
-	for (int cause = 0; cause < HWC_NUM_CAUSES; cause++)
-		total += report->causes[cause];
-	return Max(total, 1);
+static char *
+say_finding(const HwcReport *report, const HwcFinding *finding)
+{
+	const HwcNodeReport *node = finding->node;
+
+	return psprintf("%s%s%s", node ? psprintf("node %d, %s: ", node->number, node->label) : "",
+					finding->evidence,
+					finding->ns > 0
+						? psprintf(" (about %.0f%% of the %stime)", percent_of(report, finding->ns),
+								   report->ran ? "" : "predicted ")
+						: "");
 }
 
 char *
 hwc_say_bottleneck(const HwcReport *report)
 {
-	const HwcNodeReport *node = bottleneck_of(report);
-	double ratio = hwc_self_ns(report, node) / Max(hwc_formula_ns(&node->prediction.formula), 1);
+	const HwcNodeReport *node = hwc_slowest_node(report);
+	const HwcFinding *finding = first_finding(report);
 
-	return psprintf("node %d, %s, which %s %.0f%% of the time (%s)%s", node->number, node->label,
+	if (finding && report->findings && is_notable(report, report->spent.of[HWC_RUN_DELAY]))
+		return psprintf("%s. The machine was busy too: the query waited %s for a free processor",
+						say_finding(report, finding),
+						hwc_say_time(report->spent.of[HWC_RUN_DELAY]));
+	if (finding)
+		return say_finding(report, finding);
+	return psprintf("node %d, %s, which %s %.0f%% of the execution time", node->number, node->label,
 					report->ran ? "takes" : "should take",
-					100 * hwc_self_ns(report, node) / total_ns(report),
-					hwc_say_causes(node->causes),
-					ratio > 3 && hwc_self_ns(report, node) > HWC_NS_PER_MS
-						? psprintf(", %s times its prediction", hwc_format_count(ratio))
-						: "");
-}
-
-static double
-blame_tree(const HwcReport *report, const HwcNodeReport *node)
-{
-	double ns = blame(report, node);
-	ListCell *cell;
-
-	foreach(cell, node->children)
-		ns += blame_tree(report, lfirst(cell));
-	return ns;
+					100 * hwc_share(node->own_ns, report->own_ns));
 }
 
 static char *
-advise_join(const HwcReport *report)
+say_advice(const HwcFinding *finding)
 {
-	static const char *const rewrites[] = {
-		[HWC_REPEATED_SCALAR] =
-			"Compute it for all keys at once, with GROUP BY or DISTINCT ON, and LEFT JOIN that",
-		[HWC_REPEATED_LIST] =
-			"Write NOT IN as NOT EXISTS, which means the same if neither side has "
-			"NULLs, and IN as EXISTS",
-		[HWC_REPEATED_LIMIT] =
-			"Number the rows once, with row_number() OVER (PARTITION BY the key), "
-			"and join those within the LIMIT"};
-	ListCell *cell;
-
-	foreach(cell, report->nodes)
-	{
-		const HwcNodeReport *node = lfirst(cell);
-
-		/* The time of searching an IN subquery's rows is charged to the parent node. */
-		double search_ns = node->repetition == HWC_REPEATED_LIST ? blame(report, node->parent) : 0;
-
-		if (node->repetition != HWC_NOT_REPEATED &&
-			blame_tree(report, node) + search_ns > total_ns(report) * MIN_REWRITE_SHARE &&
-			(!report->ran || node->actual.loops >= MIN_REWRITE_LOOPS))
-			return psprintf("%s: node %d is a subquery that runs for each row.",
-							rewrites[node->repetition], node->number);
-	}
-	return NULL;
+	return finding->sql ? psprintf("%s: %s", finding->advice, finding->sql)
+						: psprintf("%s.", finding->advice);
 }
 
-static char *
-advise_work_mem(const HwcReport *report)
+/* What might speed up a query that has no fault. */
+static const char *
+suggest_tuning(const HwcReport *report)
 {
-	const HwcNodeReport *worst = NULL;
-	double bytes;
-	ListCell *cell;
-
-	foreach(cell, report->nodes)
-	{
-		const HwcNodeReport *node = lfirst(cell);
-		bool spills = report->ran ? node->spilled : node->prediction.formula.spilled_bytes > 0;
-
-		if (spills && (worst == NULL || blame(report, node) > blame(report, worst)))
-			worst = node;
-	}
-	if (worst == NULL && report->temporary_bytes == 0)
-		return NULL;
-
-	/* Rows take more room in memory than in a file. */
-	bytes =
-		worst && !report->ran ? worst->prediction.formula.spilled_bytes : report->temporary_bytes;
-	return psprintf("Raise work_mem, to about %.0fMB: %s %s %s to temporary files.",
-					exp2(ceil(log2(Max(2 * (bytes + work_mem * 1024.0) / (1 << 20), 1)))),
-					worst ? psprintf("node %d spills, and the query", worst->number) : "the query",
-					report->ran ? "wrote" : "would write", hwc_format_bytes(bytes));
-}
-
-/*
- * Far more rows than estimated always count.  Far fewer may only mean that a join's key filter
- * removed them or that a parent stopped early, so that case needs more evidence.
- */
-static bool
-is_misestimated(const HwcReport *report, const HwcNodeReport *node)
-{
-	double expected = node->plan_rows * node->actual.loops;
-	double rows = node->actual.rows;
-
-	if (rows > expected)
-		return rows > WRONG_ESTIMATE_ROWS && rows > expected * WRONG_ESTIMATE_FACTOR;
-	return report->estimate_ns > 2 * report->prediction_ns &&
-		   node->estimate.rows > WRONG_ESTIMATE_ROWS && node->actual.loops > 0 &&
-		   Min(expected, node->estimate.rows) >
-			   Max(rows, node->actual.loops) * WRONG_ESTIMATE_FACTOR &&
-		   !(node->batched && node->parent && node->parent->joins);
-}
-
-/* The lowest misestimated node, since its error carries over to the nodes above it. */
-static const HwcNodeReport *
-first_misestimated(const HwcReport *report, const HwcNodeReport *node)
-{
-	ListCell *cell;
-
-	foreach(cell, node->children)
-	{
-		const HwcNodeReport *found = first_misestimated(report, lfirst(cell));
-
-		if (found)
-			return found;
-	}
-	return is_misestimated(report, node) ? node : NULL;
-}
-
-static char *
-advise_statistics(const HwcReport *report)
-{
-	const HwcNodeReport *node =
-		report->ran ? first_misestimated(report, linitial(report->nodes)) : NULL;
-
-	if (node == NULL)
-		return NULL;
-	return psprintf("Run ANALYZE%s%s, and CREATE STATISTICS if that is not enough: node %d was "
-					"expected to return %s rows and returned %s.",
-					node->relation ? " " : "", node->relation ? node->relation : "", node->number,
-					hwc_format_count(node->plan_rows * node->actual.loops),
-					hwc_format_count(node->actual.rows));
-}
-
-static char *
-advise_no_jit(const HwcReport *report)
-{
-	if (report->jit_ns <= report->execution_ns * MIN_SHARE)
-		return NULL;
-	return psprintf("SET jit = off: compiling took %s.", hwc_say_time(report->jit_ns));
-}
-
-static char *
-advise_buffers(const HwcReport *report)
-{
-	if (report->causes[HWC_CAUSE_IO] < total_ns(report) * MIN_SHARE ||
-		report->bytes_read <= report->temporary_bytes)
-		return NULL;
-	return psprintf("Run it again, or raise shared_buffers: it read %s that were not there.",
-					hwc_format_bytes(report->bytes_read));
-}
-
-static char *
-advise_on_waits(const HwcReport *report)
-{
-	const HwcNodeReport *node = bottleneck_of(report);
-
-	if (!report->ran || hwc_is_gather(node) ||
-		node->causes[HWC_CAUSE_WAITING] < hwc_self_ns(report, node) / 2)
-		return NULL;
-	return psprintf("Look at wait_event in pg_stat_activity: node %d mostly waited, for a lock, "
-					"another server, a sleep or a free processor.",
-					node->number);
-}
-
-static char *
-advise_index(const HwcReport *report)
-{
-	const HwcNodeReport *node = bottleneck_of(report);
-
-	if (!node->relation || node->actual.examined < WRONG_ESTIMATE_ROWS ||
-		node->actual.rows > node->actual.examined * SELECTIVE_FILTER)
-		return NULL;
-	return psprintf("Consider an index on %s: node %d keeps %s of the %s rows that it reads.",
-					node->relation, node->number, hwc_format_count(node->actual.rows),
-					hwc_format_count(node->actual.examined));
-}
-
-static char *
-advise_cache(const HwcReport *report)
-{
-	const HwcNodeReport *node = bottleneck_of(report);
-	const HwcActual *actual = &node->actual;
-
-	if (actual->heap_pages < WORTH_CACHING_PAGES ||
-		actual->heap_pages < actual->cached_pages + actual->skipped_pages)
-		return NULL;
-	if (!hwc_cache_enabled)
-		return psprintf("SET hwc.enable_cache = on: node %d reads the heap.", node->number);
-	if (node->cache_refusal)
-		return NULL;
-	return psprintf("Run it again: node %d reads the heap, and fills the column cache from its "
-					"second scan on. If it never does, see hwc_status().",
-					node->number);
-}
-
-static char *
-advise_hwc(const HwcReport *report)
-{
-	return report->hwc_enabled ? NULL : "SET hwc.enable = on, or see compare => true.";
-}
-
-static char *
-advise_workers(const HwcReport *report)
-{
+	const HwcNodeReport *node = hwc_slowest_node(report);
 	double cores = report->figures.values[HWC_FIG_CORES];
-	double now = report->ran ? report->nprocesses : report->workers_planned + 1;
-	double gain =
-		hwc_amdahl(report->serial_fraction, cores) / hwc_amdahl(report->serial_fraction, now);
+	double gain = hwc_amdahl(report->serial_fraction, cores) /
+				  hwc_amdahl(report->serial_fraction, report->workers_planned + 1);
 
-	if (now > report->workers_planned && max_parallel_workers_per_gather >= cores - 1)
-		return NULL;
-	if (gain < 1 + MIN_SHARE || total_ns(report) < WORTH_WORKERS_NS)
-		return NULL;
-	return psprintf("Allow more workers, with %s = %.0f: that should be %.1f times as fast.",
-					now <= report->workers_planned ? "max_parallel_workers"
-												   : "max_parallel_workers_per_gather",
-					cores - 1, gain);
+	if (report->own_ns < WORTH_TUNING_NS)
+		return "";
+	if (!report->hwc_enabled)
+		return " hwc is off; compare => true shows what it would gain.";
+	if (node->batched && !report->was_compared &&
+		node->own_ns > SUSPICIOUS_FACTOR * hwc_formula_ns(&node->prediction.formula))
+		return psprintf(
+			" But node %d takes far longer than predicted; compare => true shows whether "
+			"stock is faster.",
+			node->number);
+	if (max_parallel_workers_per_gather < cores - 1 && gain >= WORTH_WORKERS_FACTOR &&
+		report->workers_planned == max_parallel_workers_per_gather)
+		return psprintf(" More workers should make it %.1f times as fast: SET "
+						"max_parallel_workers_per_gather = %.0f;",
+						gain, cores - 1);
+	return psprintf(" To go faster, give node %d fewer rows or less to compute.", node->number);
 }
 
 char *
 hwc_say_remedy(const HwcReport *report)
 {
-	static char *(*const remedies[])(const HwcReport *) = {
-		advise_join,	 advise_work_mem, advise_statistics, advise_no_jit, advise_buffers,
-		advise_on_waits, advise_index,	  advise_cache,		 advise_hwc,	advise_workers};
-	StringInfoData text;
-	int count = 0;
+	const HwcFinding *first = first_finding(report);
+	const HwcFinding *second = second_finding(report);
 
-	initStringInfo(&text);
-	for (int r = 0; r < (int) lengthof(remedies) && count < MAX_REMEDIES; r++)
-	{
-		char *advice = remedies[r](report);
-
-		if (advice)
-			appendStringInfo(&text, "%s%s", count++ > 0 ? " " : "", advice);
-	}
-	if (count > 0)
-		return text.data;
-	return psprintf("No setting would help much. To go faster, give node %d fewer rows or less to "
-					"compute.",
-					bottleneck_of(report)->number);
+	if (first == NULL)
+		return psprintf("%s%s",
+						report->ran ? "Nothing is wrong that hwc knows of."
+									: "The plan shows no fault, but most show only in a run.",
+						suggest_tuning(report));
+	if (second == NULL)
+		return say_advice(first);
+	return psprintf("%s Next comes %s. %s", say_advice(first), say_finding(report, second),
+					say_advice(second));
 }
