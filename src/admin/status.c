@@ -23,7 +23,7 @@
 #include "cache/limit.h"
 #include "cache/upkeep.h"
 #include "kernel/cpu.h"
-#include "machine/counters.h"
+#include "machine/event_groups.h"
 #include "machine/cpu_caches.h"
 #include "machine/facilities.h"
 #include "machine/figures.h"
@@ -285,13 +285,16 @@ check_huge_pages(const char *mode)
 static Finding
 check_counters(void)
 {
-	HwcEvent events[HWC_NUM_COUNTERS];
-	HwcCounterProblem problem = hwc_usable_events(events);
+	HwcEventPlan plan;
+	HwcCounterProblem problem = hwc_plan_events(&plan);
 
 	if (problem.reason)
 		return (Finding){WARN, psprintf("reports use a model, since %s", problem.reason),
 						 problem.remedy};
-	return (Finding){OK, events[HWC_L2_MISSES].known
+	if (plan.counters & 1U << HWC_BAD_SPECULATION_SLOTS)
+		return (Finding){OK,
+						 "present, with this processor's own events and the top-down breakdown"};
+	return (Finding){OK, plan.counters & 1U << HWC_L2_MISSES
 							 ? "present, with this processor's own events"
 							 : "present, with the events that all processors share"};
 }
@@ -376,7 +379,7 @@ report(ReturnSetInfo *result, const char *name, Finding finding)
 }
 
 static void
-report_libraries(ReturnSetInfo *result, HwcFacilities machine, bool has_counters)
+report_libraries(ReturnSetInfo *result, HwcFacilities machine)
 {
 	report(result, "libpq",
 		   check_library(hwc_libpq_problem(), "reading of remote tables", true, "libpq-dev"));
@@ -387,8 +390,7 @@ report_libraries(ReturnSetInfo *result, HwcFacilities machine, bool has_counters
 		   check_library(hwc_libnuma_problem(), "placement of memory", machine.numa_nodes > 1,
 						 "libnuma-dev"));
 	report(result, "libpfm4",
-		   check_library(hwc_libpfm_problem(), "L2 and top-down counters", has_counters,
-						 "libpfm4-dev"));
+		   check_library(hwc_libpfm_problem(), "choice of events by name", false, "libpfm4-dev"));
 }
 
 Datum
@@ -396,7 +398,6 @@ hwc_status(PG_FUNCTION_ARGS)
 {
 	ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
 	HwcFacilities machine = hwc_detect_facilities();
-	Finding counters = check_counters();
 
 	InitMaterializedSRF(fcinfo, 0);
 	report(result, "loaded for new connections", check_new_connections());
@@ -407,10 +408,10 @@ hwc_status(PG_FUNCTION_ARGS)
 	report(result, "column cache", check_column_cache());
 	report(result, "huge pages", check_huge_pages(machine.huge_page_mode));
 	report(result, "NUMA", check_numa());
-	report(result, "counters", counters);
+	report(result, "counters", check_counters());
 	report(result, "RDMA", check_rdma(machine.rdma_devices));
 	report(result, "memlock", check_memlock(machine));
 	report(result, "calibration", check_calibration());
-	report_libraries(result, machine, counters.remedy == NULL);
+	report_libraries(result, machine);
 	return (Datum) 0;
 }

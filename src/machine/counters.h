@@ -2,35 +2,47 @@
  * counters.h
  *	  This process's performance counters, through perf_event_open().
  *
- * They count in user mode only, which an unprivileged process may do by default.
+ * None of these functions raises an error, and all but opening and closing are safe in a signal
+ * handler.  Sets of counters are passed as bits.
  */
 #ifndef HWC_MACHINE_COUNTERS_H
 #define HWC_MACHINE_COUNTERS_H
 
-#include "machine/events.h"
+#include "machine/event_groups.h"
 
-/* Why hardware counters cannot be used, and what to do about it.  Both are string constants. */
-typedef struct HwcCounterProblem
+/* Totals since the counters were opened. */
+typedef struct HwcReading
 {
-	const char *reason; /* NULL if they can be used */
-	const char *remedy;
-} HwcCounterProblem;
+	double count;	   /* not scaled */
+	double enabled_ns; /* the process's time on a processor */
+	double running_ns; /* the part of it in which the event was counted */
+} HwcReading;
+
+typedef struct HwcOpenGroup
+{
+	HwcEventGroup planned;
+	int fds[HWC_MAX_GROUP_EVENTS];
+	uint64 values[HWC_MAX_GROUP_EVENTS]; /* at the latest reading, like the rest */
+	double counts[HWC_NUM_COUNTERS];
+	double enabled_ns;
+	double running_ns;
+} HwcOpenGroup;
 
 typedef struct HwcCounters
 {
-	int fds[HWC_NUM_COUNTERS];		/* -1 where there is no counter */
-	bool signals[HWC_NUM_COUNTERS]; /* does the counter raise the signal as it counts? */
+	unsigned open;
+	unsigned signalled; /* those for which an event raises the signal as it counts */
+	int ngroups;
+	HwcOpenGroup groups[HWC_MAX_EVENT_GROUPS];
 } HwcCounters;
 
-/* Like hwc_find_events(), but keeps only the events that this process can open. */
-extern HwcCounterProblem hwc_usable_events(HwcEvent *events);
-
-/* None of these raises an error, and reading is safe in a signal handler. */
-extern void hwc_counters_open(HwcCounters *counters, const HwcEvent *events, int signal);
-extern uint64 hwc_counter_read(const HwcCounters *counters, HwcCounter counter);
-
-/* The share of the time that a counter ran: below 1 if it had to share a hardware register. */
-extern double hwc_counter_coverage(const HwcCounters *counters, HwcCounter counter);
+extern void hwc_counters_open(HwcCounters *counters, const HwcEventPlan *plan, int signal);
 extern void hwc_counters_close(HwcCounters *counters);
+
+/* Fills in "readings", by HwcCounter, for those of the wanted counters that are open. */
+extern void hwc_counters_read(HwcCounters *counters, unsigned wanted, HwcReading *readings);
+
+/* The counters whose events a signal from this descriptor is a sample of. */
+extern unsigned hwc_counters_sampled_by(const HwcCounters *counters, int fd);
 
 #endif

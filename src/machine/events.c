@@ -2,13 +2,15 @@
  * events.c
  *	  Chooses the event that each counter counts on this processor.
  *
- * The kernel has portable names for the common ones, and libpfm4 knows the rest.
- * That library is optional, and too large to load in every connection, so it is
- * opened when the first report needs it.
+ * The kernel has portable names for the common ones, and cores.c has the rest.  libpfm4 encodes the
+ * events that hwc.perf_events names.  That library is optional, and too large to load in every
+ * connection, so it is opened when first needed.
  */
 #include "postgres.h"
 
 #include <dlfcn.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 #ifdef HWC_WITH_PFM
 #include <perfmon/pfmlib_perf_event.h>
 #else
@@ -19,6 +21,9 @@
 #include "utils/varlena.h"
 
 #include "machine/events.h"
+
+/* The kernel's PERF_PMU_TYPE_SHIFT, which older headers lack. */
+#define PMU_TYPE_SHIFT 32
 
 #define EVENT(kind, which)                                                                         \
 	{                                                                                              \
@@ -37,8 +42,10 @@ const char *const hwc_counter_names[HWC_NUM_COUNTERS] = {
 	[HWC_TLB_MISSES] = "tlb_misses",
 	[HWC_SLOTS] = "slots",
 	[HWC_RETIRING_SLOTS] = "retiring_slots",
+	[HWC_BAD_SPECULATION_SLOTS] = "bad_speculation_slots",
 	[HWC_FRONTEND_SLOTS] = "frontend_slots",
 	[HWC_BACKEND_SLOTS] = "backend_slots",
+	[HWC_OTHER_THREAD_SLOTS] = "other_thread_slots",
 	[HWC_PAGE_FAULTS] = "page_faults",
 };
 
@@ -51,32 +58,10 @@ static const HwcEvent portable_events[HWC_NUM_COUNTERS] = {
 	[HWC_TLB_MISSES] = EVENT(PERF_TYPE_HW_CACHE, READ_MISSES(PERF_COUNT_HW_CACHE_DTLB)),
 	[HWC_PAGE_FAULTS] = EVENT(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_PAGE_FAULTS)};
 
-/* libpfm4's names.  Of those for one counter, the first that this processor has is used. */
-static const struct
-{
-	HwcCounter counter;
-	const char *name;
-} specific_events[] = {
-	{HWC_L2_MISSES, "MEM_LOAD_RETIRED:L2_MISS"},
-	{HWC_L2_MISSES, "MEM_LOAD_UOPS_RETIRED:L2_MISS"},
-	{HWC_L2_MISSES, "CORE_TO_L2_CACHEABLE_REQUEST_ACCESS_STATUS:LS_RD_BLK_C"},
-	{HWC_L2_MISSES, "L2D_CACHE_REFILL"},
-
-	/* The kernel's portable event for last-level misses does not work on AMD's processors. */
-	{HWC_LLC_MISSES, "DEMAND_DATA_CACHE_FILLS_FROM_SYSTEM:DRAM_IO_NEAR"},
-	{HWC_LLC_MISSES, "DEMAND_DATA_CACHE_FILLS_FROM_SYSTEM:MEM_IO_LCL"},
-	{HWC_LLC_MISSES, "DATA_CACHE_REFILLS_FROM_SYSTEM:LS_MABRESP_LCL_DRAM"},
-	{HWC_SLOTS, "TOPDOWN:SLOTS_P"},
-	{HWC_RETIRING_SLOTS, "UOPS_RETIRED:SLOTS"},
-	{HWC_RETIRING_SLOTS, "UOPS_RETIRED:RETIRE_SLOTS"},
-	{HWC_RETIRING_SLOTS, "RETIRED_OPS"},
-	{HWC_RETIRING_SLOTS, "OP_RETIRED"},
-	{HWC_FRONTEND_SLOTS, "IDQ_UOPS_NOT_DELIVERED:CORE"},
-	{HWC_FRONTEND_SLOTS, "DISPATCH_STALLS_1:FE_NO_OPS"},
-	{HWC_FRONTEND_SLOTS, "STALL_SLOT_FRONTEND"},
-	{HWC_BACKEND_SLOTS, "TOPDOWN:BACKEND_BOUND_SLOTS"},
-	{HWC_BACKEND_SLOTS, "DISPATCH_STALLS_1:BE_STALLS"},
-	{HWC_BACKEND_SLOTS, "STALL_SLOT_BACKEND"}};
+/* libpfm4's names for L2 misses, for a core that hwc does not know. */
+static const char *const l2_miss_names[] = {
+	"MEM_LOAD_RETIRED:L2_MISS", "MEM_LOAD_UOPS_RETIRED:L2_MISS",
+	"CORE_TO_L2_CACHEABLE_REQUEST_ACCESS_STATUS:LS_RD_BLK_C", "L2D_CACHE_REFILL"};
 
 static char *setting;
 
@@ -188,18 +173,83 @@ hwc_events_init(void)
 }
 
 bool
-hwc_find_events(HwcEvent *events)
+hwc_events_are_off(void)
 {
-	memset(events, 0, sizeof(portable_events));
-	if (strcmp(setting, "off") == 0)
-		return false;
+	return strcmp(setting, "off") == 0;
+}
 
-	for (int i = 0; i < (int) lengthof(specific_events); i++)
-		if (!events[specific_events[i].counter].known)
-			look_up(specific_events[i].name, &events[specific_events[i].counter]);
+HwcEvent
+hwc_raw_event(const HwcCoreKind *kind, uint64 config)
+{
+	return (HwcEvent){
+		.known = config != 0, .type = kind->pmu ? kind->pmu : PERF_TYPE_RAW, .config = config};
+}
+
+static bool
+is_portable_hardware(const HwcEvent *event)
+{
+	return event->type == PERF_TYPE_HARDWARE || event->type == PERF_TYPE_HW_CACHE;
+}
+
+/* Without this, a hybrid processor would count a portable event on its performance cores only. */
+static HwcEvent
+for_kind(const HwcCoreKind *kind, HwcEvent event)
+{
+	event.config |= (uint64) kind->pmu << PMU_TYPE_SHIFT;
+	return event;
+}
+
+HwcEvent
+hwc_cycles_event(const HwcCoreKind *kind)
+{
+	return for_kind(kind, portable_events[HWC_CYCLES]);
+}
+
+unsigned
+hwc_find_events(const HwcCoreKind *kind, bool is_first_kind, HwcEvent *events)
+{
+	HwcEvent overrides[HWC_NUM_COUNTERS] = {0};
+	unsigned overridden = 0;
+
+	memcpy(events, portable_events, sizeof(portable_events));
+	if (kind->events == NULL)
+		for (int i = 0; i < (int) lengthof(l2_miss_names) && !events[HWC_L2_MISSES].known; i++)
+			look_up(l2_miss_names[i], &events[HWC_L2_MISSES]);
+	parse_overrides(setting, overrides);
 	for (int c = 0; c < HWC_NUM_COUNTERS; c++)
-		if (!events[c].known)
-			events[c] = portable_events[c];
-	parse_overrides(setting, events);
-	return true;
+	{
+		if (overrides[c].known)
+		{
+			events[c] = overrides[c];
+			overridden |= 1U << c;
+		}
+		if (is_portable_hardware(&events[c]))
+			events[c] = for_kind(kind, events[c]);
+		else if (!is_first_kind)
+			events[c].known = false;
+	}
+
+	if (kind->events && !overrides[HWC_L2_MISSES].known)
+		events[HWC_L2_MISSES] = hwc_raw_event(kind, kind->events->l2_misses);
+	if (kind->events && kind->events->llc_misses && !overrides[HWC_LLC_MISSES].known)
+		events[HWC_LLC_MISSES] = hwc_raw_event(kind, kind->events->llc_misses);
+	return overridden;
+}
+
+int
+hwc_open_event(const HwcEvent *event, int leader, uint64 period, HwcEventStart start)
+{
+	struct perf_event_attr attributes = {.size = sizeof(attributes),
+										 .type = event->type,
+										 .config = event->config,
+										 .config1 = event->config1,
+										 .sample_period = period,
+										 .read_format = PERF_FORMAT_GROUP |
+														PERF_FORMAT_TOTAL_TIME_ENABLED |
+														PERF_FORMAT_TOTAL_TIME_RUNNING,
+										 .disabled = start == HWC_EVENT_DISABLED,
+										 .exclude_kernel = true,
+										 .exclude_hv = true};
+
+	return (int) syscall(SYS_perf_event_open, &attributes, 0, -1, leader, PERF_FLAG_FD_CLOEXEC);
 }

@@ -19,6 +19,7 @@
 #ifdef HWC_HAS_EXPLAIN_OPTIONS
 
 #include "perf/report/commentary.h"
+#include "perf/report/counts.h"
 #include "perf/report/parts.h"
 #include "perf/report/properties.h"
 #include "perf/report/report.h"
@@ -144,6 +145,7 @@ summarize_node(const HwcReport *report, const HwcNodeReport *node)
 		lines = hwc_add_text(lines, "phases", hwc_say_parts(hwc_phases_of(node)));
 		lines = hwc_add_text(lines, "processes", hwc_say_parts(hwc_processes_of(report, node)));
 		lines = hwc_add_text(lines, "measured", hwc_say_counts(report, &node->spent));
+		lines = hwc_add_text(lines, "top_down", hwc_say_top_down(report, &node->spent));
 		lines = hwc_add_text(lines, "roofline", hwc_say_roofline(report, node));
 	}
 	lines =

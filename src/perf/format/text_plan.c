@@ -14,6 +14,7 @@
 #include "perf/format/lines.h"
 #include "perf/format/text_plan.h"
 #include "perf/report/commentary.h"
+#include "perf/report/counts.h"
 #include "perf/report/parts.h"
 
 #define LABEL_WIDTH 44
@@ -159,6 +160,8 @@ add_node(List *lines, const Layout *layout, const HwcNodeReport *node, Detail de
 		return lines;
 	if (detail == EVERYTHING)
 		lines = add_workings(lines, layout, node);
+	if (is_important(layout, node))
+		lines = add_note(lines, node, detail, "top-down", hwc_say_top_down(report, &node->spent));
 	lines = add_note(lines, node, detail, "run-time choice", node->choice);
 	lines = add_note(lines, node, detail, "shuffles", node->shuffles);
 	lines = add_note(lines, node, detail, "column cache", hwc_say_cache(node));

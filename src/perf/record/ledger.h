@@ -11,10 +11,15 @@
 #include "machine/counters.h"
 #include "machine/phase.h"
 
-/* The numbers below HWC_WALL are the HwcCounters.  Times are in nanoseconds. */
+/*
+ * The first measures are the HwcCounters, as counted: hwc_events_in() scales them.  Times are in
+ * nanoseconds.
+ */
 typedef enum HwcMeasure
 {
-	HWC_WALL = HWC_NUM_COUNTERS,
+	HWC_ENABLED = HWC_NUM_COUNTERS, /* plus a counter: the time that it should have counted for */
+	HWC_RUNNING = 2 * HWC_NUM_COUNTERS, /* plus a counter: the time that it did */
+	HWC_WALL = 3 * HWC_NUM_COUNTERS,
 	HWC_OFF_CPU,
 	HWC_IO,			 /* in one of core's I/O wait events, on the processor or off it */
 	HWC_WAITING,	 /* off the processor for any other reason */

@@ -183,8 +183,8 @@ hwc_measure(QueryDesc *query, void (*run)(QueryDesc *query))
 		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 						errmsg("cannot measure a query inside one that is being measured")));
 
-	measurement->problem = hwc_usable_events(setup.events);
-	measurement->counts_faults = setup.events[HWC_PAGE_FAULTS].known;
+	measurement->problem = hwc_plan_events(&setup.events);
+	measurement->counts_faults = (setup.events.counters & 1U << HWC_PAGE_FAULTS) != 0;
 	measurement->recordings =
 		hwc_statement_has_workers(query->plannedstmt)
 			? record_with_workers(query, run, &setup, &measurement->elapsed_ns)

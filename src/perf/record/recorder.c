@@ -8,6 +8,8 @@
  * row-at-a-time nodes ran there too, the difference is held until a sample falls into that region,
  * and is charged to the site that the sample finds running.  A timer triggers the samples of time.
  * Each counter triggers samples of its own, so that its events are charged where they happened.
+ * The times for which it was enabled and running go with the samples of time instead, since its own
+ * samples can fall only where it ran.
  *
  * Readings may take only a small share of the elapsed time.  While that budget is used up,
  * boundaries are skipped, and what is spent meanwhile goes to the next sample, wherever it falls.
@@ -79,6 +81,8 @@ typedef struct Recorder
 	Budget clock;
 	double clock_reading_ns;
 	Budget counting;
+	double sampled_counting_ns; /* the part of counting.spent_ns that samples of time took */
+	unsigned planned_counters;
 	HwcCounters counters;
 
 	HwcWaits waits;
@@ -117,10 +121,28 @@ advance_clock(Recorder *recorder, int64 now)
 	return advance(recorder, HWC_WALL, (double) (now - recorder->started));
 }
 
-static double
-advance_counter(Recorder *recorder, HwcCounter counter)
+/* Adds what a counter's reading has grown by, with its times, to "account". */
+static void
+advance_counter(Recorder *recorder, HwcCounter counter, const HwcReading *reading,
+				HwcAmounts *account)
 {
-	return advance(recorder, counter, (double) hwc_counter_read(&recorder->counters, counter));
+	int enabled = HWC_ENABLED + counter;
+	int ran = HWC_RUNNING + counter;
+
+	account->of[counter] += advance(recorder, counter, reading->count);
+	account->of[enabled] += advance(recorder, enabled, reading->enabled_ns);
+	account->of[ran] += advance(recorder, ran, reading->running_ns);
+}
+
+static void
+advance_counters(Recorder *recorder, HwcAmounts *account)
+{
+	HwcReading readings[HWC_NUM_COUNTERS];
+
+	hwc_counters_read(&recorder->counters, recorder->counters.open, readings);
+	for (int c = 0; c < HWC_NUM_COUNTERS; c++)
+		if (recorder->counters.open & 1U << c)
+			advance_counter(recorder, c, &readings[c], account);
 }
 
 /*
@@ -153,11 +175,7 @@ account_of_region(Recorder *recorder, Budget *budget, int64 now)
 static void
 read_counters(Recorder *recorder, int64 now)
 {
-	HwcAmounts *account = account_of_region(recorder, &recorder->counting, now);
-
-	for (int c = 0; c < HWC_NUM_COUNTERS; c++)
-		if (recorder->counters.fds[c] >= 0)
-			account->of[c] += advance_counter(recorder, c);
+	advance_counters(recorder, account_of_region(recorder, &recorder->counting, now));
 	recorder->method.counter_readings++;
 	recorder->counting.spent_ns += (double) (hwc_now() - now);
 }
@@ -212,7 +230,7 @@ settle(Recorder *recorder, HwcAmounts *site, int measure, double increase)
 	*held = recorder->unplaced.of[measure] = 0;
 }
 
-/* Reads the measures that raise no signal of their own, and charges them to the site. */
+/* Reads the measures that the kernel keeps without a counter, and charges them to the site. */
 static void
 read_resource_usage(Recorder *recorder, HwcAmounts *site)
 {
@@ -220,12 +238,64 @@ read_resource_usage(Recorder *recorder, HwcAmounts *site)
 
 	getrusage(RUSAGE_THREAD, &usage);
 	site->of[HWC_WAITS] += advance(recorder, HWC_WAITS, (double) usage.ru_nvcsw);
-	if (recorder->counters.fds[HWC_PAGE_FAULTS] < 0)
+	if (!(recorder->counters.open & 1U << HWC_PAGE_FAULTS))
 		site->of[HWC_PAGE_FAULTS] +=
 			advance(recorder, HWC_PAGE_FAULTS, (double) (usage.ru_minflt + usage.ru_majflt));
+}
+
+/* At a counter's own signal: charges the site with the events that the signal is a sample of. */
+static void
+sample_events(Recorder *recorder, HwcAmounts *site, unsigned sampled)
+{
+	HwcReading readings[HWC_NUM_COUNTERS];
+
+	recorder->method.overflows += sampled != 0;
+	hwc_counters_read(&recorder->counters, sampled, readings);
 	for (int c = 0; c < HWC_NUM_COUNTERS; c++)
-		if (recorder->counters.fds[c] >= 0 && !recorder->counters.signals[c])
-			settle(recorder, site, c, advance_counter(recorder, c));
+		if (sampled & 1U << c)
+			settle(recorder, site, c, advance(recorder, c, readings[c].count));
+}
+
+/*
+ * At a sample of time: charges the site with the counters' times, and with the events that raise no
+ * signal.  Page faults are never multiplexed, so their times are not needed.
+ */
+static void
+sample_counters(Recorder *recorder, HwcAmounts *site)
+{
+	HwcCounters *counters = &recorder->counters;
+	unsigned wanted = counters->open & ~(counters->signalled & 1U << HWC_PAGE_FAULTS);
+	HwcReading readings[HWC_NUM_COUNTERS];
+
+	hwc_counters_read(counters, wanted, readings);
+	for (int c = 0; c < HWC_NUM_COUNTERS; c++)
+	{
+		int enabled = HWC_ENABLED + c;
+		int ran = HWC_RUNNING + c;
+
+		if (!(wanted & 1U << c))
+			continue;
+		settle(recorder, site, enabled, advance(recorder, enabled, readings[c].enabled_ns));
+		settle(recorder, site, ran, advance(recorder, ran, readings[c].running_ns));
+		if (!(counters->signalled & 1U << c))
+			settle(recorder, site, c, advance(recorder, c, readings[c].count));
+	}
+}
+
+/* Samples may take half of the counters' budget, and boundaries have the rest. */
+static void
+sample_counters_within_budget(Recorder *recorder, HwcAmounts *site)
+{
+	int64 now = hwc_now();
+	double allowed = (double) (now - recorder->started) * BUDGET_SHARE + BUDGET_ADVANCE_NS;
+	double took;
+
+	if (recorder->sampled_counting_ns > allowed / 2)
+		return;
+	sample_counters(recorder, site);
+	took = (double) (hwc_now() - now);
+	recorder->sampled_counting_ns += took;
+	recorder->counting.spent_ns += took;
 }
 
 /* The time off the processor since the last call: wall time that was not matched by CPU time. */
@@ -309,15 +379,11 @@ take_sample(Recorder *recorder, const siginfo_t *cause, int64 now)
 	if (cause->si_code == SI_TIMER)
 	{
 		site->of[HWC_SAMPLES]++;
+		sample_counters_within_budget(recorder, site);
 		sample_time(recorder, where, now);
 	}
 	else if (cause->si_code == POLL_IN)
-		for (int c = 0; c < HWC_NUM_COUNTERS; c++)
-			if (recorder->counters.fds[c] == cause->si_fd)
-			{
-				recorder->method.overflows++;
-				settle(recorder, site, c, advance_counter(recorder, c));
-			}
+		sample_events(recorder, site, hwc_counters_sampled_by(&recorder->counters, cause->si_fd));
 }
 
 static void
@@ -392,7 +458,9 @@ hwc_recorder_start(const HwcRecorderSetup *setup, int site, int (*locate)(void))
 	/* Nothing may raise an error until "running" is set, or the timer would never be deleted. */
 	sigfillset(&action.sa_mask);
 	sigaction(SAMPLE_SIGNAL, &action, &recorder->previous_action);
-	hwc_counters_open(&recorder->counters, setup->events, SAMPLE_SIGNAL);
+	recorder->planned_counters = setup->events.counters;
+	hwc_counters_open(&recorder->counters, &setup->events, SAMPLE_SIGNAL);
+	advance_counters(recorder, &before);
 	read_resource_usage(recorder, &before);
 	recorder->outer_context = error_context_stack;
 	recorder->run_delay_fd = hwc_open_run_delay();
@@ -436,7 +504,8 @@ hwc_recorder_abandon(void)
 /*
  * Charges what no sample has claimed.  A region's held amounts go to its own site if they include
  * time, and unplaced time goes to the last region.  The other measures are spread over all entries
- * in proportion to their time.
+ * in proportion to their time, but not the counters' times: those would make it seem that a counter
+ * ran where it did not.
  */
 static void
 settle_remainders(Recorder *recorder, int64 now)
@@ -456,8 +525,23 @@ settle_remainders(Recorder *recorder, int64 now)
 		double share = amounts->of[HWC_WALL] / Max(recorder->last.of[HWC_WALL], 1);
 
 		for (int m = 0; m < HWC_NUM_MEASURES; m++)
-			amounts->of[m] += m == HWC_WALL ? 0 : recorder->unplaced.of[m] * share;
+			if (m < HWC_NUM_COUNTERS || m > HWC_WALL)
+				amounts->of[m] += recorder->unplaced.of[m] * share;
 	}
+}
+
+/* A counter that only this process could not open has missed all of its time. */
+static void
+note_unopened_counters(Recorder *recorder)
+{
+	unsigned unopened = recorder->planned_counters & ~recorder->counters.open;
+	HwcLedger *ledger = &recorder->ledger;
+
+	for (int e = 0; e < ledger->nentries; e++)
+		for (int c = 0; c < HWC_NUM_COUNTERS; c++)
+			if (unopened & 1U << c)
+				ledger->entries[e].amounts.of[HWC_ENABLED + c] =
+					hwc_cpu_ns(&ledger->entries[e].amounts);
 }
 
 HwcRecording *
@@ -475,26 +559,21 @@ hwc_recorder_finish(void)
 	now = hwc_now();
 	read_counters(recorder, now);
 	sample_time(recorder, recorder->region, now);
-	for (int c = 0; c < HWC_NUM_COUNTERS; c++)
-		header.coverage[c] = hwc_counter_coverage(&recorder->counters, c);
-	if (recorder->counters.fds[HWC_PAGE_FAULTS] < 0)
-		header.coverage[HWC_PAGE_FAULTS] = 1;
+	sample_counters(recorder, entry_at(recorder, recorder->region, now));
+	note_unopened_counters(recorder);
 	hwc_recorder_abandon();
 	settle_remainders(recorder, now);
 
 	header.method = recorder->method;
-	header.method.overhead_ns += recorder->clock.spent_ns + recorder->counting.spent_ns;
+
+	/* The signal handler has counted the samples' readings already. */
+	header.method.overhead_ns +=
+		recorder->clock.spent_ns + recorder->counting.spent_ns - recorder->sampled_counting_ns;
 	header.waits = recorder->waits;
 	header.slice_ns = ledger->slice_ns;
 	header.nentries = ledger->nentries;
 	recording = palloc(HWC_RECORDING_SIZE(ledger->nentries));
 	*recording = header;
-	for (int e = 0; e < ledger->nentries; e++)
-	{
-		recording->entries[e] = ledger->entries[e];
-		for (int c = 0; c < HWC_NUM_COUNTERS; c++)
-			if (header.coverage[c] > 0)
-				recording->entries[e].amounts.of[c] /= header.coverage[c];
-	}
+	memcpy(recording->entries, ledger->entries, sizeof(HwcEntry) * ledger->nentries);
 	return recording;
 }

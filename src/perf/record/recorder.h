@@ -13,7 +13,7 @@ typedef struct HwcRecorderSetup
 {
 	int nsites;
 	int64 origin; /* of the timeline, by hwc_now() */
-	HwcEvent events[HWC_NUM_COUNTERS];
+	HwcEventPlan events;
 } HwcRecorderSetup;
 
 /* How much was measured exactly, and what measuring cost. */
@@ -38,8 +38,7 @@ typedef enum HwcReadClock
 /* Flat, so that a worker can hand it over in shared memory. */
 typedef struct HwcRecording
 {
-	int worker;						   /* its number, or HWC_LEADER */
-	double coverage[HWC_NUM_COUNTERS]; /* share of the time counted, or 0; amounts allow for it */
+	int worker; /* its number, or HWC_LEADER */
 	HwcMethod method;
 	HwcWaits waits;
 	int64 slice_ns;

@@ -8,15 +8,10 @@
 #include "kernel/cpu.h"
 #include "node/node.h"
 #include "perf/report/analysis.h"
+#include "perf/report/counts.h"
 
 /* Assumed where instructions are not counted: the rate of a database's code without stalls. */
 #define OPERATIONS_PER_CYCLE 2
-
-static double
-count_of(const HwcReport *report, const HwcAmounts *spent, HwcCounter counter)
-{
-	return hwc_is_measured(report, counter) ? spent->of[counter] : -1;
-}
 
 unsigned
 hwc_break_down(const HwcReport *report, const HwcNodeReport *node, const HwcAmounts *spent,
@@ -33,13 +28,13 @@ hwc_break_down(const HwcReport *report, const HwcNodeReport *node, const HwcAmou
 									   [HWC_CAUSE_MEMORY] = figures[HWC_FIG_MEMORY_LATENCY],
 									   [HWC_CAUSE_TLB] = figures[HWC_FIG_TLB_MISS],
 									   [HWC_CAUSE_PAGE_FAULTS] = figures[HWC_FIG_PAGE_FAULT]};
-	HwcEventCounts counts = {.instructions = count_of(report, spent, HWC_INSTRUCTIONS),
-							 .branch_misses = count_of(report, spent, HWC_BRANCH_MISSES),
-							 .l1_misses = count_of(report, spent, HWC_L1_MISSES),
-							 .l2_misses = count_of(report, spent, HWC_L2_MISSES),
-							 .llc_misses = count_of(report, spent, HWC_LLC_MISSES),
-							 .tlb_misses = count_of(report, spent, HWC_TLB_MISSES),
-							 .page_faults = count_of(report, spent, HWC_PAGE_FAULTS)};
+	HwcEventCounts counts = {.instructions = hwc_events_in(report, spent, HWC_INSTRUCTIONS),
+							 .branch_misses = hwc_events_in(report, spent, HWC_BRANCH_MISSES),
+							 .l1_misses = hwc_events_in(report, spent, HWC_L1_MISSES),
+							 .l2_misses = hwc_events_in(report, spent, HWC_L2_MISSES),
+							 .llc_misses = hwc_events_in(report, spent, HWC_LLC_MISSES),
+							 .tlb_misses = hwc_events_in(report, spent, HWC_TLB_MISSES),
+							 .page_faults = hwc_events_in(report, spent, HWC_PAGE_FAULTS)};
 
 	for (int cause = 0; cause < HWC_NUM_CPU_CAUSES; cause++)
 		modelled[cause] = node->prediction.formula.ns[cause] * share;
@@ -64,7 +59,7 @@ roofline_of(const HwcReport *report, const HwcNodeReport *node)
 {
 	const HwcFormula *formula = &node->prediction.formula;
 	const double *figures = report->figures.values;
-	double operations = count_of(report, &node->spent, HWC_INSTRUCTIONS);
+	double operations = hwc_events_in(report, &node->spent, HWC_INSTRUCTIONS);
 	double bandwidth = figures[HWC_FIG_SEQUENTIAL];
 
 	if (operations < 0)
@@ -74,10 +69,10 @@ roofline_of(const HwcReport *report, const HwcNodeReport *node)
 		bandwidth = formula->memory_bytes / formula->ns[HWC_CAUSE_MEMORY];
 
 	/* Prefetched lines do not count as misses, so the modelled bytes are a lower bound. */
-	return hwc_roofline(
-		operations,
-		Max(formula->memory_bytes, count_of(report, &node->spent, HWC_LLC_MISSES) * HWC_CACHE_LINE),
-		Max(busy_ns(report, node), 1), figures[HWC_FIG_PEAK_RATE], bandwidth);
+	return hwc_roofline(operations,
+						Max(formula->memory_bytes,
+							hwc_events_in(report, &node->spent, HWC_LLC_MISSES) * HWC_CACHE_LINE),
+						Max(busy_ns(report, node), 1), figures[HWC_FIG_PEAK_RATE], bandwidth);
 }
 
 static HwcNodeReport *
@@ -234,11 +229,12 @@ hwc_analyze(HwcReport *report)
 		HwcNodeReport *node = lfirst(cell);
 
 		if (report->ran)
-			report->counted_causes = hwc_break_down(report, node, &node->spent, node->causes);
+			node->counted_causes = hwc_break_down(report, node, &node->spent, node->causes);
 		else
 			memcpy(node->causes, node->prediction.formula.ns, sizeof(node->causes));
 		for (int cause = 0; cause < HWC_NUM_CAUSES; cause++)
 			report->causes[cause] += node->causes[cause];
+		report->counted_causes |= node->counted_causes;
 		node->roofline = roofline_of(report, node);
 		report->workers_planned = Max(report->workers_planned, node->workers_planned);
 	}

@@ -9,6 +9,7 @@
 #include "lib/stringinfo.h"
 
 #include "perf/report/commentary.h"
+#include "perf/report/counts.h"
 #include "perf/report/parts.h"
 
 /* Smaller causes go unmentioned. */
@@ -148,7 +149,7 @@ hwc_say_counters(const HwcReport *report)
 		return NULL;
 	initStringInfo(&counted);
 	for (int c = 0; c < HWC_NUM_COUNTERS; c++)
-		if (hwc_is_measured(report, c) && (c != HWC_PAGE_FAULTS || report->counts_faults))
+		if (hwc_was_opened(report, c) && (c != HWC_PAGE_FAULTS || report->counts_faults))
 		{
 			separate(&counted, ", ");
 			appendStringInfoString(&counted, hwc_counter_names[c]);
@@ -161,9 +162,11 @@ hwc_say_counters(const HwcReport *report)
 						 report->problem.reason, report->problem.remedy);
 	if (counted.len > 0)
 		appendStringInfo(&text, "perf_event_open counted %s. ", counted.data);
-	if (least < 0.999)
+	if (least < HWC_FULL_COVERAGE)
 		appendStringInfo(
-			&text, "They were multiplexed, some for only %.0f%% of the time, and are scaled. ",
+			&text,
+			"They were multiplexed, some for only %.0f%% of the time. Each node's counts are "
+			"scaled by its own share, or are not measured if it missed their turn. ",
 			100 * least);
 	appendStringInfo(&text, "CPU time%s and waits are the kernel's.",
 					 report->counts_faults ? "" : ", page faults");
@@ -226,7 +229,7 @@ hwc_say_roofline(const HwcReport *report, const HwcNodeReport *node)
 											   : psprintf("%s operations/byte, balance %s",
 														  hwc_format_count(roofline->intensity),
 														  hwc_format_count(roofline->balance)),
-					hwc_is_measured(report, HWC_INSTRUCTIONS) ? "counted" : "modelled");
+					node->counted_causes & 1 << HWC_CAUSE_EXECUTING ? "counted" : "modelled");
 }
 
 char *
@@ -325,10 +328,7 @@ hwc_say_counts(const HwcReport *report, const HwcAmounts *spent)
 		return NULL;
 	initStringInfo(&text);
 	appendStringInfo(&text, "CPU %s", hwc_say_time(hwc_cpu_ns(spent)));
-	for (int c = 0; c < HWC_NUM_COUNTERS; c++)
-		if (hwc_is_measured(report, c))
-			appendStringInfo(&text, ", %s %s", hwc_counter_names[c],
-							 hwc_format_count(rint(spent->of[c])));
+	appendStringInfoString(&text, hwc_say_events(report, spent));
 	appendStringInfo(&text, ", waits %s", hwc_format_count(rint(spent->of[HWC_WAITS])));
 	return text.data;
 }

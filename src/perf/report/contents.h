@@ -75,6 +75,7 @@ typedef struct HwcNodeReport
 	double inclusive_ns; /* with the children that ran in the same processes */
 
 	double causes[HWC_NUM_CAUSES];
+	unsigned counted_causes; /* as bits; the others are modelled */
 	HwcRoofline roofline;
 } HwcNodeReport;
 
@@ -102,7 +103,7 @@ typedef struct HwcReport
 	double serial_fraction;
 	double critical_ns;
 	double causes[HWC_NUM_CAUSES];
-	unsigned counted_causes; /* as bits; the others are modelled */
+	unsigned counted_causes; /* those that were counted for some node */
 
 	List *findings; /* HwcFindings, the most important first */
 	double own_ns;	/* of all nodes, with JIT compilation */
@@ -119,7 +120,7 @@ typedef struct HwcReport
 	double bytes_read;
 	HwcCounterProblem problem;
 	bool counts_faults;
-	double coverage[HWC_NUM_COUNTERS]; /* share of the time counted; the least of any process */
+	double coverage[HWC_NUM_COUNTERS]; /* the share of the time that each counter ran */
 	HwcMethod method;
 	HwcWaits waits;
 	HwcAmounts spent;
@@ -131,6 +132,10 @@ typedef struct HwcReport
 	HwcTimelineEntry *timeline; /* by slice, process, node and phase */
 } HwcReport;
 
+/* A counter with this coverage was not multiplexed.  Its times are read a moment apart. */
+#define HWC_FULL_COVERAGE 0.99
+
+/* Was it measured anywhere in the run?  hwc_events_in() tells for a part of the run. */
 static inline bool
 hwc_is_measured(const HwcReport *report, int measure)
 {

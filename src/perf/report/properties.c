@@ -11,6 +11,7 @@
 #include "machine/clock.h"
 #include "perf/report/analysis.h"
 #include "perf/report/commentary.h"
+#include "perf/report/counts.h"
 #include "perf/report/parts.h"
 #include "perf/report/properties.h"
 #include "perf/report/verdict.h"
@@ -59,12 +60,12 @@ add_time(List *properties, const char *name, double ns)
 }
 
 static List *
-add_causes(List *properties, const HwcReport *report, const double *causes)
+add_causes(List *properties, const double *causes, unsigned counted)
 {
 	for (int cause = 0; cause < HWC_NUM_CAUSES; cause++)
 	{
 		properties = add_time(properties, hwc_causes[cause].name, causes[cause]);
-		((HwcProperty *) llast(properties))->modelled = !(report->counted_causes & 1 << cause);
+		((HwcProperty *) llast(properties))->modelled = !(counted & 1 << cause);
 	}
 	return properties;
 }
@@ -73,9 +74,7 @@ static List *
 add_counts(List *properties, const HwcReport *report, const HwcAmounts *spent)
 {
 	properties = add_time(properties, "cpu", hwc_cpu_ns(spent));
-	for (int c = 0; c < HWC_NUM_COUNTERS; c++)
-		if (hwc_is_measured(report, c))
-			properties = hwc_add_count(properties, hwc_counter_names[c], spent->of[c]);
+	properties = hwc_add_counters(properties, report, spent);
 	properties = hwc_add_count(properties, "waits", spent->of[HWC_WAITS]);
 	return hwc_add_count(properties, "samples", spent->of[HWC_SAMPLES]);
 }
@@ -84,10 +83,10 @@ List *
 hwc_spent_properties(const HwcReport *report, const HwcNodeReport *node, const HwcAmounts *spent)
 {
 	double causes[HWC_NUM_CAUSES];
+	unsigned counted = hwc_break_down(report, node, spent, causes);
 
-	hwc_break_down(report, node, spent, causes);
-	return add_causes(add_counts(add_time(NIL, "self", spent->of[HWC_WALL]), report, spent), report,
-					  causes);
+	return add_causes(add_counts(add_time(NIL, "self", spent->of[HWC_WALL]), report, spent), causes,
+					  counted);
 }
 
 List *
@@ -129,12 +128,13 @@ hwc_node_properties(const HwcReport *report, const HwcNodeReport *node)
 	{
 		properties = list_concat(properties, hwc_spent_properties(report, node, &node->spent));
 		properties = add_time(properties, "total", node->inclusive_ns);
+		properties = hwc_add_text(properties, "top_down", hwc_say_top_down(report, &node->spent));
 	}
 	else if (!report->ran)
-		properties = add_causes(properties, report, node->causes);
+		properties = add_causes(properties, node->causes, node->counted_causes);
 	properties =
 		hwc_add_text(properties, "breakdown",
-					 report->counted_causes & 1 << HWC_CAUSE_EXECUTING ? "measured" : "modelled");
+					 node->counted_causes & 1 << HWC_CAUSE_EXECUTING ? "measured" : "modelled");
 	properties = add_time(properties, "predicted", hwc_formula_ns(&node->prediction.formula));
 	properties = add_time(properties, "estimated", hwc_formula_ns(&node->estimate.formula));
 	properties = hwc_add_text(properties, "formula", hwc_formula_text(&node->prediction.formula));
@@ -221,7 +221,7 @@ hwc_series_properties(const HwcSeries *series)
 	properties = add_time(properties, "estimated", report->estimate_ns);
 	properties = add_boolean(properties, "calibrated", report->figures.calibrated);
 	properties = hwc_add_text(properties, "plan_choice", hwc_say_plan_choice(report));
-	properties = add_causes(properties, report, report->causes);
+	properties = add_causes(properties, report->causes, report->counted_causes);
 	properties = hwc_add_text(properties, "breakdown", hwc_say_breakdown_source(report));
 	properties = hwc_add_number(properties, "peak_rate", figures[HWC_FIG_PEAK_RATE]);
 	properties = hwc_add_number(properties, "bandwidth", figures[HWC_FIG_SEQUENTIAL]);

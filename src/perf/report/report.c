@@ -74,10 +74,6 @@ add_method(HwcReport *report, const HwcRecording *recording)
 	sum->counter_readings += recording->method.counter_readings;
 	sum->overflows += recording->method.overflows;
 	sum->overhead_ns += recording->method.overhead_ns;
-	for (int c = 0; c < HWC_NUM_COUNTERS; c++)
-		report->coverage[c] = recording->worker == HWC_LEADER
-								  ? recording->coverage[c]
-								  : Min(report->coverage[c], recording->coverage[c]);
 }
 
 static int
@@ -170,6 +166,11 @@ add_up_timeline(HwcReport *report)
 		hwc_add_amounts(&node->by_process[entry->process], &entry->amounts);
 		hwc_add_amounts(&report->spent, &entry->amounts);
 	}
+
+	for (int c = 0; c < HWC_NUM_COUNTERS; c++)
+		report->coverage[c] =
+			report->spent.of[HWC_RUNNING + c] / Max(report->spent.of[HWC_ENABLED + c], 1);
+	report->coverage[HWC_PAGE_FAULTS] = 1;
 }
 
 /*
