@@ -94,6 +94,7 @@ _METHOD: dict[str, Any] = {
     "--jit": ("store_true", False, None, "also time stock with jit = on"),
     "--strategies": ("store_true", False, None, "also time hwc.join_strategy = radix and single"),
     "--predictions": ("store_true", False, None, "also hold hwc_explain_perf() to the times"),
+    "--predictions-only": ("store_true", False, None, "only run that, and use the times it gives"),
     "--calibrate": ("store_true", False, None, "call hwc_calibrate() first; the server keeps that"),
     "--output": (Path, None, "NAME", "write NAME.json and NAME.html (default: in build/bench/)"),
 }

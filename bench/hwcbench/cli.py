@@ -96,10 +96,15 @@ def _describe(error: Exception) -> str:
     return message_of(error) if isinstance(error, psycopg.Error) else str(error)
 
 
+def _wants_duckdb(args: Namespace) -> bool:
+    return not (args.no_duckdb or args.predictions_only or args.command == "sql")
+
+
 def _options(args: Namespace) -> Options:
     settings = (POSTGRESQL_DEFAULTS if args.defaults else {}) | dict(args.set)
     if WORKERS_SETTING in settings:
         raise BenchError(f"use --workers instead of setting {WORKERS_SETTING}")
+    stock_warmup = 0 if args.predictions_only else args.warmup
     return Options(
         scale=args.scale,
         seed=args.seed,
@@ -108,14 +113,15 @@ def _options(args: Namespace) -> Options:
         settings=settings,
         method=Method(
             warmup=args.warmup,
-            stock_warmup=args.warmup if args.stock_warmup is None else args.stock_warmup,
+            stock_warmup=stock_warmup if args.stock_warmup is None else args.stock_warmup,
             repetitions=args.repetitions,
             extra_repetitions=args.extra_repetitions,
             noise=args.noise / 100,
             timeout_seconds=args.timeout or arguments.TIMEOUT_SECONDS,
             jit=args.jit,
             strategies=args.strategies,
-            predictions=args.predictions,
+            predictions=args.predictions or args.predictions_only,
+            only_reports=args.predictions_only,
             once_over_seconds=args.once_over,
         ),
         has_timeout=args.timeout is not None,
@@ -126,7 +132,7 @@ def _options(args: Namespace) -> Options:
         tpcds_dir=args.tpcds,
         libc_locale=args.libc_locale,
         flights_dir=args.flights,
-        duckdb=None if args.no_duckdb or args.command == "sql" else shutil.which("duckdb"),
+        duckdb=shutil.which("duckdb") if _wants_duckdb(args) else None,
         warehouses=args.warehouses,
         clients=sorted(args.clients),
         seconds=args.seconds,
@@ -136,7 +142,7 @@ def _options(args: Namespace) -> Options:
 
 def _open_session(server: Server, options: Options, args: Namespace) -> Session:
     server.load_hwc()
-    if args.calibrate or args.predictions:
+    if args.calibrate or options.method.predictions:
         server.find_functions(may_create=args.command != "sql")
     if args.calibrate:
         server.execute(f"SELECT {server.function('hwc_calibrate')}()", ())
@@ -207,7 +213,7 @@ def _run(args: Namespace) -> int:
         for step in steps:
             step()
         return 0
-    if not options.duckdb and not args.no_duckdb:
+    if not options.duckdb and _wants_duckdb(args):
         session.skip(["DuckDB"], "duckdb is not on PATH")
     return _measure(session, steps, args.output)
 

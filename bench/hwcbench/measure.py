@@ -43,6 +43,7 @@ class Method:
     jit: bool
     strategies: bool
     predictions: bool
+    only_reports: bool = False  # hwc_explain_perf() makes every run, and no answer is checked
     once_over_seconds: float | None = None  # A longer run without the cache is not repeated.
 
     def has_enough(self, variant: str, timing: Timing) -> bool:
@@ -62,7 +63,9 @@ class Method:
             text += (
                 f"; one run where a side without the cache takes over {self.once_over_seconds:g} s"
             )
-        if self.extra_repetitions:
+        if self.only_reports:
+            text += "; all made and timed by hwc_explain_perf(), without comparing answers"
+        elif self.extra_repetitions:
             text += f"; up to {self.extra_repetitions} more while a ratio is noisy"
         return text
 
@@ -84,6 +87,11 @@ class Staging:
 
     # Its ORDER BY may leave open which rows pass the LIMIT, and it must be timed as it is.
     has_ties: bool = False
+
+    @property
+    def is_predicted(self) -> bool:
+        """Predictions are held to the times of single queries that only read."""
+        return not (self.before_each_run or self.explained or self.writes)
 
 
 @dataclass(frozen=True)
@@ -169,6 +177,8 @@ class Measurement:
 
         add(STOCK)
         add(HWC)
+        if self.method.only_reports:
+            return
         if self.server.value("SELECT current_setting('hwc.enable_cache', true)") == "on":
             add(UNCACHED)
         if self.method.jit:
@@ -197,6 +207,7 @@ class Measurement:
 
     def _repeat(self) -> None:
         method = self.method
+        is_predicted = method.predictions and self.staging.is_predicted
         warmup = max(method.warmup, method.stock_warmup)
         rounds = self._rounds(warmup + method.repetitions + method.extra_repetitions)
         for number, variants in enumerate(rounds, -warmup):
@@ -210,32 +221,36 @@ class Measurement:
                 if ms is not None and number >= 0:
                     timing.ms.append(ms)
                     self.periods.append(Period(variant, time.time() - ms / 1000, time.time()))
-                    if self._is_predicted() and variant in (STOCK, HWC):
-                        self._observe(variant, timing)
+                    if is_predicted and variant in (STOCK, HWC):
+                        self._observe(variant, timing, ms)
         self._plan_again()
 
-    def _is_predicted(self) -> bool:
-        """The model prices warm, single queries."""
-        staging = self.staging
-        unusual = staging.before_each_run or staging.explained or staging.writes
-        return self.method.predictions and not unusual
-
-    def _observe(self, variant: str, timing: Timing) -> None:
-        self._switch_to(variant)
+    def _report(self, timing: Timing) -> float:
+        """Notes the prediction for the whole query, and returns the time that the report gives."""
         call = f"SELECT {self.server.function('hwc_explain_perf')}(%s, format => 'json')::json"
         (report,) = self.server.value(call, (self.query.sql,))
-        timing.observed_ms.append(report["Planning Time"] + report["Execution Time"])
-        timing.predicted_ms = report["Perf Predicted ms"]
+        timing.predicted_ms = report["Planning Time"] + report["Perf Predicted ms"]
+        return float(report["Planning Time"] + report["Execution Time"])
+
+    def _observe(self, variant: str, timing: Timing, ms: float) -> None:
+        if not self.method.only_reports:
+            self._switch_to(variant)
+            ms = self._report(timing)
+        timing.observed_ms.append(ms)
 
     def _is_noisy(self) -> bool:
         speedup = self._case.speedup()
         timed_out = any(self._case.timings[variant].timed_out for variant in (STOCK, HWC))
+        if self.method.only_reports:
+            return False
         return speedup is not None and not timed_out and speedup.uncertainty > self.method.noise
 
     def _run(self, variant: str, timing: Timing) -> float | None:
         self._switch_to(variant)
         start = time.perf_counter()
         try:
+            if self.method.only_reports:
+                return self._report(timing)
             cursor = self.server.execute(self.query.sql)  # returns once every row has arrived
         except psycopg.Error as error:
             if self.server.connection.broken:

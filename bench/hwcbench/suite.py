@@ -92,6 +92,8 @@ def run_suite(session: Session, suite: Suite) -> None:
         session = session.in_collated_database
     options = session.options
     method = options.method
+    if method.only_reports:
+        suite = replace(suite, jobs=[job for job in suite.jobs if job.staging.is_predicted])
     if suite.timeout_seconds and not options.has_timeout:
         method = replace(method, timeout_seconds=suite.timeout_seconds)
     worker_counts: list[int | None] = [*options.workers] or [suite.default_workers]

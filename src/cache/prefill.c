@@ -21,7 +21,7 @@ read_table(Relation table, const Bitmapset *positions)
 	HwcHeapReader core = {
 		.scan = table_beginscan_strat(table, GetActiveSnapshot(), 0, NULL, true, false)};
 	HwcHeapExtent extent = hwc_heap_reader_rest(&core);
-	int64 page_counts[HWC_SKIPPED_PAGES + 1] = {0};
+	int64 page_counts[HWC_PAGE_COUNTS] = {0};
 	HwcCacheProgress progress;
 	HwcCacheReader *reader;
 	HwcHeapBatch heap;

@@ -306,6 +306,9 @@ start_batch(HwcCacheReader *reader, int rows)
 	reader->cached_pages = reader->is_cached && !reader->was_filled ? reader->npages : 0;
 	reader->request.page_counts[reader->cached_pages ? HWC_CACHED_PAGES : HWC_HEAP_PAGES] +=
 		reader->npages;
+	for (int c = 0; reader->was_filled && c < reader->ncolumns; c++)
+		if (reader->columns[c].is_chosen)
+			reader->request.page_counts[HWC_FILLED_PAGES] += reader->npages;
 	reader->rows += reader->batch.nrows;
 	reader->pages += reader->npages;
 	if (pgstat_should_count_relation(table))

@@ -24,8 +24,10 @@ typedef struct HwcCacheReader HwcCacheReader;
 typedef enum HwcPageSource
 {
 	HWC_CACHED_PAGES,
-	HWC_HEAP_PAGES,	  /* its tuples gave some value, if only to fill the cache */
-	HWC_SKIPPED_PAGES /* cached, and ruled out by its bounds */
+	HWC_HEAP_PAGES,	   /* its tuples gave some value, if only to fill the cache */
+	HWC_SKIPPED_PAGES, /* cached, and ruled out by its bounds */
+	HWC_FILLED_PAGES,  /* besides: once for each column that it has filled */
+	HWC_PAGE_COUNTS
 } HwcPageSource;
 
 typedef struct HwcCacheRequest

@@ -123,9 +123,21 @@ hwc_formula_allocate(HwcFormula *formula, double bytes, HwcAccess access)
 	bytes -= RECYCLED_BYTES;
 	if (access == HWC_ACCESS_PREFETCHED)
 		add_transfer(formula, bytes, "fresh", HWC_FIG_FIRST_TOUCH, HWC_CAUSE_PAGE_FAULTS);
-	else
+	else if (bytes > 0)
+	{
 		hwc_formula_add(formula, bytes / SMALL_PAGE, "page faults",
 						formula->figures[HWC_FIG_PAGE_FAULT], HWC_CAUSE_PAGE_FAULTS);
+		formula->page_faults += bytes / SMALL_PAGE;
+	}
+}
+
+void
+hwc_formula_count_faults(HwcFormula *formula, double faults, double mapped_pages)
+{
+	hwc_formula_add(formula, faults - formula->page_faults, "page faults",
+					formula->figures[HWC_FIG_PAGE_FAULT], HWC_CAUSE_PAGE_FAULTS);
+	hwc_formula_add(formula, mapped_pages, "pages mapped", formula->figures[HWC_FIG_PAGE_MAPPING],
+					HWC_CAUSE_PAGE_FAULTS);
 }
 
 void
@@ -142,6 +154,14 @@ hwc_formula_spill(HwcFormula *formula, double bytes)
 	add_transfer(formula, bytes, "written", HWC_FIG_FILE_WRITE, HWC_CAUSE_IO);
 	hwc_formula_read(formula, bytes);
 	formula->spilled_bytes += Min(bytes, MAX_COUNT);
+}
+
+void
+hwc_formula_read_disk(HwcFormula *formula, double pages, double in_order)
+{
+	add_transfer(formula, pages * in_order * BLCKSZ, "from disk", HWC_FIG_DISK_READ, HWC_CAUSE_IO);
+	hwc_formula_add(formula, pages * (1 - in_order), "disk reads",
+					formula->figures[HWC_FIG_DISK_LATENCY], HWC_CAUSE_IO);
 }
 
 void

@@ -40,6 +40,7 @@ typedef struct HwcFormula
 	double ns[HWC_NUM_CAUSES];
 	double memory_bytes; /* moved between memory and the caches */
 	double spilled_bytes;
+	double page_faults; /* that the terms expect */
 	int nterms;
 	HwcTerm terms[HWC_MAX_TERMS];
 } HwcFormula;
@@ -71,9 +72,15 @@ extern void hwc_formula_translate(HwcFormula *formula, double loads, double work
 /* First touch of memory from the kernel. */
 extern void hwc_formula_allocate(HwcFormula *formula, double bytes, HwcAccess access);
 
+/* The faults that a run has counted beyond those, and the pages of shared memory they mapped. */
+extern void hwc_formula_count_faults(HwcFormula *formula, double faults, double mapped_pages);
+
 /* Bytes that come from the kernel's cache; bytes that go to a temporary file and back. */
 extern void hwc_formula_read(HwcFormula *formula, double bytes);
 extern void hwc_formula_spill(HwcFormula *formula, double bytes);
+
+/* Pages that come from the disk.  Those that are "in_order", from 0 to 1, are read ahead. */
+extern void hwc_formula_read_disk(HwcFormula *formula, double pages, double in_order);
 
 /* Bytes that come from another server, at so many GB/s. */
 extern void hwc_formula_receive(HwcFormula *formula, double bytes, double bandwidth);

@@ -203,3 +203,10 @@ hwc_cost_pairs(HwcFormula *formula, const HwcPairFigures *result)
 		hwc_formula_execute(formula, result->returned * result->columns, "columns", HWC_FIG_COLUMN);
 	}
 }
+
+void
+hwc_cost_rejected_pairs(HwcFormula *formula, double pairs, int columns)
+{
+	hwc_formula_add(formula, pairs, "rejected pairs",
+					(1 + columns) * formula->figures[HWC_FIG_BATCH_COLUMN], HWC_CAUSE_EXECUTING);
+}

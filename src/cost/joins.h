@@ -72,4 +72,7 @@ extern double hwc_share_until_match(double matched, double inner_rows, bool has_
 /* What any join adds for putting its result together. */
 extern void hwc_cost_pairs(HwcFormula *formula, const HwcPairFigures *result);
 
+/* What hwc's joins do for a pair that their conditions reject, which read so many columns. */
+extern void hwc_cost_rejected_pairs(HwcFormula *formula, double pairs, int columns);
+
 #endif

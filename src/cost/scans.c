@@ -36,11 +36,13 @@ map_pages(HwcFormula *formula, const HwcScanFigures *scan, const HwcRelationSize
 {
 	double mappings = Min(relation->pages, scan->buffers) / PAGES_PER_FAULT;
 
-	if (scan->faults_buffers)
-		hwc_formula_add(
-			formula, (1 - scan->processes) * mappings * expm1(-faults / scan->processes / mappings),
-			"mappings", FAULTS_PER_MAPPING * formula->figures[HWC_FIG_PAGE_FAULT],
-			HWC_CAUSE_PAGE_FAULTS);
+	if (!scan->faults_buffers)
+		return;
+	faults = (1 - scan->processes) * mappings * expm1(-faults / scan->processes / mappings);
+	hwc_formula_add(formula, faults, "mappings",
+					FAULTS_PER_MAPPING * formula->figures[HWC_FIG_PAGE_FAULT],
+					HWC_CAUSE_PAGE_FAULTS);
+	formula->page_faults += faults;
 }
 
 /* What does not fit in shared buffers is taken to come from the kernel's cache. */
@@ -53,11 +55,14 @@ visit_pages(HwcFormula *formula, const HwcScanFigures *scan, const HwcRelationSi
 		hwc_formula_read(formula, pages * (1 - hwc_share(scan->buffers, relation->pages)) * BLCKSZ);
 }
 
+/* The kernel keeps a page once it has come from the disk. */
 static void
-count_measured_reads(HwcFormula *formula, const HwcScanFigures *scan)
+count_measured_reads(HwcFormula *formula, const HwcScanFigures *scan, double pages, double in_order)
 {
-	if (scan->measured)
-		hwc_formula_read(formula, scan->pages_read * BLCKSZ);
+	if (!scan->measured)
+		return;
+	hwc_formula_read(formula, scan->pages_read * BLCKSZ);
+	hwc_formula_read_disk(formula, Min(scan->pages_read, pages) * scan->cold_share, in_order);
 }
 
 void
@@ -70,7 +75,7 @@ hwc_cost_table_scan(HwcFormula *formula, const HwcScanFigures *scan, const HwcRe
 						scan->batched ? HWC_FIG_BATCH_SCAN_ROW : HWC_FIG_SCAN_ROW);
 	visit_pages(formula, scan, table, pages);
 	map_pages(formula, scan, table, pages / PAGES_PER_FAULT);
-	count_measured_reads(formula, scan);
+	count_measured_reads(formula, scan, table->pages, 1);
 	hwc_formula_stream(formula, pages * BLCKSZ, table->pages * BLCKSZ);
 	hwc_formula_random(formula, 2 * pages, table->pages * BLCKSZ, HWC_ACCESS_DEPENDENT);
 }
@@ -182,7 +187,9 @@ hwc_cost_index_scan(HwcFormula *formula, const HwcScanFigures *scan, const HwcIn
 	fetch_tuples(formula, scan, table,
 				 visits->clustered * dense_pages + (1 - visits->clustered) * visits->fetches,
 				 visits->fetches);
-	count_measured_reads(formula, scan);
+	count_measured_reads(formula, scan, table->pages + visits->index.pages,
+						 scan->loops > 1 ? visits->clustered * scan->keys_in_order
+										 : visits->clustered);
 }
 
 void
@@ -191,7 +198,7 @@ hwc_cost_bitmap_index_scan(HwcFormula *formula, const HwcScanFigures *scan,
 {
 	search_index(formula, scan, index, entries, HWC_ACCESS_DEPENDENT);
 	hwc_formula_execute(formula, entries, "bitmap entries", HWC_FIG_GROUP_ROW);
-	count_measured_reads(formula, scan);
+	count_measured_reads(formula, scan, index->pages, 0);
 }
 
 void
@@ -210,7 +217,9 @@ hwc_cost_bitmap_heap_scan(HwcFormula *formula, const HwcScanFigures *scan,
 	fetch_tuples(formula, scan, table,
 				 bitmap->clustered * dense_pages + (1 - bitmap->clustered) * scattered_pages,
 				 tuples);
-	count_measured_reads(formula, scan);
+	count_measured_reads(
+		formula, scan, table->pages,
+		Max(bitmap->clustered, hwc_share(scattered_pages, bitmaps * table->pages)));
 }
 
 /* Columns on the way to a wanted one are stepped over, which is about half the work. */

@@ -31,6 +31,7 @@ typedef struct HwcScanFigures
 	/* After a run, the pages that were not in shared buffers are counted and not estimated. */
 	bool measured;
 	double pages_read;
+	double cold_share; /* of the table, that the kernel's cache lacked too */
 } HwcScanFigures;
 
 /* The column cache's part in a sequential scan */

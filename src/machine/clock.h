@@ -26,6 +26,13 @@ hwc_now(void)
 	return hwc_read_clock(CLOCK_MONOTONIC);
 }
 
+/* The time for which this process has had a processor.  Reading it takes a system call. */
+static inline int64
+hwc_cpu_time(void)
+{
+	return hwc_read_clock(CLOCK_THREAD_CPUTIME_ID);
+}
+
 /* The first few of many short steps are all timed, and then one in so many. */
 #define HWC_TIMED_STEPS 32
 

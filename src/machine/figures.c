@@ -64,6 +64,8 @@ const HwcFigureInfo hwc_figure_info[HWC_NUM_FIGURES] = {
 	[HWC_FIG_FIRST_TOUCH] = {"first_touch", "GB/s", 6, "fresh memory, on huge pages if allowed"},
 	[HWC_FIG_FILE_WRITE] = {"temp_file_write", "GB/s", 1, "into the kernel's cache"},
 	[HWC_FIG_FILE_READ] = {"temp_file_read", "GB/s", 4, "from the kernel's cache"},
+	[HWC_FIG_DISK_READ] = {"disk_read", "GB/s", 0.5, "reading a file in order from the disk"},
+	[HWC_FIG_DISK_LATENCY] = {"disk_latency", "ns", 2e5, "reading one page from the disk"},
 	[HWC_FIG_NUMA_NODES] = {"numa_nodes", "count", 1, "memory nodes"},
 	[HWC_FIG_NUMA_LOCAL] = {"numa_local_distance", "relative", 10, "to a core's own memory"},
 	[HWC_FIG_NUMA_REMOTE] = {"numa_remote_distance", "relative", 10, "to the farthest memory"},
@@ -108,6 +110,10 @@ const HwcFigureInfo hwc_figure_info[HWC_NUM_FIGURES] = {
 	[HWC_FIG_CACHED_PAGE] = {"cached_page", "ns", 10, "a cached page that is all-visible"},
 	[HWC_FIG_CHECKED_PAGE] = {"checked_page", "ns", 100, "any other cached page"},
 	[HWC_FIG_CACHE_FILL] = {"cache_fill", "ns", 7, "putting a value into the column cache"},
+
+	[HWC_FIG_PAGE_MAPPING] = {"page_mapping", "ns", 150, "first touch of a page of shared memory"},
+	[HWC_FIG_JIT_FUNCTION] = {"jit_function", "ns", 6e5, "compiling a function with JIT"},
+	[HWC_FIG_JIT_OPTIMIZATION] = {"jit_optimization", "ns", 1e7, "inlining and optimizing it too"},
 };
 
 const char *const hwc_origin_names[HWC_NUM_ORIGINS] = {"default", "reported", "scaled", "measured"};
@@ -139,6 +145,18 @@ hwc_note_figure(HwcFigures *figures, HwcFigure figure, double value, HwcOrigin o
 		return;
 	figures->values[figure] = value;
 	figures->origins[figure] = origin;
+}
+
+void
+hwc_scale_defaults(HwcFigures *figures)
+{
+	double slowness = hwc_figure_info[HWC_FIG_CLOCK].fallback / figures->values[HWC_FIG_CLOCK];
+
+	if (figures->origins[HWC_FIG_CLOCK] != HWC_ORIGIN_MEASURED)
+		return;
+	for (int f = HWC_FIRST_ROW_COST; f < HWC_NUM_FIGURES; f++)
+		if (figures->origins[f] == HWC_ORIGIN_DEFAULT)
+			hwc_note_figure(figures, f, hwc_figure_info[f].fallback * slowness, HWC_ORIGIN_SCALED);
 }
 
 void
@@ -291,6 +309,8 @@ read_file(HwcFigures *figures)
 	problem = parse_file(&stored, file, &line);
 	fclose(file);
 
+	/* An earlier release's file lacks the figures that have been added since. */
+	hwc_scale_defaults(&stored);
 	stored.calibrated = true;
 	if (problem)
 		snprintf(figures->problem, sizeof(figures->problem), "%s %s (line %d)", HWC_FIGURES_FILE,

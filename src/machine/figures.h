@@ -31,6 +31,8 @@ typedef enum HwcFigure
 	HWC_FIG_FIRST_TOUCH,
 	HWC_FIG_FILE_WRITE,
 	HWC_FIG_FILE_READ,
+	HWC_FIG_DISK_READ,
+	HWC_FIG_DISK_LATENCY,
 	HWC_FIG_NUMA_NODES,
 	HWC_FIG_NUMA_LOCAL,
 	HWC_FIG_NUMA_REMOTE,
@@ -77,6 +79,11 @@ typedef enum HwcFigure
 	HWC_FIG_CACHED_PAGE,
 	HWC_FIG_CHECKED_PAGE,
 	HWC_FIG_CACHE_FILL,
+
+	/* What only a report counts */
+	HWC_FIG_PAGE_MAPPING,
+	HWC_FIG_JIT_FUNCTION,
+	HWC_FIG_JIT_OPTIMIZATION,
 	HWC_NUM_FIGURES
 } HwcFigure;
 
@@ -120,6 +127,9 @@ extern const HwcFigures *hwc_reload_figures(void);
 
 /* Sets a figure, unless the value could not be true of any machine. */
 extern void hwc_note_figure(HwcFigures *figures, HwcFigure figure, double value, HwcOrigin origin);
+
+/* Adjusts the costs that are still at their defaults to the clock, if that was measured. */
+extern void hwc_scale_defaults(HwcFigures *figures);
 
 /* Replaces the file atomically. */
 extern void hwc_write_figures(const HwcFigures *figures);

@@ -206,6 +206,25 @@ expect_fill(HwcCacheView view, const HwcTableOutlook *outlook, const HwcRelation
 						 table->tuples * row_bytes(outlook, table, (AttrNumber) a));
 }
 
+double
+hwc_values_to_fill(const HwcScanNeeds *needs)
+{
+	Bitmapset *columns = hwc_attributes_of((Node *) list_make2(needs->conditions, needs->outputs),
+										   (int) needs->varno);
+	double values = 0;
+
+	/* A cached expression has no statistics.  It is taken to be made from a whole tuple. */
+	for (int a = -1; (a = bms_next_member(columns, a)) >= 0;)
+	{
+		double width = a <= needs->table.columns
+						   ? get_attavgwidth(needs->table.id, (AttrNumber) a)
+						   : needs->table.pages * BLCKSZ / needs->table.tuples / 2;
+
+		values += Max(width / BYTES_PER_FILLED_VALUE, 1);
+	}
+	return values / Max(bms_num_members(columns), 1);
+}
+
 static double
 least_share(const HwcTableOutlook *outlook, const Bitmapset *columns)
 {

@@ -50,6 +50,9 @@ extern List *hwc_with_cached_results(HwcCacheView view, Oid table, List *exprs);
 /* The share of the pages that it takes from the cache is 0 if the cache is of no use to it. */
 extern HwcCachedFigures hwc_cached_figures(HwcCacheView view, const HwcScanNeeds *needs);
 
+/* Filling one of the scan's columns takes as long as filling so many integers, on average. */
+extern double hwc_values_to_fill(const HwcScanNeeds *needs);
+
 /* Is the condition tested on a column's narrow values or its dictionary, without decoding it? */
 extern bool hwc_is_tested_encoded(const Node *condition, Oid table);
 

@@ -3,8 +3,8 @@
  *	  What expressions cost, row by row and in batches.
  *
  * A function is priced by the type that it works on, or by its declared cost if
- * it is not built in.  A subplan is not priced here: its calls are counted, and
- * predict.c takes it up later.
+ * it is not built in.  After a run, a report times it on a sample where it can.
+ * A subplan is not priced here: its calls are counted, and predict.c takes it up later.
  */
 #include "postgres.h"
 
@@ -75,12 +75,19 @@ uses_calendar(List *args, Oid result)
 	return false;
 }
 
+/* "times" is how often each call evaluates the function: more than once in a search of a list. */
 static void
-add_calls(HwcWork *work, Oid function, List *args, Oid result, double calls)
+add_calls(const Evaluation *evaluation, Node *call, Oid function, List *args, double times)
 {
+	HwcWork *work = evaluation->work;
+	double calls = evaluation->rows * times;
+	Oid result = exprType(call);
 	HwcOperation kind = hwc_operation_on(args ? exprType(linitial(args)) : result);
 	bool has_kernel = work->batched && hwc_function_has_kernel(function, C_COLLATION_OID, args);
 
+	if (!has_kernel && hwc_predict_timed_calls(work, call, function, args, evaluation->rows))
+		return;
+	hwc_predict_detoasting(work, args, evaluation->rows);
 	switch (function)
 	{
 		case F_BPCHARLIKE:
@@ -216,6 +223,17 @@ evaluate(Node *node, Evaluation *evaluation)
 
 	if (node == NULL)
 		return false;
+	if (unlikely(hwc_is_for_report(work)) && work->batched)
+	{
+		double distinct = hwc_count_evaluations(work, node, rows);
+
+		if (distinct < rows)
+		{
+			hwc_formula_execute(work->formula, rows, "results looked up", HWC_FIG_BATCH_GROUP_ROW);
+			hwc_predict_expression(work, node, distinct);
+			return false;
+		}
+	}
 	switch (nodeTag(node))
 	{
 		case T_Aggref:
@@ -227,29 +245,34 @@ evaluate(Node *node, Evaluation *evaluation)
 			if (hwc_array_operator_kernel((OpExpr *) node) != NULL)
 				hwc_cost_operations(work->formula, HWC_OPERATION_PATTERN, rows, work->batched);
 			else
-				add_calls(work, ((OpExpr *) node)->opfuncid, ((OpExpr *) node)->args,
-						  ((OpExpr *) node)->opresulttype, rows);
+				add_calls(evaluation, node, ((OpExpr *) node)->opfuncid, ((OpExpr *) node)->args,
+						  1);
 			if (((OpExpr *) node)->opresulttype != BOOLOID)
 				break;
 			evaluate_operands(evaluation, ((OpExpr *) node)->args);
 			return false;
 		case T_FuncExpr:
-			add_calls(work, ((FuncExpr *) node)->funcid, ((FuncExpr *) node)->args,
-					  ((FuncExpr *) node)->funcresulttype, rows);
+			add_calls(evaluation, node, ((FuncExpr *) node)->funcid, ((FuncExpr *) node)->args, 1);
 			break;
 		case T_ScalarArrayOpExpr:
 		{
 			ScalarArrayOpExpr *search = (ScalarArrayOpExpr *) node;
 
-			add_calls(work, search->opfuncid, search->args, BOOLOID,
-					  rows * comparisons_per_search(search, work->batched));
+			add_calls(evaluation, node, search->opfuncid, search->args,
+					  comparisons_per_search(search, work->batched));
 			evaluate_operands(evaluation, search->args);
 			return false;
 		}
 		case T_CoerceViaIO:
-			hwc_cost_operations(work->formula, HWC_OPERATION_NUMERIC, 2 * rows,
-								work->batched && hwc_cast_kernel((CoerceViaIO *) node));
+		{
+			bool has_kernel = work->batched && hwc_cast_kernel((CoerceViaIO *) node);
+
+			if (has_kernel ||
+				!hwc_predict_timed_calls(work, node, InvalidOid,
+										 list_make1(((CoerceViaIO *) node)->arg), rows))
+				hwc_cost_operations(work->formula, HWC_OPERATION_NUMERIC, 2 * rows, has_kernel);
 			break;
+		}
 		case T_BoolExpr:
 			/* An AND stops early about half of the time, and an OR seldom. */
 			foreach(cell, ((BoolExpr *) node)->args)

@@ -43,8 +43,15 @@ hwc_predict_pairs(HwcWork *work, List *conditions, double pairs)
 							 .pairs = pairs,
 							 .returned = work->rows,
 							 .columns = list_length(hwc_work_outputs(work))};
+	double rejected = work->actual ? work->actual->rejected_pairs : 0;
 
-	hwc_predict_conditions(work, conditions, pairs, work->rows);
+	/* Of a pair that is rejected, hwc's joins fetch only the columns that the conditions read. */
+	if (rejected > 0)
+		hwc_cost_rejected_pairs(
+			work->formula, rejected,
+			bms_num_members(hwc_attributes_of((Node *) conditions, OUTER_VAR)) +
+				bms_num_members(hwc_attributes_of((Node *) conditions, INNER_VAR)));
+	hwc_predict_conditions(work, conditions, pairs + rejected, work->rows);
 	hwc_cost_pairs(work->formula, &result);
 	hwc_predict_output(work, Min(pairs, hwc_predict_examined(work)));
 }
@@ -53,6 +60,7 @@ static void
 evaluate_key(HwcWork *work, Node *key, double rows)
 {
 	hwc_predict_expression(work, key, rows);
+	hwc_predict_detoasting(work, list_make1(key), rows);
 	hwc_cost_operations(work->formula, hwc_operation_on(exprType(key)), rows, work->batched);
 }
 

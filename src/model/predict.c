@@ -7,6 +7,7 @@
  */
 #include "postgres.h"
 
+#include "jit/jit.h"
 #include "miscadmin.h"
 
 #include "inspect/inspect.h"
@@ -175,6 +176,18 @@ request_initplans(HwcWork *work)
 	}
 }
 
+/* The top node is charged with all of it.  Workers compile their own copies at the same time. */
+static void
+predict_compilation(HwcWork *work)
+{
+	double functions = work->predictor->prediction->compiled_functions;
+
+	hwc_formula_execute(work->formula, functions, "functions compiled", HWC_FIG_JIT_FUNCTION);
+	if (work->predictor->statement->jitFlags & PGJIT_OPT3)
+		hwc_formula_execute(work->formula, functions, "functions optimized",
+							HWC_FIG_JIT_OPTIMIZATION);
+}
+
 /*
  * The step of the walk.  It works out how many rows the request asks for, or takes the actual
  * count, and charges the set-up that every node has.  The node's own function then asks its
@@ -237,6 +250,10 @@ hwc_predict_node(HwcPredictor *predictor, Plan *plan, HwcRequest request)
 		hwc_predict_published_scan(&work, link);
 	else
 		hwc_predict_remote_scan(&work, link);
+	if (work.actual)
+		hwc_formula_count_faults(work.formula, work.actual->page_faults, work.actual->mapped_pages);
+	if (plan == predictor->statement->planTree && prediction->compiled_functions > 0)
+		predict_compilation(&work);
 
 	elapsed_ns = hwc_formula_ns(work.formula) * Max(1 / request.cores, predictor->largest_share);
 	predictor->largest_share = Max(predictor->largest_share, share_of_siblings);

@@ -21,14 +21,26 @@ typedef struct HwcActual
 	double loops;
 	double rows;
 	double examined;	   /* rows before any filter */
+	double rejected_pairs; /* by the conditions of one of hwc's joins; not among those */
 	double heap_fetches;   /* of an index-only scan */
 	double pages_read;	   /* that were not in shared buffers, by a scan */
+	double cold_share;	   /* of its table, that the kernel's cache lacked before the run */
 	double bytes_received; /* from another server */
+	double page_faults;
+	double mapped_pages; /* of shared memory, by those faults */
 
 	/* Where HwcScan's pages came from */
 	double cached_pages;
 	double heap_pages;
 	double skipped_pages;
+	double filled_pages; /* counted for each column that was put into the cache */
+
+	/* How a join found the matches of its outer rows, if it had a choice */
+	double look_ups; /* in an index */
+	double searches; /* among rows that it had read itself */
+	double passes;	 /* over the table, to read those */
+
+	double passed_rows; /* that an early phase of grouping did not try to merge */
 
 	int workers; /* that a Gather got */
 } HwcActual;
@@ -65,6 +77,21 @@ typedef struct HwcLink
 	double image_bytes;
 } HwcLink;
 
+/*
+ * Times functions on a sample of the rows.  The expressions are those of "plan".  Without
+ * "may_call", only what has been timed before is known.
+ */
+typedef struct HwcCallTimer HwcCallTimer;
+struct HwcCallTimer
+{
+	/* The nanoseconds of one call, without its arguments; negative if they are not known. */
+	double (*time_call)(HwcCallTimer *timer, const Plan *plan, Node *call, List *args,
+						bool may_call);
+
+	/* The nanoseconds for fetching and decompressing an average value; 0 if they are not known. */
+	double (*time_detoasting)(HwcCallTimer *timer, const Plan *plan, Node *value, bool may_call);
+};
+
 typedef struct HwcPrediction
 {
 	/* Given by the caller.  The arrays are indexed by plan_node_id, and optional. */
@@ -75,6 +102,11 @@ typedef struct HwcPrediction
 	HwcNodePrediction *nodes; /* to fill; zeroed by the caller */
 	const HwcLink *links;
 	const double *most_calls; /* if set, limits how often each subplan runs; by plan_id - 1 */
+
+	/* The planner gives none of these, so they cannot change its choices. */
+	bool is_for_report; /* add the terms that matter only to a report? */
+	double compiled_functions;
+	HwcCallTimer *timer;
 } HwcPrediction;
 
 /* The state of a walk over a plan; see walk.h. */

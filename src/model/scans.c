@@ -101,7 +101,8 @@ hwc_scan_figures(const HwcWork *work)
 							.faults_buffers =
 								request->processes > 1 && !buffers_are_on_huge_pages(),
 							.measured = work->actual != NULL,
-							.pages_read = work->actual ? work->actual->pages_read : 0};
+							.pages_read = work->actual ? work->actual->pages_read : 0,
+							.cold_share = work->actual ? work->actual->cold_share : 0};
 }
 
 double
@@ -137,5 +138,9 @@ hwc_predict_function_scan(HwcWork *work)
 	hwc_predict_expression(work, (Node *) ((FunctionScan *) work->plan)->functions,
 						   work->request.loops);
 	hwc_cost_function_scan(work->formula, &scan);
+
+	/* Each call makes and frees a tuplestore, which takes about as long as restarting an index. */
+	if (hwc_is_for_report(work))
+		hwc_formula_execute(work->formula, scan.loops, "restarts", HWC_FIG_INDEX_SEARCH);
 	hwc_predict_output(work, examined);
 }

@@ -88,12 +88,20 @@ typedef struct HwcWork
 	const HwcActual *actual; /* NULL when estimating */
 	double rows;			 /* returned */
 	bool batched;			 /* is it one of hwc's nodes? */
+	bool reads_cache;		 /* do the rows come from the column cache? */
 	HwcFormula *formula;
 
 	/* The plan data of one of hwc's nodes */
 	HwcCommonPlan common;
 	const void *data;
 } HwcWork;
+
+/* May terms be added that the planner does without?  See HwcPrediction. */
+static inline bool
+hwc_is_for_report(const HwcWork *work)
+{
+	return work->predictor != NULL && work->predictor->prediction->is_for_report;
+}
 
 /* predict.c.  The whole walk, and the part from one node down, which returns the node's rows. */
 extern void hwc_predict_statement(HwcPredictor *predictor);
@@ -138,6 +146,16 @@ extern void hwc_count_key(HwcKeyCounts *keys, const Node *key);
 
 /* The node's filter on the examined rows, and its target list on those that pass. */
 extern void hwc_predict_output(HwcWork *work, double examined);
+
+/* calls.c.  Adds the calls at their time on a sample, with detoasting; false if there is none. */
+extern bool hwc_predict_timed_calls(HwcWork *work, Node *call, Oid function, List *args,
+									double calls);
+
+/* Adds the reading of those values that are columns, and compressed or out of line. */
+extern void hwc_predict_detoasting(HwcWork *work, List *values, double rows);
+
+/* For how many of the rows one of hwc's nodes evaluates the expression, and recalls no result. */
+extern double hwc_count_evaluations(const HwcWork *work, Node *expr, double rows);
 
 /* catalog.c */
 extern HwcRelationSize hwc_table_size(const HwcPredictor *predictor, Index scanrelid);

@@ -508,7 +508,11 @@ class Suites(InDirectory):
     def test_predictions(self):
         options = ["--scale=0.001", "--predictions", "--queries=agg.few,sort.int"]
         text, run = self.measure("run", "operators", *options)
-        self.assertRegex(text, r"\d of 4 predictions \(\d+%\) are within a factor of 2")
+        accuracy = r"operators +stock +2 +0 +\d+% +\d .*\noperators +hwc +2 +0 +\d+% +\d "
+        self.assertRegex(text, accuracy)
+        self.assertRegex(
+            self.measure("run", "operators", *options, "--predictions-only")[0], accuracy
+        )
         self.assertIn("default figures", run["environment"]["Calibration"])
         costs = ("parallel_setup_cost", "parallel_tuple_cost", "min_parallel_table_scan_size")
         free = [f"--set={name}=0" for name in costs]

@@ -434,6 +434,19 @@ class Calibration(Case):
         good = path.read_text()
         path.write_text(re.sub(r"batch_scan_row = \S+", "batch_scan_row = 900", good))
         self.assertIn("3e5 tuples x 900 ns", self.nodes(JOIN, runs=0)[-1].formula)
+
+        # Release 1.0 wrote the same format, without the figures that have been added since.
+        old = (ROOT / "test/perf/hwc_machine-1.0.conf").read_text()
+        for identity in re.findall(r"(?m)^(?:processor|host) = .*", good):
+            old = re.sub(rf"(?m)^{identity.split()[0]} = .*", identity, old)
+        path.write_text(old)
+        figures = {row.name: row for row in self.sql("SELECT * FROM hwc_machine")}
+        for name, number, origin in re.findall(r"(?m)^(\w+) = ([\d.]+) (measured|scaled)$", old):
+            self.assertEqual((figures[name].value, figures[name].origin), (float(number), origin))
+        self.assertEqual(figures["disk_read"].origin, "default")
+        self.assertEqual(figures["page_mapping"].origin, "scaled")
+        self.assertAlmostEqual(figures["page_mapping"].value, 150 * 3 / figures["clock"].value)
+
         for damaged, problem in [
             (good.replace("version = 1", "version = 2"), "another version"),
             (good.replace("processor = ", "processor = 9"), "another processor"),

@@ -6,6 +6,7 @@
 
 #include "catalog/pg_aggregate.h"
 #include "catalog/pg_type.h"
+#include "utils/fmgroids.h"
 
 #include "cost/aggregates.h"
 #include "expr/aggregates/aggregates.h"
@@ -47,6 +48,8 @@ predict_aggregate(HwcWork *work, const Aggref *aggref, const HwcGroupingFigures 
 
 	hwc_predict_expression(work, (Node *) aggref->aggfilter, aggregate.rows);
 	hwc_predict_expression(work, (Node *) aggref->args, aggregate.rows);
+	if (aggref->aggfnoid != F_COUNT_ANY)
+		hwc_predict_detoasting(work, aggref->args, aggregate.rows);
 	hwc_cost_aggregate(work->formula, &aggregate);
 }
 
@@ -157,7 +160,12 @@ hwc_predict_agg(HwcWork *work)
 		grouping.in_order = hwc_column_order(work->predictor, work->plan, linitial(data->keys));
 
 	grouping.memory *= hwc_partitions_each(work);
-	if (gives_up(work))
+	if (work->actual)
+	{
+		grouping.rows -= Min(work->actual->passed_rows, grouping.rows);
+		grouping.groups -= Min(work->actual->passed_rows, grouping.groups);
+	}
+	else if (gives_up(work))
 	{
 		grouping.rows /= HWC_EARLY_PASSED_PER_WASTED_ROW;
 		grouping.groups = Min(grouping.groups, grouping.rows);

@@ -18,6 +18,7 @@
 #include "ops/agg/ordered.h"
 #include "ops/agg/regroup.h"
 #include "ops/agg/shared_scan.h"
+#include "ops/agg/state.h"
 #include "ops/agg/support.h"
 #include "ops/single_rows.h"
 #include "settings.h"
@@ -273,6 +274,12 @@ vouches_for(const Node *call)
 		   (hwc_is_mode(aggref) || hwc_percentile_is_supported(aggref));
 }
 
+static void
+add_actuals(const HwcNodeStats *stats, HwcActual *actual)
+{
+	actual->passed_rows = (double) stats->sums[HWC_AGG_STAT_PASSED_ROWS];
+}
+
 static const HwcPlanField fields[] = {
 	HWC_SCALAR_FIELD(HwcAggPlan, strategy),
 	HWC_SCALAR_FIELD(HwcAggPlan, split),
@@ -305,4 +312,5 @@ const HwcOperator hwc_agg_operator = {
 	.divide = hwc_divide_agg,
 	.gather = hwc_gather_agg,
 	.predict = hwc_predict_agg,
+	.add_actuals = add_actuals,
 };

@@ -57,6 +57,33 @@ hwc_predict_nested_loop(HwcWork *work)
 					  hwc_predict_child(work, innerPlan(work->plan), request));
 }
 
+/*
+ * The passes over the inner table that the join has chosen to make.  Their scan is not among its
+ * children and has no actual counts, so it is estimated.
+ */
+static void
+predict_passes(HwcWork *work, const HwcPassPlan *pass, double pairs)
+{
+	const HwcActual *actual = work->actual;
+	HwcPrediction given = *work->predictor->prediction;
+	HwcPredictor estimator = {.statement = work->predictor->statement, .prediction = &given};
+	HwcRequest request = hwc_request(work, actual->passes, 1);
+
+	given.actuals = NULL;
+	given.nodes = NULL;
+	given.links = NULL;
+	estimator.skips_initplans = true;
+	request.cores = request.processes = 1;
+	request.feeds_batches = true;
+	hwc_predict_with_subplans(&estimator, pass->scan, request);
+	hwc_formula_add(work->formula, actual->passes, "passes", estimator.elapsed_ns / actual->passes,
+					HWC_CAUSE_EXECUTING);
+	hwc_formula_execute(work->formula, Min(pairs, actual->passes * pass->scan->plan_rows),
+						"rows kept", HWC_FIG_BATCH_BUILD_ROW);
+	hwc_formula_add(work->formula, actual->searches, "searches in memory",
+					hwc_price_probe(pairs / Max(actual->searches, 1)), HWC_CAUSE_EXECUTING);
+}
+
 void
 hwc_predict_index_join(HwcWork *work)
 {
@@ -67,6 +94,7 @@ hwc_predict_index_join(HwcWork *work)
 	List *keys = NIL;
 	HwcRequest request;
 	double repeats = 1;
+	double pairs;
 	ListCell *cell;
 
 	hwc_predict_expression(work, (Node *) data->computed_keys, outer_rows);
@@ -87,6 +115,13 @@ hwc_predict_index_join(HwcWork *work)
 						HWC_CAUSE_EXECUTING);
 	}
 	hwc_cost_loop(work->formula, outer_rows, true);
-	hwc_predict_pairs(work, data->conditions,
-					  repeats * hwc_predict_child(work, innerPlan(work->plan), request));
+	pairs = repeats * hwc_predict_child(work, innerPlan(work->plan), request);
+	if (work->actual)
+	{
+		if (work->actual->passes > 0)
+			predict_passes(work, &data->pass,
+						   Max(work->actual->examined + work->actual->rejected_pairs - pairs, 0));
+		pairs = work->actual->examined;
+	}
+	hwc_predict_pairs(work, data->conditions, pairs);
 }

@@ -340,6 +340,18 @@ static const HwcPlanField pass_fields[] = {
 	HWC_SCALAR_FIELD(HwcPassPlan, may_sweep),	HWC_END_OF_FIELDS,
 };
 
+static void
+add_actuals(const HwcNodeStats *stats, HwcActual *actual)
+{
+	actual->rejected_pairs = (double) stats->sums[HWC_INDEX_JOIN_STAT_CONDITION_REMOVED];
+	actual->look_ups = (double) stats->sums[HWC_INDEX_JOIN_STAT_LOOK_UPS];
+	actual->searches = (double) stats->sums[HWC_INDEX_JOIN_STAT_OUTER_ROWS] - actual->look_ups;
+	actual->passes = (double) (stats->sums[HWC_INDEX_JOIN_STAT_WHOLE_PASSES] +
+							   stats->sums[HWC_INDEX_JOIN_STAT_BACKLOG_PASSES] +
+							   stats->sums[HWC_INDEX_JOIN_STAT_FAILED_PASSES] +
+							   stats->sums[HWC_INDEX_JOIN_STAT_SWEEPS]);
+}
+
 static const HwcPlanField fields[] = {
 	HWC_SCALAR_FIELD(HwcIndexJoinPlan, type),
 	HWC_SCALAR_FIELD(HwcIndexJoinPlan, inner_unique),
@@ -365,5 +377,6 @@ const HwcOperator hwc_index_join_operator = {
 	.place_child = place_child,
 	.divide = divide,
 	.predict = hwc_predict_index_join,
+	.add_actuals = add_actuals,
 	.makes_inner_child = true,
 };

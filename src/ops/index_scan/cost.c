@@ -4,7 +4,10 @@
  */
 #include "postgres.h"
 
+#include <math.h>
+
 #include "optimizer/optimizer.h"
+#include "utils/array.h"
 
 #include "model/walk.h"
 #include "ops/index_scan/index_scan.h"
@@ -43,6 +46,28 @@ all_visible_share(const HwcWork *work, const HwcRelationSize *table)
 	return sampled ? Min(sampled->all_visible, table->all_visible) : table->all_visible;
 }
 
+/* A list of values is searched for one by one. */
+static double
+searches_per_loop(List *conditions)
+{
+	double searches = 1;
+	ListCell *cell;
+
+	foreach(cell, conditions)
+	{
+		const ScalarArrayOpExpr *search = lfirst(cell);
+		const Const *list = IsA(search, ScalarArrayOpExpr) ? lsecond(search->args) : NULL;
+
+		if (list != NULL && IsA(list, Const) && !list->constisnull)
+		{
+			ArrayType *values = DatumGetArrayTypeP(list->constvalue);
+
+			searches = fmax(searches, ArrayGetNItems(ARR_NDIM(values), ARR_DIMS(values)));
+		}
+	}
+	return searches;
+}
+
 /* The caller has set "index_only" and "access". */
 static void
 predict_visits(HwcWork *work, Oid index, List *conditions, HwcIndexFigures visits)
@@ -59,8 +84,15 @@ predict_visits(HwcWork *work, Oid index, List *conditions, HwcIndexFigures visit
 		visits.fetches = work->actual ? work->actual->heap_fetches
 									  : visits.entries * (1 - visits.table.all_visible);
 
-	hwc_cost_index_scan(work->formula, &scan, &visits);
 	hwc_predict_expression(work, (Node *) conditions, scan.loops);
+	if (hwc_is_for_report(work))
+	{
+		double searches = searches_per_loop(conditions);
+
+		scan.loops *= searches;
+		scan.keys_in_order = searches > 1 ? 0 : scan.keys_in_order;
+	}
+	hwc_cost_index_scan(work->formula, &scan, &visits);
 	hwc_predict_tuples(work, visits.entries);
 }
 

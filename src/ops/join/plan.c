@@ -14,6 +14,7 @@
 #include "inspect/inspect.h"
 #include "model/walk.h"
 #include "ops/join/join.h"
+#include "ops/join/state.h"
 #include "ops/loop_join/loop_join.h"
 #include "ops/replace.h"
 #include "settings.h"
@@ -262,6 +263,12 @@ place_child(Plan *parent, const Plan *child, const HwcPlace *above, HwcPlace *pl
 		hwc_find_used_columns(parent, is_outer ? OUTER_VAR : INNER_VAR, place);
 }
 
+static void
+add_actuals(const HwcNodeStats *stats, HwcActual *actual)
+{
+	actual->rejected_pairs = (double) stats->sums[HWC_JOIN_STAT_CONDITION_REMOVED];
+}
+
 static const HwcPlanField fields[] = {
 	HWC_SCALAR_FIELD(HwcJoinPlan, type),
 	HWC_SCALAR_FIELD(HwcJoinPlan, inner_unique),
@@ -296,4 +303,5 @@ const HwcOperator hwc_join_operator = {
 	.place_child = place_child,
 	.divide = hwc_divide_join,
 	.predict = hwc_predict_join,
+	.add_actuals = add_actuals,
 };

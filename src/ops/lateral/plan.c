@@ -21,6 +21,7 @@
 #include "ops/divide_join.h"
 #include "ops/index_scan/plan.h"
 #include "ops/lateral/plan.h"
+#include "ops/lateral/state.h"
 #include "settings.h"
 
 /* The Vars that name a child's outputs, and the expressions that are to stand for them. */
@@ -319,6 +320,14 @@ divide_join(Plan *plan, const HwcSplit *split, HwcDivision *division)
 	return hwc_divide_outer_side(plan, data->type, split, division);
 }
 
+static void
+add_actuals(const HwcNodeStats *stats, HwcActual *actual)
+{
+	actual->look_ups = (double) stats->sums[HWC_PICKED_BY_LOOK_UP];
+	actual->searches =
+		(double) (stats->sums[HWC_PICKED_BY_PASS] + stats->sums[HWC_PICKED_FROM_KEPT]);
+}
+
 static const HwcPlanField picker_fields[] = {
 	HWC_SCALAR_FIELD(HwcPickerPlan, count),		 HWC_NODE_FIELD(HwcPickerPlan, equalities),
 	HWC_NODE_FIELD(HwcPickerPlan, bounds),		 HWC_NODE_FIELD(HwcPickerPlan, others),
@@ -353,6 +362,7 @@ const HwcOperator hwc_first_rows_operator = {
 	.take_over = take_over_limit,
 	.place_child = place_source,
 	.predict = hwc_predict_first_rows,
+	.add_actuals = add_actuals,
 };
 
 const HwcOperator hwc_lateral_join_operator = {
@@ -366,4 +376,5 @@ const HwcOperator hwc_lateral_join_operator = {
 	.place_child = place_child_of_join,
 	.divide = divide_join,
 	.predict = hwc_predict_lateral_join,
+	.add_actuals = add_actuals,
 };

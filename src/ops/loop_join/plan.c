@@ -17,6 +17,7 @@
 #include "model/walk.h"
 #include "ops/index_scan/plan.h"
 #include "ops/loop_join/loop_join.h"
+#include "ops/loop_join/state.h"
 #include "ops/loop_join/terms.h"
 #include "ops/single_rows.h"
 #include "settings.h"
@@ -338,6 +339,12 @@ static const HwcPlanField merge_fields[] = {
 	HWC_END_OF_FIELDS,
 };
 
+static void
+add_actuals(const HwcNodeStats *stats, HwcActual *actual)
+{
+	actual->rejected_pairs = (double) stats->sums[HWC_LOOP_STAT_REMOVED];
+}
+
 static const HwcPlanField fields[] = {
 	HWC_SCALAR_FIELD(HwcLoopJoinPlan, type),
 	HWC_SCALAR_FIELD(HwcLoopJoinPlan, inner_unique),
@@ -365,4 +372,5 @@ const HwcOperator hwc_loop_join_operator = {
 	.prepare = hwc_hash_in_place_of_merge,
 	.divide = hwc_divide_loop_join,
 	.predict = hwc_predict_loop_join,
+	.add_actuals = add_actuals,
 };

@@ -51,6 +51,9 @@ cached_figures(const HwcWork *work, const HwcScanNeeds *needs)
 		cached.share = served / Max(served + actual->heap_pages, 1);
 		cached.skipped = actual->skipped_pages / Max(served, 1);
 		cached.fetched = 0;
+		if (actual->filled_pages > 0)
+			cached.filled_values = actual->filled_pages / Max(served + actual->heap_pages, 1) *
+								   hwc_values_to_fill(needs);
 	}
 	return cached;
 }
@@ -123,6 +126,7 @@ hwc_predict_scan(HwcWork *work)
 		HwcCachedFigures cached = cached_figures(work, &needs);
 		HwcWork from_cache = *work;
 
+		from_cache.reads_cache = true;
 		from_cache.rows *= cached.share;
 		from_heap.rows -= from_cache.rows;
 		hwc_cost_cached_scan(work->formula, &scan, &table, &cached, tuples);

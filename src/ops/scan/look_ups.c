@@ -41,7 +41,7 @@
 /* The operator's sums in HwcNodeStats, after its counts of pages */
 enum
 {
-	STAT_KEYS = HWC_SKIPPED_PAGES + 1,
+	STAT_KEYS = HWC_PAGE_COUNTS,
 	STAT_ENTRIES,
 	STAT_WASTED_KEYS,
 	STAT_WASTED_ENTRIES

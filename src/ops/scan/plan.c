@@ -164,6 +164,7 @@ add_actuals(const HwcNodeStats *stats, HwcActual *actual)
 	actual->cached_pages = (double) stats->sums[HWC_CACHED_PAGES];
 	actual->heap_pages = (double) stats->sums[HWC_HEAP_PAGES];
 	actual->skipped_pages = (double) stats->sums[HWC_SKIPPED_PAGES];
+	actual->filled_pages = (double) stats->sums[HWC_FILLED_PAGES];
 }
 
 static const HwcPlanField fields[] = {

@@ -9,12 +9,16 @@
 #include "utils/tuplestore.h"
 
 #include "machine/clock.h"
+#include "perf/calibrate/disk.h"
 #include "perf/calibrate/hardware.h"
+#include "perf/calibrate/rounds.h"
 #include "perf/calibrate/row_costs.h"
 #include "perf/statement.h"
 
-/* No probe starts later than this, so that even a slow machine is done in about ten seconds. */
-#define TIME_LIMIT (8 * HWC_NS_PER_SECOND)
+#define ROUNDS 20
+
+/* No round starts later than this, so that even a busy machine is done in about ten seconds. */
+#define TIME_LIMIT (7 * HWC_NS_PER_SECOND)
 
 PG_FUNCTION_INFO_V1(hwc_calibrate);
 PG_FUNCTION_INFO_V1(hwc_machine_figures);
@@ -24,17 +28,23 @@ measure_all(void *arg)
 {
 	HwcFigures *figures = arg;
 	int64 deadline = hwc_now() + TIME_LIMIT;
+	HwcLoops *loops;
+	HwcProbes *probes;
 
 	hwc_set_locally("temp_file_limit", "-1");
-	hwc_calibrate_hardware(figures);
+	hwc_calibrate_disk(figures);
+	loops = hwc_prepare_loops(figures);
+	probes = hwc_prepare_probes(deadline);
 
-	/* The costs per row start as their defaults, scaled to the measured clock. */
-	for (int f = HWC_FIRST_ROW_COST; f < HWC_NUM_FIGURES; f++)
-		hwc_note_figure(figures, f,
-						hwc_figure_info[f].fallback * hwc_figure_info[HWC_FIG_CLOCK].fallback /
-							figures->values[HWC_FIG_CLOCK],
-						HWC_ORIGIN_SCALED);
-	hwc_calibrate_row_costs(figures, deadline);
+	/* Each round times everything once, so that no figure depends on one moment's load. */
+	for (int round = 0; hwc_has_time_for_round(round, ROUNDS, deadline); round++)
+	{
+		hwc_time_loops(loops);
+		hwc_time_probes(probes, round);
+	}
+	hwc_finish_loops(loops, figures);
+	hwc_scale_defaults(figures);
+	hwc_solve_probes(probes, figures);
 }
 
 /* Only roles that were granted EXECUTE get here. */

@@ -1,16 +1,20 @@
 /*
  * row_costs.h
- *	  The part of hwc_calibrate() that measures the executor's costs per row.
+ *	  The part of calibration that times the executor.
  */
 #ifndef HWC_PERF_CALIBRATE_ROW_COSTS_H
 #define HWC_PERF_CALIBRATE_ROW_COSTS_H
 
 #include "machine/figures.h"
 
-/*
- * Call it after hwc_calibrate_hardware(), in a subtransaction that will be rolled back.  A figure
- * that cannot be measured, or is not reached by the deadline, is left as it is.
- */
-extern void hwc_calibrate_row_costs(HwcFigures *figures, int64 deadline);
+/* Calibration's queries, with their plans and their timings so far */
+typedef struct HwcProbes HwcProbes;
+
+/* These create tables and change settings, so the caller has to roll back afterwards. */
+extern HwcProbes *hwc_prepare_probes(int64 deadline);
+extern void hwc_time_probes(HwcProbes *timings, int round);
+
+/* Sets the costs per row.  The figures of the hardware must be known. */
+extern void hwc_solve_probes(const HwcProbes *timings, HwcFigures *figures);
 
 #endif

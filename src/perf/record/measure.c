@@ -21,6 +21,7 @@
 #include "inspect/worker_safety.h"
 #include "machine/clock.h"
 #include "node/workers.h"
+#include "perf/findings/residence.h"
 #include "perf/record/measure.h"
 #include "perf/record/observer.h"
 
@@ -185,10 +186,13 @@ hwc_measure(QueryDesc *query, void (*run)(QueryDesc *query))
 
 	measurement->problem = hwc_plan_events(&setup.events);
 	measurement->counts_faults = (setup.events.counters & 1U << HWC_PAGE_FAULTS) != 0;
+	measurement->cold_shares = hwc_find_cold_shares(query->planstate, HWC_SITE_NODE(setup.nsites));
+	measurement->mapped_pages = -hwc_mapped_pages();
 	measurement->recordings =
 		hwc_statement_has_workers(query->plannedstmt)
 			? record_with_workers(query, run, &setup, &measurement->elapsed_ns)
 			: list_make1(record(query, run, &setup, &measurement->elapsed_ns));
+	measurement->mapped_pages += hwc_mapped_pages();
 	BufferUsageAccumDiff(&measurement->buffers, &pgBufferUsage, &before);
 	return measurement;
 }

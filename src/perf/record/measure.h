@@ -16,6 +16,8 @@ typedef struct HwcMeasurement
 	List *recordings;	/* the leader's, then one for each worker process that ran */
 	double elapsed_ns;
 	BufferUsage buffers;
+	double *cold_shares; /* see findings/residence.h */
+	double mapped_pages; /* that the leader touched for the first time */
 } HwcMeasurement;
 
 extern void hwc_measure_init(void);

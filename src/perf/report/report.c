@@ -11,6 +11,7 @@
 
 #include "machine/clock.h"
 #include "node/node.h"
+#include "perf/findings/calls.h"
 #include "perf/record/observer.h"
 #include "perf/report/analysis.h"
 #include "perf/report/report.h"
@@ -226,6 +227,27 @@ share_out_reads(const HwcReport *report, HwcActual *actuals)
 	}
 }
 
+/* Only the leader knows how many pages it has mapped.  They are divided like its page faults. */
+static void
+add_first_touches(const HwcReport *report, const HwcMeasurement *measurement, HwcActual *actuals)
+{
+	double leader_faults = 0;
+	ListCell *cell;
+
+	foreach(cell, report->nodes)
+		leader_faults += ((const HwcNodeReport *) lfirst(cell))->by_process[0].of[HWC_PAGE_FAULTS];
+	foreach(cell, report->nodes)
+	{
+		const HwcNodeReport *node = lfirst(cell);
+		int id = node->state->plan->plan_node_id;
+
+		actuals[id].cold_share = measurement->cold_shares[id];
+		actuals[id].page_faults = node->spent.of[HWC_PAGE_FAULTS];
+		actuals[id].mapped_pages = measurement->mapped_pages *
+								   node->by_process[0].of[HWC_PAGE_FAULTS] / Max(leader_faults, 1);
+	}
+}
+
 static HwcActual *
 add_measurement(HwcReport *report, QueryDesc *query, const HwcMeasurement *measurement, int nnodes)
 {
@@ -263,6 +285,7 @@ add_measurement(HwcReport *report, QueryDesc *query, const HwcMeasurement *measu
 	add_up_timeline(report);
 	find_inclusive_time(linitial(report->nodes));
 	share_out_reads(report, actuals);
+	add_first_touches(report, measurement, actuals);
 	return actuals;
 }
 
@@ -310,7 +333,8 @@ hwc_make_report(QueryDesc *query, const HwcMeasurement *measurement, const HwcRe
 	int nnodes = hwc_count_node_ids(query);
 	HwcPrediction given = {.figures = &report->figures,
 						   .cache.outlook = hwc_outlook_for(query->plannedstmt),
-						   .nnodes = nnodes};
+						   .nnodes = nnodes,
+						   .is_for_report = true};
 	HwcNodePrediction *estimates;
 	HwcNodePrediction *predictions;
 	ListCell *cell;
@@ -322,10 +346,18 @@ hwc_make_report(QueryDesc *query, const HwcMeasurement *measurement, const HwcRe
 	report->choices = hwc_choices_of(refusals);
 	hwc_describe_plan(report, query, refusals);
 	given.links = measure_links(report, query->plannedstmt, nnodes);
-	estimates = predict(query->plannedstmt, given, &report->estimate_ns);
+	if (query->estate->es_jit)
+		given.compiled_functions = (double) query->estate->es_jit->instr.created_functions;
 	if (measurement)
+	{
 		given.actuals = add_measurement(report, query, measurement, nnodes);
+		given.timer = hwc_make_call_timer(query->plannedstmt, measurement->elapsed_ns);
+	}
+
+	/* The estimate comes second, so that it uses the same timings of functions. */
 	predictions = predict(query->plannedstmt, given, &report->prediction_ns);
+	given.actuals = NULL;
+	estimates = predict(query->plannedstmt, given, &report->estimate_ns);
 	foreach(cell, report->nodes)
 	{
 		HwcNodeReport *node = lfirst(cell);
