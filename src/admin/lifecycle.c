@@ -35,6 +35,32 @@ is_hwc(Oid extension)
 	return extension == get_extension_oid("hwc", true);
 }
 
+/* The advice waits for the commit, because notices are suppressed while the script runs. */
+static void
+on_transaction_event(XactEvent event, void *arg)
+{
+	if (!created_in_this_transaction)
+		return;
+	created_in_this_transaction = false;
+
+	if (event == XACT_EVENT_PRE_COMMIT && OidIsValid(get_extension_oid("hwc", true)) &&
+		!hwc_is_preloaded(InvalidOid))
+		ereport(NOTICE, (errmsg("hwc is loaded in this connection, but not in new ones"),
+						 errhint("To load it in every new connection to this database, run: %s",
+								 hwc_enable_command())));
+}
+
+/* Other connections should not pay for the callback at each commit. */
+static void
+note_creation(void)
+{
+	static bool is_listening;
+
+	if (!is_listening)
+		RegisterXactCallback(on_transaction_event, NULL);
+	is_listening = created_in_this_transaction = true;
+}
+
 static void
 on_object_access(ObjectAccessType access, Oid class_id, Oid object_id, int sub_id, void *arg)
 {
@@ -57,27 +83,12 @@ on_object_access(ObjectAccessType access, Oid class_id, Oid object_id, int sub_i
 	/* The library is loaded after the extension's row is made, so watch for its members instead. */
 	else if (access == OAT_POST_CREATE && creating_extension && is_hwc(CurrentExtensionObject))
 	{
-		created_in_this_transaction = true;
+		note_creation();
 
 		/* An update makes no wrapper, and must not undo hwc_disable(). */
 		if (class_id == ForeignDataWrapperRelationId)
 			hwc_order_resumption(InvalidOid);
 	}
-}
-
-/* The advice waits for the commit, because notices are suppressed while the script runs. */
-static void
-on_transaction_event(XactEvent event, void *arg)
-{
-	if (!created_in_this_transaction)
-		return;
-	created_in_this_transaction = false;
-
-	if (event == XACT_EVENT_PRE_COMMIT && OidIsValid(get_extension_oid("hwc", true)) &&
-		!hwc_is_preloaded(InvalidOid))
-		ereport(NOTICE, (errmsg("hwc is loaded in this connection, but not in new ones"),
-						 errhint("To load it in every new connection to this database, run: %s",
-								 hwc_enable_command())));
 }
 
 void
@@ -86,5 +97,4 @@ hwc_lifecycle_init(void)
 	hwc_loaded_by_statement = debug_query_string != NULL;
 	previous_object_access_hook = object_access_hook;
 	object_access_hook = on_object_access;
-	RegisterXactCallback(on_transaction_event, NULL);
 }

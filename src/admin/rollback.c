@@ -249,35 +249,6 @@ on_announcement(Datum arg, int cache, uint32 hash)
 	ResetPlanCache();
 }
 
-static void
-give_order(Oid role, bool stops)
-{
-	MemoryContext caller;
-	PendingOrder *pending;
-
-	hwc_announce_new_defaults();
-	if (!attach_board())
-		return;
-	caller = MemoryContextSwitchTo(TopTransactionContext);
-	pending = palloc(sizeof(PendingOrder));
-	*pending = (PendingOrder){.order = {.database = MyDatabaseId, .role = role, .stops = stops},
-							  .subtransaction = GetCurrentSubTransactionId()};
-	pending_orders = lappend(pending_orders, pending);
-	MemoryContextSwitchTo(caller);
-}
-
-void
-hwc_order_stop(Oid role)
-{
-	give_order(role, true);
-}
-
-void
-hwc_order_resumption(Oid role)
-{
-	give_order(role, false);
-}
-
 /* A subtransaction's descendants have greater numbers than it has. */
 static void
 on_subtransaction_event(SubXactEvent event, SubTransactionId id, SubTransactionId parent, void *arg)
@@ -316,7 +287,7 @@ alert_open_transactions(void)
 static void
 on_transaction_event(XactEvent event, void *arg)
 {
-	if (likely(pending_orders == NIL) || event == XACT_EVENT_PRE_COMMIT)
+	if (pending_orders == NIL || event == XACT_EVENT_PRE_COMMIT)
 		return;
 	if (event == XACT_EVENT_COMMIT)
 	{
@@ -327,11 +298,47 @@ on_transaction_event(XactEvent event, void *arg)
 	pending_orders = NIL;
 }
 
+static void
+give_order(Oid role, bool stops)
+{
+	static bool is_listening;
+	MemoryContext caller;
+	PendingOrder *pending;
+
+	hwc_announce_new_defaults();
+	if (!attach_board())
+		return;
+
+	/* Few connections ever give an order, and the others should not pay at each commit. */
+	if (!is_listening)
+	{
+		RegisterSubXactCallback(on_subtransaction_event, NULL);
+		RegisterXactCallback(on_transaction_event, NULL);
+		is_listening = true;
+	}
+	caller = MemoryContextSwitchTo(TopTransactionContext);
+	pending = palloc(sizeof(PendingOrder));
+	*pending = (PendingOrder){.order = {.database = MyDatabaseId, .role = role, .stops = stops},
+							  .subtransaction = GetCurrentSubTransactionId()};
+	pending_orders = lappend(pending_orders, pending);
+	MemoryContextSwitchTo(caller);
+}
+
+void
+hwc_order_stop(Oid role)
+{
+	give_order(role, true);
+}
+
+void
+hwc_order_resumption(Oid role)
+{
+	give_order(role, false);
+}
+
 void
 hwc_rollback_init(void)
 {
 	seen.order.time = GetCurrentTimestamp();
 	CacheRegisterSyscacheCallback(PARAMETERACLOID, on_announcement, (Datum) 0);
-	RegisterXactCallback(on_transaction_event, NULL);
-	RegisterSubXactCallback(on_subtransaction_event, NULL);
 }

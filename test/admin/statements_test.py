@@ -105,6 +105,7 @@ class Counting(Case):
         self.sql(f"SET hwc.sample_stock = 1; DO $$BEGIN EXECUTE 'EXPLAIN ANALYZE {JOIN}'; END$$")
         for query in (f"EXPLAIN ANALYZE {JOIN}", f"SELECT hwc_explain_perf('{JOIN}')"):
             self.assertIn("HwcRadixJoin", str(self.sql(query).fetchall()))
+        self.sql(f"SELECT hwc_explain_perf('CREATE TABLE made AS {JOIN}')")
         with self.assertRaises(psycopg.errors.DivisionByZero):
             self.sql(f"{JOIN} AND 1 / a.k > 0")
         self.assertEqual(rows_of(self.db), [])

@@ -71,8 +71,12 @@ hwc_begin_turn(HwcMark mark)
 	note->reuses_plans |= note->planning_ns == 0;
 	note->planning_ns = 0;
 	note->lot = draw_lot();
-	note->has_dropped_plan = mark.side != HWC_SIDE_WITHHELD &&
-							 hwc_sample_is_due(mark.id) != (mark.side == HWC_SIDE_SAMPLE);
+
+	/* A sample's plan goes even if another sample is due, so that EXPLAIN EXECUTE does not show it.
+	 */
+	note->has_dropped_plan = mark.side == HWC_SIDE_SAMPLE
+								 ? hwc_sample_stock < 1
+								 : mark.side == HWC_SIDE_HWC && hwc_sample_is_due(mark.id);
 	if (note->has_dropped_plan)
 		hwc_drop_marked_plans(mark);
 	return planning_ns;

@@ -18,6 +18,7 @@
 #include "admin/statements/sampling.h"
 #include "admin/statements/table.h"
 #include "machine/clock.h"
+#include "perf/record/recorder.h"
 
 /* It lives in the executor's memory. */
 typedef struct Timed
@@ -130,7 +131,13 @@ run_any_plan(HWC_EXECUTOR_RUN_PARAMS)
 
 	(previous_run_hook ? previous_run_hook : standard_ExecutorRun)(HWC_EXECUTOR_RUN_ARGS);
 	if (execution != NULL)
+	{
 		execution->running_ns += hwc_now() - began;
+
+		/* A report begins to record only after the executor has started. */
+		if (hwc_recorder_is_running())
+			execution->id = 0;
+	}
 }
 
 static void
@@ -175,7 +182,8 @@ end_timed(QueryDesc *query, HwcExecution execution)
 								 .spills = hwc_usage.spills - before.spills,
 								 .cached_pages = hwc_usage.cached_pages - before.cached_pages,
 								 .heap_pages = hwc_usage.heap_pages - before.heap_pages};
-	hwc_count_execution(&execution);
+	if (execution.id != 0)
+		hwc_count_execution(&execution);
 }
 
 static void
