@@ -4,6 +4,7 @@ import statistics
 from collections.abc import Iterator
 
 from .cells import Table, times
+from .predictions import prediction_tables
 from .results import DUCKDB, HWC, STOCK, UNCACHED, Case, Run, Section
 from .scaling import overview_tables
 from .tables import (
@@ -101,7 +102,8 @@ def _footprint_table(run: Run) -> Table:
 def summary_tables(runs: list[Run]) -> Iterator[tuple[str, Table]]:
     """Each with the name of its suite.  A suite's sections share a table, across all runs."""
     by_suite: dict[str, list[tuple[Run, Section]]] = {}
-    for run in runs:
+    # Times that were taken under a report tell nothing about speed.
+    for run in (run for run in runs if "--predictions-only" not in run.arguments):
         for section in run.sections:
             if section.cases:
                 by_suite.setdefault(section.suite, []).append((run, section))
@@ -112,5 +114,6 @@ def summary_tables(runs: list[Run]) -> Iterator[tuple[str, Table]]:
             yield "cache, size", _footprint_table(run)
         yield from (("mixed", mixed_table(mixed)) for mixed in run.mixed_loads)
         yield from (("tpcc", client_table(sweep)) for sweep in run.client_sweeps if sweep.steps)
+        yield from (named for named in prediction_tables(run) if named[0] == "predictions")
         if run.statement_costs:
             yield "overhead", _overhead_table(run)
