@@ -5,6 +5,7 @@
 # make test-numa                          memory placement, in a guest with two nodes
 # make test-sanitizers, make test-cpus    under ASan and UBSan; on emulated processors
 # make test-libraries                     without the optional libraries
+# make test-neighbours                    beside pgvector, PostGIS, pgaudit, PgBouncer and others
 # make test-load                          every fault, peak memory, very large inputs; slow
 # make test-mutants                       the cache's tests fail without each of its checks; slow
 # make dist, make deb, make test-packages a tarball; a Debian package; installing from them
@@ -13,7 +14,7 @@
 # These run scripts, and must work before PostgreSQL and its PGXS are installed.
 SCRIPT_GOALS = demo test test-rdma test-namespaces test-numa fuzz bench lint format
 SCRIPT_GOALS += test-sanitizers test-cpus test-libraries test-packages test-load test-mutants
-SCRIPT_GOALS += dist deb
+SCRIPT_GOALS += test-neighbours dist deb
 
 ifneq ($(filter-out $(SCRIPT_GOALS),$(or $(MAKECMDGOALS),all)),)
 
@@ -101,7 +102,7 @@ test:
 	@scripts/install-packages --test
 	@scripts/run-tests $(TESTS)
 
-test-rdma test-namespaces:
+test-rdma test-namespaces test-neighbours:
 	@scripts/$@ $(TESTS)
 
 test-numa:
