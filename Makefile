@@ -58,8 +58,8 @@ $(error $(PG_CONFIG) found no server headers: run scripts/install-packages, or s
 endif
 include $(PGXS)
 
-ifeq ($(filter 15 16 17 18,$(MAJORVERSION)),)
-$(error hwc needs PostgreSQL 15 to 18, but $(PG_CONFIG) belongs to $(VERSION))
+ifeq ($(filter 15 16 17 18 19,$(MAJORVERSION)),)
+$(error hwc needs PostgreSQL 15 to 19, but $(PG_CONFIG) belongs to $(VERSION))
 endif
 
 # A build in another directory must not pick up objects from the source tree.

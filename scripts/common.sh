@@ -24,7 +24,7 @@ major_of() {
 }
 
 is_supported() {
-	[[ $1 =~ ^1[5-8]$ ]]
+	[[ $1 =~ ^1[5-9]$ ]]
 }
 
 # is_complete PG_CONFIG: whether it has a supported server, with headers and PGXS.
@@ -35,7 +35,7 @@ is_complete() {
 
 # Prints $PG_CONFIG, or else the pg_config on PATH, or else Debian's newest: the first usable one.
 find_pg_config() {
-	local candidate candidates=(pg_config /usr/lib/postgresql/{18,17,16,15}/bin/pg_config)
+	local candidate candidates=(pg_config /usr/lib/postgresql/{19,18,17,16,15}/bin/pg_config)
 
 	[[ -z ${PG_CONFIG:-} ]] || candidates=("$PG_CONFIG")
 	for candidate in "${candidates[@]}"; do
@@ -51,7 +51,7 @@ find_pg_config() {
 require_pg_config() {
 	local found
 
-	found=$(find_pg_config) || die "${PG_CONFIG:-pg_config} does not lead to a PostgreSQL 15 to 18" \
+	found=$(find_pg_config) || die "${PG_CONFIG:-pg_config} does not lead to a PostgreSQL 15 to 19" \
 		"server with its headers: run scripts/install-packages, or set PG_CONFIG"
 	export PG_CONFIG=$found
 }

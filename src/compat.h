@@ -1,10 +1,17 @@
 /*
  * compat.h
- *	  Every difference between PostgreSQL 15, 16, 17 and 18.
+ *	  Every difference between PostgreSQL 15 to 19.
  */
 #ifndef HWC_COMPAT_H
 #define HWC_COMPAT_H
 
+/* A new version may give core's nodes a meaning that hwc would silently ignore. */
+#if PG_VERSION_NUM < 150000 || PG_VERSION_NUM >= 200000
+#error "hwc has been ported only to PostgreSQL 15 to 19"
+#endif
+
+#include "access/htup_details.h"
+#include "executor/instrument.h"
 #include "nodes/tidbitmap.h"
 #include "utils/datetime.h"
 #include "utils/guc_tables.h"
@@ -61,12 +68,6 @@ PGDLLEXPORT void _PG_init(void);
 #define HWC_EXECUTOR_RUN_ALL(query) query, ForwardScanDirection, 0
 #define HWC_HAS_EXPLAIN_OPTIONS
 #define HWC_RECHECKS_SHARE_PRUNING
-#define hwc_index_beginscan(table, index, snapshot, nkeys)                                         \
-	index_beginscan(table, index, snapshot, NULL, nkeys, 0)
-#define hwc_index_beginscan_parallel(table, index, nkeys, shared)                                  \
-	index_beginscan_parallel(table, index, NULL, nkeys, 0, shared)
-#define hwc_index_share_scan(table, index, snapshot, shared)                                       \
-	index_parallelscan_initialize(table, index, snapshot, false, true, 0, NULL, shared)
 #define HWC_EXPLAIN_RELATIONS(es) ((es)->rtable_size)
 #define HWC_DISABLED_NODES(plan) ((plan)->disabled_nodes)
 #define hwc_collation_is_c(collation) (pg_newlocale_from_collation(collation)->collate_is_c)
@@ -81,11 +82,6 @@ PGDLLEXPORT void _PG_init(void);
 #define HWC_EXECUTOR_RUN_PARAMS QueryDesc *query, ScanDirection direction, uint64 count, bool once
 #define HWC_EXECUTOR_RUN_ARGS query, direction, count, once
 #define HWC_EXECUTOR_RUN_ALL(query) query, ForwardScanDirection, 0, true
-#define hwc_index_beginscan(table, index, snapshot, nkeys)                                         \
-	index_beginscan(table, index, snapshot, nkeys, 0)
-#define hwc_index_beginscan_parallel(table, index, nkeys, shared)                                  \
-	index_beginscan_parallel(table, index, nkeys, 0, shared)
-#define hwc_index_share_scan index_parallelscan_initialize
 #define HWC_EXPLAIN_RELATIONS(es) list_length((es)->rtable)
 #define HWC_DISABLED_NODES(plan) 0
 #define hwc_collation_is_c(collation) lc_collate_is_c(collation)
@@ -160,13 +156,11 @@ hwc_reverse_join_type(JoinType type, JoinType *reversed)
 	(rt_fetch((plan)->scan.scanrelid, range_table)->checkAsUser)
 #endif
 
-/* The same for a table that is written to, and how to index one of its new rows */
+/* The same for a table that is written to */
 #if PG_VERSION_NUM >= 160000
 #define HWC_ENTRY_USER(query, entry)                                                               \
 	(getRTEPermissionInfo((query)->rteperminfos, entry)->checkAsUser)
 #define HWC_RESULT_USER(result, estate) ExecGetResultRelCheckAsUser(result, estate)
-#define hwc_insert_index_tuples(result, slot, estate)                                              \
-	ExecInsertIndexTuples(result, slot, estate, false, false, NULL, NIL, false)
 #else
 #define HWC_ENTRY_USER(query, entry) ((entry)->checkAsUser)
 #define HWC_RESULT_USER(result, estate)                                                            \
@@ -175,6 +169,15 @@ hwc_reverse_join_type(JoinType type, JoinType *reversed)
 					   : (result)->ri_RootResultRelInfo->ri_RangeTableIndex,                       \
 				   estate)                                                                         \
 		 ->checkAsUser)
+#endif
+
+#if PG_VERSION_NUM >= 190000
+#define hwc_insert_index_tuples(result, slot, estate)                                              \
+	ExecInsertIndexTuples(result, estate, 0, slot, NIL, NULL)
+#elif PG_VERSION_NUM >= 160000
+#define hwc_insert_index_tuples(result, slot, estate)                                              \
+	ExecInsertIndexTuples(result, slot, estate, false, false, NULL, NIL, false)
+#else
 #define hwc_insert_index_tuples(result, slot, estate)                                              \
 	ExecInsertIndexTuples(result, slot, estate, false, false, NULL, NIL)
 #endif
@@ -222,7 +225,29 @@ hwc_reverse_join_type(JoinType type, JoinType *reversed)
 #define HWC_STREAMS_SCANS (READ_STREAM_SEQUENTIAL | READ_STREAM_FULL)
 #endif
 
-#if PG_VERSION_NUM >= 180000
+/* Starting an index scan, alone or with other processes */
+#if PG_VERSION_NUM >= 190000
+#define hwc_index_beginscan(table, index, snapshot, nkeys)                                         \
+	index_beginscan(table, index, snapshot, NULL, nkeys, 0, 0)
+#define hwc_index_beginscan_parallel(table, index, nkeys, shared)                                  \
+	index_beginscan_parallel(table, index, NULL, nkeys, 0, shared, 0)
+#define hwc_index_share_scan index_parallelscan_initialize
+#elif PG_VERSION_NUM >= 180000
+#define hwc_index_beginscan(table, index, snapshot, nkeys)                                         \
+	index_beginscan(table, index, snapshot, NULL, nkeys, 0)
+#define hwc_index_beginscan_parallel(table, index, nkeys, shared)                                  \
+	index_beginscan_parallel(table, index, NULL, nkeys, 0, shared)
+#define hwc_index_share_scan(table, index, snapshot, shared)                                       \
+	index_parallelscan_initialize(table, index, snapshot, false, true, 0, NULL, shared)
+#else
+#define hwc_index_beginscan(table, index, snapshot, nkeys)                                         \
+	index_beginscan(table, index, snapshot, nkeys, 0)
+#define hwc_index_beginscan_parallel(table, index, nkeys, shared)                                  \
+	index_beginscan_parallel(table, index, nkeys, 0, shared)
+#define hwc_index_share_scan index_parallelscan_initialize
+#endif
+
+#if PG_VERSION_NUM >= 180000 && PG_VERSION_NUM < 190000
 #define hwc_index_shared_scan_size(index, nkeys, snapshot)                                         \
 	index_parallelscan_estimate(index, nkeys, 0, snapshot, false, true, 0)
 #elif PG_VERSION_NUM >= 170000
@@ -332,12 +357,14 @@ hwc_setting_source(const char *name)
 														   .requiredPerms = ACL_SELECT,            \
 														   .selectedCols = (columns)})),           \
 						  true))
+#define HWC_CHECK_PERMS_PARAMS List *range_table, List *rights, bool raises
 #define hwc_schema_aclcheck(schema, role)                                                          \
 	object_aclcheck(NamespaceRelationId, schema, role, ACL_USAGE)
 #else
 #define hwc_check_select(entry, columns)                                                           \
 	((entry)->requiredPerms = ACL_SELECT, (entry)->selectedCols = (columns),                       \
 	 ExecCheckRTPerms(list_make1(entry), true))
+#define HWC_CHECK_PERMS_PARAMS List *range_table, bool raises
 #define hwc_schema_aclcheck(schema, role) pg_namespace_aclcheck(schema, role, ACL_USAGE)
 #endif
 
@@ -416,6 +443,158 @@ hwc_setting_source(const char *name)
 #define hwc_restrict_search_path() ((void) NewGUCNestLevel(), RestrictSearchPath())
 #else
 #define hwc_restrict_search_path() ((void) 0)
+#endif
+
+/* What 19 has added to SQL, and hwc leaves to core */
+#if PG_VERSION_NUM >= 190000
+#define HWC_HAS_NULL_TREATMENT(call) ((call)->ignore_nulls != NO_NULLTREATMENT)
+#define HWC_IS_FOR_PORTION(write) ((write)->forPortionOf != NULL)
+#else
+#define HWC_HAS_NULL_TREATMENT(call) false
+#define HWC_IS_FOR_PORTION(write) false
+#endif
+
+/* Calling the planner and its hooks.  Since 19 they learn which EXPLAIN the plan is for. */
+#if PG_VERSION_NUM >= 190000
+#define HWC_PLANNER_PARAMS                                                                         \
+	Query *query, const char *text, int options, ParamListInfo parameters, struct ExplainState *es
+#define HWC_PLANNER_ARGS query, text, options, parameters, es
+#define HWC_PLANNER_EXPLAIN es
+#define hwc_call_planner(planner, query, text, options, parameters, es)                            \
+	(planner)(query, text, options, parameters, es)
+#define HWC_JUMBLE_STATE const JumbleState
+#else
+#define HWC_PLANNER_PARAMS Query *query, const char *text, int options, ParamListInfo parameters
+#define HWC_PLANNER_ARGS query, text, options, parameters
+#define HWC_PLANNER_EXPLAIN NULL
+#define hwc_call_planner(planner, query, text, options, parameters, es)                            \
+	(planner)(query, text, options, parameters)
+#define HWC_JUMBLE_STATE JumbleState
+#endif
+#define hwc_plan_query(query, text, options, parameters)                                           \
+	hwc_call_planner(pg_plan_query, query, text, options, parameters, NULL)
+
+/*
+ * Making paths.  Since 19 a relation may have a twin whose rows are partly aggregated, and one
+ * whose rows are deduplicated for a semi join.  Before, core deduplicated its cheapest path.
+ */
+#if PG_VERSION_NUM >= 190000
+#define HWC_IS_GROUPED_REL(rel) IS_GROUPED_REL(rel)
+#define hwc_forget_grouped_rel(rel) ((rel)->grouped_rel = NULL)
+#define HWC_DEDUPLICATED_REL(rel) ((rel)->unique_rel)
+#define hwc_deduplicated_path(root, rel, path, semi_join) ((rel)->unique_rel->cheapest_total_path)
+#define hwc_material_path(rel, path) create_material_path(rel, path, true)
+#define hwc_initial_cost_nestloop(root, workspace, type, outer, inner, extra)                      \
+	initial_cost_nestloop(root, workspace, type, PGS_NESTLOOP_PLAIN, outer, inner, extra)
+#define hwc_append_path(root, rel, paths)                                                          \
+	create_append_path(root, rel, (AppendPathInput){.subpaths = (paths)}, NIL, NULL, 0, false, -1)
+#define hwc_merge_append_path(root, rel, paths, order)                                             \
+	create_merge_append_path(root, rel, paths, NIL, order, NULL)
+#define HWC_RELATION_HOOK build_simple_rel_hook
+#define HWC_RELATION_HOOK_TYPE build_simple_rel_hook_type
+#define HWC_RELATION_HOOK_PARAMS PlannerInfo *root, RelOptInfo *rel, RangeTblEntry *entry
+#define HWC_RELATION_HOOK_ARGS root, rel, entry
+#else
+#define HWC_IS_GROUPED_REL(rel) false
+#define hwc_forget_grouped_rel(rel) ((void) 0)
+#define HWC_DEDUPLICATED_REL(rel) (rel)
+#define hwc_deduplicated_path(root, rel, path, semi_join)                                          \
+	((rel)->cheapest_total_path = (path), (rel)->cheapest_unique_path = NULL,                      \
+	 (Path *) create_unique_path(root, rel, path, semi_join))
+#define hwc_material_path create_material_path
+#define hwc_initial_cost_nestloop initial_cost_nestloop
+#define hwc_append_path(root, rel, paths)                                                          \
+	create_append_path(root, rel, paths, NIL, NIL, NULL, 0, false, -1)
+#define hwc_merge_append_path(root, rel, paths, order)                                             \
+	create_merge_append_path(root, rel, paths, order, NULL)
+#define HWC_RELATION_HOOK get_relation_info_hook
+#define HWC_RELATION_HOOK_TYPE get_relation_info_hook_type
+#define HWC_RELATION_HOOK_PARAMS PlannerInfo *root, Oid table, bool is_parent, RelOptInfo *rel
+#define HWC_RELATION_HOOK_ARGS root, table, is_parent, rel
+#endif
+
+/* Fields of plans.  19 no longer says whether an UPDATE assigns to a partition key. */
+#if PG_VERSION_NUM >= 190000
+#define HWC_MAY_MOVE_ROWS(write)                                                                   \
+	((write)->rootRelation != 0 &&                                                                 \
+	 ((write)->operation == CMD_UPDATE || (write)->operation == CMD_MERGE))
+#define HWC_WRITES_TO(statement, relid) bms_is_member(relid, (statement)->resultRelationRelids)
+#define hwc_name_initplan(link)                                                                    \
+	((link)->isInitPlan = true, (link)->plan_name = psprintf("hwc_%d", (link)->plan_id))
+#define hwc_let_result_replace_agg(result) ((result)->result_type = RESULT_TYPE_UPPER)
+#else
+#define HWC_MAY_MOVE_ROWS(write) ((write)->partColsUpdated)
+#define HWC_WRITES_TO(statement, relid) list_member_int((statement)->resultRelations, relid)
+#define hwc_name_initplan(link) ((link)->plan_name = psprintf("InitPlan %d", (link)->plan_id))
+#define hwc_let_result_replace_agg(result) ((void) 0)
+#endif
+
+/* Instrumentation.  Since 19 the executor allocates a query's own, and before that others did. */
+#if PG_VERSION_NUM >= 190000
+#define HWC_NODE_TIMER(instrument) (&(instrument)->instr)
+#define HWC_NODE_SECONDS(instrument) INSTR_TIME_GET_DOUBLE((instrument)->instr.total)
+#define hwc_abandon_query_timer(query) ((query)->query_instr = NULL)
+#define hwc_register_boolean_option(name, handler)                                                 \
+	RegisterExtensionExplainOption(name, handler, GUCCheckBooleanExplainOption)
+#else
+typedef Instrumentation NodeInstrumentation;
+#define HWC_NODE_TIMER(instrument) (instrument)
+#define HWC_NODE_SECONDS(instrument) ((instrument)->total)
+#define hwc_abandon_query_timer(query)                                                             \
+	do                                                                                             \
+	{                                                                                              \
+		if ((query)->totaltime)                                                                    \
+			INSTR_TIME_SET_ZERO((query)->totaltime->starttime);                                    \
+	} while (0)
+#define hwc_register_boolean_option RegisterExtensionExplainOption
+#endif
+
+/* Heap scans, buffers and tuples */
+#if PG_VERSION_NUM >= 190000
+#define hwc_table_beginscan(table, snapshot) table_beginscan(table, snapshot, 0, NULL, 0)
+#define hwc_table_beginscan_parallel(table, shared) table_beginscan_parallel(table, shared, 0)
+#define hwc_choose_first_block(table, worker, shared)                                              \
+	table_block_parallelscan_startblock_init(table, worker, shared, InvalidBlockNumber,            \
+											 InvalidBlockNumber)
+#define hwc_prune_page(table, buffer)                                                              \
+	do                                                                                             \
+	{                                                                                              \
+		Buffer map_ = InvalidBuffer;                                                               \
+		heap_page_prune_opt(table, buffer, &map_, false);                                          \
+		if (BufferIsValid(map_))                                                                   \
+			ReleaseBuffer(map_);                                                                   \
+	} while (0)
+#define HWC_BUFFER_STATE(descriptor) pg_atomic_read_u64(&(descriptor)->state)
+#define hwc_alloc_table_slot(slots, desc, ops) ExecAllocTableSlot(slots, desc, ops, 0)
+#else
+#define hwc_table_beginscan(table, snapshot) table_beginscan(table, snapshot, 0, NULL)
+#define hwc_table_beginscan_parallel table_beginscan_parallel
+#define hwc_choose_first_block table_block_parallelscan_startblock_init
+#define hwc_prune_page heap_page_prune_opt
+#define HWC_BUFFER_STATE(descriptor) pg_atomic_read_u32(&(descriptor)->state)
+#define hwc_alloc_table_slot ExecAllocTableSlot
+#define TupleDescFinalize(desc) ((void) 0)
+#endif
+
+/* Before 19, each process has to name a tranche of locks for itself. */
+#if PG_VERSION_NUM >= 190000
+#define hwc_new_tranche(name) LWLockNewTrancheId(name)
+#define hwc_join_tranche(tranche, name) ((void) 0)
+#else
+#define hwc_new_tranche(name) LWLockNewTrancheId()
+#define hwc_join_tranche(tranche, name) LWLockRegisterTranche(tranche, name)
+#endif
+
+/* Since 19, the partial states of aggregates over integers have their sums as plain integers. */
+#define HWC_SERIALIZES_INT128 (PG_VERSION_NUM >= 190000)
+
+/* Casts that give an infinity where the result is out of range */
+#if PG_VERSION_NUM >= 190000
+#include "nodes/miscnodes.h"
+#define HWC_CAST_OR_INFINITY(cast, value)                                                          \
+	cast##_safe(value, (Node *) &(ErrorSaveContext){.type = T_ErrorSaveContext})
+#else
+#define HWC_CAST_OR_INFINITY(cast, value) cast##_opt_overflow(value, &(int){0})
 #endif
 
 #endif

@@ -98,7 +98,7 @@ hwc_page_pin(const HwcPageFinder *finder, BlockNumber block, Buffer found)
 	Relation relation = finder->relation;
 
 	if (found == InvalidBuffer || !finder->shared ||
-		BUF_STATE_GET_USAGECOUNT(pg_atomic_read_u32(&GetBufferDescriptor(found - 1)->state)) <
+		BUF_STATE_GET_USAGECOUNT(HWC_BUFFER_STATE(GetBufferDescriptor(found - 1))) <
 			MIN_USAGE_COUNT(finder) ||
 		!ReadRecentBuffer(HWC_RELATION_FILE(relation), MAIN_FORKNUM, block, found))
 		return ReadBufferExtended(relation, MAIN_FORKNUM, block, RBM_NORMAL, finder->strategy);

@@ -22,6 +22,7 @@
 #include "storage/shmem.h"
 
 #include "cache/arena.h"
+#include "compat.h"
 #include "machine/segment_file.h"
 #include "machine/huge_pages.h"
 #include "machine/numa.h"
@@ -108,7 +109,7 @@ hwc_arena_attach(void)
 	header = address;
 	hwc_arena = &header->root;
 	hwc_arena_page_size = sysconf(_SC_PAGESIZE);
-	LWLockRegisterTranche(header->lock.tranche, "hwc_cache");
+	hwc_join_tranche(header->lock.tranche, "hwc_cache");
 	return true;
 }
 
@@ -119,7 +120,7 @@ set_up_segment(dsm_segment *segment)
 	Size page_size = sysconf(_SC_PAGESIZE);
 	Size capacity = Min(2 * (Size) sysconf(_SC_PHYS_PAGES), PG_INT32_MAX);
 	int descriptor = hwc_segment_open_file(dsm_segment_handle(segment));
-	int tranche = LWLockNewTrancheId();
+	int tranche;
 	bool is_resized;
 
 	if (descriptor < 0)
@@ -127,7 +128,10 @@ set_up_segment(dsm_segment *segment)
 	is_resized = ftruncate(descriptor, sizeof(Header)) == 0 &&
 				 ftruncate(descriptor, (off_t) (capacity * page_size)) == 0;
 	close(descriptor);
+	if (!is_resized)
+		return false;
 
+	tranche = hwc_new_tranche("hwc_cache");
 	LWLockInitialize(&fresh->root.directory_lock, tranche);
 	LWLockInitialize(&fresh->root.history_lock, tranche);
 	LWLockInitialize(&fresh->lock, tranche);
@@ -136,7 +140,7 @@ set_up_segment(dsm_segment *segment)
 	fresh->capacity = capacity;
 	fresh->first = fresh->next = (sizeof(Header) + capacity / BITS_PER_BYTE) / page_size + 2;
 	pg_atomic_init_u32(&fresh->used, 0);
-	return is_resized;
+	return true;
 }
 
 bool

@@ -223,7 +223,7 @@ events_of(const ModifyTable *write)
 {
 	if (write->operation == CMD_DELETE)
 		return TRIGGER_TYPE_DELETE;
-	if (write->operation == CMD_UPDATE && !write->partColsUpdated)
+	if (write->operation == CMD_UPDATE && !HWC_MAY_MOVE_ROWS(write))
 		return TRIGGER_TYPE_UPDATE;
 	if (write->operation == CMD_INSERT && write->onConflictAction != ONCONFLICT_UPDATE)
 		return TRIGGER_TYPE_INSERT;
@@ -234,13 +234,15 @@ static void
 count_in_write(const ModifyTable *write, const PlannedStmt *statement, Calls *calls)
 {
 	const RangeTblEntry *named = rt_fetch(write->nominalRelation, statement->rtable);
-	bool routes_rows =
-		named->relkind == RELKIND_PARTITIONED_TABLE &&
-		(write->operation == CMD_INSERT || write->operation == CMD_MERGE || write->partColsUpdated);
+	bool routes_rows = named->relkind == RELKIND_PARTITIONED_TABLE &&
+					   (write->operation == CMD_INSERT || write->operation == CMD_MERGE ||
+						HWC_MAY_MOVE_ROWS(write));
 	List *tables = routes_rows ? find_all_inheritors(named->relid, NoLock, NULL)
 							   : list_make1_oid(named->relid);
 	ListCell *cell;
 
+	/* FOR PORTION OF also inserts what is left of each row. */
+	calls->visible |= HWC_IS_FOR_PORTION(write);
 	count_in_expression((Node *) list_make5(write->returningLists, write->onConflictSet,
 											write->onConflictWhere, write->withCheckOptionLists,
 											write->mergeActionLists),

@@ -152,7 +152,8 @@ comparisons_per_search(const ScalarArrayOpExpr *search, bool batched)
 
 	if (OidIsValid(search->hashfuncid))
 		return batched ? 1 : 3;
-	if (IsA(array, Const) && !array->constisnull && !VARATT_IS_EXTENDED(array->constvalue))
+	if (IsA(array, Const) && !array->constisnull &&
+		!VARATT_IS_EXTENDED(DatumGetPointer(array->constvalue)))
 	{
 		ArrayType *values = (ArrayType *) DatumGetPointer(array->constvalue);
 

@@ -10,6 +10,7 @@
 #include "optimizer/clauses.h"
 #include "optimizer/optimizer.h"
 
+#include "compat.h"
 #include "node/aggrefs.h"
 
 #define MAX_COMPARED_INPUTS 64
@@ -104,6 +105,7 @@ hwc_results_program(HwcNode *node)
 	foreach(cell, results)
 		TupleDescInitEntry(desc, child->natts + foreach_current_index(cell) + 1, NULL,
 						   exprType(lfirst(cell)), -1, 0);
+	TupleDescFinalize(desc);
 	return hwc_node_program(node, desc, NULL);
 }
 

@@ -7,6 +7,7 @@
 #include "nodes/makefuncs.h"
 #include "utils/ruleutils.h"
 
+#include "compat.h"
 #include "node/explain.h"
 
 char *
@@ -32,7 +33,7 @@ hwc_explain_conditions(HwcNode *node, const char *label, List *conditions, List 
 void
 hwc_explain_removed(HwcNode *node, const char *label, double rows, ExplainState *es)
 {
-	const Instrumentation *instrument = node->css.ss.ps.instrument;
+	const NodeInstrumentation *instrument = node->css.ss.ps.instrument;
 
 	if (es->analyze && instrument && (rows > 0 || es->format != EXPLAIN_FORMAT_TEXT))
 		ExplainPropertyFloat(label, NULL, instrument->nloops > 0 ? rows / instrument->nloops : 0, 0,

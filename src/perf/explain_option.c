@@ -217,7 +217,7 @@ void
 hwc_explain_option_init(void)
 {
 	extension_id = GetExplainExtensionId("hwc");
-	RegisterExtensionExplainOption("perf", handle_option);
+	hwc_register_boolean_option("perf", handle_option);
 
 	previous_run_hook = ExecutorRun_hook;
 	ExecutorRun_hook = run_executor;

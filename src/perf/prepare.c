@@ -406,7 +406,7 @@ hwc_plan_prepared(HwcPrepared *prepared)
 	if (prepared->source == NULL)
 	{
 		prepared->may_be_parallel = may_be_parallel(prepared->query);
-		return pg_plan_query(prepared->query, prepared->text, CURSOR_OPT_PARALLEL_OK,
+		return hwc_plan_query(prepared->query, prepared->text, CURSOR_OPT_PARALLEL_OK,
 							 prepared->parameters);
 	}
 

@@ -17,6 +17,7 @@
 #include "optimizer/tlist.h"
 #include "rewrite/rewriteManip.h"
 
+#include "compat.h"
 #include "plan/blind.h"
 #include "plan/expiry.h"
 #include "plan/retry.h"
@@ -160,7 +161,9 @@ hwc_plan_blindly(planner_hook_type planner, const HwcPlanning *planning)
 	hide_in_queries((Node *) query, &hiding);
 
 	/* A Gather would evaluate the subqueries for its workers in advance. */
-	statement = planner(query, planning->text, planning->options & ~CURSOR_OPT_PARALLEL_OK, NULL);
+	statement =
+		hwc_call_planner(planner, query, planning->text,
+						 planning->options & ~CURSOR_OPT_PARALLEL_OK, NULL, planning->explain);
 	statement->invalItems = list_concat(statement->invalItems, hiding.inval_items);
 
 	/* Its estimates are poor, so it must not outlast a run that takes any time. */

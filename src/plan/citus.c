@@ -11,6 +11,7 @@
 #include "optimizer/planner.h"
 #include "utils/guc.h"
 
+#include "compat.h"
 #include "plan/citus.h"
 
 #define EXPLAINS_TASKS "citus.explain_distributed_queries"
@@ -25,14 +26,14 @@ hwc_citus_is_loaded(void)
 }
 
 static PlannedStmt *
-plan_with_citus(Query *query, const char *text, int options, ParamListInfo parameters)
+plan_with_citus(HWC_PLANNER_PARAMS)
 {
 	PlannedStmt *statement;
 
 	planning_depth++;
 	PG_TRY();
 	{
-		statement = citus_planner_hook(query, text, options, parameters);
+		statement = citus_planner_hook(HWC_PLANNER_ARGS);
 	}
 	PG_FINALLY();
 	{

@@ -19,6 +19,7 @@
 #include "parser/analyze.h"
 #include "tcop/pquery.h"
 
+#include "compat.h"
 #include "inspect/harm.h"
 #include "inspect/inspect.h"
 #include "inspect/refusal.h"
@@ -392,19 +393,25 @@ enter(Call *call, Query *query)
 }
 
 static PlannedStmt *
-enter_first(Query *query, const char *text, int options, ParamListInfo parameters)
+enter_first(HWC_PLANNER_PARAMS)
 {
-	Call call = {.planning = {.text = text, .options = options, .parameters = parameters},
+	Call call = {.planning = {.text = text,
+							  .options = options,
+							  .parameters = parameters,
+							  .explain = HWC_PLANNER_EXPLAIN},
 				 .next = earlier_hook ? earlier_hook : standard_planner,
 				 .is_outermost = planner_hook == enter_first};
 
-	return later_hook ? call.next(query, text, options, parameters) : enter(&call, query);
+	return later_hook ? call.next(HWC_PLANNER_ARGS) : enter(&call, query);
 }
 
 static PlannedStmt *
-enter_second(Query *query, const char *text, int options, ParamListInfo parameters)
+enter_second(HWC_PLANNER_PARAMS)
 {
-	Call call = {.planning = {.text = text, .options = options, .parameters = parameters},
+	Call call = {.planning = {.text = text,
+							  .options = options,
+							  .parameters = parameters,
+							  .explain = HWC_PLANNER_EXPLAIN},
 				 .next = later_hook,
 				 .is_outermost = planner_hook == enter_second};
 
@@ -413,7 +420,7 @@ enter_second(Query *query, const char *text, int options, ParamListInfo paramete
 
 /* Every statement is analysed before it is planned, so this is in time to get ahead again. */
 static void
-stay_outermost(ParseState *parse, Query *query, JumbleState *jumble)
+stay_outermost(ParseState *parse, Query *query, HWC_JUMBLE_STATE *jumble)
 {
 	if (unlikely(planner_hook != enter_first && later_hook == NULL))
 	{

@@ -18,6 +18,7 @@ typedef struct HwcPlanning
 	const char *text;
 	int options;
 	ParamListInfo parameters;
+	struct ExplainState *explain; /* optional; only passed on to other hooks */
 	bool reader_may_stop;
 	bool trusts_look_ups; /* will those that are estimated to be few be so? */
 

@@ -6,6 +6,7 @@
 #define HWC_PLAN_QUICK_H
 
 #include "executor/execdesc.h"
+#include "executor/instrument.h"
 
 #include "plan/shape.h"
 

@@ -127,8 +127,9 @@ fetches_rows_to_write(const PlannedStmt *statement)
 	List *targets = NIL;
 	ListCell *cell;
 
-	foreach(cell, statement->resultRelations)
-		targets = lappend_oid(targets, rt_fetch(lfirst_int(cell), statement->rtable)->relid);
+	foreach(cell, statement->rtable)
+		if (HWC_WRITES_TO(statement, foreach_current_index(cell) + 1))
+			targets = lappend_oid(targets, lfirst_node(RangeTblEntry, cell)->relid);
 	foreach(cell, nodes_of(statement))
 	{
 		const Scan *scan = lfirst(cell);
@@ -147,7 +148,7 @@ start_executor(QueryDesc *query, int eflags)
 	bool may_recheck = hwc_may_be_rechecked(query->plannedstmt);
 	uint64 nodes_before = hwc_nodes_begun;
 
-	if (may_recheck && IsolationIsSerializable() && query->plannedstmt->resultRelations != NIL)
+	if (may_recheck && IsolationIsSerializable())
 	{
 		PlannedStmt *core = hwc_core_plan_of(query->plannedstmt);
 

@@ -32,6 +32,7 @@
 #include "storage/standby.h"
 #include "tcop/tcopprot.h"
 #include "utils/plancache.h"
+#include "utils/tuplestore.h"
 
 #include "compat.h"
 #include "inspect/caught.h"
@@ -77,6 +78,7 @@ enum
 static ExecutorStart_hook_type previous_start_hook;
 static ExecutorRun_hook_type previous_run_hook;
 static ExecutorEnd_hook_type previous_end_hook;
+static ExecutorCheckPerms_hook_type suspended_rights_hook;
 
 static dlist_head executions = DLIST_STATIC_INIT(executions);
 static bool is_planning_retry;
@@ -149,7 +151,7 @@ plan_without_risk(const QueryDesc *query, const RangeTblEntry *mark, int options
 	is_planning_retry = true;
 	PG_TRY();
 	{
-		statement = pg_plan_query(
+		statement = hwc_plan_query(
 			copyObject(mark->subquery), query->sourceText,
 			options | list_nth_int(mark->coltypmods, MARK_OPTIONS),
 			list_nth_int(mark->coltypmods, MARK_HAD_PARAMETERS) ? query->params : NULL);
@@ -271,6 +273,41 @@ start_executor(QueryDesc *query, int eflags)
 	(previous_start_hook ? previous_start_hook : standard_ExecutorStart)(query, eflags);
 }
 
+/* Stands in for the hook just once, so that statements in functions are checked as usual. */
+static bool
+approve_once(HWC_CHECK_PERMS_PARAMS)
+{
+	ExecutorCheckPerms_hook = suspended_rights_hook;
+	return true;
+}
+
+/*
+ * Other extensions have approved of the query's tables and columns when the first plan started.
+ * One that audits would log them twice if it were asked again.  Core's own check is repeated.
+ */
+static void
+start_second_plan(const Execution *execution)
+{
+	QueryDesc *query = execution->query;
+
+	if (list_difference_oid(query->plannedstmt->relationOids, execution->marked->relationOids) ==
+		NIL)
+	{
+		suspended_rights_hook = ExecutorCheckPerms_hook;
+		ExecutorCheckPerms_hook = approve_once;
+	}
+	PG_TRY();
+	{
+		standard_ExecutorStart(query, execution->eflags);
+	}
+	PG_FINALLY();
+	{
+		if (ExecutorCheckPerms_hook == approve_once)
+			ExecutorCheckPerms_hook = suspended_rights_hook;
+	}
+	PG_END_TRY();
+}
+
 /* Abandons the executor, and starts another in the same QueryDesc. */
 static void
 start_over(Execution *execution)
@@ -289,10 +326,9 @@ start_over(Execution *execution)
 	query->plannedstmt = plan_without_risk(query, mark_of(execution->marked), 0);
 	query->estate = NULL;
 	query->already_executed = false;
-	if (query->totaltime)
-		INSTR_TIME_SET_ZERO(query->totaltime->starttime);
+	hwc_abandon_query_timer(query);
 	MemoryContextSwitchTo(MemoryContextGetParent(abandoned));
-	standard_ExecutorStart(query, execution->eflags);
+	start_second_plan(execution);
 	MemoryContextSetParent(abandoned, query->estate->es_query_cxt);
 
 	CurrentResourceOwner = callers_owner;

@@ -187,12 +187,14 @@ moves_value_in(const ModifyTable *write, int target, const PlannedStmt *statemen
 	List *assigned = write->updateColnosLists ? list_nth(write->updateColnosLists, target) : NIL;
 	ListCell *cell;
 
+	if (HWC_IS_FOR_PORTION(write))
+		return true;
 	foreach(cell, actions)
 		assigned = list_concat_copy(assigned, lfirst_node(MergeAction, cell)->updateColnos);
 
 	/* A row that enters a partition may meet one that is about to leave it. */
 	if (relation != write->nominalRelation &&
-		(write->partColsUpdated || deletes_and_inserts(actions)) &&
+		(HWC_MAY_MOVE_ROWS(write) || deletes_and_inserts(actions)) &&
 		hwc_has_index(entry, is_local_constraint, NULL))
 		return true;
 	return assigned != NIL &&

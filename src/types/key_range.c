@@ -13,6 +13,7 @@
 #include "utils/timestamp.h"
 #include "utils/typcache.h"
 
+#include "compat.h"
 #include "types/decimal.h"
 #include "types/key_range.h"
 
@@ -96,14 +97,13 @@ static Place
 place_of_moment(int64 value, HwcCalendar from, HwcCalendar to)
 {
 	int64 unit = to == HWC_CALENDAR_DAYS ? USECS_PER_DAY : 1;
-	int overflow = 0;
 
 	if (from == HWC_CALENDAR_DAYS)
-		value = to == HWC_CALENDAR_UTC ? date2timestamptz_opt_overflow((DateADT) value, &overflow)
-									   : date2timestamp_opt_overflow((DateADT) value, &overflow);
+		value = to == HWC_CALENDAR_UTC ? HWC_CAST_OR_INFINITY(date2timestamptz, (DateADT) value)
+									   : HWC_CAST_OR_INFINITY(date2timestamp, (DateADT) value);
 	else if (to == HWC_CALENDAR_UTC)
-		value = timestamp2timestamptz_opt_overflow(value, &overflow);
-	if (overflow != 0 || !IS_VALID_TIMESTAMP(value) || value >= END_TIMESTAMP - ZONE_SLACK)
+		value = HWC_CAST_OR_INFINITY(timestamp2timestamptz, value);
+	if (!IS_VALID_TIMESTAMP(value) || value >= END_TIMESTAMP - ZONE_SLACK)
 		return anywhere;
 
 	/* Here core converts the column's values instead, each with an offset of its own. */

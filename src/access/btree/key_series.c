@@ -8,6 +8,7 @@
 #include "lib/qunique.h"
 #include "miscadmin.h"
 #include "utils/lsyscache.h"
+#include "utils/rel.h"
 
 #include "access/btree/key_series.h"
 

@@ -51,7 +51,7 @@ hwc_btree_pack(const HwcBtreeLayout *layout, IndexTuple tuple, int present)
 
 		if (c >= present)
 			key <<= hwc_btree_column_bits(length);
-		else if (unlikely(IndexTupleHasNulls(tuple)) && att_isnull(c, (bits8 *) (tuple + 1)))
+		else if (unlikely(IndexTupleHasNulls(tuple)) && att_isnull(c, (uint8 *) (tuple + 1)))
 			key = (key << 1 | 1) << (BITS_PER_BYTE * length);
 		else
 		{

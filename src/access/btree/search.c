@@ -13,6 +13,7 @@
 #include "access/relscan.h"
 #include "executor/executor.h"
 #include "miscadmin.h"
+#include "utils/rel.h"
 
 #include "access/btree/search.h"
 

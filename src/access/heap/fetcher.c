@@ -17,6 +17,7 @@
 
 #include "access/heap/fetcher.h"
 #include "access/heap/locator.h"
+#include "compat.h"
 #include "kernel/cpu.h"
 
 #define GROUP 32
@@ -165,7 +166,7 @@ hwc_heap_fetcher_adopt(HwcHeapFetcher *fetcher, BlockNumber block, Buffer pinned
 	fetcher->block = block;
 	fetcher->buffer = pinned;
 	if (!PageIsAllVisible(BufferGetPage(pinned)))
-		heap_page_prune_opt(fetcher->pages.relation, pinned);
+		hwc_prune_page(fetcher->pages.relation, pinned);
 }
 
 static void

@@ -10,12 +10,13 @@
 #include "storage/predicate.h"
 
 #include "access/heap/page.h"
+#include "compat.h"
 #include "kernel/cpu.h"
 
 void
 hwc_heap_page_lock(const HwcHeapPage *page, Relation table)
 {
-	heap_page_prune_opt(table, page->buffer);
+	hwc_prune_page(table, page->buffer);
 	LockBuffer(page->buffer, BUFFER_LOCK_SHARE);
 }
 

@@ -18,6 +18,7 @@
 #include "storage/bufmgr.h"
 
 #include "access/heap/reader.h"
+#include "compat.h"
 #include "kernel/cpu.h"
 
 bool
@@ -173,7 +174,7 @@ hwc_heap_reader_take_unassigned(HwcHeapReader *reader)
 	ParallelBlockTableScanWorkerData unused;
 	uint64 assigned;
 
-	table_block_parallelscan_startblock_init(reader->scan->rs_rd, &unused, shared);
+	hwc_choose_first_block(reader->scan->rs_rd, &unused, shared);
 	assigned = pg_atomic_fetch_add_u64(&shared->phs_nallocated, pages);
 	assigned = Min(assigned, pages);
 	return (HwcHeapExtent){.table_pages = pages,

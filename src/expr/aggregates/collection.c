@@ -42,17 +42,17 @@ hwc_collection_grow(const HwcTransition *transition, StringInfo bytes, Size more
 static inline void
 append_contents(const HwcTransition *transition, StringInfo bytes, Datum value)
 {
-	const char *varlena = DatumGetPointer(value);
+	const char *stored = DatumGetPointer(value);
 	bool is_toasted = hwc_is_toasted(value);
 	Size size;
 
 	if (unlikely(is_toasted))
-		varlena = (const char *) PG_DETOAST_DATUM_PACKED(value);
-	size = VARSIZE_ANY_EXHDR(varlena);
-	hwc_copy_bytes(hwc_collection_reserve(transition, bytes, size), VARDATA_ANY(varlena), size);
+		stored = (const char *) PG_DETOAST_DATUM_PACKED(value);
+	size = VARSIZE_ANY_EXHDR(stored);
+	hwc_copy_bytes(hwc_collection_reserve(transition, bytes, size), VARDATA_ANY(stored), size);
 	bytes->len += (int) size;
 	if (unlikely(is_toasted))
-		pfree(unconstify(char *, varlena));
+		pfree(unconstify(char *, stored));
 }
 
 /* A partial result starts with the length of its first delimiter, and then that delimiter. */
@@ -192,7 +192,7 @@ array_with_nulls(const ArrayState *state, HwcScratch *scratch)
 	Size offset = ARR_OVERHEAD_WITHNULLS(1, state->count);
 	Size size = state->array.len - ARRAY_HEADER_BYTES;
 	ArrayType *array;
-	bits8 *bitmap;
+	uint8 *bitmap;
 
 	check_array_size(offset + size, 0);
 	array = memset(hwc_scratch_alloc(scratch, offset + size), 0, offset);

@@ -7,8 +7,8 @@
  * and is updated by core's function.  In the end core combines the two.
  *
  * Core's states are private to numeric.c, but their serialised forms are what
- * parallel workers send, and are the same in 15 to 18.  The tests run a partial
- * stage of ours under core's final stage on each.
+ * parallel workers send, and change only with the major version.  The tests run
+ * a partial stage of ours under core's final stage on each.
  */
 #include "postgres.h"
 
@@ -17,6 +17,7 @@
 #include "utils/fmgroids.h"
 #include "utils/memutils.h"
 
+#include "compat.h"
 #include "expr/aggregates/aggregates.h"
 #include "kernel/bytes.h"
 #include "types/decimal.h"
@@ -279,6 +280,27 @@ send_decimal(StringInfo buffer, int128 value, int scale, HwcScratch *scratch)
 		pq_writeint16(buffer, HWC_LOAD_AS(uint16, parts.digits + d * sizeof(int16)));
 }
 
+/* Are the sums in the serialised state plain 128-bit integers? */
+static inline bool
+sends_integers(const HwcTransition *transition)
+{
+	return HWC_SERIALIZES_INT128 && (transition->serial_function == F_INT8_AVG_SERIALIZE ||
+									 transition->serial_function == F_NUMERIC_POLY_SERIALIZE);
+}
+
+static void
+send_sum(const HwcTransition *transition, StringInfo buffer, int128 value, int scale,
+		 HwcScratch *scratch)
+{
+	if (sends_integers(transition))
+	{
+		pq_writeint64(buffer, (uint64) (value >> 64));
+		pq_writeint64(buffer, (uint64) value);
+	}
+	else
+		send_decimal(buffer, value, scale, scratch);
+}
+
 /* Writes the 128-bit state as the aggregate's own serial function would. */
 static NullableDatum
 serialize(const HwcTransition *transition, const DecimalSum *state, HwcScratch *scratch)
@@ -290,9 +312,9 @@ serialize(const HwcTransition *transition, const DecimalSum *state, HwcScratch *
 	if (count_of(state) == 0)
 		return (NullableDatum){.isnull = true};
 	pq_writeint64(&buffer, count_of(state));
-	send_decimal(&buffer, state->sum, scale_of(state), scratch);
+	send_sum(transition, &buffer, state->sum, scale_of(state), scratch);
 	if (transition->variant & HWC_DECIMAL_SQUARES)
-		send_decimal(&buffer, state->squares, 2 * scale_of(state), scratch);
+		send_sum(transition, &buffer, state->squares, 2 * scale_of(state), scratch);
 
 	/*
 	 * These two forms go on with the largest scale, its count (which only moving aggregates read),
@@ -337,6 +359,13 @@ add_serialized(const HwcTransition *transition, DecimalSum *state, Datum seriali
 	if (hwc_is_toasted(serialized) || size < HEAD_BYTES)
 		return false;
 	count = take_integer(&bytes, 8);
+	if (sends_integers(transition))
+	{
+		sum = (int128) ((uint128) take_integer(&bytes, 8) << 64);
+		sum |= take_integer(&bytes, 8);
+		return size == HEAD_BYTES && count <= PG_UINT32_MAX && hwc_decimal_in_range(sum) &&
+			   add(state, sum, 0, (int64) count, false);
+	}
 	ndigits = take_integer(&bytes, 4);
 	exponent = 4 * ((int32) take_integer(&bytes, 4) + 1 - (int64) ndigits);
 	sign = take_integer(&bytes, 4);

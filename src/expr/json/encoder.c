@@ -340,7 +340,7 @@ encode_array(HwcJsonEncoder *encoder, Datum value, const HwcJsonRoom *room)
 	Datum values[HWC_BATCH_ROWS];
 	bool nulls[HWC_BATCH_ROWS];
 	HwcJsonItem items[HWC_BATCH_ROWS];
-	const bits8 *bitmap;
+	const uint8 *bitmap;
 	const char *next;
 	int count;
 

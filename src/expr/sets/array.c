@@ -13,7 +13,7 @@
 typedef struct Elements
 {
 	const char *next;
-	const bits8 *present; /* NULL if none is NULL */
+	const uint8 *present; /* NULL if none is NULL */
 	int position;
 	int count;
 } Elements;

@@ -8,10 +8,12 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 
+#include "compat.h"
 #include "inspect/harm.h"
 #include "inspect/inspect.h"
 #include "model/groups.h"
@@ -175,7 +177,7 @@ add_initplan(PlannedStmt *statement, Plan *plan, int plan_id)
 	}
 	initplan->subLinkType = ROWCOMPARE_SUBLINK;
 	initplan->plan_id = plan_id;
-	initplan->plan_name = psprintf("InitPlan %d", initplan->plan_id);
+	hwc_name_initplan(initplan);
 	initplan->firstColType = VOIDOID;
 	initplan->firstColTypmod = -1;
 	statement->planTree->initPlan = lappend(list_copy(statement->planTree->initPlan), initplan);
@@ -189,6 +191,7 @@ result_for(const Plan *agg, List *columns, List *params, int id)
 	Plan *result = &makeNode(Result)->plan;
 	ListCell *cell;
 
+	hwc_let_result_replace_agg((Result *) result);
 	result->plan_node_id = id;
 	result->plan_rows = 1;
 	result->plan_width = agg->plan_width;

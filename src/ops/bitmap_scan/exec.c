@@ -15,6 +15,7 @@
 #include "nodes/tidbitmap.h"
 #include "pgstat.h"
 #include "storage/condition_variable.h"
+#include "utils/wait_event.h"
 
 #include "access/heap/read_ahead.h"
 #include "node/explain.h"

@@ -89,7 +89,7 @@ hwc_key_list_create(Relation index, Relation table, List *conditions, const Scan
 static void
 sort_values(HwcKeyList *list, ArrayType *array, int nelements)
 {
-	const bits8 *not_null = ARR_NULLBITMAP(array);
+	const uint8 *not_null = ARR_NULLBITMAP(array);
 	const char *data = ARR_DATA_PTR(array);
 	int length = list->lengths[list->listed];
 	int n = 0;

@@ -9,6 +9,7 @@
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 
+#include "compat.h"
 #include "node/input.h"
 #include "ops/merge_append/merge_append.h"
 #include "store/sort/merger.h"
@@ -30,7 +31,7 @@ static const HwcBatch *
 fetch(void *owner, int member, bool eager)
 {
 	MergeNode *merge = owner;
-	Instrumentation *instrument = outerPlanState(merge)->instrument;
+	NodeInstrumentation *instrument = outerPlanState(merge)->instrument;
 	const HwcBatch *batch;
 
 	if (merge->prunes && !bms_is_member(member, merge->matching))

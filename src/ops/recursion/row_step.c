@@ -6,6 +6,7 @@
 
 #include "executor/executor.h"
 #include "miscadmin.h"
+#include "utils/tuplestore.h"
 
 #include "ops/recursion/row_step.h"
 

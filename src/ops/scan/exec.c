@@ -28,6 +28,7 @@
 
 #include "access/heap/locator.h"
 #include "cache/reader.h"
+#include "compat.h"
 #include "node/explain.h"
 #include "node/usage.h"
 #include "ops/scan/look_ups.h"
@@ -168,8 +169,7 @@ static void
 start_reading(ScanNode *scan)
 {
 	if (scan->reader.scan == NULL)
-		scan->reader.scan =
-			table_beginscan(relation_of(&scan->node), snapshot_of(&scan->node), 0, NULL);
+		scan->reader.scan = hwc_table_beginscan(relation_of(&scan->node), snapshot_of(&scan->node));
 }
 
 static bool
@@ -451,7 +451,7 @@ static void
 join_scan(ScanNode *scan, Shared *shared)
 {
 	scan->shared = shared;
-	scan->reader.scan = table_beginscan_parallel(relation_of(&scan->node), CORE_PART(shared));
+	scan->reader.scan = hwc_table_beginscan_parallel(relation_of(&scan->node), CORE_PART(shared));
 }
 
 static void

@@ -21,6 +21,7 @@
 #include "utils/tuplesort.h"
 #include "utils/wait_event.h"
 
+#include "compat.h"
 #include "ops/subquery/overflow.h"
 
 /* Reading less takes no less time. */
@@ -67,6 +68,7 @@ hwc_overflow_create(const HwcRowLayout *layout, Size memory)
 	TupleDesc desc = CreateTemplateTupleDesc(1);
 
 	TupleDescInitEntry(desc, 1, NULL, BYTEAOID, -1, 0);
+	TupleDescFinalize(desc);
 	*overflow =
 		(HwcOverflow){.context = context,
 					  .layout = layout,

@@ -18,6 +18,7 @@
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
+#include "compat.h"
 #include "expr/aggregates/aggregates.h"
 #include "inspect/harm.h"
 #include "inspect/inspect.h"
@@ -156,6 +157,8 @@ call_refusal(const WindowFunc *call, Aggref *aggref, const Translation *translat
 {
 	const WindowAgg *window = translation->window;
 
+	if (HWC_HAS_NULL_TREATMENT(call))
+		return "it has IGNORE NULLS or RESPECT NULLS";
 	if (!(call->winagg ? resolve_aggregate(aggref, window)
 					   : hwc_window_function_is_supported(call->winfnoid, call->args)))
 		return "it has a user's function, a long result or an offset that is no constant";

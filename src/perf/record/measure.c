@@ -13,6 +13,7 @@
 
 #include "access/parallel.h"
 #include "executor/executor.h"
+#include "storage/lwlock.h"
 #include "storage/spin.h"
 #include "utils/dsa.h"
 #include "utils/guc.h"

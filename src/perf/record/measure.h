@@ -6,6 +6,7 @@
 #define HWC_PERF_RECORD_MEASURE_H
 
 #include "executor/execdesc.h"
+#include "executor/instrument.h"
 
 #include "perf/record/recorder.h"
 

@@ -19,6 +19,7 @@
 #include "nodes/nodeFuncs.h"
 #include "utils/wait_event.h"
 
+#include "compat.h"
 #include "inspect/inspect.h"
 #include "node/node.h"
 #include "perf/record/observer.h"
@@ -65,7 +66,7 @@ running_within(const Observed *node)
 	{
 		const Observed *child = lfirst(cell);
 
-		if (!INSTR_TIME_IS_ZERO(child->state->instrument->starttime))
+		if (!INSTR_TIME_IS_ZERO(HWC_NODE_TIMER(child->state->instrument)->starttime))
 			return running_within(child);
 	}
 	return node;
@@ -216,7 +217,7 @@ attach(PlanState *state, Observed *parent)
 		batched->observer = note_batch;
 	if (parent && is_hidden(state))
 	{
-		state->instrument->need_timer = true;
+		HWC_NODE_TIMER(state->instrument)->need_timer = true;
 		parent->hidden_children = lappend(parent->hidden_children, node);
 		if (IsA(state, HashJoinState))
 			parallel_hash_joins = lappend(parallel_hash_joins, state);

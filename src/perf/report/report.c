@@ -9,6 +9,7 @@
 #include "jit/jit.h"
 #include "nodes/nodeFuncs.h"
 
+#include "compat.h"
 #include "machine/clock.h"
 #include "node/node.h"
 #include "perf/findings/calls.h"
@@ -27,7 +28,7 @@ static bool
 collect_actuals(PlanState *state, HwcActual *actuals)
 {
 	HwcActual *actual = &actuals[state->plan->plan_node_id];
-	Instrumentation *counts = state->instrument;
+	NodeInstrumentation *counts = state->instrument;
 	HwcNode *batched = hwc_node_of(state);
 	HwcRemoteUsage usage;
 
@@ -201,7 +202,7 @@ find_inclusive_time(HwcNodeReport *node)
 	{
 		double *parent = &node->parent->spent.of[HWC_WALL];
 
-		*self = Max(node->state->instrument->total * HWC_NS_PER_SECOND - below, 0);
+		*self = Max(HWC_NODE_SECONDS(node->state->instrument) * HWC_NS_PER_SECOND - below, 0);
 		*parent -= Min(*self, *parent / 2);
 	}
 	node->inclusive_ns = *self + below;

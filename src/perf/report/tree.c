@@ -17,6 +17,7 @@
 #include "utils/rel.h"
 
 #include "cache/outlook.h"
+#include "compat.h"
 #include "inspect/inspect.h"
 #include "node/node.h"
 #include "ops/scan/scan.h"
@@ -230,7 +231,7 @@ conditions_of(JsonbContainer *json)
 static void
 count_removed_rows(HwcNodeReport *node, JsonbContainer *json)
 {
-	const Instrumentation *counts = node->state->instrument;
+	const NodeInstrumentation *counts = node->state->instrument;
 
 	if (counts == NULL)
 		return;

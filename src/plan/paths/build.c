@@ -84,8 +84,8 @@ make_join(const Step *step, JoinType type, JoinPathExtraData *extra, Path *outer
 	{
 		if (inner->param_info == NULL && enable_material &&
 			!ExecMaterializesOutput(inner->pathtype))
-			inner = (Path *) create_material_path(step->inner.rel, inner);
-		initial_cost_nestloop(step->root, &workspace, type, outer, inner, extra);
+			inner = (Path *) hwc_material_path(step->inner.rel, inner);
+		hwc_initial_cost_nestloop(step->root, &workspace, type, outer, inner, extra);
 		return (Path *) create_nestloop_path(step->root, step->result.rel, type, &workspace, extra,
 											 outer, inner, extra->restrictlist, NIL, NULL);
 	}
@@ -128,15 +128,6 @@ serial_side(PlannerInfo *root, const Side *side)
 	return gather->total_cost < side->path->total_cost ? gather : side->path;
 }
 
-/* Core deduplicates only a relation's cheapest path. */
-static Path *
-deduplicated(PlannerInfo *root, const Side *side, Path *path, SpecialJoinInfo *semi_join)
-{
-	side->rel->cheapest_total_path = path;
-	side->rel->cheapest_unique_path = NULL;
-	return (Path *) create_unique_path(root, side->rel, path, semi_join);
-}
-
 void
 hwc_see_join(RelOptInfo *joined, const RelOptInfo *outer, JoinType type, JoinPathExtraData *extra)
 {
@@ -145,7 +136,9 @@ hwc_see_join(RelOptInfo *joined, const RelOptInfo *outer, JoinType type, JoinPat
 	Path *outer_path;
 	Path *inner_path;
 
-	if (step == NULL || outer != step->outer.rel || type != step->tree->type)
+	if (step == NULL || type != step->tree->type || HWC_IS_GROUPED_REL(joined) ||
+		outer !=
+			(type == JOIN_UNIQUE_OUTER ? HWC_DEDUPLICATED_REL(step->outer.rel) : step->outer.rel))
 		return;
 	step->result.rel = joined;
 	joined->rows = clamp_row_est(step->tree->rows);
@@ -155,7 +148,7 @@ hwc_see_join(RelOptInfo *joined, const RelOptInfo *outer, JoinType type, JoinPat
 	inner_path = shared ? step->inner.path : serial_side(step->root, &step->inner);
 	if (type == JOIN_UNIQUE_OUTER)
 	{
-		outer_path = deduplicated(step->root, &step->outer, outer_path, extra->sjinfo);
+		outer_path = hwc_deduplicated_path(step->root, step->outer.rel, outer_path, extra->sjinfo);
 		type = JOIN_INNER;
 	}
 	if (outer_path != NULL && inner_path != NULL)
@@ -220,6 +213,8 @@ build_side(PlannerInfo *root, const HwcJoinTree *tree, Path *scan)
 		(rel = make_rel(&step)) == NULL || rel->pathlist == NIL)
 		return (Side){0};
 
+	/* Only core's own search finishes such a twin.  hwc groups early in the finished plan. */
+	hwc_forget_grouped_rel(rel);
 	if (step.result.path != NULL && !IS_DUMMY_REL(rel) && !has_custom_path(rel))
 	{
 		rel->pathlist = list_make1(step.result.path);

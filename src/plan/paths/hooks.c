@@ -17,6 +17,7 @@
 #include "parser/parsetree.h"
 #include "utils/guc.h"
 
+#include "compat.h"
 #include "inspect/inspect.h"
 #include "inspect/refusal.h"
 #include "plan/citus.h"
@@ -298,7 +299,8 @@ hwc_plan_with_paths(planner_hook_type plan, Query *query, HwcPlanning *planning,
 	PlannedStmt *statement;
 
 	if (!offers_paths && enclosing == NULL)
-		return plan(query, planning->text, options, planning->parameters);
+		return hwc_call_planner(plan, query, planning->text, options, planning->parameters,
+								planning->explain);
 
 	if (offers_paths && statement_refusal(planning) == NULL && hwc_simplify_distinct(query))
 	{
@@ -309,7 +311,8 @@ hwc_plan_with_paths(planner_hook_type plan, Query *query, HwcPlanning *planning,
 	current = offers_paths ? planning : NULL;
 	PG_TRY();
 	{
-		statement = plan(query, planning->text, options, planning->parameters);
+		statement = hwc_call_planner(plan, query, planning->text, options, planning->parameters,
+									 planning->explain);
 	}
 	PG_FINALLY();
 	{

@@ -6,7 +6,9 @@
 
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
+#include "utils/tuplestore.h"
 
+#include "compat.h"
 #include "remote/client/backlog.h"
 
 void
@@ -25,6 +27,7 @@ create_store(HwcBacklog *backlog)
 		TupleDesc desc = CreateTemplateTupleDesc(1);
 
 		TupleDescInitEntry(desc, 1, NULL, BYTEAOID, -1, 0);
+		TupleDescFinalize(desc);
 		backlog->slot = MakeSingleTupleTableSlot(desc, &TTSOpsMinimalTuple);
 	}
 	CurrentResourceOwner = backlog->owner;

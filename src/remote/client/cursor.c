@@ -14,6 +14,7 @@
 #include "utils/builtins.h"
 #include "utils/memutils.h"
 
+#include "compat.h"
 #include "remote/client/cursor.h"
 #include "remote/client/handshake.h"
 #include "remote/client/plain_cursor.h"
@@ -295,6 +296,7 @@ hwc_cursor_for_text(HwcConnection *connection, const char *sql, int ncolumns)
 		TupleDescInitEntry(desc, a, NULL, TEXTOID, -1, 0);
 		attributes = lappend_int(attributes, a);
 	}
+	TupleDescFinalize(desc);
 	cursor = hwc_cursor_create(desc, attributes);
 	hwc_cursor_open(cursor, connection, sql, MAX_PACKET_ROWS);
 	return cursor;

@@ -31,6 +31,7 @@
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 
+#include "compat.h"
 #include "remote/commit/log.h"
 
 typedef enum Column
@@ -173,7 +174,7 @@ hwc_log_is_empty(Oid table)
 	bool is_empty;
 
 	InitDirtySnapshot(dirty);
-	scan = table_beginscan(log, &dirty, 0, NULL);
+	scan = hwc_table_beginscan(log, &dirty);
 	is_empty = heap_getnext(scan, ForwardScanDirection) == NULL;
 	table_endscan(scan);
 	table_close(log, AccessShareLock);
@@ -200,7 +201,7 @@ List *
 hwc_log_read(Oid table)
 {
 	Relation log = open_log(table, AccessShareLock);
-	TableScanDesc scan = table_beginscan(log, SnapshotSelf, 0, NULL);
+	TableScanDesc scan = hwc_table_beginscan(log, SnapshotSelf);
 	TupleTableSlot *slot = table_slot_create(log, NULL);
 	List *entries = NIL;
 

@@ -15,6 +15,7 @@
 #include "access/xact.h"
 #include "miscadmin.h"
 #include "storage/predicate.h"
+#include "utils/timestamp.h"
 
 #include "remote/client/pool.h"
 #include "remote/client/savepoints.h"

@@ -13,6 +13,7 @@
 #include "optimizer/prep.h"
 #include "optimizer/tlist.h"
 
+#include "compat.h"
 #include "remote/fdw/identity.h"
 
 static Var *
@@ -85,6 +86,7 @@ hwc_identity_describe(TupleDesc table)
 		TupleDescCopyEntry(desc, a, table, a);
 	TupleDescInitEntry(desc, ++n, "tableoid", OIDOID, -1, 0);
 	TupleDescInitEntry(desc, ++n, "ctid", TIDOID, -1, 0);
+	TupleDescFinalize(desc);
 	return desc;
 }
 

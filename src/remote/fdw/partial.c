@@ -23,7 +23,9 @@
 #include "utils/numeric.h"
 #include "utils/syscache.h"
 
+#include "compat.h"
 #include "remote/fdw/partial.h"
+#include "types/decimal.h"
 
 #define USUAL_STATE_BYTES 128
 
@@ -226,6 +228,19 @@ append_sum(StringInfo out, Datum sum)
 	return header;
 }
 
+static void
+append_integer(StringInfo out, Datum sum)
+{
+	int128 value;
+	int scale;
+
+	if (!hwc_decimal_from_numeric(sum, &value, &scale) || scale != 0)
+		ereport(ERROR, errcode(ERRCODE_PROTOCOL_VIOLATION),
+				errmsg("a remote sum of integers is not an integer in range"));
+	pq_sendint64(out, (uint64) (value >> 64));
+	pq_sendint64(out, (uint64) value);
+}
+
 /* If the sum is special, all rows count as that special value, which gives the same result. */
 static Datum
 serialized_state(const Recipe *recipe, int64 count, Datum sum, Datum squares)
@@ -236,6 +251,13 @@ serialized_state(const Recipe *recipe, int64 count, Datum sum, Datum squares)
 
 	out.data = palloc(out.maxlen);
 	pq_sendint64(&out, is_finite ? count : 0);
+	if (HWC_SERIALIZES_INT128 && recipe->form == FORM_WHOLE)
+	{
+		append_integer(&out, sum);
+		if (recipe->has_squares)
+			append_integer(&out, squares);
+		return PointerGetDatum(pq_endtypsend(&out));
+	}
 	header = append_sum(&out, sum);
 	if (recipe->has_squares)
 		append_sum(&out, squares);

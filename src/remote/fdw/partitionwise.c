@@ -14,6 +14,7 @@
 
 #include "lib/ilist.h"
 #include "optimizer/cost.h"
+#include "optimizer/pathnode.h"
 #include "optimizer/paths.h"
 #include "optimizer/plancat.h"
 #include "optimizer/planner.h"
@@ -44,7 +45,7 @@ typedef struct Level
 
 static dlist_head levels = DLIST_STATIC_INIT(levels);
 
-static get_relation_info_hook_type previous_relation_hook;
+static HWC_RELATION_HOOK_TYPE previous_relation_hook;
 static set_join_pathlist_hook_type previous_join_hook;
 static create_upper_paths_hook_type previous_upper_hook;
 
@@ -108,12 +109,12 @@ turn_on(const char *name)
 
 /* Core meets all partitions that it has not pruned before it first looks at the settings. */
 static void
-see_relation(PlannerInfo *root, Oid table, bool is_parent, RelOptInfo *rel)
+see_relation(HWC_RELATION_HOOK_PARAMS)
 {
 	Level *level;
 
 	if (previous_relation_hook)
-		previous_relation_hook(root, table, is_parent, rel);
+		previous_relation_hook(HWC_RELATION_HOOK_ARGS);
 	if (!is_shard(rel) || level_of(root) || !hwc_may_push_down(root) || !joins_or_groups(root))
 		return;
 
@@ -206,8 +207,8 @@ see_upper_stage(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input, R
 void
 hwc_partitionwise_init(void)
 {
-	previous_relation_hook = get_relation_info_hook;
-	get_relation_info_hook = see_relation;
+	previous_relation_hook = HWC_RELATION_HOOK;
+	HWC_RELATION_HOOK = see_relation;
 	previous_join_hook = set_join_pathlist_hook;
 	set_join_pathlist_hook = see_join;
 	previous_upper_hook = create_upper_paths_hook;

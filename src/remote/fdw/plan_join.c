@@ -14,6 +14,7 @@
 #include "optimizer/restrictinfo.h"
 #include "utils/lsyscache.h"
 
+#include "compat.h"
 #include "remote/fdw/plan_join.h"
 #include "remote/fdw/plan_lookups.h"
 #include "remote/fdw/plan_paths.h"
@@ -202,6 +203,9 @@ hwc_plan_remote_join(PlannerInfo *root, RelOptInfo *rel, RelOptInfo *outer_rel,
 	const HwcRemoteRel *inner = inner_rel->fdw_private;
 	HwcShipping needs;
 	HwcRemoteRel *join;
+
+	if (HWC_IS_GROUPED_REL(rel))
+		return;
 
 	/* The server chooses the order of the joins, so the first that can be written will do. */
 	if (rel->fdw_private || outer == NULL || inner == NULL)

@@ -15,6 +15,7 @@
 
 #include "executor/execAsync.h"
 #include "executor/executor.h"
+#include "executor/instrument.h"
 #include "nodes/nodeFuncs.h"
 
 #include "remote/fdw/plan_paths.h"

@@ -24,6 +24,7 @@
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
+#include "compat.h"
 #include "inspect/harm.h"
 #include "plan/retry.h"
 #include "remote/fdw/outer_values.h"
@@ -129,6 +130,7 @@ create_tagged_reader(const HwcRemoteScan *scan)
 	for (int a = 1; a <= natts; a++)
 		TupleDescCopyEntry(desc, (AttrNumber) a, scan->desc, (AttrNumber) a);
 	TupleDescInitEntry(desc, (AttrNumber) (natts + 1), "key", INT8OID, -1, 0);
+	TupleDescFinalize(desc);
 	return hwc_result_reader_create(desc, lappend_int(list_copy(scan->attributes), natts + 1));
 }
 

@@ -23,6 +23,7 @@
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
+#include "compat.h"
 #include "cost/formula.h"
 #include "remote/published/registry.h"
 #include "settings.h"
@@ -84,10 +85,10 @@ lock_registry(LWLockMode mode)
 		if (!found)
 		{
 			memset(shared, 0, size);
-			LWLockInitialize(&shared->lock, LWLockNewTrancheId());
+			LWLockInitialize(&shared->lock, hwc_new_tranche("hwc_images"));
 		}
 		LWLockRelease(AddinShmemInitLock);
-		LWLockRegisterTranche(shared->lock.tranche, "hwc_images");
+		hwc_join_tranche(shared->lock.tranche, "hwc_images");
 		RegisterXactCallback(on_transaction_event, NULL);
 		registry = shared;
 	}

@@ -23,6 +23,7 @@
 #include "utils/ruleutils.h"
 #include "utils/timestamp.h"
 
+#include "compat.h"
 #include "inspect/inspect.h"
 #include "node/input.h"
 #include "remote/client/pool.h"
@@ -292,7 +293,7 @@ make_parameters_external(Node *node, void *context)
 static void
 explain_filter(const PublishedScan *scan, ExplainState *es)
 {
-	const Instrumentation *counts = scan->state->ss.ps.instrument;
+	const NodeInstrumentation *counts = scan->state->ss.ps.instrument;
 	List *context;
 	Node *filter;
 

@@ -93,8 +93,8 @@ insert_in_groups(ModifyTableState *state)
 
 		/* These share a copy of the descriptor, which has no reference count to keep. */
 		if (slots[n] == NULL)
-			slots[n] = ExecAllocTableSlot(&estate->es_tupleTable, desc,
-										  table_slot_callbacks(result->ri_RelationDesc));
+			slots[n] = hwc_alloc_table_slot(&estate->es_tupleTable, desc,
+											table_slot_callbacks(result->ri_RelationDesc));
 		check_row(result, ExecCopySlot(slots[n], row), estate);
 		if (++n == GROUP_ROWS)
 		{
@@ -113,7 +113,7 @@ insert_in_groups(ModifyTableState *state)
 static HwcInserted
 run(Query *query, const char *sql, QueryEnvironment *environment, bool is_alone)
 {
-	PlannedStmt *statement = pg_plan_query(query, sql, 0, NULL);
+	PlannedStmt *statement = hwc_plan_query(query, sql, 0, NULL);
 	HwcInserted inserted;
 	QueryDesc *desc;
 

@@ -16,9 +16,11 @@
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/queryenvironment.h"
+#include "utils/tuplestore.h"
 #include "utils/varlena.h"
 
 #include "codec/decoder.h"
+#include "compat.h"
 #include "remote/server/bulk.h"
 #include "remote/server/serve.h"
 
@@ -150,6 +152,7 @@ describe_source(const RangeVar *name, const char *columns)
 		TupleDescInitEntry(desc, (AttrNumber) (foreach_current_index(cell) + 1), lfirst(cell),
 						   getBaseType(get_atttype(id, attribute)), -1, 0);
 	}
+	TupleDescFinalize(desc);
 	return desc;
 }
 

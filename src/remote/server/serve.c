@@ -20,6 +20,7 @@
 #include "utils/resowner.h"
 #include "utils/snapmgr.h"
 
+#include "compat.h"
 #include "plan/planner.h"
 #include "remote/options.h"
 #include "remote/server/listener.h"
@@ -137,8 +138,8 @@ hwc_remote_open(PG_FUNCTION_ARGS)
 	int number = PG_GETARG_INT32(0);
 	char *sql = text_to_cstring(PG_GETARG_TEXT_PP(1));
 	StringInfoData types = hwc_message_of(PG_GETARG_BYTEA_PP(2));
-	PlannedStmt *statement = pg_plan_query(hwc_analyze_select(sql), sql,
-										   CURSOR_OPT_NO_SCROLL | HWC_CURSOR_OPT_BATCHES, NULL);
+	PlannedStmt *statement = hwc_plan_query(hwc_analyze_select(sql), sql,
+											CURSOR_OPT_NO_SCROLL | HWC_CURSOR_OPT_BATCHES, NULL);
 	MemoryContext caller;
 	Portal portal;
 	Cursor *cursor;

@@ -14,6 +14,7 @@
 #include "utils/acl.h"
 #include "utils/lsyscache.h"
 
+#include "compat.h"
 #include "expr/sets/set_call.h"
 #include "inspect/inspect.h"
 #include "machine/clock.h"
@@ -115,6 +116,7 @@ begin(HwcNode *node, int eflags)
 	for (int c = 0; c < scan->desc->natts; c++)
 		TupleDescInitEntry(scan->desc, (AttrNumber) (c + 1), psprintf("c%d", c + 1),
 						   list_nth_oid(plan->types, c), list_nth_int(plan->typmods, c), 0);
+	TupleDescFinalize(scan->desc);
 	hwc_node_init_output(node, hwc_node_program(node, scan->desc, NULL), NULL);
 }
 

@@ -16,6 +16,7 @@
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 
+#include "compat.h"
 #include "node/input.h"
 #include "ops/replace.h"
 #include "plan/planner.h"
@@ -154,8 +155,8 @@ with_keys_only(Query *whole, const HwcInputSetup *setup)
 static PlannedStmt *
 plan_source(Query *query, const char *sql)
 {
-	return pg_plan_query(copyObject(query), sql, CURSOR_OPT_NO_SCROLL | HWC_CURSOR_OPT_BATCHES,
-						 NULL);
+	return hwc_plan_query(copyObject(query), sql, CURSOR_OPT_NO_SCROLL | HWC_CURSOR_OPT_BATCHES,
+						  NULL);
 }
 
 static void

@@ -20,6 +20,7 @@
 #include "utils/lsyscache.h"
 #include "utils/typcache.h"
 
+#include "compat.h"
 #include "remote/exchange/coordinator.h"
 #include "remote/fdw/plan_join.h"
 #include "remote/fdw/subqueries.h"
@@ -369,6 +370,7 @@ see_join(PlannerInfo *root, RelOptInfo *rel, RelOptInfo *outer, RelOptInfo *inne
 	if (previous_hook)
 		previous_hook(root, rel, outer, inner, type, extra);
 	if ((!may_be_sharded(outer) && !may_be_sharded(inner)) || IS_OTHER_REL(rel) ||
+		HWC_IS_GROUPED_REL(rel) ||
 		(type != JOIN_INNER && type != JOIN_LEFT && type != JOIN_FULL && type != JOIN_SEMI &&
 		 type != JOIN_ANTI) ||
 		!hwc_may_spread(root))

@@ -11,6 +11,7 @@
 #include "optimizer/pathnode.h"
 #include "optimizer/paths.h"
 
+#include "compat.h"
 #include "remote/spread/members.h"
 #include "settings.h"
 
@@ -109,9 +110,9 @@ hwc_paths_over_members(PlannerInfo *root, RelOptInfo *rel, const HwcPlacement *p
 			!hwc_servers_suit(placement, query.needs))
 			continue;
 		if (first->path.pathkeys != NIL)
-			path = (Path *) create_merge_append_path(root, rel, paths, first->path.pathkeys, NULL);
+			path = (Path *) hwc_merge_append_path(root, rel, paths, first->path.pathkeys);
 		else
-			path = (Path *) create_append_path(root, rel, paths, NIL, NIL, NULL, 0, false, -1);
+			path = (Path *) hwc_append_path(root, rel, paths);
 
 		/* The first row waits for the sources on all servers. */
 		path->startup_cost = Max(path->startup_cost, placement->cost);

@@ -13,7 +13,9 @@
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
+#include "utils/tuplestore.h"
 
+#include "compat.h"
 #include "remote/client/pool.h"
 #include "remote/write/stream.h"
 
@@ -98,6 +100,7 @@ create_queue(HwcWriteStream *stream)
 
 	TupleDescInitEntry(desc, 1, "sql", TEXTOID, -1, 0);
 	TupleDescInitEntry(desc, 2, "packet", BYTEAOID, -1, 0);
+	TupleDescFinalize(desc);
 	stream->queue_slot = MakeSingleTupleTableSlot(desc, &TTSOpsMinimalTuple);
 	CurrentResourceOwner = stream->owner;
 	stream->queue = tuplestore_begin_heap(false, false, work_mem);

@@ -12,6 +12,7 @@
 #include "utils/timestamp.h"
 #include "utils/typcache.h"
 
+#include "compat.h"
 #include "expr/functions/time_zone.h"
 #include "store/search/words.h"
 #include "types/bounds.h"
@@ -76,13 +77,14 @@ midnight_of(DateADT day)
 static int64
 instant_of(int64 local_time)
 {
-	int overflow;
 	TimestampTz instant;
 
 	if (local_time >= END_TIMESTAMP)
 		return local_time;
-	instant = timestamp2timestamptz_opt_overflow(local_time, &overflow);
-	return overflow == 0 ? instant : overflow > 0 ? END_TIMESTAMP : MIN_TIMESTAMP - 1;
+	instant = HWC_CAST_OR_INFINITY(timestamp2timestamptz, local_time);
+	if (TIMESTAMP_NOT_FINITE(instant) && !TIMESTAMP_NOT_FINITE(local_time))
+		return instant > 0 ? END_TIMESTAMP : MIN_TIMESTAMP - 1;
+	return instant;
 }
 
 static const int64 *

@@ -87,7 +87,7 @@ row_text(const HwcSortOrder *order, int key, uint64 item, const char **end, bool
 		value = hwc_sort_key_values(order->keys, sort_key, &row, 1).values[0];
 	if (*isnull || hwc_is_toasted(value))
 		return *end = "";
-	*end = DatumGetPointer(value) + VARSIZE_ANY(DatumGetPointer(value));
+	*end = (char *) DatumGetPointer(value) + VARSIZE_ANY(DatumGetPointer(value));
 	return VARDATA_ANY(DatumGetPointer(value));
 }
 

@@ -184,7 +184,8 @@ read_by_reference(const char *from, HwcColumn column, HwcStorage type, int n)
 		else
 		{
 			column.values[i] = (Datum) hwc_value_start((uintptr_t) from, from, type);
-			from = DatumGetPointer(column.values[i]) + hwc_value_size(column.values[i], type);
+			from =
+				(char *) DatumGetPointer(column.values[i]) + hwc_value_size(column.values[i], type);
 		}
 	}
 }
