@@ -5,7 +5,7 @@ import re
 
 import psycopg
 from neighbour import DEFAULT, FORCED, STOCK, Neighbour
-from support import notices_of, value
+from support import value
 
 TABLES = """
     CREATE TABLE customer AS SELECT i AS id, i % 7 AS region FROM generate_series(1, 2000) i;
@@ -27,7 +27,8 @@ class Pgaudit(Neighbour):
 
     def setUp(self):
         super().setUp()
-        self.notices = notices_of(self.connection)
+        self.notices = []
+        self.connection.add_notice_handler(self.note)
         self.set(
             """SET pgaudit.log = 'read, write, function'; SET pgaudit.role = auditor;
             SET pgaudit.log_relation = on; SET pgaudit.log_catalog = off;
@@ -35,13 +36,20 @@ class Pgaudit(Neighbour):
             SET pgaudit.log_level = notice"""
         )
 
+    def note(self, notice):
+        """Each parallel worker repeats its leader's lines, on stock too."""
+        if "parallel worker" not in (notice.context or ""):
+            self.notices.append(notice.message_primary)
+
     def audit_lines(self, query):
         """Without the statement's number, which counts up in the session."""
         self.notices.clear()
-        with contextlib.suppress(psycopg.DataError):
-            with self.connection.transaction(force_rollback=True):
-                self.set(query)
-        return [re.sub(r",\d+,", ",", line, count=1) for _, line, _ in self.notices]
+        with (
+            contextlib.suppress(psycopg.DataError),
+            self.connection.transaction(force_rollback=True),
+        ):
+            self.set(query)
+        return [re.sub(r",\d+,", ",", line, count=1) for line in self.notices]
 
     def test_audit_lines(self):
         self.set(f"PREPARE of_region AS {JOIN.replace('50', '$1')}")

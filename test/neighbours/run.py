@@ -31,7 +31,9 @@ class Cases(unittest.TestCase):
     def test_with_all_neighbours_loaded(self):
         versions = installed_versions()
         for name in LIBRARIES:
-            print(f"{name} {versions[name]}" if name in versions else f"skip: the cases with {name}")
+            print(
+                f"{name} {versions[name]}" if name in versions else f"skip: the cases with {name}"
+            )
         options = "-c pgaudit.log=all -c pg_qualstats.sample_rate=1"
         with server_with("all", [LIBRARIES[name] for name in versions]) as cluster:
             subprocess.run(
