@@ -588,6 +588,15 @@ typedef Instrumentation NodeInstrumentation;
 /* Since 19, the partial states of aggregates over integers have their sums as plain integers. */
 #define HWC_SERIALIZES_INT128 (PG_VERSION_NUM >= 190000)
 
+/* Where make_new_heap() is, and whether a backslash in a plain string is an ordinary character */
+#if PG_VERSION_NUM >= 190000
+#include "commands/repack.h"
+#define HWC_HAS_STANDARD_STRINGS true
+#else
+#include "commands/cluster.h"
+#define HWC_HAS_STANDARD_STRINGS standard_conforming_strings
+#endif
+
 /* Casts that give an infinity where the result is out of range */
 #if PG_VERSION_NUM >= 190000
 #include "nodes/miscnodes.h"

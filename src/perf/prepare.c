@@ -11,7 +11,6 @@
 #include "access/table.h"
 #include "catalog/namespace.h"
 #include "catalog/pg_proc.h"
-#include "commands/cluster.h"
 #include "commands/createas.h"
 #include "commands/matview.h"
 #include "commands/prepare.h"
@@ -407,7 +406,7 @@ hwc_plan_prepared(HwcPrepared *prepared)
 	{
 		prepared->may_be_parallel = may_be_parallel(prepared->query);
 		return hwc_plan_query(prepared->query, prepared->text, CURSOR_OPT_PARALLEL_OK,
-							 prepared->parameters);
+							  prepared->parameters);
 	}
 
 	plan = GetCachedPlan(prepared->source, prepared->parameters, CurrentResourceOwner, NULL);

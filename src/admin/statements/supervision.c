@@ -197,7 +197,7 @@ supervise(HwcPlanRequest *request, Query *query, const char *text)
 
 /* For EXECUTE, this is the last moment at which a cached plan can be dropped. */
 static void
-after_analysis(ParseState *parse, Query *query, JumbleState *jumble)
+after_analysis(ParseState *parse, Query *query, HWC_JUMBLE_STATE *jumble)
 {
 	if (query->utilityStmt != NULL && has_marked_plans &&
 		(IsA(query->utilityStmt, ExecuteStmt) || IsA(query->utilityStmt, ExplainStmt)))

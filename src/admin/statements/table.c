@@ -21,6 +21,7 @@
 #include "utils/acl.h"
 
 #include "admin/statements/table.h"
+#include "compat.h"
 #include "machine/clock.h"
 #include "machine/segment_file.h"
 
@@ -83,7 +84,7 @@ attach_table(void)
 
 	/* It belongs to no resource owner, so it stays mapped until the process ends. */
 	sets = dsm_segment_address(segment);
-	LWLockRegisterTranche(sets->lock.tranche, "hwc_statements");
+	hwc_join_tranche(sets->lock.tranche, "hwc_statements");
 	return true;
 }
 
@@ -103,7 +104,7 @@ create_table(void)
 
 	fresh = dsm_segment_address(segment);
 	memset(fresh, 0, TABLE_BYTES);
-	tranche = LWLockNewTrancheId();
+	tranche = hwc_new_tranche("hwc_statements");
 	for (int s = 0; s < NUM_SETS; s++)
 		LWLockInitialize(&fresh[s].lock, tranche);
 

@@ -14,6 +14,7 @@
 #include "parser/scansup.h"
 
 #include "admin/statements/text.h"
+#include "compat.h"
 
 /* The caller holds a lock, so no more of a statement is read. */
 #define MAX_SCANNED_BYTES 16384
@@ -122,7 +123,7 @@ skip_token(const char *at, const char *end, const char **stand_in)
 	if (after > at)
 		return after;
 	if (*at == '\'')
-		return skip_string(at, end, !standard_conforming_strings);
+		return skip_string(at, end, !HWC_HAS_STANDARD_STRINGS);
 	if ((*at == 'e' || *at == 'E') && next == '\'')
 		return skip_string(at + 1, end, true);
 	if (*at == '$' && !isdigit((unsigned char) next))

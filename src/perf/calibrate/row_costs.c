@@ -216,7 +216,7 @@ prepare(const char *text)
 	if (text == NULL)
 		return trial;
 	trial.statement = hwc_plan_query(hwc_parse_one_query(text), text,
-									CURSOR_OPT_PARALLEL_OK | HWC_CURSOR_OPT_TRIAL, NULL);
+									 CURSOR_OPT_PARALLEL_OK | HWC_CURSOR_OPT_TRIAL, NULL);
 	query = hwc_start_query(trial.statement, text, INSTRUMENT_ROWS, 0);
 	hwc_run_to_end(query);
 	trial.nnodes = hwc_count_node_ids(query);
