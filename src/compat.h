@@ -576,6 +576,15 @@ typedef Instrumentation NodeInstrumentation;
 #define TupleDescFinalize(desc) ((void) 0)
 #endif
 
+/* Since 19, only one of the processes that share a page's lock may set hint bits in it. */
+#if PG_VERSION_NUM >= 190000
+#define hwc_begin_hints(buffer) BufferBeginSetHintBits(buffer)
+#define hwc_finish_hints(buffer) BufferFinishSetHintBits(buffer, true, true)
+#else
+#define hwc_begin_hints(buffer) true
+#define hwc_finish_hints(buffer) MarkBufferDirtyHint(buffer, true)
+#endif
+
 /* Before 19, each process has to name a tranche of locks for itself. */
 #if PG_VERSION_NUM >= 190000
 #define hwc_new_tranche(name) LWLockNewTrancheId(name)

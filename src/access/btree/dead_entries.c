@@ -21,6 +21,7 @@
 #include "miscadmin.h"
 
 #include "access/btree/dead_entries.h"
+#include "compat.h"
 
 static bool
 all_found_dead(const HwcEntries *entries, const HwcEntryOrigin *origin)
@@ -77,7 +78,8 @@ mark_tuple(Relation index, Buffer leaf, const HwcEntries *entries, const HwcEntr
 
 	if (item == NULL || ItemIdIsDead(item) ||
 		!is_dead((IndexTuple) PageGetItem(page, item), entries->tids + origin->first,
-				 unchanged ? origin->end - origin->first : 0, fetcher))
+				 unchanged ? origin->end - origin->first : 0, fetcher) ||
+		!hwc_begin_hints(leaf))
 		return false;
 	ItemIdMarkDead(item);
 	return true;
@@ -110,7 +112,7 @@ hwc_mark_dead_entries(Relation index, const HwcEntries *entries, HwcHeapFetcher 
 		if (marked)
 		{
 			BTPageGetOpaque(BufferGetPage(leaf))->btpo_flags |= BTP_HAS_GARBAGE;
-			MarkBufferDirtyHint(leaf, true);
+			hwc_finish_hints(leaf);
 		}
 		if (leaf != InvalidBuffer)
 			_bt_relbuf(index, leaf);
