@@ -513,6 +513,10 @@ class Suites(InDirectory):
         self.assertRegex(
             self.measure("run", "operators", *options, "--predictions-only")[0], accuracy
         )
+        (self.directory / "page.md").write_text("<!-- figures: machine --><!-- end of figures -->")
+        self.bench("report", "run.json", "--markdown=page.md")
+        marks = re.findall(r"figures: (\w+)", self.read("page.md"))
+        self.assertEqual(marks, ["machine", "predictions"])
         self.assertIn("default figures", run["environment"]["Calibration"])
         costs = ("parallel_setup_cost", "parallel_tuple_cost", "min_parallel_table_scan_size")
         free = [f"--set={name}=0" for name in costs]
