@@ -76,37 +76,41 @@ is_explained(const QueryDesc *query, int eflags)
 		   (query->instrument_options != 0 && query->dest == None_Receiver);
 }
 
+/* Fills in the execution, and returns whether it is to be timed. */
+static bool
+begin_execution(const QueryDesc *query, int eflags, HwcExecution *execution)
+{
+	const PlannedStmt *statement = query->plannedstmt;
+	HwcMark mark;
+
+	if (!hwc_read_mark(statement, &mark))
+		return false;
+
+	/* The statement will get an id when it is planned again. */
+	if (mark.id == 0)
+		hwc_drop_marked_plans(mark);
+	if (mark.id == 0 || is_explained(query, eflags))
+		return false;
+
+	hwc_poll_for_rollback();
+	*execution =
+		(HwcExecution){.id = mark.id,
+					   .is_stock = mark.side != HWC_SIDE_HWC,
+					   .planning_ns = hwc_begin_turn(mark),
+					   .reason = mark.side == HWC_SIDE_SAMPLE ? NULL : hwc_reason_text(mark.reason),
+					   .text = {query->sourceText, statement->stmt_location, statement->stmt_len}};
+	return mark.is_counted;
+}
+
 static pg_noinline void
 start_any_plan(QueryDesc *query, int eflags)
 {
-	const PlannedStmt *statement = query->plannedstmt;
 	HwcExecution execution;
-	HwcMark mark;
-	int64 began;
+	bool is_timed = begin_execution(query, eflags, &execution);
+	int64 began = is_timed ? hwc_now() : 0;
 
-	if (!hwc_read_mark(statement, &mark))
-		mark.is_counted = false;
-	else if (mark.id == 0)
-	{
-		hwc_drop_marked_plans(mark);
-		mark.is_counted = false;
-	}
-	else if (is_explained(query, eflags))
-		mark.is_counted = false;
-	else
-	{
-		hwc_poll_for_rollback();
-		execution = (HwcExecution){
-			.id = mark.id,
-			.is_stock = mark.side != HWC_SIDE_HWC,
-			.planning_ns = hwc_begin_turn(mark),
-			.reason = mark.side == HWC_SIDE_SAMPLE ? NULL : hwc_reason_text(mark.reason),
-			.text = {query->sourceText, statement->stmt_location, statement->stmt_len}};
-	}
-
-	began = mark.is_counted ? hwc_now() : 0;
 	(previous_start_hook ? previous_start_hook : standard_ExecutorStart)(query, eflags);
-	if (mark.is_counted)
+	if (is_timed)
 	{
 		execution.running_ns = hwc_now() - began;
 		remember(query, execution);
