@@ -133,6 +133,13 @@ class Scans(Case):
         query = """SELECT * FROM "In parts" WHERE "Key" = '5'"""
         self.check("missing_index", query, FILTERED, 'ON public."In parts" ("Key");')
 
+    def test_missing_index_for_an_order(self):
+        self.table("paged", "SELECT id, k / 100 AS shop FROM facts", "CREATE INDEX ON paged (id)")
+        self.sql("ANALYZE paged")
+        query = "SELECT * FROM paged WHERE shop = 5 ORDER BY id LIMIT 30"
+        self.sql("SET enable_sort = off")
+        self.check("missing_index", query, FILTERED, "(shop, id);")
+
     def test_hidden_column(self):
         query = "SELECT * FROM facts WHERE id::text = '77'"
         rewrite = "SELECT * FROM facts WHERE id = 77"
@@ -294,6 +301,13 @@ class Shapes(Case):
         self.without_cache()
         self.check("correlated_subquery", query, FILTERED, "LEFT JOIN", rewrite)
         self.check("correlated_subquery", query, FILTERED, "lines (k);")
+
+    def test_no_rewrite_of_a_subquery_that_uses_an_index(self):
+        query = """SELECT (SELECT k FROM facts WHERE id > f.k ORDER BY id LIMIT 1)
+            FROM few f, generate_series(1, 5)"""
+        for side in SIDES:
+            self.sql(f"SET hwc.enable = {side}")
+            self.assertNotIn("for each row", self.report(query)["Perf Bottleneck"])
 
     def test_not_in(self):
         self.sql("SET work_mem = '64kB'")

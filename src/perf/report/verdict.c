@@ -136,7 +136,6 @@ first_finding(const HwcReport *report)
 	return report->findings ? linitial(report->findings) : find_absence(report);
 }
 
-/* Two findings about one node, or with more than all the time between them, overlap. */
 static const HwcFinding *
 second_finding(const HwcReport *report)
 {
@@ -147,7 +146,7 @@ second_finding(const HwcReport *report)
 	{
 		const HwcFinding *other = lfirst(cell);
 
-		if (other->node != first->node && first->ns + other->ns <= hwc_whole_ns(report) &&
+		if (!hwc_findings_overlap(report, first, other) &&
 			strcmp(other->advice, first->advice) != 0 &&
 			!(first->sql && other->sql && strcmp(first->sql, other->sql) == 0))
 			return other;

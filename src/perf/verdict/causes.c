@@ -119,8 +119,7 @@ add_finding(List *findings, const HwcFinding *found)
 	{
 		HwcFinding *known = lfirst(cell);
 
-		if (known->name == found->name && known->sql && found->sql &&
-			strcmp(known->sql, found->sql) == 0 && strcmp(found->name, "spill") != 0)
+		if (known->sql && found->sql && strcmp(known->sql, found->sql) == 0)
 		{
 			double ns = known->ns + found->ns;
 
@@ -132,12 +131,23 @@ add_finding(List *findings, const HwcFinding *found)
 	return lappend(findings, memcpy(palloc(sizeof(HwcFinding)), found, sizeof(HwcFinding)));
 }
 
+static HwcFinding *
+largest_of(List *findings)
+{
+	HwcFinding *largest = NULL;
+	ListCell *cell;
+
+	foreach(cell, findings)
+		if (largest == NULL || ((HwcFinding *) lfirst(cell))->ns > largest->ns)
+			largest = lfirst(cell);
+	return largest;
+}
+
 /* The cause's largest finding, or NULL. */
 static HwcFinding *
 look_for(const Cause *cause, const HwcCase *facts)
 {
 	List *findings = NIL;
-	HwcFinding *largest = NULL;
 	ListCell *cell;
 
 	foreach(cell, facts->report->nodes)
@@ -151,32 +161,25 @@ look_for(const Cause *cause, const HwcCase *facts)
 		if (cause->is_of_statement)
 			break;
 	}
-	foreach(cell, findings)
-		if (largest == NULL || ((HwcFinding *) lfirst(cell))->ns > largest->ns)
-			largest = lfirst(cell);
-	return largest;
+	return largest_of(findings);
 }
 
-/* "findings" are in the table's order, and are used up. */
-static List *
-rank(List *findings)
+/* The largest of the findings, which are in the table's order, or an earlier one behind it. */
+static HwcFinding *
+most_important(const HwcReport *report, List *findings)
 {
-	List *ranked = NIL;
+	HwcFinding *largest = largest_of(findings);
+	ListCell *cell;
 
-	while (findings != NIL)
+	foreach(cell, findings)
 	{
-		double most = 0;
-		int first = 0;
-		ListCell *cell;
+		HwcFinding *finding = lfirst(cell);
 
-		foreach(cell, findings)
-			most = Max(most, ((HwcFinding *) lfirst(cell))->ns);
-		while (((HwcFinding *) list_nth(findings, first))->ns < PRECEDENCE * most)
-			first++;
-		ranked = lappend(ranked, list_nth(findings, first));
-		findings = list_delete_nth_cell(findings, first);
+		if (finding->ns >= PRECEDENCE * largest->ns &&
+			hwc_findings_overlap(report, finding, largest))
+			return finding;
 	}
-	return ranked;
+	return largest;
 }
 
 void
@@ -204,5 +207,9 @@ hwc_find_causes(HwcReport *report, const QueryDesc *query)
 		if (finding && finding->ns >= Max(MIN_NS, MIN_SHARE * hwc_whole_ns(report)))
 			findings = lappend(findings, finding);
 	}
-	report->findings = rank(findings);
+	while (findings != NIL)
+	{
+		report->findings = lappend(report->findings, most_important(report, findings));
+		findings = list_delete_ptr(findings, llast(report->findings));
+	}
 }

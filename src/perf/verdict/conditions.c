@@ -232,7 +232,30 @@ add_once(List *texts, const char *text)
 	return lappend(texts, (void *) text);
 }
 
-/* The equalities come first, and then one range. */
+/* The column by which an index scan without conditions orders its rows, or NULL. */
+static const char *
+ordering_column(const HwcNodeReport *scan)
+{
+	const Plan *plan = scan->state->plan;
+	Oid index = InvalidOid;
+	HeapTuple tuple;
+	AttrNumber column;
+
+	if (IsA(plan, IndexScan) && ((const IndexScan *) plan)->indexorderby == NIL)
+		index = ((const IndexScan *) plan)->indexid;
+	else if (hwc_operator_of(plan) == &hwc_index_scan_operator)
+		index = hwc_index_scan_plan(hwc_node_of(scan->state))->index;
+	tuple = index_conditions_of(scan) ? NULL : SearchSysCache1(INDEXRELID, ObjectIdGetDatum(index));
+	if (tuple == NULL)
+		return NULL;
+	column = ((Form_pg_index) GETSTRUCT(tuple))->indkey.values[0];
+	ReleaseSysCache(tuple);
+	return column > 0
+			   ? quote_identifier(get_attname(RelationGetRelid(hwc_table_of(scan)), column, false))
+			   : NULL;
+}
+
+/* The equalities come first, and then one range, or else the order that the query needs. */
 static char *
 propose_btree(const HwcNodeReport *scan, List *keys)
 {
@@ -264,7 +287,8 @@ propose_btree(const HwcNodeReport *scan, List *keys)
 	}
 	if (served == 0 || (served < list_length(filter_of(scan)) && values < SELECTIVE))
 		return NULL;
-	columns = range ? add_once(columns, range->text) : columns;
+	if (range || ordering_column(scan))
+		columns = add_once(columns, range ? range->text : ordering_column(scan));
 	if (list_length(columns) == 1 && last->is_column && hwc_column_is_indexed(table, last->column))
 		return NULL;
 	return psprintf("CREATE INDEX ON %s (%s);", hwc_name_of_whole_table(table),
@@ -291,7 +315,9 @@ hwc_propose_index(const HwcNodeReport *scan)
 	List *keys;
 	char *sql;
 
-	if (removed < HWC_MANY_ROWS || removed < SELECTIVE * (scan->actual.examined - removed))
+	/* A scan that reads a few rows at a time would have as many searches in any other index. */
+	if (removed < HWC_MANY_ROWS || removed < SELECTIVE * scan->actual.loops ||
+		removed < SELECTIVE * (scan->actual.examined - removed))
 		return NULL;
 	keys = hwc_search_keys(scan);
 	sql = propose_btree(scan, keys);

@@ -50,7 +50,7 @@ time_of_misled_loop(const HwcNodeReport *scan)
 		if (inner && (join->tag == T_NestLoop ||
 					  (hwc_kind_of(join->state->plan) == T_NestLoop &&
 					   join->removed_by_join_filter > WRONG_FACTOR * join->actual.rows)))
-			return join->own_ns + hwc_tree_ns(inner);
+			return join->own_ns + hwc_repeated_ns(inner);
 	}
 	return 0;
 }

@@ -50,7 +50,7 @@ typedef struct Calls
 	List *regexes;
 	List *arguments; /* the Vars that functions take */
 	bool has_subplan;
-	Oid needless; /* a routine that gets no column, and so may give the same for every row */
+	char *needless; /* a routine that gets no column, and so may give the same for every row */
 } Calls;
 
 static bool
@@ -87,7 +87,7 @@ note_calls(Node *node, Calls *calls)
 		args = ((FuncExpr *) node)->args;
 		if (!contain_var_clause(node) && !((FuncExpr *) node)->funcretset &&
 			list_member_oid(calls->routines, ((FuncExpr *) node)->funcid))
-			calls->needless = ((FuncExpr *) node)->funcid;
+			calls->needless = get_func_name(((FuncExpr *) node)->funcid);
 	}
 	else if (IsA(node, OpExpr))
 		args = ((OpExpr *) node)->args;
@@ -146,10 +146,10 @@ hwc_find_function(const HwcCase *facts, const HwcNodeReport *node, HwcFinding *f
 	else if (is_routine && (node->tag == T_FunctionScan || hwc_rows_read(node) < 10))
 		finding->advice = "Report on the statements inside the function; auto_explain shows them "
 						  "with log_nested_statements";
-	else if (is_routine && OidIsValid(calls.needless))
+	else if (is_routine && calls.needless)
 		finding->advice = psprintf("If it gives the same for every row, write (SELECT %s(...)), "
 								   "which calls it once",
-								   quote_identifier(get_func_name(calls.needless)));
+								   quote_identifier(calls.needless));
 	else if (is_routine)
 		finding->advice =
 			"Write its work into the query, as an expression or a join. A LANGUAGE sql "
@@ -261,16 +261,16 @@ bool
 hwc_find_collation(const HwcCase *facts, const HwcNodeReport *node, HwcFinding *finding)
 {
 	Oid collation = first_sort_collation(node);
+	const char *name = OidIsValid(collation) ? get_collation_name(collation) : NULL;
 	double rows = hwc_rows_read(node);
 
-	if (rows < HWC_MANY_ROWS || !OidIsValid(collation) || hwc_collation_is_c(collation))
+	if (rows < HWC_MANY_ROWS || name == NULL || hwc_collation_is_c(collation))
 		return false;
 	finding->ns = hwc_working_ns(node) -
 				  rows * log2(Max(node->actual.rows / node->actual.loops, 2)) *
 					  (node->batched ? PLAIN_BATCHED_COMPARISON_NS : PLAIN_COMPARISON_NS);
-	finding->evidence =
-		psprintf("it compares %s strings by the rules of collation %s", hwc_format_count(rows),
-				 quote_identifier(get_collation_name(collation)));
+	finding->evidence = psprintf("it compares %s strings by the rules of collation %s",
+								 hwc_format_count(rows), quote_identifier(name));
 	finding->advice = "If the order of bytes will do, add COLLATE \"C\" to the sort key. If not, "
 					  "an index on the key holds the order ready";
 	return true;

@@ -55,6 +55,19 @@ hwc_tree_ns(const HwcNodeReport *node)
 }
 
 double
+hwc_repeated_ns(const HwcNodeReport *node)
+{
+	double ns = node->own_ns;
+	ListCell *cell;
+
+	if (node->actual.loops < HWC_MANY_LOOPS)
+		return 0;
+	foreach(cell, node->children)
+		ns += hwc_repeated_ns(lfirst(cell));
+	return ns;
+}
+
+double
 hwc_working_ns(const HwcNodeReport *node)
 {
 	return Min(Max(hwc_cpu_ns(&node->spent) - node->spent.of[HWC_IO], 0), node->own_ns);

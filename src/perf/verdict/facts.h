@@ -9,8 +9,9 @@
 
 #include "perf/verdict/finding.h"
 
-/* Fewer rows than this are never the reason for anything. */
+/* Fewer rows or loops than this are never the reason for anything. */
 #define HWC_MANY_ROWS 1000
+#define HWC_MANY_LOOPS 10
 
 /* A key of the node in EXPLAIN's JSON; 0 or NULL if it has none. */
 extern double hwc_explained_number(const HwcNodeReport *node, const char *key);
@@ -23,6 +24,13 @@ hwc_whole_ns(const HwcReport *report)
 	return Max(report->own_ns + report->planning_cpu_ns, 1);
 }
 
+/* Do two findings explain the same time? */
+static inline bool
+hwc_findings_overlap(const HwcReport *report, const HwcFinding *a, const HwcFinding *b)
+{
+	return a->node == b->node || a->ns + b->ns > hwc_whole_ns(report);
+}
+
 extern HwcNodeReport *hwc_slowest_node(const HwcReport *report);
 
 /* Is it a wait of the leader or a worker for the others?  That time is theirs. */
@@ -30,6 +38,9 @@ extern bool hwc_waits_for_own_processes(uint32 event);
 
 /* The own time of a node with all that is below it. */
 extern double hwc_tree_ns(const HwcNodeReport *node);
+
+/* The same for only those nodes that run again and again, as on a loop's inner side. */
+extern double hwc_repeated_ns(const HwcNodeReport *node);
 
 /* The part of a node's own time that it spent on the processor. */
 extern double hwc_working_ns(const HwcNodeReport *node);

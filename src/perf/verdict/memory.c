@@ -25,8 +25,10 @@
 #define GROUP_OVERHEAD 192
 #define BITMAP_BYTES_PER_PAGE 128
 
-/* The share of a node's work that spilling, or reading the heap, typically accounts for */
-#define SPILLING_SHARE 0.5
+/* Each run of a merge, or partition of a hash, needs a buffer of about this size. */
+#define SPILL_BUFFER_BYTES (256 * 1024.0)
+
+/* The share of a scan's work that the column cache typically spares */
 #define HEAP_SHARE 0.7
 
 #define WORTH_CACHING_PAGES 1000
@@ -61,6 +63,22 @@ bytes_to_hold(const HwcReport *report, const HwcNodeReport *node)
 		   (held->state->plan->plan_width + (groups ? GROUP_OVERHEAD : ROW_OVERHEAD));
 }
 
+/*
+ * The share of a node's work, apart from I/O, that is due to spilling.  A sort with one merge pass
+ * is no slower than one in memory, and a join only copies its rows once more.
+ */
+static double
+spilling_share(const HwcReport *report, const HwcNodeReport *node)
+{
+	double memory = work_mem * 1024.0;
+	NodeTag kind = hwc_kind_of(node->state->plan);
+
+	if (!report->ran || kind == T_Agg ||
+		bytes_to_hold(report, node) / memory > memory / SPILL_BUFFER_BYTES)
+		return 0.5;
+	return kind == T_Sort ? 0 : 0.2;
+}
+
 /* All nodes that spill share one remedy, so the slowest of them gets the finding. */
 bool
 hwc_find_spill(const HwcCase *facts, const HwcNodeReport *node, HwcFinding *finding)
@@ -75,15 +93,24 @@ hwc_find_spill(const HwcCase *facts, const HwcNodeReport *node, HwcFinding *find
 	foreach(cell, report->nodes)
 	{
 		const HwcNodeReport *other = lfirst(cell);
+		double working;
+		double io;
 
 		if (!spills(report, other))
 			continue;
-		if (other->own_ns > node->own_ns)
+		if (other->own_ns > node->own_ns ||
+			(other->own_ns == node->own_ns && other->number < node->number))
 			return false;
 
 		/* The later batches of one of core's hash joins are the work of the Hash's parent. */
-		finding->ns += SPILLING_SHARE * (other->own_ns + other->spent.of[HWC_IO] +
-										 (other->tag == T_Hash ? other->parent->own_ns : 0));
+		working = other->own_ns - other->spent.of[HWC_IO];
+		io = other->spent.of[HWC_IO];
+		if (other->tag == T_Hash)
+		{
+			working += hwc_working_ns(other->parent);
+			io += other->parent->spent.of[HWC_IO];
+		}
+		finding->ns += io + working * spilling_share(report, other);
 		needed = Max(needed, bytes_to_hold(report, other));
 		written += report->ran ? 0 : other->prediction.formula.spilled_bytes;
 	}

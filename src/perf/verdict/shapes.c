@@ -11,16 +11,31 @@
 #include "ops/limit/limit.h"
 #include "perf/verdict/conditions.h"
 
-#define MANY_LOOPS 10
-
 /* A filter or an OFFSET is wasteful if it drops so many rows for each that it keeps. */
 #define WASTEFUL 10
+
+/* A subquery that reads fewer rows for each call finds them by an index, which a join won't beat.
+ */
+#define MANY_ROWS_PER_CALL 100
+
+static double
+rows_examined_within(const HwcNodeReport *node)
+{
+	double rows = node->actual.examined;
+	ListCell *cell;
+
+	foreach(cell, node->children)
+		rows += rows_examined_within(lfirst(cell));
+	return rows;
+}
 
 static bool
 is_repeated(const HwcCase *facts, const HwcNodeReport *node)
 {
 	return node->repetition != HWC_NOT_REPEATED &&
-		   (!facts->report->ran || node->actual.loops >= MANY_LOOPS);
+		   (!facts->report->ran ||
+			(node->actual.loops >= HWC_MANY_LOOPS &&
+			 rows_examined_within(node) >= MANY_ROWS_PER_CALL * node->actual.loops));
 }
 
 static char *
@@ -109,7 +124,8 @@ advise_on_join_filter(const HwcNodeReport *join, HwcFinding *finding)
 	note_join_terms((Node *) hwc_expressions_of(join), &terms);
 	if (!has_keys && terms.has_equality)
 	{
-		finding->advice = "The planner expected few rows here. Have it hash the join";
+		finding->advice =
+			"The planner expected few rows here. Try a hash join, for this query alone";
 		finding->sql = "SET enable_nestloop = off;";
 	}
 	else if (terms.has_or)
@@ -136,9 +152,8 @@ hwc_find_join_filter(const HwcCase *facts, const HwcNodeReport *node, HwcFinding
 		removed < WASTEFUL * node->actual.rows || removed < 2 * hwc_input_of(node, 0)->actual.rows)
 		return false;
 
-	/* An inner side that is read again for each outer row is part of the price. */
-	finding->ns =
-		(node->own_ns + (inner->actual.rows >= removed ? hwc_tree_ns(inner) : 0)) * removed / pairs;
+	finding->ns = (node->own_ns + (inner->actual.rows >= removed ? hwc_repeated_ns(inner) : 0)) *
+				  removed / pairs;
 	finding->evidence =
 		psprintf("its join filter %s removes %s rows and keeps %s", hwc_abridge(filter),
 				 hwc_format_count(removed), hwc_format_count(node->actual.rows));

@@ -93,7 +93,7 @@ hwc_find_remote_server(const HwcCase *facts, const HwcNodeReport *node, HwcFindi
 			"Write the condition with built-in, immutable operators and functions, so "
 			"that the other server can test it";
 	}
-	else if (node->actual.loops >= 10 * facts->report->nprocesses)
+	else if (node->actual.loops >= HWC_MANY_LOOPS * facts->report->nprocesses)
 	{
 		finding->evidence =
 			psprintf("%s, in %s scans", finding->evidence, hwc_format_count(node->actual.loops));
