@@ -79,8 +79,6 @@ class Case(unittest.TestCase):
         self.sql(f"EXPLAIN {query}")  # Filling the catalog caches would count as planning.
         report = self.report(query, **options)
         words = f"{report['Perf Bottleneck']}. {report['Perf Remedy']}"
-        if os.environ.get("VERBOSE"):
-            print(cause, report["Perf Side"], report["Execution Time"], words, file=sys.stderr)
         self.assertEqual(report["Perf Cause"], cause, f"{report['Perf Side']}: {words}")
         self.assertIn(says, words)
         return report
@@ -117,9 +115,9 @@ class Scans(Case):
 
     def test_missing_index(self):
         self.table(
-            "unindexed", "SELECT k, a FROM facts, generate_series(1, 3)", "ANALYZE unindexed"
+            "unindexed", "SELECT k, a FROM facts, generate_series(1, 2)", "ANALYZE unindexed"
         )
-        query = "SELECT * FROM unindexed WHERE k > 90000 AND a = 5"
+        query = "SELECT * FROM unindexed WHERE k > 98000 AND a = 5"
         self.check("missing_index", query, FILTERED, "ON public.unindexed (a, k);")
 
     def test_missing_index_on_partitions(self):
@@ -129,7 +127,7 @@ class Scans(Case):
                 f'CREATE UNLOGGED TABLE part{n} PARTITION OF "In parts" '
                 f"FOR VALUES WITH (MODULUS 8, REMAINDER {n})"
             )
-        self.sql('INSERT INTO "In parts" SELECT k, k FROM facts, generate_series(1, 3)')
+        self.sql('INSERT INTO "In parts" SELECT k, k FROM facts')
         query = """SELECT * FROM "In parts" WHERE "Key" = '5'"""
         self.check("missing_index", query, FILTERED, 'ON public."In parts" ("Key");')
 
@@ -156,21 +154,21 @@ class Scans(Case):
     def test_bloat(self):
         self.table(
             "bloated",
-            "SELECT id, repeat('x', 1500) FROM facts LIMIT 25000",
+            "SELECT id, repeat('x', 1500) FROM facts LIMIT 10000",
             "DELETE FROM bloated WHERE id % 50 > 0",
             "ANALYZE bloated",
         )
         self.check("bloat", "SELECT sum(id) FROM bloated", buffers, "VACUUM FULL")
 
     def test_lossy_bitmap(self):
-        self.table("lossy", "SELECT k, word FROM facts, generate_series(1, 3) g ORDER BY g, id")
+        self.table("lossy", "SELECT k, word FROM facts, generate_series(1, 2) g ORDER BY g, id")
         self.sql("CREATE INDEX ON lossy (k); ANALYZE lossy")
         self.sql("SET work_mem = '64kB'; SET enable_seqscan = off; SET enable_indexscan = off")
         query = "SELECT word FROM lossy WHERE k < 1500"
         self.check("lossy_bitmap", query, total("Rows Removed by Index Recheck"), "work_mem")
 
     def test_uncached_table(self):
-        self.table("uncached", "SELECT id, word FROM facts, generate_series(1, 3)")
+        self.table("uncached", "SELECT id, word FROM facts, generate_series(1, 2)")
         self.sql("ALTER TABLE uncached SET LOGGED")
         self.sql("VACUUM ANALYZE uncached")
         query = "SELECT sum(id) FROM uncached"
@@ -179,7 +177,7 @@ class Scans(Case):
         self.assertEqual(summed("Heap Pages")(self.explain(query)), 0)
 
     def test_cold_reads(self):
-        self.table("cold", "SELECT id, repeat('x', 1900) FROM facts LIMIT 12000", "ANALYZE cold")
+        self.table("cold", "SELECT id, repeat('x', 1900) FROM facts LIMIT 6000", "ANALYZE cold")
         self.sql("SET hwc.enable = off")
         self.sql("VACUUM (FULL, FREEZE) cold")  # The new copy bypasses shared buffers.
         self.apply(self.verdict("cold_reads", "SELECT FROM cold", "pg_prewarm")["Perf Remedy Sql"])
@@ -311,9 +309,9 @@ class Shapes(Case):
 
     def test_not_in(self):
         self.sql("SET work_mem = '64kB'")
-        query = "SELECT id FROM few f WHERE id <= 12 AND -k NOT IN (SELECT k FROM facts)"
+        query = "SELECT id FROM few f WHERE id <= 10 AND -k NOT IN (SELECT k FROM facts)"
         rewrite = """SELECT id FROM few f
-            WHERE id <= 12 AND NOT EXISTS (SELECT FROM facts WHERE k = -f.k)"""
+            WHERE id <= 10 AND NOT EXISTS (SELECT FROM facts WHERE k = -f.k)"""
         self.check("not_in", query, ROWS, "NOT EXISTS", rewrite)
 
     def test_offset(self):
@@ -334,7 +332,7 @@ class Estimates(Case):
         self.check("stale_statistics", query, PAIRS, "ANALYZE public.stale;")
 
     def test_correlated_columns(self):
-        self.table("places", "SELECT id, a, b, a AS c FROM facts LIMIT 30000", "ANALYZE places")
+        self.table("places", "SELECT id, a, b, a AS c FROM facts LIMIT 20000", "ANALYZE places")
         query = """SELECT FROM places x JOIN places y USING (id)
             WHERE (x.a, x.b, x.c, y.a, y.b, y.c) = (1, 1, 1, 1, 1, 1)"""
         self.check("correlated_columns", query, PAIRS, "CREATE STATISTICS")

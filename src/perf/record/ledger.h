@@ -25,7 +25,8 @@ typedef enum HwcMeasure
 	HWC_WAITING,	 /* off the processor for any other reason */
 	HWC_RUN_DELAY,	 /* the part of HWC_WAITING in which it was ready, but got no processor */
 	HWC_ASLEEP,		 /* the part of HWC_WAITING in which it slept in a wait event */
-	HWC_IN_ROUTINES, /* on the processor, in a trigger or a function in SQL or a PL */
+	HWC_WORKING,	 /* on the processor outside I/O, by samples alone */
+	HWC_IN_ROUTINES, /* the part of that in a trigger, or a function in SQL or a PL */
 	HWC_WAITS,		 /* how often the process gave the processor up */
 	HWC_SAMPLES,
 	HWC_NUM_MEASURES

@@ -333,6 +333,7 @@ note_activity(Recorder *recorder, int node_id, HwcAmounts *site, double interval
 		hwc_add_wait(&recorder->waits,
 					 (HwcWait){.node_id = node_id, .event = event, .ns = off_cpu - delay});
 	}
+	site->of[HWC_WORKING] += Max(interval - off_cpu, 0);
 	if (error_context_stack != recorder->outer_context)
 		site->of[HWC_IN_ROUTINES] += Max(interval - off_cpu, 0);
 }

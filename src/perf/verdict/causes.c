@@ -23,6 +23,8 @@
 /* An earlier cause wins if it explains this share of what the largest does. */
 #define PRECEDENCE 0.6
 
+#define BUSY_SHARE 0.1
+
 typedef struct Cause
 {
 	const char *name;
@@ -60,12 +62,19 @@ static const Cause causes[] = {
 	{"cold_reads", hwc_find_cold_reads},
 };
 
+/*
+ * Batches are timed exactly, but a wait for the processor is charged to whichever node the next
+ * sample finds.  On a busy machine that would leave much time with the wrong node, so there the
+ * samples alone count.
+ */
 static double
 own_time(const HwcReport *report, const HwcNodeReport *node)
 {
 	const HwcWait *waits = report->waits.of;
 	double ns = hwc_self_ns(report, node) - node->causes[HWC_CAUSE_WAITING];
 
+	if (report->spent.of[HWC_RUN_DELAY] > BUSY_SHARE * report->spent.of[HWC_WALL])
+		ns = node->spent.of[HWC_WORKING] + node->spent.of[HWC_IO];
 	for (const HwcWait *wait = waits; wait < waits + HWC_MAX_WAITS; wait++)
 		if (wait->node_id == node->state->plan->plan_node_id &&
 			!hwc_waits_for_own_processes(wait->event))

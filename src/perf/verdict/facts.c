@@ -70,7 +70,7 @@ hwc_repeated_ns(const HwcNodeReport *node)
 double
 hwc_working_ns(const HwcNodeReport *node)
 {
-	return Min(Max(hwc_cpu_ns(&node->spent) - node->spent.of[HWC_IO], 0), node->own_ns);
+	return Max(node->own_ns - node->spent.of[HWC_IO] - node->spent.of[HWC_ASLEEP], 0);
 }
 
 const HwcNodeReport *

@@ -112,6 +112,11 @@ hwc_find_spill(const HwcCase *facts, const HwcNodeReport *node, HwcFinding *find
 		}
 		finding->ns += io + working * spilling_share(report, other);
 		needed = Max(needed, bytes_to_hold(report, other));
+
+		/* Aggregates such as count(DISTINCT) hold more than their groups show. */
+		if (other->batched && hwc_kind_of(other->state->plan) == T_Agg)
+			needed = Max(needed, 2048 * hwc_explained_number(other, "Disk Usage") /
+									 Max(other->actual.loops, 1));
 		written += report->ran ? 0 : other->prediction.formula.spilled_bytes;
 	}
 	finding->evidence = psprintf("it does not fit into work_mem, and the query %s %s to temporary "

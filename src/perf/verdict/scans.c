@@ -16,6 +16,9 @@
 /* A filter that hides a column must remove so many rows for each that it keeps. */
 #define SELECTIVE 20
 
+/* An index spares a scan's time, less about this much for each row that it finds. */
+#define INDEXED_ROW_NS 300
+
 /* A table is bloated if its rows would fit into this share of its pages, of which it has many. */
 #define BLOATED_SHARE 0.3
 #define MANY_PAGES 500
@@ -65,7 +68,7 @@ bool
 hwc_find_missing_index(const HwcCase *facts, const HwcNodeReport *node, HwcFinding *finding)
 {
 	finding->sql = hwc_propose_index(node);
-	finding->ns = node->own_ns;
+	finding->ns = node->own_ns - INDEXED_ROW_NS * (node->actual.examined - node->removed_by_filter);
 	finding->evidence = say_removed(node);
 	finding->advice = "Add an index (CONCURRENTLY, if the table is being written to)";
 	return finding->sql != NULL;
