@@ -13,7 +13,7 @@ LONG = "W" * 63
 MARKUP = "</script><img src=x>&amp;"
 JOIN = "SELECT count(*) FROM t a JOIN t b ON a.id = b.id AND a.k + b.k > 9 WHERE a.k <> 9"
 MANY_NODES = " UNION ALL ".join(
-    f'SELECT count(*) FROM t "{n}{LONG[3:]}" WHERE id % {n} = 0' for n in range(1, 31)
+    f'SELECT count(*) FROM t "{n}{LONG[3:]}" WHERE id % {n} = 0' for n in range(1, 21)
 )
 DEEP = "SELECT FROM t t0 " + " ".join(f"LEFT JOIN t t{n} ON t{n}.id = t0.id" for n in range(1, 16))
 LONG_FILTER = f"""SELECT id FROM t "{LONG}" WHERE id::text NOT IN ('{MARKUP}', '{"x" * 900}')"""

@@ -134,6 +134,16 @@ add_workings(List *lines, const Layout *layout, const HwcNodeReport *node)
 	return add_note(lines, node, EVERYTHING, "roofline", hwc_say_roofline(report, node));
 }
 
+/* Has the parent's entry already said why the node was left to core? */
+static bool
+repeats_parent(const Layout *layout, const HwcNodeReport *node)
+{
+	const HwcNodeReport *parent = node->parent;
+
+	return parent && layout->details[parent->number - 1] >= REMARKS && parent->refusal &&
+		   node->refusal && strcmp(parent->refusal, node->refusal) == 0;
+}
+
 static List *
 add_node(List *lines, const Layout *layout, const HwcNodeReport *node, Detail detail)
 {
@@ -165,8 +175,9 @@ add_node(List *lines, const Layout *layout, const HwcNodeReport *node, Detail de
 	lines = add_note(lines, node, detail, "run-time choice", node->choice);
 	lines = add_note(lines, node, detail, "shuffles", node->shuffles);
 	lines = add_note(lines, node, detail, "column cache", hwc_say_cache(node));
-	return add_note(lines, node, detail, "left to core",
-					report->hwc_enabled ? node->refusal : NULL);
+	if (!report->hwc_enabled || (detail < EVERYTHING && repeats_parent(layout, node)))
+		return lines;
+	return add_note(lines, node, detail, "left to core", node->refusal);
 }
 
 /* Adds one line for the nodes from index "first" to just before "end". */
@@ -282,6 +293,7 @@ hwc_short_plan(const HwcReport *report, const char *verdict, int room)
 {
 	Layout layout = uniform_layout(report, FOLDED);
 	List *nodes = list_copy(report->nodes);
+	List *mentioned = NIL;
 	List *important = NIL;
 	ListCell *cell;
 
@@ -291,10 +303,14 @@ hwc_short_plan(const HwcReport *report, const char *verdict, int room)
 		const HwcNodeReport *node = lfirst(cell);
 
 		if (is_mentioned(node, verdict))
-			layout.details[node->number - 1] = REMARKS;
+		{
+			layout.details[node->number - 1] = CONDITIONS;
+			mentioned = lappend(mentioned, lfirst(cell));
+		}
 		if (is_important(&layout, node))
 			important = lappend(important, lfirst(cell));
 	}
+	open_nodes(&layout, mentioned, REMARKS, room);
 	open_nodes(&layout, important, CONDITIONS, room);
 	open_nodes(&layout, nodes, FIGURES, room);
 	open_nodes(&layout, nodes, CONDITIONS, room);
