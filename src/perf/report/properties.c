@@ -1,6 +1,6 @@
 /*
  * properties.c
- *	  Names the figures of a report.  docs/perf_reference.md explains each name.
+ *	  Names the figures of a report.  docs/reference/reports.md explains each name.
  */
 #include "postgres.h"
 
