@@ -531,6 +531,7 @@ hwc_setting_source(const char *name)
 
 /* Instrumentation.  Since 19 the executor allocates a query's own, and before that others did. */
 #if PG_VERSION_NUM >= 190000
+#define HWC_TRIGGER_CALLS(instrument) ((double) (instrument)->firings)
 #define HWC_NODE_TIMER(instrument) (&(instrument)->instr)
 #define HWC_NODE_SECONDS(instrument) INSTR_TIME_GET_DOUBLE((instrument)->instr.total)
 #define hwc_abandon_query_timer(query) ((query)->query_instr = NULL)
@@ -538,6 +539,7 @@ hwc_setting_source(const char *name)
 	RegisterExtensionExplainOption(name, handler, GUCCheckBooleanExplainOption)
 #else
 typedef Instrumentation NodeInstrumentation;
+#define HWC_TRIGGER_CALLS(instrument) ((instrument)->ntuples + (instrument)->tuplecount)
 #define HWC_NODE_TIMER(instrument) (instrument)
 #define HWC_NODE_SECONDS(instrument) ((instrument)->total)
 #define hwc_abandon_query_timer(query)                                                             \

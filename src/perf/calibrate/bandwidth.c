@@ -10,6 +10,7 @@
 #include "access/parallel.h"
 #include "access/xact.h"
 #include "miscadmin.h"
+#include "port/atomics.h"
 
 #include "kernel/timing_loops.h"
 #include "machine/clock.h"

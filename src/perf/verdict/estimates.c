@@ -7,6 +7,7 @@
  */
 #include "postgres.h"
 
+#include "access/htup_details.h"
 #include "catalog/pg_statistic_ext.h"
 #include "statistics/statistics.h"
 #include "storage/bufmgr.h"

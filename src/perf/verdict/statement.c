@@ -14,6 +14,7 @@
 #include "utils/regproc.h"
 #include "utils/syscache.h"
 
+#include "compat.h"
 #include "machine/clock.h"
 #include "perf/report/commentary.h"
 #include "perf/verdict/conditions.h"
@@ -82,11 +83,10 @@ fired_triggers(const EState *estate)
 
 		for (int t = 0; table->ri_TrigInstrument && t < table->ri_TrigDesc->numtriggers; t++)
 		{
-			const Instrumentation *counts = &table->ri_TrigInstrument[t];
 			Fired *fired = palloc(sizeof(Fired));
 
-			*fired =
-				(Fired){&table->ri_TrigDesc->triggers[t], counts->ntuples + counts->tuplecount};
+			*fired = (Fired){&table->ri_TrigDesc->triggers[t],
+							 HWC_TRIGGER_CALLS(&table->ri_TrigInstrument[t])};
 			if (fired->calls > 0)
 				all = lappend(all, fired);
 		}
