@@ -29,6 +29,14 @@ hwc_cost_material(HwcFormula *formula, const HwcMaterialFigures *material)
 		hwc_formula_read(formula, material->read * (material->width + sizeof(Datum)));
 }
 
+/* Each value is measured, and then written.  The price of storing a row includes the first. */
+void
+hwc_cost_copying(HwcFormula *formula, double rows, int columns, double width)
+{
+	hwc_formula_execute(formula, 2 * rows * (columns - 1), "columns", HWC_FIG_COLUMN);
+	hwc_formula_copy(formula, rows * width);
+}
+
 static double
 entry_bytes(const HwcMemoizeFigures *cache)
 {

@@ -45,6 +45,9 @@ typedef struct HwcExchangeFigures
 
 extern void hwc_cost_material(HwcFormula *formula, const HwcMaterialFigures *material);
 
+/* Core makes a tuple of so many columns, for a row that it keeps or sends, and copies that. */
+extern void hwc_cost_copying(HwcFormula *formula, double rows, int columns, double width);
+
 /* The calls that have to run the child.  What those return is "stored". */
 extern double hwc_memoize_misses(const HwcMemoizeFigures *cache);
 extern void hwc_cost_memoize(HwcFormula *formula, const HwcMemoizeFigures *cache, double stored,

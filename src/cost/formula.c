@@ -24,6 +24,7 @@ hwc_formula_init(HwcFormula *formula, const HwcFigures *figures)
 {
 	memset(formula, 0, offsetof(HwcFormula, terms));
 	formula->figures = figures->values;
+	formula->last_level_cache = figures->values[HWC_FIG_LLC_SIZE];
 }
 
 static void
@@ -89,7 +90,7 @@ hwc_formula_random(HwcFormula *formula, double loads, double working_set, HwcAcc
 	const double *figures = formula->figures;
 	double past_l1 = loads * share_beyond(figures[HWC_FIG_L1_SIZE], working_set);
 	double past_l2 = loads * share_beyond(figures[HWC_FIG_L2_SIZE], working_set);
-	double past_llc = loads * share_beyond(figures[HWC_FIG_LLC_SIZE], working_set);
+	double past_llc = loads * share_beyond(formula->last_level_cache, working_set);
 	double overlap = 1;
 
 	if (!(loads > 0))
@@ -115,6 +116,12 @@ hwc_formula_stream(HwcFormula *formula, double bytes, double working_set)
 		return;
 	add_transfer(formula, bytes, "streamed", HWC_FIG_SEQUENTIAL, HWC_CAUSE_MEMORY);
 	formula->memory_bytes += Min(bytes, MAX_COUNT);
+}
+
+void
+hwc_formula_copy(HwcFormula *formula, double bytes)
+{
+	add_transfer(formula, bytes, "copied", HWC_FIG_SEQUENTIAL, HWC_CAUSE_MEMORY);
 }
 
 void

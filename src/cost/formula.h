@@ -37,10 +37,12 @@ typedef struct HwcTerm
 typedef struct HwcFormula
 {
 	const double *figures;
+	double last_level_cache; /* the bytes of it that one working set gets */
 	double ns[HWC_NUM_CAUSES];
 	double memory_bytes; /* moved between memory and the caches */
 	double spilled_bytes;
-	double page_faults; /* that the terms expect */
+	bool has_encoded_values; /* do the node's batches come from the column cache? */
+	double page_faults;		 /* that the terms expect */
 	int nterms;
 	HwcTerm terms[HWC_MAX_TERMS];
 } HwcFormula;
@@ -65,6 +67,9 @@ extern void hwc_formula_mispredict(HwcFormula *formula, double branches);
 extern void hwc_formula_random(HwcFormula *formula, double loads, double working_set,
 							   HwcAccess access);
 extern void hwc_formula_stream(HwcFormula *formula, double bytes, double working_set);
+
+/* Bytes that are copied to memory which is not in the cache. */
+extern void hwc_formula_copy(HwcFormula *formula, double bytes);
 
 /* The TLB's part of such loads, on small pages. */
 extern void hwc_formula_translate(HwcFormula *formula, double loads, double working_set);

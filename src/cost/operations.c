@@ -22,6 +22,12 @@ static const struct
 void
 hwc_cost_operations(HwcFormula *formula, HwcOperation operation, double count, bool has_kernel)
 {
+	/* Cached numerics are integers already, and only need a check for overflow. */
+	if (has_kernel && operation == HWC_OPERATION_NUMERIC && formula->has_encoded_values)
+	{
+		operation = HWC_OPERATION_SIMPLE;
+		count *= 2;
+	}
 	hwc_formula_execute(formula, count, prices[operation].noun,
 						has_kernel ? prices[operation].by_batch : prices[operation].by_row);
 }

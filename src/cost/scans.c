@@ -10,6 +10,7 @@
 #include <math.h>
 
 #include "cost/scans.h"
+#include "kernel/cpu.h"
 
 /* The buffer table's entry and the descriptor together, for each page. */
 #define BUFFER_HEADER_BYTES 128
@@ -28,6 +29,9 @@
 
 /* Mapping so much of the column cache, and unmapping it, takes as long as one page fault. */
 #define CACHED_BYTES_PER_FAULT 16384
+
+/* Loads that are this many bytes apart are no longer fetched ahead at all. */
+#define PREFETCHED_GAP 512
 
 /* A worker is a new process, and has to fault in the shared buffers that it touches. */
 static void
@@ -78,6 +82,20 @@ hwc_cost_table_scan(HwcFormula *formula, const HwcScanFigures *scan, const HwcRe
 	count_measured_reads(formula, scan, table->pages, 1);
 	hwc_formula_stream(formula, pages * BLCKSZ, table->pages * BLCKSZ);
 	hwc_formula_random(formula, 2 * pages, table->pages * BLCKSZ, HWC_ACCESS_DEPENDENT);
+}
+
+/*
+ * The processor fetches ahead only while loads are close together.  Core goes through a page's
+ * tuples twice, for their visibility and for their values, and the first time two loads overlap.
+ */
+void
+hwc_cost_wide_tuples(HwcFormula *formula, const HwcRelationSize *table, double tuples)
+{
+	double bytes = table->pages * BLCKSZ;
+	double gap = Max(bytes / table->tuples - HWC_CACHE_LINE, 0);
+
+	hwc_formula_random(formula, tuples * hwc_share(gap, PREFETCHED_GAP) / 2, bytes,
+					   HWC_ACCESS_DEPENDENT);
 }
 
 /* Of so many visits, those that find a page which the previous visit did not leave cached. */
@@ -158,6 +176,8 @@ hwc_cost_cached_scan(HwcFormula *formula, const HwcScanFigures *scan, const HwcR
 	hwc_formula_stream(formula, tuples * bytes, table->tuples * bytes);
 	if (!scan->measured)
 		hwc_formula_read(formula, checked * (1 - hwc_share(scan->buffers, table->pages)) * BLCKSZ);
+	else
+		hwc_formula_random(formula, checked, table->pages * BLCKSZ, HWC_ACCESS_DEPENDENT);
 	map_pages(formula, scan, table, checked / PAGES_PER_FAULT);
 
 	if (cached->fetched > 0)

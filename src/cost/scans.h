@@ -97,6 +97,9 @@ typedef struct HwcFunctionScanFigures
 extern void hwc_cost_table_scan(HwcFormula *formula, const HwcScanFigures *scan,
 								const HwcRelationSize *table, double tuples);
 
+/* The cache misses that core's scan has on top of that, since wide tuples lie far apart. */
+extern void hwc_cost_wide_tuples(HwcFormula *formula, const HwcRelationSize *table, double tuples);
+
 /* What the cache does for a scan of so many tuples, apart from testing and loading values. */
 extern void hwc_cost_cached_scan(HwcFormula *formula, const HwcScanFigures *scan,
 								 const HwcRelationSize *table, const HwcCachedFigures *cached,

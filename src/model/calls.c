@@ -1,8 +1,8 @@
 /*
  * calls.c
- *	  What a report adds to the price of a function, from samples of the tables' rows.
+ *	  What a report adds to the price of a function, from samples and statistics of its inputs.
  *
- * Without the prediction's timer, as in the planner, nothing here has any effect.
+ * Nothing here changes a prediction that is made for the planner.
  */
 #include "postgres.h"
 
@@ -117,7 +117,7 @@ hwc_count_evaluations(const HwcWork *work, Node *expr, double rows)
 	List *args = IsA(expr, FuncExpr) ? ((FuncExpr *) expr)->args
 				 : IsA(expr, OpExpr) ? ((OpExpr *) expr)->args
 									 : NIL;
-	bool is_spared = work->reads_cache;
+	bool is_spared = work->formula->has_encoded_values;
 	double inputs;
 
 	if (!OidIsValid(function) && !IsA(expr, CoerceViaIO) && !IsA(expr, ScalarArrayOpExpr))
@@ -128,4 +128,19 @@ hwc_count_evaluations(const HwcWork *work, Node *expr, double rows)
 		inputs > (function >= FirstGenbkiObjectId ? REMEMBERED_DEAR_INPUTS : REMEMBERED_INPUTS))
 		return rows;
 	return Min(rows, inputs * work->request.processes);
+}
+
+/* A cached string with few values is its code.  A uuid is no word, and is hashed like a string. */
+HwcOperation
+hwc_operation_on_key(const HwcWork *work, Node *key)
+{
+	HwcOperation operation = hwc_operation_on(exprType(key));
+	double values;
+
+	if (!hwc_is_for_report(work))
+		return operation;
+	if (operation == HWC_OPERATION_SIMPLE)
+		return get_typbyval(exprType(key)) ? operation : HWC_OPERATION_STRING;
+	values = work->formula->has_encoded_values ? distinct_inputs(work, key) : 0;
+	return values > 0 && values <= REMEMBERED_INPUTS ? HWC_OPERATION_SIMPLE : operation;
 }

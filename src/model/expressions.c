@@ -180,12 +180,14 @@ call_subplan(HwcWork *work, const SubPlan *subplan, double calls)
 	loops = Max(request->loops, calls); /* a plan may mention one call twice */
 	if (subplan->useHashTable)
 	{
+		bool in_batches = work->batched && hwc_is_for_report(work);
+
 		loops = hwc_predict_rebuilds(work, plan);
 		hwc_formula_execute(work->formula, calls + loops * plan->plan_rows, "subplan lookups",
-							HWC_FIG_GROUP_ROW);
+							in_batches ? HWC_FIG_BATCH_PROBE_ROW : HWC_FIG_GROUP_ROW);
 		hwc_formula_random(work->formula, 2 * (calls + loops * plan->plan_rows),
 						   plan->plan_rows * (plan->plan_width + HWC_TUPLE_OVERHEAD),
-						   HWC_ACCESS_DEPENDENT);
+						   in_batches ? HWC_ACCESS_PREFETCHED : HWC_ACCESS_DEPENDENT);
 	}
 	else
 	{

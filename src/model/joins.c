@@ -61,7 +61,7 @@ evaluate_key(HwcWork *work, Node *key, double rows)
 {
 	hwc_predict_expression(work, key, rows);
 	hwc_predict_detoasting(work, list_make1(key), rows);
-	hwc_cost_operations(work->formula, hwc_operation_on(exprType(key)), rows, work->batched);
+	hwc_cost_operations(work->formula, hwc_operation_on_key(work, key), rows, work->batched);
 }
 
 void

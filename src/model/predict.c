@@ -14,6 +14,9 @@
 #include "model/walk.h"
 #include "node/input.h"
 
+/* A node shares the last-level cache with the rows that stream past, and with the other nodes. */
+#define CACHE_SHARERS 3
+
 bool
 hwc_gives_batches(const Plan *plan)
 {
@@ -67,6 +70,22 @@ hwc_collects_core_rows(const HwcWork *work, const Plan *child)
 		   !(is_undecided(work, child) && hwc_may_give_batches(child));
 }
 
+/* What a report adds for the form in which a child's rows arrive. */
+static void
+take_over_rows(HwcWork *work, const Plan *child, double rows)
+{
+	const Plan *plan = work->plan;
+
+	if (work->batched || IsA(plan, Append))
+		work->formula->has_encoded_values |= work->predictor->reads_cache;
+	else if (IsA(plan, Hash) || IsA(plan, Sort) || IsA(plan, Material) || IsA(plan, Gather) ||
+			 IsA(plan, GatherMerge))
+		hwc_cost_copying(
+			work->formula, rows,
+			hwc_returns_whole_tuples(work->predictor, child) ? 0 : list_length(child->targetlist),
+			child->plan_width);
+}
+
 double
 hwc_predict_child(HwcWork *work, Plan *child, HwcRequest request)
 {
@@ -76,7 +95,10 @@ hwc_predict_child(HwcWork *work, Plan *child, HwcRequest request)
 	request.packed = leaves_rows_packed(work);
 	request.feeds_batches =
 		work->batched || (IsA(work->plan, Append) && work->request.feeds_batches);
+	work->predictor->reads_cache = false;
 	rows = hwc_predict_node(work->predictor, child, request);
+	if (hwc_is_for_report(work))
+		take_over_rows(work, child, rows);
 	if (undecided && unpacks_for_itself(work, child))
 		hwc_formula_execute(work->formula, rows * list_length(child->targetlist), "values",
 							HWC_FIG_BATCH_COLUMN);
@@ -176,6 +198,28 @@ request_initplans(HwcWork *work)
 	}
 }
 
+/*
+ * A join further up may send a filter too.  After a run that shows in a scan which has dropped rows
+ * without having conditions of its own.
+ */
+static void
+predict_key_filters(HwcWork *work, const HwcRequest *request)
+{
+	const HwcActual *actual = work->actual;
+	double keys =
+		request->filtered_columns ? request->loops * request->fraction * work->plan->plan_rows : 0;
+
+	if (!hwc_is_for_report(work))
+	{
+		hwc_formula_execute(work->formula, keys, "keys filtered", HWC_FIG_BATCH_COLUMN);
+		return;
+	}
+	if (actual && work->batched && outerPlan(work->plan) == NULL && work->common.filter == NIL)
+		keys = actual->examined > actual->rows ? actual->examined : 0;
+	hwc_formula_execute(work->formula, actual ? Min(keys, actual->examined) : keys, "keys filtered",
+						HWC_FIG_BATCH_PROBE_ROW);
+}
+
 /* The top node is charged with all of it.  Workers compile their own copies at the same time. */
 static void
 predict_compilation(HwcWork *work)
@@ -229,6 +273,9 @@ hwc_predict_node(HwcPredictor *predictor, Plan *plan, HwcRequest request)
 	}
 
 	hwc_formula_init(work.formula, prediction->figures);
+	if (prediction->is_for_report)
+		work.formula->last_level_cache = Max(work.formula->last_level_cache / CACHE_SHARERS,
+											 work.formula->figures[HWC_FIG_L2_SIZE]);
 	hwc_formula_add(work.formula, request.processes, "setup",
 					work.formula->figures[HWC_FIG_ROW] *
 						(work.batched ? HWC_BATCH_SETUP_ROWS : HWC_CORE_SETUP_ROWS),
@@ -239,9 +286,8 @@ hwc_predict_node(HwcPredictor *predictor, Plan *plan, HwcRequest request)
 						work.formula->figures[HWC_FIG_ROW] *
 							(outerPlan(plan) ? HWC_BATCH_RESTART_ROWS : HWC_SCAN_RESTART_ROWS),
 						HWC_CAUSE_EXECUTING);
-	if (request.filtered_columns != NULL && !IsA(plan, Append))
-		hwc_formula_execute(work.formula, request.loops * request.fraction * plan->plan_rows,
-							"keys filtered", HWC_FIG_BATCH_COLUMN);
+	if (!IsA(plan, Append))
+		predict_key_filters(&work, &request);
 	request_initplans(&work);
 	predictor->largest_share = 0;
 	if (link == NULL)
@@ -258,6 +304,7 @@ hwc_predict_node(HwcPredictor *predictor, Plan *plan, HwcRequest request)
 	elapsed_ns = hwc_formula_ns(work.formula) * Max(1 / request.cores, predictor->largest_share);
 	predictor->largest_share = Max(predictor->largest_share, share_of_siblings);
 	predictor->elapsed_ns += elapsed_ns;
+	predictor->reads_cache = work.formula->has_encoded_values;
 	if (id < predictor->nsurveyed && !predictor->in_place)
 		predictor->surveyed[id] = (HwcSurveyed){.plan = plan,
 												.request = request,

@@ -40,6 +40,7 @@ typedef struct HwcActual
 	double searches; /* among rows that it had read itself */
 	double passes;	 /* over the table, to read those */
 
+	bool has_spilled;	/* known only of hwc's nodes */
 	double passed_rows; /* that an early phase of grouping did not try to merge */
 
 	int workers; /* that a Gather got */

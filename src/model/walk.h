@@ -71,6 +71,7 @@ struct HwcPredictor
 
 	/* Of the rows of the node just predicted, the share that one process must take; often 0. */
 	double largest_share;
+	bool reads_cache; /* and, in a report, whether its values come from the column cache */
 
 	int nsurveyed;
 	HwcSurveyed *surveyed; /* by plan_node_id; optional */
@@ -88,7 +89,6 @@ typedef struct HwcWork
 	const HwcActual *actual; /* NULL when estimating */
 	double rows;			 /* returned */
 	bool batched;			 /* is it one of hwc's nodes? */
-	bool reads_cache;		 /* do the rows come from the column cache? */
 	HwcFormula *formula;
 
 	/* The plan data of one of hwc's nodes */
@@ -153,6 +153,9 @@ extern bool hwc_predict_timed_calls(HwcWork *work, Node *call, Oid function, Lis
 
 /* Adds the reading of those values that are columns, and compressed or out of line. */
 extern void hwc_predict_detoasting(HwcWork *work, List *values, double rows);
+
+/* What it takes to hash or compare a key of this node. */
+extern HwcOperation hwc_operation_on_key(const HwcWork *work, Node *key);
 
 /* For how many of the rows one of hwc's nodes evaluates the expression, and recalls no result. */
 extern double hwc_count_evaluations(const HwcWork *work, Node *expr, double rows);

@@ -46,6 +46,10 @@ predict_aggregate(HwcWork *work, const Aggref *aggref, const HwcGroupingFigures 
 		.ordering = ordering_of(work, aggref),
 		.memory = grouping->memory};
 
+	/* A kernel's state becomes a numeric only for a group that passes HAVING. */
+	if (hwc_is_for_report(work) && aggregate.has_kernel &&
+		aggregate.ordering == HWC_VALUES_UNORDERED)
+		aggregate.groups = Min(aggregate.groups, work->rows);
 	hwc_predict_expression(work, (Node *) aggref->aggfilter, aggregate.rows);
 	hwc_predict_expression(work, (Node *) aggref->args, aggregate.rows);
 	if (aggref->aggfnoid != F_COUNT_ANY)
@@ -154,8 +158,9 @@ hwc_predict_agg(HwcWork *work)
 
 	grouping.groups =
 		count_groups(work, data->groups, grouping.passes, grouping.rows * grouping.sets);
+	grouping.keys.all = list_length(data->keys);
 	foreach(cell, data->keys)
-		hwc_count_key(&grouping.keys, lfirst(cell));
+		grouping.keys.of[hwc_operation_on_key(work, lfirst(cell))]++;
 	if (grouping.hashed && data->keys != NIL)
 		grouping.in_order = hwc_column_order(work->predictor, work->plan, linitial(data->keys));
 

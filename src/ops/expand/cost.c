@@ -48,8 +48,11 @@ hwc_predict_expansion(HwcWork *work)
 	double sets = outerPlan(work->plan) ? hwc_predict_streaming_child(work) : work->request.loops;
 	double examined = hwc_predict_examined(work);
 	double computed = sets;
+	int repeated = list_length(data->carried);
 	ListCell *cell;
 
+	if (hwc_is_for_report(work))
+		repeated = Min(repeated, list_length(hwc_work_outputs(work)));
 	if (data->has_cache && work->actual == NULL && data->distinct_inputs > 0)
 		computed = Min(sets, data->distinct_inputs * work->request.processes);
 	hwc_formula_execute(work->formula, sets, "sets started", HWC_FIG_BATCH_PROBE_ROW);
@@ -63,7 +66,7 @@ hwc_predict_expansion(HwcWork *work)
 		hwc_formula_execute(work->formula, examined * hwc_share(computed, sets), "rows made",
 							figure_for_rows(call));
 	}
-	hwc_formula_execute(work->formula, examined * list_length(data->carried), "values repeated",
+	hwc_formula_execute(work->formula, examined * repeated, "values repeated",
 						HWC_FIG_BATCH_OPERATOR);
 	hwc_predict_conditions(work, data->conditions, examined, examined);
 	hwc_predict_output(work, examined);

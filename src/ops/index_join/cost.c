@@ -68,6 +68,8 @@ predict_passes(HwcWork *work, const HwcPassPlan *pass, double pairs)
 	HwcPrediction given = *work->predictor->prediction;
 	HwcPredictor estimator = {.statement = work->predictor->statement, .prediction = &given};
 	HwcRequest request = hwc_request(work, actual->passes, 1);
+	double tuples =
+		actual->passes * hwc_table_size(work->predictor, ((Scan *) pass->scan)->scanrelid).tuples;
 
 	given.actuals = NULL;
 	given.nodes = NULL;
@@ -78,8 +80,8 @@ predict_passes(HwcWork *work, const HwcPassPlan *pass, double pairs)
 	hwc_predict_with_subplans(&estimator, pass->scan, request);
 	hwc_formula_add(work->formula, actual->passes, "passes", estimator.elapsed_ns / actual->passes,
 					HWC_CAUSE_EXECUTING);
-	hwc_formula_execute(work->formula, Min(pairs, actual->passes * pass->scan->plan_rows),
-						"rows kept", HWC_FIG_BATCH_BUILD_ROW);
+	hwc_formula_execute(work->formula, tuples, "keys filtered", HWC_FIG_BATCH_PROBE_ROW);
+	hwc_formula_execute(work->formula, Min(pairs, tuples), "rows kept", HWC_FIG_BATCH_BUILD_ROW);
 	hwc_formula_add(work->formula, actual->searches, "searches in memory",
 					hwc_price_probe(pairs / Max(actual->searches, 1)), HWC_CAUSE_EXECUTING);
 }

@@ -68,6 +68,19 @@ searches_per_loop(List *conditions)
 	return searches;
 }
 
+/* A search tests and saves all matches in its leaf, also if a LIMIT then takes only the first. */
+static void
+predict_unused_entries(HwcWork *work, const HwcIndexFigures *visits, List *conditions)
+{
+	double in_leaf = Min(work->plan->plan_rows, visits->index.tuples / visits->index.pages / 2);
+	double unused = work->request.loops * in_leaf - visits->entries;
+
+	if (work->request.fraction >= 1 || unused <= 0)
+		return;
+	hwc_formula_execute(work->formula, unused, "unused entries", HWC_FIG_OPERATOR);
+	hwc_predict_expression(work, (Node *) conditions, unused);
+}
+
 /* The caller has set "index_only" and "access". */
 static void
 predict_visits(HwcWork *work, Oid index, List *conditions, HwcIndexFigures visits)
@@ -89,6 +102,8 @@ predict_visits(HwcWork *work, Oid index, List *conditions, HwcIndexFigures visit
 	{
 		double searches = searches_per_loop(conditions);
 
+		if (!work->batched)
+			predict_unused_entries(work, &visits, conditions);
 		scan.loops *= searches;
 		scan.keys_in_order = searches > 1 ? 0 : scan.keys_in_order;
 	}

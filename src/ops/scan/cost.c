@@ -126,7 +126,7 @@ hwc_predict_scan(HwcWork *work)
 		HwcCachedFigures cached = cached_figures(work, &needs);
 		HwcWork from_cache = *work;
 
-		from_cache.reads_cache = true;
+		work->formula->has_encoded_values = hwc_is_for_report(work) && cached.share > 0.5;
 		from_cache.rows *= cached.share;
 		from_heap.rows -= from_cache.rows;
 		hwc_cost_cached_scan(work->formula, &scan, &table, &cached, tuples);
@@ -136,6 +136,8 @@ hwc_predict_scan(HwcWork *work)
 		tuples *= 1 - cached.share;
 	}
 	hwc_cost_table_scan(work->formula, &scan, &table, tuples);
+	if (hwc_is_for_report(work) && !work->batched)
+		hwc_cost_wide_tuples(work->formula, &table, tuples);
 	hwc_predict_tuples(&from_heap, tuples);
 }
 

@@ -7,6 +7,7 @@
 #include <math.h>
 
 #include "catalog/pg_type.h"
+#include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "utils/lsyscache.h"
 
@@ -17,6 +18,9 @@
 
 /* Values seldom need all their bits, so a row of this many bytes tends to fit one word. */
 #define MAX_COMPACT_WIDTH 16
+
+/* For the same reason, about so many keys do. */
+#define KEYS_PER_WORD 3
 
 static const Expr *
 child_column(const HwcWork *work, int resno)
@@ -126,6 +130,24 @@ has_compact_rows(const HwcWork *work)
 	return width <= MAX_COMPACT_WIDTH;
 }
 
+/* Numbers and the codes of cached strings share a word, and are sorted in the same passes. */
+static void
+count_packed_keys(const HwcWork *work, HwcKeyCounts *keys)
+{
+	const HwcSortPlan *data = work->data;
+	ListCell *cell;
+
+	*keys = (HwcKeyCounts){0};
+	foreach(cell, data->columns)
+	{
+		TargetEntry *key = list_nth(outerPlan(work->plan)->targetlist, lfirst_int(cell) - 1);
+
+		keys->of[hwc_operation_on_key(work, (Node *) makeVarFromTargetEntry(OUTER_VAR, key))]++;
+	}
+	keys->all = list_length(data->columns) - keys->of[HWC_OPERATION_SIMPLE] +
+				(keys->of[HWC_OPERATION_SIMPLE] + KEYS_PER_WORD - 1) / KEYS_PER_WORD;
+}
+
 void
 hwc_predict_sort(HwcWork *work)
 {
@@ -143,6 +165,10 @@ hwc_predict_sort(HwcWork *work)
 	read_input(work, linitial_int(data->columns), linitial_oid(data->collations),
 			   skipped_share(work), &sort);
 	sort.is_compact = has_compact_rows(work);
+	if (hwc_is_for_report(work))
+		count_packed_keys(work, &sort.keys);
+	if (work->actual && !work->actual->has_spilled)
+		sort.memory = HWC_MAX_ROWS;
 	if (hwc_collects_core_rows(work, child))
 		hwc_cost_sort_unpacking(work->formula, sort.rows * list_length(child->targetlist));
 	work->rows = hwc_cost_batch_sort(work->formula, &sort, data->sieve.rows > 0 ? &sieve : NULL);

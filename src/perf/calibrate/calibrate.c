@@ -15,10 +15,10 @@
 #include "perf/calibrate/row_costs.h"
 #include "perf/statement.h"
 
-#define ROUNDS 20
+#define ROUNDS 30
 
 /* No round starts later than this, so that even a busy machine is done in about ten seconds. */
-#define TIME_LIMIT (7 * HWC_NS_PER_SECOND)
+#define TIME_LIMIT (6 * HWC_NS_PER_SECOND)
 
 PG_FUNCTION_INFO_V1(hwc_calibrate);
 PG_FUNCTION_INFO_V1(hwc_machine_figures);

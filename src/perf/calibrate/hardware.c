@@ -172,7 +172,9 @@ time_caches(HwcLoops *loops)
 			hwc_loop_sequential_loads(loops->memory->data, loops->cycles[c].lines);
 		time_cycle(&loops->cycles[c]);
 	}
-	hwc_loop_dependent_loads(loops->scattered.position, WARMING_PASSES * loops->scattered.lines);
+
+	/* These have to bring the page tables into the caches too. */
+	hwc_loop_dependent_loads(loops->scattered.position, 2 * WARMING_PASSES * loops->scattered.lines);
 	time_cycle(&loops->scattered);
 	hwc_loop_dependent_loads(loops->packed.position, WARMING_PASSES * loops->packed.lines);
 	time_cycle(&loops->packed);

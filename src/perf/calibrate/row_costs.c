@@ -35,7 +35,7 @@
 #define BUFFER_ACCESSES 10000
 
 /* Compiling takes long and varies little, so it is timed only in one of so many rounds. */
-#define ROUNDS_PER_COMPILATION 4
+#define ROUNDS_PER_COMPILATION 8
 
 /* Each round runs this many bytes further down the stack. */
 #define STACK_STEP 208
@@ -290,7 +290,7 @@ time_buffer_access(HwcRounds *rounds)
 void
 hwc_time_probes(HwcProbes *timings, int round)
 {
-	/* An unlucky distance between the stack and the executor's memory can double a row's time. */
+	/* A row's time can depend on where the stack lies, so the rounds try different places. */
 	volatile char *padding = alloca(1 + (Size) round * STACK_STEP);
 
 	*padding = 0;

@@ -41,6 +41,7 @@ collect_actuals(PlanState *state, HwcActual *actuals)
 		HwcNodeStats stats = hwc_node_total_stats(batched);
 
 		actual->examined = Max(actual->examined, (double) stats.produced);
+		actual->has_spilled = stats.spills > 0;
 		if (batched->op->add_actuals)
 			batched->op->add_actuals(&stats, actual);
 	}
