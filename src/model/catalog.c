@@ -164,6 +164,12 @@ hwc_index_order(Oid index, const HwcRelationSize *table)
 }
 
 double
+hwc_index_first_values(Oid index, const HwcRelationSize *table)
+{
+	return distinct_values(table, indexed_column(index, 1));
+}
+
+double
 hwc_index_matches(Oid index, const HwcRelationSize *table, List *conditions)
 {
 	double independent = table->tuples;

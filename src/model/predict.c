@@ -209,15 +209,19 @@ predict_key_filters(HwcWork *work, const HwcRequest *request)
 	double keys =
 		request->filtered_columns ? request->loops * request->fraction * work->plan->plan_rows : 0;
 
-	if (!hwc_is_for_report(work))
+	if (hwc_is_for_report(work) && actual != NULL)
 	{
-		hwc_formula_execute(work->formula, keys, "keys filtered", HWC_FIG_BATCH_COLUMN);
-		return;
+		double pages = actual->cached_pages + actual->heap_pages + actual->skipped_pages;
+		double tested = actual->examined * (1 - actual->skipped_pages / Max(pages, 1));
+
+		if (pages > 0 && work->common.filter == NIL)
+			keys = actual->examined > actual->rows ? tested : 0;
+		keys = Min(keys, tested);
 	}
-	if (actual && work->batched && outerPlan(work->plan) == NULL && work->common.filter == NIL)
-		keys = actual->examined > actual->rows ? actual->examined : 0;
-	hwc_formula_execute(work->formula, actual ? Min(keys, actual->examined) : keys, "keys filtered",
-						HWC_FIG_BATCH_PROBE_ROW);
+	hwc_formula_add(work->formula, keys, "keys filtered",
+					work->formula->figures[HWC_FIG_BATCH_COLUMN] *
+						(hwc_is_for_report(work) ? HWC_KEY_FILTER_STEPS : 1),
+					HWC_CAUSE_EXECUTING);
 }
 
 /* The top node is charged with all of it.  Workers compile their own copies at the same time. */

@@ -27,6 +27,9 @@
 #define HWC_SCAN_RESTART_ROWS 20
 #define HWC_BATCH_RESTART_ROWS 60
 
+/* A key filter loads a row's key, and then a bit. */
+#define HWC_KEY_FILTER_STEPS 2
+
 /* Keeps products of estimates finite. */
 #define HWC_MAX_ROWS 1e100
 
@@ -179,6 +182,9 @@ extern double hwc_share_of_rare_values(Oid table, AttrNumber column);
 /* 0 to 1: how closely the order of an index, or of a node's column, follows the table's. */
 extern double hwc_index_order(Oid index, const HwcRelationSize *table);
 extern double hwc_column_order(const HwcPredictor *predictor, const Plan *plan, const Expr *expr);
+
+/* The distinct values of an index's first column; 0 if unknown. */
+extern double hwc_index_first_values(Oid index, const HwcRelationSize *table);
 
 /* The entries that match conditions which are all equalities; -1 if that is not known. */
 extern double hwc_index_matches(Oid index, const HwcRelationSize *table, List *conditions);

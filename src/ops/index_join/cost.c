@@ -80,7 +80,9 @@ predict_passes(HwcWork *work, const HwcPassPlan *pass, double pairs)
 	hwc_predict_with_subplans(&estimator, pass->scan, request);
 	hwc_formula_add(work->formula, actual->passes, "passes", estimator.elapsed_ns / actual->passes,
 					HWC_CAUSE_EXECUTING);
-	hwc_formula_execute(work->formula, tuples, "keys filtered", HWC_FIG_BATCH_PROBE_ROW);
+	hwc_formula_add(work->formula, tuples, "keys filtered",
+					HWC_KEY_FILTER_STEPS * work->formula->figures[HWC_FIG_BATCH_COLUMN],
+					HWC_CAUSE_EXECUTING);
 	hwc_formula_execute(work->formula, Min(pairs, tuples), "rows kept", HWC_FIG_BATCH_BUILD_ROW);
 	hwc_formula_add(work->formula, actual->searches, "searches in memory",
 					hwc_price_probe(pairs / Max(actual->searches, 1)), HWC_CAUSE_EXECUTING);

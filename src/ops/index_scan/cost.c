@@ -6,9 +6,11 @@
 
 #include <math.h>
 
+#include "access/nbtree.h"
 #include "optimizer/optimizer.h"
 #include "utils/array.h"
 
+#include "inspect/inspect.h"
 #include "model/walk.h"
 #include "ops/index_scan/index_scan.h"
 #include "types/type.h"
@@ -81,6 +83,38 @@ predict_unused_entries(HwcWork *work, const HwcIndexFigures *visits, List *condi
 	hwc_predict_expression(work, (Node *) conditions, unused);
 }
 
+/*
+ * Without a condition on its first column, a search tests the whole index.  PostgreSQL 18 may
+ * instead search once for each value of that column.
+ */
+static void
+predict_skipping(HwcWork *work, const HwcIndexFigures *visits, List *conditions)
+{
+	const double *figures = work->formula->figures;
+	Bitmapset *columns = hwc_attributes_of((Node *) conditions, INDEX_VAR);
+	double loops = work->request.loops * work->request.fraction;
+	double searches = 0;
+
+	if (bms_is_empty(columns) || bms_is_member(1, columns))
+		return;
+#ifdef SK_BT_SKIP
+	searches = hwc_index_first_values(visits->index.id, &visits->table);
+#endif
+	if (searches > 0 &&
+		searches * figures[HWC_FIG_INDEX_SEARCH] < visits->index.tuples * figures[HWC_FIG_OPERATOR])
+	{
+		HwcScanFigures skips = hwc_scan_figures(work);
+
+		skips.loops = loops * searches;
+		skips.keys_in_order = 0;
+		skips.pages_read = 0;
+		hwc_cost_bitmap_index_scan(work->formula, &skips, &visits->index, 0);
+	}
+	else
+		hwc_formula_execute(work->formula, loops * visits->index.tuples, "unused entries",
+							HWC_FIG_OPERATOR);
+}
+
 /* The caller has set "index_only" and "access". */
 static void
 predict_visits(HwcWork *work, Oid index, List *conditions, HwcIndexFigures visits)
@@ -102,6 +136,7 @@ predict_visits(HwcWork *work, Oid index, List *conditions, HwcIndexFigures visit
 	{
 		double searches = searches_per_loop(conditions);
 
+		predict_skipping(work, &visits, conditions);
 		if (!work->batched)
 			predict_unused_entries(work, &visits, conditions);
 		scan.loops *= searches;

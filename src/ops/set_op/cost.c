@@ -45,9 +45,13 @@ hwc_predict_set_op(HwcWork *work)
 								   .memory = HWC_HASH_MEM_BYTES};
 
 	grouping.groups = Max(Min(grouping.passes * data->groups, grouping.rows), 1);
-	for (int k = 0; k < list_length(data->operators); k++)
-		hwc_count_key(&grouping.keys,
-					  (Node *) list_nth_node(TargetEntry, work->plan->targetlist, k)->expr);
+	grouping.keys.all = list_length(data->operators);
+	for (int k = 0; k < grouping.keys.all; k++)
+	{
+		Node *key = (Node *) list_nth_node(TargetEntry, work->plan->targetlist, k)->expr;
+
+		grouping.keys.of[hwc_operation_on_key(work, key)]++;
+	}
 	grouping.memory *= hwc_partitions_each(work);
 	hwc_cost_batch_grouping(work->formula, &grouping);
 }

@@ -174,7 +174,8 @@ time_caches(HwcLoops *loops)
 	}
 
 	/* These have to bring the page tables into the caches too. */
-	hwc_loop_dependent_loads(loops->scattered.position, 2 * WARMING_PASSES * loops->scattered.lines);
+	hwc_loop_dependent_loads(loops->scattered.position,
+							 2 * WARMING_PASSES * loops->scattered.lines);
 	time_cycle(&loops->scattered);
 	hwc_loop_dependent_loads(loops->packed.position, WARMING_PASSES * loops->packed.lines);
 	time_cycle(&loops->packed);
