@@ -8,6 +8,9 @@
 
 #include "cost/aggregates.h"
 
+/* The cached codes of so few keys lead straight to their groups, without hashing. */
+#define DIRECT_GROUPS 256
+
 double
 hwc_cost_group_table(HwcFormula *formula, const HwcGroupTableFigures *table)
 {
@@ -88,7 +91,10 @@ hwc_cost_batch_grouping(HwcFormula *formula, const HwcGroupingFigures *grouping)
 	if (grouping->hashed)
 		spilled = hash_groups(formula, grouping, grouping->width + 2 * sizeof(Datum),
 							  HWC_ACCESS_PREFETCHED);
-	hwc_formula_execute(formula, rows + spilled, "rows grouped", HWC_FIG_BATCH_GROUP_ROW);
+	hwc_formula_execute(formula, rows + spilled, "rows grouped",
+						formula->has_encoded_values && grouping->groups <= DIRECT_GROUPS
+							? HWC_FIG_BATCH_COLUMN
+							: HWC_FIG_BATCH_GROUP_ROW);
 	hwc_formula_execute(formula, grouping->groups + spilled, "rows inserted",
 						HWC_FIG_BATCH_BUILD_ROW);
 }

@@ -153,6 +153,10 @@ fetch_tuples(HwcFormula *formula, const HwcScanFigures *scan, const HwcRelationS
 	hwc_formula_random(formula, 3 * pages, bytes, access);
 	hwc_formula_stream(formula, tuples * bytes / table->tuples, bytes);
 
+	/* In a large table, the walks of the page tables for a buffer and its header miss the cache. */
+	if (scan->measured && bytes > formula->figures[HWC_FIG_LLC_SIZE])
+		hwc_formula_random(formula, (overlaps ? 1 : 2) * pages, bytes, HWC_ACCESS_DEPENDENT);
+
 	/* A prefetch still has to wait for the page tables, and a pin for the loads before it. */
 	if (overlaps)
 	{
@@ -187,6 +191,15 @@ hwc_cost_cached_scan(HwcFormula *formula, const HwcScanFigures *scan, const HwcR
 						Min(tuples, table->tuples * scan->processes) * bytes *
 							(1 - 1 / scan->processes) / CACHED_BYTES_PER_FAULT,
 						"page faults", formula->figures[HWC_FIG_PAGE_FAULT], HWC_CAUSE_PAGE_FAULTS);
+}
+
+void
+hwc_cost_scattered_values(HwcFormula *formula, double rows, double tuples, int columns)
+{
+	double lines = tuples * sizeof(int32) / HWC_CACHE_LINE;
+
+	hwc_formula_random(formula, Min(rows, lines) * columns, lines * HWC_CACHE_LINE * columns,
+					   HWC_ACCESS_PREFETCHED);
 }
 
 void

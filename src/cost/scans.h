@@ -105,6 +105,9 @@ extern void hwc_cost_cached_scan(HwcFormula *formula, const HwcScanFigures *scan
 								 const HwcRelationSize *table, const HwcCachedFigures *cached,
 								 double tuples);
 
+/* The cache misses for loading so many cached columns of just some of the tuples. */
+extern void hwc_cost_scattered_values(HwcFormula *formula, double rows, double tuples, int columns);
+
 extern void hwc_cost_index_scan(HwcFormula *formula, const HwcScanFigures *scan,
 								const HwcIndexFigures *visits);
 extern void hwc_cost_bitmap_index_scan(HwcFormula *formula, const HwcScanFigures *scan,

@@ -232,7 +232,9 @@ evaluate(Node *node, Evaluation *evaluation)
 
 		if (distinct < rows)
 		{
-			hwc_formula_execute(work->formula, rows, "results looked up", HWC_FIG_BATCH_GROUP_ROW);
+			hwc_formula_execute(work->formula, rows, "results looked up",
+								work->formula->has_encoded_values ? HWC_FIG_BATCH_COLUMN
+																  : HWC_FIG_BATCH_GROUP_ROW);
 			hwc_predict_expression(work, node, distinct);
 			return false;
 		}

@@ -99,6 +99,8 @@ predict_cached_values(HwcWork *work, const HwcScanNeeds *needs, double tuples)
 
 							work->rows * count_columns(outputs, needs),
 						"cached values", HWC_FIG_CACHED_VALUE);
+	if (hwc_is_for_report(work) && work->rows < tuples / 2)
+		hwc_cost_scattered_values(work->formula, work->rows, tuples, count_columns(outputs, needs));
 	hwc_predict_conditions(work, decoded, left, passed);
 	hwc_predict_expression(work, (Node *) outputs, work->rows);
 
