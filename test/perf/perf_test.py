@@ -431,6 +431,8 @@ class Calibration(Case):
         self.assertIn("with calibrated figures", self.prose(JOIN, runs=0))
         self.assertIsNone(self.value("SELECT to_regclass('hwc_ints')"))
 
+        # With these figures the planner could prefer an index to the scan.
+        self.sql("SET enable_indexscan = off; SET enable_bitmapscan = off")
         good = path.read_text()
         path.write_text(re.sub(r"batch_scan_row = \S+", "batch_scan_row = 900", good))
         self.assertIn("3e5 tuples x 900 ns", self.nodes(JOIN, runs=0)[-1].formula)

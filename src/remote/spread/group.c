@@ -166,6 +166,15 @@ keys_and_parts(const Grouping *grouping, List *keys, bool with_distinct)
 	return columns;
 }
 
+/* What a hash table adds on each server, if all together have so many groups */
+static double
+tables_on_servers_ns(const HwcPlacement *placement, double groups)
+{
+	double servers = list_length(placement->servers);
+
+	return hwc_table_ns(groups / servers, placement->rows / servers);
+}
+
 /* The source's rows, or if it shrinks them, its own groups */
 static HwcSpreadInput
 first_input(const Grouping *grouping, HwcPlacement *source)
@@ -181,6 +190,7 @@ first_input(const Grouping *grouping, HwcPlacement *source)
 		(!grouping->has_distinct || (grouping->distinct && !grouping->distinct_is_filtered)))
 	{
 		source->work.grouped += source->rows;
+		source->tables_ns += tables_on_servers_ns(source, rows);
 		input = hwc_input_from(grouping->root, source, columns, list_length(keys));
 		input.rows = rows;
 		return input;
@@ -304,15 +314,6 @@ merging_ns(const Grouping *grouping, double rows, List *columns)
 	return hwc_collection_ns(rows, columns) +
 		   rows * hwc_figures()->values[HWC_FIG_BATCH_GROUP_ROW] +
 		   hwc_table_ns(grouping->groups, rows);
-}
-
-/* What a hash table adds on each server, if all together have so many groups */
-static double
-tables_on_servers_ns(const HwcPlacement *placement, double groups)
-{
-	double servers = list_length(placement->servers);
-
-	return hwc_table_ns(groups / servers, placement->rows / servers);
 }
 
 /* Each member has counted on meeting any of the groups, but it has only its own. */
