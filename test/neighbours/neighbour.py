@@ -94,10 +94,11 @@ class Neighbour(unittest.TestCase):
         """The query's rows, or whatever is observed, are stock's in each way of running it."""
         observe = observe or self.rows
         with self.subTest(query):
-            self.set(STOCK)
-            expected = observe(query)
-            self.assertTrue(expected)
             for way in WAYS:
+                # Free workers may lead stock, too, away from an approximate index.
+                self.set(f"{way}; {STOCK}")
+                expected = observe(query)
+                self.assertTrue(expected)
                 self.set(way)
                 self.assertEqual(observe(query), expected, way)
             self.assert_planned(query, *names)
