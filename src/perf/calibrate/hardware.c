@@ -208,7 +208,8 @@ time_fresh_memory(HwcLoops *loops, HwcRounds *rounds, Size bytes, int advice, Si
 {
 	hwc_buffer_reserve(loops->fresh, bytes);
 	(void) madvise(loops->fresh->data, bytes, advice);
-	TIME(rounds, bytes / unit, write_pages(loops->fresh->data, bytes, loops->page));
+	TIME(rounds, (double) bytes / (double) unit,
+		 write_pages(loops->fresh->data, bytes, loops->page));
 	hwc_buffer_release(loops->fresh);
 	CHECK_FOR_INTERRUPTS();
 }
@@ -224,7 +225,8 @@ time_mapping(HwcLoops *loops)
 		return;
 	write_pages(shared, bytes, loops->page);
 	if (madvise(shared, bytes, MADV_DONTNEED) == 0)
-		TIME(&loops->page_mapping, bytes / loops->page, read_pages(shared, bytes, loops->page));
+		TIME(&loops->page_mapping, (double) bytes / (double) loops->page,
+			 read_pages(shared, bytes, loops->page));
 	munmap(shared, bytes);
 }
 
