@@ -48,6 +48,18 @@ typedef struct Candidates
 	bool is_divided;
 } Candidates;
 
+/*
+ * Joins and scans are chosen for the runs that find the cache filled.  But the run that fills it
+ * reads the heap, and without workers it would be slower than stock's with them.
+ */
+static HwcCacheView
+for_next_run(HwcCacheView cache)
+{
+	if (cache.moment == HWC_CACHE_FILLED)
+		cache.moment = HWC_CACHE_FILLING;
+	return cache;
+}
+
 /* Returns whether the plan has got workers. */
 static bool
 replace_serial(const HwcPlanning *planning, PlannedStmt *serial, int options, HwcCacheView cache,
@@ -57,7 +69,8 @@ replace_serial(const HwcPlanning *planning, PlannedStmt *serial, int options, Hw
 	List *sites = NIL;
 
 	hwc_replace_nodes(serial, options, cache, risk, may_divide ? &sites : NULL);
-	return may_divide && hwc_place_gathers(planning, serial, sites, cache, risk, core_has_workers);
+	return may_divide &&
+		   hwc_place_gathers(planning, serial, sites, for_next_run(cache), risk, core_has_workers);
 }
 
 /* parallel_setup_cost = 0 asks for a parallel plan, and hwc.force for core's with hwc's nodes. */
@@ -87,7 +100,7 @@ replace_parallel(const HwcPlanning *planning, PlannedStmt *statement, int option
 				 HwcCacheView cache, HwcRisk *risk)
 {
 	HwcFigures figures = hwc_figures_at_pace(hwc_pace_of(planning));
-	HwcPrediction prediction = {.figures = &figures, .cache = cache};
+	HwcPrediction prediction = {.figures = &figures, .cache = for_next_run(cache)};
 	PlannedStmt *other = NULL;
 	Candidates times = {0};
 
@@ -144,7 +157,7 @@ static double
 time_of(const HwcPlanning *planning, PlannedStmt *statement)
 {
 	HwcFigures figures = hwc_figures_at_pace(hwc_pace_of(planning));
-	HwcPrediction prediction = {.figures = &figures, .cache = planning->cache};
+	HwcPrediction prediction = {.figures = &figures, .cache = for_next_run(planning->cache)};
 
 	return hwc_predict(statement, &prediction) * hwc_pace_of(planning) *
 		   (statement->parallelModeNeeded ? hwc_slowdown_with_workers(planning) : 1);

@@ -65,6 +65,14 @@ class Workers(unittest.TestCase):
             counts.append(self.workers())
         self.assertTrue(0 == counts[0] < counts[1] < counts[2] < 63, counts)
 
+    def test_the_run_that_fills_the_cache_gets_workers(self):
+        self.machine(cores=8, cache_fill=1000, operator=5000)
+        self.assertEqual(self.workers(), 0)
+        self.db.execute(SUM)
+        self.assertGreater(self.workers(), 0)
+        self.db.execute("SELECT hwc_cache('t')")
+        self.assertEqual(self.workers(), 0)
+
     def test_cores_and_settings_limit_them(self):
         self.machine_for_sum(1000, cores=1)
         self.assertEqual(self.workers(), 0)
