@@ -2,8 +2,7 @@
  * rollback.c
  *	  Takes hwc out of service in connections that are already open, and puts it back.
  *
- * A library cannot be unloaded, so such a connection plans as stock does.  It learns to in two
- * ways.
+ * A library cannot be unloaded, so such a connection plans as stock does.  Two things tell it to.
  *
  * hwc_disable(), hwc_enable() and the extension's removal and creation leave an order in shared
  * memory when they commit.  An order binds only the connections that had loaded hwc by then, so a
