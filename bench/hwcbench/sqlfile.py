@@ -113,7 +113,7 @@ def _with_values(tokens: list[_Token], listed: str, place: str) -> str:
     def text_of(token: _Token) -> str:
         if token.kind != "parameter":
             return token.text
-        value = values[int(token.text[1:])]
+        value: str = values[int(token.text[1:])]
         # This form means the same whatever standard_conforming_strings is.
         return " E" + value.replace("\\", "\\\\") if "\\" in value else value
 

@@ -329,7 +329,7 @@ start_over(Execution *execution)
 	hwc_abandon_query_timer(query);
 	MemoryContextSwitchTo(MemoryContextGetParent(abandoned));
 	start_second_plan(execution);
-	MemoryContextSetParent(abandoned, query->estate->es_query_cxt);
+	MemoryContextSetParent(abandoned, execution->query->estate->es_query_cxt);
 
 	CurrentResourceOwner = callers_owner;
 	MemoryContextSwitchTo(caller);

@@ -62,8 +62,13 @@ open_simulated(const char *name)
 	return REAL(fopen)(path, "re");
 }
 
+/* These take the place of the C library's functions, under their symbols. */
+extern FILE *simulated_fopen(const char *path, const char *mode) __asm__("fopen");
+extern long simulated_syscall(long number, ...) __asm__("syscall");
+extern ssize_t simulated_read(int fd, void *buffer, size_t size) __asm__("read");
+
 FILE *
-fopen(const char *path, const char *mode)
+simulated_fopen(const char *path, const char *mode)
 {
 	static const char *const simulated[] = {"/proc/cpuinfo", "/proc/sys/kernel/nmi_watchdog",
 											"/sys/bus/event_source/devices/cpu_",
@@ -131,7 +136,7 @@ open_event(const struct perf_event_attr *wanted, int leader, unsigned long flags
 }
 
 long
-syscall(long number, ...)
+simulated_syscall(long number, ...)
 {
 	va_list list;
 	const struct perf_event_attr *first;
@@ -198,7 +203,7 @@ running_time(int leader, uint64_t enabled_ns)
 
 /* A group's reading is its size, its enabled and running times, and a count for each member. */
 ssize_t
-read(int fd, void *buffer, size_t size)
+simulated_read(int fd, void *buffer, size_t size)
 {
 	static typeof(read) *real;
 	uint64_t *reading = buffer;
