@@ -286,10 +286,8 @@ approve_once(HWC_CHECK_PERMS_PARAMS)
  * One that audits would log them twice if it were asked again.  Core's own check is repeated.
  */
 static void
-start_second_plan(const Execution *execution)
+start_second_plan(QueryDesc *query, const Execution *execution)
 {
-	QueryDesc *query = execution->query;
-
 	if (list_difference_oid(query->plannedstmt->relationOids, execution->marked->relationOids) ==
 		NIL)
 	{
@@ -328,8 +326,8 @@ start_over(Execution *execution)
 	query->already_executed = false;
 	hwc_abandon_query_timer(query);
 	MemoryContextSwitchTo(MemoryContextGetParent(abandoned));
-	start_second_plan(execution);
-	MemoryContextSetParent(abandoned, execution->query->estate->es_query_cxt);
+	start_second_plan(query, execution);
+	MemoryContextSetParent(abandoned, query->estate->es_query_cxt);
 
 	CurrentResourceOwner = callers_owner;
 	MemoryContextSwitchTo(caller);
